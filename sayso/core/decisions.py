@@ -1,0 +1,149 @@
+"""Decisions: the bodies that people send, the signal that carries one, and the record kept."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationError
+
+from sayso.core.base import Input, JsonObject, Record, explain
+from sayso.core.durations import Duration
+from sayso.core.errors import Invalid
+from sayso.core.ids import Id, digest
+from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
+from sayso.core.text import shorten, well_formed
+
+Action = Literal["approve", "reject", "reply"]
+Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
+
+
+class GrantTerms(Input):
+    """The bounds of an "always allow"."""
+
+    scope: Literal["run", "agent"] = "run"
+    lasts: Duration | None = Field(None, alias="for")
+    uses: Count | None = None
+    when: Note | None = None
+
+
+class _Body(Input):
+    revision: Count | None = None
+    decision_id: Id | None = None
+
+
+class Approval(_Body):
+    comment: Note | None = None
+    arguments: JsonObject | None = None
+    grant: GrantTerms | None = None
+
+
+class Rejection(_Body):
+    reason: Note | None = None
+    stop_run: StrictBool = False
+
+
+class Reply(_Body):
+    answer: str = Field(max_length=MAX_OBSERVATION_CHARS)
+
+
+Body = Approval | Rejection | Reply
+BODIES: dict[Action, type[Body]] = {"approve": Approval, "reject": Rejection, "reply": Reply}
+
+
+def action_of(body: Body) -> Action:
+    return next(action for action, kind in BODIES.items() if isinstance(body, kind))
+
+
+class Envelope(Input):
+    """The fields of a signal beside the body's. The API stamps all; an operator gives two."""
+
+    request_id: Name
+    by: Name
+    role: Literal["person", "channel"] = "person"
+    groups: tuple[str, ...] | None = None
+    at: AwareDatetime | None = None
+    via: Name = "signal"
+    arguments_ref: Name | None = None
+    """An edit that the API put in the ledger, to keep its size and secrets out of history."""
+
+
+class Decision(Record):
+    """An approve, reject or reply."""
+
+    id: str
+    action: Action
+    by: str
+    role: Literal["person", "channel", "decider", "grant", "policy"] = "person"
+    via: str
+    at: datetime
+    revision: int | None = None
+    rules: tuple[str, ...] = ()
+    """The rules that it counted for."""
+    edited: bool = False
+    comment: str | None = None
+    grant: GrantTerms | None = None
+    reason: str | None = None
+    stop_run: bool = False
+    answer: str | None = None
+
+
+class Refusal(Record):
+    """Why a decision changed nothing."""
+
+    code: Literal["malformed", "unknown", "settled", "stale", "ineligible", "invalid"]
+    message: str
+
+
+class Receipt(Record):
+    """The workflow's answer to one signal, which the API reads back."""
+
+    request_id: str
+    decision_id: str
+    by: str
+    action: Action
+    at: datetime
+    fingerprint: str = ""
+    refusal: Refusal | None = None
+
+
+class Signal(Record):
+    envelope: Envelope
+    body: Body
+
+    def payload(self) -> JsonObject:
+        """The one flat JSON object that goes to Temporal."""
+        parts = (self.envelope, self.body)
+        dumps = (part.model_dump(mode="json", exclude_none=True) for part in parts)
+        return {key: value for dump in dumps for key, value in dump.items()}
+
+    def fingerprint(self) -> str:
+        """Tells a repeat of a decision from another decision under the same id."""
+        body = self.body.model_dump(mode="json", exclude_defaults=True)
+        return digest([action_of(self.body), body, self.envelope.arguments_ref])
+
+    def decision(self, now: datetime) -> Decision:
+        """Judged by its time of arrival, which cannot be later than the workflow's own clock."""
+        envelope = self.envelope
+        return Decision(
+            id=self.body.decision_id or f"signal_{digest([self.fingerprint(), str(now)])[:20]}",
+            action=action_of(self.body),
+            by=envelope.by,
+            role=envelope.role,
+            via=envelope.via,
+            at=min(envelope.at or now, now),
+            **{name: value for name, value in self.body if name in Decision.model_fields},
+        )
+
+
+def read_signal(action: Action, payload: Any) -> Signal:
+    """Validate raw JSON from anyone who can write to the namespace."""
+    if not isinstance(payload, dict):
+        raise Invalid("A signal takes one JSON object, with `request_id` and `by`.")
+    check_shape(payload, "The signal", MAX_DEPTH + 1)
+    outer = {key: value for key, value in payload.items() if key in Envelope.model_fields}
+    inner = {key: value for key, value in payload.items() if key not in outer}
+    try:
+        return Signal(envelope=Envelope(**outer), body=BODIES[action].model_validate(inner))
+    except ValidationError as error:
+        raise Invalid(shorten(well_formed(explain(error)), 1000)) from None

@@ -1,0 +1,67 @@
+"""Durations as people write and read them. Inside Sayso a duration is a number of seconds."""
+
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, WithJsonSchema
+
+from sayso.core.limits import MAX_TIMEOUT_SECONDS
+
+_UNITS = {
+    name: seconds
+    for seconds, names in {
+        0.001: "ms millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_PART = re.compile(rf"({_NUMBER})\s*([a-z]+)(?:\s*,\s+|\s*)")
+
+
+def parse_duration(value: object) -> float:
+    """Read `300`, `90s`, `1h30m` or `3 days` as seconds, above zero and at most 365 days."""
+    if isinstance(value, str):
+        seconds = _read(value.strip().lower())
+    else:
+        seconds = value if isinstance(value, int | float) and not isinstance(value, bool) else None
+    if seconds is None:
+        raise ValueError(f"{value!r} is not a duration; write one like 300, 90s, 1h30m or 3 days")
+    if not seconds > 0:
+        raise ValueError(f"a duration must be above zero, not {value!r}")
+    if seconds > MAX_TIMEOUT_SECONDS:
+        raise ValueError(f"{value!r} is over the limit of 365 days")
+    return float(seconds)
+
+
+def _read(text: str) -> float | None:
+    if re.fullmatch(_NUMBER, text):
+        return float(text)
+    if not text or len(text) > 100 or _PART.sub("", text):
+        return None
+    parts = _PART.findall(text)
+    if any(unit not in _UNITS for _, unit in parts):
+        return None
+    return sum(float(number) * _UNITS[unit] for number, unit in parts)
+
+
+def format_duration(seconds: float) -> str:
+    """The two largest units, as in `2d 3h`."""
+    left = max(0, round(seconds))
+    parts = []
+    for unit in "dhms":
+        count, left = divmod(left, int(_UNITS[unit]))
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0s"
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": ["number", "string"], "examples": [300, "1h30m", "3 days"]}),
+]

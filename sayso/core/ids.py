@@ -1,0 +1,47 @@
+"""Ids and digests. They derive from content alone, so a retry or a reset finds the same rows."""
+
+import hashlib
+import json
+from typing import Annotated, Any
+
+from pydantic import StringConstraints
+
+from sayso.core.base import JsonObject
+
+Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$")]
+
+
+def digest(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def derive(prefix: str, *parts: Any) -> str:
+    return f"{prefix}_{digest(parts)[:20]}"
+
+
+def call_digest(agent: str, server: str | None, tool: str, arguments: JsonObject) -> str:
+    """Equal for two calls exactly when they are the same call."""
+    return digest([agent, server, tool, arguments])
+
+
+def call_id(run_id: str, step: int, position: int, call_digest: str) -> str:
+    return derive("call", run_id, step, position, call_digest)
+
+
+def lone_call_id(request_id: str) -> str:
+    return derive("call", request_id)
+
+
+def request_id(call_id: str, purpose: str) -> str:
+    return derive("req", call_id, purpose)
+
+
+def execution_id(call_id: str, answers: int) -> str:
+    """A tool that asks is called again for each answer, each time under a new claim."""
+    return derive("exec", call_id, answers)
+
+
+def workflow_id(run_id: str | None, request_id: str) -> str:
+    """The workflow that holds a request. No run id has a slash, so the two kinds never clash."""
+    return run_id or f"request/{request_id}"

@@ -1,0 +1,44 @@
+"""The limits, and the check that a JSON value is within them."""
+
+import json
+import math
+from typing import Any
+
+from sayso.core.errors import Invalid, TooLarge
+
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+MAX_CALLS_PER_TURN = 128
+MAX_TIMEOUT_SECONDS = 365 * 86400
+MAX_RESULT_BYTES = 16 * 1024 * 1024
+MAX_OBSERVATION_CHARS = 100_000
+MAX_NOTE_CHARS = 10_000
+MAX_CHOICES = 25
+MAX_CHOICE_CHARS = 200
+CLAIM_WINDOW_SECONDS = 3600
+
+
+def check_json(value: Any, what: str = "The arguments") -> None:
+    """Refuse a value that is too big, too deep, or not the same thing to every JSON reader."""
+    check_shape(value, what)
+    size = len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
+    if size > MAX_BYTES:
+        raise TooLarge(f"{what}: {size:,} bytes is over the limit of 1 MiB.")
+
+
+def check_shape(value: Any, what: str, max_depth: int = MAX_DEPTH) -> None:
+    stack = [(value, 1)]
+    while stack:
+        item, depth = stack.pop()
+        if isinstance(item, dict | list):
+            if depth > max_depth:
+                raise Invalid(f"{what}: nesting is deeper than the limit of {MAX_DEPTH}.")
+            children = [*item, *item.values()] if isinstance(item, dict) else item
+            stack.extend((child, depth + 1) for child in children)
+        elif isinstance(item, float) and not math.isfinite(item):
+            raise Invalid(f"{what}: {item} is not a finite number.")
+        elif isinstance(item, str) and not item.isascii():
+            try:
+                item.encode()
+            except UnicodeEncodeError:
+                raise Invalid(f"{what}: text holds a lone surrogate, so is not Unicode.") from None

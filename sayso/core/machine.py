@@ -1,0 +1,296 @@
+"""The request state machine: plain functions from a state, an event and a time to a new state."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sayso.core.decisions import Decision, Refusal
+from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
+from sayso.core.verdicts import Terms
+
+
+def open_request(terms: Sequence[Terms], now: datetime, **fields: Any) -> RequestState:
+    """A pending request. `fields` are those of `RequestState` that identify it."""
+    if not terms:
+        raise ValueError("a request needs at least one rule to meet")
+    rules = tuple(_fresh(rule, _after(now, rule.timeout)) for rule in terms)
+    expires_at = min(rule.deadline for rule in rules)
+    return RequestState(rules=rules, created_at=now, opened_at=now, expires_at=expires_at, **fields)
+
+
+# Time
+
+
+def advance(state: RequestState, now: datetime) -> RequestState:
+    """Apply every escalation, reminder and deadline that is due."""
+    if not state.pending:
+        return state
+    if now >= state.expires_at:
+        missed = [rule for rule in state.unmet if rule.deadline == state.expires_at]
+        stop = any(rule.on_timeout == "stop" for rule in missed)
+        return _settle(state, "expired", state.expires_at, stop_run=stop)
+    state = escalate(state, now)
+    return state.but(rules=tuple(_remind(rule, state.opened_at, now) for rule in state.rules))
+
+
+def escalate(state: RequestState, now: datetime) -> RequestState:
+    """Add the approvers and channels that are due. Votes stay."""
+    rules = []
+    for rule in state.rules:
+        for step in () if rule.met else rule.escalate[rule.escalated :]:
+            if _after(state.opened_at, step.after) <= now:
+                rule = rule.but(
+                    approvers=rule.approvers and _union(rule.approvers, step.approvers),
+                    notify=_union(rule.notify, step.notify),
+                    escalated=rule.escalated + 1,
+                )
+        rules.append(rule)
+    return state.but(rules=tuple(rules))
+
+
+def next_wake(state: RequestState) -> datetime:
+    """The next time at which `advance` would change a pending request."""
+    waits = [rule.remind_every * (rule.reminded + 1) for rule in state.unmet if rule.remind_every]
+    waits += [step.after for rule in state.unmet for step in rule.escalate[rule.escalated :]]
+    return min([state.expires_at, *(_after(state.opened_at, wait) for wait in waits)])
+
+
+def _remind(rule: RuleState, opened_at: datetime, now: datetime) -> RuleState:
+    if rule.met or not rule.remind_every:
+        return rule
+    # Start one short of the quotient and step up, so that rounding agrees with `next_wake`.
+    count = max(rule.reminded, int((now - opened_at).total_seconds() / rule.remind_every) - 1)
+    while _after(opened_at, rule.remind_every * (count + 1)) <= now:
+        count += 1
+    return rule.but(reminded=count)
+
+
+# Who may decide
+
+
+def may_vote(
+    rule: Terms, name: str, groups: Collection[str], role: str, started_by: str | None
+) -> bool:
+    if role == "channel":
+        return rule.quorum == 1 if rule.approvers is None else name in rule.approvers
+    if role != "person" or (name == started_by and not rule.self_approval):
+        return False
+    return rule.approvers is None or any(n == name or n in groups for n in rule.approvers)
+
+
+def eligible_rules(
+    state: RequestState, name: str, groups: Collection[str], role: str = "person"
+) -> tuple[RuleState, ...]:
+    return tuple(r for r in state.rules if may_vote(r, name, groups, role, state.started_by))
+
+
+def is_repeat(state: RequestState, decision: Decision) -> bool:
+    return any((old.id, old.by) == (decision.id, decision.by) for old in state.decisions)
+
+
+def check(state: RequestState, decision: Decision, groups: Collection[str]) -> Refusal | None:
+    """Why this decision by a person or channel must change nothing, if so."""
+    rules = eligible_rules(state, decision.by, groups, decision.role)
+    named = decision.revision or (1 if decision.action == "approve" else state.revision)
+    if not state.pending:
+        return Refusal(code="settled", message=f"This request is already {state.outcome}.")
+    if not rules:
+        return Refusal(code="ineligible", message=_ineligible(state, decision, groups))
+    if named != state.revision:
+        editors = [old.by for old in state.decisions if old.edited and old.revision != named]
+        cause = f"{editors[-1]} edited it" if editors else "it changed"
+        return Refusal(
+            code="stale",
+            message=f"This request is at revision {state.revision}, not {named}"
+            + (f": {cause}." if named < state.revision else ".")
+            + " Look again, and name the revision that you saw.",
+        )
+    fault = _fault(state, decision, rules)
+    return Refusal(code="invalid", message=fault) if fault else None
+
+
+def _ineligible(state: RequestState, decision: Decision, groups: Collection[str]) -> str:
+    if eligible_rules(state.but(started_by=None), decision.by, groups, decision.role):
+        return f"{decision.by} started this, and the rule does not allow self-approval."
+    asked = _union(*(rule.approvers or ("any person",) for rule in state.rules))
+    return f"{decision.by} is not an approver of this request. It asks: {', '.join(asked)}."
+
+
+def _fault(state: RequestState, decision: Decision, rules: Sequence[RuleState]) -> str | None:
+    if decision.action == "approve" and state.kind == "question":
+        return "This request is a question: reply to it, or reject it."
+    if decision.action == "reply":
+        if state.kind != "question":
+            return "This request is an approval: approve or reject it."
+        if not (decision.answer or "").strip():
+            return "The answer is empty."
+        if state.choices and _choice(state, decision.answer) is None:
+            return f"The answer must be one of: {', '.join(state.choices)}."
+    if decision.grant:
+        if decision.role != "person":
+            return "Only a person can give a grant."
+        if all(rule.quorum > 1 for rule in rules):
+            return "A grant cannot stand in for a rule that needs several people."
+        if decision.grant.scope == "run" and state.run_id is None:
+            return "This request belongs to no run, so its grant needs `scope: agent`."
+    return None
+
+
+def _choice(state: RequestState, answer: str | None) -> str | None:
+    choices = state.choices or ()
+    if answer in choices:
+        return answer
+    loose = [c for c in choices if c.strip().casefold() == (answer or "").strip().casefold()]
+    return loose[0] if len(loose) == 1 else None
+
+
+# Decisions
+
+
+def decide(state: RequestState, decision: Decision, groups: Collection[str]) -> RequestState:
+    """Count a person's or channel's decision. One that `check` refuses changes nothing."""
+    if is_repeat(state, decision) or check(state, decision, groups):
+        return state
+    rules = eligible_rules(state, decision.by, groups, decision.role)
+    names = tuple(rule.name for rule in rules)
+    if decision.action == "approve" and not decision.grant:
+        if all(decision.by in rule.votes for rule in rules):
+            return state
+    return _count(state, decision.but(rules=names))
+
+
+def edit(
+    state: RequestState,
+    decision: Decision,
+    groups: Collection[str],
+    subject: str,
+    terms: Sequence[Terms],
+) -> RequestState:
+    """Replace the arguments, under the rules that now match, and count the editor's vote.
+
+    No terms means that policy allows the new arguments.
+    """
+    if is_repeat(state, decision) or check(state, decision, groups):
+        return state
+    before = {(rule.name, rule.fingerprint): rule for rule in state.rules}
+    rules = []
+    for new in terms:
+        if kept := before.get((new.name, new.fingerprint)):
+            rule = kept.but(votes=(), met=False, opinions=(), error=new.error)
+        else:
+            rule = _fresh(new, _after(state.opened_at, new.timeout))
+        # A deadline that passed while its rule was met, or did not apply, cannot be missed now.
+        rules.append(rule if rule.deadline > decision.at else rule.but(deadline=state.expires_at))
+    state = state.but(rules=tuple(rules), subject=subject, revision=state.revision + 1)
+    state = escalate(state, decision.at)
+    names = tuple(rule.name for rule in eligible_rules(state, decision.by, groups, decision.role))
+    return _count(state, decision.but(rules=names, edited=True))
+
+
+def advise(
+    state: RequestState, rule_name: str, revision: int, opinions: Sequence[Opinion], now: datetime
+) -> RequestState:
+    """Take a chain of deciders' opinions on their own rule. The last one stands."""
+    awaited = [rule.name for rule in state.rules if rule.awaits_decider]
+    if not state.pending or revision != state.revision or rule_name not in awaited:
+        return state
+    rules = (r.but(opinions=tuple(opinions)) if r.name == rule_name else r for r in state.rules)
+    state = state.but(rules=tuple(rules))
+    last = opinions[-1]
+    if last.verdict == "pass" or state.kind == "question":
+        return state
+    decision = Decision(
+        id=f"{rule_name}:{revision}",
+        action=last.verdict,
+        by=last.decider,
+        role="decider",
+        via="decider",
+        at=now,
+        rules=(rule_name,),
+    )
+    note = "comment" if last.verdict == "approve" else "reason"
+    return _count(state, decision.but(**{note: last.reason or None}))
+
+
+def use_grant(state: RequestState, decision: Decision) -> RequestState:
+    """Let a grant meet the rules of quorum 1 that `decision.rules` names."""
+    names = tuple(r.name for r in state.unmet if r.quorum == 1 and r.name in decision.rules)
+    if not state.pending or state.kind == "question" or state.revision > 1 or not names:
+        return state
+    return _count(state, decision.but(rules=names))
+
+
+def _count(state: RequestState, decision: Decision) -> RequestState:
+    decision = decision.but(revision=state.revision)
+    state = state.but(decisions=(*state.decisions, decision))
+    by, at = decision.by, decision.at
+    if decision.action == "reject":
+        return _settle(
+            state, "rejected", at, by, reason=decision.reason, stop_run=decision.stop_run
+        )
+    if decision.action == "reply":
+        answer = _choice(state, decision.answer) or decision.answer
+        return _settle(state, "answered", at, by, answer=answer)
+    rules = (_vote(r, decision) if r.name in decision.rules else r for r in state.rules)
+    state = state.but(rules=tuple(rules))
+    if not state.unmet:
+        return _settle(state, "approved", at, by)
+    return state.but(expires_at=min(rule.deadline for rule in state.unmet))
+
+
+def _vote(rule: RuleState, decision: Decision) -> RuleState:
+    if decision.role in ("decider", "grant"):
+        return rule.but(met=True)
+    votes = _union(rule.votes, [decision.by])
+    return rule.but(votes=votes, met=rule.met or len(votes) >= rule.quorum)
+
+
+# Ends and new beginnings
+
+
+def cancel(state: RequestState, reason: str, now: datetime) -> RequestState:
+    return _settle(state, "cancelled", now, reason=reason) if state.pending else state
+
+
+def reopen(
+    state: RequestState, subject: str, terms: Sequence[Terms], now: datetime
+) -> RequestState:
+    """Ask again, from the start, about an approved call whose preview has changed."""
+    if state.status != "approved":
+        return state
+    kept = {"id", "run_id", "call_id", "kind", "started_by", "version", "decisions", "channels"}
+    fields = {name: getattr(state, name) for name in kept}
+    fresh = open_request(terms, now, subject=subject, revision=state.revision + 1, **fields)
+    return fresh.but(created_at=state.created_at)
+
+
+def settled_by_policy(allowed: bool, reason: str, now: datetime, **fields: Any) -> RequestState:
+    """A lone request that never waits, because policy plainly allows or denies its call."""
+    state = RequestState(kind="approval", created_at=now, opened_at=now, expires_at=now, **fields)
+    decision = Decision(
+        id="policy",
+        action="approve" if allowed else "reject",
+        by="policy",
+        role="policy",
+        via="policy",
+        at=now,
+    )
+    return _count(state, decision.but(**{"comment" if allowed else "reason": reason}))
+
+
+def _settle(
+    state: RequestState, status: RequestStatus, at: datetime, by: str | None = None, **more: Any
+) -> RequestState:
+    return state.but(status=status, settled_at=at, settled_by=by, **more)
+
+
+def _fresh(terms: Terms, deadline: datetime) -> RuleState:
+    return RuleState(deadline=deadline, **{n: getattr(terms, n) for n in Terms.model_fields})
+
+
+def _after(start: datetime, seconds: float) -> datetime:
+    return start + timedelta(seconds=seconds)
+
+
+def _union(*groups: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for group in groups for name in group))

@@ -1,0 +1,107 @@
+"""Hiding secrets from everyone but the tool."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sayso.core.base import JsonObject
+from sayso.core.errors import Invalid
+
+MASK = "********"
+
+_CREDENTIAL_KEY = re.compile(
+    r"(?:^|_)(?:password|passwd|pwd|passphrase|secret|token|credentials?|authorization|cookie"
+    r"|(?:api|access|secret|private|signing)_?key)$"
+)
+# Each pattern takes only a credential's own characters, so masking cannot hide a command.
+_CREDENTIAL_TEXT = re.compile(
+    r"(?i)(\bbearer +(?=[\w.~+/-]*[0-9._-][\w~+/-]|[\w.~+/-]{16})"
+    r"|\bauthorization[\"']?: *[\"']?(?:bearer|basic|token) +)([\w.~+/-]+=*)"
+    r"|(://[^\s:/@]{0,256}:)([^\s/`|]{1,256})(?=@)"
+    r"|([?&](?:password|secret|token|access_token|api_?key)=)([\w.~+%-]+)"
+)
+_WHOLE_BEARER = re.compile(r"(?i)(bearer +)([\w.~+/-]+=*)")
+# Blanking a shorter value wherever it occurs would mangle ordinary text.
+_SHORTEST_SCRUBBED = 4
+
+
+def mask(arguments: JsonObject, secret: Collection[str] = ()) -> tuple[JsonObject, list[str]]:
+    """Return the arguments as people may see them, and the secret strings that were hidden.
+
+    `secret` names further keys to hide, at any depth.
+    """
+    found: list[str] = []
+
+    def walk(value: Any, hidden: bool) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: walk(item, hidden or key in secret or _is_credential(key))
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [walk(item, hidden) for item in value]
+        if value is None or isinstance(value, bool):
+            return value
+        if hidden:
+            found.append(str(value))
+            _mask_text(str(value), found)
+            return MASK
+        return _mask_text(value, found) if isinstance(value, str) else value
+
+    shown: JsonObject = walk(arguments, False)
+    return shown, found
+
+
+def scrub(text: str, secrets: Iterable[str] = ()) -> str:
+    """Mask free text, such as a result or an error, which may echo a call's secrets."""
+    for value in sorted(set(secrets), key=len, reverse=True):
+        if len(value) >= _SHORTEST_SCRUBBED:
+            text = text.replace(value, MASK)
+    return _mask_text(text, [])
+
+
+def unmask(edited: JsonObject, shown: JsonObject, real: JsonObject) -> JsonObject:
+    """Put the real value back wherever an edit returned a masked one unchanged."""
+
+    def walk(new: Any, seen: Any, true: Any, place: str) -> Any:
+        if isinstance(new, dict):
+            seen, true = (seen, true) if isinstance(seen, dict) else ({}, {})
+            return {k: walk(v, seen.get(k), true.get(k), f"{place}.{k}") for k, v in new.items()}
+        if isinstance(new, list):
+            # Once a list's length changes, its positions do not say which secret is whose.
+            aligned = isinstance(seen, list) and len(seen) == len(new)
+            pairs = zip(seen, true, strict=True) if aligned else [(None, None)] * len(new)
+            return [
+                walk(item, *pair, f"{place}.{index}")
+                for index, (item, pair) in enumerate(zip(new, pairs, strict=True))
+            ]
+        if not isinstance(new, str) or MASK not in new:
+            return new
+        if new == seen:
+            return true
+        if isinstance(true, str) and true == seen and MASK in true:
+            return new  # The stars were the caller's own text.
+        raise Invalid(
+            f"{place[1:]}: a masked value was changed or moved. "
+            "Send it back as it was, or write it out in full."
+        )
+
+    restored: JsonObject = walk(edited, shown, real, "")
+    return restored
+
+
+def _is_credential(key: str) -> bool:
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", key).lower()
+    return _CREDENTIAL_KEY.search(words) is not None
+
+
+def _mask_text(text: str, found: list[str]) -> str:
+    def hide(match: re.Match[str]) -> str:
+        lead, value = (group for group in match.groups() if group is not None)
+        if "$(" in value:
+            return match[0]
+        found.append(value)
+        return lead + MASK
+
+    whole = _WHOLE_BEARER.fullmatch(text)
+    return hide(whole) if whole else _CREDENTIAL_TEXT.sub(hide, text)

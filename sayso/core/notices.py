@@ -1,0 +1,57 @@
+"""Which channels should hear what. Derived from the state, so a crash loses no notice."""
+
+from typing import Literal
+
+from sayso.core.base import Record
+from sayso.core.ids import derive
+from sayso.core.requests import RequestState
+
+NoticeKind = Literal["opened", "reminded", "escalated", "settled"]
+
+
+class Notice(Record):
+    """One message for one channel. `opened` comes again for each new revision."""
+
+    id: str
+    """The same on every retry."""
+    kind: NoticeKind
+    channel: str
+    request_id: str
+    revision: int
+
+
+def announce(state: RequestState) -> RequestState:
+    """Mark a request as one that people must hear of, once every decider has had its say."""
+    channels = [channel for rule in state.unmet for channel in rule.notify]
+    if not state.pending or any(rule.awaits_decider for rule in state.rules):
+        return state
+    told = tuple(dict.fromkeys([*state.channels, *channels]))
+    return state.but(announced=state.revision, channels=told) if told else state
+
+
+def due(state: RequestState) -> list[Notice]:
+    """Every notice that the present state calls for, sent already or not."""
+    wanted: list[tuple[NoticeKind, object, tuple[str, ...]]] = []
+    if not state.pending:
+        wanted.append(("settled", state.revision, state.channels))
+    elif state.announced == state.revision:
+        start = state.opened_at.timestamp()
+        late = {c for rule in state.rules for step in rule.escalate for c in step.notify}
+        first = {c for rule in state.rules if not rule.escalated for c in rule.notify}
+        # A channel that an escalation brought in hears of that, and of later revisions.
+        opened = [c for c in state.channels if state.revision > 1 or c in first or c not in late]
+        wanted.append(("opened", state.revision, tuple(opened)))
+        for rule in state.unmet:
+            if rule.escalated:
+                after = rule.escalate[rule.escalated - 1].after
+                wanted.append(("escalated", start + after, rule.notify))
+            if rule.reminded and rule.remind_every:
+                wanted.append(("reminded", start + rule.reminded * rule.remind_every, rule.notify))
+    notices = {
+        (notice_id := derive("msg", state.id, kind, mark, channel)): Notice(
+            id=notice_id, kind=kind, channel=channel, request_id=state.id, revision=state.revision
+        )
+        for kind, mark, channels in wanted
+        for channel in channels
+    }
+    return list(notices.values())

@@ -1,0 +1,116 @@
+"""A request: the state that the workflow keeps, and the fuller view that people get."""
+
+from datetime import datetime
+from typing import Literal
+
+from sayso.core import ids
+from sayso.core.base import JsonObject, Record
+from sayso.core.decisions import Decision
+from sayso.core.verdicts import Terms
+
+Kind = Literal["approval", "question"]
+RequestStatus = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled"]
+
+
+class Opinion(Record):
+    """What one decider in a chain said."""
+
+    decider: str
+    verdict: Literal["approve", "reject", "pass"]
+    reason: str = ""
+    confidence: float | None = None
+
+
+class RuleState(Terms):
+    """An ask rule's progress on one request. Escalation extends `approvers` and `notify`."""
+
+    deadline: datetime
+    votes: tuple[str, ...] = ()
+    met: bool = False
+    escalated: int = 0
+    reminded: int = 0
+    opinions: tuple[Opinion, ...] = ()
+
+    @property
+    def awaits_decider(self) -> bool:
+        return self.decider is not None and not self.met and not self.opinions
+
+
+class RequestState(Record):
+    """Small whatever the call's size: the arguments stay in the ledger, under `subject`."""
+
+    id: str
+    run_id: str | None
+    call_id: str
+    kind: Kind
+    subject: str
+    started_by: str | None = None
+    choices: tuple[str, ...] | None = None
+    status: RequestStatus = "pending"
+    revision: int = 1
+    version: int = 1
+    """Rises with every change; the ledger takes each version once."""
+    created_at: datetime
+    opened_at: datetime
+    """Where the timers count from. It moves only when a changed preview reopens the request."""
+    expires_at: datetime
+    rules: tuple[RuleState, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    announced: int = 0
+    """The last revision that channels were told of."""
+    channels: tuple[str, ...] = ()
+    """Every channel told so far."""
+    settled_at: datetime | None = None
+    settled_by: str | None = None
+    reason: str | None = None
+    answer: str | None = None
+    stop_run: bool = False
+
+    @property
+    def pending(self) -> bool:
+        return self.status == "pending"
+
+    @property
+    def workflow_id(self) -> str:
+        return ids.workflow_id(self.run_id, self.id)
+
+    @property
+    def unmet(self) -> tuple[RuleState, ...]:
+        return tuple(rule for rule in self.rules if not rule.met)
+
+    @property
+    def approvals(self) -> tuple[Decision, ...]:
+        """The approvals of the present revision."""
+        return tuple(
+            decision
+            for decision in self.decisions
+            if decision.action == "approve" and decision.revision == self.revision
+        )
+
+    @property
+    def outcome(self) -> str:
+        """How it stands, as in "rejected by ana: too much"."""
+        by = f" by {self.settled_by}" if self.settled_by else ""
+        return f"{self.status}{by}" + (f": {self.reason}" if self.reason else "")
+
+
+class Shown(Record):
+    """What a request is about, with secrets masked."""
+
+    agent: str
+    server: str | None = None
+    tool: str | None = None
+    arguments: JsonObject | None = None
+    question: str | None = None
+    preview: str | None = None
+    task: str | None = None
+    """The start of the run's input."""
+    last_words: str | None = None
+    """What the model said as it made the call."""
+
+
+class Request(Shown, RequestState):
+    """Something that waits, or waited, for a person."""
+
+    opened_by: str | None = None
+    """The person or service whose credential started the run or opened the lone request."""

@@ -1,0 +1,83 @@
+"""Runs, their timelines, grants, and the agents that workers publish."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from sayso.core.base import JsonObject, Record
+
+RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
+T = TypeVar("T")
+
+
+class Run(Record):
+    """One agent working on one input."""
+
+    id: str
+    agent: str
+    status: RunStatus
+    input: str
+    output: str | None = None
+    error: str | None = None
+    started_by: str | None = None
+    opened_by: str | None = None
+    """Whose credential started it: a service, when `started_by` is the person it acted for."""
+    created_at: datetime
+    ended_at: datetime | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ("completed", "failed", "cancelled")
+
+
+class Event(Record):
+    """One line of a timeline. `summary` and `data` are masked, but may hold an agent's text."""
+
+    id: int = 0
+    kind: str
+    at: datetime
+    summary: str
+    run_id: str | None = None
+    request_id: str | None = None
+    data: JsonObject = {}  # noqa: RUF012  (pydantic copies defaults)
+
+
+class Grant(Record):
+    """A bounded "always allow"."""
+
+    id: str
+    by: str
+    request_id: str
+    agent: str
+    server: str | None = None
+    tool: str
+    scope: Literal["run", "agent"]
+    run_id: str | None = None
+    rules: dict[str, str]
+    """The rules that it meets, each with its fingerprint when the grant was given."""
+    when: str | None = None
+    uses: int | None = None
+    used: int = 0
+    created_at: datetime
+    expires_at: datetime | None = None
+    revoked_at: datetime | None = None
+    status: Literal["active", "spent", "expired", "revoked", "lapsed"] = "active"
+
+
+class ToolInfo(Record):
+    name: str
+    description: str = ""
+    parameters: JsonObject
+    """The JSON Schema of the arguments."""
+    read_only: bool = False
+    requires_approval: bool | None = None
+
+
+class AgentInfo(Record):
+    name: str
+    model: str
+    tools: tuple[ToolInfo, ...] = ()
+
+
+class Page(Record, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = None
