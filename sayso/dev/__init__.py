@@ -1,0 +1,1 @@
+"""Everything on one machine: `sayso dev`, `sayso demo` and the Temporal server behind them."""

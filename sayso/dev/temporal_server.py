@@ -1,0 +1,177 @@
+"""Temporal's development server, run as a child of this process."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import IO, Self
+
+from sayso.core.errors import Conflict, Unavailable
+from sayso.dev import children, locks, ports
+from sayso.dev.temporal_binary import find_temporal
+
+NAMESPACE = "default"
+RETENTION = timedelta(days=90)
+_START_SECONDS = 60
+_DYNAMIC_CONFIG = (
+    "system.enableActivityEagerExecution=true",
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+    "frontend.enableServerVersionCheck=false",  # It would call Temporal's own site.
+)
+
+
+class DevServer:
+    """Listens on loopback only, and keeps its database and log in `folder`.
+
+    `full_sync=False` is quicker and still survives a kill, but not a power cut.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        port: int,
+        ui_port: int | None = None,
+        full_sync: bool = True,
+        extra_args: Sequence[str] = (),
+    ) -> None:
+        self.folder = folder.absolute()
+        self.port = port
+        self.ui_port = ui_port
+        self.binary = find_temporal()
+        self.address = f"{ports.LOOPBACK}:{port}"
+        self.ui_url = f"http://{ports.LOOPBACK}:{ui_port}" if ui_port else None
+        self.log = self.folder / "temporal.log"
+        self._full_sync = full_sync
+        self._extra_args = extra_args
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    @property
+    def running(self) -> bool:
+        return self._child is not None and self._child.poll() is None
+
+    def start(self) -> Self:
+        """Return once the server takes work."""
+        self.launch()
+        try:
+            # In a thread, because the caller may already be inside an event loop.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(asyncio.run, self.ready()).result()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def launch(self) -> None:
+        """Start the process and return at once; await `ready` before using it."""
+        if self.running:
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / "temporal.lock").open("a+") as lock:
+            self._take(lock)
+            ports.listen(self.port, "Temporal", "--temporal-port").close()
+            if self.ui_port:
+                purpose = "the Temporal UI (1000 above Temporal's)"
+                ports.listen(self.ui_port, purpose, "--temporal-port").close()
+            locks.note_holder(lock, None)
+            self._child = self._spawn(lock)
+            locks.note_holder(lock, self._child.pid)
+
+    async def ready(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not await self._prepare_namespace():
+            if not self.running:
+                raise self.failure("stopped while starting")
+            if time.monotonic() > deadline:
+                raise self.failure(f"was not ready after {_START_SECONDS} s")
+            await asyncio.sleep(0.02)
+
+    def stop(self) -> None:
+        # A polite stop can wait a minute on open polls, and all that it acknowledged is on disk.
+        if self._child:
+            children.stop(self._child, grace=0.5)
+
+    def kill(self) -> None:
+        if self._child:
+            children.stop(self._child, grace=0, first=signal.SIGKILL)
+
+    def failure(self, what: str) -> Unavailable:
+        lines = self.log.read_text(errors="replace").splitlines()[-5:]
+        tail = "".join(f"\n  {line[:300]}" for line in lines if line)
+        return Unavailable(f"Temporal ({self.binary}) {what}. Its log is {self.log}{tail}")
+
+    def _take(self, lock: IO[str]) -> None:
+        """Get the lock, ending a server that outlived its parent.
+
+        Only the server inherits the lock. While it is held, the id in the file is therefore that
+        server's, and cannot have passed to another process.
+        """
+        deadline = time.monotonic() + 5
+        survivor = locks.holder(lock)
+        while not locks.try_lock(lock):
+            if time.monotonic() > deadline:
+                raise Conflict(
+                    f"An earlier Temporal server still uses {self.folder}. "
+                    "Stop it, or choose another --data-dir."
+                )
+            if survivor:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(survivor, signal.SIGKILL)
+                survivor = None
+            time.sleep(0.02)
+
+    def _spawn(self, lock: IO[str]) -> subprocess.Popen[bytes]:
+        env = {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}
+        with self.log.open("wb") as log:
+            try:
+                return children.spawn(
+                    self._command(),
+                    cwd=self.folder,
+                    env=env,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[lock.fileno()],
+                )
+            except OSError as error:
+                raise self.failure(f"cannot be run: {error.strerror}") from None
+
+    def _command(self) -> list[str]:
+        command = [str(self.binary), "server", "start-dev"]
+        command += ["--ip", ports.LOOPBACK, "--port", str(self.port)]
+        command += ["--ui-port", str(self.ui_port)] if self.ui_port else ["--headless"]
+        # Relative, because the server puts this name into a URL without escaping it.
+        command += ["--db-filename", "temporal.db", "--sqlite-pragma", "journal_mode=WAL"]
+        command += ["--sqlite-pragma", f"synchronous={'FULL' if self._full_sync else 'OFF'}"]
+        for setting in _DYNAMIC_CONFIG:
+            command += ["--dynamic-config-value", setting]
+        return [*command, *self._extra_args]
+
+    async def _prepare_namespace(self) -> bool:
+        """Set the retention, which also proves that the server answers."""
+        # Imported late, so that the server boots while the SDK loads.
+        from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
+        from temporalio.service import ConnectConfig, RPCError, ServiceClient
+
+        if not all(ports.is_listening(port) for port in (self.port, self.ui_port) if port):
+            return False
+        update = UpdateNamespaceRequest(namespace=NAMESPACE)
+        update.config.workflow_execution_retention_ttl.FromTimedelta(RETENTION)
+        try:
+            client = await ServiceClient.connect(ConnectConfig(self.address))
+            await client.workflow_service.update_namespace(update, timeout=timedelta(seconds=5))
+        except (RPCError, RuntimeError):
+            return False
+        return True
