@@ -1,0 +1,58 @@
+# Each target sets up what it needs in .venv. Only Python 3.11+ and make must be there already.
+# ARGS goes to the command, as in `make demo ARGS="--port 8100"` or `make test ARGS=tests/unit`.
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+COMPILE := .tools/uv/bin/uv pip compile pyproject.toml --quiet --universal --generate-hashes \
+	--python-version 3.11 --no-header --no-annotate
+
+.PHONY: help demo test lint bench chaos lock programs
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-12s%s\n", $$1, $$2}'
+
+demo: .venv/.runtime ## Run the example shop; needs no key
+	@exec $(BIN)/sayso demo $(ARGS)
+
+test: programs ## Run every test
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/.dev ## Check style, types and imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev ## Measure Sayso beside its peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: programs ## Run the long fault test
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+lock: .tools/uv/bin/uv ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
+	$(COMPILE) --group dev $(ARGS) -o requirements-dev.lock
+	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
+
+programs: .venv/.dev
+	@$(BIN)/python -m tests.support.programs
+
+# Each stamp is written last, so a set-up that was interrupted is done again.
+.venv/.created:
+	@PYTHON="$(PYTHON)" sh scripts/make-venv.sh .venv
+	@touch $@
+
+.venv/.runtime: requirements.lock pyproject.toml .venv/.created
+	@echo "Installing Sayso and its libraries into .venv (about a minute, once)..."
+	@$(INSTALL) --require-hashes -r requirements.lock
+	@$(INSTALL) -e .
+	@touch $@
+
+.venv/.dev: requirements-dev.lock .venv/.runtime
+	@echo "Installing the test and lint tools into .venv (about a minute, once)..."
+	@$(INSTALL) --require-hashes -r requirements-dev.lock
+	@touch $@
+
+.tools/uv/bin/uv:
+	@PYTHON="$(PYTHON)" sh scripts/make-venv.sh .tools/uv
+	@.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
