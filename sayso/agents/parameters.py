@@ -1,0 +1,153 @@
+"""A tool's parameters: their schema, and the way between JSON and the function's own values."""
+
+import inspect
+import json
+from collections.abc import Callable, Collection, Iterator
+from inspect import Parameter
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+from typing_extensions import TypedDict
+
+from sayso.agents.canonical import key_of, plain, secret_keys
+from sayso.core.base import JsonObject, explain
+from sayso.core.errors import ConfigError, Invalid
+from sayso.core.limits import check_json
+from sayso.core.masking import mask, scrub
+from sayso.core.text import did_you_mean, shorten, well_formed
+
+_CONFIG = ConfigDict(extra="forbid", validate_default=True)
+
+
+class _Untitled(GenerateJsonSchema):
+    """A title repeats the key, and the model pays for it on every turn."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class Signature:
+    """A function's parameters, apart from those typed `context`, which the worker fills."""
+
+    def __init__(self, owner: str, function: Callable[..., Any], context: type) -> None:
+        self.visible: dict[str, Parameter] = {}
+        self._all = inspect.signature(function).parameters
+        for name, parameter in self._all.items():
+            if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+                raise ConfigError(f"{owner} takes {parameter}. Name each parameter instead.")
+            annotation = _annotation(owner, function, parameter)
+            if not _is(annotation, context):
+                self.visible[name] = parameter.replace(annotation=annotation)
+
+    def arrange(self, values: dict[str, Any], ctx: object) -> tuple[list[Any], dict[str, Any]]:
+        given = {name: ctx for name in self._all if name not in self.visible}
+        given |= {name: values[name] for name in self.visible if name in values}
+        by_place = [n for n, p in self._all.items() if p.kind is Parameter.POSITIONAL_ONLY]
+        return [given.pop(name, self._all[name].default) for name in by_place], given
+
+
+class Arguments:
+    """The validator of one tool's arguments."""
+
+    def __init__(self, owner: str, parameters: dict[str, Parameter], secret: Collection[str]):
+        hints = {name: _with_default(parameter) for name, parameter in parameters.items()}
+        try:
+            shape = with_config(_CONFIG)(TypedDict("Arguments", hints))  # type: ignore[operator]
+            self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(shape)
+            self.schema = self._adapter.json_schema(schema_generator=_Untitled)
+            self._keys = {n: key_of(n, FieldInfo.from_annotation(h)) for n, h in hints.items()}
+            typed = {k for n, h in hints.items() for k in secret_keys(self._keys[n], h, set())}
+        except Exception as error:
+            cause = str(error).split(". ")[0].splitlines()[0]
+            raise ConfigError(
+                f"{owner} has a parameter that a model cannot send as JSON: {cause}. "
+                "Use plain types, dataclasses or Pydantic models."
+            ) from error
+        core = list(_nodes(self._adapter.core_schema))
+        if any(node.get("type") == "generator" for node in core):
+            raise ConfigError(f"{owner} takes an iterable, which is checked late. Use a list.")
+        # Nested models drop unknown keys by default; refuse them, unless one asks to keep them.
+        self._open = any(node.get("extra_fields_behavior") == "allow" for node in core)
+        self.schema.pop("title", None)
+        self.secret = frozenset(typed | self._named(owner, secret))
+        for name, field in _properties(self.schema):
+            if name in self.secret:
+                field.pop("default", None)
+
+    def _named(self, owner: str, secret: Collection[str]) -> set[str]:
+        known = {name: name for name, _ in _properties(self.schema)} | self._keys
+        for name in secret:
+            if name not in known:
+                raise ConfigError(
+                    f"{owner} lists {name!r} in `secret`, but has no such argument."
+                    + (did_you_mean(str(name), known) or f" It has: {', '.join(known) or 'none'}.")
+                )
+        return {known[name] for name in secret}
+
+    def read(self, raw: Any) -> tuple[dict[str, Any], JsonObject]:
+        """The function's values by parameter name, and the same as canonical JSON."""
+        if not isinstance(raw, dict):
+            raise Invalid("The arguments must be one JSON object.")
+        check_json(raw)
+        try:
+            extra: Any = None if self._open else "forbid"
+            values = self._adapter.validate_json(json.dumps(raw), extra=extra)
+            arguments = {self._keys[name]: plain(value) for name, value in values.items()}
+        except ValidationError as error:
+            # A validator's own message may quote the value.
+            faults = scrub(explain(error), mask(raw, self.secret)[1])
+            raise Invalid(shorten(well_formed(faults), 2000)) from None
+        except (Exception, SystemExit) as error:
+            raise Invalid(f"Checking the arguments failed with {type(error).__name__}.") from error
+        check_json(arguments)
+        return values, arguments
+
+
+def _annotation(owner: str, function: Callable[..., Any], parameter: Parameter) -> Any:
+    """Resolved one by one, since the return type may be imported only for type checkers."""
+    if parameter.annotation is Parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+    scope = getattr(inspect.unwrap(function), "__globals__", {})
+    try:
+        return get_type_hints(holder, scope, include_extras=True)["it"]
+    except Exception as error:
+        raise ConfigError(
+            f"{owner}: the type of {parameter.name!r} cannot be read: {error}. "
+            "Define or import it at the top level of the file, above the function."
+        ) from error
+
+
+def _is(annotation: Any, kind: type) -> bool:
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return any(_is(argument, kind) for argument in get_args(annotation))
+    return annotation is kind
+
+
+def _with_default(parameter: Parameter) -> Any:
+    annotation, default = parameter.annotation, parameter.default
+    if default is Parameter.empty:
+        return annotation
+    if default is None and not _takes_none(annotation):
+        annotation = annotation | None
+    return Annotated[annotation, default if isinstance(default, FieldInfo) else Field(default)]
+
+
+def _takes_none(annotation: Any) -> bool:
+    return _is(annotation, Any) or _is(annotation, type(None))
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list | tuple):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(child)
+
+
+def _properties(schema: JsonObject) -> list[tuple[str, JsonObject]]:
+    objects = [schema, *schema.get("$defs", {}).values()]
+    return [field for each in objects for field in each.get("properties", {}).items()]

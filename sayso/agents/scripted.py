@@ -1,0 +1,116 @@
+"""A model that follows a script, for demos, tests and benchmarks. It needs no key."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from sayso.agents.models import ModelFailure
+from sayso.core.base import JsonObject
+
+
+@dataclass(frozen=True, init=False)
+class call:
+    """One tool call in a script, as in `call("refund", order_id="A1", amount=30)`."""
+
+    tool: str
+    arguments: JsonObject | str
+
+    def __init__(self, tool: str, /, **arguments: Any) -> None:
+        object.__setattr__(self, "tool", tool)
+        object.__setattr__(self, "arguments", arguments)
+
+    @classmethod
+    def raw(cls, tool: str, text: str) -> "call":
+        """A call whose argument text is sent as it is, valid JSON or not."""
+        made = cls(tool)
+        object.__setattr__(made, "arguments", text)
+        return made
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a turn that is a function is given."""
+
+    input: str
+    step: int
+    """From 0."""
+    results: list[str]
+    """The results of the last turn's calls, in order."""
+
+
+Said = str | call | Sequence[str | call]
+Turn = Said | Callable[[Seen], "Turn"]
+
+
+def scripted(*turns: Turn) -> Model:
+    """A turn is the final answer, a call, a list of calls and text, or a function giving one.
+
+    The conversation alone picks the turn, so one script serves many runs and survives restarts.
+    A last turn that is a function repeats.
+    """
+    return _Scripted(turns)
+
+
+class _Scripted(Model):
+    def __init__(self, turns: Sequence[Turn]) -> None:
+        super().__init__()
+        self._turns = turns
+
+    @property
+    def model_name(self) -> str:
+        return "scripted"
+
+    @property
+    def system(self) -> str:
+        return "scripted"
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        step = sum(isinstance(message, ModelResponse) for message in messages)
+        if step >= len(self._turns) and not (self._turns and callable(self._turns[-1])):
+            raise ModelFailure(
+                f"The scripted model has {len(self._turns)} turns and was asked for turn "
+                f"{step + 1}. End the script with a final answer."
+            )
+        turn = self._turns[min(step, len(self._turns) - 1)]
+        while callable(turn):
+            turn = turn(_seen(messages, step))
+        said = turn if isinstance(turn, list | tuple) else [turn]
+        parts = [_part(each, f"call_{step}_{place}") for place, each in enumerate(said)]
+        return ModelResponse(parts=parts, model_name="scripted")
+
+
+def _seen(messages: list[ModelMessage], step: int) -> Seen:
+    parts = (part for message in messages for part in message.parts)
+    prompt = next((str(part.content) for part in parts if isinstance(part, UserPromptPart)), "")
+    results: list[str] = []
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            break
+        returned = [part.content for part in message.parts if isinstance(part, ToolReturnPart)]
+        results[:0] = map(str, returned)
+    return Seen(prompt, step, results)
+
+
+def _part(said: object, call_id: str) -> TextPart | ToolCallPart:
+    if isinstance(said, str):
+        return TextPart(said)
+    if isinstance(said, call):
+        return ToolCallPart(said.tool, copy.copy(said.arguments), call_id)
+    raise ModelFailure(f"A scripted turn is text, a call(...) or a list of those, not {said!r}.")

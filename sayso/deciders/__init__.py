@@ -1,0 +1,1 @@
+"""Machines that may settle an approval."""
