@@ -153,9 +153,9 @@ def decide(state: RequestState, decision: Decision, groups: Collection[str]) -> 
         return state
     rules = eligible_rules(state, decision.by, groups, decision.role)
     names = tuple(rule.name for rule in rules)
-    if decision.action == "approve" and not decision.grant:
-        if all(decision.by in rule.votes for rule in rules):
-            return state
+    voted = all(decision.by in rule.votes for rule in rules)
+    if voted and decision.action == "approve" and not decision.grant:
+        return state
     return _count(state, decision.but(rules=names))
 
 

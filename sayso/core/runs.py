@@ -1,7 +1,9 @@
-"""Runs, their timelines, grants, and the agents that workers publish."""
+"""Runs, their timelines, and the agents that workers publish."""
 
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
+
+from pydantic import Field
 
 from sayso.core.base import JsonObject, Record
 
@@ -38,29 +40,7 @@ class Event(Record):
     summary: str
     run_id: str | None = None
     request_id: str | None = None
-    data: JsonObject = {}  # noqa: RUF012  (pydantic copies defaults)
-
-
-class Grant(Record):
-    """A bounded "always allow"."""
-
-    id: str
-    by: str
-    request_id: str
-    agent: str
-    server: str | None = None
-    tool: str
-    scope: Literal["run", "agent"]
-    run_id: str | None = None
-    rules: dict[str, str]
-    """The rules that it meets, each with its fingerprint when the grant was given."""
-    when: str | None = None
-    uses: int | None = None
-    used: int = 0
-    created_at: datetime
-    expires_at: datetime | None = None
-    revoked_at: datetime | None = None
-    status: Literal["active", "spent", "expired", "revoked", "lapsed"] = "active"
+    data: JsonObject = Field(default_factory=dict)
 
 
 class ToolInfo(Record):

@@ -1,0 +1,95 @@
+"""Grants: what one covers, and when it stops."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sayso.core.base import Record
+from sayso.core.durations import format_duration
+from sayso.core.ids import derive
+from sayso.core.machine import may_vote
+from sayso.core.people import Principal
+from sayso.core.requests import RequestState, Shown
+from sayso.core.verdicts import Terms
+
+AGENT_SCOPE_SECONDS = 86400
+
+
+class Grant(Record):
+    """A bounded "always allow"."""
+
+    id: str
+    by: str
+    request_id: str
+    agent: str
+    server: str | None = None
+    tool: str
+    scope: Literal["run", "agent"]
+    run_id: str | None = None
+    rules: dict[str, str]
+    """The rules that it meets, each with its fingerprint when the grant was given."""
+    when: str | None = None
+    uses: int | None = None
+    used: int = 0
+    created_at: datetime
+    expires_at: datetime | None = None
+    status: Literal["active", "spent", "expired", "revoked", "lapsed"] = "active"
+
+    @property
+    def bounds(self) -> str:
+        """In plain words, as in "refund by support in this run, 3 times"."""
+        words = [f"{self.tool}{f' on {self.server}' if self.server else ''} by {self.agent}"]
+        words[0] += f" in run {self.run_id}" if self.scope == "run" else " in any run"
+        if self.expires_at:
+            seconds = (self.expires_at - self.created_at).total_seconds()
+            words.append(f"for {format_duration(seconds)}")
+        if self.uses:
+            words.append("once" if self.uses == 1 else f"{self.uses} times")
+        if self.when:
+            words.append(f"when {self.when}")
+        return ", ".join(words)
+
+
+def given(state: RequestState, shown: Shown) -> list[Grant]:
+    """The grants that an approved request's votes carry. A refused request gives none."""
+    grants = []
+    for vote in state.approvals if state.status == "approved" else ():
+        if vote.grant is None:
+            continue
+        met = (r for r in state.rules if r.quorum == 1 and r.name in vote.rules and not r.error)
+        rules = {rule.name: rule.fingerprint for rule in met}
+        terms = vote.grant
+        lasts = terms.lasts or (AGENT_SCOPE_SECONDS if terms.scope == "agent" else None)
+        if rules and shown.tool:
+            grant = Grant(
+                id=derive("grant", state.id, vote.by, vote.id),
+                by=vote.by,
+                request_id=state.id,
+                agent=shown.agent,
+                server=shown.server,
+                tool=shown.tool,
+                scope=terms.scope,
+                run_id=state.run_id if terms.scope == "run" else None,
+                rules=rules,
+                when=terms.when,
+                uses=terms.uses,
+                created_at=vote.at,
+                expires_at=vote.at + timedelta(seconds=lasts) if lasts else None,
+            )
+            grants.append(grant)
+    return grants
+
+
+def rules_met(
+    grant: Grant, giver: Principal | None, rules: Iterable[Terms], started_by: str | None = None
+) -> tuple[str, ...]:
+    """Those of `rules` that are unchanged since the grant, and that its giver could meet now."""
+    return tuple(
+        rule.name
+        for rule in rules
+        if giver is not None
+        and grant.rules.get(rule.name) == rule.fingerprint
+        and rule.quorum == 1
+        and rule.error is None
+        and may_vote(rule, giver.name, giver.groups, giver.role, started_by)
+    )

@@ -1,0 +1,188 @@
+"""What workflows and activities say to each other, and the names that they go by.
+
+All of this is in stored histories. Add fields only with defaults, and never rename anything.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from sayso.core.base import JsonObject, Record
+from sayso.core.calls import CallStatus, Ending
+from sayso.core.decisions import Action, Decision, Receipt
+from sayso.core.requests import Kind, RequestState
+from sayso.core.verdicts import Terms, Verdict
+
+RUN_WORKFLOW = "sayso.run"
+REQUEST_WORKFLOW = "sayso.request"
+NOTICE_WORKFLOW = "sayso.notice"
+LATE_RESULT_SIGNAL = "late_result"
+DEFAULT_TASK_QUEUE = "sayso"
+INLINE_INPUT_CHARS = 2000
+
+
+class Inbound(Record):
+    """A signal as it arrived, before any validation."""
+
+    action: Action
+    payload: Any
+    received_at: datetime
+
+
+class RunInput(Record):
+    """Starts a run, and carries it across continue-as-new."""
+
+    agent: str
+    input: str = ""
+    input_ref: str | None = None
+    """A ledger value, in place of a long `input`."""
+    started_by: str | None = None
+    opened_by: str | None = None
+    indexed: bool = False
+    """Whether the namespace has Sayso's search attributes."""
+    step: int = 0
+    rejected: dict[str, str] = Field(default_factory=dict)
+    """Digests of calls rejected since a person last replied, each with how."""
+    signals: tuple[Inbound, ...] = ()
+
+
+class LoneInput(Record):
+    """Starts a lone request: a call or a question from an agent that runs elsewhere."""
+
+    id: str
+    agent: str
+    subject: str | None = None
+    """A ledger value with the call or question. Without it, they are given inline below."""
+    tool: str | None = None
+    arguments: JsonObject | None = None
+    server: str | None = None
+    question: str | None = None
+    choices: tuple[str, ...] | None = None
+    timeout: float | None = None
+    started_by: str | None = None
+    opened_by: str | None = None
+    claim: bool = False
+    """Claim an approved call for the parent workflow, and return its real arguments."""
+    indexed: bool = False
+    signals: tuple[Inbound, ...] = ()
+
+
+class TurnInput(Record):
+    run_id: str
+    step: int
+    start: RunInput | None = None
+    """Only on the first step. Later ones find the run in the ledger."""
+
+
+class Asking(Record):
+    """Enough to open a request."""
+
+    kind: Kind
+    subject: str
+    summary: str
+    terms: tuple[Terms, ...]
+    choices: tuple[str, ...] | None = None
+
+
+class PlannedCall(Record):
+    id: str
+    tool: str
+    summary: str
+    digest: str
+    subject: str
+    plan: Literal["allow", "ask", "deny", "question", "invalid"]
+    reason: str = ""
+    asking: Asking | None = None
+    read_only: bool = False
+    timeout: float = 0
+
+
+class Turn(Record):
+    """A model's turn with policy's verdict on each call. With no calls, the run is over."""
+
+    calls: tuple[PlannedCall, ...] = ()
+    said: str = ""
+    """The start of the model's text."""
+    policy_version: str = ""
+
+
+class OpenInput(Record):
+    state: RequestState
+    opened_by: str | None = None
+
+
+class Opened(Record):
+    stored: RequestState | None = None
+    """What the ledger already held, if that differs."""
+    grants: tuple[Decision, ...] = ()
+
+
+class SaveInput(Record):
+    state: RequestState
+    receipt: Receipt | None = None
+
+
+class NoteInput(Record):
+    workflow_id: str
+    receipt: Receipt
+
+
+class EditInput(Record):
+    subject: str
+    in_run: bool
+    arguments: JsonObject | None = None
+    arguments_ref: str | None = None
+
+
+class Edited(Record):
+    fault: str | None = None
+    subject: str = ""
+    summary: str = ""
+    terms: tuple[Terms, ...] = ()
+
+
+class ConsultInput(Record):
+    request_id: str
+    decider: str
+
+
+class ExecuteInput(Record):
+    run_id: str
+    call_id: str
+    subject: str
+    approval: str | None = None
+    """The approved request, unless policy allowed the call."""
+    approved_by: tuple[str, ...] = ()
+    questions: tuple[str, ...] = ()
+    """The answered questions that this tool has asked so far."""
+
+
+class Executed(Record):
+    status: CallStatus | Literal["asked", "changed"]
+    result: str = ""
+    """The start of the masked result."""
+    asking: Asking | None = None
+    """The tool's question, the changed call, or the question of whether it took effect."""
+    doubt: Asking | None = None
+    """Set on a late result: the question that it withdraws."""
+
+
+class CloseInput(Record):
+    call_id: str
+    ending: Ending
+
+
+class FinishInput(Record):
+    run_id: str
+    start: RunInput
+    status: Literal["completed", "failed", "cancelled"]
+    error: str | None = None
+
+
+class Assessed(Record):
+    """A lone request's subject: to be asked about, or else settled by `verdict`."""
+
+    subject: str
+    asking: Asking | None = None
+    verdict: Verdict | None = None

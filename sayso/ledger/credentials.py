@@ -1,0 +1,100 @@
+"""Tokens and links. Only a hash of each secret is stored."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.base import JsonObject, Record
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import links, tokens
+
+_LIVE_TOKEN = sa.select(tokens).where(
+    tokens.c.hash == sa.bindparam("hash"), tokens.c.revoked_at.is_(None)
+)
+
+
+def _hash(secret: str) -> str:
+    # The secrets are 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Token(Record):
+    id: str
+    name: str
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+def _token(row: Any) -> Token:
+    return Token.model_validate(row._mapping)
+
+
+class Tokens(Store):
+    @writes
+    def create(self, tx: Tx, name: str) -> str:
+        """Return the secret, which cannot be read again."""
+        secret = f"sayso_{secrets.token_urlsafe(32)}"
+        id = f"tok_{secrets.token_hex(6)}"
+        tx.execute(tokens.insert().values(id=id, name=name, hash=_hash(secret), created_at=tx.now))
+        return secret
+
+    @reads
+    def find(self, tx: Tx, secret: str) -> Token | None:
+        """The unrevoked token with this secret."""
+        row = tx.first(_LIVE_TOKEN, hash=_hash(secret))
+        return _token(row) if row else None
+
+    @reads
+    def get(self, tx: Tx, id: str) -> Token | None:
+        row = tx.first(sa.select(tokens).where(tokens.c.id == id))
+        return _token(row) if row else None
+
+    @writes
+    def revoke(self, tx: Tx, which: str) -> int:
+        """Revoke by id, by secret, or all of one name's. Returns how many were live."""
+        chosen = sa.or_(tokens.c.id == which, tokens.c.name == which, tokens.c.hash == _hash(which))
+        update = tokens.update().where(chosen, tokens.c.revoked_at.is_(None))
+        return tx.execute(update.values(revoked_at=tx.now)).rowcount
+
+    @reads
+    def list(self, tx: Tx) -> list[Token]:
+        return [_token(row) for row in tx.execute(sa.select(tokens).order_by(tokens.c.created_at))]
+
+
+@dataclass(frozen=True)
+class Link:
+    data: JsonObject
+    spent: bool
+
+
+class Links(Store):
+    """Secrets good for one purpose: a callback, an e-mailed link, a sign-in or its cookie."""
+
+    @writes
+    def create(self, tx: Tx, purpose: str, data: JsonObject, lasts: float | None = None) -> str:
+        """Return the secret. `lasts` is in seconds."""
+        secret = secrets.token_urlsafe(32)
+        expires_at = tx.now + timedelta(seconds=lasts) if lasts else None
+        tx.insert_new(links, hash=_hash(secret), purpose=purpose, data=data, expires_at=expires_at)
+        return secret
+
+    @reads
+    def find(self, tx: Tx, purpose: str, secret: str) -> Link | None:
+        """None if it is unknown or has expired."""
+        row = tx.first(sa.select(links).where(_is(tx, purpose, secret)))
+        return Link(row.data, row.spent_at is not None) if row else None
+
+    @writes
+    def spend(self, tx: Tx, purpose: str, secret: str) -> bool:
+        """True for exactly one caller."""
+        update = links.update().where(_is(tx, purpose, secret), links.c.spent_at.is_(None))
+        return tx.execute(update.values(spent_at=tx.now)).rowcount == 1
+
+
+def _is(tx: Tx, purpose: str, secret: str) -> sa.ColumnElement[bool]:
+    fresh = sa.or_(links.c.expires_at.is_(None), links.c.expires_at > tx.now)
+    return sa.and_(links.c.hash == _hash(secret), links.c.purpose == purpose, fresh)

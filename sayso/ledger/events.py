@@ -1,0 +1,48 @@
+"""Reading timelines. Events are written by the transaction that they describe."""
+
+import sqlalchemy as sa
+
+from sayso.core.people import Principal
+from sayso.core.runs import Event
+from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.schema import events
+from sayso.ledger.visibility import sees_event
+
+_TOUCHED = (
+    sa.select(events.c.id, events.c.kind, events.c.run_id, events.c.request_id)
+    .where(events.c.id > sa.bindparam("after"))
+    .order_by(events.c.id)
+    .limit(1000)
+)
+
+
+class Events(Store):
+    @reads
+    def last_id(self, tx: Tx) -> int:
+        return tx.execute(sa.select(sa.func.max(events.c.id))).scalar() or 0
+
+    @reads
+    def touched(self, tx: Tx, after: int) -> list[tuple[int, str, str | None, str | None]]:
+        """The id, kind, run and request of each event after the one given."""
+        rows = tx.execute(_TOUCHED, {"after": after})
+        return [(row.id, row.kind, row.run_id, row.request_id) for row in rows]
+
+    @reads
+    def list(
+        self,
+        tx: Tx,
+        viewer: Principal | None = None,
+        *,
+        run_id: str | None = None,
+        request_id: str | None = None,
+        after: int = 0,
+        limit: int = 500,
+    ) -> list[Event]:
+        """Oldest first."""
+        query = sa.select(events).where(events.c.id > after, sees_event(viewer))
+        if run_id:
+            query = query.where(events.c.run_id == run_id)
+        if request_id:
+            query = query.where(events.c.request_id == request_id)
+        rows = tx.execute(query.order_by(events.c.id).limit(limit))
+        return [Event.model_validate(row._mapping) for row in rows]

@@ -1,0 +1,119 @@
+"""Grants, and the count of their uses."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.calls import Subject
+from sayso.core.decisions import Decision
+from sayso.core.grants import Grant
+from sayso.core.people import Principal
+from sayso.core.requests import RequestState
+from sayso.core.runs import Page
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.paging import page
+from sayso.ledger.schema import grant_uses, grants, runs
+
+_USABLE = sa.and_(
+    grants.c.revoked_at.is_(None),
+    sa.or_(grants.c.uses.is_(None), grants.c.used < grants.c.uses),
+)
+# The fixed order keeps two transactions from locking the same grants crosswise.
+_CANDIDATES = (
+    sa.select(grants.c.terms)
+    .where(
+        grants.c.agent == sa.bindparam("agent"),
+        grants.c.tool == sa.bindparam("tool"),
+        sa.or_(grants.c.run_id.is_(None), grants.c.run_id == sa.bindparam("run_id")),
+        sa.or_(grants.c.expires_at.is_(None), grants.c.expires_at > sa.bindparam("now")),
+        _USABLE,
+    )
+    .order_by(grants.c.created_at, grants.c.id)
+)
+_GRANTS = sa.select(grants, runs.c.ended_at).outerjoin(runs, runs.c.id == grants.c.run_id)
+
+
+def add(tx: Tx, grant: Grant, run_id: str | None) -> None:
+    columns = grant.model_dump(include=set(grants.c.keys()))
+    if tx.insert_new(grants, giver=grant.by, terms=grant.model_dump_json(), **columns):
+        summary = f"{grant.by} will always allow {grant.bounds}"
+        tx.emit("grant.given", summary, run_id, grant.request_id, grant_id=grant.id)
+
+
+def spend(
+    tx: Tx,
+    state: RequestState,
+    subject: Subject,
+    meets: Callable[[Grant, Subject], tuple[str, ...]],
+) -> tuple[Decision, ...]:
+    """Take one use of each grant that meets a rule which no earlier grant has met."""
+    call = subject.call
+    if call is None or state.kind != "approval" or not state.pending:
+        return ()
+    decisions: list[Decision] = []
+    wanted = {"agent": call.agent, "tool": call.tool, "run_id": state.run_id}
+    for row in tx.execute(_CANDIDATES, {**wanted, "now": state.created_at}).all():
+        grant = Grant.model_validate_json(row.terms)
+        met = {name for decision in decisions for name in decision.rules}
+        rules = [name for name in meets(grant, subject) if name not in met]
+        if grant.server != call.server or not rules:
+            continue
+        # The condition is checked again under the row's lock, so no use is given twice.
+        take = grants.update().where(grants.c.id == grant.id, _USABLE)
+        if tx.execute(take.values(used=grants.c.used + 1)).rowcount:
+            decision = Decision(
+                id=grant.id,
+                action="approve",
+                by=grant.by,
+                role="grant",
+                via="grant",
+                at=state.created_at,
+                rules=tuple(rules),
+            )
+            use = {"request_id": state.id, "grant_id": grant.id}
+            tx.insert_new(grant_uses, decision=decision.model_dump_json(), **use)
+            decisions.append(decision)
+    return tuple(decisions)
+
+
+def spent_on(tx: Tx, request_id: str) -> tuple[Decision, ...]:
+    query = sa.select(grant_uses.c.decision).where(grant_uses.c.request_id == request_id)
+    return tuple(map(Decision.model_validate_json, tx.execute(query).scalars()))
+
+
+def _grant(row: Any, now: datetime) -> Grant:
+    if row.revoked_at:
+        status = "revoked"
+    elif row.uses and row.used >= row.uses:
+        status = "spent"
+    elif row.ended_at or (row.expires_at and row.expires_at <= now):
+        status = "expired"
+    else:
+        status = "active"
+    return Grant.model_validate_json(row.terms).but(used=row.used, status=status)
+
+
+class Grants(Store):
+    @reads
+    def get(self, tx: Tx, id: str, now: datetime) -> Grant | None:
+        row = tx.first(_GRANTS.where(grants.c.id == id))
+        return _grant(row, now) if row else None
+
+    @reads
+    def list(
+        self, tx: Tx, viewer: Principal, now: datetime, limit: int = 50, cursor: str | None = None
+    ) -> Page[Grant]:
+        """The viewer's unrevoked grants, or everyone's for an admin. Newest first."""
+        query = _GRANTS.where(grants.c.revoked_at.is_(None))
+        if not viewer.admin:
+            query = query.where(grants.c.giver == viewer.name)
+        return page(tx, query, grants.c.created_at, lambda row: _grant(row, now), limit, cursor)
+
+    @writes
+    def revoke(self, tx: Tx, grant: Grant, by: str) -> None:
+        update = grants.update().where(grants.c.id == grant.id, grants.c.revoked_at.is_(None))
+        if tx.execute(update.values(revoked_at=tx.now)).rowcount:
+            summary = f"{by} revoked the grant for {grant.bounds}"
+            tx.emit("grant.revoked", summary, grant.run_id, grant.request_id, grant_id=grant.id)

@@ -1,0 +1,47 @@
+"""The ledger's stores, on one database."""
+
+import sqlalchemy as sa
+
+from sayso.ledger.calls import Calls
+from sayso.ledger.credentials import Links, Tokens
+from sayso.ledger.database import Database, Store, Tx, reads
+from sayso.ledger.events import Events
+from sayso.ledger.executions import Executions
+from sayso.ledger.grants import Grants
+from sayso.ledger.migrate import migrate
+from sayso.ledger.processes import Processes
+from sayso.ledger.receipts import Receipts
+from sayso.ledger.requests import Requests
+from sayso.ledger.runs import Runs
+from sayso.ledger.turns import Turns
+from sayso.ledger.values import Values
+
+
+class Ledger(Store):
+    """Every method raises `Unavailable` when the database cannot be reached."""
+
+    def __init__(self, url: str) -> None:
+        db = self.db = Database(url)
+        self.runs = Runs(db)
+        self.turns = Turns(db)
+        self.calls = Calls(db)
+        self.executions = Executions(db)
+        self.requests = Requests(db)
+        self.receipts = Receipts(db)
+        self.grants = Grants(db)
+        self.events = Events(db)
+        self.values = Values(db)
+        self.tokens = Tokens(db)
+        self.links = Links(db)
+        self.processes = Processes(db)
+
+    async def migrate(self) -> tuple[str | None, str]:
+        """Bring the schema up to date. Returns its revisions before and after."""
+        return await self.db.run(lambda: migrate(self.db), None)
+
+    @reads
+    def ping(self, tx: Tx) -> None:
+        tx.execute(sa.text("SELECT version_num FROM sayso_version"))
+
+    def close(self) -> None:
+        self.db.close()

@@ -1,0 +1,54 @@
+"""What each worker and API has published: its policy, and a worker's agents."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Literal
+
+import sqlalchemy as sa
+
+from sayso.core.base import JsonObject, Record
+from sayso.core.runs import AgentInfo
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import processes
+
+SILENCE = timedelta(seconds=30)
+_FORGOTTEN = timedelta(days=1)
+_PULSES = sa.select(processes.c.id, processes.c.seen_at, processes.c.stopped_at).order_by(
+    processes.c.seen_at
+)
+
+
+class Process(Record):
+    id: str
+    role: Literal["worker", "api"]
+    host: str
+    pid: int
+    policy_version: str
+    policy: JsonObject
+    agents: tuple[AgentInfo, ...] = ()
+
+
+class Processes(Store):
+    @writes
+    def publish(self, tx: Tx, process: Process) -> None:
+        """Called at the start, and then as a sign of life."""
+        body = process.model_dump_json()
+        if not tx.insert_new(processes, id=process.id, seen_at=tx.now, process=body):
+            tx.update(processes, process.id, seen_at=tx.now, stopped_at=None)
+        elif process.role == "worker":
+            tx.execute(processes.delete().where(processes.c.seen_at < tx.now - _FORGOTTEN))
+
+    @writes
+    def retire(self, tx: Tx, id: str) -> None:
+        tx.update(processes, id, stopped_at=tx.now)
+
+    @reads
+    def pulses(self, tx: Tx) -> dict[str, bool]:
+        """Whether each process is alive, the one heard from last coming last."""
+        rows = tx.execute(_PULSES)
+        return {row.id: not row.stopped_at and tx.now - row.seen_at < SILENCE for row in rows}
+
+    @reads
+    def get(self, tx: Tx, ids: Collection[str]) -> list[Process]:
+        query = sa.select(processes.c.process).where(processes.c.id.in_(ids))
+        return [Process.model_validate_json(body) for body in tx.execute(query).scalars()]

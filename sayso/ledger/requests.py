@@ -1,0 +1,194 @@
+"""Requests: the workflow's record of each, and the lists that people read."""
+
+import json
+from collections.abc import Callable, Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core import timeline
+from sayso.core.calls import Subject
+from sayso.core.decisions import Receipt
+from sayso.core.grants import Grant, given
+from sayso.core.messages import Opened
+from sayso.core.people import Principal
+from sayso.core.requests import Request, RequestState, RequestStatus, Shown
+from sayso.core.runs import Page
+from sayso.ledger import calls, grants, receipts, values
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.paging import page
+from sayso.ledger.schema import audience, requests, runs
+from sayso.ledger.schema import calls as calls_table
+from sayso.ledger.visibility import ANY_PERSON, sees_request
+
+_BY_ID = requests.c.id == sa.bindparam("id")
+VIEW = sa.select(*(column for column in requests.c if column.name != "search"))
+_VIEW_ONE = VIEW.where(_BY_ID)
+_WITH_RECEIPT = _VIEW_ONE.add_columns(receipts.RECEIPT.scalar_subquery().label("receipt"))
+_STATE = sa.select(requests.c.state, requests.c.summary).where(_BY_ID)
+_LOCK = _STATE.with_for_update()
+_RUN_OPENER = sa.select(runs.c.opened_by).where(runs.c.id == sa.bindparam("id"))
+_SEARCHED_CHARS = 4000
+
+
+def view(row: Any) -> Request:
+    fields = {**json.loads(row.shown), **json.loads(row.state), "opened_by": row.opened_by}
+    return Request.model_validate(fields)
+
+
+def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None) -> bool:
+    """Record a new request. False if it is there already."""
+    if state.run_id:
+        opened_by = tx.first(_RUN_OPENER, id=state.run_id).opened_by
+    created = tx.insert_new(
+        requests,
+        id=state.id,
+        run_id=state.run_id,
+        call_id=state.call_id,
+        kind=state.kind,
+        agent=subject.shown.agent,
+        tool=subject.shown.tool,
+        digest=subject.digest,
+        started_by=state.started_by,
+        opened_by=opened_by,
+        created_at=state.created_at,
+        **_state_columns(state),
+        **_subject_columns(state, subject),
+    )
+    if created:
+        if state.run_id is None:
+            calls.add(tx, state.call_id, subject)
+        _invite(tx, state, _approvers(state))
+        tx.events += timeline.changes(None, state, subject.summary, tx.now)
+    return created
+
+
+def load(tx: Tx, id: str, *, lock: bool = False) -> RequestState | None:
+    row = tx.first(_LOCK if lock else _STATE, id=id)
+    return RequestState.model_validate_json(row.state) if row else None
+
+
+def save(tx: Tx, state: RequestState) -> RequestState | None:
+    """Take each version once. If the ledger has moved on, write nothing and return its state."""
+    row = tx.first(_LOCK, id=state.id)
+    stored = RequestState.model_validate_json(row.state)
+    if state.version != stored.version + 1:
+        return None if stored == state else stored
+    changes = {"summary": row.summary, **_state_columns(state)}
+    if state.subject != stored.subject:
+        changes |= _subject_columns(state, values.subject(tx, state.subject))
+        tx.update(calls_table, state.call_id, subject=state.subject)
+    tx.update(requests, state.id, **changes)
+    _invite(tx, state, _approvers(state) - _approvers(stored))
+    tx.events += timeline.changes(stored, state, changes["summary"], tx.now)
+    if any(vote.grant for vote in state.approvals):
+        for grant in given(state, values.subject(tx, state.subject).shown):
+            grants.add(tx, grant, state.run_id)
+    return None
+
+
+def _state_columns(state: RequestState) -> dict[str, Any]:
+    return {
+        "status": state.status,
+        "expires_at": state.expires_at,
+        "settled_at": state.settled_at,
+        "state": state.model_dump_json(),
+    }
+
+
+def _subject_columns(state: RequestState, subject: Subject) -> dict[str, Any]:
+    shown: Shown = subject.shown
+    arguments = json.dumps(shown.arguments, ensure_ascii=False) if shown.arguments else None
+    words = [state.id, state.run_id, shown.agent, shown.server, shown.tool, shown.question]
+    search = " ".join(w[:_SEARCHED_CHARS] for w in [*words, arguments, shown.task] if w)
+    return {"summary": subject.summary, "search": search.lower(), "shown": shown.model_dump_json()}
+
+
+def _approvers(state: RequestState) -> set[str]:
+    return {name for rule in state.rules for name in rule.approvers or [ANY_PERSON]}
+
+
+def _invite(tx: Tx, state: RequestState, names: Collection[str]) -> None:
+    for name in names:
+        tx.insert_new(audience, request_id=state.id, name=name, run_id=state.run_id)
+
+
+def matching(
+    viewer: Principal | None,
+    *,
+    status: RequestStatus | None = None,
+    run_id: str | None = None,
+    tool: str | None = None,
+    agent: str | None = None,
+    q: str | None = None,
+) -> list[sa.ColumnElement[bool]]:
+    """The conditions behind a list of requests."""
+    exact = {"status": status, "run_id": run_id, "tool": tool, "agent": agent}
+    words = (q or "").lower().split()[:20]
+    return [
+        sees_request(viewer),
+        *(requests.c[name] == value for name, value in exact.items() if value),
+        *(requests.c.search.contains(word, autoescape=True) for word in words),
+    ]
+
+
+class Requests(Store):
+    @writes
+    def open(
+        self,
+        tx: Tx,
+        state: RequestState,
+        opened_by: str | None,
+        meets: Callable[[Grant, Subject], tuple[str, ...]],
+    ) -> Opened:
+        """Record a request and spend the grants that apply. `meets` names a grant's rules."""
+        subject = values.subject(tx, state.subject)
+        if insert(tx, state, subject, opened_by):
+            return Opened(grants=grants.spend(tx, state, subject, meets))
+        return Opened(stored=load(tx, state.id), grants=grants.spent_on(tx, state.id))
+
+    @writes
+    def save(
+        self, tx: Tx, state: RequestState, receipt: Receipt | None = None
+    ) -> RequestState | None:
+        """Returns the ledger's own state if that wins, as it does after a workflow reset."""
+        stored = save(tx, state)
+        if receipt and stored is None:
+            receipts.add(tx, receipt)
+        return stored
+
+    @reads
+    def state(self, tx: Tx, id: str) -> RequestState | None:
+        return load(tx, id)
+
+    @reads
+    def get(self, tx: Tx, id: str, viewer: Principal | None = None) -> Request | None:
+        row = tx.first(_VIEW_ONE.where(sees_request(viewer)) if viewer else _VIEW_ONE, id=id)
+        return view(row) if row else None
+
+    @reads
+    def with_receipt(
+        self, tx: Tx, id: str, by: str, decision_id: str
+    ) -> tuple[Request | None, Receipt | None]:
+        """A request, and the workflow's answer to one decision on it."""
+        # One statement, so that both come from the same instant.
+        row = tx.first(_WITH_RECEIPT, id=id, by=by, decision_id=decision_id)
+        if row is None:
+            return None, None
+        return view(row), Receipt.model_validate_json(row.receipt) if row.receipt else None
+
+    @reads
+    def list(
+        self,
+        tx: Tx,
+        viewer: Principal | None = None,
+        *,
+        limit: int = 50,
+        cursor: str | None = None,
+        **filters: Any,
+    ) -> Page[Request]:
+        """Pending requests come soonest deadline first, any other list newest first."""
+        query = VIEW.where(*matching(viewer, **filters))
+        if filters.get("status") == "pending":
+            return page(tx, query, requests.c.expires_at, view, limit, cursor, newest_first=False)
+        return page(tx, query, requests.c.created_at, view, limit, cursor)

@@ -1,0 +1,122 @@
+"""Runs."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.ids import digest
+from sayso.core.masking import scrub
+from sayso.core.messages import FinishInput, RunInput
+from sayso.core.people import Principal
+from sayso.core.runs import Page, Run, RunStatus
+from sayso.core.text import shorten
+from sayso.ledger import values
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.paging import page
+from sayso.ledger.schema import requests, runs, turns
+from sayso.ledger.visibility import sees_run
+
+_WAITS = sa.exists().where(requests.c.run_id == runs.c.id, requests.c.status == "pending")
+_STATUS = sa.case(
+    (runs.c.status != "running", runs.c.status),
+    (runs.c.stuck.is_not(None), "stuck"),
+    (_WAITS, "waiting"),
+    else_="running",
+)
+_RUNS = sa.select(runs, _STATUS.label("present_status"))
+_RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
+_LOCK = sa.select(runs.c.status).where(runs.c.id == sa.bindparam("id")).with_for_update()
+_LAST_WORDS = (
+    sa.select(turns.c.said)
+    .where(turns.c.run_id == sa.bindparam("id"))
+    .order_by(turns.c.step.desc())
+    .limit(1)
+)
+
+
+def start_digest(start: RunInput) -> str:
+    """Equal for two starts with the same body and credential."""
+    return digest([start.agent, start.input, start.input_ref, start.started_by, start.opened_by])
+
+
+def ensure(tx: Tx, run_id: str, start: RunInput) -> bool:
+    """Record a run unless it is there. The API and the first activity race to do so."""
+    text = scrub(values.get(tx, start.input_ref) if start.input_ref else start.input)
+    created = tx.insert_new(
+        runs,
+        id=run_id,
+        agent=start.agent,
+        status="running",
+        input=text,
+        digest=start_digest(start),
+        started_by=start.started_by,
+        opened_by=start.opened_by,
+        created_at=tx.now,
+    )
+    if created:
+        by = f" by {start.started_by}" if start.started_by else ""
+        tx.emit("run.started", f"Started{by}: {shorten(text, 300)}", run_id, None)
+    return created
+
+
+def end(tx: Tx, run_id: str, status: str, error: str | None) -> None:
+    row = tx.first(_LOCK, id=run_id)
+    if row is None or row.status == status:
+        return
+    output = tx.first(_LAST_WORDS, id=run_id).said if status == "completed" else None
+    tx.update(runs, run_id, status=status, output=output, error=error, stuck=None, ended_at=tx.now)
+    tx.emit(f"run.{status}", f"Run {status}" + (f": {error}" if error else ""), run_id, None)
+
+
+def _run(row: Any) -> Run:
+    shown = {"status": row.present_status, "error": row.error or row.stuck}
+    return Run.model_validate({**row._mapping, **shown})
+
+
+class Runs(Store):
+    @writes
+    def create(self, tx: Tx, run_id: str, start: RunInput) -> Run:
+        ensure(tx, run_id, start)
+        return _run(tx.first(_RUN, id=run_id))
+
+    @reads
+    def get(self, tx: Tx, run_id: str, viewer: Principal | None = None) -> Run | None:
+        row = tx.first(_RUN.where(sees_run(viewer)) if viewer else _RUN, id=run_id)
+        return _run(row) if row else None
+
+    @reads
+    def digest(self, tx: Tx, run_id: str) -> str | None:
+        return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
+
+    @reads
+    def list(
+        self,
+        tx: Tx,
+        viewer: Principal | None = None,
+        *,
+        status: RunStatus | None = None,
+        agent: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> Page[Run]:
+        """Newest first."""
+        query = _RUNS.where(sees_run(viewer))
+        if status:
+            stored = "running" if status in ("waiting", "stuck") else status
+            query = query.where(runs.c.status == stored, _STATUS.__eq__(status))
+        if agent:
+            query = query.where(runs.c.agent == agent)
+        return page(tx, query, runs.c.created_at, _run, limit, cursor)
+
+    @writes
+    def finish(self, tx: Tx, ending: FinishInput) -> None:
+        if tx.first(_LOCK, id=ending.run_id) is None:
+            ensure(tx, ending.run_id, ending.start)
+        end(tx, ending.run_id, ending.status, ending.error)
+
+    @writes
+    def revive(self, tx: Tx, run_id: str) -> None:
+        """An operator has reset an ended run's workflow."""
+        if tx.first(_LOCK, id=run_id).status != "running":
+            tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
+            tx.emit("run.reset", "Run reset in Temporal", run_id, None)

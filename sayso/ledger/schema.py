@@ -1,0 +1,259 @@
+"""The tables. A change here needs a migration; a test compares the two."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from sayso.core.text import well_formed
+
+
+class Label(TypeDecorator[str]):
+    """Text to compare or search. PostgreSQL takes no NUL, in a value or in a filter."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and well_formed(value).replace("\0", "\ufffd")
+
+
+class Json(TypeDecorator[Any]):
+    """Any JSON value, as escaped text so that every string comes back exactly."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Time(TypeDecorator[datetime]):
+    """Always UTC. SQLite would drop the zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def _key(name: str, kind: Any = Label) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _needed(name: str, kind: Any = Label) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+metadata = MetaData()
+
+runs = Table(
+    "runs",
+    metadata,
+    _key("id"),
+    _needed("agent"),
+    _needed("status"),  # `waiting` and `stuck` are derived, never stored
+    _needed("input", Json),
+    _needed("digest"),
+    Column("started_by", Label),
+    Column("opened_by", Label),
+    Column("output", Json),
+    Column("error", Json),
+    Column("stuck", Json),
+    _needed("created_at", Time),
+    Column("ended_at", Time),
+    Index("runs_by_age", "created_at", "id"),
+    Index("runs_by_status", "status", "created_at", "id"),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    _key("run_id"),
+    _key("step", Integer),
+    _needed("messages", Text),  # Pydantic AI's own JSON: the prompt or results, and the response
+    _needed("secrets", Json),
+    _needed("turn", Text),
+    _needed("said", Json),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    _key("id"),
+    Column("run_id", Label),
+    _needed("step", Integer),
+    _needed("position", Integer),
+    _needed("agent"),
+    Column("tool", Label),
+    _needed("proposed"),  # the subject as first asked for
+    _needed("subject"),  # the subject now
+    _needed("status"),
+    Column("observation", Json),
+    _needed("created_at", Time),
+    Column("ended_at", Time),
+    Index("calls_by_run", "run_id", "step", "position"),
+    Index("calls_by_age", "created_at", "id"),
+)
+
+executions = Table(
+    "executions",
+    metadata,
+    _key("id"),
+    _needed("call_id"),
+    _needed("owner"),
+    _needed("attempts", Integer),
+    Column("doubt", Text),  # the question asked once the owner fell silent
+    Column("result", Text),
+    Column("output", Json),
+    _needed("claimed_at", Time),
+    Column("ended_at", Time),
+    Index("executions_by_call", "call_id"),
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    _key("id"),
+    Column("run_id", Label),
+    _needed("call_id"),
+    _needed("kind"),
+    _needed("status"),
+    _needed("agent"),
+    Column("tool", Label),
+    _needed("digest"),  # of the call as first asked for
+    Column("started_by", Label),
+    Column("opened_by", Label),
+    _needed("created_at", Time),
+    _needed("expires_at", Time),
+    Column("settled_at", Time),
+    _needed("summary"),
+    _needed("state", Text),
+    _needed("search"),
+    _needed("shown", Text),
+    Index("requests_by_deadline", "status", "expires_at", "id"),
+    Index("requests_by_age", "created_at", "id"),
+    Index("requests_by_run", "run_id", "status"),
+    Index("requests_by_call", "call_id"),
+    Index("requests_by_digest", "digest", "created_at"),
+)
+
+audience = Table(
+    "audience",
+    metadata,
+    _key("request_id"),
+    _key("name"),  # a person, a group, or "*" for any person
+    Column("run_id", Label),
+    Index("audience_by_run", "run_id", "name"),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    _key("request_id"),
+    _key("voter"),
+    _key("decision_id"),
+    _needed("receipt", Text),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _needed("kind"),
+    _needed("at", Time),
+    _needed("summary", Json),
+    Column("run_id", Label),
+    Column("request_id", Label),
+    _needed("data", Json),
+    Index("events_by_run", "run_id", "id"),
+    Index("events_by_request", "request_id", "id"),
+)
+
+values = Table("large_values", metadata, _key("ref"), _needed("body", Json))
+
+grants = Table(
+    "grants",
+    metadata,
+    _key("id"),
+    _needed("giver"),
+    _needed("agent"),
+    _needed("tool"),
+    Column("run_id", Label),
+    Column("uses", Integer),
+    _needed("used", Integer),
+    _needed("created_at", Time),
+    Column("expires_at", Time),
+    Column("revoked_at", Time),
+    _needed("terms", Text),
+    Index("grants_by_tool", "agent", "tool", "run_id"),
+)
+
+grant_uses = Table(
+    "grant_uses", metadata, _key("request_id"), _key("grant_id"), _needed("decision", Text)
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _key("id"),
+    _needed("request_id"),
+    _needed("channel"),
+    _needed("kind"),
+    _needed("revision", Integer),
+    _needed("status"),
+    _needed("attempts", Integer),
+    Column("receipt", Json),
+    _needed("at", Time),
+    Index("deliveries_by_request", "request_id", "channel"),
+    Index("deliveries_by_status", "status"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    _key("id"),
+    _needed("name"),
+    _needed("hash"),
+    _needed("created_at", Time),
+    Column("revoked_at", Time),
+    Index("tokens_by_hash", "hash", unique=True),
+)
+
+links = Table(
+    "links",
+    metadata,
+    _key("hash"),
+    _needed("purpose"),
+    _needed("data", Json),
+    Column("expires_at", Time),
+    Column("spent_at", Time),
+)
+
+processes = Table(
+    "processes",
+    metadata,
+    _key("id"),
+    _needed("seen_at", Time),
+    Column("stopped_at", Time),
+    _needed("process", Text),
+)

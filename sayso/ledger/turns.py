@@ -1,0 +1,99 @@
+"""The conversation: one immutable entry for each model turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from sayso.core.calls import Ending, Subject
+from sayso.core.messages import RunInput, Turn
+from sayso.core.text import shorten
+from sayso.ledger import calls, runs
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import calls as calls_table
+from sayso.ledger.schema import runs as runs_table
+from sayso.ledger.schema import turns
+
+_RUN_ID = sa.bindparam("run_id")
+_STEP = sa.bindparam("step")
+_RUN = sa.select(runs_table.c.agent, runs_table.c.status, runs_table.c.started_by).where(
+    runs_table.c.id == _RUN_ID
+)
+_FROM_STEP = (
+    sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step >= _STEP).order_by(turns.c.step)
+)
+_TURN = sa.select(turns.c.turn).where(turns.c.run_id == _RUN_ID, turns.c.step == _STEP)
+_RESULTS = (
+    sa.select(calls_table.c.observation)
+    .where(calls_table.c.run_id == _RUN_ID, calls_table.c.step == _STEP)
+    .order_by(calls_table.c.position)
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    messages: str
+    secrets: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a run stands as it comes to a step."""
+
+    agent: str
+    started_by: str | None
+    ended: bool
+    stored: Turn | None
+    """This step's turn, if it has been taken already."""
+    entries: list[Entry]
+    results: list[str | None]
+    """What the model is told of each call in the step before."""
+
+
+class Turns(Store):
+    @reads
+    def standing(self, tx: Tx, run_id: str, step: int, known: int) -> Standing | None:
+        """`known` is how many entries the caller has already."""
+        run = tx.first(_RUN, run_id=run_id)
+        if run is None:
+            return None
+        rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": min(known, step)}).all()
+        stored = [Turn.model_validate_json(row.turn) for row in rows if row.step == step]
+        before = {"run_id": run_id, "step": step - 1}
+        return Standing(
+            agent=run.agent,
+            started_by=run.started_by,
+            ended=run.status != "running",
+            stored=stored[0] if stored else None,
+            entries=[Entry(row.messages, row.secrets) for row in rows if row.step < step],
+            results=list(tx.execute(_RESULTS, before).scalars()) if step else [],
+        )
+
+    @writes
+    def add(
+        self,
+        tx: Tx,
+        run_id: str,
+        step: int,
+        start: RunInput | None,
+        entry: Entry,
+        said: str,
+        turn: Turn,
+        subjects: Sequence[tuple[Subject, Ending | None]],
+    ) -> Turn:
+        """Store a turn with its calls. If another attempt got there first, its turn stands."""
+        if start:
+            runs.ensure(tx, run_id, start)
+        row = {"messages": entry.messages, "secrets": list(entry.secrets), "said": said}
+        if not tx.insert_new(turns, run_id=run_id, step=step, turn=turn.model_dump_json(), **row):
+            return Turn.model_validate_json(tx.first(_TURN, run_id=run_id, step=step).turn)
+        if said:
+            text = shorten(said, 10_000)
+            tx.emit("model.said", shorten(said, 300), run_id, None, step=step, text=text)
+        for position, (subject, ending) in enumerate(subjects):
+            call = turn.calls[position]
+            calls.add(tx, call.id, subject, run_id, step, position)
+            calls.announce(tx, run_id, call, subject)
+            if ending:
+                calls.close(tx, call.id, ending)
+        return turn

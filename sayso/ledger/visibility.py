@@ -1,0 +1,39 @@
+"""Who sees what, as SQL conditions. A viewer of `None` is Sayso itself."""
+
+import sqlalchemy as sa
+
+from sayso.core.people import Principal
+from sayso.ledger.schema import audience, events, requests, runs
+
+Condition = sa.ColumnElement[bool]
+ANY_PERSON = "*"
+
+
+def asked(viewer: Principal, link: Condition = audience.c.request_id == requests.c.id) -> Condition:
+    """The viewer is, or has been, among a request's approvers."""
+    return sa.exists().where(link, audience.c.name.in_([viewer.name, ANY_PERSON, *viewer.groups]))
+
+
+def sees_run(viewer: Principal | None) -> Condition:
+    return _sees(viewer, runs, audience.c.run_id == runs.c.id)
+
+
+def sees_request(viewer: Principal | None) -> Condition:
+    return _sees(viewer, requests, audience.c.request_id == requests.c.id)
+
+
+def sees_event(viewer: Principal | None) -> Condition:
+    if viewer is None or viewer.admin:
+        return sa.true()
+    return sa.or_(
+        sa.exists().where(runs.c.id == events.c.run_id, sees_run(viewer)),
+        sa.exists().where(requests.c.id == events.c.request_id, sees_request(viewer)),
+    )
+
+
+def _sees(viewer: Principal | None, table: sa.Table, link: Condition) -> Condition:
+    if viewer is None or viewer.admin:
+        return sa.true()
+    if viewer.role != "person":
+        return table.c.opened_by == viewer.name
+    return sa.or_(table.c.started_by == viewer.name, asked(viewer, link))

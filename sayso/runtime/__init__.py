@@ -1,0 +1,1 @@
+"""What a worker and an API both stand on: settings, config, the ledger and Temporal."""

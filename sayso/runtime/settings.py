@@ -1,0 +1,25 @@
+"""Settings of the server processes, from `SAYSO_*` environment variables."""
+
+from pathlib import Path
+
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from sayso.core.messages import DEFAULT_TASK_QUEUE
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SAYSO_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path(".sayso")
+    database_url: str | None = None
+    task_queue: str = DEFAULT_TASK_QUEUE
+    public_url: str = "http://127.0.0.1:8000"
+    """Where people and callbacks reach the API."""
+    temporal_ui_url: str | None = None
+
+    @property
+    def ledger_url(self) -> str:
+        return self.database_url or f"sqlite:///{self.data_dir.resolve() / 'ledger.db'}"
+
+    def link(self, path: str) -> str:
+        return self.public_url.rstrip("/") + path

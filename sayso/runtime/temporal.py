@@ -1,0 +1,69 @@
+"""The connection to Temporal, which fails quickly and says what is unreachable."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from sayso.core.errors import ConfigError, Unavailable
+
+CONVERTER = pydantic_data_converter
+_ANSWER_SECONDS = 3
+
+
+class Temporal:
+    def __init__(self, address: str | None = None, *, client: Client | None = None) -> None:
+        """With no `address` or `client`, Temporal's own `TEMPORAL_*` settings apply."""
+        self._client = client
+        self._options: dict[str, Any]
+        if client:
+            address = client.service_client.config.target_host
+        try:
+            self._options = {} if address else dict(ClientConfig.load_client_connect_config())
+        except RuntimeError as error:
+            raise ConfigError(f"Temporal's settings are wrong: {error}") from None
+        self.address: str = address or self._options.pop("target_host", "127.0.0.1:7233")
+        self.namespace: str = (
+            client.namespace if client else self._options.get("namespace", "default")
+        )
+
+    async def client(self) -> Client:
+        """Connects on first use, so that an API can start while Temporal is down."""
+        if self._client is None:
+            try:
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    self._client = await Client.connect(
+                        self.address, data_converter=CONVERTER, **self._options
+                    )
+            except (RuntimeError, TimeoutError, ValueError) as error:
+                refused = "refused" in str(error).lower()
+                cause = "the connection was refused" if refused else str(error) or "no answer"
+                raise self._unreachable(cause) from error
+        return self._client
+
+    @asynccontextmanager
+    async def calling(self, timeout: float = _ANSWER_SECONDS) -> AsyncIterator[Client]:
+        """Bound the calls inside. Every failure but "no such workflow" becomes `Unavailable`."""
+        client = await self.client()
+        try:
+            async with asyncio.timeout(timeout):
+                yield client
+        except TimeoutError:
+            raise self._unreachable(f"no answer in {timeout} s") from None
+        except RPCError as error:
+            if is_gone(error):
+                raise
+            raise self._unreachable(error.message) from error
+
+    def _unreachable(self, cause: str) -> Unavailable:
+        return Unavailable(f"Temporal at {self.address} is unreachable: {cause}")
+
+
+def is_gone(error: RPCError) -> bool:
+    """The workflow has closed or never was. A missing namespace has the same code."""
+    return error.status == RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace")
