@@ -1,0 +1,54 @@
+"""A config that has loaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sayso.config import problems
+from sayso.config.sections import OidcOptions
+from sayso.config.source import Place, Source
+from sayso.core.people import Principal
+from sayso.core.runs import AgentInfo
+from sayso.policy import Policy
+
+if TYPE_CHECKING:
+    from sayso.channels.base import Channel
+    from sayso.deciders.base import Decider
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None
+    policy: Policy
+    people: dict[str, Principal]
+    services: dict[str, Principal]
+    channels: "dict[str, Channel]" = field(repr=False)
+    deciders: "dict[str, Decider]" = field(repr=False)
+    oidc: OidcOptions | None
+    source: Source = field(repr=False)
+    places: dict[str, Place] = field(repr=False)
+    """Where each rule was written, by its name."""
+
+    def principal(self, name: str) -> Principal | None:
+        """The person or service of this name."""
+        return self.people.get(name) or self.services.get(name)
+
+    def voters(self) -> list[Principal]:
+        """Everyone who can vote on some request: people, and channels that can decide."""
+        deciding = [name for name, channel in self.channels.items() if channel.can_decide]
+        return [*self.people.values(), *(Principal(name=n, role="channel") for n in deciding)]
+
+    def problems(self, agents: Sequence[AgentInfo]) -> list[str]:
+        """Rules that load but cannot do what they say. With no agents, tools are not checked."""
+        services, voters = list(self.services.values()), self.voters()
+        found = []
+        for name, rule in self.policy.rules.items():
+            faults = list(problems.of_scope(rule, agents, services))
+            if terms := self.policy.terms_of(name):
+                faults += problems.of_terms(rule, terms, voters)
+            found += [
+                self.source.describe((*self.places[name], *key), f"Rule {name!r} {text}")
+                for key, text in faults
+            ]
+        return found

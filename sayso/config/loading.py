@@ -1,0 +1,164 @@
+"""Finding the config file, and building a `Config` from it or naming all of its mistakes."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from sayso.config import plugins, reading, references
+from sayso.config.config import Config
+from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Service
+from sayso.config.source import Place, Source
+from sayso.config.validation import MAPPING, unknown_key, validate
+from sayso.core.base import JsonObject
+from sayso.core.errors import ConfigError
+from sayso.core.people import Principal
+from sayso.core.verdicts import Mode
+from sayso.policy import Policy
+from sayso.policy.rules import Document, Rule
+
+if TYPE_CHECKING:
+    from sayso.channels.base import Channel
+    from sayso.deciders.base import Decider
+
+_MAPPINGS = ("people", "services", "channels", "deciders", "questions", "filters")
+_KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc"]))
+_HITL: Place = ("filters", "hitl")
+
+
+def load_config(path: Path | None = None, *, mode: Mode | None = None) -> Config:
+    """Read `path`, else `SAYSO_CONFIG`, else the working folder's file, else use the defaults.
+
+    `mode` replaces the file's. Raises `ConfigError`.
+    """
+    if mode is not None and mode not in get_args(Mode):
+        raise ConfigError(f"There is no mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
+    named = path or os.environ.get("SAYSO_CONFIG")
+    file = Path(named).expanduser() if named else _in_working_folder()
+    if file is None:
+        return _build({}, Source("config"), None, mode)
+    try:
+        raw = file.read_bytes()
+    except OSError as error:
+        origin = " (from SAYSO_CONFIG)" if named and not path else ""
+        raise ConfigError(f"Cannot read the config {file}{origin}: {error.strerror}.") from None
+    source = Source(str(file))
+    return _build(reading.parse(reading.decode(raw, source), source), source, file, mode)
+
+
+def config_from(data: JsonObject | str) -> Config:
+    """A config from data or from YAML text, under the same checks as a file."""
+    source = Source("config")
+    return _build(reading.parse(data, source) if isinstance(data, str) else data, source)
+
+
+def _in_working_folder() -> Path | None:
+    # A broken link counts as present: falling back to the defaults would drop every deny rule.
+    found = [Path(name) for name in ("sayso.yaml", "sayso.yml") if os.path.lexists(name)]
+    if len(found) > 1:
+        raise ConfigError("Both sayso.yaml and sayso.yml are here. Keep one, or pass --config.")
+    return found[0] if found else None
+
+
+def _build(raw: Any, source: Source, path: Path | None = None, mode: Mode | None = None) -> Config:
+    data = _outline(reading.substitute(raw, source), source)
+    data["people"] = data["people"] or {"dev": {"admin": True}}
+    people = _principals(data, "people", source)
+    services = _principals(data, "services", source)
+    oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if data.get("oidc") else None
+    filters = validate(Filters, data["filters"], ("filters",), source)
+    hitl = filters.hitl if filters and filters.hitl and filters.hitl.enabled else None
+    channels = _channels(data, hitl, source)
+    deciders = _deciders(data, source)
+    rules = _rules(data, hitl, source)
+    settings = {key: data[key] for key in Document.model_fields if key in data and key != "rules"}
+    document = validate(Document, settings, (), source)
+    references.check_names(data, source)
+    references.check_uses(data, [n for n, c in channels.items() if not c.can_decide], source)
+    source.raise_faults()
+    assert document is not None
+    document = document.but(rules=tuple(rule for rule, _ in rules), mode=mode or document.mode)
+    return Config(
+        path=path,
+        policy=Policy(document),
+        people=people,
+        services=services,
+        channels=channels,
+        deciders=deciders,
+        oidc=oidc,
+        source=source,
+        places={rule.label: place for rule, place in rules},
+    )
+
+
+def _outline(raw: Any, source: Source) -> JsonObject:
+    """The top level with every section present and of the right shape."""
+    if not isinstance(raw, dict | None):
+        source.fault((), "The config must be a mapping, with keys such as `people` and `rules`.")
+        source.raise_faults()
+    data = dict(raw or {})
+    for key in data:
+        if key not in _KEYS:
+            source.fault((key,), unknown_key(key, _KEYS))
+    for key in _MAPPINGS:
+        if not isinstance(data.get(key), dict | None):
+            source.fault((key,), MAPPING)
+        data[key] = data[key] if isinstance(data.get(key), dict) else {}
+    if not isinstance(data.get("rules"), list | None):
+        source.fault(("rules",), "It must be a list: start each rule with a dash.")
+    data["rules"] = data["rules"] if isinstance(data.get("rules"), list) else []
+    return data
+
+
+def _principals(data: JsonObject, section: str, source: Source) -> dict[str, Principal]:
+    model, role = (Person, "person") if section == "people" else (Service, "service")
+    found = {}
+    for name, entry in data[section].items():
+        if written := validate(model, {} if entry is None else entry, (section, name), source):
+            found[name] = Principal.model_validate({"name": name, "role": role, **dict(written)})
+    return found
+
+
+def _channels(data: JsonObject, hitl: Hitl | None, source: Source) -> "dict[str, Channel]":
+    built = {n: plugins.channel(e, ("channels", n), source) for n, e in data["channels"].items()}
+    if hitl and hitl.approval_mode == "webhook":
+        if "hitl" in built:
+            source.fault(("channels", "hitl"), "`filters.hitl` takes this name. Choose another.")
+        entry = {"type": "webhook", "url": hitl.webhook_url, "can_decide": True}
+        if hitl.webhook_secret is not None:
+            entry["secret"] = hitl.webhook_secret.get_secret_value()
+        keys = {"url": "webhook_url", "secret": "webhook_secret"}
+        built["hitl"] = plugins.channel(entry, _HITL, source, keys)
+        data["channels"]["hitl"] = entry
+    return {name: channel for name, channel in built.items() if channel is not None}
+
+
+def _deciders(data: JsonObject, source: Source) -> "dict[str, Decider]":
+    implied = {name: {"type": name} for name in sorted(references.check_deciders(data, source))}
+    entries = data["deciders"] | implied
+    built = {n: plugins.decider(entry, ("deciders", n), source) for n, entry in entries.items()}
+    return {name: decider for name, decider in built.items() if decider is not None}
+
+
+def _rules(data: JsonObject, hitl: Hitl | None, source: Source) -> list[tuple[Rule, Place]]:
+    entries = [(entry, _HITL) for entry in _short_form(hitl)] if hitl else []
+    entries += [(entry, ("rules", index)) for index, entry in enumerate(data["rules"])]
+    rules, named = [], []
+    for entry, place in entries:
+        if rule := validate(Rule, entry, place, source):
+            rules.append((rule, place))
+            named.append((rule.label, place))
+        elif isinstance(entry, dict) and isinstance(entry.get("name"), str):
+            named.append((entry["name"], place))
+    references.check_rule_names(named, source)
+    return rules
+
+
+def _short_form(hitl: Hitl) -> list[JsonObject]:
+    ask: JsonObject = {"name": "hitl", "server": "*", "effect": "ask"}
+    ask["tool"] = hitl.destructive_tools
+    if hitl.timeout_seconds:
+        ask["timeout"] = hitl.timeout_seconds
+    if hitl.approval_mode == "webhook":
+        ask["notify"] = "hitl"
+    rest = {"name": "hitl-rest", "server": "*", "effect": "allow"}
+    return [ask, rest] if hitl.destructive_tools else [rest]

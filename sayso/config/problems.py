@@ -1,0 +1,172 @@
+"""Rules that are well formed but cannot do what their author meant."""
+
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from sayso.config.source import Place
+from sayso.core.base import JsonObject
+from sayso.core.durations import format_duration
+from sayso.core.machine import may_vote
+from sayso.core.people import Principal
+from sayso.core.runs import AgentInfo, ToolInfo
+from sayso.core.text import did_you_mean, nearest
+from sayso.core.verdicts import Terms
+from sayso.policy.conditions import Condition
+from sayso.policy.rules import Rule, is_glob, matches
+
+Problems = Iterator[tuple[Place, str]]
+"""Each is a key of the rule, and the rest of a sentence that starts with the rule's name."""
+
+
+def of_terms(rule: Rule, terms: Terms, voters: Sequence[Principal]) -> Problems:
+    timeout = format_duration(terms.timeout)
+    for index, step in enumerate(rule.escalate):
+        if step.after >= terms.timeout:
+            yield (
+                ("escalate", index, "after"),
+                f"escalates after {format_duration(step.after)}, but expires after {timeout}. "
+                "Escalate sooner, or raise `timeout`.",
+            )
+        if step.approvers and rule.approvers is None:
+            yield (
+                ("escalate", index, "approvers"),
+                "already lets any person approve, so this adds nobody. Give the rule `approvers`.",
+            )
+    if rule.remind_every and rule.remind_every >= terms.timeout:
+        yield (
+            ("remind_every",),
+            f"expires after {timeout}, before its first reminder. "
+            "Remind sooner, or raise `timeout`.",
+        )
+    yield from _of_quorum(terms, voters)
+
+
+def _of_quorum(terms: Terms, voters: Sequence[Principal]) -> Problems:
+    added = [n for step in terms.escalate if step.after < terms.timeout for n in step.approvers]
+    widest = terms.but(approvers=terms.approvers and (*terms.approvers, *added))
+    able = [who for who in voters if may_vote(widest, who.name, who.groups, who.role, None)]
+    people = [who.name for who in able if who.role == "person"]
+    count = (
+        f"needs a quorum of {terms.quorum}, and only {len(able)} can vote"
+        f"{', escalation included' if added else ''} ({', '.join(who.name for who in able)})"
+    )
+    if len(able) < terms.quorum:
+        yield ("quorum",), f"can never be met: it {count}. Add approvers, or lower `quorum`."
+    elif len(able) == terms.quorum and people and not terms.self_approval:
+        yield (
+            ("self_approval",),
+            f"can never be met in a run that {' or '.join(people)} starts: it {count}, and "
+            "`self_approval: false` takes the starter away. Add an approver or an escalation.",
+        )
+
+
+def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> Problems:
+    """Check the names in a rule against the agents that are served here."""
+    if rule.server or not agents:
+        return
+    local = [agent.name for agent in agents]
+    spoken_for = [pattern for service in services for pattern in service.agents]
+    # A service may open requests for agents whose tools we never see.
+    outside = tuple(pattern for pattern in spoken_for if pattern not in local)
+    named_outside = tuple(pattern for pattern in outside if pattern != "*")
+    reaches_outside = rule.agent is None and bool(outside)
+    for index, pattern in enumerate(rule.agent or ()):
+        hint = _hint(pattern, local)
+        if any(matches(name, (pattern,)) for name in local):
+            reaches_outside |= is_glob(pattern) and bool(outside)
+        elif _overlap(pattern, named_outside) or (outside != named_outside and not hint):
+            reaches_outside = True
+        else:
+            yield (
+                ("agent", index),
+                f"names the agent {pattern!r}, which is not among {', '.join(local)}.{hint} "
+                "If it runs elsewhere, list it in the `agents` of its service.",
+            )
+    tools = [tool for agent in agents if matches(agent.name, rule.agent) for tool in agent.tools]
+    if tools:
+        yield from _of_tools(rule, tools, reaches_outside)
+    covered = [tool for tool in tools if matches(tool.name, rule.tool)]
+    if rule.when and covered:
+        yield from _of_arguments(Condition(rule.when), covered, reaches_outside)
+
+
+def _overlap(pattern: str, others: tuple[str, ...]) -> bool:
+    return matches(pattern, others) or any(matches(other, (pattern,)) for other in others)
+
+
+def _of_tools(rule: Rule, tools: Sequence[ToolInfo], reaches_outside: bool) -> Problems:
+    names = sorted({tool.name for tool in tools})
+    for index, pattern in enumerate(rule.tool or ()):
+        if pattern == "ask_human":
+            yield ("tool", index), "names ask_human, but no rule applies to it. See `questions`."
+        elif not any(matches(name, (pattern,)) for name in names):
+            hint = _hint(pattern, names)
+            # A glob that matches nothing yet is a fair precaution, unless it looks like a slip.
+            if hint or not (reaches_outside or is_glob(pattern)):
+                yield (
+                    ("tool", index),
+                    f"names the tool {pattern!r}, which no agent that it covers has."
+                    + (hint or f" The tools are: {', '.join(names)}.")
+                    + " For a tool that runs elsewhere, give the rule `server` or `agent`.",
+                )
+
+
+def _hint(pattern: str, names: Sequence[str]) -> str:
+    if not is_glob(pattern):
+        return did_you_mean(pattern, names)
+    stem = pattern.casefold().strip("*")
+    for name in names:
+        folded = name.casefold()
+        part = folded[-len(stem) :] if pattern.startswith("*") else folded[: len(stem)]
+        alike = SequenceMatcher(None, stem, part).ratio() >= 0.8
+        if alike or matches(folded, (f"*{pattern.casefold()}",)):
+            return f" Did you mean it to match {name!r}?"
+    return ""
+
+
+def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_outside: bool) -> Problems:
+    reported: set[tuple[str, ...]] = set()
+    for path in sorted(when.arguments, key=len):
+        if any(path[: len(parent)] == parent for parent in reported):
+            continue
+        offered = [(tool.name, _keys(tool.parameters, path[:-1])) for tool in tools]
+        lacking = [(n, keys) for n, keys in offered if keys is not None and path[-1] not in keys]
+        guarded = path in when.optional or not when.variables.isdisjoint({"tool", "agent"})
+        if not lacking or (guarded and len(lacking) < len(offered)):
+            continue
+        keys = sorted({key for _, known in lacking for key in known})
+        written = ".".join(("args", *path))
+        if len(lacking) < len(offered):
+            hint = f" Narrow `tool`, or test has({written}) first."
+        elif meant := nearest(path[-1], keys):
+            hint = f" Did you mean {'.'.join(('args', *path[:-1], meant))}?"
+        elif reaches_outside and guarded:
+            continue
+        else:
+            hint = f" The arguments are: {', '.join(keys) or 'none'}."
+        reported.add(path)
+        names = ", ".join(sorted({name for name, _ in lacking}))
+        yield ("when",), f"reads {written}, which is not an argument of {names}.{hint}"
+
+
+def _keys(root: JsonObject, path: tuple[str, ...]) -> set[str] | None:
+    """The keys that the object at `path` may have, or None if the schema leaves them open."""
+    shapes = _shapes(root, root)
+    for key in path:
+        inner = [shape.get("properties", {}).get(key, {}) for shape in shapes]
+        shapes = [shape for schema in inner for shape in _shapes(schema, root)]
+    if not shapes or any("properties" not in s or s.get("additionalProperties") for s in shapes):
+        return None
+    return {key for shape in shapes for key in shape["properties"]}
+
+
+def _shapes(schema: Any, root: JsonObject) -> list[JsonObject]:
+    """A schema's alternatives other than null, with references followed."""
+    if not isinstance(schema, dict):
+        return [{}]
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return [shape for option in options for shape in _shapes(option, root)]
+    if "$ref" in schema:
+        return [root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})]
+    return [] if schema.get("type") == "null" else [schema]

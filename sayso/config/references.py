@@ -1,0 +1,143 @@
+"""Checks across sections: every name is defined once, and every name in use is defined.
+
+They read the data as written, so that one mistake in an entry neither hides nor causes another.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from sayso.config.plugins import BUILT_IN_DECIDERS
+from sayso.config.source import Place, Source
+from sayso.core.base import JsonObject
+from sayso.core.text import did_you_mean
+from sayso.policy.rules import check_name
+
+_RESERVED = ("*", "policy")
+
+
+def check_names(data: JsonObject, source: Source) -> None:
+    """People, groups, services and channels share one namespace, since `approvers` mixes them."""
+    defined = [
+        (name, kind, (section, name))
+        for section, kind in (
+            ("people", "person"),
+            ("services", "service"),
+            ("channels", "channel"),
+        )
+        for name in data[section]
+    ]
+    for name, _, place in [*defined, *((n, "", ("deciders", n)) for n in data["deciders"])]:
+        try:
+            check_name(name)
+        except ValueError as error:
+            source.fault(place, f"{str(error).capitalize()}.")
+    first: dict[str, tuple[str, Place]] = {}
+    for name, kind, at in [*defined, *((n, "group", at) for n, at in _groups(data))]:
+        other, other_place = first.setdefault(name, (kind, at))
+        if name in _RESERVED:
+            source.fault(at, f"The name {name!r} is reserved. Choose another.")
+        elif other != kind:
+            source.fault(
+                at,
+                f"{name!r} is already the name of a {other}{_on_line(other_place, source)}. "
+                "People, groups, services and channels need different names.",
+            )
+    for key in ("email", "slack"):
+        owners: dict[str, str] = {}
+        for person, entry in data["people"].items():
+            for value, at in _names(entry, key, ("people", person)):
+                if (owner := owners.setdefault(value.casefold(), person)) != person:
+                    source.fault(at, f"{owner} has the same {key}. It must identify one person.")
+
+
+def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> None:
+    """`silent` holds the channels that cannot decide."""
+    channels = list(data["channels"])
+    approvers = [*data["people"], *(name for name, _ in _groups(data))]
+    approvers += [name for name in channels if name not in silent]
+    for entry, place in _entries_with_terms(data):
+        for name, at in _names(entry, "notify", place):
+            if name not in channels:
+                source.fault(at, _unknown(name, "channel", channels))
+        for name, at in _names(entry, "approvers", place) if place else ():
+            if name in silent:
+                source.fault(at, f"The channel {name!r} cannot vote without `can_decide: true`.")
+            elif name in data["services"]:
+                source.fault(at, f"{name!r} is a service, and a service never decides.")
+            elif name == "*":
+                source.fault(at, "To let any person approve, leave `approvers` out.")
+            elif name not in approvers:
+                source.fault(at, _unknown(name, "person, group or deciding channel", approvers))
+
+
+def check_deciders(data: JsonObject, source: Source) -> set[str]:
+    """Returns the built-in deciders that are used without being declared."""
+    known = [*data["deciders"], *BUILT_IN_DECIDERS]
+    used = [
+        use
+        for index, rule in enumerate(data["rules"])
+        for use in _names(rule, "decider", ("rules", index))
+    ]
+    fallbacks: dict[str, str] = {}
+    for name, entry in data["deciders"].items():
+        if name in ("people", *_RESERVED):
+            source.fault(("deciders", name), f"The name {name!r} is reserved. Choose another.")
+        for fallback, at in _names(entry, "fallback", ("deciders", name)):
+            if fallback != "people":
+                fallbacks[name] = fallback
+                used.append((fallback, at))
+    for name, at in used:
+        if name not in known:
+            options = [*known, "people"] if at[0] == "deciders" else known
+            source.fault(at, _unknown(name, "decider", options))
+    for start in fallbacks:
+        chain = [start]
+        while chain[-1] in fallbacks and chain[-1] not in chain[:-1]:
+            chain.append(fallbacks[chain[-1]])
+        if chain[-1] == start == min(chain):
+            source.fault(
+                ("deciders", start, "fallback"),
+                f"The fallbacks go in a loop: {' -> '.join(chain)}. End it with `people`.",
+            )
+    return {name for name, _ in used if name in known and name not in data["deciders"]}
+
+
+def check_rule_names(named: list[tuple[str, Place]], source: Source) -> None:
+    first: dict[str, Place] = {}
+    for name, place in named:
+        if (other := first.setdefault(name, place)) != place:
+            message = f"There is already a rule {name!r}{_on_line(other, source)}."
+            source.fault(place, f"{message} Rename or remove one of the two.")
+
+
+def _unknown(name: str, kind: str, known: Collection[str]) -> str:
+    listed = f" There are: {', '.join(dict.fromkeys(known))}." if known else " None is defined."
+    return f"There is no {kind} named {name!r}." + (did_you_mean(name, known) or listed)
+
+
+def _on_line(place: Place, source: Source) -> str:
+    return f" (line {line})" if (line := source.line_of(place)) else ""
+
+
+def _groups(data: JsonObject) -> Iterator[tuple[str, Place]]:
+    for person, entry in data["people"].items():
+        yield from _names(entry, "groups", ("people", person))
+
+
+def _entries_with_terms(data: JsonObject) -> Iterator[tuple[Any, Place]]:
+    yield data, ()
+    yield data["questions"], ("questions",)
+    for index, rule in enumerate(data["rules"]):
+        yield rule, ("rules", index)
+        yield from _items(rule, "escalate", ("rules", index))
+
+
+def _items(entry: Any, key: str, place: Place) -> list[tuple[Any, Place]]:
+    value = entry.get(key) if isinstance(entry, dict) else None
+    if isinstance(value, list):
+        return [(item, (*place, key, index)) for index, item in enumerate(value)]
+    return [(value, (*place, key))]
+
+
+def _names(entry: Any, key: str, place: Place) -> list[tuple[str, Place]]:
+    return [(item, at) for item, at in _items(entry, key, place) if isinstance(item, str) and item]

@@ -1,0 +1,86 @@
+"""The sections of `sayso.yaml` that are not policy, channels or deciders."""
+
+import ipaddress
+import re
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from sayso.core.durations import Duration
+from sayso.policy.rules import Name, Names, SomeNames, Written
+
+
+class Person(Written):
+    groups: Names = ()
+    email: str | None = None
+    slack: str | None = None
+    admin: bool = False
+
+    @field_validator("email")
+    @classmethod
+    def _one_address(cls, email: str) -> str:
+        if not re.fullmatch(r"[^\s@,;<>]+@[^\s@,;<>]+", email) or not email.isprintable():
+            raise ValueError("it must be one e-mail address, like ana@example.com")
+        return email
+
+    @field_validator("slack")
+    @classmethod
+    def _a_member_id(cls, slack: str) -> str:
+        if not re.fullmatch(r"[A-Z][A-Z0-9_]+", slack):
+            raise ValueError("it must be a Slack member id, like U0123ABCD, not a handle")
+        return slack
+
+
+class Service(Written):
+    agents: SomeNames = ("*",)
+
+
+class OidcOptions(Written):
+    """Signing in to the inbox through an OpenID Connect provider."""
+
+    issuer: str
+    client_id: Name
+    client_secret: SecretStr = Field(min_length=1)
+    label: str | None = None
+
+    @field_validator("issuer")
+    @classmethod
+    def _cannot_be_overheard(cls, issuer: str) -> str:
+        try:
+            url = urlsplit(issuer)
+            host = url.hostname or ""
+            fit = url.scheme == "https" or (url.scheme == "http" and _is_loopback(host))
+            fit = fit and bool(host) and url.port != 0 and "@" not in url.netloc
+        except ValueError:
+            fit = False
+        if not fit or re.search(r"[\s?#]", issuer):
+            raise ValueError("it must be a plain https:// URL; http:// is for loopback only")
+        return issuer
+
+
+def _is_loopback(host: str) -> bool:
+    return host == "localhost" or ipaddress.ip_address(host).is_loopback
+
+
+class Hitl(Written):
+    """The short form: of gateway calls, ask for these tools and allow the rest."""
+
+    enabled: bool = True
+    destructive_tools: Names | None = None
+    approval_mode: Literal["cli", "webhook"] = "cli"
+    webhook_url: str | None = None
+    webhook_secret: SecretStr | None = None
+    timeout_seconds: Duration | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.enabled and self.destructive_tools is None:
+            raise ValueError("`destructive_tools` is required: list the tools that need approval")
+        if self.enabled and self.approval_mode == "webhook" and not self.webhook_url:
+            raise ValueError("`approval_mode: webhook` needs a `webhook_url`")
+        return self
+
+
+class Filters(Written):
+    hitl: Hitl | None = None

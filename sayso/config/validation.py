@@ -1,0 +1,98 @@
+"""Validating one part of a config, with each of Pydantic's errors put on its line."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from sayso.config.source import Place, Source
+from sayso.core.text import did_you_mean, nearest
+
+M = TypeVar("M", bound=BaseModel)
+
+MAPPING = "It must be a mapping of keys to values, like {key: value}."
+_WORDING = {
+    "dict_type": MAPPING,
+    "model_type": MAPPING,
+    "list_type": "It must be a list, like [a, b].",
+    "tuple_type": "It must be a list, like [a, b].",
+    "string_type": "It must be text. If it looks like a number, a boolean or a list, quote it.",
+    "bool_type": "It must be true or false.",
+    "bool_parsing": "It must be true or false.",
+    "missing": "This key is required.",
+}
+
+
+def validate(
+    model: type[M], data: Any, place: Place, source: Source, keys: Mapping[str, str] | None = None
+) -> M | None:
+    """The model, or None with its faults recorded. `keys` gives fields' names in the file."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        faults = error.errors(include_url=False)
+    misspelt = {
+        (*fault["loc"][:-1], nearest(str(fault["loc"][-1]), _keys_at(model, fault["loc"][:-1])))
+        for fault in faults
+        if fault["type"] == "extra_forbidden"
+    }
+    for fault in faults:
+        path = fault["loc"]
+        if fault["type"] == "missing" and path in misspelt:
+            continue
+        if fault["type"] == "extra_forbidden":
+            message = unknown_key(str(path[-1]), _keys_at(model, path[:-1]))
+        else:
+            message = _wording(fault)
+        path = path if fault["type"] == "missing" else _as_written(path, data)
+        renamed = [(keys or {}).get(str(part), part) for part in path]
+        source.fault((*place, *renamed), message)
+    return None
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    known = list(known)
+    if ":" in key:
+        return "Unknown key. Put a space after the colon."
+    listed = f" The keys here are: {', '.join(known)}." if known else ""
+    return "Unknown key." + (did_you_mean(key, known) or listed)
+
+
+def _wording(fault: Any) -> str:
+    if fault["input"] is None and fault["type"].endswith("_type"):
+        return "It has no value; give it one, or leave the key out."
+    if fault["type"] == "literal_error":
+        expected = fault["ctx"]["expected"]
+        hint = did_you_mean(str(fault["input"]), re.findall(r"'([^']*)'", expected))
+        return f"It must be {expected}.{hint}"
+    text = _WORDING.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
+    text = re.sub(r"^(Input|String|Value) should", "It must", text)
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
+
+
+def _as_written(path: Place, data: Any) -> Place:
+    """Drop what Pydantic adds to a path: a union's member, or `[0]` for a list of one."""
+    kept = []
+    for part in path:
+        indexed = isinstance(data, list) and isinstance(part, int)
+        if indexed or (isinstance(data, dict) and part in data):
+            data = data[part]
+            kept.append(part)
+    return tuple(kept)
+
+
+def _keys_at(model: type[BaseModel], path: Place) -> list[str]:
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    for index, part in enumerate(path):
+        if isinstance(part, str) and part in fields:
+            inner = next(_models_in(fields[part].annotation), None)
+            return _keys_at(inner, path[index + 1 :]) if inner else []
+    return list(fields)
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,179 @@
+"""CEL conditions over a call. One that cannot give an honest yes or no raises instead."""
+
+import math
+import re
+import threading
+from functools import cached_property
+from typing import Any
+
+from cel_expr_python import cel
+
+from sayso.core.errors import Invalid
+from sayso.core.limits import MAX_DEPTH
+from sayso.core.text import did_you_mean, visible
+from sayso.core.verdicts import Call
+from sayso.policy import functions, syntax
+from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES
+
+# The library does not promise thread safety, and builds a program on its first evaluation.
+_LIBRARY = threading.Lock()
+
+_UNFIT_TEXT = re.compile("[\0\ud800-\udfff]")
+_SPELLINGS = (
+    *("args", *TEXT_VARIABLES, "true", "false", "null", "has", "size", "under", "matches"),
+    *("contains", "startsWith", "endsWith", "lowerAscii", "exists", "all", "double", "string"),
+)
+_TYPE_WORDS = {"string": "text", "int64": "int", "uint64": "int", "null_type": "null"}
+_KNOWN_FAILURES = {
+    "out of range": "a number is too large for a condition",
+    "overflow": "a number is too large for a condition",
+    "by zero": "it divides by zero",
+    "cannot convert": "a value cannot be converted to the type asked for",
+    "regular expression": "a regular expression is invalid",
+    "budget exceeded": "a list is too long for a condition to go through",
+    "index": "an index is outside its list",
+}
+
+
+class ConditionError(Exception):
+    """A condition could not be evaluated. The message is a clause, and holds no argument values."""
+
+
+class Facts:
+    """A call as conditions see it. Share one among conditions, so that it is inspected once."""
+
+    def __init__(self, call: Call) -> None:
+        self.arguments = call.arguments
+        self.names: dict[str, str] = {name: getattr(call, name) or "" for name in TEXT_VARIABLES}
+
+    @cached_property
+    def flaw(self) -> str | None:
+        """What in the arguments CEL would misread without saying so."""
+        stack: list[tuple[Any, int]] = [([self.arguments], 0)]
+        while stack:
+            items, depth = stack.pop()
+            if depth > MAX_DEPTH:
+                return f"the arguments are nested deeper than {MAX_DEPTH}"
+            for item in items:
+                if isinstance(item, str):
+                    if _UNFIT_TEXT.search(item):
+                        return "an argument holds a NUL character or a lone surrogate"
+                elif isinstance(item, dict):
+                    stack.append(([*item, *item.values()], depth + 1))
+                elif isinstance(item, list | tuple):
+                    stack.append((item, depth + 1))
+                elif isinstance(item, float):
+                    if not math.isfinite(item):
+                        return "an argument is NaN or infinite"
+                elif item is not None and not isinstance(item, int):
+                    return "an argument is not a JSON value"
+        return None
+
+
+class Condition:
+    """A compiled `when`. Raises `Invalid` if the source does not compile. Thread-safe."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        with _LIBRARY:
+            tree = syntax.Tree(_compile(source).serialize())
+            _check_patterns(tree)
+            found = [(syntax.argument_path(node), node) for node in tree.nodes]
+            self.variables = frozenset(node.name.text for node in tree.nodes)
+            self.arguments = tuple(dict.fromkeys(path for path, _ in found if path))
+            """The arguments that it reads by name, each as a path of keys."""
+            self.optional = frozenset(p for p, node in found if p and syntax.tests_presence(node))
+            """Those of them that it copes without."""
+            _make_strict(tree)
+            self._program = ENVIRONMENT.deserialize(tree.serialize())
+
+    def holds(self, call: Call | Facts) -> bool:
+        """Raises `ConditionError` when the answer is neither true nor false."""
+        facts = call if isinstance(call, Facts) else Facts(call)
+        if _UNFIT_TEXT.search("".join(facts.names.values())):
+            raise ConditionError("a name holds a NUL character or a lone surrogate")
+        data: dict[str, Any] = dict(facts.names)
+        if "args" in self.variables:
+            if facts.flaw:
+                raise ConditionError(facts.flaw)
+            data["args"] = facts.arguments
+        try:
+            with _LIBRARY:
+                # The result is always truthy, and an error is returned rather than raised.
+                result = self._program.eval(data=data)
+                if result.type() == cel.Type.BOOL:
+                    return bool(result.value())
+                failure = str(result.value()) if result.type() == cel.Type.ERROR else None
+        except Exception as error:
+            failure = str(error)
+        raise ConditionError(self._cause(failure) if failure else "it gave neither true nor false")
+
+    def _cause(self, failure: str) -> str:
+        """Say it in our own words, because the library's may quote an argument."""
+        detail = failure.partition(": ")[2]
+        if detail.startswith(OURS):
+            return detail.removeprefix(OURS)
+        if detail.startswith(("Key not found", "no_such_field")):
+            named = [path for path in self.arguments if detail.endswith(f' : "{path[-1]}"')]
+            return f"the call has no args.{'.'.join(named[0])}" if named else "a key is missing"
+        if detail.startswith("No matching overloads"):
+            kinds = re.findall(r"\b(string|u?int64|double|bool|list|map|null_type)\b[,)<]", detail)
+            listed = " and ".join(_TYPE_WORDS.get(kind, kind) for kind in kinds)
+            return "a value has the wrong type" + (f" (it was given {listed})" if kinds else "")
+        causes = (cause for sign, cause in _KNOWN_FAILURES.items() if sign in detail.lower())
+        return next(causes, "a value does not fit what is done with it")
+
+
+def _compile(source: str) -> cel.Expression:
+    if not source.strip():
+        raise Invalid("The condition is empty. Write one like args.amount > 100.")
+    if _UNFIT_TEXT.search(source):
+        raise Invalid("The condition holds a NUL character or a lone surrogate.")
+    try:
+        program = ENVIRONMENT.compile(source)
+    except (RuntimeError, ValueError) as error:
+        raise Invalid(f"The condition does not compile: {_complaint(source, error)}") from None
+    if program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+        raise Invalid("The condition must be true or false, like args.amount > 100.")
+    return program
+
+
+def _complaint(source: str, error: Exception) -> str:
+    found = re.search(r"<input>:-?\d+:(-?\d+): (.*)", str(error))
+    text = re.sub(r" \(in container ''\)| \[[A-Z_]+\]$", "", found[2] if found else str(error))
+    text = visible(text) + (f" (column {found[1]})." if found else ".")
+    if name := re.search(r"undeclared reference to '(\w+)", text):
+        hint = did_you_mean(name[1], _SPELLINGS)
+        return text + (hint or f" An argument is written args.{name[1]}, and text needs quotes.")
+    if re.search(r"\s(and|or)\s|\bnot\s|[^=!<>]=[^=]", source):
+        return f"{text} CEL writes && for and, || for or, ! for not, and == for equality."
+    return text
+
+
+def _check_patterns(tree: syntax.Tree) -> None:
+    """The library would find a bad regular expression only on the first call that reaches it."""
+    for call in tree.calls("matches"):
+        if (pattern := syntax.text_of(call.args[-1])) is not None:
+            result = ENVIRONMENT.compile("''.matches(tool)").eval(data={"tool": pattern})
+            if result.type() == cel.Type.ERROR:
+                cause = visible(str(result.value()).partition(": ")[2])
+                raise Invalid(f"The condition does not compile: {cause}. Patterns use RE2 syntax.")
+
+
+def _make_strict(tree: syntax.Tree) -> None:
+    """Swap the operations that are silently false on a wrong type or NaN for ones that fail."""
+    for call in tree.calls("_==_", "_!=_"):
+        if any(map(syntax.is_literal, call.args)):
+            call.function = functions.EQUALS if call.function == "_==_" else functions.DIFFERS
+    for call in tree.calls("@in"):
+        options = call.args[1].list.elements
+        if options and all(option.HasField("constant") for option in options):
+            call.function = functions.ONE_OF
+    next_id = max(node.id for node in tree.nodes) + 1
+    # Innermost first, since wrapping a node copies its children.
+    for offset, node in enumerate(reversed(tree.nodes)):
+        if node.call.function == "double":
+            inner = node.SerializeToString()
+            node.Clear()
+            node.id, node.call.function = next_id + offset, functions.FINITE
+            node.call.args.add().ParseFromString(inner)

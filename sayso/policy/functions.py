@@ -1,0 +1,89 @@
+"""The CEL environment, and the functions that Sayso adds to it."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_optional, ext_strings
+
+from sayso.policy import paths
+
+TEXT_VARIABLES = ("tool", "agent", "server", "started_by")
+OURS = "sayso: "
+"""Starts the errors raised here. They hold no values, unlike some of the library's."""
+
+EQUALS, DIFFERS, ONE_OF, FINITE = "sayso_equals", "sayso_differs", "sayso_one_of", "sayso_finite"
+
+_KINDS = {str: "text", bool: "a boolean", int: "a number", float: "a number", list: "a list"}
+
+
+def _kind(value: Any) -> str:
+    return _KINDS.get(type(value), "an object")
+
+
+def _one_of(value: Any, options: list[Any]) -> bool:
+    """CEL's own equality says that "500" is not 500, and so would let it past a deny rule."""
+    if value is None:
+        return None in options
+    kinds = [_kind(option) for option in options if option is not None]
+    if kinds and _kind(value) not in kinds:
+        raise ValueError(f"{OURS}it compares {_kind(value)} with {kinds[0]}")
+    return any(value == option and _kind(value) == _kind(option) for option in options)
+
+
+def _equals(left: Any, right: Any) -> bool:
+    return _one_of(left, [right])
+
+
+def _differs(left: Any, right: Any) -> bool:
+    return not _equals(left, right)
+
+
+def _finite(number: float) -> float:
+    if not math.isfinite(number):
+        raise ValueError(f"{OURS}double() gave a number that is not finite")
+    return number
+
+
+def _under(path: str, folder: str) -> bool:
+    answer = paths.under(path, folder)
+    if answer is None:
+        raise ValueError(
+            f"{OURS}under() cannot tell where the path leads: it starts from another root, "
+            "climbs out with '..', or depends on letter case or backslashes"
+        )
+    return answer
+
+
+def _declare(
+    name: str,
+    function: Callable[..., Any],
+    parameters: list[cel.Type],
+    result: cel.Type = cel.Type.BOOL,
+    as_method: bool = False,
+) -> cel.FunctionDecl:
+    overloads = [
+        cel.Overload(f"{name}_{member}", result, parameters, is_member=member, impl=function)
+        for member in {False, as_method}
+    ]
+    return cel.FunctionDecl(name, overloads)
+
+
+_TEXT, _ANY = cel.Type.STRING, cel.Type.DYN
+_FUNCTIONS = [
+    _declare("under", _under, [_TEXT, _TEXT], as_method=True),
+    _declare(EQUALS, _equals, [_ANY, _ANY]),
+    _declare(DIFFERS, _differs, [_ANY, _ANY]),
+    _declare(ONE_OF, _one_of, [_ANY, cel.Type.List(_ANY)]),
+    _declare(FINITE, _finite, [cel.Type.DOUBLE], cel.Type.DOUBLE),
+]
+
+ENVIRONMENT = cel.NewEnv(
+    variables={"args": cel.Type.Map(_TEXT, _ANY)} | dict.fromkeys(TEXT_VARIABLES, _TEXT),
+    extensions=[
+        ext_strings.ExtStrings(),
+        ext_optional.ExtOptional(),
+        cel.CelExtension("sayso", functions=_FUNCTIONS),
+    ],
+)

@@ -1,0 +1,103 @@
+"""The syntax tree of a compiled condition.
+
+The CEL library hands its tree out only as a serialised `cel.expr.CheckedExpr`, and ships no Python
+classes for it. The fields that we read are declared here; protobuf carries the rest through.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
+
+Node = Any
+
+# Field numbers are those of cel/expr/syntax.proto and checked.proto. A star marks a list.
+_MESSAGES = {
+    "Checked": "4:expr:Expr",
+    "Expr": "2:id:int64 3:constant:Constant 4:name:Name 5:select:Select 6:call:Call 7:list:List "
+    "8:map:Map 9:loop:Loop",
+    "Constant": "1:null:int32 6:text:string",
+    "Name": "1:text:string",
+    "Select": "1:operand:Expr 2:field:string 3:test_only:bool",
+    "Call": "1:target:Expr 2:function:string 3:args:*Expr",
+    "List": "1:elements:*Expr",
+    "Map": "2:entries:*Entry",
+    "Entry": "3:key:Expr 4:value:Expr",
+    "Loop": "2:range:Expr 4:start:Expr 5:condition:Expr 6:step:Expr 7:result:Expr",
+}
+
+
+def _checked_class() -> Any:
+    kinds: Any = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="condition.proto")
+    for message, fields in _MESSAGES.items():
+        declared = file.message_type.add(name=message)
+        for number, name, kind in (field.split(":") for field in fields.split()):
+            label = kinds.LABEL_REPEATED if kind[0] == "*" else kinds.LABEL_OPTIONAL
+            field = declared.field.add(name=name, number=int(number), label=label)
+            if kind.islower():
+                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
+            else:
+                field.type, field.type_name = kinds.TYPE_MESSAGE, kind.lstrip("*")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Checked"))
+
+
+_Checked = _checked_class()
+
+
+class Tree:
+    """Its nodes may be changed in place, and `serialize` then gives the changed program."""
+
+    def __init__(self, serialized: bytes) -> None:
+        self._envelope = any_pb2.Any.FromString(serialized)
+        self._checked = _Checked.FromString(self._envelope.value)
+        self.nodes: list[Node] = list(_walk(self._checked))
+
+    def calls(self, *functions: str) -> list[Node]:
+        return [node.call for node in self.nodes if node.call.function in functions]
+
+    def serialize(self) -> bytes:
+        self._envelope.value = self._checked.SerializeToString()
+        return self._envelope.SerializeToString()
+
+
+def _walk(message: Any) -> Iterator[Node]:
+    if message.DESCRIPTOR.name == "Expr":
+        yield message
+    for field, value in message.ListFields():
+        if field.message_type:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                yield from _walk(child)
+
+
+def is_literal(node: Node) -> bool:
+    """A number, text or boolean written out in the condition."""
+    return bool(node.HasField("constant") and not node.constant.HasField("null"))
+
+
+def text_of(node: Node) -> str | None:
+    return str(node.constant.text) if node.constant.HasField("text") else None
+
+
+def argument_path(node: Node) -> tuple[str, ...] | None:
+    """`("a", "b")` for `args.a.b`, `args["a"].b` or `args.?a.b`; None for anything else."""
+    if node.name.text == "args":
+        return ()
+    if node.HasField("select"):
+        parent, key = node.select.operand, node.select.field
+    elif node.call.function in ("_[_]", "_[?_]", "_?._"):
+        parent, key = node.call.args[0], text_of(node.call.args[1])
+    elif node.call.function == "@in":
+        parent, key = node.call.args[1], text_of(node.call.args[0])
+        if parent.name.text != "args":
+            return None
+    else:
+        return None
+    path = argument_path(parent)
+    return None if path is None or key is None else (*path, key)
+
+
+def tests_presence(node: Node) -> bool:
+    return bool(node.select.test_only or node.call.function in ("_[?_]", "_?._", "@in"))
