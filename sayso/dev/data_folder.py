@@ -1,0 +1,72 @@
+"""The data folder of `sayso dev`: private, held by one process, and where the CLI finds it."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sayso.core.errors import ConfigError, Conflict
+from sayso.dev import locks
+
+log = logging.getLogger(__name__)
+_OURS = (".gitignore", "dev.", "ledger", "sayso.db", "shop.db", "temporal")
+
+
+@contextmanager
+def hold(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep any other `sayso dev` out of it."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _adopt(folder)
+            lock = stack.enter_context((folder / "dev.lock").open("a+"))
+        except OSError as error:
+            cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            raise ConfigError(
+                f"Cannot use {folder} as the data folder: {cause}. Choose another with --data-dir."
+            ) from None
+        if not locks.try_lock(lock):
+            raise Conflict(
+                f"Another `sayso dev` or `sayso demo` (process {locks.holder(lock)}) is using "
+                f"{folder}. Stop it, or choose another folder with --data-dir."
+            )
+        locks.note_holder(lock, os.getpid())
+        yield
+
+
+def saved_tokens(folder: Path) -> dict[str, str]:
+    """The tokens of the last start. A damaged file loses only those, and they are made again."""
+    try:
+        tokens = json.loads((folder / "dev.json").read_bytes())["tokens"]
+        return {name: token for name, token in tokens.items() if isinstance(token, str)}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def publish(
+    folder: Path, *, url: str, temporal_address: str, default: str, tokens: dict[str, str]
+) -> None:
+    """Write dev.json, which a reader sees whole or not at all."""
+    record = {"url": url, "temporal_address": temporal_address, "default": default}
+    draft = folder / "dev.json.new"
+    draft.unlink(missing_ok=True)
+    draft.touch(mode=0o600)
+    draft.write_text(json.dumps({**record, "tokens": tokens}, indent=2) + "\n")
+    draft.replace(folder / "dev.json")
+
+
+def _adopt(folder: Path) -> None:
+    # With `--data-dir .`, going on would close off the user's project and hide it from Git.
+    if not all(entry.name.startswith(_OURS) for entry in folder.iterdir()):
+        if not (folder / "dev.lock").exists():
+            log.warning(
+                "%s holds other files, so it was not made private or hidden from Git. "
+                "Do not commit dev.json: it holds tokens.",
+                folder,
+            )
+        return
+    folder.chmod(0o700)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")

@@ -1,0 +1,1 @@
+"""The example shop behind `sayso demo`."""
