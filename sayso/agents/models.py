@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request
-from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
+from pydantic_ai.messages import InstructionPart, ModelMessage, ModelRequest, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -16,6 +19,7 @@ from sayso.agents.agent import Agent
 from sayso.core.masking import scrub
 from sayso.core.text import shorten, well_formed
 
+_COMPATIBLE = "openai-compatible"
 _PERMANENT = (exceptions.ModelQuotaExceededError, exceptions.ModelRequestRejectedError)
 _RETRYABLE_STATUSES = (408, 409, 425, 429)
 _UNFINISHED = {
@@ -75,17 +79,37 @@ def prepare(agent: Agent) -> tuple[Model, ModelRequestParameters]:
 async def ask_model(agent: Agent, messages: list[ModelMessage]) -> ModelResponse:
     """The agent's next turn. Raises only ModelFailure."""
     model, parameters = prepare(agent)
-    return await send(model, messages, parameters)
+    return await _send(model, messages, parameters)
 
 
-async def send(
+async def ask_for_json(
+    model: Model, instructions: str, prompt: str, shape: type[BaseModel], effort: str | None
+) -> str:
+    """The text of one reply, held to `shape` where the provider can. The caller must check it."""
+    parameters = ModelRequestParameters(instruction_parts=[InstructionPart(content=instructions)])
+    try:
+        profile = model.profile
+    except NotImplementedError:  # A fallback model has none of its own.
+        profile = {"supports_thinking": True}
+    if profile.get("supports_json_schema_output"):
+        output = OutputObjectDefinition(shape.model_json_schema(), shape.__name__, strict=True)
+        parameters = replace(parameters, output_mode="native", output_object=output)
+    # `thinking` is silently dropped for a model that the library does not know.
+    known = profile.get("supports_thinking") and model.system != _COMPATIBLE
+    settings: Any = {"thinking" if known else "openai_reasoning_effort": effort} if effort else None
+    response = await _send(model, [ModelRequest.user_text_prompt(prompt)], parameters, settings)
+    return response.text or ""
+
+
+async def _send(
     model: Model,
     messages: Sequence[ModelMessage],
     parameters: ModelRequestParameters,
     settings: ModelSettings | None = None,
 ) -> ModelResponse:
     """One attempt: retrying is the caller's, so that it is durable. Raises only ModelFailure."""
-    if "max_retries" not in model.unsupported_settings:
+    client = getattr(model, "client", None)
+    if getattr(client, "max_retries", 1) and "max_retries" not in model.unsupported_settings:
         # By the request, since a model object's client may be shared with the user's other code.
         settings = {**(settings or {}), "max_retries": 0}
     try:
@@ -95,7 +119,7 @@ async def send(
     except ModelFailure:
         raise
     except Exception as error:
-        raise _failure(error, getattr(getattr(model, "client", None), "api_key", None)) from error
+        raise _failure(error, getattr(client, "api_key", None)) from error
     # Half a reply must pass neither for an answer nor for a call.
     if response.finish_reason in _UNFINISHED:
         raise ModelFailure(_UNFINISHED[response.finish_reason], response.finish_reason == "error")
@@ -108,7 +132,7 @@ def _build(name: str, base_url: str | None, api_key: str | None) -> Model:
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
         # This provider never falls back on OPENAI_API_KEY.
-        server = OpenAICompatibleProvider("openai-compatible", base_url=base_url, api_key=api_key)
+        server = OpenAICompatibleProvider(_COMPATIBLE, base_url=base_url, api_key=api_key)
         bare = name.removeprefix("openai:").removeprefix("openai-chat:")
         return OpenAIChatModel(bare, provider=server)
     if not api_key:

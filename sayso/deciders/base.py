@@ -1,15 +1,20 @@
 """What a decider is, and the three things that it can say."""
 
+import asyncio
+import logging
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from sayso.core.base import Input
 from sayso.core.durations import Duration
 from sayso.core.requests import Request
 
 PEOPLE = "people"
+TimeLimit = Annotated[Duration, Field(le=600)]
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,15 +59,45 @@ class DeciderFailure(Exception):
 
 
 class Decider(Input):
-    """A decider's options, as written under `deciders:`. Await it with a request."""
+    """A decider's options, as written under `deciders:`. Await it with a request.
+
+    A type of decider implements `decide`, and may raise or hang: calling it deals with both.
+    """
+
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     fallback: str | None = Field(None, min_length=1)
     """Who takes over when it passes or fails: another decider, or `people`."""
-    timeout: Duration = Field(30, le=600)
+    timeout: TimeLimit = 30
+
+    async def decide(self, request: Request) -> Ruling:
+        raise NotImplementedError
 
     async def __call__(self, request: Request) -> Ruling:
-        raise NotImplementedError
+        # A task of its own, so that code which ignores cancellation cannot outstay the limit.
+        task = asyncio.create_task(self._checked(request))
+        try:
+            done, _ = await asyncio.wait([task], timeout=self.timeout)
+        finally:
+            task.cancel()
+        if not done:
+            return self.unsure(f"The decider gave no verdict within {self.timeout:g} s.")
+        return task.result()
 
     def unsure(self, reason: str, confidence: float | None = None) -> Reject | Pass:
         """What doubt or failure comes to: the fallback if there is one, and otherwise no."""
         return (Pass if self.fallback else Reject)(reason, confidence)
+
+    async def _checked(self, request: Request) -> Ruling:
+        try:
+            # A copy, so that no decider changes what the next one reads.
+            ruling: object = await self.decide(request.model_copy(deep=True))
+        except DeciderFailure as failure:
+            return self.unsure(str(failure))
+        except Exception as error:
+            _log.exception("A decider failed on request %s", request.id)
+            return self.unsure(f"The decider failed with {type(error).__name__}: {error}")
+        if isinstance(ruling, Approve | Reject | Pass):
+            return ruling
+        kind = f"the class {ruling.__name__}" if isinstance(ruling, type) else type(ruling).__name__
+        return self.unsure(f"The decider returned {kind}, not Approve(), Reject() or Pass().")

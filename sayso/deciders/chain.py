@@ -1,0 +1,48 @@
+"""Consulting a rule's decider, and its fallbacks in turn."""
+
+import logging
+from collections.abc import Mapping
+
+from sayso.core.masking import scrub
+from sayso.core.requests import Opinion, Request
+from sayso.core.text import shorten, well_formed
+from sayso.deciders.base import PEOPLE, Decider, Pass, Ruling
+from sayso.deciders.registry import UNDECLARED, decider_type
+
+_MAX_REASON_CHARS = 2000
+_log = logging.getLogger(__name__)
+
+
+async def consult(name: str, request: Request, deciders: Mapping[str, Decider]) -> list[Opinion]:
+    """One opinion for each decider consulted. The last stands, and "pass" leaves it to people.
+
+    Never raises. It takes at most the sum of the deciders' timeouts.
+    """
+    if request.kind != "approval":
+        return [_opinion(name, Pass("Only a person answers a question."))]
+    opinions: list[Opinion] = []
+    while True:
+        decider = deciders.get(name) or (decider_type(name)() if name in UNDECLARED else None)
+        if decider is None:
+            # The config changed while the request waited.
+            return [*opinions, _opinion(name, Pass(f"There is no decider named {name!r}."))]
+        try:
+            opinions.append(_opinion(name, await decider(request)))
+        except Exception as error:
+            _log.exception("The decider %r failed", name)
+            opinions.append(_opinion(name, decider.unsure(f"It failed: {type(error).__name__}.")))
+        name = decider.fallback or PEOPLE
+        looped = any(opinion.decider == name for opinion in opinions)
+        if opinions[-1].verdict != "pass" or name == PEOPLE or looped:
+            return opinions
+
+
+def _opinion(name: str, ruling: Ruling) -> Opinion:
+    # Scrubbed before the last cut, which could otherwise leave half of a credential.
+    reason = scrub(well_formed(ruling.reason[: 10 * _MAX_REASON_CHARS]))
+    return Opinion(
+        decider=name,
+        verdict=ruling.verdict,
+        reason=shorten(reason, _MAX_REASON_CHARS),
+        confidence=ruling.confidence,
+    )

@@ -1,0 +1,122 @@
+"""The decider that is an HTTP service."""
+
+import base64
+import json
+import re
+from datetime import UTC, datetime
+from functools import cache
+from ssl import SSLContext
+from typing import Any
+
+import httpx2
+from pydantic import BaseModel, Field, SecretStr, field_validator
+
+from sayso.agents.agent import check_url
+from sayso.core.ids import derive
+from sayso.core.requests import Request
+from sayso.deciders.answers import read_answer
+from sayso.deciders.base import Approve, Decider, DeciderFailure, Reject
+
+_MAX_REPLY_BYTES = 64 * 1024
+
+
+class _Reply(BaseModel):
+    approved: bool
+    reason: str | None = None
+
+
+class Webhook(Decider):
+    url: str = Field(repr=False)
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    secret: SecretStr | None = None
+    """Signs each request by Standard Webhooks."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_url(cls, url: str) -> str:
+        return check_url(url)
+
+    @field_validator("headers")
+    @classmethod
+    def _are_headers(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+                raise ValueError("a header's name takes only letters, digits and hyphens")
+            if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value.get_secret_value()):
+                raise ValueError(f"{name} must be one line of ASCII, with no space at either end")
+        return headers
+
+    @field_validator("secret")
+    @classmethod
+    def _is_strong(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret is not None and not 24 <= len(_key(secret)) <= 64:
+            raise ValueError(
+                "must be whsec_ and the base64 of 24 to 64 bytes; "
+                'make one with: echo "whsec_$(openssl rand -base64 32)"'
+            )
+        return secret
+
+    async def decide(self, request: Request) -> Approve | Reject:
+        body = _payload(request)
+        headers = httpx2.Headers({name: v.get_secret_value() for name, v in self.headers.items()})
+        headers.update({"content-type": "application/json", **self._signature(request, body)})
+        try:
+            async with (
+                httpx2.AsyncClient(verify=_tls(), timeout=None) as client,
+                client.stream("POST", self.url, content=body, headers=headers) as response,
+            ):
+                if not response.is_success:
+                    return Reject(f"The webhook answered HTTP {response.status_code}.")
+                content = await _read(response)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            # The error's text may quote the URL, which may hold a key.
+            raise DeciderFailure(f"The webhook did not answer: {type(error).__name__}.") from None
+        reply = read_answer("webhook", content, _Reply)
+        return (Approve if reply.approved else Reject)(reply.reason or "")
+
+    def _signature(self, request: Request, body: str) -> dict[str, str]:
+        if self.secret is None:
+            return {}
+        from standardwebhooks import Webhook as Signer
+
+        now = datetime.now(UTC)
+        message_id = derive("msg", request.id, request.revision, request.opened_at.timestamp())
+        return {
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Signer(self.secret.get_secret_value()).sign(message_id, now, body),
+        }
+
+
+def webhook(url: str, **options: Any) -> Webhook:
+    """A decider that POSTs the request to `url`. It takes the options that the YAML does."""
+    return Webhook(url=url, **options)
+
+
+def _payload(request: Request) -> str:
+    """The request, and three of its fields again under the names that a channel's payload has."""
+    names = {"request_id": request.id, "agent_id": request.agent, "tool_name": request.tool}
+    return json.dumps(request.model_dump(mode="json") | names)
+
+
+async def _read(response: httpx2.Response) -> bytes:
+    content = b""
+    async for chunk in response.aiter_bytes():
+        content += chunk
+        if len(content) > _MAX_REPLY_BYTES:
+            raise DeciderFailure("The webhook's reply is over the limit of 64 KiB.")
+    return content
+
+
+def _key(secret: SecretStr) -> bytes:
+    before, prefix, encoded = secret.get_secret_value().partition("whsec_")
+    try:
+        return base64.b64decode(encoded, validate=True) if prefix and not before else b""
+    except ValueError:
+        return b""
+
+
+@cache
+def _tls() -> SSLContext:
+    """Loading the trust store takes longer than most requests do."""
+    return httpx2.create_ssl_context()

@@ -1,0 +1,18 @@
+"""The decider that always says no."""
+
+from sayso.core.requests import Request
+from sayso.deciders.base import Decider, Reject
+
+_REASON = "Auto-rejected"
+
+
+class AutoReject(Decider):
+    reason: str = _REASON
+
+    async def decide(self, request: Request) -> Reject:
+        return Reject(self.reason)
+
+
+def auto_reject(reason: str = _REASON) -> AutoReject:
+    """A decider that rejects every request, and tells the model `reason`."""
+    return AutoReject(reason=reason)
