@@ -1,0 +1,155 @@
+"""Loopback stand-ins for model providers, as strict as the real ones, for the real clients."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from sayso.agents.scripted import Seen
+from tests.support.model_wire import APIS, Conversation, Refused
+
+KEY = "sk-loopback-0123456789"
+API_NAMES = [api.name for api in APIS.values()]
+
+
+@dataclass
+class Reply:
+    status: int = 200
+    body: str = ""
+    headers: dict = field(default_factory=lambda: {"content-type": "application/json"})
+
+
+@dataclass
+class Received:
+    path: str
+    headers: dict
+    text: str
+    at: float
+    status: int | None = None
+    seen: Conversation | None = None
+
+    @property
+    def body(self):
+        return json.loads(self.text)
+
+
+class Loopback:
+    """An HTTP server on a free port. `answer(received)` gives a Reply, or None to hang."""
+
+    def __init__(self, answer):
+        self.received = []
+        self._closing = threading.Event()
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                text = self.rfile.read(int(self.headers["content-length"])).decode()
+                headers = {name.lower(): value for name, value in self.headers.items()}
+                received = Received(urlsplit(self.path).path, headers, text, time.monotonic())
+                outer.received.append(received)
+                reply = answer(received)
+                if reply is None:
+                    outer._closing.wait()
+                    return
+                received.status, content = reply.status, reply.body.encode()
+                with suppress(ConnectionError):
+                    self.send_response(reply.status)
+                    for name, value in {**reply.headers, "content-length": len(content)}.items():
+                        self.send_header(name, str(value))
+                    self.end_headers()
+                    self.wfile.write(content)
+
+            def log_message(self, *args):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *raised):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class ModelServer(Loopback):
+    """OpenAI Responses, Chat Completions and Anthropic Messages, following one script.
+
+    `turns` are those of `sayso.agents.scripted`. A wrong key gets a 401. A tool call with no
+    result gets a 400, as does a turn whose opaque reasoning does not come back unchanged.
+    """
+
+    def __init__(self, *turns):
+        super().__init__(self._answer)
+        self.turns = turns
+        self.cut_off = False
+        self.hang = False
+        self._faults = []
+
+    def fail(self, status, message="It went wrong.", *, step=0, times=1, code=None, **headers):
+        """Answer the next requests for a step with an error. `retry_after=1` is a header."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        self._faults += [(step, status, message, code, headers)] * times
+
+    @property
+    def environment(self):
+        return {
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": KEY,
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": KEY,
+        }
+
+    def use(self, api, monkeypatch):
+        """Point the SDKs here, and return the options of an Agent or judge that speaks `api`."""
+        for name, value in self.environment.items():
+            monkeypatch.setenv(name, value)
+        return {
+            "responses": {"model": "openai:gpt-5.6"},
+            "chat": {"model": "qwen3:8b", "base_url": f"{self.url}/v1", "api_key": KEY},
+            "anthropic": {"model": "anthropic:claude-opus-4-7"},
+        }[api]
+
+    def _answer(self, received):
+        api, body = APIS[received.path], received.body
+
+        def error(status, message, code=None, headers=()):
+            content = json.dumps(api.error(status, message, code))
+            return Reply(status, content, {"content-type": "application/json", **dict(headers)})
+
+        if (key := api.key(received.headers)) != KEY:
+            return error(401, f"Incorrect API key provided: {key}.", "invalid_api_key")
+        try:
+            seen = received.seen = api.read(body)
+            seen.require_results()
+        except Refused as refusal:
+            return error(400, str(refusal))
+        if fault := next((fault for fault in self._faults if fault[0] == seen.step), None):
+            self._faults.remove(fault)
+            return error(*fault[1:])
+        if self.hang:
+            return None
+        reply = api.reply(body["model"], seen.step, *self._turn(seen), self.cut_off)
+        if not body.get("stream"):
+            return Reply(200, json.dumps(reply))
+        stream = "".join(
+            (f"event: {event['type']}\n" if "type" in event else "")
+            + f"data: {json.dumps(event)}\n\n"
+            for event in api.events(reply)
+        )
+        return Reply(200, stream, {"content-type": "text/event-stream"})
+
+    def _turn(self, seen):
+        turn = self.turns[min(seen.step, len(self.turns) - 1)]
+        if callable(turn):
+            turn = turn(Seen(seen.input, seen.step, seen.results))
+        parts = turn if isinstance(turn, list) else [turn]
+        calls = [part for part in parts if not isinstance(part, str)]
+        text = "".join(part for part in parts if isinstance(part, str))
+        return text, {f"call_{seen.step}_{place}": call for place, call in enumerate(calls)}

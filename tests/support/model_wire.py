@@ -1,0 +1,238 @@
+"""The three model APIs on the wire: what each accepts, and how each replies."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+
+class Refused(Exception):
+    """What the real service answers with a 400."""
+
+
+@dataclass
+class Conversation:
+    """A request's content, in terms that the three APIs share."""
+
+    instructions: str = ""
+    input: str = ""
+    tools: dict = field(default_factory=dict)
+    step: int = 0
+    results: list = field(default_factory=list)
+    effort: str | None = None
+    schema: dict | None = None
+    unanswered: list = field(default_factory=list)
+
+    def require_results(self):
+        if self.unanswered:
+            raise Refused(f"No result found for the tool call {self.unanswered[0]}.")
+
+    def begin_turn(self, opaque):
+        self.require_results()
+        if opaque != opaque_for(self.step):
+            raise Refused(f"The reasoning of turn {self.step} is missing or was changed.")
+        self.step += 1
+        self.results = []
+
+    def answer(self, call_id, content):
+        if call_id not in self.unanswered:
+            raise Refused(f"No open tool call has the id {call_id}.")
+        self.unanswered.remove(call_id)
+        self.results.append(text_of(content))
+
+    def offer(self, name, schema):
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or schema.get("type") != "object":
+            raise Refused(f"The tool {name!r} has an invalid name or schema.")
+        self.tools[name] = schema
+
+    def hear(self, role, content):
+        self.require_results()
+        if role == "user":
+            self.input = self.input or text_of(content)
+        else:
+            self.instructions += text_of(content)
+
+
+def opaque_for(step):
+    return f"opaque+{step}/\u00e9=="
+
+
+def text_of(content):
+    return content if isinstance(content, str) else "".join(b["text"] for b in content or [])
+
+
+def argument_text(call):
+    return call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
+
+
+class OpenAI:
+    def key(self, headers):
+        return headers.get("authorization", "").removeprefix("Bearer ")
+
+    def error(self, status, message, code):
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        return {"error": {"message": message, "type": code or kind, "param": None, "code": code}}
+
+
+class Responses(OpenAI):
+    name = "responses"
+
+    def read(self, body):
+        seen = Conversation(instructions=body.get("instructions") or "")
+        seen.effort = (body.get("reasoning") or {}).get("effort")
+        seen.schema = body.get("text", {}).get("format", {}).get("schema")
+        for tool in body.get("tools", []):
+            seen.offer(tool["name"], tool["parameters"])
+        for item in body["input"]:
+            if item.get("type") == "reasoning":
+                seen.begin_turn(item.get("encrypted_content"))
+            elif item.get("type") == "function_call":
+                if not item["call_id"].startswith(f"call_{seen.step - 1}_"):
+                    raise Refused(f"{item['call_id']} came without its reasoning item.")
+                seen.unanswered.append(item["call_id"])
+            elif item.get("type") == "function_call_output":
+                seen.answer(item["call_id"], item["output"])
+            elif item["role"] != "assistant":
+                seen.hear(item["role"], item["content"])
+        return seen
+
+    def reply(self, model, step, text, calls, cut_off):
+        thought = {"id": f"rs_{step}", "summary": [], "encrypted_content": opaque_for(step)}
+        output = [{"type": "reasoning", **thought}]
+        if text:
+            content = [{"type": "output_text", "text": text, "annotations": []}]
+            message = {"id": f"msg_{step}", "role": "assistant", "status": "completed"}
+            output.append({"type": "message", "content": content, **message})
+        for call_id, call in calls.items():
+            made = {"call_id": call_id, "name": call.tool, "arguments": argument_text(call)}
+            output.append({"type": "function_call", "id": f"fc_{call_id}", **made})
+        return {
+            "id": f"resp_{step}",
+            "object": "response",
+            "created_at": 1,
+            "model": model,
+            "status": "incomplete" if cut_off else "completed",
+            "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
+            "output": output,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+        }
+
+    def events(self, reply):
+        yield {"type": "response.created", "response": {**reply, "output": []}}
+        for index, item in enumerate(reply["output"]):
+            at = {"output_index": index}
+            yield {"type": "response.output_item.added", "item": item, **at}
+            for part in item.get("content", []):
+                delta = {"item_id": item["id"], "content_index": 0, "delta": part["text"]}
+                yield {"type": "response.output_text.delta", **delta, **at}
+            yield {"type": "response.output_item.done", "item": item, **at}
+        yield {"type": f"response.{reply['status']}", "response": reply}
+
+
+class Chat(OpenAI):
+    name = "chat"
+
+    def read(self, body):
+        seen = Conversation(effort=body.get("reasoning_effort"))
+        seen.schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+        for tool in body.get("tools", []):
+            seen.offer(tool["function"]["name"], tool["function"]["parameters"])
+        for message in body["messages"]:
+            if message["role"] == "assistant":
+                seen.begin_turn(message.get("reasoning_content"))
+                seen.unanswered += [call["id"] for call in message.get("tool_calls", [])]
+            elif message["role"] == "tool":
+                seen.answer(message["tool_call_id"], message["content"])
+            else:
+                seen.hear(message["role"], message["content"])
+        return seen
+
+    def reply(self, model, step, text, calls, cut_off):
+        message = {"role": "assistant", "content": text, "reasoning_content": opaque_for(step)}
+        for index, (call_id, call) in enumerate(calls.items()):
+            function = {"name": call.tool, "arguments": argument_text(call)}
+            made = {"index": index, "id": call_id, "type": "function", "function": function}
+            message.setdefault("tool_calls", []).append(made)
+        reason = "length" if cut_off else "tool_calls" if calls else "stop"
+        choices = [{"index": 0, "message": message, "finish_reason": reason}]
+        head = {"id": f"chatcmpl-{step}", "object": "chat.completion", "created": 1}
+        return {**head, "model": model, "choices": choices}
+
+    def events(self, reply):
+        [choice] = reply["choices"]
+        delta = {"index": 0, "delta": choice["message"], "finish_reason": choice["finish_reason"]}
+        yield {**reply, "object": "chat.completion.chunk", "choices": [delta]}
+
+
+class Messages:
+    name = "anthropic"
+
+    def key(self, headers):
+        return headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+
+    def error(self, status, message, code):
+        kinds = {401: "authentication", 404: "not_found", 429: "rate_limit", 529: "overloaded"}
+        kind = kinds.get(status, "api" if status >= 500 else "invalid_request")
+        return {"type": "error", "error": {"type": f"{kind}_error", "message": message}}
+
+    def read(self, body):
+        if "max_tokens" not in body:
+            raise Refused("max_tokens: Field required")
+        output = body.get("output_config", {})
+        seen = Conversation(instructions=text_of(body.get("system")), effort=output.get("effort"))
+        seen.schema = output.get("format", {}).get("schema")
+        for tool in body.get("tools", []):
+            seen.offer(tool["name"], tool["input_schema"])
+        for message in body["messages"]:
+            blocks = message["content"]
+            blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
+            if not blocks or any(block.get("text") == "" for block in blocks):
+                raise Refused("Text content blocks must be non-empty.")
+            if message["role"] == "assistant":
+                seen.begin_turn(blocks[0].get("signature"))
+                seen.unanswered += [b["id"] for b in blocks if b["type"] == "tool_use"]
+                continue
+            for block in blocks:
+                if block["type"] == "tool_result":
+                    seen.answer(block["tool_use_id"], block.get("content"))
+                else:
+                    seen.hear(message["role"], [block])
+            seen.require_results()
+        return seen
+
+    def reply(self, model, step, text, calls, cut_off):
+        content = [{"type": "thinking", "thinking": "Hm.", "signature": opaque_for(step)}]
+        content += [{"type": "text", "text": text}] if text else []
+        for call_id, call in calls.items():
+            made = {"id": call_id, "name": call.tool, "input": json.loads(argument_text(call))}
+            content.append({"type": "tool_use", **made})
+        return {
+            "id": f"msg_{step}",
+            "type": "message",
+            "role": "assistant",
+            "model": model,
+            "content": content,
+            "stop_reason": "max_tokens" if cut_off else "tool_use" if calls else "end_turn",
+            "usage": {"input_tokens": 10, "output_tokens": 10},
+        }
+
+    def events(self, reply):
+        yield {"type": "message_start", "message": {**reply, "content": [], "stop_reason": None}}
+        for index, block in enumerate(reply["content"]):
+            texts = [key for key in ("thinking", "signature", "text") if key in block]
+            deltas = [{"type": f"{key}_delta", key: block[key]} for key in texts]
+            start = block | dict.fromkeys(texts, "")
+            if "input" in block:
+                start["input"] = {}
+                deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+            yield {"type": "content_block_start", "index": index, "content_block": start}
+            for delta in deltas:
+                yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
+        stop = {"stop_reason": reply["stop_reason"]}
+        yield {"type": "message_delta", "delta": stop, "usage": reply["usage"]}
+        yield {"type": "message_stop"}
+
+
+APIS = {"/v1/responses": Responses(), "/v1/chat/completions": Chat(), "/v1/messages": Messages()}

@@ -1,0 +1,98 @@
+"""Defining agents, and loading them from a file."""
+
+import subprocess
+import sys
+
+import pytest
+
+from sayso import Agent, ask_human
+from sayso.agents.loading import load_agents, load_module
+from sayso.core.errors import ConfigError
+
+ONE = 'from sayso import Agent\nsupport = Agent("support", "openai:gpt-5.6")\n'
+
+
+def refund(amount: float): ...
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield tmp_path
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in str(vars(module).get("__file__")):
+            del sys.modules[name]
+
+
+def test_defining_agents_and_deciders_does_not_import_the_model_library():
+    code = ONE + (
+        "import sys, sayso.deciders\n"
+        "sayso.deciders.judge(), support.info()\n"
+        "print('pydantic_ai' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_what_an_agent_publishes_holds_no_key():
+    url = "http://user:hunter22@127.0.0.1/v1"
+    agent = Agent("a", "local", tools=[refund, ask_human], base_url=url, api_key="hunter22")
+    assert [tool.name for tool in agent.info().tools] == ["refund", "ask_human"]
+    assert agent.tools["ask_human"] is ask_human
+    assert not agent.tools["refund"].read_only
+    assert "hunter22" not in agent.info().model_dump_json() + repr(agent)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"name": "two words"}, "needs another name"),
+        ({"model": None}, "'a': `model` must be"),
+        ({"model": " "}, "`model` is empty"),
+        ({"max_steps": 0}, "`max_steps` must be 1 or more"),
+        ({"instructions": [refund]}, "`instructions` must be one string"),
+        ({"base_url": "localhost:11434"}, "`base_url` must be a URL"),
+        ({"tools": refund}, "`tools` must be a list"),
+        ({"tools": ["refund"]}, "'a': A str cannot be a tool"),
+        ({"tools": [refund, refund]}, "two tools named 'refund'"),
+        ({"tools": [ask_human.function]}, "which is built in"),
+    ],
+)
+def test_a_mistake_in_an_agent_is_named(options, words):
+    with pytest.raises(ConfigError, match=words):
+        Agent(**{"name": "a", "model": "openai:gpt-5.6", **options})
+
+
+def test_a_file_runs_once_whether_named_by_path_or_as_a_module(folder):
+    (folder / "desk.py").write_text(ONE + "alias = support\n")
+    [agent] = load_agents("desk.py")
+    assert load_agents("desk") == load_agents(str(folder / "desk.py")) == [agent]
+    assert load_agents(None) == []
+
+
+def test_a_file_imports_its_neighbours_and_displaces_no_library(folder):
+    (folder / "app").mkdir()
+    (folder / "app/neighbour.py").write_text(ONE)
+    (folder / "app/json.py").write_text("from neighbour import support\n")
+    assert [agent.name for agent in load_agents("app/json.py")] == ["support"]
+    assert hasattr(load_module("json"), "dumps")
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "words"),
+    [
+        ("dsk.py", ONE, "no file 'dsk.py'.*Did you mean 'desk.py'"),
+        ("dsk", ONE, "no module 'dsk'.*Did you mean 'desk'"),
+        ("desk", "\nimport absent_library\n", "desk.py, line 2: ModuleNotFoundError"),
+        ("desk.py", "\n\ndef broken(:\n", "desk.py, line 3: SyntaxError"),
+        ("desk.py", "import os\nos.environ['ABSENT']\n", "desk.py, line 2: KeyError: 'ABSENT'"),
+        ("desk.py", "raise SystemExit(2)\n", "desk.py, line 1: SystemExit"),
+        ("desk.py", ONE + "Agent('b', '')\n", "desk.py, line 3: Agent 'b': `model` is empty"),
+        ("desk.py", "x = 1\n", "desk.py has no agents"),
+        ("desk.py", ONE + "b = Agent('support', 'x:y')\n", "two agents named 'support'"),
+    ],
+)
+def test_a_file_that_cannot_be_served_says_where_and_why(folder, name, source, words):
+    (folder / "desk.py").write_text(source)
+    with pytest.raises(ConfigError, match=words):
+        load_agents(name)
