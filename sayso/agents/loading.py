@@ -32,13 +32,15 @@ def load_agents(file: str | None) -> list[Agent]:
     return list(agents.values())
 
 
-def load_module(name: str) -> ModuleType:
-    """Import a path, or a module that is installed or under the working folder."""
+def load_module(name: str, folder: Path | None = None) -> ModuleType:
+    """Import a path, or a module that is installed, in `folder` or in the working folder."""
     path = Path(name).expanduser()
     is_path = name.endswith(".py") or not all(part.isidentifier() for part in name.split("."))
     if is_path and not path.is_file():
         hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
         raise ConfigError(f"There is no file {name!r} (looking from {Path.cwd()}).{hint}")
+    if folder is not None:
+        _search(folder.resolve())
     _search(Path.cwd())
     importlib.invalidate_caches()
     try:

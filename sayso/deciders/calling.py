@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationInfo, field_validator
@@ -15,7 +16,10 @@ from sayso.deciders.base import Decider, Ruling, TimeLimit
 
 
 class Python(Decider):
-    """Validating imports the function, unless the context has `import_code: False`."""
+    """Validating imports the function, unless the context has `import_code: False`.
+
+    The context's `folder`, that of the config file, is searched too.
+    """
 
     function: str
     timeout: TimeLimit = 180
@@ -27,8 +31,9 @@ class Python(Decider):
         module, _, name = function.rpartition(":")
         if not module or not name.isidentifier():
             raise ValueError(f"write {function!r} as module:name, such as checks:small_refund")
-        if (info.context or {}).get("import_code", True):
-            _find(function)
+        context = info.context or {}
+        if context.get("import_code", True):
+            _find(function, context.get("folder"))
         return function
 
     async def decide(self, request: Request) -> Ruling:
@@ -36,10 +41,10 @@ class Python(Decider):
         return ruling
 
 
-def _find(reference: str) -> Callable[..., Any]:
+def _find(reference: str, folder: Path | None = None) -> Callable[..., Any]:
     place, _, name = reference.rpartition(":")
     try:
-        module = load_module(place)
+        module = load_module(place, folder)
     except ConfigError as error:
         raise ValueError(str(error)) from None
     function: Callable[..., Any] | None = getattr(module, name, None)
