@@ -1,6 +1,7 @@
 """Talking to models, through Pydantic AI's direct API. Slow to import: only workers do."""
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,8 @@ from sayso.agents.agent import Agent
 from sayso.core.masking import scrub
 from sayso.core.text import shorten, well_formed
 
+# Building imports an SDK, and two threads importing one can each see it half loaded.
+_BUILDING = threading.Lock()
 _COMPATIBLE = "openai-compatible"
 _PERMANENT = (exceptions.ModelQuotaExceededError, exceptions.ModelRequestRejectedError)
 _RETRYABLE_STATUSES = (408, 409, 425, 429)
@@ -48,7 +51,8 @@ def resolve_model(
     if isinstance(model, Model):
         return model
     try:
-        resolved = _build(model, base_url, api_key)
+        with _BUILDING:
+            resolved = _build(model, base_url, api_key)
     except Exception as error:
         raise _failure(error, api_key) from error
     client: Any = getattr(resolved, "client", None)

@@ -74,8 +74,9 @@ class Arguments:
         self.schema.pop("title", None)
         self.secret = frozenset(typed | self._named(owner, secret))
         for name, field in _properties(self.schema):
-            if name in self.secret:
-                field.pop("default", None)
+            # The schema goes to the model and the ledger, and a default is often a real key.
+            if mask({name: field.get("default")}, self.secret)[1]:
+                del field["default"]
 
     def _named(self, owner: str, secret: Collection[str]) -> set[str]:
         known = {name: name for name, _ in _properties(self.schema)} | self._keys

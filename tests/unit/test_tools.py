@@ -8,10 +8,12 @@ import sys
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
+from uuid import UUID
 
 import pytest
 from pydantic import (
@@ -19,11 +21,16 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    HttpUrl,
+    Json,
+    RootModel,
     Secret,
     SecretStr,
+    TypeAdapter,
     computed_field,
     field_serializer,
 )
+from typing_extensions import TypedDict
 
 from sayso import Ask, ToolContext, ask_human, tool
 from sayso.core.errors import ConfigError, Invalid, TooLarge
@@ -113,7 +120,12 @@ async def test_models_dates_and_secrets_are_rebuilt_from_stored_json():
 
 def test_a_secrets_default_is_not_published():
     @tool(secret=["pin"])
-    def unlock(pin: str = "4321", keys: dict[str, list[SecretStr]] | None = None): ...
+    def unlock(
+        pin: str = "4321",
+        api_key: str = "4321",
+        database: str = "postgres://app:4321@db/shop",
+        keys: dict[str, list[SecretStr]] | None = None,
+    ): ...
 
     assert unlock.secret == {"pin", "keys"}
     assert "4321" not in unlock.info().model_dump_json()
@@ -143,6 +155,41 @@ def test_a_serializer_cannot_show_reviewers_less_than_the_tool_gets():
 async def test_a_decimal_is_a_number_for_rules_wherever_that_is_exact(given, canonical):
     assert taking(Decimal).validate({"value": given}) == {"value": canonical}
     assert await run(taking(Decimal), {"value": given}) == Decimal(str(given))
+
+
+class Point(NamedTuple):
+    x: int
+    y: int = 0
+
+
+class Row(TypedDict):
+    word: NotRequired[SecretStr]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (datetime, "2027-01-02T03:04:05.000006+02:00"),
+        (timedelta, 90.5),
+        (UUID, "0" * 32),
+        (Path, "docs/./a"),
+        (HttpUrl, "https://EXAMPLE.com"),
+        (bytes, "é"),
+        (dict[int, tuple[float, Speed]], {"1": [2, "fast"]}),
+        (dict[bool, date], {"true": "2027-01-02"}),
+        (Point, {"x": 1}),
+        (Row, {"word": "hunter22"}),
+        (RootModel[list[SecretStr]], ["hunter22"]),
+        (Login | Parcel, {"due": "2027-01-02"}),
+        (Literal[1, "a"] | None, None),
+        (Json[list[int]], "[1]"),
+        (Any, {"big": 10**30, "small": -0.0, "nul": "\x00"}),
+    ],
+)
+async def test_the_tool_gets_what_pydantic_would_give(kind, value):
+    made = taking(kind)
+    assert await run(made, {"value": value}) == TypeAdapter(kind).validate_json(json.dumps(value))
+    assert "hunter22" not in str(mask(made.validate({"value": value}), made.secret)[0])
 
 
 def test_a_set_has_one_order():
