@@ -53,15 +53,15 @@ class Arguments:
     """The validator of one tool's arguments."""
 
     def __init__(self, owner: str, parameters: dict[str, Parameter], secret: Collection[str]):
-        hints = {name: _with_default(parameter) for name, parameter in parameters.items()}
         try:
+            hints = {name: _with_default(parameter) for name, parameter in parameters.items()}
             shape = with_config(_CONFIG)(TypedDict("Arguments", hints))  # type: ignore[operator]
             self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(shape)
             self.schema = self._adapter.json_schema(schema_generator=_Untitled)
             self._keys = {n: key_of(n, FieldInfo.from_annotation(h)) for n, h in hints.items()}
             typed = {k for n, h in hints.items() for k in secret_keys(self._keys[n], h, set())}
         except Exception as error:
-            cause = str(error).split(". ")[0].splitlines()[0]
+            cause = str(error).split(". ")[0].partition("\n")[0].rstrip(".")
             raise ConfigError(
                 f"{owner} has a parameter that a model cannot send as JSON: {cause}. "
                 "Use plain types, dataclasses or Pydantic models."
@@ -134,7 +134,10 @@ def _with_default(parameter: Parameter) -> Any:
         return annotation
     if default is None and not _takes_none(annotation):
         annotation = annotation | None
-    return Annotated[annotation, default if isinstance(default, FieldInfo) else Field(default)]
+    if isinstance(default, FieldInfo):
+        return Annotated[annotation, default]
+    plain(default)  # Reviewers are shown defaults, so one that is not JSON would fail every call.
+    return Annotated[annotation, Field(default)]
 
 
 def _takes_none(annotation: Any) -> bool:

@@ -320,6 +320,7 @@ async def test_a_preview_takes_what_it_names_and_cannot_change_what_runs():
 
 def spread(*names: str): ...
 def lost(order: "Ordr"): ...  # noqa: F821
+def connected(module=sys): ...
 def lazy():
     yield
 
@@ -338,6 +339,7 @@ def lazy():
         (lambda: taking(Iterable[int]), "Use a list"),
         (lambda: tool(spread), r"'spread' takes \*names"),
         (lambda: tool(lost), "'order' cannot be read.*Ordr"),
+        (lambda: tool(connected), "cannot send as JSON"),
         (lambda: tool(lazy), "generator"),
         (lambda: tool(lambda: 1), "providers refuse"),
         (lambda: tool("refund"), "A str cannot be a tool"),
