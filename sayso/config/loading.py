@@ -25,10 +25,13 @@ _KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc"]))
 _HITL: Place = ("filters", "hitl")
 
 
-def load_config(path: Path | None = None, *, mode: Mode | None = None) -> Config:
+def load_config(
+    path: Path | None = None, *, mode: Mode | None = None, import_code: bool = True
+) -> Config:
     """Read `path`, else `SAYSO_CONFIG`, else the working folder's file, else use the defaults.
 
-    `mode` replaces the file's. Raises `ConfigError`.
+    `mode` replaces the file's. A process that runs no deciders passes `import_code=False`, and
+    the functions that they name are then neither imported nor checked. Raises `ConfigError`.
     """
     if mode is not None and mode not in get_args(Mode):
         raise ConfigError(f"There is no mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
@@ -42,7 +45,9 @@ def load_config(path: Path | None = None, *, mode: Mode | None = None) -> Config
         origin = " (from SAYSO_CONFIG)" if named and not path else ""
         raise ConfigError(f"Cannot read the config {file}{origin}: {error.strerror}.") from None
     source = Source(str(file))
-    return _build(reading.parse(reading.decode(raw, source), source), source, file, mode)
+    return _build(
+        reading.parse(reading.decode(raw, source), source), source, file, mode, import_code
+    )
 
 
 def config_from(data: JsonObject | str) -> Config:
@@ -59,16 +64,24 @@ def _in_working_folder() -> Path | None:
     return found[0] if found else None
 
 
-def _build(raw: Any, source: Source, path: Path | None = None, mode: Mode | None = None) -> Config:
+def _build(
+    raw: Any,
+    source: Source,
+    path: Path | None = None,
+    mode: Mode | None = None,
+    import_code: bool = True,
+) -> Config:
     data = _outline(reading.substitute(raw, source), source)
     data["people"] = data["people"] or {"dev": {"admin": True}}
     people = _principals(data, "people", source)
     services = _principals(data, "services", source)
-    oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if data.get("oidc") else None
+    has_oidc = data.get("oidc") is not None
+    oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if has_oidc else None
     filters = validate(Filters, data["filters"], ("filters",), source)
     hitl = filters.hitl if filters and filters.hitl and filters.hitl.enabled else None
     channels = _channels(data, hitl, source)
-    deciders = _deciders(data, source)
+    folder = path.absolute().parent if path else None
+    deciders = _deciders(data, source, {"folder": folder, "import_code": import_code})
     rules = _rules(data, hitl, source)
     settings = {key: data[key] for key in Document.model_fields if key in data and key != "rules"}
     document = validate(Document, settings, (), source)
@@ -132,10 +145,10 @@ def _channels(data: JsonObject, hitl: Hitl | None, source: Source) -> "dict[str,
     return {name: channel for name, channel in built.items() if channel is not None}
 
 
-def _deciders(data: JsonObject, source: Source) -> "dict[str, Decider]":
+def _deciders(data: JsonObject, source: Source, context: JsonObject) -> "dict[str, Decider]":
     implied = {name: {"type": name} for name in sorted(references.check_deciders(data, source))}
     entries = data["deciders"] | implied
-    built = {n: plugins.decider(entry, ("deciders", n), source) for n, entry in entries.items()}
+    built = {n: plugins.decider(e, ("deciders", n), source, context) for n, e in entries.items()}
     return {name: decider for name, decider in built.items() if decider is not None}
 
 

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from sayso.channels.base import Channel
     from sayso.deciders.base import Decider
 
-BUILT_IN_DECIDERS = ("auto_approve", "auto_reject")
+
+def undeclared_deciders() -> Collection[str]:
+    from sayso.deciders.registry import UNDECLARED
+
+    return UNDECLARED
 
 
 def channel(
@@ -25,10 +29,12 @@ def channel(
     return _build(entry, place, source, TYPES, channel_type, keys)
 
 
-def decider(entry: Any, place: Place, source: Source) -> "Decider | None":
+def decider(
+    entry: Any, place: Place, source: Source, context: Mapping[str, Any]
+) -> "Decider | None":
     from sayso.deciders.registry import TYPES, decider_type
 
-    return _build(entry, place, source, TYPES, decider_type)
+    return _build(entry, place, source, TYPES, decider_type, context=context)
 
 
 def _build(
@@ -38,6 +44,7 @@ def _build(
     types: Collection[str],
     class_of: Callable[[str], type[M]],
     keys: Mapping[str, str] | None = None,
+    context: Mapping[str, Any] | None = None,
 ) -> M | None:
     if not isinstance(entry, dict):
         source.fault(place, MAPPING)
@@ -45,7 +52,7 @@ def _build(
     options = dict(entry)
     kind = options.pop("type", None)
     if isinstance(kind, str) and kind in types:
-        return validate(class_of(kind), options, place, source, keys)
+        return validate(class_of(kind), options, place, source, keys, context)
     lead = "This key is required. It must be" if kind is None else "It must be"
     hint = did_you_mean(kind, types) if isinstance(kind, str) and kind else ""
     source.fault((*place, "type"), f"{lead} one of: {', '.join(types)}.{hint}")

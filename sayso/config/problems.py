@@ -86,7 +86,7 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
     tools = [tool for agent in agents if matches(agent.name, rule.agent) for tool in agent.tools]
     if tools:
         yield from _of_tools(rule, tools, reaches_outside)
-    covered = [tool for tool in tools if matches(tool.name, rule.tool)]
+    covered = [t for t in tools if matches(t.name, rule.tool) and t.name != "ask_human"]
     if rule.when and covered:
         yield from _of_arguments(Condition(rule.when), covered, reaches_outside)
 
@@ -156,7 +156,8 @@ def _keys(root: JsonObject, path: tuple[str, ...]) -> set[str] | None:
     for key in path:
         inner = [shape.get("properties", {}).get(key, {}) for shape in shapes]
         shapes = [shape for schema in inner for shape in _shapes(schema, root)]
-    if not shapes or any("properties" not in s or s.get("additionalProperties") for s in shapes):
+    closed = ("properties" in s and s.get("additionalProperties", False) is False for s in shapes)
+    if not shapes or not all(closed):
         return None
     return {key for shape in shapes for key in shape["properties"]}
 

@@ -16,14 +16,17 @@ from sayso.config.source import Place, Source
 from sayso.core.limits import MAX_DEPTH
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-((?:(?!\$\{)[^}])*))?\})?")
-_MOST_VALUES = 200_000
+_MOST_VALUES = 100_000
 _TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float"))
 _SYNTAX_HINTS = {
     r"^\s*\t": "Indent with spaces, not tabs.",
-    "\xa0": "This line has a no-break space; use plain spaces.",
+    "\xa0": "Replace the no-break space on this line or the one above with a plain one.",
+    "^```": "Remove the Markdown fence.",
     r"[{\[][^\"']*\$\{": 'Inside { } or [ ], put "${NAME}" in quotes.',
     r"[:,\[-]\s*[*!@`%&]": "Put a value that starts with * ! @ ` % or & in quotes.",
-    r"\bwhen:": "Put the whole condition in single quotes.",
+    r"\bwhen: +[^'\"].*(: |,| #)|\bwhen: +(['\"]).*?\2 *[^,}\s]": (
+        "Put the whole condition in single quotes."
+    ),
 }
 
 
@@ -74,10 +77,10 @@ def _report_syntax(error: Any, text: str, source: Source) -> None:
     problem = re.sub(r""" ?(['"])[^'"\s<]{3,}\1""", "", problem)
     if opened and opened.line != mark.line:
         problem += f" (begun on line {opened.line + 1})"
-    written = [*text.split("\n"), ""][mark.line]
-    hint = next(
-        (f" {hint}" for sign, hint in _SYNTAX_HINTS.items() if re.search(sign, written)), ""
-    )
+    # The parser often notices a slip only on the line after it.
+    suspects = reversed(text.split("\n")[max(0, mark.line - 1) : mark.line + 1])
+    hints = (f" {h}" for line in suspects for s, h in _SYNTAX_HINTS.items() if re.search(s, line))
+    hint = next(hints, " Check the indentation, quotes and brackets here and just above.")
     source.fault((), f"This is not valid YAML: {problem}.{hint}", mark.line + 1)
 
 

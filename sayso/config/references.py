@@ -6,7 +6,7 @@ They read the data as written, so that one mistake in an entry neither hides nor
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sayso.config.plugins import BUILT_IN_DECIDERS
+from sayso.config.plugins import undeclared_deciders
 from sayso.config.source import Place, Source
 from sayso.core.base import JsonObject
 from sayso.core.text import did_you_mean
@@ -72,7 +72,6 @@ def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> Non
 
 def check_deciders(data: JsonObject, source: Source) -> set[str]:
     """Returns the built-in deciders that are used without being declared."""
-    known = [*data["deciders"], *BUILT_IN_DECIDERS]
     used = [
         use
         for index, rule in enumerate(data["rules"])
@@ -86,6 +85,7 @@ def check_deciders(data: JsonObject, source: Source) -> set[str]:
             if fallback != "people":
                 fallbacks[name] = fallback
                 used.append((fallback, at))
+    known = [*data["deciders"], *(undeclared_deciders() if used else ())]
     for name, at in used:
         if name not in known:
             options = [*known, "people"] if at[0] == "deciders" else known

@@ -34,7 +34,12 @@ class Source:
                 for spelling in (value, repr(value)[1:-1]):
                     message = message.replace(spelling, f"${{{variable}}}")
         line = line or self.line_of(place)
-        key = "".join(f"[{p}]" if isinstance(p, int) else f".{shown_key(p)}" for p in place)
+        key = ""
+        for size, part in enumerate(place, 1):
+            if isinstance(part, str):
+                key += f".{_shown_key(part)}"
+            elif place[:size] in self.lines or not self.lines:  # One value may stand for a list.
+                key += f"[{part}]"
         parts = [f"{self.name}:{line}" if line else self.name, key.lstrip("."), message]
         return visible(": ".join(part for part in parts if part))
 
@@ -51,7 +56,7 @@ class Source:
             raise ConfigError("\n".join(faults))
 
 
-def shown_key(key: str) -> str:
+def _shown_key(key: str) -> str:
     """`{token:abc}`, which lacks a space, is one key with a secret in it."""
     for index, char in enumerate(key):
         if char in ":=":

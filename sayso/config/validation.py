@@ -25,11 +25,16 @@ _WORDING = {
 
 
 def validate(
-    model: type[M], data: Any, place: Place, source: Source, keys: Mapping[str, str] | None = None
+    model: type[M],
+    data: Any,
+    place: Place,
+    source: Source,
+    keys: Mapping[str, str] | None = None,
+    context: Mapping[str, Any] | None = None,
 ) -> M | None:
     """The model, or None with its faults recorded. `keys` gives fields' names in the file."""
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=context)
     except ValidationError as error:
         faults = error.errors(include_url=False)
     misspelt = {

@@ -6,7 +6,8 @@ import threading
 from functools import cached_property
 from typing import Any
 
-from cel_expr_python import cel
+from cel_expr_python import cel  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError
 
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_DEPTH
@@ -75,17 +76,20 @@ class Condition:
 
     def __init__(self, source: str) -> None:
         self.source = source
-        with _LIBRARY:
-            tree = syntax.Tree(_compile(source).serialize())
-            _check_patterns(tree)
-            found = [(syntax.argument_path(node), node) for node in tree.nodes]
-            self.variables = frozenset(node.name.text for node in tree.nodes)
-            self.arguments = tuple(dict.fromkeys(path for path, _ in found if path))
-            """The arguments that it reads by name, each as a path of keys."""
-            self.optional = frozenset(p for p, node in found if p and syntax.tests_presence(node))
-            """Those of them that it copes without."""
-            _make_strict(tree)
-            self._program = ENVIRONMENT.deserialize(tree.serialize())
+        try:
+            with _LIBRARY:
+                compiled = _compile(source).serialize()
+                self._program = ENVIRONMENT.deserialize(_strict(syntax.Tree(compiled)).serialize())
+                tree = syntax.Tree(compiled)
+                _check_patterns(tree)
+        except (DecodeError, RuntimeError):  # Protobuf's limit on depth is below the parser's.
+            raise Invalid("The condition does not compile: it is nested too deeply.") from None
+        found = [(syntax.argument_path(node), node) for node in tree.nodes]
+        self.variables = frozenset(node.name.text for node in tree.nodes)
+        self.arguments = tuple(dict.fromkeys(path for path, _ in found if path))
+        """The arguments that it reads by name, each as a path of keys."""
+        self.optional = frozenset(p for p, node in found if p and syntax.tests_presence(node))
+        """Those of them that it copes without."""
 
     def holds(self, call: Call | Facts) -> bool:
         """Raises `ConditionError` when the answer is neither true nor false."""
@@ -160,7 +164,7 @@ def _check_patterns(tree: syntax.Tree) -> None:
                 raise Invalid(f"The condition does not compile: {cause}. Patterns use RE2 syntax.")
 
 
-def _make_strict(tree: syntax.Tree) -> None:
+def _strict(tree: syntax.Tree) -> syntax.Tree:
     """Swap the operations that are silently false on a wrong type or NaN for ones that fail."""
     for call in tree.calls("_==_", "_!=_"):
         if any(map(syntax.is_literal, call.args)):
@@ -177,3 +181,4 @@ def _make_strict(tree: syntax.Tree) -> None:
             node.Clear()
             node.id, node.call.function = next_id + offset, functions.FINITE
             node.call.args.add().ParseFromString(inner)
+    return tree

@@ -1,6 +1,7 @@
 """Rules as they are written, in the config file and in the ledger."""
 
 import re
+import unicodedata
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
@@ -96,7 +97,7 @@ class Step(Written):
 
 class Rule(Written):
     effect: Effect
-    name: Name = ""
+    name: str = ""
     tool: SomeNames | None = None
     agent: SomeNames | None = None
     server: SomeNames | None = None
@@ -136,7 +137,10 @@ class Rule(Written):
 
     @field_validator("name")
     @classmethod
-    def _not_reserved(cls, name: str) -> str:
+    def _fit_to_show(cls, name: str) -> str:
+        name = unicodedata.normalize("NFC", name.strip())
+        if not name or re.search(r"[\x00-\x1f]", name):
+            raise ValueError("a rule's name must be one line of text")
         if name in (DEFAULT_RULE, QUESTIONS_RULE):
             raise ValueError(f"{name!r} is the name of a built-in rule; choose another")
         return name

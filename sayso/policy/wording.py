@@ -1,0 +1,54 @@
+"""Verdicts and terms in words, for people who are working on a policy."""
+
+from sayso.core.durations import format_duration
+from sayso.core.verdicts import Terms, Verdict
+
+
+def demands(terms: Terms) -> str:
+    """Everything that a rule asks for, on one line."""
+    who = ", ".join(terms.approvers) if terms.approvers else "any person"
+    if terms.quorum > 1:
+        who = f"{terms.quorum} of {who}" if terms.approvers else f"any {terms.quorum} people"
+    parts = [f"decider {terms.decider}, else {who}" if terms.decider else who]
+    if not terms.self_approval:
+        parts.append("not the starter")
+    parts.append(f"within {format_duration(terms.timeout)}")
+    if terms.on_timeout == "stop":
+        parts.append("or the run stops")
+    if terms.notify:
+        parts.append(f"notify {', '.join(terms.notify)}")
+    if terms.remind_every:
+        parts.append(f"remind every {format_duration(terms.remind_every)}")
+    for step in terms.escalate:
+        actions = {"add": step.approvers, "notify": step.notify}
+        done = " and ".join(
+            f"{verb} {', '.join(names)}" for verb, names in actions.items() if names
+        )
+        parts.append(f"after {format_duration(step.after)} {done}")
+    return "; ".join(parts)
+
+
+def outline(verdict: Verdict) -> str:
+    text = verdict.effect + "".join(f" [{t.name}: {demands(t)}]" for t in verdict.terms)
+    if verdict.rules and not verdict.terms:
+        text += f" [{', '.join(verdict.rules)}]"
+    return text if verdict.mode == "default" else f"{text} (mode {verdict.mode})"
+
+
+def differs(before: Verdict, after: Verdict) -> bool:
+    """Whether the call would be treated differently. A renamed or reworded rule is no change."""
+    return (before.effect, _substance(before)) != (after.effect, _substance(after))
+
+
+def _substance(verdict: Verdict) -> set[Terms]:
+    return {
+        terms.but(
+            name="",
+            fingerprint="",
+            reason=None,
+            error=None,
+            approvers=terms.approvers and tuple(sorted(terms.approvers)),
+            notify=tuple(sorted(terms.notify)),
+        )
+        for terms in verdict.terms
+    }

@@ -1,0 +1,176 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sayso.core.errors import Invalid
+from sayso.core.verdicts import Call
+from sayso.policy.conditions import Condition, ConditionError
+
+
+def holds(source, **arguments):
+    return Condition(source).holds(Call(agent="support", tool="refund", arguments=arguments))
+
+
+@pytest.mark.parametrize(
+    ("source", "value", "expected"),
+    [
+        ("args.x > 100", 100.5, True),
+        ("args.x > 100", 100, False),
+        ("args.x > 99.5", 100, True),
+        ("args.x > 100", 2**63, True),
+        ("args.x == 500", 500.0, True),
+        ("500 != args.x", 501, True),
+        ("args.x == 'a'", None, False),
+        ("args.x != 'a'", None, True),
+        ("args.x == null", "a", False),
+        ("args.x in ['all', 0]", 5, False),
+        ("args.x in ['a', null]", None, True),
+        ("args.x in [1, false]", True, False),
+        ("args.x", False, False),
+        ("has(args.y) && args.y > 1", 0, False),
+        ("args.?y.orValue(7) == 7", 0, True),
+        ("double(args.x) * 2.0 > 100.0", "60", True),
+        ("args.x.lowerAscii().endsWith('@corp.example')", "A@CORP.example", True),
+        ("args.x.all(item, item.price < 10)", [{"price": 3}, {"price": 30}], False),
+        ("type(args.x) == int && args.x == 5", "5", False),
+        ("tool == 'refund' && agent == 'support' && server == '' && started_by == ''", 0, True),
+    ],
+)
+def test_a_condition_answers(source, value, expected):
+    assert holds(source, x=value) is expected
+
+
+def test_a_condition_sees_the_server_and_the_starter():
+    call = Call(agent="a", tool="t", arguments={}, server="git", started_by="ana")
+    assert Condition("server == 'git' && started_by == 'ana'").holds(call)
+
+
+@pytest.mark.parametrize(
+    ("source", "value", "cause"),
+    [
+        ("args.x > 100", float("nan"), "NaN or infinite"),
+        ("args.x.y[0] < 100", {"y": [float("-inf")]}, "NaN or infinite"),
+        ("double(args.x) > 100.0", "nan", "not finite"),
+        ("args.x > 100", 10**30, "too large"),
+        ("args.x > 100", "500", "wrong type"),
+        ("args.x > 100", None, "wrong type"),
+        ("args.x == 500", "500", "compares text with a number"),
+        ("args.x != 500", "500", "compares text with a number"),
+        ("args.x in [500, 600]", "500", "compares text with a number"),
+        ("args.x.exists(n, n == 500)", ["500"], "compares text with a number"),
+        ("args.x == true", 1, "compares a number with a boolean"),
+        ("args.x == 'prod'", ["prod"], "compares a list with text"),
+        ("args.x.endsWith('@corp.example')", "a@corp.example\0@else.example", "NUL"),
+        ("args.x.role == 'user'", {"role\0": "user"}, "NUL"),
+        ("args.x == 'a'", "\ud800", "surrogate"),
+        ("args.x == 'a'", b"a", "not a JSON value"),
+        ("args.x.all(n, n >= 0)", range(20_000), "not a JSON value"),
+        ("args.x.all(n, n >= 0)", [0] * 20_000, "too long"),
+        ("args.y > 1", 0, "the call has no args.y"),
+        ("args.x", "yes", "neither true nor false"),
+        ("1 / args.x > 0", 0, "divides by zero"),
+        ("'a'.matches(args.x)", "(", "regular expression"),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+def test_what_cel_would_misread_is_an_error(source, value, cause):
+    with pytest.raises(ConditionError, match=cause):
+        holds(source, x=value)
+
+
+def test_a_nul_in_a_name_is_an_error():
+    with pytest.raises(ConditionError, match="NUL"):
+        Condition("tool == 'read'").holds(Call(agent="a", tool="read\0wipe", arguments={}))
+
+
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ("{'a': true}[args.x]", "31337-secret"),
+        ("{'a': true}[args.x]", "sayso: 31337"),
+        ("args.x > 1", 31337 * 10**30),
+        ("'a'.matches(args.x)", "(31337"),
+        ("[true][args.x]", 31337),
+        ("timestamp(args.x) > timestamp(0)", "31337"),
+        ("args.x.under('vault')", "/31337"),
+    ],
+)
+def test_an_error_never_quotes_an_argument(source, value):
+    with pytest.raises(ConditionError) as caught:
+        holds(source, x=value)
+    assert "31337" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (" ", "empty"),
+        ("args.x >", "Syntax error"),
+        ("arg.x > 1", "Did you mean 'args'"),
+        ("amount > 1", "args.amount"),
+        ("args.x.startswith('a')", "Did you mean 'startsWith'"),
+        ("args.x > 1 and args.y > 1", "&& for and"),
+        ("args.x = 1", "== for equality"),
+        ("tool", "must be true or false"),
+        ("args.x.matches('(')", "invalid regular expression"),
+        ("args.x.exists(p, matches(p, '(?=a)'))", "invalid regular expression"),
+        ("tool == 'a\0'", "NUL"),
+        ("(" * 5000 + "true" + ")" * 5000, "does not compile"),
+        ("args" + ".a" * 500, "does not compile"),
+        ("[1].all(x, " * 28 + "true" + ")" * 28, "nested too deeply"),
+        ("double(" * 25 + "1" + ")" * 25 + " > 0.0", "nested too deeply"),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+def test_a_bad_condition_is_refused_when_compiled(source, message):
+    with pytest.raises(Invalid, match=message):
+        Condition(source)
+
+
+@pytest.mark.parametrize(
+    ("path", "folder", "expected"),
+    [
+        ("vault/k", "vault", True),
+        ("vault", "vault/", True),
+        ("docs/../vault/k", "vault", True),
+        (".//vault/./k", "./vault", True),
+        ("vault/../docs/a", "vault", False),
+        ("vault-old/k", "vault", False),
+        ("docs/vault/k", "vault", False),
+        ("docs/a", ".", True),
+        ("//srv/../../srv/vault/k", "/srv/vault", True),
+        ("/srv/vault/../../etc/passwd", "/srv/vault", False),
+        ("~/.ssh/id", "~/.ssh", True),
+        ("C:\\data\\x\\..\\vault\\k", "C:\\data\\vault", True),
+    ],
+)
+def test_under_normalises_the_path(path, folder, expected):
+    assert holds("args.p.under(args.f)", p=path, f=folder) is expected
+    assert holds("under(args.p, args.f)", p=path, f=folder) is expected
+
+
+@pytest.mark.parametrize(
+    ("path", "folder"),
+    [
+        ("/srv/app/vault/k", "vault"),
+        ("vault/k", "/srv/app/vault"),
+        ("../app/vault/k", "vault"),
+        ("docs/../..", "."),
+        ("~/app/vault/k", "vault"),
+        ("file:///srv/vault/k", "/srv/vault"),
+        ("VAULT/k", "vault"),
+        ("docs\\..\\vault\\k", "vault"),
+        ("docs/..\\vault/k", "docs"),
+        ("cafe\u0301/k", "caf\xe9"),
+    ],
+)
+def test_under_fails_when_the_text_does_not_settle_it(path, folder):
+    with pytest.raises(ConditionError, match="cannot tell"):
+        holds("args.p.under(args.f)", p=path, f=folder)
+
+
+def test_one_condition_serves_many_threads():
+    condition = Condition("args.n % 2 == 0 && args.p.under('a')")
+    calls = [Call(agent="a", tool="t", arguments={"n": n, "p": "a/b"}) for n in range(400)]
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(condition.holds, calls)) == [True, False] * 200
