@@ -1,0 +1,121 @@
+"""Deciders on the gate of a real run."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from sayso.agents.loading import load_agents
+from sayso.agents.scripted import call
+from tests.support.model_servers import Loopback, ModelServer, Reply
+from tests.support.proposals import verdict
+from tests.support.shop import REFUND, told
+from tests.support.stack import eventually
+
+EXAMPLE = Path(__file__).parents[2] / "examples/deciders"
+TRIAGE = {"triage": {"type": "judge", "fallback": "people"}}
+
+
+def rule(name="refunds", **keys):
+    return {"name": name, "tool": "refund", "effect": "ask", **keys}
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    with ModelServer(verdict()) as server:
+        server.use("responses", monkeypatch)
+        yield server
+
+
+async def advised(stack, run_id):
+    """The run's pending request, once its deciders have had their say."""
+
+    async def find():
+        request = await stack.pending(run_id)
+        return any(each["opinions"] for each in request["rules"]) and request
+
+    return await eventually(find)
+
+
+async def test_a_decider_meets_only_its_own_rule(sayso, shop):
+    rules = [rule(decider="auto_approve"), rule("large", approvers=["finance"])]
+    stack = await sayso(shop.agent(REFUND), rules=rules)
+    run_id = await stack.start()
+
+    request = await advised(stack, run_id)
+    assert {r["name"]: r["met"] for r in request["rules"]} == {"refunds": True, "large": False}
+    assert shop.refunds == []
+    await stack.approve(request, "ben")
+    await stack.ended(run_id)
+    assert shop.refunds == [300]
+
+
+async def test_an_unsure_judge_shows_its_reasoning_and_is_asked_again_after_an_edit(
+    sayso, shop, judge
+):
+    def by_amount(seen):
+        small = json.loads(seen.input)["arguments"]["amount"] < 200
+        return verdict(confidence=0.9 if small else 0.4, reasoning="There is no photo.")
+
+    judge.turns = [by_amount]
+    rules = [rule(decider="triage", approvers=["support"]), rule("large", approvers=["finance"])]
+    stack = await sayso(shop.agent(REFUND), rules=rules, deciders=TRIAGE)
+    run_id = await stack.start()
+
+    request = await advised(stack, run_id)
+    [opinion] = [opinion for each in request["rules"] for opinion in each["opinions"]]
+    assert (opinion["verdict"], opinion["confidence"]) == ("pass", 0.4)
+    assert "There is no photo." in opinion["reason"]
+    assert "There is no photo." in (await stack.events(run_id, "decider"))[0]["summary"]
+
+    await stack.approve(request, "ben", arguments={"order_id": "A1", "amount": 120})
+    await stack.ended(run_id)
+    assert (shop.refunds, len(judge.received)) == ([120], 2)
+    opinions = await stack.events(run_id, "decider")
+    assert [event["data"]["verdict"] for event in opinions] == ["pass", "approve"]
+
+
+async def test_a_webhook_sees_no_secret_and_its_malformed_reply_is_recorded(sayso, shop):
+    def connect(password: str):
+        shop.sent.append(password)
+
+    agent = shop.agent(call("connect", password="hunter22"), tools=[connect])
+    with Loopback(lambda _: Reply(200, '{"approved": 1}')) as service:
+        deciders = {"risk": {"type": "webhook", "url": service.url}}
+        stack = await sayso(agent, rules=[rule(tool="connect", decider="risk")], deciders=deciders)
+        run_id = await stack.start()
+        [result] = told(await stack.ended(run_id))
+
+    assert "not a verdict" in result
+    assert "not a verdict" in (await stack.events(run_id, "decider"))[0]["summary"]
+    assert service.received[0].body["arguments"] == {"password": "********"}
+    assert "hunter22" not in service.received[0].text
+    assert shop.sent == []
+
+
+async def test_no_decider_answers_a_question(sayso, shop):
+    agent = shop.agent(call("ask_human", question="Which order?"))
+    stack = await sayso(agent, rules=[rule(tool="*", decider="auto_approve")])
+    run_id = await stack.start()
+    await stack.reply(await stack.pending(run_id, kind="question"), "A1")
+
+    assert "A1" in told(await stack.ended(run_id))[0]
+    assert await stack.events(run_id, "decider") == []
+
+
+async def test_the_example_does_what_its_readme_says(sayso, judge, monkeypatch):
+    monkeypatch.chdir(EXAMPLE)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    stack = await sayso(*load_agents("agent.py"), **YAML(typ="safe").load(Path("sayso.yaml")))
+
+    async def output(text):
+        return (await stack.ended(await stack.start(text)))["output"]
+
+    assert await output("A1 15 The lid is cracked") == "Refunded 15.00 on A1."
+    assert "dispute" in await output("B2 15 It never came")
+    assert not judge.received
+    assert await output("A1 80 It arrived broken") == "Refunded 80.00 on A1."
+    large = await advised(stack, await stack.start("A1 900 It arrived broken"))
+    assert [each["name"] for each in large["rules"] if not each["met"]] == ["large"]
