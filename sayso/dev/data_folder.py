@@ -11,7 +11,7 @@ from sayso.core.errors import ConfigError, Conflict
 from sayso.dev import locks
 
 log = logging.getLogger(__name__)
-_OURS = (".gitignore", "dev.", "ledger", "sayso.db", "shop.db", "temporal")
+_OURS = (".gitignore", "dev.", "ledger.db", "shop.db", "temporal")
 
 
 @contextmanager

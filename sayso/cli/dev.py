@@ -1,0 +1,68 @@
+"""`sayso dev` and `sayso demo`."""
+
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from sayso.dev.launch import Site
+
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port of the API and inbox.")]
+TemporalPort = Annotated[
+    int, typer.Option(min=1, max=64535, help="Temporal's port. Its UI is 1000 above.")
+]
+DataDir = Annotated[
+    Path, typer.Option(envvar="SAYSO_DATA_DIR", help="Where runs, requests and tokens are kept.")
+]
+ModeOption = Annotated[
+    Literal["default", "auto_approve", "dry_run", "yolo"] | None,
+    typer.Option(help="Replaces the config's mode."),
+]
+
+
+def dev(
+    file: Annotated[str | None, typer.Argument(help="The agents' file or module.")] = None,
+    port: Port = 8000,
+    temporal_port: TemporalPort = 7233,
+    data_dir: DataDir = Path(".sayso"),
+    config: Annotated[
+        Path | None, typer.Option(help="The config. Default: SAYSO_CONFIG or sayso.yaml.")
+    ] = None,
+    mode: ModeOption = None,
+) -> None:
+    """Run your agents, with Temporal, the API and the inbox, on this machine."""
+    with _launched(data_dir, port, temporal_port) as site:
+        from sayso.dev import own_agents
+
+        own_agents.run(site, file, config, mode)
+
+
+def demo(
+    model: Annotated[
+        str | None, typer.Option(help="A real model, such as openai:gpt-5.6. Default: a script.")
+    ] = None,
+    port: Port = 8000,
+    temporal_port: TemporalPort = 7233,
+    data_dir: DataDir = Path(".sayso"),
+    config: Annotated[Path | None, typer.Option(help="Replaces the demo's own config.")] = None,
+    mode: ModeOption = None,
+) -> None:
+    """Run an example shop whose support agent waits for you. It needs no key."""
+    with _launched(data_dir, port, temporal_port) as site:
+        from sayso.dev.demo import tour
+
+        tour.run(site, model, config, mode)
+
+
+def _launched(folder: Path, port: int, temporal_port: int) -> "AbstractContextManager[Site]":
+    from sayso.core.errors import ConfigError
+
+    if os.name != "posix":
+        raise ConfigError("`sayso dev` and `sayso demo` need Linux or macOS. On Windows, use WSL.")
+
+    from sayso.dev.launch import launched
+
+    return launched(folder, port, temporal_port)

@@ -1,0 +1,85 @@
+"""What `sayso dev` prints."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import typer
+
+from sayso.agents.agent import Agent
+from sayso.dev.launch import Site
+from sayso.runtime.runtime import Runtime
+
+_MODES = {
+    "auto_approve": "Calls that would wait for a person run at once. Deny rules still hold.",
+    "dry_run": "Only allowed read-only calls run. All others are rejected.",
+    "yolo": "POLICY IS OFF. EVERY CALL RUNS AT ONCE, EVEN THOSE THAT A RULE DENIES.",
+}
+
+
+def say(text: str) -> None:
+    # A closed terminal or pipe must not keep the servers from stopping in order.
+    with suppress(OSError):
+        typer.echo(text)
+
+
+def bold(text: str) -> str:
+    return typer.style(text, bold=True)
+
+
+def ready(site: Site, runtime: Runtime, agents: Sequence[Agent], links: dict[str, str]) -> None:
+    config, infos = runtime.config, [agent.info() for agent in agents]
+    facts = {
+        "Inbox": runtime.settings.link("/"),
+        "API docs": runtime.settings.link("/docs"),
+        "Temporal UI": site.temporal.ui_url,
+        "Agents": ", ".join(f"{info.name} (model: {info.model})" for info in infos) or "none",
+        "Policy": short(config.path) if config.path else "the defaults (there is no sayso.yaml)",
+        "Data": short(site.folder),
+    }
+    if runtime.settings.database_url:
+        facts["Ledger"] = runtime.ledger.db.url.set(query={}).render_as_string(hide_password=True)
+    lines = ["", bold("Sayso is ready."), ""]
+    lines += [f"  {label:<13}{fact}" for label, fact in facts.items()]
+    lines += ["", bold("Sign in to the inbox") + " (each link works once):", ""]
+    labels = {}
+    for name, person in config.people.items():
+        roles = ", ".join([*person.groups, *(["admin"] if person.admin else [])])
+        labels[name] = f"{name} ({roles})" if roles else name
+    width = max(map(len, labels.values()))
+    lines += [f"  {labels[name]:<{width}}  {link}" for name, link in links.items()]
+    for problem in config.problems(infos):
+        lines += ["", typer.style("Warning: ", fg="yellow") + problem]
+    if words := _MODES.get(mode := config.policy.mode):
+        rule = ["!" * 78] if mode == "yolo" else []
+        warning = [*rule, f"Mode {mode}: {words}", *rule]
+        lines += ["", *(typer.style(line, fg="red", bold=True) for line in warning)]
+    say("\n".join([*lines, ""]))
+
+
+def command(site: Site, *arguments: str) -> str:
+    """A `sayso` command that can be pasted into another terminal in this folder."""
+    program = Path(sys.executable).with_name("sayso")
+    if Path(sys.argv[0]).name == "sayso":
+        program = Path(sys.argv[0])
+    line = shlex.join([program_name(program), *arguments])
+    if site.folder.resolve() == Path(".sayso").resolve():
+        return line
+    return f"SAYSO_DATA_DIR={shlex.quote(short(site.folder))} {line}"
+
+
+def program_name(program: Path) -> str:
+    # Links are not followed: every virtual environment's `python` leads to the same file.
+    on_path = shutil.which(program.name)
+    if on_path and os.path.abspath(on_path) == os.path.abspath(program):
+        return program.name
+    return path if "/" in (path := short(program)) else f"./{path}"
+
+
+def short(path: Path) -> str:
+    whole = Path(os.path.abspath(path))
+    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)

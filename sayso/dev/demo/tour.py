@@ -1,0 +1,90 @@
+"""`sayso demo`: starts the tickets, and says what to do next as the main one moves on."""
+
+import asyncio
+import shlex
+import sys
+from functools import partial
+from pathlib import Path
+
+from sayso.agents.models import ModelFailure, prepare
+from sayso.api.context import Api
+from sayso.api.starting import start_run
+from sayso.config import load_config
+from sayso.core.errors import ConfigError
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+from sayso.core.runs import NewRun, Run
+from sayso.core.text import call_summary, visible
+from sayso.core.verdicts import Mode
+from sayso.dev import stack
+from sayso.dev.banner import bold, command, program_name, say, short
+from sayso.dev.demo.agent import MAIN_RUN, TICKETS, support_agent
+from sayso.dev.demo.shop import Shop
+from sayso.dev.launch import Site
+
+POLICY = Path(__file__).with_name("sayso.yaml")
+_BACKEND = Principal(name="shop-backend", role="service")
+
+
+def run(site: Site, model: str | None, config_path: Path | None, mode: Mode | None) -> None:
+    config = load_config(config_path or POLICY, mode=mode)
+    agent = support_agent(Shop(site.folder / "shop.db"), model)
+    try:
+        prepare(agent)  # Now, because a ticket that has failed is not started again.
+    except ModelFailure as error:
+        raise ConfigError(f"--model {model} cannot be used. {error}") from None
+    # Its own ledger and queue: a user's real `refund` tool must never get the demo's calls.
+    settings = stack.settings_for(site, database_url=None, task_queue="sayso-demo")
+    asyncio.run(stack.serve(site, settings, config, [agent], partial(_guide, site, model)))
+
+
+async def _guide(site: Site, model: str | None, api: Api) -> None:
+    for id, ticket in TICKETS.items():
+        await start_run(api, _BACKEND, NewRun(id=id, agent="support", input=ticket))
+    if model is None:
+        say("The model is a script, not an AI; the shop, tools and approvals are real.")
+        say("For a real one, add --model, such as --model openai:gpt-5.6.\n")
+    say(
+        f"The support agent has {len(TICKETS)} tickets. Decide its requests in the inbox, or from "
+        f"another\nterminal in this folder: {command(site, 'review')}\n\n"
+        f"{bold('Follow this one:')} {TICKETS[MAIN_RUN]}\n"
+    )
+    said = None
+    with api.feed.watching(MAIN_RUN) as news:
+        while True:
+            news.clear()
+            run = await api.ledger.runs.get(MAIN_RUN)
+            if run and run.ended:
+                return say(_ending(site, run))
+            pending = await api.ledger.requests.list(run_id=MAIN_RUN, status="pending")
+            if pending.items and (step := _next_step(site, pending.items[0])) != said:
+                say(said := step)
+            await news.wait()
+
+
+def _next_step(site: Site, request: Request) -> str:
+    if request.kind == "question":
+        answer = visible(request.choices[0]) if request.choices else "Refund the kettle"
+        return (
+            f"{bold('It asks:')} {visible(request.question or '')}\n\n"
+            f"  {command(site, 'reply', request.id, answer)}\n"
+        )
+    return (
+        f"{bold('It proposes:')} {call_summary(request.tool or '', request.arguments or {})}\n"
+        "Nothing runs until you say so. If you like, stop the demo first (kill -9 will do) and\n"
+        "start it again: the request will still be waiting.\n\n"
+        f"  {command(site, 'approve', request.id)}\n"
+    )
+
+
+def _ending(site: Site, run: Run) -> str:
+    python = program_name(Path(sys.executable))
+    refunds = shlex.join([python, "-m", "sayso.dev.demo", short(site.folder / "shop.db")])
+    said = visible(run.output or run.error or "")
+    return (
+        f"{bold(f'The run is over ({run.status}).')} {said}\n\n"
+        f"See in the shop's own database that an approved refund was made once:\n  {refunds}\n"
+        f"See who decided what:\n  {command(site, 'show', run.id)}\n"
+        f"Go through the other tickets:\n  {command(site, 'review')}\n\n"
+        f"To begin again, press Ctrl-C and delete {short(site.folder)}."
+    )

@@ -1,0 +1,81 @@
+"""The worker and the API in one process, on the development server."""
+
+import asyncio
+import gc
+import logging
+import os
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sayso.agents.agent import Agent
+from sayso.api.context import Api
+from sayso.api.server import serving
+from sayso.config import Config
+from sayso.dev import access, banner, ports
+from sayso.dev.launch import Site, stop_signals
+from sayso.runtime.runtime import open_runtime
+from sayso.runtime.settings import Settings
+from sayso.runtime.temporal import Temporal
+from sayso.worker import working
+
+log = logging.getLogger(__name__)
+
+Companion = Callable[[Api], Coroutine[Any, Any, None]]
+
+
+def settings_for(site: Site, **fixed: Any) -> Settings:
+    """The environment's settings, with what this site decides laid over them."""
+    public_url = os.environ.get("SAYSO_PUBLIC_URL") or site.url
+    return Settings(
+        data_dir=site.folder, public_url=public_url, temporal_ui_url=site.temporal.ui_url, **fixed
+    )
+
+
+async def serve(
+    site: Site, settings: Settings, config: Config, agents: Sequence[Agent], companion: Companion
+) -> None:
+    """Serve until a stop signal. `companion` runs alongside, from the moment that all is ready."""
+    stopping = _on_stop_signal(site)
+    await site.temporal.ready()
+    async with (
+        open_runtime(settings, config, Temporal(site.temporal.address)) as runtime,
+        working(runtime, agents),
+        serving(runtime, ports.LOOPBACK, site.port) as app,
+    ):
+        gc.freeze()
+        gc.enable()
+        links = await access.grant(site, runtime)
+        banner.ready(site, runtime, agents, links)
+        beside = asyncio.create_task(companion(app.state.api))
+        beside.add_done_callback(_report_failure)
+        try:
+            while site.temporal.running and not stopping.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stopping.wait(), 1)
+        finally:
+            beside.cancel()
+        if not stopping.is_set():
+            raise site.temporal.failure("stopped. Start again to carry on: nothing is lost")
+    banner.say("Stopped. Whatever was waiting still waits at the next start.")
+
+
+def _on_stop_signal(site: Site) -> asyncio.Event:
+    stopping = asyncio.Event()
+
+    def stop() -> None:
+        if stopping.is_set():
+            # A tool's thread cannot be interrupted, and would hold up an ordinary exit.
+            site.temporal.kill()
+            os._exit(130)
+        stopping.set()
+        banner.say("\nStopping, once running tools finish. Press Ctrl-C again to stop at once.")
+
+    for signal in stop_signals():
+        asyncio.get_running_loop().add_signal_handler(signal, stop)
+    return stopping
+
+
+def _report_failure(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.error("%s", error)
