@@ -1,6 +1,7 @@
 """Talking to models, through Pydantic AI's direct API. Slow to import: only workers do."""
 
 import math
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -178,5 +179,8 @@ def _message(error: Exception) -> str:
     if isinstance(error, exceptions.ModelAPIError):
         return f"{error.model_name}: {error.message}"
     if isinstance(error, exceptions.UserError):
+        # The library's own advice on a missing key is for its `Agent`, not ours.
+        if unset := re.match(r"Set the `(\w+_API_KEY)` environment variable", error.message):
+            return f"The model has no key. Set {unset[1]} for the worker, or give `api_key`."
         return error.message
     return f"{type(error).__name__}: {error}"

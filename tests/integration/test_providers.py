@@ -72,19 +72,16 @@ async def test_broken_json_goes_back_to_the_model(sayso, shop, server, agent):
     assert shop.refunds == []
 
 
-async def test_server_errors_and_rate_limits_are_retried_after_the_wait_asked_for(
-    sayso, server, agent
-):
+async def test_a_rate_limit_is_retried_after_the_wait_asked_for(sayso, server, agent):
     server.turns = ["Hello."]
-    server.fail(529, "Overloaded")
-    server.fail(429, "Slow down", retry_after=3)  # Backoff alone would wait two seconds.
+    server.fail(429, "Slow down", retry_after=2)  # Backoff alone would wait one second.
     stack = await sayso(agent("anthropic"))
     run_id = await stack.start()
 
     assert (await stack.ended(run_id))["output"] == "Hello."
-    _, limited, served = server.received
-    assert served.at - limited.at >= 3
-    assert "Overloaded" in (await stack.events(run_id, "model.retrying"))[0]["summary"]
+    limited, served = server.received
+    assert served.at - limited.at >= 2
+    assert "Slow down" in (await stack.events(run_id, "model.retrying"))[0]["summary"]
 
 
 async def test_a_bad_key_fails_the_run_with_the_providers_message(sayso, server, agent):

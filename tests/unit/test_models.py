@@ -135,7 +135,10 @@ async def test_the_openai_key_never_goes_to_a_base_url(server, monkeypatch):
 
 @pytest.mark.parametrize(
     ("model", "words"),
-    [("anthropic:claude-opus-4-7", "ANTHROPIC_API_KEY"), ("opnai:gpt-5.6", "Unknown model")],
+    [
+        ("anthropic:claude-opus-4-7", "no key. Set ANTHROPIC_API_KEY"),
+        ("opnai:gpt-5.6", "Unknown model"),
+    ],
 )
 def test_a_missing_key_or_unknown_provider_is_final(model, words, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
