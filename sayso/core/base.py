@@ -19,7 +19,7 @@ class Record(BaseModel):
 class Input(Record):
     """Written by a person or another program, so an unknown field is a mistake."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=False)
 
 
 def explain(error: ValidationError) -> str:

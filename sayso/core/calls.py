@@ -6,7 +6,7 @@ from typing import Literal
 from sayso.core.base import JsonObject, Record
 from sayso.core.ids import call_digest, digest
 from sayso.core.limits import MAX_OBSERVATION_CHARS
-from sayso.core.masking import mask
+from sayso.core.masking import mask, scrub
 from sayso.core.requests import RequestState, Shown
 from sayso.core.text import call_summary, shorten, visible
 from sayso.core.verdicts import Call, Verdict
@@ -36,6 +36,8 @@ class Subject(Record):
     secrets: tuple[str, ...] = ()
     secret_keys: tuple[str, ...] = ()
     verdict: Verdict | None = None
+    preview_digest: str | None = None
+    """Of the whole, unmasked preview."""
     parameters: JsonObject | None = None
     """The JSON Schema that an outside caller gave, for checking edits."""
 
@@ -55,7 +57,9 @@ class Subject(Record):
         shown = self.shown
         if shown.question is not None:
             return shorten(visible(shown.question[:200]).replace("\n", " "), 160)
-        return call_summary(shown.tool or "", shown.arguments or {})
+        if shown.arguments is None:
+            return shown.tool or ""
+        return call_summary(shown.tool or "", shown.arguments)
 
     def with_call(self, call: Call, verdict: Verdict, raw: JsonObject | None = None) -> "Subject":
         """The one place where arguments are masked."""
@@ -67,6 +71,9 @@ class Subject(Record):
             secrets=tuple(dict.fromkeys([*self.secrets, *secrets])),
             verdict=verdict,
         )
+
+    def with_question(self, question: str) -> "Subject":
+        return self.but(shown=self.shown.but(question=scrub(question, self.secrets)))
 
 
 class Ending(Record):
@@ -90,6 +97,11 @@ def skipped(reason: str) -> Ending:
 
 def cancelled(reason: str | None) -> Ending:
     return Ending(status="cancelled", observation=f"Cancelled, and not run: {reason}")
+
+
+def interrupted() -> Ending:
+    text = "Outcome unknown: the run was stopped after the tool had started."
+    return Ending(status="unknown", observation=text)
 
 
 def repeated(outcome: str) -> Ending:

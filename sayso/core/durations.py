@@ -52,7 +52,7 @@ def _read(text: str) -> float | None:
 def format_duration(seconds: float) -> str:
     """The two largest units, as in `2d 3h`."""
     left = max(0, round(seconds))
-    parts = []
+    parts: list[str] = []
     for unit in "dhms":
         count, left = divmod(left, int(_UNITS[unit]))
         if count or parts:

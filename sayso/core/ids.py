@@ -45,3 +45,7 @@ def execution_id(call_id: str, answers: int) -> str:
 def workflow_id(run_id: str | None, request_id: str) -> str:
     """The workflow that holds a request. No run id has a slash, so the two kinds never clash."""
     return run_id or f"request/{request_id}"
+
+
+def lone_request_id(workflow_id: str) -> str | None:
+    return workflow_id.removeprefix("request/") if workflow_id.startswith("request/") else None

@@ -93,7 +93,7 @@ def check(state: RequestState, decision: Decision, groups: Collection[str]) -> R
     rules = eligible_rules(state, decision.by, groups, decision.role)
     named = decision.revision or (1 if decision.action == "approve" else state.revision)
     if not state.pending:
-        return Refusal(code="settled", message=f"This request is already {state.outcome}.")
+        return already_settled(state)
     if not rules:
         return Refusal(code="ineligible", message=_ineligible(state, decision, groups))
     if named != state.revision:
@@ -107,6 +107,13 @@ def check(state: RequestState, decision: Decision, groups: Collection[str]) -> R
         )
     fault = _fault(state, decision, rules)
     return Refusal(code="invalid", message=fault) if fault else None
+
+
+def already_settled(state: RequestState) -> Refusal:
+    via = [f" (via {last.via})" for last in state.decisions[-1:] if state.settled_by]
+    return Refusal(
+        code="settled", message=f"This request is already {state.outcome}{''.join(via)}."
+    )
 
 
 def _ineligible(state: RequestState, decision: Decision, groups: Collection[str]) -> str:
@@ -176,7 +183,7 @@ def edit(
     rules = []
     for new in terms:
         if kept := before.get((new.name, new.fingerprint)):
-            rule = kept.but(votes=(), met=False, opinions=(), error=new.error)
+            rule = kept.but(votes=(), met=False, opinions=(), error=new.error, decider=new.decider)
         else:
             rule = _fresh(new, _after(state.opened_at, new.timeout))
         # A deadline that passed while its rule was met, or did not apply, cannot be missed now.

@@ -4,6 +4,7 @@ All of this is in stored histories. Add fields only with defaults, and never ren
 """
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import Field
@@ -12,7 +13,7 @@ from sayso.core.base import JsonObject, Record
 from sayso.core.calls import CallStatus, Ending
 from sayso.core.decisions import Action, Decision, Receipt
 from sayso.core.requests import Kind, RequestState
-from sayso.core.verdicts import Terms, Verdict
+from sayso.core.verdicts import Terms
 
 RUN_WORKFLOW = "sayso.run"
 REQUEST_WORKFLOW = "sayso.request"
@@ -20,6 +21,24 @@ NOTICE_WORKFLOW = "sayso.notice"
 LATE_RESULT_SIGNAL = "late_result"
 DEFAULT_TASK_QUEUE = "sayso"
 INLINE_INPUT_CHARS = 2000
+
+
+class Step(StrEnum):
+    """The activities."""
+
+    TAKE_TURN = "take_turn"
+    EXECUTE = "execute_tool"
+    CHECK_EDIT = "check_edit"
+    CONSULT = "consult_decider"
+    DELIVER = "deliver_notice"
+    IDENTIFY = "identify_voter"
+    OPEN_REQUEST = "open_request"
+    SAVE_REQUEST = "save_request"
+    LOAD_REQUEST = "load_request"
+    NOTE_SIGNAL = "note_signal"
+    SCREEN_SIGNAL = "screen_signal"
+    CLOSE_CALL = "close_call"
+    FINISH_RUN = "finish_run"
 
 
 class Inbound(Record):
@@ -39,32 +58,9 @@ class RunInput(Record):
     """A ledger value, in place of a long `input`."""
     started_by: str | None = None
     opened_by: str | None = None
-    indexed: bool = False
-    """Whether the namespace has Sayso's search attributes."""
     step: int = 0
     rejected: dict[str, str] = Field(default_factory=dict)
     """Digests of calls rejected since a person last replied, each with how."""
-    signals: tuple[Inbound, ...] = ()
-
-
-class LoneInput(Record):
-    """Starts a lone request: a call or a question from an agent that runs elsewhere."""
-
-    id: str
-    agent: str
-    subject: str | None = None
-    """A ledger value with the call or question. Without it, they are given inline below."""
-    tool: str | None = None
-    arguments: JsonObject | None = None
-    server: str | None = None
-    question: str | None = None
-    choices: tuple[str, ...] | None = None
-    timeout: float | None = None
-    started_by: str | None = None
-    opened_by: str | None = None
-    claim: bool = False
-    """Claim an approved call for the parent workflow, and return its real arguments."""
-    indexed: bool = False
     signals: tuple[Inbound, ...] = ()
 
 
@@ -99,9 +95,10 @@ class PlannedCall(Record):
 
 
 class Turn(Record):
-    """A model's turn with policy's verdict on each call. With no calls, the run is over."""
+    """A model's turn with policy's verdict on each call."""
 
     calls: tuple[PlannedCall, ...] = ()
+    final: bool = False
     said: str = ""
     """The start of the model's text."""
     policy_version: str = ""
@@ -116,6 +113,8 @@ class Opened(Record):
     stored: RequestState | None = None
     """What the ledger already held, if that differs."""
     grants: tuple[Decision, ...] = ()
+    indexed: bool = False
+    """Whether the namespace has Sayso's search attributes."""
 
 
 class SaveInput(Record):
@@ -163,7 +162,10 @@ class Executed(Record):
     result: str = ""
     """The start of the masked result."""
     asking: Asking | None = None
-    """The tool's question, the changed call, or the question of whether it took effect."""
+    """The tool's question, the changed call, or the question of whether it took effect.
+
+    `changed` comes without one when the ledger's request is ahead of the workflow's.
+    """
     doubt: Asking | None = None
     """Set on a late result: the question that it withdraws."""
 
@@ -178,11 +180,3 @@ class FinishInput(Record):
     start: RunInput
     status: Literal["completed", "failed", "cancelled"]
     error: str | None = None
-
-
-class Assessed(Record):
-    """A lone request's subject: to be asked about, or else settled by `verdict`."""
-
-    subject: str
-    asking: Asking | None = None
-    verdict: Verdict | None = None

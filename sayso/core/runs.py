@@ -5,10 +5,19 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from sayso.core.base import JsonObject, Record
+from sayso.core.base import Input, JsonObject, Record
+from sayso.core.decisions import Name
+from sayso.core.ids import Id
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
 T = TypeVar("T")
+
+
+class NewRun(Input):
+    agent: Name
+    input: str = Field(min_length=1)
+    id: Id | None = None
+    on_behalf_of: Name | None = None
 
 
 class Run(Record):

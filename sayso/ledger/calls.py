@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
 from sayso.core import calls as endings
-from sayso.core.calls import Ending, Subject
+from sayso.core.calls import CallStatus, Ending, Subject
 from sayso.core.masking import scrub
 from sayso.core.messages import PlannedCall
 from sayso.core.runs import Page
@@ -17,10 +17,14 @@ from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
-from sayso.ledger.schema import calls
+from sayso.ledger.schema import calls, executions, requests
 from sayso.ledger.schema import values as values_table
 
 LOCK_CALL = sa.select(calls).where(calls.c.id == sa.bindparam("id")).with_for_update()
+_UNFINISHED = sa.select(executions.c.id).where(
+    executions.c.call_id == sa.bindparam("id"), executions.c.result.is_(None)
+)
+_REQUEST = sa.select(requests.c.id).where(requests.c.call_id == sa.bindparam("id"))
 _PLANS = {"allow": "Allowed", "ask": "Needs approval", "deny": "Denied", "invalid": "Invalid"}
 
 
@@ -68,11 +72,13 @@ def announce(tx: Tx, run_id: str, call: PlannedCall, subject: Subject) -> None:
 
 def close(
     tx: Tx, id: str, ending: Ending, *, shown: str | None = None, overwrite: bool = False
-) -> None:
-    """End a call. The first ending stands, unless a tool's own result overwrites it."""
+) -> CallStatus:
+    """End a call, and return how it ended: the first way, unless a tool's result overwrites it."""
     row = tx.first(LOCK_CALL, id=id)
     if row.status != "open" and not overwrite:
-        return
+        return cast(CallStatus, row.status)
+    if ending.status == "cancelled" and tx.first(_UNFINISHED, id=id):
+        ending = endings.interrupted()
     subject = values.subject(tx, row.subject)
     shown = scrub(ending.observation if shown is None else shown, subject.secrets)
     if row.subject != row.proposed and values.subject(tx, row.proposed).digest != subject.digest:
@@ -83,20 +89,20 @@ def close(
         summary = f"{row.tool or 'Question'}{' returned' if ran else ''}: {shorten(shown, 300)}"
         data = {"call_id": id, "tool": row.tool, "result": shorten(shown, 10_000)}
         tx.emit(f"call.{ending.status}", summary, row.run_id, lone_request(tx, row), **data)
+    return ending.status
 
 
 def lone_request(tx: Tx, call: Any) -> str | None:
     """With no run, a call's events belong to its request."""
     if call.run_id:
         return None
-    query = sa.text("SELECT id FROM requests WHERE call_id = :id")
-    return tx.execute(query, {"id": call.id}).scalar()
+    return tx.execute(_REQUEST, {"id": call.id}).scalar()
 
 
 class Calls(Store):
     @writes
-    def close(self, tx: Tx, id: str, ending: Ending) -> None:
-        close(tx, id, ending)
+    def close(self, tx: Tx, id: str, ending: Ending) -> CallStatus:
+        return close(tx, id, ending)
 
     async def past(self) -> AsyncIterator[PastCall]:
         """Every call that policy has assessed, as first asked for, oldest first."""

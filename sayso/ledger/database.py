@@ -75,7 +75,7 @@ class Database:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
-        self.listeners: list[Callable[[], None]] = []
+        self.listeners: list[Callable[[list[Event]], None]] = []
         """Called, on a ledger thread, after this process commits events."""
         self._threads = ThreadPoolExecutor(_THREADS, "ledger")
         # SQLite's own wait for a busy writer is a sleep, so writers here queue on a lock.
@@ -102,7 +102,7 @@ class Database:
                 tx.execute(_INSERT_EVENT, [event.model_dump(exclude={"id"}) for event in tx.events])
             connection.commit()
         for listener in list(self.listeners) if tx.events else ():
-            listener()
+            listener(tx.events)
 
     async def run(self, work: Callable[[], R], timeout: float | None) -> R:
         """Run blocking work off the event loop. After a timeout it may still commit."""

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from sayso.core.people import Principal
 from sayso.core.runs import Event
-from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events
 from sayso.ledger.visibility import sees_event
 
@@ -17,6 +17,11 @@ _TOUCHED = (
 
 
 class Events(Store):
+    @writes
+    def add(self, tx: Tx, kind: str, summary: str, run_id: str) -> None:
+        """For news that changes nothing else in the ledger."""
+        tx.emit(kind, summary, run_id, None)
+
     @reads
     def last_id(self, tx: Tx) -> int:
         return tx.execute(sa.select(sa.func.max(events.c.id))).scalar() or 0

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.core.calls import Ending, Subject
 from sayso.core.messages import Asking, Executed
-from sayso.ledger import calls, values
+from sayso.ledger import calls, requests, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import executions
 
@@ -28,8 +28,10 @@ class Executions(Store):
     """Every write locks the call's row first, so claims and results of one call never race."""
 
     @reads
-    def is_claimed(self, tx: Tx, id: str) -> bool:
-        return tx.first(_EXECUTION, id=id) is not None
+    def is_to_come(self, tx: Tx, id: str, call_id: str) -> bool:
+        """The call is open, and nobody has claimed this execution."""
+        is_open = tx.first(calls.LOCK_CALL, id=call_id).status == "open"
+        return is_open and tx.first(_EXECUTION, id=id) is None
 
     @writes
     def claim(
@@ -41,11 +43,17 @@ class Executions(Store):
         *,
         repeatable: bool = False,
         refusal: Ending | None = None,
+        approval: tuple[str, str] | None = None,
     ) -> Claim:
         """Take the claim, or say why not. The same `owner` may ask again.
 
         A `refusal` ends a call that has not started. It never hides one that may have run.
+        `approval` is the request and subject that the ledger must hold as approved.
         """
+        if approval:
+            state = requests.load(tx, approval[0])
+            if not state or (state.status, state.subject) != ("approved", approval[1]):
+                return Claim(ended=Executed(status="changed"))
         return claim(tx, id, call_id, owner, repeatable=repeatable, refusal=refusal)
 
     @writes

@@ -3,8 +3,10 @@
 import sqlalchemy as sa
 
 from sayso.core import timeline
-from sayso.core.decisions import Receipt
-from sayso.core.ids import workflow_id
+from sayso.core.decisions import Receipt, Refusal
+from sayso.core.ids import lone_request_id
+from sayso.core.machine import already_settled
+from sayso.core.requests import RequestState
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import receipts, requests
 
@@ -33,13 +35,35 @@ class Receipts(Store):
     @writes
     def note(self, tx: Tx, receipt: Receipt, workflow: str) -> None:
         """Record a signal that changed nothing, on the timeline of the workflow that got it."""
-        query = sa.select(requests.c.run_id).where(requests.c.id == receipt.request_id)
-        row = tx.first(query)
-        ours = row is not None and workflow_id(row.run_id, receipt.request_id) == workflow
-        if not ours:
-            # It must not answer for a request that belongs to another workflow.
-            receipt = receipt.but(request_id=f"{workflow} {receipt.request_id}")
-        if add(tx, receipt) and receipt.refusal:
-            lone = workflow.partition("/")[2]
-            request_id = lone or (receipt.request_id if ours else None)
-            tx.events.append(timeline.refusal(receipt, None if lone else workflow, request_id))
+        _note(tx, receipt, workflow, _request_of(tx, receipt, workflow))
+
+    @writes
+    def screen(self, tx: Tx, receipt: Receipt, workflow: str) -> bool:
+        """Judge a signal for a request that the workflow is not holding.
+
+        True means keep it: the request is pending, and a workflow that was reset or has
+        continued as new is about to take it up again.
+        """
+        state = _request_of(tx, receipt, workflow)
+        if state and state.pending:
+            return True
+        missing = Refusal(code="unknown", message=f"There is no request {receipt.request_id} here.")
+        refusal = already_settled(state) if state else missing
+        _note(tx, receipt.but(refusal=refusal), workflow, state)
+        return False
+
+
+def _request_of(tx: Tx, receipt: Receipt, workflow: str) -> RequestState | None:
+    row = tx.first(sa.select(requests.c.state).where(requests.c.id == receipt.request_id))
+    state = RequestState.model_validate_json(row.state) if row else None
+    return state if state and state.workflow_id == workflow else None
+
+
+def _note(tx: Tx, receipt: Receipt, workflow: str, state: RequestState | None) -> None:
+    if state is None:
+        # It must not answer for a request of another workflow, or one that is yet to open.
+        receipt = receipt.but(request_id=f"{workflow} {receipt.request_id}")
+    if add(tx, receipt) and receipt.refusal:
+        lone = lone_request_id(workflow)
+        request_id = state.id if state else lone
+        tx.events.append(timeline.refusal(receipt, None if lone else workflow, request_id))

@@ -181,6 +181,7 @@ class Requests(Store):
     def list(
         self,
         tx: Tx,
+        /,
         viewer: Principal | None = None,
         *,
         limit: int = 50,

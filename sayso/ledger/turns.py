@@ -14,8 +14,8 @@ from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import runs as runs_table
 from sayso.ledger.schema import turns
 
-_RUN_ID = sa.bindparam("run_id")
-_STEP = sa.bindparam("step")
+_RUN_ID = sa.bindparam("run_id", type_=turns.c.run_id.type)
+_STEP = sa.bindparam("step", type_=sa.Integer)
 _RUN = sa.select(runs_table.c.agent, runs_table.c.status, runs_table.c.started_by).where(
     runs_table.c.id == _RUN_ID
 )

@@ -19,6 +19,8 @@ _ANSWER_SECONDS = 3
 class Temporal:
     def __init__(self, address: str | None = None, *, client: Client | None = None) -> None:
         """With no `address` or `client`, Temporal's own `TEMPORAL_*` settings apply."""
+        self.indexed = False
+        """Whether the namespace is known to have Sayso's search attributes."""
         self._client = client
         self._options: dict[str, Any]
         if client:

@@ -1,0 +1,104 @@
+"""A run's messages: read from the ledger, and kept for the next step."""
+
+import json
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    ModelResponsePart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+)
+
+from sayso.core import calls as endings
+from sayso.core.errors import Invalid
+from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
+from sayso.core.text import well_formed
+from sayso.ledger.turns import Entry
+
+_KEPT_RUNS = 256
+_KEPT_CHARS = 32_000_000
+TOO_MANY_CALLS = f"One turn may have at most {MAX_CALLS_PER_TURN} calls."
+
+
+@dataclass(frozen=True)
+class Conversation:
+    messages: tuple[ModelMessage, ...] = ()
+    secrets: tuple[str, ...] = ()
+    turns: int = 0
+    size: int = 0
+
+    def plus(self, entries: Sequence[Entry]) -> "Conversation":
+        new = (m for e in entries for m in ModelMessagesTypeAdapter.validate_json(e.messages))
+        return Conversation(
+            (*self.messages, *new),
+            (*self.secrets, *(secret for entry in entries for secret in entry.secrets)),
+            self.turns + len(entries),
+            self.size + sum(len(entry.messages) for entry in entries),
+        )
+
+    def results(self, observations: Sequence[str | None]) -> ModelRequest:
+        """Exactly one result for each call of the last turn, in call order."""
+        calls = [part for part in self.messages[-1].parts if isinstance(part, ToolCallPart)]
+        if len(calls) > MAX_CALLS_PER_TURN:
+            observations = [endings.invalid(TOO_MANY_CALLS).observation] * len(calls)
+        parts = [
+            ToolReturnPart(call.tool_name, _or_unknown(text), call.tool_call_id)
+            for call, text in zip(calls, observations, strict=True)
+        ]
+        return ModelRequest(parts=parts)
+
+
+def _or_unknown(observation: str | None) -> str:
+    return "Outcome unknown: no result was recorded." if observation is None else observation
+
+
+class Conversations:
+    """The most recent runs', so that a step costs the same however long the run has grown.
+
+    Entries never change once stored, so what is kept can be behind but never wrong.
+    """
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[str, Conversation] = OrderedDict()
+        self._size = 0
+
+    def take(self, run_id: str) -> Conversation:
+        conversation = self._kept.pop(run_id, Conversation())
+        self._size -= conversation.size
+        return conversation
+
+    def keep(self, run_id: str, conversation: Conversation) -> None:
+        self.take(run_id)
+        self._kept[run_id] = conversation
+        self._size += conversation.size
+        while len(self._kept) > _KEPT_RUNS or self._size > _KEPT_CHARS:
+            self.take(next(iter(self._kept)))
+
+
+def stored_form(prompt: ModelRequest, response: ModelResponse) -> str:
+    response = replace(response, parts=[_storable(part) for part in response.parts])
+    return ModelMessagesTypeAdapter.dump_json([prompt, response]).decode()
+
+
+def _storable(part: ModelResponsePart) -> ModelResponsePart:
+    """Unchanged, unless it holds what JSON or UTF-8 cannot."""
+    if isinstance(part, TextPart | ThinkingPart):
+        return replace(part, content=well_formed(part.content))
+    if type(part) is not ToolCallPart:
+        return part
+    call: ToolCallPart = replace(part)
+    call.tool_name = well_formed(part.tool_name)
+    try:
+        check_shape(part.args, "")
+    except Invalid:
+        text = part.args if isinstance(part.args, str) else json.dumps(part.args)
+        call.args = well_formed(text)
+    return call

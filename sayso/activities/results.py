@@ -1,0 +1,55 @@
+"""What a tool returned, as the record, the model and people each get it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from sayso.agents.tools import ToolResult
+from sayso.core import calls as endings
+from sayso.core.calls import Ending, Subject
+from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_RESULT_BYTES
+from sayso.core.masking import mask, scrub
+from sayso.core.text import well_formed
+
+
+@dataclass(frozen=True)
+class Result:
+    ending: Ending
+    output: Any = None
+    shown: str | None = None
+
+
+def result_of(returned: Any, subject: Subject) -> Result:
+    """Never raises: the tool has had its effect, and that must be recorded."""
+    given = returned if isinstance(returned, ToolResult) else ToolResult(returned)
+    try:
+        output = to_jsonable_python(given.output, fallback=str, inf_nan_mode="strings")
+        masked = (
+            output if isinstance(output, str) else mask({"": output}, subject.secret_keys)[0][""]
+        )
+        text, shown = _text(output), _text(masked)
+    except Exception:
+        output = text = shown = (
+            _text(given.output) if isinstance(given.output, str) else _unreadable(given.output)
+        )
+    observation = text if given.observation is None else _text(str(given.observation))
+    ending = endings.succeeded(observation)
+    if len(encoded := text.encode()) > MAX_RESULT_BYTES:
+        output = encoded[:MAX_RESULT_BYTES].decode(errors="ignore")
+        notice = f"[The result has {len(encoded):,} bytes. Only 16 MiB, the limit, were stored.]"
+        ending = ending.but(observation=f"{ending.observation}\n{notice}")
+    shown = shown if given.display is None else _text(str(given.display))
+    return Result(ending, output, scrub(shown[:MAX_OBSERVATION_CHARS], subject.secrets))
+
+
+def _text(value: Any) -> str:
+    return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _unreadable(value: Any) -> str:
+    try:
+        return well_formed(repr(value))
+    except Exception:
+        return f"A {type(value).__name__} that cannot be shown."

@@ -1,0 +1,1 @@
+"""The HTTP layer: it authenticates, reads the ledger, starts workflows and sends signals."""

@@ -1,0 +1,27 @@
+"""From a request's credential to a person or service."""
+
+from fastapi import Request
+
+from sayso.api.context import Api, api_of
+from sayso.core.errors import Unauthorized
+from sayso.core.people import Principal
+
+
+async def authenticate(request: Request) -> Principal:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthorized(
+            "Send the header `Authorization: Bearer TOKEN`. `sayso token create NAME` makes one."
+        )
+    return await holder_of(await api_of(request), secret.strip())
+
+
+async def holder_of(api: Api, secret: str) -> Principal:
+    """Groups come from the present config, so a token carries no rights of its own."""
+    token = await api.ledger.tokens.find(secret)
+    if token is None:
+        raise Unauthorized("The token is unknown, or has been revoked.")
+    principal = api.runtime.config.principal(token.name)
+    if principal is None:
+        raise Unauthorized(f"The token is for {token.name}, who is not in the config.")
+    return principal

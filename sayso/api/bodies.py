@@ -1,0 +1,65 @@
+"""Reading request bodies: within the limits, and with one meaning."""
+
+import json
+from typing import Any
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sayso.api.problems import problem_for
+from sayso.core.base import JsonObject
+from sayso.core.errors import Invalid, TooLarge
+from sayso.core.limits import MAX_BYTES, MAX_DEPTH, check_shape
+
+# A client that is still sending would see a broken connection, not the refusal.
+_DRAINED_BYTES = 64 * MAX_BYTES
+
+
+class BodyLimit:
+    """Refuses a body of over 1 MiB on every route, whatever its headers claim."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
+            return await self._app(scope, receive, send)
+        chunks, size, more = [], 0, True
+        while more and size < _DRAINED_BYTES:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                return None
+            size, more = size + len(message.get("body", b"")), message.get("more_body", False)
+            if size <= MAX_BYTES:
+                chunks.append(message.get("body", b""))
+        if size > MAX_BYTES:
+            refusal = problem_for(TooLarge("The body is over the limit of 1 MiB."))
+            return await refusal(scope, receive, send)
+        whole: list[Message] = [{"type": "http.request", "body": b"".join(chunks)}]
+
+        async def replay() -> Message:
+            return whole.pop() if whole else await receive()
+
+        return await self._app(scope, replay, send)
+
+
+def read_json(body: bytes) -> JsonObject:
+    """An empty body is an empty object."""
+    try:
+        value = json.loads(body.strip() or b"{}", object_pairs_hook=_without_duplicates)
+    except RecursionError:
+        raise Invalid(f"The body: nesting is deeper than the limit of {MAX_DEPTH}.") from None
+    except ValueError as error:
+        raise Invalid(f"The body is not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise Invalid("The body must be a JSON object.")
+    check_shape(value, "The body", MAX_DEPTH + 1)  # Arguments begin one level down.
+    return value
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> JsonObject:
+    value: JsonObject = {}
+    for key, item in pairs:
+        if key in value:
+            raise Invalid(f"The body has the key {key[:100]!a} twice.")
+        value[key] = item
+    return value

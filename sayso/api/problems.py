@@ -1,0 +1,66 @@
+"""Errors as RFC 9457 problem documents."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from sayso.core.errors import SaysoError
+
+MEDIA_TYPE = "application/problem+json"
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class Problem(BaseModel, extra="allow"):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+def problem(
+    status: int, detail: str, extra: Mapping[str, Any], headers: Mapping[str, str] | None = None
+) -> Response:
+    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    body = json.dumps({**extra, **document.model_dump()})
+    return Response(body, status, headers or _HEADERS.get(status), MEDIA_TYPE)
+
+
+def problem_for(error: Exception) -> Response:
+    if isinstance(error, SaysoError):
+        return problem(error.status, str(error), error.extra)
+    if isinstance(error, HTTPException):
+        return problem(error.status_code, str(error.detail), {}, error.headers)
+    if isinstance(error, RequestValidationError):
+        faults = [
+            {"field": ".".join(map(str, fault["loc"][1:])) or "body", "message": _message(fault)}
+            for fault in error.errors()
+        ]
+        detail = "; ".join(f"{fault['field']}: {fault['message']}" for fault in faults[:20])
+        return problem(422, detail, {"errors": faults[:20]})
+    return problem(500, "Sayso failed unexpectedly. The API's log has the cause.", {})
+
+
+def _message(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return "there is no such field"
+    return str(fault["msg"]).removeprefix("Value error, ")
+
+
+def install(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> Response:
+        return problem_for(error)
+
+    for kind in (SaysoError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, handle)
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """For a route's `responses`."""
+    content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    return {code: {"description": HTTPStatus(code).phrase, "content": content} for code in statuses}

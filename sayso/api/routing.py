@@ -1,0 +1,71 @@
+"""What every route under /v1 shares: the credential comes first, then a strict JSON body."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+from starlette.datastructures import MutableHeaders
+
+from sayso.api.auth import authenticate
+from sayso.api.bodies import read_json
+from sayso.api.problems import documented
+from sayso.core.errors import Invalid
+from sayso.core.people import Principal
+from sayso.core.text import did_you_mean
+
+MAX_WAIT_SECONDS = 300
+
+
+class _JsonRequest(Request):
+    async def body(self) -> bytes:
+        return await super().body() or b"{}"
+
+    async def json(self) -> Any:
+        return self.state.json
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known = {field.alias for field in self.dependant.query_params}
+
+        async def guarded(original: Request) -> Response:
+            # A bare `curl -d` labels its JSON as a form. No cookie counts here, so that is safe.
+            MutableHeaders(scope=original.scope)["content-type"] = "application/json"
+            request = _JsonRequest(original.scope, original.receive)
+            request.state.caller = await authenticate(request)
+            # A misspelt filter would otherwise list everything.
+            for name in request.query_params.keys() - known:
+                raise Invalid(f"There is no parameter {name!r}.{did_you_mean(name, known)}")
+            if request.method == "POST":
+                request.state.json = read_json(await request.body())
+            return await handle(request)
+
+        return guarded
+
+
+def v1_router(tag: str) -> APIRouter:
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=_Route,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # Only for the OpenAPI document.
+        responses=documented(401, 403, 404, 409, 413, 422, 503),
+    )
+
+
+def reply(body: BaseModel, status: int = 200) -> Response:
+    return Response(body.model_dump_json(), status, media_type="application/json")
+
+
+async def _caller(request: Request) -> Principal:
+    caller: Principal = request.state.caller
+    return caller
+
+
+Caller = Annotated[Principal, Depends(_caller)]
+Limit = Annotated[int, Query(ge=1, le=500)]
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to hold the reply.")]

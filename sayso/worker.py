@@ -1,0 +1,45 @@
+"""Wiring: a Temporal worker for Sayso's workflows and a user's agents."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio.worker import Worker
+
+from sayso.activities.base import HEARTBEAT_SECONDS
+from sayso.activities.registry import FAMILIES
+from sayso.agents.agent import Agent
+from sayso.agents.models import ModelFailure, prepare
+from sayso.runtime.runtime import Runtime
+from sayso.workflows.registry import WORKFLOWS, sandbox
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def working(runtime: Runtime, agents: Sequence[Agent], **options: Any) -> AsyncIterator[None]:
+    """Serve until the block ends, then let running activities finish. `options` are Temporal's."""
+    by_name = {agent.name: agent for agent in agents}
+    for agent in agents:
+        # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
+        try:
+            await asyncio.to_thread(prepare, agent)
+        except ModelFailure as error:
+            log.warning("Runs of the agent %s will fail. %s", agent.name, error)
+    defaults: dict[str, Any] = {
+        "graceful_shutdown_timeout": timedelta(seconds=30),
+        "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
+    }
+    worker = Worker(
+        await runtime.temporal.client(),
+        task_queue=runtime.settings.task_queue,
+        workflows=WORKFLOWS,
+        workflow_runner=sandbox(),
+        activities=[step for family in FAMILIES for step in family(runtime, by_name).steps()],
+        **defaults | options,
+    )
+    async with runtime.fleet.joined("worker", [agent.info() for agent in agents]), worker:
+        yield

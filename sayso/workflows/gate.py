@@ -1,0 +1,134 @@
+"""The gate: every request of one workflow. The agent run and the lone request both use it."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
+
+from temporalio import workflow
+
+from sayso.core import machine
+from sayso.core.messages import Asking, Inbound
+from sayso.core.requests import RequestState
+from sayso.core.text import shorten
+from sayso.workflows.display import Display
+from sayso.workflows.mailbox import Mailbox
+from sayso.workflows.steps import Steps
+from sayso.workflows.wait import Wait
+
+T = TypeVar("T")
+
+
+class Gate:
+    def __init__(self, agent: str, carried: Sequence[Inbound]) -> None:
+        self.steps = Steps()
+        self.mailbox = Mailbox(self.steps)
+        self.display = Display(agent)
+        self.closed: str | None = None
+        """Why nothing more may start, once that is so."""
+        self.cancel_requested = False
+        self._waits: dict[str, Wait] = {}
+        self._withdrawn: dict[str, str] = {}
+        # Continuing as new redoes the present turn, so without progress it could go on forever.
+        self._progressed = False
+        self._idled: set[str] = set()
+        for inbound in carried:
+            self.mailbox.receive(inbound)
+        # A new seed is the one sign of a reset that workflow code gets.
+        workflow.register_random_seed_callback(self._on_reset)
+
+    async def ask(self, id: str, asking: Asking, **fields: Any) -> RequestState:
+        """Open a request and wait until it is settled. `fields` are those of `RequestState`."""
+        opened_by = fields.pop("opened_by", None)
+        about = {"kind": asking.kind, "subject": asking.subject, "choices": asking.choices}
+        state = machine.open_request(asking.terms, workflow.now(), id=id, **about, **fields)
+        return await self.hold(state, asking.summary, opened_by)
+
+    async def hold(
+        self,
+        state: RequestState,
+        summary: str,
+        opened_by: str | None = None,
+        changed: Asking | None = None,
+    ) -> RequestState:
+        """Record a request unless the ledger has it, and wait until it is settled.
+
+        With `changed`, an approved request is first opened again.
+        """
+        wait = self._waits[state.id] = Wait(state, summary, self.steps, self.mailbox)
+        wait.withdrawn = self.closed or self._withdrawn.get(state.id)
+        self.mailbox.hold(state.id)
+        if changed:
+            await wait.change(machine.reopen(state, changed.subject, changed.terms, workflow.now()))
+        else:
+            self.display.indexed = (await wait.open(opened_by)).indexed
+        state = await wait.until_settled(lambda: self._on_idle(state.id))
+        del self._waits[state.id]
+        self._idled.discard(state.id)
+        self.mailbox.release(state.id)
+        self._show()
+        return state
+
+    def withdraw(self, request_id: str, reason: str) -> None:
+        """Cancel one request, now or as soon as it opens."""
+        self._withdrawn[request_id] = reason
+        if wait := self._waits.get(request_id):
+            wait.withdrawn = reason
+
+    def close(self, reason: str) -> None:
+        """Cancel every request. The first reason stands."""
+        self.closed = self.closed or reason
+        for wait in self._waits.values():
+            wait.withdrawn = self.closed
+
+    async def unless_closed(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await an activity, and ask it to stop if the gate closes meanwhile."""
+        task = asyncio.create_task(work)
+        await workflow.wait_condition(lambda: task.done() or bool(self.closed))
+        task.cancel()
+        await workflow.wait_condition(task.done)
+        return task.result()
+
+    async def checkpoint(self) -> None:
+        """Between turns: let `attend` continue as new, if history has grown long."""
+        self._progressed = True
+        if workflow.info().is_continue_as_new_suggested():
+            await workflow.wait_condition(lambda: bool(self.closed))
+
+    async def attend(self, story: Coroutine[Any, Any, T]) -> T | None:
+        """Run a workflow's story. None means continue as new, with `mailbox.unanswered()`.
+
+        Cancellation closes the gate rather than interrupting the story, which so ends in order.
+        The story may be dropped whenever no activity is in flight, because the ledger lets the
+        next execution pick it up.
+        """
+        task = asyncio.create_task(story)
+
+        def ready() -> bool:
+            quiet = self.steps.chores_done() and not self.steps.in_flight
+            due = self._progressed and workflow.info().is_continue_as_new_suggested()
+            return quiet and (task.done() or (due and not self.closed))
+
+        # Checked again after waking, since another task may have run first and begun something.
+        while not ready():
+            try:
+                await workflow.wait_condition(ready)
+            except asyncio.CancelledError:
+                self.cancel_requested = True
+                self.close(shorten(workflow.cancellation_reason() or "cancelled in Temporal", 300))
+        if task.done():
+            return task.result()
+        task.cancel()
+        return None
+
+    def _on_idle(self, request_id: str) -> None:
+        self._progressed = self._progressed or request_id in self._idled
+        self._idled.add(request_id)
+        self._show()
+
+    def _show(self) -> None:
+        waits = self._waits.values()
+        self.display.show([(wait.state, wait.summary) for wait in waits if wait.state.pending])
+
+    def _on_reset(self, seed: int) -> None:
+        for wait in self._waits.values():
+            wait.stale = True

@@ -1,0 +1,91 @@
+import os
+import uuid
+
+import pytest
+from temporalio.client import Client
+from temporalio.testing import WorkflowEnvironment
+
+from sayso.runtime.temporal import CONVERTER
+from tests.support.programs import time_skipping_server
+from tests.support.servers import Postgres, TemporalServer
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_outside_settings():
+    """A developer's own keys and servers must never be reached from a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            ours = name.startswith(("SAYSO_", "TEMPORAL_", "OPENAI_", "ANTHROPIC_"))
+            if ours and name != "SAYSO_TEMPORAL_BIN":
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def temporal_server(tmp_path_factory):
+    with TemporalServer(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+async def temporal(temporal_server):
+    return await Client.connect(temporal_server.address, data_converter=CONVERTER)
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/ledger.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+async def time_skipping(stacks):
+    """Time keeps its usual pace until `await time_skipping.sleep(...)` skips it."""
+    async with await WorkflowEnvironment.start_time_skipping(
+        test_server_existing_path=str(time_skipping_server()), data_converter=CONVERTER
+    ) as environment:
+        yield environment
+        for stack in stacks:
+            await stack.close()
+
+
+@pytest.fixture
+async def stacks():
+    started = []
+    yield started
+    for stack in started:
+        await stack.close()
+
+
+@pytest.fixture
+def sayso(temporal, tmp_path, stacks):
+    """`stack = await sayso(agent, rules=[...])`, with any other keys of sayso.yaml.
+
+    `on=` takes the `time_skipping` environment or another Temporal client.
+    """
+    from tests.support.stack import Stack
+
+    async def start(*agents, on=temporal, database_url=None, **config):
+        client, now = (on, None) if isinstance(on, Client) else (on.client, on.get_current_time)
+        stack = Stack(client, tmp_path / uuid.uuid4().hex[:6], agents, config, database_url, now)
+        stacks.append(stack)
+        await stack.start_api()
+        await stack.start_worker()
+        await stack.runtime.fleet.refresh()
+        return stack
+
+    return start
+
+
+@pytest.fixture
+def shop():
+    from tests.support.shop import Shop
+
+    return Shop()

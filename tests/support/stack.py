@@ -1,0 +1,180 @@
+"""Sayso in this process, on a real Temporal server, with its API on a real port."""
+
+import asyncio
+import inspect
+import uuid
+from contextlib import AsyncExitStack
+from datetime import timedelta
+
+import httpx2
+
+from sayso.api.server import serving
+from sayso.config import config_from
+from sayso.runtime.runtime import open_runtime
+from sayso.runtime.settings import Settings
+from sayso.runtime.temporal import Temporal
+from sayso.worker import working
+from tests.support.servers import free_port
+
+PEOPLE = {
+    "ana": {"groups": ["support"], "admin": True},
+    "ben": {"groups": ["finance"]},
+    "cy": {"groups": ["finance"]},
+    "dee": {"groups": ["directors"]},
+}
+SERVICES = {"backend": {"agents": ["*"]}}
+
+
+async def eventually(check, seconds=30):
+    """Wait until `check()`, sync or async, is true, and return what it gave."""
+    async with asyncio.timeout(seconds):
+        while True:
+            value = check()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
+            await asyncio.sleep(0.02)
+
+
+class Stack:
+    """`config` is the keys of sayso.yaml. `people` and `services` have defaults."""
+
+    def __init__(self, client, folder, agents, config, database_url=None, now=None):
+        self.temporal = client
+        self.agents = list(agents)
+        self.config = {"people": PEOPLE, "services": SERVICES, **config}
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.settings = Settings(
+            data_dir=folder,
+            database_url=database_url,
+            task_queue=f"test-{uuid.uuid4().hex}",
+            public_url=self.url,
+        )
+        self.http = httpx2.AsyncClient(base_url=self.url, timeout=60, verify=False, trust_env=False)
+        self._clock = {"now": now} if now else {}
+        self._api, self._worker = AsyncExitStack(), AsyncExitStack()
+        self._tokens = {}
+
+    # The processes. Each has a runtime of its own, and reads `self.config` as it starts.
+
+    async def start_api(self):
+        self.runtime = await self._runtime(self._api)
+        self.ledger = self.runtime.ledger
+        self.app = await self._api.enter_async_context(
+            serving(self.runtime, "127.0.0.1", self.port)
+        )
+
+    async def start_worker(self, **options):
+        self.worker_runtime = await self._runtime(self._worker)
+        options = {
+            "graceful_shutdown_timeout": timedelta(0),
+            "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
+            # The time-skipping server never hands a stopped worker's sticky tasks to another.
+            "max_cached_workflows": 0 if self._clock else 1000,
+            **options,
+        }
+        await self._worker.enter_async_context(working(self.worker_runtime, self.agents, **options))
+
+    async def stop_api(self):
+        await self._api.aclose()
+
+    async def stop_worker(self):
+        await self._worker.aclose()
+
+    async def deploy(self, **config):
+        """Restart both with these keys changed."""
+        await self.stop_worker()
+        await self.stop_api()
+        self.config |= config
+        await self.start_api()
+        await self.start_worker()
+        await self.runtime.fleet.refresh()
+
+    async def close(self):
+        await self.stop_worker()
+        await self.stop_api()
+        await self.http.aclose()
+
+    async def _runtime(self, stack):
+        temporal = Temporal(client=self.temporal)
+        opened = open_runtime(self.settings, config_from(self.config), temporal, **self._clock)
+        return await stack.enter_async_context(opened)
+
+    # HTTP, as someone. These return the response.
+
+    async def token(self, name="ana"):
+        if name not in self._tokens:
+            self._tokens[name] = await self.ledger.tokens.create(name)
+        return self._tokens[name]
+
+    async def send(self, method, path, by="ana", **options):
+        headers = {"Authorization": f"Bearer {await self.token(by)}", **options.pop("headers", {})}
+        return await self.http.request(method, path, headers=headers, **options)
+
+    async def get(self, path, by="ana", **params):
+        return await self.send("GET", path, by, params=params)
+
+    async def post(self, path, by="ana", **body):
+        return await self.send("POST", path, by, json=body)
+
+    async def approve(self, request, by="ana", **body):
+        return await self.post(f"/v1/requests/{request['id']}/approve", by, **body)
+
+    async def reject(self, request, by="ana", **body):
+        return await self.post(f"/v1/requests/{request['id']}/reject", by, **body)
+
+    async def reply(self, request, answer, by="ana", **body):
+        return await self.post(f"/v1/requests/{request['id']}/reply", by, answer=answer, **body)
+
+    # Steps of a story. These insist on success, and return the JSON.
+
+    async def start(self, input="Go.", by="ana", agent=None, **body):
+        """Returns the run's id."""
+        agent = agent or self.agents[0].name
+        response = await self.post("/v1/runs", by, agent=agent, input=input, **body)
+        assert response.status_code == 201, response.text
+        return response.json()["id"]
+
+    async def read(self, path, by="ana", **params):
+        response = await self.get(path, by, **params)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    async def pending(self, run_id, **match):
+        """Wait for a pending request of the run whose fields equal `match`."""
+
+        async def find():
+            page = await self.read("/v1/requests", run_id=run_id, status="pending", wait=1)
+            found = [r for r in page["items"] if all(r[k] == v for k, v in match.items())]
+            if not found:
+                run = await self.read(f"/v1/runs/{run_id}")
+                assert run["status"] in ("running", "waiting"), run
+            return found
+
+        return (await eventually(find))[0]
+
+    async def request(self, request, wait=0):
+        return await self.read(f"/v1/requests/{request['id']}", wait=wait)
+
+    async def ended(self, run_id, status="completed"):
+        run = await self.read(f"/v1/runs/{run_id}", wait=40)
+        assert run["status"] == status, (run, await self.events(run_id))
+        return run
+
+    async def events(self, run_id, kind=""):
+        page = await self.read(f"/v1/runs/{run_id}/events")
+        return [event for event in page["items"] if event["kind"].startswith(kind)]
+
+    async def event(self, run_id, kind, text=""):
+        """Wait for an event of this kind whose summary holds `text`."""
+
+        async def find():
+            return [e for e in await self.events(run_id, kind) if text in e["summary"]]
+
+        return (await eventually(find))[0]
+
+    async def signal(self, request, name, **fields):
+        """As an operator would from the Temporal UI."""
+        workflow = request["run_id"] or f"request/{request['id']}"
+        payload = {"request_id": request["id"], **fields}
+        await self.temporal.get_workflow_handle(workflow).signal(name, payload)
