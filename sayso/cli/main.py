@@ -1,0 +1,121 @@
+"""The table of commands. A command's module is imported only when that command is run."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from sayso.core.errors import SaysoError
+
+# Each row: the name, its home in this package (a function or a Typer), and one line of help.
+COMMANDS = {
+    "Start here": [
+        ("demo", "dev:demo", "Run an example shop whose agent waits for you. Needs no key."),
+        ("dev", "dev:dev", "Run your agents, Temporal and the inbox on this machine."),
+    ],
+    "Runs": [
+        ("run", "following:run", "Start a run and follow it."),
+        ("runs", "looking:runs", "List runs."),
+        ("show", "looking:show", "Show a run with its timeline, or a request."),
+        ("cancel", "deciding:cancel", "Cancel a run."),
+    ],
+    "Requests": [
+        ("review", "review:command", "Prompt through pending requests as they arrive."),
+        ("requests", "looking:requests", "List the requests that are waiting."),
+        ("approve", "deciding:approve", "Approve a request."),
+        ("reject", "deciding:reject", "Reject a request."),
+        ("reply", "deciding:reply", "Answer a question."),
+        ("grants", "grants:app", 'List and revoke what is "always allowed".'),
+    ],
+    "Set up": [
+        ("policy", "policy:app", "Check, explain and try out the rules."),
+        ("channels", "channels:app", "Try out Slack, webhook and e-mail channels."),
+        ("token", "tokens:app", "Create, list and revoke tokens."),
+        ("gateway", "gateway:gateway", "Put an MCP server's tools behind the policy."),
+    ],
+    "Production": [
+        ("worker", "processes:worker", "Run agents' models and tools."),
+        ("api", "processes:api", "Serve the HTTP API and the inbox."),
+        ("migrate", "processes:migrate", "Bring the ledger up to this release's schema."),
+        ("audit", "audit:app", "Export the record of who decided what."),
+        ("history", "replay:history", "Save runs' Temporal histories."),
+        ("replay", "replay:replay", "Check that runs replay under this release."),
+    ],
+}
+_HOMES = {name: home for rows in COMMANDS.values() for name, home, _ in rows}
+# Rich's help would double the time that `--help` takes, and reads brackets as markup.
+_PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
+
+
+class _Lazy(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        # The stand-ins let Typer suggest a name for a misspelt command.
+        super().__init__(**options | {"commands": [TyperCommand(name) for name in _HOMES]})
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _HOMES:
+            return None
+        module, _, attribute = _HOMES[cmd_name].partition(":")
+        target = getattr(import_module(f"sayso.cli.{module}"), attribute)
+        holder = typer.Typer(**_PLAIN)
+        if isinstance(target, typer.Typer):
+            holder.add_typer(target, name=cmd_name)
+        else:
+            holder.command(cmd_name)(target)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _HOMES))
+        for title, rows in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), line) for name, _, line in rows])
+
+
+app = typer.Typer(
+    cls=_Lazy,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["--help", "-h"]},
+    **_PLAIN,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"sayso {version('sayso')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _sayso(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """AI agents whose risky tool calls wait for a person."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Always ends in `SystemExit`. Typer itself makes Ctrl-C a quiet exit with 130."""
+    try:
+        try:
+            typer.main.get_command(app).main(args, prog_name="sayso")
+        finally:
+            sys.stdout.flush()
+    except SaysoError as error:
+        from sayso.core.text import visible
+
+        typer.echo(f"Error: {visible(str(error))}", err=True)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would report the same pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

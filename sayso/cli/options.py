@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigPath = Annotated[
+    Path | None, typer.Option("--config", help="The config. Default: SAYSO_CONFIG or sayso.yaml.")
+]
+LedgerDir = Annotated[
+    Path | None,
+    typer.Option(
+        "--data-dir",
+        help="The folder of the SQLite ledger, unless SAYSO_DATABASE_URL is set. "
+        "Default: SAYSO_DATA_DIR or .sayso.",
+    ),
+]
+DevDir = Annotated[
+    Path | None,
+    typer.Option(
+        "--data-dir", help="The data folder of `sayso dev`. Default: SAYSO_DATA_DIR or .sayso."
+    ),
+]
+As = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="Beside `sayso dev`: act as this person.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

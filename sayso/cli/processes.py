@@ -1,0 +1,156 @@
+"""`sayso worker`, `sayso api` and `sayso migrate`: the production processes."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.cli.options import ConfigPath, LedgerDir
+from sayso.core.errors import Unavailable
+
+if TYPE_CHECKING:
+    from sayso.config import Config
+    from sayso.core.runs import AgentInfo
+    from sayso.runtime.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def worker(
+    file: Annotated[str | None, typer.Argument(help="The agents' file or module.")] = None,
+    config_path: ConfigPath = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Run the models and tools of the agents in FILE, and settle requests.
+
+    With no FILE it serves only the requests of agents that run elsewhere.
+    """
+    _prepare()
+    from sayso.agents.loading import load_agents
+    from sayso.config import load_config
+    from sayso.runtime.runtime import open_runtime
+    from sayso.worker import working
+
+    config, agents, settings = load_config(config_path), load_agents(file), settings_in(data_dir)
+    _warn_of(config, [agent.info() for agent in agents])
+
+    @asynccontextmanager
+    async def service() -> AsyncIterator[None]:
+        async with open_runtime(settings, config) as runtime, working(runtime, agents):
+            log.info(
+                "The worker is ready. Agents: %s. Temporal: %s, task queue %s. Policy: %s.",
+                ", ".join(agent.name for agent in agents) or "none",
+                *(runtime.temporal.address, settings.task_queue, _policy_of(config)),
+            )
+            yield
+
+    asyncio.run(_until_stopped(service(), "running tools finish"))
+
+
+def api(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
+    config_path: ConfigPath = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Serve the HTTP API and the inbox. It loads none of your code."""
+    _prepare()
+    from sayso.api.server import serving
+    from sayso.config import load_config
+    from sayso.runtime.runtime import open_runtime
+
+    config, settings = load_config(config_path, import_code=False), settings_in(data_dir)
+    _warn_of(config, [])
+    if "public_url" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"public_url": _url(host, port)})
+        if host in _EVERY_INTERFACE:
+            log.warning("SAYSO_PUBLIC_URL is not set, so links lead to %s.", settings.public_url)
+
+    @asynccontextmanager
+    async def service() -> AsyncIterator[None]:
+        async with open_runtime(settings, config) as runtime, serving(runtime, host, port):
+            log.info("The API is ready at %s. Policy: %s.", _url(host, port), _policy_of(config))
+            try:
+                await runtime.temporal.client()
+            except Unavailable as error:
+                log.warning("%s. Until it is back, new runs and decisions get a 503.", error)
+            yield
+
+    asyncio.run(_until_stopped(service(), "open requests are answered"))
+
+
+def migrate(data_dir: LedgerDir = None) -> None:
+    """Bring the ledger up to this release's schema. Workers and APIs also do so as they start."""
+    from sayso.ledger import Ledger
+
+    with closing(Ledger(settings_in(data_dir).ledger_url)) as ledger:
+        before, after = asyncio.run(ledger.migrate())
+    if before == after:
+        typer.echo(f"The ledger is already at schema {after}.")
+    elif before is None:
+        typer.echo(f"Created the ledger at schema {after}.")
+    else:
+        typer.echo(f"Migrated the ledger from schema {before} to {after}.")
+
+
+def settings_in(data_dir: Path | None) -> "Settings":
+    from sayso.runtime.settings import Settings
+
+    return Settings(data_dir=data_dir.expanduser()) if data_dir else Settings()
+
+
+def _prepare() -> None:
+    # As a container's first process, it would otherwise ignore SIGTERM until it was serving.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    from sayso.runtime import logs
+
+    logs.configure()
+
+
+def _url(host: str, port: int) -> str:
+    host = _EVERY_INTERFACE.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _policy_of(config: "Config") -> str:
+    return f"{config.policy.version}, from {config.path or 'the defaults'}"
+
+
+def _warn_of(config: "Config", agents: "Sequence[AgentInfo]") -> None:
+    for problem in config.problems(agents):
+        log.warning("%s", problem)
+    if config.policy.mode == "yolo":
+        log.critical("THE MODE IS YOLO: every call runs unasked, and deny rules are skipped.")
+    elif config.policy.mode != "default":
+        log.warning("The mode is %s, so the rules do not apply as written.", config.policy.mode)
+
+
+async def _until_stopped(service: AbstractAsyncContextManager[None], grace: str) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_stop_signal(handler: Callable[[int, object], None]) -> None:
+        # Not the loop's own handlers, which a tool that blocks the loop would hold up.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handler)
+
+    def gently(number: int, frame: object) -> None:
+        on_stop_signal(at_once)
+        loop.call_soon_threadsafe(stopping.set)
+
+    def at_once(number: int, frame: object) -> None:
+        # A tool's thread cannot be interrupted, and would hold up an ordinary exit.
+        os._exit(128 + number)
+
+    on_stop_signal(gently)
+    async with service:
+        await stopping.wait()
+        log.info("Stopping once %s. A second signal stops it at once.", grace)
+    log.info("Stopped.")

@@ -1,0 +1,95 @@
+"""`sayso token`: credentials for people and services, made on the ledger directly."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from sayso.cli.options import ConfigPath, Json, LedgerDir
+from sayso.cli.processes import settings_in
+from sayso.core.errors import NotFound
+
+if TYPE_CHECKING:
+    from sayso.ledger.credentials import Tokens
+
+T = TypeVar("T")
+
+app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(help="A person or service in the config.")],
+    config_path: ConfigPath = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Print a new token, and nothing else. It cannot be shown again."""
+    from sayso.config import load_config
+    from sayso.core.text import did_you_mean
+
+    config = load_config(config_path, import_code=False)
+    if not config.principal(name):
+        known = [*config.people, *config.services]
+        hint = did_you_mean(name, known) or f" Add it, or use one of: {', '.join(known)}."
+        where = config.path or "the default config (there is no sayso.yaml here)"
+        raise NotFound(f"There is no person or service {name!r} in {where}.{hint}")
+    typer.echo(_on_ledger(data_dir, lambda tokens: tokens.create(name), may_create=True))
+
+
+@app.command("list")
+def list_tokens(
+    config_path: ConfigPath = None, data_dir: LedgerDir = None, as_json: Json = False
+) -> None:
+    """List tokens by their ids. The tokens themselves are not stored."""
+    from sayso.cli.screen import moment, print_table
+    from sayso.config import load_config
+
+    config = load_config(config_path, import_code=False)
+    found = _on_ledger(data_dir, lambda tokens: tokens.list())
+    if as_json:
+        typer.echo(json.dumps([token.model_dump(mode="json") for token in found], indent=2))
+        return
+    rows = []
+    for token in found:
+        state = "active" if config.principal(token.name) else "its name is not in the config"
+        if token.revoked_at:
+            state = f"revoked {moment(token.revoked_at)}"
+        rows.append([token.id, token.name, moment(token.created_at), state])
+    print_table(["ID", "NAME", "CREATED", "STATE"], rows, empty="There are no tokens.")
+
+
+@app.command()
+def revoke(
+    which: Annotated[
+        str, typer.Argument(help="A token's id, the token itself, or a name for all of its tokens.")
+    ],
+    config_path: ConfigPath = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Revoke tokens. They stop working at once."""
+    count = _on_ledger(data_dir, lambda tokens: tokens.revoke(which))
+    if not count:
+        # `which` may be a secret, so it is not repeated.
+        raise NotFound("No active token has that id, name or value. See: sayso token list")
+    typer.echo(f"Revoked {count} token{'' if count == 1 else 's'}.")
+
+
+def _on_ledger(
+    data_dir: Path | None, work: "Callable[[Tokens], Awaitable[T]]", *, may_create: bool = False
+) -> T:
+    from sayso.runtime.runtime import open_ledger
+
+    settings = settings_in(data_dir)
+    if not (may_create or settings.database_url or (settings.data_dir / "ledger.db").exists()):
+        raise NotFound(
+            f"There is no ledger in {settings.data_dir}. Give --data-dir, or set SAYSO_DATABASE_URL."
+        )
+
+    async def go() -> T:
+        async with open_ledger(settings) as ledger:
+            return await work(ledger.tokens)
+
+    return asyncio.run(go())
