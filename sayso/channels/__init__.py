@@ -1,0 +1,1 @@
+"""Ways to reach people. A channel tells; only the workflow decides."""

@@ -1,0 +1,22 @@
+"""The types of channel. A new one is a file and a line here."""
+
+from importlib import import_module
+
+from sayso.channels.base import Channel
+from sayso.core.errors import ConfigError
+from sayso.core.text import did_you_mean
+
+TYPES = {
+    "email": "sayso.channels.email.Email",
+    "slack": "sayso.channels.slack.Slack",
+    "webhook": "sayso.channels.webhook.Webhook",
+}
+
+
+def channel_type(name: str) -> type[Channel]:
+    if name not in TYPES:
+        hint = did_you_mean(name, TYPES) or f" The types are {', '.join(TYPES)}."
+        raise ConfigError(f"There is no channel type {name!r}.{hint}")
+    module, _, attribute = TYPES[name].rpartition(".")
+    kind: type[Channel] = getattr(import_module(module), attribute)
+    return kind
