@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from temporalio import activity, workflow
 
 from sayso.core.errors import ConfigError
+from sayso.core.ids import lone_request_id
 from sayso.core.text import visible
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
@@ -42,16 +43,15 @@ def _choice(variable: str, known: tuple[str, ...], default: str) -> str:
 
 
 def _ids(record: logging.LogRecord) -> dict[str, str]:
-    """From `extra=`, or else from the workflow being served, whose id is a run's or a request's."""
+    """From `extra=`, or else from the workflow being served."""
     details = vars(record)
     temporal = details.get("temporal_activity") or details.get("temporal_workflow") or {}
     workflow_id = temporal.get("workflow_id")
     if not workflow_id and activity.in_activity():
         workflow_id = activity.info().workflow_id
-    ids = {}
-    if workflow_id:
-        ids["request_id" if workflow_id.startswith("req_") else "run_id"] = workflow_id
-    return ids | {key: str(details[key]) for key in ("run_id", "request_id") if details.get(key)}
+    lone = lone_request_id(workflow_id or "")
+    ids = {"run_id": None if lone else workflow_id, "request_id": lone}
+    return {key: str(id) for key, known in ids.items() if (id := details.get(key) or known)}
 
 
 class _Json(logging.Formatter):
