@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from sayso.cli.options import ConfigPath
+from sayso.core.errors import ConfigError
+
 if TYPE_CHECKING:
     from sayso.dev.launch import Site
 
@@ -28,9 +31,7 @@ def dev(
     port: Port = 8000,
     temporal_port: TemporalPort = 7233,
     data_dir: DataDir = Path(".sayso"),
-    config: Annotated[
-        Path | None, typer.Option(help="The config. Default: SAYSO_CONFIG or sayso.yaml.")
-    ] = None,
+    config: ConfigPath = None,
     mode: ModeOption = None,
 ) -> None:
     """Run your agents, with Temporal, the API and the inbox, on this machine."""
@@ -58,8 +59,6 @@ def demo(
 
 
 def _launched(folder: Path, port: int, temporal_port: int) -> "AbstractContextManager[Site]":
-    from sayso.core.errors import ConfigError
-
     if os.name != "posix":
         raise ConfigError("`sayso dev` and `sayso demo` need Linux or macOS. On Windows, use WSL.")
 

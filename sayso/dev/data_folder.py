@@ -62,9 +62,9 @@ def _adopt(folder: Path) -> None:
     if not all(entry.name.startswith(_OURS) for entry in folder.iterdir()):
         if not (folder / "dev.lock").exists():
             log.warning(
-                "%s holds other files, so it was not made private or hidden from Git. "
-                "Do not commit dev.json: it holds tokens.",
-                folder,
+                "The data folder %s holds other files, so it was not made private or hidden "
+                "from Git. Do not commit dev.json: it holds tokens.",
+                folder.resolve(),
             )
         return
     folder.chmod(0o700)

@@ -1,7 +1,7 @@
 """The start and end of `sayso dev`. It imports little, so Temporal boots while the rest loads."""
 
 import gc
-import logging
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,7 +35,6 @@ def launched(folder: Path, port: int, temporal_port: int) -> Iterator[Site]:
             f"Port {port} cannot serve both Sayso and Temporal, which takes {temporal_port} and, "
             f"for its UI, {ui_port}. Change --port or --temporal-port."
         )
-    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(message)s")
     for stop in stop_signals():
         signal.signal(stop, signal.default_int_handler)
     folder = folder.expanduser()
@@ -45,6 +44,7 @@ def launched(folder: Path, port: int, temporal_port: int) -> Iterator[Site]:
         try:
             temporal.launch()
             gc.disable()  # Until it is ready: collecting during imports only wastes time.
+            _configure_logs()
             yield Site(folder, port, temporal)
         finally:
             temporal.stop()
@@ -54,3 +54,11 @@ def stop_signals() -> list[signal.Signals]:
     """A closed terminal stops it too, unless `nohup` said otherwise."""
     hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
     return [signal.SIGINT, signal.SIGTERM, *hang_up]
+
+
+def _configure_logs() -> None:
+    from sayso.runtime import logs
+
+    os.environ.setdefault("SAYSO_LOG_FORMAT", "text")
+    os.environ.setdefault("SAYSO_LOG_LEVEL", "warning")
+    logs.configure()

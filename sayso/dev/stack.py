@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
@@ -61,18 +62,25 @@ async def serve(
 
 
 def _on_stop_signal(site: Site) -> asyncio.Event:
-    stopping = asyncio.Event()
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 
-    def stop() -> None:
-        if stopping.is_set():
-            # A tool's thread cannot be interrupted, and would hold up an ordinary exit.
-            site.temporal.kill()
-            os._exit(130)
-        stopping.set()
-        banner.say("\nStopping, once running tools finish. Press Ctrl-C again to stop at once.")
+    def handle_with(handler: Callable[[int, object], None]) -> None:
+        # Not the loop's own handlers, which a tool that blocks the loop would hold up.
+        for number in stop_signals():
+            signal.signal(number, handler)
 
-    for signal in stop_signals():
-        asyncio.get_running_loop().add_signal_handler(signal, stop)
+    def gently(number: int, frame: object) -> None:
+        handle_with(at_once)
+        with suppress(OSError):  # Unbuffered, since a signal may arrive in the middle of a print.
+            os.write(2, b"\nStopping once running tools finish. Ctrl-C again stops at once.\n")
+        with suppress(RuntimeError):  # The loop has closed already.
+            loop.call_soon_threadsafe(stopping.set)
+
+    def at_once(number: int, frame: object) -> None:
+        site.temporal.kill()
+        os._exit(128 + number)
+
+    handle_with(gently)
     return stopping
 
 

@@ -49,6 +49,7 @@ class DevServer:
         self.address = f"{ports.LOOPBACK}:{port}"
         self.ui_url = f"http://{ports.LOOPBACK}:{ui_port}" if ui_port else None
         self.log = self.folder / "temporal.log"
+        self._unfinished = self.folder / "unfinished"
         self._full_sync = full_sync
         self._extra_args = extra_args
         self._child: subprocess.Popen[bytes] | None = None
@@ -79,13 +80,14 @@ class DevServer:
         """Start the process and return at once; await `ready` before using it."""
         if self.running:
             return
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.folder / "temporal.lock").open("a+") as lock:
             self._take(lock)
             ports.listen(self.port, "Temporal", "--temporal-port").close()
             if self.ui_port:
                 purpose = "the Temporal UI (1000 above Temporal's)"
                 ports.listen(self.ui_port, purpose, "--temporal-port").close()
+            self._discard_half_made_database()
             locks.note_holder(lock, None)
             self._child = self._spawn(lock)
             locks.note_holder(lock, self._child.pid)
@@ -98,6 +100,7 @@ class DevServer:
             if time.monotonic() > deadline:
                 raise self.failure(f"was not ready after {_START_SECONDS} s")
             await asyncio.sleep(0.02)
+        self._mark_database_whole()
 
     def stop(self) -> None:
         # A polite stop can wait a minute on open polls, and all that it acknowledged is on disk.
@@ -132,6 +135,22 @@ class DevServer:
                     os.kill(survivor, signal.SIGKILL)
                 survivor = None
             time.sleep(0.02)
+
+    def _discard_half_made_database(self) -> None:
+        """The server never mends one whose making was cut short. Nothing was stored in it yet."""
+        if self._unfinished.exists() or not (self.folder / "temporal.db").exists():
+            self._unfinished.touch()
+            for file in self.folder.glob("temporal.db*"):
+                file.unlink()
+
+    def _mark_database_whole(self) -> None:
+        self._unfinished.unlink(missing_ok=True)
+        # If a power cut brought the mark back, the next start would discard real runs.
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
     def _spawn(self, lock: IO[str]) -> subprocess.Popen[bytes]:
         env = {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}

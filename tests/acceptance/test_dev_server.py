@@ -1,6 +1,7 @@
 """The development server as a child process."""
 
 import threading
+import time
 from datetime import timedelta
 
 import psutil
@@ -28,6 +29,16 @@ async def test_data_is_kept_for_ninety_days_and_through_a_kill(tmp_path):
         )
         assert namespace.config.workflow_execution_retention_ttl.ToTimedelta() == timedelta(90)
         assert (server.folder / "temporal.db-wal").exists()
+
+
+def test_a_kill_while_the_database_is_first_made_does_not_spoil_the_folder(tmp_path):
+    server = TemporalServer(tmp_path, durable=True)
+    server.launch()
+    while server.running and not (tmp_path / "temporal.db-wal").exists():
+        time.sleep(0.001)
+    server.kill()
+    with server:
+        assert server.running
 
 
 def test_a_server_that_outlived_its_parent_is_replaced(tmp_path):

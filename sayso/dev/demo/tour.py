@@ -1,6 +1,7 @@
 """`sayso demo`: starts the tickets, and says what to do next as the main one moves on."""
 
 import asyncio
+import os
 import shlex
 import sys
 from functools import partial
@@ -71,8 +72,8 @@ def _next_step(site: Site, request: Request) -> str:
         )
     return (
         f"{bold('It proposes:')} {call_summary(request.tool or '', request.arguments or {})}\n"
-        "Nothing runs until you say so. If you like, stop the demo first (kill -9 will do) and\n"
-        "start it again: the request will still be waiting.\n\n"
+        "Nothing runs until you say so. If you like, first stop the demo, by Ctrl-C or\n"
+        f"kill -9 {os.getpid()}, and start it again: the request will still be waiting.\n\n"
         f"  {command(site, 'approve', request.id)}\n"
     )
 

@@ -1,0 +1,73 @@
+"""What is shipped: the wheel and the lock files."""
+
+import re
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.support.processes import Dev
+
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+def run(*command, cwd=None):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_every_file_of_the_package(wheel):
+    files = (path for path in (ROOT / "sayso").rglob("[!.]*") if path.is_file())
+    wanted = {str(path.relative_to(ROOT)) for path in files if path.suffix != ".pyc"}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
+
+
+def test_the_wheel_gives_a_working_demo_outside_the_checkout(wheel, tmp_path):
+    home = tmp_path / "a venv"
+    venv.create(home, symlinks=True)
+    python = home / "bin" / "python"
+    run(
+        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel
+    )
+    # Borrows our libraries. The .pth file there that leads to the checkout is not read.
+    (site,) = home.glob("lib/python*/site-packages")
+    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    assert str(site) in run(python, "-c", "import sayso; print(sayso.__file__)", cwd=tmp_path)
+
+    with Dev("demo", cwd=tmp_path, program=[home / "bin" / "sayso"]) as demo, demo.http() as http:
+        demo.wait_for("'a venv/bin/sayso' reply ")
+        assert http.get("/readyz").status_code == 200
+
+
+@pytest.mark.parametrize("name", ["requirements.lock", "requirements-dev.lock"])
+def test_a_lock_meets_pyproject_by_hash_and_names_no_address(name):
+    text = (ROOT / name).read_text()
+    assert "://" not in text
+    pins = {}
+    for entry in text.replace("\\\n", " ").splitlines():
+        pinned = re.fullmatch(r"([\w.-]+)==(\S+) .*--hash=sha256:\w{64}", entry)
+        assert pinned, entry
+        pins[pinned[1]] = pinned[2]
+    wanted = PROJECT["project"]["dependencies"]
+    if "dev" in name:
+        wanted = wanted + PROJECT["dependency-groups"]["dev"]
+    for requirement in map(Requirement, wanted):
+        version = pins.get(canonicalize_name(requirement.name))
+        assert version and version in requirement.specifier, f"{requirement}: run `make lock`"
