@@ -12,7 +12,19 @@ if TYPE_CHECKING:
     from sayso.agents.tools import tool as tool
     from sayso.client import Client as Client
     from sayso.client import SyncClient as SyncClient
+    from sayso.core.errors import ConfigError as ConfigError
+    from sayso.core.errors import Conflict as Conflict
+    from sayso.core.errors import Forbidden as Forbidden
+    from sayso.core.errors import Invalid as Invalid
+    from sayso.core.errors import NotFound as NotFound
     from sayso.core.errors import SaysoError as SaysoError
+    from sayso.core.errors import TooLarge as TooLarge
+    from sayso.core.errors import Unauthorized as Unauthorized
+    from sayso.core.errors import Unavailable as Unavailable
+    from sayso.core.outside import Approved as Approved
+    from sayso.core.outside import Refused as Refused
+    from sayso.core.requests import Request as Request
+    from sayso.core.runs import Run as Run
 
 # Exports are lazy because the workflow sandbox runs this file again for every workflow.
 _HOMES = {
@@ -24,7 +36,19 @@ _HOMES = {
     "tool": "sayso.agents.tools",
     "Client": "sayso.client",
     "SyncClient": "sayso.client",
+    "ConfigError": "sayso.core.errors",
+    "Conflict": "sayso.core.errors",
+    "Forbidden": "sayso.core.errors",
+    "Invalid": "sayso.core.errors",
+    "NotFound": "sayso.core.errors",
     "SaysoError": "sayso.core.errors",
+    "TooLarge": "sayso.core.errors",
+    "Unauthorized": "sayso.core.errors",
+    "Unavailable": "sayso.core.errors",
+    "Approved": "sayso.core.outside",
+    "Refused": "sayso.core.outside",
+    "Request": "sayso.core.requests",
+    "Run": "sayso.core.runs",
 }
 __all__ = list(_HOMES)
 

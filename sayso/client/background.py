@@ -1,0 +1,31 @@
+"""One event loop on a thread of its own, where blocking callers' requests run."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+R = TypeVar("R")
+
+# By process, because a forked child has the loop but not its thread.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def wait_for(work: Coroutine[Any, Any, R]) -> R:
+    """Block until it is done. Safe from any thread, also one whose own loop is running."""
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C, nothing may go on to claim an approval.
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    if (pid := os.getpid()) not in _loops:
+        new = asyncio.new_event_loop()
+        if _loops.setdefault(pid, new) is new:
+            threading.Thread(target=new.run_forever, name="sayso-client", daemon=True).start()
+        else:
+            new.close()
+    return _loops[pid]

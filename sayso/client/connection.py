@@ -1,0 +1,105 @@
+"""Where the API is, and which token to show it."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pydantic import ValidationError
+
+from sayso.core.base import Record
+from sayso.core.errors import ConfigError
+from sayso.core.text import did_you_mean
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str
+    token: str = field(repr=False)
+
+
+class _DevFile(Record):
+    url: str
+    default: str
+    tokens: dict[str, str]
+
+
+def find_connection(
+    url: str | None = None,
+    token: str | None = None,
+    *,
+    data_dir: str | Path | None = None,
+    name: str | None = None,
+) -> Connection:
+    """From the arguments, else SAYSO_URL and SAYSO_TOKEN, else a running `sayso dev`.
+
+    `name` picks one of that server's people or services, and comes before SAYSO_TOKEN.
+    """
+    if name and token:
+        raise ConfigError(f"Give a token or the name {name!r}, not both.")
+    url = url or os.environ.get("SAYSO_URL", "").strip()
+    url = url and _checked_url(url)
+    token = None if name else token or os.environ.get("SAYSO_TOKEN", "").strip()
+    if url and token:
+        return Connection(url, _checked_token(token))
+
+    path = Path(data_dir or os.environ.get("SAYSO_DATA_DIR") or ".sayso") / "dev.json"
+    dev = _read(path)
+    if dev is None and not url:
+        raise ConfigError(
+            f"Cannot find Sayso: SAYSO_URL is not set, and there is no {path}. "
+            "Start `sayso dev` in this folder, or set SAYSO_URL and SAYSO_TOKEN."
+        )
+    # A development token goes to the server that made it and nowhere else.
+    if dev is None or (url and url != _checked_url(dev.url)):
+        if name:
+            raise ConfigError(
+                f"Cannot act as {name}: that needs a `sayso dev` at {url}, and {path} names none. "
+                "Set SAYSO_TOKEN to their token instead."
+            )
+        raise ConfigError(
+            f"There is no token for {url}. Set SAYSO_TOKEN; `sayso token create NAME` makes one."
+        )
+    name = name or dev.default
+    if not token and name not in dev.tokens:
+        raise ConfigError(
+            f"`sayso dev` has no token for {name!r}.{did_you_mean(name, dev.tokens)} "
+            f"It knows: {', '.join(dev.tokens)}."
+        )
+    return Connection(_checked_url(dev.url), _checked_token(token or dev.tokens[name]))
+
+
+def _read(path: Path) -> _DevFile | None:
+    try:
+        return _DevFile.model_validate(json.loads(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, ValidationError):
+        raise ConfigError(f"{path} is damaged. Restart `sayso dev` to write it again.") from None
+
+
+def _checked_url(url: str) -> str:
+    repair = "Write it like https://sayso.example.com or http://127.0.0.1:8000."
+    if "@" in url:
+        raise ConfigError(f"Sayso's address must not hold a user or password. {repair}")
+    try:
+        parts = urlsplit(url.strip())
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound or not url.strip().isprintable() or set(url.strip()) & set("?# "):
+        raise ConfigError(f"Sayso's address {url!r} is not an HTTP URL. {repair}")
+    return url.strip().rstrip("/")
+
+
+def _checked_token(token: str) -> str:
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()) or " " in token:
+        raise ConfigError(
+            "The token has a space or a character that no token has. "
+            "Use exactly what `sayso token create` printed."
+        )
+    return token

@@ -1,0 +1,189 @@
+"""The client's methods for runs, decisions and grants."""
+
+import math
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sayso.client.transport import POLL_SECONDS, Transport, body_of, path_of, patiently
+from sayso.core.base import JsonObject
+from sayso.core.decisions import BODIES, Action, GrantTerms
+from sayso.core.errors import Unavailable
+from sayso.core.grants import Grant
+from sayso.core.people import Principal
+from sayso.core.requests import Request, RequestStatus
+from sayso.core.runs import Event, NewRun, Page, Run, RunStatus
+
+
+class Decided(NamedTuple):
+    request: Request
+    confirmed: bool
+    """False means that Temporal has stored the decision and no worker has judged it yet."""
+
+
+class RunCalls:
+    _http: Transport
+
+    async def me(self) -> Principal:
+        """Whose token this is."""
+        return await self._http.get(Principal, "/me")
+
+    async def start_run(
+        self, agent: str, input: str, *, id: str | None = None, on_behalf_of: str | None = None
+    ) -> Run:
+        """The same `id` starts one run however often it is sent.
+
+        If none is given one is made, and an `Unavailable` has it in `extra["id"]`.
+        """
+        id = f"run_{uuid.uuid4().hex[:20]}" if id is None else id
+        body = body_of(NewRun, agent=agent, input=input, id=id, on_behalf_of=on_behalf_of)
+        try:
+            return await self._http.post(Run, "/runs", body)
+        except Unavailable as error:
+            error.extra["id"] = id
+            raise
+
+    async def get_run(self, id: str, *, wait: float = 0) -> Run:
+        """`wait` holds the reply for up to so many seconds (at most 300), until the run ends."""
+        return await self._http.get(Run, path_of("run", id), wait=wait)
+
+    async def list_runs(
+        self,
+        *,
+        status: RunStatus | None = None,
+        agent: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[Run]:
+        """Newest first. Pass a page's `next_cursor` as `cursor` for the next."""
+        query = {"status": status, "agent": agent, "limit": limit, "cursor": cursor}
+        return await self._http.get(Page[Run], "/runs", **query)
+
+    async def wait_run(self, id: str, timeout: float | None = None) -> Run:
+        """Wait until the run ends, through API restarts. After `timeout` seconds: TimeoutError."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+
+        def left() -> float:
+            return max(0, deadline - time.monotonic())
+
+        run = await self.get_run(id)
+        while not run.ended:
+            if not left():
+                raise TimeoutError(f"The run {id} is still {run.status} after {timeout:g} s.")
+            run = await patiently(lambda: self.get_run(id, wait=min(left(), POLL_SECONDS)), left())
+        return run
+
+    async def run_events(self, id: str, *, after: int = 0, wait: float = 0) -> list[Event]:
+        """The timeline after the event with that id. With `wait`, an empty one is held."""
+        return await self._events(path_of("run", id), after, wait)
+
+    async def cancel_run(self, id: str) -> Run:
+        """The run has not `ended` yet if no worker is up, or a tool with effects is running."""
+        return await self._http.post(Run, f"{path_of('run', id)}/cancel")
+
+    async def get_request(self, id: str, *, wait: float = 0) -> Request:
+        """`wait` holds the reply for up to so many seconds (at most 300), until it is settled."""
+        return await self._http.get(Request, path_of("request", id), wait=wait)
+
+    async def list_requests(
+        self,
+        *,
+        status: RequestStatus | None = None,
+        run_id: str | None = None,
+        tool: str | None = None,
+        agent: str | None = None,
+        q: str | None = None,
+        wait: float = 0,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[Request]:
+        """Pending ones soonest deadline first, others newest first. `wait` holds an empty list."""
+        filters = {"status": status, "run_id": run_id, "tool": tool, "agent": agent, "q": q}
+        return await self._http.get(
+            Page[Request], "/requests", wait=wait, limit=limit, cursor=cursor, **filters
+        )
+
+    async def request_events(self, id: str) -> list[Event]:
+        """A request's whole timeline."""
+        return await self._events(path_of("request", id), 0, 0)
+
+    async def approve(
+        self,
+        request: Request | str,
+        *,
+        comment: str | None = None,
+        arguments: JsonObject | None = None,
+        grant: GrantTerms | Mapping[str, Any] | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> Decided:
+        """`arguments` replace the call's. Given a `Request`, only that revision is approved."""
+        fields = {"comment": comment, "arguments": arguments, "grant": grant}
+        return await self._decide("approve", request, revision, decision_id, fields)
+
+    async def reject(
+        self,
+        request: Request | str,
+        *,
+        reason: str | None = None,
+        stop_run: bool = False,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> Decided:
+        """Reject a call, or decline a question."""
+        fields = {"reason": reason, "stop_run": stop_run}
+        return await self._decide("reject", request, revision, decision_id, fields)
+
+    async def reply(
+        self,
+        request: Request | str,
+        answer: str,
+        *,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> Decided:
+        """Answer a question."""
+        return await self._decide("reply", request, revision, decision_id, {"answer": answer})
+
+    async def list_grants(
+        self, *, limit: int | None = None, cursor: str | None = None
+    ) -> Page[Grant]:
+        """The caller's grants, or everyone's for an admin."""
+        return await self._http.get(Page[Grant], "/grants", limit=limit, cursor=cursor)
+
+    async def revoke_grant(self, id: str) -> Grant:
+        """For its giver or an admin."""
+        return self._http.read(Grant, await self._http.send("DELETE", path_of("grant", id)))
+
+    async def _decide(
+        self,
+        action: Action,
+        request: Request | str,
+        revision: int | None,
+        decision_id: str | None,
+        fields: Mapping[str, Any],
+    ) -> Decided:
+        if isinstance(request, Request):
+            request, revision = request.id, request.revision if revision is None else revision
+        decision_id = f"dec_{uuid.uuid4().hex}" if decision_id is None else decision_id
+        body = body_of(BODIES[action], revision=revision, decision_id=decision_id, **fields)
+        try:
+            response = await self._http.send(
+                "POST", f"{path_of('request', request)}/{action}", body
+            )
+        except Unavailable as error:
+            error.extra["decision_id"] = decision_id
+            raise
+        return Decided(self._http.read(Request, response), confirmed=response.status_code == 200)
+
+    async def _events(self, path: str, after: int, wait: float) -> list[Event]:
+        events: list[Event] = []
+        cursor: str | None = str(after)
+        while cursor:
+            page = await self._http.get(
+                Page[Event], f"{path}/events", cursor=cursor, wait=wait or None
+            )
+            events += page.items
+            cursor = page.next_cursor
+        return events

@@ -1,0 +1,63 @@
+"""The blocking client, derived from the async one."""
+
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from sayso.client.background import wait_for
+from sayso.client.client import Client
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _blocking(
+    method: Callable[Concatenate[Client, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["SyncClient", P], R]:
+    @functools.wraps(method)
+    def call(self: "SyncClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return wait_for(method(self._client, *args, **kwargs))
+
+    return call
+
+
+class SyncClient:
+    """`Client` without `await`. Threads may share one, and it works inside a running loop."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, agent: str = "python"
+    ) -> None:
+        self._client = Client(url, token, agent=agent)
+
+    @property
+    def url(self) -> str:
+        return self._client.url
+
+    me = _blocking(Client.me)
+    start_run = _blocking(Client.start_run)
+    get_run = _blocking(Client.get_run)
+    list_runs = _blocking(Client.list_runs)
+    wait_run = _blocking(Client.wait_run)
+    run_events = _blocking(Client.run_events)
+    cancel_run = _blocking(Client.cancel_run)
+    get_request = _blocking(Client.get_request)
+    list_requests = _blocking(Client.list_requests)
+    request_events = _blocking(Client.request_events)
+    approve = _blocking(Client.approve)
+    reject = _blocking(Client.reject)
+    reply = _blocking(Client.reply)
+    list_grants = _blocking(Client.list_grants)
+    revoke_grant = _blocking(Client.revoke_grant)
+    request_approval = _blocking(Client.request_approval)
+    ask = _blocking(Client.ask)
+    open_request = _blocking(Client.open_request)
+    wait_request = _blocking(Client.wait_request)
+    claim = _blocking(Client.claim)
+    report = _blocking(Client.report)
+    close = _blocking(Client.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

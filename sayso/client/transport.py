@@ -1,0 +1,205 @@
+"""One HTTP exchange: a typed reply, or the error that says what went wrong."""
+
+import asyncio
+import json
+import logging
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from sayso.client.connection import Connection, find_connection
+from sayso.core import errors
+from sayso.core.base import Input, explain
+from sayso.core.errors import ConfigError, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.text import shorten, visible
+
+log = logging.getLogger("sayso.client")
+
+M = TypeVar("M", bound=BaseModel)
+I = TypeVar("I", bound=Input)  # noqa: E741
+R = TypeVar("R")
+
+# Shorter than the idle timeout of common proxies.
+POLL_SECONDS = 25
+_CONNECT_SECONDS = 3
+_REPLY_SECONDS = 30
+_PROBLEM_MEMBERS = ("type", "title", "status", "detail")
+_ERRORS = {
+    kind.status: kind
+    for kind in (
+        errors.Unauthorized,
+        errors.Forbidden,
+        errors.NotFound,
+        errors.Conflict,
+        errors.TooLarge,
+        errors.Invalid,
+        errors.Unavailable,
+    )
+}
+
+
+class Transport:
+    def __init__(self, url: str | None, token: str | None) -> None:
+        self._given = url, token
+        self._pools: dict[tuple[int, asyncio.AbstractEventLoop], httpx2.AsyncClient] = {}
+        self._connection: Connection | None = None
+        try:
+            self._connection = find_connection(url, token)
+        except ConfigError:
+            # A module that gates its functions must import where Sayso is not set up.
+            if url:
+                raise
+
+    @property
+    def connection(self) -> Connection:
+        self._connection = self._connection or find_connection(*self._given)
+        return self._connection
+
+    async def get(self, kind: type[M], path: str, **query: Any) -> M:
+        return self.read(kind, await self.send("GET", path, query=query))
+
+    async def post(self, kind: type[M], path: str, body: Input | None = None) -> M:
+        return self.read(kind, await self.send("POST", path, body))
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: Input | None = None,
+        query: Mapping[str, Any] | None = None,
+    ) -> httpx2.Response:
+        params = {name: value for name, value in (query or {}).items() if value is not None}
+        timeout = httpx2.Timeout(_REPLY_SECONDS + params.get("wait", 0), connect=_CONNECT_SECONDS)
+        pool = self._pool()
+        request = pool.build_request(
+            method, f"/v1{path}", params=params, content=body and _encode(body), timeout=timeout
+        )
+        try:
+            try:
+                response = await pool.send(request)
+            except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
+                # A kept connection may have died. Every body has an id, so a repeat is safe.
+                response = await pool.send(request)
+        except httpx2.RequestError as error:
+            message = f"Sayso at {self.connection.url} is unreachable: {_cause(error)}."
+            raise Unavailable(message) from None
+        if not response.is_success:
+            raise self._error(response)
+        return response
+
+    def read(self, kind: type[M], response: httpx2.Response) -> M:
+        try:
+            return kind.model_validate_json(response.content)
+        except ValidationError:
+            raise self._foreign(response) from None
+
+    async def close(self) -> None:
+        here = asyncio.get_running_loop()
+        for pid, loop in list(self._pools):
+            pool = self._pools.pop((pid, loop))
+            if loop is here:
+                await pool.aclose()
+            elif pid == os.getpid() and loop.is_running():
+                asyncio.run_coroutine_threadsafe(pool.aclose(), loop)
+
+    def _pool(self) -> httpx2.AsyncClient:
+        """Connections belong to one event loop, and one client may be used on several."""
+        key = os.getpid(), asyncio.get_running_loop()
+        if key not in self._pools:
+            for old in [old for old in list(self._pools) if old[1].is_closed()]:
+                self._pools.pop(old, None)
+            url = self.connection.url
+            self._pools[key] = httpx2.AsyncClient(
+                base_url=url,
+                headers={
+                    "Authorization": f"Bearer {self.connection.token}",
+                    "Content-Type": "application/json",
+                },
+                # Each wait holds a connection, and must not keep a claim from getting one.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+                # A proxy from the environment would get the token, and cannot reach our loopback.
+                trust_env=urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"),
+            )
+        return self._pools[key]
+
+    def _error(self, response: httpx2.Response) -> SaysoError:
+        try:
+            problem = response.json()
+        except ValueError:
+            problem = None
+        if not isinstance(problem, dict) or not problem.keys() >= set(_PROBLEM_MEMBERS):
+            return self._foreign(response)
+        error = _ERRORS.get(response.status_code, SaysoError)(str(problem["detail"]))
+        error.extra = {k: v for k, v in problem.items() if k not in _PROBLEM_MEMBERS}
+        return error
+
+    def _foreign(self, response: httpx2.Response) -> SaysoError:
+        url, status = self.connection.url, response.status_code
+        if status in (429, 502, 503, 504):
+            return Unavailable(f"Sayso at {url} is unreachable: a proxy answered HTTP {status}.")
+        what = response.headers.get("content-type", "no content").partition(";")[0]
+        if response.is_redirect:
+            what = f"a redirect to {response.headers.get('location', '').partition('?')[0]}"
+        return SaysoError(
+            f"The reply from {url} is not Sayso's: HTTP {status}, {shorten(visible(what), 200)}. "
+            "Check that this is the API's address, and that no proxy answers in its place."
+        )
+
+
+def body_of(kind: type[I], **fields: Any) -> I:
+    """A body without the fields that are None, checked as the API would check it."""
+    try:
+        return kind.model_validate({k: v for k, v in fields.items() if v is not None})
+    except ValidationError as error:
+        raise Invalid(explain(error)) from None
+
+
+def path_of(kind: str, id: str) -> str:
+    """An id with a slash or a dot segment would otherwise name another route."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]*", id):
+        raise NotFound(f"There is no {kind} {id!r}: no id looks like that.")
+    return f"/{kind}s/{id}"
+
+
+async def patiently(work: Callable[[], Awaitable[R]], seconds: float) -> R:
+    """Repeat idempotent work while Sayso is unavailable, for up to `seconds`."""
+    deadline, pause = time.monotonic() + seconds, 0.0
+    while True:
+        try:
+            return await work()
+        except Unavailable as error:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise
+            if not pause:
+                log.warning("%s Trying again.", error)
+        pause = min(max(pause * 2, 0.05), 2)
+        await asyncio.sleep(min(pause, left))
+
+
+def _encode(body: Input) -> bytes:
+    """Pydantic's own encoder would turn NaN into null, and so change what is approved."""
+    try:
+        return json.dumps(
+            body.model_dump(exclude_unset=True),
+            allow_nan=False,
+            ensure_ascii=False,
+            separators=(",", ":"),
+        ).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        cause = "text holds a lone surrogate" if isinstance(error, UnicodeError) else error
+        raise Invalid(f"This cannot be sent as JSON: {cause}.") from None
+
+
+def _cause(error: httpx2.RequestError) -> str:
+    if isinstance(error, httpx2.TimeoutException):
+        return "it did not answer in time"
+    if "All connection attempts failed" in str(error):
+        return "nothing accepts connections there"
+    return str(error).rstrip(".") or "the connection broke"
