@@ -54,7 +54,8 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 class _Lazy(TyperGroup):
     def __init__(self, **options: Any) -> None:
         # The stand-ins let Typer suggest a name for a misspelt command.
-        super().__init__(**options | {"commands": [TyperCommand(name) for name in _HOMES]})
+        options["commands"] = [TyperCommand(name) for name in _HOMES]
+        super().__init__(**options)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _HOMES:
@@ -65,7 +66,9 @@ class _Lazy(TyperGroup):
         if isinstance(target, typer.Typer):
             holder.add_typer(target, name=cmd_name)
         else:
-            holder.command(cmd_name)(target)
+            # The options that follow the gateway's COMMAND are that command's own.
+            settings = {"allow_interspersed_args": cmd_name != "gateway"}
+            holder.command(cmd_name, context_settings=settings)(target)
         return typer.main.get_group(holder).commands[cmd_name]
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:

@@ -26,3 +26,4 @@ As = Annotated[
     str | None, typer.Option("--as", metavar="NAME", help="Beside `sayso dev`: act as this person.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most so many.")]

@@ -1,7 +1,6 @@
 """`sayso token`: credentials for people and services, made on the ledger directly."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -44,13 +43,13 @@ def list_tokens(
     config_path: ConfigPath = None, data_dir: LedgerDir = None, as_json: Json = False
 ) -> None:
     """List tokens by their ids. The tokens themselves are not stored."""
-    from sayso.cli.screen import moment, print_table
+    from sayso.cli.screen import Screen, moment, print_json
     from sayso.config import load_config
 
     config = load_config(config_path, import_code=False)
     found = _on_ledger(data_dir, lambda tokens: tokens.list())
     if as_json:
-        typer.echo(json.dumps([token.model_dump(mode="json") for token in found], indent=2))
+        print_json({"items": found})
         return
     rows = []
     for token in found:
@@ -58,7 +57,8 @@ def list_tokens(
         if token.revoked_at:
             state = f"revoked {moment(token.revoked_at)}"
         rows.append([token.id, token.name, moment(token.created_at), state])
-    print_table(["ID", "NAME", "CREATED", "STATE"], rows, empty="There are no tokens.")
+    screen = Screen()
+    screen.write(screen.table(["ID", "NAME", "CREATED", "STATE"], rows) if rows else ["No tokens."])
 
 
 @app.command()
@@ -85,7 +85,7 @@ def _on_ledger(
     settings = settings_in(data_dir)
     if not (may_create or settings.database_url or (settings.data_dir / "ledger.db").exists()):
         raise NotFound(
-            f"There is no ledger in {settings.data_dir}. Give --data-dir, or set SAYSO_DATABASE_URL."
+            f"There is no ledger in {settings.data_dir}. Give --data-dir or SAYSO_DATABASE_URL."
         )
 
     async def go() -> T:

@@ -1,0 +1,176 @@
+"""Requests, runs and events as a person reads them."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from sayso.cli import arguments
+from sayso.cli.screen import Screen, Tone, moment
+from sayso.core.decisions import Decision
+from sayso.core.durations import format_duration
+from sayso.core.requests import Opinion, Request, RuleState
+from sayso.core.runs import Event, Run
+from sayso.core.text import call_summary, shorten
+
+_PAST = {"approve": "approved", "reject": "rejected", "reply": "replied", "pass": "passed"}
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("approved", "answered", "completed"), "green"),
+    **dict.fromkeys(("pending", "waiting", "opened", "reopened", "retrying"), "yellow"),
+    **dict.fromkeys(("rejected", "expired", "cancelled", "failed", "denied"), "red"),
+    **dict.fromkeys(("stuck", "doubted"), "red"),
+}
+
+
+def tone_of(status: str) -> Tone | None:
+    return _TONES.get(status)
+
+
+def about(request: Request) -> str:
+    """One short line, for lists. It may be cut, so it is never the ground for a decision."""
+    if request.kind == "question":
+        return shorten(request.question or "", 160)
+    return call_summary(request.tool or "", request.arguments or {})
+
+
+def time_left(request: Request) -> str:
+    seconds = (request.expires_at - datetime.now(UTC)).total_seconds()
+    return format_duration(seconds) if seconds > 0 else "overdue"
+
+
+def still_needs(request: Request) -> str:
+    """As in "1 more from finance (rule large)"."""
+    return ", and ".join(f"{_needs(rule)} (rule {rule.name})" for rule in request.unmet)
+
+
+def _needs(rule: RuleState) -> str:
+    who = " or ".join(rule.approvers) if rule.approvers else "any person"
+    return f"{rule.quorum - len(rule.votes)}{' more' if rule.votes else ''} from {who}"
+
+
+def standing(request: Request) -> str:
+    if request.status == "expired":
+        return "expired: nobody answered"
+    if request.status == "answered":
+        return f"{request.outcome}: {request.answer}"
+    return request.outcome + (", and the run was stopped" if request.stop_run else "")
+
+
+def request_card(screen: Screen, request: Request) -> list[str]:
+    """Everything about a request. Nothing in it is cut."""
+    lines = screen.text(f"{request.kind.capitalize()} {request.id}", "bold")
+    if not request.pending:
+        lines += screen.field("Status", standing(request), tone_of(request.status))
+    starter = f", started by {request.started_by}" if request.started_by else ""
+    lines += screen.field("Agent", request.agent + starter)
+    lines += screen.field("Run", request.run_id)
+    lines += screen.quote("Task", request.task)
+    lines += screen.quote("It said", request.last_words)
+    server = f" on {request.server}" if request.server else ""
+    lines += screen.field("Tool", request.tool and request.tool + server, "bold")
+    if request.arguments:
+        text = "\n".join(arguments.readable(request.arguments))
+        lines += screen.quote("Arguments", text, exact=True)
+    elif request.kind == "approval":
+        lines += screen.field("Arguments", "none")
+    lines += screen.quote("Preview", request.preview, exact=True)
+    lines += screen.quote("Question", request.question, "bold")
+    for number, choice in enumerate(request.choices or (), 1):
+        lines += screen.quote(f"Choice {number}", choice)
+    if request.revision > 1:
+        lines += screen.field("Revision", f"{request.revision}: {why_revised(request)}", "yellow")
+    for rule in request.rules:
+        lines += _rule(screen, request, rule)
+    lines += _decisions(screen, request, request.decisions)
+    if request.pending:
+        lines += screen.field("Time left", _deadline(request))
+    return lines
+
+
+def why_revised(request: Request) -> str:
+    editors = [vote.by for vote in request.approvals if vote.edited]
+    return f"{editors[-1]} edited the arguments" if editors else "its preview is different now"
+
+
+def news(screen: Screen, before: Request, after: Request) -> list[str]:
+    """The votes and opinions that have come since `before`, within one revision."""
+    lines = []
+    for old, new in zip(before.rules, after.rules, strict=True):
+        lines += _opinions(screen, new.opinions[len(old.opinions) :])
+    lines += _decisions(screen, after, after.decisions[len(before.decisions) :])
+    return lines and lines + screen.field("Needs", still_needs(after))
+
+
+def _deadline(request: Request) -> str:
+    first = [rule for rule in request.unmet if rule.deadline == request.expires_at]
+    stops = request.run_id and any(rule.on_timeout == "stop" for rule in first)
+    end = "the run stops" if stops else "it expires"
+    return f"{time_left(request)} ({end} at {moment(request.expires_at)})"
+
+
+def _rule(screen: Screen, request: Request, rule: RuleState) -> list[str]:
+    if request.kind == "question":
+        return screen.field("Asked of", " or ".join(rule.approvers or ["any person"]))
+    facts = [f"approved by {', '.join(rule.votes)}"] if rule.votes else []
+    if rule.met:
+        facts.append("met")
+    elif request.pending:
+        barred = not rule.self_approval and request.started_by
+        facts.append(f"needs {_needs(rule)}" + (f", not {request.started_by}" if barred else ""))
+        facts += [f"decider {rule.decider} is looking at it"] if rule.awaits_decider else []
+    else:
+        facts.append("not met")
+    lines = screen.field("Rule", f"{rule.name}: {'; '.join(facts)}")
+    lines += screen.field("", rule.reason)
+    lines += screen.field("", rule.error and f"Its condition failed: {rule.error}", "yellow")
+    return lines + _opinions(screen, rule.opinions)
+
+
+def _opinions(screen: Screen, opinions: Iterable[Opinion]) -> list[str]:
+    lines = []
+    for opinion in opinions:
+        sure = "" if opinion.confidence is None else f" (confidence {opinion.confidence:.2f})"
+        lines += screen.field("Decider", f"{opinion.decider} {_PAST[opinion.verdict]}{sure}")
+        lines += screen.quote("", opinion.reason)
+    return lines
+
+
+def _decisions(screen: Screen, request: Request, decisions: Iterable[Decision]) -> list[str]:
+    lines = []
+    for decision in decisions:
+        if decision.role == "decider":  # It is shown with its rule.
+            continue
+        who = f"a grant from {decision.by}" if decision.role == "grant" else decision.by
+        did = "edited and approved" if decision.edited else _PAST[decision.action]
+        old = f" revision {decision.revision}" if decision.revision != request.revision else ""
+        lines += screen.field("Decision", f"{who} {did}{old} at {moment(decision.at)}")
+        lines += screen.quote("", decision.answer or decision.reason or decision.comment)
+    return lines
+
+
+def run_card(screen: Screen, run: Run) -> list[str]:
+    by = f" by {run.started_by}" if run.started_by else ""
+    through = f" through {run.opened_by}" if run.opened_by not in (None, run.started_by) else ""
+    return [
+        *screen.text(f"Run {run.id}", "bold"),
+        *screen.field("Status", run.status, tone_of(run.status)),
+        *screen.field("Agent", run.agent),
+        *screen.field("Started", moment(run.created_at) + by + through),
+        *screen.field("Ended", moment(run.ended_at) if run.ended_at else None),
+        *screen.quote("Input", run.input),
+        *screen.quote("Output", run.output),
+        *screen.quote("Error", run.error, "red"),
+    ]
+
+
+def event_lines(screen: Screen, event: Event) -> list[str]:
+    said = "Agent: " if event.kind == "model.said" else ""
+    tone = tone_of(event.kind.partition(".")[2])
+    return screen.text(said + event.summary, tone, f"  {event.at.astimezone():%H:%M:%S}  ")
+
+
+def timeline(screen: Screen, events: Iterable[Event]) -> list[str]:
+    lines, day = [], None
+    for event in events:
+        if day != (day := event.at.astimezone().date()):
+            lines += screen.text(str(day), "dim", "  ")
+        lines += event_lines(screen, event)
+    return lines

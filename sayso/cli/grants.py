@@ -1,0 +1,68 @@
+"""`sayso grants`: what is "always allowed", and taking it back."""
+
+from typing import Annotated
+
+import typer
+
+from sayso.cli.options import As, DevDir, Json, Limit
+from sayso.cli.screen import Screen, moment, print_json
+from sayso.cli.session import Session, collect
+from sayso.core.grants import Grant
+
+app = typer.Typer()
+
+
+@app.callback(invoke_without_command=True)
+def grants(
+    context: typer.Context,
+    limit: Limit = 50,
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """List your grants, or everyone's if you are an admin. Revoked ones are left out."""
+    session = Session(name, data_dir)
+    context.obj = session, as_json
+    if context.invoked_subcommand:
+        return
+    page, screen = session.run(lambda client: collect(client.list_grants, limit)), Screen()
+    if as_json:
+        print_json(page)
+        return
+    lines = [line for grant in page.items for line in ["", *_card(screen, grant)]]
+    screen.write(lines[1:] or ["No grants."])
+    if page.next_cursor:
+        Screen(err=True).say(f"There are more than these {limit}. Raise --limit.", "dim")
+
+
+def _card(screen: Screen, grant: Grant) -> list[str]:
+    """Not a table's row: the bounds are the point, and must not be cut."""
+    used = f"{grant.used} of {grant.uses}" if grant.uses else str(grant.used)
+    until = f", until {moment(grant.expires_at)}" if grant.expires_at else ""
+    active = grant.status == "active"
+    return [
+        *screen.text(grant.id, "bold"),
+        *screen.field("Allows", grant.bounds),
+        *screen.field("Status", grant.status + until * active, "green" if active else "dim"),
+        *screen.field("Used", used),
+        *screen.field("Given", f"{moment(grant.created_at)} by {grant.by}"),
+        *screen.field("Rules", ", ".join(grant.rules)),
+    ]
+
+
+@app.command()
+def revoke(
+    context: typer.Context,
+    id: Annotated[str, typer.Argument(metavar="ID", help="The grant's id.")],
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Revoke a grant, so that its calls ask again."""
+    outer, outer_json = context.obj
+    session = Session(name or outer.name, data_dir or outer.data_dir)
+    grant = session.run(lambda client: client.revoke_grant(id))
+    if as_json or outer_json:
+        print_json(grant)
+    else:
+        Screen().say(f"Revoked {grant.id}: {grant.bounds}.")

@@ -1,0 +1,198 @@
+"""The dialogue about one request."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from sayso.cli import arguments, cards
+from sayso.cli.screen import Tone
+from sayso.cli.standing import grantable, report
+from sayso.cli.terminal import Terminal
+from sayso.client import Client, Decided
+from sayso.core.decisions import GrantTerms
+from sayso.core.errors import Conflict, Forbidden, Invalid, TooLarge, Unavailable
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+
+# A held read ends at once when the request settles. Edits and votes are seen this much later.
+_LOOK_SECONDS = 0.5
+_DIFF_TONES: dict[str, Tone] = {"+": "green", "-": "red"}
+_GRANTS = {
+    "for the rest of this run": {"scope": "run"},
+    "in any run, for 1 hour": {"scope": "agent", "for": "1h"},
+    "in any run, for 24 hours": {"scope": "agent", "for": "24h"},
+}
+
+# Each way of deciding returns False if the person backs out of it.
+Action = Callable[[], Awaitable[bool]]
+
+
+class _Overtaken(Exception):
+    """The request was settled or changed while the person was looking at it."""
+
+
+class Prompt:
+    def __init__(self, terminal: Terminal, client: Client, me: Principal, request: Request) -> None:
+        self._terminal, self._screen = terminal, terminal.screen
+        self._client, self._me, self._request = client, me, request
+
+    async def run(self) -> None:
+        """Returns once the person has decided or skipped, or the request has been overtaken."""
+        card, size = cards.request_card(self._screen, self._request), self._screen.size
+        self._screen.write(["", *card, ""])
+        if size and len(card) + 4 > size.lines:
+            self._screen.say(f"This is {len(card)} lines long. Scroll up to read it all.", "yellow")
+        await self._terminal.forget_keys()
+        try:
+            while not await self._choose():
+                pass
+        except _Overtaken as news:
+            self._screen.say(str(news), "yellow")
+
+    async def _choose(self) -> bool:
+        actions = self._actions()
+        menu = "  ".join(f"[{key}] {words}" for key, (words, _) in actions.items() if words)
+        self._screen.say(menu, "bold")
+        typed = await self._read(lambda: f"({cards.time_left(self._request)} left) Your choice: ")
+        key = (typed or "").strip().lower()
+        if key not in actions:
+            self._screen.say("Nothing was decided. Type one of these, then Enter:", "dim")
+            return False
+        return await actions[key][1]()
+
+    def _actions(self) -> dict[str, tuple[str, Action]]:
+        actions: dict[str, tuple[str, Action]] = {}
+        if self._request.kind == "approval":
+            approve = partial(self._client.approve, self._request)
+            actions["y"] = "allow once", partial(self._send, approve)
+            if grantable(self._request, self._me):
+                actions["a"] = "allow always", self._grant
+            actions |= {"n": ("reject", self._reject), "e": ("edit", self._edit)}
+        else:
+            for number, choice in enumerate(self._request.choices or (), 1):
+                reply = partial(self._client.reply, self._request, choice)
+                actions[str(number)] = f"choice {number}", partial(self._send, reply)
+            if not actions:
+                actions["r"] = "reply", self._reply
+            actions["n"] = "decline", self._reject
+        return actions | {"s": ("skip", self._skip)}
+
+    async def _skip(self) -> bool:
+        self._screen.say(f"Skipped. {self._request.id} still waits.", "dim")
+        return True
+
+    async def _reject(self) -> bool:
+        self._screen.say("The agent is told your reason. Esc goes back.", "dim")
+        return await self._write(
+            "Reason: ",
+            lambda text: self._send(
+                partial(self._client.reject, self._request, reason=text.strip() or None)
+            ),
+        )
+
+    async def _reply(self) -> bool:
+        self._screen.say("Enter sends your answer. Esc goes back.", "dim")
+        return await self._write(
+            "Answer: ", lambda text: self._send(partial(self._client.reply, self._request, text))
+        )
+
+    async def _grant(self) -> bool:
+        request, rules = self._request, grantable(self._request, self._me)
+        tool = f"{request.tool} on {request.server}" if request.server else request.tool
+        self._screen.say(
+            f"Allow this call, and let {request.agent} call {tool} with any arguments, without "
+            f"asking under the rule{'s' * (len(rules) > 1)} {', '.join(rules)}. "
+            "Other rules still apply."
+        )
+        offered = [w for w, terms in _GRANTS.items() if request.run_id or terms["scope"] != "run"]
+        options = {str(number): words for number, words in enumerate(offered, 1)}
+        self._screen.write(f"  [{number}] {words}" for number, words in options.items())
+        typed = (await self._read("How long (Enter goes back): ") or "").strip()
+        if typed not in options:
+            return False
+        grant = GrantTerms.model_validate(_GRANTS[options[typed]])
+        return await self._send(partial(self._client.approve, request, grant=grant), grants=True)
+
+    async def _edit(self) -> bool:
+        self._screen.say("Edit the JSON. Enter shows your change first. Esc goes back.", "dim")
+        return await self._write(
+            "", self._confirm_edit, arguments.editable(self._request.arguments or {})
+        )
+
+    async def _confirm_edit(self, text: str) -> bool:
+        edited = arguments.parse(text)
+        if not (change := arguments.change(self._request.arguments or {}, edited)):
+            raise Invalid("Nothing has changed. To allow it as it is, go back with Esc.")
+        for index, line in enumerate(change):
+            label, tone = "" if index else "Change", _DIFF_TONES.get(line[0])
+            self._screen.write(self._screen.quote(label, line, tone, exact=True))
+        # A paste with further lines must not answer the next question.
+        await self._terminal.forget_keys()
+        if not await self._agrees("Allow it with this change? (y, or Enter to edit more) "):
+            return False
+        return await self._send(partial(self._client.approve, self._request, arguments=edited))
+
+    async def _write(
+        self, prompt: str, use: Callable[[str], Awaitable[bool]], text: str = ""
+    ) -> bool:
+        """Ask until `use` takes the text. What was typed is never lost to a refusal."""
+        while (typed := await self._read(prompt, text)) is not None:
+            text = typed
+            try:
+                if await use(text):
+                    return True
+            except (Invalid, TooLarge) as error:
+                self._screen.say(str(error), "red")
+        return False
+
+    async def _agrees(self, question: str) -> bool:
+        return (await self._read(question) or "").strip().lower() in ("y", "yes")
+
+    async def _send(self, send: Callable[..., Awaitable[Decided]], *, grants: bool = False) -> bool:
+        decision_id = f"dec_{uuid.uuid4().hex}"
+        while True:
+            try:
+                decided = await send(decision_id=decision_id)
+            except (Conflict, Forbidden) as error:
+                raise _Overtaken(f"Your decision was refused. {error}") from None
+            except Unavailable as error:
+                self._screen.say(
+                    f"{str(error).rstrip('.')}. Your decision is not confirmed.", "red"
+                )
+                if await self._agrees("Send it again? (y, or Enter to go back) "):
+                    continue
+                return False
+            report(self._screen, decided, grant_by=self._me.name if grants else None)
+            return True
+
+    async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
+        typing = asyncio.create_task(self._terminal.read(prompt, text))
+        watching = asyncio.create_task(self._watch())
+        try:
+            await asyncio.wait([typing, watching], return_when=asyncio.FIRST_COMPLETED)
+            if watching.done():
+                raise _Overtaken(watching.result())
+            return typing.result()
+        finally:
+            typing.cancel()
+            watching.cancel()
+            # The terminal must be back in its usual mode before anything else is printed.
+            await asyncio.gather(typing, watching, return_exceptions=True)
+
+    async def _watch(self) -> str:
+        """Show votes and deciders' opinions as they come. Returns the news that ends the prompt."""
+        while True:
+            seen = self._request
+            try:
+                now = await self._client.get_request(seen.id, wait=_LOOK_SECONDS)
+            except Unavailable:
+                await asyncio.sleep(_LOOK_SECONDS)
+                continue
+            if not now.pending:
+                return f"Meanwhile, {now.id} was {cards.standing(now)}"
+            if now.revision != seen.revision:
+                return f"Meanwhile, {now.id} has changed: {cards.why_revised(now)}."
+            self._request = now
+            if news := cards.news(self._screen, seen, now):
+                await self._terminal.interject(news)

@@ -1,0 +1,78 @@
+"""`sayso review`: prompt through pending requests as they arrive."""
+
+import asyncio
+import time
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from sayso.cli.options import As, DevDir
+from sayso.cli.prompt import Prompt
+from sayso.cli.session import Session, through_outages
+from sayso.cli.standing import awaits
+from sayso.cli.terminal import Terminal, require
+from sayso.client import Client
+from sayso.core.errors import Forbidden
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+
+_HOLD_SECONDS = 20
+_PAUSE_SECONDS = 0.5
+
+
+def command(
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Prompt through the requests that wait for you, soonest deadline first, until Ctrl-C."""
+    require()
+
+    async def reviewing(client: Client) -> None:
+        await client.me()  # A wrong address is an error now. Later, it is an outage to sit out.
+        await review(client, agent=agent)
+
+    Session(name, data_dir).run(reviewing)
+
+
+async def review(client: Client, *, agent: str | None = None) -> None:
+    """Prompt on this process's terminal until cancelled, through any outage of the API.
+
+    Raises `ConfigError` if there is no terminal, and `Forbidden` for a service's token.
+    """
+    terminal, me = Terminal(), await through_outages(client.me)
+    if me.role != "person":
+        raise Forbidden(f"{me.name} is a {me.role}, and only people decide. Use a person's token.")
+    shown: set[tuple[str, int]] = set()
+    idle = False
+    while True:
+        began = time.monotonic()
+        me, request = await through_outages(partial(_next, client, agent, shown))
+        if request:
+            shown.add((request.id, request.revision))
+            await Prompt(terminal, client, me, request).run()
+        elif not idle:
+            terminal.screen.say(f"\nWaiting for requests for {me.name}. Ctrl-C ends this.", "dim")
+        else:
+            # Others' requests keep the list from being held, so a long list is read less often.
+            await asyncio.sleep(min(max(_PAUSE_SECONDS, 4 * (time.monotonic() - began)), 10))
+            await through_outages(
+                lambda: client.list_requests(
+                    status="pending", agent=agent, limit=1, wait=_HOLD_SECONDS
+                )
+            )
+        idle = request is None
+
+
+async def _next(
+    client: Client, agent: str | None, shown: set[tuple[str, int]]
+) -> tuple[Principal, Request | None]:
+    me, cursor = await client.me(), None
+    while True:
+        page = await client.list_requests(status="pending", agent=agent, cursor=cursor)
+        for request in page.items:
+            if (request.id, request.revision) not in shown and awaits(request, me):
+                return me, request
+        if not (cursor := page.next_cursor):
+            return me, None

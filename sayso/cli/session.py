@@ -1,0 +1,78 @@
+"""One command's dealings with the API."""
+
+import asyncio
+import shlex
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import TypeVar
+
+from sayso.cli.screen import Screen
+from sayso.client import Client
+from sayso.client.connection import find_connection
+from sayso.core.errors import Unavailable
+from sayso.core.runs import Page
+
+T = TypeVar("T")
+
+_PAGE = 200
+_RETRY_SECONDS = 0.5
+
+
+class Status(IntEnum):
+    """Exit codes. Typer has 2 for bad usage, and 130 for Ctrl-C."""
+
+    DONE = 0
+    FAILED = 1
+    QUEUED = 3
+    CANCELLED = 4
+
+
+@dataclass(frozen=True)
+class Session:
+    name: str | None
+    data_dir: Path | None
+
+    def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        found = find_connection(data_dir=self.data_dir, name=self.name)
+
+        async def connected() -> T:
+            async with Client(found.url, found.token) as client:
+                return await work(client)
+
+        return asyncio.run(connected())
+
+    def command(self, *words: object) -> str:
+        """A command to suggest, which reaches the same server as the same person."""
+        options = {"--as": self.name, "--data-dir": self.data_dir}
+        given = [f"{flag} {shlex.quote(str(value))}" for flag, value in options.items() if value]
+        return " ".join(["sayso", *map(str, words), *given])
+
+
+async def collect(read: Callable[..., Awaitable[Page[T]]], limit: int) -> Page[T]:
+    """Up to `limit` items, over as many pages as that takes."""
+    items: list[T] = []
+    cursor = None
+    while True:
+        page = await read(limit=min(limit - len(items), _PAGE), cursor=cursor)
+        items, cursor = items + page.items, page.next_cursor
+        if not cursor or len(items) >= limit:
+            return page.but(items=items)
+
+
+async def through_outages(read: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a read for as long as it takes, and say when an outage starts and ends."""
+    screen, down = Screen(err=True), False
+    while True:
+        try:
+            found = await read()
+        except Unavailable as error:
+            if not down:
+                screen.say(f"{str(error).rstrip('.')}. Trying again.", "yellow")
+            down = True
+            await asyncio.sleep(_RETRY_SECONDS)
+            continue
+        if down:
+            screen.say("Connected again.", "dim")
+        return found

@@ -1,0 +1,86 @@
+"""Reading a line from the person at the terminal, in a way that can be cancelled."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Iterable
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.application import in_terminal
+from prompt_toolkit.input import create_input
+from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.output import create_output
+from prompt_toolkit.output.vt100 import Vt100_Output
+
+from sayso.cli.screen import Screen
+from sayso.core.errors import ConfigError
+
+_QUIET_SECONDS = 0.3
+
+
+def is_there() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def require() -> None:
+    if not is_there():
+        raise ConfigError(
+            "There is no terminal to prompt on. Use `sayso requests`, and then `sayso approve`, "
+            "`sayso reject` or `sayso reply`."
+        )
+
+
+class Terminal:
+    """Standard input and standard error, so that standard output stays free for results."""
+
+    def __init__(self) -> None:
+        require()
+        self.screen = Screen(err=True)
+        self._input = create_input(sys.stdin)
+        self._output = create_output(sys.stderr)
+        if isinstance(self._output, Vt100_Output):
+            # Asking where the cursor is stalls on terminals that never say.
+            self._output.enable_cpr = False
+
+    async def forget_keys(self) -> None:
+        """Drop what has been typed, until the keys fall quiet: it was meant for something else."""
+        clear_typeahead(self._input)
+        with self._input.raw_mode():
+            while True:
+                await asyncio.sleep(_QUIET_SECONDS)
+                keys = self._input.read_keys() + self._input.flush_keys()
+                if any(key.data == "\x03" for key in keys):
+                    signal.raise_signal(signal.SIGINT)
+                if not keys:
+                    return
+
+    async def read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
+        """A line that starts out as `text`. None if the person backs out with Esc or Ctrl-D."""
+        keys = KeyBindings()
+
+        @keys.add("escape", eager=True)
+        @keys.add("c-d")
+        def back(event: KeyPressEvent) -> None:
+            event.app.exit(result=None)
+
+        @keys.add("c-c")
+        def interrupt(event: KeyPressEvent) -> None:
+            # A raw terminal sends no signal, and how to stop is the host program's business.
+            signal.raise_signal(signal.SIGINT)
+
+        session = PromptSession[str | None](
+            prompt, key_bindings=keys, refresh_interval=1, input=self._input, output=self._output
+        )
+        session.app.ttimeoutlen = 0.1
+        try:
+            return await session.prompt_async(
+                default=text, handle_sigint=False, set_exception_handler=False
+            )
+        except EOFError:
+            raise ConfigError("The terminal has closed. Nothing more was decided.") from None
+
+    async def interject(self, lines: Iterable[str]) -> None:
+        """Print above the line that is being typed."""
+        async with in_terminal():
+            self.screen.write(lines)
