@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sayso.cli.options import ConfigPath, Json, LedgerDir
+
 if TYPE_CHECKING:
     from sayso.config import Config
     from sayso.core.verdicts import Call, Terms, Verdict
@@ -16,11 +18,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Check, explain and try out the rules.", no_args_is_help=True)
 
-ConfigOption = Annotated[
-    Path | None, typer.Option("--config", help="The config. Default: SAYSO_CONFIG or sayso.yaml.")
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
 _EXAMPLES_SHOWN = 5
 _GATEWAY_WAIT_SECONDS = 300.0
 
@@ -28,7 +25,7 @@ _GATEWAY_WAIT_SECONDS = 300.0
 @app.command()
 def check(
     file: Annotated[str | None, typer.Argument(help="The agents' file or module.")] = None,
-    config_path: ConfigOption = None,
+    config_path: ConfigPath = None,
 ) -> None:
     """Find mistakes in the config, and rules that cannot do what they say."""
     from sayso.agents.loading import load_agents
@@ -62,8 +59,8 @@ def explain(
     file: Annotated[
         str | None, typer.Option(help="The agents' file, for the tool's options and validation.")
     ] = None,
-    config_path: ConfigOption = None,
-    as_json: JsonOption = False,
+    config_path: ConfigPath = None,
+    as_json: Json = False,
 ) -> None:
     """Show how each rule meets one call, the verdict, and who would be asked. Runs nothing."""
     from sayso.config import load_config
@@ -175,10 +172,8 @@ def _who(config: "Config", terms: "Terms", started_by: str | None) -> list[str]:
 @app.command()
 def simulate(
     new: Annotated[Path, typer.Argument(metavar="NEW.yaml", help="The config to try.")],
-    data_dir: Annotated[
-        Path | None, typer.Option(help="The folder of the ledger. Default: .sayso.")
-    ] = None,
-    as_json: JsonOption = False,
+    data_dir: LedgerDir = None,
+    as_json: Json = False,
 ) -> None:
     """Assess the ledger's past calls under another config, and show which verdicts change."""
     import asyncio
