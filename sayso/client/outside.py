@@ -16,6 +16,7 @@ from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.outside import (
+    UNCLAIMABLE,
     Approved,
     NewClaim,
     NewRequest,
@@ -29,7 +30,6 @@ from sayso.core.text import well_formed
 
 # How long an outage may last where no deadline says.
 PATIENCE_SECONDS = 60
-_REFUSALS = {"denied": "denied", "lapsed": "expired", "spent": "spent"}
 
 
 class OutsideCalls(RunCalls):
@@ -76,7 +76,7 @@ class OutsideCalls(RunCalls):
         try:
             return await patiently(lambda: self.claim(id, claim_id=claim_id), CLAIM_WINDOW_SECONDS)
         except Conflict as error:
-            if code := _REFUSALS.get(error.extra.get("code", "")):
+            if code := UNCLAIMABLE.get(error.extra.get("code", "")):
                 raise Refused(str(error), code=code, request_id=id) from None
             raise
 

@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
 from sayso.core import calls as endings
+from sayso.core import machine
 from sayso.core.base import Input, JsonObject, Record
 from sayso.core.calls import Ending, Subject
 from sayso.core.decisions import Name
 from sayso.core.durations import Duration
 from sayso.core.errors import SaysoError
-from sayso.core.ids import Id
+from sayso.core.ids import Id, digest, lone_call_id
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES, MAX_OBSERVATION_CHARS
+from sayso.core.masking import scrub
 from sayso.core.messages import Asking, Inbound
 from sayso.core.requests import Request, RequestState, Shown
 from sayso.core.verdicts import Call, Verdict
@@ -24,6 +27,8 @@ SPEND_STEP = "spend_approval"
 
 Choice = Annotated[str, Field(min_length=1, max_length=MAX_CHOICE_CHARS)]
 RefusedStatus = Literal["rejected", "denied", "expired", "cancelled", "spent"]
+# How a refused claim reads to whoever waited for the approval.
+UNCLAIMABLE: dict[str, RefusedStatus] = {"denied": "denied", "lapsed": "expired", "spent": "spent"}
 
 _DERIVED_ID = re.compile(r"req_[0-9a-f]{20}")
 _ONLY_FOR_CALLS = ("arguments", "read_only", "parameters", "secret", "claim")
@@ -158,6 +163,33 @@ class Outcome(Record):
         return self.status in ("approved", "answered")
 
 
+class Assessed(Record):
+    """With no `asking`, policy has settled the call."""
+
+    subject: str
+    summary: str
+    asking: Asking | None = None
+    allowed: bool = False
+    reason: str = ""
+
+    @classmethod
+    def of(cls, subject: Subject, asking: Asking | None = None) -> "Assessed":
+        verdict = subject.verdict
+        return cls(
+            subject=subject.ref,
+            summary=subject.summary,
+            asking=asking,
+            allowed=verdict is not None and verdict.effect == "allow",
+            reason=scrub(verdict.reason, subject.secrets) if verdict else "",
+        )
+
+    def settled(self, id: str, started_by: str | None, now: datetime) -> RequestState:
+        where = {"id": id, "run_id": None, "call_id": lone_call_id(id), "subject": self.subject}
+        return machine.settled_by_policy(
+            self.allowed, self.reason, now, started_by=started_by, **where
+        )
+
+
 class LoneInput(Record):
     """Starts a lone request, and carries it across continue-as-new."""
 
@@ -170,22 +202,20 @@ class LoneInput(Record):
     opened_by: str | None = None
     claimant: str | None = None
     """The run of a user's workflow, for which the approval is spent as soon as it is given."""
+    assessed: Assessed | None = None
+    """In place of the body, once policy has spoken."""
     signals: tuple[Inbound, ...] = ()
-
-
-class Assessed(Record):
-    """With no `asking`, policy has settled the call."""
-
-    subject: str
-    summary: str
-    asking: Asking | None = None
-    allowed: bool = False
-    reason: str = ""
 
 
 class SpendInput(Record):
     request_id: str
     claimant: str
+
+
+def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:
+    """Equal when the same caller asks for the same thing, whatever policy makes of it."""
+    asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
+    return digest([opened_by, started_by, subject.shown.agent, subject.shown.server, asked])
 
 
 def by_policy(request: RequestState) -> bool:
