@@ -3,8 +3,8 @@
 import gc
 import os
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,21 +28,20 @@ class Site:
 
 @contextmanager
 def launched(folder: Path, port: int, temporal_port: int) -> Iterator[Site]:
-    """Take the folder and ports and launch Temporal. A stop signal ends the block quietly."""
+    """Take the folder and ports, and launch Temporal for the length of the block."""
     ui_port = temporal_port + 1000
     if port in (temporal_port, ui_port):
         raise ConfigError(
             f"Port {port} cannot serve both Sayso and Temporal, which takes {temporal_port} and, "
             f"for its UI, {ui_port}. Change --port or --temporal-port."
         )
-    for stop in stop_signals():
-        signal.signal(stop, signal.default_int_handler)
+    on_stop_signal(lambda number: os._exit(0))
     folder = folder.expanduser()
-    with suppress(KeyboardInterrupt), data_folder.hold(folder):
+    with data_folder.hold(folder):
         ports.listen(port, "the API and inbox", "--port").close()
         temporal = DevServer(folder / "temporal", port=temporal_port, ui_port=ui_port)
         try:
-            temporal.launch()
+            _launch(temporal)
             gc.disable()  # Until it is ready: collecting during imports only wastes time.
             _configure_logs()
             yield Site(folder, port, temporal)
@@ -50,10 +49,26 @@ def launched(folder: Path, port: int, temporal_port: int) -> Iterator[Site]:
             temporal.stop()
 
 
-def stop_signals() -> list[signal.Signals]:
-    """A closed terminal stops it too, unless `nohup` said otherwise."""
+def on_stop_signal(handler: Callable[[int], None]) -> None:
+    """Handle Ctrl-C, SIGTERM and, unless `nohup` said otherwise, a closed terminal."""
     hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
-    return [signal.SIGINT, signal.SIGTERM, *hang_up]
+    for stop in (signal.SIGINT, signal.SIGTERM, *hang_up):
+        signal.signal(stop, lambda number, frame: handler(number))
+
+
+def _launch(temporal: DevServer) -> None:
+    # Not KeyboardInterrupt: an import can swallow that, or turn it into another error.
+    def abandon(number: int) -> None:
+        temporal.kill()
+        os._exit(0)
+
+    # A signal in the middle of the launch would find no child to stop yet.
+    held_back: list[int] = []
+    on_stop_signal(held_back.append)
+    temporal.launch()
+    on_stop_signal(abandon)
+    if held_back:
+        abandon(held_back[0])
 
 
 def _configure_logs() -> None:

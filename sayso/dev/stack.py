@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import os
-import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,7 +13,7 @@ from sayso.api.context import Api
 from sayso.api.server import serving
 from sayso.config import Config
 from sayso.dev import access, banner, ports
-from sayso.dev.launch import Site, stop_signals
+from sayso.dev.launch import Site, on_stop_signal
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
@@ -37,7 +36,7 @@ async def serve(
     site: Site, settings: Settings, config: Config, agents: Sequence[Agent], companion: Companion
 ) -> None:
     """Serve until a stop signal. `companion` runs alongside, from the moment that all is ready."""
-    stopping = _on_stop_signal(site)
+    stopping = _stop_event(site)
     await site.temporal.ready()
     async with (
         open_runtime(settings, config, Temporal(site.temporal.address)) as runtime,
@@ -61,26 +60,22 @@ async def serve(
     banner.say("Stopped. Whatever was waiting still waits at the next start.")
 
 
-def _on_stop_signal(site: Site) -> asyncio.Event:
+def _stop_event(site: Site) -> asyncio.Event:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 
-    def handle_with(handler: Callable[[int, object], None]) -> None:
-        # Not the loop's own handlers, which a tool that blocks the loop would hold up.
-        for number in stop_signals():
-            signal.signal(number, handler)
-
-    def gently(number: int, frame: object) -> None:
-        handle_with(at_once)
+    def gently(number: int) -> None:
+        on_stop_signal(at_once)
         with suppress(OSError):  # Unbuffered, since a signal may arrive in the middle of a print.
             os.write(2, b"\nStopping once running tools finish. Ctrl-C again stops at once.\n")
         with suppress(RuntimeError):  # The loop has closed already.
             loop.call_soon_threadsafe(stopping.set)
 
-    def at_once(number: int, frame: object) -> None:
+    def at_once(number: int) -> None:
         site.temporal.kill()
         os._exit(128 + number)
 
-    handle_with(gently)
+    # Not the loop's own handlers, which a tool that blocks the loop would hold up.
+    on_stop_signal(gently)
     return stopping
 
 
