@@ -1,0 +1,179 @@
+"""Handing a notice to its channel, and recording what came of it."""
+
+import asyncio
+import logging
+import random
+import traceback
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from sayso.activities.base import Activities, expected, persist, step
+from sayso.channels.base import ChannelError, Message
+from sayso.core.base import JsonObject
+from sayso.core.durations import format_duration
+from sayso.core.errors import Unavailable
+from sayso.core.machine import may_vote
+from sayso.core.masking import scrub
+from sayso.core.messages import Step
+from sayso.core.notices import Notice
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+from sayso.core.text import shorten, visible
+from sayso.ledger.deliveries import Deliveries, DeliveryStatus
+from sayso.runtime.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+PAUSES = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14400)
+"""The seconds between tries. The try after the last pause is the last."""
+_LONGEST_PAUSE = 86400
+_SILENCE_SECONDS = 120
+# A link outlives its request, so that a late click learns the outcome.
+_LINK_GRACE_SECONDS = 30 * 86400
+_NEWS = {
+    "opened": "the request",
+    "reminded": "a reminder",
+    "escalated": "the escalation",
+    "settled": "the outcome",
+}
+
+
+class Notify(Activities):
+    @step(Step.DELIVER)
+    async def deliver(self, notice: Notice) -> None:
+        deliveries = Deliveries(self.ledger.db)
+        earlier = (await deliveries.beside(notice)).get(notice.id)
+        if earlier and earlier.status != "retrying":
+            return
+        request = await self.ledger.requests.get(notice.request_id)
+        if request is None:
+            raise expected(f"The ledger has no request {notice.request_id}.", final=True)
+        number = (earlier.attempts if earlier else 0) + 1
+        news = f"{notice.channel} of {_NEWS[notice.kind]}"
+
+        async def record(status: DeliveryStatus, summary: str) -> None:
+            # Failing here would send the message again.
+            await persist(
+                lambda: deliveries.record(notice, number, status, summary, request.run_id)
+            )
+
+        attempt = _Attempt(self.runtime, deliveries, notice)
+        try:
+            done = await attempt.make()
+        except ChannelError as failure:
+            pause = _pause(failure, number)
+            cause = shorten(visible(scrub(str(failure), attempt.secrets)), 1000)
+            sequel = f"Trying again in {format_duration(pause)}." if pause else "Giving up."
+            summary = f"Could not tell {news}. {cause} {sequel}"
+            log.warning("%s", summary, extra={"run_id": request.run_id, "request_id": request.id})
+            await record("retrying" if pause else "failed", summary)
+            raise expected(summary, final=not pause, wait=pause) from None
+        await record("sent" if done else "skipped", f"Told {news}: {done}")
+
+
+class _Attempt:
+    def __init__(self, runtime: Runtime, deliveries: Deliveries, notice: Notice) -> None:
+        self.secrets: list[str] = []
+        self._runtime = runtime
+        self._deliveries = deliveries
+        self._notice = notice
+        self._limit = asyncio.timeout(_SILENCE_SECONDS)
+
+    async def make(self) -> str | None:
+        """Raises `ChannelError`, or `Unavailable` for the ledger, which is no channel's fault."""
+        try:
+            async with self._limit:
+                return await self._send_and_amend()
+        except (ChannelError, Unavailable):
+            raise
+        except Exception as error:
+            if self._limit.expired():
+                raise ChannelError(f"It made no progress in {_SILENCE_SECONDS} s.") from None
+            # The error's own text may quote a URL or a token.
+            name, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+            log.error("Channel %s failed with %s:\n%s", self._notice.channel, name, place)
+            raise ChannelError(f"It failed with {name}; the worker's log says where.") from None
+
+    async def _send_and_amend(self) -> str | None:
+        channel = self._runtime.config.channels.get(self._notice.channel)
+        if channel is None:
+            raise ChannelError("This worker's config has no such channel.")
+        message = await self._message()
+        done = await channel.send(message) if _is_news(self._notice, message.request) else None
+        # The request may change during any call, and other notices amend at the same time.
+        # Each looks again after writing, so whichever writes last has written the truth.
+        amended_to = None
+        while (message := await self._message()).request.version != amended_to:
+            await channel.amend(message)
+            amended_to = message.request.version
+        return done
+
+    async def _message(self) -> Message:
+        notice, runtime = self._notice, self._runtime
+        # Receipts first: none may be of a later revision than the request.
+        deliveries = await self._deliveries.beside(notice)
+        request = await runtime.ledger.requests.get(notice.request_id)
+        assert request is not None
+        return Message(
+            id=notice.id,
+            kind=notice.kind,
+            channel=notice.channel,
+            request=request,
+            url=runtime.settings.link(f"/requests/{quote(request.id, safe='')}"),
+            people=_audience(request, runtime.config.people.values()),
+            receipt=deliveries[notice.id].receipt if notice.id in deliveries else {},
+            receipts=[delivery.receipt for delivery in deliveries.values() if delivery.receipt],
+            keep=self._keep,
+            link=lambda voter: self._link(request, voter),
+        )
+
+    async def _keep(self, receipt: JsonObject) -> None:
+        self._limit.reschedule(None)
+        await persist(lambda: self._deliveries.keep(self._notice, receipt))
+        self._limit.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
+
+    async def _link(self, request: Request, voter: Principal) -> str:
+        purpose = "callbacks" if voter.role == "channel" else "decide"
+        data = {"request_id": request.id, "revision": request.revision, "voter": voter.name}
+        longest = max(rule.deadline for rule in request.rules) - request.opened_at
+        lasts = longest.total_seconds() + _LINK_GRACE_SECONDS
+        secret = await self._runtime.ledger.links.create(purpose, data, lasts)
+        self.secrets.append(secret)
+        return self._runtime.settings.link(f"/{purpose}/{secret}")
+
+
+def _is_news(notice: Notice, request: Request) -> bool:
+    if request.revision != notice.revision or request.pending == (notice.kind == "settled"):
+        return False
+    rules = [rule for rule in request.unmet if notice.channel in rule.notify]
+    if notice.kind == "reminded":
+        # An escalation at the same time, or since, is reminder enough.
+        return any(
+            rule.reminded * rule.remind_every
+            > (rule.escalate[rule.escalated - 1].after if rule.escalated else 0)
+            for rule in rules
+            if rule.remind_every
+        )
+    return notice.kind != "escalated" or bool(rules)
+
+
+def _audience(request: Request, people: Iterable[Principal]) -> list[Principal]:
+    rules = request.unmet if request.pending else request.rules
+    voted = {vote for rule in request.rules for vote in rule.votes} if request.pending else set()
+    return [
+        person
+        for person in people
+        if person.name not in voted
+        and any(
+            may_vote(r, person.name, person.groups, "person", request.started_by) for r in rules
+        )
+    ]
+
+
+def _pause(failure: ChannelError, attempt: int) -> float | None:
+    """None means give up."""
+    if failure.permanent or attempt > len(PAUSES):
+        return None
+    least = max(PAUSES[attempt - 1], min(failure.retry_after or 0, _LONGEST_PAUSE))
+    # Spread out, or a burst that met a rate limit would meet it again.
+    return least * random.uniform(1, 1.5)

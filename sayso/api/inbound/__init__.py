@@ -1,0 +1,1 @@
+"""Decisions that come back from channels."""

@@ -1,0 +1,190 @@
+"""A channel that mails each approver a link of their own."""
+
+import re
+import ssl
+import textwrap
+from email.headerregistry import Address
+from email.message import EmailMessage
+from email.utils import formatdate, parseaddr
+from pathlib import Path
+from typing import Literal, Self
+
+import aiosmtplib
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from sayso.channels import wording
+from sayso.channels.base import Channel, ChannelError, Message
+from sayso.channels.network import ANSWER_SECONDS, cause_of
+from sayso.channels.options import is_loopback
+from sayso.core.ids import derive
+from sayso.core.masking import scrub
+from sayso.core.people import Principal
+from sayso.core.text import shorten
+
+_PART_CHARS = 20_000
+_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_LEADS = {"reminded": "Reminder: ", "escalated": "Escalated: "}
+
+
+class _Refused(ChannelError):
+    """The fault is with one mail, so the others may still go."""
+
+
+class Email(Channel):
+    host: str
+    port: int | None = Field(None, ge=1, le=65535)
+    sender: str = Field(alias="from")
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username: str | None = Field(None, min_length=1)
+    password: SecretStr | None = Field(None, min_length=1)
+    ca_file: Path | None = None
+
+    @field_validator("host")
+    @classmethod
+    def _is_host(cls, host: str) -> str:
+        if not re.fullmatch(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|(?i:[0-9a-f]*:){2}[0-9a-f:.]*", host):
+            raise ValueError("it must be a host name such as smtp.example.com, with no port")
+        return host
+
+    @field_validator("sender")
+    @classmethod
+    def _is_address(cls, sender: str) -> str:
+        one = r"[\w.+'=-]+@[\w-]+(\.[\w-]+)*"
+        fits = re.fullmatch(rf"{one}|[^<>@,;]*<{one}>", sender) and sender.isprintable()
+        if not fits or not re.fullmatch(one, parseaddr(sender)[1], re.ASCII):
+            raise ValueError("it must be one address, like Sayso <sayso@example.com>")
+        return sender
+
+    @field_validator("ca_file")
+    @classmethod
+    def _holds_certificates(cls, path: Path | None) -> Path | None:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(str(path))
+        except OSError:
+            raise ValueError("it must be a readable file of PEM certificates") from None
+        return path
+
+    @model_validator(mode="after")
+    def _can_sign_in_safely(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("`username` and `password` go together")
+        if self.password and self.security == "none" and not is_loopback(self.host):
+            raise ValueError("with `security: none` the password would travel in clear text")
+        if self.port == _PORTS["tls"] and "security" not in self.model_fields_set:
+            raise ValueError("port 465 speaks TLS from the start, so add `security: tls`")
+        return self
+
+    async def send(self, message: Message) -> str | None:
+        people = [person for person in message.people if person.email]
+        if message.kind == "settled":
+            people = [person for person in people if person.name != message.request.settled_by]
+            if not (people and any(message.receipts)):
+                return None
+        elif not people:
+            raise ChannelError(
+                "Nobody to be told has an address. Give them `email` under `people`.",
+                permanent=True,
+            )
+        mailed: list[str] = list(message.receipt.get("mailed", ()))
+        refusals: list[_Refused] = []
+        for person in [person for person in people if person.name not in mailed]:
+            try:
+                await self._submit(await self._compose(message, person), person)
+            except _Refused as refusal:
+                refusals.append(refusal)
+            else:
+                mailed.append(person.name)
+                await message.keep({"mailed": mailed})
+        if refusals:
+            done = [f"It went to {', '.join(mailed)}."] if mailed else []
+            raise ChannelError(
+                " ".join([*done, *map(str, refusals)]),
+                permanent=all(refusal.permanent for refusal in refusals),
+            )
+        return f"mailed {', '.join(mailed)}"
+
+    async def _compose(self, message: Message, person: Principal) -> EmailMessage:
+        name, address = parseaddr(self.sender)
+        domain = address.rpartition("@")[2]
+        mail = EmailMessage()
+        mail["From"] = Address(name, addr_spec=address)
+        mail["To"] = person.email
+        # The library would decode "=?", and so let an agent's name smuggle in any character.
+        mail["Subject"] = f"[Sayso] {shorten(_subject(message), 150)}".replace("=?", "= ?")
+        mail["Date"] = formatdate(usegmt=True)
+        mail["Message-ID"] = f"<{derive('mail', message.id, person.name)}@{domain}>"
+        mail["Auto-Submitted"] = "auto-generated"
+        mail.set_content(await _text(message, person), cte="quoted-printable")
+        return mail
+
+    async def _submit(self, mail: EmailMessage, person: Principal) -> None:
+        port = self.port or _PORTS[self.security]
+        password = self.password.get_secret_value() if self.password else None
+        server = f"The mail server {self.host}:{port}"
+
+        def said(error: aiosmtplib.SMTPResponseException) -> str:
+            text = wording.one_line(scrub(error.message, [password or ""]))
+            return f"{error.code} {text.rstrip('.')}."
+
+        try:
+            await aiosmtplib.send(
+                mail,
+                recipients=[str(person.email)],
+                hostname=self.host,
+                port=port,
+                username=self.username,
+                password=password,
+                use_tls=self.security == "tls",
+                start_tls=self.security == "starttls",  # None would fall back to clear text.
+                cert_bundle=str(self.ca_file) if self.ca_file else None,
+                timeout=ANSWER_SECONDS,
+            )
+        except (aiosmtplib.SMTPRecipientsRefused, aiosmtplib.SMTPDataError) as error:
+            reply = error if isinstance(error, aiosmtplib.SMTPDataError) else error.recipients[0]
+            text = f"The mail to {person.name} was refused: {said(reply)}"
+            raise _Refused(text, permanent=reply.code >= 500) from None
+        except aiosmtplib.SMTPNotSupported as error:
+            text = f"The mail to {person.name} cannot be sent: {error.message}."
+            raise _Refused(text, permanent=True) from None
+        except aiosmtplib.SMTPResponseException as error:
+            text = f"{server} answered {said(error)}"
+            raise ChannelError(text, permanent=error.code >= 500) from None
+        except OSError as error:
+            raise ChannelError(f"{server} was not reached: {cause_of(error)}.") from None
+        except aiosmtplib.SMTPException as error:
+            raise ChannelError(f"{server} cannot be used: {error.message}") from None
+
+
+def _subject(message: Message) -> str:
+    request = message.request
+    if message.kind == "test":
+        return "Test message"
+    if not request.pending:
+        return f"{request.status.capitalize()}: {wording.title(request)}"
+    lead = _LEADS.get(message.kind, "Changed: " if request.revision > 1 else "")
+    return lead + wording.title(request)
+
+
+async def _text(message: Message, person: Principal) -> str:
+    request = message.request
+    if message.kind == "test":
+        return wording.TEST
+    blocks = [shorten(wording.title(request), 500)]
+    if request.pending:
+        # The link comes before the agent's text, which may hold links of its own.
+        blocks += [
+            f"Read it and decide by {wording.moment(request.expires_at)}:\n"
+            + await message.link(person),
+            f"Opening the link changes nothing. Whoever has it can decide as {person.name}, "
+            "so do not forward this mail.",
+        ]
+    if request.approvals or not request.pending:
+        blocks.append(wording.standing(request))
+    for label, text in wording.parts(request):
+        # Quoted, so that no line of an agent's can pass for one of ours.
+        block = f"{label}:\n" + textwrap.indent(text[:_PART_CHARS], "  | ", lambda _: True)
+        if len(text) > _PART_CHARS:
+            block += f"\nCut off after {_PART_CHARS:,} of {len(text):,} characters. "
+            block += "Read the rest at the link."
+        blocks.append(block)
+    return "\n\n".join([*blocks, f"{wording.facts(request)}\nIn the inbox: {message.url}"])

@@ -1,0 +1,39 @@
+"""Reading failures of the network, without the URLs that libraries put in their errors."""
+
+import math
+import os
+import socket
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+ANSWER_SECONDS = 20
+
+
+def cause_of(error: BaseException) -> str:
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, TimeoutError):
+            return "it did not answer in time"
+        if isinstance(cause, ssl.SSLError):
+            detail = getattr(cause, "verify_message", None) or getattr(cause, "reason", None)
+            if detail:
+                return f"TLS failed ({detail})"
+        elif isinstance(cause, socket.gaierror):
+            return "its host name does not resolve"
+        elif isinstance(cause, ConnectionError) and cause.errno:
+            return os.strerror(cause.errno).lower()
+        cause = cause.__cause__
+    return f"the connection failed ({type(error).__name__})"
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a reply asks for, as a number or as a date."""
+    value = next((text for name, text in headers.items() if name.lower() == "retry-after"), "")
+    with suppress(ValueError):
+        return seconds if 0 < (seconds := float(value)) < math.inf else None
+    with suppress(ValueError, TypeError, OverflowError):
+        return max(0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
+    return None

@@ -1,0 +1,169 @@
+"""A channel that posts a card to Slack, and keeps it true."""
+
+import logging
+import re
+from typing import Any
+
+import aiohttp
+from pydantic import SecretStr, ValidationInfo, field_validator
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from sayso.channels import slack_blocks, wording
+from sayso.channels.base import Channel, ChannelError, Message
+from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
+from sayso.channels.options import host_of, is_loopback
+from sayso.core.base import JsonObject
+from sayso.core.text import shorten
+
+_SECRETS = {
+    "token": (r"(xoxe\.)?xoxb-[!-~]+", "a bot token, which starts with xoxb-"),
+    "app_token": (r"xapp-[!-~]+", "an app-level token, which starts with xapp-"),
+    "signing_secret": (r"(?!xox|xapp-)[!-~]{16,}", "the app's Signing Secret, of 32 characters"),
+}
+_PERMANENT = {
+    "channel_not_found": "Check `channel`, and invite the app if the channel is private.",
+    "not_in_channel": "Invite the app to the channel.",
+    "is_archived": "Unarchive the channel, or name another.",
+    "missing_scope": "Give the app the scopes in the manifest, and install it again.",
+    **dict.fromkeys(
+        ("invalid_auth", "not_authed", "token_revoked", "account_inactive"), "Check the token."
+    ),
+    **dict.fromkeys(
+        ("invalid_blocks", "msg_blocks_too_long", "message_not_found", "cant_update_message"), ""
+    ),
+}
+_INERT = {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False, "parse": "none"}
+
+# The library logs payloads and the ticket in a socket's URL. Its failures are reported here.
+SILENT = logging.Logger("slack_sdk", logging.CRITICAL)
+
+
+class Slack(Channel):
+    channel: str
+    token: SecretStr
+    signing_secret: SecretStr | None = None
+    """Lets clicks arrive over HTTP."""
+    app_token: SecretStr | None = None
+    """Lets clicks arrive over Socket Mode."""
+    base_url: str = "https://slack.com/api/"
+
+    @field_validator("channel")
+    @classmethod
+    def _is_channel(cls, channel: str) -> str:
+        if not re.fullmatch(r"#?[\w.-]{1,80}", channel):
+            raise ValueError('it must be a name in quotes, like "#approvals", or a channel id')
+        return channel
+
+    @field_validator(*_SECRETS)
+    @classmethod
+    def _looks_right(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr:
+        pattern, wanted = _SECRETS[str(info.field_name)]
+        if secret is None or not re.fullmatch(pattern, secret.get_secret_value()):
+            raise ValueError(f"it must be {wanted}")
+        return secret
+
+    @field_validator("base_url")
+    @classmethod
+    def _keeps_the_token_safe(cls, url: str) -> str:
+        if not is_loopback(host_of(url)) and not url.startswith("https://"):
+            raise ValueError("it must be an https:// URL; http:// is for loopback only")
+        return url
+
+    @property
+    def interactive(self) -> bool:
+        """Without a way for clicks to arrive, a card has a link and no buttons."""
+        return self.signing_secret is not None or self.app_token is not None
+
+    async def send(self, message: Message) -> str | None:
+        cards = _cards(message)
+        present = [card for card in cards if card["revision"] == message.request.revision]
+        if message.kind == "test":
+            await self.call("chat.postMessage", channel=self.channel, text=wording.TEST)
+            missing = ". Cards will have no buttons without `signing_secret` or `app_token`"
+            return f"posted to {self.channel}" + ("" if self.interactive else missing)
+        if message.kind == "settled":
+            return f"updated the card in {self.channel}" if cards else None
+        if not message.receipt:
+            if not present:
+                await self._post_card(message)
+            elif message.kind == "opened":
+                return None  # A reminder overtook this, and posted the card.
+            else:
+                where = {"channel": present[0]["channel"], "thread_ts": present[0]["ts"]}
+                nudge = slack_blocks.nudge(message)
+                await self.call("chat.postMessage", reply_broadcast=True, **where, **nudge)
+                await message.keep({"nudged": True})
+        return f"posted to {self.channel}"
+
+    async def amend(self, message: Message) -> None:
+        request, failures = message.request, []
+        for card in _cards(message):
+            if request.pending and card["revision"] != request.revision:
+                content = slack_blocks.replaced(message, card["revision"])
+            elif not request.pending or card["look"] != slack_blocks.look(request):
+                content = slack_blocks.card(message, self.interactive)
+            else:
+                continue
+            try:
+                await self.call("chat.update", channel=card["channel"], ts=card["ts"], **content)
+            except _Deleted:
+                continue
+            except ChannelError as failure:
+                failures.append(failure)
+        if failures:
+            raise min(failures, key=lambda failure: failure.permanent)
+
+    def client(self, session: aiohttp.ClientSession | None = None) -> AsyncWebClient:
+        return AsyncWebClient(
+            self.token.get_secret_value(),
+            base_url=self.base_url,
+            session=session,
+            logger=SILENT,
+            retry_handlers=[],
+        )
+
+    async def call(self, method: str, token: SecretStr | None = None, **body: Any) -> JsonObject:
+        """One call of the Web API, as the bot unless `token` is given. Raises `ChannelError`."""
+        body = {**_INERT, **body} if method == "chat.postMessage" else body
+        limit = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
+        try:
+            async with aiohttp.ClientSession(timeout=limit, trust_env=True) as session:
+                client = self.client(session)
+                client.token = (token or self.token).get_secret_value()
+                client.proxy = None  # The session finds the proxy, and heeds NO_PROXY too.
+                reply = (await client.api_call(method, json=body)).data
+        except SlackApiError as error:
+            raise _failure(method, error.response) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise ChannelError(f"Slack was not reached: {cause_of(error)}.") from None
+        assert isinstance(reply, dict)
+        return reply
+
+    async def _post_card(self, message: Message) -> None:
+        request = message.request
+        card = slack_blocks.card(message, self.interactive, call_out=message.kind != "opened")
+        posted = await self.call("chat.postMessage", channel=self.channel, **card)
+        place = {"channel": posted["channel"], "ts": posted["ts"]}
+        shows = {"revision": request.revision, "look": slack_blocks.look(request)}
+        await message.keep(place | shows)
+
+
+class _Deleted(ChannelError):
+    """Someone deleted the card, so it misleads nobody."""
+
+
+def _cards(message: Message) -> list[JsonObject]:
+    return [receipt for receipt in message.receipts if "ts" in receipt]
+
+
+def _failure(method: str, response: Any) -> ChannelError:
+    data = getattr(response, "data", None)
+    code = str(data.get("error") or "") if isinstance(data, dict) else ""
+    status = getattr(response, "status_code", None) or response.status
+    cause = shorten(wording.one_line(code), 100) or f"HTTP {status}"
+    return (_Deleted if code == "message_not_found" else ChannelError)(
+        f"Slack refused {method}: {cause}. {_PERMANENT.get(code, '')}".strip(),
+        permanent=code in _PERMANENT,
+        retry_after=retry_after(response.headers),
+    )

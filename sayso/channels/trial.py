@@ -1,0 +1,35 @@
+"""A message about no real request, for trying a channel out."""
+
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from sayso.channels.base import ChannelError, Message
+from sayso.core.base import JsonObject
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+
+
+def trial(channel: str, people: Sequence[Principal], url: str) -> Message:
+    async def keep(receipt: JsonObject) -> None:
+        """A trial is not retried."""
+
+    async def link(voter: Principal) -> str:
+        raise ChannelError("A test message has nothing to decide, so it can have no link.")
+
+    now = datetime.now(UTC)
+    request = Request(
+        id="req_test",
+        run_id=None,
+        call_id="call_test",
+        kind="approval",
+        subject="",
+        agent="sayso",
+        tool="test",
+        arguments={},
+        created_at=now,
+        opened_at=now,
+        expires_at=now + timedelta(minutes=5),
+    )
+    id = f"msg_{uuid.uuid4().hex[:20]}"
+    return Message(id, "test", channel, request, url, people, {}, [], keep, link)

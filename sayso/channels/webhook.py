@@ -1,0 +1,101 @@
+"""A channel that POSTs JSON, signed by Standard Webhooks."""
+
+import base64
+import json
+import re
+from datetime import UTC, datetime
+from typing import ClassVar
+
+import aiohttp
+from pydantic import SecretStr, field_validator
+from standardwebhooks import Webhook as Signer
+
+from sayso.channels.base import Channel, ChannelError, Message
+from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
+from sayso.channels.options import host_of
+from sayso.core.base import JsonObject
+from sayso.core.people import Principal
+
+_AS_IN_THE_API = {
+    *("run_id", "server", "arguments", "question", "choices", "preview", "started_by"),
+    *("revision", "status", "expires_at", "settled_by", "reason", "answer"),
+}
+
+
+class Webhook(Channel):
+    votes_as_itself: ClassVar[bool] = True
+
+    url: SecretStr
+    """Secret, because many receivers put a key in it."""
+    secret: SecretStr | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _is_url(cls, url: SecretStr) -> SecretStr:
+        host_of(url.get_secret_value())
+        return url
+
+    @field_validator("secret")
+    @classmethod
+    def _is_strong(cls, secret: SecretStr | None) -> SecretStr:
+        # The library signs with a weak key, or a mistyped one, without complaint.
+        if secret is None or not 24 <= len(_key(secret)) <= 64:
+            raise ValueError(
+                "it must be whsec_ and the base64 of 24 to 64 bytes. "
+                'Make one with: echo "whsec_$(openssl rand -base64 32)"'
+            )
+        return secret
+
+    async def send(self, message: Message) -> str:
+        payload = _payload(message)
+        if self.can_decide and message.request.pending and message.kind != "test":
+            voter = Principal(name=message.channel, role="channel")
+            payload["callback_url"] = await message.link(voter)
+        body, now = json.dumps(payload), datetime.now(UTC)
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": message.id,
+            "webhook-timestamp": str(int(now.timestamp())),
+        }
+        if self.secret is not None:
+            headers["webhook-signature"] = Signer(_key(self.secret)).sign(message.id, now, body)
+        await self._post(body, headers)
+        return f"posted {payload['event']}" + ("" if self.secret else ", unsigned")
+
+    async def _post(self, body: str, headers: dict[str, str]) -> None:
+        url, limit = self.url.get_secret_value(), aiohttp.ClientTimeout(total=ANSWER_SECONDS)
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=limit, trust_env=True) as session,
+                session.post(url, data=body, headers=headers, allow_redirects=False) as response,
+            ):
+                status, wait = response.status, retry_after(response.headers)
+        except (aiohttp.ClientError, OSError) as error:
+            raise ChannelError(f"The webhook was not reached: {cause_of(error)}.") from None
+        if status // 100 != 2:
+            note = " Redirects are not followed." if status // 100 == 3 else ""
+            raise ChannelError(
+                f"The webhook answered HTTP {status}.{note}",
+                permanent=status == 410,
+                retry_after=wait,
+            )
+
+
+def _payload(message: Message) -> JsonObject:
+    request = message.request
+    news = "requested" if message.kind == "opened" else message.kind
+    timeout = (request.expires_at - request.opened_at).total_seconds()
+    return {
+        "event": "hitl.test" if news == "test" else f"hitl.{request.kind}.{news}",
+        "request_id": request.id,
+        "agent_id": request.agent,
+        "tool_name": request.tool,
+        "timeout_seconds": int(timeout) if timeout.is_integer() else timeout,
+        **request.model_dump(mode="json", include=_AS_IN_THE_API),
+        "url": message.url,
+    }
+
+
+def _key(secret: SecretStr) -> bytes:
+    found = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)={0,2}", secret.get_secret_value())
+    return base64.b64decode(found[1] + "==") if found and len(found[1]) % 4 != 1 else b""

@@ -1,0 +1,61 @@
+"""What has become of each notice, and the receipts that channels keep."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from sayso.core.base import JsonObject
+from sayso.core.notices import Notice
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import deliveries
+
+DeliveryStatus = Literal["sent", "retrying", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    status: DeliveryStatus
+    attempts: int
+    receipt: JsonObject
+
+
+class Deliveries(Store):
+    @reads
+    def beside(self, tx: Tx, notice: Notice) -> dict[str, Delivery]:
+        """Every delivery of the notice's request to its channel, by id and oldest first."""
+        query = sa.select(deliveries).filter_by(
+            request_id=notice.request_id, channel=notice.channel
+        )
+        rows = tx.execute(query.order_by(deliveries.c.at, deliveries.c.id))
+        return {row.id: Delivery(row.status, row.attempts, row.receipt or {}) for row in rows}
+
+    @writes
+    def keep(self, tx: Tx, notice: Notice, receipt: JsonObject) -> None:
+        _begin(tx, notice)
+        tx.update(deliveries, notice.id, receipt=receipt)
+
+    @writes
+    def record(
+        self,
+        tx: Tx,
+        notice: Notice,
+        attempt: int,
+        status: DeliveryStatus,
+        summary: str,
+        run_id: str | None,
+    ) -> None:
+        """Take each attempt's outcome once, and put all but a skip on the timeline."""
+        _begin(tx, notice)
+        update = deliveries.update().filter_by(id=notice.id, status="retrying")
+        update = update.where(deliveries.c.attempts < attempt)
+        taken = tx.execute(update.values(status=status, attempts=attempt)).rowcount
+        if taken and status != "skipped":
+            kind = "delivery.sent" if status == "sent" else "delivery.failed"
+            data = {"channel": notice.channel, "notice": notice.kind, "attempt": attempt}
+            tx.emit(kind, summary, run_id, notice.request_id, status=status, **data)
+
+
+def _begin(tx: Tx, notice: Notice) -> None:
+    fields = notice.model_dump(include={"id", "request_id", "channel", "kind", "revision"})
+    tx.insert_new(deliveries, status="retrying", attempts=0, at=tx.now, **fields)
