@@ -2,11 +2,12 @@
 
 from typing import Self
 
+from sayso.client.gating import Gating
 from sayso.client.outside import OutsideCalls
 from sayso.client.transport import Transport
 
 
-class Client(OutsideCalls):
+class Client(OutsideCalls, Gating):
     """Sayso's HTTP API. A refusal is raised as the `SaysoError` for its status.
 
     `url` and `token` default to SAYSO_URL and SAYSO_TOKEN, and then to a running `sayso dev`.
@@ -18,6 +19,7 @@ class Client(OutsideCalls):
     ) -> None:
         self._http = Transport(url, token)
         self._agent = agent
+        self._client = self
 
     @property
     def url(self) -> str:

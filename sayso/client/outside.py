@@ -4,16 +4,17 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from sayso.client.runs import RunCalls
 from sayso.client.transport import POLL_SECONDS, body_of, path_of, patiently
 from sayso.core.base import JsonObject
-from sayso.core.errors import Conflict, SaysoError, Unavailable
+from sayso.core.errors import Conflict, Unavailable
 from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.outside import (
     UNCLAIMABLE,
@@ -30,6 +31,7 @@ from sayso.core.text import well_formed
 
 # How long an outage may last where no deadline says.
 PATIENCE_SECONDS = 60
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
 
 class OutsideCalls(RunCalls):
@@ -200,13 +202,25 @@ def _new_id() -> str:
 
 
 def _recordable(result: Any) -> Any:
-    """The call has had its effect, so no result may be too odd to record."""
+    """The call has had its effect, so no result may be too odd to record, or be used up by it."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, Iterator):
+            return repr(item)
+        if isinstance(item, dict):
+            return {key: plain(part) for key, part in item.items()}
+        if isinstance(item, list | tuple | set | frozenset):
+            return [plain(part) for part in item]
+        return item
+
     try:
-        value = to_jsonable_python(result, fallback=repr, inf_nan_mode="strings")
+        # Dumping to Python leaves an iterator unread, where dumping to JSON would drain it.
+        value = plain(_ANY.dump_python(result, by_alias=True))
+        value = to_jsonable_python(value, fallback=repr, inf_nan_mode="strings")
         check_shape(value, "The result")
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return value if len(json.dumps(value)) < MAX_BYTES - 100 else _cut(text)
-    except (SaysoError, ValueError, TypeError, RecursionError):
+    except Exception:
         return _cut(result) if isinstance(result, str) else f"A {type(result).__name__}, not JSON."
 
 

@@ -165,7 +165,8 @@ class RunCalls:
         fields: Mapping[str, Any],
     ) -> Decided:
         if isinstance(request, Request):
-            request, revision = request.id, request.revision if revision is None else revision
+            revision = request.revision if revision is None else revision
+            request = request.id
         decision_id = f"dec_{uuid.uuid4().hex}" if decision_id is None else decision_id
         body = body_of(BODIES[action], revision=revision, decision_id=decision_id, **fields)
         try:

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sayso.client.background import wait_for
 from sayso.client.client import Client
+from sayso.client.gating import Gating
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,8 +22,10 @@ def _blocking(
     return call
 
 
-class SyncClient:
+class SyncClient(Gating):
     """`Client` without `await`. Threads may share one, and it works inside a running loop."""
+
+    _client: Client
 
     def __init__(
         self, url: str | None = None, token: str | None = None, *, agent: str = "python"

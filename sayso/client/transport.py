@@ -22,7 +22,7 @@ from sayso.core.text import shorten, visible
 log = logging.getLogger("sayso.client")
 
 M = TypeVar("M", bound=BaseModel)
-I = TypeVar("I", bound=Input)  # noqa: E741
+B = TypeVar("B", bound=Input)
 R = TypeVar("R")
 
 # Shorter than the idle timeout of common proxies.
@@ -77,8 +77,9 @@ class Transport:
         params = {name: value for name, value in (query or {}).items() if value is not None}
         timeout = httpx2.Timeout(_REPLY_SECONDS + params.get("wait", 0), connect=_CONNECT_SECONDS)
         pool = self._pool()
+        content = _encode(body) if body else None
         request = pool.build_request(
-            method, f"/v1{path}", params=params, content=body and _encode(body), timeout=timeout
+            method, f"/v1{path}", params=params, content=content, timeout=timeout
         )
         try:
             try:
@@ -152,7 +153,7 @@ class Transport:
         )
 
 
-def body_of(kind: type[I], **fields: Any) -> I:
+def body_of(kind: type[B], **fields: Any) -> B:
     """A body without the fields that are None, checked as the API would check it."""
     try:
         return kind.model_validate({k: v for k, v in fields.items() if v is not None})

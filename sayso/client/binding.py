@@ -1,0 +1,159 @@
+"""A gated function's arguments: from Python to JSON for the reviewer, and back after an edit."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Collection
+from typing import Any
+
+from pydantic import (
+    PydanticUndefinedAnnotation,
+    PydanticUserError,
+    SecretBytes,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+)
+from pydantic_core import to_jsonable_python
+
+from sayso.core.base import JsonObject, explain
+from sayso.core.errors import ConfigError, Invalid
+from sayso.core.ids import digest
+from sayso.core.text import did_you_mean
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_Kind = inspect.Parameter
+
+
+class Parameters:
+    """The parameters of one function that reviewers see. Those of `**kwargs` stand by name."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        ignore: Collection[str],
+        secret: Collection[str],
+    ) -> None:
+        self.name = name
+        self.signature = inspect.signature(function)
+        self._function = function
+        every = self.signature.parameters
+        self.rest = next((n for n, p in every.items() if p.kind is _Kind.VAR_KEYWORD), None)
+        for unknown in () if self.rest else sorted({*ignore, *secret} - every.keys()):
+            hint = did_you_mean(unknown, every)
+            raise ConfigError(f"The gated function {name} has no parameter {unknown!r}.{hint}")
+        self.ignored = {*ignore, *({"self", "cls"} & set(list(every)[:1]))}
+        self.secret = set(secret)
+        self.named = [n for n in every if n not in self.ignored and n != self.rest]
+
+    @functools.cached_property
+    def adapters(self) -> dict[str, TypeAdapter[Any]]:
+        """Made at the first call, when annotations that refer ahead can be resolved."""
+        return {name: self._adapter(self.signature.parameters[name]) for name in self.named}
+
+    @functools.cached_property
+    def schema(self) -> JsonObject:
+        """What an edit must fit."""
+        schemas, shared = TypeAdapter.json_schemas(
+            [(name, "validation", adapter) for name, adapter in self.adapters.items()]
+        )
+        return {
+            "type": "object",
+            "properties": {name: schema for (name, _), schema in schemas.items()},
+            "required": self.named,
+            "additionalProperties": self.rest is not None,
+            **shared,
+        }
+
+    def _adapter(self, parameter: inspect.Parameter) -> TypeAdapter[Any]:
+        """A parameter with no annotation that Pydantic can read takes an edit as plain JSON."""
+        hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if parameter.kind is _Kind.VAR_POSITIONAL:
+            hint = tuple[hint, ...]
+
+        # One at a time, so that a name imported only for type checkers spoils no other.
+        def holder() -> None: ...
+
+        holder.__annotations__ = {"hint": hint}
+        scope = getattr(inspect.unwrap(self._function), "__globals__", {})
+        try:
+            adapter = TypeAdapter(typing.get_type_hints(holder, scope, include_extras=True)["hint"])
+            adapter.json_schema()
+        except (NameError, TypeError, PydanticUserError, PydanticUndefinedAnnotation):
+            return TypeAdapter(tuple[Any, ...]) if parameter.kind is _Kind.VAR_POSITIONAL else _ANY
+        return adapter
+
+
+class Binding:
+    """One call of a gated function."""
+
+    def __init__(self, parameters: Parameters, args: tuple[Any, ...], kwargs: JsonObject) -> None:
+        self._parameters = parameters
+        self._bound = parameters.signature.bind(*args, **kwargs)
+        self._bound.apply_defaults()
+        given = self._bound.arguments
+        extra = given.get(parameters.rest or "", {})
+        self._kept = {name: value for name, value in extra.items() if name in parameters.ignored}
+        self._values = {name: given[name] for name in parameters.named}
+        if parameters.rest in parameters.ignored:
+            self._kept = extra
+        for name in (name for name in extra if name not in self._kept):
+            if name in self._values:
+                raise Invalid(f"{parameters.name} was given two arguments named {name!r}.")
+            self._values[name] = extra[name]
+        self.secret = parameters.secret | (
+            set(extra) if parameters.rest in parameters.secret else set()
+        )
+        self.arguments = {name: self._json(name, value) for name, value in self._values.items()}
+
+    def approved(self, arguments: JsonObject) -> inspect.BoundArguments:
+        """What to call the function with. An unchanged argument stays the caller's own object."""
+        parameters = self._parameters
+        values = {name: self._value(name, value) for name, value in arguments.items()}
+        self._bound.arguments.update({name: values.pop(name) for name in parameters.named})
+        if parameters.rest:
+            for name in values.keys() & parameters.ignored:
+                raise Invalid(f"The edit of {parameters.name} sets {name!r}, which is ignored.")
+            self._bound.arguments[parameters.rest] = values | self._kept
+        return self._bound
+
+    def _value(self, name: str, approved: Any) -> Any:
+        # Read again, since the object may have been changed during the wait.
+        if name in self._values and digest(self._json(name, self._values[name])) == digest(
+            approved
+        ):
+            return self._values[name]
+        adapter = self._parameters.adapters.get(name, _ANY)
+        try:
+            value = adapter.validate_python(approved)
+            once = self._json(name, value)
+            if self._json(name, adapter.validate_python(once)) == once:
+                return value
+            fault = "its validators change it, so it would not run as written"
+        except ValidationError as error:
+            fault = explain(error)
+        raise Invalid(f"The edit of {self._parameters.name}'s argument {name!r} is unfit: {fault}.")
+
+    def _json(self, name: str, value: Any) -> Any:
+        def plain(item: Any, key: str) -> Any:
+            if isinstance(item, SecretStr | SecretBytes):
+                self.secret.add(key)
+                return item.get_secret_value()
+            if isinstance(item, dict):
+                return {k: plain(v, str(k)) for k, v in item.items()}
+            if isinstance(item, set | frozenset):  # Their order differs between processes.
+                return sorted((plain(part, key) for part in item), key=repr)
+            if isinstance(item, list | tuple):
+                return [plain(part, key) for part in item]
+            if isinstance(item, typing.Iterator):
+                raise ValueError("reading it would use it up")
+            return item
+
+        try:
+            return to_jsonable_python(plain(_ANY.dump_python(value, by_alias=True), name))
+        except (ValueError, TypeError, RecursionError):
+            raise Invalid(
+                f"{self._parameters.name}'s argument {name!r}, a {type(value).__name__}, cannot be "
+                f"shown as JSON. If reviewers need not see it, use gate(ignore=[{name!r}])."
+            ) from None

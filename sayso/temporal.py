@@ -1,0 +1,134 @@
+"""Asking for an approval or an answer from inside your own Temporal workflow.
+
+The request is a child workflow on Sayso's task queue, so both must be in one namespace.
+"""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from temporalio import exceptions, workflow
+from temporalio.common import WorkflowIDReusePolicy
+
+with workflow.unsafe.imports_passed_through():
+    from pydantic import ValidationError
+
+    from sayso.core import ids
+    from sayso.core.base import JsonObject, explain
+    from sayso.core.errors import SaysoError, TooLarge
+    from sayso.core.limits import MAX_BYTES, check_shape
+    from sayso.core.messages import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
+    from sayso.core.outside import NewRequest, Outcome
+
+__all__ = ["Outcome", "ask", "request_approval"]
+
+# How often each workflow has asked each thing. A replay has a new loop, and so counts afresh.
+_asked: WeakKeyDictionary[asyncio.AbstractEventLoop, Counter[str]] = WeakKeyDictionary()
+
+
+async def request_approval(
+    tool: str,
+    arguments: JsonObject | None = None,
+    *,
+    agent: str | None = None,
+    server: str | None = None,
+    on_behalf_of: str | None = None,
+    timeout: timedelta | float | str | None = None,
+    read_only: bool = False,
+    parameters: JsonObject | None = None,
+    secret: Sequence[str] = (),
+    task_queue: str = DEFAULT_TASK_QUEUE,
+) -> Outcome:
+    """Wait for a call's say-so. If the outcome is true, make the call with its `arguments`.
+
+    `agent` defaults to the workflow's type. Bad input raises a non-retryable ApplicationError.
+    """
+    about = {"tool": tool, "arguments": arguments or {}, "server": server}
+    options = {"read_only": read_only, "parameters": parameters, "secret": secret}
+    return await _request(about, options, agent, on_behalf_of, timeout, task_queue)
+
+
+async def ask(
+    question: str,
+    choices: Sequence[str] | None = None,
+    *,
+    agent: str | None = None,
+    on_behalf_of: str | None = None,
+    timeout: timedelta | float | str | None = None,
+    task_queue: str = DEFAULT_TASK_QUEUE,
+) -> Outcome:
+    """Wait for a person's answer. If the outcome is true, it has the `answer`."""
+    about = {"question": question, "choices": choices}
+    return await _request(about, {}, agent, on_behalf_of, timeout, task_queue)
+
+
+async def _request(
+    about: JsonObject,
+    options: JsonObject,
+    agent: str | None,
+    on_behalf_of: str | None,
+    timeout: timedelta | float | str | None,
+    task_queue: str,
+) -> Outcome:
+    info = workflow.info()
+    agent = agent or info.workflow_type
+    wait = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    body = _checked({"agent": agent, "timeout": wait, **about, **options})
+
+    # The id is in users' histories, so its recipe is fixed. A reset keeps the original run id.
+    what = ids.digest([agent, on_behalf_of, {name: body[name] for name in about}])
+    asked = _asked.setdefault(asyncio.get_running_loop(), Counter())
+    asked[what] += 1
+    id = ids.derive("req", info.workflow_id, info.original_execution_run_id, what, asked[what])
+
+    # Plain JSON both ways, which every data converter reads alike.
+    start = {"agent": agent, "body": body, "started_by": on_behalf_of, "claimant": info.run_id}
+    try:
+        result = await workflow.execute_child_workflow(
+            REQUEST_WORKFLOW,
+            start,
+            id=ids.workflow_id(None, id),
+            task_queue=task_queue,
+            # A reset can leave the old run's child waiting. The new one takes up its request.
+            id_reuse_policy=WorkflowIDReusePolicy.TERMINATE_IF_RUNNING,
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            # Waiting for the child would let an approval that races the cancellation swallow it.
+            cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
+            static_summary=f"Sayso: {body.get('tool') or 'a question'}"[:30],
+        )
+    except exceptions.ChildWorkflowError as error:
+        cause = error.cause
+        if isinstance(cause, exceptions.CancelledError):
+            raise asyncio.CancelledError from None
+        if isinstance(cause, exceptions.TerminatedError):
+            message = "Cancelled: the request's workflow was terminated."
+            return Outcome(request_id=id, status="cancelled", message=message)
+        while isinstance(cause, exceptions.ActivityError):
+            cause = cause.cause
+        raise _invalid(getattr(cause, "message", cause)) from None
+    return Outcome.model_validate(result)
+
+
+def _checked(fields: JsonObject) -> JsonObject:
+    """Any other exception would retry the user's workflow task for ever."""
+    try:
+        body = NewRequest.model_validate(fields).model_dump(exclude_unset=True)
+        text = json.dumps(body)
+        if len(text) > MAX_BYTES:
+            raise TooLarge(f"{len(text):,} bytes is over the limit of 1 MiB.")
+        plain: JsonObject = json.loads(text)
+        check_shape(plain.get("arguments"), "The arguments")
+    except ValidationError as error:
+        raise _invalid(explain(error)) from None
+    except (SaysoError, TypeError, ValueError, RecursionError) as error:
+        raise _invalid(error) from None
+    return plain
+
+
+def _invalid(fault: Any) -> exceptions.ApplicationError:
+    message = f"Sayso cannot open the request: {fault}"
+    return exceptions.ApplicationError(message, type="SaysoInvalid", non_retryable=True)

@@ -1,0 +1,179 @@
+"""Users' own Temporal workflows, on their own worker and task queue."""
+
+import uuid
+from contextlib import AsyncExitStack
+
+import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.worker import Replayer, Worker
+
+from sayso.config import config_from
+from sayso.runtime.fleet import Fleet
+from tests.support.model_servers import Loopback
+from tests.support.own_workflows import Asker
+from tests.support.stack import eventually
+
+PAY = {"tool": "pay", "arguments": {"amount": 300, "pin": "hunter2-9"}, "secret": ["pin"]}
+
+
+@pytest.fixture(scope="module")
+async def start(temporal, temporal_server):
+    """Starts an `Asker`, with Temporal's default data converter or else Pydantic's."""
+    clients = {"default": await Client.connect(temporal_server.address), "pydantic": temporal}
+    queues = {name: f"own-{uuid.uuid4().hex}" for name in clients}
+
+    async def start(stack, *requests, converter="default", give_up=0, id=None):
+        return await clients[converter].start_workflow(
+            Asker.run,
+            args=[stack.settings.task_queue, list(requests), give_up],
+            id=id or uuid.uuid4().hex,
+            task_queue=queues[converter],
+        )
+
+    async with AsyncExitStack() as workers:
+        for name, client in clients.items():
+            worker = Worker(client, task_queue=queues[name], workflows=[Asker])
+            await workers.enter_async_context(worker)
+        yield start
+
+
+async def pending(stack):
+    (request,) = (await stack.read("/v1/requests", status="pending", wait=30))["items"]
+    return request
+
+
+async def reset_to_start(client, handle):
+    events = (await handle.fetch_history()).events
+    first = next(e for e in events if e.HasField("workflow_task_completed_event_attributes"))
+    reset = await client.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=client.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=handle.id),
+            workflow_task_finish_event_id=first.event_id,
+            request_id=uuid.uuid4().hex,
+            reason="test",
+        )
+    )
+    return client.get_workflow_handle(handle.id, run_id=reset.run_id)
+
+
+@pytest.mark.parametrize("converter", ["default", "pydantic"])
+async def test_each_ending_comes_back_typed_and_replays(sayso, start, converter):
+    rules = [{"tool": "look", "effect": "allow"}, {"tool": "purge", "effect": "deny"}]
+    stack = await sayso(rules=rules)
+    question = {"question": "Which?", "choices": ["Red", "Blue"]}
+    rest = [{"tool": "look"}, {"tool": "purge"}, {**PAY, "timeout": 0.05}]
+    handle = await start(stack, PAY, PAY, question, *rest, converter=converter)
+
+    request = await pending(stack)
+    assert (request["agent"], request["arguments"]["pin"]) == ("Asker", "********")
+    await stack.approve(request, by="ben", arguments={**request["arguments"], "amount": 120})
+    assert (await stack.post(f"/v1/requests/{request['id']}/claim")).status_code == 403
+    await stack.reject(await pending(stack), reason="Once is enough")
+    await stack.reply(await pending(stack), "blue")
+
+    outcomes = await handle.result()
+    assert [(outcome["status"], outcome["true"]) for outcome in outcomes] == [
+        ("approved", True),
+        ("rejected", False),
+        ("answered", True),
+        ("approved", True),
+        ("denied", False),
+        ("expired", False),
+    ]
+    edited, rejected, answered, *_ = outcomes
+    assert edited["arguments"] == {"amount": 120, "pin": "hunter2-9"}
+    assert (edited["edited"], edited["approved_by"]) == (True, ["ben"])
+    assert (rejected["arguments"], answered["answer"]) == ({}, "Blue")
+    assert "Once is enough" in rejected["message"]
+    await Replayer(workflows=[Asker]).replay_workflow(await handle.fetch_history())
+
+
+@pytest.mark.parametrize("way", ["cancel", "terminate", "give up"])
+async def test_leaving_the_wait_withdraws_the_request(sayso, start, way):
+    stack = await sayso()
+    handle = await start(stack, PAY, give_up=1.5 if way == "give up" else 0)
+    (request,) = (await stack.read("/v1/requests", wait=30))["items"]
+    if way != "give up":
+        await getattr(handle, way)()
+    assert (await stack.request(request, wait=30))["status"] == "cancelled"
+    expected = {"cancel": "CANCELED", "terminate": "TERMINATED", "give up": "RUNNING"}[way]
+
+    async def has_status():
+        return (await handle.describe()).status == WorkflowExecutionStatus[expected]
+
+    await eventually(has_status)
+
+
+async def test_a_reset_keeps_the_wait_and_never_spends_an_approval_twice(sayso, start, temporal):
+    stack = await sayso(rules=[{"tool": "pay", "effect": "ask", "quorum": 2}])
+    handle = await start(stack, PAY)
+    request = await pending(stack)
+    await stack.approve(request, by="ben")
+
+    handle = await reset_to_start(temporal, handle)
+
+    async def has_child():
+        events = (await handle.fetch_history()).events
+        return any(e.HasField("child_workflow_execution_started_event_attributes") for e in events)
+
+    await eventually(has_child, 10)
+    assert (await stack.approve(request, by="cy")).status_code in (200, 202)
+    (outcome,) = await handle.result()
+    assert (outcome["status"], outcome["approved_by"]) == ("approved", ["ben", "cy"])
+
+    (again,) = await (await reset_to_start(temporal, handle)).result()
+    assert (again["status"], again["request_id"], again["true"]) == ("spent", request["id"], False)
+
+    await start(stack, PAY, id=handle.id)
+    assert (await pending(stack))["id"] != request["id"]
+
+
+async def test_a_deny_rule_added_during_the_wait_wins(sayso, start):
+    stack = await sayso()
+    handle = await start(stack, PAY)
+    request = await pending(stack)
+    stricter = config_from({"rules": [{"tool": "pay", "effect": "deny", "reason": "Frozen"}]})
+    async with Fleet(stack.ledger, stricter.policy).joined("api"):
+        await stack.approve(request)
+        (outcome,) = await handle.result()
+    assert (outcome["status"], outcome["arguments"]) == ("denied", {})
+    assert "Frozen" in outcome["message"]
+
+
+async def test_a_silent_channel_and_decider_do_not_delay_the_outcome(sayso, start):
+    with Loopback(lambda received: None) as silent:
+        stack = await sayso(
+            channels={"hook": {"type": "webhook", "url": f"{silent.url}/hook"}},
+            deciders={"slow": {"type": "webhook", "url": f"{silent.url}/slow", "timeout": 600}},
+            rules=[
+                {"tool": "pay", "effect": "ask", "notify": ["hook"]},
+                {"tool": "send", "effect": "ask", "decider": "slow"},
+            ],
+        )
+        handle = await start(stack, PAY, {"tool": "send"})
+        for path in ("/hook", "/slow"):
+            await eventually(lambda path=path: path in [r.path for r in silent.received])
+            await stack.approve(await pending(stack))
+
+        async def ended():
+            return (await handle.describe()).status == WorkflowExecutionStatus.COMPLETED
+
+        await eventually(ended, 8)
+        assert [outcome["status"] for outcome in await handle.result()] == ["approved"] * 2
+
+
+async def test_bad_input_fails_with_its_cause_and_opens_nothing(sayso, start):
+    stack = await sayso()
+    for request, cause in [
+        ({"question": " "}, "the question is empty"),
+        ({**PAY, "arguments": {"amount": float("nan")}}, "not a finite number"),
+        ({**PAY, "on_behalf_of": "bem"}, "Did you mean 'ben'"),
+    ]:
+        with pytest.raises(WorkflowFailureError) as failure:
+            await (await start(stack, request)).result()
+        assert failure.value.cause.type == "SaysoInvalid"
+        assert cause in failure.value.cause.message
+    assert (await stack.read("/v1/requests"))["items"] == []
