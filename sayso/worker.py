@@ -13,6 +13,8 @@ from sayso.activities.base import HEARTBEAT_SECONDS
 from sayso.activities.registry import FAMILIES
 from sayso.agents.agent import Agent
 from sayso.agents.models import ModelFailure, prepare
+from sayso.runtime.attributes import indexing
+from sayso.runtime.reconciler import reconciling
 from sayso.runtime.runtime import Runtime
 from sayso.workflows.registry import WORKFLOWS, sandbox
 
@@ -30,7 +32,8 @@ async def working(runtime: Runtime, agents: Sequence[Agent], **options: Any) -> 
         except ModelFailure as error:
             log.warning("Runs of the agent %s will fail. %s", agent.name, error)
     defaults: dict[str, Any] = {
-        "graceful_shutdown_timeout": timedelta(seconds=30),
+        # Abandoning a tool leaves its outcome unknown, so wait as long as one may take by default.
+        "graceful_shutdown_timeout": timedelta(minutes=10),
         "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
     }
     worker = Worker(
@@ -41,5 +44,10 @@ async def working(runtime: Runtime, agents: Sequence[Agent], **options: Any) -> 
         activities=[step for family in FAMILIES for step in family(runtime, by_name).steps()],
         **defaults | options,
     )
-    async with runtime.fleet.joined("worker", [agent.info() for agent in agents]), worker:
+    async with (
+        runtime.fleet.joined("worker", [agent.info() for agent in agents]),
+        indexing(runtime.temporal),
+        reconciling(runtime),
+        worker,
+    ):
         yield

@@ -56,7 +56,16 @@ class Review(Activities):
         if tool is None:
             raise Invalid(f"The agent {call.agent} has lost its tool {call.tool}.")
         ctx = ToolContext(activity.info().workflow_id or "", call.started_by)
-        return await assess(self.runtime.fleet, before, tool, raw, ctx)
+        after = await assess(self.runtime.fleet, before, tool, raw, ctx)
+        assert after.call
+        # The editor's vote counts for the result, so it must be what they saw and wrote.
+        again = tool.validate(after.call.arguments)
+        if shifting := [key for key, value in again.items() if value != after.call.arguments[key]]:
+            raise Invalid(
+                f"{shifting[0]}: the tool changes this value each time that it validates it, so "
+                "an edit would not run as written. Reject the call, and say what you want instead."
+            )
+        return after
 
     @step(Step.CONSULT)
     async def consult_decider(self, asking: ConsultInput) -> list[Opinion]:

@@ -1,7 +1,6 @@
 """Starting and cancelling runs."""
 
 import uuid
-from contextlib import suppress
 
 from temporalio.common import (
     SearchAttributeKey,
@@ -23,6 +22,7 @@ from sayso.core.messages import INLINE_INPUT_CHARS, RUN_WORKFLOW, RunInput
 from sayso.core.people import Principal
 from sayso.core.runs import NewRun, Run
 from sayso.core.text import did_you_mean
+from sayso.ledger.orphans import Orphans
 from sayso.ledger.runs import start_digest
 
 
@@ -88,7 +88,8 @@ async def start_workflow(
             )
         except WorkflowAlreadyStartedError:
             described = await client.get_workflow_handle(id).describe()
-            return str(await described.memo_value("body", ""))
+            ours = described.task_queue == api.runtime.settings.task_queue
+            return str(await described.memo_value("body", "")) if ours else ""
     return None
 
 
@@ -113,9 +114,14 @@ async def cancel_run(api: Api, caller: Principal, id: str) -> Run:
     if not may_cancel(run, caller):
         raise Forbidden(f"Only {run.started_by}, who started this run, or an admin may cancel it.")
     if not run.ended:
-        with suppress(RPCError):  # It has just ended.
+        reason = f"cancelled by {caller.name}"
+        try:
             async with api.runtime.temporal.calling() as client:
-                await client.get_workflow_handle(id).cancel(reason=f"cancelled by {caller.name}")
+                await client.get_workflow_handle(id).cancel(reason=reason)
+        except RPCError:
+            # It has just ended, or its workflow is gone and so can never record an end.
+            if run.status == "stuck":
+                await Orphans(api.ledger.db).abandon(id, "cancelled", reason)
         run = await api.feed.until(
             id, lambda: api.run(id, caller), lambda run: run.ended, CONFIRM_SECONDS, kinds="run."
         )

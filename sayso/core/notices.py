@@ -19,6 +19,10 @@ class Notice(Record):
     request_id: str
     revision: int
 
+    @property
+    def workflow_id(self) -> str:
+        return f"notice/{self.id}"
+
 
 def announce(state: RequestState) -> RequestState:
     """Mark a request as one that people must hear of, once every decider has had its say."""

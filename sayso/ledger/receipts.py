@@ -17,8 +17,8 @@ RECEIPT = sa.select(receipts.c.receipt).where(
 )
 
 
-def add(tx: Tx, receipt: Receipt) -> bool:
-    """The first answer stands, except that a decision refused once may be accepted later."""
+def add(tx: Tx, receipt: Receipt, *, counted: bool = False) -> bool:
+    """The first answer to a decision id stands, unless a later signal was `counted` under it."""
     key = {
         "request_id": receipt.request_id,
         "voter": receipt.by,
@@ -26,7 +26,7 @@ def add(tx: Tx, receipt: Receipt) -> bool:
     }
     if tx.insert_new(receipts, receipt=receipt.model_dump_json(), **key):
         return True
-    if receipt.refusal is None:
+    if counted:
         tx.execute(receipts.update().filter_by(**key).values(receipt=receipt.model_dump_json()))
     return False
 

@@ -154,7 +154,7 @@ class Requests(Store):
         """Returns the ledger's own state if that wins, as it does after a workflow reset."""
         stored = save(tx, state)
         if receipt and stored is None:
-            receipts.add(tx, receipt)
+            receipts.add(tx, receipt, counted=True)
         return stored
 
     @reads

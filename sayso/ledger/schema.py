@@ -152,6 +152,7 @@ requests = Table(
     _needed("shown", Text),
     Index("requests_by_deadline", "status", "expires_at", "id"),
     Index("requests_by_age", "created_at", "id"),
+    Index("requests_by_settlement", "settled_at", "id"),
     Index("requests_by_run", "run_id", "status"),
     Index("requests_by_call", "call_id"),
     Index("requests_by_digest", "digest", "created_at"),

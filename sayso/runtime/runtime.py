@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sayso.config import Config
+from sayso.core.errors import NotFound
 from sayso.ledger import Ledger
 from sayso.runtime.fleet import Fleet
 from sayso.runtime.settings import Settings
@@ -30,8 +31,14 @@ async def _wall_clock() -> datetime:
 
 
 @asynccontextmanager
-async def open_ledger(settings: Settings) -> AsyncIterator[Ledger]:
-    """The ledger, migrated to this release's schema."""
+async def open_ledger(settings: Settings, *, create: bool = True) -> AsyncIterator[Ledger]:
+    """The ledger, migrated to this release's schema.
+
+    A command that only reads passes `create=False`, so that a wrong folder is no empty result.
+    """
+    if not (create or settings.database_url or settings.ledger_file.exists()):
+        where = settings.data_dir
+        raise NotFound(f"There is no ledger in {where}. Give --data-dir or SAYSO_DATABASE_URL.")
     ledger = Ledger(settings.ledger_url)
     try:
         await ledger.migrate()

@@ -18,8 +18,12 @@ class Settings(BaseSettings):
     temporal_ui_url: str | None = None
 
     @property
+    def ledger_file(self) -> Path:
+        return self.data_dir.resolve() / "ledger.db"
+
+    @property
     def ledger_url(self) -> str:
-        return self.database_url or f"sqlite:///{self.data_dir.resolve() / 'ledger.db'}"
+        return self.database_url or f"sqlite:///{self.ledger_file}"
 
     def link(self, path: str) -> str:
         return self.public_url.rstrip("/") + path

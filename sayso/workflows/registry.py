@@ -2,10 +2,11 @@
 
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from sayso.workflows.lone import LoneRequest
 from sayso.workflows.notice import Delivery
 from sayso.workflows.run import AgentRun
 
-WORKFLOWS: list[type] = [AgentRun, Delivery]
+WORKFLOWS: list[type] = [AgentRun, LoneRequest, Delivery]
 
 
 def sandbox() -> SandboxedWorkflowRunner:

@@ -198,7 +198,7 @@ async def _send(notice: notices.Notice) -> None:
         await workflow.start_child_workflow(
             NOTICE_WORKFLOW,
             notice,
-            id=f"notice/{notice.id}",
+            id=notice.workflow_id,
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,

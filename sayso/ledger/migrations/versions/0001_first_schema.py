@@ -156,6 +156,7 @@ def upgrade() -> None:
     op.create_index("requests_by_deadline", "requests", ["status", "expires_at", "id"])
     op.create_index("requests_by_digest", "requests", ["digest", "created_at"])
     op.create_index("requests_by_run", "requests", ["run_id", "status"])
+    op.create_index("requests_by_settlement", "requests", ["settled_at", "id"])
     op.create_table(
         "runs",
         sa.Column("id", sa.Text(), nullable=False),

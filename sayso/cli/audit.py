@@ -1,0 +1,87 @@
+"""`sayso audit export`: the record of each call, from the ledger."""
+
+import asyncio
+import csv
+import json
+import re
+import sys
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Any, Literal
+
+import typer
+
+from sayso.cli.options import LedgerDir
+from sayso.cli.processes import settings_in
+from sayso.core.errors import Invalid
+
+app = typer.Typer(help="Export the record of who decided what.", no_args_is_help=True)
+
+# What a spreadsheet would take for a formula, a number, a date or a truth value.
+_NOT_TEXT = re.compile(
+    r"\s*([=+\-@\uff1d\uff0b\uff0d\uff20]|[\d.,:/%$eE+\-\s]*\d[\d.,:/%$eE+\-\s]*$|(?i:true|false)$)"
+)
+
+
+@app.callback()
+def _group() -> None:
+    """Keeps `export` a subcommand."""
+
+
+@app.command()
+def export(
+    format: Annotated[Literal["jsonl", "csv"], typer.Option(help="JSON Lines or CSV.")] = "jsonl",
+    since: Annotated[
+        str | None, typer.Option(help="From this date or time. UTC by default.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(help="Through this date, or before this time.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent's calls.")] = None,
+    person: Annotated[str | None, typer.Option(help="Only what they started or decided.")] = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Write each call with its rules, decisions and outcome to standard output, oldest first."""
+    from sayso.ledger.audit import Audit, AuditRecord
+    from sayso.runtime.runtime import open_ledger
+
+    start, end = _moment("--since", since, 0), _moment("--until", until, 1)
+    if start and end and start >= end:
+        raise Invalid("--since is not before --until, so no call could match.")
+    settings = settings_in(data_dir)
+
+    async def stream() -> None:
+        async with open_ledger(settings, create=False) as ledger:
+            rows = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
+            if format == "csv":
+                rows.writerow(AuditRecord.model_fields)
+            records = Audit(ledger.db).records(since=start, until=end, agent=agent, person=person)
+            async for record in records:
+                fields = record.model_dump(mode="json")
+                if format == "csv":
+                    rows.writerow(map(_cell, fields.values()))
+                else:
+                    print(json.dumps(fields))
+
+    asyncio.run(stream())
+
+
+def _cell(value: Any) -> str:
+    from sayso.core.text import visible
+
+    if value is None:
+        return ""
+    text = visible(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return f"'{text}" if _NOT_TEXT.match(text) else text
+
+
+def _moment(flag: str, text: str | None, days_on: int) -> datetime | None:
+    """A bare date is the start of that day, plus `days_on`."""
+    if text is None:
+        return None
+    try:
+        if len(text) <= len("2030-01-31"):
+            return datetime.combine(date.fromisoformat(text) + timedelta(days_on), time(), UTC)
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise Invalid(f"{flag}: {text!r} is not like 2030-01-31 or 2030-01-31T09:00Z.") from None

@@ -1,0 +1,133 @@
+"""Each call with everything that was decided about it, for an auditor."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.base import JsonObject, Record
+from sayso.core.calls import Subject
+from sayso.core.decisions import Decision
+from sayso.core.requests import RequestState
+from sayso.core.runs import Page
+from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.paging import page
+from sayso.ledger.schema import calls, executions, requests, runs, values
+
+_BATCH = 100
+
+
+class AuditRecord(Record):
+    """Arguments are masked. Their digests are of the real ones."""
+
+    at: datetime
+    call_id: str
+    run_id: str | None
+    agent: str
+    server: str | None
+    tool: str | None
+    started_by: str | None
+    arguments: JsonObject | None
+    question: str | None
+    digest: str
+    proposed_digest: str
+    """Differs from `digest` if a reviewer edited the call."""
+    effect: str | None
+    reason: str | None
+    rules: tuple[str, ...]
+    mode: str | None
+    policy_version: str | None
+    requests: dict[str, str]
+    """Each request's status, by its id."""
+    decisions: tuple[Decision, ...]
+    executed_at: datetime | None
+    outcome: str
+    ended_at: datetime | None
+
+
+class Audit(Store):
+    async def records(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        agent: str | None = None,
+        person: str | None = None,
+    ) -> AsyncIterator[AuditRecord]:
+        """Oldest first, a batch at a time. `person` started the call's run, or decided on it."""
+        where = [
+            *([calls.c.created_at >= since] if since else []),
+            *([calls.c.created_at < until] if until else []),
+            *([calls.c.agent == agent] if agent else []),
+        ]
+        cursor = None
+        while True:
+            batch = await self._batch(where, cursor)
+            for record in batch.items:
+                if not person or person in (record.started_by, *(d.by for d in record.decisions)):
+                    yield record
+            if not (cursor := batch.next_cursor):
+                return
+
+    @reads
+    def _batch(
+        self, tx: Tx, where: Sequence[sa.ColumnElement[bool]], cursor: str | None
+    ) -> Page[AuditRecord]:
+        claimed = sa.select(sa.func.min(executions.c.claimed_at))
+        query = sa.select(
+            calls,
+            runs.c.started_by,
+            claimed.where(executions.c.call_id == calls.c.id)
+            .scalar_subquery()
+            .label("executed_at"),
+        ).outerjoin(runs, runs.c.id == calls.c.run_id)
+        found: Page[Any] = page(
+            tx,
+            query.where(*where),
+            calls.c.created_at,
+            lambda row: row,
+            _BATCH,
+            cursor,
+            newest_first=False,
+        )
+        refs = {ref for row in found.items for ref in (row.proposed, row.subject)}
+        bodies = tx.execute(sa.select(values).where(values.c.ref.in_(refs)))
+        subjects = {row.ref: Subject.model_validate(row.body) for row in bodies}
+        asked = defaultdict(list)
+        of_these = requests.c.call_id.in_([row.id for row in found.items])
+        for row in tx.execute(
+            sa.select(requests.c.state).where(of_these).order_by(requests.c.created_at)
+        ):
+            state = RequestState.model_validate_json(row.state)
+            asked[state.call_id].append(state)
+        return found.but(items=[_record(row, subjects, asked[row.id]) for row in found.items])
+
+
+def _record(row: Any, subjects: dict[str, Subject], asked: list[RequestState]) -> AuditRecord:
+    subject = subjects[row.subject]
+    shown, verdict = subject.shown, subject.verdict
+    return AuditRecord(
+        at=row.created_at,
+        call_id=row.id,
+        run_id=row.run_id,
+        agent=row.agent,
+        server=shown.server,
+        tool=row.tool,
+        started_by=asked[0].started_by if asked else row.started_by,
+        arguments=shown.arguments,
+        question=shown.question,
+        digest=f"sha256:{subject.digest}",
+        proposed_digest=f"sha256:{subjects[row.proposed].digest}",
+        effect=verdict.effect if verdict else None,
+        reason=verdict.reason if verdict else None,
+        rules=verdict.rules if verdict else (),
+        mode=verdict.mode if verdict else None,
+        policy_version=verdict.policy_version if verdict else None,
+        requests={state.id: state.status for state in asked},
+        decisions=tuple(decision for state in asked for decision in state.decisions),
+        executed_at=row.executed_at,
+        outcome=row.status,
+        ended_at=row.ended_at,
+    )

@@ -1,0 +1,79 @@
+"""Records whose workflow has ended, or cannot go on, without telling the ledger."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from sayso.core import calls as endings
+from sayso.core import ids, machine
+from sayso.core.requests import RequestState
+from sayso.ledger import calls, requests, runs, schema
+from sayso.ledger.database import Store, Tx, reads, writes
+
+_RUNS, _REQUESTS, _CALLS = schema.runs.c, schema.requests.c, schema.calls.c
+_OPEN_RUN = _RUNS.status == "running"
+_OPEN_LONE = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
+
+
+class Orphans(Store):
+    @reads
+    def open_workflows(self, tx: Tx, after: str, limit: int) -> list[str]:
+        """The next ids of workflows that the ledger takes to be open."""
+        lone = (sa.literal(ids.workflow_id(None, "")) + _REQUESTS.id).label("id")
+        both = sa.union_all(sa.select(_RUNS.id).where(_OPEN_RUN), sa.select(lone).where(_OPEN_LONE))
+        id = both.subquery().c.id
+        return list(tx.execute(sa.select(id).where(id > after).order_by(id).limit(limit)).scalars())
+
+    @reads
+    def oldest_open(self, tx: Tx) -> datetime | None:
+        times = [
+            tx.execute(sa.select(sa.func.min(_RUNS.created_at)).where(_OPEN_RUN)).scalar(),
+            tx.execute(sa.select(sa.func.min(_REQUESTS.created_at)).where(_OPEN_LONE)).scalar(),
+        ]
+        return min(filter(None, times), default=None)
+
+    @reads
+    def stuck(self, tx: Tx) -> set[str]:
+        return set(
+            tx.execute(sa.select(_RUNS.id).where(_OPEN_RUN, _RUNS.stuck.is_not(None))).scalars()
+        )
+
+    @writes
+    def set_stuck(self, tx: Tx, run_id: str, cause: str | None) -> None:
+        was = _RUNS.stuck.is_(None) if cause else _RUNS.stuck.is_not(None)
+        update = schema.runs.update().where(_RUNS.id == run_id, _OPEN_RUN, was)
+        if tx.execute(update.values(stuck=cause)).rowcount:
+            kind, summary = ("run.stuck", cause) if cause else ("run.unstuck", "The run goes on")
+            tx.emit(kind, summary, run_id, None)
+
+    @writes
+    def abandon(self, tx: Tx, workflow_id: str, status: str, reason: str) -> list[RequestState]:
+        """End whatever a closed workflow left open. Returns the requests that this cancelled."""
+        lone = ids.lone_request_id(workflow_id)
+        held = _REQUESTS.id == lone if lone else _REQUESTS.run_id == workflow_id
+        cancelled = []
+        for id in (
+            tx.execute(sa.select(_REQUESTS.id).where(held, _REQUESTS.status == "pending"))
+            .scalars()
+            .all()
+        ):
+            state = requests.load(tx, id, lock=True)
+            if state and state.pending:
+                cancelled.append(
+                    machine.cancel(state, reason, tx.now).but(version=state.version + 1)
+                )
+                requests.save(tx, cancelled[-1])
+        if lone:
+            open_calls = [state.call_id for state in cancelled]
+        else:
+            query = sa.select(_CALLS.id).where(
+                _CALLS.run_id == workflow_id, _CALLS.status == "open"
+            )
+            open_calls = list(tx.execute(query.order_by(_CALLS.position)).scalars())
+        for id in open_calls:
+            calls.close(tx, id, endings.cancelled(reason))
+        if tx.first(
+            sa.select(_RUNS.id).where(_RUNS.id == workflow_id, _OPEN_RUN).with_for_update()
+        ):
+            runs.end(tx, workflow_id, status, reason)
+        return cancelled

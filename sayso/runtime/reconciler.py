@@ -1,0 +1,129 @@
+"""Keeping the ledger true when a workflow is terminated, or its task keeps failing.
+
+No workflow code runs in either case, so a worker has to look.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from sayso.core import notices
+from sayso.core.errors import Unavailable
+from sayso.core.ids import lone_request_id
+from sayso.core.messages import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.ledger.orphans import Orphans
+from sayso.runtime.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+_PASS_SECONDS = 10
+_SWEPT_PER_PASS = 20
+_STUCK_AT_ATTEMPT = 3
+_VISIBILITY_LAG = timedelta(minutes=5)
+_OURS = f"WorkflowType IN ('{RUN_WORKFLOW}', '{REQUEST_WORKFLOW}')"
+_FAILING = "Its workflow task keeps failing, so decisions queue up. The Temporal UI has the error."
+_MISSING = "Temporal has no workflow for it. Check that every process uses the same namespace."
+
+
+class Reconciler:
+    """Temporal's lists say where to look at once. A slow sweep finds whatever they miss."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._orphans = Orphans(runtime.ledger.db)
+        self._listed_until: datetime | None = None
+        self._swept_to = ""
+
+    async def once(self) -> None:
+        oldest = await self._orphans.oldest_open()
+        if oldest is None:
+            return
+        began, since = datetime.now(UTC), (self._listed_until or oldest) - _VISIBILITY_LAG
+        ended = "ExecutionStatus IN ('Terminated', 'TimedOut')"
+        terminated = await self._listed(f"{ended} AND CloseTime > '{since.isoformat()}'")
+        troubled = await self._listed(
+            "ExecutionStatus = 'Running' AND TemporalReportedProblems IS NOT NULL"
+        )
+        swept = await self._orphans.open_workflows(self._swept_to, _SWEPT_PER_PASS)
+        stuck = await self._orphans.stuck()
+        for workflow_id in {*(terminated or ()), *(troubled or ()), *swept, *stuck}:
+            await self._check(workflow_id, workflow_id in stuck)
+        self._swept_to = swept[-1] if len(swept) == _SWEPT_PER_PASS else ""
+        if terminated is not None:
+            self._listed_until = began
+
+    async def _listed(self, query: str) -> list[str] | None:
+        """None where the server cannot answer that query."""
+        queue = self._runtime.settings.task_queue
+        try:
+            async with self._runtime.temporal.calling(30) as client:
+                found = client.list_workflows(f"{_OURS} AND {query}")
+                return [each.id async for each in found if each.task_queue == queue]
+        except (Unavailable, RPCError):
+            return None
+
+    async def _check(self, workflow_id: str, was_stuck: bool) -> None:
+        try:
+            async with self._runtime.temporal.calling() as client:
+                workflow = await client.get_workflow_handle(workflow_id).describe()
+        except RPCError:
+            return await self._missing(workflow_id)
+        status = workflow.status
+        if status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            failing = workflow.raw_description.pending_workflow_task.attempt >= _STUCK_AT_ATTEMPT
+            if failing != was_stuck:
+                await self._orphans.set_stuck(workflow_id, _FAILING if failing else None)
+        elif status:
+            how = status.name.lower().replace("_", " ")
+            ending = "cancelled" if how in ("terminated", "canceled") else "failed"
+            await self._abandon(workflow_id, ending, f"its workflow ended in Temporal: {how}")
+        return None
+
+    async def _missing(self, workflow_id: str) -> None:
+        """A worker that points at the wrong Temporal sees this too, so it must end no wait."""
+        if id := lone_request_id(workflow_id):
+            state = await self._runtime.ledger.requests.state(id)
+            if state and state.expires_at < await self._runtime.now():
+                await self._abandon(workflow_id, "cancelled", "its workflow is gone")
+        else:
+            await self._orphans.set_stuck(workflow_id, _MISSING)
+
+    async def _abandon(self, workflow_id: str, status: str, reason: str) -> None:
+        for state in await self._orphans.abandon(workflow_id, status, reason):
+            for notice in notices.due(state):
+                with suppress(WorkflowAlreadyStartedError):
+                    async with self._runtime.temporal.calling() as client:
+                        await client.start_workflow(
+                            NOTICE_WORKFLOW,
+                            notice,
+                            id=notice.workflow_id,
+                            task_queue=self._runtime.settings.task_queue,
+                            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                        )
+
+
+@asynccontextmanager
+async def reconciling(runtime: Runtime) -> AsyncIterator[None]:
+    async def for_ever() -> None:
+        reconciler = Reconciler(runtime)
+        while True:
+            await asyncio.sleep(_PASS_SECONDS)
+            try:
+                await reconciler.once()
+            except Unavailable as error:
+                log.warning("%s", error)
+            except Exception:
+                log.exception("Could not compare the ledger with Temporal.")
+
+    task = asyncio.create_task(for_ever())
+    try:
+        yield
+    finally:
+        task.cancel()

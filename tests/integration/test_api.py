@@ -1,0 +1,185 @@
+"""Credentials, visibility, bad input and outages, over HTTP."""
+
+import asyncio
+import json
+
+import pytest
+from temporalio.client import Client
+
+from sayso.runtime.temporal import CONVERTER
+from tests.support.servers import Postgres, TemporalServer
+from tests.support.shop import REFUND
+from tests.support.stack import PEOPLE, eventually
+
+FINANCE = [{"tool": "refund", "effect": "ask", "approvers": ["finance"]}]
+
+
+def detail(response, status):
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()["detail"]
+
+
+async def test_every_route_under_v1_needs_a_credential(sayso, shop):
+    stack = await sayso(shop.agent())
+    paths = (await stack.http.get("/openapi.json")).json()["paths"]
+    routes = [(method, path) for path in paths for method in paths[path] if path.startswith("/v1")]
+    assert len(routes) > 12
+    for method, path in routes:
+        for headers in ({}, {"Authorization": "Bearer wrong"}):
+            detail(await stack.http.request(method, path, headers=headers, content="{"), 401)
+
+
+async def test_a_token_stops_working_when_revoked_or_when_its_person_leaves(sayso, shop):
+    stack = await sayso(shop.agent())
+    assert (await stack.read("/v1/me", "ben"))["groups"] == ["finance"]
+    await stack.ledger.tokens.revoke(await stack.token("ben"))
+    assert "revoked" in detail(await stack.get("/v1/me", "ben"), 401)
+    await stack.token("cy")
+    await stack.deploy(people={"ana": PEOPLE["ana"]})
+    assert "not in the config" in detail(await stack.get("/v1/me", "cy"), 401)
+
+
+async def test_starting_a_run_is_idempotent_by_its_id(sayso, shop, database_url):
+    stack = await sayso(shop.agent(REFUND), default="allow", database_url=database_url)
+    id = f"order-{stack.port}"
+    body = {"agent": "support", "input": "Go.", "id": id}
+    await stack.token()
+    racing = await asyncio.gather(*(stack.post("/v1/runs", **body) for _ in range(4)))
+    assert sorted(response.status_code for response in racing) == [200, 200, 200, 201]
+    await stack.ended(id)
+    assert (await stack.post("/v1/runs", **body)).json()["status"] == "completed"
+    detail(await stack.post("/v1/runs", **{**body, "input": "Other."}), 409)
+    detail(await stack.post("/v1/runs", "ben", **body), 409)
+    assert "already completed" in detail(await stack.post(f"/v1/runs/{id}/cancel"), 409)
+    assert shop.refunds == [300]
+
+
+async def test_an_unknown_agent_is_refused_with_the_known_ones(sayso, shop):
+    stack = await sayso(shop.agent(), shop.agent(name="billing"))
+    await stack.stop_worker()
+    await stack.runtime.fleet.refresh()
+    fault = detail(await stack.post("/v1/runs", agent="suport", input="Go."), 422)
+    assert "Did you mean 'support'? Known agents: billing, support." in fault
+
+
+async def test_a_service_keeps_to_its_agents_and_alone_acts_for_others(sayso, shop):
+    stack = await sayso(
+        shop.agent(), shop.agent(name="billing"), services={"till": {"agents": ["bill*"]}}
+    )
+    detail(await stack.post("/v1/runs", "till", agent="support", input="Go."), 403)
+    billing = {"agent": "billing", "input": "Go."}
+    detail(await stack.post("/v1/runs", "ana", on_behalf_of="ben", **billing), 403)
+    detail(await stack.post("/v1/runs", "till", on_behalf_of="bem", **billing), 422)
+    run = (await stack.post("/v1/runs", "till", on_behalf_of="ben", **billing)).json()
+    assert (run["started_by"], run["opened_by"]) == ("ben", "till")
+
+
+async def test_people_see_what_they_started_or_were_asked_about(sayso, shop, database_url):
+    services = {"backend": {"agents": ["*"]}, "other": {"agents": ["*"]}}
+    people = {**PEOPLE, "eve": {}}
+    config = {"rules": FINANCE, "services": services, "people": people}
+    stack = await sayso(shop.agent(REFUND), database_url=database_url, **config)
+    run = await stack.start(by="backend", on_behalf_of="dee")
+    request = await stack.pending(run)
+    for name in ("ana", "ben", "dee", "backend", "eve", "other"):
+        sees = name not in ("eve", "other")
+        for path in (f"/v1/runs/{run}", f"/v1/requests/{request['id']}"):
+            for suffix in ("", "/events"):
+                assert (await stack.get(path + suffix, name)).status_code == (200 if sees else 404)
+        for path in ("/v1/runs", "/v1/requests"):
+            assert len((await stack.read(path, name))["items"]) == sees
+        assert bool(await stack.ledger.events.list(stack.runtime.config.principal(name))) == sees
+
+
+async def test_lists_filter_and_page(sayso, shop):
+    stack = await sayso(shop.agent(REFUND), shop.agent(name="quick"))
+    waiting = [await stack.start() for _ in range(3)]
+    await stack.ended(await stack.start(agent="quick"))
+    for run in waiting:
+        await stack.pending(run)
+    first = await stack.read("/v1/runs", status="waiting", limit=2)
+    rest = await stack.read("/v1/runs", status="waiting", cursor=first["next_cursor"])
+    assert [run["id"] for run in first["items"] + rest["items"]] == waiting[::-1]
+    assert len((await stack.read("/v1/runs", agent="quick"))["items"]) == 1
+    assert len((await stack.read("/v1/requests", tool="refund", q="a1"))["items"]) == 3
+    assert "Did you mean 'status'" in detail(await stack.get("/v1/requests", staus="pending"), 422)
+    for query in ({"cursor": "x"}, {"limit": 0}, {"status": "done"}, {"wait": "nan"}):
+        detail(await stack.get("/v1/requests", **query), 422)
+
+
+async def test_a_bad_body_is_refused_with_its_cause(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    request = await stack.pending(await stack.start())
+    path = f"/v1/requests/{request['id']}/approve"
+    faults = {
+        "{": "not valid JSON",
+        b"\xff\xff\xff": "not valid JSON",
+        "[]": "a JSON object",
+        '{"coment": "x"}': "coment: there is no such field",
+        '{"revision": "1"}': "revision",
+        '{"comment": "a", "comment": "b"}': "twice",
+        '{"comment": "\\ud800"}': "surrogate",
+        '{"arguments": {"amount": NaN}}': "finite",
+        "[" * 100_000: "limit of 64",
+    }
+    for body, fault in faults.items():
+        assert fault in detail(await stack.send("POST", path, content=body), 422)
+    detail(await stack.post("/v1/requests/none/approve"), 404)
+    assert await stack.request(request) == request
+    assert (await stack.send("POST", path)).status_code == 200  # No body at all is a plain yes.
+
+
+async def test_events_stream_live_and_resume_after_the_last_one_seen(sayso, shop):
+    stack = await sayso(shop.agent(REFUND), rules=FINANCE)
+
+    async def until(kind, start, **headers):
+        headers["Authorization"] = f"Bearer {await stack.token('ben')}"
+        async with stack.http.stream("GET", "/v1/events", headers=headers) as response:
+            await start()
+            seen = []
+            async for line in response.aiter_lines():
+                if line.startswith("data: "):
+                    seen.append(json.loads(line[6:]))
+                    if seen[-1]["kind"] == kind:
+                        return seen
+        raise AssertionError("the stream ended")
+
+    opened = (await until("request.opened", stack.start))[-1]
+    await stack.approve({"id": opened["request_id"]}, "ben")
+    resumed = await until(
+        "run.completed", lambda: asyncio.sleep(0), **{"Last-Event-ID": str(opened["id"])}
+    )
+    assert resumed == [e for e in await stack.events(opened["run_id"]) if e["id"] > opened["id"]]
+
+
+@pytest.mark.parametrize("lost", ["Temporal", "The ledger"])
+async def test_an_outage_answers_503_and_loses_no_wait(sayso, shop, tmp_path, lost):
+    with TemporalServer(tmp_path / "t") as temporal, Postgres(tmp_path / "p") as postgres:
+        client = await Client.connect(temporal.address, data_converter=CONVERTER)
+        stack = await sayso(shop.agent(REFUND), on=client, database_url=postgres.new_database())
+        run = await stack.start()
+        request = await stack.pending(run)
+        server = temporal if lost == "Temporal" else postgres
+        server.kill()
+
+        async with asyncio.timeout(10):
+            replies = await asyncio.gather(
+                stack.approve(request, decision_id="d1"),
+                stack.post("/v1/runs", agent="support", input="Go."),
+                stack.http.get("/readyz"),
+            )
+        assert all(detail(reply, 503).startswith(lost) for reply in replies)
+        assert (await stack.http.get("/healthz")).status_code == 200
+
+        await asyncio.to_thread(server.start)
+
+        async def accepted():
+            return (await stack.approve(request, decision_id="d1")).status_code == 200
+
+        await eventually(accepted, 90)
+        await stack.ended(run)
+        assert shop.refunds == [300]
+        assert len((await stack.read("/v1/runs"))["items"]) == 1
+        await stack.close()

@@ -1,0 +1,143 @@
+"""Grants: a bounded "always allow"."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio.client import Client
+
+from sayso.agents.scripted import call
+from sayso.runtime.temporal import CONVERTER
+from tests.support.shop import told
+from tests.support.stack import PEOPLE, eventually
+
+MEDIUM = {"name": "medium", "tool": "refund", "effect": "ask", "approvers": ["finance"]}
+LARGE = {**MEDIUM, "name": "large", "when": "args.amount > 1000", "approvers": ["directors"]}
+ABSURD = {"name": "absurd", "tool": "refund", "when": "args.amount > 9999", "effect": "deny"}
+
+
+def refund(amount):
+    return call("refund", order_id="A1", amount=amount)
+
+
+async def granted(sayso, shop, grant, **config):
+    """A stack whose runs refund the amount in their input, after ben has given a grant."""
+    stack = await sayso(
+        shop.agent(lambda seen: refund(seen.input)), **{"rules": [MEDIUM], **config}
+    )
+    run = await stack.start("1")
+    response = await stack.approve(
+        await stack.pending(run), "ben", grant={"scope": "agent", **grant}
+    )
+    assert response.status_code == 200, response.text
+    await stack.ended(run)
+    return stack
+
+
+async def asks(stack, amount, **start):
+    """Whether a new run has to wait for a person."""
+    run = await stack.start(str(amount), **start)
+
+    async def outcome():
+        events = await stack.temporal.get_workflow_handle(run).fetch_history()
+        if any(event.HasField("timer_started_event_attributes") for event in events.events):
+            return "asks"
+        return (await stack.read(f"/v1/runs/{run}"))["status"] == "completed"
+
+    return await eventually(outcome) == "asks"
+
+
+async def test_a_grant_covers_its_own_run_by_default(sayso, shop, database_url):
+    stack = await sayso(shop.agent(refund(1), refund(2)), database_url=database_url)
+    run = await stack.start()
+    await stack.approve(await stack.pending(run), "ben", grant={})
+    await stack.ended(run)
+    assert shop.refunds == [1, 2]
+    await stack.event(run, "decision.accepted", "A grant from ben met default")
+    assert await asks(stack, 1)
+    assert [g["status"] for g in (await stack.read("/v1/grants"))["items"]] == ["expired"]
+
+
+async def test_a_grant_meets_no_deny_and_no_stricter_rule(sayso, shop):
+    stack = await granted(sayso, shop, {}, rules=[MEDIUM, LARGE, ABSURD])
+    assert not await asks(stack, 50)
+    assert await asks(stack, 5000)
+    assert told(await stack.ended(await stack.start("10000")))[0].startswith("Denied")
+    assert shop.refunds == [1, 50]
+
+
+async def test_a_grant_keeps_to_its_condition_and_its_uses(sayso, shop):
+    stack = await granted(sayso, shop, {"when": "args.amount < 10", "uses": 1})
+    assert [await asks(stack, amount) for amount in (10, 9, 8)] == [True, False, True]
+    (grant,) = (await stack.read("/v1/grants", "ben"))["items"]
+    assert (grant["used"], grant["status"]) == (1, "spent")
+
+
+async def test_a_grant_for_the_agent_lasts_a_day(sayso, shop, time_skipping):
+    stack = await granted(sayso, shop, {}, on=time_skipping)
+    await time_skipping.sleep(timedelta(hours=23))
+    assert not await asks(stack, 2)
+    await time_skipping.sleep(timedelta(hours=2))
+    assert await asks(stack, 3)
+
+
+async def test_a_grant_respects_self_approval(sayso, shop):
+    stack = await granted(sayso, shop, {}, rules=[{**MEDIUM, "self_approval": False}])
+    assert [await asks(stack, 2, by=name) for name in ("ben", "cy")] == [True, False]
+
+
+async def test_a_grant_lapses_with_its_rule_or_its_givers_place(sayso, shop):
+    stack = await granted(sayso, shop, {})
+    for change in ({"rules": [{**MEDIUM, "timeout": "2h"}]}, {"people": {**PEOPLE, "ben": {}}}):
+        await stack.deploy(**{"rules": [MEDIUM], **change})
+        assert await asks(stack, 2)
+        assert (await stack.read("/v1/grants"))["items"][0]["status"] == "lapsed"
+
+
+async def test_only_its_giver_or_an_admin_revokes_a_grant(sayso, shop):
+    stack = await granted(sayso, shop, {})
+    assert (await stack.read("/v1/grants", "cy"))["items"] == []
+    path = f"/v1/grants/{(await stack.read('/v1/grants'))['items'][0]['id']}"
+    assert (await stack.send("DELETE", path, "cy")).status_code == 403
+    assert (await stack.send("DELETE", path, "ben")).json()["status"] == "revoked"
+    assert await asks(stack, 2)
+
+
+async def test_a_grant_that_could_not_work_is_refused(sayso, shop):
+    stack = await sayso(shop.agent(refund(1)), rules=[{**MEDIUM, "quorum": 2}])
+    request = await stack.pending(await stack.start())
+    for grant in ({}, {"uses": 0}, {"for": "soon"}, {"scope": "all"}):
+        assert (await stack.approve(request, "ben", grant=grant)).status_code == 422
+    await stack.deploy(rules=[MEDIUM])
+    request = await stack.pending(await stack.start())
+    response = await stack.approve(request, "ben", grant={"when": "args.amount <"})
+    assert (response.status_code, response.json()["detail"][:10]) == (422, "grant.when")
+
+
+async def test_a_granted_call_waits_for_the_gated_call_before_it(sayso, shop):
+    rules = [MEDIUM, {"tool": "send_confirmation", "effect": "ask"}]
+    confirm = call("send_confirmation", text="Done")
+    stack = await sayso(shop.agent(confirm, [refund(5), confirm]), rules=rules)
+    run = await stack.start()
+    await stack.approve(await stack.pending(run), grant={})
+    await stack.reject(await stack.pending(run, tool="refund"), "ben")
+    assert told(await stack.ended(run))[1].startswith("Skipped")
+    assert shop.sent == ["Done"]
+
+
+async def test_fifty_runs_race_for_ten_uses_and_exactly_ten_get_one(
+    sayso, shop, postgres, temporal_server
+):
+    stack = await granted(sayso, shop, {"uses": 10}, database_url=postgres.new_database())
+    # A second worker, with connections of its own.
+    stack.temporal = await Client.connect(temporal_server.address, data_converter=CONVERTER)
+    await stack.start_worker()
+    await asyncio.gather(*(stack.start("2") for _ in range(50)))
+
+    async def every_run_has_ended_or_waits():
+        statuses = [run["status"] for run in (await stack.read("/v1/runs", limit=99))["items"]]
+        return statuses.count("completed") >= 11 and "running" not in statuses and statuses
+
+    statuses = await eventually(every_run_has_ended_or_waits, 120)
+    assert (statuses.count("completed"), statuses.count("waiting")) == (11, 40)
+    assert (await stack.read("/v1/grants"))["items"][0]["used"] == 10
+    assert shop.refunds == [1] + [2] * 10

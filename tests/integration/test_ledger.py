@@ -1,0 +1,153 @@
+"""The ledger by itself, on SQLite and on PostgreSQL."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from sayso.core import calls as endings
+from sayso.core import machine
+from sayso.core.calls import Subject
+from sayso.core.errors import ConfigError, Unavailable
+from sayso.core.messages import Executed, RunInput
+from sayso.core.requests import Shown
+from sayso.core.verdicts import Terms
+from sayso.ledger import Ledger, schema
+from tests.support.servers import free_port
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture
+async def ledgers(database_url):
+    """Six connections to one empty database, as six processes would have."""
+    opened = [Ledger(database_url) for _ in range(6)]
+    yield opened
+    for ledger in opened:
+        ledger.close()
+
+
+@pytest.fixture
+async def ledger(ledgers):
+    await ledgers[0].migrate()
+    return ledgers[0]
+
+
+async def open_request(ledger, id="r1", timeout=60, **shown):
+    ref = await ledger.values.put(Subject(shown=Shown(agent="a", tool="pay", **shown)))
+    about = {"id": id, "run_id": None, "call_id": f"call-{id}", "kind": "approval", "subject": ref}
+    state = machine.open_request([Terms(name="any", timeout=timeout)], NOW, **about)
+    await ledger.requests.open(state, "backend", lambda grant, subject: ())
+    return state
+
+
+async def test_the_migrations_build_the_schema_that_the_code_uses(ledger):
+    with ledger.db.reading() as tx:
+        context = MigrationContext.configure(tx.connection, opts={"version_table": "sayso_version"})
+        assert compare_metadata(context, schema.metadata) == []
+
+
+async def test_processes_that_start_at_once_migrate_once(ledgers):
+    results = await asyncio.gather(*(ledger.migrate() for ledger in ledgers))
+    assert [before for before, _ in results].count(None) == 1
+
+
+async def test_a_ledger_newer_than_the_code_is_refused_untouched(ledger):
+    with ledger.db.writing() as tx:
+        tx.execute(sa.text("UPDATE sayso_version SET version_num = '9999'"))
+    with pytest.raises(ConfigError, match=r"schema 9999.*Upgrade Sayso"):
+        await ledger.migrate()
+    with ledger.db.reading() as tx:
+        assert tx.execute(sa.text("SELECT version_num FROM sayso_version")).scalar() == "9999"
+
+
+async def test_one_of_many_claimants_gets_an_execution(ledger, ledgers):
+    call_id = (await open_request(ledger)).call_id
+    claims = await asyncio.gather(
+        *(other.executions.claim("e", call_id, f"owner {n}") for n, other in enumerate(ledgers))
+    )
+    assert sum(claim.mine for claim in claims) == 1
+
+
+async def test_a_refusal_does_not_hide_an_execution_that_may_have_run(ledger):
+    call_id = (await open_request(ledger)).call_id
+    await ledger.executions.claim("e", call_id, "first")
+    claim = await ledger.executions.claim("e", call_id, "second", refusal=endings.denied("No"))
+    assert (claim.mine, claim.ended) == (False, None)
+
+
+async def test_no_claim_is_given_on_a_request_that_the_ledger_does_not_hold_as_approved(ledger):
+    state = await open_request(ledger)
+    claim = await ledger.executions.claim("e", state.call_id, "me", approval=("r1", state.subject))
+    assert (claim.mine, claim.ended.status) == (False, "changed")
+
+
+async def test_the_first_result_stands(ledger):
+    call_id = (await open_request(ledger)).call_id
+    await ledger.executions.claim("e", call_id, "first")
+    for text in ("one", "two"):
+        result = Executed(status="succeeded", result=text)
+        stored = await ledger.executions.finish("e", call_id, result, endings.succeeded(text))
+    assert stored.result == "one"
+
+
+async def test_a_settlement_is_written_once(ledger):
+    state = await open_request(ledger)
+    first, second = (machine.cancel(state, why, NOW).but(version=2) for why in ("one", "two"))
+    assert [await ledger.requests.save(s) for s in (first, first, second)] == [None, None, first]
+    assert [event.kind for event in await ledger.events.list()] == [
+        "request.opened",
+        "request.cancelled",
+    ]
+
+
+async def test_awkward_text_comes_back_exactly_and_is_searched_literally(ledger):
+    text = "NUL \0, 100%_\\ and ÄÖ 🙂"
+    await open_request(ledger, arguments={"text": text})
+    await open_request(ledger, "r2", arguments={"text": "100 plain"})
+    run = await ledger.runs.create("run", RunInput(agent="a", input=text))
+    assert (run.input, (await ledger.requests.get("r1")).arguments) == (text, {"text": text})
+    for q, found in {"100%": ["r1"], "äö": ["r1"], "100 PLAIN": ["r2"], "\0": []}.items():
+        assert [request.id for request in (await ledger.requests.list(q=q)).items] == found
+
+
+async def test_pages_of_pending_requests_come_soonest_deadline_first(ledger):
+    for number, timeout in enumerate([30, 10, 20, 10, 10]):
+        await open_request(ledger, f"r{number}", timeout)
+    ids, cursor = [], None
+    for _ in range(3):
+        page = await ledger.requests.list(status="pending", limit=2, cursor=cursor)
+        ids, cursor = ids + [request.id for request in page.items], page.next_cursor
+    assert (ids, cursor) == (["r1", "r3", "r4", "r2", "r0"], None)
+
+
+async def test_a_token_is_stored_only_as_a_hash(ledger):
+    secret = await ledger.tokens.create("ana")
+    with ledger.db.reading() as tx:
+        assert secret not in str(tx.execute(sa.select(schema.tokens)).all())
+    assert (await ledger.tokens.find(secret)).name == "ana"
+    assert await ledger.tokens.revoke("ana") == 1
+    assert await ledger.tokens.find(secret) is None
+
+
+async def test_an_unreachable_ledger_is_named_without_its_password():
+    ledger = Ledger(f"postgresql://app:hunter22@127.0.0.1:{free_port()}/sayso")
+    with pytest.raises(Unavailable, match=r"ledger at .*127.0.0.1.* is unreachable") as raised:
+        await ledger.migrate()
+    assert "hunter22" not in str(raised.value)
+
+
+async def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (path := tmp_path / "notes.txt").write_text("Not a database. " * 100)
+    with pytest.raises(Unavailable, match="not a database"):
+        await Ledger(f"sqlite:///{path}").migrate()
+    assert path.read_text() == "Not a database. " * 100
+
+
+@pytest.mark.parametrize("url", ["nonsense", "mysql://db/x", "sqlite://"])
+def test_an_address_that_cannot_hold_a_ledger_is_refused(url):
+    with pytest.raises(ConfigError, match="SAYSO_DATABASE_URL"):
+        Ledger(url)
