@@ -1,0 +1,95 @@
+"""The filters that templates use to show values, text and times."""
+
+import json
+import re
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from sayso.core.durations import format_duration
+from sayso.core.requests import Shown
+from sayso.core.text import shorten, visible
+
+_UNUSUAL = re.compile(r"[^\t\n -~]+")
+_LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[0-9.]+([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]')
+_MOST_LAID_OUT = 200
+
+
+def text(value: str) -> Markup:
+    """Untrusted text, with each hidden character spelt out and marked as such."""
+
+    def spell(char: str) -> str:
+        return char if (seen := visible(char)) == char else f"<mark>{seen}</mark>"
+
+    return Markup(_UNUSUAL.sub(lambda run: "".join(map(spell, run[0])), str(escape(value))))
+
+
+def exact(value: str) -> Markup:
+    """For a form's field, which must send back what it was given."""
+    return escape(value)
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    """JSON that survives a browser: only what is hidden is escaped, so the rest stays readable."""
+
+    def spell(char: str) -> str:
+        return char if visible(char) == char else json.dumps(char)[1:-1]
+
+    dumped = json.dumps(value, ensure_ascii=False, indent=indent)
+    return _UNUSUAL.sub(lambda run: "".join(map(spell, run[0])), dumped)
+
+
+def is_prose(value: Any) -> bool:
+    """Whether a value can go without quotes. The text "500" must not pass for a number."""
+    if not isinstance(value, str) or not value or value.strip(" ") != value:
+        return False
+    return not value.isspace() and not _LOOKS_LIKE_JSON.fullmatch(value)
+
+
+def is_small(value: Any, depth: int = 3) -> bool:
+    """Whether to lay a structure out in rows. Any other is shown as JSON."""
+    level, count = [value], 0
+    for _ in range(depth + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        level = [v for item in nested for v in (item.values() if isinstance(item, dict) else item)]
+        count += len(level)
+    return not level and count <= _MOST_LAID_OUT
+
+
+def brief(value: Any, limit: int = 80) -> str:
+    """One line, for a list."""
+    line = value[: limit + 1] if is_prose(value) else json.dumps(value, ensure_ascii=False)
+    return shorten(line, limit).replace("\n", " ")
+
+
+def gist(request: Shown) -> str:
+    """Enough to tell a request from its neighbours in a list, though not to decide it."""
+    if request.question is not None:
+        return brief(request.question, 200)
+    first = islice((request.arguments or {}).items(), 6)
+    return " · ".join(f"{shorten(name, 40)}: {brief(value, 60)}" for name, value in first)
+
+
+def span(seconds: float) -> str:
+    """Coarse enough that a page does not go stale between refreshes."""
+    if seconds < 60:
+        return "under 1m"
+    unit = 3600 if seconds >= 86400 else 60
+    return format_duration(seconds // unit * unit)
+
+
+def ago(at: datetime, now: datetime) -> str:
+    seconds = (now - at).total_seconds()
+    return "just now" if seconds < 60 else f"{span(seconds).split()[0]} ago"
+
+
+def listed(names: Any, word: str = "or") -> str:
+    *first, last = list(names) or [""]
+    return f"{', '.join(first)} {word} {last}" if first else str(last)
+
+
+def shown(value: Any) -> Any:
+    """Every value that a template prints passes through here, so none can be forgotten."""
+    return visible(value) if type(value) is str else value

@@ -1,0 +1,81 @@
+"""Signing in through an OpenID Connect provider: the code flow, with PKCE."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import httpx2
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.starlette_client import OAuth
+from joserfc.errors import JoseError
+
+from sayso.config.sections import OidcOptions
+from sayso.core.errors import Forbidden, Unavailable
+from sayso.core.people import Principal
+from sayso.core.text import shorten, visible
+
+log = logging.getLogger(__name__)
+
+
+class Provider:
+    def __init__(self, options: OidcOptions, redirect_uri: str) -> None:
+        self._redirect_uri = redirect_uri
+        self._issuer = options.issuer
+        self._client: Any = OAuth().register(
+            "provider",
+            client_id=options.client_id,
+            client_secret=options.client_secret.get_secret_value(),
+            server_metadata_url=f"{options.issuer.rstrip('/')}/.well-known/openid-configuration",
+            client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": 10},
+        )
+
+    async def begin(self) -> tuple[str, dict[str, str]]:
+        """Where to send the browser, and the `state`, `nonce` and `code_verifier` to keep."""
+        with self._explaining():
+            flow = await self._client.create_authorization_url(self._redirect_uri)
+        return flow.pop("url"), flow
+
+    async def verified_email(self, code: str, nonce: str, code_verifier: str) -> str:
+        """Authlib checks the ID token's signature, issuer, audience, expiry and nonce."""
+        with self._explaining():
+            token = await self._client.fetch_access_token(
+                self._redirect_uri, code=code, code_verifier=code_verifier
+            )
+            claims = token["userinfo"] = await self._client.parse_id_token(token, nonce)
+            if claims is None:
+                raise Forbidden("The provider sent no ID token, so it did not say who you are.")
+            if not claims.keys() >= {"email", "email_verified"} and (
+                "userinfo_endpoint" in self._client.server_metadata
+            ):
+                claims = await self._client.userinfo(token=token)
+        email, verified = claims.get("email"), claims.get("email_verified")
+        if not isinstance(email, str):
+            raise Forbidden("The provider did not give your e-mail address.")
+        # Some providers send the word in place of the value.
+        if verified is not True and verified != "true":
+            raise Forbidden(f"The provider has not verified the address {email}.")
+        return email
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (AuthlibBaseError, JoseError) as error:
+            cause = shorten(visible(str(error)), 300)
+            log.warning("A sign-in through %s was refused: %s", self._issuer, cause)
+            raise Forbidden(f"The provider's answer was not accepted ({cause}).") from None
+        except (httpx2.HTTPError, ValueError, RuntimeError, KeyError, AttributeError) as error:
+            log.warning("The provider at %s failed: %r", self._issuer, error)
+            raise Unavailable(
+                f"The provider at {self._issuer} did not answer as an OpenID Connect provider. "
+                "Try again, or sign in with a token."
+            ) from None
+
+
+def person_with(email: str, people: Mapping[str, Principal]) -> Principal:
+    for person in people.values():
+        # Only ASCII letters are folded: the Kelvin sign, for one, would become a "k".
+        if person.email and person.email.encode().lower() == email.encode(errors="replace").lower():
+            return person
+    raise Forbidden(f"Nobody in the config has the address {email}. Ask an admin to add it.")

@@ -1,0 +1,51 @@
+"""The inbox itself: what waits for me, all that is pending, and what is settled."""
+
+from typing import Any, get_args
+
+from fastapi import Response
+
+from sayso.api.inbox.standing import actions
+from sayso.api.inbox.visits import VisitDep, page_router
+from sayso.core.errors import Invalid
+from sayso.core.requests import RequestStatus
+
+router = page_router()
+
+_ENDINGS = [status for status in get_args(RequestStatus) if status != "pending"]
+
+
+@router.get("/")
+async def inbox(
+    visit: VisitDep,
+    status: str = "",
+    agent: str = "",
+    tool: str = "",
+    q: str = "",
+    cursor: str = "",
+) -> Response:
+    me, inbox = visit.person, visit.inbox
+    filters: dict[str, Any] = {"agent": agent, "tool": tool, "q": q.strip(), "cursor": cursor}
+    if not status:
+        tab, page = "mine", await inbox.waiting(me, visit.now, **filters)
+    elif status == "pending":
+        tab, page = status, await visit.api.ledger.requests.list(me, status=status, **filters)
+    elif status in ("settled", *_ENDINGS):
+        ending = status if status in _ENDINGS else None
+        tab, page = "settled", await inbox.settled(me, status=ending, **filters)
+    else:
+        raise Invalid(
+            f"There is no status {status!r}. Use pending, settled, {', '.join(_ENDINGS)}."
+        )
+    agents, tools = await inbox.names(me)
+    return await visit.page(
+        "inbox.html",
+        tab=tab,
+        rows=[(request, actions(request, me, visit.now)) for request in page.items],
+        next_cursor=page.next_cursor,
+        status=status,
+        endings=_ENDINGS,
+        filters=filters,
+        filtered=bool(agent or tool or q.strip() or status in _ENDINGS),
+        agents=sorted({*agents, *(request.agent for request in page.items), agent} - {""}),
+        tools=sorted({*tools, *(request.tool or "" for request in page.items), tool} - {""}),
+    )

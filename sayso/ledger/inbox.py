@@ -1,0 +1,126 @@
+"""The queries behind the web inbox."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core import machine
+from sayso.core.people import Principal
+from sayso.core.requests import Request, RequestState, RuleState
+from sayso.core.runs import Event, Page
+from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.paging import page
+from sayso.ledger.requests import VIEW, matching, view
+from sayso.ledger.schema import events, requests
+from sayso.ledger.visibility import Condition, asked, sees_request
+
+_BATCH = 250
+_RECENT = 500
+_LONGEST_HISTORY = 200
+
+
+def rules_awaiting(state: RequestState, person: Principal) -> list[RuleState]:
+    """The rules that this person's approval would still count for."""
+    rules = machine.eligible_rules(state, person.name, person.groups)
+    return [rule for rule in rules if not rule.met and person.name not in rule.votes]
+
+
+class Inbox(Store):
+    @reads
+    def waiting(
+        self,
+        tx: Tx,
+        person: Principal,
+        now: datetime,
+        *,
+        limit: int = 50,
+        cursor: str | None = None,
+        **filters: Any,
+    ) -> Page[Request]:
+        """What this person can still vote on, soonest deadline first."""
+        found = _waiting(tx, person, now, matching(None, **filters), cursor)
+        query = VIEW.where(requests.c.id.in_(list(islice(found, limit + 1))))
+        return page(tx, query, requests.c.expires_at, view, limit, None, newest_first=False)
+
+    @reads
+    def count(self, tx: Tx, person: Principal, now: datetime, most: int) -> int:
+        """How many requests `waiting` has. Counting stops at `most`, which bounds its cost."""
+        return sum(1 for _ in islice(_waiting(tx, person, now, [], None), most))
+
+    @reads
+    def settled(
+        self,
+        tx: Tx,
+        viewer: Principal,
+        *,
+        limit: int = 50,
+        cursor: str | None = None,
+        **filters: Any,
+    ) -> Page[Request]:
+        """The most recently settled first."""
+        query = VIEW.where(requests.c.settled_at.is_not(None), *matching(viewer, **filters))
+        return page(tx, query, requests.c.settled_at, view, limit, cursor)
+
+    @reads
+    def names(self, tx: Tx, viewer: Principal) -> tuple[set[str], set[str]]:
+        """The agents and tools of recent requests, for filters."""
+        query = sa.select(requests.c.agent, requests.c.tool).where(sees_request(viewer))
+        rows = tx.execute(query.order_by(requests.c.created_at.desc()).limit(_RECENT)).all()
+        return {row.agent for row in rows}, {row.tool for row in rows if row.tool}
+
+    @reads
+    def steps_before(self, tx: Tx, request: Request, limit: int) -> list[Event]:
+        """The last things that the run said, did and was told before it opened this request."""
+        if request.run_id is None:
+            return []
+        opened = sa.select(sa.func.min(events.c.id)).where(events.c.request_id == request.id)
+        return _latest(
+            tx,
+            limit,
+            events.c.run_id == request.run_id,
+            events.c.id < opened.scalar_subquery(),
+            events.c.kind.not_in(["run.started", "call.started"]),
+            sa.or_(events.c.kind == "request.opened", ~events.c.kind.startswith("request.")),
+            ~_about_call(request),
+        )
+
+    @reads
+    def history(self, tx: Tx, request: Request) -> list[Event]:
+        """A request's own events, and what then became of its call."""
+        ours = events.c.request_id == request.id
+        if request.run_id:
+            of_call = sa.and_(_about_call(request), events.c.kind != "call.assessed")
+            ours = sa.and_(events.c.run_id == request.run_id, sa.or_(ours, of_call))
+        return _latest(tx, _LONGEST_HISTORY, ours)
+
+
+def _waiting(
+    tx: Tx, person: Principal, now: datetime, conditions: list[Condition], cursor: str | None
+) -> Iterator[str]:
+    """SQL finds whom a request has asked. Votes and self-approval are the state machine's."""
+    query = sa.select(requests.c.id, requests.c.expires_at, requests.c.state).where(
+        requests.c.status == "pending", requests.c.expires_at > now, asked(person), *conditions
+    )
+    while True:
+        batch: Page[Any] = page(
+            tx, query, requests.c.expires_at, lambda row: row, _BATCH, cursor, newest_first=False
+        )
+        for row in batch.items:
+            if rules_awaiting(RequestState.model_validate_json(row.state), person):
+                yield row.id
+        if not (cursor := batch.next_cursor):
+            return
+
+
+def _about_call(request: Request) -> Condition:
+    # Quotes inside JSON strings are escaped, so a tool's result cannot imitate this.
+    mark = f'"call_id":"{request.call_id}"'
+    return sa.type_coerce(events.c.data, sa.Text).contains(mark, autoescape=True)
+
+
+def _latest(tx: Tx, limit: int, *conditions: Condition) -> list[Event]:
+    query = sa.select(events).where(*conditions).order_by(events.c.id.desc()).limit(limit)
+    return [Event.model_validate(row._mapping) for row in reversed(tx.execute(query).all())]
