@@ -1,0 +1,174 @@
+"""`sayso gateway`."""
+
+import os
+import re
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from sayso.cli.options import DevDir
+from sayso.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from sayso.client.connection import Connection
+    from sayso.gateway.endpoints import Endpoint
+    from sayso.gateway.gate import Options
+
+_HEADER = re.compile(r"([\w-]+):[ \t]*([ -~]*)", re.ASCII)
+
+
+def gateway(
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="Starts the MCP server, over stdio."),
+    ] = None,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="The server's URL, in place of a command.")
+    ] = None,
+    header: Annotated[
+        list[str] | None,
+        typer.Option(metavar="'NAME: VALUE'", help="Sent to --upstream. ${ENV} is filled in."),
+    ] = None,
+    agent: Annotated[str, typer.Option(metavar="NAME", help="The caller's name in rules.")] = "mcp",
+    server: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The server's name in rules. Default: from its command or URL."
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="Serve streamable HTTP at /mcp, in place of stdio."),
+    ] = None,
+    host: Annotated[
+        str | None,
+        typer.Option(help="Default: 127.0.0.1. Beyond loopback, set SAYSO_GATEWAY_TOKEN."),
+    ] = None,
+    refusal: Annotated[
+        Literal["error", "result"],
+        typer.Option(help="Refuse with JSON-RPC error -32005, or with an isError result."),
+    ] = "error",
+    trust_annotations: Annotated[
+        bool,
+        typer.Option("--trust-annotations", help="Believe a tool that says it is read-only."),
+    ] = False,
+    ask_human: Annotated[
+        bool, typer.Option("--ask-human", help="Add the tool ask_human to the server's.")
+    ] = False,
+    data_dir: DevDir = None,
+) -> None:
+    """Stand between an MCP client and server, and hold each tool call to the policy.
+
+    It reaches Sayso by SAYSO_URL and a service's SAYSO_TOKEN. With --port and a person's token in
+    SAYSO_REVIEWER_TOKEN, it prompts for decisions on its own terminal.
+    """
+    if bool(command) == (upstream is not None):
+        raise ConfigError("Name one MCP server: `-- COMMAND...` or `--upstream URL`.")
+    if header and command:
+        raise ConfigError("--header goes with --upstream. A command gets the environment.")
+    if host is not None and port is None:
+        raise ConfigError("--host goes with --port. Without it the gateway serves stdio.")
+    headers = dict(map(_header, header or ()))
+
+    import asyncio
+
+    from pydantic import ValidationError
+
+    from sayso.client.connection import find_connection
+    from sayso.core.base import explain
+    from sayso.core.outside import NewRequest
+
+    connection = find_connection(data_dir=data_dir)
+
+    from sayso.gateway.endpoints import Address, Command
+    from sayso.gateway.gate import Options
+
+    endpoint = Command(command) if command else Address(upstream or "", headers)
+    server = endpoint.name if server is None else server
+    try:
+        NewRequest(agent=agent, server=server, tool="any")
+    except ValidationError as error:
+        raise ConfigError(f"Choose another name for --{explain(error)}.") from None
+    options = Options(agent, server, refusal, trust_annotations, ask_human)
+    asyncio.run(_serve(connection, endpoint, options, host or "127.0.0.1", port))
+
+
+def _header(line: str) -> tuple[str, str]:
+    """Errors leave the value out, since it is likely a credential."""
+
+    def value(name: re.Match[str]) -> str:
+        if not os.environ.get(name[1]):
+            raise ConfigError(f"--header uses {name[0]}, which is not set.")
+        return os.environ[name[1]]
+
+    match = _HEADER.fullmatch(re.sub(r"\$\{(\w+)\}", value, line).strip())
+    if match is None:
+        raise ConfigError("Write --header as 'Name: value', in printable ASCII.")
+    return match[1], match[2]
+
+
+async def _serve(
+    connection: "Connection", endpoint: "Endpoint", options: "Options", host: str, port: int | None
+) -> None:
+    import asyncio
+    import signal
+
+    from sayso.client import Client
+    from sayso.gateway import logs
+    from sayso.gateway.gate import Gate
+
+    log, stop, loop = logs.to_stderr(), asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    names = f"agent {options.agent!r}, server {options.server!r}, Sayso at {connection.url}"
+    async with Client(connection.url, connection.token) as client:
+        gate = Gate(client, options)
+        try:
+            if port is None:
+                from sayso.gateway.stdio import serve_stdio
+
+                log.info("The gateway is ready on stdio: %s.", names)
+                await serve_stdio(endpoint, gate, stop)
+            else:
+                from sayso.gateway.server import serving
+
+                token = os.environ.get("SAYSO_GATEWAY_TOKEN", "").strip()
+                async with serving(endpoint, gate, host, port, token) as url:
+                    log.info("The gateway is ready at %s: %s.", url, names)
+                    await _prompt_until(stop, connection.url, options.agent)
+        finally:
+            await gate.flush()
+
+
+async def _prompt_until(stop: "asyncio.Event", url: str, agent: str) -> None:
+    """If the prompt fails the gateway goes on, since people have other places to decide."""
+    import asyncio
+    import logging
+
+    from sayso.cli import terminal
+    from sayso.client import Client
+
+    log = logging.getLogger("sayso.gateway")
+
+    async def prompt(token: str) -> None:
+        from sayso.cli.review import review
+
+        try:
+            async with Client(url, token) as reviewer:
+                log.setLevel(logging.WARNING)  # The prompt says the same, and better.
+                await review(reviewer, agent=agent)
+        except Exception as error:
+            log.warning("Not prompting as the holder of SAYSO_REVIEWER_TOKEN: %s", error)
+        finally:
+            log.setLevel(logging.NOTSET)
+
+    token = os.environ.get("SAYSO_REVIEWER_TOKEN", "").strip()
+    if token and not terminal.is_there():
+        log.warning("SAYSO_REVIEWER_TOKEN is set, but there is no terminal to prompt on.")
+    async with asyncio.TaskGroup() as group:
+        prompting = group.create_task(prompt(token)) if token and terminal.is_there() else None
+        await stop.wait()
+        if prompting:
+            prompting.cancel()

@@ -1,0 +1,54 @@
+"""The one tool that the gateway answers itself."""
+
+from mcp.types import METHOD_NOT_FOUND
+
+from sayso.core.base import JsonObject
+from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
+from sayso.gateway.catalog import Tool
+from sayso.gateway.messages import Message, is_modern, part
+
+_LISTED: JsonObject = {
+    "name": "ask_human",
+    "description": (
+        "Ask a person a question and wait for the answer. Use it when you need a fact or a "
+        "choice that only a person can give."
+    ),
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "question": {"type": "string", "minLength": 1, "description": "What to ask."},
+            "choices": {
+                "anyOf": [
+                    {
+                        "type": "array",
+                        "items": {"type": "string", "minLength": 1, "maxLength": MAX_CHOICE_CHARS},
+                        "maxItems": MAX_CHOICES,
+                    },
+                    {"type": "null"},
+                ],
+                "description": "The possible answers, if there are only a few.",
+            },
+        },
+        "required": ["question"],
+        "additionalProperties": False,
+    },
+    "annotations": {"readOnlyHint": True},
+}
+TOOL = Tool(_LISTED)
+
+
+def offered(request: Message, answer: Message) -> Message:
+    """The server's answer to `request`, as it would be if the server had the tool."""
+    method, result = request["method"], part(answer, "result")
+    if method in ("initialize", "server/discover") and result:
+        capabilities = {"tools": {}, **part(result, "capabilities")}
+        return {"result": {**result, "capabilities": capabilities}}
+    if method != "tools/list":
+        return answer
+    if part(answer, "error").get("code") == METHOD_NOT_FOUND:
+        required = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        result = {"tools": [], **(required if is_modern(part(request, "params")) else {})}
+    if not isinstance(result.get("tools"), list):
+        return answer
+    tools = [t for t in result["tools"] if not (isinstance(t, dict) and t.get("name") == TOOL.name)]
+    return {"result": {**result, "tools": tools if result.get("nextCursor") else [*tools, _LISTED]}}

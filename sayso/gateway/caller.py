@@ -1,0 +1,45 @@
+"""One request of a client, while it waits for the answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sayso.core.base import JsonObject
+from sayso.gateway.messages import PROGRESS, Message, Send, is_id, notification, part
+
+# Small, so that the server's own progress can follow the wait's unchanged.
+_STEP = 0.001
+
+
+@dataclass
+class Caller:
+    request: Message
+    send: Send
+    """Takes the notifications that belong to this request, and then its answer."""
+    headers: Mapping[str, str] | None = None
+    """Of a stateless HTTP request, which repeats parts of its body in them."""
+    forwarded: bool = False
+    overhear: Send | None = None
+    """Also takes the server's notifications for this request."""
+    _progress: float | None = None
+
+    @property
+    def params(self) -> JsonObject:
+        return part(self.request, "params")
+
+    def still_waiting(self, text: str) -> None:
+        token = part(self.params, "_meta").get("progressToken")
+        if is_id(token):
+            self._progress = round((self._progress or 0) + _STEP, 3)
+            params = {"progressToken": token, "progress": self._progress, "message": text}
+            self.send(notification(PROGRESS, params))
+
+    def pass_on(self, message: Message) -> None:
+        """Progress must grow, and the server does not know that some was sent before its own."""
+        if self.overhear:
+            self.overhear(message)
+        params = part(message, "params")
+        value = params.get("progress")
+        if message["method"] == PROGRESS and self._progress and isinstance(value, int | float):
+            self._progress = max(value, self._progress + _STEP)
+            message = {**message, "params": {**params, "progress": self._progress}}
+        self.send(message)

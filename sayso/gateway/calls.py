@@ -1,0 +1,196 @@
+"""The life of a `tools/call`: validate, get its say-so, forward it once, record the outcome."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from mcp.shared.inbound import (
+    find_invalid_x_mcp_header,
+    mcp_param_headers,
+    validate_mcp_param_headers,
+    x_mcp_header_map,
+)
+from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
+
+from sayso.core import calls as endings
+from sayso.core.base import JsonObject
+from sayso.core.errors import Invalid, SaysoError, TooLarge
+from sayso.core.limits import check_json
+from sayso.core.outside import Refused, ending_of
+from sayso.core.text import did_you_mean, shorten
+from sayso.gateway import ask_human
+from sayso.gateway.caller import Caller
+from sayso.gateway.catalog import Catalog, Tool
+from sayso.gateway.gate import Cleared, Gate
+from sayso.gateway.link import Down
+from sayso.gateway.messages import CALL, Message, RpcError, is_modern, part, text_result
+from sayso.gateway.rounds import Rounds
+from sayso.gateway.upstream import Upstream
+
+log = logging.getLogger(__name__)
+
+POLICY_VIOLATION = -32005
+_MAYBE = "The call may have had its effect."
+
+
+class _Misfit(Exception):
+    """MCP wants bad arguments reported in a result, where the model can read and mend them."""
+
+
+class Calls:
+    def __init__(self, gate: Gate, upstream: Upstream, catalog: Catalog) -> None:
+        self._gate = gate
+        self._upstream = upstream
+        self._catalog = catalog
+        self._rounds = Rounds(gate)
+
+    async def answer(self, caller: Caller) -> Message:
+        try:
+            return await self._answer(caller)
+        except _Misfit as misfit:
+            text = endings.invalid(str(misfit)).observation
+            return text_result(caller.params, text, is_error=True)
+        except (Invalid, TooLarge) as error:
+            raise RpcError(INVALID_PARAMS, str(error)) from None
+        except Refused as refused:
+            return self._refusal(caller, str(refused), refused.request_id, refused.code)
+        except SaysoError as error:
+            log.warning("Refused a call: %s", error)
+            cause = f"Refused, and not run, because it could not be assessed: {error}"
+            return self._refusal(caller, cause, None, "unavailable")
+
+    def close(self) -> None:
+        self._rounds.close()
+
+    async def _answer(self, caller: Caller) -> Message:
+        name, arguments = caller.params.get("name"), caller.params.get("arguments")
+        if not isinstance(name, str) or not isinstance(arguments, dict | None):
+            raise Invalid(f"A {CALL} needs a `name` that is text, and `arguments` in an object.")
+        arguments = arguments or {}
+        check_json(arguments)
+        if self._gate.options.ask_human and name == ask_human.TOOL.name:
+            return await self._ask(caller, arguments)
+        if paused := self._rounds.resume(caller.params):
+            state = {"requestState": paused.state}
+            inputs = {"inputResponses": caller.params.get("inputResponses")}
+            return await self._forward(caller, paused.cleared, state | inputs)
+
+        async def server_is_back() -> None:
+            try:
+                await self._catalog.refresh(caller.params)
+            except Down as down:
+                raise RpcError(
+                    CONNECTION_CLOSED,
+                    f"The call may run, but the MCP server is down: {down}. Nothing was run. "
+                    "Send the same call again when it is back; it needs no new approval.",
+                ) from None
+            self._validated(caller, name, arguments)
+
+        tool = await self._tool(caller, name, arguments)
+        cleared = await self._gate.clear(caller, name, arguments, tool, server_is_back)
+        # Sayso checked the edit too, but against the schema as it was when the request opened.
+        if cleared.edited is not None and not self._fits(name, cleared.arguments):
+            # The fault's own words could quote a secret that the reviewer typed.
+            fault = f"The reviewer's edit does not fit the present schema of {name}."
+            self._gate.report(cleared.request_id, error=f"{fault} Nothing was run.")
+            raise _Misfit(fault)
+        return await self._forward(caller, cleared, {})
+
+    async def _tool(self, caller: Caller, name: str, arguments: JsonObject) -> Tool | None:
+        """None if the server is down and has never listed it. People can still decide."""
+        if self._catalog.fresh:
+            with suppress(_Misfit, Invalid):
+                return self._validated(caller, name, arguments)
+        try:
+            await self._catalog.refresh(caller.params)
+        except Down:
+            if name not in self._catalog.tools:
+                return None
+        return self._validated(caller, name, arguments)
+
+    def _validated(self, caller: Caller, name: str, arguments: JsonObject) -> Tool:
+        tool = self._catalog.tools.get(name)
+        if tool is None:
+            name = shorten(name, 200)
+            raise Invalid(f"Unknown tool {name!a}.{did_you_mean(name, self._catalog.tools)}")
+        if fault := tool.fault(arguments):
+            raise _Misfit(fault)
+        if caller.headers is not None and (
+            mismatch := validate_mcp_param_headers(tool.schema, arguments, caller.headers)
+        ):
+            raise RpcError(mismatch.code, mismatch.message)
+        return tool
+
+    def _fits(self, name: str, arguments: JsonObject) -> bool:
+        return name in self._catalog.tools and not self._catalog.tools[name].fault(arguments)
+
+    async def _forward(self, caller: Caller, cleared: Cleared, more: JsonObject) -> Message:
+        """Only these params go on: one that no reviewer saw must not steer the call."""
+        given = caller.params
+        params = {key: given.get(key) for key in ("name", "_meta", "task")}
+        params |= {"arguments": cleared.arguments, **more}
+        message = {"method": CALL, "params": {k: v for k, v in params.items() if v is not None}}
+        caller.forwarded = True
+        try:
+            answer = await self._upstream.request(message, caller, self._headers(params))
+        except Down as down:
+            effect = _MAYBE if down.sent else "Nothing was run."
+            text = f"The MCP server did not answer: {down}. {effect}"
+            self._gate.report(cleared.request_id, error=text)
+            raise RpcError(CONNECTION_CLOSED, text, {"request_id": cleared.request_id}) from None
+        except asyncio.CancelledError:
+            text = f"The MCP client left before the server had answered. {_MAYBE}"
+            self._gate.report(cleared.request_id, error=text)
+            raise
+        result = part(answer, "result")
+        if result.get("resultType") == "input_required":
+            return {"result": self._rounds.pause(given, cleared, result)}
+        self._record(cleared.request_id, answer)
+        return answer if cleared.edited is None else _noting_edit(answer, cleared.edited)
+
+    def _headers(self, params: JsonObject) -> dict[str, str]:
+        tool = self._catalog.tools.get(params["name"])
+        if not tool or not is_modern(params) or find_invalid_x_mcp_header(tool.schema):
+            return {}
+        return mcp_param_headers(x_mcp_header_map(tool.schema), params["arguments"])
+
+    def _record(self, request_id: str, answer: Message) -> None:
+        result = part(answer, "result")
+        blocks = result["content"] if isinstance(result.get("content"), list) else []
+        texts = [
+            str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block
+        ]
+        if "error" in answer:
+            self._gate.report(request_id, error=answer["error"]["message"])
+        elif result.get("isError"):
+            self._gate.report(request_id, error="\n".join(texts) or "The tool reported an error.")
+        else:
+            only_text = texts and len(texts) == len(blocks)
+            self._gate.report(request_id, result="\n".join(texts) if only_text else result)
+
+    async def _ask(self, caller: Caller, arguments: JsonObject) -> Message:
+        if fault := ask_human.TOOL.fault(arguments):
+            raise _Misfit(fault)
+        request = await self._gate.ask(caller, arguments["question"], arguments.get("choices"))
+        ending = ending_of(request)
+        return text_result(caller.params, ending.observation, is_error=ending.status != "answered")
+
+    def _refusal(self, caller: Caller, cause: str, request_id: str | None, status: str) -> Message:
+        text = f"Security policy violation: {cause[:1].lower()}{cause[1:]}"
+        data = {"request_id": request_id, "status": status}
+        if self._gate.options.refusal == "error":
+            raise RpcError(POLICY_VIOLATION, text, data)
+        answer = text_result(caller.params, text, is_error=True)
+        answer["result"]["_meta"] = {"sayso/refusal": data}
+        return answer
+
+
+def _noting_edit(answer: Message, shown: JsonObject) -> Message:
+    """The model must not believe that its own arguments ran."""
+    note = endings.as_edited(endings.succeeded(""), shown).observation.strip()
+    if error := answer.get("error"):
+        return {"error": {**error, "message": f"{error['message']}\n{note}"}}
+    result = answer["result"]
+    if not isinstance(result.get("content"), list):
+        return answer
+    return {"result": {**result, "content": [*result["content"], {"type": "text", "text": note}]}}

@@ -1,0 +1,141 @@
+"""The server's tools, and the check of a call's arguments against them."""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import best_match
+from mcp.types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    CLIENT_INFO_META_KEY,
+    METHOD_NOT_FOUND,
+    PROTOCOL_VERSION_META_KEY,
+)
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from sayso.core.base import JsonObject
+from sayso.core.text import shorten
+from sayso.gateway.link import Down
+from sayso.gateway.messages import Message, RpcError, part
+from sayso.gateway.upstream import Upstream
+
+_ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY)
+_LIST_SECONDS = 30
+_MAX_PAGES = 1000
+# A stateless server announces changes only to clients that subscribe.
+_FRESH_SECONDS = 60
+
+
+class Tool:
+    def __init__(self, listed: JsonObject) -> None:
+        self.name: str = listed["name"]
+        self.schema = part(listed, "inputSchema")
+        hints = part(listed, "annotations")
+        # An absent destructiveHint defaults to true only for a tool that is not read-only.
+        self.read_only = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
+        self._validator: Any = None
+
+    def fault(self, arguments: JsonObject) -> str | None:
+        """Why these arguments do not fit the tool, if they do not."""
+        declared = part(self.schema, "properties")
+        folded = {name.casefold(): name for name in declared}
+        for key in arguments.keys() - declared.keys():
+            # Some servers match names in any case, and would use a value that no rule looked at.
+            if meant := folded.get(key.casefold()):
+                return f"{self.name} has no argument {key!r}. Did you mean {meant!r}?"
+        try:
+            error = best_match(self._validate(arguments))
+        except Unresolvable as missing:
+            return (
+                f"The schema of {self.name} refers to {shorten(str(missing.ref), 200)!r}, which it "
+                "does not hold. The gateway fetches nothing, so it cannot check the arguments."
+            )
+        except Exception as broken:
+            cause = shorten(str(broken).partition("\n")[0], 200)
+            return f"The schema of {self.name} is broken, so no arguments can be checked: {cause}."
+        if error is None:
+            return None
+        place = "".join(f"{step}." for step in error.absolute_path).removesuffix(".")
+        # The message starts with the value, which may be long, and ends with the fault.
+        text = error.message if len(error.message) < 400 else f"…{error.message[-300:]}"
+        return f"Invalid arguments for {self.name}: {f'{place}: ' if place else ''}{text}."
+
+    def _validate(self, arguments: JsonObject) -> Iterator[ValidationError]:
+        if self._validator is None:
+            dialect = validators.validator_for(self.schema, default=Draft202012Validator)
+            extend: Any = validators.extend
+            lenient = extend(dialect, {"pattern": _pattern})
+            # Without a registry of its own, jsonschema would fetch whatever a `$ref` names.
+            self._validator = lenient(self.schema, registry=Registry())
+        yield from self._validator.iter_errors(arguments)
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """Patterns are JavaScript's. One that Python cannot read is left to the server."""
+    with suppress(re.error):
+        if isinstance(value, str) and not re.search(pattern, value):
+            yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+class Catalog:
+    """Keeps the last list that it saw, so that calls can be checked while the server is down."""
+
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
+        self.tools: dict[str, Tool] = {}
+        self._listed_on: object | None = None
+        self._fresh_until = 0.0
+        self._changes = 0
+
+    @property
+    def fresh(self) -> bool:
+        same_server = self._listed_on is not None and self._listed_on is self._upstream.connection
+        return same_server and time.monotonic() < self._fresh_until
+
+    def notice(self, message: Message) -> None:
+        if message["method"] == "notifications/tools/list_changed":
+            self._changes += 1
+            self._fresh_until = 0
+
+    def learn(self, page: JsonObject) -> None:
+        self.tools |= _tools(page)
+
+    async def refresh(self, call: JsonObject) -> None:
+        """List the tools as the client of `call` would. Raises `Down` or the server's error."""
+        changes = self._changes
+        try:
+            async with asyncio.timeout(_LIST_SECONDS):
+                self.tools = await self._list(call)
+        except TimeoutError:
+            raise Down(f"it did not list its tools within {_LIST_SECONDS} s") from None
+        self._listed_on = self._upstream.connection
+        if changes == self._changes:
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+
+    async def _list(self, call: JsonObject) -> dict[str, Tool]:
+        meta = {key: value for key, value in part(call, "_meta").items() if key in _ENVELOPE}
+        params: JsonObject = {"_meta": meta} if meta else {}
+        tools: dict[str, Tool] = {}
+        for _ in range(_MAX_PAGES):
+            answer = await self._upstream.request({"method": "tools/list", "params": params})
+            if error := answer.get("error"):
+                if error["code"] == METHOD_NOT_FOUND:
+                    return {}
+                fault = f"The MCP server would not list its tools: {error['message']}"
+                raise RpcError(error["code"], fault, error.get("data"))
+            tools |= _tools(answer["result"])
+            if not (cursor := answer["result"].get("nextCursor")):
+                return tools
+            params = {**params, "cursor": cursor}
+        raise Down(f"its list of tools did not end after {_MAX_PAGES} pages")
+
+
+def _tools(page: JsonObject) -> dict[str, Tool]:
+    listed = page["tools"] if isinstance(page.get("tools"), list) else []
+    named = (t for t in listed if isinstance(t, dict) and isinstance(t.get("name"), str))
+    return {tool["name"]: Tool(tool) for tool in named}

@@ -1,0 +1,98 @@
+"""Where the server is: a command to start, or a URL."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, Protocol
+
+import httpx2
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from sayso.core.errors import ConfigError
+
+Streams = tuple[Any, Any]
+"""The SDK's streams of session messages: one to read, one to write."""
+
+_OUR_TOKENS = ("SAYSO_TOKEN", "SAYSO_REVIEWER_TOKEN", "SAYSO_GATEWAY_TOKEN")
+_LAUNCHER = re.compile(
+    r"python[\d.]*|py|uvx?|pipx|node|npx|npm|pnpm|yarn|bunx?|deno|docker|podman|java|dotnet|go"
+    r"|env|run|exec|dlx|tool"
+)
+_OPTIONS_WITH_VALUES = {
+    *("-e", "--env", "--env-file", "-v", "--volume", "--mount", "--name", "--network"),
+    *("-p", "--package", "--from", "--with", "--python", "--directory", "--project"),
+}
+
+
+class Endpoint(Protocol):
+    @property
+    def name(self) -> str:
+        """What to call the server if nobody names it. It never holds a credential."""
+
+    def open(self) -> AbstractAsyncContextManager[Streams]: ...
+
+
+class Command:
+    def __init__(self, words: Sequence[str]) -> None:
+        if shutil.which(words[0]) is None:
+            raise ConfigError(
+                f"The server's command {words[0]!r} was not found, or cannot be run. "
+                "Install it, or give its full path."
+            )
+        self._words = list(words)
+
+    @property
+    def name(self) -> str:
+        """The program, or what a launcher such as `npx` is told to run."""
+        for before, word in zip(["", *self._words], self._words, strict=False):
+            if word.startswith("-") or "=" in word.replace("==", ""):
+                continue
+            name = re.split(r"[/\\]", word.rstrip("/\\"))[-1]
+            name = re.sub(r"(@|==|:).*|\.(py|[cm]?js|ts|jar|exe|cmd|sh)$", "", name)
+            if name and before not in _OPTIONS_WITH_VALUES and not _LAUNCHER.fullmatch(name):
+                return re.sub(r"[^\w.-]+", "-", name)[:64]
+        return "server"
+
+    def open(self) -> AbstractAsyncContextManager[Streams]:
+        # With one of our tokens, a server could claim calls or approve its own.
+        env = {key: value for key, value in os.environ.items() if key not in _OUR_TOKENS}
+        program, *arguments = self._words
+        parameters = StdioServerParameters(command=program, args=arguments, env=env)
+        return stdio_client(parameters, errlog=sys.stderr)
+
+
+class Address:
+    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+        try:
+            self._url = httpx2.URL(url)
+        except httpx2.InvalidURL:
+            self._url = httpx2.URL()
+        if self._url.scheme not in ("http", "https") or not self._url.host:
+            raise ConfigError("--upstream needs a URL such as https://example.com/mcp.")
+        self._headers = dict(headers or {})
+
+    @property
+    def name(self) -> str:
+        return self._url.host + (f"-{self._url.port}" if self._url.port else "")
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Streams]:
+        # How long a tool may take, and how many may run at once, is for client and server to say.
+        async with (
+            httpx2.AsyncClient(
+                headers=self._headers,
+                timeout=httpx2.Timeout(30, read=None),
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+            ) as http,
+            streamable_http_client(
+                str(self._url),
+                http_client=http,
+                max_sse_event_size=None,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams

@@ -1,0 +1,224 @@
+"""Everything that the gateway says to Sayso."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeVar
+
+from sayso.client import Client
+from sayso.client.transport import patiently
+from sayso.core.base import JsonObject
+from sayso.core.errors import Conflict, SaysoError, Unavailable
+from sayso.core.outside import Approved, OpenedRequest, Refused, refusal_of
+from sayso.core.requests import Request
+from sayso.gateway.caller import Caller
+from sayso.gateway.catalog import Tool
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R")
+
+WAIT_SECONDS = 300
+_PROGRESS_SECONDS = 5
+_PATIENCE_SECONDS = 60
+_FLUSH_SECONDS = 5
+_CALLER_LEFT = "Not forwarded: the MCP client had gone."
+
+
+@dataclass(frozen=True)
+class Options:
+    agent: str
+    server: str
+    refusal: Literal["error", "result"] = "error"
+    trust_annotations: bool = False
+    ask_human: bool = False
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """A claimed call. Whoever holds this owes Sayso its outcome."""
+
+    request_id: str
+    arguments: JsonObject
+    edited: JsonObject | None = None
+    """The arguments with secrets masked, if a reviewer changed them."""
+
+
+class Gate:
+    """Shared by all clients. What outlives the gateway is kept by Sayso, not here."""
+
+    def __init__(self, client: Client, options: Options) -> None:
+        self.options = options
+        self._client = client
+        self._owed: set[asyncio.Task[Any]] = set()
+        self._lines: dict[str, list[asyncio.Event]] = {}
+
+    async def clear(
+        self,
+        caller: Caller,
+        name: str,
+        arguments: JsonObject,
+        tool: Tool | None,
+        check: Callable[[], Awaitable[None]],
+    ) -> Cleared:
+        """Get and spend the call's say-so, or raise `Refused` or another `SaysoError`.
+
+        `check` runs between an approval and its claim: if it raises, the approval is not spent.
+        Without a `tool` to validate against, that goes for an allowed call too.
+        """
+        lost = None
+        while True:
+            opened = await self._open(name, arguments, tool)
+            if opened.claimed:
+                return Cleared(opened.id, arguments)
+            with self._in_line(opened.id) as turn:
+                request = await self._hold(caller, opened)
+                if request.status != "approved":
+                    raise refusal_of(request)
+                await turn()
+                await check()
+                try:
+                    approved = await self._claim(request.id)
+                except Conflict as conflict:
+                    code = conflict.extra.get("code")
+                    if code in ("spent", "lapsed") and lost != request.id:
+                        lost = request.id
+                        continue
+                    raise Refused(str(conflict), code=code, request_id=request.id) from None
+            edited = request.arguments if approved.edited else None
+            return Cleared(request.id, approved.arguments, edited)
+
+    async def ask(self, caller: Caller, question: str, choices: Sequence[str] | None) -> Request:
+        opened = await self._client.open_request(
+            agent=self.options.agent,
+            server=self.options.server,
+            question=question,
+            choices=choices or None,
+            timeout=WAIT_SECONDS,
+            join=True,
+        )
+        return await self._hold(caller, opened)
+
+    def report(self, request_id: str, *, result: Any = None, error: str | None = None) -> None:
+        """In the background, so that the client need not wait for it."""
+        self._owe(self._report(request_id, result, error))
+
+    async def flush(self) -> None:
+        """Finish the reports, as the gateway stops."""
+        try:
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                while self._owed:
+                    await asyncio.wait(self._owed)
+        except TimeoutError:
+            log.warning("Stopping with %d outcomes that Sayso has not taken.", len(self._owed))
+            for task in self._owed:
+                task.cancel()
+
+    async def _open(self, name: str, arguments: JsonObject, tool: Tool | None) -> OpenedRequest:
+        opening = self._client.open_request(
+            agent=self.options.agent,
+            server=self.options.server,
+            tool=name,
+            arguments=arguments,
+            timeout=WAIT_SECONDS,
+            read_only=bool(tool and tool.read_only and self.options.trust_annotations),
+            parameters=tool.schema if tool else None,
+            join=True,
+            claim=tool is not None,
+        )
+        return await self._accounted_for(opening, lambda got: got.id if got.claimed else None)
+
+    async def _claim(self, request_id: str) -> Approved:
+        claim_id = uuid.uuid4().hex
+
+        def attempt() -> Awaitable[Approved]:
+            claiming = self._client.claim(request_id, claim_id=claim_id)
+            return self._accounted_for(claiming, lambda _: request_id)
+
+        return await patiently(attempt, _PATIENCE_SECONDS)
+
+    async def _accounted_for(
+        self, work: Coroutine[Any, Any, R], claimed: Callable[[R], str | None]
+    ) -> R:
+        """If the caller leaves while a claim is in flight, the record says that nothing ran."""
+        task = asyncio.create_task(work)
+
+        async def give_back() -> None:
+            await asyncio.wait([task])
+            if not task.exception() and (request_id := claimed(task.result())):
+                await self._report(request_id, None, _CALLER_LEFT)
+
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._owe(give_back())
+            raise
+
+    async def _hold(self, caller: Caller, request: Request) -> Request:
+        if not request.pending:
+            return request
+        log.info("%s waits for a person: request %s.", request.tool or "A question", request.id)
+        text = f"Waiting for a person to decide request {request.id}."
+
+        async def reassure() -> None:
+            while True:
+                caller.still_waiting(text)
+                await asyncio.sleep(_PROGRESS_SECONDS)
+
+        ticker = asyncio.create_task(reassure())
+        try:
+            request = await self._settled(request)
+        finally:
+            ticker.cancel()
+        log.info("Request %s: %s.", request.id, request.status)
+        return request
+
+    async def _settled(self, request: Request) -> Request:
+        """Only a worker can expire a request, and progress would keep a client waiting for ever."""
+        while request.pending:
+            left = (request.expires_at - datetime.now(UTC)).total_seconds() + _PATIENCE_SECONDS
+            if left <= 0:
+                raise Unavailable(f"Request {request.id} is overdue, and no worker is settling it.")
+            try:
+                request = await self._client.wait_request(request, timeout=left)
+            except TimeoutError:
+                request = await self._client.get_request(request.id)
+        return request
+
+    @contextmanager
+    def _in_line(self, request_id: str) -> Iterator[Callable[[], Awaitable[None]]]:
+        """Of the calls that share a request, the newest claims first.
+
+        Some clients give up on a call without saying so, and listen only for their retry.
+        """
+        line, done = self._lines.setdefault(request_id, []), asyncio.Event()
+
+        async def turn() -> None:
+            while line[-1] is not done:
+                await line[-1].wait()
+
+        line.append(done)
+        try:
+            yield turn
+        finally:
+            line.remove(done)
+            done.set()
+            if not line:
+                del self._lines[request_id]
+
+    async def _report(self, request_id: str, result: Any, error: str | None) -> None:
+        try:
+            await patiently(
+                lambda: self._client.report(request_id, result=result, error=error), WAIT_SECONDS
+            )
+        except SaysoError as failure:
+            log.warning("The outcome of request %s was not recorded: %s", request_id, failure)
+
+    def _owe(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._owed.add(task)
+        task.add_done_callback(self._owed.discard)

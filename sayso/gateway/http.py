@@ -1,0 +1,236 @@
+"""Streamable HTTP, in both generations, on one path.
+
+The SDK's own transport is not used: it hides a dropped connection from the older generation, and
+a call must not be forwarded for a caller that has gone.
+"""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, check_accept_headers
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from mcp.shared.inbound import (
+    ERROR_CODE_HTTP_STATUS,
+    MCP_PROTOCOL_VERSION_HEADER,
+    InboundLadderRejection,
+    classify_inbound_request,
+    find_duplicated_routing_header,
+)
+from mcp.types import HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from sayso.core.errors import Unavailable
+from sayso.gateway.caller import Caller
+from sayso.gateway.messages import (
+    MAX_MESSAGE_BYTES,
+    Message,
+    RpcError,
+    decode,
+    encode,
+    is_modern,
+    is_request,
+    part,
+    too_large,
+)
+from sayso.gateway.sessions import Session, Sessions, Stream
+
+PATH = "/mcp"
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, fault: RpcError | str, **headers: str) -> None:
+        error = RpcError(INVALID_REQUEST, fault) if isinstance(fault, str) else fault
+        self.response = _json(error.reply, status, headers)
+
+
+class App:
+    """`loopback` is the address that it is bound to, as in a URL, if that is a loopback one."""
+
+    def __init__(self, sessions: Sessions, token: str | None, loopback: str | None) -> None:
+        self._sessions = sessions
+        self._token = token
+        names = {"localhost", "127.0.0.1", "[::1]", loopback or "localhost"}
+        hosts = [host for name in names for host in (name, f"{name}:*")]
+        self._security = TransportSecurityMiddleware(
+            TransportSecuritySettings(
+                allowed_hosts=hosts,
+                allowed_origins=[f"http://{host}" for host in hosts],
+                # Elsewhere it has names that we cannot know, and the token keeps pages out.
+                validate_host=loopback is not None,
+            )
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            await self._admit(request)
+            if request.method == "POST":
+                await self._post(request, send)
+            elif request.method == "GET":
+                await self._get(request, send)
+            else:
+                self._sessions.end(self._session(request))
+                await Response(status_code=204)(scope, receive, send)
+        except _Refused as refused:
+            await refused.response(scope, receive, send)
+        except ClientDisconnect:
+            return
+
+    async def _admit(self, request: Request) -> None:
+        if foreign := await self._security.validate_request(request):
+            fault = f"{bytes(foreign.body).decode()}: the gateway takes only loopback names there."
+            raise _Refused(foreign.status_code, fault)
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if self._token and not (
+            scheme.lower() == "bearer"
+            and hmac.compare_digest(given.strip().encode("latin-1"), self._token.encode())
+        ):
+            fault = "Send the gateway's SAYSO_GATEWAY_TOKEN as `Authorization: Bearer TOKEN`."
+            raise _Refused(401, fault, **{"www-authenticate": "Bearer"})
+        if request.scope["path"].rstrip("/") != PATH:
+            raise _Refused(404, f"There is nothing here. The MCP endpoint is {PATH}.")
+        in_session = (
+            request.method in ("GET", "DELETE") and MCP_SESSION_ID_HEADER in request.headers
+        )
+        if request.method != "POST" and not in_session:
+            raise _Refused(405, "Use POST. GET and DELETE need a session.", allow="POST")
+
+    def _session(self, request: Request, message: Message | None = None) -> Session:
+        id = request.headers.get(MCP_SESSION_ID_HEADER)
+        if session := self._sessions.get(id or ""):
+            return session
+        fault = "The session has ended." if id else "The request has no Mcp-Session-Id."
+        error = RpcError(INVALID_REQUEST, f"{fault} Send `initialize`.", id=_id(message))
+        raise _Refused(404 if id else 400, error)
+
+    def _route(self, request: Request, message: Message) -> Session:
+        if message.get("method") == "initialize" and is_request(message):
+            try:
+                return self._sessions.open()
+            except Unavailable as full:
+                raise _Refused(503, str(full)) from None
+        version = request.headers.get(MCP_PROTOCOL_VERSION_HEADER)
+        handshake = version is None or version in HANDSHAKE_PROTOCOL_VERSIONS
+        if handshake and not is_modern(part(message, "params")):
+            return self._session(request, message)
+        if is_request(message):
+            if twice := find_duplicated_routing_header(request.headers.items()):
+                fault = f"The header {twice} appears twice."
+                raise _Refused(400, RpcError(HEADER_MISMATCH, fault, id=message["id"]))
+            found = classify_inbound_request(message, headers=request.headers)
+            if isinstance(found, InboundLadderRejection):
+                error = RpcError(found.code, found.message, found.data, id=message["id"])
+                raise _Refused(400, error)
+        return self._sessions.stateless
+
+    async def _get(self, request: Request, send: Send) -> None:
+        session, stream = self._session(request), Stream()
+        watcher = asyncio.create_task(_disconnected(request))
+        watcher.add_done_callback(lambda _: stream.close())
+        try:
+            with session.listening(stream):
+                await _events(send, {}, None, stream.messages())
+        finally:
+            watcher.cancel()
+
+    async def _post(self, request: Request, send: Send) -> None:
+        message = await _read(request)
+        session = self._route(request, message)
+        if not is_request(message):
+            session.relay.tell(message)
+            await Response(status_code=202)(request.scope, request.receive, send)
+            return
+        stateless, stream = session.id is None, Stream(message)
+        caller = Caller(message, stream.send, request.headers if stateless else None)
+        task = session.relay.request(caller)
+        task.add_done_callback(lambda _: stream.close())
+
+        def left(_: object) -> None:
+            # In the older generation a dropped connection does not cancel what is running.
+            if stateless or not caller.forwarded:
+                task.cancel()
+            stream.close()
+
+        watcher = asyncio.create_task(_disconnected(request))
+        watcher.add_done_callback(left)
+        try:
+            await self._respond(request, send, session, stream)
+        finally:
+            watcher.cancel()
+
+    async def _respond(
+        self, request: Request, send: Send, session: Session, stream: Stream
+    ) -> None:
+        """Plain JSON if the answer is the first thing to say, and otherwise events."""
+        _, takes_events = check_accept_headers(request)
+        headers = {MCP_SESSION_ID_HEADER: session.id} if session.id else {}
+        with session.listening(stream) if takes_events else nullcontext():
+            messages = stream.messages()
+            first = await anext(messages, None)
+            while not takes_events and (first is None or "method" in first):
+                first = await anext(messages, {})
+            if not first or "method" in first:
+                await _events(send, headers, first, messages)
+                return
+        code, status = part(first, "error").get("code", 0), 200
+        if code and (stream.request or {}).get("method") == "initialize":
+            self._sessions.end(session)
+            headers = {}
+        elif session.id is None and code != INVALID_PARAMS:
+            status = ERROR_CODE_HTTP_STATUS.get(code, 200)
+        await _json(first, status, headers)(request.scope, request.receive, send)
+
+
+async def _read(request: Request) -> Message:
+    # A page on another site can send other types without the browser asking us first.
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
+        raise _Refused(415, "The Content-Type must be application/json.")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_MESSAGE_BYTES:
+            raise _Refused(413, too_large(bytes(body[:512]), b""))
+    try:
+        return decode(bytes(body))
+    except RpcError as error:
+        raise _Refused(400, error) from None
+
+
+async def _disconnected(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _events(
+    send: Send, headers: dict[str, str], first: Message | None, rest: AsyncIterator[Message | None]
+) -> None:
+    headers = {
+        **headers,
+        "content-type": "text/event-stream",
+        "cache-control": "no-cache, no-transform",
+        "x-accel-buffering": "no",
+    }
+    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+
+    async def write(message: Message | None) -> None:
+        event = b"event: message\ndata: %s\n\n" % encode(message) if message else b": ping\n\n"
+        await send({"type": "http.response.body", "body": event, "more_body": True})
+
+    await send({"type": "http.response.start", "status": 200, "headers": raw})
+    await write(first)
+    async for message in rest:
+        await write(message)
+    await send({"type": "http.response.body", "body": b""})
+
+
+def _json(message: Message, status: int, headers: dict[str, str]) -> Response:
+    return Response(encode(message), status, headers, media_type="application/json")
+
+
+def _id(message: Message | None) -> int | str | None:
+    return message["id"] if message and is_request(message) else None

@@ -1,0 +1,156 @@
+"""JSON-RPC messages: reading a client's strictly, and building our own."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from mcp.types import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, PROTOCOL_VERSION_META_KEY
+
+from sayso.core.base import JsonObject
+from sayso.core.errors import Invalid
+from sayso.core.limits import MAX_DEPTH, MAX_RESULT_BYTES, check_shape
+from sayso.core.text import shorten
+
+Message = JsonObject
+Id = int | str
+Send = Callable[[Message], None]
+
+CALL = "tools/call"
+CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
+MAX_MESSAGE_BYTES = MAX_RESULT_BYTES
+
+_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,200}")\s*'
+_PLAIN_MEMBER = rb'"\w+"\s*:\s*"[\w./]*"\s*'
+_ID_FIRST = re.compile(rb"\s*\{\s*(?:%s,\s*)*%s," % (_PLAIN_MEMBER, _ID))
+_ID_LAST = re.compile(rb",\s*%s(?:,\s*%s)*\}\s*\Z" % (_ID, _PLAIN_MEMBER))
+
+
+class RpcError(Exception):
+    """Goes to the client as a JSON-RPC error."""
+
+    def __init__(self, code: int, message: str, data: Any = None, *, id: Id | None = None) -> None:
+        super().__init__(message)
+        self.code, self.data, self.id = code, data, id
+
+    @property
+    def reply(self) -> Message:
+        error = {"code": self.code, "message": str(self)}
+        data = {} if self.data is None else {"data": self.data}
+        return {"jsonrpc": "2.0", "id": self.id, "error": error | data}
+
+
+def decode(raw: bytes) -> Message:
+    """One message from a client, rebuilt from the members that JSON-RPC defines.
+
+    The server gets this value and never the bytes, so it cannot read them another way than we
+    did: as a batch, by the other of two duplicate keys, or by a key in another case.
+    """
+    repeated: list[str] = []
+
+    def unique(pairs: list[tuple[str, Any]]) -> JsonObject:
+        members: JsonObject = {}
+        for key, value in pairs:
+            if key in members:
+                repeated.append(key)
+            members[key] = value
+        return members
+
+    try:
+        value = json.loads(raw.decode(), object_pairs_hook=unique)
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        fault = f"The message cannot be read as JSON: {cause}."
+        raise RpcError(PARSE_ERROR, fault, id=_guess_id(raw, raw)) from None
+    if not isinstance(value, dict):
+        raise RpcError(INVALID_REQUEST, "A message is one JSON object. MCP has no batches.")
+    # An error that bore the id of the client's *response* would answer one of its own requests.
+    answerable = is_id(value.get("id")) and not ("result" in value or "error" in value)
+    id = value["id"] if answerable else None
+    if repeated:
+        fault = f"The key {shorten(repeated[0], 60)!a} appears twice. Send each key once."
+        raise RpcError(INVALID_REQUEST, fault, id=id)
+    if envelope_fault := _envelope_fault(value):
+        raise RpcError(INVALID_REQUEST, envelope_fault, id=id)
+    try:
+        check_shape(value, "The message", max_depth=2 * MAX_DEPTH)
+    except Invalid as error:
+        raise RpcError(INVALID_PARAMS, str(error), id=id) from None
+    members = ("method", "params") if "method" in value else ("result", "error")
+    return {key: value[key] for key in ("jsonrpc", "id", *members) if value.get(key) is not None}
+
+
+def _envelope_fault(value: JsonObject) -> str | None:
+    if value.get("jsonrpc") != "2.0":
+        return 'The message needs "jsonrpc": "2.0".'
+    if "method" not in value:
+        error = value.get("error")
+        if isinstance(error, dict) and "result" not in value:
+            whole = type(error.get("code")) is int and isinstance(error.get("message"), str)
+            return None if whole else "An error needs an integer code and a message."
+        whole = isinstance(value.get("result"), dict) and "error" not in value
+        return None if whole and is_id(value.get("id")) else "The message needs a method."
+    method = value["method"]
+    if not isinstance(method, str) or not method.isprintable():
+        return "The method must be printable text."
+    if "id" in value and not is_id(value["id"]):
+        return "The id must be a string or an integer."
+    if not isinstance(value.get("params"), dict | None):
+        return "The params must be an object."
+    if method != CALL and method.strip(" /").casefold() == CALL:
+        return f"The method {method!a} is misspelt. Use {CALL!r}."
+    if method == CALL and "id" not in value:
+        return f"A {CALL} needs an id. Nothing was run."
+    return None
+
+
+def too_large(head: bytes, tail: bytes) -> RpcError:
+    """For a message of which only the two ends were kept."""
+    fault = "The message is over the limit of 16 MiB. A call's arguments may take 1 MiB."
+    return RpcError(INVALID_REQUEST, fault, id=_guess_id(head, tail))
+
+
+def _guess_id(head: bytes, tail: bytes) -> Id | None:
+    """Without the id of an unreadable request, its sender would wait for ever."""
+    match = _ID_FIRST.match(head[:512]) or _ID_LAST.search(tail[-512:])
+    if match is None or b'"method"' not in head[:512]:
+        return None
+    return match[1][1:-1].decode() if match[1].startswith(b'"') else int(match[1])
+
+
+def encode(message: Message) -> bytes:
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def is_id(value: object) -> bool:
+    return type(value) in (int, str)
+
+
+def is_request(message: Message) -> bool:
+    return "method" in message and "id" in message
+
+
+def part(parent: JsonObject, key: str) -> JsonObject:
+    """The object under `key`, or an empty one."""
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def is_modern(params: JsonObject) -> bool:
+    """Whether a request is of the stateless generation, where each one names its version."""
+    return PROTOCOL_VERSION_META_KEY in part(params, "_meta")
+
+
+def with_meta(parent: JsonObject, key: str, value: Any) -> JsonObject:
+    return {**parent, "_meta": {**part(parent, "_meta"), key: value}}
+
+
+def notification(method: str, params: JsonObject) -> Message:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+def text_result(params: JsonObject, text: str, *, is_error: bool) -> Message:
+    """The gateway's own answer to the call that has these `params`, less its id."""
+    result = {"content": [{"type": "text", "text": text}], "isError": is_error}
+    return {"result": result | ({"resultType": "complete"} if is_modern(params) else {})}

@@ -1,0 +1,103 @@
+"""One client's conversation with the server. Every message from the client comes through here."""
+
+import asyncio
+import logging
+from functools import partial
+
+from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_REQUEST
+
+from sayso.gateway import ask_human
+from sayso.gateway.caller import Caller
+from sayso.gateway.calls import Calls
+from sayso.gateway.catalog import Catalog
+from sayso.gateway.endpoints import Endpoint
+from sayso.gateway.gate import Gate
+from sayso.gateway.link import Down
+from sayso.gateway.messages import CALL, CANCELLED, Id, Message, RpcError, Send, is_id, part
+from sayso.gateway.upstream import Upstream
+
+log = logging.getLogger(__name__)
+
+
+class Relay:
+    """`unasked` takes the server's messages that belong to no request of the client's.
+
+    A `shared` relay serves many stateless clients, whose ids may be the same.
+    """
+
+    def __init__(
+        self, endpoint: Endpoint, gate: Gate, unasked: Send, *, shared: bool = False
+    ) -> None:
+        self._options = gate.options
+        self._unasked = unasked
+        self._shared = shared
+        self._upstream = Upstream(endpoint, self._heard)
+        self._catalog = Catalog(self._upstream)
+        self._calls = Calls(gate, self._upstream, self._catalog)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._by_id: dict[Id, asyncio.Task[None]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def request(self, caller: Caller) -> "asyncio.Task[None]":
+        """Start on a request. Cancel the task if its caller goes away."""
+        id = caller.request["id"]
+        in_use = id in self._by_id and not self._by_id[id].done()
+        task = asyncio.create_task(self._answer(caller, in_use))
+        self._tasks.add(task)
+        task.add_done_callback(partial(self._forget, id))
+        if not self._shared and not in_use:
+            self._by_id[id] = task
+        return task
+
+    def tell(self, message: Message) -> None:
+        """Take a notification, or the client's answer to the server."""
+        if message.get("method") != CANCELLED:
+            # By way of the loop, so that it stays behind the requests that came before it.
+            asyncio.get_running_loop().call_soon(self._upstream.tell, message)
+        elif is_id(id := part(message, "params").get("requestId", [])) and id in self._by_id:
+            self._by_id.pop(id).cancel()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._calls.close()
+        await self._upstream.close()
+
+    def _forget(self, id: Id, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if self._by_id.get(id) is task:
+            del self._by_id[id]
+
+    def _heard(self, message: Message) -> None:
+        self._catalog.notice(message)
+        self._unasked(message)
+
+    async def _answer(self, caller: Caller, id_in_use: bool) -> None:
+        try:
+            if id_in_use:
+                raise RpcError(INVALID_REQUEST, "Another open request has this id. Use a new one.")
+            if caller.request["method"] == CALL:
+                answer = await self._calls.answer(caller)
+            else:
+                answer = await self._pass(caller)
+        except RpcError as error:
+            answer = error.reply
+        except Down as down:
+            answer = RpcError(CONNECTION_CLOSED, f"The MCP server did not answer: {down}.").reply
+        except Exception:
+            log.exception("Could not answer a request for %a.", caller.request["method"])
+            answer = RpcError(INTERNAL_ERROR, "The gateway failed. Its log says why.").reply
+        caller.send({"jsonrpc": "2.0", **answer, "id": caller.request["id"]})
+
+    async def _pass(self, caller: Caller) -> Message:
+        caller.forwarded = True
+        if caller.request["method"] == "subscriptions/listen":
+            caller.overhear = self._catalog.notice
+        answer = await self._upstream.request(caller.request, caller)
+        if caller.request["method"] == "tools/list":
+            self._catalog.learn(part(answer, "result"))
+        return ask_human.offered(caller.request, answer) if self._options.ask_human else answer

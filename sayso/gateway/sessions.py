@@ -1,0 +1,139 @@
+"""The HTTP gateway's clients, and the open responses on which they hear from the server."""
+
+import asyncio
+import secrets
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+
+from mcp.types import LOG_LEVEL_META_KEY
+
+from sayso.core.errors import Unavailable
+from sayso.gateway.endpoints import Endpoint
+from sayso.gateway.gate import Gate
+from sayso.gateway.messages import Message, is_request, part
+from sayso.gateway.relay import Relay
+
+MAX_SESSIONS = 64
+_IDLE_SECONDS = 3600
+_KEEP_ALIVE_SECONDS = 15
+_BACKLOG = 100
+
+
+class Stream:
+    """What goes out on one HTTP response: to a POST's `request`, or else to a GET."""
+
+    def __init__(self, request: Message | None = None) -> None:
+        self.request = request
+        self.answered = False
+        self._queue: asyncio.Queue[Message | None] = asyncio.Queue()
+
+    def send(self, message: Message) -> None:
+        self.answered |= "method" not in message
+        self._queue.put_nowait(message)
+
+    def close(self) -> None:
+        self.answered = True
+        self._queue.put_nowait(None)
+
+    async def messages(self) -> AsyncIterator[Message | None]:
+        """Up to the answer or the close. None stands for a long silence."""
+        while True:
+            try:
+                async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
+                    message = await self._queue.get()
+            except TimeoutError:
+                yield None
+                continue
+            if message is None:
+                return
+            yield message
+            if "method" not in message:
+                return
+
+
+class Session:
+    """A client of the handshake generation, or, with no `id`, all the stateless ones."""
+
+    def __init__(self, id: str | None, endpoint: Endpoint, gate: Gate) -> None:
+        self.id = id
+        self.relay = Relay(endpoint, gate, self._unasked, shared=id is None)
+        self.last_used = time.monotonic()
+        self._streams: list[Stream] = []
+        self._backlog: deque[Message] = deque(maxlen=_BACKLOG)
+
+    @property
+    def idle(self) -> bool:
+        return not self._streams and not self.relay.busy
+
+    @contextmanager
+    def listening(self, stream: Stream) -> Iterator[None]:
+        self._streams.append(stream)
+        while self._backlog:
+            stream.send(self._backlog.popleft())
+        try:
+            yield
+        finally:
+            self._streams.remove(stream)
+            self.last_used = time.monotonic()
+
+    async def close(self) -> None:
+        for stream in self._streams:
+            stream.close()
+        await self.relay.close()
+
+    def _unasked(self, message: Message) -> None:
+        if self.id is None:
+            # Nothing says which request a log line is from. Any that asked for logs gets it.
+            for stream in self._streams if message["method"] == "notifications/message" else ():
+                if LOG_LEVEL_META_KEY in part(part(stream.request or {}, "params"), "_meta"):
+                    stream.send(message)
+            return
+        # A request or a log line is likely about a call, and must reach the client before its
+        # answer. News of changes belongs on the GET.
+        about_a_call = is_request(message) or message["method"] == "notifications/message"
+        usable = [stream for stream in self._streams if not stream.answered]
+        fitting = [stream for stream in usable if bool(stream.request) == about_a_call]
+        if usable:
+            (fitting or usable)[-1].send(message)
+        else:
+            self._backlog.append(message)
+
+
+class Sessions:
+    """Each session has a connection of its own to the server, which may mean a process."""
+
+    def __init__(self, endpoint: Endpoint, gate: Gate) -> None:
+        self._endpoint, self._gate = endpoint, gate
+        self.stateless = Session(None, endpoint, gate)
+        self._by_id: dict[str | None, Session] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def get(self, id: str) -> Session | None:
+        if session := self._by_id.get(id):
+            session.last_used = time.monotonic()
+        return session
+
+    def open(self) -> Session:
+        """Many clients never end their session, so this makes room by ending idle ones."""
+        for old in sorted(self._by_id.values(), key=lambda session: session.last_used):
+            forgotten = time.monotonic() - old.last_used > _IDLE_SECONDS
+            if old.idle and (forgotten or len(self._by_id) >= MAX_SESSIONS):
+                self.end(old)
+        if len(self._by_id) >= MAX_SESSIONS:
+            raise Unavailable(f"The gateway has its limit of {MAX_SESSIONS} busy sessions.")
+        session = Session(secrets.token_hex(16), self._endpoint, self._gate)
+        self._by_id[session.id] = session
+        return session
+
+    def end(self, session: Session) -> None:
+        self._by_id.pop(session.id, None)
+        task = asyncio.create_task(session.close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+    async def close(self) -> None:
+        for session in [self.stateless, *self._by_id.values()]:
+            self.end(session)
+        await asyncio.gather(*self._closing)

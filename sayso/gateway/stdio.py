@@ -1,0 +1,105 @@
+"""Serving one client on standard input and output."""
+
+import asyncio
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from sayso.gateway.caller import Caller
+from sayso.gateway.endpoints import Endpoint
+from sayso.gateway.gate import Gate
+from sayso.gateway.messages import (
+    MAX_MESSAGE_BYTES,
+    Message,
+    RpcError,
+    decode,
+    encode,
+    is_request,
+    too_large,
+)
+from sayso.gateway.relay import Relay
+
+
+async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> None:
+    """Until `stop` is set, which happens too when the client closes either pipe.
+
+    The SDK's own transport is not used: it answers some malformed lines with silence, takes
+    duplicate keys, and reads a line of any length.
+    """
+    loop = asyncio.get_running_loop()
+    source, sink = _take_standard_streams()
+    outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+
+    def send(message: Message) -> None:
+        outbox.put(encode(message) + b"\n")
+
+    def take(item: Message | RpcError) -> None:
+        if stop.is_set():
+            return
+        if isinstance(item, RpcError):
+            send(item.reply)
+        elif is_request(item):
+            relay.request(Caller(item, send))
+        else:
+            relay.tell(item)
+
+    def read() -> None:
+        for item in _messages(source):
+            loop.call_soon_threadsafe(take, item)
+
+    def write() -> None:
+        while (line := outbox.get()) is not None:
+            sink.write(line)
+            sink.flush()
+
+    def in_thread(pump: Callable[[], None]) -> threading.Thread:
+        """Threads, because the loop cannot watch every kind of file on every system."""
+
+        def run() -> None:
+            # RuntimeError is the loop having closed first.
+            with suppress(RuntimeError):
+                try:
+                    with suppress(OSError):
+                        pump()
+                finally:
+                    loop.call_soon_threadsafe(stop.set)
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    relay = Relay(endpoint, gate, send)
+    in_thread(read)
+    writer = in_thread(write)
+    try:
+        await stop.wait()
+    finally:
+        await relay.close()
+        outbox.put(None)
+        await asyncio.to_thread(writer.join, 1)
+
+
+def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
+    """From here on, whatever else in this process prints goes to standard error."""
+    sys.stdout.flush()
+    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return source, sink
+
+
+def _messages(source: BinaryIO) -> Iterator[Message | RpcError]:
+    while line := source.readline(MAX_MESSAGE_BYTES + 1):
+        if len(line) > MAX_MESSAGE_BYTES:
+            tail = line
+            while not tail.endswith(b"\n") and (more := source.readline(1 << 20)):
+                tail = tail[-512:] + more
+            yield too_large(line, tail)
+        elif line.strip():
+            try:
+                yield decode(line)
+            except RpcError as error:
+                yield error
