@@ -1,0 +1,68 @@
+"""`sayso replay` and `sayso history`: checking a release against the runs that it will inherit."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.cli.options import DevDir
+from sayso.core.errors import SaysoError
+from sayso.core.text import visible
+
+if TYPE_CHECKING:
+    from sayso.cli.histories import Found
+
+
+def replay(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="History files, or folders of them."),
+    ] = None,
+    every_open: Annotated[
+        bool, typer.Option("--open", help="Every open Sayso workflow on the task queue.")
+    ] = False,
+    data_dir: DevDir = None,
+) -> None:
+    """Check that runs replay under this release, and so would go on after a deploy.
+
+    It runs no tool and no model, and changes nothing. The exit status is 1 if any fails.
+    """
+    if bool(files) == every_open:
+        raise typer.BadParameter("give either history files or --open.")
+    from sayso.cli import histories
+
+    if files:
+        found = histories.in_files(files)
+    else:
+        found = histories.open_on_cluster(histories.find_cluster(data_dir))
+    checked, failed = asyncio.run(_report(found))
+    noun = "history" if checked == 1 else "histories"
+    if failed:
+        raise SaysoError(f"{failed} of {checked} {noun} did not replay under this release.")
+    typer.echo(f"{checked} {noun} replayed." if checked else "Nothing is open, so none to replay.")
+
+
+def history(
+    run: Annotated[str, typer.Argument(help="The id of a run, or of a lone request.")],
+    data_dir: DevDir = None,
+) -> None:
+    """Print a run's Temporal history as JSON, for `sayso replay` or Temporal's own tools.
+
+    A run that has continued as new has several histories. This is the latest.
+    """
+    from sayso.cli import histories
+
+    typer.echo(asyncio.run(histories.fetch(histories.find_cluster(data_dir), run)).to_json())
+
+
+async def _report(found: "Found") -> tuple[int, int]:
+    from sayso.cli.replaying import replayed
+
+    checked = failed = 0
+    async for name, fault in replayed(found):
+        checked += 1
+        if fault:
+            failed += 1
+            typer.echo(visible(f"{name}: {fault}"))
+    return checked, failed

@@ -1,0 +1,23 @@
+"""Test your own agents on Sayso's real workflows, with a scripted model and skipped time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sayso.agents.scripted import call as call
+    from sayso.agents.scripted import scripted as scripted
+    from sayso.testing.harness import Harness as Harness
+
+# Exports are lazy because pytest imports this package in every project that has Sayso installed.
+_HOMES = {
+    "Harness": "sayso.testing.harness",
+    "call": "sayso.agents.scripted",
+    "scripted": "sayso.agents.scripted",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sayso.testing' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,206 @@
+"""One agent under test."""
+
+import asyncio
+import uuid
+from collections.abc import Collection, Coroutine, Mapping
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_ai.models import Model
+
+from sayso.agents.agent import Agent
+from sayso.api.deciding import decide
+from sayso.api.starting import start_run
+from sayso.client.background import wait_for
+from sayso.core import machine
+from sayso.core.base import JsonObject, explain
+from sayso.core.decisions import BODIES, Action, Body
+from sayso.core.durations import Duration
+from sayso.core.errors import ConfigError, Invalid, SaysoError
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+from sayso.core.runs import Event, NewRun, Run
+from sayso.core.text import did_you_mean, visible
+from sayso.deciders.base import Ruling
+from sayso.testing.isolation import isolated
+from sayso.testing.stage import staged
+
+T = TypeVar("T")
+
+_STARTER = Principal(name="test", role="service")
+
+
+class Harness:
+    """Runs `agent` on the real workflows, with a ledger and a clock of its own.
+
+    Methods block, and each that changes anything returns once the run has ended or waits for a
+    person. If that takes over `patience` seconds, it raises `AssertionError` with the timeline.
+
+    `model` replaces the agent's. `config` is a path, or the keys of sayso.yaml as a dict. Its
+    channels send nothing and its judges and webhooks pass, except those named in `live`.
+    `deciders` gives any decider's ruling by name.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        model: Model | str | None = None,
+        config: str | Path | JsonObject | None = None,
+        deciders: Mapping[str, Ruling] | None = None,
+        live: Collection[str] = (),
+        patience: float = 30,
+    ) -> None:
+        if not isinstance(agent, Agent):
+            raise ConfigError(f"A harness takes a sayso.Agent, not a {type(agent).__name__}.")
+        if model is not None:
+            tools = agent.tools.values()
+            agent = Agent(agent.name, model, agent.instructions, tools, agent.max_steps)
+        self._agent, self._patience = agent, patience
+        self._config = isolated(config, deciders or {}, [live] if isinstance(live, str) else live)
+        self._runs: list[str] = []
+        self._exits = AsyncExitStack()
+        self._stage = wait_for(self._exits.enter_async_context(staged(agent, self._config)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        wait_for(self._exits.aclose())
+
+    def start(self, input: str, *, by: str | None = None) -> str:
+        """Start a run and return its id. `by` is a person or service of the config."""
+        __tracebackhide__ = True
+        starter = _STARTER if by is None else self._principal(by)
+        new = NewRun(agent=self._agent.name, input=input, id=f"run-{uuid.uuid4().hex[:8]}")
+
+        async def start() -> str:
+            run, _ = await start_run(self._stage.api, starter, new)
+            self._runs.append(run.id)
+            return run.id
+
+        return self._act(start())
+
+    def skip(self, duration: str | float | timedelta) -> None:
+        """Let time pass, as in `skip("3d")`. Reminders, escalations and deadlines all fall due."""
+        __tracebackhide__ = True
+        given = duration.total_seconds() if isinstance(duration, timedelta) else duration
+        try:
+            seconds = TypeAdapter(Duration).validate_python(given)
+        except ValidationError as error:
+            raise Invalid(f"Cannot skip {duration!r}: {explain(error)}") from None
+        self._act(self._stage.server.sleep(seconds))
+
+    def approve(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
+        """Returns the request as it then stands, or raises the refusal that the API would give.
+
+        `by` defaults to the first person whose vote is awaited. `body` is that of the HTTP route:
+        `comment`, `arguments` and `grant`.
+        """
+        __tracebackhide__ = True
+        return self._decide("approve", request, by, body)
+
+    def reject(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
+        """Like `approve`. `body` may hold `reason` and `stop_run`."""
+        __tracebackhide__ = True
+        return self._decide("reject", request, by, body)
+
+    def reply(self, request: Request, answer: str, *, by: str | None = None) -> Request:
+        """Like `approve`, for a question."""
+        __tracebackhide__ = True
+        return self._decide("reply", request, by, {"answer": answer})
+
+    def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:
+        """The one request that waits for a person. `run` defaults to the last one started."""
+        __tracebackhide__ = True
+        found = [r for r in self.requests(run) if r.pending and tool in (None, r.tool)]
+        if len(found) != 1:
+            which = f" for {tool}" if tool else ""
+            repair = " Name a `tool`, or use `requests()`." if found else ""
+            fault = f"Expected one pending request{which}, and found {len(found)}.{repair}"
+            raise self._failure(fault, self._id(run))
+        return found[0]
+
+    def result(self, run: str | None = None) -> Run:
+        """The run, which must have ended: completed, failed or cancelled."""
+        __tracebackhide__ = True
+        found = wait_for(self._stage.api.ledger.runs.get(self._id(run)))
+        assert found
+        if not found.ended:
+            fault = "The run has not ended. Decide its pending request, or skip past the deadline."
+            raise self._failure(fault, found.id)
+        return found
+
+    def requests(self, run: str | None = None) -> list[Request]:
+        """Every request of the run, pending or settled, oldest first."""
+        return wait_for(self._stage.requests(self._id(run)))
+
+    def events(self, run: str | None = None) -> list[Event]:
+        """The run's timeline."""
+        return wait_for(self._stage.api.ledger.events.list(run_id=self._id(run), limit=100_000))
+
+    def _decide(self, action: Action, request: Request, by: str | None, fields: Any) -> Request:
+        __tracebackhide__ = True
+        stamps = {"revision": request.revision, "decision_id": uuid.uuid4().hex}
+        try:
+            body: Body = BODIES[action].model_validate(stamps | fields)
+        except ValidationError as error:
+            raise Invalid(explain(error)) from None
+        voter = self._principal(by) if by else self._awaited(self._fresh(request))
+
+        async def send() -> None:
+            # On a busy machine the worker may not confirm at once. The same id is safe to repeat.
+            while not (await decide(self._stage.api, request.id, voter, body, "test")).confirmed:
+                pass
+
+        self._act(send())
+        return self._fresh(request)
+
+    def _act(self, work: Coroutine[Any, Any, T]) -> T:
+        __tracebackhide__ = True
+        busy = self._runs[-1:]
+
+        async def act() -> T:
+            async with asyncio.timeout(self._patience):
+                result = await work
+                for run in self._runs:
+                    busy[:] = [run]
+                    await self._stage.rest(run)
+                return result
+
+        try:
+            return wait_for(act())
+        except SaysoError as refusal:
+            raise refusal.with_traceback(None) from None
+        except TimeoutError:
+            fault = f"After {self._patience:g} s the run neither ended nor waits for a person."
+            raise self._failure(f"{fault} Raise `patience` if it is only slow.", *busy) from None
+
+    def _failure(self, fault: str, *runs: str) -> AssertionError:
+        lines = [f"  {e.kind:<20} {visible(e.summary)}" for run in runs for e in self.events(run)]
+        return AssertionError("\n".join([fault, "The timeline:", *lines]))
+
+    def _id(self, run: str | None) -> str:
+        if not self._runs or run not in (None, *self._runs):
+            raise Invalid(f"This harness has no run{f' {run!r}' if run else ''}. Call `start`.")
+        return run or self._runs[-1]
+
+    def _fresh(self, request: Request) -> Request:
+        return next(each for each in self.requests(request.run_id) if each.id == request.id)
+
+    def _principal(self, name: str) -> Principal:
+        if principal := self._config.principal(name):
+            return principal
+        known = [*self._config.people, *self._config.services]
+        hint = did_you_mean(name, known) or f" It has: {', '.join(known)}."
+        raise Invalid(f"The config has no person or service {name!r}.{hint}")
+
+    def _awaited(self, request: Request) -> Principal:
+        def rank(person: Principal) -> tuple[bool, bool]:
+            rules = machine.eligible_rules(request, person.name, person.groups)
+            return any(not r.met and person.name not in r.votes for r in rules), bool(rules)
+
+        return max(self._config.people.values(), key=rank)

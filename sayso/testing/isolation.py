@@ -1,0 +1,125 @@
+"""A user's config, cut off from the outside services that it names."""
+
+import os
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sayso.channels.base import Channel, Message
+from sayso.config import Config, config_from, reading
+from sayso.config.source import Source
+from sayso.core.base import JsonObject
+from sayso.core.errors import ConfigError
+from sayso.core.requests import Request
+from sayso.core.text import did_you_mean
+from sayso.deciders.base import Approve, Decider, Pass, Reject, Ruling
+
+# Any other type, also one that is added later, counts as reaching outside.
+_LOCAL_DECIDERS = ("auto_approve", "auto_reject", "python")
+_UNUSED_URL = "https://unused.invalid/"
+
+
+class _Muted(Channel):
+    async def send(self, message: Message) -> str:
+        return "not sent, because this is a test"
+
+
+class _Scripted(Decider):
+    ruling: Any = Pass("Not consulted, because this is a test.")
+
+    async def decide(self, request: Request) -> Ruling:
+        ruling: Ruling = self.ruling
+        return ruling
+
+
+def isolated(
+    config: str | Path | JsonObject | None, rulings: Mapping[str, Ruling], live: Collection[str]
+) -> Config:
+    """Entries are replaced before `${NAME}` is filled in, so a test needs none of their secrets."""
+    path = None if isinstance(config, dict) else _find(config)
+    data = _read(path) if path else config if isinstance(config, dict) else {}
+    channels, deciders = _section(data, "channels"), _section(data, "deciders")
+    _check_names(rulings, live, channels, deciders)
+    muted = channels.keys() - set(live)
+    outside = {name for name, entry in deciders.items() if entry.get("type") not in _LOCAL_DECIDERS}
+    scripted = (outside - set(live)) | set(rulings)
+
+    # These serve the inbox and the gateway, neither of which a harness runs.
+    data = {key: value for key, value in data.items() if key not in ("oidc", "filters")}
+    for name in muted:
+        stand_in = _keeping(channels[name], "can_decide", type="webhook", url=_UNUSED_URL)
+        data["channels"] = {**data["channels"], name: stand_in}
+    for name in scripted:
+        stand_in = _keeping(deciders[name], "fallback", type="auto_reject")
+        data["deciders"] = {**data["deciders"], name: stand_in}
+    loaded = _load(data, path)
+
+    def script(name: str) -> Decider:
+        decider = _Scripted(fallback=loaded.deciders[name].fallback)
+        return decider.but(ruling=rulings[name]) if name in rulings else decider
+
+    return replace(
+        loaded,
+        channels=loaded.channels | {name: _Muted() for name in muted},
+        deciders=loaded.deciders | {name: script(name) for name in scripted},
+    )
+
+
+def _find(named: str | Path | None) -> Path | None:
+    if named := named or os.environ.get("SAYSO_CONFIG"):
+        return Path(named).expanduser()
+    return next(map(Path, filter(os.path.lexists, ("sayso.yaml", "sayso.yml"))), None)
+
+
+def _read(path: Path) -> JsonObject:
+    source = Source(str(path))
+    try:
+        data = reading.parse(reading.decode(path.read_bytes(), source), source)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from None
+    source.raise_faults()
+    if not isinstance(data, dict | None):
+        raise ConfigError(f"{path} must be a mapping, with keys such as `people` and `rules`.")
+    return data or {}
+
+
+def _load(data: JsonObject, path: Path | None) -> Config:
+    # A decider's function may be in a file beside the config.
+    if path and (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    try:
+        return config_from(data)
+    except ConfigError as error:
+        if path is None:
+            raise
+        raise ConfigError(f"{path} has mistakes.\n{error}") from None
+
+
+def _section(data: JsonObject, key: str) -> dict[str, JsonObject]:
+    """Its well-formed entries. Loading reports the others."""
+    entries = data[key].items() if isinstance(data.get(key), dict) else ()
+    return {name: entry for name, entry in entries if isinstance(entry, dict)}
+
+
+def _keeping(entry: JsonObject, key: str, **stand_in: str) -> JsonObject:
+    return {**stand_in, key: entry[key]} if key in entry else stand_in
+
+
+def _check_names(
+    rulings: Mapping[str, Ruling],
+    live: Collection[str],
+    channels: Collection[str],
+    deciders: Collection[str],
+) -> None:
+    for name, ruling in rulings.items():
+        if name not in deciders:
+            hint = did_you_mean(name, deciders)
+            raise ConfigError(f"deciders: the config has no decider {name!r}.{hint}")
+        if not isinstance(ruling, Approve | Reject | Pass):
+            raise ConfigError(f"deciders: {name!r} needs Approve(), Reject() or Pass().")
+    for name in live:
+        if name not in channels and name not in deciders:
+            hint = did_you_mean(name, [*channels, *deciders])
+            raise ConfigError(f"live: the config has no channel or decider {name!r}.{hint}")

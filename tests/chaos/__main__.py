@@ -1,0 +1,61 @@
+"""Kill Sayso's parts at random while people decide, and check its promises afterwards."""
+
+import argparse
+import asyncio
+import dataclasses
+import json
+import random
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.chaos import plans
+from tests.chaos.report import figures, findings
+from tests.chaos.trial import trial
+
+RUNS_PER_FAULT = 7
+RUNS_PER_CRASH = 50
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
+    parser.add_argument(
+        "--without-claim", action="store_true", help="remove the execution claim; must then fail"
+    )
+    options = parser.parse_args()
+    if options.runs < 1:
+        parser.error("--runs must be 1 or more")
+    folder, began = Path(tempfile.mkdtemp(prefix="sayso-chaos-")), time.monotonic()
+
+    def say(line):
+        print(f"{time.monotonic() - began:5.0f} s  {line}", flush=True)
+
+    say(f"Seed {options.seed}. The logs are in {folder}, and are kept if it fails.")
+    drawn = [
+        plans.draw(options.seed, f"run-{n}") if n % RUNS_PER_CRASH else plans.crash(f"run-{n}")
+        for n in range(options.runs)
+    ]
+    faults, prefix = -(-options.runs // RUNS_PER_FAULT), "run-" if options.without_claim else ""
+    work = trial(folder, drawn, seed=options.seed, faults=faults, without_claim=prefix, say=say)
+    try:
+        evidence = asyncio.run(work)
+    except TimeoutError:
+        sys.exit(f"FAILED: it ran out of time. The logs are in {folder}.")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    for name, figure in figures(evidence).items():
+        print(f"{name}: {figure}")
+    if found := findings(evidence):
+        stories = [dataclasses.asdict(story) for story in evidence.stories]
+        (folder / "stories.json").write_text(json.dumps(stories, indent=1))
+        sys.exit("\n".join([*found, f"FAILED with seed {options.seed}. See {folder}."]))
+    shutil.rmtree(folder)
+    say("Every promise held.")
+
+
+if __name__ == "__main__":
+    main()

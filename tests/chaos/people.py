@@ -1,0 +1,141 @@
+"""Those who start runs and decide their requests. They note all that they send and are told."""
+
+import asyncio
+import json
+import random
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import httpx2
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.service import RPCError
+
+FINANCE = ["ana", "ben", "cy"]
+NAMES = ["boss", "eve", *FINANCE]
+ENDED = ("completed", "failed", "cancelled")
+
+
+@dataclass
+class Sent:
+    """One decision or cancel, however many times it was sent."""
+
+    run: str
+    action: str
+    by: str
+    at: float
+    id: str = ""
+    request: str = ""
+    arguments: dict | None = None
+    """What its sender read, or wrote as an edit."""
+    edit: bool = False
+    answers: list = field(default_factory=list)
+    """The HTTP status of each sending, or None where no answer came."""
+
+
+class People:
+    def __init__(self, seed, http, urls, tokens, temporal):
+        self.sent = []
+        self.started = []
+        self.resets = 0
+        self.server_errors = []
+        self._seed, self._http, self._urls, self._tokens = seed, http, urls, tokens
+        self._temporal = temporal
+
+    async def see_through(self, plan):
+        """Start a run, and deal with it until it ends or waits for people who are away."""
+        dice = random.Random(f"{self._seed} people {plan.id}")
+        body = {"agent": "chaos", "id": plan.id, "input": json.dumps(plan.turns)}
+        await self._insist(dice, "POST", "/v1/runs", json=body)
+        self.started.append(plan.id)
+        await asyncio.gather(self.attend(plan.id, plan.people, dice), self._upset(plan, dice))
+
+    async def attend(self, run, mood, dice):
+        while (await self._insist(dice, "GET", f"/v1/runs/{run}"))["status"] not in ENDED:
+            query = {"run_id": run, "status": "pending", "wait": 0.7}
+            pending = (await self._insist(dice, "GET", "/v1/requests", params=query))["items"]
+            if pending and mood == "away":
+                return
+            await asyncio.gather(*(self._volley(request, mood, dice) for request in pending))
+
+    async def _volley(self, request, mood, dice):
+        """Several people decide one request at once, some of them twice."""
+        if mood == "agreeing":
+            moves = [(name, "yes") for name in FINANCE[:2]]
+        else:
+            kinds = dice.choices(["yes", "no", "edit"], [62, 16, 22], k=dice.choice([1, 2, 2, 3]))
+            moves = [(dice.choice(FINANCE), kind) for kind in kinds]
+            moves += [("eve", "yes")] * (dice.random() < 0.2)
+            if request["tool"] == "hurry":
+                await asyncio.sleep(dice.uniform(0, 1.2))  # Its deadline is in the race too.
+        await asyncio.gather(*(self._decide(request, *move, dice) for move in moves))
+
+    async def _decide(self, request, by, kind, dice):
+        body = {"decision_id": uuid.uuid4().hex, "revision": request["revision"]}
+        action = "reject" if kind == "no" else "approve"
+        if request["kind"] == "question" and kind != "no":
+            action, body["answer"] = "reply", f"Yes, says {by}"
+        elif kind == "edit":
+            amount = dice.choice([200, 200, 7000, 100_000]) + dice.randrange(700)
+            body["arguments"] = {**request["arguments"], "amount": amount}
+        arguments = body.get("arguments", request["arguments"])
+        where = (body["decision_id"], request["id"], arguments, "arguments" in body)
+        sent = Sent(request["run_id"], action, by, time.time(), *where)
+        await self._deliver(sent, f"/v1/requests/{request['id']}/{action}", body, dice)
+
+    async def _deliver(self, sent, path, body, dice):
+        async def copy(delay, tries):
+            await asyncio.sleep(delay)
+            for _ in range(tries):
+                response = await self._send(dice, "POST", path, sent.by, json=body)
+                sent.answers.append(None if response is None else response.status_code)
+                if sent.answers[-1] not in (None, 503):
+                    return
+
+        self.sent.append(sent)
+        delays = [0, dice.choice([0, 0.05, 0.5])][: dice.choice([1, 1, 2])]
+        await asyncio.gather(*(copy(delay, dice.choice([1, 3])) for delay in delays))
+
+    async def _upset(self, plan, dice):
+        if plan.upset:
+            await asyncio.sleep(dice.choice([0, 0.3, 2]) * dice.random())
+        if plan.upset == "cancel":
+            sent = Sent(plan.id, "cancel", "boss", time.time())
+            await self._deliver(sent, f"/v1/runs/{plan.id}/cancel", {}, dice)
+        elif plan.upset == "reset":
+            with suppress(RPCError, TimeoutError):  # Temporal is down, or the run has moved on.
+                await asyncio.wait_for(self._reset(plan.id, dice), 10)
+
+    async def _reset(self, run, dice):
+        history = await self._temporal.get_workflow_handle(run).fetch_history()
+        done = [e for e in history.events if e.HasField("workflow_task_completed_event_attributes")]
+        if done:
+            reset = ResetWorkflowExecutionRequest(
+                namespace="default",
+                workflow_execution=WorkflowExecution(workflow_id=run),
+                workflow_task_finish_event_id=dice.choice(done).event_id,
+                request_id=str(uuid.uuid4()),
+            )
+            await self._temporal.workflow_service.reset_workflow_execution(reset)
+            self.resets += 1
+
+    async def _insist(self, dice, method, path, **options):
+        while True:
+            response = await self._send(dice, method, path, "boss", **options)
+            if response is not None and response.status_code < 500:
+                assert response.is_success, f"{method} {path}: {response.text}"
+                return response.json()
+
+    async def _send(self, dice, method, path, by, **options):
+        """To either API. None if no answer came."""
+        url, headers = dice.choice(self._urls), {"Authorization": f"Bearer {self._tokens[by]}"}
+        response = None
+        with suppress(httpx2.TransportError):
+            response = await self._http.request(method, url + path, headers=headers, **options)
+        if response is None or response.status_code >= 500:
+            if response is not None and response.status_code != 503:
+                self.server_errors.append(f"{method} {path}: {response.status_code}")
+            await asyncio.sleep(0.3)
+        return response
