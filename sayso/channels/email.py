@@ -3,6 +3,7 @@
 import re
 import ssl
 import textwrap
+from contextlib import closing, suppress
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import formatdate, parseaddr
@@ -49,7 +50,7 @@ class Email(Channel):
     @field_validator("sender")
     @classmethod
     def _is_address(cls, sender: str) -> str:
-        one = r"[\w.+'=-]+@[\w-]+(\.[\w-]+)*"
+        one = r"[\w+'-]+(\.[\w+'-]+)*@[\w-]+(\.[\w-]+)*"
         fits = re.fullmatch(rf"{one}|[^<>@,;]*<{one}>", sender) and sender.isprintable()
         if not fits or not re.fullmatch(one, parseaddr(sender)[1], re.ASCII):
             raise ValueError("it must be one address, like Sayso <sayso@example.com>")
@@ -126,19 +127,23 @@ class Email(Channel):
             text = wording.one_line(scrub(error.message, [password or ""]))
             return f"{error.code} {text.rstrip('.')}."
 
+        client = aiosmtplib.SMTP(
+            hostname=self.host,
+            port=port,
+            username=self.username,
+            password=password,
+            use_tls=self.security == "tls",
+            start_tls=self.security == "starttls",  # None would fall back to clear text.
+            cert_bundle=str(self.ca_file) if self.ca_file else None,
+            timeout=ANSWER_SECONDS,
+        )
         try:
-            await aiosmtplib.send(
-                mail,
-                recipients=[str(person.email)],
-                hostname=self.host,
-                port=port,
-                username=self.username,
-                password=password,
-                use_tls=self.security == "tls",
-                start_tls=self.security == "starttls",  # None would fall back to clear text.
-                cert_bundle=str(self.ca_file) if self.ca_file else None,
-                timeout=ANSWER_SECONDS,
-            )
+            # Not `async with`: cancelled in the middle of a mail, it waits in vain for QUIT.
+            with closing(client):
+                await client.connect()
+                await client.send_message(mail, recipients=[str(person.email)])
+                with suppress(aiosmtplib.SMTPException, OSError):
+                    await client.quit(timeout=2)
         except (aiosmtplib.SMTPRecipientsRefused, aiosmtplib.SMTPDataError) as error:
             reply = error if isinstance(error, aiosmtplib.SMTPDataError) else error.recipients[0]
             text = f"The mail to {person.name} was refused: {said(reply)}"

@@ -137,7 +137,10 @@ class Slack(Channel):
             raise _failure(method, error.response) from None
         except (aiohttp.ClientError, OSError) as error:
             raise ChannelError(f"Slack was not reached: {cause_of(error)}.") from None
-        assert isinstance(reply, dict)
+        except AttributeError:  # The library's, on a 200 that is no JSON object.
+            reply = b""
+        if not isinstance(reply, dict):
+            raise ChannelError("The reply from Slack's address was not its API's.")
         return reply
 
     async def _post_card(self, message: Message) -> None:
