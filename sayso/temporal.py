@@ -88,29 +88,46 @@ async def _request(
     # Plain JSON both ways, which every data converter reads alike.
     start = {"agent": agent, "body": body, "started_by": on_behalf_of, "claimant": info.run_id}
     try:
-        result = await workflow.execute_child_workflow(
-            REQUEST_WORKFLOW,
-            start,
-            id=ids.workflow_id(None, id),
-            task_queue=task_queue,
-            # A reset can leave the old run's child waiting. The new one takes up its request.
-            id_reuse_policy=WorkflowIDReusePolicy.TERMINATE_IF_RUNNING,
-            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-            # Waiting for the child would let an approval that races the cancellation swallow it.
-            cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
-            static_summary=f"Sayso: {body.get('tool') or 'a question'}"[:30],
-        )
+        result = await _in_a_child(id, start, task_queue)
     except exceptions.ChildWorkflowError as error:
         cause = error.cause
-        if isinstance(cause, exceptions.CancelledError):
-            raise asyncio.CancelledError from None
-        if isinstance(cause, exceptions.TerminatedError):
-            message = "Cancelled: the request's workflow was terminated."
+        if isinstance(cause, exceptions.CancelledError | exceptions.TerminatedError):
+            message = "Cancelled: the request's workflow was stopped in Temporal."
             return Outcome(request_id=id, status="cancelled", message=message)
         while isinstance(cause, exceptions.ActivityError):
             cause = cause.cause
         raise _invalid(getattr(cause, "message", cause)) from None
     return Outcome.model_validate(result)
+
+
+async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
+    """After a reset, an earlier child answers for the old run, which may have made the call.
+
+    So a new child takes its place, and learns from the ledger whether the approval is spent.
+    """
+    seed = workflow.random_seed()  # A new seed is the one sign of a reset that workflow code gets.
+    child = asyncio.create_task(
+        workflow.execute_child_workflow(
+            REQUEST_WORKFLOW,
+            start,
+            id=ids.workflow_id(None, id),
+            task_queue=task_queue,
+            id_reuse_policy=WorkflowIDReusePolicy.TERMINATE_IF_RUNNING,
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
+            static_summary=f"Agent {start['agent']}"[:30],
+        )
+    )
+    # The end of a child that was replaced or cancelled is of no interest.
+    child.add_done_callback(lambda task: task.cancelled() or task.exception())
+    try:
+        await workflow.wait_condition(lambda: child.done() or workflow.random_seed() != seed)
+    except asyncio.CancelledError:
+        child.cancel()
+        raise
+    if workflow.random_seed() != seed:
+        return await _in_a_child(id, start, task_queue)
+    return child.result()
 
 
 def _checked(fields: JsonObject) -> JsonObject:

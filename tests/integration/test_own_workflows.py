@@ -44,19 +44,24 @@ async def pending(stack):
     return request
 
 
-async def reset_to_start(client, handle):
+async def events_of(handle, kind):
     events = (await handle.fetch_history()).events
-    first = next(e for e in events if e.HasField("workflow_task_completed_event_attributes"))
-    reset = await client.workflow_service.reset_workflow_execution(
+    return [event for event in events if event.HasField(f"{kind}_event_attributes")]
+
+
+async def reset(client, handle, task):
+    """Back to just before the workflow task with this index."""
+    point = (await events_of(handle, "workflow_task_completed"))[task]
+    reply = await client.workflow_service.reset_workflow_execution(
         ResetWorkflowExecutionRequest(
             namespace=client.namespace,
-            workflow_execution=WorkflowExecution(workflow_id=handle.id),
-            workflow_task_finish_event_id=first.event_id,
+            workflow_execution=WorkflowExecution(workflow_id=handle.id, run_id=handle.run_id),
+            workflow_task_finish_event_id=point.event_id,
             request_id=uuid.uuid4().hex,
             reason="test",
         )
     )
-    return client.get_workflow_handle(handle.id, run_id=reset.run_id)
+    return client.get_workflow_handle(handle.id, run_id=reply.run_id)
 
 
 @pytest.mark.parametrize("converter", ["default", "pydantic"])
@@ -107,25 +112,36 @@ async def test_leaving_the_wait_withdraws_the_request(sayso, start, way):
     await eventually(has_status)
 
 
-async def test_a_reset_keeps_the_wait_and_never_spends_an_approval_twice(sayso, start, temporal):
+@pytest.mark.parametrize("task", [0, 1], ids=["before asking", "during the wait"])
+async def test_a_reset_keeps_the_wait_and_its_votes(sayso, start, temporal, task):
     stack = await sayso(rules=[{"tool": "pay", "effect": "ask", "quorum": 2}])
     handle = await start(stack, PAY)
     request = await pending(stack)
     await stack.approve(request, by="ben")
+    handle = await reset(temporal, handle, task)
+    child = temporal.get_workflow_handle(f"request/{request['id']}")
 
-    handle = await reset_to_start(temporal, handle)
+    async def taken_up():
+        return (await child.describe()).parent_run_id == handle.run_id
 
-    async def has_child():
-        events = (await handle.fetch_history()).events
-        return any(e.HasField("child_workflow_execution_started_event_attributes") for e in events)
-
-    await eventually(has_child, 10)
-    assert (await stack.approve(request, by="cy")).status_code in (200, 202)
+    await eventually(taken_up, 10)
+    await stack.approve(request, by="cy")
     (outcome,) = await handle.result()
     assert (outcome["status"], outcome["approved_by"]) == ("approved", ["ben", "cy"])
+    await Replayer(workflows=[Asker]).replay_workflow(await handle.fetch_history())
 
-    (again,) = await (await reset_to_start(temporal, handle)).result()
-    assert (again["status"], again["request_id"], again["true"]) == ("spent", request["id"], False)
+
+async def test_no_reset_spends_an_approval_twice(sayso, start, temporal):
+    stack = await sayso()
+    handle = await start(stack, PAY)
+    request = await pending(stack)
+    await stack.approve(request)
+    assert (await handle.result())[0]["status"] == "approved"
+
+    first = temporal.get_workflow_handle(handle.id, run_id=handle.first_execution_run_id)
+    for task in reversed(range(len(await events_of(first, "workflow_task_completed")))):
+        (again,) = await (await reset(temporal, first, task)).result()
+        assert (task, again["status"], again["request_id"]) == (task, "spent", request["id"])
 
     await start(stack, PAY, id=handle.id)
     assert (await pending(stack))["id"] != request["id"]
