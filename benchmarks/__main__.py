@@ -1,0 +1,98 @@
+"""Measure Sayso beside its peers and against its targets. Prints Markdown.
+
+The exit status is 1 if a section could not be measured. A missed target is only reported.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import shlex
+import sys
+import time
+import traceback
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks import lab, machine, peers, report
+from benchmarks.report import Section
+
+SECTIONS = ("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway")
+_SIZES = (
+    ("--rounds", 5, "peers: rounds"),
+    ("--runs", 40, "peers: runs in a round, for each contender"),
+    ("--concurrency", 8, "peers, waiting, listing: runs in flight"),
+    ("--decisions", 6, "peers: timed decisions in a round, for each contender"),
+    ("--step", 200, "steps: the late step, compared with a tenth of it"),
+    ("--pending", 10_000, "waiting, listing: runs left waiting, compared with a tenth of them"),
+    ("--idle", 30, "waiting: seconds for which idle CPU is measured"),
+    ("--repeats", 3, "steps, startup: long runs, and starts of sayso dev"),
+)
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
+    for flag, default, about in _SIZES:
+        add(flag, type=_count, default=default, metavar="N", help=f"{about} (default: {default})")
+    add("--against", nargs="*", choices=peers.PEERS, default=peers.PEERS, help="peers: only these")
+    add("--split", action="store_true", help="peers, steps: separate API and worker processes")
+    add("--profile", type=Path, metavar="DIR", help="peers, steps: write py-spy's stacks here")
+    add("--json", type=Path, metavar="FILE", help="also write every sample here")
+    options = parser.parse_args()
+    if unknown := [name for name in options.sections if name not in SECTIONS]:
+        parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
+    if min(options.step, options.pending) < 20:
+        parser.error("--step and --pending must be 20 or more, since a tenth of each is measured")
+    if options.profile and not lab.find_py_spy():
+        parser.error("--profile needs py-spy on the PATH: pip install py-spy")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {options.json.parent}")
+    options.sections = [name for name in SECTIONS if name in (options.sections or SECTIONS)]
+    return options
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+async def _measure(name: str, options: argparse.Namespace) -> dict[str, Section]:
+    module = import_module(f"benchmarks.{'waiting' if name == 'listing' else name}")
+    if name in ("waiting", "listing"):
+        return await module.measure(options)
+    if name in ("inbox", "gateway"):
+        return {name: report.section_of(await module.measure())}
+    return {name: await module.measure(options)}
+
+
+def main() -> int:
+    options, about = _options(), machine.describe()
+    about["Command"] = shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]])
+    sections: dict[str, Section] = {}
+    failed = []
+    for name in options.sections:
+        if name == "listing" and "waiting" in options.sections:
+            continue  # Measured already, on the same runs.
+        lab.say(f"{name}: starting")
+        load, began = os.getloadavg()[0], time.monotonic()
+        try:
+            measured = asyncio.run(_measure(name, options))
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            measured = {name: Section("**FAILED**: the cause is on standard error.", [], [])}
+        for section in measured.values():
+            section.load, section.seconds = [load, os.getloadavg()[0]], time.monotonic() - began
+        sections |= measured
+        if options.json:
+            document = {"machine": about, "sections": sections, "failed": failed}
+            options.json.write_text(json.dumps(document, default=report.plain, indent=1))
+    print(report.markdown(about, sections))
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The programs under test. Each runs in processes of its own."""

@@ -1,0 +1,47 @@
+"""The least that one could write by hand: a signal, a timer and ordinary activities."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity, workflow
+
+with workflow.unsafe.imports_passed_through():
+    from benchmarks.contenders import doorbell, work
+
+_MINUTE = timedelta(minutes=1)
+
+
+@activity.defn
+async def take_turn(history: str, news: str) -> work.Turn:
+    return await work.take_turn(history, news)
+
+
+@activity.defn
+async def refund(arguments: dict[str, Any]) -> str:
+    return await work.refund(**arguments)
+
+
+@workflow.defn(name="Support")
+class Support:
+    def __init__(self) -> None:
+        self._approved = False
+
+    @workflow.run
+    async def run(self, input: str) -> str | None:
+        history, news = "[]", input
+        while True:
+            turn = await workflow.execute_activity(
+                take_turn, args=[history, news], start_to_close_timeout=_MINUTE
+            )
+            if turn.arguments is None:
+                return turn.answer
+            doorbell.ring()
+            await workflow.wait_condition(lambda: self._approved, timeout=timedelta(days=1))
+            history, self._approved = turn.history, False
+            news = await workflow.execute_activity(
+                refund, turn.arguments, start_to_close_timeout=_MINUTE
+            )
+
+    @workflow.signal
+    def approve(self) -> None:
+        self._approved = True

@@ -1,0 +1,21 @@
+"""Pydantic AI's agent. It is apart from its workflow so that the sandbox does not rebuild it."""
+
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, Tool
+from pydantic_ai.capabilities import HandleDeferredToolCalls
+from pydantic_ai.durable_exec.temporal import TemporalDurability
+from temporalio import workflow
+
+from benchmarks.contenders.work import MODEL, refund
+
+
+async def _ask(ctx: RunContext, requests: DeferredToolRequests) -> DeferredToolResults:
+    await workflow.instance().until_approved()
+    return requests.build_results(approve_all=True)
+
+
+agent = Agent(
+    MODEL,
+    name="support",
+    tools=[Tool(refund, requires_approval=True)],
+    capabilities=[TemporalDurability(), HandleDeferredToolCalls(handler=_ask)],
+)

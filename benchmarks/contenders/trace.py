@@ -1,0 +1,25 @@
+"""Timestamps that a contender leaves for the load generator, which shares its clock."""
+
+import functools
+import os
+from collections import defaultdict
+from pathlib import Path
+
+VARIABLE = "BENCH_TRACE"
+
+
+def note(key: str, nanoseconds: int) -> None:
+    os.write(_file(), f"{key} {nanoseconds}\n".encode())
+
+
+def read(path: Path) -> defaultdict[str, list[int]]:
+    found = defaultdict(list)
+    for line in path.read_text().splitlines() if path.exists() else ():
+        key, _, nanoseconds = line.rpartition(" ")
+        found[key].append(int(nanoseconds))
+    return found
+
+
+@functools.cache
+def _file() -> int:
+    return os.open(os.environ[VARIABLE], os.O_WRONLY | os.O_APPEND | os.O_CREAT)

@@ -1,0 +1,181 @@
+"""The processes of one section: a Temporal server, Sayso by its real commands, and peers."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+import psutil
+
+from benchmarks import users
+from benchmarks.contenders import trace
+from benchmarks.users import PeerUser, SaysoUser, WrongResult
+from sayso.dev import children
+from sayso.runtime.runtime import open_ledger
+from sayso.runtime.settings import Settings
+from tests.support.processes import Dev, Sayso
+from tests.support.servers import TemporalServer, free_port
+
+ROOT = Path(__file__).parent.parent
+AGENTS = "benchmarks.contenders.agents"
+_CONFIG = ROOT / "benchmarks" / "contenders" / "sayso.yaml"
+_PEER = (sys.executable, "-m", "benchmarks.contenders.serve")
+
+
+def cpu_seconds(*processes: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+@dataclass
+class Contender:
+    name: str
+    user: PeerUser
+    programs: dict[str, Sayso]
+    """By role: "both", or "api" and "worker"."""
+    folder: Path
+
+    @property
+    def processes(self) -> dict[str, psutil.Process]:
+        return {role: psutil.Process(each.process.pid) for role, each in self.programs.items()}
+
+    def traced(self) -> dict[str, list[int]]:
+        return trace.read(self.folder / "trace")
+
+    async def finish(self, run: str, order: str) -> None:
+        if (output := await self.user.result(run)) != f"Done. Refunded {order}.":
+            raise WrongResult(f"{self.name} answered {output!r} for the order {order}.")
+
+    def tool_starts(self, orders: Sequence[str]) -> dict[str, int]:
+        """When the tool began for each order. It must have run once for each, and for no other."""
+        traced, wanted = self.traced(), set(orders)
+        for order in wanted | traced.keys():
+            if len(times := traced.get(order, ())) != (order in wanted):
+                raise WrongResult(f"{self.name} ran its tool {len(times)} times for {order}.")
+        return {order: traced[order][0] for order in orders}
+
+
+class Lab:
+    def __init__(self, folder: Path, http: aiohttp.ClientSession, cleanup: ExitStack) -> None:
+        self._folder, self._http, self._cleanup = folder, http, cleanup
+        self._programs: list[Sayso] = []
+        self.temporal_address = ""
+        self.temporal: psutil.Process | None = None
+
+    def home(self, name: str) -> tuple[Path, dict[str, str]]:
+        """A contender's working folder and environment."""
+        folder = self._folder / name
+        folder.mkdir(exist_ok=True)
+        env = {"PYTHONPATH": str(ROOT), trace.VARIABLE: str(folder / "trace")}
+        env |= {"SAYSO_CONFIG": str(_CONFIG), "TEMPORAL_ADDRESS": self.temporal_address}
+        return folder, {key: value for key, value in env.items() if value}
+
+    def own(self, program: Sayso) -> Sayso:
+        self._programs.append(program)
+        self._cleanup.callback(program.kill)
+        return program
+
+    async def sayso(self, *, split: bool = False) -> Contender:
+        """Comes first, since it brings the Temporal server."""
+        if split:
+            return await self._api_and_worker()
+        folder, env = self.home("sayso")
+        dev = self.own(Dev("dev", AGENTS, cwd=folder, env=env)).start()
+        self.temporal_address, self.temporal = dev.published["temporal_address"], dev.family()[1]
+        user = SaysoUser(self._http, dev.url, dev.published["tokens"])
+        return self._announced(Contender("sayso", user, {"both": dev}, folder))
+
+    def peers(self, names: Sequence[str], *, split: bool = False) -> list[Contender]:
+        peers = []
+        for name in names:
+            (folder, env), port = self.home(name), free_port()
+            programs = {
+                role: self.own(Sayso(name, role, port, cwd=folder, env=env, program=_PEER)).start()
+                for role in (("api", "worker") if split and name != "langgraph" else ("both",))
+            }
+            user = PeerUser(self._http, f"http://127.0.0.1:{port}")
+            peers.append(Contender(name, user, programs, folder))
+        for peer in peers:
+            for program in peer.programs.values():
+                program.wait_for("The peer is ready")
+        return [self._announced(peer) for peer in peers]
+
+    def logs(self) -> str:
+        started = (program for program in self._programs if program.process)
+        return "\n".join(f"$ {' '.join(each.command)}\n{each.output[-2000:]}" for each in started)
+
+    async def _api_and_worker(self) -> Contender:
+        server = self._cleanup.enter_context(
+            TemporalServer(self._folder / "temporal", durable=True)
+        )
+        self.temporal_address = server.address
+        self.temporal = next(p for p in psutil.Process().children() if _works_in(p, server.folder))
+        (folder, env), port = self.home("sayso"), free_port()
+        async with open_ledger(Settings(data_dir=folder / ".sayso", database_url=None)) as ledger:
+            tokens = {n: await ledger.tokens.create(n) for n in ("ana", "ben", "cy", "backend")}
+        programs = {
+            "api": self.own(Sayso("api", "--port", port, cwd=folder, env=env)).start(),
+            "worker": self.own(Sayso("worker", AGENTS, cwd=folder, env=env)).start(),
+        }
+        programs["api"].wait_for("The API is ready")
+        programs["worker"].wait_for("The worker is ready")
+        user = SaysoUser(self._http, f"http://127.0.0.1:{port}", tokens)
+        return self._announced(Contender("sayso", user, programs, folder))
+
+    def _announced(self, contender: Contender) -> Contender:
+        pids = ", ".join(f"{role} {each.pid}" for role, each in contender.processes.items())
+        say(f"{contender.name}: pid {pids}; Temporal pid {self.temporal.pid}")
+        return contender
+
+
+def _works_in(process: psutil.Process, folder: Path) -> bool:
+    return Path(process.cwd()) == folder.resolve()
+
+
+@asynccontextmanager
+async def opened() -> AsyncIterator[Lab]:
+    with tempfile.TemporaryDirectory(prefix="sayso-bench-") as folder, ExitStack() as cleanup:
+        async with users.session() as http:
+            lab = Lab(Path(folder), http, cleanup)
+            try:
+                yield lab
+            except Exception as error:
+                error.add_note(lab.logs())
+                raise
+
+
+@contextmanager
+def profiling(contender: Contender, folder: Path | None, label: str) -> Iterator[None]:
+    """With a folder, py-spy samples the contender's processes for the length of the block."""
+    spies = []
+    for role, process in contender.processes.items() if folder else ():
+        folder.mkdir(parents=True, exist_ok=True)
+        output = folder / f"{label}-{contender.name}-{role}.txt"
+        command = [find_py_spy(), "record", "--pid", str(process.pid), "--output", output]
+        command += ["--format", "raw", "--gil", "--nonblocking"]
+        spies.append(children.spawn(command, stdout=sys.stderr))
+    try:
+        yield
+    finally:
+        for spy in spies:
+            children.stop(spy, grace=30, first=signal.SIGINT)
+
+
+def find_py_spy() -> str | None:
+    places = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    return shutil.which("py-spy", path=places)
+
+
+async def settle() -> None:
+    """Let work that trails a reply finish, such as a workflow task's last write."""
+    await asyncio.sleep(0.15)
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,114 @@
+"""One gated call (model, wait, approve, tool, model) on Sayso and on each peer."""
+
+import asyncio
+import time
+from argparse import Namespace
+from collections import defaultdict
+from contextlib import ExitStack
+from statistics import median
+
+from benchmarks import history, lab
+from benchmarks.lab import Contender, cpu_seconds, say, settle
+from benchmarks.report import Section, Spread, Target
+from benchmarks.users import in_parallel
+
+PEERS = ("hand-written", "pydantic-ai", "langgraph")
+_RATE, _LATENCY = "runs a second", "decision to tool start, ms"
+_OWN_CPU, _TEMPORAL_CPU = "own CPU ms a run", "Temporal CPU ms a run"
+
+
+class Trial:
+    """One contender's runs and samples."""
+
+    def __init__(self, contender: Contender, bench: lab.Lab) -> None:
+        self.contender = contender
+        self.samples: defaultdict[str, list[float]] = defaultdict(list)
+        self._bench = bench
+        self._orders: list[str] = []
+        self._decided_at: dict[str, int] = {}
+        self._last_run = ""
+
+    async def crowd(self, runs: int, at_once: int) -> None:
+        processes, temporal = self.contender.processes.values(), self._bench.temporal
+        own, server = cpu_seconds(*processes), cpu_seconds(temporal)
+        began = time.perf_counter()
+        await in_parallel(self._run, [self._new_order() for _ in range(runs)], at_once)
+        self.samples[_RATE].append(runs / (time.perf_counter() - began))
+        await settle()
+        self.samples[_OWN_CPU].append((cpu_seconds(*processes) - own) / runs * 1000)
+        self.samples[_TEMPORAL_CPU].append((cpu_seconds(temporal) - server) / runs * 1000)
+
+    async def alone(self) -> None:
+        await self._run(self._new_order(), timed=True)
+
+    async def row(self) -> dict[str, object]:
+        started = self.contender.tool_starts(self._orders)
+        self.samples[_LATENCY] = [(started[o] - at) / 1e6 for o, at in self._decided_at.items()]
+        row = {name: Spread(self.samples[name]) for name in (_RATE, _LATENCY)}
+        row |= {name: Spread(self.samples[name]) for name in (_OWN_CPU, _TEMPORAL_CPU)}
+        if self.contender.name != "langgraph":
+            size = await history.size_of(self._bench.temporal_address, self._last_run)
+            row |= {name: size[name] for name in ("workflow tasks", "events")}
+        return {"contender": self.contender.name, **row, "runs checked": len(started)}
+
+    async def _run(self, order: str, timed: bool = False) -> None:
+        user = self.contender.user
+        self._last_run = run = await user.start(f"{order} 30")
+        request = await user.until_waiting(run)
+        if timed:
+            await settle()
+            self._decided_at[order] = time.time_ns()
+        await user.approve(request)
+        await self.contender.finish(run, order)
+
+    def _new_order(self) -> str:
+        self._orders.append(order := f"A{len(self._orders)}")
+        return order
+
+
+async def measure(options: Namespace) -> Section:
+    async with lab.opened() as bench:
+        sayso = await bench.sayso(split=options.split)
+        contenders = [sayso, *bench.peers(options.against, split=options.split)]
+        trials = [Trial(contender, bench) for contender in contenders]
+        for trial in trials:
+            await trial.crowd(min(options.runs, 2 * options.concurrency), options.concurrency)
+            trial.samples.clear()
+        with ExitStack() as profiles:
+            for contender in contenders:
+                profiles.enter_context(lab.profiling(contender, options.profile, "peers"))
+            for number in range(options.rounds):
+                say(f"peers: round {number + 1} of {options.rounds}")
+                first = number % len(trials)
+                await _round(trials[first:] + trials[:first], options)
+        rows = await asyncio.gather(*(trial.row() for trial in trials))
+    layout = "separate processes (LangGraph has one)" if options.split else "one process"
+    about = (
+        f"API and worker in {layout}. {options.rounds} rounds in rotating order, each of "
+        f"{options.runs} runs, {options.concurrency} at a time, and then {options.decisions} "
+        "alone, for the decision's time and the history's counts. "
+        "Every run's tool ran exactly once."
+    )
+    return Section(about, _targets({t.contender.name: t.samples for t in trials}), rows)
+
+
+async def _round(trials: list[Trial], options: Namespace) -> None:
+    for trial in trials:
+        await trial.crowd(options.runs, options.concurrency)
+    for _ in range(options.decisions):
+        for trial in trials:
+            await trial.alone()
+
+
+def _targets(samples: dict[str, dict[str, list[float]]]) -> list[Target]:
+    rate = {name: median(each[_RATE]) for name, each in samples.items()}
+    delay = {name: median(each[_LATENCY]) for name, each in samples.items()}
+    targets = []
+    if "hand-written" in rate and "pydantic-ai" in rate:
+        name = "Runs a second (must: Pydantic AI's; aim: hand-written)"
+        must, aim = rate["pydantic-ai"], rate["hand-written"]
+        targets.append(Target(name, rate["sayso"], "/s", must, aim, at_least=True))
+    if "hand-written" in delay:
+        name = "Decision sent to tool start, against hand-written"
+        targets.append(Target(name, delay["sayso"] / delay["hand-written"], "times", 1.5, 1.0))
+    return targets
