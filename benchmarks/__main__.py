@@ -64,7 +64,8 @@ async def _measure(name: str, options: argparse.Namespace) -> dict[str, Section]
     if name in ("waiting", "listing"):
         return await module.measure(options)
     if name in ("inbox", "gateway"):
-        return {name: report.section_of(await module.measure())}
+        rows = report.rows_of(await module.measure())
+        return {name: Section(module.__doc__.partition(".")[0] + ".", [], rows)}
     return {name: await module.measure(options)}
 
 
@@ -90,7 +91,8 @@ def main() -> int:
         if options.json:
             document = {"machine": about, "sections": sections, "failed": failed}
             options.json.write_text(json.dumps(document, default=report.plain, indent=1))
-    print(report.markdown(about, sections))
+    reduced = any(getattr(options, flag[2:]) < default for flag, default, _ in _SIZES)
+    print(report.markdown(about, sections, reduced))
     return 1 if failed else 0
 
 

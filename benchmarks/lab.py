@@ -87,7 +87,8 @@ class Lab:
             return await self._api_and_worker()
         folder, env = self.home("sayso")
         dev = self.own(Dev("dev", AGENTS, cwd=folder, env=env)).start()
-        self.temporal_address, self.temporal = dev.published["temporal_address"], dev.family()[1]
+        self.temporal_address = dev.published["temporal_address"]
+        self.temporal = _working_in(folder / ".sayso" / "temporal")
         user = SaysoUser(self._http, dev.url, dev.published["tokens"])
         return self._announced(Contender("sayso", user, {"both": dev}, folder))
 
@@ -115,7 +116,7 @@ class Lab:
             TemporalServer(self._folder / "temporal", durable=True)
         )
         self.temporal_address = server.address
-        self.temporal = next(p for p in psutil.Process().children() if _works_in(p, server.folder))
+        self.temporal = _working_in(server.folder)
         (folder, env), port = self.home("sayso"), free_port()
         async with open_ledger(Settings(data_dir=folder / ".sayso", database_url=None)) as ledger:
             tokens = {n: await ledger.tokens.create(n) for n in ("ana", "ben", "cy", "backend")}
@@ -134,8 +135,10 @@ class Lab:
         return contender
 
 
-def _works_in(process: psutil.Process, folder: Path) -> bool:
-    return Path(process.cwd()) == folder.resolve()
+def _working_in(folder: Path) -> psutil.Process:
+    """Temporal is the one descendant whose working folder is its own."""
+    family = psutil.Process().children(recursive=True)
+    return next(each for each in family if each.as_dict(["cwd"])["cwd"] == str(folder.resolve()))
 
 
 @asynccontextmanager

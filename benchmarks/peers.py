@@ -87,7 +87,8 @@ async def measure(options: Namespace) -> Section:
         f"API and worker in {layout}. {options.rounds} rounds in rotating order, each of "
         f"{options.runs} runs, {options.concurrency} at a time, and then {options.decisions} "
         "alone, for the decision's time and the history's counts. "
-        "Every run's tool ran exactly once."
+        "Every run's tool ran exactly once. The peers do no authentication and keep no ledger; "
+        "those on Temporal get eager start, and word that a run waits at no cost."
     )
     return Section(about, _targets({t.contender.name: t.samples for t in trials}), rows)
 

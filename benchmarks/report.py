@@ -24,10 +24,12 @@ class Target:
     value: float
     unit: str
     must: float
-    aim: float
+    aim: float | None = None
     at_least: bool = False
 
-    def meets(self, bound: float) -> bool:
+    def meets(self, bound: float | None) -> bool | None:
+        if bound is None:
+            return None
         return self.value >= bound if self.at_least else self.value <= bound
 
     def row(self) -> dict[str, str]:
@@ -36,7 +38,7 @@ class Target:
             return f"{'≥' if self.at_least else '≤'} {_number(bound)}: {verdict}"
 
         found = f"{_number(self.value)} {self.unit}"
-        bounds = {"must": judged(self.must), "aim": judged(self.aim)}
+        bounds = {"must": judged(self.must), "aim": "" if self.aim is None else judged(self.aim)}
         return {"measure": self.measure, "Sayso": found, **bounds}
 
 
@@ -50,9 +52,22 @@ class Section:
     seconds: float = 0
 
 
-def markdown(machine: Mapping[str, str], sections: Mapping[str, Section]) -> str:
+def rows_of(figures: Mapping[str, Any], prefix: str = "") -> list[dict[str, Any]]:
+    """One row for each figure, however deeply it is nested."""
+    rows = []
+    for name, value in figures.items():
+        if isinstance(value, Mapping):
+            rows += rows_of(value, f"{prefix}{name}: ")
+        else:
+            rows.append({"figure": f"{prefix}{name}", "value": value})
+    return rows
+
+
+def markdown(machine: Mapping[str, str], sections: Mapping[str, Section], reduced: bool) -> str:
     targets = [target.row() for section in sections.values() for target in section.targets]
     parts = ["## Targets", _table(targets)] if targets else []
+    if reduced:
+        parts.append("**A short run**: some sizes are below the defaults, so it settles no target.")
     parts.append(
         "Figures are medians. Brackets hold the range or, from 20 samples up, the 10th to the "
         "90th percentile."
@@ -79,7 +94,7 @@ def plain(value: object) -> dict[str, Any]:
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    lines = [[column[0].upper() + column[1:] for column in columns], ["---"] * len(columns)]
+    lines = [[column[:1].upper() + column[1:] for column in columns], ["---"] * len(columns)]
     lines += [[_cell(row.get(column, "")) for column in columns] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
 

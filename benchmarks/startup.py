@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import lab
-from benchmarks.report import Section, Spread, Target
+from benchmarks.report import Section, Spread, Target, rows_of
 from benchmarks.users import SaysoUser, WrongResult, session
 from tests.support.processes import Dev, Sayso, run_sayso
 
@@ -36,7 +36,7 @@ async def measure(options: Namespace) -> Section:
         Target("`sayso dev` ready on a second start", median(starts[1:]), "s", 6, 3),
     ]
     about = "`sayso dev` serves scripted agents, and each start must then bring a run to its wait."
-    return Section(about, targets, [{"figure": name, "value": n} for name, n in rows.items()])
+    return Section(about, targets, rows_of(rows))
 
 
 def _help(folder: Path) -> float:

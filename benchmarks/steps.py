@@ -4,7 +4,7 @@ from argparse import Namespace
 from statistics import median
 
 from benchmarks import history, lab
-from benchmarks.report import Section, Spread, Target
+from benchmarks.report import Section, Spread, Target, rows_of
 from benchmarks.users import WrongResult
 
 
@@ -23,21 +23,18 @@ async def measure(options: Namespace) -> Section:
         [each for _, times in runs for each in times[middle - reach : middle + reach]]
         for middle in (early, late)
     )
-    rows = [
-        {
-            "figure": f"ms a step, steps {early - reach + 1} to {early + reach}",
-            "value": Spread(before),
-        },
-        {"figure": f"ms a step, steps {late - reach + 1} to {steps}", "value": Spread(after)},
-        *({"figure": f"history of one run: {name}", "value": n} for name, n in size.items()),
-        {"figure": "history: bytes a step", "value": size["bytes"] / steps},
-    ]
+    rows = {
+        f"steps {early - reach + 1} to {early + reach}, ms a step": Spread(before),
+        f"steps {late - reach + 1} to {steps}, ms a step": Spread(after),
+        "history of one run": size | {"bytes a step": size["bytes"] / steps},
+    }
     name = f"Time per step at step {late} against step {early}"
     about = (
         f"{options.repeats} runs of {steps} steps, one at a time. Each step is one read-only call "
         "with a 4 KB result, timed from the model's reply to its next request."
     )
-    return Section(about, [Target(name, median(after) / median(before), "times", 2, 1.2)], rows)
+    target = Target(name, median(after) / median(before), "times", 2, 1.2)
+    return Section(about, [target], rows_of(rows))
 
 
 async def _long_run(sayso: lab.Contender, name: str, steps: int) -> tuple[str, list[float]]:

@@ -7,7 +7,7 @@ from statistics import median
 
 from benchmarks import lab
 from benchmarks.lab import Contender, cpu_seconds, say, settle
-from benchmarks.report import Section, Spread, Target
+from benchmarks.report import Section, Spread, Target, rows_of
 from benchmarks.users import WrongResult, in_parallel
 
 _PAGE = 50
@@ -113,10 +113,10 @@ async def _waiting(
     slower = median(map(max, decisions))
     targets = [
         Target(f"{size:,} runs waiting: worker's memory", memory[size], "MB", 500, 300),
-        Target(f"{size:,} runs waiting: worker's idle CPU", idle["worker"], "% of a core", 2, 2),
+        Target(f"{size:,} runs waiting: worker's idle CPU", idle["worker"], "% of a core", 2),
         Target("Deciding one out of cache, until reply and tool start", slower, "ms", 250, 100),
     ]
-    return Section(about, targets, [{"figure": name, "value": n} for name, n in rows.items()])
+    return Section(about, targets, rows_of(rows))
 
 
 def _listing(listings: dict[int, dict[str, list[float]]]) -> Section:
@@ -127,7 +127,7 @@ def _listing(listings: dict[int, dict[str, list[float]]]) -> Section:
         targets.append(
             Target(name, median(after[viewer]) / median(before[viewer]), "times", 2, 1.2)
         )
-        times = {f"ms at {size:,}": Spread(each[viewer]) for size, each in listings.items()}
+        times = {f"{size:,} pending, ms": Spread(each[viewer]) for size, each in listings.items()}
         rows.append({"viewer": who, **times})
     about = f"`GET /v1/requests?status=pending`, the first page of {_PAGE}, one request at a time."
     return Section(about, targets, rows)

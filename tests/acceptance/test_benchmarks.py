@@ -1,0 +1,56 @@
+"""The benchmark does the work that it reports. Nothing here asserts a speed."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.lab import ROOT, Contender
+from benchmarks.report import Target
+from benchmarks.users import WrongResult
+from tests.support.processes import environment
+
+
+def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
+    sizes = ["--rounds", "1", "--runs", "2", "--concurrency", "2", "--decisions", "1"]
+    ended = subprocess.run(
+        [sys.executable, "-m", "benchmarks", "peers", *sizes, "--json", tmp_path / "figures.json"],
+        cwd=ROOT,
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=170,
+    )
+
+    assert ended.returncode == 0, ended.stderr
+    peers = json.loads((tmp_path / "figures.json").read_text())["sections"]["peers"]
+    # Two to warm up, two together and one alone.
+    assert {row["contender"]: row["runs checked"] for row in peers["rows"]} == {
+        "sayso": 5,
+        "hand-written": 5,
+        "pydantic-ai": 5,
+        "langgraph": 5,
+    }
+    assert len(peers["targets"]) == 2
+    assert all(f"| {target['measure']} |" in ended.stdout for target in peers["targets"])
+    assert "A short run" in ended.stdout
+
+
+@pytest.mark.parametrize(
+    ("trace", "complaint"),
+    [("", "0 times for A0"), ("A0 1\nA0 2\n", "2 times for A0"), ("A0 1\nA1 2\n", "for A1")],
+)
+def test_a_tool_that_ran_never_twice_or_unapproved_voids_the_figures(tmp_path, trace, complaint):
+    (tmp_path / "trace").write_text(trace)
+
+    with pytest.raises(WrongResult, match=complaint):
+        Contender("sayso", None, {}, tmp_path).tool_starts(["A0"])
+
+
+def test_a_miss_is_shown_as_a_miss():
+    delay = Target("Delay", 1.2, "times", must=1.5, aim=1).row()
+    rate = Target("Rate", 8, "/s", must=9, aim=7, at_least=True).row()
+
+    assert (delay["must"], delay["aim"]) == ("≤ 1.5: met", "≤ 1: **MISSED**")
+    assert (rate["must"], rate["aim"]) == ("≥ 9: **MISSED**", "≥ 7: met")
