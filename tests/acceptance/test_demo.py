@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+from sayso.agents.scripted import call
+from tests.support.model_servers import ModelServer
 from tests.support.processes import Dev, environment, run_sayso, wait_until
 from tests.support.servers import free_port
 
@@ -87,3 +89,13 @@ def test_a_model_that_cannot_be_used_is_refused_before_any_ticket_starts(tmp_pat
     assert done.returncode != 0
     assert "--model nobody:nothing cannot be used" in done.stderr
     assert not (tmp_path / ".sayso" / "ledger.db").exists()
+
+
+def test_a_named_model_takes_the_scripts_place(tmp_path):
+    with (
+        ModelServer(call("find_order", order_id="A-1001"), lambda seen: seen.results[0]) as server,
+        Dev("demo", "--model", "openai:gpt-5.6", cwd=tmp_path, env=server.environment) as demo,
+    ):
+        demo.wait_for("The run is over (completed)")
+        assert "Maya Okafor" in demo.output
+        assert "The model is a script" not in demo.output
