@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -10,10 +11,12 @@ from markupsafe import Markup, escape
 
 from sayso.core.durations import format_duration
 from sayso.core.requests import Shown
+from sayso.core.runs import Event
 from sayso.core.text import shorten, visible
 
 _UNUSUAL = re.compile(r"[^\t\n -~]+")
 _LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[0-9.]+([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]')
+_ALIGNED = re.compile(r"^[-+|@ \t]|   |\t", re.MULTILINE)
 _MOST_LAID_OUT = 200
 
 
@@ -64,12 +67,33 @@ def brief(value: Any, limit: int = 80) -> str:
     return shorten(line, limit).replace("\n", " ")
 
 
-def gist(request: Shown) -> str:
+def gist(request: Shown) -> list[tuple[str, str]]:
     """Enough to tell a request from its neighbours in a list, though not to decide it."""
-    if request.question is not None:
-        return brief(request.question, 200)
+    preview = None if is_aligned(request.preview or "") else request.preview
+    if words := request.question or preview:
+        return [("", brief(words, 200))]
     first = islice((request.arguments or {}).items(), 6)
-    return " · ".join(f"{shorten(name, 40)}: {brief(value, 60)}" for name, value in first)
+    return [(shorten(name, 40), brief(value, 60)) for name, value in first]
+
+
+def is_aligned(value: str) -> bool:
+    """Whether text is laid out by column, as a diff or a table is."""
+    return _ALIGNED.search(value) is not None
+
+
+def condensed(events: Sequence[Event]) -> Iterator[Event]:
+    """Without the events that a neighbour says again."""
+    for before, event, after in zip([None, *events], events, [*events[1:], None], strict=False):
+        data = event.data
+        if event.kind == "call.assessed":
+            repeats = data.get("effect") == "ask" and not data.get("errors")
+        elif event.kind == "call.started":
+            repeats = after is not None and after.data.get("call_id") == data.get("call_id")
+        else:
+            decided = before is not None and before.kind == "decision.accepted"
+            repeats = decided and event.kind in ("request.answered", "request.rejected")
+        if not repeats:
+            yield event
 
 
 def span(seconds: float) -> str:

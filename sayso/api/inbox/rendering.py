@@ -45,6 +45,7 @@ _templates.filters.update(
     ago=formatting.ago,
     as_json=formatting.as_json,
     brief=formatting.brief,
+    condensed=formatting.condensed,
     duration=format_duration,
     exact=formatting.exact,
     gist=formatting.gist,
@@ -52,7 +53,9 @@ _templates.filters.update(
     span=formatting.span,
     text=formatting.text,
 )
-_templates.tests.update(prose=formatting.is_prose, small=formatting.is_small)
+_templates.tests.update(
+    aligned=formatting.is_aligned, prose=formatting.is_prose, small=formatting.is_small
+)
 
 
 def render(template: str, status: int, /, **context: Any) -> HTMLResponse:

@@ -1,0 +1,52 @@
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from tests.support.programs import chromium
+
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="package")
+async def browser():
+    expect.set_options(timeout=30_000)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium(), args=_QUIET)
+        yield browser
+        await browser.close()
+
+
+@pytest.fixture
+async def visit(browser, stacks):
+    """`page = await visit(stack, path, by="ana")`, in a browser profile of its own.
+
+    A script error, or anything that the content security policy blocks, fails the test.
+    """
+    contexts, faults = [], []
+
+    async def open_page(stack, path="/", by="ana", live=True, **options):
+        context = await browser.new_context(base_url=stack.url, **options)
+        contexts.append(context)
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+        if not live:
+            await context.route("**/live.js*", lambda route: route.abort())
+        if by:
+            session = await stack.ledger.links.create("session", {"name": by})
+            await context.add_cookies(
+                [{"name": "sayso_session", "value": session, "url": stack.url}]
+            )
+        page = await context.new_page()
+        await page.goto(path)
+        return page
+
+    yield open_page
+    for context in contexts:
+        await context.close()
+    assert faults == []

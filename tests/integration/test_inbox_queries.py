@@ -1,0 +1,109 @@
+"""The inbox's lists and figures, on both databases."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from sayso.core import machine
+from sayso.core.calls import Subject
+from sayso.core.decisions import Decision
+from sayso.core.people import Principal
+from sayso.core.requests import Shown
+from sayso.core.verdicts import Call, Terms, Verdict
+from sayso.ledger import inbox
+from sayso.ledger.statistics import Statistics
+from sayso.runtime.runtime import open_ledger
+from sayso.runtime.settings import Settings
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+ANA = Principal(name="ana", groups=("support",), admin=True)
+BEN = Principal(name="ben", groups=("finance",))
+CY = Principal(name="cy", groups=("finance",))
+
+
+@pytest.fixture
+async def ledger(database_url):
+    async with open_ledger(Settings(database_url=database_url)) as ledger:
+        yield ledger
+
+
+def rule(name="money", approvers=("finance",), timeout=86400, **terms):
+    return Terms(name=name, approvers=approvers, timeout=timeout, **terms)
+
+
+async def ask(ledger, id, *terms, age=0, **fields):
+    call = Call(agent="support", tool="refund", arguments={"note": "a\0b"})
+    verdict = Verdict(effect="ask", reason="", terms=terms)
+    subject = await ledger.values.put(
+        Subject(shown=Shown(agent="support")).with_call(call, verdict)
+    )
+    where = {"id": id, "run_id": None, "call_id": id, "kind": "approval", "subject": subject}
+    state = machine.open_request(terms, NOW - timedelta(seconds=age), **where, **fields)
+    await ledger.requests.open(state, None, lambda grant, subject: ())
+    return state
+
+
+def vote(person, action="approve"):
+    return Decision(id="d", action=action, by=person.name, via="api", at=NOW, comment="\0")
+
+
+async def save(ledger, state):
+    assert await ledger.requests.save(state.but(version=state.version + 1)) is None
+
+
+async def test_what_waits_for_me_is_what_i_can_still_vote_on(ledger, monkeypatch):
+    monkeypatch.setattr(inbox, "_BATCH", 2)
+    await ask(ledger, "anyone", rule(approvers=None, timeout=900))
+    await ask(ledger, "overdue", rule(timeout=5), age=9)
+    await ask(ledger, "bens-own", rule(self_approval=False, timeout=100), started_by="ben")
+    two = await ask(ledger, "two-votes", rule(quorum=2, timeout=200))
+    await save(ledger, machine.decide(two, vote(BEN), BEN.groups))
+    both = await ask(ledger, "two-rules", rule(), rule("care", ("support",), timeout=300))
+    await save(ledger, machine.decide(both, vote(BEN), BEN.groups))
+    await ask(ledger, "last", rule())
+
+    store = inbox.Inbox(ledger.db)
+    for person, ids in [
+        (ANA, ["two-rules", "anyone"]),
+        (BEN, ["anyone", "last"]),
+        (CY, ["bens-own", "two-votes", "anyone", "last"]),
+    ]:
+        pages = [await store.waiting(person, NOW, limit=1)]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await store.waiting(person, NOW, limit=1, cursor=cursor))
+        assert [page.items[0].id for page in pages] == ids
+        assert await store.count(person, NOW, 99) == len(ids)
+    assert await store.count(CY, NOW, 3) == 3
+    assert [r.id for r in (await store.waiting(CY, NOW, q="TWO")).items] == ["two-votes"]
+    assert await store.names(BEN) == ({"support"}, {"refund"})
+    history = await store.history(await ledger.requests.get("two-votes"))
+    assert [event.kind for event in history] == ["request.opened", "decision.accepted"]
+
+
+async def test_the_figures_count_each_rule_and_only_what_the_viewer_sees(ledger):
+    for id, action, age in [("a", "approve", 10), ("b", "approve", 20), ("c", "reject", 30)]:
+        state = await ask(ledger, id, rule(), age=age)
+        await save(ledger, machine.decide(state, vote(BEN, action), BEN.groups))
+    state = await ask(ledger, "edited-out-of-its-rule", rule(), age=40)
+    await save(ledger, machine.edit(state, vote(BEN), BEN.groups, state.subject, []))
+    state = await ask(ledger, "granted", rule())
+    await save(ledger, machine.use_grant(state, vote(BEN).but(role="grant", rules=("money",))))
+    state = await ask(ledger, "late", rule("care", ("support",), timeout=5), age=9)
+    await save(ledger, machine.advance(state, NOW))
+    await ask(ledger, "new", rule(), age=30)
+    await ask(ledger, "old", rule("care", ("support",)), age=7200)
+
+    figures, since = Statistics(ledger.db), NOW - timedelta(days=1)
+    assert await figures.pending_by_age(ANA, NOW, [60, 3600]) == [1, 0, 1]
+    assert await figures.pending_by_age(CY, NOW, [60, 3600]) == [1, 0, 0]
+    settled = await figures.settled(ANA, since)
+    money = settled.rules["money"]
+    assert money.outcomes == {"approved": 2, "rejected": 1, "edited": 1, "automatic": 1}
+    assert (money.approval_rate, sorted(settled.waits)) == (0.5, [10, 20, 30, 40])
+    assert (settled.rules["care"].outcomes, settled.expired) == ({"expired": 1}, 1)
+    assert list((await figures.settled(CY, since)).rules) == ["money"]
+    assert (await figures.settled(ANA, NOW + timedelta(seconds=1))).count == 0
+
+    store = inbox.Inbox(ledger.db)
+    assert [r.id for r in (await store.settled(CY, status="rejected")).items] == ["c"]
+    assert (await store.settled(ANA)).items[-1].id == "late"

@@ -1,0 +1,49 @@
+"""Someone who uses the inbox's forms over plain HTTP, as a browser without scripts would."""
+
+import html
+import re
+from html.parser import HTMLParser
+
+import httpx2
+
+
+class Visitor:
+    def __init__(self, stack):
+        self._stack = stack
+        self.http = httpx2.AsyncClient(
+            base_url=stack.url,
+            follow_redirects=True,
+            timeout=60,
+            verify=False,
+            trust_env=False,
+            headers={"Connection": "close"},  # So that there is nothing to close afterwards.
+        )
+
+    async def sign_in(self, name="ana", at="/sign-in"):
+        await self.submit(await self.http.get(at), "token", token=await self._stack.token(name))
+        return self
+
+    async def submit(self, page, having, **changes):
+        """Post the page's form that has a field or value `having`, with its hidden fields."""
+        forms = _Forms(page.text).forms
+        action, fields = next((a, f) for a, f in forms if having in (*f, *f.values()))
+        return await self.http.post(action or page.url, data={**fields, **changes})
+
+
+def words(page):
+    """The text of a page."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.text)).split())
+
+
+class _Forms(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.forms = []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        named = dict(attributes)
+        if tag == "form":
+            self.forms.append((named.get("action"), {}))
+        elif tag == "input" and named.get("type") in ("hidden", "password"):
+            self.forms[-1][1][named["name"]] = named.get("value", "")
