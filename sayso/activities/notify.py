@@ -12,7 +12,7 @@ from sayso.channels.base import ChannelError, Message
 from sayso.core.base import JsonObject
 from sayso.core.durations import format_duration
 from sayso.core.errors import Unavailable
-from sayso.core.machine import may_vote
+from sayso.core.machine import eligible_rules
 from sayso.core.masking import scrub
 from sayso.core.messages import Step
 from sayso.core.notices import Notice
@@ -40,22 +40,24 @@ _NEWS = {
 
 class Notify(Activities):
     @step(Step.DELIVER)
-    async def deliver(self, notice: Notice) -> None:
+    async def deliver(self, notice: Notice) -> DeliveryStatus:
+        """Giving up is a result, not an error: nothing awaits a notice's workflow."""
         deliveries = Deliveries(self.ledger.db)
         earlier = (await deliveries.beside(notice)).get(notice.id)
         if earlier and earlier.status != "retrying":
-            return
+            return earlier.status
         request = await self.ledger.requests.get(notice.request_id)
         if request is None:
-            raise expected(f"The ledger has no request {notice.request_id}.", final=True)
+            return "skipped"
         number = (earlier.attempts if earlier else 0) + 1
         news = f"{notice.channel} of {_NEWS[notice.kind]}"
 
-        async def record(status: DeliveryStatus, summary: str) -> None:
+        async def record(status: DeliveryStatus, summary: str) -> DeliveryStatus:
             # Failing here would send the message again.
             await persist(
                 lambda: deliveries.record(notice, number, status, summary, request.run_id)
             )
+            return status
 
         attempt = _Attempt(self.runtime, deliveries, notice)
         try:
@@ -66,9 +68,11 @@ class Notify(Activities):
             sequel = f"Trying again in {format_duration(pause)}." if pause else "Giving up."
             summary = f"Could not tell {news}. {cause} {sequel}"
             log.warning("%s", summary, extra={"run_id": request.run_id, "request_id": request.id})
-            await record("retrying" if pause else "failed", summary)
-            raise expected(summary, final=not pause, wait=pause) from None
-        await record("sent" if done else "skipped", f"Told {news}: {done}")
+            if pause is None:
+                return await record("failed", summary)
+            await record("retrying", summary)
+            raise expected(summary, wait=pause) from None
+        return await record("sent" if done else "skipped", f"Told {news}: {done}")
 
 
 class _Attempt:
@@ -158,16 +162,13 @@ def _is_news(notice: Notice, request: Request) -> bool:
 
 
 def _audience(request: Request, people: Iterable[Principal]) -> list[Principal]:
-    rules = request.unmet if request.pending else request.rules
-    voted = {vote for rule in request.rules for vote in rule.votes} if request.pending else set()
-    return [
-        person
-        for person in people
-        if person.name not in voted
-        and any(
-            may_vote(r, person.name, person.groups, "person", request.started_by) for r in rules
-        )
-    ]
+    def asked(person: Principal) -> bool:
+        rules = eligible_rules(request, person.name, person.groups)
+        # By rule: an escalation may ask someone whose earlier vote counted only for another.
+        awaited = [rule for rule in rules if not rule.met and person.name not in rule.votes]
+        return bool(awaited if request.pending else rules)
+
+    return [person for person in people if asked(person)]
 
 
 def _pause(failure: ChannelError, attempt: int) -> float | None:

@@ -134,3 +134,16 @@ async def test_a_refusal_that_quotes_the_link_is_recorded_without_it(asking, smt
     smtp.echoes = True
     stack, run = await asking(people={"ana": PEOPLE["ana"]})
     await stack.event(run, "delivery.failed", "/decide/******** is on a block list")
+
+
+async def test_someone_who_met_one_rule_is_mailed_when_another_escalates_to_them(
+    asking, smtp, time_skipping
+):
+    ask = {"tool": "refund", "effect": "ask"}
+    late = {"approvers": ["dee"], "escalate": [{"after": "1h", "approvers": ["ben"]}]}
+    rules = [{**ask, "approvers": ["ben"]}, {**ask, **late}]
+    stack, run = await asking(rules=rules, on=time_skipping)
+    assert (await stack.approve(await stack.pending(run), by="ben")).json()["status"] == "pending"
+    await time_skipping.sleep(3660)
+    page = await stack.http.post((await smtp.to("ben", "Escalated: ")).link, data=APPROVE)
+    assert "Approved by ben" in page.text

@@ -34,10 +34,9 @@ def asking(sayso, shop, hook):
 
 
 async def delivery_ended(stack, request_id):
-    """Wait for the workflow of the request's one present notice, and return the notice."""
+    """The request's one present notice, and the result of its workflow."""
     (notice,) = due(await stack.ledger.requests.state(request_id))
-    await stack.temporal.get_workflow_handle(f"notice/{notice.id}").result()
-    return notice
+    return notice, await stack.temporal.get_workflow_handle(notice.workflow_id).result()
 
 
 async def test_a_callback_approves_once(asking, hook, shop, database_url, logged):
@@ -162,7 +161,7 @@ async def test_a_failed_delivery_is_retried_under_one_id_after_the_wait_asked_fo
     assert len({received.headers["webhook-id"] for received in hook.received}) == 1
     assert hook.received[2].at - hook.received[1].at >= 1
 
-    notice = await delivery_ended(stack, events[0]["request_id"])
+    notice, _ = await delivery_ended(stack, events[0]["request_id"])
     queue = stack.settings.task_queue
     await stack.temporal.execute_workflow(NOTICE_WORKFLOW, notice, id=queue, task_queue=queue)
     assert len(hook.received) == 3
@@ -174,6 +173,7 @@ async def test_delivery_gives_up_and_the_request_stays(asking, hook, quick_retri
     hook.replies = [Reply(status)] * 9
     stack, run = await asking()
     last = await stack.event(run, "delivery.failed", f"HTTP {status}. Giving up.")
+    assert (await delivery_ended(stack, last["request_id"]))[1] == "failed"
     assert (last["data"]["attempt"], len(hook.received)) == (tries, tries)
     assert (await stack.approve(await stack.pending(run))).json()["status"] == "approved"
 
@@ -202,7 +202,7 @@ async def test_a_request_that_settles_between_tries_is_not_announced(asking, hoo
     (opened,) = due(await stack.ledger.requests.state(request["id"]))
     await stack.reject(request)
     hook.open.set()
-    await stack.temporal.get_workflow_handle(f"notice/{opened.id}").result()
+    await stack.temporal.get_workflow_handle(opened.workflow_id).result()
     await hook.payload("hitl.approval.settled")
     assert [payload["event"] for payload in hook.payloads] == ["hitl.approval.settled"]
     assert (await Deliveries(stack.ledger.db).beside(opened))[opened.id].status == "skipped"
@@ -225,3 +225,22 @@ async def test_an_outage_of_the_ledger_is_no_failed_attempt(asking, hook, monkey
     assert (await stack.event(run, "delivery."))["data"]["attempt"] == 1
     assert [event["kind"] for event in await stack.events(run, "delivery.")] == ["delivery.sent"]
     assert len(hook.received) == 1
+
+
+async def test_a_channel_that_crashes_or_stalls_fails_its_attempt(
+    asking, monkeypatch, quick_retries, logged
+):
+    tries = []
+
+    async def send(channel, message):
+        tries.append(message.id)
+        if len(tries) == 1:
+            monkeypatch.setattr("sayso.activities.notify._SILENCE_SECONDS", 0.1)
+            raise KeyError(channel.url.get_secret_value())
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("sayso.channels.webhook.Webhook.send", send)
+    stack, run = await asking()
+    await stack.event(run, "delivery.failed", "no progress")
+    crash = await stack.event(run, "delivery.failed", "failed with KeyError")
+    assert URL_KEY not in logged() + crash["summary"]
