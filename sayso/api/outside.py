@@ -174,7 +174,9 @@ async def _claim(api: Api, id: str, owner: str) -> Approved | Conflict:
 
 
 async def _own(api: Api, caller: Principal, id: str) -> Request:
-    request = await api.request(id, caller)
+    request = await api.ledger.requests.get(id)
+    if request is None or request.opened_by != caller.name:
+        request = await api.request(id, caller)  # Slower, and hides what the caller may not see.
     if request.run_id or request.opened_by is None:
         raise Forbidden(f"Request {id} belongs to a workflow, which makes the call itself.")
     if request.opened_by != caller.name:

@@ -78,8 +78,9 @@ class Transport:
         timeout = httpx2.Timeout(_REPLY_SECONDS + params.get("wait", 0), connect=_CONNECT_SECONDS)
         pool = self._pool()
         content = _encode(body) if body else None
+        url = f"{self.connection.url}/v1{path}"
         request = pool.build_request(
-            method, f"/v1{path}", params=params, content=content, timeout=timeout
+            method, url, params=params or None, content=content, timeout=timeout
         )
         try:
             try:
@@ -117,7 +118,6 @@ class Transport:
                 self._pools.pop(old, None)
             url = self.connection.url
             self._pools[key] = httpx2.AsyncClient(
-                base_url=url,
                 headers={
                     "Authorization": f"Bearer {self.connection.token}",
                     "Content-Type": "application/json",

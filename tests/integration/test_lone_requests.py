@@ -5,12 +5,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
+from temporalio.client import Client
 from temporalio.service import RPCError
 
 from sayso.config import config_from
 from sayso.ledger import schema
 from sayso.ledger.outside import LoneCalls
 from sayso.runtime.fleet import Fleet
+from sayso.runtime.temporal import CONVERTER
+from tests.support.histories import executions
+from tests.support.servers import TemporalServer
 from tests.support.stack import eventually
 
 RULES = [
@@ -278,3 +282,28 @@ async def test_a_grant_for_the_agent_meets_its_next_call(sayso):
     request = await stack.request(await opened(stack, PAY), wait=10)
     assert [decision["role"] for decision in request["decisions"]] == ["grant"]
     assert (await act(stack, request, "claim"))[1]["approved_by"] == ["ana"]
+
+
+async def test_the_claim_window_opens_with_an_approval_on_day_three(sayso, time_skipping):
+    stack = await sayso(on=time_skipping, timeout="7d")
+    request = await opened(stack, PAY)
+    await time_skipping.sleep(timedelta(days=3))
+    await stack.approve(request)
+    assert (await stack.request(request, wait=30))["status"] == "approved"
+    assert (await act(stack, request, "claim"))[1]["arguments"] == PAY["arguments"]
+
+
+async def test_votes_and_an_edit_outlast_continue_as_new(sayso, tmp_path):
+    limit = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=12"]
+    with TemporalServer(tmp_path, extra_args=limit) as server:
+        client = await Client.connect(server.address, data_converter=CONVERTER)
+        stack = await sayso(on=client, rules=[{"tool": "pay", "effect": "ask", "quorum": 4}])
+        request = await opened(stack, PAY)
+        await stack.approve(request, arguments={"amount": 5})
+        for name in ("ben", "cy", "dee"):
+            await stack.approve(request, name, revision=2)
+        await workflow(stack, request).result()
+        _, approved = await act(stack, request, "claim")
+        assert (approved["arguments"], len(approved["approved_by"])) == ({"amount": 5}, 4)
+        assert len(await executions(client, f"request/{request['id']}")) > 1
+        await stack.close()
