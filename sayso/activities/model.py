@@ -112,7 +112,10 @@ class Model(Activities):
         if turn.final:
             self._conversations.take(order.run_id)
         where = (order.run_id, order.step, order.start)
-        return await persist(lambda: self.ledger.turns.add(*where, entry, said, turn, subjects))
+        stored = await persist(lambda: self.ledger.turns.add(*where, entry, said, turn, subjects))
+        if stored is None:
+            raise expected("The run has ended.", final=True)
+        return stored
 
     async def _read(
         self, agent: Agent, part: ToolCallPart, about: Subject, ctx: ToolContext
@@ -169,7 +172,8 @@ class Model(Activities):
         """An ended run takes a turn only after a reset, or from an attempt that was cut off."""
         async with self.runtime.temporal.calling() as client:
             workflow = await client.get_workflow_handle(run_id).describe()
-        if workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
+        cancelled = workflow.raw_description.workflow_extended_info.cancel_requested
+        if cancelled or workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
             raise expected("The run has ended.", final=True)
         await self.ledger.runs.revive(run_id)
 

@@ -25,6 +25,7 @@ S = TypeVar("S", bound="Store")
 _THREADS = 8
 _READ_SECONDS = 5
 _WRITE_SECONDS = 20
+_IDLE_MILLISECONDS = 10_000
 _EVENT_ORDER_LOCK = 0x5A750001
 
 
@@ -123,6 +124,7 @@ class Database:
                 yield connection
         except sa.exc.DBAPIError as error:
             lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+            lost = lost or error.connection_invalidated
             if not lost and type(error.orig) is not sqlite3.DatabaseError:
                 raise
             raise self._unreachable(str(error.orig).partition("\n")[0]) from error
@@ -201,10 +203,18 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:
-    return sa.create_engine(
+    engine = sa.create_engine(
         url,
         connect_args={"connect_timeout": 3, "tcp_user_timeout": 15_000},
         pool_size=_THREADS,
         pool_pre_ping=True,
         hide_parameters=True,
     )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, record: object) -> None:
+        # A process that freezes in a transaction would otherwise hold up every other writer.
+        connection.execute(f"SET idle_in_transaction_session_timeout = {_IDLE_MILLISECONDS}")
+        connection.commit()
+
+    return engine

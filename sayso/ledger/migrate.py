@@ -33,6 +33,7 @@ def migrate(db: Database) -> tuple[str | None, str]:
 
     with db.writing() as tx:
         if not db.is_sqlite:
+            tx.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
             tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         found = _revision(tx)
         config = Config(attributes={"connection": tx.connection})

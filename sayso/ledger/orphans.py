@@ -10,7 +10,7 @@ from sayso.core.requests import RequestState
 from sayso.ledger import calls, requests, runs, schema
 from sayso.ledger.database import Store, Tx, reads, writes
 
-_RUNS, _REQUESTS, _CALLS = schema.runs.c, schema.requests.c, schema.calls.c
+_RUNS, _REQUESTS = schema.runs.c, schema.requests.c
 _OPEN_RUN = _RUNS.status == "running"
 _OPEN_LONE = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
 
@@ -63,17 +63,8 @@ class Orphans(Store):
                     machine.cancel(state, reason, tx.now).but(version=state.version + 1)
                 )
                 requests.save(tx, cancelled[-1])
-        if lone:
-            open_calls = [state.call_id for state in cancelled]
-        else:
-            query = sa.select(_CALLS.id).where(
-                _CALLS.run_id == workflow_id, _CALLS.status == "open"
-            )
-            open_calls = list(tx.execute(query.order_by(_CALLS.position)).scalars())
-        for id in open_calls:
-            calls.close(tx, id, endings.cancelled(reason))
-        if tx.first(
-            sa.select(_RUNS.id).where(_RUNS.id == workflow_id, _OPEN_RUN).with_for_update()
-        ):
+        if lone and cancelled:
+            calls.close(tx, cancelled[0].call_id, endings.cancelled(reason))
+        elif runs.is_open(tx, workflow_id):
             runs.end(tx, workflow_id, status, reason)
         return cancelled

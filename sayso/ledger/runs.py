@@ -4,15 +4,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.core import calls as endings
 from sayso.core.ids import digest
 from sayso.core.masking import scrub
 from sayso.core.messages import FinishInput, RunInput
 from sayso.core.people import Principal
 from sayso.core.runs import Page, Run, RunStatus
 from sayso.core.text import shorten
-from sayso.ledger import values
+from sayso.ledger import calls, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
+from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import requests, runs, turns
 from sayso.ledger.visibility import sees_run
 
@@ -26,6 +28,11 @@ _STATUS = sa.case(
 _RUNS = sa.select(runs, _STATUS.label("present_status"))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
 _LOCK = sa.select(runs.c.status).where(runs.c.id == sa.bindparam("id")).with_for_update()
+_OPEN_CALLS = (
+    sa.select(calls_table.c.id)
+    .where(calls_table.c.run_id == sa.bindparam("id"), calls_table.c.status == "open")
+    .order_by(calls_table.c.position)
+)
 _LAST_WORDS = (
     sa.select(turns.c.said)
     .where(turns.c.run_id == sa.bindparam("id"))
@@ -59,10 +66,19 @@ def ensure(tx: Tx, run_id: str, start: RunInput) -> bool:
     return created
 
 
+def is_open(tx: Tx, run_id: str) -> bool:
+    """Locks the run, so that it stays so until the transaction ends."""
+    row = tx.first(_LOCK, id=run_id)
+    return row is not None and row.status == "running"
+
+
 def end(tx: Tx, run_id: str, status: str, error: str | None) -> None:
     row = tx.first(_LOCK, id=run_id)
     if row is None or row.status == status:
         return
+    if status != "completed":
+        for id in tx.execute(_OPEN_CALLS, {"id": run_id}).scalars().all():
+            calls.close(tx, id, endings.cancelled(error))
     output = tx.first(_LAST_WORDS, id=run_id).said if status == "completed" else None
     tx.update(runs, run_id, status=status, output=output, error=error, stuck=None, ended_at=tx.now)
     tx.emit(f"run.{status}", f"Run {status}" + (f": {error}" if error else ""), run_id, None)

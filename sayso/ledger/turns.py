@@ -80,10 +80,15 @@ class Turns(Store):
         said: str,
         turn: Turn,
         subjects: Sequence[tuple[Subject, Ending | None]],
-    ) -> Turn:
-        """Store a turn with its calls. If another attempt got there first, its turn stands."""
+    ) -> Turn | None:
+        """Store a turn with its calls. If another attempt got there first, its turn stands.
+
+        None if the run has ended meanwhile.
+        """
         if start:
             runs.ensure(tx, run_id, start)
+        if not runs.is_open(tx, run_id):
+            return None
         row = {"messages": entry.messages, "secrets": list(entry.secrets), "said": said}
         if not tx.insert_new(turns, run_id=run_id, step=step, turn=turn.model_dump_json(), **row):
             return Turn.model_validate_json(tx.first(_TURN, run_id=run_id, step=step).turn)

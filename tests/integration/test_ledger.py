@@ -15,7 +15,7 @@ from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.messages import Executed, RunInput
 from sayso.core.requests import Shown
 from sayso.core.verdicts import Terms
-from sayso.ledger import Ledger, schema
+from sayso.ledger import Ledger, runs, schema
 from tests.support.servers import free_port
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -151,3 +151,14 @@ async def test_a_file_that_is_no_database_is_left_alone(tmp_path):
 def test_an_address_that_cannot_hold_a_ledger_is_refused(url):
     with pytest.raises(ConfigError, match="SAYSO_DATABASE_URL"):
         Ledger(url)
+
+
+async def test_a_process_frozen_in_a_transaction_does_not_hold_up_the_others(postgres, monkeypatch):
+    monkeypatch.setattr("sayso.ledger.database._IDLE_MILLISECONDS", 1000)
+    url = postgres.new_database()
+    frozen, other = Ledger(url), Ledger(url)
+    await other.migrate()
+    with pytest.raises(Unavailable), frozen.db.writing() as tx:
+        runs.ensure(tx, "run", RunInput(agent="frozen"))
+        assert (await other.runs.create("run", RunInput(agent="other"))).agent == "other"
+    assert (await other.runs.get("run")).agent == "other"

@@ -1,10 +1,12 @@
 """Deadlines, outages and the order of things."""
 
+import asyncio
 from datetime import datetime, timedelta
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
+from sayso import tool
 from sayso.agents.scripted import call
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
@@ -170,3 +172,26 @@ async def test_while_an_api_and_a_worker_disagree_the_stricter_policy_wins(sayso
     await stack.worker_runtime.fleet.refresh()
     await stack.ended(await stack.start())
     assert shop.refunds == [300]
+
+
+async def test_a_turn_that_ends_after_its_run_was_cancelled_leaves_nothing_behind(sayso, shop):
+    began, release = asyncio.Event(), asyncio.Event()
+
+    async def slow_preview():
+        began.set()
+        await release.wait()
+
+    @tool(preview=slow_preview)
+    def purge() -> str:
+        return "Purged."
+
+    stack = await sayso(shop.agent(call("purge"), tools=[purge]))
+    await stack.stop_worker()
+    await stack.start_worker(graceful_shutdown_timeout=DAY)  # So that stopping awaits the turn.
+    run = await stack.start()
+    await began.wait()
+    await stack.post(f"/v1/runs/{run}/cancel")
+    await stack.ended(run, "cancelled")
+    release.set()
+    await stack.stop_worker()
+    assert [event["kind"] for event in await stack.events(run)] == ["run.started", "run.cancelled"]

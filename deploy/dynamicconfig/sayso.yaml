@@ -1,0 +1,8 @@
+# A worker gets the activities that it schedules straight back, which saves a round trip.
+system.enableActivityEagerExecution:
+  - value: true
+# One partition is quicker for a few workers. Raise both for dozens.
+matching.numTaskqueueReadPartitions:
+  - value: 1
+matching.numTaskqueueWritePartitions:
+  - value: 1
