@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import dataclasses
 import json
+import math
 import random
 import shutil
 import sys
@@ -15,7 +16,7 @@ from tests.chaos import plans
 from tests.chaos.report import figures, findings
 from tests.chaos.trial import trial
 
-RUNS_PER_FAULT = 7
+RUNS_PER_FAULT = 10
 RUNS_PER_CRASH = 50
 
 
@@ -39,7 +40,8 @@ def main():
         plans.draw(options.seed, f"run-{n}") if n % RUNS_PER_CRASH else plans.crash(f"run-{n}")
         for n in range(options.runs)
     ]
-    faults, prefix = -(-options.runs // RUNS_PER_FAULT), "run-" if options.without_claim else ""
+    faults = plans.faults(options.seed, math.ceil(options.runs / RUNS_PER_FAULT))
+    prefix = "run-" if options.without_claim else ""
     work = trial(folder, drawn, seed=options.seed, faults=faults, without_claim=prefix, say=say)
     try:
         evidence = asyncio.run(work)

@@ -14,17 +14,6 @@ from tests.support.servers import Postgres, TemporalServer, free_port
 HERE = Path(__file__).parent
 # Long enough to miss the heartbeat and the workflow task's timeout, which are both 10 s.
 FREEZE_SECONDS = 12
-FAULTS = [
-    ("worker", "freeze"),
-    ("worker", "kill"),
-    ("worker", "kill"),
-    ("worker", "term"),
-    ("api", "freeze"),
-    ("api", "kill"),
-    ("api", "term"),
-    ("temporal", "kill"),
-    ("postgres", "kill"),
-]
 # So that runs continue as new in the middle of their waits.
 SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=50"]
 

@@ -70,7 +70,10 @@ class People:
             moves += [("eve", "yes")] * (dice.random() < 0.2)
             if request["tool"] == "hurry":
                 await asyncio.sleep(dice.uniform(0, 1.2))  # Its deadline is in the race too.
-        await asyncio.gather(*(self._decide(request, *move, dice) for move in moves))
+        sent = await asyncio.gather(*(self._decide(request, *move, dice) for move in moves))
+        if any(202 in each.answers for each in sent):
+            # Deciding again at once would only pile up behind the same missing worker.
+            await self._insist(dice, "GET", f"/v1/requests/{request['id']}", params={"wait": 5})
 
     async def _decide(self, request, by, kind, dice):
         body = {"decision_id": uuid.uuid4().hex, "revision": request["revision"]}
@@ -84,6 +87,7 @@ class People:
         where = (body["decision_id"], request["id"], arguments, "arguments" in body)
         sent = Sent(request["run_id"], action, by, time.time(), *where)
         await self._deliver(sent, f"/v1/requests/{request['id']}/{action}", body, dice)
+        return sent
 
     async def _deliver(self, sent, path, body, dice):
         async def copy(delay, tries):

@@ -1,7 +1,19 @@
-"""What each run will do, drawn from the seed."""
+"""What each run will do and which faults will strike, drawn from the seed."""
 
 import random
 from dataclasses import dataclass
+
+FAULTS = [
+    ("worker", "freeze"),
+    ("worker", "kill"),
+    ("worker", "kill"),
+    ("worker", "term"),
+    ("api", "freeze"),
+    ("api", "kill"),
+    ("api", "term"),
+    ("temporal", "kill"),
+    ("postgres", "kill"),
+]
 
 
 @dataclass(frozen=True)
@@ -13,6 +25,12 @@ class Plan:
     """`racing`; `agreeing`, who only approve; or `away` until the faults are over."""
     upset: str | None = None
     """`cancel` or `reset`, at some moment of the run."""
+
+
+def faults(seed, count):
+    """Dealt like cards, so that every kind comes up before any repeats."""
+    dice, decks = random.Random(f"{seed} faults"), count // len(FAULTS) + 1
+    return [fault for _ in range(decks) for fault in dice.sample(FAULTS, len(FAULTS))][:count]
 
 
 def draw(seed, id):

@@ -10,21 +10,21 @@ from temporalio.client import Client
 
 from sayso.ledger import Ledger
 from tests.chaos import checks
-from tests.chaos.cluster import FAULTS, running
+from tests.chaos.cluster import running
 from tests.chaos.evidence import Evidence, gather
 from tests.chaos.people import NAMES, People
 
-AT_ONCE = 40
+AT_ONCE = 25
 # Retries back off to a minute, so a run may need that long after the last fault.
 CALM_SECONDS = 120
 _AT_REST = [checks.every_run_ends_or_waits_for_a_person, checks.the_ledger_agrees_with_temporal]
 
 
 async def trial(folder, plans, *, seed, faults, without_claim="", say=lambda line: None):
-    """The seed fixes the runs and the order of faults, but not how processes interleave."""
+    """The seed fixes what people choose to do, but not how processes interleave."""
     limits = httpx2.Limits(max_connections=None)
     async with (
-        asyncio.timeout(3 * CALM_SECONDS + 30 * faults + len(plans)),
+        asyncio.timeout(3 * CALM_SECONDS + 30 * len(faults) + len(plans)),
         running(folder, without_claim) as cluster,
         httpx2.AsyncClient(timeout=6, trust_env=False, verify=False, limits=limits) as http,
     ):
@@ -54,20 +54,19 @@ async def trial(folder, plans, *, seed, faults, without_claim="", say=lambda lin
 async def _storm(group, cluster, people, plans, faults, dice, say):
     """Runs start in batches with a fault after each, so a slow machine meets as many faults."""
     room, hurt = asyncio.Semaphore(AT_ONCE), asyncio.Semaphore(3)
-    attending, strikes, deck = {}, [], []
-    for number in range(faults):
-        for plan in plans[number * len(plans) // faults : (number + 1) * len(plans) // faults]:
+    attending, strikes, count = {}, [], len(faults)
+    for number, (kind, how) in enumerate(faults):
+        for plan in plans[number * len(plans) // count : (number + 1) * len(plans) // count]:
             await room.acquire()
             attending[plan.id] = group.create_task(people.see_through(plan))
             attending[plan.id].add_done_callback(lambda _: room.release())
             await asyncio.sleep(dice.uniform(0, 0.5))
-        deck = deck or dice.sample(FAULTS, len(FAULTS))
-        (kind, how), struck = deck.pop(), asyncio.Event()
+        struck = asyncio.Event()
         await hurt.acquire()
         strikes.append(group.create_task(cluster.strike(kind, how, dice.randrange(2), struck)))
         strikes[-1].add_done_callback(lambda _: hurt.release())
         await struck.wait()
-        say(f"{len(attending)} runs started. Fault {number + 1} of {faults}: {kind} {how}.")
+        say(f"{len(attending)} runs started. Fault {number + 1} of {count}: {kind} {how}.")
     await asyncio.gather(*strikes)
     return attending
 

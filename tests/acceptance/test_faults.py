@@ -1,0 +1,91 @@
+"""The short fault test, and proof that each check can fail. `make chaos` is the long one."""
+
+import copy
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from tests.chaos import checks, plans
+from tests.chaos.report import findings
+from tests.chaos.trial import trial
+from tests.support.processes import is_alive
+
+pytestmark = pytest.mark.timeout(600)
+
+SEED = 7
+# The two runs that crash kill a worker each.
+FAULTS = [("worker", "freeze"), ("api", "kill"), ("postgres", "kill"), ("temporal", "kill")]
+
+
+@pytest.fixture(scope="module")
+async def evidence(tmp_path_factory):
+    """The workers skip the execution claim for one run, whose id is `unclaimed`."""
+    drawn = [plans.draw(SEED, f"run-{number}") for number in range(13)]
+    runs = [plans.crash("claimed"), plans.crash("unclaimed"), plans.absent("absent"), *drawn]
+    before, folder = set(psutil.Process().children()), tmp_path_factory.mktemp("chaos")
+    found = await trial(folder, runs, seed=SEED, faults=FAULTS, without_claim="unclaimed")
+    assert not list(filter(is_alive, set(psutil.Process().children()) - before))
+    return found
+
+
+def story_of(evidence, id):
+    return copy.deepcopy(next(story for story in evidence.stories if story.id == id))
+
+
+def test_every_promise_holds_while_each_part_is_killed(evidence):
+    def guarded(stories):
+        return [story for story in stories if story.id != "unclaimed"]
+
+    kept = replace(evidence, stories=guarded(evidence.stories), waited=guarded(evidence.waited))
+    assert findings(kept) == []
+    assert evidence.faults.total() == len(FAULTS)
+    assert len(kept.stories) == 15
+
+
+def test_a_wait_outlasts_the_faults_and_then_goes_on(evidence):
+    assert "absent" in [story.id for story in evidence.waited]
+    story = story_of(evidence, "absent")
+    assert (story.status, len(story.effects)) == ("completed", 1)
+
+
+def test_a_worker_killed_after_paying_pays_once_and_people_are_asked(evidence):
+    story = story_of(evidence, "claimed")
+    assert len(story.effects) == 1
+    assert [call["status"] for call in story.calls] == ["unknown"]
+    assert [r["status"] for r in story.requests.values() if r["kind"] == "question"] == ["answered"]
+
+
+def test_without_the_execution_claim_the_same_crash_pays_twice_and_the_check_fails(evidence):
+    assert any(line.startswith("nothing_runs_twice: unclaimed:") for line in findings(evidence))
+
+
+def approval(story):
+    return next(iter(story.requests.values()))
+
+
+def answered(story, status):
+    for sent in story.sent:
+        sent.answers[:] = [status]
+
+
+TAMPERINGS = {
+    checks.nothing_runs_without_approval: lambda s: approval(s).update(status="rejected"),
+    checks.what_ran_is_what_was_approved: lambda s: s.effects[0]["arguments"].update(amount=999),
+    checks.nothing_runs_twice: lambda s: s.effects.append(s.effects[0]),
+    checks.no_200_is_lost: lambda s: (answered(s, 200), approval(s).update(decisions=[])),
+    checks.every_202_is_accounted_for: lambda s: (answered(s, 202), s.receipts.clear()),
+    checks.no_refused_decision_counts: lambda s: answered(s, 409),
+    checks.every_run_ends_or_waits_for_a_person: lambda s: setattr(s, "status", "running"),
+    checks.an_approved_call_runs_or_someone_is_told: lambda s: s.effects.clear(),
+    checks.the_ledger_agrees_with_the_tools: lambda s: s.calls[0].update(status="rejected"),
+    checks.the_ledger_agrees_with_temporal: lambda s: setattr(s, "workflow", "running"),
+}
+
+
+@pytest.mark.parametrize("check", checks.CHECKS, ids=lambda check: check.__name__)
+def test_each_check_notices_a_story_that_breaks_its_promise(evidence, check):
+    story = story_of(evidence, "absent")
+    assert list(check(story)) == []
+    TAMPERINGS[check](story)
+    assert list(check(story))
