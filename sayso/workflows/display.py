@@ -59,7 +59,6 @@ def _details(waits: Sequence[tuple[RequestState, str]]) -> str:
 
 
 def _section(state: RequestState, summary: str) -> str:
-    """An agent's text goes in an indented block, where Markdown reads nothing into it."""
     needs = "; ".join(
         f"{rule.quorum - len(rule.votes)} of {', '.join(rule.approvers or ['any person'])}"
         f" (rule {rule.name})"
@@ -75,10 +74,15 @@ def _section(state: RequestState, summary: str) -> str:
         [
             f"**Waiting for {'an answer' if state.kind == 'question' else 'approval'}**"
             f" until {state.expires_at:%Y-%m-%d %H:%M} UTC. Needs {needs}.",
-            f"    {summary}",
-            *(f"Signal `{name}` with:\n\n    {json.dumps(body)}" for name, body in signals),
+            _code(summary),
+            *(f"Signal `{name}` with: {_code(json.dumps(body))}" for name, body in signals),
         ]
     )
+
+
+def _code(text: str) -> str:
+    """Markdown reads nothing into a code span, and the UI wraps one where it clips a block."""
+    return "`" + text.replace("`", "\\u0060") + "`"
 
 
 def _fit(texts: Sequence[str], budget: int) -> list[str]:

@@ -65,7 +65,7 @@ async def test_the_details_give_a_signal_that_works_as_printed(sayso, shop, temp
     assert 'refund(order_id="A1", amount=300.0)' in metadata.current_details
     assert "1 of finance (rule money)" in metadata.current_details
 
-    printed = re.search(r"Signal `approve` with:\s+(.*)", metadata.current_details)[1]
+    printed = re.search(r"Signal `approve` with: `(.*)`", metadata.current_details)[1]
     await temporal_cli(
         "signal", "-w", run, "--name", "approve", "--input", printed.replace("YOUR_NAME", "ben")
     )
