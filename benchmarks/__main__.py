@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks import lab, machine, peers, report
 from benchmarks.report import Section
+from tests.support.servers import free_port
 
 SECTIONS = ("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway")
 _SIZES = (
@@ -65,13 +66,15 @@ async def _measure(name: str, options: argparse.Namespace) -> dict[str, Section]
         return await module.measure(options)
     if name in ("inbox", "gateway"):
         rows = report.rows_of(await module.measure())
-        return {name: Section(module.__doc__.partition(".")[0] + ".", [], rows)}
+        return {name: Section(module.__doc__.splitlines()[0], [], rows)}
     return {name: await module.measure(options)}
 
 
 def main() -> int:
     options, about = _options(), machine.describe()
     about["Command"] = shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]])
+    # An API served in this process would otherwise register attributes in your own Temporal.
+    os.environ["TEMPORAL_ADDRESS"] = f"127.0.0.1:{free_port()}"
     sections: dict[str, Section] = {}
     failed = []
     for name in options.sections:
