@@ -31,6 +31,10 @@ def about(request: Request) -> str:
     return call_summary(request.tool or "", request.arguments or {})
 
 
+def tool_of(request: Request) -> str | None:
+    return f"{request.tool} on {request.server}" if request.server else request.tool
+
+
 def time_left(request: Request) -> str:
     seconds = (request.expires_at - datetime.now(UTC)).total_seconds()
     return format_duration(seconds) if seconds > 0 else "overdue"
@@ -56,7 +60,8 @@ def standing(request: Request) -> str:
 
 def request_card(screen: Screen, request: Request) -> list[str]:
     """Everything about a request. Nothing in it is cut."""
-    lines = screen.text(f"{request.kind.capitalize()} {request.id}", "bold")
+    title = "Question" if request.kind == "question" else "Approval request"
+    lines = screen.text(f"{title} {request.id}", "bold")
     if not request.pending:
         lines += screen.field("Status", standing(request), tone_of(request.status))
     starter = f", started by {request.started_by}" if request.started_by else ""
@@ -64,8 +69,8 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines += screen.field("Run", request.run_id)
     lines += screen.quote("Task", request.task)
     lines += screen.quote("It said", request.last_words)
-    server = f" on {request.server}" if request.server else ""
-    lines += screen.field("Tool", request.tool and request.tool + server, "bold")
+    if request.kind == "approval" or request.tool != "ask_human":
+        lines += screen.field("Tool", tool_of(request), "bold")
     if request.arguments:
         text = "\n".join(arguments.readable(request.arguments))
         lines += screen.quote("Arguments", text, exact=True)
@@ -74,7 +79,7 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines += screen.quote("Preview", request.preview, exact=True)
     lines += screen.quote("Question", request.question, "bold")
     for number, choice in enumerate(request.choices or (), 1):
-        lines += screen.quote(f"Choice {number}", choice)
+        lines += screen.quote(f"[{number}]", choice)
     if request.revision > 1:
         lines += screen.field("Revision", f"{request.revision}: {why_revised(request)}", "yellow")
     for rule in request.rules:
@@ -162,6 +167,9 @@ def run_card(screen: Screen, run: Run) -> list[str]:
 
 
 def event_lines(screen: Screen, event: Event) -> list[str]:
+    asks = event.kind == "call.assessed" and event.data.get("effect") == "ask"
+    if asks and not event.data.get("errors"):
+        return []  # The request's opening, just after it, says the same.
     said = "Agent: " if event.kind == "model.said" else ""
     tone = tone_of(event.kind.partition(".")[2])
     return screen.text(said + event.summary, tone, f"  {event.at.astimezone():%H:%M:%S}  ")

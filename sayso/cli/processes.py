@@ -25,7 +25,9 @@ _EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def worker(
-    file: Annotated[str | None, typer.Argument(help="The agents' file or module.")] = None,
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="The agents' file or module.")
+    ] = None,
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
 ) -> None:

@@ -52,8 +52,10 @@ class Prompt:
 
     async def _choose(self) -> bool:
         actions = self._actions()
-        menu = "  ".join(f"[{key}] {words}" for key, (words, _) in actions.items() if words)
-        self._screen.say(menu, "bold")
+        menu = [f"[{key}] {words}" for key, (words, _) in actions.items() if words]
+        if count := len(self._request.choices or ()):
+            menu.insert(0, f"[1{f'-{count}' * (count > 1)}] reply with that choice")
+        self._screen.say("  ".join(menu), "bold")
         typed = await self._read(lambda: f"({cards.time_left(self._request)} left) Your choice: ")
         key = (typed or "").strip().lower()
         if key not in actions:
@@ -72,7 +74,7 @@ class Prompt:
         else:
             for number, choice in enumerate(self._request.choices or (), 1):
                 reply = partial(self._client.reply, self._request, choice)
-                actions[str(number)] = f"choice {number}", partial(self._send, reply)
+                actions[str(number)] = "", partial(self._send, reply)
             if not actions:
                 actions["r"] = "reply", self._reply
             actions["n"] = "decline", self._reject
@@ -99,7 +101,7 @@ class Prompt:
 
     async def _grant(self) -> bool:
         request, rules = self._request, grantable(self._request, self._me)
-        tool = f"{request.tool} on {request.server}" if request.server else request.tool
+        tool = cards.tool_of(request)
         self._screen.say(
             f"Allow this call, and let {request.agent} call {tool} with any arguments, without "
             f"asking under the rule{'s' * (len(rules) > 1)} {', '.join(rules)}. "
@@ -190,7 +192,7 @@ class Prompt:
                 await asyncio.sleep(_LOOK_SECONDS)
                 continue
             if not now.pending:
-                return f"Meanwhile, {now.id} was {cards.standing(now)}"
+                return f"Meanwhile, {now.id} is {cards.standing(now)}"
             if now.revision != seen.revision:
                 return f"Meanwhile, {now.id} has changed: {cards.why_revised(now)}."
             self._request = now

@@ -77,7 +77,7 @@ class Screen:
             if room is None or room >= min(longest, _SHORTEST_SUMMARY):
                 parts = [line + _cut(last, room)]
             else:
-                parts = [line, *([f"  {_cut(last, self._room(2))}"] if index else [])]
+                parts = [line, f"  {_cut(last, self._room(2))}"]
             lines += [self.paint(part.rstrip(), None if index else "bold") for part in parts]
         return lines
 

@@ -1,12 +1,14 @@
 """Reading a line from the person at the terminal, in a way that can be cancelled."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import in_terminal
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.input import create_input
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -20,7 +22,13 @@ _QUIET_SECONDS = 0.3
 
 
 def is_there() -> bool:
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
+        return False
+    try:
+        # A background job that touched the terminal would be suspended, with all that it serves.
+        return os.name != "posix" or os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:  # It is not the controlling terminal, so job control does not apply.
+        return True
 
 
 def require() -> None:
@@ -59,8 +67,8 @@ class Terminal:
         """A line that starts out as `text`. None if the person backs out with Esc or Ctrl-D."""
         keys = KeyBindings()
 
-        @keys.add("escape", eager=True)
-        @keys.add("c-d")
+        @keys.add("escape")
+        @keys.add("c-d", filter=Condition(lambda: not session.default_buffer.text))
         def back(event: KeyPressEvent) -> None:
             event.app.exit(result=None)
 
@@ -72,7 +80,8 @@ class Terminal:
         session = PromptSession[str | None](
             prompt, key_bindings=keys, refresh_interval=1, input=self._input, output=self._output
         )
-        session.app.ttimeoutlen = 0.1
+        # How long Esc waits to see whether it begins an arrow or an Alt key.
+        session.app.ttimeoutlen = session.app.timeoutlen = 0.1
         try:
             return await session.prompt_async(
                 default=text, handle_sigint=False, set_exception_handler=False

@@ -21,7 +21,7 @@ app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
 
 @app.command()
 def create(
-    name: Annotated[str, typer.Argument(help="A person or service in the config.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A person or service in the config.")],
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
 ) -> None:
@@ -64,7 +64,7 @@ def list_tokens(
 @app.command()
 def revoke(
     which: Annotated[
-        str, typer.Argument(help="A token's id, the token itself, or a name for all of its tokens.")
+        str, typer.Argument(metavar="WHICH", help="A token's id, the token, or its holder's name.")
     ],
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
@@ -83,7 +83,7 @@ def _on_ledger(
     from sayso.runtime.runtime import open_ledger
 
     settings = settings_in(data_dir)
-    if not (may_create or settings.database_url or (settings.data_dir / "ledger.db").exists()):
+    if not (may_create or settings.database_url or settings.ledger_file.exists()):
         raise NotFound(
             f"There is no ledger in {settings.data_dir}. Give --data-dir or SAYSO_DATABASE_URL."
         )

@@ -1,0 +1,274 @@
+"""The commands that use the API, through `main` in this process."""
+
+import asyncio
+import json
+import os
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from sayso.agents.scripted import call
+from sayso.cli.main import COMMANDS, main
+from sayso.ledger.database import Database
+from sayso.runtime.temporal import Temporal
+from tests.support.processes import SAYSO, environment
+from tests.support.servers import free_port
+from tests.support.shop import REFUND, told
+from tests.support.stack import eventually
+from tests.support.terminal import publish
+
+TWO = {"name": "large", "tool": "refund", "effect": "ask", "approvers": ["finance"], "quorum": 2}
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def call_main(words):
+        with pytest.raises(SystemExit) as ending:
+            main(words)
+        return ending.value.code
+
+    async def cli(*words, status=0):
+        code = await asyncio.to_thread(call_main, [str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert code == status, (out, err)
+        return SimpleNamespace(out=out, err=err)
+
+    return cli
+
+
+@pytest.fixture
+def waiting(sayso, shop, tmp_path):
+    """A stack with one run, and the request that it waits for."""
+
+    async def waiting(*turns, **config):
+        stack = await sayso(shop.agent(*turns or [REFUND]), **config)
+        await publish(stack, tmp_path)
+        run = await stack.start("Refund A1")
+        return stack, run, (await stack.pending(run))["id"]
+
+    return waiting
+
+
+async def test_lists_and_show_tell_of_a_run_and_its_request(cli, waiting):
+    stack, run, request = await waiting(rules=[TWO])
+    assert (await cli("runs")).out.splitlines()[1].split()[:3] == [run, "waiting", "support"]
+    row = (await cli("requests")).out.splitlines()[1]
+    assert row.startswith(request)
+    assert row.endswith('2 of finance  refund(order_id="A1", amount=300.0)')
+    assert (await cli("requests", "--as", "dee")).out == "No pending requests.\n"
+    assert (await cli("requests", "--tool", "other")).out == "No pending requests.\n"
+    assert f"sayso show {request}" in (await cli("show", run)).out
+    assert "To decide" not in (await cli("show", request)).out
+    assert f"sayso approve {request} --as ben" in (await cli("show", request, "--as", "ben")).out
+
+    shown = json.loads((await cli("show", request, "--json")).out)
+    assert [event["kind"] for event in shown.pop("events")] == ["request.opened"]
+    assert shown == await stack.read(f"/v1/requests/{request}")
+    assert json.loads((await cli("runs", "--json")).out) == await stack.read("/v1/runs")
+
+    await stack.start()
+    listed = await cli("runs", "--limit", 1)
+    assert len(listed.out.splitlines()) == 2
+    assert "Raise --limit" in listed.err
+
+
+async def test_a_vote_says_who_is_still_needed_and_a_late_one_who_decided(cli, waiting, shop):
+    stack, run, request = await waiting(rules=[TWO])
+    assert "ana is not an approver" in (await cli("approve", request, status=1)).err
+    first = await cli("approve", request, "--as", "ben", "--comment", "Fine")
+    assert first.out == f"Vote counted. {request} still needs 1 more from finance (rule large).\n"
+    assert (await cli("approve", request, "--as", "cy")).out == f"{request} is approved by cy\n"
+    late = await cli("reject", request, "--as", "ben", status=1)
+    assert late.err.startswith("Error: This request is already approved by cy")
+    await stack.ended(run)
+    assert shop.refunds == [300]
+    assert (await cli("requests")).out == "No pending requests.\n"
+    assert request in (await cli("requests", "--status", "all")).out
+
+
+async def test_approving_an_edited_request_needs_the_revision_that_show_gives(cli, waiting, shop):
+    stack, run, request = await waiting(rules=[TWO])
+    await cli("approve", request, "--as", "ben", "--arguments", '{"order_id": "A1", "amount": 120}')
+    refused = (await cli("approve", request, "--as", "cy", status=1)).err
+    assert "ben edited it" in refused
+    shown = (await cli(*refused.splitlines()[-1].split()[1:])).out
+    assert "amount: 120.0" in shown
+    (command,) = [line for line in shown.splitlines() if "sayso approve" in line]
+    await cli(*command.split()[1:])
+    await stack.ended(run)
+    assert shop.refunds == [120]
+
+
+async def test_bad_input_is_named_and_decides_nothing(cli, waiting):
+    stack, run, request = await waiting()
+    for words, fault in [
+        (["approve", request, "--arguments", "{amount: 5}"], "not JSON"),
+        (["approve", request, "--arguments", ""], "not JSON"),
+        (["approve", request, "--arguments", "null"], "one JSON object"),
+        (["approve", request, "--arguments", '{"amount": NaN}'], "not a finite number"),
+        (["approve", request, "--arguments", '{"a": 1, "a": 2}'], "the key 'a' twice"),
+        (["approve", request, "--arguments", '{"amount": 5}'], "order_id"),
+        (["approve", request, "--uses", 3], "Add --grant"),
+        (["approve", request, "--grant", "run", "--for", "soon"], "not a duration"),
+        (["approve", request, "--grant", "run", "--when", "args.amount <"], "when"),
+        (["approve", request, "--comment", "\udcff"], "nicode"),
+        (["approve", request, "--as", "anna"], "Did you mean 'ana'?"),
+        (["approve", request, "--as", "backend"], "only people decide"),
+        (["approve", run], f"sayso requests --run {run}"),
+        (["cancel", request], f"sayso reject {request} --stop-run"),
+        (["reply", request, "Yes"], "approve or reject it"),
+        (["show", "../runs"], "no run or request"),
+        (["run", "suport", "Go"], "Known agents: support"),
+        (["run", "support", "Other", "--id", run], "another body"),
+        (["review"], "no terminal"),
+    ]:
+        result = await cli(*words, status=1)
+        assert fault in result.err, words
+        assert (result.out, len(result.err.splitlines())) == ("", 1)
+    assert (await stack.read(f"/v1/requests/{request}"))["decisions"] == []
+
+
+async def test_a_reply_and_a_reason_reach_the_agent(cli, waiting):
+    question = call("ask_human", question="Damaged?", choices=["Yes", "No"])
+    stack, run, request = await waiting([question, REFUND])
+    question, request = [(await stack.pending(run, kind=k))["id"] for k in ("question", "approval")]
+    assert "must be one of: Yes, No" in (await cli("reply", question, "Maybe", status=1)).err
+    answered = json.loads((await cli("reply", question, "yes", "--json")).out)
+    assert (answered["answer"], answered["confirmed"]) == ("Yes", True)
+    await cli("reject", request, "--reason", "Too late")
+    assert told(await stack.ended(run)) == ["Yes", "Rejected by ana, and not run: Too late"]
+
+
+async def test_with_no_worker_a_decision_and_a_cancellation_read_as_queued(
+    cli, waiting, monkeypatch
+):
+    for module in ("deciding", "starting"):
+        monkeypatch.setattr(f"sayso.api.{module}.CONFIRM_SECONDS", 0.1)
+    stack, run, request = await waiting()
+    await stack.stop_worker()
+    queued = (await cli("approve", request, status=3)).out
+    assert queued.startswith("Queued, not decided")
+    assert "approved" not in queued
+    as_json = json.loads((await cli("approve", request, "--json", status=3)).out)
+    assert (as_json["status"], as_json["confirmed"]) == ("pending", False)
+    assert "has not ended yet" in (await cli("cancel", run, status=3)).out
+
+
+async def test_a_grant_is_given_listed_and_revoked(cli, waiting):
+    _, _, request = await waiting()
+    bounds = ["--grant", "agent", "--for", "2h", "--uses", 3, "--when", "args.amount < 50"]
+    words = "refund by support in any run, for 2h, 3 times, when args.amount < 50"
+    assert (
+        f"Always allowed: {words}." in (await cli("approve", request, *bounds, "--as", "ben")).out
+    )
+    listed = (await cli("grants")).out
+    assert words in listed
+    assert "0 of 3" in listed
+    id = listed.split()[0]
+    for order in (["grants", "--as", "cy", "revoke", id], ["grants", "revoke", id, "--as", "cy"]):
+        assert "Only the person who gave" in (await cli(*order, status=1)).err
+    assert (await cli("grants", "revoke", id)).out == f"Revoked {id}: {words}.\n"
+    assert (await cli("grants")).out == "No grants.\n"
+
+
+async def test_run_without_a_terminal_says_so_and_ends_as_the_run_does(cli, waiting, capsys):
+    stack, run, request = await waiting(REFUND, "Paid.\x1b[2J")
+    following = asyncio.create_task(cli("run", "support", "Refund A1", "--id", run))
+    await eventually(lambda: "There is no terminal to prompt on" in capsys.readouterr().err)
+    await stack.approve({"id": request})
+    result = await following
+    assert result.out == "Paid.\\x1b[2J\n"
+    assert "Run completed" in result.err
+    again = await cli("run", "support", "Refund A1", "--id", run, "--json")
+    assert json.loads(again.out)["output"] == "Paid.\x1b[2J"
+
+    run = (await cli("run", "support", "Go", "--detach")).out.strip()
+    assert (await cli("cancel", run)).out == f"{run} is cancelled\n"
+    assert (await cli("run", "support", "Go", "--id", run, status=4)).out == ""
+
+
+async def test_a_failed_run_exits_with_1_and_its_error(cli, sayso, shop, tmp_path):
+    lookup = call("find_order", order_id="A1")
+    await publish(await sayso(shop.agent(lookup, lookup, max_steps=1)), tmp_path)
+    result = await cli("run", "support", "Go", status=1)
+    assert result.out == ""
+    assert "Run failed: " in result.err
+
+
+async def test_whatever_is_down_is_named_in_one_line(cli, waiting, monkeypatch):
+    stack, _, request = await waiting()
+    nowhere = f"127.0.0.1:{free_port()}"
+
+    async def names(what, *commands):
+        for words in commands:
+            (line,) = (await cli(*words, status=1)).err.splitlines()
+            assert line.startswith(f"Error: {what} is unreachable"), line
+
+    changes = ["approve", request], ["run", "support", "Go"]
+    with monkeypatch.context() as patch:
+        patch.setattr(stack.runtime.temporal, "client", Temporal(nowhere).client)
+        await names(f"Temporal at {nowhere}", *changes)
+
+    ledger = f"The ledger at postgresql+psycopg://me:***@{nowhere}/sayso"
+    with monkeypatch.context() as patch:
+        patch.setenv("SAYSO_DATABASE_URL", f"postgresql://me:secret@{nowhere}/sayso")
+        patch.setattr(stack.ledger.tokens, "db", Database(os.environ["SAYSO_DATABASE_URL"]))
+        await names(ledger, *changes, ["runs"], ["migrate"], ["token", "create", "dev"])
+
+    await stack.stop_api()
+    await names(f"Sayso at {stack.url}", *changes, ["runs"], ["show", request], ["grants"])
+
+
+async def test_with_no_server_to_find_it_says_how_to_give_one(cli):
+    assert "set SAYSO_URL and SAYSO_TOKEN" in (await cli("runs", status=1)).err
+
+
+async def test_a_token_works_until_it_is_revoked(cli, sayso, tmp_path, monkeypatch):
+    stack = await sayso()
+    (tmp_path / "sayso.yaml").write_text("people: {ana: {}}")
+    folder = "--data-dir", stack.settings.data_dir
+    assert "Did you mean 'ana'?" in (await cli("token", "create", "anna", status=1)).err
+    assert "no ledger" in (await cli("token", "list", status=1)).err
+    assert not (tmp_path / ".sayso").exists()
+
+    (token,) = (await cli("token", "create", "ana", *folder)).out.splitlines()
+    monkeypatch.setenv("SAYSO_URL", stack.url)
+    monkeypatch.setenv("SAYSO_TOKEN", token)
+    assert (await cli("runs")).out == "No runs.\n"
+    listed = (await cli("token", "list", *folder)).out
+    assert token not in listed
+    id = listed.splitlines()[1].split()[0]
+    assert (await cli("token", "revoke", id, *folder)).out == "Revoked 1 token.\n"
+    await cli("runs", status=1)
+    assert token not in (await cli("token", "revoke", token, *folder, status=1)).err
+    assert "revoked" in (await cli("token", "list", *folder)).out
+
+
+async def test_migrate_says_what_it_did(cli, database_url, monkeypatch):
+    monkeypatch.setenv("SAYSO_DATABASE_URL", database_url)
+    assert (await cli("migrate")).out.startswith("Created the ledger")
+    assert (await cli("migrate")).out.startswith("The ledger is already")
+
+
+@pytest.mark.parametrize("name", [row[0] for rows in COMMANDS.values() for row in rows])
+async def test_every_listed_command_loads_and_is_documented(cli, name, pytestconfig):
+    assert (await cli(name, "--help")).out.startswith(f"Usage: sayso {name} ")
+    assert f"`sayso {name}" in (pytestconfig.rootpath / "docs/cli.md").read_text()
+
+
+async def test_the_version_and_a_misspelt_command(cli):
+    assert (await cli("--version")).out.startswith("sayso 0.")
+    assert "Did you mean 'approve'?" in (await cli("aprove", status=2)).err
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    read, write = os.pipe()
+    os.close(read)
+    result = subprocess.run(
+        [*SAYSO, "--help"], stdout=write, stderr=subprocess.PIPE, env=environment()
+    )
+    os.close(write)
+    assert (result.returncode, result.stderr) == (1, b"")
