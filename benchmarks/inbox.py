@@ -59,17 +59,22 @@ def _fill(ledger: Ledger, config: Config) -> None:
 
 
 async def _time(http: httpx2.AsyncClient, rows: int) -> dict:
-    took = []
+    took, cpu = [], []
     for _ in range(_WARM_UP + _SAMPLES):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         page = await http.get("/")
         took.append((time.perf_counter() - began) * 1000)
+        cpu.append((time.process_time() - used) * 1000)
         found = len(re.findall(r'href="/requests/', page.text))
         if (page.status_code, found) != (200, rows):
             raise RuntimeError(f"Expected {rows} rows, and got {found} with {page.status_code}.")
     took = took[_WARM_UP:]
     p95 = statistics.quantiles(took, n=20)[-1]
-    return {"median_ms": round(statistics.median(took), 1), "p95_ms": round(p95, 1)}
+    return {
+        "median_ms": round(statistics.median(took), 1),
+        "p95_ms": round(p95, 1),
+        "median_cpu_ms": round(statistics.median(cpu[_WARM_UP:]), 1),
+    }
 
 
 async def measure(database_url: str | None = None) -> dict:

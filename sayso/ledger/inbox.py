@@ -1,8 +1,7 @@
 """The queries behind the web inbox."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,7 +16,7 @@ from sayso.ledger.requests import VIEW, matching, view
 from sayso.ledger.schema import events, requests
 from sayso.ledger.visibility import Condition, asked, sees_request
 
-_BATCH = 250
+_SPARE = 100
 _RECENT = 500
 _LONGEST_HISTORY = 200
 
@@ -33,6 +32,7 @@ class Inbox(Store):
     def waiting(
         self,
         tx: Tx,
+        /,
         person: Principal,
         now: datetime,
         *,
@@ -41,19 +41,20 @@ class Inbox(Store):
         **filters: Any,
     ) -> Page[Request]:
         """What this person can still vote on, soonest deadline first."""
-        found = _waiting(tx, person, now, matching(None, **filters), cursor)
-        query = VIEW.where(requests.c.id.in_(list(islice(found, limit + 1))))
+        found = _waiting(tx, person, now, limit + 1, matching(None, **filters), cursor)
+        query = VIEW.where(requests.c.id.in_(found))
         return page(tx, query, requests.c.expires_at, view, limit, None, newest_first=False)
 
     @reads
     def count(self, tx: Tx, person: Principal, now: datetime, most: int) -> int:
         """How many requests `waiting` has. Counting stops at `most`, which bounds its cost."""
-        return sum(1 for _ in islice(_waiting(tx, person, now, [], None), most))
+        return len(_waiting(tx, person, now, most))
 
     @reads
     def settled(
         self,
         tx: Tx,
+        /,
         viewer: Principal,
         *,
         limit: int = 50,
@@ -67,8 +68,9 @@ class Inbox(Store):
     @reads
     def names(self, tx: Tx, viewer: Principal) -> tuple[set[str], set[str]]:
         """The agents and tools of recent requests, for filters."""
-        query = sa.select(requests.c.agent, requests.c.tool).where(sees_request(viewer))
-        rows = tx.execute(query.order_by(requests.c.created_at.desc()).limit(_RECENT)).all()
+        recent = sa.select(requests.c.id).order_by(requests.c.created_at.desc()).limit(_RECENT)
+        query = sa.select(requests.c.agent, requests.c.tool).distinct()
+        rows = tx.execute(query.where(requests.c.id.in_(recent), sees_request(viewer))).all()
         return {row.agent for row in rows}, {row.tool for row in rows if row.tool}
 
     @reads
@@ -98,21 +100,35 @@ class Inbox(Store):
 
 
 def _waiting(
-    tx: Tx, person: Principal, now: datetime, conditions: list[Condition], cursor: str | None
-) -> Iterator[str]:
+    tx: Tx,
+    person: Principal,
+    now: datetime,
+    most: int,
+    conditions: Sequence[Condition] = (),
+    cursor: str | None = None,
+) -> list[str]:
     """SQL finds whom a request has asked. Votes and self-approval are the state machine's."""
-    query = sa.select(requests.c.id, requests.c.expires_at, requests.c.state).where(
+    # Reading states is most of the cost, and one matters only after a vote, or to its starter.
+    matters = sa.or_(
+        requests.c.started_by == person.name, ~requests.c.state.contains('"decisions":[]')
+    )
+    state = sa.case((matters, requests.c.state)).label("state")
+    query = sa.select(requests.c.id, requests.c.expires_at, state).where(
         requests.c.status == "pending", requests.c.expires_at > now, asked(person), *conditions
     )
+    found: list[str] = []
     while True:
+        size = most - len(found) + _SPARE
         batch: Page[Any] = page(
-            tx, query, requests.c.expires_at, lambda row: row, _BATCH, cursor, newest_first=False
+            tx, query, requests.c.expires_at, lambda row: row, size, cursor, newest_first=False
         )
-        for row in batch.items:
-            if rules_awaiting(RequestState.model_validate_json(row.state), person):
-                yield row.id
-        if not (cursor := batch.next_cursor):
-            return
+        found += (
+            id
+            for id, _, text in batch.items
+            if text is None or rules_awaiting(RequestState.model_validate_json(text), person)
+        )
+        if len(found) >= most or not (cursor := batch.next_cursor):
+            return found[:most]
 
 
 def _about_call(request: Request) -> Condition:

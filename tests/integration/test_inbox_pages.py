@@ -3,6 +3,8 @@
 import asyncio
 import re
 
+from sayso import tool
+from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
 from tests.support.shop import REFUND
 from tests.support.visitor import Visitor, words
@@ -24,7 +26,7 @@ async def test_only_the_actions_open_to_me_are_offered(sayso, shop):
     escalate = [{"after": "2h", "approvers": ["ana"]}]
     rule = TWO_OF_FINANCE | {"approvers": ["finance", "dee"], "self_approval": False}
     stack = await sayso(shop.agent(REFUND), rules=[rule | {"escalate": escalate}])
-    _, path = await waiting(stack, by="dee")
+    request, path = await waiting(stack, by="dee")
     ana, ben, dee = [await Visitor(stack).sign_in(name) for name in ("ana", "ben", "dee")]
     for visitor, why in [(ana, "not among its approvers"), (dee, "does not allow self-approval")]:
         page = await visitor.http.get(path)
@@ -39,6 +41,45 @@ async def test_only_the_actions_open_to_me_are_offered(sayso, shop):
     for truth in ("Your vote was counted", "1 more from finance or dee: cy", "Escalates to ana in"):
         assert truth in words(page)
     assert "Approved" not in words(page)
+    await stack.approve(request, "cy", arguments={"order_id": "A1", "amount": 5})
+    assert "That cleared your vote" in words(await ben.http.get(page.url))
+
+
+async def test_a_request_says_why_it_asks_and_how_it_ended(sayso, shop):
+    @tool(preview=lambda path: f"Deletes {path} for good.")
+    def wipe(path: str) -> str:
+        """Remove a folder."""
+        return "Gone."
+
+    rules = [
+        {"name": "careful", "when": "args.size > 1", "tool": "wipe", "effect": "ask"},
+        {"name": "checked", "tool": "wipe", "effect": "ask", "decider": "triage"},
+        {"name": "brief", "tool": "refund", "effect": "ask", "timeout": "0.1s"},
+    ]
+    agent = shop.agent(REFUND, ["It is unused.", call("wipe", path="old")], tools=[wipe])
+    stack = await sayso(agent, rules=rules, deciders={"triage": {"type": "auto_approve"}})
+    run = await stack.start("Tidy up")
+    opinion = await stack.event(run, "decider.opinion")
+    ana = await Visitor(stack).sign_in()
+    page = await ana.http.get(f"/requests/{opinion['request_id']}")
+    for truth in [
+        "Deletes old for good.",
+        "Remove a folder.",
+        "Tidy up",
+        "It is unused.",
+        "refund: Expired: nobody answered",
+        "args.size > 1 Its condition failed",
+        "triage approved it",
+    ]:
+        assert truth in words(page)
+    assert "allow" not in offered(page)
+    approved = await ana.submit(page, "approve")
+    await stack.ended(run)
+    assert "wipe returned: Gone." in words(await ana.http.get(approved.url))
+
+    expired = await stack.event(run, "request.expired")
+    page = await ana.http.get(f"/requests/{expired['request_id']}")
+    assert (offered(page), "Expired. Nobody answered in time" in words(page)) == ([], True)
 
 
 async def test_a_person_sees_nothing_that_they_were_not_asked_about(sayso, shop):
@@ -158,8 +199,8 @@ async def test_only_its_starter_is_offered_the_cancelling_of_a_run(sayso, shop):
 async def test_a_lone_request_is_edited_by_its_own_schema_and_shows_no_secret(sayso, shop):
     stack = await sayso(shop.agent())
     schema = {"properties": {"size": {"type": "integer", "maximum": 9, "description": "In crates"}}}
-    call = {"tool": "ship", "arguments": {"size": 3, "api_key": "hunter22"}, "parameters": schema}
-    request = (await stack.post("/v1/requests", "backend", agent="far", **call)).json()
+    body = {"tool": "ship", "arguments": {"size": 3, "api_key": "hunter22"}, "parameters": schema}
+    request = (await stack.post("/v1/requests", "backend", agent="far", **body)).json()
     ana, path = await Visitor(stack).sign_in(), f"/requests/{request['id']}"
     pages = [await ana.http.get(at) for at in ("/", path, f"{path}/edit")]
     assert "In crates. At most 9." in words(pages[-1])

@@ -52,7 +52,7 @@ async def save(ledger, state):
 
 
 async def test_what_waits_for_me_is_what_i_can_still_vote_on(ledger, monkeypatch):
-    monkeypatch.setattr(inbox, "_BATCH", 2)
+    monkeypatch.setattr(inbox, "_SPARE", 0)
     await ask(ledger, "anyone", rule(approvers=None, timeout=900))
     await ask(ledger, "overdue", rule(timeout=5), age=9)
     await ask(ledger, "bens-own", rule(self_approval=False, timeout=100), started_by="ben")

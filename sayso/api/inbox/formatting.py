@@ -15,7 +15,9 @@ from sayso.core.runs import Event
 from sayso.core.text import shorten, visible
 
 _UNUSUAL = re.compile(r"[^\t\n -~]+")
-_LOOKS_LIKE_JSON = re.compile(r'true|false|null|-?[0-9.]+([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]')
+_LOOKS_LIKE_JSON = re.compile(
+    r'true|false|null|-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]'
+)
 _ALIGNED = re.compile(r"^[-+|@ \t]|   |\t", re.MULTILINE)
 _MOST_LAID_OUT = 200
 

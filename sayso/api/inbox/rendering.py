@@ -35,6 +35,7 @@ def _static(name: str) -> str:
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
+    auto_reload=False,
     finalize=formatting.shown,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from sayso.api.deciding import Decided, decide
+from sayso.api.deciding import decide
 from sayso.api.inbox import sessions
 from sayso.api.inbox.formatting import listed
 from sayso.api.inbox.visits import Visit, address
@@ -19,7 +19,8 @@ from sayso.core.requests import Request
 
 @dataclass(frozen=True)
 class Notice:
-    kind: Literal["accepted", "queued", "refused"]
+    kind: Literal["accepted", "ended", "queued", "refused"]
+    """An accepted rejection is `ended`, so that no "no" is ever drawn like a "yes"."""
     title: str
     detail: str = ""
 
@@ -41,8 +42,8 @@ async def send(visit: Visit, request_id: str, action: Action, seen: str, **field
         body = BODIES[action].model_validate({**fields, "revision": int(seen), "decision_id": id})
     except ValidationError as error:
         raise Invalid(explain(error), code="invalid") from None
-    decided: Decided = await decide(visit.api, request_id, visit.person, body, "inbox")
-    notice = _accepted(action, decided.request) if decided.confirmed else _queued(visit)
+    decided = await decide(visit.api, request_id, visit.person, body, "inbox")
+    notice = _accepted(visit, id, action, decided.request) if decided.confirmed else _queued(visit)
     proof = sessions.sign(visit.secret, f"{request_id} {id}")
     return Sent(notice, address(f"/requests/{request_id}", sent=f"{id}.{proof}"))
 
@@ -57,40 +58,43 @@ async def follow_up(visit: Visit, request_id: str) -> Notice | None:
     )
     assert request
     if receipt and not receipt.refusal:
-        return _accepted(receipt.action, request)
+        return _accepted(visit, id, receipt.action, request)
     if not receipt and request.pending:
         return _queued(visit)
     refusal = (receipt and receipt.refusal) or machine.already_settled(request)
-    return _refused(refusal.code, refusal.message, request.settled_by == visit.person.name, request)
+    return _refused(visit, refusal.code, refusal.message, request)
 
 
-def refused(visit: Visit, error: SaysoError, request: Request | None) -> Notice:
+def refused(visit: Visit, error: SaysoError, request: Request) -> Notice:
     if error.status == 503:
         detail = f"{error} It is safe to send it again."
         return Notice("refused", "Your decision may not have arrived", detail)
-    by_me = request is not None and request.settled_by == visit.person.name
-    return _refused(error.extra.get("code", ""), str(error), by_me, request)
+    return _refused(visit, error.extra.get("code", ""), str(error), request)
 
 
-def _refused(code: str, message: str, by_me: bool, request: Request | None) -> Notice:
+def _refused(visit: Visit, code: str, message: str, request: Request) -> Notice:
     if code == "stale":
         detail = "Your decision was about an earlier revision, so it was not counted."
         return Notice("refused", "This request changed. Look again", detail)
     if code != "settled":
         return Notice("refused", "Your decision was not accepted", message)
-    if by_me:
+    if request.settled_by == visit.person.name:
         return Notice("refused", "You had already decided this", message)
-    title = "Someone else decided first" if request and request.settled_by else "Too late"
+    title = "Someone else decided first" if request.settled_by else "Too late"
     return Notice("refused", title, f"{message} Your decision was not counted.")
 
 
-def _accepted(action: Action, request: Request) -> Notice:
+def _accepted(visit: Visit, id: str, action: Action, request: Request) -> Notice:
     if action == "reply":
         return Notice("accepted", "Reply sent", "The agent has your answer.")
     if action == "reject":
         title = "Declined" if request.kind == "question" else "Rejected"
         stops = request.stop_run and request.run_id
-        return Notice("accepted", title, "The run stops." if stops else "The agent is told.")
+        return Notice("ended", title, "The run stops." if stops else "The agent is told.")
+    mine = (vote for vote in request.decisions if (vote.id, vote.by) == (id, visit.person.name))
+    if any(vote.revision != request.revision for vote in mine):
+        detail = f"That cleared your vote, and the request is now {request.outcome}."
+        return Notice("refused", "This request changed after you approved it", detail)
     if request.status == "approved":
         return Notice("accepted", "Approved", "The call may go ahead.")
     if not request.pending:

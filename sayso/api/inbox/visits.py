@@ -49,8 +49,12 @@ class Visit:
         """This page's address, with parts of its query changed or, by None, dropped."""
         return address(self.path, **{**self.query, **changes})
 
-    async def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
-        waiting = await self.inbox.count(self.person, self.now, MOST_COUNTED + 1)
+    async def page(
+        self, template: str, status: int = 200, /, *, waiting: int | None = None, **context: Any
+    ) -> Response:
+        """A page that has read all that waits for this person passes the count, to save a query."""
+        if waiting is None:
+            waiting = await self.inbox.count(self.person, self.now, MOST_COUNTED + 1)
         return render(
             template,
             status,

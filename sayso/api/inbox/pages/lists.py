@@ -37,8 +37,10 @@ async def inbox(
             f"There is no status {status!r}. Use pending, settled, {', '.join(_ENDINGS)}."
         )
     agents, tools = await inbox.names(me)
+    whole = not (status or any(filters.values()) or page.next_cursor)
     return await visit.page(
         "inbox.html",
+        waiting=len(page.items) if whole else None,
         tab=tab,
         rows=[(request, actions(request, me, visit.now)) for request in page.items],
         next_cursor=page.next_cursor,

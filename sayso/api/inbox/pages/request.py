@@ -53,6 +53,7 @@ async def request_page(
     return await visit.page(
         "request.html",
         status,
+        waiting=len(queue) if len(queue) < _QUEUE else None,
         request=request,
         notice=notice,
         changed=seen != str(request.revision),
@@ -91,7 +92,7 @@ def _decision(visit: Visit, request: Request) -> tuple[Action, dict[str, Any]]:
                 "uses": int(uses) if uses and uses.isdecimal() and len(uses) < 20 else uses,
                 "when": given("when"),
             }
-            return "approve", {"grant": grant}
+            return "approve", {"grant": grant, "comment": given("comment")}
         case "reject":
             return "reject", {"reason": given("reason"), "stop_run": "stop_run" in visit.form}
         case "reply":

@@ -3,6 +3,7 @@
   document.documentElement.classList.add("scripts");
   const all = (selector) => [...document.querySelectorAll(selector)];
   const picks = () => all("#requests input[name=id]");
+  const comment = () => document.getElementById("comment")?.value ?? "";
 
   function showSelection() {
     const button = document.getElementById("review");
@@ -36,12 +37,18 @@
 
   // The button is not disabled, since that would drop its value. Sending twice is harmless.
   document.addEventListener("submit", ({ target, submitter }) => {
+    if (target.matches("#allow")) target.elements.comment.value = comment();
     if (target.method === "post") submitter?.setAttribute("aria-busy", "true");
   });
 
   document.addEventListener("click", ({ target }) => {
     const details = target.closest(".others summary")?.parentElement;
     if (details && !details.open) setTimeout(() => details.querySelector("[data-key]").focus());
+  });
+
+  // Someone who wrote a comment and then chose to reject meant it as the reason.
+  document.addEventListener("focusin", ({ target }) => {
+    if (target.matches("#reason")) target.value ||= comment();
   });
 
   function dress() {

@@ -47,7 +47,8 @@
     const { waiting } = page.body.dataset;
     document.title = waiting === "0" ? title : `(${waiting}) ${title}`;
     for (const region of regions) {
-      const fresh = page.getElementById(region.id);
+      // Not `region.id`: in a form, that is its field named "id".
+      const fresh = page.getElementById(region.getAttribute("id"));
       if (fresh) swap(region, fresh);
     }
     document.dispatchEvent(new Event("refreshed"));
