@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from typing import Any, Protocol
 
 import httpx2
@@ -22,10 +23,25 @@ _LAUNCHER = re.compile(
     r"python[\d.]*|py|uvx?|pipx|node|npx|npm|pnpm|yarn|bunx?|deno|docker|podman|java|dotnet|go"
     r"|env|run|exec|dlx|tool"
 )
+_GENERIC = {"index", "main", "__main__", "server", "app", "cli", "dist", "build", "src", "bin"}
 _OPTIONS_WITH_VALUES = {
     *("-e", "--env", "--env-file", "-v", "--volume", "--mount", "--name", "--network"),
     *("-p", "--package", "--from", "--with", "--python", "--directory", "--project"),
 }
+
+
+class TurnedAway(httpx2.RequestError):
+    """An HTTP answer that did not come from MCP. The SDK would report it without its status."""
+
+    def __init__(self, status: int) -> None:
+        self.unread = status in (401, 403)
+        repair = "; check the credentials in --header" if self.unread else ""
+        super().__init__(f"it answered HTTP {status}{repair}")
+
+
+async def _check_status(response: httpx2.Response) -> None:
+    if response.status_code in (401, 403, 502, 503, 504):
+        raise TurnedAway(response.status_code)
 
 
 class Endpoint(Protocol):
@@ -51,9 +67,11 @@ class Command:
         for before, word in zip(["", *self._words], self._words, strict=False):
             if word.startswith("-") or "=" in word.replace("==", ""):
                 continue
-            name = re.split(r"[/\\]", word.rstrip("/\\"))[-1]
-            name = re.sub(r"(@|==|:).*|\.(py|[cm]?js|ts|jar|exe|cmd|sh)$", "", name)
+            name = re.sub(r"(@|==|:).*|\.(py|[cm]?js|ts|jar|exe|cmd|sh)$", "", Path(word).name)
             if name and before not in _OPTIONS_WITH_VALUES and not _LAUNCHER.fullmatch(name):
+                # Many servers are an index.js, and must not share approvals and grants.
+                names = [name, *reversed(Path(word).absolute().parts[1:-1])]
+                name = next((each for each in names if each not in _GENERIC), name)
                 return re.sub(r"[^\w.-]+", "-", name)[:64]
         return "server"
 
@@ -85,6 +103,7 @@ class Address:
         async with (
             httpx2.AsyncClient(
                 headers=self._headers,
+                event_hooks={"response": [_check_status]},
                 timeout=httpx2.Timeout(30, read=None),
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
             ) as http,

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import httpx2
 from mcp import SessionNotFoundError
 from mcp.shared.inbound import (
     MCP_METHOD_HEADER,
@@ -22,7 +23,7 @@ from mcp.types import PROTOCOL_VERSION_META_KEY, jsonrpc_message_adapter
 
 from sayso.core.base import JsonObject
 from sayso.gateway.caller import Caller
-from sayso.gateway.endpoints import Endpoint
+from sayso.gateway.endpoints import Endpoint, TurnedAway
 from sayso.gateway.messages import (
     CANCELLED,
     PROGRESS,
@@ -191,22 +192,23 @@ class Link:
                 continue  # Not a message, such as a stray print. The SDK has logged it.
             message = item.message.model_dump(by_alias=True, mode="json", exclude_unset=True)
             if "method" not in message:
-                self._answered(message, getattr(item.metadata, "error_type", None))
+                self._answered(message, item.metadata)
             elif "id" in message:
                 self._asked.add(message["id"])
                 self._unasked(message)
             else:
                 self._notified(message)
 
-    def _answered(self, message: Message, transport_error: type[Exception] | None) -> None:
+    def _answered(self, message: Message, metadata: object) -> None:
+        # The SDK's transport makes up an error in place of an answer that cannot come.
+        transport_error = getattr(metadata, "error_type", None)
         if transport_error is SessionNotFoundError:
             raise Down("it has forgotten the session")
         waiting = self._open.get(message["id"])
         if waiting is None:
             return
         if transport_error is not None:
-            cause = message["error"]["message"]
-            _settle(waiting, Down(cause, sent="Connect" not in cause))
+            _settle(waiting, _down(getattr(metadata, "cause", None), message["error"]["message"]))
             return
         result = part(message, "result")
         if "protocolVersion" in waiting.params and "protocolVersion" in result:
@@ -242,6 +244,14 @@ class Link:
             if token is not None and sent_as == params.get("progressToken"):
                 return waiting.caller
         return None
+
+
+def _down(cause: Exception | None, text: str) -> Down:
+    if isinstance(cause, TurnedAway):
+        return Down(str(cause), sent=not cause.unread)
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return Down(f"connecting failed ({str(cause) or 'it timed out'})")
+    return Down(text, sent=True)
 
 
 def _settle(waiting: _Open, answer: Message | Down) -> None:

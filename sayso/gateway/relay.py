@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from functools import partial
+from typing import Any
 
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_REQUEST
 
@@ -17,6 +18,8 @@ from sayso.gateway.messages import CALL, CANCELLED, Id, Message, RpcError, Send,
 from sayso.gateway.upstream import Upstream
 
 log = logging.getLogger(__name__)
+
+_LISTEN = "subscriptions/listen"
 
 
 class Relay:
@@ -34,7 +37,7 @@ class Relay:
         self._upstream = Upstream(endpoint, self._heard)
         self._catalog = Catalog(self._upstream)
         self._calls = Calls(gate, self._upstream, self._catalog)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], Caller] = {}
         self._by_id: dict[Id, asyncio.Task[None]] = {}
 
     @property
@@ -46,7 +49,7 @@ class Relay:
         id = caller.request["id"]
         in_use = id in self._by_id and not self._by_id[id].done()
         task = asyncio.create_task(self._answer(caller, in_use))
-        self._tasks.add(task)
+        self._tasks[task] = caller
         task.add_done_callback(partial(self._forget, id))
         if not self._shared and not in_use:
             self._by_id[id] = task
@@ -60,6 +63,14 @@ class Relay:
         elif is_id(id := part(message, "params").get("requestId", [])) and id in self._by_id:
             self._by_id.pop(id).cancel()
 
+    def wind_down(self) -> "asyncio.Future[Any]":
+        """The client will say no more: forward no further call. Done when the rest is answered."""
+        for task, caller in self._tasks.items():
+            method = caller.request["method"]
+            if method == _LISTEN or (method == CALL and not caller.forwarded):
+                task.cancel()
+        return asyncio.gather(*self._tasks, return_exceptions=True)
+
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
@@ -68,7 +79,7 @@ class Relay:
         await self._upstream.close()
 
     def _forget(self, id: Id, task: "asyncio.Task[None]") -> None:
-        self._tasks.discard(task)
+        del self._tasks[task]
         if self._by_id.get(id) is task:
             del self._by_id[id]
 
@@ -95,7 +106,7 @@ class Relay:
 
     async def _pass(self, caller: Caller) -> Message:
         caller.forwarded = True
-        if caller.request["method"] == "subscriptions/listen":
+        if caller.request["method"] == _LISTEN:
             caller.overhear = self._catalog.notice
         answer = await self._upstream.request(caller.request, caller)
         if caller.request["method"] == "tools/list":

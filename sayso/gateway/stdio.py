@@ -23,6 +23,8 @@ from sayso.gateway.messages import (
 )
 from sayso.gateway.relay import Relay
 
+_LAST_ANSWERS_SECONDS = 10
+
 
 async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> None:
     """Until `stop` is set, which happens too when the client closes either pipe.
@@ -56,7 +58,11 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
             sink.write(line)
             sink.flush()
 
-    def in_thread(pump: Callable[[], None]) -> threading.Thread:
+    def input_ended() -> None:
+        relay.wind_down().add_done_callback(lambda _: stop.set())
+        loop.call_later(_LAST_ANSWERS_SECONDS, stop.set)
+
+    def in_thread(pump: Callable[[], None], then: Callable[[], None]) -> threading.Thread:
         """Threads, because the loop cannot watch every kind of file on every system."""
 
         def run() -> None:
@@ -66,15 +72,15 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
                     with suppress(OSError):
                         pump()
                 finally:
-                    loop.call_soon_threadsafe(stop.set)
+                    loop.call_soon_threadsafe(then)
 
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
         return thread
 
     relay = Relay(endpoint, gate, send)
-    in_thread(read)
-    writer = in_thread(write)
+    in_thread(read, input_ended)
+    writer = in_thread(write, stop.set)
     try:
         await stop.wait()
     finally:

@@ -141,11 +141,12 @@ async def test_stdio_outlives_bad_input_and_carries_only_messages(scene, setting
         assert await say(pay) == (None, "notifications/progress")
         assert await say(rpc("ping", 6)) == (6, -32600)
 
+        gateway.stdin.write(json.dumps(rpc("ping", 7)).encode())
         gateway.stdin.close()
         rest = [json.loads(line) for line in (await gateway.stdout.read()).splitlines()]
         assert await gateway.wait() == 0
 
-    assert {message["method"] for message in rest} <= {"notifications/progress"}
+    assert [message["id"] for message in rest if "id" in message] == [7]
     assert (await scene.pending())["server"] == "mcp_bare"
     assert [name for name, _ in scene.forwarded()] == ["crash", "environment"]
 

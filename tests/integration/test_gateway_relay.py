@@ -21,6 +21,7 @@ from tests.support.mcp_gateway import (
     running_sayso,
     text_of,
 )
+from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
 
 PAY = ("pay", {"amount": 300, "to": "cy"})
@@ -87,7 +88,10 @@ async def test_unknown_methods_and_meta_pass_both_ways(scene):
 
 
 @both_generations
-async def test_progress_keeps_growing_from_the_wait_into_the_servers_own(scene, bank, mode):
+async def test_progress_keeps_growing_from_the_wait_into_the_servers_own(
+    scene, bank, mode, monkeypatch
+):
+    monkeypatch.setattr("sayso.gateway.gate._PROGRESS_SECONDS", 0.05)
     seen = []
 
     async def progress(value, total, message):
@@ -95,13 +99,14 @@ async def test_progress_keeps_growing_from_the_wait_into_the_servers_own(scene, 
 
     async with scene.client(mode) as client:
         call = asyncio.create_task(client.call_tool(*PAY, progress_callback=progress))
+        await eventually(lambda: len(seen) >= 3)
         request = await scene.approve()
         await call
         await eventually(lambda: seen[-1][:2] == (2, 2))
 
     values = [value for value, _, _ in seen]
     assert values == sorted(set(values))
-    assert len(values) >= 4
+    assert len(values) >= 6
     assert request["id"] in seen[0][2]
 
 
@@ -242,6 +247,14 @@ async def test_a_call_to_a_server_that_was_never_up_is_checked_before_it_runs(sc
             await scene.approve()
             assert "'lots' is not of type 'integer'" in text_of(await call)
     assert bank.payments == []
+
+
+async def test_a_server_that_wants_credentials_says_so(scene):
+    with Loopback(lambda received: Reply(401)) as locked:
+        await scene.start(locked.url)
+        hello = await scene.http.post(scene.url, json=rpc("initialize"))
+    assert "HTTP 401; check the credentials in --header" in hello.json()["error"]["message"]
+    assert "mcp-session-id" not in hello.headers
 
 
 async def test_the_server_gets_the_environment_without_our_tokens(scene, monkeypatch):

@@ -127,6 +127,7 @@ def test_a_server_without_tools_still_offers_ask_human():
         (f"{sys.executable} -m mcp_server_git", "mcp_server_git"),
         ("uv run --with httpx tools/weather.py", "weather"),
         ("docker run -i --rm -e KEY -e TOKEN=abc example.org/acme/desk:2", "desk"),
+        ("node /opt/weather/dist/index.js", "weather"),
         ("/opt/bin/desk-mcp --token abc", "desk-mcp"),
     ],
 )
