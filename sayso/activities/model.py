@@ -1,6 +1,7 @@
 """A turn: the model speaks, and policy assesses each call that it makes."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from datetime import timedelta
 
@@ -27,6 +28,8 @@ from sayso.core.text import did_you_mean, shorten, visible, well_formed
 from sayso.ledger.turns import Entry
 from sayso.runtime.runtime import Runtime
 
+log = logging.getLogger(__name__)
+
 # With the workflow's backoff, about a quarter of an hour.
 _MOST_ATTEMPTS = 20
 _LONGEST_PAUSE = timedelta(hours=1).total_seconds()
@@ -52,7 +55,7 @@ class Model(Activities):
         run_id, start = order.run_id, order.start
         known = self._conversations.take(run_id)
         standing = await self.ledger.turns.standing(run_id, order.step, known.turns)
-        if standing and standing.ended:
+        if standing and standing.cut_short:
             await self._revive(run_id)
         if standing and standing.stored:
             return standing.stored
@@ -115,6 +118,8 @@ class Model(Activities):
         stored = await persist(lambda: self.ledger.turns.add(*where, entry, said, turn, subjects))
         if stored is None:
             raise expected("The run has ended.", final=True)
+        if stored.final:
+            log.info("Run completed.", extra={"run_id": order.run_id})
         return stored
 
     async def _read(
@@ -185,7 +190,7 @@ class Model(Activities):
         elif isinstance(error, ApplicationError):
             message, final = error.message, error.non_retryable
         else:
-            activity.logger.exception("A turn failed.")
+            log.exception("A turn failed.")
             message, final = scrub(describe(error)), False
         if not final and attempt >= _MOST_ATTEMPTS:
             message, final = f"Gave up after {attempt} attempts. {message}", True

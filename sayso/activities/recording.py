@@ -17,6 +17,7 @@ from sayso.core.messages import (
 )
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState
+from sayso.core.runs import RunStatus
 from sayso.policy.conditions import Condition, ConditionError
 
 log = logging.getLogger(__name__)
@@ -67,9 +68,10 @@ class Recording(Activities):
         return await self.ledger.calls.close(closing.call_id, closing.ending)
 
     @step(Step.FINISH_RUN)
-    async def finish_run(self, ending: FinishInput) -> None:
-        await self.ledger.runs.finish(ending)
-        log.info("Run %s.", ending.status, extra={"run_id": ending.run_id})
+    async def finish_run(self, ending: FinishInput) -> RunStatus:
+        status = await self.ledger.runs.finish(ending)
+        log.info("Run %s.", status, extra={"run_id": ending.run_id})
+        return status
 
 
 def _within(grant: Grant, subject: Subject) -> bool:

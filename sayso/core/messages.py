@@ -178,5 +178,5 @@ class CloseInput(Record):
 class FinishInput(Record):
     run_id: str
     start: RunInput
-    status: Literal["completed", "failed", "cancelled"]
+    status: Literal["failed", "cancelled"]
     error: str | None = None

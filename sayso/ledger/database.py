@@ -147,6 +147,23 @@ def reads(
     return _transactional(method, Database.reading, _READ_SECONDS)
 
 
+def looks_up(
+    method: Callable[Concatenate[S, Tx, P], R],
+) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:
+    """Reads a few rows by an index. SQLite's readers never wait, so there it needs no thread,
+    and the trip to one would cost more than the read."""
+    in_thread = reads(method)
+
+    async def call(store: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if not store.db.is_sqlite:
+            return await in_thread(store, *args, **kwargs)
+        with store.db.reading() as tx:
+            return method(store, tx, *args, **kwargs)
+
+    call.__doc__ = method.__doc__
+    return call
+
+
 def writes(
     method: Callable[Concatenate[S, Tx, P], R],
 ) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:

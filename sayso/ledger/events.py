@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from sayso.core.people import Principal
 from sayso.core.runs import Event
-from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.database import Store, Tx, looks_up, reads, writes
 from sayso.ledger.schema import events
 from sayso.ledger.visibility import sees_event
 
@@ -22,11 +22,11 @@ class Events(Store):
         """For news that changes nothing else in the ledger."""
         tx.emit(kind, summary, run_id, None)
 
-    @reads
+    @looks_up
     def last_id(self, tx: Tx) -> int:
         return tx.execute(sa.select(sa.func.max(events.c.id))).scalar() or 0
 
-    @reads
+    @looks_up
     def touched(self, tx: Tx, after: int) -> list[tuple[int, str, str | None, str | None]]:
         """The id, kind, run and request of each event after the one given."""
         rows = tx.execute(_TOUCHED, {"after": after})

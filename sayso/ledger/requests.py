@@ -1,5 +1,6 @@
 """Requests: the workflow's record of each, and the lists that people read."""
 
+import functools
 import json
 from collections.abc import Callable, Collection
 from typing import Any
@@ -15,7 +16,7 @@ from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RequestStatus, Shown
 from sayso.core.runs import Page
 from sayso.ledger import calls, grants, receipts, values
-from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.database import Store, Tx, looks_up, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
 from sayso.ledger.schema import calls as calls_table
@@ -29,6 +30,11 @@ _STATE = sa.select(requests.c.state, requests.c.summary).where(_BY_ID)
 _LOCK = _STATE.with_for_update()
 _RUN_OPENER = sa.select(runs.c.opened_by).where(runs.c.id == sa.bindparam("id"))
 _SEARCHED_CHARS = 4000
+
+
+@functools.lru_cache(1024)
+def _view_for(viewer: Principal | None) -> sa.Executable:
+    return _VIEW_ONE.where(sees_request(viewer))
 
 
 def view(row: Any) -> Request:
@@ -157,16 +163,16 @@ class Requests(Store):
             receipts.add(tx, receipt, counted=True)
         return stored
 
-    @reads
+    @looks_up
     def state(self, tx: Tx, id: str) -> RequestState | None:
         return load(tx, id)
 
-    @reads
+    @looks_up
     def get(self, tx: Tx, id: str, viewer: Principal | None = None) -> Request | None:
-        row = tx.first(_VIEW_ONE.where(sees_request(viewer)) if viewer else _VIEW_ONE, id=id)
+        row = tx.first(_view_for(viewer), id=id)
         return view(row) if row else None
 
-    @reads
+    @looks_up
     def with_receipt(
         self, tx: Tx, id: str, by: str, decision_id: str
     ) -> tuple[Request | None, Receipt | None]:

@@ -1,6 +1,7 @@
 """Runs."""
 
-from typing import Any
+import functools
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -12,10 +13,10 @@ from sayso.core.people import Principal
 from sayso.core.runs import Page, Run, RunStatus
 from sayso.core.text import shorten
 from sayso.ledger import calls, values
-from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.database import Store, Tx, looks_up, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls as calls_table
-from sayso.ledger.schema import requests, runs, turns
+from sayso.ledger.schema import requests, runs
 from sayso.ledger.visibility import sees_run
 
 _WAITS = sa.exists().where(requests.c.run_id == runs.c.id, requests.c.status == "pending")
@@ -33,12 +34,11 @@ _OPEN_CALLS = (
     .where(calls_table.c.run_id == sa.bindparam("id"), calls_table.c.status == "open")
     .order_by(calls_table.c.position)
 )
-_LAST_WORDS = (
-    sa.select(turns.c.said)
-    .where(turns.c.run_id == sa.bindparam("id"))
-    .order_by(turns.c.step.desc())
-    .limit(1)
-)
+
+
+@functools.lru_cache(1024)
+def _run_for(viewer: Principal | None) -> sa.Executable:
+    return _RUN.where(sees_run(viewer))
 
 
 def start_digest(start: RunInput) -> str:
@@ -72,14 +72,11 @@ def is_open(tx: Tx, run_id: str) -> bool:
     return row is not None and row.status == "running"
 
 
-def end(tx: Tx, run_id: str, status: str, error: str | None) -> None:
-    row = tx.first(_LOCK, id=run_id)
-    if row is None or row.status == status:
-        return
+def end(tx: Tx, run_id: str, status: str, error: str | None, output: str | None = None) -> None:
+    """For a run that `is_open`."""
     if status != "completed":
         for id in tx.execute(_OPEN_CALLS, {"id": run_id}).scalars().all():
             calls.close(tx, id, endings.cancelled(error))
-    output = tx.first(_LAST_WORDS, id=run_id).said if status == "completed" else None
     tx.update(runs, run_id, status=status, output=output, error=error, stuck=None, ended_at=tx.now)
     tx.emit(f"run.{status}", f"Run {status}" + (f": {error}" if error else ""), run_id, None)
 
@@ -95,12 +92,12 @@ class Runs(Store):
         ensure(tx, run_id, start)
         return _run(tx.first(_RUN, id=run_id))
 
-    @reads
+    @looks_up
     def get(self, tx: Tx, run_id: str, viewer: Principal | None = None) -> Run | None:
-        row = tx.first(_RUN.where(sees_run(viewer)) if viewer else _RUN, id=run_id)
+        row = tx.first(_run_for(viewer), id=run_id)
         return _run(row) if row else None
 
-    @reads
+    @looks_up
     def digest(self, tx: Tx, run_id: str) -> str | None:
         return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
 
@@ -125,10 +122,13 @@ class Runs(Store):
         return page(tx, query, runs.c.created_at, _run, limit, cursor)
 
     @writes
-    def finish(self, tx: Tx, ending: FinishInput) -> None:
+    def finish(self, tx: Tx, ending: FinishInput) -> RunStatus:
+        """End a run that the model did not. Returns how it ended, for the first ending stands."""
         if tx.first(_LOCK, id=ending.run_id) is None:
             ensure(tx, ending.run_id, ending.start)
-        end(tx, ending.run_id, ending.status, ending.error)
+        if is_open(tx, ending.run_id):
+            end(tx, ending.run_id, ending.status, ending.error)
+        return cast(RunStatus, tx.first(_LOCK, id=ending.run_id).status)
 
     @writes
     def revive(self, tx: Tx, run_id: str) -> None:

@@ -93,7 +93,6 @@ turns = Table(
     _needed("messages", Text),  # Pydantic AI's own JSON: the prompt or results, and the response
     _needed("secrets", Json),
     _needed("turn", Text),
-    _needed("said", Json),
 )
 
 calls = Table(

@@ -9,7 +9,7 @@ from sayso.core.calls import Ending, Subject
 from sayso.core.messages import RunInput, Turn
 from sayso.core.text import shorten
 from sayso.ledger import calls, runs
-from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.database import Store, Tx, looks_up, writes
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import runs as runs_table
 from sayso.ledger.schema import turns
@@ -42,7 +42,8 @@ class Standing:
 
     agent: str
     started_by: str | None
-    ended: bool
+    cut_short: bool
+    """It failed or was cancelled."""
     stored: Turn | None
     """This step's turn, if it has been taken already."""
     entries: list[Entry]
@@ -51,7 +52,7 @@ class Standing:
 
 
 class Turns(Store):
-    @reads
+    @looks_up
     def standing(self, tx: Tx, run_id: str, step: int, known: int) -> Standing | None:
         """`known` is how many entries the caller has already."""
         run = tx.first(_RUN, run_id=run_id)
@@ -63,7 +64,7 @@ class Turns(Store):
         return Standing(
             agent=run.agent,
             started_by=run.started_by,
-            ended=run.status != "running",
+            cut_short=run.status in ("failed", "cancelled"),
             stored=stored[0] if stored else None,
             entries=[Entry(row.messages, row.secrets) for row in rows if row.step < step],
             results=list(tx.execute(_RESULTS, before).scalars()) if step else [],
@@ -81,17 +82,18 @@ class Turns(Store):
         turn: Turn,
         subjects: Sequence[tuple[Subject, Ending | None]],
     ) -> Turn | None:
-        """Store a turn with its calls. If another attempt got there first, its turn stands.
+        """Store a turn with its calls, and complete the run if it is the last.
 
-        None if the run has ended meanwhile.
+        If another attempt got there first, its turn stands. None if the run was cut short.
         """
         if start:
             runs.ensure(tx, run_id, start)
-        if not runs.is_open(tx, run_id):
-            return None
-        row = {"messages": entry.messages, "secrets": list(entry.secrets), "said": said}
-        if not tx.insert_new(turns, run_id=run_id, step=step, turn=turn.model_dump_json(), **row):
-            return Turn.model_validate_json(tx.first(_TURN, run_id=run_id, step=step).turn)
+        row = {"messages": entry.messages, "secrets": list(entry.secrets)}
+        if not runs.is_open(tx, run_id) or not tx.insert_new(
+            turns, run_id=run_id, step=step, turn=turn.model_dump_json(), **row
+        ):
+            first = tx.first(_TURN, run_id=run_id, step=step)
+            return Turn.model_validate_json(first.turn) if first else None
         if said:
             text = shorten(said, 10_000)
             tx.emit("model.said", shorten(said, 300), run_id, None, step=step, text=text)
@@ -101,4 +103,6 @@ class Turns(Store):
             calls.announce(tx, run_id, call, subject)
             if ending:
                 calls.close(tx, call.id, ending)
+        if turn.final:
+            runs.end(tx, run_id, "completed", None, said)
         return turn

@@ -1,5 +1,7 @@
 """Who sees what, as SQL conditions. A viewer of `None` is Sayso itself."""
 
+import functools
+
 import sqlalchemy as sa
 
 from sayso.core.people import Principal
@@ -14,14 +16,17 @@ def asked(viewer: Principal, link: Condition = audience.c.request_id == requests
     return sa.exists().where(link, audience.c.name.in_([viewer.name, ANY_PERSON, *viewer.groups]))
 
 
+@functools.lru_cache(1024)
 def sees_run(viewer: Principal | None) -> Condition:
     return _sees(viewer, runs, audience.c.run_id == runs.c.id)
 
 
+@functools.lru_cache(1024)
 def sees_request(viewer: Principal | None) -> Condition:
     return _sees(viewer, requests, audience.c.request_id == requests.c.id)
 
 
+@functools.lru_cache(1024)
 def sees_event(viewer: Principal | None) -> Condition:
     if viewer is None or viewer.admin:
         return sa.true()

@@ -1,10 +1,8 @@
 """Signals, from their arrival until the ledger has the answer to each."""
 
-from dataclasses import dataclass
-
 from temporalio import workflow
 
-from sayso.core.decisions import Decision, Receipt, Refusal, Signal, read_signal
+from sayso.core.decisions import Receipt, Refusal, Signal, read_signal
 from sayso.core.errors import Invalid
 from sayso.core.ids import derive
 from sayso.core.messages import Inbound, NoteInput, Step
@@ -12,12 +10,12 @@ from sayso.core.text import visible
 from sayso.workflows.steps import Steps
 
 
-@dataclass(eq=False)
 class Letter:
-    inbound: Inbound
-    signal: Signal
-    decision: Decision
-    screened: bool
+    def __init__(self, inbound: Inbound, signal: Signal, screened: bool) -> None:
+        self.inbound = inbound
+        self.signal = signal
+        self.decision = signal.decision(inbound.received_at)
+        self.screened = screened
 
     def receipt(self, refusal: Refusal | None = None) -> Receipt:
         return Receipt(
@@ -46,7 +44,7 @@ class Mailbox:
             return
         request_id = signal.envelope.request_id
         held = request_id in self._held
-        letter = Letter(inbound, signal, signal.decision(inbound.received_at), screened=held)
+        letter = Letter(inbound, signal, screened=held)
         self._letters.setdefault(request_id, []).append(letter)
         if not held:
             self._steps.chore(self._screen(letter))

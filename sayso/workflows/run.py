@@ -1,7 +1,6 @@
 """The agent run: model turns and their calls, until the model has its answer."""
 
 import asyncio
-from typing import Any
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
@@ -40,6 +39,7 @@ class AgentRun(GatedWorkflow):
         result = await gate.attend(self._story())
         if result is None:
             workflow.continue_as_new(self._state.but(signals=gate.mailbox.unanswered()))
+        gate.display.show([], result["status"])
         if result["status"] == "failed":
             raise ApplicationError(result["error"], type="RunFailed", non_retryable=True)
         if result["status"] == "cancelled" and gate.cancel_requested:
@@ -49,12 +49,10 @@ class AgentRun(GatedWorkflow):
     async def _story(self) -> JsonObject:
         while turn := await self._take_turn():
             if turn.final:
-                return await self._finish("completed", output=turn.said)
+                return {"status": "completed", "output": turn.said}
             await self._make_calls(turn)
             await self.gate.checkpoint()
-        if self._failure:
-            return await self._finish("failed", error=self._failure)
-        return await self._finish("cancelled", error=self.gate.closed)
+        return await self._cut_short()
 
     async def _take_turn(self) -> Turn | None:
         """None once the run has been stopped or has failed."""
@@ -95,12 +93,16 @@ class AgentRun(GatedWorkflow):
                 rejected[call.digest] = shorten(request.outcome, 300)
         self._state = self._state.but(step=self._state.step + 1, rejected=rejected)
 
-    async def _finish(self, status: Any, **outcome: str | None) -> JsonObject:
-        error = outcome.get("error")
-        ending = FinishInput(run_id=self._id, start=self._state, status=status, error=error)
-        await self.gate.steps.record(Step.FINISH_RUN, ending)
-        self.gate.display.show([], status)
-        return {"status": status, **outcome}
+    async def _cut_short(self) -> JsonObject:
+        ending = FinishInput(
+            run_id=self._id,
+            start=self._state,
+            status="failed" if self._failure else "cancelled",
+            error=self._failure or self.gate.closed,
+        )
+        # It has completed all the same, if the model's answer was stored just before a cancel.
+        status = await self.gate.steps.record(Step.FINISH_RUN, ending, str)
+        return {"status": status, "error": None if status == "completed" else ending.error}
 
     def _fail(self, error: ActivityError) -> None:
         if not self.gate.closed:

@@ -88,9 +88,14 @@ def test_two_apis_and_two_workers_on_postgresql(services, postgres, temporal_ser
     }
     ledger = env["SAYSO_DATABASE_URL"].replace("/sayso", "/deployed")
     env["SAYSO_DATABASE_URL"] = ledger.replace("postgres:5432", f"127.0.0.1:{postgres.port}")
-    tools = env | {"HOME": tmp_path, "PATH": f"{temporal_server.binary.parent}{os.pathsep}{os.environ['PATH']}"}
+    tools = env | {
+        "HOME": tmp_path,
+        "PATH": f"{temporal_server.binary.parent}{os.pathsep}{os.environ['PATH']}",
+    }
     for _ in range(2):
-        subprocess.run(["sh", ROOT / "deploy/temporal-namespace.sh"], env=tools, check=True, timeout=60)
+        subprocess.run(
+            ["sh", ROOT / "deploy/temporal-namespace.sh"], env=tools, check=True, timeout=60
+        )
     listing = [temporal_server.binary, "operator", "search-attribute", "list", "-n", "deployed"]
     rows = subprocess.run(listing, env=tools, capture_output=True, text=True).stdout.splitlines()
     assert dict(row.split() for row in rows if "Sayso" in row) == attributes.TYPES

@@ -192,6 +192,5 @@ def upgrade() -> None:
         sa.Column("messages", sa.Text(), nullable=False),
         sa.Column("secrets", sa.Text(), nullable=False),
         sa.Column("turn", sa.Text(), nullable=False),
-        sa.Column("said", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("run_id", "step"),
     )
