@@ -22,7 +22,7 @@ _HEADER = re.compile(r"([\w-]+):[ \t]*([ -~]*)", re.ASCII)
 def gateway(
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- COMMAND...]", help="Starts the MCP server, over stdio."),
+        typer.Argument(metavar="COMMAND", help="Starts the MCP server. Put `--` before it."),
     ] = None,
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="The server's URL, in place of a command.")
