@@ -25,7 +25,7 @@ def approve(
     comment: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
     edit: Annotated[
         str | None,
-        typer.Option("--arguments", metavar="JSON", help="Run it with these, in place of all."),
+        typer.Option("--arguments", metavar="JSON", help="An edit: it replaces all the arguments."),
     ] = None,
     revision: Revision = None,
     grant: Annotated[
@@ -34,7 +34,7 @@ def approve(
     ] = None,
     lasts: Annotated[
         str | None,
-        typer.Option("--for", metavar="TIME", help="The grant's life. For an agent's: 24h."),
+        typer.Option("--for", metavar="TIME", help="How long the grant lasts (agent: 24h)."),
     ] = None,
     uses: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The grant covers so many more calls.")

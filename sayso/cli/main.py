@@ -42,7 +42,7 @@ COMMANDS = {
         ("api", "processes:api", "Serve the HTTP API and the inbox."),
         ("migrate", "processes:migrate", "Bring the ledger up to this release's schema."),
         ("audit", "audit:app", "Export the record of who decided what."),
-        ("history", "replay:history", "Save runs' Temporal histories."),
+        ("history", "replay:history", "Print a run's Temporal history."),
         ("replay", "replay:replay", "Check that runs replay under this release."),
     ],
 }

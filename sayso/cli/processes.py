@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_NAMESPACE_SECONDS = 15
 _EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -36,9 +37,12 @@ def worker(
     With no FILE it serves only the requests of agents that run elsewhere.
     """
     _prepare()
+    from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
     from sayso.runtime.runtime import open_runtime
+    from sayso.runtime.temporal import Temporal
     from sayso.worker import working
 
     config, agents, settings = load_config(config_path), load_agents(file), settings_in(data_dir)
@@ -46,7 +50,12 @@ def worker(
 
     @asynccontextmanager
     async def service() -> AsyncIterator[None]:
-        async with open_runtime(settings, config) as runtime, working(runtime, agents):
+        temporal = Temporal()
+        # The SDK checks its namespace only after starting, and fails with a traceback.
+        async with temporal.calling(_NAMESPACE_SECONDS) as client:
+            asking = DescribeNamespaceRequest(namespace=temporal.namespace)
+            await client.workflow_service.describe_namespace(asking, retry=True)
+        async with open_runtime(settings, config, temporal) as runtime, working(runtime, agents):
             log.info(
                 "The worker is ready. Agents: %s. Temporal: %s, task queue %s. Policy: %s.",
                 ", ".join(agent.name for agent in agents) or "none",

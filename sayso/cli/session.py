@@ -11,7 +11,7 @@ from typing import TypeVar
 from sayso.cli.screen import Screen
 from sayso.client import Client
 from sayso.client.connection import find_connection
-from sayso.core.errors import Unavailable
+from sayso.core.errors import Invalid, Unavailable
 from sayso.core.runs import Page
 
 T = TypeVar("T")
@@ -41,7 +41,10 @@ class Session:
             async with Client(found.url, found.token) as client:
                 return await work(client)
 
-        return asyncio.run(connected())
+        try:
+            return asyncio.run(connected())
+        except UnicodeEncodeError as error:
+            raise Invalid(f"Some text is not valid {error.encoding}: {error.reason}.") from None
 
     def command(self, *words: object) -> str:
         """A command to suggest, which reaches the same server as the same person."""

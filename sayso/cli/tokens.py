@@ -82,14 +82,8 @@ def _on_ledger(
 ) -> T:
     from sayso.runtime.runtime import open_ledger
 
-    settings = settings_in(data_dir)
-    if not (may_create or settings.database_url or settings.ledger_file.exists()):
-        raise NotFound(
-            f"There is no ledger in {settings.data_dir}. Give --data-dir or SAYSO_DATABASE_URL."
-        )
-
     async def go() -> T:
-        async with open_ledger(settings) as ledger:
+        async with open_ledger(settings_in(data_dir), create=may_create) as ledger:
             return await work(ledger.tokens)
 
     return asyncio.run(go())

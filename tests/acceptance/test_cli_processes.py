@@ -104,12 +104,15 @@ def test_the_api_starts_without_temporal_and_loads_no_agent_code(site, tmp_path)
     assert not (tmp_path / "imported").exists()
 
 
-def test_a_worker_without_temporal_says_so_and_exits(tmp_path):
-    nowhere = f"127.0.0.1:{free_port()}"
-    result = run_sayso("worker", cwd=tmp_path, env={"TEMPORAL_ADDRESS": nowhere})
+@pytest.mark.parametrize("wrong", ["TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE"])
+def test_a_worker_without_temporal_says_so_and_exits(site, tmp_path, wrong):
+    (tmp_path / "sayso.yaml").unlink()
+    site["env"] |= {wrong: f"127.0.0.1:{free_port()}", "SAYSO_LOG_LEVEL": "info"}
+    result = run_sayso("worker", **site)
     assert result.returncode == 1
-    assert result.stderr.startswith(f"Error: Temporal at {nowhere} is unreachable")
-    assert len(result.stderr.splitlines()) == 1
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("Error: Temporal at ")
+    assert site["env"][wrong] in line
 
 
 def test_help_imports_no_command_and_no_heavy_library(tmp_path):

@@ -123,6 +123,7 @@ async def test_bad_input_is_named_and_decides_nothing(cli, waiting):
         (["show", "../runs"], "no run or request"),
         (["run", "suport", "Go"], "Known agents: support"),
         (["run", "support", "Other", "--id", run], "another body"),
+        (["requests", "--search", "\udcff"], "not valid utf-8"),
         (["review"], "no terminal"),
     ]:
         result = await cli(*words, status=1)
