@@ -8,6 +8,8 @@ COMPILE := .tools/uv/bin/uv pip compile pyproject.toml --quiet --universal --gen
 
 .PHONY: help demo test lint bench chaos lock programs
 .NOTPARALLEL:
+# Tests and benchmarks start many processes, which would each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-12s%s\n", $$1, $$2}'
@@ -36,6 +38,7 @@ lock: .tools/uv/bin/uv ## Write the lock files from pyproject.toml; ARGS=--upgra
 
 programs: .venv/.dev
 	@$(BIN)/python -m tests.support.programs
+	@$(BIN)/python -m tests.support.mcp_servers
 
 # Each stamp is written last, so a set-up that was interrupted is done again.
 .venv/.created:

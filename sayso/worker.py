@@ -34,6 +34,8 @@ async def working(runtime: Runtime, agents: Sequence[Agent], **options: Any) -> 
     defaults: dict[str, Any] = {
         # Abandoning a tool leaves its outcome unknown, so wait as long as one may take by default.
         "graceful_shutdown_timeout": timedelta(minutes=10),
+        # Most waits outlast any cache. One that is out of it replays in milliseconds.
+        "max_cached_workflows": 250,
         "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
     }
     worker = Worker(

@@ -1,6 +1,7 @@
 """From the arguments that someone proposed to a subject: validated, assessed and previewed."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from sayso.agents.tools import Tool, ToolContext
@@ -54,10 +55,11 @@ async def previewed(subject: Subject, tool: Tool[..., Any], ctx: ToolContext) ->
     return subject.but(shown=subject.shown.but(preview=shown), preview_digest=digest(text))
 
 
-def asking(subject: Subject, *terms: Terms, choices: Any = None) -> Asking:
+def asking(subject: Subject, *terms: Terms, choices: Sequence[str] | None = None) -> Asking:
+    shown = tuple(scrub(choice, subject.secrets) for choice in choices or ()) or None
     kind: Kind = "approval" if subject.shown.question is None else "question"
     return Asking(
-        kind=kind, subject=subject.ref, summary=subject.summary, terms=terms, choices=choices
+        kind=kind, subject=subject.ref, summary=subject.summary, terms=terms, choices=shown
     )
 
 

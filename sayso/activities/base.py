@@ -43,6 +43,14 @@ class Activities:
             raise expected(f"This worker does not serve the agent {name!r}. It serves: {served}.")
         return self.agents[name]
 
+    async def is_cancelled(self, run_id: str) -> bool:
+        """Asks Temporal. Raises if this activity's workflow has closed, or has been reset."""
+        async with self.runtime.temporal.calling() as client:
+            workflow = await client.get_workflow_handle(run_id).describe()
+        if workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
+            raise expected("The run has ended.", final=True)
+        return workflow.raw_description.workflow_extended_info.cancel_requested
+
 
 def step(name: str) -> Callable[[Step[P, R]], Step[P, R]]:
     """Define an activity that heartbeats, and reports an outage in one line."""

@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 from sayso.activities.assessing import asking, assess, describe
 from sayso.activities.base import Activities, expected, persist, step
 from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, Conversations, stored_form
+from sayso.activities.pace import Pace
 from sayso.agents.agent import Agent
 from sayso.agents.models import ModelFailure, ask_model
 from sayso.agents.tools import ToolContext, ask_human
@@ -40,6 +41,15 @@ class Model(Activities):
     def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
         super().__init__(runtime, agents)
         self._conversations = Conversations()
+        self._pace = Pace()
+
+    @step(Step.QUICK_TURN)
+    async def take_quick_turn(self, order: TurnInput) -> Turn | None:
+        """A local activity. None leaves the turn, or its retries, to an ordinary one."""
+        if activity.info().attempt > 1 or not self._pace.is_quick(order.agent):
+            return None
+        with self._pace.slot():
+            return await self.take_turn(order)
 
     @step(Step.TAKE_TURN)
     async def take_turn(self, order: TurnInput) -> Turn:
@@ -62,7 +72,7 @@ class Model(Activities):
         run = start or standing
         if run is None:
             raise expected(f"The ledger has no run {run_id}. Do all workers use the same ledger?")
-        agent = self.agent(run.agent)
+        agent = self.agent(order.agent)
         if order.step >= agent.max_steps:
             limit = f"The agent reached max_steps ({agent.max_steps}) without a final answer."
             raise expected(limit, final=True)
@@ -76,25 +86,31 @@ class Model(Activities):
             past = known.plus(standing.entries)
             prompt = past.results(standing.results)
             self._conversations.keep(run_id, past)
-        response = await ask_model(agent, [*past.messages, prompt])
         ctx = ToolContext(run_id=run_id, started_by=run.started_by)
-        return await self._store(order, agent, ctx, past, prompt, response)
+        about = Subject(shown=Shown(agent=agent.name), secrets=past.secrets)
+        about = about.knowing(standing.edited_secrets if standing else ())
+        with self._pace.timing(agent.name):
+            try:
+                response = await ask_model(agent, [*past.messages, prompt])
+            except ModelFailure as error:  # A provider's complaint may quote the conversation.
+                error.args = (scrub(str(error), about.secrets),)
+                raise
+            return await self._store(order, about, ctx, past, prompt, response)
 
     async def _store(
         self,
         order: TurnInput,
-        agent: Agent,
+        about: Subject,
         ctx: ToolContext,
         past: Conversation,
         prompt: ModelRequest,
         response: ModelResponse,
     ) -> Turn:
-        parts = response.tool_calls
+        agent, parts = self.agent(order.agent), response.tool_calls
         too_many = len(parts) > MAX_CALLS_PER_TURN
-        about = Subject(shown=Shown(agent=agent.name), secrets=past.secrets)
         readings = [self._read(agent, part, about, ctx) for part in ([] if too_many else parts)]
         read = await asyncio.gather(*readings)
-        secrets = dict.fromkeys([*past.secrets, *(s for r in read for s in r[0].secrets)])
+        secrets = dict.fromkeys([*about.secrets, *(s for r in read for s in r[0].secrets)])
         said = scrub(well_formed(response.text or ""), secrets)
         first = (past.messages[0] if past.messages else prompt).parts[0]
         task = scrub(str(getattr(first, "content", ""))[: _CONTEXT_CHARS * 10], secrets)
@@ -102,7 +118,7 @@ class Model(Activities):
             "task": shorten(task, _CONTEXT_CHARS),
             "last_words": shorten(said, _CONTEXT_CHARS) or None,
         }
-        subjects = [(s.but(shown=s.shown.but(**context)), ending) for s, ending, _ in read]
+        subjects = [(s.but(shown=s.shown.but(**context)).knowing(secrets), e) for s, e, _ in read]
         calls = tuple(
             self._plan(order, position, agent, *subjects[position], choices)
             for position, (_, _, choices) in enumerate(read)
@@ -135,8 +151,7 @@ class Model(Activities):
                 raise Invalid(f"There is no tool {name!r}.{hint} Tools: {', '.join(agent.tools)}.")
             if tool is ask_human:
                 asked = tool.validate(_arguments(part))
-                choices = [scrub(choice, about.secrets) for choice in asked["choices"] or ()]
-                return about.with_question(asked["question"]), None, choices or None
+                return about.with_question(asked["question"]), None, asked["choices"]
             subject = await assess(self.runtime.fleet, about, tool, _arguments(part), ctx)
         except (Invalid, TooLarge) as error:
             return about, endings.invalid(str(error)), None
@@ -175,10 +190,7 @@ class Model(Activities):
 
     async def _revive(self, run_id: str) -> None:
         """An ended run takes a turn only after a reset, or from an attempt that was cut off."""
-        async with self.runtime.temporal.calling() as client:
-            workflow = await client.get_workflow_handle(run_id).describe()
-        cancelled = workflow.raw_description.workflow_extended_info.cancel_requested
-        if cancelled or workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
+        if await self.is_cancelled(run_id):
             raise expected("The run has ended.", final=True)
         await self.ledger.runs.revive(run_id)
 

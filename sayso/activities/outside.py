@@ -7,7 +7,6 @@ from sayso.activities.base import Activities, expected, step
 from sayso.core.base import explain
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import check_json
-from sayso.core.masking import scrub
 from sayso.core.outside import (
     ASSESS_STEP,
     SPEND_STEP,
@@ -36,8 +35,7 @@ class Outside(Activities):
             terms = subject.verdict.terms
         else:
             terms = (self.runtime.config.policy.question_terms(new.timeout),)
-        choices = [scrub(choice) for choice in new.choices or ()] or None
-        return Assessed.of(subject, asking(subject, *terms, choices=choices) if terms else None)
+        return Assessed.of(subject, asking(subject, *terms, choices=new.choices) if terms else None)
 
     def _checked(self, start: LoneInput) -> NewRequest:
         """What a user's workflow sends has not passed through the API."""

@@ -12,6 +12,7 @@ from sayso.core.messages import (
     NoteInput,
     Opened,
     OpenInput,
+    Saved,
     SaveInput,
     Step,
 )
@@ -19,6 +20,7 @@ from sayso.core.people import Principal
 from sayso.core.requests import RequestState
 from sayso.core.runs import RunStatus
 from sayso.policy.conditions import Condition, ConditionError
+from sayso.runtime.reconciler import abandon
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +41,11 @@ class Recording(Activities):
         return opened.but(indexed=self.runtime.temporal.indexed)
 
     @step(Step.SAVE_REQUEST)
-    async def save_request(self, saving: SaveInput) -> RequestState | None:
-        stored = await self.ledger.requests.save(saving.state, saving.receipt)
-        if stored is None and not saving.state.pending:
+    async def save_request(self, saving: SaveInput) -> Saved:
+        saved = await self.ledger.requests.save(saving.state, saving.receipt)
+        if saved.stored is None and not saving.state.pending:
             log.info("Request %s.", saving.state.status, extra=_ids(saving.state))
-        return stored
+        return saved
 
     @step(Step.LOAD_REQUEST)
     async def load_request(self, id: str) -> RequestState | None:
@@ -69,6 +71,8 @@ class Recording(Activities):
 
     @step(Step.FINISH_RUN)
     async def finish_run(self, ending: FinishInput) -> RunStatus:
+        # Just after a reset or continue-as-new, a request may be pending that no wait holds yet.
+        await abandon(self.runtime, ending.run_id, ending.status, ending.error or ending.status)
         status = await self.ledger.runs.finish(ending)
         log.info("Run %s.", status, extra={"run_id": ending.run_id})
         return status

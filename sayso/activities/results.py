@@ -25,15 +25,17 @@ def result_of(returned: Any, subject: Subject) -> Result:
     """Never raises: the tool has had its effect, and that must be recorded."""
     given = returned if isinstance(returned, ToolResult) else ToolResult(returned)
     try:
-        output = to_jsonable_python(given.output, fallback=str, inf_nan_mode="strings")
+        output = _plain(given.output)
         masked = (
             output if isinstance(output, str) else mask({"": output}, subject.secret_keys)[0][""]
         )
         text, shown = _text(output), _text(masked)
     except Exception:
-        output = text = shown = (
-            _text(given.output) if isinstance(given.output, str) else _unreadable(given.output)
-        )
+        output = text = shown = _text(given.output) if isinstance(given.output, str) else ""
+        if not isinstance(given.output, str):
+            # Its secrets cannot be told from the rest, so people get none of it.
+            shown = f"A {type(given.output).__name__} that cannot be shown."
+            output = text = _repr(given.output) or shown
     observation = text if given.observation is None else _text(str(given.observation))
     ending = endings.succeeded(observation)
     if len(encoded := text.encode()) > MAX_RESULT_BYTES:
@@ -44,12 +46,19 @@ def result_of(returned: Any, subject: Subject) -> Result:
     return Result(ending, output, scrub(shown[:MAX_OBSERVATION_CHARS], subject.secrets))
 
 
+def _plain(value: Any) -> Any:
+    try:
+        return to_jsonable_python(value, fallback=str, inf_nan_mode="strings")
+    except UnicodeDecodeError:
+        return to_jsonable_python(value, fallback=str, inf_nan_mode="strings", bytes_mode="base64")
+
+
 def _text(value: Any) -> str:
     return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
-def _unreadable(value: Any) -> str:
+def _repr(value: Any) -> str | None:
     try:
         return well_formed(repr(value))
     except Exception:
-        return f"A {type(value).__name__} that cannot be shown."
+        return None

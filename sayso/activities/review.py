@@ -1,8 +1,5 @@
 """What a pending request may need done: checking an edit, and consulting a decider."""
 
-import jsonschema
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 from temporalio import activity
 
 from sayso.activities.assessing import assess
@@ -11,10 +8,12 @@ from sayso.agents.tools import ToolContext
 from sayso.core.base import JsonObject
 from sayso.core.calls import Subject
 from sayso.core.errors import Invalid, NotFound, TooLarge
+from sayso.core.ids import same_json
 from sayso.core.limits import check_json
 from sayso.core.masking import scrub, unmask
 from sayso.core.messages import ConsultInput, Edited, EditInput, Step
 from sayso.core.requests import Opinion
+from sayso.core.schemas import Schema
 from sayso.core.text import shorten
 from sayso.deciders.chain import consult
 
@@ -46,10 +45,11 @@ class Review(Activities):
         assert call
         check_json(edited)
         raw = unmask(edited, before.shown.arguments or {}, call.arguments)
-        if raw == call.arguments and before.raw:
+        if before.raw and same_json(raw, call.arguments):
             return before  # Validating it a second time could change it.
         if not in_run:
-            _check_schema(raw, before.parameters)
+            if fault := Schema(call.tool, before.parameters or {}).fault(raw):
+                raise Invalid(fault)
             call = call.but(arguments=raw)
             return before.with_call(call, self.runtime.fleet.assess(call))
         tool = self.agent(call.agent).tools.get(call.tool)
@@ -59,8 +59,8 @@ class Review(Activities):
         after = await assess(self.runtime.fleet, before, tool, raw, ctx)
         assert after.call
         # The editor's vote counts for the result, so it must be what they saw and wrote.
-        again = tool.validate(after.call.arguments)
-        if shifting := [key for key, value in again.items() if value != after.call.arguments[key]]:
+        first, again = after.call.arguments, tool.validate(after.call.arguments)
+        if shifting := [key for key in again if not same_json(again[key], first[key])]:
             raise Invalid(
                 f"{shifting[0]}: the tool changes this value each time that it validates it, so "
                 "an edit would not run as written. Reject the call, and say what you want instead."
@@ -74,16 +74,3 @@ class Review(Activities):
         secrets = (await self.ledger.values.subject(request.subject)).secrets
         opinions = await consult(asking.decider, request, self.runtime.config.deciders)
         return [opinion.but(reason=scrub(opinion.reason, secrets)) for opinion in opinions]
-
-
-def _check_schema(arguments: JsonObject, schema: JsonObject | None) -> None:
-    if schema is None:
-        return
-    try:
-        # An empty registry, so that a `$ref` in someone's schema fetches nothing.
-        jsonschema.validate(arguments, schema, registry=Registry())
-    except jsonschema.ValidationError as error:
-        place = ".".join(map(str, error.absolute_path)) or "arguments"
-        raise Invalid(f"{place}: {error.message}") from None
-    except (jsonschema.SchemaError, Unresolvable, RecursionError):
-        raise Invalid("The tool's schema cannot be read, so an edit cannot be checked.") from None

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from temporalio import activity
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 # For idempotent and read-only tools: tries after an exception, and claims after a lost worker.
 _MOST_TRIES = 3
 _MOST_CLAIMS = 5
+_JUST_NOW = timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,14 @@ class Tools(Activities):
     @step(Step.EXECUTE)
     async def execute(self, order: ExecuteInput) -> Executed:
         job = await self._job(order)
-        tool = self.agent(job.subject.shown.agent).tools.get(job.subject.shown.tool or "")
+        tool = await self._tool(job)
         cleared = self._clear(job, tool)
         if isinstance(cleared, Bound) and (changed := await self._changed(job, cleared.tool)):
             return changed
         if tool and tool.read_only:
             return await self._claim_and_run(job, cleared)
+        if isinstance(cleared, Bound) and await self._is_too_late(order, cleared.tool):
+            cleared = endings.cancelled("its run was cancelled.")
         # From the claim on, stopping would leave the outcome unknown, so cancellation waits.
         task = self._keep(self._claim_and_run(job, cleared))
         while True:
@@ -82,6 +86,22 @@ class Tools(Activities):
             answers=[question.answer or "" for question in questions if question],
         )
         return Job(order, subject, ctx)
+
+    async def _tool(self, job: Job) -> Tool[..., Any] | None:
+        """An approved call waits for a worker that serves its agent, ever more rarely saying so."""
+        shown, attempt = job.subject.shown, activity.info().attempt
+        if shown.agent not in self.agents and attempt.bit_count() == 1:
+            news = f"{shown.tool} waits for a worker that serves the agent {shown.agent!r}"
+            await self.ledger.events.add("call.delayed", news, job.order.run_id)
+        return self.agent(shown.agent).tools.get(shown.tool or "")
+
+    async def _is_too_late(self, order: ExecuteInput, tool: Tool[..., Any]) -> bool:
+        """An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
+
+        So ask Temporal, unless the workflow has only just read its signals.
+        """
+        fresh = order.voted_at and abs(datetime.now(UTC) - order.voted_at) < _JUST_NOW
+        return (tool.has_preview or not fresh) and await self.is_cancelled(order.run_id)
 
     def _clear(self, job: Job, tool: Tool[..., Any] | None) -> Bound | Ending:
         """The policy and the tool may both have changed since the call was assessed."""
@@ -178,8 +198,7 @@ class Tools(Activities):
 
     async def _pause(self, job: Job, ask: Ask) -> Executed:
         subject = job.subject.with_question(ask.question)
-        choices = [scrub(choice, subject.secrets) for choice in ask.choices or ()] or None
-        question = asking(subject, self.runtime.config.policy.question_terms(), choices=choices)
+        question = asking(subject, self.runtime.config.policy.question_terms(), choices=ask.choices)
         return await self._finish(job, Executed(status="asked", asking=question), subject)
 
     async def _finish(

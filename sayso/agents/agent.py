@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from sayso.agents.tools import Tool, ask_human
+from sayso.core.addresses import check_url
 from sayso.core.errors import ConfigError
 from sayso.core.runs import AgentInfo
 
@@ -59,18 +59,6 @@ class Agent:
         model = self.model if isinstance(self.model, str) else self.model.model_name
         tools = tuple(tool.info() for tool in self.tools.values())
         return AgentInfo(name=self.name, model=model, tools=tools)
-
-
-def check_url(url: str) -> str:
-    """Raise ValueError unless it is an HTTP address. Never quotes it: it may hold a password."""
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound or not url.isprintable() or " " in url:
-        raise ValueError("must be a URL such as https://example.com/path")
-    return url
 
 
 def _check_model(owner: str, model: Any, base_url: str | None, api_key: str | None) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from sayso.core.errors import Unavailable
 from sayso.core.runs import Event
 from sayso.ledger import Ledger
+from sayso.runtime.background import beside
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -74,13 +75,13 @@ class Feed:
                 news = [(event.kind, event.run_id, event.request_id) for event in events]
                 loop.call_soon_threadsafe(self._wake, news)
 
-        polling = asyncio.create_task(self._poll(await self._ledger.events.last_id()))
+        after = await self._ledger.events.last_id()
         self._ledger.db.listeners.append(on_commit)
         try:
-            yield
+            async with beside(self._poll(after)):
+                yield
         finally:
             self._ledger.db.listeners.remove(on_commit)
-            polling.cancel()
 
     async def _poll(self, after: int) -> None:
         while True:

@@ -1,10 +1,7 @@
 """Lone requests: opening one, claiming its approval, and recording what the call did."""
 
-import asyncio
-import logging
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from temporalio.client import WorkflowExecutionStatus
@@ -32,8 +29,7 @@ from sayso.core.outside import (
 from sayso.core.people import Principal
 from sayso.core.requests import Request
 from sayso.ledger.outside import LoneCalls
-
-log = logging.getLogger(__name__)
+from sayso.runtime.background import beside, every
 
 OPEN_SECONDS = 10
 SWEEP_SECONDS = 60
@@ -184,24 +180,14 @@ async def _own(api: Api, caller: Principal, id: str) -> Request:
     return request
 
 
-@asynccontextmanager
-async def closing_abandoned(api: Api) -> AsyncIterator[None]:
+def closing_abandoned(api: Api) -> AbstractAsyncContextManager[None]:
     """No workflow watches an approved lone call, so one that its caller left is closed here."""
+    since = None
 
     async def sweep() -> None:
-        since = None
-        while True:
-            await asyncio.sleep(SWEEP_SECONDS)
-            try:
-                now = await api.runtime.now()
-                await LoneCalls(api.ledger.db).close_abandoned(now, since)
-                since = now
-            except Exception as error:
-                unexpected = not isinstance(error, Unavailable)
-                log.warning("Cannot close abandoned calls. %s", error, exc_info=unexpected)
+        nonlocal since
+        now = await api.runtime.now()
+        await LoneCalls(api.ledger.db).close_abandoned(now, since)
+        since = now
 
-    task = asyncio.create_task(sweep())
-    try:
-        yield
-    finally:
-        task.cancel()
+    return beside(every(SWEEP_SECONDS, sweep, "close abandoned calls"))

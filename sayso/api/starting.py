@@ -22,8 +22,8 @@ from sayso.core.messages import INLINE_INPUT_CHARS, RUN_WORKFLOW, RunInput
 from sayso.core.people import Principal
 from sayso.core.runs import NewRun, Run
 from sayso.core.text import did_you_mean
-from sayso.ledger.orphans import Orphans
 from sayso.ledger.runs import start_digest
+from sayso.runtime.reconciler import abandon
 
 
 async def start_run(api: Api, caller: Principal, new: NewRun) -> tuple[Run, bool]:
@@ -121,7 +121,7 @@ async def cancel_run(api: Api, caller: Principal, id: str) -> Run:
         except RPCError:
             # It has just ended, or its workflow is gone and so can never record an end.
             if run.status == "stuck":
-                await Orphans(api.ledger.db).abandon(id, "cancelled", reason)
+                await abandon(api.runtime, id, "cancelled", reason)
         run = await api.feed.until(
             id, lambda: api.run(id, caller), lambda run: run.ended, CONFIRM_SECONDS, kinds="run."
         )

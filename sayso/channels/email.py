@@ -16,7 +16,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from sayso.channels import wording
 from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import ANSWER_SECONDS, cause_of
-from sayso.channels.options import is_loopback
+from sayso.core.addresses import is_loopback
 from sayso.core.ids import derive
 from sayso.core.masking import scrub
 from sayso.core.people import Principal

@@ -12,7 +12,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from sayso.channels import slack_blocks, wording
 from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
-from sayso.channels.options import host_of, is_loopback
+from sayso.core.addresses import host_of, is_loopback
 from sayso.core.base import JsonObject
 from sayso.core.text import shorten
 

@@ -1,8 +1,6 @@
 """A channel that POSTs JSON, signed by Standard Webhooks."""
 
-import base64
 import json
-import re
 from datetime import UTC, datetime
 from typing import ClassVar
 
@@ -12,7 +10,7 @@ from standardwebhooks import Webhook as Signer
 
 from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
-from sayso.channels.options import host_of
+from sayso.core.addresses import host_of, signing_key
 from sayso.core.base import JsonObject
 from sayso.core.people import Principal
 
@@ -37,13 +35,8 @@ class Webhook(Channel):
 
     @field_validator("secret")
     @classmethod
-    def _is_strong(cls, secret: SecretStr | None) -> SecretStr:
-        # The library signs with a weak key, or a mistyped one, without complaint.
-        if secret is None or not 24 <= len(_key(secret)) <= 64:
-            raise ValueError(
-                "it must be whsec_ and the base64 of 24 to 64 bytes. "
-                'Make one with: echo "whsec_$(openssl rand -base64 32)"'
-            )
+    def _is_strong(cls, secret: SecretStr | None) -> SecretStr | None:
+        signing_key(secret.get_secret_value() if secret else "")
         return secret
 
     async def send(self, message: Message) -> str:
@@ -58,7 +51,8 @@ class Webhook(Channel):
             "webhook-timestamp": str(int(now.timestamp())),
         }
         if self.secret is not None:
-            headers["webhook-signature"] = Signer(_key(self.secret)).sign(message.id, now, body)
+            key = signing_key(self.secret.get_secret_value())
+            headers["webhook-signature"] = Signer(key).sign(message.id, now, body)
         await self._post(body, headers)
         return f"posted {payload['event']}" + ("" if self.secret else ", unsigned")
 
@@ -94,8 +88,3 @@ def _payload(message: Message) -> JsonObject:
         **request.model_dump(mode="json", include=_AS_IN_THE_API),
         "url": message.url,
     }
-
-
-def _key(secret: SecretStr) -> bytes:
-    found = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)={0,2}", secret.get_secret_value())
-    return base64.b64decode(found[1] + "==") if found and len(found[1]) % 4 != 1 else b""

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Check, explain and try out the rules.", no_args_is_help=True)
 
 _EXAMPLES_SHOWN = 5
-_GATEWAY_WAIT_SECONDS = 300.0
 
 
 @app.command()
@@ -86,7 +85,9 @@ def explain(
     notes: list[str] = []
     secret: list[str] = []
     if server:
-        call = call.but(default_timeout=_GATEWAY_WAIT_SECONDS)
+        from sayso.core.limits import GATEWAY_WAIT_SECONDS
+
+        call = call.but(default_timeout=GATEWAY_WAIT_SECONDS)
     elif file:
         call, secret = _as_a_run_would(call, file)
     else:

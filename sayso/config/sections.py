@@ -1,12 +1,12 @@
 """The sections of `sayso.yaml` that are not policy, channels or deciders."""
 
-import ipaddress
 import re
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from sayso.core.addresses import is_loopback
 from sayso.core.durations import Duration
 from sayso.policy.rules import Name, Names, SomeNames, Written
 
@@ -50,17 +50,13 @@ class OidcOptions(Written):
         try:
             url = urlsplit(issuer)
             host = url.hostname or ""
-            fit = url.scheme == "https" or (url.scheme == "http" and _is_loopback(host))
+            fit = url.scheme == "https" or (url.scheme == "http" and is_loopback(host))
             fit = fit and bool(host) and url.port != 0 and "@" not in url.netloc
         except ValueError:
             fit = False
         if not fit or re.search(r"[\s?#]", issuer):
             raise ValueError("it must be a plain https:// URL; http:// is for loopback only")
         return issuer
-
-
-def _is_loopback(host: str) -> bool:
-    return host == "localhost" or ipaddress.ip_address(host).is_loopback
 
 
 class Hitl(Written):

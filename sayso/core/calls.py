@@ -1,11 +1,13 @@
 """What the ledger keeps of a call, and how each way of ending reads to the model."""
 
 import json
+from collections.abc import Iterable
 from typing import Literal
 
 from sayso.core.base import JsonObject, Record
-from sayso.core.ids import call_digest, digest
-from sayso.core.limits import MAX_OBSERVATION_CHARS
+from sayso.core.errors import TooLarge
+from sayso.core.ids import call_digest, digest, same_json
+from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
 from sayso.core.masking import mask, scrub
 from sayso.core.requests import RequestState, Shown
 from sayso.core.text import call_summary, shorten, visible
@@ -64,13 +66,23 @@ class Subject(Record):
     def with_call(self, call: Call, verdict: Verdict, raw: JsonObject | None = None) -> "Subject":
         """The one place where arguments are masked."""
         masked, secrets = mask(call.arguments, self.secret_keys)
+        if len(set(secrets)) > MAX_SECRETS:  # Each is looked for in every later text.
+            raise TooLarge(f"The arguments hold more secrets than the limit of {MAX_SECRETS:,}.")
         return self.but(
             shown=self.shown.but(server=call.server, tool=call.tool, arguments=masked),
             call=call,
-            raw=None if raw == call.arguments else raw,
-            secrets=tuple(dict.fromkeys([*self.secrets, *secrets])),
+            raw=None if same_json(raw, call.arguments) else raw,
             verdict=verdict,
-        )
+        ).knowing(secrets)
+
+    def knowing(self, secrets: Iterable[str]) -> "Subject":
+        """With more secrets to keep out of its question, its preview and its result."""
+        known = tuple(dict.fromkeys([*self.secrets, *secrets]))
+        if known == self.secrets:
+            return self
+        texts = {"question": self.shown.question, "preview": self.shown.preview}
+        scrubbed = {name: scrub(text, known) for name, text in texts.items() if text}
+        return self.but(shown=self.shown.but(**scrubbed), secrets=known)
 
     def with_question(self, question: str) -> "Subject":
         return self.but(shown=self.shown.but(question=scrub(question, self.secrets)))

@@ -1,6 +1,6 @@
 """Decisions: the bodies that people send, the signal that carries one, and the record kept."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationError
@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationErro
 from sayso.core.base import Input, JsonObject, Record, explain
 from sayso.core.durations import Duration
 from sayso.core.errors import Invalid
-from sayso.core.ids import Id, digest
+from sayso.core.ids import Id, derive, digest
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.text import shorten, well_formed
 
@@ -16,6 +16,10 @@ Action = Literal["approve", "reject", "reply"]
 Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
+# Arithmetic on the calendar's first and last days overflows.
+Moment = Annotated[
+    AwareDatetime, Field(ge=datetime(2020, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
+]
 
 
 class GrantTerms(Input):
@@ -62,7 +66,7 @@ class Envelope(Input):
     by: Name
     role: Literal["person", "channel"] = "person"
     groups: tuple[str, ...] | None = None
-    at: AwareDatetime | None = None
+    at: Moment | None = None
     via: Name = "signal"
     arguments_ref: Name | None = None
     """An edit that the API put in the ledger, to keep its size and secrets out of history."""
@@ -122,11 +126,11 @@ class Signal(Record):
         body = self.body.model_dump(mode="json", exclude_defaults=True)
         return digest([action_of(self.body), body, self.envelope.arguments_ref])
 
-    def decision(self, now: datetime) -> Decision:
+    def decision(self, now: datetime, serial: str = "") -> Decision:
         """Judged by its time of arrival, which cannot be later than the workflow's own clock."""
         envelope = self.envelope
         return Decision(
-            id=self.body.decision_id or f"signal_{digest([self.fingerprint(), str(now)])[:20]}",
+            id=self.body.decision_id or derive("signal", serial),
             action=action_of(self.body),
             by=envelope.by,
             role=envelope.role,

@@ -52,8 +52,10 @@ class Grant(Record):
 
 def given(state: RequestState, shown: Shown) -> list[Grant]:
     """The grants that an approved request's votes carry. A refused request gives none."""
-    grants = []
-    for vote in state.approvals if state.status == "approved" else ():
+    grants, start = [], state.settled_at
+    if state.status != "approved" or start is None:
+        return []
+    for vote in state.approvals:
         if vote.grant is None:
             continue
         met = (r for r in state.rules if r.quorum == 1 and r.name in vote.rules and not r.error)
@@ -73,8 +75,8 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
                 rules=rules,
                 when=terms.when,
                 uses=terms.uses,
-                created_at=vote.at,
-                expires_at=vote.at + timedelta(seconds=lasts) if lasts else None,
+                created_at=start,
+                expires_at=start + timedelta(seconds=lasts) if lasts else None,
             )
             grants.append(grant)
     return grants

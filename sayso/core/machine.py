@@ -136,6 +136,8 @@ def _fault(state: RequestState, decision: Decision, rules: Sequence[RuleState]) 
     if decision.grant:
         if decision.role != "person":
             return "Only a person can give a grant."
+        if any(vote.grant and vote.by == decision.by for vote in state.approvals):
+            return f"{decision.by} has already given a grant on this request."
         if all(rule.quorum > 1 for rule in rules):
             return "A grant cannot stand in for a rule that needs several people."
         if decision.grant.scope == "run" and state.run_id is None:

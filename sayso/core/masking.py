@@ -1,8 +1,10 @@
 """Hiding secrets from everyone but the tool."""
 
+import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
+from urllib.parse import quote
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
@@ -13,11 +15,13 @@ _CREDENTIAL_KEY = re.compile(
     r"(?:^|_)(?:password|passwd|pwd|passphrase|secret|token|credentials?|authorization|cookie"
     r"|(?:api|access|secret|private|signing)_?key)$"
 )
-# Each pattern takes only a credential's own characters, so masking cannot hide a command.
+# Only a credential's own characters are hidden, so that masking cannot hide a command or a host.
+_PLAIN_RUN = re.compile(r"[\w.~%+=!*^:,/@-]+")
+_CODE = re.compile(r"\$[({]|[<>]\(|[;&].*[;&]|['\"].*['\"]")
 _CREDENTIAL_TEXT = re.compile(
     r"(?i)(\bbearer +(?=[\w.~+/-]*[0-9._-][\w~+/-]|[\w.~+/-]{16})"
     r"|\bauthorization[\"']?: *[\"']?(?:bearer|basic|token) +)([\w.~+/-]+=*)"
-    r"|(://[^\s:/@]{0,256}:)([^\s/`|]{1,256})(?=@)"
+    r"|(://[^\s:/@]{0,256}:)([^\s/`|@]{1,256}(?:@[\w.~%+=!*^@-]{0,256})?)(?=@)"
     r"|([?&](?:password|secret|token|access_token|api_?key)=)([\w.~+%-]+)"
 )
 _WHOLE_BEARER = re.compile(r"(?i)(bearer +)([\w.~+/-]+=*)")
@@ -54,10 +58,20 @@ def mask(arguments: JsonObject, secret: Collection[str] = ()) -> tuple[JsonObjec
 
 def scrub(text: str, secrets: Iterable[str] = ()) -> str:
     """Mask free text, such as a result or an error, which may echo a call's secrets."""
-    for value in sorted(set(secrets), key=len, reverse=True):
-        if len(value) >= _SHORTEST_SCRUBBED:
-            text = text.replace(value, MASK)
+    spellings = {each for value in secrets for each in _spellings(value)}
+    for value in sorted(spellings, key=lambda value: (-len(value), value)):
+        text = text.replace(value, MASK)
     return _mask_text(text, [])
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """As it is, and as it reads inside JSON, a Python error or a URL."""
+    if len(secret) >= _SHORTEST_SCRUBBED:
+        yield secret
+        if not (secret.isascii() and secret.isalnum()):
+            quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
+            yield from (text[1:-1] for text in quoted)
+            yield quote(secret, safe="", errors="replace")
 
 
 def unmask(edited: JsonObject, shown: JsonObject, real: JsonObject) -> JsonObject:
@@ -68,8 +82,7 @@ def unmask(edited: JsonObject, shown: JsonObject, real: JsonObject) -> JsonObjec
             seen, true = (seen, true) if isinstance(seen, dict) else ({}, {})
             return {k: walk(v, seen.get(k), true.get(k), f"{place}.{k}") for k, v in new.items()}
         if isinstance(new, list):
-            # Once a list's length changes, its positions do not say which secret is whose.
-            aligned = isinstance(seen, list) and len(seen) == len(new)
+            aligned = _in_place(new, seen, true)
             pairs = zip(seen, true, strict=True) if aligned else [(None, None)] * len(new)
             return [
                 walk(item, *pair, f"{place}.{index}")
@@ -90,6 +103,13 @@ def unmask(edited: JsonObject, shown: JsonObject, real: JsonObject) -> JsonObjec
     return restored
 
 
+def _in_place(new: list[Any], seen: Any, true: Any) -> bool:
+    """Whether positions still say which secret is whose. Two changed items may be swapped."""
+    if not isinstance(seen, list) or len(seen) != len(new):
+        return False
+    return sum(now != was != real for now, was, real in zip(new, seen, true, strict=True)) < 2
+
+
 def _is_credential(key: str) -> bool:
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", key).lower()
     return _CREDENTIAL_KEY.search(words) is not None
@@ -98,10 +118,10 @@ def _is_credential(key: str) -> bool:
 def _mask_text(text: str, found: list[str]) -> str:
     def hide(match: re.Match[str]) -> str:
         lead, value = (group for group in match.groups() if group is not None)
-        if "$(" in value:
+        if _CODE.search(value):
             return match[0]
         found.append(value)
-        return lead + MASK
+        return lead + _PLAIN_RUN.sub(MASK, value)
 
     whole = _WHOLE_BEARER.fullmatch(text)
     return hide(whole) if whole else _CREDENTIAL_TEXT.sub(hide, text)

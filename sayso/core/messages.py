@@ -27,6 +27,7 @@ class Step(StrEnum):
     """The activities."""
 
     TAKE_TURN = "take_turn"
+    QUICK_TURN = "take_quick_turn"
     EXECUTE = "execute_tool"
     CHECK_EDIT = "check_edit"
     CONSULT = "consult_decider"
@@ -47,6 +48,8 @@ class Inbound(Record):
     action: Action
     payload: Any
     received_at: datetime
+    serial: str = ""
+    """Tells it from other signals, and unlike its time is the same after a reset."""
 
 
 class RunInput(Record):
@@ -66,6 +69,7 @@ class RunInput(Record):
 
 class TurnInput(Record):
     run_id: str
+    agent: str
     step: int
     start: RunInput | None = None
     """Only on the first step. Later ones find the run in the ledger."""
@@ -122,6 +126,13 @@ class SaveInput(Record):
     receipt: Receipt | None = None
 
 
+class Saved(Record):
+    stored: RequestState | None = None
+    """The ledger's state, if that stands instead."""
+    refused_before: bool = False
+    """The receipt's signal was refused before a reset, and stays so."""
+
+
 class NoteInput(Record):
     workflow_id: str
     receipt: Receipt
@@ -153,6 +164,8 @@ class ExecuteInput(Record):
     approval: str | None = None
     """The approved request, unless policy allowed the call."""
     approved_by: tuple[str, ...] = ()
+    voted_at: datetime | None = None
+    """When the signal came that approved it, if one did."""
     questions: tuple[str, ...] = ()
     """The answered questions that this tool has asked so far."""
 

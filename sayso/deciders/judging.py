@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from sayso.agents.agent import check_url
 from sayso.agents.invoking import invoke
+from sayso.core.addresses import check_url
 from sayso.core.base import Input
 from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking import MASK

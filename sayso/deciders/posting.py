@@ -1,6 +1,5 @@
 """The decider that is an HTTP service."""
 
-import base64
 import json
 import re
 from datetime import UTC, datetime
@@ -11,7 +10,7 @@ from typing import Any
 import httpx2
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
-from sayso.agents.agent import check_url
+from sayso.core.addresses import check_url, signing_key
 from sayso.core.ids import derive
 from sayso.core.requests import Request
 from sayso.deciders.answers import read_answer
@@ -49,11 +48,8 @@ class Webhook(Decider):
     @field_validator("secret")
     @classmethod
     def _is_strong(cls, secret: SecretStr | None) -> SecretStr | None:
-        if secret is not None and not 24 <= len(_key(secret)) <= 64:
-            raise ValueError(
-                "must be whsec_ and the base64 of 24 to 64 bytes; "
-                'make one with: echo "whsec_$(openssl rand -base64 32)"'
-            )
+        if secret is not None:
+            signing_key(secret.get_secret_value())
         return secret
 
     async def decide(self, request: Request) -> Approve | Reject:
@@ -79,12 +75,12 @@ class Webhook(Decider):
             return {}
         from standardwebhooks import Webhook as Signer
 
-        now = datetime.now(UTC)
+        key, now = signing_key(self.secret.get_secret_value()), datetime.now(UTC)
         message_id = derive("msg", request.id, request.revision, request.opened_at.timestamp())
         return {
             "webhook-id": message_id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Signer(self.secret.get_secret_value()).sign(message_id, now, body),
+            "webhook-signature": Signer(key).sign(message_id, now, body),
         }
 
 
@@ -106,14 +102,6 @@ async def _read(response: httpx2.Response) -> bytes:
         if len(content) > _MAX_REPLY_BYTES:
             raise DeciderFailure("The webhook's reply is over the limit of 64 KiB.")
     return content
-
-
-def _key(secret: SecretStr) -> bytes:
-    before, prefix, encoded = secret.get_secret_value().partition("whsec_")
-    try:
-        return base64.b64decode(encoded, validate=True) if prefix and not before else b""
-    except ValueError:
-        return b""
 
 
 @cache

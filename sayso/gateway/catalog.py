@@ -1,25 +1,17 @@
 """The server's tools, and the check of a call's arguments against them."""
 
 import asyncio
-import re
 import time
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
-from jsonschema.exceptions import best_match
 from mcp.types import (
     CLIENT_CAPABILITIES_META_KEY,
     CLIENT_INFO_META_KEY,
     METHOD_NOT_FOUND,
     PROTOCOL_VERSION_META_KEY,
 )
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from sayso.core.base import JsonObject
-from sayso.core.text import shorten
+from sayso.core.schemas import Schema
 from sayso.gateway.link import Down
 from sayso.gateway.messages import Message, RpcError, part
 from sayso.gateway.upstream import Upstream
@@ -38,7 +30,7 @@ class Tool:
         hints = part(listed, "annotations")
         # An absent destructiveHint defaults to true only for a tool that is not read-only.
         self.read_only = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
-        self._validator: Any = None
+        self._checked = Schema(self.name, self.schema)
 
     def fault(self, arguments: JsonObject) -> str | None:
         """Why these arguments do not fit the tool, if they do not."""
@@ -48,38 +40,8 @@ class Tool:
             # Some servers match names in any case, and would use a value that no rule looked at.
             if meant := folded.get(key.casefold()):
                 return f"{self.name} has no argument {key!r}. Did you mean {meant!r}?"
-        try:
-            error = best_match(self._validate(arguments))
-        except Unresolvable as missing:
-            return (
-                f"The schema of {self.name} refers to {shorten(str(missing.ref), 200)!r}, which it "
-                "does not hold. The gateway fetches nothing, so it cannot check the arguments."
-            )
-        except Exception as broken:
-            cause = shorten(str(broken).partition("\n")[0], 200)
-            return f"The schema of {self.name} is broken, so no arguments can be checked: {cause}."
-        if error is None:
-            return None
-        place = "".join(f"{step}." for step in error.absolute_path).removesuffix(".")
-        # The message starts with the value, which may be long, and ends with the fault.
-        text = error.message if len(error.message) < 400 else f"…{error.message[-300:]}"
-        return f"Invalid arguments for {self.name}: {f'{place}: ' if place else ''}{text}."
-
-    def _validate(self, arguments: JsonObject) -> Iterator[ValidationError]:
-        if self._validator is None:
-            dialect = validators.validator_for(self.schema, default=Draft202012Validator)
-            extend: Any = validators.extend
-            lenient = extend(dialect, {"pattern": _pattern})
-            # Without a registry of its own, jsonschema would fetch whatever a `$ref` names.
-            self._validator = lenient(self.schema, registry=Registry())
-        yield from self._validator.iter_errors(arguments)
-
-
-def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    """Patterns are JavaScript's. One that Python cannot read is left to the server."""
-    with suppress(re.error):
-        if isinstance(value, str) and not re.search(pattern, value):
-            yield ValidationError(f"{value!r} does not match {pattern!r}")
+        fault = self._checked.fault(arguments)
+        return fault and f"Invalid arguments for {self.name}: {fault}"
 
 
 class Catalog:

@@ -13,6 +13,7 @@ from sayso.client import Client
 from sayso.client.transport import patiently
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, SaysoError, Unavailable
+from sayso.core.limits import GATEWAY_WAIT_SECONDS
 from sayso.core.outside import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.requests import Request
 from sayso.gateway.caller import Caller
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 
 R = TypeVar("R")
 
-WAIT_SECONDS = 300
 _PROGRESS_SECONDS = 5
 _PATIENCE_SECONDS = 60
 _FLUSH_SECONDS = 5
@@ -98,7 +98,7 @@ class Gate:
             server=self.options.server,
             question=question,
             choices=choices or None,
-            timeout=WAIT_SECONDS,
+            timeout=GATEWAY_WAIT_SECONDS,
             join=True,
         )
         return await self._hold(caller, opened)
@@ -124,7 +124,7 @@ class Gate:
             server=self.options.server,
             tool=name,
             arguments=arguments,
-            timeout=WAIT_SECONDS,
+            timeout=GATEWAY_WAIT_SECONDS,
             read_only=bool(tool and tool.read_only and self.options.trust_annotations),
             parameters=tool.schema if tool else None,
             join=True,
@@ -213,7 +213,8 @@ class Gate:
     async def _report(self, request_id: str, result: Any, error: str | None) -> None:
         try:
             await patiently(
-                lambda: self._client.report(request_id, result=result, error=error), WAIT_SECONDS
+                lambda: self._client.report(request_id, result=result, error=error),
+                GATEWAY_WAIT_SECONDS,
             )
         except SaysoError as failure:
             log.warning("The outcome of request %s was not recorded: %s", request_id, failure)

@@ -1,13 +1,13 @@
 """Serving the HTTP gateway on a port."""
 
 import asyncio
-import ipaddress
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 
+from sayso.core.addresses import is_loopback
 from sayso.core.errors import ConfigError
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.gate import Gate
@@ -29,14 +29,14 @@ async def serving(
     """Gives the endpoint's URL, which already accepts connections. Port 0 is any free one."""
     host = "127.0.0.1" if host == "localhost" else host
     name = f"[{host}]" if ":" in host else host
-    if not token and not _is_loopback(host):
+    if not token and not is_loopback(host):
         raise ConfigError(
             f"On {host!r}, anyone who reaches the gateway could use the server. Set "
             "SAYSO_GATEWAY_TOKEN to a long random secret for clients to send, or leave out --host."
         )
     sessions = Sessions(endpoint, gate)
     config = uvicorn.Config(
-        App(sessions, token, name if _is_loopback(host) else None),
+        App(sessions, token, name if is_loopback(host) else None),
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -57,13 +57,6 @@ async def serving(
             await task
             # One may have opened before the listener closed.
             await sessions.close()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -25,7 +25,7 @@ _UNFINISHED = sa.select(executions.c.id).where(
     executions.c.call_id == sa.bindparam("id"), executions.c.result.is_(None)
 )
 _REQUEST = sa.select(requests.c.id).where(requests.c.call_id == sa.bindparam("id"))
-_PLANS = {"allow": "Allowed", "ask": "Needs approval", "deny": "Denied", "invalid": "Invalid"}
+_PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ class LoneCalls(Store):
         if row.result is None:
             tx.update(schema.executions, row.id, result=result, output=output, ended_at=tx.now)
             calls.close(tx, call.id, ending, shown=shown, overwrite=True)
-        elif (call.status, row.output) != (ending.status, output):
+        elif call.status != ending.status or not ids.same_json(row.output, output):
             message = f"Request {state.id} has another outcome already: the call {call.status}."
             raise Conflict(message, code="reported")
 

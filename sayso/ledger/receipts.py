@@ -31,6 +31,13 @@ def add(tx: Tx, receipt: Receipt, *, counted: bool = False) -> bool:
     return False
 
 
+def was_refused(tx: Tx, receipt: Receipt) -> bool:
+    """Whether this very signal has been answered with a refusal."""
+    row = tx.first(RECEIPT, id=receipt.request_id, by=receipt.by, decision_id=receipt.decision_id)
+    first = row and Receipt.model_validate_json(row.receipt)
+    return bool(first and first.refusal and first.fingerprint == receipt.fingerprint)
+
+
 class Receipts(Store):
     @writes
     def note(self, tx: Tx, receipt: Receipt, workflow: str) -> None:

@@ -11,7 +11,7 @@ from sayso.core import timeline
 from sayso.core.calls import Subject
 from sayso.core.decisions import Receipt
 from sayso.core.grants import Grant, given
-from sayso.core.messages import Opened
+from sayso.core.messages import Opened, Saved
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RequestStatus, Shown
 from sayso.core.runs import Page
@@ -154,14 +154,14 @@ class Requests(Store):
         return Opened(stored=load(tx, state.id), grants=grants.spent_on(tx, state.id))
 
     @writes
-    def save(
-        self, tx: Tx, state: RequestState, receipt: Receipt | None = None
-    ) -> RequestState | None:
-        """Returns the ledger's own state if that wins, as it does after a workflow reset."""
+    def save(self, tx: Tx, state: RequestState, receipt: Receipt | None = None) -> Saved:
+        """After a reset the ledger may be ahead, or have answered the signal, and then it wins."""
+        if receipt and receipts.was_refused(tx, receipt):
+            return Saved(stored=load(tx, state.id), refused_before=True)
         stored = save(tx, state)
         if receipt and stored is None:
             receipts.add(tx, receipt, counted=True)
-        return stored
+        return Saved(stored=stored)
 
     @looks_up
     def state(self, tx: Tx, id: str) -> RequestState | None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sayso.core.calls import Ending, Subject
 from sayso.core.messages import RunInput, Turn
 from sayso.core.text import shorten
-from sayso.ledger import calls, runs
+from sayso.ledger import calls, runs, values
 from sayso.ledger.database import Store, Tx, looks_up, writes
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import runs as runs_table
@@ -16,15 +16,13 @@ from sayso.ledger.schema import turns
 
 _RUN_ID = sa.bindparam("run_id", type_=turns.c.run_id.type)
 _STEP = sa.bindparam("step", type_=sa.Integer)
-_RUN = sa.select(runs_table.c.agent, runs_table.c.status, runs_table.c.started_by).where(
-    runs_table.c.id == _RUN_ID
-)
+_RUN = sa.select(runs_table.c.status, runs_table.c.started_by).where(runs_table.c.id == _RUN_ID)
 _FROM_STEP = (
     sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step >= _STEP).order_by(turns.c.step)
 )
 _TURN = sa.select(turns.c.turn).where(turns.c.run_id == _RUN_ID, turns.c.step == _STEP)
 _RESULTS = (
-    sa.select(calls_table.c.observation)
+    sa.select(calls_table.c.observation, calls_table.c.proposed, calls_table.c.subject)
     .where(calls_table.c.run_id == _RUN_ID, calls_table.c.step == _STEP)
     .order_by(calls_table.c.position)
 )
@@ -40,7 +38,6 @@ class Entry:
 class Standing:
     """Where a run stands as it comes to a step."""
 
-    agent: str
     started_by: str | None
     cut_short: bool
     """It failed or was cancelled."""
@@ -49,6 +46,8 @@ class Standing:
     entries: list[Entry]
     results: list[str | None]
     """What the model is told of each call in the step before."""
+    edited_secrets: list[str]
+    """Those of that step's edited calls, which no entry has yet."""
 
 
 class Turns(Store):
@@ -60,14 +59,15 @@ class Turns(Store):
             return None
         rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": min(known, step)}).all()
         stored = [Turn.model_validate_json(row.turn) for row in rows if row.step == step]
-        before = {"run_id": run_id, "step": step - 1}
+        before = tx.execute(_RESULTS, {"run_id": run_id, "step": step - 1}).all() if step else []
+        edited = [values.subject(tx, row.subject) for row in before if row.subject != row.proposed]
         return Standing(
-            agent=run.agent,
             started_by=run.started_by,
             cut_short=run.status in ("failed", "cancelled"),
             stored=stored[0] if stored else None,
             entries=[Entry(row.messages, row.secrets) for row in rows if row.step < step],
-            results=list(tx.execute(_RESULTS, before).scalars()) if step else [],
+            results=[row.observation for row in before],
+            edited_secrets=[secret for subject in edited for secret in subject.secrets],
         )
 
     @writes

@@ -14,6 +14,7 @@ from temporalio.service import RPCError
 
 from sayso.core import attributes
 from sayso.core.errors import Unavailable
+from sayso.runtime.background import beside
 from sayso.runtime.temporal import Temporal
 
 log = logging.getLogger(__name__)
@@ -41,11 +42,8 @@ async def indexing(temporal: Temporal) -> AsyncIterator[None]:
             pause = min(pause * 2, 300)
 
     temporal.indexed = temporal.indexed or await _usable(temporal)
-    trying = asyncio.create_task(keep_trying())
-    try:
+    async with beside(keep_trying()):
         yield
-    finally:
-        trying.cancel()
 
 
 async def _usable(temporal: Temporal) -> bool:

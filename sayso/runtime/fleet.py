@@ -1,7 +1,5 @@
 """The other workers and APIs on this ledger, and the one policy that they make together."""
 
-import asyncio
-import itertools
 import logging
 import os
 import socket
@@ -16,11 +14,12 @@ from sayso.core.verdicts import Call, Verdict, strictest
 from sayso.ledger import Ledger
 from sayso.ledger.processes import Process
 from sayso.policy import Policy
+from sayso.runtime.background import beside, every
 
 log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 2
-_REFRESHES_PER_PULSE = 4
+_PULSE_SECONDS = 8
 
 
 class Fleet:
@@ -103,25 +102,14 @@ class Fleet:
             for id in dead:
                 await self._ledger.processes.retire(id)
             await self.refresh()
-        pulse = asyncio.create_task(self._pulse(me))
+        pulse = every(_PULSE_SECONDS, lambda: self._ledger.processes.publish(me), "report in")
+        refresh = every(_REFRESH_SECONDS, self.refresh, "look for other processes")
         try:
-            yield
+            async with beside(pulse), beside(refresh):
+                yield
         finally:
-            pulse.cancel()
             with suppress(Unavailable):
                 await self._ledger.processes.retire(me.id)
-
-    async def _pulse(self, me: Process) -> None:
-        for tick in itertools.count(1):
-            await asyncio.sleep(_REFRESH_SECONDS)
-            try:
-                if tick % _REFRESHES_PER_PULSE == 0:
-                    await self._ledger.processes.publish(me)
-                await self.refresh()
-            except Unavailable as error:
-                log.warning("%s", error)
-            except Exception:
-                log.exception("Could not refresh the view of other processes.")
 
 
 def _is_running(pid: int) -> bool:

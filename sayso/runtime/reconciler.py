@@ -3,10 +3,7 @@
 No workflow code runs in either case, so a worker has to look.
 """
 
-import asyncio
-import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import WorkflowExecutionStatus
@@ -19,9 +16,8 @@ from sayso.core.errors import Unavailable
 from sayso.core.ids import lone_request_id
 from sayso.core.messages import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.ledger.orphans import Orphans
+from sayso.runtime.background import beside, every
 from sayso.runtime.runtime import Runtime
-
-log = logging.getLogger(__name__)
 
 _PASS_SECONDS = 10
 _SWEPT_PER_PASS = 20
@@ -83,7 +79,9 @@ class Reconciler:
         elif status:
             how = status.name.lower().replace("_", " ")
             ending = "cancelled" if how in ("terminated", "canceled") else "failed"
-            await self._abandon(workflow_id, ending, f"its workflow ended in Temporal: {how}")
+            await abandon(
+                self._runtime, workflow_id, ending, f"its workflow ended in Temporal: {how}"
+            )
         return None
 
     async def _missing(self, workflow_id: str) -> None:
@@ -91,39 +89,25 @@ class Reconciler:
         if id := lone_request_id(workflow_id):
             state = await self._runtime.ledger.requests.state(id)
             if state and state.expires_at < await self._runtime.now():
-                await self._abandon(workflow_id, "cancelled", "its workflow is gone")
+                await abandon(self._runtime, workflow_id, "cancelled", "its workflow is gone")
         else:
             await self._orphans.set_stuck(workflow_id, _MISSING)
 
-    async def _abandon(self, workflow_id: str, status: str, reason: str) -> None:
-        for state in await self._orphans.abandon(workflow_id, status, reason):
-            for notice in notices.due(state):
-                with suppress(WorkflowAlreadyStartedError):
-                    async with self._runtime.temporal.calling() as client:
-                        await client.start_workflow(
-                            NOTICE_WORKFLOW,
-                            notice,
-                            id=notice.workflow_id,
-                            task_queue=self._runtime.settings.task_queue,
-                            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                        )
+
+async def abandon(runtime: Runtime, workflow_id: str, status: str, reason: str) -> None:
+    """End what a workflow left open, and tell the channels that had heard of it."""
+    for state in await Orphans(runtime.ledger.db).abandon(workflow_id, status, reason):
+        for notice in notices.due(state):
+            with suppress(WorkflowAlreadyStartedError):
+                async with runtime.temporal.calling() as client:
+                    await client.start_workflow(
+                        NOTICE_WORKFLOW,
+                        notice,
+                        id=notice.workflow_id,
+                        task_queue=runtime.settings.task_queue,
+                        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    )
 
 
-@asynccontextmanager
-async def reconciling(runtime: Runtime) -> AsyncIterator[None]:
-    async def for_ever() -> None:
-        reconciler = Reconciler(runtime)
-        while True:
-            await asyncio.sleep(_PASS_SECONDS)
-            try:
-                await reconciler.once()
-            except Unavailable as error:
-                log.warning("%s", error)
-            except Exception:
-                log.exception("Could not compare the ledger with Temporal.")
-
-    task = asyncio.create_task(for_ever())
-    try:
-        yield
-    finally:
-        task.cancel()
+def reconciling(runtime: Runtime) -> AbstractAsyncContextManager[None]:
+    return beside(every(_PASS_SECONDS, Reconciler(runtime).once, "compare with Temporal"))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import datetime
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
@@ -50,7 +51,7 @@ class CallLife:
 
     async def _approve_and_run(self, earlier: Sequence["CallLife"]) -> None:
         approval = await self._ask("approval", self.call.asking) if self.call.asking else None
-        for _ in range(_MOST_REOPENINGS + 1):
+        for reopenings in range(_MOST_REOPENINGS + 1):
             if approval and approval.status != "approved":
                 return await self._end(endings.refused(approval))
             if blocker := await self._blocker(earlier, approval):
@@ -59,6 +60,8 @@ class CallLife:
             changed = await self._run(approval)
             if changed is None or approval is None:
                 return None
+            if reopenings == _MOST_REOPENINGS:
+                break
             held = self._gate.hold(approval, self.call.summary, changed=changed.asking)
             approval = self._settled(await held)
         return await self._end(endings.skipped("its preview kept changing after each approval."))
@@ -67,8 +70,8 @@ class CallLife:
         self, earlier: Sequence["CallLife"], approval: RequestState | None
     ) -> "CallLife | None":
         """A call that no person looked at must not overtake, or outlive, one that needed a yes."""
-        seen = approval and any(vote.role in ("person", "channel") for vote in approval.approvals)
-        before = [] if seen or self.call.read_only else [life for life in earlier if life.gated]
+        free = _voted_at(approval) or self.call.read_only
+        before = [] if free else [life for life in earlier if life.gated]
         if before:
             await workflow.wait_condition(lambda: all(life.status != "open" for life in before))
         return next((life for life in before if life.status not in ("succeeded", "answered")), None)
@@ -81,6 +84,7 @@ class CallLife:
             subject=approval.subject if approval else self.call.subject,
             approval=approval.id if approval else None,
             approved_by=tuple(dict.fromkeys(v.by for v in approval.approvals)) if approval else (),
+            voted_at=_voted_at(approval),
         )
         while self.status == "open":
             result = await self._execute(order)
@@ -142,3 +146,9 @@ class CallLife:
     async def _end(self, ending: Ending) -> None:
         closing = CloseInput(call_id=self.call.id, ending=ending)
         self.status = await self._gate.steps.record(Step.CLOSE_CALL, closing, str)
+
+
+def _voted_at(approval: RequestState | None) -> datetime | None:
+    """When a person last said yes, if one did."""
+    votes = approval.approvals if approval else ()
+    return max((vote.at for vote in votes if vote.role in ("person", "channel")), default=None)

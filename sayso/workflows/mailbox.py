@@ -1,8 +1,11 @@
 """Signals, from their arrival until the ledger has the answer to each."""
 
+import hashlib
+from collections import Counter
+
 from temporalio import workflow
 
-from sayso.core.decisions import Receipt, Refusal, Signal, read_signal
+from sayso.core.decisions import Action, Receipt, Refusal, Signal, read_signal
 from sayso.core.errors import Invalid
 from sayso.core.ids import derive
 from sayso.core.messages import Inbound, NoteInput, Step
@@ -14,8 +17,14 @@ class Letter:
     def __init__(self, inbound: Inbound, signal: Signal, screened: bool) -> None:
         self.inbound = inbound
         self.signal = signal
-        self.decision = signal.decision(inbound.received_at)
+        self.decision = signal.decision(inbound.received_at, inbound.serial)
         self.screened = screened
+
+    def precede(self, later: "Letter") -> None:
+        """With no stamp, its time is when a worker saw it. But it came before the later one."""
+        if self.signal.envelope.at is None and later.decision.at < self.decision.at:
+            self.inbound = self.inbound.but(received_at=later.decision.at)
+            self.decision = self.decision.but(at=later.decision.at)
 
     def receipt(self, refusal: Refusal | None = None) -> Receipt:
         return Receipt(
@@ -34,6 +43,15 @@ class Mailbox:
         self._steps = steps
         self._letters: dict[str, list[Letter]] = {}
         self._held: set[str] = set()
+        self._copies: Counter[str] = Counter()
+
+    def arrive(self, action: Action, payload: object, raw: bytes) -> None:
+        content = hashlib.sha256(action.encode() + raw).hexdigest()
+        self._copies[content] += 1
+        serial = derive("in", workflow.info().continued_run_id, content, self._copies[content])
+        self.receive(
+            Inbound(action=action, payload=payload, received_at=workflow.now(), serial=serial)
+        )
 
     def receive(self, inbound: Inbound) -> None:
         """Never awaits, so letters keep the order in which Temporal stored the signals."""
@@ -45,7 +63,10 @@ class Mailbox:
         request_id = signal.envelope.request_id
         held = request_id in self._held
         letter = Letter(inbound, signal, screened=held)
-        self._letters.setdefault(request_id, []).append(letter)
+        letters = self._letters.setdefault(request_id, [])
+        for earlier in letters:
+            earlier.precede(letter)
+        letters.append(letter)
         if not held:
             self._steps.chore(self._screen(letter))
 
@@ -97,7 +118,7 @@ def _malformed(inbound: Inbound, fault: str) -> Receipt:
 
     return Receipt(
         request_id=text("request_id", "none"),
-        decision_id=derive("malformed", fault, str(inbound.received_at)),
+        decision_id=derive("malformed", inbound.serial),
         by=text("by", "an unnamed sender"),
         action=inbound.action,
         at=inbound.received_at,

@@ -34,15 +34,16 @@ class _ReadOnce(SourceFileLoader):
 
 class _Finder:
     """Gives the sandbox our modules' code from memory. Reading it again for each workflow costs
-    time and memory, and would pick up half of an upgrade that is installed under a live worker."""
+    time and memory, and would pick up half of an upgrade that is installed under a live worker.
+    Under pytest, which rewrites its plugins' code, each workflow would import pytest too."""
 
     def __init__(self) -> None:
         self._loaders = {
             name: _ReadOnce(name, module.__file__)
             for name, module in list(sys.modules.items())
             if (name == "sayso" or name.startswith("sayso.workflows"))
-            and isinstance(module.__loader__, SourceFileLoader)
             and module.__file__
+            and module.__file__.endswith(".py")
         }
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:

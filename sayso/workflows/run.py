@@ -1,9 +1,10 @@
 """The agent run: model turns and their calls, until the model has its answer."""
 
 import asyncio
+from typing import cast
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from sayso.core.base import JsonObject
 from sayso.core.messages import (
@@ -58,13 +59,16 @@ class AgentRun(GatedWorkflow):
         """None once the run has been stopped or has failed."""
         if self.gate.closed:
             return None
-        step = self._state.step
-        asking = TurnInput(run_id=self._id, step=step, start=None if step else self._state)
-        summary = f"Model, step {step + 1}"
-        work = self.gate.steps.perform(Step.TAKE_TURN, asking, Turn, summary, _MODEL_SECONDS)
+        state, steps, unless_closed = self._state, self.gate.steps, self.gate.unless_closed
+        start = None if state.step else state
+        order = TurnInput(run_id=self._id, agent=state.agent, step=state.step, start=start)
+        terms = (f"Model, step {state.step + 1}", _MODEL_SECONDS)
         try:
-            return await self.gate.unless_closed(work)
-        except ActivityError as error:
+            turn = await unless_closed(steps.record(Step.QUICK_TURN, order, Turn | None, *terms))
+            if turn or self.gate.closed:
+                return cast(Turn | None, turn)
+            return await unless_closed(steps.perform(Step.TAKE_TURN, order, Turn, *terms))
+        except FailureError as error:
             self._fail(error)
         except asyncio.CancelledError:
             if not self.gate.closed:
@@ -104,7 +108,7 @@ class AgentRun(GatedWorkflow):
         status = await self.gate.steps.record(Step.FINISH_RUN, ending, str)
         return {"status": status, "error": None if status == "completed" else ending.error}
 
-    def _fail(self, error: ActivityError) -> None:
+    def _fail(self, error: FailureError) -> None:
         if not self.gate.closed:
             self._failure = cause_of(error)
             self.gate.close("the run failed")

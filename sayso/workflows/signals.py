@@ -9,7 +9,6 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from sayso.core.decisions import Action
-from sayso.core.messages import Inbound
 from sayso.workflows.gate import Gate
 
 
@@ -22,13 +21,12 @@ def _raw_signal(action: Action, description: str) -> Callable[..., None]:
 
     @functools.wraps(declared)
     def handler(self: "GatedWorkflow", *payloads: Any) -> None:
+        raw = payloads[0].payload.data if len(payloads) == 1 else b""
         try:
-            (only,) = payloads
-            payload = json.loads(only.payload.data)
+            payload = json.loads(raw)
         except (ValueError, RecursionError):
             payload = None
-        inbound = Inbound(action=action, payload=payload, received_at=workflow.now())
-        self.gate.mailbox.receive(inbound)
+        self.gate.mailbox.arrive(action, payload, raw)
 
     handler.__name__ = action
     return workflow.signal(name=action, description=description)(handler)

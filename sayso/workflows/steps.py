@@ -24,14 +24,17 @@ class Steps:
         self.in_flight = 0
         self._chores: list[asyncio.Task[None]] = []
 
-    async def record(self, name: str, argument: Any, returns: Any = None) -> Any:
-        """A quick, idempotent step in the ledger. Only its result goes into history."""
+    async def record(
+        self, name: str, argument: Any, returns: Any = None, summary: str = "", seconds: float = 30
+    ) -> Any:
+        """A local activity, for a quick and idempotent step. Only its result goes into history."""
         with self._counted():
             return await workflow.execute_local_activity(
                 name,
                 argument,
                 result_type=returns,
-                start_to_close_timeout=timedelta(seconds=30),
+                summary=label(summary) or None,
+                start_to_close_timeout=timedelta(seconds=seconds),
                 local_retry_threshold=timedelta(seconds=4),
                 retry_policy=_LEDGER_RETRY,
             )

@@ -19,6 +19,7 @@ from sayso.core.messages import (
     EditInput,
     Opened,
     OpenInput,
+    Saved,
     SaveInput,
     Step,
 )
@@ -92,9 +93,9 @@ class Wait:
             return True
         state = state.but(version=self.state.version + 1)
         saving = SaveInput(state=state, receipt=receipt)
-        stored = await self._steps.record(Step.SAVE_REQUEST, saving, RequestState | None)
-        self.state = stored or state
-        return stored is None
+        saved: Saved = await self._steps.record(Step.SAVE_REQUEST, saving, Saved)
+        self.state = saved.stored or state
+        return saved.stored is None or saved.refused_before
 
     async def _sleep(self, time: timedelta) -> None:
         def woken() -> bool:

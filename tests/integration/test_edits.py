@@ -1,11 +1,12 @@
 """What was approved is what runs: edits, secrets and previews."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, SecretStr
 
 from sayso import tool
+from sayso.agents.models import ModelFailure
 from sayso.agents.scripted import call
 from sayso.core.masking import MASK
 from tests.support.shop import REFUND, told
@@ -142,6 +143,42 @@ async def test_secrets_are_masked_everywhere_and_the_tool_gets_them_whole(sayso,
     assert (await stack.read("/v1/requests", q=secrets["pin"]))["items"] == []
 
 
+async def test_an_edit_from_one_to_true_is_an_edit(sayso, shop):
+    @tool
+    def put(value: Any, count: int) -> str:
+        return repr(value)
+
+    stack = await sayso(shop.agent(call("put", value=1, count="2"), tools=[put]))
+    run = await stack.start()
+    await stack.approve(await stack.pending(run), arguments={"value": True, "count": 2})
+    assert told(await stack.ended(run))[0].endswith("\nTrue")
+
+
+async def test_a_secret_stays_out_of_its_turns_questions_and_a_reviewers_out_of_later_turns(
+    sayso, shop
+):
+    @tool
+    def sign_in(password: str) -> str:
+        return f"Signed in with {password}."
+
+    def complain(seen):
+        raise ModelFailure(f"Cannot read: {seen.results}")
+
+    question = call("ask_human", question="Is hunter22 right?", choices=["Yes", "Not hunter22"])
+    stack = await sayso(
+        shop.agent([question, call("sign_in", password="hunter22")], complain, tools=[sign_in])
+    )
+    run = await stack.start()
+    asked = await stack.pending(run, kind="question")
+    await stack.reply(asked, "Yes")
+    await stack.approve(await stack.pending(run), arguments={"password": "swordfish"})
+    failed = await stack.ended(run, "failed")
+    assert f"Signed in with {MASK}." in failed["error"]
+    everything = json.dumps([asked, failed, await stack.events(run)])
+    assert "hunter22" not in everything
+    assert "swordfish" not in everything
+
+
 async def test_a_changed_preview_opens_the_request_again(sayso, shop, database_url):
     rows, purged = [1, 2], []
 
@@ -173,7 +210,10 @@ async def test_a_preview_that_never_holds_still_ends_the_call(sayso, shop):
 
     rules = [{"tool": "purge", "effect": "ask", "decider": "auto_approve"}]
     stack = await sayso(shop.agent(call("purge"), tools=[purge]), rules=rules)
-    assert "preview kept changing" in told(await stack.ended(await stack.start()))[0]
+    run = await stack.start()
+    assert "preview kept changing" in told(await stack.ended(run))[0]
+    (request,) = (await stack.read("/v1/requests", run_id=run))["items"]
+    assert request["revision"] == 6, "Nobody is asked about a call that can no longer run."
 
 
 async def test_a_preview_that_fails_says_so(sayso, shop):

@@ -1,7 +1,7 @@
 """Grants: a bounded "always allow"."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from temporalio.client import Client
 
@@ -78,6 +78,32 @@ async def test_a_grant_for_the_agent_lasts_a_day(sayso, shop, time_skipping):
     assert not await asks(stack, 2)
     await time_skipping.sleep(timedelta(hours=2))
     assert await asks(stack, 3)
+
+
+async def test_a_grant_is_given_once_and_lasts_from_the_approval(sayso, shop):
+    stack = await sayso(shop.agent(refund(5000)), rules=[MEDIUM, LARGE])
+    request = await stack.pending(await stack.start())
+    assert (await stack.approve(request, "ben", grant={"for": "1h"})).status_code == 200
+    again = await stack.approve(request, "ben", grant={"for": "2h"})
+    assert (again.status_code, "already given" in again.text) == (422, True)
+    approved = (await stack.approve(request, "dee")).json()
+    (grant,) = (await stack.read("/v1/grants"))["items"]
+    ends, began = map(datetime.fromisoformat, (grant["expires_at"], approved["settled_at"]))
+    assert ends - began == timedelta(hours=1)
+
+
+async def test_a_grant_does_not_cover_the_same_name_on_another_server(sayso, shop):
+    stack = await sayso(shop.agent())
+
+    async def opened(server):
+        body = {"agent": "bot", "server": server, "tool": "pay", "arguments": {}}
+        return (await stack.post("/v1/requests", "backend", **body)).json()
+
+    await stack.approve(await opened("bank"), grant={"scope": "agent"})
+    other, same = await opened("casino"), await opened("bank")
+    assert (await stack.request(same, wait=20))["status"] == "approved"
+    assert (await stack.reject(other)).status_code == 200
+    assert (await stack.read("/v1/grants"))["items"][0]["used"] == 1
 
 
 async def test_a_grant_respects_self_approval(sayso, shop):

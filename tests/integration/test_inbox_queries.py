@@ -48,7 +48,7 @@ def vote(person, action="approve"):
 
 
 async def save(ledger, state):
-    assert await ledger.requests.save(state.but(version=state.version + 1)) is None
+    assert (await ledger.requests.save(state.but(version=state.version + 1))).stored is None
 
 
 async def test_what_waits_for_me_is_what_i_can_still_vote_on(ledger, monkeypatch):

@@ -97,7 +97,8 @@ async def test_the_first_result_stands(ledger):
 async def test_a_settlement_is_written_once(ledger):
     state = await open_request(ledger)
     first, second = (machine.cancel(state, why, NOW).but(version=2) for why in ("one", "two"))
-    assert [await ledger.requests.save(s) for s in (first, first, second)] == [None, None, first]
+    saved = [await ledger.requests.save(state) for state in (first, first, second)]
+    assert [each.stored for each in saved] == [None, None, first]
     assert [event.kind for event in await ledger.events.list()] == [
         "request.opened",
         "request.cancelled",

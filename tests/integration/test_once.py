@@ -35,6 +35,11 @@ async def reset(stack, run_id, *, before, signals=True):
     )
 
 
+async def has_event(stack, run, kind):
+    history = await stack.temporal.get_workflow_handle(run).fetch_history()
+    return any(event.HasField(f"{kind}_event_attributes") for event in history.events)
+
+
 async def test_a_signal_repeated_after_more_turns_and_a_restart_runs_nothing(sayso, shop):
     stack = await sayso(shop.agent(REFUND, LOOKUP, LOOKUP, call("ask_human", question="Done?")))
     run = await stack.start()
@@ -202,6 +207,35 @@ async def test_a_reset_keeps_a_waiting_request_and_its_votes(sayso, shop):
     assert shop.refunds == [300]
 
 
+@pytest.mark.parametrize("stamp", [{}, {"decision_id": "early"}])
+async def test_a_reset_does_not_count_a_decision_that_was_refused(sayso, shop, stamp):
+    rules = [{"tool": "refund", "effect": "ask", "quorum": 2}]
+    stack = await sayso(shop.agent(REFUND), rules=rules)
+    run = await stack.start()
+    request = await stack.pending(run)
+    await stack.signal(request, "approve", by="cy", revision=2, **stamp)
+    await stack.event(run, "decision.refused")
+    await stack.approve(request, "ben", arguments={"order_id": "A1", "amount": 900})
+
+    await reset(stack, run, before=EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED)
+    assert (await stack.reject(request, "dee")).status_code == 200
+    await stack.ended(run)
+    assert shop.refunds == []
+
+
+async def test_a_cancel_just_after_a_reset_leaves_nothing_pending(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    run = await stack.start()
+    request = await stack.pending(run)
+    await eventually(lambda: has_event(stack, run, "timer_started"))
+    await stack.stop_worker()
+    await reset(stack, run, before=EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED)
+    await stack.temporal.get_workflow_handle(run).cancel()
+    await stack.start_worker()
+    await stack.ended(run, "cancelled")
+    assert (await stack.request(request))["status"] == "cancelled"
+
+
 async def test_a_reset_revives_a_failed_run_without_paying_again(sayso, shop):
     outage = [ModelFailure("Bad key")]
 
@@ -231,3 +265,40 @@ async def test_cancelling_waits_for_a_tool_that_has_started_and_records_it(sayso
     slow.release.set()
     await stack.ended(run, "cancelled")
     assert [e["kind"] for e in await stack.events(run)][-2:] == ["call.succeeded", "run.cancelled"]
+
+
+async def test_a_tool_does_not_start_after_a_cancel_that_came_during_its_preview(sayso, shop):
+    previews, release, purged = [], asyncio.Event(), []
+
+    async def count():
+        previews.append(1)
+        if len(previews) == 2:
+            await release.wait()
+        return "2 rows"
+
+    @tool(preview=count)
+    def purge() -> None:
+        purged.append(1)
+
+    stack = await sayso(shop.agent(call("purge"), tools=[purge]))
+    run = await stack.start()
+    await stack.approve(await stack.pending(run))
+    await eventually(lambda: len(previews) == 2)
+    await stack.temporal.get_workflow_handle(run).cancel()
+    release.set()
+    await stack.ended(run, "cancelled")
+    assert purged == []
+
+
+async def test_an_approved_call_waits_aloud_for_a_worker_that_has_its_agent(sayso, shop):
+    stack = await sayso(agent := shop.agent(REFUND))
+    run = await stack.start()
+    request = await stack.pending(run)
+    stack.agents = [shop.agent(name="renamed")]
+    await stack.deploy()
+    await stack.approve(request)
+    await stack.event(run, "call.delayed", "serves the agent 'support'")
+    stack.agents = [agent]
+    await stack.deploy()
+    await stack.ended(run)
+    assert shop.refunds == [300]

@@ -49,11 +49,16 @@ def age(request):
     )
 
 
-async def test_an_approval_in_time_counts_though_no_worker_returns_until_later(sayso, shop):
+@pytest.mark.parametrize("behind_a_bare_signal", [False, True])
+async def test_an_approval_in_time_counts_though_no_worker_returns_until_later(
+    sayso, shop, behind_a_bare_signal
+):
     stack = await sayso(shop.agent(REFUND), rules=within(3))
     run = await stack.start()
     request = await stack.pending(run)
     await stack.stop_worker()
+    if behind_a_bare_signal:
+        await stack.signal(request, "approve", by="nobody")
     queued = await stack.approve(request, decision_id="d1")
     assert (queued.status_code, queued.json()["status"]) == (202, "pending")
     # The API waited three seconds for a worker, so the deadline has now passed.
@@ -86,6 +91,15 @@ async def test_an_approval_after_the_deadline_is_late_though_no_worker_saw_it_pa
     await stack.ended(run)
     assert (await stack.request(request))["status"] == "expired"
     assert shop.refunds == []
+
+
+async def test_a_signal_from_the_edge_of_the_calendar_is_malformed(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    run = await stack.start()
+    request = await stack.pending(run)
+    await stack.signal(request, "approve", by="ana", at="0001-01-01T00:00:00+14:00")
+    await stack.event(run, "decision.refused", "malformed. at:")
+    assert (await stack.approve(request)).status_code == 200
 
 
 async def test_approving_a_rejected_request_leaves_the_next_one_untouched(sayso, shop):

@@ -32,7 +32,7 @@ class Visitor:
 
 def words(page):
     """The text of a page."""
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.text)).split())
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.text.replace("</p>", " "))).split())
 
 
 class _Forms(HTMLParser):

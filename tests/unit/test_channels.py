@@ -53,9 +53,9 @@ def about(**fields):
 @pytest.mark.parametrize(
     ("kind", "key", "value", "repair"),
     [
-        ("webhook", "url", "ftp://private/x", "must be a URL"),
-        ("webhook", "url", "http://private:port/", "must be a URL"),
-        ("webhook", "url", "http://private..example/", "must be a URL"),
+        ("webhook", "url", "ftp://private/x", "Must be a URL"),
+        ("webhook", "url", "http://private:port/", "Must be a URL"),
+        ("webhook", "url", "http://private..example/", "Must be a URL"),
         ("webhook", "secret", "private", "whsec_"),
         ("webhook", "secret", "whsec_cHJpdmF0ZQ==", "24 to 64 bytes"),
         ("webhook", "secret", "", "whsec_"),

@@ -101,11 +101,17 @@ def test_arguments_that_do_not_fit_are_explained_briefly(schema, value, says):
 def test_a_schema_cannot_make_the_gateway_fetch_anything(tmp_path):
     (tmp_path / "anything.json").write_text("{}")
     refers = tool(to={"$ref": (tmp_path / "anything.json").as_uri()})
-    assert "The gateway fetches nothing" in refers.fault({"to": 1})
+    assert "Sayso fetches nothing" in refers.fault({"to": 1})
 
 
-def test_a_pattern_that_only_javascript_reads_is_left_to_the_server():
+def test_a_pattern_is_matched_in_linear_time_or_left_to_the_server():
     assert tool(to={"pattern": r"^\p{L}+$"}).fault({"to": "Zoë"}) is None
+    assert "does not match" in tool(to={"pattern": "^(a+)+$"}).fault({"to": "a" * 200 + "!"})
+    assert tool(to={"pattern": "^(?=b)"}).fault({"to": "a"}) is None
+
+
+def test_a_fault_does_not_quote_a_secret():
+    assert "hunter22" not in tool(password={"maxLength": 3}).fault({"password": "hunter22"})
 
 
 def test_an_argument_in_another_case_cannot_slip_past_a_rule():

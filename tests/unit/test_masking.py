@@ -1,8 +1,16 @@
+import functools
+import json
+from urllib.parse import quote
+
 import pytest
 
-from sayso.core.errors import Invalid
+from sayso.activities.results import result_of
+from sayso.core.calls import Subject
+from sayso.core.errors import Invalid, TooLarge
 from sayso.core.masking import MASK, mask, scrub, unmask
+from sayso.core.requests import Shown
 from sayso.core.text import visible
+from sayso.core.verdicts import Call
 
 
 @pytest.mark.parametrize(
@@ -38,11 +46,48 @@ def test_a_credential_in_text_is_masked_and_the_rest_stays(text, shown):
     "command", ["$(reboot)", "`reboot`", "a;reboot;b", "a&&reboot&&b", "a|reboot|b"]
 )
 def test_masking_cannot_be_used_to_hide_a_command(command):
-    assert "reboot" in mask({"script": f"echo x://u:{command}@h; Bearer {command}"})[0]["script"]
+    for script in (f"echo x://u:{command}@h", f"Bearer {command}", f"x?token={command}"):
+        assert "reboot" in mask({"script": script})[0]["script"]
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://evil.example:443#@good.example", f"https://evil.example:{MASK}#@good.example"),
+        ("https://u:p@evil.example?@good.example", f"https://u:{MASK}@evil.example?@good.example"),
+        ("https://u:p@evil.example;@good.example", f"https://u:{MASK}@evil.example;@good.example"),
+        ("x://u:a>notes@h", f"x://u:{MASK}>{MASK}@h"),
+    ],
+)
+def test_masking_leaves_whatever_could_change_the_host_or_the_command(url, shown):
+    assert mask({"url": url})[0] == {"url": shown}
 
 
 def test_an_echo_of_a_secret_is_scrubbed():
     assert scrub("tried hunter22 twice", ["hunter22"]) == f"tried {MASK} twice"
+
+
+@pytest.mark.parametrize("spell", [json.dumps, repr, quote])
+def test_an_escaped_echo_is_scrubbed_too(spell):
+    secret = 'hun"ter\\22\né'
+    assert scrub(spell(secret), [secret]).strip("\"'") == MASK
+
+
+def test_a_call_may_hold_only_so_many_secrets():
+    def subject(count):
+        call = Call(agent="a", tool="t", arguments={"password": [f"pw{n}" for n in range(count)]})
+        return Subject(shown=Shown(agent="a")).with_call(call, None)
+
+    assert len(subject(1000).secrets) == 1000
+    with pytest.raises(TooLarge, match="limit of 1,000"):
+        subject(1001)
+
+
+@pytest.mark.parametrize("odd", [b"\xff", functools.reduce(lambda a, _: [a], range(400), [])])
+def test_a_result_that_is_not_plain_json_still_hides_its_secrets(odd):
+    result = result_of({"password": "hunter22", "odd": odd}, Subject(shown=Shown(agent="a")))
+    assert "hunter22" in result.ending.observation
+    assert "hunter22" not in result.shown
 
 
 REAL = {"pin": 1234, "hosts": [{"token": "aaaa"}, {"token": "bbbb"}], "note": f"{MASK} banner"}
@@ -61,6 +106,15 @@ def test_a_masked_value_sent_back_unchanged_keeps_the_real_one():
 def test_a_masked_value_that_was_moved_or_changed_is_refused(edit):
     with pytest.raises(Invalid, match="changed or moved"):
         unmask({**SHOWN, **edit}, SHOWN, REAL)
+
+
+def test_swapping_the_items_of_a_list_does_not_swap_their_secrets():
+    real = {"to": [{"host": "a", "token": "aaaa"}, {"host": "b", "token": "bbbb"}]}
+    shown = mask(real)[0]
+    with pytest.raises(Invalid, match="changed or moved"):
+        unmask({"to": shown["to"][::-1]}, shown, real)
+    edited = unmask({"to": [shown["to"][0], {"host": "c", "token": MASK}]}, shown, real)
+    assert edited == {"to": [real["to"][0], {"host": "c", "token": "bbbb"}]}
 
 
 def test_control_characters_are_spelled_out():

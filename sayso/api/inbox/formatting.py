@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -24,11 +24,7 @@ _MOST_LAID_OUT = 200
 
 def text(value: str) -> Markup:
     """Untrusted text, with each hidden character spelt out and marked as such."""
-
-    def spell(char: str) -> str:
-        return char if (seen := visible(char)) == char else f"<mark>{seen}</mark>"
-
-    return Markup(_UNUSUAL.sub(lambda run: "".join(map(spell, run[0])), str(escape(value))))
+    return Markup(_spell(str(escape(value)), lambda char: f"<mark>{visible(char)}</mark>"))
 
 
 def exact(value: str) -> Markup:
@@ -38,12 +34,17 @@ def exact(value: str) -> Markup:
 
 def as_json(value: Any, indent: int | None = None) -> str:
     """JSON that survives a browser: only what is hidden is escaped, so the rest stays readable."""
-
-    def spell(char: str) -> str:
-        return char if visible(char) == char else json.dumps(char)[1:-1]
-
     dumped = json.dumps(value, ensure_ascii=False, indent=indent)
-    return _UNUSUAL.sub(lambda run: "".join(map(spell, run[0])), dumped)
+    return _spell(dumped, lambda char: json.dumps(char)[1:-1])
+
+
+def _spell(value: str, hidden: Callable[[str], str]) -> str:
+    def each(run: re.Match[str]) -> str:
+        if run[0].isprintable():
+            return run[0]
+        return "".join(char if visible(char) == char else hidden(char) for char in run[0])
+
+    return _UNUSUAL.sub(each, value)
 
 
 def is_prose(value: Any) -> bool:

@@ -154,7 +154,7 @@ async def test_a_request_that_settles_while_its_card_is_being_posted_ends_up_tru
     request = await stack.pending(run)
     await stack.reject(request)
     (settled,) = due(await stack.ledger.requests.state(request["id"]))
-    await stack.ended(run)
+    await stack.temporal.get_workflow_handle(run).result()
     await stack.temporal.get_workflow_handle(settled.workflow_id).result()
     slack.faults["chat.update"] = ["internal_error"]
     gate.set()
