@@ -79,6 +79,7 @@ class Database:
         self.listeners: list[Callable[[list[Event]], None]] = []
         """Called, on a ledger thread, after this process commits events."""
         self._threads = ThreadPoolExecutor(_THREADS, "ledger")
+        self._spare: list[sa.Connection] = []
         # SQLite's own wait for a busy writer is a sleep, so writers here queue on a lock.
         self._writer: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
@@ -88,6 +89,21 @@ class Database:
     def reading(self) -> Iterator[Tx]:
         with self._connection() as connection:
             yield Tx(connection)
+
+    @contextmanager
+    def glancing(self) -> Iterator[Tx]:
+        """SQLite only: read on a connection that is kept, since the pool costs more than a read."""
+        with self._guarded():
+            try:
+                connection = self._spare.pop()
+            except IndexError:
+                connection = self.engine.connect()
+            try:
+                yield Tx(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._spare.append(connection)
 
     @contextmanager
     def writing(self) -> Iterator[Tx]:
@@ -115,13 +131,19 @@ class Database:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+        while self._spare:
+            self._spare.pop().close()
         self.engine.dispose()
 
     @contextmanager
     def _connection(self) -> Iterator[sa.Connection]:
+        with self._guarded(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
         try:
-            with self.engine.connect() as connection:
-                yield connection
+            yield
         except sa.exc.DBAPIError as error:
             lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
             lost = lost or error.connection_invalidated
@@ -157,7 +179,7 @@ def looks_up(
     async def call(store: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if not store.db.is_sqlite:
             return await in_thread(store, *args, **kwargs)
-        with store.db.reading() as tx:
+        with store.db.glancing() as tx:
             return method(store, tx, *args, **kwargs)
 
     call.__doc__ = method.__doc__

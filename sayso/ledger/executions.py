@@ -64,7 +64,7 @@ class Executions(Store):
         if row.result:
             return _result(row)
         if row.doubt:
-            return Executed(status="unknown", asking=Asking.model_validate_json(row.doubt))
+            return Executed(status="unknown", asking=_doubt(row))
         values.put(tx, subject)
         tx.update(executions, id, doubt=asking.model_dump_json())
         summary = f"{call.tool} started but has not reported back"
@@ -85,14 +85,15 @@ class Executions(Store):
     ) -> Executed:
         """Store how the tool ended, or the question that it asked. The first result stands."""
         tx.first(calls.LOCK_CALL, id=call_id)
-        if not tx.first(_EXECUTION, id=id).result:
-            stored = result.model_dump_json()
-            tx.update(executions, id, result=stored, output=output, ended_at=tx.now)
-            if isinstance(outcome, Subject):
-                values.put(tx, outcome)
-            else:
-                calls.close(tx, call_id, outcome, shown=shown, overwrite=True)
-        return _result(tx.first(_EXECUTION, id=id))
+        row = tx.first(_EXECUTION, id=id)
+        if row.result:
+            return _result(row)
+        tx.update(executions, id, result=result.model_dump_json(), output=output, ended_at=tx.now)
+        if isinstance(outcome, Subject):
+            values.put(tx, outcome)
+        else:
+            calls.close(tx, call_id, outcome, shown=shown, overwrite=True)
+        return result.but(doubt=_doubt(row))
 
 
 def claim(
@@ -121,5 +122,8 @@ def claim(
 
 
 def _result(row: Any) -> Executed:
-    doubt = Asking.model_validate_json(row.doubt) if row.doubt else None
-    return Executed.model_validate_json(row.result).but(doubt=doubt)
+    return Executed.model_validate_json(row.result).but(doubt=_doubt(row))
+
+
+def _doubt(row: Any) -> Asking | None:
+    return Asking.model_validate_json(row.doubt) if row.doubt else None

@@ -1,6 +1,7 @@
 """Keyset paging, whose cost does not grow with the table."""
 
 import base64
+import functools
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -24,20 +25,27 @@ def page(
     cursor: str | None,
     *,
     newest_first: bool = True,
+    parameters: dict[str, Any] | None = None,
 ) -> Page[T]:
     """Order by a time column and then by id. The query must select both."""
-    columns = (order, order.table.c.id)
     if cursor:
-        key, last = sa.tuple_(*columns), _decode(cursor)
+        key, last = sa.tuple_(order, order.table.c.id), _decode(cursor)
         query = query.where(key < last if newest_first else key > last)
-    ordered = query.order_by(*(c.desc() if newest_first else c for c in columns))
-    rows = tx.execute(ordered.limit(limit + 1)).all()
+    rows = tx.execute(_ordered(query, order, newest_first, limit), parameters).all()
     more = None
     if len(rows) > limit:
         row = rows[limit - 1]
         mark = f"{getattr(row, order.name).isoformat()} {row.id}"
         more = base64.urlsafe_b64encode(mark.encode()).decode()
     return Page(items=[build(row) for row in rows[:limit]], next_cursor=more)
+
+
+@functools.lru_cache(256)
+def _ordered(
+    query: "sa.Select[*tuple[Any, ...]]", order: sa.Column[datetime], newest_first: bool, limit: int
+) -> sa.Executable:
+    columns = (order, order.table.c.id)
+    return query.order_by(*(c.desc() if newest_first else c for c in columns)).limit(limit + 1)
 
 
 def _decode(cursor: str) -> tuple[datetime, str]:

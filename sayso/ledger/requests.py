@@ -37,6 +37,11 @@ def _view_for(viewer: Principal | None) -> sa.Executable:
     return _VIEW_ONE.where(sees_request(viewer))
 
 
+@functools.lru_cache(1024)
+def _of_run(viewer: Principal | None, status: RequestStatus | None) -> "sa.Select[Any]":
+    return VIEW.where(requests.c.run_id == sa.bindparam("run_id"), *matching(viewer, status=status))
+
+
 def view(row: Any) -> Request:
     fields = {**json.loads(row.shown), **json.loads(row.state), "opened_by": row.opened_by}
     return Request.model_validate(fields)
@@ -183,11 +188,8 @@ class Requests(Store):
             return None, None
         return view(row), Receipt.model_validate_json(row.receipt) if row.receipt else None
 
-    @reads
-    def list(
+    async def list(
         self,
-        tx: Tx,
-        /,
         viewer: Principal | None = None,
         *,
         limit: int = 50,
@@ -195,7 +197,25 @@ class Requests(Store):
         **filters: Any,
     ) -> Page[Request]:
         """Pending requests come soonest deadline first, any other list newest first."""
-        query = VIEW.where(*matching(viewer, **filters))
-        if filters.get("status") == "pending":
-            return page(tx, query, requests.c.expires_at, view, limit, cursor, newest_first=False)
-        return page(tx, query, requests.c.created_at, view, limit, cursor)
+        status = filters.get("status")
+        # What a caller that follows a run polls for, so its statement is kept.
+        if {name for name, value in filters.items() if value} - {"status"} == {"run_id"}:
+            query, parameters = _of_run(viewer, status), {"run_id": filters["run_id"]}
+        else:
+            query, parameters = VIEW.where(*matching(viewer, **filters)), {}
+        return await self._page(query, parameters, status == "pending", limit, cursor)
+
+    @reads
+    def _page(
+        self,
+        tx: Tx,
+        query: "sa.Select[Any]",
+        parameters: dict[str, Any],
+        pending: bool,
+        limit: int,
+        cursor: str | None,
+    ) -> Page[Request]:
+        order = requests.c.expires_at if pending else requests.c.created_at
+        return page(
+            tx, query, order, view, limit, cursor, newest_first=not pending, parameters=parameters
+        )

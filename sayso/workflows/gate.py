@@ -65,7 +65,7 @@ class Gate:
         del self._waits[state.id]
         self._idled.discard(state.id)
         self.mailbox.release(state.id)
-        self._show()
+        self._show(lag=state.status == "approved")
         return state
 
     def withdraw(self, request_id: str, reason: str) -> None:
@@ -91,6 +91,7 @@ class Gate:
     async def checkpoint(self) -> None:
         """Between turns: let `attend` continue as new, if history has grown long."""
         self._progressed = True
+        self._show()
         if workflow.info().is_continue_as_new_suggested():
             await workflow.wait_condition(lambda: bool(self.closed))
 
@@ -125,9 +126,9 @@ class Gate:
         self._idled.add(request_id)
         self._show()
 
-    def _show(self) -> None:
-        waits = self._waits.values()
-        self.display.show([(wait.state, wait.summary) for wait in waits if wait.state.pending])
+    def _show(self, lag: bool = False) -> None:
+        waits = [(wait.state, wait.summary) for wait in self._waits.values() if wait.state.pending]
+        self.display.show(waits, lag=lag)
 
     def _on_reset(self, seed: int) -> None:
         for wait in self._waits.values():
