@@ -14,6 +14,7 @@ from sayso.activities.registry import FAMILIES
 from sayso.agents.agent import Agent
 from sayso.agents.models import ModelFailure, prepare
 from sayso.runtime.attributes import indexing
+from sayso.runtime.logs import milestones
 from sayso.runtime.reconciler import reconciling
 from sayso.runtime.runtime import Runtime
 from sayso.workflows.registry import WORKFLOWS, sandbox
@@ -46,6 +47,7 @@ async def working(runtime: Runtime, agents: Sequence[Agent], **options: Any) -> 
         activities=[step for family in FAMILIES for step in family(runtime, by_name).steps()],
         **defaults | options,
     )
+    runtime.ledger.db.listeners.append(milestones)
     async with (
         runtime.fleet.joined("worker", [agent.info() for agent in agents]),
         indexing(runtime.temporal),

@@ -134,8 +134,6 @@ class Model(Activities):
         stored = await persist(lambda: self.ledger.turns.add(*where, entry, said, turn, subjects))
         if stored is None:
             raise expected("The run has ended.", final=True)
-        if stored.final:
-            log.info("Run completed.", extra={"run_id": order.run_id})
         return stored
 
     async def _read(

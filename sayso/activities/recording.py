@@ -1,7 +1,5 @@
 """The quick steps by which a workflow keeps the ledger."""
 
-import logging
-
 from sayso.activities.base import Activities, step
 from sayso.core.calls import CallStatus, Subject
 from sayso.core.errors import Invalid
@@ -22,8 +20,6 @@ from sayso.core.runs import RunStatus
 from sayso.policy.conditions import Condition, ConditionError
 from sayso.runtime.reconciler import abandon
 
-log = logging.getLogger(__name__)
-
 
 class Recording(Activities):
     @step(Step.OPEN_REQUEST)
@@ -36,16 +32,11 @@ class Recording(Activities):
             return rules if rules and _within(grant, subject) else ()
 
         opened = await self.ledger.requests.open(state, opening.opened_by, meets)
-        if opened.stored is None:
-            log.info("Request opened.", extra=_ids(state))
         return opened.but(indexed=self.runtime.temporal.indexed)
 
     @step(Step.SAVE_REQUEST)
     async def save_request(self, saving: SaveInput) -> Saved:
-        saved = await self.ledger.requests.save(saving.state, saving.receipt)
-        if saved.stored is None and not saving.state.pending:
-            log.info("Request %s.", saving.state.status, extra=_ids(saving.state))
-        return saved
+        return await self.ledger.requests.save(saving.state, saving.receipt)
 
     @step(Step.LOAD_REQUEST)
     async def load_request(self, id: str) -> RequestState | None:
@@ -73,9 +64,7 @@ class Recording(Activities):
     async def finish_run(self, ending: FinishInput) -> RunStatus:
         # Just after a reset or continue-as-new, a request may be pending that no wait holds yet.
         await abandon(self.runtime, ending.run_id, ending.status, ending.error or ending.status)
-        status = await self.ledger.runs.finish(ending)
-        log.info("Run %s.", status, extra={"run_id": ending.run_id})
-        return status
+        return await self.ledger.runs.finish(ending)
 
 
 def _within(grant: Grant, subject: Subject) -> bool:
@@ -85,7 +74,3 @@ def _within(grant: Grant, subject: Subject) -> bool:
         )
     except (Invalid, ConditionError):
         return False
-
-
-def _ids(state: RequestState) -> dict[str, str | None]:
-    return {"run_id": state.run_id, "request_id": state.id}

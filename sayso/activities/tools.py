@@ -146,6 +146,7 @@ class Tools(Activities):
                 repeatable=repeatable,
                 refusal=cleared if isinstance(cleared, Ending) else None,
                 approval=(order.approval, order.subject) if order.approval else None,
+                unsaved=order.unsaved,
             )
         )
         if claim.ended:

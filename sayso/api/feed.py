@@ -17,8 +17,8 @@ T = TypeVar("T")
 EVERYTHING = "*"
 _BUSY_POLL_SECONDS = 0.025
 _IDLE_POLL_SECONDS = 2
-# A worker in this process acts on what it has just written before replies take the interpreter.
-_HEAD_START_SECONDS = 0.004
+# A worker in this process starts the tool that it has claimed before replies take the interpreter.
+_HEAD_START_SECONDS = 0.002
 
 
 class Feed:
@@ -75,7 +75,8 @@ class Feed:
         def on_commit(events: list[Event]) -> None:
             if self._watchers:
                 news = [(event.kind, event.run_id, event.request_id) for event in events]
-                loop.call_soon_threadsafe(loop.call_later, _HEAD_START_SECONDS, self._wake, news)
+                delay = _HEAD_START_SECONDS if events[-1].kind == "call.started" else 0
+                loop.call_soon_threadsafe(loop.call_later, delay, self._wake, news)
 
         after = await self._ledger.events.last_id()
         self._ledger.db.listeners.append(on_commit)

@@ -1,6 +1,7 @@
 """`sayso worker`, `sayso api` and `sayso migrate`: the production processes."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -162,6 +163,7 @@ async def _until_stopped(service: AbstractAsyncContextManager[None], grace: str)
 
     on_stop_signal(gently)
     async with service:
+        gc.freeze()  # What start-up made stays, so no collection need look at it again.
         await stopping.wait()
         log.info("Stopping once %s. A second signal stops it at once.", grace)
     log.info("Stopped.")

@@ -168,6 +168,8 @@ class ExecuteInput(Record):
     """When the signal came that approved it, if one did."""
     questions: tuple[str, ...] = ()
     """The answered questions that this tool has asked so far."""
+    unsaved: SaveInput | None = None
+    """The approval, if the ledger may not have it yet. It is written with the claim."""
 
 
 class Executed(Record):

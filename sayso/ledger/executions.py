@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.calls import Ending, Subject
-from sayso.core.messages import Asking, Executed
+from sayso.core.messages import Asking, Executed, SaveInput
 from sayso.ledger import calls, requests, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import executions
@@ -25,7 +25,7 @@ class Claim:
 
 
 class Executions(Store):
-    """Every write locks the call's row first, so claims and results of one call never race."""
+    """Every write locks the call's row, so claims and results of one call never race."""
 
     @reads
     def is_to_come(self, tx: Tx, id: str, call_id: str) -> bool:
@@ -44,14 +44,18 @@ class Executions(Store):
         repeatable: bool = False,
         refusal: Ending | None = None,
         approval: tuple[str, str] | None = None,
+        unsaved: SaveInput | None = None,
     ) -> Claim:
         """Take the claim, or say why not. The same `owner` may ask again.
 
         A `refusal` ends a call that has not started. It never hides one that may have run.
-        `approval` is the request and subject that the ledger must hold as approved.
+        `approval` is the request and subject that the ledger must hold as approved, once it has
+        taken `unsaved`.
         """
+        if unsaved and requests.accept(tx, unsaved).stored:
+            return Claim(ended=Executed(status="changed"))
         if approval:
-            state = requests.load(tx, approval[0])
+            state = unsaved.state if unsaved else requests.load(tx, approval[0])
             if not state or (state.status, state.subject) != ("approved", approval[1]):
                 return Claim(ended=Executed(status="changed"))
         return claim(tx, id, call_id, owner, repeatable=repeatable, refusal=refusal)

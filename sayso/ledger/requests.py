@@ -11,7 +11,7 @@ from sayso.core import timeline
 from sayso.core.calls import Subject
 from sayso.core.decisions import Receipt
 from sayso.core.grants import Grant, given
-from sayso.core.messages import Opened, Saved
+from sayso.core.messages import Opened, Saved, SaveInput
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RequestStatus, Shown
 from sayso.core.runs import Page
@@ -98,6 +98,18 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     return None
 
 
+def accept(tx: Tx, saving: SaveInput) -> Saved:
+    """Save a state with its signal's receipt. After a reset the ledger may be ahead, or have
+    answered the signal, and then it wins."""
+    state, receipt = saving.state, saving.receipt
+    if receipt and receipts.was_refused(tx, receipt):
+        return Saved(stored=load(tx, state.id), refused_before=True)
+    stored = save(tx, state)
+    if receipt and stored is None:
+        receipts.add(tx, receipt, counted=True)
+    return Saved(stored=stored)
+
+
 def _state_columns(state: RequestState) -> dict[str, Any]:
     return {
         "status": state.status,
@@ -160,13 +172,7 @@ class Requests(Store):
 
     @writes
     def save(self, tx: Tx, state: RequestState, receipt: Receipt | None = None) -> Saved:
-        """After a reset the ledger may be ahead, or have answered the signal, and then it wins."""
-        if receipt and receipts.was_refused(tx, receipt):
-            return Saved(stored=load(tx, state.id), refused_before=True)
-        stored = save(tx, state)
-        if receipt and stored is None:
-            receipts.add(tx, receipt, counted=True)
-        return Saved(stored=stored)
+        return accept(tx, SaveInput(state=state, receipt=receipt))
 
     @looks_up
     def state(self, tx: Tx, id: str) -> RequestState | None:

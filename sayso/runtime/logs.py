@@ -10,7 +10,10 @@ from temporalio import activity, workflow
 
 from sayso.core.errors import ConfigError
 from sayso.core.ids import lone_request_id
+from sayso.core.runs import Event
 from sayso.core.text import visible
+
+log = logging.getLogger(__name__)
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 # Below a warning these print URLs, headers or payloads, any of which may hold a secret.
@@ -33,6 +36,15 @@ def configure() -> None:
         logging.getLogger(name).setLevel(max(level, logging.WARNING))
     activity.logger.activity_info_on_message = False
     workflow.logger.workflow_info_on_message = False
+
+
+def milestones(events: list[Event]) -> None:
+    """A ledger's listener. It leaves out the events' text, which is an agent's."""
+    for event in events:
+        noun, _, verb = event.kind.partition(".")
+        if noun in ("run", "request"):
+            ids = {"run_id": event.run_id, "request_id": event.request_id}
+            log.info("%s %s.", noun.capitalize(), verb, extra=ids)
 
 
 def _choice(variable: str, known: tuple[str, ...], default: str) -> str:

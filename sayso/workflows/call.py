@@ -87,7 +87,9 @@ class CallLife:
             voted_at=_voted_at(approval),
         )
         while self.status == "open":
-            result = await self._execute(order)
+            result = await self._execute(order.but(unsaved=self._gate.unsaved(order.approval)))
+            claimed = result is not None and result.status != "changed"
+            await self._gate.catch_up(order.approval, claimed=claimed)
             doubt = f"outcome {len(order.questions)}"
             if result and result.doubt:
                 self._gate.withdraw(ids.request_id(self.call.id, doubt), LATE_RESULT)
@@ -135,7 +137,9 @@ class CallLife:
     async def _ask(self, purpose: str, asking: Asking) -> RequestState:
         where = {"run_id": workflow.info().workflow_id, "call_id": self.call.id}
         id = ids.request_id(self.call.id, purpose)
-        return self._settled(await self._gate.ask(id, asking, started_by=self._started_by, **where))
+        hasty = asking.kind == "approval"
+        held = self._gate.ask(id, asking, hasty=hasty, started_by=self._started_by, **where)
+        return self._settled(await held)
 
     def _settled(self, request: RequestState) -> RequestState:
         self.requests.append(request)

@@ -1,6 +1,5 @@
 """What the Temporal UI shows of a workflow: its current details and search attributes."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -19,38 +18,19 @@ _DEADLINE = SearchAttributeKey.for_datetime(attributes.DEADLINE)
 # Temporal takes 20,000 bytes of details, and 2 KiB for one attribute.
 _DETAILS_BYTES = 15_000
 _LIST_BYTES = 1500
-_LAG_SECONDS = 3
-
-Waits = Sequence[tuple[RequestState, str]]
-"""Each pending request, with its one-line summary."""
 
 
 class Display:
     def __init__(self, agent: str) -> None:
         self._agent = agent
         self.indexed = workflow.info().typed_search_attributes.get(_AGENT) is not None
-        self._lagging: asyncio.Task[None] | None = None
 
-    def show(self, waits: Waits, status: str | None = None, *, lag: bool = False) -> None:
-        """With `lag`, the attributes wait for the next call, or a few seconds at most.
-
-        Temporal's indexing would otherwise hold up the tool that has just been approved.
-        """
+    def show(self, waits: Sequence[tuple[RequestState, str]], status: str | None = None) -> None:
+        """`waits` pairs each pending request with its one-line summary."""
         status = status or ("waiting" if waits else "running")
         workflow.set_current_details(_details(waits) or f"Sayso: {status}.")
-        if self._lagging:
-            self._lagging.cancel()
-            self._lagging = None
-        if self.indexed and lag:
-            self._lagging = asyncio.create_task(self._index_later(waits, status))
-        elif self.indexed:
-            self._index(waits, status)
-
-    async def _index_later(self, waits: Waits, status: str) -> None:
-        await workflow.sleep(_LAG_SECONDS, summary="Refresh search attributes")
-        self._index(waits, status)
-
-    def _index(self, waits: Waits, status: str) -> None:
+        if not self.indexed:
+            return
         tools = [
             text.partition("(")[0] if s.kind == "approval" else "question" for s, text in waits
         ]
@@ -72,7 +52,7 @@ class Display:
             workflow.upsert_search_attributes(updates)
 
 
-def _details(waits: Waits) -> str:
+def _details(waits: Sequence[tuple[RequestState, str]]) -> str:
     sections = _fit([_section(*wait) for wait in waits], _DETAILS_BYTES)
     more = len(waits) - len(sections)
     return "\n\n".join([*sections, f"And {more} more: see `sayso requests`."] if more else sections)

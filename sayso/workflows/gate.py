@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from temporalio import workflow
 
 from sayso.core import machine
-from sayso.core.messages import Asking, Inbound
+from sayso.core.messages import Asking, Inbound, SaveInput
 from sayso.core.requests import RequestState
 from sayso.core.text import shorten
 from sayso.workflows.display import Display
@@ -36,12 +36,14 @@ class Gate:
         # A new seed is the one sign of a reset that workflow code gets.
         workflow.register_random_seed_callback(self._on_reset)
 
-    async def ask(self, id: str, asking: Asking, **fields: Any) -> RequestState:
+    async def ask(
+        self, id: str, asking: Asking, *, hasty: bool = False, **fields: Any
+    ) -> RequestState:
         """Open a request and wait until it is settled. `fields` are those of `RequestState`."""
         opened_by = fields.pop("opened_by", None)
         about = {"kind": asking.kind, "subject": asking.subject, "choices": asking.choices}
         state = machine.open_request(asking.terms, workflow.now(), id=id, **about, **fields)
-        return await self.hold(state, asking.summary, opened_by)
+        return await self.hold(state, asking.summary, opened_by, hasty=hasty)
 
     async def hold(
         self,
@@ -49,12 +51,14 @@ class Gate:
         summary: str,
         opened_by: str | None = None,
         changed: Asking | None = None,
+        hasty: bool = False,
     ) -> RequestState:
         """Record a request unless the ledger has it, and wait until it is settled.
 
-        With `changed`, an approved request is first opened again.
+        With `changed`, an approved request is first opened again. A `hasty` caller may get an
+        approval that is not saved yet: it gives `unsaved` to the tool, and then calls `catch_up`.
         """
-        wait = self._waits[state.id] = Wait(state, summary, self.steps, self.mailbox)
+        wait = self._waits[state.id] = Wait(state, summary, self.steps, self.mailbox, hasty=hasty)
         wait.withdrawn = self.closed or self._withdrawn.get(state.id)
         self.mailbox.hold(state.id)
         if changed:
@@ -62,11 +66,21 @@ class Gate:
         else:
             self.display.indexed = (await wait.open(opened_by)).indexed
         state = await wait.until_settled(lambda: self._on_idle(state.id))
-        del self._waits[state.id]
-        self._idled.discard(state.id)
-        self.mailbox.release(state.id)
-        self._show(lag=state.status == "approved")
+        if wait.unsaved:
+            self.steps.chore(self._put_away(wait))
+        else:
+            await self._put_away(wait)
         return state
+
+    def unsaved(self, request_id: str | None) -> SaveInput | None:
+        wait = self._waits.get(request_id or "")
+        return wait.unsaved if wait else None
+
+    async def catch_up(self, request_id: str | None, *, claimed: bool) -> None:
+        """Returns once the ledger has answered the signal that approved this request."""
+        if wait := self._waits.get(request_id or ""):
+            wait.claimed = claimed
+            await workflow.wait_condition(lambda: request_id not in self._waits)
 
     def withdraw(self, request_id: str, reason: str) -> None:
         """Cancel one request, now or as soon as it opens."""
@@ -91,7 +105,6 @@ class Gate:
     async def checkpoint(self) -> None:
         """Between turns: let `attend` continue as new, if history has grown long."""
         self._progressed = True
-        self._show()
         if workflow.info().is_continue_as_new_suggested():
             await workflow.wait_condition(lambda: bool(self.closed))
 
@@ -121,14 +134,23 @@ class Gate:
         task.cancel()
         return None
 
+    async def _put_away(self, wait: Wait) -> None:
+        if wait.unsaved:
+            await wait.catch_up()
+        id = wait.state.id
+        del self._waits[id]
+        self._idled.discard(id)
+        self.mailbox.release(id)
+        self._show()
+
     def _on_idle(self, request_id: str) -> None:
         self._progressed = self._progressed or request_id in self._idled
         self._idled.add(request_id)
         self._show()
 
-    def _show(self, lag: bool = False) -> None:
-        waits = [(wait.state, wait.summary) for wait in self._waits.values() if wait.state.pending]
-        self.display.show(waits, lag=lag)
+    def _show(self) -> None:
+        waits = self._waits.values()
+        self.display.show([(wait.state, wait.summary) for wait in waits if wait.state.pending])
 
     def _on_reset(self, seed: int) -> None:
         for wait in self._waits.values():

@@ -86,6 +86,9 @@ class Mailbox:
         letters = self._letters.get(request_id)
         return letters[0] if letters else None
 
+    def count(self, request_id: str) -> int:
+        return len(self._letters.get(request_id, ()))
+
     def remove(self, letter: Letter) -> None:
         request_id = letter.signal.envelope.request_id
         self._letters[request_id].remove(letter)

@@ -29,16 +29,25 @@ from sayso.workflows.mailbox import Letter, Mailbox
 from sayso.workflows.steps import Steps, cause_of, label
 
 _A_FEW_TRIES = RetryPolicy(maximum_attempts=5)
+# Well within the 3 s for which the API waits to confirm a decision.
+_UNSAVED_SECONDS = 1
 
 
 class Wait:
-    def __init__(self, state: RequestState, summary: str, steps: Steps, mailbox: Mailbox) -> None:
+    def __init__(
+        self, state: RequestState, summary: str, steps: Steps, mailbox: Mailbox, *, hasty: bool
+    ) -> None:
+        """A `hasty` wait ends on a signal's approval before saving it. `catch_up` must follow."""
         self.state = state
         self.summary = summary
         self.withdrawn: str | None = None
         """Set from outside, with the reason, to cancel the request."""
         self.stale = False
         """Set from outside when the ledger may be ahead, as it is after a reset."""
+        self.unsaved: SaveInput | None = None
+        self.claimed: bool | None = None
+        """Set from outside as the tool's activity ends: whether its claim saved `unsaved`."""
+        self._hasty = hasty
         self._steps = steps
         self._mailbox = mailbox
         self._consulting: dict[tuple[str, int], asyncio.Task[None]] = {}
@@ -81,8 +90,29 @@ class Wait:
                 await self._sleep(machine.next_wake(self.state) - now)
         for task in self._consulting.values():
             task.cancel()
-        self._notify()
+        if not self.unsaved:
+            self._notify()
         return self.state
+
+    async def catch_up(self) -> None:
+        """Leave the approval to the tool's claim for a moment, and then save it if need be.
+
+        The reviewer waits for this write, as do any later letters. Both writers may make it.
+        """
+        saving, letter = self.unsaved, self._mailbox.first(self.state.id)
+        assert saving and letter
+
+        def due() -> bool:
+            others_wait = self._mailbox.count(self.state.id) > 1
+            return self.claimed is not None or others_wait or bool(self.withdrawn)
+
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                due, timeout=_UNSAVED_SECONDS, timeout_summary="Record the approval"
+            )
+        if self.claimed or await self._save(saving):
+            self._mailbox.remove(letter)
+        self._notify()
 
     async def change(self, state: RequestState, receipt: Receipt | None = None) -> bool:
         """Write a new state. False if the ledger had moved on; its state is then ours."""
@@ -91,10 +121,14 @@ class Wait:
             if receipt:
                 await self._mailbox.note(receipt)
             return True
-        state = state.but(version=self.state.version + 1)
-        saving = SaveInput(state=state, receipt=receipt)
+        return await self._save(self._next(state, receipt))
+
+    def _next(self, state: RequestState, receipt: Receipt | None) -> SaveInput:
+        return SaveInput(state=state.but(version=self.state.version + 1), receipt=receipt)
+
+    async def _save(self, saving: SaveInput) -> bool:
         saved: Saved = await self._steps.record(Step.SAVE_REQUEST, saving, Saved)
-        self.state = saved.stored or state
+        self.state = saved.stored or saving.state
         return saved.stored is None or saved.refused_before
 
     async def _sleep(self, time: timedelta) -> None:
@@ -122,6 +156,10 @@ class Wait:
         judged = await self._judge(letter)
         if isinstance(judged, Refusal):
             await self._mailbox.note(letter.receipt(judged))
+        elif self._hasty and judged.status == "approved":
+            self.unsaved = self._next(judged, letter.receipt())
+            self.state = self.unsaved.state
+            return
         elif not await self.change(judged, letter.receipt()):
             return
         self._mailbox.remove(letter)

@@ -1,0 +1,104 @@
+"""An approval is saved with its tool's claim, or by the workflow if the claim is slow to come."""
+
+import asyncio
+import logging
+
+import pytest
+
+from sayso import tool
+from sayso.agents.scripted import call
+from sayso.core import machine
+from tests.support.shop import REFUND, told
+from tests.support.stack import eventually
+
+
+async def waiting_with_no_room_for_tools(sayso, shop, **config):
+    stack = await sayso(shop.agent(REFUND), **config)
+    request = await stack.pending(await stack.start())
+    await stack.stop_worker()
+    await stack.start_worker(no_remote_activities=True)
+    return stack, request
+
+
+async def test_the_approval_is_on_record_once_and_before_its_tool_starts(
+    sayso, shop, database_url, caplog
+):
+    caplog.set_level(logging.INFO, "sayso")
+    seen, release = [], asyncio.Event()
+
+    @tool
+    async def pay() -> None:
+        seen.extend(event["kind"] for event in await stack.events(run))
+        await release.wait()
+
+    stack = await sayso(shop.agent(call("pay"), tools=[pay]), database_url=database_url)
+    run = await stack.start()
+    assert (await stack.approve(await stack.pending(run))).json()["status"] == "approved"
+
+    async def indexed_as_running():
+        described = await stack.temporal.get_workflow_handle(run).describe()
+        return described.search_attributes["SaysoStatus"] == ["running"]
+
+    await eventually(indexed_as_running)  # So the workflow has saved it too.
+    release.set()
+    await stack.ended(run)
+    assert seen[-3:] == ["decision.accepted", "request.approved", "call.started"]
+    assert len(await stack.events(run, "decision.")) == 1
+    assert caplog.messages.count("Request approved.") == 1
+
+
+async def test_reviewers_get_their_answers_while_the_tool_cannot_start(sayso, shop, database_url):
+    stack, request = await waiting_with_no_room_for_tools(sayso, shop, database_url=database_url)
+    await stack.signal(request, "approve", by="ben")
+    assert (await stack.request(request, wait=30))["settled_by"] == "ben"
+    assert (await stack.reject(request, "cy")).status_code == 409
+    assert shop.refunds == []
+
+    await stack.deploy()
+    await stack.ended(request["run_id"])
+    assert shop.refunds == [300]
+
+
+async def test_a_signal_just_behind_the_approval_is_refused(sayso, shop):
+    stack, request = await waiting_with_no_room_for_tools(sayso, shop)
+    await stack.stop_worker()
+    await stack.signal(request, "approve", by="ben")
+    await stack.signal(request, "reject", by="cy")
+    await stack.start_worker()
+    await stack.event(request["run_id"], "decision.refused", "already approved by ben")
+    await stack.ended(request["run_id"])
+    assert shop.refunds == [300]
+
+
+async def test_a_cancel_before_the_claim_keeps_the_approval_and_runs_nothing(sayso, shop):
+    stack, request = await waiting_with_no_room_for_tools(sayso, shop)
+    handle = stack.temporal.get_workflow_handle(run := request["run_id"])
+    await stack.signal(request, "approve", by="ben")
+
+    async def tool_is_scheduled():
+        return (await handle.describe()).raw_description.pending_activities
+
+    await eventually(tool_is_scheduled)
+    await handle.cancel()
+    await stack.ended(run, "cancelled")
+    assert (await stack.request(request))["status"] == "approved"
+    await stack.event(run, "call.cancelled")
+    assert shop.refunds == []
+
+
+@pytest.mark.parametrize("room_for_tools", [True, False])
+async def test_an_approval_that_loses_to_the_ledger_runs_nothing(
+    sayso, shop, database_url, room_for_tools
+):
+    stack, request = await waiting_with_no_room_for_tools(sayso, shop, database_url=database_url)
+    if room_for_tools:
+        await stack.deploy()
+    state = await stack.ledger.requests.state(request["id"])
+    ahead = machine.cancel(state, "settled before a reset", state.opened_at)
+    await stack.ledger.requests.save(ahead.but(version=state.version + 1))
+
+    await stack.signal(request, "approve", by="ben")
+    await stack.event(request["run_id"], "decision.refused", "cancelled")
+    await stack.deploy()
+    assert "settled before a reset" in told(await stack.ended(request["run_id"]))[0]
+    assert shop.refunds == []
