@@ -1,0 +1,125 @@
+"""Record the histories and the ledger that this version lacks: `python -m tests.replay.record`.
+
+It never changes a file that exists. A released recording stands for runs that are really waiting.
+"""
+
+import asyncio
+import json
+import socket
+import sqlite3
+import sys
+import tempfile
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+from pathlib import Path
+
+from temporalio.client import Client, WorkflowHistory
+
+from sayso.ledger.migrate import known_revisions
+from sayso.runtime.temporal import CONVERTER
+from tests.replay.scenarios import ON_SHORT_HISTORIES, SCENARIOS
+from tests.replay.scene import Scene
+from tests.replay.world import World, config
+from tests.support.model_servers import Loopback, Reply
+from tests.support.servers import TemporalServer
+from tests.support.stack import Stack, eventually
+
+HERE = Path(__file__).parent
+IDENTITY = "recorder"
+# Between them, these put rows in every table.
+IN_THE_LEDGER = [
+    *("grant", "notice", "failed", "lone-approve", "unknown-outcome"),
+    *("waiting-question", "waiting-edited"),
+]
+_SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=30"]
+
+
+def history_path(folder, name):
+    kind = "callers" if name == "caller" else "histories"
+    return folder / kind / version("sayso") / f"{name}.json"
+
+
+def ledger_path(folder):
+    return folder / "ledgers" / f"{known_revisions()[-1]}.sql"
+
+
+def read(path):
+    return WorkflowHistory.from_json(path.stem, path.read_text())
+
+
+async def record(folder=HERE):
+    """Returns the files that it added."""
+    missing = [name for name in SCENARIOS if not history_path(folder, name).exists()]
+    added = []
+    for short in (False, True):
+        if names := [name for name in missing if (name in ON_SHORT_HISTORIES) == short]:
+            async with _playing(_SHORT_HISTORIES if short else []) as (play, _):
+                for name in names:
+                    added.append(_add(history_path(folder, name), _as_text(await play(name))))
+    if not ledger_path(folder).exists():
+        async with _playing([]) as (play, stack):
+            for name in IN_THE_LEDGER:
+                await play(name)
+            added.append(_add(ledger_path(folder), _dump(stack.settings.data_dir / "ledger.db")))
+    return added
+
+
+@asynccontextmanager
+async def _playing(server_options):
+    async def play(name):
+        scene = Scene(stack, world, name)
+        handle = await SCENARIOS[name](scene) or scene.workflow()
+
+        async def closed():
+            return (await handle.describe()).close_time
+
+        await (scene.waits(handle.id) if name.startswith("waiting-") else eventually(closed))
+        return await handle.fetch_history()
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        TemporalServer(Path(scratch, "temporal"), extra_args=server_options) as server,
+        Loopback(lambda received: Reply()) as hook,
+    ):
+        client = await Client.connect(server.address, data_converter=CONVERTER, identity=IDENTITY)
+        world = World()
+        stack = Stack(client, Path(scratch), [world.agent], config(hook.url))
+        try:
+            await stack.start_api()
+            await stack.start_worker()
+            await eventually(lambda: stack.worker_runtime.temporal.indexed)
+            stack.runtime.temporal.indexed = True
+            yield play, stack
+        finally:
+            await stack.close()
+
+
+def _as_text(history):
+    """One event to a line, with no stack trace: those hold this machine's paths."""
+
+    def without_traces(fields):
+        return {key: value for key, value in fields.items() if key != "stackTrace"}
+
+    events = json.loads(history.to_json(), object_hook=without_traces)["events"]
+    lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in events)
+    return f'{{"events":[\n{lines}\n]}}\n'
+
+
+def _dump(file):
+    with closing(sqlite3.connect(file)) as ledger, closing(sqlite3.connect(":memory:")) as copy:
+        ledger.backup(copy)
+        copy.execute("UPDATE processes SET process = json_set(process, '$.host', ?)", [IDENTITY])
+        return "".join(f"{statement}\n" for statement in copy.iterdump())
+
+
+def _add(path, text):
+    for private in (f'"{socket.gethostname()}"', f"@{socket.gethostname()}", str(HERE), sys.prefix):
+        assert private not in text, f"{path.name} would hold {private}."
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("x") as file:
+        file.write(text)
+    return path
+
+
+if __name__ == "__main__":
+    print(f"Added {len(asyncio.run(record()))} files under {HERE}.")

@@ -1,0 +1,46 @@
+"""The agent run as careless releases might have it. None of these may ever reach a worker."""
+
+import time
+
+from temporalio import workflow
+
+from sayso.core.base import JsonObject
+from sayso.core.messages import RUN_WORKFLOW, FinishInput, RunInput, Step
+from sayso.workflows.run import AgentRun
+
+
+@workflow.defn(name=RUN_WORKFLOW)
+class UnchangedRun(AgentRun):
+    """Shows that it is the change, and not the subclass, that fails the others."""
+
+    @workflow.run
+    async def run(self, start: RunInput) -> JsonObject:
+        return await super().run(start)
+
+
+@workflow.defn(name=RUN_WORKFLOW)
+class ReorderedRun(AgentRun):
+    """Records the run's end before its first turn."""
+
+    @workflow.run
+    async def run(self, start: RunInput) -> JsonObject:
+        ending = FinishInput(run_id=workflow.info().workflow_id, start=start, status="cancelled")
+        await self.gate.steps.record(Step.FINISH_RUN, ending)
+        return await super().run(start)
+
+
+@workflow.defn(name=RUN_WORKFLOW)
+class ClockReadingRun(AgentRun):
+    @workflow.run
+    async def run(self, start: RunInput) -> JsonObject:
+        time.time()
+        return await super().run(start)
+
+
+@workflow.defn(name=RUN_WORKFLOW)
+class StrayingRun:
+    """Writes a history that the real workflow would not."""
+
+    @workflow.run
+    async def run(self, start: RunInput) -> None:
+        await workflow.sleep(86400)

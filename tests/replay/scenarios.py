@@ -1,0 +1,313 @@
+"""One scenario for each path through the workflows."""
+
+from temporalio.worker import Worker
+
+from tests.replay.caller import Caller
+from tests.replay.world import refund
+from tests.support.histories import executions
+from tests.support.stack import eventually
+
+QUESTION = ["ask_human", {"question": "Which order?", "choices": ["A1", "B2"]}]
+SCENARIOS = {}
+ON_SHORT_HISTORIES = ("continue-as-new", "continued", "waiting-continued")
+
+
+def scenario(function):
+    """With no value returned, the workflow to record is the run's latest execution."""
+    SCENARIOS[function.__name__.replace("_", "-")] = function
+    return function
+
+
+@scenario
+async def allowed_and_denied(s):
+    await s.start([["find_order", {}], refund("allowed")], [refund("denied"), ["nonsense", {}]])
+
+
+@scenario
+async def approve(s):
+    await s.decide("approve", await s.asks(refund("plain"), refund("allowed")))
+
+
+@scenario
+async def approve_by_hand(s):
+    request = await s.asks(refund("plain"))
+    await s.workflow().signal("approve", "not an object")
+    await s.stack.signal({**request, "id": "req_unknown"}, "approve", by="ana")
+    await s.stack.signal(request, "approve", by="stranger")
+    await s.stack.signal(request, "approve", by="ana")
+
+
+@scenario
+async def approve_slow_tool(s):
+    async def saved_by_the_workflow():
+        return "save_request" in await s.steps()
+
+    await s.decide("approve", await s.asks(["transfer", {}]))
+    await eventually(saved_by_the_workflow)
+    s.world.sent.set()
+
+
+@scenario
+async def edit(s):
+    await s.decide("approve", await s.asks(refund("plain")), arguments=refund("plain", 120)[1])
+
+
+@scenario
+async def reject(s):
+    await s.start([refund("plain"), refund("allowed")], [refund("plain")])
+    await s.decide("reject", await s.pending(), reason="Too much")
+
+
+@scenario
+async def reject_and_stop(s):
+    await s.decide("reject", await s.asks(refund("plain")), stop_run=True)
+
+
+@scenario
+async def reply(s):
+    await s.decide("reply", await s.asks(QUESTION), answer="A1")
+
+
+@scenario
+async def tool_asks(s):
+    await s.decide("reply", await s.asks(["book", {}]), answer="Monday")
+
+
+@scenario
+async def parallel(s):
+    await s.start([refund("plain", 1), refund("plain", 2), QUESTION])
+    await s.decide("reply", await s.pending(kind="question"), answer="B2")
+    await s.decide("reject", await s.pending(arguments=refund("plain", 2)[1]))
+    await s.decide("approve", await s.pending())
+
+
+@scenario
+async def expire(s):
+    await s.start([refund("brief")], [refund("fatal")])
+
+
+@scenario
+async def quorum(s):
+    request = await s.asks(refund("pair"))
+    await s.decide("approve", request, "ben")
+    await s.decide("approve", request, "cy")
+
+
+@scenario
+async def escalate(s):
+    await s.decide("approve", await _escalated(s), "dee")
+
+
+@scenario
+async def remind(s):
+    request = await s.asks(refund("nagging"))
+    await s.stack.event(s.name, "request.reminded")
+    await s.decide("approve", request)
+
+
+@scenario
+async def cancel(s):
+    await s.asks(refund("plain"))
+    await s.workflow().cancel()
+
+
+@scenario
+async def grant(s):
+    await s.start([refund("plain", 1)], [refund("plain", 2)])
+    await s.decide("approve", await s.pending(), grant={"scope": "run"})
+
+
+@scenario
+async def decider(s):
+    await s.start([refund("judged")])
+
+
+@scenario
+async def preview_reopened(s):
+    await s.decide("approve", await _reopened(s), revision=2)
+
+
+@scenario
+async def unknown_outcome(s):
+    await s.decide("reply", await s.asks(["hang", {}]), answer="It went through")
+
+
+@scenario
+async def late_result(s):
+    await s.asks(["dawdle", {}])
+    s.world.release.set()
+
+
+@scenario
+async def reset(s):
+    await s.decide("approve", await _reset(s), "cy")
+
+
+@scenario
+async def failed(s):
+    await s.start("fail")
+
+
+@scenario
+async def notice(s):
+    request = await s.asks(refund("told"))
+    await s.stack.event(s.name, "delivery.sent")
+    await s.decide("approve", request)
+    await s.workflow().result()
+    events = (await s.workflow().fetch_history()).events
+    children = (e.child_workflow_execution_started_event_attributes for e in events)
+    return s.workflow(next(filter(None, (c.workflow_execution.workflow_id for c in children))))
+
+
+@scenario
+async def without_search_attributes(s):
+    connections = [s.stack.runtime.temporal, s.stack.worker_runtime.temporal]
+    for connection in connections:
+        connection.indexed = False
+    await s.decide("approve", await s.asks(refund("plain")))
+    await s.workflow().result()
+    for connection in connections:
+        connection.indexed = True
+
+
+@scenario
+async def continue_as_new(s):
+    """The execution that ends by continuing, in the middle of a wait."""
+    await _continued(s)
+    first, *_ = await executions(s.stack.temporal, s.name)
+    return s.stack.temporal.get_workflow_handle(s.name, run_id=first.run_id)
+
+
+@scenario
+async def continued(s):
+    """The execution that takes the wait up, and ends the run."""
+    request = await _continued(s)
+    await s.decide("reject", request, stop_run=True)
+
+
+@scenario
+async def lone_approve(s):
+    await s.decide("approve", await s.lone(tool="refund", arguments=refund("plain")[1]))
+    return s.workflow(f"request/{s.name}")
+
+
+@scenario
+async def lone_reply(s):
+    await s.decide("reply", await s.lone(question="Ship it?"), answer="Yes")
+    return s.workflow(f"request/{s.name}")
+
+
+@scenario
+async def lone_expire(s):
+    await s.lone(tool="refund", arguments=refund("brief")[1])
+    return s.workflow(f"request/{s.name}")
+
+
+@scenario
+async def lone_for_a_workflow(s):
+    return s.workflow(f"request/{await _called(s)}")
+
+
+@scenario
+async def caller(s):
+    await _called(s)
+
+
+@scenario
+async def waiting_approval(s):
+    await s.asks(refund("plain"))
+
+
+@scenario
+async def waiting_question(s):
+    await s.asks(QUESTION)
+
+
+@scenario
+async def waiting_quorum(s):
+    await s.decide("approve", await s.asks(refund("pair")), "ben")
+
+
+@scenario
+async def waiting_edited(s):
+    request = await s.asks(refund("pair"))
+    await s.decide("approve", request, "ben", arguments=refund("pair", 120)[1])
+
+
+@scenario
+async def waiting_escalated(s):
+    await _escalated(s)
+
+
+@scenario
+async def waiting_reopened(s):
+    await _reopened(s)
+
+
+@scenario
+async def waiting_tool_question(s):
+    await s.asks(["book", {}])
+
+
+@scenario
+async def waiting_unknown_outcome(s):
+    await s.asks(["hang", {}])
+
+
+@scenario
+async def waiting_reset(s):
+    await _reset(s)
+
+
+@scenario
+async def waiting_continued(s):
+    await _continued(s)
+
+
+@scenario
+async def waiting_lone(s):
+    await s.lone(tool="refund", arguments=refund("plain")[1])
+    return s.workflow(f"request/{s.name}")
+
+
+async def _escalated(s):
+    request = await s.asks(refund("slow"))
+    await s.stack.event(s.name, "delivery.sent")
+    return request
+
+
+async def _reopened(s):
+    request = await s.asks(["close_account", {}])
+    s.world.balance += 1
+    await s.decide("approve", request)
+    return await s.pending(revision=2)
+
+
+async def _reset(s):
+    request = await s.asks(refund("pair"))
+    await s.decide("approve", request, "ben")
+    await s.waits()
+    await s.reset()
+    await s.waits()
+    return request
+
+
+async def _continued(s):
+    request = await s.asks(refund("crowd"))
+    for _ in range(20):
+        await s.stack.signal(request, "approve", by="ben")
+        await s.waits()
+        if len(await executions(s.stack.temporal, s.name)) > 1:
+            return request
+    raise AssertionError("The run did not continue as new.")
+
+
+async def _called(s):
+    async def opened():
+        return (await s.stack.read("/v1/requests", agent="Caller", status="pending"))["items"]
+
+    client, queue = s.stack.temporal, s.stack.settings.task_queue
+    async with Worker(client, task_queue="callers", workflows=[Caller]):
+        handle = await client.start_workflow(Caller.run, queue, id=s.name, task_queue="callers")
+        await s.decide("approve", (await eventually(opened))[0])
+        return await handle.result()

@@ -1,0 +1,76 @@
+"""The moves that scenarios are made of."""
+
+import json
+import uuid
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
+from tests.support.stack import eventually
+
+
+class Scene:
+    """A scenario's run has the scenario's name for its id."""
+
+    def __init__(self, stack, world, name):
+        self.stack, self.world, self.name = stack, world, name
+
+    async def start(self, *turns):
+        await self.stack.start(json.dumps(turns), id=self.name)
+
+    async def asks(self, *calls):
+        await self.start(calls)
+        return await self.pending()
+
+    async def pending(self, **match):
+        return await self.stack.pending(self.name, **match)
+
+    async def decide(self, action, request, by="ana", **body):
+        async def confirmed():
+            response = await self.stack.post(f"/v1/requests/{request['id']}/{action}", by, **body)
+            assert response.status_code in (200, 202), response.text
+            return response.status_code == 200
+
+        body["decision_id"] = f"{action}-{by}-{request['revision']}"
+        await eventually(confirmed)
+
+    async def lone(self, **body):
+        body = {"agent": "elsewhere", "id": self.name, **body}
+        response = await self.stack.post("/v1/requests", "backend", **body)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def workflow(self, id=None):
+        return self.stack.temporal.get_workflow_handle(id or self.name)
+
+    async def steps(self):
+        """The local activities in its history so far."""
+        events = (await self.workflow().fetch_history()).events
+        markers = [e.marker_recorded_event_attributes.details.get("data") for e in events]
+        return [json.loads(m.payloads[0].data).get("activity_type") for m in markers if m]
+
+    async def reset(self):
+        """To the last workflow task that completed."""
+        events = (await self.workflow().fetch_history()).events
+        done = [e for e in events if e.HasField("workflow_task_completed_event_attributes")]
+        reset = ResetWorkflowExecutionRequest(
+            namespace="default",
+            workflow_execution=WorkflowExecution(workflow_id=self.name),
+            workflow_task_finish_event_id=done[-1].event_id,
+            request_id=str(uuid.uuid4()),
+        )
+        await self.stack.temporal.workflow_service.reset_workflow_execution(reset)
+
+    async def waits(self, id=None):
+        """Until the workflow sleeps on a timer, with nothing else to do."""
+
+        async def asleep():
+            kinds = [e.WhichOneof("attributes") for e in (await handle.fetch_history()).events]
+            state = (await handle.describe()).raw_description
+            busy = state.HasField("pending_workflow_task") or state.pending_activities
+            timers = [kind for kind in kinds if kind.startswith("timer_")]
+            same = state.workflow_execution_info.history_length == len(kinds)
+            return same and not busy and timers[-1:] == ["timer_started_event_attributes"]
+
+        handle = self.workflow(id)
+        await eventually(asleep)

@@ -1,0 +1,125 @@
+"""Ledgers that earlier releases wrote must open under this one, whole."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from sayso.activities.conversation import Conversation
+from sayso.core.messages import RUN_WORKFLOW
+from sayso.core.notices import Notice
+from sayso.core.people import Principal
+from sayso.ledger import Ledger, schema
+from sayso.ledger.audit import Audit
+from sayso.ledger.deliveries import Deliveries
+from sayso.ledger.migrate import MIGRATIONS, known_revisions
+from tests.replay.record import HERE, history_path, ledger_path, read
+from tests.replay.world import World
+
+DUMPS = sorted((HERE / "ledgers").glob("*.sql"))
+each_dump = pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
+
+
+def rows_of(dump):
+    with closing(sqlite3.connect(":memory:")) as old:
+        old.executescript(dump.read_text())
+        old.row_factory = sqlite3.Row
+        tables = [
+            row[0] for row in old.execute("SELECT name FROM sqlite_master WHERE type='table'")
+        ]
+        return {name: list(map(dict, old.execute(f"SELECT * FROM {name}"))) for name in tables}
+
+
+def restore(dump, url):
+    """At the dump's own schema, for this release to migrate."""
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as old:
+            old.executescript(dump.read_text())
+        return
+    with closing(Ledger(url)) as ledger, ledger.db.writing() as tx:
+        alembic = Config(attributes={"connection": tx.connection})
+        alembic.set_main_option("script_location", str(MIGRATIONS))
+        command.upgrade(alembic, dump.stem)
+        tx.execute(sa.text("SET LOCAL timezone = 'UTC'"))
+        for table, rows in rows_of(dump).items():
+            if table != "sayso_version":
+                marks = ", ".join(f"%({column})s" for column in rows[0])
+                insert = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES ({marks})"
+                tx.connection.exec_driver_sql(insert, rows)
+        tx.execute(sa.text("SELECT setval('events_id_seq', max(id)) FROM events"))
+
+
+def test_this_schema_has_a_committed_ledger_with_rows_in_every_table():
+    assert ledger_path(HERE) in DUMPS, "Run `python -m tests.replay.record`, and commit it."
+    filled = {table for table, rows in rows_of(ledger_path(HERE)).items() if rows}
+    assert filled == {*schema.metadata.tables, "sayso_version"}
+
+
+@each_dump
+async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_url):
+    restore(dump, database_url)
+    old, now = rows_of(dump), datetime.now(UTC)
+
+    def ids(table):
+        return sorted(row["id"] for row in old[table])
+
+    def ids_of(records):
+        return sorted(record.id for record in records)
+
+    with closing(Ledger(database_url)) as ledger:
+        assert await ledger.migrate() == (dump.stem, known_revisions()[-1])
+        with ledger.db.reading() as tx:
+            for name, table in schema.metadata.tables.items():
+                assert len(tx.execute(table.select()).all()) == len(old.get(name, ())), name
+
+        admin = Principal(name="ana", admin=True)
+        assert ids_of((await ledger.runs.list()).items) == ids("runs")
+        assert ids_of((await ledger.requests.list()).items) == ids("requests")
+        assert ids_of(await ledger.events.list()) == ids("events")
+        assert ids_of((await ledger.grants.list(admin, now, 50, None)).items) == ids("grants")
+        assert ids_of(await ledger.tokens.list()) == ids("tokens")
+        assert ids_of(await ledger.processes.get(ids("processes"))) == ids("processes")
+        assert len([each async for each in Audit(ledger.db).records()]) == len(old["calls"])
+        for row in old["calls"]:
+            assert (await ledger.values.subject(row["subject"])).shown.agent == row["agent"]
+        for row in old["turns"]:
+            standing = await ledger.turns.standing(row["run_id"], row["step"], 0)
+            assert standing.stored
+            whole = await ledger.turns.standing(row["run_id"], row["step"] + 1, 0)
+            assert Conversation().plus(whole.entries).turns == row["step"] + 1
+        for row in old["receipts"]:
+            key = row["request_id"], row["voter"], row["decision_id"]
+            assert (await ledger.requests.with_receipt(*key))[1].by == row["voter"]
+        for row in old["deliveries"]:
+            assert row["id"] in await Deliveries(ledger.db).beside(Notice.model_validate(row))
+        for row in old["executions"]:
+            # What ran under the old release stays spent.
+            assert not (await ledger.executions.claim(row["id"], row["call_id"], "new")).mine
+
+
+@each_dump
+async def test_a_run_that_was_recorded_as_waiting_goes_on(dump, database_url, sayso):
+    """A server cannot be handed a history. So this does what a reset to its first event does."""
+    restore(dump, database_url)
+    world, run = World(), "waiting-edited"
+    stack = await sayso(world.agent, database_url=database_url)
+    await stack.stop_worker()
+    (request,) = (await stack.ledger.requests.list(run_id=run)).items
+    assert (request.status, request.rules[0].votes) == ("pending", ("ben",))
+
+    started = read(history_path(HERE, run)).events[0].workflow_execution_started_event_attributes
+    start, queue = json.loads(started.input.payloads[0].data), stack.settings.task_queue
+    await stack.temporal.start_workflow(RUN_WORKFLOW, start, id=run, task_queue=queue)
+    # Stamped as having come in time, so that this holds however old the recording is.
+    in_time = (request.expires_at - timedelta(days=1)).isoformat()
+    await stack.signal(dict(request), "approve", by="cy", revision=2, at=in_time)
+    await stack.start_worker()
+
+    assert "Refunded 120." in (await stack.ended(run))["output"]
+    assert world.refunds == [120]
+    assert (await stack.temporal.get_workflow_handle(run).result())["status"] == "completed"

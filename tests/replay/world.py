@@ -1,0 +1,104 @@
+"""The agent and the config that recordings are made with.
+
+Committed ledgers hold runs of this agent, so add to it freely but change nothing that is here.
+"""
+
+import asyncio
+import json
+
+from sayso import Agent, Ask, ToolContext, ask_human, tool
+from sayso.agents.models import ModelFailure
+from sayso.agents.scripted import call, scripted
+
+
+def refund(case, amount=300):
+    """`case` picks the rule."""
+    return ["refund", {"case": case, "amount": amount}]
+
+
+def _rule(case, effect="ask", **terms):
+    return {
+        "name": case,
+        "tool": "refund",
+        "when": f"args.case == '{case}'",
+        "effect": effect,
+        **terms,
+    }
+
+
+def config(webhook_url):
+    return {
+        "timeout": "365d",
+        "channels": {"hook": {"type": "webhook", "url": webhook_url, "can_decide": True}},
+        "rules": [
+            _rule("plain"),
+            _rule("allowed", "allow"),
+            _rule("denied", "deny"),
+            _rule("brief", timeout="0.3s"),
+            _rule("fatal", timeout="0.3s", on_timeout="stop"),
+            _rule("pair", approvers=["finance"], quorum=2),
+            _rule("crowd", quorum=4),
+            _rule("judged", decider="auto_approve"),
+            _rule("told", notify=["hook"]),
+            _rule("nagging", remind_every="1s"),
+            _rule(
+                "slow",
+                approvers=["finance"],
+                escalate=[{"after": "0.5s", "approvers": ["directors"], "notify": ["hook"]}],
+            ),
+        ],
+    }
+
+
+class World:
+    """A run's input is its turns, as JSON: lists of calls, or the word `fail`."""
+
+    def __init__(self):
+        self.refunds = []
+        self.balance = 100
+        self.release, self.sent = asyncio.Event(), asyncio.Event()
+
+        @tool
+        async def refund(case: str, amount: float) -> str:
+            self.refunds.append(amount)
+            return f"Refunded {amount:g}."
+
+        @tool(read_only=True)
+        async def find_order() -> str:
+            return "Order A1."
+
+        @tool(preview=lambda: f"Pays out {self.balance}.")
+        async def close_account() -> str:
+            return "Closed."
+
+        @tool(requires_approval=False)
+        async def book(ctx: ToolContext) -> str | Ask:
+            return f"Booked {ctx.answers[0]}." if ctx.answers else Ask("Which day?")
+
+        @tool(requires_approval=False, timeout=0.2)
+        async def hang() -> str:
+            await asyncio.Event().wait()
+
+        # A sync tool cannot be stopped at its timeout, so its result can come late.
+        @tool(requires_approval=False, timeout=0.2)
+        def dawdle() -> str:
+            asyncio.run_coroutine_threadsafe(self.release.wait(), loop).result(60)
+            return "Done at last."
+
+        @tool
+        async def transfer() -> str:
+            await self.sent.wait()
+            return "Sent."
+
+        loop = asyncio.get_running_loop()
+        tools = [refund, find_order, close_account, book, hang, dawdle, transfer, ask_human]
+        self.agent = Agent("support", scripted(_follow), tools=tools)
+
+
+def _follow(seen):
+    turns = json.loads(seen.input)
+    if seen.step == len(turns):
+        return " ".join(seen.results)
+    if turns[seen.step] == "fail":
+        raise ModelFailure("The key is wrong.")
+    return [call(name, **arguments) for name, arguments in turns[seen.step]]
