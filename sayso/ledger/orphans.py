@@ -10,7 +10,7 @@ from sayso.core.requests import RequestState
 from sayso.ledger import calls, requests, runs, schema
 from sayso.ledger.database import Store, Tx, reads, writes
 
-_RUNS, _REQUESTS = schema.runs.c, schema.requests.c
+_RUNS, _REQUESTS, _CALLS = schema.runs.c, schema.requests.c, schema.calls.c
 _OPEN_RUN = _RUNS.status == "running"
 _OPEN_LONE = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
 
@@ -48,23 +48,27 @@ class Orphans(Store):
 
     @writes
     def abandon(self, tx: Tx, workflow_id: str, status: str, reason: str) -> list[RequestState]:
-        """End whatever a closed workflow left open. Returns the requests that this cancelled."""
+        """End whatever a closed workflow left open. Returns the requests whose channels may not
+        have heard how they ended."""
         lone = ids.lone_request_id(workflow_id)
         held = _REQUESTS.id == lone if lone else _REQUESTS.run_id == workflow_id
-        cancelled = []
-        for id in (
-            tx.execute(sa.select(_REQUESTS.id).where(held, _REQUESTS.status == "pending"))
-            .scalars()
-            .all()
-        ):
+        # A tool's claim saves its approval a moment before the workflow tells the channels.
+        under_way = sa.exists().where(_CALLS.id == _REQUESTS.call_id, _CALLS.status == "open")
+        unfinished = sa.select(_REQUESTS.id).where(
+            held, (_REQUESTS.status == "pending") | under_way
+        )
+        cancelled, settled = [], []
+        for id in tx.execute(unfinished.order_by(_REQUESTS.id)).scalars().all():
             state = requests.load(tx, id, lock=True)
-            if state and state.pending:
-                cancelled.append(
-                    machine.cancel(state, reason, tx.now).but(version=state.version + 1)
-                )
-                requests.save(tx, cancelled[-1])
+            assert state
+            if state.pending:
+                state = machine.cancel(state, reason, tx.now).but(version=state.version + 1)
+                requests.save(tx, state)
+                cancelled.append(state)
+            else:
+                settled.append(state)
         if lone and cancelled:
             calls.close(tx, cancelled[0].call_id, endings.cancelled(reason))
         elif runs.is_open(tx, workflow_id):
             runs.end(tx, workflow_id, status, reason)
-        return cancelled
+        return [*cancelled, *settled]

@@ -1,7 +1,7 @@
 """The life of one call, from policy's verdict to its ending."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from temporalio import workflow
@@ -14,6 +14,7 @@ from sayso.core.calls import CallStatus, Ending
 from sayso.core.messages import Asking, CloseInput, Executed, ExecuteInput, PlannedCall, Step
 from sayso.core.requests import RequestState
 from sayso.workflows.gate import Gate
+from sayso.workflows.handover import Handover
 
 LATE_RESULT = "the tool reported back"
 _MOST_REOPENINGS = 5
@@ -87,9 +88,8 @@ class CallLife:
             voted_at=_voted_at(approval),
         )
         while self.status == "open":
-            result = await self._execute(order.but(unsaved=self._gate.unsaved(order.approval)))
-            claimed = result is not None and result.status != "changed"
-            await self._gate.catch_up(order.approval, claimed=claimed)
+            handover = self._gate.handover(order.approval)
+            result = await (self._hand_over(order, handover) if handover else self._execute(order))
             doubt = f"outcome {len(order.questions)}"
             if result and result.doubt:
                 self._gate.withdraw(ids.request_id(self.call.id, doubt), LATE_RESULT)
@@ -112,8 +112,18 @@ class CallLife:
                 self.status = result.status
         return None
 
-    async def _execute(self, order: ExecuteInput) -> Executed | None:
-        """None if the gate closed first. A tool with effects that has begun is waited for."""
+    async def _hand_over(self, order: ExecuteInput, handover: Handover) -> Executed | None:
+        """Execute with an approval that is not saved yet. Nothing follows until it is."""
+        order = order.but(unsaved=handover.saving)
+        result = await self._execute(order, lambda: handover.stands is False)
+        handover.claimed = result is not None and result.status != "changed"
+        await workflow.wait_condition(lambda: handover.stands is not None)
+        return result if handover.stands else Executed(status="changed")
+
+    async def _execute(
+        self, order: ExecuteInput, needless: Callable[[], bool] = lambda: False
+    ) -> Executed | None:
+        """None if it was stopped first. A tool with effects that has begun is waited for."""
         if self._gate.closed:
             return None
         ways = workflow.ActivityCancellationType
@@ -128,9 +138,9 @@ class CallLife:
             ),
         )
         try:
-            return await self._gate.unless_closed(work)
+            return await self._gate.unless_closed(work, needless)
         except (ActivityError, ActivityCancelled, asyncio.CancelledError):
-            if not self._gate.closed:
+            if not (self._gate.closed or needless()):
                 raise
             return None
 

@@ -1,16 +1,17 @@
 """The gate: every request of one workflow. The agent run and the lone request both use it."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from temporalio import workflow
 
 from sayso.core import machine
-from sayso.core.messages import Asking, Inbound, SaveInput
+from sayso.core.messages import Asking, Inbound
 from sayso.core.requests import RequestState
 from sayso.core.text import shorten
 from sayso.workflows.display import Display
+from sayso.workflows.handover import Handover
 from sayso.workflows.mailbox import Mailbox
 from sayso.workflows.steps import Steps
 from sayso.workflows.wait import Wait
@@ -56,7 +57,7 @@ class Gate:
         """Record a request unless the ledger has it, and wait until it is settled.
 
         With `changed`, an approved request is first opened again. A `hasty` caller may get an
-        approval that is not saved yet: it gives `unsaved` to the tool, and then calls `catch_up`.
+        approval that is not saved yet, and must see to its `handover`.
         """
         wait = self._waits[state.id] = Wait(state, summary, self.steps, self.mailbox, hasty=hasty)
         wait.withdrawn = self.closed or self._withdrawn.get(state.id)
@@ -66,21 +67,15 @@ class Gate:
         else:
             self.display.indexed = (await wait.open(opened_by)).indexed
         state = await wait.until_settled(lambda: self._on_idle(state.id))
-        if wait.unsaved:
-            self.steps.chore(self._put_away(wait))
+        if wait.handover:
+            self.steps.chore(self._catch_up(wait, wait.handover))
         else:
-            await self._put_away(wait)
+            self._let_go(state.id)
         return state
 
-    def unsaved(self, request_id: str | None) -> SaveInput | None:
+    def handover(self, request_id: str | None) -> Handover | None:
         wait = self._waits.get(request_id or "")
-        return wait.unsaved if wait else None
-
-    async def catch_up(self, request_id: str | None, *, claimed: bool) -> None:
-        """Returns once the ledger has answered the signal that approved this request."""
-        if wait := self._waits.get(request_id or ""):
-            wait.claimed = claimed
-            await workflow.wait_condition(lambda: request_id not in self._waits)
+        return wait.handover if wait else None
 
     def withdraw(self, request_id: str, reason: str) -> None:
         """Cancel one request, now or as soon as it opens."""
@@ -94,10 +89,12 @@ class Gate:
         for wait in self._waits.values():
             wait.withdrawn = self.closed
 
-    async def unless_closed(self, work: Coroutine[Any, Any, T]) -> T:
-        """Await an activity, and ask it to stop if the gate closes meanwhile."""
+    async def unless_closed(
+        self, work: Coroutine[Any, Any, T], needless: Callable[[], bool] = lambda: False
+    ) -> T:
+        """Await an activity, and ask it to stop if the gate closes or it becomes `needless`."""
         task = asyncio.create_task(work)
-        await workflow.wait_condition(lambda: task.done() or bool(self.closed))
+        await workflow.wait_condition(lambda: task.done() or bool(self.closed) or needless())
         task.cancel()
         await workflow.wait_condition(task.done)
         return task.result()
@@ -134,13 +131,15 @@ class Gate:
         task.cancel()
         return None
 
-    async def _put_away(self, wait: Wait) -> None:
-        if wait.unsaved:
-            await wait.catch_up()
-        id = wait.state.id
-        del self._waits[id]
-        self._idled.discard(id)
-        self.mailbox.release(id)
+    async def _catch_up(self, wait: Wait, handover: Handover) -> None:
+        await wait.catch_up(handover)
+        self._let_go(wait.state.id)
+        handover.stands = wait.state == handover.saving.state
+
+    def _let_go(self, request_id: str) -> None:
+        del self._waits[request_id]
+        self._idled.discard(request_id)
+        self.mailbox.release(request_id)
         self._show()
 
     def _on_idle(self, request_id: str) -> None:

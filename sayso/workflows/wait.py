@@ -25,28 +25,25 @@ from sayso.core.messages import (
 )
 from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState
+from sayso.workflows.handover import HANDOVER_SECONDS, Handover
 from sayso.workflows.mailbox import Letter, Mailbox
 from sayso.workflows.steps import Steps, cause_of, label
 
 _A_FEW_TRIES = RetryPolicy(maximum_attempts=5)
-# Well within the 3 s for which the API waits to confirm a decision.
-_UNSAVED_SECONDS = 1
 
 
 class Wait:
     def __init__(
         self, state: RequestState, summary: str, steps: Steps, mailbox: Mailbox, *, hasty: bool
     ) -> None:
-        """A `hasty` wait ends on a signal's approval before saving it. `catch_up` must follow."""
+        """A `hasty` wait ends on a signal's approval without saving it, and leaves `handover`."""
         self.state = state
         self.summary = summary
         self.withdrawn: str | None = None
         """Set from outside, with the reason, to cancel the request."""
         self.stale = False
         """Set from outside when the ledger may be ahead, as it is after a reset."""
-        self.unsaved: SaveInput | None = None
-        self.claimed: bool | None = None
-        """Set from outside as the tool's activity ends: whether its claim saved `unsaved`."""
+        self.handover: Handover | None = None
         self._hasty = hasty
         self._steps = steps
         self._mailbox = mailbox
@@ -90,27 +87,27 @@ class Wait:
                 await self._sleep(machine.next_wake(self.state) - now)
         for task in self._consulting.values():
             task.cancel()
-        if not self.unsaved:
+        if not self.handover:
             self._notify()
         return self.state
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, handover: Handover) -> None:
         """Leave the approval to the tool's claim for a moment, and then save it if need be.
 
         The reviewer waits for this write, as do any later letters. Both writers may make it.
         """
-        saving, letter = self.unsaved, self._mailbox.first(self.state.id)
-        assert saving and letter
+        letter = self._mailbox.first(self.state.id)
+        assert letter
 
         def due() -> bool:
             others_wait = self._mailbox.count(self.state.id) > 1
-            return self.claimed is not None or others_wait or bool(self.withdrawn)
+            return handover.claimed is not None or others_wait or bool(self.withdrawn)
 
         with suppress(TimeoutError):
             await workflow.wait_condition(
-                due, timeout=_UNSAVED_SECONDS, timeout_summary="Record the approval"
+                due, timeout=HANDOVER_SECONDS, timeout_summary="Record the approval"
             )
-        if self.claimed or await self._save(saving):
+        if handover.claimed or await self._save(handover.saving):
             self._mailbox.remove(letter)
         self._notify()
 
@@ -157,8 +154,8 @@ class Wait:
         if isinstance(judged, Refusal):
             await self._mailbox.note(letter.receipt(judged))
         elif self._hasty and judged.status == "approved":
-            self.unsaved = self._next(judged, letter.receipt())
-            self.state = self.unsaved.state
+            self.handover = Handover(self._next(judged, letter.receipt()))
+            self.state = self.handover.saving.state
             return
         elif not await self.change(judged, letter.receipt()):
             return

@@ -8,6 +8,8 @@ import pytest
 from sayso import tool
 from sayso.agents.scripted import call
 from sayso.core import machine
+from sayso.runtime.reconciler import abandon
+from tests.support.channels import Receiver
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
@@ -18,6 +20,18 @@ async def waiting_with_no_room_for_tools(sayso, shop, **config):
     await stack.stop_worker()
     await stack.start_worker(no_remote_activities=True)
     return stack, request
+
+
+async def move_ledger_on(stack, request, change):
+    """As an execution would have that was then reset, or whose task never completed."""
+    state = await stack.ledger.requests.state(request["id"])
+    ahead = change(state).but(version=state.version + 1)
+    assert (await stack.ledger.requests.save(ahead)).stored is None
+    return ahead
+
+
+def cancelled(state):
+    return machine.cancel(state, "settled before a reset", state.opened_at)
 
 
 async def test_the_approval_is_on_record_once_and_before_its_tool_starts(
@@ -93,12 +107,52 @@ async def test_an_approval_that_loses_to_the_ledger_runs_nothing(
     stack, request = await waiting_with_no_room_for_tools(sayso, shop, database_url=database_url)
     if room_for_tools:
         await stack.deploy()
-    state = await stack.ledger.requests.state(request["id"])
-    ahead = machine.cancel(state, "settled before a reset", state.opened_at)
-    await stack.ledger.requests.save(ahead.but(version=state.version + 1))
+    await move_ledger_on(stack, request, cancelled)
 
     await stack.signal(request, "approve", by="ben")
     await stack.event(request["run_id"], "decision.refused", "cancelled")
     await stack.deploy()
     assert "settled before a reset" in told(await stack.ended(request["run_id"]))[0]
     assert shop.refunds == []
+
+
+async def test_a_changed_preview_does_not_reopen_a_request_whose_approval_lost(sayso, shop):
+    rows = [1]
+
+    @tool(preview=lambda: f"{len(rows)} rows")
+    def purge() -> None:
+        rows.clear()
+
+    stack = await sayso(shop.agent(call("purge"), tools=[purge]))
+    request = await stack.pending(run := await stack.start())
+    await move_ledger_on(stack, request, cancelled)
+    rows.append(2)
+    await stack.signal(request, "approve", by="ben")
+    await stack.ended(run)
+    assert (await stack.request(request))["status"] == "cancelled"
+    assert rows == [1, 2]
+
+
+async def test_a_signal_is_judged_afresh_if_its_approval_loses_to_a_pending_state(sayso, shop):
+    stack, request = await waiting_with_no_room_for_tools(sayso, shop)
+    await move_ledger_on(stack, request, lambda state: state)
+    await stack.signal(request, "approve", by="ben")
+    assert (await stack.request(request, wait=30))["settled_by"] == "ben"
+    await stack.deploy()
+    await stack.ended(request["run_id"])
+    assert shop.refunds == [300]
+
+
+async def test_channels_hear_of_an_approval_whose_workflow_was_terminated_at_once(sayso, shop):
+    def events():
+        return [received.body["event"] for received in hook.received]
+
+    with Receiver() as hook:
+        channels = {"desk": {"type": "webhook", "url": hook.url}}
+        stack = await sayso(shop.agent(REFUND), channels=channels, notify=["desk"])
+        request = await stack.pending(run := await stack.start())
+        await eventually(events)
+        await move_ledger_on(stack, request, lambda state: cancelled(state).but(status="approved"))
+        await stack.temporal.get_workflow_handle(run).terminate()
+        await abandon(stack.runtime, run, "cancelled", "terminated")
+        await eventually(lambda: "hitl.approval.settled" in events())
