@@ -23,7 +23,7 @@ _SIZES = (
     ("--rounds", 5, "peers: rounds"),
     ("--runs", 40, "peers: runs in a round, for each contender"),
     ("--concurrency", 8, "peers, waiting, listing: runs in flight"),
-    ("--decisions", 6, "peers: timed decisions in a round, for each contender"),
+    ("--decisions", 20, "peers: timed decisions in a round, for each contender"),
     ("--step", 200, "steps: the late step, compared with a tenth of it"),
     ("--pending", 10_000, "waiting, listing: runs left waiting, compared with a tenth of them"),
     ("--idle", 30, "waiting: seconds for which idle CPU is measured"),

@@ -12,6 +12,7 @@ from sayso.core.requests import Request, RequestState, RuleState
 from sayso.core.runs import Event, Page
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
+from sayso.ledger.queue import pending_page
 from sayso.ledger.requests import VIEW, matching, view
 from sayso.ledger.schema import events, requests
 from sayso.ledger.visibility import Condition, asked, sees_request
@@ -113,14 +114,13 @@ def _waiting(
         requests.c.started_by == person.name, ~requests.c.state.contains('"decisions":[]')
     )
     state = sa.case((matters, requests.c.state)).label("state")
-    query = sa.select(requests.c.id, requests.c.expires_at, state).where(
-        requests.c.status == "pending", requests.c.expires_at > now, asked(person), *conditions
-    )
+    query = sa.select(requests.c.id, requests.c.expires_at, state)
+    conditions = [requests.c.expires_at > now, asked(person), *conditions]
     found: list[str] = []
     while True:
         size = most - len(found) + _SPARE
-        batch: Page[Any] = page(
-            tx, query, requests.c.expires_at, lambda row: row, size, cursor, newest_first=False
+        batch: Page[Any] = pending_page(
+            tx, query, person, conditions, lambda row: row, size, cursor
         )
         found += (
             id

@@ -29,8 +29,7 @@ def page(
 ) -> Page[T]:
     """Order by a time column and then by id. The query must select both."""
     if cursor:
-        key, last = sa.tuple_(order, order.table.c.id), _decode(cursor)
-        query = query.where(key < last if newest_first else key > last)
+        query = query.where(after(order, order.table.c.id, cursor, newest_first=newest_first))
     rows = tx.execute(_ordered(query, order, newest_first, limit), parameters).all()
     more = None
     if len(rows) > limit:
@@ -38,6 +37,19 @@ def page(
         mark = f"{getattr(row, order.name).isoformat()} {row.id}"
         more = base64.urlsafe_b64encode(mark.encode()).decode()
     return Page(items=[build(row) for row in rows[:limit]], next_cursor=more)
+
+
+def after(
+    time: sa.ColumnElement[datetime],
+    id: sa.ColumnElement[str],
+    cursor: str | None,
+    *,
+    newest_first: bool,
+) -> sa.ColumnElement[bool]:
+    if not cursor:
+        return sa.true()
+    key, last = sa.tuple_(time, id), _decode(cursor)
+    return key < last if newest_first else key > last
 
 
 @functools.lru_cache(256)

@@ -15,7 +15,7 @@ from sayso.core.messages import Opened, Saved, SaveInput
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RequestStatus, Shown
 from sayso.core.runs import Page
-from sayso.ledger import calls, grants, receipts, values
+from sayso.ledger import calls, grants, queue, receipts, values
 from sayso.ledger.database import Store, Tx, looks_up, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
@@ -70,6 +70,7 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         if state.run_id is None:
             calls.add(tx, state.call_id, subject)
         _invite(tx, state, _approvers(state))
+        queue.refile(tx, None, state)
         tx.events += timeline.changes(None, state, subject.summary, tx.now)
     return created
 
@@ -91,6 +92,7 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
         tx.update(calls_table, state.call_id, subject=state.subject)
     tx.update(requests, state.id, **changes)
     _invite(tx, state, _approvers(state) - _approvers(stored))
+    queue.refile(tx, stored, state)
     tx.events += timeline.changes(stored, state, changes["summary"], tx.now)
     if any(vote.grant for vote in state.approvals):
         for grant in given(state, values.subject(tx, state.subject).shown):
@@ -194,34 +196,29 @@ class Requests(Store):
             return None, None
         return view(row), Receipt.model_validate_json(row.receipt) if row.receipt else None
 
-    async def list(
+    @reads
+    def list(
         self,
+        tx: Tx,
+        /,
         viewer: Principal | None = None,
         *,
+        status: RequestStatus | None = None,
         limit: int = 50,
         cursor: str | None = None,
         **filters: Any,
     ) -> Page[Request]:
         """Pending requests come soonest deadline first, any other list newest first."""
-        status = filters.get("status")
+        pending, run_id = status == "pending", filters.get("run_id")
+        if pending and viewer and not viewer.admin and not run_id:
+            conditions = matching(viewer, **filters)
+            return queue.pending_page(tx, VIEW, viewer, conditions, view, limit, cursor)
         # What a caller that follows a run polls for, so its statement is kept.
-        if {name for name, value in filters.items() if value} - {"status"} == {"run_id"}:
-            query, parameters = _of_run(viewer, status), {"run_id": filters["run_id"]}
+        if {name for name, value in filters.items() if value} == {"run_id"}:
+            query, given = _of_run(viewer, status), {"run_id": run_id}
         else:
-            query, parameters = VIEW.where(*matching(viewer, **filters)), {}
-        return await self._page(query, parameters, status == "pending", limit, cursor)
-
-    @reads
-    def _page(
-        self,
-        tx: Tx,
-        query: "sa.Select[Any]",
-        parameters: dict[str, Any],
-        pending: bool,
-        limit: int,
-        cursor: str | None,
-    ) -> Page[Request]:
+            query, given = VIEW.where(*matching(viewer, status=status, **filters)), {}
         order = requests.c.expires_at if pending else requests.c.created_at
         return page(
-            tx, query, order, view, limit, cursor, newest_first=not pending, parameters=parameters
+            tx, query, order, view, limit, cursor, newest_first=not pending, parameters=given
         )

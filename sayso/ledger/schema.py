@@ -166,6 +166,15 @@ audience = Table(
     Index("audience_by_run", "run_id", "name"),
 )
 
+queue = Table(
+    "queue",
+    metadata,
+    _key("request_id"),  # only while it is pending
+    _key("name"),  # one of its audience, its starter or its opener
+    _needed("expires_at", Time),
+    Index("queue_by_name", "name", "expires_at", "request_id"),
+)
+
 receipts = Table(
     "receipts",
     metadata,

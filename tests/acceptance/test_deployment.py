@@ -6,17 +6,15 @@ import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import httpx2
 import pytest
 
 from sayso.core import attributes
+from tests.support.docs import ROOT
 from tests.support.processes import Sayso, environment, run_sayso, wait_until
 from tests.support.programs import docker_compose, postgres_bin
 from tests.support.servers import free_port
-
-ROOT = Path(__file__).parents[2]
 
 AGENTS = """
 import time

@@ -14,6 +14,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from sayso.cli.main import main
+from tests.support.docs import EXAMPLES
 from tests.support.mcp_bank import Bank
 from tests.support.mcp_gateway import RULES, Scene, error_of, held, rpc, running_sayso, text_of
 from tests.support.mcp_servers import bare_server, filesystem_server, git_server
@@ -22,7 +23,7 @@ from tests.support.servers import free_port
 from tests.support.stack import PEOPLE, SERVICES
 from tests.support.terminal import CTRL_C, Terminal
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "gateway"
+EXAMPLE = EXAMPLES / "gateway"
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,13 @@ from ruamel.yaml import YAML
 
 from sayso.agents.loading import load_agents
 from sayso.agents.scripted import call
+from tests.support.docs import EXAMPLES
 from tests.support.model_servers import Loopback, ModelServer, Reply
 from tests.support.proposals import verdict
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
-EXAMPLE = Path(__file__).parents[2] / "examples/deciders"
+EXAMPLE = EXAMPLES / "deciders"
 TRIAGE = {"triage": {"type": "judge", "fallback": "people"}}
 
 

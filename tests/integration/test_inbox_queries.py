@@ -10,7 +10,8 @@ from sayso.core.decisions import Decision
 from sayso.core.people import Principal
 from sayso.core.requests import Shown
 from sayso.core.verdicts import Call, Terms, Verdict
-from sayso.ledger import inbox
+from sayso.ledger import inbox, queue
+from sayso.ledger.requests import VIEW, matching, view
 from sayso.ledger.statistics import Statistics
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
@@ -107,3 +108,51 @@ async def test_the_figures_count_each_rule_and_only_what_the_viewer_sees(ledger)
     store = inbox.Inbox(ledger.db)
     assert [r.id for r in (await store.settled(CY, status="rejected")).items] == ["c"]
     assert (await store.settled(ANA)).items[-1].id == "late"
+
+
+async def test_the_pending_list_follows_deadlines_approvers_and_owners(ledger):
+    async def listed(viewer, **filters):
+        pages = [await ledger.requests.list(viewer, status="pending", limit=2, **filters)]
+        while cursor := pages[-1].next_cursor:
+            more = {"limit": 2, "cursor": cursor, **filters}
+            pages.append(await ledger.requests.list(viewer, status="pending", **more))
+        return [request.id for page in pages for request in page.items]
+
+    care = ("support",)
+    await ask(ledger, "started", rule(approvers=care, timeout=500), started_by="ben")
+    await ask(ledger, "named-twice", rule(approvers=("ben", "finance"), timeout=400))
+    await ask(ledger, "anyone", rule(approvers=None, timeout=300))
+    await ask(ledger, "not-bens", rule(approvers=care, timeout=1))
+    both = await ask(ledger, "two-rules", rule(timeout=100), rule("care", care, timeout=900))
+    late = [{"after": 10, "approvers": ["finance"]}]
+    slow = await ask(ledger, "escalates", rule(approvers=care, timeout=200, escalate=late))
+    assert await listed(BEN) == ["two-rules", "anyone", "named-twice", "started"]
+
+    await save(ledger, machine.decide(both, vote(BEN), BEN.groups))
+    await save(ledger, slow := machine.advance(slow, NOW + timedelta(seconds=11)))
+    assert await listed(BEN) == ["escalates", "anyone", "named-twice", "started", "two-rules"]
+    assert await listed(BEN, q="two-rules") == ["two-rules"]
+
+    await save(ledger, machine.cancel(slow.but(version=slow.version + 1), "gone", NOW))
+    assert await listed(CY) == ["anyone", "named-twice", "two-rules"]
+    assert await listed(Principal(name="finance", role="service")) == []
+
+
+async def test_someone_who_is_rarely_asked_does_not_pay_for_the_requests_of_others(tmp_path):
+    async def steps():
+        """Of SQLite's machine, which unlike time are the same on every run."""
+        counted = []
+        with ledger.db.reading() as tx:
+            driver = tx.connection.connection.driver_connection
+            driver.set_progress_handler(lambda: counted.append(1), 1)
+            found = queue.pending_page(tx, VIEW, BEN, matching(BEN), view, 50, None)
+            driver.set_progress_handler(None, 1)
+        assert [request.id for request in found.items] == ["bens"]
+        return len(counted)
+
+    async with open_ledger(Settings(data_dir=tmp_path)) as ledger:
+        await ask(ledger, "bens", rule())
+        alone = await steps()
+        for number in range(100):
+            await ask(ledger, f"other-{number}", rule(approvers=("support",), timeout=5))
+        assert await steps() < alone * 1.5

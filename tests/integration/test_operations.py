@@ -7,7 +7,6 @@ import json
 import re
 import subprocess
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -23,12 +22,12 @@ from sayso.cli import audit
 from sayso.core.messages import RunInput
 from sayso.runtime.reconciler import Reconciler
 from sayso.runtime.temporal import CONVERTER
+from tests.support.docs import text_of
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND
 from tests.support.stack import eventually
 
 RULES = [{"name": "money", "tool": "refund", "effect": "ask", "approvers": ["finance"]}]
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
@@ -78,7 +77,7 @@ async def test_the_documented_queries_find_a_waiting_run_until_it_is_decided(say
     run = await stack.start()
     request = await stack.pending(run)
     queries = re.findall(
-        r"`(ExecutionStatus = 'Running' AND Sayso.*?)`", (DOCS / "operations.md").read_text()
+        r"`(ExecutionStatus = 'Running' AND Sayso.*?)`", text_of("docs/operations.md")
     )
     assert len(queries) >= 4
 

@@ -4,12 +4,11 @@ import asyncio
 import os
 import sys
 from contextlib import asynccontextmanager
-from pathlib import Path
 
+from tests.support.docs import EXAMPLES
 from tests.support.model_servers import ModelServer
 from tests.support.shop import REFUND
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 NO_TRACING = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from datetime import timedelta
-from pathlib import Path
 
 import psutil
 import pytest
@@ -14,12 +13,13 @@ import pytest
 from sayso import Agent, ConfigError, Conflict, Forbidden, Invalid, tool
 from sayso.deciders import Approve
 from sayso.testing import Harness, call, scripted
+from tests.support.docs import EXAMPLES, blocks
 from tests.support.model_servers import Loopback, Reply
 from tests.support.processes import environment, is_alive
 from tests.support.shop import REFUND, echo
 from tests.support.stack import PEOPLE
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "testing"
+EXAMPLE = EXAMPLES / "testing"
 
 
 def asking(**terms):
@@ -36,8 +36,8 @@ def test_the_example_passes_with_no_asyncio_plugin_and_no_key(tmp_path):
 
 
 def test_the_test_in_the_docs_is_the_examples_own():
-    docs = (EXAMPLE.parents[1] / "docs" / "testing.md").read_text()
-    assert docs.split("```python\n")[1].split("```")[0] in (EXAMPLE / "test_refunds.py").read_text()
+    (printed,) = blocks("docs/testing.md", "python")
+    assert printed in (EXAMPLE / "test_refunds.py").read_text()
 
 
 def test_the_plugin_imports_nothing_heavy_until_it_is_used():

@@ -86,6 +86,11 @@ def docker_compose() -> list[str]:
     return _obtain("Docker Compose 2", find, _conda("docker-compose"), _apt("docker-compose"))
 
 
+@cache
+def curl() -> Path:
+    return _obtain("curl", lambda: next(_candidates(["curl"]), None), _conda("curl"), _apt("curl"))
+
+
 def time_skipping_server() -> Path:
     """Temporal's test server, for `start_time_skipping(test_server_existing_path=...)`."""
     program = Path(sysconfig.get_path("scripts")) / "temporal-test-server"
@@ -182,9 +187,9 @@ def _run(*command):
 
 
 def main():
-    finders = find_temporal, time_skipping_server, postgres_bin, chromium, node_bin, docker_compose
+    servers = find_temporal, time_skipping_server, postgres_bin
     missing = []
-    for finder in finders:
+    for finder in (*servers, chromium, node_bin, docker_compose, curl):
         try:
             finder()
         except MissingProgram as error:

@@ -1,9 +1,7 @@
 """Defining agents, and loading them from a file."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -98,12 +96,3 @@ def test_a_file_that_cannot_be_served_says_where_and_why(folder, name, source, w
     (folder / "desk.py").write_text(source)
     with pytest.raises(ConfigError, match=words):
         load_agents(name)
-
-
-@pytest.mark.parametrize("page", ["agents.md", "deciders.md"])
-def test_the_python_in_the_docs_runs(page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert blocks
-    for block in blocks:
-        exec(block, {})

@@ -6,7 +6,6 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -23,12 +22,12 @@ from sayso.config import config_from, load_config
 from sayso.core.errors import ConfigError
 from sayso.core.people import Principal
 from tests.support.channels import PEOPLE, SECRET, Receiver
+from tests.support.docs import ROOT
 from tests.support.mail_server import PASSWORD, MailServer
 from tests.support.model_servers import Reply
 from tests.support.servers import free_port
 from tests.support.slack_server import SlackServer, check_blocks
 
-ROOT = Path(__file__).parents[2]
 SOUND = {
     "webhook": {"url": "http://127.0.0.1/private", "secret": SECRET},
     "slack": {"channel": "#ops", "token": "xoxb-private"},

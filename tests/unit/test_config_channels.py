@@ -1,6 +1,4 @@
 import base64
-import re
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +8,6 @@ from sayso.core.verdicts import Call
 
 URL = "https://hooks.example/in"
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_a_channel_that_can_decide_is_an_approver_and_counts_towards_a_quorum():
@@ -66,12 +63,3 @@ def test_a_mistake_in_a_channel_is_named_once_with_its_line(text, start, says):
     assert str(caught.value).startswith(f"config:{start}: ")
     assert says in str(caught.value)
     assert "hunter2" not in str(caught.value)
-
-
-@pytest.mark.parametrize("page", ["configuration.md", "policy.md"])
-def test_the_examples_in_the_docs_load_without_problems(page, monkeypatch):
-    monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-1-2-abc")
-    examples = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        assert config_from(example).problems([]) == []

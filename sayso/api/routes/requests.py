@@ -37,8 +37,10 @@ async def list_requests(
     """
 
     async def read() -> Page[Request]:
-        filters = {"status": status, "run_id": run_id, "tool": tool, "agent": agent, "q": q}
-        return await api.ledger.requests.list(caller, limit=limit, cursor=cursor, **filters)
+        filters = {"run_id": run_id, "tool": tool, "agent": agent, "q": q}
+        return await api.ledger.requests.list(
+            caller, status=status, limit=limit, cursor=cursor, **filters
+        )
 
     return reply(
         await api.feed.until(run_id or "*", read, lambda p: p.items, wait, kinds="request.")

@@ -28,7 +28,7 @@ async def inbox(
     if not status:
         tab, page = "mine", await inbox.waiting(me, visit.now, **filters)
     elif status == "pending":
-        tab, page = status, await visit.api.ledger.requests.list(me, status=status, **filters)
+        tab, page = status, await visit.api.ledger.requests.list(me, status="pending", **filters)
     elif status in ("settled", *_ENDINGS):
         ending = status if status in _ENDINGS else None
         tab, page = "settled", await inbox.settled(me, status=ending, **filters)

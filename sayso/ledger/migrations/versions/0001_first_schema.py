@@ -123,6 +123,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "queue",
+        sa.Column("request_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("request_id", "name"),
+    )
+    op.create_index("queue_by_name", "queue", ["name", "expires_at", "request_id"])
+    op.create_table(
         "receipts",
         sa.Column("request_id", sa.Text(), nullable=False),
         sa.Column("voter", sa.Text(), nullable=False),

@@ -1,0 +1,76 @@
+"""An index of pending requests by whom they concern, soonest deadline first.
+
+Without it, someone who is rarely asked would pay for a walk past everyone else's requests. It only
+says where to look: conditions from `visibility` still say what a viewer sees.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from sayso.core.people import Principal
+from sayso.core.requests import RequestState
+from sayso.core.runs import Page
+from sayso.ledger.database import Tx
+from sayso.ledger.paging import after, page
+from sayso.ledger.schema import audience, queue, requests
+from sayso.ledger.visibility import Condition, names_of
+
+T = TypeVar("T")
+
+_ID = sa.bindparam("id", type_=requests.c.id.type)
+_CONCERNED = sa.union(
+    sa.select(audience.c.name).where(audience.c.request_id == _ID),
+    sa.select(requests.c.started_by).where(requests.c.id == _ID),
+    sa.select(requests.c.opened_by).where(requests.c.id == _ID),
+).subquery()
+_FILE = queue.insert().from_select(
+    ["request_id", "name", "expires_at"],
+    sa.select(requests.c.id, _CONCERNED.c.name, requests.c.expires_at).join_from(
+        requests, _CONCERNED, sa.and_(requests.c.id == _ID, _CONCERNED.c.name.is_not(None))
+    ),
+)
+_UNFILE = queue.delete().where(queue.c.request_id == _ID)
+
+
+def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
+    """Call it once the request's row and its audience are written."""
+    if before and before.pending:
+        tx.execute(_UNFILE, {"id": now.id})
+    if now.pending:
+        tx.execute(_FILE, {"id": now.id})
+
+
+def pending_page(
+    tx: Tx,
+    query: "sa.Select[*tuple[Any, ...]]",
+    viewer: Principal,
+    conditions: Sequence[Condition],
+    build: Callable[[Any], T],
+    limit: int,
+    cursor: str | None,
+) -> Page[T]:
+    """Leave the status out of `conditions`, or SQLite may walk its index instead."""
+    soonest = _soonest(query, viewer, tuple(conditions), limit, cursor)
+    return page(tx, soonest, requests.c.expires_at, build, limit, None, newest_first=False)
+
+
+@functools.lru_cache(256)
+def _soonest(
+    query: "sa.Select[*tuple[Any, ...]]",
+    viewer: Principal,
+    conditions: tuple[Condition, ...],
+    limit: int,
+    cursor: str | None,
+) -> "sa.Select[*tuple[Any, ...]]":
+    """The first page under each of the viewer's names. Together they hold the first of all."""
+    order = queue.c.expires_at, queue.c.request_id
+    filed = sa.select(queue.c.request_id).join(requests, requests.c.id == queue.c.request_id)
+    filed = filed.where(*conditions, after(*order, cursor, newest_first=False))
+    firsts = (
+        filed.where(queue.c.name == name).order_by(*order).limit(limit + 1).subquery()
+        for name in names_of(viewer)
+    )
+    return query.where(requests.c.id.in_(sa.union_all(*(sa.select(first) for first in firsts))))

@@ -1,0 +1,24 @@
+"""The manual's pages, and the examples in them."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+PAGES = sorted(
+    str(page.relative_to(ROOT))
+    for pattern in ("README.md", "docs/*.md", "examples/*/README.md")
+    for page in ROOT.glob(pattern)
+)
+
+
+def text_of(page):
+    return (ROOT / page).read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    return [page for page in PAGES if blocks(page, language)]
