@@ -91,21 +91,6 @@ class Database:
             yield Tx(connection)
 
     @contextmanager
-    def glancing(self) -> Iterator[Tx]:
-        """SQLite only: read on a connection that is kept, since the pool costs more than a read."""
-        with self._guarded():
-            try:
-                connection = self._spare.pop()
-            except IndexError:
-                connection = self.engine.connect()
-            try:
-                yield Tx(connection)
-            except BaseException:
-                connection.close()
-                raise
-            self._spare.append(connection)
-
-    @contextmanager
     def writing(self) -> Iterator[Tx]:
         with self._writer, self._connection() as connection:
             if self.is_sqlite:
@@ -136,14 +121,24 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
-        with self._guarded(), self.engine.connect() as connection:
+    def _kept(self) -> Iterator[sa.Connection]:
+        """SQLite's connections never go stale, and the pool would cost as much as a read."""
+        try:
+            connection = self._spare.pop()
+        except IndexError:
+            connection = self.engine.connect()
+        try:
             yield connection
+        except BaseException:
+            connection.close()
+            raise
+        self._spare.append(connection)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _connection(self) -> Iterator[sa.Connection]:
         try:
-            yield
+            with self._kept() if self.is_sqlite else self.engine.connect() as connection:
+                yield connection
         except sa.exc.DBAPIError as error:
             lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
             lost = lost or error.connection_invalidated
@@ -179,7 +174,7 @@ def looks_up(
     async def call(store: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if not store.db.is_sqlite:
             return await in_thread(store, *args, **kwargs)
-        with store.db.glancing() as tx:
+        with store.db.reading() as tx:
             return method(store, tx, *args, **kwargs)
 
     call.__doc__ = method.__doc__

@@ -4,18 +4,16 @@ Saving it with the execution claim takes one commit and one activation off the w
 It is safe because the claim and the approval commit together, or neither does.
 """
 
-from dataclasses import dataclass
-
 from sayso.core.messages import SaveInput
 
 # Then the workflow saves it itself: well within the 3 s for which the API waits to confirm it.
 HANDOVER_SECONDS = 1
 
 
-@dataclass
 class Handover:
-    saving: SaveInput
-    claimed: bool | None = None
-    """Set by the call as the tool's activity ends: whether that got as far as its claim."""
-    stands: bool | None = None
-    """Set by the gate as it lets go of the request. False if the ledger had moved on."""
+    def __init__(self, saving: SaveInput) -> None:
+        self.saving = saving
+        self.claimed: bool | None = None
+        """Set by the call as the tool's activity ends: whether that got as far as its claim."""
+        self.stands: bool | None = None
+        """Set by the gate as it lets go of the request. False if the ledger had moved on."""
