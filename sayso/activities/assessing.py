@@ -12,7 +12,7 @@ from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking import scrub
 from sayso.core.messages import Asking
 from sayso.core.requests import Kind
-from sayso.core.text import well_formed
+from sayso.core.text import describe, well_formed
 from sayso.core.verdicts import Call, Terms
 from sayso.runtime.fleet import Fleet
 
@@ -61,7 +61,3 @@ def asking(subject: Subject, *terms: Terms, choices: Sequence[str] | None = None
     return Asking(
         kind=kind, subject=subject.ref, summary=subject.summary, terms=terms, choices=shown
     )
-
-
-def describe(error: BaseException) -> str:
-    return well_formed(f"{type(error).__name__}: {error}".removesuffix(": "))

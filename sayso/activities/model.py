@@ -9,7 +9,7 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, User
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from sayso.activities.assessing import asking, assess, describe
+from sayso.activities.assessing import asking, assess
 from sayso.activities.base import Activities, expected, persist, step
 from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, Conversations, stored_form
 from sayso.activities.pace import Pace
@@ -25,7 +25,7 @@ from sayso.core.limits import MAX_CALLS_PER_TURN
 from sayso.core.masking import scrub
 from sayso.core.messages import PlannedCall, Step, Turn, TurnInput
 from sayso.core.requests import Shown
-from sayso.core.text import did_you_mean, shorten, visible, well_formed
+from sayso.core.text import describe, did_you_mean, shorten, visible, well_formed
 from sayso.ledger.turns import Entry
 from sayso.runtime.runtime import Runtime
 

@@ -13,7 +13,7 @@ from typing import Any
 from temporalio import activity
 from temporalio.service import RPCError
 
-from sayso.activities.assessing import asking, describe, previewed
+from sayso.activities.assessing import asking, previewed
 from sayso.activities.base import Activities, persist, step
 from sayso.activities.results import Result, result_of
 from sayso.agents.agent import Agent
@@ -25,7 +25,7 @@ from sayso.core.durations import format_duration
 from sayso.core.errors import Invalid
 from sayso.core.masking import scrub
 from sayso.core.messages import LATE_RESULT_SIGNAL, Executed, ExecuteInput, Step
-from sayso.core.text import shorten
+from sayso.core.text import describe, shorten
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from sayso.cli.options import ConfigPath, Json, LedgerDir
+from sayso.cli.plain import counted
 from sayso.cli.processes import settings_in
 from sayso.core.errors import NotFound
 
@@ -74,7 +75,7 @@ def revoke(
     if not count:
         # `which` may be a secret, so it is not repeated.
         raise NotFound("No active token has that id, name or value. See: sayso token list")
-    typer.echo(f"Revoked {count} token{'' if count == 1 else 's'}.")
+    typer.echo(f"Revoked {counted(count, 'token')}.")
 
 
 def _on_ledger(

@@ -11,6 +11,7 @@ from sayso.client.outside import OutsideCalls
 from sayso.client.transport import log, patiently
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError, SaysoError
+from sayso.core.text import describe
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -62,7 +63,7 @@ class Gating:
                 bound = binding.approved(arguments)
                 result = function(*bound.args, **bound.kwargs)
             except Exception as error:
-                wait_for(gated.report(id, error=_describe(error)))
+                wait_for(gated.report(id, error=describe(error)))
                 raise
             if inspect.iscoroutine(result):  # A sync decorator around an async function.
                 return gated.finish(id, result)
@@ -123,7 +124,7 @@ class _Gated:
         try:
             result = await call
         except Exception as error:
-            await self.report(id, error=_describe(error))
+            await self.report(id, error=describe(error))
             raise
         await self.report(id, result=result)
         return result
@@ -134,7 +135,3 @@ class _Gated:
             await patiently(lambda: self._client.report(id, **outcome), _REPORT_SECONDS)
         except SaysoError as error:
             log.warning("The outcome of request %s was not recorded. %s", id, error)
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,5 +1,6 @@
 """Finding the config file, and building a `Config` from it or naming all of its mistakes."""
 
+import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -19,6 +20,8 @@ from sayso.policy.rules import Document, Rule
 if TYPE_CHECKING:
     from sayso.channels.base import Channel
     from sayso.deciders.base import Decider
+
+log = logging.getLogger(__name__)
 
 _MAPPINGS = ("people", "services", "channels", "deciders", "questions", "filters")
 _KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc"]))
@@ -45,9 +48,10 @@ def load_config(
         origin = " (from SAYSO_CONFIG)" if named and not path else ""
         raise ConfigError(f"Cannot read the config {file}{origin}: {error.strerror}.") from None
     source = Source(str(file))
-    return _build(
-        reading.parse(reading.decode(raw, source), source), source, file, mode, import_code
-    )
+    data = reading.parse(reading.decode(raw, source), source)
+    if data is None:  # As a failed copy leaves it, without the deny rules that it had.
+        log.warning("%s is empty, so the defaults apply: no rules, and one admin, dev.", file)
+    return _build(data, source, file, mode, import_code)
 
 
 def config_from(data: JsonObject | str) -> Config:

@@ -48,3 +48,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing."""
     match = nearest(word, known)
     return f" Did you mean {match!r}?" if match else ""
+
+
+def describe(error: BaseException) -> str:
+    return well_formed(f"{type(error).__name__}: {error}".removesuffix(": "))

@@ -129,7 +129,7 @@ def test_explain_applies_the_tools_options_and_the_gateways_wait():
     ("arguments", "says"),
     [
         (["refund", "{amount: 5}"], "not JSON"),
-        (["refund", "[5]"], "not an object"),
+        (["refund", "[5]"], "one JSON object"),
         (["refund", '{"amount": NaN}'], "not a finite number"),
         (["refund", "--started-by=anna"], "Did you mean 'ana'?"),
         (["refund", '{"amount": "lots"}', "--file=policy_shop.py"], "amount"),

@@ -45,6 +45,12 @@ def test_with_no_file_there_is_one_admin_and_every_call_asks():
     assert config.policy.assess(Call(agent="a", tool="t", arguments={})).effect == "ask"
 
 
+def test_an_empty_file_is_not_taken_for_the_defaults_in_silence(caplog):
+    Path("sayso.yaml").write_text("\n")
+    assert not load_config().policy.rules
+    assert "sayso.yaml is empty" in caplog.text
+
+
 def test_people_and_services_become_principals():
     config = config_from(SAMPLE)
     ana, shop = config.principal("ana"), config.principal("shop")

@@ -12,31 +12,16 @@ from tests.support.mcp_bank import Bank
 from tests.support.mcp_gateway import (
     LEGACY,
     MODERN,
-    RULES,
-    Scene,
     both_generations,
     error_of,
     held,
     rpc,
-    running_sayso,
     text_of,
 )
 from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
 
 PAY = ("pay", {"amount": 300, "to": "cy"})
-
-
-@pytest.fixture(scope="module")
-async def stack(temporal, tmp_path_factory):
-    async with running_sayso(temporal, tmp_path_factory.mktemp("sayso"), rules=RULES) as stack:
-        yield stack
-
-
-@pytest.fixture
-async def scene(stack, tmp_path):
-    async with Scene(stack, tmp_path) as scene:
-        yield scene
 
 
 @pytest.fixture

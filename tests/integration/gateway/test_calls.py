@@ -15,24 +15,11 @@ from tests.support.mcp_gateway import (
     error_of,
     held,
     rpc,
-    running_sayso,
     text_of,
 )
 from tests.support.stack import eventually
 
 PAY = ("pay", {"amount": 300, "to": "cy"})
-
-
-@pytest.fixture(scope="module")
-async def stack(temporal, tmp_path_factory):
-    async with running_sayso(temporal, tmp_path_factory.mktemp("sayso"), rules=RULES) as stack:
-        yield stack
-
-
-@pytest.fixture
-async def scene(stack, tmp_path):
-    async with Scene(stack, tmp_path) as scene:
-        yield scene
 
 
 async def test_an_allowed_call_is_forwarded_and_recorded(scene):

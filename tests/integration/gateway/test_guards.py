@@ -2,23 +2,9 @@
 
 import json
 
-import pytest
-
-from tests.support.mcp_gateway import RULES, Scene, error_of, held, rpc, running_sayso, text_of
+from tests.support.mcp_gateway import Scene, error_of, held, rpc, text_of
 from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
-
-
-@pytest.fixture(scope="module")
-async def stack(temporal, tmp_path_factory):
-    async with running_sayso(temporal, tmp_path_factory.mktemp("sayso"), rules=RULES) as stack:
-        yield stack
-
-
-@pytest.fixture
-async def scene(stack, tmp_path):
-    async with Scene(stack, tmp_path) as scene:
-        yield scene
 
 
 async def test_bad_calls_get_the_proper_error_and_nobody_is_asked(scene):
