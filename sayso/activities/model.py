@@ -69,6 +69,12 @@ class Model(Activities):
             await self._revive(run_id)
         if standing and standing.stored:
             return standing.stored
+        if start and not standing and start.ledger not in (None, self.ledger.id):
+            # Its tools would run where no reviewer, and no audit, could see them.
+            raise Unavailable(
+                f"The run belongs in another ledger than this worker's, {self.ledger.db.place}. "
+                "Give the API and every worker the same SAYSO_DATABASE_URL or data folder."
+            )
         run = start or standing
         if run is None:
             raise expected(f"The ledger has no run {run_id}. Do all workers use the same ledger?")

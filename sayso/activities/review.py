@@ -31,7 +31,9 @@ class Review(Activities):
                 edit.in_run,
             )
         except (Invalid, NotFound, TooLarge) as error:
-            return Edited(fault=shorten(scrub(str(error), before.secrets), 2000))
+            fault = shorten(scrub(str(error), before.secrets), 2000)
+            whole = " (An edit replaces all the arguments.)" if "required" in fault else ""
+            return Edited(fault=fault + whole)
         if after.digest == before.digest:
             return Edited(subject=edit.subject)
         assert after.verdict

@@ -13,6 +13,7 @@ from sayso.core.ids import digest
 from sayso.core.limits import check_json
 from sayso.core.people import Principal
 from sayso.core.requests import Request
+from sayso.core.text import did_you_mean
 from sayso.policy.conditions import Condition
 
 CONFIRM_SECONDS = 3
@@ -69,7 +70,7 @@ async def decide(api: Api, request_id: str, voter: Principal, body: Body, via: s
         request, receipt = await api.feed.until(
             request_id,
             read,
-            lambda found: found[1] or not found[0].pending,
+            _is_judged,
             CONFIRM_SECONDS if stored else 0,
             recheck=0.25,
         )
@@ -79,6 +80,8 @@ async def decide(api: Api, request_id: str, voter: Principal, body: Body, via: s
 
     if receipt is None:
         if request.pending:
+            news = f"A decision by {voter.name} is stored, and waits for a worker"
+            await api.note_if_unserved("signal.queued", news, request.run_id, request.id)
             return Decided(request, confirmed=False)
         raise _error(machine.already_settled(request), request)
     if receipt.fingerprint != signal.fingerprint():
@@ -86,6 +89,13 @@ async def decide(api: Api, request_id: str, voter: Principal, body: Body, via: s
     if receipt.refusal:
         raise _error(receipt.refusal, request)
     return Decided(request, confirmed=True)
+
+
+def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
+    """An edit's fate may hang on a decider, which is worth waiting a moment for."""
+    request, receipt = found
+    held = any(rule.held for rule in request.rules)
+    return not request.pending or bool(receipt and (receipt.refusal or not held))
 
 
 def _refuse_early(request: Request, signal: Signal, voter: Principal) -> None:
@@ -102,9 +112,17 @@ def _refuse_early(request: Request, signal: Signal, voter: Principal) -> None:
         raise _error(refusal, request)
     if decision.grant and decision.grant.when is not None:
         try:
-            Condition(decision.grant.when)
+            _check_bounds(Condition(decision.grant.when), request)
         except Invalid as error:
             raise Invalid(f"grant.when: {error}", code="invalid") from None
+
+
+def _check_bounds(when: Condition, request: Request) -> None:
+    """A misspelt argument would make a grant that looks active and never applies."""
+    given = request.arguments or {}
+    for path in set(when.arguments) - when.optional:
+        if path[0] not in given and (hint := did_you_mean(path[0], given)):
+            raise Invalid(f"This call has no argument {path[0]!r}.{hint}")
 
 
 async def _send(api: Api, request: Request, signal: Signal) -> bool:

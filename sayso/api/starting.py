@@ -35,6 +35,7 @@ async def start_run(api: Api, caller: Principal, new: NewRun) -> tuple[Run, bool
         input_ref=digest(new.input) if long else None,
         started_by=starter(api, caller, new.agent, new.on_behalf_of),
         opened_by=caller.name,
+        ledger=api.ledger.id,
     )
     id, body = new.id or f"run_{uuid.uuid4().hex[:20]}", start_digest(start)
     earlier = await api.ledger.runs.digest(id) if new.id else None
@@ -46,7 +47,10 @@ async def start_run(api: Api, caller: Principal, new: NewRun) -> tuple[Run, bool
         earlier = await start_workflow(api, RUN_WORKFLOW, start, id, new.agent, body)
     if earlier not in (None, body):
         raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
-    return await api.ledger.runs.create(id, start), earlier is None
+    run = await api.ledger.runs.create(id, start)
+    if earlier is None:
+        await api.note_if_unserved("run.delayed", "No worker is up. The run waits for one", id)
+    return run, earlier is None
 
 
 def starter(api: Api, caller: Principal, agent: str, on_behalf_of: str | None) -> str:

@@ -55,12 +55,16 @@ def export(
             if format == "csv":
                 rows.writerow(AuditRecord.model_fields)
             records = Audit(ledger.db).records(since=start, until=end, agent=agent, person=person)
+            found = False
             async for record in records:
+                found = True
                 fields = record.model_dump(mode="json")
                 if format == "csv":
                     rows.writerow(map(_cell, fields.values()))
                 else:
                     print(json.dumps(fields))
+            if not found:
+                typer.echo(f"No call in {ledger.db.place} matches.", err=True)
 
     asyncio.run(stream())
 

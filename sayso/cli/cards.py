@@ -46,6 +46,8 @@ def still_needs(request: Request) -> str:
 
 
 def _needs(rule: RuleState) -> str:
+    if rule.held:
+        return f"the verdict of {rule.decider}"
     who = " or ".join(rule.approvers) if rule.approvers else "any person"
     return f"{rule.quorum - len(rule.votes)}{' more' if rule.votes else ''} from {who}"
 

@@ -46,7 +46,7 @@ def approve(
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Approve a request. One that was edited needs --revision, to show that you saw the edit."""
+    """Approve a request. One that has changed needs --revision, to show that you saw the change."""
     bounds = {"for": lasts, "uses": uses, "when": when}
     if not grant and (loose := [key for key, value in bounds.items() if value is not None]):
         raise Invalid(f"--{loose[0]} bounds a grant. Add --grant run or --grant agent.")
@@ -104,7 +104,17 @@ def _decide(
 ) -> None:
     async def sending(client: Client) -> tuple[Decided, str | None]:
         giver = (await client.me()).name if grants else None
-        return await send(client), giver
+        try:
+            return await send(client), giver
+        except NotFound as error:
+            if not id.startswith("run_"):
+                try:
+                    await client.get_run(id)
+                except NotFound:
+                    raise error from None
+            listing = session.command("requests --run", id)
+            hint = f"That looks like a run's id. For its requests: {listing}"
+            raise NotFound(f"{error} {hint}") from None
 
     try:
         decided, giver = session.run(sending)
@@ -113,11 +123,6 @@ def _decide(
             raise
         # No revision is offered here: it is to be read off the request, with what changed.
         raise Conflict(f"{error}\n  {session.command('show', id)}") from None
-    except NotFound as error:
-        if not id.startswith("run_"):
-            raise
-        listing = session.command("requests --run", id)
-        raise NotFound(f"{error} That looks like a run's id. For its requests: {listing}") from None
     except Unavailable as error:
         raise Unavailable(
             f"{str(error).rstrip('.')}. Your decision is not confirmed. Sending it again is safe."

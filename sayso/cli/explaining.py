@@ -34,7 +34,7 @@ def explain(
     from sayso.core.verdicts import Call
     from sayso.policy.wording import demands
 
-    config = load_config(config_path, import_code=False)
+    config = load_config(config_path, import_code=False, agents_file=file)
     if started_by and not config.principal(started_by):
         hint = did_you_mean(started_by, [*config.people, *config.services])
         raise Invalid(f"--started-by: there is no person or service {started_by!r}.{hint}")

@@ -19,7 +19,9 @@ def check(
     from sayso.config import load_config
     from sayso.core.errors import ConfigError
 
-    config = load_config(config_path)
+    if file and file.endswith((".yaml", ".yml")):
+        raise ConfigError(f"FILE is the agents' file. To check a config: --config {file}")
+    config = load_config(config_path, agents_file=file)
     agents = [agent.info() for agent in load_agents(file)]
     if problems := config.problems(agents):
         heading = f"{config.path} has {counted(len(problems), 'problem')}:"

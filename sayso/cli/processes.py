@@ -46,7 +46,8 @@ def worker(
     from sayso.runtime.temporal import Temporal
     from sayso.worker import working
 
-    config, agents, settings = load_config(config_path), load_agents(file), settings_in(data_dir)
+    config = load_config(config_path, agents_file=file)
+    agents, settings = load_agents(file), settings_in(data_dir)
     _warn_of(config, [agent.info() for agent in agents])
 
     @asynccontextmanager
@@ -58,9 +59,11 @@ def worker(
             await client.workflow_service.describe_namespace(asking, retry=True)
         async with open_runtime(settings, config, temporal) as runtime, working(runtime, agents):
             log.info(
-                "The worker is ready. Agents: %s. Temporal: %s, task queue %s. Policy: %s.",
+                "The worker is ready. Agents: %s. Temporal: %s, task queue %s. Ledger: %s. "
+                "Policy: %s.",
                 ", ".join(agent.name for agent in agents) or "none",
-                *(runtime.temporal.address, settings.task_queue, _policy_of(config)),
+                *(runtime.temporal.address, settings.task_queue, runtime.ledger.db.place),
+                _policy_of(config),
             )
             yield
 
@@ -89,7 +92,8 @@ def api(
     @asynccontextmanager
     async def service() -> AsyncIterator[None]:
         async with open_runtime(settings, config) as runtime, serving(runtime, host, port):
-            log.info("The API is ready at %s. Policy: %s.", _url(host, port), _policy_of(config))
+            about = _url(host, port), runtime.ledger.db.place, _policy_of(config)
+            log.info("The API is ready at %s. Ledger: %s. Policy: %s.", *about)
             try:
                 await runtime.temporal.client()
             except Unavailable as error:

@@ -83,8 +83,15 @@ def _on_ledger(
 ) -> T:
     from sayso.runtime.runtime import open_ledger
 
+    settings = settings_in(data_dir)
+    is_new = not (settings.database_url or settings.ledger_file.exists())
+
     async def go() -> T:
-        async with open_ledger(settings_in(data_dir), create=may_create) as ledger:
+        async with open_ledger(settings, create=may_create) as ledger:
+            if is_new:
+                typer.echo(
+                    f"There was no ledger in {settings.data_dir}, so one was made.", err=True
+                )
             return await work(ledger.tokens)
 
     return asyncio.run(go())

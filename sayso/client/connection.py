@@ -49,7 +49,8 @@ def find_connection(
     if dev is None and not url:
         raise ConfigError(
             f"Cannot find Sayso: SAYSO_URL is not set, and there is no {path}. "
-            "Start `sayso dev` in this folder, or set SAYSO_URL and SAYSO_TOKEN."
+            "Start `sayso dev` in this folder, name its data folder (such as shop/.sayso), "
+            "or set SAYSO_URL and SAYSO_TOKEN."
         )
     # A development token goes to the server that made it and nowhere else.
     if dev is None or (url and url != _checked_url(dev.url)):

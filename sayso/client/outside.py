@@ -1,8 +1,6 @@
 """The client's methods for calls and questions of an agent that runs elsewhere."""
 
 import json
-import math
-import time
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -12,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from sayso.client.runs import RunCalls
-from sayso.client.transport import POLL_SECONDS, body_of, path_of, patiently
+from sayso.client.transport import POLL_SECONDS, body_of, countdown, path_of, patiently
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Unavailable
 from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
@@ -157,22 +155,20 @@ class OutsideCalls(RunCalls):
             error.extra["id"] = body.id
             raise
 
-    async def wait_request(self, request: Request | str, timeout: float | None = None) -> Request:
-        """Wait until it is settled, through API restarts. After `timeout` seconds: TimeoutError.
+    async def wait_request(
+        self, request: Request | str, timeout: float | str | None = None
+    ) -> Request:
+        """Wait until it is settled, through API restarts. After `timeout`: TimeoutError.
 
         An outage raises `Unavailable` only once it has outlasted the request's own deadline.
         """
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-
-        def left() -> float:
-            return max(0, deadline - time.monotonic())
-
+        left = countdown(timeout)
         id = request if isinstance(request, str) else request.id
         if isinstance(request, str):
             request = await patiently(lambda: self.get_request(id), min(left(), PATIENCE_SECONDS))
         while request.pending:
             if not left():
-                raise TimeoutError(f"The request {id} is still pending after {timeout:g} s.")
+                raise TimeoutError(f"The request {id} is still pending.")
             open_for = max(0, (request.expires_at - datetime.now(UTC)).total_seconds())
             request = await patiently(
                 lambda: self.get_request(id, wait=min(left(), POLL_SECONDS)),

@@ -1,12 +1,10 @@
 """The client's methods for runs, decisions and grants."""
 
-import math
-import time
 import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sayso.client.transport import POLL_SECONDS, Transport, body_of, path_of, patiently
+from sayso.client.transport import POLL_SECONDS, Transport, body_of, countdown, path_of, patiently
 from sayso.core.base import JsonObject
 from sayso.core.decisions import BODIES, Action, GrantTerms
 from sayso.core.errors import Unavailable
@@ -44,7 +42,7 @@ class RunCalls:
             error.extra["id"] = id
             raise
 
-    async def get_run(self, id: str, *, wait: float = 0) -> Run:
+    async def get_run(self, id: Run | str, *, wait: float = 0) -> Run:
         """`wait` holds the reply for up to so many seconds (at most 300), until the run ends."""
         return await self._http.get(Run, path_of("run", id), wait=wait)
 
@@ -60,29 +58,25 @@ class RunCalls:
         query = {"status": status, "agent": agent, "limit": limit, "cursor": cursor}
         return await self._http.get(Page[Run], "/runs", **query)
 
-    async def wait_run(self, id: str, timeout: float | None = None) -> Run:
-        """Wait until the run ends, through API restarts. After `timeout` seconds: TimeoutError."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-
-        def left() -> float:
-            return max(0, deadline - time.monotonic())
-
+    async def wait_run(self, id: Run | str, timeout: float | str | None = None) -> Run:
+        """Wait until the run ends, through API restarts. After `timeout`: TimeoutError."""
+        left = countdown(timeout)
         run = await self.get_run(id)
         while not run.ended:
             if not left():
-                raise TimeoutError(f"The run {id} is still {run.status} after {timeout:g} s.")
+                raise TimeoutError(f"The run {run.id} is still {run.status}.")
             run = await patiently(lambda: self.get_run(id, wait=min(left(), POLL_SECONDS)), left())
         return run
 
-    async def run_events(self, id: str, *, after: int = 0, wait: float = 0) -> list[Event]:
+    async def run_events(self, id: Run | str, *, after: int = 0, wait: float = 0) -> list[Event]:
         """The timeline after the event with that id. With `wait`, an empty one is held."""
         return await self._events(path_of("run", id), after, wait)
 
-    async def cancel_run(self, id: str) -> Run:
+    async def cancel_run(self, id: Run | str) -> Run:
         """The run has not `ended` yet if no worker is up, or a tool with effects is running."""
         return await self._http.post(Run, f"{path_of('run', id)}/cancel")
 
-    async def get_request(self, id: str, *, wait: float = 0) -> Request:
+    async def get_request(self, id: Request | str, *, wait: float = 0) -> Request:
         """`wait` holds the reply for up to so many seconds (at most 300), until it is settled."""
         return await self._http.get(Request, path_of("request", id), wait=wait)
 
@@ -104,7 +98,7 @@ class RunCalls:
             Page[Request], "/requests", wait=wait, limit=limit, cursor=cursor, **filters
         )
 
-    async def request_events(self, id: str) -> list[Event]:
+    async def request_events(self, id: Request | str) -> list[Event]:
         """A request's whole timeline."""
         return await self._events(path_of("request", id), 0, 0)
 

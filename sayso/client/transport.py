@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import os
 import re
 import time
@@ -16,7 +17,10 @@ from pydantic import BaseModel, ValidationError
 from sayso.client.connection import Connection, find_connection
 from sayso.core import errors
 from sayso.core.base import Input, explain
+from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.requests import Request
+from sayso.core.runs import Run
 from sayso.core.text import shorten, visible
 
 log = logging.getLogger("sayso.client")
@@ -161,11 +165,22 @@ def body_of(kind: type[B], **fields: Any) -> B:
         raise Invalid(explain(error)) from None
 
 
-def path_of(kind: str, id: str) -> str:
+def path_of(kind: str, which: str | Run | Request) -> str:
     """An id with a slash or a dot segment would otherwise name another route."""
+    id = which if isinstance(which, str) else which.id
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]*", id):
         raise NotFound(f"There is no {kind} {id!r}: no id looks like that.")
     return f"/{kind}s/{id}"
+
+
+def countdown(timeout: float | str | None) -> Callable[[], float]:
+    """A function that gives the seconds left."""
+    try:
+        seconds = parse_duration(timeout) if isinstance(timeout, str) else timeout
+    except ValueError as error:
+        raise Invalid(f"timeout: {error}.") from None
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    return lambda: max(0, deadline - time.monotonic())
 
 
 async def patiently(work: Callable[[], Awaitable[R]], seconds: float) -> R:

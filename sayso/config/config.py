@@ -45,6 +45,7 @@ class Config:
         found = []
         for name, rule in self.policy.rules.items():
             faults = list(problems.of_scope(rule, agents, services))
+            faults += problems.of_precedence(rule, self.policy.rules)
             if terms := self.policy.terms_of(name):
                 faults += problems.of_terms(rule, terms, voters)
             found += [

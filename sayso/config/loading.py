@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -23,24 +24,31 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_FILE_NAMES = ("sayso.yaml", "sayso.yml")
 _MAPPINGS = ("people", "services", "channels", "deciders", "questions", "filters")
 _KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc"]))
 _HITL: Place = ("filters", "hitl")
 
 
 def load_config(
-    path: Path | None = None, *, mode: Mode | None = None, import_code: bool = True
+    path: Path | None = None,
+    *,
+    mode: Mode | None = None,
+    import_code: bool = True,
+    agents_file: str | None = None,
 ) -> Config:
     """Read `path`, else `SAYSO_CONFIG`, else the working folder's file, else use the defaults.
 
     `mode` replaces the file's. A process that runs no deciders passes `import_code=False`, and
-    the functions that they name are then neither imported nor checked. Raises `ConfigError`.
+    the functions that they name are then neither imported nor checked. The defaults are refused if
+    there is a config beside `agents_file`. Raises `ConfigError`.
     """
     if mode is not None and mode not in get_args(Mode):
         raise ConfigError(f"There is no mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
     named = path or os.environ.get("SAYSO_CONFIG")
     file = Path(named).expanduser() if named else _in_working_folder()
     if file is None:
+        _refuse_to_overlook(agents_file)
         return _build({}, Source("config"), None, mode)
     try:
         raw = file.read_bytes()
@@ -62,10 +70,19 @@ def config_from(data: JsonObject | str) -> Config:
 
 def _in_working_folder() -> Path | None:
     # A broken link counts as present: falling back to the defaults would drop every deny rule.
-    found = [Path(name) for name in ("sayso.yaml", "sayso.yml") if os.path.lexists(name)]
+    found = [Path(name) for name in _FILE_NAMES if os.path.lexists(name)]
     if len(found) > 1:
         raise ConfigError("Both sayso.yaml and sayso.yml are here. Keep one, or pass --config.")
     return found[0] if found else None
+
+
+def _refuse_to_overlook(agents_file: str | None) -> None:
+    for name in _FILE_NAMES if agents_file else ():
+        if (beside := Path(str(agents_file)).expanduser().parent / name).is_file():
+            raise ConfigError(
+                f"There is no sayso.yaml in the working folder, but there is {beside}, whose rules "
+                f"would not apply. Go to its folder, or add: --config {shlex.quote(str(beside))}"
+            )
 
 
 def _build(

@@ -1,18 +1,17 @@
 """Rules that are well formed but cannot do what their author meant."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Any
 
+from sayso.config.shapes import keys_at, sample
 from sayso.config.source import Place
-from sayso.core.base import JsonObject
 from sayso.core.durations import format_duration
 from sayso.core.machine import may_vote
 from sayso.core.people import Principal
 from sayso.core.runs import AgentInfo, ToolInfo
 from sayso.core.text import did_you_mean, nearest
-from sayso.core.verdicts import Terms
-from sayso.policy.conditions import Condition
+from sayso.core.verdicts import Call, Terms
+from sayso.policy.conditions import Condition, ConditionError
 from sayso.policy.rules import Rule, is_glob, matches
 
 Problems = Iterator[tuple[Place, str]]
@@ -88,7 +87,8 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
         yield from _of_tools(rule, tools, reaches_outside)
     covered = [t for t in tools if matches(t.name, rule.tool) and t.name != "ask_human"]
     if rule.when and covered:
-        yield from _of_arguments(Condition(rule.when), covered, reaches_outside)
+        yield from _of_arguments(when := Condition(rule.when), covered, reaches_outside)
+        yield from _of_types(when, covered)
 
 
 def _overlap(pattern: str, others: tuple[str, ...]) -> bool:
@@ -130,7 +130,7 @@ def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_outside: b
     for path in sorted(when.arguments, key=len):
         if any(path[: len(parent)] == parent for parent in reported):
             continue
-        offered = [(tool.name, _keys(tool.parameters, path[:-1])) for tool in tools]
+        offered = [(tool.name, keys_at(tool.parameters, path[:-1])) for tool in tools]
         lacking = [(n, keys) for n, keys in offered if keys is not None and path[-1] not in keys]
         guarded = path in when.optional or not when.variables.isdisjoint({"tool", "agent"})
         if not lacking or (guarded and len(lacking) < len(offered)):
@@ -150,24 +150,35 @@ def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_outside: b
         yield ("when",), f"reads {written}, which is not an argument of {names}.{hint}"
 
 
-def _keys(root: JsonObject, path: tuple[str, ...]) -> set[str] | None:
-    """The keys that the object at `path` may have, or None if the schema leaves them open."""
-    shapes = _shapes(root, root)
-    for key in path:
-        inner = [shape.get("properties", {}).get(key, {}) for shape in shapes]
-        shapes = [shape for schema in inner for shape in _shapes(schema, root)]
-    closed = ("properties" in s and s.get("additionalProperties", False) is False for s in shapes)
-    if not shapes or not all(closed):
-        return None
-    return {key for shape in shapes for key in shape["properties"]}
+def _of_types(when: Condition, tools: Sequence[ToolInfo]) -> Problems:
+    """Try the condition on made-up arguments of each tool's own types."""
+    for tool in tools:
+        if arguments := sample(tool.parameters, when.arguments):
+            try:
+                when.holds(Call(agent="", tool=tool.name, arguments=arguments))
+            except ConditionError as cause:
+                if any(sign in str(cause) for sign in ("wrong type", "it compares", "neither")):
+                    mixed = "double" in str(cause) and "int" in str(cause)
+                    hint = " Arithmetic does not mix them: write args.x * 2.0 > 100.0."
+                    failure = f"has a condition that fails on calls of {tool.name}: {cause}."
+                    yield ("when",), failure + (hint if mixed else "")
+                    return
 
 
-def _shapes(schema: Any, root: JsonObject) -> list[JsonObject]:
-    """A schema's alternatives other than null, with references followed."""
-    if not isinstance(schema, dict):
-        return [{}]
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        return [shape for option in options for shape in _shapes(option, root)]
-    if "$ref" in schema:
-        return [root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})]
-    return [] if schema.get("type") == "null" else [schema]
+def of_precedence(rule: Rule, rules: Mapping[str, Rule]) -> Problems:
+    """An allow rule cannot make an exception to a stricter one."""
+    for name, other in rules.items() if rule.effect == "allow" else ():
+        scopes = [(rule.tool, other.tool), (rule.agent, other.agent), (rule.server, other.server)]
+        if other.effect != "allow" and not other.when and all(_within(*pair) for pair in scopes):
+            yield (
+                ("effect",),
+                f"never allows anything: rule {name!r} covers the same calls, and {other.effect} "
+                f"beats allow. Narrow {name!r}, for example with the opposite `when`.",
+            )
+            return
+
+
+def _within(inner: tuple[str, ...] | None, outer: tuple[str, ...] | None) -> bool:
+    if outer is None or inner is None:
+        return outer is None
+    return all(p in outer or "*" in outer or (not is_glob(p) and matches(p, outer)) for p in inner)

@@ -96,7 +96,7 @@ class Ending(Record):
 
 
 def invalid(fault: str) -> Ending:
-    return Ending(status="invalid", observation=f"Error: {fault} Nothing was run.")
+    return Ending(status="invalid", observation=f"Error: {_closed(fault)} Nothing was run.")
 
 
 def denied(reason: str) -> Ending:
@@ -176,6 +176,10 @@ def as_edited(ending: Ending, arguments: JsonObject) -> Ending:
     used = _cut(json.dumps(arguments, ensure_ascii=False))
     note = f"A reviewer edited this call. Its arguments became: {used}"
     return ending.but(observation=f"{note}\n{ending.observation}")
+
+
+def _closed(sentence: str) -> str:
+    return sentence if sentence.endswith((".", "?")) else f"{sentence}."
 
 
 def _cut(text: str) -> str:

@@ -185,7 +185,8 @@ def edit(
     rules = []
     for new in terms:
         if kept := before.get((new.name, new.fingerprint)):
-            rule = kept.but(votes=(), met=False, opinions=(), error=new.error, decider=new.decider)
+            rule = kept.but(votes=(), met=False, held=False, opinions=())
+            rule = rule.but(error=new.error, decider=new.decider)
         else:
             rule = _fresh(new, _after(state.opened_at, new.timeout))
         # A deadline that passed while its rule was met, or did not apply, cannot be missed now.
@@ -203,11 +204,15 @@ def advise(
     awaited = [rule.name for rule in state.rules if rule.awaits_decider]
     if not state.pending or revision != state.revision or rule_name not in awaited:
         return state
-    rules = (r.but(opinions=tuple(opinions)) if r.name == rule_name else r for r in state.rules)
-    state = state.but(rules=tuple(rules))
     last = opinions[-1]
-    if last.verdict == "pass" or state.kind == "question":
-        return state
+    passed = last.verdict == "pass" or state.kind == "question"
+
+    def advised(rule: RuleState) -> RuleState:
+        return rule.but(opinions=tuple(opinions), met=rule.held and passed, held=False)
+
+    state = state.but(rules=tuple(advised(r) if r.name == rule_name else r for r in state.rules))
+    if passed:
+        return _tally(state, now, state.approvals[-1].by) if state.approvals else state
     decision = Decision(
         id=f"{rule_name}:{revision}",
         action=last.verdict,
@@ -226,7 +231,7 @@ def use_grant(state: RequestState, decision: Decision) -> RequestState:
     names = tuple(r.name for r in state.unmet if r.quorum == 1 and r.name in decision.rules)
     if not state.pending or state.kind == "question" or state.revision > 1 or not names:
         return state
-    return _count(state, decision.but(rules=names))
+    return state if is_repeat(state, decision) else _count(state, decision.but(rules=names))
 
 
 def _count(state: RequestState, decision: Decision) -> RequestState:
@@ -241,17 +246,25 @@ def _count(state: RequestState, decision: Decision) -> RequestState:
         answer = _choice(state, decision.answer) or decision.answer
         return _settle(state, "answered", at, by, answer=answer)
     rules = (_vote(r, decision) if r.name in decision.rules else r for r in state.rules)
-    state = state.but(rules=tuple(rules))
+    return _tally(state.but(rules=tuple(rules)), at, by)
+
+
+def _tally(state: RequestState, at: datetime, by: str) -> RequestState:
     if not state.unmet:
         return _settle(state, "approved", at, by)
     return state.but(expires_at=min(rule.deadline for rule in state.unmet))
 
 
 def _vote(rule: RuleState, decision: Decision) -> RuleState:
-    if decision.role in ("decider", "grant"):
+    if decision.role == "decider":
         return rule.but(met=True)
-    votes = _union(rule.votes, [decision.by])
-    return rule.but(votes=votes, met=rule.met or len(votes) >= rule.quorum)
+    granted = decision.role == "grant"
+    rule = rule if granted else rule.but(votes=_union(rule.votes, [decision.by]))
+    if not (granted or rule.met or len(rule.votes) >= rule.quorum):
+        return rule
+    # These two come in the same instant as their call, and so would always beat its decider.
+    held = rule.awaits_decider and (granted or decision.edited)
+    return rule.but(met=not held, held=held)
 
 
 # Ends and new beginnings

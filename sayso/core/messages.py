@@ -61,6 +61,8 @@ class RunInput(Record):
     """A ledger value, in place of a long `input`."""
     started_by: str | None = None
     opened_by: str | None = None
+    ledger: str | None = None
+    """The id of the ledger that the run belongs in."""
     step: int = 0
     rejected: dict[str, str] = Field(default_factory=dict)
     """Digests of calls rejected since a person last replied, each with how."""

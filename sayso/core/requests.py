@@ -30,6 +30,8 @@ class RuleState(Terms):
     escalated: int = 0
     reminded: int = 0
     opinions: tuple[Opinion, ...] = ()
+    held: bool = False
+    """An edit or a grant has met it, unless its decider, which has yet to see the call, rejects."""
 
     @property
     def awaits_decider(self) -> bool:

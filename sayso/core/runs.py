@@ -1,5 +1,6 @@
 """Runs, their timelines, and the agents that workers publish."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
@@ -70,3 +71,10 @@ class AgentInfo(Record):
 class Page(Record, Generic[T]):
     items: list[T]
     next_cursor: str | None = None
+
+    # A model's own iteration gives its fields, which a loop over a page would take for items.
+    def __iter__(self) -> Iterator[T]:  # type: ignore[override]
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)

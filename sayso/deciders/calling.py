@@ -50,7 +50,7 @@ def _find(reference: str, folder: Path | None = None) -> Callable[..., Any]:
     function: Callable[..., Any] | None = getattr(module, name, None)
     if function is None:
         known = (key for key, value in vars(module).items() if callable(value))
-        raise ValueError(f"{place} has no function {name!r}.{did_you_mean(name, known)}")
+        raise ValueError(f"the module {place} has no function {name!r}.{did_you_mean(name, known)}")
     try:
         inspect.signature(function).bind(None)
     except TypeError:

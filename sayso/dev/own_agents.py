@@ -12,7 +12,7 @@ from sayso.dev.launch import Site
 
 
 def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | None) -> None:
-    config = load_config(config_path, mode=mode)
+    config = load_config(config_path, mode=mode, agents_file=file)
     agents = load_agents(file)
 
     async def hint(api: Api) -> None:

@@ -75,6 +75,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.place = self.url.set(query={}).render_as_string(hide_password=True)
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
         self.listeners: list[Callable[[list[Event]], None]] = []
         """Called, on a ledger thread, after this process commits events."""
@@ -147,8 +148,7 @@ class Database:
             raise self._unreachable(str(error.orig).partition("\n")[0]) from error
 
     def _unreachable(self, cause: str) -> Unavailable:
-        place = self.url.set(query={}).render_as_string(hide_password=True)
-        return Unavailable(f"The ledger at {place} is unreachable: {cause}")
+        return Unavailable(f"The ledger at {self.place} is unreachable: {cause}")
 
 
 class Store:

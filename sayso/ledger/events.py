@@ -18,9 +18,11 @@ _TOUCHED = (
 
 class Events(Store):
     @writes
-    def add(self, tx: Tx, kind: str, summary: str, run_id: str) -> None:
+    def add(
+        self, tx: Tx, kind: str, summary: str, run_id: str | None, request_id: str | None = None
+    ) -> None:
         """For news that changes nothing else in the ledger."""
-        tx.emit(kind, summary, run_id, None)
+        tx.emit(kind, summary, run_id, request_id)
 
     @looks_up
     def last_id(self, tx: Tx) -> int:

@@ -8,6 +8,7 @@ from sayso.ledger.database import Database, Store, Tx, reads
 from sayso.ledger.events import Events
 from sayso.ledger.executions import Executions
 from sayso.ledger.grants import Grants
+from sayso.ledger.identity import identify
 from sayso.ledger.migrate import migrate
 from sayso.ledger.processes import Processes
 from sayso.ledger.receipts import Receipts
@@ -22,6 +23,8 @@ class Ledger(Store):
 
     def __init__(self, url: str) -> None:
         db = self.db = Database(url)
+        self.id: str | None = None
+        """Known once it has been migrated."""
         self.runs = Runs(db)
         self.turns = Turns(db)
         self.calls = Calls(db)
@@ -37,7 +40,9 @@ class Ledger(Store):
 
     async def migrate(self) -> tuple[str | None, str]:
         """Bring the schema up to date. Returns its revisions before and after."""
-        return await self.db.run(lambda: migrate(self.db), None)
+        revisions = await self.db.run(lambda: migrate(self.db), None)
+        self.id = await self.db.run(lambda: identify(self.db), None)
+        return revisions
 
     @reads
     def ping(self, tx: Tx) -> None:

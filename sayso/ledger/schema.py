@@ -258,6 +258,8 @@ links = Table(
     Column("spent_at", Time),
 )
 
+identity = Table("ledger_identity", metadata, _key("slot", Integer), _needed("id"))  # one row
+
 processes = Table(
     "processes",
     metadata,

@@ -91,3 +91,15 @@ async def test_the_blocking_client_works_inside_a_running_loop(sayso, shop):
 
     # On a thread of its own, because this loop serves the API.
     assert (await asyncio.to_thread(asyncio.run, notebook())).status == "cancelled"
+
+
+async def test_a_run_serves_for_its_id_and_a_page_for_its_items(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    async with Client(stack.url, await stack.token()) as client:
+        assert not await client.list_runs()
+        run = await client.start_run("support", "Refund A1")
+        for request in await client.list_requests(status="pending", wait=30):
+            await client.approve(request)
+        with pytest.raises(Invalid, match="timeout"):
+            await client.wait_run(run, timeout="soon")
+        assert (await client.wait_run(run, timeout="30s")).status == "completed"

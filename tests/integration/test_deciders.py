@@ -120,3 +120,36 @@ async def test_the_example_does_what_its_readme_says(sayso, judge, monkeypatch):
     assert await output("A1 80 It arrived broken") == "Refunded 80.00 on A1."
     large = await advised(stack, await stack.start("A1 900 It arrived broken"))
     assert [each["name"] for each in large["rules"] if not each["met"]] == ["large"]
+
+
+@pytest.fixture
+async def screened(sayso, shop, judge):
+    """A judge that rejects refunds over 500, and leaves the rest to people."""
+
+    def by_amount(seen):
+        large = json.loads(seen.input)["arguments"]["amount"] > 500
+        return verdict("reject", reasoning="Too much.") if large else verdict(confidence=0.1)
+
+    judge.turns = [by_amount]
+    agent = shop.agent(lambda seen: call("refund", order_id="A1", amount=seen.input))
+    return await sayso(agent, rules=[rule(decider="triage")], deciders=TRIAGE)
+
+
+@pytest.mark.parametrize(("amount", "settled_by"), [(120, "ben"), (900, "triage")])
+async def test_an_editor_who_could_meet_the_rule_still_waits_for_its_decider(
+    screened, shop, amount, settled_by
+):
+    request = await advised(screened, run := await screened.start("300"))
+    await screened.approve(request, "ben", arguments={"order_id": "A1", "amount": amount})
+    await screened.ended(run)
+    assert (await screened.request(request))["settled_by"] == settled_by
+    assert shop.refunds == [amount] * (settled_by == "ben")
+
+
+async def test_a_grant_stands_in_for_its_giver_and_not_for_the_decider(screened, shop):
+    request = await advised(screened, run := await screened.start("1"))
+    await screened.approve(request, "ben", grant={"scope": "agent"})
+    await screened.ended(run)
+    assert "Too much." in told(await screened.ended(await screened.start("900")))[0]
+    await screened.ended(await screened.start("2"))
+    assert shop.refunds == [1, 2]

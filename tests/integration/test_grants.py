@@ -167,3 +167,11 @@ async def test_fifty_runs_race_for_ten_uses_and_exactly_ten_get_one(
     assert (statuses.count("completed"), statuses.count("waiting")) == (11, 40)
     assert (await stack.read("/v1/grants"))["items"][0]["used"] == 10
     assert shop.refunds == [1] + [2] * 10
+
+
+async def test_a_bound_with_a_misspelt_argument_is_refused(sayso, shop):
+    stack = await sayso(shop.agent(refund(1)))
+    request = await stack.pending(await stack.start())
+    response = await stack.approve(request, grant={"when": "args.ammount < 600"})
+    assert (response.status_code, "'amount'?" in response.text) == (422, True)
+    assert (await stack.request(request))["status"] == "pending"

@@ -222,3 +222,30 @@ async def test_the_audit_export_has_each_call_and_keeps_cells_as_text(
     ]
     assert await export("--since", "2999-01-01") == await export("--agent", "other") == ""
     assert "is not like 2030-01-31" in await export("--since", "01/02/2030")
+
+
+async def test_a_worker_on_another_ledger_runs_nothing_and_says_why(sayso, shop, tmp_path, caplog):
+    stack = await sayso(shop.agent(REFUND), default="allow")
+    await stack.stop_worker()
+    right = stack.settings
+    stack.settings = right.model_copy(update={"data_dir": tmp_path / "forgotten"})
+    await stack.start_worker()
+    run = await stack.start()
+    await eventually(lambda: "belongs in another ledger" in caplog.text)
+    assert shop.refunds == []
+
+    stack.settings = right
+    await stack.deploy()
+    await stack.ended(run)
+    assert shop.refunds == [300]
+
+
+async def test_the_timeline_says_when_a_run_or_a_decision_waits_for_a_worker(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    request = await stack.pending(served := await stack.start())
+    await stack.stop_worker()
+    await stack.runtime.fleet.refresh()
+    assert await stack.events(await stack.start(), "run.delayed")
+    assert not await stack.events(served, "run.delayed")
+    assert (await stack.approve(request, "ben")).status_code == 202
+    await stack.event(served, "signal.queued", "ben")

@@ -51,6 +51,14 @@ def test_an_empty_file_is_not_taken_for_the_defaults_in_silence(caplog):
     assert "sayso.yaml is empty" in caplog.text
 
 
+def test_a_config_beside_the_agents_is_not_overlooked():
+    Path("project").mkdir()
+    assert load_config(agents_file="project/agents.py").path is None
+    Path("project/sayso.yaml").write_text("rules: [{tool: purge, effect: deny}]")
+    with pytest.raises(ConfigError, match=r"--config project/sayso\.yaml"):
+        load_config(agents_file="project/agents.py")
+
+
 def test_people_and_services_become_principals():
     config = config_from(SAMPLE)
     ana, shop = config.principal("ana"), config.principal("shop")

@@ -113,3 +113,38 @@ def test_a_slip_is_still_caught_beside_a_service_that_speaks_for_anyone(rule):
 def test_without_agents_only_the_terms_are_checked():
     (problem,) = problems("tool: refnd, agent: x, quorum: 9", agents=[])
     assert "quorum of 9" in problem
+
+
+@pytest.mark.parametrize(
+    ("when", "says"),
+    [
+        ("args.amount * 2 > 100", "2.0 > 100.0"),
+        ("args.amount > '5'", "wrong type"),
+        ("args.address.country > 5", "wrong type"),
+        ("args.address.country == 5", "compares"),
+        ("args.amount", "neither true nor false"),
+        ("args.amount * 2.0 > 100.0 && args.amount == 3", None),
+        ("double(args.address.country) > 1.0", None),
+        ("args.labels.size > 5 || args.labels.x > 5", None),
+    ],
+)
+def test_a_condition_is_tried_on_the_tools_own_types(when, says):
+    found = problems(f'tool: refund, when: "{when}"')
+    assert [says in each for each in found] == ([True] if says else [])
+
+
+@pytest.mark.parametrize(
+    ("allowing", "stricter", "dead"),
+    [
+        ({"tool": "pay", "when": "args.amount < 20"}, {"tool": "pay"}, True),
+        ({"tool": "pay", "agent": "a"}, {"tool": "p*", "effect": "deny"}, True),
+        ({"tool": "pay"}, {"tool": "pay", "when": "args.amount >= 20"}, False),
+        ({"tool": "pay"}, {"tool": "pay", "agent": "a"}, False),
+        ({"tool": "p*"}, {"tool": "p?"}, False),
+        ({"tool": ["pay", "look"]}, {"tool": "pay"}, False),
+    ],
+)
+def test_an_allow_rule_that_a_stricter_one_always_beats_is_reported(allowing, stricter, dead):
+    rules = [{"effect": "allow", **allowing}, {"effect": "ask", **stricter}]
+    found = config_from({"rules": rules}).problems([])
+    assert ["never allows" in each for each in found] == [True] * dead

@@ -153,6 +153,15 @@ def test_a_state_survives_being_stored(terms, story):
         assert RequestState.model_validate_json(state.model_dump_json()) == state
 
 
+@seeded
+@stories
+def test_an_edit_is_approved_only_once_its_deciders_have_seen_it(terms, story):
+    for _, state, *_ in play(terms, story):
+        if state.status == "approved" and [d.edited for d in state.approvals] == [True]:
+            assert all(rule.opinions for rule in state.rules if rule.decider)
+        assert all(rule.awaits_decider for rule in state.rules if rule.held)
+
+
 def test_an_edit_clears_votes_and_keeps_deadlines():
     terms = [Terms(name="two", timeout=60, quorum=2)]
     voted = machine.decide(opened(terms), decision("approve", "ana"), [])

@@ -106,6 +106,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("ref"),
     )
     op.create_table(
+        "ledger_identity",
+        sa.Column("slot", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("slot"),
+    )
+    op.create_table(
         "links",
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("purpose", sa.Text(), nullable=False),
