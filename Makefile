@@ -37,8 +37,8 @@ lock: .tools/uv/bin/uv ## Write the lock files from pyproject.toml; ARGS=--upgra
 	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
 
 programs: .venv/.dev
-	@$(BIN)/python -m tests.support.programs
-	@$(BIN)/python -m tests.support.mcp_servers
+	@$(BIN)/python -m tests.support.programs & \
+	$(BIN)/python -m tests.support.mcp_servers; status=$$?; wait $$! && exit $$status
 
 # Each stamp is written last, so a set-up that was interrupted is done again.
 .venv/.created:
@@ -53,7 +53,7 @@ programs: .venv/.dev
 
 .venv/.dev: requirements-dev.lock .venv/.runtime
 	@echo "Installing the test and lint tools into .venv (about a minute, once)..."
-	@$(INSTALL) --require-hashes -r requirements-dev.lock
+	@$(INSTALL) --require-hashes --no-compile -r requirements-dev.lock
 	@touch $@
 
 .tools/uv/bin/uv:

@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 
@@ -8,6 +9,13 @@ from temporalio.testing import WorkflowEnvironment
 from sayso.runtime.temporal import CONVERTER
 from tests.support.programs import time_skipping_server
 from tests.support.servers import Postgres, TemporalServer
+
+# Each test process imports every library, and the collector would keep walking through them all.
+gc.set_threshold(50_000, 20)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,15 +1,20 @@
 """Sayso in this process, on a real Temporal server, with its API on a real port."""
 
 import asyncio
+import functools
 import inspect
+import tempfile
 import uuid
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from datetime import timedelta
+from pathlib import Path
 
 import httpx2
 
 from sayso.api.server import serving
 from sayso.config import config_from
+from sayso.ledger.database import Database
+from sayso.ledger.migrate import migrate
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
@@ -35,6 +40,16 @@ async def eventually(check, seconds=30):
             await asyncio.sleep(0.02)
 
 
+@functools.cache
+def _empty_ledger():
+    """Migrating one for each test would slow the suite."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "ledger.db")
+        with closing(Database(f"sqlite:///{file}")) as db:
+            migrate(db)
+        return file.read_bytes()
+
+
 class Stack:
     """`config` is the keys of sayso.yaml. `people` and `services` have defaults."""
 
@@ -54,6 +69,9 @@ class Stack:
         self._clock = {"now": now} if now else {}
         self._api, self._worker = AsyncExitStack(), AsyncExitStack()
         self._tokens = {}
+        if not database_url and not self.settings.ledger_file.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            self.settings.ledger_file.write_bytes(_empty_ledger())
 
     # The processes. Each has a runtime of its own, and reads `self.config` as it starts.
 
