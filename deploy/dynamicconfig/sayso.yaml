@@ -6,3 +6,7 @@ matching.numTaskqueueReadPartitions:
   - value: 1
 matching.numTaskqueueWritePartitions:
   - value: 1
+
+# At the default of 20, each step of a run takes at least 50 ms.
+history.transferProcessorMaxPollRPS:
+  - value: 200

@@ -23,6 +23,7 @@ _DYNAMIC_CONFIG = (
     "system.enableActivityEagerExecution=true",
     "matching.numTaskqueueReadPartitions=1",
     "matching.numTaskqueueWritePartitions=1",
+    "history.transferProcessorMaxPollRPS=200",  # At 20, each step of a run would take 50 ms.
     "frontend.enableServerVersionCheck=false",  # It would call Temporal's own site.
 )
 
