@@ -18,7 +18,7 @@ demo: .venv/.runtime ## Run the example shop; needs no key
 	@exec $(BIN)/sayso demo $(ARGS)
 
 test: programs ## Run every test
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/.dev ## Check style, types and imports
 	$(BIN)/ruff check .
@@ -47,7 +47,9 @@ programs: .venv/.dev
 
 .venv/.runtime: requirements.lock pyproject.toml .venv/.created
 	@echo "Installing Sayso and its libraries into .venv (about a minute, once)..."
-	@$(INSTALL) --require-hashes -r requirements.lock
+	@$(INSTALL) --require-hashes --no-compile -r requirements.lock
+	@# Unlike pip, this compiles on every core. A library's stray file need not compile.
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	@$(INSTALL) -e .
 	@touch $@
 

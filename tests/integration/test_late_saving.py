@@ -101,10 +101,8 @@ async def test_a_cancel_before_the_claim_keeps_the_approval_and_runs_nothing(say
 
 
 @pytest.mark.parametrize("room_for_tools", [True, False])
-async def test_an_approval_that_loses_to_the_ledger_runs_nothing(
-    sayso, shop, database_url, room_for_tools
-):
-    stack, request = await waiting_with_no_room_for_tools(sayso, shop, database_url=database_url)
+async def test_an_approval_that_loses_to_the_ledger_runs_nothing(sayso, shop, room_for_tools):
+    stack, request = await waiting_with_no_room_for_tools(sayso, shop)
     if room_for_tools:
         await stack.deploy()
     await move_ledger_on(stack, request, cancelled)

@@ -32,12 +32,14 @@ SERVICES = {"backend": {"agents": ["*"]}}
 
 async def eventually(check, seconds=30):
     """Wait until `check()`, sync or async, is true, and return what it gave."""
+    pause = 0.02
     async with asyncio.timeout(seconds):
         while True:
             value = check()
             if value := await value if inspect.isawaitable(value) else value:
                 return value
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, 0.15)  # Polling takes CPU from the tests that run beside it.
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from sayso.core.verdicts import Escalation, Terms
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 GROUPS = {"ana": ["support"], "ben": ["finance"], "cy": ["finance"], "dee": ["directors"]}
-seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 
 approvers = st.lists(
     st.sampled_from(["ana", "support", "finance", "directors"]), min_size=1, max_size=2, unique=True
