@@ -119,6 +119,15 @@ class Gate:
             due = self._progressed and workflow.info().is_continue_as_new_suggested()
             return quiet and (task.done() or (due and not self.closed))
 
+        await self._until(ready)
+        if not task.done():
+            task.cancel()
+            return None
+        self.mailbox.release_all()
+        await self._until(ready)
+        return task.result()
+
+    async def _until(self, ready: Callable[[], bool]) -> None:
         # Checked again after waking, since another task may have run first and begun something.
         while not ready():
             try:
@@ -126,10 +135,6 @@ class Gate:
             except asyncio.CancelledError:
                 self.cancel_requested = True
                 self.close(shorten(workflow.cancellation_reason() or "cancelled in Temporal", 300))
-        if task.done():
-            return task.result()
-        task.cancel()
-        return None
 
     async def _catch_up(self, wait: Wait, handover: Handover) -> None:
         await wait.catch_up(handover)

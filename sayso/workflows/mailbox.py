@@ -82,6 +82,11 @@ class Mailbox:
                 letter.screened = False
                 self._steps.chore(self._screen(letter))
 
+    def release_all(self) -> None:
+        """The workflow is ending, so letters kept for a request that it never took up are late."""
+        for request_id in self._letters:
+            self.release(request_id)
+
     def first(self, request_id: str) -> Letter | None:
         letters = self._letters.get(request_id)
         return letters[0] if letters else None

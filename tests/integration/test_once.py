@@ -223,7 +223,7 @@ async def test_a_reset_does_not_count_a_decision_that_was_refused(sayso, shop, s
     assert shop.refunds == []
 
 
-async def test_a_cancel_just_after_a_reset_leaves_nothing_pending(sayso, shop):
+async def test_a_cancel_just_after_a_reset_leaves_nothing_pending_or_unanswered(sayso, shop):
     stack = await sayso(shop.agent(REFUND))
     run = await stack.start()
     request = await stack.pending(run)
@@ -231,9 +231,11 @@ async def test_a_cancel_just_after_a_reset_leaves_nothing_pending(sayso, shop):
     await stack.stop_worker()
     await reset(stack, run, before=EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED)
     await stack.temporal.get_workflow_handle(run).cancel()
+    await stack.signal(request, "approve", by="ben")
     await stack.start_worker()
     await stack.ended(run, "cancelled")
     assert (await stack.request(request))["status"] == "cancelled"
+    await stack.event(run, "decision.refused", "cancelled")
 
 
 async def test_a_reset_revives_a_failed_run_without_paying_again(sayso, shop):
