@@ -7,10 +7,37 @@ from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.api.app import create_app, running
+from sayso.api.problems import problem
 from sayso.core.errors import ConfigError
 from sayso.runtime.runtime import Runtime
+
+_GRACE_SECONDS = 5
+
+
+class _Interruptible:
+    """Uvicorn cancels what outlasts the grace of a shutdown, and would answer it with a 500."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began = False
+
+        async def sending(message: Message) -> None:
+            nonlocal began
+            began = True
+            await send(message)
+
+        try:
+            await self._app(scope, receive, sending)
+        except asyncio.CancelledError:
+            if began or scope["type"] != "http":
+                raise
+            detail = "This API is stopping, and could not finish. Send it again."
+            await problem(503, detail, {})(scope, receive, send)
 
 
 class _Server(uvicorn.Server):
@@ -25,13 +52,13 @@ async def serving(runtime: Runtime, host: str, port: int) -> AsyncIterator[FastA
     """Accepting connections when the block begins. When it ends, open requests are answered."""
     app = create_app(runtime)
     config = uvicorn.Config(
-        app,
+        _Interruptible(app),
         lifespan="off",
         log_config=None,
         access_log=False,  # Callback and sign-in paths hold secrets.
         server_header=False,
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=5,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     server = _Server(config)
     with _listen(host, port) as listener:

@@ -249,3 +249,18 @@ async def test_the_timeline_says_when_a_run_or_a_decision_waits_for_a_worker(say
     assert not await stack.events(served, "run.delayed")
     assert (await stack.approve(request, "ben")).status_code == 202
     await stack.event(served, "signal.queued", "ben")
+
+
+async def test_a_request_that_outlasts_the_apis_shutdown_gets_a_503(sayso, monkeypatch):
+    monkeypatch.setattr("sayso.api.server._GRACE_SECONDS", 0.1)
+    stack, began = await sayso(), asyncio.Event()
+
+    async def hang(secret):
+        began.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(stack.ledger.tokens, "find", hang)
+    asking = asyncio.create_task(stack.get("/v1/me"))
+    await began.wait()
+    await stack.stop_api()
+    assert ((await asking).status_code, (await asking).json()["status"]) == (503, 503)
