@@ -124,8 +124,9 @@ class DevServer:
         server's, and cannot have passed to another process.
         """
         deadline = time.monotonic() + 5
-        survivor = locks.holder(lock)
+        survivor, contested = locks.holder(lock), False
         while not locks.try_lock(lock):
+            contested = True
             if time.monotonic() > deadline:
                 raise Conflict(
                     f"An earlier Temporal server still uses {self.folder}. "
@@ -135,6 +136,10 @@ class DevServer:
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(survivor, signal.SIGKILL)
                 survivor = None
+            time.sleep(0.02)
+        # A dying process can let go of its lock a moment before its ports.
+        ours = [port for port in (self.port, self.ui_port) if port]
+        while contested and any(map(ports.is_listening, ours)) and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def _discard_half_made_database(self) -> None:
