@@ -39,7 +39,6 @@ def _options() -> argparse.Namespace:
         add(flag, type=_count, default=default, metavar="N", help=f"{about} (default: {default})")
     add("--against", nargs="*", choices=peers.PEERS, default=peers.PEERS, help="peers: only these")
     add("--split", action="store_true", help="peers, steps: separate API and worker processes")
-    add("--ordinary-turns", action="store_true", help="as with a slow model: no quick turns")
     add("--profile", type=Path, metavar="DIR", help="peers, steps: write py-spy's stacks here")
     add("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
@@ -76,7 +75,6 @@ def main() -> int:
     about["Command"] = shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]])
     # An API served in this process would otherwise register attributes in your own Temporal.
     os.environ["TEMPORAL_ADDRESS"] = f"127.0.0.1:{free_port()}"
-    os.environ["BENCH_ORDINARY_TURNS"] = "1" * options.ordinary_turns
     sections: dict[str, Section] = {}
     failed = []
     for name in options.sections:

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import httpx2
 
-from sayso.api.server import serving
 from sayso.config import Config, config_from
 from sayso.core import machine
-from sayso.core.calls import Subject
 from sayso.core.messages import RunInput
 from sayso.core.requests import Shown
+from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call
 from sayso.ledger import Ledger, requests, runs, values
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
+from sayso.server import serving
 from tests.support.servers import free_port
 
 PENDING = 10_000

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from sayso.core.errors import TooLarge as TooLarge
     from sayso.core.errors import Unauthorized as Unauthorized
     from sayso.core.errors import Unavailable as Unavailable
-    from sayso.core.outside import Approved as Approved
-    from sayso.core.outside import Refused as Refused
+    from sayso.core.external import Approved as Approved
+    from sayso.core.external import Refused as Refused
     from sayso.core.requests import Request as Request
     from sayso.core.runs import Run as Run
 
@@ -45,8 +45,8 @@ _HOMES = {
     "TooLarge": "sayso.core.errors",
     "Unauthorized": "sayso.core.errors",
     "Unavailable": "sayso.core.errors",
-    "Approved": "sayso.core.outside",
-    "Refused": "sayso.core.outside",
+    "Approved": "sayso.core.external",
+    "Refused": "sayso.core.external",
     "Request": "sayso.core.requests",
     "Run": "sayso.core.runs",
 }

@@ -1,4 +1,4 @@
-"""Asking for an approval or an answer from inside your own Temporal workflow.
+"""RequestSpec for an approval or an answer from inside your own Temporal workflow.
 
 The request is a child workflow on Sayso's task queue, so both must be in one namespace.
 """
@@ -20,9 +20,9 @@ with workflow.unsafe.imports_passed_through():
     from sayso.core import ids
     from sayso.core.base import JsonObject, explain
     from sayso.core.errors import SaysoError, TooLarge
+    from sayso.core.external import NewRequest, Outcome
     from sayso.core.limits import MAX_BYTES, check_shape
     from sayso.core.messages import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
-    from sayso.core.outside import NewRequest, Outcome
 
 __all__ = ["Outcome", "ask", "request_approval"]
 

@@ -1,4 +1,4 @@
-"""Wiring: a Temporal worker for Sayso's workflows and a user's agents."""
+"""A Temporal worker for Sayso's workflows and a user's agents."""
 
 import asyncio
 import logging
@@ -10,20 +10,28 @@ from typing import Any
 from temporalio.worker import Worker
 
 from sayso.activities.base import HEARTBEAT_SECONDS
-from sayso.activities.registry import FAMILIES
+from sayso.activities.external import External
+from sayso.activities.model import Model
+from sayso.activities.notify import Notify
+from sayso.activities.records import Records
+from sayso.activities.review import Review
+from sayso.activities.tools import Tools
 from sayso.agents.agent import Agent
 from sayso.agents.models import ModelFailure, prepare
 from sayso.runtime.attributes import indexing
 from sayso.runtime.logs import milestones
 from sayso.runtime.reconciler import reconciling
 from sayso.runtime.runtime import Runtime
-from sayso.workflows.registry import WORKFLOWS, sandbox
+from sayso.workflows.legacy import decline_quick_turn
+from sayso.workflows.sandbox import WORKFLOWS, sandbox
 
 log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def working(runtime: Runtime, agents: Sequence[Agent], **options: Any) -> AsyncIterator[None]:
+async def running_worker(
+    runtime: Runtime, agents: Sequence[Agent], **options: Any
+) -> AsyncIterator[None]:
     """Serve until the block ends, then let running activities finish. `options` are Temporal's."""
     by_name = {agent.name: agent for agent in agents}
     for agent in agents:
@@ -39,19 +47,21 @@ async def working(runtime: Runtime, agents: Sequence[Agent], **options: Any) -> 
         "max_cached_workflows": 250,
         "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
     }
-    worker = Worker(
-        await runtime.temporal.client(),
-        task_queue=runtime.settings.task_queue,
-        workflows=WORKFLOWS,
-        workflow_runner=sandbox(),
-        activities=[step for family in FAMILIES for step in family(runtime, by_name).steps()],
-        **defaults | options,
-    )
-    runtime.ledger.db.listeners.append(milestones)
-    async with (
-        runtime.fleet.joined("worker", [agent.info() for agent in agents]),
-        indexing(runtime.temporal),
-        reconciling(runtime),
-        worker,
-    ):
-        yield
+    groups = [kind(runtime, by_name) for kind in (External, Model, Notify, Records, Review, Tools)]
+    with sandbox() as runner:
+        worker = Worker(
+            await runtime.temporal.client(),
+            task_queue=runtime.settings.task_queue,
+            workflows=WORKFLOWS,
+            workflow_runner=runner,
+            activities=[decline_quick_turn, *(a for group in groups for a in group.definitions())],
+            **defaults | options,
+        )
+        runtime.ledger.db.listeners.append(milestones)
+        async with (
+            runtime.processes.joined("worker", [agent.info() for agent in agents]),
+            indexing(runtime.temporal),
+            reconciling(runtime),
+            worker,
+        ):
+            yield

@@ -86,7 +86,7 @@ def sayso(temporal, tmp_path, stacks):
         stacks.append(stack)
         await stack.start_api()
         await stack.start_worker()
-        await stack.runtime.fleet.refresh()
+        await stack.runtime.processes.refresh()
         return stack
 
     return start

@@ -1,6 +1,5 @@
 """Sayso's agents, served by the real commands."""
 
-import os
 import time
 from typing import Any
 
@@ -10,11 +9,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from benchmarks.contenders import trace
 from benchmarks.contenders.work import MODEL, refund
 from sayso import Agent, tool
-from sayso.activities import pace
 from sayso.agents.scripted import Seen, call, scripted
-
-if os.environ.get("BENCH_ORDINARY_TURNS"):
-    pace.QUICK_SECONDS = 0
 
 support = Agent("support", model=MODEL, tools=[refund])
 

@@ -3,59 +3,63 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, ParamSpec, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
 from sayso.agents.agent import Agent
 from sayso.core.errors import Unavailable
+from sayso.core.masking import scrub
+from sayso.core.messages import Activity
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Step = Callable[P, Coroutine[Any, Any, R]]
+Method = Callable[P, Coroutine[Any, Any, R]]
 
 HEARTBEAT_SECONDS = 2
 
 
 class Activities:
-    """A family of activities: its methods marked with `@step`."""
+    """A group of activities, which are its methods that have `@activity_named`."""
 
     def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
         self.runtime = runtime
         self.ledger = runtime.ledger
         self.agents = agents
 
-    def steps(self) -> list[Callable[..., Any]]:
+    def definitions(self) -> list[Callable[..., Any]]:
         members = vars(type(self)).items()
-        return [getattr(self, name) for name, member in members if hasattr(member, "step_name")]
+        return [getattr(self, name) for name, member in members if hasattr(member, "is_activity")]
 
     def agent(self, name: str) -> Agent:
-        """Retryable when missing: during a deploy, another worker may have it."""
+        """Return an agent, or fail retryably: during a deploy, another worker may serve it."""
         if name not in self.agents:
             served = ", ".join(self.agents) or "none"
-            raise expected(f"This worker does not serve the agent {name!r}. It serves: {served}.")
+            message = f"This worker does not serve the agent {name!r}. It serves: {served}."
+            raise expected_failure(message, ())
         return self.agents[name]
 
     async def is_cancelled(self, run_id: str) -> bool:
-        """Asks Temporal. Raises if this activity's workflow has closed, or has been reset."""
+        """Ask Temporal whether the run is being cancelled. Raise if it has closed or been reset."""
         async with self.runtime.temporal.calling() as client:
             workflow = await client.get_workflow_handle(run_id).describe()
         if workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
-            raise expected("The run has ended.", final=True)
+            raise run_has_ended()
         return workflow.raw_description.workflow_extended_info.cancel_requested
 
 
-def step(name: str) -> Callable[[Step[P, R]], Step[P, R]]:
+def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:
     """Define an activity that heartbeats, and reports an outage in one line."""
 
-    def define(function: Step[P, R]) -> Step[P, R]:
+    def define(function: Method[P, R]) -> Method[P, R]:
         @functools.wraps(function)
         async def run(*args: P.args, **kwargs: P.kwargs) -> R:
             try:
@@ -63,34 +67,46 @@ def step(name: str) -> Callable[[Step[P, R]], Step[P, R]]:
                     return await function(*args, **kwargs)
             except Unavailable as error:
                 log.warning("%s will be tried again. %s", name, error)
-                raise expected(str(error)) from None
+                raise expected_failure(str(error), ()) from None
 
-        vars(run)["step_name"] = name
+        vars(run)["is_activity"] = True
         return activity.defn(name=str(name))(run)
 
     return define
 
 
-def expected(message: str, *, final: bool = False, wait: float | None = None) -> ApplicationError:
-    """A failure that is no bug, so Temporal logs no traceback. It is retried unless `final`."""
+def expected_failure(
+    message: str, secrets: Iterable[str], *, final: bool = False, wait: float | None = None
+) -> ApplicationError:
+    """Make a failure that is no bug, so Temporal logs no traceback. It is retried unless `final`.
+
+    Its message goes into the workflow's history, so `secrets` are masked in it.
+    """
     return ApplicationError(
-        message,
+        scrub(message, secrets),
         non_retryable=final,
         next_retry_delay=timedelta(seconds=wait) if wait else None,
         category=ApplicationErrorCategory.BENIGN,
     )
 
 
-async def persist(work: Callable[[], Awaitable[R]]) -> R:
-    """Outlast an outage in this process, for work whose loss would leave an outcome unknown."""
-    pause = 0.2
-    while True:
-        try:
-            return await work()
-        except Unavailable as error:
-            log.warning("Trying again in %.1f s. %s", pause, error)
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, 5)
+def run_has_ended() -> ApplicationError:
+    return expected_failure("The run has ended.", (), final=True)
+
+
+def _log_retry(state: RetryCallState) -> None:
+    error = state.outcome and state.outcome.exception()
+    log.warning("Trying again in %.1f s. %s", state.upcoming_sleep, error)
+
+
+@retry(
+    retry=retry_if_exception_type(Unavailable),
+    wait=wait_exponential(0.2, max=5),
+    before_sleep=_log_retry,
+)
+async def retry_outages(work: Callable[[], Awaitable[R]]) -> R:
+    """Retry within this attempt of the activity, for a write whose loss could not be repaired."""
+    return await work()
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """A run's messages: read from the ledger, and kept for the next step."""
 
 import json
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cachetools import LRUCache
 from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
@@ -17,7 +17,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
 )
 
-from sayso.core import calls as endings
+from sayso.core import endings
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.text import well_formed
@@ -45,7 +45,7 @@ class Conversation:
         )
 
     def results(self, observations: Sequence[str | None]) -> ModelRequest:
-        """Exactly one result for each call of the last turn, in call order."""
+        """Build the message that has one result for each call of the last turn, in call order."""
         calls = [part for part in self.messages[-1].parts if isinstance(part, ToolCallPart)]
         if len(calls) > MAX_CALLS_PER_TURN:
             observations = [endings.invalid(TOO_MANY_CALLS).observation] * len(calls)
@@ -60,27 +60,13 @@ def _or_unknown(observation: str | None) -> str:
     return "Outcome unknown: no result was recorded." if observation is None else observation
 
 
-class Conversations:
-    """The most recent runs', so that a step costs the same however long the run has grown.
+def conversation_cache() -> LRUCache[str, Conversation]:
+    """Make a cache by run id, so that a step costs the same however long the run has grown.
 
-    Entries never change once stored, so what is kept can be behind but never wrong.
+    Stored turns never change, so what it holds can be behind but never wrong.
     """
-
-    def __init__(self) -> None:
-        self._kept: OrderedDict[str, Conversation] = OrderedDict()
-        self._size = 0
-
-    def take(self, run_id: str) -> Conversation:
-        conversation = self._kept.pop(run_id, Conversation())
-        self._size -= conversation.size
-        return conversation
-
-    def keep(self, run_id: str, conversation: Conversation) -> None:
-        self.take(run_id)
-        self._kept[run_id] = conversation
-        self._size += conversation.size
-        while len(self._kept) > _KEPT_RUNS or self._size > _KEPT_CHARS:
-            self.take(next(iter(self._kept)))
+    least = _KEPT_CHARS // _KEPT_RUNS  # Charging this much for each also bounds their number.
+    return LRUCache(_KEPT_CHARS, lambda kept: min(max(kept.size, least), _KEPT_CHARS))
 
 
 def stored_form(prompt: ModelRequest, response: ModelResponse) -> str:
@@ -89,7 +75,7 @@ def stored_form(prompt: ModelRequest, response: ModelResponse) -> str:
 
 
 def _storable(part: ModelResponsePart) -> ModelResponsePart:
-    """Unchanged, unless it holds what JSON or UTF-8 cannot."""
+    """Replace whatever in a part JSON or UTF-8 cannot hold."""
     if isinstance(part, TextPart | ThinkingPart):
         return replace(part, content=well_formed(part.content))
     if type(part) is not ToolCallPart:

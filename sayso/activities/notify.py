@@ -7,19 +7,19 @@ import traceback
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from sayso.activities.base import Activities, expected, persist, step
+from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
 from sayso.channels.base import ChannelError, Message
 from sayso.core.base import JsonObject
 from sayso.core.durations import format_duration
 from sayso.core.errors import Unavailable
-from sayso.core.machine import eligible_rules
 from sayso.core.masking import scrub
-from sayso.core.messages import Step
+from sayso.core.messages import Activity
 from sayso.core.notices import Notice
 from sayso.core.people import Principal
+from sayso.core.permissions import eligible_rules, open_rules
 from sayso.core.requests import Request
 from sayso.core.text import shorten, visible
-from sayso.ledger.deliveries import Deliveries, DeliveryStatus
+from sayso.ledger.deliveries import DeliveryStatus
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -39,11 +39,11 @@ _NEWS = {
 
 
 class Notify(Activities):
-    @step(Step.DELIVER)
+    @activity_named(Activity.DELIVER_NOTICE)
     async def deliver(self, notice: Notice) -> DeliveryStatus:
-        """Giving up is a result, not an error: nothing awaits a notice's workflow."""
-        deliveries = Deliveries(self.ledger.db)
-        earlier = (await deliveries.beside(notice)).get(notice.id)
+        """Try a notice once. Giving up is a result and no error, since nothing awaits a notice."""
+        deliveries = self.ledger.deliveries
+        earlier = (await deliveries.for_channel(notice)).get(notice.id)
         if earlier and earlier.status != "retrying":
             return earlier.status
         request = await self.ledger.requests.get(notice.request_id)
@@ -52,14 +52,14 @@ class Notify(Activities):
         number = (earlier.attempts if earlier else 0) + 1
         news = f"{notice.channel} of {_NEWS[notice.kind]}"
 
-        async def record(status: DeliveryStatus, summary: str) -> DeliveryStatus:
+        attempt = _Attempt(self.runtime, notice)
+
+        async def record(status: DeliveryStatus, text: str) -> DeliveryStatus:
+            summary, run_id = scrub(text, attempt.secrets), request.run_id
             # Failing here would send the message again.
-            await persist(
-                lambda: deliveries.record(notice, number, status, summary, request.run_id)
-            )
+            await retry_outages(lambda: deliveries.record(notice, number, status, summary, run_id))
             return status
 
-        attempt = _Attempt(self.runtime, deliveries, notice)
         try:
             done = await attempt.make()
         except ChannelError as failure:
@@ -71,20 +71,22 @@ class Notify(Activities):
             if pause is None:
                 return await record("failed", summary)
             await record("retrying", summary)
-            raise expected(summary, wait=pause) from None
+            raise expected_failure(summary, attempt.secrets, wait=pause) from None
         return await record("sent" if done else "skipped", f"Told {news}: {done}")
 
 
 class _Attempt:
-    def __init__(self, runtime: Runtime, deliveries: Deliveries, notice: Notice) -> None:
+    """One try at one notice. `secrets` are the links that it has made."""
+
+    def __init__(self, runtime: Runtime, notice: Notice) -> None:
         self.secrets: list[str] = []
         self._runtime = runtime
-        self._deliveries = deliveries
+        self._deliveries = runtime.ledger.deliveries
         self._notice = notice
         self._limit = asyncio.timeout(_SILENCE_SECONDS)
 
     async def make(self) -> str | None:
-        """Raises `ChannelError`, or `Unavailable` for the ledger, which is no channel's fault."""
+        """Send the notice. Raises `ChannelError`, or `Unavailable` if the ledger is at fault."""
         try:
             async with self._limit:
                 return await self._send_and_amend()
@@ -114,8 +116,8 @@ class _Attempt:
 
     async def _message(self) -> Message:
         notice, runtime = self._notice, self._runtime
-        # Receipts first: none may be of a later revision than the request.
-        deliveries = await self._deliveries.beside(notice)
+        # Read the receipts first, so that none is of a later revision than the request.
+        deliveries = await self._deliveries.for_channel(notice)
         request = await runtime.ledger.requests.get(notice.request_id)
         assert request is not None
         return Message(
@@ -133,7 +135,7 @@ class _Attempt:
 
     async def _keep(self, receipt: JsonObject) -> None:
         self._limit.reschedule(None)
-        await persist(lambda: self._deliveries.keep(self._notice, receipt))
+        await retry_outages(lambda: self._deliveries.keep(self._notice, receipt))
         self._limit.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
 
     async def _link(self, request: Request, voter: Principal) -> str:
@@ -147,6 +149,7 @@ class _Attempt:
 
 
 def _is_news(notice: Notice, request: Request) -> bool:
+    """Tell whether a notice is still worth sending, as the request stands now."""
     if request.revision != notice.revision or request.pending == (notice.kind == "settled"):
         return False
     rules = [rule for rule in request.unmet if notice.channel in rule.notify]
@@ -162,19 +165,15 @@ def _is_news(notice: Notice, request: Request) -> bool:
 
 
 def _audience(request: Request, people: Iterable[Principal]) -> list[Principal]:
-    def asked(person: Principal) -> bool:
-        rules = eligible_rules(request, person.name, person.groups)
-        # By rule: an escalation may ask someone whose earlier vote counted only for another.
-        awaited = [rule for rule in rules if not rule.met and person.name not in rule.votes]
-        return bool(awaited if request.pending else rules)
-
-    return [person for person in people if asked(person)]
+    """List those whose vote is still needed or, once it is settled, everyone who was asked."""
+    rules = open_rules if request.pending else eligible_rules
+    return [person for person in people if rules(request, person)]
 
 
 def _pause(failure: ChannelError, attempt: int) -> float | None:
-    """None means give up."""
+    """Return the seconds until the next try, or None to give up."""
     if failure.permanent or attempt > len(PAUSES):
         return None
     least = max(PAUSES[attempt - 1], min(failure.retry_after or 0, _LONGEST_PAUSE))
-    # Spread out, or a burst that met a rate limit would meet it again.
+    # Tries are spread out, or a burst that met a rate limit would meet it again.
     return least * random.uniform(1, 1.5)

@@ -13,31 +13,42 @@ from typing import Any
 from temporalio import activity
 from temporalio.service import RPCError
 
-from sayso.activities.assessing import asking, previewed
-from sayso.activities.base import Activities, persist, step
-from sayso.activities.results import Result, result_of
+from sayso.activities.assessment import request_spec, with_preview
+from sayso.activities.base import Activities, activity_named, retry_outages
 from sayso.agents.agent import Agent
+from sayso.agents.results import result_of
 from sayso.agents.tools import Ask, Bound, Tool, ToolContext
-from sayso.core import calls as endings
-from sayso.core import ids
-from sayso.core.calls import Ending, Subject
+from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
+from sayso.core.endings import Ending, Result
 from sayso.core.errors import Invalid
-from sayso.core.masking import scrub
-from sayso.core.messages import LATE_RESULT_SIGNAL, Executed, ExecuteInput, Step
-from sayso.core.text import describe, shorten
+from sayso.core.masking import Masked, scrub
+from sayso.core.messages import (
+    LATE_RESULT_SIGNAL,
+    Activity,
+    CallEnded,
+    Executed,
+    ExecuteInput,
+    PreviewChanged,
+    ToolAsked,
+)
+from sayso.core.subjects import Subject
+from sayso.core.text import describe, shorten, union
+from sayso.ledger.executions import Claimed, HeldByAnother
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-# For idempotent and read-only tools: tries after an exception, and claims after a lost worker.
+# A repeatable tool gets so many tries after exceptions, and so many claims after lost workers.
 _MOST_TRIES = 3
 _MOST_CLAIMS = 5
 _JUST_NOW = timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
-class Job:
+class Execution:
+    """One run of a tool. A tool that asks questions has one more for each answer."""
+
     order: ExecuteInput
     subject: Subject
     ctx: ToolContext
@@ -53,19 +64,20 @@ class Tools(Activities):
         super().__init__(runtime, agents)
         self._running: set[asyncio.Task[Executed]] = set()
 
-    @step(Step.EXECUTE)
+    @activity_named(Activity.EXECUTE_TOOL)
     async def execute(self, order: ExecuteInput) -> Executed:
-        job = await self._job(order)
+        """Run a tool, at most once unless it is repeatable, however often this is retried."""
+        job = await self._load(order)
         tool = await self._tool(job)
-        cleared = self._clear(job, tool)
-        if isinstance(cleared, Bound) and (changed := await self._changed(job, cleared.tool)):
+        checked = self._recheck(job, tool)
+        if isinstance(checked, Bound) and (changed := await self._check_preview(job, checked.tool)):
             return changed
         if tool and tool.read_only:
-            return await self._claim_and_run(job, cleared)
-        if isinstance(cleared, Bound) and await self._is_too_late(order, cleared.tool):
-            cleared = endings.cancelled("its run was cancelled.")
-        # From the claim on, stopping would leave the outcome unknown, so cancellation waits.
-        task = self._keep(self._claim_and_run(job, cleared))
+            return await self._claim_and_run(job, checked)
+        if isinstance(checked, Bound) and await self._was_cancelled(order, checked.tool):
+            checked = endings.cancelled("its run was cancelled.")
+        # Stopping after the claim would leave the outcome unknown, so a cancellation has to wait.
+        task = self._start_task(self._claim_and_run(job, checked))
         while True:
             try:
                 return await asyncio.shield(task)
@@ -74,7 +86,7 @@ class Tools(Activities):
                 if task.done() or why is None or why.worker_shutdown:
                     raise
 
-    async def _job(self, order: ExecuteInput) -> Job:
+    async def _load(self, order: ExecuteInput) -> Execution:
         subject = await self.ledger.values.subject(order.subject)
         questions = [await self.ledger.requests.state(id) for id in order.questions]
         assert subject.call
@@ -85,90 +97,97 @@ class Tools(Activities):
             idempotency_key=ids.execution_id(order.call_id, len(questions)),
             answers=[question.answer or "" for question in questions if question],
         )
-        return Job(order, subject, ctx)
+        return Execution(order, subject, ctx)
 
-    async def _tool(self, job: Job) -> Tool[..., Any] | None:
-        """An approved call waits for a worker that serves its agent, ever more rarely saying so."""
+    async def _tool(self, job: Execution) -> Tool[..., Any] | None:
+        """Find the tool. If this worker lacks its agent, fail so that another can be tried."""
         shown, attempt = job.subject.shown, activity.info().attempt
-        if shown.agent not in self.agents and attempt.bit_count() == 1:
-            news = f"{shown.tool} waits for a worker that serves the agent {shown.agent!r}"
-            await self.ledger.events.add("call.delayed", news, job.order.run_id)
+        if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
+            delayed = timeline.call_delayed(shown.tool, shown.agent)
+            await self.ledger.events.add(delayed, job.order.run_id)
         return self.agent(shown.agent).tools.get(shown.tool or "")
 
-    async def _is_too_late(self, order: ExecuteInput, tool: Tool[..., Any]) -> bool:
-        """An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
+    async def _was_cancelled(self, order: ExecuteInput, tool: Tool[..., Any]) -> bool:
+        """Ask Temporal whether the run was cancelled, unless the workflow has only just looked.
 
-        So ask Temporal, unless the workflow has only just read its signals.
+        An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
         """
         fresh = order.voted_at and abs(datetime.now(UTC) - order.voted_at) < _JUST_NOW
         return (tool.has_preview or not fresh) and await self.is_cancelled(order.run_id)
 
-    def _clear(self, job: Job, tool: Tool[..., Any] | None) -> Bound | Ending:
-        """The policy and the tool may both have changed since the call was assessed."""
+    def _recheck(self, job: Execution, tool: Tool[..., Any] | None) -> Bound | Ending:
+        """Check policy and arguments again, since both the policy and the tool may have changed."""
         call = job.subject.call
         assert call
         if tool is None:
             return endings.skipped(f"the agent has lost its tool {call.tool} since the call.")
-        options = {"read_only": tool.read_only, "requires_approval": tool.requires_approval}
-        verdict = self.runtime.fleet.assess(call.but(**options))
+        call = call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
+        verdict = self.runtime.processes.assess(call)
         if verdict.effect == "deny":
             return endings.denied(verdict.reason)
         if verdict.effect == "ask" and job.order.approval is None:
-            return endings.skipped("the policy changed, and now asks for approval. Call it again.")
+            return endings.POLICY_NOW_ASKS
         try:
             return tool.bind(call.arguments, job.subject.raw or call.arguments)
         except Invalid as error:
             return endings.skipped(str(error))
 
-    async def _changed(self, job: Job, tool: Tool[..., Any]) -> Executed | None:
-        """What the reviewer was shown must still be so."""
+    async def _check_preview(self, job: Execution, tool: Tool[..., Any]) -> PreviewChanged | None:
+        """Run the preview again, and report it if it is not what the reviewer was shown."""
         seen = job.subject
         if seen.preview_digest is None or job.order.questions or not tool.has_preview:
             return None
-        if not await self.ledger.executions.is_to_come(*job.key):
+        if not await self.ledger.executions.is_unclaimed(*job.key):
             return None
-        # The same context as when it was first shown, or it could differ for that reason alone.
-        fresh = await previewed(seen, tool, ToolContext(job.ctx.run_id, job.ctx.started_by))
+        # Use the context that it was first shown with, or it could differ for that reason alone.
+        fresh = await with_preview(seen, tool, ToolContext(job.ctx.run_id, job.ctx.started_by))
         if fresh.preview_digest == seen.preview_digest:
             return None
         assert seen.call and seen.verdict
-        terms = self.runtime.fleet.assess(seen.call).terms or seen.verdict.terms
+        terms = self.runtime.processes.assess(seen.call).terms or seen.verdict.terms
         await self.ledger.values.put(fresh)
-        return Executed(status="changed", asking=asking(fresh, *terms))
+        return PreviewChanged(asking=request_spec(fresh, *terms))
 
-    async def _claim_and_run(self, job: Job, cleared: Bound | Ending) -> Executed:
+    async def _claim_and_run(self, job: Execution, checked: Bound | Ending) -> Executed:
+        """Claim the execution and run the tool. Given an `Ending`, end the call with it instead.
+
+        That goes through the claim too, so that a refusal never hides an attempt that has run.
+        """
         order, owner = job.order, uuid.uuid4().hex
-        repeatable = isinstance(cleared, Bound) and _repeatable(cleared.tool)
-        claim = await persist(
+        repeatable = isinstance(checked, Bound) and _repeatable(checked.tool)
+        claim = await retry_outages(
             lambda: self.ledger.executions.claim(
                 *job.key,
                 owner,
                 repeatable=repeatable,
-                refusal=cleared if isinstance(cleared, Ending) else None,
+                refusal=checked if isinstance(checked, Ending) else None,
                 approval=(order.approval, order.subject) if order.approval else None,
                 unsaved=order.unsaved,
             )
         )
-        if claim.ended:
-            return claim.ended
-        if not claim.mine or isinstance(cleared, Ending):
-            return await self._doubt(job, "its worker stopped answering")
-        tool = cleared.tool
+        if not isinstance(claim, Claimed | HeldByAnother):
+            return claim
+        if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
+            return await self._mark_unknown(job, "its worker stopped answering")
+        tool = checked.tool
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
             return await self._store(job, Result(endings.failed(lost, harmless=tool.read_only)))
         if repeatable:
-            return await self._run(job, cleared)
+            return await self._run(job, checked)
 
-        running = self._keep(self._run(job, cleared))
+        running = self._start_task(self._run(job, checked))
         if (await asyncio.wait([running], timeout=tool.timeout))[0]:
             return running.result()
         # A thread cannot be stopped, so a sync tool goes on, and its late result is stored.
         if inspect.iscoroutinefunction(tool.function):
             running.cancel()
-        return await self._doubt(job, f"it passed its timeout of {format_duration(tool.timeout)}")
+        return await self._mark_unknown(
+            job, f"it passed its timeout of {format_duration(tool.timeout)}"
+        )
 
-    async def _run(self, job: Job, bound: Bound) -> Executed:
+    async def _run(self, job: Execution, bound: Bound) -> Executed:
+        """Call the tool's function, and store what it returned or raised."""
         tool = bound.tool
         tries = _MOST_TRIES if _repeatable(tool) else 1
         for attempt in range(tries):
@@ -186,47 +205,42 @@ class Tools(Activities):
                 log.warning("%s failed: %s", tool.name, _masked(fault, job), extra=where)
                 continue
             if isinstance(returned, Ask):
-                return await self._pause(job, returned)
+                return await self._store_question(job, returned)
+            # Masking a large result takes long enough to hold up heartbeats, so it gets a thread.
             if isinstance(returned, str) and len(returned) < 100_000:
                 return await self._store(job, result_of(returned, job.subject))
             return await self._store(job, await asyncio.to_thread(result_of, returned, job.subject))
         return await self._store(job, Result(endings.failed(fault, harmless=tool.read_only)))
 
-    async def _store(self, job: Job, result: Result) -> Executed:
-        start = _masked(result.shown or result.ending.observation, job)
-        executed = Executed(status=result.ending.status, result=shorten(start, 120))
-        return await self._finish(job, executed, result.ending, result.output, result.shown)
+    async def _store(self, job: Execution, result: Result) -> Executed:
+        start = shorten(_masked(result.shown or result.ending.observation, job), 120)
+        return await self._finish(job, CallEnded(status=result.ending.status, result=start), result)
 
-    async def _pause(self, job: Job, ask: Ask) -> Executed:
+    async def _store_question(self, job: Execution, ask: Ask) -> Executed:
         subject = job.subject.with_question(ask.question)
-        question = asking(subject, self.runtime.config.policy.question_terms(), choices=ask.choices)
-        return await self._finish(job, Executed(status="asked", asking=question), subject)
+        terms = self.runtime.config.policy.question_terms()
+        asked = ToolAsked(asking=request_spec(subject, terms, choices=ask.choices))
+        return await self._finish(job, asked, subject)
 
     async def _finish(
-        self,
-        job: Job,
-        result: Executed,
-        outcome: Ending | Subject,
-        output: Any = None,
-        shown: str | None = None,
+        self, job: Execution, executed: Executed, outcome: Result | Subject
     ) -> Executed:
-        finish = self.ledger.executions.finish
-        # Shielded, because the tool's timeout may fall while its result is on the way in.
-        stored = await asyncio.shield(
-            persist(lambda: finish(*job.key, result, outcome, output=output, shown=shown))
-        )
+        saving = retry_outages(lambda: self.ledger.executions.finish(*job.key, executed, outcome))
+        # The tool's timeout may fall while its result is on the way in, and must not stop that.
+        stored = await asyncio.shield(saving)
         if stored.doubt:
-            await persist(lambda: self._withdraw_question(job.order))
+            await retry_outages(lambda: self._signal_late_result(job.order))
         return stored
 
-    async def _withdraw_question(self, order: ExecuteInput) -> None:
-        question = ids.request_id(order.call_id, f"outcome {len(order.questions)}")
+    async def _signal_late_result(self, order: ExecuteInput) -> None:
+        """Tell the workflow by signal, since it has stopped waiting for this attempt's result."""
+        question = ids.outcome_question_id(order.call_id, len(order.questions))
         with suppress(RPCError):  # The run has ended.
             async with self.runtime.temporal.calling() as client:
                 await client.get_workflow_handle(order.run_id).signal(LATE_RESULT_SIGNAL, question)
 
-    async def _doubt(self, job: Job, cause: str) -> Executed:
-        """Ask the call's approvers what happened."""
+    async def _mark_unknown(self, job: Execution, cause: str) -> Executed:
+        """Record that the outcome is unknown, with a question for the call's approvers."""
         subject = job.subject.with_question(
             f"{job.subject.summary} started, but {cause}, so its outcome is unknown. "
             f"It will not be run again. Did it take effect? (Idempotency key: {job.key[0]})"
@@ -235,16 +249,14 @@ class Tools(Activities):
         approval = job.order.approval and await self.ledger.requests.state(job.order.approval)
         if approval and approval.rules:
             named = [rule.approvers for rule in approval.rules]
-            people = dict.fromkeys(name for names in named for name in names or ())
-            channels = dict.fromkeys(
-                [*terms.notify, *(c for r in approval.rules for c in r.notify)]
-            )
-            terms = terms.but(approvers=None if None in named else (*people,), notify=(*channels,))
-        question = asking(subject, terms)
-        return await persist(lambda: self.ledger.executions.doubt(*job.key, subject, question))
+            people = None if None in named else union(*filter(None, named))
+            channels = union(terms.notify, *(rule.notify for rule in approval.rules))
+            terms = terms.but(approvers=people, notify=channels)
+        question, executions = request_spec(subject, terms), self.ledger.executions
+        return await retry_outages(lambda: executions.mark_unknown(*job.key, subject, question))
 
-    def _keep(self, work: Coroutine[Any, Any, Executed]) -> asyncio.Task[Executed]:
-        """A task that outlives its activity needs a reference, or it could be collected."""
+    def _start_task(self, work: Coroutine[Any, Any, Executed]) -> asyncio.Task[Executed]:
+        """Start a task and keep a reference to it, since it may outlive its activity."""
         self._running.add(task := asyncio.create_task(work))
         task.add_done_callback(self._running.discard)
         return task
@@ -255,10 +267,10 @@ def _repeatable(tool: Tool[..., Any]) -> bool:
 
 
 def _is_being_cancelled() -> bool:
-    """As against a tool that let a cancellation of its own making escape."""
+    """Tell a real cancellation from a `CancelledError` that the tool itself let escape."""
     task = asyncio.current_task()
     return bool(task and task.cancelling())
 
 
-def _masked(text: str, job: Job) -> str:
+def _masked(text: str, job: Execution) -> Masked:
     return shorten(scrub(text[:20_000], job.subject.secrets), 2000)

@@ -4,8 +4,8 @@ import inspect
 import json
 from collections.abc import Callable, Collection, Iterator
 from inspect import Parameter
-from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
@@ -13,8 +13,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
 from sayso.agents.canonical import key_of, plain, secret_keys
-from sayso.core.base import JsonObject, explain
-from sayso.core.errors import ConfigError, Invalid
+from sayso.core.annotations import annotation_of
+from sayso.core.base import JsonObject, faults_of
+from sayso.core.errors import ConfigError, Fault, Invalid
 from sayso.core.limits import check_json
 from sayso.core.masking import mask, scrub
 from sayso.core.text import did_you_mean, shorten, well_formed
@@ -99,8 +100,11 @@ class Arguments:
             arguments = {self._keys[name]: plain(value) for name, value in values.items()}
         except ValidationError as error:
             # A validator's own message may quote the value.
-            faults = scrub(explain(error), mask(raw, self.secret)[1])
-            raise Invalid(shorten(well_formed(faults), 2000)) from None
+            secrets, faults = mask(raw, self.secret)[1], []
+            for fault in faults_of(error)[:200]:
+                texts = (well_formed(scrub(text, secrets)) for text in (fault.field, fault.message))
+                faults.append(Fault(fault.kind, *texts))
+            raise Invalid(shorten("; ".join(map(str, faults)), 2000), faults=faults) from None
         except (Exception, SystemExit) as error:
             raise Invalid(f"Checking the arguments failed with {type(error).__name__}.") from error
         check_json(arguments)
@@ -108,13 +112,8 @@ class Arguments:
 
 
 def _annotation(owner: str, function: Callable[..., Any], parameter: Parameter) -> Any:
-    """Resolved one by one, since the return type may be imported only for type checkers."""
-    if parameter.annotation is Parameter.empty:
-        return Any
-    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
-    scope = getattr(inspect.unwrap(function), "__globals__", {})
     try:
-        return get_type_hints(holder, scope, include_extras=True)["it"]
+        return annotation_of(function, parameter)
     except Exception as error:
         raise ConfigError(
             f"{owner}: the type of {parameter.name!r} cannot be read: {error}. "

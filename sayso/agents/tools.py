@@ -12,8 +12,8 @@ from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpac
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from sayso.agents.invoking import invoke
 from sayso.agents.parameters import Arguments, Signature
+from sayso.agents.user_code import invoke
 from sayso.core.base import JsonObject
 from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError, Invalid, TooLarge

@@ -1,1 +1,1 @@
-"""The HTTP layer: it authenticates, reads the ledger, starts workflows and sends signals."""
+"""The JSON API. A route authenticates, calls a service and shapes the reply."""

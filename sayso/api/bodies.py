@@ -1,14 +1,12 @@
 """Reading request bodies: within the limits, and with one meaning."""
 
-import json
-from typing import Any
-
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.api.problems import problem_for
 from sayso.core.base import JsonObject
-from sayso.core.errors import Invalid, TooLarge
-from sayso.core.limits import MAX_BYTES, MAX_DEPTH, check_shape
+from sayso.core.errors import TooLarge
+from sayso.core.limits import MAX_BYTES, MAX_DEPTH
+from sayso.core.strict_json import parse_object
 
 # A client that is still sending would see a broken connection, not the refusal.
 _DRAINED_BYTES = 64 * MAX_BYTES
@@ -43,23 +41,5 @@ class BodyLimit:
 
 
 def read_json(body: bytes) -> JsonObject:
-    """An empty body is an empty object."""
-    try:
-        value = json.loads(body.strip() or b"{}", object_pairs_hook=_without_duplicates)
-    except RecursionError:
-        raise Invalid(f"The body: nesting is deeper than the limit of {MAX_DEPTH}.") from None
-    except ValueError as error:
-        raise Invalid(f"The body is not valid JSON: {error}.") from None
-    if not isinstance(value, dict):
-        raise Invalid("The body must be a JSON object.")
-    check_shape(value, "The body", MAX_DEPTH + 1)  # Arguments begin one level down.
-    return value
-
-
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> JsonObject:
-    value: JsonObject = {}
-    for key, item in pairs:
-        if key in value:
-            raise Invalid(f"The body has the key {key[:100]!a} twice.")
-        value[key] = item
-    return value
+    """Parse a body, where an empty one is an empty object. Arguments begin one level down."""
+    return parse_object(body.strip() or b"{}", "The body", MAX_DEPTH + 1)

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
 
 from sayso.api.auth import authenticate
@@ -55,10 +54,6 @@ def v1_router(tag: str) -> APIRouter:
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # Only for the OpenAPI document.
         responses=documented(401, 403, 404, 409, 413, 422, 503),
     )
-
-
-def reply(body: BaseModel, status: int = 200) -> Response:
-    return Response(body.model_dump_json(), status, media_type="application/json")
 
 
 async def _caller(request: Request) -> Principal:

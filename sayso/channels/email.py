@@ -184,7 +184,7 @@ async def _text(message: Message, person: Principal) -> str:
             "so do not forward this mail.",
         ]
     if request.approvals or not request.pending:
-        blocks.append(wording.standing(request))
+        blocks.append(wording.status(request))
     for label, text in wording.parts(request):
         # Quoted, so that no line of an agent's can pass for one of ours.
         block = f"{label}:\n" + textwrap.indent(text[:_PART_CHARS], "  | ", lambda _: True)

@@ -1,6 +1,6 @@
 """The types of channel. A new one is a file and a line here."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from sayso.channels.base import Channel
 from sayso.core.errors import ConfigError
@@ -17,6 +17,5 @@ def channel_type(name: str) -> type[Channel]:
     if name not in TYPES:
         hint = did_you_mean(name, TYPES) or f" The types are {', '.join(TYPES)}."
         raise ConfigError(f"There is no channel type {name!r}.{hint}")
-    module, _, attribute = TYPES[name].rpartition(".")
-    kind: type[Channel] = getattr(import_module(module), attribute)
+    kind: type[Channel] = resolve_name(TYPES[name])
     return kind

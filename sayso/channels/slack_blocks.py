@@ -53,7 +53,7 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
     request, title = message.request, wording.title(message.request)
     blocks: list[JsonObject] = [{"type": "header", "text": _plain(title, 150)}]
     if not request.pending:
-        blocks.append(_section(wording.standing(request)))
+        blocks.append(_section(wording.status(request)))
     elif call_out:
         blocks.append(_call_out(message))
     parts = [("Call", title)] if fit(title, 150)[1] else []
@@ -84,7 +84,7 @@ def replaced(message: Message, revision: int) -> JsonObject:
 
 def nudge(message: Message) -> JsonObject:
     text = f"{_LEADS[message.kind]}: {wording.title(message.request)}"
-    news = f"{wording.title(message.request)}\n{wording.standing(message.request)}"
+    news = f"{wording.title(message.request)}\n{wording.status(message.request)}"
     blocks = [_call_out(message), _section(news), _footer(message)]
     return {"text": fit(text, 300)[0], "blocks": blocks}
 

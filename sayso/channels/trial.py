@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from sayso.channels.base import ChannelError, Message
 from sayso.core.base import JsonObject
+from sayso.core.masking import mask
 from sayso.core.people import Principal
 from sayso.core.requests import Request
 
@@ -26,7 +27,7 @@ def trial(channel: str, people: Sequence[Principal], url: str) -> Message:
         subject="",
         agent="sayso",
         tool="test",
-        arguments={},
+        arguments=mask({})[0],
         created_at=now,
         opened_at=now,
         expires_at=now + timedelta(minutes=5),

@@ -6,6 +6,7 @@ Everything returned is plain text with its control characters spelt out, and is 
 import json
 from datetime import UTC, datetime
 
+from sayso.core.outcomes import status_line
 from sayso.core.requests import Request, RuleState
 from sayso.core.text import shorten, visible
 
@@ -47,29 +48,12 @@ def facts(request: Request) -> str:
     return one_line(", ".join([*found, request.id]))
 
 
-def standing(request: Request) -> str:
-    """How it stands, as in "Approved by ben and cy"."""
-    if request.pending:
-        voters = _voters(request)
-        return one_line(f"Pending, with approval so far from {voters}") if voters else "Pending"
-    if request.status == "expired":
-        return "Expired: nobody answered in time"
-    if request.status == "approved":
-        edited = any(decision.edited for decision in request.approvals)
-        text = f"Approved by {_voters(request)}" + (", after an edit" if edited else "")
-    else:
-        text = request.outcome[0].upper() + request.outcome[1:]
-        text += f": {request.answer}" if request.answer else ""
-    return shorten(one_line(text), 400)
+def status(request: Request) -> str:
+    return shorten(one_line(status_line(request)), 400)
 
 
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%a %d %b %Y, %H:%M} UTC"
-
-
-def _voters(request: Request) -> str:
-    names = list(dict.fromkeys(decision.by for decision in request.approvals))
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _terms(rule: RuleState) -> str:

@@ -2,13 +2,12 @@
 
 import difflib
 import json
-from collections import Counter
 from typing import Any
 
 from sayso.core.base import JsonObject
-from sayso.core.errors import Invalid
 from sayso.core.limits import check_json
-from sayso.core.text import visible
+from sayso.core.strict_json import parse_object
+from sayso.core.text import visible_json
 
 _ONE_LINE = 60
 
@@ -37,32 +36,12 @@ def _entry(lead: str, value: Any) -> list[str]:
 
 
 def editable(arguments: JsonObject) -> str:
-    """JSON that reads back as the same value, with every hidden character as an escape."""
-    text = _json(arguments)
-    if len(text) > _ONE_LINE:
-        text = _json(arguments, indent=2)
-    return "".join(char if visible(char) == char else _escape(char) for char in text)
-
-
-def _escape(char: str) -> str:
-    return json.dumps(char)[1:-1] if not char.isascii() else f"\\u{ord(char):04x}"
+    return visible_json(arguments, 2 if len(_json(arguments)) > _ONE_LINE else None)
 
 
 def parse(text: str) -> JsonObject:
-    try:
-        arguments = json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise Invalid(f"The arguments are not JSON: {error}.") from None
-    if not isinstance(arguments, dict):
-        raise Invalid('The arguments must be one JSON object, like {"amount": 50}.')
-    check_json(arguments)
+    check_json(arguments := parse_object(text, "The text of the arguments"))
     return arguments
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
-    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise Invalid(f"The arguments have the key {repeated[0]!r} twice. Keep one.")
-    return dict(pairs)
 
 
 def change(before: JsonObject, after: JsonObject) -> list[str]:
@@ -72,5 +51,5 @@ def change(before: JsonObject, after: JsonObject) -> list[str]:
     return ["…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in [*lines][3:]]
 
 
-def _json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -5,13 +5,15 @@ from datetime import UTC, datetime
 
 from sayso.cli import arguments
 from sayso.cli.screen import Screen, Tone, moment
+from sayso.client import Decided
+from sayso.core import outcomes
 from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
+from sayso.core.grants import given
 from sayso.core.requests import Opinion, Request, RuleState
 from sayso.core.runs import Event, Run
 from sayso.core.text import call_summary, shorten
 
-_PAST = {"approve": "approved", "reject": "rejected", "reply": "replied", "pass": "passed"}
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("approved", "answered", "completed"), "green"),
     **dict.fromkeys(("pending", "waiting", "opened", "reopened", "retrying"), "yellow"),
@@ -20,15 +22,15 @@ _TONES: dict[str, Tone] = {
 }
 
 
-def tone_of(status: str) -> Tone | None:
-    return _TONES.get(status)
+def tone_of(word: str) -> Tone | None:
+    return _TONES.get(word)
 
 
 def about(request: Request) -> str:
     """One short line, for lists. It may be cut, so it is never the ground for a decision."""
     if request.kind == "question":
         return shorten(request.question or "", 160)
-    return call_summary(request.tool or "", request.arguments or {})
+    return call_summary(request.tool or "", request.arguments)
 
 
 def tool_of(request: Request) -> str | None:
@@ -40,24 +42,29 @@ def time_left(request: Request) -> str:
     return format_duration(seconds) if seconds > 0 else "overdue"
 
 
-def still_needs(request: Request) -> str:
-    """As in "1 more from finance (rule large)"."""
-    return ", and ".join(f"{_needs(rule)} (rule {rule.name})" for rule in request.unmet)
+def status(request: Request) -> str:
+    """Say how a request stands, to follow the word "is"."""
+    line = outcomes.status_line(request)
+    return line[0].lower() + line[1:]
 
 
-def _needs(rule: RuleState) -> str:
-    if rule.held:
-        return f"the verdict of {rule.decider}"
-    who = " or ".join(rule.approvers) if rule.approvers else "any person"
-    return f"{rule.quorum - len(rule.votes)}{' more' if rule.votes else ''} from {who}"
-
-
-def standing(request: Request) -> str:
-    if request.status == "expired":
-        return "expired: nobody answered"
-    if request.status == "answered":
-        return f"{request.outcome}: {request.answer}"
-    return request.outcome + (", and the run was stopped" if request.stop_run else "")
+def report(screen: Screen, decided: Decided, by: str, decision_id: str, *, granting: bool) -> None:
+    """Print what came of a decision, and no more than the API has confirmed."""
+    request, vote = decided.request, decided.request.decision(by, decision_id)
+    if not decided.confirmed:
+        screen.say(str(outcomes.queued()), "yellow")
+    elif request.pending:
+        screen.say(str(outcomes.of_decision(request, vote, request.id)), "yellow")
+        if granting:
+            screen.say("Your grant starts only if the request is approved.")
+    else:
+        screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
+        grants = [grant for grant in given(request, request) if granting and grant.by == by]
+        for grant in grants:
+            screen.say(f"Always allowed: {grant.bounds}.")
+            screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
+        if granting and not grants:
+            screen.say("No grant was given: none of this request's rules allows one.", "yellow")
 
 
 def request_card(screen: Screen, request: Request) -> list[str]:
@@ -65,7 +72,7 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     title = "Question" if request.kind == "question" else "Approval request"
     lines = screen.text(f"{title} {request.id}", "bold")
     if not request.pending:
-        lines += screen.field("Status", standing(request), tone_of(request.status))
+        lines += screen.field("Status", status(request), tone_of(request.status))
     starter = f", started by {request.started_by}" if request.started_by else ""
     lines += screen.field("Agent", request.agent + starter)
     lines += screen.field("Run", request.run_id)
@@ -103,7 +110,7 @@ def news(screen: Screen, before: Request, after: Request) -> list[str]:
     for old, new in zip(before.rules, after.rules, strict=True):
         lines += _opinions(screen, new.opinions[len(old.opinions) :])
     lines += _decisions(screen, after, after.decisions[len(before.decisions) :])
-    return lines and lines + screen.field("Needs", still_needs(after))
+    return lines and lines + screen.field("Needs", outcomes.still_needs(after))
 
 
 def _deadline(request: Request) -> str:
@@ -121,7 +128,9 @@ def _rule(screen: Screen, request: Request, rule: RuleState) -> list[str]:
         facts.append("met")
     elif request.pending:
         barred = not rule.self_approval and request.started_by
-        facts.append(f"needs {_needs(rule)}" + (f", not {request.started_by}" if barred else ""))
+        facts.append(
+            f"needs {outcomes.rule_needs(rule)}" + (f", not {request.started_by}" if barred else "")
+        )
         facts += [f"decider {rule.decider} is looking at it"] if rule.awaits_decider else []
     else:
         facts.append("not met")
@@ -135,7 +144,9 @@ def _opinions(screen: Screen, opinions: Iterable[Opinion]) -> list[str]:
     lines = []
     for opinion in opinions:
         sure = "" if opinion.confidence is None else f" (confidence {opinion.confidence:.2f})"
-        lines += screen.field("Decider", f"{opinion.decider} {_PAST[opinion.verdict]}{sure}")
+        lines += screen.field(
+            "Decider", f"{opinion.decider} {outcomes.PAST_TENSE[opinion.verdict]}{sure}"
+        )
         lines += screen.quote("", opinion.reason)
     return lines
 
@@ -146,7 +157,7 @@ def _decisions(screen: Screen, request: Request, decisions: Iterable[Decision]) 
         if decision.role == "decider":  # It is shown with its rule.
             continue
         who = f"a grant from {decision.by}" if decision.role == "grant" else decision.by
-        did = "edited and approved" if decision.edited else _PAST[decision.action]
+        did = "edited and approved" if decision.edited else outcomes.PAST_TENSE[decision.action]
         old = f" revision {decision.revision}" if decision.revision != request.revision else ""
         lines += screen.field("Decision", f"{who} {did}{old} at {moment(decision.at)}")
         lines += screen.quote("", decision.answer or decision.reason or decision.comment)

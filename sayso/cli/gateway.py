@@ -78,7 +78,7 @@ def gateway(
 
     from sayso.client.connection import find_connection
     from sayso.core.base import explain
-    from sayso.core.outside import NewRequest
+    from sayso.core.external import NewRequest
 
     connection = find_connection(data_dir=data_dir)
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.explaining import explain
 from sayso.cli.options import ConfigPath
 from sayso.cli.plain import counted, say
-from sayso.cli.simulating import simulate
+from sayso.cli.policy_explain import explain
+from sayso.cli.policy_simulate import simulate
 
 
 def check(

@@ -44,7 +44,7 @@ def worker(
     from sayso.config import load_config
     from sayso.runtime.runtime import open_runtime
     from sayso.runtime.temporal import Temporal
-    from sayso.worker import working
+    from sayso.worker import running_worker
 
     config = load_config(config_path, agents_file=file)
     agents, settings = load_agents(file), settings_in(data_dir)
@@ -57,7 +57,10 @@ def worker(
         async with temporal.calling(_NAMESPACE_SECONDS) as client:
             asking = DescribeNamespaceRequest(namespace=temporal.namespace)
             await client.workflow_service.describe_namespace(asking, retry=True)
-        async with open_runtime(settings, config, temporal) as runtime, working(runtime, agents):
+        async with (
+            open_runtime(settings, config, temporal) as runtime,
+            running_worker(runtime, agents),
+        ):
             log.info(
                 "The worker is ready. Agents: %s. Temporal: %s, task queue %s. Ledger: %s. "
                 "Policy: %s.",
@@ -78,9 +81,9 @@ def api(
 ) -> None:
     """Serve the HTTP API and the inbox. It loads none of your code."""
     _prepare()
-    from sayso.api.server import serving
     from sayso.config import load_config
     from sayso.runtime.runtime import open_runtime
+    from sayso.server import serving
 
     config, settings = load_config(config_path, import_code=False), settings_in(data_dir)
     _warn_of(config, [])

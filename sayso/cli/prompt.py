@@ -3,16 +3,18 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from functools import partial
 
 from sayso.cli import arguments, cards
 from sayso.cli.screen import Tone
-from sayso.cli.standing import grantable, report
 from sayso.cli.terminal import Terminal
 from sayso.client import Client, Decided
+from sayso.core import outcomes
 from sayso.core.decisions import GrantTerms
 from sayso.core.errors import Conflict, Forbidden, Invalid, TooLarge, Unavailable
 from sayso.core.people import Principal
+from sayso.core.permissions import Permissions, permissions
 from sayso.core.requests import Request
 
 # A held read ends at once when the request settles. Edits and votes are seen this much later.
@@ -30,6 +32,10 @@ Action = Callable[[], Awaitable[bool]]
 
 class _Overtaken(Exception):
     """The request was settled or changed while the person was looking at it."""
+
+
+def can(request: Request, me: Principal) -> Permissions:
+    return permissions(request, me, datetime.now(UTC))
 
 
 class Prompt:
@@ -68,7 +74,7 @@ class Prompt:
         if self._request.kind == "approval":
             approve = partial(self._client.approve, self._request)
             actions["y"] = "allow once", partial(self._send, approve)
-            if grantable(self._request, self._me):
+            if can(self._request, self._me).grant:
                 actions["a"] = "allow always", self._grant
             actions |= {"n": ("reject", self._reject), "e": ("edit", self._edit)}
         else:
@@ -100,7 +106,7 @@ class Prompt:
         )
 
     async def _grant(self) -> bool:
-        request, rules = self._request, grantable(self._request, self._me)
+        request, rules = self._request, can(self._request, self._me).grant
         tool = cards.tool_of(request)
         self._screen.say(
             f"Allow this call, and let {request.agent} call {tool} with any arguments, without "
@@ -157,15 +163,13 @@ class Prompt:
             try:
                 decided = await send(decision_id=decision_id)
             except (Conflict, Forbidden) as error:
-                raise _Overtaken(f"Your decision was refused. {error}") from None
+                raise _Overtaken(str(outcomes.of_refusal(error, self._me.name))) from None
             except Unavailable as error:
-                self._screen.say(
-                    f"{str(error).rstrip('.')}. Your decision is not confirmed.", "red"
-                )
+                self._screen.say(str(outcomes.of_refusal(error)), "red")
                 if await self._agrees("Send it again? (y, or Enter to go back) "):
                     continue
                 return False
-            report(self._screen, decided, grant_by=self._me.name if grants else None)
+            cards.report(self._screen, decided, self._me.name, decision_id, granting=grants)
             return True
 
     async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
@@ -192,7 +196,7 @@ class Prompt:
                 await asyncio.sleep(_LOOK_SECONDS)
                 continue
             if not now.pending:
-                return f"Meanwhile, {now.id} is {cards.standing(now)}"
+                return f"Meanwhile, {now.id} is {cards.status(now)}"
             if now.revision != seen.revision:
                 return f"Meanwhile, {now.id} has changed: {cards.why_revised(now)}."
             self._request = now

@@ -44,7 +44,7 @@ def replay(
 
 
 def history(
-    run: Annotated[str, typer.Argument(help="The id of a run, or of a lone request.")],
+    run: Annotated[str, typer.Argument(help="The id of a run, or of an external request.")],
     data_dir: DevDir = None,
 ) -> None:
     """Print a run's Temporal history as JSON, for `sayso replay` or Temporal's own tools.
@@ -57,7 +57,7 @@ def history(
 
 
 async def _report(found: "Found") -> tuple[int, int]:
-    from sayso.cli.replaying import replayed
+    from sayso.cli.replayer import replayed
 
     checked = failed = 0
     async for name, fault in replayed(found):

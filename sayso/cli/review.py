@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from sayso.cli.options import As, DevDir
-from sayso.cli.prompt import Prompt
+from sayso.cli.prompt import Prompt, can
 from sayso.cli.session import Session, through_outages
-from sayso.cli.standing import awaits
 from sayso.cli.terminal import Terminal, require
 from sayso.client import Client
 from sayso.core.errors import Forbidden
@@ -72,7 +71,7 @@ async def _next(
     while True:
         page = await client.list_requests(status="pending", agent=agent, cursor=cursor)
         for request in page.items:
-            if (request.id, request.revision) not in shown and awaits(request, me):
+            if (request.id, request.revision) not in shown and can(request, me).awaited:
                 return me, request
         if not (cursor := page.next_cursor):
             return me, None

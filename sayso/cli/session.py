@@ -11,13 +11,13 @@ from typing import TypeVar
 from sayso.cli.screen import Screen
 from sayso.client import Client
 from sayso.client.connection import find_connection
-from sayso.core.errors import Invalid, Unavailable
+from sayso.client.transport import retry_unavailable
+from sayso.core.errors import Invalid
 from sayso.core.runs import Page
 
 T = TypeVar("T")
 
 _PAGE = 200
-_RETRY_SECONDS = 0.5
 
 
 class Status(IntEnum):
@@ -66,16 +66,13 @@ async def collect(read: Callable[..., Awaitable[Page[T]]], limit: int) -> Page[T
 
 async def through_outages(read: Callable[[], Awaitable[T]]) -> T:
     """Repeat a read for as long as it takes, and say when an outage starts and ends."""
-    screen, down = Screen(err=True), False
-    while True:
-        try:
-            found = await read()
-        except Unavailable as error:
-            if not down:
-                screen.say(f"{str(error).rstrip('.')}. Trying again.", "yellow")
-            down = True
-            await asyncio.sleep(_RETRY_SECONDS)
-            continue
-        if down:
-            screen.say("Connected again.", "dim")
-        return found
+    screen, outages = Screen(err=True), []
+
+    def warn(text: str) -> None:
+        outages.append(text)
+        screen.say(text, "yellow")
+
+    found = await retry_unavailable(read, None, warn)
+    if outages:
+        screen.say("Connected again.", "dim")
+    return found

@@ -84,7 +84,7 @@ def _on_ledger(
     from sayso.runtime.runtime import open_ledger
 
     settings = settings_in(data_dir)
-    is_new = not (settings.database_url or settings.ledger_file.exists())
+    is_new = settings.ledger_is_missing
 
     async def go() -> T:
         async with open_ledger(settings, create=may_create) as ledger:

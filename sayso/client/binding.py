@@ -16,6 +16,7 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
+from sayso.core.annotations import annotation_of
 from sayso.core.base import JsonObject, explain
 from sayso.core.errors import ConfigError, Invalid
 from sayso.core.ids import digest
@@ -68,20 +69,13 @@ class Parameters:
 
     def _adapter(self, parameter: inspect.Parameter) -> TypeAdapter[Any]:
         """A parameter with no annotation that Pydantic can read takes an edit as plain JSON."""
-        hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
-        if parameter.kind is _Kind.VAR_POSITIONAL:
-            hint = tuple[hint, ...]
-
-        # One at a time, so that a name imported only for type checkers spoils no other.
-        def holder() -> None: ...
-
-        holder.__annotations__ = {"hint": hint}
-        scope = getattr(inspect.unwrap(self._function), "__globals__", {})
+        many = parameter.kind is _Kind.VAR_POSITIONAL
         try:
-            adapter = TypeAdapter(typing.get_type_hints(holder, scope, include_extras=True)["hint"])
+            hint = annotation_of(self._function, parameter)
+            adapter: TypeAdapter[Any] = TypeAdapter(tuple[hint, ...] if many else hint)  # type: ignore[valid-type]
             adapter.json_schema()
         except (NameError, TypeError, PydanticUserError, PydanticUndefinedAnnotation):
-            return TypeAdapter(tuple[Any, ...]) if parameter.kind is _Kind.VAR_POSITIONAL else _ANY
+            return TypeAdapter(tuple[Any, ...]) if many else _ANY
         return adapter
 
 

@@ -2,12 +2,12 @@
 
 from typing import Self
 
-from sayso.client.gating import Gating
-from sayso.client.outside import OutsideCalls
+from sayso.client.external import ExternalCalls
+from sayso.client.gate import Gating
 from sayso.client.transport import Transport
 
 
-class Client(OutsideCalls, Gating):
+class Client(ExternalCalls, Gating):
     """Sayso's HTTP API. A refusal is raised as the `SaysoError` for its status.
 
     `url` and `token` default to SAYSO_URL and SAYSO_TOKEN, and then to a running `sayso dev`.

@@ -4,7 +4,14 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sayso.client.transport import POLL_SECONDS, Transport, body_of, countdown, path_of, patiently
+from sayso.client.transport import (
+    POLL_SECONDS,
+    Transport,
+    body_of,
+    countdown,
+    path_of,
+    retry_unavailable,
+)
 from sayso.core.base import JsonObject
 from sayso.core.decisions import BODIES, Action, GrantTerms
 from sayso.core.errors import Unavailable
@@ -65,7 +72,9 @@ class RunCalls:
         while not run.ended:
             if not left():
                 raise TimeoutError(f"The run {run.id} is still {run.status}.")
-            run = await patiently(lambda: self.get_run(id, wait=min(left(), POLL_SECONDS)), left())
+            run = await retry_unavailable(
+                lambda: self.get_run(id, wait=min(left(), POLL_SECONDS)), left()
+            )
         return run
 
     async def run_events(self, id: Run | str, *, after: int = 0, wait: float = 0) -> list[Event]:

@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from sayso.client.background import wait_for
 from sayso.client.client import Client
-from sayso.client.gating import Gating
+from sayso.client.gate import Gating
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 
 import httpx2
 from pydantic import BaseModel, ValidationError
+from tenacity import RetryCallState, retry, retry_if_exception, wait_exponential
 
 from sayso.client.connection import Connection, find_connection
 from sayso.core import errors
-from sayso.core.base import Input, explain
+from sayso.core.base import Input, validated
 from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError, Invalid, NotFound, SaysoError, Unavailable
 from sayso.core.requests import Request
@@ -159,10 +160,7 @@ class Transport:
 
 def body_of(kind: type[B], **fields: Any) -> B:
     """A body without the fields that are None, checked as the API would check it."""
-    try:
-        return kind.model_validate({k: v for k, v in fields.items() if v is not None})
-    except ValidationError as error:
-        raise Invalid(explain(error)) from None
+    return validated(kind, {name: value for name, value in fields.items() if value is not None})
 
 
 def path_of(kind: str, which: str | Run | Request) -> str:
@@ -183,20 +181,27 @@ def countdown(timeout: float | str | None) -> Callable[[], float]:
     return lambda: max(0, deadline - time.monotonic())
 
 
-async def patiently(work: Callable[[], Awaitable[R]], seconds: float) -> R:
-    """Repeat idempotent work while Sayso is unavailable, for up to `seconds`."""
-    deadline, pause = time.monotonic() + seconds, 0.0
-    while True:
-        try:
-            return await work()
-        except Unavailable as error:
-            left = deadline - time.monotonic()
-            if left <= 0:
-                raise
-            if not pause:
-                log.warning("%s Trying again.", error)
-        pause = min(max(pause * 2, 0.05), 2)
-        await asyncio.sleep(min(pause, left))
+async def retry_unavailable(
+    work: Callable[[], Awaitable[R]],
+    seconds: float | None,
+    warn: Callable[[str], None] = log.warning,
+) -> R:
+    """Repeat idempotent work while Sayso is unavailable, for up to `seconds` or for ever."""
+    left, backoff = countdown(seconds), wait_exponential(0.05, max=2)
+
+    def warn_once(state: RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome:
+            warn(f"{str(state.outcome.exception()).rstrip('.')}. Trying again.")
+
+    @retry(
+        retry=retry_if_exception(lambda error: isinstance(error, Unavailable) and left() > 0),
+        wait=lambda state: min(backoff(state), left()),
+        before_sleep=warn_once,
+    )
+    async def attempt() -> R:
+        return await work()
+
+    return await attempt()
 
 
 def _encode(body: Input) -> bytes:
@@ -216,6 +221,11 @@ def _encode(body: Input) -> bytes:
 def _cause(error: httpx2.RequestError) -> str:
     if isinstance(error, httpx2.TimeoutException):
         return "it did not answer in time"
-    if "All connection attempts failed" in str(error):
+    root: BaseException = error
+    while cause := root.__cause__ or root.__context__:
+        root = cause
+    if isinstance(
+        root, ConnectionRefusedError | ExceptionGroup
+    ):  # A group has one for each address.
         return "nothing accepts connections there"
     return str(error).rstrip(".") or "the connection broke"

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from sayso.config import problems
 from sayso.config.sections import OidcOptions
 from sayso.config.source import Place, Source
+from sayso.core.errors import Fault, Invalid
 from sayso.core.people import Principal
 from sayso.core.runs import AgentInfo
+from sayso.core.text import did_you_mean
 from sayso.policy import Policy
 
 if TYPE_CHECKING:
@@ -33,6 +35,15 @@ class Config:
     def principal(self, name: str) -> Principal | None:
         """The person or service of this name."""
         return self.people.get(name) or self.services.get(name)
+
+    def check_on_behalf_of(self, name: str) -> None:
+        if name not in self.people:
+            hint = did_you_mean(name, self.people)
+            raise Invalid.of(
+                Fault(
+                    "unknown", "on_behalf_of", f"{name!r} is not among the config's people.{hint}"
+                )
+            )
 
     def voters(self) -> list[Principal]:
         """Everyone who can vote on some request: people, and channels that can decide."""

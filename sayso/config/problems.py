@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from sayso.config.shapes import keys_at, sample
 from sayso.config.source import Place
 from sayso.core.durations import format_duration
-from sayso.core.machine import may_vote
 from sayso.core.people import Principal
+from sayso.core.permissions import able_to_vote
 from sayso.core.runs import AgentInfo, ToolInfo
 from sayso.core.text import did_you_mean, nearest
 from sayso.core.verdicts import Call, Terms
@@ -44,7 +44,7 @@ def of_terms(rule: Rule, terms: Terms, voters: Sequence[Principal]) -> Problems:
 def _of_quorum(terms: Terms, voters: Sequence[Principal]) -> Problems:
     added = [n for step in terms.escalate if step.after < terms.timeout for n in step.approvers]
     widest = terms.but(approvers=terms.approvers and (*terms.approvers, *added))
-    able = [who for who in voters if may_vote(widest, who.name, who.groups, who.role, None)]
+    able = able_to_vote(widest, voters, None)
     people = [who.name for who in able if who.role == "person"]
     count = (
         f"needs a quorum of {terms.quorum}, and only {len(able)} can vote"
@@ -157,8 +157,8 @@ def _of_types(when: Condition, tools: Sequence[ToolInfo]) -> Problems:
             try:
                 when.holds(Call(agent="", tool=tool.name, arguments=arguments))
             except ConditionError as cause:
-                if any(sign in str(cause) for sign in ("wrong type", "it compares", "neither")):
-                    mixed = "double" in str(cause) and "int" in str(cause)
+                if cause.wrong_types is not None:
+                    mixed = {"double", "int"} <= set(cause.wrong_types)
                     hint = " Arithmetic does not mix them: write args.x * 2.0 > 100.0."
                     failure = f"has a condition that fails on calls of {tool.name}: {cause}."
                     yield ("when",), failure + (hint if mixed else "")

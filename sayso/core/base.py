@@ -1,32 +1,48 @@
 """Base classes for the two kinds of data: records that we wrote, and input that others wrote."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sayso.core.errors import Fault, Invalid
 
 JsonObject = dict[str, Any]
 
 
 class Record(BaseModel):
-    """Immutable, and tolerant of unknown fields so that another release's records still load."""
+    """Data that Sayso wrote. Unknown fields are ignored, so another release's records load."""
 
     model_config = ConfigDict(frozen=True, serialize_by_alias=True, defer_build=True)
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed. Mypy checks them, but nothing validates."""
         return self.model_copy(update=changes)
 
 
 class Input(Record):
-    """Written by a person or another program, so an unknown field is a mistake."""
+    """Data that a person or another program wrote, where an unknown field is a mistake."""
 
     model_config = ConfigDict(extra="forbid", defer_build=False)
 
 
+M = TypeVar("M", bound=BaseModel)
+
+
+def validated(model: type[M], data: Any, **extra: Any) -> M:
+    """Validate data as `model`, or raise `Invalid` with each fault and with `extra`."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise Invalid.of(*faults_of(error), **extra) from None
+
+
+def faults_of(error: ValidationError) -> list[Fault]:
+    """List each bad field and its fault. The values are left out, because they may be secret."""
+    return [
+        Fault(e["type"], ".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, "))
+        for e in error.errors(include_input=False, include_url=False)
+    ]
+
+
 def explain(error: ValidationError) -> str:
-    """Name each bad field and its fault, leaving the values out because they may be secret."""
-    faults = []
-    for fault in error.errors(include_input=False, include_url=False):
-        place = ".".join(str(part) for part in fault["loc"])
-        message = fault["msg"].removeprefix("Value error, ")
-        faults.append(f"{place}: {message}" if place else message)
-    return "; ".join(faults)
+    return "; ".join(map(str, faults_of(error)))

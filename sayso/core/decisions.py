@@ -10,6 +10,7 @@ from sayso.core.durations import Duration
 from sayso.core.errors import Invalid
 from sayso.core.ids import Id, derive, digest
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
+from sayso.core.masking import Masked
 from sayso.core.text import shorten, well_formed
 
 Action = Literal["approve", "reject", "reply"]
@@ -97,6 +98,8 @@ class Refusal(Record):
 
     code: Literal["malformed", "unknown", "settled", "stale", "ineligible", "invalid"]
     message: str
+    fields: dict[Masked, Masked] = Field(default_factory=dict)
+    """For a bad edit: what is wrong with each argument, by its dotted path."""
 
 
 class Receipt(Record):
@@ -112,6 +115,8 @@ class Receipt(Record):
 
 
 class Signal(Record):
+    """A validated approve, reject or reply signal."""
+
     envelope: Envelope
     body: Body
 

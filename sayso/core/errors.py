@@ -1,16 +1,41 @@
 """Errors whose message is fit to show. The API answers with `status`; the client raises them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 
+@dataclass(frozen=True)
+class Fault:
+    """One thing that is wrong with some input."""
+
+    kind: str
+    """Pydantic's name for it, such as `missing`, or one of Sayso's in the same style."""
+    field: str
+    """The dotted path to the value. It is empty if the input as a whole is at fault."""
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
 class SaysoError(Exception):
-    """`extra` holds machine-readable detail, and becomes members of the problem document."""
+    """An error to show to a user. Code branches on its class, `code` and `faults`, never its words.
+
+    `extra` holds the other members of the API's problem document, `code` among them.
+    """
 
     status: ClassVar[int] = 500
 
-    def __init__(self, message: str, **extra: Any) -> None:
+    def __init__(self, message: str, *, faults: Sequence[Fault] = (), **extra: Any) -> None:
         super().__init__(message)
+        self.faults = faults
         self.extra = extra
+
+    @property
+    def code(self) -> str:
+        """The kind of refusal, such as `stale` or `spent`. Empty if the class says it all."""
+        return str(self.extra.get("code", ""))
 
 
 class Unauthorized(SaysoError):
@@ -35,6 +60,10 @@ class TooLarge(SaysoError):
 
 class Invalid(SaysoError):
     status = 422
+
+    @classmethod
+    def of(cls, *faults: Fault, **extra: Any) -> "Invalid":
+        return cls("; ".join(map(str, faults)), faults=faults, **extra)
 
 
 class Unavailable(SaysoError):

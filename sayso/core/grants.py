@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from sayso.core.base import Record
+from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
 from sayso.core.ids import derive
 from sayso.core.machine import may_vote
@@ -48,6 +49,22 @@ class Grant(Record):
         if self.when:
             words.append(f"when {self.when}")
         return ", ".join(words)
+
+    def as_of(self, now: datetime, used: int, *, revoked: bool, run_ended: bool) -> "Grant":
+        """Return the grant with its present count of uses and its status."""
+        grant = self.but(used=used)
+        if revoked:
+            return grant.but(status="revoked")
+        if self.uses and used >= self.uses:
+            return grant.but(status="spent")
+        over = run_ended or (self.expires_at and self.expires_at <= now)
+        return grant.but(status="expired" if over else "active")
+
+    def vote(self, rules: tuple[str, ...], at: datetime) -> Decision:
+        """Return the decision by which one use of this grant meets `rules`."""
+        return Decision(
+            id=self.id, action="approve", by=self.by, role="grant", via="grant", at=at, rules=rules
+        )
 
 
 def given(state: RequestState, shown: Shown) -> list[Grant]:

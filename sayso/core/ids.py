@@ -38,7 +38,7 @@ def call_id(run_id: str, step: int, position: int, call_digest: str) -> str:
     return derive("call", run_id, step, position, call_digest)
 
 
-def lone_call_id(request_id: str) -> str:
+def external_call_id(request_id: str) -> str:
     return derive("call", request_id)
 
 
@@ -51,10 +51,14 @@ def execution_id(call_id: str, answers: int) -> str:
     return derive("exec", call_id, answers)
 
 
+def outcome_question_id(call_id: str, answers: int) -> str:
+    return request_id(call_id, f"outcome {answers}")
+
+
 def workflow_id(run_id: str | None, request_id: str) -> str:
     """The workflow that holds a request. No run id has a slash, so the two kinds never clash."""
     return run_id or f"request/{request_id}"
 
 
-def lone_request_id(workflow_id: str) -> str | None:
+def external_request_id(workflow_id: str) -> str | None:
     return workflow_id.removeprefix("request/") if workflow_id.startswith("request/") else None

@@ -1,11 +1,12 @@
 """The request state machine: plain functions from a state, an event and a time to a new state."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from sayso.core.decisions import Decision, Refusal
 from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
+from sayso.core.text import union
 from sayso.core.verdicts import Terms
 
 
@@ -37,11 +38,11 @@ def escalate(state: RequestState, now: datetime) -> RequestState:
     """Add the approvers and channels that are due. Votes stay."""
     rules = []
     for rule in state.rules:
-        for step in () if rule.met else rule.escalate[rule.escalated :]:
+        for step in () if rule.met or not state.pending else rule.escalate[rule.escalated :]:
             if _after(state.opened_at, step.after) <= now:
                 rule = rule.but(
-                    approvers=rule.approvers and _union(rule.approvers, step.approvers),
-                    notify=_union(rule.notify, step.notify),
+                    approvers=rule.approvers and union(rule.approvers, step.approvers),
+                    notify=union(rule.notify, step.notify),
                     escalated=rule.escalated + 1,
                 )
         rules.append(rule)
@@ -85,7 +86,7 @@ def eligible_rules(
 
 
 def is_repeat(state: RequestState, decision: Decision) -> bool:
-    return any((old.id, old.by) == (decision.id, decision.by) for old in state.decisions)
+    return state.decision(decision.by, decision.id) is not None
 
 
 def check(state: RequestState, decision: Decision, groups: Collection[str]) -> Refusal | None:
@@ -116,10 +117,17 @@ def already_settled(state: RequestState) -> Refusal:
     )
 
 
+def not_pending(request_id: str, state: RequestState | None) -> Refusal:
+    """Refuse a signal for a request that has settled, or that its workflow does not have."""
+    if state is None:
+        return Refusal(code="unknown", message=f"There is no request {request_id} here.")
+    return already_settled(state)
+
+
 def _ineligible(state: RequestState, decision: Decision, groups: Collection[str]) -> str:
     if eligible_rules(state.but(started_by=None), decision.by, groups, decision.role):
         return f"{decision.by} started this, and the rule does not allow self-approval."
-    asked = _union(*(rule.approvers or ("any person",) for rule in state.rules))
+    asked = union(*(rule.approvers or ("any person",) for rule in state.rules))
     return f"{decision.by} is not an approver of this request. It asks: {', '.join(asked)}."
 
 
@@ -215,15 +223,14 @@ def advise(
         return _tally(state, now, state.approvals[-1].by) if state.approvals else state
     decision = Decision(
         id=f"{rule_name}:{revision}",
-        action=last.verdict,
+        action="approve" if last.verdict == "approve" else "reject",
         by=last.decider,
         role="decider",
         via="decider",
         at=now,
         rules=(rule_name,),
     )
-    note = "comment" if last.verdict == "approve" else "reason"
-    return _count(state, decision.but(**{note: last.reason or None}))
+    return _count(state, _with_note(decision, last.reason or None))
 
 
 def use_grant(state: RequestState, decision: Decision) -> RequestState:
@@ -259,7 +266,7 @@ def _vote(rule: RuleState, decision: Decision) -> RuleState:
     if decision.role == "decider":
         return rule.but(met=True)
     granted = decision.role == "grant"
-    rule = rule if granted else rule.but(votes=_union(rule.votes, [decision.by]))
+    rule = rule if granted else rule.but(votes=union(rule.votes, [decision.by]))
     if not (granted or rule.met or len(rule.votes) >= rule.quorum):
         return rule
     # These two come in the same instant as their call, and so would always beat its decider.
@@ -267,7 +274,7 @@ def _vote(rule: RuleState, decision: Decision) -> RuleState:
     return rule.but(met=not held, held=held)
 
 
-# Ends and new beginnings
+# Cancelling, reopening, and settling by policy
 
 
 def cancel(state: RequestState, reason: str, now: datetime) -> RequestState:
@@ -287,7 +294,7 @@ def reopen(
 
 
 def settled_by_policy(allowed: bool, reason: str, now: datetime, **fields: Any) -> RequestState:
-    """A lone request that never waits, because policy plainly allows or denies its call."""
+    """An external request that never waits, because policy plainly allows or denies its call."""
     state = RequestState(kind="approval", created_at=now, opened_at=now, expires_at=now, **fields)
     decision = Decision(
         id="policy",
@@ -297,7 +304,11 @@ def settled_by_policy(allowed: bool, reason: str, now: datetime, **fields: Any) 
         via="policy",
         at=now,
     )
-    return _count(state, decision.but(**{"comment" if allowed else "reason": reason}))
+    return _count(state, _with_note(decision, reason))
+
+
+def _with_note(decision: Decision, note: str | None) -> Decision:
+    return decision.but(comment=note) if decision.action == "approve" else decision.but(reason=note)
 
 
 def _settle(
@@ -312,7 +323,3 @@ def _fresh(terms: Terms, deadline: datetime) -> RuleState:
 
 def _after(start: datetime, seconds: float) -> datetime:
     return start + timedelta(seconds=seconds)
-
-
-def _union(*groups: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for group in groups for name in group))

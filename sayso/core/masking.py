@@ -1,13 +1,21 @@
-"""Hiding secrets from everyone but the tool."""
+"""Hiding secrets from everyone but the tool.
+
+Events, workflow histories and channels take free text only as `Masked`, and arguments only as
+`MaskedJson`, so mypy rejects a value that has not been through `scrub` or `mask`. Only `core` may
+cast to these types, to join masked text with names and with words of its own.
+"""
 
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NewType
 from urllib.parse import quote
 
 from sayso.core.base import JsonObject
-from sayso.core.errors import Invalid
+from sayso.core.errors import Fault, Invalid
+
+Masked = NewType("Masked", str)
+MaskedJson = NewType("MaskedJson", JsonObject)
 
 MASK = "********"
 
@@ -29,7 +37,7 @@ _WHOLE_BEARER = re.compile(r"(?i)(bearer +)([\w.~+/-]+=*)")
 _SHORTEST_SCRUBBED = 4
 
 
-def mask(arguments: JsonObject, secret: Collection[str] = ()) -> tuple[JsonObject, list[str]]:
+def mask(arguments: JsonObject, secret: Collection[str] = ()) -> tuple[MaskedJson, list[str]]:
     """Return the arguments as people may see them, and the secret strings that were hidden.
 
     `secret` names further keys to hide, at any depth.
@@ -52,16 +60,15 @@ def mask(arguments: JsonObject, secret: Collection[str] = ()) -> tuple[JsonObjec
             return MASK
         return _mask_text(value, found) if isinstance(value, str) else value
 
-    shown: JsonObject = walk(arguments, False)
-    return shown, found
+    return MaskedJson(walk(arguments, False)), found
 
 
-def scrub(text: str, secrets: Iterable[str] = ()) -> str:
+def scrub(text: str, secrets: Iterable[str]) -> Masked:
     """Mask free text, such as a result or an error, which may echo a call's secrets."""
     spellings = {each for value in secrets for each in _spellings(value)}
     for value in sorted(spellings, key=lambda value: (-len(value), value)):
         text = text.replace(value, MASK)
-    return _mask_text(text, [])
+    return Masked(_mask_text(text, []))
 
 
 def _spellings(secret: str) -> Iterator[str]:
@@ -94,10 +101,9 @@ def unmask(edited: JsonObject, shown: JsonObject, real: JsonObject) -> JsonObjec
             return true
         if isinstance(true, str) and true == seen and MASK in true:
             return new  # The stars were the caller's own text.
-        raise Invalid(
-            f"{place[1:]}: a masked value was changed or moved. "
-            "Send it back as it was, or write it out in full."
-        )
+        repair = "Send it back as it was, or write it out in full."
+        fault = Fault("masked", place[1:], f"a masked value was changed or moved. {repair}")
+        raise Invalid.of(fault)
 
     restored: JsonObject = walk(edited, shown, real, "")
     return restored

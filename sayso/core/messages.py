@@ -1,6 +1,6 @@
-"""What workflows and activities say to each other, and the names that they go by.
+"""The names, inputs and results of workflows and activities.
 
-All of this is in stored histories. Add fields only with defaults, and never rename anything.
+All of this is in stored histories. Add fields only with defaults, and never rename one.
 """
 
 from datetime import datetime
@@ -10,8 +10,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sayso.core.base import JsonObject, Record
-from sayso.core.calls import CallStatus, Ending
 from sayso.core.decisions import Action, Decision, Receipt
+from sayso.core.endings import CallStatus, Ending
+from sayso.core.masking import Masked
 from sayso.core.requests import Kind, RequestState
 from sayso.core.verdicts import Terms
 
@@ -21,18 +22,19 @@ NOTICE_WORKFLOW = "sayso.notice"
 LATE_RESULT_SIGNAL = "late_result"
 DEFAULT_TASK_QUEUE = "sayso"
 INLINE_INPUT_CHARS = 2000
+# A request's stored `reason` is compared with this, so it is a code and must keep its spelling.
+LATE_RESULT_REASON = "the tool reported back"
 
 
-class Step(StrEnum):
-    """The activities."""
+class Activity(StrEnum):
+    """The names of the activities."""
 
     TAKE_TURN = "take_turn"
-    QUICK_TURN = "take_quick_turn"
-    EXECUTE = "execute_tool"
+    EXECUTE_TOOL = "execute_tool"
     CHECK_EDIT = "check_edit"
-    CONSULT = "consult_decider"
-    DELIVER = "deliver_notice"
-    IDENTIFY = "identify_voter"
+    CONSULT_DECIDER = "consult_decider"
+    DELIVER_NOTICE = "deliver_notice"
+    IDENTIFY_VOTER = "identify_voter"
     OPEN_REQUEST = "open_request"
     SAVE_REQUEST = "save_request"
     LOAD_REQUEST = "load_request"
@@ -40,16 +42,18 @@ class Step(StrEnum):
     SCREEN_SIGNAL = "screen_signal"
     CLOSE_CALL = "close_call"
     FINISH_RUN = "finish_run"
+    ASSESS_EXTERNAL = "assess_outside"
+    SPEND_APPROVAL = "spend_approval"
 
 
-class Inbound(Record):
+class RawSignal(Record):
     """A signal as it arrived, before any validation."""
 
     action: Action
     payload: Any
     received_at: datetime
     serial: str = ""
-    """Tells it from other signals, and unlike its time is the same after a reset."""
+    """Identifies the signal. Unlike `received_at`, it is the same after a reset."""
 
 
 class RunInput(Record):
@@ -65,8 +69,9 @@ class RunInput(Record):
     """The id of the ledger that the run belongs in."""
     step: int = 0
     rejected: dict[str, str] = Field(default_factory=dict)
-    """Digests of calls rejected since a person last replied, each with how."""
-    signals: tuple[Inbound, ...] = ()
+    """The calls that were rejected since a person last answered a question: why, by digest."""
+    signals: tuple[RawSignal, ...] = ()
+    """Those that the previous execution received and did not answer."""
 
 
 class TurnInput(Record):
@@ -77,25 +82,25 @@ class TurnInput(Record):
     """Only on the first step. Later ones find the run in the ledger."""
 
 
-class Asking(Record):
-    """Enough to open a request."""
+class RequestSpec(Record):
+    """What a workflow needs to open a request. `subject` refers to the ledger's `Subject`."""
 
     kind: Kind
     subject: str
-    summary: str
+    summary: Masked
     terms: tuple[Terms, ...]
-    choices: tuple[str, ...] | None = None
+    choices: tuple[Masked, ...] | None = None
 
 
 class PlannedCall(Record):
     id: str
     tool: str
-    summary: str
+    summary: Masked
     digest: str
     subject: str
     plan: Literal["allow", "ask", "deny", "question", "invalid"]
-    reason: str = ""
-    asking: Asking | None = None
+    reason: Masked = Masked("")
+    asking: RequestSpec | None = None
     read_only: bool = False
     timeout: float = 0
 
@@ -105,7 +110,7 @@ class Turn(Record):
 
     calls: tuple[PlannedCall, ...] = ()
     final: bool = False
-    said: str = ""
+    said: Masked = Masked("")
     """The start of the model's text."""
     policy_version: str = ""
 
@@ -147,11 +152,20 @@ class EditInput(Record):
     arguments_ref: str | None = None
 
 
-class Edited(Record):
-    fault: str | None = None
-    subject: str = ""
-    summary: str = ""
+class EditAccepted(Record):
+    subject: str
+    summary: Masked = Masked("")
     terms: tuple[Terms, ...] = ()
+    fault: None = None
+
+
+class EditRefused(Record):
+    fault: Masked
+    fields: dict[Masked, Masked] = Field(default_factory=dict)
+    """What is wrong with each argument, by its dotted path."""
+
+
+EditChecked = EditAccepted | EditRefused
 
 
 class ConsultInput(Record):
@@ -171,20 +185,53 @@ class ExecuteInput(Record):
     questions: tuple[str, ...] = ()
     """The answered questions that this tool has asked so far."""
     unsaved: SaveInput | None = None
-    """The approval, if the ledger may not have it yet. It is written with the claim."""
+    """An approval to save together with the claim. See `workflows/handover.py`."""
 
 
-class Executed(Record):
-    status: CallStatus | Literal["asked", "changed"]
-    result: str = ""
-    """The start of the masked result."""
-    asking: Asking | None = None
-    """The tool's question, the changed call, or the question of whether it took effect.
+class _Executed(Record):
+    doubt: RequestSpec | None = None
+    """Set if the tool reported back late: the "Did it take effect?" that is no longer needed."""
 
-    `changed` comes without one when the ledger's request is ahead of the workflow's.
-    """
-    doubt: Asking | None = None
-    """Set on a late result: the question that it withdraws."""
+
+class CallEnded(_Executed):
+    """The call is over, and the ledger has its ending."""
+
+    status: CallStatus
+    result: Masked = Masked("")
+    """The start of the result, for whoever reads the history."""
+    asking: None = None
+
+
+class ToolAsked(_Executed):
+    """The tool returned a question. It runs again once that is answered."""
+
+    status: Literal["asked"] = "asked"
+    asking: RequestSpec
+
+
+class OutcomeUnknown(_Executed):
+    """The tool started and did not report back, so people are asked whether it took effect."""
+
+    status: Literal["unknown"] = "unknown"
+    asking: RequestSpec
+
+
+class PreviewChanged(_Executed):
+    """Nothing ran, because the preview is not the one that was approved. People are asked again."""
+
+    status: Literal["changed"] = "changed"
+    asking: RequestSpec
+
+
+class ApprovalOutdated(_Executed):
+    """Nothing ran, because the ledger's request is ahead of the workflow's, as after a reset."""
+
+    status: Literal["changed"] = "changed"
+    asking: None = None
+
+
+Executed = CallEnded | ToolAsked | OutcomeUnknown | PreviewChanged | ApprovalOutdated
+"""What `execute_tool` returns. The tag is `status` together with whether `asking` is set."""
 
 
 class CloseInput(Record):

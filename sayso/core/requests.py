@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Literal
 
 from sayso.core import ids
-from sayso.core.base import JsonObject, Record
+from sayso.core.base import Record
 from sayso.core.decisions import Decision
+from sayso.core.masking import Masked, MaskedJson
 from sayso.core.verdicts import Terms
 
 Kind = Literal["approval", "question"]
@@ -17,7 +18,7 @@ class Opinion(Record):
 
     decider: str
     verdict: Literal["approve", "reject", "pass"]
-    reason: str = ""
+    reason: Masked = Masked("")
     confidence: float | None = None
 
 
@@ -47,7 +48,7 @@ class RequestState(Record):
     kind: Kind
     subject: str
     started_by: str | None = None
-    choices: tuple[str, ...] | None = None
+    choices: tuple[Masked, ...] | None = None
     status: RequestStatus = "pending"
     revision: int = 1
     version: int = 1
@@ -95,6 +96,10 @@ class RequestState(Record):
         by = f" by {self.settled_by}" if self.settled_by else ""
         return f"{self.status}{by}" + (f": {self.reason}" if self.reason else "")
 
+    def decision(self, by: str, id: str) -> Decision | None:
+        """Find a decision that counted."""
+        return next((each for each in self.decisions if (each.by, each.id) == (by, id)), None)
+
 
 class Shown(Record):
     """What a request is about, with secrets masked."""
@@ -102,12 +107,12 @@ class Shown(Record):
     agent: str
     server: str | None = None
     tool: str | None = None
-    arguments: JsonObject | None = None
-    question: str | None = None
-    preview: str | None = None
-    task: str | None = None
+    arguments: MaskedJson | None = None
+    question: Masked | None = None
+    preview: Masked | None = None
+    task: Masked | None = None
     """The start of the run's input."""
-    last_words: str | None = None
+    last_words: Masked | None = None
     """What the model said as it made the call."""
 
 

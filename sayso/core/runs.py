@@ -9,6 +9,7 @@ from pydantic import Field
 from sayso.core.base import Input, JsonObject, Record
 from sayso.core.decisions import Name
 from sayso.core.ids import Id
+from sayso.core.masking import Masked
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
 T = TypeVar("T")
@@ -27,9 +28,9 @@ class Run(Record):
     id: str
     agent: str
     status: RunStatus
-    input: str
-    output: str | None = None
-    error: str | None = None
+    input: Masked
+    output: Masked | None = None
+    error: Masked | None = None
     started_by: str | None = None
     opened_by: str | None = None
     """Whose credential started it: a service, when `started_by` is the person it acted for."""
@@ -47,7 +48,7 @@ class Event(Record):
     id: int = 0
     kind: str
     at: datetime
-    summary: str
+    summary: Masked
     run_id: str | None = None
     request_id: str | None = None
     data: JsonObject = Field(default_factory=dict)

@@ -11,6 +11,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from sayso.core.base import JsonObject
+from sayso.core.errors import Fault
 from sayso.core.masking import mask, scrub
 from sayso.core.text import shorten
 
@@ -19,25 +20,29 @@ class Schema:
     def __init__(self, tool: str, schema: JsonObject) -> None:
         self._tool, self._schema = tool, schema
 
-    def fault(self, arguments: JsonObject) -> str | None:
-        """Why these arguments do not fit, if they do not or if that cannot be told."""
+    def fault(self, arguments: JsonObject) -> Fault | None:
+        """Return why the arguments do not fit. A schema that cannot be used fits nothing."""
         tool = self._tool
         try:
             error = best_match(self._validator.iter_errors(arguments))
         except Unresolvable as missing:
-            return (
+            return Fault(
+                "schema",
+                "",
                 f"The schema of {tool} refers to {shorten(str(missing.ref), 200)!r}, which it "
-                "does not hold. Sayso fetches nothing, so it cannot check the arguments."
+                "does not hold. Sayso fetches nothing, so it cannot check the arguments.",
             )
         except Exception as broken:
             cause = shorten(str(broken).partition("\n")[0], 200)
-            return f"The schema of {tool} is broken, so no arguments can be checked: {cause}."
+            text = f"The schema of {tool} is broken, so no arguments can be checked: {cause}."
+            return Fault("schema", "", text)
         if error is None:
             return None
         place = ".".join(map(str, error.absolute_path)) or "arguments"
         # The message starts with the value, which may be long, and ends with the fault.
         text = scrub(error.message[-5000:], mask(arguments)[1][:1000])
-        return f"{place}: {text if len(text) < 400 else f'…{text[-300:]}'}."
+        kind = "missing" if error.validator == "required" else str(error.validator)
+        return Fault(kind, place, f"{text}." if len(text) < 400 else f"…{text[-300:]}.")
 
     @functools.cached_property
     def _validator(self) -> Any:

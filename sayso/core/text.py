@@ -4,20 +4,30 @@ import difflib
 import json
 import unicodedata
 from collections.abc import Iterable
+from typing import Any, TypeVar, cast
 
-from sayso.core.base import JsonObject
+from sayso.core.masking import Masked, MaskedJson
 
+Text = TypeVar("Text", bound=str)
+"""Cutting masked text, or spelling out its hidden characters, leaves it masked."""
 _HIDDEN = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
 
 
-def visible(text: str) -> str:
+def visible(text: Text) -> Text:
     """Spell out every control and format character except newline and tab."""
     if text.isprintable():
         return text
-    return "".join(
-        ascii(char)[1:-1] if char not in "\n\t" and unicodedata.category(char) in _HIDDEN else char
-        for char in text
-    )
+    return cast(Text, "".join(ascii(char)[1:-1] if _is_hidden(char) else char for char in text))
+
+
+def visible_json(value: Any, indent: int | None = None) -> str:
+    """Dump JSON that reads back as the same value, escaping only the characters that are hidden."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    return text.translate({ord(c): json.dumps(c)[1:-1] for c in set(text) if _is_hidden(c)})
+
+
+def _is_hidden(char: str) -> bool:
+    return char not in "\n\t" and unicodedata.category(char) in _HIDDEN
 
 
 def well_formed(text: str) -> str:
@@ -25,14 +35,29 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+def shorten(text: Text, limit: int) -> Text:
+    return text if len(text) <= limit else cast(Text, text[: limit - 1] + "…")
 
 
-def call_summary(tool: str, shown: JsonObject) -> str:
-    """One short line for a call whose arguments are already masked."""
-    pairs = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in shown.items())
-    return shorten(visible(f"{tool}({pairs})"[:200]).replace("\n", " "), 160)
+def summary_line(text: Masked) -> Masked:
+    """Cut text to one short line, for a list or a label."""
+    return Masked(shorten(visible(text[:200]).replace("\n", " "), 160))
+
+
+def call_summary(tool: str, shown: MaskedJson | None) -> Masked:
+    pairs = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in (shown or {}).items())
+    return summary_line(Masked(f"{tool}({pairs})"))
+
+
+def listed(names: Iterable[str], word: str = "or") -> str:
+    """Join names as in "ana, ben or cy"."""
+    *first, last = list(names) or [""]
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def union(*groups: Iterable[str]) -> tuple[str, ...]:
+    """Return each name once, in the order of its first appearance."""
+    return tuple(dict.fromkeys(name for group in groups for name in group))
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

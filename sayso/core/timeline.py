@@ -1,75 +1,166 @@
-"""The events that a change of a request puts on the timeline."""
+"""Every kind of event, with its wording.
+
+Nothing else builds an event. Text from a model, a tool or a run's input comes in as `Masked`. A
+plain `str` here is a name, an id, Sayso's own words or a reviewer's.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sayso.core.decisions import Decision, Receipt
+from sayso.core.base import JsonObject
+from sayso.core.decisions import Decision, Receipt, Refusal
+from sayso.core.endings import CallStatus
+from sayso.core.grants import Grant
+from sayso.core.masking import Masked
+from sayso.core.messages import PlannedCall
+from sayso.core.notices import Notice
+from sayso.core.outcomes import PAST_TENSE
 from sayso.core.requests import RequestState, RuleState
 from sayso.core.runs import Event
 from sayso.core.text import shorten
+from sayso.core.verdicts import Verdict
 
-_PAST = {"approve": "approved", "reject": "rejected", "reply": "replied", "pass": "passed"}
-
-
-def changes(
-    before: RequestState | None, after: RequestState, about: str, now: datetime
-) -> list[Event]:
-    """`about` is the masked one-line summary of the call or question."""
-
-    def event(kind: str, summary: str, at: datetime = now, **data: Any) -> Event:
-        return Event(
-            kind=kind, at=at, summary=summary, run_id=after.run_id, request_id=after.id, data=data
-        )
-
-    def events() -> Iterator[Event]:
-        if before is None:
-            asks = "Question" if after.kind == "question" else "Approval needed"
-            lead = asks if after.pending else "Call"
-            yield event("request.opened", f"{lead}: {about}", after.created_at)
-        elif not before.pending and after.pending:
-            summary = f"The preview changed, so approval is needed again: {about}"
-            yield event("request.reopened", summary, after.opened_at, revision=after.revision)
-        earlier = {rule.name: rule for rule in before.rules} if before else {}
-        for rule in after.rules:
-            if old := earlier.get(rule.name):
-                yield from rule_events(old, rule)
-        for decision in after.decisions[len(before.decisions) if before else 0 :]:
-            data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
-            yield event("decision.accepted", _describe(decision, about), decision.at, **data)
-        if after.settled_at and (before is None or before.pending):
-            outcome = "expired: nobody answered" if after.status == "expired" else after.outcome
-            summary = f"Request {shorten(outcome, 300)}"
-            yield event(f"request.{after.status}", summary, after.settled_at, by=after.settled_by)
-
-    def rule_events(old: RuleState, rule: RuleState) -> Iterator[Event]:
-        for step in rule.escalate[old.escalated : rule.escalated]:
-            to = ", ".join(step.approvers or step.notify)
-            yield event("request.escalated", f"Rule {rule.name} escalated to {to}", rule=rule.name)
-        if rule.reminded > old.reminded:
-            yield event("request.reminded", f"Reminder for rule {rule.name}", rule=rule.name)
-        for opinion in rule.opinions[len(old.opinions) :]:
-            summary = f"Decider {opinion.decider} {_PAST[opinion.verdict]}"
-            summary += f": {opinion.reason}" if opinion.reason else ""
-            yield event("decider.opinion", summary, rule=rule.name, **opinion.model_dump())
-
-    return list(events())
+_PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
 
 
-def refusal(receipt: Receipt, run_id: str | None, request_id: str | None) -> Event:
-    assert receipt.refusal is not None
-    return Event(
-        kind="decision.refused",
-        at=receipt.at,
-        summary=f"Ignored {receipt.action} from {receipt.by}: {receipt.refusal.message}",
-        run_id=run_id,
-        request_id=request_id,
-        data={"by": receipt.by, "action": receipt.action, "code": receipt.refusal.code},
-    )
+@dataclass(frozen=True)
+class Entry:
+    """An event that is not on a timeline yet. With no `at`, it takes its transaction's time."""
+
+    kind: str
+    summary: Masked
+    data: JsonObject
+    at: datetime | None
+
+    def event(self, now: datetime, run_id: str | None, request_id: str | None) -> Event:
+        fields = {**vars(self), "at": self.at or now}
+        return Event(**fields, run_id=run_id, request_id=request_id)
 
 
-def _describe(decision: Decision, about: str) -> str:
-    did = f"edited the call to {about} and approved" if decision.edited else _PAST[decision.action]
+def _entry(kind: str, summary: str, at: datetime | None = None, /, **data: Any) -> Entry:
+    return Entry(kind, Masked(summary), data, at)
+
+
+RUN_DELAYED = _entry("run.delayed", "No worker is up. The run waits for one")
+_FAILING = "Its workflow task keeps failing, so decisions queue up. The Temporal UI has the error."
+_MISSING = "Temporal has no workflow for it. Check that every process uses the same namespace."
+RUN_STUCK = {
+    "failing": _entry("run.stuck", _FAILING),
+    "missing": _entry("run.stuck", _MISSING),
+    None: _entry("run.unstuck", "The run goes on"),
+}
+RUN_RESET = _entry("run.reset", "Run reset in Temporal")
+
+
+def run_started(by: str | None, task: Masked) -> Entry:
+    return _entry("run.started", f"Started{f' by {by}' if by else ''}: {shorten(task, 300)}")
+
+
+def run_ended(status: str, error: Masked | None) -> Entry:
+    return _entry(f"run.{status}", f"Run {status}" + (f": {error}" if error else ""))
+
+
+def model_said(step: int, text: Masked) -> Entry:
+    return _entry("model.said", shorten(text, 300), step=step, text=shorten(text, 10_000))
+
+
+def model_retrying(cause: Masked) -> Entry:
+    return _entry("model.retrying", f"Will try again: {cause}")
+
+
+def call_assessed(call: PlannedCall, verdict: Verdict | None) -> Entry:
+    """Report policy's verdict on a call. A verdict never quotes an argument's value."""
+    summary = f"{_PLANS[call.plan]}: {call.summary}"
+    data: JsonObject = {"call_id": call.id, "tool": call.tool, "effect": call.plan}
+    if verdict:
+        data |= verdict.model_dump(mode="json", exclude={"terms"})
+        summary += "".join(f" ({error})" for error in verdict.errors)
+        summary += "" if verdict.mode == "default" else f" (mode {verdict.mode})"
+    return _entry("call.assessed", summary, **data)
+
+
+def call_delayed(tool: str | None, agent: str) -> Entry:
+    return _entry("call.delayed", f"{tool} waits for a worker that serves the agent {agent!r}")
+
+
+def call_started(call_id: str, tool: str) -> Entry:
+    return _entry("call.started", f"{tool} started", call_id=call_id, tool=tool)
+
+
+def call_doubted(call_id: str, tool: str) -> Entry:
+    return _entry("call.doubted", f"{tool} started but has not reported back", call_id=call_id)
+
+
+def call_ended(call_id: str, tool: str | None, status: CallStatus, result: Masked) -> Entry:
+    lead = f"{tool or 'Question'}{' returned' if status == 'succeeded' else ''}"
+    data = {"call_id": call_id, "tool": tool, "result": shorten(result, 10_000)}
+    return _entry(f"call.{status}", f"{lead}: {shorten(result, 300)}", **data)
+
+
+def signal_queued(by: str) -> Entry:
+    return _entry("signal.queued", f"A decision by {by} is stored, and waits for a worker")
+
+
+def decision_refused(receipt: Receipt, refusal: Refusal) -> Entry:
+    summary = f"Ignored {receipt.action} from {receipt.by}: {refusal.message}"
+    data = {"by": receipt.by, "action": receipt.action, "code": refusal.code}
+    return _entry("decision.refused", summary, receipt.at, **data)
+
+
+def grant_given(grant: Grant) -> Entry:
+    return _entry("grant.given", f"{grant.by} will always allow {grant.bounds}", grant_id=grant.id)
+
+
+def grant_revoked(grant: Grant, by: str) -> Entry:
+    return _entry("grant.revoked", f"{by} revoked the grant for {grant.bounds}", grant_id=grant.id)
+
+
+def delivery(notice: Notice, attempt: int, status: str, summary: Masked) -> Entry:
+    data = {"status": status, "channel": notice.channel, "notice": notice.kind, "attempt": attempt}
+    return _entry("delivery.sent" if status == "sent" else "delivery.failed", summary, **data)
+
+
+def request_changed(
+    before: RequestState | None, after: RequestState, about: Masked
+) -> Iterator[Entry]:
+    """Report each difference between two states. `about` is the summary of the call or question."""
+    if before is None:
+        asks = "Question" if after.kind == "question" else "Approval needed"
+        lead = asks if after.pending else "Call"
+        yield _entry("request.opened", f"{lead}: {about}", after.created_at)
+    elif not before.pending and after.pending:
+        summary = f"The preview changed, so approval is needed again: {about}"
+        yield _entry("request.reopened", summary, after.opened_at, revision=after.revision)
+    earlier = {rule.name: rule for rule in before.rules} if before else {}
+    for rule in after.rules:
+        if old := earlier.get(rule.name):
+            yield from _rule_changed(old, rule)
+    for decision in after.decisions[len(before.decisions) if before else 0 :]:
+        data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
+        yield _entry("decision.accepted", _describe(decision, about), decision.at, **data)
+    if after.settled_at and (before is None or before.pending):
+        outcome = "expired: nobody answered" if after.status == "expired" else after.outcome
+        summary = f"Request {shorten(outcome, 300)}"
+        yield _entry(f"request.{after.status}", summary, after.settled_at, by=after.settled_by)
+
+
+def _rule_changed(old: RuleState, rule: RuleState) -> Iterator[Entry]:
+    for step in rule.escalate[old.escalated : rule.escalated]:
+        to = ", ".join(step.approvers or step.notify)
+        yield _entry("request.escalated", f"Rule {rule.name} escalated to {to}", rule=rule.name)
+    if rule.reminded > old.reminded:
+        yield _entry("request.reminded", f"Reminder for rule {rule.name}", rule=rule.name)
+    for opinion in rule.opinions[len(old.opinions) :]:
+        summary = f"Decider {opinion.decider} {PAST_TENSE[opinion.verdict]}"
+        summary += f": {opinion.reason}" if opinion.reason else ""
+        yield _entry("decider.opinion", summary, rule=rule.name, **opinion.model_dump())
+
+
+def _describe(decision: Decision, about: Masked) -> str:
+    edited = f"edited the call to {about} and approved"
+    did = edited if decision.edited else PAST_TENSE[decision.action]
     if decision.role == "grant":
         return f"A grant from {decision.by} met {', '.join(decision.rules)}"
     if decision.role == "decider":

@@ -1,11 +1,10 @@
 """Machines that may settle an approval. Each is awaited with a request, so they compose."""
 
 from sayso.core.requests import Request
-from sayso.deciders.approving import auto_approve
+from sayso.deciders.automatic import auto_approve, auto_reject
 from sayso.deciders.base import Approve, Pass, Reject
-from sayso.deciders.judging import judge
-from sayso.deciders.posting import webhook
-from sayso.deciders.rejecting import auto_reject
+from sayso.deciders.http_service import webhook
+from sayso.deciders.model_judge import judge
 
 __all__ = [
     "Approve",

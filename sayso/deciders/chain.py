@@ -39,7 +39,7 @@ async def consult(name: str, request: Request, deciders: Mapping[str, Decider]) 
 
 def _opinion(name: str, ruling: Ruling) -> Opinion:
     # Scrubbed before the last cut, which could otherwise leave half of a credential.
-    reason = scrub(well_formed(ruling.reason[: 10 * _MAX_REASON_CHARS]))
+    reason = scrub(well_formed(ruling.reason[: 10 * _MAX_REASON_CHARS]), ())
     return Opinion(
         decider=name,
         verdict=ruling.verdict,

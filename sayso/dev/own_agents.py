@@ -4,18 +4,18 @@ import asyncio
 from pathlib import Path
 
 from sayso.agents.loading import load_agents
-from sayso.api.context import Api
 from sayso.config import load_config
 from sayso.core.verdicts import Mode
 from sayso.dev import banner, stack
 from sayso.dev.launch import Site
+from sayso.runtime.runtime import Runtime
 
 
 def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | None) -> None:
     config = load_config(config_path, mode=mode, agents_file=file)
     agents = load_agents(file)
 
-    async def hint(api: Api) -> None:
+    async def hint(runtime: Runtime) -> None:
         if (site.folder / "shop.db").exists():
             banner.say(
                 f"The demo's runs share {banner.short(site.folder)}, and go on only under "

@@ -9,19 +9,18 @@ from contextlib import suppress
 from typing import Any
 
 from sayso.agents.agent import Agent
-from sayso.api.context import Api
-from sayso.api.server import serving
 from sayso.config import Config
 from sayso.dev import access, banner, ports
 from sayso.dev.launch import Site, on_stop_signal
-from sayso.runtime.runtime import open_runtime
+from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
-from sayso.worker import working
+from sayso.server import serving
+from sayso.worker import running_worker
 
 log = logging.getLogger(__name__)
 
-Companion = Callable[[Api], Coroutine[Any, Any, None]]
+Companion = Callable[[Runtime], Coroutine[Any, Any, None]]
 
 
 def settings_for(site: Site, **fixed: Any) -> Settings:
@@ -40,21 +39,21 @@ async def serve(
     await site.temporal.ready()
     async with (
         open_runtime(settings, config, Temporal(site.temporal.address)) as runtime,
-        working(runtime, agents),
-        serving(runtime, ports.LOOPBACK, site.port) as app,
+        running_worker(runtime, agents),
+        serving(runtime, ports.LOOPBACK, site.port),
     ):
         gc.freeze()
         gc.enable()
         links = await access.grant(site, runtime)
         banner.ready(site, runtime, agents, links)
-        beside = asyncio.create_task(companion(app.state.api))
-        beside.add_done_callback(_report_failure)
+        task = asyncio.create_task(companion(runtime))
+        task.add_done_callback(_report_failure)
         try:
             while site.temporal.running and not stopping.is_set():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stopping.wait(), 1)
         finally:
-            beside.cancel()
+            task.cancel()
         if not stopping.is_set():
             raise site.temporal.failure("stopped. Start again to carry on: nothing is lost")
     banner.say("Stopped. Whatever was waiting still waits at the next start.")

@@ -12,11 +12,12 @@ from mcp.shared.inbound import (
 )
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
 
-from sayso.core import calls as endings
+from sayso.core import endings
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, SaysoError, TooLarge
+from sayso.core.external import Refused, ending_of
 from sayso.core.limits import check_json
-from sayso.core.outside import Refused, ending_of
+from sayso.core.masking import MaskedJson
 from sayso.core.text import did_you_mean, shorten
 from sayso.gateway import ask_human
 from sayso.gateway.caller import Caller
@@ -185,7 +186,7 @@ class Calls:
         return answer
 
 
-def _noting_edit(answer: Message, shown: JsonObject) -> Message:
+def _noting_edit(answer: Message, shown: MaskedJson) -> Message:
     """The model must not believe that its own arguments ran."""
     note = endings.as_edited(endings.succeeded(""), shown).observation.strip()
     if error := answer.get("error"):

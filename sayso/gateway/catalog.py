@@ -41,7 +41,7 @@ class Tool:
             if meant := folded.get(key.casefold()):
                 return f"{self.name} has no argument {key!r}. Did you mean {meant!r}?"
         fault = self._checked.fault(arguments)
-        return fault and f"Invalid arguments for {self.name}: {fault}"
+        return f"Invalid arguments for {self.name}: {fault}" if fault else None
 
 
 class Catalog:

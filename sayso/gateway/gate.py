@@ -10,11 +10,12 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
 
 from sayso.client import Client
-from sayso.client.transport import patiently
+from sayso.client.transport import retry_unavailable
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, SaysoError, Unavailable
+from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
-from sayso.core.outside import Approved, OpenedRequest, Refused, refusal_of
+from sayso.core.masking import MaskedJson
 from sayso.core.requests import Request
 from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Tool
@@ -44,7 +45,7 @@ class Cleared:
 
     request_id: str
     arguments: JsonObject
-    edited: JsonObject | None = None
+    edited: MaskedJson | None = None
     """The arguments with secrets masked, if a reviewer changed them."""
 
 
@@ -84,7 +85,7 @@ class Gate:
                 try:
                     approved = await self._claim(request.id)
                 except Conflict as conflict:
-                    code = conflict.extra.get("code")
+                    code = conflict.code
                     if code in ("spent", "lapsed") and lost != request.id:
                         lost = request.id
                         continue
@@ -139,7 +140,7 @@ class Gate:
             claiming = self._client.claim(request_id, claim_id=claim_id)
             return self._accounted_for(claiming, lambda _: request_id)
 
-        return await patiently(attempt, _PATIENCE_SECONDS)
+        return await retry_unavailable(attempt, _PATIENCE_SECONDS)
 
     async def _accounted_for(
         self, work: Coroutine[Any, Any, R], claimed: Callable[[R], str | None]
@@ -212,7 +213,7 @@ class Gate:
 
     async def _report(self, request_id: str, result: Any, error: str | None) -> None:
         try:
-            await patiently(
+            await retry_unavailable(
                 lambda: self._client.report(request_id, result=result, error=error),
                 GATEWAY_WAIT_SECONDS,
             )

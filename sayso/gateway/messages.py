@@ -10,7 +10,7 @@ from mcp.types import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, PROTOCOL_VER
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_DEPTH, MAX_RESULT_BYTES, check_shape
-from sayso.core.text import shorten
+from sayso.core.strict_json import RepeatedKey, parse_json
 
 Message = JsonObject
 Id = int | str
@@ -47,31 +47,20 @@ def decode(raw: bytes) -> Message:
     The server gets this value and never the bytes, so it cannot read them another way than we
     did: as a batch, by the other of two duplicate keys, or by a key in another case.
     """
-    repeated: list[str] = []
-
-    def unique(pairs: list[tuple[str, Any]]) -> JsonObject:
-        members: JsonObject = {}
-        for key, value in pairs:
-            if key in members:
-                repeated.append(key)
-            members[key] = value
-        return members
-
+    repeated = None
     try:
-        value = json.loads(raw.decode(), object_pairs_hook=unique)
-    except (ValueError, RecursionError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        fault = f"The message cannot be read as JSON: {cause}."
+        value = parse_json(raw.decode(), "The message")
+    except RepeatedKey as error:
+        value, repeated = error.value, f"{error} Send each key once."
+    except (Invalid, UnicodeDecodeError) as error:
+        fault = str(error) if isinstance(error, Invalid) else f"The message is not UTF-8: {error}."
         raise RpcError(PARSE_ERROR, fault, id=_guess_id(raw, raw)) from None
     if not isinstance(value, dict):
         raise RpcError(INVALID_REQUEST, "A message is one JSON object. MCP has no batches.")
     # An error that bore the id of the client's *response* would answer one of its own requests.
     answerable = is_id(value.get("id")) and not ("result" in value or "error" in value)
     id = value["id"] if answerable else None
-    if repeated:
-        fault = f"The key {shorten(repeated[0], 60)!a} appears twice. Send each key once."
-        raise RpcError(INVALID_REQUEST, fault, id=id)
-    if envelope_fault := _envelope_fault(value):
+    if envelope_fault := repeated or _envelope_fault(value):
         raise RpcError(INVALID_REQUEST, envelope_fault, id=id)
     try:
         check_shape(value, "The message", max_depth=2 * MAX_DEPTH)

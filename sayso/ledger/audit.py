@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
-from sayso.core.calls import Subject
 from sayso.core.decisions import Decision
 from sayso.core.requests import RequestState
 from sayso.core.runs import Page
+from sayso.core.subjects import Subject
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls, executions, requests, runs, values

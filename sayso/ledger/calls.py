@@ -7,12 +7,11 @@ from typing import Any, cast
 
 import sqlalchemy as sa
 
-from sayso.core import calls as endings
-from sayso.core.calls import CallStatus, Ending, Subject
-from sayso.core.masking import scrub
-from sayso.core.messages import PlannedCall
+from sayso.core import endings, timeline
+from sayso.core.endings import CallStatus, Ending
+from sayso.core.masking import Masked, scrub
 from sayso.core.runs import Page
-from sayso.core.text import shorten
+from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads, writes
@@ -25,7 +24,6 @@ _UNFINISHED = sa.select(executions.c.id).where(
     executions.c.call_id == sa.bindparam("id"), executions.c.result.is_(None)
 )
 _REQUEST = sa.select(requests.c.id).where(requests.c.call_id == sa.bindparam("id"))
-_PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
 
 
 @dataclass(frozen=True)
@@ -57,21 +55,8 @@ def add(
     )
 
 
-def announce(tx: Tx, run_id: str, call: PlannedCall, subject: Subject) -> None:
-    """Put a call and its verdict on the timeline. A question gets there as a request."""
-    if call.plan == "question":
-        return
-    summary = f"{_PLANS[call.plan]}: {call.summary}"
-    data: dict[str, Any] = {"call_id": call.id, "tool": call.tool, "effect": call.plan}
-    if verdict := subject.verdict:
-        data |= verdict.model_dump(mode="json", exclude={"terms"})
-        summary += "".join(f" ({error})" for error in verdict.errors)
-        summary += "" if verdict.mode == "default" else f" (mode {verdict.mode})"
-    tx.emit("call.assessed", summary, run_id, None, **data)
-
-
 def close(
-    tx: Tx, id: str, ending: Ending, *, shown: str | None = None, overwrite: bool = False
+    tx: Tx, id: str, ending: Ending, *, shown: Masked | None = None, overwrite: bool = False
 ) -> CallStatus:
     """End a call, and return how it ended: the first way, unless a tool's result overwrites it."""
     row = tx.first(LOCK_CALL, id=id)
@@ -80,23 +65,19 @@ def close(
     if ending.status == "cancelled" and tx.first(_UNFINISHED, id=id):
         ending = endings.interrupted()
     subject = values.subject(tx, row.subject)
-    shown = scrub(ending.observation if shown is None else shown, subject.secrets)
+    result = scrub(ending.observation, subject.secrets) if shown is None else shown
     if row.subject != row.proposed and values.subject(tx, row.proposed).digest != subject.digest:
-        ending = endings.as_edited(ending, subject.shown.arguments or {})
+        ending = endings.as_edited(ending, subject.shown.arguments)
     tx.update(calls, id, status=ending.status, observation=ending.observation, ended_at=tx.now)
     if ending.status != "answered":
-        ran = ending.status == "succeeded"
-        summary = f"{row.tool or 'Question'}{' returned' if ran else ''}: {shorten(shown, 300)}"
-        data = {"call_id": id, "tool": row.tool, "result": shorten(shown, 10_000)}
-        tx.emit(f"call.{ending.status}", summary, row.run_id, lone_request(tx, row), **data)
+        emit(tx, row, timeline.call_ended(id, row.tool, ending.status, result))
     return ending.status
 
 
-def lone_request(tx: Tx, call: Any) -> str | None:
-    """With no run, a call's events belong to its request."""
-    if call.run_id:
-        return None
-    return tx.execute(_REQUEST, {"id": call.id}).scalar()
+def emit(tx: Tx, call: Any, entry: timeline.Entry) -> None:
+    """Put an event on the timeline of the call's run or, with no run, of its request."""
+    request_id = None if call.run_id else tx.execute(_REQUEST, {"id": call.id}).scalar()
+    tx.emit(entry, call.run_id, request_id)
 
 
 class Calls(Store):

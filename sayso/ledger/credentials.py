@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
-from sayso.ledger.database import Store, Tx, looks_up, reads, writes
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import links, tokens
 
 _LIVE_TOKEN = sa.select(tokens).where(
@@ -42,7 +42,7 @@ class Tokens(Store):
         tx.execute(tokens.insert().values(id=id, name=name, hash=_hash(secret), created_at=tx.now))
         return secret
 
-    @looks_up
+    @reads
     def find(self, tx: Tx, secret: str) -> Token | None:
         """The unrevoked token with this secret."""
         row = tx.first(_LIVE_TOKEN, hash=_hash(secret))
@@ -82,7 +82,7 @@ class Links(Store):
         tx.insert_new(links, hash=_hash(secret), purpose=purpose, data=data, expires_at=expires_at)
         return secret
 
-    @looks_up
+    @reads
     def find(self, tx: Tx, purpose: str, secret: str) -> Link | None:
         """None if it is unknown or has expired."""
         row = tx.first(sa.select(links).where(_is(tx, purpose, secret)))

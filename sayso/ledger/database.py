@@ -3,10 +3,9 @@
 import asyncio
 import functools
 import sqlite3
-import threading
 from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -16,6 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.runs import Event
+from sayso.core.timeline import Entry
 from sayso.ledger import schema
 
 P = ParamSpec("P")
@@ -26,11 +26,17 @@ _THREADS = 8
 _READ_SECONDS = 5
 _WRITE_SECONDS = 20
 _IDLE_MILLISECONDS = 10_000
-_EVENT_ORDER_LOCK = 0x5A750001
+_TIMEOUTS: dict[str, Any] = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
+_CHANNEL = "sayso_events"
+_INSERT_EVENT = schema.events.insert()
+# The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
+_LOCK_AND_NOTIFY = sa.text(
+    f"SELECT pg_advisory_xact_lock({0x5A750001}), pg_notify('{_CHANNEL}', '')"
+)
 
 
 class Tx:
-    """One transaction. Events join it last, just before the commit."""
+    """One transaction. The events that it emits are inserted last, just before the commit."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
@@ -49,11 +55,8 @@ class Tx:
     def update(self, table: sa.Table, id: str, /, **changes: Any) -> None:
         self.execute(_update(table), {"row_id": id, **changes})
 
-    def emit(
-        self, kind: str, summary: str, run_id: str | None, request_id: str | None, /, **data: Any
-    ) -> None:
-        where: dict[str, Any] = {"run_id": run_id, "request_id": request_id}
-        self.events.append(Event(kind=kind, at=self.now, summary=summary, data=data, **where))
+    def emit(self, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
+        self.events.append(entry.event(self.now, run_id, request_id))
 
 
 # Building a statement costs more than running it, so the hot ones are built once.
@@ -68,7 +71,8 @@ def _update(table: sa.Table) -> sa.Executable:
     return table.update().where(table.c.id == sa.bindparam("row_id"))
 
 
-_INSERT_EVENT = schema.events.insert()
+Query = Callable[Concatenate[S, Tx, P], R]
+Awaited = Callable[Concatenate[S, P], Coroutine[Any, Any, R]]
 
 
 class Database:
@@ -79,73 +83,63 @@ class Database:
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
         self.listeners: list[Callable[[list[Event]], None]] = []
         """Called, on a ledger thread, after this process commits events."""
-        self._threads = ThreadPoolExecutor(_THREADS, "ledger")
-        self._spare: list[sa.Connection] = []
-        # SQLite's own wait for a busy writer is a sleep, so writers here queue on a lock.
-        self._writer: AbstractContextManager[Any] = (
-            threading.Lock() if self.is_sqlite else nullcontext()
-        )
+        self.readers = ThreadPoolExecutor(_THREADS, "ledger")
+        # SQLite waits for a busy writer by sleeping, so its writers queue for one thread.
+        self.writers = ThreadPoolExecutor(1, "ledger") if self.is_sqlite else self.readers
 
     @contextmanager
     def reading(self) -> Iterator[Tx]:
-        with self._connection() as connection:
-            yield Tx(connection)
-
-    @contextmanager
-    def writing(self) -> Iterator[Tx]:
-        with self._writer, self._connection() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            tx = Tx(connection)
-            yield tx
-            if tx.events:
-                if not self.is_sqlite:
-                    # Ids must commit in order, or a reader resuming from one would skip events.
-                    tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_EVENT_ORDER_LOCK)))
-                tx.execute(_INSERT_EVENT, [event.model_dump(exclude={"id"}) for event in tx.events])
-            connection.commit()
-        for listener in list(self.listeners) if tx.events else ():
-            listener(tx.events)
-
-    async def run(self, work: Callable[[], R], timeout: float | None) -> R:
-        """Run blocking work off the event loop. After a timeout it may still commit."""
         try:
-            async with asyncio.timeout(timeout):
-                return await asyncio.get_running_loop().run_in_executor(self._threads, work)
-        except TimeoutError:
-            raise self._unreachable(f"no answer in {timeout} s") from None
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        while self._spare:
-            self._spare.pop().close()
-        self.engine.dispose()
-
-    @contextmanager
-    def _kept(self) -> Iterator[sa.Connection]:
-        """SQLite's connections never go stale, and the pool would cost as much as a read."""
-        try:
-            connection = self._spare.pop()
-        except IndexError:
-            connection = self.engine.connect()
-        try:
-            yield connection
-        except BaseException:
-            connection.close()
-            raise
-        self._spare.append(connection)
-
-    @contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
-        try:
-            with self._kept() if self.is_sqlite else self.engine.connect() as connection:
-                yield connection
+            with self.engine.connect() as connection:
+                yield Tx(connection)
         except sa.exc.DBAPIError as error:
             lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
             lost = lost or error.connection_invalidated
             if not lost and type(error.orig) is not sqlite3.DatabaseError:
                 raise
             raise self._unreachable(str(error.orig).partition("\n")[0]) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Tx]:
+        with self.reading() as tx:
+            if self.is_sqlite:
+                tx.connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield tx
+            if tx.events:
+                if not self.is_sqlite:
+                    tx.execute(_LOCK_AND_NOTIFY)
+                tx.execute(_INSERT_EVENT, [event.model_dump(exclude={"id"}) for event in tx.events])
+            tx.connection.commit()
+        for listener in list(self.listeners) if tx.events else ():
+            listener(tx.events)
+
+    async def listen(self, on_events: Callable[[], None]) -> None:
+        """On PostgreSQL, call `on_events` after any process commits events, until cancelled."""
+        import psycopg
+
+        _, options = self.engine.dialect.create_connect_args(self.url)
+        try:
+            connecting = psycopg.AsyncConnection.connect(autocommit=True, **options, **_TIMEOUTS)
+            async with await connecting as connection:
+                await connection.execute(f"LISTEN {_CHANNEL}")
+                on_events()  # For those that were committed while nobody listened.
+                async for _ in connection.notifies():
+                    on_events()
+        except psycopg.OperationalError as error:
+            raise self._unreachable(str(error).partition("\n")[0]) from error
+
+    async def run(self, work: Callable[[], R], threads: Executor, timeout: float | None) -> R:
+        """Run blocking work off the event loop. After a timeout it may still commit."""
+        try:
+            async with asyncio.timeout(timeout):
+                return await asyncio.get_running_loop().run_in_executor(threads, work)
+        except TimeoutError:
+            raise self._unreachable(f"no answer in {timeout} s") from None
+
+    def close(self) -> None:
+        for threads in (self.readers, self.writers):
+            threads.shutdown(wait=False, cancel_futures=True)
+        self.engine.dispose()
 
     def _unreachable(self, cause: str) -> Unavailable:
         return Unavailable(f"The ledger at {self.place} is unreachable: {cause}")
@@ -158,48 +152,25 @@ class Store:
         self.db = db
 
 
-def reads(
-    method: Callable[Concatenate[S, Tx, P], R],
-) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:
-    return _transactional(method, Database.reading, _READ_SECONDS)
+def reads(method: Query[S, P, R]) -> Awaited[S, P, R]:
+    return _transactional(method, write=False)
 
 
-def looks_up(
-    method: Callable[Concatenate[S, Tx, P], R],
-) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:
-    """Reads a few rows by an index. SQLite's readers never wait, so there it needs no thread,
-    and the trip to one would cost more than the read."""
-    in_thread = reads(method)
+def writes(method: Query[S, P, R]) -> Awaited[S, P, R]:
+    return _transactional(method, write=True)
 
+
+def _transactional(method: Query[S, P, R], *, write: bool) -> Awaited[S, P, R]:
     async def call(store: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        if not store.db.is_sqlite:
-            return await in_thread(store, *args, **kwargs)
-        with store.db.reading() as tx:
-            return method(store, tx, *args, **kwargs)
+        db = store.db
 
-    call.__doc__ = method.__doc__
-    return call
-
-
-def writes(
-    method: Callable[Concatenate[S, Tx, P], R],
-) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:
-    return _transactional(method, Database.writing, _WRITE_SECONDS)
-
-
-def _transactional(
-    method: Callable[Concatenate[S, Tx, P], R],
-    begin: Callable[[Database], AbstractContextManager[Tx]],
-    timeout: float,
-) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:
-    async def call(store: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
         def work() -> R:
-            with begin(store.db) as tx:
+            with db.writing() if write else db.reading() as tx:
                 return method(store, tx, *args, **kwargs)
 
-        return await store.db.run(work, timeout)
+        threads, timeout = (db.writers, _WRITE_SECONDS) if write else (db.readers, _READ_SECONDS)
+        return await db.run(work, threads, timeout)
 
-    call.__doc__ = method.__doc__
     return call
 
 
@@ -239,7 +210,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 def _postgres_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(
         url,
-        connect_args={"connect_timeout": 3, "tcp_user_timeout": 15_000},
+        connect_args=_TIMEOUTS,
         pool_size=_THREADS,
         pool_pre_ping=True,
         hide_parameters=True,
@@ -250,5 +221,7 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
         # A process that freezes in a transaction would otherwise hold up every other writer.
         connection.execute(f"SET idle_in_transaction_session_timeout = {_IDLE_MILLISECONDS}")
         connection.commit()
+        # A pooler can lend out the connection that ran LISTEN. psycopg would hoard what it hears.
+        connection.add_notify_handler(lambda notification: None)
 
     return engine

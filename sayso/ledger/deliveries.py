@@ -5,7 +5,9 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from sayso.core import timeline
 from sayso.core.base import JsonObject
+from sayso.core.masking import Masked
 from sayso.core.notices import Notice
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import deliveries
@@ -22,7 +24,7 @@ class Delivery:
 
 class Deliveries(Store):
     @reads
-    def beside(self, tx: Tx, notice: Notice) -> dict[str, Delivery]:
+    def for_channel(self, tx: Tx, notice: Notice) -> dict[str, Delivery]:
         """Every delivery of the notice's request to its channel, by id and oldest first."""
         query = sa.select(deliveries).filter_by(
             request_id=notice.request_id, channel=notice.channel
@@ -42,7 +44,7 @@ class Deliveries(Store):
         notice: Notice,
         attempt: int,
         status: DeliveryStatus,
-        summary: str,
+        summary: Masked,
         run_id: str | None,
     ) -> None:
         """Take each attempt's outcome once, and put all but a skip on the timeline."""
@@ -51,9 +53,7 @@ class Deliveries(Store):
         update = update.where(deliveries.c.attempts < attempt)
         taken = tx.execute(update.values(status=status, attempts=attempt)).rowcount
         if taken and status != "skipped":
-            kind = "delivery.sent" if status == "sent" else "delivery.failed"
-            data = {"channel": notice.channel, "notice": notice.kind, "attempt": attempt}
-            tx.emit(kind, summary, run_id, notice.request_id, status=status, **data)
+            tx.emit(timeline.delivery(notice, attempt, status, summary), run_id, notice.request_id)
 
 
 def _begin(tx: Tx, notice: Notice) -> None:

@@ -4,31 +4,31 @@ import sqlalchemy as sa
 
 from sayso.core.people import Principal
 from sayso.core.runs import Event
-from sayso.ledger.database import Store, Tx, looks_up, reads, writes
+from sayso.core.timeline import Entry
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events
 from sayso.ledger.visibility import sees_event
 
+TOUCHED_AT_ONCE = 1000
 _TOUCHED = (
     sa.select(events.c.id, events.c.kind, events.c.run_id, events.c.request_id)
     .where(events.c.id > sa.bindparam("after"))
     .order_by(events.c.id)
-    .limit(1000)
+    .limit(TOUCHED_AT_ONCE)
 )
 
 
 class Events(Store):
     @writes
-    def add(
-        self, tx: Tx, kind: str, summary: str, run_id: str | None, request_id: str | None = None
-    ) -> None:
-        """For news that changes nothing else in the ledger."""
-        tx.emit(kind, summary, run_id, request_id)
+    def add(self, tx: Tx, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
+        """Record an event that goes with no other change in the ledger."""
+        tx.emit(entry, run_id, request_id)
 
-    @looks_up
+    @reads
     def last_id(self, tx: Tx) -> int:
         return tx.execute(sa.select(sa.func.max(events.c.id))).scalar() or 0
 
-    @looks_up
+    @reads
     def touched(self, tx: Tx, after: int) -> list[tuple[int, str, str | None, str | None]]:
         """The id, kind, run and request of each event after the one given."""
         rows = tx.execute(_TOUCHED, {"after": after})

@@ -4,32 +4,49 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
-from sayso.core.calls import Ending, Subject
-from sayso.core.messages import Asking, Executed, SaveInput
+from sayso.core import timeline
+from sayso.core.endings import Ending, Result
+from sayso.core.messages import (
+    ApprovalOutdated,
+    CallEnded,
+    Executed,
+    OutcomeUnknown,
+    RequestSpec,
+    SaveInput,
+    ToolAsked,
+)
+from sayso.core.subjects import Subject
 from sayso.ledger import calls, requests, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import executions
 
 _EXECUTION = sa.select(executions).where(executions.c.id == sa.bindparam("id"))
+_STORED: TypeAdapter[CallEnded | ToolAsked] = TypeAdapter(CallEnded | ToolAsked)
 
 
 @dataclass(frozen=True)
-class Claim:
-    """Whose turn it is to run a tool."""
+class Claimed:
+    """The caller holds the claim, and may run the tool."""
 
-    mine: bool = False
-    ended: Executed | None = None
-    """Set when there is nothing left to run. With neither field, another owner holds it."""
-    attempts: int = 0
+    attempts: int
+
+
+class HeldByAnother:
+    """Another owner claimed the execution and has stored no result, so the tool may have run."""
+
+
+Claim = Claimed | HeldByAnother | Executed
+"""`Executed` means that there is nothing to run."""
 
 
 class Executions(Store):
-    """Every write locks the call's row, so claims and results of one call never race."""
+    """Claims and results. Every write locks the call's row, so those of one call never race."""
 
     @reads
-    def is_to_come(self, tx: Tx, id: str, call_id: str) -> bool:
-        """The call is open, and nobody has claimed this execution."""
+    def is_unclaimed(self, tx: Tx, id: str, call_id: str) -> bool:
+        """Tell whether the call is open and nobody has claimed this execution."""
         is_open = tx.first(calls.LOCK_CALL, id=call_id).status == "open"
         return is_open and tx.first(_EXECUTION, id=id) is None
 
@@ -53,51 +70,39 @@ class Executions(Store):
         taken `unsaved`.
         """
         if unsaved and requests.accept(tx, unsaved).stored:
-            return Claim(ended=Executed(status="changed"))
+            return ApprovalOutdated()
         if approval:
             state = unsaved.state if unsaved else requests.load(tx, approval[0])
             if not state or (state.status, state.subject) != ("approved", approval[1]):
-                return Claim(ended=Executed(status="changed"))
+                return ApprovalOutdated()
         return claim(tx, id, call_id, owner, repeatable=repeatable, refusal=refusal)
 
     @writes
-    def doubt(self, tx: Tx, id: str, call_id: str, subject: Subject, asking: Asking) -> Executed:
+    def mark_unknown(
+        self, tx: Tx, id: str, call_id: str, subject: Subject, question: RequestSpec
+    ) -> Executed:
         """Declare the outcome unknown, unless the result has come in meanwhile."""
         call = tx.first(calls.LOCK_CALL, id=call_id)
         row = tx.first(_EXECUTION, id=id)
         if row.result:
             return _result(row)
-        if row.doubt:
-            return Executed(status="unknown", asking=_doubt(row))
-        values.put(tx, subject)
-        tx.update(executions, id, doubt=asking.model_dump_json())
-        summary = f"{call.tool} started but has not reported back"
-        tx.emit("call.doubted", summary, call.run_id, None, call_id=call_id)
-        return Executed(status="unknown", asking=asking)
+        if not row.doubt:
+            values.put(tx, subject)
+            tx.update(executions, id, doubt=question.model_dump_json())
+            calls.emit(tx, call, timeline.call_doubted(call_id, call.tool))
+        return OutcomeUnknown(asking=_doubt(row) or question)
 
     @writes
     def finish(
-        self,
-        tx: Tx,
-        id: str,
-        call_id: str,
-        result: Executed,
-        outcome: Ending | Subject,
-        *,
-        output: Any = None,
-        shown: str | None = None,
+        self, tx: Tx, id: str, call_id: str, executed: Executed, outcome: Result | Subject
     ) -> Executed:
-        """Store how the tool ended, or the question that it asked. The first result stands."""
+        """Store the tool's result, or the question that it asked. The first to arrive stands."""
         tx.first(calls.LOCK_CALL, id=call_id)
         row = tx.first(_EXECUTION, id=id)
         if row.result:
             return _result(row)
-        tx.update(executions, id, result=result.model_dump_json(), output=output, ended_at=tx.now)
-        if isinstance(outcome, Subject):
-            values.put(tx, outcome)
-        else:
-            calls.close(tx, call_id, outcome, shown=shown, overwrite=True)
-        return result.but(doubt=_doubt(row))
+        store(tx, row, executed, outcome)
+        return executed.but(doubt=_doubt(row))
 
 
 def claim(
@@ -106,28 +111,36 @@ def claim(
     call = tx.first(calls.LOCK_CALL, id=call_id)
     row = tx.first(_EXECUTION, id=id)
     if row and row.result:
-        return Claim(ended=_result(row))
+        return _result(row)
     if call.status != "open":
-        return Claim(ended=Executed(status=call.status))
+        return CallEnded(status=call.status)
     if row and row.owner == owner:
-        return Claim(mine=True, attempts=row.attempts)
+        return Claimed(row.attempts)
     if row and (refusal or row.doubt or not repeatable):
-        return Claim(attempts=row.attempts)
+        return HeldByAnother()
     if refusal:
         calls.close(tx, call_id, refusal)
-        return Claim(ended=Executed(status=refusal.status))
+        return CallEnded(status=refusal.status)
     if row:
         tx.update(executions, id, owner=owner, attempts=row.attempts + 1)
-        return Claim(mine=True, attempts=row.attempts + 1)
+        return Claimed(row.attempts + 1)
     tx.insert_new(executions, id=id, call_id=call_id, owner=owner, attempts=1, claimed_at=tx.now)
-    where = (call.run_id, calls.lone_request(tx, call))
-    tx.emit("call.started", f"{call.tool} started", *where, call_id=call_id, tool=call.tool)
-    return Claim(mine=True, attempts=1)
+    calls.emit(tx, call, timeline.call_started(call_id, call.tool))
+    return Claimed(1)
+
+
+def store(tx: Tx, row: Any, executed: Executed, outcome: Result | Subject) -> None:
+    output = outcome.output if isinstance(outcome, Result) else None
+    tx.update(executions, row.id, result=executed.model_dump_json(), output=output, ended_at=tx.now)
+    if isinstance(outcome, Result):
+        calls.close(tx, row.call_id, outcome.ending, shown=outcome.shown, overwrite=True)
+    else:
+        values.put(tx, outcome)
 
 
 def _result(row: Any) -> Executed:
-    return Executed.model_validate_json(row.result).but(doubt=_doubt(row))
+    return _STORED.validate_json(row.result).but(doubt=_doubt(row))
 
 
-def _doubt(row: Any) -> Asking | None:
-    return Asking.model_validate_json(row.doubt) if row.doubt else None
+def _doubt(row: Any) -> RequestSpec | None:
+    return RequestSpec.model_validate_json(row.doubt) if row.doubt else None

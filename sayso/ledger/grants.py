@@ -6,12 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core.calls import Subject
+from sayso.core import timeline
 from sayso.core.decisions import Decision
 from sayso.core.grants import Grant
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState
 from sayso.core.runs import Page
+from sayso.core.subjects import Subject
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import grant_uses, grants, runs
@@ -38,8 +39,7 @@ _GRANTS = sa.select(grants, runs.c.ended_at).outerjoin(runs, runs.c.id == grants
 def add(tx: Tx, grant: Grant, run_id: str | None) -> None:
     columns = grant.model_dump(include=set(grants.c.keys()))
     if tx.insert_new(grants, giver=grant.by, terms=grant.model_dump_json(), **columns):
-        summary = f"{grant.by} will always allow {grant.bounds}"
-        tx.emit("grant.given", summary, run_id, grant.request_id, grant_id=grant.id)
+        tx.emit(timeline.grant_given(grant), run_id, grant.request_id)
 
 
 def spend(
@@ -57,21 +57,13 @@ def spend(
     for row in tx.execute(_CANDIDATES, {**wanted, "now": state.created_at}).all():
         grant = Grant.model_validate_json(row.terms)
         met = {name for decision in decisions for name in decision.rules}
-        rules = [name for name in meets(grant, subject) if name not in met]
+        rules = tuple(name for name in meets(grant, subject) if name not in met)
         if grant.server != call.server or not rules:
             continue
         # The condition is checked again under the row's lock, so no use is given twice.
         take = grants.update().where(grants.c.id == grant.id, _USABLE)
         if tx.execute(take.values(used=grants.c.used + 1)).rowcount:
-            decision = Decision(
-                id=grant.id,
-                action="approve",
-                by=grant.by,
-                role="grant",
-                via="grant",
-                at=state.created_at,
-                rules=tuple(rules),
-            )
+            decision = grant.vote(rules, state.created_at)
             use = {"request_id": state.id, "grant_id": grant.id}
             tx.insert_new(grant_uses, decision=decision.model_dump_json(), **use)
             decisions.append(decision)
@@ -84,15 +76,8 @@ def spent_on(tx: Tx, request_id: str) -> tuple[Decision, ...]:
 
 
 def _grant(row: Any, now: datetime) -> Grant:
-    if row.revoked_at:
-        status = "revoked"
-    elif row.uses and row.used >= row.uses:
-        status = "spent"
-    elif row.ended_at or (row.expires_at and row.expires_at <= now):
-        status = "expired"
-    else:
-        status = "active"
-    return Grant.model_validate_json(row.terms).but(used=row.used, status=status)
+    grant = Grant.model_validate_json(row.terms)
+    return grant.as_of(now, row.used, revoked=bool(row.revoked_at), run_ended=bool(row.ended_at))
 
 
 class Grants(Store):
@@ -115,5 +100,4 @@ class Grants(Store):
     def revoke(self, tx: Tx, grant: Grant, by: str) -> None:
         update = grants.update().where(grants.c.id == grant.id, grants.c.revoked_at.is_(None))
         if tx.execute(update.values(revoked_at=tx.now)).rowcount:
-            summary = f"{by} revoked the grant for {grant.bounds}"
-            tx.emit("grant.revoked", summary, grant.run_id, grant.request_id, grant_id=grant.id)
+            tx.emit(timeline.grant_revoked(grant, by), grant.run_id, grant.request_id)

@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import machine
 from sayso.core.people import Principal
-from sayso.core.requests import Request, RequestState, RuleState
+from sayso.core.permissions import permissions
+from sayso.core.requests import Request, RequestState
 from sayso.core.runs import Event, Page
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
@@ -20,12 +20,6 @@ from sayso.ledger.visibility import Condition, asked, sees_request
 _SPARE = 100
 _RECENT = 500
 _LONGEST_HISTORY = 200
-
-
-def rules_awaiting(state: RequestState, person: Principal) -> list[RuleState]:
-    """The rules that this person's approval would still count for."""
-    rules = machine.eligible_rules(state, person.name, person.groups)
-    return [rule for rule in rules if not rule.met and person.name not in rule.votes]
 
 
 class Inbox(Store):
@@ -41,7 +35,7 @@ class Inbox(Store):
         cursor: str | None = None,
         **filters: Any,
     ) -> Page[Request]:
-        """What this person can still vote on, soonest deadline first."""
+        """List the requests that await this person, soonest deadline first."""
         found = _waiting(tx, person, now, limit + 1, matching(None, **filters), cursor)
         query = VIEW.where(requests.c.id.in_(found))
         return page(tx, query, requests.c.expires_at, view, limit, None, newest_first=False)
@@ -108,10 +102,13 @@ def _waiting(
     conditions: Sequence[Condition] = (),
     cursor: str | None = None,
 ) -> list[str]:
-    """SQL finds whom a request has asked. Votes and self-approval are the state machine's."""
-    # Reading states is most of the cost, and one matters only after a vote, or to its starter.
+    """List the ids of requests that await this person. SQL narrows, and `permissions` decides."""
+    # Reading states is most of the cost. One that asks this person awaits them, unless they
+    # started it, someone has voted, or a decider has the first word.
     matters = sa.or_(
-        requests.c.started_by == person.name, ~requests.c.state.contains('"decisions":[]')
+        requests.c.started_by == person.name,
+        ~requests.c.state.contains('"decisions":[]'),
+        requests.c.state.contains('"decider":"'),
     )
     state = sa.case((matters, requests.c.state)).label("state")
     query = sa.select(requests.c.id, requests.c.expires_at, state)
@@ -125,7 +122,8 @@ def _waiting(
         found += (
             id
             for id, _, text in batch.items
-            if text is None or rules_awaiting(RequestState.model_validate_json(text), person)
+            if text is None
+            or permissions(RequestState.model_validate_json(text), person, now).awaited
         )
         if len(found) >= most or not (cursor := batch.next_cursor):
             return found[:most]

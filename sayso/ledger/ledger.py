@@ -5,11 +5,14 @@ import sqlalchemy as sa
 from sayso.ledger.calls import Calls
 from sayso.ledger.credentials import Links, Tokens
 from sayso.ledger.database import Database, Store, Tx, reads
+from sayso.ledger.deliveries import Deliveries
 from sayso.ledger.events import Events
 from sayso.ledger.executions import Executions
+from sayso.ledger.external import ExternalRequests
 from sayso.ledger.grants import Grants
-from sayso.ledger.identity import identify
-from sayso.ledger.migrate import migrate
+from sayso.ledger.inbox import Inbox
+from sayso.ledger.migrate import identify, migrate
+from sayso.ledger.orphans import Orphans
 from sayso.ledger.processes import Processes
 from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
@@ -19,7 +22,7 @@ from sayso.ledger.values import Values
 
 
 class Ledger(Store):
-    """Every method raises `Unavailable` when the database cannot be reached."""
+    """The SQL record. Every query raises `Unavailable` when the database cannot be reached."""
 
     def __init__(self, url: str) -> None:
         db = self.db = Database(url)
@@ -37,11 +40,15 @@ class Ledger(Store):
         self.tokens = Tokens(db)
         self.links = Links(db)
         self.processes = Processes(db)
+        self.external = ExternalRequests(db)
+        self.deliveries = Deliveries(db)
+        self.orphans = Orphans(db)
+        self.inbox = Inbox(db)
 
     async def migrate(self) -> tuple[str | None, str]:
         """Bring the schema up to date. Returns its revisions before and after."""
-        revisions = await self.db.run(lambda: migrate(self.db), None)
-        self.id = await self.db.run(lambda: identify(self.db), None)
+        revisions = await self.db.run(lambda: migrate(self.db), self.db.writers, None)
+        self.id = await self.db.run(lambda: identify(self.db), self.db.writers, None)
         return revisions
 
     @reads

@@ -1,13 +1,15 @@
 """Bringing a ledger up to this release's schema."""
 
 import sqlite3
-import time
+import uuid
 from pathlib import Path
 
 import sqlalchemy as sa
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from sayso.core.errors import ConfigError, Unavailable
+from sayso.core.errors import ConfigError
 from sayso.ledger.database import Database, Tx
+from sayso.ledger.schema import identity
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x5A750002
@@ -60,15 +62,29 @@ def _revision(tx: Tx) -> str | None:
     return found
 
 
+def identify(db: Database) -> str:
+    """Return the ledger's id, which is made up on first use and is the same in every backup."""
+    query = sa.select(identity.c.id)
+    with db.reading() as tx:
+        if row := tx.first(query):
+            return str(row.id)
+    with db.writing() as tx:
+        tx.insert_new(identity, slot=1, id=uuid.uuid4().hex)
+        return str(tx.first(query).id)
+
+
+def _is_busy(error: BaseException) -> bool:
+    cause = getattr(error.__cause__, "orig", None)
+    return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+
+
+# Changing the journal mode does not wait for other connections, as statements do.
+@retry(
+    retry=retry_if_exception(_is_busy),
+    wait=wait_fixed(0.05),
+    stop=stop_after_delay(10),
+    reraise=True,
+)
 def _use_write_ahead_log(db: Database) -> None:
-    # Changing the journal mode does not wait for other connections, as statements do.
-    for tries_left in reversed(range(200)):
-        try:
-            with db.reading() as tx:
-                tx.connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            return
-        except Unavailable as error:
-            code = getattr(getattr(error.__cause__, "orig", None), "sqlite_errorcode", None)
-            if code != sqlite3.SQLITE_BUSY or not tries_left:
-                raise
-            time.sleep(0.05)
+    with db.reading() as tx:
+        tx.connection.exec_driver_sql("PRAGMA journal_mode=WAL")

@@ -1,26 +1,28 @@
 """Records whose workflow has ended, or cannot go on, without telling the ledger."""
 
 from datetime import datetime
+from typing import Literal
 
 import sqlalchemy as sa
 
-from sayso.core import calls as endings
-from sayso.core import ids, machine
+from sayso.core import endings, ids, machine, timeline
 from sayso.core.requests import RequestState
 from sayso.ledger import calls, requests, runs, schema
 from sayso.ledger.database import Store, Tx, reads, writes
 
 _RUNS, _REQUESTS, _CALLS = schema.runs.c, schema.requests.c, schema.calls.c
 _OPEN_RUN = _RUNS.status == "running"
-_OPEN_LONE = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
+_OPEN_EXTERNAL = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
 
 
 class Orphans(Store):
     @reads
     def open_workflows(self, tx: Tx, after: str, limit: int) -> list[str]:
         """The next ids of workflows that the ledger takes to be open."""
-        lone = (sa.literal(ids.workflow_id(None, "")) + _REQUESTS.id).label("id")
-        both = sa.union_all(sa.select(_RUNS.id).where(_OPEN_RUN), sa.select(lone).where(_OPEN_LONE))
+        external = (sa.literal(ids.workflow_id(None, "")) + _REQUESTS.id).label("id")
+        both = sa.union_all(
+            sa.select(_RUNS.id).where(_OPEN_RUN), sa.select(external).where(_OPEN_EXTERNAL)
+        )
         id = both.subquery().c.id
         return list(tx.execute(sa.select(id).where(id > after).order_by(id).limit(limit)).scalars())
 
@@ -28,7 +30,7 @@ class Orphans(Store):
     def oldest_open(self, tx: Tx) -> datetime | None:
         times = [
             tx.execute(sa.select(sa.func.min(_RUNS.created_at)).where(_OPEN_RUN)).scalar(),
-            tx.execute(sa.select(sa.func.min(_REQUESTS.created_at)).where(_OPEN_LONE)).scalar(),
+            tx.execute(sa.select(sa.func.min(_REQUESTS.created_at)).where(_OPEN_EXTERNAL)).scalar(),
         ]
         return min(filter(None, times), default=None)
 
@@ -39,19 +41,21 @@ class Orphans(Store):
         )
 
     @writes
-    def set_stuck(self, tx: Tx, run_id: str, cause: str | None) -> None:
+    def set_stuck(self, tx: Tx, run_id: str, cause: Literal["failing", "missing"] | None) -> None:
+        entry = timeline.RUN_STUCK[cause]
         was = _RUNS.stuck.is_(None) if cause else _RUNS.stuck.is_not(None)
         update = schema.runs.update().where(_RUNS.id == run_id, _OPEN_RUN, was)
-        if tx.execute(update.values(stuck=cause)).rowcount:
-            kind, summary = ("run.stuck", cause) if cause else ("run.unstuck", "The run goes on")
-            tx.emit(kind, summary, run_id, None)
+        if tx.execute(update.values(stuck=cause and entry.summary)).rowcount:
+            tx.emit(entry, run_id)
 
     @writes
     def abandon(self, tx: Tx, workflow_id: str, status: str, reason: str) -> list[RequestState]:
-        """End whatever a closed workflow left open. Returns the requests whose channels may not
-        have heard how they ended."""
-        lone = ids.lone_request_id(workflow_id)
-        held = _REQUESTS.id == lone if lone else _REQUESTS.run_id == workflow_id
+        """End whatever a closed workflow left open.
+
+        Returns the requests whose channels may not have heard how they ended.
+        """
+        external = ids.external_request_id(workflow_id)
+        held = _REQUESTS.id == external if external else _REQUESTS.run_id == workflow_id
         # A tool's claim saves its approval a moment before the workflow tells the channels.
         under_way = sa.exists().where(_CALLS.id == _REQUESTS.call_id, _CALLS.status == "open")
         unfinished = sa.select(_REQUESTS.id).where(
@@ -67,7 +71,7 @@ class Orphans(Store):
                 cancelled.append(state)
             else:
                 settled.append(state)
-        if lone and cancelled:
+        if external and cancelled:
             calls.close(tx, cancelled[0].call_id, endings.cancelled(reason))
         elif runs.is_open(tx, workflow_id):
             runs.end(tx, workflow_id, status, reason)

@@ -1,7 +1,6 @@
 """Keyset paging, whose cost does not grow with the table."""
 
 import base64
-import functools
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -25,12 +24,12 @@ def page(
     cursor: str | None,
     *,
     newest_first: bool = True,
-    parameters: dict[str, Any] | None = None,
 ) -> Page[T]:
     """Order by a time column and then by id. The query must select both."""
     if cursor:
         query = query.where(after(order, order.table.c.id, cursor, newest_first=newest_first))
-    rows = tx.execute(_ordered(query, order, newest_first, limit), parameters).all()
+    columns = (c.desc() if newest_first else c for c in (order, order.table.c.id))
+    rows = tx.execute(query.order_by(*columns).limit(limit + 1)).all()
     more = None
     if len(rows) > limit:
         row = rows[limit - 1]
@@ -50,14 +49,6 @@ def after(
         return sa.true()
     key, last = sa.tuple_(time, id), _decode(cursor)
     return key < last if newest_first else key > last
-
-
-@functools.lru_cache(256)
-def _ordered(
-    query: "sa.Select[*tuple[Any, ...]]", order: sa.Column[datetime], newest_first: bool, limit: int
-) -> sa.Executable:
-    columns = (order, order.table.c.id)
-    return query.order_by(*(c.desc() if newest_first else c for c in columns)).limit(limit + 1)
 
 
 def _decode(cursor: str) -> tuple[datetime, str]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.runs import AgentInfo
-from sayso.ledger.database import Store, Tx, looks_up, reads, writes
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import processes
 
 SILENCE = timedelta(seconds=30)
@@ -42,7 +42,7 @@ class Processes(Store):
     def retire(self, tx: Tx, id: str) -> None:
         tx.update(processes, id, stopped_at=tx.now)
 
-    @looks_up
+    @reads
     def pulses(self, tx: Tx) -> dict[str, bool]:
         """Whether each process is alive, the one heard from last coming last."""
         rows = tx.execute(_PULSES)

@@ -4,7 +4,6 @@ Without it, someone who is rarely asked would pay for a walk past everyone else'
 says where to look: conditions from `visibility` still say what a viewer sees.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -52,25 +51,17 @@ def pending_page(
     limit: int,
     cursor: str | None,
 ) -> Page[T]:
-    """Leave the status out of `conditions`, or SQLite may walk its index instead."""
-    soonest = _soonest(query, viewer, tuple(conditions), limit, cursor)
-    return page(tx, soonest, requests.c.expires_at, build, limit, None, newest_first=False)
+    """Read one page of a viewer's pending requests, soonest deadline first.
 
-
-@functools.lru_cache(256)
-def _soonest(
-    query: "sa.Select[*tuple[Any, ...]]",
-    viewer: Principal,
-    conditions: tuple[Condition, ...],
-    limit: int,
-    cursor: str | None,
-) -> "sa.Select[*tuple[Any, ...]]":
-    """The first page under each of the viewer's names. Together they hold the first of all."""
+    Leave the status out of `conditions`, or SQLite may walk its index instead.
+    """
     order = queue.c.expires_at, queue.c.request_id
     filed = sa.select(queue.c.request_id).join(requests, requests.c.id == queue.c.request_id)
     filed = filed.where(*conditions, after(*order, cursor, newest_first=False))
+    # The first pages under each of the viewer's names together hold the first page of all.
     firsts = (
         filed.where(queue.c.name == name).order_by(*order).limit(limit + 1).subquery()
         for name in names_of(viewer)
     )
-    return query.where(requests.c.id.in_(sa.union_all(*(sa.select(first) for first in firsts))))
+    query = query.where(requests.c.id.in_(sa.union_all(*(sa.select(first) for first in firsts))))
+    return page(tx, query, requests.c.expires_at, build, limit, None, newest_first=False)

@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from sayso.core import timeline
-from sayso.core.decisions import Receipt, Refusal
-from sayso.core.ids import lone_request_id
-from sayso.core.machine import already_settled
+from sayso.core.decisions import Receipt
+from sayso.core.ids import external_request_id
+from sayso.core.machine import not_pending
 from sayso.core.requests import RequestState
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import receipts, requests
@@ -54,9 +54,7 @@ class Receipts(Store):
         state = _request_of(tx, receipt, workflow)
         if state and state.pending:
             return True
-        missing = Refusal(code="unknown", message=f"There is no request {receipt.request_id} here.")
-        refusal = already_settled(state) if state else missing
-        _note(tx, receipt.but(refusal=refusal), workflow, state)
+        _note(tx, receipt.but(refusal=not_pending(receipt.request_id, state)), workflow, state)
         return False
 
 
@@ -71,6 +69,7 @@ def _note(tx: Tx, receipt: Receipt, workflow: str, state: RequestState | None) -
         # It must not answer for a request of another workflow, or one that is yet to open.
         receipt = receipt.but(request_id=f"{workflow} {receipt.request_id}")
     if add(tx, receipt) and receipt.refusal:
-        lone = lone_request_id(workflow)
-        request_id = state.id if state else lone
-        tx.events.append(timeline.refusal(receipt, None if lone else workflow, request_id))
+        external = external_request_id(workflow)
+        request_id = state.id if state else external
+        entry = timeline.decision_refused(receipt, receipt.refusal)
+        tx.emit(entry, None if external else workflow, request_id)

@@ -8,15 +8,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core import timeline
-from sayso.core.calls import Subject
 from sayso.core.decisions import Receipt
 from sayso.core.grants import Grant, given
 from sayso.core.messages import Opened, Saved, SaveInput
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RequestStatus, Shown
 from sayso.core.runs import Page
+from sayso.core.subjects import Subject
 from sayso.ledger import calls, grants, queue, receipts, values
-from sayso.ledger.database import Store, Tx, looks_up, reads, writes
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
 from sayso.ledger.schema import calls as calls_table
@@ -35,11 +35,6 @@ _SEARCHED_CHARS = 4000
 @functools.lru_cache(1024)
 def _view_for(viewer: Principal | None) -> sa.Executable:
     return _VIEW_ONE.where(sees_request(viewer))
-
-
-@functools.lru_cache(1024)
-def _of_run(viewer: Principal | None, status: RequestStatus | None) -> "sa.Select[Any]":
-    return VIEW.where(requests.c.run_id == sa.bindparam("run_id"), *matching(viewer, status=status))
 
 
 def view(row: Any) -> Request:
@@ -71,7 +66,8 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
             calls.add(tx, state.call_id, subject)
         _invite(tx, state, _approvers(state))
         queue.refile(tx, None, state)
-        tx.events += timeline.changes(None, state, subject.summary, tx.now)
+        for entry in timeline.request_changed(None, state, subject.summary):
+            tx.emit(entry, state.run_id, state.id)
     return created
 
 
@@ -93,7 +89,8 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     tx.update(requests, state.id, **changes)
     _invite(tx, state, _approvers(state) - _approvers(stored))
     queue.refile(tx, stored, state)
-    tx.events += timeline.changes(stored, state, changes["summary"], tx.now)
+    for entry in timeline.request_changed(stored, state, changes["summary"]):
+        tx.emit(entry, state.run_id, state.id)
     if any(vote.grant for vote in state.approvals):
         for grant in given(state, values.subject(tx, state.subject).shown):
             grants.add(tx, grant, state.run_id)
@@ -101,8 +98,10 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
 
 
 def accept(tx: Tx, saving: SaveInput) -> Saved:
-    """Save a state with its signal's receipt. After a reset the ledger may be ahead, or have
-    answered the signal, and then it wins."""
+    """Save a state together with the receipt of the signal that led to it.
+
+    After a reset the ledger may be ahead, or may have refused that signal. Then the ledger wins.
+    """
     state, receipt = saving.state, saving.receipt
     if receipt and receipts.was_refused(tx, receipt):
         return Saved(stored=load(tx, state.id), refused_before=True)
@@ -176,16 +175,16 @@ class Requests(Store):
     def save(self, tx: Tx, state: RequestState, receipt: Receipt | None = None) -> Saved:
         return accept(tx, SaveInput(state=state, receipt=receipt))
 
-    @looks_up
+    @reads
     def state(self, tx: Tx, id: str) -> RequestState | None:
         return load(tx, id)
 
-    @looks_up
+    @reads
     def get(self, tx: Tx, id: str, viewer: Principal | None = None) -> Request | None:
         row = tx.first(_view_for(viewer), id=id)
         return view(row) if row else None
 
-    @looks_up
+    @reads
     def with_receipt(
         self, tx: Tx, id: str, by: str, decision_id: str
     ) -> tuple[Request | None, Receipt | None]:
@@ -213,12 +212,6 @@ class Requests(Store):
         if pending and viewer and not viewer.admin and not run_id:
             conditions = matching(viewer, **filters)
             return queue.pending_page(tx, VIEW, viewer, conditions, view, limit, cursor)
-        # What a caller that follows a run polls for, so its statement is kept.
-        if {name for name, value in filters.items() if value} == {"run_id"}:
-            query, given = _of_run(viewer, status), {"run_id": run_id}
-        else:
-            query, given = VIEW.where(*matching(viewer, status=status, **filters)), {}
+        query = VIEW.where(*matching(viewer, status=status, **filters))
         order = requests.c.expires_at if pending else requests.c.created_at
-        return page(
-            tx, query, order, view, limit, cursor, newest_first=not pending, parameters=given
-        )
+        return page(tx, query, order, view, limit, cursor, newest_first=not pending)

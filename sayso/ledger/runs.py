@@ -5,15 +5,14 @@ from typing import Any, cast
 
 import sqlalchemy as sa
 
-from sayso.core import calls as endings
+from sayso.core import endings, timeline
 from sayso.core.ids import digest
-from sayso.core.masking import scrub
+from sayso.core.masking import Masked, scrub
 from sayso.core.messages import FinishInput, RunInput
 from sayso.core.people import Principal
 from sayso.core.runs import Page, Run, RunStatus
-from sayso.core.text import shorten
 from sayso.ledger import calls, values
-from sayso.ledger.database import Store, Tx, looks_up, reads, writes
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import requests, runs
@@ -48,7 +47,7 @@ def start_digest(start: RunInput) -> str:
 
 def ensure(tx: Tx, run_id: str, start: RunInput) -> bool:
     """Record a run unless it is there. The API and the first activity race to do so."""
-    text = scrub(values.get(tx, start.input_ref) if start.input_ref else start.input)
+    text = scrub(values.get(tx, start.input_ref) if start.input_ref else start.input, ())
     created = tx.insert_new(
         runs,
         id=run_id,
@@ -61,8 +60,7 @@ def ensure(tx: Tx, run_id: str, start: RunInput) -> bool:
         created_at=tx.now,
     )
     if created:
-        by = f" by {start.started_by}" if start.started_by else ""
-        tx.emit("run.started", f"Started{by}: {shorten(text, 300)}", run_id, None)
+        tx.emit(timeline.run_started(start.started_by, text), run_id)
     return created
 
 
@@ -72,13 +70,14 @@ def is_open(tx: Tx, run_id: str) -> bool:
     return row is not None and row.status == "running"
 
 
-def end(tx: Tx, run_id: str, status: str, error: str | None, output: str | None = None) -> None:
-    """For a run that `is_open`."""
+def end(tx: Tx, run_id: str, status: str, cause: str | None, output: Masked | None = None) -> None:
+    """End a run that `is_open`. Unless it completed, its open calls are cancelled."""
+    error = scrub(cause, ()) if cause else None
     if status != "completed":
         for id in tx.execute(_OPEN_CALLS, {"id": run_id}).scalars().all():
             calls.close(tx, id, endings.cancelled(error))
     tx.update(runs, run_id, status=status, output=output, error=error, stuck=None, ended_at=tx.now)
-    tx.emit(f"run.{status}", f"Run {status}" + (f": {error}" if error else ""), run_id, None)
+    tx.emit(timeline.run_ended(status, error), run_id)
 
 
 def _run(row: Any) -> Run:
@@ -92,12 +91,12 @@ class Runs(Store):
         ensure(tx, run_id, start)
         return _run(tx.first(_RUN, id=run_id))
 
-    @looks_up
+    @reads
     def get(self, tx: Tx, run_id: str, viewer: Principal | None = None) -> Run | None:
         row = tx.first(_run_for(viewer), id=run_id)
         return _run(row) if row else None
 
-    @looks_up
+    @reads
     def digest(self, tx: Tx, run_id: str) -> str | None:
         return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
 
@@ -135,4 +134,4 @@ class Runs(Store):
         """An operator has reset an ended run's workflow."""
         if tx.first(_LOCK, id=run_id).status != "running":
             tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
-            tx.emit("run.reset", "Run reset in Temporal", run_id, None)
+            tx.emit(timeline.RUN_RESET, run_id)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.core.calls import Ending, Subject
+from sayso.core import timeline
+from sayso.core.endings import Ending
+from sayso.core.masking import Masked
 from sayso.core.messages import RunInput, Turn
-from sayso.core.text import shorten
+from sayso.core.subjects import Subject
 from sayso.ledger import calls, runs, values
-from sayso.ledger.database import Store, Tx, looks_up, writes
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import runs as runs_table
 from sayso.ledger.schema import turns
@@ -35,8 +37,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Where a run stands as it comes to a step."""
+class Progress:
+    """What the ledger holds of a run as it comes to a step."""
 
     started_by: str | None
     cut_short: bool
@@ -51,9 +53,9 @@ class Standing:
 
 
 class Turns(Store):
-    @looks_up
-    def standing(self, tx: Tx, run_id: str, step: int, known: int) -> Standing | None:
-        """`known` is how many entries the caller has already."""
+    @reads
+    def progress(self, tx: Tx, run_id: str, step: int, known: int) -> Progress | None:
+        """Read what a step needs. `known` is how many entries the caller has already."""
         run = tx.first(_RUN, run_id=run_id)
         if run is None:
             return None
@@ -61,7 +63,7 @@ class Turns(Store):
         stored = [Turn.model_validate_json(row.turn) for row in rows if row.step == step]
         before = tx.execute(_RESULTS, {"run_id": run_id, "step": step - 1}).all() if step else []
         edited = [values.subject(tx, row.subject) for row in before if row.subject != row.proposed]
-        return Standing(
+        return Progress(
             started_by=run.started_by,
             cut_short=run.status in ("failed", "cancelled"),
             stored=stored[0] if stored else None,
@@ -78,7 +80,7 @@ class Turns(Store):
         step: int,
         start: RunInput | None,
         entry: Entry,
-        said: str,
+        said: Masked,
         turn: Turn,
         subjects: Sequence[tuple[Subject, Ending | None]],
     ) -> Turn | None:
@@ -95,12 +97,12 @@ class Turns(Store):
             first = tx.first(_TURN, run_id=run_id, step=step)
             return Turn.model_validate_json(first.turn) if first else None
         if said:
-            text = shorten(said, 10_000)
-            tx.emit("model.said", shorten(said, 300), run_id, None, step=step, text=text)
+            tx.emit(timeline.model_said(step, said), run_id)
         for position, (subject, ending) in enumerate(subjects):
             call = turn.calls[position]
             calls.add(tx, call.id, subject, run_id, step, position)
-            calls.announce(tx, run_id, call, subject)
+            if call.plan != "question":  # A question reaches the timeline as a request.
+                tx.emit(timeline.call_assessed(call, subject.verdict), run_id)
             if ending:
                 calls.close(tx, call.id, ending)
         if turn.final:

@@ -4,10 +4,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core.calls import Subject
 from sayso.core.errors import NotFound
 from sayso.core.ids import digest
-from sayso.ledger.database import Store, Tx, looks_up, reads, writes
+from sayso.core.subjects import Subject
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import values
 
 _GET = sa.select(values.c.body).where(values.c.ref == sa.bindparam("ref"))
@@ -41,6 +41,6 @@ class Values(Store):
     def get(self, tx: Tx, ref: str) -> Any:
         return get(tx, ref)
 
-    @looks_up
+    @reads
     def subject(self, tx: Tx, ref: str) -> Subject:
         return subject(tx, ref)

@@ -3,6 +3,7 @@
 import math
 import re
 import threading
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from sayso.core.limits import MAX_DEPTH
 from sayso.core.text import did_you_mean, visible
 from sayso.core.verdicts import Call
 from sayso.policy import functions, syntax
-from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES
+from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES, WRONG_TYPE
 
 # The library does not promise thread safety, and builds a program on its first evaluation.
 _LIBRARY = threading.Lock()
@@ -38,6 +39,11 @@ _KNOWN_FAILURES = {
 
 class ConditionError(Exception):
     """A condition could not be evaluated. The message is a clause, and holds no argument values."""
+
+    def __init__(self, message: str, wrong_types: Collection[str] | None = None) -> None:
+        super().__init__(message)
+        self.wrong_types = wrong_types
+        """Set if the cause is a value's type, to the types involved where those are known."""
 
 
 class Facts:
@@ -110,22 +116,31 @@ class Condition:
                 failure = str(result.value()) if result.type() == cel.Type.ERROR else None
         except Exception as error:
             failure = str(error)
-        raise ConditionError(self._cause(failure) if failure else "it gave neither true nor false")
+        raise (
+            self._error(failure)
+            if failure
+            else ConditionError("it gave neither true nor false", ())
+        )
 
-    def _cause(self, failure: str) -> str:
-        """Say it in our own words, because the library's may quote an argument."""
+    def _error(self, failure: str) -> ConditionError:
+        """Classify the library's failure, which is only text and may quote an argument."""
         detail = failure.partition(": ")[2]
+        if detail.startswith(WRONG_TYPE):
+            return ConditionError(detail.removeprefix(WRONG_TYPE), ())
         if detail.startswith(OURS):
-            return detail.removeprefix(OURS)
+            return ConditionError(detail.removeprefix(OURS))
         if detail.startswith(("Key not found", "no_such_field")):
             named = [path for path in self.arguments if detail.endswith(f' : "{path[-1]}"')]
-            return f"the call has no args.{'.'.join(named[0])}" if named else "a key is missing"
+            return ConditionError(
+                f"the call has no args.{'.'.join(named[0])}" if named else "a key is missing"
+            )
         if detail.startswith("No matching overloads"):
             kinds = re.findall(r"\b(string|u?int64|double|bool|list|map|null_type)\b[,)<]", detail)
-            listed = " and ".join(_TYPE_WORDS.get(kind, kind) for kind in kinds)
-            return "a value has the wrong type" + (f" (it was given {listed})" if kinds else "")
+            types = [_TYPE_WORDS.get(kind, kind) for kind in kinds]
+            given = f" (it was given {' and '.join(types)})" if types else ""
+            return ConditionError(f"a value has the wrong type{given}", types)
         causes = (cause for sign, cause in _KNOWN_FAILURES.items() if sign in detail.lower())
-        return next(causes, "a value does not fit what is done with it")
+        return ConditionError(next(causes, "a value does not fit what is done with it"))
 
 
 def _compile(source: str) -> cel.Expression:

@@ -10,8 +10,8 @@ from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import
 from sayso.policy import paths
 
 TEXT_VARIABLES = ("tool", "agent", "server", "started_by")
-OURS = "sayso: "
-"""Starts the errors raised here. They hold no values, unlike some of the library's."""
+OURS, WRONG_TYPE = "sayso: ", "sayso-type: "
+"""Tags for the errors raised here, which the library hands back as text. They hold no values."""
 
 EQUALS, DIFFERS, ONE_OF, FINITE = "sayso_equals", "sayso_differs", "sayso_one_of", "sayso_finite"
 
@@ -28,7 +28,7 @@ def _one_of(value: Any, options: list[Any]) -> bool:
         return None in options
     kinds = [_kind(option) for option in options if option is not None]
     if kinds and _kind(value) not in kinds:
-        raise ValueError(f"{OURS}it compares {_kind(value)} with {kinds[0]}")
+        raise ValueError(f"{WRONG_TYPE}it compares {_kind(value)} with {kinds[0]}")
     return any(value == option and _kind(value) == _kind(option) for option in options)
 
 

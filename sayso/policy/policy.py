@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from sayso.core.base import JsonObject, explain
 from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
+from sayso.core.text import union
 from sayso.core.verdicts import Call, Effect, Escalation, Mode, Terms, Verdict
 from sayso.policy.conditions import Condition, ConditionError, Facts
 from sayso.policy.rules import DEFAULT_RULE, QUESTIONS_RULE, Document, Rule, is_glob, matches
@@ -49,7 +50,7 @@ class Policy:
             name=DEFAULT_RULE,
             fingerprint=digest(DEFAULT_RULE)[:16],
             timeout=document.timeout,
-            notify=_union(document.notify),
+            notify=union(document.notify),
         )
         rules = sorted(rule.fingerprint for rule in document.rules)
         self.version = digest({**document.as_written(), "rules": rules})[:12]
@@ -76,7 +77,7 @@ class Policy:
             fingerprint=digest([QUESTIONS_RULE, questions.as_written()])[:16],
             timeout=questions.timeout or default_timeout or self._document.timeout,
             approvers=questions.approvers,
-            notify=_union(questions.notify, self._document.notify),
+            notify=union(questions.notify, self._document.notify),
         )
 
     def assess(self, call: Call) -> Verdict:
@@ -182,7 +183,7 @@ class Policy:
             on_timeout=rule.on_timeout,
             remind_every=rule.remind_every,
             escalate=tuple(Escalation(**step.model_dump()) for step in steps),
-            notify=_union(rule.notify, self._document.notify),
+            notify=union(rule.notify, self._document.notify),
             decider=rule.decider,
         )
 
@@ -204,18 +205,14 @@ def _names_exactly(rule: Rule, tool: str) -> bool:
 def _by_rules(effect: Effect, lead: str, matched: Sequence[Match]) -> Verdict:
     names = tuple(match.name for match in matched)
     sure = [match for match in matched if not match.error]
-    if reasons := _union([match.rule.reason for match in sure if match.rule.reason]):
+    if reasons := union([match.rule.reason for match in sure if match.rule.reason]):
         reason = "; ".join(reasons)
     else:
         listed = ", ".join(repr(name) for name in names)
         reason = f"{lead} {'rules' if len(names) > 1 else 'rule'} {listed}."
     if not sure:
         # The model can often repair its call, if it is told what was wrong with it.
-        given = _union([match.rule.reason for match in matched if match.rule.reason])
+        given = union([match.rule.reason for match in matched if match.rule.reason])
         lead = f"{'; '.join(given).rstrip('.')}." if given else reason
         reason = " ".join([lead, *(match.error or "" for match in matched)])
     return Verdict(effect=effect, reason=reason, rules=names)
-
-
-def _union(*groups: Sequence[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for group in groups for name in group))

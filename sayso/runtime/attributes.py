@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from sayso.core import attributes
 from sayso.core.errors import Unavailable
-from sayso.runtime.background import beside
+from sayso.runtime.background import in_background
 from sayso.runtime.temporal import Temporal
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ async def indexing(temporal: Temporal) -> AsyncIterator[None]:
             pause = min(pause * 2, 300)
 
     temporal.indexed = temporal.indexed or await _usable(temporal)
-    async with beside(keep_trying()):
+    async with in_background(keep_trying()):
         yield
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from temporalio import activity, workflow
 
 from sayso.core.errors import ConfigError
-from sayso.core.ids import lone_request_id
+from sayso.core.ids import external_request_id
 from sayso.core.runs import Event
 from sayso.core.text import visible
 
@@ -61,8 +61,8 @@ def _ids(record: logging.LogRecord) -> dict[str, str]:
     workflow_id = temporal.get("workflow_id")
     if not workflow_id and activity.in_activity():
         workflow_id = activity.info().workflow_id
-    lone = lone_request_id(workflow_id or "")
-    ids = {"run_id": None if lone else workflow_id, "request_id": lone}
+    external = external_request_id(workflow_id or "")
+    ids = {"run_id": None if external else workflow_id, "request_id": external}
     return {key: str(id) for key, known in ids.items() if (id := details.get(key) or known)}
 
 

@@ -1,9 +1,11 @@
-"""Keeping the ledger true when a workflow is terminated, or its task keeps failing.
+"""Keeping the ledger true where no workflow code runs to do so.
 
-No workflow code runs in either case, so a worker has to look.
+That is when a workflow is terminated, when its task keeps failing, and when an external caller
+never claims an approval or never reports its call. Each worker looks for all three.
 """
 
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import WorkflowExecutionStatus
@@ -13,31 +15,36 @@ from temporalio.service import RPCError
 
 from sayso.core import notices
 from sayso.core.errors import Unavailable
-from sayso.core.ids import lone_request_id
+from sayso.core.ids import external_request_id
 from sayso.core.messages import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
-from sayso.ledger.orphans import Orphans
-from sayso.runtime.background import beside, every
+from sayso.runtime.background import every, in_background
 from sayso.runtime.runtime import Runtime
 
 _PASS_SECONDS = 10
+_CLOSE_SECONDS = 60
 _SWEPT_PER_PASS = 20
 _STUCK_AT_ATTEMPT = 3
 _VISIBILITY_LAG = timedelta(minutes=5)
 _OURS = f"WorkflowType IN ('{RUN_WORKFLOW}', '{REQUEST_WORKFLOW}')"
-_FAILING = "Its workflow task keeps failing, so decisions queue up. The Temporal UI has the error."
-_MISSING = "Temporal has no workflow for it. Check that every process uses the same namespace."
+_STOPPED = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
 
 
 class Reconciler:
-    """Temporal's lists say where to look at once. A slow sweep finds whatever they miss."""
-
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._orphans = Orphans(runtime.ledger.db)
+        self._orphans = runtime.ledger.orphans
         self._listed_until: datetime | None = None
         self._swept_to = ""
+        self._closed_until: datetime | None = None
 
-    async def once(self) -> None:
+    async def close_abandoned(self) -> None:
+        """End the external calls that their callers left. No workflow watches those."""
+        now = await self._runtime.now()
+        await self._runtime.ledger.external.close_abandoned(now, self._closed_until)
+        self._closed_until = now
+
+    async def compare(self) -> None:
+        """Check the workflows that Temporal lists as troubled, and a few others in turn."""
         oldest = await self._orphans.oldest_open()
         if oldest is None:
             return
@@ -75,10 +82,10 @@ class Reconciler:
         if status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             failing = workflow.raw_description.pending_workflow_task.attempt >= _STUCK_AT_ATTEMPT
             if failing != was_stuck:
-                await self._orphans.set_stuck(workflow_id, _FAILING if failing else None)
+                await self._orphans.set_stuck(workflow_id, "failing" if failing else None)
         elif status:
             how = status.name.lower().replace("_", " ")
-            ending = "cancelled" if how in ("terminated", "canceled") else "failed"
+            ending = "cancelled" if status in _STOPPED else "failed"
             await abandon(
                 self._runtime, workflow_id, ending, f"its workflow ended in Temporal: {how}"
             )
@@ -86,17 +93,17 @@ class Reconciler:
 
     async def _missing(self, workflow_id: str) -> None:
         """A worker that points at the wrong Temporal sees this too, so it must end no wait."""
-        if id := lone_request_id(workflow_id):
+        if id := external_request_id(workflow_id):
             state = await self._runtime.ledger.requests.state(id)
             if state and state.expires_at < await self._runtime.now():
                 await abandon(self._runtime, workflow_id, "cancelled", "its workflow is gone")
         else:
-            await self._orphans.set_stuck(workflow_id, _MISSING)
+            await self._orphans.set_stuck(workflow_id, "missing")
 
 
 async def abandon(runtime: Runtime, workflow_id: str, status: str, reason: str) -> None:
     """End what a workflow left open, and tell the channels that had heard of it."""
-    for state in await Orphans(runtime.ledger.db).abandon(workflow_id, status, reason):
+    for state in await runtime.ledger.orphans.abandon(workflow_id, status, reason):
         for notice in notices.due(state):
             with suppress(WorkflowAlreadyStartedError):
                 async with runtime.temporal.calling() as client:
@@ -109,5 +116,11 @@ async def abandon(runtime: Runtime, workflow_id: str, status: str, reason: str) 
                     )
 
 
-def reconciling(runtime: Runtime) -> AbstractAsyncContextManager[None]:
-    return beside(every(_PASS_SECONDS, Reconciler(runtime).once, "compare with Temporal"))
+@asynccontextmanager
+async def reconciling(runtime: Runtime) -> AsyncIterator[None]:
+    reconciler = Reconciler(runtime)
+    async with (
+        in_background(every(_PASS_SECONDS, reconciler.compare, "compare with Temporal")),
+        in_background(every(_CLOSE_SECONDS, reconciler.close_abandoned, "close abandoned calls")),
+    ):
+        yield

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from sayso.config import Config
 from sayso.core.errors import NotFound
 from sayso.ledger import Ledger
-from sayso.runtime.fleet import Fleet
+from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
+from sayso.runtime.watcher import EventWatcher
 
 Clock = Callable[[], Awaitable[datetime]]
 
@@ -21,7 +22,8 @@ class Runtime:
     config: Config
     ledger: Ledger
     temporal: Temporal
-    fleet: Fleet
+    processes: LiveProcesses
+    watcher: EventWatcher
     now: Clock
     """The wall clock, or a time-skipping server's."""
 
@@ -32,12 +34,12 @@ async def _wall_clock() -> datetime:
 
 @asynccontextmanager
 async def open_ledger(settings: Settings, *, create: bool = True) -> AsyncIterator[Ledger]:
-    """The ledger, migrated to this release's schema.
+    """Open the ledger, migrated to this release's schema.
 
     A command that only reads passes `create=False`, so that a wrong folder is no empty result.
     """
-    if not (create or settings.database_url or settings.ledger_file.exists()):
-        where = settings.data_dir
+    if settings.ledger_is_missing and not create:
+        where = settings.database_url or settings.data_dir
         raise NotFound(f"There is no ledger in {where}. Give --data-dir or SAYSO_DATABASE_URL.")
     ledger = Ledger(settings.ledger_url)
     try:
@@ -52,5 +54,6 @@ async def open_runtime(
     settings: Settings, config: Config, temporal: Temporal | None = None, now: Clock = _wall_clock
 ) -> AsyncIterator[Runtime]:
     async with open_ledger(settings) as ledger:
-        fleet = Fleet(ledger, config.policy)
-        yield Runtime(settings, config, ledger, temporal or Temporal(), fleet, now)
+        processes = LiveProcesses(ledger, config.policy)
+        watcher = EventWatcher(ledger)
+        yield Runtime(settings, config, ledger, temporal or Temporal(), processes, watcher, now)

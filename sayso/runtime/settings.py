@@ -25,5 +25,19 @@ class Settings(BaseSettings):
     def ledger_url(self) -> str:
         return self.database_url or f"sqlite:///{self.ledger_file}"
 
+    @property
+    def ledger_is_missing(self) -> bool:
+        """Whether the ledger is a SQLite file that opening it would create."""
+        backend, _, file = self.ledger_url.partition(":///")
+        return backend.startswith("sqlite") and not Path(file.partition("?")[0]).is_file()
+
+    @property
+    def is_https(self) -> bool:
+        return self.public_url.startswith("https:")
+
+    def cookie_name(self, name: str) -> str:
+        """Name a cookie. The prefix keeps a neighbouring subdomain from setting it."""
+        return f"{'__Host-' if self.is_https else ''}sayso_{name}"
+
     def link(self, path: str) -> str:
         return self.public_url.rstrip("/") + path

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import Client
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import CompositePayloadConverter, DataConverter
@@ -54,6 +55,7 @@ class Temporal:
                         self.address, data_converter=CONVERTER, **self._options
                     )
             except (RuntimeError, TimeoutError, ValueError) as error:
+                # The SDK gives only a dump of its Rust error. This shortens the commonest one.
                 refused = "refused" in str(error).lower()
                 cause = "the connection was refused" if refused else str(error) or "no answer"
                 raise self._unreachable(cause) from error
@@ -78,5 +80,7 @@ class Temporal:
 
 
 def is_gone(error: RPCError) -> bool:
-    """The workflow has closed or never was. A missing namespace has the same code."""
-    return error.status == RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace")
+    """Tell whether a workflow has closed or never was. A missing namespace has the same status."""
+    details = error.grpc_status.details
+    no_namespace = any(detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in details)
+    return error.status == RPCStatusCode.NOT_FOUND and not no_namespace

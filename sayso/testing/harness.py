@@ -12,21 +12,21 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.models import Model
 
 from sayso.agents.agent import Agent
-from sayso.api.deciding import decide
-from sayso.api.starting import start_run
 from sayso.client.background import wait_for
-from sayso.core import machine
-from sayso.core.base import JsonObject, explain
+from sayso.core.base import JsonObject, explain, validated
 from sayso.core.decisions import BODIES, Action, Body
 from sayso.core.durations import Duration
 from sayso.core.errors import ConfigError, Invalid, SaysoError
 from sayso.core.people import Principal
+from sayso.core.permissions import eligible_rules, open_rules
 from sayso.core.requests import Request
 from sayso.core.runs import Event, NewRun, Run
 from sayso.core.text import did_you_mean, visible
 from sayso.deciders.base import Ruling
+from sayso.services.decisions import decide
+from sayso.services.runs import start_run
+from sayso.testing.environment import open_environment
 from sayso.testing.isolation import isolated
-from sayso.testing.stage import staged
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class Harness:
         self._config = isolated(config, deciders or {}, [live] if isinstance(live, str) else live)
         self._runs: list[str] = []
         self._exits = AsyncExitStack()
-        self._stage = wait_for(self._exits.enter_async_context(staged(agent, self._config)))
+        self._env = wait_for(self._exits.enter_async_context(open_environment(agent, self._config)))
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +78,7 @@ class Harness:
         new = NewRun(agent=self._agent.name, input=input, id=f"run-{uuid.uuid4().hex[:8]}")
 
         async def start() -> str:
-            run, _ = await start_run(self._stage.api, starter, new)
+            run, _ = await start_run(self._env.runtime, starter, new)
             self._runs.append(run.id)
             return run.id
 
@@ -92,7 +92,7 @@ class Harness:
             seconds = TypeAdapter(Duration).validate_python(given)
         except ValidationError as error:
             raise Invalid(f"Cannot skip {duration!r}: {explain(error)}") from None
-        self._act(self._stage.server.sleep(seconds))
+        self._act(self._env.server.sleep(seconds))
 
     def approve(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
         """Returns the request as it then stands, or raises the refusal that the API would give.
@@ -127,7 +127,7 @@ class Harness:
     def result(self, run: str | None = None) -> Run:
         """The run, which must have ended: completed, failed or cancelled."""
         __tracebackhide__ = True
-        found = wait_for(self._stage.api.ledger.runs.get(self._id(run)))
+        found = wait_for(self._env.runtime.ledger.runs.get(self._id(run)))
         assert found
         if not found.ended:
             fault = "The run has not ended. Decide its pending request, or skip past the deadline."
@@ -136,24 +136,21 @@ class Harness:
 
     def requests(self, run: str | None = None) -> list[Request]:
         """Every request of the run, pending or settled, oldest first."""
-        return wait_for(self._stage.requests(self._id(run)))
+        return wait_for(self._env.requests(self._id(run)))
 
     def events(self, run: str | None = None) -> list[Event]:
         """The run's timeline."""
-        return wait_for(self._stage.api.ledger.events.list(run_id=self._id(run), limit=100_000))
+        return wait_for(self._env.runtime.ledger.events.list(run_id=self._id(run), limit=100_000))
 
     def _decide(self, action: Action, request: Request, by: str | None, fields: Any) -> Request:
         __tracebackhide__ = True
         stamps = {"revision": request.revision, "decision_id": uuid.uuid4().hex}
-        try:
-            body: Body = BODIES[action].model_validate(stamps | fields)
-        except ValidationError as error:
-            raise Invalid(explain(error)) from None
+        body: Body = validated(BODIES[action], stamps | fields)
         voter = self._principal(by) if by else self._awaited(self._fresh(request))
 
         async def send() -> None:
             # On a busy machine the worker may not confirm at once. The same id is safe to repeat.
-            while not (await decide(self._stage.api, request.id, voter, body, "test")).confirmed:
+            while not (await decide(self._env.runtime, request.id, voter, body, "test")).confirmed:
                 pass
 
         self._act(send())
@@ -168,7 +165,7 @@ class Harness:
                 result = await work
                 for run in self._runs:
                     busy[:] = [run]
-                    await self._stage.rest(run)
+                    await self._env.rest(run)
                 return result
 
         try:
@@ -200,7 +197,6 @@ class Harness:
 
     def _awaited(self, request: Request) -> Principal:
         def rank(person: Principal) -> tuple[bool, bool]:
-            rules = machine.eligible_rules(request, person.name, person.groups)
-            return any(not r.met and person.name not in r.votes for r in rules), bool(rules)
+            return bool(open_rules(request, person)), bool(eligible_rules(request, person))
 
         return max(self._config.people.values(), key=rank)

@@ -1,4 +1,4 @@
-"""The gate: every request of one workflow. The agent run and the lone request both use it."""
+"""The gate: all the requests of one workflow, and how that workflow stops or continues as new."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
@@ -7,128 +7,131 @@ from typing import Any, TypeVar
 from temporalio import workflow
 
 from sayso.core import machine
-from sayso.core.messages import Asking, Inbound
+from sayso.core.messages import RawSignal, RequestSpec
 from sayso.core.requests import RequestState
 from sayso.core.text import shorten
-from sayso.workflows.display import Display
 from sayso.workflows.handover import Handover
-from sayso.workflows.mailbox import Mailbox
-from sayso.workflows.steps import Steps
-from sayso.workflows.wait import Wait
+from sayso.workflows.request_loop import RequestLoop
+from sayso.workflows.scheduler import Scheduler
+from sayso.workflows.signal_queue import SignalQueue
+from sayso.workflows.temporal_ui import TemporalUi
 
 T = TypeVar("T")
 
 
 class Gate:
-    def __init__(self, agent: str, carried: Sequence[Inbound]) -> None:
-        self.steps = Steps()
-        self.mailbox = Mailbox(self.steps)
-        self.display = Display(agent)
+    """Runs a `RequestLoop` for each open request. Closing the gate cancels them all."""
+
+    def __init__(self, agent: str, carried_over: Sequence[RawSignal]) -> None:
+        self.scheduler = Scheduler()
+        self.signals = SignalQueue(self.scheduler)
+        self.ui = TemporalUi(agent)
         self.closed: str | None = None
-        """Why nothing more may start, once that is so."""
+        """Why the workflow is stopping. Once it is set, nothing new may start."""
         self.cancel_requested = False
-        self._waits: dict[str, Wait] = {}
-        self._withdrawn: dict[str, str] = {}
-        # Continuing as new redoes the present turn, so without progress it could go on forever.
+        self._loops: dict[str, RequestLoop] = {}
+        self._cancelled: dict[str, str] = {}
+        # A new execution redoes the present turn. So continue as new only after some progress,
+        # which is a finished turn or a request's second sleep, or it could repeat for ever.
         self._progressed = False
-        self._idled: set[str] = set()
-        for inbound in carried:
-            self.mailbox.receive(inbound)
+        self._slept: set[str] = set()
+        for raw in carried_over:
+            self.signals.add(raw)
         # A new seed is the one sign of a reset that workflow code gets.
         workflow.register_random_seed_callback(self._on_reset)
 
-    async def ask(
-        self, id: str, asking: Asking, *, hasty: bool = False, **fields: Any
-    ) -> RequestState:
-        """Open a request and wait until it is settled. `fields` are those of `RequestState`."""
-        opened_by = fields.pop("opened_by", None)
-        about = {"kind": asking.kind, "subject": asking.subject, "choices": asking.choices}
-        state = machine.open_request(asking.terms, workflow.now(), id=id, **about, **fields)
-        return await self.hold(state, asking.summary, opened_by, hasty=hasty)
+    async def run(self, main: Coroutine[Any, Any, T]) -> T | None:
+        """Run the workflow's main coroutine, and return its result or None to continue as new.
 
-    async def hold(
-        self,
-        state: RequestState,
-        summary: str,
-        opened_by: str | None = None,
-        changed: Asking | None = None,
-        hasty: bool = False,
-    ) -> RequestState:
-        """Record a request unless the ledger has it, and wait until it is settled.
-
-        With `changed`, an approved request is first opened again. A `hasty` caller may get an
-        approval that is not saved yet, and must see to its `handover`.
+        A cancellation closes the gate and does not interrupt `main`, so that it can record its
+        end. To continue as new, `main` is dropped at a moment when no activity is running. The
+        next execution finds its place again in the ledger.
         """
-        wait = self._waits[state.id] = Wait(state, summary, self.steps, self.mailbox, hasty=hasty)
-        wait.withdrawn = self.closed or self._withdrawn.get(state.id)
-        self.mailbox.hold(state.id)
-        if changed:
-            await wait.change(machine.reopen(state, changed.subject, changed.terms, workflow.now()))
-        else:
-            self.display.indexed = (await wait.open(opened_by)).indexed
-        state = await wait.until_settled(lambda: self._on_idle(state.id))
-        if wait.handover:
-            self.steps.chore(self._catch_up(wait, wait.handover))
-        else:
-            self._let_go(state.id)
-        return state
-
-    def handover(self, request_id: str | None) -> Handover | None:
-        wait = self._waits.get(request_id or "")
-        return wait.handover if wait else None
-
-    def withdraw(self, request_id: str, reason: str) -> None:
-        """Cancel one request, now or as soon as it opens."""
-        self._withdrawn[request_id] = reason
-        if wait := self._waits.get(request_id):
-            wait.withdrawn = reason
-
-    def close(self, reason: str) -> None:
-        """Cancel every request. The first reason stands."""
-        self.closed = self.closed or reason
-        for wait in self._waits.values():
-            wait.withdrawn = self.closed
-
-    async def unless_closed(
-        self, work: Coroutine[Any, Any, T], needless: Callable[[], bool] = lambda: False
-    ) -> T:
-        """Await an activity, and ask it to stop if the gate closes or it becomes `needless`."""
-        task = asyncio.create_task(work)
-        await workflow.wait_condition(lambda: task.done() or bool(self.closed) or needless())
-        task.cancel()
-        await workflow.wait_condition(task.done)
-        return task.result()
-
-    async def checkpoint(self) -> None:
-        """Between turns: let `attend` continue as new, if history has grown long."""
-        self._progressed = True
-        if workflow.info().is_continue_as_new_suggested():
-            await workflow.wait_condition(lambda: bool(self.closed))
-
-    async def attend(self, story: Coroutine[Any, Any, T]) -> T | None:
-        """Run a workflow's story. None means continue as new, with `mailbox.unanswered()`.
-
-        Cancellation closes the gate rather than interrupting the story, which so ends in order.
-        The story may be dropped whenever no activity is in flight, because the ledger lets the
-        next execution pick it up.
-        """
-        task = asyncio.create_task(story)
+        task = asyncio.create_task(main)
 
         def ready() -> bool:
-            quiet = self.steps.chores_done() and not self.steps.in_flight
             due = self._progressed and workflow.info().is_continue_as_new_suggested()
-            return quiet and (task.done() or (due and not self.closed))
+            return self.scheduler.is_idle() and (task.done() or (due and not self.closed))
 
         await self._until(ready)
         if not task.done():
             task.cancel()
             return None
-        self.mailbox.release_all()
+        self.signals.detach_all()
         await self._until(ready)
         return task.result()
 
+    async def ask(
+        self, id: str, spec: RequestSpec, *, hand_over: bool = False, **fields: Any
+    ) -> RequestState:
+        """Open a request and wait until it is settled. `fields` are those of `Request`."""
+        opened_by = fields.pop("opened_by", None)
+        about = {"kind": spec.kind, "subject": spec.subject, "choices": spec.choices}
+        state = machine.open_request(spec.terms, workflow.now(), id=id, **about, **fields)
+        return await self.settle(state, spec.summary, opened_by, hand_over=hand_over)
+
+    async def settle(
+        self,
+        state: RequestState,
+        summary: str,
+        opened_by: str | None = None,
+        reopen: RequestSpec | None = None,
+        hand_over: bool = False,
+    ) -> RequestState:
+        """Record a request unless the ledger has it, and wait until it is settled.
+
+        With `reopen`, an approved request is first made pending again. With `hand_over`, the
+        result may be an approval that is not saved yet, and the caller must look for a `handover`.
+        """
+        loop = RequestLoop(state, summary, self.scheduler, self.signals, hand_over=hand_over)
+        loop.cancel_reason = self.closed or self._cancelled.get(state.id)
+        self._loops[state.id] = loop
+        self.signals.attach(state.id)
+        if reopen:
+            await loop.change(machine.reopen(state, reopen.subject, reopen.terms, workflow.now()))
+        else:
+            self.ui.indexed = (await loop.open(opened_by)).indexed
+        state = await loop.until_settled(lambda: self._on_idle(state.id))
+        if loop.handover:
+            self.scheduler.background(self._finish_handover(loop, loop.handover))
+        else:
+            self._remove(state.id)
+        return state
+
+    def handover(self, request_id: str | None) -> Handover | None:
+        loop = self._loops.get(request_id or "")
+        return loop.handover if loop else None
+
+    def cancel(self, request_id: str, reason: str) -> None:
+        """Cancel one request, now or as soon as it opens."""
+        self._cancelled[request_id] = reason
+        if loop := self._loops.get(request_id):
+            loop.cancel_reason = reason
+
+    def close(self, reason: str) -> None:
+        """Cancel every request, and let nothing new start. The first reason stands."""
+        self.closed = self.closed or reason
+        for loop in self._loops.values():
+            loop.cancel_reason = self.closed
+
+    async def unless_closed(
+        self, work: Coroutine[Any, Any, T], or_when: Callable[[], bool] = lambda: False
+    ) -> T:
+        """Await an activity, and cancel it if the gate closes or `or_when` becomes true."""
+        task = asyncio.create_task(work)
+        await workflow.wait_condition(lambda: task.done() or bool(self.closed) or or_when())
+        task.cancel()
+        await workflow.wait_condition(task.done)
+        return task.result()
+
+    async def between_turns(self) -> None:
+        """Stop here if history has grown long, so that `run` can continue as new."""
+        self._progressed = True
+        if workflow.info().is_continue_as_new_suggested():
+            await workflow.wait_condition(lambda: bool(self.closed))
+
     async def _until(self, ready: Callable[[], bool]) -> None:
-        # Checked again after waking, since another task may have run first and begun something.
+        # Check again after waking, since another task may have run first and started something.
         while not ready():
             try:
                 await workflow.wait_condition(ready)
@@ -136,26 +139,26 @@ class Gate:
                 self.cancel_requested = True
                 self.close(shorten(workflow.cancellation_reason() or "cancelled in Temporal", 300))
 
-    async def _catch_up(self, wait: Wait, handover: Handover) -> None:
-        await wait.catch_up(handover)
-        self._let_go(wait.state.id)
-        handover.stands = wait.state == handover.saving.state
+    async def _finish_handover(self, loop: RequestLoop, handover: Handover) -> None:
+        await loop.finish_handover(handover)
+        self._remove(loop.state.id)
+        handover.accepted = loop.state == handover.unsaved.state
 
-    def _let_go(self, request_id: str) -> None:
-        del self._waits[request_id]
-        self._idled.discard(request_id)
-        self.mailbox.release(request_id)
-        self._show()
+    def _remove(self, request_id: str) -> None:
+        del self._loops[request_id]
+        self._slept.discard(request_id)
+        self.signals.detach(request_id)
+        self._update_ui()
 
     def _on_idle(self, request_id: str) -> None:
-        self._progressed = self._progressed or request_id in self._idled
-        self._idled.add(request_id)
-        self._show()
+        self._progressed = self._progressed or request_id in self._slept
+        self._slept.add(request_id)
+        self._update_ui()
 
-    def _show(self) -> None:
-        waits = self._waits.values()
-        self.display.show([(wait.state, wait.summary) for wait in waits if wait.state.pending])
+    def _update_ui(self) -> None:
+        loops = self._loops.values()
+        self.ui.show([(loop.state, loop.summary) for loop in loops if loop.state.pending])
 
     def _on_reset(self, seed: int) -> None:
-        for wait in self._waits.values():
-            wait.stale = True
+        for loop in self._loops.values():
+            loop.must_reload = True

@@ -1,19 +1,27 @@
-"""An approval on its way to the ledger, in the hands of the tool that it approves.
+"""The handover: a tool's activity saves the approval that lets it run.
 
-Saving it with the execution claim takes one commit and one activation off the way to the tool.
-It is safe because the claim and the approval commit together, or neither does.
+A workflow normally saves each change to a request before it acts on it. When a signal completes
+the approval of a run's call, that would cost a commit and an activation before the tool starts.
+So the workflow passes the unsaved approval to `execute_tool`, which commits it in the same
+transaction as the execution claim. Either both are stored or neither is, so no tool runs on an
+approval that the ledger lacks.
+
+The reviewer is waiting for that commit. If the activity has not ended within `HANDOVER_SECONDS`,
+the workflow saves the approval too. Whichever write comes second changes nothing.
 """
 
 from sayso.core.messages import SaveInput
 
-# Then the workflow saves it itself: well within the 3 s for which the API waits to confirm it.
+# This is well within the 3 s for which the API waits to confirm a decision.
 HANDOVER_SECONDS = 1
 
 
 class Handover:
-    def __init__(self, saving: SaveInput) -> None:
-        self.saving = saving
-        self.claimed: bool | None = None
-        """Set by the call as the tool's activity ends: whether that got as far as its claim."""
-        self.stands: bool | None = None
-        """Set by the gate as it lets go of the request. False if the ledger had moved on."""
+    """One unsaved approval, shared by its `ToolCall` and its `RequestLoop`."""
+
+    def __init__(self, unsaved: SaveInput) -> None:
+        self.unsaved = unsaved
+        self.saved_by_tool: bool | None = None
+        """Whether the tool's activity committed it. None until that activity ends."""
+        self.accepted: bool | None = None
+        """Whether the ledger took it, from either writer. False if the ledger was ahead."""

@@ -4,23 +4,23 @@ from datetime import timedelta
 
 from temporalio import workflow
 
-from sayso.core.messages import NOTICE_WORKFLOW, Step
+from sayso.core.messages import NOTICE_WORKFLOW, Activity
 from sayso.core.notices import Notice
-from sayso.workflows.steps import HEARTBEAT_TIMEOUT, PATIENT_RETRY
+from sayso.workflows.scheduler import HEARTBEAT_TIMEOUT, RETRY_FOREVER
 
 
 @workflow.defn(name=NOTICE_WORKFLOW)
-class Delivery:
+class DeliverNotice:
     @workflow.run
     async def run(self, notice: Notice) -> str:
-        """Returns sent, skipped or failed."""
+        """Deliver the notice, and return `sent`, `skipped` or `failed`."""
         # The activity counts a channel's failures and gives up. Temporal's own count would
         # include outages of the ledger and restarts of the worker.
         status: str = await workflow.execute_activity(
-            Step.DELIVER,
+            Activity.DELIVER_NOTICE,
             notice,
             start_to_close_timeout=timedelta(hours=1),
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
-            retry_policy=PATIENT_RETRY,
+            retry_policy=RETRY_FOREVER,
         )
         return status

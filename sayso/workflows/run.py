@@ -1,26 +1,27 @@
 """The agent run: model turns and their calls, until the model has its answer."""
 
 import asyncio
-from typing import cast
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from sayso.core.base import JsonObject
 from sayso.core.messages import (
+    LATE_RESULT_REASON,
     LATE_RESULT_SIGNAL,
     RUN_WORKFLOW,
+    Activity,
     FinishInput,
     RunInput,
-    Step,
     Turn,
     TurnInput,
 )
 from sayso.core.text import shorten
-from sayso.workflows.call import LATE_RESULT, CallLife
+from sayso.workflows import legacy
 from sayso.workflows.gate import Gate
+from sayso.workflows.scheduler import cause_of
 from sayso.workflows.signals import GatedWorkflow
-from sayso.workflows.steps import cause_of
+from sayso.workflows.tool_call import ToolCall
 
 _MODEL_SECONDS = 3600
 
@@ -31,65 +32,71 @@ class AgentRun(GatedWorkflow):
     def __init__(self, start: RunInput) -> None:
         self._id = workflow.info().workflow_id
         self._state = start.but(signals=())
+        """All that continue-as-new carries over. The conversation is in the ledger."""
         self.gate = Gate(start.agent, start.signals)
         self._failure: str | None = None
 
     @workflow.run
     async def run(self, start: RunInput) -> JsonObject:
         gate = self.gate
-        result = await gate.attend(self._story())
+        result = await gate.run(self._main())
         if result is None:
-            workflow.continue_as_new(self._state.but(signals=gate.mailbox.unanswered()))
-        gate.display.show([], result["status"])
+            workflow.continue_as_new(self._state.but(signals=gate.signals.unanswered()))
+        gate.ui.show([], result["status"])
         if result["status"] == "failed":
             raise ApplicationError(result["error"], type="RunFailed", non_retryable=True)
         if result["status"] == "cancelled" and gate.cancel_requested:
             raise asyncio.CancelledError
         return result
 
-    async def _story(self) -> JsonObject:
+    async def _main(self) -> JsonObject:
         while turn := await self._take_turn():
             if turn.final:
                 return {"status": "completed", "output": turn.said}
             await self._make_calls(turn)
-            await self.gate.checkpoint()
-        return await self._cut_short()
+            await self.gate.between_turns()
+        return await self._finish_early()
 
     async def _take_turn(self) -> Turn | None:
-        """None once the run has been stopped or has failed."""
-        if self.gate.closed:
+        """Ask the model for its next turn. Return None if the run has failed or been stopped."""
+        gate, state = self.gate, self._state
+        if gate.closed:
             return None
-        state, steps, unless_closed = self._state, self.gate.steps, self.gate.unless_closed
         start = None if state.step else state
         order = TurnInput(run_id=self._id, agent=state.agent, step=state.step, start=start)
-        terms = (f"Model, step {state.step + 1}", _MODEL_SECONDS)
+        turn = None
         try:
-            turn = await unless_closed(steps.record(Step.QUICK_TURN, order, Turn | None, *terms))
-            if turn or self.gate.closed:
-                return cast(Turn | None, turn)
-            return await unless_closed(steps.perform(Step.TAKE_TURN, order, Turn, *terms))
+            if legacy.has_quick_turns():
+                turn = await legacy.quick_turn(gate, order)
+            if not (turn or gate.closed):
+                summary = f"Model, step {state.step + 1}"
+                work = gate.scheduler.activity(
+                    Activity.TAKE_TURN, order, Turn, summary, _MODEL_SECONDS
+                )
+                turn = await gate.unless_closed(work)
         except FailureError as error:
             self._fail(error)
         except asyncio.CancelledError:
-            if not self.gate.closed:
+            if not gate.closed:
                 raise
-        return None
+        return turn
 
     async def _make_calls(self, turn: Turn) -> None:
-        """All at once. `_state` changes only at the end, so a new execution can redo the turn."""
+        """Run a turn's calls together. `_state` changes last, so a new execution can redo them."""
         rejected = dict(self._state.rejected)
-        lives = [CallLife(self.gate, call, self._state.started_by) for call in turn.calls]
+        calls = [ToolCall(self.gate, planned, self._state.started_by) for planned in turn.calls]
 
-        async def live(position: int, life: CallLife) -> None:
+        async def make(position: int, call: ToolCall) -> None:
             try:
-                await life.live(lives[:position], rejected.get(life.call.digest))
+                await call.run(calls[:position], rejected.get(call.call.digest))
             except ActivityError as error:
-                life.status = "failed"
+                call.status = "failed"
                 self._fail(error)
 
-        await asyncio.gather(*(live(position, life) for position, life in enumerate(lives)))
+        await asyncio.gather(*(make(position, call) for position, call in enumerate(calls)))
 
-        settled = [(request, life.call) for life in lives for request in life.requests]
+        # The model may not repeat a rejected call until a person has answered a question.
+        settled = [(request, each.call) for each in calls for request in each.requests]
         for request, call in sorted(settled, key=lambda pair: pair[0].settled_at or workflow.now()):
             if request.status == "answered":
                 rejected.clear()
@@ -97,15 +104,16 @@ class AgentRun(GatedWorkflow):
                 rejected[call.digest] = shorten(request.outcome, 300)
         self._state = self._state.but(step=self._state.step + 1, rejected=rejected)
 
-    async def _cut_short(self) -> JsonObject:
+    async def _finish_early(self) -> JsonObject:
+        """Record that the run failed or was cancelled."""
         ending = FinishInput(
             run_id=self._id,
             start=self._state,
             status="failed" if self._failure else "cancelled",
             error=self._failure or self.gate.closed,
         )
-        # It has completed all the same, if the model's answer was stored just before a cancel.
-        status = await self.gate.steps.record(Step.FINISH_RUN, ending, str)
+        # The run has completed after all if the model's answer was stored just before a cancel.
+        status = await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending, str)
         return {"status": status, "error": None if status == "completed" else ending.error}
 
     def _fail(self, error: FailureError) -> None:
@@ -115,5 +123,6 @@ class AgentRun(GatedWorkflow):
 
     @workflow.signal(name=LATE_RESULT_SIGNAL, description="Sent by workers, not by people.")
     def late_result(self, *request_ids: object) -> None:
+        """Cancel a "Did it take effect?" question, because the tool has reported after all."""
         for request_id in request_ids:
-            self.gate.withdraw(str(request_id), LATE_RESULT)
+            self.gate.cancel(str(request_id), LATE_RESULT_REASON)

@@ -1,4 +1,4 @@
-"""The three signals, for any workflow that has a gate."""
+"""The signals `approve`, `reject` and `reply`, which both kinds of workflow take."""
 
 import functools
 import json
@@ -13,8 +13,11 @@ from sayso.workflows.gate import Gate
 
 
 def _raw_signal(action: Action, description: str) -> Callable[..., None]:
-    """The SDK drops a signal that it cannot decode, and a handler that is given too many
-    arguments fails the workflow task. So declare one raw argument, and accept any number."""
+    """Define a handler that queues whatever it is sent, so that even a bad signal is answered.
+
+    The SDK drops a signal that it cannot decode, and too many arguments fail the workflow task. So
+    this declares one raw argument, and accepts any number.
+    """
 
     # The SDK recognises `self` only while it has no annotation.
     def declared(self, payload: RawValue) -> None: ...  # type: ignore[no-untyped-def]
@@ -26,14 +29,14 @@ def _raw_signal(action: Action, description: str) -> Callable[..., None]:
             payload = json.loads(raw)
         except (ValueError, RecursionError):
             payload = None
-        self.gate.mailbox.arrive(action, payload, raw)
+        self.gate.signals.receive(action, payload, raw)
 
     handler.__name__ = action
     return workflow.signal(name=action, description=description)(handler)
 
 
 class GatedWorkflow:
-    """Set `gate` in a `@workflow.init` method: signals may be handled before the run method."""
+    """A workflow that takes decisions. Set `gate` in `@workflow.init`, before signals arrive."""
 
     gate: Gate
 

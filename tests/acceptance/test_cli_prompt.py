@@ -49,7 +49,7 @@ async def test_run_prompts_for_each_request_and_prints_only_the_output(start, sh
 
         await terminal.choose("e")
         await terminal.answer('"amount": 300.0}', BACKSPACE * 6 + '"12o"')
-        await terminal.see("not JSON")
+        await terminal.see("not valid JSON")
         await terminal.answer('"amount": "12o"', "}")
         await terminal.answer("edit more)", "y")
         await terminal.see("amount: Input should be a valid number")
@@ -134,7 +134,7 @@ async def test_review_outlasts_the_api_and_calls_a_queued_approval_queued(start,
         await stack.stop_api()
         await stack.stop_worker()
         terminal.type("y\r")
-        await terminal.see("Your decision is not confirmed")
+        await terminal.see("Not confirmed")
         await stack.start_api()
         await terminal.answer("Send it again?", "y")
         await terminal.see("Queued, not decided")

@@ -16,7 +16,7 @@ from tests.support.processes import SAYSO, Dev, Sayso, environment, wait_until
 from tests.support.programs import curl
 from tests.support.shop import REFUND
 
-GATED, UNDECORATED, RESTARTABLE, IN_A_WORKFLOW = blocks("docs/outside-agents.md", "python")
+GATED, UNDECORATED, RESTARTABLE, IN_A_WORKFLOW = blocks("docs/external-agents.md", "python")
 (START, RUN) = [
     shlex.split(line, comments=True) for line in blocks("README.md", "sh")[1].splitlines()[1:]
 ]
@@ -26,7 +26,7 @@ GATED, UNDECORATED, RESTARTABLE, IN_A_WORKFLOW = blocks("docs/outside-agents.md"
 def dev(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     (folder / "agents.py").write_text(*blocks("README.md", "python"))
-    services = blocks("docs/outside-agents.md", "yaml")
+    services = blocks("docs/external-agents.md", "yaml")
     (folder / "sayso.yaml").write_text("".join(blocks("README.md", "yaml") + services))
     turns = call("find_order", order_id="A1"), REFUND, lambda seen: seen.results[-1]
     with ModelServer(*turns) as model, Dev(*START[1:], cwd=folder, env=model.environment) as dev:
@@ -120,7 +120,7 @@ except Refused as refusal:
 
 
 def test_an_outside_agent_over_http(dev):
-    with started(dev, "bash", *blocks("docs/outside-agents.md", "sh"), "shop-backend") as program:
+    with started(dev, "bash", *blocks("docs/external-agents.md", "sh"), "shop-backend") as program:
         decide(dev, program, "approve")
         opened, settled, claimed, reported = documents(printed(program))
     assert (opened["status"], settled["status"]) == ("pending", "approved")

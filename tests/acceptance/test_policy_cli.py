@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from sayso.cli.policy import app
 from sayso.config import load_config
-from sayso.core.calls import Subject
 from sayso.core.errors import SaysoError
 from sayso.core.requests import Shown
+from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call
 from sayso.ledger import Ledger, calls
 from sayso.runtime.settings import Settings
@@ -128,8 +128,8 @@ def test_explain_applies_the_tools_options_and_the_gateways_wait():
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
-        (["refund", "{amount: 5}"], "not JSON"),
-        (["refund", "[5]"], "one JSON object"),
+        (["refund", "{amount: 5}"], "not valid JSON"),
+        (["refund", "[5]"], "a JSON object"),
         (["refund", '{"amount": NaN}'], "not a finite number"),
         (["refund", "--started-by=anna"], "Did you mean 'ana'?"),
         (["refund", '{"amount": "lots"}', "--file=policy_shop.py"], "amount"),
@@ -181,5 +181,5 @@ def test_simulate_counts_new_approvers_as_a_change_and_a_new_name_as_none():
 
 
 def test_simulate_does_not_invent_an_empty_ledger():
-    assert "There is no ledger at" in failure("simulate", "sayso.yaml")
+    assert "There is no ledger in" in failure("simulate", "sayso.yaml")
     assert not Path(".sayso").exists()

@@ -57,7 +57,7 @@ async def test_a_link_signs_in_and_an_approval_runs_without_scripts(sayso, shop,
     await expect(page.locator(".why")).to_contain_text(re.compile("order A1.*came broken", re.S))
     await page.get_by_label("Comment").fill("Fine")
     await button(page, "Approve").click()
-    await expect(notice(page)).to_contain_text("Approved.")
+    await expect(notice(page)).to_contain_text("Approved by ana")
     await stack.ended(request["run_id"])
     (decision,) = (await stack.request(request))["decisions"]
     assert (decision["by"], decision["via"], decision["comment"]) == ("ben", "inbox", "Fine")
@@ -108,7 +108,7 @@ async def test_an_edit_keeps_what_was_typed_and_what_was_not_touched(sayso, shop
     await expect(page.locator("ins .prose")).to_have_text(["fast", "120"])
     assert paid == []
     await button(page, "Approve with these changes").click()
-    await expect(notice(page)).to_contain_text("Approved.")
+    await expect(notice(page)).to_contain_text("Approved by ana")
     await stack.ended(request["run_id"])
     assert paid == [[*kept.values(), "fast", 120]]
 
@@ -122,7 +122,7 @@ async def test_a_rejection_on_a_phone_gives_its_reason_and_stops_the_run(sayso, 
     await expect(page.get_by_label("Reason")).to_have_value("Too much")
     await page.get_by_label("Also stop the run").check()
     await button(page, "Reject").click()
-    await expect(notice(page)).to_contain_text("Rejected. The run stops.")
+    await expect(notice(page)).to_contain_text("Rejected by ana, which stopped the run.")
     assert "Too much" in (await stack.ended(request["run_id"], "cancelled"))["error"]
     assert shop.refunds == []
 
@@ -140,7 +140,7 @@ async def test_a_run_is_started_and_its_questions_answered(sayso, shop, visit):
     await page.get_by_role("link", name="Next request").click()
     await page.get_by_role("textbox", name="Answer").fill("Oslo\nNorway")
     await button(page, "Send reply").click()
-    await expect(notice(page)).to_contain_text("Reply sent")
+    await expect(notice(page)).to_contain_text("Answered by ana")
     await page.get_by_role("link", name="run_").click()
     await expect(page.locator(".timeline")).to_contain_text("Run completed")
     assert told(await stack.ended(page.url.rpartition("/")[2])) == ["By sea", "Oslo\nNorway"]
@@ -157,7 +157,7 @@ async def test_of_two_racing_browsers_one_is_told_that_the_other_won(sayso, shop
     await stack.ended(request["run_id"])
     settled = await stack.request(request)
     winner, status = settled["settled_by"], settled["status"]
-    await expect(notice(pages.pop(winner))).to_contain_text(f"{status.capitalize()}.")
+    await expect(notice(pages.pop(winner))).to_contain_text(f"{status.capitalize()} by {winner}.")
     (loser,) = pages.values()
     await expect(notice(loser)).to_contain_text("Someone else decided first")
     await expect(notice(loser)).to_contain_text(f"{status} by {winner}")
@@ -207,13 +207,13 @@ async def test_a_queued_decision_reads_as_approved_only_once_it_is(sayso, shop, 
     stack = await sayso(shop.agent(REFUND))
     _, path = await waiting(stack)
     await stack.stop_worker()
-    await stack.runtime.fleet.refresh()
+    await stack.runtime.processes.refresh()
     page = await visit(stack, path)
     await button(page, "Approve").click()
-    await expect(notice(page)).to_contain_text("Queued: no worker is running")
+    await expect(notice(page)).to_contain_text("Queued, not decided. No worker is running")
     assert "Approved" not in await page.locator("main").inner_text()
     await stack.start_worker()
-    await expect(notice(page)).to_contain_text("Approved.")
+    await expect(notice(page)).to_contain_text("Approved by ana")
 
 
 async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, shop, visit):
@@ -229,7 +229,7 @@ async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, sh
 
     await press("j", "Enter")
     await press("a", "Enter")
-    await expect(notice(page)).to_contain_text("Approved.")
+    await expect(notice(page)).to_contain_text("Approved by ana")
     await press("j")
     await press("r", "N", "o", "Enter")
     await expect(notice(page)).to_contain_text("Rejected.")
@@ -239,7 +239,7 @@ async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, sh
     await stack.reject(requests[3], "ben")
     await press("a", "Enter")
     await expect(page.locator(".notice strong")).to_have_text(
-        ["Approved.", "Someone else decided first."]
+        ["Approved by ana", "Someone else decided first."]
     )
     for request in requests:
         await stack.ended(request["run_id"])

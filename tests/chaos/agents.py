@@ -11,7 +11,7 @@ from temporalio import activity
 
 from sayso import Agent, ToolContext, ask_human, tool
 from sayso.agents.scripted import call, scripted
-from sayso.ledger.executions import Claim, Executions
+from sayso.ledger.executions import Claimed, Executions, HeldByAnother
 
 LOG = Path(os.environ["CHAOS_LOG"])
 
@@ -83,8 +83,8 @@ def remove_the_claim(prefix):
 
     async def claim(*arguments, **options):
         answer = await real(*arguments, **options)
-        unguarded = activity.info().workflow_id.startswith(prefix) and not answer.ended
-        return Claim(mine=True, attempts=1) if unguarded else answer
+        unguarded = activity.info().workflow_id.startswith(prefix)
+        return Claimed(1) if unguarded and isinstance(answer, Claimed | HeldByAnother) else answer
 
     Executions.claim = claim
 

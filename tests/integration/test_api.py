@@ -59,7 +59,7 @@ async def test_starting_a_run_is_idempotent_by_its_id(sayso, shop, database_url)
 async def test_an_unknown_agent_is_refused_with_the_known_ones(sayso, shop):
     stack = await sayso(shop.agent(), shop.agent(name="billing"))
     await stack.stop_worker()
-    await stack.runtime.fleet.refresh()
+    await stack.runtime.processes.refresh()
     fault = detail(await stack.post("/v1/runs", agent="suport", input="Go."), 422)
     assert "Did you mean 'support'? Known agents: billing, support." in fault
 

@@ -80,7 +80,7 @@ async def test_a_vote_says_who_is_still_needed_and_a_late_one_who_decided(cli, w
     assert "ana is not an approver" in (await cli("approve", request, status=1)).err
     first = await cli("approve", request, "--as", "ben", "--comment", "Fine")
     assert first.out == f"Vote counted. {request} still needs 1 more from finance (rule large).\n"
-    assert (await cli("approve", request, "--as", "cy")).out == f"{request} is approved by cy\n"
+    assert (await cli("approve", request, "--as", "cy")).out == f"{request} is approved by ben and cy\n"
     late = await cli("reject", request, "--as", "ben", status=1)
     assert late.err.startswith("Error: This request is already approved by cy")
     await stack.ended(run)
@@ -105,8 +105,8 @@ async def test_approving_an_edited_request_needs_the_revision_that_show_gives(cl
 async def test_bad_input_is_named_and_decides_nothing(cli, waiting):
     stack, run, request = await waiting()
     for words, fault in [
-        (["approve", request, "--arguments", "{amount: 5}"], "not JSON"),
-        (["approve", request, "--arguments", ""], "not JSON"),
+        (["approve", request, "--arguments", "{amount: 5}"], "not valid JSON"),
+        (["approve", request, "--arguments", ""], "not valid JSON"),
         (["approve", request, "--arguments", "null"], "one JSON object"),
         (["approve", request, "--arguments", '{"amount": NaN}'], "not a finite number"),
         (["approve", request, "--arguments", '{"a": 1, "a": 2}'], "the key 'a' twice"),
@@ -146,8 +146,8 @@ async def test_a_reply_and_a_reason_reach_the_agent(cli, waiting):
 async def test_with_no_worker_a_decision_and_a_cancellation_read_as_queued(
     cli, waiting, monkeypatch
 ):
-    for module in ("deciding", "starting"):
-        monkeypatch.setattr(f"sayso.api.{module}.CONFIRM_SECONDS", 0.1)
+    for module in ("decisions", "runs"):
+        monkeypatch.setattr(f"sayso.services.{module}.CONFIRM_SECONDS", 0.1)
     stack, run, request = await waiting()
     await stack.stop_worker()
     queued = (await cli("approve", request, status=3)).out

@@ -69,7 +69,7 @@ async def test_refusals_are_typed_and_carry_their_members(sayso, shop):
 
 
 async def test_a_decision_with_no_worker_is_unconfirmed(sayso, shop, monkeypatch):
-    monkeypatch.setattr("sayso.api.deciding.CONFIRM_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.services.decisions.CONFIRM_SECONDS", 0.1)
     stack = await sayso(shop.agent(REFUND))
     async with Client(stack.url, await stack.token()) as client:
         request = await pending(client, await client.start_run("support", "Go"))

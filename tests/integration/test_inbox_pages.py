@@ -38,7 +38,7 @@ async def test_only_the_actions_open_to_me_are_offered(sayso, shop):
     assert offered(page) == ["approve", "reject", "edit"]
     page = await ben.submit(page, "approve")
     assert offered(page) == ["reject", "edit"]
-    for truth in ("Your vote was counted", "1 more from finance or dee: cy", "Escalates to ana in"):
+    for truth in ("Vote counted", "1 more from finance or dee: cy", "Escalates to ana in"):
         assert truth in words(page)
     assert "Approved" not in words(page)
     await stack.approve(request, "cy", arguments={"order_id": "A1", "amount": 5})
@@ -79,7 +79,7 @@ async def test_a_request_says_why_it_asks_and_how_it_ended(sayso, shop):
 
     expired = await stack.event(run, "request.expired")
     page = await ana.http.get(f"/requests/{expired['request_id']}")
-    assert (offered(page), "Expired. Nobody answered in time" in words(page)) == ([], True)
+    assert (offered(page), "Expired: nobody answered in time" in words(page)) == ([], True)
 
 
 async def test_a_person_sees_nothing_that_they_were_not_asked_about(sayso, shop):
@@ -112,7 +112,7 @@ async def test_a_form_sent_twice_is_one_run_and_one_decision(sayso, shop):
     form = await ana.http.get(f"/requests/{request['id']}/edit")
     review = await ana.submit(form, "nonce", step="review", json='{"order_id": "B", "amount": 7}')
     for page in await twice(review, "arguments", step="send"):
-        assert "Approved. The call may go ahead" in words(page)
+        assert "Approved by ana. The call may go ahead" in words(page)
     await stack.ended(run["id"])
     assert (shop.refunds, len((await stack.request(request))["decisions"])) == ([7], 1)
 
@@ -154,11 +154,11 @@ async def test_an_outage_is_told_and_keeps_what_was_typed(sayso, shop, monkeypat
         patch.setattr(stack.runtime.temporal, "client", unreachable)
         page = await ana.submit(page, "approve", comment="My words")
         assert (page.status_code, 'value="My words"' in page.text) == (503, True)
-        assert "may not have arrived" in words(page)
+        assert "Not confirmed" in words(page)
         patch.setattr(stack.ledger.db, "run", unreachable)
         down = await ana.http.get("/")
         assert (down.status_code, "Try again" in words(down)) == (503, True)
-    assert "Approved." in words(await ana.submit(page, "approve", comment="My words"))
+    assert "Approved by ana" in words(await ana.submit(page, "approve", comment="My words"))
 
 
 async def test_always_allow_is_given_with_its_bounds_and_revoked(sayso, shop):
@@ -196,7 +196,7 @@ async def test_only_its_starter_is_offered_the_cancelling_of_a_run(sayso, shop):
     assert "No request matches" in words(await ben.http.get("/?status=approved"))
 
 
-async def test_a_lone_request_is_edited_by_its_own_schema_and_shows_no_secret(sayso, shop):
+async def test_an_external_request_is_edited_by_its_own_schema_and_shows_no_secret(sayso, shop):
     stack = await sayso(shop.agent())
     schema = {"properties": {"size": {"type": "integer", "maximum": 9, "description": "In crates"}}}
     body = {"tool": "ship", "arguments": {"size": 3, "api_key": "hunter22"}, "parameters": schema}
@@ -205,7 +205,7 @@ async def test_a_lone_request_is_edited_by_its_own_schema_and_shows_no_secret(sa
     pages = [await ana.http.get(at) for at in ("/", path, f"{path}/edit")]
     assert "In crates. At most 9." in words(pages[-1])
     (size,) = re.findall(r'for="(\w+)"><code>size', pages[-1].text)
-    for typed, answer in [("10", "greater than the maximum"), ("5", "Approved.")]:
+    for typed, answer in [("10", "greater than the maximum"), ("5", "Approved by ana")]:
         pages.append(await ana.submit(pages[-1], "nonce", step="review", **{size: typed}))
         pages.append(await ana.submit(pages[-1], "arguments", step="send"))
         assert answer in words(pages[-1])

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sayso.core import machine
-from sayso.core.calls import Subject
 from sayso.core.decisions import Decision
 from sayso.core.people import Principal
 from sayso.core.requests import Shown
+from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Terms, Verdict
 from sayso.ledger import inbox, queue
 from sayso.ledger.requests import VIEW, matching, view

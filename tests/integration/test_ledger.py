@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from sayso.core import calls as endings
-from sayso.core import machine
-from sayso.core.calls import Subject
+from sayso.core import endings, machine
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.core.messages import Executed, RunInput
+from sayso.core.messages import ApprovalOutdated, CallEnded, RunInput
 from sayso.core.requests import Shown
+from sayso.core.subjects import Subject
 from sayso.core.verdicts import Terms
 from sayso.ledger import Ledger, runs, schema
+from sayso.ledger.executions import Claimed, HeldByAnother
 from tests.support.servers import free_port
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -69,28 +69,30 @@ async def test_one_of_many_claimants_gets_an_execution(ledger, ledgers):
     claims = await asyncio.gather(
         *(other.executions.claim("e", call_id, f"owner {n}") for n, other in enumerate(ledgers))
     )
-    assert sum(claim.mine for claim in claims) == 1
+    assert sum(isinstance(claim, Claimed) for claim in claims) == 1
 
 
 async def test_a_refusal_does_not_hide_an_execution_that_may_have_run(ledger):
     call_id = (await open_request(ledger)).call_id
     await ledger.executions.claim("e", call_id, "first")
     claim = await ledger.executions.claim("e", call_id, "second", refusal=endings.denied("No"))
-    assert (claim.mine, claim.ended) == (False, None)
+    assert isinstance(claim, HeldByAnother)
 
 
 async def test_no_claim_is_given_on_a_request_that_the_ledger_does_not_hold_as_approved(ledger):
     state = await open_request(ledger)
     claim = await ledger.executions.claim("e", state.call_id, "me", approval=("r1", state.subject))
-    assert (claim.mine, claim.ended.status) == (False, "changed")
+    assert claim == ApprovalOutdated()
 
 
 async def test_the_first_result_stands(ledger):
     call_id = (await open_request(ledger)).call_id
     await ledger.executions.claim("e", call_id, "first")
     for text in ("one", "two"):
-        result = Executed(status="succeeded", result=text)
-        stored = await ledger.executions.finish("e", call_id, result, endings.succeeded(text))
+        ended = CallEnded(status="succeeded", result=text)
+        stored = await ledger.executions.finish(
+            "e", call_id, ended, endings.Result(endings.succeeded(text))
+        )
     assert stored.result == "one"
 
 

@@ -112,16 +112,18 @@ async def test_an_edit_at_the_limits_runs_whole_and_past_them_changes_nothing(sa
     assert store.kept == [large[0]["arguments"], deep[0]["arguments"]]
 
 
-async def test_a_lone_call_at_the_limits_is_claimed_whole_and_past_them_is_refused(sayso, shop):
+async def test_an_external_call_at_the_limits_is_claimed_whole_and_past_them_is_refused(
+    sayso, shop
+):
     stack = await sayso(shop.agent())
 
-    def lone(arguments, **more):
+    def external(arguments, **more):
         return {"agent": "bot", "tool": "keep", "arguments": arguments, **more}
 
     cases = [
-        (*(padded(lambda t: lone({"data": t}), size) for size in (MIB, MIB + 1)), 413, "1 MiB"),
-        (lone(nested(64)), lone(nested(65)), 422, "64"),
-        (lone({}, timeout=YEAR), lone({}, timeout=YEAR + 1), 422, "365 days"),
+        (*(padded(lambda t: external({"data": t}), size) for size in (MIB, MIB + 1)), 413, "1 MiB"),
+        (external(nested(64)), external(nested(65)), 422, "64"),
+        (external({}, timeout=YEAR), external({}, timeout=YEAR + 1), 422, "365 days"),
     ]
     for under, over, status, limit in cases:
         refused = await stack.send("POST", "/v1/requests", content=compact(over))

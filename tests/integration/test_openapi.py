@@ -28,8 +28,8 @@ async def things_to_aim_at(stack):
     run = await stack.start()
     approval = await stack.pending(run, kind="approval")
     question = await stack.pending(run, kind="question")
-    lone = {"agent": "bot", "tool": "refund", "arguments": {"amount": 1}}
-    waiting, granted = [(await stack.post("/v1/requests", **lone)).json() for _ in range(2)]
+    external = {"agent": "bot", "tool": "refund", "arguments": {"amount": 1}}
+    waiting, granted = [(await stack.post("/v1/requests", **external)).json() for _ in range(2)]
     await stack.approve(granted, grant={"scope": "agent", "when": "args.amount == 0"})
     await stack.request(granted, wait=30)
     return {

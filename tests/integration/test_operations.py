@@ -47,7 +47,7 @@ def temporal_cli(temporal_server):
 
 async def reconciled(stack, run, status):
     async def check():
-        await Reconciler(stack.runtime).once()
+        await Reconciler(stack.runtime).compare()
         found = await stack.read(f"/v1/runs/{run}")
         return found["status"] == status and found
 
@@ -126,7 +126,7 @@ async def test_the_ledger_follows_a_cancel_or_a_termination(
 async def test_a_worker_finds_a_termination_by_itself_among_many_waits(sayso, shop, monkeypatch):
     monkeypatch.setattr("sayso.runtime.reconciler._PASS_SECONDS", 0.2)
     monkeypatch.setattr(
-        "sayso.runtime.reconciler.Orphans.open_workflows", lambda *_: asyncio.sleep(0, [])
+        "sayso.ledger.orphans.Orphans.open_workflows", lambda *_: asyncio.sleep(0, [])
     )
     stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(await stack.start())
@@ -244,7 +244,7 @@ async def test_the_timeline_says_when_a_run_or_a_decision_waits_for_a_worker(say
     stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(served := await stack.start())
     await stack.stop_worker()
-    await stack.runtime.fleet.refresh()
+    await stack.runtime.processes.refresh()
     assert await stack.events(await stack.start(), "run.delayed")
     assert not await stack.events(served, "run.delayed")
     assert (await stack.approve(request, "ben")).status_code == 202
@@ -252,7 +252,7 @@ async def test_the_timeline_says_when_a_run_or_a_decision_waits_for_a_worker(say
 
 
 async def test_a_request_that_outlasts_the_apis_shutdown_gets_a_503(sayso, monkeypatch):
-    monkeypatch.setattr("sayso.api.server._GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.runtime.http._GRACE_SECONDS", 0.1)
     stack, began = await sayso(), asyncio.Event()
 
     async def hang(secret):

@@ -10,7 +10,7 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.worker import Replayer, Worker
 
 from sayso.config import config_from
-from sayso.runtime.fleet import Fleet
+from sayso.runtime.processes import LiveProcesses
 from tests.support.model_servers import Loopback
 from tests.support.own_workflows import Asker
 from tests.support.stack import eventually
@@ -152,7 +152,7 @@ async def test_a_deny_rule_added_during_the_wait_wins(sayso, start):
     handle = await start(stack, PAY)
     request = await pending(stack)
     stricter = config_from({"rules": [{"tool": "pay", "effect": "deny", "reason": "Frozen"}]})
-    async with Fleet(stack.ledger, stricter.policy).joined("api"):
+    async with LiveProcesses(stack.ledger, stricter.policy).joined("api"):
         await stack.approve(request)
         (outcome,) = await handle.result()
     assert (outcome["status"], outcome["arguments"]) == ("denied", {})

@@ -176,14 +176,14 @@ async def test_while_an_api_and_a_worker_disagree_the_stricter_policy_wins(sayso
     await stack.stop_api()
     stack.config["rules"] = within("1h", approvers=["finance"])
     await stack.start_api()
-    await stack.worker_runtime.fleet.refresh()
+    await stack.worker_runtime.processes.refresh()
     request = await stack.pending(await stack.start())
     assert request["rules"][0]["approvers"] == ["finance"]
 
     await stack.stop_api()
     del stack.config["rules"]
     await stack.start_api()
-    await stack.worker_runtime.fleet.refresh()
+    await stack.worker_runtime.processes.refresh()
     await stack.ended(await stack.start())
     assert shop.refunds == [300]
 

@@ -28,7 +28,7 @@ HERE = Path(__file__).parent
 IDENTITY = "recorder"
 # Between them, these put rows in every table.
 IN_THE_LEDGER = [
-    *("grant", "notice", "failed", "lone-approve", "unknown-outcome"),
+    *("grant", "notice", "failed", "external-approve", "unknown-outcome"),
     *("waiting-question", "waiting-edited"),
 ]
 _SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=30"]

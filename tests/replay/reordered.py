@@ -5,7 +5,7 @@ import time
 from temporalio import workflow
 
 from sayso.core.base import JsonObject
-from sayso.core.messages import RUN_WORKFLOW, FinishInput, RunInput, Step
+from sayso.core.messages import RUN_WORKFLOW, Activity, FinishInput, RunInput
 from sayso.workflows.run import AgentRun
 
 
@@ -25,7 +25,7 @@ class ReorderedRun(AgentRun):
     @workflow.run
     async def run(self, start: RunInput) -> JsonObject:
         ending = FinishInput(run_id=workflow.info().workflow_id, start=start, status="cancelled")
-        await self.gate.steps.record(Step.FINISH_RUN, ending)
+        await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending)
         return await super().run(start)
 
 

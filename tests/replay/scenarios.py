@@ -186,25 +186,25 @@ async def continued(s):
 
 
 @scenario
-async def lone_approve(s):
-    await s.decide("approve", await s.lone(tool="refund", arguments=refund("plain")[1]))
+async def external_approve(s):
+    await s.decide("approve", await s.external(tool="refund", arguments=refund("plain")[1]))
     return s.workflow(f"request/{s.name}")
 
 
 @scenario
-async def lone_reply(s):
-    await s.decide("reply", await s.lone(question="Ship it?"), answer="Yes")
+async def external_reply(s):
+    await s.decide("reply", await s.external(question="Ship it?"), answer="Yes")
     return s.workflow(f"request/{s.name}")
 
 
 @scenario
-async def lone_expire(s):
-    await s.lone(tool="refund", arguments=refund("brief")[1])
+async def external_expire(s):
+    await s.external(tool="refund", arguments=refund("brief")[1])
     return s.workflow(f"request/{s.name}")
 
 
 @scenario
-async def lone_for_a_workflow(s):
+async def external_for_a_workflow(s):
     return s.workflow(f"request/{await _called(s)}")
 
 
@@ -265,8 +265,8 @@ async def waiting_continued(s):
 
 
 @scenario
-async def waiting_lone(s):
-    await s.lone(tool="refund", arguments=refund("plain")[1])
+async def waiting_external(s):
+    await s.external(tool="refund", arguments=refund("plain")[1])
     return s.workflow(f"request/{s.name}")
 
 

@@ -34,7 +34,7 @@ class Scene:
         body["decision_id"] = f"{action}-{by}-{request['revision']}"
         await eventually(confirmed)
 
-    async def lone(self, **body):
+    async def external(self, **body):
         body = {"agent": "elsewhere", "id": self.name, **body}
         response = await self.stack.post("/v1/requests", "backend", **body)
         assert response.status_code == 201, response.text

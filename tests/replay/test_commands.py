@@ -7,12 +7,11 @@ import uuid
 
 import pytest
 from temporalio.client import WorkflowHistory
-from temporalio.worker import Worker
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.cli.main import main
 from sayso.core.messages import RUN_WORKFLOW, RunInput
 from sayso.dev.temporal_binary import find_temporal
-from sayso.workflows.registry import sandbox
 from tests.replay.record import HERE, history_path
 from tests.replay.reordered import StrayingRun
 from tests.support.processes import run_sayso
@@ -109,9 +108,9 @@ async def test_an_exported_history_replays_and_is_what_temporals_cli_gives(
     assert await command("replay", "ours.json", "theirs.json") == (0, "2 histories replayed.\n")
 
 
-async def test_history_finds_a_lone_request_and_names_an_unknown_id(command, waiting):
-    lone = (await waiting.post("/v1/requests", agent="bot", question="Go?")).json()
-    status, output = await command("history", lone["id"])
+async def test_history_finds_an_external_request_and_names_an_unknown_id(command, waiting):
+    external = (await waiting.post("/v1/requests", agent="bot", question="Go?")).json()
+    status, output = await command("history", external["id"])
     assert (status, "sayso.request" in output) == (0, True)
     status, output = await command("history", "run_typo")
     assert (status, "no workflow for 'run_typo'" in output) == (1, True)
@@ -132,7 +131,10 @@ async def test_open_replays_the_queues_open_runs_and_names_one_that_would_not_go
     await waiting.stop_worker()
     id, start = f"stray-{uuid.uuid4().hex}", RunInput(agent="support")
     async with Worker(
-        temporal, task_queue=queue, workflows=[StrayingRun], workflow_runner=sandbox()
+        temporal,
+        task_queue=queue,
+        workflows=[StrayingRun],
+        workflow_runner=UnsandboxedWorkflowRunner(),
     ):
         stray = await temporal.start_workflow(RUN_WORKFLOW, start, id=id, task_queue=queue)
 

@@ -7,7 +7,7 @@ import pytest
 from temporalio.worker import Replayer
 
 from sayso.cli.histories import in_files
-from sayso.cli.replaying import replayed
+from sayso.cli.replayer import replayed
 from sayso.runtime.temporal import CONVERTER
 from tests.replay.caller import Caller
 from tests.replay.record import HERE, history_path, read, record
@@ -27,8 +27,8 @@ REQUIRED = {
     "cancel": "cancel_requested canceled",
     "continue-as-new": "approve continued_as_new",
     "continued": "reject completed",
-    "lone-approve": "sayso.request approve completed",
-    "lone-for-a-workflow": "spend_approval completed",
+    "external-approve": "sayso.request approve completed",
+    "external-for-a-workflow": "spend_approval completed",
     "grant": "approve execute_tool completed",
     "decider": "consult_decider execute_tool completed",
     "preview-reopened": "approve execute_tool completed",
@@ -46,7 +46,7 @@ REQUIRED = {
     "waiting-unknown-outcome": "execute_tool timer_started",
     "waiting-reset": "workflow_task_failed timer_started",
     "waiting-continued": "timer_started",
-    "waiting-lone": "sayso.request timer_started",
+    "waiting-external": "sayso.request timer_started",
 }
 
 
@@ -59,7 +59,7 @@ def marks(path):
         fields = {field.name: value for field, value in getattr(event, kind).ListFields()}
         found |= {fields[key].name for key in ("activity_type", "workflow_type") if key in fields}
         found.add(fields.get("signal_name"))
-        if kind == "marker_recorded_event_attributes":
+        if fields.get("marker_name") == "core_local_activity":
             found.add(json.loads(fields["details"]["data"].payloads[0].data).get("activity_type"))
     return found
 

@@ -16,9 +16,9 @@ from sayso.core.notices import Notice
 from sayso.core.people import Principal
 from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
-from sayso.ledger.deliveries import Deliveries
+from sayso.ledger.executions import Claimed
 from sayso.ledger.migrate import MIGRATIONS, known_revisions
-from tests.replay.record import HERE, history_path, ledger_path, read
+from tests.replay.record import HERE, ledger_path, read
 from tests.replay.world import World
 
 DUMPS = sorted((HERE / "ledgers").glob("*.sql"))
@@ -88,18 +88,19 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
         for row in old["calls"]:
             assert (await ledger.values.subject(row["subject"])).shown.agent == row["agent"]
         for row in old["turns"]:
-            standing = await ledger.turns.standing(row["run_id"], row["step"], 0)
-            assert standing.stored
-            whole = await ledger.turns.standing(row["run_id"], row["step"] + 1, 0)
+            progress = await ledger.turns.progress(row["run_id"], row["step"], 0)
+            assert progress.stored
+            whole = await ledger.turns.progress(row["run_id"], row["step"] + 1, 0)
             assert Conversation().plus(whole.entries).turns == row["step"] + 1
         for row in old["receipts"]:
             key = row["request_id"], row["voter"], row["decision_id"]
             assert (await ledger.requests.with_receipt(*key))[1].by == row["voter"]
         for row in old["deliveries"]:
-            assert row["id"] in await Deliveries(ledger.db).beside(Notice.model_validate(row))
+            assert row["id"] in await ledger.deliveries.for_channel(Notice.model_validate(row))
         for row in old["executions"]:
             # What ran under the old release stays spent.
-            assert not (await ledger.executions.claim(row["id"], row["call_id"], "new")).mine
+            claim = await ledger.executions.claim(row["id"], row["call_id"], "new")
+            assert not isinstance(claim, Claimed)
 
 
 @each_dump
@@ -112,7 +113,8 @@ async def test_a_run_that_was_recorded_as_waiting_goes_on(dump, database_url, sa
     (request,) = (await stack.ledger.requests.list(run_id=run)).items
     assert (request.status, request.rules[0].votes) == ("pending", ("ben",))
 
-    started = read(history_path(HERE, run)).events[0].workflow_execution_started_event_attributes
+    history = read(HERE / "histories" / "0.1.0" / f"{run}.json")
+    started = history.events[0].workflow_execution_started_event_attributes
     start, queue = json.loads(started.input.payloads[0].data), stack.settings.task_queue
     await stack.temporal.start_workflow(RUN_WORKFLOW, start, id=run, task_queue=queue)
     # Stamped as having come in time, so that this holds however old the recording is.

@@ -32,7 +32,7 @@ async def running_sayso(temporal, folder, **config):
     try:
         await stack.start_api()
         await stack.start_worker()
-        await stack.runtime.fleet.refresh()
+        await stack.runtime.processes.refresh()
         yield stack
     finally:
         await stack.close()

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import httpx2
 
-from sayso.api.server import serving
 from sayso.config import config_from
 from sayso.ledger.database import Database
 from sayso.ledger.migrate import migrate
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
-from sayso.worker import working
+from sayso.server import serving
+from sayso.worker import running_worker
 from tests.support.servers import free_port
 
 PEOPLE = {
@@ -93,7 +93,9 @@ class Stack:
             "max_cached_workflows": 0 if self._clock else 1000,
             **options,
         }
-        await self._worker.enter_async_context(working(self.worker_runtime, self.agents, **options))
+        await self._worker.enter_async_context(
+            running_worker(self.worker_runtime, self.agents, **options)
+        )
 
     async def stop_api(self):
         await self._api.aclose()
@@ -108,7 +110,7 @@ class Stack:
         self.config |= config
         await self.start_api()
         await self.start_worker()
-        await self.runtime.fleet.refresh()
+        await self.runtime.processes.refresh()
 
     async def close(self):
         await self.stop_worker()

@@ -17,7 +17,7 @@ from sayso.core.decisions import Approval
 from tests.support.docs import EXAMPLES, PAGES, ROOT, blocks, pages_with, text_of
 
 SELF_CONTAINED = ["docs/agents.md", "docs/approval-terms.md", "docs/deciders.md"]
-RUN_ELSEWHERE = ["README.md", "docs/client.md", "docs/outside-agents.md", "docs/testing.md"]
+RUN_ELSEWHERE = ["README.md", "docs/client.md", "docs/external-agents.md", "docs/testing.md"]
 
 
 def prose(page):

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from sayso.api.inbox import fields, formatting
-from sayso.api.inbox.changes import changes
+from sayso.core.errors import Fault
 from sayso.core.masking import MASK
+from sayso.core.text import visible_json
+from sayso.web import fields
+from sayso.web.changes import changes
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text() | st.floats(-1e308, 1e308),
@@ -50,7 +52,7 @@ def test_an_untouched_form_gives_back_exactly_what_it_was_given(arguments):
     for schema in (None, Parcel.model_json_schema()):
         edited, faults = edit(arguments, schema)
         assert (json.dumps(edited), faults) == (json.dumps(arguments), {})
-    assert json.dumps(fields.parse(formatting.as_json(arguments, 2))) == json.dumps(arguments)
+    assert json.dumps(fields.parse(visible_json(arguments, 2))) == json.dumps(arguments)
 
 
 def test_the_schema_chooses_each_field_and_its_type():
@@ -67,7 +69,7 @@ def test_a_number_field_takes_only_a_number(text):
 
 @pytest.mark.parametrize("text", ["[1,", '{"a": 1, "a": 2}', '1, "b": 2', '"\\ud800"', "[" * 9999])
 def test_a_json_field_takes_only_json_with_one_meaning(text):
-    assert "JSON" in edit(PARCEL, Parcel.model_json_schema(), tags=text)[1]["tags"]
+    assert "This text" in edit(PARCEL, Parcel.model_json_schema(), tags=text)[1]["tags"]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,13 @@ def test_a_schema_that_makes_no_sense_still_gives_a_form(schema):
 
 def test_a_refusal_marks_the_fields_that_it_names():
     form = fields.fields_for(PARCEL, Parcel.model_json_schema())
-    faults = fields.faults_in("to.city: too short; tags.0: not text; the rest", form)
+    places = {
+        "to.city": "too short",
+        "tags.0": "not text",
+        "": "tags: only words",
+        "tagsx": "other",
+    }
+    faults = fields.marked([Fault("invalid", *place) for place in places.items()], form)
     marked = {field.label: faults[field.name] for field in form if field.name in faults}
     assert marked == {"to.city": "too short", "tags": "tags.0: not text"}
 

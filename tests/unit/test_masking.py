@@ -4,11 +4,11 @@ from urllib.parse import quote
 
 import pytest
 
-from sayso.activities.results import result_of
-from sayso.core.calls import Subject
+from sayso.agents.results import result_of
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.masking import MASK, mask, scrub, unmask
 from sayso.core.requests import Shown
+from sayso.core.subjects import Subject
 from sayso.core.text import visible
 from sayso.core.verdicts import Call
 

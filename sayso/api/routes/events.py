@@ -2,26 +2,22 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Header, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi import Depends, Header, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from sayso.api.auth import authenticate
-from sayso.api.context import Api, ApiDep
-from sayso.api.feed import EVERYTHING, pause
-from sayso.api.routing import Caller, Limit, Wait, reply, v1_router
-from sayso.core.errors import Invalid, SaysoError
-from sayso.core.runs import Event, Page
-from sayso.ledger.paging import BAD_CURSOR
+from sayso.api.replies import Event, Page
+from sayso.api.routing import Caller, Limit, Wait, v1_router
+from sayso.core.errors import SaysoError
+from sayso.runtime.depends import RuntimeDep
+from sayso.services import events
 
 router = v1_router("events")
-
-_KEEP_ALIVE_SECONDS = 15
-_BATCH = 200
 
 
 @router.get("/runs/{id}/events", response_model=Page[Event])
 async def run_events(
-    api: ApiDep,
+    runtime: RuntimeDep,
     caller: Caller,
     id: str,
     wait: Wait = 0,
@@ -29,71 +25,32 @@ async def run_events(
     cursor: str | None = None,
 ) -> Response:
     """A run's timeline, oldest first. An event's id serves as a `cursor`, to follow a run."""
-    await api.run(id, caller)
-    return await _timeline(api, id, None, wait, limit, cursor)
+    return Page[Event].of(await events.of_run(runtime, caller, id, limit, cursor, wait))
 
 
 @router.get("/requests/{id}/events", response_model=Page[Event])
 async def request_events(
-    api: ApiDep, caller: Caller, id: str, limit: Limit = 500, cursor: str | None = None
+    runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 500, cursor: str | None = None
 ) -> Response:
-    """A request's part of its run's timeline, or a lone request's own."""
-    await api.request(id, caller)
-    return await _timeline(api, None, id, 0, limit, cursor)
+    """A request's part of its run's timeline, or an external request's own."""
+    return Page[Event].of(await events.of_request(runtime, caller, id, limit, cursor))
 
 
-async def _timeline(
-    api: Api,
-    run_id: str | None,
-    request_id: str | None,
-    wait: float,
-    limit: int,
-    cursor: str | None,
-) -> Response:
-    after = _event_id(cursor or "0", BAD_CURSOR)
-
-    async def read() -> list[Event]:
-        events = api.ledger.events
-        return await events.list(run_id=run_id, request_id=request_id, after=after, limit=limit + 1)
-
-    found = await api.feed.until(run_id or EVERYTHING, read, bool, wait)
-    more = str(found[limit - 1].id) if len(found) > limit else None
-    return reply(Page(items=found[:limit], next_cursor=more))
+async def _after(
+    runtime: RuntimeDep, response: Response, last_event_id: Annotated[str | None, Header()] = None
+) -> int:
+    """Find where to start. As a dependency it can fail before the stream has sent its status."""
+    response.headers["Cache-Control"] = "no-store"
+    return await events.resume_point(runtime, last_event_id)
 
 
-@router.get(
-    "/events",
-    response_class=StreamingResponse,
-    responses={200: {"content": {"text/event-stream": {}}}},
-)
+@router.get("/events", response_class=EventSourceResponse)
 async def stream(
-    api: ApiDep, request: Request, last_event_id: Annotated[str | None, Header()] = None
-) -> Response:
+    runtime: RuntimeDep, request: Request, after: Annotated[int, Depends(_after)]
+) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events: all that the caller may see, from now or from `Last-Event-ID`."""
-    if last_event_id:
-        after = _event_id(last_event_id, "Last-Event-ID: not an event's id.")
-    else:
-        after = await api.ledger.events.last_id()
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_follow(api, request, after), 200, headers, "text/event-stream")
-
-
-async def _follow(api: Api, request: Request, after: int) -> AsyncIterator[str]:
-    yield "retry: 1000\n\n"
+    yield ServerSentEvent(retry=1000)
     # An outage or a revoked credential ends the stream. Reconnecting then tells which.
-    with api.feed.watching(EVERYTHING) as news, suppress(SaysoError):
-        while not api.feed.closing:
-            viewer = await authenticate(request)
-            newest = await api.ledger.events.last_id()
-            events = await api.ledger.events.list(viewer, after=after, limit=_BATCH)
-            yield "".join(f"id: {e.id}\ndata: {e.model_dump_json()}\n\n" for e in events) or ":\n\n"
-            after = events[-1].id if events else after
-            if len(events) < _BATCH:
-                after = max(after, newest)
-                await pause(news, _KEEP_ALIVE_SECONDS)
-
-
-def _event_id(text: str, fault: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
-        raise Invalid(fault)
-    return int(text)
+    with suppress(SaysoError):
+        async for event in events.follow(runtime, lambda: authenticate(request), after):
+            yield ServerSentEvent(id=str(event.id), data=Event.model_validate(event))

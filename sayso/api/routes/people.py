@@ -1,7 +1,7 @@
 from fastapi import Response
 
-from sayso.api.routing import Caller, reply, v1_router
-from sayso.core.people import Principal
+from sayso.api.replies import Principal
+from sayso.api.routing import Caller, v1_router
 
 router = v1_router("people")
 
@@ -9,4 +9,4 @@ router = v1_router("people")
 @router.get("/me", response_model=Principal)
 async def me(caller: Caller) -> Response:
     """Whose token this is, with their present groups."""
-    return reply(caller)
+    return Principal.of(caller)

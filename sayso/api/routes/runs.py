@@ -1,9 +1,10 @@
 from fastapi import Response
 
-from sayso.api.context import ApiDep
-from sayso.api.routing import Caller, Limit, Wait, reply, v1_router
-from sayso.api.starting import cancel_run, start_run
-from sayso.core.runs import NewRun, Page, Run, RunStatus
+from sayso.api.replies import Page, Run
+from sayso.api.routing import Caller, Limit, Wait, v1_router
+from sayso.core.runs import NewRun, RunStatus
+from sayso.runtime.depends import RuntimeDep
+from sayso.services import runs
 
 router = v1_router("runs")
 
@@ -14,15 +15,15 @@ router = v1_router("runs")
     response_model=Run,
     responses={200: {"model": Run, "description": "Started earlier, with the same id and body"}},
 )
-async def start(api: ApiDep, caller: Caller, body: NewRun) -> Response:
+async def start(runtime: RuntimeDep, caller: Caller, body: NewRun) -> Response:
     """Start a run. With an `id`, sending it again is safe."""
-    run, created = await start_run(api, caller, body)
-    return reply(run, 201 if created else 200)
+    run, created = await runs.start_run(runtime, caller, body)
+    return Run.of(run, 201 if created else 200)
 
 
 @router.get("/runs", response_model=Page[Run])
 async def list_runs(
-    api: ApiDep,
+    runtime: RuntimeDep,
     caller: Caller,
     status: RunStatus | None = None,
     agent: str | None = None,
@@ -30,17 +31,16 @@ async def list_runs(
     cursor: str | None = None,
 ) -> Response:
     """Newest first."""
-    runs = api.ledger.runs
-    return reply(await runs.list(caller, status=status, agent=agent, limit=limit, cursor=cursor))
+    page = await runs.list_runs(
+        runtime, caller, status=status, agent=agent, limit=limit, cursor=cursor
+    )
+    return Page[Run].of(page)
 
 
 @router.get("/runs/{id}", response_model=Run)
-async def get_run(api: ApiDep, caller: Caller, id: str, wait: Wait = 0) -> Response:
+async def get_run(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) -> Response:
     """With `wait`, the reply is held until the run ends or the time is up."""
-    until = api.feed.until
-    return reply(
-        await until(id, lambda: api.run(id, caller), lambda r: r.ended, wait, kinds="run.")
-    )
+    return Run.of(await runs.get_run(runtime, caller, id, wait))
 
 
 @router.post(
@@ -48,7 +48,7 @@ async def get_run(api: ApiDep, caller: Caller, id: str, wait: Wait = 0) -> Respo
     response_model=Run,
     responses={202: {"model": Run, "description": "Stored by Temporal; the run has not ended yet"}},
 )
-async def cancel(api: ApiDep, caller: Caller, id: str) -> Response:
+async def cancel(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
     """End a run. Its pending requests become `cancelled`."""
-    run = await cancel_run(api, caller, id)
-    return reply(run, 200 if run.ended else 202)
+    run = await runs.cancel_run(runtime, caller, id)
+    return Run.of(run, 200 if run.ended else 202)

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from sayso.agents.models import ModelFailure, prepare
-from sayso.api.context import Api
-from sayso.api.starting import start_run
 from sayso.config import load_config
 from sayso.core.errors import ConfigError
 from sayso.core.people import Principal
@@ -22,6 +20,8 @@ from sayso.dev.banner import bold, command, program_name, say, short
 from sayso.dev.demo.agent import MAIN_RUN, TICKETS, support_agent
 from sayso.dev.demo.shop import Shop
 from sayso.dev.launch import Site
+from sayso.runtime.runtime import Runtime
+from sayso.services.runs import start_run
 
 POLICY = Path(__file__).with_name("sayso.yaml")
 _BACKEND = Principal(name="shop-backend", role="service")
@@ -39,9 +39,9 @@ def run(site: Site, model: str | None, config_path: Path | None, mode: Mode | No
     asyncio.run(stack.serve(site, settings, config, [agent], partial(_guide, site, model)))
 
 
-async def _guide(site: Site, model: str | None, api: Api) -> None:
+async def _guide(site: Site, model: str | None, runtime: Runtime) -> None:
     for id, ticket in TICKETS.items():
-        await start_run(api, _BACKEND, NewRun(id=id, agent="support", input=ticket))
+        await start_run(runtime, _BACKEND, NewRun(id=id, agent="support", input=ticket))
     if model is None:
         say("The model is a script, not an AI; the shop, tools and approvals are real.")
         say("For a real one, add --model, such as --model openai:gpt-5.6.\n")
@@ -51,13 +51,13 @@ async def _guide(site: Site, model: str | None, api: Api) -> None:
         f"{bold('Follow this one:')} {TICKETS[MAIN_RUN]}\n"
     )
     said = None
-    with api.feed.watching(MAIN_RUN) as news:
+    with runtime.watcher.watching(MAIN_RUN) as news:
         while True:
             news.clear()
-            run = await api.ledger.runs.get(MAIN_RUN)
+            run = await runtime.ledger.runs.get(MAIN_RUN)
             if run and run.ended:
                 return say(_ending(site, run))
-            pending = await api.ledger.requests.list(run_id=MAIN_RUN, status="pending")
+            pending = await runtime.ledger.requests.list(run_id=MAIN_RUN, status="pending")
             if pending.items and (step := _next_step(site, pending.items[0])) != said:
                 say(said := step)
             await news.wait()
@@ -71,7 +71,7 @@ def _next_step(site: Site, request: Request) -> str:
             f"  {command(site, 'reply', request.id, answer)}\n"
         )
     return (
-        f"{bold('It proposes:')} {call_summary(request.tool or '', request.arguments or {})}\n"
+        f"{bold('It proposes:')} {call_summary(request.tool or '', request.arguments)}\n"
         "Nothing runs until you say so. If you like, first stop the demo, by Ctrl-C or\n"
         f"kill -9 {os.getpid()}, and start it again: the request will still be waiting.\n\n"
         f"  {command(site, 'approve', request.id)}\n"

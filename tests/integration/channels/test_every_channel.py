@@ -43,7 +43,7 @@ async def test_reminder_on_day_1_escalation_on_day_2_two_approvers_on_day_3(
         await time_skipping.sleep(DAY + timedelta(minutes=1))
         await delivered(count)
     await slack.click(await slack.post(channel="#directors"), "approve", "UDEE")
-    assert "still waiting" in await slack.whisper("UDEE")
+    assert "still needs 1 more" in await slack.whisper("UDEE")
     assert shop.refunds == []
     first_mail = await smtp.to("ben")
     await stack.http.post(first_mail.link, data={"action": "approve"})
@@ -112,7 +112,8 @@ async def test_secrets_are_masked_and_a_hostile_script_is_shown_as_text(
         assert await page.evaluate("document.documentElement.scrollWidth") == 360
         assert [text for text in complaints if "Content Security Policy" in text] == []
         await page.get_by_role("button", name="Approve").click()
-        assert await page.get_by_role("status").inner_text() == "Approved by ben."
+        assert await page.get_by_role("status").inner_text() == "The call may go ahead."
+        assert await page.get_by_role("heading", level=1).inner_text() == "Approved by ben"
         await browser.close()
 
     assert r"\x1b[2J \u202e <script>" in shown and "rm -rf /data" in shown

@@ -49,7 +49,7 @@ async def test_buttons_and_modals_approve_reject_and_reply(asking, slack, shop, 
     assert (await stack.request(request), slack.views) == (request, [])
 
     await slack.click(card, "approve", "UBEN")
-    assert await slack.whisper("UBEN") == "Approved by ben."
+    assert await slack.whisper("UBEN") == "Approved by ben. The call may go ahead."
     await eventually(lambda: "Approved by ben" in card.text and not card.buttons)
     assert (await stack.request(request))["decisions"][0]["via"] == "slack"
 
@@ -88,7 +88,7 @@ async def test_a_click_without_a_fresh_signature_changes_nothing(asking, slack):
 
     for _ in range(2):
         assert (await slack.signed(body)).status_code == 200
-        assert await slack.whisper("UANA") == "Approved by ana."
+        assert await slack.whisper("UANA") == "Approved by ana. The call may go ahead."
     assert len((await stack.request(request))["decisions"]) == 1
 
 
@@ -98,7 +98,7 @@ async def test_a_vote_in_slack_and_another_by_api_are_one_vote(asking, slack, sh
     await slack.click(card, "approve", "UANA")
     assert "ana is not an approver" in await slack.whisper("UANA")
     await slack.click(card, "approve", "UBEN")
-    assert "still waiting for others" in await slack.whisper("UBEN")
+    assert "still needs 1 more" in await slack.whisper("UBEN")
     again = (await stack.approve(request, by="ben")).json()
     assert (again["status"], again["rules"][0]["votes"], shop.refunds) == ("pending", ["ben"], [])
     await stack.approve(request, by="cy")
@@ -129,9 +129,9 @@ async def test_an_edit_retires_the_old_card_and_its_buttons(asking, slack, shop)
     assert json.loads(new.buttons["approve"]["value"])["revision"] == 2
 
     await slack.deliver(slack.pressing(buttons["approve"], "UCY"))
-    assert (await slack.whisper("UCY")).startswith("Look again")
+    assert (await slack.whisper("UCY")).startswith("This request changed. Look again")
     await slack.submit(view, "UCY", "Too much")
-    assert (await slack.whisper("UCY")).startswith("Look again")
+    assert (await slack.whisper("UCY")).startswith("This request changed. Look again")
     await slack.click(new, "approve", "UCY")
     await stack.ended(run)
     assert shop.refunds == [120]
@@ -208,7 +208,7 @@ async def test_slack_is_answered_in_time_when_temporal_is_slow(asking, slack, wa
 
 
 async def test_a_queued_approval_is_not_called_approved(asking, slack, monkeypatch):
-    monkeypatch.setattr("sayso.api.deciding.CONFIRM_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.services.decisions.CONFIRM_SECONDS", 0.1)
     stack, run = await asking()
     card = await slack.post()
     await stack.event(run, "delivery.sent")
@@ -226,7 +226,7 @@ async def test_socket_mode_outlasts_a_refusal_and_a_disconnection(asking, slack,
     await first.send_json({"type": "disconnect", "reason": "refresh_requested"})
     await eventually(lambda: slack.sockets and first not in slack.sockets)
     await slack.click(await slack.post(), "approve", "UANA")
-    assert await slack.whisper("UANA") == "Approved by ana."
+    assert await slack.whisper("UANA") == "Approved by ana. The call may go ahead."
 
 
 async def test_a_card_has_no_buttons_when_no_click_could_arrive(asking, slack):

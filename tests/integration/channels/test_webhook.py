@@ -205,7 +205,7 @@ async def test_a_request_that_settles_between_tries_is_not_announced(asking, hoo
     await stack.temporal.get_workflow_handle(opened.workflow_id).result()
     await hook.payload("hitl.approval.settled")
     assert [payload["event"] for payload in hook.payloads] == ["hitl.approval.settled"]
-    assert (await Deliveries(stack.ledger.db).beside(opened))[opened.id].status == "skipped"
+    assert (await Deliveries(stack.ledger.db).for_channel(opened))[opened.id].status == "skipped"
 
 
 async def test_an_outage_of_the_ledger_is_no_failed_attempt(asking, hook, monkeypatch):

@@ -1,0 +1,53 @@
+"""The activities of an external request: assessing its call, and claiming its approval."""
+
+from sayso.activities.assessment import request_spec
+from sayso.activities.base import Activities, activity_named, expected_failure
+from sayso.core.base import validated
+from sayso.core.claims import UNCLAIMABLE
+from sayso.core.errors import Invalid, TooLarge
+from sayso.core.external import Approved, Assessed, ExternalInput, NewRequest, Outcome, SpendInput
+from sayso.core.limits import check_json
+from sayso.core.messages import Activity
+
+
+class External(Activities):
+    @activity_named(Activity.ASSESS_EXTERNAL)
+    async def assess(self, start: ExternalInput) -> Assessed:
+        """Ask policy about the call or question, and store its subject."""
+        if start.body_ref:
+            new = NewRequest.model_validate(await self.ledger.values.get(start.body_ref))
+        else:
+            new = self._checked(start)
+        subject = new.subject(start.started_by, self.runtime.processes.assess)
+        await self.ledger.values.put(subject)
+        if subject.verdict:
+            terms = subject.verdict.terms
+        else:
+            terms = (self.runtime.config.policy.question_terms(new.timeout),)
+        return Assessed.of(
+            subject, request_spec(subject, *terms, choices=new.choices) if terms else None
+        )
+
+    def _checked(self, start: ExternalInput) -> NewRequest:
+        """Validate what a user's workflow sent, since that has not passed through the API."""
+        try:
+            new = validated(NewRequest, start.body)
+            check_json(new.arguments)
+            if start.started_by is not None:  # A misspelt starter could approve their own call.
+                self.runtime.config.check_on_behalf_of(start.started_by)
+        except (Invalid, TooLarge) as error:
+            raise expected_failure(str(error), (), final=True) from None
+        return new
+
+    @activity_named(Activity.SPEND_APPROVAL)
+    async def spend_approval(self, spending: SpendInput) -> Outcome:
+        """Claim an approval for a user's workflow, under the policy as it is now."""
+        id, processes = spending.request_id, self.runtime.processes
+        await processes.refresh()
+        claimed = await self.ledger.external.claim_for_workflow(
+            id, spending.claimant, processes.assess
+        )
+        if isinstance(claimed, Approved):
+            return Outcome(status="approved", **dict(claimed))
+        status = UNCLAIMABLE[claimed.code]
+        return Outcome(request_id=id, status=status, message=str(claimed))

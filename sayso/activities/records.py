@@ -1,0 +1,79 @@
+"""The local activities by which a workflow reads and writes the ledger."""
+
+from sayso.activities.base import Activities, activity_named
+from sayso.core.endings import CallStatus
+from sayso.core.errors import Invalid
+from sayso.core.grants import Grant, rules_met
+from sayso.core.messages import (
+    Activity,
+    CloseInput,
+    FinishInput,
+    NoteInput,
+    Opened,
+    OpenInput,
+    Saved,
+    SaveInput,
+)
+from sayso.core.people import Principal
+from sayso.core.requests import RequestState
+from sayso.core.runs import RunStatus
+from sayso.core.subjects import Subject
+from sayso.policy.conditions import Condition, ConditionError
+from sayso.runtime.reconciler import abandon
+
+
+class Records(Activities):
+    @activity_named(Activity.OPEN_REQUEST)
+    async def open_request(self, opening: OpenInput) -> Opened:
+        """Record a request, and spend the grants that cover its call."""
+        state = opening.state
+
+        def meets(grant: Grant, subject: Subject) -> tuple[str, ...]:
+            giver = self.runtime.config.people.get(grant.by)
+            rules = rules_met(grant, giver, state.rules, state.started_by)
+            return rules if rules and _within(grant, subject) else ()
+
+        opened = await self.ledger.requests.open(state, opening.opened_by, meets)
+        return opened.but(indexed=self.runtime.temporal.indexed)
+
+    @activity_named(Activity.SAVE_REQUEST)
+    async def save_request(self, saving: SaveInput) -> Saved:
+        return await self.ledger.requests.save(saving.state, saving.receipt)
+
+    @activity_named(Activity.LOAD_REQUEST)
+    async def load_request(self, id: str) -> RequestState | None:
+        return await self.ledger.requests.state(id)
+
+    @activity_named(Activity.NOTE_SIGNAL)
+    async def note_signal(self, note: NoteInput) -> None:
+        await self.ledger.receipts.note(note.receipt, note.workflow_id)
+
+    @activity_named(Activity.SCREEN_SIGNAL)
+    async def screen_signal(self, note: NoteInput) -> bool:
+        return await self.ledger.receipts.screen(note.receipt, note.workflow_id)
+
+    @activity_named(Activity.IDENTIFY_VOTER)
+    async def identify_voter(self, name: str) -> Principal | None:
+        """Look up the groups of a voter whom a hand-sent signal names."""
+        person = self.runtime.config.people.get(name)
+        return person and Principal(name=name, groups=person.groups)
+
+    @activity_named(Activity.CLOSE_CALL)
+    async def close_call(self, closing: CloseInput) -> CallStatus:
+        return await self.ledger.calls.close(closing.call_id, closing.ending)
+
+    @activity_named(Activity.FINISH_RUN)
+    async def finish_run(self, ending: FinishInput) -> RunStatus:
+        # Just after a reset or continue-as-new, a request may be pending that has no loop yet.
+        await abandon(self.runtime, ending.run_id, ending.status, ending.error or ending.status)
+        return await self.ledger.runs.finish(ending)
+
+
+def _within(grant: Grant, subject: Subject) -> bool:
+    """Tell whether a call meets a grant's condition. One that fails to evaluate does not."""
+    try:
+        return subject.call is not None and (
+            grant.when is None or Condition(grant.when).holds(subject.call)
+        )
+    except (Invalid, ConditionError):
+        return False

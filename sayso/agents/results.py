@@ -1,0 +1,54 @@
+"""What a tool returned, as the record, the model and people each get it."""
+
+import json
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from sayso.agents.tools import ToolResult
+from sayso.core import endings
+from sayso.core.endings import Result
+from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_RESULT_BYTES
+from sayso.core.masking import mask, scrub
+from sayso.core.subjects import Subject
+from sayso.core.text import well_formed
+
+
+def result_of(returned: Any, subject: Subject) -> Result:
+    """Never raises: the tool has had its effect, and that must be recorded."""
+    given = returned if isinstance(returned, ToolResult) else ToolResult(returned)
+    try:
+        output = given.output if isinstance(given.output, str) else _plain(given.output)
+        keys = subject.secret_keys
+        masked = output if isinstance(output, str) else mask({"": output}, keys)[0][""]
+        text, shown = _text(output), _text(masked)
+    except Exception:
+        # Its secrets cannot be told from the rest, so people get none of it.
+        shown = f"A {type(given.output).__name__} that cannot be shown."
+        output = text = _repr(given.output) or shown
+    observation = text if given.observation is None else _text(str(given.observation))
+    ending = endings.succeeded(observation)
+    if len(encoded := text.encode()) > MAX_RESULT_BYTES:
+        output = encoded[:MAX_RESULT_BYTES].decode(errors="ignore")
+        notice = f"[The result has {len(encoded):,} bytes. Only 16 MiB, the limit, were stored.]"
+        ending = ending.but(observation=f"{ending.observation}\n{notice}")
+    shown = shown if given.display is None else _text(str(given.display))
+    return Result(ending, output, scrub(shown[:MAX_OBSERVATION_CHARS], subject.secrets))
+
+
+def _plain(value: Any) -> Any:
+    try:
+        return to_jsonable_python(value, fallback=str, inf_nan_mode="strings")
+    except UnicodeDecodeError:
+        return to_jsonable_python(value, fallback=str, inf_nan_mode="strings", bytes_mode="base64")
+
+
+def _text(value: Any) -> str:
+    return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _repr(value: Any) -> str | None:
+    try:
+        return well_formed(repr(value))
+    except Exception:
+        return None

@@ -1,0 +1,136 @@
+"""The page that an e-mailed link opens. Only its POST decides."""
+
+import base64
+import hashlib
+import json
+import logging
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+import jinja2
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+
+from sayso.channels import wording
+from sayso.core import outcomes
+from sayso.core.base import JsonObject, validated
+from sayso.core.decisions import Approval, Body, Rejection, Reply
+from sayso.core.errors import Invalid, SaysoError, Unavailable
+from sayso.core.text import visible
+from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.runtime import Runtime
+from sayso.services.links import DecisionLink, open_link
+
+log = logging.getLogger(__name__)
+router = APIRouter(include_in_schema=False)
+
+
+@router.api_route("/decide/{secret}", methods=["GET", "HEAD"])
+async def show(runtime: RuntimeDep, secret: str) -> Response:
+    try:
+        return _form(await open_link(runtime, "decide", secret))
+    except SaysoError as error:
+        return _refusal(runtime, error)
+
+
+@router.post("/decide/{secret}")
+async def confirm(runtime: RuntimeDep, secret: str, request: Request) -> Response:
+    fields = dict(parse_qsl((await request.body()).decode(errors="replace")))
+    link = None
+    try:
+        link = await open_link(runtime, "decide", secret)
+        decided = await link.use(_decision(fields, link), "email")
+    except SaysoError as error:
+        if link and isinstance(error, Invalid | Unavailable):
+            return _form(link, error, fields)
+        return _refusal(runtime, error, link)
+    heading, text = decided.statement.title, decided.statement.detail
+    about = {"about": wording.title(link.request), "inbox": _inbox(runtime, link.request.id)}
+    return _page(200 if decided.confirmed else 202, heading=heading, text=text, **about)
+
+
+def _decision(fields: dict[str, str], link: DecisionLink) -> Body:
+    text = {name: value.replace("\r\n", "\n").strip() for name, value in fields.items()}
+    choices = {str(n): choice for n, choice in enumerate(link.request.choices or (), 1)}
+    match text.get("action"):
+        case "approve":
+            return Approval()
+        case "reject":
+            return validated(Rejection, {"reason": text.get("reason") or None})
+        case "reply":
+            answer = choices.get(text.get("choice", ""), text.get("answer", ""))
+            return validated(Reply, {"answer": answer})
+    raise Invalid("Choose one of the buttons.")
+
+
+def _form(
+    link: DecisionLink, error: SaysoError | None = None, typed: dict[str, str] | None = None
+) -> Response:
+    request = link.request
+    return _page(
+        error.status if error else 200,
+        heading=wording.title(request),
+        request=request,
+        voter=link.voter.name,
+        parts=[part for part in wording.parts(request) if part[0] != "Choices"],
+        arguments=_arguments(request.arguments or {}),
+        choices=[wording.one_line(choice) for choice in request.choices or ()],
+        how_it_stands=wording.status(request),
+        deadline=wording.moment(request.expires_at),
+        facts=wording.facts(request),
+        error=str(_explained(error, link)) if error else None,
+        typed=typed or {},
+        inbox=_inbox(link.runtime, request.id),
+    )
+
+
+def _arguments(arguments: JsonObject) -> list[tuple[str, str]]:
+    """Text of several lines as it is, for a script's sake; all else as JSON, to show its type."""
+
+    def shown(value: Any) -> str:
+        lines = isinstance(value, str) and "\n" in value.strip()
+        return visible(value if lines else json.dumps(value, indent=2, ensure_ascii=False))
+
+    return [(wording.one_line(name), shown(value)) for name, value in arguments.items()]
+
+
+def _refusal(runtime: Runtime, error: SaysoError, link: DecisionLink | None = None) -> Response:
+    said = _explained(error, link)
+    request_id = link.request.id if link else error.extra.get("request_id")
+    inbox = _inbox(runtime, request_id) if request_id else None
+    return _page(error.status, heading=said.title, text=visible(said.detail), inbox=inbox)
+
+
+def _explained(error: SaysoError, link: DecisionLink | None) -> outcomes.Statement:
+    if isinstance(error, Unavailable):
+        log.warning("An e-mailed link could not be served. %s", error)
+    return outcomes.of_refusal(error, link.voter.name if link else None, signed_in=False)
+
+
+def _inbox(runtime: Runtime, request_id: str) -> str:
+    return runtime.settings.link(f"/requests/{quote(request_id, safe='')}")
+
+
+def _page(status: int, **values: Any) -> Response:
+    template, headers = _assets()
+    return HTMLResponse(template.render(values), status, headers)
+
+
+@cache
+def _assets() -> tuple[jinja2.Template, dict[str, str]]:
+    folder = files("sayso.api.callbacks")
+    style = (folder / "confirmation.css").read_text("utf-8")
+    source = (folder / "confirmation.html").read_text("utf-8")
+    jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    hashed = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return jinja.from_string(source, {"style": style}), {
+        "Content-Security-Policy": f"default-src 'none'; style-src 'sha256-{hashed}'; "
+        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "Cache-Control": "no-store",
+        "Referrer-Policy": "no-referrer",
+        "X-Content-Type-Options": "nosniff",
+        "X-Frame-Options": "DENY",
+        "X-Robots-Tag": "noindex",
+    }

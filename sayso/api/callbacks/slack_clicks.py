@@ -1,0 +1,163 @@
+"""Clicks on cards and submissions of modals, whether they came by HTTP or by Socket Mode.
+
+Slack waits 3 s for an acknowledgement, and a trigger for a modal lasts as long. So each is
+acknowledged first, and its outcome follows in a message that only the clicker sees.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.channels import slack_blocks
+from sayso.channels.base import ChannelError
+from sayso.channels.slack import Slack
+from sayso.channels.slack_blocks import FIELD, Target
+from sayso.core import outcomes
+from sayso.core.base import JsonObject
+from sayso.core.decisions import Approval, Body, Rejection, Reply
+from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.ids import derive
+from sayso.core.limits import MAX_NOTE_CHARS
+from sayso.core.people import Principal
+from sayso.core.text import shorten, well_formed
+from sayso.runtime.runtime import Runtime
+from sayso.services import requests
+from sayso.services.decisions import decide
+from sayso.services.links import out_of_date
+
+log = logging.getLogger(__name__)
+
+_SUBMIT_SECONDS = 1.5
+_READ_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    body: JsonObject | None = None
+    then: Callable[[], Awaitable[None]] | None = None
+    """To be run once Slack has the acknowledgement."""
+
+
+def slack_channels(runtime: Runtime) -> dict[str, Slack]:
+    channels = runtime.config.channels
+    return {name: channel for name, channel in channels.items() if isinstance(channel, Slack)}
+
+
+async def receive(runtime: Runtime, channels: Mapping[str, Slack], payload: Any) -> Acknowledgement:
+    """`channels` are those of the app that has proved that it sent this."""
+    try:
+        click = _Click(runtime, channels, payload)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return Acknowledgement()  # The app may have other uses, whose payloads are not ours.
+    if not click.submitted:
+        return Acknowledgement(then=click.press)
+    deciding = asyncio.create_task(click.decide())
+    await asyncio.wait([deciding], timeout=_SUBMIT_SECONDS)
+    if deciding.done() and (outcome := deciding.result()).may_retry:
+        # The modal stays open, with what was typed.
+        errors = {FIELD: shorten(outcome.text, 500)}
+        return Acknowledgement({"response_action": "errors", "errors": errors})
+    return Acknowledgement(then=lambda: click.report(deciding))
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    text: str
+    may_retry: bool = False
+
+
+class _Click:
+    def __init__(self, runtime: Runtime, channels: Mapping[str, Slack], payload: Any) -> None:
+        self.submitted = {"view_submission": True, "block_actions": False}[payload["type"]]
+        self._typed, self._choice = "", 0
+        if self.submitted:
+            view = payload["view"]
+            action, self._event = view["callback_id"], str(view["id"])
+            self._target = Target.model_validate_json(view["private_metadata"])
+            field = view["state"]["values"][FIELD][FIELD]
+            self._typed = well_formed(field.get("value") or "").strip()
+            self._choice = int((field.get("selected_option") or {}).get("value", 0))
+        else:
+            button = payload["actions"][0]
+            action, self._event = button["action_id"], str(payload["trigger_id"])
+            target = Target.model_validate_json(button["value"])
+            self._target = target.but(conversation=str(payload["channel"]["id"]))
+        if action not in ("reject", "reply") and (action != "approve" or self.submitted):
+            raise ValueError(action)
+        self._runtime, self._action, self._user = runtime, str(action), str(payload["user"]["id"])
+        self._slack = channels.get(self._target.channel) or next(iter(channels.values()))
+
+    async def press(self) -> None:
+        if self._action == "approve":
+            await self.report(self.decide())
+            return
+        try:
+            await self._open_modal(self._voter())
+        except (Forbidden, Conflict) as error:
+            await self._whisper(str(outcomes.of_refusal(error)))
+        except ChannelError as error:
+            log.warning("A Slack modal did not open. %s", error)
+            await self._whisper("The form did not open, and nothing changed. Click again.")
+
+    async def decide(self) -> _Outcome:
+        voter = None
+        try:
+            voter = self._voter()
+            body = await self._body()
+            # Should Slack deliver the same event twice, it is the same decision.
+            id = derive("dec", "slack", self._event, self._typed, self._choice)
+            body = body.but(revision=self._target.revision, decision_id=id)
+            decided = await decide(self._runtime, self._target.request_id, voter, body, "slack")
+        except SaysoError as error:
+            if isinstance(error, Unavailable):
+                log.warning("A decision from Slack was not confirmed. %s", error)
+            text = str(outcomes.of_refusal(error, voter.name if voter else None, signed_in=False))
+            return _Outcome(text, may_retry=isinstance(error, Invalid | Unavailable))
+        return _Outcome(str(decided.statement))
+
+    async def report(self, deciding: Awaitable[_Outcome]) -> None:
+        outcome = await deciding
+        unsent = f"\n\nYou wrote:\n{self._typed}" if outcome.may_retry and self._typed else ""
+        await self._whisper(outcome.text + unsent)
+
+    def _voter(self) -> Principal:
+        """Slack's signature proves where a click came from, not that its author may decide."""
+        for person in self._runtime.config.people.values():
+            if person.slack == self._user:
+                return person
+        raise Forbidden(
+            "You are not among Sayso's people. "
+            f"An admin can add `slack: {self._user}` to your entry in the config."
+        )
+
+    async def _body(self) -> Body:
+        if len(self._typed) > MAX_NOTE_CHARS:
+            raise Invalid(f"The text is over the limit of {MAX_NOTE_CHARS:,} characters.")
+        if self._action == "approve":
+            return Approval()
+        if self._action == "reject":
+            return Rejection(reason=self._typed or None)
+        if not self._choice:
+            return Reply(answer=self._typed)
+        answer = await requests.choice(self._runtime, self._target.request_id, self._choice)
+        return Reply(answer=answer)
+
+    async def _open_modal(self, voter: Principal) -> None:
+        request = None
+        with suppress(TimeoutError, Unavailable, NotFound):
+            async with asyncio.timeout(_READ_SECONDS):
+                request = await requests.get_request(self._runtime, voter, self._target.request_id)
+        if request and (not request.pending or request.revision != self._target.revision):
+            raise out_of_date(request)  # Before they have typed anything.
+        view = slack_blocks.modal(self._action, self._target, request)
+        await self._slack.call("views.open", trigger_id=self._event, view=view)
+
+    async def _whisper(self, text: str) -> None:
+        where: JsonObject = {"channel": self._target.conversation, "user": self._user}
+        try:
+            await self._slack.call("chat.postEphemeral", **where, **slack_blocks.aside(text))
+        except ChannelError as error:
+            log.warning("A Slack user was not told the outcome of their click. %s", error)

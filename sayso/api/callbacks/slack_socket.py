@@ -1,0 +1,102 @@
+"""Slack's interactivity over Socket Mode, which needs no public URL."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from pydantic import SecretStr
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
+from slack_sdk.socket_mode.response import SocketModeResponse
+
+from sayso.api.callbacks.slack_clicks import receive, slack_channels
+from sayso.channels.base import ChannelError
+from sayso.channels.slack import SILENT, Slack
+from sayso.runtime.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 15
+_CHECK_SECONDS = 5
+_DRAIN_SECONDS = 5
+
+
+@asynccontextmanager
+async def connected(runtime: Runtime) -> AsyncIterator[None]:
+    """One connection for each app-level token. The API starts even if Slack is down."""
+    apps: dict[SecretStr, dict[str, Slack]] = {}
+    for name, channel in slack_channels(runtime).items():
+        if channel.app_token:
+            apps.setdefault(channel.app_token, {})[name] = channel
+    connections = [_Connection(runtime, token, channels) for token, channels in apps.items()]
+    tasks = [asyncio.create_task(connection.keep_open()) for connection in connections]
+    try:
+        yield
+    finally:
+        # An acknowledged click is never sent again, so it must be seen through.
+        if busy := [task for connection in connections for task in connection.busy]:
+            await asyncio.wait(busy, timeout=_DRAIN_SECONDS)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Connection:
+    def __init__(self, runtime: Runtime, token: SecretStr, channels: Mapping[str, Slack]) -> None:
+        self.busy: set[asyncio.Task[Any]] = set()
+        self._runtime, self._token, self._channels = runtime, token, channels
+        self._slack = next(iter(channels.values()))
+        self._names = ", ".join(channels)
+
+    async def keep_open(self) -> None:
+        pause = 1.0
+        while True:
+            try:
+                await self._until_lost()
+                cause, pause = "The connection was lost.", 1
+            except ChannelError as error:
+                cause, pause = str(error), max(pause, error.retry_after or 0)
+            except Exception as error:
+                cause = f"The socket did not open: {type(error).__name__}."
+            log.warning("Slack's buttons do not work for %s just now. %s", self._names, cause)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 60)
+
+    async def _until_lost(self) -> None:
+        """The library reconnects by itself, but can get stuck retrying an expired URL."""
+        opened = await self._slack.call("apps.connections.open", token=self._token)
+        client = SocketModeClient(self._token.get_secret_value(), SILENT, self._slack.client())
+        try:
+            client.wss_uri = opened["url"]
+            client.socket_mode_request_listeners.append(self._on_envelope)
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await client.connect()  # type: ignore[no-untyped-call]
+            log.info("Connected to Slack by Socket Mode for %s.", self._names)
+            misses = 0
+            while misses < 3:
+                await asyncio.sleep(_CHECK_SECONDS)
+                misses = 0 if await client.is_connected() else misses + 1
+        finally:
+            await client.close()  # type: ignore[no-untyped-call]
+
+    async def _on_envelope(
+        self, client: AsyncBaseSocketModeClient, envelope: SocketModeRequest
+    ) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self.busy.add(task)
+        try:
+            answer = await receive(self._runtime, self._channels, envelope.payload)
+            try:
+                response = SocketModeResponse(envelope.envelope_id, answer.body)
+                await client.send_socket_mode_response(response)
+            finally:
+                if answer.then:
+                    await answer.then()
+        except Exception:
+            log.exception("A payload from Slack could not be handled.")
+        finally:
+            self.busy.discard(task)

@@ -1,0 +1,44 @@
+"""The `callback_url` of a webhook that can decide."""
+
+from fastapi import APIRouter, Request, Response
+from pydantic import StrictBool, ValidationError
+
+from sayso.api import replies
+from sayso.api.bodies import read_json
+from sayso.core.base import Input, JsonObject, explain
+from sayso.core.decisions import Approval, Body, Note, Rejection, Reply
+from sayso.core.errors import Invalid
+from sayso.core.text import shorten
+from sayso.runtime.depends import RuntimeDep
+from sayso.services.links import open_link
+
+router = APIRouter(include_in_schema=False)
+
+_SHAPES = 'Send {"approved": true}, {"approved": false, "reason": "..."} or {"answer": "..."}.'
+
+
+class _Callback(Input):
+    approved: StrictBool | None = None
+    reason: Note | None = None
+    answer: str | None = None
+
+
+@router.post("/callbacks/{secret}")
+async def callback(runtime: RuntimeDep, secret: str, request: Request) -> Response:
+    link = await open_link(runtime, "callbacks", secret)
+    decided = await link.use(_decision(read_json(await request.body())), "webhook")
+    return replies.Request.of(decided.request, 200 if decided.confirmed else 202)
+
+
+def _decision(fields: JsonObject) -> Body:
+    try:
+        match _Callback.model_validate(fields):
+            case _Callback(approved=True, answer=None, reason=reason):
+                return Approval(comment=reason)
+            case _Callback(approved=False, answer=None, reason=reason):
+                return Rejection(reason=reason)
+            case _Callback(approved=None, answer=str(answer), reason=None):
+                return Reply(answer=answer)
+    except ValidationError as error:
+        raise Invalid(f"{shorten(explain(error), 500)}. {_SHAPES}", code="invalid") from None
+    raise Invalid(_SHAPES, code="invalid")

@@ -1,0 +1,183 @@
+"""The bodies of the API's replies. Released clients read them, so no field may go or change.
+
+They are filled by name from Sayso's own records. A field that is added to a record stays out of
+the API until it is added here.
+"""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from fastapi import Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from sayso.core.base import JsonObject
+from sayso.core.decisions import Action, GrantTerms
+from sayso.core.masking import Masked, MaskedJson
+from sayso.core.requests import Kind, RequestStatus
+from sayso.core.runs import RunStatus
+
+T = TypeVar("T")
+
+
+class ReplyBody(BaseModel):
+    model_config = ConfigDict(from_attributes=True, serialize_by_alias=True)
+
+    @classmethod
+    def of(cls, record: object, status: int = 200) -> Response:
+        body = cls.model_validate(record).model_dump_json()
+        return Response(body, status, media_type="application/json")
+
+
+class Page(ReplyBody, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = None
+
+
+class Run(ReplyBody):
+    id: str
+    agent: str
+    status: RunStatus
+    input: Masked
+    output: Masked | None = None
+    error: Masked | None = None
+    started_by: str | None = None
+    opened_by: str | None = None
+    created_at: datetime
+    ended_at: datetime | None = None
+
+
+class Event(ReplyBody):
+    id: int = 0
+    kind: str
+    at: datetime
+    summary: Masked
+    run_id: str | None = None
+    request_id: str | None = None
+    data: JsonObject = Field(default_factory=dict)
+
+
+class Escalation(ReplyBody):
+    after: float
+    approvers: tuple[str, ...] = ()
+    notify: tuple[str, ...] = ()
+
+
+class Opinion(ReplyBody):
+    decider: str
+    verdict: Literal["approve", "reject", "pass"]
+    reason: str = ""
+    confidence: float | None = None
+
+
+class RuleState(ReplyBody):
+    name: str
+    timeout: float
+    fingerprint: str = ""
+    reason: str | None = None
+    approvers: tuple[str, ...] | None = None
+    quorum: int = 1
+    self_approval: bool = True
+    on_timeout: Literal["reject", "stop"] = "reject"
+    remind_every: float | None = None
+    escalate: tuple[Escalation, ...] = ()
+    notify: tuple[str, ...] = ()
+    decider: str | None = None
+    error: str | None = None
+    deadline: datetime
+    votes: tuple[str, ...] = ()
+    met: bool = False
+    escalated: int = 0
+    reminded: int = 0
+    opinions: tuple[Opinion, ...] = ()
+    held: bool = False
+
+
+class Decision(ReplyBody):
+    id: str
+    action: Action
+    by: str
+    role: Literal["person", "channel", "decider", "grant", "policy"] = "person"
+    via: str
+    at: datetime
+    revision: int | None = None
+    rules: tuple[str, ...] = ()
+    edited: bool = False
+    comment: str | None = None
+    grant: GrantTerms | None = None
+    reason: str | None = None
+    stop_run: bool = False
+    answer: str | None = None
+
+
+class Request(ReplyBody):
+    id: str
+    run_id: str | None
+    call_id: str
+    kind: Kind
+    subject: str
+    started_by: str | None = None
+    choices: tuple[Masked, ...] | None = None
+    status: RequestStatus = "pending"
+    revision: int = 1
+    version: int = 1
+    created_at: datetime
+    opened_at: datetime
+    expires_at: datetime
+    rules: tuple[RuleState, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    announced: int = 0
+    channels: tuple[str, ...] = ()
+    settled_at: datetime | None = None
+    settled_by: str | None = None
+    reason: str | None = None
+    answer: str | None = None
+    stop_run: bool = False
+    agent: str
+    server: str | None = None
+    tool: str | None = None
+    arguments: MaskedJson | None = None
+    question: Masked | None = None
+    preview: Masked | None = None
+    task: Masked | None = None
+    last_words: Masked | None = None
+    opened_by: str | None = None
+
+
+class OpenedRequest(Request):
+    claimed: bool = False
+
+
+class Approved(ReplyBody):
+    request_id: str
+    arguments: JsonObject
+    edited: bool = False
+    approved_by: tuple[str, ...] = ()
+    idempotency_key: str
+
+
+class Grant(ReplyBody):
+    id: str
+    by: str
+    request_id: str
+    agent: str
+    server: str | None = None
+    tool: str
+    scope: Literal["run", "agent"]
+    run_id: str | None = None
+    rules: dict[str, str]
+    when: str | None = None
+    uses: int | None = None
+    used: int = 0
+    created_at: datetime
+    expires_at: datetime | None = None
+    status: Literal["active", "spent", "expired", "revoked", "lapsed"] = "active"
+
+
+class Principal(ReplyBody):
+    name: str
+    role: Literal["person", "service", "channel"] = "person"
+    groups: tuple[str, ...] = ()
+    admin: bool = False
+    email: str | None = None
+    slack: str | None = None
+    agents: tuple[str, ...] = ("*",)

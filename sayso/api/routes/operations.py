@@ -1,0 +1,28 @@
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from sayso.api.problems import documented
+from sayso.runtime.depends import RuntimeDep
+from sayso.services import operations
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, str]:
+    """The process is up."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", responses=documented(503))
+async def ready(runtime: RuntimeDep) -> dict[str, str]:
+    """The ledger and Temporal both answer. Workers are not needed: decisions queue without them."""
+    await operations.check_ready(runtime)
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse, responses=documented(503))
+async def metrics(runtime: RuntimeDep) -> Response:
+    """For Prometheus. Counts only, with no credential."""
+    return Response(await operations.metrics(runtime), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,159 @@
+"""`sayso approve`, `reject`, `reply` and `cancel`."""
+
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import typer
+
+from sayso.cli import arguments
+from sayso.cli.cards import report
+from sayso.cli.options import As, DevDir, Json
+from sayso.cli.screen import Screen, print_json
+from sayso.cli.session import Session, Status
+from sayso.client import Client, Decided
+from sayso.core import outcomes
+from sayso.core.base import JsonObject
+from sayso.core.errors import Conflict, Invalid, NotFound, Unavailable
+from sayso.core.people import Principal
+
+RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id.")]
+Revision = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="The revision that you saw. Refused if it has changed."),
+]
+
+
+def approve(
+    id: RequestId,
+    comment: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    edit: Annotated[
+        str | None,
+        typer.Option("--arguments", metavar="JSON", help="An edit: it replaces all the arguments."),
+    ] = None,
+    revision: Revision = None,
+    grant: Annotated[
+        Literal["run", "agent"] | None,
+        typer.Option(help="Always allow this tool: in this run, or in any run of this agent."),
+    ] = None,
+    lasts: Annotated[
+        str | None,
+        typer.Option("--for", metavar="TIME", help="How long the grant lasts (agent: 24h)."),
+    ] = None,
+    uses: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The grant covers so many more calls.")
+    ] = None,
+    when: Annotated[
+        str | None, typer.Option(metavar="CEL", help="The grant covers only calls that meet this.")
+    ] = None,
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Approve a request. One that has changed needs --revision, to show that you saw the change."""
+    bounds = {"for": lasts, "uses": uses, "when": when}
+    if not grant and (loose := [key for key, value in bounds.items() if value is not None]):
+        raise Invalid(f"--{loose[0]} bounds a grant. Add --grant run or --grant agent.")
+    terms = {"scope": grant, **bounds} if grant else None
+    new = None if edit is None else arguments.parse(edit)
+    body = {"comment": comment, "arguments": new, "grant": terms, "revision": revision}
+    _decide(Session(name, data_dir), id, Client.approve, body, as_json)
+
+
+def reject(
+    id: RequestId,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The agent is told this.")
+    ] = None,
+    stop_run: Annotated[bool, typer.Option("--stop-run", help="End the run as well.")] = False,
+    revision: Revision = None,
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Reject a request, or decline a question."""
+    body = {"reason": reason, "stop_run": stop_run, "revision": revision}
+    _decide(Session(name, data_dir), id, Client.reject, body, as_json)
+
+
+def reply(
+    id: RequestId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer, or one of the choices.")],
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Answer a question."""
+    _decide(Session(name, data_dir), id, Client.reply, {"answer": text}, as_json)
+
+
+def _decide(
+    session: Session,
+    id: str,
+    send: Callable[..., Awaitable[Decided]],
+    body: JsonObject,
+    as_json: bool,
+) -> None:
+    """Send a decision with `send`, a method of `Client`, and report what came of it."""
+    decision_id = f"dec_{uuid.uuid4().hex}"
+
+    async def sending(client: Client) -> tuple[Decided, Principal]:
+        me = await client.me()
+        try:
+            return await send(client, id, decision_id=decision_id, **body), me
+        except NotFound as error:
+            if not await _is_a_run(client, id):
+                raise
+            listing = session.command("requests --run", id)
+            hint = f"That looks like a run's id. For its requests: {listing}"
+            raise NotFound(f"{error} {hint}") from None
+
+    try:
+        decided, me = session.run(sending)
+    except Conflict as error:
+        if error.code != "stale":
+            raise
+        # No revision is offered here: it is to be read off the request, with what changed.
+        raise Conflict(f"{error}\n  {session.command('show', id)}") from None
+    except Unavailable as error:
+        raise Unavailable(str(outcomes.of_refusal(error))) from None
+    if as_json:
+        print_json({**decided.request.model_dump(mode="json"), "confirmed": decided.confirmed})
+    else:
+        report(Screen(), decided, me.name, decision_id, granting=bool(body.get("grant")))
+    raise typer.Exit(Status.DONE if decided.confirmed else Status.QUEUED)
+
+
+async def _is_a_run(client: Client, id: str) -> bool:
+    with suppress(NotFound):
+        return id.startswith("run_") or bool(await client.get_run(id))
+    return False
+
+
+def cancel(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The run's id.")],
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Cancel a run, and with it its pending requests."""
+    session = Session(name, data_dir)
+    try:
+        run = session.run(lambda client: client.cancel_run(id))
+    except NotFound as error:
+        if not id.startswith("req_"):
+            raise
+        instead = session.command("reject", id, "--stop-run")
+        raise NotFound(f"{error} That looks like a request's id. Try: {instead}") from None
+    if as_json:
+        print_json({**run.model_dump(mode="json"), "confirmed": run.ended})
+    elif run.ended:
+        Screen().say(f"{run.id} is cancelled")
+    else:
+        Screen().say(
+            f"Queued. {run.id} has not ended yet: no worker is up, or a tool with effects is "
+            "still running. The cancellation is stored.",
+            "yellow",
+        )
+    raise typer.Exit(Status.DONE if run.ended else Status.QUEUED)

@@ -1,0 +1,115 @@
+"""`sayso policy explain`: how the rules meet one call."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.cli.options import ConfigPath, Json
+from sayso.cli.plain import say
+
+if TYPE_CHECKING:
+    from sayso.core.verdicts import Call
+
+
+def explain(
+    tool: Annotated[str, typer.Argument(help="The tool's name.")],
+    arguments_json: Annotated[str, typer.Argument(help="Its arguments, as a JSON object.")] = "{}",
+    agent: Annotated[str | None, typer.Option(help="The agent that makes the call.")] = None,
+    server: Annotated[str | None, typer.Option(help="The MCP server that has the tool.")] = None,
+    started_by: Annotated[str | None, typer.Option(help="Who started the run.")] = None,
+    file: Annotated[
+        str | None, typer.Option(help="The agents' file, for the tool's options and validation.")
+    ] = None,
+    config_path: ConfigPath = None,
+    as_json: Json = False,
+) -> None:
+    """Show how each rule meets one call, the verdict, and who would be asked. Runs nothing."""
+    from sayso.cli.arguments import parse
+    from sayso.config import load_config
+    from sayso.core.errors import Invalid
+    from sayso.core.masking import mask
+    from sayso.core.permissions import able_to_vote
+    from sayso.core.text import call_summary, did_you_mean
+    from sayso.core.verdicts import Call
+    from sayso.policy.wording import demands
+
+    config = load_config(config_path, import_code=False, agents_file=file)
+    if started_by and not config.principal(started_by):
+        hint = did_you_mean(started_by, [*config.people, *config.services])
+        raise Invalid(f"--started-by: there is no person or service {started_by!r}.{hint}")
+    if tool == "ask_human" and not server:
+        raise Invalid(
+            "No rule applies to ask_human. A question goes to: "
+            f"{demands(config.policy.question_terms())}."
+        )
+    arguments = parse(arguments_json)
+    call = Call(
+        agent=agent or "", tool=tool, arguments=arguments, server=server, started_by=started_by
+    )
+    notes: list[str] = []
+    secret: list[str] = []
+    if server:
+        from sayso.core.limits import GATEWAY_WAIT_SECONDS
+
+        call = call.but(default_timeout=GATEWAY_WAIT_SECONDS)
+    elif file:
+        call, secret = _as_a_run_would(call, file)
+    else:
+        notes.append("Without --file, the tool's own options and validation were not applied.")
+    if not call.agent and any(rule.agent for rule in config.policy.rules.values()):
+        notes.append("Without --agent, rules for particular agents were passed over.")
+    verdict, shown = config.policy.assess(call), mask(call.arguments, secret)[0]
+    rules = [
+        {"name": m.name, "effect": m.rule.effect, "when": m.rule.when, "matched": m.matched}
+        | {"why": m.why, "error": m.error}
+        for m in config.policy.match(call)
+    ]
+    asked = {
+        terms.name: [voter.name for voter in able_to_vote(terms, config.voters(), started_by)]
+        for terms in verdict.terms
+    }
+    if as_json:
+        report = {"call": call.but(arguments=shown).model_dump(), "rules": rules}
+        typer.echo(json.dumps(report | {"verdict": verdict.model_dump(), "asked": asked}, indent=2))
+        return
+    say(call_summary(tool, shown) + (f" by agent {call.agent}" if call.agent else ""), "")
+    width = max(map(len, config.policy.rules), default=0)
+    for rule in rules:
+        why = f"its condition failed: {rule['why']}" if rule["error"] else rule["why"]
+        outcome = "matches " if rule["matched"] else "no match"
+        say(f"  {outcome}  {rule['effect']:5}  {rule['name']:{width}}  {why}")
+    say(*([] if rules else ["  There are no rules."]), "")
+    say(f"Verdict: {verdict.effect}. {verdict.reason}")
+    for terms in verdict.terms:
+        say(f"  {terms.name}: {demands(terms)}")
+        say(f"    may decide: {', '.join(asked[terms.name]) or 'nobody'}")
+    say(*([""] if notes else []), *notes)
+
+
+def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, list[str]]":
+    """The call with its tool's options and validated arguments, and the tool's secret names."""
+    from sayso.agents.loading import load_agents
+    from sayso.core.errors import Invalid, NotFound
+    from sayso.core.text import did_you_mean
+
+    agents = {agent.name: agent for agent in load_agents(file)}
+    if call.agent and call.agent not in agents:
+        hint = did_you_mean(call.agent, agents) or f" It has: {', '.join(agents)}."
+        raise NotFound(f"{file} has no agent {call.agent!r}.{hint}")
+    among = [agents[call.agent]] if call.agent else list(agents.values())
+    owners = [agent for agent in among if call.tool in agent.tools]
+    if not owners:
+        known = sorted({name for agent in among for name in agent.tools})
+        hint = did_you_mean(call.tool, known) or f" It has: {', '.join(known) or 'none'}."
+        raise NotFound(f"{call.agent or file} has no tool {call.tool!r}.{hint}")
+    if len(owners) > 1:
+        names = ", ".join(agent.name for agent in owners)
+        raise Invalid(f"Several agents have {call.tool!r}: {names}. Choose one with --agent.")
+    tool = owners[0].tools[call.tool]
+    return call.but(
+        agent=owners[0].name,
+        arguments=tool.validate(call.arguments),
+        read_only=tool.read_only,
+        requires_approval=tool.requires_approval,
+    ), list(tool.secret)

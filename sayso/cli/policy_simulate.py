@@ -1,0 +1,73 @@
+"""`sayso policy simulate`: a new policy, tried on past calls."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.cli.options import Json, LedgerDir
+from sayso.cli.plain import counted, say
+from sayso.cli.processes import settings_in
+
+if TYPE_CHECKING:
+    from sayso.core.verdicts import Verdict
+    from sayso.ledger.calls import PastCall
+    from sayso.policy import Policy
+    from sayso.runtime.settings import Settings
+
+_EXAMPLES_SHOWN = 5
+
+
+def simulate(
+    new: Annotated[Path, typer.Argument(metavar="NEW.yaml", help="The config to try.")],
+    data_dir: LedgerDir = None,
+    as_json: Json = False,
+) -> None:
+    """Assess the ledger's past calls under another config, and show which verdicts change."""
+    import asyncio
+
+    from sayso.config import load_config
+    from sayso.policy.wording import outline
+
+    total, changes = asyncio.run(
+        _changes(load_config(new, import_code=False).policy, settings_in(data_dir))
+    )
+    if as_json:
+        items = [
+            {"id": past.id, "run_id": past.run_id, "at": past.at.isoformat()}
+            | {"agent": past.call.agent, "tool": past.call.tool, "summary": past.summary}
+            | {"before": past.verdict.model_dump(), "after": after.model_dump()}
+            for past, after in changes
+        ]
+        typer.echo(json.dumps({"calls": total, "changes": items}, indent=2))
+        return
+    say(f"{len(changes)} of {counted(total, 'past call')} would change under {new}.")
+    order = ("allow", "ask", "deny")
+    groups = defaultdict(list)
+    # What would newly run unasked comes first, since that is where a mistake costs most.
+    for past, after in sorted(changes, key=lambda pair: order.index(pair[1].effect)):
+        groups[outline(past.verdict), outline(after), after.errors].append(past)
+    for (before, now, errors), calls in groups.items():
+        say("", counted(len(calls), "call"), f"  was  {before}", f"  now  {now}")
+        say(*(f"       {error}" for error in errors))
+        for past in calls[-_EXAMPLES_SHOWN:]:
+            say(f"    {past.at:%Y-%m-%d %H:%M}  {past.run_id or past.call.agent}  {past.summary}")
+        if len(calls) > _EXAMPLES_SHOWN:
+            say(f"    and {len(calls) - _EXAMPLES_SHOWN} earlier; --json lists them all")
+
+
+async def _changes(
+    policy: "Policy", settings: "Settings"
+) -> "tuple[int, list[tuple[PastCall, Verdict]]]":
+    from sayso.policy.wording import differs
+    from sayso.runtime.runtime import open_ledger
+
+    total, changes = 0, []
+    async with open_ledger(settings, create=False) as ledger:
+        async for past in ledger.calls.past():
+            total += 1
+            if differs(past.verdict, after := policy.assess(past.call)):
+                changes.append((past, after))
+    return total, changes

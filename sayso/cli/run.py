@@ -1,0 +1,129 @@
+"""`sayso run`: start a run, follow its timeline, and prompt for its requests."""
+
+import asyncio
+from itertools import zip_longest
+from typing import Annotated
+
+import typer
+
+from sayso.cli import cards, terminal
+from sayso.cli.options import As, DevDir, Json
+from sayso.cli.prompt import Prompt, can
+from sayso.cli.screen import Screen, print_json
+from sayso.cli.session import Session, Status, through_outages
+from sayso.client import Client
+from sayso.core.errors import Unavailable
+from sayso.core.outcomes import still_needs
+from sayso.core.requests import Request
+from sayso.core.runs import Run
+from sayso.core.text import visible
+
+_HOLD_SECONDS = 20
+_STATUS = {"failed": Status.FAILED, "cancelled": Status.CANCELLED}
+
+
+def run(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
+    input: Annotated[str, typer.Argument(metavar="INPUT", help="What it is to do.")],
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the run's id, and do not follow it.")
+    ] = False,
+    id: Annotated[
+        str | None,
+        typer.Option("--id", metavar="ID", help="The same id again follows the same run."),
+    ] = None,
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Start a run and follow it, prompting for its requests on a terminal.
+
+    The timeline goes to standard error, and the final output alone to standard output. Ctrl-C
+    leaves the run going.
+    """
+    session = Session(name, data_dir)
+
+    async def start(client: Client) -> Run:
+        try:
+            started = await client.start_run(agent, input, id=id)
+        except Unavailable as error:
+            raise Unavailable(
+                f"{str(error).rstrip('.')}. To try again, and be sure of one run only, "
+                f"add: --id {error.extra['id']}"
+            ) from None
+        return started if detach else await _Follower(session, client, started.id).follow()
+
+    last = session.run(start)
+    if as_json:
+        print_json(last)
+    elif detach:
+        typer.echo(last.id)
+    elif last.output is not None:
+        typer.echo(visible(last.output))
+    raise typer.Exit(Status.DONE if detach else _STATUS.get(last.status, Status.DONE))
+
+
+class _Follower:
+    def __init__(self, session: Session, client: Client, id: str) -> None:
+        self._session, self._client, self._id = session, client, id
+        self._screen = Screen(err=True)
+        self._terminal = terminal.Terminal() if terminal.is_there() else None
+        self._after = 0
+        self._prompted: set[tuple[str, int]] = set()
+        self._announced: set[tuple[str, int]] = set()
+
+    async def follow(self) -> Run:
+        self._screen.say(f"Run {self._id}", "bold")
+        try:
+            while not (run := await through_outages(self._step)).ended:
+                pass
+        except asyncio.CancelledError:
+            self._screen.say("\nThe run goes on without this terminal. To look at it, or end it:")
+            self._screen.write(
+                f"  {self._session.command(v, self._id)}" for v in ("show", "cancel")
+            )
+            raise
+        return run
+
+    async def _step(self) -> Run:
+        # The timeline is read last, so that it reaches at least as far as what is acted on.
+        run, pending = await self._client.get_run(self._id), []
+        if not run.ended:
+            page = await self._client.list_requests(status="pending", run_id=self._id, limit=500)
+            pending = sorted(page.items, key=lambda request: request.created_at)
+        before = self._after
+        await self._print_events()
+        # An event that was printed just now may be news that the reads above were too early for.
+        if not (run.ended or await self._attend(pending) or self._after > before):
+            await self._client.run_events(self._id, after=self._after, wait=_HOLD_SECONDS)
+        return run
+
+    async def _print_events(self) -> None:
+        events = await self._client.run_events(self._id, after=self._after)
+        for event, following in zip_longest(events, events[1:]):
+            self._after = event.id
+            # Words that lead to no call are the output, which is printed whole at the end.
+            is_output = following is None or following.kind == "run.completed"
+            if not (event.kind == "model.said" and is_output):
+                self._screen.write(cards.event_lines(self._screen, event))
+
+    async def _attend(self, pending: list[Request]) -> bool:
+        """True if there was a prompt, which may have taken any time."""
+        if not pending:
+            return False
+        me = await self._client.me()
+        for request in pending:
+            key = request.id, request.revision
+            if key in self._prompted or all(rule.awaits_decider for rule in request.unmet):
+                continue
+            if self._terminal and can(request, me).awaited:
+                self._prompted.add(key)
+                await Prompt(self._terminal, self._client, me, request).run()
+                self._screen.say()
+                return True
+            if key not in self._announced:
+                self._announced.add(key)
+                why = "There is no terminal to prompt on. " if can(request, me).awaited else ""
+                self._screen.say(f"{why}Waiting for {still_needs(request)}:", "yellow")
+                self._screen.write([f"  {self._session.command('show', request.id)}"])
+        return False

@@ -1,0 +1,71 @@
+"""`sayso show`."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from sayso.cli import cards
+from sayso.cli.options import As, DevDir, Json
+from sayso.cli.screen import Screen, print_json
+from sayso.cli.session import Session
+from sayso.client import Client
+from sayso.core.errors import NotFound
+from sayso.core.people import Principal
+from sayso.core.permissions import permissions
+from sayso.core.requests import Request
+from sayso.core.runs import Run
+
+
+def show(
+    id: Annotated[str, typer.Argument(metavar="ID", help="A run's id, or a request's.")],
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Show a run with its timeline, or a request in full."""
+    session, screen = Session(name, data_dir), Screen()
+
+    async def look(client: Client) -> None:
+        found = await _find(client, id)
+        is_run = isinstance(found, Run)
+        events = await (client.run_events(id) if is_run else client.request_events(id))
+        if as_json:
+            print_json({**found.model_dump(mode="json"), "events": events})
+            return
+        if isinstance(found, Run):
+            lines = cards.run_card(screen, found)
+            pending = await client.list_requests(status="pending", run_id=id, limit=500)
+            steps = [session.command("show", request.id) for request in pending.items]
+            heading = "It waits for"
+        else:
+            lines = cards.request_card(screen, found)
+            steps, heading = _ways_to_decide(session, found, await client.me()), "To decide"
+        lines += ["", *screen.text("Timeline", "bold"), *cards.timeline(screen, events)]
+        if steps:
+            lines += ["", *screen.text(heading, "bold"), *(f"  {step}" for step in steps)]
+        screen.write(lines)
+
+    session.run(look)
+
+
+async def _find(client: Client, id: str) -> Run | Request:
+    # Callers may choose their own ids, so the prefix says only where to look first.
+    readers: list[Callable[[str], Awaitable[Run | Request]]] = [client.get_run, client.get_request]
+    for read in reversed(readers) if id.startswith("req_") else readers:
+        with suppress(NotFound):
+            return await read(id)
+    raise NotFound(f"There is no run or request {id!r} that you may see.")
+
+
+def _ways_to_decide(session: Session, request: Request, me: Principal) -> list[str]:
+    can = permissions(request, me, datetime.now(UTC))
+    revision = [f"--revision {request.revision}"] if request.revision > 1 else []
+    offers = [
+        (can.approve, session.command("approve", request.id, *revision)),
+        (can.reply, session.command("reply", request.id, "TEXT")),
+        (can.reject, session.command("reject", request.id, "--reason TEXT")),
+    ]
+    return [line for offered, line in offers if offered]

@@ -1,0 +1,230 @@
+"""The client's methods for calls and questions of an agent that runs elsewhere."""
+
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from sayso.client.runs import RunCalls
+from sayso.client.transport import POLL_SECONDS, body_of, countdown, path_of, retry_unavailable
+from sayso.core.base import JsonObject
+from sayso.core.claims import UNCLAIMABLE
+from sayso.core.errors import Conflict, Unavailable
+from sayso.core.external import (
+    Approved,
+    NewClaim,
+    NewRequest,
+    OpenedRequest,
+    Refused,
+    Report,
+    refusal_of,
+)
+from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
+from sayso.core.requests import Request
+from sayso.core.text import well_formed
+
+# How long an outage may last where no deadline says.
+PATIENCE_SECONDS = 60
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+class ExternalCalls(RunCalls):
+    _agent: str
+
+    async def request_approval(
+        self,
+        tool: str,
+        arguments: JsonObject | None = None,
+        *,
+        agent: str | None = None,
+        id: str | None = None,
+        server: str | None = None,
+        on_behalf_of: str | None = None,
+        timeout: float | str | None = None,
+        read_only: bool = False,
+        parameters: JsonObject | None = None,
+        secret: Sequence[str] = (),
+    ) -> Approved:
+        """Wait for a call's say-so and spend it, or raise `Refused`.
+
+        Make the call with the returned `arguments`, then `report` it. With an `id`, a caller that
+        restarts takes up the same request; an approval that was handed out is `spent`.
+        """
+        id, claim_id = _new_id() if id is None else id, uuid.uuid4().hex
+        opened = await retry_unavailable(
+            lambda: self.open_request(
+                agent=agent,
+                tool=tool,
+                arguments=arguments,
+                id=id,
+                server=server,
+                on_behalf_of=on_behalf_of,
+                timeout=timeout,
+                read_only=read_only,
+                parameters=parameters,
+                secret=secret,
+            ),
+            PATIENCE_SECONDS,
+        )
+        request = await self.wait_request(opened)
+        if request.status != "approved":
+            raise refusal_of(request)
+        try:
+            return await retry_unavailable(
+                lambda: self.claim(id, claim_id=claim_id), CLAIM_WINDOW_SECONDS
+            )
+        except Conflict as error:
+            if code := UNCLAIMABLE.get(error.code):
+                raise Refused(str(error), code=code, request_id=id) from None
+            raise
+
+    async def ask(
+        self,
+        question: str,
+        choices: Sequence[str] | None = None,
+        *,
+        agent: str | None = None,
+        id: str | None = None,
+        on_behalf_of: str | None = None,
+        timeout: float | str | None = None,
+    ) -> str:
+        """Wait for a person's answer, or raise `Refused`. `id` is as for `request_approval`."""
+        id = _new_id() if id is None else id
+        opened = await retry_unavailable(
+            lambda: self.open_request(
+                agent=agent,
+                question=question,
+                choices=choices,
+                id=id,
+                on_behalf_of=on_behalf_of,
+                timeout=timeout,
+            ),
+            PATIENCE_SECONDS,
+        )
+        request = await self.wait_request(opened)
+        if request.answer is None:
+            raise refusal_of(request)
+        return request.answer
+
+    async def open_request(
+        self,
+        *,
+        agent: str | None = None,
+        tool: str | None = None,
+        arguments: JsonObject | None = None,
+        question: str | None = None,
+        choices: Sequence[str] | None = None,
+        id: str | None = None,
+        server: str | None = None,
+        on_behalf_of: str | None = None,
+        timeout: float | str | None = None,
+        read_only: bool = False,
+        parameters: JsonObject | None = None,
+        secret: Sequence[str] = (),
+        join: bool = False,
+        claim: bool = False,
+    ) -> OpenedRequest:
+        """Open an external request without waiting. It is settled already if policy settles it.
+
+        With `join`, a live request for the same call is returned in place of a new one. With
+        `claim`, a call that policy plainly allows comes back `claimed`.
+        """
+        body = body_of(
+            NewRequest,
+            agent=self._agent if agent is None else agent,
+            tool=tool,
+            arguments=arguments,
+            question=question,
+            choices=choices,
+            id=_new_id() if id is None and not join else id,
+            server=server,
+            on_behalf_of=on_behalf_of,
+            timeout=timeout,
+            read_only=read_only,
+            parameters=parameters,
+            secret=secret,
+            join=join,
+            claim=claim,
+            claim_id=uuid.uuid4().hex if claim else None,
+        )
+        try:
+            return await self._http.post(OpenedRequest, "/requests", body)
+        except Unavailable as error:
+            error.extra["id"] = body.id
+            raise
+
+    async def wait_request(
+        self, request: Request | str, timeout: float | str | None = None
+    ) -> Request:
+        """Wait until it is settled, through API restarts. After `timeout`: TimeoutError.
+
+        An outage raises `Unavailable` only once it has outlasted the request's own deadline.
+        """
+        left = countdown(timeout)
+        id = request if isinstance(request, str) else request.id
+        if isinstance(request, str):
+            request = await retry_unavailable(
+                lambda: self.get_request(id), min(left(), PATIENCE_SECONDS)
+            )
+        while request.pending:
+            if not left():
+                raise TimeoutError(f"The request {id} is still pending.")
+            open_for = max(0, (request.expires_at - datetime.now(UTC)).total_seconds())
+            request = await retry_unavailable(
+                lambda: self.get_request(id, wait=min(left(), POLL_SECONDS)),
+                min(left(), open_for + PATIENCE_SECONDS),
+            )
+        return request
+
+    async def claim(self, id: str, *, claim_id: str | None = None) -> Approved:
+        """Spend an approval. Only the same `claim_id` can claim it again.
+
+        Raises `Conflict`, whose `code` is `unapproved`, `spent`, `lapsed` or `denied`.
+        """
+        body = body_of(NewClaim, claim_id=uuid.uuid4().hex if claim_id is None else claim_id)
+        return await self._http.post(Approved, f"{path_of('request', id)}/claim", body)
+
+    async def report(self, id: str, *, result: Any = None, error: str | None = None) -> None:
+        """Record what a claimed call did. Any result will do: a huge one is cut."""
+        if error is None:
+            body = Report(result=_recordable(result))
+        else:
+            body = body_of(Report, result=result, error=_cut(str(error)))
+        await self._http.post(Request, f"{path_of('request', id)}/outcome", body)
+
+
+def _new_id() -> str:
+    return f"req_{uuid.uuid4().hex[:24]}"
+
+
+def _recordable(result: Any) -> Any:
+    """The call has had its effect, so no result may be too odd to record, or be used up by it."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, Iterator):
+            return repr(item)
+        if isinstance(item, dict):
+            return {key: plain(part) for key, part in item.items()}
+        if isinstance(item, list | tuple | set | frozenset):
+            return [plain(part) for part in item]
+        return item
+
+    try:
+        # Dumping to Python leaves an iterator unread, where dumping to JSON would drain it.
+        value = plain(_ANY.dump_python(result, by_alias=True))
+        value = to_jsonable_python(value, fallback=repr, inf_nan_mode="strings")
+        check_shape(value, "The result")
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return value if len(json.dumps(value)) < MAX_BYTES - 100 else _cut(text)
+    except Exception:
+        return _cut(result) if isinstance(result, str) else f"A {type(result).__name__}, not JSON."
+
+
+def _cut(text: str) -> str:
+    notice = f"\n[Cut off: it has {len(text):,} characters.]"
+    whole = len(text) <= MAX_OBSERVATION_CHARS
+    return well_formed(text if whole else text[: MAX_OBSERVATION_CHARS - len(notice)] + notice)

@@ -1,0 +1,137 @@
+"""`@client.gate`: a function that runs only with its say-so."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from sayso.client.background import wait_for
+from sayso.client.binding import Binding, Parameters
+from sayso.client.external import ExternalCalls
+from sayso.client.transport import log, retry_unavailable
+from sayso.core.base import JsonObject
+from sayso.core.errors import ConfigError, SaysoError
+from sayso.core.text import describe
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_REPORT_SECONDS = 10
+
+
+class GateOptions(TypedDict, total=False):
+    tool: str
+    agent: str
+    id: Callable[..., str]
+    on_behalf_of: str | Callable[..., str | None]
+    timeout: float | str
+    read_only: bool
+    secret: Sequence[str]
+    ignore: Sequence[str]
+
+
+class Gating:
+    _client: ExternalCalls
+
+    @overload
+    def gate(self, function: F, /, **options: Unpack[GateOptions]) -> F: ...
+    @overload
+    def gate(self, /, **options: Unpack[GateOptions]) -> Callable[[F], F]: ...
+    def gate(self, function: Any = None, /, **options: Unpack[GateOptions]) -> Any:
+        """Make a sync or async function wait for approval, and run with any edits.
+
+        A call that may not run raises `Refused`. `id` and `on_behalf_of` may be functions of the
+        same arguments. Parameters in `ignore` are passed on, unseen by policy and reviewers.
+        """
+        if function is None:
+            return functools.partial(self.gate, **options)
+        gated = _Gated(self._client, function, options)
+
+        @functools.wraps(function)
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            id, binding, arguments = await gated.permit(args, kwargs)
+
+            async def call() -> Any:
+                bound = binding.approved(arguments)
+                return await function(*bound.args, **bound.kwargs)
+
+            return await gated.finish(id, call())
+
+        @functools.wraps(function)
+        def blocking(*args: Any, **kwargs: Any) -> Any:
+            id, binding, arguments = wait_for(gated.permit(args, kwargs))
+            try:
+                bound = binding.approved(arguments)
+                result = function(*bound.args, **bound.kwargs)
+            except Exception as error:
+                wait_for(gated.report(id, error=describe(error)))
+                raise
+            if inspect.iscoroutine(result):  # A sync decorator around an async function.
+                return gated.finish(id, result)
+            wait_for(gated.report(id, result=result))
+            return result
+
+        return awaited if inspect.iscoroutinefunction(function) else blocking
+
+
+class _Gated:
+    def __init__(self, client: ExternalCalls, function: Any, options: GateOptions) -> None:
+        name = options.get("tool") or getattr(function, "__name__", None)
+        if not (name and callable(function)):
+            raise ConfigError(
+                f"Cannot gate a {type(function).__name__}. Put `@client.gate` directly on the "
+                "function, under any other decorator, or name it with `tool=`."
+            )
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ConfigError(f"Cannot gate {name}: a generator has no one outcome to record.")
+        # A misspelt `secret` would show what it was meant to hide.
+        for unknown in sorted(options.keys() - GateOptions.__annotations__):
+            known = ", ".join(GateOptions.__annotations__)
+            raise ConfigError(f"The gate on {name} has no option {unknown!r}. It has: {known}.")
+        if "id" in options and not callable(options["id"]):
+            raise ConfigError(f"The gate on {name}: `id` must be a function of the arguments.")
+        lists = (options.get("ignore", ()), options.get("secret", ()))
+        ignore, secret = ([names] if isinstance(names, str) else names for names in lists)
+        self._parameters = Parameters(function, name, ignore, secret)
+        self._client, self._options = client, options
+
+    def permit(
+        self, args: tuple[Any, ...], kwargs: JsonObject
+    ) -> Coroutine[Any, Any, tuple[str, Binding, JsonObject]]:
+        """Reads the arguments here, on the caller's thread, and returns the wait as a coroutine."""
+        options, parameters = self._options, self._parameters
+        binding = Binding(parameters, args, kwargs)
+        person = options.get("on_behalf_of")
+        id = options["id"](*args, **kwargs) if "id" in options else None
+        person = person(*args, **kwargs) if callable(person) else person
+
+        async def wait() -> tuple[str, Binding, JsonObject]:
+            approved = await self._client.request_approval(
+                parameters.name,
+                binding.arguments,
+                agent=options.get("agent"),
+                id=id,
+                on_behalf_of=person,
+                timeout=options.get("timeout"),
+                read_only=options.get("read_only", False),
+                parameters=parameters.schema,
+                secret=sorted(binding.secret),
+            )
+            return approved.request_id, binding, approved.arguments
+
+        return wait()
+
+    async def finish(self, id: str, call: Awaitable[Any]) -> Any:
+        try:
+            result = await call
+        except Exception as error:
+            await self.report(id, error=describe(error))
+            raise
+        await self.report(id, result=result)
+        return result
+
+    async def report(self, id: str, **outcome: Any) -> None:
+        """Never raises: the call has been made, and an error here would invite a second."""
+        try:
+            await retry_unavailable(lambda: self._client.report(id, **outcome), _REPORT_SECONDS)
+        except SaysoError as error:
+            log.warning("The outcome of request %s was not recorded. %s", id, error)

@@ -1,0 +1,139 @@
+"""The ways in which a call can end, and what the model is told of each."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sayso.core.base import Record
+from sayso.core.limits import MAX_OBSERVATION_CHARS
+from sayso.core.masking import Masked, MaskedJson
+from sayso.core.requests import RequestState
+
+CallStatus = Literal[
+    "open",
+    "succeeded",
+    "failed",
+    "unknown",
+    "answered",
+    "invalid",
+    "denied",
+    "rejected",
+    "expired",
+    "cancelled",
+    "skipped",
+]
+
+
+class Ending(Record):
+    """How a call ended, and the one result that the model gets for it."""
+
+    status: CallStatus
+    observation: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a tool's run leaves: `ending` for the model, `output` on record, `shown` for people."""
+
+    ending: Ending
+    output: Any = None
+    shown: Masked | None = None
+
+
+def invalid(fault: str) -> Ending:
+    return Ending(status="invalid", observation=f"Error: {_closed(fault)} Nothing was run.")
+
+
+def denied(reason: str) -> Ending:
+    return Ending(status="denied", observation=f"Denied by policy, and not run: {reason}")
+
+
+def skipped(reason: str) -> Ending:
+    return Ending(status="skipped", observation=f"Skipped, and not run: {reason}")
+
+
+POLICY_NOW_ASKS = skipped("the policy changed, and now asks for approval. Call it again.")
+
+
+def cancelled(reason: str | None) -> Ending:
+    return Ending(status="cancelled", observation=f"Cancelled, and not run: {reason}")
+
+
+def interrupted() -> Ending:
+    text = "Outcome unknown: the run was stopped after the tool had started."
+    return Ending(status="unknown", observation=text)
+
+
+def repeated(outcome: str) -> Ending:
+    return Ending(
+        status="rejected",
+        observation=f"Not run: the same call was already {outcome}\n"
+        "Do not repeat it. Try something else, or ask a person.",
+    )
+
+
+def refused(request: RequestState) -> Ending:
+    """For an approval that did not end in a yes."""
+    if request.status == "rejected":
+        reason = request.reason or "no reason was given."
+        text = f"Rejected by {request.settled_by}, and not run: {reason}"
+        return Ending(status="rejected", observation=text)
+    if request.status == "expired":
+        text = "Expired: nobody answered the request for approval in time, so this was not run."
+        return Ending(status="expired", observation=text)
+    return cancelled(request.reason)
+
+
+def replied(question: RequestState) -> Ending:
+    """For a question, however it ended."""
+    if question.status == "answered":
+        return Ending(status="answered", observation=question.answer or "")
+    if question.status == "rejected":
+        reason = f": {question.reason}" if question.reason else "."
+        text = f"{question.settled_by} declined to answer the question{reason}"
+        return Ending(status="rejected", observation=text)
+    if question.status == "expired":
+        return Ending(
+            status="expired", observation="Expired: nobody answered the question in time."
+        )
+    return Ending(status="cancelled", observation=f"The question was cancelled: {question.reason}")
+
+
+def unknown(question: RequestState) -> Ending:
+    """For a call that started and never reported back."""
+    finding = (
+        f"Asked whether it took effect, {question.settled_by} answered: {question.answer}"
+        if question.status == "answered"
+        else "Nobody said whether it took effect, so that is unknown."
+    )
+    text = f"Outcome unknown: the tool started but did not report back. {finding}"
+    return Ending(status="unknown", observation=f"{text}\nAnother try would be a new call.")
+
+
+def failed(error: str, *, harmless: bool) -> Ending:
+    effect = "" if harmless else "\nIt may have had its effect before it failed."
+    return Ending(status="failed", observation=f"The tool failed: {_cut(error)}{effect}")
+
+
+def succeeded(text: str) -> Ending:
+    return Ending(status="succeeded", observation=_cut(text))
+
+
+def as_edited(ending: Ending, arguments: MaskedJson | None) -> Ending:
+    """Tell the model, whose own message is never rewritten, which arguments were used."""
+    used = _cut(json.dumps(arguments or {}, ensure_ascii=False))
+    note = f"A reviewer edited this call. Its arguments became: {used}"
+    return ending.but(observation=f"{note}\n{ending.observation}")
+
+
+def _closed(sentence: str) -> str:
+    return sentence if sentence.endswith((".", "?")) else f"{sentence}."
+
+
+def _cut(text: str) -> str:
+    if len(text) <= MAX_OBSERVATION_CHARS:
+        return text
+    notice = (
+        f"[Cut off: these are the first {MAX_OBSERVATION_CHARS:,} of {len(text):,} characters.]"
+    )
+    return f"{text[:MAX_OBSERVATION_CHARS]}\n{notice}"

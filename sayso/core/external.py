@@ -1,0 +1,230 @@
+"""External requests, from agents that run elsewhere: what a caller sends, and what it gets back."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, field_validator, model_validator
+
+from sayso.core import endings, machine
+from sayso.core.base import Input, JsonObject, Record
+from sayso.core.decisions import Name
+from sayso.core.durations import Duration
+from sayso.core.endings import Ending
+from sayso.core.errors import SaysoError
+from sayso.core.ids import Id, digest, external_call_id
+from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES, MAX_OBSERVATION_CHARS
+from sayso.core.masking import Masked, scrub
+from sayso.core.messages import RawSignal, RequestSpec
+from sayso.core.requests import Request, RequestState, Shown
+from sayso.core.subjects import Subject
+from sayso.core.verdicts import Call, Verdict
+
+Choice = Annotated[str, Field(min_length=1, max_length=MAX_CHOICE_CHARS)]
+RefusedStatus = Literal["rejected", "denied", "expired", "cancelled", "spent"]
+
+_DERIVED_ID = re.compile(r"req_[0-9a-f]{20}")
+_ONLY_FOR_CALLS = ("arguments", "read_only", "parameters", "secret", "claim")
+
+
+class NewRequest(Input):
+    """A call (`tool` and `arguments`) to approve, or a `question` to answer."""
+
+    agent: Name
+    tool: Name | None = None
+    arguments: JsonObject | None = None
+    question: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
+    choices: tuple[Choice, ...] | None = Field(None, min_length=1, max_length=MAX_CHOICES)
+    id: Id | None = Field(None, description="Makes sending it again safe.")
+    server: Name | None = None
+    on_behalf_of: Name | None = None
+    timeout: Duration | None = Field(None, description="The wait, where the config names none.")
+    read_only: StrictBool = False
+    parameters: JsonObject | None = Field(None, description="A JSON Schema that edits must fit.")
+    secret: tuple[Name, ...] = Field((), description="Names of arguments to mask.")
+    join: StrictBool = Field(False, description="Take up a live request for the same call.")
+    claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
+    claim_id: Id | None = None
+
+    @field_validator("id")
+    @classmethod
+    def _is_not_derived(cls, id: str | None) -> str | None:
+        if id and _DERIVED_ID.fullmatch(id):
+            raise ValueError("`req_` and 20 hex digits is the form of Sayso's own ids; use another")
+        return id
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.tool is None) == (self.question is None):
+            raise ValueError("give either `tool` with its `arguments`, or `question`")
+        if self.question is None and self.choices:
+            raise ValueError("`choices` goes with `question`, not with `tool`")
+        if self.question is not None:
+            if not self.question.strip():
+                raise ValueError("the question is empty")
+            for name in filter(lambda name: getattr(self, name), _ONLY_FOR_CALLS):
+                raise ValueError(f"`{name}` goes with `tool`, not with `question`")
+        if self.join and self.id:
+            raise ValueError("give `id` or `join`, not both")
+        return self
+
+    def subject(self, started_by: str | None, assess: Callable[[Call], Verdict]) -> Subject:
+        shown = Shown(agent=self.agent, server=self.server)
+        if self.tool is None:
+            asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
+            return Subject(shown=shown, raw=asked).with_question(self.question or "")
+        call = Call(
+            agent=self.agent,
+            server=self.server,
+            tool=self.tool,
+            arguments=self.arguments or {},
+            started_by=started_by,
+            read_only=self.read_only,
+            default_timeout=self.timeout,
+        )
+        keys = tuple(sorted(set(self.secret)))
+        about = Subject(shown=shown, secret_keys=keys, parameters=self.parameters)
+        return about.with_call(call, assess(call))
+
+
+class OpenedRequest(Request):
+    claimed: bool = False
+    """Policy allowed the call and it is claimed: run it as it was sent, and report the outcome."""
+
+
+class NewClaim(Input):
+    claim_id: Id | None = Field(None, description="The same id may claim again.")
+
+
+class Approved(Record):
+    """The right to make one call, once."""
+
+    request_id: str
+    arguments: JsonObject = Field(repr=False)
+    """Real and unmasked, with any edits. Make the call with these."""
+    edited: bool = False
+    approved_by: tuple[str, ...] = ()
+    """Empty when policy allowed the call."""
+    idempotency_key: str
+
+
+class Report(Input):
+    """What a claimed call did."""
+
+    result: Any = None
+    error: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if self.error is None and "result" not in self.model_fields_set:
+            raise ValueError("give `result`, which may be null, or `error`")
+        if self.error is not None and self.result is not None:
+            raise ValueError("give `result` or `error`, not both")
+        return self
+
+
+class Refused(SaysoError):
+    """The call must not be made, or the question got no answer. The message suits a model."""
+
+    status = 409
+
+    @property
+    def code(self) -> RefusedStatus:
+        code: RefusedStatus = self.extra["code"]
+        return code
+
+    @property
+    def request_id(self) -> str:
+        return str(self.extra["request_id"])
+
+
+class Outcome(Record):
+    """How a request from a Temporal workflow ended. True only if approved or answered."""
+
+    request_id: str
+    status: Literal["approved", "answered"] | RefusedStatus
+    message: str = ""
+    """Why not, in words that suit a model."""
+    arguments: JsonObject = Field(default_factory=dict, repr=False)
+    """If approved: real and unmasked, with any edits. Make the call with these."""
+    edited: bool = False
+    approved_by: tuple[str, ...] = ()
+    idempotency_key: str = ""
+    answer: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.status in ("approved", "answered")
+
+
+class Assessed(Record):
+    """Policy's verdict on an external call. With no `asking`, policy has settled it."""
+
+    subject: str
+    summary: Masked
+    asking: RequestSpec | None = None
+    allowed: bool = False
+    reason: Masked = Masked("")
+
+    @classmethod
+    def of(cls, subject: Subject, asking: RequestSpec | None = None) -> "Assessed":
+        verdict = subject.verdict
+        return cls(
+            subject=subject.ref,
+            summary=subject.summary,
+            asking=asking,
+            allowed=verdict is not None and verdict.effect == "allow",
+            reason=scrub(verdict.reason if verdict else "", subject.secrets),
+        )
+
+    def settled(self, id: str, started_by: str | None, now: datetime) -> RequestState:
+        where = {"id": id, "run_id": None, "call_id": external_call_id(id), "subject": self.subject}
+        return machine.settled_by_policy(
+            self.allowed, self.reason, now, started_by=started_by, **where
+        )
+
+
+class ExternalInput(Record):
+    """Starts an external request, and carries it across continue-as-new."""
+
+    agent: str
+    body_ref: str | None = None
+    """From the API: the ledger value that holds the `NewRequest`."""
+    body: JsonObject | None = None
+    """From a user's own workflow, which cannot reach the ledger."""
+    started_by: str | None = None
+    opened_by: str | None = None
+    claimant: str | None = None
+    """The run of a user's workflow, for which the approval is spent as soon as it is given."""
+    assessed: Assessed | None = None
+    """In place of the body, once policy has spoken."""
+    signals: tuple[RawSignal, ...] = ()
+
+
+class SpendInput(Record):
+    request_id: str
+    claimant: str
+
+
+def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:
+    """Equal when the same caller asks for the same thing, whatever policy makes of it."""
+    asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
+    return digest([opened_by, started_by, subject.shown.agent, subject.shown.server, asked])
+
+
+def by_policy(request: RequestState) -> bool:
+    """It never waited: policy plainly allowed or denied its call."""
+    return any(decision.role == "policy" for decision in request.decisions)
+
+
+def ending_of(request: RequestState) -> Ending:
+    """For a settled request that leaves nothing to claim."""
+    if request.kind == "question":
+        return endings.replied(request)
+    return endings.denied(request.reason or "") if by_policy(request) else endings.refused(request)
+
+
+def refusal_of(request: RequestState) -> Refused:
+    """For a request that was rejected, expired or cancelled."""
+    ending = ending_of(request)
+    return Refused(ending.observation, code=ending.status, request_id=request.id)

@@ -1,0 +1,58 @@
+"""The decider that is a function of the user's."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationInfo, field_validator
+
+from sayso.agents.loading import load_module
+from sayso.agents.user_code import invoke
+from sayso.core.errors import ConfigError
+from sayso.core.requests import Request
+from sayso.core.text import did_you_mean
+from sayso.deciders.base import Decider, Ruling, TimeLimit
+
+
+class Python(Decider):
+    """Validating imports the function, unless the context has `import_code: False`.
+
+    The context's `folder`, that of the config file, is searched too.
+    """
+
+    function: str
+    timeout: TimeLimit = 180
+    """Longer than a judge's, since the function may call one."""
+
+    @field_validator("function")
+    @classmethod
+    def _importable(cls, function: str, info: ValidationInfo) -> str:
+        module, _, name = function.rpartition(":")
+        if not module or not name.isidentifier():
+            raise ValueError(f"write {function!r} as module:name, such as checks:small_refund")
+        context = info.context or {}
+        if context.get("import_code", True):
+            _find(function, context.get("folder"))
+        return function
+
+    async def decide(self, request: Request) -> Ruling:
+        ruling: Ruling = await invoke(_find(self.function), request)
+        return ruling
+
+
+def _find(reference: str, folder: Path | None = None) -> Callable[..., Any]:
+    place, _, name = reference.rpartition(":")
+    try:
+        module = load_module(place, folder)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if function is None:
+        known = (key for key, value in vars(module).items() if callable(value))
+        raise ValueError(f"the module {place} has no function {name!r}.{did_you_mean(name, known)}")
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise ValueError(f"{reference} must be a function of one argument, the request") from None
+    return function

@@ -1,0 +1,199 @@
+"""External requests: recording a plain call, joining, and the claim and outcome of each."""
+
+from collections.abc import Callable, Collection
+from datetime import datetime
+from typing import Any, get_args
+
+import sqlalchemy as sa
+
+from sayso.core import claims, ids
+from sayso.core.endings import Ending, Result
+from sayso.core.errors import Conflict
+from sayso.core.external import Approved, body_digest, ending_of
+from sayso.core.masking import scrub
+from sayso.core.messages import CallEnded
+from sayso.core.requests import Request, RequestState, RequestStatus
+from sayso.core.subjects import Subject
+from sayso.core.text import union
+from sayso.core.verdicts import Call, Verdict
+from sayso.ledger import calls, executions, requests, schema, values
+from sayso.ledger.database import Store, Tx, reads, writes
+
+Assess = Callable[[Call], Verdict]
+
+_requests, _calls, _executions = schema.requests.c, schema.calls.c, schema.executions.c
+_EXECUTION = sa.select(schema.executions).where(_executions.call_id == sa.bindparam("id"))
+_FOUND = (
+    requests.VIEW.add_columns(
+        _calls.proposed, _calls.status.label("call_status"), _executions.owner
+    )
+    .join(schema.calls, _calls.id == _requests.call_id)
+    .outerjoin(schema.executions, _executions.call_id == _calls.id)
+)
+_ONE = _FOUND.where(_requests.id == sa.bindparam("id"))
+
+
+class ExternalRequests(Store):
+    @writes
+    def record(
+        self, tx: Tx, state: RequestState, subject: Subject, opened_by: str, owner: str | None
+    ) -> bool:
+        """A call that policy settled, claimed for `owner` if any. False if the id is taken."""
+        if not requests.insert(tx, state, subject, opened_by):
+            return False
+        if state.status != "approved":
+            calls.close(tx, state.call_id, ending_of(state))
+        elif owner:
+            _take(tx, state, owner)
+        return True
+
+    @reads
+    def opened(self, tx: Tx, id: str) -> tuple[Request, str] | None:
+        """A request, and the `body_digest` that it was opened with."""
+        if not (row := tx.first(_ONE, id=id)):
+            return None
+        asked = body_digest(values.subject(tx, row.proposed), row.opened_by, row.started_by)
+        return requests.view(row), asked
+
+    @reads
+    def to_join(
+        self,
+        tx: Tx,
+        subject: Subject,
+        choices: tuple[str, ...] | None,
+        opened_by: str,
+        started_by: str,
+        now: datetime,
+        dead: Collection[str],
+    ) -> Request | str:
+        """The live request for this very call, or else the id of the next.
+
+        That id derives from the last request's, so callers that race arrive at the same one.
+        `dead` are ids whose workflow ended before it opened anything.
+        """
+        shown = subject.shown
+        same = _FOUND.where(
+            _requests.digest == subject.digest,
+            _requests.run_id.is_(None),
+            _requests.opened_by == opened_by,
+            _requests.started_by == started_by,
+            _requests.agent == shown.agent,
+            _requests.expires_at > _requests.created_at,  # Not settled by policy.
+        )
+        # A question's digest leaves out its server and choices.
+        last = None
+        for row in tx.execute(same.order_by(_requests.created_at.desc()).limit(20)).all():
+            request = requests.view(row)
+            if (request.server, request.choices) == (shown.server, choices):
+                last = row
+                break
+        key = [opened_by, started_by, shown.agent, shown.server, subject.digest, choices]
+        id = last.id if last else ""
+        while not (last and _is_joinable(last, now)):
+            id = ids.derive("req", "join", key, id)
+            if (last := tx.first(_ONE, id=id)) is None and id not in dead:
+                return id
+        return requests.view(last)
+
+    @writes
+    def claim(
+        self, tx: Tx, id: str, owner: str, assess: Assess, now: datetime
+    ) -> Approved | Conflict:
+        """A refusal is returned, since raising it would undo its record."""
+        return _claim(tx, id, owner, assess, now)
+
+    @writes
+    def claim_for_workflow(
+        self, tx: Tx, id: str, owner: str, assess: Assess
+    ) -> Approved | Conflict:
+        """Claim for a user's workflow, which may wait any time for a worker and never reports."""
+        claimed = _claim(tx, id, owner, assess, None)
+        if isinstance(claimed, Approved):
+            calls.close(tx, ids.external_call_id(id), claims.HANDED_TO_WORKFLOW)
+        return claimed
+
+    @writes
+    def report(self, tx: Tx, state: RequestState, read: Callable[[Subject], Result]) -> None:
+        """Record what a claimed call did, as `read` gives it. The first report stands."""
+        call = tx.first(calls.LOCK_CALL, id=state.call_id)
+        row = tx.first(_EXECUTION, id=call.id)
+        if row is None:
+            message = f"The call of request {state.id} has not been claimed, so it has no outcome."
+            raise Conflict(message, code="unclaimed")
+        result = read(values.subject(tx, call.subject))
+        if row.result is None:
+            executions.store(tx, row, CallEnded(status=result.ending.status), result)
+        elif call.status != result.ending.status or not ids.same_json(row.output, result.output):
+            message = f"Request {state.id} has another outcome already: the call {call.status}."
+            raise Conflict(message, code="reported")
+
+    async def close_abandoned(self, now: datetime, since: datetime | None) -> None:
+        """End the calls that nobody claimed or reported in time. `since` is the last `now`."""
+        for id in await self._left_open(now, since):
+            await self._abandon(id, now)
+
+    @reads
+    def _left_open(self, tx: Tx, now: datetime, since: datetime | None) -> list[str]:
+        query = sa.select(_requests.id).join(schema.calls, _calls.id == _requests.call_id)
+        query = query.where(
+            _requests.status.in_(set(get_args(RequestStatus)) - {"pending"}),
+            _requests.run_id.is_(None),
+            _requests.settled_at < now - claims.WINDOW,
+            _calls.status == "open",
+        )
+        if since:  # One window to claim and one to report: anything older was closed last time.
+            query = query.where(_requests.expires_at >= since - 3 * claims.WINDOW)
+        return list(tx.execute(query).scalars())
+
+    @writes
+    def _abandon(self, tx: Tx, id: str, now: datetime) -> None:
+        request = requests.view(tx.first(_ONE, id=id))
+        tx.first(calls.LOCK_CALL, id=request.call_id)
+        row = tx.first(_EXECUTION, id=request.call_id)
+        if ending := claims.abandoned(request, row and row.claimed_at, now):
+            calls.close(tx, request.call_id, ending)
+
+
+def _is_joinable(row: Any, now: datetime) -> bool:
+    unclaimed = row.call_status == "open" and row.owner is None
+    return claims.is_joinable(requests.view(row), now, unclaimed=unclaimed)
+
+
+def _take(
+    tx: Tx, state: RequestState, owner: str, refusal: Ending | None = None
+) -> executions.Claim:
+    execution = ids.execution_id(state.call_id, 0)
+    return executions.claim(tx, execution, state.call_id, owner, repeatable=False, refusal=refusal)
+
+
+def _claim(
+    tx: Tx, id: str, owner: str, assess: Assess, now: datetime | None
+) -> Approved | Conflict:
+    state = requests.load(tx, id)
+    assert state
+    if state.status != "approved":
+        message = f"Request {id} is {state.outcome}, so there is no approval to claim."
+        return Conflict(message, code="unapproved", request_status=state.status)
+    subject = values.subject(tx, state.subject)
+    assert subject.call
+    claim = _take(tx, state, owner, claims.obstacle(state, subject, assess(subject.call), now))
+    call = tx.first(calls.LOCK_CALL, id=state.call_id)
+    if not isinstance(claim, executions.Claimed):
+        row = tx.first(_EXECUTION, id=call.id)
+        if row is None:
+            code = "denied" if call.status == "denied" else "lapsed"
+            return Conflict(scrub(call.observation, subject.secrets), code=code)
+        # A workflow's activity may be retried after its first attempt has closed the call.
+        if now is not None or row.owner != owner:
+            return Conflict(
+                f"The approval of request {id} was spent at {row.claimed_at:%Y-%m-%d %H:%M:%S} UTC,"
+                " so the call may have been made. Making it again needs a new request.",
+                code="spent",
+            )
+    return Approved(
+        request_id=id,
+        arguments=subject.call.arguments,
+        edited=call.subject != call.proposed,
+        approved_by=union(vote.by for vote in state.approvals if vote.role != "policy"),
+        idempotency_key=ids.execution_id(call.id, 0),
+    )

@@ -1,0 +1,181 @@
+"""Sending a decision, and learning what the workflow made of it. Every way to decide ends here."""
+
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from temporalio.service import RPCError
+
+from sayso.core import machine, outcomes, timeline
+from sayso.core.base import JsonObject
+from sayso.core.decisions import Approval, Body, Envelope, Receipt, Refusal, Signal, action_of
+from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.ids import digest
+from sayso.core.limits import check_json
+from sayso.core.outcomes import Statement
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+from sayso.core.text import did_you_mean
+from sayso.policy.conditions import Condition
+from sayso.runtime.runtime import Runtime
+
+CONFIRM_SECONDS = 3
+_ERRORS: dict[str, type[SaysoError]] = {
+    "unknown": NotFound,
+    "ineligible": Forbidden,
+    "settled": Conflict,
+    "stale": Conflict,
+}
+
+
+class DecisionIdTaken(Conflict):
+    """The voter has sent another decision under the same id."""
+
+
+@dataclass(frozen=True)
+class Decided:
+    request: Request
+    confirmed: bool
+    """False means that Temporal has stored it and no worker has judged it yet."""
+    statement: Statement
+    """What to tell the voter."""
+
+
+async def decide(
+    runtime: Runtime, request_id: str, voter: Principal, body: Body, via: str
+) -> Decided:
+    """Signal the request's workflow, and wait a moment for its receipt.
+
+    A refusal is raised, with its `code` and with how the request stands in the error's `extra`.
+    """
+    arrived = await runtime.now()
+    decision_id = body.decision_id or f"dec_{uuid.uuid4().hex}"
+    read = partial(_read, runtime, request_id, voter, decision_id)
+    request, receipt = await read()
+    if voter.role == "service":
+        raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
+    edit = body.arguments if isinstance(body, Approval) else None
+    envelope = Envelope(
+        request_id=request_id,
+        by=voter.name,
+        role=voter.role,
+        groups=voter.groups,
+        at=arrived,
+        via=via,
+        arguments_ref=None if edit is None else digest(edit),
+    )
+    # An edit goes by way of the ledger, which keeps its size and its secrets out of history.
+    body = body.but(arguments=None) if isinstance(body, Approval) and edit is not None else body
+    signal = Signal(envelope=envelope, body=body.but(decision_id=decision_id))
+
+    if receipt is None:
+        _refuse_early(request, signal, voter)
+        if edit is not None:
+            check_json(edit)
+            await runtime.ledger.values.put(edit)
+        stored = await _send(runtime, request, signal)
+        request, receipt = await runtime.watcher.until(
+            request_id, read, _is_judged, CONFIRM_SECONDS if stored else 0, recheck=0.25
+        )
+        if not (stored or receipt) and request.pending:
+            gone = "This request's workflow has ended, so it cannot be decided."
+            raise _error(Refusal(code="settled", message=gone), request)
+
+    if receipt and receipt.fingerprint != signal.fingerprint():
+        raise DecisionIdTaken(f"{voter.name} has used the id {decision_id!r} for another decision.")
+    if receipt is None and request.pending:
+        await note_if_no_worker(
+            runtime, timeline.signal_queued(voter.name), request.run_id, request.id
+        )
+    return _outcome(runtime, request, receipt)
+
+
+async def look_up(runtime: Runtime, request_id: str, voter: Principal, decision_id: str) -> Decided:
+    """Return or raise what `decide` would by now, for a decision that was sent earlier."""
+    return _outcome(runtime, *await _read(runtime, request_id, voter, decision_id))
+
+
+async def note_if_no_worker(
+    runtime: Runtime, entry: timeline.Entry, run_id: str | None, request_id: str | None = None
+) -> None:
+    """Say on the timeline why nothing is happening, if that is because no worker is up."""
+    with suppress(Unavailable):
+        if not await runtime.processes.finds_worker():
+            await runtime.ledger.events.add(entry, run_id, request_id)
+
+
+async def _read(
+    runtime: Runtime, id: str, voter: Principal, decision_id: str
+) -> tuple[Request, Receipt | None]:
+    request, receipt = await runtime.ledger.requests.with_receipt(id, voter.name, decision_id)
+    if request is None:
+        raise NotFound(f"There is no request {id!r}.", code="unknown")
+    return request, receipt
+
+
+def _outcome(runtime: Runtime, request: Request, receipt: Receipt | None) -> Decided:
+    if receipt is None and request.pending:
+        return Decided(request, False, outcomes.queued(has_worker=runtime.processes.has_worker))
+    if receipt is None or receipt.refusal:
+        raise _error((receipt and receipt.refusal) or machine.already_settled(request), request)
+    vote = request.decision(receipt.by, receipt.decision_id)
+    return Decided(request, True, outcomes.of_decision(request, vote))
+
+
+def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
+    """An edit's fate may hang on a decider, which is worth waiting a moment for."""
+    request, receipt = found
+    held = any(rule.held for rule in request.rules)
+    return not request.pending or bool(receipt and (receipt.refusal or not held))
+
+
+def _refuse_early(request: Request, signal: Signal, voter: Principal) -> None:
+    """Refuse what the workflow surely would, so that it is refused even with no worker up.
+
+    The deadline is never judged here, because an earlier decision may be waiting in Temporal.
+    """
+    assert signal.envelope.at
+    decision = signal.decision(signal.envelope.at)
+    state = machine.escalate(request, decision.at)
+    # Someone who may not vote learns nothing of how it stands.
+    unsettled = machine.check(state.but(status="pending"), decision, voter.groups)
+    if unsettled and unsettled.code == "ineligible":
+        raise Forbidden(unsettled.message, code=unsettled.code)
+    if refusal := machine.check(state, decision, voter.groups):
+        raise _error(refusal, request)
+    if decision.grant and decision.grant.when is not None:
+        try:
+            _check_bounds(Condition(decision.grant.when), request)
+        except Invalid as error:
+            raise Invalid.of(Fault("condition", "grant.when", str(error)), code="invalid") from None
+
+
+def _check_bounds(when: Condition, request: Request) -> None:
+    """A misspelt argument would make a grant that looks active and never applies."""
+    given: JsonObject = request.arguments or {}
+    for path in set(when.arguments) - when.optional:
+        if path[0] not in given and (hint := did_you_mean(path[0], given)):
+            raise Invalid(f"This call has no argument {path[0]!r}.{hint}")
+
+
+async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
+    """False if the workflow has closed."""
+    try:
+        async with runtime.temporal.calling() as client:
+            handle = client.get_workflow_handle(request.workflow_id)
+            await handle.signal(action_of(signal.body), signal.payload())
+    except RPCError:
+        return False
+    return True
+
+
+def _error(refusal: Refusal, request: Request) -> SaysoError:
+    return _ERRORS.get(refusal.code, Invalid)(
+        refusal.message,
+        faults=[Fault(refusal.code, *field) for field in refusal.fields.items()],
+        code=refusal.code,
+        request_status=request.status,
+        settled_by=request.settled_by,
+        revision=request.revision,
+    )

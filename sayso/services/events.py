@@ -1,0 +1,68 @@
+"""Reading timelines, and following them."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from sayso.core.errors import Invalid
+from sayso.core.people import Principal
+from sayso.core.runs import Event, Page
+from sayso.ledger.paging import BAD_CURSOR
+from sayso.runtime.runtime import Runtime
+from sayso.runtime.watcher import EVERYTHING, pause
+from sayso.services.requests import get_request
+from sayso.services.runs import get_run
+
+_RECHECK_SECONDS = 15
+_BATCH = 200
+
+
+async def of_run(
+    runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: str | None, wait: float = 0
+) -> Page[Event]:
+    await get_run(runtime, viewer, id)
+    read = partial(_page, runtime, limit, cursor, run_id=id)
+    return await runtime.watcher.until(id, read, bool, wait)
+
+
+async def of_request(
+    runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: str | None
+) -> Page[Event]:
+    await get_request(runtime, viewer, id)
+    return await _page(runtime, limit, cursor, request_id=id)
+
+
+async def _page(runtime: Runtime, limit: int, cursor: str | None, **of: Any) -> Page[Event]:
+    after = _event_id(cursor or "0", BAD_CURSOR)
+    found = await runtime.ledger.events.list(after=after, limit=limit + 1, **of)
+    more = str(found[limit - 1].id) if len(found) > limit else None
+    return Page(items=found[:limit], next_cursor=more)
+
+
+async def resume_point(runtime: Runtime, last_event_id: str | None) -> int:
+    """Return the id that a stream starts after: the one given, or else the newest."""
+    if last_event_id:
+        return _event_id(last_event_id, "Last-Event-ID: not an event's id.")
+    return await runtime.ledger.events.last_id()
+
+
+async def follow(
+    runtime: Runtime, viewer: Callable[[], Awaitable[Principal]], after: int
+) -> AsyncIterator[Event]:
+    """Yield each event that the viewer may see. `viewer` is called again for every batch."""
+    with runtime.watcher.watching(EVERYTHING) as news:
+        while not runtime.watcher.closing:
+            newest = await runtime.ledger.events.last_id()
+            events = await runtime.ledger.events.list(await viewer(), after=after, limit=_BATCH)
+            for event in events:
+                after = event.id
+                yield event
+            if len(events) < _BATCH:
+                after = max(after, newest)
+                await pause(news, _RECHECK_SECONDS)
+
+
+def _event_id(text: str, fault: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise Invalid(fault)
+    return int(text)

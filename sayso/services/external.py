@@ -1,0 +1,176 @@
+"""External requests: opening one, claiming its approval, and recording what the call did."""
+
+import uuid
+
+from temporalio.client import WorkflowExecutionStatus
+
+from sayso.agents.results import result_of
+from sayso.core import endings, ids
+from sayso.core.endings import Result
+from sayso.core.errors import Conflict, Forbidden, Unavailable
+from sayso.core.external import (
+    Approved,
+    Assessed,
+    ExternalInput,
+    NewRequest,
+    OpenedRequest,
+    Report,
+    body_digest,
+    by_policy,
+)
+from sayso.core.limits import check_json
+from sayso.core.masking import scrub
+from sayso.core.messages import REQUEST_WORKFLOW
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+from sayso.core.subjects import Subject
+from sayso.runtime.runtime import Runtime
+from sayso.services.requests import get_request
+from sayso.services.runs import start_workflow, starter
+
+OPEN_SECONDS = 10
+
+
+class Opening:
+    """Opens one external request, or finds the one that the caller opened before."""
+
+    def __init__(self, runtime: Runtime, caller: Principal, new: NewRequest) -> None:
+        self._runtime, self._new, self._opener = runtime, new, caller.name
+        self._starter = starter(runtime, caller, new.agent, new.on_behalf_of)
+        check_json(new.arguments)
+        self._store = runtime.ledger.external
+        self._subject = new.subject(self._starter, runtime.processes.assess)
+        self._owner = new.claim_id or uuid.uuid4().hex
+        self.created = False
+        """Whether this call made the request."""
+
+    async def open(self) -> OpenedRequest:
+        """Start the request's workflow, unless this policy is the workers' and asks nobody."""
+        new, runtime, verdict = self._new, self._runtime, self._subject.verdict
+        plain = verdict is not None and verdict.effect != "ask"
+        if new.join and not plain:
+            return await self._claim_if_plain(await self._join())
+        # From the claim's id, so that a claimer whose reply was lost finds its request again.
+        id = new.id or f"req_{ids.digest([self._opener, self._owner, self._subject.digest])[:24]}"
+        agreed = runtime.processes.worker_versions == {runtime.config.policy.version}
+        if plain and agreed and (recorded := await self._record(id)):
+            return recorded
+        found = await self._store.opened(id) or await self._start(id)
+        if found is None:
+            raise Conflict(f"The workflow for {id!r} ended before it opened. Use another id.")
+        self._check_body(id, found[1])
+        return await self._claim_if_plain(found[0])
+
+    async def _record(self, id: str) -> OpenedRequest | None:
+        """The shortcut: no workflow, and one transaction."""
+        subject, assessed = self._subject, Assessed.of(self._subject)
+        state = assessed.settled(id, self._starter, await self._runtime.now())
+        claimed = self._new.claim and assessed.allowed
+        owner = self._owner if claimed else None
+        if not await self._store.record(state, subject, self._opener, owner):
+            return None
+        self.created = True
+        fields = {**dict(state), **dict(subject.shown)}
+        return OpenedRequest(**fields, opened_by=self._opener, claimed=claimed)
+
+    async def _join(self) -> Request:
+        choices = tuple(scrub(choice, ()) for choice in self._new.choices or ()) or None
+        dead: set[str] = set()
+        while True:
+            now = await self._runtime.now()
+            live = await self._store.to_join(
+                self._subject, choices, self._opener, self._starter, now, dead
+            )
+            if isinstance(live, Request):
+                return live
+            if found := await self._start(live):
+                return found[0]
+            dead.add(live)
+
+    async def _start(self, id: str) -> tuple[Request, str] | None:
+        """Have a worker open it. None if its workflow has ended without doing so."""
+        runtime, new = self._runtime, self._new
+        if not await runtime.processes.finds_worker():
+            raise Unavailable(
+                "No worker is running, so the request cannot be opened. Start `sayso worker`."
+            )
+        start = ExternalInput(
+            agent=new.agent,
+            body_ref=await runtime.ledger.values.put(
+                new.model_dump(mode="json", exclude_unset=True)
+            ),
+            started_by=self._starter,
+            opened_by=self._opener,
+        )
+        workflow = ids.workflow_id(None, id)
+        earlier = await start_workflow(
+            runtime, REQUEST_WORKFLOW, start, workflow, new.agent, self._body
+        )
+        self.created = earlier is None
+        if earlier is not None:
+            if not new.join:
+                self._check_body(id, earlier)
+            async with runtime.temporal.calling() as client:
+                status = (await client.get_workflow_handle(workflow).describe()).status
+            if status != WorkflowExecutionStatus.RUNNING:
+                return await self._store.opened(id)
+        found = await runtime.watcher.until(id, lambda: self._store.opened(id), bool, OPEN_SECONDS)
+        if found is None:
+            again = "Send it again" if new.id or new.join else f"Send it again with the id {id}"
+            raise Unavailable(
+                f"Temporal has the request, but no worker has opened it yet. {again}.",
+                request_id=id,
+            )
+        return found
+
+    @property
+    def _body(self) -> str:
+        return body_digest(self._subject, self._opener, self._starter)
+
+    def _check_body(self, id: str, earlier: str) -> None:
+        if earlier != self._body:
+            raise Conflict(f"The id {id!r} belongs to a request with another body or opener.")
+
+    async def _claim_if_plain(self, request: Request) -> OpenedRequest:
+        claimed = None
+        if self._new.claim and request.status == "approved" and by_policy(request):
+            claimed = await _claim(self._runtime, request.id, self._owner)
+        return OpenedRequest(**dict(request), claimed=isinstance(claimed, Approved))
+
+
+async def claim(runtime: Runtime, caller: Principal, id: str, claim_id: str | None) -> Approved:
+    request = await _own(runtime, caller, id)
+    starter(runtime, caller, request.agent, None)  # The config may have taken the agent from it.
+    claimed = await _claim(runtime, id, claim_id or uuid.uuid4().hex)
+    if isinstance(claimed, Conflict):
+        raise claimed
+    return claimed
+
+
+async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> Request:
+    def read(subject: Subject) -> Result:
+        if body.error is None:
+            return result_of(body.result, subject)
+        harmless = bool(subject.call and subject.call.read_only)
+        return Result(endings.failed(body.error, harmless=harmless), body.error)
+
+    request = await _own(runtime, caller, id)
+    await runtime.ledger.external.report(request, read)
+    return request
+
+
+async def _claim(runtime: Runtime, id: str, owner: str) -> Approved | Conflict:
+    processes = runtime.processes
+    await processes.refresh()  # A deny rule that was deployed a moment ago must count.
+    return await runtime.ledger.external.claim(id, owner, processes.assess, await runtime.now())
+
+
+async def _own(runtime: Runtime, caller: Principal, id: str) -> Request:
+    request = await runtime.ledger.requests.get(id)
+    if request is None or request.opened_by != caller.name:
+        request = await get_request(runtime, caller, id)  # It hides what the caller may not see.
+    if request.run_id or request.opened_by is None:
+        raise Forbidden(f"Request {id} belongs to a workflow, which makes the call itself.")
+    if request.opened_by != caller.name:
+        raise Forbidden(f"Only {request.opened_by}, who opened request {id}, may act on its call.")
+    return request

@@ -1,0 +1,85 @@
+"""Secret links, each good for one voter's one decision on one revision of one request."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sayso.core import machine
+from sayso.core.decisions import Body
+from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
+from sayso.core.ids import derive
+from sayso.core.people import Principal
+from sayso.core.permissions import eligible_rules
+from sayso.core.requests import Request
+from sayso.runtime.runtime import Runtime
+from sayso.services.decisions import Decided, DecisionIdTaken, decide
+
+Purpose = Literal["callbacks", "decide"]
+"""The first part of a link's path: a deciding channel's, or a person's."""
+
+
+@dataclass(frozen=True)
+class DecisionLink:
+    """A link that can still be used."""
+
+    runtime: Runtime = field(repr=False)
+    purpose: Purpose
+    secret: str = field(repr=False)
+    voter: Principal
+    request: Request
+
+    async def use(self, body: Body, via: str) -> Decided:
+        """A refusal or an outage leaves the link as it was."""
+        # One id for each link, so the workflow takes one decision even from uses that race.
+        decision_id = derive("dec", "link", self.secret)
+        body = body.but(revision=self.request.revision, decision_id=decision_id)
+        try:
+            decided = await decide(self.runtime, self.request.id, self.voter, body, via)
+        except DecisionIdTaken:
+            request = await self.runtime.ledger.requests.get(self.request.id)
+            raise _used(request or self.request) from None
+        with suppress(Unavailable):
+            await self.runtime.ledger.links.spend(self.purpose, self.secret)
+        return decided
+
+
+async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> DecisionLink:
+    """Changes nothing. Raises the reason why the link cannot be used, if there is one."""
+    link = await runtime.ledger.links.find(purpose, secret)
+    request = await runtime.ledger.requests.get(link.data["request_id"]) if link else None
+    if link is None or request is None:
+        raise NotFound("This link is unknown or has expired. Check that it was copied whole.")
+    name, role = link.data["voter"], "channel" if purpose == "callbacks" else "person"
+    voter = next((v for v in runtime.config.voters() if (v.name, v.role) == (name, role)), None)
+    if voter is None:
+        raise Forbidden(f"This link is for {name}, who can no longer decide.", code="ineligible")
+    if not eligible_rules(machine.escalate(request, await runtime.now()), voter):
+        raise Forbidden(f"{name} is not an approver of this request.", code="ineligible")
+    if link.spent:
+        raise _used(request)
+    if not request.pending or request.revision != link.data["revision"]:
+        raise out_of_date(request)
+    return DecisionLink(runtime, purpose, secret, voter, request)
+
+
+def out_of_date(request: Request) -> Conflict:
+    """For a link or a button whose request has since been settled or revised."""
+    if not request.pending:
+        return _conflict("settled", machine.already_settled(request).message, request)
+    message = f"The request has changed, and is at revision {request.revision}. Look again."
+    return _conflict("stale", message, request)
+
+
+def _used(request: Request) -> Conflict:
+    return _conflict("used", f"This link has been used. The request is {request.outcome}.", request)
+
+
+def _conflict(code: str, message: str, request: Request) -> Conflict:
+    return Conflict(
+        message,
+        code=code,
+        request_id=request.id,
+        request_status=request.status,
+        settled_by=request.settled_by,
+        revision=request.revision,
+    )

@@ -1,0 +1,37 @@
+"""Reading requests. One that a viewer may not see is not found."""
+
+from functools import partial
+from typing import Any
+
+from sayso.core.errors import NotFound
+from sayso.core.people import Principal
+from sayso.core.requests import Request
+from sayso.core.runs import Page
+from sayso.runtime.runtime import Runtime
+from sayso.runtime.watcher import EVERYTHING
+
+
+async def get_request(runtime: Runtime, viewer: Principal, id: str, wait: float = 0) -> Request:
+    """Read a request, waiting up to `wait` seconds for it to be settled."""
+
+    async def read() -> Request:
+        if request := await runtime.ledger.requests.get(id, viewer):
+            return request
+        raise NotFound(f"There is no request {id!r} that {viewer.name} can see.")
+
+    return await runtime.watcher.until(id, read, lambda request: not request.pending, wait)
+
+
+async def list_requests(
+    runtime: Runtime, viewer: Principal, wait: float = 0, **query: Any
+) -> Page[Request]:
+    """List requests, waiting up to `wait` seconds for one to match."""
+    read = partial(runtime.ledger.requests.list, viewer, **query)
+    watched = query.get("run_id") or EVERYTHING
+    return await runtime.watcher.until(watched, read, bool, wait, kinds="request.")
+
+
+async def choice(runtime: Runtime, id: str, number: int) -> str:
+    """Return a question's choice by its number from 1, or "" if it has no such choice."""
+    state = await runtime.ledger.requests.state(id)
+    return dict(enumerate((state and state.choices) or (), 1)).get(number, "")

@@ -1,0 +1,28 @@
+"""The inbox's cookies, and the signatures that tie a form to one."""
+
+import hashlib
+import hmac
+
+from fastapi import Request, Response
+
+from sayso.runtime.runtime import Runtime
+
+
+def get(runtime: Runtime, request: Request, name: str) -> str:
+    return request.cookies.get(runtime.settings.cookie_name(name), "")
+
+
+def put(runtime: Runtime, response: Response, name: str, value: str, seconds: int | None) -> None:
+    name, secure = runtime.settings.cookie_name(name), runtime.settings.is_https
+    # Lax, not Strict: a link in a chat message or an e-mail must find the person signed in.
+    response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="lax")
+
+
+def sign(secret: str, message: str) -> str:
+    """Proof that a page made for the holder of this cookie gave out `message`."""
+    key, text = (part.encode(errors="replace") for part in (secret, message))
+    return hmac.new(key, text, hashlib.sha256).hexdigest()[:32]
+
+
+def same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))

@@ -1,0 +1,108 @@
+"""The filters that templates use to show values, text and times."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from sayso.core.durations import format_duration
+from sayso.core.requests import Shown
+from sayso.core.runs import Event
+from sayso.core.text import shorten, visible
+
+_UNUSUAL = re.compile(r"[^\t\n -~]+")
+_LOOKS_LIKE_JSON = re.compile(
+    r'true|false|null|-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]'
+)
+_ALIGNED = re.compile(r"^[-+|@ \t]|   |\t", re.MULTILINE)
+_MOST_LAID_OUT = 200
+
+
+def text(value: str) -> Markup:
+    """Escape untrusted text, with each hidden character spelt out and marked as such."""
+
+    def spell(run: re.Match[str]) -> str:
+        if run[0].isprintable():
+            return run[0]
+        return "".join(c if visible(c) == c else f"<mark>{visible(c)}</mark>" for c in run[0])
+
+    return Markup(_UNUSUAL.sub(spell, str(escape(value))))
+
+
+def exact(value: str) -> Markup:
+    """For a form's field, which must send back what it was given."""
+    return escape(value)
+
+
+def is_prose(value: Any) -> bool:
+    """Whether a value can go without quotes. The text "500" must not pass for a number."""
+    if not isinstance(value, str) or not value or value.strip(" ") != value:
+        return False
+    return not value.isspace() and not _LOOKS_LIKE_JSON.fullmatch(value)
+
+
+def is_small(value: Any, depth: int = 3) -> bool:
+    """Whether to lay a structure out in rows. Any other is shown as JSON."""
+    level, count = [value], 0
+    for _ in range(depth + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        level = [v for item in nested for v in (item.values() if isinstance(item, dict) else item)]
+        count += len(level)
+    return not level and count <= _MOST_LAID_OUT
+
+
+def brief(value: Any, limit: int = 80) -> str:
+    """One line, for a list."""
+    line = value[: limit + 1] if is_prose(value) else json.dumps(value, ensure_ascii=False)
+    return shorten(line, limit).replace("\n", " ")
+
+
+def gist(request: Shown) -> list[tuple[str, str]]:
+    """Enough to tell a request from its neighbours in a list, though not to decide it."""
+    preview = None if is_aligned(request.preview or "") else request.preview
+    if words := request.question or preview:
+        return [("", brief(words, 200))]
+    first = islice((request.arguments or {}).items(), 6)
+    return [(shorten(name, 40), brief(value, 60)) for name, value in first]
+
+
+def is_aligned(value: str) -> bool:
+    """Whether text is laid out by column, as a diff or a table is."""
+    return _ALIGNED.search(value) is not None
+
+
+def condensed(events: Sequence[Event]) -> Iterator[Event]:
+    """Without the events that a neighbour says again."""
+    for before, event, after in zip([None, *events], events, [*events[1:], None], strict=False):
+        data = event.data
+        if event.kind == "call.assessed":
+            repeats = data.get("effect") == "ask" and not data.get("errors")
+        elif event.kind == "call.started":
+            repeats = after is not None and after.data.get("call_id") == data.get("call_id")
+        else:
+            decided = before is not None and before.kind == "decision.accepted"
+            repeats = decided and event.kind in ("request.answered", "request.rejected")
+        if not repeats:
+            yield event
+
+
+def span(seconds: float) -> str:
+    """Coarse enough that a page does not go stale between refreshes."""
+    if seconds < 60:
+        return "under 1m"
+    unit = 3600 if seconds >= 86400 else 60
+    return format_duration(seconds // unit * unit)
+
+
+def ago(at: datetime, now: datetime) -> str:
+    seconds = (now - at).total_seconds()
+    return "just now" if seconds < 60 else f"{span(seconds).split()[0]} ago"
+
+
+def shown(value: Any) -> Any:
+    """Every value that a template prints passes through here, so none can be forgotten."""
+    return visible(value) if type(value) is str else value

@@ -1,0 +1,153 @@
+"""Editing a call: a form or JSON, then the difference, then the approval that carries it."""
+
+import json
+from dataclasses import dataclass, field
+
+from fastapi import Response
+
+from sayso.core import outcomes
+from sayso.core.base import JsonObject
+from sayso.core.errors import Conflict, Invalid, SaysoError
+from sayso.core.outcomes import Statement
+from sayso.core.requests import Request
+from sayso.core.strict_json import parse_object
+from sayso.core.text import visible_json
+from sayso.web import decisions, fields
+from sayso.web.changes import Change, changes
+from sayso.web.pages.request import request_page, tool_of
+from sayso.web.routing import PageContext, PageDep, page_router, redirect
+
+router = page_router()
+
+_JSON = "json"
+
+
+@dataclass
+class Draft:
+    """What has been typed: a text for each field, or one text under `json`."""
+
+    shown: JsonObject
+    form: list[fields.Field]
+    texts: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_json(self) -> bool:
+        return _JSON in self.texts
+
+    def write(self, arguments: JsonObject, *, as_form: bool) -> None:
+        """Falls back to JSON if the form cannot hold exactly these arguments."""
+        self.texts = fields.texts_for(self.form, arguments)
+        fits = as_form and self.form and (held := self.read()) is not None
+        if not fits or any(changes(arguments, held or {})):
+            self.texts, self.faults = {_JSON: visible_json(arguments, 2)}, {}
+
+    def read(self) -> JsonObject | None:
+        """None if something cannot be read; `faults` then says what."""
+        if not self.is_json:
+            edited, self.faults = fields.apply(self.form, self.shown, self.texts)
+            return None if self.faults else edited
+        try:
+            return _object(self.texts[_JSON])
+        except Invalid as error:
+            self.faults = {_JSON: str(error)}
+            return None
+
+
+@router.get("/requests/{id}/edit")
+async def begin(ctx: PageDep, id: str) -> Response:
+    request = await ctx.request(id)
+    if not ctx.can(request).edit:
+        return redirect(f"/requests/{id}")
+    draft = await _draft(ctx, request)
+    draft.write(draft.shown, as_form=True)
+    return await _page(ctx, request, draft)
+
+
+@router.post("/requests/{id}/edit")
+async def proceed(ctx: PageDep, id: str) -> Response:
+    request = await ctx.request(id)
+    step = ctx.typed("step")
+    if step == "send":
+        return await _send(ctx, request)
+    draft = await _posted(ctx, request)
+    if ctx.typed("revision") != str(request.revision):
+        stale = Conflict("This request changed.", code="stale", revision=request.revision)
+        return await _page(ctx, request, draft, outcomes.of_refusal(stale, ctx.person.name), 409)
+    if step == "back":
+        return await _page(ctx, request, draft)
+    edited = draft.read()
+    if edited is None:
+        notice = Statement("refused", "This edit cannot be read", "Mend what is marked below.")
+        return await _page(ctx, request, draft, notice, 422)
+    if step in ("form", "json"):
+        draft.write(edited, as_form=step == "form")
+        unfit = Statement("refused", "The form cannot hold these changes", "Carry on in JSON.")
+        return await _page(ctx, request, draft, unfit if draft.is_json and step == "form" else None)
+    if difference := list(changes(draft.shown, edited)):
+        return await _page(ctx, request, draft, review=(difference, json.dumps(edited)))
+    notice = Statement(
+        "refused", "Nothing has changed", "Change a value, or go back and approve it."
+    )
+    return await _page(ctx, request, draft, notice, 422)
+
+
+async def _send(ctx: PageContext, request: Request) -> Response:
+    """The arguments come back as the JSON whose difference was shown, and go on unchanged."""
+    edit = {"arguments": _object(ctx.typed("arguments"))}
+    comment = ctx.typed("comment").strip() or None
+    try:
+        seen = ctx.typed("revision")
+        _, to = await decisions.send(ctx, request.id, "approve", seen, comment=comment, **edit)
+    except SaysoError as error:
+        request = await ctx.request(request.id)
+        notice = outcomes.of_refusal(error, ctx.person.name)
+        if not ctx.can(request).edit:
+            return await request_page(ctx, request, notice, error)
+        draft = await _posted(ctx, request)
+        if error.code == "invalid":
+            marked = fields.marked(error.faults, draft.form)
+            draft.faults = {_JSON: str(error)} if draft.is_json else marked
+        return await _page(ctx, request, draft, notice, error.status)
+    return redirect(to)
+
+
+def _object(text: str) -> JsonObject:
+    return parse_object(text, "This text")
+
+
+async def _draft(ctx: PageContext, request: Request) -> Draft:
+    if request.run_id:
+        tool = tool_of(ctx, request)
+        schema = tool.parameters if tool else None
+    else:
+        # The subject holds real secrets. Nothing but the schema may be taken from it.
+        schema = (await ctx.runtime.ledger.values.subject(request.subject)).parameters
+    shown: JsonObject = request.arguments or {}
+    form = fields.fields_for(shown, schema) if len(shown) <= fields.MOST_FIELDS else []
+    return Draft(shown, form if len(form) <= fields.MOST_FIELDS else [])
+
+
+async def _posted(ctx: PageContext, request: Request) -> Draft:
+    draft = await _draft(ctx, request)
+    if _JSON in ctx.form:
+        draft.texts = {_JSON: ctx.typed(_JSON)}
+    elif "arguments" in ctx.form:
+        draft.write(_object(ctx.typed("arguments")), as_form=True)
+    else:
+        draft.texts = fields.texts_for(draft.form, draft.shown)
+        draft.texts |= {name: ctx.typed(name) for name in draft.texts if name in ctx.form}
+    return draft
+
+
+async def _page(
+    ctx: PageContext,
+    request: Request,
+    draft: Draft,
+    notice: Statement | None = None,
+    status: int = 200,
+    review: tuple[list[Change], str] | None = None,
+) -> Response:
+    return await ctx.render(
+        "edit.html", status, request=request, draft=draft, notice=notice, review=review
+    )

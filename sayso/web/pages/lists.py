@@ -1,0 +1,52 @@
+"""The inbox itself: what waits for me, all that is pending, and what is settled."""
+
+from typing import Any, get_args
+
+from fastapi import Response
+
+from sayso.core.errors import Invalid
+from sayso.core.requests import RequestStatus
+from sayso.web.routing import PageDep, page_router
+
+router = page_router()
+
+_ENDINGS = [status for status in get_args(RequestStatus) if status != "pending"]
+
+
+@router.get("/")
+async def inbox(
+    ctx: PageDep,
+    status: str = "",
+    agent: str = "",
+    tool: str = "",
+    q: str = "",
+    cursor: str = "",
+) -> Response:
+    me, inbox = ctx.person, ctx.runtime.ledger.inbox
+    filters: dict[str, Any] = {"agent": agent, "tool": tool, "q": q.strip(), "cursor": cursor}
+    if not status:
+        tab, page = "mine", await inbox.waiting(me, ctx.now, **filters)
+    elif status == "pending":
+        tab, page = status, await ctx.runtime.ledger.requests.list(me, status="pending", **filters)
+    elif status in ("settled", *_ENDINGS):
+        ending = status if status in _ENDINGS else None
+        tab, page = "settled", await inbox.settled(me, status=ending, **filters)
+    else:
+        raise Invalid(
+            f"There is no status {status!r}. Use pending, settled, {', '.join(_ENDINGS)}."
+        )
+    agents, tools = await inbox.names(me)
+    whole = not (status or any(filters.values()) or page.next_cursor)
+    return await ctx.render(
+        "inbox.html",
+        waiting=len(page.items) if whole else None,
+        tab=tab,
+        rows=[(request, ctx.can(request)) for request in page.items],
+        next_cursor=page.next_cursor,
+        status=status,
+        endings=_ENDINGS,
+        filters=filters,
+        filtered=bool(agent or tool or q.strip() or status in _ENDINGS),
+        agents=sorted({*agents, *(request.agent for request in page.items), agent} - {""}),
+        tools=sorted({*tools, *(request.tool or "" for request in page.items), tool} - {""}),
+    )

@@ -1,0 +1,106 @@
+"""One request, and deciding it."""
+
+from typing import Any
+
+from fastapi import Response
+
+from sayso.core import outcomes
+from sayso.core.decisions import Action
+from sayso.core.errors import Invalid, SaysoError
+from sayso.core.outcomes import Statement
+from sayso.core.requests import Request
+from sayso.core.runs import ToolInfo
+from sayso.web import decisions
+from sayso.web.progress import progress
+from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
+
+router = page_router()
+
+_STEPS = 12
+_QUEUE = 20
+
+
+@router.get("/requests/{id}")
+async def show(ctx: PageDep, id: str) -> Response:
+    request = await ctx.request(id)
+    notice = await decisions.follow_up(ctx, id)
+    if notice:
+        # Read again, so that the page is never older than its notice.
+        request = await ctx.request(id)
+    return await request_page(ctx, request, notice)
+
+
+@router.post("/requests/{id}")
+async def decide(ctx: PageDep, id: str) -> Response:
+    request = await ctx.request(id)
+    try:
+        action, fields = _decision(ctx, request)
+        _, to = await decisions.send(ctx, id, action, ctx.typed("revision"), **fields)
+    except SaysoError as error:
+        request = await ctx.request(id)
+        notice = outcomes.of_refusal(error, ctx.person.name)
+        return await request_page(ctx, request, notice, error)
+    return redirect(to)
+
+
+async def request_page(
+    ctx: PageContext, request: Request, notice: Statement | None, error: SaysoError | None = None
+) -> Response:
+    queue = (await ctx.runtime.ledger.inbox.waiting(ctx.person, ctx.now, limit=_QUEUE)).items
+    others = [other for other in queue if other.id != request.id]
+    later = [o for o in others if (o.expires_at, o.id) > (request.expires_at, request.id)]
+    # A live page says which revision it shows, since its arguments never change under the reader.
+    seen = ctx.query.get("seen", str(request.revision))
+    steps = await ctx.runtime.ledger.inbox.steps_before(request, _STEPS)
+    return await ctx.render(
+        "request.html",
+        error.status if error else 200,
+        faulty=[fault.field for fault in error.faults] if error else [],
+        ended=outcomes.of_request(request),
+        waiting=len(queue) if len(queue) < _QUEUE else None,
+        request=request,
+        notice=notice,
+        changed=seen != str(request.revision),
+        live=address(f"/requests/{request.id}", seen=seen, sent=ctx.query.get("sent")),
+        can=ctx.can(request),
+        rules=progress(request, ctx.runtime.config, ctx.now),
+        tool=tool_of(ctx, request),
+        steps=[step for step in steps if step.data.get("text", "") != request.last_words],
+        history=await ctx.runtime.ledger.inbox.history(request),
+        queue=queue,
+        following=next(iter(later + others), None),
+        preceding=next((other for other in reversed(others) if other not in later), None),
+    )
+
+
+def tool_of(ctx: PageContext, request: Request) -> ToolInfo | None:
+    """As a worker published it. An outside caller's tool of the same name is another tool."""
+    agent = ctx.runtime.processes.agents.get(request.agent) if request.run_id else None
+    return (
+        next((tool for tool in agent.tools if tool.name == request.tool), None) if agent else None
+    )
+
+
+def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any]]:
+    def given(name: str) -> str | None:
+        return ctx.typed(name).strip() or None
+
+    match ctx.form.get("action"):
+        case "approve":
+            return "approve", {"comment": given("comment")}
+        case "allow":
+            uses = given("uses")
+            grant = {
+                "scope": ctx.typed("scope"),
+                "for": given("for") if ctx.typed("scope") == "agent" else None,
+                "uses": int(uses) if uses and uses.isdecimal() and len(uses) < 20 else uses,
+                "when": given("when"),
+            }
+            return "approve", {"grant": grant, "comment": given("comment")}
+        case "reject":
+            return "reject", {"reason": given("reason"), "stop_run": "stop_run" in ctx.form}
+        case "reply":
+            # A choice travels as its position, because a browser would rewrite its newlines.
+            choices = {str(n): choice for n, choice in enumerate(request.choices or ())}
+            return "reply", {"answer": choices.get(ctx.typed("choice"), ctx.typed("answer"))}
+    raise Invalid("The form names no action. Open the page again.")

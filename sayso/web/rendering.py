@@ -1,0 +1,65 @@
+"""Templates, and the headers that every page is sent with."""
+
+import functools
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from fastapi.responses import HTMLResponse
+
+from sayso.core.durations import format_duration
+from sayso.core.masking import MASK
+from sayso.core.outcomes import PAST_TENSE
+from sayso.core.text import listed, visible_json
+from sayso.web import formatting
+
+STATIC = Path(__file__).with_name("static")
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@functools.cache
+def _static(name: str) -> str:
+    """The address changes with the content, so an upgrade never meets an old copy."""
+    return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:8]}"
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    auto_reload=False,
+    finalize=formatting.shown,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals.update(static=_static, MASK=MASK, PAST_TENSE=PAST_TENSE)
+_templates.filters.update(
+    ago=formatting.ago,
+    as_json=visible_json,
+    brief=formatting.brief,
+    condensed=formatting.condensed,
+    duration=format_duration,
+    exact=formatting.exact,
+    gist=formatting.gist,
+    listed=listed,
+    span=formatting.span,
+    text=formatting.text,
+)
+_templates.tests.update(
+    aligned=formatting.is_aligned, prose=formatting.is_prose, small=formatting.is_small
+)
+
+
+def render(template: str, status: int, /, **context: Any) -> HTMLResponse:
+    return HTMLResponse(_templates.get_template(template).render(context), status, HEADERS)

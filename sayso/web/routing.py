@@ -1,0 +1,138 @@
+"""What every page shares: who is there, a checked form, and errors shown as pages."""
+
+import logging
+import secrets
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+from starlette.datastructures import QueryParams
+
+from sayso.core.errors import Forbidden, SaysoError, Unauthorized
+from sayso.core.people import Principal
+from sayso.core.permissions import Permissions, permissions
+from sayso.core.requests import Request as SaysoRequest
+from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.runtime import Runtime
+from sayso.services import sign_in
+from sayso.services.requests import get_request
+from sayso.web import cookies
+from sayso.web.rendering import HEADERS, render
+
+log = logging.getLogger(__name__)
+
+MOST_COUNTED = 999
+
+
+@dataclass(frozen=True)
+class PageContext:
+    """One signed-in person's request for a page."""
+
+    runtime: Runtime
+    person: Principal
+    now: datetime
+    path: str
+    query: QueryParams
+    form: QueryParams
+    secret: str
+
+    async def request(self, id: str) -> SaysoRequest:
+        return await get_request(self.runtime, self.person, id)
+
+    def can(self, request: SaysoRequest) -> Permissions:
+        return permissions(request, self.person, self.now)
+
+    def typed(self, name: str) -> str:
+        """A form's field, without the carriage returns that browsers add."""
+        return self.form.get(name, "").replace("\r\n", "\n")
+
+    def link(self, **changes: Any) -> str:
+        """This page's address, with parts of its query changed or, by None, dropped."""
+        return address(self.path, **{**self.query, **changes})
+
+    async def render(
+        self, template: str, status: int = 200, /, *, waiting: int | None = None, **context: Any
+    ) -> Response:
+        """A page that has read all that waits for this person passes the count, to save a query."""
+        if waiting is None:
+            waiting = await self.runtime.ledger.inbox.count(self.person, self.now, MOST_COUNTED + 1)
+        return render(
+            template,
+            status,
+            ctx=self,
+            me=self.person,
+            now=self.now,
+            csrf=cookies.sign(self.secret, "csrf"),
+            # A form that comes back unanswered keeps its id, so sending it again is safe.
+            nonce=self.form.get("nonce") if status == 503 else secrets.token_hex(10),
+            waiting=f"{MOST_COUNTED}+" if waiting > MOST_COUNTED else waiting,
+            has_worker=self.runtime.processes.has_worker,
+            **context,
+        )
+
+
+async def _context(runtime: RuntimeDep, request: Request) -> PageContext:
+    secret = cookies.get(runtime, request, "session")
+    person = await sign_in.session_holder(runtime, secret)
+    form = await checked_form(request, secret) if request.method == "POST" else QueryParams()
+    now = await runtime.now()
+    return PageContext(runtime, person, now, request.url.path, request.query_params, form, secret)
+
+
+PageDep = Annotated[PageContext, Depends(_context)]
+
+
+async def checked_form(request: Request, secret: str) -> QueryParams:
+    """The form, if one of our own pages gave it to the holder of this cookie."""
+    form = QueryParams(await request.body())
+    ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    if not (ours and secret and cookies.same(form.get("csrf", ""), cookies.sign(secret, "csrf"))):
+        raise Forbidden(
+            "This form is from another sign-in or another site, so nothing was done. "
+            "Open the page again, with cookies allowed."
+        )
+    return form
+
+
+def address(path: str, /, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def redirect(to: str) -> Response:
+    return RedirectResponse(to, 303, HEADERS)
+
+
+def error_page(status: int, message: str, retry: str | None = None) -> Response:
+    """It reads nothing, since the ledger may be what failed."""
+    return render("error.html", status, code=status, message=message, retry=retry)
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            # Forms post to their own page, so this is always somewhere to come back to.
+            here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+            try:
+                return await handle(request)
+            except Unauthorized:
+                back = None if here in ("/", "/sign-out") else here
+                return redirect(address("/sign-in", next=back, unsent=request.method == "POST"))
+            except SaysoError as error:
+                return error_page(error.status, str(error), here if error.status == 503 else None)
+            except Exception:
+                log.exception("The inbox's page %s failed.", self.path)
+                return error_page(500, "Sayso failed unexpectedly. The API's log has the cause.")
+
+        return guarded
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=_Route, include_in_schema=False)

@@ -1,0 +1,82 @@
+"""The external request: one approval or question, for an agent that runs elsewhere."""
+
+from typing import Any
+
+from temporalio import workflow
+
+from sayso.core import endings, ids
+from sayso.core.base import JsonObject
+from sayso.core.endings import Ending
+from sayso.core.external import (
+    Assessed,
+    ExternalInput,
+    Outcome,
+    SpendInput,
+    ending_of,
+)
+from sayso.core.messages import REQUEST_WORKFLOW, Activity, CloseInput
+from sayso.core.requests import RequestState
+from sayso.workflows.gate import Gate
+from sayso.workflows.signals import GatedWorkflow
+
+
+@workflow.defn(name=REQUEST_WORKFLOW)
+class ExternalRequest(GatedWorkflow):
+    @workflow.init
+    def __init__(self, start: ExternalInput) -> None:
+        self._id = ids.external_request_id(workflow.info().workflow_id) or ""
+        self._state = start.but(signals=())
+        self.gate = Gate(start.agent, start.signals)
+
+    @workflow.run
+    async def run(self, start: ExternalInput) -> JsonObject:
+        """Settle the request and return its `Outcome`, even if cancelled, for a parent to read."""
+        outcome = await self.gate.run(self._main())
+        if outcome is None:
+            workflow.continue_as_new(self._state.but(signals=self.gate.signals.unanswered()))
+        return outcome.model_dump(mode="json", exclude_defaults=True)
+
+    async def _main(self) -> Outcome:
+        request = await self._settle(self._state.assessed or await self._assess())
+        claimant = self._state.claimant
+        if request.status != "approved":
+            outcome = await self._end(ending_of(request), request.answer)
+        elif claimant is None:  # Its opener will claim the approval through the API.
+            outcome = Outcome(request_id=self._id, status="approved")
+        elif self.gate.closed:
+            outcome = await self._end(endings.cancelled(self.gate.closed))
+        else:  # A user's workflow asked, and gets the real arguments as this one's result.
+            spending = SpendInput(request_id=self._id, claimant=claimant)
+            outcome = await self.gate.scheduler.local_activity(
+                Activity.SPEND_APPROVAL, spending, Outcome
+            )
+        self.gate.ui.show([], request.status)
+        return outcome
+
+    async def _assess(self) -> Assessed:
+        assessed: Assessed = await self.gate.scheduler.local_activity(
+            Activity.ASSESS_EXTERNAL, self._state, Assessed
+        )
+        self._state = self._state.but(assessed=assessed, body=None, body_ref=None)
+        return assessed
+
+    async def _settle(self, assessed: Assessed) -> RequestState:
+        started_by, opened_by = self._state.started_by, self._state.opened_by
+        if assessed.asking is None:  # Policy allowed or denied the call, so nobody is asked.
+            settled = assessed.settled(self._id, started_by, workflow.now())
+            return await self.gate.settle(settled, assessed.summary, opened_by)
+        return await self.gate.ask(
+            self._id,
+            assessed.asking,
+            run_id=None,
+            call_id=ids.external_call_id(self._id),
+            started_by=started_by,
+            opened_by=opened_by,
+        )
+
+    async def _end(self, ending: Ending, answer: str | None = None) -> Outcome:
+        closing = CloseInput(call_id=ids.external_call_id(self._id), ending=ending)
+        await self.gate.scheduler.local_activity(Activity.CLOSE_CALL, closing, str)
+        status: Any = ending.status
+        message = "" if status == "answered" else ending.observation
+        return Outcome(request_id=self._id, status=status, message=message, answer=answer)

@@ -1,0 +1,275 @@
+"""One request's loop: it feeds signals, deciders' opinions and time to the state machine."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import reduce
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
+
+from sayso.core import machine, notices
+from sayso.core.decisions import Approval, Receipt, Refusal
+from sayso.core.masking import scrub
+from sayso.core.messages import (
+    NOTICE_WORKFLOW,
+    Activity,
+    ConsultInput,
+    EditChecked,
+    EditInput,
+    EditRefused,
+    Opened,
+    OpenInput,
+    Saved,
+    SaveInput,
+)
+from sayso.core.people import Principal
+from sayso.core.requests import Opinion, RequestState
+from sayso.workflows.handover import HANDOVER_SECONDS, Handover
+from sayso.workflows.scheduler import Scheduler, cause_of, label
+from sayso.workflows.signal_queue import QueuedSignal, SignalQueue
+
+_FEW_TRIES = RetryPolicy(maximum_attempts=5)
+
+
+class RequestLoop:
+    """Takes one request from pending to settled, saving each change before it acts on it.
+
+    With `hand_over`, a signal's final approval is not saved here. It is left in `handover`.
+    """
+
+    def __init__(
+        self,
+        state: RequestState,
+        summary: str,
+        scheduler: Scheduler,
+        signals: SignalQueue,
+        *,
+        hand_over: bool,
+    ) -> None:
+        self.state = state
+        self.summary = summary
+        self.cancel_reason: str | None = None
+        """The gate sets this to cancel the request."""
+        self.must_reload = False
+        """The gate sets this after a reset, when the ledger may be ahead of `state`."""
+        self.handover: Handover | None = None
+        self._hand_over = hand_over
+        self._scheduler = scheduler
+        self._signals = signals
+        self._consulting: dict[tuple[str, int], asyncio.Task[None]] = {}
+        self._opinions: list[tuple[str, int, list[Opinion], datetime]] = []
+        self._notified: set[str] = set()
+
+    async def open(self, opened_by: str | None) -> Opened:
+        """Record the request, or adopt the ledger's record of it. Then apply any grants."""
+        opening = OpenInput(state=self.state, opened_by=opened_by)
+        opened: Opened = await self._scheduler.local_activity(
+            Activity.OPEN_REQUEST, opening, Opened
+        )
+        self.state = opened.stored or self.state
+        await self.change(reduce(machine.use_grant, opened.grants, self.state))
+        return opened
+
+    async def until_settled(self, on_idle: Callable[[], None]) -> RequestState:
+        """Loop until the request is settled, calling `on_idle` before each sleep.
+
+        Each pass does one thing, so a pass that finds the ledger ahead is simply made again.
+        """
+        while self.state.pending:
+            now = workflow.now()
+            if self.must_reload:
+                self.must_reload = False
+                self.state = await self._scheduler.local_activity(
+                    Activity.LOAD_REQUEST, self.state.id, RequestState
+                )
+            elif self.cancel_reason:
+                await self.change(machine.cancel(self.state, self.cancel_reason, now))
+            elif queued := self._signals.first(self.state.id):
+                # Signals come before the clock. One may have arrived in time while no worker was
+                # up, and it must not lose to a deadline that has passed since.
+                await (self._apply(queued) if queued.ready else self._until_screened(queued))
+            elif self._opinions:
+                rule, revision, opinions, at = self._opinions[0]
+                then = machine.advance(self.state, at)
+                if await self.change(machine.advise(then, rule, revision, opinions, at)):
+                    del self._opinions[0]
+            elif (advanced := machine.advance(self.state, now)) != self.state:
+                await self.change(advanced)  # A reminder, an escalation or the deadline is due.
+            else:
+                self._consult_deciders()
+                self._notify()
+                on_idle()
+                await self._sleep(machine.next_wake(self.state) - now)
+        for task in self._consulting.values():
+            task.cancel()
+        if not self.handover:
+            self._notify()
+        return self.state
+
+    async def finish_handover(self, handover: Handover) -> None:
+        """Give the tool's activity a moment to save the approval, and save it here otherwise."""
+        queued = self._signals.first(self.state.id)
+        assert queued
+
+        def done_waiting() -> bool:
+            # Later signals can be refused only once the ledger shows the request as settled.
+            others_wait = self._signals.count(self.state.id) > 1
+            return handover.saved_by_tool is not None or others_wait or bool(self.cancel_reason)
+
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                done_waiting, timeout=HANDOVER_SECONDS, timeout_summary="Record the approval"
+            )
+        if handover.saved_by_tool or await self._save(handover.unsaved):
+            self._signals.remove(queued)
+        self._notify()
+
+    async def change(self, state: RequestState, receipt: Receipt | None = None) -> bool:
+        """Save a new state. If the ledger is ahead, adopt its state instead and return False."""
+        state = notices.announce(state)
+        if state == self.state:
+            if receipt:
+                await self._signals.save_receipt(receipt)
+            return True
+        return await self._save(self._next_version(state, receipt))
+
+    def _next_version(self, state: RequestState, receipt: Receipt | None) -> SaveInput:
+        return SaveInput(state=state.but(version=self.state.version + 1), receipt=receipt)
+
+    async def _save(self, saving: SaveInput) -> bool:
+        saved: Saved = await self._scheduler.local_activity(Activity.SAVE_REQUEST, saving, Saved)
+        self.state = saved.stored or saving.state
+        return saved.stored is None or saved.refused_before
+
+    async def _sleep(self, time: timedelta) -> None:
+        """Wait on a durable timer, or until there is something to do."""
+
+        def woken() -> bool:
+            queued = self._signals.first(self.state.id)
+            return bool(queued or self._opinions or self.cancel_reason or self.must_reload)
+
+        last = machine.next_wake(self.state) == self.state.expires_at
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                woken,
+                # Timers have whole milliseconds. Rounding down would wake just too early.
+                timeout=time + timedelta(milliseconds=1),
+                timeout_summary=label(f"{'Deadline' if last else 'Reminder'}: {self.summary}"),
+            )
+
+    async def _until_screened(self, queued: QueuedSignal) -> None:
+        await workflow.wait_condition(
+            lambda: queued.ready or self._signals.first(self.state.id) is not queued
+        )
+
+    async def _apply(self, queued: QueuedSignal) -> None:
+        """Judge one signal and record the answer. It stays queued until that has succeeded."""
+        # Move time on only as far as the signal's arrival. If it was late, the request expires.
+        if not await self.change(machine.advance(self.state, queued.decision.at)):
+            return
+        judged = await self._judge(queued)
+        if isinstance(judged, Refusal):
+            await self._signals.save_receipt(queued.receipt(judged))
+        elif self._hand_over and judged.status == "approved":
+            self.handover = Handover(self._next_version(judged, queued.receipt()))
+            self.state = self.handover.unsaved.state
+            return
+        elif not await self.change(judged, queued.receipt()):
+            return
+        self._signals.remove(queued)
+
+    async def _judge(self, queued: QueuedSignal) -> RequestState | Refusal:
+        """Return the state that a signal leads to, or why it is refused. Nothing is saved."""
+        state, decision = self.state, queued.decision
+        envelope, body = queued.signal.envelope, queued.signal.body
+        if machine.is_repeat(state, decision):
+            return state
+        groups = envelope.groups
+        if groups is None:  # It was sent by hand. The API would have looked the voter up.
+            voter = await self._scheduler.local_activity(
+                Activity.IDENTIFY_VOTER, decision.by, Principal | None
+            )
+            if voter is None or voter.role != decision.role:
+                message = f"{decision.by} is not among the config's people."
+                return Refusal(code="ineligible", message=message)
+            groups = voter.groups
+        if refusal := machine.check(state, decision, groups):
+            return refusal
+        if isinstance(body, Approval) and (body.arguments is not None or envelope.arguments_ref):
+            edit = await self._check_edit(body, envelope.arguments_ref)
+            if isinstance(edit, EditRefused):
+                return Refusal(code="invalid", message=edit.fault, fields=edit.fields)
+            if edit.subject != state.subject:
+                self.summary = edit.summary
+                return machine.edit(state, decision, groups, edit.subject, edit.terms)
+        return machine.decide(state, decision, groups)
+
+    async def _check_edit(self, body: Approval, arguments_ref: str | None) -> EditChecked:
+        edit = EditInput(
+            subject=self.state.subject,
+            in_run=self.state.run_id is not None,
+            arguments=body.arguments,
+            arguments_ref=arguments_ref,
+        )
+        try:
+            checked: EditChecked = await self._scheduler.activity(
+                Activity.CHECK_EDIT,
+                edit,
+                EditChecked,
+                "Check an edit",
+                120,
+                retry_policy=_FEW_TRIES,
+            )
+        except ActivityError as error:
+            return EditRefused(fault=scrub(f"The edit could not be checked: {cause_of(error)}", ()))
+        return checked
+
+    def _consult_deciders(self) -> None:
+        """Ask each rule's decider, once for each revision. A decider is a machine that may vote."""
+        for rule in self.state.rules:
+            key = (rule.name, self.state.revision)
+            if rule.decider and rule.awaits_decider and key not in self._consulting:
+                self._consulting[key] = self._scheduler.background(
+                    self._consult(rule.decider, *key)
+                )
+
+    async def _consult(self, decider: str, rule: str, revision: int) -> None:
+        order, summary = ConsultInput(request_id=self.state.id, decider=decider), f"Ask {decider}"
+        try:
+            opinions = await self._scheduler.activity(
+                Activity.CONSULT_DECIDER,
+                order,
+                list[Opinion],
+                summary,
+                3600,
+                retry_policy=_FEW_TRIES,
+            )
+        except ActivityError as error:
+            reason = scrub(f"It could not be consulted: {cause_of(error)}", ())
+            opinions = [Opinion(decider=decider, verdict="pass", reason=reason)]
+        self._opinions.append((rule, revision, opinions, workflow.now()))
+
+    def _notify(self) -> None:
+        """Start the notices that the present state calls for, unless this loop already has."""
+        due = notices.due(self.state)
+        for notice in due:
+            if notice.id not in self._notified:
+                self._scheduler.background(_start_notice(notice))
+        self._notified = {notice.id for notice in due}
+
+
+async def _start_notice(notice: notices.Notice) -> None:
+    """Start a child workflow that outlives this one. Its id keeps a notice from going twice."""
+    with suppress(WorkflowAlreadyStartedError):
+        await workflow.start_child_workflow(
+            NOTICE_WORKFLOW,
+            notice,
+            id=notice.workflow_id,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            static_summary=label(f"Tell {notice.channel}: {notice.request_id} {notice.kind}"),
+        )

@@ -1,0 +1,144 @@
+"""Decision signals, from their arrival until the ledger has a receipt for each."""
+
+import hashlib
+from collections import Counter
+
+from temporalio import workflow
+
+from sayso.core.decisions import Action, Receipt, Refusal, Signal, read_signal
+from sayso.core.errors import Invalid
+from sayso.core.ids import derive
+from sayso.core.messages import Activity, NoteInput, RawSignal
+from sayso.core.text import visible
+from sayso.workflows.scheduler import Scheduler
+
+
+class QueuedSignal:
+    """A well-formed decision that has no receipt yet."""
+
+    def __init__(self, raw: RawSignal, signal: Signal, ready: bool) -> None:
+        self.raw = raw
+        self.signal = signal
+        self.decision = signal.decision(raw.received_at, raw.serial)
+        self.ready = ready
+        """Whether its request is known to be pending. Until then it is being screened."""
+
+    def date_before(self, later: "QueuedSignal") -> None:
+        """Date an unstamped signal no later than one that Temporal stored after it."""
+        if self.signal.envelope.at is None and later.decision.at < self.decision.at:
+            self.raw = self.raw.but(received_at=later.decision.at)
+            self.decision = self.decision.but(at=later.decision.at)
+
+    def receipt(self, refusal: Refusal | None = None) -> Receipt:
+        return Receipt(
+            request_id=self.signal.envelope.request_id,
+            decision_id=self.decision.id,
+            by=self.decision.by,
+            action=self.decision.action,
+            at=self.decision.at,
+            fingerprint=self.signal.fingerprint(),
+            refusal=refusal,
+        )
+
+
+class SignalQueue:
+    """Each request's signals, in the order in which Temporal stored them.
+
+    A request's loop reads them while it is attached. Any other signal is screened against the
+    ledger: it is kept if its request is pending there, and is otherwise refused.
+    """
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._queues: dict[str, list[QueuedSignal]] = {}
+        self._attached: set[str] = set()
+        self._copies: Counter[str] = Counter()
+
+    def receive(self, action: Action, payload: object, data: bytes) -> None:
+        """Queue a new signal, under a serial that a reset would give it again."""
+        content = hashlib.sha256(action.encode() + data).hexdigest()
+        self._copies[content] += 1
+        serial = derive("in", workflow.info().continued_run_id, content, self._copies[content])
+        self.add(
+            RawSignal(action=action, payload=payload, received_at=workflow.now(), serial=serial)
+        )
+
+    def add(self, raw: RawSignal) -> None:
+        """Validate a signal and queue it. This never awaits, so signals keep their order."""
+        try:
+            signal = read_signal(raw.action, raw.payload)
+        except Invalid as error:
+            self._scheduler.background(self.save_receipt(_malformed(raw, str(error))))
+            return
+        request_id = signal.envelope.request_id
+        queued = QueuedSignal(raw, signal, ready=request_id in self._attached)
+        queue = self._queues.setdefault(request_id, [])
+        for earlier in queue:
+            earlier.date_before(queued)
+        queue.append(queued)
+        if not queued.ready:
+            self._scheduler.background(self._screen(queued))
+
+    def attach(self, request_id: str) -> None:
+        self._attached.add(request_id)
+
+    def detach(self, request_id: str) -> None:
+        """Screen the signals that are left for a request, which refuses them once it is settled."""
+        self._attached.discard(request_id)
+        for queued in self._queues.get(request_id, ()):
+            if queued.ready:
+                queued.ready = False
+                self._scheduler.background(self._screen(queued))
+
+    def detach_all(self) -> None:
+        """Answer the signals that were kept for a request which this execution never opened."""
+        for request_id in self._queues:
+            self.detach(request_id)
+
+    def first(self, request_id: str) -> QueuedSignal | None:
+        queue = self._queues.get(request_id)
+        return queue[0] if queue else None
+
+    def count(self, request_id: str) -> int:
+        return len(self._queues.get(request_id, ()))
+
+    def remove(self, queued: QueuedSignal) -> None:
+        request_id = queued.signal.envelope.request_id
+        self._queues[request_id].remove(queued)
+        if not self._queues[request_id]:
+            del self._queues[request_id]
+
+    def unanswered(self) -> tuple[RawSignal, ...]:
+        return tuple(queued.raw for queue in self._queues.values() for queued in queue)
+
+    async def save_receipt(self, receipt: Receipt) -> None:
+        """Record the answer to a signal that changed nothing."""
+        await self._scheduler.local_activity(Activity.NOTE_SIGNAL, _addressed(receipt))
+
+    async def _screen(self, queued: QueuedSignal) -> None:
+        note = _addressed(queued.receipt())
+        if await self._scheduler.local_activity(Activity.SCREEN_SIGNAL, note, bool):
+            queued.ready = True
+        else:
+            self.remove(queued)
+
+
+def _addressed(receipt: Receipt) -> NoteInput:
+    return NoteInput(workflow_id=workflow.info().workflow_id, receipt=receipt)
+
+
+def _malformed(raw: RawSignal, fault: str) -> Receipt:
+    fields = raw.payload if isinstance(raw.payload, dict) else {}
+
+    def text(key: str, default: str) -> str:
+        value = fields.get(key)
+        return visible(value[:100]) if isinstance(value, str) and value else default
+
+    return Receipt(
+        request_id=text("request_id", "none"),
+        decision_id=derive("malformed", raw.serial),
+        by=text("by", "an unnamed sender"),
+        action=raw.action,
+        at=raw.received_at,
+        refusal=Refusal(code="malformed", message=f"The signal is malformed. {fault}"),
+    )

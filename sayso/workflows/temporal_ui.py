@@ -1,0 +1,95 @@
+"""What the Temporal UI shows of a workflow: its current details and search attributes."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from sayso.core import attributes
+from sayso.core.requests import RequestState
+
+_AGENT = SearchAttributeKey.for_keyword(attributes.AGENT)
+_STATUS = SearchAttributeKey.for_keyword(attributes.STATUS)
+_TOOLS = SearchAttributeKey.for_keyword_list(attributes.PENDING_TOOL)
+_APPROVERS = SearchAttributeKey.for_keyword_list(attributes.APPROVERS)
+_DEADLINE = SearchAttributeKey.for_datetime(attributes.DEADLINE)
+# Temporal takes 20,000 bytes of details, and 2 KiB for one attribute.
+_DETAILS_BYTES = 15_000
+_LIST_BYTES = 1500
+
+
+class TemporalUi:
+    def __init__(self, agent: str) -> None:
+        self._agent = agent
+        self.indexed = workflow.info().typed_search_attributes.get(_AGENT) is not None
+        """Whether the namespace has Sayso's attributes. If not, setting one fails every task."""
+
+    def show(self, waits: Sequence[tuple[RequestState, str]], status: str | None = None) -> None:
+        """Update the details and attributes. `waits` has each pending request and its summary."""
+        status = status or ("waiting" if waits else "running")
+        workflow.set_current_details(_details(waits) or f"Sayso: {status}.")
+        if not self.indexed:
+            return
+        tools = [
+            text.partition("(")[0] if s.kind == "approval" else "question" for s, text in waits
+        ]
+        names = [name for s, _ in waits for r in s.unmet for name in r.approvers or ["anyone"]]
+        wanted: dict[SearchAttributeKey[Any], Any] = {
+            _AGENT: self._agent,
+            _STATUS: status,
+            _TOOLS: _fit(tools, _LIST_BYTES) or None,
+            _APPROVERS: _fit(names, _LIST_BYTES) or None,
+            _DEADLINE: min((state.expires_at for state, _ in waits), default=None),
+        }
+        present = workflow.info().typed_search_attributes
+        updates = [
+            key.value_unset() if value is None else key.value_set(value)
+            for key, value in wanted.items()
+            if value != (present.get(key) or None)
+        ]
+        if updates:
+            workflow.upsert_search_attributes(updates)
+
+
+def _details(waits: Sequence[tuple[RequestState, str]]) -> str:
+    sections = _fit([_section(*wait) for wait in waits], _DETAILS_BYTES)
+    more = len(waits) - len(sections)
+    return "\n\n".join([*sections, f"And {more} more: see `sayso requests`."] if more else sections)
+
+
+def _section(state: RequestState, summary: str) -> str:
+    needs = "; ".join(
+        f"{rule.quorum - len(rule.votes)} of {', '.join(rule.approvers or ['any person'])}"
+        f" (rule {rule.name})"
+        for rule in state.unmet
+    )
+    sender: dict[str, object] = {"request_id": state.id, "by": "YOUR_NAME"}
+    if state.kind == "question":
+        yes = "reply", {**sender, "answer": state.choices[0] if state.choices else "YOUR_ANSWER"}
+    else:
+        yes = "approve", {**sender, "revision": state.revision}
+    signals = (yes, ("reject", {**sender, "reason": "WHY"}))
+    return "\n\n".join(
+        [
+            f"**Waiting for {'an answer' if state.kind == 'question' else 'approval'}**"
+            f" until {state.expires_at:%Y-%m-%d %H:%M} UTC. Needs {needs}.",
+            _code(summary),
+            *(f"Signal `{name}` with: {_code(json.dumps(body))}" for name, body in signals),
+        ]
+    )
+
+
+def _code(text: str) -> str:
+    """Make a code span. Markdown reads nothing into one, and the UI wraps it, unlike a block."""
+    return "`" + text.replace("`", "\\u0060") + "`"
+
+
+def _fit(texts: Sequence[str], budget: int) -> list[str]:
+    kept = []
+    for text in dict.fromkeys(texts):
+        budget -= len(json.dumps(text)) + 2
+        if budget >= 0:
+            kept.append(text)
+    return kept
