@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
 
 from sayso.api import problems
 from sayso.api.bodies import BodyLimit
@@ -13,7 +14,11 @@ from sayso.api.routes import events, external, grants, operations, people, reque
 from sayso.runtime import http
 from sayso.runtime.attributes import indexing
 from sayso.runtime.runtime import Runtime
-from sayso.web import app as web
+from sayso.web.pages import batch, edit, lists, overview, sign_in
+from sayso.web.pages import grants as grants_page
+from sayso.web.pages import request as request_page
+from sayso.web.pages import runs as runs_page
+from sayso.web.rendering import STATIC
 from sayso.web.routing import error_page
 
 
@@ -24,9 +29,10 @@ def create_app(runtime: Runtime) -> FastAPI:
     problems.install(app)
     app.add_exception_handler(404, _not_found)
     routes = (requests, external, runs, events, grants, people, operations, webhook, confirmation)
-    for module in routes:
+    pages = (sign_in, lists, request_page, edit, batch, runs_page, grants_page, overview)
+    for module in (*routes, *pages):
         app.include_router(module.router)
-    web.install(app)
+    app.mount("/static", StaticFiles(directory=STATIC))
     return app
 
 

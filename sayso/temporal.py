@@ -15,14 +15,12 @@ from temporalio import exceptions, workflow
 from temporalio.common import WorkflowIDReusePolicy
 
 with workflow.unsafe.imports_passed_through():
-    from pydantic import ValidationError
-
     from sayso.core import ids
-    from sayso.core.base import JsonObject, explain
+    from sayso.core.base import JsonObject, validated
     from sayso.core.errors import SaysoError, TooLarge
     from sayso.core.external import NewRequest, Outcome
     from sayso.core.limits import MAX_BYTES, check_shape
-    from sayso.core.messages import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
+    from sayso.core.names import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
 
 __all__ = ["Outcome", "ask", "request_approval"]
 
@@ -49,7 +47,7 @@ async def request_approval(
     """
     about = {"tool": tool, "arguments": arguments or {}, "server": server}
     options = {"read_only": read_only, "parameters": parameters, "secret": secret}
-    return await _request(about, options, agent, on_behalf_of, timeout, task_queue)
+    return await _request(about, options | {"timeout": timeout}, agent, on_behalf_of, task_queue)
 
 
 async def ask(
@@ -63,30 +61,26 @@ async def ask(
 ) -> Outcome:
     """Wait for a person's answer. If the outcome is true, it has the `answer`."""
     about = {"question": question, "choices": choices}
-    return await _request(about, {}, agent, on_behalf_of, timeout, task_queue)
+    return await _request(about, {"timeout": timeout}, agent, on_behalf_of, task_queue)
 
 
 async def _request(
-    about: JsonObject,
-    options: JsonObject,
-    agent: str | None,
-    on_behalf_of: str | None,
-    timeout: timedelta | float | str | None,
-    task_queue: str,
+    about: JsonObject, options: JsonObject, agent: str | None, person: str | None, task_queue: str
 ) -> Outcome:
     info = workflow.info()
     agent = agent or info.workflow_type
-    wait = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-    body = _checked({"agent": agent, "timeout": wait, **about, **options})
+    if isinstance(options["timeout"], timedelta):
+        options["timeout"] = options["timeout"].total_seconds()
+    body = _checked({"agent": agent, **about, **options})
 
     # The id is in users' histories, so its recipe is fixed. A reset keeps the original run id.
-    what = ids.digest([agent, on_behalf_of, {name: body[name] for name in about}])
+    what = ids.digest([agent, person, {name: body[name] for name in about}])
     asked = _asked.setdefault(asyncio.get_running_loop(), Counter())
     asked[what] += 1
     id = ids.derive("req", info.workflow_id, info.original_execution_run_id, what, asked[what])
 
     # Plain JSON both ways, which every data converter reads alike.
-    start = {"agent": agent, "body": body, "started_by": on_behalf_of, "claimant": info.run_id}
+    start = {"agent": agent, "body": body, "started_by": person, "claimant": info.run_id}
     try:
         result = await _in_a_child(id, start, task_queue)
     except exceptions.ChildWorkflowError as error:
@@ -133,14 +127,12 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
 def _checked(fields: JsonObject) -> JsonObject:
     """Any other exception would retry the user's workflow task for ever."""
     try:
-        body = NewRequest.model_validate(fields).model_dump(exclude_unset=True)
+        body = validated(NewRequest, fields).model_dump(exclude_unset=True)
         text = json.dumps(body)
         if len(text) > MAX_BYTES:
             raise TooLarge(f"{len(text):,} bytes is over the limit of 1 MiB.")
         plain: JsonObject = json.loads(text)
         check_shape(plain.get("arguments"), "The arguments")
-    except ValidationError as error:
-        raise _invalid(explain(error)) from None
     except (SaysoError, TypeError, ValueError, RecursionError) as error:
         raise _invalid(error) from None
     return plain

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
-from sayso.agents.tools import Tool, ToolContext
+from sayso.agents.tools import AnyTool, ToolContext
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest
 from sayso.core.limits import MAX_OBSERVATION_CHARS
@@ -22,7 +21,7 @@ _PREVIEW_SECONDS = 30
 async def assess(
     processes: LiveProcesses,
     about: Subject,
-    tool: Tool[..., Any],
+    tool: AnyTool,
     raw: JsonObject,
     ctx: ToolContext,
 ) -> Subject:
@@ -42,7 +41,7 @@ async def assess(
     return subject.but(shown=subject.shown.but(preview=None), preview_digest=None)
 
 
-async def with_preview(subject: Subject, tool: Tool[..., Any], ctx: ToolContext) -> Subject:
+async def with_preview(subject: Subject, tool: AnyTool, ctx: ToolContext) -> Subject:
     """Run the tool's preview. One that fails says so to the reviewer, who can still decide."""
     assert subject.call
     try:

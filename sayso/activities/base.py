@@ -3,8 +3,7 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, ParamSpec, TypeVar
 
@@ -15,7 +14,8 @@ from tenacity import RetryCallState, retry, retry_if_exception_type, wait_expone
 from sayso.agents.agent import Agent
 from sayso.core.errors import Unavailable
 from sayso.core.masking import scrub
-from sayso.core.messages import Activity
+from sayso.core.names import Activity
+from sayso.runtime.background import in_background
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:
         @functools.wraps(function)
         async def run(*args: P.args, **kwargs: P.kwargs) -> R:
             try:
-                with _heartbeats():
+                async with in_background(_heartbeat()):
                     return await function(*args, **kwargs)
             except Unavailable as error:
                 log.warning("%s will be tried again. %s", name, error)
@@ -109,21 +109,7 @@ async def retry_outages(work: Callable[[], Awaitable[R]]) -> R:
     return await work()
 
 
-@contextmanager
-def _heartbeats() -> Iterator[None]:
-    if not activity.info().heartbeat_timeout:
-        yield
-        return
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
-
-    def beat() -> None:
-        nonlocal timer
+async def _heartbeat() -> None:
+    while activity.info().heartbeat_timeout:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
         activity.heartbeat()
-        timer = loop.call_later(HEARTBEAT_SECONDS, beat)
-
-    timer = loop.call_later(HEARTBEAT_SECONDS, beat)
-    try:
-        yield
-    finally:
-        timer.cancel()

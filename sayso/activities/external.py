@@ -5,9 +5,10 @@ from sayso.activities.base import Activities, activity_named, expected_failure
 from sayso.core.base import validated
 from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.external import Approved, Assessed, ExternalInput, NewRequest, Outcome, SpendInput
+from sayso.core.external import Approved, NewRequest, Outcome
 from sayso.core.limits import check_json
-from sayso.core.messages import Activity
+from sayso.core.messages import Assessed, ExternalInput, SpendInput
+from sayso.core.names import Activity
 
 
 class External(Activities):

@@ -32,7 +32,8 @@ from sayso.core.endings import Ending
 from sayso.core.errors import Invalid, TooLarge, Unavailable
 from sayso.core.limits import MAX_CALLS_PER_TURN
 from sayso.core.masking import scrub
-from sayso.core.messages import Activity, PlannedCall, Turn, TurnInput
+from sayso.core.messages import PlannedCall, Turn, TurnInput
+from sayso.core.names import Activity
 from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.text import describe, did_you_mean, shorten, union, visible, well_formed
@@ -45,6 +46,8 @@ log = logging.getLogger(__name__)
 _MOST_ATTEMPTS = 20
 _LONGEST_PAUSE = 3600
 _CONTEXT_CHARS = 2000
+
+Exchange = tuple[ModelRequest, ModelResponse]
 
 
 @dataclass(frozen=True)
@@ -111,18 +114,13 @@ class Model(Activities):
         except ModelFailure as error:  # A provider's complaint may quote the conversation.
             error.args = (scrub(str(error), about.secrets),)
             raise
-        return await self._store(order, about, ctx, past, prompt, response)
+        return await self._store(order, about, ctx, past, (prompt, response))
 
     async def _store(
-        self,
-        order: TurnInput,
-        about: Subject,
-        ctx: ToolContext,
-        past: Conversation,
-        prompt: ModelRequest,
-        response: ModelResponse,
+        self, order: TurnInput, about: Subject, ctx: ToolContext, past: Conversation, new: Exchange
     ) -> Turn:
         """Assess the response's calls, and commit them with the turn."""
+        prompt, response = new
         agent, parts = self.agent(order.agent), response.tool_calls
         too_many = len(parts) > MAX_CALLS_PER_TURN
         readings = [self._read(agent, part, about, ctx) for part in ([] if too_many else parts)]

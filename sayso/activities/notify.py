@@ -13,7 +13,7 @@ from sayso.core.base import JsonObject
 from sayso.core.durations import format_duration
 from sayso.core.errors import Unavailable
 from sayso.core.masking import scrub
-from sayso.core.messages import Activity
+from sayso.core.names import Activity
 from sayso.core.notices import Notice
 from sayso.core.people import Principal
 from sayso.core.permissions import eligible_rules, open_rules
@@ -55,9 +55,9 @@ class Notify(Activities):
         attempt = _Attempt(self.runtime, notice)
 
         async def record(status: DeliveryStatus, text: str) -> DeliveryStatus:
-            summary, run_id = scrub(text, attempt.secrets), request.run_id
+            summary = scrub(text, attempt.secrets)
             # Failing here would send the message again.
-            await retry_outages(lambda: deliveries.record(notice, number, status, summary, run_id))
+            await retry_outages(lambda: deliveries.record(notice, number, status, summary))
             return status
 
         try:

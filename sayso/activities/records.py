@@ -5,7 +5,6 @@ from sayso.core.endings import CallStatus
 from sayso.core.errors import Invalid
 from sayso.core.grants import Grant, rules_met
 from sayso.core.messages import (
-    Activity,
     CloseInput,
     FinishInput,
     NoteInput,
@@ -14,6 +13,7 @@ from sayso.core.messages import (
     Saved,
     SaveInput,
 )
+from sayso.core.names import Activity
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState
 from sayso.core.runs import RunStatus

@@ -12,14 +12,8 @@ from sayso.core.errors import Fault, Invalid, NotFound, SaysoError, TooLarge
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
 from sayso.core.masking import Masked, scrub, unmask
-from sayso.core.messages import (
-    Activity,
-    ConsultInput,
-    EditAccepted,
-    EditChecked,
-    EditInput,
-    EditRefused,
-)
+from sayso.core.messages import ConsultInput, EditAccepted, EditChecked, EditInput, EditRefused
+from sayso.core.names import Activity
 from sayso.core.requests import Opinion
 from sayso.core.schemas import Schema
 from sayso.core.subjects import Subject

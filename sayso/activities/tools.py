@@ -17,21 +17,15 @@ from sayso.activities.assessment import request_spec, with_preview
 from sayso.activities.base import Activities, activity_named, retry_outages
 from sayso.agents.agent import Agent
 from sayso.agents.results import result_of
-from sayso.agents.tools import Ask, Bound, Tool, ToolContext
+from sayso.agents.tools import AnyTool, Ask, Bound, ToolContext
 from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
 from sayso.core.errors import Invalid
+from sayso.core.executed import CallEnded, Executed, PreviewChanged, ToolAsked
 from sayso.core.masking import Masked, scrub
-from sayso.core.messages import (
-    LATE_RESULT_SIGNAL,
-    Activity,
-    CallEnded,
-    Executed,
-    ExecuteInput,
-    PreviewChanged,
-    ToolAsked,
-)
+from sayso.core.messages import ExecuteInput
+from sayso.core.names import LATE_RESULT_SIGNAL, Activity
 from sayso.core.subjects import Subject
 from sayso.core.text import describe, shorten, union
 from sayso.ledger.executions import Claimed, HeldByAnother
@@ -99,7 +93,7 @@ class Tools(Activities):
         )
         return Execution(order, subject, ctx)
 
-    async def _tool(self, job: Execution) -> Tool[..., Any] | None:
+    async def _tool(self, job: Execution) -> AnyTool | None:
         """Find the tool. If this worker lacks its agent, fail so that another can be tried."""
         shown, attempt = job.subject.shown, activity.info().attempt
         if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
@@ -107,7 +101,7 @@ class Tools(Activities):
             await self.ledger.events.add(delayed, job.order.run_id)
         return self.agent(shown.agent).tools.get(shown.tool or "")
 
-    async def _was_cancelled(self, order: ExecuteInput, tool: Tool[..., Any]) -> bool:
+    async def _was_cancelled(self, order: ExecuteInput, tool: AnyTool) -> bool:
         """Ask Temporal whether the run was cancelled, unless the workflow has only just looked.
 
         An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
@@ -115,7 +109,7 @@ class Tools(Activities):
         fresh = order.voted_at and abs(datetime.now(UTC) - order.voted_at) < _JUST_NOW
         return (tool.has_preview or not fresh) and await self.is_cancelled(order.run_id)
 
-    def _recheck(self, job: Execution, tool: Tool[..., Any] | None) -> Bound | Ending:
+    def _recheck(self, job: Execution, tool: AnyTool | None) -> Bound | Ending:
         """Check policy and arguments again, since both the policy and the tool may have changed."""
         call = job.subject.call
         assert call
@@ -132,7 +126,7 @@ class Tools(Activities):
         except Invalid as error:
             return endings.skipped(str(error))
 
-    async def _check_preview(self, job: Execution, tool: Tool[..., Any]) -> PreviewChanged | None:
+    async def _check_preview(self, job: Execution, tool: AnyTool) -> PreviewChanged | None:
         """Run the preview again, and report it if it is not what the reviewer was shown."""
         seen = job.subject
         if seen.preview_digest is None or job.order.questions or not tool.has_preview:
@@ -262,7 +256,7 @@ class Tools(Activities):
         return task
 
 
-def _repeatable(tool: Tool[..., Any]) -> bool:
+def _repeatable(tool: AnyTool) -> bool:
     return tool.read_only or tool.idempotent
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from sayso.agents.tools import Tool, ask_human
+from sayso.agents.tools import AnyTool, Tool, ask_human
 from sayso.core.addresses import check_url
 from sayso.core.errors import ConfigError
 from sayso.core.runs import AgentInfo
@@ -82,10 +82,10 @@ def _check_model(owner: str, model: Any, base_url: str | None, api_key: str | No
             raise ConfigError(f"{owner}: `base_url` {error}.") from None
 
 
-def _by_name(owner: str, functions: Iterable[Callable[..., Any]]) -> dict[str, Tool[..., Any]]:
+def _by_name(owner: str, functions: Iterable[Callable[..., Any]]) -> dict[str, AnyTool]:
     if isinstance(functions, str) or not isinstance(functions, Iterable):
         raise ConfigError(f"{owner}: `tools` must be a list of functions.")
-    tools: dict[str, Tool[..., Any]] = {}
+    tools: dict[str, AnyTool] = {}
     for function in functions:
         try:
             tool = function if isinstance(function, Tool) else Tool(function)

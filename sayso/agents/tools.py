@@ -133,11 +133,14 @@ class Tool(Generic[P, R]):
         )
 
 
+AnyTool = Tool[..., Any]
+
+
 @dataclass(frozen=True)
 class Bound:
     """A tool and the values of one call."""
 
-    tool: Tool[..., Any]
+    tool: AnyTool
     values: dict[str, Any] = field(repr=False)
 
     async def run(self, ctx: ToolContext) -> Any:

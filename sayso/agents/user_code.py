@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future
 from typing import Any
 
 
@@ -31,25 +31,19 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 async def _on_a_thread(work: Callable[[], Any]) -> Any:
     """Not the default executor: the ledger needs that, and a hung tool would also block exit."""
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    # The error travels as a result, because an asyncio future refuses a StopIteration.
+    done: Future[tuple[Any, BaseException | None]] = Future()
+    done.set_running_or_notify_cancel()
     context = contextvars.copy_context()
 
-    def deliver(result: Any, error: BaseException | None) -> None:
-        if not done.done():
-            done.set_result((result, error))
-
     def main() -> None:
-        result, error = None, None
         try:
-            result = context.run(work)
+            done.set_result((context.run(work), None))
         except BaseException as raised:
-            error = raised
-        with suppress(RuntimeError):  # The loop closed meanwhile.
-            loop.call_soon_threadsafe(deliver, result, error)
+            done.set_result((None, raised))
 
     threading.Thread(target=main, name="sayso-user-code", daemon=True).start()
-    result, error = await done
+    result, error = await asyncio.wrap_future(done)
     if error is None:
         return result
     if isinstance(error, Exception):

@@ -40,7 +40,7 @@ def editable(arguments: JsonObject) -> str:
 
 
 def parse(text: str) -> JsonObject:
-    check_json(arguments := parse_object(text, "The text of the arguments"))
+    check_json(arguments := parse_object(text, "The input"))
     return arguments
 
 

@@ -11,8 +11,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sayso.cli.options import LedgerDir
-from sayso.cli.processes import settings_in
 from sayso.core.errors import Invalid
+from sayso.core.text import visible
+from sayso.ledger.audit import Audit, AuditRecord
+from sayso.runtime.runtime import open_ledger
+from sayso.runtime.settings import Settings
 
 app = typer.Typer(help="Export the record of who decided what.", no_args_is_help=True)
 
@@ -20,11 +23,6 @@ app = typer.Typer(help="Export the record of who decided what.", no_args_is_help
 _NOT_TEXT = re.compile(
     r"\s*([=+\-@\uff1d\uff0b\uff0d\uff20]|[\d.,:/%$eE+\-\s]*\d[\d.,:/%$eE+\-\s]*$|(?i:true|false)$)"
 )
-
-
-@app.callback()
-def _group() -> None:
-    """Keeps `export` a subcommand."""
 
 
 @app.command()
@@ -41,13 +39,10 @@ def export(
     data_dir: LedgerDir = None,
 ) -> None:
     """Write each call with its rules, decisions and outcome to standard output, oldest first."""
-    from sayso.ledger.audit import Audit, AuditRecord
-    from sayso.runtime.runtime import open_ledger
-
     start, end = _moment("--since", since, 0), _moment("--until", until, 1)
     if start and end and start >= end:
         raise Invalid("--since is not before --until, so no call could match.")
-    settings = settings_in(data_dir)
+    settings = Settings.at(data_dir)
 
     async def stream() -> None:
         async with open_ledger(settings, create=False) as ledger:
@@ -70,8 +65,6 @@ def export(
 
 
 def _cell(value: Any) -> str:
-    from sayso.core.text import visible
-
     if value is None:
         return ""
     text = visible(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -1,18 +1,19 @@
 """`sayso channels`: try a channel out."""
 
+import asyncio
 from typing import Annotated
 
 import typer
 
+from sayso.channels.base import ChannelError
+from sayso.channels.trial import trial
 from sayso.cli.options import ConfigPath
+from sayso.config import load_config
+from sayso.core.errors import NotFound, SaysoError
+from sayso.core.text import did_you_mean
+from sayso.runtime.settings import Settings
 
 app = typer.Typer(help="Try out Slack, webhook and e-mail channels.", no_args_is_help=True)
-
-
-@app.callback()
-def _group() -> None:
-    # Without a callback, Typer would make the only command the group itself.
-    pass
 
 
 @app.command()
@@ -25,14 +26,6 @@ def test(
     config_path: ConfigPath = None,
 ) -> None:
     """Send a trial message. It needs no running Sayso, and decides nothing."""
-    import asyncio
-
-    from sayso.channels.base import ChannelError
-    from sayso.channels.trial import trial
-    from sayso.config import load_config
-    from sayso.core.errors import NotFound, SaysoError
-    from sayso.core.text import did_you_mean
-    from sayso.runtime.settings import Settings
 
     config = load_config(config_path, import_code=False)
     if name not in config.channels:

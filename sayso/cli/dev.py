@@ -36,9 +36,9 @@ def dev(
 ) -> None:
     """Run your agents, with Temporal, the API and the inbox, on this machine."""
     with _launched(data_dir, port, temporal_port) as site:
-        from sayso.dev import own_agents
+        from sayso.dev import stack
 
-        own_agents.run(site, file, config, mode)
+        stack.run(site, file, config, mode)
 
 
 def demo(

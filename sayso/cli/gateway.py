@@ -1,18 +1,23 @@
 """`sayso gateway`."""
 
+import asyncio
+import logging
 import os
 import re
+import signal
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from pydantic import ValidationError
 
 from sayso.cli.options import DevDir
+from sayso.client import Client
+from sayso.client.connection import Connection, find_connection
+from sayso.core.base import explain
 from sayso.core.errors import ConfigError
+from sayso.core.external import NewRequest
 
 if TYPE_CHECKING:
-    import asyncio
-
-    from sayso.client.connection import Connection
     from sayso.gateway.endpoints import Endpoint
     from sayso.gateway.gate import Options
 
@@ -72,14 +77,6 @@ def gateway(
         raise ConfigError("--host goes with --port. Without it the gateway serves stdio.")
     headers = dict(map(_header, header or ()))
 
-    import asyncio
-
-    from pydantic import ValidationError
-
-    from sayso.client.connection import find_connection
-    from sayso.core.base import explain
-    from sayso.core.external import NewRequest
-
     connection = find_connection(data_dir=data_dir)
 
     from sayso.gateway.endpoints import Address, Command
@@ -112,10 +109,6 @@ def _header(line: str) -> tuple[str, str]:
 async def _serve(
     connection: "Connection", endpoint: "Endpoint", options: "Options", host: str, port: int | None
 ) -> None:
-    import asyncio
-    import signal
-
-    from sayso.client import Client
     from sayso.gateway import logs
     from sayso.gateway.gate import Gate
 
@@ -144,11 +137,7 @@ async def _serve(
 
 async def _prompt_until(stop: "asyncio.Event", url: str, agent: str) -> None:
     """If the prompt fails the gateway goes on, since people have other places to decide."""
-    import asyncio
-    import logging
-
     from sayso.cli import terminal
-    from sayso.client import Client
 
     log = logging.getLogger("sayso.gateway")
 

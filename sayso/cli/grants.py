@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from sayso.cli.lists import print_page
 from sayso.cli.options import As, DevDir, Json, Limit
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session, collect
@@ -26,13 +27,8 @@ def grants(
     if context.invoked_subcommand:
         return
     page, screen = session.run(lambda client: collect(client.list_grants, limit)), Screen()
-    if as_json:
-        print_json(page)
-        return
     lines = [line for grant in page.items for line in ["", *_card(screen, grant)]]
-    screen.write(lines[1:] or ["No grants."])
-    if page.next_cursor:
-        Screen(err=True).say(f"There are more than these {limit}. Raise --limit.", "dim")
+    print_page(page, lines[1:] or ["No grants."], as_json)
 
 
 def _card(screen: Screen, grant: Grant) -> list[str]:

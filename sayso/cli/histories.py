@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 
 from sayso.core.errors import ConfigError, NotFound
 from sayso.core.ids import workflow_id
-from sayso.core.messages import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
 

@@ -1,29 +1,28 @@
 """`sayso runs` and `sayso requests`."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
 from sayso.cli import cards
-from sayso.cli.options import As, DevDir, Json, Limit
+from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session, collect
+from sayso.core.outcomes import rule_needs
 from sayso.core.requests import Request
 from sayso.core.runs import Page, RunStatus
-from sayso.core.text import shorten
+from sayso.core.text import listed, shorten
 
-AgentFilter = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")]
 Statuses = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled", "all"]
 
 
+def _status_option(statuses: Any) -> Any:
+    return typer.Option(metavar="STATUS", help=f"{listed(get_args(statuses))}.")
+
+
 def runs(
-    status: Annotated[
-        RunStatus | None,
-        typer.Option(
-            metavar="STATUS", help="running, waiting, stuck, completed, failed or cancelled."
-        ),
-    ] = None,
+    status: Annotated[RunStatus | None, _status_option(RunStatus)] = None,
     agent: AgentFilter = None,
     limit: Limit = 50,
     as_json: Json = False,
@@ -39,17 +38,12 @@ def runs(
         for run in page.items
     ]
     head = ["ID", "STATUS", "AGENT", "STARTED", "INPUT"]
-    print_list(page, head, rows, f"{status} runs" if status else "runs", as_json)
+    none = f"No {status} runs." if status else "No runs."
+    print_page(page, Screen().table(head, rows) if rows else [none], as_json)
 
 
 def requests(
-    status: Annotated[
-        Statuses,
-        typer.Option(
-            metavar="STATUS",
-            help="pending, approved, rejected, answered, expired, cancelled or all.",
-        ),
-    ] = "pending",
+    status: Annotated[Statuses, _status_option(Statuses)] = "pending",
     run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.")] = None,
     agent: AgentFilter = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")] = None,
@@ -76,25 +70,18 @@ def requests(
             [r.id, r.agent, r.status, r.settled_by or "-", moment(r.created_at), cards.about(r)]
             for r in page.items
         ]
-    print_list(page, head, rows, f"{only} requests" if only else "requests", as_json)
+    none = f"No {only} requests." if only else "No requests."
+    print_page(page, Screen().table(head, rows) if rows else [none], as_json)
 
 
 def _needs(request: Request) -> str:
-    return ", ".join(
-        f"{rule.quorum - len(rule.votes)} of {'/'.join(rule.approvers or ['anyone'])}"
-        if rule.quorum > 1
-        else "/".join(rule.approvers or ["anyone"])
-        for rule in request.unmet
-    )
+    return ", ".join(map(rule_needs, request.unmet))
 
 
-def print_list(
-    page: Page[Any], head: list[str], rows: list[list[str]], what: str, as_json: bool
-) -> None:
+def print_page(page: Page[Any], lines: list[str], as_json: bool) -> None:
     if as_json:
         print_json(page)
         return
-    screen = Screen()
-    screen.write(screen.table(head, rows) if rows else [f"No {what}."])
+    Screen().write(lines)
     if page.next_cursor:
-        Screen(err=True).say(f"There are more than these {len(rows)}. Raise --limit.", "dim")
+        Screen(err=True).say(f"There are more than these {len(page)}. Raise --limit.", "dim")

@@ -27,3 +27,4 @@ As = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most so many.")]
+AgentFilter = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")]

@@ -4,10 +4,13 @@ from typing import Annotated
 
 import typer
 
+from sayso.agents.loading import load_agents
 from sayso.cli.options import ConfigPath
-from sayso.cli.plain import counted, say
 from sayso.cli.policy_explain import explain
 from sayso.cli.policy_simulate import simulate
+from sayso.cli.screen import counted, say
+from sayso.config import load_config
+from sayso.core.errors import ConfigError
 
 
 def check(
@@ -15,10 +18,6 @@ def check(
     config_path: ConfigPath = None,
 ) -> None:
     """Find mistakes in the config, and rules that cannot do what they say."""
-    from sayso.agents.loading import load_agents
-    from sayso.config import load_config
-    from sayso.core.errors import ConfigError
-
     if file and file.endswith((".yaml", ".yml")):
         raise ConfigError(f"FILE is the agents' file. To check a config: --config {file}")
     config = load_config(config_path, agents_file=file)

@@ -1,15 +1,22 @@
 """`sayso policy explain`: how the rules meet one call."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from sayso.agents.loading import load_agents
+from sayso.cli.arguments import parse
 from sayso.cli.options import ConfigPath, Json
-from sayso.cli.plain import say
-
-if TYPE_CHECKING:
-    from sayso.core.verdicts import Call
+from sayso.cli.screen import say
+from sayso.config import load_config
+from sayso.core.errors import Invalid, NotFound
+from sayso.core.limits import GATEWAY_WAIT_SECONDS
+from sayso.core.masking import mask
+from sayso.core.permissions import able_to_vote
+from sayso.core.text import call_summary, did_you_mean
+from sayso.core.verdicts import Call
+from sayso.policy.wording import demands
 
 
 def explain(
@@ -25,15 +32,6 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show how each rule meets one call, the verdict, and who would be asked. Runs nothing."""
-    from sayso.cli.arguments import parse
-    from sayso.config import load_config
-    from sayso.core.errors import Invalid
-    from sayso.core.masking import mask
-    from sayso.core.permissions import able_to_vote
-    from sayso.core.text import call_summary, did_you_mean
-    from sayso.core.verdicts import Call
-    from sayso.policy.wording import demands
-
     config = load_config(config_path, import_code=False, agents_file=file)
     if started_by and not config.principal(started_by):
         hint = did_you_mean(started_by, [*config.people, *config.services])
@@ -50,8 +48,6 @@ def explain(
     notes: list[str] = []
     secret: list[str] = []
     if server:
-        from sayso.core.limits import GATEWAY_WAIT_SECONDS
-
         call = call.but(default_timeout=GATEWAY_WAIT_SECONDS)
     elif file:
         call, secret = _as_a_run_would(call, file)
@@ -89,10 +85,6 @@ def explain(
 
 def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, list[str]]":
     """The call with its tool's options and validated arguments, and the tool's secret names."""
-    from sayso.agents.loading import load_agents
-    from sayso.core.errors import Invalid, NotFound
-    from sayso.core.text import did_you_mean
-
     agents = {agent.name: agent for agent in load_agents(file)}
     if call.agent and call.agent not in agents:
         hint = did_you_mean(call.agent, agents) or f" It has: {', '.join(agents)}."

@@ -1,5 +1,6 @@
 """`sayso policy simulate`: a new policy, tried on past calls."""
 
+import asyncio
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -8,14 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sayso.cli.options import Json, LedgerDir
-from sayso.cli.plain import counted, say
-from sayso.cli.processes import settings_in
+from sayso.cli.screen import counted, say
+from sayso.config import load_config
+from sayso.core.verdicts import Verdict
+from sayso.policy import Policy
+from sayso.policy.wording import differs, outline
+from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from sayso.core.verdicts import Verdict
     from sayso.ledger.calls import PastCall
-    from sayso.policy import Policy
-    from sayso.runtime.settings import Settings
 
 _EXAMPLES_SHOWN = 5
 
@@ -26,13 +28,9 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Assess the ledger's past calls under another config, and show which verdicts change."""
-    import asyncio
-
-    from sayso.config import load_config
-    from sayso.policy.wording import outline
 
     total, changes = asyncio.run(
-        _changes(load_config(new, import_code=False).policy, settings_in(data_dir))
+        _changes(load_config(new, import_code=False).policy, Settings.at(data_dir))
     )
     if as_json:
         items = [
@@ -61,8 +59,7 @@ def simulate(
 async def _changes(
     policy: "Policy", settings: "Settings"
 ) -> "tuple[int, list[tuple[PastCall, Verdict]]]":
-    from sayso.policy.wording import differs
-    from sayso.runtime.runtime import open_ledger
+    from sayso.runtime.runtime import open_ledger  # Slow, and only this subcommand needs it.
 
     total, changes = 0, []
     async with open_ledger(settings, create=False) as ledger:

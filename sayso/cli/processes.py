@@ -7,7 +7,6 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,7 +17,6 @@ from sayso.core.errors import Unavailable
 if TYPE_CHECKING:
     from sayso.config import Config
     from sayso.core.runs import AgentInfo
-    from sayso.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +41,12 @@ def worker(
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
     from sayso.runtime.runtime import open_runtime
+    from sayso.runtime.settings import Settings
     from sayso.runtime.temporal import Temporal
     from sayso.worker import running_worker
 
     config = load_config(config_path, agents_file=file)
-    agents, settings = load_agents(file), settings_in(data_dir)
+    agents, settings = load_agents(file), Settings.at(data_dir)
     _warn_of(config, [agent.info() for agent in agents])
 
     @asynccontextmanager
@@ -83,9 +82,10 @@ def api(
     _prepare()
     from sayso.config import load_config
     from sayso.runtime.runtime import open_runtime
+    from sayso.runtime.settings import Settings
     from sayso.server import serving
 
-    config, settings = load_config(config_path, import_code=False), settings_in(data_dir)
+    config, settings = load_config(config_path, import_code=False), Settings.at(data_dir)
     _warn_of(config, [])
     if "public_url" not in settings.model_fields_set:
         settings = settings.model_copy(update={"public_url": _url(host, port)})
@@ -109,8 +109,9 @@ def api(
 def migrate(data_dir: LedgerDir = None) -> None:
     """Bring the ledger up to this release's schema. Workers and APIs also do so as they start."""
     from sayso.ledger import Ledger
+    from sayso.runtime.settings import Settings
 
-    with closing(Ledger(settings_in(data_dir).ledger_url)) as ledger:
+    with closing(Ledger(Settings.at(data_dir).ledger_url)) as ledger:
         before, after = asyncio.run(ledger.migrate())
     if before == after:
         typer.echo(f"The ledger is already at schema {after}.")
@@ -118,12 +119,6 @@ def migrate(data_dir: LedgerDir = None) -> None:
         typer.echo(f"Created the ledger at schema {after}.")
     else:
         typer.echo(f"Migrated the ledger from schema {before} to {after}.")
-
-
-def settings_in(data_dir: Path | None) -> "Settings":
-    from sayso.runtime.settings import Settings
-
-    return Settings(data_dir=data_dir.expanduser()) if data_dir else Settings()
 
 
 def _prepare() -> None:

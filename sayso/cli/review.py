@@ -3,11 +3,8 @@
 import asyncio
 import time
 from functools import partial
-from typing import Annotated
 
-import typer
-
-from sayso.cli.options import As, DevDir
+from sayso.cli.options import AgentFilter, As, DevDir
 from sayso.cli.prompt import Prompt, can
 from sayso.cli.session import Session, through_outages
 from sayso.cli.terminal import Terminal, require
@@ -20,11 +17,7 @@ _HOLD_SECONDS = 20
 _PAUSE_SECONDS = 0.5
 
 
-def command(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
-    name: As = None,
-    data_dir: DevDir = None,
-) -> None:
+def command(agent: AgentFilter = None, name: As = None, data_dir: DevDir = None) -> None:
     """Prompt through the requests that wait for you, soonest deadline first, until Ctrl-C."""
     require()
 
@@ -56,11 +49,8 @@ async def review(client: Client, *, agent: str | None = None) -> None:
         else:
             # Others' requests keep the list from being held, so a long list is read less often.
             await asyncio.sleep(min(max(_PAUSE_SECONDS, 4 * (time.monotonic() - began)), 10))
-            await through_outages(
-                lambda: client.list_requests(
-                    status="pending", agent=agent, limit=1, wait=_HOLD_SECONDS
-                )
-            )
+            any_pending = partial(client.list_requests, status="pending", agent=agent, limit=1)
+            await through_outages(partial(any_pending, wait=_HOLD_SECONDS))
         idle = request is None
 
 

@@ -98,6 +98,16 @@ def print_json(value: Any) -> None:
     typer.echo(json.dumps(to_jsonable_python(value), indent=2))
 
 
+def say(*lines: str) -> None:
+    """Print lines as they are, with no wrapping or colour."""
+    for line in lines:
+        typer.echo(visible(line))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def moment(time: datetime) -> str:
     return f"{time.astimezone():%Y-%m-%d %H:%M}"
 

@@ -3,17 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.plain import counted
-from sayso.cli.processes import settings_in
+from sayso.cli.screen import Screen, counted, moment, print_json
+from sayso.config import load_config
 from sayso.core.errors import NotFound
-
-if TYPE_CHECKING:
-    from sayso.ledger.credentials import Tokens
+from sayso.core.text import did_you_mean
+from sayso.ledger.credentials import Tokens
+from sayso.runtime.runtime import open_ledger
+from sayso.runtime.settings import Settings
 
 T = TypeVar("T")
 
@@ -27,9 +28,6 @@ def create(
     data_dir: LedgerDir = None,
 ) -> None:
     """Print a new token, and nothing else. It cannot be shown again."""
-    from sayso.config import load_config
-    from sayso.core.text import did_you_mean
-
     config = load_config(config_path, import_code=False)
     if not config.principal(name):
         known = [*config.people, *config.services]
@@ -44,9 +42,6 @@ def list_tokens(
     config_path: ConfigPath = None, data_dir: LedgerDir = None, as_json: Json = False
 ) -> None:
     """List tokens by their ids. The tokens themselves are not stored."""
-    from sayso.cli.screen import Screen, moment, print_json
-    from sayso.config import load_config
-
     config = load_config(config_path, import_code=False)
     found = _on_ledger(data_dir, lambda tokens: tokens.list())
     if as_json:
@@ -81,17 +76,14 @@ def revoke(
 def _on_ledger(
     data_dir: Path | None, work: "Callable[[Tokens], Awaitable[T]]", *, may_create: bool = False
 ) -> T:
-    from sayso.runtime.runtime import open_ledger
-
-    settings = settings_in(data_dir)
+    settings = Settings.at(data_dir)
     is_new = settings.ledger_is_missing
+    made = f"There was no ledger in {settings.data_dir}, so one was made."
 
     async def go() -> T:
         async with open_ledger(settings, create=may_create) as ledger:
             if is_new:
-                typer.echo(
-                    f"There was no ledger in {settings.data_dir}, so one was made.", err=True
-                )
+                typer.echo(made, err=True)
             return await work(ledger.tokens)
 
     return asyncio.run(go())

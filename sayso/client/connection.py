@@ -4,10 +4,10 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
+from sayso.core.addresses import check_url
 from sayso.core.base import Record
 from sayso.core.errors import ConfigError
 from sayso.core.text import did_you_mean
@@ -87,12 +87,9 @@ def _checked_url(url: str) -> str:
     if "@" in url:
         raise ConfigError(f"Sayso's address must not hold a user or password. {repair}")
     try:
-        parts = urlsplit(url.strip())
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        check_url(url.strip().replace("?", " ").replace("#", " "))  # Neither may follow the path.
     except ValueError:
-        sound = False
-    if not sound or not url.strip().isprintable() or set(url.strip()) & set("?# "):
-        raise ConfigError(f"Sayso's address {url!r} is not an HTTP URL. {repair}")
+        raise ConfigError(f"Sayso's address {url!r} is not an HTTP URL. {repair}") from None
     return url.strip().rstrip("/")
 
 

@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -55,22 +56,11 @@ class ExternalCalls(RunCalls):
         restarts takes up the same request; an approval that was handed out is `spent`.
         """
         id, claim_id = _new_id() if id is None else id, uuid.uuid4().hex
-        opened = await retry_unavailable(
-            lambda: self.open_request(
-                agent=agent,
-                tool=tool,
-                arguments=arguments,
-                id=id,
-                server=server,
-                on_behalf_of=on_behalf_of,
-                timeout=timeout,
-                read_only=read_only,
-                parameters=parameters,
-                secret=secret,
-            ),
-            PATIENCE_SECONDS,
+        call = {"agent": agent, "server": server, "tool": tool, "arguments": arguments}
+        hints = {"read_only": read_only, "parameters": parameters, "secret": secret}
+        request = await self._settled(
+            id, on_behalf_of=on_behalf_of, timeout=timeout, **call, **hints
         )
-        request = await self.wait_request(opened)
         if request.status != "approved":
             raise refusal_of(request)
         try:
@@ -93,19 +83,9 @@ class ExternalCalls(RunCalls):
         timeout: float | str | None = None,
     ) -> str:
         """Wait for a person's answer, or raise `Refused`. `id` is as for `request_approval`."""
+        about = {"agent": agent, "question": question, "choices": choices}
         id = _new_id() if id is None else id
-        opened = await retry_unavailable(
-            lambda: self.open_request(
-                agent=agent,
-                question=question,
-                choices=choices,
-                id=id,
-                on_behalf_of=on_behalf_of,
-                timeout=timeout,
-            ),
-            PATIENCE_SECONDS,
-        )
-        request = await self.wait_request(opened)
+        request = await self._settled(id, on_behalf_of=on_behalf_of, timeout=timeout, **about)
         if request.answer is None:
             raise refusal_of(request)
         return request.answer
@@ -195,6 +175,10 @@ class ExternalCalls(RunCalls):
         else:
             body = body_of(Report, result=result, error=_cut(str(error)))
         await self._http.post(Request, f"{path_of('request', id)}/outcome", body)
+
+    async def _settled(self, id: str, **fields: Any) -> Request:
+        opening = partial(self.open_request, id=id, **fields)
+        return await self.wait_request(await retry_unavailable(opening, PATIENCE_SECONDS))
 
 
 def _new_id() -> str:

@@ -123,7 +123,7 @@ class RunCalls:
     ) -> Decided:
         """`arguments` replace the call's. Given a `Request`, only that revision is approved."""
         fields = {"comment": comment, "arguments": arguments, "grant": grant}
-        return await self._decide("approve", request, revision, decision_id, fields)
+        return await self._decide("approve", request, revision, decision_id=decision_id, **fields)
 
     async def reject(
         self,
@@ -136,7 +136,7 @@ class RunCalls:
     ) -> Decided:
         """Reject a call, or decline a question."""
         fields = {"reason": reason, "stop_run": stop_run}
-        return await self._decide("reject", request, revision, decision_id, fields)
+        return await self._decide("reject", request, revision, decision_id=decision_id, **fields)
 
     async def reply(
         self,
@@ -147,7 +147,8 @@ class RunCalls:
         decision_id: str | None = None,
     ) -> Decided:
         """Answer a question."""
-        return await self._decide("reply", request, revision, decision_id, {"answer": answer})
+        fields = {"answer": answer, "decision_id": decision_id}
+        return await self._decide("reply", request, revision, **fields)
 
     async def list_grants(
         self, *, limit: int | None = None, cursor: str | None = None
@@ -160,24 +161,20 @@ class RunCalls:
         return self._http.read(Grant, await self._http.send("DELETE", path_of("grant", id)))
 
     async def _decide(
-        self,
-        action: Action,
-        request: Request | str,
-        revision: int | None,
-        decision_id: str | None,
-        fields: Mapping[str, Any],
+        self, action: Action, request: Request | str, revision: int | None, **fields: Any
     ) -> Decided:
         if isinstance(request, Request):
             revision = request.revision if revision is None else revision
             request = request.id
-        decision_id = f"dec_{uuid.uuid4().hex}" if decision_id is None else decision_id
-        body = body_of(BODIES[action], revision=revision, decision_id=decision_id, **fields)
+        if fields["decision_id"] is None:
+            fields["decision_id"] = f"dec_{uuid.uuid4().hex}"
+        body = body_of(BODIES[action], revision=revision, **fields)
         try:
             response = await self._http.send(
                 "POST", f"{path_of('request', request)}/{action}", body
             )
         except Unavailable as error:
-            error.extra["decision_id"] = decision_id
+            error.extra["decision_id"] = body.decision_id
             raise
         return Decided(self._http.read(Request, response), confirmed=response.status_code == 200)
 

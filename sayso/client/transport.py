@@ -7,7 +7,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -16,10 +16,9 @@ from pydantic import BaseModel, ValidationError
 from tenacity import RetryCallState, retry, retry_if_exception, wait_exponential
 
 from sayso.client.connection import Connection, find_connection
-from sayso.core import errors
 from sayso.core.base import Input, validated
 from sayso.core.durations import parse_duration
-from sayso.core.errors import ConfigError, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.errors import BY_STATUS, ConfigError, Invalid, NotFound, SaysoError, Unavailable
 from sayso.core.requests import Request
 from sayso.core.runs import Run
 from sayso.core.text import shorten, visible
@@ -35,18 +34,6 @@ POLL_SECONDS = 25
 _CONNECT_SECONDS = 3
 _REPLY_SECONDS = 30
 _PROBLEM_MEMBERS = ("type", "title", "status", "detail")
-_ERRORS = {
-    kind.status: kind
-    for kind in (
-        errors.Unauthorized,
-        errors.Forbidden,
-        errors.NotFound,
-        errors.Conflict,
-        errors.TooLarge,
-        errors.Invalid,
-        errors.Unavailable,
-    )
-}
 
 
 class Transport:
@@ -67,19 +54,15 @@ class Transport:
         return self._connection
 
     async def get(self, kind: type[M], path: str, **query: Any) -> M:
-        return self.read(kind, await self.send("GET", path, query=query))
+        return self.read(kind, await self.send("GET", path, **query))
 
     async def post(self, kind: type[M], path: str, body: Input | None = None) -> M:
         return self.read(kind, await self.send("POST", path, body))
 
     async def send(
-        self,
-        method: str,
-        path: str,
-        body: Input | None = None,
-        query: Mapping[str, Any] | None = None,
+        self, method: str, path: str, body: Input | None = None, **query: Any
     ) -> httpx2.Response:
-        params = {name: value for name, value in (query or {}).items() if value is not None}
+        params = {name: value for name, value in query.items() if value is not None}
         timeout = httpx2.Timeout(_REPLY_SECONDS + params.get("wait", 0), connect=_CONNECT_SECONDS)
         pool = self._pool()
         content = _encode(body) if body else None
@@ -141,7 +124,7 @@ class Transport:
             problem = None
         if not isinstance(problem, dict) or not problem.keys() >= set(_PROBLEM_MEMBERS):
             return self._foreign(response)
-        error = _ERRORS.get(response.status_code, SaysoError)(str(problem["detail"]))
+        error = BY_STATUS.get(response.status_code, SaysoError)(str(problem["detail"]))
         error.extra = {k: v for k, v in problem.items() if k not in _PROBLEM_MEMBERS}
         return error
 

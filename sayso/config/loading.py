@@ -3,11 +3,13 @@
 import logging
 import os
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from sayso.config import plugins, reading, references
+from sayso.config import reading, references
 from sayso.config.config import Config
+from sayso.config.plugins import CHANNELS, DECIDERS, build
 from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Service
 from sayso.config.source import Place, Source
 from sayso.config.validation import MAPPING, unknown_key, validate
@@ -45,21 +47,22 @@ def load_config(
     """
     if mode is not None and mode not in get_args(Mode):
         raise ConfigError(f"There is no mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
-    named = path or os.environ.get("SAYSO_CONFIG")
-    file = Path(named).expanduser() if named else _in_working_folder()
+    file = find_config(path)
     if file is None:
         _refuse_to_overlook(agents_file)
         return _build({}, Source("config"), None, mode)
-    try:
-        raw = file.read_bytes()
-    except OSError as error:
-        origin = " (from SAYSO_CONFIG)" if named and not path else ""
-        raise ConfigError(f"Cannot read the config {file}{origin}: {error.strerror}.") from None
     source = Source(str(file))
-    data = reading.parse(reading.decode(raw, source), source)
-    if data is None:  # As a failed copy leaves it, without the deny rules that it had.
+    if (data := read_config(file, source)) is None:  # A failed copy would have lost its deny rules.
         log.warning("%s is empty, so the defaults apply: no rules, and one admin, dev.", file)
     return _build(data, source, file, mode, import_code)
+
+
+def read_config(file: Path, source: Source) -> Any:
+    try:
+        return reading.parse(reading.decode(file.read_bytes(), source), source)
+    except OSError as error:
+        origin = " (from SAYSO_CONFIG)" if file == _named(None) else ""
+        raise ConfigError(f"Cannot read the config {file}{origin}: {error.strerror}.") from None
 
 
 def config_from(data: JsonObject | str) -> Config:
@@ -68,7 +71,14 @@ def config_from(data: JsonObject | str) -> Config:
     return _build(reading.parse(data, source) if isinstance(data, str) else data, source)
 
 
-def _in_working_folder() -> Path | None:
+def _named(path: str | Path | None) -> Path | None:
+    named = path or os.environ.get("SAYSO_CONFIG")
+    return Path(named).expanduser() if named else None
+
+
+def find_config(path: str | Path | None) -> Path | None:
+    if named := _named(path):
+        return named
     # A broken link counts as present: falling back to the defaults would drop every deny rule.
     found = [Path(name) for name in _FILE_NAMES if os.path.lexists(name)]
     if len(found) > 1:
@@ -153,7 +163,7 @@ def _principals(data: JsonObject, section: str, source: Source) -> dict[str, Pri
 
 
 def _channels(data: JsonObject, hitl: Hitl | None, source: Source) -> "dict[str, Channel]":
-    built = {n: plugins.channel(e, ("channels", n), source) for n, e in data["channels"].items()}
+    built = {n: build(CHANNELS, e, ("channels", n), source) for n, e in data["channels"].items()}
     if hitl and hitl.approval_mode == "webhook":
         if "hitl" in built:
             source.fault(("channels", "hitl"), "`filters.hitl` takes this name. Choose another.")
@@ -161,7 +171,7 @@ def _channels(data: JsonObject, hitl: Hitl | None, source: Source) -> "dict[str,
         if hitl.webhook_secret is not None:
             entry["secret"] = hitl.webhook_secret.get_secret_value()
         keys = {"url": "webhook_url", "secret": "webhook_secret"}
-        built["hitl"] = plugins.channel(entry, _HITL, source, keys)
+        built["hitl"] = build(CHANNELS, entry, _HITL, source, keys=keys)
         data["channels"]["hitl"] = entry
     return {name: channel for name, channel in built.items() if channel is not None}
 
@@ -169,7 +179,8 @@ def _channels(data: JsonObject, hitl: Hitl | None, source: Source) -> "dict[str,
 def _deciders(data: JsonObject, source: Source, context: JsonObject) -> "dict[str, Decider]":
     implied = {name: {"type": name} for name in sorted(references.check_deciders(data, source))}
     entries = data["deciders"] | implied
-    built = {n: plugins.decider(e, ("deciders", n), source, context) for n, e in entries.items()}
+    make = partial(build, DECIDERS, source=source, context=context)
+    built = {name: make(entry, ("deciders", name)) for name, entry in entries.items()}
     return {name: decider for name, decider in built.items() if decider is not None}
 
 

@@ -4,9 +4,9 @@ They read the data as written, so that one mistake in an entry neither hides nor
 """
 
 from collections.abc import Collection, Iterator
+from pkgutil import resolve_name
 from typing import Any
 
-from sayso.config.plugins import undeclared_deciders
 from sayso.config.source import Place, Source
 from sayso.core.base import JsonObject
 from sayso.core.text import did_you_mean
@@ -85,7 +85,10 @@ def check_deciders(data: JsonObject, source: Source) -> set[str]:
             if fallback != "people":
                 fallbacks[name] = fallback
                 used.append((fallback, at))
-    known = [*data["deciders"], *(undeclared_deciders() if used else ())]
+    known = [
+        *data["deciders"],
+        *(resolve_name("sayso.deciders.registry:UNDECLARED") if used else ()),
+    ]
     for name, at in used:
         if name not in known:
             options = [*known, "people"] if at[0] == "deciders" else known

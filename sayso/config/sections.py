@@ -1,12 +1,13 @@
 """The sections of `sayso.yaml` that are not policy, channels or deciders."""
 
 import re
+from contextlib import suppress
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from sayso.core.addresses import is_loopback
+from sayso.core.addresses import host_of, is_loopback
 from sayso.core.durations import Duration
 from sayso.policy.rules import Name, Names, SomeNames, Written
 
@@ -47,14 +48,10 @@ class OidcOptions(Written):
     @field_validator("issuer")
     @classmethod
     def _cannot_be_overheard(cls, issuer: str) -> str:
-        try:
-            url = urlsplit(issuer)
-            host = url.hostname or ""
-            fit = url.scheme == "https" or (url.scheme == "http" and is_loopback(host))
-            fit = fit and bool(host) and url.port != 0 and "@" not in url.netloc
-        except ValueError:
-            fit = False
-        if not fit or re.search(r"[\s?#]", issuer):
+        fit = False
+        with suppress(ValueError):
+            fit = is_loopback(host_of(issuer)) or urlsplit(issuer).scheme == "https"
+        if not fit or re.search(r"[?#]|//[^/]*@", issuer):
             raise ValueError("it must be a plain https:// URL; http:// is for loopback only")
         return issuer
 

@@ -74,3 +74,7 @@ class Unavailable(SaysoError):
 
 class ConfigError(SaysoError):
     """A mistake in the config file, the settings or an agent's definition."""
+
+
+_REFUSALS = (Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Invalid, Unavailable)
+BY_STATUS = {kind.status: kind for kind in _REFUSALS}

@@ -2,21 +2,18 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
-from sayso.core import endings, machine
+from sayso.core import endings
 from sayso.core.base import Input, JsonObject, Record
 from sayso.core.decisions import Name
 from sayso.core.durations import Duration
 from sayso.core.endings import Ending
 from sayso.core.errors import SaysoError
-from sayso.core.ids import Id, digest, external_call_id
+from sayso.core.ids import Id, digest
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES, MAX_OBSERVATION_CHARS
-from sayso.core.masking import Masked, scrub
-from sayso.core.messages import RawSignal, RequestSpec
 from sayso.core.requests import Request, RequestState, Shown
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
@@ -155,55 +152,6 @@ class Outcome(Record):
 
     def __bool__(self) -> bool:
         return self.status in ("approved", "answered")
-
-
-class Assessed(Record):
-    """Policy's verdict on an external call. With no `asking`, policy has settled it."""
-
-    subject: str
-    summary: Masked
-    asking: RequestSpec | None = None
-    allowed: bool = False
-    reason: Masked = Masked("")
-
-    @classmethod
-    def of(cls, subject: Subject, asking: RequestSpec | None = None) -> "Assessed":
-        verdict = subject.verdict
-        return cls(
-            subject=subject.ref,
-            summary=subject.summary,
-            asking=asking,
-            allowed=verdict is not None and verdict.effect == "allow",
-            reason=scrub(verdict.reason if verdict else "", subject.secrets),
-        )
-
-    def settled(self, id: str, started_by: str | None, now: datetime) -> RequestState:
-        where = {"id": id, "run_id": None, "call_id": external_call_id(id), "subject": self.subject}
-        return machine.settled_by_policy(
-            self.allowed, self.reason, now, started_by=started_by, **where
-        )
-
-
-class ExternalInput(Record):
-    """Starts an external request, and carries it across continue-as-new."""
-
-    agent: str
-    body_ref: str | None = None
-    """From the API: the ledger value that holds the `NewRequest`."""
-    body: JsonObject | None = None
-    """From a user's own workflow, which cannot reach the ledger."""
-    started_by: str | None = None
-    opened_by: str | None = None
-    claimant: str | None = None
-    """The run of a user's workflow, for which the approval is spent as soon as it is given."""
-    assessed: Assessed | None = None
-    """In place of the body, once policy has spoken."""
-    signals: tuple[RawSignal, ...] = ()
-
-
-class SpendInput(Record):
-    request_id: str
-    claimant: str
 
 
 def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:

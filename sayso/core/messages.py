@@ -1,49 +1,22 @@
-"""The names, inputs and results of workflows and activities.
+"""The inputs and results of workflows and activities.
 
 All of this is in stored histories. Add fields only with defaults, and never rename one.
 """
 
 from datetime import datetime
-from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import Field
 
+from sayso.core import machine
 from sayso.core.base import JsonObject, Record
 from sayso.core.decisions import Action, Decision, Receipt
-from sayso.core.endings import CallStatus, Ending
-from sayso.core.masking import Masked
+from sayso.core.endings import Ending
+from sayso.core.ids import external_call_id
+from sayso.core.masking import Masked, scrub
 from sayso.core.requests import Kind, RequestState
+from sayso.core.subjects import Subject
 from sayso.core.verdicts import Terms
-
-RUN_WORKFLOW = "sayso.run"
-REQUEST_WORKFLOW = "sayso.request"
-NOTICE_WORKFLOW = "sayso.notice"
-LATE_RESULT_SIGNAL = "late_result"
-DEFAULT_TASK_QUEUE = "sayso"
-INLINE_INPUT_CHARS = 2000
-# A request's stored `reason` is compared with this, so it is a code and must keep its spelling.
-LATE_RESULT_REASON = "the tool reported back"
-
-
-class Activity(StrEnum):
-    """The names of the activities."""
-
-    TAKE_TURN = "take_turn"
-    EXECUTE_TOOL = "execute_tool"
-    CHECK_EDIT = "check_edit"
-    CONSULT_DECIDER = "consult_decider"
-    DELIVER_NOTICE = "deliver_notice"
-    IDENTIFY_VOTER = "identify_voter"
-    OPEN_REQUEST = "open_request"
-    SAVE_REQUEST = "save_request"
-    LOAD_REQUEST = "load_request"
-    NOTE_SIGNAL = "note_signal"
-    SCREEN_SIGNAL = "screen_signal"
-    CLOSE_CALL = "close_call"
-    FINISH_RUN = "finish_run"
-    ASSESS_EXTERNAL = "assess_outside"
-    SPEND_APPROVAL = "spend_approval"
 
 
 class RawSignal(Record):
@@ -188,52 +161,6 @@ class ExecuteInput(Record):
     """An approval to save together with the claim. See `workflows/handover.py`."""
 
 
-class _Executed(Record):
-    doubt: RequestSpec | None = None
-    """Set if the tool reported back late: the "Did it take effect?" that is no longer needed."""
-
-
-class CallEnded(_Executed):
-    """The call is over, and the ledger has its ending."""
-
-    status: CallStatus
-    result: Masked = Masked("")
-    """The start of the result, for whoever reads the history."""
-    asking: None = None
-
-
-class ToolAsked(_Executed):
-    """The tool returned a question. It runs again once that is answered."""
-
-    status: Literal["asked"] = "asked"
-    asking: RequestSpec
-
-
-class OutcomeUnknown(_Executed):
-    """The tool started and did not report back, so people are asked whether it took effect."""
-
-    status: Literal["unknown"] = "unknown"
-    asking: RequestSpec
-
-
-class PreviewChanged(_Executed):
-    """Nothing ran, because the preview is not the one that was approved. People are asked again."""
-
-    status: Literal["changed"] = "changed"
-    asking: RequestSpec
-
-
-class ApprovalOutdated(_Executed):
-    """Nothing ran, because the ledger's request is ahead of the workflow's, as after a reset."""
-
-    status: Literal["changed"] = "changed"
-    asking: None = None
-
-
-Executed = CallEnded | ToolAsked | OutcomeUnknown | PreviewChanged | ApprovalOutdated
-"""What `execute_tool` returns. The tag is `status` together with whether `asking` is set."""
-
-
 class CloseInput(Record):
     call_id: str
     ending: Ending
@@ -244,3 +171,52 @@ class FinishInput(Record):
     start: RunInput
     status: Literal["failed", "cancelled"]
     error: str | None = None
+
+
+class Assessed(Record):
+    """Policy's verdict on an external call. With no `asking`, policy has settled it."""
+
+    subject: str
+    summary: Masked
+    asking: RequestSpec | None = None
+    allowed: bool = False
+    reason: Masked = Masked("")
+
+    @classmethod
+    def of(cls, subject: Subject, asking: RequestSpec | None = None) -> "Assessed":
+        verdict = subject.verdict
+        return cls(
+            subject=subject.ref,
+            summary=subject.summary,
+            asking=asking,
+            allowed=verdict is not None and verdict.effect == "allow",
+            reason=scrub(verdict.reason if verdict else "", subject.secrets),
+        )
+
+    def settled(self, id: str, started_by: str | None, now: datetime) -> RequestState:
+        where = {"id": id, "run_id": None, "call_id": external_call_id(id), "subject": self.subject}
+        return machine.settled_by_policy(
+            self.allowed, self.reason, now, started_by=started_by, **where
+        )
+
+
+class ExternalInput(Record):
+    """Starts an external request, and carries it across continue-as-new."""
+
+    agent: str
+    body_ref: str | None = None
+    """From the API: the ledger value that holds the `NewRequest`."""
+    body: JsonObject | None = None
+    """From a user's own workflow, which cannot reach the ledger."""
+    started_by: str | None = None
+    opened_by: str | None = None
+    claimant: str | None = None
+    """The run of a user's workflow, for which the approval is spent as soon as it is given."""
+    assessed: Assessed | None = None
+    """In place of the body, once policy has spoken."""
+    signals: tuple[RawSignal, ...] = ()
+
+
+class SpendInput(Record):
+    request_id: str
+    claimant: str

@@ -1,6 +1,6 @@
 """Runs, their timelines, and the agents that workers publish."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
@@ -12,7 +12,9 @@ from sayso.core.ids import Id
 from sayso.core.masking import Masked
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
+Cursor = str | None
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class NewRun(Input):
@@ -72,6 +74,9 @@ class AgentInfo(Record):
 class Page(Record, Generic[T]):
     items: list[T]
     next_cursor: str | None = None
+
+    def map(self, convert: Callable[[T], U]) -> "Page[U]":
+        return Page(items=[convert(item) for item in self.items], next_cursor=self.next_cursor)
 
     # A model's own iteration gives its fields, which a loop over a page would take for items.
     def __iter__(self) -> Iterator[T]:  # type: ignore[override]

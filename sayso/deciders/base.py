@@ -5,11 +5,13 @@ import logging
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, ValidationError
 
-from sayso.core.base import Input
+from sayso.core.base import Input, M, explain
 from sayso.core.durations import Duration
+from sayso.core.errors import Invalid
 from sayso.core.requests import Request
+from sayso.core.strict_json import RepeatedKey, parse_json
 
 PEOPLE = "people"
 TimeLimit = Annotated[Duration, Field(le=600)]
@@ -101,3 +103,16 @@ class Decider(Input):
             return ruling
         kind = f"the class {ruling.__name__}" if isinstance(ruling, type) else type(ruling).__name__
         return self.unsure(f"The decider returned {kind}, not Approve(), Reject() or Pass().")
+
+
+def read_answer(who: str, text: str | bytes, shape: type[M]) -> M:
+    """Read a machine's answer strictly. One that could be read in two ways is no answer."""
+    try:
+        if isinstance(value := parse_json(text, "The reply"), dict):
+            return shape.model_validate(value, strict=True)
+        fault = "it is not a JSON object"
+    except ValidationError as error:
+        fault = explain(error)
+    except Invalid as error:
+        fault = "it repeats a key" if isinstance(error, RepeatedKey) else "it is not JSON"
+    raise DeciderFailure(f"The {who}'s reply is not a verdict: {fault}.")

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from pkgutil import resolve_name
 
 from sayso.core.masking import scrub
 from sayso.core.requests import Opinion, Request
 from sayso.core.text import shorten, well_formed
 from sayso.deciders.base import PEOPLE, Decider, Pass, Ruling
-from sayso.deciders.registry import UNDECLARED, decider_type
+from sayso.deciders.registry import TYPES, UNDECLARED
 
 _MAX_REASON_CHARS = 2000
 _log = logging.getLogger(__name__)
@@ -22,7 +23,9 @@ async def consult(name: str, request: Request, deciders: Mapping[str, Decider]) 
         return [_opinion(name, Pass("Only a person answers a question."))]
     opinions: list[Opinion] = []
     while True:
-        decider = deciders.get(name) or (decider_type(name)() if name in UNDECLARED else None)
+        decider = deciders.get(name) or (
+            resolve_name(TYPES[name])() if name in UNDECLARED else None
+        )
         if decider is None:
             # The config changed while the request waited.
             return [*opinions, _opinion(name, Pass(f"There is no decider named {name!r}."))]

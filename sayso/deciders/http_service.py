@@ -5,16 +5,15 @@ import re
 from datetime import UTC, datetime
 from functools import cache
 from ssl import SSLContext
-from typing import Any
+from typing import Annotated, Any
 
 import httpx2
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator
 
 from sayso.core.addresses import check_url, signing_key
 from sayso.core.ids import derive
 from sayso.core.requests import Request
-from sayso.deciders.answers import read_answer
-from sayso.deciders.base import Approve, Decider, DeciderFailure, Reject
+from sayso.deciders.base import Approve, Decider, DeciderFailure, Reject, read_answer
 
 _MAX_REPLY_BYTES = 64 * 1024
 
@@ -25,15 +24,10 @@ class _Reply(BaseModel):
 
 
 class Webhook(Decider):
-    url: str = Field(repr=False)
+    url: Annotated[str, AfterValidator(check_url)] = Field(repr=False)
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     secret: SecretStr | None = None
     """Signs each request by Standard Webhooks."""
-
-    @field_validator("url")
-    @classmethod
-    def _is_url(cls, url: str) -> str:
-        return check_url(url)
 
     @field_validator("headers")
     @classmethod

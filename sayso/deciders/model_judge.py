@@ -27,8 +27,15 @@ from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking import MASK
 from sayso.core.requests import Request
 from sayso.core.text import visible_json
-from sayso.deciders.answers import read_answer
-from sayso.deciders.base import Approve, Decider, DeciderFailure, Reject, Ruling, TimeLimit
+from sayso.deciders.base import (
+    Approve,
+    Decider,
+    DeciderFailure,
+    Reject,
+    Ruling,
+    TimeLimit,
+    read_answer,
+)
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model

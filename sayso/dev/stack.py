@@ -6,10 +6,13 @@ import logging
 import os
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from sayso.agents.agent import Agent
-from sayso.config import Config
+from sayso.agents.loading import load_agents
+from sayso.config import Config, load_config
+from sayso.core.verdicts import Mode
 from sayso.dev import access, banner, ports
 from sayso.dev.launch import Site, on_stop_signal
 from sayso.runtime.runtime import Runtime, open_runtime
@@ -29,6 +32,26 @@ def settings_for(site: Site, **fixed: Any) -> Settings:
     return Settings(
         data_dir=site.folder, public_url=public_url, temporal_ui_url=site.temporal.ui_url, **fixed
     )
+
+
+def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | None) -> None:
+    """Serve the user's own agents and config."""
+    config = load_config(config_path, mode=mode, agents_file=file)
+    agents = load_agents(file)
+
+    async def hint(runtime: Runtime) -> None:
+        if (site.folder / "shop.db").exists():
+            banner.say(
+                f"The demo's runs share {banner.short(site.folder)}, and go on only under "
+                "`sayso demo`. To keep them out of your lists, use another --data-dir.\n"
+            )
+        if agents:
+            start = banner.command(site, "run", agents[0].name, "Your task")
+            banner.say(f"Start a run from another terminal in this folder:\n\n  {start}\n")
+        else:
+            banner.say("To serve agents of your own, name their file: sayso dev agents.py\n")
+
+    asyncio.run(serve(site, settings_for(site), config, agents, hint))
 
 
 async def serve(

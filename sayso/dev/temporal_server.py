@@ -5,12 +5,10 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from sayso.core.errors import Conflict, Unavailable
 from sayso.dev import children, locks, ports
@@ -29,20 +27,9 @@ _DYNAMIC_CONFIG = (
 
 
 class DevServer:
-    """Listens on loopback only, and keeps its database and log in `folder`.
+    """Listens on loopback only, and keeps its database and log in `folder`."""
 
-    `full_sync=False` is quicker and still survives a kill, but not a power cut.
-    """
-
-    def __init__(
-        self,
-        folder: Path,
-        *,
-        port: int,
-        ui_port: int | None = None,
-        full_sync: bool = True,
-        extra_args: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, folder: Path, *, port: int, ui_port: int | None = None) -> None:
         self.folder = folder.absolute()
         self.port = port
         self.ui_port = ui_port
@@ -51,31 +38,11 @@ class DevServer:
         self.ui_url = f"http://{ports.LOOPBACK}:{ui_port}" if ui_port else None
         self.log = self.folder / "temporal.log"
         self._unfinished = self.folder / "unfinished"
-        self._full_sync = full_sync
-        self._extra_args = extra_args
         self._child: subprocess.Popen[bytes] | None = None
-
-    def __enter__(self) -> Self:
-        return self.start()
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
 
     @property
     def running(self) -> bool:
         return self._child is not None and self._child.poll() is None
-
-    def start(self) -> Self:
-        """Return once the server takes work."""
-        self.launch()
-        try:
-            # In a thread, because the caller may already be inside an event loop.
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(asyncio.run, self.ready()).result()
-        except BaseException:
-            self.kill()
-            raise
-        return self
 
     def launch(self) -> None:
         """Start the process and return at once; await `ready` before using it."""
@@ -179,10 +146,10 @@ class DevServer:
         command += ["--ui-port", str(self.ui_port)] if self.ui_port else ["--headless"]
         # Relative, because the server puts this name into a URL without escaping it.
         command += ["--db-filename", "temporal.db", "--sqlite-pragma", "journal_mode=WAL"]
-        command += ["--sqlite-pragma", f"synchronous={'FULL' if self._full_sync else 'OFF'}"]
+        command += ["--sqlite-pragma", "synchronous=FULL"]
         for setting in _DYNAMIC_CONFIG:
             command += ["--dynamic-config-value", setting]
-        return [*command, *self._extra_args]
+        return command
 
     async def _prepare_namespace(self) -> bool:
         """Set the retention, which also proves that the server answers."""

@@ -9,6 +9,7 @@ import hmac
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
 
+from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, check_accept_headers
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from mcp.shared.inbound import (
@@ -21,7 +22,7 @@ from mcp.shared.inbound import (
 from mcp.types import HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from sayso.core.errors import Unavailable
@@ -209,23 +210,20 @@ async def _disconnected(request: Request) -> None:
 async def _events(
     send: Send, headers: dict[str, str], first: Message | None, rest: AsyncIterator[Message | None]
 ) -> None:
-    headers = {
-        **headers,
-        "content-type": "text/event-stream",
-        "cache-control": "no-cache, no-transform",
-        "x-accel-buffering": "no",
-    }
-    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+    uncached = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
+    headers = {**headers, **uncached, "content-type": "text/event-stream"}
 
-    async def write(message: Message | None) -> None:
-        event = b"event: message\ndata: %s\n\n" % encode(message) if message else b": ping\n\n"
-        await send({"type": "http.response.body", "body": event, "more_body": True})
+    def event(message: Message | None) -> bytes:
+        data = encode(message).decode() if message else None
+        return format_sse_event(event="message", data_str=data) if data else KEEPALIVE_COMMENT
 
-    await send({"type": "http.response.start", "status": 200, "headers": raw})
-    await write(first)
-    async for message in rest:
-        await write(message)
-    await send({"type": "http.response.body", "body": b""})
+    async def body() -> AsyncIterator[bytes]:
+        yield event(first)
+        async for message in rest:
+            yield event(message)
+
+    # Calling the response itself would take the disconnect that `_disconnected` waits for.
+    await StreamingResponse(body(), 200, headers).stream_response(send)
 
 
 def _json(message: Message, status: int, headers: dict[str, str]) -> Response:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sayso.core.base import JsonObject, Record
 from sayso.core.decisions import Decision
 from sayso.core.requests import RequestState
-from sayso.core.runs import Page
+from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
@@ -73,25 +73,13 @@ class Audit(Store):
 
     @reads
     def _batch(
-        self, tx: Tx, where: Sequence[sa.ColumnElement[bool]], cursor: str | None
+        self, tx: Tx, where: Sequence[sa.ColumnElement[bool]], cursor: Cursor
     ) -> Page[AuditRecord]:
         claimed = sa.select(sa.func.min(executions.c.claimed_at))
-        query = sa.select(
-            calls,
-            runs.c.started_by,
-            claimed.where(executions.c.call_id == calls.c.id)
-            .scalar_subquery()
-            .label("executed_at"),
-        ).outerjoin(runs, runs.c.id == calls.c.run_id)
-        found: Page[Any] = page(
-            tx,
-            query.where(*where),
-            calls.c.created_at,
-            lambda row: row,
-            _BATCH,
-            cursor,
-            newest_first=False,
-        )
+        executed_at = claimed.where(executions.c.call_id == calls.c.id).scalar_subquery()
+        query = sa.select(calls, runs.c.started_by, executed_at.label("executed_at"))
+        query = query.outerjoin(runs, runs.c.id == calls.c.run_id).where(*where)
+        found = page(tx, query, calls.c.created_at, _BATCH, cursor, newest_first=False)
         refs = {ref for row in found.items for ref in (row.proposed, row.subject)}
         bodies = tx.execute(sa.select(values).where(values.c.ref.in_(refs)))
         subjects = {row.ref: Subject.model_validate(row.body) for row in bodies}
@@ -102,7 +90,7 @@ class Audit(Store):
         ):
             state = RequestState.model_validate_json(row.state)
             asked[state.call_id].append(state)
-        return found.but(items=[_record(row, subjects, asked[row.id]) for row in found.items])
+        return found.map(lambda row: _record(row, subjects, asked[row.id]))
 
 
 def _record(row: Any, subjects: dict[str, Subject], asked: list[RequestState]) -> AuditRecord:

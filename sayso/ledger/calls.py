@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sayso.core import endings, timeline
 from sayso.core.endings import CallStatus, Ending
 from sayso.core.masking import Masked, scrub
-from sayso.core.runs import Page
+from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import values
@@ -99,7 +99,7 @@ class Calls(Store):
                 return
 
     @reads
-    def _proposed(self, tx: Tx, cursor: str | None) -> Page[Any]:
+    def _proposed(self, tx: Tx, cursor: Cursor) -> Page[Any]:
         query = sa.select(calls.c.id, calls.c.run_id, calls.c.created_at, values_table.c.body)
         query = query.join(values_table, values_table.c.ref == calls.c.proposed)
-        return page(tx, query, calls.c.created_at, lambda row: row, 200, cursor, newest_first=False)
+        return page(tx, query, calls.c.created_at, 200, cursor, newest_first=False)

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -29,10 +28,6 @@ class Token(Record):
     revoked_at: datetime | None = None
 
 
-def _token(row: Any) -> Token:
-    return Token.model_validate(row._mapping)
-
-
 class Tokens(Store):
     @writes
     def create(self, tx: Tx, name: str) -> str:
@@ -46,12 +41,12 @@ class Tokens(Store):
     def find(self, tx: Tx, secret: str) -> Token | None:
         """The unrevoked token with this secret."""
         row = tx.first(_LIVE_TOKEN, hash=_hash(secret))
-        return _token(row) if row else None
+        return Token.model_validate(row._mapping) if row else None
 
     @reads
     def get(self, tx: Tx, id: str) -> Token | None:
         row = tx.first(sa.select(tokens).where(tokens.c.id == id))
-        return _token(row) if row else None
+        return Token.model_validate(row._mapping) if row else None
 
     @writes
     def revoke(self, tx: Tx, which: str) -> int:
@@ -62,7 +57,10 @@ class Tokens(Store):
 
     @reads
     def list(self, tx: Tx) -> list[Token]:
-        return [_token(row) for row in tx.execute(sa.select(tokens).order_by(tokens.c.created_at))]
+        return [
+            Token.model_validate(row._mapping)
+            for row in tx.execute(sa.select(tokens).order_by(tokens.c.created_at))
+        ]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from sayso.core.base import JsonObject
 from sayso.core.masking import Masked
 from sayso.core.notices import Notice
 from sayso.ledger.database import Store, Tx, reads, writes
-from sayso.ledger.schema import deliveries
+from sayso.ledger.schema import deliveries, requests
 
 DeliveryStatus = Literal["sent", "retrying", "failed", "skipped"]
 
@@ -39,13 +39,7 @@ class Deliveries(Store):
 
     @writes
     def record(
-        self,
-        tx: Tx,
-        notice: Notice,
-        attempt: int,
-        status: DeliveryStatus,
-        summary: Masked,
-        run_id: str | None,
+        self, tx: Tx, notice: Notice, attempt: int, status: DeliveryStatus, summary: Masked
     ) -> None:
         """Take each attempt's outcome once, and put all but a skip on the timeline."""
         _begin(tx, notice)
@@ -53,6 +47,9 @@ class Deliveries(Store):
         update = update.where(deliveries.c.attempts < attempt)
         taken = tx.execute(update.values(status=status, attempts=attempt)).rowcount
         if taken and status != "skipped":
+            run_id = tx.execute(
+                sa.select(requests.c.run_id).filter_by(id=notice.request_id)
+            ).scalar()
             tx.emit(timeline.delivery(notice, attempt, status, summary), run_id, notice.request_id)
 
 

@@ -2,12 +2,11 @@
 
 import sqlalchemy as sa
 
-from sayso.core.people import Principal
 from sayso.core.runs import Event
 from sayso.core.timeline import Entry
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events
-from sayso.ledger.visibility import sees_event
+from sayso.ledger.visibility import Viewer, sees_event
 
 TOUCHED_AT_ONCE = 1000
 _TOUCHED = (
@@ -36,20 +35,9 @@ class Events(Store):
 
     @reads
     def list(
-        self,
-        tx: Tx,
-        viewer: Principal | None = None,
-        *,
-        run_id: str | None = None,
-        request_id: str | None = None,
-        after: int = 0,
-        limit: int = 500,
+        self, tx: Tx, /, viewer: Viewer = None, after: int = 0, limit: int = 500, **of: str
     ) -> list[Event]:
-        """Oldest first."""
-        query = sa.select(events).where(events.c.id > after, sees_event(viewer))
-        if run_id:
-            query = query.where(events.c.run_id == run_id)
-        if request_id:
-            query = query.where(events.c.request_id == request_id)
+        """List events, oldest first. `of` may give a `run_id` or a `request_id`."""
+        query = sa.select(events).where(events.c.id > after, sees_event(viewer)).filter_by(**of)
         rows = tx.execute(query.order_by(events.c.id).limit(limit))
         return [Event.model_validate(row._mapping) for row in rows]

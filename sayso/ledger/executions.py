@@ -8,15 +8,8 @@ from pydantic import TypeAdapter
 
 from sayso.core import timeline
 from sayso.core.endings import Ending, Result
-from sayso.core.messages import (
-    ApprovalOutdated,
-    CallEnded,
-    Executed,
-    OutcomeUnknown,
-    RequestSpec,
-    SaveInput,
-    ToolAsked,
-)
+from sayso.core.executed import ApprovalOutdated, CallEnded, Executed, OutcomeUnknown, ToolAsked
+from sayso.core.messages import RequestSpec, SaveInput
 from sayso.core.subjects import Subject
 from sayso.ledger import calls, requests, values
 from sayso.ledger.database import Store, Tx, reads, writes

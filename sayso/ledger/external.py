@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from sayso.core import claims, ids
 from sayso.core.endings import Ending, Result
 from sayso.core.errors import Conflict
+from sayso.core.executed import CallEnded
 from sayso.core.external import Approved, body_digest, ending_of
 from sayso.core.masking import scrub
-from sayso.core.messages import CallEnded
 from sayso.core.requests import Request, RequestState, RequestStatus
 from sayso.core.subjects import Subject
 from sayso.core.text import union

@@ -11,11 +11,14 @@ from sayso.core.decisions import Decision
 from sayso.core.grants import Grant
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState
-from sayso.core.runs import Page
+from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import grant_uses, grants, runs
+
+Meets = Callable[[Grant, Subject], tuple[str, ...]]
+"""Names the rules that a grant meets for a call."""
 
 _USABLE = sa.and_(
     grants.c.revoked_at.is_(None),
@@ -42,12 +45,7 @@ def add(tx: Tx, grant: Grant, run_id: str | None) -> None:
         tx.emit(timeline.grant_given(grant), run_id, grant.request_id)
 
 
-def spend(
-    tx: Tx,
-    state: RequestState,
-    subject: Subject,
-    meets: Callable[[Grant, Subject], tuple[str, ...]],
-) -> tuple[Decision, ...]:
+def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[Decision, ...]:
     """Take one use of each grant that meets a rule which no earlier grant has met."""
     call = subject.call
     if call is None or state.kind != "approval" or not state.pending:
@@ -88,13 +86,13 @@ class Grants(Store):
 
     @reads
     def list(
-        self, tx: Tx, viewer: Principal, now: datetime, limit: int = 50, cursor: str | None = None
+        self, tx: Tx, viewer: Principal, now: datetime, limit: int = 50, cursor: Cursor = None
     ) -> Page[Grant]:
         """The viewer's unrevoked grants, or everyone's for an admin. Newest first."""
         query = _GRANTS.where(grants.c.revoked_at.is_(None))
         if not viewer.admin:
             query = query.where(grants.c.giver == viewer.name)
-        return page(tx, query, grants.c.created_at, lambda row: _grant(row, now), limit, cursor)
+        return page(tx, query, grants.c.created_at, limit, cursor).map(lambda row: _grant(row, now))
 
     @writes
     def revoke(self, tx: Tx, grant: Grant, by: str) -> None:

@@ -1,6 +1,5 @@
 """The queries behind the web inbox."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,7 +8,7 @@ import sqlalchemy as sa
 from sayso.core.people import Principal
 from sayso.core.permissions import permissions
 from sayso.core.requests import Request, RequestState
-from sayso.core.runs import Event, Page
+from sayso.core.runs import Cursor, Event, Page
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.queue import pending_page
@@ -25,20 +24,11 @@ _LONGEST_HISTORY = 200
 class Inbox(Store):
     @reads
     def waiting(
-        self,
-        tx: Tx,
-        /,
-        person: Principal,
-        now: datetime,
-        *,
-        limit: int = 50,
-        cursor: str | None = None,
-        **filters: Any,
+        self, tx: Tx, /, person: Principal, now: datetime, limit: int = 50, **only: Any
     ) -> Page[Request]:
         """List the requests that await this person, soonest deadline first."""
-        found = _waiting(tx, person, now, limit + 1, matching(None, **filters), cursor)
-        query = VIEW.where(requests.c.id.in_(found))
-        return page(tx, query, requests.c.expires_at, view, limit, None, newest_first=False)
+        query = VIEW.where(requests.c.id.in_(_waiting(tx, person, now, limit + 1, **only)))
+        return page(tx, query, requests.c.expires_at, limit, None, newest_first=False).map(view)
 
     @reads
     def count(self, tx: Tx, person: Principal, now: datetime, most: int) -> int:
@@ -47,18 +37,11 @@ class Inbox(Store):
 
     @reads
     def settled(
-        self,
-        tx: Tx,
-        /,
-        viewer: Principal,
-        *,
-        limit: int = 50,
-        cursor: str | None = None,
-        **filters: Any,
+        self, tx: Tx, /, viewer: Principal, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Request]:
-        """The most recently settled first."""
-        query = VIEW.where(requests.c.settled_at.is_not(None), *matching(viewer, **filters))
-        return page(tx, query, requests.c.settled_at, view, limit, cursor)
+        """List settled requests, the most recent first."""
+        query = VIEW.where(requests.c.settled_at.is_not(None), *matching(viewer, **only))
+        return page(tx, query, requests.c.settled_at, limit, cursor).map(view)
 
     @reads
     def names(self, tx: Tx, viewer: Principal) -> tuple[set[str], set[str]]:
@@ -95,12 +78,7 @@ class Inbox(Store):
 
 
 def _waiting(
-    tx: Tx,
-    person: Principal,
-    now: datetime,
-    most: int,
-    conditions: Sequence[Condition] = (),
-    cursor: str | None = None,
+    tx: Tx, person: Principal, now: datetime, most: int, cursor: Cursor = None, **only: Any
 ) -> list[str]:
     """List the ids of requests that await this person. SQL narrows, and `permissions` decides."""
     # Reading states is most of the cost. One that asks this person awaits them, unless they
@@ -112,13 +90,11 @@ def _waiting(
     )
     state = sa.case((matters, requests.c.state)).label("state")
     query = sa.select(requests.c.id, requests.c.expires_at, state)
-    conditions = [requests.c.expires_at > now, asked(person), *conditions]
+    conditions = [requests.c.expires_at > now, asked(person), *matching(None, **only)]
     found: list[str] = []
     while True:
         size = most - len(found) + _SPARE
-        batch: Page[Any] = pending_page(
-            tx, query, person, conditions, lambda row: row, size, cursor
-        )
+        batch = pending_page(tx, query, person, conditions, size, cursor)
         found += (
             id
             for id, _, text in batch.items

@@ -31,7 +31,11 @@ class Metrics(Store):
         def grouped(*columns: sa.Column[str]) -> Sequence[Any]:
             return tx.execute(sa.select(*columns, sa.func.count()).group_by(*columns)).all()
 
-        took = seconds_between(self.db.is_sqlite, requests.c.created_at, requests.c.settled_at)
+        start, end = requests.c.created_at, requests.c.settled_at
+        if self.db.is_sqlite:
+            took = (sa.func.julianday(end) - sa.func.julianday(start)) * 86400.0
+        else:
+            took = sa.cast(sa.extract("epoch", end) - sa.extract("epoch", start), sa.Float)
         decided = sa.select(
             *(sa.func.count().filter(took <= bound) for bound in bounds),
             sa.func.count(),
@@ -53,11 +57,3 @@ class Metrics(Store):
             decided_within=within,
             decided_seconds=float(total or 0),
         )
-
-
-def seconds_between(
-    is_sqlite: bool, start: sa.Column[datetime], end: sa.Column[datetime]
-) -> sa.ColumnElement[float]:
-    if is_sqlite:
-        return (sa.func.julianday(end) - sa.func.julianday(start)) * 86400.0
-    return sa.cast(sa.extract("epoch", end) - sa.extract("epoch", start), sa.Float)

@@ -4,20 +4,17 @@ Without it, someone who is rarely asked would pay for a walk past everyone else'
 says where to look: conditions from `visibility` still say what a viewer sees.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState
-from sayso.core.runs import Page
+from sayso.core.runs import Cursor, Page
 from sayso.ledger.database import Tx
-from sayso.ledger.paging import after, page
+from sayso.ledger.paging import Select, after, page
 from sayso.ledger.schema import audience, queue, requests
 from sayso.ledger.visibility import Condition, names_of
-
-T = TypeVar("T")
 
 _ID = sa.bindparam("id", type_=requests.c.id.type)
 _CONCERNED = sa.union(
@@ -43,25 +40,19 @@ def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
 
 
 def pending_page(
-    tx: Tx,
-    query: "sa.Select[*tuple[Any, ...]]",
-    viewer: Principal,
-    conditions: Sequence[Condition],
-    build: Callable[[Any], T],
-    limit: int,
-    cursor: str | None,
-) -> Page[T]:
+    tx: Tx, query: Select, viewer: Principal, where: list[Condition], limit: int, cursor: Cursor
+) -> Page[Any]:
     """Read one page of a viewer's pending requests, soonest deadline first.
 
-    Leave the status out of `conditions`, or SQLite may walk its index instead.
+    Leave the status out of `where`, or SQLite may walk its index instead.
     """
     order = queue.c.expires_at, queue.c.request_id
     filed = sa.select(queue.c.request_id).join(requests, requests.c.id == queue.c.request_id)
-    filed = filed.where(*conditions, after(*order, cursor, newest_first=False))
+    filed = filed.where(*where, after(order, cursor, newest_first=False))
     # The first pages under each of the viewer's names together hold the first page of all.
     firsts = (
         filed.where(queue.c.name == name).order_by(*order).limit(limit + 1).subquery()
         for name in names_of(viewer)
     )
     query = query.where(requests.c.id.in_(sa.union_all(*(sa.select(first) for first in firsts))))
-    return page(tx, query, requests.c.expires_at, build, limit, None, newest_first=False)
+    return page(tx, query, requests.c.expires_at, limit, None, newest_first=False)

@@ -2,25 +2,24 @@
 
 import functools
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core import timeline
 from sayso.core.decisions import Receipt
-from sayso.core.grants import Grant, given
+from sayso.core.grants import given
 from sayso.core.messages import Opened, Saved, SaveInput
-from sayso.core.people import Principal
-from sayso.core.requests import Request, RequestState, RequestStatus, Shown
-from sayso.core.runs import Page
+from sayso.core.requests import Request, RequestState, Shown
+from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.ledger import calls, grants, queue, receipts, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
 from sayso.ledger.schema import calls as calls_table
-from sayso.ledger.visibility import ANY_PERSON, sees_request
+from sayso.ledger.visibility import ANY_PERSON, Condition, Viewer, sees_request
 
 _BY_ID = requests.c.id == sa.bindparam("id")
 VIEW = sa.select(*(column for column in requests.c if column.name != "search"))
@@ -33,7 +32,7 @@ _SEARCHED_CHARS = 4000
 
 
 @functools.lru_cache(1024)
-def _view_for(viewer: Principal | None) -> sa.Executable:
+def _view_for(viewer: Viewer) -> sa.Executable:
     return _VIEW_ONE.where(sees_request(viewer))
 
 
@@ -137,17 +136,8 @@ def _invite(tx: Tx, state: RequestState, names: Collection[str]) -> None:
         tx.insert_new(audience, request_id=state.id, name=name, run_id=state.run_id)
 
 
-def matching(
-    viewer: Principal | None,
-    *,
-    status: RequestStatus | None = None,
-    run_id: str | None = None,
-    tool: str | None = None,
-    agent: str | None = None,
-    q: str | None = None,
-) -> list[sa.ColumnElement[bool]]:
-    """The conditions behind a list of requests."""
-    exact = {"status": status, "run_id": run_id, "tool": tool, "agent": agent}
+def matching(viewer: Viewer, q: str | None = None, **exact: str | None) -> list[Condition]:
+    """Build a list's conditions: `q` has words to search for, and `exact` the values of columns."""
     words = (q or "").lower().split()[:20]
     return [
         sees_request(viewer),
@@ -159,11 +149,7 @@ def matching(
 class Requests(Store):
     @writes
     def open(
-        self,
-        tx: Tx,
-        state: RequestState,
-        opened_by: str | None,
-        meets: Callable[[Grant, Subject], tuple[str, ...]],
+        self, tx: Tx, state: RequestState, opened_by: str | None, meets: grants.Meets
     ) -> Opened:
         """Record a request and spend the grants that apply. `meets` names a grant's rules."""
         subject = values.subject(tx, state.subject)
@@ -180,7 +166,7 @@ class Requests(Store):
         return load(tx, id)
 
     @reads
-    def get(self, tx: Tx, id: str, viewer: Principal | None = None) -> Request | None:
+    def get(self, tx: Tx, id: str, viewer: Viewer = None) -> Request | None:
         row = tx.first(_view_for(viewer), id=id)
         return view(row) if row else None
 
@@ -197,21 +183,13 @@ class Requests(Store):
 
     @reads
     def list(
-        self,
-        tx: Tx,
-        /,
-        viewer: Principal | None = None,
-        *,
-        status: RequestStatus | None = None,
-        limit: int = 50,
-        cursor: str | None = None,
-        **filters: Any,
+        self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Request]:
         """Pending requests come soonest deadline first, any other list newest first."""
-        pending, run_id = status == "pending", filters.get("run_id")
-        if pending and viewer and not viewer.admin and not run_id:
-            conditions = matching(viewer, **filters)
-            return queue.pending_page(tx, VIEW, viewer, conditions, view, limit, cursor)
-        query = VIEW.where(*matching(viewer, status=status, **filters))
+        pending = only.get("status") == "pending"
+        if pending and viewer and not viewer.admin and not only.get("run_id"):
+            where = matching(viewer, **only | {"status": None})
+            return queue.pending_page(tx, VIEW, viewer, where, limit, cursor).map(view)
+        query = VIEW.where(*matching(viewer, **only))
         order = requests.c.expires_at if pending else requests.c.created_at
-        return page(tx, query, order, view, limit, cursor, newest_first=not pending)
+        return page(tx, query, order, limit, cursor, newest_first=not pending).map(view)

@@ -9,14 +9,13 @@ from sayso.core import endings, timeline
 from sayso.core.ids import digest
 from sayso.core.masking import Masked, scrub
 from sayso.core.messages import FinishInput, RunInput
-from sayso.core.people import Principal
-from sayso.core.runs import Page, Run, RunStatus
+from sayso.core.runs import Cursor, Page, Run, RunStatus
 from sayso.ledger import calls, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import requests, runs
-from sayso.ledger.visibility import sees_run
+from sayso.ledger.visibility import Viewer, sees_run
 
 _WAITS = sa.exists().where(requests.c.run_id == runs.c.id, requests.c.status == "pending")
 _STATUS = sa.case(
@@ -36,7 +35,7 @@ _OPEN_CALLS = (
 
 
 @functools.lru_cache(1024)
-def _run_for(viewer: Principal | None) -> sa.Executable:
+def _run_for(viewer: Viewer) -> sa.Executable:
     return _RUN.where(sees_run(viewer))
 
 
@@ -92,7 +91,7 @@ class Runs(Store):
         return _run(tx.first(_RUN, id=run_id))
 
     @reads
-    def get(self, tx: Tx, run_id: str, viewer: Principal | None = None) -> Run | None:
+    def get(self, tx: Tx, run_id: str, viewer: Viewer = None) -> Run | None:
         row = tx.first(_run_for(viewer), id=run_id)
         return _run(row) if row else None
 
@@ -102,23 +101,16 @@ class Runs(Store):
 
     @reads
     def list(
-        self,
-        tx: Tx,
-        viewer: Principal | None = None,
-        *,
-        status: RunStatus | None = None,
-        agent: str | None = None,
-        limit: int = 50,
-        cursor: str | None = None,
+        self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Run]:
-        """Newest first."""
+        """List runs, newest first. `only` may give a `status` and an `agent`."""
         query = _RUNS.where(sees_run(viewer))
-        if status:
+        if status := only.get("status"):
             stored = "running" if status in ("waiting", "stuck") else status
             query = query.where(runs.c.status == stored, _STATUS.__eq__(status))
-        if agent:
+        if agent := only.get("agent"):
             query = query.where(runs.c.agent == agent)
-        return page(tx, query, runs.c.created_at, _run, limit, cursor)
+        return page(tx, query, runs.c.created_at, limit, cursor).map(_run)
 
     @writes
     def finish(self, tx: Tx, ending: FinishInput) -> RunStatus:

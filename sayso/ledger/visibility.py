@@ -8,6 +8,7 @@ from sayso.core.people import Principal
 from sayso.ledger.schema import audience, events, requests, runs
 
 Condition = sa.ColumnElement[bool]
+Viewer = Principal | None
 ANY_PERSON = "*"
 
 
@@ -23,17 +24,17 @@ def asked(viewer: Principal, link: Condition = audience.c.request_id == requests
 
 
 @functools.lru_cache(1024)
-def sees_run(viewer: Principal | None) -> Condition:
+def sees_run(viewer: Viewer) -> Condition:
     return _sees(viewer, runs, audience.c.run_id == runs.c.id)
 
 
 @functools.lru_cache(1024)
-def sees_request(viewer: Principal | None) -> Condition:
+def sees_request(viewer: Viewer) -> Condition:
     return _sees(viewer, requests, audience.c.request_id == requests.c.id)
 
 
 @functools.lru_cache(1024)
-def sees_event(viewer: Principal | None) -> Condition:
+def sees_event(viewer: Viewer) -> Condition:
     if viewer is None or viewer.admin:
         return sa.true()
     return sa.or_(
@@ -42,7 +43,7 @@ def sees_event(viewer: Principal | None) -> Condition:
     )
 
 
-def _sees(viewer: Principal | None, table: sa.Table, link: Condition) -> Condition:
+def _sees(viewer: Viewer, table: sa.Table, link: Condition) -> Condition:
     if viewer is None or viewer.admin:
         return sa.true()
     if viewer.role != "person":

@@ -12,7 +12,7 @@ from temporalio.api.operatorservice.v1 import (
 )
 from temporalio.service import RPCError
 
-from sayso.core import attributes
+from sayso.core import names
 from sayso.core.errors import Unavailable
 from sayso.runtime.background import in_background
 from sayso.runtime.temporal import Temporal
@@ -24,7 +24,7 @@ _KINDS = {
     "KeywordList": IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
     "Datetime": IndexedValueType.INDEXED_VALUE_TYPE_DATETIME,
 }
-_WANTED = {name: _KINDS[kind] for name, kind in attributes.TYPES.items()}
+_WANTED = {name: _KINDS[kind] for name, kind in names.ATTRIBUTE_TYPES.items()}
 _USES_ALL = " AND ".join(f"{name} IS NOT NULL" for name in _WANTED)
 
 

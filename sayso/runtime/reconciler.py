@@ -16,7 +16,7 @@ from temporalio.service import RPCError
 from sayso.core import notices
 from sayso.core.errors import Unavailable
 from sayso.core.ids import external_request_id
-from sayso.core.messages import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.runtime.background import every, in_background
 from sayso.runtime.runtime import Runtime
 

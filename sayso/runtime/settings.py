@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from sayso.core.messages import DEFAULT_TASK_QUEUE
+from sayso.core.names import DEFAULT_TASK_QUEUE
 
 
 class Settings(BaseSettings):
@@ -16,6 +16,10 @@ class Settings(BaseSettings):
     public_url: str = "http://127.0.0.1:8000"
     """Where people and callbacks reach the API."""
     temporal_ui_url: str | None = None
+
+    @classmethod
+    def at(cls, data_dir: Path | None) -> "Settings":
+        return cls(data_dir=data_dir.expanduser()) if data_dir else cls()
 
     @property
     def ledger_file(self) -> Path:

@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import (
-    AbstractAsyncContextManager,
     asynccontextmanager,
     contextmanager,
-    nullcontext,
     suppress,
 )
 from functools import partial
@@ -93,17 +91,15 @@ class EventWatcher:
         db, self._last_id = self._ledger.db, await self._ledger.events.last_id()
         db.listeners.append(on_commit)
         try:
-            async with (
-                in_background(self._poll()),
-                nullcontext() if db.is_sqlite else self._listen(),
-            ):
+            async with in_background(self._poll()), in_background(self._listen()):
                 yield
         finally:
             db.listeners.remove(on_commit)
 
-    def _listen(self) -> AbstractAsyncContextManager[None]:
-        listen = partial(self._ledger.db.listen, self._look_now.set)
-        return in_background(every(_SLOW_POLL_SECONDS, listen, "listen for events", first=0))
+    async def _listen(self) -> None:
+        if not self._ledger.db.is_sqlite:
+            listen = partial(self._ledger.db.listen, self._look_now.set)
+            await every(_SLOW_POLL_SECONDS, listen, "listen for events", first=0)
 
     async def _poll(self) -> None:
         while True:

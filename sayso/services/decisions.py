@@ -171,11 +171,12 @@ async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
 
 
 def _error(refusal: Refusal, request: Request) -> SaysoError:
-    return _ERRORS.get(refusal.code, Invalid)(
-        refusal.message,
-        faults=[Fault(refusal.code, *field) for field in refusal.fields.items()],
-        code=refusal.code,
-        request_status=request.status,
-        settled_by=request.settled_by,
-        revision=request.revision,
-    )
+    faults = [Fault(refusal.code, *field) for field in refusal.fields.items()]
+    kind = _ERRORS.get(refusal.code, Invalid)
+    return kind(refusal.message, faults=faults, code=refusal.code, **state_of(request))
+
+
+def state_of(request: Request) -> JsonObject:
+    """Return what a refusal says of its request, as members of the problem document."""
+    settled = {"request_status": request.status, "settled_by": request.settled_by}
+    return {**settled, "revision": request.revision}

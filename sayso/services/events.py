@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.core.errors import Invalid
 from sayso.core.people import Principal
-from sayso.core.runs import Event, Page
+from sayso.core.runs import Cursor, Event, Page
 from sayso.ledger.paging import BAD_CURSOR
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.watcher import EVERYTHING, pause
@@ -18,7 +18,7 @@ _BATCH = 200
 
 
 async def of_run(
-    runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: str | None, wait: float = 0
+    runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: Cursor, wait: float = 0
 ) -> Page[Event]:
     await get_run(runtime, viewer, id)
     read = partial(_page, runtime, limit, cursor, run_id=id)
@@ -26,13 +26,13 @@ async def of_run(
 
 
 async def of_request(
-    runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: str | None
+    runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: Cursor
 ) -> Page[Event]:
     await get_request(runtime, viewer, id)
     return await _page(runtime, limit, cursor, request_id=id)
 
 
-async def _page(runtime: Runtime, limit: int, cursor: str | None, **of: Any) -> Page[Event]:
+async def _page(runtime: Runtime, limit: int, cursor: Cursor, **of: Any) -> Page[Event]:
     after = _event_id(cursor or "0", BAD_CURSOR)
     found = await runtime.ledger.events.list(after=after, limit=limit + 1, **of)
     more = str(found[limit - 1].id) if len(found) > limit else None

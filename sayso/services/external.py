@@ -8,19 +8,11 @@ from sayso.agents.results import result_of
 from sayso.core import endings, ids
 from sayso.core.endings import Result
 from sayso.core.errors import Conflict, Forbidden, Unavailable
-from sayso.core.external import (
-    Approved,
-    Assessed,
-    ExternalInput,
-    NewRequest,
-    OpenedRequest,
-    Report,
-    body_digest,
-    by_policy,
-)
+from sayso.core.external import Approved, NewRequest, OpenedRequest, Report, body_digest, by_policy
 from sayso.core.limits import check_json
 from sayso.core.masking import scrub
-from sayso.core.messages import REQUEST_WORKFLOW
+from sayso.core.messages import Assessed, ExternalInput
+from sayso.core.names import REQUEST_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.requests import Request
 from sayso.core.subjects import Subject

@@ -3,15 +3,15 @@
 from sayso.core.errors import Forbidden, NotFound
 from sayso.core.grants import Grant, rules_met
 from sayso.core.people import Principal
-from sayso.core.runs import Page
+from sayso.core.runs import Cursor, Page
 from sayso.runtime.runtime import Runtime
 
 
 async def list_grants(
-    runtime: Runtime, viewer: Principal, limit: int = 50, cursor: str | None = None
+    runtime: Runtime, viewer: Principal, limit: int = 50, cursor: Cursor = None
 ) -> Page[Grant]:
     page = await runtime.ledger.grants.list(viewer, await runtime.now(), limit, cursor)
-    return page.but(items=[_as_it_stands(runtime, grant) for grant in page.items])
+    return page.map(lambda grant: _as_it_stands(runtime, grant))
 
 
 async def revoke_grant(runtime: Runtime, caller: Principal, id: str) -> Grant:

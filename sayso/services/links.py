@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.core import machine
-from sayso.core.decisions import Body
-from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
+from sayso.core.decisions import Body, Refusal
+from sayso.core.errors import Conflict, Forbidden, NotFound, SaysoError, Unavailable
 from sayso.core.ids import derive
 from sayso.core.people import Principal
 from sayso.core.permissions import eligible_rules
 from sayso.core.requests import Request
 from sayso.runtime.runtime import Runtime
-from sayso.services.decisions import Decided, DecisionIdTaken, decide
+from sayso.services.decisions import Decided, DecisionIdTaken, decide, state_of
 
 Purpose = Literal["callbacks", "decide"]
 """The first part of a link's path: a deciding channel's, or a person's."""
@@ -62,24 +62,14 @@ async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> Decision
     return DecisionLink(runtime, purpose, secret, voter, request)
 
 
-def out_of_date(request: Request) -> Conflict:
-    """For a link or a button whose request has since been settled or revised."""
-    if not request.pending:
-        return _conflict("settled", machine.already_settled(request).message, request)
+def out_of_date(request: Request) -> SaysoError:
+    """Refuse a link or a button whose request has since been settled or revised."""
     message = f"The request has changed, and is at revision {request.revision}. Look again."
-    return _conflict("stale", message, request)
+    stale = Refusal(code="stale", message=message)
+    refusal = stale if request.pending else machine.already_settled(request)
+    return Conflict(refusal.message, code=refusal.code, request_id=request.id, **state_of(request))
 
 
 def _used(request: Request) -> Conflict:
-    return _conflict("used", f"This link has been used. The request is {request.outcome}.", request)
-
-
-def _conflict(code: str, message: str, request: Request) -> Conflict:
-    return Conflict(
-        message,
-        code=code,
-        request_id=request.id,
-        request_status=request.status,
-        settled_by=request.settled_by,
-        revision=request.revision,
-    )
+    message = f"This link has been used. The request is {request.outcome}."
+    return Conflict(message, code="used", request_id=request.id, **state_of(request))

@@ -1,13 +1,12 @@
 """Readiness, and the metrics in Prometheus's text format."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
+from types import SimpleNamespace
 from typing import Any, get_args
 
-from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.registry import Collector
 from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 
 from sayso.core.requests import Kind
@@ -25,48 +24,40 @@ async def check_ready(runtime: Runtime) -> None:
 
 
 async def metrics(runtime: Runtime) -> bytes:
-    registry = CollectorRegistry()
-    counts = await Metrics(runtime.ledger.db).counts(_BOUNDS)
-    registry.register(_Reading(counts, runtime, await runtime.now()))
-    return generate_latest(registry)
+    counts, now = await Metrics(runtime.ledger.db).counts(_BOUNDS), await runtime.now()
+    return generate_latest(SimpleNamespace(collect=lambda: _families(runtime, counts, now)))
 
 
-@dataclass(eq=False)
-class _Reading(Collector):
-    counts: Counts
-    runtime: Runtime
-    now: datetime
-
-    def collect(self) -> Iterator[Metric]:
-        counts, live = self.counts, self.runtime.processes.live
-        pending = GaugeMetricFamily("sayso_requests_pending", "Requests waiting.", labels=["kind"])
-        for kind in get_args(Kind):
-            pending.add_metric([kind], counts.requests.get((kind, "pending"), 0))
-        yield pending
-        waited = (self.now - (counts.oldest_pending or self.now)).total_seconds()
-        gauges = {
-            "oldest_wait_seconds": ("Age of the oldest pending request.", max(waited, 0)),
-            "runs_stuck": ("Runs whose workflow cannot go on.", counts.stuck_runs),
-            "workers": ("Live workers.", sum(process.role == "worker" for process in live)),
-            "policy_versions": ("Policies in use.", len({p.policy_version for p in live})),
-        }
-        for name, (text, value) in gauges.items():
-            yield GaugeMetricFamily(f"sayso_{name}", text, value)
-        yield HistogramMetricFamily(
-            "sayso_time_to_decide_seconds",
-            "From a request's opening to its approval, rejection or answer.",
-            list(zip([*map(str, _BOUNDS), "+Inf"], counts.decided_within, strict=True)),
-            counts.decided_seconds,
-        )
-        settled = {key: n for key, n in counts.requests.items() if key[1] != "pending"}
-        yield _counter("requests_settled", "Requests by outcome.", ["kind", "status"], settled)
-        ended = {(status,): n for status, n in counts.calls.items() if status != "open"}
-        yield _counter("calls_ended", "Calls by outcome.", ["status"], ended)
-        channels = self.runtime.config.channels
-        failed = {(name,): counts.deliveries.get((name, "failed"), 0) for name in channels}
-        yield _counter("deliveries_failed", "Notices given up on.", ["channel"], failed)
-        retrying = sum(n for (_, status), n in counts.deliveries.items() if status == "retrying")
-        yield GaugeMetricFamily("sayso_deliveries_retrying", "Notices being retried.", retrying)
+def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metric]:
+    live = runtime.processes.live
+    pending = GaugeMetricFamily("sayso_requests_pending", "Requests waiting.", labels=["kind"])
+    for kind in get_args(Kind):
+        pending.add_metric([kind], counts.requests.get((kind, "pending"), 0))
+    yield pending
+    waited = (now - (counts.oldest_pending or now)).total_seconds()
+    gauges = {
+        "oldest_wait_seconds": ("Age of the oldest pending request.", max(waited, 0)),
+        "runs_stuck": ("Runs whose workflow cannot go on.", counts.stuck_runs),
+        "workers": ("Live workers.", sum(process.role == "worker" for process in live)),
+        "policy_versions": ("Policies in use.", len({p.policy_version for p in live})),
+    }
+    for name, (text, value) in gauges.items():
+        yield GaugeMetricFamily(f"sayso_{name}", text, value)
+    yield HistogramMetricFamily(
+        "sayso_time_to_decide_seconds",
+        "From a request's opening to its approval, rejection or answer.",
+        list(zip([*map(str, _BOUNDS), "+Inf"], counts.decided_within, strict=True)),
+        counts.decided_seconds,
+    )
+    settled = {key: n for key, n in counts.requests.items() if key[1] != "pending"}
+    yield _counter("requests_settled", "Requests by outcome.", ["kind", "status"], settled)
+    ended = {(status,): n for status, n in counts.calls.items() if status != "open"}
+    yield _counter("calls_ended", "Calls by outcome.", ["status"], ended)
+    channels = runtime.config.channels
+    failed = {(name,): counts.deliveries.get((name, "failed"), 0) for name in channels}
+    yield _counter("deliveries_failed", "Notices given up on.", ["channel"], failed)
+    retrying = sum(n for (_, status), n in counts.deliveries.items() if status == "retrying")
+    yield GaugeMetricFamily("sayso_deliveries_retrying", "Notices being retried.", retrying)
 
 
 def _counter(name: str, text: str, labels: list[str], values: Mapping[Any, int]) -> Metric:

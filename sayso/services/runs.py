@@ -13,11 +13,13 @@ from temporalio.common import (
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from sayso.core import attributes, timeline
+from sayso.core import names, timeline
 from sayso.core.base import Record
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
 from sayso.core.ids import digest
-from sayso.core.messages import INLINE_INPUT_CHARS, RUN_WORKFLOW, RunInput
+from sayso.core.limits import INLINE_INPUT_CHARS
+from sayso.core.messages import RunInput
+from sayso.core.names import RUN_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.runs import NewRun, Page, Run
 from sayso.core.text import did_you_mean
@@ -72,7 +74,7 @@ async def start_workflow(
 ) -> str | None:
     """Start it once, ever. If the id is taken, return the digest that it was started with."""
     temporal = runtime.temporal
-    labels = {attributes.AGENT: agent, attributes.STATUS: "running"} if temporal.indexed else {}
+    labels = {names.AGENT: agent, names.STATUS: "running"} if temporal.indexed else {}
     pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in labels.items()]
     async with temporal.calling() as client:
         try:

@@ -30,6 +30,8 @@ from sayso.testing.isolation import isolated
 
 T = TypeVar("T")
 
+__tracebackhide__ = True  # Pytest then shows a failure at the line of the user's test.
+
 _STARTER = Principal(name="test", role="service")
 
 
@@ -73,7 +75,6 @@ class Harness:
 
     def start(self, input: str, *, by: str | None = None) -> str:
         """Start a run and return its id. `by` is a person or service of the config."""
-        __tracebackhide__ = True
         starter = _STARTER if by is None else self._principal(by)
         new = NewRun(agent=self._agent.name, input=input, id=f"run-{uuid.uuid4().hex[:8]}")
 
@@ -86,7 +87,6 @@ class Harness:
 
     def skip(self, duration: str | float | timedelta) -> None:
         """Let time pass, as in `skip("3d")`. Reminders, escalations and deadlines all fall due."""
-        __tracebackhide__ = True
         given = duration.total_seconds() if isinstance(duration, timedelta) else duration
         try:
             seconds = TypeAdapter(Duration).validate_python(given)
@@ -100,22 +100,18 @@ class Harness:
         `by` defaults to the first person whose vote is awaited. `body` is that of the HTTP route:
         `comment`, `arguments` and `grant`.
         """
-        __tracebackhide__ = True
         return self._decide("approve", request, by, body)
 
     def reject(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
         """Like `approve`. `body` may hold `reason` and `stop_run`."""
-        __tracebackhide__ = True
         return self._decide("reject", request, by, body)
 
     def reply(self, request: Request, answer: str, *, by: str | None = None) -> Request:
         """Like `approve`, for a question."""
-        __tracebackhide__ = True
         return self._decide("reply", request, by, {"answer": answer})
 
     def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:
         """The one request that waits for a person. `run` defaults to the last one started."""
-        __tracebackhide__ = True
         found = [r for r in self.requests(run) if r.pending and tool in (None, r.tool)]
         if len(found) != 1:
             which = f" for {tool}" if tool else ""
@@ -126,7 +122,6 @@ class Harness:
 
     def result(self, run: str | None = None) -> Run:
         """The run, which must have ended: completed, failed or cancelled."""
-        __tracebackhide__ = True
         found = wait_for(self._env.runtime.ledger.runs.get(self._id(run)))
         assert found
         if not found.ended:
@@ -143,7 +138,6 @@ class Harness:
         return wait_for(self._env.runtime.ledger.events.list(run_id=self._id(run), limit=100_000))
 
     def _decide(self, action: Action, request: Request, by: str | None, fields: Any) -> Request:
-        __tracebackhide__ = True
         stamps = {"revision": request.revision, "decision_id": uuid.uuid4().hex}
         body: Body = validated(BODIES[action], stamps | fields)
         voter = self._principal(by) if by else self._awaited(self._fresh(request))
@@ -157,7 +151,6 @@ class Harness:
         return self._fresh(request)
 
     def _act(self, work: Coroutine[Any, Any, T]) -> T:
-        __tracebackhide__ = True
         busy = self._runs[-1:]
 
         async def act() -> T:

@@ -1,6 +1,5 @@
 """A user's config, cut off from the outside services that it names."""
 
-import os
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -8,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from sayso.channels.base import Channel, Message
-from sayso.config import Config, config_from, reading
+from sayso.config import Config, config_from
+from sayso.config.loading import find_config, read_config
 from sayso.config.source import Source
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
 from sayso.core.requests import Request
 from sayso.core.text import did_you_mean
 from sayso.deciders.base import Approve, Decider, Pass, Reject, Ruling
+
+Names = Collection[str]
 
 # Any other type, also one that is added later, counts as reaching outside.
 _LOCAL_DECIDERS = ("auto_approve", "auto_reject", "python")
@@ -38,7 +40,7 @@ def isolated(
     config: str | Path | JsonObject | None, rulings: Mapping[str, Ruling], live: Collection[str]
 ) -> Config:
     """Entries are replaced before `${NAME}` is filled in, so a test needs none of their secrets."""
-    path = None if isinstance(config, dict) else _find(config)
+    path = None if isinstance(config, dict) else find_config(config)
     data = _read(path) if path else config if isinstance(config, dict) else {}
     channels, deciders = _section(data, "channels"), _section(data, "deciders")
     _check_names(rulings, live, channels, deciders)
@@ -67,18 +69,8 @@ def isolated(
     )
 
 
-def _find(named: str | Path | None) -> Path | None:
-    if named := named or os.environ.get("SAYSO_CONFIG"):
-        return Path(named).expanduser()
-    return next(map(Path, filter(os.path.lexists, ("sayso.yaml", "sayso.yml"))), None)
-
-
 def _read(path: Path) -> JsonObject:
-    source = Source(str(path))
-    try:
-        data = reading.parse(reading.decode(path.read_bytes(), source), source)
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from None
+    data = read_config(path, source := Source(str(path)))
     source.raise_faults()
     if not isinstance(data, dict | None):
         raise ConfigError(f"{path} must be a mapping, with keys such as `people` and `rules`.")
@@ -108,10 +100,7 @@ def _keeping(entry: JsonObject, key: str, **stand_in: str) -> JsonObject:
 
 
 def _check_names(
-    rulings: Mapping[str, Ruling],
-    live: Collection[str],
-    channels: Collection[str],
-    deciders: Collection[str],
+    rulings: Mapping[str, Ruling], live: Names, channels: Names, deciders: Names
 ) -> None:
     for name, ruling in rulings.items():
         if name not in deciders:

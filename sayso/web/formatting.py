@@ -33,11 +33,6 @@ def text(value: str) -> Markup:
     return Markup(_UNUSUAL.sub(spell, str(escape(value))))
 
 
-def exact(value: str) -> Markup:
-    """For a form's field, which must send back what it was given."""
-    return escape(value)
-
-
 def is_prose(value: Any) -> bool:
     """Whether a value can go without quotes. The text "500" must not pass for a number."""
     if not isinstance(value, str) or not value or value.strip(" ") != value:

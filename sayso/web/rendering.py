@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 from fastapi.responses import HTMLResponse
+from markupsafe import escape
 
 from sayso.core.durations import format_duration
 from sayso.core.masking import MASK
@@ -50,7 +51,7 @@ _templates.filters.update(
     brief=formatting.brief,
     condensed=formatting.condensed,
     duration=format_duration,
-    exact=formatting.exact,
+    exact=escape,  # For a form's field, which must send back what it was given.
     gist=formatting.gist,
     listed=listed,
     span=formatting.span,

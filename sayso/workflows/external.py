@@ -7,14 +7,9 @@ from temporalio import workflow
 from sayso.core import endings, ids
 from sayso.core.base import JsonObject
 from sayso.core.endings import Ending
-from sayso.core.external import (
-    Assessed,
-    ExternalInput,
-    Outcome,
-    SpendInput,
-    ending_of,
-)
-from sayso.core.messages import REQUEST_WORKFLOW, Activity, CloseInput
+from sayso.core.external import Outcome, ending_of
+from sayso.core.messages import Assessed, CloseInput, ExternalInput, SpendInput
+from sayso.core.names import REQUEST_WORKFLOW, Activity
 from sayso.core.requests import RequestState
 from sayso.workflows.gate import Gate
 from sayso.workflows.signals import GatedWorkflow

@@ -83,7 +83,7 @@ class Gate:
         With `reopen`, an approved request is first made pending again. With `hand_over`, the
         result may be an approval that is not saved yet, and the caller must look for a `handover`.
         """
-        loop = RequestLoop(state, summary, self.scheduler, self.signals, hand_over=hand_over)
+        loop = RequestLoop(state, summary, self.signals, hand_over)
         loop.cancel_reason = self.closed or self._cancelled.get(state.id)
         self._loops[state.id] = loop
         self.signals.attach(state.id)

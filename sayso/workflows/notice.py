@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from temporalio import workflow
 
-from sayso.core.messages import NOTICE_WORKFLOW, Activity
+from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.notices import Notice
 from sayso.workflows.scheduler import HEARTBEAT_TIMEOUT, RETRY_FOREVER
 

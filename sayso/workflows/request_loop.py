@@ -14,8 +14,6 @@ from sayso.core import machine, notices
 from sayso.core.decisions import Approval, Receipt, Refusal
 from sayso.core.masking import scrub
 from sayso.core.messages import (
-    NOTICE_WORKFLOW,
-    Activity,
     ConsultInput,
     EditChecked,
     EditInput,
@@ -25,10 +23,11 @@ from sayso.core.messages import (
     Saved,
     SaveInput,
 )
+from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState
 from sayso.workflows.handover import HANDOVER_SECONDS, Handover
-from sayso.workflows.scheduler import Scheduler, cause_of, label
+from sayso.workflows.scheduler import cause_of, label
 from sayso.workflows.signal_queue import QueuedSignal, SignalQueue
 
 _FEW_TRIES = RetryPolicy(maximum_attempts=5)
@@ -40,15 +39,7 @@ class RequestLoop:
     With `hand_over`, a signal's final approval is not saved here. It is left in `handover`.
     """
 
-    def __init__(
-        self,
-        state: RequestState,
-        summary: str,
-        scheduler: Scheduler,
-        signals: SignalQueue,
-        *,
-        hand_over: bool,
-    ) -> None:
+    def __init__(self, state: RequestState, summary: str, signals: SignalQueue, hand_over: bool):
         self.state = state
         self.summary = summary
         self.cancel_reason: str | None = None
@@ -57,7 +48,7 @@ class RequestLoop:
         """The gate sets this after a reset, when the ledger may be ahead of `state`."""
         self.handover: Handover | None = None
         self._hand_over = hand_over
-        self._scheduler = scheduler
+        self._scheduler = signals.scheduler
         self._signals = signals
         self._consulting: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._opinions: list[tuple[str, int, list[Opinion], datetime]] = []

@@ -6,16 +6,8 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from sayso.core.base import JsonObject
-from sayso.core.messages import (
-    LATE_RESULT_REASON,
-    LATE_RESULT_SIGNAL,
-    RUN_WORKFLOW,
-    Activity,
-    FinishInput,
-    RunInput,
-    Turn,
-    TurnInput,
-)
+from sayso.core.messages import FinishInput, RunInput, Turn, TurnInput
+from sayso.core.names import LATE_RESULT_REASON, LATE_RESULT_SIGNAL, RUN_WORKFLOW, Activity
 from sayso.core.text import shorten
 from sayso.workflows import legacy
 from sayso.workflows.gate import Gate

@@ -8,7 +8,8 @@ from temporalio import workflow
 from sayso.core.decisions import Action, Receipt, Refusal, Signal, read_signal
 from sayso.core.errors import Invalid
 from sayso.core.ids import derive
-from sayso.core.messages import Activity, NoteInput, RawSignal
+from sayso.core.messages import NoteInput, RawSignal
+from sayso.core.names import Activity
 from sayso.core.text import visible
 from sayso.workflows.scheduler import Scheduler
 
@@ -49,7 +50,7 @@ class SignalQueue:
     """
 
     def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._queues: dict[str, list[QueuedSignal]] = {}
         self._attached: set[str] = set()
         self._copies: Counter[str] = Counter()
@@ -68,7 +69,7 @@ class SignalQueue:
         try:
             signal = read_signal(raw.action, raw.payload)
         except Invalid as error:
-            self._scheduler.background(self.save_receipt(_malformed(raw, str(error))))
+            self.scheduler.background(self.save_receipt(_malformed(raw, str(error))))
             return
         request_id = signal.envelope.request_id
         queued = QueuedSignal(raw, signal, ready=request_id in self._attached)
@@ -77,7 +78,7 @@ class SignalQueue:
             earlier.date_before(queued)
         queue.append(queued)
         if not queued.ready:
-            self._scheduler.background(self._screen(queued))
+            self.scheduler.background(self._screen(queued))
 
     def attach(self, request_id: str) -> None:
         self._attached.add(request_id)
@@ -88,7 +89,7 @@ class SignalQueue:
         for queued in self._queues.get(request_id, ()):
             if queued.ready:
                 queued.ready = False
-                self._scheduler.background(self._screen(queued))
+                self.scheduler.background(self._screen(queued))
 
     def detach_all(self) -> None:
         """Answer the signals that were kept for a request which this execution never opened."""
@@ -113,11 +114,11 @@ class SignalQueue:
 
     async def save_receipt(self, receipt: Receipt) -> None:
         """Record the answer to a signal that changed nothing."""
-        await self._scheduler.local_activity(Activity.NOTE_SIGNAL, _addressed(receipt))
+        await self.scheduler.local_activity(Activity.NOTE_SIGNAL, _addressed(receipt))
 
     async def _screen(self, queued: QueuedSignal) -> None:
         note = _addressed(queued.receipt())
-        if await self._scheduler.local_activity(Activity.SCREEN_SIGNAL, note, bool):
+        if await self.scheduler.local_activity(Activity.SCREEN_SIGNAL, note, bool):
             queued.ready = True
         else:
             self.remove(queued)

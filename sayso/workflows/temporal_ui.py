@@ -7,14 +7,15 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
-from sayso.core import attributes
+from sayso.core import names
+from sayso.core.outcomes import still_needs
 from sayso.core.requests import RequestState
 
-_AGENT = SearchAttributeKey.for_keyword(attributes.AGENT)
-_STATUS = SearchAttributeKey.for_keyword(attributes.STATUS)
-_TOOLS = SearchAttributeKey.for_keyword_list(attributes.PENDING_TOOL)
-_APPROVERS = SearchAttributeKey.for_keyword_list(attributes.APPROVERS)
-_DEADLINE = SearchAttributeKey.for_datetime(attributes.DEADLINE)
+_AGENT = SearchAttributeKey.for_keyword(names.AGENT)
+_STATUS = SearchAttributeKey.for_keyword(names.STATUS)
+_TOOLS = SearchAttributeKey.for_keyword_list(names.PENDING_TOOL)
+_APPROVERS = SearchAttributeKey.for_keyword_list(names.APPROVERS)
+_DEADLINE = SearchAttributeKey.for_datetime(names.DEADLINE)
 # Temporal takes 20,000 bytes of details, and 2 KiB for one attribute.
 _DETAILS_BYTES = 15_000
 _LIST_BYTES = 1500
@@ -35,12 +36,12 @@ class TemporalUi:
         tools = [
             text.partition("(")[0] if s.kind == "approval" else "question" for s, text in waits
         ]
-        names = [name for s, _ in waits for r in s.unmet for name in r.approvers or ["anyone"]]
+        asked = [name for s, _ in waits for r in s.unmet for name in r.approvers or ["anyone"]]
         wanted: dict[SearchAttributeKey[Any], Any] = {
             _AGENT: self._agent,
             _STATUS: status,
             _TOOLS: _fit(tools, _LIST_BYTES) or None,
-            _APPROVERS: _fit(names, _LIST_BYTES) or None,
+            _APPROVERS: _fit(asked, _LIST_BYTES) or None,
             _DEADLINE: min((state.expires_at for state, _ in waits), default=None),
         }
         present = workflow.info().typed_search_attributes
@@ -60,11 +61,6 @@ def _details(waits: Sequence[tuple[RequestState, str]]) -> str:
 
 
 def _section(state: RequestState, summary: str) -> str:
-    needs = "; ".join(
-        f"{rule.quorum - len(rule.votes)} of {', '.join(rule.approvers or ['any person'])}"
-        f" (rule {rule.name})"
-        for rule in state.unmet
-    )
     sender: dict[str, object] = {"request_id": state.id, "by": "YOUR_NAME"}
     if state.kind == "question":
         yes = "reply", {**sender, "answer": state.choices[0] if state.choices else "YOUR_ANSWER"}
@@ -74,7 +70,7 @@ def _section(state: RequestState, summary: str) -> str:
     return "\n\n".join(
         [
             f"**Waiting for {'an answer' if state.kind == 'question' else 'approval'}**"
-            f" until {state.expires_at:%Y-%m-%d %H:%M} UTC. Needs {needs}.",
+            f" until {state.expires_at:%Y-%m-%d %H:%M} UTC. Needs {still_needs(state)}.",
             _code(summary),
             *(f"Signal `{name}` with: {_code(json.dumps(body))}" for name, body in signals),
         ]

@@ -10,20 +10,16 @@ from temporalio.exceptions import CancelledError as ActivityCancelled
 
 from sayso.core import endings, ids
 from sayso.core.endings import CallStatus, Ending
-from sayso.core.messages import (
-    LATE_RESULT_REASON,
-    Activity,
+from sayso.core.executed import (
     ApprovalOutdated,
     CallEnded,
-    CloseInput,
     Executed,
-    ExecuteInput,
     OutcomeUnknown,
-    PlannedCall,
     PreviewChanged,
-    RequestSpec,
     ToolAsked,
 )
+from sayso.core.messages import CloseInput, ExecuteInput, PlannedCall, RequestSpec
+from sayso.core.names import LATE_RESULT_REASON, Activity
 from sayso.core.requests import RequestState
 from sayso.core.text import union
 from sayso.workflows.gate import Gate

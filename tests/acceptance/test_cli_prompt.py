@@ -91,7 +91,7 @@ async def test_review_follows_what_others_do_while_it_waits_for_a_key(start, sho
         assert "approved by cy; needs 1 more from finance" in shown
         await terminal.see("Nothing was decided")
         await terminal.choose("y")
-        await terminal.see("approved by ben")
+        await terminal.see("approved by cy and ben, after an edit")
         assert told(await stack.ended(run))
         assert shop.refunds == [900]
 

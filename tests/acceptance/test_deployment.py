@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
-from sayso.core import attributes
+from sayso.core import names
 from tests.support.docs import ROOT
 from tests.support.processes import Sayso, environment, run_sayso, wait_until
 from tests.support.programs import docker_compose, postgres_bin
@@ -96,7 +96,7 @@ def test_two_apis_and_two_workers_on_postgresql(services, postgres, temporal_ser
         )
     listing = [temporal_server.binary, "operator", "search-attribute", "list", "-n", "deployed"]
     rows = subprocess.run(listing, env=tools, capture_output=True, text=True).stdout.splitlines()
-    assert dict(row.split() for row in rows if "Sayso" in row) == attributes.TYPES
+    assert dict(row.split() for row in rows if "Sayso" in row) == names.ATTRIBUTE_TYPES
 
     ports = [free_port(), free_port()]
     api = " ".join(services["api"]["command"]).replace("0.0.0.0", "127.0.0.1")

@@ -11,7 +11,6 @@ from temporalio.client import Client
 
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.dev import children, ports
-from sayso.dev.temporal_server import DevServer
 from tests.support.processes import is_alive
 from tests.support.servers import TemporalServer
 
@@ -42,7 +41,7 @@ def test_a_kill_while_the_database_is_first_made_does_not_spoil_the_folder(tmp_p
 
 
 def test_a_server_that_outlived_its_parent_is_replaced(tmp_path):
-    with TemporalServer(tmp_path) as survivor, DevServer(tmp_path, port=survivor.port) as new:
+    with TemporalServer(tmp_path) as survivor, TemporalServer(tmp_path, port=survivor.port) as new:
         assert new.running
         assert not survivor.running
 

@@ -57,7 +57,7 @@ async def test_a_link_signs_in_and_an_approval_runs_without_scripts(sayso, shop,
     await expect(page.locator(".why")).to_contain_text(re.compile("order A1.*came broken", re.S))
     await page.get_by_label("Comment").fill("Fine")
     await button(page, "Approve").click()
-    await expect(notice(page)).to_contain_text("Approved by ana")
+    await expect(notice(page)).to_contain_text("Approved by ben")
     await stack.ended(request["run_id"])
     (decision,) = (await stack.request(request))["decisions"]
     assert (decision["by"], decision["via"], decision["comment"]) == ("ben", "inbox", "Fine")
@@ -232,7 +232,7 @@ async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, sh
     await expect(notice(page)).to_contain_text("Approved by ana")
     await press("j")
     await press("r", "N", "o", "Enter")
-    await expect(notice(page)).to_contain_text("Rejected.")
+    await expect(notice(page)).to_contain_text("Rejected by ana")
     await press("u")
     await press("j", "x", "j", "x", "b")
     await expect(page.locator(".literal")).to_have_text(["3.0", "4.0"])

@@ -57,7 +57,7 @@ async def test_lists_and_show_tell_of_a_run_and_its_request(cli, waiting):
     assert (await cli("runs")).out.splitlines()[1].split()[:3] == [run, "waiting", "support"]
     row = (await cli("requests")).out.splitlines()[1]
     assert row.startswith(request)
-    assert row.endswith('2 of finance  refund(order_id="A1", amount=300.0)')
+    assert row.endswith('2 from finance  refund(order_id="A1", amount=300.0)')
     assert (await cli("requests", "--as", "dee")).out == "No pending requests.\n"
     assert (await cli("requests", "--tool", "other")).out == "No pending requests.\n"
     assert f"sayso show {request}" in (await cli("show", run)).out
@@ -80,7 +80,9 @@ async def test_a_vote_says_who_is_still_needed_and_a_late_one_who_decided(cli, w
     assert "ana is not an approver" in (await cli("approve", request, status=1)).err
     first = await cli("approve", request, "--as", "ben", "--comment", "Fine")
     assert first.out == f"Vote counted. {request} still needs 1 more from finance (rule large).\n"
-    assert (await cli("approve", request, "--as", "cy")).out == f"{request} is approved by ben and cy\n"
+    assert (
+        await cli("approve", request, "--as", "cy")
+    ).out == f"{request} is approved by ben and cy\n"
     late = await cli("reject", request, "--as", "ben", status=1)
     assert late.err.startswith("Error: This request is already approved by cy")
     await stack.ended(run)
@@ -107,7 +109,7 @@ async def test_bad_input_is_named_and_decides_nothing(cli, waiting):
     for words, fault in [
         (["approve", request, "--arguments", "{amount: 5}"], "not valid JSON"),
         (["approve", request, "--arguments", ""], "not valid JSON"),
-        (["approve", request, "--arguments", "null"], "one JSON object"),
+        (["approve", request, "--arguments", "null"], "must be a JSON object"),
         (["approve", request, "--arguments", '{"amount": NaN}'], "not a finite number"),
         (["approve", request, "--arguments", '{"a": 1, "a": 2}'], "the key 'a' twice"),
         (["approve", request, "--arguments", '{"amount": 5}'], "order_id"),
@@ -206,7 +208,9 @@ async def test_whatever_is_down_is_named_in_one_line(cli, waiting, monkeypatch):
     async def names(what, *commands):
         for words in commands:
             (line,) = (await cli(*words, status=1)).err.splitlines()
-            assert line.startswith(f"Error: {what} is unreachable"), line
+            assert line.replace("Not confirmed. ", "").startswith(
+                f"Error: {what} is unreachable"
+            ), line
 
     changes = ["approve", request], ["run", "support", "Go"]
     with monkeypatch.context() as patch:

@@ -145,7 +145,7 @@ async def test_someone_who_is_rarely_asked_does_not_pay_for_the_requests_of_othe
         with ledger.db.reading() as tx:
             driver = tx.connection.connection.driver_connection
             driver.set_progress_handler(lambda: counted.append(1), 1)
-            found = queue.pending_page(tx, VIEW, BEN, matching(BEN), view, 50, None)
+            found = queue.pending_page(tx, VIEW, BEN, matching(BEN), 50, None).map(view)
             driver.set_progress_handler(None, 1)
         assert [request.id for request in found.items] == ["bens"]
         return len(counted)

@@ -10,7 +10,8 @@ from alembic.migration import MigrationContext
 
 from sayso.core import endings, machine
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.core.messages import ApprovalOutdated, CallEnded, RunInput
+from sayso.core.executed import ApprovalOutdated, CallEnded
+from sayso.core.messages import RunInput
 from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Terms

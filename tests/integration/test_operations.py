@@ -18,7 +18,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from typer.testing import CliRunner
 
 from sayso.agents.scripted import call
-from sayso.cli import audit
+from sayso.cli.main import app
 from sayso.core.messages import RunInput
 from sayso.runtime.reconciler import Reconciler
 from sayso.runtime.temporal import CONVERTER
@@ -62,7 +62,7 @@ async def test_the_details_give_a_signal_that_works_as_printed(sayso, shop, temp
     metadata = await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
     assert {"approve", "reject", "reply"} < {s.name for s in metadata.definition.signal_definitions}
     assert 'refund(order_id="A1", amount=300.0)' in metadata.current_details
-    assert "1 of finance (rule money)" in metadata.current_details
+    assert "1 from finance (rule money)" in metadata.current_details
 
     printed = re.search(r"Signal `approve` with: `(.*)`", metadata.current_details)[1]
     await temporal_cli(
@@ -199,7 +199,7 @@ async def test_the_audit_export_has_each_call_and_keeps_cells_as_text(
 
     async def export(*flags):
         env = {"SAYSO_DATABASE_URL": database_url}
-        result = await asyncio.to_thread(CliRunner().invoke, audit.app, ["export", *flags], env=env)
+        result = await asyncio.to_thread(CliRunner().invoke, app, ["audit", "export", *flags], env=env)
         return result.stdout if result.exit_code == 0 else str(result.exception)
 
     (record,) = map(json.loads, (await export("--person", "ben")).splitlines())

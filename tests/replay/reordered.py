@@ -5,7 +5,8 @@ import time
 from temporalio import workflow
 
 from sayso.core.base import JsonObject
-from sayso.core.messages import RUN_WORKFLOW, Activity, FinishInput, RunInput
+from sayso.core.messages import FinishInput, RunInput
+from sayso.core.names import RUN_WORKFLOW, Activity
 from sayso.workflows.run import AgentRun
 
 

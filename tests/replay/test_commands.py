@@ -10,7 +10,8 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.cli.main import main
-from sayso.core.messages import RUN_WORKFLOW, RunInput
+from sayso.core.messages import RunInput
+from sayso.core.names import RUN_WORKFLOW
 from sayso.dev.temporal_binary import find_temporal
 from tests.replay.record import HERE, history_path
 from tests.replay.reordered import StrayingRun

@@ -11,7 +11,7 @@ from alembic import command
 from alembic.config import Config
 
 from sayso.activities.conversation import Conversation
-from sayso.core.messages import RUN_WORKFLOW
+from sayso.core.names import RUN_WORKFLOW
 from sayso.core.notices import Notice
 from sayso.core.people import Principal
 from sayso.ledger import Ledger, schema

@@ -1,5 +1,6 @@
 """Real Temporal and PostgreSQL servers on loopback. None outlives the test process."""
 
+import asyncio
 import atexit
 import pwd
 import random
@@ -10,6 +11,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,16 +49,35 @@ def free_port() -> int:
 class TemporalServer(DevServer):
     """The server of `sayso dev`. Its data survives `kill()`; `durable` adds the full disk sync."""
 
-    def __init__(self, folder, *, ui=False, durable=False, extra_args=()):
-        port = free_port()
-        super().__init__(
-            Path(folder),
-            port=port,
-            ui_port=port + 1000 if ui else None,
-            full_sync=durable,
-            extra_args=extra_args,
-        )
+    def __init__(self, folder, *, port=None, ui=False, durable=False, extra_args=()):
+        port = port or free_port()
+        super().__init__(Path(folder), port=port, ui_port=port + 1000 if ui else None)
+        self._durable, self._extra_args = durable, extra_args
         atexit.register(self.kill)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def start(self):
+        """Return once the server takes work."""
+        self.launch()
+        try:
+            # In a thread, because the caller may already be inside an event loop.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(asyncio.run, self.ready()).result()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def _command(self):
+        command = super()._command()
+        if not self._durable:
+            command[command.index("synchronous=FULL")] = "synchronous=OFF"
+        return [*command, *self._extra_args]
 
 
 class Postgres:

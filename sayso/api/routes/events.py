@@ -9,6 +9,7 @@ from sayso.api.auth import authenticate
 from sayso.api.replies import Event, Page
 from sayso.api.routing import Caller, Limit, Wait, v1_router
 from sayso.core.errors import SaysoError
+from sayso.core.runs import Cursor
 from sayso.runtime.depends import RuntimeDep
 from sayso.services import events
 
@@ -22,7 +23,7 @@ async def run_events(
     id: str,
     wait: Wait = 0,
     limit: Limit = 500,
-    cursor: str | None = None,
+    cursor: Cursor = None,
 ) -> Response:
     """A run's timeline, oldest first. An event's id serves as a `cursor`, to follow a run."""
     return Page[Event].of(await events.of_run(runtime, caller, id, limit, cursor, wait))
@@ -30,7 +31,7 @@ async def run_events(
 
 @router.get("/requests/{id}/events", response_model=Page[Event])
 async def request_events(
-    runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 500, cursor: str | None = None
+    runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 500, cursor: Cursor = None
 ) -> Response:
     """A request's part of its run's timeline, or an external request's own."""
     return Page[Event].of(await events.of_request(runtime, caller, id, limit, cursor))

@@ -2,6 +2,7 @@ from fastapi import Response
 
 from sayso.api.replies import Grant, Page
 from sayso.api.routing import Caller, Limit, v1_router
+from sayso.core.runs import Cursor
 from sayso.runtime.depends import RuntimeDep
 from sayso.services.grants import list_grants, revoke_grant
 
@@ -10,7 +11,7 @@ router = v1_router("grants")
 
 @router.get("/grants", response_model=Page[Grant])
 async def grants(
-    runtime: RuntimeDep, caller: Caller, limit: Limit = 50, cursor: str | None = None
+    runtime: RuntimeDep, caller: Caller, limit: Limit = 50, cursor: Cursor = None
 ) -> Response:
     """The caller's unrevoked grants, or everyone's for an admin."""
     return Page[Grant].of(await list_grants(runtime, caller, limit, cursor))

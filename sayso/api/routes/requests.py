@@ -7,6 +7,7 @@ from sayso.api.routing import Caller, Limit, Wait, v1_router
 from sayso.core.decisions import Approval, Body, Rejection, Reply
 from sayso.core.people import Principal
 from sayso.core.requests import RequestStatus
+from sayso.core.runs import Cursor
 from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import requests
@@ -31,7 +32,7 @@ async def list_requests(
     q: str | None = None,
     wait: Wait = 0,
     limit: Limit = 50,
-    cursor: str | None = None,
+    cursor: Cursor = None,
 ) -> Response:
     """Pending requests come soonest deadline first, others newest first.
 

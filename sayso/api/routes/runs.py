@@ -2,7 +2,7 @@ from fastapi import Response
 
 from sayso.api.replies import Page, Run
 from sayso.api.routing import Caller, Limit, Wait, v1_router
-from sayso.core.runs import NewRun, RunStatus
+from sayso.core.runs import Cursor, NewRun, RunStatus
 from sayso.runtime.depends import RuntimeDep
 from sayso.services import runs
 
@@ -28,7 +28,7 @@ async def list_runs(
     status: RunStatus | None = None,
     agent: str | None = None,
     limit: Limit = 50,
-    cursor: str | None = None,
+    cursor: Cursor = None,
 ) -> Response:
     """Newest first."""
     page = await runs.list_runs(

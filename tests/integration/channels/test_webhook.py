@@ -8,7 +8,7 @@ import pytest
 
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
-from sayso.core.messages import NOTICE_WORKFLOW
+from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.notices import due
 from sayso.ledger.credentials import Links
 from sayso.ledger.deliveries import Deliveries

@@ -1,0 +1,54 @@
+"""What `execute_tool` returns. Histories and the ledger hold these, so never rename a field."""
+
+from typing import Literal
+
+from sayso.core.base import Record
+from sayso.core.endings import CallStatus
+from sayso.core.masking import Masked
+from sayso.core.messages import RequestSpec
+
+
+class _Executed(Record):
+    doubt: RequestSpec | None = None
+    """Set if the tool reported back late: the "Did it take effect?" that is no longer needed."""
+
+
+class CallEnded(_Executed):
+    """The call is over, and the ledger has its ending."""
+
+    status: CallStatus
+    result: Masked = Masked("")
+    """The start of the result, for whoever reads the history."""
+    asking: None = None
+
+
+class ToolAsked(_Executed):
+    """The tool returned a question. It runs again once that is answered."""
+
+    status: Literal["asked"] = "asked"
+    asking: RequestSpec
+
+
+class OutcomeUnknown(_Executed):
+    """The tool started and did not report back, so people are asked whether it took effect."""
+
+    status: Literal["unknown"] = "unknown"
+    asking: RequestSpec
+
+
+class PreviewChanged(_Executed):
+    """Nothing ran, because the preview is not the one that was approved. People are asked again."""
+
+    status: Literal["changed"] = "changed"
+    asking: RequestSpec
+
+
+class ApprovalOutdated(_Executed):
+    """Nothing ran, because the ledger's request is ahead of the workflow's, as after a reset."""
+
+    status: Literal["changed"] = "changed"
+    asking: None = None
+
+
+Executed = CallEnded | ToolAsked | OutcomeUnknown | PreviewChanged | ApprovalOutdated
+"""The tag is `status` together with whether `asking` is set."""

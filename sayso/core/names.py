@@ -1,0 +1,46 @@
+"""The names that Sayso goes by in Temporal. They are in histories, so none may change."""
+
+from enum import StrEnum
+
+RUN_WORKFLOW = "sayso.run"
+REQUEST_WORKFLOW = "sayso.request"
+NOTICE_WORKFLOW = "sayso.notice"
+LATE_RESULT_SIGNAL = "late_result"
+DEFAULT_TASK_QUEUE = "sayso"
+# A request's stored `reason` is compared with this, so it is a code and must keep its spelling.
+LATE_RESULT_REASON = "the tool reported back"
+
+# The search attributes.
+AGENT = "SaysoAgent"
+STATUS = "SaysoStatus"
+PENDING_TOOL = "SaysoPendingTool"
+APPROVERS = "SaysoApprovers"
+DEADLINE = "SaysoDeadline"
+
+ATTRIBUTE_TYPES = {
+    AGENT: "Keyword",
+    STATUS: "Keyword",
+    PENDING_TOOL: "KeywordList",
+    APPROVERS: "KeywordList",
+    DEADLINE: "Datetime",
+}
+
+
+class Activity(StrEnum):
+    """The names of the activities."""
+
+    TAKE_TURN = "take_turn"
+    EXECUTE_TOOL = "execute_tool"
+    CHECK_EDIT = "check_edit"
+    CONSULT_DECIDER = "consult_decider"
+    DELIVER_NOTICE = "deliver_notice"
+    IDENTIFY_VOTER = "identify_voter"
+    OPEN_REQUEST = "open_request"
+    SAVE_REQUEST = "save_request"
+    LOAD_REQUEST = "load_request"
+    NOTE_SIGNAL = "note_signal"
+    SCREEN_SIGNAL = "screen_signal"
+    CLOSE_CALL = "close_call"
+    FINISH_RUN = "finish_run"
+    ASSESS_EXTERNAL = "assess_outside"
+    SPEND_APPROVAL = "spend_approval"
