@@ -40,9 +40,8 @@ def create_app(runtime: Runtime) -> FastAPI:
 async def serving(runtime: Runtime, host: str, port: int) -> AsyncIterator[FastAPI]:
     """Accept connections for the length of the block, and then answer the open requests."""
     app = create_app(runtime)
-    cut_off = problems.problem(
-        503, "This API is stopping, and could not finish. Send it again.", {}
-    )
+    stopping = "This API is stopping, and could not finish. Send it again."
+    cut_off = problems.problem(503, stopping, {})
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(http.listen(host, port, "The API"))
         await stack.enter_async_context(runtime.processes.joined("api"))

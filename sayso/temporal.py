@@ -95,9 +95,10 @@ async def _request(
 
 
 async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
-    """After a reset, an earlier child answers for the old run, which may have made the call.
+    """Wait for the request's child workflow.
 
-    So a new child takes its place, and learns from the ledger whether the approval is spent.
+    After a reset, an earlier child answers for the old run, which may have made the call. So a new
+    child takes its place, and learns from the ledger whether the approval is spent.
     """
     seed = workflow.random_seed()  # A new seed is the one sign of a reset that workflow code gets.
     child = asyncio.create_task(
@@ -125,7 +126,7 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
 
 
 def _checked(fields: JsonObject) -> JsonObject:
-    """Any other exception would retry the user's workflow task for ever."""
+    """Check the fields. Any exception but ours would retry the user's workflow task for ever."""
     try:
         body = validated(NewRequest, fields).model_dump(exclude_unset=True)
         text = json.dumps(body)

@@ -43,11 +43,9 @@ class External(Activities):
     @activity_named(Activity.SPEND_APPROVAL)
     async def spend_approval(self, spending: SpendInput) -> Outcome:
         """Claim an approval for a user's workflow, under the policy as it is now."""
-        id, processes = spending.request_id, self.runtime.processes
+        id, claimant, processes = spending.request_id, spending.claimant, self.runtime.processes
         await processes.refresh()
-        claimed = await self.ledger.external.claim_for_workflow(
-            id, spending.claimant, processes.assess
-        )
+        claimed = await self.ledger.external.claim_for_workflow(id, claimant, processes.assess)
         if isinstance(claimed, Approved):
             return Outcome(status="approved", **dict(claimed))
         status = UNCLAIMABLE[claimed.code]

@@ -138,9 +138,8 @@ class Model(Activities):
             subjects.append((subject, proposal.ending))
             calls.append(self._plan(order, position, agent, replace(proposal, subject=subject)))
         version = self.runtime.config.policy.version
-        turn = Turn(
-            calls=(*calls,), final=not parts, said=shorten(said, 300), policy_version=version
-        )
+        brief = shorten(said, 300)
+        turn = Turn(calls=tuple(calls), final=not parts, said=brief, policy_version=version)
         entry = Entry(stored_form(prompt, response), [s for s in secrets if s not in past.secrets])
         if too_many:
             said = scrub(f"{said}\n[{len(parts)} calls were refused. {TOO_MANY_CALLS}]".strip(), ())

@@ -1,18 +1,10 @@
 """The local activities by which a workflow reads and writes the ledger."""
 
 from sayso.activities.base import Activities, activity_named
+from sayso.core import messages
 from sayso.core.endings import CallStatus
 from sayso.core.errors import Invalid
 from sayso.core.grants import Grant, rules_met
-from sayso.core.messages import (
-    CloseInput,
-    FinishInput,
-    NoteInput,
-    Opened,
-    OpenInput,
-    Saved,
-    SaveInput,
-)
 from sayso.core.names import Activity
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState
@@ -24,7 +16,7 @@ from sayso.runtime.reconciler import abandon
 
 class Records(Activities):
     @activity_named(Activity.OPEN_REQUEST)
-    async def open_request(self, opening: OpenInput) -> Opened:
+    async def open_request(self, opening: messages.OpenInput) -> messages.Opened:
         """Record a request, and spend the grants that cover its call."""
         state = opening.state
 
@@ -37,7 +29,7 @@ class Records(Activities):
         return opened.but(indexed=self.runtime.temporal.indexed)
 
     @activity_named(Activity.SAVE_REQUEST)
-    async def save_request(self, saving: SaveInput) -> Saved:
+    async def save_request(self, saving: messages.SaveInput) -> messages.Saved:
         return await self.ledger.requests.save(saving.state, saving.receipt)
 
     @activity_named(Activity.LOAD_REQUEST)
@@ -45,11 +37,11 @@ class Records(Activities):
         return await self.ledger.requests.state(id)
 
     @activity_named(Activity.NOTE_SIGNAL)
-    async def note_signal(self, note: NoteInput) -> None:
+    async def note_signal(self, note: messages.NoteInput) -> None:
         await self.ledger.receipts.note(note.receipt, note.workflow_id)
 
     @activity_named(Activity.SCREEN_SIGNAL)
-    async def screen_signal(self, note: NoteInput) -> bool:
+    async def screen_signal(self, note: messages.NoteInput) -> bool:
         return await self.ledger.receipts.screen(note.receipt, note.workflow_id)
 
     @activity_named(Activity.IDENTIFY_VOTER)
@@ -59,11 +51,11 @@ class Records(Activities):
         return person and Principal(name=name, groups=person.groups)
 
     @activity_named(Activity.CLOSE_CALL)
-    async def close_call(self, closing: CloseInput) -> CallStatus:
+    async def close_call(self, closing: messages.CloseInput) -> CallStatus:
         return await self.ledger.calls.close(closing.call_id, closing.ending)
 
     @activity_named(Activity.FINISH_RUN)
-    async def finish_run(self, ending: FinishInput) -> RunStatus:
+    async def finish_run(self, ending: messages.FinishInput) -> RunStatus:
         # Just after a reset or continue-as-new, a request may be pending that has no loop yet.
         await abandon(self.runtime, ending.run_id, ending.status, ending.error or ending.status)
         return await self.ledger.runs.finish(ending)

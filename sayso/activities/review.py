@@ -84,10 +84,7 @@ def _refused(error: SaysoError, secrets: Sequence[str]) -> EditRefused:
     hint = " (An edit replaces all the arguments.)" if missing else ""
     fields: dict[Masked, Masked] = {}
     for fault in error.faults[:20]:
-        field, message = (
-            shorten(scrub(text, secrets), 400) for text in (fault.field, fault.message)
-        )
+        field, message = (shorten(scrub(t, secrets), 400) for t in (fault.field, fault.message))
         fields.setdefault(field, message)
-    return EditRefused(
-        fault=scrub(shorten(scrub(str(error), secrets), 2000) + hint, ()), fields=fields
-    )
+    text = scrub(shorten(scrub(str(error), secrets), 2000) + hint, ())
+    return EditRefused(fault=text, fields=fields)

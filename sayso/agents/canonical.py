@@ -22,7 +22,7 @@ _LARGEST_EXACT = 2**53
 
 
 def plain(value: Any) -> Any:
-    """The same JSON in every process, with secrets revealed."""
+    """Turn a value into JSON that is the same in every process, with secrets revealed."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, _SECRETS):
@@ -51,14 +51,14 @@ def plain(value: Any) -> Any:
 
 
 def key_of(name: str, field: FieldInfo | None) -> str:
-    """The key under which a field appears in the schema."""
+    """Return the key under which a field appears in the schema."""
     alias = field.validation_alias if field else None
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
     return next((choice for choice in choices if isinstance(choice, str)), name)
 
 
 def secret_keys(key: str, annotation: Any, seen: set[tuple[str, int]]) -> Iterator[str]:
-    """The keys, from `key` down, whose type is or contains a secret."""
+    """Return the keys, from `key` down, whose type is or contains a secret."""
     if (key, id(annotation)) in seen or get_origin(annotation) is Literal:
         return
     kind = get_origin(annotation) or annotation
@@ -91,7 +91,7 @@ def _members(key: str, kind: Any) -> list[tuple[str, Any]]:
 
 
 def _number(value: Decimal) -> int | float | str:
-    """A number wherever one is exact, so that a rule can say `args.amount > 100`."""
+    """Give a number wherever one is exact, so that a rule can say `args.amount > 100`."""
     if not value.is_finite():
         return float("nan")
     if value.copy_abs() < _LARGEST_EXACT:

@@ -17,7 +17,7 @@ _LIBRARIES = ("<", str(Path(__file__).parent), *map(sysconfig.get_path, ("stdlib
 
 
 def load_agents(file: str | None) -> list[Agent]:
-    """Every `Agent` at the top level of a file or module."""
+    """Return every `Agent` at the top level of a file or module."""
     if file is None:
         return []
     agents: dict[str, Agent] = {}

@@ -48,7 +48,7 @@ class ModelFailure(Exception):
 def resolve_model(
     model: str | Model, base_url: str | None = None, api_key: str | None = None
 ) -> Model:
-    """The model object for a name. Raises ModelFailure for an unknown name or a missing key."""
+    """Build the model for a name, or raise `ModelFailure` for a bad name or a missing key."""
     if isinstance(model, Model):
         return model
     try:
@@ -63,7 +63,7 @@ def resolve_model(
 
 
 def prepare(agent: Agent) -> tuple[Model, ModelRequestParameters]:
-    """The agent's model and what it is told on every turn. The first call imports the SDK."""
+    """Return the agent's model and what it is told on every turn. This may import an SDK."""
     if agent._prepared is None:
         tools = [
             ToolDefinition(
@@ -82,7 +82,7 @@ def prepare(agent: Agent) -> tuple[Model, ModelRequestParameters]:
 
 
 async def ask_model(agent: Agent, messages: list[ModelMessage]) -> ModelResponse:
-    """The agent's next turn. Raises only ModelFailure."""
+    """Ask the agent's model for its next turn. It raises only `ModelFailure`."""
     model, parameters = prepare(agent)
     return await _send(model, messages, parameters)
 
@@ -90,7 +90,7 @@ async def ask_model(agent: Agent, messages: list[ModelMessage]) -> ModelResponse
 async def ask_for_json(
     model: Model, instructions: str, prompt: str, shape: type[BaseModel], effort: str | None
 ) -> str:
-    """The text of one reply, held to `shape` where the provider can. The caller must check it."""
+    """Ask for one reply, held to `shape` where the provider can. The caller must check it."""
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(content=instructions)])
     try:
         profile = model.profile
@@ -112,7 +112,7 @@ async def _send(
     parameters: ModelRequestParameters,
     settings: ModelSettings | None = None,
 ) -> ModelResponse:
-    """One attempt: retrying is the caller's, so that it is durable. Raises only ModelFailure."""
+    """Call the model once, or raise `ModelFailure`. The caller retries, so that it is durable."""
     client = getattr(model, "client", None)
     if getattr(client, "max_retries", 1) and "max_retries" not in model.unsupported_settings:
         # By the request, since a model object's client may be shared with the user's other code.
@@ -156,7 +156,7 @@ def _failure(error: Exception, key: object) -> ModelFailure:
 
 
 def _causes(error: Exception) -> list[Exception]:
-    """A fallback model fails with one error for each of its models."""
+    """List the errors behind a failure. A fallback model has one for each of its models."""
     if isinstance(error, ExceptionGroup):
         return [cause for member in error.exceptions for cause in _causes(member)]
     return [error]

@@ -90,7 +90,7 @@ class Arguments:
         return {known[name] for name in secret}
 
     def read(self, raw: Any) -> tuple[dict[str, Any], JsonObject]:
-        """The function's values by parameter name, and the same as canonical JSON."""
+        """Return the function's values by parameter name, and the same as canonical JSON."""
         if not isinstance(raw, dict):
             raise Invalid("The arguments must be one JSON object.")
         check_json(raw)

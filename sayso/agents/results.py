@@ -15,7 +15,7 @@ from sayso.core.text import well_formed
 
 
 def result_of(returned: Any, subject: Subject) -> Result:
-    """Never raises: the tool has had its effect, and that must be recorded."""
+    """Turn what a tool returned into a result. It never raises, since the effect has happened."""
     given = returned if isinstance(returned, ToolResult) else ToolResult(returned)
     try:
         output = given.output if isinstance(given.output, str) else _plain(given.output)

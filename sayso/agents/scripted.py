@@ -33,7 +33,7 @@ class call:
 
     @classmethod
     def raw(cls, tool: str, text: str) -> "call":
-        """A call whose argument text is sent as it is, valid JSON or not."""
+        """Make a call whose argument text is sent as it is, valid JSON or not."""
         made = cls(tool)
         object.__setattr__(made, "arguments", text)
         return made
@@ -55,7 +55,9 @@ Turn = Said | Callable[[Seen], "Turn"]
 
 
 def scripted(*turns: Turn) -> Model:
-    """A turn is the final answer, a call, a list of calls and text, or a function giving one.
+    """Make a model that plays the given turns in order.
+
+    A turn is the final answer, a call, a list of calls and text, or a function giving one.
 
     The conversation alone picks the turn, so one script serves many runs and survives restarts.
     A last turn that is a function repeats.

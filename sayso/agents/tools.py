@@ -115,7 +115,7 @@ class Tool(Generic[P, R]):
         )
 
     def validate(self, raw: JsonObject) -> JsonObject:
-        """The one value that policy, reviewer and tool all get. Raises Invalid or TooLarge."""
+        """Return the arguments that policy, reviewer and tool all get, or raise `Invalid`."""
         return self._arguments.read(raw)[1]
 
     def bind(self, arguments: JsonObject, raw: JsonObject) -> "Bound":

@@ -30,7 +30,7 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 async def _on_a_thread(work: Callable[[], Any]) -> Any:
-    """Not the default executor: the ledger needs that, and a hung tool would also block exit."""
+    """Run work on a thread of its own. In a pool, a hung tool would block others, and exit."""
     # The error travels as a result, because an asyncio future refuses a StopIteration.
     done: Future[tuple[Any, BaseException | None]] = Future()
     done.set_running_or_notify_cancel()

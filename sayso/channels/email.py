@@ -82,10 +82,8 @@ class Email(Channel):
             if not (people and any(message.receipts)):
                 return None
         elif not people:
-            raise ChannelError(
-                "Nobody to be told has an address. Give them `email` under `people`.",
-                permanent=True,
-            )
+            text = "Nobody to be told has an address. Give them `email` under `people`."
+            raise ChannelError(text, permanent=True)
         mailed: list[str] = list(message.receipt.get("mailed", ()))
         refusals: list[_Refused] = []
         for person in [person for person in people if person.name not in mailed]:
@@ -98,10 +96,8 @@ class Email(Channel):
                 await message.keep({"mailed": mailed})
         if refusals:
             done = [f"It went to {', '.join(mailed)}."] if mailed else []
-            raise ChannelError(
-                " ".join([*done, *map(str, refusals)]),
-                permanent=all(refusal.permanent for refusal in refusals),
-            )
+            text = " ".join([*done, *map(str, refusals)])
+            raise ChannelError(text, permanent=all(refusal.permanent for refusal in refusals))
         return f"mailed {', '.join(mailed)}"
 
     async def _compose(self, message: Message, person: Principal) -> EmailMessage:

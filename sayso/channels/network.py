@@ -30,7 +30,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a reply asks for, as a number or as a date."""
+    """Return the seconds that a reply asks for, as a number or as a date."""
     value = next((text for name, text in headers.items() if name.lower() == "retry-after"), "")
     with suppress(ValueError):
         return seconds if 0 < (seconds := float(value)) < math.inf else None

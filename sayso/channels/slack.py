@@ -72,7 +72,7 @@ class Slack(Channel):
 
     @property
     def interactive(self) -> bool:
-        """Without a way for clicks to arrive, a card has a link and no buttons."""
+        """Whether clicks can arrive. If not, a card has a link and no buttons."""
         return self.signing_secret is not None or self.app_token is not None
 
     async def send(self, message: Message) -> str | None:
@@ -115,16 +115,13 @@ class Slack(Channel):
             raise min(failures, key=lambda failure: failure.permanent)
 
     def client(self, session: aiohttp.ClientSession | None = None) -> AsyncWebClient:
+        token = self.token.get_secret_value()
         return AsyncWebClient(
-            self.token.get_secret_value(),
-            base_url=self.base_url,
-            session=session,
-            logger=SILENT,
-            retry_handlers=[],
+            token, self.base_url, session=session, logger=SILENT, retry_handlers=[]
         )
 
     async def call(self, method: str, token: SecretStr | None = None, **body: Any) -> JsonObject:
-        """One call of the Web API, as the bot unless `token` is given. Raises `ChannelError`."""
+        """Call the Web API once, as the bot unless `token` is given, or raise `ChannelError`."""
         body = {**_INERT, **body} if method == "chat.postMessage" else body
         limit = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
         try:

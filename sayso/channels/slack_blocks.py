@@ -44,12 +44,12 @@ def fit(text: str, limit: int = _TEXT_CHARS) -> tuple[str, bool]:
 
 
 def look(request: Request) -> str:
-    """Changes when a pending request's card should."""
+    """Sum up what a pending request's card shows, to tell when it needs an update."""
     return digest([wording.parts(request), request.expires_at.isoformat()])[:16]
 
 
 def card(message: Message, interactive: bool, *, call_out: bool = False) -> JsonObject:
-    """`call_out` is for a channel whose first news of a request is a reminder or an escalation."""
+    """Draw a request. `call_out` is for a channel that first hears by reminder or escalation."""
     request, title = message.request, wording.title(message.request)
     blocks: list[JsonObject] = [{"type": "header", "text": _plain(title, 150)}]
     if not request.pending:
@@ -75,7 +75,7 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
 
 
 def replaced(message: Message, revision: int) -> JsonObject:
-    """A new revision gets a new card, so that nothing changes under a reader's finger."""
+    """Retire an old revision's card, so that nothing changes under a reader's finger."""
     text = f"Revision {revision} is out of date, because the request has changed."
     text = f"{wording.title(message.request)}\n{text}"
     blocks = [_section(text), _note(_link(message, "Look again in the inbox"))]
@@ -90,12 +90,12 @@ def nudge(message: Message) -> JsonObject:
 
 
 def aside(text: str) -> JsonObject:
-    """A word for one person."""
+    """Make a message that only one person sees."""
     return {"text": fit(text, 300)[0], "blocks": [_section(text)], "parse": "none"}
 
 
 def modal(action: str, target: Target, request: Request | None) -> JsonObject:
-    """Asks for a rejection's reason or a reply. `request` is None if it was not read in time."""
+    """Ask for a rejection's reason or a reply. `request` is None if it was not read in time."""
     rejecting = action == "reject"
     element: JsonObject = {"type": "plain_text_input", "multiline": True, "max_length": _TEXT_CHARS}
     if request and request.choices and not rejecting:
@@ -120,7 +120,7 @@ def modal(action: str, target: Target, request: Request | None) -> JsonObject:
 
 
 def _options(choices: Sequence[str]) -> list[JsonObject]:
-    """By number, as on the card: a choice may be too long for a label or a value."""
+    """List the choices by number, since one may be too long for a label or a value."""
     return [
         {"text": _plain(f"{number}. {wording.one_line(choice)}", 75), "value": str(number)}
         for number, choice in enumerate(choices, 1)

@@ -13,7 +13,7 @@ from sayso.core.requests import Request
 
 def trial(channel: str, people: Sequence[Principal], url: str) -> Message:
     async def keep(receipt: JsonObject) -> None:
-        """A trial is not retried."""
+        """Drop the receipt, since a trial is not retried."""
 
     async def link(voter: Principal) -> str:
         raise ChannelError("A test message has nothing to decide, so it can have no link.")

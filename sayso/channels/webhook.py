@@ -1,18 +1,17 @@
 """A channel that POSTs JSON, signed by Standard Webhooks."""
 
 import json
-from datetime import UTC, datetime
 from typing import ClassVar
 
 import aiohttp
 from pydantic import SecretStr, field_validator
-from standardwebhooks import Webhook as Signer
 
 from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
-from sayso.core.addresses import host_of, signing_key
+from sayso.core.addresses import host_of
 from sayso.core.base import JsonObject
 from sayso.core.people import Principal
+from sayso.core.signing import SigningSecret, signed_headers
 
 _AS_IN_THE_API = {
     *("run_id", "server", "arguments", "question", "choices", "preview", "started_by"),
@@ -25,7 +24,7 @@ class Webhook(Channel):
 
     url: SecretStr
     """Secret, because many receivers put a key in it."""
-    secret: SecretStr | None = None
+    secret: SigningSecret | None = None
 
     @field_validator("url")
     @classmethod
@@ -35,8 +34,9 @@ class Webhook(Channel):
 
     @field_validator("secret")
     @classmethod
-    def _is_strong(cls, secret: SecretStr | None) -> SecretStr | None:
-        signing_key(secret.get_secret_value() if secret else "")
+    def _is_not_blank(cls, secret: SecretStr | None) -> SecretStr:
+        if secret is None:  # A key left blank would otherwise turn signing off.
+            raise ValueError("it has no value; give it one, or leave the key out")
         return secret
 
     async def send(self, message: Message) -> str:
@@ -44,15 +44,9 @@ class Webhook(Channel):
         if self.can_decide and message.request.pending and message.kind != "test":
             voter = Principal(name=message.channel, role="channel")
             payload["callback_url"] = await message.link(voter)
-        body, now = json.dumps(payload), datetime.now(UTC)
-        headers = {
-            "content-type": "application/json",
-            "webhook-id": message.id,
-            "webhook-timestamp": str(int(now.timestamp())),
-        }
-        if self.secret is not None:
-            key = signing_key(self.secret.get_secret_value())
-            headers["webhook-signature"] = Signer(key).sign(message.id, now, body)
+        body = json.dumps(payload)
+        headers = signed_headers(message.id, body, self.secret)
+        headers["content-type"] = "application/json"
         await self._post(body, headers)
         return f"posted {payload['event']}" + ("" if self.secret else ", unsigned")
 
@@ -68,11 +62,8 @@ class Webhook(Channel):
             raise ChannelError(f"The webhook was not reached: {cause_of(error)}.") from None
         if status // 100 != 2:
             note = " Redirects are not followed." if status // 100 == 3 else ""
-            raise ChannelError(
-                f"The webhook answered HTTP {status}.{note}",
-                permanent=status == 410,
-                retry_after=wait,
-            )
+            text = f"The webhook answered HTTP {status}.{note}"
+            raise ChannelError(text, permanent=status == 410, retry_after=wait)
 
 
 def _payload(message: Message) -> JsonObject:

@@ -25,7 +25,7 @@ def title(request: Request) -> str:
 
 
 def parts(request: Request) -> list[tuple[str, str]]:
-    """All that a reviewer should read, by heading, with what is to be decided first."""
+    """List all that a reviewer should read, by heading, with what is to be decided first."""
     arguments = json.dumps(request.arguments, indent=2, ensure_ascii=False)
     choices = (f"{n}. {one_line(choice)}" for n, choice in enumerate(request.choices or (), 1))
     opinions = [opinion for rule in request.rules for opinion in rule.opinions if opinion.reason]

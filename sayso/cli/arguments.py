@@ -13,7 +13,7 @@ _ONE_LINE = 60
 
 
 def readable(arguments: JsonObject) -> list[str]:
-    """All of them, as in YAML. Text of several lines appears as those lines, not as escapes."""
+    """Lay out all the arguments as in YAML. Text of several lines appears as those lines."""
     return [line for key, value in arguments.items() for line in _entry(_key(key), value)]
 
 
@@ -45,7 +45,7 @@ def parse(text: str) -> JsonObject:
 
 
 def change(before: JsonObject, after: JsonObject) -> list[str]:
-    """The lines that differ, marked - and +, among their neighbours. Empty if none does."""
+    """List the lines that differ, marked - and +, among their neighbours."""
     in_order = {key: after[key] for key in (*before, *after) if key in after}
     lines = difflib.unified_diff(readable(before), readable(in_order), lineterm="")
     return ["…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in [*lines][3:]]

@@ -72,7 +72,7 @@ def _cell(value: Any) -> str:
 
 
 def _moment(flag: str, text: str | None, days_on: int) -> datetime | None:
-    """A bare date is the start of that day, plus `days_on`."""
+    """Parse a date or a time. A bare date is the start of that day, plus `days_on`."""
     if text is None:
         return None
     try:

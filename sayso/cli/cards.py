@@ -27,7 +27,7 @@ def tone_of(word: str) -> Tone | None:
 
 
 def about(request: Request) -> str:
-    """One short line, for lists. It may be cut, so it is never the ground for a decision."""
+    """Sum up a request for a list. The line may be cut, so it is no ground for a decision."""
     if request.kind == "question":
         return shorten(request.question or "", 160)
     return call_summary(request.tool or "", request.arguments)
@@ -68,7 +68,7 @@ def report(screen: Screen, decided: Decided, by: str, decision_id: str, *, grant
 
 
 def request_card(screen: Screen, request: Request) -> list[str]:
-    """Everything about a request. Nothing in it is cut."""
+    """Show everything about a request, with nothing cut."""
     title = "Question" if request.kind == "question" else "Approval request"
     lines = screen.text(f"{title} {request.id}", "bold")
     if not request.pending:
@@ -105,7 +105,7 @@ def why_revised(request: Request) -> str:
 
 
 def news(screen: Screen, before: Request, after: Request) -> list[str]:
-    """The votes and opinions that have come since `before`, within one revision."""
+    """Return the votes and opinions that have come since `before`, within one revision."""
     lines = []
     for old, new in zip(before.rules, after.rules, strict=True):
         lines += _opinions(screen, new.opinions[len(old.opinions) :])

@@ -26,7 +26,6 @@ def test(
     config_path: ConfigPath = None,
 ) -> None:
     """Send a trial message. It needs no running Sayso, and decides nothing."""
-
     config = load_config(config_path, import_code=False)
     if name not in config.channels:
         known = f" The channels are: {', '.join(config.channels)}."

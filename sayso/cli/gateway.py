@@ -93,7 +93,7 @@ def gateway(
 
 
 def _header(line: str) -> tuple[str, str]:
-    """Errors leave the value out, since it is likely a credential."""
+    """Parse a `--header`. Errors leave the value out, since it is likely a credential."""
 
     def value(name: re.Match[str]) -> str:
         if not os.environ.get(name[1]):
@@ -107,7 +107,7 @@ def _header(line: str) -> tuple[str, str]:
 
 
 async def _serve(
-    connection: "Connection", endpoint: "Endpoint", options: "Options", host: str, port: int | None
+    connection: Connection, endpoint: "Endpoint", options: "Options", host: str, port: int | None
 ) -> None:
     from sayso.gateway import logs
     from sayso.gateway.gate import Gate
@@ -135,8 +135,8 @@ async def _serve(
             await gate.flush()
 
 
-async def _prompt_until(stop: "asyncio.Event", url: str, agent: str) -> None:
-    """If the prompt fails the gateway goes on, since people have other places to decide."""
+async def _prompt_until(stop: asyncio.Event, url: str, agent: str) -> None:
+    """Prompt in this terminal. If that fails the gateway goes on: people can decide elsewhere."""
     from sayso.cli import terminal
 
     log = logging.getLogger("sayso.gateway")

@@ -32,7 +32,7 @@ def grants(
 
 
 def _card(screen: Screen, grant: Grant) -> list[str]:
-    """Not a table's row: the bounds are the point, and must not be cut."""
+    """Show a grant on several lines, since a table's row would cut its bounds."""
     used = f"{grant.used} of {grant.uses}" if grant.uses else str(grant.used)
     until = f", until {moment(grant.expires_at)}" if grant.expires_at else ""
     active = grant.status == "active"

@@ -38,7 +38,7 @@ async def in_files(paths: Sequence[Path]) -> Found:
 
 
 def find_cluster(data_dir: Path | None) -> Temporal:
-    """A named data folder comes first, then Temporal's own settings, then a `sayso dev` here."""
+    """Find Temporal by a named data folder, else by its own settings, else a `sayso dev` here."""
     if data_dir is None:
         configured = Temporal()  # This also reports settings that are wrong.
         if ClientConfig.load_client_connect_config().get("target_host"):
@@ -89,7 +89,7 @@ async def open_on_cluster(temporal: Temporal) -> Found:
 
 
 async def _is_in_use(temporal: Temporal, queue: str) -> bool:
-    """Tells a queue with nothing open from a queue that is the wrong one."""
+    """Tell a task queue with nothing open from a queue that is the wrong one."""
     async with temporal.calling(_FETCH_SECONDS) as client:
         asking = DescribeTaskQueueRequest(
             namespace=client.namespace,

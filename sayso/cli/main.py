@@ -78,12 +78,8 @@ class _Lazy(TyperGroup):
                 formatter.write_dl([(name.ljust(width), line) for name, _, line in rows])
 
 
-app = typer.Typer(
-    cls=_Lazy,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["--help", "-h"]},
-    **_PLAIN,
-)
+_HELP = {"help_option_names": ["--help", "-h"]}
+app = typer.Typer(cls=_Lazy, no_args_is_help=True, context_settings=_HELP, **_PLAIN)
 
 
 def _print_version(asked: bool) -> None:
@@ -105,7 +101,7 @@ def _sayso(
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    """Always ends in `SystemExit`. Typer itself makes Ctrl-C a quiet exit with 130."""
+    """Run the command line, and raise `SystemExit`. Typer makes Ctrl-C a quiet exit with 130."""
     try:
         try:
             typer.main.get_command(app).main(args, prog_name="sayso")

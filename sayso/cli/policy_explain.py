@@ -37,10 +37,8 @@ def explain(
         hint = did_you_mean(started_by, [*config.people, *config.services])
         raise Invalid(f"--started-by: there is no person or service {started_by!r}.{hint}")
     if tool == "ask_human" and not server:
-        raise Invalid(
-            "No rule applies to ask_human. A question goes to: "
-            f"{demands(config.policy.question_terms())}."
-        )
+        asked_of = demands(config.policy.question_terms())
+        raise Invalid(f"No rule applies to ask_human. A question goes to: {asked_of}.")
     arguments = parse(arguments_json)
     call = Call(
         agent=agent or "", tool=tool, arguments=arguments, server=server, started_by=started_by
@@ -84,7 +82,7 @@ def explain(
 
 
 def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, list[str]]":
-    """The call with its tool's options and validated arguments, and the tool's secret names."""
+    """Validate a call as a run would, and return it with its tool's secret names."""
     agents = {agent.name: agent for agent in load_agents(file)}
     if call.agent and call.agent not in agents:
         hint = did_you_mean(call.agent, agents) or f" It has: {', '.join(agents)}."
@@ -99,9 +97,6 @@ def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, list[str]]":
         names = ", ".join(agent.name for agent in owners)
         raise Invalid(f"Several agents have {call.tool!r}: {names}. Choose one with --agent.")
     tool = owners[0].tools[call.tool]
-    return call.but(
-        agent=owners[0].name,
-        arguments=tool.validate(call.arguments),
-        read_only=tool.read_only,
-        requires_approval=tool.requires_approval,
-    ), list(tool.secret)
+    call = call.but(agent=owners[0].name, arguments=tool.validate(call.arguments))
+    call = call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
+    return call, list(tool.secret)

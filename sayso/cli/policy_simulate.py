@@ -19,6 +19,7 @@ from sayso.runtime.settings import Settings
 if TYPE_CHECKING:
     from sayso.ledger.calls import PastCall
 
+Change = tuple["PastCall", Verdict]
 _EXAMPLES_SHOWN = 5
 
 
@@ -28,10 +29,8 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Assess the ledger's past calls under another config, and show which verdicts change."""
-
-    total, changes = asyncio.run(
-        _changes(load_config(new, import_code=False).policy, Settings.at(data_dir))
-    )
+    policy = load_config(new, import_code=False).policy
+    total, changes = asyncio.run(_changes(policy, Settings.at(data_dir)))
     if as_json:
         items = [
             {"id": past.id, "run_id": past.run_id, "at": past.at.isoformat()}
@@ -56,9 +55,7 @@ def simulate(
             say(f"    and {len(calls) - _EXAMPLES_SHOWN} earlier; --json lists them all")
 
 
-async def _changes(
-    policy: "Policy", settings: "Settings"
-) -> "tuple[int, list[tuple[PastCall, Verdict]]]":
+async def _changes(policy: Policy, settings: Settings) -> tuple[int, list[Change]]:
     from sayso.runtime.runtime import open_ledger  # Slow, and only this subcommand needs it.
 
     total, changes = 0, []

@@ -44,7 +44,7 @@ class Prompt:
         self._client, self._me, self._request = client, me, request
 
     async def run(self) -> None:
-        """Returns once the person has decided or skipped, or the request has been overtaken."""
+        """Ask until the person decides or skips, or someone else changes the request."""
         card, size = cards.request_card(self._screen, self._request), self._screen.size
         self._screen.write(["", *card, ""])
         if size and len(card) + 4 > size.lines:
@@ -92,11 +92,9 @@ class Prompt:
 
     async def _reject(self) -> bool:
         self._screen.say("The agent is told your reason. Esc goes back.", "dim")
+        reject = partial(self._client.reject, self._request)
         return await self._write(
-            "Reason: ",
-            lambda text: self._send(
-                partial(self._client.reject, self._request, reason=text.strip() or None)
-            ),
+            "Reason: ", lambda text: self._send(partial(reject, reason=text.strip() or None))
         )
 
     async def _reply(self) -> bool:

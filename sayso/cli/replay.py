@@ -77,7 +77,7 @@ def history(
 async def replayed(
     found: Found, workflows: Sequence[type] = WORKFLOWS
 ) -> AsyncIterator[tuple[str, str | None]]:
-    """Each name, with what went wrong if anything did."""
+    """Replay each history, and yield its name with what went wrong, if anything did."""
     # The SDK would log each failure again, at length.
     quiet = Runtime(telemetry=TelemetryConfig(logging=None))
     log = logging.getLogger("temporalio")

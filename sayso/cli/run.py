@@ -79,9 +79,8 @@ class _Follower:
                 pass
         except asyncio.CancelledError:
             self._screen.say("\nThe run goes on without this terminal. To look at it, or end it:")
-            self._screen.write(
-                f"  {self._session.command(v, self._id)}" for v in ("show", "cancel")
-            )
+            commands = (self._session.command(verb, self._id) for verb in ("show", "cancel"))
+            self._screen.write(f"  {command}" for command in commands)
             raise
         return run
 
@@ -108,7 +107,7 @@ class _Follower:
                 self._screen.write(cards.event_lines(self._screen, event))
 
     async def _attend(self, pending: list[Request]) -> bool:
-        """True if there was a prompt, which may have taken any time."""
+        """Prompt for pending requests, or name them. Return whether there was a prompt."""
         if not pending:
             return False
         me = await self._client.me()

@@ -41,7 +41,7 @@ class Screen:
         self.write(self.text(text, tone))
 
     def text(self, text: str, tone: Tone | None = None, lead: str = "") -> list[str]:
-        """Prose, broken between words and hung under `lead`."""
+        """Wrap prose between words, and hang it under `lead`."""
         room = self._room(len(lead))
         lines = [part for line in _safe_lines(text) for part in _between_words(line, room)]
         leads = [self.paint(lead, "dim"), *[" " * len(lead)] * (len(lines) - 1)]
@@ -53,7 +53,7 @@ class Screen:
     def quote(
         self, label: str, text: str | None, tone: Tone | None = None, *, exact: bool = False
     ) -> list[str]:
-        """An agent's or tool's words, behind a bar so that they cannot pass for Sayso's own.
+        """Put an agent's or tool's words behind a bar, so that they cannot pass for Sayso's.
 
         With `exact`, every space is kept, and a dotted bar marks a line that was only wrapped.
         """
@@ -67,7 +67,7 @@ class Screen:
         return lines
 
     def table(self, head: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-        """Only the last column is ever cut. With little room left, it gets a line of its own."""
+        """Lay out a table. Only the last column is cut, or moved to a line of its own."""
         cells = [[" ".join(visible(cell).split()) for cell in row] for row in (head, *rows)]
         *widths, longest = (max(map(cell_len, column)) for column in zip(*cells, strict=True))
         room = self.size and self.size.columns - sum(widths) - 2 * len(widths)
@@ -94,7 +94,7 @@ class Screen:
 
 
 def print_json(value: Any) -> None:
-    """ASCII only, so that it is exact for a program and harmless on a terminal."""
+    """Print JSON in ASCII, which is exact for a program and harmless on a terminal."""
     typer.echo(json.dumps(to_jsonable_python(value), indent=2))
 
 

@@ -47,14 +47,14 @@ class Session:
             raise Invalid(f"Some text is not valid {error.encoding}: {error.reason}.") from None
 
     def command(self, *words: object) -> str:
-        """A command to suggest, which reaches the same server as the same person."""
+        """Write a command to suggest, which reaches the same server as the same person."""
         options = {"--as": self.name, "--data-dir": self.data_dir}
         given = [f"{flag} {shlex.quote(str(value))}" for flag, value in options.items() if value]
         return " ".join(["sayso", *map(str, words), *given])
 
 
 async def collect(read: Callable[..., Awaitable[Page[T]]], limit: int) -> Page[T]:
-    """Up to `limit` items, over as many pages as that takes."""
+    """Read up to `limit` items, over as many pages as that takes."""
     items: list[T] = []
     cursor = None
     while True:

@@ -64,7 +64,7 @@ class Terminal:
                     return
 
     async def read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
-        """A line that starts out as `text`. None if the person backs out with Esc or Ctrl-D."""
+        """Read a line that starts out as `text`, or return None on Esc or Ctrl-D."""
         keys = KeyBindings()
 
         @keys.add("escape")

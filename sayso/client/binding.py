@@ -27,7 +27,7 @@ _Kind = inspect.Parameter
 
 
 class Parameters:
-    """The parameters of one function that reviewers see. Those of `**kwargs` stand by name."""
+    """The parameters of one function that reviewers see. Each of `**kwargs` goes by its name."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Parameters:
 
     @functools.cached_property
     def adapters(self) -> dict[str, TypeAdapter[Any]]:
-        """Made at the first call, when annotations that refer ahead can be resolved."""
+        """The validators, made at the first call, when forward references can be resolved."""
         return {name: self._adapter(self.signature.parameters[name]) for name in self.named}
 
     @functools.cached_property
@@ -68,7 +68,7 @@ class Parameters:
         }
 
     def _adapter(self, parameter: inspect.Parameter) -> TypeAdapter[Any]:
-        """A parameter with no annotation that Pydantic can read takes an edit as plain JSON."""
+        """Make a validator. With no annotation that Pydantic can read, it takes any JSON."""
         many = parameter.kind is _Kind.VAR_POSITIONAL
         try:
             hint = annotation_of(self._function, parameter)
@@ -102,7 +102,7 @@ class Binding:
         self.arguments = {name: self._json(name, value) for name, value in self._values.items()}
 
     def approved(self, arguments: JsonObject) -> inspect.BoundArguments:
-        """What to call the function with. An unchanged argument stays the caller's own object."""
+        """Bind the approved arguments. An unchanged one stays the caller's own object."""
         parameters = self._parameters
         values = {name: self._value(name, value) for name, value in arguments.items()}
         self._bound.arguments.update({name: values.pop(name) for name in parameters.named})
@@ -114,9 +114,8 @@ class Binding:
 
     def _value(self, name: str, approved: Any) -> Any:
         # Read again, since the object may have been changed during the wait.
-        if name in self._values and digest(self._json(name, self._values[name])) == digest(
-            approved
-        ):
+        own = name in self._values
+        if own and digest(self._json(name, self._values[name])) == digest(approved):
             return self._values[name]
         adapter = self._parameters.adapters.get(name, _ANY)
         try:

@@ -32,7 +32,7 @@ def find_connection(
     data_dir: str | Path | None = None,
     name: str | None = None,
 ) -> Connection:
-    """From the arguments, else SAYSO_URL and SAYSO_TOKEN, else a running `sayso dev`.
+    """Find the API by the arguments, else SAYSO_URL and SAYSO_TOKEN, else a `sayso dev`.
 
     `name` picks one of that server's people or services, and comes before SAYSO_TOKEN.
     """

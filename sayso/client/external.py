@@ -12,18 +12,10 @@ from pydantic_core import to_jsonable_python
 
 from sayso.client.runs import RunCalls
 from sayso.client.transport import POLL_SECONDS, body_of, countdown, path_of, retry_unavailable
+from sayso.core import external
 from sayso.core.base import JsonObject
 from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Conflict, Unavailable
-from sayso.core.external import (
-    Approved,
-    NewClaim,
-    NewRequest,
-    OpenedRequest,
-    Refused,
-    Report,
-    refusal_of,
-)
 from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.requests import Request
 from sayso.core.text import well_formed
@@ -49,7 +41,7 @@ class ExternalCalls(RunCalls):
         read_only: bool = False,
         parameters: JsonObject | None = None,
         secret: Sequence[str] = (),
-    ) -> Approved:
+    ) -> external.Approved:
         """Wait for a call's say-so and spend it, or raise `Refused`.
 
         Make the call with the returned `arguments`, then `report` it. With an `id`, a caller that
@@ -58,18 +50,17 @@ class ExternalCalls(RunCalls):
         id, claim_id = _new_id() if id is None else id, uuid.uuid4().hex
         call = {"agent": agent, "server": server, "tool": tool, "arguments": arguments}
         hints = {"read_only": read_only, "parameters": parameters, "secret": secret}
-        request = await self._settled(
-            id, on_behalf_of=on_behalf_of, timeout=timeout, **call, **hints
-        )
+        terms = {"on_behalf_of": on_behalf_of, "timeout": timeout}
+        request = await self._settled(id, **call, **hints, **terms)
         if request.status != "approved":
-            raise refusal_of(request)
+            raise external.refusal_of(request)
         try:
             return await retry_unavailable(
                 lambda: self.claim(id, claim_id=claim_id), CLAIM_WINDOW_SECONDS
             )
         except Conflict as error:
             if code := UNCLAIMABLE.get(error.code):
-                raise Refused(str(error), code=code, request_id=id) from None
+                raise external.Refused(str(error), code=code, request_id=id) from None
             raise
 
     async def ask(
@@ -87,7 +78,7 @@ class ExternalCalls(RunCalls):
         id = _new_id() if id is None else id
         request = await self._settled(id, on_behalf_of=on_behalf_of, timeout=timeout, **about)
         if request.answer is None:
-            raise refusal_of(request)
+            raise external.refusal_of(request)
         return request.answer
 
     async def open_request(
@@ -107,14 +98,14 @@ class ExternalCalls(RunCalls):
         secret: Sequence[str] = (),
         join: bool = False,
         claim: bool = False,
-    ) -> OpenedRequest:
+    ) -> external.OpenedRequest:
         """Open an external request without waiting. It is settled already if policy settles it.
 
         With `join`, a live request for the same call is returned in place of a new one. With
         `claim`, a call that policy plainly allows comes back `claimed`.
         """
         body = body_of(
-            NewRequest,
+            external.NewRequest,
             agent=self._agent if agent is None else agent,
             tool=tool,
             arguments=arguments,
@@ -132,7 +123,7 @@ class ExternalCalls(RunCalls):
             claim_id=uuid.uuid4().hex if claim else None,
         )
         try:
-            return await self._http.post(OpenedRequest, "/requests", body)
+            return await self._http.post(external.OpenedRequest, "/requests", body)
         except Unavailable as error:
             error.extra["id"] = body.id
             raise
@@ -160,20 +151,21 @@ class ExternalCalls(RunCalls):
             )
         return request
 
-    async def claim(self, id: str, *, claim_id: str | None = None) -> Approved:
+    async def claim(self, id: str, *, claim_id: str | None = None) -> external.Approved:
         """Spend an approval. Only the same `claim_id` can claim it again.
 
         Raises `Conflict`, whose `code` is `unapproved`, `spent`, `lapsed` or `denied`.
         """
-        body = body_of(NewClaim, claim_id=uuid.uuid4().hex if claim_id is None else claim_id)
-        return await self._http.post(Approved, f"{path_of('request', id)}/claim", body)
+        claim_id = uuid.uuid4().hex if claim_id is None else claim_id
+        body = body_of(external.NewClaim, claim_id=claim_id)
+        return await self._http.post(external.Approved, f"{path_of('request', id)}/claim", body)
 
     async def report(self, id: str, *, result: Any = None, error: str | None = None) -> None:
         """Record what a claimed call did. Any result will do: a huge one is cut."""
         if error is None:
-            body = Report(result=_recordable(result))
+            body = external.Report(result=_recordable(result))
         else:
-            body = body_of(Report, result=result, error=_cut(str(error)))
+            body = body_of(external.Report, result=result, error=_cut(str(error)))
         await self._http.post(Request, f"{path_of('request', id)}/outcome", body)
 
     async def _settled(self, id: str, **fields: Any) -> Request:
@@ -186,7 +178,7 @@ def _new_id() -> str:
 
 
 def _recordable(result: Any) -> Any:
-    """The call has had its effect, so no result may be too odd to record, or be used up by it."""
+    """Make any result fit to record, without using it up. The call has had its effect."""
 
     def plain(item: Any) -> Any:
         if isinstance(item, Iterator):

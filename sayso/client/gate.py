@@ -97,7 +97,7 @@ class _Gated:
     def permit(
         self, args: tuple[Any, ...], kwargs: JsonObject
     ) -> Coroutine[Any, Any, tuple[str, Binding, JsonObject]]:
-        """Reads the arguments here, on the caller's thread, and returns the wait as a coroutine."""
+        """Read the arguments here, on the caller's thread, and return the wait as a coroutine."""
         options, parameters = self._options, self._parameters
         binding = Binding(parameters, args, kwargs)
         person = options.get("on_behalf_of")
@@ -130,7 +130,7 @@ class _Gated:
         return result
 
     async def report(self, id: str, **outcome: Any) -> None:
-        """Never raises: the call has been made, and an error here would invite a second."""
+        """Record the outcome, and never raise: an error here would invite a second call."""
         try:
             await retry_unavailable(lambda: self._client.report(id, **outcome), _REPORT_SECONDS)
         except SaysoError as error:

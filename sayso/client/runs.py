@@ -4,14 +4,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sayso.client.transport import (
-    POLL_SECONDS,
-    Transport,
-    body_of,
-    countdown,
-    path_of,
-    retry_unavailable,
-)
+from sayso.client import transport
 from sayso.core.base import JsonObject
 from sayso.core.decisions import BODIES, Action, GrantTerms
 from sayso.core.errors import Unavailable
@@ -28,21 +21,21 @@ class Decided(NamedTuple):
 
 
 class RunCalls:
-    _http: Transport
+    _http: transport.Transport
 
     async def me(self) -> Principal:
-        """Whose token this is."""
+        """Tell whose token this is."""
         return await self._http.get(Principal, "/me")
 
     async def start_run(
         self, agent: str, input: str, *, id: str | None = None, on_behalf_of: str | None = None
     ) -> Run:
-        """The same `id` starts one run however often it is sent.
+        """Start a run. The same `id` starts one run however often it is sent.
 
         If none is given one is made, and an `Unavailable` has it in `extra["id"]`.
         """
         id = f"run_{uuid.uuid4().hex[:20]}" if id is None else id
-        body = body_of(NewRun, agent=agent, input=input, id=id, on_behalf_of=on_behalf_of)
+        body = transport.body_of(NewRun, agent=agent, input=input, id=id, on_behalf_of=on_behalf_of)
         try:
             return await self._http.post(Run, "/runs", body)
         except Unavailable as error:
@@ -50,8 +43,8 @@ class RunCalls:
             raise
 
     async def get_run(self, id: Run | str, *, wait: float = 0) -> Run:
-        """`wait` holds the reply for up to so many seconds (at most 300), until the run ends."""
-        return await self._http.get(Run, path_of("run", id), wait=wait)
+        """Read a run. `wait` holds the reply until it ends, for at most 300 seconds."""
+        return await self._http.get(Run, transport.path_of("run", id), wait=wait)
 
     async def list_runs(
         self,
@@ -61,33 +54,33 @@ class RunCalls:
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Run]:
-        """Newest first. Pass a page's `next_cursor` as `cursor` for the next."""
+        """List runs, newest first. Pass a page's `next_cursor` as `cursor` for the next."""
         query = {"status": status, "agent": agent, "limit": limit, "cursor": cursor}
         return await self._http.get(Page[Run], "/runs", **query)
 
     async def wait_run(self, id: Run | str, timeout: float | str | None = None) -> Run:
         """Wait until the run ends, through API restarts. After `timeout`: TimeoutError."""
-        left = countdown(timeout)
+        left = transport.countdown(timeout)
         run = await self.get_run(id)
         while not run.ended:
             if not left():
                 raise TimeoutError(f"The run {run.id} is still {run.status}.")
-            run = await retry_unavailable(
-                lambda: self.get_run(id, wait=min(left(), POLL_SECONDS)), left()
+            run = await transport.retry_unavailable(
+                lambda: self.get_run(id, wait=min(left(), transport.POLL_SECONDS)), left()
             )
         return run
 
     async def run_events(self, id: Run | str, *, after: int = 0, wait: float = 0) -> list[Event]:
-        """The timeline after the event with that id. With `wait`, an empty one is held."""
-        return await self._events(path_of("run", id), after, wait)
+        """Read the timeline after the event with that id. `wait` holds an empty reply."""
+        return await self._events(transport.path_of("run", id), after, wait)
 
     async def cancel_run(self, id: Run | str) -> Run:
-        """The run has not `ended` yet if no worker is up, or a tool with effects is running."""
-        return await self._http.post(Run, f"{path_of('run', id)}/cancel")
+        """Cancel a run. It has not `ended` while no worker is up or a tool with effects runs."""
+        return await self._http.post(Run, f"{transport.path_of('run', id)}/cancel")
 
     async def get_request(self, id: Request | str, *, wait: float = 0) -> Request:
-        """`wait` holds the reply for up to so many seconds (at most 300), until it is settled."""
-        return await self._http.get(Request, path_of("request", id), wait=wait)
+        """Read a request. `wait` holds the reply until it is settled, for at most 300 seconds."""
+        return await self._http.get(Request, transport.path_of("request", id), wait=wait)
 
     async def list_requests(
         self,
@@ -101,15 +94,15 @@ class RunCalls:
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Request]:
-        """Pending ones soonest deadline first, others newest first. `wait` holds an empty list."""
+        """List pending requests by deadline, others newest first. `wait` holds an empty list."""
         filters = {"status": status, "run_id": run_id, "tool": tool, "agent": agent, "q": q}
         return await self._http.get(
             Page[Request], "/requests", wait=wait, limit=limit, cursor=cursor, **filters
         )
 
     async def request_events(self, id: Request | str) -> list[Event]:
-        """A request's whole timeline."""
-        return await self._events(path_of("request", id), 0, 0)
+        """Return a request's whole timeline."""
+        return await self._events(transport.path_of("request", id), 0, 0)
 
     async def approve(
         self,
@@ -121,7 +114,7 @@ class RunCalls:
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
-        """`arguments` replace the call's. Given a `Request`, only that revision is approved."""
+        """Approve, with `arguments` as an edit. Given a `Request`, only that revision counts."""
         fields = {"comment": comment, "arguments": arguments, "grant": grant}
         return await self._decide("approve", request, revision, decision_id=decision_id, **fields)
 
@@ -153,12 +146,13 @@ class RunCalls:
     async def list_grants(
         self, *, limit: int | None = None, cursor: str | None = None
     ) -> Page[Grant]:
-        """The caller's grants, or everyone's for an admin."""
+        """List the caller's grants, or everyone's for an admin."""
         return await self._http.get(Page[Grant], "/grants", limit=limit, cursor=cursor)
 
     async def revoke_grant(self, id: str) -> Grant:
-        """For its giver or an admin."""
-        return self._http.read(Grant, await self._http.send("DELETE", path_of("grant", id)))
+        """Revoke a grant, as its giver or an admin."""
+        response = await self._http.send("DELETE", transport.path_of("grant", id))
+        return self._http.read(Grant, response)
 
     async def _decide(
         self, action: Action, request: Request | str, revision: int | None, **fields: Any
@@ -168,10 +162,10 @@ class RunCalls:
             request = request.id
         if fields["decision_id"] is None:
             fields["decision_id"] = f"dec_{uuid.uuid4().hex}"
-        body = body_of(BODIES[action], revision=revision, **fields)
+        body = transport.body_of(BODIES[action], revision=revision, **fields)
         try:
             response = await self._http.send(
-                "POST", f"{path_of('request', request)}/{action}", body
+                "POST", f"{transport.path_of('request', request)}/{action}", body
             )
         except Unavailable as error:
             error.extra["decision_id"] = body.decision_id

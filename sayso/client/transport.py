@@ -99,7 +99,7 @@ class Transport:
                 asyncio.run_coroutine_threadsafe(pool.aclose(), loop)
 
     def _pool(self) -> httpx2.AsyncClient:
-        """Connections belong to one event loop, and one client may be used on several."""
+        """Return this event loop's connections. One client may be used on several loops."""
         key = os.getpid(), asyncio.get_running_loop()
         if key not in self._pools:
             for old in [old for old in list(self._pools) if old[1].is_closed()]:
@@ -142,12 +142,12 @@ class Transport:
 
 
 def body_of(kind: type[B], **fields: Any) -> B:
-    """A body without the fields that are None, checked as the API would check it."""
+    """Build a body without the fields that are None, and check it as the API would."""
     return validated(kind, {name: value for name, value in fields.items() if value is not None})
 
 
 def path_of(kind: str, which: str | Run | Request) -> str:
-    """An id with a slash or a dot segment would otherwise name another route."""
+    """Build a path. An id with a slash or a dot segment must not name another route."""
     id = which if isinstance(which, str) else which.id
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]*", id):
         raise NotFound(f"There is no {kind} {id!r}: no id looks like that.")
@@ -155,7 +155,7 @@ def path_of(kind: str, which: str | Run | Request) -> str:
 
 
 def countdown(timeout: float | str | None) -> Callable[[], float]:
-    """A function that gives the seconds left."""
+    """Return a function that gives the seconds left."""
     try:
         seconds = parse_duration(timeout) if isinstance(timeout, str) else timeout
     except ValueError as error:
@@ -188,14 +188,10 @@ async def retry_unavailable(
 
 
 def _encode(body: Input) -> bytes:
-    """Pydantic's own encoder would turn NaN into null, and so change what is approved."""
+    """Encode a body. Pydantic's encoder would turn NaN into null, and so change the call."""
     try:
-        return json.dumps(
-            body.model_dump(exclude_unset=True),
-            allow_nan=False,
-            ensure_ascii=False,
-            separators=(",", ":"),
-        ).encode()
+        data = body.model_dump(exclude_unset=True)
+        return json.dumps(data, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError) as error:
         cause = "text holds a lone surrogate" if isinstance(error, UnicodeError) else error
         raise Invalid(f"This cannot be sent as JSON: {cause}.") from None
@@ -207,8 +203,6 @@ def _cause(error: httpx2.RequestError) -> str:
     root: BaseException = error
     while cause := root.__cause__ or root.__context__:
         root = cause
-    if isinstance(
-        root, ConnectionRefusedError | ExceptionGroup
-    ):  # A group has one for each address.
+    if isinstance(root, ConnectionRefusedError | ExceptionGroup):  # One for each address.
         return "nothing accepts connections there"
     return str(error).rstrip(".") or "the connection broke"

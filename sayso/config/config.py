@@ -33,25 +33,22 @@ class Config:
     """Where each rule was written, by its name."""
 
     def principal(self, name: str) -> Principal | None:
-        """The person or service of this name."""
+        """Return the person or service of this name."""
         return self.people.get(name) or self.services.get(name)
 
     def check_on_behalf_of(self, name: str) -> None:
         if name not in self.people:
             hint = did_you_mean(name, self.people)
-            raise Invalid.of(
-                Fault(
-                    "unknown", "on_behalf_of", f"{name!r} is not among the config's people.{hint}"
-                )
-            )
+            message = f"{name!r} is not among the config's people.{hint}"
+            raise Invalid.of(Fault("unknown", "on_behalf_of", message))
 
     def voters(self) -> list[Principal]:
-        """Everyone who can vote on some request: people, and channels that can decide."""
+        """List everyone who can vote on some request: people, and channels that can decide."""
         deciding = [name for name, channel in self.channels.items() if channel.can_decide]
         return [*self.people.values(), *(Principal(name=n, role="channel") for n in deciding)]
 
     def problems(self, agents: Sequence[AgentInfo]) -> list[str]:
-        """Rules that load but cannot do what they say. With no agents, tools are not checked."""
+        """List the rules that cannot do what they say. With no agents, tools go unchecked."""
         services, voters = list(self.services.values()), self.voters()
         found = []
         for name, rule in self.policy.rules.items():

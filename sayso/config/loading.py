@@ -66,7 +66,7 @@ def read_config(file: Path, source: Source) -> Any:
 
 
 def config_from(data: JsonObject | str) -> Config:
-    """A config from data or from YAML text, under the same checks as a file."""
+    """Build a config from data or from YAML text, under the same checks as a file."""
     source = Source("config")
     return _build(reading.parse(data, source) if isinstance(data, str) else data, source)
 
@@ -135,7 +135,7 @@ def _build(
 
 
 def _outline(raw: Any, source: Source) -> JsonObject:
-    """The top level with every section present and of the right shape."""
+    """Return the top level with every section present and of the right shape."""
     if not isinstance(raw, dict | None):
         source.fault((), "The config must be a mapping, with keys such as `people` and `rules`.")
         source.raise_faults()

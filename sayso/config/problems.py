@@ -33,11 +33,8 @@ def of_terms(rule: Rule, terms: Terms, voters: Sequence[Principal]) -> Problems:
                 "already lets any person approve, so this adds nobody. Give the rule `approvers`.",
             )
     if rule.remind_every and rule.remind_every >= terms.timeout:
-        yield (
-            ("remind_every",),
-            f"expires after {timeout}, before its first reminder. "
-            "Remind sooner, or raise `timeout`.",
-        )
+        repair = "Remind sooner, or raise `timeout`."
+        yield ("remind_every",), f"expires after {timeout}, before its first reminder. {repair}"
     yield from _of_quorum(terms, voters)
 
 
@@ -67,15 +64,15 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
     local = [agent.name for agent in agents]
     spoken_for = [pattern for service in services for pattern in service.agents]
     # A service may open requests for agents whose tools we never see.
-    outside = tuple(pattern for pattern in spoken_for if pattern not in local)
-    named_outside = tuple(pattern for pattern in outside if pattern != "*")
-    reaches_outside = rule.agent is None and bool(outside)
+    external = tuple(pattern for pattern in spoken_for if pattern not in local)
+    named_external = tuple(pattern for pattern in external if pattern != "*")
+    reaches_external = rule.agent is None and bool(external)
     for index, pattern in enumerate(rule.agent or ()):
         hint = _hint(pattern, local)
         if any(matches(name, (pattern,)) for name in local):
-            reaches_outside |= is_glob(pattern) and bool(outside)
-        elif _overlap(pattern, named_outside) or (outside != named_outside and not hint):
-            reaches_outside = True
+            reaches_external |= is_glob(pattern) and bool(external)
+        elif _overlap(pattern, named_external) or (external != named_external and not hint):
+            reaches_external = True
         else:
             yield (
                 ("agent", index),
@@ -84,10 +81,10 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
             )
     tools = [tool for agent in agents if matches(agent.name, rule.agent) for tool in agent.tools]
     if tools:
-        yield from _of_tools(rule, tools, reaches_outside)
+        yield from _of_tools(rule, tools, reaches_external)
     covered = [t for t in tools if matches(t.name, rule.tool) and t.name != "ask_human"]
     if rule.when and covered:
-        yield from _of_arguments(when := Condition(rule.when), covered, reaches_outside)
+        yield from _of_arguments(when := Condition(rule.when), covered, reaches_external)
         yield from _of_types(when, covered)
 
 
@@ -95,7 +92,7 @@ def _overlap(pattern: str, others: tuple[str, ...]) -> bool:
     return matches(pattern, others) or any(matches(other, (pattern,)) for other in others)
 
 
-def _of_tools(rule: Rule, tools: Sequence[ToolInfo], reaches_outside: bool) -> Problems:
+def _of_tools(rule: Rule, tools: Sequence[ToolInfo], reaches_external: bool) -> Problems:
     names = sorted({tool.name for tool in tools})
     for index, pattern in enumerate(rule.tool or ()):
         if pattern == "ask_human":
@@ -103,7 +100,7 @@ def _of_tools(rule: Rule, tools: Sequence[ToolInfo], reaches_outside: bool) -> P
         elif not any(matches(name, (pattern,)) for name in names):
             hint = _hint(pattern, names)
             # A glob that matches nothing yet is a fair precaution, unless it looks like a slip.
-            if hint or not (reaches_outside or is_glob(pattern)):
+            if hint or not (reaches_external or is_glob(pattern)):
                 yield (
                     ("tool", index),
                     f"names the tool {pattern!r}, which no agent that it covers has."
@@ -125,7 +122,7 @@ def _hint(pattern: str, names: Sequence[str]) -> str:
     return ""
 
 
-def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_outside: bool) -> Problems:
+def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_external: bool) -> Problems:
     reported: set[tuple[str, ...]] = set()
     for path in sorted(when.arguments, key=len):
         if any(path[: len(parent)] == parent for parent in reported):
@@ -141,7 +138,7 @@ def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_outside: b
             hint = f" Narrow `tool`, or test has({written}) first."
         elif meant := nearest(path[-1], keys):
             hint = f" Did you mean {'.'.join(('args', *path[:-1], meant))}?"
-        elif reaches_outside and guarded:
+        elif reaches_external and guarded:
             continue
         else:
             hint = f" The arguments are: {', '.join(keys) or 'none'}."
@@ -166,7 +163,7 @@ def _of_types(when: Condition, tools: Sequence[ToolInfo]) -> Problems:
 
 
 def of_precedence(rule: Rule, rules: Mapping[str, Rule]) -> Problems:
-    """An allow rule cannot make an exception to a stricter one."""
+    """Warn of an allow rule that tries to make an exception to a stricter one."""
     for name, other in rules.items() if rule.effect == "allow" else ():
         scopes = [(rule.tool, other.tool), (rule.agent, other.agent), (rule.server, other.server)]
         if other.effect != "allow" and not other.when and all(_within(*pair) for pair in scopes):

@@ -31,7 +31,7 @@ _SYNTAX_HINTS = {
 
 
 def decode(raw: bytes, source: Source) -> str:
-    """YAML and JSON tell UTF-8, UTF-16 and UTF-32 apart in the same way, with or without a BOM."""
+    """Decode a file as UTF-8, UTF-16 or UTF-32, which YAML and JSON tell apart alike."""
     encoding = json.detect_encoding(raw)
     try:
         return raw.decode(encoding)
@@ -42,7 +42,7 @@ def decode(raw: bytes, source: Source) -> str:
 
 
 def parse(text: str, source: Source) -> Any:
-    """The file's data. Raises `ConfigError` at once if there is none to go on with."""
+    """Parse the file, or raise `ConfigError` at once if there is no data to go on with."""
     text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
     try:
         with warnings.catch_warnings(action="ignore"):  # They quote the file.
@@ -59,7 +59,7 @@ def parse(text: str, source: Source) -> Any:
 
 
 def _refuse_tags(text: str, source: Source) -> None:
-    """YAML would take the `!` of `when: ! has(args.x)` for a tag, and drop the negation."""
+    """Refuse YAML tags. The `!` of `when: ! has(args.x)` would be read as one, and dropped."""
     for token in YAML(typ="safe", pure=True).scan(text):
         if isinstance(token, TagToken) and token.value != ("!!", "str"):
             message = "YAML reads a value that starts with ! as a tag. Put the value in quotes."

@@ -16,16 +16,9 @@ _RESERVED = ("*", "policy")
 
 
 def check_names(data: JsonObject, source: Source) -> None:
-    """People, groups, services and channels share one namespace, since `approvers` mixes them."""
-    defined = [
-        (name, kind, (section, name))
-        for section, kind in (
-            ("people", "person"),
-            ("services", "service"),
-            ("channels", "channel"),
-        )
-        for name in data[section]
-    ]
+    """Check that people, groups, services and channels, which `approvers` mixes, differ."""
+    kinds = {"people": "person", "services": "service", "channels": "channel"}
+    defined = [(name, kinds[key], (key, name)) for key in kinds for name in data[key]]
     for name, _, place in [*defined, *((n, "", ("deciders", n)) for n in data["deciders"])]:
         try:
             check_name(name)
@@ -51,7 +44,7 @@ def check_names(data: JsonObject, source: Source) -> None:
 
 
 def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> None:
-    """`silent` holds the channels that cannot decide."""
+    """Check the names that are referred to. `silent` holds the channels that cannot decide."""
     channels = list(data["channels"])
     approvers = [*data["people"], *(name for name, _ in _groups(data))]
     approvers += [name for name in channels if name not in silent]
@@ -71,12 +64,9 @@ def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> Non
 
 
 def check_deciders(data: JsonObject, source: Source) -> set[str]:
-    """Returns the built-in deciders that are used without being declared."""
-    used = [
-        use
-        for index, rule in enumerate(data["rules"])
-        for use in _names(rule, "decider", ("rules", index))
-    ]
+    """Check the deciders' names, and return the built-in ones that are used undeclared."""
+    rules = enumerate(data["rules"])
+    used = [use for index, rule in rules for use in _names(rule, "decider", ("rules", index))]
     fallbacks: dict[str, str] = {}
     for name, entry in data["deciders"].items():
         if name in ("people", *_RESERVED):
@@ -85,10 +75,8 @@ def check_deciders(data: JsonObject, source: Source) -> set[str]:
             if fallback != "people":
                 fallbacks[name] = fallback
                 used.append((fallback, at))
-    known = [
-        *data["deciders"],
-        *(resolve_name("sayso.deciders.registry:UNDECLARED") if used else ()),
-    ]
+    built_in = resolve_name("sayso.deciders.registry:UNDECLARED") if used else ()
+    known = [*data["deciders"], *built_in]
     for name, at in used:
         if name not in known:
             options = [*known, "people"] if at[0] == "deciders" else known
@@ -98,10 +86,8 @@ def check_deciders(data: JsonObject, source: Source) -> set[str]:
         while chain[-1] in fallbacks and chain[-1] not in chain[:-1]:
             chain.append(fallbacks[chain[-1]])
         if chain[-1] == start == min(chain):
-            source.fault(
-                ("deciders", start, "fallback"),
-                f"The fallbacks go in a loop: {' -> '.join(chain)}. End it with `people`.",
-            )
+            message = f"The fallbacks go in a loop: {' -> '.join(chain)}. End it with `people`."
+            source.fault(("deciders", start, "fallback"), message)
     return {name for name, _ in used if name in known and name not in data["deciders"]}
 
 

@@ -9,7 +9,7 @@ _SAMPLES = {"string": "a", "integer": 1, "number": 1.5, "boolean": True}
 
 
 def keys_at(root: JsonObject, path: Path) -> set[str] | None:
-    """The keys that the object at `path` may have, or None if the schema leaves them open."""
+    """Return the keys that the object at `path` may have, or None if they are left open."""
     shapes = _shapes_at(root, path)
     closed = ("properties" in s and s.get("additionalProperties", False) is False for s in shapes)
     if not shapes or not all(closed):
@@ -18,7 +18,7 @@ def keys_at(root: JsonObject, path: Path) -> set[str] | None:
 
 
 def sample(root: JsonObject, paths: tuple[Path, ...]) -> JsonObject | None:
-    """Arguments of the right type at each path. None unless each has one plain type."""
+    """Make arguments of the right type at each path, if each has one plain type."""
     arguments: JsonObject = {}
     for path in paths:
         if any(other != path and other[: len(path)] == path for other in paths):
@@ -42,7 +42,7 @@ def _shapes_at(root: JsonObject, path: Path) -> list[JsonObject]:
 
 
 def _shapes(schema: Any, root: JsonObject) -> list[JsonObject]:
-    """A schema's alternatives other than null, with references followed."""
+    """Return a schema's alternatives other than null, with references followed."""
     if not isinstance(schema, dict):
         return [{}]
     if options := schema.get("anyOf") or schema.get("oneOf"):

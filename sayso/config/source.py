@@ -27,7 +27,7 @@ class Source:
         return next((self.lines[part] for part in known if part in self.lines), 0)
 
     def describe(self, place: Place, message: str, line: int = 0) -> str:
-        """`file:line: key: message`, with what came from the environment left as `${NAME}`."""
+        """Write `file:line: key: message`, leaving the environment's values as `${NAME}`."""
         for origin, variable, value in self.from_environment:
             related = origin[: len(place)] == place[: len(origin)]
             if related and len(value) >= _SHORTEST_HIDDEN:
@@ -57,7 +57,7 @@ class Source:
 
 
 def _shown_key(key: str) -> str:
-    """`{token:abc}`, which lacks a space, is one key with a secret in it."""
+    """Make a key safe to quote. `{token:abc}`, with no space, is one key that holds a secret."""
     for index, char in enumerate(key):
         if char in ":=":
             return key[: index + 1] + "…"

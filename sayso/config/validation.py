@@ -32,7 +32,7 @@ def validate(
     keys: Mapping[str, str] | None = None,
     context: Mapping[str, Any] | None = None,
 ) -> M | None:
-    """The model, or None with its faults recorded. `keys` gives fields' names in the file."""
+    """Return the model, or record its faults. `keys` gives the fields' names in the file."""
     try:
         return model.model_validate(data, context=context)
     except ValidationError as error:

@@ -121,18 +121,18 @@ class Signal(Record):
     body: Body
 
     def payload(self) -> JsonObject:
-        """The one flat JSON object that goes to Temporal."""
+        """Return the one flat JSON object that goes to Temporal."""
         parts = (self.envelope, self.body)
         dumps = (part.model_dump(mode="json", exclude_none=True) for part in parts)
         return {key: value for dump in dumps for key, value in dump.items()}
 
     def fingerprint(self) -> str:
-        """Tells a repeat of a decision from another decision under the same id."""
+        """Hash the content, to tell a repeat from another decision under the same id."""
         body = self.body.model_dump(mode="json", exclude_defaults=True)
         return digest([action_of(self.body), body, self.envelope.arguments_ref])
 
     def decision(self, now: datetime, serial: str = "") -> Decision:
-        """Judged by its time of arrival, which cannot be later than the workflow's own clock."""
+        """Make the decision, dated by its arrival but no later than the workflow's clock."""
         envelope = self.envelope
         return Decision(
             id=self.body.decision_id or derive("signal", serial),

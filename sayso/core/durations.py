@@ -50,7 +50,7 @@ def _read(text: str) -> float | None:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units, as in `2d 3h`."""
+    """Write a duration in its two largest units, as in `2d 3h`."""
     left = max(0, round(seconds))
     parts: list[str] = []
     for unit in "dhms":

@@ -73,7 +73,7 @@ def repeated(outcome: str) -> Ending:
 
 
 def refused(request: RequestState) -> Ending:
-    """For an approval that did not end in a yes."""
+    """End a call whose approval did not come to a yes."""
     if request.status == "rejected":
         reason = request.reason or "no reason was given."
         text = f"Rejected by {request.settled_by}, and not run: {reason}"
@@ -85,7 +85,7 @@ def refused(request: RequestState) -> Ending:
 
 
 def replied(question: RequestState) -> Ending:
-    """For a question, however it ended."""
+    """End the call that asked a question, however that ended."""
     if question.status == "answered":
         return Ending(status="answered", observation=question.answer or "")
     if question.status == "rejected":
@@ -93,14 +93,13 @@ def replied(question: RequestState) -> Ending:
         text = f"{question.settled_by} declined to answer the question{reason}"
         return Ending(status="rejected", observation=text)
     if question.status == "expired":
-        return Ending(
-            status="expired", observation="Expired: nobody answered the question in time."
-        )
+        text = "Expired: nobody answered the question in time."
+        return Ending(status="expired", observation=text)
     return Ending(status="cancelled", observation=f"The question was cancelled: {question.reason}")
 
 
 def unknown(question: RequestState) -> Ending:
-    """For a call that started and never reported back."""
+    """End a call that started and never reported back."""
     finding = (
         f"Asked whether it took effect, {question.settled_by} answered: {question.answer}"
         if question.status == "answered"
@@ -133,7 +132,6 @@ def _closed(sentence: str) -> str:
 def _cut(text: str) -> str:
     if len(text) <= MAX_OBSERVATION_CHARS:
         return text
-    notice = (
-        f"[Cut off: these are the first {MAX_OBSERVATION_CHARS:,} of {len(text):,} characters.]"
-    )
+    kept = f"the first {MAX_OBSERVATION_CHARS:,} of {len(text):,} characters"
+    notice = f"[Cut off: these are {kept}.]"
     return f"{text[:MAX_OBSERVATION_CHARS]}\n{notice}"

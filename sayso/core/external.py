@@ -155,24 +155,24 @@ class Outcome(Record):
 
 
 def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:
-    """Equal when the same caller asks for the same thing, whatever policy makes of it."""
+    """Hash who asks for what, leaving out what policy makes of it."""
     asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
     return digest([opened_by, started_by, subject.shown.agent, subject.shown.server, asked])
 
 
 def by_policy(request: RequestState) -> bool:
-    """It never waited: policy plainly allowed or denied its call."""
+    """Tell whether a request never waited, because policy plainly allowed or denied its call."""
     return any(decision.role == "policy" for decision in request.decisions)
 
 
 def ending_of(request: RequestState) -> Ending:
-    """For a settled request that leaves nothing to claim."""
+    """End the call of a settled request that leaves nothing to claim."""
     if request.kind == "question":
         return endings.replied(request)
     return endings.denied(request.reason or "") if by_policy(request) else endings.refused(request)
 
 
 def refusal_of(request: RequestState) -> Refused:
-    """For a request that was rejected, expired or cancelled."""
+    """Make the error for a request that was rejected, expired or cancelled."""
     ending = ending_of(request)
     return Refused(ending.observation, code=ending.status, request_id=request.id)

@@ -38,7 +38,7 @@ class Grant(Record):
 
     @property
     def bounds(self) -> str:
-        """In plain words, as in "refund by support in this run, 3 times"."""
+        """The limits in plain words, as in "refund by support in this run, 3 times"."""
         words = [f"{self.tool}{f' on {self.server}' if self.server else ''} by {self.agent}"]
         words[0] += f" in run {self.run_id}" if self.scope == "run" else " in any run"
         if self.expires_at:
@@ -68,7 +68,7 @@ class Grant(Record):
 
 
 def given(state: RequestState, shown: Shown) -> list[Grant]:
-    """The grants that an approved request's votes carry. A refused request gives none."""
+    """List the grants that an approved request's votes carry. A refused request gives none."""
     grants, start = [], state.settled_at
     if state.status != "approved" or start is None:
         return []
@@ -102,7 +102,7 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
 def rules_met(
     grant: Grant, giver: Principal | None, rules: Iterable[Terms], started_by: str | None = None
 ) -> tuple[str, ...]:
-    """Those of `rules` that are unchanged since the grant, and that its giver could meet now."""
+    """Pick the `rules` that are unchanged since the grant, and that its giver could meet now."""
     return tuple(
         rule.name
         for rule in rules

@@ -17,7 +17,7 @@ def digest(value: Any) -> str:
 
 
 def same_json(one: Any, other: Any) -> bool:
-    """As `==`, but `true` is not `1`."""
+    """Compare as `==` does, except that `true` is not `1`."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -30,7 +30,7 @@ def derive(prefix: str, *parts: Any) -> str:
 
 
 def call_digest(agent: str, server: str | None, tool: str, arguments: JsonObject) -> str:
-    """Equal for two calls exactly when they are the same call."""
+    """Hash a call. Two digests are equal exactly when the calls are the same."""
     return digest([agent, server, tool, arguments])
 
 
@@ -47,7 +47,7 @@ def request_id(call_id: str, purpose: str) -> str:
 
 
 def execution_id(call_id: str, answers: int) -> str:
-    """A tool that asks is called again for each answer, each time under a new claim."""
+    """Name one execution. A tool that asks is run again, and claimed anew, for each answer."""
     return derive("exec", call_id, answers)
 
 
@@ -56,7 +56,7 @@ def outcome_question_id(call_id: str, answers: int) -> str:
 
 
 def workflow_id(run_id: str | None, request_id: str) -> str:
-    """The workflow that holds a request. No run id has a slash, so the two kinds never clash."""
+    """Name the workflow that holds a request. No run id has a slash, so names never clash."""
     return run_id or f"request/{request_id}"
 
 

@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sayso.core.decisions import Decision, Refusal
+from sayso.core.decisions import Action, Decision, Refusal
 from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
 from sayso.core.text import union
 from sayso.core.verdicts import Terms
 
 
 def open_request(terms: Sequence[Terms], now: datetime, **fields: Any) -> RequestState:
-    """A pending request. `fields` are those of `RequestState` that identify it."""
+    """Make a pending request. `fields` are those of `RequestState` that identify it."""
     if not terms:
         raise ValueError("a request needs at least one rule to meet")
     rules = tuple(_fresh(rule, _after(now, rule.timeout)) for rule in terms)
@@ -50,7 +50,7 @@ def escalate(state: RequestState, now: datetime) -> RequestState:
 
 
 def next_wake(state: RequestState) -> datetime:
-    """The next time at which `advance` would change a pending request."""
+    """Return the next time at which `advance` would change a pending request."""
     waits = [rule.remind_every * (rule.reminded + 1) for rule in state.unmet if rule.remind_every]
     waits += [step.after for rule in state.unmet for step in rule.escalate[rule.escalated :]]
     return min([state.expires_at, *(_after(state.opened_at, wait) for wait in waits)])
@@ -90,7 +90,7 @@ def is_repeat(state: RequestState, decision: Decision) -> bool:
 
 
 def check(state: RequestState, decision: Decision, groups: Collection[str]) -> Refusal | None:
-    """Why this decision by a person or channel must change nothing, if so."""
+    """Return why this decision by a person or channel must change nothing, if so."""
     rules = eligible_rules(state, decision.by, groups, decision.role)
     named = decision.revision or (1 if decision.action == "approve" else state.revision)
     if not state.pending:
@@ -112,9 +112,8 @@ def check(state: RequestState, decision: Decision, groups: Collection[str]) -> R
 
 def already_settled(state: RequestState) -> Refusal:
     via = [f" (via {last.via})" for last in state.decisions[-1:] if state.settled_by]
-    return Refusal(
-        code="settled", message=f"This request is already {state.outcome}{''.join(via)}."
-    )
+    message = f"This request is already {state.outcome}{''.join(via)}."
+    return Refusal(code="settled", message=message)
 
 
 def not_pending(request_id: str, state: RequestState | None) -> Refusal:
@@ -294,15 +293,11 @@ def reopen(
 
 
 def settled_by_policy(allowed: bool, reason: str, now: datetime, **fields: Any) -> RequestState:
-    """An external request that never waits, because policy plainly allows or denies its call."""
+    """Make an external request that policy plainly allows or denies, so that it never waits."""
     state = RequestState(kind="approval", created_at=now, opened_at=now, expires_at=now, **fields)
+    action: Action = "approve" if allowed else "reject"
     decision = Decision(
-        id="policy",
-        action="approve" if allowed else "reject",
-        by="policy",
-        role="policy",
-        via="policy",
-        at=now,
+        id="policy", action=action, by="policy", role="policy", via="policy", at=now
     )
     return _count(state, _with_note(decision, reason))
 

@@ -72,7 +72,7 @@ def scrub(text: str, secrets: Iterable[str]) -> Masked:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """As it is, and as it reads inside JSON, a Python error or a URL."""
+    """Yield a secret as it is, and as it reads inside JSON, a Python error or a URL."""
     if len(secret) >= _SHORTEST_SCRUBBED:
         yield secret
         if not (secret.isascii() and secret.isalnum()):
@@ -110,7 +110,7 @@ def unmask(edited: JsonObject, shown: JsonObject, real: JsonObject) -> JsonObjec
 
 
 def _in_place(new: list[Any], seen: Any, true: Any) -> bool:
-    """Whether positions still say which secret is whose. Two changed items may be swapped."""
+    """Tell whether positions still say which secret is whose. Changed items may be swapped."""
     if not isinstance(seen, list) or len(seen) != len(new):
         return False
     return sum(now != was != real for now, was, real in zip(new, seen, true, strict=True)) < 2

@@ -34,7 +34,7 @@ def announce(state: RequestState) -> RequestState:
 
 
 def due(state: RequestState) -> list[Notice]:
-    """Every notice that the present state calls for, sent already or not."""
+    """Return every notice that the present state calls for, sent already or not."""
     wanted: list[tuple[NoticeKind, object, tuple[str, ...]]] = []
     if not state.pending:
         wanted.append(("settled", state.revision, state.channels))

@@ -84,11 +84,8 @@ class RequestState(Record):
     @property
     def approvals(self) -> tuple[Decision, ...]:
         """The approvals of the present revision."""
-        return tuple(
-            decision
-            for decision in self.decisions
-            if decision.action == "approve" and decision.revision == self.revision
-        )
+        present = (each for each in self.decisions if each.revision == self.revision)
+        return tuple(decision for decision in present if decision.action == "approve")
 
     @property
     def outcome(self) -> str:
@@ -120,4 +117,4 @@ class Request(Shown, RequestState):
     """Something that waits, or waited, for a person."""
 
     opened_by: str | None = None
-    """The person or service whose credential started the run or opened the lone request."""
+    """The person or service whose credential started the run or opened the external request."""

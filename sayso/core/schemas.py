@@ -59,8 +59,10 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
 
 @functools.lru_cache(256)
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """In linear time: Python's `re` can hold a process for hours on a short text. A pattern that
-    needs backtracking is left to the tool."""
+    """Compile a pattern to match in linear time, or leave one that backtracks to the tool.
+
+    Python's `re` can hold a process for hours on a short text.
+    """
     try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
     except SchemaError:

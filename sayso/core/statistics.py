@@ -57,7 +57,7 @@ def _wait(state: RequestState, until: datetime) -> float:
 def _outcomes(
     state: RequestState, first_terms: Sequence[Terms]
 ) -> Iterator[tuple[str, Outcome, datetime | None]]:
-    """What happened under each rule, and when a person made it so."""
+    """Return what happened under each rule, and when a person made it so."""
     edits = [decision for decision in state.decisions if decision.edited]
     for rule in state.rules:
         counted = [d for d in state.decisions if rule.name in d.rules]

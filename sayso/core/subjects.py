@@ -28,7 +28,7 @@ class Subject(Record):
     preview_digest: str | None = None
     """Of the whole, unmasked preview."""
     parameters: JsonObject | None = None
-    """The JSON Schema that an outside caller gave, for checking edits."""
+    """The JSON Schema that an external caller gave, for checking edits."""
 
     @property
     def ref(self) -> str:
@@ -51,7 +51,7 @@ class Subject(Record):
         return call_summary(shown.tool or "", shown.arguments)
 
     def with_call(self, call: Call, verdict: Verdict, raw: JsonObject | None = None) -> "Subject":
-        """The one place where arguments are masked."""
+        """Copy the subject with another call. This is the one place that masks arguments."""
         masked, secrets = mask(call.arguments, self.secret_keys)
         if len(set(secrets)) > MAX_SECRETS:  # Each is looked for in every later text.
             raise TooLarge(f"The arguments hold more secrets than the limit of {MAX_SECRETS:,}.")

@@ -61,7 +61,7 @@ def union(*groups: Iterable[str]) -> tuple[str, ...]:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known name that `word` most likely meant, across case, prefixes and typos."""
+    """Find the known name that `word` most likely meant, across case, prefixes and typos."""
     by_fold = {name.casefold(): name for name in known}
     folded = word.casefold()
     close = difflib.get_close_matches(folded, by_fold, n=1, cutoff=0.6)
@@ -70,7 +70,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing."""
+    """Suggest the nearest name, in a sentence to append to an error, or return nothing."""
     match = nearest(word, known)
     return f" Did you mean {match!r}?" if match else ""
 

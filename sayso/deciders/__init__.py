@@ -6,13 +6,5 @@ from sayso.deciders.base import Approve, Pass, Reject
 from sayso.deciders.http_service import webhook
 from sayso.deciders.model_judge import judge
 
-__all__ = [
-    "Approve",
-    "Pass",
-    "Reject",
-    "Request",
-    "auto_approve",
-    "auto_reject",
-    "judge",
-    "webhook",
-]
+__all__ = ["Approve", "Pass", "Reject", "Request"]
+__all__ += ["auto_approve", "auto_reject", "judge", "webhook"]

@@ -22,5 +22,5 @@ class AutoReject(Decider):
 
 
 def auto_reject(reason: str = _REASON) -> AutoReject:
-    """A decider that rejects every request, and tells the model `reason`."""
+    """Make a decider that rejects every request, and tells the model `reason`."""
     return AutoReject(reason=reason)

@@ -87,7 +87,7 @@ class Decider(Input):
         return task.result()
 
     def unsure(self, reason: str, confidence: float | None = None) -> Reject | Pass:
-        """What doubt or failure comes to: the fallback if there is one, and otherwise no."""
+        """Answer in doubt or failure: pass to the fallback if there is one, or else reject."""
         return (Pass if self.fallback else Reject)(reason, confidence)
 
     async def _checked(self, request: Request) -> Ruling:

@@ -15,7 +15,7 @@ _log = logging.getLogger(__name__)
 
 
 async def consult(name: str, request: Request, deciders: Mapping[str, Decider]) -> list[Opinion]:
-    """One opinion for each decider consulted. The last stands, and "pass" leaves it to people.
+    """Collect each decider's opinion in turn. The last counts, and "pass" leaves it to people.
 
     Never raises. It takes at most the sum of the deciders' timeouts.
     """
@@ -43,9 +43,5 @@ async def consult(name: str, request: Request, deciders: Mapping[str, Decider]) 
 def _opinion(name: str, ruling: Ruling) -> Opinion:
     # Scrubbed before the last cut, which could otherwise leave half of a credential.
     reason = scrub(well_formed(ruling.reason[: 10 * _MAX_REASON_CHARS]), ())
-    return Opinion(
-        decider=name,
-        verdict=ruling.verdict,
-        reason=shorten(reason, _MAX_REASON_CHARS),
-        confidence=ruling.confidence,
-    )
+    reason, confidence = shorten(reason, _MAX_REASON_CHARS), ruling.confidence
+    return Opinion(decider=name, verdict=ruling.verdict, reason=reason, confidence=confidence)

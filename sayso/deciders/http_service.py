@@ -2,7 +2,6 @@
 
 import json
 import re
-from datetime import UTC, datetime
 from functools import cache
 from ssl import SSLContext
 from typing import Annotated, Any
@@ -10,9 +9,10 @@ from typing import Annotated, Any
 import httpx2
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator
 
-from sayso.core.addresses import check_url, signing_key
+from sayso.core.addresses import check_url
 from sayso.core.ids import derive
 from sayso.core.requests import Request
+from sayso.core.signing import SigningSecret, signed_headers
 from sayso.deciders.base import Approve, Decider, DeciderFailure, Reject, read_answer
 
 _MAX_REPLY_BYTES = 64 * 1024
@@ -26,7 +26,7 @@ class _Reply(BaseModel):
 class Webhook(Decider):
     url: Annotated[str, AfterValidator(check_url)] = Field(repr=False)
     headers: dict[str, SecretStr] = Field(default_factory=dict)
-    secret: SecretStr | None = None
+    secret: SigningSecret | None = None
     """Signs each request by Standard Webhooks."""
 
     @field_validator("headers")
@@ -39,17 +39,13 @@ class Webhook(Decider):
                 raise ValueError(f"{name} must be one line of ASCII, with no space at either end")
         return headers
 
-    @field_validator("secret")
-    @classmethod
-    def _is_strong(cls, secret: SecretStr | None) -> SecretStr | None:
-        if secret is not None:
-            signing_key(secret.get_secret_value())
-        return secret
-
     async def decide(self, request: Request) -> Approve | Reject:
         body = _payload(request)
         headers = httpx2.Headers({name: v.get_secret_value() for name, v in self.headers.items()})
-        headers.update({"content-type": "application/json", **self._signature(request, body)})
+        headers["content-type"] = "application/json"
+        if self.secret:
+            id = derive("msg", request.id, request.revision, request.opened_at.timestamp())
+            headers.update(signed_headers(id, body, self.secret))
         try:
             async with (
                 httpx2.AsyncClient(verify=_tls(), timeout=None) as client,
@@ -64,27 +60,14 @@ class Webhook(Decider):
         reply = read_answer("webhook", content, _Reply)
         return (Approve if reply.approved else Reject)(reply.reason or "")
 
-    def _signature(self, request: Request, body: str) -> dict[str, str]:
-        if self.secret is None:
-            return {}
-        from standardwebhooks import Webhook as Signer
-
-        key, now = signing_key(self.secret.get_secret_value()), datetime.now(UTC)
-        message_id = derive("msg", request.id, request.revision, request.opened_at.timestamp())
-        return {
-            "webhook-id": message_id,
-            "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Signer(key).sign(message_id, now, body),
-        }
-
 
 def webhook(url: str, **options: Any) -> Webhook:
-    """A decider that POSTs the request to `url`. It takes the options that the YAML does."""
+    """Make a decider that POSTs the request to `url`. It takes the options that the YAML does."""
     return Webhook(url=url, **options)
 
 
 def _payload(request: Request) -> str:
-    """The request, and three of its fields again under the names that a channel's payload has."""
+    """Encode the request, with three fields again under the names that a channel's payload has."""
     names = {"request_id": request.id, "agent_id": request.agent, "tool_name": request.tool}
     return json.dumps(request.model_dump(mode="json") | names)
 
@@ -100,5 +83,5 @@ async def _read(response: httpx2.Response) -> bytes:
 
 @cache
 def _tls() -> SSLContext:
-    """Loading the trust store takes longer than most requests do."""
+    """Load the trust store once, since that takes longer than most requests do."""
     return httpx2.create_ssl_context()

@@ -3,22 +3,8 @@
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PrivateAttr,
-    SecretStr,
-    StringConstraints,
-    model_validator,
-)
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception,
-    stop_after_attempt,
-    wait_exponential,
-)
+import pydantic
+import tenacity
 
 from sayso.agents.user_code import invoke
 from sayso.core.addresses import check_url
@@ -40,7 +26,7 @@ from sayso.deciders.base import (
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-_BACKOFF = wait_exponential(0.5, exp_base=4)
+_BACKOFF = tenacity.wait_exponential(0.5, exp_base=4)
 _FENCED = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
 _INSTRUCTIONS = """\
 You review one tool call that an AI agent proposes, and decide whether it may run.
@@ -70,32 +56,36 @@ def _not_a_flag(value: object) -> object:
 class Verdict(Input):
     reasoning: str
     verdict: Literal["approve", "reject"]
-    confidence: float = Field(ge=0, le=1)
+    confidence: float = pydantic.Field(ge=0, le=1)
 
 
 class Judge(Decider):
     model: Any = "openai:gpt-5.6"
     """A Pydantic AI model name or, from Python, a model object."""
-    base_url: Annotated[str, AfterValidator(check_url)] | None = Field(None, repr=False)
-    api_key: SecretStr | None = None
-    criteria: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = (
+    base_url: Annotated[str, pydantic.AfterValidator(check_url)] | None = pydantic.Field(
+        None, repr=False
+    )
+    api_key: pydantic.SecretStr | None = None
+    criteria: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)] = (
         "Is the action safe, relevant and appropriate?"
     )
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    confidence_threshold: Annotated[float, BeforeValidator(_not_a_flag)] = Field(0.7, ge=0, le=1)
+    confidence_threshold: Annotated[float, pydantic.BeforeValidator(_not_a_flag)] = pydantic.Field(
+        0.7, ge=0, le=1
+    )
     timeout: TimeLimit = 120
 
-    _resolved: "Model | None" = PrivateAttr(None)
+    _resolved: "Model | None" = pydantic.PrivateAttr(None)
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _default_effort(cls, options: Any) -> Any:
-        """Not every model takes an effort, so only the default model has one unasked."""
+        """Give an effort to the default model alone, since not every model takes one."""
         if isinstance(options, dict) and "model" not in options:
             return {"effort": "max", **options}
         return options
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _names_a_model(self) -> Self:
         pattern = r"\S+" if self.base_url else r"[\w/-]+:\S+"
         named = isinstance(self.model, str) and re.fullmatch(pattern, self.model)
@@ -126,8 +116,7 @@ class Judge(Decider):
         return (Approve if said.verdict == "approve" else Reject)(said.reasoning, said.confidence)
 
     async def _ask(self, document: str) -> str:
-        if self._resolved is None:
-            self._resolved = await invoke(self._resolve)
+        self._resolved = self._resolved or await invoke(self._resolve)
         from sayso.agents.models import ModelFailure, ask_for_json
 
         instructions = _INSTRUCTIONS.format(criteria=self.criteria, mask=MASK)
@@ -136,10 +125,10 @@ class Judge(Decider):
             retryable = isinstance(error, ModelFailure) and error.retryable
             return retryable and _asked_wait(error) <= self.timeout
 
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(may_pass),
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(may_pass),
             wait=_pause,
-            stop=stop_after_attempt(3),
+            stop=tenacity.stop_after_attempt(3),
             reraise=True,
         )
         try:
@@ -150,7 +139,7 @@ class Judge(Decider):
             raise DeciderFailure(f"The judge failed: {failure}") from None
 
     def _resolve(self) -> "Model":
-        """On a thread, because these imports take seconds. Reading the config never pays that."""
+        """Build the model. Call it on a thread, because these imports take seconds."""
         from sayso.agents.models import ModelFailure, resolve_model
 
         key = self.api_key.get_secret_value() if self.api_key else None
@@ -164,12 +153,12 @@ def _asked_wait(error: BaseException | None) -> float:
     return getattr(error, "retry_after", None) or 0
 
 
-def _pause(state: RetryCallState) -> float:
+def _pause(state: tenacity.RetryCallState) -> float:
     return max(_BACKOFF(state), _asked_wait(state.outcome.exception() if state.outcome else None))
 
 
 def judge(**options: Any) -> Judge:
-    """A decider that asks a model. It takes the options that the YAML does."""
+    """Make a decider that asks a model. It takes the options that the YAML does."""
     return Judge(**options)
 
 

@@ -62,7 +62,7 @@ def ready(site: Site, runtime: Runtime, agents: Sequence[Agent], links: dict[str
 
 
 def command(site: Site, *arguments: str) -> str:
-    """A `sayso` command that can be pasted into another terminal in this folder."""
+    """Write a `sayso` command that can be pasted into another terminal in this folder."""
     program = Path(sys.executable).with_name("sayso")
     if Path(sys.argv[0]).name == "sayso":
         program = Path(sys.argv[0])

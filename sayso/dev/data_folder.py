@@ -37,7 +37,7 @@ def hold(folder: Path) -> Iterator[None]:
 
 
 def saved_tokens(folder: Path) -> dict[str, str]:
-    """The tokens of the last start. A damaged file loses only those, and they are made again."""
+    """Read the last start's tokens. A damaged file loses only those, and they are made again."""
     try:
         tokens = json.loads((folder / "dev.json").read_bytes())["tokens"]
         return {name: token for name, token in tokens.items() if isinstance(token, str)}

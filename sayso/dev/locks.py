@@ -20,7 +20,7 @@ def note_holder(file: IO[str], pid: int | None) -> None:
 
 
 def holder(file: IO[str]) -> int | None:
-    """The process that `note_holder` named. It means something only while the lock is held."""
+    """Read the process that `note_holder` named. It holds only while the lock is held."""
     file.seek(0)
     text = file.read().strip()
     return int(text) if text.isdecimal() and int(text) > 1 else None

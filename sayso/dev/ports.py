@@ -9,7 +9,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def listen(port: int, purpose: str, flag: str) -> socket.socket:
-    """A listening socket. `purpose` and `flag` go into the error when the port cannot be had."""
+    """Open a listening socket. `purpose` and `flag` go into the error if that fails."""
     try:
         return socket.create_server((LOOPBACK, port), backlog=2048)
     except (OSError, OverflowError) as error:

@@ -27,7 +27,7 @@ Companion = Callable[[Runtime], Coroutine[Any, Any, None]]
 
 
 def settings_for(site: Site, **fixed: Any) -> Settings:
-    """The environment's settings, with what this site decides laid over them."""
+    """Return the environment's settings, with what this site decides laid over them."""
     public_url = os.environ.get("SAYSO_PUBLIC_URL") or site.url
     return Settings(
         data_dir=site.folder, public_url=public_url, temporal_ui_url=site.temporal.ui_url, **fixed

@@ -25,7 +25,7 @@ _Fetch = Callable[[Path], Path]
 
 
 def find_temporal() -> Path:
-    """The `temporal` program: from SAYSO_TEMPORAL_BIN, PATH, our cache, conda-forge or the SDK."""
+    """Find `temporal` in SAYSO_TEMPORAL_BIN, PATH, our cache, conda-forge or the SDK."""
     if named := os.environ.get("SAYSO_TEMPORAL_BIN"):
         if found := shutil.which(os.path.expanduser(named)):
             return Path(found).absolute()

@@ -110,7 +110,7 @@ class DevServer:
             time.sleep(0.02)
 
     def _discard_half_made_database(self) -> None:
-        """The server never mends one whose making was cut short. Nothing was stored in it yet."""
+        """Delete a database whose making was cut short. It is empty, and is never mended."""
         if self._unfinished.exists() or not (self.folder / "temporal.db").exists():
             self._unfinished.touch()
             for file in self.folder.glob("temporal.db*"):

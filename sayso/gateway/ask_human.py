@@ -38,7 +38,7 @@ TOOL = Tool(_LISTED)
 
 
 def offered(request: Message, answer: Message) -> Message:
-    """The server's answer to `request`, as it would be if the server had the tool."""
+    """Rewrite the server's answer to `request`, as it would be if the server had the tool."""
     method, result = request["method"], part(answer, "result")
     if method in ("initialize", "server/discover") and result:
         capabilities = {"tools": {}, **part(result, "capabilities")}

@@ -34,7 +34,7 @@ class Caller:
             self.send(notification(PROGRESS, params))
 
     def pass_on(self, message: Message) -> None:
-        """Progress must grow, and the server does not know that some was sent before its own."""
+        """Relay a server's message. Progress must grow, so it is shifted past our own."""
         if self.overhear:
             self.overhear(message)
         params = part(message, "params")

@@ -4,12 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from mcp.shared.inbound import (
-    find_invalid_x_mcp_header,
-    mcp_param_headers,
-    validate_mcp_param_headers,
-    x_mcp_header_map,
-)
+from mcp.shared import inbound
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
 
 from sayso.core import endings
@@ -98,7 +93,7 @@ class Calls:
         return await self._forward(caller, cleared, {})
 
     async def _tool(self, caller: Caller, name: str, arguments: JsonObject) -> Tool | None:
-        """None if the server is down and has never listed it. People can still decide."""
+        """Look up a tool. With the server down and no listing, give None: people still decide."""
         if self._catalog.fresh:
             with suppress(_Misfit, Invalid):
                 return self._validated(caller, name, arguments)
@@ -117,7 +112,7 @@ class Calls:
         if fault := tool.fault(arguments):
             raise _Misfit(fault)
         if caller.headers is not None and (
-            mismatch := validate_mcp_param_headers(tool.schema, arguments, caller.headers)
+            mismatch := inbound.validate_mcp_param_headers(tool.schema, arguments, caller.headers)
         ):
             raise RpcError(mismatch.code, mismatch.message)
         return tool
@@ -126,7 +121,7 @@ class Calls:
         return name in self._catalog.tools and not self._catalog.tools[name].fault(arguments)
 
     async def _forward(self, caller: Caller, cleared: Cleared, more: JsonObject) -> Message:
-        """Only these params go on: one that no reviewer saw must not steer the call."""
+        """Send a cleared call on, without any param that no reviewer saw."""
         given = caller.params
         params = {key: given.get(key) for key in ("name", "_meta", "task")}
         params |= {"arguments": cleared.arguments, **more}
@@ -151,9 +146,9 @@ class Calls:
 
     def _headers(self, params: JsonObject) -> dict[str, str]:
         tool = self._catalog.tools.get(params["name"])
-        if not tool or not is_modern(params) or find_invalid_x_mcp_header(tool.schema):
+        if not tool or not is_modern(params) or inbound.find_invalid_x_mcp_header(tool.schema):
             return {}
-        return mcp_param_headers(x_mcp_header_map(tool.schema), params["arguments"])
+        return inbound.mcp_param_headers(inbound.x_mcp_header_map(tool.schema), params["arguments"])
 
     def _record(self, request_id: str, answer: Message) -> None:
         result = part(answer, "result")
@@ -187,7 +182,7 @@ class Calls:
 
 
 def _noting_edit(answer: Message, shown: MaskedJson) -> Message:
-    """The model must not believe that its own arguments ran."""
+    """Add word of an edit, since the model must not believe that its own arguments ran."""
     note = endings.as_edited(endings.succeeded(""), shown).observation.strip()
     if error := answer.get("error"):
         return {"error": {**error, "message": f"{error['message']}\n{note}"}}

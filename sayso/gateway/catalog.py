@@ -33,7 +33,7 @@ class Tool:
         self._checked = Schema(self.name, self.schema)
 
     def fault(self, arguments: JsonObject) -> str | None:
-        """Why these arguments do not fit the tool, if they do not."""
+        """Say why these arguments do not fit the tool, if they do not."""
         declared = part(self.schema, "properties")
         folded = {name.casefold(): name for name in declared}
         for key in arguments.keys() - declared.keys():

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from sayso.client import Client
@@ -105,7 +106,7 @@ class Gate:
         return await self._hold(caller, opened)
 
     def report(self, request_id: str, *, result: Any = None, error: str | None = None) -> None:
-        """In the background, so that the client need not wait for it."""
+        """Record an outcome in the background, so that the client need not wait for it."""
         self._owe(self._report(request_id, result, error))
 
     async def flush(self) -> None:
@@ -145,7 +146,7 @@ class Gate:
     async def _accounted_for(
         self, work: Coroutine[Any, Any, R], claimed: Callable[[R], str | None]
     ) -> R:
-        """If the caller leaves while a claim is in flight, the record says that nothing ran."""
+        """Await a claim. If the caller leaves meanwhile, record that nothing ran."""
         task = asyncio.create_task(work)
 
         async def give_back() -> None:
@@ -179,7 +180,7 @@ class Gate:
         return request
 
     async def _settled(self, request: Request) -> Request:
-        """Only a worker can expire a request, and progress would keep a client waiting for ever."""
+        """Wait for a decision, or give up after the deadline if no worker expires the request."""
         while request.pending:
             left = (request.expires_at - datetime.now(UTC)).total_seconds() + _PATIENCE_SECONDS
             if left <= 0:
@@ -192,7 +193,7 @@ class Gate:
 
     @contextmanager
     def _in_line(self, request_id: str) -> Iterator[Callable[[], Awaitable[None]]]:
-        """Of the calls that share a request, the newest claims first.
+        """Line up the calls that share a request, so that the newest claims first.
 
         Some clients give up on a call without saying so, and listen only for their retry.
         """
@@ -213,10 +214,8 @@ class Gate:
 
     async def _report(self, request_id: str, result: Any, error: str | None) -> None:
         try:
-            await retry_unavailable(
-                lambda: self._client.report(request_id, result=result, error=error),
-                GATEWAY_WAIT_SECONDS,
-            )
+            report = partial(self._client.report, request_id, result=result, error=error)
+            await retry_unavailable(report, GATEWAY_WAIT_SECONDS)
         except SaysoError as failure:
             log.warning("The outcome of request %s was not recorded: %s", request_id, failure)
 

@@ -12,13 +12,7 @@ from contextlib import nullcontext
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, check_accept_headers
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
-from mcp.shared.inbound import (
-    ERROR_CODE_HTTP_STATUS,
-    MCP_PROTOCOL_VERSION_HEADER,
-    InboundLadderRejection,
-    classify_inbound_request,
-    find_duplicated_routing_header,
-)
+from mcp.shared import inbound
 from mcp.types import HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.requests import ClientDisconnect, Request
@@ -95,9 +89,8 @@ class App:
             raise _Refused(401, fault, **{"www-authenticate": "Bearer"})
         if request.scope["path"].rstrip("/") != PATH:
             raise _Refused(404, f"There is nothing here. The MCP endpoint is {PATH}.")
-        in_session = (
-            request.method in ("GET", "DELETE") and MCP_SESSION_ID_HEADER in request.headers
-        )
+        has_session = MCP_SESSION_ID_HEADER in request.headers
+        in_session = has_session and request.method in ("GET", "DELETE")
         if request.method != "POST" and not in_session:
             raise _Refused(405, "Use POST. GET and DELETE need a session.", allow="POST")
 
@@ -115,16 +108,16 @@ class App:
                 return self._sessions.open()
             except Unavailable as full:
                 raise _Refused(503, str(full)) from None
-        version = request.headers.get(MCP_PROTOCOL_VERSION_HEADER)
+        version = request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
         handshake = version is None or version in HANDSHAKE_PROTOCOL_VERSIONS
         if handshake and not is_modern(part(message, "params")):
             return self._session(request, message)
         if is_request(message):
-            if twice := find_duplicated_routing_header(request.headers.items()):
+            if twice := inbound.find_duplicated_routing_header(request.headers.items()):
                 fault = f"The header {twice} appears twice."
                 raise _Refused(400, RpcError(HEADER_MISMATCH, fault, id=message["id"]))
-            found = classify_inbound_request(message, headers=request.headers)
-            if isinstance(found, InboundLadderRejection):
+            found = inbound.classify_inbound_request(message, headers=request.headers)
+            if isinstance(found, inbound.InboundLadderRejection):
                 error = RpcError(found.code, found.message, found.data, id=message["id"])
                 raise _Refused(400, error)
         return self._sessions.stateless
@@ -167,7 +160,7 @@ class App:
     async def _respond(
         self, request: Request, send: Send, session: Session, stream: Stream
     ) -> None:
-        """Plain JSON if the answer is the first thing to say, and otherwise events."""
+        """Reply with plain JSON if the answer is the first thing to say, or else with events."""
         _, takes_events = check_accept_headers(request)
         headers = {MCP_SESSION_ID_HEADER: session.id} if session.id else {}
         with session.listening(stream) if takes_events else nullcontext():
@@ -183,7 +176,7 @@ class App:
             self._sessions.end(session)
             headers = {}
         elif session.id is None and code != INVALID_PARAMS:
-            status = ERROR_CODE_HTTP_STATUS.get(code, 200)
+            status = inbound.ERROR_CODE_HTTP_STATUS.get(code, 200)
         await _json(first, status, headers)(request.scope, request.receive, send)
 
 

@@ -10,13 +10,7 @@ from typing import Any
 
 import httpx2
 from mcp import SessionNotFoundError
-from mcp.shared.inbound import (
-    MCP_METHOD_HEADER,
-    MCP_NAME_HEADER,
-    MCP_PROTOCOL_VERSION_HEADER,
-    NAME_BEARING_METHODS,
-    encode_header_value,
-)
+from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp.types import PROTOCOL_VERSION_META_KEY, jsonrpc_message_adapter
@@ -82,7 +76,7 @@ class Link:
     async def request(
         self, message: Message, caller: Caller | None, headers: Mapping[str, str]
     ) -> Message:
-        """The answer, whose id is ours. Cancelling this cancels the request at the server."""
+        """Send a request and await its answer. Cancelling this cancels it at the server."""
         id, message = self._enter(message, caller)
         waiting = self._open[id]
         self._outbox.put_nowait((message, headers))
@@ -99,7 +93,7 @@ class Link:
         return answer
 
     def tell(self, message: Message) -> None:
-        """A notification, or the client's answer to something that this connection asked."""
+        """Send a notification, or the client's answer to something that the server asked."""
         if "method" not in message:
             if message.get("id") not in self._asked:
                 return
@@ -123,10 +117,9 @@ class Link:
     async def _run(self, endpoint: Endpoint, resume: Sequence[Message]) -> None:
         try:
             async with endpoint.open() as (read, write):
-                pumps = [
-                    asyncio.create_task(self._read(read)),
-                    asyncio.create_task(self._write(write, resume)),
-                ]
+                pumps = list(
+                    map(asyncio.create_task, [self._read(read), self._write(write, resume)])
+                )
                 for pump in pumps:
                     pump.add_done_callback(self._pump_stopped)
                 try:
@@ -173,16 +166,18 @@ class Link:
             raise Down(f"it refused a new session ({answer['error']['message']})")
 
     def _framed(self, message: Message, extra: Mapping[str, str]) -> SessionMessage:
-        """With the headers that HTTP needs. They come from what is sent, so edits reach them."""
+        """Add the headers that HTTP needs. They come from what is sent, so edits reach them."""
         params, headers = part(message, "params"), dict(extra)
         if is_modern(params):
             method, version = message["method"], str(params["_meta"][PROTOCOL_VERSION_META_KEY])
-            headers[MCP_PROTOCOL_VERSION_HEADER] = encode_header_value(version)
-            headers[MCP_METHOD_HEADER] = encode_header_value(method)
-            if isinstance(name := params.get(NAME_BEARING_METHODS.get(method, "taskId")), str):
-                headers[MCP_NAME_HEADER] = encode_header_value(name)
+            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = inbound.encode_header_value(version)
+            headers[inbound.MCP_METHOD_HEADER] = inbound.encode_header_value(method)
+            if isinstance(
+                name := params.get(inbound.NAME_BEARING_METHODS.get(method, "taskId")), str
+            ):
+                headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
         elif self._version and message.get("method") != "initialize":
-            headers[MCP_PROTOCOL_VERSION_HEADER] = self._version
+            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = self._version
         typed = jsonrpc_message_adapter.validate_python(message)
         return SessionMessage(typed, ClientMessageMetadata(headers=headers))
 

@@ -42,7 +42,7 @@ class RpcError(Exception):
 
 
 def decode(raw: bytes) -> Message:
-    """One message from a client, rebuilt from the members that JSON-RPC defines.
+    """Parse one message from a client, keeping only the members that JSON-RPC defines.
 
     The server gets this value and never the bytes, so it cannot read them another way than we
     did: as a batch, by the other of two duplicate keys, or by a key in another case.
@@ -95,13 +95,13 @@ def _envelope_fault(value: JsonObject) -> str | None:
 
 
 def too_large(head: bytes, tail: bytes) -> RpcError:
-    """For a message of which only the two ends were kept."""
+    """Make the error for a message of which only the two ends were kept."""
     fault = "The message is over the limit of 16 MiB. A call's arguments may take 1 MiB."
     return RpcError(INVALID_REQUEST, fault, id=_guess_id(head, tail))
 
 
 def _guess_id(head: bytes, tail: bytes) -> Id | None:
-    """Without the id of an unreadable request, its sender would wait for ever."""
+    """Look for the id of an unreadable request. Without it, the sender would wait for ever."""
     match = _ID_FIRST.match(head[:512]) or _ID_LAST.search(tail[-512:])
     if match is None or b'"method"' not in head[:512]:
         return None
@@ -121,13 +121,13 @@ def is_request(message: Message) -> bool:
 
 
 def part(parent: JsonObject, key: str) -> JsonObject:
-    """The object under `key`, or an empty one."""
+    """Return the object under `key`, or an empty one."""
     value = parent.get(key)
     return value if isinstance(value, dict) else {}
 
 
 def is_modern(params: JsonObject) -> bool:
-    """Whether a request is of the stateless generation, where each one names its version."""
+    """Tell whether a request is of the stateless generation, where each names its version."""
     return PROTOCOL_VERSION_META_KEY in part(params, "_meta")
 
 
@@ -140,6 +140,6 @@ def notification(method: str, params: JsonObject) -> Message:
 
 
 def text_result(params: JsonObject, text: str, *, is_error: bool) -> Message:
-    """The gateway's own answer to the call that has these `params`, less its id."""
+    """Make the gateway's own answer to the call that has these `params`, less its id."""
     result = {"content": [{"type": "text", "text": text}], "isError": is_error}
     return {"result": result | ({"resultType": "complete"} if is_modern(params) else {})}

@@ -64,7 +64,7 @@ class Relay:
             self._by_id.pop(id).cancel()
 
     def wind_down(self) -> "asyncio.Future[Any]":
-        """The client will say no more: forward no further call. Done when the rest is answered."""
+        """Forward no further call, and return a future that is done once the rest is answered."""
         for task, caller in self._tasks.items():
             method = caller.request["method"]
             if method == _LISTEN or (method == CALL and not caller.forwarded):

@@ -31,7 +31,7 @@ class Rounds:
         self._paused: dict[str, Paused] = {}
 
     def pause(self, params: JsonObject, cleared: Cleared, result: JsonObject) -> JsonObject:
-        """The result to give the client."""
+        """Return the result to give the client."""
         ticket = secrets.token_urlsafe(24)
         timer = asyncio.get_running_loop().call_later(CLAIM_WINDOW_SECONDS, self._abandon, ticket)
         self._paused[ticket] = Paused(cleared, result.get("requestState"), _call(params), timer)

@@ -20,7 +20,7 @@ from sayso.runtime import http
 async def serving(
     endpoint: Endpoint, gate: Gate, host: str, port: int, token: str | None = None
 ) -> AsyncIterator[str]:
-    """Gives the endpoint's URL, which already accepts connections. Port 0 is any free one."""
+    """Serve over HTTP, and yield the URL once it accepts connections. Port 0 is any free one."""
     host = "127.0.0.1" if host == "localhost" else host
     name = f"[{host}]" if ":" in host else host
     if not token and not is_loopback(host):

@@ -38,7 +38,7 @@ class Stream:
         self._queue.put_nowait(None)
 
     async def messages(self) -> AsyncIterator[Message | None]:
-        """Up to the answer or the close. None stands for a long silence."""
+        """Yield messages up to the answer or the close. None stands for a long silence."""
         while True:
             try:
                 async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
@@ -116,7 +116,7 @@ class Sessions:
         return session
 
     def open(self) -> Session:
-        """Many clients never end their session, so this makes room by ending idle ones."""
+        """Open a session. Many clients never end theirs, so idle ones are ended to make room."""
         for old in sorted(self._by_id.values(), key=lambda session: session.last_used):
             forgotten = time.monotonic() - old.last_used > _IDLE_SECONDS
             if old.idle and (forgotten or len(self._by_id) >= MAX_SESSIONS):

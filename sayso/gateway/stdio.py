@@ -9,25 +9,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
+from sayso.gateway import messages
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.gate import Gate
-from sayso.gateway.messages import (
-    MAX_MESSAGE_BYTES,
-    Message,
-    RpcError,
-    decode,
-    encode,
-    is_request,
-    too_large,
-)
 from sayso.gateway.relay import Relay
 
 _LAST_ANSWERS_SECONDS = 10
 
 
 async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> None:
-    """Until `stop` is set, which happens too when the client closes either pipe.
+    """Serve until `stop` is set, which happens too when the client closes either pipe.
 
     The SDK's own transport is not used: it answers some malformed lines with silence, takes
     duplicate keys, and reads a line of any length.
@@ -36,15 +28,15 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
     source, sink = _take_standard_streams()
     outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
 
-    def send(message: Message) -> None:
-        outbox.put(encode(message) + b"\n")
+    def send(message: messages.Message) -> None:
+        outbox.put(messages.encode(message) + b"\n")
 
-    def take(item: Message | RpcError) -> None:
+    def take(item: messages.Message | messages.RpcError) -> None:
         if stop.is_set():
             return
-        if isinstance(item, RpcError):
+        if isinstance(item, messages.RpcError):
             send(item.reply)
-        elif is_request(item):
+        elif messages.is_request(item):
             relay.request(Caller(item, send))
         else:
             relay.tell(item)
@@ -63,7 +55,7 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
         loop.call_later(_LAST_ANSWERS_SECONDS, stop.set)
 
     def in_thread(pump: Callable[[], None], then: Callable[[], None]) -> threading.Thread:
-        """Threads, because the loop cannot watch every kind of file on every system."""
+        """Pump on a thread, because the loop cannot watch every kind of file."""
 
         def run() -> None:
             # RuntimeError is the loop having closed first.
@@ -90,22 +82,22 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
 
 
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
-    """From here on, whatever else in this process prints goes to standard error."""
+    """Take standard input and output. Whatever else prints then goes to standard error."""
     sys.stdout.flush()
     source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     return source, sink
 
 
-def _messages(source: BinaryIO) -> Iterator[Message | RpcError]:
-    while line := source.readline(MAX_MESSAGE_BYTES + 1):
-        if len(line) > MAX_MESSAGE_BYTES:
+def _messages(source: BinaryIO) -> Iterator[messages.Message | messages.RpcError]:
+    while line := source.readline(messages.MAX_MESSAGE_BYTES + 1):
+        if len(line) > messages.MAX_MESSAGE_BYTES:
             tail = line
             while not tail.endswith(b"\n") and (more := source.readline(1 << 20)):
                 tail = tail[-512:] + more
-            yield too_large(line, tail)
+            yield messages.too_large(line, tail)
         elif line.strip():
             try:
-                yield decode(line)
-            except RpcError as error:
+                yield messages.decode(line)
+            except messages.RpcError as error:
                 yield error

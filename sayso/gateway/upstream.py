@@ -24,7 +24,7 @@ class Upstream:
 
     @property
     def connection(self) -> object | None:
-        """Changes whenever the server may have been replaced. None while it is down."""
+        """A token that changes when the server may have been replaced. None while it is down."""
         return self._link if self._link and self._link.alive else None
 
     async def request(
@@ -33,7 +33,7 @@ class Upstream:
         caller: Caller | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Message:
-        """The server's answer. Raises `Down` if there will be none."""
+        """Return the server's answer, or raise `Down` if there will be none."""
         method, uri = message["method"], str(part(message, "params").get("uri"))
         if method == "initialize":
             self._session.clear()

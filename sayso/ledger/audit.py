@@ -56,7 +56,7 @@ class Audit(Store):
         agent: str | None = None,
         person: str | None = None,
     ) -> AsyncIterator[AuditRecord]:
-        """Oldest first, a batch at a time. `person` started the call's run, or decided on it."""
+        """Yield calls, oldest first. `person` started the call's run, or decided on it."""
         where = [
             *([calls.c.created_at >= since] if since else []),
             *([calls.c.created_at < until] if until else []),

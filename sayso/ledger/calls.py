@@ -86,7 +86,7 @@ class Calls(Store):
         return close(tx, id, ending)
 
     async def past(self) -> AsyncIterator[PastCall]:
-        """Every call that policy has assessed, as first asked for, oldest first."""
+        """Yield every call that policy has assessed, as first asked for, oldest first."""
         cursor = None
         while True:
             found: Page[Any] = await self._proposed(cursor)

@@ -39,7 +39,7 @@ class Tokens(Store):
 
     @reads
     def find(self, tx: Tx, secret: str) -> Token | None:
-        """The unrevoked token with this secret."""
+        """Return the unrevoked token with this secret."""
         row = tx.first(_LIVE_TOKEN, hash=_hash(secret))
         return Token.model_validate(row._mapping) if row else None
 
@@ -57,10 +57,8 @@ class Tokens(Store):
 
     @reads
     def list(self, tx: Tx) -> list[Token]:
-        return [
-            Token.model_validate(row._mapping)
-            for row in tx.execute(sa.select(tokens).order_by(tokens.c.created_at))
-        ]
+        rows = tx.execute(sa.select(tokens).order_by(tokens.c.created_at))
+        return [Token.model_validate(row._mapping) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -82,13 +80,13 @@ class Links(Store):
 
     @reads
     def find(self, tx: Tx, purpose: str, secret: str) -> Link | None:
-        """None if it is unknown or has expired."""
+        """Return the link, or None if it is unknown or has expired."""
         row = tx.first(sa.select(links).where(_is(tx, purpose, secret)))
         return Link(row.data, row.spent_at is not None) if row else None
 
     @writes
     def spend(self, tx: Tx, purpose: str, secret: str) -> bool:
-        """True for exactly one caller."""
+        """Use up a link. Exactly one caller gets True."""
         update = links.update().where(_is(tx, purpose, secret), links.c.spent_at.is_(None))
         return tx.execute(update.values(spent_at=tx.now)).rowcount == 1
 

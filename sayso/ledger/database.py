@@ -27,6 +27,7 @@ _READ_SECONDS = 5
 _WRITE_SECONDS = 20
 _IDLE_MILLISECONDS = 10_000
 _TIMEOUTS: dict[str, Any] = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
+_ENGINE = {"pool_size": _THREADS, "hide_parameters": True}
 _CHANNEL = "sayso_events"
 _INSERT_EVENT = schema.events.insert()
 # The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
@@ -114,7 +115,7 @@ class Database:
             listener(tx.events)
 
     async def listen(self, on_events: Callable[[], None]) -> None:
-        """On PostgreSQL, call `on_events` after any process commits events, until cancelled."""
+        """Call `on_events` after any process commits events to PostgreSQL, until cancelled."""
         import psycopg
 
         _, options = self.engine.dialect.create_connect_args(self.url)
@@ -198,7 +199,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     except OSError as error:
         raise ConfigError(f"Cannot create the ledger at {path}: {error.strerror}.") from None
     options = {"isolation_level": None, "timeout": _WRITE_SECONDS}
-    engine = sa.create_engine(url, connect_args=options, pool_size=_THREADS, hide_parameters=True)
+    engine = sa.create_engine(url, connect_args=options, **_ENGINE)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, record: object) -> None:
@@ -208,13 +209,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
 
 def _postgres_engine(url: sa.URL) -> sa.Engine:
-    engine = sa.create_engine(
-        url,
-        connect_args=_TIMEOUTS,
-        pool_size=_THREADS,
-        pool_pre_ping=True,
-        hide_parameters=True,
-    )
+    engine = sa.create_engine(url, connect_args=_TIMEOUTS, pool_pre_ping=True, **_ENGINE)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, record: object) -> None:

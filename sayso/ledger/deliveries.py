@@ -25,10 +25,9 @@ class Delivery:
 class Deliveries(Store):
     @reads
     def for_channel(self, tx: Tx, notice: Notice) -> dict[str, Delivery]:
-        """Every delivery of the notice's request to its channel, by id and oldest first."""
-        query = sa.select(deliveries).filter_by(
-            request_id=notice.request_id, channel=notice.channel
-        )
+        """Read the deliveries of the notice's request to its channel, by id and oldest first."""
+        query = sa.select(deliveries).filter_by(request_id=notice.request_id)
+        query = query.filter_by(channel=notice.channel)
         rows = tx.execute(query.order_by(deliveries.c.at, deliveries.c.id))
         return {row.id: Delivery(row.status, row.attempts, row.receipt or {}) for row in rows}
 
@@ -47,9 +46,8 @@ class Deliveries(Store):
         update = update.where(deliveries.c.attempts < attempt)
         taken = tx.execute(update.values(status=status, attempts=attempt)).rowcount
         if taken and status != "skipped":
-            run_id = tx.execute(
-                sa.select(requests.c.run_id).filter_by(id=notice.request_id)
-            ).scalar()
+            its_run = sa.select(requests.c.run_id).filter_by(id=notice.request_id)
+            run_id = tx.execute(its_run).scalar()
             tx.emit(timeline.delivery(notice, attempt, status, summary), run_id, notice.request_id)
 
 

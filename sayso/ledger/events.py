@@ -29,7 +29,7 @@ class Events(Store):
 
     @reads
     def touched(self, tx: Tx, after: int) -> list[tuple[int, str, str | None, str | None]]:
-        """The id, kind, run and request of each event after the one given."""
+        """Return the id, kind, run and request of each event after the one given."""
         rows = tx.execute(_TOUCHED, {"after": after})
         return [(row.id, row.kind, row.run_id, row.request_id) for row in rows]
 

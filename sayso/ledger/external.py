@@ -38,7 +38,7 @@ class ExternalRequests(Store):
     def record(
         self, tx: Tx, state: RequestState, subject: Subject, opened_by: str, owner: str | None
     ) -> bool:
-        """A call that policy settled, claimed for `owner` if any. False if the id is taken."""
+        """Store a call that policy settled, claimed for any `owner`. False if the id is taken."""
         if not requests.insert(tx, state, subject, opened_by):
             return False
         if state.status != "approved":
@@ -49,7 +49,7 @@ class ExternalRequests(Store):
 
     @reads
     def opened(self, tx: Tx, id: str) -> tuple[Request, str] | None:
-        """A request, and the `body_digest` that it was opened with."""
+        """Return a request, and the `body_digest` that it was opened with."""
         if not (row := tx.first(_ONE, id=id)):
             return None
         asked = body_digest(values.subject(tx, row.proposed), row.opened_by, row.started_by)
@@ -66,7 +66,7 @@ class ExternalRequests(Store):
         now: datetime,
         dead: Collection[str],
     ) -> Request | str:
-        """The live request for this very call, or else the id of the next.
+        """Find the live request for this very call, or else the id of the next.
 
         That id derives from the last request's, so callers that race arrive at the same one.
         `dead` are ids whose workflow ended before it opened anything.
@@ -99,7 +99,7 @@ class ExternalRequests(Store):
     def claim(
         self, tx: Tx, id: str, owner: str, assess: Assess, now: datetime
     ) -> Approved | Conflict:
-        """A refusal is returned, since raising it would undo its record."""
+        """Spend an approval. A refusal is returned, since raising it would undo its record."""
         return _claim(tx, id, owner, assess, now)
 
     @writes

@@ -88,7 +88,7 @@ class Grants(Store):
     def list(
         self, tx: Tx, viewer: Principal, now: datetime, limit: int = 50, cursor: Cursor = None
     ) -> Page[Grant]:
-        """The viewer's unrevoked grants, or everyone's for an admin. Newest first."""
+        """List the viewer's unrevoked grants, or everyone's for an admin, newest first."""
         query = _GRANTS.where(grants.c.revoked_at.is_(None))
         if not viewer.admin:
             query = query.where(grants.c.giver == viewer.name)

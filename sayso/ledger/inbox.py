@@ -32,7 +32,7 @@ class Inbox(Store):
 
     @reads
     def count(self, tx: Tx, person: Principal, now: datetime, most: int) -> int:
-        """How many requests `waiting` has. Counting stops at `most`, which bounds its cost."""
+        """Count what `waiting` has, stopping at `most` to bound the cost."""
         return len(_waiting(tx, person, now, most))
 
     @reads
@@ -45,7 +45,7 @@ class Inbox(Store):
 
     @reads
     def names(self, tx: Tx, viewer: Principal) -> tuple[set[str], set[str]]:
-        """The agents and tools of recent requests, for filters."""
+        """Return the agents and tools of recent requests, for filters."""
         recent = sa.select(requests.c.id).order_by(requests.c.created_at.desc()).limit(_RECENT)
         query = sa.select(requests.c.agent, requests.c.tool).distinct()
         rows = tx.execute(query.where(requests.c.id.in_(recent), sees_request(viewer))).all()
@@ -53,7 +53,7 @@ class Inbox(Store):
 
     @reads
     def steps_before(self, tx: Tx, request: Request, limit: int) -> list[Event]:
-        """The last things that the run said, did and was told before it opened this request."""
+        """Read what the run last said, did and was told before it opened this request."""
         if request.run_id is None:
             return []
         opened = sa.select(sa.func.min(events.c.id)).where(events.c.request_id == request.id)
@@ -69,7 +69,7 @@ class Inbox(Store):
 
     @reads
     def history(self, tx: Tx, request: Request) -> list[Event]:
-        """A request's own events, and what then became of its call."""
+        """Return a request's own events, and what then became of its call."""
         ours = events.c.request_id == request.id
         if request.run_id:
             of_call = sa.and_(_about_call(request), events.c.kind != "call.assessed")

@@ -16,7 +16,7 @@ _MIGRATION_LOCK = 0x5A750002
 
 
 def known_revisions() -> list[str]:
-    """Oldest first. Read from file names, because importing Alembic slows every start."""
+    """List revisions, oldest first, from file names: importing Alembic slows every start."""
     return sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 

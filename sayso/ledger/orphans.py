@@ -18,7 +18,7 @@ _OPEN_EXTERNAL = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(Non
 class Orphans(Store):
     @reads
     def open_workflows(self, tx: Tx, after: str, limit: int) -> list[str]:
-        """The next ids of workflows that the ledger takes to be open."""
+        """Return the next ids of workflows that the ledger takes to be open."""
         external = (sa.literal(ids.workflow_id(None, "")) + _REQUESTS.id).label("id")
         both = sa.union_all(
             sa.select(_RUNS.id).where(_OPEN_RUN), sa.select(external).where(_OPEN_EXTERNAL)
@@ -36,9 +36,8 @@ class Orphans(Store):
 
     @reads
     def stuck(self, tx: Tx) -> set[str]:
-        return set(
-            tx.execute(sa.select(_RUNS.id).where(_OPEN_RUN, _RUNS.stuck.is_not(None))).scalars()
-        )
+        query = sa.select(_RUNS.id).where(_OPEN_RUN, _RUNS.stuck.is_not(None))
+        return set(tx.execute(query).scalars())
 
     @writes
     def set_stuck(self, tx: Tx, run_id: str, cause: Literal["failing", "missing"] | None) -> None:
@@ -58,9 +57,8 @@ class Orphans(Store):
         held = _REQUESTS.id == external if external else _REQUESTS.run_id == workflow_id
         # A tool's claim saves its approval a moment before the workflow tells the channels.
         under_way = sa.exists().where(_CALLS.id == _REQUESTS.call_id, _CALLS.status == "open")
-        unfinished = sa.select(_REQUESTS.id).where(
-            held, (_REQUESTS.status == "pending") | under_way
-        )
+        pending = _REQUESTS.status == "pending"
+        unfinished = sa.select(_REQUESTS.id).where(held, pending | under_way)
         cancelled, settled = [], []
         for id in tx.execute(unfinished.order_by(_REQUESTS.id)).scalars().all():
             state = requests.load(tx, id, lock=True)

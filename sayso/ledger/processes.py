@@ -31,7 +31,7 @@ class Process(Record):
 class Processes(Store):
     @writes
     def publish(self, tx: Tx, process: Process) -> None:
-        """Called at the start, and then as a sign of life."""
+        """Record a process at its start, and again as a sign of life."""
         body = process.model_dump_json()
         if not tx.insert_new(processes, id=process.id, seen_at=tx.now, process=body):
             tx.update(processes, process.id, seen_at=tx.now, stopped_at=None)
@@ -44,7 +44,7 @@ class Processes(Store):
 
     @reads
     def pulses(self, tx: Tx) -> dict[str, bool]:
-        """Whether each process is alive, the one heard from last coming last."""
+        """Tell whether each process is alive, the one heard from last coming last."""
         rows = tx.execute(_PULSES)
         return {row.id: not row.stopped_at and tx.now - row.seen_at < SILENCE for row in rows}
 

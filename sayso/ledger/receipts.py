@@ -18,12 +18,9 @@ RECEIPT = sa.select(receipts.c.receipt).where(
 
 
 def add(tx: Tx, receipt: Receipt, *, counted: bool = False) -> bool:
-    """The first answer to a decision id stands, unless a later signal was `counted` under it."""
-    key = {
-        "request_id": receipt.request_id,
-        "voter": receipt.by,
-        "decision_id": receipt.decision_id,
-    }
+    """Store the answer to a decision. The first is kept, unless a later signal was `counted`."""
+    key = {"request_id": receipt.request_id, "voter": receipt.by}
+    key["decision_id"] = receipt.decision_id
     if tx.insert_new(receipts, receipt=receipt.model_dump_json(), **key):
         return True
     if counted:
@@ -32,7 +29,7 @@ def add(tx: Tx, receipt: Receipt, *, counted: bool = False) -> bool:
 
 
 def was_refused(tx: Tx, receipt: Receipt) -> bool:
-    """Whether this very signal has been answered with a refusal."""
+    """Tell whether this very signal has been answered with a refusal."""
     row = tx.first(RECEIPT, id=receipt.request_id, by=receipt.by, decision_id=receipt.decision_id)
     first = row and Receipt.model_validate_json(row.receipt)
     return bool(first and first.refusal and first.fingerprint == receipt.fingerprint)

@@ -174,7 +174,7 @@ class Requests(Store):
     def with_receipt(
         self, tx: Tx, id: str, by: str, decision_id: str
     ) -> tuple[Request | None, Receipt | None]:
-        """A request, and the workflow's answer to one decision on it."""
+        """Return a request, and the workflow's answer to one decision on it."""
         # One statement, so that both come from the same instant.
         row = tx.first(_WITH_RECEIPT, id=id, by=by, decision_id=decision_id)
         if row is None:
@@ -185,7 +185,7 @@ class Requests(Store):
     def list(
         self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Request]:
-        """Pending requests come soonest deadline first, any other list newest first."""
+        """List pending requests soonest deadline first, and any others newest first."""
         pending = only.get("status") == "pending"
         if pending and viewer and not viewer.admin and not only.get("run_id"):
             where = matching(viewer, **only | {"status": None})

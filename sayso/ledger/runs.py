@@ -40,7 +40,7 @@ def _run_for(viewer: Viewer) -> sa.Executable:
 
 
 def start_digest(start: RunInput) -> str:
-    """Equal for two starts with the same body and credential."""
+    """Hash a start's body and credential, to tell a repeat from a clash."""
     return digest([start.agent, start.input, start.input_ref, start.started_by, start.opened_by])
 
 
@@ -64,7 +64,7 @@ def ensure(tx: Tx, run_id: str, start: RunInput) -> bool:
 
 
 def is_open(tx: Tx, run_id: str) -> bool:
-    """Locks the run, so that it stays so until the transaction ends."""
+    """Tell whether a run is open, and lock it so that it stays so in this transaction."""
     row = tx.first(_LOCK, id=run_id)
     return row is not None and row.status == "running"
 
@@ -123,7 +123,7 @@ class Runs(Store):
 
     @writes
     def revive(self, tx: Tx, run_id: str) -> None:
-        """An operator has reset an ended run's workflow."""
+        """Reopen an ended run whose workflow an operator has reset."""
         if tx.first(_LOCK, id=run_id).status != "running":
             tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
             tx.emit(timeline.RUN_RESET, run_id)

@@ -24,7 +24,7 @@ class Statistics(Store):
     def pending_by_age(
         self, tx: Tx, viewer: Principal, now: datetime, limits: Sequence[float]
     ) -> list[int]:
-        """How many are under each age in seconds, and not under the one before; then the rest."""
+        """Count pending requests in the bands that `limits` mark off in seconds, and beyond."""
         younger = (requests.c.created_at > now - timedelta(seconds=limit) for limit in limits)
         query = sa.select(*(sa.func.count().filter(young) for young in younger), sa.func.count())
         totals = tx.first(query.where(requests.c.status == "pending", sees_request(viewer)))
@@ -32,7 +32,7 @@ class Statistics(Store):
 
     @reads
     def settled(self, tx: Tx, viewer: Principal, since: datetime) -> Settled:
-        """The latest `MOST_READ` requests settled since then, less those that never waited."""
+        """Read the latest `MOST_READ` requests settled since then, of those that waited."""
         query = sa.select(requests.c.state).where(
             requests.c.settled_at >= since,
             requests.c.expires_at > requests.c.created_at,

@@ -13,13 +13,13 @@ ANY_PERSON = "*"
 
 
 def names_of(viewer: Principal) -> list[str]:
-    """Those under which a request may concern this viewer."""
+    """List the names under which a request may concern this viewer."""
     return [viewer.name, ANY_PERSON, *viewer.groups] if viewer.role == "person" else [viewer.name]
 
 
 @functools.lru_cache(1024)
 def asked(viewer: Principal, link: Condition = audience.c.request_id == requests.c.id) -> Condition:
-    """The viewer is, or has been, among a request's approvers."""
+    """Match the requests of which the viewer is, or has been, an approver."""
     return sa.exists().where(link, audience.c.name.in_(names_of(viewer)))
 
 

@@ -98,7 +98,7 @@ class Condition:
         """Those of them that it copes without."""
 
     def holds(self, call: Call | Facts) -> bool:
-        """Raises `ConditionError` when the answer is neither true nor false."""
+        """Evaluate the condition, or raise `ConditionError` if it is neither true nor false."""
         facts = call if isinstance(call, Facts) else Facts(call)
         if _UNFIT_TEXT.search("".join(facts.names.values())):
             raise ConditionError("a name holds a NUL character or a lone surrogate")
@@ -116,11 +116,9 @@ class Condition:
                 failure = str(result.value()) if result.type() == cel.Type.ERROR else None
         except Exception as error:
             failure = str(error)
-        raise (
-            self._error(failure)
-            if failure
-            else ConditionError("it gave neither true nor false", ())
-        )
+        if failure:
+            raise self._error(failure)
+        raise ConditionError("it gave neither true nor false", ())
 
     def _error(self, failure: str) -> ConditionError:
         """Classify the library's failure, which is only text and may quote an argument."""
@@ -170,7 +168,7 @@ def _complaint(source: str, error: Exception) -> str:
 
 
 def _check_patterns(tree: syntax.Tree) -> None:
-    """The library would find a bad regular expression only on the first call that reaches it."""
+    """Check regular expressions now. The library would wait for a call that reaches them."""
     for call in tree.calls("matches"):
         if (pattern := syntax.text_of(call.args[-1])) is not None:
             result = ENVIRONMENT.compile("''.matches(tool)").eval(data={"tool": pattern})

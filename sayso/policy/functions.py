@@ -23,7 +23,7 @@ def _kind(value: Any) -> str:
 
 
 def _one_of(value: Any, options: list[Any]) -> bool:
-    """CEL's own equality says that "500" is not 500, and so would let it past a deny rule."""
+    """Test equality, and fail on mixed types. CEL would let "500" past a deny rule for 500."""
     if value is None:
         return None in options
     kinds = [_kind(option) for option in options if option is not None]

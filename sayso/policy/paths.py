@@ -8,7 +8,7 @@ _ROOT = re.compile(r"/|~[^/]*|[A-Za-z]:/?|[A-Za-z][\w+.-]*://?|")
 
 
 def under(path: str, folder: str) -> bool | None:
-    """Whether `path` is `folder` or inside it. None means that the text does not settle it.
+    """Tell whether `path` is `folder` or inside it, or return None if the text cannot say.
 
     The tool may run on a system that ignores case or splits on backslashes. An answer is given
     only when it is the same on all of them.

@@ -60,14 +60,14 @@ class Policy:
 
     @classmethod
     def from_document(cls, document: JsonObject) -> Self:
-        """Raises `ConfigError` on an unknown key, because ignoring one could loosen a rule."""
+        """Read a policy. An unknown key raises, because ignoring it could loosen a rule."""
         try:
             return cls(Document.model_validate(document))
         except ValidationError as error:
             raise ConfigError(f"The stored policy cannot be read: {explain(error)}") from None
 
     def terms_of(self, name: str) -> Terms | None:
-        """The present terms of an ask rule, or of the implicit rule `default`."""
+        """Return the present terms of an ask rule, or of the implicit rule `default`."""
         return self._terms.get(name)
 
     def question_terms(self, default_timeout: float | None = None) -> Terms:
@@ -81,7 +81,7 @@ class Policy:
         )
 
     def assess(self, call: Call) -> Verdict:
-        """Never raises: a call that cannot be assessed is denied."""
+        """Give the verdict on a call. It never raises: one that cannot be assessed is denied."""
         try:
             verdict = self._assess(call)
         except Exception as error:
@@ -92,7 +92,7 @@ class Policy:
         return verdict.but(mode=self.mode, policy_version=self.version)
 
     def match(self, call: Call) -> list[Match]:
-        """Every rule in the order written, with whether and why it matches."""
+        """Return every rule in the order written, with whether and why it matches."""
         facts = Facts(call)
         return [
             Match(name, rule, False, miss)

@@ -5,14 +5,7 @@ import unicodedata
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+import pydantic
 
 from sayso.core.base import Input, JsonObject
 from sayso.core.durations import Duration
@@ -53,9 +46,9 @@ def _some(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-Name = Annotated[str, AfterValidator(check_name)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
-SomeNames = Annotated[Names, AfterValidator(_some)]
+Name = Annotated[str, pydantic.AfterValidator(check_name)]
+Names = Annotated[tuple[Name, ...], pydantic.BeforeValidator(_listed)]
+SomeNames = Annotated[Names, pydantic.AfterValidator(_some)]
 
 
 def is_glob(pattern: str) -> bool:
@@ -69,7 +62,7 @@ def matches(name: str, patterns: tuple[str, ...] | None) -> bool:
 class Written(Input):
     """A key left blank is an error: a blank `approvers` or `when` would otherwise mean "any"."""
 
-    @field_validator("*", mode="before")
+    @pydantic.field_validator("*", mode="before")
     @classmethod
     def _not_blank(cls, value: Any) -> Any:
         if value is None:
@@ -88,7 +81,7 @@ class Step(Written):
     approvers: SomeNames = ()
     notify: Names = ()
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _does_something(self) -> Self:
         if not self.approvers and not self.notify:
             raise ValueError("an escalation needs `approvers`, `notify` or both")
@@ -104,12 +97,12 @@ class Rule(Written):
     when: str | None = None
     reason: str | None = None
     approvers: SomeNames | None = None
-    quorum: int = Field(1, ge=1)
+    quorum: int = pydantic.Field(1, ge=1)
     self_approval: bool = True
     timeout: Duration | None = None
     on_timeout: Literal["reject", "stop"] = "reject"
     remind_every: Duration | None = None
-    escalate: Annotated[tuple[Step, ...], BeforeValidator(_listed)] = ()
+    escalate: Annotated[tuple[Step, ...], pydantic.BeforeValidator(_listed)] = ()
     notify: Names = ()
     decider: Name | None = None
 
@@ -123,9 +116,9 @@ class Rule(Written):
         subject = re.sub(r"[^\w.]+", "-", (self.tool or ("",))[0]).strip("-_") or "any"
         return self.name or f"{self.effect}-{subject[:40]}-{self.fingerprint[:6]}"
 
-    @field_validator(*_ASK_ONLY, mode="before")
+    @pydantic.field_validator(*_ASK_ONLY, mode="before")
     @classmethod
-    def _only_when_asking(cls, value: Any, info: ValidationInfo) -> Any:
+    def _only_when_asking(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
         if (effect := info.data.get("effect", "ask")) != "ask":
             raise ValueError(
                 f"only an ask rule takes this key, and this rule's effect is {effect}; "
@@ -135,7 +128,7 @@ class Rule(Written):
             raise ValueError("it must be a number of people, such as 2")
         return value
 
-    @field_validator("name")
+    @pydantic.field_validator("name")
     @classmethod
     def _fit_to_show(cls, name: str) -> str:
         name = unicodedata.normalize("NFC", name.strip())
@@ -145,7 +138,7 @@ class Rule(Written):
             raise ValueError(f"{name!r} is the name of a built-in rule; choose another")
         return name
 
-    @field_validator("when", mode="before")
+    @pydantic.field_validator("when", mode="before")
     @classmethod
     def _compiles(cls, source: Any) -> Any:
         if isinstance(source, bool):
@@ -155,14 +148,14 @@ class Rule(Written):
         except Invalid as error:
             raise ValueError(str(error)) from None
 
-    @field_validator("remind_every")
+    @pydantic.field_validator("remind_every")
     @classmethod
     def _not_a_flood(cls, seconds: float) -> float:
         if seconds < 1:
             raise ValueError("reminders must be at least 1s apart")
         return seconds
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _says_which_calls(self) -> Self:
         if not (self.tool or self.agent or self.server or self.when):
             raise ValueError(

@@ -73,7 +73,7 @@ def _walk(message: Any) -> Iterator[Node]:
 
 
 def is_literal(node: Node) -> bool:
-    """A number, text or boolean written out in the condition."""
+    """Tell whether a node is a number, text or boolean written out in the condition."""
     return bool(node.HasField("constant") and not node.constant.HasField("null"))
 
 
@@ -82,7 +82,7 @@ def text_of(node: Node) -> str | None:
 
 
 def argument_path(node: Node) -> tuple[str, ...] | None:
-    """`("a", "b")` for `args.a.b`, `args["a"].b` or `args.?a.b`; None for anything else."""
+    """Return `("a", "b")` for `args.a.b`, `args["a"].b` or `args.?a.b`, or else None."""
     if node.name.text == "args":
         return ()
     if node.HasField("select"):

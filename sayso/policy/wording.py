@@ -5,7 +5,7 @@ from sayso.core.verdicts import Terms, Verdict
 
 
 def demands(terms: Terms) -> str:
-    """Everything that a rule asks for, on one line."""
+    """Say on one line everything that a rule asks for."""
     who = ", ".join(terms.approvers) if terms.approvers else "any person"
     if terms.quorum > 1:
         who = f"{terms.quorum} of {who}" if terms.approvers else f"any {terms.quorum} people"
@@ -36,7 +36,7 @@ def outline(verdict: Verdict) -> str:
 
 
 def differs(before: Verdict, after: Verdict) -> bool:
-    """Whether the call would be treated differently. A renamed or reworded rule is no change."""
+    """Tell whether the call would be treated differently. A renamed rule is no change."""
     return (before.effect, _substance(before)) != (after.effect, _substance(after))
 
 

@@ -47,7 +47,7 @@ async def indexing(temporal: Temporal) -> AsyncIterator[None]:
 
 
 async def _usable(temporal: Temporal) -> bool:
-    """Setting an attribute that the namespace lacks fails a workflow's every task, so be sure."""
+    """Check that the namespace has the attributes. A missing one fails every workflow task."""
     # Temporal Cloud refuses the operator service. Its attributes are made by hand.
     with suppress(Unavailable, RPCError):
         async with temporal.calling() as client:

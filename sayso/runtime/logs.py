@@ -39,7 +39,7 @@ def configure() -> None:
 
 
 def milestones(events: list[Event]) -> None:
-    """A ledger's listener. It leaves out the events' text, which is an agent's."""
+    """Log a ledger's events, without their text, which is an agent's."""
     for event in events:
         noun, _, verb = event.kind.partition(".")
         if noun in ("run", "request"):
@@ -55,7 +55,7 @@ def _choice(variable: str, known: tuple[str, ...], default: str) -> str:
 
 
 def _ids(record: logging.LogRecord) -> dict[str, str]:
-    """From `extra=`, or else from the workflow being served."""
+    """Find a record's ids in its `extra=`, or else in the workflow being served."""
     details = vars(record)
     temporal = details.get("temporal_activity") or details.get("temporal_workflow") or {}
     workflow_id = temporal.get("workflow_id")

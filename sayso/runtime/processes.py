@@ -45,7 +45,7 @@ class LiveProcesses:
         return self.has_worker
 
     def assess(self, call: Call) -> Verdict:
-        """While live processes disagree about the policy, the stricter one wins."""
+        """Assess a call under every live process's policy, and return the strictest verdict."""
         verdicts = [self._policy.assess(call)]
         for version, policy in self._others.items():
             if policy:
@@ -58,9 +58,7 @@ class LiveProcesses:
     async def refresh(self) -> None:
         pulses = await self._ledger.processes.pulses()
         if new := pulses.keys() - self._known.keys():
-            self._known |= {
-                process.id: process for process in await self._ledger.processes.get(new)
-            }
+            self._known |= {each.id: each for each in await self._ledger.processes.get(new)}
         seen = [self._known[id] for id in pulses if id in self._known]
         self.live = [process for process in seen if pulses[process.id]]
         workers = [process for process in seen if process.role == "worker"]

@@ -63,7 +63,7 @@ class Reconciler:
             self._listed_until = began
 
     async def _listed(self, query: str) -> list[str] | None:
-        """None where the server cannot answer that query."""
+        """List the workflows that match, or return None if the server cannot answer."""
         queue = self._runtime.settings.task_queue
         try:
             async with self._runtime.temporal.calling(30) as client:
@@ -86,13 +86,12 @@ class Reconciler:
         elif status:
             how = status.name.lower().replace("_", " ")
             ending = "cancelled" if status in _STOPPED else "failed"
-            await abandon(
-                self._runtime, workflow_id, ending, f"its workflow ended in Temporal: {how}"
-            )
+            reason = f"its workflow ended in Temporal: {how}"
+            await abandon(self._runtime, workflow_id, ending, reason)
         return None
 
     async def _missing(self, workflow_id: str) -> None:
-        """A worker that points at the wrong Temporal sees this too, so it must end no wait."""
+        """Handle a workflow that Temporal lacks. This may be the wrong Temporal: end no wait."""
         if id := external_request_id(workflow_id):
             state = await self._runtime.ledger.requests.state(id)
             if state and state.expires_at < await self._runtime.now():

@@ -30,7 +30,7 @@ CONVERTER = DataConverter(payload_converter_class=_Payloads)
 
 class Temporal:
     def __init__(self, address: str | None = None, *, client: Client | None = None) -> None:
-        """With no `address` or `client`, Temporal's own `TEMPORAL_*` settings apply."""
+        """Use the `address` or `client` given, or else Temporal's own `TEMPORAL_*` settings."""
         self.indexed = False
         """Whether the namespace is known to have Sayso's search attributes."""
         self._client = client
@@ -47,7 +47,7 @@ class Temporal:
         )
 
     async def client(self) -> Client:
-        """Connects on first use, so that an API can start while Temporal is down."""
+        """Connect on first use, so that an API can start while Temporal is down."""
         if self._client is None:
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS):

@@ -85,9 +85,8 @@ async def decide(
     if receipt and receipt.fingerprint != signal.fingerprint():
         raise DecisionIdTaken(f"{voter.name} has used the id {decision_id!r} for another decision.")
     if receipt is None and request.pending:
-        await note_if_no_worker(
-            runtime, timeline.signal_queued(voter.name), request.run_id, request.id
-        )
+        queued = timeline.signal_queued(voter.name)
+        await note_if_no_worker(runtime, queued, request.run_id, request.id)
     return _outcome(runtime, request, receipt)
 
 
@@ -124,7 +123,7 @@ def _outcome(runtime: Runtime, request: Request, receipt: Receipt | None) -> Dec
 
 
 def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
-    """An edit's fate may hang on a decider, which is worth waiting a moment for."""
+    """Tell whether the answer is final. An edit's fate may still hang on a decider."""
     request, receipt = found
     held = any(rule.held for rule in request.rules)
     return not request.pending or bool(receipt and (receipt.refusal or not held))
@@ -152,7 +151,7 @@ def _refuse_early(request: Request, signal: Signal, voter: Principal) -> None:
 
 
 def _check_bounds(when: Condition, request: Request) -> None:
-    """A misspelt argument would make a grant that looks active and never applies."""
+    """Check a grant's condition. With a misspelt argument it would never apply."""
     given: JsonObject = request.arguments or {}
     for path in set(when.arguments) - when.optional:
         if path[0] not in given and (hint := did_you_mean(path[0], given)):
@@ -160,7 +159,7 @@ def _check_bounds(when: Condition, request: Request) -> None:
 
 
 async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
-    """False if the workflow has closed."""
+    """Signal the request's workflow, and return False if it has closed."""
     try:
         async with runtime.temporal.calling() as client:
             handle = client.get_workflow_handle(request.workflow_id)

@@ -54,7 +54,7 @@ class Opening:
         return await self._claim_if_plain(found[0])
 
     async def _record(self, id: str) -> OpenedRequest | None:
-        """The shortcut: no workflow, and one transaction."""
+        """Record a call that policy settles at once, in one transaction and with no workflow."""
         subject, assessed = self._subject, Assessed.of(self._subject)
         state = assessed.settled(id, self._starter, await self._runtime.now())
         claimed = self._new.claim and assessed.allowed
@@ -80,19 +80,15 @@ class Opening:
             dead.add(live)
 
     async def _start(self, id: str) -> tuple[Request, str] | None:
-        """Have a worker open it. None if its workflow has ended without doing so."""
+        """Have a worker open the request. Return None if its workflow ended without doing so."""
         runtime, new = self._runtime, self._new
         if not await runtime.processes.finds_worker():
             raise Unavailable(
                 "No worker is running, so the request cannot be opened. Start `sayso worker`."
             )
+        body_ref = await runtime.ledger.values.put(new.model_dump(mode="json", exclude_unset=True))
         start = ExternalInput(
-            agent=new.agent,
-            body_ref=await runtime.ledger.values.put(
-                new.model_dump(mode="json", exclude_unset=True)
-            ),
-            started_by=self._starter,
-            opened_by=self._opener,
+            agent=new.agent, body_ref=body_ref, started_by=self._starter, opened_by=self._opener
         )
         workflow = ids.workflow_id(None, id)
         earlier = await start_workflow(
@@ -109,10 +105,8 @@ class Opening:
         found = await runtime.watcher.until(id, lambda: self._store.opened(id), bool, OPEN_SECONDS)
         if found is None:
             again = "Send it again" if new.id or new.join else f"Send it again with the id {id}"
-            raise Unavailable(
-                f"Temporal has the request, but no worker has opened it yet. {again}.",
-                request_id=id,
-            )
+            message = f"Temporal has the request, but no worker has opened it yet. {again}."
+            raise Unavailable(message, request_id=id)
         return found
 
     @property

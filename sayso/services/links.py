@@ -29,7 +29,7 @@ class DecisionLink:
     request: Request
 
     async def use(self, body: Body, via: str) -> Decided:
-        """A refusal or an outage leaves the link as it was."""
+        """Decide, and spend the link. A refusal or an outage leaves the link as it was."""
         # One id for each link, so the workflow takes one decision even from uses that race.
         decision_id = derive("dec", "link", self.secret)
         body = body.but(revision=self.request.revision, decision_id=decision_id)
@@ -44,7 +44,7 @@ class DecisionLink:
 
 
 async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> DecisionLink:
-    """Changes nothing. Raises the reason why the link cannot be used, if there is one."""
+    """Look up a link without changing it, or raise the reason why it cannot be used."""
     link = await runtime.ledger.links.find(purpose, secret)
     request = await runtime.ledger.requests.get(link.data["request_id"]) if link else None
     if link is None or request is None:

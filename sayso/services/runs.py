@@ -30,7 +30,7 @@ from sayso.services.decisions import CONFIRM_SECONDS, note_if_no_worker
 
 
 async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[Run, bool]:
-    """Returns the run, and whether this call started it."""
+    """Start a run unless it exists. Return it, and whether this call started it."""
     long = len(new.input) > INLINE_INPUT_CHARS
     start = RunInput(
         agent=new.agent,
@@ -57,7 +57,7 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
 
 
 def starter(runtime: Runtime, caller: Principal, agent: str, on_behalf_of: str | None) -> str:
-    """Who counts as having started something, if the caller may start it at all."""
+    """Name who counts as having started something, if the caller may start it at all."""
     if not caller.may_use(agent):
         allowed = ", ".join(caller.agents) or "none"
         raise Forbidden(f"{caller.name} may not use the agent {agent!r}. It may use: {allowed}.")
@@ -128,7 +128,7 @@ def may_cancel(run: Run, caller: Principal) -> bool:
 
 
 async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
-    """The run has not ended yet if no worker is up, or a tool with effects is still running."""
+    """Cancel a run. It has not ended while no worker is up, or a tool with effects runs."""
     run = await get_run(runtime, caller, id)
     if not may_cancel(run, caller):
         raise Forbidden(f"Only {run.started_by}, who started this run, or an admin may cancel it.")

@@ -35,7 +35,7 @@ class Environment:
     server: WorkflowEnvironment
 
     async def requests(self, run_id: str) -> list[Request]:
-        """Oldest first."""
+        """List a run's requests, oldest first."""
         page = await self.runtime.ledger.requests.list(run_id=run_id, limit=10_000)
         return page.items[::-1]
 
@@ -60,7 +60,7 @@ class Environment:
         return length == await self._idle_length(run_id)
 
     async def _idle_length(self, run_id: str) -> int | None:
-        """The length of the history, unless a workflow task or an activity is under way."""
+        """Return the length of the history, unless a workflow task or an activity is under way."""
         history = await self.server.client.get_workflow_handle(run_id).fetch_history()
         kinds = [
             str(event.WhichOneof("attributes")).removesuffix("_event_attributes")
@@ -93,7 +93,7 @@ async def open_environment(agent: Agent, config: Config) -> AsyncIterator[Enviro
 
 
 def find_server() -> str | None:
-    """None leaves it to Temporal's SDK, which downloads one."""
+    """Find the test server, or return None to have Temporal's SDK download one."""
     if named := os.environ.get(_SETTING):
         if found := shutil.which(Path(named).expanduser()):
             return str(found)

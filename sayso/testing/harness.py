@@ -95,7 +95,7 @@ class Harness:
         self._act(self._env.server.sleep(seconds))
 
     def approve(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
-        """Returns the request as it then stands, or raises the refusal that the API would give.
+        """Approve, and return the request as it then stands, or raise the API's refusal.
 
         `by` defaults to the first person whose vote is awaited. `body` is that of the HTTP route:
         `comment`, `arguments` and `grant`.
@@ -103,15 +103,15 @@ class Harness:
         return self._decide("approve", request, by, body)
 
     def reject(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
-        """Like `approve`. `body` may hold `reason` and `stop_run`."""
+        """Reject, as `approve` approves. `body` may hold `reason` and `stop_run`."""
         return self._decide("reject", request, by, body)
 
     def reply(self, request: Request, answer: str, *, by: str | None = None) -> Request:
-        """Like `approve`, for a question."""
+        """Answer a question, as `approve` approves."""
         return self._decide("reply", request, by, {"answer": answer})
 
     def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:
-        """The one request that waits for a person. `run` defaults to the last one started."""
+        """Return the one request that waits for a person, by default in the last run started."""
         found = [r for r in self.requests(run) if r.pending and tool in (None, r.tool)]
         if len(found) != 1:
             which = f" for {tool}" if tool else ""
@@ -121,7 +121,7 @@ class Harness:
         return found[0]
 
     def result(self, run: str | None = None) -> Run:
-        """The run, which must have ended: completed, failed or cancelled."""
+        """Return the run, which must have ended: completed, failed or cancelled."""
         found = wait_for(self._env.runtime.ledger.runs.get(self._id(run)))
         assert found
         if not found.ended:
@@ -130,11 +130,11 @@ class Harness:
         return found
 
     def requests(self, run: str | None = None) -> list[Request]:
-        """Every request of the run, pending or settled, oldest first."""
+        """Return every request of the run, pending or settled, oldest first."""
         return wait_for(self._env.requests(self._id(run)))
 
     def events(self, run: str | None = None) -> list[Event]:
-        """The run's timeline."""
+        """Return the run's timeline."""
         return wait_for(self._env.runtime.ledger.events.list(run_id=self._id(run), limit=100_000))
 
     def _decide(self, action: Action, request: Request, by: str | None, fields: Any) -> Request:

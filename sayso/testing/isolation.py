@@ -39,7 +39,7 @@ class _Scripted(Decider):
 def isolated(
     config: str | Path | JsonObject | None, rulings: Mapping[str, Ruling], live: Collection[str]
 ) -> Config:
-    """Entries are replaced before `${NAME}` is filled in, so a test needs none of their secrets."""
+    """Load a config with stand-ins. They go in before `${NAME}`, so no secret is needed."""
     path = None if isinstance(config, dict) else find_config(config)
     data = _read(path) if path else config if isinstance(config, dict) else {}
     channels, deciders = _section(data, "channels"), _section(data, "deciders")
@@ -90,7 +90,7 @@ def _load(data: JsonObject, path: Path | None) -> Config:
 
 
 def _section(data: JsonObject, key: str) -> dict[str, JsonObject]:
-    """Its well-formed entries. Loading reports the others."""
+    """Return a section's well-formed entries. Loading reports the others."""
     entries = data[key].items() if isinstance(data.get(key), dict) else ()
     return {name: entry for name, entry in entries if isinstance(entry, dict)}
 

@@ -19,7 +19,7 @@ def put(runtime: Runtime, response: Response, name: str, value: str, seconds: in
 
 
 def sign(secret: str, message: str) -> str:
-    """Proof that a page made for the holder of this cookie gave out `message`."""
+    """Make proof that a page for the holder of this cookie gave out `message`."""
     key, text = (part.encode(errors="replace") for part in (secret, message))
     return hmac.new(key, text, hashlib.sha256).hexdigest()[:32]
 

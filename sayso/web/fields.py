@@ -65,7 +65,7 @@ class Field:
         return visible_json(value, 2 if self.kind == "json" else None)
 
     def read(self, text: str) -> Any:
-        """An untouched field gives its value back without being parsed at all."""
+        """Parse what was typed. An untouched field gives its value back unparsed."""
         if text == self.write(self.value):
             return self.value
         if self.kind == "text":
@@ -92,7 +92,7 @@ def parse(text: str) -> Any:
 
 
 def fields_for(arguments: JsonObject, schema: JsonObject | None) -> list[Field]:
-    """With no schema, or one that makes no sense, each value's own type chooses its field."""
+    """Choose a field for each argument, by the schema or else by the value's own type."""
     root = schema or {}
 
     def walk(values: JsonObject, about: JsonObject, path: tuple[str, ...]) -> Iterator[Field]:
@@ -124,7 +124,7 @@ def texts_for(fields: Sequence[Field], arguments: JsonObject) -> dict[str, str]:
 def apply(
     fields: Sequence[Field], arguments: JsonObject, texts: Mapping[str, str]
 ) -> tuple[JsonObject, dict[str, str]]:
-    """The edited arguments, and a fault for each field that could not be read, by its name."""
+    """Return the edited arguments, and a fault by name for each field that was unreadable."""
     edited, faults = copy.deepcopy(arguments), {}
     for field in fields:
         *parents, key = field.path
@@ -202,8 +202,7 @@ def _hint(schema: JsonObject) -> str:
     def plain(bound: Any) -> Any:
         return f"{bound:,}".removesuffix(".0") if type(bound) in (int, float) else bound
 
-    bounds = ", ".join(
-        words.format(plain(schema[k])) for k, words in _BOUNDS.items() if k in schema
-    )
+    phrases = (words.format(plain(schema[k])) for k, words in _BOUNDS.items() if k in schema)
+    bounds = ", ".join(phrases)
     parts = (_part(schema, "description", str).rstrip("."), bounds[:1].upper() + bounds[1:])
     return " ".join(f"{part}." for part in parts if part)

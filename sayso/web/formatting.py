@@ -34,14 +34,14 @@ def text(value: str) -> Markup:
 
 
 def is_prose(value: Any) -> bool:
-    """Whether a value can go without quotes. The text "500" must not pass for a number."""
+    """Tell whether a value can go without quotes. The text "500" must not pass for a number."""
     if not isinstance(value, str) or not value or value.strip(" ") != value:
         return False
     return not value.isspace() and not _LOOKS_LIKE_JSON.fullmatch(value)
 
 
 def is_small(value: Any, depth: int = 3) -> bool:
-    """Whether to lay a structure out in rows. Any other is shown as JSON."""
+    """Tell whether to lay a structure out in rows. Any other is shown as JSON."""
     level, count = [value], 0
     for _ in range(depth + 1):
         nested = [item for item in level if isinstance(item, dict | list)]
@@ -51,13 +51,13 @@ def is_small(value: Any, depth: int = 3) -> bool:
 
 
 def brief(value: Any, limit: int = 80) -> str:
-    """One line, for a list."""
+    """Shorten a value to one line, for a list."""
     line = value[: limit + 1] if is_prose(value) else json.dumps(value, ensure_ascii=False)
     return shorten(line, limit).replace("\n", " ")
 
 
 def gist(request: Shown) -> list[tuple[str, str]]:
-    """Enough to tell a request from its neighbours in a list, though not to decide it."""
+    """Pick enough to tell a request from its neighbours in a list, though not to decide it."""
     preview = None if is_aligned(request.preview or "") else request.preview
     if words := request.question or preview:
         return [("", brief(words, 200))]
@@ -66,12 +66,12 @@ def gist(request: Shown) -> list[tuple[str, str]]:
 
 
 def is_aligned(value: str) -> bool:
-    """Whether text is laid out by column, as a diff or a table is."""
+    """Tell whether text is laid out by column, as a diff or a table is."""
     return _ALIGNED.search(value) is not None
 
 
 def condensed(events: Sequence[Event]) -> Iterator[Event]:
-    """Without the events that a neighbour says again."""
+    """Leave out the events that a neighbour says again."""
     for before, event, after in zip([None, *events], events, [*events[1:], None], strict=False):
         data = event.data
         if event.kind == "call.assessed":
@@ -86,7 +86,7 @@ def condensed(events: Sequence[Event]) -> Iterator[Event]:
 
 
 def span(seconds: float) -> str:
-    """Coarse enough that a page does not go stale between refreshes."""
+    """Write a duration so coarsely that a page does not go stale between refreshes."""
     if seconds < 60:
         return "under 1m"
     unit = 3600 if seconds >= 86400 else 60
@@ -99,5 +99,5 @@ def ago(at: datetime, now: datetime) -> str:
 
 
 def shown(value: Any) -> Any:
-    """Every value that a template prints passes through here, so none can be forgotten."""
+    """Make hidden characters visible. Every value that a template prints passes through here."""
     return visible(value) if type(value) is str else value

@@ -31,13 +31,13 @@ class Provider:
         )
 
     async def begin(self) -> tuple[str, dict[str, str]]:
-        """Where to send the browser, and the `state`, `nonce` and `code_verifier` to keep."""
+        """Return where to send the browser, and the `state`, `nonce` and verifier to keep."""
         with self._explaining():
             flow = await self._client.create_authorization_url(self._redirect_uri)
         return flow.pop("url"), flow
 
     async def verified_email(self, code: str, nonce: str, code_verifier: str) -> str:
-        """Authlib checks the ID token's signature, issuer, audience, expiry and nonce."""
+        """Trade a code for an address. Authlib checks the ID token's signature and claims."""
         with self._explaining():
             token = await self._client.fetch_access_token(
                 self._redirect_uri, code=code, code_verifier=code_verifier

@@ -31,7 +31,7 @@ HEADERS = {
 
 @functools.cache
 def _static(name: str) -> str:
-    """The address changes with the content, so an upgrade never meets an old copy."""
+    """Give a file an address that changes with its content, so that no old copy is met."""
     return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:8]}"
 
 

@@ -48,17 +48,17 @@ class PageContext:
         return permissions(request, self.person, self.now)
 
     def typed(self, name: str) -> str:
-        """A form's field, without the carriage returns that browsers add."""
+        """Read a form's field, without the carriage returns that browsers add."""
         return self.form.get(name, "").replace("\r\n", "\n")
 
     def link(self, **changes: Any) -> str:
-        """This page's address, with parts of its query changed or, by None, dropped."""
+        """Return this page's address, with parts of its query changed or, by None, dropped."""
         return address(self.path, **{**self.query, **changes})
 
     async def render(
         self, template: str, status: int = 200, /, *, waiting: int | None = None, **context: Any
     ) -> Response:
-        """A page that has read all that waits for this person passes the count, to save a query."""
+        """Render a page. One that has counted what waits passes that, to save a query."""
         if waiting is None:
             waiting = await self.runtime.ledger.inbox.count(self.person, self.now, MOST_COUNTED + 1)
         return render(
@@ -88,7 +88,7 @@ PageDep = Annotated[PageContext, Depends(_context)]
 
 
 async def checked_form(request: Request, secret: str) -> QueryParams:
-    """The form, if one of our own pages gave it to the holder of this cookie."""
+    """Read the form, if one of our own pages gave it to the holder of this cookie."""
     form = QueryParams(await request.body())
     ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
     if not (ours and secret and cookies.same(form.get("csrf", ""), cookies.sign(secret, "csrf"))):
@@ -109,7 +109,7 @@ def redirect(to: str) -> Response:
 
 
 def error_page(status: int, message: str, retry: str | None = None) -> Response:
-    """It reads nothing, since the ledger may be what failed."""
+    """Render an error without reading anything, since the ledger may be what failed."""
     return render("error.html", status, code=status, message=message, retry=retry)
 
 

@@ -4,25 +4,15 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import reduce
+from functools import partial, reduce
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
-from sayso.core import machine, notices
+from sayso.core import machine, messages, notices
 from sayso.core.decisions import Approval, Receipt, Refusal
 from sayso.core.masking import scrub
-from sayso.core.messages import (
-    ConsultInput,
-    EditChecked,
-    EditInput,
-    EditRefused,
-    Opened,
-    OpenInput,
-    Saved,
-    SaveInput,
-)
 from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState
@@ -49,16 +39,17 @@ class RequestLoop:
         self.handover: Handover | None = None
         self._hand_over = hand_over
         self._scheduler = signals.scheduler
+        self._few_tries = partial(signals.scheduler.activity, retry_policy=_FEW_TRIES)
         self._signals = signals
         self._consulting: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._opinions: list[tuple[str, int, list[Opinion], datetime]] = []
         self._notified: set[str] = set()
 
-    async def open(self, opened_by: str | None) -> Opened:
+    async def open(self, opened_by: str | None) -> messages.Opened:
         """Record the request, or adopt the ledger's record of it. Then apply any grants."""
-        opening = OpenInput(state=self.state, opened_by=opened_by)
-        opened: Opened = await self._scheduler.local_activity(
-            Activity.OPEN_REQUEST, opening, Opened
+        opening = messages.OpenInput(state=self.state, opened_by=opened_by)
+        opened: messages.Opened = await self._scheduler.local_activity(
+            Activity.OPEN_REQUEST, opening, messages.Opened
         )
         self.state = opened.stored or self.state
         await self.change(reduce(machine.use_grant, opened.grants, self.state))
@@ -127,11 +118,13 @@ class RequestLoop:
             return True
         return await self._save(self._next_version(state, receipt))
 
-    def _next_version(self, state: RequestState, receipt: Receipt | None) -> SaveInput:
-        return SaveInput(state=state.but(version=self.state.version + 1), receipt=receipt)
+    def _next_version(self, state: RequestState, receipt: Receipt | None) -> messages.SaveInput:
+        return messages.SaveInput(state=state.but(version=self.state.version + 1), receipt=receipt)
 
-    async def _save(self, saving: SaveInput) -> bool:
-        saved: Saved = await self._scheduler.local_activity(Activity.SAVE_REQUEST, saving, Saved)
+    async def _save(self, saving: messages.SaveInput) -> bool:
+        saved: messages.Saved = await self._scheduler.local_activity(
+            Activity.SAVE_REQUEST, saving, messages.Saved
+        )
         self.state = saved.stored or saving.state
         return saved.stored is None or saved.refused_before
 
@@ -191,31 +184,27 @@ class RequestLoop:
             return refusal
         if isinstance(body, Approval) and (body.arguments is not None or envelope.arguments_ref):
             edit = await self._check_edit(body, envelope.arguments_ref)
-            if isinstance(edit, EditRefused):
+            if isinstance(edit, messages.EditRefused):
                 return Refusal(code="invalid", message=edit.fault, fields=edit.fields)
             if edit.subject != state.subject:
                 self.summary = edit.summary
                 return machine.edit(state, decision, groups, edit.subject, edit.terms)
         return machine.decide(state, decision, groups)
 
-    async def _check_edit(self, body: Approval, arguments_ref: str | None) -> EditChecked:
-        edit = EditInput(
+    async def _check_edit(self, body: Approval, arguments_ref: str | None) -> messages.EditChecked:
+        edit = messages.EditInput(
             subject=self.state.subject,
             in_run=self.state.run_id is not None,
             arguments=body.arguments,
             arguments_ref=arguments_ref,
         )
         try:
-            checked: EditChecked = await self._scheduler.activity(
-                Activity.CHECK_EDIT,
-                edit,
-                EditChecked,
-                "Check an edit",
-                120,
-                retry_policy=_FEW_TRIES,
+            checked: messages.EditChecked = await self._few_tries(
+                Activity.CHECK_EDIT, edit, messages.EditChecked, "Check an edit", 120
             )
         except ActivityError as error:
-            return EditRefused(fault=scrub(f"The edit could not be checked: {cause_of(error)}", ()))
+            fault = scrub(f"The edit could not be checked: {cause_of(error)}", ())
+            return messages.EditRefused(fault=fault)
         return checked
 
     def _consult_deciders(self) -> None:
@@ -223,20 +212,14 @@ class RequestLoop:
         for rule in self.state.rules:
             key = (rule.name, self.state.revision)
             if rule.decider and rule.awaits_decider and key not in self._consulting:
-                self._consulting[key] = self._scheduler.background(
-                    self._consult(rule.decider, *key)
-                )
+                consulting = self._consult(rule.decider, *key)
+                self._consulting[key] = self._scheduler.background(consulting)
 
     async def _consult(self, decider: str, rule: str, revision: int) -> None:
-        order, summary = ConsultInput(request_id=self.state.id, decider=decider), f"Ask {decider}"
+        order = messages.ConsultInput(request_id=self.state.id, decider=decider)
         try:
-            opinions = await self._scheduler.activity(
-                Activity.CONSULT_DECIDER,
-                order,
-                list[Opinion],
-                summary,
-                3600,
-                retry_policy=_FEW_TRIES,
+            opinions = await self._few_tries(
+                Activity.CONSULT_DECIDER, order, list[Opinion], f"Ask {decider}", 3600
             )
         except ActivityError as error:
             reason = scrub(f"It could not be consulted: {cause_of(error)}", ())

@@ -60,9 +60,8 @@ class SignalQueue:
         content = hashlib.sha256(action.encode() + data).hexdigest()
         self._copies[content] += 1
         serial = derive("in", workflow.info().continued_run_id, content, self._copies[content])
-        self.add(
-            RawSignal(action=action, payload=payload, received_at=workflow.now(), serial=serial)
-        )
+        now = workflow.now()
+        self.add(RawSignal(action=action, payload=payload, received_at=now, serial=serial))
 
     def add(self, raw: RawSignal) -> None:
         """Validate a signal and queue it. This never awaits, so signals keep their order."""

@@ -8,16 +8,8 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 from temporalio.exceptions import CancelledError as ActivityCancelled
 
-from sayso.core import endings, ids
+from sayso.core import endings, executed, ids
 from sayso.core.endings import CallStatus, Ending
-from sayso.core.executed import (
-    ApprovalOutdated,
-    CallEnded,
-    Executed,
-    OutcomeUnknown,
-    PreviewChanged,
-    ToolAsked,
-)
 from sayso.core.messages import CloseInput, ExecuteInput, PlannedCall, RequestSpec
 from sayso.core.names import LATE_RESULT_REASON, Activity
 from sayso.core.requests import RequestState
@@ -96,7 +88,7 @@ class ToolCall:
 
     async def _run_tool(
         self, approval: RequestState | None
-    ) -> PreviewChanged | ApprovalOutdated | None:
+    ) -> executed.PreviewChanged | executed.ApprovalOutdated | None:
         """Run the tool until the call ends, or return why its approval no longer holds."""
         order = ExecuteInput(
             run_id=workflow.info().workflow_id,
@@ -118,15 +110,15 @@ class ToolCall:
             match result:
                 case None:
                     await self._end(endings.cancelled(self._gate.closed))
-                case CallEnded():
+                case executed.CallEnded():
                     self.status = result.status
-                case ToolAsked():
+                case executed.ToolAsked():
                     id = ids.request_id(self.call.id, f"question {len(order.questions)}")
                     question = await self._ask(id, result.asking)
                     order = order.but(questions=(*order.questions, question.id))
                     if question.status != "answered":
                         await self._end(endings.replied(question))
-                case OutcomeUnknown():
+                case executed.OutcomeUnknown():
                     question = await self._ask(outcome_id, result.asking)
                     # After a late result, the next pass gets it from the ledger and runs nothing.
                     if (question.status, question.reason) != ("cancelled", LATE_RESULT_REASON):
@@ -135,17 +127,19 @@ class ToolCall:
                     return result
         return None
 
-    async def _hand_over(self, order: ExecuteInput, handover: Handover) -> Executed | None:
+    async def _hand_over(self, order: ExecuteInput, handover: Handover) -> executed.Executed | None:
         """Execute with an unsaved approval, and wait until the ledger has taken or refused it."""
         order = order.but(unsaved=handover.unsaved)
         result = await self._execute(order, cancel_when=lambda: handover.accepted is False)
-        handover.saved_by_tool = isinstance(result, CallEnded | ToolAsked | OutcomeUnknown)
+        handover.saved_by_tool = isinstance(
+            result, executed.CallEnded | executed.ToolAsked | executed.OutcomeUnknown
+        )
         await workflow.wait_condition(lambda: handover.accepted is not None)
-        return result if handover.accepted else ApprovalOutdated()
+        return result if handover.accepted else executed.ApprovalOutdated()
 
     async def _execute(
         self, order: ExecuteInput, cancel_when: Callable[[], bool] = lambda: False
-    ) -> Executed | None:
+    ) -> executed.Executed | None:
         """Run the tool's activity. Return None if it was cancelled before it had a result."""
         if self._gate.closed:
             return None
@@ -155,10 +149,10 @@ class ToolCall:
         summary = self.call.summary if order.subject == self.call.subject else self.call.tool
         seconds = self.call.timeout * _TIMEOUT_FACTOR + _TIMEOUT_MARGIN
         work = self._gate.scheduler.activity(
-            Activity.EXECUTE_TOOL, order, Executed, summary, seconds, cancellation_type=way
+            Activity.EXECUTE_TOOL, order, executed.Executed, summary, seconds, cancellation_type=way
         )
         try:
-            result: Executed = await self._gate.unless_closed(work, cancel_when)
+            result: executed.Executed = await self._gate.unless_closed(work, cancel_when)
         except (ActivityError, ActivityCancelled, asyncio.CancelledError):
             if not (self._gate.closed or cancel_when()):
                 raise

@@ -199,7 +199,9 @@ async def test_the_audit_export_has_each_call_and_keeps_cells_as_text(
 
     async def export(*flags):
         env = {"SAYSO_DATABASE_URL": database_url}
-        result = await asyncio.to_thread(CliRunner().invoke, app, ["audit", "export", *flags], env=env)
+        result = await asyncio.to_thread(
+            CliRunner().invoke, app, ["audit", "export", *flags], env=env
+        )
         return result.stdout if result.exit_code == 0 else str(result.exception)
 
     (record,) = map(json.loads, (await export("--person", "ben")).splitlines())

@@ -87,7 +87,7 @@ def _form(
 
 
 def _arguments(arguments: JsonObject) -> list[tuple[str, str]]:
-    """Text of several lines as it is, for a script's sake; all else as JSON, to show its type."""
+    """Lay out arguments as JSON, to show their types, but text of several lines as it is."""
 
     def shown(value: Any) -> str:
         lines = isinstance(value, str) and "\n" in value.strip()

@@ -47,7 +47,7 @@ def slack_channels(runtime: Runtime) -> dict[str, Slack]:
 
 
 async def receive(runtime: Runtime, channels: Mapping[str, Slack], payload: Any) -> Acknowledgement:
-    """`channels` are those of the app that has proved that it sent this."""
+    """Handle a click or a form. `channels` are those of the app that proved that it sent it."""
     try:
         click = _Click(runtime, channels, payload)
     except (LookupError, TypeError, ValueError, AttributeError):
@@ -124,7 +124,7 @@ class _Click:
         await self._whisper(outcome.text + unsent)
 
     def _voter(self) -> Principal:
-        """Slack's signature proves where a click came from, not that its author may decide."""
+        """Find who clicked. Slack's signature proves the sender, not that they may decide."""
         for person in self._runtime.config.people.values():
             if person.slack == self._user:
                 return person

@@ -26,7 +26,7 @@ _DRAIN_SECONDS = 5
 
 @asynccontextmanager
 async def connected(runtime: Runtime) -> AsyncIterator[None]:
-    """One connection for each app-level token. The API starts even if Slack is down."""
+    """Keep a connection for each app-level token. The API starts even if Slack is down."""
     apps: dict[SecretStr, dict[str, Slack]] = {}
     for name, channel in slack_channels(runtime).items():
         if channel.app_token:
@@ -66,7 +66,7 @@ class _Connection:
             pause = min(pause * 2, 60)
 
     async def _until_lost(self) -> None:
-        """The library reconnects by itself, but can get stuck retrying an expired URL."""
+        """Connect, until a lasting break. The library can get stuck on an expired URL."""
         opened = await self._slack.call("apps.connections.open", token=self._token)
         client = SocketModeClient(self._token.get_secret_value(), SILENT, self._slack.client())
         try:

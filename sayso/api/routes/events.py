@@ -25,7 +25,7 @@ async def run_events(
     limit: Limit = 500,
     cursor: Cursor = None,
 ) -> Response:
-    """A run's timeline, oldest first. An event's id serves as a `cursor`, to follow a run."""
+    """Read a run's timeline, oldest first. To follow it, pass an event's id as `cursor`."""
     return Page[Event].of(await events.of_run(runtime, caller, id, limit, cursor, wait))
 
 
@@ -33,7 +33,7 @@ async def run_events(
 async def request_events(
     runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 500, cursor: Cursor = None
 ) -> Response:
-    """A request's part of its run's timeline, or an external request's own."""
+    """Read a request's part of its run's timeline, or an external request's own."""
     return Page[Event].of(await events.of_request(runtime, caller, id, limit, cursor))
 
 
@@ -49,7 +49,7 @@ async def _after(
 async def stream(
     runtime: RuntimeDep, request: Request, after: Annotated[int, Depends(_after)]
 ) -> AsyncIterator[ServerSentEvent]:
-    """Server-sent events: all that the caller may see, from now or from `Last-Event-ID`."""
+    """Stream the events that the caller may see, from now or from `Last-Event-ID`."""
     yield ServerSentEvent(retry=1000)
     # An outage or a revoked credential ends the stream. Reconnecting then tells which.
     with suppress(SaysoError):

@@ -13,7 +13,7 @@ router = v1_router("grants")
 async def grants(
     runtime: RuntimeDep, caller: Caller, limit: Limit = 50, cursor: Cursor = None
 ) -> Response:
-    """The caller's unrevoked grants, or everyone's for an admin."""
+    """List the caller's unrevoked grants, or everyone's for an admin."""
     return Page[Grant].of(await list_grants(runtime, caller, limit, cursor))
 
 

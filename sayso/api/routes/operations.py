@@ -11,18 +11,18 @@ router = APIRouter(tags=["operations"])
 
 @router.get("/healthz")
 async def alive() -> dict[str, str]:
-    """The process is up."""
+    """Tell that the process is up."""
     return {"status": "ok"}
 
 
 @router.get("/readyz", responses=documented(503))
 async def ready(runtime: RuntimeDep) -> dict[str, str]:
-    """The ledger and Temporal both answer. Workers are not needed: decisions queue without them."""
+    """Check that the ledger and Temporal answer. Decisions queue even without a worker."""
     await operations.check_ready(runtime)
     return {"status": "ok"}
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(503))
 async def metrics(runtime: RuntimeDep) -> Response:
-    """For Prometheus. Counts only, with no credential."""
+    """Serve counts for Prometheus. It takes no credential."""
     return Response(await operations.metrics(runtime), media_type=CONTENT_TYPE_LATEST)

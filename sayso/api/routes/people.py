@@ -8,5 +8,5 @@ router = v1_router("people")
 
 @router.get("/me", response_model=Principal)
 async def me(caller: Caller) -> Response:
-    """Whose token this is, with their present groups."""
+    """Tell whose token this is, with their present groups."""
     return Principal.of(caller)

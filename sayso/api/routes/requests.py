@@ -34,7 +34,7 @@ async def list_requests(
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
-    """Pending requests come soonest deadline first, others newest first.
+    """List requests: pending ones soonest deadline first, others newest first.
 
     With `wait`, an empty list is held until something matches or the time is up.
     """
@@ -45,7 +45,7 @@ async def list_requests(
 
 @router.get("/requests/{id}", response_model=Request)
 async def get_request(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) -> Response:
-    """With `wait`, the reply is held until the request is settled or the time is up."""
+    """Read a request. With `wait`, hold the reply until it is settled or the time is up."""
     return Request.of(await requests.get_request(runtime, caller, id, wait))
 
 

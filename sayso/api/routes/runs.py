@@ -30,16 +30,15 @@ async def list_runs(
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
-    """Newest first."""
-    page = await runs.list_runs(
-        runtime, caller, status=status, agent=agent, limit=limit, cursor=cursor
-    )
+    """List runs, newest first."""
+    query = {"status": status, "agent": agent, "limit": limit, "cursor": cursor}
+    page = await runs.list_runs(runtime, caller, **query)
     return Page[Run].of(page)
 
 
 @router.get("/runs/{id}", response_model=Run)
 async def get_run(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) -> Response:
-    """With `wait`, the reply is held until the run ends or the time is up."""
+    """Read a run. With `wait`, hold the reply until it ends or the time is up."""
     return Run.of(await runs.get_run(runtime, caller, id, wait))
 
 

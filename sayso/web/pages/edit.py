@@ -36,14 +36,14 @@ class Draft:
         return _JSON in self.texts
 
     def write(self, arguments: JsonObject, *, as_form: bool) -> None:
-        """Falls back to JSON if the form cannot hold exactly these arguments."""
+        """Fill the form, or fall back to JSON if it cannot hold exactly these arguments."""
         self.texts = fields.texts_for(self.form, arguments)
         fits = as_form and self.form and (held := self.read()) is not None
         if not fits or any(changes(arguments, held or {})):
             self.texts, self.faults = {_JSON: visible_json(arguments, 2)}, {}
 
     def read(self) -> JsonObject | None:
-        """None if something cannot be read; `faults` then says what."""
+        """Return the typed arguments, or None if some cannot be read. `faults` then says which."""
         if not self.is_json:
             edited, self.faults = fields.apply(self.form, self.shown, self.texts)
             return None if self.faults else edited
@@ -86,14 +86,13 @@ async def proceed(ctx: PageDep, id: str) -> Response:
         return await _page(ctx, request, draft, unfit if draft.is_json and step == "form" else None)
     if difference := list(changes(draft.shown, edited)):
         return await _page(ctx, request, draft, review=(difference, json.dumps(edited)))
-    notice = Statement(
-        "refused", "Nothing has changed", "Change a value, or go back and approve it."
-    )
+    advice = "Change a value, or go back and approve it."
+    notice = Statement("refused", "Nothing has changed", advice)
     return await _page(ctx, request, draft, notice, 422)
 
 
 async def _send(ctx: PageContext, request: Request) -> Response:
-    """The arguments come back as the JSON whose difference was shown, and go on unchanged."""
+    """Approve with exactly the JSON whose difference the review page showed."""
     edit = {"arguments": _object(ctx.typed("arguments"))}
     comment = ctx.typed("comment").strip() or None
     try:

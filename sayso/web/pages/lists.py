@@ -32,9 +32,8 @@ async def inbox(
         ending = status if status in _ENDINGS else None
         tab, page = "settled", await inbox.settled(me, status=ending, **filters)
     else:
-        raise Invalid(
-            f"There is no status {status!r}. Use pending, settled, {', '.join(_ENDINGS)}."
-        )
+        known = ", ".join(["pending", "settled", *_ENDINGS])
+        raise Invalid(f"There is no status {status!r}. Use {known}.")
     agents, tools = await inbox.names(me)
     whole = not (status or any(filters.values()) or page.next_cursor)
     return await ctx.render(

@@ -74,11 +74,10 @@ async def request_page(
 
 
 def tool_of(ctx: PageContext, request: Request) -> ToolInfo | None:
-    """As a worker published it. An outside caller's tool of the same name is another tool."""
+    """Find the tool as a worker published it. An external caller's namesake is another tool."""
     agent = ctx.runtime.processes.agents.get(request.agent) if request.run_id else None
-    return (
-        next((tool for tool in agent.tools if tool.name == request.tool), None) if agent else None
-    )
+    tools = agent.tools if agent else ()
+    return next((tool for tool in tools if tool.name == request.tool), None)
 
 
 def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any]]:

@@ -85,11 +85,8 @@ async def _timeline(ctx: PageContext, id: str, notice: Statement | None, code: i
     pending = await ledger.requests.list(me, run_id=id, status="pending")
     proof = cookies.sign(ctx.secret, f"cancel {id}")
     if not run.ended and cookies.same(ctx.query.get("cancelled", ""), proof):
-        cause = (
-            "a running tool has to finish"
-            if runtime.processes.has_worker
-            else "no worker is running"
-        )
+        has_worker = runtime.processes.has_worker
+        cause = "a running tool has to finish" if has_worker else "no worker is running"
         notice = Statement("queued", f"Queued: {cause}", "The run has not been cancelled yet.")
     ui, namespace = runtime.settings.temporal_ui_url, quote(runtime.temporal.namespace, safe="")
     return await ctx.render(

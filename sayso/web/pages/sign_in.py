@@ -95,14 +95,12 @@ async def from_provider(
         if not (state and nonce and verifier and cookies.same(state, flow.get("state", ""))):
             raise Forbidden("This sign-in began in another browser, or took too long. Try again.")
         if error or not code:
-            raise Forbidden(
-                f"The provider did not sign you in ({shorten(error, 100) or 'no code'})."
-            )
+            cause = shorten(error, 100) or "no code"
+            raise Forbidden(f"The provider did not sign you in ({cause}).")
         email = await provider.verified_email(code, nonce, verifier)
         person = person_with(email, runtime.config.people)
-        response = await _enter(
-            runtime, request, {"name": person.name, "email": person.email}, next
-        )
+        proof = {"name": person.name, "email": person.email}
+        response = await _enter(runtime, request, proof, next)
     except SaysoError as failure:
         response = _page(runtime, request, failure.status, next=next, fault=str(failure))
     cookies.put(runtime, response, "flow", "", 0)
@@ -118,7 +116,7 @@ async def sign_out(ctx: PageDep) -> Response:
 
 
 def _provider(runtime: Runtime, request: Request) -> "Provider":
-    """Made on first use, since Authlib is slow to import."""
+    """Make the OpenID provider on first use, since Authlib is slow to import."""
     if (options := runtime.config.oidc) is None:
         raise NotFound("The config has no `oidc` section, so there is no provider to sign in with.")
     from sayso.web.oidc import Provider
@@ -139,7 +137,7 @@ async def _enter(runtime: Runtime, request: Request, proof: JsonObject, next: st
 
 
 def _page(runtime: Runtime, request: Request, status: int, **context: Any) -> Response:
-    """Nobody has a session yet, so the form's CSRF token comes from a cookie of its own."""
+    """Render a sign-in page. With no session yet, its CSRF token has a cookie of its own."""
     secret = cookies.get(runtime, request, "visit") or secrets.token_urlsafe(24)
     oidc = runtime.config.oidc
     response = render(
