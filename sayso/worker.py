@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
@@ -28,12 +28,17 @@ from sayso.workflows.sandbox import WORKFLOWS, sandbox
 log = logging.getLogger(__name__)
 
 
+def activities_of(runtime: Runtime, agents: Sequence[Agent]) -> list[Callable[..., Any]]:
+    by_name = {agent.name: agent for agent in agents}
+    groups = [kind(runtime, by_name) for kind in (External, Model, Notify, Records, Review, Tools)]
+    return [decline_quick_turn, *(each for group in groups for each in group.definitions())]
+
+
 @asynccontextmanager
 async def running_worker(
     runtime: Runtime, agents: Sequence[Agent], **options: Any
 ) -> AsyncIterator[None]:
     """Serve until the block ends, then let running activities finish. `options` are Temporal's."""
-    by_name = {agent.name: agent for agent in agents}
     for agent in agents:
         # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
         try:
@@ -47,14 +52,13 @@ async def running_worker(
         "max_cached_workflows": 250,
         "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
     }
-    groups = [kind(runtime, by_name) for kind in (External, Model, Notify, Records, Review, Tools)]
     with sandbox() as runner:
         worker = Worker(
             await runtime.temporal.client(),
             task_queue=runtime.settings.task_queue,
             workflows=WORKFLOWS,
             workflow_runner=runner,
-            activities=[decline_quick_turn, *(a for group in groups for a in group.definitions())],
+            activities=activities_of(runtime, agents),
             **defaults | options,
         )
         runtime.ledger.db.listeners.append(milestones)

@@ -36,7 +36,7 @@ class Webhook(Channel):
     @classmethod
     def _is_not_blank(cls, secret: SecretStr | None) -> SecretStr:
         if secret is None:  # A key left blank would otherwise turn signing off.
-            raise ValueError("it has no value; give it one, or leave the key out")
+            raise ValueError("must be whsec_ and a key in base64, or be left out")
         return secret
 
     async def send(self, message: Message) -> str:

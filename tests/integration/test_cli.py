@@ -1,5 +1,8 @@
 """The commands that use the API, through `main` in this process."""
 
+import re
+from tests.support.model_servers import Loopback
+from tests.support.visitor import Visitor
 import asyncio
 import json
 import os
@@ -277,3 +280,40 @@ def test_a_closed_pipe_ends_a_command_quietly():
     )
     os.close(write)
     assert (result.returncode, result.stderr) == (1, b"")
+
+
+async def _rule_met(stack, request):
+    await stack.approve({"id": request}, by="ben")
+
+
+async def _decider_pending(stack, request):
+    assert (await stack.request({"id": request}))["rules"][0]["opinions"] == []
+
+
+async def _deadline_passed(stack, request):
+    await stack.stop_worker()
+    state = await stack.ledger.requests.state(request)
+    await stack.ledger.requests.save(
+        state.but(expires_at=state.opened_at, version=state.version + 1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("arrange", "offered"),
+    [(_rule_met, {"reject"}), (_decider_pending, {"approve", "reject"}), (_deadline_passed, set())],
+)
+async def test_show_and_the_inbox_offer_the_same(cli, waiting, arrange, offered):
+    one = TWO | {"quorum": 1}
+    decider = {"decider": "slow"} if arrange is _decider_pending else {}
+    rules = [one | decider, one | {"name": "top", "approvers": ["dee"]}]
+    with Loopback(lambda received: None) as silent:
+        deciders = {"slow": {"type": "webhook", "url": silent.url, "timeout": 600}}
+        stack, _, request = await waiting(rules=rules, deciders=deciders)
+        await arrange(stack, request)
+        cy = await Visitor(stack).sign_in("cy")
+        page = (await cy.http.get(f"/requests/{request}")).text
+        shown = (await cli("show", request, "--as", "cy")).out
+        assert set(re.findall(r'name="action" value="(approve|reject)"', page)) == offered
+        assert set(re.findall(r"sayso (approve|reject) ", shown)) == offered
+        assert request not in (await cy.http.get("/")).text
+        assert request in (await cy.http.get("/?view=all")).text

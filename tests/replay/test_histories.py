@@ -1,6 +1,6 @@
 """Runs that earlier releases began must replay under this one."""
 
-import json
+from tests.support.histories import marks
 import shutil
 
 import pytest
@@ -50,18 +50,6 @@ REQUIRED = {
 }
 
 
-def marks(path):
-    """The kinds of its events, and the names of its signals, activities and workflows."""
-    found = set()
-    for event in read(path).events:
-        kind = event.WhichOneof("attributes")
-        found.add(kind.removesuffix("_event_attributes").removeprefix("workflow_execution_"))
-        fields = {field.name: value for field, value in getattr(event, kind).ListFields()}
-        found |= {fields[key].name for key in ("activity_type", "workflow_type") if key in fields}
-        found.add(fields.get("signal_name"))
-        if fields.get("marker_name") == "core_local_activity":
-            found.add(json.loads(fields["details"]["data"].payloads[0].data).get("activity_type"))
-    return found
 
 
 async def test_every_committed_history_replays_in_the_sandbox():
@@ -85,7 +73,7 @@ def test_this_version_has_recorded_every_path():
 
 @pytest.mark.parametrize("name", REQUIRED)
 def test_each_history_took_the_path_that_it_is_named_for(name):
-    found = marks(history_path(HERE, name))
+    found = set(marks(read(history_path(HERE, name))))
     assert set(REQUIRED[name].split()) <= found
     ends = found & {"completed", "failed", "canceled", "continued_as_new"}
     assert bool(ends) != name.startswith("waiting-")

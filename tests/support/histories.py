@@ -1,5 +1,22 @@
 """Reading workflow histories."""
 
+import json
+from collections import Counter
+
+
+def marks(history):
+    """Count the kinds of its events, and the names of its signals, activities and workflows."""
+    found = []
+    for event in history.events:
+        kind = event.WhichOneof("attributes")
+        found.append(kind.removesuffix("_event_attributes").removeprefix("workflow_execution_"))
+        fields = {field.name: value for field, value in getattr(event, kind).ListFields()}
+        found += [fields[key].name for key in ("activity_type", "workflow_type") if key in fields]
+        found.append(fields.get("signal_name"))
+        if fields.get("marker_name") == "core_local_activity":
+            found.append(json.loads(fields["details"]["data"].payloads[0].data)["activity_type"])
+    return Counter(found)
+
 
 async def executions(client, workflow_id):
     """The history of each execution in a continue-as-new chain, oldest first."""

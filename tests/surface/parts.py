@@ -1,0 +1,27 @@
+"""Where today's layout keeps the things that `facts.py` describes."""
+
+from fastapi.routing import iter_route_contexts
+
+from sayso.api.callbacks import slack_http
+from sayso.core.names import ATTRIBUTE_TYPES
+from sayso.server import create_app
+from sayso.worker import activities_of
+from sayso.workflows import sandbox
+
+ATTRIBUTES = ATTRIBUTE_TYPES
+WORKFLOWS = sandbox.WORKFLOWS
+
+
+def server():
+    app = create_app(None)
+    app.include_router(slack_http.router)
+    return app
+
+
+def routes(app):
+    found = iter_route_contexts(app.routes)
+    return [(method, route.path) for route in found for method in route.methods or ()]
+
+
+def activities(runtime):
+    return activities_of(runtime, [])

@@ -1,0 +1,93 @@
+"""What a person is offered, and how they are told what came of it."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sayso.core import machine, outcomes
+from sayso.core.decisions import Decision
+from sayso.core.errors import Conflict, Unavailable
+from sayso.core.people import Principal
+from sayso.core.permissions import permissions
+from sayso.core.verdicts import Terms
+from tests.unit.test_machine import GROUPS, START, people, rule_sets, seeded
+
+TWO = Terms(name="large", timeout=60, approvers=("finance",), quorum=2)
+
+
+def opened(terms, started_by=None):
+    about = {"id": "req_1", "run_id": "run_1", "call_id": "call_1", "subject": "entry_1"}
+    return machine.open_request(terms, START, kind="approval", started_by=started_by, **about)
+
+
+def vote(by, action="approve", at=START, **fields):
+    return Decision(id=f"{by} {at}", action=action, by=by, role="person", via="api", at=at, **fields)
+
+
+def after(state, *votes):
+    for each in votes:
+        if not machine.check(state, each, GROUPS[each.by]):
+            state = machine.decide(state, each, GROUPS[each.by])
+    return state
+
+
+@seeded
+@given(rule_sets(), st.none() | people, st.lists(people, max_size=3), people, st.integers(0, 120))
+def test_what_is_offered_is_what_the_state_machine_would_count(terms, starter, before, name, late):
+    state, now = after(opened(terms, starter), *map(vote, before)), START + timedelta(seconds=late)
+    can = permissions(state, Principal(name=name, role="person", groups=GROUPS[name]), now)
+    state = machine.advance(state, now)
+
+    def votes(state):
+        return [rule.votes for rule in state.rules]
+
+    approved = after(state, vote(name, at=now))
+    assert can.approve == (votes(approved) != votes(state))
+    assert can.settles == (state.pending and approved.status == "approved")
+    assert can.reject == (state.pending and not after(state, vote(name, "reject", now)).pending)
+    assert can.approve or not (can.awaited or can.grant)
+    assert bool(can.why_not) != can.approve
+
+
+@pytest.mark.parametrize(
+    ("votes", "said", "kind"),
+    [
+        ([vote("ben")], "Vote counted. It still needs 1 more from finance (rule large).", "accepted"),
+        ([vote("ben"), vote("cy")], "Approved by ben and cy. The call may go ahead.", "accepted"),
+        ([vote("ben", "reject")], "Rejected by ben. The agent is told.", "ended"),
+        ([vote("ben", "reject", stop_run=True)], "Rejected by ben, which stopped the run.", "ended"),
+    ],
+)
+def test_a_decision_is_answered_with_how_the_request_now_stands(votes, said, kind):
+    state = after(opened([TWO]), *votes)
+    statement = outcomes.of_decision(state, state.decisions[-1])
+    assert (str(statement), statement.kind) == (said, kind)
+
+
+def test_a_vote_on_a_request_that_then_expired_does_not_read_as_a_yes():
+    state = machine.advance(after(opened([TWO]), vote("ben")), START + timedelta(days=1))
+    statement = outcomes.of_decision(state, state.decisions[0])
+    assert (statement.kind, statement.title) == ("refused", "It was not approved")
+
+
+@pytest.mark.parametrize(
+    ("extra", "title"),
+    [
+        ({"code": "stale", "revision": 2}, "This request changed. Look again"),
+        ({"code": "settled", "settled_by": "cy"}, "Someone else decided first"),
+        ({"code": "settled", "settled_by": "ben"}, "You had already decided this"),
+        ({"code": "settled", "settled_by": None}, "Too late"),
+        ({}, "Nothing changed"),
+    ],
+)
+def test_a_refusal_is_worded_by_its_code_whatever_its_message_says(extra, title):
+    error = Conflict("It is already stale, and has changed.", **extra)
+    assert outcomes.of_refusal(error, "ben").title == title
+
+
+def test_the_holder_of_a_link_is_not_told_which_server_is_down():
+    error = Unavailable("Temporal at temporal.internal is unreachable")
+    assert "temporal.internal" in str(outcomes.of_refusal(error))
+    assert "temporal.internal" not in str(outcomes.of_refusal(error, signed_in=False))
