@@ -1,11 +1,9 @@
 """The commands that use the API, through `main` in this process."""
 
-import re
-from tests.support.model_servers import Loopback
-from tests.support.visitor import Visitor
 import asyncio
 import json
 import os
+import re
 import subprocess
 from types import SimpleNamespace
 
@@ -15,11 +13,13 @@ from sayso.agents.scripted import call
 from sayso.cli.main import COMMANDS, main
 from sayso.ledger.database import Database
 from sayso.runtime.temporal import Temporal
+from tests.support.model_servers import Loopback
 from tests.support.processes import SAYSO, environment
 from tests.support.servers import free_port
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 from tests.support.terminal import publish
+from tests.support.visitor import Visitor
 
 TWO = {"name": "large", "tool": "refund", "effect": "ask", "approvers": ["finance"], "quorum": 2}
 
@@ -316,4 +316,4 @@ async def test_show_and_the_inbox_offer_the_same(cli, waiting, arrange, offered)
         assert set(re.findall(r'name="action" value="(approve|reject)"', page)) == offered
         assert set(re.findall(r"sayso (approve|reject) ", shown)) == offered
         assert request not in (await cy.http.get("/")).text
-        assert request in (await cy.http.get("/?view=all")).text
+        assert request in (await cy.http.get("/?status=pending")).text

@@ -24,7 +24,9 @@ def test_importing_sayso_installs_no_hook():
 async def test_the_hook_answers_only_the_workers_sandbox_and_goes_with_it(sayso, shop, monkeypatch):
     served, get_code = [], sandbox._ReadOnce.get_code
     monkeypatch.setattr(
-        sandbox._ReadOnce, "get_code", lambda self, name: served.append(name) or get_code(self, name)
+        sandbox._ReadOnce,
+        "get_code",
+        lambda self, name: served.append(name) or get_code(self, name),
     )
     before = hooks()
     stack = await sayso(shop.agent(REFUND))

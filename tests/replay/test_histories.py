@@ -1,6 +1,5 @@
 """Runs that earlier releases began must replay under this one."""
 
-from tests.support.histories import marks
 import shutil
 
 import pytest
@@ -13,6 +12,7 @@ from tests.replay.caller import Caller
 from tests.replay.record import HERE, history_path, read, record
 from tests.replay.reordered import ClockReadingRun, ReorderedRun, UnchangedRun
 from tests.replay.scenarios import SCENARIOS
+from tests.support.histories import marks
 
 # Each path that must have a history, and what shows that the history really took it.
 REQUIRED = {
@@ -48,8 +48,6 @@ REQUIRED = {
     "waiting-continued": "timer_started",
     "waiting-external": "sayso.request timer_started",
 }
-
-
 
 
 async def test_every_committed_history_replays_in_the_sandbox():

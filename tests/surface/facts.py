@@ -83,9 +83,10 @@ def command_line():
     def walk(name, command):
         yield f"{name} requires ({', '.join(p.name for p in command.params if p.required)})"
         for position, p in enumerate(command.params):
+            choices = [c for c in get_args(p.type_descriptor.annotation) if isinstance(c, str)]
             for word in p.opts if p.param_type_name == "option" else [f"argument {position}"]:
                 yield f"{name} takes {word}, by default {p.default}"
-                yield from (f"{name} {word} may be {c}" for c in getattr(p.type, "choices", ()))
+                yield from (f"{name} {word} may be {c}" for c in choices)
         for inner, subcommand in getattr(command, "commands", {}).items():
             yield from walk(f"{name} {inner}", subcommand)
 

@@ -36,7 +36,7 @@ def test_mypy_refuses_each_unmasked_use_and_takes_the_masked_one(tmp_path):
     unmasked = [use.format(text="raw", json="arguments") for use in USES]
     lines = [*PREAMBLE.splitlines(), *masked, *unmasked]
     (program := tmp_path / "uses.py").write_text("\n".join(lines))
-    command = [sys.executable, "-m", "mypy", "--cache-dir", tmp_path / "cache", program]
+    command = [sys.executable, "-m", "mypy", program]
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     refused = re.findall(r":(\d+): error: .*Masked", output)
     assert [lines[int(number) - 1] for number in refused] == unmasked, output

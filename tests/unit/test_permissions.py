@@ -14,7 +14,7 @@ from sayso.core.permissions import permissions
 from sayso.core.verdicts import Terms
 from tests.unit.test_machine import GROUPS, START, people, rule_sets, seeded
 
-TWO = Terms(name="large", timeout=60, approvers=("finance",), quorum=2)
+TWO = Terms(name="big", timeout=60, approvers=("finance",), quorum=2)
 
 
 def opened(terms, started_by=None):
@@ -23,7 +23,8 @@ def opened(terms, started_by=None):
 
 
 def vote(by, action="approve", at=START, **fields):
-    return Decision(id=f"{by} {at}", action=action, by=by, role="person", via="api", at=at, **fields)
+    id = f"{by} {action} {at}"
+    return Decision(id=id, action=action, by=by, role="person", via="api", at=at, **fields)
 
 
 def after(state, *votes):
@@ -40,11 +41,11 @@ def test_what_is_offered_is_what_the_state_machine_would_count(terms, starter, b
     can = permissions(state, Principal(name=name, role="person", groups=GROUPS[name]), now)
     state = machine.advance(state, now)
 
-    def votes(state):
-        return [rule.votes for rule in state.rules]
+    def needed(state):
+        return [rule.quorum - len(rule.votes) for rule in state.unmet]
 
     approved = after(state, vote(name, at=now))
-    assert can.approve == (votes(approved) != votes(state))
+    assert can.approve == (needed(approved) != needed(state))
     assert can.settles == (state.pending and approved.status == "approved")
     assert can.reject == (state.pending and not after(state, vote(name, "reject", now)).pending)
     assert can.approve or not (can.awaited or can.grant)
@@ -54,10 +55,18 @@ def test_what_is_offered_is_what_the_state_machine_would_count(terms, starter, b
 @pytest.mark.parametrize(
     ("votes", "said", "kind"),
     [
-        ([vote("ben")], "Vote counted. It still needs 1 more from finance (rule large).", "accepted"),
+        (
+            [vote("ben")],
+            "Vote counted. It still needs 1 more from finance (rule big).",
+            "accepted",
+        ),
         ([vote("ben"), vote("cy")], "Approved by ben and cy. The call may go ahead.", "accepted"),
         ([vote("ben", "reject")], "Rejected by ben. The agent is told.", "ended"),
-        ([vote("ben", "reject", stop_run=True)], "Rejected by ben, which stopped the run.", "ended"),
+        (
+            [vote("ben", "reject", stop_run=True)],
+            "Rejected by ben, which stopped the run.",
+            "ended",
+        ),
     ],
 )
 def test_a_decision_is_answered_with_how_the_request_now_stands(votes, said, kind):
