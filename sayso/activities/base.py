@@ -57,7 +57,7 @@ class Activities:
 
 
 def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:
-    """Define an activity that heartbeats, and reports an outage in one line."""
+    """Define an activity that reports an outage in one line, and heartbeats unless it is local."""
 
     def define(function: Method[P, R]) -> Method[P, R]:
         @functools.wraps(function)

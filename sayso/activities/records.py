@@ -1,4 +1,4 @@
-"""The local activities by which a workflow reads and writes the ledger."""
+"""Short local activities, nearly all of which only read or write the ledger."""
 
 from sayso.activities.base import Activities, activity_named
 from sayso.core import messages
@@ -56,7 +56,7 @@ class Records(Activities):
 
     @activity_named(Activity.FINISH_RUN)
     async def finish_run(self, ending: messages.FinishInput) -> RunStatus:
-        # Just after a reset or continue-as-new, a request may be pending that has no loop yet.
+        """End the run, and cancel any request that has no loop, as just after a reset."""
         await abandon(self.runtime, ending.run_id, ending.status, ending.error or ending.status)
         return await self.ledger.runs.finish(ending)
 

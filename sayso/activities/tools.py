@@ -102,7 +102,7 @@ class Tools(Activities):
         return self.agent(shown.agent).tools.get(shown.tool or "")
 
     async def _was_cancelled(self, order: ExecuteInput, tool: AnyTool) -> bool:
-        """Ask Temporal whether the run was cancelled, unless the workflow has only just looked.
+        """Ask Temporal whether the run was cancelled, unless a vote has only just come.
 
         An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
         """
@@ -166,7 +166,9 @@ class Tools(Activities):
         tool = checked.tool
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
-            return await self._store(job, Result(endings.failed(lost, harmless=tool.read_only)))
+            return await self._store_result(
+                job, Result(endings.failed(lost, harmless=tool.read_only))
+            )
         if repeatable:
             return await self._run(job, checked)
 
@@ -202,21 +204,25 @@ class Tools(Activities):
                 return await self._store_question(job, returned)
             # Masking a large result takes long enough to hold up heartbeats, so it gets a thread.
             if isinstance(returned, str) and len(returned) < 100_000:
-                return await self._store(job, result_of(returned, job.subject))
-            return await self._store(job, await asyncio.to_thread(result_of, returned, job.subject))
-        return await self._store(job, Result(endings.failed(fault, harmless=tool.read_only)))
+                return await self._store_result(job, result_of(returned, job.subject))
+            return await self._store_result(
+                job, await asyncio.to_thread(result_of, returned, job.subject)
+            )
+        return await self._store_result(job, Result(endings.failed(fault, harmless=tool.read_only)))
 
-    async def _store(self, job: Execution, result: Result) -> Executed:
+    async def _store_result(self, job: Execution, result: Result) -> Executed:
         start = shorten(_masked(result.shown or result.ending.observation, job), 120)
-        return await self._finish(job, CallEnded(status=result.ending.status, result=start), result)
+        return await self._commit_outcome(
+            job, CallEnded(status=result.ending.status, result=start), result
+        )
 
     async def _store_question(self, job: Execution, ask: Ask) -> Executed:
         subject = job.subject.with_question(ask.question)
         terms = self.runtime.config.policy.question_terms()
         asked = ToolAsked(asking=request_spec(subject, terms, choices=ask.choices))
-        return await self._finish(job, asked, subject)
+        return await self._commit_outcome(job, asked, subject)
 
-    async def _finish(
+    async def _commit_outcome(
         self, job: Execution, executed: Executed, outcome: Result | Subject
     ) -> Executed:
         saving = retry_outages(lambda: self.ledger.executions.finish(*job.key, executed, outcome))

@@ -1,6 +1,7 @@
 """A channel that POSTs JSON, signed by Standard Webhooks."""
 
 import json
+from datetime import UTC, datetime
 from typing import ClassVar
 
 import aiohttp
@@ -45,7 +46,7 @@ class Webhook(Channel):
             voter = Principal(name=message.channel, role="channel")
             payload["callback_url"] = await message.link(voter)
         body = json.dumps(payload)
-        headers = signed_headers(message.id, body, self.secret)
+        headers = signed_headers(message.id, body, self.secret, datetime.now(UTC))
         headers["content-type"] = "application/json"
         await self._post(body, headers)
         return f"posted {payload['event']}" + ("" if self.secret else ", unsigned")

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, SecretStr
@@ -23,11 +23,10 @@ def _key(secret: SecretStr) -> bytes:
 SigningSecret = Annotated[SecretStr, AfterValidator(lambda secret: _key(secret) and secret)]
 
 
-def signed_headers(id: str, body: str, secret: SecretStr | None) -> dict[str, str]:
+def signed_headers(id: str, body: str, secret: SecretStr | None, now: datetime) -> dict[str, str]:
     """Make a message's headers, which have a signature if there is a secret."""
     from standardwebhooks import Webhook
 
-    now = datetime.now(UTC)
     headers = {"webhook-id": id, "webhook-timestamp": str(int(now.timestamp()))}
     return headers | (
         {"webhook-signature": Webhook(_key(secret)).sign(id, now, body)} if secret else {}

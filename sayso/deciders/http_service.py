@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from functools import cache
 from ssl import SSLContext
 from typing import Annotated, Any
@@ -45,7 +46,7 @@ class Webhook(Decider):
         headers["content-type"] = "application/json"
         if self.secret:
             id = derive("msg", request.id, request.revision, request.opened_at.timestamp())
-            headers.update(signed_headers(id, body, self.secret))
+            headers.update(signed_headers(id, body, self.secret, datetime.now(UTC)))
         try:
             async with (
                 httpx2.AsyncClient(verify=_tls(), timeout=None) as client,

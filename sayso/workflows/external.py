@@ -38,8 +38,8 @@ class ExternalRequest(GatedWorkflow):
             outcome = await self._end(ending_of(request), request.answer)
         elif claimant is None:  # Its opener will claim the approval through the API.
             outcome = Outcome(request_id=self._id, status="approved")
-        elif self.gate.closed:
-            outcome = await self._end(endings.cancelled(self.gate.closed))
+        elif self.gate.close_reason:
+            outcome = await self._end(endings.cancelled(self.gate.close_reason))
         else:  # A user's workflow asked, and gets the real arguments as this one's result.
             spending = SpendInput(request_id=self._id, claimant=claimant)
             outcome = await self.gate.scheduler.local_activity(

@@ -26,7 +26,7 @@ class Gate:
         self.scheduler = Scheduler()
         self.signals = SignalQueue(self.scheduler)
         self.ui = TemporalUi(agent)
-        self.closed: str | None = None
+        self.close_reason: str | None = None
         """Why the workflow is stopping. Once it is set, nothing new may start."""
         self.cancel_requested = False
         self._loops: dict[str, RequestLoop] = {}
@@ -51,7 +51,7 @@ class Gate:
 
         def ready() -> bool:
             due = self._progressed and workflow.info().is_continue_as_new_suggested()
-            return self.scheduler.is_idle() and (task.done() or (due and not self.closed))
+            return self.scheduler.is_idle() and (task.done() or (due and not self.close_reason))
 
         await self._until(ready)
         if not task.done():
@@ -84,7 +84,7 @@ class Gate:
         result may be an approval that is not saved yet, and the caller must look for a `handover`.
         """
         loop = RequestLoop(state, summary, self.signals, hand_over)
-        loop.cancel_reason = self.closed or self._cancelled.get(state.id)
+        loop.cancel_reason = self.close_reason or self._cancelled.get(state.id)
         self._loops[state.id] = loop
         self.signals.attach(state.id)
         if reopen:
@@ -110,25 +110,25 @@ class Gate:
 
     def close(self, reason: str) -> None:
         """Cancel every request, and let nothing new start. The first reason stands."""
-        self.closed = self.closed or reason
+        self.close_reason = self.close_reason or reason
         for loop in self._loops.values():
-            loop.cancel_reason = self.closed
+            loop.cancel_reason = self.close_reason
 
     async def unless_closed(
         self, work: Coroutine[Any, Any, T], or_when: Callable[[], bool] = lambda: False
     ) -> T:
         """Await an activity, and cancel it if the gate closes or `or_when` becomes true."""
         task = asyncio.create_task(work)
-        await workflow.wait_condition(lambda: task.done() or bool(self.closed) or or_when())
+        await workflow.wait_condition(lambda: task.done() or bool(self.close_reason) or or_when())
         task.cancel()
         await workflow.wait_condition(task.done)
         return task.result()
 
     async def between_turns(self) -> None:
-        """Stop here if history has grown long, so that `run` can continue as new."""
+        """Park here if history has grown long, until `run` cancels us to continue as new."""
         self._progressed = True
         if workflow.info().is_continue_as_new_suggested():
-            await workflow.wait_condition(lambda: bool(self.closed))
+            await workflow.wait_condition(lambda: bool(self.close_reason))
 
     async def _until(self, ready: Callable[[], bool]) -> None:
         # Check again after waking, since another task may have run first and started something.

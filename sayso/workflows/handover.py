@@ -3,8 +3,8 @@
 A workflow normally saves each change to a request before it acts on it. When a signal completes
 the approval of a run's call, that would cost a commit and an activation before the tool starts.
 So the workflow passes the unsaved approval to `execute_tool`, which commits it in the same
-transaction as the execution claim. Either both are stored or neither is, so no tool runs on an
-approval that the ledger lacks.
+transaction as the execution claim. The claim is never stored without the approval, so no tool runs
+on an approval that the ledger lacks.
 
 The reviewer is waiting for that commit. If the activity has not ended within `HANDOVER_SECONDS`,
 the workflow saves the approval too. Whichever write comes second changes nothing.

@@ -20,13 +20,13 @@ def has_quick_turns() -> bool:
     return not workflow.patched("no-quick-turns")
 
 
-async def quick_turn(gate: Gate, order: TurnInput) -> Turn | None:
+async def quick_turn(gate: Gate, turn_input: TurnInput) -> Turn | None:
     """Return the turn if the history has it as a local activity, or None for an ordinary one."""
-    work = gate.scheduler.local_activity(_QUICK_TURN, order, Turn | None)
+    work = gate.scheduler.local_activity(_QUICK_TURN, turn_input, Turn | None)
     turn: Turn | None = await gate.unless_closed(work)
     return turn
 
 
 @activity.defn(name=_QUICK_TURN)
-async def decline_quick_turn(order: TurnInput) -> None:
+async def decline_quick_turn(turn_input: TurnInput) -> None:
     """Send the new turns of an old execution on to the ordinary activity."""

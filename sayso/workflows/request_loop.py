@@ -39,7 +39,7 @@ class RequestLoop:
         self.handover: Handover | None = None
         self._hand_over = hand_over
         self._scheduler = signals.scheduler
-        self._few_tries = partial(signals.scheduler.activity, retry_policy=_FEW_TRIES)
+        self._limited_activity = partial(signals.scheduler.activity, retry_policy=_FEW_TRIES)
         self._signals = signals
         self._consulting: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._opinions: list[tuple[str, int, list[Opinion], datetime]] = []
@@ -72,7 +72,8 @@ class RequestLoop:
             elif queued := self._signals.first(self.state.id):
                 # Signals come before the clock. One may have arrived in time while no worker was
                 # up, and it must not lose to a deadline that has passed since.
-                await (self._apply(queued) if queued.ready else self._until_screened(queued))
+                step = self._apply if queued.known_pending else self._until_screened
+                await step(queued)
             elif self._opinions:
                 rule, revision, opinions, at = self._opinions[0]
                 then = machine.advance(self.state, at)
@@ -110,7 +111,7 @@ class RequestLoop:
         self._notify()
 
     async def change(self, state: RequestState, receipt: Receipt | None = None) -> bool:
-        """Save a new state. If the ledger is ahead, adopt its state instead and return False."""
+        """Save a new state, or adopt the ledger's if that is ahead. Return False to try again."""
         state = notices.announce(state)
         if state == self.state:
             if receipt:
@@ -146,7 +147,7 @@ class RequestLoop:
 
     async def _until_screened(self, queued: QueuedSignal) -> None:
         await workflow.wait_condition(
-            lambda: queued.ready or self._signals.first(self.state.id) is not queued
+            lambda: queued.known_pending or self._signals.first(self.state.id) is not queued
         )
 
     async def _apply(self, queued: QueuedSignal) -> None:
@@ -199,7 +200,7 @@ class RequestLoop:
             arguments_ref=arguments_ref,
         )
         try:
-            checked: messages.EditChecked = await self._few_tries(
+            checked: messages.EditChecked = await self._limited_activity(
                 Activity.CHECK_EDIT, edit, messages.EditChecked, "Check an edit", 120
             )
         except ActivityError as error:
@@ -218,7 +219,7 @@ class RequestLoop:
     async def _consult(self, decider: str, rule: str, revision: int) -> None:
         order = messages.ConsultInput(request_id=self.state.id, decider=decider)
         try:
-            opinions = await self._few_tries(
+            opinions = await self._limited_activity(
                 Activity.CONSULT_DECIDER, order, list[Opinion], f"Ask {decider}", 3600
             )
         except ActivityError as error:

@@ -52,24 +52,24 @@ class AgentRun(GatedWorkflow):
     async def _take_turn(self) -> Turn | None:
         """Ask the model for its next turn. Return None if the run has failed or been stopped."""
         gate, state = self.gate, self._state
-        if gate.closed:
+        if gate.close_reason:
             return None
         start = None if state.step else state
-        order = TurnInput(run_id=self._id, agent=state.agent, step=state.step, start=start)
+        turn_input = TurnInput(run_id=self._id, agent=state.agent, step=state.step, start=start)
         turn = None
         try:
             if legacy.has_quick_turns():
-                turn = await legacy.quick_turn(gate, order)
-            if not (turn or gate.closed):
+                turn = await legacy.quick_turn(gate, turn_input)
+            if not (turn or gate.close_reason):
                 summary = f"Model, step {state.step + 1}"
                 work = gate.scheduler.activity(
-                    Activity.TAKE_TURN, order, Turn, summary, _MODEL_SECONDS
+                    Activity.TAKE_TURN, turn_input, Turn, summary, _MODEL_SECONDS
                 )
                 turn = await gate.unless_closed(work)
         except FailureError as error:
             self._fail(error)
         except asyncio.CancelledError:
-            if not gate.closed:
+            if not gate.close_reason:
                 raise
         return turn
 
@@ -102,14 +102,14 @@ class AgentRun(GatedWorkflow):
             run_id=self._id,
             start=self._state,
             status="failed" if self._failure else "cancelled",
-            error=self._failure or self.gate.closed,
+            error=self._failure or self.gate.close_reason,
         )
         # The run has completed after all if the model's answer was stored just before a cancel.
         status = await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending, str)
         return {"status": status, "error": None if status == "completed" else ending.error}
 
     def _fail(self, error: FailureError) -> None:
-        if not self.gate.closed:
+        if not self.gate.close_reason:
             self._failure = cause_of(error)
             self.gate.close("the run failed")
 

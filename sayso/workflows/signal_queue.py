@@ -17,14 +17,14 @@ from sayso.workflows.scheduler import Scheduler
 class QueuedSignal:
     """A well-formed decision that has no receipt yet."""
 
-    def __init__(self, raw: RawSignal, signal: Signal, ready: bool) -> None:
+    def __init__(self, raw: RawSignal, signal: Signal, known_pending: bool) -> None:
         self.raw = raw
         self.signal = signal
         self.decision = signal.decision(raw.received_at, raw.serial)
-        self.ready = ready
-        """Whether its request is known to be pending. Until then it is being screened."""
+        self.known_pending = known_pending
+        """False while it is being screened, to see whether its request is pending."""
 
-    def date_before(self, later: "QueuedSignal") -> None:
+    def backdate_to(self, later: "QueuedSignal") -> None:
         """Date an unstamped signal no later than one that Temporal stored after it."""
         if self.signal.envelope.at is None and later.decision.at < self.decision.at:
             self.raw = self.raw.but(received_at=later.decision.at)
@@ -71,13 +71,13 @@ class SignalQueue:
             self.scheduler.background(self.save_receipt(_malformed(raw, str(error))))
             return
         request_id = signal.envelope.request_id
-        queued = QueuedSignal(raw, signal, ready=request_id in self._attached)
+        queued = QueuedSignal(raw, signal, known_pending=request_id in self._attached)
         queue = self._queues.setdefault(request_id, [])
         for earlier in queue:
-            earlier.date_before(queued)
+            earlier.backdate_to(queued)
         queue.append(queued)
-        if not queued.ready:
-            self.scheduler.background(self._screen(queued))
+        if not queued.known_pending:
+            self.scheduler.background(self._keep_or_refuse(queued))
 
     def attach(self, request_id: str) -> None:
         self._attached.add(request_id)
@@ -86,9 +86,9 @@ class SignalQueue:
         """Screen the signals that are left for a request, which refuses them once it is settled."""
         self._attached.discard(request_id)
         for queued in self._queues.get(request_id, ()):
-            if queued.ready:
-                queued.ready = False
-                self.scheduler.background(self._screen(queued))
+            if queued.known_pending:
+                queued.known_pending = False
+                self.scheduler.background(self._keep_or_refuse(queued))
 
     def detach_all(self) -> None:
         """Answer the signals that were kept for a request which this execution never opened."""
@@ -115,10 +115,10 @@ class SignalQueue:
         """Record the answer to a signal that changed nothing."""
         await self.scheduler.local_activity(Activity.NOTE_SIGNAL, _addressed(receipt))
 
-    async def _screen(self, queued: QueuedSignal) -> None:
+    async def _keep_or_refuse(self, queued: QueuedSignal) -> None:
         note = _addressed(queued.receipt())
         if await self.scheduler.local_activity(Activity.SCREEN_SIGNAL, note, bool):
-            queued.ready = True
+            queued.known_pending = True
         else:
             self.remove(queued)
 

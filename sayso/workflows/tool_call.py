@@ -109,7 +109,7 @@ class ToolCall:
                 await self._ask(outcome_id, result.doubt)
             match result:
                 case None:
-                    await self._end(endings.cancelled(self._gate.closed))
+                    await self._end(endings.cancelled(self._gate.close_reason))
                 case executed.CallEnded():
                     self.status = result.status
                 case executed.ToolAsked():
@@ -141,7 +141,7 @@ class ToolCall:
         self, order: ExecuteInput, cancel_when: Callable[[], bool] = lambda: False
     ) -> executed.Executed | None:
         """Run the tool's activity. Return None if it was cancelled before it had a result."""
-        if self._gate.closed:
+        if self._gate.close_reason:
             return None
         # A tool with effects is waited for, since abandoning it would leave its outcome unknown.
         ways = workflow.ActivityCancellationType
@@ -154,7 +154,7 @@ class ToolCall:
         try:
             result: executed.Executed = await self._gate.unless_closed(work, cancel_when)
         except (ActivityError, ActivityCancelled, asyncio.CancelledError):
-            if not (self._gate.closed or cancel_when()):
+            if not (self._gate.close_reason or cancel_when()):
                 raise
             return None
         return result

@@ -18,6 +18,7 @@ from tests.support.shop import REFUND
 
 EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", "10"))
 SEED = int(os.environ.get("OPENAPI_SEED", "1"))
+VALID = [GenerationMode.POSITIVE]
 ENDLESS = "GET /v1/events"
 
 pytestmark = pytest.mark.timeout(180 + EXAMPLES * 10)
@@ -39,9 +40,9 @@ async def things_to_aim_at(stack):
     }
 
 
-def fuzz(operation, mode, token, real, statuses):
+def fuzz(operation, modes, token, real, statuses):
     ids = real.get(operation.path.split("/")[2], []) if "{id}" in operation.path else []
-    cases = operation.as_strategy(generation_mode=mode)
+    cases = st.one_of(*(operation.as_strategy(generation_mode=mode) for mode in modes))
 
     @seed(SEED)
     @settings(
@@ -55,8 +56,7 @@ def fuzz(operation, mode, token, real, statuses):
     def send(case, id, known_agent):
         if id:
             case.path_parameters["id"] = id
-        known_agent = known_agent or mode is GenerationMode.POSITIVE
-        if known_agent and isinstance(case.body, dict) and "agent" in case.body:
+        if (known_agent or modes is VALID) and isinstance(case.body, dict) and "agent" in case.body:
             case.body["agent"] = "support"
         if would_hold(case.query.get("wait")):
             case.query["wait"] = 0.01
@@ -90,9 +90,9 @@ async def test_no_input_gets_a_server_error(sayso, shop, postgres):
             # Afresh before each decision, since the one before has settled them.
             if real is None or operation.label.endswith(("approve", "reject", "reply")):
                 real = await things_to_aim_at(stack)
-            # Each in turn, so that no seed can leave an operation without valid input.
-            for mode in (GenerationMode.NEGATIVE, GenerationMode.POSITIVE):
-                await asyncio.to_thread(fuzz, operation, mode, await stack.token(), real, statuses)
+            # The second pass is all valid, since the first may by chance get past no validation.
+            for modes in (list(GenerationMode), VALID):
+                await asyncio.to_thread(fuzz, operation, modes, await stack.token(), real, statuses)
 
     assert len(statuses) == sum(map(len, document["paths"].values())) - 1
     assert not any(401 in seen for label, seen in statuses.items() if " /v1/" in label)
