@@ -27,17 +27,29 @@ if TYPE_CHECKING:
     from sayso.core.runs import Run as Run
 
 # Exports are lazy because the workflow sandbox runs this file again for every workflow.
-_EXPORTS = {
-    "agents.agent": "Agent",
-    "agents.tools": "Ask ToolContext ToolResult ask_human tool",
-    "client": "Client SyncClient",
-    "core.errors": "ConfigError Conflict Forbidden Invalid NotFound SaysoError TooLarge "
-    "Unauthorized Unavailable",
-    "core.external": "Approved Refused",
-    "core.requests": "Request",
-    "core.runs": "Run",
+_HOMES = {
+    "Agent": "sayso.agents.agent",
+    "Ask": "sayso.agents.tools",
+    "ToolContext": "sayso.agents.tools",
+    "ToolResult": "sayso.agents.tools",
+    "ask_human": "sayso.agents.tools",
+    "tool": "sayso.agents.tools",
+    "Client": "sayso.client",
+    "SyncClient": "sayso.client",
+    "ConfigError": "sayso.core.errors",
+    "Conflict": "sayso.core.errors",
+    "Forbidden": "sayso.core.errors",
+    "Invalid": "sayso.core.errors",
+    "NotFound": "sayso.core.errors",
+    "SaysoError": "sayso.core.errors",
+    "TooLarge": "sayso.core.errors",
+    "Unauthorized": "sayso.core.errors",
+    "Unavailable": "sayso.core.errors",
+    "Approved": "sayso.core.external",
+    "Refused": "sayso.core.external",
+    "Request": "sayso.core.requests",
+    "Run": "sayso.core.runs",
 }
-_HOMES = {name: f"sayso.{home}" for home, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOMES)
 
 

@@ -1,4 +1,4 @@
-"""RequestSpec for an approval or an answer from inside your own Temporal workflow.
+"""Asking for an approval or an answer from inside your own Temporal workflow.
 
 The request is a child workflow on Sayso's task queue, so both must be in one namespace.
 """

@@ -5,7 +5,6 @@ import logging
 import random
 import traceback
 from collections.abc import Iterable
-from urllib.parse import quote
 
 from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
 from sayso.channels.base import ChannelError, Message
@@ -125,7 +124,7 @@ class _Attempt:
             kind=notice.kind,
             channel=notice.channel,
             request=request,
-            url=runtime.settings.link(f"/requests/{quote(request.id, safe='')}"),
+            url=runtime.settings.request_link(request.id),
             people=_audience(request, runtime.config.people.values()),
             receipt=deliveries[notice.id].receipt if notice.id in deliveries else {},
             receipts=[delivery.receipt for delivery in deliveries.values() if delivery.receipt],

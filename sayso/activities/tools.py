@@ -166,9 +166,8 @@ class Tools(Activities):
         tool = checked.tool
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
-            return await self._store_result(
-                job, Result(endings.failed(lost, harmless=tool.read_only))
-            )
+            ending = endings.failed(lost, harmless=tool.read_only)
+            return await self._store_result(job, Result(ending))
         if repeatable:
             return await self._run(job, checked)
 
@@ -205,16 +204,14 @@ class Tools(Activities):
             # Masking a large result takes long enough to hold up heartbeats, so it gets a thread.
             if isinstance(returned, str) and len(returned) < 100_000:
                 return await self._store_result(job, result_of(returned, job.subject))
-            return await self._store_result(
-                job, await asyncio.to_thread(result_of, returned, job.subject)
-            )
+            result = await asyncio.to_thread(result_of, returned, job.subject)
+            return await self._store_result(job, result)
         return await self._store_result(job, Result(endings.failed(fault, harmless=tool.read_only)))
 
     async def _store_result(self, job: Execution, result: Result) -> Executed:
         start = shorten(_masked(result.shown or result.ending.observation, job), 120)
-        return await self._commit_outcome(
-            job, CallEnded(status=result.ending.status, result=start), result
-        )
+        ended = CallEnded(status=result.ending.status, result=start)
+        return await self._commit_outcome(job, ended, result)
 
     async def _store_question(self, job: Execution, ask: Ask) -> Executed:
         subject = job.subject.with_question(ask.question)

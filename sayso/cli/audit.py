@@ -13,8 +13,6 @@ import typer
 from sayso.cli.options import LedgerDir
 from sayso.core.errors import Invalid
 from sayso.core.text import visible
-from sayso.ledger.audit import Audit, AuditRecord
-from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
 
 app = typer.Typer(help="Export the record of who decided what.", no_args_is_help=True)
@@ -39,6 +37,9 @@ def export(
     data_dir: LedgerDir = None,
 ) -> None:
     """Write each call with its rules, decisions and outcome to standard output, oldest first."""
+    from sayso.ledger.audit import Audit, AuditRecord
+    from sayso.runtime.runtime import open_ledger
+
     start, end = _moment("--since", since, 0), _moment("--until", until, 1)
     if start and end and start >= end:
         raise Invalid("--since is not before --until, so no call could match.")

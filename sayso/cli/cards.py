@@ -10,6 +10,8 @@ from sayso.core import outcomes
 from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
 from sayso.core.grants import given
+from sayso.core.people import Principal
+from sayso.core.permissions import Permissions, permissions
 from sayso.core.requests import Opinion, Request, RuleState
 from sayso.core.runs import Event, Run
 from sayso.core.text import call_summary, shorten
@@ -20,6 +22,10 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(("rejected", "expired", "cancelled", "failed", "denied"), "red"),
     **dict.fromkeys(("stuck", "doubted"), "red"),
 }
+
+
+def can(request: Request, me: Principal) -> Permissions:
+    return permissions(request, me, datetime.now(UTC))
 
 
 def tone_of(word: str) -> Tone | None:
@@ -48,22 +54,23 @@ def status(request: Request) -> str:
     return line[0].lower() + line[1:]
 
 
-def report(screen: Screen, decided: Decided, by: str, decision_id: str, *, granting: bool) -> None:
-    """Print what came of a decision, and no more than the API has confirmed."""
-    request, vote = decided.request, decided.request.decision(by, decision_id)
+def report(screen: Screen, decided: Decided, decision_id: str, giver: str | None) -> None:
+    """Print what came of a decision, as far as confirmed. `giver` is who sent a grant with it."""
+    request = decided.request
+    vote = next((each for each in request.decisions if each.id == decision_id), None)
     if not decided.confirmed:
         screen.say(str(outcomes.queued()), "yellow")
     elif request.pending:
         screen.say(str(outcomes.of_decision(request, vote, request.id)), "yellow")
-        if granting:
+        if giver:
             screen.say("Your grant starts only if the request is approved.")
     else:
         screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
-        grants = [grant for grant in given(request, request) if granting and grant.by == by]
+        grants = [grant for grant in given(request, request) if grant.by == giver]
         for grant in grants:
             screen.say(f"Always allowed: {grant.bounds}.")
             screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
-        if granting and not grants:
+        if giver and not grants:
             screen.say("No grant was given: none of this request's rules allows one.", "yellow")
 
 

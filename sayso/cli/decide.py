@@ -16,7 +16,6 @@ from sayso.client import Client, Decided
 from sayso.core import outcomes
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Invalid, NotFound, Unavailable
-from sayso.core.people import Principal
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id.")]
 Revision = Annotated[
@@ -98,10 +97,10 @@ def _decide(
     """Send a decision with `send`, a method of `Client`, and report what came of it."""
     decision_id = f"dec_{uuid.uuid4().hex}"
 
-    async def sending(client: Client) -> tuple[Decided, Principal]:
-        me = await client.me()
+    async def sending(client: Client) -> tuple[Decided, str | None]:
+        giver = (await client.me()).name if body.get("grant") else None
         try:
-            return await send(client, id, decision_id=decision_id, **body), me
+            return await send(client, id, decision_id=decision_id, **body), giver
         except NotFound as error:
             if not await _is_a_run(client, id):
                 raise
@@ -110,7 +109,7 @@ def _decide(
             raise NotFound(f"{error} {hint}") from None
 
     try:
-        decided, me = session.run(sending)
+        decided, giver = session.run(sending)
     except Conflict as error:
         if error.code != "stale":
             raise
@@ -121,7 +120,7 @@ def _decide(
     if as_json:
         print_json({**decided.request.model_dump(mode="json"), "confirmed": decided.confirmed})
     else:
-        report(Screen(), decided, me.name, decision_id, granting=bool(body.get("grant")))
+        report(Screen(), decided, decision_id, giver)
     raise typer.Exit(Status.DONE if decided.confirmed else Status.QUEUED)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from functools import partial
 
 from sayso.cli import arguments, cards
@@ -14,7 +13,6 @@ from sayso.core import outcomes
 from sayso.core.decisions import GrantTerms
 from sayso.core.errors import Conflict, Forbidden, Invalid, TooLarge, Unavailable
 from sayso.core.people import Principal
-from sayso.core.permissions import Permissions, permissions
 from sayso.core.requests import Request
 
 # A held read ends at once when the request settles. Edits and votes are seen this much later.
@@ -32,10 +30,6 @@ Action = Callable[[], Awaitable[bool]]
 
 class _Overtaken(Exception):
     """The request was settled or changed while the person was looking at it."""
-
-
-def can(request: Request, me: Principal) -> Permissions:
-    return permissions(request, me, datetime.now(UTC))
 
 
 class Prompt:
@@ -74,7 +68,7 @@ class Prompt:
         if self._request.kind == "approval":
             approve = partial(self._client.approve, self._request)
             actions["y"] = "allow once", partial(self._send, approve)
-            if can(self._request, self._me).grant:
+            if cards.can(self._request, self._me).grant:
                 actions["a"] = "allow always", self._grant
             actions |= {"n": ("reject", self._reject), "e": ("edit", self._edit)}
         else:
@@ -104,7 +98,7 @@ class Prompt:
         )
 
     async def _grant(self) -> bool:
-        request, rules = self._request, can(self._request, self._me).grant
+        request, rules = self._request, cards.can(self._request, self._me).grant
         tool = cards.tool_of(request)
         self._screen.say(
             f"Allow this call, and let {request.agent} call {tool} with any arguments, without "
@@ -167,7 +161,7 @@ class Prompt:
                 if await self._agrees("Send it again? (y, or Enter to go back) "):
                     continue
                 return False
-            cards.report(self._screen, decided, self._me.name, decision_id, granting=grants)
+            cards.report(self._screen, decided, decision_id, self._me.name if grants else None)
             return True
 
     async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:

@@ -4,8 +4,9 @@ import asyncio
 import time
 from functools import partial
 
+from sayso.cli.cards import can
 from sayso.cli.options import AgentFilter, As, DevDir
-from sayso.cli.prompt import Prompt, can
+from sayso.cli.prompt import Prompt
 from sayso.cli.session import Session, through_outages
 from sayso.cli.terminal import Terminal, require
 from sayso.client import Client

@@ -8,7 +8,7 @@ import typer
 
 from sayso.cli import cards, terminal
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.prompt import Prompt, can
+from sayso.cli.prompt import Prompt
 from sayso.cli.screen import Screen, print_json
 from sayso.cli.session import Session, Status, through_outages
 from sayso.client import Client
@@ -115,14 +115,16 @@ class _Follower:
             key = request.id, request.revision
             if key in self._prompted or all(rule.awaits_decider for rule in request.unmet):
                 continue
-            if self._terminal and can(request, me).awaited:
+            if self._terminal and cards.can(request, me).awaited:
                 self._prompted.add(key)
                 await Prompt(self._terminal, self._client, me, request).run()
                 self._screen.say()
                 return True
             if key not in self._announced:
                 self._announced.add(key)
-                why = "There is no terminal to prompt on. " if can(request, me).awaited else ""
+                why = (
+                    "There is no terminal to prompt on. " if cards.can(request, me).awaited else ""
+                )
                 self._screen.say(f"{why}Waiting for {still_needs(request)}:", "yellow")
                 self._screen.write([f"  {self._session.command('show', request.id)}"])
         return False

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -14,7 +13,6 @@ from sayso.cli.session import Session
 from sayso.client import Client
 from sayso.core.errors import NotFound
 from sayso.core.people import Principal
-from sayso.core.permissions import permissions
 from sayso.core.requests import Request
 from sayso.core.runs import Run
 
@@ -61,7 +59,7 @@ async def _find(client: Client, id: str) -> Run | Request:
 
 
 def _ways_to_decide(session: Session, request: Request, me: Principal) -> list[str]:
-    can = permissions(request, me, datetime.now(UTC))
+    can = cards.can(request, me)
     revision = [f"--revision {request.revision}"] if request.revision > 1 else []
     offers = [
         (can.approve, session.command("approve", request.id, *revision)),

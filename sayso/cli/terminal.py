@@ -48,7 +48,7 @@ class Terminal:
         self._input = create_input(sys.stdin)
         self._output = create_output(sys.stderr)
         if isinstance(self._output, Vt100_Output):
-            # RequestSpec where the cursor is stalls on terminals that never say.
+            # Asking where the cursor is stalls on terminals that never say.
             self._output.enable_cpr = False
 
     async def forget_keys(self) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -12,9 +12,10 @@ from sayso.cli.screen import Screen, counted, moment, print_json
 from sayso.config import load_config
 from sayso.core.errors import NotFound
 from sayso.core.text import did_you_mean
-from sayso.ledger.credentials import Tokens
-from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from sayso.ledger.credentials import Tokens
 
 T = TypeVar("T")
 
@@ -76,6 +77,8 @@ def revoke(
 def _on_ledger(
     data_dir: Path | None, work: "Callable[[Tokens], Awaitable[T]]", *, may_create: bool = False
 ) -> T:
+    from sayso.runtime.runtime import open_ledger
+
     settings = Settings.at(data_dir)
     is_new = settings.ledger_is_missing
     made = f"There was no ledger in {settings.data_dir}, so one was made."

@@ -28,6 +28,6 @@ def signed_headers(id: str, body: str, secret: SecretStr | None, now: datetime) 
     from standardwebhooks import Webhook
 
     headers = {"webhook-id": id, "webhook-timestamp": str(int(now.timestamp()))}
-    return headers | (
-        {"webhook-signature": Webhook(_key(secret)).sign(id, now, body)} if secret else {}
-    )
+    if secret:
+        headers["webhook-signature"] = Webhook(_key(secret)).sign(id, now, body)
+    return headers

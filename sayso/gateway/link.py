@@ -117,9 +117,8 @@ class Link:
     async def _run(self, endpoint: Endpoint, resume: Sequence[Message]) -> None:
         try:
             async with endpoint.open() as (read, write):
-                pumps = list(
-                    map(asyncio.create_task, [self._read(read), self._write(write, resume)])
-                )
+                work = self._read(read), self._write(write, resume)
+                pumps = [asyncio.create_task(each) for each in work]
                 for pump in pumps:
                     pump.add_done_callback(self._pump_stopped)
                 try:
@@ -172,9 +171,8 @@ class Link:
             method, version = message["method"], str(params["_meta"][PROTOCOL_VERSION_META_KEY])
             headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = inbound.encode_header_value(version)
             headers[inbound.MCP_METHOD_HEADER] = inbound.encode_header_value(method)
-            if isinstance(
-                name := params.get(inbound.NAME_BEARING_METHODS.get(method, "taskId")), str
-            ):
+            name = params.get(inbound.NAME_BEARING_METHODS.get(method, "taskId"))
+            if isinstance(name, str):
                 headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
         elif self._version and message.get("method") != "initialize":
             headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = self._version

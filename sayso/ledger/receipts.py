@@ -19,8 +19,11 @@ RECEIPT = sa.select(receipts.c.receipt).where(
 
 def add(tx: Tx, receipt: Receipt, *, counted: bool = False) -> bool:
     """Store the answer to a decision. The first is kept, unless a later signal was `counted`."""
-    key = {"request_id": receipt.request_id, "voter": receipt.by}
-    key["decision_id"] = receipt.decision_id
+    key = {
+        "request_id": receipt.request_id,
+        "voter": receipt.by,
+        "decision_id": receipt.decision_id,
+    }
     if tx.insert_new(receipts, receipt=receipt.model_dump_json(), **key):
         return True
     if counted:

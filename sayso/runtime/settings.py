@@ -1,6 +1,7 @@
 """Settings of the server processes, from `SAYSO_*` environment variables."""
 
 from pathlib import Path
+from urllib.parse import quote
 
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -42,6 +43,9 @@ class Settings(BaseSettings):
     def cookie_name(self, name: str) -> str:
         """Name a cookie. The prefix keeps a neighbouring subdomain from setting it."""
         return f"{'__Host-' if self.is_https else ''}sayso_{name}"
+
+    def request_link(self, request_id: str) -> str:
+        return self.link(f"/requests/{quote(request_id, safe='')}")
 
     def link(self, path: str) -> str:
         return self.public_url.rstrip("/") + path

@@ -7,7 +7,7 @@ import logging
 from functools import cache
 from importlib.resources import files
 from typing import Any
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl
 
 import jinja2
 from fastapi import APIRouter, Request, Response
@@ -47,7 +47,8 @@ async def confirm(runtime: RuntimeDep, secret: str, request: Request) -> Respons
             return _form(link, error, fields)
         return _refusal(runtime, error, link)
     heading, text = decided.statement.title, decided.statement.detail
-    about = {"about": wording.title(link.request), "inbox": _inbox(runtime, link.request.id)}
+    inbox = runtime.settings.request_link(link.request.id)
+    about = {"about": wording.title(link.request), "inbox": inbox}
     return _page(200 if decided.confirmed else 202, heading=heading, text=text, **about)
 
 
@@ -82,7 +83,7 @@ def _form(
         facts=wording.facts(request),
         error=str(_explained(error, link)) if error else None,
         typed=typed or {},
-        inbox=_inbox(link.runtime, request.id),
+        inbox=link.runtime.settings.request_link(request.id),
     )
 
 
@@ -99,7 +100,7 @@ def _arguments(arguments: JsonObject) -> list[tuple[str, str]]:
 def _refusal(runtime: Runtime, error: SaysoError, link: DecisionLink | None = None) -> Response:
     said = _explained(error, link)
     request_id = link.request.id if link else error.extra.get("request_id")
-    inbox = _inbox(runtime, request_id) if request_id else None
+    inbox = runtime.settings.request_link(request_id) if request_id else None
     return _page(error.status, heading=said.title, text=visible(said.detail), inbox=inbox)
 
 
@@ -107,10 +108,6 @@ def _explained(error: SaysoError, link: DecisionLink | None) -> outcomes.Stateme
     if isinstance(error, Unavailable):
         log.warning("An e-mailed link could not be served. %s", error)
     return outcomes.of_refusal(error, link.voter.name if link else None, signed_in=False)
-
-
-def _inbox(runtime: Runtime, request_id: str) -> str:
-    return runtime.settings.link(f"/requests/{quote(request_id, safe='')}")
 
 
 def _page(status: int, **values: Any) -> Response:

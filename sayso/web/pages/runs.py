@@ -10,7 +10,7 @@ from sayso.core.errors import Invalid, SaysoError
 from sayso.core.ids import derive
 from sayso.core.outcomes import Statement
 from sayso.core.runs import NewRun, RunStatus
-from sayso.services.runs import cancel_run, get_run, may_cancel, start_run
+from sayso.services.runs import cancel_run, get_run, list_runs, may_cancel, start_run
 from sayso.web import cookies
 from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
 
@@ -60,8 +60,8 @@ async def _list(ctx: PageContext, notice: Statement | None, code: int) -> Respon
     status, agent, cursor = (ctx.query.get(name, "") for name in ("status", "agent", "cursor"))
     if status and status not in _STATUSES:
         raise Invalid(f"There is no status {status!r}. Use {', '.join(_STATUSES)}.")
-    page = await ctx.runtime.ledger.runs.list(
-        ctx.person, status=_STATUSES.get(status), agent=agent, cursor=cursor
+    page = await list_runs(
+        ctx.runtime, ctx.person, status=_STATUSES.get(status), agent=agent, cursor=cursor
     )
     known = ctx.runtime.processes.agents
     return await ctx.render(
