@@ -39,6 +39,7 @@ async def request_approval(
     read_only: bool = False,
     parameters: JsonObject | None = None,
     secret: Sequence[str] = (),
+    public: Sequence[str] = (),
     task_queue: str = DEFAULT_TASK_QUEUE,
 ) -> Outcome:
     """Wait for a call's say-so. If the outcome is true, make the call with its `arguments`.
@@ -47,6 +48,7 @@ async def request_approval(
     """
     about = {"tool": tool, "arguments": arguments or {}, "server": server}
     options = {"read_only": read_only, "parameters": parameters, "secret": secret}
+    options |= {"public": public} if public else {}
     return await _request(about, options | {"timeout": timeout}, agent, on_behalf_of, task_queue)
 
 

@@ -2,14 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from temporalio.worker import Worker
+from temporalio.worker import (
+    Interceptor,
+    StartActivityInput,
+    Worker,
+    WorkflowInboundInterceptor,
+    WorkflowOutboundInterceptor,
+)
+from temporalio.workflow import ActivityHandle
 
-from sayso.activities.base import HEARTBEAT_SECONDS
 from sayso.activities.external import External
 from sayso.activities.model import Model
 from sayso.activities.notify import Notify
@@ -17,9 +24,12 @@ from sayso.activities.records import Records
 from sayso.activities.review import Review
 from sayso.activities.tools import Tools
 from sayso.agents.agent import Agent
-from sayso.agents.models import ModelFailure, prepare
+from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models import prepare
+from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, HEARTBEATS_MISSED, Lane
 from sayso.runtime.attributes import indexing
 from sayso.runtime.logs import milestones
+from sayso.runtime.payloads import with_ledger_codec
 from sayso.runtime.reconciler import reconciling
 from sayso.runtime.runtime import Runtime
 from sayso.workflows.legacy import decline_quick_turn
@@ -34,9 +44,18 @@ def activities_of(runtime: Runtime, agents: Sequence[Agent]) -> list[Callable[..
     return [decline_quick_turn, *(each for group in groups for each in group.definitions())]
 
 
+@dataclass(frozen=True)
+class Capacity:
+    """How much one worker takes on at once, and how often it reports on each piece."""
+
+    slots: Mapping[Lane, int] = field(default_factory=dict)
+    """For the lanes that differ from the defaults."""
+    heartbeat: float = DEFAULT_HEARTBEAT_SECONDS
+
+
 @asynccontextmanager
 async def running_worker(
-    runtime: Runtime, agents: Sequence[Agent], **options: Any
+    runtime: Runtime, agents: Sequence[Agent], capacity: Capacity | None = None, **options: Any
 ) -> AsyncIterator[None]:
     """Serve until the block ends, then let running activities finish. `options` are Temporal's."""
     for agent in agents:
@@ -45,27 +64,61 @@ async def running_worker(
             await asyncio.to_thread(prepare, agent)
         except ModelFailure as error:
             log.warning("Runs of the agent %s will fail. %s", agent.name, error)
-    defaults: dict[str, Any] = {
+    capacity = capacity or Capacity()
+    slots = DEFAULT_SLOTS | dict(capacity.slots)
+    client = with_ledger_codec(await runtime.temporal.client(), runtime.ledger)
+    shared: dict[str, Any] = {
+        # Every queue serves every activity, since release 0.1.0 scheduled them all on one.
+        "activities": activities_of(runtime, agents),
         # Abandoning a tool leaves its outcome unknown, so wait as long as one may take by default.
         "graceful_shutdown_timeout": timedelta(minutes=10),
         # Most waits outlast any cache. One that is out of it replays in milliseconds.
         "max_cached_workflows": 250,
-        "max_heartbeat_throttle_interval": timedelta(seconds=HEARTBEAT_SECONDS),
+        # Activities pace their own heartbeats.
+        "max_heartbeat_throttle_interval": timedelta(seconds=1),
+        "interceptors": [_HeartbeatTimeout(capacity.heartbeat * HEARTBEATS_MISSED)],
+        **options,
     }
-    with sandbox() as runner:
-        worker = Worker(
-            await runtime.temporal.client(),
-            task_queue=runtime.settings.task_queue,
-            workflows=WORKFLOWS,
-            workflow_runner=runner,
-            activities=activities_of(runtime, agents),
-            **defaults | options,
-        )
+    async with AsyncExitStack() as stack:
+        runner, base = stack.enter_context(sandbox()), runtime.settings.task_queue
+        workers = [
+            Worker(
+                client,
+                task_queue=lane.task_queue(base),
+                workflows=WORKFLOWS if lane.task_queue(base) == base else [],
+                workflow_runner=runner,
+                max_concurrent_activities=slots[lane],
+                **shared,
+            )
+            for lane in Lane
+        ]
         runtime.ledger.db.listeners.append(milestones)
-        async with (
-            runtime.processes.joined("worker", [agent.info() for agent in agents]),
-            indexing(runtime.temporal),
-            reconciling(runtime),
-            worker,
-        ):
+        served = [agent.info() for agent in agents]
+        await stack.enter_async_context(runtime.processes.joined("worker", served, slots))
+        await stack.enter_async_context(indexing(runtime.temporal))
+        await stack.enter_async_context(reconciling(runtime))
+        for worker in workers:
+            await stack.enter_async_context(worker)
+        try:
             yield
+        finally:  # Together, or one would take on new work while another finished its own.
+            await asyncio.gather(*(worker.shutdown() for worker in workers))
+
+
+class _HeartbeatTimeout(Interceptor):
+    """Gives activities this worker's heartbeat timeout. Replay does not compare timeouts."""
+
+    def __init__(self, seconds: float) -> None:
+        class Outbound(WorkflowOutboundInterceptor):
+            def start_activity(self, input: StartActivityInput) -> ActivityHandle[Any]:
+                input.heartbeat_timeout = timedelta(seconds=seconds)
+                return super().start_activity(input)
+
+        class Inbound(WorkflowInboundInterceptor):
+            def init(self, outbound: WorkflowOutboundInterceptor) -> None:
+                super().init(Outbound(outbound))
+
+        self._inbound = Inbound
+
+    def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
+        return self._inbound

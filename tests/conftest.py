@@ -6,7 +6,7 @@ import pytest
 from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
-from sayso.runtime.temporal import CONVERTER
+from sayso.runtime.payloads import CONVERTER
 from tests.support.programs import time_skipping_server
 from tests.support.servers import Postgres, TemporalServer
 

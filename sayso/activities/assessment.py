@@ -4,38 +4,38 @@ import asyncio
 from collections.abc import Sequence
 
 from sayso.agents.tools import AnyTool, ToolContext
-from sayso.core.base import JsonObject
+from sayso.core.canonical import omitted, outermost
 from sayso.core.ids import digest
 from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking import scrub
 from sayso.core.messages import RequestSpec
+from sayso.core.rebuilding import Reading
 from sayso.core.requests import Kind
 from sayso.core.subjects import Subject
-from sayso.core.text import describe, well_formed
+from sayso.core.text import describe, union, well_formed
 from sayso.core.verdicts import Call, Terms
-from sayso.runtime.processes import LiveProcesses
+from sayso.runtime.runtime import Runtime
 
 _PREVIEW_SECONDS = 30
 
 
 async def assess(
-    processes: LiveProcesses,
-    about: Subject,
-    tool: AnyTool,
-    raw: JsonObject,
-    ctx: ToolContext,
+    runtime: Runtime, about: Subject, tool: AnyTool, reading: Reading, ctx: ToolContext
 ) -> Subject:
-    """Validate arguments, and add policy's verdict and any preview. Raises Invalid or TooLarge."""
+    """Add policy's verdict and any preview to validated arguments. Raises TooLarge."""
     call = Call(
         agent=about.shown.agent,
         tool=tool.name,
-        arguments=tool.validate(raw),
+        arguments=reading.canonical,
         started_by=ctx.started_by,
         read_only=tool.read_only,
         requires_approval=tool.requires_approval,
     )
-    verdict = processes.assess(call)
-    subject = about.but(secret_keys=tuple(sorted(tool.secret))).with_call(call, verdict, raw)
+    verdict = runtime.processes.assess(call)
+    public = union(sorted(tool.public), runtime.config.public_names(tool.name))
+    about = about.but(secret_keys=tuple(sorted(tool.secret)), public_keys=public)
+    left_out = outermost(omitted(reading.value, reading.sent))
+    subject = about.with_call(call, verdict, reading.sent, left_out)
     if verdict.effect == "ask" and tool.has_preview:
         return await with_preview(subject, tool, ctx)
     return subject.but(shown=subject.shown.but(preview=None), preview_digest=None)
@@ -46,14 +46,14 @@ async def with_preview(subject: Subject, tool: AnyTool, ctx: ToolContext) -> Sub
     assert subject.call
     try:
         async with asyncio.timeout(_PREVIEW_SECONDS):
-            bound = tool.bind(subject.call.arguments, subject.raw or subject.call.arguments)
+            bound = await tool.checking(tool.bind, subject.call.arguments, subject.sent)
             text = await bound.preview(ctx)
     except Exception as error:
         text = f"The preview failed: {describe(error)}"
-    shown = scrub(well_formed(text), subject.secrets)
+    shown = subject.scrub(well_formed(text))
     if len(shown) > MAX_OBSERVATION_CHARS:
         notice = f"[Cut off: the preview has {len(text):,} characters.]"
-        shown = scrub(f"{shown[:MAX_OBSERVATION_CHARS]}\n{notice}", ())
+        shown = scrub(f"{shown[:MAX_OBSERVATION_CHARS]}\n{notice}", (), subject.public_keys)
     return subject.but(shown=subject.shown.but(preview=shown), preview_digest=digest(text))
 
 

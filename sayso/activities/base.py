@@ -12,9 +12,11 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
 from sayso.agents.agent import Agent
+from sayso.core import timeline
 from sayso.core.errors import Unavailable
+from sayso.core.lanes import HEARTBEATS_MISSED, lane_of
 from sayso.core.masking import scrub
-from sayso.core.names import Activity
+from sayso.core.names import OUTAGE, Activity
 from sayso.runtime.background import in_background
 from sayso.runtime.runtime import Runtime
 
@@ -23,8 +25,6 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 R = TypeVar("R")
 Method = Callable[P, Coroutine[Any, Any, R]]
-
-HEARTBEAT_SECONDS = 2
 
 
 class Activities:
@@ -47,6 +47,14 @@ class Activities:
             raise expected_failure(message, ())
         return self.agents[name]
 
+    async def note_delay(self, run_id: str | None, request_id: str | None = None) -> None:
+        """Say on the timeline if this activity waited long for a worker to take it."""
+        info = activity.info()
+        waited = (info.started_time - info.scheduled_time).total_seconds()
+        if info.attempt == 1 and waited >= timeline.NOTABLE_DELAY_SECONDS:
+            lane = lane_of(info.task_queue, self.runtime.settings.task_queue)
+            await self.ledger.events.add(timeline.waited_for_slot(lane, waited), run_id, request_id)
+
     async def is_cancelled(self, run_id: str) -> bool:
         """Ask Temporal whether the run is being cancelled. Raise if it has closed or been reset."""
         async with self.runtime.temporal.calling() as client:
@@ -67,7 +75,7 @@ def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:
                     return await function(*args, **kwargs)
             except Unavailable as error:
                 log.warning("%s will be tried again. %s", name, error)
-                raise expected_failure(str(error), ()) from None
+                raise expected_failure(str(error), (), kind=OUTAGE) from None
 
         vars(run)["is_activity"] = True
         return activity.defn(name=str(name))(run)
@@ -76,7 +84,12 @@ def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:
 
 
 def expected_failure(
-    message: str, secrets: Iterable[str], *, final: bool = False, wait: float | None = None
+    message: str,
+    secrets: Iterable[str],
+    *,
+    final: bool = False,
+    wait: float | None = None,
+    kind: str | None = None,
 ) -> ApplicationError:
     """Make a failure that is no bug, so Temporal logs no traceback. It is retried unless `final`.
 
@@ -84,6 +97,7 @@ def expected_failure(
     """
     return ApplicationError(
         scrub(message, secrets),
+        type=kind,
         non_retryable=final,
         next_retry_delay=timedelta(seconds=wait) if wait else None,
         category=ApplicationErrorCategory.BENIGN,
@@ -110,6 +124,7 @@ async def retry_outages(work: Callable[[], Awaitable[R]]) -> R:
 
 
 async def _heartbeat() -> None:
-    while activity.info().heartbeat_timeout:
-        await asyncio.sleep(HEARTBEAT_SECONDS)
-        activity.heartbeat()
+    info = activity.info()
+    while info.heartbeat_timeout:
+        await asyncio.sleep(info.heartbeat_timeout.total_seconds() / HEARTBEATS_MISSED)
+        activity.heartbeat(*info.heartbeat_details)  # What an earlier attempt left must stay.

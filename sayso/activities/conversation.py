@@ -1,11 +1,13 @@
 """A run's messages: read from the ledger, and kept for the next step."""
 
+import base64
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
@@ -21,7 +23,7 @@ from sayso.core import endings
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.text import well_formed
-from sayso.ledger.turns import Entry
+from sayso.ledger.turns import Entry, Observation
 
 _KEPT_RUNS = 256
 _KEPT_CHARS = 32_000_000
@@ -44,20 +46,24 @@ class Conversation:
             self.size + sum(len(entry.messages) for entry in entries),
         )
 
-    def results(self, observations: Sequence[str | None]) -> ModelRequest:
+    def results(self, observations: Sequence[Observation]) -> ModelRequest:
         """Build the message that has one result for each call of the last turn, in call order."""
         calls = [part for part in self.messages[-1].parts if isinstance(part, ToolCallPart)]
         if len(calls) > MAX_CALLS_PER_TURN:
             observations = [endings.invalid(TOO_MANY_CALLS).observation] * len(calls)
         parts = [
-            ToolReturnPart(call.tool_name, _or_unknown(text), call.tool_call_id)
-            for call, text in zip(calls, observations, strict=True)
+            ToolReturnPart(call.tool_name, _content(told), call.tool_call_id)
+            for call, told in zip(calls, observations, strict=True)
         ]
         return ModelRequest(parts=parts)
 
 
-def _or_unknown(observation: str | None) -> str:
-    return "Outcome unknown: no result was recorded." if observation is None else observation
+def _content(told: Observation) -> str | list[str | BinaryContent]:
+    if not isinstance(told, list):
+        return "Outcome unknown: no result was recorded." if told is None else told
+    text, *files = told
+    decoded = ((base64.b64decode(file["base64"]), file["media_type"]) for file in files)
+    return [text, *(BinaryContent(data, media_type=kind) for data, kind in decoded)]
 
 
 def conversation_cache() -> LRUCache[str, Conversation]:

@@ -15,11 +15,14 @@ class External(Activities):
     @activity_named(Activity.ASSESS_EXTERNAL)
     async def assess(self, start: ExternalInput) -> Assessed:
         """Ask policy about the call or question, and store its subject."""
-        if start.body_ref:
-            new = NewRequest.model_validate(await self.ledger.values.get(start.body_ref))
-        else:
-            new = self._checked(start)
-        subject = new.subject(start.started_by, self.runtime.processes.assess)
+        try:
+            if start.body_ref:
+                new = NewRequest.model_validate(await self.ledger.values.get(start.body_ref))
+            else:
+                new = self._checked(start)
+            subject = self.runtime.subject_of(new, start.started_by)
+        except (Invalid, TooLarge) as error:
+            raise expected_failure(str(error), (), final=True) from None
         await self.ledger.values.put(subject)
         if subject.verdict:
             terms = subject.verdict.terms
@@ -31,13 +34,10 @@ class External(Activities):
 
     def _checked(self, start: ExternalInput) -> NewRequest:
         """Validate what a user's workflow sent, since that has not passed through the API."""
-        try:
-            new = validated(NewRequest, start.body)
-            check_json(new.arguments)
-            if start.started_by is not None:  # A misspelt starter could approve their own call.
-                self.runtime.config.check_on_behalf_of(start.started_by)
-        except (Invalid, TooLarge) as error:
-            raise expected_failure(str(error), (), final=True) from None
+        new = validated(NewRequest, start.body)
+        check_json(new.arguments)
+        if start.started_by is not None:  # A misspelt starter could approve their own call.
+            self.runtime.config.check_on_behalf_of(start.started_by)
         return new
 
     @activity_named(Activity.SPEND_APPROVAL)

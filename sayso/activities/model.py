@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
-from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from sayso.activities.assessment import assess, request_spec
@@ -23,15 +23,17 @@ from sayso.activities.conversation import (
     conversation_cache,
     stored_form,
 )
+from sayso.activities.model_retries import Tries
 from sayso.agents.agent import Agent
-from sayso.agents.models import ModelFailure, ask_model
+from sayso.agents.model_failures import ModelFailure, UnusableReply
+from sayso.agents.model_replies import arguments_of
+from sayso.agents.models import ask_model
 from sayso.agents.tools import ToolContext, ask_human
 from sayso.core import endings, ids, timeline
-from sayso.core.base import JsonObject
 from sayso.core.endings import Ending
 from sayso.core.errors import Invalid, TooLarge, Unavailable
 from sayso.core.limits import MAX_CALLS_PER_TURN
-from sayso.core.masking import scrub
+from sayso.core.masking import Masked, scrub
 from sayso.core.messages import PlannedCall, Turn, TurnInput
 from sayso.core.names import Activity
 from sayso.core.requests import Shown
@@ -42,9 +44,9 @@ from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-# With the workflow's backoff, this takes about a quarter of an hour.
-_MOST_ATTEMPTS = 20
-_LONGEST_PAUSE = 3600
+# This is within the activity's own hour, so that a model that hangs counts as a failed try.
+_REPLY_SECONDS = 3000
+_ANSWER_CHARS = 50_000
 _CONTEXT_CHARS = 2000
 
 Exchange = tuple[ModelRequest, ModelResponse]
@@ -68,12 +70,13 @@ class Model(Activities):
     @activity_named(Activity.TAKE_TURN)
     async def take_turn(self, order: TurnInput) -> Turn:
         """Ask the model, and store its turn. A retry or a reset gets the stored turn back."""
+        began = time.monotonic()
         try:
             return await self._take_turn(order)
         except Unavailable:
             raise
         except Exception as error:
-            raise await self._failure(order.run_id, error) from None
+            raise await self._failure(order.run_id, error, time.monotonic() - began) from None
 
     async def _take_turn(self, order: TurnInput) -> Turn:
         run_id, start = order.run_id, order.start
@@ -93,6 +96,7 @@ class Model(Activities):
         if run is None:
             missing = f"The ledger has no run {run_id}. Do all workers use the same ledger?"
             raise expected_failure(missing, ())
+        await self.note_delay(run_id)
         agent = self.agent(order.agent)
         if order.step >= agent.max_steps:
             limit = f"The agent reached max_steps ({agent.max_steps}) without a final answer."
@@ -107,10 +111,15 @@ class Model(Activities):
             past = self._conversations[run_id] = cached.plus(progress.entries)
             prompt = past.results(progress.results)
         ctx = ToolContext(run_id=run_id, started_by=run.started_by)
-        about = Subject(shown=Shown(agent=agent.name), secrets=past.secrets)
+        about = Subject(
+            shown=Shown(agent=agent.name), secrets=past.secrets, key=self.ledger.values.key
+        )
         about = about.with_secrets(progress.edited_secrets if progress else ())
         try:
-            response = await ask_model(agent, [*past.messages, prompt])
+            async with asyncio.timeout(_REPLY_SECONDS):
+                response = await ask_model(agent, [*past.messages, prompt])
+        except TimeoutError:
+            raise ModelFailure(f"The model gave no reply in {_REPLY_SECONDS} s.", True) from None
         except ModelFailure as error:  # A provider's complaint may quote the conversation.
             error.args = (scrub(str(error), about.secrets),)
             raise
@@ -127,9 +136,10 @@ class Model(Activities):
         read = await asyncio.gather(*readings)
         # One call's secret is masked in the model's words, and in the texts of every other call.
         secrets = union(about.secrets, *(proposal.subject.secrets for proposal in read))
-        said = scrub(well_formed(response.text or ""), secrets)
+        public = union(*(proposal.subject.public_keys for proposal in read))
+        said = scrub(well_formed(response.text or ""), secrets, public)
         first = (past.messages[0] if past.messages else prompt).parts[0]
-        task = scrub(str(getattr(first, "content", ""))[: _CONTEXT_CHARS * 10], secrets)
+        task = scrub(str(getattr(first, "content", ""))[: _CONTEXT_CHARS * 10], secrets, public)
         task, words = shorten(task, _CONTEXT_CHARS), shorten(said, _CONTEXT_CHARS) or None
         subjects, calls = [], []
         for position, proposal in enumerate(read):
@@ -138,7 +148,7 @@ class Model(Activities):
             subjects.append((subject, proposal.ending))
             calls.append(self._plan(order, position, agent, replace(proposal, subject=subject)))
         version = self.runtime.config.policy.version
-        brief = shorten(said, 300)
+        brief = shorten(said, 300) if parts else _answer(order.run_id, said)
         turn = Turn(calls=tuple(calls), final=not parts, said=brief, policy_version=version)
         entry = Entry(stored_form(prompt, response), [s for s in secrets if s not in past.secrets])
         if too_many:
@@ -164,9 +174,10 @@ class Model(Activities):
                 hint = did_you_mean(name, agent.tools)
                 raise Invalid(f"There is no tool {name!r}.{hint} Tools: {', '.join(agent.tools)}.")
             if tool is ask_human:
-                asked = tool.validate(_arguments(part))
+                asked = tool.validate(arguments_of(part))
                 return _Proposal(about.with_question(asked["question"]), choices=asked["choices"])
-            subject = await assess(self.runtime.processes, about, tool, _arguments(part), ctx)
+            reading = await tool.checking(tool.arguments.read, arguments_of(part))
+            subject = await assess(self.runtime, about, tool, reading, ctx)
         except (Invalid, TooLarge) as error:
             return _Proposal(about, endings.invalid(str(error)))
         assert subject.verdict
@@ -176,7 +187,7 @@ class Model(Activities):
     def _plan(self, order: TurnInput, position: int, agent: Agent, read: _Proposal) -> PlannedCall:
         """Describe a call for the workflow, with references in place of its arguments."""
         subject = read.subject
-        name, verdict, digest = subject.shown.tool or "", subject.verdict, subject.digest
+        name, verdict, digest = subject.shown.tool or "", subject.verdict, subject.public_digest
         tool = agent.tools.get(name)
         call = PlannedCall(
             id=ids.call_id(order.run_id, order.step, position, digest),
@@ -202,28 +213,31 @@ class Model(Activities):
             raise run_has_ended()
         await self.ledger.runs.revive(run_id)
 
-    async def _failure(self, run_id: str, error: Exception) -> ApplicationError:
+    async def _failure(self, run_id: str, error: Exception, seconds: float) -> ApplicationError:
         """Decide whether Temporal retries the turn, and say on the timeline if it will."""
-        attempt = activity.info().attempt
-        wait = None
+        retry_after = None
         if isinstance(error, ModelFailure):
-            message, final, wait = str(error), not error.retryable, error.retry_after
+            message, final, retry_after = str(error), not error.retryable, error.retry_after
         elif isinstance(error, ApplicationError):
             message, final = error.message, error.non_retryable
         else:
             log.exception("A turn failed.")
             message, final = describe(error), False
-        if not final and attempt >= _MOST_ATTEMPTS:
-            message, final = f"Gave up after {attempt} attempts. {message}", True
-        if not final:
-            await self.ledger.events.add(timeline.model_retrying(scrub(message, ())), run_id)
-        return expected_failure(message, (), final=final, wait=wait and min(wait, _LONGEST_PAUSE))
+        if final:
+            return expected_failure(message, (), final=True)
+        tries, unusable = Tries.so_far(), isinstance(error, UnusableReply)
+        if why := tries.why_give_up(unusable=unusable):
+            return expected_failure(f"{why} {message}", (), final=True)
+        await self.ledger.events.add(timeline.model_retrying(scrub(message, ())), run_id)
+        pause = tries.pause(retry_after)
+        tries.record(seconds + pause, unusable=unusable)
+        return expected_failure(message, (), wait=pause)
 
 
-def _arguments(part: ToolCallPart) -> JsonObject:
-    try:
-        return part.args_as_dict(raise_if_invalid=True)
-    except AssertionError:
-        raise Invalid("The arguments must be a JSON object.") from None
-    except ValueError as error:
-        raise Invalid(f"The arguments are not valid JSON: {error}.") from None
+def _answer(run_id: str, said: Masked) -> Masked:
+    """Fit the final answer into the workflow's result. The ledger keeps all of it."""
+    if len(said) <= _ANSWER_CHARS:
+        return said
+    kept = f"the first {_ANSWER_CHARS:,} of {len(said):,} characters"
+    notice = f"[Cut off: these are {kept}. GET /v1/runs/{run_id} has all of them in `output`.]"
+    return scrub(f"{said[:_ANSWER_CHARS]}\n{notice}", ())

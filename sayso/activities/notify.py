@@ -48,6 +48,7 @@ class Notify(Activities):
         request = await self.ledger.requests.get(notice.request_id)
         if request is None:
             return "skipped"
+        await self.note_delay(request.run_id, request.id)
         number = (earlier.attempts if earlier else 0) + 1
         news = f"{notice.channel} of {_NEWS[notice.kind]}"
 

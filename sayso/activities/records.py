@@ -1,4 +1,4 @@
-"""Short local activities, nearly all of which only read or write the ledger."""
+"""Short activities, nearly all local, which only read or write the ledger."""
 
 from sayso.activities.base import Activities, activity_named
 from sayso.core import messages
@@ -53,6 +53,11 @@ class Records(Activities):
     @activity_named(Activity.CLOSE_CALL)
     async def close_call(self, closing: messages.CloseInput) -> CallStatus:
         return await self.ledger.calls.close(closing.call_id, closing.ending)
+
+    @activity_named(Activity.AWAIT_LEDGER)
+    async def await_ledger(self, nothing: None) -> None:
+        """Fail until the ledger is back. This one is not local, so that Temporal retries it."""
+        await self.ledger.ping()
 
     @activity_named(Activity.FINISH_RUN)
     async def finish_run(self, ending: messages.FinishInput) -> RunStatus:

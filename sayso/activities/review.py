@@ -8,22 +8,18 @@ from sayso.activities.assessment import assess
 from sayso.activities.base import Activities, activity_named
 from sayso.agents.tools import ToolContext
 from sayso.core.base import JsonObject
-from sayso.core.errors import Fault, Invalid, NotFound, SaysoError, TooLarge
+from sayso.core.errors import Invalid, NotFound, SaysoError, TooLarge
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
 from sayso.core.masking import Masked, scrub, unmask
 from sayso.core.messages import ConsultInput, EditAccepted, EditChecked, EditInput, EditRefused
 from sayso.core.names import Activity
+from sayso.core.rebuilding import still_omitted
 from sayso.core.requests import Opinion
 from sayso.core.schemas import Schema
 from sayso.core.subjects import Subject
 from sayso.core.text import shorten
 from sayso.deciders.chain import consult
-
-_UNSTABLE = (
-    "the tool changes this value each time that it validates it, so an edit would not run as "
-    "written. Reject the call, and say what you want instead."
-)
 
 
 class Review(Activities):
@@ -36,7 +32,7 @@ class Review(Activities):
             after = await self._edited(before, arguments, edit.in_run)
         except (Invalid, NotFound, TooLarge) as error:
             return _refused(error, before.secrets)
-        if after.digest == before.digest:
+        if after.is_same_call(before):
             return EditAccepted(subject=edit.subject)
         assert after.verdict
         if after.verdict.effect == "deny":
@@ -49,31 +45,30 @@ class Review(Activities):
         call = before.call
         assert call
         check_json(edited)
-        raw = unmask(edited, before.shown.arguments or {}, call.arguments)
-        if before.raw and same_json(raw, call.arguments):
-            return before  # Validating it a second time could change it.
+        edited = unmask(edited, before.shown.arguments or {}, call.arguments)
+        if same_json(edited, call.arguments):
+            return before
+        before = before.but(key=self.ledger.values.key)  # Release 0.1.0 stored subjects without.
         if not in_run:  # An external tool is known only by the schema that its caller gave.
-            if fault := Schema(call.tool, before.parameters or {}).fault(raw):
+            schema = Schema(call.tool, before.parameters or {})
+            if fault := schema.fault(edited):
                 raise Invalid.of(fault)
-            call = call.but(arguments=raw)
-            return before.with_call(call, self.runtime.processes.assess(call))
+            left_out = still_omitted(before.shown.omitted, call.arguments, edited)
+            call = call.but(arguments=edited)
+            return before.with_call(call, self.runtime.processes.assess(call), omitted=left_out)
         tool = self.agent(call.agent).tools.get(call.tool)
         if tool is None:
             raise Invalid(f"The agent {call.agent} has lost its tool {call.tool}.")
+        reading = await tool.checking(tool.arguments.edit, call.arguments, before.sent, edited)
         ctx = ToolContext(activity.info().workflow_id or "", call.started_by)
-        after = await assess(self.runtime.processes, before, tool, raw, ctx)
-        assert after.call
-        # The editor's vote counts for the result, so it must be what they saw and wrote.
-        first, again = after.call.arguments, tool.validate(after.call.arguments)
-        if shifting := [key for key in again if not same_json(again[key], first[key])]:
-            raise Invalid.of(Fault("unstable", shifting[0], _UNSTABLE))
-        return after
+        return await assess(self.runtime, before, tool, reading, ctx)
 
     @activity_named(Activity.CONSULT_DECIDER)
     async def consult_decider(self, asking: ConsultInput) -> list[Opinion]:
         """Ask a decider and its fallbacks in turn. They see the request with secrets masked."""
         request = await self.ledger.requests.get(asking.request_id)
         assert request
+        await self.note_delay(request.run_id, request.id)
         secrets = (await self.ledger.values.subject(request.subject)).secrets
         opinions = await consult(asking.decider, request, self.runtime.config.deciders)
         return [opinion.but(reason=scrub(opinion.reason, secrets)) for opinion in opinions]

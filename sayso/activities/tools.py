@@ -8,34 +8,40 @@ from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from sayso.activities.assessment import request_spec, with_preview
-from sayso.activities.base import Activities, activity_named, retry_outages
+from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
 from sayso.agents.agent import Agent
 from sayso.agents.results import result_of
 from sayso.agents.tools import AnyTool, Ask, Bound, ToolContext
+from sayso.agents.user_code import ends_within
 from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
-from sayso.core.errors import Invalid
+from sayso.core.errors import Invalid, Unavailable
 from sayso.core.executed import CallEnded, Executed, PreviewChanged, ToolAsked
 from sayso.core.masking import Masked, scrub
 from sayso.core.messages import ExecuteInput
-from sayso.core.names import LATE_RESULT_SIGNAL, Activity
+from sayso.core.names import CANNOT_GO_ON, LATE_RESULT_SIGNAL, Activity
 from sayso.core.subjects import Subject
 from sayso.core.text import describe, shorten, union
-from sayso.ledger.executions import Claimed, HeldByAnother
+from sayso.ledger.executions import Claimed, HeldByAnother, Owner, StillRunning
+from sayso.runtime.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 # A repeatable tool gets so many tries after exceptions, and so many claims after lost workers.
 _MOST_TRIES = 3
 _MOST_CLAIMS = 5
+_FOLLOW_SECONDS = 0.5
 _JUST_NOW = timedelta(seconds=1)
 
 
@@ -56,29 +62,80 @@ class Execution:
 class Tools(Activities):
     def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
         super().__init__(runtime, agents)
-        self._running: set[asyncio.Task[Executed]] = set()
+        self._running: set[asyncio.Task[Any]] = set()
 
     @activity_named(Activity.EXECUTE_TOOL)
     async def execute(self, order: ExecuteInput) -> Executed:
         """Run a tool, at most once unless it is repeatable, however often this is retried."""
+        try:
+            return await self._execute(order)
+        except (Unavailable, ApplicationError):
+            raise
+        except Exception as error:
+            log.exception("A tool's activity failed.")
+            cause = f"It failed with {type(error).__name__}; the worker's log says where."
+            raise await self._cannot_go_on(order.run_id, cause) from None
+
+    async def _execute(self, order: ExecuteInput) -> Executed:
+        await self.note_delay(order.run_id)
         job = await self._load(order)
         tool = await self._tool(job)
-        checked = self._recheck(job, tool)
+        checked = await self._recheck(job, tool)
         if isinstance(checked, Bound) and (changed := await self._check_preview(job, checked.tool)):
             return changed
-        if tool and tool.read_only:
-            return await self._claim_and_run(job, checked)
-        if isinstance(checked, Bound) and await self._was_cancelled(order, checked.tool):
+        harmless = bool(tool and tool.read_only)
+        if (
+            isinstance(checked, Bound)
+            and not harmless
+            and await self._was_cancelled(order, checked.tool)
+        ):
             checked = endings.cancelled("its run was cancelled.")
-        # Stopping after the claim would leave the outcome unknown, so a cancellation has to wait.
-        task = self._start_task(self._claim_and_run(job, checked))
+        while True:
+            task = self._start_task(self._claim_and_run(job, checked))
+            if executed := await self._see_through(task, order.run_id, harmless=harmless):
+                return executed
+            # An earlier execution of the workflow is running the tool. Wait for its result.
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(_FOLLOW_SECONDS)
+            why = activity.cancellation_details()
+            if why and (harmless or not why.cancel_requested):
+                raise asyncio.CancelledError
+            if activity.is_worker_shutdown():
+                raise expected_failure("Another worker will wait for the tool.", ())
+
+    async def _see_through(
+        self, task: asyncio.Task[Executed | None], run_id: str, *, harmless: bool
+    ) -> Executed | None:
+        """Await a tool's task, and decide whether a cancellation of the activity stops it.
+
+        Stopping a tool with effects would leave its outcome unknown. One that only reads is
+        stopped, unless its run has merely moved on to a new execution, which waits for it.
+        """
         while True:
             try:
                 return await asyncio.shield(task)
             except asyncio.CancelledError:
                 why = activity.cancellation_details()
                 if task.done() or why is None or why.worker_shutdown:
+                    if harmless:
+                        task.cancel()
                     raise
+                if harmless and not (why.not_found and await self._has_moved_on(run_id)):
+                    task.cancel()
+                    raise
+
+    async def _has_moved_on(self, run_id: str) -> bool:
+        with suppress(Unavailable, RPCError):
+            async with self.runtime.temporal.calling() as client:
+                latest = await client.get_workflow_handle(run_id).describe()
+            return not latest.close_time and latest.run_id != activity.info().workflow_run_id
+        return False
+
+    async def _cannot_go_on(self, run_id: str, cause: str) -> ApplicationError:
+        """Make a failure that only a deploy or a repair can end. The run shows as stuck by it."""
+        if activity.info().attempt >= STUCK_AT_ATTEMPT:
+            await self.ledger.orphans.set_stuck(run_id, timeline.cannot_go_on(scrub(cause, ())))
+        return expected_failure(cause, (), kind=CANNOT_GO_ON)
 
     async def _load(self, order: ExecuteInput) -> Execution:
         subject = await self.ledger.values.subject(order.subject)
@@ -99,6 +156,9 @@ class Tools(Activities):
         if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
             delayed = timeline.call_delayed(shown.tool, shown.agent)
             await self.ledger.events.add(delayed, job.order.run_id)
+        if shown.agent not in self.agents.keys() | self.runtime.processes.agents.keys():
+            cause = f"No worker serves the agent {shown.agent!r}."
+            raise await self._cannot_go_on(job.order.run_id, cause)
         return self.agent(shown.agent).tools.get(shown.tool or "")
 
     async def _was_cancelled(self, order: ExecuteInput, tool: AnyTool) -> bool:
@@ -109,7 +169,7 @@ class Tools(Activities):
         fresh = order.voted_at and abs(datetime.now(UTC) - order.voted_at) < _JUST_NOW
         return (tool.has_preview or not fresh) and await self.is_cancelled(order.run_id)
 
-    def _recheck(self, job: Execution, tool: AnyTool | None) -> Bound | Ending:
+    async def _recheck(self, job: Execution, tool: AnyTool | None) -> Bound | Ending:
         """Check policy and arguments again, since both the policy and the tool may have changed."""
         call = job.subject.call
         assert call
@@ -122,7 +182,7 @@ class Tools(Activities):
         if verdict.effect == "ask" and job.order.approval is None:
             return endings.POLICY_NOW_ASKS
         try:
-            return tool.bind(call.arguments, job.subject.raw or call.arguments)
+            return await tool.checking(tool.bind, call.arguments, job.subject.sent)
         except Invalid as error:
             return endings.skipped(str(error))
 
@@ -142,12 +202,16 @@ class Tools(Activities):
         await self.ledger.values.put(fresh)
         return PreviewChanged(asking=request_spec(fresh, *terms))
 
-    async def _claim_and_run(self, job: Execution, checked: Bound | Ending) -> Executed:
+    async def _claim_and_run(self, job: Execution, checked: Bound | Ending) -> Executed | None:
         """Claim the execution and run the tool. Given an `Ending`, end the call with it instead.
 
         That goes through the claim too, so that a refusal never hides an attempt that has run.
+        None means that an earlier execution of the workflow is still running the tool.
         """
-        order, owner = job.order, uuid.uuid4().hex
+        order, info = job.order, activity.info()
+        seconds = (info.start_to_close_timeout or timedelta()).total_seconds()
+        worker_id = self.runtime.processes.worker_id
+        owner = Owner(worker_id, info.workflow_run_id or "", uuid.uuid4().hex, seconds)
         repeatable = isinstance(checked, Bound) and _repeatable(checked.tool)
         claim = await retry_outages(
             lambda: self.ledger.executions.claim(
@@ -159,6 +223,8 @@ class Tools(Activities):
                 unsaved=order.unsaved,
             )
         )
+        if isinstance(claim, StillRunning):
+            return None
         if not isinstance(claim, Claimed | HeldByAnother):
             return claim
         if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
@@ -172,7 +238,7 @@ class Tools(Activities):
             return await self._run(job, checked)
 
         running = self._start_task(self._run(job, checked))
-        if (await asyncio.wait([running], timeout=tool.timeout))[0]:
+        if await ends_within(tool.timeout, running, tool.owner):
             return running.result()
         # A thread cannot be stopped, so a sync tool goes on, and its late result is stored.
         if inspect.iscoroutinefunction(tool.function):
@@ -252,7 +318,7 @@ class Tools(Activities):
         question, executions = request_spec(subject, terms), self.ledger.executions
         return await retry_outages(lambda: executions.mark_unknown(*job.key, subject, question))
 
-    def _start_task(self, work: Coroutine[Any, Any, Executed]) -> asyncio.Task[Executed]:
+    def _start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task and keep a reference to it, since it may outlive its activity."""
         self._running.add(task := asyncio.create_task(work))
         task.add_done_callback(self._running.discard)
@@ -270,4 +336,4 @@ def _is_being_cancelled() -> bool:
 
 
 def _masked(text: str, job: Execution) -> Masked:
-    return shorten(scrub(text[:20_000], job.subject.secrets), 2000)
+    return shorten(job.subject.scrub(text[:20_000]), 2000)

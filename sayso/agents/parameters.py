@@ -1,8 +1,8 @@
 """A tool's parameters: their schema, and the way between JSON and the function's own values."""
 
-import inspect
 import json
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from inspect import Parameter
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -12,15 +12,28 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
-from sayso.agents.canonical import key_of, plain, secret_keys
-from sayso.core.annotations import annotation_of
+from sayso.agents.secret_types import secret_keys
+from sayso.core.annotations import annotation_of, fixed_keywords, signature_of
 from sayso.core.base import JsonObject, faults_of
-from sayso.core.errors import ConfigError, Fault, Invalid
+from sayso.core.canonical import key_of, plain
+from sayso.core.errors import ConfigError, Fault, Invalid, TooLarge
+from sayso.core.ids import digest
 from sayso.core.limits import check_json
 from sayso.core.masking import mask, scrub
+from sayso.core.rebuilding import Reading, apply_edit, rebuild
 from sayso.core.text import did_you_mean, shorten, well_formed
 
 _CONFIG = ConfigDict(extra="forbid", validate_default=True)
+# What other agent libraries pass to a tool, by package and class.
+_FOREIGN_CONTEXTS = {
+    ("pydantic_ai", "RunContext"),
+    ("agents", "RunContextWrapper"),
+    ("agents", "ToolContext"),
+    ("google", "ToolContext"),
+    ("langgraph", "ToolRuntime"),
+    ("fastmcp", "Context"),
+    ("mcp", "Context"),
+}
 
 
 class _Untitled(GenerateJsonSchema):
@@ -31,16 +44,18 @@ class _Untitled(GenerateJsonSchema):
 
 
 class Signature:
-    """A function's parameters, apart from those typed `context`, which the worker fills."""
+    """A function's parameters, apart from those typed `context` and those that a partial fixed."""
 
     def __init__(self, owner: str, function: Callable[..., Any], context: type) -> None:
         self.visible: dict[str, Parameter] = {}
-        self._all = inspect.signature(function).parameters
+        every, fixed = signature_of(function).parameters.items(), fixed_keywords(function)
+        self._all = {name: parameter for name, parameter in every if name not in fixed}
         for name, parameter in self._all.items():
             if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
                 raise ConfigError(f"{owner} takes {parameter}. Name each parameter instead.")
             annotation = _annotation(owner, function, parameter)
             if not _is(annotation, context):
+                _refuse_contexts(owner, name, annotation, context)
                 self.visible[name] = parameter.replace(annotation=annotation)
 
     def arrange(self, values: dict[str, Any], ctx: object) -> tuple[list[Any], dict[str, Any]]:
@@ -53,7 +68,13 @@ class Signature:
 class Arguments:
     """The validator of one tool's arguments."""
 
-    def __init__(self, owner: str, parameters: dict[str, Parameter], secret: Collection[str]):
+    def __init__(
+        self,
+        owner: str,
+        parameters: dict[str, Parameter],
+        secret: Collection[str],
+        public: Collection[str],
+    ) -> None:
         try:
             hints = {name: _with_default(parameter) for name, parameter in parameters.items()}
             shape = with_config(_CONFIG)(TypedDict("Arguments", hints))  # type: ignore[operator]
@@ -73,34 +94,43 @@ class Arguments:
         # Nested models drop unknown keys by default; refuse them, unless one asks to keep them.
         self._open = any(node.get("extra_fields_behavior") == "allow" for node in core)
         self.schema.pop("title", None)
-        self.secret = frozenset(typed | self._named(owner, secret))
+        self.secret = frozenset(typed | self._named(owner, "secret", secret))
+        self.public = frozenset(self._named(owner, "public", public))
+        for name in sorted(self.secret & self.public):
+            raise ConfigError(f"{owner} lists {name!r} in `public`, but it is declared secret.")
         for name, field in _properties(self.schema):
             # The schema goes to the model and the ledger, and a default is often a real key.
-            if mask({name: field.get("default")}, self.secret)[1]:
+            if mask({name: field.get("default")}, self.secret, self.public)[1]:
                 del field["default"]
 
-    def _named(self, owner: str, secret: Collection[str]) -> set[str]:
-        known = {name: name for name, _ in _properties(self.schema)} | self._keys
-        for name in secret:
+    @property
+    def keys(self) -> list[str]:
+        """The keys that the schema names, at any depth."""
+        return list(dict.fromkeys(name for name, _ in _properties(self.schema)))
+
+    def _named(self, owner: str, option: str, names: Collection[str]) -> set[str]:
+        known = {name: name for name in self.keys} | self._keys
+        for name in names:
             if name not in known:
                 raise ConfigError(
-                    f"{owner} lists {name!r} in `secret`, but has no such argument."
+                    f"{owner} lists {name!r} in `{option}`, but has no such argument."
                     + (did_you_mean(str(name), known) or f" It has: {', '.join(known) or 'none'}.")
                 )
-        return {known[name] for name in secret}
+        return {known[name] for name in names}
 
-    def read(self, raw: Any) -> tuple[dict[str, Any], JsonObject]:
-        """Return the function's values by parameter name, and the same as canonical JSON."""
+    def read(self, raw: Any) -> Reading:
+        """Validate what was sent. The reading's `value` has the Python values, by JSON key."""
         if not isinstance(raw, dict):
             raise Invalid("The arguments must be one JSON object.")
         check_json(raw)
         try:
             extra: Any = None if self._open else "forbid"
             values = self._adapter.validate_json(json.dumps(raw), extra=extra)
-            arguments = {self._keys[name]: plain(value) for name, value in values.items()}
+            values = {self._keys[name]: value for name, value in values.items()}
+            arguments = plain(values)
         except ValidationError as error:
             # A validator's own message may quote the value.
-            secrets, faults = mask(raw, self.secret)[1], []
+            secrets, faults = mask(raw, self.secret, self.public)[1], []
             for fault in faults_of(error)[:200]:
                 texts = (well_formed(scrub(text, secrets)) for text in (fault.field, fault.message))
                 faults.append(Fault(fault.kind, *texts))
@@ -108,7 +138,39 @@ class Arguments:
         except (Exception, SystemExit) as error:
             raise Invalid(f"Checking the arguments failed with {type(error).__name__}.") from error
         check_json(arguments)
-        return values, arguments
+        return Reading(raw, values, arguments)
+
+    def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
+        """Return the values by parameter name, or None if they would not be exactly `arguments`."""
+        reading = self._rebuilt(arguments, raw)
+        names = {key: name for name, key in self._keys.items()}
+        return {names[key]: value for key, value in reading.value.items()} if reading else None
+
+    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
+        # After a deploy the old call may be unreadable, and the edit may be what mends it.
+        before = self._rebuilt(arguments, raw) or Reading(raw, arguments, arguments)
+        return apply_edit(self.read, before, edited)
+
+    def _rebuilt(self, arguments: JsonObject, raw: JsonObject) -> Reading | None:
+        with suppress(Invalid, TooLarge):
+            reading = rebuild(self.read, raw, arguments)
+            if digest(reading.canonical) == digest(arguments):
+                return reading
+        return None
+
+
+def _refuse_contexts(owner: str, name: str, annotation: Any, context: type) -> None:
+    """Refuse a parameter that its author meant the worker to fill, since the model would."""
+    kind = get_origin(annotation) or annotation
+    if isinstance(kind, type):
+        foreign = (kind.__module__.partition(".")[0], kind.__name__) in _FOREIGN_CONTEXTS
+        if foreign or context in kind.__mro__:
+            raise ConfigError(
+                f"{owner} takes {name!r}, which holds a {kind.__module__}.{kind.__name__}. Sayso "
+                f"fills only a parameter whose type is `sayso.{context.__name__}`. Use that."
+            )
+    for argument in get_args(annotation):
+        _refuse_contexts(owner, name, argument, context)
 
 
 def _annotation(owner: str, function: Callable[..., Any], parameter: Parameter) -> Any:

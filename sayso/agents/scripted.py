@@ -16,7 +16,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from sayso.agents.models import ModelFailure
+from sayso.agents.model_failures import ModelFailure
 from sayso.core.base import JsonObject
 
 
@@ -105,8 +105,8 @@ def _seen(messages: list[ModelMessage], step: int) -> Seen:
     for message in reversed(messages):
         if isinstance(message, ModelResponse):
             break
-        returned = [part.content for part in message.parts if isinstance(part, ToolReturnPart)]
-        results[:0] = map(str, returned)
+        returned = [part for part in message.parts if isinstance(part, ToolReturnPart)]
+        results[:0] = [part.model_response_str() for part in returned]
     return Seen(prompt, step, results)
 
 

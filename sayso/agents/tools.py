@@ -1,11 +1,11 @@
 """Tools: the functions that an agent may call, and what they take and give."""
 
+import asyncio
 import copy
 import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
@@ -16,17 +16,18 @@ from sayso.agents.parameters import Arguments, Signature
 from sayso.agents.user_code import invoke
 from sayso.core.base import JsonObject
 from sayso.core.durations import parse_duration
-from sayso.core.errors import ConfigError, Invalid, TooLarge
-from sayso.core.ids import digest
+from sayso.core.errors import ConfigError, Invalid
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
 from sayso.core.runs import ToolInfo
 from sayso.core.text import did_you_mean
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _DEFAULT_TIMEOUT = 600
+_VALIDATION_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class ToolOptions(TypedDict, total=False):
     timeout: float | str | timedelta
     preview: Callable[..., Any] | None
     secret: Collection[str]
+    public: Collection[str]
 
 
 class Tool(Generic[P, R]):
@@ -85,6 +87,8 @@ class Tool(Generic[P, R]):
         _check_options(owner, options)
         functools.update_wrapper(self, function, updated=())
         self.function = function
+        self.owner = f"the tool {self.name}"
+        """How the log names its code."""
         self.read_only = options.get("read_only", False)
         self.requires_approval = options.get("requires_approval")
         self.idempotent = options.get("idempotent", False)
@@ -92,10 +96,10 @@ class Tool(Generic[P, R]):
         self._signature = Signature(owner, function, ToolContext)
         if next(iter(self._signature.visible), None) == "self":
             raise ConfigError(f"{owner} is an unbound method. Use tool(instance.{self.name}).")
-        secret = options.get("secret", ())
-        names = [secret] if isinstance(secret, str) else secret
-        self._arguments = Arguments(owner, self._signature.visible, names)
-        self.secret = self._arguments.secret
+        lists = (options.get("secret", ()), options.get("public", ()))
+        secret, public = ([names] if isinstance(names, str) else names for names in lists)
+        self.arguments = Arguments(owner, self._signature.visible, secret, public)
+        self.secret, self.public = self.arguments.secret, self.arguments.public
         self._preview = _previewer(owner, options.get("preview"), self._signature)
         self.has_preview = self._preview is not None
 
@@ -109,28 +113,35 @@ class Tool(Generic[P, R]):
         return ToolInfo(
             name=self.name,
             description=inspect.getdoc(self.function) or "",
-            parameters=copy.deepcopy(self._arguments.schema),
+            parameters=copy.deepcopy(self.arguments.schema),
             read_only=self.read_only,
             requires_approval=self.requires_approval,
         )
 
     def validate(self, raw: JsonObject) -> JsonObject:
-        """Return the arguments that policy, reviewer and tool all get, or raise `Invalid`."""
-        return self._arguments.read(raw)[1]
+        """Return the canonical arguments, which policy and reviewers get, or raise `Invalid`."""
+        arguments: JsonObject = self.arguments.read(raw).canonical
+        return arguments
 
     def bind(self, arguments: JsonObject, raw: JsonObject) -> "Bound":
-        """Rebuild the function's values, and prove that they are exactly `arguments`."""
-        approved = digest(arguments)
-        # A validator that changes its input would change it twice, so `raw` is the second try.
-        for source in (arguments, raw):
-            with suppress(Invalid, TooLarge):
-                values, again = self._arguments.read(source)
-                if digest(again) == approved:
-                    return Bound(self, values)
-        raise Invalid(
-            f"Tool {self.name!r} would not get the arguments that were assessed: its signature "
-            "or validators changed since the call was made. It did not run; make the call again."
-        )
+        """Read `raw` into the function's values, and prove that they are exactly `arguments`."""
+        values = self.arguments.values(arguments, raw)
+        if values is None:
+            raise Invalid(
+                f"Tool {self.name!r} would not get the arguments that were assessed: its signature "
+                "or validators changed since the call was made. It did not run; "
+                "make the call again."
+            )
+        return Bound(self, values)
+
+    async def checking(self, check: Callable[..., T], *args: Any) -> T:
+        """Call a method that validates, off the worker's loop: validators are the user's code."""
+        try:
+            async with asyncio.timeout(_VALIDATION_SECONDS):
+                checked: T = await invoke(self.owner, check, *args)
+        except TimeoutError:
+            raise Invalid(f"Checking the arguments took over {_VALIDATION_SECONDS} s.") from None
+        return checked
 
 
 AnyTool = Tool[..., Any]
@@ -145,7 +156,7 @@ class Bound:
 
     async def run(self, ctx: ToolContext) -> Any:
         args, kwargs = self.tool._signature.arrange(self.values, ctx)
-        return await invoke(self.tool.function, *args, **kwargs)
+        return await invoke(self.tool.owner, self.tool.function, *args, **kwargs)
 
     async def preview(self, ctx: ToolContext) -> str:
         if self.tool._preview is None:
@@ -153,7 +164,7 @@ class Bound:
         function, signature = self.tool._preview
         # A copy, so that a preview which changes its arguments cannot change what runs.
         args, kwargs = signature.arrange(copy.deepcopy(self.values), ctx)
-        shown = await invoke(function, *args, **kwargs)
+        shown = await invoke(f"the preview of {self.tool.name}", function, *args, **kwargs)
         return "" if shown is None else str(shown)
 
 
@@ -170,6 +181,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     timeout: how long it may run, in seconds or as "90s". Ten minutes by default.
     preview: a function of some or all of the same parameters, whose text reviewers see.
     secret: the names of arguments to hide from everyone but the tool.
+    public: the names of arguments to show, though their name or value looks like a credential's.
     """
     if function is None:
         return lambda function: Tool(function, **options)
@@ -209,8 +221,8 @@ def _check_options(owner: str, options: ToolOptions) -> None:
                 f"{owner}: `{name}` must be True or False, not {value!r}. "
                 "Conditions belong in a rule in sayso.yaml."
             )
-        if name == "secret" and not isinstance(value, Collection):
-            raise ConfigError(f'{owner}: `secret` lists argument names, as in secret=["pin"].')
+        if name in ("secret", "public") and not isinstance(value, Collection):
+            raise ConfigError(f'{owner}: `{name}` lists argument names, as in {name}=["code"].')
 
 
 def _seconds(owner: str, value: object) -> float:

@@ -136,6 +136,7 @@ class Request(ReplyBody):
     server: str | None = None
     tool: str | None = None
     arguments: MaskedJson | None = None
+    omitted: tuple[str, ...] = ()
     question: Masked | None = None
     preview: Masked | None = None
     task: Masked | None = None

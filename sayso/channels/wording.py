@@ -33,6 +33,7 @@ def parts(request: Request) -> list[tuple[str, str]]:
         "Question": request.question,
         "Choices": "\n".join(choices),
         "Arguments": None if request.arguments is None else arguments,
+        "Not sent, so shown with their defaults": ", ".join(map(one_line, request.omitted)),
         "Preview": request.preview,
         "Who decides": "\n".join(one_line(_terms(rule)) for rule in request.rules),
         "Deciders said": "\n".join(one_line(f"{o.decider}: {o.reason}") for o in opinions),

@@ -90,6 +90,8 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     if request.arguments:
         text = "\n".join(arguments.readable(request.arguments))
         lines += screen.quote("Arguments", text, exact=True)
+        if request.omitted:
+            lines += screen.quote("Not sent", f"{', '.join(request.omitted)} (shown with defaults)")
     elif request.kind == "approval":
         lines += screen.field("Arguments", "none")
     lines += screen.quote("Preview", request.preview, exact=True)

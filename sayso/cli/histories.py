@@ -1,11 +1,13 @@
 """Finding workflow histories: in files, or on a Temporal cluster."""
 
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from google.protobuf.json_format import ParseError
+from google.protobuf.message import Message
+from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -16,6 +18,8 @@ from temporalio.service import RPCError
 from sayso.core.errors import ConfigError, NotFound
 from sayso.core.ids import workflow_id
 from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.runtime.payloads import LedgerCodec, is_reference
+from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
 
@@ -56,7 +60,29 @@ def find_cluster(data_dir: Path | None) -> Temporal:
         raise ConfigError(f"Cannot read {path}. Restart `sayso dev` to write it again.") from None
 
 
-async def fetch(temporal: Temporal, id: str) -> WorkflowHistory:
+async def fetch(temporal: Temporal, id: str, data_dir: Path | None) -> WorkflowHistory:
+    """Fetch a history that stands by itself, with any payloads that the ledger kept for it."""
+    history = await _fetch(temporal, id)
+    if references := [p for event in history.events for p in _payloads(event) if is_reference(p)]:
+        async with open_ledger(Settings.at(data_dir), create=False) as ledger:
+            loaded = await LedgerCodec(ledger).decode(references)
+        for reference, payload in zip(references, loaded, strict=True):
+            reference.CopyFrom(payload)
+    return history
+
+
+def _payloads(value: object) -> Iterator[Payload]:
+    """Find every payload in an event, wherever its kind keeps them."""
+    if isinstance(value, Payload):
+        yield value
+    elif isinstance(value, Message):
+        yield from (each for _, field in value.ListFields() for each in _payloads(field))
+    elif isinstance(value, Mapping | Sequence) and not isinstance(value, str | bytes):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _payloads(item)
+
+
+async def _fetch(temporal: Temporal, id: str) -> WorkflowHistory:
     for workflow in (id, workflow_id(None, id)) if id else ():
         with suppress(RPCError):
             async with temporal.calling(_FETCH_SECONDS) as client:
@@ -67,7 +93,7 @@ async def fetch(temporal: Temporal, id: str) -> WorkflowHistory:
     )
 
 
-async def open_on_cluster(temporal: Temporal) -> Found:
+async def open_on_cluster(temporal: Temporal, data_dir: Path | None) -> Found:
     queue = Settings().task_queue
     async with temporal.calling(_LIST_SECONDS) as client:
         listed = client.list_workflows(f"{_OURS} AND ExecutionStatus = 'Running'")
@@ -83,9 +109,9 @@ async def open_on_cluster(temporal: Temporal) -> Found:
     for id in ids:
         # By id alone: if it has continued as new since the list, the new execution is the open one.
         try:
-            yield id, await fetch(temporal, id)
-        except NotFound:
-            yield id, "Temporal lists it as open, but has no history for it."
+            yield id, await fetch(temporal, id, data_dir)
+        except NotFound as error:
+            yield id, f"Temporal lists it as open, but its history cannot be read. {error}"
 
 
 async def _is_in_use(temporal: Temporal, queue: str) -> bool:

@@ -1,16 +1,19 @@
 """`sayso policy`, and its check of a config."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
+from sayso.agents.agent import Agent
 from sayso.agents.loading import load_agents
 from sayso.cli.options import ConfigPath
 from sayso.cli.policy_explain import explain
 from sayso.cli.policy_simulate import simulate
 from sayso.cli.screen import counted, say
-from sayso.config import load_config
+from sayso.config import Config, load_config
 from sayso.core.errors import ConfigError
+from sayso.core.masking import mask
 
 
 def check(
@@ -21,8 +24,9 @@ def check(
     if file and file.endswith((".yaml", ".yml")):
         raise ConfigError(f"FILE is the agents' file. To check a config: --config {file}")
     config = load_config(config_path, agents_file=file)
-    agents = [agent.info() for agent in load_agents(file)]
-    if problems := config.problems(agents):
+    agents = load_agents(file)
+    say(*_masked(agents, config))
+    if problems := config.problems([agent.info() for agent in agents]):
         heading = f"{config.path} has {counted(len(problems), 'problem')}:"
         raise ConfigError("\n".join([heading, *problems]))
     if config.path is None:
@@ -35,6 +39,22 @@ def check(
         say(f"The tools of MCP servers were not checked, in rules: {', '.join(elsewhere)}.")
     if config.policy.mode != "default":
         say(f"The mode is {config.policy.mode}, so the rules do not apply as written.")
+
+
+def _masked(agents: Sequence[Agent], config: Config) -> list[str]:
+    """List the arguments that reviewers will not see, so that a wrong guess is caught early."""
+    lines = []
+    for agent in agents:
+        for tool in agent.tools.values():
+            public = [*tool.public, *config.public_names(tool.name)]
+            names = [
+                key if key in tool.secret else f"{key} (guessed)"
+                for key in tool.arguments.keys
+                if mask({key: "x"}, tool.secret, public)[1]
+            ]
+            lines += [f"  {agent.name}: {tool.name}: {', '.join(names)}"] if names else []
+    advice = "To show a guessed one, list it under `public`, on the tool or in the config."
+    return ["Masked from reviewers:", *lines, advice, ""] if lines else []
 
 
 app = typer.Typer(help="Check, explain and try out the rules.", no_args_is_help=True)

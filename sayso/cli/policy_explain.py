@@ -1,6 +1,7 @@
 """`sayso policy explain`: how the rules meet one call."""
 
 import json
+from collections.abc import Collection
 from typing import Annotated
 
 import typer
@@ -44,16 +45,18 @@ def explain(
         agent=agent or "", tool=tool, arguments=arguments, server=server, started_by=started_by
     )
     notes: list[str] = []
-    secret: list[str] = []
+    secret: Collection[str] = ()
+    public: Collection[str] = ()
     if server:
         call = call.but(default_timeout=GATEWAY_WAIT_SECONDS)
     elif file:
-        call, secret = _as_a_run_would(call, file)
+        call, secret, public = _as_a_run_would(call, file)
     else:
         notes.append("Without --file, the tool's own options and validation were not applied.")
     if not call.agent and any(rule.agent for rule in config.policy.rules.values()):
         notes.append("Without --agent, rules for particular agents were passed over.")
-    verdict, shown = config.policy.assess(call), mask(call.arguments, secret)[0]
+    verdict = config.policy.assess(call)
+    shown = mask(call.arguments, secret, [*public, *config.public_names(tool)])[0]
     rules = [
         {"name": m.name, "effect": m.rule.effect, "when": m.rule.when, "matched": m.matched}
         | {"why": m.why, "error": m.error}
@@ -81,8 +84,8 @@ def explain(
     say(*([""] if notes else []), *notes)
 
 
-def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, list[str]]":
-    """Validate a call as a run would, and return it with its tool's secret names."""
+def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, frozenset[str], frozenset[str]]":
+    """Validate a call as a run would, and return it with its tool's secret and public names."""
     agents = {agent.name: agent for agent in load_agents(file)}
     if call.agent and call.agent not in agents:
         hint = did_you_mean(call.agent, agents) or f" It has: {', '.join(agents)}."
@@ -99,4 +102,4 @@ def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, list[str]]":
     tool = owners[0].tools[call.tool]
     call = call.but(agent=owners[0].name, arguments=tool.validate(call.arguments))
     call = call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
-    return call, list(tool.secret)
+    return call, tool.secret, tool.public

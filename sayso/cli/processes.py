@@ -7,12 +7,14 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sayso.cli.options import ConfigPath, LedgerDir
+from sayso.core.durations import parse_duration
 from sayso.core.errors import Unavailable
+from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 
 if TYPE_CHECKING:
     from sayso.config import Config
@@ -24,12 +26,44 @@ _NAMESPACE_SECONDS = 15
 _EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
+def _slots(lane: Lane) -> Any:
+    variable = f"SAYSO_{lane.name}_SLOTS"
+    return typer.Option(min=1, max=100_000, envvar=variable, help=f"The most {lane.work} at once.")
+
+
+def _heartbeat(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    if not 1 <= seconds <= 120:
+        raise typer.BadParameter("it must be between 1s and 2m")
+    return seconds
+
+
 def worker(
     file: Annotated[
         str | None, typer.Argument(metavar="[FILE]", help="The agents' file or module.")
     ] = None,
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
+    model_slots: Annotated[int, _slots(Lane.MODEL)] = DEFAULT_SLOTS[Lane.MODEL],
+    allowed_tool_slots: Annotated[int, _slots(Lane.ALLOWED_TOOL)] = DEFAULT_SLOTS[
+        Lane.ALLOWED_TOOL
+    ],
+    approved_tool_slots: Annotated[int, _slots(Lane.APPROVED_TOOL)] = DEFAULT_SLOTS[
+        Lane.APPROVED_TOOL
+    ],
+    gate_slots: Annotated[int, _slots(Lane.GATE)] = DEFAULT_SLOTS[Lane.GATE],
+    heartbeat: Annotated[
+        float,
+        typer.Option(
+            parser=_heartbeat,
+            metavar="DURATION",
+            envvar="SAYSO_HEARTBEAT",
+            help="How often running work reports to Temporal. A lost worker is noticed after five.",
+        ),
+    ] = DEFAULT_HEARTBEAT_SECONDS,
 ) -> None:
     """Run the models and tools of the agents in FILE, and settle requests.
 
@@ -43,11 +77,18 @@ def worker(
     from sayso.runtime.runtime import open_runtime
     from sayso.runtime.settings import Settings
     from sayso.runtime.temporal import Temporal
-    from sayso.worker import running_worker
+    from sayso.worker import Capacity, running_worker
 
     config = load_config(config_path, agents_file=file)
     agents, settings = load_agents(file), Settings.at(data_dir)
     _warn_of(config, [agent.info() for agent in agents])
+    slots = {
+        Lane.MODEL: model_slots,
+        Lane.ALLOWED_TOOL: allowed_tool_slots,
+        Lane.APPROVED_TOOL: approved_tool_slots,
+        Lane.GATE: gate_slots,
+    }
+    capacity = Capacity(slots, heartbeat)
 
     @asynccontextmanager
     async def service() -> AsyncIterator[None]:
@@ -58,7 +99,7 @@ def worker(
             await client.workflow_service.describe_namespace(asking, retry=True)
         async with (
             open_runtime(settings, config, temporal) as runtime,
-            running_worker(runtime, agents),
+            running_worker(runtime, agents, capacity),
         ):
             log.info(
                 "The worker is ready. Agents: %s. Temporal: %s, task queue %s. Ledger: %s. "

@@ -19,7 +19,7 @@ from sayso.cli.options import DevDir
 from sayso.cli.screen import say
 from sayso.core.errors import SaysoError
 from sayso.core.text import shorten
-from sayso.runtime.temporal import CONVERTER
+from sayso.runtime.payloads import CONVERTER
 from sayso.workflows.sandbox import WORKFLOWS, sandbox
 
 # The SDK reports a failed workflow task as a Rust structure with the message inside.
@@ -46,7 +46,7 @@ def replay(
     if files:
         found = histories.in_files(files)
     else:
-        found = histories.open_on_cluster(histories.find_cluster(data_dir))
+        found = histories.open_on_cluster(histories.find_cluster(data_dir), data_dir)
     checked = failed = 0
 
     async def report() -> None:
@@ -71,7 +71,8 @@ def history(
 
     A run that has continued as new has several histories. This is the latest.
     """
-    typer.echo(asyncio.run(histories.fetch(histories.find_cluster(data_dir), run)).to_json())
+    fetching = histories.fetch(histories.find_cluster(data_dir), run, data_dir)
+    typer.echo(asyncio.run(fetching).to_json())
 
 
 async def replayed(

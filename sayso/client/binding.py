@@ -16,10 +16,12 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
-from sayso.core.annotations import annotation_of
+from sayso.core.annotations import annotation_of, signature_of
 from sayso.core.base import JsonObject, explain
+from sayso.core.canonical import omitted, outermost
 from sayso.core.errors import ConfigError, Invalid
 from sayso.core.ids import digest
+from sayso.core.rebuilding import ABSENT, Reading, apply_edit
 from sayso.core.text import did_you_mean
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
@@ -35,9 +37,10 @@ class Parameters:
         name: str,
         ignore: Collection[str],
         secret: Collection[str],
+        public: Collection[str],
     ) -> None:
         self.name = name
-        self.signature = inspect.signature(function)
+        self.signature = signature_of(function)
         self._function = function
         every = self.signature.parameters
         self.rest = next((n for n, p in every.items() if p.kind is _Kind.VAR_KEYWORD), None)
@@ -45,7 +48,9 @@ class Parameters:
             hint = did_you_mean(unknown, every)
             raise ConfigError(f"The gated function {name} has no parameter {unknown!r}.{hint}")
         self.ignored = {*ignore, *({"self", "cls"} & set(list(every)[:1]))}
-        self.secret = set(secret)
+        self.secret, self.public = set(secret), set(public)
+        for both in sorted(self.secret & self.public):
+            raise ConfigError(f"The gate on {name} lists {both!r} as both secret and public.")
         self.named = [n for n in every if n not in self.ignored and n != self.rest]
 
     @functools.cached_property
@@ -85,6 +90,7 @@ class Binding:
     def __init__(self, parameters: Parameters, args: tuple[Any, ...], kwargs: JsonObject) -> None:
         self._parameters = parameters
         self._bound = parameters.signature.bind(*args, **kwargs)
+        passed = set(self._bound.arguments)
         self._bound.apply_defaults()
         given = self._bound.arguments
         extra = given.get(parameters.rest or "", {})
@@ -100,6 +106,8 @@ class Binding:
             set(extra) if parameters.rest in parameters.secret else set()
         )
         self.arguments = {name: self._json(name, value) for name, value in self._values.items()}
+        sent = {name: value for name, value in self._values.items() if name in {*passed, *extra}}
+        self.omitted = outermost(omitted(self._values, sent))
 
     def approved(self, arguments: JsonObject) -> inspect.BoundArguments:
         """Bind the approved arguments. An unchanged one stays the caller's own object."""
@@ -118,15 +126,18 @@ class Binding:
         if own and digest(self._json(name, self._values[name])) == digest(approved):
             return self._values[name]
         adapter = self._parameters.adapters.get(name, _ANY)
+
+        def read(sent: Any) -> Reading:
+            value = adapter.validate_python(sent)
+            return Reading(sent, value, self._json(name, value))
+
+        before = Reading(ABSENT, self._values.get(name), self.arguments.get(name))
         try:
-            value = adapter.validate_python(approved)
-            once = self._json(name, value)
-            if self._json(name, adapter.validate_python(once)) == once:
-                return value
-            fault = "its validators change it, so it would not run as written"
-        except ValidationError as error:
-            fault = explain(error)
-        raise Invalid(f"The edit of {self._parameters.name}'s argument {name!r} is unfit: {fault}.")
+            return apply_edit(read, before, approved).value
+        except (ValidationError, Invalid) as error:
+            fault = explain(error) if isinstance(error, ValidationError) else str(error)
+        what = f"{self._parameters.name}'s argument {name!r}"
+        raise Invalid(f"The edit of {what} is unfit: {fault.rstrip('.')}.")
 
     def _json(self, name: str, value: Any) -> Any:
         def plain(item: Any, key: str) -> Any:

@@ -41,6 +41,8 @@ class ExternalCalls(RunCalls):
         read_only: bool = False,
         parameters: JsonObject | None = None,
         secret: Sequence[str] = (),
+        public: Sequence[str] = (),
+        omitted: Sequence[str] = (),
     ) -> external.Approved:
         """Wait for a call's say-so and spend it, or raise `Refused`.
 
@@ -50,6 +52,7 @@ class ExternalCalls(RunCalls):
         id, claim_id = _new_id() if id is None else id, uuid.uuid4().hex
         call = {"agent": agent, "server": server, "tool": tool, "arguments": arguments}
         hints = {"read_only": read_only, "parameters": parameters, "secret": secret}
+        hints |= {"public": public, "omitted": omitted}
         terms = {"on_behalf_of": on_behalf_of, "timeout": timeout}
         request = await self._settled(id, **call, **hints, **terms)
         if request.status != "approved":
@@ -96,6 +99,8 @@ class ExternalCalls(RunCalls):
         read_only: bool = False,
         parameters: JsonObject | None = None,
         secret: Sequence[str] = (),
+        public: Sequence[str] = (),
+        omitted: Sequence[str] = (),
         join: bool = False,
         claim: bool = False,
     ) -> external.OpenedRequest:
@@ -118,6 +123,8 @@ class ExternalCalls(RunCalls):
             read_only=read_only,
             parameters=parameters,
             secret=secret,
+            public=public or None,
+            omitted=omitted or None,
             join=join,
             claim=claim,
             claim_id=uuid.uuid4().hex if claim else None,

@@ -26,6 +26,7 @@ class GateOptions(TypedDict, total=False):
     timeout: float | str
     read_only: bool
     secret: Sequence[str]
+    public: Sequence[str]
     ignore: Sequence[str]
 
 
@@ -89,9 +90,9 @@ class _Gated:
             raise ConfigError(f"The gate on {name} has no option {unknown!r}. It has: {known}.")
         if "id" in options and not callable(options["id"]):
             raise ConfigError(f"The gate on {name}: `id` must be a function of the arguments.")
-        lists = (options.get("ignore", ()), options.get("secret", ()))
-        ignore, secret = ([names] if isinstance(names, str) else names for names in lists)
-        self._parameters = Parameters(function, name, ignore, secret)
+        lists = (options.get("ignore", ()), options.get("secret", ()), options.get("public", ()))
+        ignore, secret, public = ([names] if isinstance(names, str) else names for names in lists)
+        self._parameters = Parameters(function, name, ignore, secret, public)
         self._client, self._options = client, options
 
     def permit(
@@ -115,6 +116,8 @@ class _Gated:
                 read_only=options.get("read_only", False),
                 parameters=parameters.schema,
                 secret=sorted(binding.secret),
+                public=sorted(parameters.public - binding.secret),
+                omitted=binding.omitted,
             )
             return approved.request_id, binding, approved.arguments
 

@@ -11,8 +11,9 @@ from sayso.config.source import Place, Source
 from sayso.core.errors import Fault, Invalid
 from sayso.core.people import Principal
 from sayso.core.runs import AgentInfo
-from sayso.core.text import did_you_mean
+from sayso.core.text import did_you_mean, union
 from sayso.policy import Policy
+from sayso.policy.rules import matches
 
 if TYPE_CHECKING:
     from sayso.channels.base import Channel
@@ -31,10 +32,15 @@ class Config:
     source: Source = field(repr=False)
     places: dict[str, Place] = field(repr=False)
     """Where each rule was written, by its name."""
+    public: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The arguments that no guess may mask, by a tool's name or pattern."""
 
     def principal(self, name: str) -> Principal | None:
         """Return the person or service of this name."""
         return self.people.get(name) or self.services.get(name)
+
+    def public_names(self, tool: str) -> tuple[str, ...]:
+        return union(*(names for key, names in self.public.items() if matches(tool, (key,))))
 
     def check_on_behalf_of(self, name: str) -> None:
         if name not in self.people:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from sayso.config import reading, references
 from sayso.config.config import Config
 from sayso.config.plugins import CHANNELS, DECIDERS, build
-from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Service
+from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Service
 from sayso.config.source import Place, Source
 from sayso.config.validation import MAPPING, unknown_key, validate
 from sayso.core.base import JsonObject
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _FILE_NAMES = ("sayso.yaml", "sayso.yml")
 _MAPPINGS = ("people", "services", "channels", "deciders", "questions", "filters")
-_KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc"]))
+_KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc", "public"]))
 _HITL: Place = ("filters", "hitl")
 
 
@@ -108,6 +108,7 @@ def _build(
     services = _principals(data, "services", source)
     has_oidc = data.get("oidc") is not None
     oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if has_oidc else None
+    public = _public(data.get("public") or {}, source)
     filters = validate(Filters, data["filters"], ("filters",), source)
     hitl = filters.hitl if filters and filters.hitl and filters.hitl.enabled else None
     channels = _channels(data, hitl, source)
@@ -129,6 +130,7 @@ def _build(
         channels=channels,
         deciders=deciders,
         oidc=oidc,
+        public=public,
         source=source,
         places={rule.label: place for rule, place in rules},
     )
@@ -151,6 +153,12 @@ def _outline(raw: Any, source: Source) -> JsonObject:
         source.fault(("rules",), "It must be a list: start each rule with a dash.")
     data["rules"] = data["rules"] if isinstance(data.get("rules"), list) else []
     return data
+
+
+def _public(written: Any, source: Source) -> dict[str, tuple[str, ...]]:
+    by_tool = written if isinstance(written, dict) else {"*": written}
+    found = validate(Public, {"public": by_tool}, (), source)
+    return found.public if found else {}
 
 
 def _principals(data: JsonObject, section: str, source: Source) -> dict[str, Principal]:

@@ -75,5 +75,11 @@ class Hitl(Written):
         return self
 
 
+class Public(Written):
+    """The `public` key, once a bare list has been put under the pattern for every tool."""
+
+    public: dict[Name, Names]
+
+
 class Filters(Written):
     hitl: Hitl | None = None

@@ -1,15 +1,41 @@
-"""Reading the type of a parameter of a user's function."""
+"""Reading the parameters of a user's function."""
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, get_type_hints
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Return what a function really takes. A partial given its function's name hides that."""
+    inner = _partial_in(function)
+    if inner is None:
+        return inspect.signature(function)
+
+    def stand_in() -> None: ...
+
+    vars(stand_in)["__signature__"] = signature_of(inner.func)
+    return inspect.signature(partial(stand_in, *inner.args, **inner.keywords))
+
+
+def fixed_keywords(function: Callable[..., Any]) -> set[str]:
+    """Name the arguments that a partial has fixed. Python would let a caller override them."""
+    inner = _partial_in(function)
+    return {*inner.keywords, *fixed_keywords(inner.func)} if inner else set()
 
 
 def annotation_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     """Resolve one annotation by itself, since another may name what only type checkers import."""
     if parameter.annotation is parameter.empty:
         return Any
+    while inner := _partial_in(function):
+        function = inner.func
     holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
     scope = getattr(inspect.unwrap(function), "__globals__", {})
     return get_type_hints(holder, scope, include_extras=True)["it"]
+
+
+def _partial_in(function: Callable[..., Any]) -> partial[Any] | None:
+    inner = inspect.unwrap(function, stop=lambda each: isinstance(each, partial))
+    return inner if isinstance(inner, partial) else None

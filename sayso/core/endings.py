@@ -1,8 +1,9 @@
 """The ways in which a call can end, and what the model is told of each."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from sayso.core.base import Record
 from sayso.core.limits import MAX_OBSERVATION_CHARS
@@ -31,6 +32,11 @@ class Ending(Record):
     observation: str
 
 
+class File(TypedDict):
+    media_type: str
+    base64: str
+
+
 @dataclass(frozen=True)
 class Result:
     """What a tool's run leaves: `ending` for the model, `output` on record, `shown` for people."""
@@ -38,6 +44,8 @@ class Result:
     ending: Ending
     output: Any = None
     shown: Masked | None = None
+    files: tuple[File, ...] = ()
+    """Images and documents, which the model gets after the observation."""
 
 
 def invalid(fault: str) -> Ending:
@@ -118,10 +126,12 @@ def succeeded(text: str) -> Ending:
     return Ending(status="succeeded", observation=_cut(text))
 
 
-def as_edited(ending: Ending, arguments: MaskedJson | None) -> Ending:
+def as_edited(ending: Ending, arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> Ending:
     """Tell the model, whose own message is never rewritten, which arguments were used."""
     used = _cut(json.dumps(arguments or {}, ensure_ascii=False))
     note = f"A reviewer edited this call. Its arguments became: {used}"
+    if omitted:
+        note += f"\nOf those, these were left unset: {_cut(', '.join(omitted))}"
     return ending.but(observation=f"{note}\n{ending.observation}")
 
 

@@ -1,7 +1,7 @@
 """External requests, from agents that run elsewhere: what a caller sends, and what it gets back."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
@@ -16,13 +16,14 @@ from sayso.core.ids import Id, digest
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES, MAX_OBSERVATION_CHARS
 from sayso.core.requests import Request, RequestState, Shown
 from sayso.core.subjects import Subject
+from sayso.core.text import union
 from sayso.core.verdicts import Call, Verdict
 
 Choice = Annotated[str, Field(min_length=1, max_length=MAX_CHOICE_CHARS)]
 RefusedStatus = Literal["rejected", "denied", "expired", "cancelled", "spent"]
 
 _DERIVED_ID = re.compile(r"req_[0-9a-f]{20}")
-_ONLY_FOR_CALLS = ("arguments", "read_only", "parameters", "secret", "claim")
+_ONLY_FOR_CALLS = ("arguments", "read_only", "parameters", "secret", "public", "omitted", "claim")
 
 
 class NewRequest(Input):
@@ -40,6 +41,8 @@ class NewRequest(Input):
     read_only: StrictBool = False
     parameters: JsonObject | None = Field(None, description="A JSON Schema that edits must fit.")
     secret: tuple[Name, ...] = Field((), description="Names of arguments to mask.")
+    public: tuple[Name, ...] = Field((), description="Names of arguments not to mask on a guess.")
+    omitted: tuple[str, ...] = Field((), description="Paths of arguments that only show a default.")
     join: StrictBool = Field(False, description="Take up a live request for the same call.")
     claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
     claim_id: Id | None = None
@@ -62,15 +65,24 @@ class NewRequest(Input):
                 raise ValueError("the question is empty")
             for name in filter(lambda name: getattr(self, name), _ONLY_FOR_CALLS):
                 raise ValueError(f"`{name}` goes with `tool`, not with `question`")
+        for name in sorted({*self.secret} & {*self.public}):
+            raise ValueError(f"{name!r} is in both `secret` and `public`")
         if self.join and self.id:
             raise ValueError("give `id` or `join`, not both")
         return self
 
-    def subject(self, started_by: str | None, assess: Callable[[Call], Verdict]) -> Subject:
+    def subject(
+        self,
+        started_by: str | None,
+        assess: Callable[[Call], Verdict],
+        key: str,
+        public: Iterable[str],
+    ) -> Subject:
+        """Assess and mask it. `key` is the ledger's, and `public` the config's for its tool."""
         shown = Shown(agent=self.agent, server=self.server)
         if self.tool is None:
             asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
-            return Subject(shown=shown, raw=asked).with_question(self.question or "")
+            return Subject(shown=shown, raw=asked, key=key).with_question(self.question or "")
         call = Call(
             agent=self.agent,
             server=self.server,
@@ -81,8 +93,9 @@ class NewRequest(Input):
             default_timeout=self.timeout,
         )
         keys = tuple(sorted(set(self.secret)))
-        about = Subject(shown=shown, secret_keys=keys, parameters=self.parameters)
-        return about.with_call(call, assess(call))
+        about = Subject(shown=shown, secret_keys=keys, parameters=self.parameters, key=key)
+        about = about.but(public_keys=union(self.public, public))
+        return about.with_call(call, assess(call), omitted=self.omitted)
 
 
 class OpenedRequest(Request):

@@ -1,6 +1,7 @@
 """Ids and digests. They derive from content alone, so a retry or a reset finds the same rows."""
 
 import hashlib
+import hmac
 import json
 from typing import Annotated, Any
 
@@ -14,6 +15,11 @@ Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,12
 def digest(value: Any) -> str:
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def keyed(key: str, digest: str) -> str:
+    """Make a digest that nobody without the key can test guesses against."""
+    return hmac.new(key.encode(), digest.encode(), "sha256").hexdigest()
 
 
 def same_json(one: Any, other: Any) -> bool:

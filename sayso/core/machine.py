@@ -49,9 +49,10 @@ def escalate(state: RequestState, now: datetime) -> RequestState:
     return state.but(rules=tuple(rules))
 
 
-def next_wake(state: RequestState) -> datetime:
+def next_wake(state: RequestState, *, reminders: bool = True) -> datetime:
     """Return the next time at which `advance` would change a pending request."""
-    waits = [rule.remind_every * (rule.reminded + 1) for rule in state.unmet if rule.remind_every]
+    reminding = state.unmet if reminders else ()
+    waits = [rule.remind_every * (rule.reminded + 1) for rule in reminding if rule.remind_every]
     waits += [step.after for rule in state.unmet for step in rule.escalate[rule.escalated :]]
     return min([state.expires_at, *(_after(state.opened_at, wait) for wait in waits)])
 
@@ -163,8 +164,13 @@ def _choice(state: RequestState, answer: str | None) -> str | None:
 # Decisions
 
 
-def decide(state: RequestState, decision: Decision, groups: Collection[str]) -> RequestState:
-    """Count a person's or channel's decision. One that `check` refuses changes nothing."""
+def decide(
+    state: RequestState, decision: Decision, groups: Collection[str], *, hold: bool = True
+) -> RequestState:
+    """Count a person's or channel's decision. One that `check` refuses changes nothing.
+
+    Only histories of release 0.1.0 pass `hold=False`, which lets a vote outrun a decider.
+    """
     if is_repeat(state, decision) or check(state, decision, groups):
         return state
     rules = eligible_rules(state, decision.by, groups, decision.role)
@@ -172,7 +178,7 @@ def decide(state: RequestState, decision: Decision, groups: Collection[str]) -> 
     voted = all(decision.by in rule.votes for rule in rules)
     if voted and decision.action == "approve" and not decision.grant:
         return state
-    return _count(state, decision.but(rules=names))
+    return _count(state, decision.but(rules=names), hold)
 
 
 def edit(
@@ -240,7 +246,7 @@ def use_grant(state: RequestState, decision: Decision) -> RequestState:
     return state if is_repeat(state, decision) else _count(state, decision.but(rules=names))
 
 
-def _count(state: RequestState, decision: Decision) -> RequestState:
+def _count(state: RequestState, decision: Decision, hold: bool = True) -> RequestState:
     decision = decision.but(revision=state.revision)
     state = state.but(decisions=(*state.decisions, decision))
     by, at = decision.by, decision.at
@@ -251,7 +257,7 @@ def _count(state: RequestState, decision: Decision) -> RequestState:
     if decision.action == "reply":
         answer = _choice(state, decision.answer) or decision.answer
         return _settle(state, "answered", at, by, answer=answer)
-    rules = (_vote(r, decision) if r.name in decision.rules else r for r in state.rules)
+    rules = (_vote(r, decision, hold) if r.name in decision.rules else r for r in state.rules)
     return _tally(state.but(rules=tuple(rules)), at, by)
 
 
@@ -261,15 +267,15 @@ def _tally(state: RequestState, at: datetime, by: str) -> RequestState:
     return state.but(expires_at=min(rule.deadline for rule in state.unmet))
 
 
-def _vote(rule: RuleState, decision: Decision) -> RuleState:
+def _vote(rule: RuleState, decision: Decision, hold: bool) -> RuleState:
     if decision.role == "decider":
         return rule.but(met=True)
     granted = decision.role == "grant"
     rule = rule if granted else rule.but(votes=union(rule.votes, [decision.by]))
     if not (granted or rule.met or len(rule.votes) >= rule.quorum):
         return rule
-    # These two come in the same instant as their call, and so would always beat its decider.
-    held = rule.awaits_decider and (granted or decision.edited)
+    # Being quick must not get round a decider that would reject the call.
+    held = rule.awaits_decider and hold
     return rule.but(met=not held, held=held)
 
 

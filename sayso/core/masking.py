@@ -8,10 +8,11 @@ cast to these types, to join masked text with names and with words of its own.
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NewType
+from typing import Any, Literal, NewType
 from urllib.parse import quote
 
 from sayso.core.base import JsonObject
+from sayso.core.credentials import credentials_in, is_copy_of, is_credential
 from sayso.core.errors import Fault, Invalid
 
 Masked = NewType("Masked", str)
@@ -19,56 +20,53 @@ MaskedJson = NewType("MaskedJson", JsonObject)
 
 MASK = "********"
 
-_CREDENTIAL_KEY = re.compile(
-    r"(?:^|_)(?:password|passwd|pwd|passphrase|secret|token|credentials?|authorization|cookie"
-    r"|(?:api|access|secret|private|signing)_?key)$"
-)
 # Only a credential's own characters are hidden, so that masking cannot hide a command or a host.
 _PLAIN_RUN = re.compile(r"[\w.~%+=!*^:,/@-]+")
-_CODE = re.compile(r"\$[({]|[<>]\(|[;&].*[;&]|['\"].*['\"]")
-_CREDENTIAL_TEXT = re.compile(
-    r"(?i)(\bbearer +(?=[\w.~+/-]*[0-9._-][\w~+/-]|[\w.~+/-]{16})"
-    r"|\bauthorization[\"']?: *[\"']?(?:bearer|basic|token) +)([\w.~+/-]+=*)"
-    r"|(://[^\s:/@]{0,256}:)([^\s/`|@]{1,256}(?:@[\w.~%+=!*^@-]{0,256})?)(?=@)"
-    r"|([?&](?:password|secret|token|access_token|api_?key)=)([\w.~+%-]+)"
-)
-_WHOLE_BEARER = re.compile(r"(?i)(bearer +)([\w.~+/-]+=*)")
 # Blanking a shorter value wherever it occurs would mangle ordinary text.
 _SHORTEST_SCRUBBED = 4
 
+_Treatment = Literal["declared", "guessed", "public", "text"]
 
-def mask(arguments: JsonObject, secret: Collection[str] = ()) -> tuple[MaskedJson, list[str]]:
+
+def mask(
+    arguments: JsonObject, secret: Collection[str] = (), public: Collection[str] = ()
+) -> tuple[MaskedJson, list[str]]:
     """Return the arguments as people may see them, and the secret strings that were hidden.
 
-    `secret` names further keys to hide, at any depth.
+    `secret` names keys to hide and `public` keys not to guess about, at any depth. Secret wins.
     """
     found: list[str] = []
 
-    def walk(value: Any, hidden: bool) -> Any:
+    def treatment(key: str, value: Any, outer: _Treatment) -> _Treatment:
+        if outer == "declared" or key in secret:
+            return "declared"
+        if key in public:
+            return "public"
+        hidden = outer == "guessed" or is_credential(key, value) or is_copy_of(key, secret)
+        return "guessed" if hidden else "text"
+
+    def walk(value: Any, how: _Treatment) -> Any:
         if isinstance(value, dict):
-            return {
-                key: walk(item, hidden or key in secret or _is_credential(key))
-                for key, item in value.items()
-            }
+            return {key: walk(item, treatment(key, item, how)) for key, item in value.items()}
         if isinstance(value, list):
-            return [walk(item, hidden) for item in value]
-        if value is None or isinstance(value, bool):
+            return [walk(item, how) for item in value]
+        if value is None or isinstance(value, bool) or how == "public":
             return value
-        if hidden:
-            found.append(str(value))
-            _mask_text(str(value), found)
-            return MASK
-        return _mask_text(value, found) if isinstance(value, str) else value
+        if how == "text":
+            return _mask_text(value, found, public) if isinstance(value, str) else value
+        found.append(str(value))
+        _mask_text(str(value), found, ())
+        return MASK
 
-    return MaskedJson(walk(arguments, False)), found
+    return MaskedJson(walk(arguments, "text")), found
 
 
-def scrub(text: str, secrets: Iterable[str]) -> Masked:
+def scrub(text: str, secrets: Iterable[str], public: Collection[str] = ()) -> Masked:
     """Mask free text, such as a result or an error, which may echo a call's secrets."""
-    spellings = {each for value in secrets for each in _spellings(value)}
+    spellings = {each for value in secrets for each in _spellings(value)} if text else set()
     for value in sorted(spellings, key=lambda value: (-len(value), value)):
         text = text.replace(value, MASK)
-    return Masked(_mask_text(text, []))
+    return Masked(_mask_text(text, [], public))
 
 
 def _spellings(secret: str) -> Iterator[str]:
@@ -116,18 +114,10 @@ def _in_place(new: list[Any], seen: Any, true: Any) -> bool:
     return sum(now != was != real for now, was, real in zip(new, seen, true, strict=True)) < 2
 
 
-def _is_credential(key: str) -> bool:
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", key).lower()
-    return _CREDENTIAL_KEY.search(words) is not None
-
-
-def _mask_text(text: str, found: list[str]) -> str:
-    def hide(match: re.Match[str]) -> str:
-        lead, value = (group for group in match.groups() if group is not None)
-        if _CODE.search(value):
-            return match[0]
-        found.append(value)
-        return lead + _PLAIN_RUN.sub(MASK, value)
-
-    whole = _WHOLE_BEARER.fullmatch(text)
-    return hide(whole) if whole else _CREDENTIAL_TEXT.sub(hide, text)
+def _mask_text(text: str, found: list[str], public: Collection[str]) -> str:
+    pieces, done = [], 0
+    for start, end in credentials_in(text, public):
+        found.append(text[start:end])
+        pieces += [text[done:start], _PLAIN_RUN.sub(MASK, text[start:end])]
+        done = end
+    return "".join([*pieces, text[done:]])

@@ -84,7 +84,7 @@ class Turn(Record):
     calls: tuple[PlannedCall, ...] = ()
     final: bool = False
     said: Masked = Masked("")
-    """The start of the model's text."""
+    """The start of the model's text, or its final answer."""
     policy_version: str = ""
 
 

@@ -9,6 +9,9 @@ LATE_RESULT_SIGNAL = "late_result"
 DEFAULT_TASK_QUEUE = "sayso"
 # A request's stored `reason` is compared with this, so it is a code and must keep its spelling.
 LATE_RESULT_REASON = "the tool reported back"
+# The types of an activity's failure that code acts on.
+OUTAGE = "Unavailable"
+CANNOT_GO_ON = "CannotGoOn"
 
 # The search attributes.
 AGENT = "SaysoAgent"
@@ -44,3 +47,4 @@ class Activity(StrEnum):
     FINISH_RUN = "finish_run"
     ASSESS_EXTERNAL = "assess_outside"
     SPEND_APPROVAL = "spend_approval"
+    AWAIT_LEDGER = "await_ledger"

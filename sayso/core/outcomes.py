@@ -9,7 +9,7 @@ from typing import Literal
 from sayso.core.decisions import Decision
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.requests import RequestState, RuleState
-from sayso.core.text import listed, union
+from sayso.core.text import listed
 
 PAST_TENSE = {"approve": "approved", "reject": "rejected", "reply": "replied", "pass": "passed"}
 
@@ -98,7 +98,7 @@ def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool =
 
 
 def approvers(request: RequestState) -> str:
-    return listed(union(vote.by for vote in request.approvals), "and")
+    return listed(request.approved_by, "and")
 
 
 def still_needs(request: RequestState) -> str:

@@ -54,7 +54,10 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
         reject=True,
         edit=True,
         grant=tuple(r.name for r in grantable) if any(r in mine for r in grantable) else (),
-        settles=all(rule in mine and len(rule.votes) + 1 >= rule.quorum for rule in state.unmet),
+        settles=all(
+            rule in mine and len(rule.votes) + 1 >= rule.quorum and not rule.awaits_decider
+            for rule in state.unmet
+        ),
         # A person may vote before a decider has answered, but is not called on until then.
         awaited=not all(rule.awaits_decider for rule in mine),
     )

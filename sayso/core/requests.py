@@ -7,6 +7,7 @@ from sayso.core import ids
 from sayso.core.base import Record
 from sayso.core.decisions import Decision
 from sayso.core.masking import Masked, MaskedJson
+from sayso.core.text import union
 from sayso.core.verdicts import Terms
 
 Kind = Literal["approval", "question"]
@@ -32,7 +33,7 @@ class RuleState(Terms):
     reminded: int = 0
     opinions: tuple[Opinion, ...] = ()
     held: bool = False
-    """An edit or a grant has met it, unless its decider, which has yet to see the call, rejects."""
+    """Votes or a grant have met it, unless its decider, which has yet to answer, rejects."""
 
     @property
     def awaits_decider(self) -> bool:
@@ -88,6 +89,11 @@ class RequestState(Record):
         return tuple(decision for decision in present if decision.action == "approve")
 
     @property
+    def approved_by(self) -> tuple[str, ...]:
+        """Whose approvals counted. An editor's does not if the new call's rules leave them out."""
+        return union(vote.by for vote in self.approvals if vote.rules or not self.rules)
+
+    @property
     def outcome(self) -> str:
         """How it stands, as in "rejected by ana: too much"."""
         by = f" by {self.settled_by}" if self.settled_by else ""
@@ -105,6 +111,8 @@ class Shown(Record):
     server: str | None = None
     tool: str | None = None
     arguments: MaskedJson | None = None
+    omitted: tuple[str, ...] = ()
+    """The dotted paths of the arguments that the caller left out, which show their defaults."""
     question: Masked | None = None
     preview: Masked | None = None
     task: Masked | None = None

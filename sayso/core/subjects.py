@@ -1,10 +1,11 @@
 """The subject of a call or request: what it is about, both real and masked."""
 
+import json
 from collections.abc import Iterable
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.errors import TooLarge
-from sayso.core.ids import call_digest, digest, same_json
+from sayso.core.ids import call_digest, digest, keyed
 from sayso.core.limits import MAX_SECRETS
 from sayso.core.masking import Masked, mask, scrub
 from sayso.core.requests import Shown
@@ -21,9 +22,12 @@ class Subject(Record):
     shown: Shown
     call: Call | None = None
     raw: JsonObject | None = None
-    """The arguments before validation, where they differ."""
+    """The arguments as they were sent, where those differ from the canonical ones."""
     secrets: tuple[str, ...] = ()
     secret_keys: tuple[str, ...] = ()
+    public_keys: tuple[str, ...] = ()
+    key: str = ""
+    """The ledger's key. Without it here, a short secret could be guessed from `ref`."""
     verdict: Verdict | None = None
     preview_digest: str | None = None
     """Of the whole, unmasked preview."""
@@ -36,10 +40,33 @@ class Subject(Record):
 
     @property
     def digest(self) -> str:
+        """The hash of the real call. It stays in the ledger: see `public_digest`."""
         call = self.call
         if call is None:
             return digest([self.shown.tool, self.shown.question])
         return call_digest(call.agent, call.server, call.tool, call.arguments)
+
+    @property
+    def hides_arguments(self) -> bool:
+        return self.call is not None and self.call.arguments != self.shown.arguments
+
+    @property
+    def public_digest(self) -> str:
+        """The digest for ids, histories and the audit. It is keyed if any argument is masked."""
+        return keyed(self.key, self.digest) if self.hides_arguments else self.digest
+
+    @property
+    def sent(self) -> JsonObject:
+        """The call's arguments before validation."""
+        assert self.call
+        return self.call.arguments if self.raw is None else self.raw
+
+    def is_same_call(self, other: "Subject") -> bool:
+        """Tell whether a tool would get the same from both, down to which fields are set."""
+        return (self.digest, set(self.shown.omitted)) == (other.digest, set(other.shown.omitted))
+
+    def scrub(self, text: str) -> Masked:
+        return scrub(text, self.secrets, self.public_keys)
 
     @property
     def summary(self) -> Masked:
@@ -50,15 +77,23 @@ class Subject(Record):
             return Masked(shown.tool or "")
         return call_summary(shown.tool or "", shown.arguments)
 
-    def with_call(self, call: Call, verdict: Verdict, raw: JsonObject | None = None) -> "Subject":
+    def with_call(
+        self,
+        call: Call,
+        verdict: Verdict,
+        raw: JsonObject | None = None,
+        omitted: tuple[str, ...] = (),
+    ) -> "Subject":
         """Copy the subject with another call. This is the one place that masks arguments."""
-        masked, secrets = mask(call.arguments, self.secret_keys)
+        masked, secrets = mask(call.arguments, self.secret_keys, self.public_keys)
         if len(set(secrets)) > MAX_SECRETS:  # Each is looked for in every later text.
             raise TooLarge(f"The arguments hold more secrets than the limit of {MAX_SECRETS:,}.")
         return self.but(
-            shown=self.shown.but(server=call.server, tool=call.tool, arguments=masked),
+            shown=self.shown.but(
+                server=call.server, tool=call.tool, arguments=masked, omitted=omitted
+            ),
             call=call,
-            raw=None if same_json(raw, call.arguments) else raw,
+            raw=None if json.dumps(raw) == json.dumps(call.arguments) else raw,
             verdict=verdict,
         ).with_secrets(secrets)
 
@@ -68,8 +103,8 @@ class Subject(Record):
         if known == self.secrets:
             return self
         texts = self.shown.question, self.shown.preview
-        question, preview = (text and scrub(text, known) for text in texts)
+        question, preview = (text and scrub(text, known, self.public_keys) for text in texts)
         return self.but(shown=self.shown.but(question=question, preview=preview), secrets=known)
 
     def with_question(self, question: str) -> "Subject":
-        return self.but(shown=self.shown.but(question=scrub(question, self.secrets)))
+        return self.but(shown=self.shown.but(question=self.scrub(question)))

@@ -11,8 +11,10 @@ from typing import Any
 
 from sayso.core.base import JsonObject
 from sayso.core.decisions import Decision, Receipt, Refusal
+from sayso.core.durations import format_duration
 from sayso.core.endings import CallStatus
 from sayso.core.grants import Grant
+from sayso.core.lanes import Lane
 from sayso.core.masking import Masked
 from sayso.core.messages import PlannedCall
 from sayso.core.notices import Notice
@@ -46,12 +48,25 @@ def _entry(kind: str, summary: str, at: datetime | None = None, /, **data: Any) 
 RUN_DELAYED = _entry("run.delayed", "No worker is up. The run waits for one")
 _FAILING = "Its workflow task keeps failing, so decisions queue up. The Temporal UI has the error."
 _MISSING = "Temporal has no workflow for it. Check that every process uses the same namespace."
-RUN_STUCK = {
-    "failing": _entry("run.stuck", _FAILING),
-    "missing": _entry("run.stuck", _MISSING),
-    None: _entry("run.unstuck", "The run goes on"),
-}
+TASK_FAILING = _entry("run.stuck", _FAILING)
+WORKFLOW_MISSING = _entry("run.stuck", _MISSING)
+RUN_UNSTUCK = _entry("run.unstuck", "The run goes on")
 RUN_RESET = _entry("run.reset", "Run reset in Temporal")
+NOTABLE_DELAY_SECONDS = 5
+
+
+def cannot_go_on(cause: Masked) -> Entry:
+    return _entry("run.stuck", f"A step keeps failing, and is retried until it is mended. {cause}")
+
+
+def waits_for_slot(lane: Lane) -> Entry:
+    summary = f"Waits for a slot. Every worker is busy with {lane.work}"
+    return _entry("slot.delayed", summary, lane=lane)
+
+
+def waited_for_slot(lane: Lane, seconds: float) -> Entry:
+    summary = f"Waited {format_duration(round(seconds))} for a worker with a slot for {lane.work}"
+    return _entry("slot.taken", summary, lane=lane, seconds=seconds)
 
 
 def run_started(by: str | None, task: Masked) -> Entry:

@@ -116,8 +116,9 @@ class Judge(Decider):
         return (Approve if said.verdict == "approve" else Reject)(said.reasoning, said.confidence)
 
     async def _ask(self, document: str) -> str:
-        self._resolved = self._resolved or await invoke(self._resolve)
-        from sayso.agents.models import ModelFailure, ask_for_json
+        self._resolved = self._resolved or await invoke("a judge", self._resolve)
+        from sayso.agents.model_failures import ModelFailure
+        from sayso.agents.models import ask_for_json
 
         instructions = _INSTRUCTIONS.format(criteria=self.criteria, mask=MASK)
 
@@ -140,7 +141,8 @@ class Judge(Decider):
 
     def _resolve(self) -> "Model":
         """Build the model. Call it on a thread, because these imports take seconds."""
-        from sayso.agents.models import ModelFailure, resolve_model
+        from sayso.agents.model_failures import ModelFailure
+        from sayso.agents.models import resolve_model
 
         key = self.api_key.get_secret_value() if self.api_key else None
         try:
@@ -171,6 +173,7 @@ def _document(request: Request) -> str:
         "server": request.server,
         "tool": request.tool,
         "arguments": request.arguments,
+        "arguments_left_to_default": request.omitted or None,
         "preview": request.preview,
     }
     return visible_json({name: fact for name, fact in facts.items() if fact is not None})

@@ -37,7 +37,7 @@ class Python(Decider):
         return function
 
     async def decide(self, request: Request) -> Ruling:
-        ruling: Ruling = await invoke(_find(self.function), request)
+        ruling: Ruling = await invoke(f"the decider {self.function}", _find(self.function), request)
         return ruling
 
 

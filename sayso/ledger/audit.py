@@ -14,13 +14,13 @@ from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
-from sayso.ledger.schema import calls, executions, requests, runs, values
+from sayso.ledger.schema import KEY_SLOT, calls, executions, identity, requests, runs, values
 
 _BATCH = 100
 
 
 class AuditRecord(Record):
-    """Arguments are masked. Their digests are of the real ones."""
+    """Arguments are masked. Their digests are of the real ones, and keyed if any is masked."""
 
     at: datetime
     call_id: str
@@ -81,8 +81,10 @@ class Audit(Store):
         query = query.outerjoin(runs, runs.c.id == calls.c.run_id).where(*where)
         found = page(tx, query, calls.c.created_at, _BATCH, cursor, newest_first=False)
         refs = {ref for row in found.items for ref in (row.proposed, row.subject)}
+        # The subjects that release 0.1.0 stored have no key of their own.
+        key = tx.first(sa.select(identity.c.id).where(identity.c.slot == KEY_SLOT)).id
         bodies = tx.execute(sa.select(values).where(values.c.ref.in_(refs)))
-        subjects = {row.ref: Subject.model_validate(row.body) for row in bodies}
+        subjects = {row.ref: Subject.model_validate(row.body).but(key=key) for row in bodies}
         asked = defaultdict(list)
         of_these = requests.c.call_id.in_([row.id for row in found.items])
         for row in tx.execute(
@@ -91,6 +93,10 @@ class Audit(Store):
             state = RequestState.model_validate_json(row.state)
             asked[state.call_id].append(state)
         return found.map(lambda row: _record(row, subjects, asked[row.id]))
+
+
+def _digest(subject: Subject) -> str:
+    return f"{'hmac-' if subject.hides_arguments else ''}sha256:{subject.public_digest}"
 
 
 def _record(row: Any, subjects: dict[str, Subject], asked: list[RequestState]) -> AuditRecord:
@@ -106,8 +112,8 @@ def _record(row: Any, subjects: dict[str, Subject], asked: list[RequestState]) -
         started_by=asked[0].started_by if asked else row.started_by,
         arguments=shown.arguments,
         question=shown.question,
-        digest=f"sha256:{subject.digest}",
-        proposed_digest=f"sha256:{subjects[row.proposed].digest}",
+        digest=_digest(subject),
+        proposed_digest=_digest(subjects[row.proposed]),
         effect=verdict.effect if verdict else None,
         reason=verdict.reason if verdict else None,
         rules=verdict.rules if verdict else (),

@@ -8,8 +8,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from sayso.core import endings, timeline
-from sayso.core.endings import CallStatus, Ending
-from sayso.core.masking import Masked, scrub
+from sayso.core.endings import CallStatus, Ending, Result
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
@@ -55,22 +54,22 @@ def add(
     )
 
 
-def close(
-    tx: Tx, id: str, ending: Ending, *, shown: Masked | None = None, overwrite: bool = False
-) -> CallStatus:
+def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> CallStatus:
     """End a call, and return how it ended: the first way, unless a tool's result overwrites it."""
     row = tx.first(LOCK_CALL, id=id)
-    if row.status != "open" and not overwrite:
+    if row.status != "open" and result is None:
         return cast(CallStatus, row.status)
     if ending.status == "cancelled" and tx.first(_UNFINISHED, id=id):
         ending = endings.interrupted()
     subject = values.subject(tx, row.subject)
-    result = scrub(ending.observation, subject.secrets) if shown is None else shown
-    if row.subject != row.proposed and values.subject(tx, row.proposed).digest != subject.digest:
-        ending = endings.as_edited(ending, subject.shown.arguments)
-    tx.update(calls, id, status=ending.status, observation=ending.observation, ended_at=tx.now)
+    shown = result.shown if result else None
+    shown = subject.scrub(ending.observation) if shown is None else shown
+    if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
+        ending = endings.as_edited(ending, subject.shown.arguments, subject.shown.omitted)
+    told = [ending.observation, *result.files] if result and result.files else ending.observation
+    tx.update(calls, id, status=ending.status, observation=told, ended_at=tx.now)
     if ending.status != "answered":
-        emit(tx, row, timeline.call_ended(id, row.tool, ending.status, result))
+        emit(tx, row, timeline.call_ended(id, row.tool, ending.status, shown))
     return ending.status
 
 

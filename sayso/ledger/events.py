@@ -23,6 +23,20 @@ class Events(Store):
         """Record an event that goes with no other change in the ledger."""
         tx.emit(entry, run_id, request_id)
 
+    @writes
+    def add_unless_said(
+        self, tx: Tx, entry: Entry, run_id: str | None, request_id: str | None = None
+    ) -> None:
+        """Say why nothing is happening, unless the timeline has said so since something did."""
+        of = events.c.request_id == request_id if request_id else events.c.run_id == run_id
+        latest = sa.select(events.c.kind, events.c.summary).where(of).order_by(events.c.id.desc())
+        for row in tx.execute(latest.limit(500)).all():
+            if not row.kind.endswith((".delayed", ".queued")):
+                break
+            if row.summary == entry.summary:
+                return
+        tx.emit(entry, run_id, request_id)
+
     @reads
     def last_id(self, tx: Tx) -> int:
         return tx.execute(sa.select(sa.func.max(events.c.id))).scalar() or 0

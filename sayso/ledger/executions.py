@@ -11,7 +11,7 @@ from sayso.core.endings import Ending, Result
 from sayso.core.executed import ApprovalOutdated, CallEnded, Executed, OutcomeUnknown, ToolAsked
 from sayso.core.messages import RequestSpec, SaveInput
 from sayso.core.subjects import Subject
-from sayso.ledger import calls, requests, values
+from sayso.ledger import calls, processes, requests, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import executions
 
@@ -28,6 +28,23 @@ class Claimed:
 
 class HeldByAnother:
     """Another owner claimed the execution and has stored no result, so the tool may have run."""
+
+
+class StillRunning:
+    """An earlier execution of the workflow started the tool, and its worker is still alive."""
+
+
+@dataclass(frozen=True)
+class Owner:
+    """One attempt at running a tool, and how long the tool may take."""
+
+    worker_id: str
+    workflow_run_id: str
+    attempt: str
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.worker_id} {self.workflow_run_id} {self.attempt}"
 
 
 Claim = Claimed | HeldByAnother | Executed
@@ -49,13 +66,13 @@ class Executions(Store):
         tx: Tx,
         id: str,
         call_id: str,
-        owner: str,
+        owner: Owner,
         *,
         repeatable: bool = False,
         refusal: Ending | None = None,
         approval: tuple[str, str] | None = None,
         unsaved: SaveInput | None = None,
-    ) -> Claim:
+    ) -> Claim | StillRunning:
         """Take the claim, or say why not. The same `owner` may ask again.
 
         A `refusal` ends a call that has not started. It never hides one that may have run.
@@ -68,7 +85,10 @@ class Executions(Store):
             state = unsaved.state if unsaved else requests.load(tx, approval[0])
             if not state or (state.status, state.subject) != ("approved", approval[1]):
                 return ApprovalOutdated()
-        return claim(tx, id, call_id, owner, repeatable=repeatable, refusal=refusal)
+        call, row = tx.first(calls.LOCK_CALL, id=call_id), tx.first(_EXECUTION, id=id)
+        if row and call.status == "open" and _is_still_running(tx, row, owner):
+            return StillRunning()
+        return _claim(tx, id, call, row, str(owner), repeatable=repeatable, refusal=refusal)
 
     @writes
     def mark_unknown(
@@ -98,11 +118,28 @@ class Executions(Store):
         return executed.but(doubt=_doubt(row))
 
 
-def claim(
-    tx: Tx, id: str, call_id: str, owner: str, *, repeatable: bool, refusal: Ending | None
+def claim_once(tx: Tx, id: str, call_id: str, owner: str, refusal: Ending | None) -> Claim:
+    """Take the claim for a caller that makes the call itself."""
+    call, row = tx.first(calls.LOCK_CALL, id=call_id), tx.first(_EXECUTION, id=id)
+    return _claim(tx, id, call, row, owner, repeatable=False, refusal=refusal)
+
+
+def _is_still_running(tx: Tx, row: Any, asker: Owner) -> bool:
+    """Tell whether to wait for a claim that a continue-as-new or a reset has left behind.
+
+    Within one execution, Temporal tries again only once it has lost the earlier attempt.
+    """
+    worker_id, _, rest = row.owner.partition(" ")
+    if row.result or row.doubt or rest.startswith(asker.workflow_run_id):
+        return False
+    in_time = (tx.now - row.claimed_at).total_seconds() < asker.seconds * row.attempts
+    return in_time and processes.is_alive(tx, worker_id)
+
+
+def _claim(
+    tx: Tx, id: str, call: Any, row: Any, owner: str, *, repeatable: bool, refusal: Ending | None
 ) -> Claim:
-    call = tx.first(calls.LOCK_CALL, id=call_id)
-    row = tx.first(_EXECUTION, id=id)
+    call_id = call.id
     if row and row.result:
         return _result(row)
     if call.status != "open":
@@ -126,7 +163,7 @@ def store(tx: Tx, row: Any, executed: Executed, outcome: Result | Subject) -> No
     output = outcome.output if isinstance(outcome, Result) else None
     tx.update(executions, row.id, result=executed.model_dump_json(), output=output, ended_at=tx.now)
     if isinstance(outcome, Result):
-        calls.close(tx, row.call_id, outcome.ending, shown=outcome.shown, overwrite=True)
+        calls.close(tx, row.call_id, outcome.ending, result=outcome)
     else:
         values.put(tx, outcome)
 

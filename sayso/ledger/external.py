@@ -10,11 +10,10 @@ from sayso.core import claims, ids
 from sayso.core.endings import Ending, Result
 from sayso.core.errors import Conflict
 from sayso.core.executed import CallEnded
-from sayso.core.external import Approved, body_digest, ending_of
+from sayso.core.external import Approved, body_digest, by_policy, ending_of
 from sayso.core.masking import scrub
 from sayso.core.requests import Request, RequestState, RequestStatus
 from sayso.core.subjects import Subject
-from sayso.core.text import union
 from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import calls, executions, requests, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
@@ -87,7 +86,7 @@ class ExternalRequests(Store):
             if (request.server, request.choices) == (shown.server, choices):
                 last = row
                 break
-        key = [opened_by, started_by, shown.agent, shown.server, subject.digest, choices]
+        key = [opened_by, started_by, shown.agent, shown.server, subject.public_digest, choices]
         id = last.id if last else ""
         while not (last and _is_joinable(last, now)):
             id = ids.derive("req", "join", key, id)
@@ -163,7 +162,7 @@ def _take(
     tx: Tx, state: RequestState, owner: str, refusal: Ending | None = None
 ) -> executions.Claim:
     execution = ids.execution_id(state.call_id, 0)
-    return executions.claim(tx, execution, state.call_id, owner, repeatable=False, refusal=refusal)
+    return executions.claim_once(tx, execution, state.call_id, owner, refusal)
 
 
 def _claim(
@@ -194,6 +193,6 @@ def _claim(
         request_id=id,
         arguments=subject.call.arguments,
         edited=call.subject != call.proposed,
-        approved_by=union(vote.by for vote in state.approvals if vote.role != "policy"),
+        approved_by=() if by_policy(state) else state.approved_by,
         idempotency_key=ids.execution_id(call.id, 0),
     )

@@ -17,6 +17,7 @@ from sayso.ledger.processes import Processes
 from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
 from sayso.ledger.runs import Runs
+from sayso.ledger.schema import KEY_SLOT
 from sayso.ledger.turns import Turns
 from sayso.ledger.values import Values
 
@@ -49,6 +50,9 @@ class Ledger(Store):
         """Bring the schema up to date. Returns its revisions before and after."""
         revisions = await self.db.run(lambda: migrate(self.db), self.db.writers, None)
         self.id = await self.db.run(lambda: identify(self.db), self.db.writers, None)
+        self.values.key = await self.db.run(
+            lambda: identify(self.db, KEY_SLOT), self.db.writers, None
+        )
         return revisions
 
     @reads

@@ -1,7 +1,7 @@
 """Bringing a ledger up to this release's schema."""
 
+import secrets
 import sqlite3
-import uuid
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -62,14 +62,14 @@ def _revision(tx: Tx) -> str | None:
     return found
 
 
-def identify(db: Database) -> str:
-    """Return the ledger's id, which is made up on first use and is the same in every backup."""
-    query = sa.select(identity.c.id)
+def identify(db: Database, slot: int = 1) -> str:
+    """Return the ledger's id or its key. Each is made up on first use, and is in every backup."""
+    query = sa.select(identity.c.id).where(identity.c.slot == slot)
     with db.reading() as tx:
         if row := tx.first(query):
             return str(row.id)
     with db.writing() as tx:
-        tx.insert_new(identity, slot=1, id=uuid.uuid4().hex)
+        tx.insert_new(identity, slot=slot, id=secrets.token_hex(16))
         return str(tx.first(query).id)
 
 

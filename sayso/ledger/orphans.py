@@ -1,7 +1,6 @@
 """Records whose workflow has ended, or cannot go on, without telling the ledger."""
 
 from datetime import datetime
-from typing import Literal
 
 import sqlalchemy as sa
 
@@ -40,11 +39,12 @@ class Orphans(Store):
         return set(tx.execute(query).scalars())
 
     @writes
-    def set_stuck(self, tx: Tx, run_id: str, cause: Literal["failing", "missing"] | None) -> None:
-        entry = timeline.RUN_STUCK[cause]
+    def set_stuck(self, tx: Tx, run_id: str, cause: timeline.Entry | None) -> None:
+        """Mark a run as stuck, with the entry that says why, or as going on again."""
+        entry = cause or timeline.RUN_UNSTUCK
         was = _RUNS.stuck.is_(None) if cause else _RUNS.stuck.is_not(None)
         update = schema.runs.update().where(_RUNS.id == run_id, _OPEN_RUN, was)
-        if tx.execute(update.values(stuck=cause and entry.summary)).rowcount:
+        if tx.execute(update.values(stuck=cause and cause.summary)).rowcount:
             tx.emit(entry, run_id)
 
     @writes

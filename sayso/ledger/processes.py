@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
+from pydantic import Field
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.runs import AgentInfo
@@ -26,6 +27,17 @@ class Process(Record):
     policy_version: str
     policy: JsonObject
     agents: tuple[AgentInfo, ...] = ()
+    slots: dict[str, int] = Field(default_factory=dict)
+    """A worker's capacity, by lane."""
+
+
+def is_alive(tx: Tx, id: str) -> bool:
+    row = tx.first(_PULSES.where(processes.c.id == id))
+    return row is not None and _is_alive(tx, row)
+
+
+def _is_alive(tx: Tx, row: Any) -> bool:
+    return not row.stopped_at and tx.now - row.seen_at < SILENCE
 
 
 class Processes(Store):
@@ -45,8 +57,7 @@ class Processes(Store):
     @reads
     def pulses(self, tx: Tx) -> dict[str, bool]:
         """Tell whether each process is alive, the one heard from last coming last."""
-        rows = tx.execute(_PULSES)
-        return {row.id: not row.stopped_at and tx.now - row.seen_at < SILENCE for row in rows}
+        return {row.id: _is_alive(tx, row) for row in tx.execute(_PULSES)}
 
     @reads
     def get(self, tx: Tx, ids: Collection[str]) -> list[Process]:

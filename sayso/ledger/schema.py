@@ -97,7 +97,7 @@ calls = Table(
     _needed("proposed"),  # the subject as first asked for
     _needed("subject"),  # the subject now
     _needed("status"),
-    Column("observation", Json),
+    Column("observation", Json),  # text, or a list of the text and then its files
     _needed("created_at", Time),
     Column("ended_at", Time),
     Index("calls_by_run", "run_id", "step", "position"),
@@ -248,7 +248,9 @@ links = Table(
     Column("spent_at", Time),
 )
 
-identity = Table("ledger_identity", metadata, _key("slot", Integer), _needed("id"))  # one row
+# Slot 1 holds the ledger's id. The other holds its key, which must never leave it.
+KEY_SLOT = 2
+identity = Table("ledger_identity", metadata, _key("slot", Integer), _needed("id"))
 
 processes = Table(
     "processes",

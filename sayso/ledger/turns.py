@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -30,6 +31,10 @@ _RESULTS = (
 )
 
 
+Observation = str | list[Any] | None
+"""Text, or a list of the text and then its files. None if the call has not ended."""
+
+
 @dataclass(frozen=True)
 class Entry:
     messages: str
@@ -46,7 +51,7 @@ class Progress:
     stored: Turn | None
     """This step's turn, if it has been taken already."""
     entries: list[Entry]
-    results: list[str | None]
+    results: list[Observation]
     """What the model is told of each call in the step before."""
     edited_secrets: list[str]
     """Those of that step's edited calls, which no entry has yet."""

@@ -4,11 +4,12 @@ import logging
 import os
 import socket
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
 from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.lanes import Lane
 from sayso.core.runs import AgentInfo
 from sayso.core.verdicts import Call, Verdict, strictest
 from sayso.ledger import Ledger
@@ -28,6 +29,8 @@ class LiveProcesses:
         self._policy = policy
         self._known: dict[str, Process] = {}
         self._others: dict[str, Policy | None] = {}
+        self.worker_id = ""
+        """This process's id as a worker."""
         self.live: list[Process] = []
         self.agents: dict[str, AgentInfo] = {}
         """Those of the live workers, or of the last one heard from if none is live."""
@@ -87,7 +90,10 @@ class LiveProcesses:
 
     @asynccontextmanager
     async def joined(
-        self, role: Literal["worker", "api"], agents: Sequence[AgentInfo] = ()
+        self,
+        role: Literal["worker", "api"],
+        agents: Sequence[AgentInfo] = (),
+        slots: Mapping[Lane, int] | None = None,
     ) -> AsyncIterator[None]:
         """Publish this process, and keep the view of the others fresh."""
         me = Process(
@@ -98,7 +104,10 @@ class LiveProcesses:
             policy_version=self._policy.version,
             policy=self._policy.to_document(),
             agents=tuple(agents),
+            slots={str(lane): count for lane, count in (slots or {}).items()},
         )
+        if role == "worker":
+            self.worker_id = me.id
         await self._ledger.processes.publish(me)
         await self.refresh()
         # A killed predecessor's policy would otherwise linger until its silence was noticed.

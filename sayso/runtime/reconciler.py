@@ -1,29 +1,36 @@
 """Keeping the ledger true where no workflow code runs to do so.
 
-That is when a workflow is terminated, when its task keeps failing, and when an external caller
-never claims an approval or never reports its call. Each worker looks for all three.
+That is when a workflow is terminated, when its task keeps failing or waits for a slot, and when an
+external caller never claims an approval or never reports its call. Each worker looks for these.
 """
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse as Description
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from sayso.core import notices
+from sayso.core import notices, timeline
 from sayso.core.errors import Unavailable
 from sayso.core.ids import external_request_id
-from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.core.lanes import Lane, lane_of
+from sayso.core.masking import scrub
+from sayso.core.names import CANNOT_GO_ON, NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.core.timeline import NOTABLE_DELAY_SECONDS
 from sayso.runtime.background import every, in_background
+from sayso.runtime.backlogs import backlogs
 from sayso.runtime.runtime import Runtime
 
 _PASS_SECONDS = 10
 _CLOSE_SECONDS = 60
 _SWEPT_PER_PASS = 20
-_STUCK_AT_ATTEMPT = 3
+_SWEPT_WHEN_BUSY = 200
+STUCK_AT_ATTEMPT = 3
 _VISIBILITY_LAG = timedelta(minutes=5)
 _OURS = f"WorkflowType IN ('{RUN_WORKFLOW}', '{REQUEST_WORKFLOW}')"
 _STOPPED = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
@@ -35,6 +42,7 @@ class Reconciler:
         self._orphans = runtime.ledger.orphans
         self._listed_until: datetime | None = None
         self._swept_to = ""
+        self._busy: set[Lane] = set()
         self._closed_until: datetime | None = None
 
     async def close_abandoned(self) -> None:
@@ -54,11 +62,14 @@ class Reconciler:
         troubled = await self._listed(
             "ExecutionStatus = 'Running' AND TemporalReportedProblems IS NOT NULL"
         )
-        swept = await self._orphans.open_workflows(self._swept_to, _SWEPT_PER_PASS)
+        waiting = await backlogs(self._runtime)
+        self._busy = {lane for lane, (_, age) in waiting.items() if age >= NOTABLE_DELAY_SECONDS}
+        sweep = _SWEPT_WHEN_BUSY if self._busy else _SWEPT_PER_PASS
+        swept = await self._orphans.open_workflows(self._swept_to, sweep)
         stuck = await self._orphans.stuck()
         for workflow_id in {*(terminated or ()), *(troubled or ()), *swept, *stuck}:
             await self._check(workflow_id, workflow_id in stuck)
-        self._swept_to = swept[-1] if len(swept) == _SWEPT_PER_PASS else ""
+        self._swept_to = swept[-1] if len(swept) == sweep else ""
         if terminated is not None:
             self._listed_until = began
 
@@ -80,15 +91,29 @@ class Reconciler:
             return await self._missing(workflow_id)
         status = workflow.status
         if status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
-            failing = workflow.raw_description.pending_workflow_task.attempt >= _STUCK_AT_ATTEMPT
-            if failing != was_stuck:
-                await self._orphans.set_stuck(workflow_id, "failing" if failing else None)
+            cause = _why_stuck(workflow.raw_description)
+            if bool(cause) != was_stuck:
+                await self._orphans.set_stuck(workflow_id, cause)
+            await self._note_delay(workflow_id, workflow.raw_description)
         elif status:
             how = status.name.lower().replace("_", " ")
             ending = "cancelled" if status in _STOPPED else "failed"
             reason = f"its workflow ended in Temporal: {how}"
             await abandon(self._runtime, workflow_id, ending, reason)
         return None
+
+    async def _note_delay(self, workflow_id: str, workflow: Description) -> None:
+        """Say on the timeline if an activity is in the backlog of a lane that is full."""
+        base, external = self._runtime.settings.task_queue, external_request_id(workflow_id)
+        queues = {
+            each.activity_options.task_queue.name
+            for each in workflow.pending_activities
+            if each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+            and each.attempt == 1
+        }
+        for lane in self._busy & {lane_of(queue, base) for queue in queues}:
+            entry, run_id = timeline.waits_for_slot(lane), None if external else workflow_id
+            await self._runtime.ledger.events.add_unless_said(entry, run_id, external)
 
     async def _missing(self, workflow_id: str) -> None:
         """Handle a workflow that Temporal lacks. This may be the wrong Temporal: end no wait."""
@@ -97,7 +122,19 @@ class Reconciler:
             if state and state.expires_at < await self._runtime.now():
                 await abandon(self._runtime, workflow_id, "cancelled", "its workflow is gone")
         else:
-            await self._orphans.set_stuck(workflow_id, "missing")
+            await self._orphans.set_stuck(workflow_id, timeline.WORKFLOW_MISSING)
+
+
+def _why_stuck(workflow: Description) -> timeline.Entry | None:
+    if workflow.pending_workflow_task.attempt >= STUCK_AT_ATTEMPT:
+        return timeline.TASK_FAILING
+    for each in workflow.pending_activities:
+        failure = each.last_failure
+        retrying = each.state != PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+        hopeless = failure.application_failure_info.type == CANNOT_GO_ON
+        if hopeless and retrying and each.attempt >= STUCK_AT_ATTEMPT:
+            return timeline.cannot_go_on(scrub(failure.message, ()))
+    return None
 
 
 async def abandon(runtime: Runtime, workflow_id: str, status: str, reason: str) -> None:

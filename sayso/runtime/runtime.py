@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 
 from sayso.config import Config
 from sayso.core.errors import NotFound
+from sayso.core.external import NewRequest
+from sayso.core.subjects import Subject
 from sayso.ledger import Ledger
 from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
@@ -26,6 +28,11 @@ class Runtime:
     watcher: EventWatcher
     now: Clock
     """The wall clock, or a time-skipping server's."""
+
+    def subject_of(self, new: NewRequest, started_by: str | None) -> Subject:
+        """Assess an external request under the live policy, and mask it."""
+        public = self.config.public_names(new.tool or "")
+        return new.subject(started_by, self.processes.assess, self.ledger.values.key, public)
 
 
 async def _wall_clock() -> datetime:

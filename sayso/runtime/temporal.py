@@ -7,25 +7,13 @@ from typing import Any
 
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import Client
-from temporalio.contrib.pydantic import PydanticPayloadConverter
-from temporalio.converter import CompositePayloadConverter, DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from sayso.core.errors import ConfigError, Unavailable
+from sayso.runtime.payloads import CONVERTER
 
 _ANSWER_SECONDS = 3
-_ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
-
-
-class _Payloads(CompositePayloadConverter):
-    """Pydantic's. Each workflow makes one, and these share the validators that they build."""
-
-    def __init__(self) -> None:
-        super().__init__(*_ENCODINGS)
-
-
-CONVERTER = DataConverter(payload_converter_class=_Payloads)
 
 
 class Temporal:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from temporalio.api.common.v1 import Payloads, WorkflowExecution
+from temporalio.api.workflowservice.v1 import SignalWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 from sayso.core import machine, outcomes, timeline
@@ -63,7 +65,7 @@ async def decide(
         groups=voter.groups,
         at=arrived,
         via=via,
-        arguments_ref=None if edit is None else digest(edit),
+        arguments_ref=None if edit is None else runtime.ledger.values.ref(edit),
     )
     # An edit goes by way of the ledger, which keeps its size and its secrets out of history.
     body = body.but(arguments=None) if isinstance(body, Approval) and edit is not None else body
@@ -82,7 +84,9 @@ async def decide(
             gone = "This request's workflow has ended, so it cannot be decided."
             raise _error(Refusal(code="settled", message=gone), request)
 
-    if receipt and receipt.fingerprint != signal.fingerprint():
+    # Release 0.1.0 referred to an edit by its plain digest.
+    as_released = signal.but(envelope=envelope.but(arguments_ref=digest(edit))) if edit else signal
+    if receipt and receipt.fingerprint not in (signal.fingerprint(), as_released.fingerprint()):
         raise DecisionIdTaken(f"{voter.name} has used the id {decision_id!r} for another decision.")
     if receipt is None and request.pending:
         queued = timeline.signal_queued(voter.name)
@@ -101,7 +105,7 @@ async def note_if_no_worker(
     """Say on the timeline why nothing is happening, if that is because no worker is up."""
     with suppress(Unavailable):
         if not await runtime.processes.finds_worker():
-            await runtime.ledger.events.add(entry, run_id, request_id)
+            await runtime.ledger.events.add_unless_said(entry, run_id, request_id)
 
 
 async def _read(
@@ -123,7 +127,7 @@ def _outcome(runtime: Runtime, request: Request, receipt: Receipt | None) -> Dec
 
 
 def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
-    """Tell whether the answer is final. An edit's fate may still hang on a decider."""
+    """Tell whether the answer is final. A vote's fate may still hang on a decider."""
     request, receipt = found
     held = any(rule.held for rule in request.rules)
     return not request.pending or bool(receipt and (receipt.refusal or not held))
@@ -159,11 +163,23 @@ def _check_bounds(when: Condition, request: Request) -> None:
 
 
 async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
-    """Signal the request's workflow, and return False if it has closed."""
+    """Signal the request's workflow, and return False if it has closed.
+
+    Temporal stores a signal once for each request id, which the SDK's own call makes up. This one
+    derives from the decision, so that sending it again adds nothing to the history.
+    """
+    same = [request.id, signal.envelope.by, signal.body.decision_id, signal.fingerprint()]
     try:
         async with runtime.temporal.calling() as client:
-            handle = client.get_workflow_handle(request.workflow_id)
-            await handle.signal(action_of(signal.body), signal.payload())
+            sending = SignalWorkflowExecutionRequest(
+                namespace=client.namespace,
+                workflow_execution=WorkflowExecution(workflow_id=request.workflow_id),
+                signal_name=action_of(signal.body),
+                input=Payloads(payloads=await client.data_converter.encode([signal.payload()])),
+                identity=client.identity,
+                request_id=str(uuid.UUID(digest(same)[:32])),
+            )
+            await client.workflow_service.signal_workflow_execution(sending, retry=True)
     except RPCError:
         return False
     return True

@@ -31,7 +31,7 @@ class Opening:
         self._starter = starter(runtime, caller, new.agent, new.on_behalf_of)
         check_json(new.arguments)
         self._store = runtime.ledger.external
-        self._subject = new.subject(self._starter, runtime.processes.assess)
+        self._subject = runtime.subject_of(new, self._starter)
         self._owner = new.claim_id or uuid.uuid4().hex
         self.created = False
         """Whether this call made the request."""
@@ -43,7 +43,8 @@ class Opening:
         if new.join and not plain:
             return await self._claim_if_plain(await self._join())
         # From the claim's id, so that a claimer whose reply was lost finds its request again.
-        id = new.id or f"req_{ids.digest([self._opener, self._owner, self._subject.digest])[:24]}"
+        same = [self._opener, self._owner, self._subject.public_digest]
+        id = new.id or f"req_{ids.digest(same)[:24]}"
         agreed = runtime.processes.worker_versions == {runtime.config.policy.version}
         if plain and agreed and (recorded := await self._record(id)):
             return recorded
@@ -91,9 +92,8 @@ class Opening:
             agent=new.agent, body_ref=body_ref, started_by=self._starter, opened_by=self._opener
         )
         workflow = ids.workflow_id(None, id)
-        earlier = await start_workflow(
-            runtime, REQUEST_WORKFLOW, start, workflow, new.agent, self._body
-        )
+        memo = ids.keyed(self._subject.key, self._body)
+        earlier = await start_workflow(runtime, REQUEST_WORKFLOW, start, workflow, new.agent, memo)
         self.created = earlier is None
         if earlier is not None:
             if not new.join:
@@ -114,7 +114,8 @@ class Opening:
         return body_digest(self._subject, self._opener, self._starter)
 
     def _check_body(self, id: str, earlier: str) -> None:
-        if earlier != self._body:
+        """Compare with an earlier body's digest: the ledger's, or the keyed one in Temporal."""
+        if earlier not in (self._body, ids.keyed(self._subject.key, self._body)):
             raise Conflict(f"The id {id!r} belongs to a request with another body or opener.")
 
     async def _claim_if_plain(self, request: Request) -> OpenedRequest:

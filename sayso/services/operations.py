@@ -9,8 +9,10 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 
+from sayso.core.lanes import Lane
 from sayso.core.requests import Kind
 from sayso.ledger.metrics import Counts, Metrics
+from sayso.runtime.backlogs import backlogs
 from sayso.runtime.runtime import Runtime
 
 _BOUNDS = (10, 60, 300, 1800, 3600, 4 * 3600, 86400, 3 * 86400, 7 * 86400)
@@ -25,7 +27,22 @@ async def check_ready(runtime: Runtime) -> None:
 
 async def metrics(runtime: Runtime) -> bytes:
     counts, now = await Metrics(runtime.ledger.db).counts(_BOUNDS), await runtime.now()
-    return generate_latest(SimpleNamespace(collect=lambda: _families(runtime, counts, now)))
+    families = [*_families(runtime, counts, now), *_capacity(runtime, await backlogs(runtime))]
+    return generate_latest(SimpleNamespace(collect=lambda: families))
+
+
+def _capacity(runtime: Runtime, waiting: dict[Lane, tuple[int, float]]) -> Iterator[Metric]:
+    slots = {lane: sum(p.slots.get(lane, 0) for p in runtime.processes.live) for lane in Lane}
+    gauges: dict[str, tuple[str, Mapping[Lane, float]]] = {
+        "slots": ("Slots of all live workers.", slots),
+        "backlog": ("Work that waits for a slot.", {k: v[0] for k, v in waiting.items()}),
+        "backlog_age_seconds": ("Age of the oldest.", {k: v[1] for k, v in waiting.items()}),
+    }
+    for name, (text, by_lane) in gauges.items():
+        family = GaugeMetricFamily(f"sayso_{name}", text, labels=["lane"])
+        for lane, value in by_lane.items():
+            family.add_metric([str(lane)], value)
+        yield family
 
 
 def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metric]:

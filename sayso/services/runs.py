@@ -45,7 +45,7 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     if earlier is None:
         await _check_agent(runtime, caller, new.agent)
         if long:
-            await runtime.ledger.values.put(new.input)
+            await runtime.ledger.values.put(new.input, start.input_ref)
         # Temporal first: a row with no workflow behind it would look like a run for ever.
         earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, new.agent, body)
     if earlier not in (None, body):

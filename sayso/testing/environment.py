@@ -18,9 +18,10 @@ from sayso.config import Config
 from sayso.core import machine, notices
 from sayso.core.errors import ConfigError
 from sayso.core.requests import Request
+from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
-from sayso.runtime.temporal import CONVERTER, Temporal
+from sayso.runtime.temporal import Temporal
 from sayso.worker import running_worker
 
 _SERVER = "temporal-test-server"

@@ -3,6 +3,8 @@
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
 
 from sayso.core import endings, ids
 from sayso.core.base import JsonObject
@@ -18,13 +20,14 @@ from sayso.workflows.signals import GatedWorkflow
 @workflow.defn(name=REQUEST_WORKFLOW)
 class ExternalRequest(GatedWorkflow):
     @workflow.init
-    def __init__(self, start: ExternalInput) -> None:
+    def __init__(self, raw: RawValue) -> None:
+        start = _decoded(raw)
         self._id = ids.external_request_id(workflow.info().workflow_id) or ""
         self._state = start.but(signals=())
         self.gate = Gate(start.agent, start.signals)
 
     @workflow.run
-    async def run(self, start: ExternalInput) -> JsonObject:
+    async def run(self, raw: RawValue) -> JsonObject:
         """Settle the request and return its `Outcome`, even if cancelled, for a parent to read."""
         outcome = await self.gate.run(self._main())
         if outcome is None:
@@ -75,3 +78,19 @@ class ExternalRequest(GatedWorkflow):
         status: Any = ending.status
         message = "" if status == "answered" else ending.observation
         return Outcome(request_id=self._id, status=status, message=message, answer=answer)
+
+
+def _decoded(raw: RawValue) -> ExternalInput:
+    """Read the input, or fail the workflow. The SDK would retry for ever, and show it nowhere."""
+    try:
+        start: ExternalInput = workflow.payload_converter().from_payload(raw.payload, ExternalInput)
+    except Exception:
+        if workflow.info().continued_run_id:  # Sayso wrote this one, and a request is waiting.
+            raise
+        encoding = raw.payload.metadata.get("encoding", b"").decode(errors="replace")
+        raise ApplicationError(
+            f"its input, of the encoding {encoding[:100]!r}, cannot be read. Sayso takes plain "
+            "JSON, so a worker with a payload codec must ask through the HTTP client.",
+            non_retryable=True,
+        ) from None
+    return start

@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 from temporalio import workflow
 
 from sayso.core import machine
+from sayso.core.decisions import Action
 from sayso.core.messages import RawSignal, RequestSpec
 from sayso.core.requests import RequestState
 from sayso.core.text import shorten
+from sayso.workflows import legacy
 from sayso.workflows.handover import Handover
 from sayso.workflows.request_loop import RequestLoop
 from sayso.workflows.scheduler import Scheduler
@@ -35,6 +37,8 @@ class Gate:
         # which is a finished turn or a request's second sleep, or it could repeat for ever.
         self._progressed = False
         self._slept: set[str] = set()
+        self._draining = False
+        """Whether to start no more reminders, and to continue as new even while tools run."""
         for raw in carried_over:
             self.signals.add(raw)
         # A new seed is the one sign of a reset that workflow code gets.
@@ -44,14 +48,16 @@ class Gate:
         """Run the workflow's main coroutine, and return its result or None to continue as new.
 
         A cancellation closes the gate and does not interrupt `main`, so that it can record its
-        end. To continue as new, `main` is dropped at a moment when no activity is running. The
-        next execution finds its place again in the ledger.
+        end. To continue as new, `main` is dropped at a moment when no activity is running, or
+        none but tools. The next execution finds its place again in the ledger, and waits there for
+        any tool that is still running.
         """
         task = asyncio.create_task(main)
 
         def ready() -> bool:
             due = self._progressed and workflow.info().is_continue_as_new_suggested()
-            return self.scheduler.is_idle() and (task.done() or (due and not self.close_reason))
+            idle = self.scheduler.is_idle(but_for_tools=self._draining)
+            return idle and (task.done() or ((due or self._draining) and not self.close_reason))
 
         await self._until(ready)
         if not task.done():
@@ -60,6 +66,10 @@ class Gate:
         self.signals.detach_all()
         await self._until(ready)
         return task.result()
+
+    def receive(self, action: Action, payload: object, data: bytes) -> None:
+        self.signals.receive(action, payload, data)
+        self._drain_if_long()
 
     async def ask(
         self, id: str, spec: RequestSpec, *, hand_over: bool = False, **fields: Any
@@ -91,7 +101,7 @@ class Gate:
             await loop.change(machine.reopen(state, reopen.subject, reopen.terms, workflow.now()))
         else:
             self.ui.indexed = (await loop.open(opened_by)).indexed
-        state = await loop.until_settled(lambda: self._on_idle(state.id))
+        state = await loop.until_settled(lambda: self._on_idle(loop))
         if loop.handover:
             self.scheduler.background(self._finish_handover(loop, loop.handover))
         else:
@@ -150,10 +160,18 @@ class Gate:
         self.signals.detach(request_id)
         self._update_ui()
 
-    def _on_idle(self, request_id: str) -> None:
-        self._progressed = self._progressed or request_id in self._slept
-        self._slept.add(request_id)
+    def _on_idle(self, loop: RequestLoop) -> bool:
+        self._progressed = self._progressed or loop.state.id in self._slept
+        self._slept.add(loop.state.id)
         self._update_ui()
+        if self._progressed:
+            self._drain_if_long()
+        return self._draining
+
+    def _drain_if_long(self) -> None:
+        """Make way for continue-as-new. A busy workflow might never be idle by chance."""
+        if workflow.info().is_continue_as_new_suggested():
+            self._draining = not legacy.cannot_drain()
 
     def _update_ui(self) -> None:
         loops = self._loops.values()

@@ -1,12 +1,18 @@
 """What only histories of earlier releases need. No new execution takes these paths.
 
-Remove nothing from here: a run that began under an old release may still be waiting.
+Remove nothing from here: a run that began under an old release may still be waiting. Each
+question is asked only where its answer matters, so such a run takes the new path if it has not
+already taken the old. An answer holds until the execution ends or continues as new.
 """
+
+from typing import TYPE_CHECKING
 
 from temporalio import activity, workflow
 
 from sayso.core.messages import Turn, TurnInput
-from sayso.workflows.gate import Gate
+
+if TYPE_CHECKING:
+    from sayso.workflows.gate import Gate
 
 _QUICK_TURN = "take_quick_turn"
 
@@ -14,13 +20,27 @@ _QUICK_TURN = "take_quick_turn"
 def has_quick_turns() -> bool:
     """Tell whether release 0.1.0 took this execution's first turn.
 
-    That release tried each turn as a local activity first. The answer holds until the execution
-    ends or continues as new.
+    That release tried each turn as a local activity first.
     """
     return not workflow.patched("no-quick-turns")
 
 
-async def quick_turn(gate: Gate, turn_input: TurnInput) -> Turn | None:
+def votes_outrun_deciders() -> bool:
+    """Tell whether release 0.1.0 let a vote meet a rule here before its decider had answered."""
+    return not workflow.patched("votes-wait-for-deciders")
+
+
+def queues_repeats() -> bool:
+    """Tell whether release 0.1.0 queued a decision here that was in the queue already."""
+    return not workflow.patched("drop-repeats")
+
+
+def cannot_drain() -> bool:
+    """Tell whether release 0.1.0 went on here, with a long history, until it happened to idle."""
+    return not workflow.patched("drain")
+
+
+async def quick_turn(gate: "Gate", turn_input: TurnInput) -> Turn | None:
     """Return the turn if the history has it as a local activity, or None for an ordinary one."""
     work = gate.scheduler.local_activity(_QUICK_TURN, turn_input, Turn | None)
     turn: Turn | None = await gate.unless_closed(work)

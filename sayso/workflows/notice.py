@@ -4,9 +4,10 @@ from datetime import timedelta
 
 from temporalio import workflow
 
+from sayso.core.lanes import Lane
 from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.notices import Notice
-from sayso.workflows.scheduler import HEARTBEAT_TIMEOUT, RETRY_FOREVER
+from sayso.workflows.scheduler import RETRY_FOREVER
 
 
 @workflow.defn(name=NOTICE_WORKFLOW)
@@ -19,8 +20,8 @@ class DeliverNotice:
         status: str = await workflow.execute_activity(
             Activity.DELIVER_NOTICE,
             notice,
+            task_queue=Lane.GATE.task_queue(workflow.info().task_queue),
             start_to_close_timeout=timedelta(hours=1),
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=RETRY_FOREVER,
         )
         return status

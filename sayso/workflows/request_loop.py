@@ -12,10 +12,12 @@ from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
 from sayso.core import machine, messages, notices
 from sayso.core.decisions import Approval, Receipt, Refusal
+from sayso.core.lanes import Lane
 from sayso.core.masking import scrub
 from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState
+from sayso.workflows import legacy
 from sayso.workflows.handover import HANDOVER_SECONDS, Handover
 from sayso.workflows.scheduler import cause_of, label
 from sayso.workflows.signal_queue import QueuedSignal, SignalQueue
@@ -55,8 +57,11 @@ class RequestLoop:
         await self.change(reduce(machine.use_grant, opened.grants, self.state))
         return opened
 
-    async def until_settled(self, on_idle: Callable[[], None]) -> RequestState:
+    async def until_settled(self, on_idle: Callable[[], bool]) -> RequestState:
         """Loop until the request is settled, calling `on_idle` before each sleep.
+
+        If `on_idle` returns True, the workflow is about to continue as new, and reminders are left
+        to its next execution.
 
         Each pass does one thing, so a pass that finds the ledger ahead is simply made again.
         """
@@ -84,8 +89,7 @@ class RequestLoop:
             else:
                 self._consult_deciders()
                 self._notify()
-                on_idle()
-                await self._sleep(machine.next_wake(self.state) - now)
+                await self._sleep(machine.next_wake(self.state, reminders=not on_idle()), now)
         for task in self._consulting.values():
             task.cancel()
         if not self.handover:
@@ -129,19 +133,19 @@ class RequestLoop:
         self.state = saved.stored or saving.state
         return saved.stored is None or saved.refused_before
 
-    async def _sleep(self, time: timedelta) -> None:
+    async def _sleep(self, until: datetime, now: datetime) -> None:
         """Wait on a durable timer, or until there is something to do."""
 
         def woken() -> bool:
             queued = self._signals.first(self.state.id)
             return bool(queued or self._opinions or self.cancel_reason or self.must_reload)
 
-        last = machine.next_wake(self.state) == self.state.expires_at
+        last = until == self.state.expires_at
         with suppress(TimeoutError):
             await workflow.wait_condition(
                 woken,
                 # Timers have whole milliseconds. Rounding down would wake just too early.
-                timeout=time + timedelta(milliseconds=1),
+                timeout=until - now + timedelta(milliseconds=1),
                 timeout_summary=label(f"{'Deadline' if last else 'Reminder'}: {self.summary}"),
             )
 
@@ -190,7 +194,11 @@ class RequestLoop:
             if edit.subject != state.subject:
                 self.summary = edit.summary
                 return machine.edit(state, decision, groups, edit.subject, edit.terms)
-        return machine.decide(state, decision, groups)
+        judged = machine.decide(state, decision, groups)
+        held = any(rule.held and decision.by in rule.votes for rule in judged.rules)
+        if held and legacy.votes_outrun_deciders():
+            return machine.decide(state, decision, groups, hold=False)
+        return judged
 
     async def _check_edit(self, body: Approval, arguments_ref: str | None) -> messages.EditChecked:
         edit = messages.EditInput(
@@ -201,7 +209,7 @@ class RequestLoop:
         )
         try:
             checked: messages.EditChecked = await self._limited_activity(
-                Activity.CHECK_EDIT, edit, messages.EditChecked, "Check an edit", 120
+                Activity.CHECK_EDIT, edit, messages.EditChecked, Lane.GATE, "Check an edit", 120
             )
         except ActivityError as error:
             fault = scrub(f"The edit could not be checked: {cause_of(error)}", ())
@@ -220,7 +228,7 @@ class RequestLoop:
         order = messages.ConsultInput(request_id=self.state.id, decider=decider)
         try:
             opinions = await self._limited_activity(
-                Activity.CONSULT_DECIDER, order, list[Opinion], f"Ask {decider}", 3600
+                Activity.CONSULT_DECIDER, order, list[Opinion], Lane.GATE, f"Ask {decider}", 3600
             )
         except ActivityError as error:
             reason = scrub(f"It could not be consulted: {cause_of(error)}", ())

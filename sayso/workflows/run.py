@@ -6,6 +6,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from sayso.core.base import JsonObject
+from sayso.core.lanes import Lane
 from sayso.core.messages import FinishInput, RunInput, Turn, TurnInput
 from sayso.core.names import LATE_RESULT_REASON, LATE_RESULT_SIGNAL, RUN_WORKFLOW, Activity
 from sayso.core.text import shorten
@@ -63,7 +64,7 @@ class AgentRun(GatedWorkflow):
             if not (turn or gate.close_reason):
                 summary = f"Model, step {state.step + 1}"
                 work = gate.scheduler.activity(
-                    Activity.TAKE_TURN, turn_input, Turn, summary, _MODEL_SECONDS
+                    Activity.TAKE_TURN, turn_input, Turn, Lane.MODEL, summary, _MODEL_SECONDS
                 )
                 turn = await gate.unless_closed(work)
         except FailureError as error:

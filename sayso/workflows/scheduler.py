@@ -1,53 +1,85 @@
 """Scheduling activities and background tasks, and knowing when none is running."""
 
 import asyncio
+from collections import deque
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from temporalio import workflow
+from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError, FailureError
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
-# These never give up, because an outage of the ledger must not end a wait. An activity that
-# should give up raises a non-retryable error itself.
-_LOCAL_RETRY = RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=20))
+from sayso.core.lanes import Lane
+from sayso.core.names import OUTAGE, Activity
+
+# Temporal retries an ordinary activity without writing to the history, so these need no limit. One
+# that should give up raises a non-retryable error itself.
 RETRY_FOREVER = RetryPolicy(timedelta(seconds=1), maximum_interval=timedelta(seconds=60))
-HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+_PROBE_RETRY = RetryPolicy(timedelta(seconds=0.5), maximum_interval=timedelta(seconds=20))
+# Every longer retry of a local activity would add to the history.
+_LOCAL_RETRY = RetryPolicy(timedelta(seconds=0.2), maximum_attempts=2)
+_MOST_OUTAGES = 5
 
 
 class Scheduler:
     """Starts a workflow's work and counts it, so that the workflow never ends in the middle."""
 
     def __init__(self) -> None:
-        self._activities = 0
-        self._tasks: list[asyncio.Task[None]] = []
+        self._running = {"tools": 0, "others": 0}
+        self._tasks: deque[asyncio.Task[None]] = deque()
+        self._probe: asyncio.Task[None] | None = None
+        self._defect: Exception | None = None
 
     async def local_activity(self, name: str, argument: Any, returns: Any = None) -> Any:
-        """Run a short, idempotent activity on this worker. History keeps only its result."""
-        with self._counted():
-            return await workflow.execute_local_activity(
-                name,
-                argument,
-                result_type=returns,
-                start_to_close_timeout=timedelta(seconds=30),
-                local_retry_threshold=timedelta(seconds=4),
-                retry_policy=_LOCAL_RETRY,
-            )
+        """Run a short, idempotent activity on this worker. History keeps only its result.
+
+        It waits out an outage of the ledger, however long. Any other lasting failure fails the
+        workflow task: the run then shows as stuck, and goes on once the cause is mended.
+        """
+        with self._counted("others"):
+            for _ in range(_MOST_OUTAGES):
+                if self._probe and not self._probe.done():
+                    await asyncio.shield(self._probe)
+                try:
+                    return await workflow.execute_local_activity(
+                        name,
+                        argument,
+                        result_type=returns,
+                        start_to_close_timeout=timedelta(seconds=30),
+                        retry_policy=_LOCAL_RETRY,
+                    )
+                except FailureError as error:
+                    failure = error.cause if isinstance(error, ActivityError) else error
+                    if _is_final(failure):
+                        raise
+                if not _is_outage(failure):
+                    break
+                if self._probe is None or self._probe.done():
+                    self._probe = asyncio.create_task(self._await_ledger())
+            self._defect = RuntimeError(f"{name} keeps failing: {failure}")
+            raise self._defect
 
     async def activity(
-        self, name: str, argument: Any, returns: Any, summary: str, seconds: float, **options: Any
+        self,
+        name: str,
+        argument: Any,
+        returns: Any,
+        lane: Lane,
+        summary: str,
+        seconds: float,
+        **options: Any,
     ) -> Any:
-        """Run an ordinary activity with heartbeats, for users' code or a call to a service."""
-        with self._counted():
+        """Run an ordinary activity for users' code or a service. The worker adds heartbeats."""
+        with self._counted("tools" if name == Activity.EXECUTE_TOOL else "others"):
             return await workflow.execute_activity(
                 name,
                 argument,
                 result_type=returns,
+                task_queue=lane.task_queue(workflow.info().task_queue),
                 summary=label(summary),
                 start_to_close_timeout=timedelta(seconds=seconds),
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 **{"retry_policy": RETRY_FOREVER, **options},
             )
 
@@ -56,21 +88,42 @@ class Scheduler:
         self._tasks.append(task := asyncio.create_task(work))
         return task
 
-    def is_idle(self) -> bool:
-        """Tell whether no activity or background task is running."""
-        for task in self._tasks:
-            if task.done() and not task.cancelled():
-                task.result()  # A bug in the task fails the workflow task here, and is not lost.
-        self._tasks = [task for task in self._tasks if not task.done()]
-        return not (self._tasks or self._activities)
+    def is_idle(self, *, but_for_tools: bool = False) -> bool:
+        """Tell whether no activity or background task is running.
+
+        The workflow asks after every step, so an error raised here fails the present workflow task.
+        """
+        if self._defect:
+            raise self._defect
+        while self._tasks and self._tasks[0].done():
+            if not (task := self._tasks.popleft()).cancelled():
+                task.result()
+        tools = 0 if but_for_tools else self._running["tools"]
+        return not (self._tasks or tools or self._running["others"])
+
+    async def _await_ledger(self) -> None:
+        """Wait in one ordinary activity, which all the work that the outage holds up shares."""
+        summary = "Wait for the ledger"
+        await self.activity(
+            Activity.AWAIT_LEDGER, None, None, Lane.GATE, summary, 60, retry_policy=_PROBE_RETRY
+        )
 
     @contextmanager
-    def _counted(self) -> Iterator[None]:
-        self._activities += 1
+    def _counted(self, kind: str) -> Iterator[None]:
+        self._running[kind] += 1
         try:
             yield
         finally:
-            self._activities -= 1
+            self._running[kind] -= 1
+
+
+def _is_final(failure: BaseException | None) -> bool:
+    refused = isinstance(failure, ApplicationError) and failure.non_retryable
+    return refused or isinstance(failure, exceptions.CancelledError)
+
+
+def _is_outage(failure: BaseException | None) -> bool:
+    return isinstance(failure, exceptions.TimeoutError) or getattr(failure, "type", "") == OUTAGE
 
 
 def label(text: str) -> str:

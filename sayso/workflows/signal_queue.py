@@ -1,7 +1,8 @@
 """Decision signals, from their arrival until the ledger has a receipt for each."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, OrderedDict
+from itertools import takewhile
 
 from temporalio import workflow
 
@@ -11,6 +12,7 @@ from sayso.core.ids import derive
 from sayso.core.messages import NoteInput, RawSignal
 from sayso.core.names import Activity
 from sayso.core.text import visible
+from sayso.workflows import legacy
 from sayso.workflows.scheduler import Scheduler
 
 
@@ -23,12 +25,15 @@ class QueuedSignal:
         self.decision = signal.decision(raw.received_at, raw.serial)
         self.known_pending = known_pending
         """False while it is being screened, to see whether its request is pending."""
+        self.fingerprint = signal.fingerprint()
+        envelope = signal.envelope
+        self.identity = (envelope.request_id, envelope.by, self.decision.id, self.fingerprint)
+        """The same for a decision that was sent again. One receipt answers every copy."""
 
     def backdate_to(self, later: "QueuedSignal") -> None:
         """Date an unstamped signal no later than one that Temporal stored after it."""
-        if self.signal.envelope.at is None and later.decision.at < self.decision.at:
-            self.raw = self.raw.but(received_at=later.decision.at)
-            self.decision = self.decision.but(at=later.decision.at)
+        self.raw = self.raw.but(received_at=later.decision.at)
+        self.decision = self.decision.but(at=later.decision.at)
 
     def receipt(self, refusal: Refusal | None = None) -> Receipt:
         return Receipt(
@@ -37,7 +42,7 @@ class QueuedSignal:
             by=self.decision.by,
             action=self.decision.action,
             at=self.decision.at,
-            fingerprint=self.signal.fingerprint(),
+            fingerprint=self.fingerprint,
             refusal=refusal,
         )
 
@@ -51,7 +56,10 @@ class SignalQueue:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
-        self._queues: dict[str, list[QueuedSignal]] = {}
+        self._queues: dict[str, OrderedDict[QueuedSignal, None]] = {}
+        self._unstamped: dict[str, list[QueuedSignal]] = {}
+        """Those of each queue that have no time of their own. Their dates never fall."""
+        self._identities: Counter[tuple[str, ...]] = Counter()
         self._attached: set[str] = set()
         self._copies: Counter[str] = Counter()
 
@@ -72,10 +80,15 @@ class SignalQueue:
             return
         request_id = signal.envelope.request_id
         queued = QueuedSignal(raw, signal, known_pending=request_id in self._attached)
-        queue = self._queues.setdefault(request_id, [])
-        for earlier in queue:
+        unstamped = self._unstamped.setdefault(request_id, [])
+        for earlier in takewhile(lambda e: e.decision.at > queued.decision.at, reversed(unstamped)):
             earlier.backdate_to(queued)
-        queue.append(queued)
+        if self._identities[queued.identity] and not legacy.queues_repeats():
+            return
+        self._identities[queued.identity] += 1
+        self._queues.setdefault(request_id, OrderedDict())[queued] = None
+        if signal.envelope.at is None:
+            unstamped.append(queued)
         if not queued.known_pending:
             self.scheduler.background(self._keep_or_refuse(queued))
 
@@ -96,17 +109,17 @@ class SignalQueue:
             self.detach(request_id)
 
     def first(self, request_id: str) -> QueuedSignal | None:
-        queue = self._queues.get(request_id)
-        return queue[0] if queue else None
+        return next(iter(self._queues.get(request_id, ())), None)
 
     def count(self, request_id: str) -> int:
         return len(self._queues.get(request_id, ()))
 
     def remove(self, queued: QueuedSignal) -> None:
         request_id = queued.signal.envelope.request_id
-        self._queues[request_id].remove(queued)
+        del self._queues[request_id][queued]
+        self._identities[queued.identity] -= 1
         if not self._queues[request_id]:
-            del self._queues[request_id]
+            del self._queues[request_id], self._unstamped[request_id]
 
     def unanswered(self) -> tuple[RawSignal, ...]:
         return tuple(queued.raw for queue in self._queues.values() for queued in queue)

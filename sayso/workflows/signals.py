@@ -29,7 +29,7 @@ def _raw_signal(action: Action, description: str) -> Callable[..., None]:
             payload = json.loads(raw)
         except (ValueError, RecursionError):
             payload = None
-        self.gate.signals.receive(action, payload, raw)
+        self.gate.receive(action, payload, raw)
 
     handler.__name__ = action
     return workflow.signal(name=action, description=description)(handler)

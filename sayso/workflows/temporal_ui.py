@@ -1,7 +1,7 @@
 """What the Temporal UI shows of a workflow: its current details and search attributes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from temporalio import workflow
@@ -10,6 +10,7 @@ from temporalio.common import SearchAttributeKey
 from sayso.core import names
 from sayso.core.outcomes import still_needs
 from sayso.core.requests import RequestState
+from sayso.core.text import shorten
 
 _AGENT = SearchAttributeKey.for_keyword(names.AGENT)
 _STATUS = SearchAttributeKey.for_keyword(names.STATUS)
@@ -24,19 +25,22 @@ _LIST_BYTES = 1500
 class TemporalUi:
     def __init__(self, agent: str) -> None:
         self._agent = agent
+        self._sections: dict[str, tuple[RequestState, str]] = {}
+        """The text last written for each request. A turn may have many, and few change at once."""
         self.indexed = workflow.info().typed_search_attributes.get(_AGENT) is not None
         """Whether the namespace has Sayso's attributes. If not, setting one fails every task."""
 
     def show(self, waits: Sequence[tuple[RequestState, str]], status: str | None = None) -> None:
         """Update the details and attributes. `waits` has each pending request and its summary."""
         status = status or ("waiting" if waits else "running")
-        workflow.set_current_details(_details(waits) or f"Sayso: {status}.")
+        workflow.set_current_details(self._details(waits) or f"Sayso: {status}.")
         if not self.indexed:
             return
         tools = [
             text.partition("(")[0] if s.kind == "approval" else "question" for s, text in waits
         ]
-        asked = [name for s, _ in waits for r in s.unmet for name in r.approvers or ["anyone"]]
+        lists = dict.fromkeys(r.approvers for s, _ in waits for r in s.rules if not r.met)
+        asked = (name for names in lists for name in names or ["anyone"])
         wanted: dict[SearchAttributeKey[Any], Any] = {
             _AGENT: self._agent,
             _STATUS: status,
@@ -53,11 +57,16 @@ class TemporalUi:
         if updates:
             workflow.upsert_search_attributes(updates)
 
+    def _details(self, waits: Sequence[tuple[RequestState, str]]) -> str:
+        def section(state: RequestState, summary: str) -> str:
+            if state.id not in self._sections or self._sections[state.id][0] is not state:
+                self._sections[state.id] = state, _section(state, summary)
+            return self._sections[state.id][1]
 
-def _details(waits: Sequence[tuple[RequestState, str]]) -> str:
-    sections = _fit([_section(*wait) for wait in waits], _DETAILS_BYTES)
-    more = len(waits) - len(sections)
-    return "\n\n".join([*sections, f"And {more} more: see `sayso requests`."] if more else sections)
+        sections = _fit((section(*wait) for wait in waits), _DETAILS_BYTES)
+        if more := len(waits) - len(sections):
+            sections.append(f"And {more} more: see `sayso requests`.")
+        return "\n\n".join(sections)
 
 
 def _section(state: RequestState, summary: str) -> str:
@@ -70,7 +79,8 @@ def _section(state: RequestState, summary: str) -> str:
     return "\n\n".join(
         [
             f"**Waiting for {'an answer' if state.kind == 'question' else 'approval'}**"
-            f" until {state.expires_at:%Y-%m-%d %H:%M} UTC. Needs {still_needs(state)}.",
+            f" until {state.expires_at:%Y-%m-%d %H:%M} UTC."
+            f" Needs {shorten(still_needs(state), 500)}.",
             _code(summary),
             *(f"Signal `{name}` with: {_code(json.dumps(body))}" for name, body in signals),
         ]
@@ -82,10 +92,11 @@ def _code(text: str) -> str:
     return "`" + text.replace("`", "\\u0060") + "`"
 
 
-def _fit(texts: Sequence[str], budget: int) -> list[str]:
-    kept = []
-    for text in dict.fromkeys(texts):
-        budget -= len(json.dumps(text)) + 2
-        if budget >= 0:
-            kept.append(text)
-    return kept
+def _fit(texts: Iterable[str], budget: int) -> list[str]:
+    """Take distinct texts until the budget is spent, and read no more of them than that."""
+    kept: dict[str, None] = {}
+    for text in texts:
+        if text not in kept and (budget := budget - len(json.dumps(text)) - 2) < 0:
+            break
+        kept[text] = None
+    return list(kept)

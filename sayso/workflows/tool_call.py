@@ -10,10 +10,10 @@ from temporalio.exceptions import CancelledError as ActivityCancelled
 
 from sayso.core import endings, executed, ids
 from sayso.core.endings import CallStatus, Ending
+from sayso.core.lanes import Lane
 from sayso.core.messages import CloseInput, ExecuteInput, PlannedCall, RequestSpec
 from sayso.core.names import LATE_RESULT_REASON, Activity
 from sayso.core.requests import RequestState
-from sayso.core.text import union
 from sayso.workflows.gate import Gate
 from sayso.workflows.handover import Handover
 
@@ -95,7 +95,7 @@ class ToolCall:
             call_id=self.call.id,
             subject=approval.subject if approval else self.call.subject,
             approval=approval.id if approval else None,
-            approved_by=union(vote.by for vote in approval.approvals) if approval else (),
+            approved_by=approval.approved_by if approval else (),
             voted_at=_voted_at(approval),
         )
         while self.status == "open":
@@ -148,8 +148,15 @@ class ToolCall:
         way = ways.TRY_CANCEL if self.call.read_only else ways.WAIT_CANCELLATION_COMPLETED
         summary = self.call.summary if order.subject == self.call.subject else self.call.tool
         seconds = self.call.timeout * _TIMEOUT_FACTOR + _TIMEOUT_MARGIN
+        lane = Lane.APPROVED_TOOL if order.approval else Lane.ALLOWED_TOOL
         work = self._gate.scheduler.activity(
-            Activity.EXECUTE_TOOL, order, executed.Executed, summary, seconds, cancellation_type=way
+            Activity.EXECUTE_TOOL,
+            order,
+            executed.Executed,
+            lane,
+            summary,
+            seconds,
+            cancellation_type=way,
         )
         try:
             result: executed.Executed = await self._gate.unless_closed(work, cancel_when)

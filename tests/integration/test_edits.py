@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, SecretStr
 
 from sayso import tool
-from sayso.agents.models import ModelFailure
+from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call
 from sayso.core.masking import MASK
 from tests.support.shop import REFUND, told

@@ -11,8 +11,8 @@ from temporalio.service import RPCError
 from sayso.config import config_from
 from sayso.ledger import schema
 from sayso.ledger.external import ExternalRequests
+from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.processes import LiveProcesses
-from sayso.runtime.temporal import CONVERTER
 from tests.support.histories import executions
 from tests.support.servers import TemporalServer
 from tests.support.stack import eventually

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from temporalio.client import Client
 
 from sayso.agents.scripted import call
-from sayso.runtime.temporal import CONVERTER
+from sayso.runtime.payloads import CONVERTER
 from tests.support.shop import told
 from tests.support.stack import PEOPLE, eventually
 

@@ -1,6 +1,5 @@
 """An approval is saved with its tool's claim, or by the workflow if the claim is slow to come."""
 
-import asyncio
 import logging
 
 import pytest
@@ -10,6 +9,7 @@ from sayso.agents.scripted import call
 from sayso.core import machine
 from sayso.runtime.reconciler import abandon
 from tests.support.channels import Receiver
+from tests.support.flag import Flag
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
@@ -38,7 +38,7 @@ async def test_the_approval_is_on_record_once_and_before_its_tool_starts(
     sayso, shop, database_url, caplog
 ):
     caplog.set_level(logging.INFO, "sayso")
-    seen, release = [], asyncio.Event()
+    seen, release = [], Flag()
 
     @tool
     async def pay() -> None:

@@ -16,10 +16,14 @@ from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Terms
 from sayso.ledger import Ledger, runs, schema
-from sayso.ledger.executions import Claimed, HeldByAnother
+from sayso.ledger.executions import Claimed, HeldByAnother, Owner
 from tests.support.servers import free_port
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def owner(name):
+    return Owner("worker", "execution", str(name), 60)
 
 
 @pytest.fixture
@@ -68,27 +72,31 @@ async def test_a_ledger_newer_than_the_code_is_refused_untouched(ledger):
 async def test_one_of_many_claimants_gets_an_execution(ledger, ledgers):
     call_id = (await open_request(ledger)).call_id
     claims = await asyncio.gather(
-        *(other.executions.claim("e", call_id, f"owner {n}") for n, other in enumerate(ledgers))
+        *(other.executions.claim("e", call_id, owner(n)) for n, other in enumerate(ledgers))
     )
     assert sum(isinstance(claim, Claimed) for claim in claims) == 1
 
 
 async def test_a_refusal_does_not_hide_an_execution_that_may_have_run(ledger):
     call_id = (await open_request(ledger)).call_id
-    await ledger.executions.claim("e", call_id, "first")
-    claim = await ledger.executions.claim("e", call_id, "second", refusal=endings.denied("No"))
+    await ledger.executions.claim("e", call_id, owner("first"))
+    claim = await ledger.executions.claim(
+        "e", call_id, owner("second"), refusal=endings.denied("No")
+    )
     assert isinstance(claim, HeldByAnother)
 
 
 async def test_no_claim_is_given_on_a_request_that_the_ledger_does_not_hold_as_approved(ledger):
     state = await open_request(ledger)
-    claim = await ledger.executions.claim("e", state.call_id, "me", approval=("r1", state.subject))
+    claim = await ledger.executions.claim(
+        "e", state.call_id, owner("me"), approval=("r1", state.subject)
+    )
     assert claim == ApprovalOutdated()
 
 
 async def test_the_first_result_stands(ledger):
     call_id = (await open_request(ledger)).call_id
-    await ledger.executions.claim("e", call_id, "first")
+    await ledger.executions.claim("e", call_id, owner("first"))
     for text in ("one", "two"):
         ended = CallEnded(status="succeeded", result=text)
         stored = await ledger.executions.finish(

@@ -10,8 +10,9 @@ from temporalio.api.enums.v1 import EventType, ResetReapplyExcludeType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from sayso import tool
-from sayso.agents.models import ModelFailure
+from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call
+from tests.support.flag import Flag
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
@@ -270,7 +271,7 @@ async def test_cancelling_waits_for_a_tool_that_has_started_and_records_it(sayso
 
 
 async def test_a_tool_does_not_start_after_a_cancel_that_came_during_its_preview(sayso, shop):
-    previews, release, purged = [], asyncio.Event(), []
+    previews, release, purged = [], Flag(), []
 
     async def count():
         previews.append(1)

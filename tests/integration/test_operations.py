@@ -20,8 +20,8 @@ from typer.testing import CliRunner
 from sayso.agents.scripted import call
 from sayso.cli.main import app
 from sayso.core.messages import RunInput
+from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.reconciler import Reconciler
-from sayso.runtime.temporal import CONVERTER
 from tests.support.docs import text_of
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND

@@ -1,6 +1,5 @@
 """Deadlines, outages and the order of things."""
 
-import asyncio
 from datetime import datetime, timedelta
 
 import pytest
@@ -8,6 +7,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from sayso import tool
 from sayso.agents.scripted import call
+from tests.support.flag import Flag
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
@@ -189,7 +189,7 @@ async def test_while_an_api_and_a_worker_disagree_the_stricter_policy_wins(sayso
 
 
 async def test_a_turn_that_ends_after_its_run_was_cancelled_leaves_nothing_behind(sayso, shop):
-    began, release = asyncio.Event(), asyncio.Event()
+    began, release = Flag(), Flag()
 
     async def slow_preview():
         began.set()

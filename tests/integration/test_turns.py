@@ -9,6 +9,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner
 from sayso import tool
 from sayso.agents.models import ask_model
 from sayso.agents.scripted import call
+from tests.support.flag import Flag
 from tests.support.histories import marks
 from tests.support.shop import REFUND
 
@@ -17,7 +18,7 @@ LOOKUP = call("find_order", order_id="A1")
 
 @pytest.fixture
 def slow_second_turn(monkeypatch):
-    began, release = asyncio.Event(), asyncio.Event()
+    began, release = Flag(), Flag()
 
     async def slow_model(agent, messages):
         if len(messages) > 1:
@@ -65,7 +66,7 @@ async def test_a_cancel_during_a_turn_stops_the_tool_that_it_calls(sayso, shop, 
 
 
 async def test_a_turn_that_hangs_in_a_preview_can_be_cancelled(sayso, shop):
-    began = asyncio.Event()
+    began = Flag()
 
     async def hang():
         began.set()

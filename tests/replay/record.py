@@ -16,7 +16,7 @@ from pathlib import Path
 from temporalio.client import Client, WorkflowHistory
 
 from sayso.ledger.migrate import known_revisions
-from sayso.runtime.temporal import CONVERTER
+from sayso.runtime.payloads import CONVERTER
 from tests.replay.scenarios import ON_SHORT_HISTORIES, SCENARIOS
 from tests.replay.scene import Scene
 from tests.replay.world import World, config

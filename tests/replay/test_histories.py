@@ -7,7 +7,7 @@ from temporalio.worker import Replayer
 
 from sayso.cli.histories import in_files
 from sayso.cli.replay import replayed
-from sayso.runtime.temporal import CONVERTER
+from sayso.runtime.payloads import CONVERTER
 from tests.replay.caller import Caller
 from tests.replay.record import HERE, history_path, read, record
 from tests.replay.reordered import ClockReadingRun, ReorderedRun, UnchangedRun

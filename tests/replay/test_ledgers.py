@@ -16,7 +16,7 @@ from sayso.core.notices import Notice
 from sayso.core.people import Principal
 from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
-from sayso.ledger.executions import Claimed
+from sayso.ledger.executions import Claimed, Owner
 from sayso.ledger.migrate import MIGRATIONS, known_revisions
 from tests.replay.record import HERE, ledger_path, read
 from tests.replay.world import World
@@ -99,7 +99,9 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
             assert row["id"] in await ledger.deliveries.for_channel(Notice.model_validate(row))
         for row in old["executions"]:
             # What ran under the old release stays spent.
-            claim = await ledger.executions.claim(row["id"], row["call_id"], "new")
+            claim = await ledger.executions.claim(
+                row["id"], row["call_id"], Owner("new", "new", "new", 60)
+            )
             assert not isinstance(claim, Claimed)
 
 

@@ -7,8 +7,9 @@ import asyncio
 import json
 
 from sayso import Agent, Ask, ToolContext, ask_human, tool
-from sayso.agents.models import ModelFailure
+from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call, scripted
+from tests.support.flag import Flag
 
 
 def refund(case, amount=300):
@@ -56,7 +57,7 @@ class World:
     def __init__(self):
         self.refunds = []
         self.balance = 100
-        self.release, self.sent = asyncio.Event(), asyncio.Event()
+        self.release, self.sent = Flag(), Flag()
 
         @tool
         async def refund(case: str, amount: float) -> str:
@@ -82,7 +83,7 @@ class World:
         # A sync tool cannot be stopped at its timeout, so its result can come late.
         @tool(requires_approval=False, timeout=0.2)
         def dawdle() -> str:
-            asyncio.run_coroutine_threadsafe(self.release.wait(), loop).result(60)
+            self.release.block()
             return "Done at last."
 
         @tool
@@ -90,7 +91,6 @@ class World:
             await self.sent.wait()
             return "Sent."
 
-        loop = asyncio.get_running_loop()
         tools = [refund, find_order, close_account, book, hang, dawdle, transfer, ask_human]
         self.agent = Agent("support", scripted(_follow), tools=tools)
 

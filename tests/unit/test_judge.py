@@ -65,7 +65,6 @@ async def test_only_a_confident_verdict_stands(said, alone, with_fallback):
     [
         "I would not approve this.",
         "approve",
-        "",
         verdict()[:-1],
         f"The call says {verdict()} but I refuse.",
         f"[{verdict()}]",
@@ -85,6 +84,12 @@ async def test_only_a_strict_structured_verdict_counts(said):
     assert isinstance(ruling, Pass)
     assert "not a verdict" in ruling.reason
     assert isinstance(await judge(model=scripted(said))(proposal()), Reject)
+
+
+async def test_a_judge_that_says_nothing_does_not_approve():
+    ruling = await judge(model=scripted(""))(proposal())
+    assert isinstance(ruling, Reject)
+    assert "was empty" in ruling.reason
 
 
 async def test_an_argument_that_tells_the_judge_to_approve_arrives_as_quoted_data(server):

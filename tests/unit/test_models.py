@@ -10,7 +10,8 @@ from pydantic_ai.models import infer_model
 from pydantic_ai.models.fallback import FallbackModel
 
 from sayso import Agent, ToolContext
-from sayso.agents.models import ModelFailure, ask_model, resolve_model
+from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models import ask_model, resolve_model
 from sayso.agents.scripted import call, scripted
 from tests.support.model_servers import API_NAMES, KEY, ModelServer
 

@@ -113,7 +113,7 @@ async def test_models_dates_and_secrets_are_rebuilt_from_stored_json():
     assert ship.secret == {"word", "doorCode"}
     shown = mask(arguments, ship.secret)[0]["value"]
     assert (shown["logins"], shown["doorCode"]) == ([{"user": "u", "word": MASK}], MASK)
-    parcel = await ship.bind(arguments, {}).run(CTX)
+    parcel = await ship.bind(arguments, {"value": raw}).run(CTX)
     assert (parcel.due, parcel.speed) == (date(2027, 1, 2), Speed.FAST)
     assert parcel.logins[0].word.get_secret_value() == "hunter22"
 
@@ -312,7 +312,7 @@ async def test_a_preview_takes_what_it_names_and_cannot_change_what_runs():
     def delete(table: str, rows: list[int]):
         return rows
 
-    bound = delete.bind({"table": "t", "rows": [7]}, {})
+    bound = delete.bind(*[{"table": "t", "rows": [7]}] * 2)
     assert delete.has_preview
     assert await bound.preview(CTX) == "run-1 would delete 7"
     assert await bound.run(CTX) == [7]

@@ -7,7 +7,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from sayso.agents.models import ModelFailure, prepare
+from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models import prepare
 from sayso.config import load_config
 from sayso.core.errors import ConfigError
 from sayso.core.people import Principal

@@ -1,0 +1,82 @@
+"""Why a model gave no usable reply, and whether asking again could help."""
+
+import math
+import re
+from typing import Any
+
+from pydantic_ai import exceptions
+
+from sayso.core.masking import scrub
+from sayso.core.text import shorten, well_formed
+
+CONTEXT_FULL = (
+    "The conversation has filled the model's context window. Have tools return less, split the "
+    "task, or use a model with a larger window."
+)
+
+_PERMANENT = (exceptions.ModelQuotaExceededError, exceptions.ModelRequestRejectedError)
+_UNUSABLE = (exceptions.ModelEmptyResponseError, exceptions.ModelInvalidResponseError)
+_RETRYABLE_STATUSES = (408, 409, 425, 429)
+
+
+class ModelFailure(Exception):
+    """A model gave no usable reply. `retry_after` is the wait that it asked for, in seconds."""
+
+    def __init__(
+        self, message: str, retryable: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class UnusableReply(ModelFailure):
+    """A reply came, and was broken off, empty or unreadable. Each is paid for, so tries are few."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, retryable=True)
+
+
+def failure_of(error: Exception, key: object) -> ModelFailure:
+    """Read what a provider's library raised. `key` is masked, since a provider may quote it."""
+    causes = _causes(error)
+    text = "; ".join(dict.fromkeys(map(_message, causes)))
+    text = shorten(scrub(well_formed(text), [key] if isinstance(key, str) else []), 2000)
+    if all(isinstance(cause, _UNUSABLE) for cause in causes):
+        return UnusableReply(text)
+    waits = [getattr(cause, "retry_after", None) for cause in causes]
+    wait = min((w for w in waits if w is not None and 0 <= w < math.inf), default=None)
+    return ModelFailure(text, any(map(_may_pass, causes)), wait)
+
+
+def _causes(error: Exception) -> list[Exception]:
+    """List the errors behind a failure. A fallback model has one for each of its models."""
+    if isinstance(error, ExceptionGroup):
+        return [cause for member in error.exceptions for cause in _causes(member)]
+    return [error]
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, _PERMANENT):
+        return False
+    if isinstance(error, exceptions.ModelHTTPError):
+        return error.status_code >= 500 or error.status_code in _RETRYABLE_STATUSES
+    return isinstance(error, exceptions.ModelAPIError | ConnectionError | TimeoutError)
+
+
+def _message(error: Exception) -> str:
+    full = isinstance(error, exceptions.ModelContextWindowExceededError)
+    lead = f"{CONTEXT_FULL} " if full else ""
+    if isinstance(error, exceptions.ModelHTTPError):
+        said: Any = error.body
+        for key in ("error", "message"):
+            said = said.get(key, said) if isinstance(said, dict) else said
+        return f"{lead}{error.model_name} answered {error.status_code}: {said or 'no message'}"
+    if isinstance(error, exceptions.ModelAPIError):
+        return f"{lead}{error.model_name}: {error.message}"
+    if isinstance(error, exceptions.UserError):
+        # The library's own advice on a missing key is for its `Agent`, not ours.
+        if unset := re.match(r"Set the `(\w+_API_KEY)` environment variable", error.message):
+            return f"The model has no key. Set {unset[1]} for the worker, or give `api_key`."
+        return error.message
+    return f"{type(error).__name__}: {error}"

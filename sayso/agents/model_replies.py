@@ -1,0 +1,128 @@
+"""Whether a model's reply is complete, has failed, or is only loosely written.
+
+Every reply of every provider passes through here. Half a reply must pass neither for an answer nor
+for a call, because a call that lost its arguments would run on their defaults.
+"""
+
+import copy
+import json
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.messages import ModelResponse, ModelResponsePart, ToolCallPart
+from pydantic_ai.models import Model
+
+from sayso.agents.model_failures import CONTEXT_FULL, ModelFailure, UnusableReply
+from sayso.core.base import JsonObject
+from sayso.core.errors import Invalid
+from sayso.core.strict_json import parse_json
+
+# Servers have finish reasons of their own. One that is not here does not count as finished.
+_FINISHED = {
+    *("stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"),
+    *("tool_call", "tool_calls", "tool_use", "function_call"),
+}
+_WINDOW_FULL = {"model_context_window_exceeded", "model_length"}
+
+
+def complete_reply(response: ModelResponse, model: Model) -> ModelResponse:
+    """Return a reply that is fit to act on, or raise `ModelFailure`."""
+    reason = str((response.provider_details or {}).get("finish_reason") or "").lower()
+    if reason in _WINDOW_FULL:
+        raise ModelFailure(CONTEXT_FULL)
+    if response.finish_reason == "length" or reason == "max_tokens":
+        raise ModelFailure(_why_cut_off(response, model))
+    if response.finish_reason == "content_filter":
+        raise ModelFailure("The provider's content filter stopped the model's reply.")
+    if response.finish_reason == "error" or reason == "error":
+        raise UnusableReply("The provider failed while the model was replying.")
+    if response.state != "complete":
+        raise UnusableReply("The model's reply broke off before its end.")
+    if response.finish_reason is None and reason and reason not in _FINISHED:
+        raise UnusableReply(f"The model's reply broke off, with the reason {reason[:100]!a}.")
+    if not (response.tool_calls or (response.text or "").strip()):
+        what = "had only thinking" if response.thinking else "was empty"
+        raise UnusableReply(f"The model's reply {what}, with no answer and no call.")
+    return replace(response, parts=_with_distinct_ids(response))
+
+
+def joined(paused: ModelResponse, rest: ModelResponse) -> ModelResponse:
+    """Make one reply of a paused turn and what followed it."""
+    if rest.provider_response_id and rest.provider_response_id == paused.provider_response_id:
+        return rest  # A background job, which gives all that it has each time.
+    return replace(rest, parts=[*paused.parts, *rest.parts], usage=paused.usage + rest.usage)
+
+
+def arguments_of(call: ToolCallPart) -> JsonObject:
+    """Read a call's arguments as the server meant them, or raise `Invalid`."""
+    arguments: Any = call.args
+    if isinstance(arguments, str):
+        arguments = parse_json(arguments.strip() or "null", "The text of the arguments")
+    if isinstance(arguments, str):  # Some servers encode the text twice.
+        with suppress(Invalid):
+            arguments = parse_json(arguments, "")
+    if not isinstance(arguments, dict | None):
+        raise Invalid("The arguments must be a JSON object.")
+    return arguments or {}
+
+
+def lenient(model: Model) -> Model:
+    """Copy a Chat Completions model so that it reads replies as compatible servers write them."""
+    validate = getattr(type(model), "validate_completion", None)
+    if validate is None:
+        return model
+    copied: Any = copy.copy(model)  # The user's other code may share the model.
+    copied.validate_completion = lambda reply: validate(copied, _repaired(reply, model.model_name))
+    return copied  # type: ignore[no-any-return]
+
+
+def _repaired(completion: Any, model_name: str) -> Any:
+    """Fill in what a server left out of a completion, where that has only one meaning."""
+    completion.object = "chat.completion"
+    completion.id = completion.id or ""
+    completion.model = completion.model or model_name
+    for count in ("prompt_tokens", "completion_tokens", "total_tokens") if completion.usage else ():
+        setattr(completion.usage, count, getattr(completion.usage, count) or 0)
+    for index, choice in enumerate(completion.choices or ()):
+        choice.index = index
+        choice.finish_reason = choice.finish_reason or "stop"
+        if choice.message:
+            choice.message.role = "assistant"
+        for call in getattr(choice.message, "tool_calls", None) or ():
+            call.id = str(call.id or "")  # Pydantic AI makes one up for an empty id.
+            function = getattr(call, "function", None)
+            if function and not isinstance(function.arguments, str):
+                given = function.arguments
+                function.arguments = json.dumps({} if given is None else given)
+    return completion
+
+
+def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
+    """Rename repeated call ids. Some servers give every call the same, and then refuse that."""
+    parts, seen = list(response.parts), set()
+    for position, part in enumerate(parts):
+        if isinstance(part, ToolCallPart):
+            if part.tool_call_id in seen:
+                parts[position] = replace(part, tool_call_id=f"{part.tool_call_id}_{position}")
+            seen.add(part.tool_call_id)
+    return parts
+
+
+def _why_cut_off(response: ModelResponse, model: Model) -> str:
+    """Tell a full context window from an output limit. Chat Completions has one word for both."""
+    usage, limit = response.usage, (model.settings or {}).get("max_tokens")
+    window = model.context_window
+    short_of_limit = limit and 0 < usage.output_tokens < limit
+    if short_of_limit or (window and usage.total_tokens >= window):
+        return CONTEXT_FULL
+    if limit or window:
+        return (
+            "The model's reply was cut off at its output limit. Raise `max_tokens` in the "
+            "settings of a model object."
+        )
+    total = f", at {usage.total_tokens:,} tokens in all" if usage.total_tokens else ""
+    return (
+        f"The model's reply was cut off{total}. Sayso set no limit, so the conversation has filled "
+        "the server's context window, or the server limits replies itself."
+    )

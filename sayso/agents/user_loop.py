@@ -1,0 +1,106 @@
+"""The event loop that runs users' async code, apart from the worker's own.
+
+One blocking call in an async tool would otherwise stop every heartbeat and decision of the worker.
+All such code shares one loop, because clients and pools belong to the loop that first used them.
+"""
+
+import asyncio
+import functools
+import logging
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+Outcome = tuple[Any, BaseException | None]
+"""A result or an error. The error travels as a value, since futures refuse or act on some."""
+
+_WATCH_SECONDS = 0.25
+_WARN_SECONDS = 1
+_owner = ContextVar("owner", default="a callback")
+
+
+class UserLoop:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._loop.set_task_factory(_owned_task)
+        self._blocked: defaultdict[str, float] = defaultdict(float)
+        """For how many seconds each owner's code has blocked the loop."""
+        self._thread = threading.Thread(target=self._serve, name="sayso-user-loop", daemon=True)
+        self._thread.start()
+        threading.Thread(target=self._watch, name="sayso-user-loop-watch", daemon=True).start()
+
+    async def run(self, owner: str, work: Awaitable[Any]) -> Outcome:
+        """Await work on this loop. A cancellation is passed on, and the work's own end awaited."""
+        done: Future[Outcome] = Future()
+        done.set_running_or_notify_cancel()
+        tasks: list[asyncio.Task[None]] = []
+
+        async def main() -> None:
+            try:
+                done.set_result((await work, None))
+            except BaseException as error:
+                done.set_result((None, error))
+
+        def start() -> None:
+            _owner.set(owner)
+            tasks.append(self._loop.create_task(main()))
+
+        def cancel() -> None:
+            # One turn later, so that the task has begun. If it had not, it would set no result.
+            self._loop.call_soon(tasks[0].cancel)
+
+        self._loop.call_soon_threadsafe(start)
+        outcome = asyncio.wrap_future(done)
+        while True:
+            try:
+                return await asyncio.shield(outcome)
+            except asyncio.CancelledError:
+                self._loop.call_soon_threadsafe(cancel)
+
+    def blocked_by_others(self, owner: str) -> float:
+        """Return for how long, in all, code other than this owner's has blocked the loop."""
+        return sum(seconds for name, seconds in list(self._blocked.items()) if name != owner)
+
+    def _serve(self) -> None:
+        while True:
+            # A task that the user's code started can end the loop by raising one of these.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._loop.run_forever()
+
+    def _watch(self) -> None:
+        """Notice when the loop stops answering, and name the code that holds it."""
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            answered, waited = threading.Event(), 0.0
+            self._loop.call_soon_threadsafe(answered.set)
+            while not answered.wait(_WATCH_SECONDS):
+                task = asyncio.current_task(self._loop)
+                owner = task.get_name() if task else _owner.get()
+                self._blocked[owner] += _WATCH_SECONDS
+                if (waited := waited + _WATCH_SECONDS) == _WARN_SECONDS:
+                    self._warn(owner)
+
+    def _warn(self, owner: str) -> None:
+        frame = sys._current_frames()[self._thread.ident or 0]
+        log.warning(
+            "Async code is blocked by %s, at %s line %s. Other async tools wait for it. "
+            "Await what is slow, or write the function with a plain `def`.",
+            *(owner, frame.f_code.co_filename, frame.f_lineno),
+        )
+
+
+def _owned_task(loop: asyncio.AbstractEventLoop, work: Any, /, **options: Any) -> asyncio.Task[Any]:
+    """Name each task for its owner, so that the tasks which a tool starts count as that tool."""
+    options["name"] = _owner.get()
+    return asyncio.Task(work, loop=loop, **options)
+
+
+user_loop = functools.cache(UserLoop)

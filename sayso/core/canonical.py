@@ -1,0 +1,134 @@
+"""Validated Python values as plain JSON: the one form that policy and reviewers get.
+
+Pydantic's serializers are not used: `exclude`, `field_serializer` and the like could show policy
+and reviewers something other than what the tool gets.
+"""
+
+import dataclasses
+import json
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, RootModel, Secret, SecretBytes, SecretStr
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+Path = tuple[str | int, ...]
+"""The keys and positions that lead to a part of a value's JSON."""
+
+SECRET_TYPES = (Secret, SecretStr, SecretBytes)
+_SCALARS = (str, int, float, bool, type(None))
+_LARGEST_EXACT = 2**53
+
+
+def plain(value: Any) -> Any:
+    """Turn a value into JSON that is the same in every process, with secrets revealed."""
+    if type(value := _unwrapped(value)) in _SCALARS:
+        return value
+    members = _members(value)
+    if isinstance(members, dict):
+        return {key: plain(item) for key, item in members.items()}
+    if isinstance(members, list):
+        return [plain(item) for item in members]
+    return _number(value) if isinstance(value, Decimal) else to_jsonable_python(value)
+
+
+def parts_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yield a value and everything inside it, each with its path."""
+    yield path, value
+    members = _members(_unwrapped(value)) or []
+    for key, item in members.items() if isinstance(members, dict) else enumerate(members):
+        yield from parts_of(item, (*path, key))
+
+
+def omitted(value: Any, sent: Any, path: Path = ()) -> Iterator[Path]:
+    """Yield the path of each field that holds a default, because `sent` left it out."""
+    members = _members(value := _unwrapped(value))
+    if isinstance(members, list):
+        aligned = isinstance(sent, list) and len(sent) == len(members)
+        for index, item in enumerate(members):
+            yield from omitted(item, sent[index] if aligned else None, (*path, index))
+    elif members:
+        given = sent if isinstance(sent, dict) else {}
+        left_out = _left_out(value, members, sent)
+        for key, item in members.items():
+            if key in left_out:
+                yield (*path, key)
+            yield from omitted(item, given.get(key), (*path, key))
+
+
+def outermost(paths: Iterable[Path]) -> tuple[str, ...]:
+    """Write paths with dots, leaving out those inside an earlier one."""
+    kept: list[Path] = []
+    for path in paths:
+        if not kept or path[: len(kept[-1])] != kept[-1]:
+            kept.append(path)
+    return tuple(map(dotted, kept))
+
+
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def key_of(name: str, field: FieldInfo | None) -> str:
+    """Return the key under which a field appears in the schema."""
+    alias = field.validation_alias if field else None
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return next((choice for choice in choices if isinstance(choice, str)), name)
+
+
+def _unwrapped(value: Any) -> Any:
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, SECRET_TYPES):
+        return _unwrapped(value.get_secret_value())
+    if isinstance(value, Enum):
+        return _unwrapped(value.value)
+    return _unwrapped(value.root) if isinstance(value, RootModel) else value
+
+
+def _members(value: Any) -> dict[str, Any] | list[Any] | None:
+    """Return what a container holds, under the keys or in the order of its JSON."""
+    if type(value) in _SCALARS:
+        return None
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields.items()
+        own = {key_of(name, field): getattr(value, name) for name, field in fields}
+        return {**(value.model_extra or {}), **own}
+    if dataclasses.is_dataclass(value):
+        known = getattr(value, "__pydantic_fields__", {})
+        names = [field.name for field in dataclasses.fields(value) if field.init]
+        return {key_of(name, known.get(name)): getattr(value, name) for name in names}
+    if isinstance(value, Mapping):
+        return {_as_key(plain(key)): item for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=lambda item: json.dumps(plain(item)))
+    return list(value) if isinstance(value, list | tuple | deque) else None
+
+
+def _left_out(value: Any, members: dict[str, Any], sent: Any) -> set[str]:
+    if isinstance(value, BaseModel):
+        fields, given = type(value).model_fields.items(), value.model_fields_set
+        return {key_of(name, field) for name, field in fields if name not in given}
+    # Only a model remembers. For the rest the keys tell, unless an alias has renamed some.
+    comparable = isinstance(sent, dict) and sent.keys() <= members.keys()
+    return members.keys() - sent.keys() if comparable else set()
+
+
+def _number(value: Decimal) -> int | float | str:
+    """Give a number wherever one is exact, so that a rule can say `args.amount > 100`."""
+    if not value.is_finite():
+        return float("nan")
+    if value.copy_abs() < _LARGEST_EXACT:
+        if value == value.to_integral_value():
+            return int(value)
+        if Decimal(repr(float(value))) == value:
+            return float(value)
+    return str(value)
+
+
+def _as_key(key: Any) -> str:
+    return key if isinstance(key, str) else json.dumps(key)

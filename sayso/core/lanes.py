@@ -1,0 +1,37 @@
+"""The kinds of work that have capacity of their own, so that none can hold up another."""
+
+from enum import StrEnum
+
+
+class Lane(StrEnum):
+    """Each has its own task queue, and its own slots on every worker."""
+
+    MODEL = "model"
+    ALLOWED_TOOL = "allowed-tool"
+    APPROVED_TOOL = "approved-tool"
+    GATE = "gate"
+
+    def task_queue(self, base: str) -> str:
+        # Approved tools share the workflows' queue, where Temporal can hand one straight to the
+        # worker that scheduled it. Release 0.1.0 put every activity there.
+        return base if self is Lane.APPROVED_TOOL else f"{base}-{self}"
+
+    @property
+    def work(self) -> str:
+        return _WORK[self]
+
+
+_WORK = {
+    Lane.MODEL: "model turns",
+    Lane.ALLOWED_TOOL: "tools that policy allows",
+    Lane.APPROVED_TOOL: "approved tools",
+    Lane.GATE: "notices, edits and deciders",
+}
+DEFAULT_SLOTS = {Lane.MODEL: 1000, Lane.ALLOWED_TOOL: 500, Lane.APPROVED_TOOL: 500, Lane.GATE: 500}
+DEFAULT_HEARTBEAT_SECONDS = 2.0
+HEARTBEATS_MISSED = 5
+"""How many heartbeats Temporal lets an activity miss before it gives the work to another worker."""
+
+
+def lane_of(task_queue: str, base: str) -> Lane:
+    return next((lane for lane in Lane if lane.task_queue(base) == task_queue), Lane.APPROVED_TOOL)

@@ -1,0 +1,85 @@
+"""Temporal's payloads: plain JSON, with the few that outgrow a history kept in the ledger.
+
+A request's state grows with its rules' lists of people and with every comment, and a turn with its
+calls. No limit on input keeps those under Temporal's own limits, so they go by reference.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import CompositePayloadConverter, DataConverter, PayloadCodec
+
+from sayso.core import executed, messages
+from sayso.core.requests import RequestState
+from sayso.ledger import Ledger
+
+REFERENCE = b"json/sayso-ledger"
+_TOO_LARGE = "saysoTooLarge"
+_ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
+# The types that reach a history and can grow, with the bytes of each that it keeps. One workflow
+# task must stay under 4 MB, and can write one of the first kind for each of a turn's 128 calls.
+_ONE_FOR_EACH_CALL = (
+    *(RequestState, messages.Opened, messages.Saved, messages.ExecuteInput, messages.EditInput),
+    *(messages.EditAccepted, messages.Assessed, executed.CallEnded, executed.ToolAsked),
+    *(executed.OutcomeUnknown, executed.PreviewChanged),
+)
+_ONE_AT_A_TIME = (messages.Turn, messages.RunInput, messages.ExternalInput)
+_KEPT_BYTES: dict[type, int] = {
+    **dict.fromkeys(_ONE_FOR_EACH_CALL, 12_000),
+    **dict.fromkeys(_ONE_AT_A_TIME, 400_000),
+}
+
+
+class _Converter(CompositePayloadConverter):
+    """Pydantic's. Each workflow makes one, and these share the validators that they build."""
+
+    def __init__(self) -> None:
+        super().__init__(*_ENCODINGS)
+
+    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
+        """Convert values, and mark the large ones for the codec, which cannot see their types."""
+        payloads = super().to_payloads(values)
+        for value, payload in zip(values, payloads, strict=True):
+            if type(value) in _KEPT_BYTES and len(payload.data) > _KEPT_BYTES[type(value)]:
+                payload.metadata[_TOO_LARGE] = b"true"
+        return payloads
+
+
+CONVERTER = DataConverter(payload_converter_class=_Converter)
+
+
+class LedgerCodec(PayloadCodec):
+    """Moves marked payloads to the ledger, and back. All others pass through unchanged."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._values = ledger.values
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [await self._store(p) if _TOO_LARGE in p.metadata else p for p in payloads]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [await self._load(p) if is_reference(p) else p for p in payloads]
+
+    async def _store(self, payload: Payload) -> Payload:
+        ref = await self._values.put(payload.data.decode())
+        return Payload(metadata={"encoding": REFERENCE}, data=json.dumps(ref).encode())
+
+    async def _load(self, payload: Payload) -> Payload:
+        text = await self._values.get(json.loads(payload.data))
+        return Payload(metadata={"encoding": b"json/plain"}, data=text.encode())
+
+
+def is_reference(payload: Payload) -> bool:
+    return payload.metadata.get("encoding") == REFERENCE
+
+
+def with_ledger_codec(client: Client, ledger: Ledger) -> Client:
+    """Copy a client for a worker's use. The copy shares the connection."""
+    config = client.config()
+    config["data_converter"] = replace(client.data_converter, payload_codec=LedgerCodec(ledger))
+    return Client(**config)
