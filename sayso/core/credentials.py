@@ -16,7 +16,7 @@ _SAME_THING = re.compile(
 )
 _CONFIRMING = re.compile(r"^(?:confirm|repeat|retype|verify|new|old|current)_")
 _NAME = re.compile(
-    r"(?:^|_)(?:passw(?:or)?ds?|pwd|pass_?(?:phrase|code)|secrets?|token|credentials?|authorization"
+    r"passw(?:or)?ds?$|(?:^|_)(?:pwd|pass_?(?:phrase|code)|secrets?|token|credentials?|authorization"
     r"|cookie|cvv|cvc|seed_phrase|(?:access|refresh|api|auth)_?tokens?"
     r"|(?:api|access|secret|private|signing|encryption|master)_?keys?)$"
 )

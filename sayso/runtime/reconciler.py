@@ -21,7 +21,6 @@ from sayso.core.ids import external_request_id
 from sayso.core.lanes import Lane, lane_of
 from sayso.core.masking import scrub
 from sayso.core.names import CANNOT_GO_ON, NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
-from sayso.core.timeline import NOTABLE_DELAY_SECONDS
 from sayso.runtime.background import every, in_background
 from sayso.runtime.backlogs import backlogs
 from sayso.runtime.runtime import Runtime
@@ -62,8 +61,8 @@ class Reconciler:
         troubled = await self._listed(
             "ExecutionStatus = 'Running' AND TemporalReportedProblems IS NOT NULL"
         )
-        waiting = await backlogs(self._runtime)
-        self._busy = {lane for lane, (_, age) in waiting.items() if age >= NOTABLE_DELAY_SECONDS}
+        ages = {lane: age for lane, (_, age) in (await backlogs(self._runtime)).items()}
+        self._busy = {lane for lane in ages if ages[lane] >= timeline.NOTABLE_DELAY_SECONDS}
         sweep = _SWEPT_WHEN_BUSY if self._busy else _SWEPT_PER_PASS
         swept = await self._orphans.open_workflows(self._swept_to, sweep)
         stuck = await self._orphans.stuck()

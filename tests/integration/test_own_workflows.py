@@ -4,9 +4,10 @@ import uuid
 from contextlib import AsyncExitStack
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.worker import Replayer, Worker
 
 from sayso.config import config_from
@@ -22,6 +23,8 @@ PAY = {"tool": "pay", "arguments": {"amount": 300, "pin": "hunter2-9"}, "secret"
 async def start(temporal, temporal_server):
     """Starts an `Asker`, with Temporal's default data converter or else Pydantic's."""
     clients = {"default": await Client.connect(temporal_server.address), "pydantic": temporal}
+    with_codec = DataConverter(payload_codec=Wrapping())
+    clients["codec"] = await Client.connect(temporal_server.address, data_converter=with_codec)
     queues = {name: f"own-{uuid.uuid4().hex}" for name in clients}
 
     async def start(stack, *requests, converter="default", give_up=0, id=None):
@@ -193,3 +196,33 @@ async def test_bad_input_fails_with_its_cause_and_opens_nothing(sayso, start):
         assert failure.value.cause.type == "SaysoInvalid"
         assert cause in failure.value.cause.message
     assert (await stack.read("/v1/requests"))["items"] == []
+
+
+async def test_too_many_secrets_fail_the_call_at_once(sayso, start):
+    stack = await sayso()
+    handle = await start(stack, {**PAY, "arguments": {"pin": [f"pin{n}" for n in range(1001)]}})
+    with pytest.raises(WorkflowFailureError) as raised:
+        await handle.result()
+    assert "more secrets than the limit of 1,000" in raised.value.cause.message
+
+
+class Wrapping(PayloadCodec):
+    async def encode(self, payloads):
+        wrapped = {"encoding": b"binary/wrapped"}
+        return [Payload(metadata=wrapped, data=each.SerializeToString()) for each in payloads]
+
+    async def decode(self, payloads):
+        return [
+            Payload.FromString(each.data)
+            if each.metadata["encoding"] == b"binary/wrapped"
+            else each
+            for each in payloads
+        ]
+
+
+async def test_a_worker_with_a_codec_is_told_at_once_that_sayso_cannot_read_it(sayso, start):
+    handle = await start(await sayso(), PAY, converter="codec")
+    with pytest.raises(WorkflowFailureError) as raised:
+        await handle.result()
+    assert "'binary/wrapped', cannot be read" in raised.value.cause.message
+    assert "payload codec" in raised.value.cause.message

@@ -1,9 +1,14 @@
 """Whole runs through the real OpenAI and Anthropic clients, against strict loopback servers."""
 
-import pytest
+import base64
+import re
 
-from sayso import Agent
-from sayso.agents.scripted import call
+import pytest
+from pydantic_ai import BinaryContent
+
+from sayso import Agent, tool
+from sayso.activities import model_retries
+from sayso.agents.scripted import call, scripted
 from tests.support.model_servers import API_NAMES, ModelServer
 from tests.support.shop import REFUND, echo, told
 
@@ -102,3 +107,72 @@ async def test_a_400_after_an_approved_payment_fails_the_run_and_pays_once(
     assert "The prompt is too long." in (await stack.ended(run_id, "failed"))["error"]
     assert shop.refunds == [300]
     assert len(server.received) == 2
+
+
+async def test_a_reply_that_broke_off_is_asked_for_again_and_plans_no_call(sayso, server, agent):
+    def first_ends_early(event):
+        return len(server.received) == 1 and "input" in event.get("content_block", {})
+
+    server.last_event = first_ends_early
+    stack = await sayso(agent("anthropic"))
+    run_id = await stack.start()
+    assert (await stack.pending(run_id))["arguments"] == REFUND.arguments
+    assert "broke off" in (await stack.events(run_id, "model.retrying"))[0]["summary"]
+    assert len(await stack.events(run_id, "call.")) == 1
+
+
+async def test_empty_replies_fail_the_run_after_a_few_tries(sayso, server, agent, monkeypatch):
+    monkeypatch.setattr(model_retries, "_LONGEST_BACKOFF", 0.05)
+    server.turns = [""]
+    stack = await sayso(agent("chat"))
+    run = await stack.ended(await stack.start(), "failed")
+    assert "Gave up after 5 unusable replies. The model's reply had only thinking" in run["error"]
+    assert len(server.received) == 5
+
+
+async def test_a_short_retry_after_does_not_shorten_the_backoff_and_giving_up_goes_by_time(
+    sayso, server, agent, monkeypatch
+):
+    monkeypatch.setattr(model_retries, "_PATIENCE_SECONDS", 2.9)
+    server.fail(429, "Slow down", times=50, retry_after=0.1)
+    stack = await sayso(agent("chat"))
+    run = await stack.ended(await stack.start(), "failed")
+    assert re.fullmatch(r"Gave up after \d+s\. .*429: Slow down", run["error"])
+    first, second, *rest = (received.at for received in server.received)
+    assert second - first >= 1 and all(third - second >= 2 for third in rest)
+
+
+async def test_many_failures_in_a_short_time_are_not_given_up_on(sayso, server, agent, monkeypatch):
+    monkeypatch.setattr(model_retries, "_LONGEST_BACKOFF", 0.01)
+    server.turns = ["Hello."]
+    server.fail(429, times=21)
+    stack = await sayso(agent("chat"))
+    assert (await stack.ended(await stack.start()))["output"] == "Hello."
+
+
+@every_api
+async def test_an_image_from_a_tool_reaches_the_model_as_an_image(sayso, shop, server, agent, api):
+    @tool(read_only=True)
+    def screenshot() -> BinaryContent:
+        return BinaryContent(b"\x89PNG" * 22_500, media_type="image/png")
+
+    shop.tools.append(screenshot)
+    server.turns = [call("screenshot"), call("find_order", order_id="A1"), "Seen."]
+    stack = await sayso(agent(api))
+    run_id = await stack.start()
+    await stack.ended(run_id)
+    encoded = base64.b64encode(b"\x89PNG" * 22_500).decode()
+    for received in server.received[1:]:
+        assert re.search(f'(image/png;base64,|"data": ?"){encoded[:40]}', received.text)
+        assert received.text.count(encoded) == 1
+    assert "90,000 bytes of image/png" in (await stack.event(run_id, "call.succeeded"))["summary"]
+
+
+@pytest.mark.parametrize("length", [5000, 60_000])
+async def test_the_workflows_result_is_the_whole_answer_or_says_where_that_is(sayso, length):
+    stack = await sayso(Agent("support", scripted("a" * length)))
+    run_id = await stack.start()
+    assert (await stack.ended(run_id))["output"] == "a" * length
+    output = (await stack.temporal.get_workflow_handle(run_id).result())["output"]
+    marked = f"of 60,000 characters. GET /v1/runs/{run_id} has all of them in `output`.]"
+    assert output == "a" * length if length == 5000 else output.endswith(marked)

@@ -99,6 +99,22 @@ def test_skipped_time_brings_reminders_and_then_the_deadline(shop):
             harness.pending()
 
 
+@pytest.mark.parametrize("terms", [{}, {"remind_every": "1d"}])
+def test_skipping_well_past_a_deadline_returns_though_a_channel_is_told(shop, terms):
+    config = asking(timeout="5d", notify=["ops"], **terms)
+    config["channels"] = {"ops": {"type": "webhook", "url": "https://ops.example/hook"}}
+    with Harness(shop.agent(REFUND), config=config) as harness:
+        harness.start("Go.")
+        harness.skip("6d")
+        assert harness.result().status == "completed"
+        assert (
+            "the outcome" in [e.summary for e in harness.events() if e.kind == "delivery.sent"][-1]
+        )
+        harness.start("Again.")
+        harness.skip("1d")
+        assert harness.pending().tool == "refund"
+
+
 def test_a_wait_that_never_ends_fails_with_the_timeline_and_leaves_no_server(shop):
     @tool(read_only=True)
     async def stall() -> str:

@@ -90,6 +90,10 @@ class ModelServer(Loopback):
         self.turns = turns
         self.cut_off = False
         self.hang = False
+        self.spoil = lambda reply: None
+        """Changes each reply in place, as a sloppy server would have written it."""
+        self.last_event = lambda event: False
+        """Picks an event after which a stream ends cleanly."""
         self._faults = []
 
     def fail(self, status, message="It went wrong.", *, step=0, times=1, code=None, **headers):
@@ -136,12 +140,15 @@ class ModelServer(Loopback):
         if self.hang:
             return None
         reply = api.reply(body["model"], seen.step, *self._turn(seen), self.cut_off)
+        self.spoil(reply)
         if not body.get("stream"):
             return Reply(200, json.dumps(reply))
+        events = list(api.events(reply))
+        end = next((n for n, event in enumerate(events, 1) if self.last_event(event)), None)
         stream = "".join(
             (f"event: {event['type']}\n" if "type" in event else "")
             + f"data: {json.dumps(event)}\n\n"
-            for event in api.events(reply)
+            for event in events[:end]
         )
         return Reply(200, stream, {"content-type": "text/event-stream"})
 

@@ -57,7 +57,9 @@ def opaque_for(step):
 
 
 def text_of(content):
-    return content if isinstance(content, str) else "".join(b["text"] for b in content or [])
+    if isinstance(content, str):
+        return content
+    return "".join("<image>" if "image" in b["type"] else b["text"] for b in content or [])
 
 
 def argument_text(call):

@@ -1,0 +1,257 @@
+"""No outage, slow tool, flood of decisions or large input outgrows what Temporal allows."""
+
+import asyncio
+import contextlib
+import json
+
+import pytest
+from temporalio.client import Client
+
+from sayso import tool
+from sayso.agents.scripted import call
+from sayso.cli import histories
+from sayso.cli.replay import replayed
+from sayso.core.errors import NotFound
+from sayso.runtime.payloads import CONVERTER, REFERENCE
+from sayso.runtime.reconciler import Reconciler
+from tests.support.flag import Flag
+from tests.support.histories import executions, marks
+from tests.support.model_servers import Loopback, Reply
+from tests.support.servers import Postgres, TemporalServer
+from tests.support.shop import REFUND, told
+from tests.support.stack import PEOPLE, eventually
+
+LIMIT = 500
+
+
+@pytest.fixture(scope="module")
+async def short_histories(tmp_path_factory):
+    """A server that terminates a workflow at a hundredth of the usual number of events."""
+    limits = {"suggestContinueAsNew": 40, "warn": 100, "error": LIMIT}
+    options = [f"--dynamic-config-value=limit.historyCount.{k}={v}" for k, v in limits.items()]
+    with TemporalServer(tmp_path_factory.mktemp("temporal"), extra_args=options) as server:
+        yield await Client.connect(server.address, data_converter=CONVERTER)
+
+
+def refunds(count):
+    return [call("refund", order_id=f"A{n}", amount=n) for n in range(count)]
+
+
+async def all_pending(stack, run, count):
+    async def find():
+        page = await stack.read("/v1/requests", run_id=run, status="pending", limit=200)
+        return len(page["items"]) == count and page["items"]
+
+    return await eventually(find, 90)
+
+
+async def described(stack, run):
+    return (await stack.temporal.get_workflow_handle(run).describe()).raw_description
+
+
+async def test_an_outage_of_the_ledger_adds_a_bounded_history_and_loses_no_wait(
+    sayso, shop, short_histories, tmp_path
+):
+    with Postgres(tmp_path / "postgres") as postgres, Loopback(lambda received: Reply()) as hook:
+        stack = await sayso(
+            shop.agent(refunds(32)),
+            on=short_histories,
+            database_url=postgres.new_database(),
+            rules=[{"tool": "refund", "effect": "ask", "remind_every": "4s", "notify": ["hook"]}],
+            channels={"hook": {"type": "webhook", "url": hook.url}},
+        )
+        run = await stack.start()
+        requests = await all_pending(stack, run, 32)
+        await asyncio.to_thread(postgres.stop)
+
+        async def length_at(attempt):
+            workflow = await described(stack, run)
+            attempts = [each.attempt for each in workflow.pending_activities]
+            return (
+                max(attempts, default=0) >= attempt
+                and workflow.workflow_execution_info.history_length
+            )
+
+        # By the fifth attempt, every request has reached its reminder.
+        early = await eventually(lambda: length_at(5), 60)
+        assert await eventually(lambda: length_at(6), 60) == early
+        await asyncio.to_thread(postgres.start)
+
+        await stack.event(run, "request.reminded")
+        for request in requests:
+            await stack.signal(request, "approve", by="ana")
+        await eventually(lambda: len(shop.refunds) >= 32, 90)
+        await stack.ended(run)
+        await stack.close()
+    assert sorted(shop.refunds) == list(range(32))
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+async def test_a_slow_tool_runs_once_while_its_siblings_remind_through_many_executions(
+    sayso, shop, short_histories, read_only
+):
+    began, release = [], Flag()
+
+    @tool(requires_approval=False, read_only=read_only)
+    async def export() -> str:
+        began.append(True)
+        await release.wait()
+        return "Exported."
+
+    rules = [{"tool": "refund", "effect": "ask", "remind_every": "1s"}]
+    agent = shop.agent([call("export"), *refunds(16)], tools=[export])
+    stack = await sayso(agent, on=short_histories, rules=rules)
+    run = await stack.start()
+    requests = await all_pending(stack, run, 16)
+
+    async def outlasted_the_limit():
+        return sum(len(each.events) for each in await executions(stack.temporal, run)) > LIMIT
+
+    await eventually(outlasted_the_limit, 90)
+    release.set()
+    for request in requests:
+        await stack.signal(request, "reject", by="ana")
+    assert told(await stack.ended(run))[0] == "Exported."
+    assert (began, await stack.events(run, "call.doubted")) == ([True], [])
+
+
+async def test_cancelling_waits_for_a_tool_that_an_earlier_execution_started(
+    sayso, shop, short_histories
+):
+    release = Flag()
+
+    @tool(requires_approval=False)
+    async def export() -> str:
+        await release.wait()
+        return "Exported."
+
+    stack = await sayso(shop.agent(call("export"), tools=[export]), on=short_histories)
+    run = await stack.start()
+    await stack.event(run, "call.started")
+    workflow = stack.temporal.get_workflow_handle(run)
+    while len(await executions(stack.temporal, run)) == 1:
+        await workflow.signal("approve", "malformed")
+
+    async def activity_is(state):
+        return [each.state for each in (await described(stack, run)).pending_activities] == [state]
+
+    await eventually(lambda: activity_is(2))  # Started.
+    await workflow.cancel()
+    await eventually(lambda: activity_is(3))  # Asked to cancel.
+    release.set()
+    await stack.ended(run, "cancelled")
+    assert [e["kind"] for e in await stack.events(run, "call.")][-2:] == [
+        "call.started",
+        "call.succeeded",
+    ]
+
+
+async def test_a_decision_that_is_sent_again_with_no_worker_up_is_stored_once(
+    sayso, shop, monkeypatch
+):
+    monkeypatch.setattr("sayso.services.decisions.CONFIRM_SECONDS", 0)
+    stack = await sayso(shop.agent(REFUND))
+    run = await stack.start()
+    request = await stack.pending(run)
+    await stack.stop_worker()
+    await stack.runtime.processes.refresh()
+    for _ in range(30):
+        assert (await stack.approve(request, decision_id="once")).status_code == 202
+    await stack.start_worker()
+    await stack.ended(run)
+    [history] = await executions(stack.temporal, run)
+    assert (marks(history)["approve"], shop.refunds) == (1, [300])
+    assert len(await stack.events(run, "signal.queued")) == 1
+
+
+async def test_copies_of_a_signal_that_reach_the_workflow_are_one_signals_work(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    run = await stack.start()
+    request = await stack.pending(run)
+    await stack.stop_worker()
+    for _ in range(10):
+        copies = [stack.signal(request, "approve", by="ana", decision_id="once") for _ in range(10)]
+        await asyncio.gather(*copies)
+    await stack.start_worker()
+    await stack.ended(run)
+    found = marks((await executions(stack.temporal, run))[0])
+    assert (found["approve"], found["screen_signal"] + found["note_signal"]) == (100, 0)
+    assert shop.refunds == [300]
+
+
+async def largest_event(stack, run):
+    return max(e.ByteSize() for each in await executions(stack.temporal, run) for e in each.events)
+
+
+async def test_many_edits_with_long_comments_fit_and_the_history_replays(sayso, shop):
+    stack = await sayso(
+        shop.agent(REFUND), rules=[{"tool": "refund", "effect": "ask", "quorum": 2}]
+    )
+    run = await stack.start()
+    request = await stack.pending(run)
+    for revision in range(1, 57):
+        edit = {"arguments": {"order_id": "A1", "amount": revision}, "comment": "😀" * 10_000}
+        await stack.signal(request, "approve", by="ben", revision=revision, **edit)
+    await stack.signal(request, "approve", by="cy", revision=57)
+    await eventually(lambda: shop.refunds, 120)
+    await stack.ended(run)
+    assert (shop.refunds, await largest_event(stack, run) < 50_000) == ([56], True)
+    assert len(json.dumps(await stack.request(request), ensure_ascii=False).encode()) > 2**21
+
+    async def exported():
+        yield run, await histories.fetch(stack.runtime.temporal, run, stack.settings.data_dir)
+
+    [stored] = await executions(stack.temporal, run)
+    assert any(REFERENCE in event.SerializeToString() for event in stored.events)
+    assert [fault async for _, fault in replayed(exported())] == [None]
+
+
+async def test_a_full_turn_under_a_rule_that_names_a_crowd_opens_and_can_be_cancelled(sayso, shop):
+    crowd = {f"firstname.lastname.{n:04}": {} for n in range(1500)}
+    rules = [{"tool": "refund", "effect": "ask", "approvers": ["ana", *crowd]}]
+    stack = await sayso(shop.agent(refunds(128)), people=PEOPLE | crowd, rules=rules)
+    run = await stack.start()
+    request = (await all_pending(stack, run, 128))[0]
+    await stack.approve(request)
+    await eventually(lambda: shop.refunds)
+    await stack.post(f"/v1/runs/{run}/cancel")
+    await stack.ended(run, "cancelled")
+    assert await largest_event(stack, run) < 50_000
+
+
+@contextlib.contextmanager
+def broken(store, method, monkeypatch):
+    async def fail(*args, **kwargs):
+        raise NotFound("A row is missing.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, method, fail)
+        yield
+
+
+@pytest.mark.parametrize("step", ["request", "tool", "agent"])
+async def test_a_run_that_cannot_go_on_is_stuck_and_goes_on_once_mended(
+    sayso, shop, monkeypatch, step
+):
+    stack = await sayso(shop.agent(REFUND))
+    run = await stack.start()
+    request = await stack.pending(run)
+    agents = stack.agents
+    if step == "agent":
+        stack.agents = []
+        await stack.deploy()
+    ledger, reconciler = stack.worker_runtime.ledger, Reconciler(stack.worker_runtime)
+
+    async def is_stuck():
+        await reconciler.compare()
+        return (await stack.read(f"/v1/runs/{run}"))["status"] == "stuck"
+
+    where = (ledger.requests, "save") if step == "request" else (ledger.executions, "claim")
+    with broken(*where, monkeypatch):
+        await stack.signal(request, "reject" if step == "request" else "approve", by="ana")
+        await eventually(is_stuck, 60)
+    if step == "agent":
+        stack.agents = agents
+        await stack.deploy()
+    await stack.ended(run)
+    assert shop.refunds == ([] if step == "request" else [300])
