@@ -1,0 +1,50 @@
+"""Checking arguments against a JSON Schema that someone else wrote.
+
+Such a schema comes in any dialect, and with mistakes. What it plainly says is checked, and the rest
+is left to the tool, so that the way it is written blocks no call.
+"""
+
+import functools
+
+from sayso.core.base import JsonObject
+from sayso.core.errors import Fault
+from sayso.core.masking import mask, scrub
+from sayso.core.schemas import json_text
+from sayso.core.schemas.dialects import normalized
+from sayso.core.schemas.keywords import first_error
+from sayso.core.schemas.nodes import Node, property_names
+
+
+class Schema:
+    def __init__(self, tool: str, schema: JsonObject) -> None:
+        self._tool, self._schema = tool, schema
+
+    def fault(self, arguments: JsonObject) -> Fault | None:
+        """Return why the arguments do not fit, if they plainly do not."""
+        try:
+            error = first_error(self._root, arguments)
+        except RecursionError:
+            return Fault("schema", "", f"The schema of {self._tool} is too deep to check.")
+        if error is None:
+            return None
+        place = ".".join(map(str, error.path)) or "arguments"
+        # The message starts with the value, which may be long, and ends with the fault.
+        text = scrub(error.message[-5000:], mask(arguments)[1][:1000])
+        kind = "missing" if error.validator == "required" else str(error.validator)
+        return Fault(kind, place, f"{text}." if len(text) < 400 else f"…{text[-300:]}.")
+
+    def parsed(self, arguments: JsonObject) -> JsonObject:
+        """Return the arguments with JSON that was sent as text parsed, where a server would.
+
+        Raises `Invalid` or `TooLarge` if such text breaks the rules that all arguments keep.
+        """
+        return json_text.parsed(self._root, arguments)
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        """The arguments that the schema declares."""
+        return property_names(self._root)
+
+    @functools.cached_property
+    def _root(self) -> Node:
+        return normalized(self._schema)
