@@ -51,4 +51,6 @@ def offered(request: Message, answer: Message) -> Message:
     if not isinstance(result.get("tools"), list):
         return answer
     tools = [t for t in result["tools"] if not (isinstance(t, dict) and t.get("name") == TOOL.name)]
-    return {"result": {**result, "tools": tools if result.get("nextCursor") else [*tools, _LISTED]}}
+    # On the first page, since clients and servers disagree about which is the last.
+    is_first = part(request, "params").get("cursor") is None
+    return {"result": {**result, "tools": [*tools, _LISTED] if is_first else tools}}

@@ -1,6 +1,6 @@
 """One request of a client, while it waits for the answer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from sayso.core.base import JsonObject
@@ -18,8 +18,8 @@ class Caller:
     headers: Mapping[str, str] | None = None
     """Of a stateless HTTP request, which repeats parts of its body in them."""
     forwarded: bool = False
-    overhear: Send | None = None
-    """Also takes the server's notifications for this request."""
+    overhear: Callable[[Message], Message] | None = None
+    """Takes each of the server's notifications for this request, and returns what to relay."""
     _progress: float | None = None
 
     @property
@@ -36,7 +36,7 @@ class Caller:
     def pass_on(self, message: Message) -> None:
         """Relay a server's message. Progress must grow, so it is shifted past our own."""
         if self.overhear:
-            self.overhear(message)
+            message = self.overhear(message)
         params = part(message, "params")
         value = params.get("progress")
         if message["method"] == PROGRESS and self._progress and isinstance(value, int | float):

@@ -11,33 +11,39 @@ from sayso.core import endings
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, SaysoError, TooLarge
 from sayso.core.external import Refused, ending_of
+from sayso.core.ids import same_json
 from sayso.core.limits import check_json
-from sayso.core.masking import MaskedJson
 from sayso.core.text import did_you_mean, shorten
-from sayso.gateway import ask_human
+from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Catalog, Tool
 from sayso.gateway.gate import Cleared, Gate
 from sayso.gateway.link import Down
 from sayso.gateway.messages import CALL, Message, RpcError, is_modern, part, text_result
+from sayso.gateway.outcomes import MAYBE, record
 from sayso.gateway.rounds import Rounds
+from sayso.gateway.tasks import Tasks, task_in
 from sayso.gateway.upstream import Upstream
 
 log = logging.getLogger(__name__)
 
 POLICY_VIOLATION = -32005
-_MAYBE = "The call may have had its effect."
 
 
 class _Misfit(Exception):
     """MCP wants bad arguments reported in a result, where the model can read and mend them."""
 
 
+class _ReadDifferently(Exception):
+    """By the tool's present schema, the server would use other values than those assessed."""
+
+
 class Calls:
-    def __init__(self, gate: Gate, upstream: Upstream, catalog: Catalog) -> None:
+    def __init__(self, gate: Gate, upstream: Upstream, catalog: Catalog, tasks: Tasks) -> None:
         self._gate = gate
         self._upstream = upstream
         self._catalog = catalog
+        self._tasks = tasks
         self._rounds = Rounds(gate)
 
     async def answer(self, caller: Caller) -> Message:
@@ -45,6 +51,8 @@ class Calls:
             return await self._answer(caller)
         except _Misfit as misfit:
             text = endings.invalid(str(misfit)).observation
+            if _wants_task(caller):
+                raise RpcError(INVALID_PARAMS, text) from None
             return text_result(caller.params, text, is_error=True)
         except (Invalid, TooLarge) as error:
             raise RpcError(INVALID_PARAMS, str(error)) from None
@@ -70,6 +78,12 @@ class Calls:
             state = {"requestState": paused.state}
             inputs = {"inputResponses": caller.params.get("inputResponses")}
             return await self._forward(caller, paused.cleared, state | inputs)
+        while True:
+            with suppress(_ReadDifferently):
+                return await self._forward(caller, await self._clear(caller, name, arguments), {})
+
+    async def _clear(self, caller: Caller, name: str, sent: JsonObject) -> Cleared:
+        tool, arguments = await self._look_up(caller, name, sent)
 
         async def server_is_back() -> None:
             try:
@@ -80,45 +94,60 @@ class Calls:
                     f"The call may run, but the MCP server is down: {down}. Nothing was run. "
                     "Send the same call again when it is back; it needs no new approval.",
                 ) from None
-            self._validated(caller, name, arguments)
+            if not same_json(self._validated(caller, name, sent)[1], arguments):
+                raise _ReadDifferently
 
-        tool = await self._tool(caller, name, arguments)
         cleared = await self._gate.clear(caller, name, arguments, tool, server_is_back)
         # Sayso checked the edit too, but against the schema as it was when the request opened.
-        if cleared.edited is not None and not self._fits(name, cleared.arguments):
+        if cleared.note and not self._runs_as_written(name, cleared.arguments):
             # The fault's own words could quote a secret that the reviewer typed.
-            fault = f"The reviewer's edit does not fit the present schema of {name}."
+            fault = (
+                f"The reviewer's edit does not fit the present schema of {name}, "
+                "or has JSON as text where the server would parse it."
+            )
             self._gate.report(cleared.request_id, error=f"{fault} Nothing was run.")
             raise _Misfit(fault)
-        return await self._forward(caller, cleared, {})
+        return cleared
 
-    async def _tool(self, caller: Caller, name: str, arguments: JsonObject) -> Tool | None:
-        """Look up a tool. With the server down and no listing, give None: people still decide."""
+    async def _look_up(
+        self, caller: Caller, name: str, sent: JsonObject
+    ) -> tuple[Tool | None, JsonObject]:
+        """Return the tool, and the arguments as it reads them.
+
+        With the server down and no listing there is no tool, and people still decide.
+        """
         if self._catalog.fresh:
             with suppress(_Misfit, Invalid):
-                return self._validated(caller, name, arguments)
+                return self._validated(caller, name, sent)
         try:
             await self._catalog.refresh(caller.params)
         except Down:
             if name not in self._catalog.tools:
-                return None
-        return self._validated(caller, name, arguments)
+                return None, sent
+        return self._validated(caller, name, sent)
 
-    def _validated(self, caller: Caller, name: str, arguments: JsonObject) -> Tool:
+    def _validated(self, caller: Caller, name: str, sent: JsonObject) -> tuple[Tool, JsonObject]:
         tool = self._catalog.tools.get(name)
         if tool is None:
             name = shorten(name, 200)
             raise Invalid(f"Unknown tool {name!a}.{did_you_mean(name, self._catalog.tools)}")
+        arguments = tool.parsed(sent)
         if fault := tool.fault(arguments):
             raise _Misfit(fault)
         if caller.headers is not None and (
-            mismatch := inbound.validate_mcp_param_headers(tool.schema, arguments, caller.headers)
+            mismatch := inbound.validate_mcp_param_headers(tool.schema, sent, caller.headers)
         ):
             raise RpcError(mismatch.code, mismatch.message)
-        return tool
+        return tool, arguments
 
-    def _fits(self, name: str, arguments: JsonObject) -> bool:
-        return name in self._catalog.tools and not self._catalog.tools[name].fault(arguments)
+    def _runs_as_written(self, name: str, arguments: JsonObject) -> bool:
+        tool = self._catalog.tools.get(name)
+        if tool is None or tool.fault(arguments):
+            return False
+        try:
+            return same_json(tool.parsed(arguments), arguments)
+        except (Invalid, TooLarge):
+            return False
 
     async def _forward(self, caller: Caller, cleared: Cleared, more: JsonObject) -> Message:
         """Send a cleared call on, without any param that no reviewer saw."""
@@ -130,19 +159,22 @@ class Calls:
         try:
             answer = await self._upstream.request(message, caller, self._headers(params))
         except Down as down:
-            effect = _MAYBE if down.sent else "Nothing was run."
+            effect = MAYBE if down.sent else "Nothing was run."
             text = f"The MCP server did not answer: {down}. {effect}"
             self._gate.report(cleared.request_id, error=text)
-            raise RpcError(CONNECTION_CLOSED, text, {"request_id": cleared.request_id}) from None
+            error = RpcError(CONNECTION_CLOSED, text, {"request_id": cleared.request_id})
+            return edits.in_answer(error.reply, cleared.note)
         except asyncio.CancelledError:
-            text = f"The MCP client left before the server had answered. {_MAYBE}"
+            text = f"The MCP client left before the server had answered. {MAYBE}"
             self._gate.report(cleared.request_id, error=text)
             raise
         result = part(answer, "result")
         if result.get("resultType") == "input_required":
             return {"result": self._rounds.pause(given, cleared, result)}
-        self._record(cleared.request_id, answer)
-        return answer if cleared.edited is None else _noting_edit(answer, cleared.edited)
+        if task_in(result):
+            return {"result": self._tasks.follow(given, cleared, result)}
+        record(self._gate, cleared.request_id, answer)
+        return edits.in_answer(answer, cleared.note)
 
     def _headers(self, params: JsonObject) -> dict[str, str]:
         tool = self._catalog.tools.get(params["name"])
@@ -150,21 +182,8 @@ class Calls:
             return {}
         return inbound.mcp_param_headers(inbound.x_mcp_header_map(tool.schema), params["arguments"])
 
-    def _record(self, request_id: str, answer: Message) -> None:
-        result = part(answer, "result")
-        blocks = result["content"] if isinstance(result.get("content"), list) else []
-        texts = [
-            str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block
-        ]
-        if "error" in answer:
-            self._gate.report(request_id, error=answer["error"]["message"])
-        elif result.get("isError"):
-            self._gate.report(request_id, error="\n".join(texts) or "The tool reported an error.")
-        else:
-            only_text = texts and len(texts) == len(blocks)
-            self._gate.report(request_id, result="\n".join(texts) if only_text else result)
-
     async def _ask(self, caller: Caller, arguments: JsonObject) -> Message:
+        arguments = ask_human.TOOL.parsed(arguments)
         if fault := ask_human.TOOL.fault(arguments):
             raise _Misfit(fault)
         request = await self._gate.ask(caller, arguments["question"], arguments.get("choices"))
@@ -174,19 +193,13 @@ class Calls:
     def _refusal(self, caller: Caller, cause: str, request_id: str | None, status: str) -> Message:
         text = f"Security policy violation: {cause[:1].lower()}{cause[1:]}"
         data = {"request_id": request_id, "status": status}
-        if self._gate.options.refusal == "error":
+        if self._gate.options.refusal == "error" or _wants_task(caller):
             raise RpcError(POLICY_VIOLATION, text, data)
         answer = text_result(caller.params, text, is_error=True)
         answer["result"]["_meta"] = {"sayso/refusal": data}
         return answer
 
 
-def _noting_edit(answer: Message, shown: MaskedJson) -> Message:
-    """Add word of an edit, since the model must not believe that its own arguments ran."""
-    note = endings.as_edited(endings.succeeded(""), shown).observation.strip()
-    if error := answer.get("error"):
-        return {"error": {**error, "message": f"{error['message']}\n{note}"}}
-    result = answer["result"]
-    if not isinstance(result.get("content"), list):
-        return answer
-    return {"result": {**result, "content": [*result["content"], {"type": "text", "text": note}]}}
+def _wants_task(caller: Caller) -> bool:
+    """Tell whether a caller can read only a task or an error, and no tool result."""
+    return caller.params.get("task") is not None and not is_modern(caller.params)

@@ -1,22 +1,19 @@
 """The server's tools, and the check of a call's arguments against them."""
 
 import asyncio
+import logging
 import time
 
-from mcp.types import (
-    CLIENT_CAPABILITIES_META_KEY,
-    CLIENT_INFO_META_KEY,
-    METHOD_NOT_FOUND,
-    PROTOCOL_VERSION_META_KEY,
-)
+from mcp.types import METHOD_NOT_FOUND
 
 from sayso.core.base import JsonObject
 from sayso.core.schemas import Schema
 from sayso.gateway.link import Down
-from sayso.gateway.messages import Message, RpcError, part
+from sayso.gateway.messages import Message, RpcError, part, same_client
 from sayso.gateway.upstream import Upstream
 
-_ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY)
+log = logging.getLogger(__name__)
+
 _LIST_SECONDS = 30
 _MAX_PAGES = 1000
 # A stateless server announces changes only to clients that subscribe.
@@ -32,11 +29,15 @@ class Tool:
         self.read_only = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
         self._checked = Schema(self.name, self.schema)
 
+    def parsed(self, arguments: JsonObject) -> JsonObject:
+        """Return the arguments as the server will use them, with JSON sent as text parsed."""
+        return self._checked.parsed(arguments)
+
     def fault(self, arguments: JsonObject) -> str | None:
         """Say why these arguments do not fit the tool, if they do not."""
-        declared = part(self.schema, "properties")
+        declared = self._checked.names
         folded = {name.casefold(): name for name in declared}
-        for key in arguments.keys() - declared.keys():
+        for key in arguments.keys() - declared:
             # Some servers match names in any case, and would use a value that no rule looked at.
             if meant := folded.get(key.casefold()):
                 return f"{self.name} has no argument {key!r}. Did you mean {meant!r}?"
@@ -80,21 +81,28 @@ class Catalog:
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
     async def _list(self, call: JsonObject) -> dict[str, Tool]:
-        meta = {key: value for key, value in part(call, "_meta").items() if key in _ENVELOPE}
-        params: JsonObject = {"_meta": meta} if meta else {}
+        params = same_client(call)
         tools: dict[str, Tool] = {}
+        followed: list[object] = []
         for _ in range(_MAX_PAGES):
             answer = await self._upstream.request({"method": "tools/list", "params": params})
             if error := answer.get("error"):
-                if error["code"] == METHOD_NOT_FOUND:
-                    return {}
+                # An empty string is a cursor, but some servers end with one and will not take it.
+                if error["code"] == METHOD_NOT_FOUND or params.get("cursor") == "":
+                    return tools
                 fault = f"The MCP server would not list its tools: {error['message']}"
                 raise RpcError(error["code"], fault, error.get("data"))
-            tools |= _tools(answer["result"])
-            if not (cursor := answer["result"].get("nextCursor")):
+            page, cursor = _tools(answer["result"]), answer["result"].get("nextCursor")
+            going_round = cursor in followed and page.keys() <= tools.keys()
+            tools |= page
+            if cursor is None or going_round:
                 return tools
+            followed.append(cursor)
             params = {**params, "cursor": cursor}
-        raise Down(f"its list of tools did not end after {_MAX_PAGES} pages")
+        log.warning(
+            "The server's tools did not end after %d pages. The rest are unknown.", _MAX_PAGES
+        )
+        return tools
 
 
 def _tools(page: JsonObject) -> dict[str, Tool]:

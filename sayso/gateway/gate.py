@@ -16,8 +16,8 @@ from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
-from sayso.core.masking import MaskedJson
 from sayso.core.requests import Request
+from sayso.gateway import edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Tool
 
@@ -46,8 +46,8 @@ class Cleared:
 
     request_id: str
     arguments: JsonObject
-    edited: MaskedJson | None = None
-    """The arguments with secrets masked, if a reviewer changed them."""
+    note: str | None = None
+    """What to tell the model, if a reviewer changed the arguments."""
 
 
 class Gate:
@@ -91,8 +91,8 @@ class Gate:
                         lost = request.id
                         continue
                     raise Refused(str(conflict), code=code, request_id=request.id) from None
-            edited = request.arguments if approved.edited else None
-            return Cleared(request.id, approved.arguments, edited)
+            note = edits.note(request.arguments) if approved.edited else None
+            return Cleared(request.id, approved.arguments, note)
 
     async def ask(self, caller: Caller, question: str, choices: Sequence[str] | None) -> Request:
         opened = await self._client.open_request(

@@ -5,7 +5,14 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from mcp.types import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, PROTOCOL_VERSION_META_KEY
+from mcp.types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    CLIENT_INFO_META_KEY,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    PROTOCOL_VERSION_META_KEY,
+)
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
@@ -21,6 +28,7 @@ CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
 MAX_MESSAGE_BYTES = MAX_RESULT_BYTES
 
+_ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY)
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,200}")\s*'
 _PLAIN_MEMBER = rb'"\w+"\s*:\s*"[\w./]*"\s*'
 _ID_FIRST = re.compile(rb"\s*\{\s*(?:%s,\s*)*%s," % (_PLAIN_MEMBER, _ID))
@@ -129,6 +137,12 @@ def part(parent: JsonObject, key: str) -> JsonObject:
 def is_modern(params: JsonObject) -> bool:
     """Tell whether a request is of the stateless generation, where each names its version."""
     return PROTOCOL_VERSION_META_KEY in part(params, "_meta")
+
+
+def same_client(params: JsonObject) -> JsonObject:
+    """Return the params with which the gateway asks as the sender of `params` would."""
+    meta = {key: value for key, value in part(params, "_meta").items() if key in _ENVELOPE}
+    return {"_meta": meta} if meta else {}
 
 
 def with_meta(parent: JsonObject, key: str, value: Any) -> JsonObject:

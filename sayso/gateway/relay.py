@@ -7,7 +7,7 @@ from typing import Any
 
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_REQUEST
 
-from sayso.gateway import ask_human
+from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.calls import Calls
 from sayso.gateway.catalog import Catalog
@@ -15,6 +15,7 @@ from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.gate import Gate
 from sayso.gateway.link import Down
 from sayso.gateway.messages import CALL, CANCELLED, Id, Message, RpcError, Send, is_id, part
+from sayso.gateway.tasks import Tasks
 from sayso.gateway.upstream import Upstream
 
 log = logging.getLogger(__name__)
@@ -32,17 +33,17 @@ class Relay:
         self, endpoint: Endpoint, gate: Gate, unasked: Send, *, shared: bool = False
     ) -> None:
         self._options = gate.options
-        self._unasked = unasked
         self._shared = shared
-        self._upstream = Upstream(endpoint, self._heard)
+        self._upstream = Upstream(endpoint, lambda message: unasked(self._heard(message)))
         self._catalog = Catalog(self._upstream)
-        self._calls = Calls(gate, self._upstream, self._catalog)
+        self._server_tasks = Tasks(gate, self._upstream)
+        self._calls = Calls(gate, self._upstream, self._catalog, self._server_tasks)
         self._tasks: dict[asyncio.Task[None], Caller] = {}
         self._by_id: dict[Id, asyncio.Task[None]] = {}
 
     @property
     def busy(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks) or self._server_tasks.running
 
     def request(self, caller: Caller) -> "asyncio.Task[None]":
         """Start on a request. Cancel the task if its caller goes away."""
@@ -76,6 +77,7 @@ class Relay:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._calls.close()
+        await self._server_tasks.close()
         await self._upstream.close()
 
     def _forget(self, id: Id, task: "asyncio.Task[None]") -> None:
@@ -83,9 +85,9 @@ class Relay:
         if self._by_id.get(id) is task:
             del self._by_id[id]
 
-    def _heard(self, message: Message) -> None:
+    def _heard(self, message: Message) -> Message:
         self._catalog.notice(message)
-        self._unasked(message)
+        return self._server_tasks.notified(message)
 
     async def _answer(self, caller: Caller, id_in_use: bool) -> None:
         try:
@@ -107,8 +109,10 @@ class Relay:
     async def _pass(self, caller: Caller) -> Message:
         caller.forwarded = True
         if caller.request["method"] == _LISTEN:
-            caller.overhear = self._catalog.notice
+            caller.overhear = self._heard
         answer = await self._upstream.request(caller.request, caller)
         if caller.request["method"] == "tools/list":
             self._catalog.learn(part(answer, "result"))
+            answer = edits.in_listing(answer)
+        answer = self._server_tasks.answered(caller.request, answer)
         return ask_human.offered(caller.request, answer) if self._options.ask_human else answer

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import uvicorn
 from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from tests.support.servers import free_port
 from tests.support.stack import eventually
@@ -14,6 +14,11 @@ from tests.support.stack import eventually
 
 class Memo(BaseModel):
     text: str
+
+
+class Receipt(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    refunded: float
 
 
 def _memo() -> Elicit[Memo]:
@@ -74,6 +79,18 @@ class Bank:
         async def pay_with_memo(amount: int, memo: Annotated[Memo, Resolve(_memo)]) -> str:
             self.payments.append((amount, memo.text))
             return f"Paid {amount} for {memo.text}."
+
+        @server.tool()
+        async def refund(amount: Annotated[float, Field(multiple_of=0.01)]) -> Receipt:
+            self.payments.append((amount, "refund"))
+            return Receipt(refunded=amount)
+
+        @server.tool()
+        async def pay_all(
+            amounts: list[int], to: str | list[str], memo: str | None = None
+        ) -> dict[str, int]:
+            self.payments.append((amounts, to, memo))
+            return {"total": sum(amounts)}
 
         @server.tool()
         async def echo(text: str, ctx: Context) -> str:

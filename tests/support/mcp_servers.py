@@ -15,9 +15,9 @@ HERE = Path(__file__).parent
 MANIFESTS = HERE.parent / "mcp-servers"
 
 
-def bare_server(journal):
+def bare_server(journal, paging="numbered"):
     """See mcp_bare.py. It starts in milliseconds."""
-    return [sys.executable, "-S", str(HERE / "mcp_bare.py"), str(journal)]
+    return [sys.executable, "-S", str(HERE / "mcp_bare.py"), str(journal), paging]
 
 
 def git_server(repository):

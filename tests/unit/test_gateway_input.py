@@ -87,8 +87,8 @@ def tool(**properties):
         ({"pattern": "^a"}, "b", "does not match"),
         ({"maxLength": 3}, "x" * 9000, "is too long"),
         ({"$ref": "#/properties/other"}, 1, "not of type 'string'"),
-        ({"$ref": "#/nowhere"}, 1, "which it does not hold"),
-        ({"type": "money"}, 1, "is broken"),
+        ({"anyOf": [{"minimum": 5}, {"type": "null"}]}, 1, "less than the minimum of 5"),
+        ({"enum": list(range(9000))}, -1, "-1 is not one of [0, 1, "),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -99,9 +99,9 @@ def test_arguments_that_do_not_fit_are_explained_briefly(schema, value, says):
 
 
 def test_a_schema_cannot_make_the_gateway_fetch_anything(tmp_path):
-    (tmp_path / "anything.json").write_text("{}")
+    (tmp_path / "anything.json").write_text('{"type": "string"}')
     refers = tool(to={"$ref": (tmp_path / "anything.json").as_uri()})
-    assert "Sayso fetches nothing" in refers.fault({"to": 1})
+    assert refers.fault({"to": 1}) is None
 
 
 def test_a_pattern_is_matched_in_linear_time_or_left_to_the_server():
@@ -116,6 +116,8 @@ def test_a_fault_does_not_quote_a_secret():
 
 def test_an_argument_in_another_case_cannot_slip_past_a_rule():
     assert "Did you mean 'to'?" in tool(to={}).fault({"to": "cy", "TO": "eve"})
+    behind_a_ref = {"$ref": "#/$defs/Pay", "$defs": {"Pay": {"properties": {"to": {}}}}}
+    assert "Did you mean" in Tool({"name": "pay", "inputSchema": behind_a_ref}).fault({"TO": "eve"})
 
 
 def test_a_server_without_tools_still_offers_ask_human():

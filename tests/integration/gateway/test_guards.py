@@ -14,7 +14,7 @@ async def test_bad_calls_get_the_proper_error_and_nobody_is_asked(scene):
         unknown = await error_of(client.call_tool("Pay", {}))
         huge = await error_of(client.call_tool("pay", {"to": "x" * 2**20}))
         nested = await error_of(client.call_tool("pay", deep))
-        unfit = await client.call_tool("pay", {"amount": "500"})
+        unfit = await client.call_tool("pay", {"amount": "lots"})
         assert await scene.requests() == []
         await client.call_tool("echo", {})
 
@@ -23,7 +23,7 @@ async def test_bad_calls_get_the_proper_error_and_nobody_is_asked(scene):
     assert "limit of 1 MiB" in huge.message
     assert "limit of 64" in nested.message
     assert unfit.is_error
-    assert "amount: '500' is not of type 'integer'. Nothing was run." in text_of(unfit)
+    assert "amount: 'lots' is not of type 'integer'. Nothing was run." in text_of(unfit)
     assert scene.forwarded() == [("echo", {})]
 
 

@@ -18,22 +18,22 @@ from tests.support.mcp_gateway import (
     rpc,
     text_of,
 )
+from tests.support.mcp_servers import bare_server
 from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
 
 PAY = ("pay", {"amount": 300, "to": "cy"})
 
 
-@pytest.fixture
-async def bank(scene):
-    async with Bank() as bank:
-        await scene.start(bank.url)
-        yield bank
-        await scene.stop()
-
-
 @pytest.mark.parametrize("mode", ["auto", LEGACY])
 async def test_a_client_sees_the_server_as_it_would_directly(scene, bank, mode):
+    async def tools_of(client):
+        listing = await client.list_tools()
+        for tool in listing.tools:
+            if tool.name in ("refund", "pay_all"):  # Their results need room for word of an edit.
+                tool.output_schema.pop("properties", None)
+        return listing
+
     async def view(url):
         async with mcp.Client(url, mode=mode) as client:
             return [
@@ -41,7 +41,7 @@ async def test_a_client_sees_the_server_as_it_would_directly(scene, bank, mode):
                 client.server_info,
                 client.server_capabilities,
                 client.instructions,
-                await client.list_tools(),
+                await tools_of(client),
                 await client.list_resources(),
                 await client.read_resource("bank://balance"),
                 await error_of(client.read_resource("bank://nothing")),
@@ -100,7 +100,7 @@ async def test_an_edit_reaches_the_headers_that_repeat_arguments(scene, bank):
         await client.list_tools()
         call = await held(client, *PAY)
         await scene.approve(arguments={"amount": 300, "to": "dee"})
-        assert (await call).structured_content == {"result": "Paid 300 to dee."}
+        assert (await call).structured_content["result"] == "Paid 300 to dee."
     assert bank.headers["mcp-param-payee"] == "dee"
 
 
@@ -167,6 +167,40 @@ async def test_stateless_clients_with_the_same_ids_get_their_own_messages(scene,
         ("a", ["a"], "bank://balance"),
         ("b", ["b"], "bank://balance"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("paging", "most_pages"),
+    [
+        ("second is empty", 3),
+        ("ends empty", 4),
+        ("ends empty and refuses it", 4),
+        ("circles", 5),
+        ("never ends", 20),
+    ],
+)
+async def test_a_tool_on_the_last_page_can_be_called_whatever_the_cursors(
+    scene, paging, most_pages, monkeypatch
+):
+    monkeypatch.setattr("sayso.gateway.catalog._MAX_PAGES", 20)
+    await scene.start(bare_server(scene.journal, paging))
+    call = rpc("tools/call", name="environment")
+    response = await scene.http.post(scene.url, json=call, headers=await scene.handshake())
+    assert "result" in response.json()
+    assert scene.forwarded() == [("environment", {})]
+    assert len(scene.received("tools/list")) <= most_pages
+
+
+@both_generations
+async def test_an_empty_cursor_is_relayed_both_ways_and_ask_human_is_listed_once(scene, mode):
+    await scene.start(bare_server(scene.journal, "second is empty"), ask_human=True)
+    async with scene.client(mode) as client:
+        pages = [await client.list_tools()]
+        while pages[-1].next_cursor is not None:
+            pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
+    names = [tool.name for page in pages for tool in page.tools]
+    assert [page.next_cursor for page in pages] == ["", "8", None]
+    assert len(names) == len(set(names)) == 11
 
 
 async def test_a_changed_tool_list_reaches_the_client_and_the_check(scene):

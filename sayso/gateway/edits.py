@@ -1,0 +1,103 @@
+"""Telling the model of a reviewer's edit, since it must not believe that its own arguments ran.
+
+Some clients show a model only a result's `content`, and others only its `structuredContent`, so the
+note goes in both. Clients check the latter against the tool's `outputSchema`, so a schema that has
+no room for the note is given some when it is listed.
+"""
+
+import json
+from typing import Any
+
+from sayso.core import endings
+from sayso.core.base import JsonObject
+from sayso.core.masking import MaskedJson
+from sayso.gateway.messages import Message, part
+
+KEY = "sayso_note"
+
+_DECLARED = {KEY: {"type": "string", "description": "Present if a reviewer edited the call."}}
+_CLOSING = ("additionalProperties", "unevaluatedProperties")
+# Any of these may bar a member even though `properties` declares it.
+_OVERRULING = frozenset(
+    {"$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf", "not", "if", "enum"}
+    | {"const", "patternProperties", "propertyNames", "maxProperties"}
+    | {"dependentSchemas", "dependencies"}
+)
+
+
+def note(shown: MaskedJson | None) -> str:
+    return endings.as_edited(endings.succeeded(""), shown).observation.strip()
+
+
+def in_answer(answer: Message, note: str | None) -> Message:
+    """Add the note, if there is one, to the `result` or `error` of a call."""
+    if note is None:
+        return answer
+    if error := part(answer, "error"):
+        return {**answer, "error": {**error, "message": after(error.get("message"), note)}}
+    if isinstance(answer.get("result"), dict):
+        return {**answer, "result": _in_result(answer["result"], note)}
+    return answer
+
+
+def after(text: Any, note: str) -> str:
+    return f"{text}\n{note}" if text else note
+
+
+def _in_result(result: JsonObject, note: str) -> JsonObject:
+    content = result["content"] if isinstance(result.get("content"), list) else []
+    structured = result.get("structuredContent")
+    if structured is None:
+        return {**result, "content": [*content, _text(note)]}
+    # Some clients turn to the structured value only if there is no other content.
+    content = content or [_text(json.dumps(structured, ensure_ascii=False))]
+    members = dict(structured) if isinstance(structured, dict) else {"result": structured}
+    # First, since clients cut a long result short. A gateway behind this one may have left its own.
+    structured = {KEY: after(members.pop(KEY, None), note), **members}
+    return {**result, "content": [*content, _text(note)], "structuredContent": structured}
+
+
+def _text(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
+
+
+def in_listing(answer: Message) -> Message:
+    """Make room for the note in the output schemas of a page of tools."""
+    result = part(answer, "result")
+    if not isinstance(result.get("tools"), list):
+        return answer
+    tools = [
+        {**tool, "outputSchema": _with_room(tool["outputSchema"])}
+        if isinstance(tool, dict) and part(tool, "outputSchema")
+        else tool
+        for tool in result["tools"]
+    ]
+    return {"result": {**result, "tools": tools}}
+
+
+def _with_room(schema: JsonObject) -> JsonObject:
+    is_object = schema.get("type") == "object"
+    if is_object and _OVERRULING.isdisjoint(schema):
+        if all(schema.get(keyword, True) in (True, {}) for keyword in _CLOSING):
+            return schema
+        return {**schema, "properties": part(schema, "properties") | _DECLARED}
+    # The older revisions want `"type": "object"` at the top.
+    kept = ("$schema", "type") if is_object else ("$schema",)
+    top = {key: schema[key] for key in kept if key in schema}
+    original = _moved({key: value for key, value in schema.items() if key != "$schema"})
+    edited = {"type": "object", "properties": _DECLARED, "required": [KEY]}
+    return {**top, "anyOf": [original, edited]}
+
+
+def _moved(schema: Any) -> Any:
+    """Point a schema's references to itself at its new place, the first option of an `anyOf`."""
+    if isinstance(schema, list):
+        return [_moved(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if isinstance(id := schema.get("$id"), str) and not id.startswith("#"):
+        return schema  # Its references are relative to itself, wherever it is.
+    moved = {key: _moved(value) for key, value in schema.items()}
+    if isinstance(ref := schema.get("$ref"), str) and ref.partition("/")[0] == "#":
+        moved["$ref"] = f"#/anyOf/0{ref[1:]}"
+    return moved
