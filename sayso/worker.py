@@ -55,9 +55,17 @@ class Capacity:
 
 @asynccontextmanager
 async def running_worker(
-    runtime: Runtime, agents: Sequence[Agent], capacity: Capacity | None = None, **options: Any
+    runtime: Runtime,
+    agents: Sequence[Agent],
+    capacity: Capacity | None = None,
+    # Abandoning a tool leaves its outcome unknown, so wait as long as one may take by default.
+    graceful_shutdown_timeout: timedelta = timedelta(minutes=10),
+    **options: Any,
 ) -> AsyncIterator[None]:
-    """Serve until the block ends, then let running activities finish. `options` are Temporal's."""
+    """Serve until the block ends, then let running activities finish.
+
+    Each lane has a Temporal worker of its own. `options` go to the one that runs the workflows.
+    """
     for agent in agents:
         # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
         try:
@@ -67,28 +75,24 @@ async def running_worker(
     capacity = capacity or Capacity()
     slots = DEFAULT_SLOTS | dict(capacity.slots)
     client = with_ledger_codec(await runtime.temporal.client(), runtime.ledger)
-    shared: dict[str, Any] = {
-        # Every queue serves every activity, since release 0.1.0 scheduled them all on one.
-        "activities": activities_of(runtime, agents),
-        # Abandoning a tool leaves its outcome unknown, so wait as long as one may take by default.
-        "graceful_shutdown_timeout": timedelta(minutes=10),
-        # Most waits outlast any cache. One that is out of it replays in milliseconds.
-        "max_cached_workflows": 250,
-        # Activities pace their own heartbeats.
-        "max_heartbeat_throttle_interval": timedelta(seconds=1),
-        "interceptors": [_HeartbeatTimeout(capacity.heartbeat * HEARTBEATS_MISSED)],
-        **options,
-    }
+    activities, base = activities_of(runtime, agents), runtime.settings.task_queue
     async with AsyncExitStack() as stack:
-        runner, base = stack.enter_context(sandbox()), runtime.settings.task_queue
+        for_workflows = {
+            "workflows": WORKFLOWS,
+            "workflow_runner": stack.enter_context(sandbox()),
+            # Most waits outlast any cache. One that is out of it replays in milliseconds.
+            "max_cached_workflows": 250,
+            "interceptors": [_HeartbeatTimeout(capacity.heartbeat * HEARTBEATS_MISSED)],
+        } | options
         workers = [
             Worker(
                 client,
                 task_queue=lane.task_queue(base),
-                workflows=WORKFLOWS if lane.task_queue(base) == base else [],
-                workflow_runner=runner,
+                activities=activities,  # All, since release 0.1.0 scheduled them all on one queue.
                 max_concurrent_activities=slots[lane],
-                **shared,
+                max_heartbeat_throttle_interval=timedelta(seconds=1),  # Activities set the pace.
+                graceful_shutdown_timeout=graceful_shutdown_timeout,
+                **for_workflows if lane.task_queue(base) == base else {},
             )
             for lane in Lane
         ]

@@ -1,5 +1,6 @@
 """Sayso's agents, served by the real commands."""
 
+import os
 import time
 from typing import Any
 
@@ -12,6 +13,17 @@ from sayso import Agent, tool
 from sayso.agents.scripted import Seen, call, scripted
 
 support = Agent("support", model=MODEL, tools=[refund])
+
+
+def _refund_many(seen: Seen) -> list[call]:
+    return [call("refund", order_id=f"B{n}", amount=30) for n in range(int(seen.input))]
+
+
+batch = Agent("batch", model=scripted(_refund_many), tools=[refund])
+
+# Only where it is needed, since a provider's SDK would add to every other figure of the worker.
+if url := os.environ.get(trace.MODEL_URL):
+    thinker = Agent("thinker", model="slow", base_url=url)
 
 
 @tool(read_only=True)

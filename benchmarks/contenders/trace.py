@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 VARIABLE = "BENCH_TRACE"
+MODEL_URL = "BENCH_MODEL_URL"
 
 
 def note(key: str, nanoseconds: int) -> None:

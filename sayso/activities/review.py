@@ -21,6 +21,12 @@ from sayso.core.subjects import Subject
 from sayso.core.text import shorten
 from sayso.deciders.chain import consult
 
+_HINTS = {
+    "missing": " (An edit replaces all the arguments.)",
+    "unstable": " Reject the call, and say what you want instead.",
+    "ambiguous": " Reject the call, and say what you want instead.",
+}
+
 
 class Review(Activities):
     @activity_named(Activity.CHECK_EDIT)
@@ -51,7 +57,7 @@ class Review(Activities):
         before = before.but(key=self.ledger.values.key)  # Release 0.1.0 stored subjects without.
         if not in_run:  # An external tool is known only by the schema that its caller gave.
             schema = Schema(call.tool, before.parameters or {})
-            if fault := schema.fault(edited):
+            if fault := schema.fault(edited, before=call.arguments):
                 raise Invalid.of(fault)
             left_out = still_omitted(before.shown.omitted, call.arguments, edited)
             call = call.but(arguments=edited)
@@ -75,8 +81,7 @@ class Review(Activities):
 
 
 def _refused(error: SaysoError, secrets: Sequence[str]) -> EditRefused:
-    missing = any(fault.kind == "missing" for fault in error.faults)
-    hint = " (An edit replaces all the arguments.)" if missing else ""
+    hint = next((_HINTS[fault.kind] for fault in error.faults if fault.kind in _HINTS), "")
     fields: dict[Masked, Masked] = {}
     for fault in error.faults[:20]:
         field, message = (shorten(scrub(t, secrets), 400) for t in (fault.field, fault.message))

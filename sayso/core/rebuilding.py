@@ -20,7 +20,6 @@ from sayso.core.ids import digest, same_json
 ABSENT: Any = object()
 # Pairing each changed item of a list with every item that is gone would take quadratic time.
 _MOST_COMPARED = 20
-_REPAIR = "Reject the call, and say what you want instead."
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def apply_edit(read: Read, before: Reading, edited: Any) -> Reading:
     if not same_json(after.canonical, edited):
         for path in _unstable(edited, after.canonical, read(after.canonical).canonical):
             cause = "the tool changes this value each time that it validates it"
-            message = f"{cause}, so an edit would not run as written. {_REPAIR}"
+            message = f"{cause}, so an edit would not run as written."
             raise Invalid.of(Fault("unstable", dotted(path), message))
     return after
 
@@ -178,4 +177,4 @@ def _unstable(written: Any, first: Any, second: Any, path: Path = ()) -> Iterato
 
 def _other_type(path: Path, old: Any, new: Any) -> Invalid:
     types = f"{type(new).__name__}, and not {type(old).__name__}"
-    return Invalid.of(Fault("ambiguous", dotted(path), f"this would be read as {types}. {_REPAIR}"))
+    return Invalid.of(Fault("ambiguous", dotted(path), f"this would be read as {types}."))

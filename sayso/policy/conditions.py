@@ -186,6 +186,8 @@ def _strict(tree: syntax.Tree) -> syntax.Tree:
         options = call.args[1].list.elements
         if options and all(option.HasField("constant") for option in options):
             call.function = functions.ONE_OF
+        elif syntax.is_literal(call.args[0]) and syntax.text_of(call.args[0]) is None:
+            call.function = functions.AMONG
     next_id = max(node.id for node in tree.nodes) + 1
     # Innermost first, since wrapping a node copies its children.
     for offset, node in enumerate(reversed(tree.nodes)):

@@ -14,6 +14,7 @@ OURS, WRONG_TYPE = "sayso: ", "sayso-type: "
 """Tags for the errors raised here, which the library hands back as text. They hold no values."""
 
 EQUALS, DIFFERS, ONE_OF, FINITE = "sayso_equals", "sayso_differs", "sayso_one_of", "sayso_finite"
+AMONG = "sayso_among"
 
 _KINDS = {str: "text", bool: "a boolean", int: "a number", float: "a number", list: "a list"}
 
@@ -30,6 +31,16 @@ def _one_of(value: Any, options: list[Any]) -> bool:
     if kinds and _kind(value) not in kinds:
         raise ValueError(f"{WRONG_TYPE}it compares {_kind(value)} with {kinds[0]}")
     return any(value == option and _kind(value) == _kind(option) for option in options)
+
+
+def _among(value: Any, items: Any) -> bool:
+    """Test `in` for a number or boolean, and fail if the list may hold it as text."""
+    if not isinstance(items, list | dict):
+        raise ValueError(f"{WRONG_TYPE}it looks for a value in {_kind(items)}")
+    found = any(value == item and _kind(value) == _kind(item) for item in items)
+    if not found and any(isinstance(item, str) for item in items):
+        raise ValueError(f"{WRONG_TYPE}it compares text with {_kind(value)}")
+    return found
 
 
 def _equals(left: Any, right: Any) -> bool:
@@ -76,6 +87,7 @@ _FUNCTIONS = [
     _declare(EQUALS, _equals, [_ANY, _ANY]),
     _declare(DIFFERS, _differs, [_ANY, _ANY]),
     _declare(ONE_OF, _one_of, [_ANY, cel.Type.List(_ANY)]),
+    _declare(AMONG, _among, [_ANY, _ANY]),
     _declare(FINITE, _finite, [cel.Type.DOUBLE], cel.Type.DOUBLE),
 ]
 

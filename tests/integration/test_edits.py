@@ -98,10 +98,10 @@ async def test_a_validator_that_changes_its_input_is_applied_once(sayso, shop):
     stack = await sayso(shop.agent(call("charge", cents=5), tools=[charge]))
     run = await stack.start()
     request = await stack.pending(run, arguments={"cents": 500, "note": ""})
-    edit = await stack.approve(request, arguments={"cents": 500, "note": "Checked"})
+    edit = await stack.approve(request, arguments={"cents": 400, "note": ""})
     assert (edit.status_code, edit.json()["detail"][:6]) == (422, "cents:")
-    await stack.approve(request, arguments=request["arguments"])
-    assert told(await stack.ended(run)) == ["500"]
+    await stack.approve(request, arguments={"cents": 500, "note": "Checked"})
+    assert told(await stack.ended(run))[0].endswith("\n500")
 
 
 async def test_secrets_are_masked_everywhere_and_the_tool_gets_them_whole(sayso, shop, caplog):

@@ -162,7 +162,7 @@ async def test_a_deny_rule_added_during_the_wait_wins(sayso, start):
     assert "Frozen" in outcome["message"]
 
 
-async def test_a_silent_channel_and_decider_do_not_delay_the_outcome(sayso, start):
+async def test_a_silent_channel_delays_no_outcome_and_a_silent_decider_no_rejection(sayso, start):
     with Loopback(lambda received: None) as silent:
         stack = await sayso(
             channels={"hook": {"type": "webhook", "url": f"{silent.url}/hook"}},
@@ -173,15 +173,15 @@ async def test_a_silent_channel_and_decider_do_not_delay_the_outcome(sayso, star
             ],
         )
         handle = await start(stack, PAY, {"tool": "send"})
-        for path in ("/hook", "/slow"):
+        for path, decide in (("/hook", stack.approve), ("/slow", stack.reject)):
             await eventually(lambda path=path: path in [r.path for r in silent.received])
-            await stack.approve(await pending(stack))
+            await decide(await pending(stack))
 
         async def ended():
             return (await handle.describe()).status == WorkflowExecutionStatus.COMPLETED
 
         await eventually(ended, 8)
-        assert [outcome["status"] for outcome in await handle.result()] == ["approved"] * 2
+        assert [outcome["status"] for outcome in await handle.result()] == ["approved", "rejected"]
 
 
 async def test_bad_input_fails_with_its_cause_and_opens_nothing(sayso, start):

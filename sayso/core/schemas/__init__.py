@@ -5,9 +5,15 @@ is left to the tool, so that the way it is written blocks no call.
 """
 
 import functools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from jsonschema import ValidationError
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Fault
+from sayso.core.ids import same_json
 from sayso.core.masking import mask, scrub
 from sayso.core.schemas import json_text
 from sayso.core.schemas.dialects import normalized
@@ -19,10 +25,17 @@ class Schema:
     def __init__(self, tool: str, schema: JsonObject) -> None:
         self._tool, self._schema = tool, schema
 
-    def fault(self, arguments: JsonObject) -> Fault | None:
-        """Return why the arguments do not fit, if they plainly do not."""
+    def fault(self, arguments: JsonObject, before: JsonObject | None = None) -> Fault | None:
+        """Return why the arguments do not fit, if they plainly do not.
+
+        If they are an edit of `before`, a value that the edit left alone is no fault.
+        """
+
+        def is_new(error: ValidationError) -> bool:
+            return not same_json(_at(before, error.path), _at(arguments, error.path))
+
         try:
-            error = first_error(self._root, arguments)
+            error = first_error(self._root, arguments, is_new)
         except RecursionError:
             return Fault("schema", "", f"The schema of {self._tool} is too deep to check.")
         if error is None:
@@ -48,3 +61,10 @@ class Schema:
     @functools.cached_property
     def _root(self) -> Node:
         return normalized(self._schema)
+
+
+def _at(value: Any, path: Iterable[str | int]) -> Any:
+    try:
+        return functools.reduce(operator.getitem, path, value)
+    except (LookupError, TypeError):
+        return object()

@@ -3,7 +3,7 @@
 These keywords replace those of `jsonschema` that are quadratic or worse, or that misread decimals.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
 from typing import Any
@@ -31,10 +31,12 @@ _ROUNDING = Fraction(1, 10**9)
 _followed: ContextVar[dict[tuple[Reference, int], ValidationError | None]] = ContextVar("followed")
 
 
-def first_error(node: Node, value: Any) -> ValidationError | None:
+def first_error(
+    node: Node, value: Any, counts: Callable[[ValidationError], bool]
+) -> ValidationError | None:
     token = _followed.set({})
     try:
-        return next(_VALIDATOR.descend(value, node), None)
+        return next(filter(counts, _VALIDATOR.descend(value, node)), None)
     finally:
         _followed.reset(token)
 
