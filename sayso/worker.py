@@ -77,7 +77,7 @@ async def running_worker(
     client = with_ledger_codec(await runtime.temporal.client(), runtime.ledger)
     activities, base = activities_of(runtime, agents), runtime.settings.task_queue
     async with AsyncExitStack() as stack:
-        for_workflows = {
+        for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
             "workflow_runner": stack.enter_context(sandbox()),
             # Most waits outlast any cache. One that is out of it replays in milliseconds.
