@@ -3,10 +3,12 @@
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
-COMPILE := .tools/uv/bin/uv pip compile pyproject.toml --quiet --universal --generate-hashes \
+UV := .tools/uv/bin/uv
+FLOORS := .tools/floors
+COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --generate-hashes \
 	--python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test lint bench chaos lock programs
+.PHONY: help demo test lint bench chaos lock floors programs
 .NOTPARALLEL:
 # Tests and benchmarks start many processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -32,9 +34,16 @@ bench: .venv/.dev ## Measure Sayso beside its peers
 chaos: programs ## Run the long fault test
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-lock: .tools/uv/bin/uv ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
+lock: $(UV) ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
 	$(COMPILE) --group dev $(ARGS) -o requirements-dev.lock
 	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
+
+floors: programs $(UV) ## Run the tests on the lowest versions that pyproject.toml allows
+	$(UV) venv --quiet --clear --seed --python $(BIN)/python $(FLOORS)
+	$(UV) pip compile pyproject.toml --quiet --extra testing --resolution lowest-direct \
+		--python $(FLOORS) -o $(FLOORS)/lowest.txt
+	$(UV) pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/lowest.txt --group dev -e .
+	$(FLOORS)/bin/pytest -n 3 --dist loadfile $(ARGS)
 
 programs: .venv/.dev
 	@$(BIN)/python -m tests.support.programs & \
@@ -58,6 +67,6 @@ programs: .venv/.dev
 	@$(INSTALL) --require-hashes --no-compile -r requirements-dev.lock
 	@touch $@
 
-.tools/uv/bin/uv:
+$(UV):
 	@PYTHON="$(PYTHON)" sh scripts/make-venv.sh .tools/uv
 	@.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv

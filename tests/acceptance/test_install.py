@@ -1,5 +1,7 @@
-"""What is shipped: the wheel and the lock files."""
+"""What is shipped: the checkout, the wheel and the lock files."""
 
+import ast
+import os
 import re
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import sysconfig
 import tomllib
 import venv
 import zipfile
+from importlib.metadata import packages_distributions
 
 import pytest
 from packaging.requirements import Requirement
@@ -18,8 +21,8 @@ from tests.support.processes import Dev
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
-def run(*command, cwd=None):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def run(*command, cwd=None, env=None):
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -70,3 +73,42 @@ def test_a_lock_meets_pyproject_by_hash_and_names_no_address(name):
     for requirement in map(Requirement, wanted):
         version = pins.get(canonicalize_name(requirement.name))
         assert version and version in requirement.specifier, f"{requirement}: run `make lock`"
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_every_library_that_the_package_imports_is_declared_with_a_floor():
+    def with_floor(lines):
+        return {canonicalize_name(Requirement(line).name) for line in lines if ">=" in line}
+
+    always = with_floor(PROJECT["project"]["dependencies"])
+    for_tests = with_floor(PROJECT["project"]["optional-dependencies"]["testing"])
+    providers, undeclared = packages_distributions(), {}
+    for path in (ROOT / "sayso").rglob("*.py"):
+        declared = always | for_tests if path.parent.name == "testing" else always
+        for name in set(imported_by(path)) - sys.stdlib_module_names - {"sayso"}:
+            if declared.isdisjoint(map(canonicalize_name, providers.get(name, ()))):
+                undeclared[name] = str(path.relative_to(ROOT))
+    assert undeclared == {}
+
+
+def test_a_clone_with_autocrlf_has_every_file_byte_for_byte(tmp_path):
+    # Neither the developer's own Git settings nor a hook's GIT_DIR may reach these commands.
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "GIT_CONFIG_NOSYSTEM": "1"}
+    origin, clone = tmp_path / "origin", tmp_path / "clone"
+    run("git", "init", "--bare", origin, env=env)
+    git = ["git", "--git-dir", origin, "--work-tree", ROOT]
+    run(*git, "add", "--all", cwd=ROOT, env=env)
+    run(*git, "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-m.", env=env)
+    run("git", "clone", "-c", "core.autocrlf=true", origin, clone, env=env)
+
+    names = run("git", "ls-files", "-z", cwd=clone, env=env).split("\0")
+    files = [name for name in names if (clone / name).is_file()]
+    assert {"Makefile", "deploy/temporal-schema.sh", "tests/replay/ledgers/0001.sql"} <= set(files)
+    assert [n for n in files if (clone / n).read_bytes() != (ROOT / n).read_bytes()] == []
