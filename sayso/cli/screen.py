@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import typer
 from pydantic_core import to_jsonable_python
-from rich.cells import cell_len, chop_cells, set_cell_size
 
+from sayso.cli.cells import chop, width
 from sayso.core.text import visible
 
 Tone = Literal["bold", "dim", "green", "yellow", "red"]
@@ -59,7 +59,7 @@ class Screen:
         """
         lines, room = [], self._room(_LABEL + 2)
         for line in _safe_lines(text) if text else ():
-            parts = chop_cells(line, room) if exact and room else _between_words(line, room)
+            parts = chop(line, room) if exact and room else _between_words(line, room)
             for index, part in enumerate(parts or [""]):
                 lead = f"  {label}".ljust(_LABEL) + ("┆ " if exact and index else "│ ")
                 lines.append(self.paint(lead, "dim") + self.paint(part, tone))
@@ -69,11 +69,11 @@ class Screen:
     def table(self, head: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
         """Lay out a table. Only the last column is cut, or moved to a line of its own."""
         cells = [[" ".join(visible(cell).split()) for cell in row] for row in (head, *rows)]
-        *widths, longest = (max(map(cell_len, column)) for column in zip(*cells, strict=True))
+        *widths, longest = (max(map(width, column)) for column in zip(*cells, strict=True))
         room = self.size and self.size.columns - sum(widths) - 2 * len(widths)
         lines = []
         for index, (*fixed, last) in enumerate(cells):
-            line = "".join(map(set_cell_size, fixed, (width + 2 for width in widths)))
+            line = "".join(map(_pad, fixed, (column + 2 for column in widths)))
             if room is None or room >= min(longest, _SHORTEST_SUMMARY):
                 parts = [line + _cut(last, room)]
             else:
@@ -117,16 +117,20 @@ def _safe_lines(text: str) -> list[str]:
 
 
 def _between_words(line: str, room: int | None) -> list[str]:
-    if room is None or cell_len(line) <= room:
+    if room is None or width(line) <= room:
         return [line]
     lines: list[str] = []
     for word in line.split(" "):
-        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= room:
+        if lines and width(lines[-1]) + 1 + width(word) <= room:
             lines[-1] += f" {word}"
         else:
-            lines += chop_cells(word, room) or [""]
+            lines += chop(word, room) or [""]
     return lines
 
 
 def _cut(text: str, room: int | None) -> str:
-    return text if room is None or cell_len(text) <= room else set_cell_size(text, room - 1) + "…"
+    return text if room is None or width(text) <= room else chop(text, room - 1)[0] + "…"
+
+
+def _pad(text: str, room: int) -> str:
+    return text + " " * (room - width(text))

@@ -2,32 +2,25 @@
 
 import difflib
 import json
-import unicodedata
 from collections.abc import Iterable
 from typing import Any, TypeVar, cast
 
+from sayso.core.hidden import replace_hidden, without_loose_end
 from sayso.core.masking import Masked, MaskedJson
 
 Text = TypeVar("Text", bound=str)
 """Cutting masked text, or spelling out its hidden characters, leaves it masked."""
-_HIDDEN = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
 
 
 def visible(text: Text) -> Text:
-    """Spell out every control and format character except newline and tab."""
-    if text.isprintable():
-        return text
-    return cast(Text, "".join(ascii(char)[1:-1] if _is_hidden(char) else char for char in text))
+    """Spell out the characters that could conceal something, as Python would escape them."""
+    return cast(Text, replace_hidden(text, lambda char: ascii(char)[1:-1]))
 
 
 def visible_json(value: Any, indent: int | None = None) -> str:
     """Dump JSON that reads back as the same value, escaping only the characters that are hidden."""
     text = json.dumps(value, ensure_ascii=False, indent=indent)
-    return text.translate({ord(c): json.dumps(c)[1:-1] for c in set(text) if _is_hidden(c)})
-
-
-def _is_hidden(char: str) -> bool:
-    return char not in "\n\t" and unicodedata.category(char) in _HIDDEN
+    return replace_hidden(text, lambda char: json.dumps(char)[1:-1])
 
 
 def well_formed(text: str) -> str:
@@ -36,7 +29,7 @@ def well_formed(text: str) -> str:
 
 
 def shorten(text: Text, limit: int) -> Text:
-    return text if len(text) <= limit else cast(Text, text[: limit - 1] + "…")
+    return text if len(text) <= limit else cast(Text, without_loose_end(text[: limit - 1]) + "…")
 
 
 def summary_line(text: Masked) -> Masked:

@@ -10,11 +10,11 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from sayso.core.durations import format_duration
+from sayso.core.hidden import replace_hidden
 from sayso.core.requests import Shown
 from sayso.core.runs import Event
 from sayso.core.text import shorten, visible
 
-_UNUSUAL = re.compile(r"[^\t\n -~]+")
 _LOOKS_LIKE_JSON = re.compile(
     r'true|false|null|-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]'
 )
@@ -24,13 +24,7 @@ _MOST_LAID_OUT = 200
 
 def text(value: str) -> Markup:
     """Escape untrusted text, with each hidden character spelt out and marked as such."""
-
-    def spell(run: re.Match[str]) -> str:
-        if run[0].isprintable():
-            return run[0]
-        return "".join(c if visible(c) == c else f"<mark>{visible(c)}</mark>" for c in run[0])
-
-    return Markup(_UNUSUAL.sub(spell, str(escape(value))))
+    return Markup(replace_hidden(str(escape(value)), lambda char: f"<mark>{visible(char)}</mark>"))
 
 
 def is_prose(value: Any) -> bool:

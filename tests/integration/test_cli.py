@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from sayso.agents.scripted import call
+from sayso import Agent
+from sayso.agents.scripted import call, scripted
 from sayso.cli.main import COMMANDS, main
 from sayso.ledger.database import Database
 from sayso.runtime.temporal import Temporal
@@ -317,3 +318,8 @@ async def test_show_and_the_inbox_offer_the_same(cli, waiting, arrange, offered)
         assert set(re.findall(r"sayso (approve|reject) ", shown)) == offered
         assert request not in (await cy.http.get("/")).text
         assert request in (await cy.http.get("/?status=pending")).text
+
+
+async def test_a_piped_answer_keeps_the_joiners_that_its_spelling_needs(cli, sayso, tmp_path):
+    await publish(await sayso(Agent("writer", scripted("می\u200cخواهم ad\u200cmin"))), tmp_path)
+    assert (await cli("run", "writer", "Go")).out == "می\u200cخواهم ad\\u200cmin\n"

@@ -12,6 +12,7 @@ from tests.support.programs import chromium
 from tests.support.shop import REFUND, told
 from tests.support.slack_server import texts
 from tests.support.stack import eventually
+from tests.support.visitor import Visitor, words
 
 DAY = timedelta(days=1)
 
@@ -122,3 +123,19 @@ async def test_secrets_are_masked_and_a_hostile_script_is_shown_as_text(
         assert not {"\x1b", "\u202e"} & set(seen)
     assert "hidden-" not in json.dumps([card.body, mail.text, payload, shown])
     assert json.loads(told(await stack.ended(run))[0]) == [len(v) for v in arguments.values()]
+
+
+async def test_joiners_stay_where_spelling_needs_them_and_show_elsewhere(sayso, shop, slack, smtp):
+    @tool
+    def post(text: str, to: str) -> str:
+        return "posted"
+
+    text = "می\u200cخواهم क्\u200dष 👩\u200d💻"
+    agent = shop.agent(call("post", text=text, to="ad\u200cmin"), tools=[post])
+    channels = {"ops": slack.config(), "mail": smtp.config()}
+    stack = await sayso(agent, people=PEOPLE, channels=channels, notify=list(channels))
+    request = await stack.pending(await stack.start())
+    card, mail, ana = await slack.post(), await smtp.to("ben"), await Visitor(stack).sign_in()
+    pages = [await ana.http.get(path) for path in (mail.link, "/", f"/requests/{request['id']}")]
+    for seen in (card.text, mail.text, *map(words, pages)):
+        assert text in seen and r"ad\u200cmin" in seen
