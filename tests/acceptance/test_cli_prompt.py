@@ -1,5 +1,7 @@
 """The terminal prompt, in the real command on a pseudo-terminal."""
 
+import signal
+
 import pytest
 
 from sayso import tool
@@ -196,3 +198,33 @@ async def test_a_background_job_does_not_take_the_terminal(tmp_path):
     with Terminal("-mc", f"{SAYSO[0]} review & wait $!", program="bash", cwd=tmp_path) as terminal:
         await terminal.see("There is no terminal to prompt on")
         assert await terminal.status() == 1
+
+
+async def test_joiners_stay_in_words_and_push_no_line_past_the_edge(start, shop, tmp_path):
+    @tool
+    def post(text: str, to: str) -> str:
+        return "posted"
+
+    # Rich gives a letter after a joiner no width, though a terminal gives it a cell.
+    text = "ب\u200d" * 150 + "ب"
+    await start(shop.agent(call("post", text=text, to="ad\u200cmin"), tools=[post]))
+    with Terminal("run", "support", "می\u200cخواهم", cwd=tmp_path) as terminal:
+        await terminal.see("Approval request")
+        await terminal.see("Your choice:")
+        card = terminal.raw.decode().partition("Approval request")[2].partition("Your choice")[0]
+    assert "می\u200cخواهم" in card and r"ad\u200cmin" in card
+    assert (card.count("ب"), card.count("\u200d")) == (151, 150)
+    assert max(len(line.replace("\u200d", "")) for line in card.splitlines() if "ب" in line) <= 80
+
+
+async def test_ctrl_c_reaches_a_terminals_program_though_the_tests_ignore_it(tmp_path):
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        terminal = Terminal("-c", "echo ready; exec cat", cwd=tmp_path, program="sh")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    with terminal:
+        await terminal.see("ready")
+        terminal.type(CTRL_C)
+        await terminal.status()
+        assert terminal.child.signalstatus == signal.SIGINT

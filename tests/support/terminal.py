@@ -1,5 +1,6 @@
 """The real `sayso` command on a pseudo-terminal, read as a person would see it."""
 
+import signal
 from contextlib import suppress
 
 import pexpect
@@ -32,7 +33,13 @@ class Terminal:
         self.raw = b""
         env = environment({"TERM": "xterm"})
         self.child = pexpect.spawn(
-            program, list(arguments), cwd=cwd, env=env, dimensions=(rows, columns)
+            program,
+            list(arguments),
+            cwd=cwd,
+            env=env,
+            dimensions=(rows, columns),
+            # A background job ignores SIGINT, and so do its children. A person's shell does not.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.child.delaybeforesend = None
 
