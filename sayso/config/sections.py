@@ -3,13 +3,16 @@
 import re
 from contextlib import suppress
 from typing import Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from sayso.core.addresses import host_of, is_loopback
 from sayso.core.durations import Duration
 from sayso.policy.rules import Name, Names, SomeNames, Written
+
+# Microsoft's issuers that anyone can join. The last is the tenant of all personal accounts.
+_SHARED_TENANTS = {"common", "organizations", "consumers", "9188040d-6c67-4c5b-b112-36a304b66dad"}
 
 
 class Person(Written):
@@ -44,6 +47,8 @@ class OidcOptions(Written):
     client_id: Name
     client_secret: SecretStr = Field(min_length=1)
     label: str | None = None
+    trust_email: bool = False
+    """Take an address of which the provider says neither that it is verified nor that it is not."""
 
     @field_validator("issuer")
     @classmethod
@@ -54,6 +59,17 @@ class OidcOptions(Written):
         if not fit or re.search(r"[?#]|//[^/]*@", issuer):
             raise ValueError("it must be a plain https:// URL; http:// is for loopback only")
         return issuer
+
+    @field_validator("trust_email")
+    @classmethod
+    def _of_one_tenant(cls, trust: bool, info: ValidationInfo) -> bool:
+        path = unquote(urlsplit(info.data.get("issuer", "")).path)
+        if trust and _SHARED_TENANTS.intersection(path.lower().split("/")):
+            raise ValueError(
+                "anyone can get an account at this issuer and give it another person's address. "
+                "Set `issuer` to the URL of your own tenant"
+            )
+        return trust
 
 
 class Hitl(Written):

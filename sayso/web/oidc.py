@@ -17,11 +17,14 @@ from sayso.core.text import shorten, visible
 
 log = logging.getLogger(__name__)
 
+# Microsoft Entra ID sends the second, "e-mail domain owner verified", in place of the first.
+_PROOFS = ("email_verified", "xms_edov")
+
 
 class Provider:
     def __init__(self, options: OidcOptions, redirect_uri: str) -> None:
         self._redirect_uri = redirect_uri
-        self._issuer = options.issuer
+        self._issuer, self._trust_email = options.issuer, options.trust_email
         self._client: Any = OAuth().register(
             "provider",
             client_id=options.client_id,
@@ -45,17 +48,34 @@ class Provider:
             claims = token["userinfo"] = await self._client.parse_id_token(token, nonce)
             if claims is None:
                 raise Forbidden("The provider sent no ID token, so it did not say who you are.")
-            if not claims.keys() >= {"email", "email_verified"} and (
+            sources = [claims]
+            if not (_email(claims) and _proofs(claims)) and (
                 "userinfo_endpoint" in self._client.server_metadata
             ):
-                claims = await self._client.userinfo(token=token)
-        email, verified = claims.get("email"), claims.get("email_verified")
-        if not isinstance(email, str):
+                sources.append(await self._client.userinfo(token=token))
+        email = next(filter(None, map(_email, sources)), None)
+        if email is None:
             raise Forbidden("The provider did not give your e-mail address.")
-        # Some providers send the word in place of the value.
-        if verified is not True and verified != "true":
+        if not all(proof for source in sources for proof in _proofs(source)):
             raise Forbidden(f"The provider has not verified the address {email}.")
+        for source in sources:
+            # A proof holds only for the address that it came with.
+            if _proofs(source) and (proven := _email(source)):
+                return proven
+        self._check_trusted(email, claims)
         return email
+
+    def _check_trusted(self, email: str, claims: Mapping[str, Any]) -> None:
+        """Refuse an address that came without proof, unless `trust_email` covers it."""
+        unproven = f"The provider did not say that it has verified the address {email}."
+        if not self._trust_email:
+            raise Forbidden(
+                f"{unproven} An admin can have it send `email_verified` or, with Microsoft Entra "
+                "ID, `xms_edov`; or can set `oidc.trust_email`."
+            )
+        # Entra names a guest's home in `idp`, and that home may have chosen the guest's address.
+        if "tid" in claims and str(claims["tid"]) not in str(claims.get("idp", claims["tid"])):
+            raise Forbidden(f"{unproven} `oidc.trust_email` does not cover a tenant's guests.")
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -71,6 +91,18 @@ class Provider:
                 f"The provider at {self._issuer} did not answer as an OpenID Connect provider. "
                 "Try again, or sign in with a token."
             ) from None
+
+
+def _email(claims: Mapping[str, Any]) -> str | None:
+    email = claims.get("email")
+    return email if isinstance(email, str) else None
+
+
+def _proofs(claims: Mapping[str, Any]) -> list[bool]:
+    """List what the claims say of whether the address is verified. An unclear value says no."""
+    # Providers send true, "true", "True", 1 and "1".
+    values = (claims.get(name) for name in _PROOFS)
+    return [str(value).lower() in ("true", "1") for value in values if value is not None]
 
 
 def person_with(email: str, people: Mapping[str, Principal]) -> Principal:

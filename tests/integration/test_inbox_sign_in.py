@@ -1,5 +1,6 @@
 """Who gets into the inbox, and when that ends."""
 
+import pytest
 from joserfc.jwk import RSAKey
 
 from tests.support.oidc_server import OidcServer
@@ -133,3 +134,88 @@ async def test_a_provider_must_prove_a_verified_address_of_someone_known(sayso, 
     assert not await is_in(ana)
     down = await ana.http.get("/sign-in/oidc")
     assert (down.status_code, "did not answer" in words(down)) == (503, True)
+
+
+ANA, KIM = {"email": "ana@example.com"}, {"email": "kim@example.com"}
+TENANT = "0c1d5e4a-7b3f-4c2e-9a61-5f8d2b7e3c90"
+NO_PROOF, DENIED = "did not say that it has verified", "has not verified"
+
+
+@pytest.fixture
+async def provider():
+    async with OidcServer() as server:
+        yield server
+
+
+@pytest.fixture
+def through(sayso, shop, provider):
+    """Start with these `oidc` options. Gives a function that tries one sign-in."""
+
+    async def start(**options):
+        people = {"ana": ANA, "kim": KIM}
+        stack = await sayso(shop.agent(), people=people, oidc=provider.options | options)
+        provider.redirect_uri = f"{stack.url}/sign-in/oidc/callback"
+
+        async def refusal(claims, userinfo=None):
+            """Return what the page says, or None if the visitor got in."""
+            provider.claims, provider.userinfo, visitor = claims, userinfo or {}, Visitor(stack)
+            page = await visitor.http.get("/sign-in/oidc")
+            if page.is_success:
+                page = await visitor.http.post(page.url)
+            return None if await is_in(visitor) else words(page)
+
+        return refusal
+
+    return start
+
+
+async def test_entras_word_that_the_domain_is_verified_counts_in_each_of_its_forms(through):
+    refusal = await through()
+    # Entra's userinfo repeats the address, and says nothing of verifying it.
+    for yes in (True, "true", "True", "1", 1):
+        assert await refusal(ANA | {"xms_edov": yes}, ANA) is None
+    for no in (False, "false", "0", 0, "", [], "maybe"):
+        assert DENIED in await refusal(ANA | {"xms_edov": no}, ANA)
+    for silent in ({}, {"xms_edov": None}):
+        said = await refusal(ANA | silent, ANA)
+        assert NO_PROOF in said and "xms_edov" in said and "oidc.trust_email" in said
+
+
+async def test_a_proof_holds_only_for_the_address_and_person_that_it_came_with(through):
+    refusal = await through()
+    assert NO_PROOF in await refusal({"xms_edov": True}, KIM)
+    assert NO_PROOF in await refusal(KIM, {"email_verified": True})
+    assert "Nobody in the config" in await refusal({"email": "e@example.com", "xms_edov": 1}, KIM)
+    assert "sub" in await refusal({}, KIM | {"email_verified": True, "sub": "2"})
+
+
+@pytest.mark.parametrize("trust", [False, True])
+async def test_an_address_that_the_provider_calls_unverified_never_passes(through, trust):
+    refusal = await through(**{"trust_email": True} if trust else {})
+    for claims, userinfo in [
+        ({"email_verified": False}, ANA | {"email_verified": True}),
+        (ANA | {"email_verified": False, "xms_edov": True}, ANA),
+        (ANA | {"email_verified": True, "xms_edov": "0"}, ANA),
+        (ANA, ANA | {"email_verified": False}),
+        (ANA, {"email_verified": "false"}),
+    ]:
+        assert DENIED in await refusal(claims, userinfo)
+
+
+async def test_trust_email_takes_the_word_of_the_tenant_for_its_members_only(through):
+    refusal = await through(trust_email=True)
+    okta, entra = {"idp": "00o1a2b3c4"}, ANA | {"tid": TENANT}
+    for claims, userinfo in [(ANA | okta, {}), (okta, ANA), (entra, ANA)]:
+        assert await refusal(claims, userinfo) is None
+    assert await refusal(entra | {"idp": f"https://sts.windows.net/{TENANT}/"}) is None
+    assert "did not give your e-mail" in await refusal({"preferred_username": ANA["email"]})
+
+    guest = entra | {"idp": "https://sts.windows.net/another-tenant/"}
+    assert "guest" in await refusal(guest, ANA)
+    assert await refusal(guest | {"xms_edov": True}, ANA) is None
+
+
+async def test_trust_email_does_not_follow_an_alias_to_another_issuer(through, provider):
+    provider.named_issuer += "/some-tenant"
+    refusal = await through(trust_email=True)
+    assert provider.named_issuer in await refusal(ANA, ANA)

@@ -23,6 +23,8 @@ class OidcServer:
         self._port = free_port()
         # To a browser this is another site than 127.0.0.1, so SameSite is really tested.
         self.issuer = f"http://localhost:{self._port}"
+        self.named_issuer = self.issuer
+        """What its metadata and tokens call it. An alias of a tenant gives the tenant's own URL."""
         self.options = {
             "issuer": self.issuer,
             "client_id": CLIENT_ID,
@@ -53,7 +55,7 @@ class OidcServer:
     async def _metadata(self, request):
         return web.json_response(
             {
-                "issuer": self.issuer,
+                "issuer": self.named_issuer,
                 "authorization_endpoint": f"{self.issuer}/authorize",
                 "token_endpoint": f"{self.issuer}/token",
                 "userinfo_endpoint": f"{self.issuer}/userinfo",
@@ -100,8 +102,8 @@ class OidcServer:
         ):
             return web.json_response({"error": "invalid_grant"}, status=400)
         now = int(time.time())
-        claims = {"iss": self.issuer, "sub": "1", "aud": CLIENT_ID, "iat": now, "exp": now + 300}
-        claims |= {"nonce": asked["nonce"], **self.claims}
+        claims = {"iss": self.named_issuer, "sub": "1", "aud": CLIENT_ID, "iat": now}
+        claims |= {"exp": now + 300, "nonce": asked["nonce"], **self.claims}
         self._access.add(access := secrets.token_urlsafe())
         id_token = jwt.encode({"alg": "RS256", "kid": "one"}, claims, self.key)
         return web.json_response(
