@@ -57,6 +57,8 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: postgres
       POSTGRES_PWD: ${POSTGRES_PASSWORD}
+      # Only the first start takes this. Temporal stores the count, and then keeps to that.
+      NUM_HISTORY_SHARDS: ${HISTORY_SHARDS:-512}
       BIND_ON_IP: 0.0.0.0
       DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/config/dynamicconfig/sayso.yaml
     volumes: [./deploy/dynamicconfig:/etc/temporal/config/dynamicconfig:ro]

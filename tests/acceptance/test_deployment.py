@@ -70,6 +70,13 @@ def test_compose_pins_its_images_and_keeps_to_loopback(services):
     subprocess.run(["sh", "-n", ROOT / "deploy/temporal-schema.sh"], check=True)
 
 
+def test_compose_gives_temporal_a_production_number_of_shards(services, tmp_path):
+    assert services["temporal"]["environment"]["NUM_HISTORY_SHARDS"] == "512"
+    chosen = compose_config(tmp_path, POSTGRES_PASSWORD="a", LEDGER_PASSWORD="b", HISTORY_SHARDS=64)
+    temporal = json.loads(chosen.stdout)["services"]["temporal"]
+    assert temporal["environment"]["NUM_HISTORY_SHARDS"] == "64"
+
+
 def test_two_apis_and_two_workers_on_postgresql(services, postgres, temporal_server, tmp_path):
     (tmp_path / "agents.py").write_text(AGENTS)
     shutil.copy(ROOT / "examples/quickstart/sayso.yaml", tmp_path)
