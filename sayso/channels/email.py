@@ -15,6 +15,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from sayso.channels import wording
 from sayso.channels.base import Channel, ChannelError, Message
+from sayso.channels.mail_oauth import OAuth
 from sayso.channels.network import ANSWER_SECONDS, cause_of
 from sayso.core.addresses import is_loopback
 from sayso.core.ids import derive
@@ -38,6 +39,7 @@ class Email(Channel):
     security: Literal["starttls", "tls", "none"] = "starttls"
     username: str | None = Field(None, min_length=1)
     password: SecretStr | None = Field(None, min_length=1)
+    oauth: OAuth | None = None
     ca_file: Path | None = None
 
     @field_validator("host")
@@ -51,8 +53,9 @@ class Email(Channel):
     @classmethod
     def _is_address(cls, sender: str) -> str:
         one = r"[\w+'-]+(\.[\w+'-]+)*@[\w-]+(\.[\w-]+)*"
-        fits = re.fullmatch(rf"{one}|[^<>@,;]*<{one}>", sender) and sender.isprintable()
-        if not fits or not re.fullmatch(one, parseaddr(sender)[1], re.ASCII):
+        fits = re.fullmatch(rf"{one}|[^<>@,;]*<{one}>", sender)
+        plain = wording.one_line(sender) == sender
+        if not (fits and plain and re.fullmatch(one, parseaddr(sender)[1], re.ASCII)):
             raise ValueError("it must be one address, like Sayso <sayso@example.com>")
         return sender
 
@@ -67,10 +70,12 @@ class Email(Channel):
 
     @model_validator(mode="after")
     def _can_sign_in_safely(self) -> Self:
-        if (self.username is None) != (self.password is None):
-            raise ValueError("`username` and `password` go together")
-        if self.password and self.security == "none" and not is_loopback(self.host):
-            raise ValueError("with `security: none` the password would travel in clear text")
+        if self.password and self.oauth:
+            raise ValueError("give `password` or `oauth`, not both")
+        if (self.username is None) != (self.password is None and self.oauth is None):
+            raise ValueError("`username` and either `password` or `oauth` go together")
+        if self.username and self.security == "none" and not is_loopback(self.host):
+            raise ValueError("with `security: none` the sign-in would travel in clear text")
         if self.port == _PORTS["tls"] and "security" not in self.model_fields_set:
             raise ValueError("port 465 speaks TLS from the start, so add `security: tls`")
         return self
@@ -86,9 +91,10 @@ class Email(Channel):
             raise ChannelError(text, permanent=True)
         mailed: list[str] = list(message.receipt.get("mailed", ()))
         refusals: list[_Refused] = []
+        token = await self.oauth.access_token() if self.oauth else None
         for person in [person for person in people if person.name not in mailed]:
             try:
-                await self._submit(await self._compose(message, person), person)
+                await self._submit(await self._compose(message, person), person, token)
             except _Refused as refusal:
                 refusals.append(refusal)
             else:
@@ -109,24 +115,29 @@ class Email(Channel):
         # The library would decode "=?", and so let an agent's name smuggle in any character.
         mail["Subject"] = f"[Sayso] {shorten(_subject(message), 150)}".replace("=?", "= ?")
         mail["Date"] = formatdate(usegmt=True)
-        mail["Message-ID"] = f"<{derive('mail', message.id, person.name)}@{domain}>"
+        id = derive("mail", message.id, person.name)
+        mail["Message-ID"] = f"<{id}@{domain}>"
+        # Amazon SES replaces Message-ID, so neither a repeat nor a thread is known by it. Every
+        # mail about a request refers to one parent, which is never sent.
+        mail["X-Sayso-Id"] = id
+        mail["References"] = f"<{derive('thread', message.request.id, person.name)}@{domain}>"
         mail["Auto-Submitted"] = "auto-generated"
         mail.set_content(await _text(message, person), cte="quoted-printable")
         return mail
 
-    async def _submit(self, mail: EmailMessage, person: Principal) -> None:
+    async def _submit(self, mail: EmailMessage, person: Principal, token: str | None) -> None:
         port = self.port or _PORTS[self.security]
         password = self.password.get_secret_value() if self.password else None
         server = f"The mail server {self.host}:{port}"
 
         def said(error: aiosmtplib.SMTPResponseException) -> str:
-            text = wording.one_line(scrub(error.message, [password or ""]))
+            text = wording.one_line(scrub(error.message, [password or token or ""]))
             return f"{error.code} {text.rstrip('.')}."
 
         client = aiosmtplib.SMTP(
             hostname=self.host,
             port=port,
-            username=self.username,
+            username=self.username if password else None,
             password=password,
             use_tls=self.security == "tls",
             start_tls=self.security == "starttls",  # None would fall back to clear text.
@@ -137,6 +148,8 @@ class Email(Channel):
             # Not `async with`: cancelled in the middle of a mail, it waits in vain for QUIT.
             with closing(client):
                 await client.connect()
+                if token is not None:
+                    await client.auth_xoauth2(str(self.username), token)
                 await client.send_message(mail, recipients=[str(person.email)])
                 with suppress(aiosmtplib.SMTPException, OSError):
                     await client.quit(timeout=2)
@@ -149,6 +162,8 @@ class Email(Channel):
             raise _Refused(text, permanent=True) from None
         except aiosmtplib.SMTPResponseException as error:
             text = f"{server} answered {said(error)}"
+            if password and isinstance(error, aiosmtplib.SMTPAuthenticationError):
+                text += " Check `password`, or use `oauth` if the server takes no passwords."
             raise ChannelError(text, permanent=error.code >= 500) from None
         except OSError as error:
             raise ChannelError(f"{server} was not reached: {cause_of(error)}.") from None

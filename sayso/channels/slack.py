@@ -12,12 +12,12 @@ from slack_sdk.web.async_client import AsyncWebClient
 from sayso.channels import slack_blocks, wording
 from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
-from sayso.core.addresses import host_of, is_loopback
+from sayso.core.addresses import check_private_url
 from sayso.core.base import JsonObject
 from sayso.core.text import shorten
 
 _SECRETS = {
-    "token": (r"(xoxe\.)?xoxb-[!-~]+", "a bot token, which starts with xoxb-"),
+    "token": (r"xoxb-[!-~]+", "a bot token, which starts with xoxb-"),
     "app_token": (r"xapp-[!-~]+", "an app-level token, which starts with xapp-"),
     "signing_secret": (r"(?!xox|xapp-)[!-~]{16,}", "the app's Signing Secret, of 32 characters"),
 }
@@ -59,16 +59,16 @@ class Slack(Channel):
     @classmethod
     def _looks_right(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr:
         pattern, wanted = _SECRETS[str(info.field_name)]
+        if info.field_name == "token" and secret and secret.get_secret_value().startswith("xoxe"):
+            raise ValueError(
+                "a rotating token lasts 12 hours, and Sayso does not renew it. Use the xoxb- token "
+                "of an app that has token rotation off, such as one made from Sayso's manifest"
+            )
         if secret is None or not re.fullmatch(pattern, secret.get_secret_value()):
             raise ValueError(f"it must be {wanted}")
         return secret
 
-    @field_validator("base_url")
-    @classmethod
-    def _keeps_the_token_safe(cls, url: str) -> str:
-        if not is_loopback(host_of(url)) and not url.startswith("https://"):
-            raise ValueError("it must be an https:// URL; http:// is for loopback only")
-        return url
+    _keeps_the_token_safe = field_validator("base_url")(check_private_url)
 
     @property
     def interactive(self) -> bool:

@@ -10,6 +10,13 @@ def check_url(url: str) -> str:
     return url
 
 
+def check_private_url(url: str) -> str:
+    """Return the URL, or raise `ValueError` if a secret sent to it could be overheard."""
+    if not is_loopback(host_of(url)) and not url.startswith("https://"):
+        raise ValueError("it must be an https:// URL; http:// is for loopback only")
+    return url
+
+
 def host_of(url: str) -> str:
     try:
         parts = urlsplit(url)

@@ -1,18 +1,22 @@
-"""A loopback mail server that insists on TLS and a password, as a submission server does."""
+"""A loopback mail server that insists on TLS and a sign-in, as a submission server does."""
 
 import asyncio
+import base64
 import email.policy
 import ipaddress
 import re
+import secrets
 import ssl
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
+from aiohttp import web
 from aiosmtpd.smtp import SMTP, AuthResult
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.servers import free_port
 from tests.support.stack import eventually
 
 PASSWORD = "loopback-mail-password"
@@ -33,6 +37,15 @@ class Mail:
         return link
 
 
+class _Session(SMTP):
+    # An access token is far longer than a command or a line of mail may be.
+    line_length_limit = 12_288
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.command_size_limits = defaultdict(lambda: 512, AUTH=self.line_length_limit)
+
+
 class MailServer:
     """`security` is what the server offers: starttls, tls or none."""
 
@@ -42,6 +55,8 @@ class MailServer:
         """By person, the replies with which to refuse their next mails."""
         self.echoes = False
         """Refuse each mail, quoting its link as a spam filter would."""
+        self.replaces_ids = False
+        """Give each mail a Message-ID of the server's own, as Amazon SES does."""
         self._folder, self._security = folder, security
 
     async def __aenter__(self):
@@ -49,15 +64,13 @@ class MailServer:
         starts = self._security == "starttls"
 
         def session():
-            return SMTP(
+            return _Session(
                 self,
                 hostname="mail.test",
                 tls_context=context if starts else None,
                 require_starttls=starts,
                 auth_require_tls=starts,
-                authenticator=lambda *args: AuthResult(
-                    success=tuple(args[-1]) == (b"sayso", PASSWORD.encode()), handled=False
-                ),
+                authenticator=lambda *args: self._check_password(*args[-1]),
             )
 
         self._server = await asyncio.get_running_loop().create_server(
@@ -99,8 +112,13 @@ class MailServer:
     async def handle_DATA(self, server, session, envelope):
         if self.echoes:
             return f"554 {Mail(envelope).link} is on a block list"
-        self.mails.append(Mail(envelope))
+        self.mails.append(mail := Mail(envelope))
+        if self.replaces_ids:
+            mail.message.replace_header("Message-ID", f"<{secrets.token_hex()}@mail.test>")
         return "250 OK"
+
+    def _check_password(self, name, password):
+        return AuthResult(success=(name, password) == (b"sayso", PASSWORD.encode()), handled=False)
 
     def _tls(self):
         key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
@@ -121,3 +139,68 @@ class MailServer:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*paths)
         return context
+
+
+class OAuthMailServer(MailServer):
+    """Like Microsoft 365: it offers password sign-in and refuses it, and takes its own tokens."""
+
+    SCOPE = "https://outlook.office365.com/.default"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.tokens = []
+        self.token_faults = []
+        """The replies to give in place of the next tokens."""
+        self._token_port = free_port()
+
+    async def __aenter__(self):
+        app = web.Application()
+        app.router.add_post("/token", self._token)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self._token_port).start()
+        return await super().__aenter__()
+
+    async def __aexit__(self, *raised):
+        await self._runner.cleanup()
+        await super().__aexit__(*raised)
+
+    def oauth_config(self, username="sayso", **more):
+        oauth = {
+            "token_url": f"http://127.0.0.1:{self._token_port}/token",
+            "client_id": "mailer",
+            "client_secret": PASSWORD,
+            "scope": self.SCOPE,
+        }
+        entry = self.config(username=username, oauth=oauth | more)
+        del entry["password"]
+        return entry
+
+    async def auth_XOAUTH2(self, server, arguments):
+        user, bearer, *rest = base64.b64decode(arguments[1]).decode().split("\x01")
+        token = bearer.removeprefix("auth=Bearer ")
+        if user == "user=sayso" and token in self.tokens and rest == ["", ""]:
+            return AuthResult(success=True)
+        text = f"535 5.7.3 Authentication unsuccessful for {token}"
+        return AuthResult(success=False, handled=False, message=text)
+
+    def _check_password(self, name, password):
+        text = "550 5.7.30 Basic authentication is not supported for Client Submission."
+        return AuthResult(success=False, handled=False, message=text)
+
+    async def _token(self, request):
+        form = await request.post()
+        if self.token_faults:
+            return self.token_faults.pop(0)
+        if (form.get("client_id"), form.get("client_secret")) != ("mailer", PASSWORD):
+            said = (
+                f"AADSTS7000215: Invalid client secret {form.get('client_secret')}.\r\nTrace ID: 1"
+            )
+            error = {"error": "invalid_client", "error_description": said}
+            return web.json_response(error, status=401)
+        if (form.get("grant_type"), form.get("scope")) != ("client_credentials", self.SCOPE):
+            return web.json_response({"error": "invalid_scope"}, status=400)
+        self.tokens.append(token := secrets.token_urlsafe(1200))
+        return web.json_response(
+            {"token_type": "Bearer", "expires_in": 3599, "access_token": token}
+        )

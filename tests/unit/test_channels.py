@@ -23,7 +23,7 @@ from sayso.core.errors import ConfigError
 from sayso.core.people import Principal
 from tests.support.channels import PEOPLE, SECRET, Receiver
 from tests.support.docs import ROOT
-from tests.support.mail_server import PASSWORD, MailServer
+from tests.support.mail_server import PASSWORD, MailServer, OAuthMailServer
 from tests.support.model_servers import Reply
 from tests.support.servers import free_port
 from tests.support.slack_server import SlackServer, check_blocks
@@ -32,6 +32,12 @@ SOUND = {
     "webhook": {"url": "http://127.0.0.1/private", "secret": SECRET},
     "slack": {"channel": "#ops", "token": "xoxb-private"},
     "email": {"host": "smtp.example.com", "from": "Sayso <sayso@example.com>"},
+}
+OAUTH = {
+    "token_url": "https://id.example.com",
+    "client_id": "a",
+    "client_secret": "b",
+    "scope": "c",
 }
 ANA = Principal(name="ana", email="ana@example.com")
 
@@ -60,6 +66,8 @@ def about(**fields):
         ("webhook", "secret", "", "whsec_"),
         ("webhook", "secret", None, "whsec_"),
         ("slack", "token", "xapp-private", "starts with xoxb-"),
+        ("slack", "token", "xoxe.xoxb-1-private", "12 hours.*token rotation off"),
+        ("slack", "token", "xoxe-1-private", "12 hours.*token rotation off"),
         ("slack", "app_token", "xoxb-private", "starts with xapp-"),
         ("slack", "signing_secret", "private", "Signing Secret"),
         ("slack", "channel", "two words", "#approvals"),
@@ -89,6 +97,10 @@ def test_a_bad_option_is_named_by_its_line_and_not_quoted(kind, key, value, repa
         ({"username": "a"}, "go together"),
         ({"username": "a", "password": "b", "security": "none"}, "clear text"),
         ({"port": 465}, "security: tls"),
+        ({"oauth": OAUTH}, "go together"),
+        ({"username": "a", "password": "b", "oauth": OAUTH}, "not both"),
+        ({"username": "a", "oauth": OAUTH, "security": "none"}, "clear text"),
+        ({"username": "a", "oauth": OAUTH | {"token_url": "http://example.com"}}, "https://"),
     ],
 )
 def test_mail_options_that_do_not_fit_together_are_refused(options, repair):
@@ -174,6 +186,64 @@ async def test_no_mail_goes_to_a_server_that_is_not_as_configured(tmp_path, offe
         with pytest.raises(ChannelError, match=text) as raised:
             await built({key: value for key, value in entry.items() if value}).send(about())
     assert (smtp.mails, PASSWORD in str(raised.value)) == ([], False)
+
+
+async def test_a_server_that_has_ended_passwords_takes_mail_by_oauth(tmp_path):
+    people = [ANA, Principal(name="ben", email="ben@example.com")]
+    async with OAuthMailServer(tmp_path) as smtp:
+        with pytest.raises(ChannelError, match=r"550 5\.7\.30 .* use `oauth`"):
+            await built(smtp.config()).send(about())
+        channel = built(smtp.oauth_config())
+        for _ in range(2):
+            assert await channel.send(replace(about(), people=people)) == "mailed ana, ben"
+            smtp.tokens.pop()  # It has expired by the time of the next notice.
+    assert (len(smtp.mails), smtp.tokens, PASSWORD in repr(channel)) == (4, [], False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault", "text", "permanent", "wait"),
+    [
+        ({"client_secret": "private-secret"}, None, "invalid_client.*AADSTS7000215", True, None),
+        ({"scope": "another"}, None, "invalid_scope", True, None),
+        ({"username": "eve"}, None, r"535 .* for \*+\.$", True, None),
+        ({}, {"status": 429, "headers": {"Retry-After": "7"}}, "HTTP 429", False, 7),
+        ({}, {"status": 503, "text": "<html>"}, "HTTP 503", False, None),
+        ({}, {"status": 307, "headers": {"Location": "/token"}}, "HTTP 307", False, None),
+        ({}, {"text": "[]"}, "no access token", False, None),
+    ],
+)
+async def test_oauths_failures_are_told_apart(tmp_path, changes, fault, text, permanent, wait):
+    async with OAuthMailServer(tmp_path) as smtp:
+        smtp.token_faults = [web.Response(**fault)] if fault else []
+        with pytest.raises(ChannelError, match=text) as raised:
+            await built(smtp.oauth_config(**changes)).send(about())
+    assert (raised.value.permanent, raised.value.retry_after) == (permanent, wait)
+    assert (smtp.mails, "private" in str(raised.value)) == ([], False)
+
+
+async def test_threads_and_repeats_are_known_though_the_server_replaces_message_ids(tmp_path):
+    opened = about()
+    reminded = replace(opened, id="msg_2", kind="reminded")
+    settled = replace(about(status="expired"), kind="settled", receipts=[{"mailed": ["ana"]}])
+    async with MailServer(tmp_path) as smtp:
+        smtp.replaces_ids = True
+        for message in (opened, opened, reminded, settled, about(id="req_other")):
+            await built(smtp.config()).send(message)
+
+    def alike(header):
+        values = [mail.message[header] for mail in smtp.mails]
+        return [values.index(value) for value in values]
+
+    assert alike("Message-ID") == [0, 1, 2, 3, 4]
+    assert alike("X-Sayso-Id") == [0, 0, 2, 3, 4]
+    assert alike("References") == [0, 0, 0, 0, 4]
+
+
+async def test_a_senders_name_may_have_a_half_space(tmp_path):
+    name = "تأیید\u200cکننده"
+    async with MailServer(tmp_path) as smtp:
+        await built(smtp.config(**{"from": f"{name} <sayso@example.com>"})).send(about())
+    assert smtp.mails[0].message["From"].addresses[0].display_name == name
 
 
 async def test_the_test_command_sends_a_trial_or_says_why_not(tmp_path, capsys):

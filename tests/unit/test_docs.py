@@ -67,6 +67,7 @@ def test_every_config_loads_without_problems(page, monkeypatch):
     monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-1-2-abc")
     monkeypatch.setenv("SLACK_APP_TOKEN", "xapp-1-2-abc")
     monkeypatch.setenv("OIDC_CLIENT_SECRET", "secret")
+    monkeypatch.setenv("MAIL_CLIENT_SECRET", "secret")
     for block in blocks(page, "yaml"):
         assert config_from(block).problems([]) == []
 

@@ -19,12 +19,13 @@ router = APIRouter(include_in_schema=False)
 @router.post("/slack/interactions")
 async def interaction(runtime: RuntimeDep, request: Request) -> Response:
     body = await request.body()
+    form = parse_qs(body.decode(errors="replace"))
+    # Slack does not sign its check of our certificate, so nothing else in that form is read.
+    if form.get("ssl_check") == ["1"]:
+        return Response()
     signers = {name: c for name, c in slack_channels(runtime).items() if _signed(c, body, request)}
     if not signers:
         raise Unauthorized("The signature is old, or fits no Slack channel's `signing_secret`.")
-    form = parse_qs(body.decode())
-    if "ssl_check" in form:
-        return Response()
     try:
         payload = json.loads(form["payload"][0])
     except (KeyError, ValueError, RecursionError):

@@ -92,6 +92,20 @@ async def test_a_click_without_a_fresh_signature_changes_nothing(asking, slack):
     assert len((await stack.request(request))["decisions"]) == 1
 
 
+async def test_slacks_unsigned_certificate_check_is_answered_and_carries_nothing_in(asking, slack):
+    stack, run = await asking()
+    card, request = await slack.post(), await stack.pending(run)
+    click = urlencode({"payload": json.dumps(slack.pressing(card.buttons["approve"], "UANA"))})
+    for body, status in [
+        ("ssl_check=1&token=old", 200),
+        (f"ssl_check=1&{click}", 200),
+        (f"ssl_check=0&{click}", 401),
+        (b"payload=\xff", 401),
+    ]:
+        assert (await stack.http.post("/slack/interactions", content=body)).status_code == status
+    assert await stack.request(request) == request
+
+
 async def test_a_vote_in_slack_and_another_by_api_are_one_vote(asking, slack, shop):
     stack, run = await asking(rules=[TWO_OF_FINANCE])
     card, request = await slack.post("2 people, from finance"), await stack.pending(run)
