@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 _CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
 # Unicode files these as marks, letters or unassigned, yet they are drawn as nothing.
@@ -69,6 +70,7 @@ def without_loose_end(text: str) -> str:
     return text[:-5] + _LOOSE_END.sub("", text[-5:])
 
 
+@lru_cache(4096)
 def _is_unseen(char: str) -> bool:
     return char not in "\n\t" and (
         unicodedata.category(char) in _CATEGORIES or _BLANK.match(char) is not None
@@ -91,6 +93,7 @@ def _joins(text: str, at: int) -> bool:
     )
 
 
+@lru_cache(4096)
 def _script(char: str) -> str | None:
     """Name the script of a letter or mark that can be seen."""
     if unicodedata.category(char)[0] not in "LM" or _is_unseen(char):
