@@ -76,13 +76,14 @@ async def running_worker(
     slots = DEFAULT_SLOTS | dict(capacity.slots)
     client = with_ledger_codec(await runtime.temporal.client(), runtime.ledger)
     activities, base = activities_of(runtime, agents), runtime.settings.task_queue
+    heartbeats = _HeartbeatTimeout(capacity.heartbeat * HEARTBEATS_MISSED)
     async with AsyncExitStack() as stack:
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
             "workflow_runner": stack.enter_context(sandbox()),
             # Most waits outlast any cache. One that is out of it replays in milliseconds.
             "max_cached_workflows": 250,
-            "interceptors": [_HeartbeatTimeout(capacity.heartbeat * HEARTBEATS_MISSED)],
+            "interceptors": [heartbeats, *options.pop("interceptors", ())],
         } | options
         workers = [
             Worker(

@@ -10,13 +10,17 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
+from temporalio import workflow
 from temporalio.testing import WorkflowEnvironment
+from temporalio.worker import ExecuteWorkflowInput, Interceptor, WorkflowInboundInterceptor
 
 from sayso.agents.agent import Agent
 from sayso.config import Config
 from sayso.core import machine, notices
 from sayso.core.errors import ConfigError
+from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.requests import Request
 from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.runtime import Runtime, open_runtime
@@ -78,6 +82,23 @@ class Environment:
         return len(kinds) if ended or waits else None
 
 
+class _OpenNotices(Interceptor):
+    """Keeps each notice's workflow open once it has done its work.
+
+    If a child workflow ends after its parent, the test server never lets time skip again.
+    """
+
+    class _Inbound(WorkflowInboundInterceptor):
+        async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
+            result = await super().execute_workflow(input)
+            if workflow.info().workflow_type == NOTICE_WORKFLOW:
+                await workflow.wait_condition(lambda: False)
+            return result
+
+    def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
+        return self._Inbound
+
+
 @asynccontextmanager
 async def open_environment(agent: Agent, config: Config) -> AsyncIterator[Environment]:
     with tempfile.TemporaryDirectory(prefix="sayso-test-", ignore_cleanup_errors=True) as folder:
@@ -87,7 +108,12 @@ async def open_environment(agent: Agent, config: Config) -> AsyncIterator[Enviro
             temporal = Temporal(client=server.client)
             async with (
                 open_runtime(settings, config, temporal, server.get_current_time) as runtime,
-                running_worker(runtime, [agent], graceful_shutdown_timeout=timedelta(0)),
+                running_worker(
+                    runtime,
+                    [agent],
+                    graceful_shutdown_timeout=timedelta(0),
+                    interceptors=[_OpenNotices()],
+                ),
                 runtime.watcher.running(),
             ):
                 yield Environment(runtime, server)

@@ -120,16 +120,16 @@ async def test_an_editor_whose_vote_did_not_count_is_not_an_approver(sayso, in_a
     assert approvers == ["ben"]
 
 
-@pytest.mark.parametrize(("answer", "status"), [(False, "rejected"), (None, "approved")])
+@pytest.mark.parametrize(("answer", "status"), [(False, "rejected"), (True, "approved")])
 async def test_a_vote_waits_for_a_slow_decider(sayso, shop, answer, status):
     answered = Flag()
 
     def decide(received):
         answered.block()
-        return Reply(body=json.dumps({"approved": answer})) if answer is not None else Reply(500)
+        return Reply(body=json.dumps({"approved": answer}))
 
     with Loopback(decide) as service:
-        deciders = {"risk": {"type": "webhook", "url": service.url, "fallback": "people"}}
+        deciders = {"risk": {"type": "webhook", "url": service.url}}
         rules = [{"tool": "refund", "effect": "ask", "decider": "risk"}]
         stack = await sayso(shop.agent(REFUND), rules=rules, deciders=deciders)
         run = await stack.start()

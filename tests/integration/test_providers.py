@@ -142,14 +142,6 @@ async def test_a_short_retry_after_does_not_shorten_the_backoff_and_giving_up_go
     assert second - first >= 1 and all(third - second >= 2 for third in rest)
 
 
-async def test_many_failures_in_a_short_time_are_not_given_up_on(sayso, server, agent, monkeypatch):
-    monkeypatch.setattr(model_retries, "_LONGEST_BACKOFF", 0.01)
-    server.turns = ["Hello."]
-    server.fail(429, times=21)
-    stack = await sayso(agent("chat"))
-    assert (await stack.ended(await stack.start()))["output"] == "Hello."
-
-
 @every_api
 async def test_an_image_from_a_tool_reaches_the_model_as_an_image(sayso, shop, server, agent, api):
     @tool(read_only=True)

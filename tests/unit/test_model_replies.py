@@ -8,6 +8,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from sayso import Agent
+from sayso.activities.model_retries import Tries
 from sayso.agents.model_failures import ModelFailure, UnusableReply
 from sayso.agents.model_replies import arguments_of
 from sayso.agents.models import ask_model
@@ -205,3 +206,10 @@ async def test_a_reply_at_the_output_limit_names_that(ask, server):
 async def test_only_anthropic_is_asked_to_cache(ask, server, api):
     await ask(api)
     assert ("cache_control" in server.received[0].text) == (api == "anthropic")
+
+
+def test_a_minute_of_rate_limits_is_outlasted_and_a_long_wait_is_honoured():
+    assert Tries(failures=50, seconds=60).why_give_up(unusable=False) is None
+    assert Tries(failures=1, seconds=901).why_give_up(unusable=False) == "Gave up after 15m 1s."
+    pauses = [Tries(failures=n).pause(asked) for n, asked in ((0, None), (4, 1), (9, 1), (0, 300))]
+    assert pauses == [1, 16, 60, 300]
