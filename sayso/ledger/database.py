@@ -53,6 +53,10 @@ class Tx:
         statement = _insert_new(self.connection.dialect.name, table)
         return self.execute(statement, row).first() is not None
 
+    def insert_missing(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+        """Insert the rows whose keys are not taken, in one statement."""
+        self.execute(_insert_new(self.connection.dialect.name, table), rows)
+
     def update(self, table: sa.Table, id: str, /, **changes: Any) -> None:
         self.execute(_update(table), {"row_id": id, **changes})
 

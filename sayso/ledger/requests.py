@@ -132,8 +132,8 @@ def _approvers(state: RequestState) -> set[str]:
 
 
 def _invite(tx: Tx, state: RequestState, names: Collection[str]) -> None:
-    for name in names:
-        tx.insert_new(audience, request_id=state.id, name=name, run_id=state.run_id)
+    if rows := [{"request_id": state.id, "name": name, "run_id": state.run_id} for name in names]:
+        tx.insert_missing(audience, rows)
 
 
 def matching(viewer: Viewer, q: str | None = None, **exact: str | None) -> list[Condition]:

@@ -88,8 +88,9 @@ class RequestLoop:
                 await self.change(advanced)  # A reminder, an escalation or the deadline is due.
             else:
                 self._consult_deciders()
-                self._notify()
-                await self._sleep(machine.next_wake(self.state, reminders=not on_idle()), now)
+                reminders = not on_idle()
+                self._notify(reminders=reminders)
+                await self._sleep(machine.next_wake(self.state, reminders=reminders), now)
         for task in self._consulting.values():
             task.cancel()
         if not self.handover:
@@ -235,9 +236,9 @@ class RequestLoop:
             opinions = [Opinion(decider=decider, verdict="pass", reason=reason)]
         self._opinions.append((rule, revision, opinions, workflow.now()))
 
-    def _notify(self) -> None:
+    def _notify(self, *, reminders: bool = True) -> None:
         """Start the notices that the present state calls for, unless this loop already has."""
-        due = notices.due(self.state)
+        due = [each for each in notices.due(self.state) if reminders or each.kind != "reminded"]
         for notice in due:
             if notice.id not in self._notified:
                 self._scheduler.background(_start_notice(notice))

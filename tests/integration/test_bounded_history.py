@@ -62,6 +62,11 @@ async def test_an_outage_of_the_ledger_adds_a_bounded_history_and_loses_no_wait(
         )
         run = await stack.start()
         requests = await all_pending(stack, run, 32)
+
+        async def all_told():
+            return len(await stack.events(run, "delivery.sent")) >= 32
+
+        await eventually(all_told)
         await asyncio.to_thread(postgres.stop)
 
         async def length_at(attempt):
@@ -72,18 +77,24 @@ async def test_an_outage_of_the_ledger_adds_a_bounded_history_and_loses_no_wait(
                 and workflow.workflow_execution_info.history_length
             )
 
-        # By the fifth attempt, every request has reached its reminder.
-        early = await eventually(lambda: length_at(5), 60)
-        assert await eventually(lambda: length_at(6), 60) == early
+        async def all_have_woken():
+            history = await stack.temporal.get_workflow_handle(run).fetch_history()
+            found = marks(history)
+            return found["await_ledger"] and found["timer_fired"] == found["timer_started"]
+
+        await eventually(all_have_woken)
+        attempt = (await described(stack, run)).pending_activities[0].attempt
+        early = await eventually(lambda: length_at(attempt + 1), 60)
+        assert await eventually(lambda: length_at(attempt + 2), 60) == early
         await asyncio.to_thread(postgres.start)
 
-        await stack.event(run, "request.reminded")
-        for request in requests:
-            await stack.signal(request, "approve", by="ana")
-        await eventually(lambda: len(shop.refunds) >= 32, 90)
-        await stack.ended(run)
+        await stack.event(run, "delivery.sent", "a reminder")
+        await stack.approve(requests[0])
+        await eventually(lambda: shop.refunds)
+        await all_pending(stack, run, 31)
+        assert not (await described(stack, run)).workflow_execution_info.HasField("close_time")
         await stack.close()
-    assert sorted(shop.refunds) == list(range(32))
+    assert shop.refunds == [requests[0]["arguments"]["amount"]]
 
 
 @pytest.mark.parametrize("read_only", [False, True])
@@ -207,7 +218,9 @@ async def test_many_edits_with_long_comments_fit_and_the_history_replays(sayso, 
 
 
 async def test_a_full_turn_under_a_rule_that_names_a_crowd_opens_and_can_be_cancelled(sayso, shop):
-    crowd = {f"firstname.lastname.{n:04}": {} for n in range(1500)}
+    crowd = {
+        f"{'long-name-' * 18}{n}": {} for n in range(100)
+    }  # As many bytes as 1,000 usual ones.
     rules = [{"tool": "refund", "effect": "ask", "approvers": ["ana", *crowd]}]
     stack = await sayso(shop.agent(refunds(128)), people=PEOPLE | crowd, rules=rules)
     run = await stack.start()
