@@ -146,5 +146,7 @@ def _read(file: Path) -> WorkflowHistory | str:
         events = []
     if not events or not events[0].HasField("workflow_execution_started_event_attributes"):
         return "It is not a workflow history. `sayso history RUN` writes one."
+    if any(is_reference(payload) for event in events for payload in _payloads(event)):
+        return "Some of its payloads are in the ledger. `sayso history RUN` writes it with them."
     started = events[0].workflow_execution_started_event_attributes
     return WorkflowHistory(started.workflow_id or file.stem, events)
