@@ -1,15 +1,25 @@
 """One scenario for each path through the workflows."""
 
+from unittest.mock import patch
+
 from temporalio.worker import Worker
 
+from sayso.core.errors import Unavailable
 from tests.replay.caller import Caller
 from tests.replay.world import refund
-from tests.support.histories import executions
+from tests.support.flag import Flag
+from tests.support.histories import executions, marks
+from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
 
 QUESTION = ["ask_human", {"question": "Which order?", "choices": ["A1", "B2"]}]
 SCENARIOS = {}
-ON_SHORT_HISTORIES = ("continue-as-new", "continued", "waiting-continued")
+ON_SHORT_HISTORIES = (
+    "continue-as-new",
+    "continued",
+    "waiting-continued",
+    "slow-tool-beside-reminders",
+)
 
 
 def scenario(function):
@@ -183,6 +193,66 @@ async def continued(s):
     """The execution that takes the wait up, and ends the run."""
     request = await _continued(s)
     await s.decide("reject", request, stop_run=True)
+
+
+@scenario
+async def vote_before_decider(s):
+    answer = Flag()
+    with Loopback(lambda received: answer.block() or Reply(body='{"approved": false}')) as service:
+        before = dict(s.stack.config)
+        rules = [{"tool": "refund", "effect": "ask", "decider": "slow"}]
+        await s.stack.deploy(
+            rules=rules, deciders={"slow": {"type": "webhook", "url": service.url}}
+        )
+        request = await s.asks(refund("plain"))
+        await eventually(lambda: service.received)
+        await s.decide("approve", request)
+        answer.set()
+        await s.workflow().result()
+    await s.stack.deploy(**before)
+
+
+@scenario
+async def repeated_signal(s):
+    request = await s.asks(refund("pair"))
+    await s.waits()
+    await s.stack.stop_worker()
+    for by in ("ben", "ben", "cy", "cy"):
+        await s.stack.signal(request, "approve", by=by, decision_id="once")
+    await s.stack.start_worker()
+
+
+@scenario
+async def ledger_outage(s):
+    async def unreachable(*arguments):
+        raise Unavailable("The ledger is unreachable.")
+
+    async def waits_it_out():
+        found = marks(await s.workflow().fetch_history())
+        return found["await_ledger"] or found["save_request"] > 1
+
+    request = await s.asks(refund("plain"))
+    with patch.object(s.stack.worker_runtime.ledger.requests, "save", unreachable):
+        await s.stack.signal(request, "reject", by="ana")
+        await eventually(waits_it_out)
+
+
+@scenario
+async def slow_tool_beside_reminders(s):
+    """The first execution, which ends by continuing as new while the tool runs."""
+    s.world.sent = Flag()
+    await s.start([["transfer", {}], refund("nagging")])
+    await s.decide("approve", await s.pending(tool="transfer"))
+
+    async def reminded_often():
+        return len(await s.stack.events(s.name, "request.reminded")) >= 5
+
+    await eventually(reminded_often)
+    s.world.sent.set()
+    await s.decide("reject", await s.pending())
+    await s.workflow().result()
+    first, *_ = await executions(s.stack.temporal, s.name)
+    return s.stack.temporal.get_workflow_handle(s.name, run_id=first.run_id)
 
 
 @scenario
