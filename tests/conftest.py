@@ -8,7 +8,7 @@ from temporalio.testing import WorkflowEnvironment
 
 from sayso.runtime.temporal import CONVERTER
 from tests.support.programs import time_skipping_server
-from tests.support.servers import Postgres, TemporalServer
+from tests.support.servers import PgBouncer, Postgres, TemporalServer
 
 # Each test process imports every library, and the collector would keep walking through them all.
 gc.set_threshold(50_000, 20)
@@ -46,11 +46,28 @@ def postgres(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database_url(request, tmp_path):
+@pytest.fixture(scope="session")
+def pgbouncer(tmp_path_factory, postgres):
+    with PgBouncer(tmp_path_factory.mktemp("pgbouncer"), postgres) as server:
+        yield server
+
+
+def _empty_database(request):
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/ledger.db"
-    return request.getfixturevalue("postgres").new_database()
+        return f"sqlite:///{request.getfixturevalue('tmp_path')}/ledger.db"
+    server = "pgbouncer" if request.param == "pgbouncer" else "postgres"
+    return request.getfixturevalue(server).new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    return _empty_database(request)
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "pgbouncer"])
+def ledger_url(request):
+    """For tests of the ledger itself, which also run through a pooler."""
+    return _empty_database(request)
 
 
 @pytest.fixture

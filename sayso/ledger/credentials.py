@@ -2,18 +2,23 @@
 
 import hashlib
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
+from sayso.ledger.batching import batched
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import links, tokens
 
-_LIVE_TOKEN = sa.select(tokens).where(
-    tokens.c.hash == sa.bindparam("hash"), tokens.c.revoked_at.is_(None)
-)
+_KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
+_LIVE_TOKENS = sa.select(tokens).where(tokens.c.hash.in_(_KEYS), tokens.c.revoked_at.is_(None))
+_TOKENS = sa.select(tokens).where(tokens.c.id.in_(_KEYS))
+_FRESH = sa.or_(links.c.expires_at.is_(None), links.c.expires_at > sa.bindparam("now"))
+_FRESH_LINKS = sa.select(links).where(links.c.hash.in_(_KEYS), _FRESH)
 
 
 def _hash(secret: str) -> str:
@@ -37,16 +42,19 @@ class Tokens(Store):
         tx.execute(tokens.insert().values(id=id, name=name, hash=_hash(secret), created_at=tx.now))
         return secret
 
-    @reads
-    def find(self, tx: Tx, secret: str) -> Token | None:
+    async def find(self, secret: str) -> Token | None:
         """Return the unrevoked token with this secret."""
-        row = tx.first(_LIVE_TOKEN, hash=_hash(secret))
-        return Token.model_validate(row._mapping) if row else None
+        return await self._live(_hash(secret))
 
-    @reads
-    def get(self, tx: Tx, id: str) -> Token | None:
-        row = tx.first(sa.select(tokens).where(tokens.c.id == id))
-        return Token.model_validate(row._mapping) if row else None
+    @batched
+    def _live(self, tx: Tx, hashes: Collection[str]) -> dict[str, Token]:
+        rows = tx.execute(_LIVE_TOKENS, {"keys": hashes})
+        return {row.hash: Token.model_validate(row._mapping) for row in rows}
+
+    @batched
+    def get(self, tx: Tx, ids: Collection[str]) -> dict[str, Token]:
+        rows = tx.execute(_TOKENS, {"keys": ids})
+        return {row.id: Token.model_validate(row._mapping) for row in rows}
 
     @writes
     def revoke(self, tx: Tx, which: str) -> int:
@@ -78,19 +86,18 @@ class Links(Store):
         tx.insert_new(links, hash=_hash(secret), purpose=purpose, data=data, expires_at=expires_at)
         return secret
 
-    @reads
-    def find(self, tx: Tx, purpose: str, secret: str) -> Link | None:
+    async def find(self, purpose: str, secret: str) -> Link | None:
         """Return the link, or None if it is unknown or has expired."""
-        row = tx.first(sa.select(links).where(_is(tx, purpose, secret)))
-        return Link(row.data, row.spent_at is not None) if row else None
+        row = await self._fresh(_hash(secret))
+        return Link(row.data, row.spent_at is not None) if row and row.purpose == purpose else None
+
+    @batched
+    def _fresh(self, tx: Tx, hashes: Collection[str]) -> dict[str, Any]:
+        return {row.hash: row for row in tx.execute(_FRESH_LINKS, {"keys": hashes, "now": tx.now})}
 
     @writes
     def spend(self, tx: Tx, purpose: str, secret: str) -> bool:
         """Use up a link. Exactly one caller gets True."""
-        update = links.update().where(_is(tx, purpose, secret), links.c.spent_at.is_(None))
-        return tx.execute(update.values(spent_at=tx.now)).rowcount == 1
-
-
-def _is(tx: Tx, purpose: str, secret: str) -> sa.ColumnElement[bool]:
-    fresh = sa.or_(links.c.expires_at.is_(None), links.c.expires_at > tx.now)
-    return sa.and_(links.c.hash == _hash(secret), links.c.purpose == purpose, fresh)
+        chosen = links.c.hash == _hash(secret), links.c.purpose == purpose
+        update = links.update().where(*chosen, _FRESH, links.c.spent_at.is_(None))
+        return tx.execute(update.values(spent_at=tx.now), {"now": tx.now}).rowcount == 1

@@ -2,13 +2,11 @@
 
 import asyncio
 import functools
-import sqlite3
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -17,6 +15,10 @@ from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.runs import Event
 from sayso.core.timeline import Entry
 from sayso.ledger import schema
+from sayso.ledger.sqlite import Sqlite, is_damaged
+
+if TYPE_CHECKING:
+    from sayso.ledger.postgres import Postgres
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,15 +27,9 @@ S = TypeVar("S", bound="Store")
 _THREADS = 8
 _READ_SECONDS = 5
 _WRITE_SECONDS = 20
-_IDLE_MILLISECONDS = 10_000
-_TIMEOUTS: dict[str, Any] = {"connect_timeout": 3, "tcp_user_timeout": 15_000}
 _ENGINE = {"pool_size": _THREADS, "hide_parameters": True}
-_CHANNEL = "sayso_events"
 _INSERT_EVENT = schema.events.insert()
-# The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
-_LOCK_AND_NOTIFY = sa.text(
-    f"SELECT pg_advisory_xact_lock({0x5A750001}), pg_notify('{_CHANNEL}', '')"
-)
+_EMPTY_WRITE = schema.processes.delete().where(sa.false())
 
 
 class Tx:
@@ -81,53 +77,53 @@ class Database:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.place = self.url.set(query={}).render_as_string(hide_password=True)
-        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self.backend = _backend(self.url)
+        self.engine = self.backend.engine
         self.listeners: list[Callable[[list[Event]], None]] = []
         """Called, on a ledger thread, after this process commits events."""
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
         # SQLite waits for a busy writer by sleeping, so its writers queue for one thread.
         self.writers = ThreadPoolExecutor(1, "ledger") if self.is_sqlite else self.readers
 
-    @contextmanager
-    def reading(self) -> Iterator[Tx]:
-        try:
-            with self.engine.connect() as connection:
-                yield Tx(connection)
-        except sa.exc.DBAPIError as error:
-            lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
-            lost = lost or error.connection_invalidated
-            if not lost and type(error.orig) is not sqlite3.DatabaseError:
-                raise
-            raise self._unreachable(str(error.orig).partition("\n")[0]) from error
+    def reading(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
+        """Open a transaction that is never committed. `timeout` bounds each statement."""
+        return self._transaction(write=False, timeout=timeout)
 
     @contextmanager
-    def writing(self) -> Iterator[Tx]:
-        with self.reading() as tx:
-            if self.is_sqlite:
-                tx.connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def writing(self, timeout: float | None = None) -> Iterator[Tx]:
+        with self._transaction(write=True, timeout=timeout) as tx:
             yield tx
             if tx.events:
-                if not self.is_sqlite:
-                    tx.execute(_LOCK_AND_NOTIFY)
+                self.backend.before_events(tx.connection)
                 tx.execute(_INSERT_EVENT, [event.model_dump(exclude={"id"}) for event in tx.events])
             tx.connection.commit()
         for listener in list(self.listeners) if tx.events else ():
             listener(tx.events)
 
     async def listen(self, on_events: Callable[[], None]) -> None:
-        """Call `on_events` after any process commits events to PostgreSQL, until cancelled."""
-        import psycopg
+        """Call `on_events` once it is listening, and after any process commits events.
 
-        _, options = self.engine.dialect.create_connect_args(self.url)
-        try:
-            connecting = psycopg.AsyncConnection.connect(autocommit=True, **options, **_TIMEOUTS)
-            async with await connecting as connection:
-                await connection.execute(f"LISTEN {_CHANNEL}")
-                on_events()  # For those that were committed while nobody listened.
-                async for _ in connection.notifies():
-                    on_events()
-        except psycopg.OperationalError as error:
-            raise self._unreachable(str(error).partition("\n")[0]) from error
+        It returns at once if commits cannot be heard, as on SQLite or behind a pooler.
+        """
+        if not isinstance(self.backend, Sqlite):
+            try:
+                await self.backend.listen(on_events)
+            except ConnectionError as error:
+                raise self._unreachable(_first_line(error)) from error
+
+    async def check(self) -> None:
+        """Raise `Unavailable` unless the ledger takes a write. Nothing is changed."""
+
+        def work() -> None:
+            try:
+                with self.writing(_READ_SECONDS) as tx:
+                    tx.execute(_EMPTY_WRITE)
+            except sa.exc.DBAPIError as error:
+                raise Unavailable(self._unusable(error)) from error
+            except ConfigError as error:
+                raise Unavailable(str(error)) from error
+
+        await self.run(work, self.writers, _READ_SECONDS)
 
     async def run(self, work: Callable[[], R], threads: Executor, timeout: float | None) -> R:
         """Run blocking work off the event loop. After a timeout it may still commit."""
@@ -141,6 +137,22 @@ class Database:
         for threads in (self.readers, self.writers):
             threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, write: bool, timeout: float | None) -> Iterator[Tx]:
+        try:
+            with self.engine.connect() as connection:
+                self.backend.begin(connection, write, timeout)
+                yield Tx(connection)
+        except sa.exc.DBAPIError as error:
+            if self.backend.is_outage(error):
+                raise self._unreachable(_first_line(error.orig)) from error
+            if is_damaged(error):
+                raise ConfigError(self._unusable(error)) from error
+            raise
+
+    def _unusable(self, error: sa.exc.DBAPIError) -> str:
+        return f"The ledger at {self.place} cannot be used: {_first_line(error.orig)}"
 
     def _unreachable(self, cause: str) -> Unavailable:
         return Unavailable(f"The ledger at {self.place} is unreachable: {cause}")
@@ -164,12 +176,12 @@ def writes(method: Query[S, P, R]) -> Awaited[S, P, R]:
 def _transactional(method: Query[S, P, R], *, write: bool) -> Awaited[S, P, R]:
     async def call(store: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
         db = store.db
+        threads, timeout = (db.writers, _WRITE_SECONDS) if write else (db.readers, _READ_SECONDS)
 
         def work() -> R:
-            with db.writing() if write else db.reading() as tx:
+            with db.writing(timeout) if write else db.reading(timeout) as tx:
                 return method(store, tx, *args, **kwargs)
 
-        threads, timeout = (db.writers, _WRITE_SECONDS) if write else (db.readers, _READ_SECONDS)
         return await db.run(work, threads, timeout)
 
     return call
@@ -189,34 +201,13 @@ def _parse(text: str) -> sa.URL:
     raise ConfigError(f"The ledger must be PostgreSQL or a SQLite file, not {backend}. {repair}")
 
 
-def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    path = Path(str(url.database))
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # It holds real arguments. Opening a file that exists would drop SQLite's locks on it.
-        if not path.exists():
-            path.touch(mode=0o600)
-    except OSError as error:
-        raise ConfigError(f"Cannot create the ledger at {path}: {error.strerror}.") from None
-    options = {"isolation_level": None, "timeout": _WRITE_SECONDS}
-    engine = sa.create_engine(url, connect_args=options, **_ENGINE)
+def _backend(url: sa.URL) -> "Sqlite | Postgres":
+    if url.get_backend_name() == "sqlite":
+        return Sqlite(url, _WRITE_SECONDS, **_ENGINE)
+    from sayso.ledger.postgres import Postgres  # psycopg is slow to import.
 
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, record: object) -> None:
-        connection.execute("PRAGMA synchronous=FULL")
-
-    return engine
+    return Postgres(url, **_ENGINE)
 
 
-def _postgres_engine(url: sa.URL) -> sa.Engine:
-    engine = sa.create_engine(url, connect_args=_TIMEOUTS, pool_pre_ping=True, **_ENGINE)
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, record: object) -> None:
-        # A process that freezes in a transaction would otherwise hold up every other writer.
-        connection.execute(f"SET idle_in_transaction_session_timeout = {_IDLE_MILLISECONDS}")
-        connection.commit()
-        # A pooler can lend out the connection that ran LISTEN. psycopg would hoard what it hears.
-        connection.add_notify_handler(lambda notification: None)
-
-    return engine
+def _first_line(error: BaseException | None) -> str:
+    return str(error).partition("\n")[0]

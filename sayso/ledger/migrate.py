@@ -43,6 +43,8 @@ def migrate(db: Database) -> tuple[str | None, str]:
         try:
             command.upgrade(config, head)
         except sa.exc.DBAPIError as error:
+            if db.backend.is_outage(error):
+                raise
             raise ConfigError(
                 f"The ledger could not be migrated, and is unchanged: {str(error.orig).strip()}. "
                 "Sayso needs a database of its own, in which it may create tables."

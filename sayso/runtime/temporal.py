@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import CompositePayloadConverter, DataConverter
@@ -15,6 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from sayso.core.errors import ConfigError, Unavailable
 
 _ANSWER_SECONDS = 3
+_REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 
 
@@ -56,7 +58,7 @@ class Temporal:
                     )
             except (RuntimeError, TimeoutError, ValueError) as error:
                 # The SDK gives only a dump of its Rust error. This shortens the commonest one.
-                refused = "refused" in str(error).lower()
+                refused = "ConnectionRefused" in str(error)
                 cause = "the connection was refused" if refused else str(error) or "no answer"
                 raise self._unreachable(cause) from error
         return self._client
@@ -73,7 +75,19 @@ class Temporal:
         except RPCError as error:
             if is_gone(error):
                 raise
+            if error.status in _REFUSALS:
+                raise Unavailable(
+                    f"Temporal at {self.address} refused Sayso's credentials for the namespace "
+                    f"{self.namespace}: {error.message}"
+                ) from error
             raise self._unreachable(error.message) from error
+
+    async def check(self) -> None:
+        """Raise `Unavailable` unless the namespace exists and these credentials may read it."""
+        # Temporal answers its health checks for anyone, and they name no namespace.
+        async with self.calling() as client:
+            asking = DescribeNamespaceRequest(namespace=self.namespace)
+            await client.workflow_service.describe_namespace(asking)
 
     def _unreachable(self, cause: str) -> Unavailable:
         return Unavailable(f"Temporal at {self.address} is unreachable: {cause}")

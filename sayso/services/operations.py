@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 
 from sayso.core.requests import Kind
 from sayso.ledger.metrics import Counts, Metrics
@@ -17,10 +16,9 @@ _BOUNDS = (10, 60, 300, 1800, 3600, 4 * 3600, 86400, 3 * 86400, 7 * 86400)
 
 
 async def check_ready(runtime: Runtime) -> None:
-    """Raise `Unavailable` unless both the ledger and Temporal answer."""
-    await runtime.ledger.ping()
-    async with runtime.temporal.calling() as client:
-        await client.workflow_service.get_system_info(GetSystemInfoRequest())
+    """Raise `Unavailable` unless the ledger takes writes, and Temporal serves the namespace."""
+    await runtime.ledger.db.check()
+    await runtime.temporal.check()
 
 
 async def metrics(runtime: Runtime) -> bytes:

@@ -23,8 +23,8 @@ CY = Principal(name="cy", groups=("finance",))
 
 
 @pytest.fixture
-async def ledger(database_url):
-    async with open_ledger(Settings(database_url=database_url)) as ledger:
+async def ledger(ledger_url):
+    async with open_ledger(Settings(database_url=ledger_url)) as ledger:
         yield ledger
 
 

@@ -1,4 +1,4 @@
-"""The ledger by itself, on SQLite and on PostgreSQL."""
+"""The ledger by itself, on SQLite, on PostgreSQL and through PgBouncer."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -23,9 +23,9 @@ NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 @pytest.fixture
-async def ledgers(database_url):
+async def ledgers(ledger_url):
     """Six connections to one empty database, as six processes would have."""
-    opened = [Ledger(database_url) for _ in range(6)]
+    opened = [Ledger(ledger_url) for _ in range(6)]
     yield opened
     for ledger in opened:
         ledger.close()
@@ -137,6 +137,35 @@ async def test_a_token_is_stored_only_as_a_hash(ledger):
     assert await ledger.tokens.find(secret) is None
 
 
+async def test_look_ups_that_share_a_query_each_get_their_own_answer(ledger, monkeypatch):
+    monkeypatch.setattr("sayso.ledger.batching._MOST_KEYS", 2)
+    secrets = [await ledger.tokens.create(name) for name in ("gone", "ana", "ben", "cy")]
+    await ledger.tokens.revoke("ben")
+    impatient, *asking = (asyncio.create_task(ledger.tokens.find(s)) for s in [*secrets, "\0"])
+    await asyncio.sleep(0)
+    impatient.cancel()
+    found = await asyncio.gather(*asking)
+    assert [token and token.name for token in found] == ["ana", None, "cy", None]
+
+
+async def test_a_link_serves_only_its_purpose_and_only_while_it_lasts(ledger):
+    links = ledger.links
+    good, old = await links.create("session", {"a": 1}, 60), await links.create("session", {}, -1)
+    asked = [("session", good), ("sign-in", good), ("session", old)]
+    found = await asyncio.gather(*(links.find(*each) for each in asked))
+    assert [link and link.data for link in found] == [{"a": 1}, None, None]
+    assert [await links.spend(*each) for each in asked[::-1]] == [False, False, True]
+
+
+async def test_many_processes_can_repeat_the_same_writes_at_once(ledger, ledgers):
+    async def write(number, ledger):
+        for turn in range(12):
+            await ledger.runs.create(f"run-{number}-{turn}", RunInput(agent="a"))
+
+    await asyncio.gather(*(write(*each) for each in enumerate(ledgers)))
+    assert len(await ledger.events.list()) == 72
+
+
 async def test_an_unreachable_ledger_is_named_without_its_password():
     ledger = Ledger(f"postgresql://app:hunter22@127.0.0.1:{free_port()}/sayso")
     with pytest.raises(Unavailable, match=r"ledger at .*127.0.0.1.* is unreachable") as raised:
@@ -146,7 +175,7 @@ async def test_an_unreachable_ledger_is_named_without_its_password():
 
 async def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     (path := tmp_path / "notes.txt").write_text("Not a database. " * 100)
-    with pytest.raises(Unavailable, match="not a database"):
+    with pytest.raises(ConfigError, match="cannot be used: file is not a database"):
         await Ledger(f"sqlite:///{path}").migrate()
     assert path.read_text() == "Not a database. " * 100
 
@@ -157,10 +186,10 @@ def test_an_address_that_cannot_hold_a_ledger_is_refused(url):
         Ledger(url)
 
 
-async def test_a_process_frozen_in_a_transaction_does_not_hold_up_the_others(postgres, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.database._IDLE_MILLISECONDS", 1000)
-    url = postgres.new_database()
-    frozen, other = Ledger(url), Ledger(url)
+@pytest.mark.parametrize("ledger_url", ["postgresql", "pgbouncer"], indirect=True)
+async def test_a_process_frozen_in_a_transaction_does_not_hold_up_the_others(ledgers, monkeypatch):
+    monkeypatch.setattr("sayso.ledger.postgres._IDLE_MILLISECONDS", 1000)
+    frozen, other, *_ = ledgers
     await other.migrate()
     with pytest.raises(Unavailable), frozen.db.writing() as tx:
         runs.ensure(tx, "run", RunInput(agent="frozen"))

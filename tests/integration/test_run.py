@@ -7,10 +7,10 @@ from sayso.agents.scripted import call
 from tests.support.shop import REFUND, echo, told
 
 
-async def test_a_run_looks_up_asks_and_refunds_once_approved(sayso, shop, database_url):
+async def test_a_run_looks_up_asks_and_refunds_once_approved(sayso, shop, ledger_url):
     lookup, question = call("find_order", order_id="A1"), call("ask_human", question="Damaged?")
     agent = shop.agent(lookup, question, lambda seen: [f"They said {seen.results[0]}", REFUND])
-    stack = await sayso(agent, database_url=database_url)
+    stack = await sayso(agent, database_url=ledger_url)
     run = await stack.start("Refund A1")
 
     asked = await stack.pending(run, kind="question", question="Damaged?")

@@ -42,6 +42,15 @@ def postgres_bin() -> Path:
 
 
 @cache
+def pgbouncer() -> Path:
+    def find():
+        usual = ["usr/sbin/pgbouncer", "opt/homebrew/bin/pgbouncer", "usr/local/bin/pgbouncer"]
+        return next(_candidates(["pgbouncer"], usual), None)
+
+    return _obtain("PgBouncer", find, _apt("pgbouncer"))  # conda-forge does not have it.
+
+
+@cache
 def chromium() -> Path:
     """A browser for Playwright's `executable_path`."""
 
@@ -187,7 +196,7 @@ def _run(*command):
 
 
 def main():
-    servers = find_temporal, time_skipping_server, postgres_bin
+    servers = find_temporal, time_skipping_server, postgres_bin, pgbouncer
     missing = []
     for finder in (*servers, chromium, node_bin, docker_compose, curl):
         try:

@@ -1,4 +1,4 @@
-"""Real Temporal and PostgreSQL servers on loopback. None outlives the test process."""
+"""Real Temporal, PostgreSQL and PgBouncer servers on loopback. None outlives the test process."""
 
 import asyncio
 import atexit
@@ -12,7 +12,7 @@ import tempfile
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -20,7 +20,7 @@ import psycopg
 
 from sayso.dev import children
 from sayso.dev.temporal_server import DevServer
-from tests.support.programs import IS_ROOT, postgres_bin
+from tests.support.programs import IS_ROOT, pgbouncer, postgres_bin
 
 # Below the range that the system hands out by itself, and only even thousands, so that the port
 # 1000 above (where `sayso dev` puts the Temporal UI) is never given to anyone else.
@@ -80,21 +80,35 @@ class TemporalServer(DevServer):
         return [*command, *self._extra_args]
 
 
+def _home(folder):
+    """A server's folder, and the options for `spawn` that say whom it runs as."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    if not IS_ROOT:
+        return Path(folder).absolute(), {}
+    # PostgreSQL and PgBouncer refuse to run as root, and nobody else can enter root's folders.
+    user = pwd.getpwnam("nobody")
+    home = Path(tempfile.mkdtemp(prefix="sayso-postgres-", dir="/tmp"))
+    shutil.chown(home, user.pw_uid, user.pw_gid)
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    return home, {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
+
+def _answers(child, url):
+    """Wait until the server takes a connection. False if it ends first, or takes a minute."""
+    deadline = time.monotonic() + 60
+    while child.poll() is None and time.monotonic() < deadline:
+        with suppress(psycopg.OperationalError), psycopg.connect(url):
+            return True
+        time.sleep(0.02)
+    return False
+
+
 class Postgres:
     def __init__(self, folder):
         self.port = free_port()
-        self._folder = Path(folder).absolute()
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._log = self._folder / "postgres.log"
+        self._log = Path(folder).absolute() / "postgres.log"
+        self._folder, self._identity = _home(folder)
         self._child = None
-        self._identity = {}
-        if IS_ROOT:
-            # PostgreSQL refuses to run as root, and nobody else can enter root's folders.
-            user = pwd.getpwnam("nobody")
-            self._identity = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-            self._folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-", dir="/tmp"))
-            shutil.chown(self._folder, user.pw_uid, user.pw_gid)
-            atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
         self._data = self._folder / "pgdata"
         atexit.register(self.stop)
 
@@ -119,11 +133,8 @@ class Postgres:
             "fsync=off",
         ]
         self._child = self._spawn("postgres", *(f"--{setting}" for setting in settings))
-        deadline = time.monotonic() + 60
-        while self._child.poll() is None and time.monotonic() < deadline:
-            with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
-                return self
-            time.sleep(0.02)
+        if _answers(self._child, self._url("postgres")):
+            return self
         self.kill()
         raise RuntimeError(f"PostgreSQL did not start:\n{self._log.read_text()}")
 
@@ -146,6 +157,29 @@ class Postgres:
                     time.sleep(0.005)
         children.stop(self._child, grace=0, first=signal.SIGKILL)
 
+    def demote(self):
+        """Start again as a hot standby, as a primary does after a failover."""
+        self.stop()
+        (self._data / "standby.signal").touch()
+        self.start()
+
+    def promote(self):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute("SELECT pg_promote()")
+
+    @contextmanager
+    def unreachable(self, url):
+        """Cut one database off for the length of the block."""
+        name = url.rpartition("/")[2]
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+            sessions = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
+            connection.execute(sessions, [name])
+            try:
+                yield
+            finally:
+                connection.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
     def new_database(self) -> str:
         """The URL of a new, empty database."""
         name = f"test_{uuid.uuid4().hex}"
@@ -166,3 +200,49 @@ class Postgres:
                 stderr=subprocess.STDOUT,
                 **self._identity,
             )
+
+
+class PgBouncer:
+    """A pooler in transaction mode, which changes a client's session as often as it can."""
+
+    def __init__(self, folder, postgres):
+        self.port = free_port()
+        self._postgres = postgres
+        self._log = Path(folder).absolute() / "pgbouncer.log"
+        self._folder, self._identity = _home(folder)
+
+    def __enter__(self):
+        lines = [
+            "[databases]",
+            f"* = host=127.0.0.1 port={self._postgres.port} user=sayso",
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {self.port}",
+            "unix_socket_dir =",
+            "auth_type = any",
+            "pool_mode = transaction",
+            "default_pool_size = 4",
+            "server_round_robin = 1",
+            "server_idle_timeout = 5",
+        ]
+        (settings := self._folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+        settings.chmod(0o644)
+        with self._log.open("ab") as log:
+            self._child = children.spawn(
+                [pgbouncer(), settings],
+                cwd=self._folder,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                **self._identity,
+            )
+        if not _answers(self._child, self.new_database()):
+            self.__exit__()
+            raise RuntimeError(f"PgBouncer did not start:\n{self._log.read_text()}")
+        return self
+
+    def __exit__(self, *exception):
+        children.stop(self._child, grace=0, first=signal.SIGKILL)
+
+    def new_database(self) -> str:
+        """The URL of a new, empty database, by way of the pooler."""
+        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{self.port}/")

@@ -1,0 +1,146 @@
+"""What is particular to PostgreSQL.
+
+A pooler in transaction mode gives each transaction whichever session is free. So nothing here
+outlives a transaction: no prepared statement, setting or lock.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.abc import PQGen
+
+T = TypeVar("T")
+
+_CHANNEL = "sayso_events"
+_IDLE_MILLISECONDS = 10_000
+_ANSWER_SECONDS = 5
+_DEFAULTS: dict[str, Any] = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 15_000,
+    # A listener sends nothing, so only these probes tell it that its server has vanished.
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+}
+_READ_ONLY = "25006"
+# SQLSTATEs, or their classes, that a later attempt may not meet.
+_OUTAGES = (
+    "08",  # The connection failed. PgBouncer reports all its own errors so.
+    _READ_ONLY,  # A standby, or a primary that was demoted.
+    *("25P03", "25P04", "55P03"),  # A transaction, or a wait for a lock, took too long.
+    *("40000", "40001", "40003", "40P01"),  # A conflict with another transaction.
+    *("53000", "53100", "53200", "53300"),  # Out of disk, memory or connections.
+    "57",  # A statement timeout, a shutdown or a recovery.
+    *("58000", "58030"),  # The server's own I/O failed.
+)
+# A process that freezes in a transaction would hold up every other writer, and a statement that
+# its caller gave up on would keep its connection. A statement timeout of the database's own stands.
+_SET_LIMITS = sa.text(
+    "SELECT set_config('idle_in_transaction_session_timeout', :idle, true), "
+    "CASE current_setting('statement_timeout') "
+    "WHEN '0' THEN set_config('statement_timeout', :statement, true) END"
+)
+# The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
+_LOCK_AND_NOTIFY = sa.text(
+    f"SELECT pg_advisory_xact_lock({0x5A750001}), pg_notify('{_CHANNEL}', '')"
+)
+
+
+class _Connection(psycopg.Connection[Any]):
+    """A connection that gives up on a silent server, which would keep its thread for ever.
+
+    TCP's own timeouts do not notice a frozen server, or a proxy that has lost its far side.
+    """
+
+    patience: float | None = _ANSWER_SECONDS
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._unless_silent(gen), *args, **kwargs)
+
+    def _unless_silent(self, exchange: PQGen[T]) -> PQGen[T]:
+        heard = time.monotonic()
+        try:
+            wanted = next(exchange)
+            while True:
+                # psycopg resumes this ten times a second, whether or not the socket is ready.
+                if ready := (yield wanted):
+                    heard = time.monotonic()
+                elif self.patience and time.monotonic() - heard > self.patience:
+                    self.close()
+                    raise psycopg.OperationalError(f"no answer in {self.patience} s")
+                wanted = exchange.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
+class Postgres:
+    def __init__(self, url: sa.URL, **options: Any) -> None:
+        self.engine = sa.create_engine(url, **options)
+        self._options = {**_DEFAULTS, **self.engine.dialect.create_connect_args(url)[1]}
+        sa.event.listen(self.engine, "do_connect", self._connect)
+        sa.event.listen(self.engine, "handle_error", _leave_if_read_only)
+
+    def begin(self, connection: sa.Connection, write: bool, timeout: float | None) -> None:
+        """Start a transaction in which no statement takes longer than `timeout` seconds."""
+        try:
+            _set_limits(connection, timeout)
+        except sa.exc.DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+            # It broke while it lay in the pool. After the rollback, SQLAlchemy connects again.
+            connection.rollback()
+            _set_limits(connection, timeout)
+
+    def before_events(self, connection: sa.Connection) -> None:
+        connection.execute(_LOCK_AND_NOTIFY)
+
+    def is_outage(self, error: sa.exc.DBAPIError) -> bool:
+        """Tell whether the same work may succeed later."""
+        if error.connection_invalidated:
+            return True
+        if state := getattr(error.orig, "sqlstate", None):
+            return bool(state.startswith(_OUTAGES))
+        # libpq gives no code for a failure to connect, so a wrong password counts too.
+        return isinstance(error, sa.exc.OperationalError) and error.statement is None
+
+    async def listen(self, on_events: Callable[[], None]) -> None:
+        """Call `on_events` once it is listening, and after any process commits events.
+
+        Behind a pooler it returns at once. Otherwise it goes on until it is cancelled, or raises
+        `ConnectionError`.
+        """
+        try:
+            connecting = psycopg.AsyncConnection.connect(autocommit=True, **self._options)
+            async with await connecting as connection:
+                # A pooler would accept LISTEN, deliver nothing, and lend the listening session to
+                # its other clients. It shows by greeting with a process id of its own making.
+                asked = await connection.execute("SELECT pg_backend_pid()")
+                if await asked.fetchone() != (connection.info.backend_pid,):
+                    return
+                await connection.execute(f"LISTEN {_CHANNEL}")
+                on_events()
+                async for _ in connection.notifies():
+                    on_events()
+        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+            raise ConnectionError(str(error)) from error
+
+    def _connect(self, *ignored: object) -> _Connection:
+        return _Connection.connect(prepare_threshold=None, **self._options)
+
+
+def _set_limits(connection: sa.Connection, timeout: float | None) -> None:
+    driver: Any = connection.connection.driver_connection
+    driver.patience = _ANSWER_SECONDS
+    limits = {"idle": str(_IDLE_MILLISECONDS), "statement": str(round((timeout or 0) * 1000))}
+    connection.execute(_SET_LIMITS, limits)
+    # The extra second lets a server that is merely busy end the statement itself.
+    driver.patience = timeout and timeout + 1
+
+
+def _leave_if_read_only(context: sa.engine.ExceptionContext) -> None:
+    """Drop every pooled connection, since the address may lead to the new primary by now."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True

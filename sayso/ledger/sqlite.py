@@ -1,0 +1,68 @@
+"""What is particular to SQLite."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.errors import ConfigError
+
+_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+class Sqlite:
+    def __init__(self, url: sa.URL, busy_seconds: float, **options: Any) -> None:
+        _create(Path(str(url.database)))
+        connect_args = {"isolation_level": None, "timeout": busy_seconds}
+        self.engine = sa.create_engine(url, connect_args=connect_args, **options)
+        sa.event.listen(self.engine, "connect", _configure)
+        sa.event.listen(self.engine, "handle_error", _reopen_if_read_only)
+
+    def begin(self, connection: sa.Connection, write: bool, timeout: float | None) -> None:
+        if write:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def before_events(self, connection: sa.Connection) -> None:
+        """Do nothing: with one writer at a time, ids commit in order."""
+
+    def is_outage(self, error: sa.exc.DBAPIError) -> bool:
+        """Tell whether the same work may succeed later."""
+        return _code(error.orig) in _OUTAGES
+
+
+def is_damaged(error: sa.exc.DBAPIError) -> bool:
+    return _code(error.orig) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _code(error: BaseException | None) -> int:
+    """Return the primary result code, which is the low byte of the extended one."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _create(path: Path) -> None:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # It holds real arguments. Opening a file that exists would drop SQLite's locks on it.
+        if not path.exists():
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise ConfigError(f"Cannot create the ledger at {path}: {error.strerror}.") from None
+
+
+def _configure(connection: sqlite3.Connection, record: object) -> None:
+    connection.execute("PRAGMA synchronous=FULL")
+
+
+def _reopen_if_read_only(context: sa.engine.ExceptionContext) -> None:
+    """Drop every pooled connection, since one that found the file read-only never looks again."""
+    if _code(context.original_exception) == sqlite3.SQLITE_READONLY:
+        context.is_disconnect = True
