@@ -18,16 +18,17 @@ from benchmarks import lab, machine, peers, report
 from benchmarks.report import Section
 from tests.support.servers import free_port
 
-SECTIONS = ("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway")
+SECTIONS = ("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway", "streams")
 _SIZES = (
     ("--rounds", 5, "peers: rounds"),
-    ("--runs", 40, "peers: runs in a round, for each contender"),
+    ("--runs", 40, "peers, streams: runs in a round, for each contender"),
     ("--concurrency", 8, "peers, waiting, listing: runs in flight"),
     ("--decisions", 20, "peers: timed decisions in a round, for each contender"),
     ("--step", 200, "steps: the late step, compared with a tenth of it"),
     ("--pending", 10_000, "waiting, listing: runs left waiting, compared with a tenth of them"),
     ("--idle", 30, "waiting: seconds for which idle CPU is measured"),
-    ("--repeats", 3, "steps, startup: long runs, and starts of sayso dev"),
+    ("--repeats", 3, "steps, startup, streams: long runs, starts of sayso dev, and rounds"),
+    ("--streams", 500, "streams: idle connections"),
 )
 
 

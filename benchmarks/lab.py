@@ -65,6 +65,7 @@ class Lab:
     def __init__(self, folder: Path, http: aiohttp.ClientSession, cleanup: ExitStack) -> None:
         self._folder, self._http, self._cleanup = folder, http, cleanup
         self._programs: list[Sayso] = []
+        self._config = Path(shutil.copy(_CONFIG, folder))
         self.temporal_address = ""
         self.temporal: psutil.Process | None = None
 
@@ -73,7 +74,7 @@ class Lab:
         folder = self._folder / name
         folder.mkdir(exist_ok=True)
         env = {"PYTHONPATH": str(ROOT), trace.VARIABLE: str(folder / "trace")}
-        env |= {"SAYSO_CONFIG": str(_CONFIG), "TEMPORAL_ADDRESS": self.temporal_address}
+        env |= {"SAYSO_CONFIG": str(self._config), "TEMPORAL_ADDRESS": self.temporal_address}
         return folder, {key: value for key, value in env.items() if value}
 
     def own(self, program: Sayso) -> Sayso:
@@ -81,8 +82,10 @@ class Lab:
         self._cleanup.callback(program.kill)
         return program
 
-    async def sayso(self, *, split: bool = False) -> Contender:
-        """Comes first, since it brings the Temporal server."""
+    async def sayso(self, *, split: bool = False, people: Sequence[str] = ()) -> Contender:
+        """Comes first, since it brings the Temporal server. `people` are added to the config."""
+        added = "".join(f"  {name}: {{}}\n" for name in people)
+        self._config.write_text(_CONFIG.read_text().replace("people:\n", f"people:\n{added}", 1))
         if split:
             return await self._api_and_worker()
         folder, env = self.home("sayso")

@@ -33,7 +33,7 @@ async def in_parallel(work: Callable[[str], Awaitable[Any]], items: Iterable[str
 
 class PeerUser:
     def __init__(self, http: aiohttp.ClientSession, url: str) -> None:
-        self._http, self._url = http, url
+        self._http, self.url = http, url
 
     async def start(self, input: str) -> str:
         return (await self.send("POST", "/runs", json={"input": input}))["id"]
@@ -50,7 +50,7 @@ class PeerUser:
         return (await self.send("GET", f"/runs/{run}"))["output"]
 
     async def send(self, method: str, path: str, **options: Any) -> Any:
-        async with self._http.request(method, self._url + path, **options) as response:
+        async with self._http.request(method, self.url + path, **options) as response:
             if not response.ok:
                 raise WrongResult(f"{method} {path}: {response.status} {await response.text()}")
             return await response.json()

@@ -1,19 +1,21 @@
 """Reading timelines. Events are written by the transaction that they describe."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from sayso.core.runs import Event
 from sayso.core.timeline import Entry
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events
-from sayso.ledger.visibility import Viewer, sees_event
+from sayso.ledger.visibility import ADMINS, Tie, Viewer, sees_event, ties_of_events
 
-TOUCHED_AT_ONCE = 1000
-_TOUCHED = (
-    sa.select(events.c.id, events.c.kind, events.c.run_id, events.c.request_id)
-    .where(events.c.id > sa.bindparam("after"))
+_FROM = (
+    sa.select(events)
+    .where(events.c.id >= sa.bindparam("first"))
     .order_by(events.c.id)
-    .limit(TOUCHED_AT_ONCE)
+    .limit(sa.bindparam("limit"))
 )
 
 
@@ -28,16 +30,40 @@ class Events(Store):
         return tx.execute(sa.select(sa.func.max(events.c.id))).scalar() or 0
 
     @reads
-    def touched(self, tx: Tx, after: int) -> list[tuple[int, str, str | None, str | None]]:
-        """Return the id, kind, run and request of each event after the one given."""
-        rows = tx.execute(_TOUCHED, {"after": after})
-        return [(row.id, row.kind, row.run_id, row.request_id) for row in rows]
+    def following(self, tx: Tx, id: int, limit: int) -> Sequence[Event] | None:
+        """Return the next events after this one, or None if the ledger ends before it."""
+        rows = tx.execute(_FROM, {"first": id, "limit": limit + 1}).all()
+        if id and not rows:
+            return None
+        return [Event.model_validate(row._mapping) for row in rows if row.id > id]
+
+    @reads
+    def by_tie(self, tx: Tx, batch: Sequence[Event]) -> dict[Tie, Sequence[Event]]:
+        """Sort consecutive events by who may see them. An event is under each of its ties."""
+        ties = defaultdict(set)
+        span = {"first": batch[0].id, "last": batch[-1].id}
+        for column, id, how, name in tx.execute(ties_of_events(), span):
+            ties[column, id].add((how, name))
+        found = defaultdict(list)
+        for event in batch:
+            for tie in ties["run_id", event.run_id] | ties["request_id", event.request_id]:
+                found[tie].append(event)
+        return {**found, ADMINS: batch}
 
     @reads
     def list(
-        self, tx: Tx, /, viewer: Viewer = None, after: int = 0, limit: int = 500, **of: str
+        self,
+        tx: Tx,
+        /,
+        viewer: Viewer = None,
+        after: int = 0,
+        limit: int = 500,
+        last: int | None = None,
+        **of: str,
     ) -> list[Event]:
-        """List events, oldest first. `of` may give a `run_id` or a `request_id`."""
+        """List events, oldest first, up to `last`. `of` may give a `run_id` or `request_id`."""
         query = sa.select(events).where(events.c.id > after, sees_event(viewer)).filter_by(**of)
+        if last is not None:
+            query = query.where(events.c.id <= last)
         rows = tx.execute(query.order_by(events.c.id).limit(limit))
         return [Event.model_validate(row._mapping) for row in rows]

@@ -1,6 +1,12 @@
-"""Who sees what, as SQL conditions. A viewer of `None` is Sayso itself."""
+"""Who sees what. A viewer of `None` is Sayso itself.
+
+A run or a request has ties to names, and a viewer sees it if one of those ties is theirs. The rule
+is read in two directions: as SQL conditions for one viewer, and as the ties of given events.
+"""
 
 import functools
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -9,7 +15,32 @@ from sayso.ledger.schema import audience, events, requests, runs
 
 Condition = sa.ColumnElement[bool]
 Viewer = Principal | None
+How = Literal["admin", "opened", "started", "asked"]
+Tie = tuple[How, str]
 ANY_PERSON = "*"
+ADMINS: Tie = ("admin", "")
+"""Everything has this tie."""
+
+
+class _Source(NamedTuple):
+    """Where one kind of tie is stored: the id of the run or request, and the name beside it."""
+
+    id: sa.Column[str]
+    name: sa.Column[str]
+
+
+_OF_RUN: Mapping[How, _Source] = {
+    "opened": _Source(runs.c.id, runs.c.opened_by),
+    "started": _Source(runs.c.id, runs.c.started_by),
+    "asked": _Source(audience.c.run_id, audience.c.name),
+}
+_OF_REQUEST: Mapping[How, _Source] = {
+    "opened": _Source(requests.c.id, requests.c.opened_by),
+    "started": _Source(requests.c.id, requests.c.started_by),
+    "asked": _Source(audience.c.request_id, audience.c.name),
+}
+# An event has the ties of its run and those of its request.
+_OF_EVENT = {events.c.run_id: _OF_RUN, events.c.request_id: _OF_REQUEST}
 
 
 def names_of(viewer: Principal) -> list[str]:
@@ -17,35 +48,69 @@ def names_of(viewer: Principal) -> list[str]:
     return [viewer.name, ANY_PERSON, *viewer.groups] if viewer.role == "person" else [viewer.name]
 
 
+def _names_by_tie(viewer: Principal) -> dict[How, list[str]]:
+    if viewer.role != "person":
+        return {"opened": [viewer.name]}
+    return {"started": [viewer.name], "asked": names_of(viewer)}
+
+
+def ties_of(viewer: Principal) -> set[Tie]:
+    if viewer.admin:
+        return {ADMINS}
+    return {(how, name) for how, names in _names_by_tie(viewer).items() for name in names}
+
+
+@functools.cache
+def ties_of_events() -> sa.Executable:
+    """Select the ties of the events with ids from `first` to `last`, once for each run and request.
+
+    A row has the name of the event's column, that column's value, and the two parts of the tie.
+    """
+    chosen = events.c.id.between(sa.bindparam("first"), sa.bindparam("last"))
+    return sa.union(
+        *(
+            sa.select(sa.literal(column.name), id, sa.literal(how), name).where(
+                id.in_(sa.select(column).where(chosen)), name.is_not(None)
+            )
+            for column, sources in _OF_EVENT.items()
+            for how, (id, name) in sources.items()
+        )
+    )
+
+
 @functools.lru_cache(1024)
-def asked(viewer: Principal, link: Condition = audience.c.request_id == requests.c.id) -> Condition:
+def asked(viewer: Principal) -> Condition:
     """Match the requests of which the viewer is, or has been, an approver."""
-    return sa.exists().where(link, audience.c.name.in_(names_of(viewer)))
+    return _tied(requests.c.id, _OF_REQUEST["asked"], names_of(viewer))
 
 
 @functools.lru_cache(1024)
 def sees_run(viewer: Viewer) -> Condition:
-    return _sees(viewer, runs, audience.c.run_id == runs.c.id)
+    return _sees(viewer, {runs.c.id: _OF_RUN})
 
 
 @functools.lru_cache(1024)
 def sees_request(viewer: Viewer) -> Condition:
-    return _sees(viewer, requests, audience.c.request_id == requests.c.id)
+    return _sees(viewer, {requests.c.id: _OF_REQUEST})
 
 
 @functools.lru_cache(1024)
 def sees_event(viewer: Viewer) -> Condition:
+    return _sees(viewer, _OF_EVENT)
+
+
+def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -> Condition:
     if viewer is None or viewer.admin:
         return sa.true()
     return sa.or_(
-        sa.exists().where(runs.c.id == events.c.run_id, sees_run(viewer)),
-        sa.exists().where(requests.c.id == events.c.request_id, sees_request(viewer)),
+        *(
+            _tied(id, sources[how], names)
+            for id, sources in ids.items()
+            for how, names in _names_by_tie(viewer).items()
+        )
     )
 
 
-def _sees(viewer: Viewer, table: sa.Table, link: Condition) -> Condition:
-    if viewer is None or viewer.admin:
-        return sa.true()
-    if viewer.role != "person":
-        return table.c.opened_by == viewer.name
-    return sa.or_(table.c.started_by == viewer.name, asked(viewer, link))
+def _tied(id: sa.Column[str], source: _Source, names: list[str]) -> Condition:
+    named = source.name == names[0] if len(names) == 1 else source.name.in_(names)
+    return named if source.id is id else sa.exists().where(source.id == id, named)

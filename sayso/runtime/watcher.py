@@ -1,67 +1,100 @@
 """Waking whatever waits for something to happen in the ledger."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
 from typing import TypeVar
 
+from sayso.core.people import Principal
 from sayso.core.runs import Event
 from sayso.ledger import Ledger
-from sayso.ledger.events import TOUCHED_AT_ONCE
+from sayso.ledger.visibility import Tie, ties_of
 from sayso.runtime.background import attempt, every, in_background
+from sayso.runtime.feed import Feed
 
 T = TypeVar("T")
+Kinds = str | tuple[str, ...]
 
-EVERYTHING = "*"
-# SQLite cannot announce another process's commit, so it is polled while anything waits.
+_READ_AT_ONCE = 1000
+# Where commits are not announced, as on SQLite or behind a pooler, it polls while anything waits.
 _SQLITE_POLL_SECONDS = 0.025
-# PostgreSQL announces commits. This poll is for where that cannot be heard, as behind a pooler.
+_POSTGRES_POLL_SECONDS = 0.05
 _SLOW_POLL_SECONDS = 1
+_PULSE_SECONDS = 15
 # This lets a worker in the same process start a tool before replies take the interpreter.
 _HEAD_START_SECONDS = 0.002
 
 
+class _Flag:
+    """Set by any event whose kind starts with one of `kinds`."""
+
+    def __init__(self, kinds: Kinds) -> None:
+        self._kinds = kinds
+        self.news = asyncio.Event()
+
+    def offer(self, events: Sequence[Event]) -> None:
+        if any(event.kind.startswith(self._kinds) for event in events):
+            self.news.set()
+
+
+Waiter = _Flag | Feed
+
+
 class EventWatcher:
-    """One reader of the events table for the whole process, however many handlers wait."""
+    """One reader of the events table for the whole process, however many handlers wait.
+
+    Waiters are filed under what they wait for, so an event costs nothing for those it passes by.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._watchers: dict[str, dict[asyncio.Event, str]] = {}
+        self._by_id: dict[str, set[Waiter]] = {}
+        self._by_tie: dict[Tie, set[Waiter]] = {}
         self._look_now = asyncio.Event()
+        self._announced = False
         self._last_id = 0
         self.closing = False
 
     @contextmanager
-    def watching(self, id: str, kinds: str = "") -> Iterator[asyncio.Event]:
-        """Yield a flag that is set by each event of this run or request. `kinds` is a prefix."""
-        news = asyncio.Event()
-        if self._ledger.db.is_sqlite and not self._watchers:
-            self._look_now.set()
-        self._watchers.setdefault(id, {})[news] = kinds
-        try:
-            yield news
-        finally:
-            del self._watchers[id][news]
-            if not self._watchers[id]:
-                del self._watchers[id]
+    def watching(self, what: str | Principal, kinds: Kinds = "") -> Iterator[asyncio.Event]:
+        """Yield a flag that is set by each event of a run or request, or that a viewer may see.
+
+        `kinds` has prefixes.
+        """
+        flag = _Flag(kinds)
+        if isinstance(what, str):
+            filed = self._filed(flag, self._by_id, [what])
+        else:
+            filed = self._filed(flag, self._by_tie, ties_of(what))
+        with filed:
+            yield flag.news
+
+    @contextmanager
+    def feed(self, viewer: Principal, after: int) -> Iterator[Feed]:
+        """Yield a feed of the viewer's events, from after the id given."""
+        feed = Feed(self._ledger, viewer, after)
+        with self._filed(feed, self._by_tie, ties_of(viewer)):
+            yield feed
 
     async def until(
         self,
-        id: str,
+        what: str | Principal,
         read: Callable[[], Awaitable[T]],
         done: Callable[[T], object],
         seconds: float,
         *,
-        kinds: str = "",
-        recheck: float = 5,
+        kinds: Kinds = "",
+        recheck: float = 60,
     ) -> T:
-        """Read until `done`, or until the time is up. Returns the last reading either way."""
+        """Read until `done`, or until the time is up. Returns the last reading either way.
+
+        It reads after each event of `what`, and every `recheck` seconds for changes that have none.
+        """
         if not seconds:
             return await read()
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
-        with self.watching(id, kinds) as news:
+        with self.watching(what, kinds) as news:
             while not done(value := await read()) and loop.time() < deadline and not self.closing:
                 await pause(news, min(recheck, deadline - loop.time()))
             return value
@@ -69,9 +102,7 @@ class EventWatcher:
     async def close(self) -> None:
         """Let every waiting handler answer now, so that the server can stop."""
         self.closing = True
-        for watchers in self._watchers.values():
-            for news in watchers:
-                news.set()
+        self._wake_all()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -79,44 +110,101 @@ class EventWatcher:
         loop = asyncio.get_running_loop()
 
         def on_commit(events: list[Event]) -> None:
-            if self._watchers:
-                news = [(event.kind, event.run_id, event.request_id) for event in events]
+            if self._by_id or self._by_tie:
                 delay = _HEAD_START_SECONDS if events[-1].kind == "call.started" else 0
-                loop.call_soon_threadsafe(loop.call_later, delay, self._wake, news)
+                loop.call_soon_threadsafe(loop.call_later, delay, self._committed_here, events)
 
         db, self._last_id = self._ledger.db, await self._ledger.events.last_id()
         db.listeners.append(on_commit)
         try:
-            async with in_background(self._poll()), in_background(self._listen()):
+            async with (
+                in_background(self._poll()),
+                in_background(self._listen()),
+                in_background(every(_PULSE_SECONDS, self._pulse, "wake streams")),
+            ):
                 yield
         finally:
             db.listeners.remove(on_commit)
 
+    @contextmanager
+    def _filed(
+        self, waiter: Waiter, index: dict[T, set[Waiter]], keys: Collection[T]
+    ) -> Iterator[None]:
+        if not (self._announced or self._by_id or self._by_tie):
+            self._look_now.set()
+        for key in keys:
+            index.setdefault(key, set()).add(waiter)
+        try:
+            yield
+        finally:
+            for key in keys:
+                index[key].remove(waiter)
+                if not index[key]:
+                    del index[key]
+
     async def _listen(self) -> None:
-        if not self._ledger.db.is_sqlite:
-            listen = partial(self._ledger.db.listen, self._look_now.set)
-            await every(_SLOW_POLL_SECONDS, listen, "listen for events", first=0)
+        def on_events() -> None:
+            self._announced = True
+            self._look_now.set()
+
+        while not await attempt(lambda: self._ledger.db.listen(on_events), "listen for events"):
+            self._announced = False
+            await asyncio.sleep(_SLOW_POLL_SECONDS)
 
     async def _poll(self) -> None:
         while True:
-            fast = self._ledger.db.is_sqlite and self._watchers
-            await pause(self._look_now, _SQLITE_POLL_SECONDS if fast else _SLOW_POLL_SECONDS)
+            await pause(self._look_now, self._poll_seconds())
             if not await attempt(self._read, "follow events"):
+                self._wake_all()  # Each then meets the outage, and tells its caller.
                 await asyncio.sleep(_SLOW_POLL_SECONDS)
 
+    def _poll_seconds(self) -> float:
+        if self._announced or not (self._by_id or self._by_tie):
+            return _SLOW_POLL_SECONDS
+        return _SQLITE_POLL_SECONDS if self._ledger.db.is_sqlite else _POSTGRES_POLL_SECONDS
+
     async def _read(self) -> None:
-        if rows := await self._ledger.events.touched(self._last_id):
-            self._last_id = rows[-1][0]
-            self._wake(row[1:] for row in rows)
-        if len(rows) == TOUCHED_AT_ONCE:
+        events = await self._ledger.events.following(self._last_id, _READ_AT_ONCE)
+        if events is None:  # A standby that lagged has taken over, and will use the ids again.
+            self._last_id = await self._ledger.events.last_id()
+            self._wake_all()
+        elif events:
+            self._offer_by_id(events)
+            if self._by_tie:
+                self._offer_by_tie(await self._ledger.events.by_tie(events))
+            self._last_id = events[-1].id
+            if len(events) >= _READ_AT_ONCE:
+                self._look_now.set()
+
+    def _committed_here(self, events: Sequence[Event]) -> None:
+        self._offer_by_id(events)
+        if self._by_tie:  # Their ids and their ties are known only to the ledger.
             self._look_now.set()
 
-    def _wake(self, happenings: Iterable[tuple[str, str | None, str | None]]) -> None:
-        for kind, *ids in happenings:
-            for id in (*ids, EVERYTHING):
-                for news, kinds in self._watchers.get(id or "", {}).items():
-                    if kind.startswith(kinds):
-                        news.set()
+    def _offer_by_id(self, events: Sequence[Event]) -> None:
+        for event in events:
+            for id in (event.run_id, event.request_id):
+                for waiter in self._by_id.get(id or "", ()):
+                    waiter.offer([event])
+
+    def _offer_by_tie(self, by_tie: dict[Tie, Sequence[Event]]) -> None:
+        # A viewer can have several ties to one event, and must get it once.
+        offers: dict[Waiter, dict[int, Event]] = {}
+        for tie, events in by_tie.items():
+            for waiter in self._by_tie.get(tie, ()):
+                offers.setdefault(waiter, {}).update((event.id, event) for event in events)
+        for waiter, by_id in offers.items():
+            waiter.offer([by_id[id] for id in sorted(by_id)])
+
+    async def _pulse(self) -> None:
+        """Wake every stream at once, so that the checks of their credentials share a query."""
+        for waiter in set().union(*self._by_tie.values()):
+            if isinstance(waiter, Feed):
+                waiter.news.set()
+
+    def _wake_all(self) -> None:
+        for waiter in set().union(*self._by_id.values(), *self._by_tie.values()):
+            waiter.news.set()
 
 
 async def pause(news: asyncio.Event, seconds: float) -> None:

@@ -9,12 +9,8 @@ from sayso.core.people import Principal
 from sayso.core.runs import Cursor, Event, Page
 from sayso.ledger.paging import BAD_CURSOR
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.watcher import EVERYTHING, pause
 from sayso.services.requests import get_request
 from sayso.services.runs import get_run
-
-_RECHECK_SECONDS = 15
-_BATCH = 200
 
 
 async def of_run(
@@ -48,18 +44,19 @@ async def resume_point(runtime: Runtime, last_event_id: str | None) -> int:
 
 async def follow(
     runtime: Runtime, viewer: Callable[[], Awaitable[Principal]], after: int
-) -> AsyncIterator[Event]:
-    """Yield each event that the viewer may see. `viewer` is called again for every batch."""
-    with runtime.watcher.watching(EVERYTHING) as news:
+) -> AsyncIterator[list[Event]]:
+    """Yield the events that the viewer may see, for as long as `viewer` gives the same answer.
+
+    They come in batches. While nothing happens, an empty one comes at each of the watcher's pulses.
+    """
+    first = await viewer()
+    with runtime.watcher.feed(first, after) as feed:
         while not runtime.watcher.closing:
-            newest = await runtime.ledger.events.last_id()
-            events = await runtime.ledger.events.list(await viewer(), after=after, limit=_BATCH)
-            for event in events:
-                after = event.id
-                yield event
-            if len(events) < _BATCH:
-                after = max(after, newest)
-                await pause(news, _RECHECK_SECONDS)
+            events = await feed.take()
+            # Asked after the events were read, so that none from after a revocation gets out.
+            if await viewer() != first:
+                return
+            yield events
 
 
 def _event_id(text: str, fault: str) -> int:

@@ -8,7 +8,6 @@ from sayso.core.people import Principal
 from sayso.core.requests import Request
 from sayso.core.runs import Page
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.watcher import EVERYTHING
 
 
 async def get_request(runtime: Runtime, viewer: Principal, id: str, wait: float = 0) -> Request:
@@ -27,8 +26,9 @@ async def list_requests(
 ) -> Page[Request]:
     """List requests, waiting up to `wait` seconds for one to match."""
     read = partial(runtime.ledger.requests.list, viewer, **query)
-    watched = query.get("run_id") or EVERYTHING
-    return await runtime.watcher.until(watched, read, bool, wait, kinds="request.")
+    watched = query.get("run_id") or viewer
+    # An edit is a decision, and can change a request's words and who is asked.
+    return await runtime.watcher.until(watched, read, bool, wait, kinds=("request.", "decision."))
 
 
 async def choice(runtime: Runtime, id: str, number: int) -> str:

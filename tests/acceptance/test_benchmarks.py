@@ -37,6 +37,24 @@ def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
     assert "A short run" in ended.stdout
 
 
+def test_runs_are_measured_beside_each_kind_of_idle_connection(tmp_path):
+    sizes = ["--streams", "3", "--runs", "2", "--repeats", "1"]
+    ended = subprocess.run(
+        [sys.executable, "-m", "benchmarks", "streams", *sizes, "--json", tmp_path / "out.json"],
+        cwd=ROOT,
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=170,
+    )
+
+    assert ended.returncode == 0, ended.stderr
+    streams = json.loads((tmp_path / "out.json").read_text())["sections"]["streams"]
+    (target,) = streams["targets"]
+    assert len(streams["rows"]) == 6
+    assert target["value"] == max(row["times"] for row in streams["rows"][1:])
+
+
 @pytest.mark.parametrize(
     ("trace", "complaint"),
     [("", "0 times for A0"), ("A0 1\nA0 2\n", "2 times for A0"), ("A0 1\nA1 2\n", "for A1")],

@@ -1,8 +1,9 @@
 """How a process on PostgreSQL hears of the events that another commits."""
 
 import asyncio
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -15,9 +16,13 @@ LISTENERS = "FROM pg_stat_activity WHERE query LIKE 'LISTEN %' AND datname = cur
 
 
 @pytest.fixture
-async def ledgers(postgres):
+def url(request):
+    return request.getfixturevalue(getattr(request, "param", "postgres")).new_database()
+
+
+@pytest.fixture
+async def ledgers(url):
     """Two, as two processes would have."""
-    url = postgres.new_database()
     async with AsyncExitStack() as stack:
         here, there = (stack.enter_context(closing(Ledger(url))) for _ in range(2))
         await here.migrate()
@@ -55,8 +60,61 @@ async def test_a_broken_connection_listens_again(ledgers):
 
 
 async def test_the_poll_finds_a_commit_that_was_not_announced(ledgers, monkeypatch):
-    """A pooler in transaction mode takes LISTEN, and then delivers nothing."""
+    async def deaf(on_events):
+        on_events()
+        await asyncio.Event().wait()
+
     here, there = ledgers
-    monkeypatch.setattr(here.db, "listen", lambda on_events: asyncio.Event().wait())
+    monkeypatch.setattr(here.db, "listen", deaf)
+    monkeypatch.setattr("sayso.runtime.watcher._SLOW_POLL_SECONDS", 0.2)
     async with (watcher := EventWatcher(here)).running():
+        for _ in range(2):
+            await hears(watcher, there)
+
+
+@pytest.mark.parametrize("url", ["pgbouncer"], indirect=True)
+async def test_behind_a_pooler_a_commit_does_not_wait_for_the_slow_poll(ledgers, monkeypatch):
+    monkeypatch.setattr("sayso.runtime.watcher._SLOW_POLL_SECONDS", 3600)
+    here, there = ledgers
+    async with (watcher := EventWatcher(here)).running():
+        for _ in range(5):
+            await hears(watcher, there)
+
+
+@pytest.mark.parametrize("url", ["pgbouncer"], indirect=True)
+async def test_a_poolers_sessions_are_left_as_they_were_found(ledgers, url):
+    here, there = ledgers
+    async with (watcher := EventWatcher(here)).running():
+        for _ in range(8):
+            await hears(watcher, there)
+    leftovers = """
+        SELECT name FROM pg_settings WHERE name LIKE '%timeout' AND setting <> reset_val
+        UNION SELECT statement FROM pg_prepared_statements
+        UNION SELECT pg_listening_channels()
+        UNION SELECT name FROM pg_cursors
+        UNION SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
+    """
+    with ExitStack() as stack:
+        # Each stays in its transaction, so together they have all of the pool's sessions.
+        sessions = [stack.enter_context(psycopg.connect(url)) for _ in range(4)]
+        assert [session.execute(leftovers).fetchall() for session in sessions] == [[]] * 4
+
+
+async def test_it_listens_with_the_options_in_the_address(url):
+    with closing(Ledger(f"{url}?connect_timeout=10&application_name=mine")) as ledger:
+        await ledger.migrate()
+        async with EventWatcher(ledger).running():
+            assert await eventually(lambda: select(ledger, "application_name"), 10) == ["mine"]
+
+
+async def test_it_goes_on_when_the_ledger_falls_back_to_earlier_ids(ledgers):
+    """A standby that takes over may lack the last commits."""
+    here, there = ledgers
+    async with (watcher := EventWatcher(here)).running():
+        for _ in range(3):
+            await hears(watcher, there)
+        with watcher.watching("run_2") as news:
+            with there.db.writing() as tx:
+                tx.execute(sa.text("TRUNCATE events RESTART IDENTITY"))
+            await asyncio.wait_for(news.wait(), 20)
         await hears(watcher, there)

@@ -2,8 +2,8 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Depends, Header, Request, Response
-from fastapi.sse import EventSourceResponse, ServerSentEvent
+from fastapi import Header, Request, Response
+from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
 from sayso.api.auth import authenticate
 from sayso.api.replies import Event, Page
@@ -14,6 +14,9 @@ from sayso.runtime.depends import RuntimeDep
 from sayso.services import events
 
 router = v1_router("events")
+
+_FIELDS = {"id": {"type": "string"}, "data": {"type": "string"}, "retry": {"type": "integer"}}
+_STREAM = {"text/event-stream": {"itemSchema": {"type": "object", "properties": _FIELDS}}}
 
 
 @router.get("/runs/{id}/events", response_model=Page[Event])
@@ -37,21 +40,29 @@ async def request_events(
     return Page[Event].of(await events.of_request(runtime, caller, id, limit, cursor))
 
 
-async def _after(
-    runtime: RuntimeDep, response: Response, last_event_id: Annotated[str | None, Header()] = None
-) -> int:
-    """Find where to start. As a dependency it can fail before the stream has sent its status."""
-    response.headers["Cache-Control"] = "no-store"
-    return await events.resume_point(runtime, last_event_id)
-
-
-@router.get("/events", response_class=EventSourceResponse)
+# If it were declared as FastAPI's kind of stream, each would have tasks and a timer of its own,
+# which make idle ones costly.
+@router.get("/events", response_class=Response, responses={200: {"content": _STREAM}})
 async def stream(
-    runtime: RuntimeDep, request: Request, after: Annotated[int, Depends(_after)]
-) -> AsyncIterator[ServerSentEvent]:
+    runtime: RuntimeDep, request: Request, last_event_id: Annotated[str | None, Header()] = None
+) -> Response:
     """Stream the events that the caller may see, from now or from `Last-Event-ID`."""
-    yield ServerSentEvent(retry=1000)
-    # An outage or a revoked credential ends the stream. Reconnecting then tells which.
-    with suppress(SaysoError):
-        async for event in events.follow(runtime, lambda: authenticate(request), after):
-            yield ServerSentEvent(id=str(event.id), data=Event.model_validate(event))
+    after = await events.resume_point(runtime, last_event_id)
+
+    async def messages() -> AsyncIterator[bytes]:
+        yield format_sse_event(retry=1000)
+        can_resume = bool(last_event_id)
+        # An outage or a revoked credential ends the stream. Reconnecting then tells which.
+        with suppress(SaysoError):
+            async for batch in events.follow(runtime, lambda: authenticate(request), after):
+                if not batch:
+                    yield KEEPALIVE_COMMENT
+                for event in batch:
+                    data = Event.model_validate(event).model_dump_json()
+                    yield format_sse_event(data_str=data, id=str(event.id))
+                    can_resume = True
+        if not can_resume:  # The client would start again from then, and miss what came between.
+            yield format_sse_event(id=str(after))
+
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return EventSourceResponse(messages(), headers=headers)

@@ -1,0 +1,61 @@
+"""The events on their way to one stream."""
+
+import asyncio
+from collections.abc import Sequence
+
+from sayso.core.people import Principal
+from sayso.core.runs import Event
+from sayso.ledger import Ledger
+
+_MOST_HELD = 200
+# For a viewer who sees little, one query could otherwise walk the whole table and time out.
+_MOST_SEARCHED = 20_000
+
+
+class Feed:
+    """Gives a viewer's events in order, each once.
+
+    The watcher offers each new event that the viewer may see. A feed is behind when it has just
+    begun, or has had no room for an offer. It then reads the ledger until it has caught up.
+    """
+
+    def __init__(self, ledger: Ledger, viewer: Principal, after: int) -> None:
+        self._ledger = ledger
+        self._viewer = viewer
+        self._after = after
+        self._held: list[Event] = []
+        self._behind = True
+        self.news = asyncio.Event()
+
+    def offer(self, events: Sequence[Event]) -> None:
+        if not self._behind:
+            room = _MOST_HELD - len(self._held)
+            self._held += events[:room]
+            self._behind = len(events) > room
+        self.news.set()
+
+    async def take(self) -> list[Event]:
+        """Wait for the next events. There may be none, as when `news` was set by someone else."""
+        if not (self._held or self._behind):
+            await self.news.wait()
+        self.news.clear()
+        if self._behind and not self._held:
+            return await self._catch_up()
+        # Catching up may have read some of these before the watcher offered them.
+        events, self._held = [event for event in self._held if event.id > self._after], []
+        if events:
+            self._after = events[-1].id
+        return events
+
+    async def _catch_up(self) -> list[Event]:
+        # Offers are held from before the read begins, so nothing falls between the two.
+        self._behind = False
+        newest = await self._ledger.events.last_id()
+        if newest <= self._after:
+            return []
+        last = min(newest, self._after + _MOST_SEARCHED)
+        events = await self._ledger.events.list(self._viewer, self._after, _MOST_HELD, last)
+        self._after = events[-1].id if len(events) == _MOST_HELD else last
+        if self._after < newest:
+            self._behind, self._held = True, []
+        return events
