@@ -37,10 +37,10 @@ _OUTAGES = (
 )
 # A process that freezes in a transaction would hold up every other writer, and a statement that
 # its caller gave up on would keep its connection. A statement timeout of the database's own stands.
-_SET_LIMITS = sa.text(
-    "SELECT set_config('idle_in_transaction_session_timeout', :idle, true), "
+_SET_LIMITS = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '{idle}', true), "
     "CASE current_setting('statement_timeout') "
-    "WHEN '0' THEN set_config('statement_timeout', :statement, true) END"
+    "WHEN '0' THEN set_config('statement_timeout', '{statement}', true) END"
 )
 # The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
 _LOCK_AND_NOTIFY = sa.text(
@@ -134,8 +134,8 @@ class Postgres:
 def _set_limits(connection: sa.Connection, timeout: float | None) -> None:
     driver: Any = connection.connection.driver_connection
     driver.patience = _ANSWER_SECONDS
-    limits = {"idle": str(_IDLE_MILLISECONDS), "statement": str(round((timeout or 0) * 1000))}
-    connection.execute(_SET_LIMITS, limits)
+    statement = round((timeout or 0) * 1000)
+    connection.exec_driver_sql(_SET_LIMITS.format(idle=_IDLE_MILLISECONDS, statement=statement))
     # The extra second lets a server that is merely busy end the statement itself.
     driver.patience = timeout and timeout + 1
 

@@ -17,6 +17,7 @@ from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Terms
 from sayso.ledger import Ledger, requests, runs, values
+from sayso.ledger.visibility import ADMINS
 from sayso.runtime.watcher import EventWatcher
 from sayso.services import sign_in
 from tests.support.shop import REFUND
@@ -312,3 +313,18 @@ async def test_a_list_that_waits_hears_of_an_edit_that_brings_a_request_to_it(sa
     assert [each["id"] for each in (await asyncio.wait_for(waiting, 20))["items"]] == [
         request["id"]
     ]
+
+
+async def test_a_client_that_stops_reading_holds_up_nobody_and_is_let_go(sayso):
+    stack = await sayso()
+    headers, bulky = await bearer(stack, "ana"), timeline.call_ended("c", "t", "failed", "x" * 9999)
+    async with streaming(stack, headers) as quick, streaming(stack, headers):
+        await eventually(lambda: waiters(stack) == 2)
+        # This is more than the sockets between them can hold.
+        with stack.ledger.db.writing() as tx:
+            for entry in [bulky] * 2000 + [timeline.RUN_RESET]:
+                tx.emit(entry, "run")
+        assert [event["id"] for event in await quick.read("run.reset")] == list(range(1, 2002))
+        feeds = stack.runtime.watcher._by_tie[ADMINS]
+        assert sorted(feed._after < 2001 for feed in feeds) == [False, True]
+    await eventually(lambda: waiters(stack) == 0, 10)
