@@ -56,8 +56,8 @@ class Records(Activities):
 
     @activity_named(Activity.AWAIT_LEDGER)
     async def await_ledger(self, nothing: None) -> None:
-        """Fail until the ledger is back. This one is not local, so that Temporal retries it."""
-        await self.ledger.ping()
+        """Fail until the ledger takes writes. This one is not local, so that Temporal retries it."""
+        await self.ledger.db.check()
 
     @activity_named(Activity.FINISH_RUN)
     async def finish_run(self, ending: messages.FinishInput) -> RunStatus:
