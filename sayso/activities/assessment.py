@@ -1,9 +1,9 @@
 """Turning proposed arguments into a subject that is validated, assessed and previewed."""
 
-import asyncio
 from collections.abc import Sequence
 
 from sayso.agents.tools import AnyTool, ToolContext
+from sayso.agents.user_code import time_limit
 from sayso.core.canonical import omitted, outermost
 from sayso.core.ids import digest
 from sayso.core.limits import MAX_OBSERVATION_CHARS
@@ -45,7 +45,7 @@ async def with_preview(subject: Subject, tool: AnyTool, ctx: ToolContext) -> Sub
     """Run the tool's preview. One that fails says so to the reviewer, who can still decide."""
     assert subject.call
     try:
-        async with asyncio.timeout(_PREVIEW_SECONDS):
+        async with time_limit(_PREVIEW_SECONDS, tool.owner):
             bound = await tool.checking(tool.bind, subject.call.arguments, subject.sent)
             text = await bound.preview(ctx)
     except Exception as error:

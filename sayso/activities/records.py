@@ -56,7 +56,7 @@ class Records(Activities):
 
     @activity_named(Activity.AWAIT_LEDGER)
     async def await_ledger(self, nothing: None) -> None:
-        """Fail until the ledger takes writes. This one is not local, so that Temporal retries it."""
+        """Fail until the ledger takes writes. It is not local, so that Temporal retries it."""
         await self.ledger.db.check()
 
     @activity_named(Activity.FINISH_RUN)

@@ -8,6 +8,7 @@ from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -19,7 +20,7 @@ from sayso.activities.base import Activities, activity_named, expected_failure, 
 from sayso.agents.agent import Agent
 from sayso.agents.results import result_of
 from sayso.agents.tools import AnyTool, Ask, Bound, ToolContext
-from sayso.agents.user_code import ends_within
+from sayso.agents.user_code import ends_within, time_limit
 from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
@@ -235,7 +236,13 @@ class Tools(Activities):
             ending = endings.failed(lost, harmless=tool.read_only)
             return await self._store_result(job, Result(ending))
         if repeatable:
-            return await self._run(job, checked)
+            try:
+                return await self._run(job, checked)
+            except asyncio.CancelledError:
+                if not activity.is_worker_shutdown():  # Or a later execution would wait for it.
+                    release = partial(self.ledger.executions.release, job.key[0], owner)
+                    self._start_task(retry_outages(release))
+                raise
 
         running = self._start_task(self._run(job, checked))
         if await ends_within(tool.timeout, running, tool.owner):
@@ -250,12 +257,11 @@ class Tools(Activities):
     async def _run(self, job: Execution, bound: Bound) -> Executed:
         """Call the tool's function, and store what it returned or raised."""
         tool = bound.tool
-        tries = _MOST_TRIES if _repeatable(tool) else 1
+        tries, seconds = (_MOST_TRIES, tool.timeout) if _repeatable(tool) else (1, None)
         for attempt in range(tries):
             await asyncio.sleep(attempt * 0.5)
-            limit = asyncio.timeout(tool.timeout if _repeatable(tool) else None)
             try:
-                async with limit:
+                async with time_limit(seconds, tool.owner) as limit:
                     returned = await bound.run(job.ctx)
             except (Exception, asyncio.CancelledError) as error:
                 if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():

@@ -6,12 +6,14 @@ for a call, because a call that lost its arguments would run on their defaults.
 
 import copy
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from pydantic_ai.messages import ModelResponse, ModelResponsePart, ToolCallPart
 from pydantic_ai.models import Model
+from pydantic_ai.tools import ToolDefinition
 
 from sayso.agents.model_failures import CONTEXT_FULL, ModelFailure, UnusableReply
 from sayso.core.base import JsonObject
@@ -26,7 +28,9 @@ _FINISHED = {
 _WINDOW_FULL = {"model_context_window_exceeded", "model_length"}
 
 
-def complete_reply(response: ModelResponse, model: Model) -> ModelResponse:
+def complete_reply(
+    response: ModelResponse, model: Model, tools: Sequence[ToolDefinition]
+) -> ModelResponse:
     """Return a reply that is fit to act on, or raise `ModelFailure`."""
     reason = str((response.provider_details or {}).get("finish_reason") or "").lower()
     if reason in _WINDOW_FULL:
@@ -41,6 +45,8 @@ def complete_reply(response: ModelResponse, model: Model) -> ModelResponse:
         raise UnusableReply("The model's reply broke off before its end.")
     if response.finish_reason is None and reason and reason not in _FINISHED:
         raise UnusableReply(f"The model's reply broke off, with the reason {reason[:100]!a}.")
+    if response.provider_name and not reason and _lost_arguments(response, tools):
+        raise UnusableReply("The model's reply broke off, before the arguments of a call.")
     if not (response.tool_calls or (response.text or "").strip()):
         what = "had only thinking" if response.thinking else "was empty"
         raise UnusableReply(f"The model's reply {what}, with no answer and no call.")
@@ -94,8 +100,14 @@ def _repaired(completion: Any, model_name: str) -> Any:
             function = getattr(call, "function", None)
             if function and not isinstance(function.arguments, str):
                 given = function.arguments
-                function.arguments = json.dumps({} if given is None else given)
+                function.arguments = "" if given is None else json.dumps(given)
     return completion
+
+
+def _lost_arguments(response: ModelResponse, tools: Sequence[ToolDefinition]) -> bool:
+    """Tell whether a call has no text at all for its arguments, though its tool takes some."""
+    taking = {tool.name for tool in tools if tool.parameters_json_schema.get("properties")}
+    return any(call.tool_name in taking and call.args == "" for call in response.tool_calls)
 
 
 def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:

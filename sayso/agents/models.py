@@ -125,7 +125,7 @@ async def _send(
         raise
     except Exception as error:
         raise failure_of(error, getattr(client, "api_key", None)) from error
-    return complete_reply(response, model)
+    return complete_reply(response, model, parameters.function_tools)
 
 
 def _build(name: str, base_url: str | None, api_key: str | None) -> Model:

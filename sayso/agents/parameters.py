@@ -127,7 +127,7 @@ class Arguments:
             extra: Any = None if self._open else "forbid"
             values = self._adapter.validate_json(json.dumps(raw), extra=extra)
             values = {self._keys[name]: value for name, value in values.items()}
-            arguments = plain(values)
+            arguments = plain(values, raw)
         except ValidationError as error:
             # A validator's own message may quote the value.
             secrets, faults = mask(raw, self.secret, self.public)[1], []

@@ -164,7 +164,7 @@ class Bound:
         function, signature = self.tool._preview
         # A copy, so that a preview which changes its arguments cannot change what runs.
         args, kwargs = signature.arrange(copy.deepcopy(self.values), ctx)
-        shown = await invoke(f"the preview of {self.tool.name}", function, *args, **kwargs)
+        shown = await invoke(self.tool.owner, function, *args, **kwargs)
         return "" if shown is None else str(shown)
 
 

@@ -4,8 +4,10 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from sayso.agents.user_loop import Outcome, user_loop
@@ -24,15 +26,35 @@ async def invoke(owner: str, function: Callable[..., Any], /, *args: Any, **kwar
     return _unpack(await user_loop().run(owner, result)) if inspect.isawaitable(result) else result
 
 
+@asynccontextmanager
+async def time_limit(seconds: float | None, owner: str) -> AsyncIterator[asyncio.Timeout]:
+    """Act as `asyncio.timeout`, not counting time for which others' code held up `owner`'s."""
+    loop, blocked = asyncio.get_running_loop(), partial(user_loop().blocked_by_others, owner)
+    timer: asyncio.TimerHandle | None = None
+
+    def check(before: float) -> None:
+        nonlocal timer
+        if (lost := (now := blocked()) - before) > 0:
+            timer = loop.call_later(lost, check, now)
+        else:
+            limit.reschedule(loop.time())
+
+    async with asyncio.timeout(None) as limit:
+        if seconds is not None:
+            timer = loop.call_later(seconds, check, blocked())
+        try:
+            yield limit
+        finally:
+            if timer:
+                timer.cancel()
+
+
 async def ends_within(seconds: float, task: asyncio.Task[Any], owner: str) -> bool:
-    """Wait for a task that runs `owner`'s code, not counting time for which others blocked it."""
-    loop = user_loop()
-    while seconds > 0:
-        before = loop.blocked_by_others(owner)
-        if (await asyncio.wait([task], timeout=seconds))[0]:
-            return True
-        seconds = loop.blocked_by_others(owner) - before
-    return False
+    """Wait for a task that runs `owner`'s code, under `time_limit`, and leave it running."""
+    with suppress(TimeoutError):
+        async with time_limit(seconds, owner):
+            await asyncio.wait([task])
+    return task.done()
 
 
 async def _on_a_thread(work: Callable[[], Any]) -> Outcome:

@@ -16,12 +16,12 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
+from sayso.client.edits import edited
 from sayso.core.annotations import annotation_of, signature_of
 from sayso.core.base import JsonObject, explain
 from sayso.core.canonical import omitted, outermost
 from sayso.core.errors import ConfigError, Invalid
-from sayso.core.ids import digest
-from sayso.core.rebuilding import ABSENT, Reading, apply_edit
+from sayso.core.ids import digest, same_json
 from sayso.core.text import did_you_mean
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
@@ -126,18 +126,21 @@ class Binding:
         if own and digest(self._json(name, self._values[name])) == digest(approved):
             return self._values[name]
         adapter = self._parameters.adapters.get(name, _ANY)
-
-        def read(sent: Any) -> Reading:
-            value = adapter.validate_python(sent)
-            return Reading(sent, value, self._json(name, value))
-
-        before = Reading(ABSENT, self._values.get(name), self.arguments.get(name))
         try:
-            return apply_edit(read, before, approved).value
-        except (ValidationError, Invalid) as error:
-            fault = explain(error) if isinstance(error, ValidationError) else str(error)
-        what = f"{self._parameters.name}'s argument {name!r}"
-        raise Invalid(f"The edit of {what} is unfit: {fault.rstrip('.')}.")
+            before = self._json(name, self._values[name]) if own else None
+            value = adapter.validate_python(edited(self._values.get(name), before, approved))
+            once = self._json(name, value)
+            # Validators may tidy what was typed, but must then leave their own result alone.
+            again = edited(self._values.get(name), before, once)
+            if (
+                same_json(once, approved)
+                or self._json(name, adapter.validate_python(again)) == once
+            ):
+                return value
+            fault = "its validators change it, so it would not run as written"
+        except ValidationError as error:
+            fault = explain(error)
+        raise Invalid(f"The edit of {self._parameters.name}'s argument {name!r} is unfit: {fault}.")
 
     def _json(self, name: str, value: Any) -> Any:
         def plain(item: Any, key: str) -> Any:

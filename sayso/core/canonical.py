@@ -24,15 +24,20 @@ _SCALARS = (str, int, float, bool, type(None))
 _LARGEST_EXACT = 2**53
 
 
-def plain(value: Any) -> Any:
-    """Turn a value into JSON that is the same in every process, with secrets revealed."""
+def plain(value: Any, sent: Any = None) -> Any:
+    """Turn a value into JSON that is the same in every process, with secrets revealed.
+
+    `sent` is the JSON that it was validated from, for what it took in and keeps in no field.
+    """
     if type(value := _unwrapped(value)) in _SCALARS:
         return value
     members = _members(value)
     if isinstance(members, dict):
-        return {key: plain(item) for key, item in members.items()}
+        given = sent if isinstance(sent, dict) else {}
+        own = {key: plain(item, given.get(key)) for key, item in members.items()}
+        return own | _taken_in(value, given)
     if isinstance(members, list):
-        return [plain(item) for item in members]
+        return list(map(plain, members, _aligned(sent, members)))
     return _number(value) if isinstance(value, Decimal) else to_jsonable_python(value)
 
 
@@ -48,9 +53,8 @@ def omitted(value: Any, sent: Any, path: Path = ()) -> Iterator[Path]:
     """Yield the path of each field that holds a default, because `sent` left it out."""
     members = _members(value := _unwrapped(value))
     if isinstance(members, list):
-        aligned = isinstance(sent, list) and len(sent) == len(members)
-        for index, item in enumerate(members):
-            yield from omitted(item, sent[index] if aligned else None, (*path, index))
+        for index, pair in enumerate(zip(members, _aligned(sent, members), strict=True)):
+            yield from omitted(*pair, (*path, index))
     elif members:
         given = sent if isinstance(sent, dict) else {}
         left_out = _left_out(value, members, sent)
@@ -109,12 +113,30 @@ def _members(value: Any) -> dict[str, Any] | list[Any] | None:
     return list(value) if isinstance(value, list | tuple | deque) else None
 
 
+def _aligned(sent: Any, members: list[Any]) -> list[Any]:
+    return sent if isinstance(sent, list) and len(sent) == len(members) else [None] * len(members)
+
+
+def _taken_in(value: Any, sent: dict[str, Any]) -> dict[str, Any]:
+    """Return what was sent for an `InitVar`, or for a validator to put in a private attribute."""
+    if isinstance(value, BaseModel) and value.__pydantic_private__:
+        fields = type(value).model_fields.items()
+        known = {key for name, field in fields for key in (name, key_of(name, field))}
+        return {k: v for k, v in sent.items() if k not in {*known, *(value.model_extra or ())}}
+    if dataclasses.is_dataclass(value):
+        unkept = value.__dataclass_fields__.keys() - {
+            each.name for each in dataclasses.fields(value)
+        }
+        return {key: item for key, item in sent.items() if key in unkept}
+    return {}
+
+
 def _left_out(value: Any, members: dict[str, Any], sent: Any) -> set[str]:
     if isinstance(value, BaseModel):
         fields, given = type(value).model_fields.items(), value.model_fields_set
         return {key_of(name, field) for name, field in fields if name not in given}
     # Only a model remembers. For the rest the keys tell, unless an alias has renamed some.
-    comparable = isinstance(sent, dict) and sent.keys() <= members.keys()
+    comparable = isinstance(sent, dict) and sent.keys() <= {*members, *_taken_in(value, sent)}
     return members.keys() - sent.keys() if comparable else set()
 
 

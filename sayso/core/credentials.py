@@ -8,42 +8,50 @@ import functools
 import re
 from collections.abc import Collection, Iterator
 
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Za-z])(?=\d+$)|[-. ]")
+_WORD_BREAK = re.compile(
+    r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d+$)|[-. ]"
+)
 # These name another copy or form of the same thing, as in `password_confirmation`.
 _SAME_THING = re.compile(
-    r"(?:_(?:confirm(?:ation|ed)?|again|repeat(?:ed)?|retyped?|verify|verification|check|new|old"
-    r"|current|value|text|plain(?:text)?|raw|hash|hex|b64|base64|pem|\d+)){1,3}$"
+    r"(?:_(?:confirm(?:ation)?|again|repeat(?:ed)?|retyped?|new|old|current|(?<!token_)value"
+    r"|plain(?:text)?|raw|hash|hex|b64|base64|pem|\d+)){1,3}$"
 )
 _CONFIRMING = re.compile(r"^(?:confirm|repeat|retype|verify|new|old|current)_")
 _NAME = re.compile(
-    r"passw(?:or)?ds?$|(?:^|_)(?:pwd|pass_?(?:phrase|code)|secrets?|token|credentials?|authorization"
-    r"|cookie|cvv|cvc|seed_phrase|(?:access|refresh|api|auth)_?tokens?"
+    r"passw(?:or)?ds?$|(?:^|_)(?:pwd|pass_?(?:phrase|code)|secret|token|credentials?|authorization"
+    r"|cookie|cvv|cvc|seed_phrase|(?:access|refresh|api|auth)_?tokens?|(?:db|smtp|admin|root)_pass"
     r"|(?:api|access|secret|private|signing|encryption|master)_?keys?)$"
 )
 # A token is also a coin, a place in a list, and a piece of a model's text.
 _OTHER_TOKEN = re.compile(
-    r"(?:^|_)(?:from|to|in|out|input|output|buy|sell|base|quote|collateral|reward|erc20"
-    r"|page|next|prev(?:ious)?|continuation|pagination|cursor|sync|stop|eos|bos|pad)_token$"
+    r"(?:from|to|in|out|input|output|buy|sell|base|quote|collateral|reward|erc20|(?:next_)?page"
+    r"|next|prev(?:ious)?|(?:next_)?continuation|pagination|cursor|stop|eos|bos|pad)_token"
 )
 _COIN = re.compile(r"0x[0-9a-fA-F]{40}|[A-Z]{2,5}")
+_MAY_BE_A_COIN = re.compile(r"(?:(?:pay|payment|fee|gas|source|src|target|dst|destination)_)?token")
 
 _SHAPES = re.compile(
     r"(?i)\bbearer +(?=[\w.~+/-]*[0-9._-][\w~+/-]|[\w.~+/-]{16})([\w.~+/-]+=*)"
     r"|\bauthorization[\"']?: *[\"']?(?:bearer|basic|token) +([\w.~+/-]+=*)"
     r"|://[^\s:/@]{0,256}:([^\s/`|@]{1,256}(?:@[\w.~%+=!*^@-]{0,256})?)(?=@)"
-    r"|(?-i:\b((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|xox[abps]-)(?=[\w-]{0,64}\d)"
-    r"[\w-]{20,512}))"
+    r"|(?-i:(?<![\w-])((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|xox[abps]-)"
+    r"(?=[\w-]{0,64}\d)[\w-]{20,}))"
 )
 _WHOLE_BEARER = re.compile(r"(?i)bearer +([\w.~+/-]+=*)")
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----((?:[A-Za-z0-9+/=\r\n]|\\n){32,20000})(?=-----END)")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,16}PRIVATE KEY-----([^-]{1,20000})-----END")
+# A path is made of the same characters as base64, but is not this long and has no padding.
+_KEY_LINE = re.compile(r"(?:\s|\\n)(?!\S*?///)([A-Za-z0-9+/]{60,}={0,2}|[A-Za-z0-9+/]+={1,2})")
 _NAME_END = re.compile(r"(?i)(?:pass|pwd|secret|token|credential|cookie|key)[\w-]{0,32}")
 _NAME_START = re.compile(r"[\w-]*")
-# One word, and no variable, path or call: what is hidden must not be able to do anything.
-_VALUE = re.compile(
-    r"""(?:\\?["'])?\]?(?:: ?str)? {0,8}(?::=|=>|[=:]) {0,8}(?P<quote>\\?["'])"""
-    r"""(?P<quoted>[^\s"'`\\$/{][^\s"'`\\]{0,511})(?P=quote)"""
-    r"""|(?P<sign>=|: | )(?P<bare>\w[\w.~+/%!@#*^-]{0,511}+={0,2}+)(?![\w(\[{$])"""
+_IN_QUERY = re.compile(r"=([\w.~+%-]+)")
+# One word, with no operator, and no variable, path or call: it must not be able to do anything.
+_QUOTED = re.compile(
+    r"""(?:\\?["'])?\]?(?:: ?str)? {0,8}(?::=|=>|[=:]) {0,8}(\\?["'])"""
+    r"""([\w%@#*^!+][\w.~+/=%@#*^!:,$?-]*+)\1"""
 )
+_BARE = re.compile(r"(=|: | = | )(\w[\w.~+/%!@#*^$-]*+={0,2}+)(?![(\[{])")
+_NO_VALUE = re.compile(r"(?i)null|none|true|false|yes|no|on|off|default|\d")
+_SWITCH = re.compile(r"--(?:no|ask|prompt|use|skip|with|without)-")
 _CODE = re.compile(r"\$[({]|[<>]\(|[;&].*[;&]|['\"].*['\"]|://")
 
 
@@ -55,16 +63,20 @@ def is_copy_of(key: str, declared: Collection[str]) -> bool:
 def is_credential(key: str, value: object = None) -> bool:
     """Guess whether a key names a credential. A token's value may show that it is a coin."""
     root = _root(key)
-    if not _NAME.search(root) or _OTHER_TOKEN.search(root):
+    if not _NAME.search(root) or _OTHER_TOKEN.fullmatch(root):
         return False
-    return not (root.endswith("token") and isinstance(value, str) and _COIN.fullmatch(value))
+    return not (
+        _MAY_BE_A_COIN.fullmatch(root) and _COIN.fullmatch(value if isinstance(value, str) else "")
+    )
 
 
 def credentials_in(text: str, public: Collection[str] = ()) -> list[tuple[int, int]]:
     """Return where each credential in some text starts and ends, in order and without overlap."""
     if whole := _WHOLE_BEARER.fullmatch(text):
         return [whole.span(1)]
-    shapes = [*_SHAPES.finditer(text), *_PRIVATE_KEY.finditer(text)]
+    shapes = list(_SHAPES.finditer(text))
+    for key in _PRIVATE_KEY.finditer(text):
+        shapes += _KEY_LINE.finditer(text, *key.span(1))
     found: list[tuple[int, int]] = []
     spans = [*(match.span(match.lastindex or 0) for match in shapes), *_assigned(text, public)]
     for start, end in sorted(spans):
@@ -75,21 +87,38 @@ def credentials_in(text: str, public: Collection[str] = ()) -> list[tuple[int, i
 
 def _assigned(text: str, public: Collection[str]) -> Iterator[tuple[int, int]]:
     """Find values given to a credential's name in code, a command, a URL or a config file."""
+    done = 0
     for end in _NAME_END.finditer(text):
-        if not (value := _VALUE.match(text, end.end())):
+        if end.start() < done:
             continue
         backwards = text[max(end.start() - 64, 0) : end.start()][::-1]
         start = end.start() - len(_NAME_START.match(backwards)[0])  # type: ignore[index]
         name, before = text[start : end.end()], text[max(start - 2, 0) : start]
-        if value["sign"] == "=" and before.endswith(("(", ", ")):
-            continue  # A keyword argument, whose value is a variable.
-        if value["sign"] == " " and not name.startswith("--"):
+        if name in public or not is_credential(name):
             continue
-        if value["sign"] == ": " and not re.search(r"\d", value["bare"]):
-            continue  # Prose, or a type.
-        group = "quoted" if value["quote"] else "bare"
-        if name not in public and is_credential(name, value[group]):
-            yield value.span(group)
+        if before.endswith(("?", "&")) and (value := _IN_QUERY.match(text, end.end())):
+            span = value.span(1)
+        elif (value := _QUOTED.match(text, end.end())) or (
+            (value := _BARE.match(text, end.end())) and _is_literal(name, before, *value.groups())
+        ):
+            span = value.span(2)
+        else:
+            done = value.end() if value and value[1] == "=" else done
+            continue
+        if is_credential(name, text[span[0] : (done := span[1])]):
+            yield span
+
+
+def _is_literal(name: str, before: str, sign: str, word: str) -> bool:
+    """Guess whether an unquoted word is the credential, and not a variable, a target or prose."""
+    has_digit = re.search(r"\d", word) is not None
+    if _NO_VALUE.fullmatch(word) or _SWITCH.match(name):
+        return False
+    if sign == "=" and not before.endswith(("(", ", ")):  # Those begin a keyword argument.
+        return has_digit or name.isupper() or "password" in name.lower()
+    if sign == " " and not name.startswith("--"):
+        return False
+    return sign != "=" and has_digit and len(word) > 6 and "." not in word
 
 
 @functools.lru_cache(4096)

@@ -9,11 +9,11 @@ import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from sayso.core.canonical import Path, dotted, omitted, outermost, parts_of, plain
+from sayso.core.canonical import Path, dotted, key_of, omitted, outermost, parts_of, plain
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest, same_json
 
@@ -61,7 +61,7 @@ def apply_edit(read: Read, before: Reading, edited: Any) -> Reading:
     Raises `Invalid` unless the result is what the editor saw and wrote, since their vote counts
     for it.
     """
-    edit = _Edit(set(omitted(before.value, before.sent)))
+    edit = _Edit(set(omitted(before.value, before.sent)) - set(_tags(before.value)))
     after = rebuild(read, edit.sent(before.sent, before.canonical, edited, (), ()), edited)
     old = dict(parts_of(before.value))
     for path, part in parts_of(after.value):
@@ -95,28 +95,37 @@ class _Edit:
         if sent is not ABSENT and same_json(old, new):
             return sent
         if isinstance(old, dict) and isinstance(new, dict):
-            given = sent if isinstance(sent, dict) else {}
+            given, was = sent if isinstance(sent, dict) else {}, old_keys(old, new)
             return {
                 key: self.sent(
-                    given.get(key, ABSENT), old.get(key), item, (*old_path, key), (*path, key)
+                    given.get(was[key], ABSENT),
+                    old.get(was[key]),
+                    item,
+                    (*old_path, was[key]),
+                    (*path, key),
                 )
                 for key, item in new.items()
                 if not ((*old_path, key) in self._omitted and same_json(old.get(key), item))
             }
-        if isinstance(old, list) and isinstance(new, list):
+        if isinstance(old, list) and isinstance(new, list) and old:
+            # Of two items that are as near, take the one that sets less.
+            def unset(at: int) -> int:
+                keys = old[at] if isinstance(old[at], dict) else ()
+                return sum((*old_path, at, key) in self._omitted for key in keys)
+
             # What was sent is of no use here. A set or a validator may have reordered it.
-            origins = _origins(old, new)
             return [
-                self.sent(ABSENT, old[origins[at]], item, (*old_path, origins[at]), (*path, at))
-                if at in origins
-                else item
-                for at, item in enumerate(new)
+                self.sent(ABSENT, old[origin], new[at], (*old_path, origin), (*path, at))
+                for at, origin in enumerate(origins_of(old, new, unset))
             ]
         return new
 
 
-def _origins(old: list[Any], new: list[Any]) -> dict[int, int]:
-    """Pair each item of an edited list with the one that it was: the same, or else the nearest."""
+def origins_of(old: list[Any], new: list[Any], rank: Callable[[int], int]) -> list[int]:
+    """Pair each item of an edited list with the one that it was, or was copied from.
+
+    That is the same item, or else the nearest, with `rank` of its position to break a tie.
+    """
     pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
     origins = {at: at for at, (was, item) in enumerate(pairs) if same_json(was, item)}
     gone = {at: was for at, was in enumerate(old) if at not in origins}
@@ -129,10 +138,34 @@ def _origins(old: list[Any], new: list[Any]) -> dict[int, int]:
             del gone[origins[at]]
     left = list(gone)
     for at, item in enumerate(new):
-        if at not in origins and left:
-            origins[at] = max(left[:_MOST_COMPARED], key=lambda was: _shared(old[was], item))
-            left.remove(origins[at])
-    return origins
+        if at not in origins:
+            among = (left or range(len(old)))[:_MOST_COMPARED]
+            origins[at] = max(among, key=lambda was: (_shared(old[was], item), rank(was)))
+            if left:
+                left.remove(origins[at])
+    return [origins[at] for at in range(len(new))]
+
+
+def old_keys(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
+    """Map each key of an edited object to itself, or to the one it was renamed or copied from."""
+    gone_first = sorted(old, key=lambda key: key in new)
+    objects = [key for key in gone_first if isinstance(old[key], dict)][:_MOST_COMPARED]
+
+    def origin(key: str, item: Any) -> str:
+        if key in old or not isinstance(item, dict):
+            return key
+        alike = (each for each in objects if old[each].keys() == item.keys())
+        return max(alike, key=lambda each: _shared(old[each], item), default=key)
+
+    return {key: origin(key, item) for key, item in new.items()}
+
+
+def _tags(value: Any) -> Iterator[Path]:
+    """Yield the fields that can have only one value. A tagged union needs them to be sent."""
+    for path, part in parts_of(value):
+        for name, field in type(part).model_fields.items() if isinstance(part, BaseModel) else ():
+            if get_origin(field.annotation) is Literal and len(get_args(field.annotation)) == 1:
+                yield (*path, key_of(name, field))
 
 
 def _shared(one: Any, other: Any) -> int:

@@ -79,7 +79,7 @@ class Decider(Input):
         # A task of its own, so that code which ignores cancellation cannot outstay the limit.
         task = asyncio.create_task(self._checked(request))
         try:
-            done, _ = await asyncio.wait([task], timeout=self.timeout)
+            done = await self._ends_in_time(task)
         finally:
             task.cancel()
         if not done:
@@ -89,6 +89,9 @@ class Decider(Input):
     def unsure(self, reason: str, confidence: float | None = None) -> Reject | Pass:
         """Answer in doubt or failure: pass to the fallback if there is one, or else reject."""
         return (Pass if self.fallback else Reject)(reason, confidence)
+
+    async def _ends_in_time(self, task: asyncio.Task[Ruling]) -> bool:
+        return bool((await asyncio.wait([task], timeout=self.timeout))[0])
 
     async def _checked(self, request: Request) -> Ruling:
         try:

@@ -1,5 +1,6 @@
 """The decider that is a function of the user's."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import ValidationInfo, field_validator
 
 from sayso.agents.loading import load_module
-from sayso.agents.user_code import invoke
+from sayso.agents.user_code import ends_within, invoke
 from sayso.core.errors import ConfigError
 from sayso.core.requests import Request
 from sayso.core.text import did_you_mean
@@ -37,8 +38,15 @@ class Python(Decider):
         return function
 
     async def decide(self, request: Request) -> Ruling:
-        ruling: Ruling = await invoke(f"the decider {self.function}", _find(self.function), request)
+        ruling: Ruling = await invoke(self._owner, _find(self.function), request)
         return ruling
+
+    async def _ends_in_time(self, task: asyncio.Task[Ruling]) -> bool:
+        return await ends_within(self.timeout, task, self._owner)
+
+    @property
+    def _owner(self) -> str:
+        return f"the decider {self.function}"
 
 
 def _find(reference: str, folder: Path | None = None) -> Callable[..., Any]:

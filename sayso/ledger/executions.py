@@ -91,6 +91,11 @@ class Executions(Store):
         return _claim(tx, id, call, row, str(owner), repeatable=repeatable, refusal=refusal)
 
     @writes
+    def release(self, tx: Tx, id: str, owner: Owner) -> None:
+        """Record that the owner of a repeatable tool's claim has stopped running it."""
+        tx.execute(executions.update().filter_by(id=id, owner=str(owner)).values(owner="nobody"))
+
+    @writes
     def mark_unknown(
         self, tx: Tx, id: str, call_id: str, subject: Subject, question: RequestSpec
     ) -> Executed:

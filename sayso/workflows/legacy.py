@@ -26,7 +26,7 @@ def has_quick_turns() -> bool:
 
 
 def votes_outrun_deciders() -> bool:
-    """Tell whether release 0.1.0 let a vote meet a rule here before its decider had answered."""
+    """Tell whether release 0.1.0 let a vote, or a deadline, go before a decider's answer here."""
     return not workflow.patched("votes-wait-for-deciders")
 
 

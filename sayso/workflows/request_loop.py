@@ -81,9 +81,14 @@ class RequestLoop:
                 await step(queued)
             elif self._opinions:
                 rule, revision, opinions, at = self._opinions[0]
+                if self._is_overdue_but_held(at):
+                    at = self.state.expires_at - timedelta(microseconds=1)
                 then = machine.advance(self.state, at)
                 if await self.change(machine.advise(then, rule, revision, opinions, at)):
                     del self._opinions[0]
+            elif self._is_overdue_but_held(now):
+                self._consult_deciders()
+                await workflow.wait_condition(self._has_work)
             elif (advanced := machine.advance(self.state, now)) != self.state:
                 await self.change(advanced)  # A reminder, an escalation or the deadline is due.
             else:
@@ -137,18 +142,24 @@ class RequestLoop:
     async def _sleep(self, until: datetime, now: datetime) -> None:
         """Wait on a durable timer, or until there is something to do."""
 
-        def woken() -> bool:
-            queued = self._signals.first(self.state.id)
-            return bool(queued or self._opinions or self.cancel_reason or self.must_reload)
-
         last = until == self.state.expires_at
         with suppress(TimeoutError):
             await workflow.wait_condition(
-                woken,
+                self._has_work,
                 # Timers have whole milliseconds. Rounding down would wake just too early.
                 timeout=until - now + timedelta(milliseconds=1),
                 timeout_summary=label(f"{'Deadline' if last else 'Reminder'}: {self.summary}"),
             )
+
+    def _has_work(self) -> bool:
+        queued = self._signals.first(self.state.id)
+        return bool(queued or self._opinions or self.cancel_reason or self.must_reload)
+
+    def _is_overdue_but_held(self, now: datetime) -> bool:
+        """Tell whether the deadline has passed on votes that came in time and await a decider."""
+        overdue = [rule for rule in self.state.unmet if rule.deadline <= now]
+        held = overdue and all(rule.held for rule in overdue)
+        return bool(held) and not legacy.votes_outrun_deciders()
 
     async def _until_screened(self, queued: QueuedSignal) -> None:
         await workflow.wait_condition(
@@ -235,6 +246,9 @@ class RequestLoop:
             reason = scrub(f"It could not be consulted: {cause_of(error)}", ())
             opinions = [Opinion(decider=decider, verdict="pass", reason=reason)]
         self._opinions.append((rule, revision, opinions, workflow.now()))
+        if workflow.info().is_continue_as_new_suggested() and not legacy.cannot_drain():
+            # While this task lasts, the workflow does not continue as new and lose the opinion.
+            await workflow.wait_condition(lambda: not self._opinions)
 
     def _notify(self, *, reminders: bool = True) -> None:
         """Start the notices that the present state calls for, unless this loop already has."""

@@ -157,6 +157,28 @@ async def test_cancelling_waits_for_a_tool_that_an_earlier_execution_started(
     ]
 
 
+async def test_a_deciders_rejection_survives_a_workflow_that_is_waiting_to_continue_as_new(
+    sayso, shop, short_histories
+):
+    answer = Flag()
+    with Loopback(lambda received: answer.block() or Reply(body='{"approved": false}')) as service:
+        rules = [{"tool": "refund", "effect": "ask", "decider": "risk"}]
+        deciders = {"risk": {"type": "webhook", "url": service.url}}
+        stack = await sayso(shop.agent(REFUND), on=short_histories, rules=rules, deciders=deciders)
+        run = await stack.start()
+        await eventually(lambda: service.received)
+        for count in range(1, 11):
+            await stack.temporal.get_workflow_handle(run).signal("approve", "malformed")
+
+            async def refused(count=count):
+                return len(await stack.events(run, "decision.refused")) == count
+
+            await eventually(refused)
+        answer.set()
+        assert "Rejected by risk" in told(await stack.ended(run))[0]
+    assert (len(service.received), len(await executions(stack.temporal, run)) > 1) == (1, True)
+
+
 async def test_a_decision_that_is_sent_again_with_no_worker_up_is_stored_once(
     sayso, shop, monkeypatch
 ):

@@ -97,12 +97,17 @@ async def test_an_async_tool_that_blocks_costs_no_other_tool_its_outcome_and_is_
 ):
     began, blocking, release = [], Flag(), Flag()
 
-    @tool(requires_approval=False, timeout=4)
-    async def healthy() -> str:
+    healthily = {"requires_approval": False, "timeout": 4}
+
+    async def repeatable() -> str:
         began.append(True)
         await release.wait()
         await asyncio.sleep(0.05)
         return "Fine."
+
+    @tool(**healthily)
+    async def healthy() -> str:
+        return await repeatable()
 
     @tool(requires_approval=False)
     async def careless() -> str:
@@ -116,13 +121,13 @@ async def test_an_async_tool_that_blocks_costs_no_other_tool_its_outcome_and_is_
     def pay() -> str:
         return "Paid."
 
-    tools = [healthy, careless, pay]
+    tools = [healthy, tool(repeatable, idempotent=True, **healthily), careless, pay]
     agents = [shop.agent(call(each.name), tools=tools, name=each.name) for each in tools]
     stack = await sayso(*agents)
     paying = await stack.start(agent="pay")
     request = await stack.pending(paying)
-    runs = [await stack.start(agent="healthy")]
-    await eventually(lambda: began)
+    runs = [await stack.start(agent=name) for name in ("healthy", "repeatable")]
+    await eventually(lambda: len(began) == 2)
     try:
         runs.append(await stack.start(agent="careless"))
         await blocking.wait()
@@ -131,7 +136,7 @@ async def test_an_async_tool_that_blocks_costs_no_other_tool_its_outcome_and_is_
         await heartbeats_outlast(stack, runs[0], 5)
     finally:
         release.set()
-    assert told(await stack.ended(runs[0])) == ["Fine."]
+    assert ([told(await stack.ended(run)) for run in runs[:2]], len(began)) == ([["Fine."]] * 2, 2)
     for run in runs:
         await stack.ended(run)
         assert not await stack.events(run, "call.doubted")

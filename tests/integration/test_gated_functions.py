@@ -130,9 +130,9 @@ async def test_an_edit_that_would_not_run_as_written_runs_nothing(stack, client)
 
     running = asyncio.create_task(pay(Price(label="a", cents=3)))
     await stack.approve(await pending(stack), arguments={"price": {"label": "b", "cents": 300}})
-    with pytest.raises(Invalid, match="would not run as written"):
+    with pytest.raises(Invalid, match="validators change it"):
         await running
-    assert "would not run as written" in await last_event(stack)
+    assert "validators change it" in await last_event(stack)
 
 
 async def test_any_result_or_error_is_recorded_and_passed_on_untouched(stack, client):

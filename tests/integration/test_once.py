@@ -305,3 +305,27 @@ async def test_an_approved_call_waits_aloud_for_a_worker_that_has_its_agent(says
     await stack.deploy()
     await stack.ended(run)
     assert shop.refunds == [300]
+
+
+async def test_a_reset_after_a_terminate_runs_a_read_again_that_was_stopped(
+    sayso, shop, monkeypatch
+):
+    monkeypatch.setattr("sayso.runtime.reconciler._PASS_SECONDS", 3600)
+    began, stopped = [], Flag()
+
+    @tool(read_only=True)
+    async def report() -> str:
+        began.append(True)
+        try:
+            await (asyncio.Event().wait() if len(began) == 1 else asyncio.sleep(0))
+        finally:
+            stopped.set()
+        return "Read."
+
+    stack = await sayso(shop.agent(call("report"), tools=[report]))
+    run = await stack.start()
+    await eventually(lambda: began)
+    await stack.temporal.get_workflow_handle(run).terminate()
+    await stopped.wait()
+    await reset(stack, run, before=EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED)
+    assert told(await stack.ended(run)) == ["Read."]

@@ -8,6 +8,8 @@ from temporalio.client import WorkflowExecutionStatus
 from sayso import tool
 from sayso.agents.scripted import call
 from tests.support.flag import Flag
+from tests.support.histories import marks
+from tests.support.model_servers import Loopback, Reply
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
@@ -209,3 +211,23 @@ async def test_a_turn_that_ends_after_its_run_was_cancelled_leaves_nothing_behin
     release.set()
     await stack.stop_worker()
     assert [event["kind"] for event in await stack.events(run)] == ["run.started", "run.cancelled"]
+
+
+async def test_a_vote_in_time_counts_though_its_decider_answers_after_the_deadline(sayso, shop):
+    answer = Flag()
+    with Loopback(lambda received: answer.block() or Reply(body='{"approved": true}')) as service:
+        rules = [{"tool": "refund", "effect": "ask", "decider": "risk", "timeout": "4s"}]
+        deciders = {"risk": {"type": "webhook", "url": service.url}}
+        stack = await sayso(shop.agent(REFUND), rules=rules, deciders=deciders)
+        run = await stack.start()
+        await stack.signal(await stack.pending(run), "approve", by="ana")
+
+        async def deadline_has_passed():
+            return marks(await stack.temporal.get_workflow_handle(run).fetch_history())[
+                "timer_fired"
+            ]
+
+        await eventually(deadline_has_passed)
+        answer.set()
+        await stack.ended(run)
+    assert shop.refunds == [300]

@@ -15,7 +15,7 @@ COIN = "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48"
     [
         *("password_confirmation", "confirmPassword", "password2", "new_password_again"),
         *("passwords", "api_keys", "API_KEY_2", "secret_value", "refresh_tokens", "cvv"),
-        "private_key_pem",
+        *("private_key_pem", "sign_in_token", "fb_page_token", "JWTToken", "db_pass"),
     ],
 )
 def test_a_copy_or_another_form_of_a_credential_is_masked(key):
@@ -29,6 +29,7 @@ def test_a_copy_or_another_form_of_a_credential_is_masked(key):
         {"token": COIN, "payment_token": "USDC"},
         {"page_token": "CAESBk", "nextToken": "abc123"},
         {"password_length": 12, "secret_name": "prod/db", "api_key_id": "k1", "token_type": "x"},
+        {"secrets": ["prod/db"], "token_value": 5000, "password_check": "disabled"},
     ],
 )
 def test_what_only_sounds_like_a_credential_is_shown(arguments):
@@ -55,6 +56,7 @@ def test_a_copy_of_a_declared_secret_is_masked():
         "mysql --password={} shop",
         "deploy --api-key {} --now",
         "db:\n  password: {}\n  host: x",
+        "[default]\naws_secret_access_key = {}\n",
         "Server=db;Password={};Database=shop",
         "https://x.example/?client_secret={}&page=2",
     ],
@@ -80,6 +82,15 @@ def test_a_credential_that_code_assigns_is_masked_and_the_code_stays(text):
         "the token expired",
         f'from_token="{COIN}"',
         'sort_key = "name"',
+        'echo "token=";reboot"',
+        'echo "a token="|reboot>"x"',
+        "-----BEGIN PRIVATE KEY-----\n/usr/local/bin/wipedisk\n/sbin/poweroff\n-----END",
+        "psql --no-password production2",
+        "mysqladmin --password drop prod",
+        "ansible-playbook --ask-vault-password wipe-prod.yml",
+        "gcloud secrets versions destroy 1 --secret=prod-db-key",
+        "UPDATE users SET password=NULL WHERE token=token",
+        "requirePassword=false",
     ],
 )
 def test_code_and_prose_about_credentials_stay(text):
@@ -92,6 +103,17 @@ def test_a_key_with_its_makers_prefix_is_masked_anywhere(key):
         "from_token": MASK,
         "text": f"use {MASK}.",
     }
+
+
+@pytest.mark.parametrize("value", ["%2Babc123", "-abc123", ".abc", "e1" * 600])
+def test_any_key_in_a_query_is_masked(value):
+    assert mask({"url": f"https://x/?token={value}&a=1"})[0] == {
+        "url": f"https://x/?token={MASK}&a=1"
+    }
+
+
+def test_a_token_that_is_named_as_a_credential_is_never_taken_for_a_coin():
+    assert mask({"access_token": COIN, "api_token": "ABCD"})[1] == [COIN, "ABCD"]
 
 
 def test_a_private_key_is_masked():

@@ -145,6 +145,17 @@ def test_arguments_with_no_one_meaning_are_refused(text):
         arguments_of(ToolCallPart("purge", text))
 
 
+@pytest.mark.parametrize("written", ["", None])
+async def test_a_call_with_no_arguments_and_no_finish_reason_has_broken_off(ask, server, written):
+    def spoil(reply):
+        first_call(reply)["function"]["arguments"] = written
+        reply["choices"][0]["finish_reason"] = None
+
+    server.spoil = spoil
+    with pytest.raises(UnusableReply, match="before the arguments"):
+        await ask("chat")
+
+
 async def test_a_completion_without_its_trimmings_is_read(ask, server):
     def spoil(reply):
         for key in ("id", "object", "created", "model"):

@@ -191,6 +191,70 @@ def test_items_keep_their_unset_fields_when_a_list_is_edited():
     assert [row.model_dump(exclude_unset=True) for row in got] == [{"email": "new"}, *sent[1:3]]
 
 
+@pytest.mark.parametrize(
+    ("annotation", "sent", "edit", "sets"),
+    [
+        (
+            dict[str, Patch],
+            {"u1": {"name": "a"}},
+            lambda by: {"u2": by["u1"]},
+            {"u2": {"name": "a"}},
+        ),
+        (
+            list[Patch],
+            [{"name": "a", "email": None}, {"name": "b"}],
+            lambda rows: [rows[1] | {"name": "c"}],
+            [{"name": "c"}],
+        ),
+        (
+            list[Patch],
+            [{"name": "a"}],
+            lambda rows: [rows[0], rows[0] | {"name": "b"}],
+            [{"name": "a"}, {"name": "b"}],
+        ),
+        (
+            dict[str, Purge | Archive],
+            {"a": {"table": "t"}},
+            lambda by: {"b": by["a"]},
+            {"b": {"table": "t"}},
+        ),
+    ],
+)
+def test_an_item_that_is_renamed_moved_or_copied_sets_no_more(annotation, sent, edit, sets):
+    got = gets(taking(annotation), sent, edit)
+    assert TypeAdapter(annotation).dump_python(got, exclude_unset=True) == sets
+
+
+def test_the_default_of_a_tagged_union_can_be_edited():
+    class Cat(BaseModel):
+        kind: Literal["cat"] = "cat"
+        lives: int = 9
+
+    class Dog(BaseModel):
+        kind: Literal["dog"] = "dog"
+
+    def adopt(pet: Annotated[Cat | Dog, Field(discriminator="kind")] = Cat()): ...  # noqa: B008
+
+    made = tool(adopt)
+    after = made.arguments.edit(made.validate({}), {}, {"pet": {"kind": "cat", "lives": 3}})
+    assert after.value == {"pet": Cat(lives=3)}
+
+
+def test_what_an_object_takes_in_and_keeps_in_no_field_is_shown():
+    @dataclasses.dataclass
+    class Wipe:
+        disk: int
+        force: dataclasses.InitVar[bool] = False
+
+        def __post_init__(self, force):
+            self.forced = force
+
+    made, sent = taking(Wipe), {"disk": 1, "force": True}
+    assert made.validate({"value": sent}) == {"value": sent}
+    assert gets(made, sent, lambda wipe: wipe | {"disk": 2}).forced
+    assert not gets(made, sent, lambda wipe: wipe | {"force": False}).forced
+
+
 def test_a_default_that_differs_each_time_is_the_one_that_was_shown():
     class Order(BaseModel):
         item: str

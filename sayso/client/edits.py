@@ -1,0 +1,61 @@
+"""Carrying a reviewer's changes over to the caller's own objects.
+
+Validating the edited JSON afresh would set every field, and lose whatever that JSON leaves out.
+"""
+
+import dataclasses
+from typing import Any
+
+from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
+
+from sayso.core.ids import same_json
+from sayso.core.rebuilding import old_keys, origins_of
+
+
+def edited(value: Any, before: Any, after: Any) -> Any:
+    """Return a value, still to be validated, with the changes from JSON `before` to `after`."""
+    if same_json(before, after):
+        return value
+    if isinstance(value, RootModel):
+        return edited(value.root, before, after)
+    if isinstance(before, dict) and isinstance(after, dict):
+        if isinstance(value, dict) and len(value) == len(before):
+            own = dict(zip(before, value.values(), strict=True))
+            was = old_keys(before, after)
+            return {k: edited(own.get(was[k]), before.get(was[k]), v) for k, v in after.items()}
+        if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+            return _edited_record(value, before, after)
+    lists = isinstance(before, list) and isinstance(after, list)
+    if lists and isinstance(value, list | tuple) and len(value) == len(before) > 0:
+        set_fields = [len(getattr(item, "model_fields_set", ())) for item in value]
+        origins = origins_of(before, after, lambda at: -set_fields[at])
+        return [
+            edited(value[at], before[at], item) for at, item in zip(origins, after, strict=True)
+        ]
+    return after
+
+
+def _edited_record(value: Any, before: dict[str, Any], after: dict[str, Any]) -> Any:
+    """Change a model or a dataclass, keeping its class unless the new values do not fit that."""
+    fields = getattr(value, "__pydantic_fields__", {})
+    names = {field.serialization_alias or name: name for name, field in fields.items()}
+    if isinstance(value, BaseModel):
+        given = set(value.model_fields_set)
+        # A default that a function made is passed on too, or it would be made anew.
+        kept = given | {name for name, field in fields.items() if field.default_factory}
+    else:
+        given = kept = {field.name for field in dataclasses.fields(value) if field.init}
+    data = {name: getattr(value, name) for name in kept}
+    for key in before.keys() - after.keys():
+        data.pop(names.get(key, key), None)
+    for key, item in after.items():
+        if key not in before or not same_json(before[key], item):
+            given.add(name := names.get(key, key))
+            data[name] = edited(getattr(value, name, None), before.get(key), item)
+    try:
+        made = TypeAdapter(type(value)).validate_python(data, by_name=True, by_alias=False)
+    except ValidationError:
+        return after
+    if isinstance(made, BaseModel):
+        made.model_fields_set.intersection_update(given)
+    return made
