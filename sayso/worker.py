@@ -8,14 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from temporalio.worker import (
-    Interceptor,
-    StartActivityInput,
-    Worker,
-    WorkflowInboundInterceptor,
-    WorkflowOutboundInterceptor,
-)
-from temporalio.workflow import ActivityHandle
+from temporalio.worker import Worker
 
 from sayso.activities.external import External
 from sayso.activities.model import Model
@@ -26,8 +19,9 @@ from sayso.activities.tools import Tools
 from sayso.agents.agent import Agent
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.models import prepare
-from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, HEARTBEATS_MISSED, Lane
+from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.runtime.attributes import indexing
+from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.logs import milestones
 from sayso.runtime.payloads import with_ledger_codec
 from sayso.runtime.reconciler import reconciling
@@ -64,7 +58,8 @@ async def running_worker(
 ) -> AsyncIterator[None]:
     """Serve until the block ends, then let running activities finish.
 
-    Each lane has a Temporal worker of its own. `options` go to the one that runs the workflows.
+    Each lane has a Temporal worker of its own. `options` go to the one that runs the workflows,
+    except `interceptors`, which all of them get.
     """
     for agent in agents:
         # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
@@ -76,14 +71,13 @@ async def running_worker(
     slots = DEFAULT_SLOTS | dict(capacity.slots)
     client = with_ledger_codec(await runtime.temporal.client(), runtime.ledger)
     activities, base = activities_of(runtime, agents), runtime.settings.task_queue
-    heartbeats = _HeartbeatTimeout(capacity.heartbeat * HEARTBEATS_MISSED)
+    interceptors = [Heartbeats(capacity.heartbeat), *options.pop("interceptors", ())]
     async with AsyncExitStack() as stack:
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
             "workflow_runner": stack.enter_context(sandbox()),
             # Most waits outlast any cache. One that is out of it replays in milliseconds.
             "max_cached_workflows": 250,
-            "interceptors": [heartbeats, *options.pop("interceptors", ())],
         } | options
         workers = [
             Worker(
@@ -91,6 +85,7 @@ async def running_worker(
                 task_queue=lane.task_queue(base),
                 activities=activities,  # All, since release 0.1.0 scheduled them all on one queue.
                 max_concurrent_activities=slots[lane],
+                interceptors=interceptors,
                 max_heartbeat_throttle_interval=timedelta(seconds=1),  # Activities set the pace.
                 graceful_shutdown_timeout=graceful_shutdown_timeout,
                 **for_workflows if lane.task_queue(base) == base else {},
@@ -108,22 +103,3 @@ async def running_worker(
             yield
         finally:  # Together, or one would take on new work while another finished its own.
             await asyncio.gather(*(worker.shutdown() for worker in workers))
-
-
-class _HeartbeatTimeout(Interceptor):
-    """Gives activities this worker's heartbeat timeout. Replay does not compare timeouts."""
-
-    def __init__(self, seconds: float) -> None:
-        class Outbound(WorkflowOutboundInterceptor):
-            def start_activity(self, input: StartActivityInput) -> ActivityHandle[Any]:
-                input.heartbeat_timeout = timedelta(seconds=seconds)
-                return super().start_activity(input)
-
-        class Inbound(WorkflowInboundInterceptor):
-            def init(self, outbound: WorkflowOutboundInterceptor) -> None:
-                super().init(Outbound(outbound))
-
-        self._inbound = Inbound
-
-    def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
-        return self._inbound

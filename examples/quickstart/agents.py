@@ -1,3 +1,5 @@
+from pydantic import PositiveFloat
+
 from sayso import Agent, ask_human, tool
 
 
@@ -8,7 +10,7 @@ def find_order(order_id: str) -> dict:
 
 
 @tool
-def refund(order_id: str, amount: float) -> str:
+def refund(order_id: str, amount: PositiveFloat) -> str:
     """Pay money back."""
     return f"Refunded {amount:g} on {order_id}."
 

@@ -17,6 +17,7 @@ CONTEXT_FULL = (
 _PERMANENT = (exceptions.ModelQuotaExceededError, exceptions.ModelRequestRejectedError)
 _UNUSABLE = (exceptions.ModelEmptyResponseError, exceptions.ModelInvalidResponseError)
 _RETRYABLE_STATUSES = (408, 409, 425, 429)
+_ABOUT_FILES = re.compile(r"\b(image|multi-?modal|pdf|file_data)", re.IGNORECASE)
 
 
 class ModelFailure(Exception):
@@ -37,6 +38,10 @@ class UnusableReply(ModelFailure):
         super().__init__(message, retryable=True)
 
 
+class FilesRefused(ModelFailure):
+    """The provider objected to an image or a PDF, as it does for a model that reads only text."""
+
+
 def failure_of(error: Exception, key: object) -> ModelFailure:
     """Read what a provider's library raised. `key` is masked, since a provider may quote it."""
     causes = _causes(error)
@@ -46,7 +51,8 @@ def failure_of(error: Exception, key: object) -> ModelFailure:
         return UnusableReply(text)
     waits = [getattr(cause, "retry_after", None) for cause in causes]
     wait = min((w for w in waits if w is not None and 0 <= w < math.inf), default=None)
-    return ModelFailure(text, any(map(_may_pass, causes)), wait)
+    kind = FilesRefused if all(map(_is_about_files, causes)) else ModelFailure
+    return kind(text, any(map(_may_pass, causes)), wait)
 
 
 def _causes(error: Exception) -> list[Exception]:
@@ -64,6 +70,15 @@ def _may_pass(error: Exception) -> bool:
     return isinstance(error, exceptions.ModelAPIError | ConnectionError | TimeoutError)
 
 
+def _is_about_files(error: Exception) -> bool:
+    # No status or code is agreed on for this. llama.cpp and Ollama answer 500.
+    return (
+        isinstance(error, exceptions.ModelHTTPError)
+        and error.status_code in (400, 415, 422, 500)
+        and bool(_ABOUT_FILES.search(str(error.body)))
+    )
+
+
 def _message(error: Exception) -> str:
     full = isinstance(error, exceptions.ModelContextWindowExceededError)
     lead = f"{CONTEXT_FULL} " if full else ""
@@ -73,7 +88,11 @@ def _message(error: Exception) -> str:
             said = said.get(key, said) if isinstance(said, dict) else said
         return f"{lead}{error.model_name} answered {error.status_code}: {said or 'no message'}"
     if isinstance(error, exceptions.ModelAPIError):
-        return f"{lead}{error.model_name}: {error.message}"
+        host = getattr(
+            getattr(getattr(error.__cause__, "request", None), "url", None), "netloc", b""
+        )
+        where = f" at {host.decode()}" if host else ""
+        return f"{lead}{error.model_name}{where}: {error.message}"
     if isinstance(error, exceptions.UserError):
         # The library's own advice on a missing key is for its `Agent`, not ours.
         if unset := re.match(r"Set the `(\w+_API_KEY)` environment variable", error.message):

@@ -135,6 +135,6 @@ def _why_cut_off(response: ModelResponse, model: Model) -> str:
         )
     total = f", at {usage.total_tokens:,} tokens in all" if usage.total_tokens else ""
     return (
-        f"The model's reply was cut off{total}. Sayso set no limit, so the conversation has filled "
-        "the server's context window, or the server limits replies itself."
+        f"The model's reply was cut off{total}. Either the conversation has filled the context "
+        "window, or the reply reached the default limit on its length."
     )

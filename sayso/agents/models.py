@@ -8,7 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel
 from pydantic_ai.direct import model_request
-from pydantic_ai.messages import InstructionPart, ModelMessage, ModelRequest, ModelResponse
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ToolReturnPart,
+)
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.providers import infer_provider_class
@@ -16,7 +22,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from sayso.agents.agent import Agent
-from sayso.agents.model_failures import ModelFailure, UnusableReply, failure_of
+from sayso.agents.model_failures import FilesRefused, ModelFailure, UnusableReply, failure_of
 from sayso.agents.model_replies import complete_reply, joined, lenient
 from sayso.agents.user_code import invoke
 
@@ -24,6 +30,7 @@ from sayso.agents.user_code import invoke
 _BUILDING = threading.Lock()
 _COMPATIBLE = "openai-compatible"
 _MOST_PAUSES = 10
+_FILES_NOT_SHOWN = "[The files of this result are not shown: the model's provider refused them.]"
 
 
 def resolve_model(
@@ -64,6 +71,28 @@ def prepare(agent: Agent) -> tuple[Model, ModelRequestParameters]:
 
 async def ask_model(agent: Agent, messages: list[ModelMessage]) -> ModelResponse:
     """Ask the agent's model for its next turn. It raises only `ModelFailure`."""
+    try:
+        return await _ask(agent, messages)
+    except FilesRefused:
+        # The tool has already run, so let the model go on with the rest of its result.
+        if (plain := [_without_files(message) for message in messages]) == messages:
+            raise
+    return await _ask(agent, plain)
+
+
+def _without_files(message: ModelMessage) -> ModelMessage:
+    if not isinstance(message, ModelRequest):
+        return message
+    parts = [
+        ToolReturnPart(part.tool_name, f"{part.content[0]}\n{_FILES_NOT_SHOWN}", part.tool_call_id)
+        if isinstance(part, ToolReturnPart) and isinstance(part.content, list) and part.files
+        else part
+        for part in message.parts
+    ]
+    return replace(message, parts=parts)
+
+
+async def _ask(agent: Agent, messages: list[ModelMessage]) -> ModelResponse:
     model, parameters = prepare(agent)
     if not isinstance(agent.model, str):  # A model object may be, or may call, the user's own code.
         owner = f"the model of {agent.name}"

@@ -74,10 +74,23 @@ def failure(*arguments):
 
 def test_check_passes_a_sound_config_and_says_what_it_could_not_check():
     assert "argument names were not checked" in policy("check")
-    assert policy("check", "policy_shop.py").splitlines() == [
+    assert policy("check", "policy_shop.py").splitlines()[-2:] == [
         "sayso.yaml: 4 rules, no problems found.",
         "The tools of MCP servers were not checked, in rules: git.",
     ]
+
+
+def test_check_lists_what_will_be_masked_and_public_overrules_only_a_guess():
+    Path("policy_shop.py").write_text(AGENTS.replace("order_id: str", "api_key: str"))
+    assert policy("check", "policy_shop.py").splitlines()[:4] == [
+        "Masked from reviewers:",
+        "  support: find_order: api_key (guessed)",
+        "  support: refund: pin",
+        "  sales: find_order: api_key (guessed)",
+    ]
+    Path("sayso.yaml").write_text(CONFIG + 'public: {"*": [api_key, pin]}\n')
+    shown = policy("check", "policy_shop.py")
+    assert "api_key" not in shown and "  support: refund: pin\n" in shown
 
 
 def test_check_does_not_call_a_missing_config_sound():

@@ -175,6 +175,37 @@ async def test_other_code_of_the_users_cannot_stop_heartbeats(sayso, where):
     assert timeouts == {0, 5}
 
 
+async def test_work_on_a_busy_lane_beats_more_slowly_and_other_lanes_keep_their_pace(sayso, shop):
+    reading, release = [], Flag()
+
+    @tool(read_only=True)
+    async def crawl(page: int) -> str:
+        reading.append(page)
+        await release.wait()
+
+    async def timeouts(run):
+        events = (await stack.temporal.get_workflow_handle(run).fetch_history()).events
+        scheduled = (e.activity_task_scheduled_event_attributes for e in events)
+        return {
+            each.task_queue.name.removeprefix(
+                stack.settings.task_queue
+            ): each.heartbeat_timeout.seconds
+            for each in scheduled
+            if each.task_queue.name
+        }
+
+    crawler = shop.agent([call("crawl", page=n) for n in range(30)], tools=[crawl], name="crawler")
+    stack = await sayso(shop.agent(call("find_order", order_id="A1")), crawler)
+    crawling = await stack.start(agent="crawler")
+    await eventually(lambda: len(reading) == 30)
+    await stack.ended(beside := await stack.start())
+    release.set()
+    await stack.ended(crawling)
+    await stack.ended(after := await stack.start())
+    assert await timeouts(beside) == {"-model": 10, "-allowed-tool": 30}
+    assert await timeouts(after) == {"-model": 10, "-allowed-tool": 10}
+
+
 async def test_what_the_last_release_scheduled_on_the_one_queue_is_served(sayso, shop, monkeypatch):
     with Loopback(lambda received: Reply()) as hook:
         rule = {"tool": "refund", "effect": "ask", "notify": ["hook"]}

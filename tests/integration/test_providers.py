@@ -10,7 +10,9 @@ from sayso import Agent, tool
 from sayso.activities import model_retries
 from sayso.agents.scripted import call, scripted
 from tests.support.model_servers import API_NAMES, ModelServer
+from tests.support.servers import free_port
 from tests.support.shop import REFUND, echo, told
+from tests.support.stack import eventually
 
 every_api = pytest.mark.parametrize("api", API_NAMES)
 
@@ -158,6 +160,38 @@ async def test_an_image_from_a_tool_reaches_the_model_as_an_image(sayso, shop, s
         assert re.search(f'(image/png;base64,|"data": ?"){encoded[:40]}', received.text)
         assert received.text.count(encoded) == 1
     assert "90,000 bytes of image/png" in (await stack.event(run_id, "call.succeeded"))["summary"]
+
+
+@pytest.mark.parametrize(
+    ("status", "refusal"),
+    [(500, "image input is not supported"), (400, "tiny is not a multimodal model")],
+)
+async def test_a_model_that_reads_no_images_is_told_so_and_goes_on(
+    sayso, shop, server, agent, status, refusal
+):
+    @tool(read_only=True)
+    def screenshot() -> dict:
+        return {"page": "Home", "shot": BinaryContent(b"\x89PNG", media_type="image/png")}
+
+    shop.tools.append(screenshot)
+    server.turns = [call("screenshot"), "I cannot see it."]
+    server.fail(status, refusal, step=1)
+    stack = await sayso(agent("chat"))
+    assert (await stack.ended(await stack.start()))["output"] == "I cannot see it."
+    _, refused, last = (received.text for received in server.received)
+    assert "base64" in refused and "base64" not in last
+    assert "Home" in last and "provider refused them" in last
+
+
+async def test_a_server_that_cannot_be_reached_is_named_without_its_password(sayso):
+    where = f"127.0.0.1:{free_port()}"
+    stack = await sayso(Agent("support", "tiny", base_url=f"http://me:hunter2@{where}/v1"))
+    run = await stack.start()
+
+    async def told_of_it():
+        return [e["summary"] for e in await stack.events(run) if "try again" in e["summary"]]
+
+    assert f"tiny at {where}: Connection error" in (await eventually(told_of_it))[0]
 
 
 @pytest.mark.parametrize("length", [5000, 60_000])
