@@ -1,4 +1,4 @@
-"""Running a tool: check policy once more, claim the execution, run, and store the result."""
+"""Running a tool: check policy once more, claim the execution, and run it."""
 
 import asyncio
 import inspect
@@ -6,7 +6,6 @@ import logging
 import uuid
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from temporalio.service import RPCError
 
 from sayso.activities.assessment import request_spec, with_preview
 from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
+from sayso.activities.outcomes import Execution, Outcomes
 from sayso.agents.agent import Agent
 from sayso.agents.results import result_of
 from sayso.agents.tools import AnyTool, Ask, Bound, ToolContext
@@ -25,12 +25,11 @@ from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
 from sayso.core.errors import Invalid, Unavailable
-from sayso.core.executed import CallEnded, Executed, PreviewChanged, ToolAsked
-from sayso.core.masking import Masked, scrub
+from sayso.core.executed import Executed, PreviewChanged
+from sayso.core.masking import scrub
 from sayso.core.messages import ExecuteInput
-from sayso.core.names import CANNOT_GO_ON, LATE_RESULT_SIGNAL, Activity
-from sayso.core.subjects import Subject
-from sayso.core.text import describe, shorten, union
+from sayso.core.names import CANNOT_GO_ON, Activity
+from sayso.core.text import describe
 from sayso.ledger.executions import Claimed, HeldByAnother, Owner, StillRunning
 from sayso.runtime.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
@@ -46,23 +45,10 @@ _FOLLOW_SECONDS = 0.5
 _JUST_NOW = timedelta(seconds=1)
 
 
-@dataclass(frozen=True)
-class Execution:
-    """One run of a tool. A tool that asks questions has one more for each answer."""
-
-    order: ExecuteInput
-    subject: Subject
-    ctx: ToolContext
-
-    @property
-    def key(self) -> tuple[str, str]:
-        """The execution's id and the call's."""
-        return self.ctx.idempotency_key, self.order.call_id
-
-
 class Tools(Activities):
     def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
         super().__init__(runtime, agents)
+        self._outcomes = Outcomes(runtime)
         self._running: set[asyncio.Task[Any]] = set()
 
     @activity_named(Activity.EXECUTE_TOOL)
@@ -229,12 +215,12 @@ class Tools(Activities):
         if not isinstance(claim, Claimed | HeldByAnother):
             return claim
         if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
-            return await self._mark_unknown(job, "its worker stopped answering")
+            return await self._outcomes.mark_unknown(job, "its worker stopped answering")
         tool = checked.tool
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
             ending = endings.failed(lost, harmless=tool.read_only)
-            return await self._store_result(job, Result(ending))
+            return await self._outcomes.store_result(job, Result(ending))
         if repeatable:
             try:
                 return await self._run(job, checked)
@@ -250,7 +236,7 @@ class Tools(Activities):
         # A thread cannot be stopped, so a sync tool goes on, and its late result is stored.
         if inspect.iscoroutinefunction(tool.function):
             running.cancel()
-        return await self._mark_unknown(
+        return await self._outcomes.mark_unknown(
             job, f"it passed its timeout of {format_duration(tool.timeout)}"
         )
 
@@ -269,60 +255,18 @@ class Tools(Activities):
                 late = f"it passed its timeout of {format_duration(tool.timeout)}."
                 fault = late if limit.expired() else describe(error)
                 where = {"run_id": job.ctx.run_id}
-                log.warning("%s failed: %s", tool.name, _masked(fault, job), extra=where)
+                log.warning("%s failed: %s", tool.name, job.masked(fault), extra=where)
                 continue
             if isinstance(returned, Ask):
-                return await self._store_question(job, returned)
+                return await self._outcomes.store_question(job, returned)
             # Masking a large result takes long enough to hold up heartbeats, so it gets a thread.
             if isinstance(returned, str) and len(returned) < 100_000:
-                return await self._store_result(job, result_of(returned, job.subject))
+                return await self._outcomes.store_result(job, result_of(returned, job.subject))
             result = await asyncio.to_thread(result_of, returned, job.subject)
-            return await self._store_result(job, result)
-        return await self._store_result(job, Result(endings.failed(fault, harmless=tool.read_only)))
-
-    async def _store_result(self, job: Execution, result: Result) -> Executed:
-        start = shorten(_masked(result.shown or result.ending.observation, job), 120)
-        ended = CallEnded(status=result.ending.status, result=start)
-        return await self._commit_outcome(job, ended, result)
-
-    async def _store_question(self, job: Execution, ask: Ask) -> Executed:
-        subject = job.subject.with_question(ask.question)
-        terms = self.runtime.config.policy.question_terms()
-        asked = ToolAsked(asking=request_spec(subject, terms, choices=ask.choices))
-        return await self._commit_outcome(job, asked, subject)
-
-    async def _commit_outcome(
-        self, job: Execution, executed: Executed, outcome: Result | Subject
-    ) -> Executed:
-        saving = retry_outages(lambda: self.ledger.executions.finish(*job.key, executed, outcome))
-        # The tool's timeout may fall while its result is on the way in, and must not stop that.
-        stored = await asyncio.shield(saving)
-        if stored.doubt:
-            await retry_outages(lambda: self._signal_late_result(job.order))
-        return stored
-
-    async def _signal_late_result(self, order: ExecuteInput) -> None:
-        """Tell the workflow by signal, since it has stopped waiting for this attempt's result."""
-        question = ids.outcome_question_id(order.call_id, len(order.questions))
-        with suppress(RPCError):  # The run has ended.
-            async with self.runtime.temporal.calling() as client:
-                await client.get_workflow_handle(order.run_id).signal(LATE_RESULT_SIGNAL, question)
-
-    async def _mark_unknown(self, job: Execution, cause: str) -> Executed:
-        """Record that the outcome is unknown, with a question for the call's approvers."""
-        subject = job.subject.with_question(
-            f"{job.subject.summary} started, but {cause}, so its outcome is unknown. "
-            f"It will not be run again. Did it take effect? (Idempotency key: {job.key[0]})"
+            return await self._outcomes.store_result(job, result)
+        return await self._outcomes.store_result(
+            job, Result(endings.failed(fault, harmless=tool.read_only))
         )
-        terms = self.runtime.config.policy.question_terms()
-        approval = job.order.approval and await self.ledger.requests.state(job.order.approval)
-        if approval and approval.rules:
-            named = [rule.approvers for rule in approval.rules]
-            people = None if None in named else union(*filter(None, named))
-            channels = union(terms.notify, *(rule.notify for rule in approval.rules))
-            terms = terms.but(approvers=people, notify=channels)
-        question, executions = request_spec(subject, terms), self.ledger.executions
-        return await retry_outages(lambda: executions.mark_unknown(*job.key, subject, question))
 
     def _start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task and keep a reference to it, since it may outlive its activity."""
@@ -339,7 +283,3 @@ def _is_being_cancelled() -> bool:
     """Tell a real cancellation from a `CancelledError` that the tool itself let escape."""
     task = asyncio.current_task()
     return bool(task and task.cancelling())
-
-
-def _masked(text: str, job: Execution) -> Masked:
-    return shorten(job.subject.scrub(text[:20_000]), 2000)

@@ -12,19 +12,23 @@ from benchmarks.users import WrongResult
 from tests.support.processes import environment
 
 
-def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
-    sizes = ["--rounds", "1", "--runs", "2", "--concurrency", "2", "--decisions", "1"]
+def measured(section, sizes, folder):
+    """Run a section, and return its figures and what it printed."""
     ended = subprocess.run(
-        [sys.executable, "-m", "benchmarks", "peers", *sizes, "--json", tmp_path / "figures.json"],
+        [sys.executable, "-m", "benchmarks", section, *sizes, "--json", folder / "figures.json"],
         cwd=ROOT,
         env=environment(),
         capture_output=True,
         text=True,
         timeout=170,
     )
-
     assert ended.returncode == 0, ended.stderr
-    peers = json.loads((tmp_path / "figures.json").read_text())["sections"]["peers"]
+    return json.loads((folder / "figures.json").read_text())["sections"][section], ended.stdout
+
+
+def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
+    sizes = ["--rounds", "1", "--runs", "2", "--concurrency", "2", "--decisions", "1"]
+    peers, printed = measured("peers", sizes, tmp_path)
     # Two to warm up, two together and one alone.
     assert {row["contender"]: row["runs checked"] for row in peers["rows"]} == {
         "sayso": 5,
@@ -33,26 +37,22 @@ def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
         "langgraph": 5,
     }
     assert len(peers["targets"]) == 2
-    assert all(f"| {target['measure']} |" in ended.stdout for target in peers["targets"])
-    assert "A short run" in ended.stdout
+    assert all(f"| {target['measure']} |" in printed for target in peers["targets"])
+    assert "A short run" in printed
 
 
 def test_runs_are_measured_beside_each_kind_of_idle_connection(tmp_path):
     sizes = ["--streams", "3", "--runs", "2", "--repeats", "1"]
-    ended = subprocess.run(
-        [sys.executable, "-m", "benchmarks", "streams", *sizes, "--json", tmp_path / "out.json"],
-        cwd=ROOT,
-        env=environment(),
-        capture_output=True,
-        text=True,
-        timeout=170,
-    )
-
-    assert ended.returncode == 0, ended.stderr
-    streams = json.loads((tmp_path / "out.json").read_text())["sections"]["streams"]
+    streams, _ = measured("streams", sizes, tmp_path)
     (target,) = streams["targets"]
     assert len(streams["rows"]) == 6
     assert target["value"] == max(row["times"] for row in streams["rows"][1:])
+
+
+def test_approvals_are_timed_beside_held_model_calls(tmp_path):
+    sizes = ["--held", "3", "--rounds", "1", "--decisions", "2"]
+    busy, _ = measured("busy", sizes, tmp_path)
+    assert "while 3 other runs are inside calls" in busy["about"] and len(busy["targets"]) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`sayso worker` and `sayso api` as separate processes, as in production."""
 
 import json
+import re
 import signal
 import uuid
 
@@ -49,6 +50,31 @@ def site(tmp_path, temporal_server):
 
 def entries(process):
     return [json.loads(line) for line in process.output.splitlines()]
+
+
+def test_a_workers_slots_come_from_flags_and_variables_and_show_in_the_metrics(site):
+    port, site["env"]["SAYSO_GATE_SLOTS"] = free_port(), "9"
+    with (
+        Sayso("api", "--port", port, **site) as api,
+        Sayso("worker", "clinic.py", "--model-slots", "7", "--heartbeat", "30s", **site) as worker,
+    ):
+        token = run_sayso("token", "create", "ana", **site).stdout.strip()
+        api.wait_for("The API is ready")
+        worker.wait_for("The worker is ready")
+
+        def slots():
+            url, headers = f"http://127.0.0.1:{port}/metrics", {"Authorization": f"Bearer {token}"}
+            text = httpx2.get(url, headers=headers, trust_env=False).text
+            return dict(re.findall(r'sayso_slots\{lane="(.+)"\} ([1-9]\d*)', text))
+
+        wait_until(slots)
+        assert slots() == {"model": "7", "gate": "9", "allowed-tool": "500", "approved-tool": "500"}
+
+
+@pytest.mark.parametrize("flag", ["--heartbeat=3m", "--heartbeat=soon", "--model-slots=0"])
+def test_a_worker_refuses_a_capacity_that_makes_no_sense(site, flag):
+    ended = run_sayso("worker", flag, **site)
+    assert ended.returncode == 2 and f"Invalid value for '{flag.split('=')[0]}'" in ended.stderr
 
 
 def test_a_worker_finishes_its_tool_on_one_signal_and_stops_at_once_on_two(site, tmp_path):

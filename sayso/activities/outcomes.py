@@ -1,0 +1,87 @@
+"""Storing how a tool's execution ended: with a result, with a question, or in doubt."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+
+from temporalio.service import RPCError
+
+from sayso.activities.assessment import request_spec
+from sayso.activities.base import retry_outages
+from sayso.agents.tools import Ask, ToolContext
+from sayso.core import ids
+from sayso.core.endings import Result
+from sayso.core.executed import CallEnded, Executed, ToolAsked
+from sayso.core.masking import Masked
+from sayso.core.messages import ExecuteInput
+from sayso.core.names import LATE_RESULT_SIGNAL
+from sayso.core.subjects import Subject
+from sayso.core.text import shorten, union
+from sayso.runtime.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One run of a tool. A tool that asks questions has one more for each answer."""
+
+    order: ExecuteInput
+    subject: Subject
+    ctx: ToolContext
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The execution's id and the call's."""
+        return self.ctx.idempotency_key, self.order.call_id
+
+    def masked(self, text: str) -> Masked:
+        return shorten(self.subject.scrub(text[:20_000]), 2000)
+
+
+class Outcomes:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.ledger = runtime.ledger
+
+    async def store_result(self, job: Execution, result: Result) -> Executed:
+        start = shorten(job.masked(result.shown or result.ending.observation), 120)
+        ended = CallEnded(status=result.ending.status, result=start)
+        return await self._commit(job, ended, result)
+
+    async def store_question(self, job: Execution, ask: Ask) -> Executed:
+        subject = job.subject.with_question(ask.question)
+        terms = self.runtime.config.policy.question_terms()
+        asked = ToolAsked(asking=request_spec(subject, terms, choices=ask.choices))
+        return await self._commit(job, asked, subject)
+
+    async def mark_unknown(self, job: Execution, cause: str) -> Executed:
+        """Record that the outcome is unknown, with a question for the call's approvers."""
+        subject = job.subject.with_question(
+            f"{job.subject.summary} started, but {cause}, so its outcome is unknown. "
+            f"It will not be run again. Did it take effect? (Idempotency key: {job.key[0]})"
+        )
+        terms = self.runtime.config.policy.question_terms()
+        approval = job.order.approval and await self.ledger.requests.state(job.order.approval)
+        if approval and approval.rules:
+            named = [rule.approvers for rule in approval.rules]
+            people = None if None in named else union(*filter(None, named))
+            channels = union(terms.notify, *(rule.notify for rule in approval.rules))
+            terms = terms.but(approvers=people, notify=channels)
+        question, executions = request_spec(subject, terms), self.ledger.executions
+        return await retry_outages(lambda: executions.mark_unknown(*job.key, subject, question))
+
+    async def _commit(
+        self, job: Execution, executed: Executed, outcome: Result | Subject
+    ) -> Executed:
+        saving = retry_outages(lambda: self.ledger.executions.finish(*job.key, executed, outcome))
+        # The tool's timeout may fall while its result is on the way in, and must not stop that.
+        stored = await asyncio.shield(saving)
+        if stored.doubt:
+            await retry_outages(lambda: self._signal_late_result(job.order))
+        return stored
+
+    async def _signal_late_result(self, order: ExecuteInput) -> None:
+        """Tell the workflow by signal, since it has stopped waiting for this attempt's result."""
+        question = ids.outcome_question_id(order.call_id, len(order.questions))
+        with suppress(RPCError):  # The run has ended.
+            async with self.runtime.temporal.calling() as client:
+                await client.get_workflow_handle(order.run_id).signal(LATE_RESULT_SIGNAL, question)
