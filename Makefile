@@ -19,8 +19,9 @@ help: ## List these targets
 demo: .venv/.runtime ## Run the example shop; needs no key
 	@exec $(BIN)/sayso demo $(ARGS)
 
+# In the order of their folders, the slow files start first and the quick ones fill the end.
 test: programs ## Run every test
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev ## Check style, types and imports
 	$(BIN)/ruff check .
@@ -43,7 +44,7 @@ floors: programs $(UV) ## Run the tests on the lowest versions that pyproject.to
 	$(UV) pip compile pyproject.toml --quiet --extra testing --resolution lowest-direct \
 		--python $(FLOORS) -o $(FLOORS)/lowest.txt
 	$(UV) pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/lowest.txt --group dev -e .
-	$(FLOORS)/bin/pytest -n 3 --dist loadfile $(ARGS)
+	$(FLOORS)/bin/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 programs: .venv/.dev
 	@$(BIN)/python -m tests.support.programs & \

@@ -102,8 +102,10 @@ class Tools(Activities):
             try:
                 return await asyncio.shield(task)
             except asyncio.CancelledError:
+                if task.done():  # The cancellation came as it ended.
+                    return task.result()
                 why = activity.cancellation_details()
-                if task.done() or why is None or why.worker_shutdown:
+                if why is None or why.worker_shutdown:
                     if harmless:
                         task.cancel()
                     raise

@@ -17,6 +17,8 @@ MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
 MAX_NOTE_CHARS = 10_000
 MAX_SECRETS = 1000
+HANDOVER_SECONDS = 1
+"""How long a workflow lets a tool's activity take to save an approval."""
 MAX_CHOICES = 25
 MAX_CHOICE_CHARS = 200
 INLINE_INPUT_CHARS = 2000

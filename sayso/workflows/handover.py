@@ -6,14 +6,13 @@ So the workflow passes the unsaved approval to `execute_tool`, which commits it 
 transaction as the execution claim. The claim is never stored without the approval, so no tool runs
 on an approval that the ledger lacks.
 
-The reviewer is waiting for that commit. If the activity has not ended within `HANDOVER_SECONDS`,
+The reviewer is waiting for that commit. If the activity has not ended within a second,
 the workflow saves the approval too. Whichever write comes second changes nothing.
 """
 
 from sayso.core.messages import SaveInput
 
 # This is well within the 3 s for which the API waits to confirm a decision.
-HANDOVER_SECONDS = 1
 
 
 class Handover:

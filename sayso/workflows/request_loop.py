@@ -13,12 +13,13 @@ from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 from sayso.core import machine, messages, notices
 from sayso.core.decisions import Approval, Receipt, Refusal
 from sayso.core.lanes import Lane
+from sayso.core.limits import HANDOVER_SECONDS
 from sayso.core.masking import scrub
 from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState
 from sayso.workflows import legacy
-from sayso.workflows.handover import HANDOVER_SECONDS, Handover
+from sayso.workflows.handover import Handover
 from sayso.workflows.scheduler import cause_of, label
 from sayso.workflows.signal_queue import QueuedSignal, SignalQueue
 

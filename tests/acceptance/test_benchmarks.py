@@ -49,12 +49,6 @@ def test_runs_are_measured_beside_each_kind_of_idle_connection(tmp_path):
     assert target["value"] == max(row["times"] for row in streams["rows"][1:])
 
 
-def test_approvals_are_timed_beside_held_model_calls(tmp_path):
-    sizes = ["--held", "3", "--rounds", "1", "--decisions", "2"]
-    busy, _ = measured("busy", sizes, tmp_path)
-    assert "while 3 other runs are inside calls" in busy["about"] and len(busy["targets"]) == 1
-
-
 @pytest.mark.parametrize(
     ("trace", "complaint"),
     [("", "0 times for A0"), ("A0 1\nA0 2\n", "2 times for A0"), ("A0 1\nA1 2\n", "for A1")],

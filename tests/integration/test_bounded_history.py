@@ -12,6 +12,7 @@ from sayso.agents.scripted import call
 from sayso.cli import histories
 from sayso.cli.replay import replayed
 from sayso.core.errors import NotFound
+from sayso.core.names import Activity
 from sayso.runtime.payloads import CONVERTER, REFERENCE
 from sayso.runtime.reconciler import Reconciler
 from tests.support.flag import Flag
@@ -144,12 +145,17 @@ async def test_cancelling_waits_for_a_tool_that_an_earlier_execution_started(
         await workflow.signal("approve", "malformed")
 
     async def activity_is(state):
-        return [each.state for each in (await described(stack, run)).pending_activities] == [state]
+        pending = (await described(stack, run)).pending_activities
+        return [(a.activity_type.name, a.state) for a in pending] == [
+            (Activity.EXECUTE_TOOL, state)
+        ]
 
-    await eventually(lambda: activity_is(2))  # Started.
-    await workflow.cancel()
-    await eventually(lambda: activity_is(3))  # Asked to cancel.
-    release.set()
+    try:
+        await eventually(lambda: activity_is(2))  # Started.
+        await workflow.cancel()
+        await eventually(lambda: activity_is(3))  # Asked to cancel.
+    finally:
+        release.set()
     await stack.ended(run, "cancelled")
     assert [e["kind"] for e in await stack.events(run, "call.")][-2:] == [
         "call.started",
