@@ -44,6 +44,10 @@ class Records(Activities):
     async def screen_signal(self, note: messages.NoteInput) -> bool:
         return await self.ledger.receipts.screen(note.receipt, note.workflow_id)
 
+    @activity_named(Activity.SCREEN_SIGNALS)
+    async def screen_signals(self, notes: list[messages.NoteInput]) -> list[bool]:
+        return [await self.ledger.receipts.screen(n.receipt, n.workflow_id) for n in notes]
+
     @activity_named(Activity.IDENTIFY_VOTER)
     async def identify_voter(self, name: str) -> Principal | None:
         """Look up the groups of a voter whom a hand-sent signal names."""

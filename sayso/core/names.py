@@ -43,6 +43,7 @@ class Activity(StrEnum):
     LOAD_REQUEST = "load_request"
     NOTE_SIGNAL = "note_signal"
     SCREEN_SIGNAL = "screen_signal"
+    SCREEN_SIGNALS = "screen_signals"
     CLOSE_CALL = "close_call"
     FINISH_RUN = "finish_run"
     ASSESS_EXTERNAL = "assess_outside"

@@ -35,6 +35,11 @@ def queues_repeats() -> bool:
     return not workflow.patched("drop-repeats")
 
 
+def screens_one_by_one() -> bool:
+    """Tell whether release 0.1.0 gave each of several stray signals an activity here."""
+    return not workflow.patched("screen-in-batches")
+
+
 def cannot_drain() -> bool:
     """Tell whether release 0.1.0 went on here, with a long history, until it happened to idle."""
     return not workflow.patched("drain")

@@ -15,6 +15,8 @@ from sayso.core.text import visible
 from sayso.workflows import legacy
 from sayso.workflows.scheduler import Scheduler
 
+_SCREENED_AT_ONCE = 100
+
 
 class QueuedSignal:
     """A well-formed decision that has no receipt yet."""
@@ -62,6 +64,8 @@ class SignalQueue:
         self._identities: Counter[tuple[str, ...]] = Counter()
         self._attached: set[str] = set()
         self._copies: Counter[str] = Counter()
+        self._screening = 0
+        self._to_screen: list[QueuedSignal] = []
 
     def receive(self, action: Action, payload: object, data: bytes) -> None:
         """Queue a new signal, under a serial that a reset would give it again."""
@@ -90,7 +94,7 @@ class SignalQueue:
         if signal.envelope.at is None:
             unstamped.append(queued)
         if not queued.known_pending:
-            self.scheduler.background(self._keep_or_refuse(queued))
+            self._screen(queued)
 
     def attach(self, request_id: str) -> None:
         self._attached.add(request_id)
@@ -101,7 +105,7 @@ class SignalQueue:
         for queued in self._queues.get(request_id, ()):
             if queued.known_pending:
                 queued.known_pending = False
-                self.scheduler.background(self._keep_or_refuse(queued))
+                self._screen(queued)
 
     def detach_all(self) -> None:
         """Answer the signals that were kept for a request which this execution never opened."""
@@ -128,9 +132,33 @@ class SignalQueue:
         """Record the answer to a signal that changed nothing."""
         await self.scheduler.local_activity(Activity.NOTE_SIGNAL, _addressed(receipt))
 
-    async def _keep_or_refuse(self, queued: QueuedSignal) -> None:
+    def _screen(self, queued: QueuedSignal) -> None:
+        """Screen signals that pile up in batches. Thousands of activities would outlast a task."""
+        if not self._screening or legacy.screens_one_by_one():
+            self.scheduler.background(self._screen_one(queued))
+        else:
+            if not self._to_screen:
+                self.scheduler.background(self._screen_many())
+            self._to_screen.append(queued)
+        self._screening += 1
+
+    async def _screen_one(self, queued: QueuedSignal) -> None:
         note = _addressed(queued.receipt())
-        if await self.scheduler.local_activity(Activity.SCREEN_SIGNAL, note, bool):
+        keep = await self.scheduler.local_activity(Activity.SCREEN_SIGNAL, note, bool)
+        self._screened(queued, keep)
+
+    async def _screen_many(self) -> None:
+        signals, self._to_screen = self._to_screen, []
+        for start in range(0, len(signals), _SCREENED_AT_ONCE):
+            batch = signals[start : start + _SCREENED_AT_ONCE]
+            notes = [_addressed(queued.receipt()) for queued in batch]
+            kept = await self.scheduler.local_activity(Activity.SCREEN_SIGNALS, notes, list[bool])
+            for queued, keep in zip(batch, kept, strict=True):
+                self._screened(queued, keep)
+
+    def _screened(self, queued: QueuedSignal, keep: bool) -> None:
+        self._screening -= 1
+        if keep:
             queued.known_pending = True
         else:
             self.remove(queued)

@@ -218,6 +218,20 @@ async def test_copies_of_a_signal_that_reach_the_workflow_are_one_signals_work(s
     assert shop.refunds == [300]
 
 
+async def test_signals_that_pile_up_behind_a_decision_are_each_refused_in_a_few_steps(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    run = await stack.start()
+    request = await stack.pending(run)
+    await stack.stop_worker()
+    for n in range(121):
+        await stack.signal(request, "approve", by="ana", decision_id=f"d{n}")
+    await stack.start_worker()
+    await stack.ended(run)
+    found = marks((await executions(stack.temporal, run))[0])
+    assert (found["screen_signal"], found["screen_signals"], shop.refunds) == (1, 2, [300])
+    assert len(await stack.events(run, "decision.refused")) == 120
+
+
 async def largest_event(stack, run):
     return max(e.ByteSize() for each in await executions(stack.temporal, run) for e in each.events)
 

@@ -223,6 +223,16 @@ async def repeated_signal(s):
 
 
 @scenario
+async def stray_signals(s):
+    request = await s.asks(refund("plain"))
+    await s.waits()
+    await s.stack.stop_worker()
+    for n in range(4):
+        await s.stack.signal(request, "reject", by="ana", decision_id=f"d{n}")
+    await s.stack.start_worker()
+
+
+@scenario
 async def ledger_outage(s):
     async def unreachable(*arguments):
         raise Unavailable("The ledger is unreachable.")

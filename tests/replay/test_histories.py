@@ -39,6 +39,7 @@ REQUIRED = {
     "notice": "deliver_notice completed",
     "vote-before-decider": "consult_decider approve close_call completed",
     "repeated-signal": "approve execute_tool completed",
+    "stray-signals": "reject screen_signal screen_signals completed",
     "ledger-outage": "await_ledger save_request completed",
     "slow-tool-beside-reminders": "execute_tool timer_fired continued_as_new",
     "waiting-approval": "timer_started",
