@@ -14,7 +14,7 @@ from sayso.api.routes import events, external, grants, operations, people, reque
 from sayso.runtime import http
 from sayso.runtime.attributes import indexing
 from sayso.runtime.runtime import Runtime
-from sayso.web.pages import batch, edit, lists, overview, sign_in
+from sayso.web.pages import batch, edit, lists, overview, reference, sign_in
 from sayso.web.pages import grants as grants_page
 from sayso.web.pages import request as request_page
 from sayso.web.pages import runs as runs_page
@@ -23,14 +23,14 @@ from sayso.web.routing import error_page
 
 
 def create_app(runtime: Runtime) -> FastAPI:
-    app = FastAPI(title="Sayso", version=version("sayso"), redoc_url=None)
+    app = FastAPI(title="Sayso", version=version("sayso"), docs_url=None, redoc_url=None)
     app.state.runtime = runtime
     app.add_middleware(BodyLimit)
     problems.install(app)
     app.add_exception_handler(404, _not_found)
     routes = (requests, external, runs, events, grants, people, operations, webhook, confirmation)
     pages = (sign_in, lists, request_page, edit, batch, runs_page, grants_page, overview)
-    for module in (*routes, *pages):
+    for module in (*routes, *pages, reference):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=STATIC))
     return app

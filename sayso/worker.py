@@ -23,6 +23,7 @@ from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.runtime.attributes import indexing
 from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.logs import milestones
+from sayso.runtime.notices import updating_cards
 from sayso.runtime.payloads import with_ledger_codec
 from sayso.runtime.reconciler import reconciling
 from sayso.runtime.runtime import Runtime
@@ -97,6 +98,7 @@ async def running_worker(
         await stack.enter_async_context(runtime.processes.joined("worker", served, slots))
         await stack.enter_async_context(indexing(runtime.temporal))
         await stack.enter_async_context(reconciling(runtime))
+        await stack.enter_async_context(updating_cards(runtime))
         for worker in workers:
             await stack.enter_async_context(worker)
         try:

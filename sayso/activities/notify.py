@@ -34,6 +34,7 @@ _NEWS = {
     "reminded": "a reminder",
     "escalated": "the escalation",
     "settled": "the outcome",
+    "updated": "a change",
 }
 
 
@@ -109,9 +110,9 @@ class _Attempt:
         # The request may change during any call, and other notices amend at the same time.
         # Each looks again after writing, so whichever writes last has written the truth.
         amended_to = None
-        while (message := await self._message()).request.version != amended_to:
+        while (message := await self._message()).request != amended_to:
             await channel.amend(message)
-            amended_to = message.request.version
+            amended_to = message.request
         return done
 
     async def _message(self) -> Message:
@@ -150,6 +151,8 @@ class _Attempt:
 
 def _is_news(notice: Notice, request: Request) -> bool:
     """Tell whether a notice is still worth sending, as the request stands now."""
+    if notice.kind == "updated":
+        return False
     if request.revision != notice.revision or request.pending == (notice.kind == "settled"):
         return False
     rules = [rule for rule in request.unmet if notice.channel in rule.notify]

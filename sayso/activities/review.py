@@ -11,7 +11,7 @@ from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, NotFound, SaysoError, TooLarge
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
-from sayso.core.masking import Masked, scrub, unmask
+from sayso.core.masking import Masked, scrub
 from sayso.core.messages import ConsultInput, EditAccepted, EditChecked, EditInput, EditRefused
 from sayso.core.names import Activity
 from sayso.core.rebuilding import still_omitted
@@ -19,6 +19,7 @@ from sayso.core.requests import Opinion
 from sayso.core.schemas import Schema
 from sayso.core.subjects import Subject
 from sayso.core.text import shorten
+from sayso.core.unmasking import unmask
 from sayso.deciders.chain import consult
 
 _HINTS = {
@@ -51,7 +52,7 @@ class Review(Activities):
         call = before.call
         assert call
         check_json(edited)
-        edited = unmask(edited, before.shown.arguments or {}, call.arguments)
+        edited = unmask(edited, before.shown.arguments or {}, call.arguments, before.public_keys)
         if same_json(edited, call.arguments):
             return before
         before = before.but(key=self.ledger.values.key)  # Release 0.1.0 stored subjects without.

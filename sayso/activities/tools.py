@@ -143,7 +143,7 @@ class Tools(Activities):
         """Find the tool. If this worker lacks its agent, fail so that another can be tried."""
         shown, attempt = job.subject.shown, activity.info().attempt
         if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
-            delayed = timeline.call_delayed(shown.tool, shown.agent)
+            delayed = timeline.call_delayed(job.order.call_id, shown.tool, shown.agent)
             await self.ledger.events.add(delayed, job.order.run_id)
         if shown.agent not in self.agents.keys() | self.runtime.processes.agents.keys():
             cause = f"No worker serves the agent {shown.agent!r}."

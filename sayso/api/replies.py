@@ -5,7 +5,7 @@ the API until it is added here.
 """
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sayso.core.base import JsonObject
 from sayso.core.decisions import Action, GrantTerms
 from sayso.core.masking import Masked, MaskedJson
-from sayso.core.requests import Kind, RequestStatus
+from sayso.core.requests import CallProgress, Kind, RequestStatus
 from sayso.core.runs import RunStatus
 
 T = TypeVar("T")
@@ -44,6 +44,7 @@ class Run(ReplyBody):
     opened_by: str | None = None
     created_at: datetime
     ended_at: datetime | None = None
+    cancel_requested_by: str | None = None
 
 
 class Event(ReplyBody):
@@ -109,6 +110,24 @@ class Decision(ReplyBody):
     answer: str | None = None
 
 
+class Change(ReplyBody):
+    path: tuple[str, ...]
+    kind: Literal["added", "removed", "changed"]
+    before: Any = None
+    after: Any = None
+
+
+class Revision(ReplyBody):
+    revision: int
+    cause: Literal["edit", "preview"]
+    by: str | None = None
+    at: datetime | None = None
+    since: int | None = None
+    changes: tuple[Change, ...] = ()
+    preview_before: Masked | None = None
+    preview_after: Masked | None = None
+
+
 class Request(ReplyBody):
     id: str
     run_id: str | None
@@ -142,6 +161,10 @@ class Request(ReplyBody):
     task: Masked | None = None
     last_words: Masked | None = None
     opened_by: str | None = None
+    revisions: tuple[Revision, ...] = ()
+    call_status: CallProgress | None = None
+    call_result: Masked | None = None
+    cancel_requested_by: str | None = None
 
 
 class OpenedRequest(Request):
@@ -172,6 +195,7 @@ class Grant(ReplyBody):
     created_at: datetime
     expires_at: datetime | None = None
     status: Literal["active", "spent", "expired", "revoked", "lapsed"] = "active"
+    fault: str | None = None
 
 
 class Principal(ReplyBody):

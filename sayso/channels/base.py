@@ -58,6 +58,8 @@ class Channel(Input):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     votes_as_itself: ClassVar[bool] = False
+    amends: ClassVar[bool] = False
+    """Whether to call `amend` after each vote, and as the call starts and ends."""
     can_decide: bool = False
 
     async def send(self, message: Message) -> str | None:

@@ -176,7 +176,7 @@ def _subject(message: Message) -> str:
     if message.kind == "test":
         return "Test message"
     if not request.pending:
-        return f"{request.status.capitalize()}: {wording.title(request)}"
+        return f"{wording.lead(request)}: {wording.title(request)}"
     lead = _LEADS.get(message.kind, "Changed: " if request.revision > 1 else "")
     return lead + wording.title(request)
 
@@ -195,7 +195,7 @@ async def _text(message: Message, person: Principal) -> str:
             "so do not forward this mail.",
         ]
     if request.approvals or not request.pending:
-        blocks.append(wording.status(request))
+        blocks.append("\n".join(filter(None, [wording.status(request), wording.outcome(request)])))
     for label, text in wording.parts(request):
         # Quoted, so that no line of an agent's can pass for one of ours.
         block = f"{label}:\n" + textwrap.indent(text[:_PART_CHARS], "  | ", lambda _: True)

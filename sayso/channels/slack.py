@@ -2,7 +2,7 @@
 
 import logging
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 import aiohttp
 from pydantic import SecretStr, ValidationInfo, field_validator
@@ -14,6 +14,7 @@ from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
 from sayso.core.addresses import check_private_url
 from sayso.core.base import JsonObject
+from sayso.core.requests import Request
 from sayso.core.text import shorten
 
 _SECRETS = {
@@ -40,6 +41,8 @@ SILENT = logging.Logger("slack_sdk", logging.CRITICAL)
 
 
 class Slack(Channel):
+    amends: ClassVar[bool] = True
+
     channel: str
     token: SecretStr
     signing_secret: SecretStr | None = None
@@ -101,7 +104,7 @@ class Slack(Channel):
         for card in _cards(message):
             if request.pending and card["revision"] != request.revision:
                 content = slack_blocks.replaced(message, card["revision"])
-            elif not request.pending or card["look"] != slack_blocks.look(request):
+            elif message.kind == "updated" or _is_outdated(card, request):
                 content = slack_blocks.card(message, self.interactive)
             else:
                 continue
@@ -151,6 +154,10 @@ class Slack(Channel):
 
 class _Deleted(ChannelError):
     """Someone deleted the card, so it misleads nobody."""
+
+
+def _is_outdated(card: JsonObject, request: Request) -> bool:
+    return not request.pending or bool(card["look"] != slack_blocks.look(request))
 
 
 def _cards(message: Message) -> list[JsonObject]:

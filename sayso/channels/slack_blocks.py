@@ -45,16 +45,19 @@ def fit(text: str, limit: int = _TEXT_CHARS) -> tuple[str, bool]:
 
 def look(request: Request) -> str:
     """Sum up what a pending request's card shows, to tell when it needs an update."""
-    return digest([wording.parts(request), request.expires_at.isoformat()])[:16]
+    shown = [wording.parts(request), request.expires_at.isoformat(), wording.outcome(request)]
+    return digest(shown)[:16]
 
 
 def card(message: Message, interactive: bool, *, call_out: bool = False) -> JsonObject:
     """Draw a request. `call_out` is for a channel that first hears by reminder or escalation."""
     request, title = message.request, wording.title(message.request)
     blocks: list[JsonObject] = [{"type": "header", "text": _plain(title, 150)}]
-    if not request.pending:
+    if request.approvals or not request.pending:
         blocks.append(_section(wording.status(request)))
-    elif call_out:
+    if outcome := wording.outcome(request):
+        blocks.append(_section(outcome))
+    if request.pending and call_out:
         blocks.append(_call_out(message))
     parts = [("Call", title)] if fit(title, 150)[1] else []
     room, cut_off = _CARD_CHARS, False
@@ -67,10 +70,10 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
         advice = "Read it whole, and decide, in the inbox" if request.pending else "Read it whole"
         warning = _markup(f"*This card is cut off.* {_link(message, advice)}.")
         blocks.append({"type": "section", "text": warning})
-    if request.pending and interactive:
+    if request.pending and interactive and not request.cancel_requested_by:
         blocks.append(_buttons(message, cut_off))
     blocks.append(_footer(message))
-    summary = title if request.pending else f"{request.status.capitalize()}: {title}"
+    summary = title if request.pending else f"{wording.lead(request)}: {title}"
     return {"text": fit(summary, 300)[0], "blocks": blocks, "parse": "none"}
 
 

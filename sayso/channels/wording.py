@@ -6,10 +6,12 @@ Everything returned is plain text with its control characters spelt out, and is 
 import json
 from datetime import UTC, datetime
 
-from sayso.core.outcomes import status_line
+from sayso.core.outcomes import CALL_LABELS, cancelling, of_call, status_line, still_needs
 from sayso.core.requests import Request, RuleState
+from sayso.core.revisions import Revision
 from sayso.core.text import shorten, visible
 
+_MOST_CHANGES = 10
 TEST = "This is a test message from Sayso. The channel works, and there is nothing to decide."
 
 
@@ -35,6 +37,7 @@ def parts(request: Request) -> list[tuple[str, str]]:
         "Arguments": None if request.arguments is None else arguments,
         "Not sent, so shown with their defaults": ", ".join(map(one_line, request.omitted)),
         "Preview": request.preview,
+        "What changed": _changed(request.revisions[-1]) if request.revisions else None,
         "Who decides": "\n".join(one_line(_terms(rule)) for rule in request.rules),
         "Deciders said": "\n".join(one_line(f"{o.decider}: {o.reason}") for o in opinions),
         "The agent said": request.last_words,
@@ -53,8 +56,40 @@ def status(request: Request) -> str:
     return shorten(one_line(status_line(request)), 400)
 
 
+def lead(request: Request) -> str:
+    """Sum up a settled request in a word or two, for a subject line or a notification."""
+    call = of_call(request)
+    failed = call and call.kind == "failed"
+    but = f", but {CALL_LABELS[request.call_status or ''].lower()}" if failed else ""
+    return request.status.capitalize() + but
+
+
+def outcome(request: Request) -> str | None:
+    """Say what has become of an approved call, or what a pending request still needs."""
+    if request.pending and request.cancel_requested_by:
+        return one_line(f"It cannot be decided, because {cancelling(request)}.")
+    if request.pending:
+        begun = request.approvals or any(rule.met for rule in request.rules)
+        return shorten(one_line(f"It still needs {still_needs(request)}."), 400) if begun else None
+    call = of_call(request, results=False)
+    return shorten(one_line(str(call)), 400) if call else None
+
+
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%a %d %b %Y, %H:%M} UTC"
+
+
+def _changed(revision: Revision) -> str:
+    def brief(value: object) -> str:
+        return shorten(json.dumps(value, ensure_ascii=False), 100)
+
+    lines = [f"Revision {revision.revision}: {revision.headline}."]
+    for change in revision.changes[:_MOST_CHANGES]:
+        was = "not given" if change.kind == "added" else brief(change.before)
+        now = "removed" if change.kind == "removed" else brief(change.after)
+        lines.append(f"{change.label}: was {was}, now {'another' if change.is_hidden else now}")
+    more = len(revision.changes) - _MOST_CHANGES
+    return "\n".join(map(one_line, lines + [f"And {more} more."] * (more > 0)))
 
 
 def _terms(rule: RuleState) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sayso.core.base import JsonObject
 from sayso.core.limits import check_json
+from sayso.core.revisions import Revision
 from sayso.core.strict_json import parse_object
 from sayso.core.text import visible_json
 
@@ -49,6 +50,19 @@ def change(before: JsonObject, after: JsonObject) -> list[str]:
     in_order = {key: after[key] for key in (*before, *after) if key in after}
     lines = difflib.unified_diff(readable(before), readable(in_order), lineterm="")
     return ["…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in [*lines][3:]]
+
+
+def revised(revision: Revision) -> list[str]:
+    """List a revision's difference, marked like that of `change`."""
+    lines = []
+    for each in revision.changes:
+        before = {} if each.kind == "added" else {each.label: each.before}
+        after = {} if each.kind == "removed" else {each.label: each.after}
+        lines += change(before, after) or [f"  {each.label}: a masked value was replaced"]
+    previews = (
+        {"preview": text or ""} for text in (revision.preview_before, revision.preview_after)
+    )
+    return lines + change(*previews)
 
 
 def _json(value: Any) -> str:

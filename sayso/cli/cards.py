@@ -1,18 +1,22 @@
 """Requests, runs and events as a person reads them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from sayso.cli import arguments
 from sayso.cli.screen import Screen, Tone, moment
-from sayso.client import Decided
+from sayso.client import Client, Decided
 from sayso.core import outcomes
 from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
+from sayso.core.errors import Unavailable
 from sayso.core.grants import given
+from sayso.core.limits import CALL_SECONDS
 from sayso.core.people import Principal
 from sayso.core.permissions import Permissions, permissions
 from sayso.core.requests import Opinion, Request, RuleState
+from sayso.core.revisions import Revision
 from sayso.core.runs import Event, Run
 from sayso.core.text import call_summary, shorten
 
@@ -20,8 +24,10 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(("approved", "answered", "completed"), "green"),
     **dict.fromkeys(("pending", "waiting", "opened", "reopened", "retrying"), "yellow"),
     **dict.fromkeys(("rejected", "expired", "cancelled", "failed", "denied"), "red"),
-    **dict.fromkeys(("stuck", "doubted"), "red"),
+    **dict.fromkeys(("stuck", "doubted", "unknown"), "red"),
 }
+_CALL_TONES: dict[str, Tone] = {"accepted": "green", "working": "yellow", "failed": "red"}
+DIFF_TONES: dict[str, Tone] = {"+": "green", "-": "red"}
 
 
 def can(request: Request, me: Principal) -> Permissions:
@@ -54,17 +60,16 @@ def status(request: Request) -> str:
     return line[0].lower() + line[1:]
 
 
-def report(screen: Screen, decided: Decided, decision_id: str, giver: str | None) -> None:
+async def report(
+    screen: Screen, client: Client, decided: Decided, decision_id: str, giver: str | None
+) -> None:
     """Print what came of a decision, as far as confirmed. `giver` is who sent a grant with it."""
     request = decided.request
     vote = next((each for each in request.decisions if each.id == decision_id), None)
     if not decided.confirmed:
         screen.say(str(outcomes.queued()), "yellow")
-    elif request.pending:
-        screen.say(str(outcomes.of_decision(request, vote, request.id)), "yellow")
-        if giver:
-            screen.say("Your grant starts only if the request is approved.")
-    else:
+        return
+    if not request.pending:
         screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
         grants = [grant for grant in given(request, request) if grant.by == giver]
         for grant in grants:
@@ -72,6 +77,19 @@ def report(screen: Screen, decided: Decided, decision_id: str, giver: str | None
             screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
         if giver and not grants:
             screen.say("No grant was given: none of this request's rules allows one.", "yellow")
+        request = await with_its_call(client, request)
+    if call := outcomes.of_call(request):
+        screen.say(str(call), _CALL_TONES[call.kind])
+    elif request.pending:
+        screen.say(str(outcomes.of_decision(request, vote, request.id)), "yellow")
+
+
+async def with_its_call(client: Client, request: Request) -> Request:
+    """Give an approved call a moment to end. The decision stands even if that cannot be read."""
+    if request.status == "approved" and request.call_is_open:
+        with suppress(Unavailable):
+            return await client.get_request(request, wait_call=CALL_SECONDS)
+    return request
 
 
 def request_card(screen: Screen, request: Request) -> list[str]:
@@ -80,6 +98,11 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines = screen.text(f"{title} {request.id}", "bold")
     if not request.pending:
         lines += screen.field("Status", status(request), tone_of(request.status))
+    if call := outcomes.of_call(request):
+        lines += screen.field("Outcome", call.title, _CALL_TONES[call.kind])
+        lines += screen.quote("", call.quoted)
+    if request.pending and request.cancel_requested_by:
+        lines += screen.field("Status", outcomes.cancelling(request), "yellow")
     starter = f", started by {request.started_by}" if request.started_by else ""
     lines += screen.field("Agent", request.agent + starter)
     lines += screen.field("Run", request.run_id)
@@ -98,8 +121,8 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines += screen.quote("Question", request.question, "bold")
     for number, choice in enumerate(request.choices or (), 1):
         lines += screen.quote(f"[{number}]", choice)
-    if request.revision > 1:
-        lines += screen.field("Revision", f"{request.revision}: {why_revised(request)}", "yellow")
+    for revision in request.revisions:
+        lines += _revision(screen, revision)
     for rule in request.rules:
         lines += _rule(screen, request, rule)
     lines += _decisions(screen, request, request.decisions)
@@ -111,6 +134,15 @@ def request_card(screen: Screen, request: Request) -> list[str]:
 def why_revised(request: Request) -> str:
     editors = [vote.by for vote in request.approvals if vote.edited]
     return f"{editors[-1]} edited the arguments" if editors else "its preview is different now"
+
+
+def _revision(screen: Screen, revision: Revision) -> list[str]:
+    at = f", {moment(revision.at)}" if revision.at else ""
+    lines = screen.field("Revision", f"{revision.revision}: {revision.headline}{at}", "yellow")
+    lines += screen.field("", revision.caveat, "dim")
+    for line in arguments.revised(revision):
+        lines += screen.quote("", line, DIFF_TONES.get(line[0]), exact=True)
+    return lines
 
 
 def news(screen: Screen, before: Request, after: Request) -> list[str]:
@@ -166,7 +198,7 @@ def _decisions(screen: Screen, request: Request, decisions: Iterable[Decision]) 
         if decision.role == "decider":  # It is shown with its rule.
             continue
         who = f"a grant from {decision.by}" if decision.role == "grant" else decision.by
-        did = "edited and approved" if decision.edited else outcomes.PAST_TENSE[decision.action]
+        did = outcomes.did(request, decision)
         old = f" revision {decision.revision}" if decision.revision != request.revision else ""
         lines += screen.field("Decision", f"{who} {did}{old} at {moment(decision.at)}")
         lines += screen.quote("", decision.answer or decision.reason or decision.comment)
@@ -176,9 +208,11 @@ def _decisions(screen: Screen, request: Request, decisions: Iterable[Decision]) 
 def run_card(screen: Screen, run: Run) -> list[str]:
     by = f" by {run.started_by}" if run.started_by else ""
     through = f" through {run.opened_by}" if run.opened_by not in (None, run.started_by) else ""
+    cancelling = run.cancel_requested_by
     return [
         *screen.text(f"Run {run.id}", "bold"),
         *screen.field("Status", run.status, tone_of(run.status)),
+        *screen.field("", cancelling and f"{cancelling} has asked to cancel it", "yellow"),
         *screen.field("Agent", run.agent),
         *screen.field("Started", moment(run.created_at) + by + through),
         *screen.field("Ended", moment(run.ended_at) if run.ended_at else None),

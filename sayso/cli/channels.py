@@ -7,8 +7,8 @@ import typer
 
 from sayso.channels.base import ChannelError
 from sayso.channels.trial import trial
+from sayso.cli.beside_dev import config_to_try
 from sayso.cli.options import ConfigPath
-from sayso.config import load_config
 from sayso.core.errors import NotFound, SaysoError
 from sayso.core.text import did_you_mean
 from sayso.runtime.settings import Settings
@@ -26,7 +26,7 @@ def test(
     config_path: ConfigPath = None,
 ) -> None:
     """Send a trial message. It needs no running Sayso, and decides nothing."""
-    config = load_config(config_path, import_code=False)
+    config = config_to_try(config_path)
     if name not in config.channels:
         known = f" The channels are: {', '.join(config.channels)}."
         none = f" Add one under `channels:` in {config.path or 'sayso.yaml'}."

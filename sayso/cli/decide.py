@@ -97,19 +97,24 @@ def _decide(
     """Send a decision with `send`, a method of `Client`, and report what came of it."""
     decision_id = f"dec_{uuid.uuid4().hex}"
 
-    async def sending(client: Client) -> tuple[Decided, str | None]:
+    async def sending(client: Client) -> bool:
         giver = (await client.me()).name if body.get("grant") else None
         try:
-            return await send(client, id, decision_id=decision_id, **body), giver
+            decided = await send(client, id, decision_id=decision_id, **body)
         except NotFound as error:
             if not await _is_a_run(client, id):
                 raise
             listing = session.command("requests --run", id)
             hint = f"That looks like a run's id. For its requests: {listing}"
             raise NotFound(f"{error} {hint}") from None
+        if as_json:
+            print_json({**decided.request.model_dump(mode="json"), "confirmed": decided.confirmed})
+        else:
+            await report(Screen(), client, decided, decision_id, giver)
+        return decided.confirmed
 
     try:
-        decided, giver = session.run(sending)
+        confirmed = session.run(sending)
     except Conflict as error:
         if error.code != "stale":
             raise
@@ -117,11 +122,7 @@ def _decide(
         raise Conflict(f"{error}\n  {session.command('show', id)}") from None
     except Unavailable as error:
         raise Unavailable(str(outcomes.of_refusal(error))) from None
-    if as_json:
-        print_json({**decided.request.model_dump(mode="json"), "confirmed": decided.confirmed})
-    else:
-        report(Screen(), decided, decision_id, giver)
-    raise typer.Exit(Status.DONE if decided.confirmed else Status.QUEUED)
+    raise typer.Exit(Status.DONE if confirmed else Status.QUEUED)
 
 
 async def _is_a_run(client: Client, id: str) -> bool:

@@ -1,5 +1,6 @@
 """`sayso grants`: what is "always allowed", and taking it back."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -16,17 +17,19 @@ app = typer.Typer()
 @app.callback(invoke_without_command=True)
 def grants(
     context: typer.Context,
+    revoked: Annotated[bool, typer.Option("--revoked", help="List revoked ones too.")] = False,
     limit: Limit = 50,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """List your grants, or everyone's if you are an admin. Revoked ones are left out."""
+    """List your grants, or everyone's if you are an admin."""
     session = Session(name, data_dir)
     context.obj = session, as_json
     if context.invoked_subcommand:
         return
-    page, screen = session.run(lambda client: collect(client.list_grants, limit)), Screen()
+    page = session.run(lambda client: collect(partial(client.list_grants, revoked=revoked), limit))
+    screen = Screen()
     lines = [line for grant in page.items for line in ["", *_card(screen, grant)]]
     print_page(page, lines[1:] or ["No grants."], as_json)
 
@@ -38,8 +41,9 @@ def _card(screen: Screen, grant: Grant) -> list[str]:
     active = grant.status == "active"
     return [
         *screen.text(grant.id, "bold"),
-        *screen.field("Allows", grant.bounds),
+        *screen.field("Allows" if active else "Allowed", grant.bounds),
         *screen.field("Status", grant.status + until * active, "green" if active else "dim"),
+        *screen.field("", grant.fault, "yellow"),
         *screen.field("Used", used),
         *screen.field("Given", f"{moment(grant.created_at)} by {grant.by}"),
         *screen.field("Rules", ", ".join(grant.rules)),

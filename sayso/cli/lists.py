@@ -9,7 +9,7 @@ from sayso.cli import cards
 from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session, collect
-from sayso.core.outcomes import rule_needs
+from sayso.core.outcomes import CALL_LABELS, of_call, rule_needs
 from sayso.core.requests import Request
 from sayso.core.runs import Page, RunStatus
 from sayso.core.text import listed, shorten
@@ -48,7 +48,10 @@ def requests(
     agent: AgentFilter = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")] = None,
     search: Annotated[
-        str | None, typer.Option(metavar="WORDS", help="Only those with all of these words.")
+        str | None,
+        typer.Option(
+            metavar="WORDS", help='Only those with all of these words. "Quotes" match exactly.'
+        ),
     ] = None,
     limit: Limit = 50,
     as_json: Json = False,
@@ -65,16 +68,26 @@ def requests(
         head = ["ID", "AGENT", "TIME LEFT", "NEEDS", "ABOUT"]
         rows = [[r.id, r.agent, cards.time_left(r), _needs(r), cards.about(r)] for r in page.items]
     else:
-        head = ["ID", "AGENT", "STATUS", "BY", "OPENED", "ABOUT"]
+        head = ["ID", "AGENT", "STATUS", "BY", "CALL", "OPENED", "ABOUT"]
         rows = [
-            [r.id, r.agent, r.status, r.settled_by or "-", moment(r.created_at), cards.about(r)]
+            [r.id, r.agent, r.status, _by(r), _call(r), moment(r.created_at), cards.about(r)]
             for r in page.items
         ]
     none = f"No {only} requests." if only else "No requests."
     print_page(page, Screen().table(head, rows) if rows else [none], as_json)
 
 
+def _by(request: Request) -> str:
+    return request.credited(request.settled_by) if request.settled_by else "-"
+
+
+def _call(request: Request) -> str:
+    return CALL_LABELS[request.call_status or ""].lower() if of_call(request) else "-"
+
+
 def _needs(request: Request) -> str:
+    if request.cancel_requested_by:
+        return "nothing: being cancelled"
     return ", ".join(map(rule_needs, request.unmet))
 
 

@@ -35,6 +35,7 @@ COMMANDS = {
         ("policy", "policy:app", "Check, explain and try out the rules."),
         ("channels", "channels:app", "Try out Slack, webhook and e-mail channels."),
         ("token", "tokens:app", "Create, list and revoke tokens."),
+        ("sign-in", "tokens:sign_in", "Print a link that signs a person in to the inbox."),
         ("gateway", "gateway:gateway", "Put an MCP server's tools behind the policy."),
     ],
     "Production": [

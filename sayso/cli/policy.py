@@ -7,11 +7,12 @@ import typer
 
 from sayso.agents.agent import Agent
 from sayso.agents.loading import load_agents
+from sayso.cli.beside_dev import config_to_try
 from sayso.cli.options import ConfigPath
 from sayso.cli.policy_explain import explain
 from sayso.cli.policy_simulate import simulate
 from sayso.cli.screen import counted, say
-from sayso.config import Config, load_config
+from sayso.config import Config
 from sayso.core.errors import ConfigError
 from sayso.core.masking import mask
 
@@ -23,7 +24,7 @@ def check(
     """Find mistakes in the config, and rules that cannot do what they say."""
     if file and file.endswith((".yaml", ".yml")):
         raise ConfigError(f"FILE is the agents' file. To check a config: --config {file}")
-    config = load_config(config_path, agents_file=file)
+    config = config_to_try(config_path, import_code=True, agents_file=file)
     agents = load_agents(file)
     say(*_masked(agents, config))
     if problems := config.problems([agent.info() for agent in agents]):

@@ -8,9 +8,9 @@ import typer
 
 from sayso.agents.loading import load_agents
 from sayso.cli.arguments import parse
+from sayso.cli.beside_dev import config_to_try
 from sayso.cli.options import ConfigPath, Json
 from sayso.cli.screen import say
-from sayso.config import load_config
 from sayso.core.errors import Invalid, NotFound
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
 from sayso.core.masking import mask
@@ -33,7 +33,7 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show how each rule meets one call, the verdict, and who would be asked. Runs nothing."""
-    config = load_config(config_path, import_code=False, agents_file=file)
+    config = config_to_try(config_path, agents_file=file)
     if started_by and not config.principal(started_by):
         hint = did_you_mean(started_by, [*config.people, *config.services])
         raise Invalid(f"--started-by: there is no person or service {started_by!r}.{hint}")

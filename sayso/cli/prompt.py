@@ -6,18 +6,18 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from sayso.cli import arguments, cards
-from sayso.cli.screen import Tone
 from sayso.cli.terminal import Terminal
 from sayso.client import Client, Decided
 from sayso.core import outcomes
+from sayso.core.base import JsonObject
 from sayso.core.decisions import GrantTerms
 from sayso.core.errors import Conflict, Forbidden, Invalid, TooLarge, Unavailable
+from sayso.core.ids import same_json
 from sayso.core.people import Principal
 from sayso.core.requests import Request
 
 # A held read ends at once when the request settles. Edits and votes are seen this much later.
 _LOOK_SECONDS = 0.5
-_DIFF_TONES: dict[str, Tone] = {"+": "green", "-": "red"}
 _GRANTS = {
     "for the rest of this run": {"scope": "run"},
     "in any run, for 1 hour": {"scope": "agent", "for": "1h"},
@@ -122,10 +122,11 @@ class Prompt:
 
     async def _confirm_edit(self, text: str) -> bool:
         edited = arguments.parse(text)
-        if not (change := arguments.change(self._request.arguments or {}, edited)):
+        shown: JsonObject = self._request.arguments or {}
+        if same_json(shown, edited):
             raise Invalid("Nothing has changed. To allow it as it is, go back with Esc.")
-        for index, line in enumerate(change):
-            label, tone = "" if index else "Change", _DIFF_TONES.get(line[0])
+        for index, line in enumerate(arguments.change(shown, edited)):
+            label, tone = "" if index else "Change", cards.DIFF_TONES.get(line[0])
             self._screen.write(self._screen.quote(label, line, tone, exact=True))
         # A paste with further lines must not answer the next question.
         await self._terminal.forget_keys()
@@ -161,7 +162,8 @@ class Prompt:
                 if await self._agrees("Send it again? (y, or Enter to go back) "):
                     continue
                 return False
-            cards.report(self._screen, decided, decision_id, self._me.name if grants else None)
+            giver = self._me.name if grants else None
+            await cards.report(self._screen, self._client, decided, decision_id, giver)
             return True
 
     async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
@@ -188,7 +190,8 @@ class Prompt:
                 await asyncio.sleep(_LOOK_SECONDS)
                 continue
             if not now.pending:
-                return f"Meanwhile, {now.id} is {cards.status(now)}"
+                call = outcomes.of_call(await cards.with_its_call(self._client, now))
+                return f"Meanwhile, {now.id} is {cards.status(now)}" + (f"\n{call}" if call else "")
             if now.revision != seen.revision:
                 return f"Meanwhile, {now.id} has changed: {cards.why_revised(now)}."
             self._request = now

@@ -1,23 +1,29 @@
-"""`sayso token`: credentials for people and services, made on the ledger directly."""
+"""`sayso token` and `sayso sign-in`: credentials, made on the ledger directly."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from sayso.cli.beside_dev import config_for, settings_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import Screen, counted, moment, print_json
-from sayso.config import load_config
-from sayso.core.errors import NotFound
-from sayso.core.text import did_you_mean
+from sayso.config import Config
+from sayso.core.errors import ConfigError, NotFound
+from sayso.core.text import did_you_mean, listed
 from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from sayso.ledger.credentials import Tokens
+    from sayso.ledger import Ledger
 
 T = TypeVar("T")
+
+_LINK_SECONDS = 3600
+_LINKS = {"session": "sign-in", "sign-in": "sign-in link", "decide": "mailed link"}
 
 app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
 
@@ -29,13 +35,31 @@ def create(
     data_dir: LedgerDir = None,
 ) -> None:
     """Print a new token, and nothing else. It cannot be shown again."""
-    config = load_config(config_path, import_code=False)
+    config = config_for(config_path, data_dir)
     if not config.principal(name):
-        known = [*config.people, *config.services]
-        hint = did_you_mean(name, known) or f" Add it, or use one of: {', '.join(known)}."
-        where = config.path or "the default config (there is no sayso.yaml here)"
-        raise NotFound(f"There is no person or service {name!r} in {where}.{hint}")
-    typer.echo(_on_ledger(data_dir, lambda tokens: tokens.create(name), may_create=True))
+        raise _unknown("person or service", name, [*config.people, *config.services], config)
+    typer.echo(_on_ledger(data_dir, lambda ledger: ledger.tokens.create(name), may_create=True))
+
+
+def sign_in(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A person in the config.")],
+    config_path: ConfigPath = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Print a link that signs a person in to the inbox. It works once, within an hour."""
+    config = config_for(config_path, data_dir)
+    if name not in config.people:
+        raise _unknown("person", name, list(config.people), config)
+    secret = _on_ledger(
+        data_dir, lambda ledger: ledger.links.create("sign-in", {"name": name}, _LINK_SECONDS)
+    )
+    typer.echo(settings_for(data_dir).link(f"/sign-in/link/{secret}"))
+
+
+def _unknown(what: str, name: str, known: list[str], config: Config) -> NotFound:
+    hint = did_you_mean(name, known) or f" Add it, or use one of: {', '.join(known)}."
+    where = config.path or "the default config (there is no sayso.yaml here)"
+    return NotFound(f"There is no {what} {name!r} in {where}.{hint}")
 
 
 @app.command("list")
@@ -43,8 +67,8 @@ def list_tokens(
     config_path: ConfigPath = None, data_dir: LedgerDir = None, as_json: Json = False
 ) -> None:
     """List tokens by their ids. The tokens themselves are not stored."""
-    config = load_config(config_path, import_code=False)
-    found = _on_ledger(data_dir, lambda tokens: tokens.list())
+    config = config_for(config_path, data_dir)
+    found = _on_ledger(data_dir, lambda ledger: ledger.tokens.list())
     if as_json:
         print_json({"items": found})
         return
@@ -66,16 +90,43 @@ def revoke(
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Revoke tokens. They stop working at once."""
-    count = _on_ledger(data_dir, lambda tokens: tokens.revoke(which))
-    if not count:
+    """Revoke tokens at once. A name also ends that person's sign-ins and mailed links."""
+
+    async def end(ledger: "Ledger") -> tuple[int, Counter[str]]:
+        return await ledger.tokens.revoke(which), await ledger.links.revoke(which)
+
+    tokens, links = _on_ledger(data_dir, end)
+    if not (tokens or links):
         # `which` may be a secret, so it is not repeated.
         raise NotFound("No active token has that id, name or value. See: sayso token list")
-    typer.echo(f"Revoked {counted(count, 'token')}.")
+    typer.echo(f"Revoked {counted(tokens, 'token')}.")
+    if links:
+        ended = (
+            counted(links[purpose], noun) for purpose, noun in _LINKS.items() if links[purpose]
+        )
+        typer.echo(f"Ended {listed(ended, 'and')}.")
+    with suppress(ConfigError):  # A broken config must not stand in the way of revoking.
+        if rest := _still_open(which, config_for(config_path, data_dir)):
+            typer.echo(rest, err=True)
+
+
+def _still_open(name: str, config: Config) -> str | None:
+    if not (person := config.people.get(name)):
+        return None
+    ways = [
+        *(["sign in again by single sign-on"] if config.oidc and person.email else []),
+        *(["be mailed new links"] if config.channels and person.email else []),
+        *(["decide in Slack"] if person.slack else []),
+    ]
+    can = f", so can still {listed(ways, 'and')}" if ways else ""
+    return (
+        f"{name} is still in the config{can}. Any grants of theirs stand. "
+        "To end all of that, remove them from the config."
+    )
 
 
 def _on_ledger(
-    data_dir: Path | None, work: "Callable[[Tokens], Awaitable[T]]", *, may_create: bool = False
+    data_dir: Path | None, work: "Callable[[Ledger], Awaitable[T]]", *, may_create: bool = False
 ) -> T:
     from sayso.runtime.runtime import open_ledger
 
@@ -87,6 +138,6 @@ def _on_ledger(
         async with open_ledger(settings, create=may_create) as ledger:
             if is_new:
                 typer.echo(made, err=True)
-            return await work(ledger.tokens)
+            return await work(ledger)
 
     return asyncio.run(go())

@@ -78,9 +78,15 @@ class RunCalls:
         """Cancel a run. It has not `ended` while no worker is up or a tool with effects runs."""
         return await self._http.post(Run, f"{transport.path_of('run', id)}/cancel")
 
-    async def get_request(self, id: Request | str, *, wait: float = 0) -> Request:
-        """Read a request. `wait` holds the reply until it is settled, for at most 300 seconds."""
-        return await self._http.get(Request, transport.path_of("request", id), wait=wait)
+    async def get_request(
+        self, id: Request | str, *, wait: float = 0, wait_call: float = 0
+    ) -> Request:
+        """Read a request. `wait` holds the reply until it is settled, for at most 300 seconds.
+
+        `wait_call` then holds an approved one until its call has ended, or is asked about again.
+        """
+        path = transport.path_of("request", id)
+        return await self._http.get(Request, path, wait=wait, wait_call=wait_call or None)
 
     async def list_requests(
         self,
@@ -144,10 +150,11 @@ class RunCalls:
         return await self._decide("reply", request, revision, **fields)
 
     async def list_grants(
-        self, *, limit: int | None = None, cursor: str | None = None
+        self, *, limit: int | None = None, cursor: str | None = None, revoked: bool = False
     ) -> Page[Grant]:
-        """List the caller's grants, or everyone's for an admin."""
-        return await self._http.get(Page[Grant], "/grants", limit=limit, cursor=cursor)
+        """List the caller's grants, or everyone's for an admin. `revoked` adds the revoked ones."""
+        query = {"limit": limit, "cursor": cursor, "revoked": revoked or None}
+        return await self._http.get(Page[Grant], "/grants", **query)
 
     async def revoke_grant(self, id: str) -> Grant:
         """Revoke a grant, as its giver or an admin."""

@@ -63,7 +63,8 @@ class Transport:
         self, method: str, path: str, body: Input | None = None, **query: Any
     ) -> httpx2.Response:
         params = {name: value for name, value in query.items() if value is not None}
-        timeout = httpx2.Timeout(_REPLY_SECONDS + params.get("wait", 0), connect=_CONNECT_SECONDS)
+        held = params.get("wait", 0) + params.get("wait_call", 0)
+        timeout = httpx2.Timeout(_REPLY_SECONDS + held, connect=_CONNECT_SECONDS)
         pool = self._pool()
         content = _encode(body) if body else None
         url = f"{self.connection.url}/v1{path}"

@@ -64,7 +64,13 @@ POLICY_NOW_ASKS = skipped("the policy changed, and now asks for approval. Call i
 
 
 def cancelled(reason: str | None) -> Ending:
-    return Ending(status="cancelled", observation=f"Cancelled, and not run: {reason}")
+    cause = (reason or "").removeprefix("cancelled ")
+    text = (
+        f"Cancelled, and not run: {cause}"
+        if cause == reason
+        else f"Cancelled {cause}, and not run."
+    )
+    return Ending(status="cancelled", observation=text if reason else "Cancelled, and not run.")
 
 
 def interrupted() -> Ending:
@@ -103,7 +109,7 @@ def replied(question: RequestState) -> Ending:
     if question.status == "expired":
         text = "Expired: nobody answered the question in time."
         return Ending(status="expired", observation=text)
-    return Ending(status="cancelled", observation=f"The question was cancelled: {question.reason}")
+    return Ending(status="cancelled", observation=f"The question was {question.outcome}")
 
 
 def unknown(question: RequestState) -> Ending:

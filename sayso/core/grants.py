@@ -35,6 +35,8 @@ class Grant(Record):
     created_at: datetime
     expires_at: datetime | None = None
     status: Literal["active", "spent", "expired", "revoked", "lapsed"] = "active"
+    fault: str | None = None
+    """Why it has lapsed."""
 
     @property
     def bounds(self) -> str:

@@ -50,3 +50,7 @@ def check_shape(value: Any, what: str, max_depth: int = MAX_DEPTH) -> None:
                 item.encode()
             except UnicodeEncodeError:
                 raise Invalid(f"{what}: text holds a lone surrogate, so is not Unicode.") from None
+
+
+CALL_SECONDS = 1.5
+"""How long a command or a mailed link waits, after an approval, to say what its call did."""

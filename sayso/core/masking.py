@@ -13,7 +13,6 @@ from urllib.parse import quote
 
 from sayso.core.base import JsonObject
 from sayso.core.credentials import credentials_in, is_copy_of, is_credential
-from sayso.core.errors import Fault, Invalid
 
 Masked = NewType("Masked", str)
 MaskedJson = NewType("MaskedJson", JsonObject)
@@ -77,41 +76,6 @@ def _spellings(secret: str) -> Iterator[str]:
             quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
             yield from (text[1:-1] for text in quoted)
             yield quote(secret, safe="", errors="replace")
-
-
-def unmask(edited: JsonObject, shown: JsonObject, real: JsonObject) -> JsonObject:
-    """Put the real value back wherever an edit returned a masked one unchanged."""
-
-    def walk(new: Any, seen: Any, true: Any, place: str) -> Any:
-        if isinstance(new, dict):
-            seen, true = (seen, true) if isinstance(seen, dict) else ({}, {})
-            return {k: walk(v, seen.get(k), true.get(k), f"{place}.{k}") for k, v in new.items()}
-        if isinstance(new, list):
-            aligned = _in_place(new, seen, true)
-            pairs = zip(seen, true, strict=True) if aligned else [(None, None)] * len(new)
-            return [
-                walk(item, *pair, f"{place}.{index}")
-                for index, (item, pair) in enumerate(zip(new, pairs, strict=True))
-            ]
-        if not isinstance(new, str) or MASK not in new:
-            return new
-        if new == seen:
-            return true
-        if isinstance(true, str) and true == seen and MASK in true:
-            return new  # The stars were the caller's own text.
-        repair = "Send it back as it was, or write it out in full."
-        fault = Fault("masked", place[1:], f"a masked value was changed or moved. {repair}")
-        raise Invalid.of(fault)
-
-    restored: JsonObject = walk(edited, shown, real, "")
-    return restored
-
-
-def _in_place(new: list[Any], seen: Any, true: Any) -> bool:
-    """Tell whether positions still say which secret is whose. Changed items may be swapped."""
-    if not isinstance(seen, list) or len(seen) != len(new):
-        return False
-    return sum(now != was != real for now, was, real in zip(new, seen, true, strict=True)) < 2
 
 
 def _mask_text(text: str, found: list[str], public: Collection[str]) -> str:

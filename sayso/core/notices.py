@@ -6,7 +6,8 @@ from sayso.core.base import Record
 from sayso.core.ids import derive
 from sayso.core.requests import RequestState
 
-NoticeKind = Literal["opened", "reminded", "escalated", "settled"]
+NoticeKind = Literal["opened", "reminded", "escalated", "settled", "updated"]
+"""`updated` sends nothing. It only brings what was sent up to date."""
 
 
 class Notice(Record):

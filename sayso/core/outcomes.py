@@ -8,29 +8,75 @@ from typing import Literal
 
 from sayso.core.decisions import Decision
 from sayso.core.errors import SaysoError, Unavailable
-from sayso.core.requests import RequestState, RuleState
+from sayso.core.grants import given
+from sayso.core.requests import Request, RequestState, RuleState
 from sayso.core.text import listed
 
 PAST_TENSE = {"approve": "approved", "reject": "rejected", "reply": "replied", "pass": "passed"}
+
+Kind = Literal["accepted", "working", "failed", "ended", "queued", "refused"]
+
+# For each status of a call: how it is drawn, its label in a list, and what follows "the call".
+_NOT_RUN: tuple[Kind, str, str] = ("failed", "Not run", "did not go ahead")
+_CALLS: dict[str, tuple[Kind, str, str]] = {
+    "waiting": ("working", "Not started", "has not started yet"),
+    "running": ("working", "Running", "is running"),
+    "asking": ("working", "Asking", "waits for an answer to its own question"),
+    "succeeded": ("accepted", "Done", "is done"),
+    "failed": ("failed", "Failed", "failed"),
+    "unknown": ("failed", "Outcome unknown", "has an unknown outcome"),
+    **dict.fromkeys(("denied", "rejected", "expired", "cancelled", "skipped"), _NOT_RUN),
+}
+CALL_LABELS = {status: label for status, (_, label, _) in _CALLS.items()}
 
 
 @dataclass(frozen=True)
 class Statement:
     """One thing to tell a person: a few words, and then a sentence or two."""
 
-    kind: Literal["accepted", "ended", "queued", "refused"]
-    """An accepted rejection is `ended`, so that no "no" is ever drawn like a "yes"."""
+    kind: Kind
+    """Only `accepted` may be drawn like a "yes". A rejection is `ended`. An approval is `working`
+    until its call is done, and `failed` if the call never will be."""
     title: str
     detail: str = ""
+    quoted: str = ""
+    """A person's or a tool's own words, which follow the detail."""
 
     def __str__(self) -> str:
-        return f"{self.title}. {self.detail}".strip()
+        return " ".join(filter(None, [f"{self.title}.", self.detail, self.quoted]))
 
 
-def of_request(request: RequestState) -> Statement:
-    """Say how a settled request ended, as in "Approved by ben and cy"."""
+def of_request(request: Request, *, results: bool = True) -> Statement:
+    """Say how a settled request ended, as in "Approved by ben and cy", and what its call did."""
+    decided, call = _of_ending(request), of_call(request, results=results)
+    if call is None:
+        return decided
+    if call.kind == "failed":
+        return Statement("failed", f"{decided.title}, but {call.title.lower()}", "", call.quoted)
+    return Statement(call.kind, decided.title, f"{call.title}.", call.quoted)
+
+
+def of_call(request: Request, *, results: bool = True) -> Statement | None:
+    """Say what has become of an approved call.
+
+    A channel passes `results=False`: what a tool returns is not for everyone who reads there.
+    """
+    if request.status != "approved" or request.call_status not in _CALLS:
+        return None
+    kind, _, words = _CALLS[request.call_status]
+    if request.call_status == "waiting" and request.cancel_requested_by:
+        return Statement("working", f"The call {words}, and {cancelling(request)}")
+    result = (request.call_result or "") if results or kind == "failed" else ""
+    result = result.removeprefix("The tool failed: ").removeprefix("Outcome unknown: ")
+    return Statement(kind, f"The call {words}", "", result)
+
+
+def _of_ending(request: RequestState) -> Statement:
     if request.status == "expired":
-        return Statement("ended", "Expired", "nobody answered in time")
+        return Statement("ended", "Expired", "", "nobody answered in time")
+    if request.status == "cancelled":
+        title, _, reason = request.outcome.partition(": ")
+        return Statement("ended", title[0].upper() + title[1:], "", reason)
     approved = request.status == "approved"
     by = approvers(request) if approved else request.settled_by
     title = request.status.capitalize() + (f" by {by}" if by else "")
@@ -38,38 +84,62 @@ def of_request(request: RequestState) -> Statement:
         title += ", after an edit"
     if request.stop_run and request.run_id:
         title += ", which stopped the run"
-    kind: Literal["accepted", "ended"] = "accepted" if approved or request.answer else "ended"
-    return Statement(kind, title, request.answer or request.reason or "")
+    kind: Kind = "accepted" if approved or request.answer else "ended"
+    return Statement(kind, title, "", request.answer or request.reason or "")
 
 
 def status_line(request: RequestState) -> str:
-    """Say how any request stands, as in "Rejected by ana: too much"."""
+    """Say how any request stands, as in "Rejected by ana: too much". `of_call` has the rest."""
     if request.pending:
         names = approvers(request)
         return f"Pending, with approval so far from {names}" if names else "Pending"
-    ended = of_request(request)
-    return f"{ended.title}: {ended.detail}" if ended.detail else ended.title
+    ended = _of_ending(request)
+    return f"{ended.title}: {ended.quoted}" if ended.quoted else ended.title
 
 
-def of_decision(request: RequestState, vote: Decision | None, it: str = "It") -> Statement:
+def cancelling(request: Request) -> str:
+    return f"{request.cancel_requested_by} has asked to cancel its run"
+
+
+def of_decision(
+    request: Request, vote: Decision | None, it: str = "It", *, results: bool = True
+) -> Statement:
     """Say what came of a decision that the workflow accepted. `it` is what to call the request.
 
     `vote` is its record in the request. A second approval by the same person leaves none.
     """
     if vote and vote.revision != request.revision:
-        detail = f"That cleared your vote, and the request is now {request.outcome}."
-        return Statement("refused", "This request changed after you approved it", detail)
+        why = [each.headline for each in request.revisions if each.revision > (vote.revision or 0)]
+        cause = f"Since then {why[0]}. " if why else ""
+        now = "asks again" if request.pending else f"is now {request.outcome}"
+        call = of_call(request, results=results)
+        detail = f"{cause}That cleared your vote, and the request {now}."
+        title = "This request changed after you approved it"
+        return Statement("refused", title, detail, str(call or ""))
     if request.pending:
+        needs = still_needs(request)
         # An edit can move a call under a rule in which its editor has no vote.
-        voteless = vote and not vote.rules
-        title = "Edited, but you have no vote on the new call" if voteless else "Vote counted"
-        return Statement("accepted", title, f"{it} still needs {still_needs(request)}.")
-    ended = of_request(request)
+        if vote and not vote.rules:
+            detail = f"Your approval was not counted. {it} now needs {needs}."
+            return Statement("working", "Edited, but you have no vote on the new call", detail)
+        later = " Your grant starts only if it is approved." if vote and vote.grant else ""
+        return Statement("accepted", "Vote counted", f"{it} still needs {needs}.{later}")
+    ended = of_request(request, results=results)
     if request.status == "approved":
-        return Statement("accepted", ended.title, "The call may go ahead.")
+        detail = " ".join(filter(None, [_of_grant(request, vote), ended.detail]))
+        return Statement(ended.kind, ended.title, detail, ended.quoted)
     if not vote or vote.action == "approve":
         return Statement("refused", "It was not approved", f"It ended as {request.outcome}.")
     return Statement(ended.kind, ended.title, "" if request.stop_run else "The agent is told.")
+
+
+def _of_grant(request: Request, vote: Decision | None) -> str:
+    if not (vote and vote.grant):
+        return ""
+    for grant in given(request, request):
+        if grant.by == vote.by:
+            return f"Always allowed: {grant.bounds}."
+    return "No grant was given: none of this request's rules allows one."
 
 
 def queued(*, has_worker: bool = True) -> Statement:
@@ -89,6 +159,8 @@ def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool =
     if error.code == "stale":
         detail = f"It is at revision {error.extra['revision']}, and only that one can be decided."
         return Statement("refused", "This request changed. Look again", detail)
+    if error.code == "cancelling":
+        return Statement("refused", "Too late", f"{error} Nothing changed.")
     if error.code != "settled":
         return Statement("refused", "Nothing changed", str(error))
     if voter and error.extra["settled_by"] == voter:
@@ -97,8 +169,15 @@ def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool =
     return Statement("refused", title, f"{error} Nothing changed.")
 
 
+def did(request: RequestState, vote: Decision) -> str:
+    """Say what a voter did. An editor who has no vote on the new call has not approved it."""
+    if vote.edited:
+        return "edited and approved" if vote.rules or not request.rules else "edited"
+    return PAST_TENSE[vote.action]
+
+
 def approvers(request: RequestState) -> str:
-    return listed(request.approved_by, "and")
+    return listed(map(request.credited, request.approved_by), "and")
 
 
 def still_needs(request: RequestState) -> str:

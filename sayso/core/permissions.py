@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from sayso.core import machine
+from sayso.core import machine, outcomes
 from sayso.core.people import Principal
-from sayso.core.requests import RequestState, RuleState
+from sayso.core.requests import Request, RequestState, RuleState
 from sayso.core.verdicts import Terms
 
 
@@ -33,6 +33,8 @@ class Permissions:
 def permissions(request: RequestState, person: Principal, now: datetime) -> Permissions:
     if not request.pending:
         return Permissions(why_not=f"It is already {request.outcome}.")
+    if isinstance(request, Request) and request.cancel_requested_by:
+        return Permissions(why_not=f"It cannot be decided, because {outcomes.cancelling(request)}.")
     if now >= request.expires_at:
         return Permissions(why_not="Its deadline has passed, so a decision now would not count.")
     state = machine.escalate(request, now)

@@ -7,11 +7,27 @@ from sayso.core import ids
 from sayso.core.base import Record
 from sayso.core.decisions import Decision
 from sayso.core.masking import Masked, MaskedJson
-from sayso.core.text import union
+from sayso.core.revisions import Revision
+from sayso.core.text import union, with_reason
 from sayso.core.verdicts import Terms
 
 Kind = Literal["approval", "question"]
 RequestStatus = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled"]
+CallProgress = Literal[
+    "waiting",
+    "running",
+    "asking",
+    "succeeded",
+    "failed",
+    "unknown",
+    "answered",
+    "invalid",
+    "denied",
+    "rejected",
+    "expired",
+    "cancelled",
+    "skipped",
+]
 
 
 class Opinion(Record):
@@ -96,8 +112,14 @@ class RequestState(Record):
     @property
     def outcome(self) -> str:
         """How it stands, as in "rejected by ana: too much"."""
-        by = f" by {self.settled_by}" if self.settled_by else ""
-        return f"{self.status}{by}" + (f": {self.reason}" if self.reason else "")
+        by = f" by {self.credited(self.settled_by)}" if self.settled_by else ""
+        return with_reason(f"{self.status}{by}", self.reason)
+
+    def credited(self, name: str) -> str:
+        """Name a voter. One whose grant voted never saw this call, and must not seem to have."""
+        present = (each for each in self.decisions if each.revision == self.revision)
+        roles = {each.role for each in present if each.by == name}
+        return f"a grant from {name}" if roles == {"grant"} else name
 
     def decision(self, by: str, id: str) -> Decision | None:
         """Find a decision that counted."""
@@ -126,3 +148,15 @@ class Request(Shown, RequestState):
 
     opened_by: str | None = None
     """The person or service whose credential started the run or opened the external request."""
+    revisions: tuple[Revision, ...] = ()
+    """Each after the first, oldest first."""
+    call_status: CallProgress | None = None
+    """How its call stands. `waiting` is before it starts, and `asking` is on its own question."""
+    call_result: Masked | None = None
+    """The start of what its call returned, or of why it did not."""
+    cancel_requested_by: str | None = None
+    """Who has cancelled its run, while no worker has acted on that."""
+
+    @property
+    def call_is_open(self) -> bool:
+        return self.call_status in ("waiting", "running", "asking")

@@ -38,6 +38,8 @@ class Run(Record):
     """Whose credential started it: a service, when `started_by` is the person it acted for."""
     created_at: datetime
     ended_at: datetime | None = None
+    cancel_requested_by: str | None = None
+    """Who has cancelled it, until it ends."""
 
     @property
     def ended(self) -> bool:

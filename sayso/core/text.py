@@ -48,6 +48,13 @@ def listed(names: Iterable[str], word: str = "or") -> str:
     return f"{', '.join(first)} {word} {last}" if first else last
 
 
+def with_reason(ending: str, reason: str | None) -> str:
+    """Join as in "failed: no key", but do not say "cancelled" before "cancelled by sam"."""
+    if not reason:
+        return ending
+    return reason if reason.startswith(f"{ending} ") else f"{ending}: {reason}"
+
+
 def union(*groups: Iterable[str]) -> tuple[str, ...]:
     """Return each name once, in the order of its first appearance."""
     return tuple(dict.fromkeys(name for group in groups for name in group))

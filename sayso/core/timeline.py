@@ -21,7 +21,7 @@ from sayso.core.notices import Notice
 from sayso.core.outcomes import PAST_TENSE
 from sayso.core.requests import RequestState, RuleState
 from sayso.core.runs import Event
-from sayso.core.text import shorten
+from sayso.core.text import shorten, with_reason
 from sayso.core.verdicts import Verdict
 
 _PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
@@ -74,7 +74,11 @@ def run_started(by: str | None, task: Masked) -> Entry:
 
 
 def run_ended(status: str, error: Masked | None) -> Entry:
-    return _entry(f"run.{status}", f"Run {status}" + (f": {error}" if error else ""))
+    return _entry(f"run.{status}", f"Run {with_reason(status, error)}")
+
+
+def cancel_queued(by: str) -> Entry:
+    return _entry("run.cancelling", f"{by} asked to cancel the run", by=by)
 
 
 def model_said(step: int, text: Masked) -> Entry:
@@ -96,8 +100,9 @@ def call_assessed(call: PlannedCall, verdict: Verdict | None) -> Entry:
     return _entry("call.assessed", summary, **data)
 
 
-def call_delayed(tool: str | None, agent: str) -> Entry:
-    return _entry("call.delayed", f"{tool} waits for a worker that serves the agent {agent!r}")
+def call_delayed(call_id: str, tool: str | None, agent: str) -> Entry:
+    summary = f"{tool} waits for a worker that serves the agent {agent!r}"
+    return _entry("call.delayed", summary, call_id=call_id)
 
 
 def call_started(call_id: str, tool: str) -> Entry:
@@ -112,6 +117,11 @@ def call_ended(call_id: str, tool: str | None, status: CallStatus, result: Maske
     lead = f"{tool or 'Question'}{' returned' if status == 'succeeded' else ''}"
     data = {"call_id": call_id, "tool": tool, "result": shorten(result, 10_000)}
     return _entry(f"call.{status}", f"{lead}: {shorten(result, 300)}", **data)
+
+
+def withheld(kind: str, summary: str, like: Event) -> Event:
+    """Stand in for an event whose content is not for this viewer."""
+    return like.but(kind=kind, summary=Masked(summary), request_id=None, data={})
 
 
 def signal_queued(by: str) -> Entry:
@@ -154,7 +164,8 @@ def request_changed(
             yield from _rule_changed(old, rule)
     for decision in after.decisions[len(before.decisions) if before else 0 :]:
         data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
-        yield _entry("decision.accepted", _describe(decision, about), decision.at, **data)
+        summary = _describe(decision, about, counted=bool(decision.rules or not after.rules))
+        yield _entry("decision.accepted", summary, decision.at, **data)
     if after.settled_at and (before is None or before.pending):
         outcome = "expired: nobody answered" if after.status == "expired" else after.outcome
         summary = f"Request {shorten(outcome, 300)}"
@@ -173,8 +184,8 @@ def _rule_changed(old: RuleState, rule: RuleState) -> Iterator[Entry]:
         yield _entry("decider.opinion", summary, rule=rule.name, **opinion.model_dump())
 
 
-def _describe(decision: Decision, about: Masked) -> str:
-    edited = f"edited the call to {about} and approved"
+def _describe(decision: Decision, about: Masked, counted: bool) -> str:
+    edited = f"edited the call to {about}" + (" and approved" if counted else "")
     did = edited if decision.edited else PAST_TENSE[decision.action]
     if decision.role == "grant":
         return f"A grant from {decision.by} met {', '.join(decision.rules)}"

@@ -52,6 +52,8 @@ def ready(site: Site, runtime: Runtime, agents: Sequence[Agent], links: dict[str
         labels[name] = f"{name} ({roles})" if roles else name
     width = max(map(len, labels.values()))
     lines += [f"  {labels[name]:<{width}}  {link}" for name, link in links.items()]
+    again = command(site, "sign-in", next(iter(links)))
+    lines += ["", f"  For a fresh link, in another terminal in this folder: {again}"]
     for problem in config.problems(infos):
         lines += ["", typer.style("Warning: ", fg="yellow") + problem]
     if words := _MODES.get(mode := config.policy.mode):

@@ -1,6 +1,5 @@
-"""The data folder of `sayso dev`: private, held by one process, and where the CLI finds it."""
+"""The data folder of `sayso dev`, which is private and held by one process."""
 
-import json
 import logging
 import os
 from collections.abc import Iterator
@@ -33,28 +32,8 @@ def hold(folder: Path) -> Iterator[None]:
                 f"{folder}. Stop it, or choose another folder with --data-dir."
             )
         locks.note_holder(lock, os.getpid())
+        stack.callback(locks.note_holder, lock, None)
         yield
-
-
-def saved_tokens(folder: Path) -> dict[str, str]:
-    """Read the last start's tokens. A damaged file loses only those, and they are made again."""
-    try:
-        tokens = json.loads((folder / "dev.json").read_bytes())["tokens"]
-        return {name: token for name, token in tokens.items() if isinstance(token, str)}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return {}
-
-
-def publish(
-    folder: Path, *, url: str, temporal_address: str, default: str, tokens: dict[str, str]
-) -> None:
-    """Write dev.json, which a reader sees whole or not at all."""
-    record = {"url": url, "temporal_address": temporal_address, "default": default}
-    draft = folder / "dev.json.new"
-    draft.unlink(missing_ok=True)
-    draft.touch(mode=0o600)
-    draft.write_text(json.dumps({**record, "tokens": tokens}, indent=2) + "\n")
-    draft.replace(folder / "dev.json")
 
 
 def _adopt(folder: Path) -> None:

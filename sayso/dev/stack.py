@@ -63,8 +63,9 @@ async def serve(
     async with (
         open_runtime(settings, config, Temporal(site.temporal.address)) as runtime,
         running_worker(runtime, agents),
-        serving(runtime, ports.LOOPBACK, site.port),
+        serving(runtime, ports.LOOPBACK, site.port) as app,
     ):
+        app.state.dev_command = banner.command(site)
         gc.freeze()
         gc.enable()
         links = await access.grant(site, runtime)

@@ -9,12 +9,14 @@ import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.decisions import Decision
-from sayso.core.requests import RequestState
+from sayso.core.requests import Request
+from sayso.core.revisions import Revision
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.schema import KEY_SLOT, calls, executions, identity, requests, runs, values
+from sayso.ledger.views import VIEW, view
 
 _BATCH = 100
 
@@ -45,6 +47,8 @@ class AuditRecord(Record):
     executed_at: datetime | None
     outcome: str
     ended_at: datetime | None
+    revisions: tuple[Revision, ...]
+    """Those of its approval, each with its author and its masked difference."""
 
 
 class Audit(Store):
@@ -87,11 +91,8 @@ class Audit(Store):
         subjects = {row.ref: Subject.model_validate(row.body).but(key=key) for row in bodies}
         asked = defaultdict(list)
         of_these = requests.c.call_id.in_([row.id for row in found.items])
-        for row in tx.execute(
-            sa.select(requests.c.state).where(of_these).order_by(requests.c.created_at)
-        ):
-            state = RequestState.model_validate_json(row.state)
-            asked[state.call_id].append(state)
+        for row in tx.execute(VIEW.where(of_these).order_by(requests.c.created_at)):
+            asked[row.call_id].append(view(row))
         return found.map(lambda row: _record(row, subjects, asked[row.id]))
 
 
@@ -99,7 +100,7 @@ def _digest(subject: Subject) -> str:
     return f"{'hmac-' if subject.hides_arguments else ''}sha256:{subject.public_digest}"
 
 
-def _record(row: Any, subjects: dict[str, Subject], asked: list[RequestState]) -> AuditRecord:
+def _record(row: Any, subjects: dict[str, Subject], asked: list[Request]) -> AuditRecord:
     subject = subjects[row.subject]
     shown, verdict = subject.shown, subject.verdict
     return AuditRecord(
@@ -124,4 +125,5 @@ def _record(row: Any, subjects: dict[str, Subject], asked: list[RequestState]) -
         executed_at=row.executed_at,
         outcome=row.status,
         ended_at=row.ended_at,
+        revisions=tuple(revision for state in asked for revision in state.revisions),
     )

@@ -7,17 +7,21 @@ from typing import Any, cast
 
 import sqlalchemy as sa
 
-from sayso.core import endings, timeline
+from sayso.core import endings, search, timeline
 from sayso.core.endings import CallStatus, Ending, Result
+from sayso.core.masking import Masked
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
+from sayso.core.text import shorten
 from sayso.core.verdicts import Call, Verdict
+from sayso.core.withholding import without_notes
 from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls, executions, requests
 from sayso.ledger.schema import values as values_table
 
+_SHOWN_CHARS = 500
 LOCK_CALL = sa.select(calls).where(calls.c.id == sa.bindparam("id")).with_for_update()
 _UNFINISHED = sa.select(executions.c.id).where(
     executions.c.call_id == sa.bindparam("id"), executions.c.result.is_(None)
@@ -67,10 +71,16 @@ def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> C
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
         ending = endings.as_edited(ending, subject.shown.arguments, subject.shown.omitted)
     told = [ending.observation, *result.files] if result and result.files else ending.observation
-    tx.update(calls, id, status=ending.status, observation=told, ended_at=tx.now)
+    ended = {"status": ending.status, "observation": told, "ended_at": tx.now}
+    tx.update(calls, id, **ended, **result_columns(shown))
     if ending.status != "answered":
         emit(tx, row, timeline.call_ended(id, row.tool, ending.status, shown))
     return ending.status
+
+
+def result_columns(shown: Masked) -> dict[str, str]:
+    start = shorten(shown, _SHOWN_CHARS)
+    return {"shown": start, "search": search.indexed(without_notes(start))}
 
 
 def emit(tx: Tx, call: Any, entry: timeline.Entry) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -96,8 +97,21 @@ class Links(Store):
         return {row.hash: row for row in tx.execute(_FRESH_LINKS, {"keys": hashes, "now": tx.now})}
 
     @writes
-    def spend(self, tx: Tx, purpose: str, secret: str) -> bool:
-        """Use up a link. Exactly one caller gets True."""
+    def revoke(self, tx: Tx, name: str) -> Counter[str]:
+        """End every link and sign-in of one person. Returns how many were live, by purpose."""
+        ended: Counter[str] = Counter()
+        personal = sa.select(links).where(_FRESH, links.c.purpose != "callbacks")
+        rows = tx.execute(personal, {"now": tx.now})
+        for row in [r for r in rows if r.data.get("voter", r.data.get("name")) == name]:
+            # Deleted, since one that has expired by this clock may not have by another's.
+            tx.execute(links.delete().where(links.c.hash == row.hash))
+            ended[row.purpose] += row.spent_at is None
+        return +ended
+
+    @writes
+    def spend(self, tx: Tx, purpose: str, secret: str, data: JsonObject | None = None) -> bool:
+        """Use up a link, and replace its `data` if that is given. Exactly one caller gets True."""
         chosen = links.c.hash == _hash(secret), links.c.purpose == purpose
         update = links.update().where(*chosen, _FRESH, links.c.spent_at.is_(None))
+        update = update if data is None else update.values(data=data)
         return tx.execute(update.values(spent_at=tx.now), {"now": tx.now}).rowcount == 1

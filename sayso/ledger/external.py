@@ -17,15 +17,14 @@ from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import calls, executions, requests, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.views import VIEW, view
 
 Assess = Callable[[Call], Verdict]
 
 _requests, _calls, _executions = schema.requests.c, schema.calls.c, schema.executions.c
 _EXECUTION = sa.select(schema.executions).where(_executions.call_id == sa.bindparam("id"))
 _FOUND = (
-    requests.VIEW.add_columns(
-        _calls.proposed, _calls.status.label("call_status"), _executions.owner
-    )
+    VIEW.add_columns(_calls.proposed, _calls.status.label("call_status"), _executions.owner)
     .join(schema.calls, _calls.id == _requests.call_id)
     .outerjoin(schema.executions, _executions.call_id == _calls.id)
 )
@@ -52,7 +51,7 @@ class ExternalRequests(Store):
         if not (row := tx.first(_ONE, id=id)):
             return None
         asked = body_digest(values.subject(tx, row.proposed), row.opened_by, row.started_by)
-        return requests.view(row), asked
+        return view(row), asked
 
     @reads
     def to_join(
@@ -82,7 +81,7 @@ class ExternalRequests(Store):
         # A question's digest leaves out its server and choices.
         last = None
         for row in tx.execute(same.order_by(_requests.created_at.desc()).limit(20)).all():
-            request = requests.view(row)
+            request = view(row)
             if (request.server, request.choices) == (shown.server, choices):
                 last = row
                 break
@@ -92,7 +91,7 @@ class ExternalRequests(Store):
             id = ids.derive("req", "join", key, id)
             if (last := tx.first(_ONE, id=id)) is None and id not in dead:
                 return id
-        return requests.view(last)
+        return view(last)
 
     @writes
     def claim(
@@ -146,7 +145,7 @@ class ExternalRequests(Store):
 
     @writes
     def _abandon(self, tx: Tx, id: str, now: datetime) -> None:
-        request = requests.view(tx.first(_ONE, id=id))
+        request = view(tx.first(_ONE, id=id))
         tx.first(calls.LOCK_CALL, id=request.call_id)
         row = tx.first(_EXECUTION, id=request.call_id)
         if ending := claims.abandoned(request, row and row.claimed_at, now):
@@ -155,7 +154,7 @@ class ExternalRequests(Store):
 
 def _is_joinable(row: Any, now: datetime) -> bool:
     unclaimed = row.call_status == "open" and row.owner is None
-    return claims.is_joinable(requests.view(row), now, unclaimed=unclaimed)
+    return claims.is_joinable(view(row), now, unclaimed=unclaimed)
 
 
 def _take(

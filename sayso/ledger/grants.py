@@ -86,10 +86,17 @@ class Grants(Store):
 
     @reads
     def list(
-        self, tx: Tx, viewer: Principal, now: datetime, limit: int = 50, cursor: Cursor = None
+        self,
+        tx: Tx,
+        viewer: Principal,
+        now: datetime,
+        limit: int = 50,
+        cursor: Cursor = None,
+        *,
+        revoked: bool = False,
     ) -> Page[Grant]:
-        """List the viewer's unrevoked grants, or everyone's for an admin, newest first."""
-        query = _GRANTS.where(grants.c.revoked_at.is_(None))
+        """List the viewer's grants, or everyone's for an admin, newest first."""
+        query = _GRANTS if revoked else _GRANTS.where(grants.c.revoked_at.is_(None))
         if not viewer.admin:
             query = query.where(grants.c.giver == viewer.name)
         return page(tx, query, grants.c.created_at, limit, cursor).map(lambda row: _grant(row, now))

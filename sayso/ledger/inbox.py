@@ -12,13 +12,14 @@ from sayso.core.runs import Cursor, Event, Page
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.queue import pending_page
-from sayso.ledger.requests import VIEW, matching, view
-from sayso.ledger.schema import events, requests
+from sayso.ledger.schema import cancellations, events, requests
+from sayso.ledger.views import VIEW, matching, view
 from sayso.ledger.visibility import Condition, asked, sees_request
 
 _SPARE = 100
 _RECENT = 500
 _LONGEST_HISTORY = 200
+_GOES_ON = sa.func.coalesce(requests.c.run_id, "").not_in(sa.select(cancellations.c.run_id))
 
 
 class Inbox(Store):
@@ -90,7 +91,7 @@ def _waiting(
     )
     state = sa.case((matters, requests.c.state)).label("state")
     query = sa.select(requests.c.id, requests.c.expires_at, state)
-    conditions = [requests.c.expires_at > now, asked(person), *matching(None, **only)]
+    conditions = [requests.c.expires_at > now, _GOES_ON, asked(person), *matching(None, **only)]
     found: list[str] = []
     while True:
         size = most - len(found) + _SPARE

@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
+from sayso.ledger.backfill import backfill
 from sayso.ledger.calls import Calls
+from sayso.ledger.cards import Cards
 from sayso.ledger.credentials import Links, Tokens
 from sayso.ledger.database import Database, Store, Tx, reads
 from sayso.ledger.deliveries import Deliveries
@@ -18,6 +20,7 @@ from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
 from sayso.ledger.runs import Runs
 from sayso.ledger.schema import KEY_SLOT
+from sayso.ledger.sight import Sight
 from sayso.ledger.turns import Turns
 from sayso.ledger.values import Values
 
@@ -43,12 +46,15 @@ class Ledger(Store):
         self.processes = Processes(db)
         self.external = ExternalRequests(db)
         self.deliveries = Deliveries(db)
+        self.cards = Cards(db)
         self.orphans = Orphans(db)
         self.inbox = Inbox(db)
+        self.sight = Sight(db)
 
     async def migrate(self) -> tuple[str | None, str]:
         """Bring the schema up to date. Returns its revisions before and after."""
         revisions = await self.db.run(lambda: migrate(self.db), self.db.writers, None)
+        await self.db.run(lambda: backfill(self.db), self.db.writers, None)
         self.id = await self.db.run(lambda: identify(self.db), self.db.writers, None)
         self.values.key = await self.db.run(
             lambda: identify(self.db, KEY_SLOT), self.db.writers, None

@@ -1,44 +1,38 @@
 """Requests: the workflow's record of each, and the lists that people read."""
 
 import functools
-import json
 from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
+from sayso.core import search, timeline
 from sayso.core.decisions import Receipt
 from sayso.core.grants import given
 from sayso.core.messages import Opened, Saved, SaveInput
-from sayso.core.requests import Request, RequestState, Shown
+from sayso.core.requests import Request, RequestState
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
-from sayso.ledger import calls, grants, queue, receipts, values
+from sayso.ledger import calls, grants, queue, receipts, revisions, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
 from sayso.ledger.schema import calls as calls_table
-from sayso.ledger.visibility import ANY_PERSON, Condition, Viewer, sees_request
+from sayso.ledger.views import VIEW, matching, view
+from sayso.ledger.visibility import ANY_PERSON, Viewer, sees_request
 
 _BY_ID = requests.c.id == sa.bindparam("id")
-VIEW = sa.select(*(column for column in requests.c if column.name != "search"))
 _VIEW_ONE = VIEW.where(_BY_ID)
 _WITH_RECEIPT = _VIEW_ONE.add_columns(receipts.RECEIPT.scalar_subquery().label("receipt"))
-_STATE = sa.select(requests.c.state, requests.c.summary).where(_BY_ID)
-_LOCK = _STATE.with_for_update()
+_STATE = sa.select(requests.c.state).where(_BY_ID)
+_SAVED = requests.c.summary, requests.c.opened_by, requests.c.revisions
+_LOCK = _STATE.add_columns(*_SAVED).with_for_update()
 _RUN_OPENER = sa.select(runs.c.opened_by).where(runs.c.id == sa.bindparam("id"))
-_SEARCHED_CHARS = 4000
 
 
 @functools.lru_cache(1024)
 def _view_for(viewer: Viewer) -> sa.Executable:
     return _VIEW_ONE.where(sees_request(viewer))
-
-
-def view(row: Any) -> Request:
-    fields = {**json.loads(row.shown), **json.loads(row.state), "opened_by": row.opened_by}
-    return Request.model_validate(fields)
 
 
 def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None) -> bool:
@@ -57,8 +51,9 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         started_by=state.started_by,
         opened_by=opened_by,
         created_at=state.created_at,
+        revisions="[]",
         **_state_columns(state),
-        **_subject_columns(state, subject),
+        **_subject_columns(state, subject, opened_by),
     )
     if created:
         if state.run_id is None:
@@ -83,7 +78,10 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
         return None if stored == state else stored
     changes = {"summary": row.summary, **_state_columns(state)}
     if state.subject != stored.subject:
-        changes |= _subject_columns(state, values.subject(tx, state.subject))
+        before, after = (values.subject(tx, each.subject) for each in (stored, state))
+        earlier = revisions.read(row.revisions) if row.revisions else revisions.recover(tx, stored)
+        changes["revisions"] = revisions.dump([*earlier, revisions.latest(state, before, after)])
+        changes |= _subject_columns(state, after, row.opened_by)
         tx.update(calls_table, state.call_id, subject=state.subject)
     tx.update(requests, state.id, **changes)
     _invite(tx, state, _approvers(state) - _approvers(stored))
@@ -116,15 +114,18 @@ def _state_columns(state: RequestState) -> dict[str, Any]:
         "expires_at": state.expires_at,
         "settled_at": state.settled_at,
         "state": state.model_dump_json(),
+        "search_state": search.of_state(state),
     }
 
 
-def _subject_columns(state: RequestState, subject: Subject) -> dict[str, Any]:
-    shown: Shown = subject.shown
-    arguments = json.dumps(shown.arguments, ensure_ascii=False) if shown.arguments else None
-    words = [state.id, state.run_id, shown.agent, shown.server, shown.tool, shown.question]
-    search = " ".join(w[:_SEARCHED_CHARS] for w in [*words, arguments, shown.task] if w)
-    return {"summary": subject.summary, "search": search.lower(), "shown": shown.model_dump_json()}
+def _subject_columns(
+    state: RequestState, subject: Subject, opened_by: str | None
+) -> dict[str, Any]:
+    return {
+        "summary": subject.summary,
+        "search": search.of_subject(state, subject.shown, opened_by),
+        "shown": subject.shown.model_dump_json(),
+    }
 
 
 def _approvers(state: RequestState) -> set[str]:
@@ -134,16 +135,6 @@ def _approvers(state: RequestState) -> set[str]:
 def _invite(tx: Tx, state: RequestState, names: Collection[str]) -> None:
     if rows := [{"request_id": state.id, "name": name, "run_id": state.run_id} for name in names]:
         tx.insert_missing(audience, rows)
-
-
-def matching(viewer: Viewer, q: str | None = None, **exact: str | None) -> list[Condition]:
-    """Build a list's conditions: `q` has words to search for, and `exact` the values of columns."""
-    words = (q or "").lower().split()[:20]
-    return [
-        sees_request(viewer),
-        *(requests.c[name] == value for name, value in exact.items() if value),
-        *(requests.c.search.contains(word, autoescape=True) for word in words),
-    ]
 
 
 class Requests(Store):

@@ -14,7 +14,7 @@ from sayso.ledger import calls, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls as calls_table
-from sayso.ledger.schema import requests, runs
+from sayso.ledger.schema import cancellations, requests, runs
 from sayso.ledger.visibility import Viewer, sees_run
 
 _WAITS = sa.exists().where(requests.c.run_id == runs.c.id, requests.c.status == "pending")
@@ -24,7 +24,10 @@ _STATUS = sa.case(
     (_WAITS, "waiting"),
     else_="running",
 )
-_RUNS = sa.select(runs, _STATUS.label("present_status"))
+_RUNS = sa.select(
+    runs, _STATUS.label("present_status"), cancellations.c.requested_by.label("cancel_requested_by")
+).outerjoin(cancellations, cancellations.c.run_id == runs.c.id)
+_UNCANCEL = cancellations.delete().where(cancellations.c.run_id == sa.bindparam("id"))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
 _LOCK = sa.select(runs.c.status).where(runs.c.id == sa.bindparam("id")).with_for_update()
 _OPEN_CALLS = (
@@ -76,6 +79,7 @@ def end(tx: Tx, run_id: str, status: str, cause: str | None, output: Masked | No
         for id in tx.execute(_OPEN_CALLS, {"id": run_id}).scalars().all():
             calls.close(tx, id, endings.cancelled(error))
     tx.update(runs, run_id, status=status, output=output, error=error, stuck=None, ended_at=tx.now)
+    tx.execute(_UNCANCEL, {"id": run_id})
     tx.emit(timeline.run_ended(status, error), run_id)
 
 
@@ -120,6 +124,22 @@ class Runs(Store):
         if is_open(tx, ending.run_id):
             end(tx, ending.run_id, ending.status, ending.error)
         return cast(RunStatus, tx.first(_LOCK, id=ending.run_id).status)
+
+    @writes
+    def note_cancel(self, tx: Tx, run_id: str, by: str) -> None:
+        """Record that Temporal has stored a cancellation, which a worker has yet to act on."""
+        if is_open(tx, run_id) and tx.insert_new(cancellations, run_id=run_id, requested_by=by):
+            tx.emit(timeline.cancel_queued(by), run_id)
+
+    @writes
+    def forget_cancel(self, tx: Tx, run_id: str) -> None:
+        """Record that a reset has dropped the cancellation, so that the run can be decided."""
+        if tx.execute(_UNCANCEL, {"id": run_id}).rowcount:
+            tx.emit(timeline.RUN_RESET, run_id)
+
+    @reads
+    def cancelling(self, tx: Tx) -> set[str]:
+        return set(tx.execute(sa.select(cancellations.c.run_id)).scalars())
 
     @writes
     def revive(self, tx: Tx, run_id: str) -> None:

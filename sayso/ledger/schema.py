@@ -55,6 +55,7 @@ def _needed(name: str, kind: Any = Label) -> Column[Any]:
 
 
 metadata = sa.MetaData()
+_UNFILLED = sa.text("revisions IS NULL")
 
 runs = Table(
     "runs",
@@ -74,6 +75,9 @@ runs = Table(
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at", "id"),
 )
+
+# The open runs whose cancellation Temporal has stored.
+cancellations = Table("cancellations", metadata, _key("run_id"), _needed("requested_by"))
 
 turns = Table(
     "turns",
@@ -100,6 +104,8 @@ calls = Table(
     Column("observation", Json),  # text, or a list of the text and then its files
     _needed("created_at", Time),
     Column("ended_at", Time),
+    Column("shown", Json),  # the start of its result, masked
+    Column("search", Label),
     Index("calls_by_run", "run_id", "step", "position"),
     Index("calls_by_age", "created_at", "id"),
 )
@@ -139,6 +145,9 @@ requests = Table(
     _needed("state", Text),
     _needed("search"),
     _needed("shown", Text),
+    Column("search_state", Label),  # the part of `search` that changes with the state
+    Column("revisions", Text),  # null in a row that release 0.1.0 wrote, until it is filled in
+    Index("requests_to_fill", "id", sqlite_where=_UNFILLED, postgresql_where=_UNFILLED),
     Index("requests_by_deadline", "status", "expires_at", "id"),
     Index("requests_by_age", "created_at", "id"),
     Index("requests_by_settlement", "settled_at", "id"),
@@ -187,6 +196,9 @@ events = Table(
     Index("events_by_run", "run_id", "id"),
     Index("events_by_request", "request_id", "id"),
 )
+
+# How far each background job has read the events.
+cursors = Table("cursors", metadata, _key("id"), _needed("event_id", sa.BigInteger))
 
 values = Table("large_values", metadata, _key("ref"), _needed("body", Json))
 

@@ -39,7 +39,8 @@ _OF_REQUEST: Mapping[How, _Source] = {
     "started": _Source(requests.c.id, requests.c.started_by),
     "asked": _Source(audience.c.request_id, audience.c.name),
 }
-# An event has the ties of its run and those of its request.
+_KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
+# An event has the ties of its run and those of its request. `sight` then withholds some.
 _OF_EVENT = {events.c.run_id: _OF_RUN, events.c.request_id: _OF_REQUEST}
 
 
@@ -74,6 +75,29 @@ def ties_of_events() -> sa.Executable:
             )
             for column, sources in _OF_EVENT.items()
             for how, (id, name) in sources.items()
+        )
+    )
+
+
+@functools.cache
+def ties_of_requests(key: sa.Column[str]) -> sa.Executable:
+    """Select `key` and the ties of each request in which that column has one of `keys`."""
+    return sa.union_all(
+        *(
+            sa.select(key, sa.literal(how), name).where(key.in_(_KEYS), id == requests.c.id)
+            for how, (id, name) in _OF_REQUEST.items()
+        )
+    )
+
+
+@functools.cache
+def ties_of_owners() -> sa.Executable:
+    """Select the id of each run in `keys`, and the ties that see every one of its requests."""
+    owners = {how: source for how, source in _OF_RUN.items() if how != "asked"}
+    return sa.union_all(
+        *(
+            sa.select(id, sa.literal(how), name).where(id.in_(_KEYS))
+            for how, (id, name) in owners.items()
         )
     )
 

@@ -1,5 +1,6 @@
 """CEL conditions over a call. One that cannot give an honest yes or no raises instead."""
 
+import copy
 import math
 import re
 import threading
@@ -119,6 +120,21 @@ class Condition:
         if failure:
             raise self._error(failure)
         raise ConditionError("it gave neither true nor false", ())
+
+    def check_every_part(self, call: Call) -> None:
+        """Raise what `holds` would, or a wrong type in a part that `&&` or `||` would pass over."""
+        self.holds(call)
+        with _LIBRARY:
+            whole = self._program.serialize()
+        for part in syntax.Tree(whole).parts():
+            alone = copy.copy(self)
+            with _LIBRARY:
+                alone._program = ENVIRONMENT.deserialize(part)
+            try:
+                alone.holds(call)
+            except ConditionError as error:
+                if error.wrong_types is not None:
+                    raise
 
     def _error(self, failure: str) -> ConditionError:
         """Classify the library's failure, which is only text and may quote an argument."""

@@ -58,9 +58,28 @@ class Tree:
     def calls(self, *functions: str) -> list[Node]:
         return [node.call for node in self.nodes if node.call.function in functions]
 
+    def parts(self) -> list[bytes]:
+        """Serialise each test that the outermost `&&` and `||` join, as a program of its own."""
+        whole, found = self._checked.expr.SerializeToString(), []
+        for part in [node.SerializeToString() for node in _joined(self._checked.expr)]:
+            self._checked.expr.ParseFromString(part)
+            found.append(self.serialize())
+        self._checked.expr.ParseFromString(whole)
+        self.nodes = list(_walk(self._checked))
+        return found
+
     def serialize(self) -> bytes:
         self._envelope.value = self._checked.SerializeToString()
         return self._envelope.SerializeToString()
+
+
+def _joined(node: Node) -> Iterator[Node]:
+    if node.call.function not in ("_&&_", "_||_"):
+        yield node
+    # A test of a value's type, or for null, guards what comes after it.
+    elif not any(n.call.function == "type" or n.constant.HasField("null") for n in _walk(node)):
+        for part in node.call.args:
+            yield from _joined(part)
 
 
 def _walk(message: Any) -> Iterator[Node]:

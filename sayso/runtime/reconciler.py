@@ -5,14 +5,12 @@ external caller never claims an approval or never reports its call. Each worker 
 """
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse as Description
 from temporalio.client import WorkflowExecutionStatus
-from temporalio.common import WorkflowIDReusePolicy
-from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from sayso.core import notices, timeline
@@ -20,9 +18,10 @@ from sayso.core.errors import Unavailable
 from sayso.core.ids import external_request_id
 from sayso.core.lanes import Lane, lane_of
 from sayso.core.masking import scrub
-from sayso.core.names import CANNOT_GO_ON, NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.core.names import CANNOT_GO_ON, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.runtime.background import every, in_background
 from sayso.runtime.backlogs import backlogs
+from sayso.runtime.notices import start_notice
 from sayso.runtime.runtime import Runtime
 
 _PASS_SECONDS = 10
@@ -66,8 +65,9 @@ class Reconciler:
         sweep = _SWEPT_WHEN_BUSY if self._busy else _SWEPT_PER_PASS
         swept = await self._orphans.open_workflows(self._swept_to, sweep)
         stuck = await self._orphans.stuck()
-        for workflow_id in {*(terminated or ()), *(troubled or ()), *swept, *stuck}:
-            await self._check(workflow_id, workflow_id in stuck)
+        cancelling = await self._runtime.ledger.runs.cancelling()
+        for workflow_id in {*(terminated or ()), *(troubled or ()), *swept, *stuck, *cancelling}:
+            await self._check(workflow_id, workflow_id in stuck, workflow_id in cancelling)
         self._swept_to = swept[-1] if len(swept) == sweep else ""
         if terminated is not None:
             self._listed_until = began
@@ -82,7 +82,7 @@ class Reconciler:
         except (Unavailable, RPCError):
             return None
 
-    async def _check(self, workflow_id: str, was_stuck: bool) -> None:
+    async def _check(self, workflow_id: str, was_stuck: bool, was_cancelled: bool) -> None:
         try:
             async with self._runtime.temporal.calling() as client:
                 workflow = await client.get_workflow_handle(workflow_id).describe()
@@ -93,6 +93,9 @@ class Reconciler:
             cause = _why_stuck(workflow.raw_description)
             if bool(cause) != was_stuck:
                 await self._orphans.set_stuck(workflow_id, cause)
+            extended = workflow.raw_description.workflow_extended_info
+            if was_cancelled and not extended.cancel_requested:
+                await self._runtime.ledger.runs.forget_cancel(workflow_id)
             await self._note_delay(workflow_id, workflow.raw_description)
         elif status:
             how = status.name.lower().replace("_", " ")
@@ -140,15 +143,7 @@ async def abandon(runtime: Runtime, workflow_id: str, status: str, reason: str) 
     """End what a workflow left open, and tell the channels that had heard of it."""
     for state in await runtime.ledger.orphans.abandon(workflow_id, status, reason):
         for notice in notices.due(state):
-            with suppress(WorkflowAlreadyStartedError):
-                async with runtime.temporal.calling() as client:
-                    await client.start_workflow(
-                        NOTICE_WORKFLOW,
-                        notice,
-                        id=notice.workflow_id,
-                        task_queue=runtime.settings.task_queue,
-                        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                    )
+            await start_notice(runtime, notice)
 
 
 @asynccontextmanager

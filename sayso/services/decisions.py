@@ -2,7 +2,7 @@
 
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from temporalio.api.common.v1 import Payloads, WorkflowExecution
@@ -11,16 +11,26 @@ from temporalio.service import RPCError
 
 from sayso.core import machine, outcomes, timeline
 from sayso.core.base import JsonObject
-from sayso.core.decisions import Approval, Body, Envelope, Receipt, Refusal, Signal, action_of
+from sayso.core.decisions import (
+    Approval,
+    Body,
+    Decision,
+    Envelope,
+    Receipt,
+    Refusal,
+    Signal,
+    action_of,
+)
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError, Unavailable
 from sayso.core.ids import digest
-from sayso.core.limits import check_json
+from sayso.core.limits import CALL_SECONDS, check_json
 from sayso.core.outcomes import Statement
 from sayso.core.people import Principal
 from sayso.core.requests import Request
-from sayso.core.text import did_you_mean
-from sayso.policy.conditions import Condition
+from sayso.core.withholding import without_notes
 from sayso.runtime.runtime import Runtime
+from sayso.services.grants import fault_of_condition
+from sayso.services.requests import await_call
 
 CONFIRM_SECONDS = 3
 _ERRORS: dict[str, type[SaysoError]] = {
@@ -40,8 +50,14 @@ class Decided:
     request: Request
     confirmed: bool
     """False means that Temporal has stored it and no worker has judged it yet."""
-    statement: Statement
-    """What to tell the voter."""
+    vote: Decision | None
+    has_worker: bool
+
+    def statement(self, *, results: bool = True) -> Statement:
+        """Say it to the voter. `results` is as for `outcomes.of_call`."""
+        if not self.confirmed:
+            return outcomes.queued(has_worker=self.has_worker)
+        return outcomes.of_decision(self.request, self.vote, results=results)
 
 
 async def decide(
@@ -72,9 +88,8 @@ async def decide(
     signal = Signal(envelope=envelope, body=body.but(decision_id=decision_id))
 
     if receipt is None:
-        _refuse_early(request, signal, voter)
+        _refuse_early(request, signal, voter, edit)
         if edit is not None:
-            check_json(edit)
             await runtime.ledger.values.put(edit)
         stored = await _send(runtime, request, signal)
         request, receipt = await runtime.watcher.until(
@@ -99,6 +114,14 @@ async def look_up(runtime: Runtime, request_id: str, voter: Principal, decision_
     return _outcome(runtime, *await _read(runtime, request_id, voter, decision_id))
 
 
+async def with_its_call(runtime: Runtime, decided: Decided) -> Decided:
+    """Give an approved call a moment to end, for a reply that cannot be updated afterwards."""
+    with suppress(Unavailable):
+        request = await await_call(runtime, decided.request, CALL_SECONDS)
+        return replace(decided, request=request)
+    return decided
+
+
 async def note_if_no_worker(
     runtime: Runtime, entry: timeline.Entry, run_id: str | None, request_id: str | None = None
 ) -> None:
@@ -119,11 +142,11 @@ async def _read(
 
 def _outcome(runtime: Runtime, request: Request, receipt: Receipt | None) -> Decided:
     if receipt is None and request.pending:
-        return Decided(request, False, outcomes.queued(has_worker=runtime.processes.has_worker))
+        return Decided(request, False, None, runtime.processes.has_worker)
     if receipt is None or receipt.refusal:
         raise _error((receipt and receipt.refusal) or machine.already_settled(request), request)
     vote = request.decision(receipt.by, receipt.decision_id)
-    return Decided(request, True, outcomes.of_decision(request, vote))
+    return Decided(request, True, vote, has_worker=True)
 
 
 def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
@@ -133,7 +156,9 @@ def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
     return not request.pending or bool(receipt and (receipt.refusal or not held))
 
 
-def _refuse_early(request: Request, signal: Signal, voter: Principal) -> None:
+def _refuse_early(
+    request: Request, signal: Signal, voter: Principal, edit: JsonObject | None
+) -> None:
     """Refuse what the workflow surely would, so that it is refused even with no worker up.
 
     The deadline is never judged here, because an earlier decision may be waiting in Temporal.
@@ -147,19 +172,12 @@ def _refuse_early(request: Request, signal: Signal, voter: Principal) -> None:
         raise Forbidden(unsettled.message, code=unsettled.code)
     if refusal := machine.check(state, decision, voter.groups):
         raise _error(refusal, request)
-    if decision.grant and decision.grant.when is not None:
-        try:
-            _check_bounds(Condition(decision.grant.when), request)
-        except Invalid as error:
-            raise Invalid.of(Fault("condition", "grant.when", str(error)), code="invalid") from None
-
-
-def _check_bounds(when: Condition, request: Request) -> None:
-    """Check a grant's condition. With a misspelt argument it would never apply."""
-    given: JsonObject = request.arguments or {}
-    for path in set(when.arguments) - when.optional:
-        if path[0] not in given and (hint := did_you_mean(path[0], given)):
-            raise Invalid(f"This call has no argument {path[0]!r}.{hint}")
+    if request.cancel_requested_by:
+        raise being_cancelled(request)
+    if edit is not None:
+        check_json(edit)
+    if decision.grant and (fault := fault_of_condition(decision.grant.when, request, edit)):
+        raise Invalid.of(Fault("condition", "grant.when", fault), code="invalid")
 
 
 async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
@@ -188,7 +206,14 @@ async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
 def _error(refusal: Refusal, request: Request) -> SaysoError:
     faults = [Fault(refusal.code, *field) for field in refusal.fields.items()]
     kind = _ERRORS.get(refusal.code, Invalid)
-    return kind(refusal.message, faults=faults, code=refusal.code, **state_of(request))
+    return kind(
+        without_notes(refusal.message), faults=faults, code=refusal.code, **state_of(request)
+    )
+
+
+def being_cancelled(request: Request) -> Conflict:
+    message = f"This request cannot be decided, because {outcomes.cancelling(request)}."
+    return Conflict(message, code="cancelling", request_id=request.id, **state_of(request))
 
 
 def state_of(request: Request) -> JsonObject:

@@ -17,7 +17,7 @@ async def of_run(
     runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: Cursor, wait: float = 0
 ) -> Page[Event]:
     await get_run(runtime, viewer, id)
-    read = partial(_page, runtime, limit, cursor, run_id=id)
+    read = partial(_page, runtime, viewer, limit, cursor, run_id=id)
     return await runtime.watcher.until(id, read, bool, wait)
 
 
@@ -25,14 +25,21 @@ async def of_request(
     runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: Cursor
 ) -> Page[Event]:
     await get_request(runtime, viewer, id)
-    return await _page(runtime, limit, cursor, request_id=id)
+    return await _page(runtime, viewer, limit, cursor, request_id=id)
 
 
-async def _page(runtime: Runtime, limit: int, cursor: Cursor, **of: Any) -> Page[Event]:
-    after = _event_id(cursor or "0", BAD_CURSOR)
-    found = await runtime.ledger.events.list(after=after, limit=limit + 1, **of)
-    more = str(found[limit - 1].id) if len(found) > limit else None
-    return Page(items=found[:limit], next_cursor=more)
+async def _page(
+    runtime: Runtime, viewer: Principal, limit: int, cursor: Cursor, **of: Any
+) -> Page[Event]:
+    after, seen = _event_id(cursor or "0", BAD_CURSOR), list[Event]()
+    while len(seen) <= limit:
+        found = await runtime.ledger.events.list(after=after, limit=limit + 1, **of)
+        seen += await runtime.ledger.sight.of(viewer, found)
+        if len(found) <= limit:
+            break
+        after = found[-1].id
+    more = str(seen[limit - 1].id) if len(seen) > limit else None
+    return Page(items=seen[:limit], next_cursor=more)
 
 
 async def resume_point(runtime: Runtime, last_event_id: str | None) -> int:
@@ -53,10 +60,12 @@ async def follow(
     with runtime.watcher.feed(first, after) as feed:
         while not runtime.watcher.closing:
             events = await feed.take()
+            seen = await runtime.ledger.sight.of(first, events) if events else []
             # Asked after the events were read, so that none from after a revocation gets out.
             if await viewer() != first:
                 return
-            yield events
+            if seen or not events:
+                yield seen
 
 
 def _event_id(text: str, fault: str) -> int:

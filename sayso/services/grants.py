@@ -1,17 +1,27 @@
 """Listing and revoking grants."""
 
-from sayso.core.errors import Forbidden, NotFound
+from sayso.core.base import JsonObject
+from sayso.core.errors import Forbidden, Invalid, NotFound
 from sayso.core.grants import Grant, rules_met
 from sayso.core.people import Principal
+from sayso.core.requests import Request
 from sayso.core.runs import Cursor, Page
+from sayso.core.verdicts import Call
+from sayso.policy import bounds
 from sayso.runtime.runtime import Runtime
 
 
 async def list_grants(
-    runtime: Runtime, viewer: Principal, limit: int = 50, cursor: Cursor = None
+    runtime: Runtime,
+    viewer: Principal,
+    limit: int = 50,
+    cursor: Cursor = None,
+    *,
+    revoked: bool = False,
 ) -> Page[Grant]:
-    page = await runtime.ledger.grants.list(viewer, await runtime.now(), limit, cursor)
-    return page.map(lambda grant: _as_it_stands(runtime, grant))
+    now = await runtime.now()
+    page = await runtime.ledger.grants.list(viewer, now, limit, cursor, revoked=revoked)
+    return page.but(items=[await _as_it_stands(runtime, grant) for grant in page.items])
 
 
 async def revoke_grant(runtime: Runtime, caller: Principal, id: str) -> Grant:
@@ -24,8 +34,30 @@ async def revoke_grant(runtime: Runtime, caller: Principal, id: str) -> Grant:
     return grant.but(status="revoked")
 
 
-def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
-    config = runtime.config
+def fault_of_condition(
+    when: str | None, request: Request, edit: JsonObject | None = None
+) -> str | None:
+    """Say why a grant's condition would never apply to calls like this request's, if so."""
+    if when is None:
+        return None
+    arguments = request.arguments or {} if edit is None else edit
+    names = request.model_dump(include={"agent", "server", "started_by"})
+    try:
+        bounds.check(when, Call(tool=request.tool or "", arguments=arguments, **names))
+    except Invalid as error:
+        return str(error)
+    return None
+
+
+async def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
+    if grant.status != "active":
+        return grant
+    config, fault = runtime.config, None
     rules = filter(None, map(config.policy.terms_of, grant.rules))
-    lapsed = not rules_met(grant, config.people.get(grant.by), rules)
-    return grant.but(status="lapsed") if lapsed and grant.status == "active" else grant
+    if not rules_met(grant, config.people.get(grant.by), rules):
+        fault = "Its rule has changed, or its giver can no longer vote."
+    # The API checks a condition as it comes. One sent by hand, or to release 0.1.0, was not.
+    elif grant.when and not grant.used:
+        request = await runtime.ledger.requests.get(grant.request_id)
+        fault = fault_of_condition(grant.when, request) if request else None
+    return grant.but(status="lapsed", fault=fault) if fault else grant

@@ -4,15 +4,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sayso.core import machine
-from sayso.core.decisions import Body, Refusal
+from sayso.core import machine, outcomes
+from sayso.core.base import JsonObject
+from sayso.core.decisions import Body, Refusal, action_of
 from sayso.core.errors import Conflict, Forbidden, NotFound, SaysoError, Unavailable
 from sayso.core.ids import derive
+from sayso.core.outcomes import Statement
 from sayso.core.people import Principal
 from sayso.core.permissions import eligible_rules
 from sayso.core.requests import Request
+from sayso.ledger.credentials import Link
 from sayso.runtime.runtime import Runtime
-from sayso.services.decisions import Decided, DecisionIdTaken, decide, state_of
+from sayso.services.decisions import (
+    Decided,
+    DecisionIdTaken,
+    being_cancelled,
+    decide,
+    look_up,
+    state_of,
+)
 
 Purpose = Literal["callbacks", "decide"]
 """The first part of a link's path: a deciding channel's, or a person's."""
@@ -25,41 +35,69 @@ class DecisionLink:
     runtime: Runtime = field(repr=False)
     purpose: Purpose
     secret: str = field(repr=False)
+    data: JsonObject
     voter: Principal
     request: Request
 
     async def use(self, body: Body, via: str) -> Decided:
         """Decide, and spend the link. A refusal or an outage leaves the link as it was."""
         # One id for each link, so the workflow takes one decision even from uses that race.
-        decision_id = derive("dec", "link", self.secret)
-        body = body.but(revision=self.request.revision, decision_id=decision_id)
+        body = body.but(revision=self.request.revision, decision_id=_decision_id(self.secret))
         try:
             decided = await decide(self.runtime, self.request.id, self.voter, body, via)
         except DecisionIdTaken:
             request = await self.runtime.ledger.requests.get(self.request.id)
             raise _used(request or self.request) from None
         with suppress(Unavailable):
-            await self.runtime.ledger.links.spend(self.purpose, self.secret)
+            data = {**self.data, "action": action_of(body)}
+            await self.runtime.ledger.links.spend(self.purpose, self.secret, data)
         return decided
 
 
 async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> DecisionLink:
     """Look up a link without changing it, or raise the reason why it cannot be used."""
+    link, voter, request = await _find(runtime, purpose, secret)
+    if not eligible_rules(machine.escalate(request, await runtime.now()), voter):
+        raise Forbidden(f"{voter.name} is not an approver of this request.", code="ineligible")
+    if link.spent:
+        raise _used(request)
+    if request.pending and request.cancel_requested_by:
+        raise being_cancelled(request)
+    if not request.pending or request.revision != link.data["revision"]:
+        raise out_of_date(request)
+    return DecisionLink(runtime, purpose, secret, link.data, voter, request)
+
+
+async def decided_by_link(runtime: Runtime, secret: str) -> tuple[str, Decided] | None:
+    """Return the action that a person's link has sent, if any, and how that decision stands."""
+    link, voter, request = await _find(runtime, "decide", secret)
+    # A second tap can come after the first has decided, and before it has spent the link.
+    vote = request.decision(voter.name, _decision_id(secret))
+    if action := vote.action if vote else link.data.get("action"):
+        return action, await look_up(runtime, request.id, voter, _decision_id(secret))
+    return None
+
+
+async def call_of_link(runtime: Runtime, secret: str) -> Statement | None:
+    """Say what became of the call that a person's link was about, whoever decided it."""
+    _, _, request = await _find(runtime, "decide", secret)
+    return outcomes.of_call(request, results=False)
+
+
+def _decision_id(secret: str) -> str:
+    return derive("dec", "link", secret)
+
+
+async def _find(runtime: Runtime, purpose: Purpose, secret: str) -> tuple[Link, Principal, Request]:
     link = await runtime.ledger.links.find(purpose, secret)
     request = await runtime.ledger.requests.get(link.data["request_id"]) if link else None
     if link is None or request is None:
-        raise NotFound("This link is unknown or has expired. Check that it was copied whole.")
+        raise NotFound("This link is unknown, expired or revoked. Check that it was copied whole.")
     name, role = link.data["voter"], "channel" if purpose == "callbacks" else "person"
     voter = next((v for v in runtime.config.voters() if (v.name, v.role) == (name, role)), None)
     if voter is None:
         raise Forbidden(f"This link is for {name}, who can no longer decide.", code="ineligible")
-    if not eligible_rules(machine.escalate(request, await runtime.now()), voter):
-        raise Forbidden(f"{name} is not an approver of this request.", code="ineligible")
-    if link.spent:
-        raise _used(request)
-    if not request.pending or request.revision != link.data["revision"]:
-        raise out_of_date(request)
-    return DecisionLink(runtime, purpose, secret, voter, request)
+    return link, voter, request
 
 
 def out_of_date(request: Request) -> SaysoError:

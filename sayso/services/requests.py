@@ -21,6 +21,20 @@ async def get_request(runtime: Runtime, viewer: Principal, id: str, wait: float 
     return await runtime.watcher.until(id, read, lambda request: not request.pending, wait)
 
 
+async def await_call(runtime: Runtime, request: Request, wait: float) -> Request:
+    """Read a request again, waiting up to `wait` seconds while its approved call is open."""
+
+    async def read() -> Request:
+        return await runtime.ledger.requests.get(request.id) or request
+
+    def is_over(now: Request) -> bool:
+        return now.status != "approved" or not now.call_is_open
+
+    if is_over(request):
+        return request
+    return await runtime.watcher.until(request.run_id or request.id, read, is_over, wait)
+
+
 async def list_requests(
     runtime: Runtime, viewer: Principal, wait: float = 0, **query: Any
 ) -> Page[Request]:

@@ -23,6 +23,7 @@ from sayso.core.names import RUN_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.runs import NewRun, Page, Run
 from sayso.core.text import did_you_mean
+from sayso.core.withholding import without_notes
 from sayso.ledger.runs import start_digest
 from sayso.runtime.reconciler import abandon
 from sayso.runtime.runtime import Runtime
@@ -113,14 +114,22 @@ async def get_run(runtime: Runtime, viewer: Principal, id: str, wait: float = 0)
 
     async def read() -> Run:
         if run := await runtime.ledger.runs.get(id, viewer):
-            return run
+            return _as_seen(run, viewer)
         raise NotFound(f"There is no run {id!r} that {viewer.name} can see.")
 
     return await runtime.watcher.until(id, read, lambda run: run.ended, wait, kinds="run.")
 
 
 async def list_runs(runtime: Runtime, viewer: Principal, **query: Any) -> Page[Run]:
-    return await runtime.ledger.runs.list(viewer, **query)
+    page = await runtime.ledger.runs.list(viewer, **query)
+    return page.map(lambda run: _as_seen(run, viewer))
+
+
+def _as_seen(run: Run, viewer: Principal) -> Run:
+    """A run that a rejection stopped quotes it, and the viewer may be of another team."""
+    if run.error and not may_cancel(run, viewer):
+        return run.but(error=without_notes(run.error))
+    return run
 
 
 def may_cancel(run: Run, caller: Principal) -> bool:
@@ -141,7 +150,17 @@ async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
             # It has just ended, or its workflow is gone and so can never record an end.
             if run.status == "stuck":
                 await abandon(runtime, id, "cancelled", reason)
-        run = await get_run(runtime, caller, id, CONFIRM_SECONDS)
+            await get_run(runtime, caller, id, CONFIRM_SECONDS)
+        else:
+            await _note_if_slow(runtime, caller, id)
+        run = await get_run(runtime, caller, id)
     if run.ended and run.status != "cancelled":
         raise Conflict(f"This run has already {run.status}.")
     return run
+
+
+async def _note_if_slow(runtime: Runtime, caller: Principal, id: str) -> None:
+    """Give a worker a moment to end the run. If none does, record that the cancel is queued."""
+    if await runtime.processes.finds_worker():
+        await get_run(runtime, caller, id, CONFIRM_SECONDS)
+    await runtime.ledger.runs.note_cancel(id, caller.name)

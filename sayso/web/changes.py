@@ -1,43 +1,36 @@
-"""The difference between two sets of arguments, for a person to check."""
+"""Laying out the difference between two values, line by line."""
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from sayso.core.base import JsonObject
+from sayso.core.revisions import Change
 from sayso.core.text import visible_json
-from sayso.web.fields import ABSENT
 from sayso.web.formatting import is_prose
 
 # Matching lines takes quadratic time. Longer values are shown whole, before and after.
 _MOST_MATCHED = 500
 
-
-@dataclass(frozen=True)
-class Change:
-    label: str
-    lines: list[tuple[str, str]]
-    """Each is "-", "+" or " ", and the line."""
+Line = tuple[str, str]
+"""One of "-", "+" and " ", and the line."""
 
 
-def changes(before: JsonObject, after: JsonObject, prefix: str = "") -> Iterator[Change]:
-    for key in {**before, **after}:
-        old, new = before.get(key, ABSENT), after.get(key, ABSENT)
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from changes(old, new, f"{prefix}{key}.")
-        # Compared as JSON, because to Python 1, 1.0 and true are equal.
-        elif old is ABSENT or new is ABSENT or visible_json(old) != visible_json(new):
-            yield Change(prefix + key, list(_compare(_lines(old), _lines(new))))
+def lines_of(change: Change) -> list[Line]:
+    old = [] if change.kind == "added" else _lines(change.before)
+    new = [] if change.kind == "removed" else _lines(change.after)
+    return list(_compare(old, new))
+
+
+def lines_between(before: str | None, after: str | None) -> list[Line]:
+    old, new = (text.split("\n") if text else [] for text in (before, after))
+    return list(_compare(old, new))
 
 
 def _lines(value: Any) -> list[str]:
-    if value is ABSENT:
-        return []
     return str(value if is_prose(value) else visible_json(value, 2)).split("\n")
 
 
-def _compare(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
+def _compare(old: list[str], new: list[str]) -> Iterator[Line]:
     short = max(len(old), len(new)) <= _MOST_MATCHED
     whole = [("replace", 0, len(old), 0, len(new))]
     for tag, a, b, c, d in (

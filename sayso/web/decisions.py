@@ -12,31 +12,54 @@ from sayso.services.decisions import decide, look_up
 from sayso.web import cookies
 from sayso.web.routing import PageContext, address
 
+REFUSALS = (Conflict, Forbidden, Invalid, NotFound)
 
-async def send(
-    ctx: PageContext, request_id: str, action: Action, seen: str, **fields: Any
-) -> tuple[Statement, str]:
-    """Send a decision on revision `seen`, or raise what the JSON API would answer.
 
-    Returns what came of it, and the address of a page that goes on telling how it stands.
-    """
-    if not (seen.isascii() and seen.isdigit() and len(seen) < 10 and ctx.form.get("nonce")):
+def decision_id(ctx: PageContext, *content: Any) -> str:
+    """The same form with the same content is one decision, however often it is sent."""
+    if not ctx.form.get("nonce"):
         raise Invalid("The form is incomplete. Open the page again.")
-    # The same form with the same content is one decision, however often it is sent.
-    id = derive("dec", ctx.form["nonce"], request_id, action, seen, fields)
-    fields |= {"revision": int(seen), "decision_id": id}
+    return derive("dec", ctx.form["nonce"], *content)
+
+
+def revision_in(ctx: PageContext, field: str = "revision") -> int:
+    """Read the revision that the form's page showed."""
+    seen = ctx.typed(field)
+    if not (seen.isascii() and seen.isdigit() and len(seen) < 10):
+        raise Invalid("The form is incomplete. Open the page again.")
+    return int(seen)
+
+
+async def send(ctx: PageContext, request_id: str, action: Action, **fields: Any) -> None:
+    """Send a decision, or raise what the JSON API would answer."""
     body = validated(BODIES[action], fields, code="invalid")
-    decided = await decide(ctx.runtime, request_id, ctx.person, body, "inbox")
-    proof = cookies.sign(ctx.secret, f"{request_id} {id}")
-    return decided.statement, address(f"/requests/{request_id}", sent=f"{id}.{proof}")
+    await decide(ctx.runtime, request_id, ctx.person, body, "inbox")
+
+
+async def send_one(ctx: PageContext, request_id: str, action: Action, **fields: Any) -> str:
+    """Send a request's own form. Return the address of a page that tells how that stands."""
+    revision = revision_in(ctx)
+    id = decision_id(ctx, request_id, action, revision, fields)
+    await send(ctx, request_id, action, revision=revision, decision_id=id, **fields)
+    return address(f"/requests/{request_id}", sent=signed(ctx, id, request_id))
+
+
+def signed(ctx: PageContext, id: str, about: str) -> str:
+    """Sign a decision's id, so that no link can claim a decision that was never sent."""
+    return f"{id}.{cookies.sign(ctx.secret, f'{about} {id}')}"
+
+
+def sent_id(ctx: PageContext, about: str) -> str | None:
+    given = ctx.query.get("sent", "")
+    id = given.partition(".")[0]
+    return id if cookies.same(given, signed(ctx, id, about)) else None
 
 
 async def follow_up(ctx: PageContext, request_id: str) -> Statement | None:
     """Say how the decision that the address names stands now, as the ledger has it."""
-    id, _, proof = ctx.query.get("sent", "").partition(".")
-    if not cookies.same(proof, cookies.sign(ctx.secret, f"{request_id} {id}")):
+    if not (id := sent_id(ctx, request_id)):
         return None
     try:
-        return (await look_up(ctx.runtime, request_id, ctx.person, id)).statement
-    except (Conflict, Forbidden, Invalid, NotFound) as error:
+        return (await look_up(ctx.runtime, request_id, ctx.person, id)).statement()
+    except REFUSALS as error:
         return outcomes.of_refusal(error, ctx.person.name)

@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Fault, Invalid
@@ -74,15 +75,14 @@ class Field:
             if self.required and not self.nullable:
                 raise Invalid("It needs a value.")
             return None if self.nullable else ABSENT
-        if self.kind != "number":
-            return parse(text)
-        try:
-            number = parse(text)
-        except Invalid:
-            number = None
-        if type(number) not in (int, float):
-            raise Invalid("Write a number, such as 120 or 99.5.")
-        return number
+        return number(text) if self.kind == "number" else parse(text)
+
+
+def number(text: str) -> float:
+    with suppress(Invalid):
+        if type(value := parse(text)) in (int, float):
+            return cast(float, value)
+    raise Invalid("Write a number, such as 120 or 99.5.")
 
 
 def parse(text: str) -> Any:

@@ -24,7 +24,27 @@ _MOST_LAID_OUT = 200
 
 def text(value: str) -> Markup:
     """Escape untrusted text, with each hidden character spelt out and marked as such."""
-    return Markup(replace_hidden(str(escape(value)), lambda char: f"<mark>{visible(char)}</mark>"))
+    return marked(str(escape(value)))
+
+
+def marked(html: str) -> Markup:
+    return Markup(replace_hidden(html, lambda char: f"<mark>{visible(char)}</mark>"))
+
+
+def message(words: str) -> Markup:
+    """Escape one of Sayso's own messages, and draw what it has in backticks as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(text(words))))
+
+
+def is_long(value: str) -> bool:
+    """Tell whether text would push what follows it off a phone's screen."""
+    return len(value) > 600 or value.count("\n") > 10
+
+
+def percent(share: float) -> str:
+    """Round to the nearest, but give 0% and 100% only for none and for all."""
+    whole = int(share * 100 + 0.5)
+    return f"{min(max(whole, 1), 99) if 0 < share < 1 else whole}%"
 
 
 def is_prose(value: Any) -> bool:

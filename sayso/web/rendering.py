@@ -9,11 +9,11 @@ import jinja2
 from fastapi.responses import HTMLResponse
 from markupsafe import escape
 
+from sayso.core import outcomes
 from sayso.core.durations import format_duration
 from sayso.core.masking import MASK
-from sayso.core.outcomes import PAST_TENSE
 from sayso.core.text import listed, visible_json
-from sayso.web import formatting
+from sayso.web import changes, formatting, markdown
 
 STATIC = Path(__file__).with_name("static")
 HEADERS = {
@@ -44,21 +44,29 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(static=_static, MASK=MASK, PAST_TENSE=PAST_TENSE)
+_templates.globals.update(static=_static, MASK=MASK, outcomes=outcomes)
 _templates.filters.update(
     ago=formatting.ago,
     as_json=visible_json,
     brief=formatting.brief,
     condensed=formatting.condensed,
     duration=format_duration,
+    drawn=markdown.drawn,
     exact=escape,  # For a form's field, which must send back what it was given.
     gist=formatting.gist,
+    lines=changes.lines_of,
+    lines_to=changes.lines_between,
     listed=listed,
+    message=formatting.message,
+    percent=formatting.percent,
     span=formatting.span,
     text=formatting.text,
 )
 _templates.tests.update(
-    aligned=formatting.is_aligned, prose=formatting.is_prose, small=formatting.is_small
+    aligned=formatting.is_aligned,
+    long=formatting.is_long,
+    prose=formatting.is_prose,
+    small=formatting.is_small,
 )
 
 

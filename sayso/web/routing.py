@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -21,7 +21,7 @@ from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 from sayso.services.requests import get_request
-from sayso.web import cookies
+from sayso.web import cookies, unsent
 from sayso.web.rendering import HEADERS, render
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ PageDep = Annotated[PageContext, Depends(_context)]
 async def checked_form(request: Request, secret: str) -> QueryParams:
     """Read the form, if one of our own pages gave it to the holder of this cookie."""
     form = QueryParams(await request.body())
-    ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    ours = unsent.is_ours(request)
     if not (ours and secret and cookies.same(form.get("csrf", ""), cookies.sign(secret, "csrf"))):
         raise Forbidden(
             "This form is from another sign-in or another site, so nothing was done. "
@@ -108,9 +108,11 @@ def redirect(to: str) -> Response:
     return RedirectResponse(to, 303, HEADERS)
 
 
-def error_page(status: int, message: str, retry: str | None = None) -> Response:
+def error_page(
+    status: int, message: str, retry: str | None = None, typed: Sequence[str] = ()
+) -> Response:
     """Render an error without reading anything, since the ledger may be what failed."""
-    return render("error.html", status, code=status, message=message, retry=retry)
+    return render("error.html", status, code=status, message=message, retry=retry, typed=typed)
 
 
 class _Route(APIRoute):
@@ -124,12 +126,17 @@ class _Route(APIRoute):
                 return await handle(request)
             except Unauthorized:
                 back = None if here in ("/", "/sign-out") else here
+                if await unsent.typed_in(request):  # A 307 takes the form along.
+                    return RedirectResponse(address("/sign-in/unsent", next=back), 307, HEADERS)
                 return redirect(address("/sign-in", next=back, unsent=request.method == "POST"))
             except SaysoError as error:
-                return error_page(error.status, str(error), here if error.status == 503 else None)
+                typed = [] if error.status == 413 else await unsent.typed_in(request)
+                retry = here if error.status == 503 or typed else None
+                return error_page(error.status, str(error), retry, typed)
             except Exception:
                 log.exception("The inbox's page %s failed.", self.path)
-                return error_page(500, "Sayso failed unexpectedly. The API's log has the cause.")
+                cause = "Sayso failed unexpectedly. The API's log has the cause."
+                return error_page(500, cause, None, await unsent.typed_in(request))
 
         return guarded
 

@@ -14,6 +14,7 @@ from sayso.core.lanes import Lane
 from sayso.core.messages import CloseInput, ExecuteInput, PlannedCall, RequestSpec
 from sayso.core.names import LATE_RESULT_REASON, Activity
 from sayso.core.requests import RequestState
+from sayso.core.withholding import stopped_by
 from sayso.workflows.gate import Gate
 from sayso.workflows.handover import Handover
 
@@ -176,7 +177,7 @@ class ToolCall:
     def _on_settled(self, request: RequestState) -> RequestState:
         self.requests.append(request)
         if request.stop_run:
-            self._gate.close(f"stopped because request {request.id} was {request.outcome}")
+            self._gate.close(stopped_by(request))
         return request
 
     async def _end(self, ending: Ending) -> None:

@@ -239,7 +239,7 @@ async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, sh
     await stack.reject(requests[3], "ben")
     await press("a", "Enter")
     await expect(page.locator(".notice strong")).to_have_text(
-        ["Approved by ana.", "Someone else decided first."]
+        ["Someone else decided first.", "Approved by ana."]
     )
     for request in requests:
         await stack.ended(request["run_id"])

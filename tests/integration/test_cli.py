@@ -84,9 +84,8 @@ async def test_a_vote_says_who_is_still_needed_and_a_late_one_who_decided(cli, w
     assert "ana is not an approver" in (await cli("approve", request, status=1)).err
     first = await cli("approve", request, "--as", "ben", "--comment", "Fine")
     assert first.out == f"Vote counted. {request} still needs 1 more from finance (rule large).\n"
-    assert (
-        await cli("approve", request, "--as", "cy")
-    ).out == f"{request} is approved by ben and cy\n"
+    last = await cli("approve", request, "--as", "cy")
+    assert last.out.startswith(f"{request} is approved by ben and cy\nThe call ")
     late = await cli("reject", request, "--as", "ben", status=1)
     assert late.err.startswith("Error: This request is already approved by cy")
     await stack.ended(run)

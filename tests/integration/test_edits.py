@@ -109,8 +109,10 @@ async def test_secrets_are_masked_everywhere_and_the_tool_gets_them_whole(sayso,
     secrets = {"pin": "pin-4711", "key": "key-0815", "bearer": "abc.def.123", "url": "hunter22"}
 
     @tool(secret=["pin"], preview=lambda pin: f"Will use {pin}")
-    def connect(host: str, pin: str, key: SecretStr, headers: dict, dsn: str) -> str:
-        got.append((host, pin, key.get_secret_value(), headers, dsn))
+    def connect(
+        host: str, pin: str, key: SecretStr, headers: dict, dsn: str, tries: int = 1
+    ) -> str:
+        got.append((host, tries, pin, key.get_secret_value(), headers, dsn))
         raise ValueError(f"refused {pin} at {dsn}")
 
     headers = {"Authorization": f"Bearer {secrets['bearer']}", "Accept": "*/*"}
@@ -132,9 +134,11 @@ async def test_secrets_are_masked_everywhere_and_the_tool_gets_them_whole(sayso,
 
     moved = {**request["arguments"], "dsn": f"postgresql://app:{MASK}@elsewhere/shop"}
     assert (await stack.approve(request, arguments=moved)).status_code == 422
-    await stack.approve(request, arguments={**request["arguments"], "host": "b"})
+    steered = await stack.approve(request, arguments={**request["arguments"], "host": "b"})
+    assert "host: this would send a masked secret to a new destination" in steered.json()["detail"]
+    await stack.approve(request, arguments={**request["arguments"], "tries": 2})
     ended = await stack.ended(run)
-    assert got == [("b", secrets["pin"], secrets["key"], headers, dsn)]
+    assert got == [("a", 2, secrets["pin"], secrets["key"], headers, dsn)]
 
     history = await stack.temporal.get_workflow_handle(run).fetch_history()
     seen = [request, ended, await stack.request(request), await stack.events(run)]

@@ -89,7 +89,7 @@ async def test_the_cookie_decides_nothing_without_our_own_form(sayso, shop):
     policy = page.headers["content-security-policy"]
     assert "frame-ancestors 'none'" in policy
     assert "script-src 'self';" in policy
-    assert "content-security-policy" not in (await ana.http.get("/docs")).headers
+    assert (await ana.http.get("/docs")).headers["content-security-policy"] == policy
 
 
 async def test_a_provider_must_prove_a_verified_address_of_someone_known(sayso, shop):

@@ -122,7 +122,13 @@ async def test_awkward_text_comes_back_exactly_and_is_searched_literally(ledger)
     await open_request(ledger, "r2", arguments={"text": "100 plain"})
     run = await ledger.runs.create("run", RunInput(agent="a", input=text))
     assert (run.input, (await ledger.requests.get("r1")).arguments) == (text, {"text": text})
-    for q, found in {"100%": ["r1"], "äö": ["r1"], "100 PLAIN": ["r2"], "\0": []}.items():
+    for q, found in {
+        "100%": ["r1"],
+        "äö": ["r1"],
+        "100 PLAIN": ["r2"],
+        "\0": ["r1"],
+        "0_": [],
+    }.items():
         assert [request.id for request in (await ledger.requests.list(q=q)).items] == found
 
 

@@ -26,7 +26,7 @@ from tests.support.stack import Stack, eventually
 
 HERE = Path(__file__).parent
 IDENTITY = "recorder"
-# Between them, these put rows in every table.
+# Between them, these put rows in nearly every table.
 IN_THE_LEDGER = [
     *("grant", "notice", "failed", "external-approve", "unknown-outcome"),
     *("waiting-question", "waiting-edited"),
@@ -60,6 +60,9 @@ async def record(folder=HERE):
         async with _playing([]) as (play, stack):
             for name in IN_THE_LEDGER:
                 await play(name)
+            await stack.stop_worker()
+            await stack.post("/v1/runs/waiting-question/cancel")
+            await stack.ledger.cards.begin()
             added.append(_add(ledger_path(folder), _dump(stack.settings.data_dir / "ledger.db")))
     return added
 

@@ -75,8 +75,9 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
         assert await ledger.migrate() == (dump.stem, known_revisions()[-1])
         with ledger.db.reading() as tx:
             for name, table in schema.metadata.tables.items():
-                key = name == "ledger_identity"  # Opening a ledger gives it a key, if it has none.
-                assert len(tx.execute(table.select()).all()) == len(old.get(name, ())) + key, name
+                # Opening a ledger gives it a key beside its id, if it has none.
+                count = 2 if name == "ledger_identity" else len(old.get(name, ()))
+                assert len(tx.execute(table.select()).all()) == count, name
 
         admin = Principal(name="ana", admin=True)
         assert ids_of((await ledger.runs.list()).items) == ids("runs")

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pexpect
 import pyte
 
-from sayso.dev import data_folder
+from sayso.dev import published
 from tests.support.processes import SAYSO, environment
 from tests.support.stack import eventually
 
@@ -18,8 +18,8 @@ async def publish(stack, folder):
     names = [*stack.config["people"], *stack.config["services"]]
     tokens = {name: await stack.token(name) for name in names}
     (folder / ".sayso").mkdir(exist_ok=True)
-    data_folder.publish(
-        folder / ".sayso", url=stack.url, temporal_address="", default="ana", tokens=tokens
+    published.write(
+        folder / ".sayso", published.Published(url=stack.url, default="ana", tokens=tokens)
     )
 
 

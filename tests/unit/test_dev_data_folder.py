@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from sayso.core.errors import ConfigError, Conflict
-from sayso.dev import data_folder
+from sayso.dev import data_folder, published
 
 
 def mode(path):
@@ -14,10 +14,10 @@ def mode(path):
 def test_tokens_are_private_hidden_from_git_and_read_back(tmp_path):
     folder = tmp_path / "deep" / "data"
     with data_folder.hold(folder):
-        data_folder.publish(folder, url="u", temporal_address="t", default="a", tokens={"a": "x"})
+        published.write(folder, published.Published(tokens={"a": "x"}))
     assert (mode(folder), mode(folder / "dev.json")) == (0o700, 0o600)
     assert (folder / ".gitignore").read_text() == "*\n"
-    assert data_folder.saved_tokens(folder) == {"a": "x"}
+    assert published.read(folder).tokens == {"a": "x"}
 
 
 def test_a_folder_has_one_holder_at_a_time(tmp_path):
@@ -49,4 +49,4 @@ def test_a_file_in_the_way_is_named(tmp_path):
 @pytest.mark.parametrize("text", [b"", b"{", b"[]", b"{}", b'{"tokens": 3}', b"\xff\x00\xfe"])
 def test_a_damaged_token_file_counts_as_no_tokens(tmp_path, text):
     (tmp_path / "dev.json").write_bytes(text)
-    assert data_folder.saved_tokens(tmp_path) == {}
+    assert published.read(tmp_path).tokens == {}

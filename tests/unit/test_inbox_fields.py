@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from sayso.core.errors import Fault
 from sayso.core.masking import MASK
+from sayso.core.revisions import changes
 from sayso.core.text import visible_json
 from sayso.web import fields
-from sayso.web.changes import changes
+from sayso.web.changes import lines_of
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text() | st.floats(-1e308, 1e308),
@@ -101,7 +102,7 @@ def test_a_refusal_marks_the_fields_that_it_names():
 def test_a_difference_tells_types_and_lines_apart():
     before = {"a": 1, "b": "500", "c": {"d": "x\ny"}, "gone": None, "same": [1]}
     after = {"a": True, "b": 500, "c": {"d": "x\nz"}, "same": [1]}
-    assert {change.label: change.lines for change in changes(before, after)} == {
+    assert {change.label: lines_of(change) for change in changes(before, after)} == {
         "a": [("-", "1"), ("+", "true")],
         "b": [("-", '"500"'), ("+", "500")],
         "c.d": [(" ", "x"), ("-", "y"), ("+", "z")],

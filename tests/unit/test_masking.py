@@ -5,8 +5,8 @@ from urllib.parse import quote
 import pytest
 
 from sayso.agents.results import result_of
-from sayso.core.errors import Invalid, TooLarge
-from sayso.core.masking import MASK, mask, scrub, unmask
+from sayso.core.errors import TooLarge
+from sayso.core.masking import MASK, mask, scrub
 from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.text import visible
@@ -88,33 +88,6 @@ def test_a_result_that_is_not_plain_json_still_hides_its_secrets(odd):
     result = result_of({"password": "hunter22", "odd": odd}, Subject(shown=Shown(agent="a")))
     assert "hunter22" in result.ending.observation
     assert "hunter22" not in result.shown
-
-
-REAL = {"pin": 1234, "hosts": [{"token": "aaaa"}, {"token": "bbbb"}], "note": f"{MASK} banner"}
-SHOWN = mask(REAL, ["pin"])[0]
-
-
-def test_a_masked_value_sent_back_unchanged_keeps_the_real_one():
-    assert unmask(SHOWN, SHOWN, REAL) == REAL
-    edit = {"pin": 9, "note": f"{MASK} title"}
-    assert unmask({**SHOWN, **edit}, SHOWN, REAL) == {**REAL, **edit}
-
-
-@pytest.mark.parametrize(
-    "edit", [{"hosts": [{"token": MASK}]}, {"other": MASK}, {"pin": f"{MASK}5"}]
-)
-def test_a_masked_value_that_was_moved_or_changed_is_refused(edit):
-    with pytest.raises(Invalid, match="changed or moved"):
-        unmask({**SHOWN, **edit}, SHOWN, REAL)
-
-
-def test_swapping_the_items_of_a_list_does_not_swap_their_secrets():
-    real = {"to": [{"host": "a", "token": "aaaa"}, {"host": "b", "token": "bbbb"}]}
-    shown = mask(real)[0]
-    with pytest.raises(Invalid, match="changed or moved"):
-        unmask({"to": shown["to"][::-1]}, shown, real)
-    edited = unmask({"to": [shown["to"][0], {"host": "c", "token": MASK}]}, shown, real)
-    assert edited == {"to": [real["to"][0], {"host": "c", "token": "bbbb"}]}
 
 
 def test_control_characters_are_spelled_out():

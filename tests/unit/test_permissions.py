@@ -1,6 +1,7 @@
 """What a person is offered, and how they are told what came of it."""
 
 from datetime import timedelta
+from typing import get_args
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from sayso.core.decisions import Decision
 from sayso.core.errors import Conflict, Unavailable
 from sayso.core.people import Principal
 from sayso.core.permissions import permissions
+from sayso.core.requests import CallProgress, Request
 from sayso.core.verdicts import Terms
 from tests.unit.test_machine import GROUPS, START, people, rule_sets, seeded
 
@@ -60,7 +62,7 @@ def test_what_is_offered_is_what_the_state_machine_would_count(terms, starter, b
             "Vote counted. It still needs 1 more from finance (rule big).",
             "accepted",
         ),
-        ([vote("ben"), vote("cy")], "Approved by ben and cy. The call may go ahead.", "accepted"),
+        ([vote("ben"), vote("cy")], "Approved by ben and cy. The call is done.", "accepted"),
         ([vote("ben", "reject")], "Rejected by ben. The agent is told.", "ended"),
         (
             [vote("ben", "reject", stop_run=True)],
@@ -71,7 +73,7 @@ def test_what_is_offered_is_what_the_state_machine_would_count(terms, starter, b
 )
 def test_a_decision_is_answered_with_how_the_request_now_stands(votes, said, kind):
     state = after(opened([TWO]), *votes)
-    statement = outcomes.of_decision(state, state.decisions[-1])
+    statement = outcomes.of_decision(shown(state, "succeeded"), state.decisions[-1])
     assert (str(statement), statement.kind) == (said, kind)
 
 
@@ -100,3 +102,24 @@ def test_the_holder_of_a_link_is_not_told_which_server_is_down():
     error = Unavailable("Temporal at temporal.internal is unreachable")
     assert "temporal.internal" in str(outcomes.of_refusal(error))
     assert "temporal.internal" not in str(outcomes.of_refusal(error, signed_in=False))
+
+
+def shown(state, call_status, result=None):
+    return Request(**dict(state), agent="support", call_status=call_status, call_result=result)
+
+
+@pytest.mark.parametrize("status", sorted(set(get_args(CallProgress)) - {"answered", "invalid"}))
+def test_an_approval_is_drawn_as_a_yes_only_once_its_call_is_done(status):
+    request = shown(after(opened([TWO]), vote("ben"), vote("cy")), status, "Its words.")
+    statement = outcomes.of_request(request)
+    assert (statement.kind == "accepted") == (status == "succeeded")
+    assert "the call " in str(statement).lower() and str(statement).endswith("Its words.")
+    in_a_channel = str(outcomes.of_request(request, results=False))
+    assert ("Its words." in in_a_channel) == (statement.kind == "failed")
+
+
+def test_nothing_is_offered_while_the_run_is_being_cancelled():
+    request = shown(opened([TWO]), "waiting").but(cancel_requested_by="sam")
+    can = permissions(request, Principal(name="ben", groups=("finance",)), START)
+    assert (can.approve, can.reject, can.awaited) == (False, False, False)
+    assert "sam has asked to cancel its run" in can.why_not

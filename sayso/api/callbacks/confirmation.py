@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import logging
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -17,11 +18,12 @@ from sayso.channels import wording
 from sayso.core import outcomes
 from sayso.core.base import JsonObject, validated
 from sayso.core.decisions import Approval, Body, Rejection, Reply
-from sayso.core.errors import Invalid, SaysoError, Unavailable
+from sayso.core.errors import Conflict, Invalid, SaysoError, Unavailable
 from sayso.core.text import visible
 from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
-from sayso.services.links import DecisionLink, open_link
+from sayso.services.decisions import Decided, with_its_call
+from sayso.services.links import DecisionLink, call_of_link, decided_by_link, open_link
 
 log = logging.getLogger(__name__)
 router = APIRouter(include_in_schema=False)
@@ -30,9 +32,11 @@ router = APIRouter(include_in_schema=False)
 @router.api_route("/decide/{secret}", methods=["GET", "HEAD"])
 async def show(runtime: RuntimeDep, secret: str) -> Response:
     try:
+        if earlier := await decided_by_link(runtime, secret):
+            return _decided(runtime, *earlier)
         return _form(await open_link(runtime, "decide", secret))
     except SaysoError as error:
-        return _refusal(runtime, error)
+        return await _refusal(runtime, secret, error)
 
 
 @router.post("/decide/{secret}")
@@ -40,16 +44,46 @@ async def confirm(runtime: RuntimeDep, secret: str, request: Request) -> Respons
     fields = dict(parse_qsl((await request.body()).decode(errors="replace")))
     link = None
     try:
-        link = await open_link(runtime, "decide", secret)
-        decided = await link.use(_decision(fields, link), "email")
+        try:
+            link = await open_link(runtime, "decide", secret)
+            decided = await link.use(_decision(fields, link), "email")
+            action = fields["action"].strip()
+        except Conflict:
+            if not (earlier := await decided_by_link(runtime, secret)):
+                raise
+            action, decided = earlier
     except SaysoError as error:
         if link and isinstance(error, Invalid | Unavailable):
             return _form(link, error, fields)
-        return _refusal(runtime, error, link)
-    heading, text = decided.statement.title, decided.statement.detail
-    inbox = runtime.settings.request_link(link.request.id)
-    about = {"about": wording.title(link.request), "inbox": inbox}
-    return _page(200 if decided.confirmed else 202, heading=heading, text=text, **about)
+        return await _refusal(runtime, secret, error, link, fields)
+    overruled = fields if action != fields.get("action", "").strip() else None
+    return _decided(runtime, action, await with_its_call(runtime, decided), overruled)
+
+
+def _decided(
+    runtime: Runtime, action: str, decided: Decided, overruled: dict[str, str] | None = None
+) -> Response:
+    """Say what the link decided. `overruled` is a later form that asked for something else."""
+    said, request = decided.statement(results=False), decided.request
+    used = f"This link has been used to {action}"
+    page = _page(
+        409 if overruled is not None else 200 if decided.confirmed else 202,
+        heading=said.title,
+        tone=said.kind,
+        text=" ".join(filter(None, [said.detail, said.quoted])),
+        used=f"{used}." if overruled is None else f"{used}, so your last click did nothing.",
+        about=wording.title(request),
+        inbox=runtime.settings.request_link(request.id),
+        unsent=_unsent(overruled),
+    )
+    # The page has no script, so it loads again by itself while there is news to come.
+    if overruled is None and (not decided.confirmed or said.kind == "working"):
+        page.headers["Refresh"] = "3" if request.call_status == "running" else "10"
+    return page
+
+
+def _unsent(fields: dict[str, str] | None) -> str | None:
+    return (fields.get("answer") or fields.get("reason")) if fields else None
 
 
 def _decision(fields: dict[str, str], link: DecisionLink) -> Body:
@@ -79,6 +113,7 @@ def _form(
         arguments=_arguments(request.arguments or {}),
         choices=[wording.one_line(choice) for choice in request.choices or ()],
         how_it_stands=wording.status(request),
+        needs=wording.outcome(request),
         deadline=wording.moment(request.expires_at),
         facts=wording.facts(request),
         error=str(_explained(error, link)) if error else None,
@@ -97,11 +132,25 @@ def _arguments(arguments: JsonObject) -> list[tuple[str, str]]:
     return [(wording.one_line(name), shown(value)) for name, value in arguments.items()]
 
 
-def _refusal(runtime: Runtime, error: SaysoError, link: DecisionLink | None = None) -> Response:
-    said = _explained(error, link)
+async def _refusal(
+    runtime: Runtime,
+    secret: str,
+    error: SaysoError,
+    link: DecisionLink | None = None,
+    fields: dict[str, str] | None = None,
+) -> Response:
+    said, call = _explained(error, link), None
+    if error.code == "settled":
+        with suppress(SaysoError):
+            call = await call_of_link(runtime, secret)
     request_id = link.request.id if link else error.extra.get("request_id")
-    inbox = runtime.settings.request_link(request_id) if request_id else None
-    return _page(error.status, heading=said.title, text=visible(said.detail), inbox=inbox)
+    return _page(
+        error.status,
+        heading=said.title,
+        text=f"{said.detail} {call}" if call else said.detail,
+        inbox=runtime.settings.request_link(request_id) if request_id else None,
+        unsent=_unsent(fields),
+    )
 
 
 def _explained(error: SaysoError, link: DecisionLink | None) -> outcomes.Statement:
@@ -121,6 +170,7 @@ def _assets() -> tuple[jinja2.Template, dict[str, str]]:
     style = (folder / "confirmation.css").read_text("utf-8")
     source = (folder / "confirmation.html").read_text("utf-8")
     jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters["visible"] = visible
     hashed = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return jinja.from_string(source, {"style": style}), {
         "Content-Security-Policy": f"default-src 'none'; style-src 'sha256-{hashed}'; "

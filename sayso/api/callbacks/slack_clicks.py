@@ -25,7 +25,7 @@ from sayso.core.people import Principal
 from sayso.core.text import shorten, well_formed
 from sayso.runtime.runtime import Runtime
 from sayso.services import requests
-from sayso.services.decisions import decide
+from sayso.services.decisions import Decided, decide, with_its_call
 from sayso.services.links import out_of_date
 
 log = logging.getLogger(__name__)
@@ -67,6 +67,7 @@ async def receive(runtime: Runtime, channels: Mapping[str, Slack], payload: Any)
 class _Outcome:
     text: str
     may_retry: bool = False
+    decided: Decided | None = None
 
 
 class _Click:
@@ -116,12 +117,16 @@ class _Click:
                 log.warning("A decision from Slack was not confirmed. %s", error)
             text = str(outcomes.of_refusal(error, voter.name if voter else None, signed_in=False))
             return _Outcome(text, may_retry=isinstance(error, Invalid | Unavailable))
-        return _Outcome(str(decided.statement))
+        return _Outcome("", decided=decided)
 
     async def report(self, deciding: Awaitable[_Outcome]) -> None:
         outcome = await deciding
-        unsent = f"\n\nYou wrote:\n{self._typed}" if outcome.may_retry and self._typed else ""
-        await self._whisper(outcome.text + unsent)
+        if outcome.decided:
+            decided = await with_its_call(self._runtime, outcome.decided)
+            await self._whisper(str(decided.statement(results=False)))
+        else:
+            unsent = f"\n\nYou wrote:\n{self._typed}" if self._typed else ""
+            await self._whisper(outcome.text + unsent)
 
     def _voter(self) -> Principal:
         """Find who clicked. Slack's signature proves the sender, not that they may decide."""

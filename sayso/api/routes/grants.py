@@ -11,10 +11,14 @@ router = v1_router("grants")
 
 @router.get("/grants", response_model=Page[Grant])
 async def grants(
-    runtime: RuntimeDep, caller: Caller, limit: Limit = 50, cursor: Cursor = None
+    runtime: RuntimeDep,
+    caller: Caller,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+    revoked: bool = False,
 ) -> Response:
-    """List the caller's unrevoked grants, or everyone's for an admin."""
-    return Page[Grant].of(await list_grants(runtime, caller, limit, cursor))
+    """List the caller's grants, or everyone's for an admin. `revoked` adds the revoked ones."""
+    return Page[Grant].of(await list_grants(runtime, caller, limit, cursor, revoked=revoked))
 
 
 @router.delete("/grants/{id}", response_model=Grant)

@@ -44,9 +44,15 @@ async def list_requests(
 
 
 @router.get("/requests/{id}", response_model=Request)
-async def get_request(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) -> Response:
-    """Read a request. With `wait`, hold the reply until it is settled or the time is up."""
-    return Request.of(await requests.get_request(runtime, caller, id, wait))
+async def get_request(
+    runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0, wait_call: Wait = 0
+) -> Response:
+    """Read a request. With `wait`, hold the reply until it is settled or the time is up.
+
+    With `wait_call`, then hold an approved one until its call has ended or is asked about again.
+    """
+    request = await requests.get_request(runtime, caller, id, wait)
+    return Request.of(await requests.await_call(runtime, request, wait_call))
 
 
 @router.post("/requests/{id}/approve", **_DECISION)

@@ -1,54 +1,126 @@
 """Deciding several requests at once. Each is shown whole first, and each gets its own result."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from fastapi import Response
 
 from sayso.core import outcomes
-from sayso.core.errors import Invalid, SaysoError, TooLarge
+from sayso.core.decisions import Action
+from sayso.core.errors import Invalid, SaysoError, TooLarge, Unavailable
 from sayso.core.outcomes import Statement
 from sayso.core.requests import Request
+from sayso.services.decisions import Decided, look_up
+from sayso.services.links import out_of_date
 from sayso.web import decisions
-from sayso.web.routing import PageContext, PageDep, page_router
+from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
 
 router = page_router()
 
-_MOST = 50
+MOST_TICKED = 50
+_ACTIONS: dict[str, tuple[Action, str]] = {
+    "approve": ("approve", "comment"),
+    "reject": ("reject", "reason"),
+}
+_EXCEPTIONS_FIRST = ("failed", "refused", "queued", "working", "accepted", "ended")
+
+
+@dataclass(frozen=True)
+class Result:
+    request: Request
+    statement: Statement
+    label: str
+    """A word or two, by which the heading counts it."""
 
 
 @router.get("/review")
 async def review(ctx: PageDep) -> Response:
-    requests = await _requests(ctx, ctx.query.getlist("id"))
-    rows = [(request, ctx.can(request)) for request in requests]
-    return await ctx.render("review.html", rows=rows)
+    return await _review(ctx, None, 200)
 
 
 @router.post("/review")
 async def decide(ctx: PageDep) -> Response:
-    action, note = ctx.typed("action"), ctx.typed("note").strip() or None
-    if action not in ("approve", "reject"):
+    if ctx.typed("action") not in _ACTIONS:
         raise Invalid("The form names no action. Open the page again.")
+    action, field = _ACTIONS[ctx.typed("action")]
+    ids = [request.id for request in await _requests(ctx, ctx.form.getlist("id"))]
+    if not ids:
+        return await _review(
+            ctx, Statement("refused", "Nothing was ticked", "Nothing changed."), 422
+        )
+    note = {field: ctx.typed("note").strip() or None}
+    seen = {id: decisions.revision_in(ctx, f"revision {id}") for id in ids}
+    sent = decisions.decision_id(ctx, action, note)
+    # The workflow keeps no receipt of what never reached it, so the address has to say.
+    failures: dict[str, list[str]] = {"refused": [], "unconfirmed": []}
 
-    async def one(request: Request) -> tuple[Request, Statement, str]:
-        seen = ctx.typed(f"revision {request.id}")
+    async def one(id: str) -> None:
         try:
-            if action == "approve":
-                sent = await decisions.send(ctx, request.id, "approve", seen, comment=note)
-            else:
-                sent = await decisions.send(ctx, request.id, "reject", seen, reason=note)
+            await decisions.send(ctx, id, action, revision=seen[id], decision_id=sent, **note)
         except SaysoError as error:
-            if error.status != 503:
-                request = await ctx.request(request.id)
-            return request, outcomes.of_refusal(error, ctx.person.name), f"/requests/{request.id}"
-        return request, *sent
+            failures["unconfirmed" if error.status == 503 else "refused"].append(id)
 
-    requests = await _requests(ctx, ctx.form.getlist("id"))
-    return await ctx.render("results.html", rows=await asyncio.gather(*map(one, requests)))
+    await asyncio.gather(*map(one, ids))
+    proof = decisions.signed(ctx, sent, "batch")
+    return redirect(address("/results", sent=proof, id=ids, **failures))
+
+
+@router.get("/results")
+async def results(ctx: PageDep) -> Response:
+    if not (sent := decisions.sent_id(ctx, "batch")):
+        return redirect("/?status=settled")
+    requests = await _requests(ctx, ctx.query.getlist("id"))
+    rows = [await _result(ctx, request, sent) for request in requests]
+    rows.sort(key=lambda row: _EXCEPTIONS_FIRST.index(row.statement.kind))
+    tally = Counter(row.label for row in rows)
+    whole = not (ctx.query.get("refused") or ctx.query.get("unconfirmed"))
+    return await ctx.render("results.html", rows=rows, tally=tally, whole=whole)
+
+
+async def _review(ctx: PageContext, notice: Statement | None, status: int) -> Response:
+    requests = await _requests(ctx, ctx.query.getlist("id"))
+    rows = [(request, ctx.can(request)) for request in requests]
+    return await ctx.render("review.html", status, rows=rows, notice=notice)
+
+
+async def _result(ctx: PageContext, request: Request, sent: str) -> Result:
+    refusal: SaysoError | None
+    try:
+        decided = await look_up(ctx.runtime, request.id, ctx.person, sent)
+    except decisions.REFUSALS as error:
+        refusal = error
+    else:
+        if decided.confirmed or not (refusal := _early_refusal(ctx, request)):
+            return Result(decided.request, decided.statement(), _label(decided))
+    label = "not confirmed" if isinstance(refusal, Unavailable) else "not accepted"
+    return Result(request, outcomes.of_refusal(refusal, ctx.person.name), label)
+
+
+def _early_refusal(ctx: PageContext, request: Request) -> SaysoError | None:
+    if request.id in ctx.query.getlist("unconfirmed"):
+        return Unavailable("Temporal or the ledger was unreachable")
+    if request.id not in ctx.query.getlist("refused"):
+        return None
+    why_not = ctx.can(request).why_not
+    return Invalid(why_not) if why_not and request.revision == 1 else out_of_date(request)
+
+
+def _label(decided: Decided) -> str:
+    request, vote = decided.request, decided.vote
+    if not decided.confirmed:
+        return "queued"
+    if request.pending:
+        return "asked again" if vote and vote.revision != request.revision else "waiting for others"
+    call = request.call_status if request.status == "approved" else None
+    return outcomes.CALL_LABELS.get(call or "", request.status).lower()
 
 
 async def _requests(ctx: PageContext, ids: Iterable[str]) -> list[Request]:
     chosen = dict.fromkeys(ids)
-    if len(chosen) > _MOST:
-        raise TooLarge(f"{len(chosen)} requests are selected, and the limit is {_MOST} at once.")
+    if len(chosen) > MOST_TICKED:
+        raise TooLarge(
+            f"{len(chosen)} requests are selected, and the limit is {MOST_TICKED} at once."
+        )
     return [await ctx.request(id) for id in chosen]

@@ -7,26 +7,34 @@ from fastapi import Response
 
 from sayso.core import outcomes
 from sayso.core.base import JsonObject
-from sayso.core.errors import Conflict, Invalid, SaysoError
+from sayso.core.errors import Invalid, SaysoError
 from sayso.core.outcomes import Statement
+from sayso.core.rebuilding import still_omitted
 from sayso.core.requests import Request
+from sayso.core.revisions import applied, arguments_at, changes
 from sayso.core.strict_json import parse_object
 from sayso.core.text import visible_json
 from sayso.web import decisions, fields
-from sayso.web.changes import Change, changes
 from sayso.web.pages.request import request_page, tool_of
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
 
 router = page_router()
 
 _JSON = "json"
+_OVERTAKEN = Statement(
+    "refused",
+    "This request changed. Look again",
+    "Nothing was sent. The form now has the new revision, with only your own changes made to it.",
+)
 
 
 @dataclass
 class Draft:
     """What has been typed: a text for each field, or one text under `json`."""
 
+    revision: int
     shown: JsonObject
+    """The arguments of that revision, which may not be the latest."""
     form: list[fields.Field]
     texts: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
@@ -39,7 +47,7 @@ class Draft:
         """Fill the form, or fall back to JSON if it cannot hold exactly these arguments."""
         self.texts = fields.texts_for(self.form, arguments)
         fits = as_form and self.form and (held := self.read()) is not None
-        if not fits or any(changes(arguments, held or {})):
+        if not fits or changes(arguments, held or {}):
             self.texts, self.faults = {_JSON: visible_json(arguments, 2)}, {}
 
     def read(self) -> JsonObject | None:
@@ -59,7 +67,7 @@ async def begin(ctx: PageDep, id: str) -> Response:
     request = await ctx.request(id)
     if not ctx.can(request).edit:
         return redirect(f"/requests/{id}")
-    draft = await _draft(ctx, request)
+    draft = await _draft(ctx, request, request.revision)
     draft.write(draft.shown, as_form=True)
     return await _page(ctx, request, draft)
 
@@ -71,9 +79,8 @@ async def proceed(ctx: PageDep, id: str) -> Response:
     if step == "send":
         return await _send(ctx, request)
     draft = await _posted(ctx, request)
-    if ctx.typed("revision") != str(request.revision):
-        stale = Conflict("This request changed.", code="stale", revision=request.revision)
-        return await _page(ctx, request, draft, outcomes.of_refusal(stale, ctx.person.name), 409)
+    if decisions.revision_in(ctx) != request.revision == draft.revision:
+        return await _page(ctx, request, draft, _OVERTAKEN, 409)
     if step == "back":
         return await _page(ctx, request, draft)
     edited = draft.read()
@@ -84,8 +91,8 @@ async def proceed(ctx: PageDep, id: str) -> Response:
         draft.write(edited, as_form=step == "form")
         unfit = Statement("refused", "The form cannot hold these changes", "Carry on in JSON.")
         return await _page(ctx, request, draft, unfit if draft.is_json and step == "form" else None)
-    if difference := list(changes(draft.shown, edited)):
-        return await _page(ctx, request, draft, review=(difference, json.dumps(edited)))
+    if changes(draft.shown, edited):
+        return await _page(ctx, request, draft, edited=edited)
     advice = "Change a value, or go back and approve it."
     notice = Statement("refused", "Nothing has changed", advice)
     return await _page(ctx, request, draft, notice, 422)
@@ -96,13 +103,13 @@ async def _send(ctx: PageContext, request: Request) -> Response:
     edit = {"arguments": _object(ctx.typed("arguments"))}
     comment = ctx.typed("comment").strip() or None
     try:
-        seen = ctx.typed("revision")
-        _, to = await decisions.send(ctx, request.id, "approve", seen, comment=comment, **edit)
+        to = await decisions.send_one(ctx, request.id, "approve", comment=comment, **edit)
     except SaysoError as error:
         request = await ctx.request(request.id)
         notice = outcomes.of_refusal(error, ctx.person.name)
         if not ctx.can(request).edit:
             return await request_page(ctx, request, notice, error)
+        notice = _OVERTAKEN if error.code == "stale" else notice
         draft = await _posted(ctx, request)
         if error.code == "invalid":
             marked = fields.marked(error.faults, draft.form)
@@ -115,20 +122,21 @@ def _object(text: str) -> JsonObject:
     return parse_object(text, "This text")
 
 
-async def _draft(ctx: PageContext, request: Request) -> Draft:
+async def _draft(ctx: PageContext, request: Request, revision: int) -> Draft:
     if request.run_id:
         tool = tool_of(ctx, request)
         schema = tool.parameters if tool else None
     else:
         # The subject holds real secrets. Nothing but the schema may be taken from it.
         schema = (await ctx.runtime.ledger.values.subject(request.subject)).parameters
-    shown: JsonObject = request.arguments or {}
+    shown = arguments_at(revision, request.arguments or {}, request.revisions)
     form = fields.fields_for(shown, schema) if len(shown) <= fields.MOST_FIELDS else []
-    return Draft(shown, form if len(form) <= fields.MOST_FIELDS else [])
+    return Draft(revision, shown, form if len(form) <= fields.MOST_FIELDS else [])
 
 
 async def _posted(ctx: PageContext, request: Request) -> Draft:
-    draft = await _draft(ctx, request)
+    """Read the form. If the request has changed since, carry over only what was changed in it."""
+    draft = await _draft(ctx, request, decisions.revision_in(ctx))
     if _JSON in ctx.form:
         draft.texts = {_JSON: ctx.typed(_JSON)}
     elif "arguments" in ctx.form:
@@ -136,7 +144,12 @@ async def _posted(ctx: PageContext, request: Request) -> Draft:
     else:
         draft.texts = fields.texts_for(draft.form, draft.shown)
         draft.texts |= {name: ctx.typed(name) for name in draft.texts if name in ctx.form}
-    return draft
+    # What cannot be read stays on its own revision, and is carried over once it is mended.
+    if draft.revision == request.revision or (typed := draft.read()) is None:
+        return draft
+    latest = await _draft(ctx, request, request.revision)
+    latest.write(applied(latest.shown, changes(draft.shown, typed)), as_form=not draft.is_json)
+    return latest
 
 
 async def _page(
@@ -145,8 +158,17 @@ async def _page(
     draft: Draft,
     notice: Statement | None = None,
     status: int = 200,
-    review: tuple[list[Change], str] | None = None,
+    edited: JsonObject | None = None,
 ) -> Response:
+    """Render the form or, given `edited`, the page on which to check it."""
+    review = None
+    if edited is not None:
+        omitted = still_omitted(request.omitted, draft.shown, edited)
+        # The old preview describes the old call, and only a worker can make a new one.
+        after = request.model_copy(
+            update={"arguments": edited, "omitted": omitted, "preview": None}
+        )
+        review = changes(draft.shown, edited), json.dumps(edited), after
     return await ctx.render(
         "edit.html", status, request=request, draft=draft, notice=notice, review=review
     )

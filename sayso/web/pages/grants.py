@@ -15,7 +15,7 @@ async def grants(ctx: PageDep, cursor: str = "", revoked: str = "") -> Response:
     gone = await ctx.runtime.ledger.grants.get(revoked, ctx.now) if revoked else None
     if gone and gone.status == "revoked" and (me.admin or gone.by == me.name):
         notice = Statement("accepted", "Revoked", f"{gone.by} no longer allows {gone.bounds}.")
-    page = await list_grants(ctx.runtime, me, cursor=cursor)
+    page = await list_grants(ctx.runtime, me, cursor=cursor, revoked=True)
     return await ctx.render("grants.html", page=page, cursor=cursor, notice=notice)
 
 

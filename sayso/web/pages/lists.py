@@ -6,6 +6,7 @@ from fastapi import Response
 
 from sayso.core.errors import Invalid
 from sayso.core.requests import RequestStatus
+from sayso.web.pages.batch import MOST_TICKED
 from sayso.web.routing import PageDep, page_router
 
 router = page_router()
@@ -40,6 +41,8 @@ async def inbox(
         "inbox.html",
         waiting=len(page.items) if whole else None,
         tab=tab,
+        most_ticked=MOST_TICKED,
+        complete=tab != "settled" and not (any(filters.values()) or page.next_cursor),
         rows=[(request, ctx.can(request)) for request in page.items],
         next_cursor=page.next_cursor,
         status=status,

@@ -1,16 +1,18 @@
 """One request, and deciding it."""
 
+from itertools import islice
 from typing import Any
 
 from fastapi import Response
 
 from sayso.core import outcomes
 from sayso.core.decisions import Action
-from sayso.core.errors import Invalid, SaysoError
+from sayso.core.errors import Fault, Invalid, SaysoError
 from sayso.core.outcomes import Statement
 from sayso.core.requests import Request
 from sayso.core.runs import ToolInfo
-from sayso.web import decisions
+from sayso.policy import bounds
+from sayso.web import decisions, fields
 from sayso.web.progress import progress
 from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
 
@@ -18,6 +20,7 @@ router = page_router()
 
 _STEPS = 12
 _QUEUE = 20
+_BOUNDS = 8
 
 
 @router.get("/requests/{id}")
@@ -34,8 +37,8 @@ async def show(ctx: PageDep, id: str) -> Response:
 async def decide(ctx: PageDep, id: str) -> Response:
     request = await ctx.request(id)
     try:
-        action, fields = _decision(ctx, request)
-        _, to = await decisions.send(ctx, id, action, ctx.typed("revision"), **fields)
+        action, body = _decision(ctx, request)
+        to = await decisions.send_one(ctx, id, action, **body)
     except SaysoError as error:
         request = await ctx.request(id)
         notice = outcomes.of_refusal(error, ctx.person.name)
@@ -51,7 +54,8 @@ async def request_page(
     later = [o for o in others if (o.expires_at, o.id) > (request.expires_at, request.id)]
     # A live page says which revision it shows, since its arguments never change under the reader.
     seen = ctx.query.get("seen", str(request.revision))
-    steps = await ctx.runtime.ledger.inbox.steps_before(request, _STEPS)
+    ledger = ctx.runtime.ledger
+    steps = await ledger.sight.of(ctx.person, await ledger.inbox.steps_before(request, _STEPS))
     return await ctx.render(
         "request.html",
         error.status if error else 200,
@@ -66,7 +70,8 @@ async def request_page(
         rules=progress(request, ctx.runtime.config, ctx.now),
         tool=tool_of(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
-        history=await ctx.runtime.ledger.inbox.history(request),
+        history=await ledger.sight.of(ctx.person, await ledger.inbox.history(request)),
+        boundable=list(islice(bounds.boundable(request.arguments or {}), _BOUNDS)),
         queue=queue,
         following=next(iter(later + others), None),
         preceding=next((other for other in reversed(others) if other not in later), None),
@@ -93,7 +98,7 @@ def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any
                 "scope": ctx.typed("scope"),
                 "for": given("for") if ctx.typed("scope") == "agent" else None,
                 "uses": int(uses) if uses and uses.isdecimal() and len(uses) < 20 else uses,
-                "when": given("when"),
+                "when": _condition(ctx, request),
             }
             return "approve", {"grant": grant, "comment": given("comment")}
         case "reject":
@@ -103,3 +108,19 @@ def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any
             choices = {str(n): choice for n, choice in enumerate(request.choices or ())}
             return "reply", {"answer": choices.get(ctx.typed("choice"), ctx.typed("answer"))}
     raise Invalid("The form names no action. Open the page again.")
+
+
+def _condition(ctx: PageContext, request: Request) -> str | None:
+    """Join the form's simple bounds and its written condition into one."""
+    parts = []
+    for name, value in bounds.boundable(request.arguments or {}):
+        if f"same {name}" in ctx.form:
+            parts.append(bounds.exactly(name, value))
+        if limit := ctx.typed(f"most {name}").strip():
+            try:
+                parts.append(bounds.at_most(name, fields.number(limit)))
+            except Invalid as error:
+                raise Invalid.of(Fault("number", name, str(error))) from None
+    if written := ctx.typed("when").strip():
+        parts.append(f"({written})" if parts else written)
+    return " && ".join(parts) or None

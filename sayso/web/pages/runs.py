@@ -10,9 +10,9 @@ from sayso.core.errors import Invalid, SaysoError
 from sayso.core.ids import derive
 from sayso.core.outcomes import Statement
 from sayso.core.runs import NewRun, RunStatus
+from sayso.services.events import of_run
 from sayso.services.runs import cancel_run, get_run, list_runs, may_cancel, start_run
-from sayso.web import cookies
-from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
+from sayso.web.routing import PageContext, PageDep, page_router, redirect
 
 router = page_router()
 
@@ -53,7 +53,7 @@ async def cancel(ctx: PageDep, id: str) -> Response:
     except SaysoError as error:
         notice = Statement("refused", "The run was not cancelled", str(error))
         return await _timeline(ctx, id, notice, error.status)
-    return redirect(address(f"/runs/{id}", cancelled=cookies.sign(ctx.secret, f"cancel {id}")))
+    return redirect(f"/runs/{id}")
 
 
 async def _list(ctx: PageContext, notice: Statement | None, code: int) -> Response:
@@ -81,23 +81,23 @@ async def _timeline(ctx: PageContext, id: str, notice: Statement | None, code: i
     run = await get_run(runtime, me, id)
     mark = ctx.query.get("after", "")
     after = int(mark) if mark.isdecimal() and len(mark) < 19 else 0
-    events = await ledger.events.list(run_id=id, after=after, limit=_EVENTS + 1)
+    events = await of_run(runtime, me, id, _EVENTS, str(after))
     pending = await ledger.requests.list(me, run_id=id, status="pending")
-    proof = cookies.sign(ctx.secret, f"cancel {id}")
-    if not run.ended and cookies.same(ctx.query.get("cancelled", ""), proof):
+    if run.cancel_requested_by and not notice:
         has_worker = runtime.processes.has_worker
         cause = "a running tool has to finish" if has_worker else "no worker is running"
-        notice = Statement("queued", f"Queued: {cause}", "The run has not been cancelled yet.")
+        asked = f"{run.cancel_requested_by} has asked to cancel this run."
+        notice = Statement("queued", f"Queued: {cause}", f"{asked} It has not been cancelled yet.")
     ui, namespace = runtime.settings.temporal_ui_url, quote(runtime.temporal.namespace, safe="")
     return await ctx.render(
         "run.html",
         code,
         run=run,
         notice=notice,
-        events=events[:_EVENTS],
-        later=events[_EVENTS - 1].id if len(events) > _EVENTS else None,
+        events=events.items,
+        later=events.next_cursor,
         after=after,
         pending=[(request, ctx.can(request)) for request in pending.items],
-        may_cancel=not run.ended and may_cancel(run, me),
+        may_cancel=not (run.ended or run.cancel_requested_by) and may_cancel(run, me),
         temporal=ui and f"{ui.rstrip('/')}/namespaces/{namespace}/workflows/{quote(id, safe='')}",
     )

@@ -18,6 +18,7 @@ from sayso.services import sign_in
 from sayso.web import cookies
 from sayso.web.rendering import render
 from sayso.web.routing import PageDep, checked_form, page_router, redirect
+from sayso.web.unsent import typed_in
 
 if TYPE_CHECKING:
     from sayso.web.oidc import Provider
@@ -25,16 +26,21 @@ if TYPE_CHECKING:
 router = page_router()
 
 _FLOW_SECONDS = 600
-_DEAD_LINK = (
-    "That link has been used, or is no longer valid. "
-    "Start `sayso dev` again for a new one, or sign in with a token."
-)
+_DEAD_LINK = "That link has been used, or is no longer valid."
+_ENDED = "Your sign-in had ended, so nothing was sent. Sign in, and send it again."
 
 
 @router.get("/sign-in")
 async def form(runtime: RuntimeDep, request: Request, next: str = "", unsent: str = "") -> Response:
-    fault = "Your sign-in had ended, so nothing was sent. Sign in, and send it again."
-    return _page(runtime, request, 200, next=next, fault=fault if unsent else None)
+    with suppress(SaysoError):
+        await sign_in.session_holder(runtime, cookies.get(runtime, request, "session"))
+        return redirect(_local(next))
+    return _page(runtime, request, 200, next=next, fault=_ENDED if unsent else None)
+
+
+@router.post("/sign-in/unsent")
+async def with_unsent_form(runtime: RuntimeDep, request: Request, next: str = "") -> Response:
+    return _page(runtime, request, 200, next=next, fault=_ENDED, typed=await typed_in(request))
 
 
 @router.post("/sign-in")
@@ -129,11 +135,15 @@ def _provider(runtime: Runtime, request: Request) -> "Provider":
 
 
 async def _enter(runtime: Runtime, request: Request, proof: JsonObject, next: str) -> Response:
-    # Browsers read "//host" and "/\host" as another site, and drop tabs and newlines first.
-    response = redirect(next if re.fullmatch(r"/(?!/)[!-\[\]-~]*", next) else "/")
+    response = redirect(_local(next))
     await sign_in.end_session(runtime, cookies.get(runtime, request, "session"))
     cookies.put(runtime, response, "session", *await sign_in.begin_session(runtime, proof))
     return response
+
+
+def _local(next: str) -> str:
+    # Browsers read "//host" and "/\host" as another site, and drop tabs and newlines first.
+    return next if re.fullmatch(r"/(?!/)[!-\[\]-~]*", next) else "/"
 
 
 def _page(runtime: Runtime, request: Request, status: int, **context: Any) -> Response:
@@ -144,8 +154,10 @@ def _page(runtime: Runtime, request: Request, status: int, **context: Any) -> Re
         "sign_in.html",
         status,
         csrf=cookies.sign(secret, "csrf"),
+        dev_command=getattr(request.app.state, "dev_command", None),
+        people=list(runtime.config.people),
         provider=oidc and (oidc.label or "single sign-on"),
-        **{"next": "", "fault": None, "invited": None, **context},
+        **{"next": "", "fault": None, "invited": None, "typed": (), **context},
     )
     cookies.put(runtime, response, "visit", secret, None)
     return response

@@ -1,21 +1,8 @@
-// Comforts that every page can do without: busy buttons, the selection's count, local times.
+// Comforts that every page can do without: busy buttons and local times.
 (() => {
   document.documentElement.classList.add("scripts");
   const all = (selector) => [...document.querySelectorAll(selector)];
-  const picks = () => all("#requests input[name=id]");
   const comment = () => document.getElementById("comment")?.value ?? "";
-
-  function showSelection() {
-    const button = document.getElementById("review");
-    if (!button) return;
-    const count = picks().filter((pick) => pick.checked).length;
-    button.disabled = !count;
-    button.classList.toggle("primary", count > 0);
-    document.getElementById("picked").textContent = count ? ` (${count})` : "";
-    const every = document.getElementById("pick-all");
-    every.checked = count === picks().length;
-    every.indeterminate = count > 0 && !every.checked;
-  }
 
   function showLocalTimes() {
     const hour = { hour: "numeric", minute: "2-digit" };
@@ -30,15 +17,20 @@
   }
 
   document.addEventListener("change", ({ target }) => {
-    if (target.id === "pick-all") for (const pick of picks()) pick.checked = target.checked;
     if (target.name === "for") target.form.querySelector("[name=scope][value=agent]").checked = true;
-    showSelection();
   });
 
   // The button is not disabled, since that would drop its value. Sending twice is harmless.
   document.addEventListener("submit", ({ target, submitter }) => {
     if (target.matches("#allow")) target.elements.comment.value = comment();
     if (target.method === "post") submitter?.setAttribute("aria-busy", "true");
+  });
+
+  // The second half of a double click must not press what the first half has just brought up.
+  let clicked = false;
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && !clicked && event.target.closest("form button")) event.preventDefault();
+    clicked = true;
   });
 
   document.addEventListener("click", ({ target }) => {
@@ -51,14 +43,10 @@
     if (target.matches("#reason")) target.value ||= comment();
   });
 
-  function dress() {
-    showSelection();
-    showLocalTimes();
-  }
   addEventListener("pageshow", () => {
     for (const button of all("[aria-busy]")) button.removeAttribute("aria-busy");
-    dress();
+    showLocalTimes();
   });
-  document.addEventListener("refreshed", dress);
-  dress();
+  document.addEventListener("refreshed", showLocalTimes);
+  showLocalTimes();
 })();

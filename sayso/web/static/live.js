@@ -3,8 +3,7 @@
 (() => {
   const { source, person } = document.body.dataset;
   const title = document.title.replace(/^\(\d+\+?\) /, "");
-  const regions = [...document.querySelectorAll("[data-live]")];
-  const shown = new Map(regions.map((region) => [region, region.dataset.live]));
+  const shown = new WeakMap();
   const tabs = new BroadcastChannel("sayso");
   let due = false, busy = false, pressed = false, streaming = true, reachable = true;
 
@@ -13,26 +12,54 @@
     document.getElementById("offline").hidden = ended || (streaming && reachable);
   }
 
-  function isTyped(region) {
+  function typedIn(region) {
     const fields = region.querySelectorAll("textarea, input:not([type]), input[type=number]");
-    return [...fields].some((field) => field.value);
+    return [...fields].filter((field) => field.value);
   }
 
   function swap(region, fresh) {
     // A region with forms names its state, because its markup differs on every fetch.
     const state = fresh.dataset.live || fresh.innerHTML;
-    if (state === shown.get(region)) return;
-    if (isTyped(region)) {
-      for (const button of region.querySelectorAll("button")) button.disabled = !fresh.dataset.live;
-      return;
-    }
+    if (state === (shown.get(region) ?? (region.dataset.live || region.innerHTML))) return;
     shown.set(region, state);
-    const kept = (selector) => [...region.querySelectorAll(selector)].map((element) => element.id);
-    const [ticked, opened, [focused]] = ["[id]:checked", "[id][open]", "[id]:focus"].map(kept);
+    const typed = typedIn(region);
+    if (typed.length && !fresh.dataset.live) return freeze(region);
+    const opened = [...region.querySelectorAll("[id][open]")].map((element) => element.id);
+    const refocus = focusIn(region);
     region.replaceChildren(...fresh.childNodes);
-    for (const id of ticked) document.getElementById(id)?.setAttribute("checked", "");
+    region.classList.remove("frozen");
     for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
-    document.getElementById(focused)?.focus({ preventScroll: true });
+    region.dispatchEvent(new Event("swapped", { bubbles: true }));
+    for (const field of typed) {
+      const twin = document.getElementById(field.id);
+      if (twin) twin.value = field.value;
+      else region.append(Object.assign(field, { readOnly: true }));
+    }
+    refocus();
+  }
+
+  // Nothing can be sent any more, but what was typed stays where it is.
+  function freeze(region) {
+    region.classList.add("frozen");
+    for (const button of region.querySelectorAll("button")) button.disabled = true;
+  }
+
+  // Returns a function that puts the focus back: where it was, or on the nearest row that is left.
+  function focusIn(region) {
+    const was = document.activeElement;
+    if (!region.contains(was) || was === region) return () => {};
+    const { selectionStart, selectionEnd } = was;
+    const rows = [...region.querySelectorAll("[data-item]")];
+    const at = Math.max(0, rows.indexOf(was.closest("li")?.querySelector("[data-item]")));
+    const ids = [was, ...rows.slice(at), ...rows.slice(0, at).reverse()].map((each) => each.id);
+    return () => {
+      const alike = [...region.querySelectorAll(was.tagName)];
+      const same = !was.id && alike.find((each) => each.textContent === was.textContent);
+      const now = same || ids.map((id) => document.getElementById(id)).find(Boolean) || region;
+      if (now === region) region.tabIndex = -1;
+      now.focus({ preventScroll: true });
+      if (now.id === was.id && selectionStart != null) now.setSelectionRange(selectionStart, selectionEnd);
+    };
   }
 
   async function fetchAndSwap() {
@@ -46,7 +73,7 @@
     if (pressed) return void (due = true);
     const { waiting } = page.body.dataset;
     document.title = waiting === "0" ? title : `(${waiting}) ${title}`;
-    for (const region of regions) {
+    for (const region of document.querySelectorAll("[data-live]")) {
       // Not `region.id`: in a form, that is its field named "id".
       const fresh = page.getElementById(region.getAttribute("id"));
       if (fresh) swap(region, fresh);
@@ -99,6 +126,7 @@
   for (const end of ["pointerup", "pointercancel", "pointermove"]) {
     addEventListener(end, ({ buttons }) => (pressed &&= buttons > 0));
   }
+  addEventListener("pageshow", ({ persisted }) => persisted && refresh());
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   // Time passes and workers stop without any event.
   setInterval(() => document.hidden || refresh(), 30_000);

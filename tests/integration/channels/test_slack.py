@@ -49,7 +49,7 @@ async def test_buttons_and_modals_approve_reject_and_reply(asking, slack, shop, 
     assert (await stack.request(request), slack.views) == (request, [])
 
     await slack.click(card, "approve", "UBEN")
-    assert await slack.whisper("UBEN") == "Approved by ben. The call may go ahead."
+    assert (await slack.whisper("UBEN")).startswith("Approved by ben. The call ")
     await eventually(lambda: "Approved by ben" in card.text and not card.buttons)
     assert (await stack.request(request))["decisions"][0]["via"] == "slack"
 
@@ -88,7 +88,7 @@ async def test_a_click_without_a_fresh_signature_changes_nothing(asking, slack):
 
     for _ in range(2):
         assert (await slack.signed(body)).status_code == 200
-        assert await slack.whisper("UANA") == "Approved by ana. The call may go ahead."
+        assert (await slack.whisper("UANA")).startswith("Approved by ana. The call ")
     assert len((await stack.request(request))["decisions"]) == 1
 
 
@@ -240,7 +240,7 @@ async def test_socket_mode_outlasts_a_refusal_and_a_disconnection(asking, slack,
     await first.send_json({"type": "disconnect", "reason": "refresh_requested"})
     await eventually(lambda: slack.sockets and first not in slack.sockets)
     await slack.click(await slack.post(), "approve", "UANA")
-    assert await slack.whisper("UANA") == "Approved by ana. The call may go ahead."
+    assert (await slack.whisper("UANA")).startswith("Approved by ana. The call ")
 
 
 async def test_a_card_has_no_buttons_when_no_click_could_arrive(asking, slack):

@@ -1,0 +1,54 @@
+"""Making the record of a request's revisions, which its row keeps as one JSON list."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from sayso.core.requests import RequestState
+from sayso.core.revisions import Revision, changes
+from sayso.core.subjects import Subject
+from sayso.ledger import values
+from sayso.ledger.database import Tx
+from sayso.ledger.schema import calls
+
+_LIST = TypeAdapter(list[Revision])
+read = _LIST.validate_json
+
+
+def dump(revisions: Sequence[Revision]) -> str:
+    return _LIST.dump_json(list(revisions)).decode()
+
+
+def latest(
+    state: RequestState, before: Subject, after: Subject, since: int | None = None
+) -> Revision:
+    """Describe the state's present revision, against the one before unless `since` is given."""
+    assert before.call and after.call
+    old, new = before.shown, after.shown
+    real = before.call.arguments, after.call.arguments
+    revision = _bare(state, state.revision).but(
+        since=since or state.revision - 1,
+        changes=changes(old.arguments or {}, new.arguments or {}, real),
+    )
+    if before.preview_digest == after.preview_digest:
+        return revision
+    return revision.but(preview_before=old.preview, preview_after=new.preview)
+
+
+def recover(tx: Tx, state: RequestState) -> list[Revision]:
+    """List the revisions of a request of release 0.1.0, which kept its first and last subjects."""
+    if state.revision == 1:
+        return []
+    proposed = tx.first(sa.select(calls.c.proposed).where(calls.c.id == state.call_id)).proposed
+    first, last = values.subject(tx, proposed), values.subject(tx, state.subject)
+    between = [_bare(state, number) for number in range(2, state.revision)]
+    return [*between, latest(state, first, last, since=1)]
+
+
+def _bare(state: RequestState, number: int) -> Revision:
+    for decision in state.decisions:
+        if decision.edited and decision.revision == number:
+            return Revision(revision=number, cause="edit", by=decision.by, at=decision.at)
+    at = state.opened_at if number == state.revision else None
+    return Revision(revision=number, cause="preview", at=at)

@@ -1,0 +1,71 @@
+"""A grant's condition: checking that it could ever apply, and writing one from simple bounds."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from sayso.core.base import JsonObject
+from sayso.core.errors import Invalid
+from sayso.core.masking import MASK
+from sayso.core.text import did_you_mean
+from sayso.core.verdicts import Call
+from sayso.policy.conditions import Condition, ConditionError
+
+_MISSING = object()
+
+
+def check(source: str, shown: Call) -> None:
+    """Raise `Invalid` if a condition cannot be judged on calls like this one, which is masked.
+
+    It need not hold for this call. Real secrets are never tried, or the answer would tell of them.
+    """
+    when = Condition(source)
+    read = [_read(shown.arguments, path, when) for path in when.arguments]
+    if MASK in read:
+        return
+    try:
+        when.check_every_part(shown)
+    except ConditionError as cause:
+        quotes = " Numbers take no quotes, and text does." if cause.wrong_types is not None else ""
+        raise Invalid(f"The condition fails on this call: {cause}.{quotes}") from None
+
+
+def _read(value: Any, path: tuple[str, ...], when: Condition) -> Any:
+    for depth, key in enumerate(path, 1):
+        if isinstance(value, dict) and key in value:
+            value = value[key]
+        elif any(path[: len(guard)] == guard for guard in when.optional if len(guard) >= depth):
+            return _MISSING
+        else:
+            keys = list(value) if isinstance(value, dict) else []
+            hint = did_you_mean(key, keys) or f" It has: {', '.join(keys) or 'none'}."
+            raise Invalid(f"This call has no argument {'.'.join(path[:depth])!r}.{hint}")
+    return value
+
+
+def boundable(arguments: JsonObject) -> Iterator[tuple[str, str | float | bool]]:
+    """Yield the arguments that a simple bound suits: numbers, truth values and short texts."""
+    for name, value in arguments.items():
+        is_short = isinstance(value, str) and len(value) <= 60 and value.isprintable()
+        if name.isprintable() and (
+            isinstance(value, int | float) or (is_short and MASK not in value)
+        ):
+            yield name, value
+
+
+def at_most(name: str, limit: float) -> str:
+    return f"{_argument(name)} <= {limit!r}"
+
+
+def exactly(name: str, value: str | float | bool) -> str:
+    return f"{_argument(name)} == {json.dumps(value, ensure_ascii=False)}"
+
+
+def _argument(name: str) -> str:
+    # CEL has reserved words, such as `in` and `package`, which cannot follow a dot.
+    try:
+        if Condition(f"args.{name} == 1").arguments == ((name,),):
+            return f"args.{name}"
+    except Invalid:
+        pass
+    return f"args[{json.dumps(name, ensure_ascii=False)}]"

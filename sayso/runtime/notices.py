@@ -1,0 +1,63 @@
+"""Starting the notices that no workflow starts.
+
+A card must also follow partial votes and the call itself, which may run elsewhere or end after its
+workflow has. So each worker reads the ledger's events for those, from where the last one stopped.
+"""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from sayso.core.ids import derive
+from sayso.core.names import NOTICE_WORKFLOW
+from sayso.core.notices import Notice
+from sayso.runtime.background import every, in_background
+from sayso.runtime.runtime import Runtime
+
+# Slack allows about one update a second, and what happens within a pass makes only one.
+_PASS_SECONDS = 1
+
+
+async def start_notice(runtime: Runtime, notice: Notice) -> None:
+    """Start a notice's workflow, unless it has ever been started."""
+    with suppress(WorkflowAlreadyStartedError):
+        async with runtime.temporal.calling() as client:
+            await client.start_workflow(
+                NOTICE_WORKFLOW,
+                notice,
+                id=notice.workflow_id,
+                task_queue=runtime.settings.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            )
+
+
+@asynccontextmanager
+async def updating_cards(runtime: Runtime) -> AsyncIterator[None]:
+    channels = {name for name, channel in runtime.config.channels.items() if channel.amends}
+    if not channels:
+        yield
+        return
+    update, purpose = partial(_update, runtime, channels), "bring cards up to date"
+    await runtime.ledger.cards.begin()
+    async with in_background(every(_PASS_SECONDS, update, purpose)):
+        yield
+
+
+async def _update(runtime: Runtime, channels: Collection[str]) -> None:
+    cards = runtime.ledger.cards
+    while batch := await cards.outdated():
+        for state, event_id in batch.requests:
+            for channel in filter(channels.__contains__, state.channels):
+                id = derive("msg", state.id, "updated", event_id, channel)
+                notice = Notice(
+                    id=id,
+                    kind="updated",
+                    channel=channel,
+                    request_id=state.id,
+                    revision=state.revision,
+                )
+                await start_notice(runtime, notice)
+        await cards.advance(batch.last_event_id)

@@ -1,0 +1,55 @@
+"""How the inbox draws a model's Markdown, Sayso's own messages, and rates."""
+
+import re
+
+import pytest
+
+from sayso.core.masking import MASK
+from sayso.web.formatting import message, percent
+from sayso.web.markdown import drawn
+
+
+def test_markdown_is_drawn_and_can_neither_link_nor_load_nor_hide():
+    html = drawn(
+        f"# Done\n\n**Paid** with {MASK} and {MASK}.\u202e <script>x</script> &#x202e;\n\n"
+        "- [our site](https://evil.example) ![logo](https://evil.example/a.png)\n\n"
+        "[note]: https://hidden.example\n\n| a |\n|--:|\n| 1 |"
+    )
+    assert set(re.findall(r"<(\w+)([^>]*)>", html)) == {
+        (tag, "")
+        for tag in [
+            "h3",
+            "p",
+            "strong",
+            "mark",
+            "ul",
+            "li",
+            "table",
+            "thead",
+            "tbody",
+            "tr",
+            "th",
+            "td",
+        ]
+    }
+    for kept in (f"{MASK} and {MASK}.", "our site (https://evil.example)", "hidden.example"):
+        assert kept in html
+    assert "\u202e" not in html
+
+
+@pytest.mark.parametrize(
+    "text", ["Paid order_id A-1 - twice.", '{"a": "*b*"}', "C:\\dir\\_x", MASK, "*a* " * 9000]
+)
+def test_text_that_is_no_markdown_or_too_long_stays_as_it_is(text):
+    assert drawn(text) is None
+
+
+def test_backticks_in_a_message_become_code():
+    assert message("Run `sayso <x>` now") == "Run <code>sayso &lt;x&gt;</code> now"
+
+
+@pytest.mark.parametrize(
+    ("share", "shown"), [(10 / 17, "59%"), (0.999, "99%"), (1, "100%"), (0.001, "1%"), (0, "0%")]
+)
+def test_a_rate_is_rounded_but_never_to_all_or_none(share, shown):
+    assert percent(share) == shown
