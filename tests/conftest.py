@@ -14,6 +14,10 @@ from tests.support.servers import PgBouncer, Postgres, TemporalServer
 gc.set_threshold(50_000, 20)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--firefox", action="store_true", help="Test Back and ticks in Firefox.")
+
+
 def pytest_collection_finish():
     gc.freeze()
 

@@ -1,7 +1,11 @@
+from contextlib import AsyncExitStack
+
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.support.firefox import firefox_tab
 from tests.support.programs import chromium
+from tests.support.stack import eventually
 
 _QUIET = [
     "--disable-gpu",
@@ -50,3 +54,21 @@ async def visit(browser, stacks):
     for context in contexts:
         await context.close()
     assert faults == []
+
+
+@pytest.fixture
+async def tab(request, visit, tmp_path):
+    """`page = await tab(stack)` is ana's inbox: in Chromium, or with `--firefox` in Firefox."""
+    async with AsyncExitStack() as browsers:
+
+        async def open_tab(stack):
+            if not request.config.getoption("--firefox"):
+                return await visit(stack)
+            page = await browsers.enter_async_context(firefox_tab(tmp_path / "firefox"))
+            link = await stack.ledger.links.create("sign-in", {"name": "ana"})
+            await page.goto(f"{stack.url}/sign-in/link/{link}")
+            await page.click("button")
+            await eventually(lambda: page.evaluate("document.body.dataset.person"))
+            return page
+
+        yield open_tab

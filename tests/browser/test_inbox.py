@@ -1,4 +1,4 @@
-"""The inbox in real Chromium. One file, so that one browser serves it all."""
+"""The inbox in real Chromium."""
 
 import asyncio
 import re
@@ -11,23 +11,10 @@ from pydantic import Field
 from sayso import tool
 from sayso.agents.scripted import call
 from tests.support.oidc_server import OidcServer
+from tests.support.pages import PHONE, button, notice, waiting
 from tests.support.shop import REFUND, told
 
-PHONE = {"width": 360, "height": 740}
 HOSTILE = "<script>alert(1)</script><img src=x> \x1b[2K \u202e " + "x" * 6000 + "\nrm -rf /"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def notice(page):
-    return page.locator(".notice").first
-
-
-async def waiting(stack, **options):
-    request = await stack.pending(await stack.start(**options))
-    return request, f"/requests/{request['id']}"
 
 
 async def test_a_provider_signs_a_person_in_where_they_were_going(sayso, shop, visit):
@@ -248,7 +235,21 @@ async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, sh
 
 
 async def test_pages_are_accessible_and_keep_hostile_text_as_text(sayso, shop, visit):
-    stack = await sayso(shop.agent([HOSTILE, call("refund", order_id=HOSTILE, amount=1)]))
+    @tool
+    def burn(what: str) -> str:
+        raise ValueError(what)
+
+    def turn(seen):
+        hostile = call("refund", order_id=HOSTILE, amount=1)
+        return [
+            f"# Plan\n\n- **{HOSTILE}**",
+            call("burn", what="a") if seen.input == "Burn" else hostile,
+        ]
+
+    pair = {"tool": "burn", "effect": "ask", "quorum": 2}
+    stack = await sayso(shop.agent(turn, tools=[burn]), rules=[pair])
+    failed, _ = await waiting(stack, input="Burn")
+    await stack.approve(failed, "ben", arguments={"what": HOSTILE})
     granted, _ = await waiting(stack)
     request, path = await waiting(stack, input=HOSTILE)
     await stack.approve(granted, grant={"scope": "agent"})
@@ -257,10 +258,19 @@ async def test_pages_are_accessible_and_keep_hostile_text_as_text(sayso, shop, v
     await expect(page.locator("#subject")).to_contain_text("<script>alert(1)</script>")
     await expect(page.locator("#subject")).to_contain_text("rm -rf /")
 
+    await page.goto(f"/review?id={failed['id']}")
+    await page.get_by_role("checkbox").check()
+    await button(page, "Approve those ticked").click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text("1 request: 1 failed")
+    results = page.url
+
     paths = ["/", path, f"{path}/edit", f"/review?id={request['id']}", "/runs", "/grants"]
-    paths += [f"/runs/{granted['run_id']}", "/overview", "/sign-in?unsent=1", "/requests/none"]
+    paths += [f"/runs/{granted['run_id']}", "/overview", "/?status=settled", "/docs"]
+    paths += [results, f"/requests/{failed['id']}", "/requests/none", "/sign-in?unsent=1"]
     axe, serious = Axe(), []
     for path in paths:
+        if path.startswith("/sign-in"):
+            await page.context.clear_cookies()
         await page.goto(path)
         assert not re.search("[\x1b\u202e]|<img src=x", await page.content()), path
         await page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")

@@ -322,3 +322,29 @@ async def test_show_and_the_inbox_offer_the_same(cli, waiting, arrange, offered)
 async def test_a_piped_answer_keeps_the_joiners_that_its_spelling_needs(cli, sayso, tmp_path):
     await publish(await sayso(Agent("writer", scripted("می\u200cخواهم ad\u200cmin"))), tmp_path)
     assert (await cli("run", "writer", "Go")).out == "می\u200cخواهم ad\\u200cmin\n"
+
+
+async def test_show_and_lists_tell_what_changed_and_what_became_of_the_call(cli, waiting):
+    long = call("refund", order_id="A" * 200, amount=312.4)
+    stack, run, request = await waiting(long)
+    await cli("approve", request, "--arguments", json.dumps(long.arguments | {"amount": 49}))
+    await stack.ended(run)
+    shown = (await cli("show", request)).out
+    assert re.search(r"2: ana edited the call.*\n.*- amount: 312.4\n.*\+ amount: 49", shown)
+    assert re.search(r"Outcome +The call is done\n.*Refunded 49", shown)
+    assert re.search(r"approved +ana +done", (await cli("requests", "--status", "all")).out)
+
+
+async def test_revoking_a_name_ends_sign_ins_and_mailed_links_too(cli, waiting):
+    stack, _, request = await waiting()
+    links, ours = stack.ledger.links, ("--data-dir", stack.settings.data_dir)
+    about = {"request_id": request, "revision": 1}
+    mailed = {name: await links.create("decide", about | {"voter": name}) for name in ("ben", "cy")}
+    session = await links.create("session", {"name": "cy"})
+    said = await cli("token", "revoke", "cy", *ours)
+    assert said.out == "Revoked 1 token.\nEnded 1 sign-in and 1 mailed link.\n"
+    inbox = await stack.http.get("/", headers={"Cookie": f"sayso_session={session}"})
+    assert inbox.headers["location"] == "/sign-in"
+    for name, status in [("cy", 404), ("ben", 200)]:
+        tap = await stack.http.post(f"/decide/{mailed[name]}", data={"action": "approve"})
+        assert tap.status_code == status

@@ -129,3 +129,29 @@ async def test_a_run_that_was_recorded_as_waiting_goes_on(dump, database_url, sa
     assert "Refunded 120." in (await stack.ended(run))["output"]
     assert world.refunds == [120]
     assert (await stack.temporal.get_workflow_handle(run).result())["status"] == "completed"
+
+
+async def test_requests_of_the_first_release_gain_search_revisions_and_results(database_url):
+    restore(DUMPS[0], database_url)
+    with closing(Ledger(database_url)) as ledger:
+        await ledger.migrate()
+
+        async def found(q):
+            return (await ledger.requests.list(q=q)).items
+
+        (edited,) = await found('"waiting-edited" "amount 120.0" finance edited')
+        (revision,) = edited.revisions
+        (change,) = revision.changes
+        assert (revision.by, change.before, change.after) == ("ben", 300, 120)
+        assert await found('"amount 12"') == []
+        done = await found('done "Refunded 300"')
+        assert done and {(r.call_status, r.call_result) for r in done} == {
+            ("succeeded", "Refunded 300.")
+        }
+
+        # A process of that release may still be writing, and the next start fills its rows in.
+        with ledger.db.writing() as tx:
+            tx.execute(schema.requests.update().values(revisions=None, search_state=None))
+        assert len(await found("waiting-edited")) == 1
+        await ledger.migrate()
+        assert await found('"waiting-edited" finance') == [edited]

@@ -70,6 +70,17 @@ def chromium() -> Path:
 
 
 @cache
+def firefox() -> Path:
+    """Only `--firefox` needs it."""
+
+    def find():
+        usual = ["Applications/Firefox.app/Contents/MacOS/firefox"]
+        return next(_candidates(["firefox-esr", "firefox"], usual), None)
+
+    return _obtain("Firefox", find, _apt("firefox-esr"))
+
+
+@cache
 def node_bin() -> Path:
     """The folder that holds `node` and `npm`."""
 

@@ -6,10 +6,12 @@ from urllib.parse import urlencode
 
 import pytest
 
+from sayso import tool
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
 from sayso.core.notices import due
 from tests.support.channels import PEOPLE, TWO_OF_FINANCE
+from tests.support.flag import Flag
 from tests.support.shop import REFUND, told
 from tests.support.slack_server import APP_TOKEN, TOKEN, texts
 from tests.support.stack import eventually
@@ -246,3 +248,42 @@ async def test_socket_mode_outlasts_a_refusal_and_a_disconnection(asking, slack,
 async def test_a_card_has_no_buttons_when_no_click_could_arrive(asking, slack):
     await asking(way=None)
     assert (await slack.post("Open in the inbox")).buttons == {}
+
+
+async def test_a_card_follows_each_vote_and_then_the_call(sayso, shop, slack):
+    release = Flag()
+
+    @tool
+    async def pay() -> str:
+        await release.wait()
+        raise ValueError("The bank said no.")
+
+    channels, rules = {"ops": slack.config()}, [TWO_OF_FINANCE | {"tool": "pay"}]
+    agent = shop.agent(call("pay"), tools=[pay])
+    stack = await sayso(agent, people=PEOPLE, channels=channels, notify=["ops"], rules=rules)
+    request = await stack.pending(await stack.start())
+    card = await slack.post()
+    await stack.approve(request, "ben")
+    await eventually(lambda: "so far from ben" in card.text and "1 more from finance" in card.text)
+    assert list(card.buttons) == ["approve", "reject"]
+    await stack.approve(request, "cy")
+    await eventually(lambda: "The call is running" in card.text)
+    release.set()
+    await eventually(lambda: "The call failed. ValueError: The bank said no." in card.text)
+
+
+async def test_a_card_catches_up_with_a_call_that_ended_elsewhere_while_no_worker_ran(
+    asking, slack
+):
+    stack, _ = await asking()
+    body = {"agent": "bot", "tool": "deploy", "arguments": {}}
+    request = (await stack.post("/v1/requests", "backend", **body)).json()
+    card, path = await slack.post("deploy"), f"/v1/requests/{request['id']}"
+    await stack.approve(request)
+    await eventually(lambda: "has not started yet" in card.text)
+    await stack.stop_worker()
+    assert (await stack.post(f"{path}/claim", "backend")).is_success
+    assert (await stack.post(f"{path}/outcome", "backend", result="Private rows")).is_success
+    await stack.start_worker()
+    await eventually(lambda: "The call is done." in card.text)
+    assert "Private rows" not in card.text
