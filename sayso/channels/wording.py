@@ -87,7 +87,8 @@ def _changed(revision: Revision) -> str:
     for change in revision.changes[:_MOST_CHANGES]:
         was = "not given" if change.kind == "added" else brief(change.before)
         now = "removed" if change.kind == "removed" else brief(change.after)
-        lines.append(f"{change.label}: was {was}, now {'another' if change.is_hidden else now}")
+        what = "a masked value was replaced" if change.is_hidden else f"was {was}, now {now}"
+        lines.append(f"{change.label}: {what}")
     more = len(revision.changes) - _MOST_CHANGES
     return "\n".join(map(one_line, lines + [f"And {more} more."] * (more > 0)))
 

@@ -109,8 +109,8 @@ def of_decision(
     `vote` is its record in the request. A second approval by the same person leaves none.
     """
     if vote and vote.revision != request.revision:
-        why = [each.headline for each in request.revisions if each.revision > (vote.revision or 0)]
-        cause = f"Since then {why[0]}. " if why else ""
+        later = [each for each in request.revisions if each.revision > (vote.revision or 0)]
+        cause = f"In revision {later[0].revision}, {later[0].headline}. " if later else ""
         now = "asks again" if request.pending else f"is now {request.outcome}"
         call = of_call(request, results=results)
         detail = f"{cause}That cleared your vote, and the request {now}."
@@ -122,8 +122,8 @@ def of_decision(
         if vote and not vote.rules:
             detail = f"Your approval was not counted. {it} now needs {needs}."
             return Statement("working", "Edited, but you have no vote on the new call", detail)
-        later = " Your grant starts only if it is approved." if vote and vote.grant else ""
-        return Statement("accepted", "Vote counted", f"{it} still needs {needs}.{later}")
+        grant = " Your grant starts only if it is approved." if vote and vote.grant else ""
+        return Statement("accepted", "Vote counted", f"{it} still needs {needs}.{grant}")
     ended = of_request(request, results=results)
     if request.status == "approved":
         detail = " ".join(filter(None, [_of_grant(request, vote), ended.detail]))

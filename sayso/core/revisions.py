@@ -54,7 +54,7 @@ class Revision(Record):
     def headline(self) -> str:
         if self.cause == "edit":
             return f"{self.by} edited the call"
-        return "its preview changed after it was approved, so it was not run"
+        return "its preview changed before it ran, so it was asked again"
 
     @property
     def caveat(self) -> str | None:

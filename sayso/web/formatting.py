@@ -85,13 +85,15 @@ def is_aligned(value: str) -> bool:
 
 
 def condensed(events: Sequence[Event]) -> Iterator[Event]:
-    """Leave out the events that a neighbour says again."""
+    """Leave out the events that the page says elsewhere."""
     for before, event, after in zip([None, *events], events, [*events[1:], None], strict=False):
         data = event.data
         if event.kind == "call.assessed":
             repeats = data.get("effect") == "ask" and not data.get("errors")
         elif event.kind == "call.started":
             repeats = after is not None and after.data.get("call_id") == data.get("call_id")
+        elif event.kind == "model.said":  # The last words are the run's result.
+            repeats = after is not None and after.kind == "run.completed"
         else:
             decided = before is not None and before.kind == "decision.accepted"
             repeats = decided and event.kind in ("request.answered", "request.rejected")
