@@ -9,7 +9,7 @@ from sayso.cli import cards
 from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session, collect
-from sayso.core.outcomes import CALL_LABELS, of_call, rule_needs
+from sayso.core.outcomes import CALL_LABELS, approvers, of_call, rule_needs
 from sayso.core.requests import Request
 from sayso.core.runs import Page, RunStatus
 from sayso.core.text import listed, shorten
@@ -78,7 +78,7 @@ def requests(
 
 
 def _by(request: Request) -> str:
-    return request.credited(request.settled_by) if request.settled_by else "-"
+    return approvers(request) if request.status == "approved" else request.settled_by or "-"
 
 
 def _call(request: Request) -> str:

@@ -15,6 +15,7 @@ from sayso.cli.screen import Screen, counted, moment, print_json
 from sayso.config import Config
 from sayso.core.errors import ConfigError, NotFound
 from sayso.core.text import did_you_mean, listed
+from sayso.dev import published
 from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:
@@ -105,6 +106,8 @@ def revoke(
             counted(links[purpose], noun) for purpose, noun in _LINKS.items() if links[purpose]
         )
         typer.echo(f"Ended {listed(ended, 'and')}.")
+    if (dev := published.running(Settings.at(data_dir))) and which in dev.tokens:
+        typer.echo(f"Commands can act as {which} again once `sayso dev` restarts.", err=True)
     with suppress(ConfigError):  # A broken config must not stand in the way of revoking.
         if rest := _still_open(which, config_for(config_path, data_dir)):
             typer.echo(rest, err=True)

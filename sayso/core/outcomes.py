@@ -145,7 +145,7 @@ def _of_grant(request: Request, vote: Decision | None) -> str:
 def queued(*, has_worker: bool = True) -> Statement:
     """Say that Temporal has stored a decision, and that no worker has judged it."""
     cause = "No worker has confirmed it" if has_worker else "No worker is running"
-    later = "A worker will judge it by the time at which you sent it."
+    later = "A worker will judge it by the time at which you sent it, after any earlier one."
     detail = f"{cause}. Your decision is stored, but does not count yet. {later}"
     return Statement("queued", "Queued, not decided", detail)
 
@@ -190,3 +190,9 @@ def rule_needs(rule: RuleState) -> str:
         return f"the verdict of {rule.decider}"
     who = " or ".join(rule.approvers or ["any person"])
     return f"{rule.quorum - len(rule.votes)}{' more' if rule.votes else ''} from {who}"
+
+
+def rule_briefly(rule: RuleState) -> str:
+    """Say whom a rule waits for in a list, as in "for support" or "1 of 2 from finance"."""
+    who = listed(rule.approvers or ["anyone"])
+    return f"{len(rule.votes)} of {rule.quorum} from {who}" if rule.quorum > 1 else f"for {who}"

@@ -83,7 +83,7 @@ def changes(
     return tuple(walk(before, after, *real or (before, after), ()))
 
 
-def applied(arguments: JsonObject, wanted: Iterable[Change]) -> JsonObject:
+def _applied(arguments: JsonObject, wanted: Iterable[Change]) -> JsonObject:
     """Return the arguments with these changes made, and everything else as it is."""
     result = copy.deepcopy(arguments)
     for change in wanted:
@@ -104,5 +104,32 @@ def arguments_at(number: int, latest: JsonObject, revisions: Iterable[Revision])
     """Work back from the latest arguments to those of an earlier revision."""
     for revision in sorted(revisions, key=lambda each: -each.revision):
         if revision.revision > number:
-            latest = applied(latest, (change.reversed() for change in revision.changes))
+            latest = _applied(latest, (change.reversed() for change in revision.changes))
     return latest
+
+
+def merged(base: JsonObject, mine: JsonObject, theirs: JsonObject) -> tuple[JsonObject, list[str]]:
+    """Join two edits of `base`. Where both changed a value, `mine` wins and its path is listed."""
+    clashes, absent = [], object()
+
+    def merge(old: Any, new: Any, other: Any, path: tuple[str, ...], whole: bool = False) -> Any:
+        if same_json(new, old) or same_json(new, other):
+            return other
+        if same_json(other, old):
+            return new
+        sides = old, new, other
+        if not whole and all(isinstance(side, dict) for side in sides):
+            both = {
+                key: merge(
+                    old.get(key, absent), new.get(key, absent), other.get(key, absent), (*path, key)
+                )
+                for key in {**other, **new}
+            }
+            return {key: value for key, value in both.items() if value is not absent}
+        if not whole and all(isinstance(side, list) and len(side) == len(old) for side in sides):
+            # An item is taken whole, since one of the two may have put another in its place.
+            return [merge(old[n], new[n], other[n], (*path, str(n)), True) for n in range(len(old))]
+        clashes.append(".".join(path))
+        return new
+
+    return merge(base, mine, theirs, ()), clashes

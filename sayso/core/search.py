@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sayso.core.outcomes import status_line
+from sayso.core.outcomes import rule_briefly, status_line
 from sayso.core.requests import RequestState, Shown
 from sayso.core.text import visible
 from sayso.core.withholding import without_notes
@@ -21,7 +21,8 @@ _MOST_TERMS = 20
 _LETTER = r"[^\W\u0e00-\u0eff\u2e80-\u9fff\uf900-\ufaff]"
 # C-1, 84.50, 1,200 and lena@example.com are each one word.
 _WORD = re.compile(rf"{_LETTER}+(?:(?:[-.@]|(?<=\d),(?=\d)){_LETTER}+)*")
-_TERM = re.compile(r'"([^"]+)"(?!\S)|\S+')
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
+_TERM = re.compile(r'"([^"]+)"[,;.]?(?!\S)|\S+')
 _QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
 
 
@@ -60,17 +61,17 @@ def of_subject(state: RequestState, shown: Shown, opened_by: str | None) -> str:
 
 
 def of_state(state: RequestState) -> str:
-    asked = (name for rule in state.unmet for name in rule.approvers or ["anyone"])
     notes = (each.comment for each in state.decisions)
     edited = any(each.edited for each in state.approvals)
     revised = "edited" if edited else "asked again" if state.revision > 1 else None
-    waits = [*asked, revised] if state.pending else []
+    waits = [*map(rule_briefly, state.unmet), revised] if state.pending else []
     return indexed(without_notes(status_line(state)), *waits, *notes)
 
 
 def _folded(text: str) -> str:
     plain = visible(" ".join(text.split())).translate(_QUOTES)
-    return unicodedata.normalize("NFKC", plain).casefold()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", plain))
+    return unicodedata.normalize("NFC", bare).casefold()
 
 
 def _written(value: Any) -> str:

@@ -124,8 +124,9 @@ def withheld(kind: str, summary: str, like: Event) -> Event:
     return like.but(kind=kind, summary=Masked(summary), request_id=None, data={})
 
 
-def signal_queued(by: str) -> Entry:
-    return _entry("signal.queued", f"A decision by {by} is stored, and waits for a worker")
+def signal_queued(by: str, action: str) -> Entry:
+    summary = f"A decision by {by} to {action} is stored, and waits for a worker"
+    return _entry("signal.queued", summary, by=by, action=action)
 
 
 def decision_refused(receipt: Receipt, refusal: Refusal) -> Entry:

@@ -4,27 +4,22 @@ An editor cannot read a secret. So they must not be able to point it at a server
 to change its surroundings so that it is shown.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 from sayso.core.base import JsonObject
+from sayso.core.destinations import destinations, is_command, ways_out, words_of
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import same_json
 from sayso.core.masking import MASK, scrub
 
 Path = tuple[str, ...]
 
-_SERVER_KEY = re.compile(r"(?i)(?:^|[_-])(?:ur[li]|host(?:name)?|server|endpoint|proxy|dsn)s?$")
-_RECIPIENT_KEY = re.compile(r"(?i)^(?:to|b?cc)$|(?:^|[_-])(?:recipient|e?mail|channel|phone)s?$")
-_CODE_KEY = re.compile(r"(?i)(?:^|[_-])(?:command|cmd|script|shell|code|sql|argv|args)s?$")
-_URL = re.compile(r"[A-Za-z][\w+.-]*://\S+")
-# In a command, one plain word can name a host.
-_CODE = re.compile(r"(?:^|\s)--?[A-Za-z]|[|`]|&&|\$[({A-Za-z]|\b(?:curl|wget|ssh|git|psql|mysql)\s")
-# A word of a sentence: no address, no path, no markup and no operator.
-_PLAIN_WORD = re.compile(r"(?:(?![.:]+[^\W\d]|\d+\.\d+\.\d)[^/\\@<>=\[\]{}|`])*")
+_COMMAND = "any change to a command could send its masked secret elsewhere."
 _REPAIR = "Undo that, or write the secret out in full."
 
 
@@ -75,11 +70,10 @@ def _restore_text(new: str, seen: str, true: str, path: Path, public: Collection
         # Of two that look alike, nobody can say which was removed.
         if MASK in word and (count > len(reals) or (count < len(reals) and len(set(reals)) > 1)):
             raise _moved(path)
-    if any(map(_CODE_KEY.search, path)) or _CODE.search(seen) or _CODE.search(new):
-        raise _fault(path, "any change to a command could send its masked secret elsewhere.")
-    for word in words - Counter(seen.split()):
-        if not _PLAIN_WORD.fullmatch(word):
-            raise _fault(path, "this adds an address or markup to text that holds a masked secret.")
+    if is_command(path, f"{seen}\n{new}"):
+        raise _fault(path, _COMMAND)
+    if ways_out(new) - ways_out(seen):
+        raise _fault(path, "this adds an address or markup to text that holds a masked secret.")
     text = re.sub(r"\S+", lambda w: hidden[w[0]].pop(0) if MASK in w[0] else w[0], new)
     for kept, masked in zip(new.split(), scrub(text, (), public).split(), strict=True):
         if MASK in kept and masked != kept:
@@ -92,27 +86,40 @@ def _origins(new: list[Any], seen: list[Any], true: list[Any], path: Path) -> li
     if same_json(new, seen):
         return list(range(len(new)))
     masked = [n for n, item in enumerate(new) if _holds_mask(item)]
-    origins: list[int | None] = [None] * len(new)
     secret = [n for n, item in enumerate(seen) if _holds_mask(item)]
-    in_place = len(new) == len(seen)
-    changed = [n for n in secret if in_place and not same_json(new[n], seen[n])]
+    # If at most one secret's item differs, positions still say whose each is.
+    in_place = len(new) == len(seen) and sum(not same_json(new[n], seen[n]) for n in secret) < 2
+    origins: list[int | None] = [None] * len(new)
     for n in masked:
-        alike = [old for old in secret if same_json(new[n], seen[old])]
-        if len(changed) < 2 and in_place and (n in alike or not alike):
+        if in_place and same_json(new[n], seen[n]):
             origins[n] = n
-        elif alike and all(true[old] == true[alike[0]] for old in alike):
-            origins[n] = next((old for old in alike if old not in origins), None)
-        elif alike:
+            continue
+        likeness = {old: _likeness(new[n], seen[old]) for old in secret}
+        best = max(likeness.values(), default=0)
+        alike = [old for old in secret if likeness[old] == best > 0]
+        if in_place and best < math.inf:
+            origins[n] = n
+        elif any(true[old] != true[alike[0]] for old in alike):
             message = "several items look alike once masked, so it is unclear which one is meant."
             raise _fault(path, message)
+        else:
+            origins[n] = next((old for old in alike if old not in origins), None)
     if len({origins[n] for n in masked} - {None}) < len(masked):
         raise _moved(path)
-    # The words of a command are the surroundings of a secret that is one of them.
-    if any(isinstance(new[n], str) and new[n] != MASK for n in masked):
-        added = (item for item in new if not _holds_mask(item) and item not in seen)
-        if any(map(_CODE_KEY.search, path)) and next(added, None) is not None:
-            raise _fault(path, "any change to a command could send its masked secret elsewhere.")
+    # A list may be the words of a command, which are then the surroundings of a secret.
+    added = [item for item in new if item not in seen]
+    if added and is_command(path) and any(isinstance(new[n], str) for n in masked):
+        raise _fault(path, _COMMAND)
     return origins
+
+
+def _likeness(new: Any, old: Any) -> float:
+    """Count the fields, other than masks, that two items share."""
+    if same_json(new, old):
+        return math.inf
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return 0
+    return sum(item != MASK and same_json(item, old.get(key)) for key, item in new.items())
 
 
 def _check_destinations(
@@ -120,43 +127,24 @@ def _check_destinations(
 ) -> None:
     """Refuse an object that keeps a secret and also names a server that it did not before.
 
-    A secret inside text travels with that text, so then its recipients count as well.
+    A secret inside text travels with that text, so then recipients count as well. One in an
+    environment can be read by any command.
     """
-    kept = [item for key, item in new.items() if not same_json(item, restored[key])]
+    kept = {key: item for key, item in new.items() if not same_json(item, restored[key])}
     if not kept:
         return
-    travels = any(isinstance(item, str) and item != MASK for item in kept)
+    travels = any(MASK in text and text != MASK for text in _texts(kept))
+    exposed = any(words_of(key) & {"env", "environment"} for key in kept)
+    find = partial(destinations, recipients=travels, commands=exposed)
     # Beside a list of secrets, a position in another list may say whose each one is.
-    paired = any(isinstance(item, list) and item.count(MASK) > 1 for item in kept)
+    paired = any(isinstance(item, list) and item.count(MASK) > 1 for item in kept.values())
     for key, value in new.items():
         # Each object in a list has been checked by itself, so another may be added beside them.
-        if _is_list_of_objects(value) and all(item is value for item in kept):
+        if _is_list_of_objects(value) and list(kept) == [key]:
             continue
-        now, before = (list(_destinations(key, v, travels)) for v in (value, seen.get(key)))
-        shifted = paired and now != before[: len(now)]
-        if shifted or not set(now) <= set(before):
+        now, before = list(find(key, value)), list(find(key, seen.get(key)))
+        if (paired and now != before[: len(now)]) or not set(now) <= set(before):
             raise _fault((*path, key), "this would send a masked secret to a new destination.")
-
-
-def _destinations(key: str, value: Any, recipients: bool) -> Iterator[str]:
-    if isinstance(value, dict):
-        for inner, item in value.items():
-            yield from _destinations(inner, item, recipients)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _destinations(key, item, recipients)
-    elif isinstance(value, str) and _URL.fullmatch(value.strip()):
-        yield _origin(value.strip())
-    elif value and (_SERVER_KEY.search(key) or (recipients and _RECIPIENT_KEY.search(key))):
-        yield str(value)
-
-
-def _origin(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return url
-    return f"{parts.scheme}://{parts.netloc}"
 
 
 def _is_list_of_objects(value: Any) -> bool:
@@ -164,9 +152,15 @@ def _is_list_of_objects(value: Any) -> bool:
 
 
 def _holds_mask(value: Any) -> bool:
+    return any(MASK in text for text in _texts(value))
+
+
+def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
-        return any(map(_holds_mask, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and MASK in value
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
 
 
 def _moved(path: Path) -> Invalid:

@@ -1,5 +1,6 @@
 """The queries behind the web inbox."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -67,6 +68,19 @@ class Inbox(Store):
             sa.or_(events.c.kind == "request.opened", ~events.c.kind.startswith("request.")),
             ~_about_call(request),
         )
+
+    @reads
+    def queued(self, tx: Tx, ids: Collection[str]) -> dict[str, list[str]]:
+        """Describe the decisions on these requests that no worker has judged, oldest first."""
+        kinds = "signal.queued", "decision.accepted", "decision.refused"
+        query = sa.select(events).where(events.c.request_id.in_(ids), events.c.kind.in_(kinds))
+        found: dict[str, list[str]] = {}
+        for row in tx.execute(query.order_by(events.c.id)):
+            if row.kind == "signal.queued":
+                found.setdefault(row.request_id, []).append(row.summary)
+            else:  # A worker that has judged one is judging them all.
+                found.pop(row.request_id, None)
+        return found
 
     @reads
     def history(self, tx: Tx, request: Request) -> list[Event]:

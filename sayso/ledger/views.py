@@ -33,6 +33,10 @@ VIEW = sa.select(
         cancellations, cancellations.c.run_id == requests.c.run_id
     )
 )
+_BEING_CANCELLED = sa.and_(
+    requests.c.status == "pending",
+    requests.c.run_id.in_(sa.select(cancellations.c.run_id).correlate(None)),
+)
 _LABELS = {status: search.indexed(label) for status, label in CALL_LABELS.items()}
 
 
@@ -72,5 +76,6 @@ def _has(term: search.Term) -> Condition:
     return sa.or_(
         within(requests.c.search),
         within(requests.c.search_state),
+        _BEING_CANCELLED if term.is_in(search.indexed("Being cancelled")) else sa.false(),
         (requests.c.status == "approved") & its_call.correlate(requests).exists(),
     )

@@ -21,13 +21,22 @@ def check(source: str, shown: Call) -> None:
     """
     when = Condition(source)
     read = [_read(shown.arguments, path, when) for path in when.arguments]
-    if MASK in read:
+    if MASK in read or None in read:  # Neither says what type the next call's value has.
         return
     try:
         when.check_every_part(shown)
     except ConditionError as cause:
-        quotes = " Numbers take no quotes, and text does." if cause.wrong_types is not None else ""
-        raise Invalid(f"The condition fails on this call: {cause}.{quotes}") from None
+        raise Invalid(f"The condition fails on this call: {cause}.{_hint(cause)}") from None
+    if when.variables.isdisjoint({"args", "started_by"}) and not when.holds(shown):
+        raise Invalid("The condition is false for every call of this tool.")
+
+
+def _hint(cause: ConditionError) -> str:
+    if cause.wrong_types is None:
+        return ""
+    if {"double", "int"} <= set(cause.wrong_types):
+        return " Arithmetic does not mix them: write args.x * 2.0 > 100.0."
+    return " Numbers take no quotes, and text does."
 
 
 def _read(value: Any, path: tuple[str, ...], when: Condition) -> Any:

@@ -88,7 +88,13 @@ async def decide(
     signal = Signal(envelope=envelope, body=body.but(decision_id=decision_id))
 
     if receipt is None:
-        _refuse_early(request, signal, voter, edit)
+        try:
+            _refuse_early(request, signal, voter, edit)
+        except Forbidden as error:
+            if await runtime.ledger.requests.get(request_id, voter):
+                raise
+            unseen = f"{voter.name} is not an approver of this request."
+            raise Forbidden(unseen, code=error.code) from None
         if edit is not None:
             await runtime.ledger.values.put(edit)
         stored = await _send(runtime, request, signal)
@@ -104,7 +110,7 @@ async def decide(
     if receipt and receipt.fingerprint not in (signal.fingerprint(), as_released.fingerprint()):
         raise DecisionIdTaken(f"{voter.name} has used the id {decision_id!r} for another decision.")
     if receipt is None and request.pending:
-        queued = timeline.signal_queued(voter.name)
+        queued = timeline.signal_queued(voter.name, action_of(body))
         await note_if_no_worker(runtime, queued, request.run_id, request.id)
     return _outcome(runtime, request, receipt)
 

@@ -9,7 +9,6 @@ from sayso.core.base import JsonObject
 from sayso.core.decisions import Body, Refusal, action_of
 from sayso.core.errors import Conflict, Forbidden, NotFound, SaysoError, Unavailable
 from sayso.core.ids import derive
-from sayso.core.outcomes import Statement
 from sayso.core.people import Principal
 from sayso.core.permissions import eligible_rules
 from sayso.core.requests import Request
@@ -57,6 +56,10 @@ class DecisionLink:
 async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> DecisionLink:
     """Look up a link without changing it, or raise the reason why it cannot be used."""
     link, voter, request = await _find(runtime, purpose, secret)
+    # An edit may have moved it to another team. Whoever can still see it is told that.
+    revised = request.pending and request.revision != link.data["revision"] and not link.spent
+    if revised and await runtime.ledger.requests.get(request.id, voter):
+        raise out_of_date(request)
     if not eligible_rules(machine.escalate(request, await runtime.now()), voter):
         raise Forbidden(f"{voter.name} is not an approver of this request.", code="ineligible")
     if link.spent:
@@ -78,10 +81,13 @@ async def decided_by_link(runtime: Runtime, secret: str) -> tuple[str, Decided] 
     return None
 
 
-async def call_of_link(runtime: Runtime, secret: str) -> Statement | None:
-    """Say what became of the call that a person's link was about, whoever decided it."""
+async def news_of_link(runtime: Runtime, secret: str) -> str:
+    """Say what has overtaken a person's link: a revision, or else what became of the call."""
     _, _, request = await _find(runtime, "decide", secret)
-    return outcomes.of_call(request, results=False)
+    if request.pending and request.revisions:
+        needs = outcomes.still_needs(request)
+        return f"In that revision, {request.revisions[-1].headline}. It needs {needs}."
+    return str(outcomes.of_call(request, results=False) or "")
 
 
 def _decision_id(secret: str) -> str:

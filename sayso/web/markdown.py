@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections import Counter
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -18,6 +19,8 @@ _PARSER = (
     .disable(["reference", "entity", "escape", "image", "autolink", "code", "lheading"])
 )
 _MAY_HAVE_MARKUP = re.compile(r"[*_`#|>\[-]|^ *(?:\d+[.)]|\+) ", re.MULTILINE)
+# The stars of a mask, or of 2*3*4.
+_NO_EMPHASIS = re.compile(rf"{re.escape(MASK)}|(?<=\w)\*+(?=\w)")
 _PLAIN = {"paragraph_open", "paragraph_close", "inline", "text", "softbreak"}
 
 
@@ -25,14 +28,18 @@ def drawn(text: str) -> Markup | None:
     """Return the HTML, or None if the text is better shown as it is."""
     if len(text) > _LONGEST or not is_prose(text.strip()) or not _MAY_HAVE_MARKUP.search(text):
         return None
-    stand_in = f"m{secrets.token_hex(8)}"  # The mask's stars would be read as emphasis.
-    blocks = _PARSER.parse(text.replace(MASK, stand_in))
+    star = f"m{secrets.token_hex(8)}"
+    source = _NO_EMPHASIS.sub(lambda stars: star * len(stars[0]), text)
+    blocks = _PARSER.parse(source)
     tokens = [token for block in blocks for token in (block, *(block.children or ()))]
-    if all(token.type in _PLAIN for token in tokens):
-        return None
     _defuse(tokens)
-    html = _PARSER.renderer.render(blocks, _PARSER.options, {})
-    return marked(html.replace(stand_in, MASK))
+    if all(token.type in _PLAIN for token in tokens) and "](" not in text:
+        return None
+    # A table drops the cells that its heading has no room for.
+    kept = "".join(token.info + token.content for token in tokens if token.type != "inline")
+    if Counter(filter(str.isalnum, source)) - Counter(kept):
+        return None
+    return marked(_PARSER.renderer.render(blocks, _PARSER.options, {}).replace(star, "*"))
 
 
 def _defuse(tokens: list[Token]) -> None:
@@ -44,6 +51,10 @@ def _defuse(tokens: list[Token]) -> None:
         elif token.type == "link_close":
             # A label can lie about where it leads, so the address is written out after it.
             token.type, token.content = "text", f" ({address})"
+        elif token.tag in ("em", "strong") and "_" in token.markup:  # As in __init__.py.
+            token.type, token.content = "text", token.markup
+        elif token.type == "list_item_open" and token.info:
+            token.attrs = {"value": token.info}
         elif token.type.startswith("heading"):
             token.tag = "h3"
         elif token.tag in ("th", "td"):

@@ -47,6 +47,11 @@ class PageContext:
     def can(self, request: SaysoRequest) -> Permissions:
         return permissions(request, self.person, self.now)
 
+    async def queued(self, *requests: SaysoRequest) -> dict[str, list[str]]:
+        """Find the decisions that wait for a worker. While one is up, none waits for long."""
+        ids = [] if self.runtime.processes.has_worker else [r.id for r in requests if r.pending]
+        return await self.runtime.ledger.inbox.queued(ids) if ids else {}
+
     def typed(self, name: str) -> str:
         """Read a form's field, without the carriage returns that browsers add."""
         return self.form.get(name, "").replace("\r\n", "\n")

@@ -199,6 +199,9 @@ async def test_a_queued_decision_reads_as_approved_only_once_it_is(sayso, shop, 
     await button(page, "Approve").click()
     await expect(notice(page)).to_contain_text("Queued, not decided. No worker is running")
     assert "Approved" not in await page.locator("main").inner_text()
+    other = await visit(stack, by="ben")
+    await other.get_by_text("Decision queued").click()
+    await expect(notice(other)).to_contain_text("A decision by ana to approve is stored")
     await stack.start_worker()
     await expect(notice(page)).to_contain_text("Approved by ana")
 

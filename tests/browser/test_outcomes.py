@@ -125,7 +125,9 @@ async def test_a_grant_is_checked_bounded_confirmed_and_stays_on_the_record(says
     request, path = await waiting(stack, input="300")
     page = await visit(stack, path)
     await page.get_by_text("Always allow…").click()
-    await page.get_by_label("in any run").check()
+    await page.get_by_label("How long").select_option("7 days")
+    await page.reload()
+    await expect(page.get_by_label("in any run")).to_be_checked()
     for when, cause in [
         ("args.total <= 100", "no argument 'total'"),
         ('args.amount <= "9"', "type"),

@@ -22,6 +22,25 @@ async def test_the_hint_stays_true_while_a_comment_is_typed(sayso, shop, visit):
     await expect(page.locator("#weight")).to_have_text(re.compile("^Yours is the last vote"))
     await page.keyboard.type("rd")
     await expect(page.get_by_label("Comment")).to_have_value("Half a word")
+    await page.goto(f"/review?id={request['id']}")
+    await expect(page.locator("main")).to_contain_text("so far by cy. Yours is the last vote")
+
+
+async def test_a_draft_undoes_no_colleagues_edit_and_strays_to_no_other_batch(sayso, shop, visit):
+    stack = await sayso(shop.agent(REFUND), rules=[TWO])
+    (request, path), (other, _) = await waiting(stack), await waiting(stack)
+    page = await visit(stack, f"{path}/edit", "ben")
+    await page.get_by_label("amount").fill("299")
+    await page.get_by_label("order_id").fill("B2")
+    await stack.approve(request, "cy", arguments={"order_id": "A1", "amount": 49})
+    await page.goto(f"{path}/edit")
+    await expect(page.get_by_label("order_id")).to_have_value("B2")
+    await expect(page.get_by_label("amount")).to_have_value("49.0")
+
+    await page.goto(f"/review?id={request['id']}")
+    await page.get_by_label("Comment or reason").fill("Fraud")
+    await page.goto(f"/review?id={other['id']}")
+    await expect(page.get_by_label("Comment or reason")).to_have_value("")
 
 
 async def test_a_comment_stays_when_its_rule_is_met_by_someone_else(sayso, shop, visit):
@@ -99,6 +118,9 @@ async def test_a_typo_beside_a_secret_is_mended_and_an_item_removed(sayso, shop,
     request, path = await waiting(stack)
     page = await visit(stack, f"{path}/edit")
     shown = request["arguments"]["body"]
+    await page.get_by_label("body").fill(f"{shown}!")
+    await page.reload()
+    await expect(page.get_by_label("body")).to_have_value(f"{shown}!")
     await page.get_by_label("hooks").fill('[{"url": "https://b.example", "token": "********"}]')
     await page.get_by_label("body").fill(shown.replace("shop.", "mine."))
     await button(page, "Review changes").click()

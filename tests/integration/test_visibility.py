@@ -47,6 +47,7 @@ async def test_a_reviewer_sees_only_that_another_team_was_asked(sayso, shop, dat
     assert leaks(said + json.dumps(streamed)) == []
     assert salary["id"] not in said and "hal" not in said
     assert (await stack.get(f"/v1/requests/{salary['id']}", "sue")).status_code == 404
+    assert (await stack.approve(salary, "sue")).json()["detail"].endswith("of this request.")
     for seen in (events, streamed):
         summaries = [event["summary"] for event in seen]
         assert summaries.count("Another team was asked") == 1

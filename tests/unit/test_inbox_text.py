@@ -44,6 +44,12 @@ def test_text_that_is_no_markdown_or_too_long_stays_as_it_is(text):
     assert drawn(text) is None
 
 
+def test_drawing_changes_no_figure_and_loses_no_word():
+    html = drawn("1. 2*3*4 in __init__.py\n5. **Done**")
+    assert "2*3*4 in __init__.py" in html and '<li value="5"><strong>' in html
+    assert drawn("| a |\n|---|\n| 1 | OWES 900 |") is None
+
+
 def test_backticks_in_a_message_become_code():
     assert message("Run `sayso <x>` now") == "Run <code>sayso &lt;x&gt;</code> now"
 

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from sayso.core.ids import same_json
 from sayso.core.masking import MASK
-from sayso.core.revisions import Revision, applied, arguments_at, changes
+from sayso.core.revisions import Revision, arguments_at, changes, merged
 
 KEYS = st.sampled_from("abc")
 VALUES = st.recursive(
@@ -22,7 +22,20 @@ def test_every_earlier_revision_can_be_worked_out_from_the_differences(versions)
     ]
     for number, version in enumerate(versions, 1):
         assert same_json(arguments_at(number, versions[-1], revisions), version)
-    assert same_json(applied(versions[0], revisions[0].changes), versions[1])
+
+
+@given(ARGUMENTS, ARGUMENTS)
+def test_an_edit_joined_with_no_edit_is_itself(base, edit):
+    for both, clashes in (merged(base, edit, base), merged(base, base, edit)):
+        assert same_json(both, edit) and not clashes
+
+
+def test_two_edits_of_one_list_are_joined_by_item_and_a_clash_is_named():
+    base = {"items": [{"sku": "K", "price": 312}, {"sku": "M", "price": 20}], "note": "a", "x": 1}
+    mine = {"items": [base["items"][0], {"sku": "M2", "price": 20}], "note": "b", "x": 1}
+    theirs = {"items": [{"sku": "K", "price": 49}, base["items"][1]], "note": "c"}
+    both = {"items": [theirs["items"][0], mine["items"][1]], "note": "b"}
+    assert merged(base, mine, theirs) == (both, ["note"])
 
 
 def test_a_number_written_another_way_is_no_change_but_a_truth_value_is():

@@ -12,7 +12,20 @@ TEXT = indexed(
 @pytest.mark.parametrize(
     "query",
     [
-        *("lena", "LEN", "c-1", "$84.5", "duarte pays", "straße", "ab", "", '"', "Lena…"),
+        *(
+            "lena",
+            "LEN",
+            "c-1",
+            "$84.5",
+            "duarte pays",
+            "straße",
+            "ab",
+            "",
+            '"',
+            "Lena…",
+            "Léna",
+            '"C-10",',
+        ),
         *('"C-10"', "“c-10”", '"Lena Duarte"', '"$84.50"', '"lena@example.com"', '"退款"', '"Lena'),
     ],
 )

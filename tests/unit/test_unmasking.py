@@ -44,6 +44,7 @@ def test_a_masked_value_that_was_moved_or_changed_is_refused(edit):
         ("Thanks", "Thanks, and sorry! We owe you $12.50 (it's on its way).\nThe shop"),
         (" today.", ""),
         ("Lena", "Łucja 様"),
+        ("Thanks", "By 12/25, 5 p.m. and/or later (e.g. in $USD)\n-Sam"),
     ],
 )
 def test_the_words_around_a_link_can_be_mended(old, new):
@@ -99,6 +100,12 @@ def test_a_secret_cannot_be_uncovered_by_changing_what_gave_it_away():
             {"url": "https://b/x"},
         ),
         ({"host": "db", "password": "abcd"}, {"host": "mine"}),
+        ({"smtpServer": "a", "password": "abcd"}, {"smtpServer": "mine"}),
+        ({"where": "10.0.0.1", "password": "abcd"}, {"where": "10.0.0.2"}),
+        ({"to_address": "lena", "message": {"body": BODY}}, {"to_address": "me"}),
+        ({"customer_id": 1, "paragraphs": [LINK]}, {"customer_id": 2}),
+        ({"who": "lena@example.com", "body": BODY}, {"who": "me@example.com"}),
+        ({"command": "deploy", "env": {"API_TOKEN": "abcd"}}, {"command": "printenv"}),
         ({"password": "abcd", "options": {}}, {"options": {"proxy": "mine:80"}}),
         ({"to": ["lena@example.com"], "body": BODY}, {"to": ["lena@example.com", "me@x.example"]}),
         (
@@ -117,6 +124,11 @@ def test_a_kept_secret_cannot_be_given_another_destination(real, change):
     [
         ({"url": "https://a.example/x", "api_key": "abcd"}, {"url": "https://a.example/y?n=2"}),
         ({"to": "lena@example.com", "api_key": "abcd"}, {"to": "jon@example.com"}),
+        (
+            {"subject": "Hi", "send_email": False, "body": BODY},
+            {"subject": "Yo", "send_email": True},
+        ),
+        ({"sql": "select 1", "password": "abcd"}, {"sql": "select 2"}),
         ({"host": "db", "password": "abcd"}, {"host": "other", "password": "its-own"}),
     ],
 )
@@ -153,3 +165,15 @@ def test_no_edit_of_a_list_pairs_a_secret_with_another_address(items):
 def test_one_of_several_items_that_look_alike_cannot_be_removed():
     with pytest.raises(Invalid, match="look alike"):
         unmask({**SHOWN, "hosts": [{"token": MASK}]}, SHOWN, REAL)
+
+
+def test_markup_and_signs_that_were_there_do_not_stop_a_typo_being_mended():
+    real = {"html": f'<p>Helo</p> <a href="{LINK}">Reset</a> Shop | Support, `git` help'}
+    got = edited(real, replacing("html", "Helo", "Hello"))
+    assert got["html"] == real["html"].replace("Helo", "Hello")
+
+
+def test_several_items_can_be_changed_and_one_removed_at_once():
+    users = [{"name": n, "team": n * 2, "role": "user", "password": n * 6} for n in "abc"]
+    got = edited({"users": users}, lambda s: {"users": [u | {"role": "x"} for u in s["users"][1:]]})
+    assert got == {"users": [user | {"role": "x"} for user in users[1:]]}

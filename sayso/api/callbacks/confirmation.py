@@ -23,7 +23,7 @@ from sayso.core.text import visible
 from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import Decided, with_its_call
-from sayso.services.links import DecisionLink, call_of_link, decided_by_link, open_link
+from sayso.services.links import DecisionLink, decided_by_link, news_of_link, open_link
 
 log = logging.getLogger(__name__)
 router = APIRouter(include_in_schema=False)
@@ -139,15 +139,15 @@ async def _refusal(
     link: DecisionLink | None = None,
     fields: dict[str, str] | None = None,
 ) -> Response:
-    said, call = _explained(error, link), None
-    if error.code == "settled":
+    said, news = _explained(error, link), ""
+    if error.code in ("settled", "stale"):
         with suppress(SaysoError):
-            call = await call_of_link(runtime, secret)
+            news = await news_of_link(runtime, secret)
     request_id = link.request.id if link else error.extra.get("request_id")
     return _page(
         error.status,
         heading=said.title,
-        text=f"{said.detail} {call}" if call else said.detail,
+        text=f"{said.detail} {news}".strip(),
         inbox=runtime.settings.request_link(request_id) if request_id else None,
         unsent=_unsent(fields),
     )

@@ -11,9 +11,9 @@ from sayso.core.errors import Invalid, SaysoError
 from sayso.core.outcomes import Statement
 from sayso.core.rebuilding import still_omitted
 from sayso.core.requests import Request
-from sayso.core.revisions import applied, arguments_at, changes
+from sayso.core.revisions import arguments_at, changes, merged
 from sayso.core.strict_json import parse_object
-from sayso.core.text import visible_json
+from sayso.core.text import listed, visible_json
 from sayso.web import decisions, fields
 from sayso.web.pages.request import request_page, tool_of
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
@@ -21,11 +21,6 @@ from sayso.web.routing import PageContext, PageDep, page_router, redirect
 router = page_router()
 
 _JSON = "json"
-_OVERTAKEN = Statement(
-    "refused",
-    "This request changed. Look again",
-    "Nothing was sent. The form now has the new revision, with only your own changes made to it.",
-)
 
 
 @dataclass
@@ -38,6 +33,8 @@ class Draft:
     form: list[fields.Field]
     texts: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    clashes: list[str] = field(default_factory=list)
+    """The arguments that a later revision has changed too."""
 
     @property
     def is_json(self) -> bool:
@@ -80,7 +77,7 @@ async def proceed(ctx: PageDep, id: str) -> Response:
         return await _send(ctx, request)
     draft = await _posted(ctx, request)
     if decisions.revision_in(ctx) != request.revision == draft.revision:
-        return await _page(ctx, request, draft, _OVERTAKEN, 409)
+        return await _page(ctx, request, draft, _overtaken(draft), 409)
     if step == "back":
         return await _page(ctx, request, draft)
     edited = draft.read()
@@ -109,13 +106,22 @@ async def _send(ctx: PageContext, request: Request) -> Response:
         notice = outcomes.of_refusal(error, ctx.person.name)
         if not ctx.can(request).edit:
             return await request_page(ctx, request, notice, error)
-        notice = _OVERTAKEN if error.code == "stale" else notice
         draft = await _posted(ctx, request)
+        notice = _overtaken(draft) if error.code == "stale" else notice
         if error.code == "invalid":
             marked = fields.marked(error.faults, draft.form)
             draft.faults = {_JSON: str(error)} if draft.is_json else marked
         return await _page(ctx, request, draft, notice, error.status)
     return redirect(to)
+
+
+def _overtaken(draft: Draft) -> Statement:
+    detail = (
+        "Nothing was sent. The form has the new revision, with only your own changes made to it."
+    )
+    if draft.clashes:
+        detail += f" You both changed {listed(draft.clashes, 'and')}: yours would replace theirs."
+    return Statement("refused", "This request changed. Look again", detail)
 
 
 def _object(text: str) -> JsonObject:
@@ -148,7 +154,8 @@ async def _posted(ctx: PageContext, request: Request) -> Draft:
     if draft.revision == request.revision or (typed := draft.read()) is None:
         return draft
     latest = await _draft(ctx, request, request.revision)
-    latest.write(applied(latest.shown, changes(draft.shown, typed)), as_form=not draft.is_json)
+    both, latest.clashes = merged(draft.shown, typed, latest.shown)
+    latest.write(both, as_form=not draft.is_json)
     return latest
 
 

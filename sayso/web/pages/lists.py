@@ -41,6 +41,7 @@ async def inbox(
         "inbox.html",
         waiting=len(page.items) if whole else None,
         tab=tab,
+        queued=await ctx.queued(*page.items),
         most_ticked=MOST_TICKED,
         complete=tab != "settled" and not (any(filters.values()) or page.next_cursor),
         rows=[(request, ctx.can(request)) for request in page.items],

@@ -73,6 +73,7 @@ async def request_page(
         history=await ledger.sight.of(ctx.person, await ledger.inbox.history(request)),
         boundable=list(islice(bounds.boundable(request.arguments or {}), _BOUNDS)),
         queue=queue,
+        unjudged=(await ctx.queued(request)).get(request.id, []),
         following=next(iter(later + others), None),
         preceding=next((other for other in reversed(others) if other not in later), None),
     )

@@ -2,32 +2,44 @@
 // update, or a sign-in that ends. Only fields that were touched are kept, and only for this tab.
 (() => {
   const { person, sent } = document.body.dataset;
+  const posted = "posted" in document.body.dataset;
   const prefix = `draft ${person} `;
   const pathOf = (form) => new URL(form.getAttribute("action"), location).pathname;
   const isTick = (field) => field.type === "checkbox" || field.type === "radio";
 
   function keyOf(field) {
     if (field.form?.getAttribute("method") !== "post" || !field.name) return null;
-    // Someone who replaces a masked value is typing a secret.
-    const secret = field.defaultValue?.includes("********");
-    if (secret || field.type === "hidden" || "revision" in field.dataset) return null;
-    // `data-of` ties text that restates everything to the revision that it was typed over.
+    if (field.type === "hidden" || "revision" in field.dataset) return null;
+    // `data-of` tells apart forms that post to one path.
     return `${prefix}${pathOf(field.form)} ${field.name} ${field.dataset.of ?? ""}`;
+  }
+
+  function servedValue(field) {
+    if (isTick(field)) return "";
+    return field.defaultValue ?? field.querySelector("option[selected]")?.value ?? "";
   }
 
   function restore(within) {
     for (const field of within.querySelectorAll("input, textarea, select")) {
-      const kept = keyOf(field) && sessionStorage.getItem(keyOf(field));
-      if (kept === null) continue;
-      if (isTick(field)) field.checked = kept === field.value;
-      else field.value = kept;
-      if (kept) field.closest("details")?.setAttribute("open", "");
+      const kept = keyOf(field) && JSON.parse(sessionStorage.getItem(keyOf(field)));
+      // A draft typed over another value would undo whoever has changed that value since.
+      if (kept?.over !== servedValue(field)) continue;
+      if (isTick(field)) field.checked = kept.value === field.value;
+      else field.value = kept.value;
+      field.closest("details")?.setAttribute("open", "");
     }
   }
 
   document.addEventListener("input", ({ target }) => {
+    const key = keyOf(target);
+    if (!key) return;
     const value = isTick(target) && !target.checked ? "" : target.value;
-    if (keyOf(target)) sessionStorage.setItem(keyOf(target), value);
+    const earlier = posted && JSON.parse(sessionStorage.getItem(key));
+    const over = earlier ? earlier.over : servedValue(target);
+    // Someone who takes a mask out may be typing a secret in its place.
+    const masks = (text) => text.split("********").length;
+    if (value === over || masks(value) < masks(over)) sessionStorage.removeItem(key);
+    else sessionStorage.setItem(key, JSON.stringify({ value, over }));
   });
   document.addEventListener("submit", ({ target }) => {
     if (target.matches(".me")) sessionStorage.clear();
@@ -42,5 +54,5 @@
   }
   sessionStorage.removeItem("sending");
   // A page that answers a form has what was typed already.
-  if (!("posted" in document.body.dataset)) restore(document);
+  if (!posted) restore(document);
 })();

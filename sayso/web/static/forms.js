@@ -17,7 +17,7 @@
   }
 
   document.addEventListener("change", ({ target }) => {
-    if (target.name === "for") target.form.querySelector("[name=scope][value=agent]").checked = true;
+    if (target.name === "for") target.form.querySelector("[name=scope][value=agent]").click();
   });
 
   // The button is not disabled, since that would drop its value. Sending twice is harmless.

@@ -54,7 +54,7 @@
   });
   document.addEventListener("click", ({ target }) => {
     if (target.id !== "untick") return;
-    sessionStorage.removeItem(key);
+    update((ticks) => ticks.forEach((_, id) => ticks.set(id, null)));
     show();
     (byId("pick-all") ?? document.querySelector("[data-item]")).focus();
   });

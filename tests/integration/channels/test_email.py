@@ -75,6 +75,7 @@ async def test_a_link_ends_with_its_revision_its_person_and_its_request(asking, 
     await stack.event(run, "delivery.sent", "mailed cy, eve, flo")
     stale = await stack.http.post(old.link, data=APPROVE)
     assert (stale.status_code, "Look again" in stale.text) == (409, True)
+    assert "ben edited the call. It needs 1 more from finance" in stale.text
 
     await restart_api(stack, people={**PEOPLE, "flo": {"email": "flo@example.com"}})
     for name in ("eve", "flo"):
