@@ -58,11 +58,11 @@ def _fill(ledger: Ledger, config: Config) -> None:
             requests.insert(tx, state, subject, None)
 
 
-async def _time(http: httpx2.AsyncClient, rows: int) -> dict:
+async def _time(http: httpx2.AsyncClient, rows: int, path: str = "/") -> dict:
     took, cpu = [], []
     for _ in range(_WARM_UP + _SAMPLES):
         began, used = time.perf_counter(), time.process_time()
-        page = await http.get("/")
+        page = await http.get(path)
         took.append((time.perf_counter() - began) * 1000)
         cpu.append((time.process_time() - used) * 1000)
         found = len(re.findall(r'href="/requests/', page.text))
@@ -90,11 +90,14 @@ async def measure(database_url: str | None = None) -> dict:
                 httpx2.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http,
             ):
                 for name, rows in _ROWS.items():
+                    http.cookies.clear()
                     form = await http.get("/sign-in")
                     (csrf,) = re.findall(r'name="csrf" value="(\w+)"', form.text)
                     token = await runtime.ledger.tokens.create(name)
                     await http.post("/sign-in", data={"csrf": csrf, "token": token})
                     result[name] = await _time(http, rows)
+                    # A search that finds nothing has to read all of the viewer's requests.
+                    result[f"{name}, searching"] = await _time(http, 0, "/?q=teapot")
     return result
 
 

@@ -37,13 +37,18 @@ def latest(
 
 
 def recover(tx: Tx, state: RequestState) -> list[Revision]:
-    """List the revisions of a request of release 0.1.0, which kept its first and last subjects."""
+    """Work out what can be of a request of release 0.1.0, which kept its first and last subject."""
     if state.revision == 1:
         return []
     proposed = tx.first(sa.select(calls.c.proposed).where(calls.c.id == state.call_id)).proposed
     first, last = values.subject(tx, proposed), values.subject(tx, state.subject)
-    between = [_bare(state, number) for number in range(2, state.revision)]
-    return [*between, latest(state, first, last, since=1)]
+    return [latest(state, first, last, since=1)]
+
+
+def whole(state: RequestState, kept: str | None) -> tuple[Revision, ...]:
+    """List every revision. One that release 0.1.0 made may have its author and no difference."""
+    by_number = {revision.revision: revision for revision in read(kept or "[]")}
+    return tuple(by_number.get(n) or _bare(state, n) for n in range(2, state.revision + 1))
 
 
 def _bare(state: RequestState, number: int) -> Revision:

@@ -9,6 +9,7 @@ from sayso.core import search
 from sayso.core.outcomes import CALL_LABELS
 from sayso.core.requests import Request
 from sayso.core.withholding import without_notes
+from sayso.ledger import revisions
 from sayso.ledger.schema import calls, cancellations, executions, requests
 from sayso.ledger.visibility import Condition, Viewer, sees_request
 
@@ -48,12 +49,14 @@ def view(row: Any) -> Request:
     cancelled = row.progress == "cancelled" and row.call_result
     fields |= {
         "opened_by": row.opened_by,
-        "revisions": json.loads(row.revisions or "[]"),
         "call_status": row.progress,
         "call_result": without_notes(row.call_result) if cancelled else row.call_result,
         "cancel_requested_by": row.requested_by,
     }
-    return Request.model_validate(fields)
+    request = Request.model_validate(fields)
+    if request.revision == 1:
+        return request
+    return request.but(revisions=revisions.whole(request, row.revisions))
 
 
 def matching(viewer: Viewer, q: str | None = None, **exact: str | None) -> list[Condition]:

@@ -152,6 +152,7 @@ async def test_requests_of_the_first_release_gain_search_revisions_and_results(d
         # A process of that release may still be writing, and the next start fills its rows in.
         with ledger.db.writing() as tx:
             tx.execute(schema.requests.update().values(revisions=None, search_state=None))
-        assert len(await found("waiting-edited")) == 1
+        (unfilled,) = await found("waiting-edited")
+        assert [(each.by, each.since) for each in unfilled.revisions] == [("ben", None)]
         await ledger.migrate()
         assert await found('"waiting-edited" finance') == [edited]
