@@ -8,21 +8,9 @@ from typing import Any, Literal, TypedDict
 from sayso.core.base import Record
 from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking import Masked, MaskedJson
-from sayso.core.requests import RequestState
+from sayso.core.requests import CallEnd, RequestState
 
-CallStatus = Literal[
-    "open",
-    "succeeded",
-    "failed",
-    "unknown",
-    "answered",
-    "invalid",
-    "denied",
-    "rejected",
-    "expired",
-    "cancelled",
-    "skipped",
-]
+CallStatus = Literal["open", CallEnd]
 
 
 class Ending(Record):

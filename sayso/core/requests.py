@@ -13,10 +13,7 @@ from sayso.core.verdicts import Terms
 
 Kind = Literal["approval", "question"]
 RequestStatus = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled"]
-CallProgress = Literal[
-    "waiting",
-    "running",
-    "asking",
+CallEnd = Literal[
     "succeeded",
     "failed",
     "unknown",
@@ -28,6 +25,7 @@ CallProgress = Literal[
     "cancelled",
     "skipped",
 ]
+CallProgress = Literal["waiting", "running", "asking", CallEnd]
 
 
 class Opinion(Record):
