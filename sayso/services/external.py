@@ -55,7 +55,10 @@ class Opening:
         return await self._claim_if_plain(found[0])
 
     async def _record(self, id: str) -> OpenedRequest | None:
-        """Record a call that policy settles at once, in one transaction and with no workflow."""
+        """Record a call that policy settles at once, in one transaction and with no workflow.
+
+        None means that the request is to be read from the ledger.
+        """
         subject, assessed = self._subject, Assessed.of(self._subject)
         state = assessed.settled(id, self._starter, await self._runtime.now())
         claimed = self._new.claim and assessed.allowed
@@ -63,7 +66,11 @@ class Opening:
         if not await self._store.record(state, subject, self._opener, owner):
             return None
         self.created = True
+        if not assessed.allowed:
+            return None
+        # An allowed call is the hot path, so its request is not read back.
         fields = {**dict(state), **dict(subject.shown)}
+        fields["call_status"] = "running" if claimed else "waiting"
         return OpenedRequest(**fields, opened_by=self._opener, claimed=claimed)
 
     async def _join(self) -> Request:

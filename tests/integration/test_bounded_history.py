@@ -80,8 +80,11 @@ async def test_an_outage_of_the_ledger_adds_a_bounded_history_and_loses_no_wait(
 
         async def all_have_woken():
             history = await stack.temporal.get_workflow_handle(run).fetch_history()
-            found = marks(history)
-            return found["await_ledger"] and found["timer_fired"] == found["timer_started"]
+            # A workflow that is making way for continue-as-new sleeps until its deadlines instead.
+            timers = [event.timer_started_event_attributes for event in history.events]
+            reminders = {t.timer_id for t in timers if t.start_to_fire_timeout.seconds < 60} - {""}
+            fired = {event.timer_fired_event_attributes.timer_id for event in history.events}
+            return marks(history)["await_ledger"] and reminders <= fired
 
         await eventually(all_have_woken)
         attempt = (await described(stack, run)).pending_activities[0].attempt
