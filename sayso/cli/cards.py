@@ -86,7 +86,7 @@ async def report(
 
 async def with_its_call(client: Client, request: Request) -> Request:
     """Give an approved call a moment to end. The decision stands even if that cannot be read."""
-    if request.status == "approved" and request.call_is_open:
+    if request.approved_call_is_open:
         with suppress(Unavailable):
             return await client.get_request(request, wait_call=CALL_SECONDS)
     return request

@@ -155,10 +155,8 @@ def _of_types(when: Condition, tools: Sequence[ToolInfo]) -> Problems:
                 when.holds(Call(agent="", tool=tool.name, arguments=arguments))
             except ConditionError as cause:
                 if cause.wrong_types is not None:
-                    mixed = {"double", "int"} <= set(cause.wrong_types)
-                    hint = " Arithmetic does not mix them: write args.x * 2.0 > 100.0."
                     failure = f"has a condition that fails on calls of {tool.name}: {cause}."
-                    yield ("when",), failure + (hint if mixed else "")
+                    yield ("when",), failure + cause.arithmetic_hint
                     return
 
 

@@ -52,13 +52,13 @@ POLICY_NOW_ASKS = skipped("the policy changed, and now asks for approval. Call i
 
 
 def cancelled(reason: str | None) -> Ending:
-    cause = (reason or "").removeprefix("cancelled ")
-    text = (
-        f"Cancelled, and not run: {cause}"
-        if cause == reason
-        else f"Cancelled {cause}, and not run."
-    )
-    return Ending(status="cancelled", observation=text if reason else "Cancelled, and not run.")
+    if not reason:
+        text = "Cancelled, and not run."
+    elif reason.startswith("cancelled "):
+        text = f"Cancelled {reason.removeprefix('cancelled ')}, and not run."
+    else:
+        text = f"Cancelled, and not run: {reason}"
+    return Ending(status="cancelled", observation=text)
 
 
 def interrupted() -> Ending:

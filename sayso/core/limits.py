@@ -17,6 +17,7 @@ MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
 MAX_NOTE_CHARS = 10_000
 MAX_SECRETS = 1000
+# This is well within the 3 s for which the API waits to confirm a decision.
 HANDOVER_SECONDS = 1
 """How long a workflow lets a tool's activity take to save an approval."""
 MAX_CHOICES = 25
@@ -24,6 +25,8 @@ MAX_CHOICE_CHARS = 200
 INLINE_INPUT_CHARS = 2000
 CLAIM_WINDOW_SECONDS = 3600
 GATEWAY_WAIT_SECONDS = 300
+CALL_SECONDS = 1.5
+"""How long a command or a mailed link waits, after an approval, to say what its call did."""
 
 
 def check_json(value: Any, what: str = "The arguments") -> None:
@@ -50,7 +53,3 @@ def check_shape(value: Any, what: str, max_depth: int = MAX_DEPTH) -> None:
                 item.encode()
             except UnicodeEncodeError:
                 raise Invalid(f"{what}: text holds a lone surrogate, so is not Unicode.") from None
-
-
-CALL_SECONDS = 1.5
-"""How long a command or a mailed link waits, after an approval, to say what its call did."""

@@ -172,7 +172,7 @@ def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool =
 def did(request: RequestState, vote: Decision) -> str:
     """Say what a voter did. An editor who has no vote on the new call has not approved it."""
     if vote.edited:
-        return "edited and approved" if vote.rules or not request.rules else "edited"
+        return "edited and approved" if request.counts(vote) else "edited"
     return PAST_TENSE[vote.action]
 
 

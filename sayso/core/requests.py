@@ -102,10 +102,13 @@ class RequestState(Record):
         present = (each for each in self.decisions if each.revision == self.revision)
         return tuple(decision for decision in present if decision.action == "approve")
 
+    def counts(self, vote: Decision) -> bool:
+        """Whether an approval counted. An editor's does not if the new rules leave them out."""
+        return bool(vote.rules or not self.rules)
+
     @property
     def approved_by(self) -> tuple[str, ...]:
-        """Whose approvals counted. An editor's does not if the new call's rules leave them out."""
-        return union(vote.by for vote in self.approvals if vote.rules or not self.rules)
+        return union(vote.by for vote in self.approvals if self.counts(vote))
 
     @property
     def outcome(self) -> str:
@@ -156,5 +159,5 @@ class Request(Shown, RequestState):
     """Who has cancelled its run, while no worker has acted on that."""
 
     @property
-    def call_is_open(self) -> bool:
-        return self.call_status in ("waiting", "running", "asking")
+    def approved_call_is_open(self) -> bool:
+        return self.status == "approved" and self.call_status in ("waiting", "running", "asking")

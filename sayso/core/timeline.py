@@ -165,7 +165,7 @@ def request_changed(
             yield from _rule_changed(old, rule)
     for decision in after.decisions[len(before.decisions) if before else 0 :]:
         data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
-        summary = _describe(decision, about, counted=bool(decision.rules or not after.rules))
+        summary = _describe(decision, about, counted=after.counts(decision))
         yield _entry("decision.accepted", summary, decision.at, **data)
     if after.settled_at and (before is None or before.pending):
         outcome = "expired: nobody answered" if after.status == "expired" else after.outcome

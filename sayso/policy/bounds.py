@@ -34,9 +34,7 @@ def check(source: str, shown: Call) -> None:
 def _hint(cause: ConditionError) -> str:
     if cause.wrong_types is None:
         return ""
-    if {"double", "int"} <= set(cause.wrong_types):
-        return " Arithmetic does not mix them: write args.x * 2.0 > 100.0."
-    return " Numbers take no quotes, and text does."
+    return cause.arithmetic_hint or " Numbers take no quotes, and text does."
 
 
 def _read(value: Any, path: tuple[str, ...], when: Condition) -> Any:

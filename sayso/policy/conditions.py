@@ -46,6 +46,12 @@ class ConditionError(Exception):
         self.wrong_types = wrong_types
         """Set if the cause is a value's type, to the types involved where those are known."""
 
+    @property
+    def arithmetic_hint(self) -> str:
+        """A sentence to append if whole numbers met decimals, and otherwise nothing."""
+        mixed = {"double", "int"} <= set(self.wrong_types or ())
+        return " Arithmetic does not mix them: write args.x * 2.0 > 100.0." if mixed else ""
+
 
 class Facts:
     """A call as conditions see it. Share one among conditions, so that it is inspected once."""

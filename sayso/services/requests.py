@@ -28,9 +28,9 @@ async def await_call(runtime: Runtime, request: Request, wait: float) -> Request
         return await runtime.ledger.requests.get(request.id) or request
 
     def is_over(now: Request) -> bool:
-        return now.status != "approved" or not now.call_is_open
+        return not now.approved_call_is_open
 
-    if is_over(request):
+    if not wait or is_over(request):
         return request
     return await runtime.watcher.until(request.run_id or request.id, read, is_over, wait)
 

@@ -12,8 +12,6 @@ the workflow saves the approval too. Whichever write comes second changes nothin
 
 from sayso.core.messages import SaveInput
 
-# This is well within the 3 s for which the API waits to confirm a decision.
-
 
 class Handover:
     """One unsaved approval, shared by its `ToolCall` and its `RequestLoop`."""
