@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sayso.agents.agent import Agent as Agent
+    from sayso.agents.mcp_server import MCPServer as MCPServer
     from sayso.agents.tools import Ask as Ask
     from sayso.agents.tools import ToolContext as ToolContext
     from sayso.agents.tools import ToolResult as ToolResult
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Agent": "sayso.agents.agent",
     "Ask": "sayso.agents.tools",
+    "MCPServer": "sayso.agents.mcp_server",
     "ToolContext": "sayso.agents.tools",
     "ToolResult": "sayso.agents.tools",
     "ask_human": "sayso.agents.tools",

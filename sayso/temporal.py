@@ -56,14 +56,21 @@ async def ask(
     question: str,
     choices: Sequence[str] | None = None,
     *,
+    multiple: bool = False,
+    form: type | JsonObject | None = None,
     agent: str | None = None,
     on_behalf_of: str | None = None,
     timeout: timedelta | float | str | None = None,
     task_queue: str = DEFAULT_TASK_QUEUE,
 ) -> Outcome:
-    """Wait for a person's answer. If the outcome is true, it has the `answer`."""
+    """Wait for a person's answer. If the outcome is true, it has the `answer`.
+
+    With `multiple` or a `form`, its `value` is that answer as a list or a dict.
+    """
     about = {"question": question, "choices": choices}
-    return await _request(about, {"timeout": timeout}, agent, on_behalf_of, task_queue)
+    # Among the options, so that a form which changes in a deploy changes no request's id.
+    shape = {name: given for name, given in (("multiple", multiple), ("form", form)) if given}
+    return await _request(about, {"timeout": timeout, **shape}, agent, on_behalf_of, task_queue)
 
 
 async def _request(

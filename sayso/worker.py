@@ -1,7 +1,6 @@
 """A Temporal worker for Sayso's workflows and a user's agents."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -17,8 +16,7 @@ from sayso.activities.records import Records
 from sayso.activities.review import Review
 from sayso.activities.tools import Tools
 from sayso.agents.agent import Agent
-from sayso.agents.model_failures import ModelFailure
-from sayso.agents.models import prepare
+from sayso.agents.serving import ServedAgent, served
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.runtime.attributes import indexing
 from sayso.runtime.heartbeats import Heartbeats
@@ -26,16 +24,14 @@ from sayso.runtime.logs import milestones
 from sayso.runtime.notices import updating_cards
 from sayso.runtime.payloads import with_ledger_codec
 from sayso.runtime.reconciler import reconciling
+from sayso.runtime.run_endings import passing_on_endings
 from sayso.runtime.runtime import Runtime
 from sayso.workflows.legacy import decline_quick_turn
 from sayso.workflows.sandbox import WORKFLOWS, sandbox
 
-log = logging.getLogger(__name__)
 
-
-def activities_of(runtime: Runtime, agents: Sequence[Agent]) -> list[Callable[..., Any]]:
-    by_name = {agent.name: agent for agent in agents}
-    groups = [kind(runtime, by_name) for kind in (External, Model, Notify, Records, Review, Tools)]
+def activities_of(runtime: Runtime, agents: Mapping[str, ServedAgent]) -> list[Callable[..., Any]]:
+    groups = [kind(runtime, agents) for kind in (External, Model, Notify, Records, Review, Tools)]
     return [decline_quick_turn, *(each for group in groups for each in group.definitions())]
 
 
@@ -62,18 +58,13 @@ async def running_worker(
     Each lane has a Temporal worker of its own. `options` go to the one that runs the workflows,
     except `interceptors`, which all of them get.
     """
-    for agent in agents:
-        # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
-        try:
-            await asyncio.to_thread(prepare, agent)
-        except ModelFailure as error:
-            log.warning("Runs of the agent %s will fail. %s", agent.name, error)
     capacity = capacity or Capacity()
     slots = DEFAULT_SLOTS | dict(capacity.slots)
     client = with_ledger_codec(await runtime.temporal.client(), runtime.ledger)
-    activities, base = activities_of(runtime, agents), runtime.settings.task_queue
     interceptors = [Heartbeats(capacity.heartbeat), *options.pop("interceptors", ())]
     async with AsyncExitStack() as stack:
+        ready = await stack.enter_async_context(served(agents))
+        activities, base = activities_of(runtime, ready), runtime.settings.task_queue
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
             "workflow_runner": stack.enter_context(sandbox()),
@@ -94,11 +85,12 @@ async def running_worker(
             for lane in Lane
         ]
         runtime.ledger.db.listeners.append(milestones)
-        served = [agent.info() for agent in agents]
-        await stack.enter_async_context(runtime.processes.joined("worker", served, slots))
+        infos = [each.info for each in ready.values()]
+        await stack.enter_async_context(runtime.processes.joined("worker", infos, slots))
         await stack.enter_async_context(indexing(runtime.temporal))
         await stack.enter_async_context(reconciling(runtime))
         await stack.enter_async_context(updating_cards(runtime))
+        await stack.enter_async_context(passing_on_endings(runtime))
         for worker in workers:
             await stack.enter_async_context(worker)
         try:

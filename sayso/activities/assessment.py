@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from sayso.agents.tools import AnyTool, ToolContext
+from sayso.agents.base_tool import BaseTool, ToolContext
 from sayso.agents.user_code import time_limit
+from sayso.core.base import JsonObject
 from sayso.core.canonical import omitted, outermost
 from sayso.core.ids import digest
 from sayso.core.limits import MAX_OBSERVATION_CHARS
@@ -20,20 +21,32 @@ _PREVIEW_SECONDS = 30
 
 
 async def assess(
-    runtime: Runtime, about: Subject, tool: AnyTool, reading: Reading, ctx: ToolContext
+    runtime: Runtime,
+    about: Subject,
+    tool: BaseTool,
+    reading: Reading,
+    ctx: ToolContext,
+    context: JsonObject,
 ) -> Subject:
-    """Add policy's verdict and any preview to validated arguments. Raises TooLarge."""
+    """Add policy's verdict and any preview to validated arguments. Raises TooLarge.
+
+    `context` is the run's own, which no code of the user's has had the chance to change.
+    """
     call = Call(
         agent=about.shown.agent,
+        server=tool.server,
         tool=tool.name,
         arguments=reading.canonical,
         started_by=ctx.started_by,
         read_only=tool.read_only,
         requires_approval=tool.requires_approval,
+        context=context,
+        above=about.shown.above,
     )
     verdict = runtime.processes.assess(call)
     public = union(sorted(tool.public), runtime.config.public_names(tool.name))
     about = about.but(secret_keys=tuple(sorted(tool.secret)), public_keys=public)
+    about = about.but(parameters=tool.schema if tool.server else None)
     left_out = outermost(omitted(reading.value, reading.sent))
     subject = about.with_call(call, verdict, reading.sent, left_out)
     if verdict.effect == "ask" and tool.has_preview:
@@ -41,7 +54,7 @@ async def assess(
     return subject.but(shown=subject.shown.but(preview=None), preview_digest=None)
 
 
-async def with_preview(subject: Subject, tool: AnyTool, ctx: ToolContext) -> Subject:
+async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Subject:
     """Run the tool's preview. One that fails says so to the reviewer, who can still decide."""
     assert subject.call
     try:
@@ -58,10 +71,16 @@ async def with_preview(subject: Subject, tool: AnyTool, ctx: ToolContext) -> Sub
 
 
 def request_spec(
-    subject: Subject, *terms: Terms, choices: Sequence[str] | None = None
+    subject: Subject, *terms: Terms, choices: Sequence[str] | None = None, multiple: bool = False
 ) -> RequestSpec:
     shown = tuple(scrub(choice, subject.secrets) for choice in choices or ()) or None
     kind: Kind = "approval" if subject.shown.question is None else "question"
     return RequestSpec(
-        kind=kind, subject=subject.ref, summary=subject.summary, terms=terms, choices=shown
+        kind=kind,
+        subject=subject.ref,
+        summary=subject.summary,
+        terms=terms,
+        choices=shown,
+        multiple=multiple,
+        has_form=subject.shown.form is not None,
     )

@@ -11,7 +11,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
-from sayso.agents.agent import Agent
+from sayso.agents.serving import ServedAgent
 from sayso.core import timeline
 from sayso.core.errors import Unavailable
 from sayso.core.lanes import HEARTBEATS_MISSED, lane_of
@@ -19,6 +19,7 @@ from sayso.core.masking import scrub
 from sayso.core.names import OUTAGE, Activity
 from sayso.runtime.background import in_background
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.sub_runs import cancel_sub_run, is_stopping
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ Method = Callable[P, Coroutine[Any, Any, R]]
 class Activities:
     """A group of activities, which are its methods that have `@activity_named`."""
 
-    def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
+    def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent]) -> None:
         self.runtime = runtime
         self.ledger = runtime.ledger
         self.agents = agents
@@ -39,7 +40,7 @@ class Activities:
         members = vars(type(self)).items()
         return [getattr(self, name) for name, member in members if hasattr(member, "is_activity")]
 
-    def agent(self, name: str) -> Agent:
+    def agent(self, name: str) -> ServedAgent:
         """Return an agent, or fail retryably: during a deploy, another worker may serve it."""
         if name not in self.agents:
             served = ", ".join(self.agents) or "none"
@@ -62,6 +63,17 @@ class Activities:
         if workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
             raise run_has_ended()
         return workflow.raw_description.workflow_extended_info.cancel_requested
+
+    async def lost_its_parent(self, run_id: str) -> bool:
+        """Tell whether a run above this one is ending. If so, have this one cancelled now.
+
+        Temporal's own parent close policy cannot do it, as it also strikes on continue-as-new.
+        """
+        for ancestor in await self.ledger.sub_runs.above(run_id):
+            if ancestor.status != "running" or await is_stopping(self.runtime, ancestor.id):
+                await cancel_sub_run(self.runtime, run_id, ancestor.id)
+                return True
+        return False
 
 
 def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:

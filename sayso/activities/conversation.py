@@ -17,13 +17,15 @@ from pydantic_ai.messages import (
     ThinkingPart,
     ToolCallPart,
     ToolReturnPart,
+    UserPromptPart,
 )
 
+from sayso.agents.outputs import ANSWER_TOOL
 from sayso.core import endings
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.text import well_formed
-from sayso.ledger.turns import Entry, Observation
+from sayso.ledger.turns import Entry, Feedback, Observation
 
 _KEPT_RUNS = 256
 _KEPT_CHARS = 32_000_000
@@ -35,7 +37,15 @@ class Conversation:
     messages: tuple[ModelMessage, ...] = ()
     secrets: tuple[str, ...] = ()
     turns: int = 0
+    """How many are this run's own. A follow-up begins with others."""
     size: int = 0
+    feedback: Feedback | None = None
+    """On the last turn's typed answer."""
+    wrong_answers: int = 0
+
+    @classmethod
+    def inherited(cls, entries: Sequence[Entry]) -> "Conversation":
+        return replace(cls().plus(entries), turns=0, wrong_answers=0)
 
     def plus(self, entries: Sequence[Entry]) -> "Conversation":
         new = (m for e in entries for m in ModelMessagesTypeAdapter.validate_json(e.messages))
@@ -44,18 +54,28 @@ class Conversation:
             (*self.secrets, *(secret for entry in entries for secret in entry.secrets)),
             self.turns + len(entries),
             self.size + sum(len(entry.messages) for entry in entries),
+            entries[-1].feedback if entries else self.feedback,
+            self.wrong_answers + sum(e.feedback.is_fault for e in entries if e.feedback),
         )
 
-    def results(self, observations: Sequence[Observation]) -> ModelRequest:
-        """Build the message that has one result for each call of the last turn, in call order."""
-        calls = [part for part in self.messages[-1].parts if isinstance(part, ToolCallPart)]
+    def prompt(self, observations: Sequence[Observation], texts: Sequence[str]) -> ModelRequest:
+        """Build the next message: a result for each of the last turn's calls, and then `texts`."""
+        last = self.messages[-1].parts if self.messages else ()
+        calls = [part for part in last if isinstance(part, ToolCallPart)]
+        told = list(observations)
         if len(calls) > MAX_CALLS_PER_TURN:
-            observations = [endings.invalid(TOO_MANY_CALLS).observation] * len(calls)
-        parts = [
-            ToolReturnPart(call.tool_name, _content(told), call.tool_call_id)
-            for call, told in zip(calls, observations, strict=True)
-        ]
-        return ModelRequest(parts=parts)
+            told = [endings.invalid(TOO_MANY_CALLS).observation] * len(calls)
+        elif self.feedback:
+            for position, call in enumerate(calls):
+                if call.tool_name == ANSWER_TOOL:
+                    told.insert(position, self.feedback.text)
+            if self.feedback.is_fault and not calls:
+                texts = [self.feedback.text, *texts]
+        results = (
+            ToolReturnPart(call.tool_name, _content(result), call.tool_call_id)
+            for call, result in zip(calls, told, strict=True)
+        )
+        return ModelRequest(parts=[*results, *map(UserPromptPart, texts)])
 
 
 def _content(told: Observation) -> str | list[str | BinaryContent]:

@@ -29,7 +29,10 @@ class External(Activities):
         else:
             terms = (self.runtime.config.policy.question_terms(new.timeout),)
         return Assessed.of(
-            subject, request_spec(subject, *terms, choices=new.choices) if terms else None
+            subject,
+            request_spec(subject, *terms, choices=new.choices, multiple=new.multiple)
+            if terms
+            else None,
         )
 
     def _checked(self, start: ExternalInput) -> NewRequest:

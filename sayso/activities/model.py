@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from functools import partial
+from typing import NoReturn
 
-from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
 from temporalio.exceptions import ApplicationError
 
-from sayso.activities.assessment import assess, request_spec
 from sayso.activities.base import (
     Activities,
     activity_named,
@@ -18,52 +18,39 @@ from sayso.activities.base import (
     run_has_ended,
 )
 from sayso.activities.conversation import (
-    TOO_MANY_CALLS,
     Conversation,
     conversation_cache,
-    stored_form,
 )
 from sayso.activities.model_retries import Tries
+from sayso.activities.proposals import TurnReader
 from sayso.agents.agent import Agent
 from sayso.agents.model_failures import ModelFailure, UnusableReply
-from sayso.agents.model_replies import arguments_of
 from sayso.agents.models import ask_model
-from sayso.agents.tools import ToolContext, ask_human
-from sayso.core import endings, ids, timeline
-from sayso.core.endings import Ending
+from sayso.agents.serving import ServedAgent
+from sayso.core import timeline
 from sayso.core.errors import Invalid, TooLarge, Unavailable
-from sayso.core.limits import MAX_CALLS_PER_TURN
-from sayso.core.masking import Masked, scrub
-from sayso.core.messages import PlannedCall, Turn, TurnInput
+from sayso.core.ids import ID_PATTERN
+from sayso.core.limits import check_context
+from sayso.core.masking import mask, scrub
+from sayso.core.messages import RunInput, Turn, TurnInput
 from sayso.core.names import Activity
 from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
-from sayso.core.text import describe, did_you_mean, shorten, union, visible, well_formed
-from sayso.ledger.turns import Entry
+from sayso.core.text import describe, did_you_mean
+from sayso.ledger.turns import Past, Progress
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 # This is within the activity's own hour, so that a model that hangs counts as a failed try.
 _REPLY_SECONDS = 3000
-_ANSWER_CHARS = 50_000
-_CONTEXT_CHARS = 2000
-
-Exchange = tuple[ModelRequest, ModelResponse]
-
-
-@dataclass(frozen=True)
-class _Proposal:
-    """One tool call of the model's, read and assessed."""
-
-    subject: Subject
-    ending: Ending | None = None
-    """Set if the call is invalid or denied, and so is over already."""
-    choices: list[str] | None = None
+_MOST_WRONG_ANSWERS = 5
+# How long a cancel may take to reach its workflow. After that the turn fails instead.
+_CANCEL_SECONDS = 10
 
 
 class Model(Activities):
-    def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
+    def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent]) -> None:
         super().__init__(runtime, agents)
         self._conversations = conversation_cache()
 
@@ -80,136 +67,120 @@ class Model(Activities):
 
     async def _take_turn(self, order: TurnInput) -> Turn:
         run_id, start = order.run_id, order.start
-        cached = self._conversations.pop(run_id, Conversation())
-        progress = await self.ledger.turns.progress(run_id, order.step, cached.turns)
-        if progress and progress.cut_short:
-            await self._revive(run_id)
-        if progress and progress.stored:
-            return progress.stored
-        if start and not progress and start.ledger not in (None, self.ledger.id):
-            # Its tools would run where no reviewer, and no audit, could see them.
-            raise Unavailable(
-                f"The run belongs in another ledger than this worker's, {self.ledger.db.place}. "
-                "Give the API and every worker the same SAYSO_DATABASE_URL or data folder."
-            )
-        run = start or progress
-        if run is None:
-            missing = f"The ledger has no run {run_id}. Do all workers use the same ledger?"
-            raise expected_failure(missing, ())
+        cached = self._conversations.pop(run_id, None)
+        run = await self._progress(order, cached.turns if cached else 0)
+        if run.above and await self.lost_its_parent(run_id):
+            await asyncio.sleep(_CANCEL_SECONDS)
+            raise expected_failure("The run that this one works for has ended.", (), final=True)
+        if run.cut_short:
+            await self._revive(run_id, run)
+        if run.stored:
+            return run.stored
         await self.note_delay(run_id)
-        agent = self.agent(order.agent)
-        if order.step >= agent.max_steps:
-            limit = f"The agent reached max_steps ({agent.max_steps}) without a final answer."
-            raise expected_failure(limit, (), final=True)
+        served = self.agent(order.agent)
+        if start and start.ledger is None and not run.above and not served.info.startable:
+            raise expected_failure(f"{order.agent} is served only as a sub-agent.", (), final=True)
 
+        inherits = run.is_follow_up and not cached
+        earlier = await self.ledger.turns.inherited(run_id) if inherits else Past()
+        past = (cached or Conversation.inherited(earlier.entries)).plus(run.past.entries)
+        self._check_limits(served.agent, order.step, run, past)
+        last, texts = run.past, list(run.unread.values())
         if start:
-            past = Conversation()
             text = await self.ledger.values.get(start.input_ref) if start.input_ref else start.input
-            prompt = ModelRequest(parts=[UserPromptPart(text)])
+            last, texts = earlier, [*earlier.unanswered, text, *texts]
         else:
-            assert progress
-            past = self._conversations[run_id] = cached.plus(progress.entries)
-            prompt = past.results(progress.results)
-        ctx = ToolContext(run_id=run_id, started_by=run.started_by)
-        about = Subject(
-            shown=Shown(agent=agent.name), secrets=past.secrets, key=self.ledger.values.key
-        )
-        about = about.with_secrets(progress.edited_secrets if progress else ())
+            self._conversations[run_id] = past
+        prompt = past.prompt(last.results, texts)
+
+        above = tuple(ancestor.agent for ancestor in reversed(run.above))
+        shown = Shown(agent=order.agent, context=mask(run.context)[0] or None, above=above)
+        about = Subject(shown=shown, secrets=past.secrets, key=self.ledger.values.key)
+        about = about.with_secrets([*run.secrets, *last.edited_secrets])
+        box = await served.toolbox()
+        for clash in box.clashes:  # The server has changed its tools since the worker started.
+            log.warning("%s Until then the second is left out.", clash)
         try:
+            told = await served.instructions(served.context(run_id, run.started_by, run.context))
+            told = "\n\n".join(filter(None, [told, *box.outages]))
             async with asyncio.timeout(_REPLY_SECONDS):
-                response = await ask_model(agent, [*past.messages, prompt])
+                response = await ask_model(served.agent, [*past.messages, prompt], told, box.tools)
         except TimeoutError:
             raise ModelFailure(f"The model gave no reply in {_REPLY_SECONDS} s.", True) from None
         except ModelFailure as error:  # A provider's complaint may quote the conversation.
             error.args = (scrub(str(error), about.secrets),)
             raise
-        return await self._store(order, about, ctx, past, (prompt, response))
-
-    async def _store(
-        self, order: TurnInput, about: Subject, ctx: ToolContext, past: Conversation, new: Exchange
-    ) -> Turn:
-        """Assess the response's calls, and commit them with the turn."""
-        prompt, response = new
-        agent, parts = self.agent(order.agent), response.tool_calls
-        too_many = len(parts) > MAX_CALLS_PER_TURN
-        readings = [self._read(agent, part, about, ctx) for part in ([] if too_many else parts)]
-        read = await asyncio.gather(*readings)
-        # One call's secret is masked in the model's words, and in the texts of every other call.
-        secrets = union(about.secrets, *(proposal.subject.secrets for proposal in read))
-        public = union(*(proposal.subject.public_keys for proposal in read))
-        said = scrub(well_formed(response.text or ""), secrets, public)
-        first = (past.messages[0] if past.messages else prompt).parts[0]
-        task = scrub(str(getattr(first, "content", ""))[: _CONTEXT_CHARS * 10], secrets, public)
-        task, words = shorten(task, _CONTEXT_CHARS), shorten(said, _CONTEXT_CHARS) or None
-        subjects, calls = [], []
-        for position, proposal in enumerate(read):
-            shown = proposal.subject.shown.but(task=task, last_words=words)
-            subject = proposal.subject.but(shown=shown).with_secrets(secrets)
-            subjects.append((subject, proposal.ending))
-            calls.append(self._plan(order, position, agent, replace(proposal, subject=subject)))
-        version = self.runtime.config.policy.version
-        brief = shorten(said, 300) if parts else _answer(order.run_id, said)
-        turn = Turn(calls=tuple(calls), final=not parts, said=brief, policy_version=version)
-        entry = Entry(stored_form(prompt, response), [s for s in secrets if s not in past.secrets])
-        if too_many:
-            said = scrub(f"{said}\n[{len(parts)} calls were refused. {TOO_MANY_CALLS}]".strip(), ())
-        if turn.final:
-            self._conversations.pop(order.run_id, None)
-        where = (order.run_id, order.step, order.start)
-        stored = await retry_outages(
-            lambda: self.ledger.turns.add(*where, entry, said, turn, subjects)
-        )
+        reader = TurnReader(self.runtime, order, run, served, box.tools, about)
+        new = await reader.read(past, prompt, response)
+        stored = await retry_outages(lambda: self.ledger.turns.add(run_id, order.step, new))
         if stored is None:
             raise run_has_ended()
+        if stored.final:
+            self._conversations.pop(run_id, None)
         return stored
 
-    async def _read(
-        self, agent: Agent, part: ToolCallPart, about: Subject, ctx: ToolContext
-    ) -> _Proposal:
-        name = visible(part.tool_name[:100])
-        about = about.but(shown=about.shown.but(tool=name))
+    async def _progress(self, order: TurnInput, known: int) -> Progress:
+        """Read how far the run has come, first recording it if nobody has."""
+        read = partial(self.ledger.turns.progress, order.run_id, order.step, known)
+        run, start = await read(), order.start
+        if start and start.ledger is None and not (run and run.stored):
+            self._check_direct_start(order.run_id, start)
+        if start and not run:
+            if start.ledger not in (None, self.ledger.id):
+                # Its tools would run where no reviewer, and no audit, could see them.
+                raise Unavailable(
+                    "The run belongs in another ledger than this worker's, "
+                    f"{self.ledger.db.place}. "
+                    "Give the API and every worker the same SAYSO_DATABASE_URL or data folder."
+                )
+            await self.ledger.runs.create(order.run_id, start)
+            run = await read()
+        if run is None:
+            missing = f"The ledger has no run {order.run_id}. Do all workers use the same ledger?"
+            raise expected_failure(missing, ())
+        return run
+
+    def _check_direct_start(self, run_id: str, start: RunInput) -> None:
+        """Check what the API would have, for a run that a Schedule or another client started."""
+        config = self.runtime.config
         try:
-            tool = agent.tools.get(part.tool_name)
-            if tool is None:
-                hint = did_you_mean(name, agent.tools)
-                raise Invalid(f"There is no tool {name!r}.{hint} Tools: {', '.join(agent.tools)}.")
-            if tool is ask_human:
-                asked = tool.validate(arguments_of(part))
-                return _Proposal(about.with_question(asked["question"]), choices=asked["choices"])
-            reading = await tool.checking(tool.arguments.read, arguments_of(part))
-            subject = await assess(self.runtime, about, tool, reading, ctx)
+            if start.fault:
+                raise Invalid(start.fault)
+            if not re.fullmatch(ID_PATTERN, run_id):
+                raise Invalid("its workflow id may have only up to 128 letters, digits and _.:-")
+            check_context(start.context)
+            if start.started_by and not config.principal(start.started_by):
+                # A misspelt starter could approve their own call.
+                hint = did_you_mean(start.started_by, [*config.people, *config.services])
+                raise Invalid(f"started_by: the config has no {start.started_by!r}.{hint}")
         except (Invalid, TooLarge) as error:
-            return _Proposal(about, endings.invalid(str(error)))
-        assert subject.verdict
-        denied = subject.verdict.effect == "deny"
-        return _Proposal(subject, endings.denied(subject.verdict.reason) if denied else None)
+            raise expected_failure(
+                f"The run was started wrongly: {error}", (), final=True
+            ) from None
 
-    def _plan(self, order: TurnInput, position: int, agent: Agent, read: _Proposal) -> PlannedCall:
-        """Describe a call for the workflow, with references in place of its arguments."""
-        subject = read.subject
-        name, verdict, digest = subject.shown.tool or "", subject.verdict, subject.public_digest
-        tool = agent.tools.get(name)
-        call = PlannedCall(
-            id=ids.call_id(order.run_id, order.step, position, digest),
-            tool=name,
-            summary=subject.summary,
-            digest=digest,
-            subject=subject.ref,
-            plan=verdict.effect if verdict else "invalid" if read.ending else "question",
-            reason=shorten(scrub(verdict.reason if verdict else "", subject.secrets), 200),
-            read_only=bool(tool and tool.read_only and tool is not ask_human),
-            timeout=tool.timeout if tool else 0,
-        )
-        if call.plan == "question":
-            terms = self.runtime.config.policy.question_terms()
-            return call.but(asking=request_spec(subject, terms, choices=read.choices))
-        if verdict and verdict.effect == "ask":
-            return call.but(asking=request_spec(subject, *verdict.terms))
-        return call
+    def _check_limits(self, agent: Agent, step: int, run: Progress, past: Conversation) -> None:
+        def fail(why: str) -> NoReturn:
+            raise expected_failure(why, (), final=True)
 
-    async def _revive(self, run_id: str) -> None:
-        """Reopen an ended run after a reset. An attempt that merely outlived it is refused."""
-        if await self.is_cancelled(run_id):
+        # Each message brings a turn with it, so that this limit leaves none unread.
+        if step >= agent.max_steps + run.messages:
+            fail(f"The agent reached max_steps ({agent.max_steps}) without a final answer.")
+        if past.wrong_answers >= _MOST_WRONG_ANSWERS and past.feedback and past.feedback.is_fault:
+            last = past.feedback.text
+            fail(f"The model gave {past.wrong_answers} invalid answers. It was last told: {last}")
+        known = self.runtime.processes.agents | {n: each.info for n, each in self.agents.items()}
+        for name, used in [(agent.name, run.tokens), *((a.agent, a.tokens) for a in run.above)]:
+            if (limit := known[name].token_limit if name in known else None) and used > limit:
+                fail(
+                    f"{name} has used {used:,} tokens, which is over its token_limit of {limit:,}."
+                )
+
+    async def _revive(self, run_id: str, run: Progress) -> None:
+        """Reopen an ended run after a reset. An attempt that merely outlived it is refused.
+
+        So is a sub-agent's run, whose parent has been told how it ended.
+        """
+        if run.above or await self.is_cancelled(run_id):
             raise run_has_ended()
         await self.ledger.runs.revive(run_id)
 
@@ -218,6 +189,8 @@ class Model(Activities):
         retry_after = None
         if isinstance(error, ModelFailure):
             message, final, retry_after = str(error), not error.retryable, error.retry_after
+            if error.usage:
+                await self.ledger.runs.charge(run_id, error.usage)
         elif isinstance(error, ApplicationError):
             message, final = error.message, error.non_retryable
         else:
@@ -232,12 +205,3 @@ class Model(Activities):
         pause = tries.pause(retry_after)
         tries.record(seconds + pause, unusable=unusable)
         return expected_failure(message, (), wait=pause)
-
-
-def _answer(run_id: str, said: Masked) -> Masked:
-    """Fit the final answer into the workflow's result. The ledger keeps all of it."""
-    if len(said) <= _ANSWER_CHARS:
-        return said
-    kept = f"the first {_ANSWER_CHARS:,} of {len(said):,} characters"
-    notice = f"[Cut off: these are {kept}. GET /v1/runs/{run_id} has all of them in `output`.]"
-    return scrub(f"{said[:_ANSWER_CHARS]}\n{notice}", ())

@@ -35,6 +35,7 @@ _NEWS = {
     "escalated": "the escalation",
     "settled": "the outcome",
     "updated": "a change",
+    "ended": "the run's end",
 }
 
 
@@ -43,13 +44,15 @@ class Notify(Activities):
     async def deliver(self, notice: Notice) -> DeliveryStatus:
         """Try a notice once. Giving up is a result and no error, since nothing awaits a notice."""
         deliveries = self.ledger.deliveries
-        earlier = (await deliveries.for_channel(notice)).get(notice.id)
+        earlier = await deliveries.get(notice)
         if earlier and earlier.status != "retrying":
             return earlier.status
-        request = await self.ledger.requests.get(notice.request_id)
-        if request is None:
-            return "skipped"
-        await self.note_delay(request.run_id, request.id)
+        run_id, request_id = notice.run_id, notice.request_id or None
+        if request_id:
+            if (request := await self.ledger.requests.get(request_id)) is None:
+                return "skipped"
+            run_id = request.run_id
+        await self.note_delay(run_id, request_id)
         number = (earlier.attempts if earlier else 0) + 1
         news = f"{notice.channel} of {_NEWS[notice.kind]}"
 
@@ -68,7 +71,7 @@ class Notify(Activities):
             cause = shorten(visible(scrub(str(failure), attempt.secrets)), 1000)
             sequel = f"Trying again in {format_duration(pause)}." if pause else "Giving up."
             summary = f"Could not tell {news}. {cause} {sequel}"
-            log.warning("%s", summary, extra={"run_id": request.run_id, "request_id": request.id})
+            log.warning("%s", summary, extra={"run_id": run_id, "request_id": request_id})
             if pause is None:
                 return await record("failed", summary)
             await record("retrying", summary)
@@ -105,6 +108,11 @@ class _Attempt:
         channel = self._runtime.config.channels.get(self._notice.channel)
         if channel is None:
             raise ChannelError("This worker's config has no such channel.")
+        if run_id := self._notice.run_id:
+            run = await self._runtime.ledger.runs.get(run_id)
+            url = self._runtime.settings.link(f"/runs/{run_id}")
+            # A run that has been reset since gets another notice when it ends again.
+            return await channel.send_run(self._notice.id, run, url) if run and run.ended else None
         message = await self._message()
         done = await channel.send(message) if _is_news(self._notice, message.request) else None
         # The request may change during any call, and other notices amend at the same time.

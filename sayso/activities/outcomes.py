@@ -8,9 +8,12 @@ from temporalio.service import RPCError
 
 from sayso.activities.assessment import request_spec
 from sayso.activities.base import retry_outages
-from sayso.agents.tools import Ask, ToolContext
-from sayso.core import ids
+from sayso.agents import form_classes
+from sayso.agents.base_tool import BaseTool
+from sayso.agents.tools import Ask
+from sayso.core import endings, ids
 from sayso.core.endings import Result
+from sayso.core.errors import Invalid
 from sayso.core.executed import CallEnded, Executed, ToolAsked
 from sayso.core.masking import Masked
 from sayso.core.messages import ExecuteInput
@@ -26,12 +29,12 @@ class Execution:
 
     order: ExecuteInput
     subject: Subject
-    ctx: ToolContext
 
     @property
     def key(self) -> tuple[str, str]:
         """The execution's id and the call's."""
-        return self.ctx.idempotency_key, self.order.call_id
+        order = self.order
+        return ids.execution_id(order.call_id, len(order.questions)), order.call_id
 
     def masked(self, text: str) -> Masked:
         return shorten(self.subject.scrub(text[:20_000]), 2000)
@@ -47,11 +50,21 @@ class Outcomes:
         ended = CallEnded(status=result.ending.status, result=start)
         return await self._commit(job, ended, result)
 
-    async def store_question(self, job: Execution, ask: Ask) -> Executed:
-        subject = job.subject.with_question(ask.question)
+    async def store_question(self, job: Execution, tool: BaseTool, ask: Ask) -> Executed:
+        """Store a tool's question. One that cannot be asked as it is meant fails the call."""
+        subject = job.subject.with_question(ask.question, ask.schema)
         terms = self.runtime.config.policy.question_terms()
-        asked = ToolAsked(asking=request_spec(subject, terms, choices=ask.choices))
-        return await self._commit(job, asked, subject)
+        try:
+            if ask.to:
+                self.runtime.config.check_approvers(ask.to)
+                terms = terms.but(approvers=tuple(ask.to))
+            if isinstance(ask.form, type):
+                subject = subject.but(form_class=form_classes.name_of(ask.form, tool))
+        except Invalid as error:
+            failed = endings.failed(f"Its question could not be asked. {error}", harmless=True)
+            return await self.store_result(job, Result(failed))
+        asking = request_spec(subject, terms, choices=ask.choices, multiple=ask.multiple)
+        return await self._commit(job, ToolAsked(asking=asking), subject)
 
     async def mark_unknown(self, job: Execution, cause: str) -> Executed:
         """Record that the outcome is unknown, with a question for the call's approvers."""

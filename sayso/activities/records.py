@@ -1,17 +1,25 @@
 """Short activities, nearly all local, which only read or write the ledger."""
 
 from sayso.activities.base import Activities, activity_named
-from sayso.core import messages
+from sayso.core import messages, timeline
+from sayso.core.base import validated
 from sayso.core.endings import CallStatus
-from sayso.core.errors import Invalid
+from sayso.core.errors import Conflict, Forbidden, Invalid
 from sayso.core.grants import Grant, rules_met
+from sayso.core.masking import scrub
 from sayso.core.names import Activity
 from sayso.core.people import Principal
+from sayso.core.permissions import may_steer
 from sayso.core.requests import RequestState
 from sayso.core.runs import RunStatus
+from sayso.core.strict_json import parse_object
 from sayso.core.subjects import Subject
+from sayso.core.text import shorten, visible, well_formed
+from sayso.core.transcript import MessageSignal
+from sayso.core.withholding import with_parent
 from sayso.policy.conditions import Condition, ConditionError
 from sayso.runtime.reconciler import abandon
+from sayso.runtime.sub_runs import cancel_sub_run
 
 
 class Records(Activities):
@@ -65,9 +73,38 @@ class Records(Activities):
 
     @activity_named(Activity.FINISH_RUN)
     async def finish_run(self, ending: messages.FinishInput) -> RunStatus:
-        """End the run, and cancel any request that has no loop, as just after a reset."""
-        await abandon(self.runtime, ending.run_id, ending.status, ending.error or ending.status)
+        """End the run, and cancel any request that has no loop, as just after a reset.
+
+        It returns `waiting`, and ends nothing, while a sub-agent has yet to stop.
+        """
+        id, runtime = ending.run_id, self.runtime
+        waits = False
+        for sub_run in await self.ledger.sub_runs.below(id):
+            if await cancel_sub_run(runtime, sub_run, id):
+                waits = True
+            else:
+                await abandon(runtime, sub_run, "cancelled", with_parent(id))
+        if waits and await self.ledger.sub_runs.below(id):
+            return "waiting"
+        await abandon(runtime, id, ending.status, ending.error or ending.status)
         return await self.ledger.runs.finish(ending)
+
+    @activity_named(Activity.STORE_MESSAGES)
+    async def store_messages(self, sent: messages.MessagesInput) -> None:
+        """Store the messages that came by signal, or say on the timeline why not."""
+        run = await self.ledger.runs.create(sent.run_id, sent.start)
+        for raw in sent.messages:
+            by = "an unnamed sender"
+            try:
+                message = validated(MessageSignal, parse_object(raw.body, "The signal"))
+                by, sender = visible(message.by), self.runtime.config.principal(message.by)
+                if sender is None or not may_steer(run, sender):
+                    raise Forbidden("Only the run's starter or an admin may send it a message.")
+                id = message.id or raw.serial
+                await self.ledger.messages.add(run.id, id, sender.name, message.text)
+            except (Conflict, Forbidden, Invalid) as error:
+                cause = shorten(scrub(well_formed(str(error)), ()), 500)
+                await self.ledger.events.add(timeline.message_refused(by, cause), run.id)
 
 
 def _within(grant: Grant, subject: Subject) -> bool:

@@ -1,18 +1,29 @@
-"""What a pending request may need done: checking an edit, and consulting a decider."""
+"""What a pending request may need done: checking an edit or a form, and consulting a decider."""
 
+import asyncio
 from collections.abc import Sequence
 
 from temporalio import activity
 
 from sayso.activities.assessment import assess
 from sayso.activities.base import Activities, activity_named
-from sayso.agents.tools import ToolContext
+from sayso.agents import form_classes
+from sayso.agents.mcp_connection import ServerDown
+from sayso.core import forms
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, NotFound, SaysoError, TooLarge
+from sayso.core.form_values import check_answer
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
 from sayso.core.masking import Masked, scrub
-from sayso.core.messages import ConsultInput, EditAccepted, EditChecked, EditInput, EditRefused
+from sayso.core.messages import (
+    ConsultInput,
+    EditAccepted,
+    EditChecked,
+    EditInput,
+    EditRefused,
+    FormInput,
+)
 from sayso.core.names import Activity
 from sayso.core.rebuilding import still_omitted
 from sayso.core.requests import Opinion
@@ -38,7 +49,8 @@ class Review(Activities):
             arguments = await self.ledger.values.get(ref) if ref else edit.arguments or {}
             after = await self._edited(before, arguments, edit.in_run)
         except (Invalid, NotFound, TooLarge) as error:
-            return _refused(error, before.secrets)
+            hints = (_HINTS[fault.kind] for fault in error.faults if fault.kind in _HINTS)
+            return _refused(error, before.secrets, next(hints, ""))
         if after.is_same_call(before):
             return EditAccepted(subject=edit.subject)
         assert after.verdict
@@ -63,12 +75,31 @@ class Review(Activities):
             left_out = still_omitted(before.shown.omitted, call.arguments, edited)
             call = call.but(arguments=edited)
             return before.with_call(call, self.runtime.processes.assess(call), omitted=left_out)
-        tool = self.agent(call.agent).tools.get(call.tool)
+        agent = self.agent(call.agent)
+        try:
+            tool = await agent.tool(call.server, call.tool)
+        except ServerDown as error:
+            raise Invalid(f"The edit could not be checked. {error}") from None
         if tool is None:
             raise Invalid(f"The agent {call.agent} has lost its tool {call.tool}.")
-        reading = await tool.checking(tool.arguments.edit, call.arguments, before.sent, edited)
-        ctx = ToolContext(activity.info().workflow_id or "", call.started_by)
-        return await assess(self.runtime, before, tool, reading, ctx)
+        reading = await tool.checking(tool.edit, call.arguments, before.sent, edited)
+        ctx = agent.context(activity.info().workflow_id or "", call.started_by, call.context)
+        return await assess(self.runtime, before, tool, reading, ctx, call.context)
+
+    @activity_named(Activity.CHECK_FORM)
+    async def check_form(self, reply: FormInput) -> EditRefused | None:
+        """Put a form's answer through its schema, and then through its class's own validators."""
+        subject = await self.ledger.values.subject(reply.subject)
+        call, name = subject.call, subject.form_class
+        assert subject.shown.form
+        try:
+            await asyncio.to_thread(check_answer, subject.shown.form, reply.answer)
+            tool = call and name and self.agent(call.agent).agent.tools.get(call.tool)
+            if tool and name and (form := form_classes.find(name, tool)):
+                await tool.checking(forms.filled_in, form, reply.answer)
+        except Invalid as error:
+            return _refused(error, subject.secrets)
+        return None
 
     @activity_named(Activity.CONSULT_DECIDER)
     async def consult_decider(self, asking: ConsultInput) -> list[Opinion]:
@@ -81,8 +112,7 @@ class Review(Activities):
         return [opinion.but(reason=scrub(opinion.reason, secrets)) for opinion in opinions]
 
 
-def _refused(error: SaysoError, secrets: Sequence[str]) -> EditRefused:
-    hint = next((_HINTS[fault.kind] for fault in error.faults if fault.kind in _HINTS), "")
+def _refused(error: SaysoError, secrets: Sequence[str], hint: str = "") -> EditRefused:
     fields: dict[Masked, Masked] = {}
     for fault in error.faults[:20]:
         field, message = (shorten(scrub(t, secrets), 400) for t in (fault.field, fault.message))

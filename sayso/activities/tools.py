@@ -1,11 +1,11 @@
 """Running a tool: check policy once more, claim the execution, and run it."""
 
 import asyncio
-import inspect
 import logging
 import uuid
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -17,17 +17,21 @@ from temporalio.service import RPCError
 from sayso.activities.assessment import request_spec, with_preview
 from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
 from sayso.activities.outcomes import Execution, Outcomes
-from sayso.agents.agent import Agent
+from sayso.agents import form_classes
+from sayso.agents.agent import SubAgent
+from sayso.agents.base_tool import BaseTool, Bound, NoAnswer, ToolContext, ToolFailed
+from sayso.agents.mcp_connection import ServerDown
 from sayso.agents.results import result_of
-from sayso.agents.tools import AnyTool, Ask, Bound, ToolContext
+from sayso.agents.serving import ServedAgent
+from sayso.agents.tools import Ask
 from sayso.agents.user_code import ends_within, time_limit
-from sayso.core import endings, ids, timeline
+from sayso.core import endings, forms, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
 from sayso.core.errors import Invalid, Unavailable
-from sayso.core.executed import Executed, PreviewChanged
+from sayso.core.executed import Delegated, Executed, PreviewChanged
 from sayso.core.masking import scrub
-from sayso.core.messages import ExecuteInput
+from sayso.core.messages import ExecuteInput, RunInput
 from sayso.core.names import CANNOT_GO_ON, Activity
 from sayso.core.text import describe
 from sayso.ledger.executions import Claimed, HeldByAnother, Owner, StillRunning
@@ -45,8 +49,16 @@ _FOLLOW_SECONDS = 0.5
 _JUST_NOW = timedelta(seconds=1)
 
 
+@dataclass(frozen=True)
+class _Ready:
+    """A call that has passed every check, with all that its tool is given."""
+
+    bound: Bound
+    ctx: ToolContext
+
+
 class Tools(Activities):
-    def __init__(self, runtime: Runtime, agents: Mapping[str, Agent]) -> None:
+    def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent]) -> None:
         super().__init__(runtime, agents)
         self._outcomes = Outcomes(runtime)
         self._running: set[asyncio.Task[Any]] = set()
@@ -65,18 +77,14 @@ class Tools(Activities):
 
     async def _execute(self, order: ExecuteInput) -> Executed:
         await self.note_delay(order.run_id)
-        job = await self._load(order)
-        tool = await self._tool(job)
-        checked = await self._recheck(job, tool)
-        if isinstance(checked, Bound) and (changed := await self._check_preview(job, checked.tool)):
+        job = Execution(order, await self.ledger.values.subject(order.subject))
+        checked = await self._recheck(job, await self._agent(job))
+        tool = checked.bound.tool if isinstance(checked, _Ready) else None
+        if tool and (changed := await self._check_preview(job, tool)):
             return changed
-        harmless = bool(tool and tool.read_only)
-        if (
-            isinstance(checked, Bound)
-            and not harmless
-            and await self._was_cancelled(order, checked.tool)
-        ):
+        if tool and await self._was_cancelled(job, tool):
             checked = endings.cancelled("its run was cancelled.")
+        harmless = bool(tool and tool.read_only)
         while True:
             task = self._start_task(self._claim_and_run(job, checked))
             if executed := await self._see_through(task, order.run_id, harmless=harmless):
@@ -126,21 +134,8 @@ class Tools(Activities):
             await self.ledger.orphans.set_stuck(run_id, timeline.cannot_go_on(scrub(cause, ())))
         return expected_failure(cause, (), kind=CANNOT_GO_ON)
 
-    async def _load(self, order: ExecuteInput) -> Execution:
-        subject = await self.ledger.values.subject(order.subject)
-        questions = [await self.ledger.requests.state(id) for id in order.questions]
-        assert subject.call
-        ctx = ToolContext(
-            run_id=order.run_id,
-            started_by=subject.call.started_by,
-            approved_by=list(order.approved_by),
-            idempotency_key=ids.execution_id(order.call_id, len(questions)),
-            answers=[question.answer or "" for question in questions if question],
-        )
-        return Execution(order, subject, ctx)
-
-    async def _tool(self, job: Execution) -> AnyTool | None:
-        """Find the tool. If this worker lacks its agent, fail so that another can be tried."""
+    async def _agent(self, job: Execution) -> ServedAgent:
+        """Find the call's agent. If this worker lacks it, fail so that another can be tried."""
         shown, attempt = job.subject.shown, activity.info().attempt
         if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
             delayed = timeline.call_delayed(job.order.call_id, shown.tool, shown.agent)
@@ -148,60 +143,95 @@ class Tools(Activities):
         if shown.agent not in self.agents.keys() | self.runtime.processes.agents.keys():
             cause = f"No worker serves the agent {shown.agent!r}."
             raise await self._cannot_go_on(job.order.run_id, cause)
-        return self.agent(shown.agent).tools.get(shown.tool or "")
+        return self.agent(shown.agent)
 
-    async def _was_cancelled(self, order: ExecuteInput, tool: AnyTool) -> bool:
+    async def _was_cancelled(self, job: Execution, tool: BaseTool) -> bool:
         """Ask Temporal whether the run was cancelled, unless a vote has only just come.
 
         An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
         """
+        order = job.order
+        if job.subject.shown.above and await self.lost_its_parent(order.run_id):
+            return True
         fresh = order.voted_at and abs(datetime.now(UTC) - order.voted_at) < _JUST_NOW
-        return (tool.has_preview or not fresh) and await self.is_cancelled(order.run_id)
+        if tool.read_only or (fresh and not tool.has_preview):
+            return False
+        return await self.is_cancelled(order.run_id)
 
-    async def _recheck(self, job: Execution, tool: AnyTool | None) -> Bound | Ending:
+    async def _recheck(self, job: Execution, agent: ServedAgent) -> _Ready | Ending:
         """Check policy and arguments again, since both the policy and the tool may have changed."""
-        call = job.subject.call
+        call, order = job.subject.call, job.order
         assert call
+        try:
+            tool = await agent.tool(call.server, call.tool, now=True)
+        except ServerDown as error:
+            return endings.unreachable(str(error))
         if tool is None:
             return endings.skipped(f"the agent has lost its tool {call.tool} since the call.")
         call = call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
         verdict = self.runtime.processes.assess(call)
         if verdict.effect == "deny":
             return endings.denied(verdict.reason)
-        if verdict.effect == "ask" and job.order.approval is None:
+        if verdict.effect == "ask" and order.approval is None:
             return endings.POLICY_NOW_ASKS
         try:
-            return await tool.checking(tool.bind, call.arguments, job.subject.sent)
+            bound = await tool.checking(tool.bind, call.arguments, job.subject.sent)
+            answers = [await self._answer(id, tool) for id in order.questions]
         except Invalid as error:
             return endings.skipped(str(error))
+        ctx = replace(
+            agent.context(order.run_id, call.started_by, call.context),
+            approved_by=list(order.approved_by),
+            idempotency_key=job.key[0],
+            answers=answers,
+        )
+        return _Ready(bound, ctx)
 
-    async def _check_preview(self, job: Execution, tool: AnyTool) -> PreviewChanged | None:
+    async def _answer(self, question_id: str, tool: BaseTool) -> Any:
+        """Return an answer as the tool asked for it. Raises `Invalid` if its form has changed."""
+        question = await self.ledger.requests.state(question_id)
+        assert question and question.answer
+        name = question.has_form and (await self.ledger.values.subject(question.subject)).form_class
+        if not name:
+            return question.parsed_answer
+        try:
+            if (form := form_classes.find(name, tool)) is None:
+                raise Invalid(f"There is no {name}.")
+            return await tool.checking(forms.filled_in, form, question.answer)
+        except Invalid as error:
+            raise Invalid(f"its form has changed since it asked. Call it again. {error}") from None
+
+    async def _check_preview(self, job: Execution, tool: BaseTool) -> PreviewChanged | None:
         """Run the preview again, and report it if it is not what the reviewer was shown."""
         seen = job.subject
         if seen.preview_digest is None or job.order.questions or not tool.has_preview:
             return None
         if not await self.ledger.executions.is_unclaimed(*job.key):
             return None
-        # Use the context that it was first shown with, or it could differ for that reason alone.
-        fresh = await with_preview(seen, tool, ToolContext(job.ctx.run_id, job.ctx.started_by))
+        # Use the `ctx` that it was first shown with, or it could differ for that reason alone.
+        assert seen.call and seen.verdict
+        agent = self.agent(seen.call.agent)
+        ctx = agent.context(job.order.run_id, seen.call.started_by, seen.call.context)
+        fresh = await with_preview(seen, tool, ctx)
         if fresh.preview_digest == seen.preview_digest:
             return None
-        assert seen.call and seen.verdict
         terms = self.runtime.processes.assess(seen.call).terms or seen.verdict.terms
         await self.ledger.values.put(fresh)
         return PreviewChanged(asking=request_spec(fresh, *terms))
 
-    async def _claim_and_run(self, job: Execution, checked: Bound | Ending) -> Executed | None:
+    async def _claim_and_run(self, job: Execution, checked: _Ready | Ending) -> Executed | None:
         """Claim the execution and run the tool. Given an `Ending`, end the call with it instead.
 
         That goes through the claim too, so that a refusal never hides an attempt that has run.
         None means that an earlier execution of the workflow is still running the tool.
         """
+        if isinstance(checked, _Ready) and isinstance(checked.bound.tool, SubAgent):
+            return await self._delegate(job, checked.bound)
         order, info = job.order, activity.info()
         seconds = (info.start_to_close_timeout or timedelta()).total_seconds()
         worker_id = self.runtime.processes.worker_id
         owner = Owner(worker_id, info.workflow_run_id or "", uuid.uuid4().hex, seconds)
-        repeatable = isinstance(checked, Bound) and _repeatable(checked.tool)
+        repeatable = isinstance(checked, _Ready) and _repeatable(checked.bound.tool)
         claim = await retry_outages(
             lambda: self.ledger.executions.claim(
                 *job.key,
@@ -218,7 +248,7 @@ class Tools(Activities):
             return claim
         if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
             return await self._outcomes.mark_unknown(job, "its worker stopped answering")
-        tool = checked.tool
+        tool = checked.bound.tool
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
             ending = endings.failed(lost, harmless=tool.read_only)
@@ -236,31 +266,47 @@ class Tools(Activities):
         if await ends_within(tool.timeout, running, tool.owner):
             return running.result()
         # A thread cannot be stopped, so a sync tool goes on, and its late result is stored.
-        if inspect.iscoroutinefunction(tool.function):
+        if tool.can_be_stopped:
             running.cancel()
         return await self._outcomes.mark_unknown(
             job, f"it passed its timeout of {format_duration(tool.timeout)}"
         )
 
-    async def _run(self, job: Execution, bound: Bound) -> Executed:
+    async def _delegate(self, job: Execution, bound: Bound) -> Executed:
+        """Claim a call to a sub-agent. The workflow then starts the run that this records."""
+        task = await self.ledger.values.put(bound.values["task"])
+        start = RunInput(agent=bound.tool.name, input_ref=task, ledger=self.ledger.id)
+        id = ids.sub_run_id(self.ledger.values.key, job.order.call_id)
+        run = Delegated(run_id=id, start=start)
+        claim = await retry_outages(lambda: self.ledger.sub_runs.start(job.order, job.subject, run))
+        if isinstance(claim, Claimed | HeldByAnother):  # A function had this name before a deploy.
+            return await self._outcomes.mark_unknown(job, "its worker stopped answering")
+        return claim
+
+    async def _run(self, job: Execution, ready: _Ready) -> Executed:
         """Call the tool's function, and store what it returned or raised."""
-        tool = bound.tool
+        tool = ready.bound.tool
         tries, seconds = (_MOST_TRIES, tool.timeout) if _repeatable(tool) else (1, None)
         for attempt in range(tries):
             await asyncio.sleep(attempt * 0.5)
             try:
                 async with time_limit(seconds, tool.owner) as limit:
-                    returned = await bound.run(job.ctx)
+                    returned = await ready.bound.run(ready.ctx)
+            except ToolFailed as error:
+                fault = str(error)
+                break
             except (Exception, asyncio.CancelledError) as error:
                 if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                     raise
+                if isinstance(error, NoAnswer) and not _repeatable(tool):
+                    return await self._outcomes.mark_unknown(job, str(error))
                 late = f"it passed its timeout of {format_duration(tool.timeout)}."
                 fault = late if limit.expired() else describe(error)
-                where = {"run_id": job.ctx.run_id}
+                where = {"run_id": job.order.run_id}
                 log.warning("%s failed: %s", tool.name, job.masked(fault), extra=where)
                 continue
             if isinstance(returned, Ask):
-                return await self._outcomes.store_question(job, returned)
+                return await self._outcomes.store_question(job, tool, returned)
             # Masking a large result takes long enough to hold up heartbeats, so it gets a thread.
             if isinstance(returned, str) and len(returned) < 100_000:
                 return await self._outcomes.store_result(job, result_of(returned, job.subject))
@@ -277,7 +323,7 @@ class Tools(Activities):
         return task
 
 
-def _repeatable(tool: AnyTool) -> bool:
+def _repeatable(tool: BaseTool) -> bool:
     return tool.read_only or tool.idempotent
 
 

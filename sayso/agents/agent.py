@@ -1,36 +1,59 @@
 """An agent: a model, its instructions and its tools."""
 
 import re
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
-from sayso.agents.tools import AnyTool, Tool, ask_human
+from pydantic import Field
+
+from sayso.agents.base_tool import TOOL_NAME, ToolContext
+from sayso.agents.lifespans import Lifespan
+from sayso.agents.mcp_server import MCPServer
+from sayso.agents.outputs import ANSWER_TOOL, OutputType
+from sayso.agents.tools import Tool, ask_human
 from sayso.core.addresses import check_url
+from sayso.core.annotations import takes
 from sayso.core.errors import ConfigError
+from sayso.core.limits import MAX_LEVELS
 from sayso.core.runs import AgentInfo
 
 if TYPE_CHECKING:
-    from pydantic_ai.models import Model, ModelRequestParameters
+    from pydantic_ai.models import Model
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 
+Instructions = str | Callable[[ToolContext], str | Awaitable[str | None] | None]
+
 
 class Agent:
-    """`model` is a Pydantic AI model name, such as "openai:gpt-5.6", or a model object.
+    """A model with instructions and tools. A tool is a function, an `MCPServer` or another agent.
 
-    With `base_url`, it names a model on any OpenAI-compatible Chat Completions server.
-    `max_steps` bounds the model's turns in one run.
+    model: a Pydantic AI model name, such as "openai:gpt-5.6", or a model object. With `base_url`,
+        it names a model on any OpenAI-compatible Chat Completions server.
+    instructions: text, or a function of a `ToolContext` that is called before each turn.
+    max_steps: the most model turns in one run. Each message to the run adds one.
+    description: what another agent's model is told of this one, as its tool.
+    output_type: the type of the final answer, which becomes the run's `result`.
+    lifespan: an async context manager function, entered once in each worker. It yields `ctx.deps`.
+    token_limit: a run that has used more tokens, with its sub-agents, takes no further turn.
+    model_settings: Pydantic AI's, such as `temperature` and `max_tokens`.
     """
 
     def __init__(
         self,
         name: str,
         model: "str | Model",
-        instructions: str | None = None,
-        tools: Iterable[Callable[..., Any]] = (),
+        instructions: Instructions | None = None,
+        tools: "Iterable[Callable[..., Any] | Agent | MCPServer]" = (),
         max_steps: int = 25,
         base_url: str | None = None,
         api_key: str | None = None,
+        *,
+        description: str | None = None,
+        output_type: Any = None,
+        lifespan: Lifespan | None = None,
+        token_limit: int | None = None,
+        model_settings: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise ConfigError(
@@ -38,30 +61,115 @@ class Agent:
                 "underscores and hyphens, starting with a letter or digit."
             )
         owner = f"Agent {name!r}"
-        _check_model(owner, model, base_url, api_key)
-        if not isinstance(instructions, str | None):
-            raise ConfigError(f"{owner}: `instructions` must be one string.")
-        if type(max_steps) is not int or max_steps < 1:
-            raise ConfigError(f"{owner}: `max_steps` must be 1 or more, not {max_steps!r}.")
+        check_model(owner, model, base_url, api_key)
+        if not (isinstance(instructions, str | None) or takes(instructions, 1)):
+            raise ConfigError(
+                f"{owner}: `instructions` must be one string, or a function of one `ctx`."
+            )
+        if not (lifespan is None or takes(lifespan, 0)) or hasattr(lifespan, "__aenter__"):
+            raise ConfigError(
+                f"{owner}: `lifespan` must be an async context manager function with no "
+                "parameters. Give the function, and do not call it."
+            )
+        if not isinstance(description, str | None):
+            raise ConfigError(f"{owner}: `description` must be one string.")
+        if not isinstance(model_settings, Mapping | None):
+            raise ConfigError(f'{owner}: `model_settings` is a dict, such as {{"temperature": 0}}.')
+        _check_count(owner, "max_steps", max_steps)
+        if token_limit is not None:
+            _check_count(owner, "token_limit", token_limit)
         self.name = name
         self.model = model
         self.instructions = instructions
-        self.tools = _by_name(owner, tools)
+        self.tools, self.servers = _sorted_out(owner, tools)
         self.max_steps = max_steps
         self.base_url = base_url
+        self.description = description
+        self.output = None if output_type in (None, str) else OutputType(owner, output_type)
+        self.lifespan = lifespan
+        self.token_limit = token_limit
+        self.model_settings = dict(model_settings or {})
         self._api_key = api_key
-        self._prepared: tuple[Model, ModelRequestParameters] | None = None
+        self._resolved: Model | None = None
+        if self.output and ANSWER_TOOL in self.tools:
+            raise ConfigError(
+                f"{owner} has two tools named {ANSWER_TOOL!r}: `output_type` takes that name."
+            )
+        with_sub_agents([self])
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
 
+    @property
+    def sub_agents(self) -> "list[Agent]":
+        return [tool.agent for tool in self.tools.values() if isinstance(tool, SubAgent)]
+
     def info(self) -> AgentInfo:
-        model = self.model if isinstance(self.model, str) else self.model.model_name
-        tools = tuple(tool.info() for tool in self.tools.values())
-        return AgentInfo(name=self.name, model=model, tools=tools)
+        return AgentInfo(
+            name=self.name,
+            model=self.model if isinstance(self.model, str) else self.model.model_name,
+            tools=tuple(tool.info() for tool in self.tools.values()),
+            servers=tuple(server.name for server in self.servers),
+            sub_agents=tuple(agent.name for agent in self.sub_agents),
+            token_limit=self.token_limit,
+        )
 
 
-def _check_model(owner: str, model: Any, base_url: str | None, api_key: str | None) -> None:
+_Task = Annotated[
+    str, Field(min_length=1, description="All that it needs to know. It sees nothing else.")
+]
+
+
+class SubAgent(Tool[..., str]):
+    """An agent as another's tool. Its function never runs: a call starts a run of the agent."""
+
+    def __init__(self, agent: Agent) -> None:
+        def delegate(task: _Task) -> str:
+            raise RuntimeError("A sub-agent runs only as a run of its own.")
+
+        if not TOOL_NAME.fullmatch(agent.name):
+            raise ConfigError(
+                f"The sub-agent {agent.name!r} has a name that model providers refuse for a tool. "
+                "Use up to 64 ASCII letters, digits, underscores and hyphens."
+            )
+        delegate.__name__ = agent.name
+        delegate.__doc__ = agent.description or f"Give the agent {agent.name} a task."
+        super().__init__(delegate, requires_approval=False)
+        self.agent = agent
+
+
+def with_sub_agents(agents: Iterable[Agent]) -> list[Agent]:
+    """List the agents and all below them, each once. Raises `ConfigError` for an unsound tree."""
+    found: dict[str, Agent] = {}
+
+    def visit(agent: Agent, above: list[str]) -> None:
+        path = " -> ".join([*above, agent.name])
+        if agent.name in above:
+            raise ConfigError(f"The agents go in a cycle: {path}. None may work for itself.")
+        if len(above) == MAX_LEVELS:
+            raise ConfigError(f"The agents are over {MAX_LEVELS} levels deep: {path}.")
+        if found.setdefault(agent.name, agent) is not agent:
+            raise ConfigError(f"There are two agents named {agent.name!r}. Rename one.")
+        for below in agent.sub_agents:
+            visit(below, [*above, agent.name])
+
+    for agent in agents:
+        visit(agent, [])
+    return list(found.values())
+
+
+def described(agents: Iterable[Agent]) -> list[AgentInfo]:
+    """Describe what is served for these agents. Only they can be started, not those below them."""
+    top = list(agents)
+    return [agent.info().but(startable=agent in top) for agent in with_sub_agents(top)]
+
+
+def _check_count(owner: str, option: str, count: object) -> None:
+    if type(count) is not int or count < 1:
+        raise ConfigError(f"{owner}: `{option}` must be 1 or more, not {count!r}.")
+
+
+def check_model(owner: str, model: Any, base_url: str | None, api_key: str | None) -> None:
     if not isinstance(model, str):
         if not (hasattr(model, "request") and hasattr(model, "model_name")):
             raise ConfigError(
@@ -82,13 +190,23 @@ def _check_model(owner: str, model: Any, base_url: str | None, api_key: str | No
             raise ConfigError(f"{owner}: `base_url` {error}.") from None
 
 
-def _by_name(owner: str, functions: Iterable[Callable[..., Any]]) -> dict[str, AnyTool]:
-    if isinstance(functions, str) or not isinstance(functions, Iterable):
+def _sorted_out(
+    owner: str, given: Iterable[Any]
+) -> tuple[dict[str, Tool[..., Any]], list[MCPServer]]:
+    """Return the functions and sub-agents by name, and the MCP servers."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
         raise ConfigError(f"{owner}: `tools` must be a list of functions.")
-    tools: dict[str, AnyTool] = {}
-    for function in functions:
+    tools: dict[str, Tool[..., Any]] = {}
+    servers: list[MCPServer] = []
+    for each in given:
+        if isinstance(each, MCPServer):
+            if any(each.name == other.name for other in servers):
+                raise ConfigError(f"{owner} has two MCP servers named {each.name!r}. Rename one.")
+            servers.append(each)
+            continue
         try:
-            tool = function if isinstance(function, Tool) else Tool(function)
+            made = SubAgent if isinstance(each, Agent) else Tool
+            tool = each if isinstance(each, Tool) else made(each)
         except ConfigError as error:
             raise ConfigError(f"{owner}: {error}") from error
         if tool.name == ask_human.name and tool is not ask_human:
@@ -99,4 +217,4 @@ def _by_name(owner: str, functions: Iterable[Callable[..., Any]]) -> dict[str, A
         if tool.name in tools:
             raise ConfigError(f"{owner} has two tools named {tool.name!r}. Rename or remove one.")
         tools[tool.name] = tool
-    return tools
+    return tools, servers

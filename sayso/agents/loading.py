@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from sayso.agents.agent import Agent
+from sayso.agents.agent import Agent, with_sub_agents
 from sayso.core.errors import ConfigError
 from sayso.core.ids import derive
 from sayso.core.text import did_you_mean
@@ -29,6 +29,7 @@ def load_agents(file: str | None) -> list[Agent]:
             f"{file} has no agents. Assign one at its top level, as in "
             'support = sayso.Agent("support", model="openai:gpt-5.6").'
         )
+    with_sub_agents(agents.values())
     return list(agents.values())
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_ai import exceptions
 
 from sayso.core.masking import scrub
+from sayso.core.runs import Usage
 from sayso.core.text import shorten, well_formed
 
 CONTEXT_FULL = (
@@ -29,6 +30,8 @@ class ModelFailure(Exception):
         super().__init__(message)
         self.retryable = retryable
         self.retry_after = retry_after
+        self.usage: Usage | None = None
+        """What a reply cost that came, and was of no use."""
 
 
 class UnusableReply(ModelFailure):

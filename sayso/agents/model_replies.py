@@ -18,6 +18,7 @@ from pydantic_ai.tools import ToolDefinition
 from sayso.agents.model_failures import CONTEXT_FULL, ModelFailure, UnusableReply
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
+from sayso.core.runs import Usage
 from sayso.core.strict_json import parse_json
 
 # Servers have finish reasons of their own. One that is not here does not count as finished.
@@ -29,14 +30,14 @@ _WINDOW_FULL = {"model_context_window_exceeded", "model_length"}
 
 
 def complete_reply(
-    response: ModelResponse, model: Model, tools: Sequence[ToolDefinition]
+    response: ModelResponse, model: Model, tools: Sequence[ToolDefinition], max_tokens: int | None
 ) -> ModelResponse:
     """Return a reply that is fit to act on, or raise `ModelFailure`."""
     reason = str((response.provider_details or {}).get("finish_reason") or "").lower()
     if reason in _WINDOW_FULL:
         raise ModelFailure(CONTEXT_FULL)
     if response.finish_reason == "length" or reason == "max_tokens":
-        raise ModelFailure(_why_cut_off(response, model))
+        raise ModelFailure(_why_cut_off(response, model, max_tokens))
     if response.finish_reason == "content_filter":
         raise ModelFailure("The provider's content filter stopped the model's reply.")
     if response.finish_reason == "error" or reason == "error":
@@ -51,6 +52,11 @@ def complete_reply(
         what = "had only thinking" if response.thinking else "was empty"
         raise UnusableReply(f"The model's reply {what}, with no answer and no call.")
     return replace(response, parts=_with_distinct_ids(response))
+
+
+def usage_of(response: ModelResponse) -> Usage:
+    used = response.usage
+    return Usage(requests=1, input_tokens=used.input_tokens, output_tokens=used.output_tokens)
 
 
 def joined(paused: ModelResponse, rest: ModelResponse) -> ModelResponse:
@@ -121,17 +127,16 @@ def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
     return parts
 
 
-def _why_cut_off(response: ModelResponse, model: Model) -> str:
+def _why_cut_off(response: ModelResponse, model: Model, limit: int | None) -> str:
     """Tell a full context window from an output limit. Chat Completions has one word for both."""
-    usage, limit = response.usage, (model.settings or {}).get("max_tokens")
-    window = model.context_window
+    usage, window = response.usage, model.context_window
     short_of_limit = limit and 0 < usage.output_tokens < limit
     if short_of_limit or (window and usage.total_tokens >= window):
         return CONTEXT_FULL
     if limit or window:
         return (
             "The model's reply was cut off at its output limit. Raise `max_tokens` in the "
-            "settings of a model object."
+            "agent's `model_settings`."
         )
     total = f", at {usage.total_tokens:,} tokens in all" if usage.total_tokens else ""
     return (

@@ -1,8 +1,9 @@
 """Talking to models, through Pydantic AI's direct API. Slow to import: only workers do."""
 
 import asyncio
+import difflib
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,9 +23,12 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from sayso.agents.agent import Agent
+from sayso.agents.base_tool import BaseTool
 from sayso.agents.model_failures import FilesRefused, ModelFailure, UnusableReply, failure_of
-from sayso.agents.model_replies import complete_reply, joined, lenient
+from sayso.agents.model_replies import complete_reply, joined, lenient, usage_of
+from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.user_code import invoke
+from sayso.core.errors import ConfigError
 
 # Building imports an SDK, and two threads importing one can each see it half loaded.
 _BUILDING = threading.Lock()
@@ -50,34 +54,68 @@ def resolve_model(
     return lenient(resolved)
 
 
-def prepare(agent: Agent) -> tuple[Model, ModelRequestParameters]:
-    """Return the agent's model and what it is told on every turn. This may import an SDK."""
-    if agent._prepared is None:
-        tools = [
-            ToolDefinition(
-                name=tool.name,
-                description=tool.description or None,
-                parameters_json_schema=tool.parameters,
+def prepare(agent: Agent) -> Model:
+    """Return the agent's model. The first call may import an SDK."""
+    if agent._resolved is None:
+        agent._resolved = resolve_model(agent.model, agent.base_url, agent._api_key)
+    return agent._resolved
+
+
+def check_settings(agent: Agent) -> None:
+    """Refuse a misspelt setting, which would be ignored. Providers have keys of their own too."""
+    known = ModelSettings.__annotations__
+    for key in agent.model_settings.keys() - known:
+        for meant in difflib.get_close_matches(str(key), known, 1, cutoff=0.85):
+            raise ConfigError(
+                f"Agent {agent.name!r}: there is no model setting {key!r}. Did you mean {meant!r}?"
             )
-            for tool in agent.info().tools
-        ]
-        instructions = [InstructionPart(content=agent.instructions)] if agent.instructions else []
-        agent._prepared = (
-            resolve_model(agent.model, agent.base_url, agent._api_key),
-            ModelRequestParameters(function_tools=tools, instruction_parts=instructions),
-        )
-    return agent._prepared
 
 
-async def ask_model(agent: Agent, messages: list[ModelMessage]) -> ModelResponse:
-    """Ask the agent's model for its next turn. It raises only `ModelFailure`."""
+async def ask_model(
+    agent: Agent,
+    messages: list[ModelMessage],
+    instructions: str | None = None,
+    tools: Mapping[str, BaseTool] | None = None,
+) -> ModelResponse:
+    """Ask the agent's model for its next turn. It raises only `ModelFailure`.
+
+    `instructions` and `tools` are this turn's, where they are not simply the agent's own.
+    """
+    if instructions is None and isinstance(agent.instructions, str):
+        instructions = agent.instructions
+    parameters = _parameters(agent, instructions, agent.tools if tools is None else tools)
     try:
-        return await _ask(agent, messages)
+        return await _ask(agent, messages, parameters)
     except FilesRefused:
         # The tool has already run, so let the model go on with the rest of its result.
         if (plain := [_without_files(message) for message in messages]) == messages:
             raise
-    return await _ask(agent, plain)
+    return await _ask(agent, plain, parameters)
+
+
+def _parameters(
+    agent: Agent, instructions: str | None, tools: Mapping[str, BaseTool]
+) -> ModelRequestParameters:
+    offered = [
+        ToolDefinition(
+            name=name, description=tool.description or None, parameters_json_schema=tool.schema
+        )
+        for name, tool in tools.items()
+    ]
+    told = [InstructionPart(content=instructions)] if instructions else []
+    parameters = ModelRequestParameters(function_tools=offered, instruction_parts=told)
+    if agent.output is None:
+        return parameters
+    schema = agent.output.schema
+    answer = ToolDefinition(
+        name=ANSWER_TOOL,
+        description="Give your final answer, once all other calls have their results.",
+        parameters_json_schema=schema,
+        kind="output",
+    )
+    # The library then takes the way that suits the model: a tool, or the provider's own JSON mode.
+    shape = OutputObjectDefinition(schema, ANSWER_TOOL)
+    return replace(parameters, output_mode="auto", output_tools=[answer], output_object=shape)
 
 
 def _without_files(message: ModelMessage) -> ModelMessage:
@@ -92,15 +130,19 @@ def _without_files(message: ModelMessage) -> ModelMessage:
     return replace(message, parts=parts)
 
 
-async def _ask(agent: Agent, messages: list[ModelMessage]) -> ModelResponse:
-    model, parameters = prepare(agent)
+async def _ask(
+    agent: Agent, messages: list[ModelMessage], parameters: ModelRequestParameters
+) -> ModelResponse:
+    model = prepare(agent)
+    settings: Any = agent.model_settings
     if not isinstance(agent.model, str):  # A model object may be, or may call, the user's own code.
         owner = f"the model of {agent.name}"
-        response: ModelResponse = await invoke(owner, _send, model, messages, parameters)
-        return response
+        reply: ModelResponse = await invoke(owner, _send, model, messages, parameters, settings)
+        return reply
     # Other providers cache a conversation unasked. Without it each turn pays for all the earlier.
-    is_claude = model.system == "anthropic" or "claude" in model.model_name
-    return await _send(model, messages, parameters, {"cache": True} if is_claude else None)
+    if model.system == "anthropic" or "claude" in model.model_name:
+        settings = {"cache": True} | settings
+    return await _send(model, messages, parameters, settings)
 
 
 async def ask_for_json(
@@ -138,7 +180,7 @@ async def _send(
         return await model_request(
             model,
             [*messages, *paused],
-            model_settings=settings,
+            model_settings=settings or None,
             model_request_parameters=parameters,
         )
 
@@ -154,7 +196,12 @@ async def _send(
         raise
     except Exception as error:
         raise failure_of(error, getattr(client, "api_key", None)) from error
-    return complete_reply(response, model, parameters.function_tools)
+    try:
+        limit = ((model.settings or {}) | (settings or {})).get("max_tokens")
+        return complete_reply(response, model, parameters.function_tools, limit)
+    except ModelFailure as error:
+        error.usage = usage_of(response)
+        raise
 
 
 def _build(name: str, base_url: str | None, api_key: str | None) -> Model:

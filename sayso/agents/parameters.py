@@ -17,6 +17,7 @@ from sayso.core.annotations import annotation_of, fixed_keywords, signature_of
 from sayso.core.base import JsonObject, faults_of
 from sayso.core.canonical import key_of, plain
 from sayso.core.errors import ConfigError, Fault, Invalid, TooLarge
+from sayso.core.forms import why
 from sayso.core.ids import digest
 from sayso.core.limits import check_json
 from sayso.core.masking import mask, scrub
@@ -36,7 +37,7 @@ _FOREIGN_CONTEXTS = {
 }
 
 
-class _Untitled(GenerateJsonSchema):
+class Untitled(GenerateJsonSchema):
     """A title repeats the key, and the model pays for it on every turn."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -79,13 +80,12 @@ class Arguments:
             hints = {name: _with_default(parameter) for name, parameter in parameters.items()}
             shape = with_config(_CONFIG)(TypedDict("Arguments", hints))  # type: ignore[operator]
             self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(shape)
-            self.schema = self._adapter.json_schema(schema_generator=_Untitled)
+            self.schema = self._adapter.json_schema(schema_generator=Untitled)
             self._keys = {n: key_of(n, FieldInfo.from_annotation(h)) for n, h in hints.items()}
             typed = {k for n, h in hints.items() for k in secret_keys(self._keys[n], h, set())}
         except Exception as error:
-            cause = str(error).split(". ")[0].partition("\n")[0].rstrip(".")
             raise ConfigError(
-                f"{owner} has a parameter that a model cannot send as JSON: {cause}. "
+                f"{owner} has a parameter that a model cannot send as JSON: {why(error)}. "
                 "Use plain types, dataclasses or Pydantic models."
             ) from error
         core = list(_nodes(self._adapter.core_schema))

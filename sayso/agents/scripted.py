@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_ai.messages import (
@@ -15,6 +15,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RequestUsage
 
 from sayso.agents.model_failures import ModelFailure
 from sayso.core.base import JsonObject
@@ -48,6 +49,9 @@ class Seen:
     """From 0."""
     results: list[str]
     """The results of the last turn's calls, in order."""
+    messages: list[str] = field(default_factory=list)
+    """What people have said since `input`: messages to the run, and follow-ups' inputs."""
+    instructions: str = ""
 
 
 Said = str | call | Sequence[str | call]
@@ -92,22 +96,31 @@ class _Scripted(Model):
             )
         turn = self._turns[min(step, len(self._turns) - 1)]
         while callable(turn):
-            turn = turn(_seen(messages, step))
+            turn = turn(_seen(messages, step, model_request_parameters))
         said = turn if isinstance(turn, list | tuple) else [turn]
         parts = [_part(each, f"call_{step}_{place}") for place, each in enumerate(said)]
-        return ModelResponse(parts=parts, model_name="scripted")
+        usage = RequestUsage(input_tokens=_tokens(messages[-1].parts), output_tokens=_tokens(parts))
+        return ModelResponse(parts=parts, usage=usage, model_name="scripted")
 
 
-def _seen(messages: list[ModelMessage], step: int) -> Seen:
+def _seen(messages: list[ModelMessage], step: int, parameters: ModelRequestParameters) -> Seen:
     parts = (part for message in messages for part in message.parts)
-    prompt = next((str(part.content) for part in parts if isinstance(part, UserPromptPart)), "")
+    prompts = [str(part.content) for part in parts if isinstance(part, UserPromptPart)] or [""]
     results: list[str] = []
     for message in reversed(messages):
         if isinstance(message, ModelResponse):
             break
         returned = [part for part in message.parts if isinstance(part, ToolReturnPart)]
         results[:0] = [part.model_response_str() for part in returned]
-    return Seen(prompt, step, results)
+    instructions = "\n\n".join(part.content for part in parameters.instruction_parts or ())
+    return Seen(prompts[0], step, results, prompts[1:], instructions)
+
+
+def _tokens(parts: Sequence[object]) -> int:
+    """Count a token for each four characters, so that a test can reach a `token_limit`."""
+    return sum(
+        len(str(getattr(p, "content", None) or getattr(p, "args", ""))) // 4 + 1 for p in parts
+    )
 
 
 def _part(said: object, call_id: str) -> TextPart | ToolCallPart:

@@ -1,46 +1,29 @@
-"""Tools: the functions that an agent may call, and what they take and give."""
+"""Function tools: a user's functions that an agent may call, and what they may return."""
 
-import asyncio
 import copy
 import functools
 import inspect
-import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from sayso.agents.base_tool import DEFAULT_TIMEOUT, TOOL_NAME, BaseTool, timeout_of
+from sayso.agents.base_tool import ToolContext as ToolContext
 from sayso.agents.parameters import Arguments, Signature
 from sayso.agents.user_code import invoke
+from sayso.core import forms
 from sayso.core.base import JsonObject
-from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError, Invalid
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
+from sayso.core.rebuilding import Reading
 from sayso.core.runs import ToolInfo
 from sayso.core.text import did_you_mean
 
 P = ParamSpec("P")
 R = TypeVar("R")
-T = TypeVar("T")
-
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_DEFAULT_TIMEOUT = 600
-_VALIDATION_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class ToolContext:
-    """Type a parameter with this to receive it. The model neither sees nor sets it."""
-
-    run_id: str
-    started_by: str | None = None
-    approved_by: list[str] = field(default_factory=list)
-    idempotency_key: str = ""
-    """The same on every attempt at one execution. Pass it to APIs that take such a key."""
-    answers: list[str] = field(default_factory=list)
-    """The replies so far to the `Ask`s of this call, oldest first."""
 
 
 @dataclass(frozen=True)
@@ -54,18 +37,33 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class Ask:
-    """Return this to pause the run. The tool then runs again from the top, with `ctx.answers`."""
+    """Return this to pause the run. The tool then runs again from the top, with `ctx.answers`.
+
+    With `form`, the answer is an instance of that class, or a dict if it is a JSON Schema. With
+    `multiple`, it is a list of the choices. `to` names the people or groups who may answer.
+    """
 
     question: str
     choices: Sequence[str] | None = None
+    _: KW_ONLY
+    form: forms.Form | None = None
+    to: Sequence[str] | None = None
+    multiple: bool = False
+    schema: JsonObject | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        to = [self.to] if isinstance(self.to, str) else self.to
         try:
-            checked = ask_human.validate({"question": self.question, "choices": self.choices})
-        except (Invalid, TypeError) as error:
+            asked = {"question": self.question, "choices": self.choices, "multiple": self.multiple}
+            checked = ask_human.validate(asked)
+            forms.check_kind(checked["choices"], checked["multiple"], self.form)
+            if to is not None and not (to and all(isinstance(name, str) for name in to)):
+                raise ValueError("`to` must name at least one person or group, or be left out")
+            checked["schema"] = None if self.form is None else forms.schema_of(self.form)
+        except (Invalid, TypeError, ValueError) as error:
             raise ValueError(f"Ask: {error}") from None
-        object.__setattr__(self, "question", checked["question"])
-        object.__setattr__(self, "choices", checked["choices"])
+        for name, value in (checked | {"to": to and tuple(to)}).items():
+            object.__setattr__(self, name, value)
 
 
 class ToolOptions(TypedDict, total=False):
@@ -78,7 +76,7 @@ class ToolOptions(TypedDict, total=False):
     public: Collection[str]
 
 
-class Tool(Generic[P, R]):
+class Tool(BaseTool, Generic[P, R]):
     """A function that an agent may call. Calling it yourself runs it directly, with no gate."""
 
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
@@ -88,17 +86,18 @@ class Tool(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.owner = f"the tool {self.name}"
-        """How the log names its code."""
+        self.can_be_stopped = inspect.iscoroutinefunction(function)  # A thread cannot.
         self.read_only = options.get("read_only", False)
         self.requires_approval = options.get("requires_approval")
         self.idempotent = options.get("idempotent", False)
-        self.timeout = _seconds(owner, options.get("timeout", _DEFAULT_TIMEOUT))
+        self.timeout = timeout_of(owner, options.get("timeout", DEFAULT_TIMEOUT))
         self._signature = Signature(owner, function, ToolContext)
         if next(iter(self._signature.visible), None) == "self":
             raise ConfigError(f"{owner} is an unbound method. Use tool(instance.{self.name}).")
         lists = (options.get("secret", ()), options.get("public", ()))
         secret, public = ([names] if isinstance(names, str) else names for names in lists)
         self.arguments = Arguments(owner, self._signature.visible, secret, public)
+        self.description, self.schema = inspect.getdoc(function) or "", self.arguments.schema
         self.secret, self.public = self.arguments.secret, self.arguments.public
         self._preview = _previewer(owner, options.get("preview"), self._signature)
         self.has_preview = self._preview is not None
@@ -112,59 +111,32 @@ class Tool(Generic[P, R]):
     def info(self) -> ToolInfo:
         return ToolInfo(
             name=self.name,
-            description=inspect.getdoc(self.function) or "",
-            parameters=copy.deepcopy(self.arguments.schema),
+            description=self.description,
+            parameters=copy.deepcopy(self.schema),
             read_only=self.read_only,
             requires_approval=self.requires_approval,
         )
 
-    def validate(self, raw: JsonObject) -> JsonObject:
-        """Return the canonical arguments, which policy and reviewers get, or raise `Invalid`."""
-        arguments: JsonObject = self.arguments.read(raw).canonical
-        return arguments
+    def read(self, raw: JsonObject) -> Reading:
+        return self.arguments.read(raw)
 
-    def bind(self, arguments: JsonObject, raw: JsonObject) -> "Bound":
-        """Read `raw` into the function's values, and prove that they are exactly `arguments`."""
-        values = self.arguments.values(arguments, raw)
-        if values is None:
-            raise Invalid(
-                f"Tool {self.name!r} would not get the arguments that were assessed: its signature "
-                "or validators changed since the call was made. It did not run; "
-                "make the call again."
-            )
-        return Bound(self, values)
+    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
+        return self.arguments.edit(arguments, raw, edited)
 
-    async def checking(self, check: Callable[..., T], *args: Any) -> T:
-        """Call a method that validates, off the worker's loop: validators are the user's code."""
-        try:
-            async with asyncio.timeout(_VALIDATION_SECONDS):
-                checked: T = await invoke(self.owner, check, *args)
-        except TimeoutError:
-            raise Invalid(f"Checking the arguments took over {_VALIDATION_SECONDS} s.") from None
-        return checked
+    def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
+        return self.arguments.values(arguments, raw)
 
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        args, kwargs = self._signature.arrange(values, ctx)
+        return await invoke(self.owner, self.function, *args, **kwargs)
 
-AnyTool = Tool[..., Any]
-
-
-@dataclass(frozen=True)
-class Bound:
-    """A tool and the values of one call."""
-
-    tool: AnyTool
-    values: dict[str, Any] = field(repr=False)
-
-    async def run(self, ctx: ToolContext) -> Any:
-        args, kwargs = self.tool._signature.arrange(self.values, ctx)
-        return await invoke(self.tool.owner, self.tool.function, *args, **kwargs)
-
-    async def preview(self, ctx: ToolContext) -> str:
-        if self.tool._preview is None:
+    async def preview(self, values: dict[str, Any], ctx: ToolContext) -> str:
+        if self._preview is None:
             return ""
-        function, signature = self.tool._preview
+        function, signature = self._preview
         # A copy, so that a preview which changes its arguments cannot change what runs.
-        args, kwargs = signature.arrange(copy.deepcopy(self.values), ctx)
-        shown = await invoke(self.tool.owner, function, *args, **kwargs)
+        args, kwargs = signature.arrange(copy.deepcopy(values), ctx)
+        shown = await invoke(self.owner, function, *args, **kwargs)
         return "" if shown is None else str(shown)
 
 
@@ -197,7 +169,7 @@ def _name_of(function: Any) -> str:
             f"A {type(function).__name__} cannot be a tool. Use a function made with `def`, "
             "and give options by name, as in @tool(read_only=True)."
         )
-    if not _NAME.fullmatch(name):
+    if not TOOL_NAME.fullmatch(name):
         raise ConfigError(
             f"Tool {name!r} has a name that model providers refuse. "
             "Use up to 64 ASCII letters, digits, underscores and hyphens."
@@ -223,13 +195,6 @@ def _check_options(owner: str, options: ToolOptions) -> None:
             )
         if name in ("secret", "public") and not isinstance(value, Collection):
             raise ConfigError(f'{owner}: `{name}` lists argument names, as in {name}=["code"].')
-
-
-def _seconds(owner: str, value: object) -> float:
-    try:
-        return parse_duration(value.total_seconds() if isinstance(value, timedelta) else value)
-    except ValueError as error:
-        raise ConfigError(f"{owner}: `timeout`: {error}.") from None
 
 
 def _previewer(
@@ -258,6 +223,9 @@ _Choices = Annotated[
 
 
 @tool(read_only=True)
-def ask_human(question: _Text, choices: _Choices | None = None) -> str:
-    """Ask a person a question, and wait for the answer. Give `choices` to limit the answers."""
+def ask_human(question: _Text, choices: _Choices | None = None, multiple: bool = False) -> str:
+    """Ask a person a question, and wait for the answer. Give `choices` to limit the answers.
+
+    With `multiple`, the person may pick several of the choices, and the answer is a JSON list.
+    """
     raise RuntimeError("ask_human is for an agent's `tools`. Inside a tool, return Ask(question).")

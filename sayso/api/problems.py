@@ -33,7 +33,8 @@ def problem(
 
 def problem_for(error: Exception) -> Response:
     if isinstance(error, SaysoError):
-        return problem(error.status, str(error), error.extra)
+        named = [{"field": f.field, "message": f.message} for f in error.faults[:20] if f.field]
+        return problem(error.status, str(error), error.extra | ({"errors": named} if named else {}))
     if isinstance(error, HTTPException):
         return problem(error.status_code, str(error.detail), {}, error.headers)
     if isinstance(error, RequestValidationError):

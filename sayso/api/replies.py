@@ -33,6 +33,12 @@ class Page(ReplyBody, Generic[T]):
     next_cursor: str | None = None
 
 
+class Usage(ReplyBody):
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
 class Run(ReplyBody):
     id: str
     agent: str
@@ -45,6 +51,29 @@ class Run(ReplyBody):
     created_at: datetime
     ended_at: datetime | None = None
     cancel_requested_by: str | None = None
+    context: MaskedJson = Field(default_factory=lambda: MaskedJson({}))
+    result: Any = None
+    usage: Usage = Usage()
+    parent_id: str | None = None
+    continues: str | None = None
+
+
+class CallMade(ReplyBody):
+    id: str
+    tool: str | None = None
+    server: str | None = None
+    arguments: MaskedJson | None = None
+    question: Masked | None = None
+
+
+class Message(ReplyBody):
+    role: Literal["user", "assistant", "tool"]
+    text: Masked
+    run_id: str
+    id: str | None = None
+    by: str | None = None
+    read: bool = True
+    calls: tuple[CallMade, ...] = ()
 
 
 class Event(ReplyBody):
@@ -165,6 +194,12 @@ class Request(ReplyBody):
     call_status: CallProgress | None = None
     call_result: Masked | None = None
     cancel_requested_by: str | None = None
+    multiple: bool = False
+    has_form: bool = False
+    form: JsonObject | None = None
+    value: Any = None
+    context: MaskedJson | None = None
+    above: tuple[str, ...] = ()
 
 
 class OpenedRequest(Request):

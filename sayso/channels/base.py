@@ -10,6 +10,7 @@ from sayso.core.base import Input, JsonObject
 from sayso.core.notices import NoticeKind
 from sayso.core.people import Principal
 from sayso.core.requests import Request
+from sayso.core.runs import Run
 
 
 class ChannelError(Exception):
@@ -60,11 +61,17 @@ class Channel(Input):
     votes_as_itself: ClassVar[bool] = False
     amends: ClassVar[bool] = False
     """Whether to call `amend` after each vote, and as the call starts and ends."""
+    tells_runs: ClassVar[bool] = False
+    """Whether it has `send_run`, and so may be named in `runs.notify`."""
     can_decide: bool = False
 
     async def send(self, message: Message) -> str | None:
         """Say what was done, as in "mailed ana". None means that there was nothing to do."""
         raise NotImplementedError
+
+    async def send_run(self, id: str, run: Run, url: str) -> str | None:
+        """Tell of a run's end, as `send` tells of a request. `id` is the same on every retry."""
+        raise ChannelError("This channel tells only of requests.", permanent=True)
 
     async def amend(self, message: Message) -> None:
         """Make what was sent earlier agree with `message.request`.

@@ -186,7 +186,9 @@ async def _text(message: Message, person: Principal) -> str:
     if message.kind == "test":
         return wording.TEST
     blocks = [shorten(wording.title(request), 500)]
-    if request.pending:
+    if request.pending and request.form:
+        blocks.append(f"Fill in the form by {wording.moment(request.expires_at)}:\n{message.url}")
+    elif request.pending:
         # The link comes before the agent's text, which may hold links of its own.
         blocks += [
             f"Read it and decide by {wording.moment(request.expires_at)}:\n"

@@ -70,6 +70,8 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
         advice = "Read it whole, and decide, in the inbox" if request.pending else "Read it whole"
         warning = _markup(f"*This card is cut off.* {_link(message, advice)}.")
         blocks.append({"type": "section", "text": warning})
+    if request.pending and request.form:
+        blocks.append({"type": "section", "text": _markup(_link(message, "Fill in the form"))})
     if request.pending and interactive and not request.cancel_requested_by:
         blocks.append(_buttons(message, cut_off))
     blocks.append(_footer(message))
@@ -102,7 +104,8 @@ def modal(action: str, target: Target, request: Request | None) -> JsonObject:
     rejecting = action == "reject"
     element: JsonObject = {"type": "plain_text_input", "multiline": True, "max_length": _TEXT_CHARS}
     if request and request.choices and not rejecting:
-        element = {"type": "static_select", "options": _options(request.choices)}
+        kind = "multi_static_select" if request.multiple else "static_select"
+        element = {"type": kind, "options": _options(request.choices)}
     about = [_section(request.question or wording.title(request))] if request else []
     field = {
         "type": "input",
@@ -133,7 +136,11 @@ def _options(choices: Sequence[str]) -> list[JsonObject]:
 def _buttons(message: Message, cut_off: bool) -> JsonObject:
     request = message.request
     target = Target(channel=message.channel, request_id=request.id, revision=request.revision)
-    styles = {} if cut_off else {"reply" if request.kind == "question" else "approve": "primary"}
+    styles = (
+        {}
+        if cut_off or request.form
+        else {"reply" if request.kind == "question" else "approve": "primary"}
+    )
     value = target.model_dump_json(exclude_none=True)
     buttons = [
         {"type": "button", "action_id": action, "text": _plain(action.capitalize())}

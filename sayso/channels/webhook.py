@@ -12,16 +12,23 @@ from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
 from sayso.core.addresses import host_of
 from sayso.core.base import JsonObject
 from sayso.core.people import Principal
+from sayso.core.runs import Run
 from sayso.core.signing import SigningSecret, signed_headers
 
 _AS_IN_THE_API = {
     *("run_id", "server", "arguments", "question", "choices", "preview", "started_by"),
     *("revision", "status", "expires_at", "settled_by", "reason", "answer"),
+    *("form", "multiple", "value", "context", "above"),
+}
+_OF_A_RUN = {
+    *("status", "context", "result", "output", "error", "usage", "started_by", "continues"),
+    *("created_at", "ended_at"),
 }
 
 
 class Webhook(Channel):
     votes_as_itself: ClassVar[bool] = True
+    tells_runs: ClassVar[bool] = True
 
     url: SecretStr
     """Secret, because many receivers put a key in it."""
@@ -45,8 +52,16 @@ class Webhook(Channel):
         if self.can_decide and message.request.pending and message.kind != "test":
             voter = Principal(name=message.channel, role="channel")
             payload["callback_url"] = await message.link(voter)
+        return await self._deliver(message.id, payload)
+
+    async def send_run(self, id: str, run: Run, url: str) -> str:
+        named = {"event": "run.ended", "run_id": run.id, "agent_id": run.agent}
+        fields = run.model_dump(mode="json", include=_OF_A_RUN)
+        return await self._deliver(id, {**named, **fields, "url": url})
+
+    async def _deliver(self, id: str, payload: JsonObject) -> str:
         body = json.dumps(payload)
-        headers = signed_headers(message.id, body, self.secret, datetime.now(UTC))
+        headers = signed_headers(id, body, self.secret, datetime.now(UTC))
         headers["content-type"] = "application/json"
         await self._post(body, headers)
         return f"posted {payload['event']}" + ("" if self.secret else ", unsigned")

@@ -29,14 +29,19 @@ def title(request: Request) -> str:
 def parts(request: Request) -> list[tuple[str, str]]:
     """List all that a reviewer should read, by heading, with what is to be decided first."""
     arguments = json.dumps(request.arguments, indent=2, ensure_ascii=False)
+    context = json.dumps(request.context, indent=2, ensure_ascii=False)
     choices = (f"{n}. {one_line(choice)}" for n, choice in enumerate(request.choices or (), 1))
     opinions = [opinion for rule in request.rules for opinion in rule.opinions if opinion.reason]
     found = {
         "Question": request.question,
         "Choices": "\n".join(choices),
+        "How to answer": "Pick one or more." if request.multiple else None,
+        "The form's fields": ", ".join(map(one_line, (request.form or {}).get("properties", ()))),
         "Arguments": None if request.arguments is None else arguments,
         "Not sent, so shown with their defaults": ", ".join(map(one_line, request.omitted)),
         "Preview": request.preview,
+        "Context": context if request.context else None,
+        "It works for": " > ".join(request.above),
         "What changed": _changed(request.revisions[-1]) if request.revisions else None,
         "Who decides": "\n".join(one_line(_terms(rule)) for rule in request.rules),
         "Deciders said": "\n".join(one_line(f"{o.decider}: {o.reason}") for o in opinions),

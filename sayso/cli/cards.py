@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from sayso.cli import arguments
 from sayso.cli.screen import Screen, Tone, moment
 from sayso.client import Client, Decided
-from sayso.core import outcomes
+from sayso.core import fields, outcomes
+from sayso.core.base import JsonObject
 from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
 from sayso.core.errors import Unavailable
@@ -105,7 +106,9 @@ def request_card(screen: Screen, request: Request) -> list[str]:
         lines += screen.field("Status", outcomes.cancelling(request), "yellow")
     starter = f", started by {request.started_by}" if request.started_by else ""
     lines += screen.field("Agent", request.agent + starter)
+    lines += screen.field("Works for", " > ".join(request.above))
     lines += screen.field("Run", request.run_id)
+    lines += _object(screen, "Context", request.context)
     lines += screen.quote("Task", request.task)
     lines += screen.quote("It said", request.last_words)
     if request.kind == "approval" or request.tool != "ask_human":
@@ -121,6 +124,9 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines += screen.quote("Question", request.question, "bold")
     for number, choice in enumerate(request.choices or (), 1):
         lines += screen.quote(f"[{number}]", choice)
+    if request.form:
+        named = fields.fields_for(fields.blank(request.form), request.form)
+        lines += screen.quote("Form", "\n".join(map(field_line, named)))
     for revision in request.revisions:
         lines += _revision(screen, revision)
     for rule in request.rules:
@@ -129,6 +135,22 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     if request.pending:
         lines += screen.field("Time left", _deadline(request))
     return lines
+
+
+def field_line(field: fields.Field, *, choices: bool = True) -> str:
+    """Say what a form's field takes."""
+    listed = ", ".join(label for text, label in field.options if text and field.choices)
+    notes = (
+        field.hint,
+        f"One of: {listed}." if choices and listed else "",
+        "As JSON." * (field.kind == "json"),
+    )
+    name = field.label + ("" if field.required else " (optional)")
+    return ": ".join(filter(None, [name, " ".join(filter(None, notes))]))
+
+
+def _object(screen: Screen, label: str, value: JsonObject | None) -> list[str]:
+    return screen.quote(label, "\n".join(arguments.readable(value)), exact=True) if value else []
 
 
 def why_revised(request: Request) -> str:
@@ -216,6 +238,10 @@ def run_card(screen: Screen, run: Run) -> list[str]:
         *screen.field("Agent", run.agent),
         *screen.field("Started", moment(run.created_at) + by + through),
         *screen.field("Ended", moment(run.ended_at) if run.ended_at else None),
+        *screen.field("Works for", run.parent_id),
+        *screen.field("Continues", run.continues),
+        *screen.field("Usage", str(run.usage) if run.usage.requests else None),
+        *_object(screen, "Context", run.context),
         *screen.quote("Input", run.input),
         *screen.quote("Output", run.output),
         *screen.quote("Error", run.error, "red"),

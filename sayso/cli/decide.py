@@ -16,6 +16,7 @@ from sayso.client import Client, Decided
 from sayso.core import outcomes
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Invalid, NotFound, Unavailable
+from sayso.core.strict_json import parse_json
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id.")]
 Revision = Annotated[
@@ -78,13 +79,22 @@ def reject(
 
 def reply(
     id: RequestId,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer, or one of the choices.")],
+    text: Annotated[
+        str | None, typer.Argument(metavar="TEXT", help="The answer, or one of the choices.")
+    ] = None,
+    value: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="A form's fields as an object, or a list of choices."),
+    ] = None,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Answer a question."""
-    _decide(Session(name, data_dir), id, Client.reply, {"answer": text}, as_json)
+    """Answer a question. `sayso review` fills a form in field by field."""
+    if (text is None) == (value is None):
+        raise typer.BadParameter("give either TEXT or --value.")
+    body = {"answer": text, "value": None if value is None else parse_json(value, "--value")}
+    _decide(Session(name, data_dir), id, Client.reply, body, as_json)
 
 
 def _decide(

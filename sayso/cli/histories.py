@@ -1,13 +1,9 @@
-"""Finding workflow histories: in files, or on a Temporal cluster."""
+"""Finding workflow histories on a Temporal cluster."""
 
 import json
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from google.protobuf.json_format import ParseError
-from google.protobuf.message import Message
-from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -17,28 +13,14 @@ from temporalio.service import RPCError
 
 from sayso.core.errors import ConfigError, NotFound
 from sayso.core.ids import workflow_id
-from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
-from sayso.runtime.payloads import LedgerCodec, is_reference
+from sayso.replay import TYPES, Found, fill_in, references_in
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
 
-Found = AsyncIterator[tuple[str, WorkflowHistory | str]]
-"""Names, each with its history or with why that cannot be read."""
-
-TYPES = (RUN_WORKFLOW, REQUEST_WORKFLOW, NOTICE_WORKFLOW)
 _OURS = f"WorkflowType IN {TYPES!r}"
 _FETCH_SECONDS = 60
 _LIST_SECONDS = 600
-
-
-async def in_files(paths: Sequence[Path]) -> Found:
-    for path in paths:
-        files = _files_at(path)
-        if not files:
-            yield str(path), "The folder has no .json file."
-        for file in files:
-            yield str(file), _read(file)
 
 
 def find_cluster(data_dir: Path | None) -> Temporal:
@@ -63,23 +45,10 @@ def find_cluster(data_dir: Path | None) -> Temporal:
 async def fetch(temporal: Temporal, id: str, data_dir: Path | None) -> WorkflowHistory:
     """Fetch a history that stands by itself, with any payloads that the ledger kept for it."""
     history = await _fetch(temporal, id)
-    if references := [p for event in history.events for p in _payloads(event) if is_reference(p)]:
+    if references_in(history):
         async with open_ledger(Settings.at(data_dir), create=False) as ledger:
-            loaded = await LedgerCodec(ledger).decode(references)
-        for reference, payload in zip(references, loaded, strict=True):
-            reference.CopyFrom(payload)
+            await fill_in(history, ledger)
     return history
-
-
-def _payloads(value: object) -> Iterator[Payload]:
-    """Find every payload in an event, wherever its kind keeps them."""
-    if isinstance(value, Payload):
-        yield value
-    elif isinstance(value, Message):
-        yield from (each for _, field in value.ListFields() for each in _payloads(field))
-    elif isinstance(value, Mapping | Sequence) and not isinstance(value, str | bytes):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _payloads(item)
 
 
 async def _fetch(temporal: Temporal, id: str) -> WorkflowHistory:
@@ -130,23 +99,3 @@ async def _is_in_use(temporal: Temporal, queue: str) -> bool:
 
 def _place(temporal: Temporal) -> str:
     return f"the namespace {temporal.namespace!r} at {temporal.address}"
-
-
-def _files_at(path: Path) -> list[Path]:
-    return sorted(path.rglob("*.json")) if path.is_dir() else [path]
-
-
-def _read(file: Path) -> WorkflowHistory | str:
-    try:
-        document = json.loads(file.read_bytes())
-        events = WorkflowHistory.from_json("", document).events
-    except OSError as error:
-        return f"It cannot be read: {error.strerror}."
-    except (ValueError, TypeError, AttributeError, RecursionError, ParseError):
-        events = []
-    if not events or not events[0].HasField("workflow_execution_started_event_attributes"):
-        return "It is not a workflow history. `sayso history RUN` writes one."
-    if any(is_reference(payload) for event in events for payload in _payloads(event)):
-        return "Some of its payloads are in the ledger. `sayso history RUN` writes it with them."
-    started = events[0].workflow_execution_started_event_attributes
-    return WorkflowHistory(started.workflow_id or file.stem, events)

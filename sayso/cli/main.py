@@ -21,6 +21,8 @@ COMMANDS = {
         ("run", "run:run", "Start a run and follow it."),
         ("runs", "lists:runs", "List runs."),
         ("show", "show:show", "Show a run with its timeline, or a request."),
+        ("tell", "messages:tell", "Send a message to a run."),
+        ("transcript", "messages:transcript", "Print a run's conversation."),
         ("cancel", "decide:cancel", "Cancel a run."),
     ],
     "Requests": [

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.agents.agent import Agent
+from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.loading import load_agents
 from sayso.cli.beside_dev import config_to_try
 from sayso.cli.options import ConfigPath
@@ -26,8 +26,8 @@ def check(
         raise ConfigError(f"FILE is the agents' file. To check a config: --config {file}")
     config = config_to_try(config_path, import_code=True, agents_file=file)
     agents = load_agents(file)
-    say(*_masked(agents, config))
-    if problems := config.problems([agent.info() for agent in agents]):
+    say(*_masked(with_sub_agents(agents), config))
+    if problems := config.problems(described(agents)):
         heading = f"{config.path} has {counted(len(problems), 'problem')}:"
         raise ConfigError("\n".join([heading, *problems]))
     if config.path is None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sayso.agents.agent import with_sub_agents
 from sayso.agents.loading import load_agents
 from sayso.cli.arguments import parse
 from sayso.cli.beside_dev import config_to_try
@@ -15,6 +16,7 @@ from sayso.core.errors import Invalid, NotFound
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
 from sayso.core.masking import mask
 from sayso.core.permissions import able_to_vote
+from sayso.core.strict_json import parse_object
 from sayso.core.text import call_summary, did_you_mean
 from sayso.core.verdicts import Call
 from sayso.policy.wording import demands
@@ -26,6 +28,10 @@ def explain(
     agent: Annotated[str | None, typer.Option(help="The agent that makes the call.")] = None,
     server: Annotated[str | None, typer.Option(help="The MCP server that has the tool.")] = None,
     started_by: Annotated[str | None, typer.Option(help="Who started the run.")] = None,
+    context: Annotated[str, typer.Option(metavar="JSON", help="The run's context.")] = "{}",
+    above: Annotated[
+        list[str] | None, typer.Option(metavar="AGENT", help="An agent that this one works for.")
+    ] = None,
     file: Annotated[
         str | None, typer.Option(help="The agents' file, for the tool's options and validation.")
     ] = None,
@@ -44,6 +50,7 @@ def explain(
     call = Call(
         agent=agent or "", tool=tool, arguments=arguments, server=server, started_by=started_by
     )
+    call = call.but(context=parse_object(context, "--context"), above=tuple(above or ()))
     notes: list[str] = []
     secret: Collection[str] = ()
     public: Collection[str] = ()
@@ -67,7 +74,8 @@ def explain(
         for terms in verdict.terms
     }
     if as_json:
-        report = {"call": call.but(arguments=shown).model_dump(), "rules": rules}
+        masked = call.but(arguments=shown, context=mask(call.context)[0])
+        report = {"call": masked.model_dump(), "rules": rules}
         typer.echo(json.dumps(report | {"verdict": verdict.model_dump(), "asked": asked}, indent=2))
         return
     say(call_summary(tool, shown) + (f" by agent {call.agent}" if call.agent else ""), "")
@@ -86,7 +94,7 @@ def explain(
 
 def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, frozenset[str], frozenset[str]]":
     """Validate a call as a run would, and return it with its tool's secret and public names."""
-    agents = {agent.name: agent for agent in load_agents(file)}
+    agents = {agent.name: agent for agent in with_sub_agents(load_agents(file))}
     if call.agent and call.agent not in agents:
         hint = did_you_mean(call.agent, agents) or f" It has: {', '.join(agents)}."
         raise NotFound(f"{file} has no agent {call.agent!r}.{hint}")

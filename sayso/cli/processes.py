@@ -72,6 +72,7 @@ def worker(
     _prepare()
     from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 
+    from sayso.agents.agent import described
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
     from sayso.runtime.runtime import open_runtime
@@ -81,7 +82,7 @@ def worker(
 
     config = load_config(config_path, agents_file=file)
     agents, settings = load_agents(file), Settings.at(data_dir)
-    _warn_of(config, [agent.info() for agent in agents])
+    _warn_of(config, described(agents))
     slots = {
         Lane.MODEL: model_slots,
         Lane.ALLOWED_TOOL: allowed_tool_slots,

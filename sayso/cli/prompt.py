@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from sayso.cli import arguments, cards
+from sayso.cli.form import FormDialogue
 from sayso.cli.terminal import Terminal
 from sayso.client import Client, Decided
 from sayso.core import outcomes
 from sayso.core.base import JsonObject
 from sayso.core.decisions import GrantTerms
-from sayso.core.errors import Conflict, Forbidden, Invalid, TooLarge, Unavailable
+from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, TooLarge, Unavailable
 from sayso.core.ids import same_json
 from sayso.core.people import Principal
 from sayso.core.requests import Request
@@ -36,6 +37,7 @@ class Prompt:
     def __init__(self, terminal: Terminal, client: Client, me: Principal, request: Request) -> None:
         self._terminal, self._screen = terminal, terminal.screen
         self._client, self._me, self._request = client, me, request
+        self._form: FormDialogue | None = None
 
     async def run(self) -> None:
         """Ask until the person decides or skips, or someone else changes the request."""
@@ -53,7 +55,7 @@ class Prompt:
     async def _choose(self) -> bool:
         actions = self._actions()
         menu = [f"[{key}] {words}" for key, (words, _) in actions.items() if words]
-        if count := len(self._request.choices or ()):
+        if (count := len(self._request.choices or ())) and not self._request.multiple:
             menu.insert(0, f"[1{f'-{count}' * (count > 1)}] reply with that choice")
         self._screen.say("  ".join(menu), "bold")
         typed = await self._read(lambda: f"({cards.time_left(self._request)} left) Your choice: ")
@@ -71,6 +73,9 @@ class Prompt:
             if cards.can(self._request, self._me).grant:
                 actions["a"] = "allow always", self._grant
             actions |= {"n": ("reject", self._reject), "e": ("edit", self._edit)}
+        elif self._request.form or self._request.multiple:
+            fill = ("fill in the form", self._fill) if self._request.form else ("pick", self._pick)
+            actions = {"r": fill, "n": ("decline", self._reject)}
         else:
             for number, choice in enumerate(self._request.choices or (), 1):
                 reply = partial(self._client.reply, self._request, choice)
@@ -96,6 +101,38 @@ class Prompt:
         return await self._write(
             "Answer: ", lambda text: self._send(partial(self._client.reply, self._request, text))
         )
+
+    async def _pick(self) -> bool:
+        choices = {str(n): choice for n, choice in enumerate(self._request.choices or (), 1)}
+
+        async def send(text: str) -> bool:
+            numbers = text.replace(",", " ").split()
+            if not numbers or not choices.keys() >= set(numbers):
+                raise Invalid(f"Type one or more numbers from 1 to {len(choices)}, such as 1 2.")
+            value = [choices[number] for number in numbers]
+            return await self._send(partial(self._client.reply, self._request, value=value))
+
+        self._screen.say(
+            "Type the numbers of your choices. Enter sends them. Esc goes back.", "dim"
+        )
+        return await self._write("Numbers: ", send)
+
+    async def _fill(self) -> bool:
+        assert self._request.form
+        self._screen.say("Enter goes to the next field. Esc goes back.", "dim")
+        form = self._form = self._form or FormDialogue(self._screen, self._read, self._request.form)
+        refused: list[Fault] = []
+        while (value := await form.fill(refused)) is not None:
+            text, refused = "\n".join(arguments.readable(value)), []
+            self._screen.write(self._screen.quote("Answer", text, exact=True))
+            await self._terminal.forget_keys()  # A paste must not answer the next question.
+            try:
+                if await self._agrees("Send it? (y, or Enter to go through it again) "):
+                    return await self._send(partial(self._client.reply, self._request, value=value))
+            except Invalid as error:
+                self._screen.say(str(error), "red")
+                refused = [Fault("invalid", **each) for each in error.extra.get("errors", ())]
+        return False
 
     async def _grant(self) -> bool:
         request, rules = self._request, cards.can(self._request, self._me).grant

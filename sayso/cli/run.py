@@ -16,6 +16,7 @@ from sayso.core.errors import Unavailable
 from sayso.core.outcomes import still_needs
 from sayso.core.requests import Request
 from sayso.core.runs import Run
+from sayso.core.strict_json import parse_object
 from sayso.core.text import visible
 
 _HOLD_SECONDS = 20
@@ -23,8 +24,18 @@ _STATUS = {"failed": Status.FAILED, "cancelled": Status.CANCELLED}
 
 
 def run(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
-    input: Annotated[str, typer.Argument(metavar="INPUT", help="What it is to do.")],
+    agent: Annotated[
+        str, typer.Argument(metavar="AGENT", help="The agent's name. --continue needs none.")
+    ],
+    input: Annotated[str | None, typer.Argument(metavar="INPUT", help="What it is to do.")] = None,
+    context: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="Facts for tools and rules. For admins and services."),
+    ] = None,
+    continues: Annotated[
+        str | None,
+        typer.Option("--continue", metavar="RUN", help="Go on from an ended run's conversation."),
+    ] = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the run's id, and do not follow it.")
     ] = False,
@@ -41,11 +52,15 @@ def run(
     The timeline goes to standard error, and the final output alone to standard output. Ctrl-C
     leaves the run going.
     """
+    if input is None and not continues:
+        raise typer.BadParameter("give the agent's name, and then what it is to do.")
+    named, task = (None, agent) if input is None else (agent, input)
+    facts = None if context is None else parse_object(context, "--context")
     session = Session(name, data_dir)
 
     async def start(client: Client) -> Run:
         try:
-            started = await client.start_run(agent, input, id=id)
+            started = await client.start_run(named, task, id=id, context=facts, continues=continues)
         except Unavailable as error:
             raise Unavailable(
                 f"{str(error).rstrip('.')}. To try again, and be sure of one run only, "

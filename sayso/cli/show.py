@@ -35,6 +35,8 @@ def show(
             return
         if isinstance(found, Run):
             lines = cards.run_card(screen, found)
+            for below in (await client.list_runs(parent_id=id, limit=500)).items[::-1]:
+                lines += screen.field("Sub-agent", f"{below.agent}, {below.status}: {below.id}")
             pending = await client.list_requests(status="pending", run_id=id, limit=500)
             steps = [session.command("show", request.id) for request in pending.items]
             heading = "It waits for"
@@ -61,9 +63,11 @@ async def _find(client: Client, id: str) -> Run | Request:
 def _ways_to_decide(session: Session, request: Request, me: Principal) -> list[str]:
     can = cards.can(request, me)
     revision = [f"--revision {request.revision}"] if request.revision > 1 else []
+    answer = "--value JSON" if request.has_form or request.multiple else "TEXT"
     offers = [
         (can.approve, session.command("approve", request.id, *revision)),
-        (can.reply, session.command("reply", request.id, "TEXT")),
+        (can.reply, session.command("reply", request.id, answer)),
+        (can.reply and request.has_form, session.command("review")),
         (can.reject, session.command("reject", request.id, "--reason TEXT")),
     ]
     return [line for offered, line in offers if offered]

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from sayso.client.runs import RunCalls
 from sayso.client.transport import POLL_SECONDS, body_of, countdown, path_of, retry_unavailable
-from sayso.core import external
+from sayso.core import external, forms
 from sayso.core.base import JsonObject
 from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Conflict, Unavailable
@@ -71,18 +71,27 @@ class ExternalCalls(RunCalls):
         question: str,
         choices: Sequence[str] | None = None,
         *,
+        multiple: bool = False,
+        form: forms.Form | None = None,
         agent: str | None = None,
         id: str | None = None,
         on_behalf_of: str | None = None,
         timeout: float | str | None = None,
-    ) -> str:
-        """Wait for a person's answer, or raise `Refused`. `id` is as for `request_approval`."""
+    ) -> Any:
+        """Wait for a person's answer, or raise `Refused`. `id` is as for `request_approval`.
+
+        The answer is text, a list with `multiple`, or an instance of `form`. The server checks only
+        the form's schema, so the class's own validators may yet raise `Invalid` here.
+        """
         about = {"agent": agent, "question": question, "choices": choices}
+        shape = {"multiple": multiple, "form": form}
         id = _new_id() if id is None else id
-        request = await self._settled(id, on_behalf_of=on_behalf_of, timeout=timeout, **about)
+        request = await self._settled(
+            id, on_behalf_of=on_behalf_of, timeout=timeout, **about, **shape
+        )
         if request.answer is None:
             raise external.refusal_of(request)
-        return request.answer
+        return forms.filled_in(form, request.answer) if isinstance(form, type) else request.value
 
     async def open_request(
         self,
@@ -92,6 +101,8 @@ class ExternalCalls(RunCalls):
         arguments: JsonObject | None = None,
         question: str | None = None,
         choices: Sequence[str] | None = None,
+        multiple: bool = False,
+        form: forms.Form | None = None,
         id: str | None = None,
         server: str | None = None,
         on_behalf_of: str | None = None,
@@ -116,6 +127,8 @@ class ExternalCalls(RunCalls):
             arguments=arguments,
             question=question,
             choices=choices,
+            multiple=multiple or None,
+            form=form,
             id=_new_id() if id is None and not join else id,
             server=server,
             on_behalf_of=on_behalf_of,

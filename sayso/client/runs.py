@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sayso.client import transport
+from sayso.core import forms
 from sayso.core.base import JsonObject
 from sayso.core.decisions import BODIES, Action, GrantTerms
 from sayso.core.errors import Unavailable
@@ -12,6 +13,7 @@ from sayso.core.grants import Grant
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestStatus
 from sayso.core.runs import Event, NewRun, Page, Run, RunStatus
+from sayso.core.transcript import Message, NewMessage
 
 
 class Decided(NamedTuple):
@@ -28,14 +30,24 @@ class RunCalls:
         return await self._http.get(Principal, "/me")
 
     async def start_run(
-        self, agent: str, input: str, *, id: str | None = None, on_behalf_of: str | None = None
+        self,
+        agent: str | None,
+        input: str,
+        *,
+        id: str | None = None,
+        on_behalf_of: str | None = None,
+        context: JsonObject | None = None,
+        continues: Run | str | None = None,
     ) -> Run:
         """Start a run. The same `id` starts one run however often it is sent.
 
         If none is given one is made, and an `Unavailable` has it in `extra["id"]`.
+        A run that `continues` an ended one has its conversation, context and agent.
         """
         id = f"run_{uuid.uuid4().hex[:20]}" if id is None else id
-        body = transport.body_of(NewRun, agent=agent, input=input, id=id, on_behalf_of=on_behalf_of)
+        earlier = continues.id if isinstance(continues, Run) else continues
+        more = {"on_behalf_of": on_behalf_of, "context": context, "continues": earlier}
+        body = transport.body_of(NewRun, agent=agent, input=input, id=id, **more)
         try:
             return await self._http.post(Run, "/runs", body)
         except Unavailable as error:
@@ -51,12 +63,13 @@ class RunCalls:
         *,
         status: RunStatus | None = None,
         agent: str | None = None,
+        parent_id: str | None = None,
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Run]:
         """List runs, newest first. Pass a page's `next_cursor` as `cursor` for the next."""
-        query = {"status": status, "agent": agent, "limit": limit, "cursor": cursor}
-        return await self._http.get(Page[Run], "/runs", **query)
+        query = {"status": status, "agent": agent, "parent_id": parent_id}
+        return await self._http.get(Page[Run], "/runs", limit=limit, cursor=cursor, **query)
 
     async def wait_run(self, id: Run | str, timeout: float | str | None = None) -> Run:
         """Wait until the run ends, through API restarts. After `timeout`: TimeoutError."""
@@ -77,6 +90,26 @@ class RunCalls:
     async def cancel_run(self, id: Run | str) -> Run:
         """Cancel a run. It has not `ended` while no worker is up or a tool with effects runs."""
         return await self._http.post(Run, f"{transport.path_of('run', id)}/cancel")
+
+    async def tell(self, run: Run | str, text: str, *, id: str | None = None) -> Message:
+        """Send a message, which the model reads at its next turn. `id` is as for `start_run`.
+
+        Raises `Conflict`, whose `code` is `ended` if the run has ended.
+        """
+        id = f"msg_{uuid.uuid4().hex[:20]}" if id is None else id
+        body = transport.body_of(NewMessage, text=text, id=id)
+        try:
+            return await self._http.post(Message, f"{transport.path_of('run', run)}/messages", body)
+        except Unavailable as error:
+            error.extra["id"] = id
+            raise
+
+    async def transcript(
+        self, run: Run | str, *, limit: int | None = None, cursor: str | None = None
+    ) -> Page[Message]:
+        """Read a run's conversation, masked and oldest first."""
+        path = f"{transport.path_of('run', run)}/messages"
+        return await self._http.get(Page[Message], path, limit=limit, cursor=cursor)
 
     async def get_request(
         self, id: Request | str, *, wait: float = 0, wait_call: float = 0
@@ -140,13 +173,14 @@ class RunCalls:
     async def reply(
         self,
         request: Request | str,
-        answer: str,
+        answer: str | None = None,
         *,
+        value: Any = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
-        """Answer a question."""
-        fields = {"answer": answer, "decision_id": decision_id}
+        """Answer a question. `value` is a form's dict or model, or a list of several choices."""
+        fields = {"answer": answer, "value": forms.plain(value), "decision_id": decision_id}
         return await self._decide("reply", request, revision, **fields)
 
     async def list_grants(

@@ -43,6 +43,8 @@ class SyncClient(Gating):
     wait_run = _blocking(Client.wait_run)
     run_events = _blocking(Client.run_events)
     cancel_run = _blocking(Client.cancel_run)
+    tell = _blocking(Client.tell)
+    transcript = _blocking(Client.transcript)
     get_request = _blocking(Client.get_request)
     list_requests = _blocking(Client.list_requests)
     request_events = _blocking(Client.request_events)

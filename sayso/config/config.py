@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sayso.config import problems
-from sayso.config.sections import OidcOptions
+from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
 from sayso.core.errors import Fault, Invalid
 from sayso.core.people import Principal
@@ -34,6 +34,7 @@ class Config:
     """Where each rule was written, by its name."""
     public: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The arguments that no guess may mask, by a tool's name or pattern."""
+    runs: Runs = field(default_factory=Runs)
 
     def principal(self, name: str) -> Principal | None:
         """Return the person or service of this name."""
@@ -47,6 +48,14 @@ class Config:
             hint = did_you_mean(name, self.people)
             message = f"{name!r} is not among the config's people.{hint}"
             raise Invalid.of(Fault("unknown", "on_behalf_of", message))
+
+    def check_approvers(self, names: Sequence[str]) -> None:
+        """Raise `Invalid` unless each name is a person, a group or a channel that can decide."""
+        known = union(*((voter.name, *voter.groups) for voter in self.voters()))
+        for name in names:
+            if name not in known:
+                hint = did_you_mean(name, known)
+                raise Invalid(f"The config has no person or group named {name!r}.{hint}")
 
     def voters(self) -> list[Principal]:
         """List everyone who can vote on some request: people, and channels that can decide."""

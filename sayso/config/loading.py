@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from sayso.config import reading, references
 from sayso.config.config import Config
 from sayso.config.plugins import CHANNELS, DECIDERS, build
-from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Service
+from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Runs, Service
 from sayso.config.source import Place, Source
 from sayso.config.validation import MAPPING, unknown_key, validate
 from sayso.core.base import JsonObject
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FILE_NAMES = ("sayso.yaml", "sayso.yml")
-_MAPPINGS = ("people", "services", "channels", "deciders", "questions", "filters")
+_MAPPINGS = ("people", "services", "channels", "deciders", "questions", "runs", "filters")
 _KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc", "public"]))
 _HITL: Place = ("filters", "hitl")
 
@@ -117,10 +117,14 @@ def _build(
     rules = _rules(data, hitl, source)
     settings = {key: data[key] for key in Document.model_fields if key in data and key != "rules"}
     document = validate(Document, settings, (), source)
+    runs = validate(Runs, data["runs"], ("runs",), source)
     references.check_names(data, source)
+    references.check_run_channels(
+        data, [n for n, c in channels.items() if not c.tells_runs], source
+    )
     references.check_uses(data, [n for n, c in channels.items() if not c.can_decide], source)
     source.raise_faults()
-    assert document is not None
+    assert document is not None and runs is not None
     document = document.but(rules=tuple(rule for rule, _ in rules), mode=mode or document.mode)
     return Config(
         path=path,
@@ -131,6 +135,7 @@ def _build(
         deciders=deciders,
         oidc=oidc,
         public=public,
+        runs=runs,
         source=source,
         places={rule.label: place for rule, place in rules},
     )

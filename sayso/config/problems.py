@@ -79,13 +79,25 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
                 f"names the agent {pattern!r}, which is not among {', '.join(local)}.{hint} "
                 "If it runs elsewhere, list it in the `agents` of its service.",
             )
-    tools = [tool for agent in agents if matches(agent.name, rule.agent) for tool in agent.tools]
+    ruled = _ruled_by(rule, agents)
+    reaches_external |= any(agent.servers for agent in ruled)
+    tools = [tool for agent in ruled for tool in agent.tools]
     if tools:
         yield from _of_tools(rule, tools, reaches_external)
     covered = [t for t in tools if matches(t.name, rule.tool) and t.name != "ask_human"]
     if rule.when and covered:
         yield from _of_arguments(when := Condition(rule.when), covered, reaches_external)
         yield from _of_types(when, covered)
+
+
+def _ruled_by(rule: Rule, agents: Sequence[AgentInfo]) -> list[AgentInfo]:
+    """List the agents that a rule names and, unless it allows, all that work for them."""
+    by_name = {agent.name: agent for agent in agents}
+    found = [agent for agent in agents if matches(agent.name, rule.agent)]
+    for agent in found if rule.effect != "allow" else ():
+        below = (by_name[name] for name in agent.sub_agents if name in by_name)
+        found += [each for each in below if each not in found]
+    return found
 
 
 def _overlap(pattern: str, others: tuple[str, ...]) -> bool:

@@ -63,6 +63,15 @@ def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> Non
                 source.fault(at, _unknown(name, "person, group or deciding channel", approvers))
 
 
+def check_run_channels(data: JsonObject, unable: Collection[str], source: Source) -> None:
+    """Check `runs.notify`. `unable` holds the channels that tell only of requests."""
+    for name, at in _names(data["runs"], "notify", ("runs",)):
+        if name not in data["channels"]:
+            source.fault(at, _unknown(name, "channel", list(data["channels"])))
+        elif name in unable:
+            source.fault(at, f"The channel {name!r} tells only of requests. Name a webhook here.")
+
+
 def check_deciders(data: JsonObject, source: Source) -> set[str]:
     """Check the deciders' names, and return the built-in ones that are used undeclared."""
     rules = enumerate(data["rules"])

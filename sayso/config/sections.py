@@ -97,5 +97,10 @@ class Public(Written):
     public: dict[Name, Names]
 
 
+class Runs(Written):
+    notify: Names = ()
+    """The channels that are told when a run ends."""
+
+
 class Filters(Written):
     hitl: Hitl | None = None

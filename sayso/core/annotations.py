@@ -19,6 +19,17 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(partial(stand_in, *inner.args, **inner.keywords))
 
 
+def takes(function: Any, count: int) -> bool:
+    """Tell whether this is a function that can be called with so many positional arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # A built-in one, whose signature is not known.
+        pass
+    return True
+
+
 def fixed_keywords(function: Callable[..., Any]) -> set[str]:
     """Name the arguments that a partial has fixed. Python would let a caller override them."""
     inner = _partial_in(function)

@@ -1,13 +1,14 @@
 """Decisions: the bodies that people send, the signal that carries one, and the record kept."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationError
+from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationError, model_validator
 
 from sayso.core.base import Input, JsonObject, Record, explain
 from sayso.core.durations import Duration
 from sayso.core.errors import Invalid
+from sayso.core.forms import as_text
 from sayso.core.ids import Id, derive, digest
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.masking import Masked
@@ -49,7 +50,25 @@ class Rejection(_Body):
 
 
 class Reply(_Body):
-    answer: str = Field(max_length=MAX_OBSERVATION_CHARS)
+    answer: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
+    value: Any = Field(None, description="For a form, an object. For several choices, a list.")
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.answer is None) == (self.value is None):
+            raise ValueError("give either `answer`, which is text, or `value`")
+        try:
+            check_shape(self.value, "value")
+            size = len(self.text)
+        except (Invalid, TypeError) as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        if size > MAX_OBSERVATION_CHARS:
+            raise ValueError(f"`value` is over the limit of {MAX_OBSERVATION_CHARS:,} characters")
+        return self
+
+    @property
+    def text(self) -> str:
+        return as_text(self.value) if self.answer is None else self.answer
 
 
 Body = Approval | Rejection | Reply
@@ -134,6 +153,9 @@ class Signal(Record):
     def decision(self, now: datetime, serial: str = "") -> Decision:
         """Make the decision, dated by its arrival but no later than the workflow's clock."""
         envelope = self.envelope
+        fields = {name: value for name, value in self.body if name in Decision.model_fields}
+        if isinstance(self.body, Reply):
+            fields["answer"] = self.body.text
         return Decision(
             id=self.body.decision_id or derive("signal", serial),
             action=action_of(self.body),
@@ -141,7 +163,7 @@ class Signal(Record):
             role=envelope.role,
             via=envelope.via,
             at=min(envelope.at or now, now),
-            **{name: value for name, value in self.body if name in Decision.model_fields},
+            **fields,
         )
 
 

@@ -116,6 +116,16 @@ def failed(error: str, *, harmless: bool) -> Ending:
     return Ending(status="failed", observation=f"The tool failed: {_cut(error)}{effect}")
 
 
+def unreachable(cause: str) -> Ending:
+    return Ending(status="failed", observation=f"The tool failed: {cause} Nothing was run.")
+
+
+def sub_run_stopped(agent: str, how: str) -> Ending:
+    """End a call whose sub-agent gave no answer. `how` is as in "failed: no key"."""
+    text = f"The run of {agent} {_closed(how)} Whatever it had already done stays done."
+    return Ending(status="failed", observation=text)
+
+
 def succeeded(text: str) -> Ending:
     return Ending(status="succeeded", observation=_cut(text))
 

@@ -5,7 +5,7 @@ from typing import Literal
 from sayso.core.base import Record
 from sayso.core.endings import CallStatus
 from sayso.core.masking import Masked
-from sayso.core.messages import RequestSpec
+from sayso.core.messages import RequestSpec, RunInput
 
 
 class _Executed(Record):
@@ -20,6 +20,16 @@ class CallEnded(_Executed):
     result: Masked = Masked("")
     """The start of the result, for whoever reads the history."""
     asking: None = None
+    stop_reason: str | None = None
+    """Set if a request of the sub-agent stopped its run, which stops this run too."""
+
+
+class Delegated(_Executed):
+    """The call is to a sub-agent. The ledger has its run, and ends the call when that run ends."""
+
+    status: Literal["delegated"] = "delegated"
+    run_id: str
+    start: RunInput
 
 
 class ToolAsked(_Executed):
@@ -50,5 +60,5 @@ class ApprovalOutdated(_Executed):
     asking: None = None
 
 
-Executed = CallEnded | ToolAsked | OutcomeUnknown | PreviewChanged | ApprovalOutdated
+Executed = CallEnded | Delegated | ToolAsked | OutcomeUnknown | PreviewChanged | ApprovalOutdated
 """The tag is `status` together with whether `asking` is set."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
-from sayso.core import endings
+from sayso.core import endings, forms
 from sayso.core.base import Input, JsonObject, Record
 from sayso.core.decisions import Name
 from sayso.core.durations import Duration
@@ -34,6 +34,8 @@ class NewRequest(Input):
     arguments: JsonObject | None = None
     question: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
     choices: tuple[Choice, ...] | None = Field(None, min_length=1, max_length=MAX_CHOICES)
+    multiple: StrictBool = Field(False, description="The answer is a list of the choices.")
+    form: JsonObject | None = Field(None, description="The JSON Schema of the answer.")
     id: Id | None = Field(None, description="Makes sending it again safe.")
     server: Name | None = None
     on_behalf_of: Name | None = None
@@ -54,12 +56,19 @@ class NewRequest(Input):
             raise ValueError("`req_` and 20 hex digits is the form of Sayso's own ids; use another")
         return id
 
+    @field_validator("form", mode="before")
+    @classmethod
+    def _as_a_schema(cls, form: Any) -> JsonObject | None:
+        return None if form is None else forms.schema_of(form)
+
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
         if (self.tool is None) == (self.question is None):
             raise ValueError("give either `tool` with its `arguments`, or `question`")
-        if self.question is None and self.choices:
-            raise ValueError("`choices` goes with `question`, not with `tool`")
+        for name in ("choices", "form") if self.question is None else ():
+            if getattr(self, name):
+                raise ValueError(f"`{name}` goes with `question`, not with `tool`")
+        forms.check_kind(self.choices, self.multiple, self.form)
         if self.question is not None:
             if not self.question.strip():
                 raise ValueError("the question is empty")
@@ -82,7 +91,9 @@ class NewRequest(Input):
         shown = Shown(agent=self.agent, server=self.server)
         if self.tool is None:
             asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
-            return Subject(shown=shown, raw=asked, key=key).with_question(self.question or "")
+            asked |= self.model_dump(include={"multiple", "form"}, exclude_defaults=True)
+            subject = Subject(shown=shown, raw=asked, key=key)
+            return subject.with_question(self.question or "", self.form)
         call = Call(
             agent=self.agent,
             server=self.server,
@@ -162,6 +173,8 @@ class Outcome(Record):
     approved_by: tuple[str, ...] = ()
     idempotency_key: str = ""
     answer: str | None = None
+    value: Any = None
+    """For a form, the answer as an object. For several choices, as a list."""
 
     def __bool__(self) -> bool:
         return self.status in ("approved", "answered")

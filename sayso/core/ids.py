@@ -9,7 +9,8 @@ from pydantic import StringConstraints
 
 from sayso.core.base import JsonObject
 
-Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$")]
+ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$"
+Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 
 
 def digest(value: Any) -> str:
@@ -42,6 +43,11 @@ def call_digest(agent: str, server: str | None, tool: str, arguments: JsonObject
 
 def call_id(run_id: str, step: int, position: int, call_digest: str) -> str:
     return derive("call", run_id, step, position, call_digest)
+
+
+def sub_run_id(key: str, call_id: str) -> str:
+    """Name a sub-agent's run. The ledger's key keeps a caller from taking the id beforehand."""
+    return derive("run", keyed(key, call_id))
 
 
 def external_call_id(request_id: str) -> str:

@@ -20,6 +20,11 @@ MAX_SECRETS = 1000
 # This is well within the 3 s for which the API waits to confirm a decision.
 HANDOVER_SECONDS = 1
 """How long a workflow lets a tool's activity take to save an approval."""
+MAX_CONTEXT_BYTES = 16 * 1024
+MAX_FORM_BYTES = 64 * 1024
+MAX_LEVELS = 5
+"""How many agents may stand one above another, the first included."""
+MAX_UNREAD_MESSAGES = 100
 MAX_CHOICES = 25
 MAX_CHOICE_CHARS = 200
 INLINE_INPUT_CHARS = 2000
@@ -29,12 +34,19 @@ CALL_SECONDS = 1.5
 """How long a command or a mailed link waits, after an approval, to say what its call did."""
 
 
-def check_json(value: Any, what: str = "The arguments") -> None:
+def check_json(value: Any, what: str = "The arguments", most: int = MAX_BYTES) -> None:
     """Refuse a value that is too big, too deep, or not the same thing to every JSON reader."""
     check_shape(value, what)
     size = len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
-    if size > MAX_BYTES:
-        raise TooLarge(f"{what}: {size:,} bytes is over the limit of 1 MiB.")
+    if size > most:
+        limit = "1 MiB" if most == MAX_BYTES else f"{most // 1024} KiB"
+        raise TooLarge(f"{what}: {size:,} bytes is over the limit of {limit}.")
+
+
+def check_context(context: Any) -> None:
+    if not isinstance(context, dict | None):
+        raise Invalid('The context must be a JSON object, such as {"tenant": "acme"}.')
+    check_json(context, "The context", MAX_CONTEXT_BYTES)
 
 
 def check_shape(value: Any, what: str, max_depth: int = MAX_DEPTH) -> None:

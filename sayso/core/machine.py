@@ -1,10 +1,13 @@
 """The request state machine: plain functions from a state, an event and a time to a new state."""
 
+import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from sayso.core.decisions import Action, Decision, Refusal
+from sayso.core.forms import as_text
 from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
 from sayso.core.text import union
 from sayso.core.verdicts import Terms
@@ -139,8 +142,9 @@ def _fault(state: RequestState, decision: Decision, rules: Sequence[RuleState]) 
             return "This request is an approval: approve or reject it."
         if not (decision.answer or "").strip():
             return "The answer is empty."
-        if state.choices and _choice(state, decision.answer) is None:
-            return f"The answer must be one of: {', '.join(state.choices)}."
+        if state.choices and _chosen(state, decision.answer) is None:
+            how_many = "a list of one or more of" if state.multiple else "one of"
+            return f"The answer must be {how_many}: {', '.join(state.choices)}."
     if decision.grant:
         if decision.role != "person":
             return "Only a person can give a grant."
@@ -151,6 +155,23 @@ def _fault(state: RequestState, decision: Decision, rules: Sequence[RuleState]) 
         if decision.grant.scope == "run" and state.run_id is None:
             return "This request belongs to no run, so its grant needs `scope: agent`."
     return None
+
+
+def _chosen(state: RequestState, answer: str | None) -> str | None:
+    """Return the answer in the choices' own spelling and order, or None if it is not among them."""
+    one = _choice(state, answer)
+    if not state.multiple:
+        return one
+    named: Any = [one]
+    if one is None:
+        with suppress(ValueError, RecursionError):
+            named = json.loads(answer or "")
+    if not (named and isinstance(named, list) and all(isinstance(each, str) for each in named)):
+        return None
+    picked = {_choice(state, each) for each in named}
+    return (
+        None if None in picked else as_text([c for c in union(state.choices or ()) if c in picked])
+    )
 
 
 def _choice(state: RequestState, answer: str | None) -> str | None:
@@ -255,7 +276,7 @@ def _count(state: RequestState, decision: Decision, hold: bool = True) -> Reques
             state, "rejected", at, by, reason=decision.reason, stop_run=decision.stop_run
         )
     if decision.action == "reply":
-        answer = _choice(state, decision.answer) or decision.answer
+        answer = _chosen(state, decision.answer) or decision.answer
         return _settle(state, "answered", at, by, answer=answer)
     rules = (_vote(r, decision, hold) if r.name in decision.rules else r for r in state.rules)
     return _tally(state.but(rules=tuple(rules)), at, by)

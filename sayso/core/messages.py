@@ -6,16 +6,17 @@ All of this is in stored histories. Add fields only with defaults, and never ren
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from sayso.core import machine
-from sayso.core.base import JsonObject, Record
-from sayso.core.decisions import Action, Decision, Receipt
+from sayso.core.base import Input, JsonObject, Record, explain
+from sayso.core.decisions import Action, Decision, Name, Receipt
 from sayso.core.endings import Ending
 from sayso.core.ids import external_call_id
 from sayso.core.masking import Masked, scrub
 from sayso.core.requests import Kind, RequestState
 from sayso.core.subjects import Subject
+from sayso.core.text import shorten, well_formed
 from sayso.core.verdicts import Terms
 
 
@@ -27,6 +28,15 @@ class RawSignal(Record):
     received_at: datetime
     serial: str = ""
     """Identifies the signal. Unlike `received_at`, it is the same after a reset."""
+
+
+class DirectStart(Input):
+    """The public input of the workflow `sayso.run`, for a Temporal Schedule or another starter."""
+
+    agent: Name
+    input: str = Field(min_length=1)
+    context: JsonObject | None = None
+    started_by: Name | None = None
 
 
 class RunInput(Record):
@@ -45,6 +55,30 @@ class RunInput(Record):
     """The calls that were rejected since a person last answered a question: why, by digest."""
     signals: tuple[RawSignal, ...] = ()
     """Those that the previous execution received and did not answer."""
+    context: JsonObject | None = None
+    context_ref: str | None = None
+    """A ledger value, in place of `context`. The API always uses it, to keep secrets out."""
+    continues: str | None = None
+    fault: str | None = None
+    """What is wrong with a `DirectStart`. The run's first turn fails with it."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_any_input(cls, data: Any, handler: Any, info: ValidationInfo) -> Any:
+        """Take even a bad input. The SDK would retry it for ever, and show it nowhere."""
+        if info.mode == "python" or (isinstance(data, dict) and "ledger" in data):
+            return handler(data)
+        try:
+            DirectStart.model_validate(data)
+        except ValidationError as error:
+            given = data if isinstance(data, dict) else {}
+            texts = {key: given[key] for key in _TEXTS if isinstance(given.get(key), str)}
+            fault = explain(error) if given else "it must be a JSON object with `agent` and `input`"
+            data = {"agent": "", **texts, "fault": shorten(well_formed(fault), 500)}
+        return handler(data)
+
+
+_TEXTS = ("agent", "input", "input_ref", "started_by", "opened_by")
 
 
 class TurnInput(Record):
@@ -63,6 +97,8 @@ class RequestSpec(Record):
     summary: Masked
     terms: tuple[Terms, ...]
     choices: tuple[Masked, ...] | None = None
+    multiple: bool = False
+    has_form: bool = False
 
 
 class PlannedCall(Record):
@@ -139,6 +175,24 @@ class EditRefused(Record):
 
 
 EditChecked = EditAccepted | EditRefused
+
+
+class FormInput(Record):
+    subject: str
+    answer: str
+
+
+class RawMessage(Record):
+    """A `message` signal as it arrived, before any validation."""
+
+    serial: str
+    body: str
+
+
+class MessagesInput(Record):
+    run_id: str
+    start: RunInput
+    messages: tuple[RawMessage, ...]
 
 
 class ConsultInput(Record):

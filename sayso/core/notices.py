@@ -1,12 +1,14 @@
 """Which channels should hear what. Derived from the state, so a crash loses no notice."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from sayso.core.base import Record
 from sayso.core.ids import derive
 from sayso.core.requests import RequestState
+from sayso.core.runs import Event
 
-NoticeKind = Literal["opened", "reminded", "escalated", "settled", "updated"]
+NoticeKind = Literal["opened", "reminded", "escalated", "settled", "updated", "ended"]
 """`updated` sends nothing. It only brings what was sent up to date."""
 
 
@@ -19,6 +21,8 @@ class Notice(Record):
     channel: str
     request_id: str
     revision: int
+    run_id: str | None = None
+    """Only for `ended`, which is about a run and has no request."""
 
     @property
     def workflow_id(self) -> str:
@@ -32,6 +36,15 @@ def announce(state: RequestState) -> RequestState:
         return state
     told = tuple(dict.fromkeys([*state.channels, *channels]))
     return state.but(announced=state.revision, channels=told) if told else state
+
+
+def of_ending(ending: Event, channels: Iterable[str]) -> list[Notice]:
+    """Return the notices of a run's end. A run that is reset in Temporal may end again."""
+    told = Notice(id="", kind="ended", channel="", request_id="", revision=0, run_id=ending.run_id)
+    return [
+        told.but(id=derive("msg", ending.run_id, "ended", ending.id, channel), channel=channel)
+        for channel in dict.fromkeys(channels)
+    ]
 
 
 def due(state: RequestState) -> list[Notice]:

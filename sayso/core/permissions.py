@@ -10,6 +10,7 @@ from datetime import datetime
 from sayso.core import machine, outcomes
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RuleState
+from sayso.core.runs import Run
 from sayso.core.verdicts import Terms
 
 
@@ -63,6 +64,11 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
         # A person may vote before a decider has answered, but is not called on until then.
         awaited=not all(rule.awaits_decider for rule in mine),
     )
+
+
+def may_steer(run: Run, caller: Principal) -> bool:
+    """Tell whether someone may cancel a run, message it, read its transcript and follow it up."""
+    return caller.admin or caller.name in (run.started_by, run.opened_by)
 
 
 def eligible_rules(state: RequestState, voter: Principal) -> tuple[RuleState, ...]:

@@ -1,10 +1,13 @@
 """A request: the state that the workflow keeps, and the fuller view that people get."""
 
+import json
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import computed_field
 
 from sayso.core import ids
-from sayso.core.base import Record
+from sayso.core.base import JsonObject, Record
 from sayso.core.decisions import Decision
 from sayso.core.masking import Masked, MaskedJson
 from sayso.core.revisions import Revision
@@ -64,6 +67,9 @@ class RequestState(Record):
     subject: str
     started_by: str | None = None
     choices: tuple[Masked, ...] | None = None
+    multiple: bool = False
+    """Whether the answer is a list of the choices."""
+    has_form: bool = False
     status: RequestStatus = "pending"
     revision: int = 1
     version: int = 1
@@ -87,6 +93,11 @@ class RequestState(Record):
     @property
     def pending(self) -> bool:
         return self.status == "pending"
+
+    @property
+    def parsed_answer(self) -> Any:
+        is_json = self.answer is not None and (self.has_form or self.multiple)
+        return json.loads(self.answer or "") if is_json else self.answer
 
     @property
     def workflow_id(self) -> str:
@@ -142,6 +153,11 @@ class Shown(Record):
     """The start of the run's input."""
     last_words: Masked | None = None
     """What the model said as it made the call."""
+    form: JsonObject | None = None
+    """The JSON Schema of a question's answer."""
+    context: MaskedJson | None = None
+    above: tuple[str, ...] = ()
+    """For a sub-agent: the agents that it works for, from the top down."""
 
 
 class Request(Shown, RequestState):
@@ -157,6 +173,12 @@ class Request(Shown, RequestState):
     """The start of what its call returned, or of why it did not."""
     cancel_requested_by: str | None = None
     """Who has cancelled its run, while no worker has acted on that."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def value(self) -> Any:
+        """The answer: an object for a form, a list for several choices, and otherwise text."""
+        return self.parsed_answer
 
     @property
     def approved_call_is_open(self) -> bool:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sayso.core.base import Input, JsonObject, Record
 from sayso.core.decisions import Name
 from sayso.core.ids import Id
-from sayso.core.masking import Masked
+from sayso.core.masking import Masked, MaskedJson
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
 Cursor = str | None
@@ -18,10 +18,34 @@ U = TypeVar("U")
 
 
 class NewRun(Input):
-    agent: Name
+    agent: Name | None = Field(None, description="Needed, unless `continues` is given.")
     input: str = Field(min_length=1)
     id: Id | None = None
     on_behalf_of: Name | None = None
+    context: JsonObject | None = Field(None, description="Only a service or an admin may set it.")
+    continues: Id | None = Field(None, description="An ended run, whose conversation goes on.")
+
+    @model_validator(mode="after")
+    def _names_an_agent(self) -> Self:
+        if self.agent is None and self.continues is None:
+            raise ValueError("give the `agent`, or the run that this one `continues`")
+        return self
+
+
+class Usage(Record):
+    """What a run has asked of models, with its sub-agents."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __str__(self) -> str:
+        requests = f"{self.requests:,} model request{'s' * (self.requests != 1)}"
+        return f"{requests}, {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
 
 
 class Run(Record):
@@ -40,6 +64,13 @@ class Run(Record):
     ended_at: datetime | None = None
     cancel_requested_by: str | None = None
     """Who has cancelled it, until it ends."""
+    context: MaskedJson = Field(default_factory=lambda: MaskedJson({}))
+    result: Any = None
+    """The final answer as masked JSON, if the agent has an `output_type`."""
+    usage: Usage = Usage()
+    parent_id: str | None = None
+    """For a sub-agent's run: the run that gave it its task."""
+    continues: str | None = None
 
     @property
     def ended(self) -> bool:
@@ -71,6 +102,12 @@ class AgentInfo(Record):
     name: str
     model: str
     tools: tuple[ToolInfo, ...] = ()
+    servers: tuple[str, ...] = ()
+    """Its MCP servers. Their tools are known only to a worker that has reached them."""
+    sub_agents: tuple[str, ...] = ()
+    startable: bool = True
+    """False for an agent that is served only as a sub-agent."""
+    token_limit: int | None = None
 
 
 class Page(Record, Generic[T]):

@@ -32,7 +32,9 @@ class Subject(Record):
     preview_digest: str | None = None
     """Of the whole, unmasked preview."""
     parameters: JsonObject | None = None
-    """The JSON Schema that an external caller gave, for checking edits."""
+    """The JSON Schema that an external caller or an MCP server gave, for checking edits."""
+    form_class: str | None = None
+    """The name of the class that a tool gave as its form."""
 
     @property
     def ref(self) -> str:
@@ -106,5 +108,5 @@ class Subject(Record):
         question, preview = (text and scrub(text, known, self.public_keys) for text in texts)
         return self.but(shown=self.shown.but(question=question, preview=preview), secrets=known)
 
-    def with_question(self, question: str) -> "Subject":
-        return self.but(shown=self.shown.but(question=self.scrub(question)))
+    def with_question(self, question: str, form: JsonObject | None = None) -> "Subject":
+        return self.but(shown=self.shown.but(question=self.scrub(question), form=form))

@@ -4,7 +4,7 @@ Nothing else builds an event. Text from a model, a tool or a run's input comes i
 plain `str` here is a name, an id, Sayso's own words or a reviewer's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -52,6 +52,8 @@ TASK_FAILING = _entry("run.stuck", _FAILING)
 WORKFLOW_MISSING = _entry("run.stuck", _MISSING)
 RUN_UNSTUCK = _entry("run.unstuck", "The run goes on")
 RUN_RESET = _entry("run.reset", "Run reset in Temporal")
+ANSWER_OVERTAKEN = _entry("model.overtaken", "A message came meanwhile, so the agent goes on")
+RUN_ENDINGS = ("run.completed", "run.failed", "run.cancelled")
 NOTABLE_DELAY_SECONDS = 5
 
 
@@ -73,8 +75,44 @@ def run_started(by: str | None, task: Masked) -> Entry:
     return _entry("run.started", f"Started{f' by {by}' if by else ''}: {shorten(task, 300)}")
 
 
-def run_ended(status: str, error: Masked | None) -> Entry:
-    return _entry(f"run.{status}", f"Run {with_reason(status, error)}")
+def run_ended(status: str, error: Masked | None, parent_id: str | None = None) -> Entry:
+    data = {"parent_id": parent_id} if parent_id else {}
+    return _entry(f"run.{status}", f"Run {with_reason(status, error)}", **data)
+
+
+def run_continued(by_run: str) -> Entry:
+    return _entry("run.continued", f"Followed up in the run {by_run}", follow_up_id=by_run)
+
+
+def message_sent(id: str, by: str, text: Masked) -> Entry:
+    data = {"message_id": id, "by": by, "text": shorten(text, 10_000)}
+    return _entry("message.sent", f"{by} told the agent: {shorten(text, 300)}", **data)
+
+
+def message_refused(by: str, cause: Masked) -> Entry:
+    return _entry("message.refused", f"Ignored a message from {by}: {cause}", by=by)
+
+
+def messages_unread(ids: Sequence[str]) -> Entry:
+    count = "a message" if len(ids) == 1 else f"{len(ids)} messages"
+    summary = f"The run ended before the agent had read {count}"
+    return _entry("message.unread", summary, message_ids=list(ids))
+
+
+def sub_run_started(call_id: str, agent: str, run_id: str) -> Entry:
+    summary = f"{agent} took the task, in the run {run_id}"
+    return _entry("subrun.started", summary, call_id=call_id, sub_run_id=run_id)
+
+
+def sub_run_request(agent: str, run_id: str, *, pending: bool) -> Entry:
+    """Tell a run of a request below it. Its reviewers may be others, so this says nothing more."""
+    if pending:
+        return _entry("subrun.asked", f"{agent} waits for a person", sub_run_id=run_id)
+    return _entry("subrun.settled", f"A request of {agent} was settled", sub_run_id=run_id)
+
+
+def answer_refused(fault: Masked) -> Entry:
+    return _entry("model.corrected", f"The answer was sent back: {shorten(fault, 300)}")
 
 
 def cancel_queued(by: str) -> Entry:

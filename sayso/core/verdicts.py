@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from pydantic import Field
+
 from sayso.core.base import JsonObject, Record
 
 Effect = Literal["allow", "ask", "deny"]
@@ -21,6 +23,9 @@ class Call(Record):
     requires_approval: bool | None = None
     default_timeout: float | None = None
     """Replaces the policy's `timeout` for rules that set none."""
+    context: JsonObject = Field(default_factory=dict)
+    above: tuple[str, ...] = ()
+    """For a sub-agent's call: the agents that it works for, from the top down."""
 
 
 class Escalation(Record):

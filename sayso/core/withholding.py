@@ -26,6 +26,11 @@ def stopped_by(request: RequestState) -> str:
     return f"stopped because request {request.id} was {request.outcome}"
 
 
+def with_parent(run_id: str) -> str:
+    """Say why a sub-agent's run stops. Its reviewers need not be those of the run above."""
+    return f"cancelled with the run {run_id}, which it worked for"
+
+
 def without_notes(text: Text) -> Text:
     """Take the reviewer and their reason out of any quotation of `stopped_by`."""
     return cast(Text, _STOPPED.sub(r"\1", text))

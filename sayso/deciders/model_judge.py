@@ -168,6 +168,8 @@ def _document(request: Request) -> str:
     facts = {
         "agent": request.agent,
         "started_by": request.started_by,
+        "works_for": request.above or None,
+        "context": request.context,
         "task": request.task,
         "agent_said": request.last_words,
         "server": request.server,

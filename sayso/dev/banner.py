@@ -10,7 +10,7 @@ from pathlib import Path
 
 import typer
 
-from sayso.agents.agent import Agent
+from sayso.agents.agent import Agent, described
 from sayso.dev.launch import Site
 from sayso.runtime.runtime import Runtime
 
@@ -32,7 +32,7 @@ def bold(text: str) -> str:
 
 
 def ready(site: Site, runtime: Runtime, agents: Sequence[Agent], links: dict[str, str]) -> None:
-    config, infos = runtime.config, [agent.info() for agent in agents]
+    config, infos = runtime.config, described(agents)
     facts = {
         "Inbox": runtime.settings.link("/"),
         "API docs": runtime.settings.link("/docs"),

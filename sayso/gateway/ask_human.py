@@ -4,7 +4,7 @@ from mcp.types import METHOD_NOT_FOUND
 
 from sayso.core.base import JsonObject
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
-from sayso.gateway.catalog import Tool
+from sayso.core.listed_tools import ListedTool
 from sayso.gateway.messages import Message, is_modern, part
 
 _LISTED: JsonObject = {
@@ -34,7 +34,7 @@ _LISTED: JsonObject = {
     },
     "annotations": {"readOnlyHint": True},
 }
-TOOL = Tool(_LISTED)
+TOOL = ListedTool(_LISTED)
 
 
 def offered(request: Message, answer: Message) -> Message:

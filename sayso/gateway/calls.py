@@ -13,10 +13,11 @@ from sayso.core.errors import Invalid, SaysoError, TooLarge
 from sayso.core.external import Refused, ending_of
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
+from sayso.core.listed_tools import ListedTool
 from sayso.core.text import did_you_mean, shorten
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
-from sayso.gateway.catalog import Catalog, Tool
+from sayso.gateway.catalog import Catalog
 from sayso.gateway.gate import Cleared, Gate
 from sayso.gateway.link import Down
 from sayso.gateway.messages import CALL, Message, RpcError, is_modern, part, text_result
@@ -111,7 +112,7 @@ class Calls:
 
     async def _look_up(
         self, caller: Caller, name: str, sent: JsonObject
-    ) -> tuple[Tool | None, JsonObject]:
+    ) -> tuple[ListedTool | None, JsonObject]:
         """Return the tool, and the arguments as it reads them.
 
         With the server down and no listing there is no tool, and people still decide.
@@ -126,7 +127,9 @@ class Calls:
                 return None, sent
         return self._validated(caller, name, sent)
 
-    def _validated(self, caller: Caller, name: str, sent: JsonObject) -> tuple[Tool, JsonObject]:
+    def _validated(
+        self, caller: Caller, name: str, sent: JsonObject
+    ) -> tuple[ListedTool, JsonObject]:
         tool = self._catalog.tools.get(name)
         if tool is None:
             name = shorten(name, 200)

@@ -7,9 +7,9 @@ import time
 from mcp.types import METHOD_NOT_FOUND
 
 from sayso.core.base import JsonObject
-from sayso.core.schemas import Schema
+from sayso.core.listed_tools import ListedTool
 from sayso.gateway.link import Down
-from sayso.gateway.messages import Message, RpcError, part, same_client
+from sayso.gateway.messages import Message, RpcError, same_client
 from sayso.gateway.upstream import Upstream
 
 log = logging.getLogger(__name__)
@@ -20,37 +20,12 @@ _MAX_PAGES = 1000
 _FRESH_SECONDS = 60
 
 
-class Tool:
-    def __init__(self, listed: JsonObject) -> None:
-        self.name: str = listed["name"]
-        self.schema = part(listed, "inputSchema")
-        hints = part(listed, "annotations")
-        # An absent destructiveHint defaults to true only for a tool that is not read-only.
-        self.read_only = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
-        self._checked = Schema(self.name, self.schema)
-
-    def parsed(self, arguments: JsonObject) -> JsonObject:
-        """Return the arguments as the server will use them, with JSON sent as text parsed."""
-        return self._checked.parsed(arguments)
-
-    def fault(self, arguments: JsonObject) -> str | None:
-        """Say why these arguments do not fit the tool, if they do not."""
-        declared = self._checked.names
-        folded = {name.casefold(): name for name in declared}
-        for key in arguments.keys() - declared:
-            # Some servers match names in any case, and would use a value that no rule looked at.
-            if meant := folded.get(key.casefold()):
-                return f"{self.name} has no argument {key!r}. Did you mean {meant!r}?"
-        fault = self._checked.fault(arguments)
-        return f"Invalid arguments for {self.name}: {fault}" if fault else None
-
-
 class Catalog:
     """Keeps the last list that it saw, so that calls can be checked while the server is down."""
 
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
-        self.tools: dict[str, Tool] = {}
+        self.tools: dict[str, ListedTool] = {}
         self._listed_on: object | None = None
         self._fresh_until = 0.0
         self._changes = 0
@@ -80,9 +55,9 @@ class Catalog:
         if changes == self._changes:
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
-    async def _list(self, call: JsonObject) -> dict[str, Tool]:
+    async def _list(self, call: JsonObject) -> dict[str, ListedTool]:
         params = same_client(call)
-        tools: dict[str, Tool] = {}
+        tools: dict[str, ListedTool] = {}
         followed: list[object] = []
         for _ in range(_MAX_PAGES):
             answer = await self._upstream.request({"method": "tools/list", "params": params})
@@ -105,7 +80,7 @@ class Catalog:
         return tools
 
 
-def _tools(page: JsonObject) -> dict[str, Tool]:
+def _tools(page: JsonObject) -> dict[str, ListedTool]:
     listed = page["tools"] if isinstance(page.get("tools"), list) else []
     named = (t for t in listed if isinstance(t, dict) and isinstance(t.get("name"), str))
-    return {tool["name"]: Tool(tool) for tool in named}
+    return {tool["name"]: ListedTool(tool) for tool in named}

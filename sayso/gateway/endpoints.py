@@ -4,19 +4,16 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import httpx2
 from mcp import StdioServerParameters, stdio_client
-from mcp.client.streamable_http import streamable_http_client
 
+from sayso.agents.mcp_http import Streams, http_streams
 from sayso.core.errors import ConfigError
-
-Streams = tuple[Any, Any]
-"""The SDK's streams of session messages: one to read, one to write."""
 
 _OUR_TOKENS = ("SAYSO_TOKEN", "SAYSO_REVIEWER_TOKEN", "SAYSO_GATEWAY_TOKEN")
 _LAUNCHER = re.compile(
@@ -28,20 +25,6 @@ _OPTIONS_WITH_VALUES = {
     *("-e", "--env", "--env-file", "-v", "--volume", "--mount", "--name", "--network"),
     *("-p", "--package", "--from", "--with", "--python", "--directory", "--project"),
 }
-
-
-class TurnedAway(httpx2.RequestError):
-    """An HTTP answer that did not come from MCP. The SDK would report it without its status."""
-
-    def __init__(self, status: int) -> None:
-        self.unread = status in (401, 403)
-        repair = "; check the credentials in --header" if self.unread else ""
-        super().__init__(f"it answered HTTP {status}{repair}")
-
-
-async def _check_status(response: httpx2.Response) -> None:
-    if response.status_code in (401, 403, 502, 503, 504):
-        raise TurnedAway(response.status_code)
 
 
 class Endpoint(Protocol):
@@ -97,21 +80,5 @@ class Address:
     def name(self) -> str:
         return self._url.host + (f"-{self._url.port}" if self._url.port else "")
 
-    @asynccontextmanager
-    async def open(self) -> AsyncIterator[Streams]:
-        # How long a tool may take, and how many may run at once, is for client and server to say.
-        async with (
-            httpx2.AsyncClient(
-                headers=self._headers,
-                event_hooks={"response": [_check_status]},
-                timeout=httpx2.Timeout(30, read=None),
-                limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-            ) as http,
-            streamable_http_client(
-                str(self._url),
-                http_client=http,
-                max_sse_event_size=None,
-                keep_open_on_network_error=True,
-            ) as streams,
-        ):
-            yield streams
+    def open(self) -> AbstractAsyncContextManager[Streams]:
+        return http_streams(str(self._url), self._headers, "--header")

@@ -16,10 +16,10 @@ from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
+from sayso.core.listed_tools import ListedTool
 from sayso.core.requests import Request
 from sayso.gateway import edits
 from sayso.gateway.caller import Caller
-from sayso.gateway.catalog import Tool
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Gate:
         caller: Caller,
         name: str,
         arguments: JsonObject,
-        tool: Tool | None,
+        tool: ListedTool | None,
         check: Callable[[], Awaitable[None]],
     ) -> Cleared:
         """Get and spend the call's say-so, or raise `Refused` or another `SaysoError`.
@@ -120,7 +120,9 @@ class Gate:
             for task in self._owed:
                 task.cancel()
 
-    async def _open(self, name: str, arguments: JsonObject, tool: Tool | None) -> OpenedRequest:
+    async def _open(
+        self, name: str, arguments: JsonObject, tool: ListedTool | None
+    ) -> OpenedRequest:
         opening = self._client.open_request(
             agent=self.options.agent,
             server=self.options.server,

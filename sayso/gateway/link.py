@@ -15,9 +15,10 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp.types import PROTOCOL_VERSION_META_KEY, jsonrpc_message_adapter
 
+from sayso.agents.mcp_http import TurnedAway
 from sayso.core.base import JsonObject
 from sayso.gateway.caller import Caller
-from sayso.gateway.endpoints import Endpoint, TurnedAway
+from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.messages import (
     CANCELLED,
     PROGRESS,

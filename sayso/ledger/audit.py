@@ -49,6 +49,8 @@ class AuditRecord(Record):
     ended_at: datetime | None
     revisions: tuple[Revision, ...]
     """Those of its approval, each with its author and its masked difference."""
+    context: JsonObject | None
+    parent_id: str | None
 
 
 class Audit(Store):
@@ -81,7 +83,9 @@ class Audit(Store):
     ) -> Page[AuditRecord]:
         claimed = sa.select(sa.func.min(executions.c.claimed_at))
         executed_at = claimed.where(executions.c.call_id == calls.c.id).scalar_subquery()
-        query = sa.select(calls, runs.c.started_by, executed_at.label("executed_at"))
+        query = sa.select(
+            calls, runs.c.started_by, runs.c.parent_id, executed_at.label("executed_at")
+        )
         query = query.outerjoin(runs, runs.c.id == calls.c.run_id).where(*where)
         found = page(tx, query, calls.c.created_at, _BATCH, cursor, newest_first=False)
         refs = {ref for row in found.items for ref in (row.proposed, row.subject)}
@@ -126,4 +130,6 @@ def _record(row: Any, subjects: dict[str, Subject], asked: list[Request]) -> Aud
         outcome=row.status,
         ended_at=row.ended_at,
         revisions=tuple(revision for state in asked for revision in state.revisions),
+        context=shown.context,
+        parent_id=row.parent_id,
     )

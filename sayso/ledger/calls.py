@@ -23,7 +23,7 @@ from sayso.ledger.schema import values as values_table
 
 _SHOWN_CHARS = 500
 LOCK_CALL = sa.select(calls).where(calls.c.id == sa.bindparam("id")).with_for_update()
-_UNFINISHED = sa.select(executions.c.id).where(
+_UNFINISHED = sa.select(executions.c.delegated).where(
     executions.c.call_id == sa.bindparam("id"), executions.c.result.is_(None)
 )
 _REQUEST = sa.select(requests.c.id).where(requests.c.call_id == sa.bindparam("id"))
@@ -63,7 +63,9 @@ def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> C
     row = tx.first(LOCK_CALL, id=id)
     if row.status != "open" and result is None:
         return cast(CallStatus, row.status)
-    if ending.status == "cancelled" and tx.first(_UNFINISHED, id=id):
+    if ending.status == "cancelled" and (unfinished := tx.first(_UNFINISHED, id=id)):
+        if unfinished.delegated:  # The sub-agent is being stopped, and its end will end the call.
+            return ending.status
         ending = endings.interrupted()
     subject = values.subject(tx, row.subject)
     shown = result.shown if result else None

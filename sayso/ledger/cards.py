@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sayso.core.requests import RequestState
-from sayso.ledger.database import Store, Tx, reads, writes
-from sayso.ledger.schema import cursors, events, requests
+from sayso.ledger.cursors import position
+from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.schema import events, requests
 
-_CURSOR = "cards"
+JOB = "cards"
 _AT_ONCE = 500
-_POSITION = sa.select(cursors.c.event_id).where(cursors.c.id == _CURSOR)
-_NEWEST = sa.select(sa.func.coalesce(sa.func.max(events.c.id), 0))
 _VOTES = ("decision.accepted", "decider.opinion")
 _CANCELS = ("run.cancelling", "run.reset")
 
@@ -24,15 +23,10 @@ class Batch:
 
 
 class Cards(Store):
-    @writes
-    def begin(self, tx: Tx) -> None:
-        """Start from now, unless a worker has started before."""
-        tx.insert_new(cursors, id=_CURSOR, event_id=tx.execute(_NEWEST).scalar())
-
     @reads
     def outdated(self, tx: Tx) -> Batch | None:
         """Read the next events, or return None if there are none."""
-        after = tx.execute(_POSITION).scalar_one()
+        after = position(tx, JOB)
         unread = sa.select(events).where(events.c.id > after).order_by(events.c.id)
         if not (rows := tx.execute(unread.limit(_AT_ONCE)).all()):
             return None
@@ -50,8 +44,3 @@ class Cards(Store):
                 mark = called.get(state.call_id, 0) if state.status == "approved" else 0
             found += [(state, mark)] if mark else []
         return Batch(found, rows[-1].id)
-
-    @writes
-    def advance(self, tx: Tx, event_id: int) -> None:
-        """Move the cursor. If a slower worker moves it back, some notices are only tried again."""
-        tx.update(cursors, _CURSOR, event_id=event_id)

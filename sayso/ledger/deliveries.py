@@ -24,6 +24,11 @@ class Delivery:
 
 class Deliveries(Store):
     @reads
+    def get(self, tx: Tx, notice: Notice) -> Delivery | None:
+        row = tx.first(sa.select(deliveries).filter_by(id=notice.id))
+        return Delivery(row.status, row.attempts, row.receipt or {}) if row else None
+
+    @reads
     def for_channel(self, tx: Tx, notice: Notice) -> dict[str, Delivery]:
         """Read the deliveries of the notice's request to its channel, by id and oldest first."""
         query = sa.select(deliveries).filter_by(request_id=notice.request_id)
@@ -47,8 +52,8 @@ class Deliveries(Store):
         taken = tx.execute(update.values(status=status, attempts=attempt)).rowcount
         if taken and status != "skipped":
             its_run = sa.select(requests.c.run_id).filter_by(id=notice.request_id)
-            run_id = tx.execute(its_run).scalar()
-            tx.emit(timeline.delivery(notice, attempt, status, summary), run_id, notice.request_id)
+            where = notice.run_id or tx.execute(its_run).scalar(), notice.request_id or None
+            tx.emit(timeline.delivery(notice, attempt, status, summary), *where)
 
 
 def _begin(tx: Tx, notice: Notice) -> None:

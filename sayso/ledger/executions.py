@@ -6,9 +6,16 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from sayso.core import timeline
+from sayso.core import ids, timeline
 from sayso.core.endings import Ending, Result
-from sayso.core.executed import ApprovalOutdated, CallEnded, Executed, OutcomeUnknown, ToolAsked
+from sayso.core.executed import (
+    ApprovalOutdated,
+    CallEnded,
+    Delegated,
+    Executed,
+    OutcomeUnknown,
+    ToolAsked,
+)
 from sayso.core.messages import RequestSpec, SaveInput
 from sayso.core.subjects import Subject
 from sayso.ledger import calls, processes, requests, values
@@ -79,12 +86,8 @@ class Executions(Store):
         `approval` is the request and subject that the ledger must hold as approved, once it has
         taken `unsaved`.
         """
-        if unsaved and requests.accept(tx, unsaved).stored:
+        if not holds_approval(tx, approval, unsaved):
             return ApprovalOutdated()
-        if approval:
-            state = unsaved.state if unsaved else requests.load(tx, approval[0])
-            if not state or (state.status, state.subject) != ("approved", approval[1]):
-                return ApprovalOutdated()
         call, row = tx.first(calls.LOCK_CALL, id=call_id), tx.first(_EXECUTION, id=id)
         if row and call.status == "open" and _is_still_running(tx, row, owner):
             return StillRunning()
@@ -123,8 +126,26 @@ class Executions(Store):
         return executed.but(doubt=_doubt(row))
 
 
+def holds_approval(tx: Tx, approval: tuple[str, str] | None, unsaved: SaveInput | None) -> bool:
+    """Take `unsaved`, and tell whether the request is then approved with this very subject."""
+    if unsaved and requests.accept(tx, unsaved).stored:
+        return False
+    if approval is None:
+        return True
+    state = unsaved.state if unsaved else requests.load(tx, approval[0])
+    return state is not None and (state.status, state.subject) == ("approved", approval[1])
+
+
+def end_delegation(tx: Tx, call_id: str, ended: CallEnded, result: Result) -> None:
+    """Store what came of a sub-agent's run as the result of the call that started it."""
+    tx.first(calls.LOCK_CALL, id=call_id)
+    row = tx.first(_EXECUTION, id=ids.execution_id(call_id, 0))
+    if not row.result:
+        store(tx, row, ended, result)
+
+
 def claim_once(tx: Tx, id: str, call_id: str, owner: str, refusal: Ending | None) -> Claim:
-    """Take the claim for a caller that makes the call itself."""
+    """Take the claim for a caller that makes the call itself, or hands it to a sub-agent."""
     call, row = tx.first(calls.LOCK_CALL, id=call_id), tx.first(_EXECUTION, id=id)
     return _claim(tx, id, call, row, owner, repeatable=False, refusal=refusal)
 
@@ -135,7 +156,7 @@ def _is_still_running(tx: Tx, row: Any, asker: Owner) -> bool:
     Within one execution, Temporal tries again only once it has lost the earlier attempt.
     """
     worker_id, _, rest = row.owner.partition(" ")
-    if row.result or row.doubt or rest.startswith(asker.workflow_run_id):
+    if row.result or row.doubt or row.delegated or rest.startswith(asker.workflow_run_id):
         return False
     in_time = (tx.now - row.claimed_at).total_seconds() < asker.seconds * row.attempts
     return in_time and processes.is_alive(tx, worker_id)
@@ -149,6 +170,8 @@ def _claim(
         return _result(row)
     if call.status != "open":
         return CallEnded(status=call.status)
+    if row and row.delegated:
+        return Delegated.model_validate_json(row.delegated)
     if row and row.owner == owner:
         return Claimed(row.attempts)
     if row and (refusal or row.doubt or not repeatable):

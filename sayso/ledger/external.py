@@ -59,6 +59,7 @@ class ExternalRequests(Store):
         tx: Tx,
         subject: Subject,
         choices: tuple[str, ...] | None,
+        multiple: bool,
         opened_by: str,
         started_by: str,
         now: datetime,
@@ -78,17 +79,19 @@ class ExternalRequests(Store):
             _requests.agent == shown.agent,
             _requests.expires_at > _requests.created_at,  # Not settled by policy.
         )
-        # A question's digest leaves out its server and choices.
+        # A question's digest leaves out its server, and the shape of its answer.
+        shape = [multiple, shown.form] if multiple or shown.form else []
         last = None
         for row in tx.execute(same.order_by(_requests.created_at.desc()).limit(20)).all():
             request = view(row)
-            if (request.server, request.choices) == (shown.server, choices):
+            asked = request.server, request.choices, request.multiple, request.form
+            if asked == (shown.server, choices, multiple, shown.form):
                 last = row
                 break
         key = [opened_by, started_by, shown.agent, shown.server, subject.public_digest, choices]
         id = last.id if last else ""
         while not (last and _is_joinable(last, now)):
-            id = ids.derive("req", "join", key, id)
+            id = ids.derive("req", "join", [*key, *shape], id)
             if (last := tx.first(_ONE, id=id)) is None and id not in dead:
                 return id
         return view(last)

@@ -6,6 +6,7 @@ from sayso.ledger.backfill import backfill
 from sayso.ledger.calls import Calls
 from sayso.ledger.cards import Cards
 from sayso.ledger.credentials import Links, Tokens
+from sayso.ledger.cursors import Cursors
 from sayso.ledger.database import Database, Store, Tx, reads
 from sayso.ledger.deliveries import Deliveries
 from sayso.ledger.events import Events
@@ -13,6 +14,7 @@ from sayso.ledger.executions import Executions
 from sayso.ledger.external import ExternalRequests
 from sayso.ledger.grants import Grants
 from sayso.ledger.inbox import Inbox
+from sayso.ledger.messages import Messages
 from sayso.ledger.migrate import identify, migrate
 from sayso.ledger.orphans import Orphans
 from sayso.ledger.processes import Processes
@@ -21,6 +23,8 @@ from sayso.ledger.requests import Requests
 from sayso.ledger.runs import Runs
 from sayso.ledger.schema import KEY_SLOT
 from sayso.ledger.sight import Sight
+from sayso.ledger.sub_runs import SubRuns
+from sayso.ledger.transcripts import Transcripts
 from sayso.ledger.turns import Turns
 from sayso.ledger.values import Values
 
@@ -33,7 +37,10 @@ class Ledger(Store):
         self.id: str | None = None
         """Known once it has been migrated."""
         self.runs = Runs(db)
+        self.sub_runs = SubRuns(db)
         self.turns = Turns(db)
+        self.messages = Messages(db)
+        self.transcripts = Transcripts(db)
         self.calls = Calls(db)
         self.executions = Executions(db)
         self.requests = Requests(db)
@@ -46,6 +53,7 @@ class Ledger(Store):
         self.processes = Processes(db)
         self.external = ExternalRequests(db)
         self.deliveries = Deliveries(db)
+        self.cursors = Cursors(db)
         self.cards = Cards(db)
         self.orphans = Orphans(db)
         self.inbox = Inbox(db)

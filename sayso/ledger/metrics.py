@@ -7,8 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.core.runs import Usage
 from sayso.ledger.database import Store, Tx, reads
-from sayso.ledger.schema import calls, deliveries, requests, runs
+from sayso.ledger.schema import USAGE, calls, deliveries, requests, runs
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Counts:
     calls: dict[str, int]
     deliveries: dict[tuple[str, str], int]
     """By channel and status."""
+    usage: dict[str, Usage]
+    """By the agent that was started, with its sub-agents."""
     stuck_runs: int
     oldest_pending: datetime | None
     decided_within: list[int]
@@ -48,10 +51,14 @@ class Metrics(Store):
         oldest = sa.select(sa.func.min(requests.c.created_at)).where(requests.c.status == "pending")
         stuck = sa.and_(runs.c.status == "running", runs.c.stuck.is_not(None))
         by_channel = grouped(deliveries.c.channel, deliveries.c.status)
+        sums = (sa.func.sum(runs.c[name]).label(name) for name in USAGE)
+        used = sa.select(runs.c.agent, *sums).where(runs.c.parent_id.is_(None), runs.c.requests > 0)
+        by_agent = tx.execute(used.group_by(runs.c.agent)).all()
         return Counts(
             requests={(k, s): n for k, s, n in grouped(requests.c.kind, requests.c.status)},
             calls=dict(grouped(calls.c.status)),
             deliveries={(channel, status): n for channel, status, n in by_channel},
+            usage={row.agent: Usage.model_validate(row._mapping) for row in by_agent},
             stuck_runs=tx.first(sa.select(sa.func.count()).where(stuck))[0],
             oldest_pending=tx.first(oldest)[0],
             decided_within=within,

@@ -13,7 +13,7 @@ from sayso.core.messages import Opened, Saved, SaveInput
 from sayso.core.requests import Request, RequestState
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
-from sayso.ledger import calls, grants, queue, receipts, revisions, values
+from sayso.ledger import calls, family, grants, queue, receipts, revisions, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
@@ -25,7 +25,8 @@ _BY_ID = requests.c.id == sa.bindparam("id")
 _VIEW_ONE = VIEW.where(_BY_ID)
 _WITH_RECEIPT = _VIEW_ONE.add_columns(receipts.RECEIPT.scalar_subquery().label("receipt"))
 _STATE = sa.select(requests.c.state).where(_BY_ID)
-_SAVED = requests.c.summary, requests.c.opened_by, requests.c.revisions
+_PARENT = sa.select(runs.c.parent_id).where(runs.c.id == requests.c.run_id).label("parent_id")
+_SAVED = requests.c.summary, requests.c.opened_by, requests.c.revisions, _PARENT
 _LOCK = _STATE.add_columns(*_SAVED).with_for_update()
 _RUN_OPENER = sa.select(runs.c.opened_by).where(runs.c.id == sa.bindparam("id"))
 
@@ -62,6 +63,8 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         queue.refile(tx, None, state)
         for entry in timeline.request_changed(None, state, subject.summary):
             tx.emit(entry, state.run_id, state.id)
+        if subject.shown.above:
+            family.tell_ancestors(tx, state)
     return created
 
 
@@ -88,6 +91,8 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     queue.refile(tx, stored, state)
     for entry in timeline.request_changed(stored, state, changes["summary"]):
         tx.emit(entry, state.run_id, state.id)
+    if row.parent_id and (state.pending, state.revision) != (stored.pending, stored.revision):
+        family.tell_ancestors(tx, state)
     if any(vote.grant for vote in state.approvals):
         for grant in given(state, values.subject(tx, state.subject).shown):
             grants.add(tx, grant, state.run_id)

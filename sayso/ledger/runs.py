@@ -1,35 +1,66 @@
 """Runs."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, cast
 
 import sqlalchemy as sa
 
 from sayso.core import endings, timeline
+from sayso.core.base import JsonObject
+from sayso.core.endings import Result
+from sayso.core.executed import CallEnded
 from sayso.core.ids import digest
-from sayso.core.masking import Masked, scrub
+from sayso.core.masking import Masked, mask, scrub
 from sayso.core.messages import FinishInput, RunInput
-from sayso.core.runs import Cursor, Page, Run, RunStatus
-from sayso.ledger import calls, values
+from sayso.core.requests import RequestState
+from sayso.core.runs import Cursor, Page, Run, RunStatus, Usage
+from sayso.core.text import shorten, union, with_reason
+from sayso.core.withholding import stopped_by, without_notes
+from sayso.ledger import calls, executions, family, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
+from sayso.ledger.schema import USAGE, cancellations, lineage, messages, requests, runs, turns
 from sayso.ledger.schema import calls as calls_table
-from sayso.ledger.schema import cancellations, requests, runs
 from sayso.ledger.visibility import Viewer, sees_run
 
-_WAITS = sa.exists().where(requests.c.run_id == runs.c.id, requests.c.status == "pending")
+_PENDING = requests.c.status == "pending"
+_WAITS = sa.or_(
+    sa.exists().where(requests.c.run_id == runs.c.id, _PENDING),
+    sa.exists().where(
+        lineage.c.ancestor_id == runs.c.id, requests.c.run_id == lineage.c.run_id, _PENDING
+    ),
+)
 _STATUS = sa.case(
     (runs.c.status != "running", runs.c.status),
     (runs.c.stuck.is_not(None), "stuck"),
     (_WAITS, "waiting"),
     else_="running",
 )
+_SHOWN = [column for column in runs.c if column.name not in ("context", "secrets")]
 _RUNS = sa.select(
-    runs, _STATUS.label("present_status"), cancellations.c.requested_by.label("cancel_requested_by")
+    *_SHOWN,
+    _STATUS.label("present_status"),
+    cancellations.c.requested_by.label("cancel_requested_by"),
 ).outerjoin(cancellations, cancellations.c.run_id == runs.c.id)
 _UNCANCEL = cancellations.delete().where(cancellations.c.run_id == sa.bindparam("id"))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
-_LOCK = sa.select(runs.c.status).where(runs.c.id == sa.bindparam("id")).with_for_update()
+_LOCK = (
+    sa.select(runs.c.status, runs.c.agent, runs.c.parent_id, runs.c.parent_call_id)
+    .where(runs.c.id == sa.bindparam("id"))
+    .with_for_update()
+)
+_CHARGE = (
+    runs.update()
+    .where(runs.c.id == sa.bindparam("run_id"))
+    .values({name: runs.c[name] + sa.bindparam(f"more_{name}") for name in USAGE})
+    .returning(runs.c.parent_id)
+)
+_UNREAD = (
+    sa.select(messages)
+    .where(messages.c.run_id == sa.bindparam("id"), messages.c.step.is_(None))
+    .order_by(messages.c.position)
+)
 _OPEN_CALLS = (
     sa.select(calls_table.c.id)
     .where(calls_table.c.run_id == sa.bindparam("id"), calls_table.c.status == "open")
@@ -44,12 +75,23 @@ def _run_for(viewer: Viewer) -> sa.Executable:
 
 def start_digest(start: RunInput) -> str:
     """Hash a start's body and credential, to tell a repeat from a clash."""
-    return digest([start.agent, start.input, start.input_ref, start.started_by, start.opened_by])
+    body = [start.agent, start.input, start.input_ref, start.started_by, start.opened_by]
+    more = [start.context_ref, start.continues]
+    return digest(body + more if any(more) else body)  # Release 0.1.0 hashed only the first part.
 
 
-def ensure(tx: Tx, run_id: str, start: RunInput) -> bool:
+def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **row: Any) -> bool:
     """Record a run unless it is there. The API and the first activity race to do so."""
-    text = scrub(values.get(tx, start.input_ref) if start.input_ref else start.input, ())
+    context = values.get(tx, start.context_ref) if start.context_ref else start.context
+    if start.continues:
+        context = _context(tx, start.continues)
+        taken = sa.select(sa.func.count()).where(turns.c.run_id == start.continues)
+        row |= {"continues": start.continues, "inherited_turns": tx.execute(taken).scalar()}
+    if context:
+        shown, hidden = mask(context)
+        row |= {"context": context, "shown_context": shown}
+        secrets = union(secrets, hidden)
+    text = scrub(values.get(tx, start.input_ref) if start.input_ref else start.input, secrets)
     created = tx.insert_new(
         runs,
         id=run_id,
@@ -60,10 +102,31 @@ def ensure(tx: Tx, run_id: str, start: RunInput) -> bool:
         started_by=start.started_by,
         opened_by=start.opened_by,
         created_at=tx.now,
+        secrets=list(secrets) or None,
+        **row,
     )
     if created:
         tx.emit(timeline.run_started(start.started_by, text), run_id)
+        if start.continues:
+            tx.emit(timeline.run_continued(run_id), start.continues)
     return created
+
+
+def _context(tx: Tx, run_id: str) -> JsonObject | None:
+    return tx.execute(sa.select(runs.c.context).where(runs.c.id == run_id)).scalar()
+
+
+def charge(tx: Tx, run_id: str, usage: Usage) -> None:
+    """Add to the usage of a run, and of each run above it."""
+    more = {f"more_{name}": count for name, count in usage}
+    id: str | None = run_id
+    while id:
+        id = tx.execute(_CHARGE, {"run_id": id, **more}).scalar()
+
+
+def unread(tx: Tx, run_id: str) -> Sequence[Any]:
+    """Return the rows of the messages that no turn has read, oldest first."""
+    return tx.execute(_UNREAD, {"id": run_id}).all()
 
 
 def is_open(tx: Tx, run_id: str) -> bool:
@@ -72,19 +135,49 @@ def is_open(tx: Tx, run_id: str) -> bool:
     return row is not None and row.status == "running"
 
 
-def end(tx: Tx, run_id: str, status: str, cause: str | None, output: Masked | None = None) -> None:
+def end(
+    tx: Tx,
+    run_id: str,
+    status: str,
+    cause: str | None,
+    output: Masked | None = None,
+    result: Any = None,
+) -> None:
     """End a run that `is_open`. Unless it completed, its open calls are cancelled."""
     error = scrub(cause, ()) if cause else None
     if status != "completed":
         for id in tx.execute(_OPEN_CALLS, {"id": run_id}).scalars().all():
             calls.close(tx, id, endings.cancelled(error))
-    tx.update(runs, run_id, status=status, output=output, error=error, stuck=None, ended_at=tx.now)
+        if left := unread(tx, run_id):
+            tx.emit(timeline.messages_unread([message.id for message in left]), run_id)
+    answer = {"output": output, "result": result}
+    tx.update(runs, run_id, status=status, error=error, stuck=None, ended_at=tx.now, **answer)
     tx.execute(_UNCANCEL, {"id": run_id})
-    tx.emit(timeline.run_ended(status, error), run_id)
+    run = tx.first(_LOCK, id=run_id)
+    tx.emit(timeline.run_ended(status, error, run.parent_id), run_id)
+    if not run.parent_call_id:
+        return
+    if status == "completed":
+        ending = endings.succeeded(output or "")
+    else:
+        how = with_reason(status, error and without_notes(error))
+        ending = endings.sub_run_stopped(run.agent, how if status == "failed" else f"was {how}")
+    shown, stop = scrub(ending.observation, ()), status == "cancelled" and _stop(tx, run_id)
+    ended = CallEnded(status=ending.status, result=shorten(shown, 120), stop_reason=stop or None)
+    executions.end_delegation(tx, run.parent_call_id, ended, Result(ending, output, shown))
+
+
+def _stop(tx: Tx, run_id: str) -> str | None:
+    """Say which request stopped this run or one below it, if any did."""
+    ended = requests.c.status.in_(["rejected", "expired"])
+    query = sa.select(requests.c.state).where(family.within(requests.c.run_id, run_id), ended)
+    states = map(RequestState.model_validate_json, tx.execute(query).scalars().all())
+    return next((shorten(stopped_by(state), 1000) for state in states if state.stop_run), None)
 
 
 def _run(row: Any) -> Run:
     shown = {"status": row.present_status, "error": row.error or row.stuck}
+    shown |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
     return Run.model_validate({**row._mapping, **shown})
 
 
@@ -104,17 +197,28 @@ class Runs(Store):
         return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
 
     @reads
+    def context(self, tx: Tx, run_id: str) -> JsonObject:
+        return _context(tx, run_id) or {}
+
+    @reads
     def list(
         self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Run]:
-        """List runs, newest first. `only` may give a `status` and an `agent`."""
+        """List runs, newest first. `only` may give a `status`, an `agent` and a `parent_id`."""
         query = _RUNS.where(sees_run(viewer))
         if status := only.get("status"):
             stored = "running" if status in ("waiting", "stuck") else status
             query = query.where(runs.c.status == stored, _STATUS.__eq__(status))
         if agent := only.get("agent"):
             query = query.where(runs.c.agent == agent)
+        if parent_id := only.get("parent_id"):
+            query = query.where(family.within(runs.c.id, parent_id), runs.c.parent_id == parent_id)
         return page(tx, query, runs.c.created_at, limit, cursor).map(_run)
+
+    @writes
+    def charge(self, tx: Tx, run_id: str, usage: Usage) -> None:
+        """Count a reply that was paid for, and that made no turn."""
+        charge(tx, run_id, usage)
 
     @writes
     def finish(self, tx: Tx, ending: FinishInput) -> RunStatus:

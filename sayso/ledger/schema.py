@@ -55,6 +55,7 @@ def _needed(name: str, kind: Any = Label) -> Column[Any]:
 
 
 metadata = sa.MetaData()
+USAGE = ("requests", "input_tokens", "output_tokens")
 _UNFILLED = sa.text("revisions IS NULL")
 
 runs = Table(
@@ -72,8 +73,38 @@ runs = Table(
     Column("stuck", Json),
     _needed("created_at", Time),
     Column("ended_at", Time),
+    Column("context", Json),
+    Column("shown_context", Json),
+    Column("secrets", Json),  # those of its context, and those that its parent knew
+    Column("result", Json),
+    *(Column(name, sa.BigInteger, nullable=False, server_default="0") for name in USAGE),
+    Column("parent_id", Label),
+    Column("parent_call_id", Label),
+    Column("continues", Label),
+    Column("inherited_turns", Integer),  # how many turns the run that it continues had then
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at", "id"),
+)
+
+# A sub-agent's run has a row for each run above it. Its parent is at distance 1.
+lineage = Table(
+    "lineage",
+    metadata,
+    _key("run_id"),
+    _key("distance", Integer),
+    _needed("ancestor_id"),
+    Index("lineage_by_ancestor", "ancestor_id", "run_id"),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    _key("run_id"),
+    _key("id"),
+    _needed("position", Integer),
+    _needed("sender"),
+    _needed("text", Json),
+    Column("step", Integer),  # the turn that read it
 )
 
 # The open runs whose cancellation Temporal has stored.
@@ -87,6 +118,7 @@ turns = Table(
     _needed("messages", Text),  # Pydantic AI's own JSON: the prompt or results, and the response
     _needed("secrets", Json),
     _needed("turn", Text),
+    Column("feedback", Text),  # what the model is told of a typed answer
 )
 
 calls = Table(
@@ -118,6 +150,7 @@ executions = Table(
     _needed("owner"),
     _needed("attempts", Integer),
     Column("doubt", Text),  # the question asked once the owner fell silent
+    Column("delegated", Text),  # the sub-agent's run, which stands for the tool
     Column("result", Text),
     Column("output", Json),
     _needed("claimed_at", Time),
@@ -227,7 +260,7 @@ deliveries = Table(
     "deliveries",
     metadata,
     _key("id"),
-    _needed("request_id"),
+    _needed("request_id"),  # empty for the notice of a run's end
     _needed("channel"),
     _needed("kind"),
     _needed("revision", Integer),

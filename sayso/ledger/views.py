@@ -9,7 +9,7 @@ from sayso.core import search
 from sayso.core.outcomes import CALL_LABELS
 from sayso.core.requests import Request
 from sayso.core.withholding import without_notes
-from sayso.ledger import revisions
+from sayso.ledger import family, revisions
 from sayso.ledger.schema import calls, cancellations, executions, requests
 from sayso.ledger.visibility import Condition, Viewer, sees_request
 
@@ -60,9 +60,14 @@ def view(row: Any) -> Request:
 
 
 def matching(viewer: Viewer, q: str | None = None, **exact: str | None) -> list[Condition]:
-    """Build a list's conditions: `q` is a search, and `exact` has the values of columns."""
+    """Build a list's conditions: `q` is a search, and `exact` has the values of columns.
+
+    A `run_id` takes in the requests of that run's sub-agents.
+    """
+    run_id = exact.pop("run_id", None)
     return [
         sees_request(viewer),
+        family.within(requests.c.run_id, run_id) if run_id else sa.true(),
         *(requests.c[name] == value for name, value in exact.items() if value),
         *map(_has, search.terms(q or "")),
     ]

@@ -22,8 +22,12 @@ from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES, WRONG_TYPE
 _LIBRARY = threading.Lock()
 
 _UNFIT_TEXT = re.compile("[\0\ud800-\udfff]")
+_OBJECTS = {
+    "args": ("the arguments are", "an argument"),
+    "context": ("the context is", "a value of the context"),
+}
 _SPELLINGS = (
-    *("args", *TEXT_VARIABLES, "true", "false", "null", "has", "size", "under", "matches"),
+    *(*_OBJECTS, *TEXT_VARIABLES, "true", "false", "null", "has", "size", "under", "matches"),
     *("contains", "startsWith", "endsWith", "lowerAscii", "exists", "all", "double", "string"),
 )
 _TYPE_WORDS = {"string": "text", "int64": "int", "uint64": "int", "null_type": "null"}
@@ -57,31 +61,35 @@ class Facts:
     """A call as conditions see it. Share one among conditions, so that it is inspected once."""
 
     def __init__(self, call: Call) -> None:
-        self.arguments = call.arguments
+        self.objects = {"args": call.arguments, "context": call.context}
         self.names: dict[str, str] = {name: getattr(call, name) or "" for name in TEXT_VARIABLES}
 
     @cached_property
-    def flaw(self) -> str | None:
-        """What in the arguments CEL would misread without saying so."""
-        stack: list[tuple[Any, int]] = [([self.arguments], 0)]
-        while stack:
-            items, depth = stack.pop()
-            if depth > MAX_DEPTH:
-                return f"the arguments are nested deeper than {MAX_DEPTH}"
-            for item in items:
-                if isinstance(item, str):
-                    if _UNFIT_TEXT.search(item):
-                        return "an argument holds a NUL character or a lone surrogate"
-                elif isinstance(item, dict):
-                    stack.append(([*item, *item.values()], depth + 1))
-                elif isinstance(item, list | tuple):
-                    stack.append((item, depth + 1))
-                elif isinstance(item, float):
-                    if not math.isfinite(item):
-                        return "an argument is NaN or infinite"
-                elif item is not None and not isinstance(item, int):
-                    return "an argument is not a JSON value"
-        return None
+    def flaws(self) -> dict[str, str | None]:
+        """What in each object CEL would misread without saying so."""
+        return {name: _flaw(value, *_OBJECTS[name]) for name, value in self.objects.items()}
+
+
+def _flaw(value: Any, whole: str, part: str) -> str | None:
+    stack: list[tuple[Any, int]] = [([value], 0)]
+    while stack:
+        items, depth = stack.pop()
+        if depth > MAX_DEPTH:
+            return f"{whole} nested deeper than {MAX_DEPTH}"
+        for item in items:
+            if isinstance(item, str):
+                if _UNFIT_TEXT.search(item):
+                    return f"{part} holds a NUL character or a lone surrogate"
+            elif isinstance(item, dict):
+                stack.append(([*item, *item.values()], depth + 1))
+            elif isinstance(item, list | tuple):
+                stack.append((item, depth + 1))
+            elif isinstance(item, float):
+                if not math.isfinite(item):
+                    return f"{part} is NaN or infinite"
+            elif item is not None and not isinstance(item, int):
+                return f"{part} is not a JSON value"
+    return None
 
 
 class Condition:
@@ -103,6 +111,9 @@ class Condition:
         """The arguments that it reads by name, each as a path of keys."""
         self.optional = frozenset(p for p, node in found if p and syntax.tests_presence(node))
         """Those of them that it copes without."""
+        in_context = (syntax.argument_path(node, "context") for node in tree.nodes)
+        self._read = [("args", *path) for path in self.arguments]
+        self._read += [("context", *path) for path in in_context if path]
 
     def holds(self, call: Call | Facts) -> bool:
         """Evaluate the condition, or raise `ConditionError` if it is neither true nor false."""
@@ -110,10 +121,10 @@ class Condition:
         if _UNFIT_TEXT.search("".join(facts.names.values())):
             raise ConditionError("a name holds a NUL character or a lone surrogate")
         data: dict[str, Any] = dict(facts.names)
-        if "args" in self.variables:
-            if facts.flaw:
-                raise ConditionError(facts.flaw)
-            data["args"] = facts.arguments
+        for name in filter(self.variables.__contains__, facts.objects):
+            if flaw := facts.flaws[name]:
+                raise ConditionError(flaw)
+            data[name] = facts.objects[name]
         try:
             with _LIBRARY:
                 # The result is always truthy, and an error is returned rather than raised.
@@ -150,10 +161,11 @@ class Condition:
         if detail.startswith(OURS):
             return ConditionError(detail.removeprefix(OURS))
         if detail.startswith(("Key not found", "no_such_field")):
-            named = [path for path in self.arguments if detail.endswith(f' : "{path[-1]}"')]
-            return ConditionError(
-                f"the call has no args.{'.'.join(named[0])}" if named else "a key is missing"
-            )
+            named = {
+                p[0]: ".".join(p) for p in self._read[::-1] if detail.endswith(f' : "{p[-1]}"')
+            }
+            missing = " or no ".join(sorted(named.values()))
+            return ConditionError(f"the call has no {missing}" if named else "a key is missing")
         if detail.startswith("No matching overloads"):
             kinds = re.findall(r"\b(string|u?int64|double|bool|list|map|null_type)\b[,)<]", detail)
             types = [_TYPE_WORDS.get(kind, kind) for kind in kinds]

@@ -92,7 +92,10 @@ _FUNCTIONS = [
 ]
 
 ENVIRONMENT = cel.NewEnv(
-    variables={"args": cel.Type.Map(_TEXT, _ANY)} | dict.fromkeys(TEXT_VARIABLES, _TEXT),
+    variables={
+        **dict.fromkeys(("args", "context"), cel.Type.Map(_TEXT, _ANY)),
+        **dict.fromkeys(TEXT_VARIABLES, _TEXT),
+    },
     extensions=[
         ext_strings.ExtStrings(),
         ext_optional.ExtOptional(),

@@ -191,7 +191,9 @@ class Policy:
 def _out_of_scope(rule: Rule, call: Call) -> str | None:
     if not matches(call.tool, rule.tool):
         return "it is for another tool"
-    if not matches(call.agent, rule.agent):
+    # An agent must not get round a rule by delegating, nor lend its own allowance to another.
+    agents = (call.agent,) if rule.effect == "allow" else (call.agent, *call.above)
+    if not any(matches(agent, rule.agent) for agent in agents):
         return "it is for another agent"
     if rule.server and not call.server:
         return "it is for calls to an MCP server"

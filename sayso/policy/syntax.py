@@ -100,9 +100,9 @@ def text_of(node: Node) -> str | None:
     return str(node.constant.text) if node.constant.HasField("text") else None
 
 
-def argument_path(node: Node) -> tuple[str, ...] | None:
+def argument_path(node: Node, root: str = "args") -> tuple[str, ...] | None:
     """Return `("a", "b")` for `args.a.b`, `args["a"].b` or `args.?a.b`, or else None."""
-    if node.name.text == "args":
+    if node.name.text == root:
         return ()
     if node.HasField("select"):
         parent, key = node.select.operand, node.select.field
@@ -110,11 +110,11 @@ def argument_path(node: Node) -> tuple[str, ...] | None:
         parent, key = node.call.args[0], text_of(node.call.args[1])
     elif node.call.function == "@in":
         parent, key = node.call.args[1], text_of(node.call.args[0])
-        if parent.name.text != "args":
+        if parent.name.text != root:
             return None
     else:
         return None
-    path = argument_path(parent)
+    path = argument_path(parent, root)
     return None if path is None or key is None else (*path, key)
 
 

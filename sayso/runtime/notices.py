@@ -14,6 +14,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from sayso.core.ids import derive
 from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.notices import Notice
+from sayso.ledger.cards import JOB
 from sayso.runtime.background import every, in_background
 from sayso.runtime.runtime import Runtime
 
@@ -41,7 +42,7 @@ async def updating_cards(runtime: Runtime) -> AsyncIterator[None]:
         yield
         return
     update, purpose = partial(_update, runtime, channels), "bring cards up to date"
-    await runtime.ledger.cards.begin()
+    await runtime.ledger.cursors.begin(JOB)
     async with in_background(every(_PASS_SECONDS, update, purpose)):
         yield
 
@@ -60,4 +61,4 @@ async def _update(runtime: Runtime, channels: Collection[str]) -> None:
                     revision=state.revision,
                 )
                 await start_notice(runtime, notice)
-        await cards.advance(batch.last_event_id)
+        await runtime.ledger.cursors.advance(JOB, batch.last_event_id)

@@ -41,6 +41,10 @@ class LiveProcesses:
     def has_worker(self) -> bool:
         return any(process.role == "worker" for process in self.live)
 
+    @property
+    def startable(self) -> list[str]:
+        return sorted(name for name, agent in self.agents.items() if agent.startable)
+
     async def finds_worker(self) -> bool:
         """Tell whether a worker is up, looking again before saying no."""
         if not self.has_worker:
@@ -66,7 +70,9 @@ class LiveProcesses:
         self.live = [process for process in seen if pulses[process.id]]
         workers = [process for process in seen if process.role == "worker"]
         workers = [process for process in workers if pulses[process.id]] or workers[-1:]
-        self.agents = {agent.name: agent for process in workers for agent in process.agents}
+        # One worker may serve as a sub-agent what another has at its top level. The latter counts.
+        served = sorted((a for each in workers for a in each.agents), key=lambda a: a.startable)
+        self.agents = {agent.name: agent for agent in served}
         self.worker_versions = {process.policy_version for process in workers}
         self._others = {
             process.policy_version: self._policy_of(process)

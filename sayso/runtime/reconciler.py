@@ -19,16 +19,20 @@ from sayso.core.ids import external_request_id
 from sayso.core.lanes import Lane, lane_of
 from sayso.core.masking import scrub
 from sayso.core.names import CANNOT_GO_ON, REQUEST_WORKFLOW, RUN_WORKFLOW
+from sayso.core.withholding import with_parent
 from sayso.runtime.background import every, in_background
 from sayso.runtime.backlogs import backlogs
 from sayso.runtime.notices import start_notice
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.sub_runs import terminate_sub_run
+from sayso.runtime.temporal import OPEN
 
 _PASS_SECONDS = 10
 _CLOSE_SECONDS = 60
 _SWEPT_PER_PASS = 20
 _SWEPT_WHEN_BUSY = 200
 STUCK_AT_ATTEMPT = 3
+_STARTING = timedelta(minutes=1)
 _VISIBILITY_LAG = timedelta(minutes=5)
 _OURS = f"WorkflowType IN ('{RUN_WORKFLOW}', '{REQUEST_WORKFLOW}')"
 _STOPPED = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
@@ -83,13 +87,16 @@ class Reconciler:
             return None
 
     async def _check(self, workflow_id: str, was_stuck: bool, was_cancelled: bool) -> None:
+        for ancestor in await self._runtime.ledger.sub_runs.above(workflow_id):
+            if ancestor.status != "running":  # It began just as that run was ending.
+                return await _abandon_sub_run(self._runtime, workflow_id, ancestor.id)
         try:
             async with self._runtime.temporal.calling() as client:
                 workflow = await client.get_workflow_handle(workflow_id).describe()
         except RPCError:
             return await self._missing(workflow_id)
         status = workflow.status
-        if status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+        if status in OPEN:
             cause = _why_stuck(workflow.raw_description)
             if bool(cause) != was_stuck:
                 await self._orphans.set_stuck(workflow_id, cause)
@@ -124,7 +131,10 @@ class Reconciler:
             if state and state.expires_at < await self._runtime.now():
                 await abandon(self._runtime, workflow_id, "cancelled", "its workflow is gone")
         else:
-            await self._orphans.set_stuck(workflow_id, timeline.WORKFLOW_MISSING)
+            run = await self._runtime.ledger.runs.get(workflow_id)
+            # A sub-agent's run is in the ledger a moment before its parent starts its workflow.
+            if not (run and run.parent_id and datetime.now(UTC) - run.created_at < _STARTING):
+                await self._orphans.set_stuck(workflow_id, timeline.WORKFLOW_MISSING)
 
 
 def _why_stuck(workflow: Description) -> timeline.Entry | None:
@@ -141,9 +151,17 @@ def _why_stuck(workflow: Description) -> timeline.Entry | None:
 
 async def abandon(runtime: Runtime, workflow_id: str, status: str, reason: str) -> None:
     """End what a workflow left open, and tell the channels that had heard of it."""
+    for sub_run in reversed(await runtime.ledger.sub_runs.below(workflow_id)):
+        await _abandon_sub_run(runtime, sub_run, workflow_id)
     for state in await runtime.ledger.orphans.abandon(workflow_id, status, reason):
         for notice in notices.due(state):
             await start_notice(runtime, notice)
+
+
+async def _abandon_sub_run(runtime: Runtime, run_id: str, ancestor_id: str) -> None:
+    # Temporal first. Once the ledger has the run as ended, nothing would look for its workflow.
+    await terminate_sub_run(runtime, run_id, ancestor_id)
+    await abandon(runtime, run_id, "cancelled", with_parent(ancestor_id))
 
 
 @asynccontextmanager

@@ -18,10 +18,12 @@ from sayso.core.decisions import (
     Envelope,
     Receipt,
     Refusal,
+    Reply,
     Signal,
     action_of,
 )
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.form_values import check_answer
 from sayso.core.ids import digest
 from sayso.core.limits import CALL_SECONDS, check_json
 from sayso.core.outcomes import Statement
@@ -182,6 +184,12 @@ def _refuse_early(
         raise being_cancelled(request)
     if edit is not None:
         check_json(edit)
+    if isinstance(reply := signal.body, Reply):
+        if request.form:
+            check_answer(request.form, reply.text)
+        elif not (request.multiple or isinstance(reply.value, str | None)):
+            advice = "This question is not a form. Send its `answer` as text."
+            raise Invalid.of(Fault("string_type", "value", advice), code="invalid")
     if decision.grant and (fault := fault_of_condition(decision.grant.when, request, edit)):
         raise Invalid.of(Fault("condition", "grant.when", fault), code="invalid")
 

@@ -79,7 +79,7 @@ class Opening:
         while True:
             now = await self._runtime.now()
             live = await self._store.to_join(
-                self._subject, choices, self._opener, self._starter, now, dead
+                self._subject, choices, self._new.multiple, self._opener, self._starter, now, dead
             )
             if isinstance(live, Request):
                 return live

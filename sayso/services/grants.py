@@ -42,6 +42,7 @@ def fault_of_condition(
         return None
     arguments = request.arguments or {} if edit is None else edit
     names = request.model_dump(include={"agent", "server", "started_by"})
+    names["context"] = request.context or {}
     try:
         bounds.check(when, Call(tool=request.tool or "", arguments=arguments, **names))
     except Invalid as error:

@@ -68,6 +68,11 @@ def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metri
     yield _counter("requests_settled", "Requests by outcome.", ["kind", "status"], settled)
     ended = {(status,): n for status, n in counts.calls.items() if status != "open"}
     yield _counter("calls_ended", "Calls by outcome.", ["status"], ended)
+    asked = {(agent,): usage.requests for agent, usage in counts.usage.items()}
+    yield _counter("model_requests", "Replies from models.", ["agent"], asked)
+    tokens = {(agent, "input"): usage.input_tokens for agent, usage in counts.usage.items()}
+    tokens |= {(agent, "output"): usage.output_tokens for agent, usage in counts.usage.items()}
+    yield _counter("model_tokens", "Tokens that models counted.", ["agent", "kind"], tokens)
     channels = runtime.config.channels
     failed = {(name,): counts.deliveries.get((name, "failed"), 0) for name in channels}
     yield _counter("deliveries_failed", "Notices given up on.", ["channel"], failed)

@@ -42,7 +42,8 @@ async def list_requests(
     read = partial(runtime.ledger.requests.list, viewer, **query)
     watched = query.get("run_id") or viewer
     # An edit is a decision, and can change a request's words and who is asked.
-    return await runtime.watcher.until(watched, read, bool, wait, kinds=("request.", "decision."))
+    kinds = "request.", "decision.", "subrun."
+    return await runtime.watcher.until(watched, read, bool, wait, kinds=kinds)
 
 
 async def choice(runtime: Runtime, id: str, number: int) -> str:

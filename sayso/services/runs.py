@@ -16,45 +16,77 @@ from temporalio.service import RPCError
 from sayso.core import names, timeline
 from sayso.core.base import Record
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
-from sayso.core.ids import digest
-from sayso.core.limits import INLINE_INPUT_CHARS
+from sayso.core.ids import digest, same_json
+from sayso.core.limits import INLINE_INPUT_CHARS, check_context
 from sayso.core.messages import RunInput
 from sayso.core.names import RUN_WORKFLOW
 from sayso.core.people import Principal
+from sayso.core.permissions import may_steer
 from sayso.core.runs import NewRun, Page, Run
 from sayso.core.text import did_you_mean
 from sayso.core.withholding import without_notes
 from sayso.ledger.runs import start_digest
 from sayso.runtime.reconciler import abandon
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.sub_runs import cancel_sub_run
 from sayso.services.decisions import CONFIRM_SECONDS, note_if_no_worker
 
 
 async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[Run, bool]:
     """Start a run unless it exists. Return it, and whether this call started it."""
-    long = len(new.input) > INLINE_INPUT_CHARS
+    agent, on_behalf_of, context = new.agent or "", new.on_behalf_of, new.context or None
+    check_context(context)
+    if context and not (caller.admin or caller.role == "service"):
+        raise Forbidden("context: policy trusts it, so only a service or an admin may set it.")
+    if new.continues:
+        earlier_run = await _followed(runtime, caller, new, new.continues)
+        agent, context = earlier_run.agent, None
+        if caller.role == "service":  # Or whoever it acted for could now approve their own calls.
+            on_behalf_of = earlier_run.started_by
+    long, values = len(new.input) > INLINE_INPUT_CHARS, runtime.ledger.values
     start = RunInput(
-        agent=new.agent,
+        agent=agent,
         input="" if long else new.input,
         input_ref=digest(new.input) if long else None,
-        started_by=starter(runtime, caller, new.agent, new.on_behalf_of),
+        started_by=starter(runtime, caller, agent, on_behalf_of),
         opened_by=caller.name,
         ledger=runtime.ledger.id,
+        context_ref=values.ref(context) if context else None,
+        continues=new.continues,
     )
     id, body = new.id or f"run_{uuid.uuid4().hex[:20]}", start_digest(start)
     earlier = await runtime.ledger.runs.digest(id) if new.id else None
     if earlier is None:
-        await _check_agent(runtime, caller, new.agent)
+        await _check_agent(runtime, caller, agent)
         if long:
-            await runtime.ledger.values.put(new.input, start.input_ref)
+            await values.put(new.input, start.input_ref)
+        if context:
+            await values.put(context)
         # Temporal first: a row with no workflow behind it would look like a run for ever.
-        earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, new.agent, body)
+        earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, agent, body)
     if earlier not in (None, body):
         raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
     run = await runtime.ledger.runs.create(id, start)
     if earlier is None:
         await note_if_no_worker(runtime, timeline.RUN_DELAYED, id)
     return run, earlier is None
+
+
+async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -> Run:
+    """Return the run that a new one continues, if this caller may continue it in this way."""
+    run = await steered_run(runtime, caller, id, "follow it up")
+    if run.parent_id:
+        raise Invalid(f"continues: {id} is a sub-agent's run. Follow up {run.parent_id} instead.")
+    if not run.ended:
+        advice = "Send it a message instead, or wait for its end."
+        raise Conflict(f"The run {id} is still {run.status}. {advice}", code="open")
+    if new.agent not in (None, run.agent):
+        raise Invalid(f"agent: the run {id} is of {run.agent!r}, and a follow-up keeps its agent.")
+    if new.on_behalf_of not in (None, run.started_by, caller.name):
+        raise Forbidden(f"on_behalf_of: the run {id} is {run.started_by}'s, and so is a follow-up.")
+    if new.context and not same_json(new.context, await runtime.ledger.runs.context(id)):
+        raise Invalid(f"context: a follow-up keeps that of the run {id}. Leave it out.")
+    return run
 
 
 def starter(runtime: Runtime, caller: Principal, agent: str, on_behalf_of: str | None) -> str:
@@ -102,8 +134,12 @@ async def _check_agent(runtime: Runtime, caller: Principal, agent: str) -> None:
     processes = runtime.processes
     if agent not in processes.agents:
         await processes.refresh()
+    if agent in processes.agents and agent not in processes.startable:
+        raise Invalid(
+            f"{agent!r} is served only as a sub-agent, so it cannot be started by itself."
+        )
     if agent not in processes.agents:
-        known = sorted(name for name in processes.agents if caller.may_use(name))
+        known = [name for name in processes.startable if caller.may_use(name)]
         listed = f"Known agents: {', '.join(known)}." if known else "No worker has published any."
         hint = did_you_mean(agent, known)
         raise Invalid(f"There is no agent {agent!r}.{hint} {listed}", known_agents=known)
@@ -127,20 +163,23 @@ async def list_runs(runtime: Runtime, viewer: Principal, **query: Any) -> Page[R
 
 def _as_seen(run: Run, viewer: Principal) -> Run:
     """A run that a rejection stopped quotes it, and the viewer may be of another team."""
-    if run.error and not may_cancel(run, viewer):
+    if run.error and not may_steer(run, viewer):
         return run.but(error=without_notes(run.error))
     return run
 
 
-def may_cancel(run: Run, caller: Principal) -> bool:
-    return caller.admin or caller.name in (run.started_by, run.opened_by)
+async def steered_run(runtime: Runtime, caller: Principal, id: str, act: str) -> Run:
+    """Read a run for its starter or an admin. `act` is what they want, as in "cancel it"."""
+    run = await get_run(runtime, caller, id)
+    if not may_steer(run, caller):
+        starter = f"{run.started_by}, who started this run, or " if run.started_by else ""
+        raise Forbidden(f"Only {starter}an admin may {act}.")
+    return run
 
 
 async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
     """Cancel a run. It has not ended while no worker is up, or a tool with effects runs."""
-    run = await get_run(runtime, caller, id)
-    if not may_cancel(run, caller):
-        raise Forbidden(f"Only {run.started_by}, who started this run, or an admin may cancel it.")
+    run = await steered_run(runtime, caller, id, "cancel it")
     if not run.ended:
         reason = f"cancelled by {caller.name}"
         try:
@@ -152,6 +191,9 @@ async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
                 await abandon(runtime, id, "cancelled", reason)
             await get_run(runtime, caller, id, CONFIRM_SECONDS)
         else:
+            # Its workflow cancels these too. But with no worker up, a decision could come first.
+            for sub_run in await runtime.ledger.sub_runs.below(id):
+                await cancel_sub_run(runtime, sub_run, id)
             await _note_if_slow(runtime, caller, id)
         run = await get_run(runtime, caller, id)
     if run.ended and run.status != "cancelled":
@@ -163,4 +205,5 @@ async def _note_if_slow(runtime: Runtime, caller: Principal, id: str) -> None:
     """Give a worker a moment to end the run. If none does, record that the cancel is queued."""
     if await runtime.processes.finds_worker():
         await get_run(runtime, caller, id, CONFIRM_SECONDS)
-    await runtime.ledger.runs.note_cancel(id, caller.name)
+    for each in (id, *await runtime.ledger.sub_runs.below(id)):
+        await runtime.ledger.runs.note_cancel(each, caller.name)

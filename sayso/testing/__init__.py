@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from sayso.agents.scripted import call as call
     from sayso.agents.scripted import scripted as scripted
     from sayso.testing.harness import Harness as Harness
+    from sayso.testing.histories import replay as replay
 
 # Exports are lazy because pytest imports this package in every project that has Sayso installed.
 _HOMES = {
     "Harness": "sayso.testing.harness",
     "call": "sayso.agents.scripted",
+    "replay": "sayso.testing.histories",
     "scripted": "sayso.agents.scripted",
 }
 __all__ = list(_HOMES)

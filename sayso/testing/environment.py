@@ -5,7 +5,7 @@ import os
 import shutil
 import sysconfig
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from temporalio import workflow
+from temporalio.client import WorkflowHistory
+from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import ExecuteWorkflowInput, Interceptor, WorkflowInboundInterceptor
 
@@ -22,7 +24,10 @@ from sayso.core import machine, notices
 from sayso.core.errors import ConfigError
 from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.requests import Request
+from sayso.core.timeline import RUN_ENDINGS
+from sayso.replay import Found, fill_in
 from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.run_endings import pass_on_endings
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
@@ -31,7 +36,8 @@ from sayso.worker import running_worker
 _SERVER = "temporal-test-server"
 _SETTING = "SAYSO_TEST_SERVER_BIN"
 _ACTIVITY_ENDS = ("completed", "failed", "timed_out", "canceled")
-_WORKFLOW_ENDS = ("completed", "failed", "canceled")
+_CHILD_STARTS = ("child_workflow_execution_started", "start_child_workflow_execution_failed")
+_WORKFLOW_ENDS = ("completed", "failed", "canceled", "terminated")
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Environment:
     server: WorkflowEnvironment
 
     async def requests(self, run_id: str) -> list[Request]:
-        """List a run's requests, oldest first."""
+        """List the requests of a run and of its sub-agents, oldest first."""
         page = await self.runtime.ledger.requests.list(run_id=run_id, limit=10_000)
         return page.items[::-1]
 
@@ -49,34 +55,65 @@ class Environment:
         while not await self._rests(run_id):  # noqa: ASYNC110  (nothing announces idleness)
             await asyncio.sleep(0.01)
 
+    async def family(self, run_id: str) -> list[str]:
+        return [run_id, *await self.runtime.ledger.sub_runs.below(run_id, only_open=False)]
+
+    async def histories(self, run_id: str) -> Found:
+        """Yield the history of each execution of a run, and of the runs below it."""
+        for id in await self.family(run_id):
+            chain: list[WorkflowHistory] = []
+            execution = None
+            while execution or not chain:
+                handle = self.server.client.get_workflow_handle(id, run_id=execution)
+                chain.insert(0, history := await handle.fetch_history())
+                await fill_in(history, self.runtime.ledger)
+                started = history.events[0].workflow_execution_started_event_attributes
+                execution = started.continued_execution_run_id
+            for number, history in enumerate(chain, 1):
+                yield f"{id}-{number}", history
+
     async def _rests(self, run_id: str) -> bool:
         # The ledger is read between two like histories, so it is not in the middle of a step.
-        length = await self._idle_length(run_id)
-        if length is None:
+        lengths = await self._idle_lengths(run_id)
+        if None in lengths:
             return False
-        now, deliveries = await self.server.get_current_time(), self.runtime.ledger.deliveries
-        for request in await self.requests(run_id):
-            if request.pending and machine.next_wake(request) <= now:
+        await pass_on_endings(self.runtime)
+        now, ledger = await self.server.get_current_time(), self.runtime.ledger
+        requests, channels = await self.requests(run_id), self.runtime.config.runs.notify
+        if any(request.pending and machine.next_wake(request) <= now for request in requests):
+            return False
+        due = [notice for request in requests for notice in notices.due(request)]
+        for kind in RUN_ENDINGS if channels else ():
+            for ending in await ledger.events.list(run_id=run_id, kind=kind):
+                due += notices.of_ending(ending, channels)
+        for notice in due:
+            delivery = await ledger.deliveries.get(notice)
+            if delivery is None or not delivery.attempts:
                 return False
-            for notice in notices.due(request):
-                delivery = (await deliveries.for_channel(notice)).get(notice.id)
-                if delivery is None or not delivery.attempts:
-                    return False
-        return length == await self._idle_length(run_id)
+        return lengths == await self._idle_lengths(run_id)
+
+    async def _idle_lengths(self, run_id: str) -> list[int | None]:
+        return [await self._idle_length(id) for id in await self.family(run_id)]
 
     async def _idle_length(self, run_id: str) -> int | None:
         """Return the length of the history, unless a workflow task or an activity is under way."""
-        history = await self.server.client.get_workflow_handle(run_id).fetch_history()
+        try:
+            history = await self.server.client.get_workflow_handle(run_id).fetch_history()
+        except RPCError:  # A sub-agent's workflow is yet to start, or was stopped before it did.
+            run = await self.runtime.ledger.runs.get(run_id)
+            return 0 if run and run.ended else None
         kinds = [
             str(event.WhichOneof("attributes")).removesuffix("_event_attributes")
             for event in history.events
         ]
         tasks = [kind for kind in kinds if kind.startswith("workflow_task_")]
         finished = sum(kinds.count(f"activity_task_{end}") for end in _ACTIVITY_ENDS)
+        children = sum(kinds.count(kind) for kind in _CHILD_STARTS)
         ended = kinds[-1].removeprefix("workflow_execution_") in _WORKFLOW_ENDS
         waits = (
             tasks[-1:] == ["workflow_task_completed"]
             and kinds.count("activity_task_scheduled") == finished
+            and kinds.count("start_child_workflow_execution_initiated") == children
             and kinds[-1] != "workflow_execution_continued_as_new"
         )
         return len(kinds) if ended or waits else None
@@ -100,7 +137,7 @@ class _OpenNotices(Interceptor):
 
 
 @asynccontextmanager
-async def open_environment(agent: Agent, config: Config) -> AsyncIterator[Environment]:
+async def open_environment(agents: Sequence[Agent], config: Config) -> AsyncIterator[Environment]:
     with tempfile.TemporaryDirectory(prefix="sayso-test-", ignore_cleanup_errors=True) as folder:
         # Named outright, so that a developer's SAYSO_DATABASE_URL is never written to.
         settings = Settings(database_url=f"sqlite:///{Path(folder) / 'ledger.db'}")
@@ -110,7 +147,7 @@ async def open_environment(agent: Agent, config: Config) -> AsyncIterator[Enviro
                 open_runtime(settings, config, temporal, server.get_current_time) as runtime,
                 running_worker(
                     runtime,
-                    [agent],
+                    agents,
                     graceful_shutdown_timeout=timedelta(0),
                     interceptors=[_OpenNotices()],
                 ),

@@ -1,18 +1,19 @@
-"""One agent under test."""
+"""Agents under test."""
 
 import asyncio
 import uuid
-from collections.abc import Collection, Coroutine, Mapping
+from collections.abc import Collection, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.models import Model
 
 from sayso.agents.agent import Agent
 from sayso.client.background import wait_for
+from sayso.core import forms
 from sayso.core.base import JsonObject, explain, validated
 from sayso.core.decisions import BODIES, Action, Body
 from sayso.core.durations import Duration
@@ -22,11 +23,16 @@ from sayso.core.permissions import eligible_rules, open_rules
 from sayso.core.requests import Request
 from sayso.core.runs import Event, NewRun, Run
 from sayso.core.text import did_you_mean, visible
+from sayso.core.transcript import Message, NewMessage
 from sayso.deciders.base import Ruling
+from sayso.replay import Found
+from sayso.services import messages
 from sayso.services.decisions import decide
 from sayso.services.runs import start_run
 from sayso.testing.environment import open_environment
+from sayso.testing.histories import check
 from sayso.testing.isolation import isolated
+from sayso.testing.stand_ins import with_stand_ins
 
 T = TypeVar("T")
 
@@ -36,36 +42,44 @@ _STARTER = Principal(name="test", role="service")
 
 
 class Harness:
-    """Runs `agent` on the real workflows, with a ledger and a clock of its own.
+    """Runs one agent or several on the real workflows, with a ledger and a clock of its own.
 
     Methods block, and each that changes anything returns once the run has ended or waits for a
     person. If that takes over `patience` seconds, it raises `AssertionError` with the timeline.
 
-    `model` replaces the agent's. `config` is a path, or the keys of sayso.yaml as a dict. Its
+    `model` replaces the first agent's, or as a dict any agent's by name, sub-agents included.
+    `deps` is given to tools as `ctx.deps`, and no lifespan is then entered.
+
+    `config` is a path, or the keys of sayso.yaml as a dict. Its
     channels send nothing and its judges and webhooks pass, except those named in `live`.
     `deciders` gives any decider's ruling by name.
     """
 
     def __init__(
         self,
-        agent: Agent,
+        agent: Agent | Sequence[Agent],
         *,
-        model: Model | str | None = None,
+        model: Model | str | Mapping[str, Model | str] | None = None,
+        deps: Any = None,
         config: str | Path | JsonObject | None = None,
         deciders: Mapping[str, Ruling] | None = None,
         live: Collection[str] = (),
         patience: float = 30,
     ) -> None:
-        if not isinstance(agent, Agent):
-            raise ConfigError(f"A harness takes a sayso.Agent, not a {type(agent).__name__}.")
-        if model is not None:
-            tools = agent.tools.values()
-            agent = Agent(agent.name, model, agent.instructions, tools, agent.max_steps)
-        self._agent, self._patience = agent, patience
+        agents = list(agent) if isinstance(agent, list | tuple) else [agent]
+        for each in agents or [None]:
+            if not isinstance(each, Agent):
+                raise ConfigError(f"A harness takes a sayso.Agent, not a {type(each).__name__}.")
+        first = cast(Agent, agents[0]).name
+        models = model if isinstance(model, Mapping) else {} if model is None else {first: model}
+        served = with_stand_ins(cast(list[Agent], agents), models, deps)
+        self._first, self._patience = first, patience
         self._config = isolated(config, deciders or {}, [live] if isinstance(live, str) else live)
         self._runs: list[str] = []
         self._exits = AsyncExitStack()
-        self._env = wait_for(self._exits.enter_async_context(open_environment(agent, self._config)))
+        self._env = wait_for(
+            self._exits.enter_async_context(open_environment(served, self._config))
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +87,27 @@ class Harness:
     def __exit__(self, *exception: object) -> None:
         wait_for(self._exits.aclose())
 
-    def start(self, input: str, *, by: str | None = None) -> str:
-        """Start a run and return its id. `by` is a person or service of the config."""
-        starter = _STARTER if by is None else self._principal(by)
-        new = NewRun(agent=self._agent.name, input=input, id=f"run-{uuid.uuid4().hex[:8]}")
+    def start(
+        self,
+        input: str,
+        *,
+        by: str | None = None,
+        agent: str | None = None,
+        context: JsonObject | None = None,
+        continues: str | None = None,
+    ) -> str:
+        """Start a run, of the first agent by default, and return its id.
+
+        `by` is a person or service of the config. With `context`, a service starts it for a person.
+        """
+        starter, for_whom = _STARTER if by is None else self._principal(by), None
+        if context and starter.role == "person":
+            starter, for_whom = _STARTER, by
+        elif continues and by is None:
+            starter = self._owner(continues)
+        fields = {"agent": agent or (None if continues else self._first), "input": input}
+        more = {"on_behalf_of": for_whom, "context": context, "continues": continues}
+        new = validated(NewRun, {"id": f"run-{uuid.uuid4().hex[:8]}", **fields, **more})
 
         async def start() -> str:
             run, _ = await start_run(self._env.runtime, starter, new)
@@ -84,6 +115,12 @@ class Harness:
             return run.id
 
         return self._act(start())
+
+    def tell(self, text: str, run: str | None = None, *, by: str | None = None) -> None:
+        """Send a message to a run, by default the last one started and as its starter."""
+        id, new = self._id(run), validated(NewMessage, {"text": text})
+        sender = self._principal(by) if by else self._owner(id)
+        self._act(messages.tell(self._env.runtime, sender, id, new))
 
     def skip(self, duration: str | float | timedelta) -> None:
         """Let time pass, as in `skip("3d")`. Reminders, escalations and deadlines all fall due."""
@@ -106,9 +143,16 @@ class Harness:
         """Reject, as `approve` approves. `body` may hold `reason` and `stop_run`."""
         return self._decide("reject", request, by, body)
 
-    def reply(self, request: Request, answer: str, *, by: str | None = None) -> Request:
-        """Answer a question, as `approve` approves."""
-        return self._decide("reply", request, by, {"answer": answer})
+    def reply(
+        self,
+        request: Request,
+        answer: str | None = None,
+        *,
+        value: Any = None,
+        by: str | None = None,
+    ) -> Request:
+        """Answer a question, as `approve` approves. `value` is a form's, or a list of choices."""
+        return self._decide("reply", request, by, {"answer": answer, "value": forms.plain(value)})
 
     def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:
         """Return the one request that waits for a person, by default in the last run started."""
@@ -122,20 +166,45 @@ class Harness:
 
     def result(self, run: str | None = None) -> Run:
         """Return the run, which must have ended: completed, failed or cancelled."""
-        found = wait_for(self._env.runtime.ledger.runs.get(self._id(run)))
-        assert found
+        found = self._run(self._id(run))
         if not found.ended:
             fault = "The run has not ended. Decide its pending request, or skip past the deadline."
             raise self._failure(fault, found.id)
         return found
 
     def requests(self, run: str | None = None) -> list[Request]:
-        """Return every request of the run, pending or settled, oldest first."""
+        """Return every request of the run and its sub-agents, pending or settled, oldest first."""
         return wait_for(self._env.requests(self._id(run)))
 
     def events(self, run: str | None = None) -> list[Event]:
         """Return the run's timeline."""
         return wait_for(self._env.runtime.ledger.events.list(run_id=self._id(run), limit=100_000))
+
+    def sub_runs(self, run: str | None = None) -> list[Run]:
+        """Return the runs of its sub-agents, at any depth. Other methods take their ids too."""
+        below = wait_for(self._env.family(self._id(run)))[1:]
+        return sorted(map(self._run, below), key=lambda each: each.created_at)
+
+    def transcript(self, run: str | None = None) -> list[Message]:
+        """Return the run's conversation, masked."""
+        return wait_for(
+            self._env.runtime.ledger.transcripts.page(self._id(run), 100_000, None)
+        ).items
+
+    def replay(self, run: str | None = None, *, save: str | Path | None = None) -> int:
+        """Replay the histories of a run and its sub-agents as they stand, and return how many.
+
+        Raises `AssertionError` if one would not go on. `save` is a folder to keep them in, for
+        `sayso.testing.replay` to check a later release against.
+        """
+
+        async def histories(id: str) -> Found:
+            async for name, history in self._env.histories(id):
+                if save and not isinstance(history, str):
+                    await asyncio.to_thread(_save, Path(save, f"{name}.json"), history.to_json())
+                yield name, history
+
+        return wait_for(check(histories(self._id(run))))
 
     def _decide(self, action: Action, request: Request, by: str | None, fields: Any) -> Request:
         stamps = {"revision": request.revision, "decision_id": uuid.uuid4().hex}
@@ -174,9 +243,17 @@ class Harness:
         return AssertionError("\n".join([fault, "The timeline:", *lines]))
 
     def _id(self, run: str | None) -> str:
-        if not self._runs or run not in (None, *self._runs):
+        if not self._runs or (run and not wait_for(self._env.runtime.ledger.runs.get(run))):
             raise Invalid(f"This harness has no run{f' {run!r}' if run else ''}. Call `start`.")
         return run or self._runs[-1]
+
+    def _run(self, id: str) -> Run:
+        found = wait_for(self._env.runtime.ledger.runs.get(id))
+        assert found
+        return found
+
+    def _owner(self, run: str) -> Principal:
+        return self._config.principal(self._run(self._id(run)).opened_by or "") or _STARTER
 
     def _fresh(self, request: Request) -> Request:
         return next(each for each in self.requests(request.run_id) if each.id == request.id)
@@ -193,3 +270,8 @@ class Harness:
             return bool(open_rules(request, person)), bool(eligible_rules(request, person))
 
         return max(self._config.people.values(), key=rank)
+
+
+def _save(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)

@@ -13,6 +13,7 @@ from sayso.config.source import Source
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
 from sayso.core.requests import Request
+from sayso.core.runs import Run
 from sayso.core.text import did_you_mean
 from sayso.deciders.base import Approve, Decider, Pass, Reject, Ruling
 
@@ -20,12 +21,16 @@ Names = Collection[str]
 
 # Any other type, also one that is added later, counts as reaching outside.
 _LOCAL_DECIDERS = ("auto_approve", "auto_reject", "python")
+_NOT_SENT = "not sent, because this is a test"
 _UNUSED_URL = "https://unused.invalid/"
 
 
 class _Muted(Channel):
     async def send(self, message: Message) -> str:
-        return "not sent, because this is a test"
+        return _NOT_SENT
+
+    async def send_run(self, id: str, run: Run, url: str) -> str:
+        return _NOT_SENT
 
 
 class _Scripted(Decider):

@@ -1,7 +1,7 @@
 """The pytest plugin. Pytest loads it for every test run, so it imports nothing until it is used."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ def sayso_harness(request: pytest.FixtureRequest) -> Iterator[Callable[..., "Har
     """
     from sayso.testing.harness import Harness
 
-    def make(agent: "Agent", **options: Any) -> Harness:
+    def make(agent: "Agent | Sequence[Agent]", **options: Any) -> Harness:
         if options.get("config") is None and not os.environ.get("SAYSO_CONFIG"):
             options["config"] = _nearest_config(request.path)
         return stack.enter_context(Harness(agent, **options))

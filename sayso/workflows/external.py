@@ -39,6 +39,7 @@ class ExternalRequest(GatedWorkflow):
         claimant = self._state.claimant
         if request.status != "approved":
             outcome = await self._end(ending_of(request), request.answer)
+            outcome = outcome.but(value=request.parsed_answer)
         elif claimant is None:  # Its opener will claim the approval through the API.
             outcome = Outcome(request_id=self._id, status="approved")
         elif self.gate.close_reason:

@@ -69,14 +69,19 @@ class Gate:
 
     def receive(self, action: Action, payload: object, data: bytes) -> None:
         self.signals.receive(action, payload, data)
-        self._drain_if_long()
+        self.drain_if_long()
 
     async def ask(
         self, id: str, spec: RequestSpec, *, hand_over: bool = False, **fields: Any
     ) -> RequestState:
         """Open a request and wait until it is settled. `fields` are those of `Request`."""
         opened_by = fields.pop("opened_by", None)
-        about = {"kind": spec.kind, "subject": spec.subject, "choices": spec.choices}
+        about: dict[str, Any] = {
+            "kind": spec.kind,
+            "subject": spec.subject,
+            "choices": spec.choices,
+        }
+        about |= {"multiple": spec.multiple, "has_form": spec.has_form}
         state = machine.open_request(spec.terms, workflow.now(), id=id, **about, **fields)
         return await self.settle(state, spec.summary, opened_by, hand_over=hand_over)
 
@@ -165,10 +170,10 @@ class Gate:
         self._slept.add(loop.state.id)
         self._update_ui()
         if self._progressed:
-            self._drain_if_long()
+            self.drain_if_long()
         return self._draining
 
-    def _drain_if_long(self) -> None:
+    def drain_if_long(self) -> None:
         """Make way for continue-as-new. A busy workflow might never be idle by chance."""
         if workflow.info().is_continue_as_new_suggested():
             self._draining = not legacy.cannot_drain()

@@ -45,6 +45,16 @@ def cannot_drain() -> bool:
     return not workflow.patched("drain")
 
 
+def ignores_messages() -> bool:
+    """Tell whether release 0.1.0, which had no such signal, was sent a `message` here."""
+    return not workflow.patched("messages")
+
+
+def refuses_values() -> bool:
+    """Tell whether release 0.1.0 took a reply with a `value` for malformed here."""
+    return not workflow.patched("reply-values")
+
+
 async def quick_turn(gate: "Gate", turn_input: TurnInput) -> Turn | None:
     """Return the turn if the history has it as a local activity, or None for an ordinary one."""
     work = gate.scheduler.local_activity(_QUICK_TURN, turn_input, Turn | None)

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from functools import partial, reduce
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
-from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
 
 from sayso.core import machine, messages, notices
 from sayso.core.decisions import Approval, Receipt, Refusal
@@ -207,6 +207,8 @@ class RequestLoop:
             if edit.subject != state.subject:
                 self.summary = edit.summary
                 return machine.edit(state, decision, groups, edit.subject, edit.terms)
+        if state.has_form and decision.answer and (bad := await self._check_form(decision.answer)):
+            return Refusal(code="invalid", message=bad.fault, fields=bad.fields)
         judged = machine.decide(state, decision, groups)
         held = any(rule.held and decision.by in rule.votes for rule in judged.rules)
         if held and legacy.votes_outrun_deciders():
@@ -228,6 +230,22 @@ class RequestLoop:
             fault = scrub(f"The edit could not be checked: {cause_of(error)}", ())
             return messages.EditRefused(fault=fault)
         return checked
+
+    async def _check_form(self, answer: str) -> messages.EditRefused | None:
+        reply = messages.FormInput(subject=self.state.subject, answer=answer)
+        try:
+            refused: messages.EditRefused | None = await self._limited_activity(
+                Activity.CHECK_FORM,
+                reply,
+                messages.EditRefused | None,
+                Lane.GATE,
+                "Check a form",
+                120,
+            )
+        except ActivityError as error:
+            fault = scrub(f"The form could not be checked: {cause_of(error)}", ())
+            return messages.EditRefused(fault=fault)
+        return refused
 
     def _consult_deciders(self) -> None:
         """Ask each rule's decider, once for each revision. A decider is a machine that may vote."""
@@ -256,19 +274,10 @@ class RequestLoop:
         due = [each for each in notices.due(self.state) if reminders or each.kind != "reminded"]
         for notice in due:
             if notice.id not in self._notified:
-                self._scheduler.background(_start_notice(notice))
+                # The child's id keeps a notice from going twice.
+                summary = label(f"Tell {notice.channel}: {notice.request_id} {notice.kind}")
+                starting = self._scheduler.start_child(
+                    NOTICE_WORKFLOW, notice, id=notice.workflow_id, static_summary=summary
+                )
+                self._scheduler.background(starting)
         self._notified = {notice.id for notice in due}
-
-
-async def _start_notice(notice: notices.Notice) -> None:
-    """Start a child workflow that outlives this one. Its id keeps a notice from going twice."""
-    with suppress(WorkflowAlreadyStartedError):
-        await workflow.start_child_workflow(
-            NOTICE_WORKFLOW,
-            notice,
-            id=notice.workflow_id,
-            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
-            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-            static_summary=label(f"Tell {notice.channel}: {notice.request_id} {notice.kind}"),
-        )

@@ -8,29 +8,41 @@ from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 from sayso.core.base import JsonObject
 from sayso.core.lanes import Lane
 from sayso.core.messages import FinishInput, RunInput, Turn, TurnInput
-from sayso.core.names import LATE_RESULT_REASON, LATE_RESULT_SIGNAL, RUN_WORKFLOW, Activity
+from sayso.core.names import (
+    LATE_RESULT_REASON,
+    LATE_RESULT_SIGNAL,
+    MESSAGE_SIGNAL,
+    RUN_WORKFLOW,
+    SUB_RUN_ENDED_SIGNAL,
+    Activity,
+)
 from sayso.core.text import shorten
 from sayso.workflows import legacy
 from sayso.workflows.gate import Gate
 from sayso.workflows.scheduler import cause_of
-from sayso.workflows.signals import GatedWorkflow
+from sayso.workflows.signals import GatedWorkflow, raw_signal
+from sayso.workflows.steering import Steering
+from sayso.workflows.sub_runs import SubRuns
 from sayso.workflows.tool_call import ToolCall
 
 _MODEL_SECONDS = 3600
+_NO_INPUT = RunInput(agent="", fault="it has no input. Give a JSON object with `agent` and `input`")
 
 
 @workflow.defn(name=RUN_WORKFLOW)
 class AgentRun(GatedWorkflow):
     @workflow.init
-    def __init__(self, start: RunInput) -> None:
+    def __init__(self, start: RunInput = _NO_INPUT) -> None:
         self._id = workflow.info().workflow_id
         self._state = start.but(signals=())
         """All that continue-as-new carries over. The conversation is in the ledger."""
         self.gate = Gate(start.agent, start.signals)
+        self._steering = Steering(self.gate, self._state)
+        self._sub_runs = SubRuns(self.gate)
         self._failure: str | None = None
 
     @workflow.run
-    async def run(self, start: RunInput) -> JsonObject:
+    async def run(self, start: RunInput = _NO_INPUT) -> JsonObject:
         gate = self.gate
         result = await gate.run(self._main())
         if result is None:
@@ -53,6 +65,7 @@ class AgentRun(GatedWorkflow):
     async def _take_turn(self) -> Turn | None:
         """Ask the model for its next turn. Return None if the run has failed or been stopped."""
         gate, state = self.gate, self._state
+        await self._steering.until_stored()
         if gate.close_reason:
             return None
         start = None if state.step else state
@@ -77,7 +90,8 @@ class AgentRun(GatedWorkflow):
     async def _make_calls(self, turn: Turn) -> None:
         """Run a turn's calls together. `_state` changes last, so a new execution can redo them."""
         rejected = dict(self._state.rejected)
-        calls = [ToolCall(self.gate, planned, self._state.started_by) for planned in turn.calls]
+        started_by = self._state.started_by
+        calls = [ToolCall(self.gate, self._sub_runs, each, started_by) for each in turn.calls]
 
         async def make(position: int, call: ToolCall) -> None:
             try:
@@ -98,21 +112,33 @@ class AgentRun(GatedWorkflow):
         self._state = self._state.but(step=self._state.step + 1, rejected=rejected)
 
     async def _finish_early(self) -> JsonObject:
-        """Record that the run failed or was cancelled."""
+        """Record that the run failed or was cancelled, once its sub-agents have stopped."""
         ending = FinishInput(
             run_id=self._id,
             start=self._state,
             status="failed" if self._failure else "cancelled",
             error=self._failure or self.gate.close_reason,
         )
+        while True:
+            seed = workflow.random_seed()
+            status = await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending, str)
+            if status != "waiting":
+                break
+            await self._sub_runs.until_one_ends(seed)
         # The run has completed after all if the model's answer was stored just before a cancel.
-        status = await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending, str)
         return {"status": status, "error": None if status == "completed" else ending.error}
 
     def _fail(self, error: FailureError) -> None:
         if not self.gate.close_reason:
             self._failure = cause_of(error)
             self.gate.close("the run failed")
+
+    message = raw_signal(MESSAGE_SIGNAL, "{text, by, id?}", lambda run, d: run._steering.receive(d))
+
+    @workflow.signal(name=SUB_RUN_ENDED_SIGNAL, description="Sent by workers, not by people.")
+    def sub_run_ended(self, *run_ids: object) -> None:
+        for run_id in run_ids:
+            self._sub_runs.on_ended(str(run_id))
 
     @workflow.signal(name=LATE_RESULT_SIGNAL, description="Sent by workers, not by people.")
     def late_result(self, *request_ids: object) -> None:

@@ -3,13 +3,18 @@
 import asyncio
 from collections import deque
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
 from temporalio import exceptions, workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    FailureError,
+    WorkflowAlreadyStartedError,
+)
 
 from sayso.core.lanes import Lane
 from sayso.core.names import OUTAGE, Activity
@@ -82,6 +87,20 @@ class Scheduler:
                 start_to_close_timeout=timedelta(seconds=seconds),
                 **{"retry_policy": RETRY_FOREVER, **options},
             )
+
+    async def start_child(self, name: str, argument: Any, **options: Any) -> None:
+        """Start a child workflow that outlives this execution, unless its id is taken."""
+        with self._counted("others"), suppress(WorkflowAlreadyStartedError):
+            child = await workflow.start_child_workflow(
+                name,
+                argument,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+                **options,
+            )
+            # Nothing awaits it, and asyncio would log the failure that nobody read.
+            child.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     def background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Start a task that only the end of the workflow waits for."""

@@ -68,17 +68,22 @@ class SignalQueue:
         self._to_screen: list[QueuedSignal] = []
 
     def receive(self, action: Action, payload: object, data: bytes) -> None:
-        """Queue a new signal, under a serial that a reset would give it again."""
-        content = hashlib.sha256(action.encode() + data).hexdigest()
-        self._copies[content] += 1
-        serial = derive("in", workflow.info().continued_run_id, content, self._copies[content])
-        now = workflow.now()
+        """Queue a new signal."""
+        serial, now = self.serial(action, data), workflow.now()
         self.add(RawSignal(action=action, payload=payload, received_at=now, serial=serial))
+
+    def serial(self, name: str, data: bytes) -> str:
+        """Identify a signal that has just come, as a reset would identify it again."""
+        content = hashlib.sha256(name.encode() + data).hexdigest()
+        self._copies[content] += 1
+        return derive("in", workflow.info().continued_run_id, content, self._copies[content])
 
     def add(self, raw: RawSignal) -> None:
         """Validate a signal and queue it. This never awaits, so signals keep their order."""
         try:
             signal = read_signal(raw.action, raw.payload)
+            if "value" in raw.payload and legacy.refuses_values():
+                raise Invalid("value: Extra inputs are not permitted")
         except Invalid as error:
             self.scheduler.background(self.save_receipt(_malformed(raw, str(error))))
             return

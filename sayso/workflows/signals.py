@@ -12,8 +12,10 @@ from sayso.core.decisions import Action
 from sayso.workflows.gate import Gate
 
 
-def _raw_signal(action: Action, description: str) -> Callable[..., None]:
-    """Define a handler that queues whatever it is sent, so that even a bad signal is answered.
+def raw_signal(
+    name: str, description: str, take: Callable[[Any, bytes], None]
+) -> Callable[..., None]:
+    """Define a handler that passes on whatever it is sent, so that even a bad signal is answered.
 
     The SDK drops a signal that it cannot decode, and too many arguments fail the workflow task. So
     this declares one raw argument, and accepts any number.
@@ -24,15 +26,21 @@ def _raw_signal(action: Action, description: str) -> Callable[..., None]:
 
     @functools.wraps(declared)
     def handler(self: "GatedWorkflow", *payloads: Any) -> None:
-        raw = payloads[0].payload.data if len(payloads) == 1 else b""
+        take(self, payloads[0].payload.data if len(payloads) == 1 else b"")
+
+    handler.__name__ = name
+    return workflow.signal(name=name, description=description)(handler)
+
+
+def _decision(action: Action, description: str) -> Callable[..., None]:
+    def take(self: "GatedWorkflow", data: bytes) -> None:
         try:
-            payload = json.loads(raw)
+            payload = json.loads(data)
         except (ValueError, RecursionError):
             payload = None
-        self.gate.receive(action, payload, raw)
+        self.gate.receive(action, payload, data)
 
-    handler.__name__ = action
-    return workflow.signal(name=action, description=description)(handler)
+    return raw_signal(action, description, take)
 
 
 class GatedWorkflow:
@@ -40,6 +48,6 @@ class GatedWorkflow:
 
     gate: Gate
 
-    approve = _raw_signal("approve", "{request_id, by, revision?, comment?, arguments?, grant?}")
-    reject = _raw_signal("reject", "{request_id, by, reason?, stop_run?}")
-    reply = _raw_signal("reply", "{request_id, by, answer}")
+    approve = _decision("approve", "{request_id, by, revision?, comment?, arguments?, grant?}")
+    reject = _decision("reject", "{request_id, by, reason?, stop_run?}")
+    reply = _decision("reply", "{request_id, by, answer or value}")

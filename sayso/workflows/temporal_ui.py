@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey
+from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
 from sayso.core import names
 from sayso.core.outcomes import still_needs
@@ -57,6 +57,10 @@ class TemporalUi:
         if updates:
             workflow.upsert_search_attributes(updates)
 
+    def of_child(self, agent: str) -> TypedSearchAttributes | None:
+        pairs = [SearchAttributePair(_AGENT, agent), SearchAttributePair(_STATUS, "running")]
+        return TypedSearchAttributes(pairs) if self.indexed else None
+
     def _details(self, waits: Sequence[tuple[RequestState, str]]) -> str:
         def section(state: RequestState, summary: str) -> str:
             if state.id not in self._sections or self._sections[state.id][0] is not state:
@@ -71,7 +75,10 @@ class TemporalUi:
 
 def _section(state: RequestState, summary: str) -> str:
     sender: dict[str, object] = {"request_id": state.id, "by": "YOUR_NAME"}
-    if state.kind == "question":
+    if state.has_form or state.multiple:
+        value = list(state.choices or ())[:1] or {"FIELD": "VALUE"}
+        yes = "reply", {**sender, "value": value}
+    elif state.kind == "question":
         yes = "reply", {**sender, "answer": state.choices[0] if state.choices else "YOUR_ANSWER"}
     else:
         yes = "approve", {**sender, "revision": state.revision}

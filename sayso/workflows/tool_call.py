@@ -17,6 +17,7 @@ from sayso.core.requests import RequestState
 from sayso.core.withholding import stopped_by
 from sayso.workflows.gate import Gate
 from sayso.workflows.handover import Handover
+from sayso.workflows.sub_runs import SubRuns
 
 _MOST_REOPENINGS = 5
 # The activity enforces the tool's own timeout. This covers its retries and waits for the ledger.
@@ -24,12 +25,15 @@ _TIMEOUT_FACTOR, _TIMEOUT_MARGIN = 3, 600
 
 
 class ToolCall:
-    def __init__(self, gate: Gate, call: PlannedCall, started_by: str | None) -> None:
+    def __init__(
+        self, gate: Gate, sub_runs: SubRuns, call: PlannedCall, started_by: str | None
+    ) -> None:
         self.call = call
         self.status: CallStatus = "open"
         self.requests: list[RequestState] = []
         """Each of its requests, as it was settled."""
         self._gate = gate
+        self._sub_runs = sub_runs
         self._started_by = started_by
 
     @property
@@ -100,7 +104,7 @@ class ToolCall:
             voted_at=_voted_at(approval),
         )
         while self.status == "open":
-            handover = self._gate.handover(order.approval)
+            handover, seed = self._gate.handover(order.approval), workflow.random_seed()
             result = await (self._hand_over(order, handover) if handover else self._execute(order))
             outcome_id = ids.outcome_question_id(self.call.id, len(order.questions))
             if result and result.doubt:
@@ -113,6 +117,11 @@ class ToolCall:
                     await self._end(endings.cancelled(self._gate.close_reason))
                 case executed.CallEnded():
                     self.status = result.status
+                    if result.stop_reason:
+                        self._gate.close(result.stop_reason)
+                case executed.Delegated():
+                    # The next pass gets the sub-agent's result from the ledger, and runs nothing.
+                    await self._sub_runs.follow(result, self.call.summary, seed)
                 case executed.ToolAsked():
                     id = ids.request_id(self.call.id, f"question {len(order.questions)}")
                     question = await self._ask(id, result.asking)
@@ -133,7 +142,8 @@ class ToolCall:
         order = order.but(unsaved=handover.unsaved)
         result = await self._execute(order, cancel_when=lambda: handover.accepted is False)
         handover.saved_by_tool = isinstance(
-            result, executed.CallEnded | executed.ToolAsked | executed.OutcomeUnknown
+            result,
+            executed.CallEnded | executed.Delegated | executed.ToolAsked | executed.OutcomeUnknown,
         )
         await workflow.wait_condition(lambda: handover.accepted is not None)
         return result if handover.accepted else executed.ApprovalOutdated()

@@ -10,9 +10,9 @@ from temporalio.client import Client
 from sayso import tool
 from sayso.agents.scripted import call
 from sayso.cli import histories
-from sayso.cli.replay import replayed
 from sayso.core.errors import NotFound
 from sayso.core.names import Activity
+from sayso.replay import replayed
 from sayso.runtime.payloads import CONVERTER, REFERENCE
 from sayso.runtime.reconciler import Reconciler
 from tests.support.flag import Flag

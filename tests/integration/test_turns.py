@@ -20,11 +20,11 @@ LOOKUP = call("find_order", order_id="A1")
 def slow_second_turn(monkeypatch):
     began, release = Flag(), Flag()
 
-    async def slow_model(agent, messages):
+    async def slow_model(agent, messages, *more):
         if len(messages) > 1:
             began.set()
             await release.wait()
-        return await ask_model(agent, messages)
+        return await ask_model(agent, messages, *more)
 
     monkeypatch.setattr("sayso.activities.model.ask_model", slow_model)
     return began, release

@@ -62,7 +62,7 @@ async def record(folder=HERE):
                 await play(name)
             await stack.stop_worker()
             await stack.post("/v1/runs/waiting-question/cancel")
-            await stack.ledger.cards.begin()
+            await stack.ledger.cursors.begin("cards")
             added.append(_add(ledger_path(folder), _dump(stack.settings.data_dir / "ledger.db")))
     return added
 

@@ -5,8 +5,7 @@ import shutil
 import pytest
 from temporalio.worker import Replayer
 
-from sayso.cli.histories import in_files
-from sayso.cli.replay import replayed
+from sayso.replay import in_files, replayed
 from sayso.runtime.payloads import CONVERTER
 from tests.replay.caller import Caller
 from tests.replay.record import HERE, history_path, read, record

@@ -24,4 +24,4 @@ def routes(app):
 
 
 def activities(runtime):
-    return activities_of(runtime, [])
+    return activities_of(runtime, {})

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from sayso.core.listed_tools import ListedTool
 from sayso.gateway import ask_human
-from sayso.gateway.catalog import Tool
 from sayso.gateway.endpoints import Address, Command
 from sayso.gateway.messages import RpcError, decode, too_large
 
@@ -77,7 +77,7 @@ def test_an_oversized_request_is_answered_by_its_own_id_and_no_other(order, id):
 
 
 def tool(**properties):
-    return Tool({"name": "pay", "inputSchema": {"type": "object", "properties": properties}})
+    return ListedTool({"name": "pay", "inputSchema": {"type": "object", "properties": properties}})
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,9 @@ def test_a_fault_does_not_quote_a_secret():
 def test_an_argument_in_another_case_cannot_slip_past_a_rule():
     assert "Did you mean 'to'?" in tool(to={}).fault({"to": "cy", "TO": "eve"})
     behind_a_ref = {"$ref": "#/$defs/Pay", "$defs": {"Pay": {"properties": {"to": {}}}}}
-    assert "Did you mean" in Tool({"name": "pay", "inputSchema": behind_a_ref}).fault({"TO": "eve"})
+    assert "Did you mean" in ListedTool({"name": "pay", "inputSchema": behind_a_ref}).fault(
+        {"TO": "eve"}
+    )
 
 
 def test_a_server_without_tools_still_offers_ask_human():

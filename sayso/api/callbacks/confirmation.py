@@ -94,6 +94,9 @@ def _decision(fields: dict[str, str], link: DecisionLink) -> Body:
             return Approval()
         case "reject":
             return validated(Rejection, {"reason": text.get("reason") or None})
+        case "reply" if link.request.multiple:
+            ticked = [choice for number, choice in choices.items() if f"choice {number}" in text]
+            return Reply(value=ticked)
         case "reply":
             answer = choices.get(text.get("choice", ""), text.get("answer", ""))
             return validated(Reply, {"answer": answer})

@@ -9,6 +9,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sayso.channels import slack_blocks
@@ -73,7 +74,7 @@ class _Outcome:
 class _Click:
     def __init__(self, runtime: Runtime, channels: Mapping[str, Slack], payload: Any) -> None:
         self.submitted = {"view_submission": True, "block_actions": False}[payload["type"]]
-        self._typed, self._choice = "", 0
+        self._typed, self._choice, self._choices = "", 0, list[int]()
         if self.submitted:
             view = payload["view"]
             action, self._event = view["callback_id"], str(view["id"])
@@ -81,6 +82,7 @@ class _Click:
             field = view["state"]["values"][FIELD][FIELD]
             self._typed = well_formed(field.get("value") or "").strip()
             self._choice = int((field.get("selected_option") or {}).get("value", 0))
+            self._choices = [int(each["value"]) for each in field.get("selected_options") or ()]
         else:
             button = payload["actions"][0]
             action, self._event = button["action_id"], str(payload["trigger_id"])
@@ -109,7 +111,7 @@ class _Click:
             voter = self._voter()
             body = await self._body()
             # Should Slack deliver the same event twice, it is the same decision.
-            id = derive("dec", "slack", self._event, self._typed, self._choice)
+            id = derive("dec", "slack", self._event, self._typed, self._choices or self._choice)
             body = body.but(revision=self._target.revision, decision_id=id)
             decided = await decide(self._runtime, self._target.request_id, voter, body, "slack")
         except SaysoError as error:
@@ -145,10 +147,12 @@ class _Click:
             return Approval()
         if self._action == "reject":
             return Rejection(reason=self._typed or None)
+        choice = partial(requests.choice, self._runtime, self._target.request_id)
+        if self._choices:
+            return Reply(value=[await choice(number) for number in self._choices])
         if not self._choice:
             return Reply(answer=self._typed)
-        answer = await requests.choice(self._runtime, self._target.request_id, self._choice)
-        return Reply(answer=answer)
+        return Reply(answer=await choice(self._choice))
 
     async def _open_modal(self, voter: Principal) -> None:
         request = None

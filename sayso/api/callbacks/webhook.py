@@ -1,5 +1,7 @@
 """The `callback_url` of a webhook that can decide."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 from pydantic import StrictBool, ValidationError
 
@@ -14,13 +16,17 @@ from sayso.services.links import open_link
 
 router = APIRouter(include_in_schema=False)
 
-_SHAPES = 'Send {"approved": true}, {"approved": false, "reason": "..."} or {"answer": "..."}.'
+_SHAPES = (
+    'Send {"approved": true}, {"approved": false, "reason": "..."} or {"answer": "..."}. '
+    'A form, or several choices, takes {"value": ...}.'
+)
 
 
 class _Callback(Input):
     approved: StrictBool | None = None
     reason: Note | None = None
     answer: str | None = None
+    value: Any = None
 
 
 @router.post("/callbacks/{secret}")
@@ -33,12 +39,12 @@ async def callback(runtime: RuntimeDep, secret: str, request: Request) -> Respon
 def _decision(fields: JsonObject) -> Body:
     try:
         match _Callback.model_validate(fields):
-            case _Callback(approved=True, answer=None, reason=reason):
+            case _Callback(approved=True, answer=None, value=None, reason=reason):
                 return Approval(comment=reason)
-            case _Callback(approved=False, answer=None, reason=reason):
+            case _Callback(approved=False, answer=None, value=None, reason=reason):
                 return Rejection(reason=reason)
-            case _Callback(approved=None, answer=str(answer), reason=None):
-                return Reply(answer=answer)
+            case _Callback(approved=None, answer=answer, value=value, reason=None):
+                return Reply(answer=answer, value=value)
     except ValidationError as error:
         raise Invalid(f"{shorten(explain(error), 500)}. {_SHAPES}", code="invalid") from None
     raise Invalid(_SHAPES, code="invalid")

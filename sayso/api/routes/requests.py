@@ -69,7 +69,7 @@ async def reject(runtime: RuntimeDep, caller: Caller, id: str, body: Rejection) 
 
 @router.post("/requests/{id}/reply", **_DECISION)
 async def answer(runtime: RuntimeDep, caller: Caller, id: str, body: Reply) -> Response:
-    """Answer a question."""
+    """Answer a question, with text or with the `value` of a form or of several choices."""
     return await _decide(runtime, id, caller, body)
 
 

@@ -1,10 +1,11 @@
 from fastapi import Response
 
-from sayso.api.replies import Page, Run
+from sayso.api.replies import Message, Page, Run
 from sayso.api.routing import Caller, Limit, Wait, v1_router
 from sayso.core.runs import Cursor, NewRun, RunStatus
+from sayso.core.transcript import NewMessage
 from sayso.runtime.depends import RuntimeDep
-from sayso.services import runs
+from sayso.services import messages, runs
 
 router = v1_router("runs")
 
@@ -27,12 +28,13 @@ async def list_runs(
     caller: Caller,
     status: RunStatus | None = None,
     agent: str | None = None,
+    parent_id: str | None = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
     """List runs, newest first."""
-    query = {"status": status, "agent": agent, "limit": limit, "cursor": cursor}
-    page = await runs.list_runs(runtime, caller, **query)
+    query = {"status": status, "agent": agent, "parent_id": parent_id}
+    page = await runs.list_runs(runtime, caller, limit=limit, cursor=cursor, **query)
     return Page[Run].of(page)
 
 
@@ -51,3 +53,23 @@ async def cancel(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
     """End a run. Its pending requests become `cancelled`."""
     run = await runs.cancel_run(runtime, caller, id)
     return Run.of(run, 200 if run.ended else 202)
+
+
+@router.post(
+    "/runs/{id}/messages",
+    status_code=201,
+    response_model=Message,
+    responses={200: {"model": Message, "description": "Sent earlier, with the same id and text"}},
+)
+async def tell(runtime: RuntimeDep, caller: Caller, id: str, body: NewMessage) -> Response:
+    """Send a message, which the model reads at its next turn. It decides nothing."""
+    message, created = await messages.tell(runtime, caller, id, body)
+    return Message.of(message, 201 if created else 200)
+
+
+@router.get("/runs/{id}/messages", response_model=Page[Message])
+async def transcript(
+    runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 50, cursor: Cursor = None
+) -> Response:
+    """Read a run's conversation, masked and oldest first."""
+    return Page[Message].of(await messages.transcript(runtime, caller, id, limit, cursor))

@@ -37,14 +37,25 @@ class Schema:
         try:
             error = first_error(self._root, arguments, is_new)
         except RecursionError:
-            return Fault("schema", "", f"The schema of {self._tool} is too deep to check.")
-        if error is None:
-            return None
-        place = ".".join(map(str, error.path)) or "arguments"
-        # The message starts with the value, which may be long, and ends with the fault.
-        text = scrub(error.message[-5000:], mask(arguments)[1][:1000])
-        kind = "missing" if error.validator == "required" else str(error.validator)
-        return Fault(kind, place, f"{text}." if len(text) < 400 else f"…{text[-300:]}.")
+            return self._too_deep("")
+        return _fault(error, arguments, "arguments") if error else None
+
+    def faults(self, value: JsonObject, most: int, whole: str) -> list[Fault]:
+        """Return the first few faults. `whole` names the value, for a fault of no one field."""
+        errors: list[ValidationError] = []
+
+        def is_last(error: ValidationError) -> bool:
+            errors.append(error)
+            return len(errors) == most
+
+        try:
+            first_error(self._root, value, is_last)
+        except RecursionError:
+            return [self._too_deep(whole)]
+        return [_fault(error, value, whole) for error in errors]
+
+    def _too_deep(self, place: str) -> Fault:
+        return Fault("schema", place, f"The schema of {self._tool} is too deep to check.")
 
     def parsed(self, arguments: JsonObject) -> JsonObject:
         """Return the arguments with JSON that was sent as text parsed, where a server would.
@@ -61,6 +72,14 @@ class Schema:
     @functools.cached_property
     def _root(self) -> Node:
         return normalized(self._schema)
+
+
+def _fault(error: ValidationError, value: JsonObject, whole: str) -> Fault:
+    place = ".".join(map(str, error.path)) or whole
+    # The message starts with the value, which may be long, and ends with the fault.
+    text = scrub(error.message[-5000:], mask(value)[1][:1000])
+    kind = "missing" if error.validator == "required" else str(error.validator)
+    return Fault(kind, place, f"{text}." if len(text) < 400 else f"…{text[-300:]}.")
 
 
 def _at(value: Any, path: Iterable[str | int]) -> Any:

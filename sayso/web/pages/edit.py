@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fastapi import Response
 
-from sayso.core import outcomes
+from sayso.core import fields, outcomes
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, SaysoError
 from sayso.core.outcomes import Statement
@@ -14,7 +14,7 @@ from sayso.core.requests import Request
 from sayso.core.revisions import arguments_at, changes, merged
 from sayso.core.strict_json import parse_object
 from sayso.core.text import listed, visible_json
-from sayso.web import decisions, fields
+from sayso.web import decisions
 from sayso.web.pages.request import request_page, tool_of
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
 
@@ -129,7 +129,7 @@ def _object(text: str) -> JsonObject:
 
 
 async def _draft(ctx: PageContext, request: Request, revision: int) -> Draft:
-    if request.run_id:
+    if request.run_id and not request.server:
         tool = tool_of(ctx, request)
         schema = tool.parameters if tool else None
     else:

@@ -5,14 +5,15 @@ from typing import Any
 
 from fastapi import Response
 
-from sayso.core import outcomes
+from sayso.core import fields, outcomes
 from sayso.core.decisions import Action
 from sayso.core.errors import Fault, Invalid, SaysoError
 from sayso.core.outcomes import Statement
 from sayso.core.requests import Request
 from sayso.core.runs import ToolInfo
 from sayso.policy import bounds
-from sayso.web import decisions, fields
+from sayso.web import decisions
+from sayso.web.forms import PostedForm
 from sayso.web.progress import progress
 from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
 
@@ -68,6 +69,7 @@ async def request_page(
         live=address(f"/requests/{request.id}", seen=seen, sent=ctx.query.get("sent")),
         can=ctx.can(request),
         rules=progress(request, ctx.runtime.config, ctx.now),
+        form=request.form and PostedForm(ctx, request.form, error),
         tool=tool_of(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
         history=await ledger.sight.of(ctx.person, await ledger.inbox.history(request)),
@@ -80,8 +82,9 @@ async def request_page(
 
 
 def tool_of(ctx: PageContext, request: Request) -> ToolInfo | None:
-    """Find the tool as a worker published it. An external caller's namesake is another tool."""
-    agent = ctx.runtime.processes.agents.get(request.agent) if request.run_id else None
+    """Find the tool as a worker published it. A namesake elsewhere is another tool."""
+    is_ours = request.run_id and not request.server
+    agent = ctx.runtime.processes.agents.get(request.agent) if is_ours else None
     tools = agent.tools if agent else ()
     return next((tool for tool in tools if tool.name == request.tool), None)
 
@@ -104,6 +107,11 @@ def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any
             return "approve", {"grant": grant, "comment": given("comment")}
         case "reject":
             return "reject", {"reason": given("reason"), "stop_run": "stop_run" in ctx.form}
+        case "reply" if request.form:
+            return "reply", {"value": PostedForm(ctx, request.form).value()}
+        case "reply" if request.multiple:
+            numbered = enumerate(request.choices or ())
+            return "reply", {"value": [c for n, c in numbered if f"choice {n}" in ctx.form]}
         case "reply":
             # A choice travels as its position, because a browser would rewrite its newlines.
             choices = {str(n): choice for n, choice in enumerate(request.choices or ())}

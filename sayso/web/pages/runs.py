@@ -1,4 +1,4 @@
-"""Runs: the list, starting one, and one run's timeline."""
+"""Runs: the list, starting one, and one run's page."""
 
 from typing import get_args
 from urllib.parse import quote
@@ -9,15 +9,20 @@ from sayso.core.base import validated
 from sayso.core.errors import Invalid, SaysoError
 from sayso.core.ids import derive
 from sayso.core.outcomes import Statement
-from sayso.core.runs import NewRun, RunStatus
+from sayso.core.permissions import may_steer
+from sayso.core.runs import NewRun, Run, RunStatus
+from sayso.core.transcript import NewMessage
 from sayso.services.events import of_run
-from sayso.services.runs import cancel_run, get_run, list_runs, may_cancel, start_run
+from sayso.services.messages import tell
+from sayso.services.runs import cancel_run, get_run, list_runs, start_run
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
 
 router = page_router()
 
 _STATUSES: dict[str, RunStatus] = {status: status for status in get_args(RunStatus)}
 _EVENTS = 500
+_SUB_RUNS = 200
+_FAILURES = {"tell": "The message was not sent", "continue": "The follow-up was not started"}
 
 
 @router.get("/runs")
@@ -47,13 +52,33 @@ async def show(ctx: PageDep, id: str) -> Response:
 
 
 @router.post("/runs/{id}")
-async def cancel(ctx: PageDep, id: str) -> Response:
+async def act(ctx: PageDep, id: str) -> Response:
+    action, text = ctx.typed("action"), ctx.typed("input").strip()
+    # The same form with the same content does one thing, however often it is sent.
+    same = ctx.secret, ctx.typed("nonce"), id, text
     try:
-        await cancel_run(ctx.runtime, ctx.person, id)
+        if action in _FAILURES and not text:
+            raise Invalid("Write something for the agent.")
+        if action == "tell":
+            message = validated(NewMessage, {"text": text, "id": derive("msg", *same)})
+            await tell(ctx.runtime, ctx.person, id, message)
+        elif action == "continue":
+            new = validated(NewRun, {"input": text, "continues": id, "id": derive("run", *same)})
+            id = (await start_run(ctx.runtime, ctx.person, new))[0].id
+        else:
+            await cancel_run(ctx.runtime, ctx.person, id)
     except SaysoError as error:
-        notice = Statement("refused", "The run was not cancelled", str(error))
+        title = _FAILURES.get(action, "The run was not cancelled")
+        notice = Statement("refused", "Not confirmed" if error.status == 503 else title, str(error))
         return await _timeline(ctx, id, notice, error.status)
     return redirect(f"/runs/{id}")
+
+
+def _composer(run: Run) -> str:
+    """Name what its starter can do with some text: send it as a message, or follow up with it."""
+    if run.ended:
+        return "" if run.parent_id else "continue"
+    return "" if run.cancel_requested_by else "tell"
 
 
 async def _list(ctx: PageContext, notice: Statement | None, code: int) -> Response:
@@ -72,7 +97,7 @@ async def _list(ctx: PageContext, notice: Statement | None, code: int) -> Respon
         statuses=_STATUSES,
         filters={"status": status, "agent": agent, "cursor": cursor},
         agents=sorted({*known, *(run.agent for run in page.items), agent} - {""}),
-        startable=sorted(name for name in known if ctx.person.may_use(name)),
+        startable=list(filter(ctx.person.may_use, ctx.runtime.processes.startable)),
     )
 
 
@@ -98,6 +123,9 @@ async def _timeline(ctx: PageContext, id: str, notice: Statement | None, code: i
         later=events.next_cursor,
         after=after,
         pending=[(request, ctx.can(request)) for request in pending.items],
-        may_cancel=not (run.ended or run.cancel_requested_by) and may_cancel(run, me),
+        may_cancel=not (run.ended or run.cancel_requested_by) and may_steer(run, me),
+        composer=_composer(run) if may_steer(run, me) else "",
+        sub_runs=(await list_runs(runtime, me, parent_id=id, limit=_SUB_RUNS)).items[::-1],
+        parent=run.parent_id and await ledger.runs.get(run.parent_id, me),
         temporal=ui and f"{ui.rstrip('/')}/namespaces/{namespace}/workflows/{quote(id, safe='')}",
     )

@@ -1,4 +1,7 @@
-"""A form for a call's arguments, built from the tool's schema, and the way back to JSON."""
+"""Fields to type a JSON object into, built from its schema, and the way back to JSON.
+
+Edits and forms use the same fields, in the inbox and on a terminal.
+"""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,6 +29,8 @@ _BOUNDS = {
     "format": "{}",
 }
 
+_DECIMAL = (["number", "string"], ["number", "string", "null"])
+
 Kind = Literal["text", "number", "choice", "json"]
 
 
@@ -39,6 +44,7 @@ class Field:
     nullable: bool
     hint: str
     choices: tuple[Any, ...]
+    title: str = ""
 
     @property
     def name(self) -> str:
@@ -47,6 +53,12 @@ class Field:
     @property
     def label(self) -> str:
         return ".".join(self.path)
+
+    @property
+    def heading(self) -> str:
+        """What a form calls it: its title, after the names of the objects that it is in."""
+        names = [key.replace("_", " ").capitalize() for key in self.path]
+        return ": ".join([*names[:-1], self.title or names[-1]])
 
     @property
     def options(self) -> list[tuple[str, str]]:
@@ -96,19 +108,37 @@ def fields_for(arguments: JsonObject, schema: JsonObject | None) -> list[Field]:
     root = schema or {}
 
     def walk(values: JsonObject, about: JsonObject, path: tuple[str, ...]) -> Iterator[Field]:
-        properties, required = _part(about, "properties", dict), _part(about, "required", list)
+        properties, required = part(about, "properties", dict), part(about, "required", list)
         for key in {**properties, **values}:
             value = values.get(key, ABSENT)
-            inner, nullable = _resolve(properties.get(key), root)
+            inner, nullable = resolve(properties.get(key), root)
             if isinstance(value, dict) and "properties" in inner and len(path) < _DEEPEST:
                 yield from walk(value, inner, (*path, key))
                 continue
             choices = (True, False) if _type(inner, value) == "boolean" else ()
-            choices = tuple(_part(inner, "enum", list)) or choices
+            choices = tuple(part(inner, "enum", list)) or choices
             kind = "choice" if choices else _kind(inner, value, nullable)
-            yield Field((*path, key), kind, value, key in required, nullable, _hint(inner), choices)
+            needs = key in required, nullable
+            title = part(properties[key], "title", str) if inner else ""
+            yield Field((*path, key), kind, value, *needs, _hint(inner), choices, title)
 
-    return list(walk(arguments, _resolve(root, root)[0], ()))
+    return list(walk(arguments, resolve(root, root)[0], ()))
+
+
+def blank(form: JsonObject) -> JsonObject:
+    """Return what a form starts out with: its defaults, and room for its nested objects."""
+
+    def of(about: JsonObject, depth: int) -> JsonObject:
+        found = {}
+        for key, schema in part(about, "properties", dict).items():
+            inner = resolve(schema, form)[0]
+            if "default" in inner:
+                found[key] = inner["default"]
+            elif "properties" in inner and key in part(about, "required", list) and depth:
+                found[key] = of(inner, depth - 1)
+        return found
+
+    return of(form, _DEEPEST)
 
 
 def texts_for(fields: Sequence[Field], arguments: JsonObject) -> dict[str, str]:
@@ -156,20 +186,20 @@ def marked(faults: Sequence[Fault], fields: Sequence[Field]) -> dict[str, str]:
     return {name: message for name, message in found.items() if message}
 
 
-def _part(schema: JsonObject, key: str, kind: type) -> Any:
+def part(schema: JsonObject, key: str, kind: type) -> Any:
     return schema[key] if isinstance(schema.get(key), kind) else kind()
 
 
-def _resolve(schema: Any, root: JsonObject) -> tuple[JsonObject, bool]:
+def resolve(schema: Any, root: JsonObject) -> tuple[JsonObject, bool]:
     """Follow references within the schema, and take "or null" off it. Nothing is fetched."""
     found, nullable = dict(schema) if isinstance(schema, dict) else {}, False
     for _ in range(8):
-        types = _part(found, "type", list)
-        branches = _part(found, "anyOf", list) or [{"type": name} for name in types]
+        types = part(found, "type", list)
+        branches = part(found, "anyOf", list) or [{"type": name} for name in types]
         others = [b for b in branches if not (isinstance(b, dict) and b.get("type") == "null")]
         nullable = nullable or len(others) < len(branches)
         inner: Any
-        if reference := _part(found, "$ref", str):
+        if reference := part(found, "$ref", str):
             inner = root
             for key in reference.split("/")[1:] if reference.startswith("#") else [None]:
                 inner = inner.get(key) if isinstance(inner, dict) else None
@@ -195,7 +225,9 @@ def _kind(schema: JsonObject, value: Any, nullable: bool) -> Kind:
         return "text"
     if wanted in ("integer", "number") and (unset or value == MASK or type(value) in (int, float)):
         return "number"
-    return "json"
+    # A `Decimal` takes a number or text.
+    either = [each.get("type") for each in part(schema, "anyOf", list) if isinstance(each, dict)]
+    return "number" if unset and either in _DECIMAL else "json"
 
 
 def _hint(schema: JsonObject) -> str:
@@ -204,5 +236,5 @@ def _hint(schema: JsonObject) -> str:
 
     phrases = (words.format(plain(schema[k])) for k, words in _BOUNDS.items() if k in schema)
     bounds = ", ".join(phrases)
-    parts = (_part(schema, "description", str).rstrip("."), bounds[:1].upper() + bounds[1:])
+    parts = (part(schema, "description", str).rstrip("."), bounds[:1].upper() + bounds[1:])
     return " ".join(f"{part}." for part in parts if part)

@@ -1,0 +1,62 @@
+"""Judging a model's final answer, for an agent that has an `output_type`."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai.messages import ModelResponse
+
+from sayso.agents.model_replies import arguments_of
+from sayso.agents.outputs import ANSWER_TOOL, OutputType
+from sayso.agents.user_code import invoke
+from sayso.core.errors import Invalid, TooLarge
+from sayso.core.masking import Masked, mask, scrub
+from sayso.core.text import shorten, well_formed
+from sayso.ledger.turns import Feedback
+
+_CHECK_SECONDS = 30
+_TOO_EARLY = (
+    f"Not taken: call {ANSWER_TOOL} once and by itself, when the other calls have their results."
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    feedback: Feedback | None = None
+    fault: Masked | None = None
+    result: Any = None
+    output: Masked | None = None
+    """The result as text. It is set only if the answer is valid."""
+
+
+async def judge(
+    shape: OutputType, response: ModelResponse, secrets: Sequence[str], public: Sequence[str]
+) -> Answer:
+    """Validate and mask the answer in a reply. One with only other calls has no answer."""
+    calls = response.tool_calls
+    if calls and all(call.tool_name != ANSWER_TOOL for call in calls):
+        return Answer()
+    if len(calls) > 1:  # It could claim what a person is yet to approve.
+        return Answer(Feedback(text=_TOO_EARLY))
+    try:
+        given = arguments_of(calls[0]) if calls else well_formed(response.text or "")
+        async with asyncio.timeout(_CHECK_SECONDS):
+            valid = await invoke("the validators of an output type", shape.read, given)
+    except (Invalid, TooLarge) as error:
+        fault = shorten(scrub(well_formed(str(error)), secrets), 2000)
+        how = f"call {ANSWER_TOOL} again" if calls else "give it in the required form"
+        told = f"Your answer is not valid. {fault.rstrip('.')}. Mend it, and {how}."
+        return Answer(Feedback(text=told, is_fault=True), fault)
+    result = _scrubbed(mask({"": valid}, (), public)[0][""], secrets, public)
+    text = Masked(json.dumps(result, ensure_ascii=False))
+    return Answer(Feedback(text="The answer was taken."), None, result, text)
+
+
+def _scrubbed(value: Any, secrets: Sequence[str], public: Sequence[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _scrubbed(item, secrets, public) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item, secrets, public) for item in value]
+    return scrub(value, secrets, public) if isinstance(value, str) and secrets else value

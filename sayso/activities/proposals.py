@@ -1,0 +1,153 @@
+"""Reading a model's reply into a turn: each call validated and assessed, or the final answer."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
+
+from sayso.activities.answers import Answer, judge
+from sayso.activities.assessment import assess, request_spec
+from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, stored_form
+from sayso.agents.base_tool import BaseTool
+from sayso.agents.model_replies import arguments_of, usage_of
+from sayso.agents.outputs import ANSWER_TOOL
+from sayso.agents.serving import ServedAgent
+from sayso.agents.tools import ask_human
+from sayso.core import endings, ids
+from sayso.core.endings import Ending
+from sayso.core.errors import Invalid, TooLarge
+from sayso.core.limits import MAX_CALLS_PER_TURN
+from sayso.core.masking import Masked, scrub
+from sayso.core.messages import PlannedCall, Turn, TurnInput
+from sayso.core.subjects import Subject
+from sayso.core.text import did_you_mean, shorten, union, visible, well_formed
+from sayso.ledger.turns import Entry, NewTurn, Progress
+from sayso.runtime.runtime import Runtime
+
+_ANSWER_CHARS = 50_000
+_CONTEXT_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    """One tool call of the model's, read and assessed."""
+
+    subject: Subject
+    tool: BaseTool | None = None
+    ending: Ending | None = None
+    """Set if the call is invalid or denied, and so is over already."""
+    choices: list[str] | None = None
+    multiple: bool = False
+
+
+@dataclass(frozen=True)
+class TurnReader:
+    runtime: Runtime
+    order: TurnInput
+    run: Progress
+    served: ServedAgent
+    tools: dict[str, BaseTool]
+    about: Subject
+    """What all of the turn's calls have in common."""
+
+    async def read(
+        self, past: Conversation, prompt: ModelRequest, response: ModelResponse
+    ) -> NewTurn:
+        shape, config = self.served.agent.output, self.runtime.config
+        too_many = len(response.tool_calls) > MAX_CALLS_PER_TURN
+        parts = [p for p in response.tool_calls if not (shape and p.tool_name == ANSWER_TOOL)]
+        read = await asyncio.gather(*map(self._proposal, [] if too_many else parts))
+        # One call's secret is masked in the model's words, and in the texts of every other call.
+        secrets = union(self.about.secrets, *(proposal.subject.secrets for proposal in read))
+        public = union(*(proposal.subject.public_keys for proposal in read))
+        said = scrub(well_formed(response.text or ""), secrets, public)
+        task = scrub(self._task(past, prompt)[: _CONTEXT_CHARS * 10], secrets, public)
+        task, words = shorten(task, _CONTEXT_CHARS), shorten(said, _CONTEXT_CHARS) or None
+        subjects, calls = [], []
+        for position, proposal in enumerate(read):
+            shown = proposal.subject.shown.but(task=task, last_words=words)
+            subject = proposal.subject.but(shown=shown).with_secrets(secrets)
+            subjects.append((subject, proposal.ending))
+            calls.append(self._plan(position, replace(proposal, subject=subject)))
+
+        answer = Answer(output=None if response.tool_calls else said)
+        if too_many:
+            refused = f"[{len(response.tool_calls)} calls were refused. {TOO_MANY_CALLS}]"
+            said = scrub(f"{said}\n{refused}".strip(), ())
+        elif shape:
+            answer = await judge(shape, response, secrets, config.public_names(ANSWER_TOOL))
+            said = said if response.tool_calls else answer.output or said
+        output = answer.output
+        turn = Turn(
+            calls=tuple(calls),
+            final=output is not None,
+            said=shorten(said, 300) if output is None else _fitted(self.order.run_id, output),
+            policy_version=config.policy.version,
+        )
+        new_secrets = [secret for secret in secrets if secret not in past.secrets]
+        entry = Entry(stored_form(prompt, response), new_secrets, answer.feedback)
+        ending = answer.fault, output, answer.result
+        return NewTurn(turn, entry, usage_of(response), said, subjects, [*self.run.unread], *ending)
+
+    def _task(self, past: Conversation, prompt: ModelRequest) -> str:
+        """Return the run's input. The ledger's copy is masked even where a tool says not to."""
+        if self.run.is_follow_up:
+            return self.run.input
+        return str(getattr((past.messages[0] if past.messages else prompt).parts[0], "content", ""))
+
+    async def _proposal(self, part: ToolCallPart) -> _Proposal:
+        name, tool = visible(part.tool_name[:100]), self.tools.get(part.tool_name)
+        named = {"tool": tool.name, "server": tool.server} if tool else {"tool": name}
+        about = self.about.but(shown=self.about.shown.model_copy(update=named))
+        try:
+            if tool is None:
+                hint = did_you_mean(name, self.tools)
+                raise Invalid(f"There is no tool {name!r}.{hint} Tools: {', '.join(self.tools)}.")
+            if tool is ask_human:
+                asked = tool.validate(arguments_of(part))
+                if asked["multiple"] and not asked["choices"]:
+                    raise Invalid("`multiple` needs `choices`.")
+                question = about.with_question(asked["question"])
+                return _Proposal(question, None, None, asked["choices"], asked["multiple"])
+            reading, run = await tool.checking(tool.read, arguments_of(part)), self.run
+            ctx = self.served.context(self.order.run_id, run.started_by, run.context)
+            subject = await assess(self.runtime, about, tool, reading, ctx, run.context)
+        except (Invalid, TooLarge) as error:
+            return _Proposal(
+                about, None if tool is ask_human else tool, endings.invalid(str(error))
+            )
+        assert subject.verdict
+        denied = subject.verdict.effect == "deny"
+        return _Proposal(subject, tool, endings.denied(subject.verdict.reason) if denied else None)
+
+    def _plan(self, position: int, read: _Proposal) -> PlannedCall:
+        """Describe a call for the workflow, with references in place of its arguments."""
+        subject, tool = read.subject, read.tool
+        verdict, digest = subject.verdict, subject.public_digest
+        call = PlannedCall(
+            id=ids.call_id(self.order.run_id, self.order.step, position, digest),
+            tool=subject.shown.tool or "",
+            summary=subject.summary,
+            digest=digest,
+            subject=subject.ref,
+            plan=verdict.effect if verdict else "invalid" if read.ending else "question",
+            reason=shorten(scrub(verdict.reason if verdict else "", subject.secrets), 200),
+            read_only=bool(tool and tool.read_only),
+            timeout=tool.timeout if tool else 0,
+        )
+        if call.plan == "question":
+            terms = self.runtime.config.policy.question_terms()
+            asking = request_spec(subject, terms, choices=read.choices, multiple=read.multiple)
+            return call.but(asking=asking)
+        if verdict and verdict.effect == "ask":
+            return call.but(asking=request_spec(subject, *verdict.terms))
+        return call
+
+
+def _fitted(run_id: str, said: Masked) -> Masked:
+    """Fit the final answer into the workflow's result. The ledger keeps all of it."""
+    if len(said) <= _ANSWER_CHARS:
+        return said
+    kept = f"the first {_ANSWER_CHARS:,} of {len(said):,} characters"
+    notice = f"[Cut off: these are {kept}. GET /v1/runs/{run_id} has all of them in `output`.]"
+    return scrub(f"{said[:_ANSWER_CHARS]}\n{notice}", ())

@@ -1,0 +1,130 @@
+"""What all tools have in common, whether a function, a sub-agent or an MCP server's."""
+
+import asyncio
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from sayso.agents.user_code import invoke
+from sayso.core.base import JsonObject
+from sayso.core.durations import parse_duration
+from sayso.core.errors import ConfigError, Invalid
+from sayso.core.rebuilding import Reading
+
+T = TypeVar("T")
+
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+DEFAULT_TIMEOUT = 600
+_VALIDATION_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Type a parameter with this to receive it. The model neither sees nor sets it."""
+
+    run_id: str
+    started_by: str | None = None
+    approved_by: list[str] = field(default_factory=list)
+    idempotency_key: str = ""
+    """The same on every attempt at one execution. Pass it to APIs that take such a key."""
+    answers: list[Any] = field(default_factory=list)
+    """The replies so far to the `Ask`s of this call, oldest first: text, a list, or a form."""
+    context: JsonObject = field(default_factory=dict, repr=False)
+    """What the run was started with, unmasked. Changing it here changes nothing else."""
+    deps: Any = field(default=None, repr=False)
+    """What the agent's `lifespan` yielded on this worker."""
+
+
+class ToolFailed(Exception):
+    """The tool answered, with an error. Trying again would not help."""
+
+
+class NoAnswer(Exception):
+    """The call may have reached the tool, and no answer will come."""
+
+
+class BaseTool(ABC):
+    """What the gate needs of anything that a model can call."""
+
+    name: str
+    """What rules and people call it."""
+    owner: str
+    """How the log names its code."""
+    description: str
+    schema: JsonObject
+    timeout: float
+    server: str | None = None
+    read_only = False
+    requires_approval: bool | None = None
+    idempotent = False
+    has_preview = False
+    can_be_stopped = True
+    secret: frozenset[str] = frozenset()
+    public: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def read(self, raw: JsonObject) -> Reading:
+        """Validate what a model sent, or raise `Invalid`."""
+
+    @abstractmethod
+    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
+        """Validate a reviewer's edit of a call, or raise `Invalid`."""
+
+    @abstractmethod
+    def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
+        """Return what to run with, or None if that would not be exactly `arguments`."""
+
+    @abstractmethod
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any: ...
+
+    async def preview(self, values: dict[str, Any], ctx: ToolContext) -> str:
+        return ""
+
+    def validate(self, raw: JsonObject) -> JsonObject:
+        """Return the canonical arguments, which policy and reviewers get, or raise `Invalid`."""
+        arguments: JsonObject = self.read(raw).canonical
+        return arguments
+
+    def bind(self, arguments: JsonObject, raw: JsonObject) -> "Bound":
+        """Read `raw` into the function's values, and prove that they are exactly `arguments`."""
+        values = self.values(arguments, raw)
+        if values is None:
+            raise Invalid(
+                f"Tool {self.name!r} would not get the arguments that were assessed: its signature "
+                "or validators changed since the call was made. It did not run; "
+                "make the call again."
+            )
+        return Bound(self, values)
+
+    async def checking(self, check: Callable[..., T], *args: Any) -> T:
+        """Call a method that validates, off the worker's loop: validators are the user's code."""
+        try:
+            async with asyncio.timeout(_VALIDATION_SECONDS):
+                checked: T = await invoke(self.owner, check, *args)
+        except TimeoutError:
+            raise Invalid(f"Checking the arguments took over {_VALIDATION_SECONDS} s.") from None
+        return checked
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A tool and the values of one call."""
+
+    tool: BaseTool
+    values: dict[str, Any] = field(repr=False)
+
+    async def run(self, ctx: ToolContext) -> Any:
+        return await self.tool.run(self.values, ctx)
+
+    async def preview(self, ctx: ToolContext) -> str:
+        return await self.tool.preview(self.values, ctx)
+
+
+def timeout_of(owner: str, value: object) -> float:
+    try:
+        return parse_duration(value.total_seconds() if isinstance(value, timedelta) else value)
+    except ValueError as error:
+        raise ConfigError(f"{owner}: `timeout`: {error}.") from None

@@ -1,0 +1,32 @@
+"""Finding the class that a tool gave as its form again, days later and on another worker."""
+
+import inspect
+from contextlib import suppress
+from pkgutil import resolve_name
+
+from sayso.agents.base_tool import BaseTool
+from sayso.core.errors import Invalid
+
+
+def name_of(form: type, tool: BaseTool) -> str:
+    """Name a class so that `find` gets it back, or raise `Invalid` if no other worker could."""
+    name = f"{form.__module__}:{form.__qualname__}"
+    if find(name, tool) is not form:
+        raise Invalid(
+            f"The form {form.__name__} would not be found again after a restart. Define it at the "
+            "top level of a module. For a form that is made as the tool runs, give a JSON Schema."
+        )
+    return name
+
+
+def find(name: str, tool: BaseTool) -> type | None:
+    """Look beside the tool's function too, since a file's module can have another name now."""
+    module, _, qualified = name.partition(":")
+    function = inspect.unwrap(getattr(tool, "function", find))
+    near = list(getattr(function, "__globals__", {}).values())
+    with suppress(TypeError, ValueError):
+        near[:0] = inspect.getclosurevars(function).nonlocals.values()
+    with suppress(ImportError, AttributeError, ValueError):
+        near.append(resolve_name(name))
+    alike = [each for each in near if isinstance(each, type) and each.__qualname__ == qualified]
+    return min(alike, key=lambda each: each.__module__ != module, default=None)

@@ -1,0 +1,171 @@
+"""A worker's connection to one MCP server, through any number of crashes. It repeats no call."""
+
+import asyncio
+import logging
+import shutil
+import sys
+import time
+from typing import Any
+
+from mcp import Client, MCPError, SessionNotFoundError, StdioServerParameters, stdio_client
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types import CallToolResult
+
+from sayso.agents.base_tool import NoAnswer, ToolFailed
+from sayso.agents.mcp_http import http_streams
+from sayso.agents.mcp_server import MCPServer
+from sayso.core.base import JsonObject
+from sayso.core.errors import ConfigError
+from sayso.core.masking import scrub
+from sayso.core.text import describe, shorten
+
+log = logging.getLogger(__name__)
+
+# A launcher such as `uvx` may first have to install the server.
+_START_SECONDS = 60
+_LIST_SECONDS = 30
+_STOP_SECONDS = 8
+_MOST_PAGES = 100
+
+
+class ServerDown(Exception):
+    """The server cannot be reached, and no call was sent."""
+
+
+class Connection:
+    def __init__(self, server: MCPServer) -> None:
+        program = server.command[0] if server.command else None
+        if program is not None and shutil.which(program, path=server.env.get("PATH")) is None:
+            raise ConfigError(
+                f"MCPServer {server.name!r}: the command {program!r} was not found, or cannot be "
+                "run. Install it, or give its full path."
+            )
+        self.server = server
+        self.listed: list[JsonObject] = []
+        """Its tools when it last answered. They stay on offer while it is down."""
+        self._listed_at: float | None = None
+        self._client: Client | None = None
+        self._closing = asyncio.Event()
+        self._holders: set[asyncio.Task[None]] = set()
+        self._refreshing: asyncio.Task[str | None] | None = None
+        self._calls = 0
+
+    async def refresh(self, older_than: float = 0) -> None:
+        """List the tools, starting the server again if need be. Raises `ServerDown`.
+
+        It precedes each call. The SDK cannot tell a server that died last week from one that died
+        of the call, and only the second leaves the outcome unknown.
+        """
+        if self._listed_at and time.monotonic() - self._listed_at < older_than:
+            return
+        if self._refreshing is None or self._refreshing.done():
+            self._refreshing = asyncio.create_task(self._refresh())
+        if cause := await asyncio.shield(self._refreshing):
+            raise ServerDown(f"The MCP server {self.server.name} is down: {cause}.")
+
+    async def call(self, tool: str, arguments: JsonObject) -> CallToolResult:
+        if self._client is None:
+            try:
+                await self.refresh()
+            except ServerDown as error:
+                raise ToolFailed(str(error)) from None
+        client = self._client
+        assert client
+        self._calls += 1
+        try:
+            return await client.call_tool(tool, arguments)
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            if client is self._client:
+                self._disconnect()
+            lost = f"the MCP server {self.server.name} gave no answer ({self._cause(error)})"
+            raise NoAnswer(lost) from None
+        except MCPError as error:
+            raise ToolFailed(error.message) from None
+        finally:
+            self._calls -= 1
+
+    async def close(self) -> None:
+        if self._refreshing:
+            self._refreshing.cancel()
+        self._disconnect()
+        if self._holders:
+            for task in (await asyncio.wait(self._holders, timeout=_STOP_SECONDS))[1]:
+                task.cancel()
+
+    async def _refresh(self) -> str | None:
+        """Return why the server is down, if it is. A connection gone stale gets one successor."""
+        cause = None
+        for fresh in (False, True) if self._client else (True,):
+            try:
+                async with asyncio.timeout(_START_SECONDS if fresh else _LIST_SECONDS):
+                    self._client = self._client or await self._connect()
+                    self.listed, self._listed_at = await _list(self._client), time.monotonic()
+                return None
+            except Exception as error:
+                cause = self._cause(error)
+                if self._calls and not isinstance(error, ConnectionClosedError):
+                    break  # It may only be busy, and stopping it would lose those calls.
+                self._disconnect()
+        log.warning("The MCP server %s is down: %s.", self.server.name, cause)
+        return cause
+
+    async def _connect(self) -> Client:
+        """Open a client in a task of its own, since the SDK must close it in the same task."""
+        opened: asyncio.Future[Client | Exception] = asyncio.Future()
+        closing = self._closing = asyncio.Event()
+
+        async def hold() -> None:
+            try:
+                # A result that breaks its own schema is still a result, as the effect has happened.
+                async with Client(self._open(), cache=None, validate_tool_results=False) as client:
+                    opened.set_result(client)
+                    await closing.wait()
+            except Exception as error:
+                if not opened.done():
+                    opened.set_result(error)
+
+        self._holders.add(holder := asyncio.create_task(hold()))
+        holder.add_done_callback(self._holders.discard)
+        try:
+            if isinstance(result := await opened, Exception):
+                raise result
+        except asyncio.CancelledError:
+            holder.cancel()
+            raise
+        return result
+
+    def _open(self) -> Any:
+        server = self.server
+        if server.command is None:
+            return http_streams(str(server.url), server.headers, "`headers`")
+        program, *words = server.command
+        parameters = StdioServerParameters(command=program, args=words, env=server.env)
+        return stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr)
+
+    def _disconnect(self) -> None:
+        self._client, self._listed_at = None, None
+        self._closing.set()
+
+    def _cause(self, error: BaseException) -> str:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            return "it did not answer in time"
+        if isinstance(error, ConnectionClosedError):
+            text = str(error.__cause__ or "") or "it exited or closed the connection"
+        else:
+            text = error.message if isinstance(error, MCPError) else describe(error)
+        secrets = [*self.server.headers.values(), *self.server.env.values(), self.server.url or ""]
+        return shorten(scrub(text, secrets), 300).rstrip(".")
+
+
+async def _list(client: Client) -> list[JsonObject]:
+    tools: dict[str, JsonObject] = {}
+    cursor = None
+    for _ in range(_MOST_PAGES):
+        page, known = await client.list_tools(cursor=cursor), len(tools)
+        tools |= {each.name: each.model_dump(mode="json", by_alias=True) for each in page.tools}
+        going_round = page.tools and len(tools) == known
+        if not (cursor := page.next_cursor) or going_round:
+            break
+    return list(tools.values())

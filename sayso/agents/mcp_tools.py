@@ -1,0 +1,63 @@
+"""An MCP server's tool, as the gate sees it."""
+
+import base64
+from typing import Any
+
+from mcp import types
+from pydantic_ai.messages import BinaryContent
+
+from sayso.agents.base_tool import BaseTool, ToolContext, ToolFailed
+from sayso.agents.mcp_connection import Connection
+from sayso.core.base import JsonObject
+from sayso.core.errors import Invalid
+from sayso.core.ids import same_json
+from sayso.core.limits import check_json
+from sayso.core.listed_tools import ListedTool
+from sayso.core.rebuilding import Reading
+
+
+class MCPTool(BaseTool):
+    def __init__(self, connection: Connection, listed: JsonObject) -> None:
+        server = connection.server
+        self._connection, self._listed = connection, ListedTool(listed)
+        self.description = listed.get("description") or ""
+        self.schema = {"type": "object", "properties": {}} | self._listed.schema
+        self.name, self.server, self.timeout = self._listed.name, server.name, server.timeout
+        self.owner = f"the tool {self.name} of {self.server}"
+        self.read_only = server.trust_annotations and self._listed.read_only
+
+    def read(self, raw: JsonObject) -> Reading:
+        check_json(raw)
+        arguments = self._listed.parsed(raw)
+        if fault := self._listed.fault(arguments):
+            raise Invalid(fault)
+        return Reading(arguments, arguments, arguments)
+
+    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
+        return self.read(edited)
+
+    def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
+        return arguments if same_json(self.read(arguments).canonical, arguments) else None
+
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        result = await self._connection.call(self.name, values)
+        parts = [_part(block) for block in result.content]
+        texts = [part for part in parts if isinstance(part, str)]
+        if result.is_error:
+            raise ToolFailed("\n".join(texts) or "The server gave no reason.")
+        if not parts and result.structured_content is not None:
+            return result.structured_content
+        return "\n".join(texts) if len(texts) == len(parts) else parts
+
+
+def _part(block: types.ContentBlock) -> Any:
+    inner = block.resource if isinstance(block, types.EmbeddedResource) else block
+    match inner:
+        case types.TextContent() | types.TextResourceContents():
+            return inner.text
+        case types.ImageContent() | types.AudioContent():
+            return BinaryContent(base64.b64decode(inner.data), media_type=inner.mime_type)
+        case types.BlobResourceContents():
+            kind = inner.mime_type or "application/octet-stream"
+            return BinaryContent(base64.b64decode(inner.blob), media_type=kind)
+    return inner.model_dump(mode="json", by_alias=True, exclude_none=True)

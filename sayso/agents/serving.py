@@ -1,0 +1,132 @@
+"""Agents as one worker serves them: with their lifespans entered and their MCP servers reached."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from sayso.agents.agent import Agent, described, with_sub_agents
+from sayso.agents.base_tool import BaseTool, ToolContext
+from sayso.agents.lifespans import entered
+from sayso.agents.mcp_connection import Connection
+from sayso.agents.mcp_server import MCPServer
+from sayso.agents.mcp_tools import MCPTool
+from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models import check_settings, prepare
+from sayso.agents.outputs import ANSWER_TOOL
+from sayso.agents.tools import ask_human
+from sayso.agents.user_code import invoke, time_limit
+from sayso.core.base import JsonObject
+from sayso.core.errors import ConfigError
+from sayso.core.runs import AgentInfo
+from sayso.core.text import describe
+
+log = logging.getLogger(__name__)
+
+_FRESH_SECONDS = 60
+_INSTRUCTIONS_SECONDS = 30
+
+
+@dataclass
+class Toolbox:
+    tools: dict[str, BaseTool]
+    """By the name that the model calls each by."""
+    outages: list[str] = field(default_factory=list)
+    """A sentence for each server whose tools are not known."""
+    clashes: list[str] = field(default_factory=list)
+    """A sentence for each server's tool that is left out, because its name is taken."""
+
+
+@dataclass(frozen=True)
+class ServedAgent:
+    agent: Agent
+    info: AgentInfo
+    deps: Any
+    connections: Sequence[Connection]
+
+    def context(self, run_id: str, started_by: str | None, context: JsonObject) -> ToolContext:
+        """Make a `ctx`. It has a copy of the run's context, so no tool changes what rules read."""
+        return ToolContext(run_id, started_by, context=copy.deepcopy(context), deps=self.deps)
+
+    async def toolbox(self) -> Toolbox:
+        """Gather the tools for a turn. A server that has gone down keeps those that it had."""
+        box = Toolbox(dict(self.agent.tools))
+        refreshing = (connection.refresh(_FRESH_SECONDS) for connection in self.connections)
+        failures = await asyncio.gather(*refreshing, return_exceptions=True)
+        reserved = {ask_human.name, *([ANSWER_TOOL] if self.agent.output else [])}
+        for connection, failure in zip(self.connections, failures, strict=True):
+            if failure and not connection.listed:
+                box.outages.append(f"{failure} Its tools cannot be used just now.")
+            for listed in connection.listed:
+                name = connection.server.offered_as(listed["name"])
+                if name in box.tools or name in reserved:
+                    box.clashes.append(
+                        f"Agent {self.agent.name!r} has two tools named {name!r}. "
+                        f"Give the MCP server {connection.server.name!r} a `prefix`."
+                    )
+                else:
+                    box.tools[name] = MCPTool(connection, listed)
+        return box
+
+    async def tool(self, server: str | None, name: str, *, now: bool = False) -> BaseTool | None:
+        """Find a call's tool. With `now`, its server must be answering. Raises `ServerDown`."""
+        if server is None:
+            return self.agent.tools.get(name)
+        for connection in self.connections:
+            if connection.server.name == server:
+                if now or not connection.listed:
+                    await connection.refresh()
+                listed = (each for each in connection.listed if each["name"] == name)
+                return next((MCPTool(connection, each) for each in listed), None)
+        return None
+
+    async def instructions(self, ctx: ToolContext) -> str | None:
+        """Return the instructions for a turn, or raise `ModelFailure`."""
+        given, owner = self.agent.instructions, f"the instructions of {self.agent.name}"
+        if not callable(given):
+            return given
+        try:
+            async with time_limit(_INSTRUCTIONS_SECONDS, owner):
+                text = await invoke(owner, given, ctx)
+            if not isinstance(text, str | None):
+                raise TypeError(f"they must be text, not a {type(text).__name__}")
+        except Exception as error:
+            # These come of a bug or a missing key in the context. Others may be an outage.
+            lasting = isinstance(error, LookupError | TypeError | AttributeError | NameError)
+            failure = f"The agent's `instructions` failed: {describe(error)}"
+            raise ModelFailure(failure, retryable=not lasting) from None
+        return text
+
+
+@asynccontextmanager
+async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
+    """Make the agents and their sub-agents ready, or raise `ConfigError` with the cause."""
+    agents = with_sub_agents(top)
+    servers = dict.fromkeys(server for agent in agents for server in agent.servers)
+    connections: dict[MCPServer, Connection] = {server: Connection(server) for server in servers}
+    for agent in agents:
+        check_settings(agent)
+        # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
+        try:
+            await asyncio.to_thread(prepare, agent)
+        except ModelFailure as error:
+            log.warning("Runs of the agent %s will fail. %s", agent.name, error)
+    async with AsyncExitStack() as stack:
+        deps: dict[object, Any] = {None: None}
+        for agent in agents:
+            if agent.lifespan and agent.lifespan not in deps:
+                opening = entered(agent.name, agent.lifespan)
+                deps[agent.lifespan] = await stack.enter_async_context(opening)
+        for connection in connections.values():
+            stack.push_async_callback(connection.close)
+        ready = [
+            ServedAgent(agent, info, deps[agent.lifespan], [connections[s] for s in agent.servers])
+            for agent, info in zip(agents, described(top), strict=True)
+        ]
+        for box in await asyncio.gather(*(each.toolbox() for each in ready)):
+            for clash in box.clashes:
+                raise ConfigError(clash)
+        yield {each.agent.name: each for each in ready}

@@ -1,0 +1,68 @@
+"""Filling in a form on a terminal, field by field."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from sayso.cli import cards
+from sayso.cli.screen import Screen
+from sayso.core import fields
+from sayso.core.base import JsonObject
+from sayso.core.errors import Fault, Invalid
+from sayso.core.form_values import faults
+from sayso.core.text import visible
+
+Read = Callable[[str, str], Awaitable[str | None]]
+"""Takes a prompt and the text to start from, and gives what was typed, or None on Esc."""
+
+
+class FormDialogue:
+    """Keeps what has been typed, so that a refusal or a step back loses nothing."""
+
+    def __init__(self, screen: Screen, read: Read, form: JsonObject) -> None:
+        self._screen, self._read, self._form = screen, read, form
+        self._blank = fields.blank(form)
+        self._fields = fields.fields_for(self._blank, form)
+        self._texts = fields.texts_for(self._fields, self._blank)
+
+    async def fill(self, refused: Sequence[Fault] = ()) -> JsonObject | None:
+        """Ask for every field, or only for those that were `refused`. None if they back out."""
+        marked = fields.marked(refused, self._fields)
+        for field in self._fields:
+            if (field.name in marked or not marked) and not await self._ask(field):
+                return None
+        return self._value()[0]
+
+    async def _ask(self, field: fields.Field) -> bool:
+        options = {str(n): option for n, option in enumerate(field.options, 1) if field.choices}
+        self._screen.write(self._screen.quote("", cards.field_line(field, choices=False), "bold"))
+        for number, (_, label) in options.items():
+            self._screen.write(self._screen.quote(f"[{number}]", label))
+        text = "" if options else self._texts[field.name]
+        kept = (
+            dict(options.values()).get(self._texts[field.name]) if self._texts[field.name] else ""
+        )
+        prompt = visible(field.path[-1] + (f" (Enter keeps {kept})" if kept else "") + ": ")
+        while (typed := await self._read(prompt, text)) is not None:
+            text = typed
+            try:
+                self._texts[field.name] = self._chosen(field, options, typed) if options else typed
+                value, unread = self._value()
+                marked = fields.marked(faults(self._form, value), self._fields) | unread
+                if field.name not in marked:
+                    return True
+                raise Invalid(marked[field.name])
+            except Invalid as error:
+                self._screen.say(str(error), "red")
+        return False
+
+    def _chosen(self, field: fields.Field, options: dict[str, tuple[str, str]], typed: str) -> str:
+        if not (typed := typed.strip()):
+            return self._texts[field.name]
+        by_label = {label.casefold(): text for text, label in options.values()}
+        by_number = {number: text for number, (text, _) in options.items()}
+        # Among choices that are numbers themselves, "2" means that choice and not the second.
+        if (text := (by_number | by_label).get(typed.casefold())) is None:
+            raise Invalid(f"Type a number from 1 to {len(options)}, or the choice itself.")
+        return text
+
+    def _value(self) -> tuple[JsonObject, dict[str, str]]:
+        return fields.apply(self._fields, self._blank, self._texts)

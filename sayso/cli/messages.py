@@ -1,0 +1,64 @@
+"""`sayso tell` and `sayso transcript`."""
+
+import sys
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from sayso.cli.options import As, DevDir, Json
+from sayso.cli.screen import Screen, print_json
+from sayso.cli.session import Session, collect
+from sayso.core.errors import Conflict, Unavailable
+from sayso.core.text import visible_json
+from sayso.core.transcript import Message
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+_SPEAKERS = {"assistant": "Agent", "tool": "Result"}
+
+
+def tell(
+    run: RunId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What the agent should know.")],
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The same id again sends nothing more.")
+    ] = None,
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Send a message to a run. The model reads it at its next turn, and it decides nothing."""
+    session = Session(name, data_dir)
+    try:
+        message = session.run(lambda client: client.tell(run, text, id=id))
+    except Conflict as error:
+        if error.code != "ended":
+            raise
+        raise Conflict(f"{error}\n  {session.command('run --continue', run, 'TEXT')}") from None
+    except Unavailable as error:
+        again = f"To be sure of one message only, send it again with: --id {error.extra['id']}"
+        raise Unavailable(f"{str(error).rstrip('.')}. {again}") from None
+    if as_json:
+        print_json(message)
+    else:
+        Screen().say("Sent. The agent reads it at its next turn, once nothing waits for a person.")
+
+
+def transcript(run: RunId, as_json: Json = False, name: As = None, data_dir: DevDir = None) -> None:
+    """Print a run's conversation, with secrets masked."""
+    session, screen = Session(name, data_dir), Screen()
+    page = session.run(lambda client: collect(partial(client.transcript, run), sys.maxsize))
+    if as_json:
+        print_json(page)
+    else:
+        screen.write(line for message in page for line in _lines(screen, message))
+
+
+def _lines(screen: Screen, message: Message) -> list[str]:
+    lines = screen.quote(_SPEAKERS.get(message.role, message.by or "Input"), message.text)
+    if not message.read:
+        lines += screen.field("", "The agent has not read this.", "yellow")
+    for call in message.calls:
+        given = call.question or visible_json(call.arguments or {})
+        lines += screen.quote("Call", f"{call.tool} {given}")
+    return lines

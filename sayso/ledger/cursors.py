@@ -1,0 +1,40 @@
+"""How far each background job has read the events. Workers share a job's place."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from sayso.core.runs import Event
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import cursors, events
+
+_AT_ONCE = 500
+_NEWEST = sa.select(sa.func.coalesce(sa.func.max(events.c.id), 0))
+
+
+def position(tx: Tx, job: str) -> int:
+    return int(tx.first(sa.select(cursors).where(cursors.c.id == job)).event_id)
+
+
+class Cursors(Store):
+    @writes
+    def begin(self, tx: Tx, job: str) -> None:
+        """Start from now, unless a worker has started before."""
+        tx.insert_new(cursors, id=job, event_id=tx.execute(_NEWEST).scalar())
+
+    @reads
+    def unread(self, tx: Tx, job: str, kinds: Sequence[str]) -> tuple[list[Event], int] | None:
+        """Return the next events of these kinds and the id to advance to, or None at the end."""
+        after, newest = position(tx, job), tx.execute(_NEWEST).scalar_one()
+        if newest == after:
+            return None
+        # After a failover to a standby that lagged, `newest` is the smaller, and the job goes back.
+        query = sa.select(events).where(events.c.id.between(after + 1, newest))
+        query = query.where(events.c.kind.in_(kinds)).order_by(events.c.id).limit(_AT_ONCE)
+        found = [Event.model_validate(row._mapping) for row in tx.execute(query)]
+        return found, found[-1].id if len(found) == _AT_ONCE else newest
+
+    @writes
+    def advance(self, tx: Tx, job: str, event_id: int) -> None:
+        """Move a job on. If a slower worker moves it back, some events are only handled again."""
+        tx.update(cursors, job, event_id=event_id)

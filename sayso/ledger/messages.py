@@ -1,0 +1,40 @@
+"""Messages to a run.
+
+One is added under the run's lock, and so is a final answer. So a message is either there before the
+answer, which then does not end the run, or it finds the run ended and is refused.
+"""
+
+import sqlalchemy as sa
+
+from sayso.core import timeline
+from sayso.core.errors import Conflict
+from sayso.core.limits import MAX_UNREAD_MESSAGES
+from sayso.core.masking import scrub
+from sayso.core.transcript import Message
+from sayso.ledger import runs, turns
+from sayso.ledger.database import Store, Tx, writes
+from sayso.ledger.schema import cancellations, messages
+
+
+class Messages(Store):
+    @writes
+    def add(self, tx: Tx, run_id: str, id: str, by: str, text: str) -> tuple[Message, bool]:
+        """Store a message, and tell whether it is new. Raises `Conflict` if no turn can read it."""
+        is_open, ours = runs.is_open(tx, run_id), messages.c.run_id == run_id
+        shown = scrub(text, turns.secrets_of(tx, run_id))
+        message = Message(role="user", text=shown, run_id=run_id, id=id, by=by, read=False)
+        if earlier := tx.first(sa.select(messages).where(ours, messages.c.id == id)):
+            if (earlier.sender, earlier.text) != (by, text):
+                raise Conflict(f"The id {id!r} belongs to another message.", code="id_taken")
+            return message.but(read=earlier.step is not None), False
+        if not is_open:
+            raise Conflict("This run has ended. Start a follow-up instead.", code="ended")
+        if tx.first(sa.select(cancellations).where(cancellations.c.run_id == run_id)):
+            raise Conflict("This run is being cancelled.", code="cancelling")
+        if len(runs.unread(tx, run_id)) >= MAX_UNREAD_MESSAGES:
+            full = f"The agent has {MAX_UNREAD_MESSAGES} messages to read, which is the limit."
+            raise Conflict(full, code="full")
+        position = tx.execute(sa.select(sa.func.count()).where(ours)).scalar()
+        tx.insert_new(messages, run_id=run_id, id=id, position=position, sender=by, text=text)
+        tx.emit(timeline.message_sent(id, by, shown), run_id)
+        return message, True

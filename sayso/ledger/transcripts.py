@@ -1,0 +1,96 @@
+"""A run's conversation, masked, as a list of messages."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.errors import Invalid
+from sayso.core.masking import Masked, scrub
+from sayso.core.messages import Turn
+from sayso.core.runs import Cursor, Page
+from sayso.core.transcript import CallMade, Message
+from sayso.ledger import values
+from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.paging import BAD_CURSOR
+from sayso.ledger.schema import calls, events, messages, turns
+from sayso.ledger.turns import Feedback, chain, secrets_of
+
+Place = tuple[int, ...]
+"""A run's place in the conversation, a step of that run, and a message's place in that step."""
+
+
+class Transcripts(Store):
+    @reads
+    def page(self, tx: Tx, run_id: str, limit: int, cursor: Cursor) -> Page[Message]:
+        found = list(islice(_from(tx, run_id, _place(cursor)), limit + 1))
+        more = ".".join(map(str, found[limit][0])) if len(found) > limit else None
+        return Page(items=[message for _, message in found[:limit]], next_cursor=more)
+
+
+def _place(cursor: Cursor) -> Place:
+    parts = (cursor or "0.0.0").split(".")
+    if len(parts) != 3 or not all(p.isascii() and p.isdigit() and len(p) < 9 for p in parts):
+        raise Invalid(BAD_CURSOR)
+    return tuple(map(int, parts))
+
+
+def _from(tx: Tx, run_id: str, first: Place) -> Iterator[tuple[Place, Message]]:
+    secrets = set(secrets_of(tx, run_id))
+    for index, (run, steps) in list(enumerate(chain(tx, run_id)))[first[0] :]:
+        if steps is None:
+            steps = tx.first(sa.select(sa.func.count()).where(turns.c.run_id == run.id))[0]
+        # The step after the last turn has what is yet to be read.
+        for step in range(first[1] if index == first[0] else 0, steps + 1):
+            said = _sent(tx, run, step, taken=step < steps)
+            said += _taken(tx, run.id, step) if step < steps else []
+            for number, message in enumerate(said):
+                if (place := (index, step, number)) >= first:
+                    yield place, message.but(text=scrub(message.text, secrets))
+
+
+def _sent(tx: Tx, run: Any, step: int, *, taken: bool) -> list[Message]:
+    task = Message(role="user", text=run.input, run_id=run.id, by=run.started_by, read=taken)
+    its = messages.c.step == step if taken else messages.c.step.is_(None)
+    query = sa.select(messages).where(messages.c.run_id == run.id, its)
+    rows = tx.execute(query.order_by(messages.c.position))
+    later = [task.but(text=row.text, id=row.id, by=row.sender) for row in rows]
+    return later if step else [task, *later]
+
+
+def _taken(tx: Tx, run_id: str, step: int) -> list[Message]:
+    """Return what the model said at a step, and then what it was told of that."""
+    turn = tx.first(sa.select(turns).filter_by(run_id=run_id, step=step))
+    query = sa.select(calls).filter_by(run_id=run_id, step=step).order_by(calls.c.position)
+    rows = tx.execute(query).all()
+    made = tuple(
+        CallMade.model_validate({**dict(values.subject(tx, row.proposed).shown), "id": row.id})
+        for row in rows
+    )
+    # This reads Pydantic AI's JSON by hand, since the API does not import that library.
+    parts = json.loads(turn.messages)[-1]["parts"]
+    text = "\n\n".join(part["content"] for part in parts if part["part_kind"] == "text")
+    feedback = Feedback.model_validate_json(turn.feedback) if turn.feedback else None
+    if feedback and not made:  # A typed answer is masked by its keys, which its text would not be.
+        text = Turn.model_validate_json(turn.turn).said
+    said = Message(role="assistant", text=Masked(text), run_id=run_id, calls=made)
+    told = said.but(role="tool", calls=())
+    results = _results(tx, run_id, [row for row in rows if row.ended_at])
+    found = [said, *(told.but(text=result, id=id) for id, result in results.items())]
+    return (
+        [*found, told.but(text=Masked(feedback.text))] if feedback and feedback.is_fault else found
+    )
+
+
+def _results(tx: Tx, run_id: str, ended: Sequence[Any]) -> dict[str, Masked]:
+    """Read results as the timeline has them. What the model got may hold secrets by any name."""
+    same_time = events.c.at.in_({row.ended_at for row in ended})
+    query = sa.select(events.c.data).where(events.c.run_id == run_id, same_time)
+    shown: dict[str, Masked] = defaultdict(lambda: Masked(""))
+    for data in tx.execute(query.order_by(events.c.id)).scalars():
+        if "result" in data:
+            shown[data["call_id"]] = data["result"]
+    return {r.id: r.observation if r.status == "answered" else shown[r.id] for r in ended}
