@@ -1,7 +1,6 @@
 """Judging a model's final answer, for an agent that has an `output_type`."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from sayso.agents.model_replies import arguments_of
 from sayso.agents.outputs import ANSWER_TOOL, OutputType
 from sayso.agents.user_code import invoke
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.masking import Masked, mask, scrub
+from sayso.core.masking import Masked, mask_value, scrub
 from sayso.core.text import shorten, well_formed
 from sayso.ledger.turns import Feedback
 
@@ -49,14 +48,5 @@ async def judge(
         how = f"call {ANSWER_TOOL} again" if calls else "give it in the required form"
         told = f"Your answer is not valid. {fault.rstrip('.')}. Mend it, and {how}."
         return Answer(Feedback(text=told, is_fault=True), fault)
-    result = _scrubbed(mask({"": valid}, (), public)[0][""], secrets, public)
-    text = Masked(json.dumps(result, ensure_ascii=False))
+    result, text = mask_value(valid, secrets, public)
     return Answer(Feedback(text="The answer was taken."), None, result, text)
-
-
-def _scrubbed(value: Any, secrets: Sequence[str], public: Sequence[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _scrubbed(item, secrets, public) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item, secrets, public) for item in value]
-    return scrub(value, secrets, public) if isinstance(value, str) and secrets else value

@@ -51,7 +51,7 @@ class Run(ReplyBody):
     created_at: datetime
     ended_at: datetime | None = None
     cancel_requested_by: str | None = None
-    context: MaskedJson = Field(default_factory=lambda: MaskedJson({}))
+    context: MaskedJson
     result: Any = None
     usage: Usage = Usage()
     parent_id: str | None = None

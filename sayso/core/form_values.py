@@ -1,5 +1,6 @@
 """Checking the answer to a form against its JSON Schema, with each fault put on its field."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -53,7 +54,7 @@ def _plain_faults(value: Any, schema: Any, root: JsonObject, place: str) -> Iter
     about = resolve(schema, root)[0]
     if isinstance(value, str) and (known := _FORMATS.get(part(about, "format", str))):
         try:
-            SchemaValidator({"type": known[0]}).validate_strings(value, strict=True)
+            SchemaValidator({"type": known[0]}).validate_json(json.dumps(value), strict=True)
         except ValidationError:
             yield Fault("format", place, f"Write {known[1]}.")
     prefix = f"{place}." if place else ""

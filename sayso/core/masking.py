@@ -68,6 +68,20 @@ def scrub(text: str, secrets: Iterable[str], public: Collection[str] = ()) -> Ma
     return Masked(_mask_text(text, [], public))
 
 
+def mask_value(value: Any, secrets: Collection[str], public: Collection[str]) -> tuple[Any, Masked]:
+    """Mask any JSON value, by its keys and for known secrets. Return it, and its JSON text."""
+
+    def walk(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: walk(inner) for key, inner in item.items()}
+        if isinstance(item, list):
+            return [walk(inner) for inner in item]
+        return scrub(item, secrets, public) if isinstance(item, str) and secrets else item
+
+    masked = walk(mask({"": value}, (), public)[0][""])
+    return masked, Masked(json.dumps(masked, ensure_ascii=False))
+
+
 def _spellings(secret: str) -> Iterator[str]:
     """Yield a secret as it is, and as it reads inside JSON, a Python error or a URL."""
     if len(secret) >= _SHORTEST_SCRUBBED:

@@ -1,7 +1,6 @@
 """A run's conversation, masked, as a list of messages."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -46,7 +45,7 @@ def _from(tx: Tx, run_id: str, first: Place) -> Iterator[tuple[Place, Message]]:
         # The step after the last turn has what is yet to be read.
         for step in range(first[1] if index == first[0] else 0, steps + 1):
             said = _sent(tx, run, step, taken=step < steps)
-            said += _taken(tx, run.id, step) if step < steps else []
+            said += _taken(tx, run.id, step, secrets) if step < steps else []
             for number, message in enumerate(said):
                 if (place := (index, step, number)) >= first:
                     yield place, message.but(text=scrub(message.text, secrets))
@@ -61,7 +60,7 @@ def _sent(tx: Tx, run: Any, step: int, *, taken: bool) -> list[Message]:
     return later if step else [task, *later]
 
 
-def _taken(tx: Tx, run_id: str, step: int) -> list[Message]:
+def _taken(tx: Tx, run_id: str, step: int, secrets: set[str]) -> list[Message]:
     """Return what the model said at a step, and then what it was told of that."""
     turn = tx.first(sa.select(turns).filter_by(run_id=run_id, step=step))
     query = sa.select(calls).filter_by(run_id=run_id, step=step).order_by(calls.c.position)
@@ -72,16 +71,19 @@ def _taken(tx: Tx, run_id: str, step: int) -> list[Message]:
     )
     # This reads Pydantic AI's JSON by hand, since the API does not import that library.
     parts = json.loads(turn.messages)[-1]["parts"]
-    text = "\n\n".join(part["content"] for part in parts if part["part_kind"] == "text")
+    words = "\n\n".join(part["content"] for part in parts if part["part_kind"] == "text")
+    text = scrub(words, secrets)
     feedback = Feedback.model_validate_json(turn.feedback) if turn.feedback else None
     if feedback and not made:  # A typed answer is masked by its keys, which its text would not be.
         text = Turn.model_validate_json(turn.turn).said
-    said = Message(role="assistant", text=Masked(text), run_id=run_id, calls=made)
+    said = Message(role="assistant", text=text, run_id=run_id, calls=made)
     told = said.but(role="tool", calls=())
     results = _results(tx, run_id, [row for row in rows if row.ended_at])
     found = [said, *(told.but(text=result, id=id) for id, result in results.items())]
     return (
-        [*found, told.but(text=Masked(feedback.text))] if feedback and feedback.is_fault else found
+        [*found, told.but(text=scrub(feedback.text, ()))]
+        if feedback and feedback.is_fault
+        else found
     )
 
 
@@ -89,8 +91,6 @@ def _results(tx: Tx, run_id: str, ended: Sequence[Any]) -> dict[str, Masked]:
     """Read results as the timeline has them. What the model got may hold secrets by any name."""
     same_time = events.c.at.in_({row.ended_at for row in ended})
     query = sa.select(events.c.data).where(events.c.run_id == run_id, same_time)
-    shown: dict[str, Masked] = defaultdict(lambda: Masked(""))
-    for data in tx.execute(query.order_by(events.c.id)).scalars():
-        if "result" in data:
-            shown[data["call_id"]] = data["result"]
-    return {r.id: r.observation if r.status == "answered" else shown[r.id] for r in ended}
+    found = tx.execute(query.order_by(events.c.id)).scalars()
+    shown = {data["call_id"]: data["result"] for data in found if "result" in data}
+    return {r.id: r.observation if r.status == "answered" else shown.get(r.id, "") for r in ended}

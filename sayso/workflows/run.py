@@ -26,13 +26,13 @@ from sayso.workflows.sub_runs import SubRuns
 from sayso.workflows.tool_call import ToolCall
 
 _MODEL_SECONDS = 3600
-_NO_INPUT = RunInput(agent="", fault="it has no input. Give a JSON object with `agent` and `input`")
+NO_INPUT = RunInput(agent="", fault="it has no input. Give a JSON object with `agent` and `input`")
 
 
 @workflow.defn(name=RUN_WORKFLOW)
 class AgentRun(GatedWorkflow):
     @workflow.init
-    def __init__(self, start: RunInput = _NO_INPUT) -> None:
+    def __init__(self, start: RunInput = NO_INPUT) -> None:
         self._id = workflow.info().workflow_id
         self._state = start.but(signals=())
         """All that continue-as-new carries over. The conversation is in the ledger."""
@@ -42,7 +42,7 @@ class AgentRun(GatedWorkflow):
         self._failure: str | None = None
 
     @workflow.run
-    async def run(self, start: RunInput = _NO_INPUT) -> JsonObject:
+    async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
         gate = self.gate
         result = await gate.run(self._main())
         if result is None:

@@ -190,7 +190,7 @@ async def test_only_its_starter_is_offered_the_cancelling_of_a_run(sayso, shop):
     assert "Cancel this run" not in words(await cy.http.get("/runs/a:b"))
     page = await ben.http.get("/runs/a:b")
     assert 'href="http://ui.invalid/namespaces/default/workflows/a%3Ab"' in page.text
-    assert "This run was cancelled" in words(await ben.submit(page, "nonce"))
+    assert "This run was cancelled" in words(await ben.submit(page, "cancel"))
     assert (await stack.request(request))["status"] == "cancelled"
     assert path in (await ben.http.get("/?status=cancelled&tool=refund&q=a1")).text
     assert "No request matches" in words(await ben.http.get("/?status=approved"))

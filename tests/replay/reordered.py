@@ -7,7 +7,7 @@ from temporalio import workflow
 from sayso.core.base import JsonObject
 from sayso.core.messages import FinishInput, RunInput
 from sayso.core.names import RUN_WORKFLOW, Activity
-from sayso.workflows.run import AgentRun
+from sayso.workflows.run import NO_INPUT, AgentRun
 
 
 @workflow.defn(name=RUN_WORKFLOW)
@@ -15,7 +15,7 @@ class UnchangedRun(AgentRun):
     """Shows that it is the change, and not the subclass, that fails the others."""
 
     @workflow.run
-    async def run(self, start: RunInput) -> JsonObject:
+    async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
         return await super().run(start)
 
 
@@ -24,7 +24,7 @@ class ReorderedRun(AgentRun):
     """Records the run's end before its first turn."""
 
     @workflow.run
-    async def run(self, start: RunInput) -> JsonObject:
+    async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
         ending = FinishInput(run_id=workflow.info().workflow_id, start=start, status="cancelled")
         await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending)
         return await super().run(start)
@@ -33,7 +33,7 @@ class ReorderedRun(AgentRun):
 @workflow.defn(name=RUN_WORKFLOW)
 class ClockReadingRun(AgentRun):
     @workflow.run
-    async def run(self, start: RunInput) -> JsonObject:
+    async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
         time.time()
         return await super().run(start)
 

@@ -93,7 +93,11 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
             progress = await ledger.turns.progress(row["run_id"], row["step"], 0)
             assert progress.stored
             whole = await ledger.turns.progress(row["run_id"], row["step"] + 1, 0)
-            assert Conversation().plus(whole.entries).turns == row["step"] + 1
+            assert Conversation().plus(whole.past.entries).turns == row["step"] + 1
+        for row in old["runs"]:
+            transcript = await ledger.transcripts.page(row["id"], 500, None)
+            own = [m for m in transcript if (m.run_id, m.role) == (row["id"], "assistant")]
+            assert len(own) == sum(turn["run_id"] == row["id"] for turn in old["turns"])
         for row in old["receipts"]:
             key = row["request_id"], row["voter"], row["decision_id"]
             assert (await ledger.requests.with_receipt(*key))[1].by == row["voter"]

@@ -19,4 +19,21 @@ def test_all_that_a_release_offered_is_still_offered(offered, area):
     lines = {line for release in RELEASES for line in release.read_text().splitlines()}
     promised = {line for line in lines if line.startswith(area)}
     assert promised
-    assert sorted(promised - offered) == []
+    assert sorted(fact for fact in promised - offered if not asks_for_less(fact, offered)) == []
+
+
+def asks_for_less(fact, offered):
+    """What was required may become optional."""
+    name, found, required = fact.partition(" requires (")
+    now = [other.removeprefix(name + found) for other in offered if other.startswith(name + found)]
+    return bool(found and now) and all(names(each) <= names(required) for each in now)
+
+
+def names(listed):
+    return set(listed.rstrip(")").split(", ")) - {""}
+
+
+def test_requiring_more_is_a_break():
+    assert asks_for_less("f requires (a, b)", {"f requires (a)"})
+    assert not asks_for_less("f requires (a)", {"f requires (a, b)"})
+    assert not asks_for_less("f requires (a)", set())

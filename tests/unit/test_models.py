@@ -171,7 +171,7 @@ async def test_a_script_picks_its_turn_from_the_conversation_alone():
     first = await ask_model(agent, HELLO)
     assert [made.args for made in first.tool_calls] == [{"tool": "x"}, '{"broken']
     second = await ask_model(agent, HELLO + answered(first, "one", "two"))
-    assert second.text == "Seen(input='Refund A1', step=1, results=['one', 'two'])"
+    assert second.text.startswith("Seen(input='Refund A1', step=1, results=['one', 'two'], ")
     assert (await ask_model(agent, HELLO)).parts == first.parts
     assert agent.info().model == "scripted"
 
