@@ -6,6 +6,7 @@ import pytest
 
 from sayso import tool
 from sayso.agents.scripted import call
+from tests.support.forms import CODE, PICK, clerk
 from tests.support.processes import SAYSO
 from tests.support.shop import REFUND, told
 from tests.support.terminal import BACKSPACE, CTRL_C, ESC, Terminal, publish
@@ -72,6 +73,33 @@ async def test_run_prompts_for_each_request_and_prints_only_the_output(start, sh
     assert shop.refunds == [120, 30, 31]
     assert (tmp_path / "out").read_text() == "All [bold]done\n"
     assert (await stack.read("/v1/grants"))["items"][0]["scope"] == "run"
+
+
+async def test_a_form_is_filled_in_field_by_field_and_a_refusal_loses_nothing(start, tmp_path):
+    stack = await start(clerk(CODE, PICK, lambda seen: seen.results[0]))
+    run = await stack.start()
+    with Terminal("review", cwd=tmp_path) as terminal:
+        await terminal.choose("r")
+        assert "[1] │ Travel [2] │ Software" in await terminal.answer("account:", "3")
+        await terminal.see("Type a number from 1 to 2")
+        await terminal.answer("account: 3", BACKSPACE + "2")
+        await terminal.answer("cost_centre:", "66")
+        await terminal.see("100")
+        await terminal.answer("cost_centre: 66", "6")
+        await terminal.answer("due:", "2027-01-31")
+        await terminal.answer("urgent", "")
+        await terminal.answer("Send it?", "y")
+        await terminal.see("that centre is closed")
+        await terminal.answer("cost_centre: 666", BACKSPACE + "7")
+        await terminal.answer("Send it?", "y")
+        await terminal.see("answered by ana")
+
+        await terminal.choose("r")
+        await terminal.answer("Numbers:", "3, 4")
+        await terminal.answer("Numbers: 3, 4", BACKSPACE + "1")
+        assert (await stack.ended(run))["output"] == '["Red", "Blue"]'
+        assert "Software 667 Jan 31 False" in (await stack.event(run, "call.succeeded"))["summary"]
+        assert 0
 
 
 async def test_review_follows_what_others_do_while_it_waits_for_a_key(start, shop, tmp_path):

@@ -107,6 +107,18 @@ def test_check_fails_on_misspelt_tools_and_arguments_with_the_nearest_names():
     assert argument.startswith("other.yaml:9: ") and "Did you mean args.amount?" in argument
 
 
+def test_check_and_explain_know_sub_agents_servers_and_the_context():
+    team = AGENTS.replace("support = ", "from sayso import MCPServer\nsupport = lambda: ")
+    team += 'boss = Agent("boss", "x:y", tools=[support(), MCPServer("git", ["not-started"])])\n'
+    Path("policy_shop.py").write_text(team)
+    rule = "{name: vip, agent: boss, tool: refund, when: context.vip, effect: deny}"
+    Path("sayso.yaml").write_text(f"{CONFIG}  - {rule}\n")
+    assert "5 rules, no problems found" in policy("check", "policy_shop.py")
+    call = "explain", "refund", '{"amount": 5}', "--agent=support", '--context={"vip": true}'
+    assert "no match  deny   vip" in policy(*call)
+    assert "matches   deny   vip" in policy(*call, "--above=boss")
+
+
 def test_explain_shows_each_rule_the_verdict_and_who_may_decide():
     arguments = '{"amount": "500", "pin": "4711"}'
     shown = policy("explain", "refund", arguments, "--file=policy_shop.py", "--started-by=ana")

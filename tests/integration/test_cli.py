@@ -14,6 +14,7 @@ from sayso.agents.scripted import call, scripted
 from sayso.cli.main import COMMANDS, main
 from sayso.ledger.database import Database
 from sayso.runtime.temporal import Temporal
+from tests.support.forms import CODE, CODED, FILLED, clerk
 from tests.support.model_servers import Loopback
 from tests.support.processes import SAYSO, environment
 from tests.support.servers import free_port
@@ -54,6 +55,26 @@ def waiting(sayso, shop, tmp_path):
         return stack, run, (await stack.pending(run))["id"]
 
     return waiting
+
+
+async def test_a_run_gets_a_context_a_message_a_form_and_a_follow_up(cli, sayso, tmp_path):
+    stack = await sayso(clerk(CODE, *[lambda seen: " ".join(seen.messages)] * 2))
+    await publish(stack, tmp_path)
+    assert "--context" in (await cli("run", "clerk", "Go", "--context", "[1]", status=1)).err
+    started = await cli("run", "clerk", "Go", "--context", '{"tenant": "acme"}', "--detach")
+    request = (await stack.pending(run := started.out.strip()))["id"]
+    await cli("tell", run, "Hurry \x1b[2J")
+    assert "has not read this" in (await cli("transcript", run)).out
+    assert "has not ended" in (await cli("run", "--continue", run, "More", status=5)).err
+    shown = (await cli("show", request)).out
+    assert "acme" in shown and "From the budget sheet" in shown and "--value" in shown
+    assert "due" in (await cli("reply", request, "--value", '{"account": "Travel"}', status=1)).err
+    await cli("reply", request, "--value", json.dumps(FILLED))
+    await stack.ended(run)
+    assert f"sayso run --continue {run}" in (await cli("tell", run, "Late", status=5)).err
+    assert (await cli("run", "--continue", run, "Thanks")).out == "Hurry \\x1b[2J Thanks\n"
+    said = (await cli("transcript", run)).out
+    assert CODED in said and "\x1b" not in said and "has not read this" not in said
 
 
 async def test_lists_and_show_tell_of_a_run_and_its_request(cli, waiting):

@@ -12,6 +12,7 @@ from temporalio.worker import Replayer, Worker
 
 from sayso.config import config_from
 from sayso.runtime.processes import LiveProcesses
+from tests.support.forms import FILLED, Coding
 from tests.support.model_servers import Loopback
 from tests.support.own_workflows import Asker
 from tests.support.stack import eventually
@@ -65,6 +66,19 @@ async def reset(client, handle, task):
         )
     )
     return client.get_workflow_handle(handle.id, run_id=reply.run_id)
+
+
+async def test_a_form_and_several_choices_come_back_as_values(sayso, start):
+    stack = await sayso()
+    form = {"question": "Code it", "form": Coding.model_json_schema()}
+    pick = {"question": "Which?", "choices": ["Red", "Blue"], "multiple": True}
+    handle = await start(stack, form, pick)
+    request = await pending(stack)
+    assert (await stack.reply(request, None, value={"account": "Travel"})).status_code == 422
+    await stack.reply(request, None, value=FILLED)
+    await stack.reply(await pending(stack), None, value=["blue"])
+    coded, picked = await handle.result()
+    assert (FILLED.items() <= coded["value"].items(), picked["value"]) == (True, ["Blue"])
 
 
 @pytest.mark.parametrize("converter", ["default", "pydantic"])

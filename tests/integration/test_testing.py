@@ -1,6 +1,7 @@
 """`sayso.testing`, used as a user would: from plain, synchronous tests."""
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
@@ -10,10 +11,11 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from sayso import Agent, ConfigError, Conflict, Forbidden, Invalid, tool
+from sayso import Agent, ConfigError, Conflict, Forbidden, Invalid, ToolContext, tool
 from sayso.deciders import Approve
-from sayso.testing import Harness, call, scripted
+from sayso.testing import Harness, call, replay, scripted
 from tests.support.docs import EXAMPLES, blocks
+from tests.support.forms import CODE, CODED, FILLED, PICK, Coding, clerk
 from tests.support.model_servers import Loopback, Reply
 from tests.support.processes import environment, is_alive
 from tests.support.shop import REFUND, echo
@@ -115,6 +117,71 @@ def test_skipping_well_past_a_deadline_returns_though_a_channel_is_told(shop, te
         assert harness.pending().tool == "refund"
 
 
+def test_agents_and_sub_agents_get_stand_ins_and_their_histories_replay(shop, tmp_path):
+    @tool(read_only=True)
+    def look(ctx: ToolContext) -> str:
+        return f"{ctx.deps} of {ctx.context['tenant']} for {ctx.started_by}"
+
+    def unreachable():
+        raise AssertionError("The real lifespan was entered.")
+
+    payer = Agent("payer", "openai:gpt-5.6", tools=[*shop.tools, look], lifespan=unreachable)
+    boss = Agent("boss", scripted(call("payer", task="Pay"), echo), tools=[payer])
+    model = {"payer": scripted([call("look"), REFUND], echo)}
+    config = asking(timeout="3d") | {"runs": {"notify": ["ops"]}}
+    config["channels"] = {"ops": {"type": "webhook", "url": "https://ops.example/hook"}}
+    with Harness([shop.agent(), boss], model=model, deps="books", config=config) as harness:
+
+        def start():
+            return harness.start("Go.", agent="boss", by="dee", context={"tenant": "acme"})
+
+        start()
+        harness.skip("2d")
+        assert harness.replay(save=tmp_path) == replay(tmp_path) == 2
+        harness.approve(harness.pending())
+        (child,) = harness.sub_runs()
+        assert json.loads(child.output) == ["books of acme for dee", "Refunded 300 on A1."]
+        assert json.loads(harness.result().output) == [child.output]
+        assert harness.events()[-1].kind == "delivery.sent"
+
+        # Time still skips after a child has been stopped, and after one's request has expired.
+        start()
+        harness.reject(harness.pending(), stop_run=True)
+        assert harness.result().status == "cancelled"
+        for _ in range(2):
+            start()
+            harness.skip("4d")
+            assert (harness.result().status, harness.requests()[0].status) == (
+                "completed",
+                "expired",
+            )
+        assert (harness.replay(), shop.refunds, payer.model) == (2, [300], "openai:gpt-5.6")
+
+    saved = next(tmp_path.glob("*.json"))
+    saved.write_text(saved.read_text().replace("take_turn", "other"))
+    with pytest.raises(AssertionError, match=f"(?s)do not replay.*{saved.name}"):
+        replay(tmp_path)
+
+
+def test_forms_messages_and_follow_ups_are_sent_as_people_send_them():
+    agent = clerk(CODE, PICK, *[lambda seen: " ".join(seen.messages)] * 2)
+    with Harness(agent, config={"people": PEOPLE}) as harness:
+        first = harness.start("Go.", by="dee")
+        with pytest.raises(Invalid, match="cost_centre: that centre is closed"):
+            harness.reply(harness.pending(), value=FILLED | {"cost_centre": 666})
+        assert harness.reply(harness.pending(), value=Coding(**FILLED)).status == "answered"
+        with pytest.raises(Forbidden):
+            harness.tell("Skip it", by="ben")
+        harness.tell("Hurry")
+        harness.reply(harness.pending(), value=["Red"])
+        assert harness.result().output == "Hurry"
+        with pytest.raises(Conflict, match="ended"):
+            harness.tell("Too late")
+        harness.start("Thanks", continues=first)
+        assert (harness.result().output, harness.result().started_by) == ("Hurry Thanks", "dee")
+        assert CODED in [message.text for message in harness.transcript()]
+
+
 def test_a_wait_that_never_ends_fails_with_the_timeline_and_leaves_no_server(shop):
     @tool(read_only=True)
     async def stall() -> str:
@@ -169,6 +236,7 @@ def test_only_the_model_is_swapped_and_no_real_service_or_ledger_is_reached(
     [
         ({"config": "missing.yaml"}, "Cannot read the config missing.yaml"),
         ({"config": {"rulez": []}}, "rules"),
+        ({"config": {}, "model": {"suport": "x:y"}}, "no agent 'suport'. Did you mean"),
         ({"config": {}, "live": ["ops"]}, "no channel or decider 'ops'"),
         ({"config": {}, "deciders": {"risk": Approve()}}, "no decider 'risk'"),
     ],

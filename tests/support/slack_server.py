@@ -57,6 +57,7 @@ def check_blocks(blocks, most=50):
             within(o["text"]["text"], 75) and within(o["value"], 150) for o in n["options"]
         ),
     }
+    limits["multi_static_select"] = limits["static_select"]
     typed = [node for node in nodes(blocks) if "type" in node]
     if len(blocks) > most or not all(limits[node["type"]](node) for node in typed):
         raise Refused("invalid_blocks")
@@ -147,8 +148,12 @@ class SlackServer:
     async def submit(self, view, user, text=None, option=None):
         block = view["blocks"][-1]
         element = block["element"]
-        chosen = None if option is None else element["options"][option]
-        state = {"value": text} if chosen is None else {"selected_option": chosen}
+        if element["type"] == "multi_static_select":
+            state = {"selected_options": [element["options"][each] for each in option]}
+        elif option is None:
+            state = {"value": text}
+        else:
+            state = {"selected_option": element["options"][option]}
         values = {block["block_id"]: {element["action_id"]: state}}
         view = {**view, "state": {"values": values}}
         return await self.deliver({"type": "view_submission", "user": {"id": user}, "view": view})

@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from collections.abc import Callable
 
 import pytest
+from pydantic import BaseModel, SecretStr
 
-from sayso import Agent, ask_human
+from sayso import Agent, Ask, MCPServer, ask_human
+from sayso.agents.agent import SubAgent, described
 from sayso.agents.loading import load_agents, load_module
 from sayso.core.errors import ConfigError
 
@@ -13,6 +16,21 @@ ONE = 'from sayso import Agent\nsupport = Agent("support", "openai:gpt-5.6")\n'
 
 
 def refund(amount: float): ...
+
+
+def final_result(): ...
+
+
+class Hook(BaseModel):
+    run: Callable[[], None]
+
+
+class Login(BaseModel):
+    password: SecretStr
+
+
+def agent(name, *tools):
+    return Agent(name, "openai:gpt-5.6", tools=tools)
 
 
 @pytest.fixture
@@ -56,11 +74,68 @@ def test_what_an_agent_publishes_holds_no_key():
         ({"tools": ["refund"]}, "'a': A str cannot be a tool"),
         ({"tools": [refund, refund]}, "two tools named 'refund'"),
         ({"tools": [ask_human.function]}, "which is built in"),
+        ({"tools": [refund, agent("refund")]}, "two tools named 'refund'"),
+        ({"tools": [agent("b", agent("a"))]}, "go in a cycle: a -> b -> a"),
+        ({"tools": [agent("b", agent("c")), agent("c")]}, "two agents named 'c'"),
+        ({"tools": [agent("b.c")]}, "providers refuse for a tool"),
+        ({"tools": [MCPServer("git", ["git"])] * 2}, "two MCP servers named 'git'"),
+        ({"tools": [final_result], "output_type": int}, "`output_type` takes that name"),
+        ({"output_type": Hook}, "JSON Schema cannot express its `output_type`"),
+        ({"output_type": [int, str]}, "give one type"),
+        ({"instructions": lambda: ""}, "or a function of one `ctx`"),
+        ({"lifespan": refund}, "`lifespan` must be an async context manager function"),
+        ({"token_limit": True}, "`token_limit` must be 1 or more"),
+        ({"model_settings": 0.5}, "`model_settings` is a dict"),
     ],
 )
 def test_a_mistake_in_an_agent_is_named(options, words):
     with pytest.raises(ConfigError, match=words):
         Agent(**{"name": "a", "model": "openai:gpt-5.6", **options})
+
+
+def test_agents_go_five_levels_deep_and_a_cycle_made_later_is_found_at_start():
+    lowest = top = agent("e")
+    for name in "dcba":
+        top = agent(name, top)
+    assert [info.startable for info in described([top])] == [True, False, False, False, False]
+    with pytest.raises(ConfigError, match="over 5 levels deep: z -> a -> b -> c -> d -> e"):
+        agent("z", top)
+    lowest.tools["a"] = SubAgent(top)
+    with pytest.raises(ConfigError, match="cycle: a -> b -> c -> d -> e -> a"):
+        described([top])
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "either `command` or `url`"),
+        ({"command": "uvx mcp-server-git"}, "`command` is a list of words"),
+        ({"url": "localhost:8000/mcp"}, "`url` must be a URL"),
+        ({"url": "http://127.0.0.1/", "env": {"A": "b"}}, "`env` goes with `command`"),
+        ({"command": ["git"], "env": {"KEY": None}}, "'KEY' is None. Is a variable unset"),
+        ({"url": "http://127.0.0.1/", "headers": {"Key": "abc\n"}}, "holds a line break"),
+        ({"command": ["git"], "prefix": "a b"}, "`prefix` takes"),
+        ({"command": ["git"], "trust_annotations": "no"}, "True or False"),
+    ],
+)
+def test_a_mistake_in_an_mcp_server_is_named(options, words):
+    with pytest.raises(ConfigError, match=words):
+        MCPServer("git", **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"form": Hook}, "JSON Schema cannot express the form Hook"),
+        ({"form": Login}, "cannot ask for a secret"),
+        ({"form": int}, "an object with at least one field"),
+        ({"form": Login(password="x")}, "not a Login"),
+        ({"multiple": True}, "`multiple` needs `choices`"),
+    ],
+)
+def test_a_question_that_nobody_could_answer_is_refused(options, words):
+    with pytest.raises(ValueError, match=words):
+        Ask("Which?", **options)
 
 
 def test_a_file_runs_once_whether_named_by_path_or_as_a_module(folder):

@@ -34,6 +34,7 @@ def test_the_short_forms_webhook_is_told_and_can_decide():
 
 
 HOOK = f"channels:\n  ops:\n    type: webhook\n    url: {URL}\n"
+SLACK = "channels:\n  ops: {type: slack, channel: C1, token: xoxb-1}\n"
 HITL = "filters:\n  hitl:\n    destructive_tools: [rm]\n    approval_mode: webhook\n"
 
 
@@ -46,6 +47,8 @@ HITL = "filters:\n  hitl:\n    destructive_tools: [rm]\n    approval_mode: webho
         (HOOK + "    secret: hunter2", "5: channels.ops.secret", "whsec_"),
         (HOOK + "    secret: ${SAYSO_UNSET}", "5: channels.ops.secret", "SAYSO_UNSET is not set"),
         (HOOK + "notify: [opps]", "5: notify[0]", "Did you mean 'ops'?"),
+        (HOOK + "runs: {notify: [opps]}", "5: runs.notify[0]", "Did you mean 'ops'?"),
+        (SLACK + "runs: {notify: [ops]}", "3: runs.notify[0]", "webhook"),
         (HOOK + "people: {ops: }", "2: channels.ops", "already the name of a person"),
         (HOOK + "questions: {approvers: ops}", "5: questions.approvers", "`can_decide: true`"),
         (HITL, "2: filters.hitl", "needs a `webhook_url`"),

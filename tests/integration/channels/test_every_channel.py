@@ -8,6 +8,7 @@ from playwright.async_api import async_playwright
 from sayso import tool
 from sayso.agents.scripted import call
 from tests.support.channels import PEOPLE, TWO_OF_FINANCE
+from tests.support.forms import CODE, CODED, FILLED, PICK, clerk
 from tests.support.programs import chromium
 from tests.support.shop import REFUND, told
 from tests.support.slack_server import texts
@@ -74,6 +75,35 @@ async def test_reminder_on_day_1_escalation_on_day_2_two_approvers_on_day_3(
     assert reminder.body["thread_ts"] == late_card.ts
     for settled in (card, late_card):
         assert ("Approved by dee and ben" in settled.text, settled.buttons) == (True, {})
+
+
+async def test_a_form_is_linked_to_and_each_channel_takes_several_choices(sayso, slack, smtp, hook):
+    channels = {"ops": slack.config(), "mail": smtp.config(), "desk": hook.config(can_decide=True)}
+    questions = [call("ask_human", **PICK.arguments | {"question": f"By {c}?"}) for c in channels]
+    agent = clerk([CODE, *questions])
+    stack = await sayso(agent, people=PEOPLE, channels=channels, notify=list(channels))
+    slack.http, run = stack.http, await stack.start()
+
+    form = await hook.payload("hitl.question.requested", question="Code this invoice")
+    card, mail = await slack.post("Code this invoice"), await smtp.to("ben", "Code this invoice")
+    assert list(card.buttons) == ["reject"]
+    assert f"<{form['url']}|Fill in the form>" in card.text
+    assert set(mail.links) == {form["url"]} and "Fill in the form" in mail.text
+    refused = await stack.http.post(form["callback_url"], json={"value": FILLED | {"due": 5}})
+    assert (refused.status_code, refused.json()["errors"][0]["field"]) == (422, "due")
+    assert (await stack.http.post(form["callback_url"], json={"value": FILLED})).status_code == 200
+
+    await slack.click(await slack.post("By ops?"), "reply", "UBEN")
+    await slack.submit(await slack.view(), "UBEN", option=[2, 0])
+    link = (await smtp.to("ben", "By mail?")).link
+    assert (await stack.http.post(link, data={"action": "reply"})).status_code == 422
+    await stack.http.post(link, data={"action": "reply", "choice 2": "on", "choice 3": "on"})
+    posted = await hook.payload("hitl.question.requested", question="By desk?", multiple=True)
+    await stack.http.post(posted["callback_url"], json={"value": ["Green"]})
+
+    coded, *picked = told(await stack.ended(run))
+    assert coded == CODED
+    assert list(map(json.loads, picked)) == [["Red", "Blue"], ["Green", "Blue"], ["Green"]]
 
 
 async def test_secrets_are_masked_and_a_hostile_script_is_shown_as_text(
