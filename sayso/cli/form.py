@@ -19,9 +19,9 @@ class FormDialogue:
 
     def __init__(self, screen: Screen, read: Read, form: JsonObject) -> None:
         self._screen, self._read, self._form = screen, read, form
-        self._blank = fields.blank(form)
-        self._fields = fields.fields_for(self._blank, form)
-        self._texts = fields.texts_for(self._fields, self._blank)
+        blank = fields.blank(form)
+        self._fields = fields.fields_for(blank, form)
+        self._texts = fields.texts_for(self._fields, blank)
 
     async def fill(self, refused: Sequence[Fault] = ()) -> JsonObject | None:
         """Ask for every field, or only for those that were `refused`. None if they back out."""
@@ -32,7 +32,9 @@ class FormDialogue:
         return self._value()[0]
 
     async def _ask(self, field: fields.Field) -> bool:
-        options = {str(n): option for n, option in enumerate(field.options, 1) if field.choices}
+        may_be_empty = field.nullable or not field.required
+        offered = [each for each in field.options if field.choices and (each[0] or may_be_empty)]
+        options = {str(number): option for number, option in enumerate(offered, 1)}
         self._screen.write(self._screen.quote("", cards.field_line(field, choices=False), "bold"))
         for number, (_, label) in options.items():
             self._screen.write(self._screen.quote(f"[{number}]", label))
@@ -65,4 +67,4 @@ class FormDialogue:
         return text
 
     def _value(self) -> tuple[JsonObject, dict[str, str]]:
-        return fields.apply(self._fields, self._blank, self._texts)
+        return fields.filled(self._fields, self._form, self._texts)

@@ -63,7 +63,7 @@ class Invalid(SaysoError):
 
     @classmethod
     def of(cls, *faults: Fault, **extra: Any) -> "Invalid":
-        return cls("; ".join(map(str, faults)), faults=faults, **extra)
+        return cls("; ".join(map(str, faults)).replace(".; ", "; "), faults=faults, **extra)
 
 
 class Unavailable(SaysoError):

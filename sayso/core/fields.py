@@ -28,7 +28,7 @@ _BOUNDS = {
     "maxLength": "at most {} characters",
     "format": "{}",
 }
-
+_EXAMPLES = {"date": "2027-01-31", "date-time": "2027-01-31T09:00:00Z", "time": "09:00:00"}
 _DECIMAL = (["number", "string"], ["number", "string", "null"])
 
 Kind = Literal["text", "number", "choice", "json"]
@@ -173,6 +173,14 @@ def apply(
     return edited, faults
 
 
+def filled(
+    fields: Sequence[Field], form: JsonObject, texts: Mapping[str, str]
+) -> tuple[JsonObject, dict[str, str]]:
+    """As `apply`, for a form. The answer lists its fields in the form's own order."""
+    value, unread = apply(fields, blank(form), texts)
+    return {key: value[key] for key in form["properties"] if key in value}, unread
+
+
 def marked(faults: Sequence[Fault], fields: Sequence[Field]) -> dict[str, str]:
     """Give each fault to the field that holds its value. Returns the messages by field name."""
     found = {
@@ -235,6 +243,7 @@ def _hint(schema: JsonObject) -> str:
         return f"{bound:,}".removesuffix(".0") if type(bound) in (int, float) else bound
 
     phrases = (words.format(plain(schema[k])) for k, words in _BOUNDS.items() if k in schema)
-    bounds = ", ".join(phrases)
+    example = _EXAMPLES.get(part(schema, "format", str))
+    bounds = ", ".join(phrases) + (f", such as {example}" if example else "")
     parts = (part(schema, "description", str).rstrip("."), bounds[:1].upper() + bounds[1:])
     return " ".join(f"{part}." for part in parts if part)

@@ -9,9 +9,9 @@ from sayso.web.routing import PageContext
 
 class PostedForm:
     def __init__(self, ctx: PageContext, form: JsonObject, error: SaysoError | None = None) -> None:
-        self._form, self._blank = form, fields.blank(form)
-        self.fields = fields.fields_for(self._blank, form)
-        served = fields.texts_for(self.fields, self._blank)
+        self._form, blank = form, fields.blank(form)
+        self.fields = fields.fields_for(blank, form)
+        served = fields.texts_for(self.fields, blank)
         self.texts = served | {name: ctx.typed(name) for name in served if name in ctx.form}
         self.faults = fields.marked(error.faults, self.fields) if error else {}
         changed = (each for each in self.fields if self.texts[each.name] != served[each.name])
@@ -19,7 +19,7 @@ class PostedForm:
 
     def value(self) -> JsonObject:
         """Read the fields, or raise `Invalid` with all their faults at once."""
-        value, unread = fields.apply(self.fields, self._blank, self.texts)
+        value, unread = fields.filled(self.fields, self._form, self.texts)
         found = {
             f.label: Fault("typed", f.label, unread[f.name])
             for f in self.fields

@@ -83,23 +83,22 @@ async def test_a_form_is_filled_in_field_by_field_and_a_refusal_loses_nothing(st
         assert "[1] │ Travel [2] │ Software" in await terminal.answer("account:", "3")
         await terminal.see("Type a number from 1 to 2")
         await terminal.answer("account: 3", BACKSPACE + "2")
-        await terminal.answer("cost_centre:", "66")
-        await terminal.see("100")
+        await terminal.answer("At least 100. cost_centre:", "66")
+        await terminal.see("less than the minimum of 100")
         await terminal.answer("cost_centre: 66", "6")
-        await terminal.answer("due:", "2027-01-31")
-        await terminal.answer("urgent", "")
+        await terminal.answer("such as 2027-01-31. due:", "2027-01-31")
+        await terminal.answer("keeps false):", "")
         await terminal.answer("Send it?", "y")
         await terminal.see("that centre is closed")
         await terminal.answer("cost_centre: 666", BACKSPACE + "7")
         await terminal.answer("Send it?", "y")
-        await terminal.see("answered by ana")
+        await terminal.see('answered by ana: {"account": "Software",')
 
         await terminal.choose("r")
         await terminal.answer("Numbers:", "3, 4")
         await terminal.answer("Numbers: 3, 4", BACKSPACE + "1")
         assert (await stack.ended(run))["output"] == '["Red", "Blue"]'
         assert "Software 667 Jan 31 False" in (await stack.event(run, "call.succeeded"))["summary"]
-        assert 0
 
 
 async def test_review_follows_what_others_do_while_it_waits_for_a_key(start, shop, tmp_path):

@@ -13,12 +13,7 @@ async def is_sound(page):
     assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     violations = (await Axe().run(page)).response["violations"]
     assert [each["id"] for each in violations if each["impact"] in ("serious", "critical")] == []
-    global N; N += 1
-    await page.screenshot(path=f"/tmp/s{N}p.png", full_page=True)
-    await page.set_viewport_size({"width": 1200, "height": 800})
-    await page.screenshot(path=f"/tmp/s{N}.png", full_page=True)
-    await page.set_viewport_size(PHONE)
-N = 0
+
 
 async def test_a_starter_steers_fills_in_a_sub_agents_form_and_follows_up(sayso, visit):
     def answer(seen):
@@ -53,7 +48,10 @@ async def test_a_starter_steers_fills_in_a_sub_agents_form_and_follows_up(sayso,
     await is_sound(page)
 
     picking = await stack.pending(run, multiple=True)
-    assert "Software 120 Jan 31" in (await stack.event(picking["run_id"], "call.succeeded"))["data"]["result"]
+    assert (
+        "Software 120 Jan 31"
+        in (await stack.event(picking["run_id"], "call.succeeded"))["data"]["result"]
+    )
     await page.goto(f"/requests/{picking['id']}")
     await page.get_by_label("Blue").check()
     await page.get_by_label("Red").check()
@@ -64,11 +62,11 @@ async def test_a_starter_steers_fills_in_a_sub_agents_form_and_follows_up(sayso,
     await stack.ended(run)
     await page.goto(f"/runs/{run}")
     await expect(page.locator("#run")).to_contain_text("5 model requests")
-    await expect(page.locator(".preview")).to_contain_text("Hurry")
+    await expect(page.get_by_label("Task and result")).to_contain_text("Hurry")
     await is_sound(page)
     await page.get_by_label("Follow up").fill("Thanks")
     await button(page, "Start the follow-up").click()
-    await expect(page.locator(".preview")).to_contain_text("Hurry Thanks")
+    await expect(page.get_by_label("Task and result")).to_contain_text("Hurry Thanks")
 
     stranger = await visit(stack, f"/runs/{picking['run_id']}", by="ben")
     await expect(stranger.locator("textarea")).to_have_count(0)

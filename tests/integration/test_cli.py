@@ -65,13 +65,13 @@ async def test_a_run_gets_a_context_a_message_a_form_and_a_follow_up(cli, sayso,
     request = (await stack.pending(run := started.out.strip()))["id"]
     await cli("tell", run, "Hurry \x1b[2J")
     assert "has not read this" in (await cli("transcript", run)).out
-    assert "has not ended" in (await cli("run", "--continue", run, "More", status=5)).err
+    assert "still waiting" in (await cli("run", "--continue", run, "More", status=1)).err
     shown = (await cli("show", request)).out
     assert "acme" in shown and "From the budget sheet" in shown and "--value" in shown
     assert "due" in (await cli("reply", request, "--value", '{"account": "Travel"}', status=1)).err
     await cli("reply", request, "--value", json.dumps(FILLED))
     await stack.ended(run)
-    assert f"sayso run --continue {run}" in (await cli("tell", run, "Late", status=5)).err
+    assert f"sayso run --continue {run}" in (await cli("tell", run, "Late", status=1)).err
     assert (await cli("run", "--continue", run, "Thanks")).out == "Hurry \\x1b[2J Thanks\n"
     said = (await cli("transcript", run)).out
     assert CODED in said and "\x1b" not in said and "has not read this" not in said

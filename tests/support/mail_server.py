@@ -94,12 +94,13 @@ class MailServer:
             **more,
         }
 
-    async def to(self, name, subject=""):
-        """Wait for a mail to this person whose subject holds `subject`."""
-        found = await eventually(
-            lambda: [mail for mail in self.mails if mail.to == name and subject in mail.subject]
-        )
-        return found[0]
+    async def to(self, name, subject="", text=""):
+        """Wait for a mail to this person whose subject holds `subject`, and its body `text`."""
+
+        def fits(mail):
+            return mail.to == name and subject in mail.subject and text in mail.text
+
+        return await eventually(lambda: next(filter(fits, self.mails), None))
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if not session.authenticated:

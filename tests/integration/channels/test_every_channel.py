@@ -85,7 +85,7 @@ async def test_a_form_is_linked_to_and_each_channel_takes_several_choices(sayso,
     slack.http, run = stack.http, await stack.start()
 
     form = await hook.payload("hitl.question.requested", question="Code this invoice")
-    card, mail = await slack.post("Code this invoice"), await smtp.to("ben", "Code this invoice")
+    card, mail = await slack.post("Code this invoice"), await smtp.to("ben", text="Code this")
     assert list(card.buttons) == ["reject"]
     assert f"<{form['url']}|Fill in the form>" in card.text
     assert set(mail.links) == {form["url"]} and "Fill in the form" in mail.text
@@ -95,7 +95,7 @@ async def test_a_form_is_linked_to_and_each_channel_takes_several_choices(sayso,
 
     await slack.click(await slack.post("By ops?"), "reply", "UBEN")
     await slack.submit(await slack.view(), "UBEN", option=[2, 0])
-    link = (await smtp.to("ben", "By mail?")).link
+    link = (await smtp.to("ben", text="By mail?")).link
     assert (await stack.http.post(link, data={"action": "reply"})).status_code == 422
     await stack.http.post(link, data={"action": "reply", "choice 2": "on", "choice 3": "on"})
     posted = await hook.payload("hitl.question.requested", question="By desk?", multiple=True)
