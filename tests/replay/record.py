@@ -29,7 +29,7 @@ IDENTITY = "recorder"
 # Between them, these put rows in nearly every table.
 IN_THE_LEDGER = [
     *("grant", "notice", "failed", "external-approve", "unknown-outcome"),
-    *("waiting-question", "waiting-edited"),
+    *("waiting-question", "waiting-edited", "waiting-sub-agent", "waiting-form", "follow-up"),
 ]
 _SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=30"]
 
@@ -86,7 +86,7 @@ async def _playing(server_options):
     ):
         client = await Client.connect(server.address, data_converter=CONVERTER, identity=IDENTITY)
         world = World()
-        stack = Stack(client, Path(scratch), [world.agent], config(hook.url))
+        stack = Stack(client, Path(scratch), [world.agent, world.lead], config(hook.url))
         try:
             await stack.start_api()
             await stack.start_worker()

@@ -1,10 +1,12 @@
 """One scenario for each path through the workflows."""
 
+import json
 from unittest.mock import patch
 
 from temporalio.worker import Worker
 
 from sayso.core.errors import Unavailable
+from sayso.core.names import NOTICE_WORKFLOW, RUN_WORKFLOW
 from tests.replay.caller import Caller
 from tests.replay.world import refund
 from tests.support.flag import Flag
@@ -13,12 +15,18 @@ from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
 
 QUESTION = ["ask_human", {"question": "Which order?", "choices": ["A1", "B2"]}]
+SEVERAL = ["ask_human", QUESTION[1] | {"multiple": True}]
+FORM = ["deliver", {}]
+DELEGATION = ["support", {"task": json.dumps([[refund("plain")]])}]
+LEAD = {"agent": "lead", "context": {"tenant": "acme"}}
 SCENARIOS = {}
 ON_SHORT_HISTORIES = (
     "continue-as-new",
     "continued",
     "waiting-continued",
     "slow-tool-beside-reminders",
+    "sub-agent-continue-as-new",
+    "sub-agent-continued",
 )
 
 
@@ -294,6 +302,122 @@ async def caller(s):
 
 
 @scenario
+async def sub_agent(s):
+    await s.decide("approve", await s.asks(DELEGATION, **LEAD))
+
+
+@scenario
+async def sub_agent_child(s):
+    await s.decide("approve", request := await s.asks(DELEGATION, **LEAD))
+    return s.workflow(request["run_id"])
+
+
+@scenario
+async def sub_agent_cancel(s):
+    await s.asks(DELEGATION, **LEAD)
+    await s.workflow().cancel()
+
+
+@scenario
+async def sub_agent_cancelled_child(s):
+    request = await s.asks(DELEGATION, **LEAD)
+    await s.workflow().cancel()
+    return s.workflow(request["run_id"])
+
+
+@scenario
+async def sub_agent_reset(s):
+    request = await s.asks(DELEGATION, **LEAD)
+    await s.waits()
+    await s.reset()
+    await s.waits()
+    await s.decide("approve", request)
+
+
+@scenario
+async def sub_agent_continue_as_new(s):
+    """The parent's execution that ends by continuing, while its child waits."""
+    await _continued_above(s)
+    first, *_ = await executions(s.stack.temporal, s.name)
+    return s.stack.temporal.get_workflow_handle(s.name, run_id=first.run_id)
+
+
+@scenario
+async def sub_agent_continued(s):
+    """The parent's execution that finds its child already there."""
+    request = await _continued_above(s)
+
+    async def found():
+        return "start_child_workflow_execution_failed" in marks(await s.workflow().fetch_history())
+
+    await eventually(found)
+    await s.decide("reject", request, stop_run=True)
+
+
+@scenario
+async def message(s):
+    await s.decide("approve", await _told(s))
+
+
+@scenario
+async def form(s):
+    request = await s.asks(FORM, **LEAD)
+    await s.stack.signal(request, "reply", by="ana", value={"town": "Nowhere"})
+    await s.decide("reply", request, value={"town": "Leeds"})
+
+
+@scenario
+async def several_choices(s):
+    await s.decide("reply", await s.asks(SEVERAL), value=["A1", "B2"])
+
+
+@scenario
+async def external_form(s):
+    schema = {"properties": {"town": {"type": "string"}}}
+    await s.decide("reply", await s.external(question="Where?", form=schema), value={"town": "Ely"})
+    return s.workflow(f"request/{s.name}")
+
+
+@scenario
+async def follow_up(s):
+    request = await s.asks(refund("plain"), **LEAD)
+    await s.stack.post(f"/v1/runs/{s.name}/messages", text="Be quick")
+    await s.decide("approve", request)
+    await s.stack.ended(s.name)
+    return s.workflow(await s.stack.start("Thanks", agent="lead", continues=s.name))
+
+
+@scenario
+async def scheduled(s):
+    await _started_directly(s, {"input": json.dumps([[refund("plain")]]), **LEAD})
+    await eventually(lambda: s.stack.ledger.runs.get(s.name))
+    await s.decide("approve", await s.pending())
+
+
+@scenario
+async def scheduled_wrongly(s):
+    await _started_directly(s, "not an object")
+
+
+@scenario
+async def run_ended(s):
+    async def notices():
+        query = f"WorkflowType = '{NOTICE_WORKFLOW}'"
+        return {each.id async for each in s.stack.temporal.list_workflows(query)}
+
+    before = await notices()
+    await s.stack.deploy(runs={"notify": ["hook"]})
+    await s.start()
+    await s.stack.event(s.name, "delivery.sent")
+    await s.stack.deploy(runs={})
+    for id in await notices() - before:
+        start = (await s.workflow(id).fetch_history()).events[0]
+        if s.name.encode() in start.SerializeToString():
+            return s.workflow(id)
+    raise AssertionError("No notice told of the run's end.")
+
+
+@scenario
 async def waiting_approval(s):
     await s.asks(refund("plain"))
 
@@ -348,6 +472,50 @@ async def waiting_continued(s):
 async def waiting_external(s):
     await s.external(tool="refund", arguments=refund("plain")[1])
     return s.workflow(f"request/{s.name}")
+
+
+@scenario
+async def waiting_sub_agent(s):
+    await s.asks(DELEGATION, **LEAD)
+
+
+@scenario
+async def waiting_child(s):
+    return s.workflow((await s.asks(DELEGATION, **LEAD))["run_id"])
+
+
+@scenario
+async def waiting_message(s):
+    await _told(s)
+
+
+@scenario
+async def waiting_form(s):
+    await s.asks(FORM, **LEAD)
+
+
+async def _told(s):
+    request = await s.asks(refund("plain"), **LEAD)
+    await s.workflow().signal("message", "not an object")
+    await s.workflow().signal("message", {"text": "Be quick", "by": "ana"})
+    await s.stack.event(s.name, "message.sent")
+    return request
+
+
+async def _continued_above(s):
+    request = await s.asks(DELEGATION, **LEAD)
+    for n in range(20):
+        await s.workflow().signal("message", {"text": f"Note {n}", "by": "ana"})
+        await s.stack.event(s.name, "message.sent", text=f"Note {n}")
+        if len(await executions(s.stack.temporal, s.name)) > 1:
+            return request
+    raise AssertionError("The run did not continue as new.")
+
+
+async def _started_directly(s, start):
+    """As a Schedule starts a run."""
+    queue = s.stack.settings.task_queue
+    await s.stack.temporal.start_workflow(RUN_WORKFLOW, start, id=s.name, task_queue=queue)
 
 
 async def _escalated(s):

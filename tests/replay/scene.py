@@ -15,11 +15,11 @@ class Scene:
     def __init__(self, stack, world, name):
         self.stack, self.world, self.name = stack, world, name
 
-    async def start(self, *turns):
-        await self.stack.start(json.dumps(turns), id=self.name)
+    async def start(self, *turns, **body):
+        await self.stack.start(json.dumps(turns), id=self.name, **body)
 
-    async def asks(self, *calls):
-        await self.start(calls)
+    async def asks(self, *calls, **body):
+        await self.start(calls, **body)
         return await self.pending()
 
     async def pending(self, **match):
@@ -62,7 +62,7 @@ class Scene:
         await self.stack.temporal.workflow_service.reset_workflow_execution(reset)
 
     async def waits(self, id=None):
-        """Until the workflow sleeps on a timer, with nothing else to do."""
+        """Until the workflow sleeps on a timer or a sub-agent, with nothing else to do."""
 
         async def asleep():
             kinds = [e.WhichOneof("attributes") for e in (await handle.fetch_history()).events]
@@ -70,7 +70,9 @@ class Scene:
             busy = state.HasField("pending_workflow_task") or state.pending_activities
             timers = [kind for kind in kinds if kind.startswith("timer_")]
             same = state.workflow_execution_info.history_length == len(kinds)
-            return same and not busy and timers[-1:] == ["timer_started_event_attributes"]
+            delegated = not timers and "child_workflow_execution_started_event_attributes" in kinds
+            timed = timers[-1:] == ["timer_started_event_attributes"]
+            return same and not busy and (timed or delegated)
 
         handle = self.workflow(id)
         await eventually(asleep)

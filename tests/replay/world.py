@@ -6,6 +6,8 @@ Committed ledgers hold runs of this agent, so add to it freely but change nothin
 import asyncio
 import json
 
+from pydantic import BaseModel, field_validator
+
 from sayso import Agent, Ask, ToolContext, ask_human, tool
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call, scripted
@@ -51,6 +53,17 @@ def config(webhook_url):
     }
 
 
+class Address(BaseModel):
+    town: str
+
+    @field_validator("town")
+    @classmethod
+    def _is_served(cls, town):
+        if town == "Nowhere":
+            raise ValueError("nobody delivers there")
+        return town
+
+
 class World:
     """A run's input is its turns, as JSON: lists of calls, or the word `fail`."""
 
@@ -94,6 +107,13 @@ class World:
         tools = [refund, find_order, close_account, book, hang, dawdle, transfer, ask_human]
         self.agent = Agent("support", scripted(_follow), tools=tools)
 
+        @tool(requires_approval=False)
+        async def deliver(ctx: ToolContext) -> str | Ask:
+            return f"To {ctx.answers[0].town}." if ctx.answers else Ask("Where?", form=Address)
+
+        below = [self.agent, deliver, refund, ask_human]
+        self.lead = Agent("lead", scripted(_lead), tools=below, output_type=list[str])
+
 
 def _follow(seen):
     turns = json.loads(seen.input)
@@ -102,3 +122,10 @@ def _follow(seen):
     if turns[seen.step] == "fail":
         raise ModelFailure("The key is wrong.")
     return [call(name, **arguments) for name, arguments in turns[seen.step]]
+
+
+def _lead(seen):
+    """As `_follow`, but its answer is typed, and holds its last results and its messages."""
+    if seen.step < len(json.loads(seen.input)):
+        return _follow(seen)
+    return call("final_result", response=[*seen.results, *seen.messages])
