@@ -1,6 +1,7 @@
 """A Temporal worker for Sayso's workflows and a user's agents."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ from sayso.runtime.run_endings import passing_on_endings
 from sayso.runtime.runtime import Runtime
 from sayso.workflows.legacy import decline_quick_turn
 from sayso.workflows.sandbox import WORKFLOWS, sandbox
+
+log = logging.getLogger(__name__)
 
 
 def activities_of(runtime: Runtime, agents: Mapping[str, ServedAgent]) -> list[Callable[..., Any]]:
@@ -64,6 +67,9 @@ async def running_worker(
     interceptors = [Heartbeats(capacity.heartbeat), *options.pop("interceptors", ())]
     async with AsyncExitStack() as stack:
         ready = await stack.enter_async_context(served(agents))
+        aliases = {key: name for each in ready.values() for key, name in each.aliases().items()}
+        for problem in runtime.config.alias_problems(aliases):
+            log.warning("%s", problem)
         activities, base = activities_of(runtime, ready), runtime.settings.task_queue
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,

@@ -16,6 +16,7 @@ from sayso.core.text import shorten, well_formed
 from sayso.ledger.turns import Feedback
 
 _CHECK_SECONDS = 30
+_NOT_PROSE = f"call {ANSWER_TOOL} if you have that tool, or else reply with the JSON alone"
 _TOO_EARLY = (
     f"Not taken: call {ANSWER_TOOL} once and by itself, when the other calls have their results."
 )
@@ -45,7 +46,7 @@ async def judge(
             valid = await invoke("the validators of an output type", shape.read, given)
     except (Invalid, TooLarge) as error:
         fault = shorten(scrub(well_formed(str(error)), secrets), 2000)
-        how = f"call {ANSWER_TOOL} again" if calls else "give it in the required form"
+        how = f"call {ANSWER_TOOL} again" if calls else _NOT_PROSE
         told = f"Your answer is not valid. {fault.rstrip('.')}. Mend it, and {how}."
         return Answer(Feedback(text=told, is_fault=True), fault)
     result, text = mask_value(valid, secrets, public)

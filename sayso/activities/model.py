@@ -123,6 +123,8 @@ class Model(Activities):
         """Read how far the run has come, first recording it if nobody has."""
         read = partial(self.ledger.turns.progress, order.run_id, order.step, known)
         run, start = await read(), order.start
+        if start and run and await self.ledger.runs.is_anothers(order.run_id, start):
+            raise _started_wrongly("an earlier run has its workflow id. Give each run a new one.")
         if start and start.ledger is None and not (run and run.stored):
             self._check_direct_start(order.run_id, start)
         if start and not run:
@@ -149,14 +151,15 @@ class Model(Activities):
             if not re.fullmatch(ID_PATTERN, run_id):
                 raise Invalid("its workflow id may have only up to 128 letters, digits and _.:-")
             check_context(start.context)
-            if start.started_by and not config.principal(start.started_by):
+            starter = config.principal(start.started_by or "")
+            if start.started_by and not starter:
                 # A misspelt starter could approve their own call.
                 hint = did_you_mean(start.started_by, [*config.people, *config.services])
                 raise Invalid(f"started_by: the config has no {start.started_by!r}.{hint}")
+            if starter and not starter.may_use(start.agent):
+                raise Invalid(f"started_by: {starter.name} may not use the agent {start.agent!r}.")
         except (Invalid, TooLarge) as error:
-            raise expected_failure(
-                f"The run was started wrongly: {error}", (), final=True
-            ) from None
+            raise _started_wrongly(str(error)) from None
 
     def _check_limits(self, agent: Agent, step: int, run: Progress, past: Conversation) -> None:
         def fail(why: str) -> NoReturn:
@@ -205,3 +208,7 @@ class Model(Activities):
         pause = tries.pause(retry_after)
         tries.record(seconds + pause, unusable=unusable)
         return expected_failure(message, (), wait=pause)
+
+
+def _started_wrongly(cause: str) -> ApplicationError:
+    return expected_failure(f"The run was started wrongly: {cause}", (), final=True)

@@ -78,6 +78,11 @@ class Records(Activities):
         It returns `waiting`, and ends nothing, while a sub-agent has yet to stop.
         """
         id, runtime = ending.run_id, self.runtime
+        if await self.ledger.runs.is_anothers(id, ending.start):
+            # The reconciler may not have seen the earlier workflow's end, and now never would.
+            await abandon(runtime, id, "cancelled", "its workflow ended in Temporal")
+            await self.ledger.events.add(timeline.ID_REUSED, id)
+            return ending.status
         waits = False
         for sub_run in await self.ledger.sub_runs.below(id):
             if await cancel_sub_run(runtime, sub_run, id):
@@ -92,6 +97,8 @@ class Records(Activities):
     @activity_named(Activity.STORE_MESSAGES)
     async def store_messages(self, sent: messages.MessagesInput) -> None:
         """Store the messages that came by signal, or say on the timeline why not."""
+        if await self.ledger.runs.is_anothers(sent.run_id, sent.start):
+            return
         run = await self.ledger.runs.create(sent.run_id, sent.start)
         for raw in sent.messages:
             by = "an unnamed sender"

@@ -1,6 +1,7 @@
 """What a pending request may need done: checking an edit or a form, and consulting a decider."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 
 from temporalio import activity
@@ -38,6 +39,8 @@ _HINTS = {
     "unstable": " Reject the call, and say what you want instead.",
     "ambiguous": " Reject the call, and say what you want instead.",
 }
+
+log = logging.getLogger(__name__)
 
 
 class Review(Activities):
@@ -98,6 +101,8 @@ class Review(Activities):
             if tool and name and (form := form_classes.find(name, tool)):
                 await tool.checking(forms.filled_in, form, reply.answer)
         except Invalid as error:
+            if error.__cause__:
+                log.error("A validator of the form %s failed.", name, exc_info=error.__cause__)
             return _refused(error, subject.secrets)
         return None
 

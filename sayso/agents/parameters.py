@@ -1,6 +1,7 @@
 """A tool's parameters: their schema, and the way between JSON and the function's own values."""
 
 import json
+import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from inspect import Parameter
@@ -23,6 +24,8 @@ from sayso.core.limits import check_json
 from sayso.core.masking import mask, scrub
 from sayso.core.rebuilding import Reading, apply_edit, rebuild
 from sayso.core.text import did_you_mean, shorten, well_formed
+
+log = logging.getLogger(__name__)
 
 _CONFIG = ConfigDict(extra="forbid", validate_default=True)
 # What other agent libraries pass to a tool, by package and class.
@@ -57,6 +60,8 @@ class Signature:
             annotation = _annotation(owner, function, parameter)
             if not _is(annotation, context):
                 _refuse_contexts(owner, name, annotation, context)
+                if name == "ctx" and parameter.annotation is Parameter.empty:
+                    log.warning("%s takes `ctx` from the model. Type it `ToolContext`.", owner)
                 self.visible[name] = parameter.replace(annotation=annotation)
 
     def arrange(self, values: dict[str, Any], ctx: object) -> tuple[list[Any], dict[str, Any]]:

@@ -92,7 +92,8 @@ class _Scripted(Model):
         if step >= len(self._turns) and not (self._turns and callable(self._turns[-1])):
             raise ModelFailure(
                 f"The scripted model has {len(self._turns)} turns and was asked for turn "
-                f"{step + 1}. End the script with a final answer."
+                f"{step + 1}. End the script with a final answer: text, or for an agent with an "
+                '`output_type`, a valid call("final_result", ...).'
             )
         turn = self._turns[min(step, len(self._turns) - 1)]
         while callable(turn):

@@ -51,6 +51,14 @@ class ServedAgent:
         """Make a `ctx`. It has a copy of the run's context, so no tool changes what rules read."""
         return ToolContext(run_id, started_by, context=copy.deepcopy(context), deps=self.deps)
 
+    def aliases(self) -> dict[tuple[str, str], str]:
+        """Give the model's name for each MCP tool, by its server and its own name."""
+        return {
+            (connection.server.name, listed["name"]): connection.server.offered_as(listed["name"])
+            for connection in self.connections
+            for listed in connection.listed
+        }
+
     async def toolbox(self) -> Toolbox:
         """Gather the tools for a turn. A server that has gone down keeps those that it had."""
         box = Toolbox(dict(self.agent.tools))

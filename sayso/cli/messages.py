@@ -32,7 +32,7 @@ def tell(
     try:
         message = session.run(lambda client: client.tell(run, text, id=id))
     except Conflict as error:
-        if error.code != "ended":
+        if error.code != "ended" or "top_run_id" in error.extra:
             raise
         raise Conflict(f"{error}\n  {session.command('run --continue', run, 'TEXT')}") from None
     except Unavailable as error:

@@ -1,6 +1,6 @@
 """A config that has loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -71,8 +71,16 @@ class Config:
             faults += problems.of_precedence(rule, self.policy.rules)
             if terms := self.policy.terms_of(name):
                 faults += problems.of_terms(rule, terms, voters)
-            found += [
-                self.source.describe((*self.places[name], *key), f"Rule {name!r} {text}")
-                for key, text in faults
-            ]
+            found += self._placed(name, faults)
         return found
+
+    def alias_problems(self, aliases: Mapping[tuple[str, str], str]) -> list[str]:
+        """List the rules that miss an MCP tool. Only a worker that has reached its server knows."""
+        rules = self.policy.rules.items()
+        return [p for n, rule in rules for p in self._placed(n, problems.of_aliases(rule, aliases))]
+
+    def _placed(self, name: str, faults: Iterable[tuple[Place, str]]) -> list[str]:
+        return [
+            self.source.describe((*self.places[name], *key), f"Rule {name!r} {text}")
+            for key, text in faults
+        ]

@@ -90,6 +90,20 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
         yield from _of_types(when, covered)
 
 
+def of_aliases(rule: Rule, aliases: Mapping[tuple[str, str], str]) -> Problems:
+    """Find a rule that names an MCP tool as the model does. `aliases` is by server and own name."""
+    for index, pattern in enumerate(rule.tool or ()):
+        for (server, name), alias in aliases.items():
+            missed = matches(alias, (pattern,)) and not matches(name, rule.tool)
+            if missed and matches(server, rule.server):
+                yield (
+                    ("tool", index),
+                    f"does not cover {alias!r}, which is only the model's name for a tool of the "
+                    f"MCP server {server}. Rules see {name!r}.",
+                )
+                break
+
+
 def _ruled_by(rule: Rule, agents: Sequence[AgentInfo]) -> list[AgentInfo]:
     """List the agents that a rule names and, unless it allows, all that work for them."""
     by_name = {agent.name: agent for agent in agents}

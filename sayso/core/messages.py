@@ -61,6 +61,8 @@ class RunInput(Record):
     continues: str | None = None
     fault: str | None = None
     """What is wrong with a `DirectStart`. The run's first turn fails with it."""
+    first_execution: str | None = None
+    """Of a `DirectStart`. A reset keeps it, and another start under the same id does not."""
 
     @model_validator(mode="wrap")
     @classmethod

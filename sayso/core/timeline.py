@@ -52,6 +52,7 @@ TASK_FAILING = _entry("run.stuck", _FAILING)
 WORKFLOW_MISSING = _entry("run.stuck", _MISSING)
 RUN_UNSTUCK = _entry("run.unstuck", "The run goes on")
 RUN_RESET = _entry("run.reset", "Run reset in Temporal")
+ID_REUSED = _entry("run.refused", "Another workflow was started under this run's id, and refused")
 ANSWER_OVERTAKEN = _entry("model.overtaken", "A message came meanwhile, so the agent goes on")
 RUN_ENDINGS = ("run.completed", "run.failed", "run.cancelled")
 NOTABLE_DELAY_SECONDS = 5

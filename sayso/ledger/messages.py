@@ -11,7 +11,7 @@ from sayso.core.errors import Conflict
 from sayso.core.limits import MAX_UNREAD_MESSAGES
 from sayso.core.masking import scrub
 from sayso.core.transcript import Message
-from sayso.ledger import runs, turns
+from sayso.ledger import family, runs, turns
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import cancellations, messages
 
@@ -27,6 +27,9 @@ class Messages(Store):
             if (earlier.sender, earlier.text) != (by, text):
                 raise Conflict(f"The id {id!r} belongs to another message.", code="id_taken")
             return message.but(read=earlier.step is not None), False
+        if not is_open and (above := family.above(tx, run_id)):
+            over = f"This sub-agent's run has ended. It worked for the run {above[-1].id}."
+            raise Conflict(over, code="ended", top_run_id=above[-1].id)
         if not is_open:
             raise Conflict("This run has ended. Start a follow-up instead.", code="ended")
         if tx.first(sa.select(cancellations).where(cancellations.c.run_id == run_id)):

@@ -77,6 +77,7 @@ def start_digest(start: RunInput) -> str:
     """Hash a start's body and credential, to tell a repeat from a clash."""
     body = [start.agent, start.input, start.input_ref, start.started_by, start.opened_by]
     more = [start.context_ref, start.continues]
+    more += [start.first_execution] if start.first_execution else []
     return digest(body + more if any(more) else body)  # Release 0.1.0 hashed only the first part.
 
 
@@ -195,6 +196,16 @@ class Runs(Store):
     @reads
     def digest(self, tx: Tx, run_id: str) -> str | None:
         return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
+
+    async def is_anothers(self, run_id: str, start: RunInput) -> bool:
+        """Tell whether a workflow that the API did not start has taken an earlier run's id.
+
+        Temporal allows that by default. It would get that run's turns, context and starter.
+        """
+        if start.ledger is not None:
+            return False
+        as_released = start.but(first_execution=None)
+        return await self.digest(run_id) not in (None, *map(start_digest, (start, as_released)))
 
     @reads
     def context(self, tx: Tx, run_id: str) -> JsonObject:

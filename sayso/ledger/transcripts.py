@@ -16,7 +16,7 @@ from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import BAD_CURSOR
 from sayso.ledger.schema import calls, events, messages, turns
-from sayso.ledger.turns import Feedback, chain, secrets_of
+from sayso.ledger.turns import Feedback, chain, left_unread, secrets_of
 
 Place = tuple[int, ...]
 """A run's place in the conversation, a step of that run, and a message's place in that step."""
@@ -39,23 +39,23 @@ def _place(cursor: Cursor) -> Place:
 
 def _from(tx: Tx, run_id: str, first: Place) -> Iterator[tuple[Place, Message]]:
     secrets = set(secrets_of(tx, run_id))
-    for index, (run, steps) in list(enumerate(chain(tx, run_id)))[first[0] :]:
-        if steps is None:
-            steps = tx.first(sa.select(sa.func.count()).where(turns.c.run_id == run.id))[0]
-        # The step after the last turn has what is yet to be read.
+    own = tx.first(sa.select(sa.func.count()).where(turns.c.run_id == run_id))[0]
+    linked = [(run, own if steps is None else steps) for run, steps in chain(tx, run_id)]
+    for index, (run, steps) in list(enumerate(linked))[first[0] :]:
+        # The step after the last turn has what this run left unread, and a follow-up's turn reads.
+        followed = any(later for _, later in linked[index + 1 :])
         for step in range(first[1] if index == first[0] else 0, steps + 1):
-            said = _sent(tx, run, step, taken=step < steps)
+            said = _sent(tx, run, step, taken=step < steps, read=followed or step < steps)
             said += _taken(tx, run.id, step, secrets) if step < steps else []
             for number, message in enumerate(said):
                 if (place := (index, step, number)) >= first:
                     yield place, message.but(text=scrub(message.text, secrets))
 
 
-def _sent(tx: Tx, run: Any, step: int, *, taken: bool) -> list[Message]:
-    task = Message(role="user", text=run.input, run_id=run.id, by=run.started_by, read=taken)
-    its = messages.c.step == step if taken else messages.c.step.is_(None)
-    query = sa.select(messages).where(messages.c.run_id == run.id, its)
-    rows = tx.execute(query.order_by(messages.c.position))
+def _sent(tx: Tx, run: Any, step: int, *, taken: bool, read: bool) -> list[Message]:
+    task = Message(role="user", text=run.input, run_id=run.id, by=run.started_by, read=read)
+    query = sa.select(messages).filter_by(run_id=run.id, step=step).order_by(messages.c.position)
+    rows = tx.execute(query).all() if taken else left_unread(tx, run.id, step)
     later = [task.but(text=row.text, id=row.id, by=row.sender) for row in rows]
     return later if step else [task, *later]
 

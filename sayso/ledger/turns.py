@@ -62,7 +62,7 @@ class Past:
     edited_secrets: list[str] = field(default_factory=list)
     """Those of the last turn's edited calls, which no entry has yet."""
     unanswered: list[str] = field(default_factory=list)
-    """The inputs of later runs that ended before their first turn."""
+    """What people said after the last turn: unread messages, and inputs that got no turn."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,13 @@ def chain(tx: Tx, run_id: str) -> list[tuple[Any, int | None]]:
     while (later := found[-1][0]).continues:
         found.append((tx.first(_RUN, run_id=later.continues), later.inherited_turns))
     return found[::-1]
+
+
+def left_unread(tx: Tx, run_id: str, steps: int) -> Sequence[Any]:
+    """Return the rows of the messages that a run's first `steps` turns did not read."""
+    unread = sa.or_(messages.c.step.is_(None), messages.c.step >= steps)
+    query = sa.select(messages).where(messages.c.run_id == run_id, unread)
+    return tx.execute(query.order_by(messages.c.position)).all()
 
 
 def secrets_of(tx: Tx, run_id: str) -> list[str]:
@@ -176,6 +183,7 @@ class Turns(Store):
                 entries += last.entries
             else:
                 unanswered.append(run.input)
+            unanswered += [message.text for message in left_unread(tx, run.id, steps or 0)]
         return Past(entries, last.results, last.edited_secrets, unanswered)
 
     @writes

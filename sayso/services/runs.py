@@ -76,7 +76,8 @@ async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -
     """Return the run that a new one continues, if this caller may continue it in this way."""
     run = await steered_run(runtime, caller, id, "follow it up")
     if run.parent_id:
-        raise Invalid(f"continues: {id} is a sub-agent's run. Follow up {run.parent_id} instead.")
+        top = (await runtime.ledger.sub_runs.above(id))[-1].id
+        raise Invalid(f"continues: {id} is a sub-agent's run. Follow up {top} instead.")
     if not run.ended:
         advice = "Send it a message instead, or wait for its end."
         raise Conflict(f"The run {id} is still {run.status}. {advice}", code="open")

@@ -152,6 +152,10 @@ class Harness:
         by: str | None = None,
     ) -> Request:
         """Answer a question, as `approve` approves. `value` is a form's, or a list of choices."""
+        if not isinstance(answer, str | None):
+            raise Invalid(
+                "An answer is text. Give a form's fields, or several choices, as `value=`."
+            )
         return self._decide("reply", request, by, {"answer": answer, "value": forms.plain(value)})
 
     def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:

@@ -152,7 +152,11 @@ class Gate:
                 await workflow.wait_condition(ready)
             except asyncio.CancelledError:
                 self.cancel_requested = True
-                self.close(shorten(workflow.cancellation_reason() or "cancelled in Temporal", 300))
+                # Temporal puts words of its own before the reason that a parent gives its child.
+                reason = workflow.cancellation_reason() or "cancelled in Temporal"
+                if reason.startswith("Cancel requested by workflow"):
+                    reason = reason.partition(" with reason: ")[2] or reason
+                self.close(shorten(reason, 300))
 
     async def _finish_handover(self, loop: RequestLoop, handover: Handover) -> None:
         await loop.finish_handover(handover)

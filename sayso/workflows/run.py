@@ -26,6 +26,7 @@ from sayso.workflows.sub_runs import SubRuns
 from sayso.workflows.tool_call import ToolCall
 
 _MODEL_SECONDS = 3600
+_CRON = "a cron job starts every run under one id. Use a Schedule"
 NO_INPUT = RunInput(agent="", fault="it has no input. Give a JSON object with `agent` and `input`")
 
 
@@ -33,7 +34,11 @@ NO_INPUT = RunInput(agent="", fault="it has no input. Give a JSON object with `a
 class AgentRun(GatedWorkflow):
     @workflow.init
     def __init__(self, start: RunInput = NO_INPUT) -> None:
-        self._id = workflow.info().workflow_id
+        info = workflow.info()
+        self._id = info.workflow_id
+        if start.ledger is None:
+            fault = _CRON if info.cron_schedule else start.fault
+            start = start.but(first_execution=info.first_execution_run_id, fault=fault)
         self._state = start.but(signals=())
         """All that continue-as-new carries over. The conversation is in the ledger."""
         self.gate = Gate(start.agent, start.signals)

@@ -2,38 +2,19 @@
 
 import asyncio
 import threading
-import uuid
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import EventType, ResetReapplyExcludeType
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.api.enums.v1 import EventType
 
 from sayso import tool
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call
 from tests.support.flag import Flag
+from tests.support.histories import reset
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
 LOOKUP = call("find_order", order_id="A1")
-
-
-async def reset(stack, run_id, *, before, signals=True):
-    """Reset to the workflow task that came last before the first event of type `before`."""
-    history = await stack.temporal.get_workflow_handle(run_id).fetch_history()
-    mark = next(event.event_id for event in history.events if event.event_type == before)
-    tasks = [e for e in history.events if e.HasField("workflow_task_completed_event_attributes")]
-    no_signals = ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL
-    await stack.temporal.workflow_service.reset_workflow_execution(
-        ResetWorkflowExecutionRequest(
-            namespace="default",
-            workflow_execution=WorkflowExecution(workflow_id=run_id),
-            workflow_task_finish_event_id=next(t.event_id for t in tasks if t.event_id > mark),
-            reset_reapply_exclude_types=[] if signals else [no_signals],
-            request_id=str(uuid.uuid4()),
-        )
-    )
 
 
 async def has_event(stack, run, kind):

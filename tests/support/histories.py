@@ -1,7 +1,12 @@
-"""Reading workflow histories."""
+"""Reading and resetting workflow histories."""
 
 import json
+import uuid
 from collections import Counter
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import ResetReapplyExcludeType
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 
 def marks(history):
@@ -27,3 +32,20 @@ async def executions(client, workflow_id):
         started = history.events[0].workflow_execution_started_event_attributes
         run_id = started.continued_execution_run_id
     return histories
+
+
+async def reset(stack, run_id, *, before, signals=True):
+    """Reset to the workflow task that came last before the first event of type `before`."""
+    history = await stack.temporal.get_workflow_handle(run_id).fetch_history()
+    mark = next(event.event_id for event in history.events if event.event_type == before)
+    tasks = [e for e in history.events if e.HasField("workflow_task_completed_event_attributes")]
+    no_signals = ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL
+    await stack.temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace="default",
+            workflow_execution=WorkflowExecution(workflow_id=run_id),
+            workflow_task_finish_event_id=next(t.event_id for t in tasks if t.event_id > mark),
+            reset_reapply_exclude_types=[] if signals else [no_signals],
+            request_id=str(uuid.uuid4()),
+        )
+    )

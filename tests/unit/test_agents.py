@@ -171,3 +171,11 @@ def test_a_file_that_cannot_be_served_says_where_and_why(folder, name, source, w
     (folder / "desk.py").write_text(source)
     with pytest.raises(ConfigError, match=words):
         load_agents(name)
+
+
+def test_a_ctx_with_no_type_is_warned_of(caplog):
+    def look(order_id: str, ctx):
+        return order_id
+
+    Agent("a", "test", tools=[look])
+    assert "Tool 'look' takes `ctx` from the model. Type it `ToolContext`." in caplog.messages

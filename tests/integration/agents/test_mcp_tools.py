@@ -71,6 +71,14 @@ async def test_rules_see_the_servers_own_names_and_an_edit_is_what_runs(sayso, v
     await eventually(lambda: not is_alive(process))
 
 
+async def test_a_rule_that_names_a_tool_as_the_model_does_is_warned_of(sayso, vault, caplog):
+    tools = {"missed": "v_pay_out", "right": "pay.out", "all": "*"}
+    rules = [{"name": name, "tool": tool, "effect": "deny"} for name, tool in tools.items()]
+    await sayso(vault.agent(prefix="v"), rules=rules)
+    (warning,) = [text for text in caplog.messages if "Rules see" in text]
+    assert "Rule 'missed' does not cover 'v_pay_out'" in warning and "'pay.out'" in warning
+
+
 async def test_annotations_are_not_trusted_unasked_and_an_error_goes_to_the_model(sayso, vault):
     stack = await sayso(vault.agent(call("look", then="refuse")))
     run = await stack.start()

@@ -19,6 +19,11 @@ def heard(seen):
     return json.dumps(seen.messages)
 
 
+async def said_to(stack, run):
+    items = (await stack.read(f"/v1/runs/{run}/messages"))["items"]
+    return {each["text"]: each["read"] for each in items if each["role"] == "user"}
+
+
 async def tell(stack, run, text, by="ana", **more):
     return await stack.post(f"/v1/runs/{run}/messages", by, text=text, **more)
 
@@ -210,15 +215,19 @@ async def test_a_follow_up_of_a_run_that_was_cut_short_is_a_whole_conversation(
         stack = await sayso(Agent("a", tools=shop.tools, **server.use(api, monkeypatch)))
         cancelled = await stack.start("First")
         await stack.pending(cancelled)
+        await tell(stack, cancelled, "Unread")
         await stack.post(f"/v1/runs/{cancelled}/cancel")
         await stack.ended(cancelled, "cancelled")
         server.fail(400, step=1)
         failed = await stack.start("Second", continues=cancelled)
         await stack.ended(failed, "failed")
         last = await stack.ended(await stack.start("Third", continues=failed))
+        heard = [await said_to(stack, run) for run in (failed, last["id"])]
+    assert heard[0] == {"First": True, "Unread": False, "Second": False}
+    assert heard[1] == dict.fromkeys(["First", "Unread", "Second", "Third"], True)
     assert last["output"] == "Cancelled by ana, and not run."
     text = server.received[-1].text
-    assert text.index("First") < text.index("Second") < text.index("Third")
+    assert text.index("First") < text.index("Unread") < text.index("Second") < text.index("Third")
 
 
 async def test_a_follow_up_of_the_wrong_run_says_why_not(sayso, shop):
@@ -238,7 +247,8 @@ async def test_a_follow_up_of_the_wrong_run_says_why_not(sayso, shop):
     await stack.ended(run)
     assert (await refusal("cy")).startswith("403 Only ben, who started this run, or an admin")
     assert (await refusal(continues="nothing")).startswith("404 There is no run 'nothing'")
-    assert "is a sub-agent's run" in await refusal(continues=child["id"])
+    assert f"is a sub-agent's run. Follow up {run}" in await refusal(continues=child["id"])
+    assert f"It worked for the run {run}" in (await tell(stack, child["id"], "Hi")).text
     assert "a follow-up keeps its agent" in await refusal(agent="other")
     assert "403 on_behalf_of" in await refusal("backend", on_behalf_of="cy")
     assert "422 context: a follow-up keeps" in await refusal("backend", context={"tenant": "zeta"})

@@ -197,6 +197,7 @@ async def test_no_child_outlives_its_parent_and_a_late_approval_runs_nothing(say
     await stack.ended(run, "cancelled")
     runs = (await stack.read("/v1/runs"))["items"]
     assert [each["status"] for each in runs] == ["cancelled"] * 3
+    assert all(each["error"].startswith("cancelled with the run") for each in runs[:-1]), runs
     assert all(each["ended_at"] <= runs[-1]["ended_at"] for each in runs)
     await asyncio.gather(*(closed(stack, each["id"]) for each in runs))
     assert (await stack.request(request))["call_status"] == "cancelled"
