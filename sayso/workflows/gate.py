@@ -39,8 +39,7 @@ class Gate:
         self._slept: set[str] = set()
         self._draining = False
         """Whether to start no more reminders, and to continue as new even while tools run."""
-        for raw in carried_over:
-            self.signals.add(raw)
+        self.signals.carry_over(carried_over)
         # A new seed is the one sign of a reset that workflow code gets.
         workflow.register_random_seed_callback(self._on_reset)
 

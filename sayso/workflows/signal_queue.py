@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter, OrderedDict
+from collections.abc import Iterable
 from itertools import takewhile
 
 from temporalio import workflow
@@ -66,6 +67,16 @@ class SignalQueue:
         self._copies: Counter[str] = Counter()
         self._screening = 0
         self._to_screen: list[QueuedSignal] = []
+
+    def carry_over(self, signals: Iterable[RawSignal]) -> None:
+        """Queue the signals that the previous execution left, and close their batch.
+
+        Tasks that begin in a workflow's constructor run after the first workflow task's signals,
+        but before them in a replay that has patches. An open batch would differ between the two.
+        """
+        for raw in signals:
+            self.add(raw)
+        self._to_screen = []
 
     def receive(self, action: Action, payload: object, data: bytes) -> None:
         """Queue a new signal."""
@@ -143,7 +154,7 @@ class SignalQueue:
             self.scheduler.background(self._screen_one(queued))
         else:
             if not self._to_screen:
-                self.scheduler.background(self._screen_many())
+                self.scheduler.background(self._screen_many(self._to_screen))
             self._to_screen.append(queued)
         self._screening += 1
 
@@ -152,8 +163,9 @@ class SignalQueue:
         keep = await self.scheduler.local_activity(Activity.SCREEN_SIGNAL, note, bool)
         self._screened(queued, keep)
 
-    async def _screen_many(self) -> None:
-        signals, self._to_screen = self._to_screen, []
+    async def _screen_many(self, signals: list[QueuedSignal]) -> None:
+        if signals is self._to_screen:
+            self._to_screen = []
         for start in range(0, len(signals), _SCREENED_AT_ONCE):
             batch = signals[start : start + _SCREENED_AT_ONCE]
             notes = [_addressed(queued.receipt()) for queued in batch]

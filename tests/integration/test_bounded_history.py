@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import uuid
+from datetime import UTC, datetime
 
 import pytest
 from temporalio.client import Client
@@ -11,6 +13,7 @@ from sayso import tool
 from sayso.agents.scripted import call
 from sayso.cli import histories
 from sayso.core.errors import NotFound
+from sayso.core.messages import RawSignal, RunInput
 from sayso.core.names import Activity
 from sayso.replay import replayed
 from sayso.runtime.payloads import CONVERTER, REFERENCE
@@ -313,3 +316,26 @@ async def test_a_run_that_cannot_go_on_is_stuck_and_goes_on_once_mended(
         await stack.deploy()
     await stack.ended(run)
     assert shop.refunds == ([] if step == "request" else [300])
+
+
+async def test_signals_carried_over_replay_beside_those_that_came_before_the_first_task(
+    sayso, shop
+):
+    stack = await sayso(shop.agent(REFUND, name="a"))
+    await stack.stop_worker()
+    strays = [{"request_id": f"req_{n}", "by": "ana"} for n in range(5)]
+    now = datetime.now(UTC)
+    carried = [RawSignal(action="approve", payload=each, received_at=now) for each in strays[:3]]
+    start = RunInput(agent="a", input="Go", ledger=stack.ledger.id, signals=tuple(carried))
+    id, queue = uuid.uuid4().hex, stack.settings.task_queue
+    await stack.ledger.runs.create(id, start)
+    handle = await stack.temporal.start_workflow("sayso.run", start, id=id, task_queue=queue)
+    for each in strays[3:]:
+        await handle.signal("approve", each)
+    await stack.start_worker()
+    await stack.pending(id)
+
+    async def histories():
+        yield id, await handle.fetch_history()
+
+    assert [fault async for _, fault in replayed(histories())] == [None]
