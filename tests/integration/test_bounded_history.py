@@ -87,7 +87,8 @@ async def test_an_outage_of_the_ledger_adds_a_bounded_history_and_loses_no_wait(
             timers = [event.timer_started_event_attributes for event in history.events]
             reminders = {t.timer_id for t in timers if t.start_to_fire_timeout.seconds < 60} - {""}
             fired = {event.timer_fired_event_attributes.timer_id for event in history.events}
-            return marks(history)["await_ledger"] and reminders <= fired
+            # It retries `await_ledger`, or the turn if it had just continued as new.
+            return reminders <= fired and await length_at(2)
 
         await eventually(all_have_woken)
         attempt = (await described(stack, run)).pending_activities[0].attempt
