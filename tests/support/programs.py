@@ -55,7 +55,9 @@ def chromium() -> Path:
     """A browser for Playwright's `executable_path`."""
 
     def find():
-        names = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
+        # The shell is the same engine with no windows, and needs a third of the CPU.
+        names = ["chromium-headless-shell", "chromium", "chromium-browser"]
+        names += ["google-chrome", "google-chrome-stable"]
         usual = [
             "Applications/Chromium.app/Contents/MacOS/Chromium",
             "Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
@@ -66,7 +68,8 @@ def chromium() -> Path:
     def download():
         _run(sys.executable, "-m", "playwright", "install", "chromium")
 
-    return _obtain("Chromium or Google Chrome", find, _apt("chromium"), download)
+    installers = _apt("chromium-headless-shell"), _apt("chromium"), download
+    return _obtain("Chromium or Google Chrome", find, *installers)
 
 
 @cache
