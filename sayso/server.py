@@ -1,7 +1,9 @@
 """The HTTP server: the JSON API, the channels' callbacks and the inbox, on one port."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -10,11 +12,12 @@ from fastapi.staticfiles import StaticFiles
 from sayso.api import problems
 from sayso.api.bodies import BodyLimit
 from sayso.api.callbacks import confirmation, webhook
-from sayso.api.routes import events, external, grants, operations, people, requests, runs
+from sayso.api.routes import budgets, events, external, grants, operations, people, requests, runs
 from sayso.runtime import http
 from sayso.runtime.attributes import indexing
+from sayso.runtime.background import in_background
 from sayso.runtime.runtime import Runtime
-from sayso.web.pages import batch, edit, lists, overview, reference, sign_in
+from sayso.web.pages import away, batch, edit, lists, overview, reference, sign_in
 from sayso.web.pages import grants as grants_page
 from sayso.web.pages import request as request_page
 from sayso.web.pages import runs as runs_page
@@ -28,9 +31,9 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_middleware(BodyLimit)
     problems.install(app)
     app.add_exception_handler(404, _not_found)
-    routes = (requests, external, runs, events, grants, people, operations, webhook, confirmation)
-    pages = (sign_in, lists, request_page, edit, batch, runs_page, grants_page, overview)
-    for module in (*routes, *pages, reference):
+    routes = (requests, external, runs, events, grants, budgets, people, operations)
+    pages = (sign_in, lists, request_page, edit, batch, runs_page, grants_page, away, overview)
+    for module in (*routes, webhook, confirmation, *pages, reference):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=STATIC))
     return app
@@ -47,13 +50,35 @@ async def serving(runtime: Runtime, host: str, port: int) -> AsyncIterator[FastA
         await stack.enter_async_context(runtime.processes.joined("api"))
         await stack.enter_async_context(indexing(runtime.temporal))
         await stack.enter_async_context(runtime.watcher.running())
-        if runtime.config.channels:  # Slack's libraries are slow to import.
-            from sayso.api.callbacks import slack_http, slack_socket
-
-            app.include_router(slack_http.router)
-            await stack.enter_async_context(slack_socket.connected(runtime))
+        await stack.enter_async_context(_taking_clicks(app, runtime))
         async with http.serving(app, listener, runtime.watcher.close, cut_off):
             yield app
+
+
+@asynccontextmanager
+async def _taking_clicks(app: FastAPI, runtime: Runtime) -> AsyncIterator[None]:
+    """Take Slack's clicks once the config has channels. Its libraries are slow to import."""
+    has_channels = asyncio.Event()
+    runtime.on_reload.append(lambda: has_channels.set() if runtime.config.channels else None)
+
+    async def begin() -> None:
+        from sayso.api.callbacks import slack_http, slack_socket
+
+        app.include_router(slack_http.router)
+        await stack.enter_async_context(slack_socket.connected(runtime))
+
+    async def begin_later() -> None:
+        await has_channels.wait()
+        await asyncio.to_thread(import_module, "sayso.api.callbacks.slack_socket")
+        await begin()
+
+    async with AsyncExitStack() as stack:
+        await (
+            begin()
+            if runtime.config.channels
+            else stack.enter_async_context(in_background(begin_later()))
+        )
+        yield
 
 
 async def _not_found(request: Request, error: Exception) -> Response:

@@ -20,6 +20,7 @@ from sayso.agents.agent import Agent
 from sayso.agents.serving import ServedAgent, served
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.runtime.attributes import indexing
+from sayso.runtime.deputies import telling_deputies
 from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.logs import milestones
 from sayso.runtime.notices import updating_cards
@@ -97,6 +98,7 @@ async def running_worker(
         await stack.enter_async_context(reconciling(runtime))
         await stack.enter_async_context(updating_cards(runtime))
         await stack.enter_async_context(passing_on_endings(runtime))
+        await stack.enter_async_context(telling_deputies(runtime))
         for worker in workers:
             await stack.enter_async_context(worker)
         try:

@@ -1,13 +1,21 @@
 """Turning proposed arguments into a subject that is validated, assessed and previewed."""
 
+import asyncio
+import json
 from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from sayso.agents.base_tool import BaseTool, ToolContext
 from sayso.agents.user_code import time_limit
 from sayso.core.base import JsonObject
 from sayso.core.canonical import omitted, outermost
+from sayso.core.errors import Invalid, TooLarge
 from sayso.core.ids import digest
-from sayso.core.limits import MAX_OBSERVATION_CHARS
+from sayso.core.limits import MAX_FACTS_BYTES, MAX_OBSERVATION_CHARS, check_json
 from sayso.core.masking import scrub
 from sayso.core.messages import RequestSpec
 from sayso.core.rebuilding import Reading
@@ -18,6 +26,7 @@ from sayso.core.verdicts import Call, Terms
 from sayso.runtime.runtime import Runtime
 
 _PREVIEW_SECONDS = 30
+_LOOKUP_SECONDS = 30
 
 
 async def assess(
@@ -28,7 +37,7 @@ async def assess(
     ctx: ToolContext,
     context: JsonObject,
 ) -> Subject:
-    """Add policy's verdict and any preview to validated arguments. Raises TooLarge.
+    """Add facts, policy's verdict and any preview to validated arguments. Raises TooLarge.
 
     `context` is the run's own, which no code of the user's has had the chance to change.
     """
@@ -43,15 +52,54 @@ async def assess(
         context=context,
         above=about.shown.above,
     )
-    verdict = runtime.processes.assess(call)
+    call, facts_error = await with_facts(call, reading.sent, tool, ctx)
+    verdict = runtime.assess(call)
     public = union(sorted(tool.public), runtime.config.public_names(tool.name))
     about = about.but(secret_keys=tuple(sorted(tool.secret)), public_keys=public)
     about = about.but(parameters=tool.schema if tool.server else None)
     left_out = outermost(omitted(reading.value, reading.sent))
-    subject = about.with_call(call, verdict, reading.sent, left_out)
-    if verdict.effect == "ask" and tool.has_preview:
+    subject = about.with_call(call, verdict, reading.sent, left_out).with_facts(facts_error)
+    return await for_reviewers(subject, tool, ctx)
+
+
+async def for_reviewers(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Subject:
+    """Give a subject its preview if it asks, and none otherwise."""
+    if subject.verdict and subject.verdict.effect == "ask" and tool.has_preview:
         return await with_preview(subject, tool, ctx)
     return subject.but(shown=subject.shown.but(preview=None), preview_digest=None)
+
+
+async def with_facts(
+    call: Call, sent: JsonObject, tool: BaseTool, ctx: ToolContext
+) -> tuple[Call, str | None]:
+    """Look up a call's facts. Return it with them, or marked as failed and with the cause."""
+    if not tool.has_facts:
+        return call.but(facts={}, facts_failed=False), None
+    try:
+        async with time_limit(_LOOKUP_SECONDS, tool.owner) as limit:
+            bound = await tool.checking(tool.bind, call.arguments, sent)
+            facts = _as_facts(await bound.facts(ctx))
+    except (Exception, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        cause = str(error) if isinstance(error, Invalid | TooLarge) else describe(error)
+        late = f"It gave no answer in {_LOOKUP_SECONDS:g} s."
+        return call.but(facts={}, facts_failed=True), late if limit.expired() else cause
+    return call.but(facts=facts, facts_failed=False), None
+
+
+def _as_facts(found: Any) -> JsonObject:
+    def plain(value: Any) -> Any:
+        # Pydantic would write a decimal as text, which no condition could compare with a number.
+        if isinstance(value, BaseModel):
+            return value.model_dump()
+        return float(value) if isinstance(value, Decimal) else to_jsonable_python(value)
+
+    facts = json.loads(json.dumps(found, default=plain))
+    if not isinstance(facts, dict):
+        raise Invalid(f"It must return a dict, and returned {type(found).__name__}.")
+    check_json(facts, "The facts", MAX_FACTS_BYTES)
+    return facts
 
 
 async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Subject:

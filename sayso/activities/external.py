@@ -19,7 +19,7 @@ class External(Activities):
             if start.body_ref:
                 new = NewRequest.model_validate(await self.ledger.values.get(start.body_ref))
             else:
-                new = self._checked(start)
+                new = await self._checked(start)
             subject = self.runtime.subject_of(new, start.started_by)
         except (Invalid, TooLarge) as error:
             raise expected_failure(str(error), (), final=True) from None
@@ -35,20 +35,22 @@ class External(Activities):
             else None,
         )
 
-    def _checked(self, start: ExternalInput) -> NewRequest:
+    async def _checked(self, start: ExternalInput) -> NewRequest:
         """Validate what a user's workflow sent, since that has not passed through the API."""
         new = validated(NewRequest, start.body)
         check_json(new.arguments)
         if start.started_by is not None:  # A misspelt starter could approve their own call.
-            self.runtime.config.check_on_behalf_of(start.started_by)
+            (await self.runtime.people.fresh()).check_on_behalf_of(start.started_by)
         return new
 
     @activity_named(Activity.SPEND_APPROVAL)
     async def spend_approval(self, spending: SpendInput) -> Outcome:
         """Claim an approval for a user's workflow, under the policy as it is now."""
-        id, claimant, processes = spending.request_id, spending.claimant, self.runtime.processes
-        await processes.refresh()
-        claimed = await self.ledger.external.claim_for_workflow(id, claimant, processes.assess)
+        id, runtime = spending.request_id, self.runtime
+        await runtime.processes.refresh()
+        claimed = await self.ledger.external.claim_for_workflow(
+            id, spending.claimant, runtime.assess, await runtime.now()
+        )
         if isinstance(claimed, Approved):
             return Outcome(status="approved", **dict(claimed))
         status = UNCLAIMABLE[claimed.code]

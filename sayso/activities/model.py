@@ -14,7 +14,6 @@ from sayso.activities.base import (
     Activities,
     activity_named,
     expected_failure,
-    retry_outages,
     run_has_ended,
 )
 from sayso.activities.conversation import (
@@ -111,8 +110,7 @@ class Model(Activities):
             error.args = (scrub(str(error), about.secrets),)
             raise
         reader = TurnReader(self.runtime, order, run, served, box.tools, about)
-        new = await reader.read(past, prompt, response)
-        stored = await retry_outages(lambda: self.ledger.turns.add(run_id, order.step, new))
+        stored = await reader.record(past, prompt, response)
         if stored is None:
             raise run_has_ended()
         if stored.final:
@@ -144,17 +142,17 @@ class Model(Activities):
 
     def _check_direct_start(self, run_id: str, start: RunInput) -> None:
         """Check what the API would have, for a run that a Schedule or another client started."""
-        config = self.runtime.config
+        roster = self.runtime.roster
         try:
             if start.fault:
                 raise Invalid(start.fault)
             if not re.fullmatch(ID_PATTERN, run_id):
                 raise Invalid("its workflow id may have only up to 128 letters, digits and _.:-")
             check_context(start.context)
-            starter = config.principal(start.started_by or "")
+            starter = roster.principal(start.started_by or "")
             if start.started_by and not starter:
                 # A misspelt starter could approve their own call.
-                hint = did_you_mean(start.started_by, [*config.people, *config.services])
+                hint = did_you_mean(start.started_by, [*roster.people, *roster.services])
                 raise Invalid(f"started_by: the config has no {start.started_by!r}.{hint}")
             if starter and not starter.may_use(start.agent):
                 raise Invalid(f"started_by: {starter.name} may not use the agent {start.agent!r}.")

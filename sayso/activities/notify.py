@@ -33,6 +33,7 @@ _NEWS = {
     "opened": "the request",
     "reminded": "a reminder",
     "escalated": "the escalation",
+    "delegated": "a stand-in",
     "settled": "the outcome",
     "updated": "a change",
     "ended": "the run's end",
@@ -114,7 +115,10 @@ class _Attempt:
             # A run that has been reset since gets another notice when it ends again.
             return await channel.send_run(self._notice.id, run, url) if run and run.ended else None
         message = await self._message()
-        done = await channel.send(message) if _is_news(self._notice, message.request) else None
+        is_news = _is_news(self._notice, message.request) and (
+            message.people or not self._notice.to
+        )
+        done = await channel.send(message) if is_news else None
         # The request may change during any call, and other notices amend at the same time.
         # Each looks again after writing, so whichever writes last has written the truth.
         amended_to = None
@@ -129,13 +133,14 @@ class _Attempt:
         deliveries = await self._deliveries.for_channel(notice)
         request = await runtime.ledger.requests.get(notice.request_id)
         assert request is not None
+        people = _audience(request, (await runtime.people.fresh()).people.values())
         return Message(
             id=notice.id,
             kind=notice.kind,
             channel=notice.channel,
             request=request,
             url=runtime.settings.request_link(request.id),
-            people=_audience(request, runtime.config.people.values()),
+            people=[person for person in people if notice.to in (None, person.name)],
             receipt=deliveries[notice.id].receipt if notice.id in deliveries else {},
             receipts=[delivery.receipt for delivery in deliveries.values() if delivery.receipt],
             keep=self._keep,

@@ -56,7 +56,7 @@ class Outcomes:
         terms = self.runtime.config.policy.question_terms()
         try:
             if ask.to:
-                self.runtime.config.check_approvers(ask.to)
+                self.runtime.roster.check_approvers(ask.to)
                 terms = terms.but(approvers=tuple(ask.to))
             if isinstance(ask.form, type):
                 subject = subject.but(form_class=form_classes.name_of(ask.form, tool))
@@ -76,9 +76,11 @@ class Outcomes:
         approval = job.order.approval and await self.ledger.requests.state(job.order.approval)
         if approval and approval.rules:
             named = [rule.approvers for rule in approval.rules]
-            people = None if None in named else union(*filter(None, named))
+            holders = (rule.reassigned.values() for rule in approval.rules)
+            people = None if None in named else union(*filter(None, named), *holders)
             channels = union(terms.notify, *(rule.notify for rule in approval.rules))
-            terms = terms.but(approvers=people, notify=channels)
+            delegation = all(rule.delegation for rule in approval.rules)
+            terms = terms.but(approvers=people, notify=channels, delegation=delegation)
         question, executions = request_spec(subject, terms), self.ledger.executions
         return await retry_outages(lambda: executions.mark_unknown(*job.key, subject, question))
 

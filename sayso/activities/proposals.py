@@ -2,18 +2,21 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
 
 from sayso.activities.answers import Answer, judge
-from sayso.activities.assessment import assess, request_spec
+from sayso.activities.assessment import assess, for_reviewers, request_spec
+from sayso.activities.base import retry_outages
 from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, stored_form
-from sayso.agents.base_tool import BaseTool
+from sayso.agents.base_tool import BaseTool, ToolContext
 from sayso.agents.model_replies import arguments_of, usage_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import ask_human
 from sayso.core import endings, ids
+from sayso.core.budgets import overdrawn
 from sayso.core.endings import Ending
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN
@@ -21,6 +24,7 @@ from sayso.core.masking import Masked, scrub
 from sayso.core.messages import PlannedCall, Turn, TurnInput
 from sayso.core.subjects import Subject
 from sayso.core.text import did_you_mean, shorten, union, visible, well_formed
+from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.turns import Entry, NewTurn, Progress
 from sayso.runtime.runtime import Runtime
 
@@ -50,7 +54,37 @@ class TurnReader:
     about: Subject
     """What all of the turn's calls have in common."""
 
-    async def read(
+    async def record(
+        self, past: Conversation, prompt: ModelRequest, response: ModelResponse
+    ) -> Turn | None:
+        """Read a reply and store its turn, in which a call that does not fit a budget asks."""
+        new, order = await self._read(past, prompt, response), self.order
+        while True:
+            storing = partial(self.runtime.ledger.turns.add, order.run_id, order.step, new)
+            try:
+                return await retry_outages(partial(storing, await self.runtime.now()))
+            except Overdrawn as over:
+                new = await self._asking_about(new, over)
+
+    async def _asking_about(self, new: NewTurn, over: Overdrawn) -> NewTurn:
+        calls, subjects = list(new.turn.calls), list(new.subjects)
+        tools = {(tool.server, tool.name): tool for tool in self.tools.values()}
+
+        async def amend(position: int) -> None:
+            subject = overdrawn(subjects[position][0], over.by_call[calls[position].id])
+            assert subject.call
+            tool = tools[subject.call.server, subject.call.tool]
+            read = _assessed(await for_reviewers(subject, tool, self._context()), tool)
+            calls[position] = self._plan(position, read)
+            subjects[position] = read.subject, read.ending
+
+        await asyncio.gather(*(amend(n) for n, call in enumerate(calls) if call.id in over.by_call))
+        return replace(new, turn=new.turn.but(calls=tuple(calls)), subjects=subjects)
+
+    def _context(self) -> ToolContext:
+        return self.served.context(self.order.run_id, self.run.started_by, self.run.context)
+
+    async def _read(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse
     ) -> NewTurn:
         shape, config = self.served.agent.output, self.runtime.config
@@ -109,16 +143,13 @@ class TurnReader:
                     raise Invalid("`multiple` needs `choices`.")
                 question = about.with_question(asked["question"])
                 return _Proposal(question, None, None, asked["choices"], asked["multiple"])
-            reading, run = await tool.checking(tool.read, arguments_of(part)), self.run
-            ctx = self.served.context(self.order.run_id, run.started_by, run.context)
-            subject = await assess(self.runtime, about, tool, reading, ctx, run.context)
+            reading, ctx = await tool.checking(tool.read, arguments_of(part)), self._context()
+            subject = await assess(self.runtime, about, tool, reading, ctx, self.run.context)
         except (Invalid, TooLarge) as error:
             return _Proposal(
                 about, None if tool is ask_human else tool, endings.invalid(str(error))
             )
-        assert subject.verdict
-        denied = subject.verdict.effect == "deny"
-        return _Proposal(subject, tool, endings.denied(subject.verdict.reason) if denied else None)
+        return _assessed(subject, tool)
 
     def _plan(self, position: int, read: _Proposal) -> PlannedCall:
         """Describe a call for the workflow, with references in place of its arguments."""
@@ -142,6 +173,12 @@ class TurnReader:
         if verdict and verdict.effect == "ask":
             return call.but(asking=request_spec(subject, *verdict.terms))
         return call
+
+
+def _assessed(subject: Subject, tool: BaseTool) -> _Proposal:
+    assert subject.verdict
+    denied = subject.verdict.effect == "deny"
+    return _Proposal(subject, tool, endings.denied(subject.verdict.reason) if denied else None)
 
 
 def _fitted(run_id: str, said: Masked) -> Masked:

@@ -1,8 +1,9 @@
 """Short activities, nearly all local, which only read or write the ledger."""
 
 from sayso.activities.base import Activities, activity_named
-from sayso.core import messages, timeline
+from sayso.core import machine, messages, timeline
 from sayso.core.base import validated
+from sayso.core.budgets import overdrawn
 from sayso.core.endings import CallStatus
 from sayso.core.errors import Conflict, Forbidden, Invalid
 from sayso.core.grants import Grant, rules_met
@@ -17,7 +18,9 @@ from sayso.core.subjects import Subject
 from sayso.core.text import shorten, visible, well_formed
 from sayso.core.transcript import MessageSignal
 from sayso.core.withholding import with_parent
-from sayso.policy.conditions import Condition, ConditionError
+from sayso.ledger.budgets import Overdrawn
+from sayso.policy.conditions import ConditionError, condition
+from sayso.runtime.deputies import show_request
 from sayso.runtime.reconciler import abandon
 from sayso.runtime.sub_runs import cancel_sub_run
 
@@ -29,16 +32,34 @@ class Records(Activities):
         state = opening.state
 
         def meets(grant: Grant, subject: Subject) -> tuple[str, ...]:
-            giver = self.runtime.config.people.get(grant.by)
+            giver = self.runtime.roster.people.get(grant.by)
             rules = rules_met(grant, giver, state.rules, state.started_by)
             return rules if rules and _within(grant, subject) else ()
 
-        opened = await self.ledger.requests.open(state, opening.opened_by, meets)
+        try:
+            opened = await self.ledger.requests.open(state, opening.opened_by, meets)
+        except Overdrawn as over:
+            # An external call that policy allowed. Its workflow adopts the ledger's state.
+            state = await self._over_budget(state, over)
+            opened = await self.ledger.requests.open(state, opening.opened_by, lambda *_: ())
+            opened = opened.but(stored=opened.stored or state)
+        await show_request(self.runtime, opened.stored or state)
         return opened.but(indexed=self.runtime.temporal.indexed)
+
+    async def _over_budget(self, allowed: RequestState, over: Overdrawn) -> RequestState:
+        subject = overdrawn(await self.ledger.values.subject(allowed.subject), over.shortfalls)
+        assert subject.verdict
+        ref, now = await self.ledger.values.put(subject), allowed.created_at
+        if not subject.verdict.terms:
+            return messages.Assessed.of(subject).settled(allowed.id, allowed.started_by, now)
+        same = allowed.model_dump(include={"id", "run_id", "call_id", "kind", "started_by"})
+        return machine.open_request(subject.verdict.terms, now, subject=ref, **same)
 
     @activity_named(Activity.SAVE_REQUEST)
     async def save_request(self, saving: messages.SaveInput) -> messages.Saved:
-        return await self.ledger.requests.save(saving.state, saving.receipt)
+        saved = await self.ledger.requests.save(saving.state, saving.receipt)
+        await show_request(self.runtime, saved.stored or saving.state)
+        return saved
 
     @activity_named(Activity.LOAD_REQUEST)
     async def load_request(self, id: str) -> RequestState | None:
@@ -58,9 +79,9 @@ class Records(Activities):
 
     @activity_named(Activity.IDENTIFY_VOTER)
     async def identify_voter(self, name: str) -> Principal | None:
-        """Look up the groups of a voter whom a hand-sent signal names."""
-        person = self.runtime.config.people.get(name)
-        return person and Principal(name=name, groups=person.groups)
+        """Look up a person whom a signal names. Their addresses stay out of the history."""
+        person = (await self.runtime.people.fresh()).people.get(name)
+        return person and person.but(email=None, slack=None, away=None)
 
     @activity_named(Activity.CLOSE_CALL)
     async def close_call(self, closing: messages.CloseInput) -> CallStatus:
@@ -104,7 +125,7 @@ class Records(Activities):
             by = "an unnamed sender"
             try:
                 message = validated(MessageSignal, parse_object(raw.body, "The signal"))
-                by, sender = visible(message.by), self.runtime.config.principal(message.by)
+                by, sender = visible(message.by), self.runtime.roster.principal(message.by)
                 if sender is None or not may_steer(run, sender):
                     raise Forbidden("Only the run's starter or an admin may send it a message.")
                 id = message.id or raw.serial
@@ -118,7 +139,7 @@ def _within(grant: Grant, subject: Subject) -> bool:
     """Tell whether a call meets a grant's condition. One that fails to evaluate does not."""
     try:
         return subject.call is not None and (
-            grant.when is None or Condition(grant.when).holds(subject.call)
+            grant.when is None or condition(grant.when).holds(subject.call)
         )
     except (Invalid, ConditionError):
         return False

@@ -3,15 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from temporalio import activity
 
-from sayso.activities.assessment import assess
+from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import Activities, activity_named
 from sayso.agents import form_classes
 from sayso.agents.mcp_connection import ServerDown
 from sayso.core import forms
 from sayso.core.base import JsonObject
+from sayso.core.budgets import overdrawn
 from sayso.core.errors import Invalid, NotFound, SaysoError, TooLarge
 from sayso.core.form_values import check_answer
 from sayso.core.ids import same_json
@@ -77,7 +79,8 @@ class Review(Activities):
                 raise Invalid.of(fault)
             left_out = still_omitted(before.shown.omitted, call.arguments, edited)
             call = call.but(arguments=edited)
-            return before.with_call(call, self.runtime.processes.assess(call), omitted=left_out)
+            after = before.with_call(call, self.runtime.assess(call), omitted=left_out)
+            return await self._within_budget(after, None)
         agent = self.agent(call.agent)
         try:
             tool = await agent.tool(call.server, call.tool)
@@ -86,8 +89,19 @@ class Review(Activities):
         if tool is None:
             raise Invalid(f"The agent {call.agent} has lost its tool {call.tool}.")
         reading = await tool.checking(tool.edit, call.arguments, before.sent, edited)
-        ctx = agent.context(activity.info().workflow_id or "", call.started_by, call.context)
-        return await assess(self.runtime, before, tool, reading, ctx, call.context)
+        run_id = activity.info().workflow_id or ""
+        context = partial(agent.context, run_id, call.started_by, call.context)
+        after = await assess(self.runtime, before, tool, reading, context(), call.context)
+        if after.charges:
+            return await for_reviewers(await self._within_budget(after, run_id), tool, context())
+        return after
+
+    async def _within_budget(self, edited: Subject, run_id: str | None) -> Subject:
+        """An edit is no way round a budget. If it fits now, it is charged as it starts."""
+        if not edited.charges:
+            return edited
+        found = await self.ledger.budgets.shortfalls(edited, run_id, await self.runtime.now())
+        return overdrawn(edited, found) if found else edited
 
     @activity_named(Activity.CHECK_FORM)
     async def check_form(self, reply: FormInput) -> EditRefused | None:

@@ -5,7 +5,6 @@ import logging
 import uuid
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -14,26 +13,25 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from sayso.activities.assessment import request_spec, with_preview
 from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
 from sayso.activities.outcomes import Execution, Outcomes
-from sayso.agents import form_classes
+from sayso.activities.recheck import Ready, Recheck
 from sayso.agents.agent import SubAgent
-from sayso.agents.base_tool import BaseTool, Bound, NoAnswer, ToolContext, ToolFailed
-from sayso.agents.mcp_connection import ServerDown
+from sayso.agents.base_tool import BaseTool, NoAnswer, ToolFailed
 from sayso.agents.results import result_of
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import Ask
 from sayso.agents.user_code import ends_within, time_limit
-from sayso.core import endings, forms, ids, timeline
+from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
-from sayso.core.errors import Invalid, Unavailable
-from sayso.core.executed import Delegated, Executed, PreviewChanged
+from sayso.core.errors import Unavailable
+from sayso.core.executed import ApprovalOutdated, AskAgain, Delegated, Executed
 from sayso.core.masking import scrub
 from sayso.core.messages import ExecuteInput, RunInput
 from sayso.core.names import CANNOT_GO_ON, Activity
 from sayso.core.text import describe
+from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.executions import Claimed, HeldByAnother, Owner, StillRunning
 from sayso.runtime.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
@@ -47,14 +45,6 @@ _MOST_TRIES = 3
 _MOST_CLAIMS = 5
 _FOLLOW_SECONDS = 0.5
 _JUST_NOW = timedelta(seconds=1)
-
-
-@dataclass(frozen=True)
-class _Ready:
-    """A call that has passed every check, with all that its tool is given."""
-
-    bound: Bound
-    ctx: ToolContext
 
 
 class Tools(Activities):
@@ -78,10 +68,21 @@ class Tools(Activities):
     async def _execute(self, order: ExecuteInput) -> Executed:
         await self.note_delay(order.run_id)
         job = Execution(order, await self.ledger.values.subject(order.subject))
-        checked = await self._recheck(job, await self._agent(job))
-        tool = checked.bound.tool if isinstance(checked, _Ready) else None
-        if tool and (changed := await self._check_preview(job, tool)):
-            return changed
+        recheck = Recheck(self.runtime, job, await self._agent(job))
+        checked = await recheck.run()
+        try:
+            executed = await self._carry_out(job, checked)
+        except Overdrawn as over:
+            assert isinstance(checked, Ready)
+            executed = await self._carry_out(job, await recheck.over_budget(checked, over))
+        if isinstance(executed, ApprovalOutdated) and order.approval is None:
+            return await recheck.already_asking()
+        return executed
+
+    async def _carry_out(self, job: Execution, checked: Ready | Ending | AskAgain) -> Executed:
+        if isinstance(checked, AskAgain):
+            return checked
+        order, tool = job.order, checked.bound.tool if isinstance(checked, Ready) else None
         if tool and await self._was_cancelled(job, tool):
             checked = endings.cancelled("its run was cancelled.")
         harmless = bool(tool and tool.read_only)
@@ -154,84 +155,23 @@ class Tools(Activities):
         if job.subject.shown.above and await self.lost_its_parent(order.run_id):
             return True
         fresh = order.voted_at and abs(datetime.now(UTC) - order.voted_at) < _JUST_NOW
-        if tool.read_only or (fresh and not tool.has_preview):
+        if tool.read_only or (fresh and not (tool.has_preview or tool.has_facts)):
             return False
         return await self.is_cancelled(order.run_id)
 
-    async def _recheck(self, job: Execution, agent: ServedAgent) -> _Ready | Ending:
-        """Check policy and arguments again, since both the policy and the tool may have changed."""
-        call, order = job.subject.call, job.order
-        assert call
-        try:
-            tool = await agent.tool(call.server, call.tool, now=True)
-        except ServerDown as error:
-            return endings.unreachable(str(error))
-        if tool is None:
-            return endings.skipped(f"the agent has lost its tool {call.tool} since the call.")
-        call = call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
-        verdict = self.runtime.processes.assess(call)
-        if verdict.effect == "deny":
-            return endings.denied(verdict.reason)
-        if verdict.effect == "ask" and order.approval is None:
-            return endings.POLICY_NOW_ASKS
-        try:
-            bound = await tool.checking(tool.bind, call.arguments, job.subject.sent)
-            answers = [await self._answer(id, tool) for id in order.questions]
-        except Invalid as error:
-            return endings.skipped(str(error))
-        ctx = replace(
-            agent.context(order.run_id, call.started_by, call.context),
-            approved_by=list(order.approved_by),
-            idempotency_key=job.key[0],
-            answers=answers,
-        )
-        return _Ready(bound, ctx)
-
-    async def _answer(self, question_id: str, tool: BaseTool) -> Any:
-        """Return an answer as the tool asked for it. Raises `Invalid` if its form has changed."""
-        question = await self.ledger.requests.state(question_id)
-        assert question and question.answer
-        name = question.has_form and (await self.ledger.values.subject(question.subject)).form_class
-        if not name:
-            return question.parsed_answer
-        try:
-            if (form := form_classes.find(name, tool)) is None:
-                raise Invalid(f"There is no {name}.")
-            return await tool.checking(forms.filled_in, form, question.answer)
-        except Invalid as error:
-            raise Invalid(f"its form has changed since it asked. Call it again. {error}") from None
-
-    async def _check_preview(self, job: Execution, tool: BaseTool) -> PreviewChanged | None:
-        """Run the preview again, and report it if it is not what the reviewer was shown."""
-        seen = job.subject
-        if seen.preview_digest is None or job.order.questions or not tool.has_preview:
-            return None
-        if not await self.ledger.executions.is_unclaimed(*job.key):
-            return None
-        # Use the `ctx` that it was first shown with, or it could differ for that reason alone.
-        assert seen.call and seen.verdict
-        agent = self.agent(seen.call.agent)
-        ctx = agent.context(job.order.run_id, seen.call.started_by, seen.call.context)
-        fresh = await with_preview(seen, tool, ctx)
-        if fresh.preview_digest == seen.preview_digest:
-            return None
-        terms = self.runtime.processes.assess(seen.call).terms or seen.verdict.terms
-        await self.ledger.values.put(fresh)
-        return PreviewChanged(asking=request_spec(fresh, *terms))
-
-    async def _claim_and_run(self, job: Execution, checked: _Ready | Ending) -> Executed | None:
+    async def _claim_and_run(self, job: Execution, checked: Ready | Ending) -> Executed | None:
         """Claim the execution and run the tool. Given an `Ending`, end the call with it instead.
 
         That goes through the claim too, so that a refusal never hides an attempt that has run.
         None means that an earlier execution of the workflow is still running the tool.
         """
-        if isinstance(checked, _Ready) and isinstance(checked.bound.tool, SubAgent):
-            return await self._delegate(job, checked.bound)
+        if isinstance(checked, Ready) and isinstance(checked.bound.tool, SubAgent):
+            return await self._delegate(job, checked)
         order, info = job.order, activity.info()
         seconds = (info.start_to_close_timeout or timedelta()).total_seconds()
         worker_id = self.runtime.processes.worker_id
         owner = Owner(worker_id, info.workflow_run_id or "", uuid.uuid4().hex, seconds)
-        repeatable = isinstance(checked, _Ready) and _repeatable(checked.bound.tool)
+        repeatable = isinstance(checked, Ready) and _repeatable(checked.bound.tool)
         claim = await retry_outages(
             lambda: self.ledger.executions.claim(
                 *job.key,
@@ -240,6 +180,8 @@ class Tools(Activities):
                 refusal=checked if isinstance(checked, Ending) else None,
                 approval=(order.approval, order.subject) if order.approval else None,
                 unsaved=order.unsaved,
+                allowed=None if order.approval else order.subject,
+                spending=checked.spending if isinstance(checked, Ready) else None,
             )
         )
         if isinstance(claim, StillRunning):
@@ -272,18 +214,19 @@ class Tools(Activities):
             job, f"it passed its timeout of {format_duration(tool.timeout)}"
         )
 
-    async def _delegate(self, job: Execution, bound: Bound) -> Executed:
+    async def _delegate(self, job: Execution, ready: Ready) -> Executed:
         """Claim a call to a sub-agent. The workflow then starts the run that this records."""
-        task = await self.ledger.values.put(bound.values["task"])
-        start = RunInput(agent=bound.tool.name, input_ref=task, ledger=self.ledger.id)
+        task = await self.ledger.values.put(ready.bound.values["task"])
+        start = RunInput(agent=ready.bound.tool.name, input_ref=task, ledger=self.ledger.id)
         id = ids.sub_run_id(self.ledger.values.key, job.order.call_id)
         run = Delegated(run_id=id, start=start)
-        claim = await retry_outages(lambda: self.ledger.sub_runs.start(job.order, job.subject, run))
+        claiming = partial(self.ledger.sub_runs.start, job.order, job.subject, run, ready.spending)
+        claim = await retry_outages(claiming)
         if isinstance(claim, Claimed | HeldByAnother):  # A function had this name before a deploy.
             return await self._outcomes.mark_unknown(job, "its worker stopped answering")
         return claim
 
-    async def _run(self, job: Execution, ready: _Ready) -> Executed:
+    async def _run(self, job: Execution, ready: Ready) -> Executed:
         """Call the tool's function, and store what it returned or raised."""
         tool = ready.bound.tool
         tries, seconds = (_MOST_TRIES, tool.timeout) if _repeatable(tool) else (1, None)

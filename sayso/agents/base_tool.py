@@ -61,6 +61,7 @@ class BaseTool(ABC):
     requires_approval: bool | None = None
     idempotent = False
     has_preview = False
+    has_facts = False
     can_be_stopped = True
     secret: frozenset[str] = frozenset()
     public: frozenset[str] = frozenset()
@@ -82,6 +83,9 @@ class BaseTool(ABC):
 
     async def preview(self, values: dict[str, Any], ctx: ToolContext) -> str:
         return ""
+
+    async def facts(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        return {}
 
     def validate(self, raw: JsonObject) -> JsonObject:
         """Return the canonical arguments, which policy and reviewers get, or raise `Invalid`."""
@@ -121,6 +125,9 @@ class Bound:
 
     async def preview(self, ctx: ToolContext) -> str:
         return await self.tool.preview(self.values, ctx)
+
+    async def facts(self, ctx: ToolContext) -> Any:
+        return await self.tool.facts(self.values, ctx)
 
 
 def timeout_of(owner: str, value: object) -> float:

@@ -24,6 +24,8 @@ from sayso.core.text import did_you_mean
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Companion = tuple[Callable[..., Any], Signature]
+"""A tool's `preview` or `facts`."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     timeout: float | str | timedelta
     preview: Callable[..., Any] | None
+    facts: Callable[..., Any] | None
     secret: Collection[str]
     public: Collection[str]
 
@@ -99,8 +102,9 @@ class Tool(BaseTool, Generic[P, R]):
         self.arguments = Arguments(owner, self._signature.visible, secret, public)
         self.description, self.schema = inspect.getdoc(function) or "", self.arguments.schema
         self.secret, self.public = self.arguments.secret, self.arguments.public
-        self._preview = _previewer(owner, options.get("preview"), self._signature)
-        self.has_preview = self._preview is not None
+        self._preview = _companion(owner, "preview", options.get("preview"), self._signature)
+        self._facts = _companion(owner, "facts", options.get("facts"), self._signature)
+        self.has_preview, self.has_facts = self._preview is not None, self._facts is not None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -115,6 +119,7 @@ class Tool(BaseTool, Generic[P, R]):
             parameters=copy.deepcopy(self.schema),
             read_only=self.read_only,
             requires_approval=self.requires_approval,
+            has_facts=self.has_facts,
         )
 
     def read(self, raw: JsonObject) -> Reading:
@@ -131,13 +136,17 @@ class Tool(BaseTool, Generic[P, R]):
         return await invoke(self.owner, self.function, *args, **kwargs)
 
     async def preview(self, values: dict[str, Any], ctx: ToolContext) -> str:
-        if self._preview is None:
-            return ""
-        function, signature = self._preview
-        # A copy, so that a preview which changes its arguments cannot change what runs.
-        args, kwargs = signature.arrange(copy.deepcopy(values), ctx)
-        shown = await invoke(self.owner, function, *args, **kwargs)
+        shown = await self._ask(self._preview, values, ctx) if self._preview else None
         return "" if shown is None else str(shown)
+
+    async def facts(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        return await self._ask(self._facts, values, ctx) if self._facts else {}
+
+    async def _ask(self, companion: Companion, values: dict[str, Any], ctx: ToolContext) -> Any:
+        function, signature = companion
+        # A copy, so that a function which changes its arguments cannot change what runs.
+        args, kwargs = signature.arrange(copy.deepcopy(values), ctx)
+        return await invoke(self.owner, function, *args, **kwargs)
 
 
 @overload
@@ -152,6 +161,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     idempotent: running it twice is harmless, so it is retried after an error or a crash.
     timeout: how long it may run, in seconds or as "90s". Ten minutes by default.
     preview: a function of some or all of the same parameters, whose text reviewers see.
+    facts: such a function too, which looks up a JSON object for rules and reviewers.
     secret: the names of arguments to hide from everyone but the tool.
     public: the names of arguments to show, though their name or value looks like a credential's.
     """
@@ -197,21 +207,22 @@ def _check_options(owner: str, options: ToolOptions) -> None:
             raise ConfigError(f'{owner}: `{name}` lists argument names, as in {name}=["code"].')
 
 
-def _previewer(
-    owner: str, preview: Callable[..., Any] | None, of: Signature
-) -> tuple[Callable[..., Any], Signature] | None:
-    if preview is None:
+def _companion(
+    owner: str, option: str, function: Callable[..., Any] | None, of: Signature
+) -> Companion | None:
+    if function is None:
         return None
-    if not callable(preview):
-        raise ConfigError(f"{owner}: `preview` must be a function that returns text.")
-    signature = Signature(f"{owner}: its preview", preview, ToolContext)
+    noun, gives = ("preview", "text") if option == "preview" else ("lookup of facts", "a dict")
+    if not callable(function):
+        raise ConfigError(f"{owner}: `{option}` must be a function that returns {gives}.")
+    signature = Signature(f"{owner}: its {noun}", function, ToolContext)
     for name, parameter in signature.visible.items():
         if name not in of.visible and parameter.default is parameter.empty:
             raise ConfigError(
-                f"{owner}: its preview takes {name!r}, which the tool does not."
+                f"{owner}: its {noun} takes {name!r}, which the tool does not."
                 + (did_you_mean(name, of.visible) or " Use the tool's own parameter names.")
             )
-    return preview, signature
+    return function, signature
 
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

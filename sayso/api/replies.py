@@ -11,7 +11,7 @@ from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from sayso.core.base import JsonObject
-from sayso.core.decisions import Action, GrantTerms
+from sayso.core.decisions import GrantTerms
 from sayso.core.masking import Masked, MaskedJson
 from sayso.core.requests import CallProgress, Kind, RequestStatus
 from sayso.core.runs import RunStatus
@@ -120,11 +120,17 @@ class RuleState(ReplyBody):
     reminded: int = 0
     opinions: tuple[Opinion, ...] = ()
     held: bool = False
+    budget: str | None = None
+    note: str | None = None
+    delegation: bool = False
+    stood_for: tuple[str, ...] = ()
+    reassigned: dict[str, str] = Field(default_factory=dict)
+    moved_by: tuple[str, ...] = ()
 
 
 class Decision(ReplyBody):
     id: str
-    action: Action
+    action: Literal["approve", "reject", "reply"]
     by: str
     role: Literal["person", "channel", "decider", "grant", "policy"] = "person"
     via: str
@@ -137,6 +143,18 @@ class Decision(ReplyBody):
     reason: str | None = None
     stop_run: bool = False
     answer: str | None = None
+    stands_for: tuple[str, ...] = ()
+
+
+class Reassigned(ReplyBody):
+    id: str
+    by: str
+    holder: str = Field(serialization_alias="from")
+    to: str
+    reason: str | None = None
+    via: str
+    at: datetime
+    rules: tuple[str, ...]
 
 
 class Change(ReplyBody):
@@ -148,13 +166,14 @@ class Change(ReplyBody):
 
 class Revision(ReplyBody):
     revision: int
-    cause: Literal["edit", "preview"]
+    cause: Literal["edit", "preview", "facts", "budget"]
     by: str | None = None
     at: datetime | None = None
     since: int | None = None
     changes: tuple[Change, ...] = ()
     preview_before: Masked | None = None
     preview_after: Masked | None = None
+    fact_changes: tuple[Change, ...] = ()
 
 
 class Request(ReplyBody):
@@ -200,6 +219,9 @@ class Request(ReplyBody):
     value: Any = None
     context: MaskedJson | None = None
     above: tuple[str, ...] = ()
+    facts: MaskedJson | None = None
+    facts_error: Masked | None = None
+    reassignments: tuple[Reassigned, ...] = ()
 
 
 class OpenedRequest(Request):
@@ -233,6 +255,31 @@ class Grant(ReplyBody):
     fault: str | None = None
 
 
+class Budget(ReplyBody):
+    rule: str
+    by: Masked | None = None
+    run_id: str | None = None
+    max: float
+    per: float | None = None
+    used: float = 0
+    left: float
+    calls: int = 0
+    frees_at: datetime | None = None
+
+
+class Away(ReplyBody):
+    name: str
+    to: str
+    until: datetime
+
+
+class Absent(ReplyBody):
+    name: str
+    groups: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    until: datetime
+
+
 class Principal(ReplyBody):
     name: str
     role: Literal["person", "service", "channel"] = "person"
@@ -241,3 +288,6 @@ class Principal(ReplyBody):
     email: str | None = None
     slack: str | None = None
     agents: tuple[str, ...] = ("*",)
+    aliases: tuple[str, ...] = ()
+    away: Away | None = None
+    stands_for: tuple[Absent, ...] = ()

@@ -39,9 +39,20 @@ class _Route(APIRoute):
             # A misspelt filter would otherwise list everything.
             for name in request.query_params.keys() - known:
                 raise Invalid(f"There is no parameter {name!r}.{did_you_mean(name, known)}")
-            if request.method == "POST":
+            if request.method in ("POST", "PUT"):
                 request.state.json = read_json(await request.body())
-            return await handle(request)
+            while True:
+                roster = request.app.state.runtime.roster
+                response = await handle(request)
+                if request.method != "GET" or request.app.state.runtime.roster is roster:
+                    return response
+                # A reply may have been held for minutes, while its caller was removed or moved.
+                before, request.state.caller = request.state.caller, await authenticate(request)
+                if (before.groups, before.admin) == (
+                    request.state.caller.groups,
+                    request.state.caller.admin,
+                ):
+                    return response
 
         return guarded
 

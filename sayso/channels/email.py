@@ -25,7 +25,7 @@ from sayso.core.text import shorten
 
 _PART_CHARS = 20_000
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_LEADS = {"reminded": "Reminder: ", "escalated": "Escalated: "}
+_LEADS = {"reminded": "Reminder: ", "escalated": "Escalated: ", "delegated": "Handed to you: "}
 
 
 class _Refused(ChannelError):
@@ -186,6 +186,8 @@ async def _text(message: Message, person: Principal) -> str:
     if message.kind == "test":
         return wording.TEST
     blocks = [shorten(wording.title(request), 500)]
+    if request.pending and (why := wording.standing_in(request, person)):
+        blocks.append(why)
     if request.pending and request.form:
         blocks.append(f"Fill in the form by {wording.moment(request.expires_at)}:\n{message.url}")
     elif request.pending:

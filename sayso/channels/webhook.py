@@ -18,7 +18,7 @@ from sayso.core.signing import SigningSecret, signed_headers
 _AS_IN_THE_API = {
     *("run_id", "server", "arguments", "question", "choices", "preview", "started_by"),
     *("revision", "status", "expires_at", "settled_by", "reason", "answer"),
-    *("form", "multiple", "value", "context", "above"),
+    *("form", "multiple", "value", "context", "above", "facts", "facts_error"),
 }
 _OF_A_RUN = {
     *("status", "context", "result", "output", "error", "usage", "started_by", "continues"),
@@ -93,5 +93,6 @@ def _payload(message: Message) -> JsonObject:
         "tool_name": request.tool,
         "timeout_seconds": int(timeout) if timeout.is_integer() else timeout,
         **request.model_dump(mode="json", include=_AS_IN_THE_API),
+        **({"to": message.people[0].name} if news == "delegated" else {}),
         "url": message.url,
     }

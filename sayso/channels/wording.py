@@ -6,10 +6,12 @@ Everything returned is plain text with its control characters spelt out, and is 
 import json
 from datetime import UTC, datetime
 
-from sayso.core.outcomes import CALL_LABELS, cancelling, of_call, status_line, still_needs
+from sayso.core import seats
+from sayso.core.outcomes import CALL_LABELS, asked, cancelling, of_call, status_line, still_needs
+from sayso.core.people import Principal
 from sayso.core.requests import Request, RuleState
 from sayso.core.revisions import Revision
-from sayso.core.text import shorten, visible
+from sayso.core.text import listed, shorten, union, visible
 
 _MOST_CHANGES = 10
 TEST = "This is a test message from Sayso. The channel works, and there is nothing to decide."
@@ -30,6 +32,7 @@ def parts(request: Request) -> list[tuple[str, str]]:
     """List all that a reviewer should read, by heading, with what is to be decided first."""
     arguments = json.dumps(request.arguments, indent=2, ensure_ascii=False)
     context = json.dumps(request.context, indent=2, ensure_ascii=False)
+    looked_up = json.dumps(request.facts, indent=2, ensure_ascii=False)
     choices = (f"{n}. {one_line(choice)}" for n, choice in enumerate(request.choices or (), 1))
     opinions = [opinion for rule in request.rules for opinion in rule.opinions if opinion.reason]
     found = {
@@ -40,6 +43,8 @@ def parts(request: Request) -> list[tuple[str, str]]:
         "Arguments": None if request.arguments is None else arguments,
         "Not sent, so shown with their defaults": ", ".join(map(one_line, request.omitted)),
         "Preview": request.preview,
+        "Facts, which the agent did not supply": looked_up if request.facts else None,
+        "The facts could not be looked up": request.facts_error,
         "Context": context if request.context else None,
         "It works for": " > ".join(request.above),
         "What changed": _changed(request.revisions[-1]) if request.revisions else None,
@@ -80,6 +85,15 @@ def outcome(request: Request) -> str | None:
     return shorten(one_line(str(call)), 400) if call else None
 
 
+def standing_in(request: Request, person: Principal) -> str | None:
+    """Say in whose place a person is asked, if not in their own."""
+    free = (seats.free(rule, person, request.started_by) for rule in request.unmet)
+    others = union(*(seat.stands_for(person) for seat in free if seat))
+    return (
+        one_line(f"{person.name} is asked in place of {listed(others, 'and')}.") if others else None
+    )
+
+
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%a %d %b %Y, %H:%M} UTC"
 
@@ -89,17 +103,19 @@ def _changed(revision: Revision) -> str:
         return shorten(json.dumps(value, ensure_ascii=False), 100)
 
     lines = [f"Revision {revision.revision}: {revision.headline}."]
-    for change in revision.changes[:_MOST_CHANGES]:
+    of_facts = (change.but(path=("facts", *change.path)) for change in revision.fact_changes)
+    changes = [*revision.changes, *of_facts]
+    for change in changes[:_MOST_CHANGES]:
         was = "not given" if change.kind == "added" else brief(change.before)
         now = "removed" if change.kind == "removed" else brief(change.after)
         what = "a masked value was replaced" if change.is_hidden else f"was {was}, now {now}"
         lines.append(f"{change.label}: {what}")
-    more = len(revision.changes) - _MOST_CHANGES
+    more = len(changes) - _MOST_CHANGES
     return "\n".join(map(one_line, lines + [f"And {more} more."] * (more > 0)))
 
 
 def _terms(rule: RuleState) -> str:
-    who = " or ".join(rule.approvers or ()) or "any person"
+    who = " or ".join(asked(rule)) or "any person"
     who = who if rule.quorum == 1 else f"{rule.quorum} people, from {who}"
-    notes = [note for note in (rule.reason, rule.error) if note]
+    notes = [note for note in (rule.reason, rule.error, rule.budget, rule.note) if note]
     return ": ".join([f"{who} (rule {rule.name})", *notes])

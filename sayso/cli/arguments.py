@@ -55,7 +55,8 @@ def change(before: JsonObject, after: JsonObject) -> list[str]:
 def revised(revision: Revision) -> list[str]:
     """List a revision's difference, marked like that of `change`."""
     lines = []
-    for each in revision.changes:
+    of_facts = (each.but(path=("facts", *each.path)) for each in revision.fact_changes)
+    for each in (*revision.changes, *of_facts):
         before = {} if each.kind == "added" else {each.label: each.before}
         after = {} if each.kind == "removed" else {each.label: each.after}
         lines += change(before, after) or [f"  {each.label}: a masked value was replaced"]

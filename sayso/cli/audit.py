@@ -1,4 +1,4 @@
-"""`sayso audit export`: the record of each call, from the ledger."""
+"""`sayso audit`: the record of each call and of each change, from the ledger."""
 
 import asyncio
 import csv
@@ -61,6 +61,24 @@ def export(
                     print(json.dumps(fields))
             if not found:
                 typer.echo(f"No call in {ledger.db.place} matches.", err=True)
+
+    asyncio.run(stream())
+
+
+@app.command()
+def changes(data_dir: LedgerDir = None) -> None:
+    """Write each change to the config, to memberships and to absences as JSON, oldest first."""
+    from sayso.runtime.runtime import open_ledger
+
+    async def stream() -> None:
+        async with open_ledger(Settings.at(data_dir), create=False) as ledger:
+            after = 0
+            while events := await ledger.set_up.after(after, 100):
+                for event in events:
+                    print(
+                        json.dumps(event.model_dump(mode="json", exclude={"run_id", "request_id"}))
+                    )
+                after = events[-1].id
 
     asyncio.run(stream())
 

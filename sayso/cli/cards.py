@@ -70,6 +70,9 @@ async def report(
     if not decided.confirmed:
         screen.say(str(outcomes.queued()), "yellow")
         return
+    if moved := next((each for each in request.reassignments if each.id == decision_id), None):
+        screen.say(str(outcomes.of_reassignment(moved)), "green")
+        return
     if not request.pending:
         screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
         grants = [grant for grant in given(request, request) if grant.by == giver]
@@ -120,6 +123,9 @@ def request_card(screen: Screen, request: Request) -> list[str]:
             lines += screen.quote("Not sent", f"{', '.join(request.omitted)} (shown with defaults)")
     elif request.kind == "approval":
         lines += screen.field("Arguments", "none")
+    lines += _object(screen, "Facts", request.facts)
+    failure = request.facts_error and f"They could not be looked up: {request.facts_error}"
+    lines += screen.quote("Facts", failure, "yellow")
     lines += screen.quote("Preview", request.preview, exact=True)
     lines += screen.quote("Question", request.question, "bold")
     for number, choice in enumerate(request.choices or (), 1):
@@ -131,6 +137,9 @@ def request_card(screen: Screen, request: Request) -> list[str]:
         lines += _revision(screen, revision)
     for rule in request.rules:
         lines += _rule(screen, request, rule)
+    for moved in request.reassignments:
+        lines += screen.field("Handed on", f"{moved.headline} at {moment(moved.at)}")
+        lines += screen.quote("", moved.reason)
     lines += _decisions(screen, request, request.decisions)
     if request.pending:
         lines += screen.field("Time left", _deadline(request))
@@ -155,7 +164,10 @@ def _object(screen: Screen, label: str, value: JsonObject | None) -> list[str]:
 
 def why_revised(request: Request) -> str:
     editors = [vote.by for vote in request.approvals if vote.edited]
-    return f"{editors[-1]} edited the arguments" if editors else "its preview is different now"
+    if editors:
+        return f"{editors[-1]} edited the arguments"
+    cause = request.revisions[-1].cause if request.revisions else "preview"
+    return f"its {cause} {'are' if cause == 'facts' else 'is'} different now"
 
 
 def _revision(screen: Screen, revision: Revision) -> list[str]:
@@ -185,7 +197,7 @@ def _deadline(request: Request) -> str:
 
 def _rule(screen: Screen, request: Request, rule: RuleState) -> list[str]:
     if request.kind == "question":
-        return screen.field("Asked of", " or ".join(rule.approvers or ["any person"]))
+        return screen.field("Asked of", " or ".join(outcomes.asked(rule) or ["any person"]))
     facts = [f"approved by {', '.join(rule.votes)}"] if rule.votes else []
     if rule.met:
         facts.append("met")
@@ -200,6 +212,7 @@ def _rule(screen: Screen, request: Request, rule: RuleState) -> list[str]:
     lines = screen.field("Rule", f"{rule.name}: {'; '.join(facts)}")
     lines += screen.field("", rule.reason)
     lines += screen.field("", rule.error and f"Its condition failed: {rule.error}", "yellow")
+    lines += screen.field("", rule.budget, "yellow") + screen.field("", rule.note, "yellow")
     return lines + _opinions(screen, rule.opinions)
 
 
@@ -219,7 +232,7 @@ def _decisions(screen: Screen, request: Request, decisions: Iterable[Decision]) 
     for decision in decisions:
         if decision.role == "decider":  # It is shown with its rule.
             continue
-        who = f"a grant from {decision.by}" if decision.role == "grant" else decision.by
+        who = f"a grant from {decision.by}" if decision.role == "grant" else decision.credit
         did = outcomes.did(request, decision)
         old = f" revision {decision.revision}" if decision.revision != request.revision else ""
         lines += screen.field("Decision", f"{who} {did}{old} at {moment(decision.at)}")

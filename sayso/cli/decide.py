@@ -1,4 +1,4 @@
-"""`sayso approve`, `reject`, `reply` and `cancel`."""
+"""`sayso approve`, `reject`, `reply`, `reassign` and `cancel`."""
 
 import uuid
 from collections.abc import Awaitable, Callable
@@ -95,6 +95,22 @@ def reply(
         raise typer.BadParameter("give either TEXT or --value.")
     body = {"answer": text, "value": None if value is None else parse_json(value, "--value")}
     _decide(Session(name, data_dir), id, Client.reply, body, as_json)
+
+
+def reassign(
+    id: RequestId,
+    to: Annotated[str, typer.Option(metavar="PERSON", help="Who decides instead.")],
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    holder: Annotated[
+        str | None, typer.Option("--from", metavar="PERSON", help="For an admin: whose seat.")
+    ] = None,
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Hand your seat on a request to someone else. An admin may hand on anyone's."""
+    body = {"to": to, "reason": reason, "from_": holder}
+    _decide(Session(name, data_dir), id, Client.reassign, body, as_json)
 
 
 def _decide(

@@ -78,7 +78,9 @@ def requests(
 
 
 def _by(request: Request) -> str:
-    return approvers(request) if request.status == "approved" else request.settled_by or "-"
+    if request.status == "approved":
+        return approvers(request)
+    return request.credited(request.settled_by) if request.settled_by else "-"
 
 
 def _call(request: Request) -> str:

@@ -20,6 +20,7 @@ from sayso.core.masking import mask
 def check(
     file: Annotated[str | None, typer.Argument(help="The agents' file or module.")] = None,
     config_path: ConfigPath = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
 ) -> None:
     """Find mistakes in the config, and rules that cannot do what they say."""
     if file and file.endswith((".yaml", ".yml")):
@@ -27,13 +28,18 @@ def check(
     config = config_to_try(config_path, import_code=True, agents_file=file)
     agents = load_agents(file)
     say(*_masked(with_sub_agents(agents), config))
-    if problems := config.problems(described(agents)):
+    problems, warnings = config.problems(described(agents)), config.warnings(described(agents))
+    if strict:
+        problems, warnings = problems + warnings, []
+    say(*(f"Warning: {warning}" for warning in warnings), *[""] * bool(warnings))
+    if problems:
         heading = f"{config.path} has {counted(len(problems), 'problem')}:"
         raise ConfigError("\n".join([heading, *problems]))
     if config.path is None:
         say("There is no sayso.yaml here, so the defaults apply: no rules, and one admin, dev.")
         return
-    say(f"{config.path}: {counted(len(config.policy.rules), 'rule')}, no problems found.")
+    found = counted(len(warnings), "warning") if warnings else "no problems found"
+    say(f"{config.path}: {counted(len(config.policy.rules), 'rule')}, {found}.")
     if not agents:
         say("Tool, agent and argument names were not checked. For that: sayso policy check FILE")
     elif elsewhere := [name for name, rule in config.policy.rules.items() if rule.server]:

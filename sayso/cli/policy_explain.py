@@ -10,7 +10,8 @@ from sayso.agents.agent import with_sub_agents
 from sayso.agents.loading import load_agents
 from sayso.cli.arguments import parse
 from sayso.cli.beside_dev import config_to_try
-from sayso.cli.options import ConfigPath, Json
+from sayso.cli.on_ledger import roster_for
+from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import say
 from sayso.core.errors import Invalid, NotFound
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
@@ -19,7 +20,9 @@ from sayso.core.permissions import able_to_vote
 from sayso.core.strict_json import parse_object
 from sayso.core.text import call_summary, did_you_mean
 from sayso.core.verdicts import Call
-from sayso.policy.wording import demands
+from sayso.policy import Policy
+from sayso.policy.conditions import expression
+from sayso.policy.wording import demands, takes
 
 
 def explain(
@@ -29,6 +32,9 @@ def explain(
     server: Annotated[str | None, typer.Option(help="The MCP server that has the tool.")] = None,
     started_by: Annotated[str | None, typer.Option(help="Who started the run.")] = None,
     context: Annotated[str, typer.Option(metavar="JSON", help="The run's context.")] = "{}",
+    facts: Annotated[
+        str | None, typer.Option(metavar="JSON", help="What the tool's lookup would return.")
+    ] = None,
     above: Annotated[
         list[str] | None, typer.Option(metavar="AGENT", help="An agent that this one works for.")
     ] = None,
@@ -36,12 +42,14 @@ def explain(
         str | None, typer.Option(help="The agents' file, for the tool's options and validation.")
     ] = None,
     config_path: ConfigPath = None,
+    data_dir: LedgerDir = None,
     as_json: Json = False,
 ) -> None:
     """Show how each rule meets one call, the verdict, and who would be asked. Runs nothing."""
     config = config_to_try(config_path, agents_file=file)
-    if started_by and not config.principal(started_by):
-        hint = did_you_mean(started_by, [*config.people, *config.services])
+    roster = roster_for(config, data_dir)
+    if started_by and not roster.principal(started_by):
+        hint = did_you_mean(started_by, [*roster.people, *roster.services])
         raise Invalid(f"--started-by: there is no person or service {started_by!r}.{hint}")
     if tool == "ask_human" and not server:
         asked_of = demands(config.policy.question_terms())
@@ -51,6 +59,7 @@ def explain(
         agent=agent or "", tool=tool, arguments=arguments, server=server, started_by=started_by
     )
     call = call.but(context=parse_object(context, "--context"), above=tuple(above or ()))
+    call = call.but(facts=parse_object(facts or "{}", "--facts"))
     notes: list[str] = []
     secret: Collection[str] = ()
     public: Collection[str] = ()
@@ -62,7 +71,12 @@ def explain(
         notes.append("Without --file, the tool's own options and validation were not applied.")
     if not call.agent and any(rule.agent for rule in config.policy.rules.values()):
         notes.append("Without --agent, rules for particular agents were passed over.")
-    verdict = config.policy.assess(call)
+    if facts is None and _reads_facts(config.policy, call):
+        notes.append("No lookup was run. Without --facts, the rules that read facts found none.")
+    verdict = config.policy.assess(call, roster)
+    if verdict.charges:
+        notes.append("What a budget has left was not looked at. For that: sayso budgets")
+    all_terms = (*verdict.terms, *(charge.terms for charge in verdict.charges))
     shown = mask(call.arguments, secret, [*public, *config.public_names(tool)])[0]
     rules = [
         {"name": m.name, "effect": m.rule.effect, "when": m.rule.when, "matched": m.matched}
@@ -70,13 +84,13 @@ def explain(
         for m in config.policy.match(call)
     ]
     asked = {
-        terms.name: [voter.name for voter in able_to_vote(terms, config.voters(), started_by)]
-        for terms in verdict.terms
+        terms.name: [voter.name for voter in able_to_vote(terms, roster, started_by)]
+        for terms in all_terms
     }
     if as_json:
-        masked = call.but(arguments=shown, context=mask(call.context)[0])
+        masked = call.but(arguments=shown, context=mask(call.context)[0], facts=mask(call.facts)[0])
         report = {"call": masked.model_dump(), "rules": rules}
-        typer.echo(json.dumps(report | {"verdict": verdict.model_dump(), "asked": asked}, indent=2))
+        typer.echo(json.dumps(report | {"verdict": verdict.shown(), "asked": asked}, indent=2))
         return
     say(call_summary(tool, shown) + (f" by agent {call.agent}" if call.agent else ""), "")
     width = max(map(len, config.policy.rules), default=0)
@@ -86,10 +100,21 @@ def explain(
         say(f"  {outcome}  {rule['effect']:5}  {rule['name']:{width}}  {why}")
     say(*([] if rules else ["  There are no rules."]), "")
     say(f"Verdict: {verdict.effect}. {verdict.reason}")
-    for terms in verdict.terms:
-        say(f"  {terms.name}: {demands(terms)}")
+    leads = [""] * len(verdict.terms) + [
+        f"{takes(c)}. If it does not fit: " for c in verdict.charges
+    ]
+    for lead, terms in zip(leads, all_terms, strict=True):
+        say(
+            f"  {terms.name}: {lead}{demands(terms)}",
+            *([f"    {terms.note}"] if terms.note else []),
+        )
         say(f"    may decide: {', '.join(asked[terms.name]) or 'nobody'}")
     say(*([""] if notes else []), *notes)
+
+
+def _reads_facts(policy: Policy, call: Call) -> bool:
+    sources = (source for rule in policy.rules_for(call) for source in rule.sources.values())
+    return any("facts" in expression(source).variables for source in sources)
 
 
 def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, frozenset[str], frozenset[str]]":

@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import Json, LedgerDir
 from sayso.cli.screen import counted, say
 from sayso.config import load_config
+from sayso.core.budgets import overdrawn
+from sayso.core.roster import Roster
 from sayso.core.verdicts import Verdict
 from sayso.policy import Policy
+from sayso.policy.tally import Tally
 from sayso.policy.wording import differs, outline
 from sayso.runtime.settings import Settings
 
@@ -29,13 +33,14 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Assess the ledger's past calls under another config, and show which verdicts change."""
-    policy = load_config(new, import_code=False).policy
-    total, changes = asyncio.run(_changes(policy, Settings.at(data_dir)))
+    config = load_config(new, import_code=False)
+    roster = roster_for(config, data_dir)
+    total, changes = asyncio.run(_changes(config.policy, roster, Settings.at(data_dir)))
     if as_json:
         items = [
             {"id": past.id, "run_id": past.run_id, "at": past.at.isoformat()}
-            | {"agent": past.call.agent, "tool": past.call.tool, "summary": past.summary}
-            | {"before": past.verdict.model_dump(), "after": after.model_dump()}
+            | {"agent": past.call.agent, "tool": past.call.tool, "summary": past.subject.summary}
+            | {"before": past.verdict.shown(), "after": after.shown()}
             for past, after in changes
         ]
         typer.echo(json.dumps({"calls": total, "changes": items}, indent=2))
@@ -50,18 +55,24 @@ def simulate(
         say("", counted(len(calls), "call"), f"  was  {before}", f"  now  {now}")
         say(*(f"       {error}" for error in errors))
         for past in calls[-_EXAMPLES_SHOWN:]:
-            say(f"    {past.at:%Y-%m-%d %H:%M}  {past.run_id or past.call.agent}  {past.summary}")
+            where = past.run_id or past.call.agent
+            say(f"    {past.at:%Y-%m-%d %H:%M}  {where}  {past.subject.summary}")
         if len(calls) > _EXAMPLES_SHOWN:
             say(f"    and {len(calls) - _EXAMPLES_SHOWN} earlier; --json lists them all")
 
 
-async def _changes(policy: Policy, settings: Settings) -> tuple[int, list[Change]]:
+async def _changes(policy: Policy, roster: Roster, settings: Settings) -> tuple[int, list[Change]]:
     from sayso.runtime.runtime import open_ledger  # Slow, and only this subcommand needs it.
 
-    total, changes = 0, []
+    total, changes, tally = 0, [], Tally()
     async with open_ledger(settings, create=False) as ledger:
         async for past in ledger.calls.past():
             total += 1
-            if differs(past.verdict, after := policy.assess(past.call)):
+            after, run_id = policy.assess(past.call, roster), past.run_id
+            if after.charges and run_id and past.call.above:
+                run_id = (await ledger.sub_runs.above(run_id))[-1].id
+            if found := tally.take(after.charges, run_id, past.at):
+                after = overdrawn(past.subject.but(verdict=after), found).verdict or after
+            if differs(past.verdict, after):
                 changes.append((past, after))
     return total, changes

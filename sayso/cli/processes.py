@@ -13,12 +13,14 @@ import typer
 
 from sayso.cli.options import ConfigPath, LedgerDir
 from sayso.core.durations import parse_duration
-from sayso.core.errors import Unavailable
+from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 
 if TYPE_CHECKING:
     from sayso.config import Config
+    from sayso.config.watching import ConfigFile
     from sayso.core.runs import AgentInfo
+    from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -75,11 +77,13 @@ def worker(
     from sayso.agents.agent import described
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
+    from sayso.config.watching import ConfigFile
     from sayso.runtime.runtime import open_runtime
     from sayso.runtime.settings import Settings
     from sayso.runtime.temporal import Temporal
     from sayso.worker import Capacity, running_worker
 
+    config_file = ConfigFile(config_path)
     config = load_config(config_path, agents_file=file)
     agents, settings = load_agents(file), Settings.at(data_dir)
     _warn_of(config, described(agents))
@@ -100,6 +104,8 @@ def worker(
             await client.workflow_service.describe_namespace(asking, retry=True)
         async with (
             open_runtime(settings, config, temporal) as runtime,
+            # Outside the worker, so that it goes on while running tools finish.
+            _reloading(runtime, config_file, described(agents)),
             running_worker(runtime, agents, capacity),
         ):
             log.info(
@@ -123,10 +129,12 @@ def api(
     """Serve the HTTP API and the inbox. It loads none of your code."""
     _prepare()
     from sayso.config import load_config
+    from sayso.config.watching import ConfigFile
     from sayso.runtime.runtime import open_runtime
     from sayso.runtime.settings import Settings
     from sayso.server import serving
 
+    config_file = ConfigFile(config_path, import_code=False)
     config, settings = load_config(config_path, import_code=False), Settings.at(data_dir)
     _warn_of(config, [])
     if "public_url" not in settings.model_fields_set:
@@ -136,7 +144,11 @@ def api(
 
     @asynccontextmanager
     async def service() -> AsyncIterator[None]:
-        async with open_runtime(settings, config) as runtime, serving(runtime, host, port):
+        async with (
+            open_runtime(settings, config) as runtime,
+            _reloading(runtime, config_file, []),
+            serving(runtime, host, port),
+        ):
             about = _url(host, port), runtime.ledger.db.place, _policy_of(config)
             log.info("The API is ready at %s. Ledger: %s. Policy: %s.", *about)
             try:
@@ -166,6 +178,8 @@ def migrate(data_dir: LedgerDir = None) -> None:
 def _prepare() -> None:
     # As a container's first process, it would otherwise ignore SIGTERM until it was serving.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    if os.name == "posix":  # Until it can reload, as it soon will on this signal.
+        signal.signal(signal.SIGHUP, lambda *_: None)
     from sayso.runtime import logs
 
     logs.configure()
@@ -181,12 +195,32 @@ def _policy_of(config: "Config") -> str:
 
 
 def _warn_of(config: "Config", agents: "Sequence[AgentInfo]") -> None:
-    for problem in config.problems(agents):
+    for problem in (*config.problems(agents), *config.warnings(agents)):
         log.warning("%s", problem)
     if config.policy.mode == "yolo":
         log.critical("THE MODE IS YOLO: every call runs unasked, and deny rules are skipped.")
     elif config.policy.mode != "default":
         log.warning("The mode is %s, so the rules do not apply as written.", config.policy.mode)
+
+
+@asynccontextmanager
+async def _reloading(
+    runtime: "Runtime", file: "ConfigFile", agents: "Sequence[AgentInfo]"
+) -> AsyncIterator[None]:
+    from sayso.runtime.reloading import reloading
+
+    def tell(outcome: str | ConfigError) -> None:
+        if isinstance(outcome, ConfigError):
+            log.error("The config was not reloaded, and the last good one stays. %s", outcome)
+        else:
+            log.info("Reloaded the config (%s). Policy: %s.", outcome, _policy_of(runtime.config))
+            _warn_of(runtime.config, agents)
+
+    async with reloading(runtime, file, tell) as reloader:
+        if os.name == "posix":
+            loop = asyncio.get_running_loop()
+            signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
+        yield
 
 
 async def _until_stopped(service: AbstractAsyncContextManager[None], grace: str) -> None:

@@ -16,6 +16,7 @@ from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, TooLarge, Una
 from sayso.core.ids import same_json
 from sayso.core.people import Principal
 from sayso.core.requests import Request
+from sayso.core.text import listed
 
 # A held read ends at once when the request settles. Edits and votes are seen this much later.
 _LOOK_SECONDS = 0.5
@@ -45,6 +46,8 @@ class Prompt:
         self._screen.write(["", *card, ""])
         if size and len(card) + 4 > size.lines:
             self._screen.say(f"This is {len(card)} lines long. Scroll up to read it all.", "yellow")
+        if others := cards.can(self._request, self._me).stands_for:
+            self._screen.say(f"You decide for {listed(others, 'and')}.", "yellow")
         await self._terminal.forget_keys()
         try:
             while not await self._choose():

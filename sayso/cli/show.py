@@ -13,6 +13,7 @@ from sayso.cli.session import Session
 from sayso.client import Client
 from sayso.core.errors import NotFound
 from sayso.core.people import Principal
+from sayso.core.reassigning import movable
 from sayso.core.requests import Request
 from sayso.core.runs import Run
 
@@ -69,5 +70,9 @@ def _ways_to_decide(session: Session, request: Request, me: Principal) -> list[s
         (can.reply, session.command("reply", request.id, answer)),
         (can.reply and request.has_form, session.command("review")),
         (can.reject, session.command("reject", request.id, "--reason TEXT")),
+        (
+            request.pending and movable(request, me),
+            session.command("reassign", request.id, "--to PERSON"),
+        ),
     ]
     return [line for offered, line in offers if offered]

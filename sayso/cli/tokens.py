@@ -1,15 +1,13 @@
 """`sayso token` and `sayso sign-in`: credentials, made on the ledger directly."""
 
-import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sayso.cli.beside_dev import config_for, settings_for
+from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import Screen, counted, moment, print_json
 from sayso.config import Config
@@ -21,7 +19,6 @@ from sayso.runtime.settings import Settings
 if TYPE_CHECKING:
     from sayso.ledger import Ledger
 
-T = TypeVar("T")
 
 _LINK_SECONDS = 3600
 _LINKS = {"session": "sign-in", "sign-in": "sign-in link", "decide": "mailed link"}
@@ -37,9 +34,9 @@ def create(
 ) -> None:
     """Print a new token, and nothing else. It cannot be shown again."""
     config = config_for(config_path, data_dir)
-    if not config.principal(name):
-        raise _unknown("person or service", name, [*config.people, *config.services], config)
-    typer.echo(_on_ledger(data_dir, lambda ledger: ledger.tokens.create(name), may_create=True))
+    if not (roster := roster_for(config, data_dir)).principal(name):
+        raise _unknown("person or service", name, [*roster.people, *roster.services], config)
+    typer.echo(on_ledger(data_dir, lambda ledger: ledger.tokens.create(name), may_create=True))
 
 
 def sign_in(
@@ -49,9 +46,9 @@ def sign_in(
 ) -> None:
     """Print a link that signs a person in to the inbox. It works once, within an hour."""
     config = config_for(config_path, data_dir)
-    if name not in config.people:
-        raise _unknown("person", name, list(config.people), config)
-    secret = _on_ledger(
+    if name not in (people := roster_for(config, data_dir).people):
+        raise _unknown("person", name, list(people), config)
+    secret = on_ledger(
         data_dir, lambda ledger: ledger.links.create("sign-in", {"name": name}, _LINK_SECONDS)
     )
     typer.echo(settings_for(data_dir).link(f"/sign-in/link/{secret}"))
@@ -69,13 +66,13 @@ def list_tokens(
 ) -> None:
     """List tokens by their ids. The tokens themselves are not stored."""
     config = config_for(config_path, data_dir)
-    found = _on_ledger(data_dir, lambda ledger: ledger.tokens.list())
+    found = on_ledger(data_dir, lambda ledger: ledger.tokens.list())
     if as_json:
         print_json({"items": found})
         return
-    rows = []
+    rows, roster = [], roster_for(config, data_dir)
     for token in found:
-        state = "active" if config.principal(token.name) else "its name is not in the config"
+        state = "active" if roster.principal(token.name) else "its name is not in the config"
         if token.revoked_at:
             state = f"revoked {moment(token.revoked_at)}"
         rows.append([token.id, token.name, moment(token.created_at), state])
@@ -96,7 +93,7 @@ def revoke(
     async def end(ledger: "Ledger") -> tuple[int, Counter[str]]:
         return await ledger.tokens.revoke(which), await ledger.links.revoke(which)
 
-    tokens, links = _on_ledger(data_dir, end)
+    tokens, links = on_ledger(data_dir, end)
     if not (tokens or links):
         # `which` may be a secret, so it is not repeated.
         raise NotFound("No active token has that id, name or value. See: sayso token list")
@@ -109,7 +106,13 @@ def revoke(
     if (dev := published.running(Settings.at(data_dir))) and which in dev.tokens:
         typer.echo(f"Commands can act as {which} again once `sayso dev` restarts.", err=True)
     with suppress(ConfigError):  # A broken config must not stand in the way of revoking.
-        if rest := _still_open(which, config_for(config_path, data_dir)):
+        config = config_for(config_path, data_dir)
+        if which not in config.people and which in roster_for(config, data_dir).people:
+            typer.echo(
+                f"Their groups and grants stand. To end those: sayso people forget {which}",
+                err=True,
+            )
+        elif rest := _still_open(which, config):
             typer.echo(rest, err=True)
 
 
@@ -126,21 +129,3 @@ def _still_open(name: str, config: Config) -> str | None:
         f"{name} is still in the config{can}. Any grants of theirs stand. "
         "To end all of that, remove them from the config."
     )
-
-
-def _on_ledger(
-    data_dir: Path | None, work: "Callable[[Ledger], Awaitable[T]]", *, may_create: bool = False
-) -> T:
-    from sayso.runtime.runtime import open_ledger
-
-    settings = Settings.at(data_dir)
-    is_new = settings.ledger_is_missing
-    made = f"There was no ledger in {settings.data_dir}, so one was made."
-
-    async def go() -> T:
-        async with open_ledger(settings, create=may_create) as ledger:
-            if is_new:
-                typer.echo(made, err=True)
-            return await work(ledger)
-
-    return asyncio.run(go())

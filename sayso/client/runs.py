@@ -1,16 +1,18 @@
-"""The client's methods for runs, decisions and grants."""
+"""The client's methods for runs, decisions, deputies, budgets and grants."""
 
 import uuid
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, NamedTuple
 
 from sayso.client import transport
 from sayso.core import forms
 from sayso.core.base import JsonObject
+from sayso.core.budgets import Budget
 from sayso.core.decisions import BODIES, Action, GrantTerms
 from sayso.core.errors import Unavailable
 from sayso.core.grants import Grant
-from sayso.core.people import Principal
+from sayso.core.people import NewAway, Principal
 from sayso.core.requests import Request, RequestStatus
 from sayso.core.runs import Event, NewRun, Page, Run, RunStatus
 from sayso.core.transcript import Message, NewMessage
@@ -182,6 +184,35 @@ class RunCalls:
         """Answer a question. `value` is a form's dict or model, or a list of several choices."""
         fields = {"answer": answer, "value": forms.plain(value), "decision_id": decision_id}
         return await self._decide("reply", request, revision, **fields)
+
+    async def reassign(
+        self,
+        request: Request | str,
+        to: str,
+        *,
+        reason: str | None = None,
+        from_: str | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> Decided:
+        """Hand your seat to someone else. An admin may hand on that of the person `from_`."""
+        fields = {"to": to, "from": from_, "reason": reason, "decision_id": decision_id}
+        return await self._decide("reassign", request, revision, **fields)
+
+    async def go_away(self, to: str, until: date | str) -> Principal:
+        """Name a deputy until a time with its zone, or to the end of a day in UTC."""
+        body = transport.body_of(NewAway, to=to, until=until)
+        return self._http.read(Principal, await self._http.send("PUT", "/me/away", body))
+
+    async def come_back(self) -> Principal:
+        """End your absence, if there is one."""
+        return self._http.read(Principal, await self._http.send("DELETE", "/me/away"))
+
+    async def list_budgets(
+        self, *, rule: str | None = None, limit: int | None = None
+    ) -> Page[Budget]:
+        """List how budgets stand: up to `limit` for each rule, the fullest first."""
+        return await self._http.get(Page[Budget], "/budgets", rule=rule, limit=limit)
 
     async def list_grants(
         self, *, limit: int | None = None, cursor: str | None = None, revoked: bool = False

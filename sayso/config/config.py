@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.config import problems
+from sayso.config import gaps, problems
+from sayso.config.changes import Outline
 from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
-from sayso.core.errors import Fault, Invalid
 from sayso.core.people import Principal
+from sayso.core.roster import Roster
 from sayso.core.runs import AgentInfo
-from sayso.core.text import did_you_mean, union
+from sayso.core.text import listed, union
 from sayso.policy import Policy
-from sayso.policy.rules import matches
+from sayso.policy.rules import DEFAULT_RULE, matches
 
 if TYPE_CHECKING:
     from sayso.channels.base import Channel
@@ -36,42 +37,59 @@ class Config:
     """The arguments that no guess may mask, by a tool's name or pattern."""
     runs: Runs = field(default_factory=Runs)
 
+    outline: Outline = field(default_factory=dict, repr=False)
+
+    roster: Roster = field(init=False, repr=False)
+    """Those whom the file names. A running process adds the provider's people, and deputies."""
+
+    def __post_init__(self) -> None:
+        deciding = [name for name, channel in self.channels.items() if channel.can_decide]
+        mapped = self.oidc.groups if self.oidc else {}
+        object.__setattr__(self, "roster", Roster(self.people, self.services, deciding, mapped))
+
     def principal(self, name: str) -> Principal | None:
         """Return the person or service of this name."""
-        return self.people.get(name) or self.services.get(name)
+        return self.roster.principal(name)
+
+    def voters(self) -> list[Principal]:
+        return self.roster.voters()
 
     def public_names(self, tool: str) -> tuple[str, ...]:
         return union(*(names for key, names in self.public.items() if matches(tool, (key,))))
 
-    def check_on_behalf_of(self, name: str) -> None:
-        if name not in self.people:
-            hint = did_you_mean(name, self.people)
-            message = f"{name!r} is not among the config's people.{hint}"
-            raise Invalid.of(Fault("unknown", "on_behalf_of", message))
-
-    def check_approvers(self, names: Sequence[str]) -> None:
-        """Raise `Invalid` unless each name is a person, a group or a channel that can decide."""
-        known = union(*((voter.name, *voter.groups) for voter in self.voters()))
-        for name in names:
-            if name not in known:
-                hint = did_you_mean(name, known)
-                raise Invalid(f"The config has no person or group named {name!r}.{hint}")
-
-    def voters(self) -> list[Principal]:
-        """List everyone who can vote on some request: people, and channels that can decide."""
-        deciding = [name for name, channel in self.channels.items() if channel.can_decide]
-        return [*self.people.values(), *(Principal(name=n, role="channel") for n in deciding)]
-
     def problems(self, agents: Sequence[AgentInfo]) -> list[str]:
         """List the rules that cannot do what they say. With no agents, tools go unchecked."""
-        services, voters = list(self.services.values()), self.voters()
+        policy, services = self.policy, list(self.services.values())
+        absolute = {n: r for n, r in policy.rules.items() if r.effect != "allow" and not r.when}
         found = []
-        for name, rule in self.policy.rules.items():
+        for name, rule in policy.rules.items():
             faults = list(problems.of_scope(rule, agents, services))
-            faults += problems.of_precedence(rule, self.policy.rules)
-            if terms := self.policy.terms_of(name):
-                faults += problems.of_terms(rule, terms, voters)
+            faults += problems.of_precedence(rule, absolute)
+            if rule.effect == "ask" and (terms := policy.terms_of(name)):
+                faults += problems.of_terms(rule, terms, self.roster)
             found += self._placed(name, faults)
+        if terms := policy.terms_of(DEFAULT_RULE):
+            found += self._placed(
+                DEFAULT_RULE, problems.of_terms(policy.default, terms, self.roster)
+            )
+        return found
+
+    def warnings(self, agents: Sequence[AgentInfo]) -> list[str]:
+        """List what works as written, and is probably looser than was meant."""
+        found = [
+            text
+            for name, asking in {**self.policy.rules, DEFAULT_RULE: self.policy.default}.items()
+            for text in self._placed(name, problems.of_approvers_from(asking))
+        ]
+        for name, gap in gaps.find(self.policy, agents):
+            found += self._placed(name, [(("approvers",), gap)])
+        unknown = [name for name, person in self.people.items() if not person.email]
+        if self.roster.mapped and unknown and "people" in self.outline:
+            text = (
+                f"{listed(unknown[:10], 'and')} could also sign in through the provider, and be a "
+                "second voter there. Give everyone under `people` their `email`."
+            )
+            found.append(self.source.describe(("people", unknown[0]), text))
         return found
 
     def alias_problems(self, aliases: Mapping[tuple[str, str], str]) -> list[str]:
@@ -80,7 +98,7 @@ class Config:
         return [p for n, rule in rules for p in self._placed(n, problems.of_aliases(rule, aliases))]
 
     def _placed(self, name: str, faults: Iterable[tuple[Place, str]]) -> list[str]:
+        place = self.places.get(name, (DEFAULT_RULE,))
         return [
-            self.source.describe((*self.places[name], *key), f"Rule {name!r} {text}")
-            for key, text in faults
+            self.source.describe((*place, *key), f"Rule {name!r} {text}") for key, text in faults
         ]

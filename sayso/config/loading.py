@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from sayso.config import reading, references
+from sayso.config.changes import outline_of
 from sayso.config.config import Config
 from sayso.config.plugins import CHANNELS, DECIDERS, build
 from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Runs, Service
@@ -55,6 +56,12 @@ def load_config(
     if (data := read_config(file, source)) is None:  # A failed copy would have lost its deny rules.
         log.warning("%s is empty, so the defaults apply: no rules, and one admin, dev.", file)
     return _build(data, source, file, mode, import_code)
+
+
+def config_of(text: str, file: Path, *, mode: Mode | None, import_code: bool) -> Config:
+    """Build a config from the text that a file has, or had a moment ago."""
+    source = Source(str(file))
+    return _build(reading.parse(text, source), source, file, mode, import_code)
 
 
 def read_config(file: Path, source: Source) -> Any:
@@ -126,9 +133,11 @@ def _build(
     source.raise_faults()
     assert document is not None and runs is not None
     document = document.but(rules=tuple(rule for rule, _ in rules), mode=mode or document.mode)
+    policy = Policy(document)
     return Config(
         path=path,
-        policy=Policy(document),
+        policy=policy,
+        outline=outline_of(raw or {}, data, policy),
         people=people,
         services=services,
         channels=channels,

@@ -8,17 +8,19 @@ from sayso.config.source import Place
 from sayso.core.durations import format_duration
 from sayso.core.people import Principal
 from sayso.core.permissions import able_to_vote
+from sayso.core.roster import Roster
 from sayso.core.runs import AgentInfo, ToolInfo
-from sayso.core.text import did_you_mean, nearest
+from sayso.core.text import did_you_mean, nearest, union
 from sayso.core.verdicts import Call, Terms
-from sayso.policy.conditions import Condition, ConditionError
-from sayso.policy.rules import Rule, is_glob, matches
+from sayso.policy.conditions import ConditionError, Expression, condition, expression
+from sayso.policy.rules import Asking, Rule, is_glob, matches
+from sayso.policy.syntax import tests_presence
 
 Problems = Iterator[tuple[Place, str]]
 """Each is a key of the rule, and the rest of a sentence that starts with the rule's name."""
 
 
-def of_terms(rule: Rule, terms: Terms, voters: Sequence[Principal]) -> Problems:
+def of_terms(rule: Asking, terms: Terms, roster: Roster) -> Problems:
     timeout = format_duration(terms.timeout)
     for index, step in enumerate(rule.escalate):
         if step.after >= terms.timeout:
@@ -35,13 +37,25 @@ def of_terms(rule: Rule, terms: Terms, voters: Sequence[Principal]) -> Problems:
     if rule.remind_every and rule.remind_every >= terms.timeout:
         repair = "Remind sooner, or raise `timeout`."
         yield ("remind_every",), f"expires after {timeout}, before its first reminder. {repair}"
-    yield from _of_quorum(terms, voters)
+    yield from _of_quorum(terms, roster)
 
 
-def _of_quorum(terms: Terms, voters: Sequence[Principal]) -> Problems:
+def of_approvers_from(rule: Asking) -> Problems:
+    if rule.approvers_from and "args" in expression(rule.approvers_from).variables:
+        yield (
+            ("approvers_from",),
+            "takes its approvers from `args`, so the model chooses who approves its own call. "
+            "Look them up with the tool's `facts`, or read them from `context`.",
+        )
+
+
+def _of_quorum(terms: Terms, roster: Roster) -> Problems:
     added = [n for step in terms.escalate if step.after < terms.timeout for n in step.approvers]
     widest = terms.but(approvers=terms.approvers and (*terms.approvers, *added))
-    able = able_to_vote(widest, voters, None)
+    of_provider = set(union(*roster.mapped.values()))
+    if of_provider.intersection(widest.approvers or of_provider):  # Its people are not known yet.
+        return
+    able = able_to_vote(widest, roster, None)
     people = [who.name for who in able if who.role == "person"]
     count = (
         f"needs a quorum of {terms.quorum}, and only {len(able)} can vote"
@@ -85,9 +99,18 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
     if tools:
         yield from _of_tools(rule, tools, reaches_external)
     covered = [t for t in tools if matches(t.name, rule.tool) and t.name != "ask_human"]
-    if rule.when and covered:
-        yield from _of_arguments(when := Condition(rule.when), covered, reaches_external)
-        yield from _of_types(when, covered)
+    for key, source in rule.sources.items() if covered else ():
+        yield from _of_arguments(key, expression(source), covered, reaches_external)
+        yield from _of_types(key, expression(source), covered)
+        yield from _of_facts(key, expression(source), covered)
+
+
+def _of_facts(key: Place, cel: Expression, tools: Sequence[ToolInfo]) -> Problems:
+    lacking = sorted({tool.name for tool in tools if not tool.has_facts})
+    copes = any(map(tests_presence, cel.tree.nodes)) or "tool" in cel.variables
+    if "facts" in cel.variables and lacking and not (copes and len(lacking) < len(tools)):
+        repair = "Give it a lookup with @tool(facts=...), or narrow `tool`."
+        yield key, f"reads facts, and there are none for {', '.join(lacking)}. {repair}"
 
 
 def of_aliases(rule: Rule, aliases: Mapping[tuple[str, str], str]) -> Problems:
@@ -148,7 +171,9 @@ def _hint(pattern: str, names: Sequence[str]) -> str:
     return ""
 
 
-def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_external: bool) -> Problems:
+def _of_arguments(
+    key: Place, when: Expression, tools: Sequence[ToolInfo], reaches_external: bool
+) -> Problems:
     reported: set[tuple[str, ...]] = set()
     for path in sorted(when.arguments, key=len):
         if any(path[: len(parent)] == parent for parent in reported):
@@ -158,7 +183,7 @@ def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_external: 
         guarded = path in when.optional or not when.variables.isdisjoint({"tool", "agent"})
         if not lacking or (guarded and len(lacking) < len(offered)):
             continue
-        keys = sorted({key for _, known in lacking for key in known})
+        keys = sorted({name for _, known in lacking for name in known})
         written = ".".join(("args", *path))
         if len(lacking) < len(offered):
             hint = f" Narrow `tool`, or test has({written}) first."
@@ -170,19 +195,23 @@ def _of_arguments(when: Condition, tools: Sequence[ToolInfo], reaches_external: 
             hint = f" The arguments are: {', '.join(keys) or 'none'}."
         reported.add(path)
         names = ", ".join(sorted({name for name, _ in lacking}))
-        yield ("when",), f"reads {written}, which is not an argument of {names}.{hint}"
+        yield key, f"reads {written}, which is not an argument of {names}.{hint}"
 
 
-def _of_types(when: Condition, tools: Sequence[ToolInfo]) -> Problems:
+def _of_types(key: Place, when: Expression, tools: Sequence[ToolInfo]) -> Problems:
     """Try the condition on made-up arguments of each tool's own types."""
     for tool in tools:
         if arguments := sample(tool.parameters, when.arguments):
             try:
-                when.holds(Call(agent="", tool=tool.name, arguments=arguments))
+                call = Call(agent="", tool=tool.name, arguments=arguments)
+                value = condition(when.source).holds(call) if key == ("when",) else when.value(call)
+                if key == ("budget", "sum") and isinstance(value, str | bool):
+                    raise ConditionError("it is not a number", ())
             except ConditionError as cause:
                 if cause.wrong_types is not None:
-                    failure = f"has a condition that fails on calls of {tool.name}: {cause}."
-                    yield ("when",), failure + cause.arithmetic_hint
+                    what = "a condition" if key == ("when",) else f"a `{key[-1]}`"
+                    failure = f"has {what} that fails on calls of {tool.name}: {cause}."
+                    yield key, failure + cause.arithmetic_hint
                     return
 
 

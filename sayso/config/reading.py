@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
-from ruamel.yaml.tokens import TagToken
+from ruamel.yaml.scanner import Scanner
 
 from sayso.config.source import Place, Source
 from sayso.core.limits import MAX_DEPTH
@@ -46,10 +46,11 @@ def parse(text: str, source: Source) -> Any:
     text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
     try:
         with warnings.catch_warnings(action="ignore"):  # They quote the file.
-            _refuse_tags(text, source)
-            source.raise_faults()
             yaml = YAML(typ="safe", pure=True)
+            yaml.Scanner = _refusing_tags(source)
+            source.raise_faults()
             root = yaml.compose(text)
+            source.raise_faults()
             return None if root is None else _Builder(yaml, source).build(root, ())
     except YAMLError as error:
         _report_syntax(error, text, source)
@@ -58,12 +59,18 @@ def parse(text: str, source: Source) -> Any:
     return source.raise_faults()
 
 
-def _refuse_tags(text: str, source: Source) -> None:
+def _refusing_tags(source: Source) -> type[Scanner]:
     """Refuse YAML tags. The `!` of `when: ! has(args.x)` would be read as one, and dropped."""
-    for token in YAML(typ="safe", pure=True).scan(text):
-        if isinstance(token, TagToken) and token.value != ("!!", "str"):
-            message = "YAML reads a value that starts with ! as a tag. Put the value in quotes."
-            source.fault((), message, token.start_mark.line + 1)
+
+    class Refusing(Scanner):
+        def scan_tag(self) -> Any:
+            token = super().scan_tag()
+            if token.value != ("!!", "str"):
+                message = "YAML reads a value that starts with ! as a tag. Put the value in quotes."
+                source.fault((), message, token.start_mark.line + 1)
+            return token
+
+    return Refusing
 
 
 def _report_syntax(error: Any, text: str, source: Source) -> None:

@@ -46,8 +46,8 @@ def check_names(data: JsonObject, source: Source) -> None:
 def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> None:
     """Check the names that are referred to. `silent` holds the channels that cannot decide."""
     channels = list(data["channels"])
-    approvers = [*data["people"], *(name for name, _ in _groups(data))]
-    approvers += [name for name in channels if name not in silent]
+    approvers = dict.fromkeys([*data["people"], *(name for name, _ in _groups(data))])
+    approvers |= dict.fromkeys(name for name in channels if name not in silent)
     for entry, place in _entries_with_terms(data):
         for name, at in _names(entry, "notify", place):
             if name not in channels:
@@ -74,8 +74,7 @@ def check_run_channels(data: JsonObject, unable: Collection[str], source: Source
 
 def check_deciders(data: JsonObject, source: Source) -> set[str]:
     """Check the deciders' names, and return the built-in ones that are used undeclared."""
-    rules = enumerate(data["rules"])
-    used = [use for index, rule in rules for use in _names(rule, "decider", ("rules", index))]
+    used = [use for rule, place in _rules(data) for use in _names(rule, "decider", place)]
     fallbacks: dict[str, str] = {}
     for name, entry in data["deciders"].items():
         if name in ("people", *_RESERVED):
@@ -120,14 +119,21 @@ def _on_line(place: Place, source: Source) -> str:
 def _groups(data: JsonObject) -> Iterator[tuple[str, Place]]:
     for person, entry in data["people"].items():
         yield from _names(entry, "groups", ("people", person))
+    mapped = data["oidc"].get("groups") if isinstance(data.get("oidc"), dict) else None
+    for theirs in mapped if isinstance(mapped, dict) else ():
+        yield from _names(mapped, theirs, ("oidc", "groups"))
 
 
 def _entries_with_terms(data: JsonObject) -> Iterator[tuple[Any, Place]]:
     yield data, ()
     yield data["questions"], ("questions",)
-    for index, rule in enumerate(data["rules"]):
-        yield rule, ("rules", index)
-        yield from _items(rule, "escalate", ("rules", index))
+    for entry, place in _rules(data):
+        yield entry, place
+        yield from _items(entry, "escalate", place)
+
+
+def _rules(data: JsonObject) -> list[tuple[Any, Place]]:
+    return [(data.get("default"), ("default",)), *_items(data, "rules", ())]
 
 
 def _items(entry: Any, key: str, place: Place) -> list[tuple[Any, Place]]:

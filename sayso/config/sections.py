@@ -49,6 +49,20 @@ class OidcOptions(Written):
     label: str | None = None
     trust_email: bool = False
     """Take an address of which the provider says neither that it is verified nor that it is not."""
+    groups_claim: Name = "groups"
+    groups: dict[str, SomeNames] = Field(default_factory=dict)
+    """Our groups, by the provider's name or id for them."""
+    lapse_after: Duration = 7 * 86400.0
+    """How long a membership lasts from the sign-in that last showed it."""
+
+    @model_validator(mode="after")
+    def _maps_something(self) -> Self:
+        for key in sorted(self.model_fields_set & {"groups_claim", "lapse_after"}):
+            if not self.groups:
+                raise ValueError(
+                    f"`{key}` does nothing without `groups`, like {{Finance: finance}}"
+                )
+        return self
 
     @field_validator("issuer")
     @classmethod

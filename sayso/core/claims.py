@@ -20,6 +20,7 @@ HANDED_TO_WORKFLOW = Ending(
     observation="Handed to the workflow that asked, whose own history has the outcome.",
 )
 
+OVER_BUDGET = endings.skipped("it no longer fits its budget. Call it again, and people are asked.")
 _REJECTION_LASTS = timedelta(minutes=5)
 _LAPSED = endings.skipped(
     f"its approval was not claimed within {format_duration(CLAIM_WINDOW_SECONDS)}."

@@ -12,9 +12,10 @@ from sayso.core.forms import as_text
 from sayso.core.ids import Id, derive, digest
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.masking import Masked
-from sayso.core.text import shorten, well_formed
+from sayso.core.people import Absent, Principal
+from sayso.core.text import listed, shorten, well_formed
 
-Action = Literal["approve", "reject", "reply"]
+Action = Literal["approve", "reject", "reply", "reassign"]
 Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
@@ -71,8 +72,19 @@ class Reply(_Body):
         return as_text(self.value) if self.answer is None else self.answer
 
 
-Body = Approval | Rejection | Reply
-BODIES: dict[Action, type[Body]] = {"approve": Approval, "reject": Rejection, "reply": Reply}
+class Reassignment(_Body):
+    to: Name
+    holder: Name | None = Field(None, alias="from", description="Whose seat, for an admin.")
+    reason: Note | None = None
+
+
+Body = Approval | Rejection | Reply | Reassignment
+BODIES: dict[Action, type[Body]] = {
+    "approve": Approval,
+    "reject": Rejection,
+    "reply": Reply,
+    "reassign": Reassignment,
+}
 
 
 def action_of(body: Body) -> Action:
@@ -86,14 +98,28 @@ class Envelope(Input):
     by: Name
     role: Literal["person", "channel"] = "person"
     groups: tuple[str, ...] | None = None
+    aliases: tuple[str, ...] | None = None
+    stands_for: tuple[Absent, ...] | None = None
     at: Moment | None = None
     via: Name = "signal"
     arguments_ref: Name | None = None
     """An edit that the API put in the ledger, to keep its size and secrets out of history."""
 
+    def voter(self) -> Principal | None:
+        """Return the voter as the API knew them, or None if the signal was sent by hand."""
+        if self.groups is None:
+            return None
+        return Principal(
+            name=self.by,
+            role=self.role,
+            groups=self.groups,
+            aliases=self.aliases or (),
+            stands_for=self.stands_for or (),
+        )
+
 
 class Decision(Record):
-    """An approve, reject or reply."""
+    """An approve, reject or reply. A reassignment is one only while it waits to be judged."""
 
     id: str
     action: Action
@@ -110,6 +136,13 @@ class Decision(Record):
     reason: str | None = None
     stop_run: bool = False
     answer: str | None = None
+    stands_for: tuple[str, ...] = ()
+    """Those in whose place it was made: an absent person, or one who handed on their seat."""
+
+    @property
+    def credit(self) -> str:
+        """Name who made it, as in "ben for ana"."""
+        return f"{self.by} for {listed(self.stands_for, 'and')}" if self.stands_for else self.by
 
 
 class Refusal(Record):
@@ -134,7 +167,7 @@ class Receipt(Record):
 
 
 class Signal(Record):
-    """A validated approve, reject or reply signal."""
+    """A validated approve, reject, reply or reassign signal."""
 
     envelope: Envelope
     body: Body

@@ -78,7 +78,7 @@ def refused(request: RequestState) -> Ending:
     """End a call whose approval did not come to a yes."""
     if request.status == "rejected":
         reason = request.reason or "no reason was given."
-        text = f"Rejected by {request.settled_by}, and not run: {reason}"
+        text = f"Rejected by {request.credited(request.settled_by or '')}, and not run: {reason}"
         return Ending(status="rejected", observation=text)
     if request.status == "expired":
         text = "Expired: nobody answered the request for approval in time, so this was not run."

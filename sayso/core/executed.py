@@ -46,8 +46,8 @@ class OutcomeUnknown(_Executed):
     asking: RequestSpec
 
 
-class PreviewChanged(_Executed):
-    """Nothing ran, because the preview is not the one that was approved. People are asked again."""
+class AskAgain(_Executed):
+    """Nothing ran, because the preview, the facts or a budget changed. People are asked."""
 
     status: Literal["changed"] = "changed"
     asking: RequestSpec
@@ -60,5 +60,5 @@ class ApprovalOutdated(_Executed):
     asking: None = None
 
 
-Executed = CallEnded | Delegated | ToolAsked | OutcomeUnknown | PreviewChanged | ApprovalOutdated
+Executed = CallEnded | Delegated | ToolAsked | OutcomeUnknown | AskAgain | ApprovalOutdated
 """The tag is `status` together with whether `asking` is set."""

@@ -8,9 +8,9 @@ from sayso.core.base import Record
 from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
 from sayso.core.ids import derive
-from sayso.core.machine import may_vote
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState, Shown
+from sayso.core.seats import may_vote
 from sayso.core.verdicts import Terms
 
 AGENT_SCOPE_SECONDS = 86400
@@ -77,8 +77,8 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
     for vote in state.approvals:
         if vote.grant is None:
             continue
-        met = (r for r in state.rules if r.quorum == 1 and r.name in vote.rules and not r.error)
-        rules = {rule.name: rule.fingerprint for rule in met}
+        met = (r for r in state.rules if r.quorum == 1 and r.name in vote.rules)
+        rules = {rule.name: rule.fingerprint for rule in met if not rule.needs_people}
         terms = vote.grant
         lasts = terms.lasts or (AGENT_SCOPE_SECONDS if terms.scope == "agent" else None)
         if rules and shown.tool:
@@ -111,6 +111,6 @@ def rules_met(
         if giver is not None
         and grant.rules.get(rule.name) == rule.fingerprint
         and rule.quorum == 1
-        and rule.error is None
-        and may_vote(rule, giver.name, giver.groups, giver.role, started_by)
+        and not rule.needs_people
+        and may_vote(rule, giver, started_by)
     )

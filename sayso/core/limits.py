@@ -21,6 +21,7 @@ MAX_SECRETS = 1000
 HANDOVER_SECONDS = 1
 """How long a workflow lets a tool's activity take to save an approval."""
 MAX_CONTEXT_BYTES = 16 * 1024
+MAX_FACTS_BYTES = 16 * 1024
 MAX_FORM_BYTES = 64 * 1024
 MAX_LEVELS = 5
 """How many agents may stand one above another, the first included."""

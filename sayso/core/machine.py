@@ -1,13 +1,15 @@
 """The request state machine: plain functions from a state, an event and a time to a new state."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from sayso.core import seats
 from sayso.core.decisions import Action, Decision, Refusal
 from sayso.core.forms import as_text
+from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
 from sayso.core.text import union
 from sayso.core.verdicts import Terms
@@ -73,45 +75,40 @@ def _remind(rule: RuleState, opened_at: datetime, now: datetime) -> RuleState:
 # Who may decide
 
 
-def may_vote(
-    rule: Terms, name: str, groups: Collection[str], role: str, started_by: str | None
-) -> bool:
-    if role == "channel":
-        return rule.quorum == 1 if rule.approvers is None else name in rule.approvers
-    if role != "person" or (name == started_by and not rule.self_approval):
-        return False
-    return rule.approvers is None or any(n == name or n in groups for n in rule.approvers)
-
-
-def eligible_rules(
-    state: RequestState, name: str, groups: Collection[str], role: str = "person"
-) -> tuple[RuleState, ...]:
-    return tuple(r for r in state.rules if may_vote(r, name, groups, role, state.started_by))
+def eligible_rules(state: RequestState, voter: Principal) -> tuple[RuleState, ...]:
+    """Return the rules under which this voter has a seat, filled or not."""
+    return tuple(rule for rule in state.rules if seats.of(rule, voter, state.started_by))
 
 
 def is_repeat(state: RequestState, decision: Decision) -> bool:
-    return state.decision(decision.by, decision.id) is not None
+    key = decision.by, decision.id
+    return bool(state.decision(*key) or state.reassignment(*key))
 
 
-def check(state: RequestState, decision: Decision, groups: Collection[str]) -> Refusal | None:
+def check(state: RequestState, decision: Decision, voter: Principal) -> Refusal | None:
     """Return why this decision by a person or channel must change nothing, if so."""
-    rules = eligible_rules(state, decision.by, groups, decision.role)
-    named = decision.revision or (1 if decision.action == "approve" else state.revision)
     if not state.pending:
         return already_settled(state)
-    if not rules:
-        return Refusal(code="ineligible", message=_ineligible(state, decision, groups))
-    if named != state.revision:
-        editors = [old.by for old in state.decisions if old.edited and old.revision != named]
-        cause = f"{editors[-1]} edited it" if editors else "it changed"
-        return Refusal(
-            code="stale",
-            message=f"This request is at revision {state.revision}, not {named}"
-            + (f": {cause}." if named < state.revision else ".")
-            + " Look again, and name the revision that you saw.",
-        )
-    fault = _fault(state, decision, rules)
+    if not eligible_rules(state, voter):
+        return Refusal(code="ineligible", message=_ineligible(state, voter))
+    if refusal := stale(state, decision):
+        return refusal
+    fault = _fault(state, decision, voter)
     return Refusal(code="invalid", message=fault) if fault else None
+
+
+def stale(state: RequestState, decision: Decision) -> Refusal | None:
+    named = decision.revision or (1 if decision.action == "approve" else state.revision)
+    if named == state.revision:
+        return None
+    editors = [old.by for old in state.decisions if old.edited and old.revision != named]
+    cause = f"{editors[-1]} edited it" if editors else "it changed"
+    return Refusal(
+        code="stale",
+        message=f"This request is at revision {state.revision}, not {named}"
+        + (f": {cause}." if named < state.revision else ".")
+        + " Look again, and name the revision that you saw.",
+    )
 
 
 def already_settled(state: RequestState) -> Refusal:
@@ -127,14 +124,27 @@ def not_pending(request_id: str, state: RequestState | None) -> Refusal:
     return already_settled(state)
 
 
-def _ineligible(state: RequestState, decision: Decision, groups: Collection[str]) -> str:
-    if eligible_rules(state.but(started_by=None), decision.by, groups, decision.role):
-        return f"{decision.by} started this, and the rule does not allow self-approval."
-    asked = union(*(rule.approvers or ("any person",) for rule in state.rules))
-    return f"{decision.by} is not an approver of this request. It asks: {', '.join(asked)}."
+def why_no_seat(state: RequestState, voter: Principal) -> str | None:
+    """Say why someone who might expect a vote has none."""
+    if eligible_rules(state.but(started_by=None), voter):
+        starter = voter.name if state.started_by in voter.names else state.started_by
+        return f"{starter} started this, and the rule does not allow self-approval."
+    for rule in state.rules:
+        if holder := rule.reassigned.get(voter.name):
+            return f"{voter.name}'s seat was handed to {holder}."
+    for rule in state.rules:
+        if not rule.delegation and seats.of(rule.but(delegation=True), voter, state.started_by):
+            return f"Rule {rule.name} takes no deputy's vote."
+    return None
 
 
-def _fault(state: RequestState, decision: Decision, rules: Sequence[RuleState]) -> str | None:
+def _ineligible(state: RequestState, voter: Principal) -> str:
+    asked = ", ".join(union(*(rule.approvers or ("any person",) for rule in state.rules)))
+    stranger = f"{voter.name} is not an approver of this request. It asks: {asked}."
+    return why_no_seat(state, voter) or stranger
+
+
+def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | None:
     if decision.action == "approve" and state.kind == "question":
         return "This request is a question: reply to it, or reject it."
     if decision.action == "reply":
@@ -150,7 +160,12 @@ def _fault(state: RequestState, decision: Decision, rules: Sequence[RuleState]) 
             return "Only a person can give a grant."
         if any(vote.grant and vote.by == decision.by for vote in state.approvals):
             return f"{decision.by} has already given a grant on this request."
-        if all(rule.quorum > 1 for rule in rules):
+        own = [
+            r for r in eligible_rules(state, voter) if seats.may_vote(r, voter, state.started_by)
+        ]
+        if not own:
+            return "A grant cannot be given in someone else's place."
+        if all(rule.quorum > 1 for rule in own):
             return "A grant cannot stand in for a rule that needs several people."
         if decision.grant.scope == "run" and state.run_id is None:
             return "This request belongs to no run, so its grant needs `scope: agent`."
@@ -186,26 +201,25 @@ def _choice(state: RequestState, answer: str | None) -> str | None:
 
 
 def decide(
-    state: RequestState, decision: Decision, groups: Collection[str], *, hold: bool = True
+    state: RequestState, decision: Decision, voter: Principal, *, hold: bool = True
 ) -> RequestState:
     """Count a person's or channel's decision. One that `check` refuses changes nothing.
 
     Only histories of release 0.1.0 pass `hold=False`, which lets a vote outrun a decider.
     """
-    if is_repeat(state, decision) or check(state, decision, groups):
+    if is_repeat(state, decision) or check(state, decision, voter):
         return state
-    rules = eligible_rules(state, decision.by, groups, decision.role)
-    names = tuple(rule.name for rule in rules)
-    voted = all(decision.by in rule.votes for rule in rules)
-    if voted and decision.action == "approve" and not decision.grant:
+    fills = any(seats.free(rule, voter, state.started_by) for rule in state.rules)
+    gives = decision.grant and any(voter.name in rule.votes for rule in state.rules)
+    if decision.action == "approve" and not (fills or gives):
         return state
-    return _count(state, decision.but(rules=names), hold)
+    return _count_seats(state, decision, voter, hold)
 
 
 def edit(
     state: RequestState,
     decision: Decision,
-    groups: Collection[str],
+    voter: Principal,
     subject: str,
     terms: Sequence[Terms],
 ) -> RequestState:
@@ -213,22 +227,29 @@ def edit(
 
     No terms means that policy allows the new arguments.
     """
-    if is_repeat(state, decision) or check(state, decision, groups):
+    if is_repeat(state, decision) or check(state, decision, voter):
         return state
     before = {(rule.name, rule.fingerprint): rule for rule in state.rules}
     rules = []
     for new in terms:
         if kept := before.get((new.name, new.fingerprint)):
-            rule = kept.but(votes=(), met=False, held=False, opinions=())
-            rule = rule.but(error=new.error, decider=new.decider)
+            rule = _renewed(kept, new)
         else:
             rule = _fresh(new, _after(state.opened_at, new.timeout))
         # A deadline that passed while its rule was met, or did not apply, cannot be missed now.
         rules.append(rule if rule.deadline > decision.at else rule.but(deadline=state.expires_at))
     state = state.but(rules=tuple(rules), subject=subject, revision=state.revision + 1)
     state = escalate(state, decision.at)
-    names = tuple(rule.name for rule in eligible_rules(state, decision.by, groups, decision.role))
-    return _count(state, decision.but(rules=names, edited=True))
+    return _count_seats(state, decision.but(edited=True), voter)
+
+
+def _renewed(kept: RuleState, new: Terms) -> RuleState:
+    """Clear a rule's votes, and keep its timers. Its approvers may depend on the new arguments."""
+    added = (step.approvers for step in kept.escalate[: kept.escalated])
+    approvers = new.approvers and union(new.approvers, *added) if kept.escalated else new.approvers
+    rule = kept.but(votes=(), stood_for=(), met=False, held=False, opinions=(), approvers=approvers)
+    rule = rule.but(error=new.error, decider=new.decider, budget=new.budget, note=new.note)
+    return rule if approvers == kept.approvers else rule.but(reassigned={})
 
 
 def advise(
@@ -265,6 +286,23 @@ def use_grant(state: RequestState, decision: Decision) -> RequestState:
     if not state.pending or state.kind == "question" or state.revision > 1 or not names:
         return state
     return state if is_repeat(state, decision) else _count(state, decision.but(rules=names))
+
+
+def _count_seats(
+    state: RequestState, decision: Decision, voter: Principal, hold: bool = True
+) -> RequestState:
+    """Count a decision for each rule under which its voter has a seat for it."""
+    places: dict[str, tuple[str, ...]] = {}
+    for rule in eligible_rules(state, voter):
+        if seat := seats.free(rule, voter, state.started_by):
+            places[rule.name] = seat.stands_for(voter)
+        elif decision.action != "approve":
+            places[rule.name] = seats.of(rule, voter, state.started_by)[0].stands_for(voter)
+        elif voter.name in rule.votes:
+            places[rule.name] = ()
+    rules = (r.but(stood_for=union(r.stood_for, places.get(r.name, ()))) for r in state.rules)
+    decision = decision.but(rules=tuple(places), stands_for=union(*places.values()))
+    return _count(state.but(rules=tuple(rules)), decision, hold)
 
 
 def _count(state: RequestState, decision: Decision, hold: bool = True) -> RequestState:
@@ -310,13 +348,20 @@ def cancel(state: RequestState, reason: str, now: datetime) -> RequestState:
 def reopen(
     state: RequestState, subject: str, terms: Sequence[Terms], now: datetime
 ) -> RequestState:
-    """Ask again, from the start, about an approved call whose preview has changed."""
+    """Ask again, from the start, about an approved call whose preview, facts or budget changed."""
     if state.status != "approved":
         return state
     kept = {"id", "run_id", "call_id", "kind", "started_by", "version", "decisions", "channels"}
     fields = {name: getattr(state, name) for name in kept}
     fresh = open_request(terms, now, subject=subject, revision=state.revision + 1, **fields)
-    return fresh.but(created_at=state.created_at)
+    before = {(rule.name, rule.approvers): rule for rule in state.rules if rule.reassigned}
+    rules = tuple(
+        rule.but(reassigned=old.reassigned, moved_by=old.moved_by)
+        if rule.delegation and (old := before.get((rule.name, rule.approvers)))
+        else rule
+        for rule in fresh.rules
+    )
+    return fresh.but(created_at=state.created_at, rules=rules, reassignments=state.reassignments)
 
 
 def settled_by_policy(allowed: bool, reason: str, now: datetime, **fields: Any) -> RequestState:

@@ -8,7 +8,7 @@ from sayso.core.ids import derive
 from sayso.core.requests import RequestState
 from sayso.core.runs import Event
 
-NoticeKind = Literal["opened", "reminded", "escalated", "settled", "updated", "ended"]
+NoticeKind = Literal["opened", "reminded", "escalated", "delegated", "settled", "updated", "ended"]
 """`updated` sends nothing. It only brings what was sent up to date."""
 
 
@@ -23,6 +23,8 @@ class Notice(Record):
     revision: int
     run_id: str | None = None
     """Only for `ended`, which is about a run and has no request."""
+    to: str | None = None
+    """Only for `delegated`: the person who now votes in someone's place."""
 
     @property
     def workflow_id(self) -> str:
@@ -44,6 +46,21 @@ def of_ending(ending: Event, channels: Iterable[str]) -> list[Notice]:
     return [
         told.but(id=derive("msg", ending.run_id, "ended", ending.id, channel), channel=channel)
         for channel in dict.fromkeys(channels)
+    ]
+
+
+def of_delegation(event: Event, state: RequestState) -> list[Notice]:
+    """Return the notices that tell a deputy, or a seat's new holder, of a waiting request."""
+    if not event.data.get("tell", True):
+        return []
+    about = Notice(
+        id="", kind="delegated", channel="", request_id=state.id, revision=state.revision
+    )
+    return [
+        about.but(
+            id=derive("msg", state.id, "delegated", event.id, c), channel=c, to=event.data["to"]
+        )
+        for c in state.channels
     ]
 
 

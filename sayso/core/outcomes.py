@@ -9,7 +9,7 @@ from typing import Literal
 from sayso.core.decisions import Decision
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.grants import given
-from sayso.core.requests import Request, RequestState, RuleState
+from sayso.core.requests import Reassigned, Request, RequestState, RuleState
 from sayso.core.text import listed
 
 PAST_TENSE = {"approve": "approved", "reject": "rejected", "reply": "replied", "pass": "passed"}
@@ -78,7 +78,7 @@ def _of_ending(request: RequestState) -> Statement:
         title, _, reason = request.outcome.partition(": ")
         return Statement("ended", title[0].upper() + title[1:], "", reason)
     approved = request.status == "approved"
-    by = approvers(request) if approved else request.settled_by
+    by = approvers(request) if approved else request.credited(request.settled_by or "")
     title = request.status.capitalize() + (f" by {by}" if by else "")
     if approved and any(vote.edited for vote in request.approvals):
         title += ", after an edit"
@@ -142,6 +142,11 @@ def _of_grant(request: Request, vote: Decision | None) -> str:
     return "No grant was given: none of this request's rules allows one."
 
 
+def of_reassignment(moved: Reassigned) -> Statement:
+    detail = f"{moved.to} now decides in place of {moved.holder}."
+    return Statement("accepted", "Reassigned", detail)
+
+
 def queued(*, has_worker: bool = True) -> Statement:
     """Say that Temporal has stored a decision, and that no worker has judged it."""
     cause = "No worker has confirmed it" if has_worker else "No worker is running"
@@ -185,14 +190,20 @@ def still_needs(request: RequestState) -> str:
     return ", and ".join(f"{rule_needs(rule)} (rule {rule.name})" for rule in request.unmet)
 
 
+def asked(rule: RuleState) -> list[str]:
+    """List whom a rule asks, with the holders of seats that were handed on."""
+    kept = [name for name in rule.approvers or () if name not in rule.reassigned]
+    return [*kept, *(f"{holder} (for {owner})" for owner, holder in rule.reassigned.items())]
+
+
 def rule_needs(rule: RuleState) -> str:
     if rule.held:
         return f"the verdict of {rule.decider}"
-    who = " or ".join(rule.approvers or ["any person"])
+    who = " or ".join(asked(rule) or ["any person"])
     return f"{rule.quorum - len(rule.votes)}{' more' if rule.votes else ''} from {who}"
 
 
 def rule_briefly(rule: RuleState) -> str:
     """Say whom a rule waits for in a list, as in "for support" or "1 of 2 from finance"."""
-    who = listed(rule.approvers or ["anyone"])
+    who = listed(asked(rule) or ["anyone"])
     return f"{len(rule.votes)} of {rule.quorum} from {who}" if rule.quorum > 1 else f"for {who}"

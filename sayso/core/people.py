@@ -1,21 +1,78 @@
-"""Who is acting."""
+"""Who is acting, and for whom."""
 
+from datetime import UTC, date, datetime, time, timedelta
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
-from sayso.core.base import Record
+from pydantic import Field, field_serializer, field_validator
+
+from sayso.core.base import Input, Record
 
 
-class Principal(Record):
-    """A person, a service or a deciding channel, as the config describes them now."""
+class Someone(Record):
+    """What a rule needs to know of a voter."""
 
     name: str
-    role: Literal["person", "service", "channel"] = "person"
     groups: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    """Other names that the same human has had. They bar a second vote, and give no right."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases)
+
+
+class Absent(Someone):
+    """A person who is away, as their deputy knows them."""
+
+    until: datetime
+
+
+class Away(Record):
+    """A person's absence. `to` is their deputy."""
+
+    name: str
+    to: str
+    until: datetime
+
+
+class NewAway(Input):
+    to: str = Field(min_length=1, max_length=200, description="The deputy.")
+    until: datetime = Field(description="A time with its zone, or a day, to its end in UTC.")
+
+    @field_serializer("until")
+    def _as_text(self, until: datetime) -> str:
+        return until.isoformat()
+
+    @field_validator("until", mode="before")
+    @classmethod
+    def _as_a_time(cls, until: Any) -> datetime:
+        try:
+            if isinstance(until, str):
+                is_day = len(until) <= len("2030-01-31")
+                until = date.fromisoformat(until) if is_day else datetime.fromisoformat(until)
+            if type(until) is date:
+                return datetime.combine(until + timedelta(days=1), time(), UTC)
+            if isinstance(until, datetime) and until.tzinfo:
+                return until.astimezone(UTC)
+        except (ValueError, OverflowError):
+            pass
+        raise ValueError(
+            "it must be a day such as 2030-01-31, or a time with its zone such as 2030-01-31T17:00Z"
+        )
+
+
+class Principal(Someone):
+    """A person, a service or a deciding channel, as they stand now."""
+
+    role: Literal["person", "service", "channel"] = "person"
     admin: bool = False
     email: str | None = None
     slack: str | None = None
     agents: tuple[str, ...] = ("*",)
+    away: Away | None = None
+    stands_for: tuple[Absent, ...] = ()
+    """Those who are away, and have named this person as their deputy."""
 
     def may_use(self, agent: str) -> bool:
         return any(fnmatchcase(agent, pattern) for pattern in self.agents)

@@ -3,14 +3,17 @@
 The state machine still judges each decision. This module predicts what it would count.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sayso.core import machine, outcomes
+from sayso.core import machine, outcomes, seats
+from sayso.core.machine import eligible_rules as eligible_rules
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RuleState
+from sayso.core.roster import Roster
 from sayso.core.runs import Run
+from sayso.core.text import union
 from sayso.core.verdicts import Terms
 
 
@@ -29,6 +32,8 @@ class Permissions:
     awaited: bool = False
     """Whether to prompt this person, and to list the request as waiting for them."""
     why_not: str = ""
+    stands_for: tuple[str, ...] = ()
+    """Those in whose place this person would vote."""
 
 
 def permissions(request: RequestState, person: Principal, now: datetime) -> Permissions:
@@ -40,18 +45,27 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
         return Permissions(why_not="Its deadline has passed, so a decision now would not count.")
     state = machine.escalate(request, now)
     if not (eligible := eligible_rules(state, person)):
-        if eligible_rules(state.but(started_by=None), person):
+        if state.started_by in person.names and eligible_rules(state.but(started_by=None), person):
             why_not = "You started this, and its rule does not allow self-approval."
             return Permissions(why_not=why_not)
-        return Permissions(why_not="You are not among its approvers.")
+        why_not = machine.why_no_seat(state, person) or "You are not among its approvers."
+        return Permissions(why_not=why_not)
+    mine = open_rules(state, person)
+    free = filter(None, (seats.free(rule, person, state.started_by) for rule in mine))
+    others = union(*(seat.stands_for(person) for seat in free))
     if state.kind == "question":
-        return Permissions(reply=True, reject=True, awaited=True)
-    if not (mine := open_rules(state, person)):
-        voted = any(person.name in rule.votes for rule in state.rules)
-        done = "Your approval is counted." if voted else "The rules that you can vote on are met."
-        return Permissions(reject=True, edit=True, why_not=f"{done} It waits for others.")
+        return Permissions(reply=True, reject=True, awaited=True, stands_for=others)
+    if not mine:
+        why_not = f"{_why_not_needed(eligible, person)} It waits for others."
+        return Permissions(reject=True, edit=True, why_not=why_not)
     # A grant is offered only if it helps with an open rule, but it covers those that are met too.
-    grantable = [rule for rule in eligible if rule.quorum == 1 and not rule.error]
+    grantable = [
+        rule
+        for rule in eligible
+        if rule.quorum == 1
+        and not rule.needs_people
+        and seats.may_vote(rule, person, state.started_by)
+    ]
     return Permissions(
         approve=True,
         reject=True,
@@ -63,7 +77,16 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
         ),
         # A person may vote before a decider has answered, but is not called on until then.
         awaited=not all(rule.awaits_decider for rule in mine),
+        stands_for=others,
     )
+
+
+def _why_not_needed(eligible: Sequence[RuleState], person: Principal) -> str:
+    if any(person.name in rule.votes for rule in eligible):
+        return "Your approval is counted."
+    if all(rule.met for rule in eligible):
+        return "The rules that you can vote on are met."
+    return "The seat that you would fill has been filled."
 
 
 def may_steer(run: Run, caller: Principal) -> bool:
@@ -71,17 +94,11 @@ def may_steer(run: Run, caller: Principal) -> bool:
     return caller.admin or caller.name in (run.started_by, run.opened_by)
 
 
-def eligible_rules(state: RequestState, voter: Principal) -> tuple[RuleState, ...]:
-    """Return the rules that name this voter, met or not."""
-    return machine.eligible_rules(state, voter.name, voter.groups, voter.role)
-
-
 def open_rules(state: RequestState, voter: Principal) -> list[RuleState]:
     """Return the rules that this voter's approval would still count for."""
-    return [r for r in eligible_rules(state, voter) if not r.met and voter.name not in r.votes]
+    return [rule for rule in state.unmet if seats.free(rule, voter, state.started_by)]
 
 
-def able_to_vote(
-    rule: Terms, voters: Iterable[Principal], started_by: str | None
-) -> list[Principal]:
-    return [v for v in voters if machine.may_vote(rule, v.name, v.groups, v.role, started_by)]
+def able_to_vote(rule: Terms, roster: Roster, started_by: str | None) -> list[Principal]:
+    """List those whom a rule names in their own right."""
+    return [v for v in roster.named(rule.approvers) if seats.may_vote(rule, v, started_by)]

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import computed_field
+from pydantic import AliasChoices, Field, computed_field
 
 from sayso.core import ids
 from sayso.core.base import JsonObject, Record
@@ -51,10 +51,34 @@ class RuleState(Terms):
     opinions: tuple[Opinion, ...] = ()
     held: bool = False
     """Votes or a grant have met it, unless its decider, which has yet to answer, rejects."""
+    stood_for: tuple[str, ...] = ()
+    """Those in whose place someone among `votes` has voted."""
+    reassigned: dict[str, str] = Field(default_factory=dict)
+    """Who holds each seat that was handed on, by the person whom the rule names."""
+    moved_by: tuple[str, ...] = ()
+    """The admins who have handed on someone else's seat."""
 
     @property
     def awaits_decider(self) -> bool:
         return self.decider is not None and not self.met and not self.opinions
+
+
+class Reassigned(Record):
+    """One handing on of a seat. Released clients know no such decision, so it is kept apart."""
+
+    id: str
+    by: str
+    holder: str = Field(serialization_alias="from", validation_alias=AliasChoices("from", "holder"))
+    to: str
+    reason: str | None = None
+    via: str
+    at: datetime
+    rules: tuple[str, ...]
+
+    @property
+    def headline(self) -> str:
+        whose = "their" if self.by == self.holder else f"{self.holder}'s"
+        return f"{self.by} handed {whose} seat to {self.to}"
 
 
 class RequestState(Record):
@@ -76,10 +100,11 @@ class RequestState(Record):
     """Rises with every change; the ledger takes each version once."""
     created_at: datetime
     opened_at: datetime
-    """Where the timers count from. It moves only when a changed preview reopens the request."""
+    """Where the timers count from. It moves only when the request is reopened."""
     expires_at: datetime
     rules: tuple[RuleState, ...] = ()
     decisions: tuple[Decision, ...] = ()
+    reassignments: tuple[Reassigned, ...] = ()
     announced: int = 0
     """The last revision that channels were told of."""
     channels: tuple[str, ...] = ()
@@ -129,13 +154,17 @@ class RequestState(Record):
 
     def credited(self, name: str) -> str:
         """Name a voter. One whose grant voted never saw this call, and must not seem to have."""
-        present = (each for each in self.decisions if each.revision == self.revision)
-        roles = {each.role for each in present if each.by == name}
-        return f"a grant from {name}" if roles == {"grant"} else name
+        theirs = [d for d in self.decisions if (d.by, d.revision) == (name, self.revision)]
+        if {each.role for each in theirs} == {"grant"}:
+            return f"a grant from {name}"
+        return theirs[-1].credit if theirs else name
 
     def decision(self, by: str, id: str) -> Decision | None:
         """Find a decision that counted."""
         return next((each for each in self.decisions if (each.by, each.id) == (by, id)), None)
+
+    def reassignment(self, by: str, id: str) -> Reassigned | None:
+        return next((each for each in self.reassignments if (each.by, each.id) == (by, id)), None)
 
 
 class Shown(Record):
@@ -158,6 +187,10 @@ class Shown(Record):
     context: MaskedJson | None = None
     above: tuple[str, ...] = ()
     """For a sub-agent: the agents that it works for, from the top down."""
+    facts: MaskedJson | None = None
+    """What the user's own systems say about the call."""
+    facts_error: Masked | None = None
+    """Why they could not be looked up."""
 
 
 class Request(Shown, RequestState):

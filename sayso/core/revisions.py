@@ -37,9 +37,9 @@ class Revision(Record):
     """How a request came to one of its later revisions. Everything in it is masked."""
 
     revision: int
-    cause: Literal["edit", "preview"]
+    cause: Literal["edit", "preview", "facts", "budget"]
     by: str | None = None
-    """The editor. Nobody is the author of a changed preview."""
+    """The editor. The other causes have no author."""
     at: datetime | None = None
     since: int | None = None
     """The revision that it is compared with, or None if no difference was kept.
@@ -49,12 +49,15 @@ class Revision(Record):
     changes: tuple[Change, ...] = ()
     preview_before: Masked | None = None
     preview_after: Masked | None = None
+    fact_changes: tuple[Change, ...] = ()
 
     @property
     def headline(self) -> str:
         if self.cause == "edit":
             return f"{self.by} edited the call"
-        return "its preview changed before it ran, so it was asked again"
+        if self.cause == "budget":
+            return "its budget ran out before it ran, so it was asked again"
+        return f"its {self.cause} changed before it ran, so it was asked again"
 
     @property
     def caveat(self) -> str | None:

@@ -96,6 +96,7 @@ class ToolInfo(Record):
     """The JSON Schema of the arguments."""
     read_only: bool = False
     requires_approval: bool | None = None
+    has_facts: bool = False
 
 
 class AgentInfo(Record):

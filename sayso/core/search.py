@@ -57,6 +57,7 @@ def of_subject(state: RequestState, shown: Shown, opened_by: str | None) -> str:
         *(shown.question, *(state.choices or ()), shown.preview, shown.task, shown.last_words),
         *(f"{name} {_written(value)}" for name, value in arguments.items()),
         *(f"{name} {_written(value)}" for name, value in (shown.context or {}).items()),
+        *(f"{name} {_written(value)}" for name, value in (shown.facts or {}).items()),
         *shown.above,
         *(text for value in arguments.values() for text in _escaped_texts(value)),
     )

@@ -7,10 +7,10 @@ from sayso.core.base import JsonObject, Record
 from sayso.core.errors import TooLarge
 from sayso.core.ids import call_digest, digest, keyed
 from sayso.core.limits import MAX_SECRETS
-from sayso.core.masking import Masked, mask, scrub
+from sayso.core.masking import Masked, mask, mask_value, scrub
 from sayso.core.requests import Shown
-from sayso.core.text import call_summary, summary_line, union
-from sayso.core.verdicts import Call, Verdict
+from sayso.core.text import call_summary, shorten, summary_line, union
+from sayso.core.verdicts import Call, Charge, Verdict
 
 
 class Subject(Record):
@@ -58,6 +58,20 @@ class Subject(Record):
         return keyed(self.key, self.digest) if self.hides_arguments else self.digest
 
     @property
+    def charges(self) -> tuple[Charge, ...]:
+        return self.verdict.charges if self.verdict else ()
+
+    def charged(self, verdict: Verdict) -> "Subject | None":
+        """Return it with a later verdict's charges, or None if no budget is concerned.
+
+        Once people have been asked about a call, it is theirs, and takes nothing from a budget.
+        """
+        was_allowed = self.verdict is not None and self.verdict.effect == "allow"
+        return (
+            self.but(verdict=verdict) if was_allowed and (self.charges or verdict.charges) else None
+        )
+
+    @property
     def sent(self) -> JsonObject:
         """The call's arguments before validation."""
         assert self.call
@@ -98,6 +112,15 @@ class Subject(Record):
             raw=None if json.dumps(raw) == json.dumps(call.arguments) else raw,
             verdict=verdict,
         ).with_secrets(secrets)
+
+    def with_facts(self, error: str | None) -> "Subject":
+        """Show the facts of its call, masked, or the `error` of their lookup."""
+        assert self.call
+        masked, secrets = mask(self.call.facts, self.secret_keys, self.public_keys)
+        subject = self.with_secrets(secrets[:MAX_SECRETS])
+        facts = mask_value(masked, subject.secrets, self.public_keys)[0] or None
+        why = shorten(subject.scrub(error), 1000) if error else None
+        return subject.but(shown=subject.shown.but(facts=facts, facts_error=why))
 
     def with_secrets(self, secrets: Iterable[str]) -> "Subject":
         """Add secrets to keep out of its question, its preview and its result."""

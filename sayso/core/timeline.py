@@ -16,12 +16,14 @@ from sayso.core.endings import CallStatus
 from sayso.core.grants import Grant
 from sayso.core.lanes import Lane
 from sayso.core.masking import Masked
+from sayso.core.members import Member
 from sayso.core.messages import PlannedCall
 from sayso.core.notices import Notice
 from sayso.core.outcomes import PAST_TENSE
+from sayso.core.people import Away
 from sayso.core.requests import RequestState, RuleState
 from sayso.core.runs import Event
-from sayso.core.text import shorten, with_reason
+from sayso.core.text import listed, shorten, with_reason
 from sayso.core.verdicts import Verdict
 
 _PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
@@ -133,10 +135,17 @@ def call_assessed(call: PlannedCall, verdict: Verdict | None) -> Entry:
     summary = f"{_PLANS[call.plan]}: {call.summary}"
     data: JsonObject = {"call_id": call.id, "tool": call.tool, "effect": call.plan}
     if verdict:
-        data |= verdict.model_dump(mode="json", exclude={"terms"})
+        data |= verdict.model_dump(mode="json", exclude={"terms", "charges"})
+        summary += "".join(f" ({terms.budget})" for terms in verdict.terms if terms.budget)
         summary += "".join(f" ({error})" for error in verdict.errors)
         summary += "" if verdict.mode == "default" else f" (mode {verdict.mode})"
     return _entry("call.assessed", summary, **data)
+
+
+def call_reassessed(call_id: str, about: Masked, verdict: Verdict) -> Entry:
+    why = " ".join(terms.budget for terms in verdict.terms if terms.budget)
+    summary = f"Policy now asks about {about} ({why or 'Its facts have changed.'})"
+    return _entry("call.reassessed", summary, call_id=call_id)
 
 
 def call_delayed(call_id: str, tool: str | None, agent: str) -> Entry:
@@ -174,6 +183,41 @@ def decision_refused(receipt: Receipt, refusal: Refusal) -> Entry:
     return _entry("decision.refused", summary, receipt.at, **data)
 
 
+def request_delegated(deputy: str, absent: Sequence[str], *, tell: bool) -> Entry:
+    """`tell` is False if the request's own notice is about to reach the deputy."""
+    verb = "is" if len(absent) == 1 else "are"
+    summary = f"{deputy} stands in for {listed(absent, 'and')}, who {verb} away"
+    return _entry("request.delegated", summary, to=deputy, stands_for=list(absent), tell=tell)
+
+
+def went_away(away: Away) -> Entry:
+    summary = f"{away.name} is away until {away.until:%Y-%m-%d %H:%M} UTC, and {away.to} stands in"
+    return _entry("person.away", summary, **away.model_dump(mode="json"))
+
+
+def came_back(name: str) -> Entry:
+    return _entry("person.back", f"{name} is back", name=name)
+
+
+def member_changed(member: Member) -> Entry:
+    summary = f"The provider has {member.name} in: {', '.join(member.groups) or 'no mapped group'}"
+    data = member.model_dump(mode="json", include={"name", "email", "subject", "groups"})
+    return _entry("person.admitted", summary, **data)
+
+
+def member_forgotten(name: str) -> Entry:
+    return _entry("person.forgotten", f"The account of {name} was forgotten", name=name)
+
+
+def config_changed(summary: str, changes: JsonObject, host: str) -> Entry:
+    return _entry("config.changed", summary, changes=changes, host=host)
+
+
+def config_refused(fault: str, host: str) -> Entry:
+    summary = f"A change to the config was refused on {host}: {shorten(fault, 2000)}"
+    return _entry("config.refused", summary, host=host)
+
+
 def grant_given(grant: Grant) -> Entry:
     return _entry("grant.given", f"{grant.by} will always allow {grant.bounds}", grant_id=grant.id)
 
@@ -188,20 +232,27 @@ def delivery(notice: Notice, attempt: int, status: str, summary: Masked) -> Entr
 
 
 def request_changed(
-    before: RequestState | None, after: RequestState, about: Masked
+    before: RequestState | None, after: RequestState, about: Masked, cause: str = "preview"
 ) -> Iterator[Entry]:
-    """Report each difference between two states. `about` is the summary of the call or question."""
+    """Report each difference between two states.
+
+    `about` is the summary of the call or question, and `cause` is that of a new revision.
+    """
     if before is None:
         asks = "Question" if after.kind == "question" else "Approval needed"
         lead = asks if after.pending else "Call"
         yield _entry("request.opened", f"{lead}: {about}", after.created_at)
     elif not before.pending and after.pending:
-        summary = f"The preview changed, so approval is needed again: {about}"
+        summary = f"The {cause} changed, so approval is needed again: {about}"
         yield _entry("request.reopened", summary, after.opened_at, revision=after.revision)
     earlier = {rule.name: rule for rule in before.rules} if before else {}
     for rule in after.rules:
         if old := earlier.get(rule.name):
             yield from _rule_changed(old, rule)
+    for moved in after.reassignments[len(before.reassignments) if before else 0 :]:
+        summary = with_reason(moved.headline, moved.reason and shorten(moved.reason, 300))
+        data = moved.model_dump(mode="json", exclude={"at"})
+        yield _entry("request.reassigned", summary, moved.at, **data)
     for decision in after.decisions[len(before.decisions) if before else 0 :]:
         data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
         summary = _describe(decision, about, counted=after.counts(decision))
@@ -233,4 +284,5 @@ def _describe(decision: Decision, about: Masked, counted: bool) -> str:
         return f"{decision.by} {did} for rule {', '.join(decision.rules)}"
     note = decision.answer or decision.reason or decision.comment
     via = "" if decision.via == decision.by else f" via {decision.via}"
-    return f"{decision.by} {did}{via}" + (f": {shorten(note, 300)}" if note else "")
+    whose = f" for {listed(decision.stands_for, 'and')}" if decision.stands_for else ""
+    return f"{decision.by} {did}{whose}{via}" + (f": {shorten(note, 300)}" if note else "")

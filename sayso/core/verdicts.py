@@ -26,6 +26,9 @@ class Call(Record):
     context: JsonObject = Field(default_factory=dict)
     above: tuple[str, ...] = ()
     """For a sub-agent's call: the agents that it works for, from the top down."""
+    facts: JsonObject = Field(default_factory=dict)
+    """What the user's own systems say about the call."""
+    facts_failed: bool = False
 
 
 class Escalation(Record):
@@ -53,6 +56,32 @@ class Terms(Record):
     decider: str | None = None
     error: str | None = None
     """Why the rule's condition failed to evaluate, if it asks for that reason."""
+    budget: str | None = None
+    """Why the call did not fit a budget, if it asks for that reason."""
+    note: str | None = None
+    """Why the rule's `approvers_from` did not give all of `approvers`."""
+    delegation: bool = False
+    """Whether a deputy may vote, and a seat may be reassigned."""
+
+    @property
+    def needs_people(self) -> bool:
+        """Whether the call is one that no grant was given for."""
+        return bool(self.error or self.budget)
+
+
+class Charge(Record):
+    """What an allowed call must take from one budget. `by` may be a secret."""
+
+    rule: str
+    shape: str
+    """The hash of which calls the rule counts, and how. It finds the budget after a renaming."""
+    max: float
+    per: float | None
+    """Seconds, or None for one run."""
+    by: str = ""
+    amount: float
+    terms: Terms
+    """Who is asked if it does not fit."""
 
 
 class Verdict(Record):
@@ -62,22 +91,50 @@ class Verdict(Record):
     """Names of the matching rules that had this effect."""
     terms: tuple[Terms, ...] = ()
     """Never empty when the effect is `ask`, and always empty otherwise."""
+    charges: tuple[Charge, ...] = ()
+    """An `allow` holds only once the ledger has reserved all of these."""
     errors: tuple[str, ...] = ()
     mode: Mode = "default"
     policy_version: str = ""
 
+    def shown(self) -> JsonObject:
+        """Return it as JSON, without the values that budgets are kept by."""
+        return self.model_dump(mode="json", exclude={"charges": {"__all__": {"by"}}})
+
 
 def strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    """Combine several policies' verdicts: any deny wins, and every ask rule must be met."""
+    """Combine several policies' verdicts: any deny wins, and every rule and budget counts."""
     order = ("deny", "ask", "allow")
     first, *others = sorted(verdicts, key=lambda verdict: order.index(verdict.effect))
-    if first.effect != "ask":
+    if first.effect == "allow":
+        charges = (charge for verdict in (first, *others) for charge in verdict.charges)
+        return first.but(charges=tuple(dict.fromkeys(charges)))
+    if first.effect == "deny":
         return first
     terms = list(first.terms)
     for other in others:
         for new in other.terms:
-            if all(new.fingerprint != known.fingerprint for known in terms):
-                clash = any(new.name == known.name for known in terms)
-                name = f"{new.name}@{other.policy_version}" if clash else new.name
-                terms.append(new.but(name=name))
+            terms = with_terms(terms, new, other.policy_version)
     return first.but(terms=tuple(terms))
+
+
+def with_terms(terms: list[Terms], new: Terms, mark: str) -> list[Terms]:
+    """Add what one version of a rule demands. `mark` tells it from another of the same name."""
+    for index, known in enumerate(terms):
+        if known.fingerprint == new.fingerprint:
+            both = known.but(delegation=known.delegation and new.delegation)
+            return [*terms[:index], both, *terms[index + 1 :]]
+    clash = any(new.name == known.name for known in terms)
+    return [*terms, new.but(name=f"{new.name}@{mark}") if clash else new]
+
+
+def asks_for_more(before: Verdict, after: Verdict) -> bool:
+    """Tell whether an approval under one verdict would leave a demand of another unmet."""
+
+    def demands(verdict: Verdict) -> set[object]:
+        return {
+            (terms.fingerprint, frozenset(terms.approvers or ()), terms.needs_people)
+            for terms in verdict.terms
+        }
+
+    return not demands(after) <= demands(before)

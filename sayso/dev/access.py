@@ -1,5 +1,7 @@
 """Credentials for everyone in the config, so that nobody has to make any."""
 
+from collections.abc import Container
+
 from sayso.core.ids import digest
 from sayso.dev import published
 from sayso.dev.launch import Site
@@ -8,14 +10,20 @@ from sayso.runtime.runtime import Runtime
 _LINK_SECONDS = 7 * 24 * 3600
 
 
-async def grant(site: Site, runtime: Runtime) -> dict[str, str]:
-    """Keep a token for each person and service in dev.json. Returns each person's sign-in link."""
+async def grant(site: Site, runtime: Runtime, known: Container[str] = ()) -> dict[str, str]:
+    """Keep a token for each person and service in dev.json.
+
+    Returns a sign-in link for each person who is not `known` already.
+    """
     config, ledger = runtime.config, runtime.ledger
     last, path = published.read(site.folder), config.path and config.path.resolve()
     others = {**last.set_aside, **last.tokens}
     tokens, links = {}, {}
     for name in (*config.people, *config.services):
         secret = others.pop(name, "")
+        if name in known:  # A reload must not undo a revocation.
+            tokens[name] = secret
+            continue
         while not (token := await ledger.tokens.find(secret)) or token.name != name:
             secret = await ledger.tokens.create(name)
         tokens[name] = secret

@@ -11,6 +11,10 @@ from pathlib import Path
 import typer
 
 from sayso.agents.agent import Agent, described
+from sayso.config import Config
+from sayso.core.errors import ConfigError
+from sayso.core.runs import AgentInfo
+from sayso.core.text import visible
 from sayso.dev.launch import Site
 from sayso.runtime.runtime import Runtime
 
@@ -54,13 +58,30 @@ def ready(site: Site, runtime: Runtime, agents: Sequence[Agent], links: dict[str
     lines += [f"  {labels[name]:<{width}}  {link}" for name, link in links.items()]
     again = command(site, "sign-in", next(iter(links)))
     lines += ["", f"  For a fresh link, in another terminal in this folder: {again}"]
-    for problem in config.problems(infos):
+    say("\n".join([*lines, *_warnings(config, infos), ""]))
+
+
+def reloaded(runtime: Runtime, agents: Sequence[Agent], what: str, links: dict[str, str]) -> None:
+    config = runtime.config
+    lines = [f"{bold(f'Reloaded {short(config.path or Path())}')} ({visible(what)})."]
+    lines += [f"  {name} can sign in at {link}" for name, link in links.items()]
+    say("\n".join([*lines, *_warnings(config, described(agents)), ""]))
+
+
+def not_reloaded(error: ConfigError) -> None:
+    lead = typer.style("Not reloaded, so the last good config stays in force.", fg="red", bold=True)
+    say(f"{lead}\n{error}\n")
+
+
+def _warnings(config: Config, infos: Sequence[AgentInfo]) -> list[str]:
+    lines = []
+    for problem in (*config.problems(infos), *config.warnings(infos)):
         lines += ["", typer.style("Warning: ", fg="yellow") + problem]
     if words := _MODES.get(mode := config.policy.mode):
         rule = ["!" * 78] if mode == "yolo" else []
         warning = [*rule, f"Mode {mode}: {words}", *rule]
         lines += ["", *(typer.style(line, fg="red", bold=True) for line in warning)]
-    say("\n".join([*lines, ""]))
+    return lines
 
 
 def command(site: Site, *arguments: str) -> str:

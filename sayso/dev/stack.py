@@ -12,9 +12,12 @@ from typing import Any
 from sayso.agents.agent import Agent
 from sayso.agents.loading import load_agents
 from sayso.config import Config, load_config
+from sayso.config.watching import ConfigFile
+from sayso.core.errors import ConfigError
 from sayso.core.verdicts import Mode
-from sayso.dev import access, banner, ports
+from sayso.dev import access, banner, ports, published
 from sayso.dev.launch import Site, on_stop_signal
+from sayso.runtime.reloading import reloading
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
@@ -36,6 +39,7 @@ def settings_for(site: Site, **fixed: Any) -> Settings:
 
 def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | None) -> None:
     """Serve the user's own agents and config."""
+    config_file = ConfigFile(config_path, mode=mode)
     config = load_config(config_path, mode=mode, agents_file=file)
     agents = load_agents(file)
 
@@ -51,17 +55,32 @@ def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | Non
         else:
             banner.say("To serve agents of your own, name their file: sayso dev agents.py\n")
 
-    asyncio.run(serve(site, settings_for(site), config, agents, hint))
+    asyncio.run(serve(site, settings_for(site), config, config_file, agents, hint))
 
 
 async def serve(
-    site: Site, settings: Settings, config: Config, agents: Sequence[Agent], companion: Companion
+    site: Site,
+    settings: Settings,
+    config: Config,
+    config_file: ConfigFile,
+    agents: Sequence[Agent],
+    companion: Companion,
 ) -> None:
     """Serve until a stop signal. `companion` runs alongside, from the moment that all is ready."""
     stopping = _stop_event(site)
+    loop = asyncio.get_running_loop()
+
+    def tell(outcome: str | ConfigError) -> None:
+        if isinstance(outcome, ConfigError):
+            return banner.not_reloaded(outcome)
+        known = published.read(site.folder).tokens
+        links = asyncio.run_coroutine_threadsafe(access.grant(site, runtime, known), loop).result()
+        return banner.reloaded(runtime, agents, outcome, links)
+
     await site.temporal.ready()
     async with (
         open_runtime(settings, config, Temporal(site.temporal.address)) as runtime,
+        reloading(runtime, config_file, tell),
         running_worker(runtime, agents),
         serving(runtime, ports.LOOPBACK, site.port) as app,
     ):

@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.decisions import Decision
-from sayso.core.requests import Request
+from sayso.core.requests import Reassigned, Request
 from sayso.core.revisions import Revision
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
+from sayso.core.text import union
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.schema import KEY_SLOT, calls, executions, identity, requests, runs, values
@@ -51,6 +52,16 @@ class AuditRecord(Record):
     """Those of its approval, each with its author and its masked difference."""
     context: JsonObject | None
     parent_id: str | None
+    facts: JsonObject | None
+    facts_error: str | None
+    budgets: tuple[str, ...]
+    """The rules under whose budgets policy allowed it."""
+    reassignments: tuple[Reassigned, ...]
+
+    def involves(self, person: str) -> bool:
+        voters = (name for each in self.decisions for name in (each.by, *each.stands_for))
+        movers = (name for each in self.reassignments for name in (each.by, each.holder, each.to))
+        return person in (self.started_by, *voters, *movers)
 
 
 class Audit(Store):
@@ -62,7 +73,7 @@ class Audit(Store):
         agent: str | None = None,
         person: str | None = None,
     ) -> AsyncIterator[AuditRecord]:
-        """Yield calls, oldest first. `person` started the call's run, or decided on it."""
+        """Yield calls, oldest first. `person` started its run, decided, or was stood in for."""
         where = [
             *([calls.c.created_at >= since] if since else []),
             *([calls.c.created_at < until] if until else []),
@@ -72,7 +83,7 @@ class Audit(Store):
         while True:
             batch = await self._batch(where, cursor)
             for record in batch.items:
-                if not person or person in (record.started_by, *(d.by for d in record.decisions)):
+                if not person or record.involves(person):
                     yield record
             if not (cursor := batch.next_cursor):
                 return
@@ -132,4 +143,8 @@ def _record(row: Any, subjects: dict[str, Subject], asked: list[Request]) -> Aud
         revisions=tuple(revision for state in asked for revision in state.revisions),
         context=shown.context,
         parent_id=row.parent_id,
+        facts=shown.facts,
+        facts_error=shown.facts_error,
+        budgets=union(charge.rule for charge in subject.charges),
+        reassignments=tuple(moved for state in asked for moved in state.reassignments),
     )

@@ -15,7 +15,7 @@ from sayso.core.subjects import Subject
 from sayso.core.text import shorten
 from sayso.core.verdicts import Call, Verdict
 from sayso.core.withholding import without_notes
-from sayso.ledger import values
+from sayso.ledger import budgets, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls, executions, requests
@@ -34,7 +34,7 @@ class PastCall:
     id: str
     run_id: str | None
     at: datetime
-    summary: str
+    subject: Subject
     call: Call
     verdict: Verdict
 
@@ -68,6 +68,8 @@ def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> C
             return ending.status
         ending = endings.interrupted()
     subject = values.subject(tx, row.subject)
+    if subject.charges:
+        budgets.give_back(tx, id)
     shown = result.shown if result else None
     shown = subject.scrub(ending.observation) if shown is None else shown
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
@@ -96,6 +98,28 @@ class Calls(Store):
     def close(self, tx: Tx, id: str, ending: Ending) -> CallStatus:
         return close(tx, id, ending)
 
+    @writes
+    def ask_about(self, tx: Tx, id: str, allowed: str, asking: Subject) -> Subject | None:
+        """Make a call that was `allowed` one that asks, and give back what it reserved.
+
+        Returns the subject that it asks with, which is the first to be stored. None if it is over.
+        """
+        row = tx.first(LOCK_CALL, id=id)
+        if row.subject != allowed:
+            return values.subject(tx, row.subject)
+        if row.status != "open" or tx.first(_UNFINISHED, id=id):
+            return None
+        tx.update(calls, id, subject=values.put(tx, asking))
+        budgets.give_back(tx, id)
+        assert asking.verdict
+        emit(tx, row, timeline.call_reassessed(id, asking.summary, asking.verdict))
+        return asking
+
+    @reads
+    def subject(self, tx: Tx, id: str) -> Subject:
+        ref = tx.execute(sa.select(calls.c.subject).where(calls.c.id == id)).scalar_one()
+        return values.subject(tx, ref)
+
     async def past(self) -> AsyncIterator[PastCall]:
         """Yield every call that policy has assessed, as first asked for, oldest first."""
         cursor = None
@@ -105,7 +129,7 @@ class Calls(Store):
                 subject = Subject.model_validate(row.body)
                 if subject.call and subject.verdict:
                     where = (row.id, row.run_id, row.created_at)
-                    yield PastCall(*where, subject.summary, subject.call, subject.verdict)
+                    yield PastCall(*where, subject, subject.call, subject.verdict)
             if not (cursor := found.next_cursor):
                 return
 

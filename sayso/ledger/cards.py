@@ -11,7 +11,7 @@ from sayso.ledger.schema import events, requests
 
 JOB = "cards"
 _AT_ONCE = 500
-_VOTES = ("decision.accepted", "decider.opinion")
+_VOTES = ("decision.accepted", "decider.opinion", "request.reassigned")
 _CANCELS = ("run.cancelling", "run.reset")
 
 

@@ -1,6 +1,7 @@
 """The execution claim: the row that makes one approval at most one execution."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ from sayso.core.executed import (
 )
 from sayso.core.messages import RequestSpec, SaveInput
 from sayso.core.subjects import Subject
-from sayso.ledger import calls, processes, requests, values
+from sayso.ledger import budgets, calls, processes, requests, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import executions
 
@@ -54,6 +55,14 @@ class Owner:
         return f"{self.worker_id} {self.workflow_run_id} {self.attempt}"
 
 
+@dataclass(frozen=True)
+class Spending:
+    """What a call takes from budgets as it starts."""
+
+    subject: Subject
+    now: datetime
+
+
 Claim = Claimed | HeldByAnother | Executed
 """`Executed` means that there is nothing to run."""
 
@@ -79,19 +88,24 @@ class Executions(Store):
         refusal: Ending | None = None,
         approval: tuple[str, str] | None = None,
         unsaved: SaveInput | None = None,
+        allowed: str | None = None,
+        spending: Spending | None = None,
     ) -> Claim | StillRunning:
         """Take the claim, or say why not. The same `owner` may ask again.
 
         A `refusal` ends a call that has not started. It never hides one that may have run.
         `approval` is the request and subject that the ledger must hold as approved, once it has
-        taken `unsaved`.
+        taken `unsaved`. With no approval, `allowed` is the subject that the call must still have.
+        Raises `Overdrawn`, and changes nothing, if `spending` does not fit.
         """
         if not holds_approval(tx, approval, unsaved):
             return ApprovalOutdated()
         call, row = tx.first(calls.LOCK_CALL, id=call_id), tx.first(_EXECUTION, id=id)
+        if allowed and call.subject != allowed:
+            return ApprovalOutdated()
         if row and call.status == "open" and _is_still_running(tx, row, owner):
             return StillRunning()
-        return _claim(tx, id, call, row, str(owner), repeatable=repeatable, refusal=refusal)
+        return _claim(tx, id, call, row, str(owner), refusal, spending, repeatable=repeatable)
 
     @writes
     def release(self, tx: Tx, id: str, owner: Owner) -> None:
@@ -144,10 +158,12 @@ def end_delegation(tx: Tx, call_id: str, ended: CallEnded, result: Result) -> No
         store(tx, row, ended, result)
 
 
-def claim_once(tx: Tx, id: str, call_id: str, owner: str, refusal: Ending | None) -> Claim:
+def claim_once(
+    tx: Tx, id: str, call_id: str, owner: str, refusal: Ending | None, spending: Spending | None
+) -> Claim:
     """Take the claim for a caller that makes the call itself, or hands it to a sub-agent."""
     call, row = tx.first(calls.LOCK_CALL, id=call_id), tx.first(_EXECUTION, id=id)
-    return _claim(tx, id, call, row, owner, repeatable=False, refusal=refusal)
+    return _claim(tx, id, call, row, owner, refusal, spending, repeatable=False)
 
 
 def _is_still_running(tx: Tx, row: Any, asker: Owner) -> bool:
@@ -163,7 +179,15 @@ def _is_still_running(tx: Tx, row: Any, asker: Owner) -> bool:
 
 
 def _claim(
-    tx: Tx, id: str, call: Any, row: Any, owner: str, *, repeatable: bool, refusal: Ending | None
+    tx: Tx,
+    id: str,
+    call: Any,
+    row: Any,
+    owner: str,
+    refusal: Ending | None,
+    spending: Spending | None,
+    *,
+    repeatable: bool,
 ) -> Claim:
     call_id = call.id
     if row and row.result:
@@ -182,6 +206,8 @@ def _claim(
     if row:
         tx.update(executions, id, owner=owner, attempts=row.attempts + 1)
         return Claimed(row.attempts + 1)
+    if spending:
+        budgets.start(tx, call_id, spending.subject, call.run_id, spending.now)
     tx.insert_new(executions, id=id, call_id=call_id, owner=owner, attempts=1, claimed_at=tx.now)
     calls.emit(tx, call, timeline.call_started(call_id, call.tool))
     return Claimed(1)

@@ -15,8 +15,9 @@ from sayso.core.masking import scrub
 from sayso.core.requests import Request, RequestState, RequestStatus
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
-from sayso.ledger import calls, executions, requests, schema, values
+from sayso.ledger import budgets, calls, executions, requests, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.executions import Spending
 from sayso.ledger.views import VIEW, view
 
 Assess = Callable[[Call], Verdict]
@@ -36,13 +37,24 @@ class ExternalRequests(Store):
     def record(
         self, tx: Tx, state: RequestState, subject: Subject, opened_by: str, owner: str | None
     ) -> bool:
-        """Store a call that policy settled, claimed for any `owner`. False if the id is taken."""
+        """Store a call that policy settled, claimed for any `owner`. False if the id is taken.
+
+        Raises `Overdrawn`, and stores nothing, if it does not fit a budget.
+        """
         if not requests.insert(tx, state, subject, opened_by):
             return False
         if state.status != "approved":
             calls.close(tx, state.call_id, ending_of(state))
         elif owner:
-            _take(tx, state, owner)
+            _take(
+                tx,
+                state,
+                owner,
+                None,
+                Spending(subject, state.created_at) if subject.charges else None,
+            )
+        else:
+            budgets.reserve(tx, {state.call_id: subject}, None, state.created_at)
         return True
 
     @reads
@@ -101,14 +113,14 @@ class ExternalRequests(Store):
         self, tx: Tx, id: str, owner: str, assess: Assess, now: datetime
     ) -> Approved | Conflict:
         """Spend an approval. A refusal is returned, since raising it would undo its record."""
-        return _claim(tx, id, owner, assess, now)
+        return _claim(tx, id, owner, assess, now, lapses=True)
 
     @writes
     def claim_for_workflow(
-        self, tx: Tx, id: str, owner: str, assess: Assess
+        self, tx: Tx, id: str, owner: str, assess: Assess, now: datetime
     ) -> Approved | Conflict:
         """Claim for a user's workflow, which may wait any time for a worker and never reports."""
-        claimed = _claim(tx, id, owner, assess, None)
+        claimed = _claim(tx, id, owner, assess, now, lapses=False)
         if isinstance(claimed, Approved):
             calls.close(tx, ids.external_call_id(id), claims.HANDED_TO_WORKFLOW)
         return claimed
@@ -161,14 +173,14 @@ def _is_joinable(row: Any, now: datetime) -> bool:
 
 
 def _take(
-    tx: Tx, state: RequestState, owner: str, refusal: Ending | None = None
+    tx: Tx, state: RequestState, owner: str, refusal: Ending | None, spending: Spending | None
 ) -> executions.Claim:
     execution = ids.execution_id(state.call_id, 0)
-    return executions.claim_once(tx, execution, state.call_id, owner, refusal)
+    return executions.claim_once(tx, execution, state.call_id, owner, refusal, spending)
 
 
 def _claim(
-    tx: Tx, id: str, owner: str, assess: Assess, now: datetime | None
+    tx: Tx, id: str, owner: str, assess: Assess, now: datetime, *, lapses: bool
 ) -> Approved | Conflict:
     state = requests.load(tx, id)
     assert state
@@ -177,7 +189,13 @@ def _claim(
         return Conflict(message, code="unapproved", request_status=state.status)
     subject = values.subject(tx, state.subject)
     assert subject.call
-    claim = _take(tx, state, owner, claims.obstacle(state, subject, assess(subject.call), now))
+    verdict = assess(subject.call)
+    refusal = claims.obstacle(state, subject, verdict, now if lapses else None)
+    charged = subject.charged(verdict)
+    try:
+        claim = _take(tx, state, owner, refusal, Spending(charged, now) if charged else None)
+    except budgets.Overdrawn:  # Nothing has been written yet.
+        claim = _take(tx, state, owner, claims.OVER_BUDGET, None)
     call = tx.first(calls.LOCK_CALL, id=state.call_id)
     if not isinstance(claim, executions.Claimed):
         row = tx.first(_EXECUTION, id=call.id)
@@ -185,7 +203,7 @@ def _claim(
             code = "denied" if call.status == "denied" else "lapsed"
             return Conflict(scrub(call.observation, subject.secrets), code=code)
         # A workflow's activity may be retried after its first attempt has closed the call.
-        if now is not None or row.owner != owner:
+        if lapses or row.owner != owner:
             return Conflict(
                 f"The approval of request {id} was spent at {row.claimed_at:%Y-%m-%d %H:%M:%S} UTC,"
                 " so the call may have been made. Making it again needs a new request.",

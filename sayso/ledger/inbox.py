@@ -13,7 +13,7 @@ from sayso.core.runs import Cursor, Event, Page
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.queue import pending_page
-from sayso.ledger.schema import cancellations, events, requests
+from sayso.ledger.schema import audience, cancellations, events, requests
 from sayso.ledger.views import VIEW, matching, view
 from sayso.ledger.visibility import Condition, asked, sees_request
 
@@ -97,11 +97,14 @@ def _waiting(
 ) -> list[str]:
     """List the ids of requests that await this person. SQL narrows, and `permissions` decides."""
     # Reading states is most of the cost. One that asks this person awaits them, unless they
-    # started it, someone has voted, or a decider has the first word.
+    # started it, someone has voted, a decider has the first word, or a seat may have moved.
     matters = sa.or_(
         requests.c.started_by == person.name,
         ~requests.c.state.contains('"decisions":[]'),
         requests.c.state.contains('"decider":"'),
+        requests.c.state.contains('"reassignments":[{'),
+        requests.c.state.contains('"delegation":true')
+        & sa.exists().where(audience.c.request_id == requests.c.id, audience.c.name == person.name),
     )
     state = sa.case((matters, requests.c.state)).label("state")
     query = sa.select(requests.c.id, requests.c.expires_at, state)

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from sayso.ledger.backfill import backfill
+from sayso.ledger.budgets import Budgets
 from sayso.ledger.calls import Calls
 from sayso.ledger.cards import Cards
 from sayso.ledger.credentials import Links, Tokens
@@ -17,11 +18,13 @@ from sayso.ledger.inbox import Inbox
 from sayso.ledger.messages import Messages
 from sayso.ledger.migrate import identify, migrate
 from sayso.ledger.orphans import Orphans
+from sayso.ledger.people import People
 from sayso.ledger.processes import Processes
 from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
 from sayso.ledger.runs import Runs
 from sayso.ledger.schema import KEY_SLOT
+from sayso.ledger.set_up import SetUp
 from sayso.ledger.sight import Sight
 from sayso.ledger.sub_runs import SubRuns
 from sayso.ledger.transcripts import Transcripts
@@ -58,6 +61,9 @@ class Ledger(Store):
         self.orphans = Orphans(db)
         self.inbox = Inbox(db)
         self.sight = Sight(db)
+        self.budgets = Budgets(db)
+        self.people = People(db)
+        self.set_up = SetUp(db)
 
     async def migrate(self) -> tuple[str | None, str]:
         """Bring the schema up to date. Returns its revisions before and after."""

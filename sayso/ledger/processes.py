@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import Field
@@ -14,9 +14,9 @@ from sayso.ledger.schema import processes
 
 SILENCE = timedelta(seconds=30)
 _FORGOTTEN = timedelta(days=1)
-_PULSES = sa.select(processes.c.id, processes.c.seen_at, processes.c.stopped_at).order_by(
-    processes.c.seen_at
-)
+_PULSES = sa.select(
+    processes.c.id, processes.c.seen_at, processes.c.stopped_at, processes.c.revision
+).order_by(processes.c.seen_at)
 
 
 class Process(Record):
@@ -29,6 +29,15 @@ class Process(Record):
     agents: tuple[AgentInfo, ...] = ()
     slots: dict[str, int] = Field(default_factory=dict)
     """A worker's capacity, by lane."""
+    revision: int = 0
+    """Rises with each reload, taken or refused."""
+    config_fault: str | None = None
+    """Why its config file was last refused, if that is not what it runs."""
+
+
+class Pulse(NamedTuple):
+    is_alive: bool
+    revision: int
 
 
 def is_alive(tx: Tx, id: str) -> bool:
@@ -45,8 +54,11 @@ class Processes(Store):
     def publish(self, tx: Tx, process: Process) -> None:
         """Record a process at its start, and again as a sign of life."""
         body = process.model_dump_json()
-        if not tx.insert_new(processes, id=process.id, seen_at=tx.now, process=body):
+        fields = {"seen_at": tx.now, "process": body, "revision": process.revision}
+        if not tx.insert_new(processes, id=process.id, **fields):
             tx.update(processes, process.id, seen_at=tx.now, stopped_at=None)
+            older = processes.c.id == process.id, processes.c.revision < process.revision
+            tx.execute(processes.update().where(*older).values(fields))
         elif process.role == "worker":
             tx.execute(processes.delete().where(processes.c.seen_at < tx.now - _FORGOTTEN))
 
@@ -55,9 +67,9 @@ class Processes(Store):
         tx.update(processes, id, stopped_at=tx.now)
 
     @reads
-    def pulses(self, tx: Tx) -> dict[str, bool]:
-        """Tell whether each process is alive, the one heard from last coming last."""
-        return {row.id: _is_alive(tx, row) for row in tx.execute(_PULSES)}
+    def pulses(self, tx: Tx) -> dict[str, Pulse]:
+        """Tell how each process stands, the one heard from last coming last."""
+        return {row.id: Pulse(_is_alive(tx, row), row.revision or 0) for row in tx.execute(_PULSES)}
 
     @reads
     def get(self, tx: Tx, ids: Collection[str]) -> list[Process]:

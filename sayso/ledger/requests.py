@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from sayso.core import search, timeline
 from sayso.core.decisions import Receipt
+from sayso.core.external import by_policy
 from sayso.core.grants import given
 from sayso.core.messages import Opened, Saved, SaveInput
 from sayso.core.requests import Request, RequestState
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
-from sayso.ledger import calls, family, grants, queue, receipts, revisions, values
+from sayso.ledger import budgets, calls, family, grants, queue, receipts, revisions, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
@@ -80,16 +81,18 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     if state.version != stored.version + 1:
         return None if stored == state else stored
     changes = {"summary": row.summary, **_state_columns(state)}
+    cause = "preview"
     if state.subject != stored.subject:
         before, after = (values.subject(tx, each.subject) for each in (stored, state))
         earlier = revisions.read(row.revisions) if row.revisions else revisions.recover(tx, stored)
-        changes["revisions"] = revisions.dump([*earlier, revisions.latest(state, before, after)])
+        latest = revisions.latest(state, before, after)
+        changes["revisions"], cause = revisions.dump([*earlier, latest]), latest.cause
         changes |= _subject_columns(state, after, row.opened_by)
         tx.update(calls_table, state.call_id, subject=state.subject)
     tx.update(requests, state.id, **changes)
     _invite(tx, state, _approvers(state) - _approvers(stored))
     queue.refile(tx, stored, state)
-    for entry in timeline.request_changed(stored, state, changes["summary"]):
+    for entry in timeline.request_changed(stored, state, changes["summary"], cause):
         tx.emit(entry, state.run_id, state.id)
     if row.parent_id and (state.pending, state.revision) != (stored.pending, stored.revision):
         family.tell_ancestors(tx, state)
@@ -134,7 +137,8 @@ def _subject_columns(
 
 
 def _approvers(state: RequestState) -> set[str]:
-    return {name for rule in state.rules for name in rule.approvers or [ANY_PERSON]}
+    named = {name for rule in state.rules for name in rule.approvers or [ANY_PERSON]}
+    return named | {name for rule in state.rules for name in rule.reassigned.values()}
 
 
 def _invite(tx: Tx, state: RequestState, names: Collection[str]) -> None:
@@ -147,9 +151,14 @@ class Requests(Store):
     def open(
         self, tx: Tx, state: RequestState, opened_by: str | None, meets: grants.Meets
     ) -> Opened:
-        """Record a request and spend the grants that apply. `meets` names a grant's rules."""
+        """Record a request and spend the grants that apply. `meets` names a grant's rules.
+
+        Raises `Overdrawn`, and stores nothing, if policy allowed a call that does not fit a budget.
+        """
         subject = values.subject(tx, state.subject)
         if insert(tx, state, subject, opened_by):
+            if by_policy(state):
+                budgets.reserve(tx, {state.call_id: subject}, None, state.created_at)
             return Opened(grants=grants.spend(tx, state, subject, meets))
         return Opened(stored=load(tx, state.id), grants=grants.spent_on(tx, state.id))
 

@@ -1,6 +1,7 @@
 """Making the record of a request's revisions, which its row keeps as one JSON list."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -30,10 +31,20 @@ def latest(
     revision = _bare(state, state.revision).but(
         since=since or state.revision - 1,
         changes=changes(old.arguments or {}, new.arguments or {}, real),
+        fact_changes=changes(old.facts or {}, new.facts or {}),
     )
+    if revision.cause != "edit":
+        revision = revision.but(cause=_cause(before, after))
     if before.preview_digest == after.preview_digest:
         return revision
     return revision.but(preview_before=old.preview, preview_after=new.preview)
+
+
+def _cause(before: Subject, after: Subject) -> Literal["preview", "facts", "budget"]:
+    assert before.call and after.call
+    if (before.call.facts, before.call.facts_failed) != (after.call.facts, after.call.facts_failed):
+        return "facts"
+    return "budget" if before.verdict and before.verdict.effect == "allow" else "preview"
 
 
 def recover(tx: Tx, state: RequestState) -> list[Revision]:

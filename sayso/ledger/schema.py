@@ -57,6 +57,7 @@ def _needed(name: str, kind: Any = Label) -> Column[Any]:
 metadata = sa.MetaData()
 USAGE = ("requests", "input_tokens", "output_tokens")
 _UNFILLED = sa.text("revisions IS NULL")
+_OF_SET_UP = sa.text("run_id IS NULL AND request_id IS NULL")
 
 runs = Table(
     "runs",
@@ -228,6 +229,7 @@ events = Table(
     _needed("data", Json),
     Index("events_by_run", "run_id", "id"),
     Index("events_by_request", "request_id", "id"),
+    Index("events_of_set_up", "id", sqlite_where=_OF_SET_UP, postgresql_where=_OF_SET_UP),
 )
 
 # How far each background job has read the events.
@@ -254,6 +256,34 @@ grants = Table(
 
 grant_uses = Table(
     "grant_uses", metadata, _key("request_id"), _key("grant_id"), _needed("decision", Text)
+)
+
+# What each call that a budget allowed has taken from it.
+charges = Table(
+    "charges",
+    metadata,
+    _key("call_id"),
+    _key("rule"),
+    _key("pool"),  # the keyed digest of the value of `by`
+    _needed("shape"),
+    _needed("label"),  # that value, masked
+    Column("run_id", Label),  # for a sub-agent's call, the run at the top
+    _needed("amount", sa.BigInteger),  # in millionths
+    _needed("at", Time),  # when the call started, and far in the future until then
+    Index("charges_by_pool", "pool", "at"),
+    Index("charges_by_age", "at"),
+    Index("charges_by_run", "run_id"),
+)
+
+members = Table(
+    "members", metadata, _key("issuer"), _key("subject"), _needed("name"), _needed("member", Text)
+)
+
+absences = Table("absences", metadata, _key("name"), _needed("deputy"), _needed("until", Time))
+
+# Each row has a version that rises with every change to what it stands for, and is its lock.
+versions = Table(
+    "versions", metadata, _key("id"), _needed("version", sa.BigInteger), Column("body", Json)
 )
 
 deliveries = Table(
@@ -304,4 +334,5 @@ processes = Table(
     _needed("seen_at", Time),
     Column("stopped_at", Time),
     _needed("process", Text),
+    Column("revision", Integer),  # rises when a reload changes `process`
 )

@@ -6,9 +6,9 @@ from sayso.core import ids, timeline
 from sayso.core.executed import ApprovalOutdated, Delegated
 from sayso.core.messages import ExecuteInput, RunInput
 from sayso.core.subjects import Subject
-from sayso.ledger import executions, family, runs, schema
+from sayso.ledger import calls, executions, family, runs, schema
 from sayso.ledger.database import Store, Tx, reads, writes
-from sayso.ledger.executions import Claim, Claimed
+from sayso.ledger.executions import Claim, Claimed, Spending
 from sayso.ledger.family import Ancestor
 
 _RUNS = schema.runs.c
@@ -16,13 +16,22 @@ _RUNS = schema.runs.c
 
 class SubRuns(Store):
     @writes
-    def start(self, tx: Tx, order: ExecuteInput, subject: Subject, run: Delegated) -> Claim:
+    def start(
+        self,
+        tx: Tx,
+        order: ExecuteInput,
+        subject: Subject,
+        run: Delegated,
+        spending: Spending | None,
+    ) -> Claim:
         """Claim a call to a sub-agent and record its run, together or not at all."""
         approval = (order.approval, order.subject) if order.approval else None
         if not executions.holds_approval(tx, approval, order.unsaved):
             return ApprovalOutdated()
+        if not approval and tx.first(calls.LOCK_CALL, id=order.call_id).subject != order.subject:
+            return ApprovalOutdated()
         id = ids.execution_id(order.call_id, 0)
-        claim = executions.claim_once(tx, id, order.call_id, run.run_id, None)
+        claim = executions.claim_once(tx, id, order.call_id, run.run_id, None, spending)
         if not isinstance(claim, Claimed):
             return claim
         parent = tx.first(sa.select(schema.runs).where(_RUNS.id == order.run_id))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ from sayso.core.masking import Masked
 from sayso.core.messages import Turn
 from sayso.core.runs import Usage
 from sayso.core.subjects import Subject
-from sayso.ledger import calls, family, runs, values
+from sayso.ledger import budgets, calls, family, runs, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.family import Ancestor
 from sayso.ledger.schema import calls as calls_table
@@ -187,10 +188,11 @@ class Turns(Store):
         return Past(entries, last.results, last.edited_secrets, unanswered)
 
     @writes
-    def add(self, tx: Tx, run_id: str, step: int, new: NewTurn) -> Turn | None:
+    def add(self, tx: Tx, run_id: str, step: int, new: NewTurn, now: datetime) -> Turn | None:
         """Store a turn with its calls, and complete the run if it is the last.
 
         If another attempt got there first, its turn stands. None if the run was cut short.
+        Raises `Overdrawn`, and stores nothing, if an allowed call does not fit a budget.
         """
         turn, entry, is_open = new.turn, new.entry, runs.is_open(tx, run_id)
         overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run_id))
@@ -221,6 +223,8 @@ class Turns(Store):
                 tx.emit(timeline.call_assessed(call, subject.verdict), run_id)
             if ending:
                 calls.close(tx, call.id, ending)
+        subjects = {call.id: new.subjects[n][0] for n, call in enumerate(turn.calls)}
+        budgets.reserve(tx, subjects, run_id, now)
         if turn.final:
             runs.end(tx, run_id, "completed", None, new.output, new.result)
         return turn

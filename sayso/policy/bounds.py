@@ -27,7 +27,7 @@ def check(source: str, shown: Call) -> None:
         when.check_every_part(shown)
     except ConditionError as cause:
         raise Invalid(f"The condition fails on this call: {cause}.{_hint(cause)}") from None
-    if when.variables.isdisjoint({"args", "started_by"}) and not when.holds(shown):
+    if when.variables.isdisjoint({"args", "started_by", "facts"}) and not when.holds(shown):
         raise Invalid("The condition is false for every call of this tool.")
 
 

@@ -1,11 +1,11 @@
-"""CEL conditions over a call. One that cannot give an honest yes or no raises instead."""
+"""CEL conditions and expressions over a call. One that cannot give an honest answer raises."""
 
 import copy
 import math
 import re
 import threading
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
@@ -21,10 +21,12 @@ from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES, WRONG_TYPE
 # The library does not promise thread safety, and builds a program on its first evaluation.
 _LIBRARY = threading.Lock()
 
+_ERROR = cel.Type.ERROR
 _UNFIT_TEXT = re.compile("[\0\ud800-\udfff]")
 _OBJECTS = {
     "args": ("the arguments are", "an argument"),
     "context": ("the context is", "a value of the context"),
+    "facts": ("the facts are", "a fact"),
 }
 _SPELLINGS = (
     *(*_OBJECTS, *TEXT_VARIABLES, "true", "false", "null", "has", "size", "under", "matches"),
@@ -57,17 +59,38 @@ class ConditionError(Exception):
         return " Arithmetic does not mix them: write args.x * 2.0 > 100.0." if mixed else ""
 
 
-class Facts:
-    """A call as conditions see it. Share one among conditions, so that it is inspected once."""
+class Inputs:
+    """A call as CEL sees it. Share one among conditions, so that it is inspected once."""
 
     def __init__(self, call: Call) -> None:
-        self.objects = {"args": call.arguments, "context": call.context}
+        self.objects = {"args": call.arguments, "context": call.context, "facts": call.facts}
         self.names: dict[str, str] = {name: getattr(call, name) or "" for name in TEXT_VARIABLES}
+        self._facts_failed = call.facts_failed
+        self._values: dict[tuple[str, ...], Any] = {}
 
     @cached_property
-    def flaws(self) -> dict[str, str | None]:
-        """What in each object CEL would misread without saying so."""
-        return {name: _flaw(value, *_OBJECTS[name]) for name, value in self.objects.items()}
+    def flaws(self) -> dict[str, str]:
+        """What in each object CEL would misread without saying so. That under "" is in a name."""
+        found = {name: _flaw(value, *_OBJECTS[name]) for name, value in self.objects.items()}
+        if _UNFIT_TEXT.search("".join(self.names.values())):
+            found[""] = "a name holds a NUL character or a lone surrogate"
+        if self._facts_failed:
+            found["facts"] = "the facts could not be looked up"
+        return {name: flaw for name, flaw in found.items() if flaw}
+
+    @cached_property
+    def activation(self) -> Any:
+        sound = {name: value for name, value in self.objects.items() if name not in self.flaws}
+        return ENVIRONMENT.Activation(data=self.names | sound)
+
+    def at(self, path: tuple[str, ...]) -> Any:
+        """Return the value at a path that starts with a variable, or None."""
+        if path not in self._values:
+            value: Any = self.names | self.objects
+            for key in path:
+                value = value.get(key) if isinstance(value, dict) else None
+            self._values[path] = value
+        return self._values[path]
 
 
 def _flaw(value: Any, whole: str, part: str) -> str | None:
@@ -92,66 +115,47 @@ def _flaw(value: Any, whole: str, part: str) -> str | None:
     return None
 
 
-class Condition:
-    """A compiled `when`. Raises `Invalid` if the source does not compile. Thread-safe."""
+class Expression:
+    """Compiled CEL. Raises `Invalid` if the source does not compile. Thread-safe."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, noun: str = "expression") -> None:
         self.source = source
         try:
             with _LIBRARY:
-                compiled = _compile(source).serialize()
+                program = _compile(source, noun)
+                self.gives = str(program.return_type()).partition("<")[0]
+                """The CEL type of its value, such as `BOOL`. `DYN` if only a call can tell."""
+                compiled = program.serialize()
                 self._program = ENVIRONMENT.deserialize(_strict(syntax.Tree(compiled)).serialize())
-                tree = syntax.Tree(compiled)
+                self.tree = tree = syntax.Tree(compiled)
                 _check_patterns(tree)
         except (DecodeError, RuntimeError):  # Protobuf's limit on depth is below the parser's.
-            raise Invalid("The condition does not compile: it is nested too deeply.") from None
+            raise Invalid(f"The {noun} does not compile: it is nested too deeply.") from None
         found = [(syntax.argument_path(node), node) for node in tree.nodes]
-        self.variables = frozenset(node.name.text for node in tree.nodes)
+        self.variables = frozenset(node.name.text for node in tree.nodes) | {""}
         self.arguments = tuple(dict.fromkeys(path for path, _ in found if path))
         """The arguments that it reads by name, each as a path of keys."""
         self.optional = frozenset(p for p, node in found if p and syntax.tests_presence(node))
         """Those of them that it copes without."""
-        in_context = (syntax.argument_path(node, "context") for node in tree.nodes)
-        self._read = [("args", *path) for path in self.arguments]
-        self._read += [("context", *path) for path in in_context if path]
+        paths = (syntax.path_of(node, self.variables & _OBJECTS.keys()) for node in tree.nodes)
+        self._read = [path for path in paths if len(path) > 1]
 
-    def holds(self, call: Call | Facts) -> bool:
-        """Evaluate the condition, or raise `ConditionError` if it is neither true nor false."""
-        facts = call if isinstance(call, Facts) else Facts(call)
-        if _UNFIT_TEXT.search("".join(facts.names.values())):
-            raise ConditionError("a name holds a NUL character or a lone surrogate")
-        data: dict[str, Any] = dict(facts.names)
-        for name in filter(self.variables.__contains__, facts.objects):
-            if flaw := facts.flaws[name]:
+    def value(self, call: Call | Inputs) -> Any:
+        """Evaluate the expression, or raise `ConditionError`."""
+        inputs = call if isinstance(call, Inputs) else Inputs(call)
+        for name, flaw in inputs.flaws.items():
+            if name in self.variables:
                 raise ConditionError(flaw)
-            data[name] = facts.objects[name]
         try:
             with _LIBRARY:
                 # The result is always truthy, and an error is returned rather than raised.
-                result = self._program.eval(data=data)
-                if result.type() == cel.Type.BOOL:
-                    return bool(result.value())
-                failure = str(result.value()) if result.type() == cel.Type.ERROR else None
+                result = self._program.eval(inputs.activation)
+                if result.type() != _ERROR:
+                    return result.plain_value()
+                failure = str(result.value())
         except Exception as error:
             failure = str(error)
-        if failure:
-            raise self._error(failure)
-        raise ConditionError("it gave neither true nor false", ())
-
-    def check_every_part(self, call: Call) -> None:
-        """Raise what `holds` would, or a wrong type in a part that `&&` or `||` would pass over."""
-        self.holds(call)
-        with _LIBRARY:
-            whole = self._program.serialize()
-        for part in syntax.Tree(whole).parts():
-            alone = copy.copy(self)
-            with _LIBRARY:
-                alone._program = ENVIRONMENT.deserialize(part)
-            try:
-                alone.holds(call)
-            except ConditionError as error:
-                if error.wrong_types is not None:
-                    raise
+        raise self._error(failure)
 
     def _error(self, failure: str) -> ConditionError:
         """Classify the library's failure, which is only text and may quote an argument."""
@@ -175,18 +179,70 @@ class Condition:
         return ConditionError(next(causes, "a value does not fit what is done with it"))
 
 
-def _compile(source: str) -> cel.Expression:
+class Condition(Expression):
+    """A compiled `when`."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source, "condition")
+        if self.gives not in ("BOOL", "DYN"):
+            raise Invalid("The condition must be true or false, like args.amount > 100.")
+        self._needs = self.tree.required_texts([*_OBJECTS, *TEXT_VARIABLES])
+
+    def holds(self, call: Call | Inputs) -> bool:
+        """Evaluate the condition, or raise `ConditionError` if it is neither true nor false."""
+        value = self.value(call)
+        if not isinstance(value, bool):
+            raise ConditionError("it gave neither true nor false", ())
+        return value
+
+    def is_surely_false(self, inputs: Inputs) -> bool:
+        """Tell quickly whether it gives false, and not true or a failure.
+
+        One that wants some text where the call has another is not evaluated at all. So a rule for
+        each of a thousand cost centres costs little.
+        """
+        if inputs.flaws and not self.variables.isdisjoint(inputs.flaws):
+            return False
+        for path, texts in self._needs:
+            if isinstance(value := inputs.at(path), str) and value not in texts:
+                return True
+        try:
+            return self.value(inputs) is False
+        except ConditionError:
+            return False
+
+    def check_every_part(self, call: Call) -> None:
+        """Raise what `holds` would, or a wrong type in a part that `&&` or `||` would pass over."""
+        self.holds(call)
+        with _LIBRARY:
+            whole = self._program.serialize()
+        for part in syntax.Tree(whole).parts():
+            alone = copy.copy(self)
+            with _LIBRARY:
+                alone._program = ENVIRONMENT.deserialize(part)
+            try:
+                alone.holds(call)
+            except ConditionError as error:
+                if error.wrong_types is not None:
+                    raise
+
+
+# A reload compiles only what has changed.
+condition = lru_cache(8192)(Condition)
+expression = lru_cache(8192)(Expression)
+
+
+def _compile(source: str, noun: str) -> cel.Expression:
     if not source.strip():
-        raise Invalid("The condition is empty. Write one like args.amount > 100.")
+        raise Invalid(
+            f"The {noun} is empty. Write one like args.amount{' > 100' * (noun == 'condition')}."
+        )
     if _UNFIT_TEXT.search(source):
-        raise Invalid("The condition holds a NUL character or a lone surrogate.")
+        raise Invalid(f"The {noun} holds a NUL character or a lone surrogate.")
     try:
-        program = ENVIRONMENT.compile(source)
+        return ENVIRONMENT.compile(source)
     except (RuntimeError, ValueError) as error:
-        raise Invalid(f"The condition does not compile: {_complaint(source, error)}") from None
-    if program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
-        raise Invalid("The condition must be true or false, like args.amount > 100.")
-    return program
+        raise Invalid(f"The {noun} does not compile: {_complaint(source, error)}") from None
 
 
 def _complaint(source: str, error: Exception) -> str:

@@ -93,7 +93,7 @@ _FUNCTIONS = [
 
 ENVIRONMENT = cel.NewEnv(
     variables={
-        **dict.fromkeys(("args", "context"), cel.Type.Map(_TEXT, _ANY)),
+        **dict.fromkeys(("args", "context", "facts"), cel.Type.Map(_TEXT, _ANY)),
         **dict.fromkeys(TEXT_VARIABLES, _TEXT),
     },
     extensions=[

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from pydantic import ValidationError
@@ -10,10 +11,21 @@ from pydantic import ValidationError
 from sayso.core.base import JsonObject, explain
 from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
+from sayso.core.roster import Roster
 from sayso.core.text import union
 from sayso.core.verdicts import Call, Effect, Escalation, Mode, Terms, Verdict
-from sayso.policy.conditions import Condition, ConditionError, Facts
-from sayso.policy.rules import DEFAULT_RULE, QUESTIONS_RULE, Document, Rule, is_glob, matches
+from sayso.policy.approvers import named_by
+from sayso.policy.charges import charge_of
+from sayso.policy.conditions import Condition, ConditionError, Inputs, condition
+from sayso.policy.rules import (
+    DEFAULT_RULE,
+    QUESTIONS_RULE,
+    Asking,
+    Document,
+    Rule,
+    is_glob,
+    matches,
+)
 
 log = logging.getLogger(__name__)
 
@@ -44,14 +56,18 @@ class Policy:
         self.rules = {rule.label: rule for rule in document.rules}
         if len(self.rules) != len(document.rules):
             raise ConfigError("Two rules of the policy have the same name.")
-        self._conditions = {n: Condition(r.when) for n, r in self.rules.items() if r.when}
-        self._terms = {n: self._terms_for(r) for n, r in self.rules.items() if r.effect == "ask"}
-        self._terms[DEFAULT_RULE] = Terms(
-            name=DEFAULT_RULE,
-            fingerprint=digest(DEFAULT_RULE)[:16],
-            timeout=document.timeout,
-            notify=union(document.notify),
-        )
+        self.default = document.default
+        self._conditions = {n: condition(r.when) for n, r in self.rules.items() if r.when}
+        self._askers: dict[str, Asking] = {
+            name: rule if rule.effect == "ask" else self.default
+            for name, rule in self.rules.items()
+            if rule.effect == "ask" or rule.budget
+        }
+        self._askers[DEFAULT_RULE] = self.default
+        self._terms = {name: self._terms_for(name, each) for name, each in self._askers.items()}
+        self.delegates = document.delegation or any(t.delegation for t in self._terms.values())
+        """Whether any request could take a deputy's vote."""
+        self._in_scope = lru_cache(1024)(self._find_in_scope)
         rules = sorted(rule.fingerprint for rule in document.rules)
         self.version = digest({**document.as_written(), "rules": rules})[:12]
 
@@ -66,9 +82,23 @@ class Policy:
         except ValidationError as error:
             raise ConfigError(f"The stored policy cannot be read: {explain(error)}") from None
 
+    def in_default_mode(self) -> "Policy":
+        return self if self.mode == "default" else Policy(self._document.but(mode="default"))
+
+    def with_rules(self, rules: Sequence[Rule]) -> "Policy":
+        return Policy(self._document.but(rules=tuple(rules)))
+
+    def rules_for(self, call: Call) -> list[Rule]:
+        """List the rules that cover a call's tool, agent and server, whatever their conditions."""
+        found = self._in_scope(call.tool, call.agent, call.server, call.above)
+        return [self.rules[name] for name, _ in found]
+
     def terms_of(self, name: str) -> Terms | None:
-        """Return the present terms of an ask rule, or of the implicit rule `default`."""
+        """Return the present terms of an ask rule, of `default`, or of a budget that runs out."""
         return self._terms.get(name)
+
+    def approvers_from(self, name: str) -> str | None:
+        return self._askers[name].approvers_from if name in self._askers else None
 
     def question_terms(self, default_timeout: float | None = None) -> Terms:
         questions = self._document.questions
@@ -77,13 +107,17 @@ class Policy:
             fingerprint=digest([QUESTIONS_RULE, questions.as_written()])[:16],
             timeout=questions.timeout or default_timeout or self._document.timeout,
             approvers=questions.approvers,
+            delegation=self._document.delegation,
             notify=union(questions.notify, self._document.notify),
         )
 
-    def assess(self, call: Call) -> Verdict:
-        """Give the verdict on a call. It never raises: one that cannot be assessed is denied."""
+    def assess(self, call: Call, roster: Roster | None = None) -> Verdict:
+        """Give the verdict on a call. It never raises: one that cannot be assessed is denied.
+
+        `roster` has those whom an `approvers_from` can name.
+        """
         try:
-            verdict = self._assess(call)
+            verdict = self._assess(call, roster or Roster())
         except Exception as error:
             # Only the type: an exception's text may quote an argument.
             reason = f"Policy could not assess this call ({type(error).__name__})."
@@ -93,35 +127,53 @@ class Policy:
 
     def match(self, call: Call) -> list[Match]:
         """Return every rule in the order written, with whether and why it matches."""
-        facts = Facts(call)
+        inputs = Inputs(call)
         return [
             Match(name, rule, False, miss)
             if (miss := _out_of_scope(rule, call))
-            else self._test(name, facts)
+            else self._test(name, inputs)
             for name, rule in self.rules.items()
         ]
 
-    def _test(self, name: str, facts: Facts) -> Match:
-        rule, condition = self.rules[name], self._conditions.get(name)
-        if condition is None:
+    def _test(self, name: str, inputs: Inputs) -> Match:
+        rule, when = self.rules[name], self._conditions.get(name)
+        if when is None:
             return Match(name, rule, True, "it covers this call and has no condition")
         try:
-            holds = condition.holds(facts)
+            holds = when.holds(inputs)
         except ConditionError as cause:
             error = f"The condition of rule {name!r} could not be evaluated: {cause}."
             return Match(name, rule, rule.effect != "allow", f"{cause}", error)
         return Match(name, rule, holds, f"its condition is {str(holds).lower()}")
 
-    def _assess(self, call: Call) -> Verdict:
-        if self.mode == "yolo":
-            return Verdict(effect="allow", reason="Mode yolo skips policy.")
-        facts = Facts(call)
+    def _find_in_scope(
+        self, tool: str, agent: str, server: str | None, above: tuple[str, ...]
+    ) -> list[tuple[str, Condition | None]]:
+        call = Call(agent=agent, tool=tool, server=server, above=above, arguments={})
         # By name, so that the order of the file changes nothing, not even the wording.
         names = sorted(name for name, rule in self.rules.items() if not _out_of_scope(rule, call))
-        tested = [self._test(name, facts) for name in names]
+        return [(name, self._conditions.get(name)) for name in names]
+
+    def _assess(self, call: Call, roster: Roster) -> Verdict:
+        if self.mode == "yolo":
+            return Verdict(effect="allow", reason="Mode yolo skips policy.")
+        inputs = Inputs(call)
+        tested = [
+            self._test(name, inputs)
+            for name, when in self._in_scope(call.tool, call.agent, call.server, call.above)
+            if when is None or not when.is_surely_false(inputs)
+        ]
         matched = [match for match in tested if match.matched]
         verdict = self._weigh(call, matched)
-        verdict = verdict.but(errors=tuple(match.error for match in tested if match.error))
+        if verdict.effect == "allow" and self.mode != "auto_approve":
+            verdict = self._with_budgets(verdict, call, tested, inputs)
+        verdict = verdict.but(
+            errors=tuple(match.error for match in tested if match.error),
+            terms=tuple(self._named(terms, inputs, roster) for terms in verdict.terms),
+            charges=tuple(
+                c.but(terms=self._named(c.terms, inputs, roster)) for c in verdict.charges
+            ),
+        )
         if self.mode == "auto_approve" and verdict.effect == "ask":
             # A failed condition must not turn what would be denied without it into an allow.
             if self._weigh(call, [match for match in matched if not match.error]).effect == "deny":
@@ -154,6 +206,25 @@ class Policy:
         terms = (self._asking(DEFAULT_RULE, call),)
         return Verdict(effect="ask", reason=reason, rules=(DEFAULT_RULE,), terms=terms)
 
+    def _with_budgets(
+        self, allowed: Verdict, call: Call, tested: Sequence[Match], inputs: Inputs
+    ) -> Verdict:
+        """Charge every budget that covers a call, whichever rule allowed it, or else ask."""
+        charges, terms = [], []
+        for match in (m for m in tested if m.rule.budget and (m.matched or m.error)):
+            asking = self._asking(match.name, call)
+            try:
+                if match.error:
+                    raise ConditionError(match.why)
+                charges.append(charge_of(match.rule, inputs, asking))
+            except ConditionError as cause:
+                why = f"The budget of rule {match.name!r} cannot count this call: {cause}."
+                terms.append(asking.but(budget=why))
+        if not terms:
+            return allowed.but(charges=tuple(charges))
+        reason, rules = " ".join(str(t.budget) for t in terms), tuple(t.name for t in terms)
+        return Verdict(effect="ask", reason=reason, rules=rules, terms=tuple(terms))
+
     def _without_rules(self, call: Call) -> tuple[Effect, str]:
         if call.requires_approval:
             return "ask", "The tool requires approval, and no allow rule that names it matches."
@@ -161,30 +232,42 @@ class Policy:
             return "allow", "The tool is read-only."
         if call.requires_approval is False:
             return "allow", "The tool needs no approval."
-        return self._document.default, _NO_RULE[self._document.default]
+        return self.default.effect, _NO_RULE[self.default.effect]
 
     def _asking(self, name: str, call: Call, error: str | None = None) -> Terms:
-        terms, rule = self._terms[name], self.rules.get(name)
-        if call.default_timeout and not (rule and rule.timeout):
+        terms = self._terms[name]
+        if call.default_timeout and not self._askers[name].timeout:
             terms = terms.but(timeout=call.default_timeout)
         # A decider is trusted with the calls that its condition picks, and this may not be one.
         return terms.but(error=error, decider=None) if error else terms
 
-    def _terms_for(self, rule: Rule) -> Terms:
-        steps = sorted(rule.escalate, key=lambda step: step.after)
+    def _named(self, terms: Terms, inputs: Inputs, roster: Roster) -> Terms:
+        source = self.approvers_from(terms.name)
+        return named_by(source, terms, inputs, roster) if source else terms
+
+    def _terms_for(self, name: str, asker: Asking) -> Terms:
+        rule, document = self.rules.get(name), self._document
+        if asker is rule:
+            fingerprint = asker.fingerprint
+        else:
+            written = {key: value for key, value in asker.as_written().items() if key != "effect"}
+            fingerprint = digest([name, written] if written else name)[:16]
+        steps = sorted(asker.escalate, key=lambda step: step.after)
         return Terms(
-            name=rule.label,
-            fingerprint=rule.fingerprint,
-            timeout=rule.timeout or self._document.timeout,
-            reason=rule.reason,
-            approvers=rule.approvers,
-            quorum=rule.quorum,
-            self_approval=rule.self_approval,
-            on_timeout=rule.on_timeout,
-            remind_every=rule.remind_every,
+            name=name,
+            fingerprint=fingerprint,
+            timeout=asker.timeout or document.timeout,
+            reason=rule.reason if rule and asker is rule else None,
+            approvers=asker.approvers,
+            quorum=asker.quorum,
+            self_approval=asker.self_approval,
+            delegation=document.delegation if asker.delegation is None else asker.delegation,
+            on_timeout=asker.on_timeout,
+            remind_every=asker.remind_every,
             escalate=tuple(Escalation(**step.model_dump()) for step in steps),
-            notify=union(rule.notify, self._document.notify),
-            decider=rule.decider,
+            notify=union(asker.notify, document.notify),
+            # A budget is there so that a person looks once it has run out.
+            decider=None if rule and rule.budget else asker.decider,
         )
 
 

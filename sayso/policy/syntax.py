@@ -4,7 +4,7 @@ The CEL library hands its tree out only as a serialised `cel.expr.CheckedExpr`, 
 classes for it. The fields that we read are declared here; protobuf carries the rest through.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
@@ -16,7 +16,7 @@ _MESSAGES = {
     "Checked": "4:expr:Expr",
     "Expr": "2:id:int64 3:constant:Constant 4:name:Name 5:select:Select 6:call:Call 7:list:List "
     "8:map:Map 9:loop:Loop",
-    "Constant": "1:null:int32 6:text:string",
+    "Constant": "1:null:int32 3:whole:int64 5:decimal:double 6:text:string",
     "Name": "1:text:string",
     "Select": "1:operand:Expr 2:field:string 3:test_only:bool",
     "Call": "1:target:Expr 2:function:string 3:args:*Expr",
@@ -68,6 +68,37 @@ class Tree:
         self.nodes = list(_walk(self._checked))
         return found
 
+    def required_texts(self, roots: Collection[str]) -> list[tuple[tuple[str, ...], set[str]]]:
+        """List the paths that must hold one of some texts for the whole to be true."""
+        found, parts = [], [self._checked.expr]
+        while parts:
+            call = parts.pop().call
+            if call.function == "_&&_":
+                parts += call.args
+            elif call.function in ("_==_", "@in"):
+                left, right = call.args
+                texts = [
+                    text_of(n) for n in (right.list.elements if call.function == "@in" else [right])
+                ]
+                if (
+                    texts
+                    and None not in texts
+                    and _is_plain(left)
+                    and (path := path_of(left, roots))
+                ):
+                    found.append((path, set(map(str, texts))))
+        return found
+
+    def compared(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+        """Yield each path that is read, and again with the literals of each call that takes it."""
+        for node in self.nodes:
+            if path := path_of(node, roots):
+                yield path, [None] * tests_presence(node)
+            operands = [node.call.target, *node.call.args]
+            literals = [_literal(n) for each in operands for n in each.list.elements or [each]]
+            for path in filter(None, (path_of(each, roots) for each in operands)):
+                yield path, [value for value in literals if value is not None]
+
     def serialize(self) -> bytes:
         self._envelope.value = self._checked.SerializeToString()
         return self._envelope.SerializeToString()
@@ -100,6 +131,11 @@ def text_of(node: Node) -> str | None:
     return str(node.constant.text) if node.constant.HasField("text") else None
 
 
+def _literal(node: Node) -> str | float | None:
+    kinds = filter(node.constant.HasField, ("text", "whole", "decimal"))
+    return next((getattr(node.constant, kind) for kind in kinds), None)
+
+
 def argument_path(node: Node, root: str = "args") -> tuple[str, ...] | None:
     """Return `("a", "b")` for `args.a.b`, `args["a"].b` or `args.?a.b`, or else None."""
     if node.name.text == root:
@@ -116,6 +152,16 @@ def argument_path(node: Node, root: str = "args") -> tuple[str, ...] | None:
         return None
     path = argument_path(parent, root)
     return None if path is None or key is None else (*path, key)
+
+
+def path_of(node: Node, roots: Collection[str]) -> tuple[str, ...]:
+    """Return the path of a node that reads one of these variables, with the variable first."""
+    paths = ((root, argument_path(node, root)) for root in roots)
+    return next(((root, *path) for root, path in paths if path is not None), ())
+
+
+def _is_plain(node: Node) -> bool:
+    return not any(map(tests_presence, _walk(node)))
 
 
 def tests_presence(node: Node) -> bool:

@@ -1,7 +1,8 @@
 """Verdicts and terms in words, for people who are working on a policy."""
 
+from sayso.core.budgets import figure, period
 from sayso.core.durations import format_duration
-from sayso.core.verdicts import Terms, Verdict
+from sayso.core.verdicts import Charge, Terms, Verdict
 
 
 def demands(terms: Terms) -> str:
@@ -12,6 +13,8 @@ def demands(terms: Terms) -> str:
     parts = [f"decider {terms.decider}, else {who}" if terms.decider else who]
     if not terms.self_approval:
         parts.append("not the starter")
+    if terms.delegation:
+        parts.append("or their deputies")
     parts.append(f"within {format_duration(terms.timeout)}")
     if terms.on_timeout == "stop":
         parts.append("or the run stops")
@@ -28,8 +31,16 @@ def demands(terms: Terms) -> str:
     return "; ".join(parts)
 
 
+def takes(charge: Charge) -> str:
+    return (
+        f"takes {figure(charge.amount)} from a budget of {figure(charge.max)} {period(charge.per)}"
+    )
+
+
 def outline(verdict: Verdict) -> str:
-    text = verdict.effect + "".join(f" [{t.name}: {demands(t)}]" for t in verdict.terms)
+    names = (f"{terms.name}{', by its budget' * bool(terms.budget)}" for terms in verdict.terms)
+    asked = zip(names, map(demands, verdict.terms), strict=True)
+    text = verdict.effect + "".join(f" [{name}: {wanted}]" for name, wanted in asked)
     if verdict.rules and not verdict.terms:
         text += f" [{', '.join(verdict.rules)}]"
     return text if verdict.mode == "default" else f"{text} (mode {verdict.mode})"
@@ -47,6 +58,8 @@ def _substance(verdict: Verdict) -> set[Terms]:
             fingerprint="",
             reason=None,
             error=None,
+            budget=None,
+            note=None,
             approvers=terms.approvers and tuple(sorted(terms.approvers)),
             notify=tuple(sorted(terms.notify)),
         )

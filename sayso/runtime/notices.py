@@ -4,7 +4,7 @@ A card must also follow partial votes and the call itself, which may run elsewhe
 workflow has. So each worker reads the ledger's events for those, from where the last one stopped.
 """
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -37,17 +37,18 @@ async def start_notice(runtime: Runtime, notice: Notice) -> None:
 
 @asynccontextmanager
 async def updating_cards(runtime: Runtime) -> AsyncIterator[None]:
-    channels = {name for name, channel in runtime.config.channels.items() if channel.amends}
-    if not channels:
-        yield
-        return
-    update, purpose = partial(_update, runtime, channels), "bring cards up to date"
     await runtime.ledger.cursors.begin(JOB)
-    async with in_background(every(_PASS_SECONDS, update, purpose)):
+    async with in_background(every(_PASS_SECONDS, partial(_update, runtime), "update cards")):
         yield
 
 
-async def _update(runtime: Runtime, channels: Collection[str]) -> None:
+def _amending(runtime: Runtime) -> set[str]:
+    return {name for name, channel in runtime.config.channels.items() if channel.amends}
+
+
+async def _update(runtime: Runtime) -> None:
+    if not (channels := _amending(runtime)):
+        return
     cards = runtime.ledger.cards
     while batch := await cards.outdated():
         for state, event_id in batch.requests:

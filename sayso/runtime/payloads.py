@@ -26,7 +26,7 @@ _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 _ONE_FOR_EACH_CALL = (
     *(RequestState, messages.Opened, messages.Saved, messages.ExecuteInput, messages.EditInput),
     *(messages.EditAccepted, messages.Assessed, executed.CallEnded, executed.ToolAsked),
-    *(executed.OutcomeUnknown, executed.PreviewChanged, messages.FormInput),
+    *(executed.OutcomeUnknown, executed.AskAgain, messages.FormInput),
 )
 _ONE_AT_A_TIME = (messages.Turn, messages.RunInput, messages.ExternalInput)
 _KEPT_BYTES: dict[type, int] = {

@@ -1,15 +1,17 @@
 """The other workers and APIs on this ledger, and the one policy that they make together."""
 
+import asyncio
 import logging
 import os
 import socket
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Literal
+from typing import Any, Literal
 
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.lanes import Lane
+from sayso.core.roster import Roster
 from sayso.core.runs import AgentInfo
 from sayso.core.verdicts import Call, Verdict, strictest
 from sayso.ledger import Ledger
@@ -29,6 +31,9 @@ class LiveProcesses:
         self._policy = policy
         self._known: dict[str, Process] = {}
         self._others: dict[str, Policy | None] = {}
+        self._mine: dict[str, Process] = {}
+        self._fault: str | None = None
+        self._refreshing = asyncio.Lock()
         self.worker_id = ""
         """This process's id as a worker."""
         self.live: list[Process] = []
@@ -51,39 +56,65 @@ class LiveProcesses:
             await self.refresh()
         return self.has_worker
 
-    def assess(self, call: Call) -> Verdict:
+    def assess(self, call: Call, roster: Roster) -> Verdict:
         """Assess a call under every live process's policy, and return the strictest verdict."""
-        verdicts = [self._policy.assess(call)]
+        verdicts = [self._policy.assess(call, roster)]
         for version, policy in self._others.items():
             if policy:
-                verdicts.append(policy.assess(call))
+                verdicts.append(policy.assess(call, roster))
             else:
                 reason = f"Another process runs policy {version}, which this one cannot read."
                 verdicts.append(Verdict(effect="deny", reason=reason, policy_version=version))
         return strictest(verdicts)
 
     async def refresh(self) -> None:
-        pulses = await self._ledger.processes.pulses()
-        if new := pulses.keys() - self._known.keys():
-            self._known |= {each.id: each for each in await self._ledger.processes.get(new)}
-        seen = [self._known[id] for id in pulses if id in self._known]
-        self.live = [process for process in seen if pulses[process.id]]
+        pulses, known = await self._ledger.processes.pulses(), self._known
+        if new := [
+            i for i, p in pulses.items() if i not in known or known[i].revision < p.revision
+        ]:
+            known |= {each.id: each for each in await self._ledger.processes.get(new)}
+        seen = [known[id] for id in pulses if id in known]
+        live = [process for process in seen if pulses[process.id].is_alive]
+        await self._read_policies(live)
+        self.live = live
         workers = [process for process in seen if process.role == "worker"]
-        workers = [process for process in workers if pulses[process.id]] or workers[-1:]
+        workers = [each for each in workers if pulses[each.id].is_alive] or workers[-1:]
         # One worker may serve as a sub-agent what another has at its top level. The latter counts.
         served = sorted((a for each in workers for a in each.agents), key=lambda a: a.startable)
         self.agents = {agent.name: agent for agent in served}
         self.worker_versions = {process.policy_version for process in workers}
-        self._others = {
-            process.policy_version: self._policy_of(process)
-            for process in self.live
-            if process.policy_version != self._policy.version
-        }
+
+    def adopt(self, policy: Policy, fault: str | None) -> None:
+        """Take a reloaded policy. The last one counts too, until no live process reports it."""
+        self._others = {**self._others, self._policy.version: self._policy}
+        self._others.pop(policy.version, None)
+        self._policy, self._fault = policy, fault
+        for id, me in self._mine.items():
+            self._mine[id] = me.but(revision=me.revision + 1, **self._present())
+
+    async def publish(self) -> None:
+        for me in list(self._mine.values()):
+            await self._ledger.processes.publish(me)
+
+    def _present(self) -> dict[str, Any]:
+        policy = {"policy_version": self._policy.version, "policy": self._policy.to_document()}
+        return {**policy, "config_fault": self._fault}
+
+    async def _read_policies(self, live: Sequence[Process]) -> None:
+        by_version = {process.policy_version: process for process in live}
+        async with self._refreshing:
+            read = {}
+            for version in by_version.keys() - {self._policy.version, *self._others}:
+                # Compiling a thousand rules would hold up every request.
+                read[version] = await asyncio.to_thread(self._policy_of, by_version[version])
+            self._others = {
+                version: policy
+                for version, policy in (self._others | read).items()
+                if version in by_version and version != self._policy.version
+            }
 
     def _policy_of(self, process: Process) -> Policy | None:
         version = process.policy_version
-        if version in self._others:
-            return self._others[version]
         log.warning(
             "The %s on %s runs policy %s, and this process %s. The stricter verdict wins.",
             *(process.role, process.host, version, self._policy.version),
@@ -107,13 +138,13 @@ class LiveProcesses:
             role=role,
             host=socket.gethostname(),
             pid=os.getpid(),
-            policy_version=self._policy.version,
-            policy=self._policy.to_document(),
+            **self._present(),
             agents=tuple(agents),
             slots={str(lane): count for lane, count in (slots or {}).items()},
         )
         if role == "worker":
             self.worker_id = me.id
+        self._mine[me.id] = me
         await self._ledger.processes.publish(me)
         await self.refresh()
         # A killed predecessor's policy would otherwise linger until its silence was noticed.
@@ -121,12 +152,15 @@ class LiveProcesses:
             for id in dead:
                 await self._ledger.processes.retire(id)
             await self.refresh()
-        pulse = every(_PULSE_SECONDS, lambda: self._ledger.processes.publish(me), "report in")
+        pulse = every(
+            _PULSE_SECONDS, lambda: self._ledger.processes.publish(self._mine[me.id]), "report in"
+        )
         refresh = every(_REFRESH_SECONDS, self.refresh, "look for other processes")
         try:
             async with in_background(pulse), in_background(refresh):
                 yield
         finally:
+            del self._mine[me.id]
             with suppress(Unavailable):
                 await self._ledger.processes.retire(me.id)
 

@@ -1,38 +1,53 @@
 """Everything that a worker or an API needs, in one object."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from sayso.config import Config
 from sayso.core.errors import NotFound
 from sayso.core.external import NewRequest
+from sayso.core.roster import Roster
 from sayso.core.subjects import Subject
+from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import Ledger
+from sayso.runtime.background import every, in_background
+from sayso.runtime.people import Clock, LivePeople
 from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
 from sayso.runtime.watcher import EventWatcher
 
-Clock = Callable[[], Awaitable[datetime]]
+_PEOPLE_SECONDS = 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runtime:
     settings: Settings
     config: Config
+    """A reload replaces it, so do not keep it or its parts."""
     ledger: Ledger
     temporal: Temporal
     processes: LiveProcesses
+    people: LivePeople
     watcher: EventWatcher
     now: Clock
     """The wall clock, or a time-skipping server's."""
+    on_reload: list[Callable[[], None]] = field(default_factory=list)
+
+    @property
+    def roster(self) -> Roster:
+        """Who can act. `people.fresh()` also sees what other processes have just changed."""
+        return self.people.roster
+
+    def assess(self, call: Call) -> Verdict:
+        return self.processes.assess(call, self.roster)
 
     def subject_of(self, new: NewRequest, started_by: str | None) -> Subject:
         """Assess an external request under the live policy, and mask it."""
         public = self.config.public_names(new.tool or "")
-        return new.subject(started_by, self.processes.assess, self.ledger.values.key, public)
+        return new.subject(started_by, self.assess, self.ledger.values.key, public)
 
 
 async def _wall_clock() -> datetime:
@@ -61,6 +76,13 @@ async def open_runtime(
     settings: Settings, config: Config, temporal: Temporal | None = None, now: Clock = _wall_clock
 ) -> AsyncIterator[Runtime]:
     async with open_ledger(settings) as ledger:
-        processes = LiveProcesses(ledger, config.policy)
-        watcher = EventWatcher(ledger)
-        yield Runtime(settings, config, ledger, temporal or Temporal(), processes, watcher, now)
+        processes, people = LiveProcesses(ledger, config.policy), LivePeople(ledger, config, now)
+        watcher, temporal = EventWatcher(ledger), temporal or Temporal()
+        people.on_change = watcher.wake_streams
+        await people.fresh()
+
+        async def follow() -> None:
+            await people.fresh()
+
+        async with in_background(every(_PEOPLE_SECONDS, follow, "look for changes to people")):
+            yield Runtime(settings, config, ledger, temporal, processes, people, watcher, now)

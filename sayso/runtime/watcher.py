@@ -197,6 +197,9 @@ class EventWatcher:
             waiter.offer([by_id[id] for id in sorted(by_id)])
 
     async def _pulse(self) -> None:
+        self.wake_streams()
+
+    def wake_streams(self) -> None:
         """Wake every stream at once, so that the checks of their credentials share a query."""
         for waiter in set().union(*self._by_tie.values()):
             if isinstance(waiter, Feed):

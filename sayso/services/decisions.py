@@ -16,6 +16,7 @@ from sayso.core.decisions import (
     Body,
     Decision,
     Envelope,
+    Reassignment,
     Receipt,
     Refusal,
     Reply,
@@ -28,7 +29,9 @@ from sayso.core.ids import digest
 from sayso.core.limits import CALL_SECONDS, check_json
 from sayso.core.outcomes import Statement
 from sayso.core.people import Principal
-from sayso.core.requests import Request
+from sayso.core.reassigning import reassign
+from sayso.core.requests import Reassigned, Request
+from sayso.core.roster import Roster
 from sayso.core.withholding import without_notes
 from sayso.runtime.runtime import Runtime
 from sayso.services.grants import fault_of_condition
@@ -54,11 +57,14 @@ class Decided:
     """False means that Temporal has stored it and no worker has judged it yet."""
     vote: Decision | None
     has_worker: bool
+    moved: Reassigned | None = None
 
     def statement(self, *, results: bool = True) -> Statement:
         """Say it to the voter. `results` is as for `outcomes.of_call`."""
         if not self.confirmed:
             return outcomes.queued(has_worker=self.has_worker)
+        if self.moved:
+            return outcomes.of_reassignment(self.moved)
         return outcomes.of_decision(self.request, self.vote, results=results)
 
 
@@ -73,14 +79,20 @@ async def decide(
     decision_id = body.decision_id or f"dec_{uuid.uuid4().hex}"
     read = partial(_read, runtime, request_id, voter, decision_id)
     request, receipt = await read()
+    if runtime.config.policy.delegates or runtime.roster.mapped:
+        voter = await _as_of_now(runtime, voter)
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
+    if isinstance(body, Reassignment):
+        body = _by_name(runtime.roster, body)
     edit = body.arguments if isinstance(body, Approval) else None
     envelope = Envelope(
         request_id=request_id,
         by=voter.name,
         role=voter.role,
         groups=voter.groups,
+        aliases=voter.aliases or None,
+        stands_for=voter.stands_for or None,
         at=arrived,
         via=via,
         arguments_ref=None if edit is None else runtime.ledger.values.ref(edit),
@@ -91,7 +103,10 @@ async def decide(
 
     if receipt is None:
         try:
-            _refuse_early(request, signal, voter, edit)
+            if isinstance(body, Reassignment):
+                _refuse_reassignment(runtime.roster, request, signal, voter)
+            else:
+                _refuse_early(request, signal, voter, edit)
         except Forbidden as error:
             if await runtime.ledger.requests.get(request_id, voter):
                 raise
@@ -139,6 +154,20 @@ async def note_if_no_worker(
             await runtime.ledger.events.add_unless_said(entry, run_id, request_id)
 
 
+async def _as_of_now(runtime: Runtime, voter: Principal) -> Principal:
+    """Look a voter up again. Another process may just have ended an absence or a membership."""
+    if voter.role != "person":
+        return voter
+    if person := (await runtime.people.fresh()).people.get(voter.name):
+        return person
+    raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
+
+
+def _by_name(roster: Roster, body: Reassignment) -> Reassignment:
+    holder = body.holder and roster.person(body.holder, "from").name
+    return body.but(to=roster.person(body.to, "to").name, holder=holder)
+
+
 async def _read(
     runtime: Runtime, id: str, voter: Principal, decision_id: str
 ) -> tuple[Request, Receipt | None]:
@@ -154,7 +183,7 @@ def _outcome(runtime: Runtime, request: Request, receipt: Receipt | None) -> Dec
     if receipt is None or receipt.refusal:
         raise _error((receipt and receipt.refusal) or machine.already_settled(request), request)
     vote = request.decision(receipt.by, receipt.decision_id)
-    return Decided(request, True, vote, has_worker=True)
+    return Decided(request, True, vote, True, request.reassignment(receipt.by, receipt.decision_id))
 
 
 def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
@@ -175,10 +204,10 @@ def _refuse_early(
     decision = signal.decision(signal.envelope.at)
     state = machine.escalate(request, decision.at)
     # Someone who may not vote learns nothing of how it stands.
-    unsettled = machine.check(state.but(status="pending"), decision, voter.groups)
+    unsettled = machine.check(state.but(status="pending"), decision, voter)
     if unsettled and unsettled.code == "ineligible":
         raise Forbidden(unsettled.message, code=unsettled.code)
-    if refusal := machine.check(state, decision, voter.groups):
+    if refusal := machine.check(state, decision, voter):
         raise _error(refusal, request)
     if request.cancel_requested_by:
         raise being_cancelled(request)
@@ -192,6 +221,19 @@ def _refuse_early(
             raise Invalid.of(Fault("string_type", "value", advice), code="invalid")
     if decision.grant and (fault := fault_of_condition(decision.grant.when, request, edit)):
         raise Invalid.of(Fault("condition", "grant.when", fault), code="invalid")
+
+
+def _refuse_reassignment(roster: Roster, request: Request, signal: Signal, by: Principal) -> None:
+    body, at = signal.body, signal.envelope.at
+    assert at and isinstance(body, Reassignment)
+    people = by, roster.people[body.holder] if body.holder else by, roster.people[body.to]
+    state = machine.escalate(request, at)
+    if not (request.pending or by.admin or machine.eligible_rules(state, by)):
+        raise Forbidden(f"{by.name} is not an approver of this request.", code="ineligible")
+    if isinstance(judged := reassign(state, signal.decision(at), *people), Refusal):
+        raise _error(judged, request)
+    if request.cancel_requested_by:
+        raise being_cancelled(request)
 
 
 async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:

@@ -1,6 +1,7 @@
 """External requests: opening one, claiming its approval, and recording what the call did."""
 
 import uuid
+from collections.abc import Collection
 
 from temporalio.client import WorkflowExecutionStatus
 
@@ -16,6 +17,7 @@ from sayso.core.names import REQUEST_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.requests import Request
 from sayso.core.subjects import Subject
+from sayso.ledger.budgets import Overdrawn
 from sayso.runtime.runtime import Runtime
 from sayso.services.requests import get_request
 from sayso.services.runs import start_workflow, starter
@@ -38,16 +40,21 @@ class Opening:
 
     async def open(self) -> OpenedRequest:
         """Start the request's workflow, unless this policy is the workers' and asks nobody."""
-        new, runtime, verdict = self._new, self._runtime, self._subject.verdict
+        new, verdict = self._new, self._subject.verdict
         plain = verdict is not None and verdict.effect != "ask"
-        if new.join and not plain:
-            return await self._claim_if_plain(await self._join())
+        # An earlier try of this call may have found its budget spent, and be waiting or approved.
+        if new.join and self._subject.charges and isinstance(live := await self._live(()), Request):
+            return await self._claim_if_plain(live)
         # From the claim's id, so that a claimer whose reply was lost finds its request again.
         same = [self._opener, self._owner, self._subject.public_digest]
         id = new.id or f"req_{ids.digest(same)[:24]}"
-        agreed = runtime.processes.worker_versions == {runtime.config.policy.version}
-        if plain and agreed and (recorded := await self._record(id)):
-            return recorded
+        try:
+            if plain and (recorded := await self._record(id)):
+                return recorded
+        except Overdrawn:
+            plain = False
+        if new.join and not plain:
+            return await self._claim_if_plain(await self._join())
         found = await self._store.opened(id) or await self._start(id)
         if found is None:
             raise Conflict(f"The workflow for {id!r} ended before it opened. Use another id.")
@@ -57,10 +64,18 @@ class Opening:
     async def _record(self, id: str) -> OpenedRequest | None:
         """Record a call that policy settles at once, in one transaction and with no workflow.
 
-        None means that the request is to be read from the ledger.
+        None means that it is for a worker to open, or to be read from the ledger. Raises
+        `Overdrawn` if it does not fit a budget.
         """
-        subject, assessed = self._subject, Assessed.of(self._subject)
-        state = assessed.settled(id, self._starter, await self._runtime.now())
+        runtime, subject, assessed = self._runtime, self._subject, Assessed.of(self._subject)
+        now = await runtime.now()
+        if runtime.processes.worker_versions != {runtime.config.policy.version}:
+            if subject.charges and (
+                found := await runtime.ledger.budgets.shortfalls(subject, None, now)
+            ):
+                raise Overdrawn({id: found})
+            return None
+        state = assessed.settled(id, self._starter, now)
         claimed = self._new.claim and assessed.allowed
         owner = self._owner if claimed else None
         if not await self._store.record(state, subject, self._opener, owner):
@@ -73,14 +88,17 @@ class Opening:
         fields["call_status"] = "running" if claimed else "waiting"
         return OpenedRequest(**fields, opened_by=self._opener, claimed=claimed)
 
-    async def _join(self) -> Request:
+    async def _live(self, dead: Collection[str]) -> Request | str:
         choices = tuple(scrub(choice, ()) for choice in self._new.choices or ()) or None
+        now = await self._runtime.now()
+        return await self._store.to_join(
+            self._subject, choices, self._new.multiple, self._opener, self._starter, now, dead
+        )
+
+    async def _join(self) -> Request:
         dead: set[str] = set()
         while True:
-            now = await self._runtime.now()
-            live = await self._store.to_join(
-                self._subject, choices, self._new.multiple, self._opener, self._starter, now, dead
-            )
+            live = await self._live(dead)
             if isinstance(live, Request):
                 return live
             if found := await self._start(live):
@@ -154,9 +172,8 @@ async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> 
 
 
 async def _claim(runtime: Runtime, id: str, owner: str) -> Approved | Conflict:
-    processes = runtime.processes
-    await processes.refresh()  # A deny rule that was deployed a moment ago must count.
-    return await runtime.ledger.external.claim(id, owner, processes.assess, await runtime.now())
+    await runtime.processes.refresh()  # A deny rule that was deployed a moment ago must count.
+    return await runtime.ledger.external.claim(id, owner, runtime.assess, await runtime.now())
 
 
 async def _own(runtime: Runtime, caller: Principal, id: str) -> Request:

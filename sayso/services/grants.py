@@ -42,7 +42,7 @@ def fault_of_condition(
         return None
     arguments = request.arguments or {} if edit is None else edit
     names = request.model_dump(include={"agent", "server", "started_by"})
-    names["context"] = request.context or {}
+    names |= {"context": request.context or {}, "facts": request.facts or {}}
     try:
         bounds.check(when, Call(tool=request.tool or "", arguments=arguments, **names))
     except Invalid as error:
@@ -53,9 +53,13 @@ def fault_of_condition(
 async def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
     if grant.status != "active":
         return grant
-    config, fault = runtime.config, None
-    rules = filter(None, map(config.policy.terms_of, grant.rules))
-    if not rules_met(grant, config.people.get(grant.by), rules):
+    policy, fault = runtime.config.policy, None
+    # Whom an `approvers_from` names is known only for each call.
+    rules = [
+        terms.but(approvers=None) if policy.approvers_from(terms.name) else terms
+        for terms in filter(None, map(policy.terms_of, grant.rules))
+    ]
+    if not rules_met(grant, runtime.roster.people.get(grant.by), rules):
         fault = "Its rule has changed, or its giver can no longer vote."
     # The API checks a condition as it comes. One sent by hand, or to release 0.1.0, was not.
     elif grant.when and not grant.used:

@@ -100,7 +100,8 @@ async def _find(runtime: Runtime, purpose: Purpose, secret: str) -> tuple[Link, 
     if link is None or request is None:
         raise NotFound("This link is unknown, expired or revoked. Check that it was copied whole.")
     name, role = link.data["voter"], "channel" if purpose == "callbacks" else "person"
-    voter = next((v for v in runtime.config.voters() if (v.name, v.role) == (name, role)), None)
+    named = (await runtime.people.fresh()).named([name])
+    voter = next((each for each in named if (each.name, each.role) == (name, role)), None)
     if voter is None:
         raise Forbidden(f"This link is for {name}, who can no longer decide.", code="ineligible")
     return link, voter, request

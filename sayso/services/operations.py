@@ -55,6 +55,10 @@ def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metri
         "runs_stuck": ("Runs whose workflow cannot go on.", counts.stuck_runs),
         "workers": ("Live workers.", sum(process.role == "worker" for process in live)),
         "policy_versions": ("Policies in use.", len({p.policy_version for p in live})),
+        "config_faults": (
+            "Processes whose config file was refused.",
+            sum(bool(p.config_fault) for p in live),
+        ),
     }
     for name, (text, value) in gauges.items():
         yield GaugeMetricFamily(f"sayso_{name}", text, value)

@@ -99,7 +99,7 @@ def starter(runtime: Runtime, caller: Principal, agent: str, on_behalf_of: str |
         return caller.name
     if caller.role != "service":
         raise Forbidden("on_behalf_of: only a service may act for someone else.")
-    runtime.config.check_on_behalf_of(on_behalf_of)
+    runtime.roster.check_on_behalf_of(on_behalf_of)
     return on_behalf_of
 
 

@@ -1,11 +1,15 @@
 """From a token or a browser's session to a person or service.
 
-Sessions live in the ledger, so every API process honours them. Groups come from the present config,
+Sessions live in the ledger, so every API process honours them. Groups come from the present roster,
 so no credential carries rights of its own.
 """
 
+from dataclasses import replace
+from functools import partial
+
 from sayso.core.base import JsonObject
 from sayso.core.errors import Forbidden, Unauthorized
+from sayso.core.members import Account, admit
 from sayso.core.people import Principal
 from sayso.runtime.runtime import Runtime
 
@@ -19,9 +23,11 @@ async def token_holder(runtime: Runtime, secret: str) -> tuple[Principal, str]:
     token = await runtime.ledger.tokens.find(secret)
     if token is None:
         raise Unauthorized("The token is unknown, or has been revoked.")
-    principal = runtime.config.principal(token.name)
+    principal = runtime.roster.principal(token.name)
+    principal = principal or (await runtime.people.fresh()).principal(token.name)
     if principal is None:
-        raise Unauthorized(f"The token is for {token.name}, who is not in the config.")
+        lapsed = ", or must sign in through the provider again" if runtime.roster.mapped else ""
+        raise Unauthorized(f"The token is for {token.name}, who is not in the config{lapsed}.")
     return principal, token.id
 
 
@@ -32,9 +38,32 @@ async def proof_of_token(runtime: Runtime, secret: str) -> JsonObject:
     return {"name": person.name, "token_id": token_id}
 
 
+async def proof_of_account(runtime: Runtime, account: Account) -> JsonObject:
+    """Find the person whom the provider has vouched for, and renew their groups."""
+    config = runtime.config.roster
+    if not config.mapped:
+        if person := config.with_email(account.email):
+            return {"name": person.name, "email": person.email}
+        raise Forbidden(
+            f"Nobody in the config has the address {account.email}. Ask an admin to add it."
+        )
+    account = replace(account, groups=tuple(sorted(config.mapped.keys() & set(account.groups))))
+    is_welcome = account.groups or config.with_email(account.email)
+    # A refused sign-in of someone who is known must still end the groups that they had.
+    if is_welcome or await runtime.ledger.people.knows(account.issuer, account.subject):
+        naming = partial(admit, account, config=config, now=await runtime.now())
+        member = await runtime.ledger.people.admit(account.issuer, naming)
+        if person := (await runtime.people.fresh()).people.get(member.name):
+            return {"name": person.name, "email": person.email}
+    cause = account.fault or "The provider has you in no group that `oidc.groups` maps."
+    raise Forbidden(f"{cause} Nobody in the config has the address {account.email}, either.")
+
+
 async def holder(runtime: Runtime, proof: JsonObject) -> Principal | None:
     """Return the person of a session or link, while the token or address behind it stands."""
-    person = runtime.config.people.get(proof["name"])
+    person = runtime.roster.people.get(proof["name"])
+    if person is None or person.email != proof.get("email", person.email):
+        person = (await runtime.people.fresh()).people.get(proof["name"])  # They may be new.
     if person and "token_id" in proof:
         token = await runtime.ledger.tokens.get(proof["token_id"])
         return person if token and not token.revoked_at else None

@@ -26,6 +26,7 @@ from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.requests import Request
 from sayso.core.timeline import RUN_ENDINGS
 from sayso.replay import Found, fill_in
+from sayso.runtime import deputies, reloading
 from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.run_endings import pass_on_endings
 from sayso.runtime.runtime import Runtime, open_runtime
@@ -49,6 +50,14 @@ class Environment:
         """List the requests of a run and of its sub-agents, oldest first."""
         page = await self.runtime.ledger.requests.list(run_id=run_id, limit=10_000)
         return page.items[::-1]
+
+    async def skip(self, seconds: float) -> None:
+        await self.server.sleep(seconds)
+        await self.runtime.people.fresh()
+
+    async def reload(self, config: Config) -> None:
+        await reloading.put_in_force(self.runtime, config)
+        await reloading.report(self.runtime)
 
     async def rest(self, run_id: str) -> None:
         """Wait until the run has ended, or can go on only with a decision or with time."""
@@ -86,6 +95,15 @@ class Environment:
         for kind in RUN_ENDINGS if channels else ():
             for ending in await ledger.events.list(run_id=run_id, kind=kind):
                 due += notices.of_ending(ending, channels)
+        if self.runtime.config.policy.delegates:
+            await deputies.tell(self.runtime)
+            for request in requests:
+                for event in await ledger.events.list(request_id=request.id):
+                    due += (
+                        notices.of_delegation(event, request)
+                        if event.kind in deputies.KINDS
+                        else ()
+                    )
         for notice in due:
             delivery = await ledger.deliveries.get(notice)
             if delivery is None or not delivery.attempts:

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Collection, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -15,20 +16,25 @@ from sayso.agents.agent import Agent
 from sayso.client.background import wait_for
 from sayso.core import forms
 from sayso.core.base import JsonObject, explain, validated
+from sayso.core.budgets import Budget
 from sayso.core.decisions import BODIES, Action, Body
 from sayso.core.durations import Duration
 from sayso.core.errors import ConfigError, Invalid, SaysoError
-from sayso.core.people import Principal
+from sayso.core.members import Account, folded
+from sayso.core.people import NewAway, Principal
 from sayso.core.permissions import eligible_rules, open_rules
 from sayso.core.requests import Request
+from sayso.core.roster import Roster
 from sayso.core.runs import Event, NewRun, Run
 from sayso.core.text import did_you_mean, visible
 from sayso.core.transcript import Message, NewMessage
 from sayso.deciders.base import Ruling
 from sayso.replay import Found
-from sayso.services import messages
+from sayso.services import away, messages
+from sayso.services.budgets import list_budgets
 from sayso.services.decisions import decide
 from sayso.services.runs import start_run
+from sayso.services.sign_in import proof_of_account
 from sayso.testing.environment import open_environment
 from sayso.testing.histories import check
 from sayso.testing.isolation import isolated
@@ -74,11 +80,12 @@ class Harness:
         models = model if isinstance(model, Mapping) else {} if model is None else {first: model}
         served = with_stand_ins(cast(list[Agent], agents), models, deps)
         self._first, self._patience = first, patience
-        self._config = isolated(config, deciders or {}, [live] if isinstance(live, str) else live)
+        live = [live] if isinstance(live, str) else live
+        self._isolated = partial(isolated, rulings=deciders or {}, live=live)
         self._runs: list[str] = []
         self._exits = AsyncExitStack()
         self._env = wait_for(
-            self._exits.enter_async_context(open_environment(served, self._config))
+            self._exits.enter_async_context(open_environment(served, self._isolated(config)))
         )
 
     def __enter__(self) -> Self:
@@ -124,12 +131,40 @@ class Harness:
 
     def skip(self, duration: str | float | timedelta) -> None:
         """Let time pass, as in `skip("3d")`. Reminders, escalations and deadlines all fall due."""
-        given = duration.total_seconds() if isinstance(duration, timedelta) else duration
-        try:
-            seconds = TypeAdapter(Duration).validate_python(given)
-        except ValidationError as error:
-            raise Invalid(f"Cannot skip {duration!r}: {explain(error)}") from None
-        self._act(self._env.server.sleep(seconds))
+        self._act(self._env.skip(_seconds(duration, "Cannot skip")))
+
+    def reload(self, config: str | Path | JsonObject) -> None:
+        """Put another config in force, as an edit of the file would."""
+        self._act(self._env.reload(self._isolated(config)))
+
+    def sign_in(self, email: str, groups: Sequence[str]) -> str:
+        """Sign someone in as the provider would, with its names for groups. Return their name."""
+        runtime = self._env.runtime
+        if not (oidc := runtime.config.oidc):
+            raise Invalid("The config has no `oidc` section.")
+        account = Account(
+            oidc.issuer,
+            folded(email),
+            email,
+            (groups,) if isinstance(groups, str) else tuple(groups),
+        )
+        return str(self._act(proof_of_account(runtime, account))["name"])
+
+    def go_away(self, person: str, *, to: str, lasts: str | float | timedelta) -> None:
+        """Have a person name a deputy, as in `go_away("ana", to="ben", lasts="2w")`."""
+        until = wait_for(self._env.runtime.now()) + timedelta(
+            seconds=_seconds(lasts, "Cannot last")
+        )
+        new = validated(NewAway, {"to": to, "until": until})
+        self._act(away.go_away(self._env.runtime, self._principal(person), new))
+
+    def come_back(self, person: str) -> None:
+        """End a person's absence."""
+        self._act(away.come_back(self._env.runtime, self._principal(person)))
+
+    def budgets(self) -> list[Budget]:
+        """Return how every budget stands."""
+        return wait_for(list_budgets(self._env.runtime, _STARTER.but(admin=True), 100_000))
 
     def approve(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
         """Approve, and return the request as it then stands, or raise the API's refusal.
@@ -157,6 +192,18 @@ class Harness:
                 "An answer is text. Give a form's fields, or several choices, as `value=`."
             )
         return self._decide("reply", request, by, {"answer": answer, "value": forms.plain(value)})
+
+    def reassign(
+        self,
+        request: Request,
+        to: str,
+        *,
+        by: str | None = None,
+        from_: str | None = None,
+        reason: str | None = None,
+    ) -> Request:
+        """Hand on a seat, as `approve` approves. An admin names whose in `from_`."""
+        return self._decide("reassign", request, by, {"to": to, "from": from_, "reason": reason})
 
     def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:
         """Return the one request that waits for a person, by default in the last run started."""
@@ -256,24 +303,37 @@ class Harness:
         assert found
         return found
 
+    @property
+    def _roster(self) -> Roster:
+        return wait_for(self._env.runtime.people.fresh())
+
     def _owner(self, run: str) -> Principal:
-        return self._config.principal(self._run(self._id(run)).opened_by or "") or _STARTER
+        return self._roster.principal(self._run(self._id(run)).opened_by or "") or _STARTER
 
     def _fresh(self, request: Request) -> Request:
         return next(each for each in self.requests(request.run_id) if each.id == request.id)
 
     def _principal(self, name: str) -> Principal:
-        if principal := self._config.principal(name):
+        if principal := self._roster.principal(name):
             return principal
-        known = [*self._config.people, *self._config.services]
+        known = [*self._roster.people, *self._roster.services]
         hint = did_you_mean(name, known) or f" It has: {', '.join(known)}."
         raise Invalid(f"The config has no person or service {name!r}.{hint}")
 
     def _awaited(self, request: Request) -> Principal:
-        def rank(person: Principal) -> tuple[bool, bool]:
-            return bool(open_rules(request, person)), bool(eligible_rules(request, person))
+        def rank(person: Principal) -> tuple[bool, bool, bool]:
+            is_awaited, is_here = bool(open_rules(request, person)), person.away is None
+            return is_awaited, bool(eligible_rules(request, person)), is_here
 
-        return max(self._config.people.values(), key=rank)
+        return max(self._roster.people.values(), key=rank)
+
+
+def _seconds(duration: str | float | timedelta, refusal: str) -> float:
+    given = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    try:
+        return float(TypeAdapter(Duration).validate_python(given))
+    except ValidationError as error:
+        raise Invalid(f"{refusal} {duration!r}: {explain(error)}") from None
 
 
 def _save(path: Path, text: str) -> None:

@@ -54,7 +54,11 @@ def isolated(
     scripted = (outside - set(live)) | set(rulings)
 
     # These serve the inbox and the gateway, neither of which a harness runs.
+    oidc = data.get("oidc") if isinstance(data.get("oidc"), dict) else None
     data = {key: value for key, value in data.items() if key not in ("oidc", "filters")}
+    if oidc and "groups" in oidc:  # Rules may name these groups.
+        stand_in = {"issuer": _UNUSED_URL, "client_id": "unused", "client_secret": "unused"}
+        data["oidc"] = _keeping(oidc, "lapse_after", **stand_in) | {"groups": oidc["groups"]}
     for name in muted:
         stand_in = _keeping(channels[name], "can_decide", type="webhook", url=_UNUSED_URL)
         data["channels"] = {**data["channels"], name: stand_in}

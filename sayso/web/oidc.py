@@ -1,7 +1,7 @@
 """Signing in through an OpenID Connect provider: the code flow, with PKCE."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,35 +12,39 @@ from joserfc.errors import JoseError
 
 from sayso.config.sections import OidcOptions
 from sayso.core.errors import Forbidden, Unavailable
-from sayso.core.people import Principal
+from sayso.core.members import Account
 from sayso.core.text import shorten, visible
 
 log = logging.getLogger(__name__)
 
+_SCOPE = "openid email"
 # Microsoft Entra ID sends the second, "e-mail domain owner verified", in place of the first.
 _PROOFS = ("email_verified", "xms_edov")
 
 
 class Provider:
     def __init__(self, options: OidcOptions, redirect_uri: str) -> None:
-        self._redirect_uri = redirect_uri
+        self.options, self._redirect_uri = options, redirect_uri
         self._issuer, self._trust_email = options.issuer, options.trust_email
         self._client: Any = OAuth().register(
             "provider",
             client_id=options.client_id,
             client_secret=options.client_secret.get_secret_value(),
             server_metadata_url=f"{options.issuer.rstrip('/')}/.well-known/openid-configuration",
-            client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": 10},
+            client_kwargs={"scope": _SCOPE, "code_challenge_method": "S256", "timeout": 10},
         )
 
     async def begin(self) -> tuple[str, dict[str, str]]:
         """Return where to send the browser, and the `state`, `nonce` and verifier to keep."""
         with self._explaining():
-            flow = await self._client.create_authorization_url(self._redirect_uri)
+            # Dex and Okta send groups only for this scope. Others refuse a scope that they lack.
+            offered = (await self._client.load_server_metadata()).get("scopes_supported") or ()
+            scope = _SCOPE + " groups" * bool(self.options.groups and "groups" in offered)
+            flow = await self._client.create_authorization_url(self._redirect_uri, scope=scope)
         return flow.pop("url"), flow
 
-    async def verified_email(self, code: str, nonce: str, code_verifier: str) -> str:
-        """Trade a code for an address. Authlib checks the ID token's signature and claims."""
+    async def account(self, code: str, nonce: str, code_verifier: str) -> Account:
+        """Trade a code for an account. Authlib checks the ID token's signature and claims."""
         with self._explaining():
             token = await self._client.fetch_access_token(
                 self._redirect_uri, code=code, code_verifier=code_verifier
@@ -49,10 +53,17 @@ class Provider:
             if claims is None:
                 raise Forbidden("The provider sent no ID token, so it did not say who you are.")
             sources = [claims]
-            if not (_email(claims) and _proofs(claims)) and (
-                "userinfo_endpoint" in self._client.server_metadata
-            ):
+            has_groups = not self.options.groups or self.options.groups_claim in claims
+            is_whole = _email(claims) and _proofs(claims) and has_groups
+            if not is_whole and "userinfo_endpoint" in self._client.server_metadata:
                 sources.append(await self._client.userinfo(token=token))
+        email = self._verified_email(sources)
+        groups, fault = _groups(self.options.groups_claim, sources)
+        if fault and self.options.groups:
+            log.warning("%s signed in without groups. %s", visible(email), fault)
+        return Account(self._issuer, str(claims["sub"]), email, groups, fault)
+
+    def _verified_email(self, sources: Sequence[Mapping[str, Any]]) -> str:
         email = next(filter(None, map(_email, sources)), None)
         if email is None:
             raise Forbidden("The provider did not give your e-mail address.")
@@ -62,7 +73,7 @@ class Provider:
             # A proof holds only for the address that it came with.
             if _proofs(source) and (proven := _email(source)):
                 return proven
-        self._check_trusted(email, claims)
+        self._check_trusted(email, sources[0])
         return email
 
     def _check_trusted(self, email: str, claims: Mapping[str, Any]) -> None:
@@ -105,9 +116,16 @@ def _proofs(claims: Mapping[str, Any]) -> list[bool]:
     return [str(value).lower() in ("true", "1") for value in values if value is not None]
 
 
-def person_with(email: str, people: Mapping[str, Principal]) -> Principal:
-    for person in people.values():
-        # Only ASCII letters are folded: the Kelvin sign, for one, would become a "k".
-        if person.email and person.email.encode().lower() == email.encode(errors="replace").lower():
-            return person
-    raise Forbidden(f"Nobody in the config has the address {email}. Ask an admin to add it.")
+def _groups(claim: str, sources: Sequence[Mapping[str, Any]]) -> tuple[tuple[str, ...], str | None]:
+    """Read the groups, or give none and say why. Nothing but a list of names counts."""
+    given = next((source[claim] for source in sources if claim in source), None)
+    if isinstance(given, list) and all(isinstance(name, str) for name in given):
+        return tuple(given), None
+    if given is not None:
+        return (), f"The provider's claim `{claim}` is not a list of names, so no group counts."
+    if any("_claim_names" in source or "hasgroups" in source for source in sources):
+        return (), (
+            "You are in too many groups for the provider to list them. An admin can have it send "
+            "only those that are assigned to this application."
+        )
+    return (), f"The provider sent no claim `{claim}`, so your groups are unknown."

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sayso.config import Config
-from sayso.core import machine
-from sayso.core.permissions import able_to_vote
+from sayso.core import machine, reassigning, seats
+from sayso.core.people import Principal
 from sayso.core.requests import Request, RuleState
+from sayso.core.roster import Roster
+from sayso.core.text import listed
 from sayso.core.verdicts import Escalation
 
 
@@ -20,20 +22,46 @@ class Progress:
     escalation: tuple[datetime, Escalation] | None
 
 
-def progress(request: Request, config: Config, now: datetime) -> list[Progress]:
+def progress(request: Request, config: Config, roster: Roster, now: datetime) -> list[Progress]:
     def of(rule: RuleState) -> Progress:
         written = config.policy.rules.get(rule.name)
         steps = (
             (request.opened_at + timedelta(seconds=step.after), step)
             for step in rule.escalate[rule.escalated :]
         )
-        able = able_to_vote(rule, config.voters(), request.started_by)
+        holders = roster.named(rule.approvers and (*rule.approvers, *rule.reassigned.values()))
+        free = ((v, seats.free(rule, v, request.started_by)) for v in (*holders, *roster.deputies))
         return Progress(
             rule,
             written.when if written and written.fingerprint == rule.fingerprint else None,
-            [voter.name for voter in able if voter.name not in rule.votes],
+            list(dict.fromkeys(_named(voter, seat) for voter, seat in free if seat)),
             next((step for step in steps if step[0] < request.expires_at), None),
         )
 
     due = now < request.expires_at
     return [of(rule) for rule in (machine.escalate(request, now) if due else request).rules]
+
+
+def _named(voter: Principal, seat: seats.Seat) -> str:
+    others = seat.stands_for(voter)
+    return f"{voter.name} (for {listed(others, 'and')})" if others else voter.name
+
+
+def movable_seats(request: Request, me: Principal, roster: Roster, now: datetime) -> list[str]:
+    """List the people whose seat this person could hand on, themself first."""
+    if not request.pending or request.cancel_requested_by or now >= request.expires_at:
+        return []
+    state = machine.escalate(request, now)
+    named = (
+        n
+        for r in state.unmet
+        if r.delegation
+        for n in (*(r.approvers or ()), *r.reassigned.values())
+    )
+    holders = {each.name: each for each in (me, *(roster.named(named) if me.admin else ()))}
+    return [
+        name
+        for name, holder in holders.items()
+        if holder.role == "person" and (rules := reassigning.movable(state, holder))
+        if not any(seats.is_barred(rule, me, state.started_by) for rule in rules)
+    ]

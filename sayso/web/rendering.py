@@ -9,7 +9,7 @@ import jinja2
 from fastapi.responses import HTMLResponse
 from markupsafe import escape
 
-from sayso.core import outcomes
+from sayso.core import budgets, outcomes
 from sayso.core.durations import format_duration
 from sayso.core.masking import MASK
 from sayso.core.text import listed, visible_json
@@ -53,7 +53,9 @@ _templates.filters.update(
     duration=format_duration,
     drawn=markdown.drawn,
     exact=escape,  # For a form's field, which must send back what it was given.
+    figure=budgets.figure,
     gist=formatting.gist,
+    period=budgets.period,
     lines=changes.lines_of,
     lines_to=changes.lines_between,
     listed=listed,

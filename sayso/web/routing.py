@@ -27,6 +27,7 @@ from sayso.web.rendering import HEADERS, render
 log = logging.getLogger(__name__)
 
 MOST_COUNTED = 999
+_MOST_SUGGESTED = 500
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class PageContext:
 
     def can(self, request: SaysoRequest) -> Permissions:
         return permissions(request, self.person, self.now)
+
+    @property
+    def colleagues(self) -> list[str]:
+        """List names to suggest in a form, unless there are too many to send with a page."""
+        people = self.runtime.roster.people
+        return sorted(people.keys() - {self.person.name}) if len(people) <= _MOST_SUGGESTED else []
 
     async def queued(self, *requests: SaysoRequest) -> dict[str, list[str]]:
         """Find the decisions that wait for a worker. While one is up, none waits for long."""
@@ -77,12 +84,14 @@ class PageContext:
             nonce=self.form.get("nonce") if status == 503 else secrets.token_hex(10),
             waiting=f"{MOST_COUNTED}+" if waiting > MOST_COUNTED else waiting,
             has_worker=self.runtime.processes.has_worker,
+            delegation=self.runtime.config.policy.delegates,
             **context,
         )
 
 
 async def _context(runtime: RuntimeDep, request: Request) -> PageContext:
     secret = cookies.get(runtime, request, "session")
+    await runtime.people.fresh()  # The last page may have been another API's.
     person = await sign_in.session_holder(runtime, secret)
     form = await checked_form(request, secret) if request.method == "POST" else QueryParams()
     now = await runtime.now()

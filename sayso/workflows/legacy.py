@@ -55,6 +55,11 @@ def refuses_values() -> bool:
     return not workflow.patched("reply-values")
 
 
+def lacks_delegation() -> bool:
+    """Tell whether release 0.1.0 ignored a `reassign` here, or took a deputy's for malformed."""
+    return not workflow.patched("delegation")
+
+
 async def quick_turn(gate: "Gate", turn_input: TurnInput) -> Turn | None:
     """Return the turn if the history has it as a local activity, or None for an ordinary one."""
     work = gate.scheduler.local_activity(_QUICK_TURN, turn_input, Turn | None)

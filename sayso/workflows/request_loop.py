@@ -11,12 +11,13 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from sayso.core import machine, messages, notices
-from sayso.core.decisions import Approval, Receipt, Refusal
+from sayso.core.decisions import Approval, Decision, Reassignment, Receipt, Refusal
 from sayso.core.lanes import Lane
 from sayso.core.limits import HANDOVER_SECONDS
 from sayso.core.masking import scrub
 from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.people import Principal
+from sayso.core.reassigning import reassign
 from sayso.core.requests import Opinion, RequestState
 from sayso.workflows import legacy
 from sayso.workflows.handover import Handover
@@ -189,16 +190,13 @@ class RequestLoop:
         envelope, body = queued.signal.envelope, queued.signal.body
         if machine.is_repeat(state, decision):
             return state
-        groups = envelope.groups
-        if groups is None:  # It was sent by hand. The API would have looked the voter up.
-            voter = await self._scheduler.local_activity(
-                Activity.IDENTIFY_VOTER, decision.by, Principal | None
-            )
-            if voter is None or voter.role != decision.role:
-                message = f"{decision.by} is not among the config's people."
-                return Refusal(code="ineligible", message=message)
-            groups = voter.groups
-        if refusal := machine.check(state, decision, groups):
+        if isinstance(body, Reassignment):
+            return await self._reassign(decision, body)
+        # A signal that was sent by hand lacks what the API would have looked up.
+        voter = envelope.voter() or await self._identify(decision.by)
+        if voter is None or voter.role != decision.role:
+            return _unknown(decision.by)
+        if refusal := machine.check(state, decision, voter):
             return refusal
         if isinstance(body, Approval) and (body.arguments is not None or envelope.arguments_ref):
             edit = await self._check_edit(body, envelope.arguments_ref)
@@ -206,14 +204,28 @@ class RequestLoop:
                 return Refusal(code="invalid", message=edit.fault, fields=edit.fields)
             if edit.subject != state.subject:
                 self.summary = edit.summary
-                return machine.edit(state, decision, groups, edit.subject, edit.terms)
+                return machine.edit(state, decision, voter, edit.subject, edit.terms)
         if state.has_form and decision.answer and (bad := await self._check_form(decision.answer)):
             return Refusal(code="invalid", message=bad.fault, fields=bad.fields)
-        judged = machine.decide(state, decision, groups)
+        judged = machine.decide(state, decision, voter)
         held = any(rule.held and decision.by in rule.votes for rule in judged.rules)
         if held and legacy.votes_outrun_deciders():
-            return machine.decide(state, decision, groups, hold=False)
+            return machine.decide(state, decision, voter, hold=False)
         return judged
+
+    async def _identify(self, name: str) -> Principal | None:
+        person: Principal | None = await self._scheduler.local_activity(
+            Activity.IDENTIFY_VOTER, name, Principal | None
+        )
+        return person
+
+    async def _reassign(self, asked: Decision, body: Reassignment) -> RequestState | Refusal:
+        people = []
+        for name in (asked.by, body.holder or asked.by, body.to):
+            if (person := await self._identify(name)) is None:
+                return _unknown(name)
+            people.append(person)
+        return reassign(self.state, asked, *people)
 
     async def _check_edit(self, body: Approval, arguments_ref: str | None) -> messages.EditChecked:
         edit = messages.EditInput(
@@ -281,3 +293,7 @@ class RequestLoop:
                 )
                 self._scheduler.background(starting)
         self._notified = {notice.id for notice in due}
+
+
+def _unknown(name: str) -> Refusal:
+    return Refusal(code="ineligible", message=f"{name} is not among the config's people.")

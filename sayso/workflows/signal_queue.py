@@ -95,6 +95,8 @@ class SignalQueue:
             signal = read_signal(raw.action, raw.payload)
             if "value" in raw.payload and legacy.refuses_values():
                 raise Invalid("value: Extra inputs are not permitted")
+            if raw.payload.keys() & {"aliases", "stands_for"} and legacy.lacks_delegation():
+                raise Invalid("Extra inputs are not permitted")
         except Invalid as error:
             self.scheduler.background(self.save_receipt(_malformed(raw, str(error))))
             return

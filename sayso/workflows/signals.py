@@ -1,4 +1,4 @@
-"""The signals `approve`, `reject` and `reply`, which both kinds of workflow take."""
+"""The signals `approve`, `reject`, `reply` and `reassign`, which both kinds of workflow take."""
 
 import functools
 import json
@@ -9,6 +9,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from sayso.core.decisions import Action
+from sayso.workflows import legacy
 from sayso.workflows.gate import Gate
 
 
@@ -38,7 +39,8 @@ def _decision(action: Action, description: str) -> Callable[..., None]:
             payload = json.loads(data)
         except (ValueError, RecursionError):
             payload = None
-        self.gate.receive(action, payload, data)
+        if action != "reassign" or not legacy.lacks_delegation():
+            self.gate.receive(action, payload, data)
 
     return raw_signal(action, description, take)
 
@@ -51,3 +53,4 @@ class GatedWorkflow:
     approve = _decision("approve", "{request_id, by, revision?, comment?, arguments?, grant?}")
     reject = _decision("reject", "{request_id, by, reason?, stop_run?}")
     reply = _decision("reply", "{request_id, by, answer or value}")
+    reassign = _decision("reassign", "{request_id, by, to, from?, reason?}")

@@ -35,12 +35,15 @@ class ToolCall:
         self._gate = gate
         self._sub_runs = sub_runs
         self._started_by = started_by
+        self._asked_late = False
 
     @property
     def gated(self) -> bool:
         """Whether later calls of the turn depend on it. An invalid call might have been gated."""
         plan = self.call.plan
-        return plan != "allow" and not (plan == "invalid" and self.call.read_only)
+        return self._asked_late or (
+            plan != "allow" and not (plan == "invalid" and self.call.read_only)
+        )
 
     async def run(self, earlier: Sequence["ToolCall"], rejected_before: str | None) -> None:
         """Take the call to its end. `earlier` are the calls before it in the same turn."""
@@ -68,14 +71,21 @@ class ToolCall:
                 reason = f"{blocker.call.tool}, earlier in this turn, ended as {blocker.status}."
                 return await self._end(endings.skipped(reason))
             changed = await self._run_tool(approval)
-            if changed is None or approval is None:
+            if changed is None:
                 return None
             if reopenings == _MOST_REOPENINGS:
                 break
-            # A changed preview reopens the request. An outdated approval is read from the ledger.
+            if approval is None:  # It was allowed, until its facts or its budget changed.
+                assert changed.asking
+                self._asked_late = True
+                approval = await self._ask(id, changed.asking)
+                continue
+            # A change reopens the request. An outdated approval is read from the ledger.
             settling = self._gate.settle(approval, self.call.summary, reopen=changed.asking)
             approval = self._on_settled(await settling)
-        return await self._end(endings.skipped("its preview kept changing after each approval."))
+        return await self._end(
+            endings.skipped("its facts or its preview kept changing after each approval.")
+        )
 
     async def _blocker(
         self, earlier: Sequence["ToolCall"], approval: RequestState | None
@@ -93,7 +103,7 @@ class ToolCall:
 
     async def _run_tool(
         self, approval: RequestState | None
-    ) -> executed.PreviewChanged | executed.ApprovalOutdated | None:
+    ) -> executed.AskAgain | executed.ApprovalOutdated | None:
         """Run the tool until the call ends, or return why its approval no longer holds."""
         order = ExecuteInput(
             run_id=workflow.info().workflow_id,

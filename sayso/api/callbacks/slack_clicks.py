@@ -132,7 +132,7 @@ class _Click:
 
     def _voter(self) -> Principal:
         """Find who clicked. Slack's signature proves the sender, not that they may decide."""
-        for person in self._runtime.config.people.values():
+        for person in self._runtime.roster.people.values():
             if person.slack == self._user:
                 return person
         raise Forbidden(

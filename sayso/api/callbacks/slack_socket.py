@@ -27,18 +27,31 @@ _DRAIN_SECONDS = 5
 @asynccontextmanager
 async def connected(runtime: Runtime) -> AsyncIterator[None]:
     """Keep a connection for each app-level token. The API starts even if Slack is down."""
-    apps: dict[SecretStr, dict[str, Slack]] = {}
-    for name, channel in slack_channels(runtime).items():
-        if channel.app_token:
-            apps.setdefault(channel.app_token, {})[name] = channel
-    connections = [_Connection(runtime, token, channels) for token, channels in apps.items()]
-    tasks = [asyncio.create_task(connection.keep_open()) for connection in connections]
+    connections: dict[SecretStr, _Connection] = {}
+
+    def follow_config() -> None:
+        apps: dict[SecretStr, dict[str, Slack]] = {}
+        for name, channel in slack_channels(runtime).items():
+            if channel.app_token:
+                apps.setdefault(channel.app_token, {})[name] = channel
+        for token in connections.keys() - apps.keys():
+            connections.pop(token).task.cancel()
+        for token, channels in apps.items():
+            if token in connections:
+                connections[token].channels = channels
+            else:
+                connections[token] = _Connection(runtime, token, channels)
+
+    follow_config()
+    runtime.on_reload.append(follow_config)
     try:
         yield
     finally:
+        runtime.on_reload.remove(follow_config)
         # An acknowledged click is never sent again, so it must be seen through.
-        if busy := [task for connection in connections for task in connection.busy]:
+        if busy := [task for connection in connections.values() for task in connection.busy]:
             await asyncio.wait(busy, timeout=_DRAIN_SECONDS)
+        tasks = [connection.task for connection in connections.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -47,9 +60,16 @@ async def connected(runtime: Runtime) -> AsyncIterator[None]:
 class _Connection:
     def __init__(self, runtime: Runtime, token: SecretStr, channels: Mapping[str, Slack]) -> None:
         self.busy: set[asyncio.Task[Any]] = set()
-        self._runtime, self._token, self._channels = runtime, token, channels
-        self._slack = next(iter(channels.values()))
-        self._names = ", ".join(channels)
+        self._runtime, self._token, self.channels = runtime, token, channels
+        self.task = asyncio.create_task(self.keep_open())
+
+    @property
+    def _slack(self) -> Slack:
+        return next(iter(self.channels.values()))
+
+    @property
+    def _names(self) -> str:
+        return ", ".join(self.channels)
 
     async def keep_open(self) -> None:
         pause = 1.0
@@ -89,7 +109,7 @@ class _Connection:
         assert task is not None
         self.busy.add(task)
         try:
-            answer = await receive(self._runtime, self._channels, envelope.payload)
+            answer = await receive(self._runtime, self.channels, envelope.payload)
             try:
                 response = SocketModeResponse(envelope.envelope_id, answer.body)
                 await client.send_socket_mode_response(response)

@@ -2,11 +2,26 @@ from fastapi import Response
 
 from sayso.api.replies import Principal
 from sayso.api.routing import Caller, v1_router
+from sayso.core.people import NewAway
+from sayso.runtime.depends import RuntimeDep
+from sayso.services import away
 
 router = v1_router("people")
 
 
 @router.get("/me", response_model=Principal)
-async def me(caller: Caller) -> Response:
-    """Tell whose token this is, with their present groups."""
-    return Principal.of(caller)
+async def me(runtime: RuntimeDep, caller: Caller) -> Response:
+    """Tell whose token this is, with their present groups, and who stands in for whom."""
+    return Principal.of((await runtime.people.fresh()).principal(caller.name) or caller)
+
+
+@router.put("/me/away", response_model=Principal)
+async def go_away(runtime: RuntimeDep, caller: Caller, body: NewAway) -> Response:
+    """Name a deputy, who may vote for the caller until then, on waiting requests too."""
+    return Principal.of(await away.go_away(runtime, caller, body))
+
+
+@router.delete("/me/away", response_model=Principal)
+async def come_back(runtime: RuntimeDep, caller: Caller) -> Response:
+    """End the caller's absence, if there is one."""
+    return Principal.of(await away.come_back(runtime, caller))

@@ -4,7 +4,7 @@ from fastapi import Response
 
 from sayso.api.replies import Page, Request
 from sayso.api.routing import Caller, Limit, Wait, v1_router
-from sayso.core.decisions import Approval, Body, Rejection, Reply
+from sayso.core.decisions import Approval, Body, Reassignment, Rejection, Reply
 from sayso.core.people import Principal
 from sayso.core.requests import RequestStatus
 from sayso.core.runs import Cursor
@@ -70,6 +70,12 @@ async def reject(runtime: RuntimeDep, caller: Caller, id: str, body: Rejection) 
 @router.post("/requests/{id}/reply", **_DECISION)
 async def answer(runtime: RuntimeDep, caller: Caller, id: str, body: Reply) -> Response:
     """Answer a question, with text or with the `value` of a form or of several choices."""
+    return await _decide(runtime, id, caller, body)
+
+
+@router.post("/requests/{id}/reassign", **_DECISION)
+async def reassign(runtime: RuntimeDep, caller: Caller, id: str, body: Reassignment) -> Response:
+    """Hand the caller's seat to someone else. An admin may hand on that of the person in `from`."""
     return await _decide(runtime, id, caller, body)
 
 

@@ -31,7 +31,7 @@ def support_agent(shop: Shop, model: str | None = None) -> Agent:
         instructions=_INSTRUCTIONS,
         tools=[
             tool(shop.find_order, read_only=True),
-            tool(shop.refund, preview=shop.preview_refund),
+            tool(shop.refund, preview=shop.preview_refund, facts=shop.order_facts),
             tool(shop.email_customer),
             tool(shop.delete_customer, preview=shop.preview_deletion),
             ask_human,

@@ -1,5 +1,6 @@
 # The demo shop's people and policy. Copy it as a start for your own.
-default: ask
+default: {effect: ask, approvers: [support]}
+delegation: true
 timeout: 7d
 
 people:
@@ -19,11 +20,13 @@ rules:
     tool: refund
     when: args.amount <= 20
     effect: allow
+    budget: {sum: args.amount, max: 100, per: 1d}
 
   - name: refund
     tool: refund
     when: args.amount > 20 && args.amount <= 1000
     effect: ask
+    approvers_from: facts.owner  # The shop's database says who looks after the customer.
     approvers: [support]
     timeout: 3d
 

@@ -1,4 +1,4 @@
-"""A small shop in SQLite. Its public methods are the support agent's tools and their previews."""
+"""A small shop in SQLite. Its public methods are the agent's tools, their previews and facts."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -41,14 +41,22 @@ INSERT INTO items VALUES
 PRAGMA user_version = 1;
 COMMIT;
 """
+# Who in the shop looks after each customer. Some have nobody.
+_OWNERS = """
+BEGIN;
+CREATE TABLE owners (customer_id TEXT PRIMARY KEY, person TEXT);
+INSERT INTO owners VALUES ('C-1', 'ana'), ('C-2', 'ben'), ('C-4', 'cy');
+PRAGMA user_version = 2;
+COMMIT;
+"""
 
 
 class Shop:
     def __init__(self, path: Path) -> None:
         self._path = path
         with closing(sqlite3.connect(path)) as db:
-            if not db.execute("PRAGMA user_version").fetchone()[0]:
-                db.executescript(_STOCK)
+            for script in (_STOCK, _OWNERS)[db.execute("PRAGMA user_version").fetchone()[0] :]:
+                db.executescript(script)
 
     def find_order(self, order_id: str) -> dict[str, Any]:
         """Look an order up by its id, such as A-1001: its customer, items, status and refunds."""
@@ -74,6 +82,13 @@ class Shop:
             f"Order {order_id} ({order['status']}): {', '.join(order['items'])}.\n"
             f"Paid ${order['total']:,.2f}, of which ${order['refunded']:,.2f} is already refunded."
         )
+
+    def order_facts(self, order_id: str) -> dict[str, Any]:
+        with self._transaction() as db:
+            order = _order(db, order_id)
+            query = "SELECT person FROM owners WHERE customer_id = ?"
+            owner = db.execute(query, (order["customer_id"],)).fetchone()
+        return {"owner": owner and owner["person"], "refundable": order["refundable"]}
 
     def email_customer(self, customer_id: str, subject: str, body: str) -> str:
         """Write to a customer. The message goes into the shop's outbox."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.models import prepare
 from sayso.config import load_config
+from sayso.config.watching import ConfigFile
 from sayso.core.errors import ConfigError
 from sayso.core.people import Principal
 from sayso.core.requests import Request
@@ -29,6 +30,7 @@ _BACKEND = Principal(name="shop-backend", role="service")
 
 
 def run(site: Site, model: str | None, config_path: Path | None, mode: Mode | None) -> None:
+    config_file = ConfigFile(config_path or POLICY, mode=mode)
     config = load_config(config_path or POLICY, mode=mode)
     agent = support_agent(Shop(site.folder / "shop.db"), model)
     try:
@@ -37,7 +39,8 @@ def run(site: Site, model: str | None, config_path: Path | None, mode: Mode | No
         raise ConfigError(f"--model {model} cannot be used. {error}") from None
     # Its own ledger and queue: a user's real `refund` tool must never get the demo's calls.
     settings = stack.settings_for(site, database_url=None, task_queue="sayso-demo")
-    asyncio.run(stack.serve(site, settings, config, [agent], partial(_guide, site, model)))
+    guide = partial(_guide, site, model)
+    asyncio.run(stack.serve(site, settings, config, config_file, [agent], guide))
 
 
 async def _guide(site: Site, model: str | None, runtime: Runtime) -> None:

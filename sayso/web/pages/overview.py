@@ -9,6 +9,7 @@ from fastapi import Response
 
 from sayso.core.statistics import Tally
 from sayso.ledger.statistics import MOST_READ, Statistics
+from sayso.services.budgets import list_budgets
 from sayso.web.routing import PageDep, page_router
 
 router = page_router()
@@ -17,6 +18,7 @@ _AGES = {"Under 10m": 600, "10m to 1h": 3600, "1h to 8h": 28800, "8h to 1d": 864
 _WAITS = {"Under 1m": 60, "1m to 10m": 600, "10m to 1h": 3600, "1h to 1d": 86400}
 _DAYS = {"1": "24 hours", "7": "7 days", "30": "30 days"}
 _ENOUGH_DECISIONS, _WAVED_THROUGH = 10, 0.95
+_BUDGETS_OF_A_RULE, _CHANGES = 10, 10
 
 
 @router.get("/overview")
@@ -28,6 +30,12 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
     limits = list(_WAITS.values())
     waits = Counter(bisect_right(limits, wait) for wait in settled.waits)
     ranked = sorted(settled.rules.items(), key=lambda rule: _rank(*rule))
+    faults: dict[str, list[str]] = {}
+    for process in ctx.runtime.processes.live:
+        if process.config_fault:
+            faults.setdefault(process.config_fault, []).append(
+                f"the {process.role} on {process.host}"
+            )
     return await ctx.render(
         "overview.html",
         days=days,
@@ -39,6 +47,10 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
         median=median,
         rules=[(name, tally, _is_waved_through(tally)) for name, tally in ranked],
         threshold=(_WAVED_THROUGH, _ENOUGH_DECISIONS),
+        budgets=await list_budgets(ctx.runtime, ctx.person, _BUDGETS_OF_A_RULE),
+        most_budgets=_BUDGETS_OF_A_RULE,
+        faults=faults,
+        changes=await ctx.runtime.ledger.set_up.latest(_CHANGES) if ctx.person.admin else [],
     )
 
 

@@ -14,7 +14,7 @@ from sayso.core.runs import ToolInfo
 from sayso.policy import bounds
 from sayso.web import decisions
 from sayso.web.forms import PostedForm
-from sayso.web.progress import progress
+from sayso.web.progress import movable_seats, progress
 from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
 
 router = page_router()
@@ -68,7 +68,8 @@ async def request_page(
         changed=seen != str(request.revision),
         live=address(f"/requests/{request.id}", seen=seen, sent=ctx.query.get("sent")),
         can=ctx.can(request),
-        rules=progress(request, ctx.runtime.config, ctx.now),
+        rules=progress(request, ctx.runtime.config, ctx.runtime.roster, ctx.now),
+        movable=movable_seats(request, ctx.person, ctx.runtime.roster, ctx.now),
         form=request.form and PostedForm(ctx, request.form, error),
         tool=tool_of(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
@@ -107,6 +108,8 @@ def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any
             return "approve", {"grant": grant, "comment": given("comment")}
         case "reject":
             return "reject", {"reason": given("reason"), "stop_run": "stop_run" in ctx.form}
+        case "reassign":
+            return "reassign", {"to": given("to"), "from": given("from"), "reason": given("note")}
         case "reply" if request.form:
             return "reply", {"value": PostedForm(ctx, request.form).value()}
         case "reply" if request.multiple:

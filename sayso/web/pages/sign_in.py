@@ -92,8 +92,6 @@ async def to_provider(runtime: RuntimeDep, request: Request, next: str = "") -> 
 async def from_provider(
     runtime: RuntimeDep, request: Request, state: str = "", code: str = "", error: str = ""
 ) -> Response:
-    from sayso.web.oidc import person_with
-
     provider = _provider(runtime, request)
     flow = QueryParams(cookies.get(runtime, request, "flow"))
     nonce, verifier, next = (flow.get(name, "") for name in ("nonce", "code_verifier", "next"))
@@ -103,9 +101,9 @@ async def from_provider(
         if error or not code:
             cause = shorten(error, 100) or "no code"
             raise Forbidden(f"The provider did not sign you in ({cause}).")
-        email = await provider.verified_email(code, nonce, verifier)
-        person = person_with(email, runtime.config.people)
-        proof = {"name": person.name, "email": person.email}
+        proof = await sign_in.proof_of_account(
+            runtime, await provider.account(code, nonce, verifier)
+        )
         response = await _enter(runtime, request, proof, next)
     except SaysoError as failure:
         response = _page(runtime, request, failure.status, next=next, fault=str(failure))
@@ -128,7 +126,7 @@ def _provider(runtime: Runtime, request: Request) -> "Provider":
     from sayso.web.oidc import Provider
 
     state = request.app.state
-    if not hasattr(state, "provider"):
+    if not hasattr(state, "provider") or state.provider.options != options:
         state.provider = Provider(options, runtime.settings.link("/sign-in/oidc/callback"))
     provider: Provider = state.provider
     return provider

@@ -1,0 +1,57 @@
+"""`sayso away`: naming a deputy."""
+
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated
+
+import typer
+
+from sayso.cli.options import As, DevDir, Json
+from sayso.cli.screen import Screen, moment, print_json
+from sayso.cli.session import Session
+from sayso.core.durations import parse_duration
+from sayso.core.errors import Invalid
+
+
+def away(
+    to: Annotated[str | None, typer.Option(metavar="PERSON", help="Your deputy.")] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Your last day away, a time, or a length such as 2w."),
+    ] = None,
+    end: Annotated[bool, typer.Option("--end", help="You are back.")] = False,
+    as_json: Json = False,
+    name: As = None,
+    data_dir: DevDir = None,
+) -> None:
+    """Name a deputy, who may vote for you. With no option, show who stands in for whom."""
+    if (to is None) != (until is None) or (end and to is not None):
+        raise typer.BadParameter("give both --to and --until, or --end, or none of them.")
+    session, screen = Session(name, data_dir), Screen()
+    if to is not None and until is not None:
+        deputy, last = to, _end_of(until)
+        me = session.run(lambda client: client.go_away(deputy, last))
+    else:
+        me = session.run(lambda client: client.come_back() if end else client.me())
+    if as_json:
+        print_json(me)
+        return
+    if me.away:
+        screen.say(f"{me.away.to} stands in for {me.name} until {moment(me.away.until)}.")
+    else:
+        screen.say(f"{me.name} is not away.")
+    for absent in me.stands_for:
+        rest = f" That does not pass on to {me.away.to}." if me.away else ""
+        screen.say(f"{me.name} stands in for {absent.name} until {moment(absent.until)}.{rest}")
+
+
+def _end_of(text: str) -> datetime:
+    """Read a day or a time in this machine's zone, or a length from now."""
+    with suppress(ValueError, OverflowError):
+        if len(text) <= len("2030-01-31"):
+            return datetime.combine(date.fromisoformat(text) + timedelta(1), time()).astimezone()
+        return datetime.fromisoformat(text).astimezone()
+    with suppress(ValueError):
+        if not text.strip().isdigit():  # A bare number is more likely a day than some seconds.
+            return datetime.now(UTC) + timedelta(seconds=parse_duration(text))
+    raise Invalid(f"--until: {text!r} is not like 2030-01-31, 2030-01-31T17:00 or 2w.")

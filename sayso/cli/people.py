@@ -1,0 +1,66 @@
+"""`sayso people`: who can decide, and forgetting an account of the provider's."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.cli.beside_dev import config_for
+from sayso.cli.on_ledger import on_ledger, roster_for
+from sayso.cli.options import ConfigPath, Json, LedgerDir
+from sayso.cli.screen import Screen, moment, print_json
+from sayso.core.errors import NotFound
+
+if TYPE_CHECKING:
+    from sayso.ledger import Ledger
+
+app = typer.Typer()
+
+
+@app.callback(invoke_without_command=True)
+def people(
+    context: typer.Context,
+    config_path: ConfigPath = None,
+    data_dir: LedgerDir = None,
+    as_json: Json = False,
+) -> None:
+    """List the config's people, and the provider's whose membership has not lapsed."""
+    context.obj = data_dir
+    if context.invoked_subcommand:
+        return
+    config = config_for(config_path, data_dir)
+    found = roster_for(config, data_dir).people.values()
+    if as_json:
+        print_json({"items": list(found)})
+        return
+    rows = [
+        [
+            person.name,
+            "config" if person.name in config.people else "provider",
+            f"{person.away.to}, until {moment(person.away.until)}" if person.away else "-",
+            ", ".join([*person.groups, *["(admin)"] * person.admin]) or "-",
+        ]
+        for person in found
+    ]
+    screen = Screen()
+    screen.write(screen.table(["NAME", "FROM", "DEPUTY", "GROUPS"], rows))
+
+
+@app.command()
+def forget(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Their name in Sayso.")],
+    data_dir: LedgerDir = None,
+) -> None:
+    """End a provider's account's groups, tokens, sign-ins and grants, and free its name."""
+
+    async def end(ledger: "Ledger") -> None:
+        if not any(member.name == name for member in (await ledger.people.stored()).members):
+            raise NotFound(f"No account of the provider's has signed in as {name!r}.")
+        await ledger.tokens.revoke(name)
+        await ledger.links.revoke(name)
+        await ledger.people.forget(name)
+
+    on_ledger(data_dir or context.obj, end)
+    Screen().say(
+        f"Forgot {name}. Unless the provider has removed them too, they can sign in again."
+    )

@@ -1,0 +1,79 @@
+"""What a config holds, part by part, and how two configs differ."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sayso.core.base import JsonObject
+from sayso.core.ids import digest, keyed
+from sayso.core.text import listed
+from sayso.policy import Policy
+
+Outline = dict[str, JsonObject]
+"""Each section's entries by name. Those of `_SECRET` sections are digests."""
+_SECRET = ("channels", "deciders", "oidc", "filters")
+_NAMED = 8
+
+
+def outline_of(written: JsonObject, filled: JsonObject, policy: Policy) -> Outline:
+    """Outline a valid config. `written` has its `${NAME}`s, which may differ among processes."""
+    document = policy.to_document()
+    oidc = written.get("oidc") or {}
+    found: dict[str, Mapping[str, Any]] = {
+        "people": filled["people"] if written.get("people") else {},
+        "services": filled["services"],
+        "rules": {name: rule.as_written() for name, rule in policy.rules.items()},
+        "provider's groups": (filled.get("oidc") or {}).get("groups") or {},
+        "channels": written.get("channels") or {},
+        "deciders": written.get("deciders") or {},
+        "oidc": {key: value for key, value in oidc.items() if key != "groups"},
+        "settings": {key: value for key, value in document.items() if key != "rules"}
+        | {key: written[key] for key in ("public", "runs") if written.get(key)},
+        "filters": written.get("filters") or {},
+    }
+    return {
+        section: {
+            str(name): digest(repr(entry)) if section in _SECRET else {} if entry is None else entry
+            for name, entry in entries.items()
+        }
+        for section, entries in found.items()
+        if entries
+    }
+
+
+def sealed(outline: Outline, key: str) -> Outline:
+    """Key the digests, so that no secret can be guessed from the record."""
+    return {
+        section: {n: keyed(key, e)[:16] if section in _SECRET else e for n, e in entries.items()}
+        for section, entries in outline.items()
+    }
+
+
+def between(before: Outline, after: Outline) -> Outline:
+    """Return each entry that differs, as `{"before": ..., "after": ...}` with None for absent."""
+    found: Outline = {}
+    for section in {**before, **after}:
+        old, new = before.get(section, {}), after.get(section, {})
+        for name in {**old, **new}:
+            if old.get(name) != new.get(name):
+                change = {"before": old.get(name), "after": new.get(name)}
+                found.setdefault(section, {})[name] = change
+    return found
+
+
+def summary(changes: Outline) -> str:
+    """Say it on one line, as in "people: added eve, removed ben; rules: changed petty"."""
+    parts = []
+    for section, entries in changes.items():
+        by_verb: dict[str, list[str]] = {"added": [], "changed": [], "removed": []}
+        for name, change in entries.items():
+            gone, new = change["after"] is None, change["before"] is None
+            verb = "removed" if gone else "added" if new else "changed"
+            by_verb["changed" if section == "settings" else verb].append(name)
+        said = (f"{verb} {_some(names)}" for verb, names in by_verb.items() if names)
+        parts.append(f"{section}: {', '.join(said)}")
+    return "; ".join(parts) or "nothing differs"
+
+
+def _some(names: list[str]) -> str:
+    more = [f"{len(names) - _NAMED:,} more"] if len(names) > _NAMED else []
+    return listed([*names[:_NAMED], *more], "and")

@@ -1,0 +1,120 @@
+"""Finding calls that any person could approve, of a tool whose other calls go to named people.
+
+It tries made-up calls on each side of every value that the tool's conditions mention.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise, product
+from typing import Any
+
+from sayso.core.base import JsonObject
+from sayso.core.runs import AgentInfo
+from sayso.core.verdicts import Call, Verdict
+from sayso.policy import Policy
+from sayso.policy.conditions import condition
+from sayso.policy.rules import DEFAULT_RULE, Rule, matches
+
+Path = tuple[str, ...]
+_ROOTS = ("args", "context", "facts", "started_by")
+_MOST_TRIED = 1000
+
+
+def find(policy: Policy, agents: Sequence[AgentInfo]) -> Iterator[tuple[str, str]]:
+    """Yield the name of a rule with approvers, and the rest of a sentence about its gap."""
+    asks = {name: rule for name, rule in policy.rules.items() if rule.effect == "ask"}
+    if policy.default.approvers and all(rule.approvers for rule in asks.values()):
+        return
+    policy, tried, reported = policy.in_default_mode(), set(), set()
+    for name, rule in asks.items():
+        for call in _calls_under(rule, agents) if rule.approvers else ():
+            scope = call.tool, call.agent, call.server
+            if scope not in tried and call.tool not in reported:
+                tried.add(scope)
+                if gap := _gap(policy, call):
+                    reported.add(call.tool)
+                    yield name, f"names who approves {call.tool}, but {gap}"
+
+
+def _calls_under(rule: Rule, agents: Sequence[AgentInfo]) -> list[Call]:
+    """Make a call for each agent and tool in question. A pattern stands for what it matches."""
+    served = [
+        Call(agent=agent.name, tool=tool.name, arguments={}).but(
+            read_only=tool.read_only, requires_approval=tool.requires_approval
+        )
+        for agent in agents
+        for tool in agent.tools
+        if matches(tool.name, rule.tool) and not rule.server and tool.name != "ask_human"
+    ]
+    scopes = product(rule.agent or [""], rule.tool or ["*"], rule.server or [None])
+    if any(matches(call.agent, rule.agent) for call in served):
+        return [call for call in served if rule.tool or matches(call.agent, rule.agent)]
+    return [Call(agent=a, tool=tool, server=server, arguments={}) for a, tool, server in scopes]
+
+
+def _gap(policy: Policy, call: Call) -> str | None:
+    rules = policy.rules_for(call)
+    if any(r.effect == "deny" or r.approvers for r in rules if not r.when):
+        return None
+    literals: dict[Path, list[Any]] = defaultdict(list)
+    for when in filter(None, (rule.when for rule in rules)):
+        for path, mentioned in condition(when).tree.compared(_ROOTS):
+            literals[path] += mentioned
+    parents = {path[:size] for path in literals for size in range(len(path))}
+    paths = [p for p in literals if p not in parents and (len(p) == 1) == (p[0] == "started_by")]
+    is_sure = True
+    for number, values in enumerate(
+        islice(product(*(_around(literals[p]) for p in paths)), _MOST_TRIED)
+    ):
+        chosen = {
+            path: value for path, value in zip(paths, values, strict=True) if value is not None
+        }
+        verdict = policy.assess(_with(call, chosen))
+        if verdict.errors or number == _MOST_TRIED - 1:
+            is_sure = False
+        elif found := _open_to_anyone(verdict, call, chosen):
+            return found
+    # With a condition that made-up calls do not suit, see what is left if no condition holds.
+    bare = policy.with_rules([rule for rule in rules if not rule.when]).assess(call)
+    return None if is_sure else _open_to_anyone(bare, call, None)
+
+
+def _around(literals: Sequence[Any]) -> list[Any]:
+    """List values to try: one that no condition mentions first, and None for an absent one."""
+    numbers = sorted({each for each in literals if isinstance(each, int | float)})
+    texts = sorted({each for each in literals if isinstance(each, str)})
+    values: list[Any] = ["something else", *texts] if texts else [False, True]
+    if numbers:
+        between = [(low + high) / 2 for low, high in pairwise(numbers)]
+        values = sorted([numbers[0] - 1, *numbers, *between, numbers[-1] + 1], reverse=True)
+    return values + [None] * (None in literals)
+
+
+def _with(call: Call, chosen: dict[Path, Any]) -> Call:
+    data: JsonObject = {"args": {}, "context": {}, "facts": {}, "started_by": None}
+    for (*parents, key), value in chosen.items():
+        holder = data
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+        holder[key] = value
+    call = call.but(arguments=data["args"], context=data["context"], facts=data["facts"])
+    return call.but(started_by=data["started_by"] and str(data["started_by"]))
+
+
+def _open_to_anyone(verdict: Verdict, call: Call, chosen: dict[Path, Any] | None) -> str | None:
+    asked = verdict.terms or tuple(charge.terms for charge in verdict.charges)
+    if not asked or any(terms.approvers for terms in asked):
+        return None
+    values = " and ".join(f"{'.'.join(p)} is {json.dumps(v)}" for p, v in (chosen or {}).items())
+    which = "one that meets no rule's condition" if chosen is None else "one"
+    which += f" by {call.agent}" * bool(call.agent) + f" where {values}" * bool(values)
+    name = asked[0].name
+    if verdict.charges or asked[0].budget:
+        which += f", once the budget of rule {name!r} has run out"
+    elif name != DEFAULT_RULE:
+        return f"any person can approve {which}. Give rule {name!r} `approvers` too."
+    return (
+        f"any person can approve {which}. "
+        "Name someone for the rest, as in `default: {effect: ask, approvers: [NAME]}`."
+    )

@@ -1,0 +1,93 @@
+"""Handing a seat on to someone else: the part of the state machine that no vote touches."""
+
+from sayso.core import machine, seats
+from sayso.core.decisions import Decision, Refusal
+from sayso.core.people import Principal
+from sayso.core.requests import Reassigned, RequestState, RuleState
+
+
+def movable(state: RequestState, holder: Principal) -> list[RuleState]:
+    """List the rules under which this person has a seat to hand on."""
+    rules = (rule for rule in state.unmet if rule.delegation and rule.approvers and not rule.held)
+    return [rule for rule in rules if _free_seats(state, rule, holder)]
+
+
+def reassign(
+    state: RequestState, asked: Decision, by: Principal, holder: Principal, to: Principal
+) -> RequestState | Refusal:
+    """Give `to` the seats that `holder` has yet to fill, or say why not."""
+    if not state.pending:
+        return machine.already_settled(state)
+    rules = movable(state, holder)
+    if refusal := _refusal(state, rules, by, holder, to) or machine.stale(state, asked):
+        return refusal
+    mover = () if by.name == holder.name else (by.name,)
+
+    def moved(rule: RuleState) -> RuleState:
+        holders = rule.reassigned | dict.fromkeys(_free_seats(state, rule, holder), to.name)
+        elsewhere = {owner: name for owner, name in holders.items() if owner != name}
+        return rule.but(reassigned=elsewhere, moved_by=(*rule.moved_by, *mover))
+
+    record = Reassigned(
+        id=asked.id,
+        by=by.name,
+        holder=holder.name,
+        to=to.name,
+        reason=asked.reason,
+        via=asked.via,
+        at=asked.at,
+        rules=tuple(rule.name for rule in rules),
+    )
+    return state.but(
+        rules=tuple(moved(rule) if rule in rules else rule for rule in state.rules),
+        reassignments=(*state.reassignments, record),
+    )
+
+
+def _refusal(
+    state: RequestState, rules: list[RuleState], by: Principal, holder: Principal, to: Principal
+) -> Refusal | None:
+    def ineligible(message: str) -> Refusal:
+        return Refusal(code="ineligible", message=message)
+
+    if by.role != "person" or not (by.name == holder.name or by.admin):
+        return ineligible("Only an admin may hand on someone else's seat.")
+    if not rules:
+        return ineligible(_why_no_seat(state, by, holder))
+    if any(seats.is_barred(rule, by, state.started_by) for rule in rules):
+        return ineligible(f"{by.name} started this, so may not choose who approves it.")
+    faults = (_fault(state, rule, by, holder, to) for rule in rules)
+    fault = next(filter(None, faults), None)
+    return Refusal(code="invalid", message=fault) if fault else None
+
+
+def _why_no_seat(state: RequestState, by: Principal, holder: Principal) -> str:
+    theirs = [rule for rule in state.unmet if _free_seats(state, rule, holder)]
+    if not theirs:
+        hint = " Say whose seat it is, in `from`." if by.admin and by.name == holder.name else ""
+        return f"{holder.name} has no vote left to give on this request.{hint}"
+    if not any(rule.delegation for rule in theirs):
+        return f"Rule {theirs[0].name} did not have `delegation: true` when it asked."
+    return "Nobody in particular is awaited, so there is no seat to hand on."
+
+
+def _fault(
+    state: RequestState, rule: RuleState, by: Principal, holder: Principal, to: Principal
+) -> str | None:
+    if {by.name, holder.name} & set(to.names):
+        return f"to: name someone other than {' or '.join(dict.fromkeys([by.name, holder.name]))}."
+    if seats.is_barred(rule, to, state.started_by):
+        return f"{to.name} started this, and rule {rule.name} does not allow self-approval."
+    if _free_seats(state, rule, holder) == [to.name]:  # It goes back to its owner.
+        return None
+    if any(name in rule.moved_by for name in to.names):
+        return f"{to.name} has moved a seat of rule {rule.name} as an admin, so may not take one."
+    has_seat = seats.held_by(rule, to, state.started_by) or rule.reassigned.keys() & set(to.names)
+    if rule.quorum > 1 and (has_seat or seats.is_used(rule, *to.names)):
+        return f"{to.name} has a seat under rule {rule.name} already, and nobody fills two."
+    return None
+
+
+def _free_seats(state: RequestState, rule: RuleState, holder: Principal) -> list[str]:
+    held = seats.held_by(rule, holder, state.started_by)
+    return [seat.owner for seat in held if seats.is_free(rule, seat)]

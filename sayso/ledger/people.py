@@ -1,0 +1,121 @@
+"""The provider's people, absences, and the deputies that requests are shown to."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from sayso.core import seats, timeline
+from sayso.core.errors import Fault, Invalid
+from sayso.core.members import Member
+from sayso.core.people import Away, Principal
+from sayso.core.requests import RequestState
+from sayso.core.text import union
+from sayso.ledger import queue, requests, schema, versions
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import absences, audience, members
+
+_VERSION = "people"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """All that the ledger adds to the config's people."""
+
+    version: int = 0
+    members: Sequence[Member] = ()
+    absences: Sequence[Away] = ()
+
+
+def _members(tx: Tx, *where: sa.ColumnElement[bool]) -> list[Member]:
+    query = sa.select(members.c.member).where(*where).order_by(members.c.name)
+    return list(map(Member.model_validate_json, tx.execute(query).scalars()))
+
+
+class People(Store):
+    @reads
+    def version(self, tx: Tx) -> int:
+        return versions.read(tx, _VERSION)
+
+    @reads
+    def stored(self, tx: Tx) -> Stored:
+        present = versions.read(tx, _VERSION)  # First, so that the rest is no older than it.
+        rows = tx.execute(sa.select(absences).order_by(absences.c.name)).all()
+        away = [Away(name=row.name, to=row.deputy, until=row.until) for row in rows]
+        return Stored(present, _members(tx), away)
+
+    @reads
+    def knows(self, tx: Tx, issuer: str, subject: str) -> bool:
+        return bool(_members(tx, members.c.issuer == issuer, members.c.subject == subject))
+
+    @writes
+    def admit(self, tx: Tx, issuer: str, admit: Callable[[Sequence[Member]], Member]) -> Member:
+        """Store what `admit` makes of a sign-in, given the issuer's accounts."""
+        versions.advance(tx, _VERSION)
+        known = _members(tx, members.c.issuer == issuer)
+        member = admit(known)
+        key = {"issuer": issuer, "subject": member.subject}
+        tx.execute(members.delete().filter_by(**key))
+        tx.insert_new(members, name=member.name, member=member.model_dump_json(), **key)
+        if not any(each.but(renewed_at=member.renewed_at) == member for each in known):
+            tx.emit(timeline.member_changed(member), None)
+        return member
+
+    @writes
+    def forget(self, tx: Tx, name: str) -> None:
+        """Free a name for another account, and end what that one would otherwise inherit."""
+        versions.advance(tx, _VERSION)
+        tx.execute(members.delete().where(members.c.name == name))
+        tx.execute(absences.delete().where((absences.c.name == name) | (absences.c.deputy == name)))
+        given = schema.grants.c.giver == name, schema.grants.c.revoked_at.is_(None)
+        tx.execute(schema.grants.update().where(*given).values(revoked_at=tx.now))
+        tx.emit(timeline.member_forgotten(name), None)
+
+    @writes
+    def go_away(self, tx: Tx, away: Away, now: datetime, people: Container[str]) -> None:
+        """Store an absence, unless the deputy has one whose own deputy is among `people`."""
+        versions.advance(tx, _VERSION)
+        theirs = absences.c.name == away.to, absences.c.until > now
+        if (row := tx.first(sa.select(absences).where(*theirs))) and row.deputy in people:
+            message = f"{away.to} is away too, until {row.until:%Y-%m-%d %H:%M} UTC."
+            raise Invalid.of(Fault("away", "to", f"{message} Name someone who is here."))
+        tx.execute(absences.delete().where(absences.c.name == away.name))
+        tx.insert_new(absences, name=away.name, deputy=away.to, until=away.until)
+        tx.emit(timeline.went_away(away), None)
+
+    @writes
+    def come_back(self, tx: Tx, name: str, now: datetime) -> None:
+        versions.advance(tx, _VERSION)
+        ending = absences.delete().where(absences.c.name == name, absences.c.until > now)
+        if tx.execute(ending).rowcount:
+            tx.emit(timeline.came_back(name), None)
+
+    @reads
+    def unseen_by(self, tx: Tx, deputy: Principal) -> list[str]:
+        """List the waiting requests that may be for those whom this deputy stands in for."""
+        names = union(*((absent.name, *absent.groups) for absent in deputy.stands_for))
+        filed = schema.queue.c
+        asked = audience.c.request_id == filed.request_id, audience.c.name == deputy.name
+        query = sa.select(filed.request_id).distinct().where(filed.name.in_(names))
+        return list(tx.execute(query.where(~sa.exists().where(*asked))).scalars())
+
+    @writes
+    def show(self, tx: Tx, ids: Sequence[str], deputies: Sequence[Principal], tell: bool) -> None:
+        """Add to each request's audience the deputies who have a vote on it only as such."""
+        for id in sorted(ids):
+            state = requests.load(tx, id, lock=True)
+            assert state
+            for deputy in deputies if state.pending else ():
+                absent = stood_for(state, deputy)
+                if absent and tx.insert_new(
+                    audience, request_id=id, name=deputy.name, run_id=state.run_id
+                ):
+                    queue.refile(tx, state, state)
+                    entry = timeline.request_delegated(deputy.name, absent, tell=tell)
+                    tx.emit(entry, state.run_id, id)
+
+
+def stood_for(state: RequestState, deputy: Principal) -> tuple[str, ...]:
+    free = (seats.free(rule, deputy, state.started_by) for rule in state.unmet)
+    return union(seat.holder.name for seat in free if seat and seat.holder.name != deputy.name)

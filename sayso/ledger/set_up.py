@@ -1,0 +1,36 @@
+"""The record of changes to the config and to people. These events belong to no run or request."""
+
+from collections.abc import Callable
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.runs import Event
+from sayso.core.timeline import Entry
+from sayso.ledger import versions
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import events
+
+_VERSION = "config"
+_EVENTS = sa.select(events).where(events.c.run_id.is_(None), events.c.request_id.is_(None))
+
+
+class SetUp(Store):
+    @writes
+    def record(self, tx: Tx, outline: Any, describe: Callable[[Any], Entry]) -> None:
+        """Record a config that differs from the last. Of processes that load it, the first does."""
+        before = versions.lock(tx, _VERSION).body
+        if before != outline:
+            versions.advance(tx, _VERSION, outline)
+            if before is not None:
+                tx.emit(describe(before), None)
+
+    @reads
+    def after(self, tx: Tx, id: int, limit: int) -> list[Event]:
+        query = _EVENTS.where(events.c.id > id).order_by(events.c.id).limit(limit)
+        return [Event.model_validate(row._mapping) for row in tx.execute(query)]
+
+    @reads
+    def latest(self, tx: Tx, limit: int) -> list[Event]:
+        query = _EVENTS.order_by(events.c.id.desc()).limit(limit)
+        return [Event.model_validate(row._mapping) for row in tx.execute(query)]

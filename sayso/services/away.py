@@ -1,0 +1,43 @@
+"""Going away, and coming back."""
+
+from datetime import timedelta
+
+from sayso.core.errors import Fault, Forbidden, Invalid
+from sayso.core.limits import MAX_TIMEOUT_SECONDS
+from sayso.core.people import Away, NewAway, Principal
+from sayso.runtime.deputies import show_waiting
+from sayso.runtime.runtime import Runtime
+
+
+async def go_away(runtime: Runtime, caller: Principal, new: NewAway) -> Principal:
+    """Name a deputy, in place of any earlier one. Return the caller as they then stand."""
+    _check_is_person(caller)
+    if not runtime.config.policy.delegates:
+        raise Forbidden(
+            "Nobody can name a deputy here. That needs `delegation: true` in the config."
+        )
+    roster, now = await runtime.people.fresh(), await runtime.now()
+    deputy = roster.person(new.to, "to")
+    if deputy.name in caller.names:
+        raise Invalid.of(Fault("self", "to", "You cannot be your own deputy."))
+    if new.until <= now:
+        raise Invalid.of(Fault("past", "until", f"{new.until:%Y-%m-%d %H:%M} UTC is in the past."))
+    if new.until - now > timedelta(seconds=MAX_TIMEOUT_SECONDS):
+        raise Invalid.of(Fault("far", "until", "An absence may last at most 365 days."))
+    away = Away(name=caller.name, to=deputy.name, until=new.until)
+    await runtime.ledger.people.go_away(away, now, roster.people)
+    roster = await runtime.people.fresh()
+    await show_waiting(runtime, roster.people.get(deputy.name, deputy))
+    return roster.people.get(caller.name, caller)
+
+
+async def come_back(runtime: Runtime, caller: Principal) -> Principal:
+    """End an absence, if there is one. The votes that the deputy has cast stand."""
+    _check_is_person(caller)
+    await runtime.ledger.people.come_back(caller.name, await runtime.now())
+    return (await runtime.people.fresh()).people.get(caller.name, caller)
+
+
+def _check_is_person(caller: Principal) -> None:
+    if caller.role != "person":
+        raise Forbidden(f"{caller.name} is a service, and only people go away.")

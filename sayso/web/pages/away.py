@@ -1,0 +1,41 @@
+"""Going away, and coming back."""
+
+from fastapi import Response
+
+from sayso.core.base import validated
+from sayso.core.errors import Forbidden, Invalid, SaysoError
+from sayso.core.outcomes import Statement
+from sayso.core.people import NewAway
+from sayso.services import away
+from sayso.web.routing import PageContext, PageDep, page_router, redirect
+
+router = page_router()
+
+
+@router.get("/away")
+async def show(ctx: PageDep) -> Response:
+    return await _page(ctx, None)
+
+
+@router.post("/away")
+async def change(ctx: PageDep) -> Response:
+    try:
+        if ctx.typed("action") == "end":
+            await away.come_back(ctx.runtime, ctx.person)
+        else:
+            new = validated(NewAway, {key: ctx.typed(key).strip() for key in ("to", "until")})
+            await away.go_away(ctx.runtime, ctx.person, new)
+    except (Forbidden, Invalid) as error:
+        return await _page(ctx, error)
+    return redirect("/away")
+
+
+async def _page(ctx: PageContext, error: SaysoError | None) -> Response:
+    faults = error.faults if error else ()
+    said = " ".join(fault.message for fault in faults) or str(error)
+    return await ctx.render(
+        "away.html",
+        error.status if error else 200,
+        notice=error and Statement("refused", "Nothing changed", said[0].upper() + said[1:]),
+        faulty=[fault.field for fault in faults],
+    )
