@@ -20,7 +20,7 @@ from tests.support.servers import free_port
 
 SECTIONS = (
     *("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway"),
-    *("streams", "busy", "scaling"),
+    *("streams", "busy", "scaling", "policy"),
 )
 _SIZES = (
     ("--rounds", 5, "peers, busy: rounds"),
@@ -33,10 +33,11 @@ _SIZES = (
     (
         "--repeats",
         3,
-        "steps, startup, streams, scaling: long runs, starts of sayso dev, and rounds",
+        "steps, startup, streams, scaling, policy: long runs, starts of sayso dev, and rounds",
     ),
     ("--held", 500, "busy: runs held inside model calls"),
     ("--streams", 500, "streams: idle connections"),
+    ("--rules", 1000, "policy: rules, with three times as many people"),
 )
 
 

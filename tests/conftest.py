@@ -117,6 +117,13 @@ def sayso(temporal, tmp_path, stacks):
 
 
 @pytest.fixture
+def books():
+    from tests.support.payments import Books
+
+    return Books()
+
+
+@pytest.fixture
 def shop():
     from tests.support.shop import Shop
 

@@ -1,18 +1,11 @@
 """A run's page and a form, as a person meets them."""
 
-from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
 from sayso import Agent
 from sayso.agents.scripted import call, scripted
 from tests.support.forms import CODE, PICK, clerk
-from tests.support.pages import PHONE, button, notice
-
-
-async def is_sound(page):
-    assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    violations = (await Axe().run(page)).response["violations"]
-    assert [each["id"] for each in violations if each["impact"] in ("serious", "critical")] == []
+from tests.support.pages import PHONE, button, is_sound, notice
 
 
 async def test_a_starter_steers_fills_in_a_sub_agents_form_and_follows_up(sayso, visit):

@@ -12,10 +12,13 @@ import pytest
 from sayso import Agent
 from sayso.agents.scripted import call, scripted
 from sayso.cli.main import COMMANDS, main
+from sayso.core.members import Account
 from sayso.ledger.database import Database
 from sayso.runtime.temporal import Temporal
+from sayso.services.sign_in import proof_of_account
 from tests.support.forms import CODE, CODED, FILLED, clerk
 from tests.support.model_servers import Loopback
+from tests.support.payments import OWNER, PETTY, POLICY, task
 from tests.support.processes import SAYSO, environment
 from tests.support.servers import free_port
 from tests.support.shop import REFUND, told
@@ -369,3 +372,68 @@ async def test_revoking_a_name_ends_sign_ins_and_mailed_links_too(cli, waiting):
     for name, status in [("cy", 404), ("ben", 200)]:
         tap = await stack.http.post(f"/decide/{mailed[name]}", data={"action": "approve"})
         assert tap.status_code == status
+
+
+async def test_budgets_away_reassign_and_people_at_the_terminal(cli, sayso, books, tmp_path):
+    oidc = {"issuer": "https://id.invalid", "client_id": "a", "client_secret": "b"}
+    stack = await sayso(books.agent, oidc=oidc | {"groups": {"Fin": "finance"}}, **POLICY)
+    await publish(stack, tmp_path)
+    await stack.ended(await stack.start(task(12.5)))
+    id = (await stack.pending(await stack.start(task(900))))["id"]
+    assert re.search(r"petty +12.5 +87.5 +100 +1d +1 ", (await cli("budgets")).out)
+    assert "No budgets" in (await cli("budgets", "--as", "ben")).out
+
+    going = "away", "--as", "ben", "--to", "cy", "--until"
+    assert "in the past" in (await cli(*going, "2020-01-31", status=1)).err
+    assert "is not like" in (await cli(*going, "31/01/2099", status=1)).err
+    assert "cy stands in for ben until" in (await cli(*going, "2w")).out
+    shown = (await cli("show", id, "--as", "cy")).out
+    assert re.search(r'Facts .*owner: "ben"', shown) and "cy stands in for ben" in shown
+    assert "ben is not away" in (await cli("away", "--end", "--as", "ben")).out
+    handed = await cli("reassign", id, "--to", "dee", "--from", "ben", "--reason", "Ill")
+    assert handed.out == "Reassigned. dee now decides in place of ben.\n"
+    assert "approved by dee for ben" in (await cli("approve", id, "--as", "dee")).out
+
+    (tmp_path / "sayso.yaml").write_text(json.dumps(stack.config))
+    ledger = "--data-dir", stack.settings.data_dir
+    await proof_of_account(stack.runtime, Account(oidc["issuer"], "1", "zoe@example.com", ("Fin",)))
+    assert re.search("zoe@example.com +provider +- +finance", (await cli("people", *ledger)).out)
+    token = (await cli("token", "create", "zoe@example.com", *ledger)).out.strip()
+    assert "Forgot" in (await cli("people", "forget", "zoe@example.com", *ledger)).out
+    assert await stack.ledger.tokens.find(token) is None
+    assert "No account" in (await cli("people", "forget", "ben", *ledger, status=1)).err
+    lines = (await cli("audit", "changes", *ledger)).out.splitlines()
+    kinds = [json.loads(line)["kind"].removeprefix("person.") for line in lines]
+    assert kinds == ["away", "back", "admitted", "forgotten"]
+
+
+async def test_check_explain_and_simulate_know_facts_owners_and_budgets(
+    cli, sayso, books, tmp_path
+):
+    stack = await sayso(books.agent, **POLICY)
+    for amount in (60, 30):
+        await stack.ended(await stack.start(task(amount)))
+    for amount in (20, 900):
+        await stack.pending(await stack.start(task(amount)))
+    config, ledger = tmp_path / "sayso.yaml", ("--data-dir", stack.settings.data_dir)
+    config.write_text(json.dumps(stack.config))
+    assert "no problems found" in (await cli("policy", "check")).out
+    assert "0 of 4" in (await cli("policy", "simulate", config, *ledger)).out
+
+    explain = "policy", "explain", "pay"
+    assert (
+        "may decide: cy\n"
+        in (await cli(*explain, '{"amount": 900}', "--facts", '{"owner": "cy"}')).out
+    )
+    bare = (await cli(*explain, '{"amount": 900}')).out
+    assert "So it asks directors" in bare and "Without --facts" in bare
+    small = (await cli(*explain, '{"amount": 12}')).out
+    assert "takes 12 from a budget of 100 in any 1d. If it does not fit: directors" in small
+
+    lower = PETTY | {"budget": PETTY["budget"] | {"max": 80}}
+    config.write_text(json.dumps(stack.config | {"default": "ask", "rules": [lower, OWNER]}))
+    report = json.loads((await cli("policy", "simulate", config, "--json", *ledger)).out)
+    changes = [(each["summary"][-5:], each["after"]["effect"]) for each in report["changes"]]
+    assert changes == [("30.0)", "ask"), ("20.0)", "allow")]
+    assert "any person can approve" in (await cli("policy", "check")).out
+    assert "any person can approve" in (await cli("policy", "check", "--strict", status=1)).err

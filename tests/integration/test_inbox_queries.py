@@ -58,9 +58,9 @@ async def test_what_waits_for_me_is_what_i_can_still_vote_on(ledger, monkeypatch
     await ask(ledger, "overdue", rule(timeout=5), age=9)
     await ask(ledger, "bens-own", rule(self_approval=False, timeout=100), started_by="ben")
     two = await ask(ledger, "two-votes", rule(quorum=2, timeout=200))
-    await save(ledger, machine.decide(two, vote(BEN), BEN.groups))
+    await save(ledger, machine.decide(two, vote(BEN), BEN))
     both = await ask(ledger, "two-rules", rule(), rule("care", ("support",), timeout=300))
-    await save(ledger, machine.decide(both, vote(BEN), BEN.groups))
+    await save(ledger, machine.decide(both, vote(BEN), BEN))
     await ask(ledger, "last", rule())
 
     store = inbox.Inbox(ledger.db)
@@ -84,9 +84,9 @@ async def test_what_waits_for_me_is_what_i_can_still_vote_on(ledger, monkeypatch
 async def test_the_figures_count_each_rule_and_only_what_the_viewer_sees(ledger):
     for id, action, age in [("a", "approve", 10), ("b", "approve", 20), ("c", "reject", 30)]:
         state = await ask(ledger, id, rule(), age=age)
-        await save(ledger, machine.decide(state, vote(BEN, action), BEN.groups))
+        await save(ledger, machine.decide(state, vote(BEN, action), BEN))
     state = await ask(ledger, "edited-out-of-its-rule", rule(), age=40)
-    await save(ledger, machine.edit(state, vote(BEN), BEN.groups, state.subject, []))
+    await save(ledger, machine.edit(state, vote(BEN), BEN, state.subject, []))
     state = await ask(ledger, "granted", rule())
     await save(ledger, machine.use_grant(state, vote(BEN).but(role="grant", rules=("money",))))
     state = await ask(ledger, "late", rule("care", ("support",), timeout=5), age=9)
@@ -128,7 +128,7 @@ async def test_the_pending_list_follows_deadlines_approvers_and_owners(ledger):
     slow = await ask(ledger, "escalates", rule(approvers=care, timeout=200, escalate=late))
     assert await listed(BEN) == ["two-rules", "anyone", "named-twice", "started"]
 
-    await save(ledger, machine.decide(both, vote(BEN), BEN.groups))
+    await save(ledger, machine.decide(both, vote(BEN), BEN))
     await save(ledger, slow := machine.advance(slow, NOW + timedelta(seconds=11)))
     assert await listed(BEN) == ["escalates", "anyone", "named-twice", "started", "two-rules"]
     assert await listed(BEN, q="two-rules") == ["two-rules"]

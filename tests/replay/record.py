@@ -30,6 +30,7 @@ IDENTITY = "recorder"
 IN_THE_LEDGER = [
     *("grant", "notice", "failed", "external-approve", "unknown-outcome"),
     *("waiting-question", "waiting-edited", "waiting-sub-agent", "waiting-form", "follow-up"),
+    *("over-budget", "deputy", "facts-reopened", "waiting-reassigned"),
 ]
 _SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=30"]
 

@@ -1,14 +1,17 @@
 """One scenario for each path through the workflows."""
 
 import json
+from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 from temporalio.worker import Worker
 
 from sayso.core.errors import Unavailable
+from sayso.core.members import Account
 from sayso.core.names import NOTICE_WORKFLOW, RUN_WORKFLOW
+from sayso.services.sign_in import proof_of_account
 from tests.replay.caller import Caller
-from tests.replay.world import refund
+from tests.replay.world import ISSUER, refund
 from tests.support.flag import Flag
 from tests.support.histories import executions, marks
 from tests.support.model_servers import Loopback, Reply
@@ -492,6 +495,57 @@ async def waiting_message(s):
 @scenario
 async def waiting_form(s):
     await s.asks(FORM, **LEAD)
+
+
+@scenario
+async def facts_ask_late(s):
+    s.world.owners = ["", "ben"]
+    await s.decide("approve", await s.asks(["pay", {}]), "ben")
+
+
+@scenario
+async def facts_reopened(s):
+    s.world.owners = ["ben", "cy"]
+    await s.decide("approve", await s.asks(["pay", {}]), "ben")
+    await s.decide("approve", await s.pending(revision=2), "cy", revision=2)
+
+
+@scenario
+async def over_budget(s):
+    await s.decide("approve", await s.asks(refund("petty", 1), refund("petty", 501)))
+
+
+@scenario
+async def external_over_budget(s):
+    request = await s.external(tool="refund", arguments={"case": "petty", "amount": 501})
+    await s.decide("approve", request)
+    return s.workflow(f"request/{request['id']}")
+
+
+@scenario
+async def deputy(s):
+    account = Account(ISSUER, "zoe", "zoe@example.com", ("Ops",))
+    zoe = (await proof_of_account(s.stack.runtime, account))["name"]
+    request, until = await s.asks(refund("handed")), datetime.now(UTC) + timedelta(days=300)
+    await s.stack.send("PUT", "/v1/me/away", "ben", json={"to": zoe, "until": until.isoformat()})
+    await s.decide("approve", request, zoe)
+
+
+@scenario
+async def reassign(s):
+    await s.decide("approve", await _reassigned(s), "dee")
+
+
+@scenario
+async def waiting_reassigned(s):
+    await _reassigned(s)
+
+
+async def _reassigned(s):
+    request = await s.asks(refund("handed"))
+    await s.stack.signal(request, "reassign", by="cy", to="dee")
+    await s.decide("reassign", request, "ben", to="dee", reason="On a course")
+    return request
 
 
 async def _told(s):

@@ -13,6 +13,8 @@ from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call, scripted
 from tests.support.flag import Flag
 
+ISSUER = "https://id.invalid"
+
 
 def refund(case, amount=300):
     """`case` picks the rule."""
@@ -33,7 +35,18 @@ def config(webhook_url):
     return {
         "timeout": "365d",
         "channels": {"hook": {"type": "webhook", "url": webhook_url, "can_decide": True}},
+        "oidc": {
+            "issuer": ISSUER,
+            "client_id": "a",
+            "client_secret": "b",
+            "groups": {"Ops": "ops"},
+        },
         "rules": [
+            _rule("petty", "allow", budget={"sum": "args.amount", "max": 500, "per": "365d"}),
+            _rule("handed", approvers=["ben"], delegation=True),
+            {"tool": "pay", "when": "facts.owner == ''", "effect": "allow"},
+            {"tool": "pay", "when": "facts.owner != ''", "effect": "ask"}
+            | {"approvers_from": "facts.owner", "approvers": ["directors"]},
             _rule("plain"),
             _rule("allowed", "allow"),
             _rule("denied", "deny"),
@@ -70,6 +83,8 @@ class World:
     def __init__(self):
         self.refunds = []
         self.balance = 100
+        self.owners = [""]
+        """What each next lookup finds. The last stays."""
         self.release, self.sent = Flag(), Flag()
 
         @tool
@@ -105,6 +120,12 @@ class World:
             return "Sent."
 
         tools = [refund, find_order, close_account, book, hang, dawdle, transfer, ask_human]
+
+        @tool(facts=lambda: {"owner": self.owners.pop(0) if self.owners[1:] else self.owners[0]})
+        async def pay() -> str:
+            return "Paid."
+
+        tools.append(pay)
         self.agent = Agent("support", scripted(_follow), tools=tools)
 
         @tool(requires_approval=False)

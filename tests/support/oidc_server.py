@@ -35,7 +35,9 @@ class OidcServer:
         self.claims = {"email": email, "email_verified": True}
         self.userinfo = {}
         self.key = _KEY
-        self._codes, self._access = {}, set()
+        self.scopes = ["openid", "email", "profile"]
+        """It refuses any other. With `groups` among them, it sends that claim only if asked."""
+        self._codes, self._access = {}, {}
 
     async def __aenter__(self):
         app = web.Application()
@@ -60,6 +62,7 @@ class OidcServer:
                 "token_endpoint": f"{self.issuer}/token",
                 "userinfo_endpoint": f"{self.issuer}/userinfo",
                 "jwks_uri": f"{self.issuer}/keys",
+                "scopes_supported": self.scopes,
                 "response_types_supported": ["code"],
                 "subject_types_supported": ["public"],
                 "id_token_signing_alg_values_supported": ["RS256"],
@@ -78,7 +81,7 @@ class OidcServer:
             "code_challenge_method": "S256",
         }
         sound = all(asked.get(name) == value for name, value in wanted.items())
-        if not sound or not {"openid", "email"} <= set(asked["scope"].split()):
+        if not sound or not {"openid", "email"} <= set(asked["scope"].split()) <= {*self.scopes}:
             raise web.HTTPBadRequest(text="invalid_request")
         if request.method == "GET":
             form = "<form method=post><button>Allow</button></form>"
@@ -104,13 +107,18 @@ class OidcServer:
         now = int(time.time())
         claims = {"iss": self.named_issuer, "sub": "1", "aud": CLIENT_ID, "iat": now}
         claims |= {"exp": now + 300, "nonce": asked["nonce"], **self.claims}
-        self._access.add(access := secrets.token_urlsafe())
+        userinfo = {"sub": claims["sub"], **self.userinfo}
+        if "groups" in self.scopes and "groups" not in asked["scope"].split():
+            claims.pop("groups", None)
+            userinfo.pop("groups", None)
+        self._access[access := secrets.token_urlsafe()] = userinfo
         id_token = jwt.encode({"alg": "RS256", "kid": "one"}, claims, self.key)
         return web.json_response(
             {"access_token": access, "token_type": "Bearer", "id_token": id_token}
         )
 
     async def _userinfo(self, request):
-        if request.headers.get("authorization", "").removeprefix("Bearer ") not in self._access:
+        access = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if access not in self._access:
             raise web.HTTPUnauthorized
-        return web.json_response({"sub": "1", **self.userinfo})
+        return web.json_response(self._access[access])

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import httpx2
 
-from sayso.config import config_from
+from sayso.config import config_from, load_config
+from sayso.config.watching import ConfigFile
 from sayso.ledger.database import Database
 from sayso.ledger.migrate import migrate
+from sayso.runtime.reloading import reloading
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
@@ -59,6 +61,8 @@ class Stack:
         self.temporal = client
         self.agents = list(agents)
         self.config = {"people": PEOPLE, "services": SERVICES, **config}
+        self.files, self.heard = self.config.pop("files", {}), []
+        """Config files that the "api" and the "worker" reload, and what each made of a change."""
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = Settings(
@@ -119,8 +123,13 @@ class Stack:
 
     async def _runtime(self, stack):
         temporal = Temporal(client=self.temporal)
-        opened = open_runtime(self.settings, config_from(self.config), temporal, **self._clock)
-        return await stack.enter_async_context(opened)
+        file = self.files.get("api" if stack is self._api else "worker")
+        config = load_config(file) if file else config_from(self.config)
+        opened = open_runtime(self.settings, config, temporal, **self._clock)
+        runtime = await stack.enter_async_context(opened)
+        if file:
+            await stack.enter_async_context(reloading(runtime, ConfigFile(file), self.heard.append))
+        return runtime
 
     # HTTP, as someone. These return the response.
 

@@ -15,7 +15,7 @@ ASKING = {"kind": "question", "subject": "entry_1", "summary": "Which?", "terms"
         ("unknown", None, executed.CallEnded),
         ("unknown", ASKING, executed.OutcomeUnknown),
         ("asked", ASKING, executed.ToolAsked),
-        ("changed", ASKING, executed.PreviewChanged),
+        ("changed", ASKING, executed.AskAgain),
         ("changed", None, executed.ApprovalOutdated),
     ],
 )

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core import machine, notices
+from sayso.core import machine, notices, seats
 from sayso.core.decisions import Decision
+from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState
 from sayso.core.verdicts import Escalation, Terms
 
@@ -62,6 +63,10 @@ def opened(terms, kind="approval"):
     return machine.open_request(terms, START, kind=kind, started_by="ben", **ids)
 
 
+def person(name):
+    return Principal(name=name, groups=GROUPS[name])
+
+
 def decision(action, by, at=START, id="d", **fields):
     return Decision(id=id, action=action, by=by, via="test", at=at, **fields)
 
@@ -83,9 +88,9 @@ def play(terms, story, kind="approval"):
                 )
             if action == "edit":
                 vote = decision("approve", rest[0], now, id, revision=seen)
-                return machine.edit(state, vote, GROUPS[rest[0]], f"s{id}", rest[1])
+                return machine.edit(state, vote, person(rest[0]), f"s{id}", rest[1])
             vote = decision(action, rest[0], now, id, revision=rest[1] and seen, answer="Yes")
-            return machine.decide(state, vote, GROUPS[rest[0]])
+            return machine.decide(state, vote, person(rest[0]))
 
         before, state = state, step(state)
         yield before, state, now, step
@@ -164,16 +169,18 @@ def test_an_edit_is_approved_only_once_its_deciders_have_seen_it(terms, story):
 
 def test_an_edit_clears_votes_and_keeps_deadlines():
     terms = [Terms(name="two", timeout=60, quorum=2)]
-    voted = machine.decide(opened(terms), decision("approve", "ana"), [])
+    voted = machine.decide(opened(terms), decision("approve", "ana"), person("ana"))
     later = decision("approve", "cy", START + timedelta(seconds=30))
-    edited = machine.edit(voted, later, [], "s1", terms)
+    edited = machine.edit(voted, later, person("cy"), "s1", terms)
     assert (edited.pending, edited.revision, edited.rules[0].votes) == (True, 2, ("cy",))
     assert edited.expires_at == voted.expires_at
 
 
 def test_a_channel_votes_where_it_is_named_or_where_any_one_person_would_do():
     def may(**terms):
-        return machine.may_vote(Terms(name="r", timeout=1, **terms), "hook", (), "channel", None)
+        return seats.may_vote(
+            Terms(name="r", timeout=1, **terms), Principal(name="hook", role="channel"), None
+        )
 
     assert [may(), may(approvers=("hook",), quorum=2)] == [True, True]
     assert [may(quorum=2), may(approvers=("finance",))] == [False, False]

@@ -14,7 +14,7 @@ from sayso.core.people import Principal
 from sayso.core.permissions import permissions
 from sayso.core.requests import CallProgress, Request
 from sayso.core.verdicts import Terms
-from tests.unit.test_machine import GROUPS, START, people, rule_sets, seeded
+from tests.unit.test_machine import GROUPS, START, people, person, rule_sets, seeded
 
 TWO = Terms(name="big", timeout=60, approvers=("finance",), quorum=2)
 
@@ -31,8 +31,8 @@ def vote(by, action="approve", at=START, **fields):
 
 def after(state, *votes):
     for each in votes:
-        if not machine.check(state, each, GROUPS[each.by]):
-            state = machine.decide(state, each, GROUPS[each.by])
+        if not machine.check(state, each, person(each.by)):
+            state = machine.decide(state, each, person(each.by))
     return state
 
 

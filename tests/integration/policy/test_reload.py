@@ -1,0 +1,134 @@
+"""Changing the config under a running API and worker."""
+
+import asyncio
+import json
+
+import pytest
+
+from sayso.core.verdicts import Call
+from sayso.runtime import reloading
+from tests.support import channels
+from tests.support.payments import PETTY, task
+from tests.support.slack_server import SlackServer
+from tests.support.stack import SERVICES, eventually
+from tests.support.visitor import Visitor, words
+
+FINANCE = {"name": "big", "tool": "pay", "effect": "ask", "approvers": ["finance"]}
+BASE = {"people": channels.PEOPLE, "services": SERVICES, "rules": [FINANCE]}
+PAY = Call(agent="clerk", tool="pay", arguments={"amount": 1})
+ALLOW = {"tool": "pay", "effect": "allow"}
+
+
+@pytest.fixture
+async def stack(sayso, books, tmp_path, monkeypatch):
+    monkeypatch.setattr(reloading, "_SETTLE_SECONDS", 0.05)
+    files = {role: tmp_path / f"{role}.yaml" for role in ("api", "worker")}
+    for file in files.values():
+        file.write_text(json.dumps(BASE) + "\n")
+    return await sayso(books.agent, files=files)
+
+
+async def change(stack, *roles, text=None, **keys):
+    """Edit the files of these processes, by default both, and wait until each has reacted."""
+    roles, stack.heard[:] = roles or stack.files, []
+    for role in roles:
+        draft = stack.files[role].with_suffix(".new")
+        draft.write_text(json.dumps(BASE | keys) + "\n" if text is None else text)
+        draft.replace(stack.files[role])
+    await eventually(lambda: len(stack.heard) == len(roles))
+    return stack.heard[0]
+
+
+async def metric(stack, line):
+    async def shows():
+        return f"\n{line}\n" in (await stack.http.get("/metrics")).text
+
+    await eventually(shows)
+
+
+async def test_removing_a_person_ends_every_way_in(stack, books):
+    run = await stack.start(task(5))
+    request, ben = await stack.pending(run), await Visitor(stack).sign_in("ben")
+    await stack.approve(
+        await stack.pending(await stack.start(task(1))), "ben", grant={"scope": "agent"}
+    )
+    data = {"request_id": request["id"], "revision": 1, "voter": "ben"}
+    mailed = f"/decide/{await stack.ledger.links.create('decide', data)}"
+    invited = f"/sign-in/link/{await stack.ledger.links.create('sign-in', {'name': 'ben'})}"
+    token = {"Authorization": f"Bearer {await stack.token('ben')}"}
+    held = asyncio.create_task(stack.get(f"/v1/requests/{request['id']}", "ben", wait=60))
+    async with stack.http.stream("GET", "/v1/events", headers=token) as stream:
+        await eventually(lambda: request["id"] in stack.runtime.watcher._by_id)
+        people = {name: entry for name, entry in channels.PEOPLE.items() if name != "ben"}
+        assert await change(stack, people=people) == "people: removed ben"
+        async with asyncio.timeout(10):  # A stream's own pulse would take 15 s.
+            await stream.aread()
+
+    assert (await stack.approve(request, "ben")).status_code == 401
+    assert (await ben.http.get("/")).url.path == "/sign-in"
+    assert (await stack.http.post(mailed, data={"action": "approve"})).status_code == 403
+    assert (await stack.http.get(invited)).status_code == 410
+    await stack.signal(request, "approve", by="ben")
+    await stack.event(run, "decision.refused", "ben is not among")
+    await stack.pending(await stack.start(task(2)))
+    await stack.reject(request, "cy", reason="Not for ben's eyes")
+    assert ((await held).status_code, books.paid) == (401, [1])
+    (event,) = await eventually(lambda: stack.ledger.set_up.after(0, 9))
+    assert event.data["changes"]["people"]["ben"] == {
+        "before": channels.PEOPLE["ben"],
+        "after": None,
+    }
+
+
+async def test_while_processes_disagree_the_stricter_policy_wins(stack, books):
+    async def outside(amount):
+        body = {"agent": "elsewhere", "tool": "pay", "arguments": {"amount": amount}}
+        return (await stack.post("/v1/requests", "backend", **body)).json()["status"]
+
+    async def both_know(versions):
+        views = stack.runtime.processes, stack.worker_runtime.processes
+        await eventually(
+            lambda: all(len({p.policy_version for p in v.live}) == versions for v in views)
+        )
+
+    await change(stack, "worker", rules=[ALLOW])
+    await stack.pending(await stack.start(task(1)))
+    await change(stack, "api", rules=[PETTY])
+    await eventually(lambda: stack.worker_runtime.assess(PAY).charges)
+    assert [await outside(60), await outside(60)] == ["approved", "pending"]
+    await stack.pending(await stack.start(task(41)))
+    await change(stack, "api", rules=[ALLOW])
+    await both_know(1)
+    await stack.ended(await stack.start(task(400)))
+    assert books.paid == [400]
+
+
+async def test_a_refused_file_shows_everywhere_until_it_is_mended(stack):
+    assert "Did you mean 'finance'" in str(
+        await change(stack, "worker", rules=[FINANCE | {"approvers": "fniance"}])
+    )
+    assert "is empty" in str(await change(stack, "api", text=""))
+    await metric(stack, "sayso_config_faults 2.0")
+    ana, ben = await Visitor(stack).sign_in("ana"), await Visitor(stack).sign_in("ben")
+    page = words(await ana.http.get("/overview"))
+    assert "refused by the worker on" in page and "fniance" in page
+    page = words(await ben.http.get("/overview"))
+    assert "A change to the config was refused." in page and "fniance" not in page
+    assert (await stack.pending(await stack.start(task(1))))["rules"][0]["approvers"] == ["finance"]
+
+    assert await change(stack) == "nothing differs"
+    await metric(stack, "sayso_config_faults 0.0")
+    assert [event.kind for event in await stack.ledger.set_up.after(0, 9)] == ["config.refused"] * 2
+
+
+async def test_channels_deciders_and_services_come_and_go(stack, books):
+    async with SlackServer() as slack:
+        await change(stack, channels={"ops": slack.config(way="socket")}, notify=["ops"])
+        run = await stack.start(task(5))
+        card = await slack.post('"amount": 5')
+        await slack.click(card, "approve", "UBEN")
+        await stack.ended(run)
+        await eventually(lambda: "The call is done" in card.text)
+    await change(stack, services={}, rules=[FINANCE | {"decider": "auto_approve"}])
+    await stack.ended(await stack.start(task(6)))
+    assert ((await stack.get("/v1/me", "backend")).status_code, books.paid) == (401, [5, 6])

@@ -1,0 +1,86 @@
+"""What works as written, and is probably looser than was meant."""
+
+import pytest
+
+from sayso import Agent, tool
+from sayso.agents.agent import described
+from sayso.config import config_from
+
+PEOPLE = {"ana": {"groups": ["sales"]}, "ben": {"groups": ["ops"]}}
+
+
+def ask(when=None, **more):
+    return {"tool": "pay", "effect": "ask", "approvers": ["sales"], **more} | (
+        {"when": when} if when else {}
+    )
+
+
+def allow(when, **more):
+    return {"tool": "pay", "effect": "allow", "when": when, **more}
+
+
+def warnings(*rules, agents=(), **top):
+    return config_from({"people": PEOPLE, "rules": list(rules), **top}).warnings(described(agents))
+
+
+CENTRES = [ask("args.centre == 'sales'"), ask("args.centre in ['ops', 'it']", approvers="ops")]
+BUDGETED = allow("args.n <= 5", name="petty", budget={"max": 9, "per": "1d"})
+
+
+@pytest.mark.parametrize(
+    ("rules", "gap"),
+    [
+        (CENTRES, 'where args.centre is "something else"'),
+        ([allow("args.n < 5"), ask("args.n > 5")], "where args.n is 5."),
+        ([allow("args.n <= 5"), ask("args.n >= 6")], "where args.n is 5.5"),
+        ([ask("facts.new"), allow("!facts.new && context.vip")], "context.vip is false"),
+        ([ask("has(args.to) && args.to != ''")], "any person can approve"),
+        ([ask("args.all(key, key != 'x') && size(args.items) > 2")], "meets no rule's condition"),
+        ([BUDGETED, ask("args.n > 5")], "once the budget of rule 'petty' has run out"),
+        ([ask("args.n > 5"), {"name": "rest", "tool": "p*", "effect": "ask"}], "Give rule 'rest'"),
+    ],
+)
+def test_a_gap_is_reported_once_with_a_call_that_falls_into_it(rules, gap):
+    (found,) = warnings(*rules)
+    assert "names who approves pay" in found and gap in found
+
+
+@pytest.mark.parametrize(
+    ("rules", "top"),
+    [
+        (CENTRES, {"default": {"approvers": "ops"}}),
+        (CENTRES, {"default": "deny"}),
+        ([*CENTRES, ask()], {}),
+        ([allow("args.n <= 5"), ask("args.n > 5 && args.n <= 9"), ask("args.n > 9")], {}),
+        ([ask("args.c == 'a'"), allow("args.c != 'a'")], {}),
+        ([BUDGETED, ask("args.n > 5")], {"default": {"effect": "deny", "approvers": "ops"}}),
+        ([{"tool": "pay", "effect": "ask", "when": "args.n > 5"}], {}),
+    ],
+)
+def test_a_policy_without_a_gap_gets_no_warning(rules, top):
+    assert warnings(*rules, **top) == []
+
+
+def test_another_agent_with_the_same_tool_is_a_gap_and_a_tool_without_facts_a_problem():
+    @tool
+    def pay(n: int) -> str: ...
+
+    agents = [Agent(name, "test", tools=[pay]) for name in ("clerk", "intern")]
+    (found,) = warnings(ask(agent="clerk"), agents=agents)
+    assert "one by intern" in found
+    budget = {"sum": "args.m", "max": 1, "per": "1d"}
+    rules = [
+        ask("args.n > 1", approvers_from="facts.owner"),
+        allow("true", name="a", budget=budget),
+    ]
+    facts, argument = config_from({"people": PEOPLE, "rules": rules}).problems(described(agents))
+    assert "approvers_from" in facts and "there are none for pay" in facts
+    assert "budget.sum" in argument and "args.m, which is not an argument" in argument
+
+
+def test_approvers_that_the_model_chooses_and_people_who_could_be_two_are_reported():
+    (found,) = warnings(ask(approvers_from="args.manager"))
+    assert "the model chooses who approves" in found
+    oidc = {"issuer": "https://id.invalid", "client_id": "a", "client_secret": "b"}
+    (found,) = warnings(oidc=oidc | {"groups": {"Ops": "ops"}})
+    assert "ana and ben could also sign in" in found

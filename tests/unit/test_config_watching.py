@@ -1,0 +1,69 @@
+"""Which changes to the file are taken, and how they are put into words."""
+
+import pytest
+
+from sayso.config import changes, load_config
+from sayso.config.watching import ConfigFile
+from sayso.core.errors import ConfigError
+
+GOOD = """\
+people:
+  ana: {groups: [finance]}
+  ben: {}
+channels:
+  hook: {type: webhook, url: "https://a.invalid/key-123456"}
+rules:
+  - {name: small, tool: pay, effect: allow}
+  - name: large
+    tool: pay
+    effect: deny
+    when: args.amount > 5000
+"""
+
+
+@pytest.fixture
+def reload(tmp_path):
+    def change(before, after, encoding="utf-8"):
+        (path := tmp_path / "sayso.yaml").write_bytes(before.encode(encoding))
+        file, present = ConfigFile(path), load_config(path)
+        path.unlink() if after is None else path.write_bytes(after.encode(encoding))
+        return changes.between(present.outline, file.load(file.read(), present).outline)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("after", "complaint"),
+    [
+        *((nothing, "is empty") for nothing in ["", "# Soon.\n", "{}\n", "\ufeff"]),
+        (None, "Cannot read"),
+        (GOOD.replace("deny", "dney"), r"sayso.yaml:10: rules\[1\].effect"),
+        (GOOD[:-2], "ends in the middle of a line"),
+        (GOOD[GOOD.index("rules") :], "has lost its `people`"),
+    ],
+)
+def test_a_bad_empty_or_half_written_file_is_refused(reload, after, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        reload(GOOD, after)
+
+
+def test_with_an_end_mark_no_beginning_of_the_file_is_ever_taken(reload):
+    whole = GOOD + "...\n"
+    for size in range(len(whole) - 1):
+        with pytest.raises(ConfigError):
+            reload(whole, whole[:size])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_change_is_summed_up_and_holds_no_secret(reload, encoding, ending):
+    after = GOOD.replace("  ben: {}", "  eve:").replace("5000", "50").replace("123456", "abcdef")
+    after += "delegation: true"
+    found = reload(*(text.replace("\n", ending) for text in (GOOD, after)), encoding)
+    assert changes.summary(found) == (
+        "people: added eve, removed ben; rules: changed large; channels: changed hook; "
+        "settings: changed delegation"
+    )
+    assert found["rules"]["large"]["after"]["when"] == "args.amount > 50"
+    assert "key-" not in str(found)
+    assert changes.summary(reload(GOOD, f"# A note.\n{GOOD}")) == "nothing differs"

@@ -1,0 +1,204 @@
+"""No mix of absences, reassignments, grants and edits gives a human two seats, or a starter one."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sayso.core import grants, machine
+from sayso.core.decisions import GrantTerms, Refusal
+from sayso.core.people import Away, Principal
+from sayso.core.permissions import permissions
+from sayso.core.reassigning import reassign
+from sayso.core.requests import RequestState
+from sayso.core.roster import Roster
+from sayso.core.verdicts import Escalation, Terms
+from tests.unit.test_machine import START, decision, opened
+
+STARTER = "ben"
+# `benny` is what the provider calls ben, and `cyd` cy. Each may come and vote under either name.
+HUMAN = {"benny": "ben", "cyd": "cy"}
+PEOPLE = {
+    person.name: person
+    for person in [
+        Principal(name="ana", groups=("support",), admin=True),
+        Principal(name="ben", groups=("finance",), admin=True, aliases=("benny",)),
+        Principal(name="benny", groups=("finance",), aliases=("ben",)),
+        Principal(name="cy", groups=("finance",), aliases=("cyd",)),
+        Principal(name="cyd", groups=("finance",), aliases=("cy",)),
+        Principal(name="dee", groups=("finance", "support")),
+        Principal(name="eve"),
+        Principal(name="flo"),
+    ]
+}
+thorough = settings(derandomize=True, max_examples=300, deadline=None, database=None)
+
+names = st.sampled_from(list(PEOPLE))
+approvers = st.sampled_from(
+    [("finance",), ("finance",), ("support",), ("cy", "dee"), ("ben", "ana")]
+)
+terms = st.builds(
+    Terms,
+    name=st.sampled_from("ab"),
+    timeout=st.just(100),
+    approvers=approvers | approvers | st.none(),
+    quorum=st.sampled_from([1, 2, 2, 3]),
+    self_approval=st.booleans(),
+    delegation=st.sampled_from([True, True, True, False]),
+    escalate=st.lists(st.builds(Escalation, after=st.just(5), approvers=approvers), max_size=1),
+)
+rule_sets = st.lists(terms, min_size=1, max_size=2, unique_by=lambda rule: rule.name)
+events = st.one_of(
+    st.tuples(st.sampled_from(["approve", "approve", "approve", "grant", "back"]), names),
+    st.tuples(st.just("approve"), names),
+    st.tuples(st.just("away"), names, names),
+    st.tuples(st.just("reassign"), names, names, names),
+    st.tuples(st.just("hand on"), names, names),
+    st.tuples(st.just("edit"), names, st.none() | rule_sets),
+    st.tuples(st.sampled_from(["wait", "reopen"])),
+)
+absences = st.dictionaries(names, names)
+stories = given(rule_sets, absences, st.lists(events, min_size=6, max_size=25))
+
+
+def human(name):
+    return HUMAN.get(name, name)
+
+
+def roster(away):
+    until = START + timedelta(days=1)
+    absent = [Away(name=name, to=to, until=until) for name, to in away.items() if name != to]
+    return Roster(PEOPLE).with_absences(absent, START)
+
+
+def play(rules, away, story):
+    """Yield the state after each event, and the roster of that moment."""
+    state, now, away = opened(rules), START, dict(away)
+    for number, (action, *rest) in enumerate(story):
+        people = roster(away).people
+        who = people[rest[0]] if rest else None
+        vote = who and decision("approve", who.name, now, str(number), revision=state.revision)
+        if action == "approve":
+            state = machine.decide(state, vote, who)
+        elif action == "grant":
+            state = machine.decide(state, vote.but(grant=GrantTerms()), who)
+            given = grants.Grant.model_construct(id=vote.id, by=who.name, rules={"a": "", "b": ""})
+            met = grants.rules_met(given, who, state.rules, state.started_by)
+            state = machine.use_grant(state, given.vote(met, now).but(id=f"used {number}"))
+        elif action == "edit":
+            state = machine.edit(state, vote, who, f"s{number}", rest[1] or rules)
+        elif action in ("reassign", "hand on"):
+            holder, to = people[rest[-2]], people[rest[-1]]
+            moved = reassign(state, vote.but(action="reassign"), who, holder, to)
+            state = state if isinstance(moved, Refusal) else moved
+        elif action in ("away", "back"):
+            away[who.name] = rest[-1]
+        elif action == "reopen":
+            state = machine.reopen(state, f"s{number}", rules, now)
+        else:
+            state = machine.advance(state, now := now + timedelta(seconds=5))
+        yield state, roster(away)
+
+
+def is_named(rule, name):
+    return rule.approvers is None or bool({name, *PEOPLE[name].groups} & set(rule.approvers))
+
+
+@thorough
+@stories
+def test_no_human_fills_two_seats_and_no_seat_is_filled_twice(rules, away, story):
+    for state, _ in play(rules, away, story):
+        for rule in state.rules:
+            assert len({human(name) for name in rule.votes}) == len(rule.votes)
+            # Each vote spends someone whom the rule names, and another one than every other vote.
+            spent = {human(n) for n in (*rule.votes, *rule.stood_for) if is_named(rule, n)}
+            assert len(spent) >= len(rule.votes)
+            granted = any(d.role == "grant" and rule.name in d.rules for d in state.approvals)
+            assert rule.met == (len(rule.votes) >= rule.quorum or granted)
+            assert rule.quorum == 1 or not granted
+        if len(state.rules) == 1:
+            votes = {d.by: d for d in state.approvals[::-1] if d.rules and d.role == "person"}
+            involved = [{human(n) for n in (d.by, *d.stands_for)} for d in votes.values()]
+            assert sum(map(len, involved)) == len(set().union(*involved))
+        assert RequestState.model_validate_json(state.model_dump_json()) == state
+
+
+@thorough
+@stories
+def test_no_starter_gets_round_self_approval(rules, away, story):
+    for state, _ in play(rules, away, story):
+        for rule in (rule for rule in state.rules if not rule.self_approval):
+            voters = [d.by for d in state.approvals if rule.name in d.rules]
+            choosers = (*rule.moved_by, *rule.reassigned.values())
+            assert STARTER not in map(human, (*voters, *rule.votes, *rule.stood_for, *choosers))
+
+
+@thorough
+@stories
+def test_a_stand_in_counts_only_where_delegation_is_on_and_is_offered_what_counts(
+    rules, away, story
+):
+    steps = list(play(rules, away, story))
+    for state, _ in steps:
+        for rule in state.rules:
+            if not rule.delegation:
+                assert all(is_named(rule, name) for name in rule.votes)
+                assert not (rule.stood_for or rule.reassigned)
+    state, present = steps[len(steps) // 2]
+    for person in present.people.values():
+        vote = decision("approve", person.name, id="last", revision=state.revision)
+        after = machine.decide(state, vote, person)
+        helped = state.pending and any(
+            not old.met and new.votes != old.votes
+            for old, new in zip(state.rules, after.rules, strict=True)
+        )
+        assert permissions(state, person, START).approve == helped
+
+
+FINANCE = Terms(name="a", timeout=100, approvers=("cy", "dee"), quorum=2, delegation=True)
+
+
+def last(rules, away, *story):
+    return [state for state, _ in play(rules, away, story)][-1]
+
+
+@pytest.mark.parametrize(
+    ("away", "story", "votes"),
+    [
+        ({"cy": "eve", "dee": "eve"}, ["eve", "eve"], ["eve for cy"]),
+        ({"cy": "eve"}, ["eve", "cy", "dee"], ["eve for cy", "dee"]),
+        ({"cy": "eve"}, ["cy", "eve"], ["cy"]),
+        ({"cy": "dee"}, ["dee", "dee", "cy"], ["dee", "cy"]),
+        ({"cy": "eve", "eve": "flo"}, ["flo"], []),
+    ],
+)
+def test_deputies_fill_one_seat_each_and_do_not_chain(away, story, votes):
+    state = last([FINANCE], away, *(("approve", name) for name in story))
+    assert [vote.credit for vote in state.approvals] == votes
+    assert state.pending == (len(votes) < 2)
+
+
+def test_a_seat_goes_on_and_back_and_its_holders_deputy_fills_it():
+    story = [("hand on", "cy", "eve"), ("approve", "cy"), ("hand on", "eve", "flo")]
+    state = last([FINANCE], {"flo": "ana"}, *story, ("approve", "eve"), ("approve", "ana"))
+    assert [vote.credit for vote in state.approvals] == ["ana for flo and cy"]
+    back = last([FINANCE], {}, *story, ("hand on", "flo", "cy"), ("approve", "cy"))
+    assert (back.rules[0].reassigned, back.approved_by) == ({}, ("cy",))
+
+
+def test_an_admin_never_gets_a_seat_that_they_moved():
+    moved = ("reassign", "ana", "cy", "eve")
+    for way in [
+        ("away", "eve", "ana"),
+        ("hand on", "eve", "ana"),
+        ("reassign", "ana", "eve", "ana"),
+    ]:
+        state = last([FINANCE], {}, moved, way, ("approve", "ana"))
+        assert (state.rules[0].reassigned, state.approvals) == ({"cy": "eve"}, ())
+
+
+def test_an_edit_that_names_another_owner_takes_the_vote_from_the_first():
+    cys, dees = (FINANCE.but(approvers=(name,), quorum=1) for name in ("cy", "dee"))
+    state = last([cys], {}, ("hand on", "cy", "eve"), ("edit", "eve", [dees]), ("approve", "cy"))
+    assert (state.pending, state.rules[0].approvers, state.rules[0].votes) == (True, ("dee",), ())
