@@ -60,7 +60,7 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
         config = Path(env["SAYSO_CONFIG"])
         sayso = await bench.sayso(split=True)
         url, tokens = sayso.user.url, sayso.user.tokens
-        whole = config.read_text().replace(
+        whole = (await asyncio.to_thread(config.read_text)).replace(
             "people:\n", f"people:\n{_people(3 * options.rules, options.rules)}"
         )
         whole = whole.replace("rules:\n", f"rules:\n{rules}")
@@ -76,7 +76,7 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
         async def reload(text: str, status: int, times: list[float]) -> float:
             """Write the file. Return the seconds until cy's token gets this status."""
             counts = [each.output.count("Reloaded") for each in sayso.programs.values()]
-            config.write_text(text)
+            await asyncio.to_thread(config.write_text, text)
             began = time.perf_counter()
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 while await request("cy", times) != status:

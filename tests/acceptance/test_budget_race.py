@@ -11,7 +11,6 @@ import pytest
 from temporalio.api.enums.v1 import EventType
 
 from sayso import Client, Unauthorized, Unavailable
-from sayso.core.external import NewRequest
 from sayso.ledger import Ledger
 from tests.support.histories import reset
 from tests.support.processes import Sayso
@@ -80,14 +79,12 @@ async def test_200_calls_race_for_50_through_a_kill_a_reset_and_a_reload(site, t
         return (await site.shop.start_run("clerk", json.dumps(names))).id
 
     async def outside(number):
-        new = NewRequest(
-            agent="elsewhere", tool="pay", arguments={"n": number}, claim=number % 2 == 0
-        )
+        new = {"agent": "elsewhere", "tool": "pay", "arguments": {"n": number}}
+        new |= {"id": f"{prefix}-{number}", "claim": number % 2 == 0}
         while True:
             with suppress(Unavailable):  # The killed worker may have had its workflow task.
                 async with at_once:
-                    request = await site.shop.open_request(new.but(id=f"{prefix}-{number}"))
-                return request
+                    return await site.shop.open_request(**new)
 
     # Tools are held open, so that the kill and the reset fall on calls that have started.
     (tmp_path / "hold").touch()

@@ -31,7 +31,7 @@ class Scene:
             assert response.status_code in (200, 202), response.text
             return response.status_code == 200
 
-        body["decision_id"] = f"{action}-{by}-{request['revision']}"
+        body["decision_id"] = f"{action}-{by.partition('@')[0]}-{request['revision']}"
         await eventually(confirmed)
 
     async def external(self, **body):
