@@ -17,7 +17,7 @@ from sayso.core.decisions import Approval
 from tests.support.docs import EXAMPLES, PAGES, ROOT, blocks, pages_with, text_of
 
 SELF_CONTAINED = ["docs/agents.md", "docs/approval-terms.md", "docs/deciders.md"]
-SELF_CONTAINED += ["docs/runs.md", "docs/sub-agents.md", "docs/mcp-tools.md"]
+SELF_CONTAINED += ["docs/runs.md", "docs/sub-agents.md", "docs/mcp-tools.md", "docs/facts.md"]
 RUN_ELSEWHERE = ["README.md", "docs/client.md", "docs/external-agents.md", "docs/testing.md"]
 
 
