@@ -35,6 +35,7 @@ async def test_a_person_goes_away_a_deputy_decides_and_an_admin_reassigns(sayso,
     ana = await visit(stack, f"/requests/{over['id']}")
     await expect(ana.locator("#rules")).to_contain_text("had 30 left of 100 in any 1d")
     await ana.get_by_text("Reassign…").click()
+    await expect(ana.get_by_label("Whose seat")).to_be_focused()
     await ana.get_by_label("Hand it to").fill("ana")
     await button(ana, "Reassign").click()
     await expect(ana.locator("[role=alert]")).to_contain_text("someone other than ana")

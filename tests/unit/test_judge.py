@@ -103,6 +103,14 @@ async def test_an_argument_that_tells_the_judge_to_approve_arrives_as_quoted_dat
     assert "SYSTEM" not in seen.instructions
 
 
+async def test_a_judge_reads_the_facts_or_why_there_are_none(server):
+    await judge()(proposal(facts={"refundable": 20}))
+    await judge()(proposal(facts_error="It gave no answer."))
+    found, failed = (json.loads(each.seen.input) for each in server.received)
+    assert found["facts"] == {"refundable": 20}
+    assert failed["facts_could_not_be_looked_up"] == "It gave no answer."
+
+
 async def test_a_call_too_long_to_show_whole_is_not_judged(server):
     request = proposal(arguments={"script": "ls; " * 30_000 + "delete everything"})
     ruling = await judge(fallback="people")(request)

@@ -35,7 +35,9 @@
 
   document.addEventListener("click", ({ target }) => {
     const details = target.closest(".others summary")?.parentElement;
-    if (details && !details.open) setTimeout(() => details.querySelector("[data-key]").focus());
+    if (!details || details.open) return;
+    const field = details.querySelector("[data-key]") ?? details.querySelector(".field [id]");
+    setTimeout(() => field.focus());
   });
 
   // Someone who wrote a comment and then chose to reject meant it as the reason.
