@@ -59,15 +59,16 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
         _, env = bench.home("sayso")
         config = Path(env["SAYSO_CONFIG"])
         sayso = await bench.sayso(split=True)
-        url, tokens = sayso.user.url, sayso.user.tokens
-        whole = (await asyncio.to_thread(config.read_text)).replace(
-            "people:\n", f"people:\n{_people(3 * options.rules, options.rules)}"
-        )
+        user = sayso.user
+        people = _people(3 * options.rules, options.rules)
+        whole = await asyncio.to_thread(config.read_text)
+        # Someone must keep the group that cy leaves, or the file would be refused.
+        whole = whole.replace("people:\n", f"people:\n  dee: {{groups: [finance]}}\n{people}")
         whole = whole.replace("rules:\n", f"rules:\n{rules}")
 
         async def request(name: str, times: list[float]) -> int:
-            began, headers = time.perf_counter(), {"Authorization": f"Bearer {tokens[name]}"}
-            async with http.get(f"{url}/v1/requests?status=pending", headers=headers) as reply:
+            began, headers = time.perf_counter(), user.headers[name]
+            async with http.get(f"{user.url}/requests?status=pending", headers=headers) as reply:
                 await reply.read()
             times.append((time.perf_counter() - began) * 1000)
             await asyncio.sleep(0.02)

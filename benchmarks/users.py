@@ -61,11 +61,13 @@ class SaysoUser(PeerUser):
 
     def __init__(self, http: aiohttp.ClientSession, url: str, tokens: dict[str, str]) -> None:
         super().__init__(http, url + "/v1")
-        self._as = {name: {"Authorization": f"Bearer {token}"} for name, token in tokens.items()}
+        self.headers = {
+            name: {"Authorization": f"Bearer {token}"} for name, token in tokens.items()
+        }
 
     async def start(self, input: str, agent: str = "support") -> str:
         body = {"agent": agent, "input": input}
-        return (await self.send("POST", "/runs", json=body, headers=self._as["backend"]))["id"]
+        return (await self.send("POST", "/runs", json=body, headers=self.headers["backend"]))["id"]
 
     async def until_waiting(self, run: str, reviewer: str = "ben") -> str:
         async with asyncio.timeout(_PATIENCE_SECONDS):
@@ -75,7 +77,9 @@ class SaysoUser(PeerUser):
         return found[0]["id"]
 
     async def approve(self, request: str) -> None:
-        await self.send("POST", f"/requests/{request}/approve", json={}, headers=self._as["ben"])
+        await self.send(
+            "POST", f"/requests/{request}/approve", json={}, headers=self.headers["ben"]
+        )
 
     async def result(self, run: str) -> str:
         async with asyncio.timeout(_PATIENCE_SECONDS):
@@ -86,9 +90,9 @@ class SaysoUser(PeerUser):
 
     async def pending(self, viewer: str, **query: Any) -> list[dict[str, Any]]:
         query["status"] = "pending"
-        return (await self.send("GET", "/requests", params=query, headers=self._as[viewer]))[
+        return (await self.send("GET", "/requests", params=query, headers=self.headers[viewer]))[
             "items"
         ]
 
     async def _run(self, run: str, wait: int) -> dict[str, Any]:
-        return await self.send("GET", f"/runs/{run}?wait={wait}", headers=self._as["backend"])
+        return await self.send("GET", f"/runs/{run}?wait={wait}", headers=self.headers["backend"])

@@ -13,6 +13,7 @@ from sayso.core.text import did_you_mean
 from sayso.policy.rules import check_name
 
 _RESERVED = ("*", "policy")
+_MOST_LISTED = 20
 
 
 def check_names(data: JsonObject, source: Source) -> None:
@@ -108,7 +109,11 @@ def check_rule_names(named: list[tuple[str, Place]], source: Source) -> None:
 
 
 def _unknown(name: str, kind: str, known: Collection[str]) -> str:
-    listed = f" There are: {', '.join(dict.fromkeys(known))}." if known else " None is defined."
+    names = list(dict.fromkeys(known))
+    more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
+    listed = (
+        f" There are: {', '.join(names[:_MOST_LISTED])}{more}." if known else " None is defined."
+    )
     return f"There is no {kind} named {name!r}." + (did_you_mean(name, known) or listed)
 
 
