@@ -19,6 +19,7 @@ _PATIENCE_SECONDS = 60
 _CONDITIONS: dict[str, Callable[[int], str]] = {
     "a cost centre each": lambda n: f"args.centre == 'c{n}' && args.amount > 0",
     "a band of amounts each": lambda n: f"args.amount > {n} && args.amount <= {n + 1}",
+    "a pattern each": lambda n: f"args.centre.matches('^c{n}$')",
 }
 
 
@@ -120,7 +121,7 @@ async def measure(options: Namespace) -> Section:
         },
     }
     targets = [
-        Target("A verdict, the slower kind of rule", max(map(median, verdicts.values())), "ms", 5),
+        *(Target(f"A verdict, with {name}", median(ms), "ms", 5) for name, ms in verdicts.items()),
         Target("A reload takes effect, at worst", max(took), "s", 5),
         Target("The longest request during a reload", max(busy), "ms", 250, 100),
     ]

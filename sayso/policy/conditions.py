@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 import re
 import threading
 from collections.abc import Collection
@@ -32,6 +33,8 @@ _SPELLINGS = (
     *(*_OBJECTS, *TEXT_VARIABLES, "true", "false", "null", "has", "size", "under", "matches"),
     *("contains", "startsWith", "endsWith", "lowerAscii", "exists", "all", "double", "string"),
 )
+_ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
+_LARGEST_EXACT = 2.0**53
 _TYPE_WORDS = {"string": "text", "int64": "int", "uint64": "int", "null_type": "null"}
 _KNOWN_FAILURES = {
     "out of range": "a number is too large for a condition",
@@ -84,9 +87,13 @@ class Inputs:
         return ENVIRONMENT.Activation(data=self.names | sound)
 
     def at(self, path: tuple[str, ...]) -> Any:
-        """Return the value at a path that starts with a variable, or None."""
+        """Return the value that CEL would find at a path that starts with a variable, or None."""
         if path not in self._values:
             value: Any = self.names | self.objects
+            try:  # One integer that is too large makes its whole variable unreadable.
+                expression(f"size({path[0]})").value(self)
+            except ConditionError:
+                value = None
             for key in path:
                 value = value.get(key) if isinstance(value, dict) else None
             self._values[path] = value
@@ -186,7 +193,17 @@ class Condition(Expression):
         super().__init__(source, "condition")
         if self.gives not in ("BOOL", "DYN"):
             raise Invalid("The condition must be true or false, like args.amount > 100.")
-        self._needs = self.tree.required_texts([*_OBJECTS, *TEXT_VARIABLES])
+        required = list(self.tree.required([*_OBJECTS, *TEXT_VARIABLES]))
+        self._texts = [
+            (path, set(literals))
+            for path, function, literals in required
+            if function in ("_==_", "@in") and all(isinstance(each, str) for each in literals)
+        ]
+        self._bounds = [
+            (path, _ORDERINGS[function], literals[0])
+            for path, function, literals in required
+            if function in _ORDERINGS and _is_exact(literals[0])
+        ]
 
     def holds(self, call: Call | Inputs) -> bool:
         """Evaluate the condition, or raise `ConditionError` if it is neither true nor false."""
@@ -198,13 +215,16 @@ class Condition(Expression):
     def is_surely_false(self, inputs: Inputs) -> bool:
         """Tell quickly whether it gives false, and not true or a failure.
 
-        One that wants some text where the call has another is not evaluated at all. So a rule for
-        each of a thousand cost centres costs little.
+        One that wants another text than the call has, or a number in another range, is not
+        evaluated at all. So a rule for each of a thousand cost centres costs little.
         """
         if inputs.flaws and not self.variables.isdisjoint(inputs.flaws):
             return False
-        for path, texts in self._needs:
+        for path, texts in self._texts:
             if isinstance(value := inputs.at(path), str) and value not in texts:
+                return True
+        for path, compare, bound in self._bounds:
+            if _is_exact(value := inputs.at(path)) and not compare(value, bound):
                 return True
         try:
             return self.value(inputs) is False
@@ -225,6 +245,11 @@ class Condition(Expression):
             except ConditionError as error:
                 if error.wrong_types is not None:
                     raise
+
+
+def _is_exact(value: Any) -> bool:
+    """Tell whether this is a number that Python and CEL compare alike, whole or not."""
+    return type(value) in (int, float) and abs(value) < _LARGEST_EXACT
 
 
 # A reload compiles only what has changed.

@@ -68,26 +68,18 @@ class Tree:
         self.nodes = list(_walk(self._checked))
         return found
 
-    def required_texts(self, roots: Collection[str]) -> list[tuple[tuple[str, ...], set[str]]]:
-        """List the paths that must hold one of some texts for the whole to be true."""
-        found, parts = [], [self._checked.expr]
+    def required(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], str, list[Any]]]:
+        """Yield each comparison of a path with literals that must hold for the whole to be true."""
+        parts = [self._checked.expr]
         while parts:
             call = parts.pop().call
             if call.function == "_&&_":
                 parts += call.args
-            elif call.function in ("_==_", "@in"):
+            elif len(call.args) == 2 and _is_plain(call.args[0]):
                 left, right = call.args
-                texts = [
-                    text_of(n) for n in (right.list.elements if call.function == "@in" else [right])
-                ]
-                if (
-                    texts
-                    and None not in texts
-                    and _is_plain(left)
-                    and (path := path_of(left, roots))
-                ):
-                    found.append((path, set(map(str, texts))))
-        return found
+                options = right.list.elements if call.function == "@in" else [right]
+                if options and (path := path_of(left, roots)):
+                    yield path, call.function, list(map(_literal, options))
 
     def compared(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
         """Yield each path that is read, and again with the literals of each call that takes it."""

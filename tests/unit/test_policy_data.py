@@ -1,7 +1,7 @@
 """Verdicts that depend on facts, on approvers by data, and on budgets."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sayso.config import config_from
@@ -152,16 +152,13 @@ def test_sums_are_exact_and_a_spent_budget_names_no_secret():
         assert "for ********, which had 59.99 left of 100 in any 1d" in over.reason
 
 
-values = st.sampled_from(["a", "b", "", 1, None, True, ["a"], {"x": "a"}, "a\0", float("nan")])
+NUMBERS = [0, 1, 1.0, 1.5, -1, 2**53, 2**53 + 1, 2**70, float("nan")]
+values = st.sampled_from(["a", "b", "", None, True, ["a"], {"x": "a"}, "a\0", *NUMBERS])
 tests = st.sampled_from(
     [
-        *(
-            "args.x == 'a'",
-            "args.y in ['a', 'b']",
-            "args.x != 'a'",
-            "args.x.x == 'a'",
-            "args.y > 0",
-        ),
+        *("args.x == 'a'", "args.y in ['a', 'b']", "args.x != 'a'", "args.x.x == 'a'"),
+        *("args.y > 0", "args.x >= 1", "args.x < 1.5", "args.y <= -1", "1 < args.y"),
+        *("args.x > args.y", "args.x > 'a'", "args.y <= 9007199254740992.0", "args.x + 1 > 1"),
         *("agent == 'a'", "args.?x.orValue('a') == 'a'", "facts.x == 'b'", "'x' in args"),
         *("(args.x == 'a' || args.y == 'b')", "!(args.y == 'a')", "args.x in ['b', 1]"),
     ]
@@ -173,6 +170,7 @@ tests = st.sampled_from(
     st.lists(tests, min_size=1, max_size=3),
     st.lists(st.dictionaries(st.sampled_from("xy"), values), min_size=20),
 )
+@example(["args.x == 'a'"], [{}, {"x": "b", "y": 2**70}])
 def test_the_short_cut_agrees_with_cel(parts, all_arguments):
     when = Condition(" && ".join(parts))
     for number, arguments in enumerate(all_arguments):
