@@ -1,14 +1,21 @@
 """Work that goes on beside a process's main job."""
 
 import asyncio
+import gc
 import logging
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from sayso.core.errors import Unavailable
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_USUAL_TURN_SECONDS, _SHORT_TURN_SECONDS = sys.getswitchinterval(), 0.0002
+_USUAL_THRESHOLDS = gc.get_threshold()
+_computing: set[object] = set()
 
 
 @asynccontextmanager
@@ -39,3 +46,21 @@ async def attempt(work: Callable[[], Awaitable[None]], purpose: str) -> bool:
         log.warning("Could not %s. %s", purpose, error, exc_info=not isinstance(error, Unavailable))
         return False
     return True
+
+
+async def compute(work: Callable[..., T], *arguments: Any) -> T:
+    """Run long Python code on a thread, so that the event loop hardly notices.
+
+    A request takes the interpreter's lock dozens of times, and each time waits out a thread's turn.
+    A full garbage collection stops every thread, for longer the more that the work has built.
+    """
+    _computing.add(this := object())
+    sys.setswitchinterval(_SHORT_TURN_SECONDS)
+    gc.set_threshold(*_USUAL_THRESHOLDS[:2], 1_000)
+    try:
+        return await asyncio.to_thread(work, *arguments)
+    finally:
+        _computing.discard(this)
+        if not _computing:
+            sys.setswitchinterval(_USUAL_TURN_SECONDS)
+            gc.set_threshold(*_USUAL_THRESHOLDS)

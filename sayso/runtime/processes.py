@@ -17,7 +17,7 @@ from sayso.core.verdicts import Call, Verdict, strictest
 from sayso.ledger import Ledger
 from sayso.ledger.processes import Process
 from sayso.policy import Policy
-from sayso.runtime.background import every, in_background
+from sayso.runtime.background import compute, every, in_background
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ class LiveProcesses:
             read = {}
             for version in by_version.keys() - {self._policy.version, *self._others}:
                 # Compiling a thousand rules would hold up every request.
-                read[version] = await asyncio.to_thread(self._policy_of, by_version[version])
+                read[version] = await compute(self._policy_of, by_version[version])
             self._others = {
                 version: policy
                 for version, policy in (self._others | read).items()

@@ -11,7 +11,7 @@ from sayso.config.watching import ConfigFile
 from sayso.core import timeline
 from sayso.core.errors import ConfigError
 from sayso.core.text import describe
-from sayso.runtime.background import attempt, in_background
+from sayso.runtime.background import attempt, compute, in_background
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.watcher import pause
 
@@ -79,7 +79,7 @@ class Reloader:
     async def _look(self) -> None:
         if (content := await asyncio.to_thread(self._file.read)) == self._tried:
             return
-        loading = asyncio.to_thread(self._load, content)
+        loading = compute(self._load, content)
         loaded, _ = await asyncio.gather(loading, asyncio.sleep(_SETTLE_SECONDS))
         if await asyncio.to_thread(self._file.read) != content:
             return
@@ -92,7 +92,7 @@ class Reloader:
             self._refusals.append(str(loaded))
             outcome = loaded
         self._unreported.set()
-        await asyncio.to_thread(self._tell, outcome)
+        await compute(self._tell, outcome)
 
     def _load(self, content: bytes | str) -> Config | ConfigError:
         try:
