@@ -1,6 +1,7 @@
 """No mix of absences, reassignments, grants and edits gives a human two seats, or a starter one."""
 
 from datetime import timedelta
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -105,22 +106,33 @@ def is_named(rule, name):
     return rule.approvers is None or bool({name, *PEOPLE[name].groups} & set(rule.approvers))
 
 
+def check_seats(state):
+    for rule in state.rules:
+        assert len({human(name) for name in rule.votes}) == len(rule.votes)
+        # Each vote spends someone whom the rule names, and another one than every other vote.
+        spent = {human(n) for n in (*rule.votes, *rule.stood_for) if is_named(rule, n)}
+        assert len(spent) >= len(rule.votes)
+        granted = any(d.role == "grant" and rule.name in d.rules for d in state.approvals)
+        assert rule.met == (len(rule.votes) >= rule.quorum or granted)
+        assert rule.quorum == 1 or not granted
+    if len(state.rules) == 1:
+        votes = {d.by: d for d in state.approvals[::-1] if d.rules and d.role == "person"}
+        involved = [{human(n) for n in (d.by, *d.stands_for)} for d in votes.values()]
+        assert sum(map(len, involved)) == len(set().union(*involved))
+
+
+def check_starter(state):
+    for rule in (rule for rule in state.rules if not rule.self_approval):
+        voters = [d.by for d in state.approvals if rule.name in d.rules]
+        choosers = (*rule.moved_by, *rule.reassigned.values())
+        assert STARTER not in map(human, (*voters, *rule.votes, *rule.stood_for, *choosers))
+
+
 @thorough
 @stories
 def test_no_human_fills_two_seats_and_no_seat_is_filled_twice(rules, away, story):
     for state, _ in play(rules, away, story):
-        for rule in state.rules:
-            assert len({human(name) for name in rule.votes}) == len(rule.votes)
-            # Each vote spends someone whom the rule names, and another one than every other vote.
-            spent = {human(n) for n in (*rule.votes, *rule.stood_for) if is_named(rule, n)}
-            assert len(spent) >= len(rule.votes)
-            granted = any(d.role == "grant" and rule.name in d.rules for d in state.approvals)
-            assert rule.met == (len(rule.votes) >= rule.quorum or granted)
-            assert rule.quorum == 1 or not granted
-        if len(state.rules) == 1:
-            votes = {d.by: d for d in state.approvals[::-1] if d.rules and d.role == "person"}
-            involved = [{human(n) for n in (d.by, *d.stands_for)} for d in votes.values()]
-            assert sum(map(len, involved)) == len(set().union(*involved))
+        check_seats(state)
         assert RequestState.model_validate_json(state.model_dump_json()) == state
 
 
@@ -128,10 +140,36 @@ def test_no_human_fills_two_seats_and_no_seat_is_filled_twice(rules, away, story
 @stories
 def test_no_starter_gets_round_self_approval(rules, away, story):
     for state, _ in play(rules, away, story):
-        for rule in (rule for rule in state.rules if not rule.self_approval):
-            voters = [d.by for d in state.approvals if rule.name in d.rules]
-            choosers = (*rule.moved_by, *rule.reassigned.values())
-            assert STARTER not in map(human, (*voters, *rule.votes, *rule.stood_for, *choosers))
+        check_starter(state)
+
+
+def test_both_hold_in_every_state_that_five_people_can_reach():
+    """Random stories seldom line up a reassignment and two deputies, so this tries them all."""
+    cast = [PEOPLE[name] for name in ("ana", "ben", "cy", "dee", "eve")]
+    voters = [roster({away.name: by.name}).people[by.name] for by, away in product(cast, cast)]
+    moves = [move for move in product(cast, repeat=3) if move[0].admin or move[0] is move[1]]
+    rule = Terms(name="a", timeout=100, approvers=("finance",), quorum=2, delegation=True)
+    waiting, seen, approved = [opened([rule.but(self_approval=False)])], set(), 0
+    for state in waiting:
+        check_seats(state)
+        check_starter(state)
+        approved += state.status == "approved"
+        id = str(len(state.decisions) + len(state.reassignments))
+        sent = {by.name: decision("approve", by.name, START, id) for by in cast}
+        voted = (machine.decide(state, sent[by.name], by) for by in voters)
+        moved = (reassign(state, sent[move[0].name], *move) for move in moves)
+        for after in (*voted, *moved) if state.pending else ():
+            if not isinstance(after, Refusal):
+                (now,) = after.rules
+                key = (
+                    now.votes,
+                    now.stood_for,
+                    *map(frozenset, (now.reassigned.items(), now.moved_by)),
+                )
+                if key not in seen:
+                    seen.add(key)
+                    waiting.append(after)
+    assert approved > 100
 
 
 @thorough
