@@ -141,8 +141,8 @@ class Decision(Record):
 
     @property
     def credit(self) -> str:
-        """Name who made it, as in "ben for ana"."""
-        return f"{self.by} for {listed(self.stands_for, 'and')}" if self.stands_for else self.by
+        """Name who made it, as in "ben (for ana)"."""
+        return f"{self.by} (for {listed(self.stands_for, 'and')})" if self.stands_for else self.by
 
 
 class Refusal(Record):

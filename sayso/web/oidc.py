@@ -60,7 +60,7 @@ class Provider:
         email = self._verified_email(sources)
         groups, fault = _groups(self.options.groups_claim, sources)
         if fault and self.options.groups:
-            log.warning("%s signed in without groups. %s", visible(email), fault)
+            log.warning("%s came to sign in without groups. %s", visible(email), fault)
         return Account(self._issuer, str(claims["sub"]), email, groups, fault)
 
     def _verified_email(self, sources: Sequence[Mapping[str, Any]]) -> str:

@@ -30,7 +30,7 @@ async def test_a_person_goes_away_a_deputy_decides_and_an_admin_reassigns(sayso,
     await expect(cy.locator(".looked-up")).to_contain_text("<b>new</b>")
     await expect(cy.locator("#weight")).to_contain_text("You decide for ben")
     await button(cy, "Approve").click()
-    await expect(notice(cy)).to_contain_text("Approved by cy for ben")
+    await expect(notice(cy)).to_contain_text("Approved by cy (for ben)")
 
     ana = await visit(stack, f"/requests/{over['id']}")
     await expect(ana.locator("#rules")).to_contain_text("had 30 left of 100 in any 1d")

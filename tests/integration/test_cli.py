@@ -392,7 +392,7 @@ async def test_budgets_away_reassign_and_people_at_the_terminal(cli, sayso, book
     assert "ben is not away" in (await cli("away", "--end", "--as", "ben")).out
     handed = await cli("reassign", id, "--to", "dee", "--from", "ben", "--reason", "Ill")
     assert handed.out == "Reassigned. dee now decides in place of ben.\n"
-    assert "approved by dee for ben" in (await cli("approve", id, "--as", "dee")).out
+    assert "approved by dee (for ben)" in (await cli("approve", id, "--as", "dee")).out
 
     (tmp_path / "sayso.yaml").write_text(json.dumps(stack.config))
     ledger = "--data-dir", stack.settings.data_dir

@@ -8,6 +8,7 @@ from pydantic_ai.messages import ModelRequest, ToolReturnPart, UserPromptPart
 from sayso import ToolContext
 from sayso.agents.models import ask_model
 from sayso.config import load_config
+from sayso.core.verdicts import Call
 from sayso.dev.demo.agent import MAIN_RUN, TICKETS, support_agent
 from sayso.dev.demo.shop import Shop
 from sayso.dev.demo.tour import POLICY
@@ -31,6 +32,19 @@ async def turn_after(shop, ticket, *results):
 
 def test_the_policy_fits_the_agent(shop):
     assert load_config(POLICY).problems([support_agent(shop).info()]) == []
+
+
+def test_a_refund_goes_to_the_customers_owner_or_comes_out_of_the_budget(shop):
+    config = load_config(POLICY)
+
+    def verdict(order, amount):
+        call = Call(agent="support", tool="refund", arguments={"amount": amount})
+        return config.policy.assess(call.but(facts=shop.order_facts(order)), config.roster)
+
+    assert verdict("A-1004", 329).terms[0].approvers == ("cy",)
+    assert verdict("A-1005", 84.5).terms[0].approvers == ("support",)
+    assert [(charge.amount, charge.max) for charge in verdict("A-1006", 12).charges] == [(12, 100)]
+    assert config.warnings([support_agent(shop).info()]) == []
 
 
 def test_the_shop_would_show_a_refund_that_ran_twice_and_never_overpays(shop, tmp_path):

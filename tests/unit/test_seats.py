@@ -204,8 +204,8 @@ def last(rules, away, *story):
 @pytest.mark.parametrize(
     ("away", "story", "votes"),
     [
-        ({"cy": "eve", "dee": "eve"}, ["eve", "eve"], ["eve for cy"]),
-        ({"cy": "eve"}, ["eve", "cy", "dee"], ["eve for cy", "dee"]),
+        ({"cy": "eve", "dee": "eve"}, ["eve", "eve"], ["eve (for cy)"]),
+        ({"cy": "eve"}, ["eve", "cy", "dee"], ["eve (for cy)", "dee"]),
         ({"cy": "eve"}, ["cy", "eve"], ["cy"]),
         ({"cy": "dee"}, ["dee", "dee", "cy"], ["dee", "cy"]),
         ({"cy": "eve", "eve": "flo"}, ["flo"], []),

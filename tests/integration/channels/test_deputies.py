@@ -25,7 +25,7 @@ async def test_every_channel_tells_whoever_now_votes_in_someones_place(
     await hook.payload("hitl.approval.delegated", to="cy", facts={"owner": "ben"})
     await slack.post("Waiting for <@UCY>")
     assert (
-        "Approved by cy for ben"
+        "Approved by cy (for ben)"
         in (
             await stack.http.post(mail.link, data={"action": "approve"}, follow_redirects=True)
         ).text

@@ -41,7 +41,7 @@ def test_the_owner_is_away_the_deputy_approves_on_day_two_and_the_window_rolls(b
         (budget,) = sayso.budgets()
         assert (budget.used, budget.left) == (40, 60)
         sayso.start(task(60))
-        assert sayso.approve(sayso.pending(large)).outcome == "approved by eve for ben"
+        assert sayso.approve(sayso.pending(large)).outcome == "approved by eve (for ben)"
         assert books.paid == [60, 40, 60, 900]
         assert "eve approved for ben via test" in [event.summary for event in sayso.events(large)]
 
@@ -103,7 +103,7 @@ async def test_a_deputy_sees_and_decides_what_waits_and_what_comes_and_no_more(
         (vote,) = (await stack.approve(waiting, "eve")).json()["decisions"]
         assert (vote["by"], vote["stands_for"]) == ("eve", ["ben"])
         records = [each async for each in Audit(stack.ledger.db).records(person="ben")]
-        assert [record.decisions[0].credit for record in records] == ["eve for ben"]
+        assert [record.decisions[0].credit for record in records] == ["eve (for ben)"]
         assert (await ben.come_back()).away is None
     assert (await stack.approve(later, "eve")).status_code == 403
     assert (
@@ -183,7 +183,7 @@ async def test_a_seat_is_handed_on_once_and_only_to_someone_who_may_fill_it(says
         await stack.approve(request, name)
     await stack.ended(run)
     (record,) = [each async for each in Audit(stack.ledger.db).records()]
-    assert [vote.credit for vote in record.decisions] == ["eve for ben", "dee for cy"]
+    assert [vote.credit for vote in record.decisions] == ["eve (for ben)", "dee (for cy)"]
     assert [each.reason for each in record.reassignments] == ["On a course", None]
     assert (await reassign(stack, request, "eve", "flo")).status_code == 409
 
