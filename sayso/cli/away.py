@@ -54,4 +54,6 @@ def _end_of(text: str) -> datetime:
     with suppress(ValueError):
         if not text.strip().isdigit():  # A bare number is more likely a day than some seconds.
             return datetime.now(UTC) + timedelta(seconds=parse_duration(text))
-    raise Invalid(f"--until: {text!r} is not like 2030-01-31, 2030-01-31T17:00 or 2w.")
+    raise Invalid(
+        f"--until: {text!r} is not like 2030-01-31, 2030-01-31T17:00 or 2w (at most 365d)."
+    )

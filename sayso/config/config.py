@@ -83,6 +83,13 @@ class Config:
         ]
         for name, gap in gaps.find(self.policy, agents):
             found += self._placed(name, [(("approvers",), gap)])
+        if self.policy.default.effect == "deny" and not self.policy.default.approvers:
+            text = (
+                "asks any person once its budget has run out, though the default is to deny. "
+                "Name someone, as in `default: {effect: deny, approvers: [NAME]}`."
+            )
+            for name in self.policy.budget_shapes:
+                found += self._placed(name, [(("budget",), text)])
         unknown = [name for name, person in self.people.items() if not person.email]
         if self.roster.mapped and unknown and "people" in self.outline:
             text = (

@@ -139,7 +139,11 @@ def why_no_seat(state: RequestState, voter: Principal) -> str | None:
 
 
 def _ineligible(state: RequestState, voter: Principal) -> str:
-    asked = ", ".join(union(*(rule.approvers or ("any person",) for rule in state.rules)))
+    named = (
+        [rule.reassigned.get(name, name) for name in rule.approvers or ("any person",)]
+        for rule in state.rules
+    )
+    asked = ", ".join(union(*named))
     stranger = f"{voter.name} is not an approver of this request. It asks: {asked}."
     return why_no_seat(state, voter) or stranger
 

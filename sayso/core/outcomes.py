@@ -118,11 +118,14 @@ def of_decision(
         return Statement("refused", title, detail, str(call or ""))
     if request.pending:
         needs = still_needs(request)
+        if vote is None:
+            detail = f"You have no vote left to give. {it} still needs {needs}."
+            return Statement("accepted", "No further vote was counted", detail)
         # An edit can move a call under a rule in which its editor has no vote.
-        if vote and not vote.rules:
+        if not vote.rules:
             detail = f"Your approval was not counted. {it} now needs {needs}."
             return Statement("working", "Edited, but you have no vote on the new call", detail)
-        grant = " Your grant starts only if it is approved." if vote and vote.grant else ""
+        grant = " Your grant starts only if it is approved." if vote.grant else ""
         return Statement("accepted", "Vote counted", f"{it} still needs {needs}.{grant}")
     ended = of_request(request, results=results)
     if request.status == "approved":
@@ -193,7 +196,9 @@ def still_needs(request: RequestState) -> str:
 def asked(rule: RuleState) -> list[str]:
     """List whom a rule asks, with the holders of seats that were handed on."""
     kept = [name for name in rule.approvers or () if name not in rule.reassigned]
-    return [*kept, *(f"{holder} (for {owner})" for owner, holder in rule.reassigned.items())]
+    unfilled = (pair for pair in rule.reassigned.items() if pair[0] not in rule.stood_for)
+    handed = [f"{holder} (for {owner})" for owner, holder in unfilled]
+    return [*kept, *handed] or list(rule.approvers or ())
 
 
 def rule_needs(rule: RuleState) -> str:

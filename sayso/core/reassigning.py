@@ -4,12 +4,21 @@ from sayso.core import machine, seats
 from sayso.core.decisions import Decision, Refusal
 from sayso.core.people import Principal
 from sayso.core.requests import Reassigned, RequestState, RuleState
+from sayso.core.roster import Roster
+from sayso.core.text import union
 
 
 def movable(state: RequestState, holder: Principal) -> list[RuleState]:
     """List the rules under which this person has a seat to hand on."""
     rules = (rule for rule in state.unmet if rule.delegation and rule.approvers and not rule.held)
     return [rule for rule in rules if _free_seats(state, rule, holder)]
+
+
+def leavers(state: RequestState, roster: Roster) -> list[Principal]:
+    """List those whom a request asks by a name that is gone. An admin can hand on their seats."""
+    asked = union(*((*(rule.approvers or ()), *rule.reassigned.values()) for rule in state.rules))
+    earlier = (moved.holder for moved in state.reassignments)
+    return [Principal(name=name) for name in union(asked, earlier) if not roster.has(name)]
 
 
 def reassign(
@@ -52,10 +61,10 @@ def _refusal(
 
     if by.role != "person" or not (by.name == holder.name or by.admin):
         return ineligible("Only an admin may hand on someone else's seat.")
+    if any(seats.is_barred(rule, by, state.started_by) for rule in rules or state.unmet):
+        return ineligible(f"{by.name} started this, so may not choose who approves it.")
     if not rules:
         return ineligible(_why_no_seat(state, by, holder))
-    if any(seats.is_barred(rule, by, state.started_by) for rule in rules):
-        return ineligible(f"{by.name} started this, so may not choose who approves it.")
     faults = (_fault(state, rule, by, holder, to) for rule in rules)
     fault = next(filter(None, faults), None)
     return Refusal(code="invalid", message=fault) if fault else None
@@ -64,6 +73,8 @@ def _refusal(
 def _why_no_seat(state: RequestState, by: Principal, holder: Principal) -> str:
     theirs = [rule for rule in state.unmet if _free_seats(state, rule, holder)]
     if not theirs:
+        if any(seats.free(rule, holder, state.started_by) for rule in state.unmet):
+            return f"{holder.name} only stands in for someone here, and has no seat to hand on."
         hint = " Say whose seat it is, in `from`." if by.admin and by.name == holder.name else ""
         return f"{holder.name} has no vote left to give on this request.{hint}"
     if not any(rule.delegation for rule in theirs):
@@ -74,7 +85,7 @@ def _why_no_seat(state: RequestState, by: Principal, holder: Principal) -> str:
 def _fault(
     state: RequestState, rule: RuleState, by: Principal, holder: Principal, to: Principal
 ) -> str | None:
-    if {by.name, holder.name} & set(to.names):
+    if by.name in to.names or holder.name == to.name:
         return f"to: name someone other than {' or '.join(dict.fromkeys([by.name, holder.name]))}."
     if seats.is_barred(rule, to, state.started_by):
         return f"{to.name} started this, and rule {rule.name} does not allow self-approval."

@@ -77,12 +77,26 @@ class Roster:
                 hint = did_you_mean(name, self._by_approver)
                 raise Invalid(f"The config has no person or group named {name!r}.{hint}")
 
+    @property
+    def addresses(self) -> dict[str, str]:
+        """Each person's name, by what tells that two names are one human: e-mail, or Slack id."""
+        pairs = ((key, p.name) for p in self.people.values() for key in (p.email, p.slack))
+        return {folded(key): name for key, name in pairs if key}
+
+    def with_former_names(self, names: Mapping[str, Sequence[str]]) -> "Roster":
+        """Give renamed people their earlier names. `names` has all that each address has had."""
+        people = dict(self.people)
+        for address, name in self.addresses.items():
+            if former := [each for each in names.get(address, ()) if each not in people]:
+                people[name] = people[name].but(aliases=union(people[name].aliases, former))
+        return self._with(people, ())
+
     def with_members(self, members: Iterable[Member], lasts: float, now: datetime) -> "Roster":
         """Add the provider's people and groups. A membership `lasts` from its last sign-in."""
         # An entry's address is the name that its person has without the entry.
         people = {
-            name: person.but(aliases=(folded(person.email),)) if person.email else person
-            for name, person in self.people.items()
+            name: p.but(aliases=union(p.aliases, [folded(p.email)])) if p.email else p
+            for name, p in self.people.items()
         }
         ends = []
         for member in members:

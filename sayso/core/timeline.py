@@ -130,7 +130,7 @@ def model_retrying(cause: Masked) -> Entry:
     return _entry("model.retrying", f"Will try again: {cause}")
 
 
-def call_assessed(call: PlannedCall, verdict: Verdict | None) -> Entry:
+def call_assessed(call: PlannedCall, verdict: Verdict | None, facts_error: Masked | None) -> Entry:
     """Report policy's verdict on a call. A verdict never quotes an argument's value."""
     summary = f"{_PLANS[call.plan]}: {call.summary}"
     data: JsonObject = {"call_id": call.id, "tool": call.tool, "effect": call.plan}
@@ -138,6 +138,7 @@ def call_assessed(call: PlannedCall, verdict: Verdict | None) -> Entry:
         data |= verdict.model_dump(mode="json", exclude={"terms", "charges"})
         summary += "".join(f" ({terms.budget})" for terms in verdict.terms if terms.budget)
         summary += "".join(f" ({error})" for error in verdict.errors)
+        summary += f" (The lookup: {shorten(facts_error, 300)})" if facts_error else ""
         summary += "" if verdict.mode == "default" else f" (mode {verdict.mode})"
     return _entry("call.assessed", summary, **data)
 

@@ -15,7 +15,7 @@ from sayso.core.ids import keyed
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Charge
 from sayso.ledger import family, versions
-from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import charges, runs
 from sayso.ledger.visibility import Condition
 
@@ -122,6 +122,24 @@ def _by_call(rule: str, shape: str, where: Sequence[Condition]) -> sa.Subquery:
 
 
 class Budgets(Store):
+    @writes
+    def follow(self, tx: Tx, shapes: Mapping[str, str]) -> None:
+        """File charges under their rules' present names and shapes, ready for the next change."""
+        if not shapes:
+            return
+        filed = tx.execute(sa.select(charges.c.rule, charges.c.shape).distinct()).all()
+        twin = charges.alias()
+        for rule, shape in filed:
+            theirs = charges.update().filter_by(rule=rule, shape=shape)
+            if shapes.get(rule, shape) != shape:
+                versions.lock(tx, _LOCK)
+                tx.execute(theirs.values(shape=shapes[rule]))
+            for name in (n for n in shapes if rule not in shapes and shapes[n] == shape):
+                versions.lock(tx, _LOCK)
+                same = twin.c.call_id == charges.c.call_id, twin.c.pool == charges.c.pool
+                is_filed = sa.exists().where(*same, twin.c.rule == name)
+                tx.execute(theirs.where(~is_filed).values(rule=name))
+
     @reads
     def shortfalls(
         self, tx: Tx, subject: Subject, run_id: str | None, now: datetime

@@ -1,7 +1,7 @@
 """The provider's people, absences, and the deputies that requests are shown to."""
 
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -16,7 +16,7 @@ from sayso.ledger import queue, requests, schema, versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import absences, audience, members
 
-_VERSION = "people"
+_VERSION, _NAMES = "people", "names"
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,20 @@ class Stored:
     version: int = 0
     members: Sequence[Member] = ()
     absences: Sequence[Away] = ()
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Every name that the config has given to each address."""
 
 
 def _members(tx: Tx, *where: sa.ColumnElement[bool]) -> list[Member]:
     query = sa.select(members.c.member).where(*where).order_by(members.c.name)
     return list(map(Member.model_validate_json, tx.execute(query).scalars()))
+
+
+def _dismiss(tx: Tx, name: str) -> None:
+    versions.advance(tx, _VERSION)
+    tx.execute(absences.delete().where((absences.c.name == name) | (absences.c.deputy == name)))
+    given = schema.grants.c.giver == name, schema.grants.c.revoked_at.is_(None)
+    tx.execute(schema.grants.update().where(*given).values(revoked_at=tx.now))
 
 
 class People(Store):
@@ -43,7 +52,14 @@ class People(Store):
         present = versions.read(tx, _VERSION)  # First, so that the rest is no older than it.
         rows = tx.execute(sa.select(absences).order_by(absences.c.name)).all()
         away = [Away(name=row.name, to=row.deputy, until=row.until) for row in rows]
-        return Stored(present, _members(tx), away)
+        return Stored(present, _members(tx), away, versions.body(tx, _NAMES) or {})
+
+    @writes
+    def note_names(self, tx: Tx, by_address: Mapping[str, str]) -> None:
+        known = versions.lock(tx, _NAMES).body or {}
+        names = {key: list(union(known.get(key, ()), [name])) for key, name in by_address.items()}
+        if known | names != known:
+            versions.advance(tx, _NAMES, known | names)
 
     @reads
     def knows(self, tx: Tx, issuer: str, subject: str) -> bool:
@@ -65,12 +81,14 @@ class People(Store):
     @writes
     def forget(self, tx: Tx, name: str) -> None:
         """Free a name for another account, and end what that one would otherwise inherit."""
-        versions.advance(tx, _VERSION)
+        _dismiss(tx, name)
         tx.execute(members.delete().where(members.c.name == name))
-        tx.execute(absences.delete().where((absences.c.name == name) | (absences.c.deputy == name)))
-        given = schema.grants.c.giver == name, schema.grants.c.revoked_at.is_(None)
-        tx.execute(schema.grants.update().where(*given).values(revoked_at=tx.now))
         tx.emit(timeline.member_forgotten(name), None)
+
+    @writes
+    def dismiss(self, tx: Tx, name: str) -> None:
+        """End a leaver's grants, their absence, and the absences for which they were the deputy."""
+        _dismiss(tx, name)
 
     @writes
     def go_away(self, tx: Tx, away: Away, now: datetime, people: Container[str]) -> None:

@@ -220,7 +220,8 @@ class Turns(Store):
             call = turn.calls[position]
             calls.add(tx, call.id, subject, run_id, step, position)
             if call.plan != "question":  # A question reaches the timeline as a request.
-                tx.emit(timeline.call_assessed(call, subject.verdict), run_id)
+                failure = subject.shown.facts_error
+                tx.emit(timeline.call_assessed(call, subject.verdict, failure), run_id)
             if ending:
                 calls.close(tx, call.id, ending)
         subjects = {call.id: new.subjects[n][0] for n, call in enumerate(turn.calls)}

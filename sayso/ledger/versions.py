@@ -15,6 +15,10 @@ def read(tx: Tx, id: str) -> int:
     return int(row.version) if (row := tx.first(_ONE, id=id)) else 0
 
 
+def body(tx: Tx, id: str) -> Any:
+    return row.body if (row := tx.first(_ONE, id=id)) else None
+
+
 def lock(tx: Tx, id: str) -> Any:
     """Return the row, which no other transaction gets until this one ends."""
     if (row := tx.first(_LOCK, id=id)) is None:

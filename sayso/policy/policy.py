@@ -67,6 +67,7 @@ class Policy:
         self._terms = {name: self._terms_for(name, each) for name, each in self._askers.items()}
         self.delegates = document.delegation or any(t.delegation for t in self._terms.values())
         """Whether any request could take a deputy's vote."""
+        self.budget_shapes = {name: rule.shape for name, rule in self.rules.items() if rule.budget}
         self._in_scope = lru_cache(1024)(self._find_in_scope)
         rules = sorted(rule.fingerprint for rule in document.rules)
         self.version = digest({**document.as_written(), "rules": rules})[:12]
@@ -165,7 +166,9 @@ class Policy:
         ]
         matched = [match for match in tested if match.matched]
         verdict = self._weigh(call, matched)
-        if verdict.effect == "allow" and self.mode != "auto_approve":
+        # A grant or a decider of `default` must not pass what a budget may have been for.
+        in_doubt = DEFAULT_RULE in verdict.rules and any(m.error and m.rule.budget for m in tested)
+        if (verdict.effect == "allow" or in_doubt) and self.mode != "auto_approve":
             verdict = self._with_budgets(verdict, call, tested, inputs)
         verdict = verdict.but(
             errors=tuple(match.error for match in tested if match.error),

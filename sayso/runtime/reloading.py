@@ -39,7 +39,8 @@ async def report(runtime: Runtime) -> None:
     """Tell the other processes what this one runs, and put it on the record if it is new."""
     await runtime.processes.publish()
     await runtime.processes.refresh()
-    await runtime.people.fresh()
+    await runtime.people.record()
+    await runtime.ledger.budgets.follow(runtime.config.policy.budget_shapes)
     outline = changes.sealed(runtime.config.outline, runtime.ledger.values.key)
 
     def describe_change(before: changes.Outline) -> timeline.Entry:

@@ -79,7 +79,8 @@ async def open_runtime(
         processes, people = LiveProcesses(ledger, config.policy), LivePeople(ledger, config, now)
         watcher, temporal = EventWatcher(ledger), temporal or Temporal()
         people.on_change = watcher.wake_streams
-        await people.fresh()
+        await people.record()
+        await ledger.budgets.follow(config.policy.budget_shapes)
 
         async def follow() -> None:
             await people.fresh()

@@ -21,7 +21,8 @@ async def go_away(runtime: Runtime, caller: Principal, new: NewAway) -> Principa
     if deputy.name in caller.names:
         raise Invalid.of(Fault("self", "to", "You cannot be your own deputy."))
     if new.until <= now:
-        raise Invalid.of(Fault("past", "until", f"{new.until:%Y-%m-%d %H:%M} UTC is in the past."))
+        message = f"It would end at {new.until:%Y-%m-%d %H:%M} UTC, which is in the past."
+        raise Invalid.of(Fault("past", "until", message))
     if new.until - now > timedelta(seconds=MAX_TIMEOUT_SECONDS):
         raise Invalid.of(Fault("far", "until", "An absence may last at most 365 days."))
     away = Away(name=caller.name, to=deputy.name, until=new.until)

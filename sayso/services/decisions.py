@@ -29,7 +29,7 @@ from sayso.core.ids import digest
 from sayso.core.limits import CALL_SECONDS, check_json
 from sayso.core.outcomes import Statement
 from sayso.core.people import Principal
-from sayso.core.reassigning import reassign
+from sayso.core.reassigning import leavers, reassign
 from sayso.core.requests import Reassigned, Request
 from sayso.core.roster import Roster
 from sayso.core.withholding import without_notes
@@ -84,7 +84,7 @@ async def decide(
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
     if isinstance(body, Reassignment):
-        body = _by_name(runtime.roster, body)
+        body = _by_name(runtime.roster, request, body)
     edit = body.arguments if isinstance(body, Approval) else None
     envelope = Envelope(
         request_id=request_id,
@@ -163,8 +163,10 @@ async def _as_of_now(runtime: Runtime, voter: Principal) -> Principal:
     raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
 
 
-def _by_name(roster: Roster, body: Reassignment) -> Reassignment:
-    holder = body.holder and roster.person(body.holder, "from").name
+def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignment:
+    holder = body.holder
+    if holder and Principal(name=holder) not in leavers(request, roster):
+        holder = roster.person(holder, "from").name
     return body.but(to=roster.person(body.to, "to").name, holder=holder)
 
 
@@ -226,7 +228,8 @@ def _refuse_early(
 def _refuse_reassignment(roster: Roster, request: Request, signal: Signal, by: Principal) -> None:
     body, at = signal.body, signal.envelope.at
     assert at and isinstance(body, Reassignment)
-    people = by, roster.people[body.holder] if body.holder else by, roster.people[body.to]
+    holder = roster.people.get(body.holder, Principal(name=body.holder)) if body.holder else by
+    people = by, holder, roster.people[body.to]
     state = machine.escalate(request, at)
     if not (request.pending or by.admin or machine.eligible_rules(state, by)):
         raise Forbidden(f"{by.name} is not an approver of this request.", code="ineligible")

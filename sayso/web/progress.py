@@ -58,7 +58,8 @@ def movable_seats(request: Request, me: Principal, roster: Roster, now: datetime
         if r.delegation
         for n in (*(r.approvers or ()), *r.reassigned.values())
     )
-    holders = {each.name: each for each in (me, *(roster.named(named) if me.admin else ()))}
+    others = [*roster.named(named), *reassigning.leavers(state, roster)] if me.admin else []
+    holders = {each.name: each for each in (me, *others)}
     return [
         name
         for name, holder in holders.items()

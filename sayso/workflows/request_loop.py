@@ -222,9 +222,10 @@ class RequestLoop:
     async def _reassign(self, asked: Decision, body: Reassignment) -> RequestState | Refusal:
         people = []
         for name in (asked.by, body.holder or asked.by, body.to):
-            if (person := await self._identify(name)) is None:
+            person = await self._identify(name)
+            if person is None and name in (asked.by, body.to):
                 return _unknown(name)
-            people.append(person)
+            people.append(person or Principal(name=name))  # The seat may be a leaver's.
         return reassign(self.state, asked, *people)
 
     async def _check_edit(self, body: Approval, arguments_ref: str | None) -> messages.EditChecked:

@@ -84,3 +84,8 @@ def test_approvers_that_the_model_chooses_and_people_who_could_be_two_are_report
     oidc = {"issuer": "https://id.invalid", "client_id": "a", "client_secret": "b"}
     (found,) = warnings(oidc=oidc | {"groups": {"Ops": "ops"}})
     assert "ana and ben could also sign in" in found
+
+
+def test_a_default_of_deny_does_not_hide_that_a_spent_budget_asks_anyone():
+    (found,) = warnings(BUDGETED, default="deny")
+    assert "'petty' asks any person once its budget has run out" in found

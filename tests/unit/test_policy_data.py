@@ -233,3 +233,12 @@ def test_an_unknown_approver_is_named_without_listing_a_whole_company():
     people = "".join(f"  p{n}: {{}}\n" for n in range(300))
     with pytest.raises(ConfigError, match=r"'finance'\. There are: p0, .*, p19 and 280 more\.$"):
         config_from(f"people:\n{people}default: {{approvers: [finance]}}\n")
+
+
+def test_nothing_of_the_default_passes_a_call_on_which_a_budgets_condition_failed():
+    rule, call = PETTY | {"when": "!facts.frozen"}, {"arguments": {"amount": 1}}
+    top = {"default": {"approvers": "controllers", "decider": "auto_approve"}}
+    (terms,) = assess(rule, top=top, facts_failed=True, **call).terms
+    assert (terms.name, terms.decider, terms.needs_people) == ("petty", None, True)
+    assert assess(rule, top=top, facts={"frozen": True}, **call).terms[0].decider
+    assert assess(rule, top={"default": "deny"}, facts_failed=True, **call).effect == "deny"

@@ -220,7 +220,7 @@ def test_deputies_fill_one_seat_each_and_do_not_chain(away, story, votes):
 def test_a_seat_goes_on_and_back_and_its_holders_deputy_fills_it():
     story = [("hand on", "cy", "eve"), ("approve", "cy"), ("hand on", "eve", "flo")]
     state = last([FINANCE], {"flo": "ana"}, *story, ("approve", "eve"), ("approve", "ana"))
-    assert [vote.credit for vote in state.approvals] == ["ana for flo and cy"]
+    assert [vote.credit for vote in state.approvals] == ["ana (for flo and cy)"]
     back = last([FINANCE], {}, *story, ("hand on", "flo", "cy"), ("approve", "cy"))
     assert (back.rules[0].reassigned, back.approved_by) == ({}, ("cy",))
 

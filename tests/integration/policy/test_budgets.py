@@ -77,7 +77,7 @@ async def test_no_change_to_the_rule_refills_it_and_a_lower_max_holds_for_what_i
         "reason": "Small.",
         "budget": BUDGET | {"per": "2d"},
     }
-    for rule in (reworded, PETTY | {"name": "small"}):
+    for rule in (reworded, reworded | {"name": "small"}, PETTY | {"name": "small"}, PETTY):
         await stack.deploy(rules=[rule])
         assert await used(stack) == [(None, 60)]
     assert (await outside(stack, 41))["status"] == "pending"

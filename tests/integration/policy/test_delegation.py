@@ -51,7 +51,7 @@ def test_the_owner_is_away_the_deputy_approves_on_day_two_and_the_window_rolls(b
             sayso.approve(sayso.pending(), by="eve")
         assert sayso.budgets()[0].used == 0
         sayso.reassign(sayso.pending(), "flo", reason="Back, and busy")
-        assert sayso.approve(sayso.pending()).outcome == "approved by flo for ben"
+        assert sayso.approve(sayso.pending()).outcome == "approved by flo (for ben)"
         assert sayso.replay() == sayso.replay(large) == 1
 
 

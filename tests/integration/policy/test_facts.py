@@ -77,6 +77,7 @@ async def test_a_lookup_that_raises_hangs_or_returns_the_wrong_shape_asks(
     for name, (_, cause) in failures.items():
         request = await stack.pending(run, arguments={"vendor": name, "amount": 5})
         assert cause in request["facts_error"]
+        await stack.event(run, "call.assessed", cause)
         assert (request["facts"], request["rules"][0]["approvers"]) == (None, ["directors"])
     assert books.paid == []
     stuck.set()

@@ -66,7 +66,8 @@ async def test_removing_a_person_ends_every_way_in(stack, books):
 
     assert (await stack.approve(request, "ben")).status_code == 401
     assert (await ben.http.get("/")).url.path == "/sign-in"
-    assert (await stack.http.post(mailed, data={"action": "approve"})).status_code == 403
+    # The link is refused at once, and a moment later it is revoked.
+    assert (await stack.http.post(mailed, data={"action": "approve"})).status_code in (403, 404)
     assert (await stack.http.get(invited)).status_code == 410
     await stack.signal(request, "approve", by="ben")
     await stack.event(run, "decision.refused", "ben is not among")
@@ -78,6 +79,42 @@ async def test_removing_a_person_ends_every_way_in(stack, books):
         "before": channels.PEOPLE["ben"],
         "after": None,
     }
+
+    # Whoever gets the name next inherits nothing.
+    assert await change(stack) == "people: added ben"
+    assert (await stack.http.get("/v1/me", headers=token)).status_code == 401
+    assert (await ben.http.get("/")).url.path == "/sign-in"
+    await stack.pending(await stack.start(task(3)))
+
+
+async def test_a_renamed_person_is_still_one_voter_and_still_the_starter(stack):
+    rules = [FINANCE | {"quorum": 2, "self_approval": False}]
+    await change(stack, rules=rules)
+    voted = await stack.pending(await stack.start(task(1)))
+    own = await stack.pending(await stack.start(task(2), by="ben"))
+    await stack.approve(voted, "ben")
+    people = {name.replace("ben", "benjamin"): entry for name, entry in channels.PEOPLE.items()}
+    await change(stack, rules=rules, people=people)
+    assert (await stack.approve(voted, "benjamin")).json()["rules"][0]["votes"] == ["ben"]
+    assert "self-approval" in (await stack.approve(own, "benjamin")).text
+
+
+async def test_an_admin_hands_on_the_seat_of_someone_who_has_left(stack, books):
+    keys = {"delegation": True, "rules": [FINANCE | {"approvers_from": "facts.owner"}]}
+    await change(stack, **keys)
+    request = await stack.pending(run := await stack.start(task(1)))
+    people = {name: entry for name, entry in channels.PEOPLE.items() if name != "ben"}
+    await change(stack, people=people, **keys)
+    page = await (await Visitor(stack).sign_in("ana")).http.get(f"/requests/{request['id']}")
+    assert '<option value="ben">' in page.text
+    path, body = f"/v1/requests/{request['id']}/reassign", {"to": "dee", "decision_id": "d1"}
+    assert (await stack.post(path, **body, **{"from": "bem"})).status_code == 422
+    for _ in range(2):
+        assert (await stack.post(path, **body, **{"from": "ben"})).status_code == 200
+    assert "It asks: dee." in (await stack.approve(request, "ana")).text
+    await stack.approve(request, "dee")
+    await stack.ended(run)
+    assert books.paid == [1]
 
 
 async def test_while_processes_disagree_the_stricter_policy_wins(stack, books):
