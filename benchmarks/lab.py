@@ -87,7 +87,7 @@ class Lab:
         added = "".join(f"  {name}: {{}}\n" for name in people)
         self._config.write_text(_CONFIG.read_text().replace("people:\n", f"people:\n{added}", 1))
         if split:
-            return await self._api_and_worker()
+            return await self._api_and_worker(people)
         folder, env = self.home("sayso")
         dev = self.own(Dev("dev", AGENTS, cwd=folder, env=env)).start()
         self.temporal_address = dev.published["temporal_address"]
@@ -114,7 +114,7 @@ class Lab:
         started = (program for program in self._programs if program.process)
         return "\n".join(f"$ {' '.join(each.command)}\n{each.output[-2000:]}" for each in started)
 
-    async def _api_and_worker(self) -> Contender:
+    async def _api_and_worker(self, people: Sequence[str]) -> Contender:
         server = self._cleanup.enter_context(
             TemporalServer(self._folder / "temporal", durable=True)
         )
@@ -122,7 +122,8 @@ class Lab:
         self.temporal = _working_in(server.folder)
         (folder, env), port = self.home("sayso"), free_port()
         async with open_ledger(Settings(data_dir=folder / ".sayso", database_url=None)) as ledger:
-            tokens = {n: await ledger.tokens.create(n) for n in ("ana", "ben", "cy", "backend")}
+            names = ("ana", "ben", "cy", "backend", *people)
+            tokens = {name: await ledger.tokens.create(name) for name in names}
         programs = {
             "api": self.own(Sayso("api", "--port", port, cwd=folder, env=env)).start(),
             "worker": self.own(Sayso("worker", AGENTS, cwd=folder, env=env)).start(),

@@ -59,13 +59,13 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
     async with lab.opened() as bench, session() as http:
         _, env = bench.home("sayso")
         config = Path(env["SAYSO_CONFIG"])
-        sayso = await bench.sayso(split=True)
+        leavers = [f"leaver{n}" for n in range(1 + 2 * options.repeats)]
+        sayso = await bench.sayso(split=True, people=leavers)
         user = sayso.user
         people = _people(3 * options.rules, options.rules)
-        whole = await asyncio.to_thread(config.read_text)
-        # Someone must keep the group that cy leaves, or the file would be refused.
-        whole = whole.replace("people:\n", f"people:\n  dee: {{groups: [finance]}}\n{people}")
-        whole = whole.replace("rules:\n", f"rules:\n{rules}")
+        text = await asyncio.to_thread(config.read_text)
+        text = text.replace("people:\n", f"people:\n{people}")
+        text = text.replace("rules:\n", f"rules:\n{rules}")
 
         async def request(name: str, times: list[float]) -> int:
             began, headers = time.perf_counter(), user.headers[name]
@@ -75,13 +75,15 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
             await asyncio.sleep(0.02)
             return reply.status
 
-        async def reload(text: str, status: int, times: list[float]) -> float:
-            """Write the file. Return the seconds until cy's token gets this status."""
+        async def reload(text: str, leaver: str, times: list[float]) -> float:
+            """Write the file. Return the seconds until the leaver's token is refused."""
+            if await request(leaver, []) != 200:
+                raise WrongResult(f"The token of {leaver} failed before they were removed.")
             counts = [each.output.count("Reloaded") for each in sayso.programs.values()]
             await asyncio.to_thread(config.write_text, text)
             began = time.perf_counter()
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                while await request("cy", times) != status:
+                while await request(leaver, times) != 401:
                     if await request("ben", times) != 200:
                         raise WrongResult("A request failed during a reload.")
                 took = time.perf_counter() - began
@@ -92,16 +94,16 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
                 await request("ben", times)
             return took
 
-        without = "".join(line for line in whole.splitlines(True) if not line.startswith("  cy:"))
-        await reload(without, 401, [])
         idle, busy, took = [], [], []
-        for number in range(2 * options.repeats):
+        for number, leaver in enumerate(leavers):
+            text = text.replace(f"  {leaver}: {{}}\n", "")
+            if number == 0:  # This reload only makes the config large.
+                await reload(text, leaver, [])
+                continue
             for _ in range(50):
                 await request("ben", idle)
-            text, status = (without, 401) if number % 2 else (whole, 200)
-            took.append(
-                await reload(text.replace("amount > 0", f"amount > {number + 1}", 1), status, busy)
-            )
+            altered = text.replace("amount > 0", f"amount > {number}", 1)
+            took.append(await reload(altered, leaver, busy))
     return idle, busy, took
 
 
@@ -110,7 +112,7 @@ async def measure(options: Namespace) -> Section:
     idle, busy, took = await _reloads(options)
     rows = {
         "a verdict, ms": {name: Spread(times) for name, times in verdicts.items()},
-        "from saving the file until a person's token works or fails, s": Spread(took),
+        "from saving the file until a person's token is refused, s": Spread(took),
         "a list request, ms": {
             name: {
                 "median": median(times),
@@ -127,6 +129,6 @@ async def measure(options: Namespace) -> Section:
     ]
     about = (
         f"{3 * options.rules:,} people, and {options.rules:,} rules for one tool. An API and a "
-        "worker both reload each change, which adds or removes a person and alters a rule."
+        "worker both reload each change, which removes a person and alters a rule."
     )
     return Section(about, targets, rows_of(rows))

@@ -12,8 +12,6 @@ import aiohttp
 from benchmarks import lab, users
 from benchmarks.report import Section, Spread, Target
 from benchmarks.users import WrongResult
-from sayso.runtime.runtime import open_ledger
-from sayso.runtime.settings import Settings
 
 Headers = dict[str, str]
 
@@ -23,12 +21,10 @@ async def measure(options: Namespace) -> Section:
     names = [f"bystander-{n}" for n in range(count)]
     async with lab.opened() as bench, users.session() as http:
         sayso = await bench.sayso(split=True, people=names)
-        settings = Settings(data_dir=sayso.folder / ".sayso", database_url=None)
-        async with open_ledger(settings) as ledger:
-            backend = {"Authorization": f"Bearer {await ledger.tokens.create('backend')}"}
-            tokens = [await ledger.tokens.create(name) for name in names]
+        backend = sayso.user.headers["backend"]
         url = sayso.user.url.removesuffix("/v1")
-        bearers = [{"Authorization": f"Bearer {token}"} for token in tokens]
+        bearers = [sayso.user.headers[name] for name in names]
+        tokens = [bearer["Authorization"].removeprefix("Bearer ") for bearer in bearers]
         cookies = [await _sign_in(url, token) for token in tokens]
         idle_run = await sayso.user.start("idle 100")
         await sayso.user.until_waiting(idle_run)
