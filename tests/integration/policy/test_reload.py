@@ -39,6 +39,18 @@ async def change(stack, *roles, text=None, **keys):
     return stack.heard[0]
 
 
+async def agreed(stack):
+    """Wait until neither process counts an earlier policy, whose stricter verdicts would win."""
+    runtimes = stack.runtime, stack.worker_runtime
+    await eventually(
+        lambda: all(
+            {each.policy_version for each in runtime.processes.live}
+            == {runtime.config.policy.version}
+            for runtime in runtimes
+        )
+    )
+
+
 async def metric(stack, line):
     async def shows():
         return f"\n{line}\n" in (await stack.http.get("/metrics")).text
@@ -90,6 +102,7 @@ async def test_removing_a_person_ends_every_way_in(stack, books):
 async def test_a_renamed_person_is_still_one_voter_and_still_the_starter(stack):
     rules = [FINANCE | {"quorum": 2, "self_approval": False}]
     await change(stack, rules=rules)
+    await agreed(stack)
     voted = await stack.pending(await stack.start(task(1)))
     own = await stack.pending(await stack.start(task(2), by="ben"))
     await stack.approve(voted, "ben")
@@ -102,6 +115,7 @@ async def test_a_renamed_person_is_still_one_voter_and_still_the_starter(stack):
 async def test_an_admin_hands_on_the_seat_of_someone_who_has_left(stack, books):
     keys = {"delegation": True, "rules": [FINANCE | {"approvers_from": "facts.owner"}]}
     await change(stack, **keys)
+    await agreed(stack)
     request = await stack.pending(run := await stack.start(task(1)))
     people = {name: entry for name, entry in channels.PEOPLE.items() if name != "ben"}
     await change(stack, people=people, **keys)
@@ -122,12 +136,6 @@ async def test_while_processes_disagree_the_stricter_policy_wins(stack, books):
         body = {"agent": "elsewhere", "tool": "pay", "arguments": {"amount": amount}}
         return (await stack.post("/v1/requests", "backend", **body)).json()["status"]
 
-    async def both_know(versions):
-        views = stack.runtime.processes, stack.worker_runtime.processes
-        await eventually(
-            lambda: all(len({p.policy_version for p in v.live}) == versions for v in views)
-        )
-
     await change(stack, "worker", rules=[ALLOW])
     await stack.pending(await stack.start(task(1)))
     await change(stack, "api", rules=[PETTY])
@@ -135,7 +143,7 @@ async def test_while_processes_disagree_the_stricter_policy_wins(stack, books):
     assert [await outside(60), await outside(60)] == ["approved", "pending"]
     await stack.pending(await stack.start(task(41)))
     await change(stack, "api", rules=[ALLOW])
-    await both_know(1)
+    await agreed(stack)
     await stack.ended(await stack.start(task(400)))
     assert books.paid == [400]
 
@@ -161,11 +169,13 @@ async def test_a_refused_file_shows_everywhere_until_it_is_mended(stack):
 async def test_channels_deciders_and_services_come_and_go(stack, books):
     async with SlackServer() as slack:
         await change(stack, channels={"ops": slack.config(way="socket")}, notify=["ops"])
+        await agreed(stack)
         run = await stack.start(task(5))
         card = await slack.post('"amount": 5')
         await slack.click(card, "approve", "UBEN")
         await stack.ended(run)
         await eventually(lambda: "The call is done" in card.text)
     await change(stack, services={}, rules=[FINANCE | {"decider": "auto_approve"}])
+    await agreed(stack)
     await stack.ended(await stack.start(task(6)))
     assert ((await stack.get("/v1/me", "backend")).status_code, books.paid) == (401, [5, 6])
