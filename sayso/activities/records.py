@@ -92,6 +92,10 @@ class Records(Activities):
         """Fail until the ledger takes writes. It is not local, so that Temporal retries it."""
         await self.ledger.db.check()
 
+    @activity_named(Activity.LET_CANCEL_IN)
+    async def let_cancel_in(self, nothing: None) -> None:
+        """Do nothing. Waiting for this lets a workflow see all that came in its present task."""
+
     @activity_named(Activity.FINISH_RUN)
     async def finish_run(self, ending: messages.FinishInput) -> RunStatus:
         """End the run, and cancel any request that has no loop, as just after a reset.

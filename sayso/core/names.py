@@ -53,3 +53,4 @@ class Activity(StrEnum):
     ASSESS_EXTERNAL = "assess_outside"
     SPEND_APPROVAL = "spend_approval"
     AWAIT_LEDGER = "await_ledger"
+    LET_CANCEL_IN = "let_cancel_in"

@@ -9,6 +9,7 @@ from temporalio import workflow
 from sayso.core import machine
 from sayso.core.decisions import Action
 from sayso.core.messages import RawSignal, RequestSpec
+from sayso.core.names import Activity
 from sayso.core.requests import RequestState
 from sayso.core.text import shorten
 from sayso.workflows import legacy
@@ -59,6 +60,11 @@ class Gate:
             return idle and (task.done() or ((due or self._draining) and not self.close_reason))
 
         await self._until(ready)
+        if not task.done() and not legacy.outruns_cancels():
+            # The SDK acts on a task's signals before it delivers that task's cancel, and Temporal
+            # does not pass a cancel on to the next execution. Continuing now could lose one.
+            self.scheduler.background(self.scheduler.local_activity(Activity.LET_CANCEL_IN, None))
+            await self._until(ready)
         if not task.done():
             task.cancel()
             return None

@@ -45,6 +45,11 @@ def cannot_drain() -> bool:
     return not workflow.patched("drain")
 
 
+def outruns_cancels() -> bool:
+    """Tell whether release 0.1.0 continued as new here, before a cancel could be delivered."""
+    return not workflow.patched("let-cancel-in")
+
+
 def ignores_messages() -> bool:
     """Tell whether release 0.1.0, which had no such signal, was sent a `message` here."""
     return not workflow.patched("messages")

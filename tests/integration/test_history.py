@@ -75,3 +75,29 @@ async def test_a_rejection_is_remembered_across_continue_as_new(sayso, shop, sho
     await stack.reject(await stack.pending(run), reason="No")
     assert "already rejected by ana: No" in told(await stack.ended(run))[0]
     assert len(await executions(stack.temporal, run)) > 2
+
+
+@pytest.mark.parametrize("kind", ["run", "external request"])
+async def test_a_cancel_is_not_lost_beside_a_signal_that_would_continue_as_new(
+    sayso, shop, short_histories, kind
+):
+    stack = await sayso(shop.agent(REFUND), on=short_histories)
+    if kind == "run":
+        request = await stack.pending(workflow := await stack.start())
+    else:
+        body = {"agent": "elsewhere", "tool": "pay", "arguments": {}}
+        request = (await stack.post("/v1/requests", "backend", **body)).json()
+        workflow = f"request/{request['id']}"
+    handle = stack.temporal.get_workflow_handle(workflow)
+
+    async def sleeps():
+        return (await handle.fetch_history()).events[-1].HasField("timer_started_event_attributes")
+
+    await eventually(sleeps)
+    # With no worker up, the signals and the cancel all come in one workflow task.
+    await stack.stop_worker()
+    for number in range(25):
+        await stack.signal(request, "approve", by=f"stranger{number}")
+    await handle.cancel()
+    await stack.start_worker()
+    assert (await stack.request(request, wait=20))["status"] == "cancelled"

@@ -24,7 +24,7 @@ REQUIRED = {
     "quorum": "approve execute_tool completed",
     "escalate": "timer_fired sayso.notice approve completed",
     "cancel": "cancel_requested canceled",
-    "continue-as-new": "approve continued_as_new",
+    "continue-as-new": "approve let_cancel_in continued_as_new",
     "continued": "reject completed",
     "external-approve": "sayso.request approve completed",
     "external-for-a-workflow": "spend_approval completed",
