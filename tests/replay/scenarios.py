@@ -25,6 +25,7 @@ LEAD = {"agent": "lead", "context": {"tenant": "acme"}}
 SCENARIOS = {}
 ON_SHORT_HISTORIES = (
     "continue-as-new",
+    "let-cancel-in",
     "continued",
     "waiting-continued",
     "slow-tool-beside-reminders",
@@ -197,6 +198,12 @@ async def continue_as_new(s):
     await _continued(s)
     first, *_ = await executions(s.stack.temporal, s.name)
     return s.stack.temporal.get_workflow_handle(s.name, run_id=first.run_id)
+
+
+@scenario
+async def let_cancel_in(s):
+    """The same, under the patch that waits for a cancel. The history above is from without it."""
+    return await continue_as_new(s)
 
 
 @scenario
