@@ -8,7 +8,7 @@ from temporalio.client import Client
 from sayso import tool
 from sayso.agents.scripted import call
 from sayso.runtime.payloads import CONVERTER
-from tests.support.histories import executions
+from tests.support.histories import executions, until_asleep
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
@@ -89,11 +89,7 @@ async def test_a_cancel_is_not_lost_beside_a_signal_that_would_continue_as_new(
         request = (await stack.post("/v1/requests", "backend", **body)).json()
         workflow = f"request/{request['id']}"
     handle = stack.temporal.get_workflow_handle(workflow)
-
-    async def sleeps():
-        return (await handle.fetch_history()).events[-1].HasField("timer_started_event_attributes")
-
-    await eventually(sleeps)
+    await until_asleep(handle)
     # With no worker up, the signals and the cancel all come in one workflow task.
     await stack.stop_worker()
     for number in range(25):

@@ -6,6 +6,7 @@ import uuid
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
+from tests.support.histories import until_asleep
 from tests.support.stack import eventually
 
 
@@ -62,17 +63,4 @@ class Scene:
         await self.stack.temporal.workflow_service.reset_workflow_execution(reset)
 
     async def waits(self, id=None):
-        """Until the workflow sleeps on a timer or a sub-agent, with nothing else to do."""
-
-        async def asleep():
-            kinds = [e.WhichOneof("attributes") for e in (await handle.fetch_history()).events]
-            state = (await handle.describe()).raw_description
-            busy = state.HasField("pending_workflow_task") or state.pending_activities
-            timers = [kind for kind in kinds if kind.startswith("timer_")]
-            same = state.workflow_execution_info.history_length == len(kinds)
-            delegated = not timers and "child_workflow_execution_started_event_attributes" in kinds
-            timed = timers[-1:] == ["timer_started_event_attributes"]
-            return same and not busy and (timed or delegated)
-
-        handle = self.workflow(id)
-        await eventually(asleep)
+        await until_asleep(self.workflow(id))

@@ -8,6 +8,8 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import ResetReapplyExcludeType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
+from tests.support.stack import eventually
+
 
 def marks(history):
     """Count the kinds of its events, and the names of its signals, activities and workflows."""
@@ -32,6 +34,22 @@ async def executions(client, workflow_id):
         started = history.events[0].workflow_execution_started_event_attributes
         run_id = started.continued_execution_run_id
     return histories
+
+
+async def until_asleep(handle):
+    """Wait until the workflow sleeps on a timer or a sub-agent, with nothing else to do."""
+
+    async def asleep():
+        kinds = [e.WhichOneof("attributes") for e in (await handle.fetch_history()).events]
+        state = (await handle.describe()).raw_description
+        busy = state.HasField("pending_workflow_task") or state.pending_activities
+        timers = [kind for kind in kinds if kind.startswith("timer_")]
+        same = state.workflow_execution_info.history_length == len(kinds)
+        delegated = not timers and "child_workflow_execution_started_event_attributes" in kinds
+        timed = timers[-1:] == ["timer_started_event_attributes"]
+        return same and not busy and (timed or delegated)
+
+    await eventually(asleep)
 
 
 async def reset(stack, run_id, *, before, signals=True):
