@@ -94,12 +94,12 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
                 await request("ben", times)
             return took
 
+        # The first reload only makes the config large.
+        text = text.replace(f"  {leavers[0]}: {{}}\n", "")
+        await reload(text, leavers[0], [])
         idle, busy, took = [], [], []
-        for number, leaver in enumerate(leavers):
+        for number, leaver in enumerate(leavers[1:], 1):
             text = text.replace(f"  {leaver}: {{}}\n", "")
-            if number == 0:  # This reload only makes the config large.
-                await reload(text, leaver, [])
-                continue
             for _ in range(50):
                 await request("ben", idle)
             altered = text.replace("amount > 0", f"amount > {number}", 1)
