@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, Unpack
 from weakref import WeakKeyDictionary
 
 from temporalio import exceptions, workflow
@@ -18,7 +18,7 @@ with workflow.unsafe.imports_passed_through():
     from sayso.core import ids
     from sayso.core.base import JsonObject, validated
     from sayso.core.errors import SaysoError, TooLarge
-    from sayso.core.external import NewRequest, Outcome
+    from sayso.core.external import Circumstances, NewRequest, Outcome
     from sayso.core.limits import MAX_BYTES, check_shape
     from sayso.core.names import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
 
@@ -41,6 +41,7 @@ async def request_approval(
     secret: Sequence[str] = (),
     public: Sequence[str] = (),
     task_queue: str = DEFAULT_TASK_QUEUE,
+    **circumstances: Unpack[Circumstances],
 ) -> Outcome:
     """Wait for a call's say-so. If the outcome is true, make the call with its `arguments`.
 
@@ -49,6 +50,7 @@ async def request_approval(
     about = {"tool": tool, "arguments": arguments or {}, "server": server}
     options = {"read_only": read_only, "parameters": parameters, "secret": secret}
     options |= {"public": public} if public else {}
+    options |= _given(circumstances)
     return await _request(about, options | {"timeout": timeout}, agent, on_behalf_of, task_queue)
 
 
@@ -62,6 +64,7 @@ async def ask(
     on_behalf_of: str | None = None,
     timeout: timedelta | float | str | None = None,
     task_queue: str = DEFAULT_TASK_QUEUE,
+    **circumstances: Unpack[Circumstances],
 ) -> Outcome:
     """Wait for a person's answer. If the outcome is true, it has the `answer`.
 
@@ -70,7 +73,14 @@ async def ask(
     about = {"question": question, "choices": choices}
     # Among the options, so that a form which changes in a deploy changes no request's id.
     shape = {name: given for name, given in (("multiple", multiple), ("form", form)) if given}
-    return await _request(about, {"timeout": timeout, **shape}, agent, on_behalf_of, task_queue)
+    options = {"timeout": timeout, **shape, **_given(circumstances)}
+    return await _request(about, options, agent, on_behalf_of, task_queue)
+
+
+def _given(circumstances: Circumstances) -> JsonObject:
+    for name in sorted(circumstances.keys() - Circumstances.__annotations__):
+        raise _invalid(f"there is no option {name!r}.")
+    return {name: value for name, value in circumstances.items() if value is not None}
 
 
 async def _request(

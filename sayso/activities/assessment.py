@@ -14,14 +14,13 @@ from sayso.agents.user_code import time_limit
 from sayso.core.base import JsonObject
 from sayso.core.canonical import omitted, outermost
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.ids import digest
-from sayso.core.limits import MAX_FACTS_BYTES, MAX_OBSERVATION_CHARS, check_json
+from sayso.core.limits import MAX_FACTS_BYTES, check_json
 from sayso.core.masking import scrub
 from sayso.core.messages import RequestSpec
 from sayso.core.rebuilding import Reading
 from sayso.core.requests import Kind
 from sayso.core.subjects import Subject
-from sayso.core.text import describe, union, well_formed
+from sayso.core.text import describe, union
 from sayso.core.verdicts import Call, Terms
 from sayso.runtime.runtime import Runtime
 
@@ -66,7 +65,7 @@ async def for_reviewers(subject: Subject, tool: BaseTool, ctx: ToolContext) -> S
     """Give a subject its preview if it asks, and none otherwise."""
     if subject.verdict and subject.verdict.effect == "ask" and tool.has_preview:
         return await with_preview(subject, tool, ctx)
-    return subject.but(shown=subject.shown.but(preview=None), preview_digest=None)
+    return subject.without_preview()
 
 
 async def with_facts(
@@ -111,11 +110,7 @@ async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Su
             text = await bound.preview(ctx)
     except Exception as error:
         text = f"The preview failed: {describe(error)}"
-    shown = subject.scrub(well_formed(text))
-    if len(shown) > MAX_OBSERVATION_CHARS:
-        notice = f"[Cut off: the preview has {len(text):,} characters.]"
-        shown = scrub(f"{shown[:MAX_OBSERVATION_CHARS]}\n{notice}", (), subject.public_keys)
-    return subject.but(shown=subject.shown.but(preview=shown), preview_digest=digest(text))
+    return subject.with_preview(text)
 
 
 def request_spec(

@@ -6,7 +6,6 @@ from sayso.core.base import validated
 from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.external import Approved, NewRequest, Outcome
-from sayso.core.limits import check_json
 from sayso.core.messages import Assessed, ExternalInput, SpendInput
 from sayso.core.names import Activity
 
@@ -20,7 +19,7 @@ class External(Activities):
                 new = NewRequest.model_validate(await self.ledger.values.get(start.body_ref))
             else:
                 new = await self._checked(start)
-            subject = self.runtime.subject_of(new, start.started_by)
+            subject = self.runtime.subject_of(new, start.started_by, start.opened_by)
         except (Invalid, TooLarge) as error:
             raise expected_failure(str(error), (), final=True) from None
         await self.ledger.values.put(subject)
@@ -38,7 +37,7 @@ class External(Activities):
     async def _checked(self, start: ExternalInput) -> NewRequest:
         """Validate what a user's workflow sent, since that has not passed through the API."""
         new = validated(NewRequest, start.body)
-        check_json(new.arguments)
+        new.check_sizes()
         if start.started_by is not None:  # A misspelt starter could approve their own call.
             (await self.runtime.people.fresh()).check_on_behalf_of(start.started_by)
         return new

@@ -19,7 +19,7 @@ from sayso.core import endings, ids
 from sayso.core.budgets import overdrawn
 from sayso.core.endings import Ending
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.limits import MAX_CALLS_PER_TURN
+from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
 from sayso.core.masking import Masked, scrub
 from sayso.core.messages import PlannedCall, Turn, TurnInput
 from sayso.core.subjects import Subject
@@ -29,7 +29,6 @@ from sayso.ledger.turns import Entry, NewTurn, Progress
 from sayso.runtime.runtime import Runtime
 
 _ANSWER_CHARS = 50_000
-_CONTEXT_CHARS = 2000
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,8 @@ class TurnReader:
         secrets = union(self.about.secrets, *(proposal.subject.secrets for proposal in read))
         public = union(*(proposal.subject.public_keys for proposal in read))
         said = scrub(well_formed(response.text or ""), secrets, public)
-        task = scrub(self._task(past, prompt)[: _CONTEXT_CHARS * 10], secrets, public)
-        task, words = shorten(task, _CONTEXT_CHARS), shorten(said, _CONTEXT_CHARS) or None
+        task = scrub(self._task(past, prompt)[: TASK_CHARS * 10], secrets, public)
+        task, words = shorten(task, TASK_CHARS), shorten(said, TASK_CHARS) or None
         subjects, calls = [], []
         for position, proposal in enumerate(read):
             shown = proposal.subject.shown.but(task=task, last_words=words)

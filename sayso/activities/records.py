@@ -52,7 +52,8 @@ class Records(Activities):
         ref, now = await self.ledger.values.put(subject), allowed.created_at
         if not subject.verdict.terms:
             return messages.Assessed.of(subject).settled(allowed.id, allowed.started_by, now)
-        same = allowed.model_dump(include={"id", "run_id", "call_id", "kind", "started_by"})
+        kept = {"id", "run_id", "call_id", "kind", "started_by", "session"}
+        same = allowed.model_dump(include=kept)
         return machine.open_request(subject.verdict.terms, now, subject=ref, **same)
 
     @activity_named(Activity.SAVE_REQUEST)

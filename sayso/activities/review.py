@@ -41,6 +41,7 @@ _HINTS = {
     "unstable": " Reject the call, and say what you want instead.",
     "ambiguous": " Reject the call, and say what you want instead.",
 }
+_STALE_FACTS = "Its caller gave them for the call as it was before the edit."
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +79,11 @@ class Review(Activities):
             if fault := schema.fault(edited, before=call.arguments):
                 raise Invalid.of(fault)
             left_out = still_omitted(before.shown.omitted, call.arguments, edited)
-            call = call.but(arguments=edited)
+            # Its caller's facts and preview were of another call, and cannot be made again here.
+            stale = bool(call.facts) or call.facts_failed
+            call = call.but(arguments=edited, facts={}, facts_failed=stale)
             after = before.with_call(call, self.runtime.assess(call), omitted=left_out)
+            after = after.without_preview().with_facts(_STALE_FACTS if stale else None)
             return await self._within_budget(after, None)
         agent = self.agent(call.agent)
         try:

@@ -179,6 +179,7 @@ class Revision(ReplyBody):
 class Request(ReplyBody):
     id: str
     run_id: str | None
+    session: str | None = None
     call_id: str
     kind: Kind
     subject: str
@@ -245,6 +246,7 @@ class Grant(ReplyBody):
     tool: str
     scope: Literal["run", "agent"]
     run_id: str | None = None
+    session: str | None = None
     rules: dict[str, str]
     when: str | None = None
     uses: int | None = None
@@ -259,6 +261,7 @@ class Budget(ReplyBody):
     rule: str
     by: Masked | None = None
     run_id: str | None = None
+    session: str | None = None
     max: float
     per: float | None = None
     used: float = 0

@@ -18,7 +18,7 @@ from sayso.core.signing import SigningSecret, signed_headers
 _AS_IN_THE_API = {
     *("run_id", "server", "arguments", "question", "choices", "preview", "started_by"),
     *("revision", "status", "expires_at", "settled_by", "reason", "answer"),
-    *("form", "multiple", "value", "context", "above", "facts", "facts_error"),
+    *("form", "multiple", "value", "context", "above", "facts", "facts_error", "session"),
 }
 _OF_A_RUN = {
     *("status", "context", "result", "output", "error", "usage", "started_by", "continues"),

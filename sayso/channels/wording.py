@@ -7,6 +7,7 @@ import json
 from datetime import UTC, datetime
 
 from sayso.core import seats
+from sayso.core.layouts import lay_out
 from sayso.core.outcomes import CALL_LABELS, asked, cancelling, of_call, status_line, still_needs
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RuleState
@@ -30,7 +31,12 @@ def title(request: Request) -> str:
 
 def parts(request: Request) -> list[tuple[str, str]]:
     """List all that a reviewer should read, by heading, with what is to be decided first."""
-    arguments = json.dumps(request.arguments, indent=2, ensure_ascii=False)
+    blocks, rest = lay_out(request.tool, request.arguments)
+    arguments = json.dumps(rest, indent=2, ensure_ascii=False)
+    titled = {
+        f"{block.heading} {number}" if block.kind == "Edit" and blocks[1:] else block.heading: block
+        for number, block in enumerate(blocks, 1)
+    }
     context = json.dumps(request.context, indent=2, ensure_ascii=False)
     looked_up = json.dumps(request.facts, indent=2, ensure_ascii=False)
     choices = (f"{n}. {one_line(choice)}" for n, choice in enumerate(request.choices or (), 1))
@@ -40,7 +46,9 @@ def parts(request: Request) -> list[tuple[str, str]]:
         "Choices": "\n".join(choices),
         "How to answer": "Pick one or more." if request.multiple else None,
         "The form's fields": ", ".join(map(one_line, (request.form or {}).get("properties", ()))),
-        "Arguments": None if request.arguments is None else arguments,
+        **{title: block.text for title, block in titled.items() if not block.is_difference},
+        "Arguments": None if request.arguments is None or (blocks and not rest) else arguments,
+        **{title: block.text for title, block in titled.items() if block.is_difference},
         "Not sent, so shown with their defaults": ", ".join(map(one_line, request.omitted)),
         "Preview": request.preview,
         "Facts, which the agent did not supply": looked_up if request.facts else None,

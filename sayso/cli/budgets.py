@@ -37,5 +37,5 @@ def _row(budget: Budget) -> list[str]:
         format_duration(budget.per) if budget.per else "run",
         str(budget.calls),
         moment(budget.frees_at) if budget.frees_at else "-",
-        " in ".join(filter(None, [budget.by, budget.run_id])) or "-",
+        " in ".join(filter(None, [budget.by, budget.run_id or budget.session])) or "-",
     ]

@@ -13,6 +13,7 @@ from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
 from sayso.core.errors import Unavailable
 from sayso.core.grants import given
+from sayso.core.layouts import Block, lay_out
 from sayso.core.limits import CALL_SECONDS
 from sayso.core.people import Principal
 from sayso.core.permissions import Permissions, permissions
@@ -111,14 +112,17 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines += screen.field("Agent", request.agent + starter)
     lines += screen.field("Works for", " > ".join(request.above))
     lines += screen.field("Run", request.run_id)
+    lines += screen.quote("Session", request.session)
     lines += _object(screen, "Context", request.context)
     lines += screen.quote("Task", request.task)
     lines += screen.quote("It said", request.last_words)
     if request.kind == "approval" or request.tool != "ask_human":
         lines += screen.field("Tool", tool_of(request), "bold")
     if request.arguments:
-        text = "\n".join(arguments.readable(request.arguments))
-        lines += screen.quote("Arguments", text, exact=True)
+        blocks, rest = lay_out(request.tool, request.arguments)
+        lines += [line for b in blocks if not b.is_difference for line in _block(screen, b)]
+        lines += _object(screen, "Arguments", rest)
+        lines += [line for b in blocks if b.is_difference for line in _block(screen, b)]
         if request.omitted:
             lines += screen.quote("Not sent", f"{', '.join(request.omitted)} (shown with defaults)")
     elif request.kind == "approval":
@@ -160,6 +164,15 @@ def field_line(field: fields.Field, *, choices: bool = True) -> str:
 
 def _object(screen: Screen, label: str, value: JsonObject | None) -> list[str]:
     return screen.quote(label, "\n".join(arguments.readable(value)), exact=True) if value else []
+
+
+def _block(screen: Screen, block: Block) -> list[str]:
+    if not block.is_difference:
+        return screen.quote(block.kind, block.text, "bold", exact=True)
+    lines: list[str] = []
+    for (sign, _), line in zip(block.lines, block.text.split("\n"), strict=False):
+        lines += screen.quote("" if lines else block.kind, line, DIFF_TONES.get(sign), exact=True)
+    return lines
 
 
 def why_revised(request: Request) -> str:

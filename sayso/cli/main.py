@@ -43,6 +43,7 @@ COMMANDS = {
         ("token", "tokens:app", "Create, list and revoke tokens."),
         ("sign-in", "tokens:sign_in", "Print a link that signs a person in to the inbox."),
         ("gateway", "gateway:gateway", "Put an MCP server's tools behind the policy."),
+        ("hook", "hook:app", "Put a coding agent's tools behind the policy."),
     ],
     "Production": [
         ("worker", "processes:worker", "Run agents' models and tools."),

@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
+from itertools import compress
 
 from sayso.cli import arguments, cards
 from sayso.cli.form import FormDialogue
@@ -22,6 +23,7 @@ from sayso.core.text import listed
 _LOOK_SECONDS = 0.5
 _GRANTS = {
     "for the rest of this run": {"scope": "run"},
+    "in this session, for 24 hours": {"scope": "run"},
     "in any run, for 1 hour": {"scope": "agent", "for": "1h"},
     "in any run, for 24 hours": {"scope": "agent", "for": "24h"},
 }
@@ -145,7 +147,7 @@ class Prompt:
             f"asking under the rule{'s' * (len(rules) > 1)} {', '.join(rules)}. "
             "Other rules still apply."
         )
-        offered = [w for w, terms in _GRANTS.items() if request.run_id or terms["scope"] != "run"]
+        offered = list(compress(_GRANTS, [request.run_id, request.session, True, True]))
         options = {str(number): words for number, words in enumerate(offered, 1)}
         self._screen.write(f"  [{number}] {words}" for number, words in options.items())
         typed = (await self._read("How long (Enter goes back): ") or "").strip()

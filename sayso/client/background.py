@@ -8,17 +8,30 @@ from typing import Any, TypeVar
 
 R = TypeVar("R")
 
+_CLEAN_UP_SECONDS = 6
 # By process, because a forked child has the loop but not its thread.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
 def wait_for(work: Coroutine[Any, Any, R]) -> R:
     """Block until it is done. Safe from any thread, also one whose own loop is running."""
-    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    started, over = threading.Event(), threading.Event()
+
+    async def watched() -> R:
+        started.set()
+        try:
+            return await work
+        finally:
+            over.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), _loop())
     try:
         return future.result()
     finally:
-        future.cancel()  # After Ctrl-C, nothing may go on to claim an approval.
+        # After Ctrl-C nothing may go on to claim an approval. The wait is for the work to withdraw
+        # its request, which it could not do once the program had exited.
+        if future.cancel() and started.is_set():
+            over.wait(_CLEAN_UP_SECONDS)
 
 
 def _loop() -> asyncio.AbstractEventLoop:

@@ -1,16 +1,12 @@
-"""Where the API is, and which token to show it."""
+"""Where the API is, and which token to show it. `sayso hook` uses this, so it imports little."""
 
 import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from sayso.core.addresses import check_url
-from sayso.core.base import Record
 from sayso.core.errors import ConfigError
-from sayso.core.text import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -19,10 +15,11 @@ class Connection:
     token: str = field(repr=False)
 
 
-class _DevFile(Record):
+@dataclass(frozen=True)
+class _DevFile:
     url: str
     default: str
-    tokens: dict[str, str]
+    tokens: dict[str, str] = field(repr=False)
 
 
 def find_connection(
@@ -64,6 +61,8 @@ def find_connection(
         )
     name = name or dev.default
     if not token and name not in dev.tokens:
+        from sayso.core.text import did_you_mean
+
         raise ConfigError(
             f"`sayso dev` has no token for {name!r}.{did_you_mean(name, dev.tokens)} "
             f"It knows: {', '.join(dev.tokens)}."
@@ -73,12 +72,14 @@ def find_connection(
 
 def _read(path: Path) -> _DevFile | None:
     try:
-        return _DevFile.model_validate(json.loads(path.read_bytes()))
+        data = json.loads(path.read_bytes())
+        tokens = {name: token.strip() for name, token in data["tokens"].items()}
+        return _DevFile(data["url"].strip(), data["default"].strip(), tokens)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, ValidationError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise ConfigError(f"{path} is damaged. Restart `sayso dev` to write it again.") from None
 
 

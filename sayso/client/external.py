@@ -1,27 +1,32 @@
 """The client's methods for calls and questions of an agent that runs elsewhere."""
 
+import asyncio
 import json
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from sayso.client.runs import RunCalls
-from sayso.client.transport import POLL_SECONDS, body_of, countdown, path_of, retry_unavailable
+from sayso.client.transport import POLL_SECONDS, body_of, countdown, log, path_of, retry_unavailable
 from sayso.core import external, forms
 from sayso.core.base import JsonObject
 from sayso.core.claims import UNCLAIMABLE
-from sayso.core.errors import Conflict, Unavailable
+from sayso.core.errors import Conflict, NotFound, SaysoError, Unavailable
+from sayso.core.external import Circumstances
 from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.requests import Request
 from sayso.core.text import well_formed
 
 # How long an outage may last where no deadline says.
 PATIENCE_SECONDS = 60
+WITHDRAW_SECONDS = 5
+_withdrawals: set[asyncio.Task[None]] = set()
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
 
@@ -43,28 +48,28 @@ class ExternalCalls(RunCalls):
         secret: Sequence[str] = (),
         public: Sequence[str] = (),
         omitted: Sequence[str] = (),
+        **circumstances: Unpack[Circumstances],
     ) -> external.Approved:
         """Wait for a call's say-so and spend it, or raise `Refused`.
 
         Make the call with the returned `arguments`, then `report` it. With an `id`, a caller that
-        restarts takes up the same request; an approval that was handed out is `spent`.
+        restarts takes up the same request; an approval that was handed out is `spent`. With none,
+        cancelling the wait withdraws the request.
         """
-        id, claim_id = _new_id() if id is None else id, uuid.uuid4().hex
         call = {"agent": agent, "server": server, "tool": tool, "arguments": arguments}
         hints = {"read_only": read_only, "parameters": parameters, "secret": secret}
         hints |= {"public": public, "omitted": omitted}
         terms = {"on_behalf_of": on_behalf_of, "timeout": timeout}
-        request = await self._settled(id, **call, **hints, **terms)
-        if request.status != "approved":
-            raise external.refusal_of(request)
-        try:
-            return await retry_unavailable(
-                lambda: self.claim(id, claim_id=claim_id), CLAIM_WINDOW_SECONDS
-            )
-        except Conflict as error:
-            if code := UNCLAIMABLE.get(error.code):
-                raise external.Refused(str(error), code=code, request_id=id) from None
-            raise
+        async with self._settled(id, **call, **hints, **terms, **_known(circumstances)) as request:
+            if request.status != "approved":
+                raise external.refusal_of(request)
+            claiming = partial(self.claim, request.id, claim_id=uuid.uuid4().hex)
+            try:
+                return await retry_unavailable(claiming, CLAIM_WINDOW_SECONDS)
+            except Conflict as error:
+                if code := UNCLAIMABLE.get(error.code):
+                    raise external.Refused(str(error), code=code, request_id=request.id) from None
+                raise
 
     async def ask(
         self,
@@ -77,6 +82,7 @@ class ExternalCalls(RunCalls):
         id: str | None = None,
         on_behalf_of: str | None = None,
         timeout: float | str | None = None,
+        **circumstances: Unpack[Circumstances],
     ) -> Any:
         """Wait for a person's answer, or raise `Refused`. `id` is as for `request_approval`.
 
@@ -85,12 +91,10 @@ class ExternalCalls(RunCalls):
         """
         about = {"agent": agent, "question": question, "choices": choices}
         shape = {"multiple": multiple, "form": form}
-        id = _new_id() if id is None else id
-        request = await self._settled(
-            id, on_behalf_of=on_behalf_of, timeout=timeout, **about, **shape
-        )
-        if request.answer is None:
-            raise external.refusal_of(request)
+        terms = {"on_behalf_of": on_behalf_of, "timeout": timeout}
+        async with self._settled(id, **about, **shape, **terms, **_known(circumstances)) as request:
+            if request.answer is None:
+                raise external.refusal_of(request)
         return forms.filled_in(form, request.answer) if isinstance(form, type) else request.value
 
     async def open_request(
@@ -114,6 +118,7 @@ class ExternalCalls(RunCalls):
         omitted: Sequence[str] = (),
         join: bool = False,
         claim: bool = False,
+        **circumstances: Unpack[Circumstances],
     ) -> external.OpenedRequest:
         """Open an external request without waiting. It is settled already if policy settles it.
 
@@ -141,6 +146,7 @@ class ExternalCalls(RunCalls):
             join=join,
             claim=claim,
             claim_id=uuid.uuid4().hex if claim else None,
+            **_known(circumstances),
         )
         try:
             return await self._http.post(external.OpenedRequest, "/requests", body)
@@ -174,7 +180,7 @@ class ExternalCalls(RunCalls):
     async def claim(self, id: str, *, claim_id: str | None = None) -> external.Approved:
         """Spend an approval. Only the same `claim_id` can claim it again.
 
-        Raises `Conflict`, whose `code` is `unapproved`, `spent`, `lapsed` or `denied`.
+        Raises `Conflict`, whose `code` is `unapproved`, `spent`, `lapsed`, `denied` or `withdrawn`.
         """
         claim_id = uuid.uuid4().hex if claim_id is None else claim_id
         body = body_of(external.NewClaim, claim_id=claim_id)
@@ -188,9 +194,47 @@ class ExternalCalls(RunCalls):
             body = body_of(external.Report, result=result, error=_cut(str(error)))
         await self._http.post(Request, f"{path_of('request', id)}/outcome", body)
 
-    async def _settled(self, id: str, **fields: Any) -> Request:
-        opening = partial(self.open_request, id=id, **fields)
-        return await self.wait_request(await retry_unavailable(opening, PATIENCE_SECONDS))
+    async def withdraw(self, request: Request | str) -> Request:
+        """Take back a request that is pending, or approved and not claimed. Else: `Conflict`."""
+        return await self._http.post(Request, f"{path_of('request', request)}/withdraw")
+
+    @asynccontextmanager
+    async def _settled(self, id: str | None, **fields: Any) -> AsyncIterator[Request]:
+        """Open a request and wait. If that is cancelled, withdraw one that nobody can take up."""
+        own_id = _new_id() if id is None else id
+        opening = asyncio.ensure_future(
+            retry_unavailable(partial(self.open_request, id=own_id, **fields), PATIENCE_SECONDS)
+        )
+        try:
+            # Shielded, because a request that is still on its way could not be withdrawn.
+            yield await self.wait_request(await asyncio.shield(opening))
+        except asyncio.CancelledError:
+            if id is None:
+                # In a task of its own, since some frameworks cancel a task again at each await.
+                _withdrawals.add(task := asyncio.create_task(self._give_up(own_id, opening)))
+                task.add_done_callback(_withdrawals.discard)
+                await asyncio.shield(task)
+            else:
+                opening.cancel()
+            raise
+
+    async def _give_up(self, id: str, opening: "asyncio.Future[Any]") -> None:
+        try:
+            async with asyncio.timeout(WITHDRAW_SECONDS):
+                await asyncio.wait([opening])
+                await self.withdraw(id)
+        except (Conflict, NotFound):
+            pass  # It is settled already, or never opened.
+        except (SaysoError, TimeoutError) as error:
+            log.warning("Request %s was not withdrawn. %s", id, str(error) or "Sayso is slow.")
+        finally:
+            opening.cancel()
+
+
+def _known(circumstances: Circumstances) -> JsonObject:
+    for name in sorted(circumstances.keys() - Circumstances.__annotations__):
+        raise TypeError(f"got an unexpected keyword argument {name!r}")
+    return dict(circumstances)
 
 
 def _new_id() -> str:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from sayso.client.background import wait_for
 from sayso.client.binding import Binding, Parameters
@@ -11,6 +11,7 @@ from sayso.client.external import ExternalCalls
 from sayso.client.transport import log, retry_unavailable
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError, SaysoError
+from sayso.core.external import Circumstances, Refused
 from sayso.core.text import describe
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,6 +29,13 @@ class GateOptions(TypedDict, total=False):
     secret: Sequence[str]
     public: Sequence[str]
     ignore: Sequence[str]
+    on_refused: Literal["raise", "return"]
+    task: str | Callable[..., str | None]
+    last_words: str | Callable[..., str | None]
+    preview: str | Callable[..., str | None]
+    context: JsonObject | Callable[..., JsonObject | None]
+    facts: JsonObject | Callable[..., JsonObject | None]
+    session: str | Callable[..., str | None]
 
 
 class Gating:
@@ -40,8 +48,9 @@ class Gating:
     def gate(self, function: Any = None, /, **options: Unpack[GateOptions]) -> Any:
         """Make a sync or async function wait for approval, and run with any edits.
 
-        A call that may not run raises `Refused`. `id` and `on_behalf_of` may be functions of the
-        same arguments. Parameters in `ignore` are passed on, unseen by policy and reviewers.
+        A call that may not run raises `Refused`, or with `on_refused="return"` returns its text.
+        `id`, `on_behalf_of` and what reviewers are told may be functions of the same arguments.
+        Parameters in `ignore` are passed on, unseen by policy and reviewers.
         """
         if function is None:
             return functools.partial(self.gate, **options)
@@ -49,7 +58,10 @@ class Gating:
 
         @functools.wraps(function)
         async def awaited(*args: Any, **kwargs: Any) -> Any:
-            id, binding, arguments = await gated.permit(args, kwargs)
+            try:
+                id, binding, arguments = await gated.permit(args, kwargs)
+            except Refused as refusal:
+                return gated.refused(refusal)
 
             async def call() -> Any:
                 bound = binding.approved(arguments)
@@ -59,7 +71,10 @@ class Gating:
 
         @functools.wraps(function)
         def blocking(*args: Any, **kwargs: Any) -> Any:
-            id, binding, arguments = wait_for(gated.permit(args, kwargs))
+            try:
+                id, binding, arguments = wait_for(gated.permit(args, kwargs))
+            except Refused as refusal:
+                return gated.refused(refusal)
             try:
                 bound = binding.approved(arguments)
                 result = function(*bound.args, **bound.kwargs)
@@ -90,6 +105,8 @@ class _Gated:
             raise ConfigError(f"The gate on {name} has no option {unknown!r}. It has: {known}.")
         if "id" in options and not callable(options["id"]):
             raise ConfigError(f"The gate on {name}: `id` must be a function of the arguments.")
+        if options.get("on_refused", "raise") not in ("raise", "return"):
+            raise ConfigError(f"The gate on {name}: `on_refused` must be 'raise' or 'return'.")
         lists = (options.get("ignore", ()), options.get("secret", ()), options.get("public", ()))
         ignore, secret, public = ([names] if isinstance(names, str) else names for names in lists)
         self._parameters = Parameters(function, name, ignore, secret, public)
@@ -101,27 +118,36 @@ class _Gated:
         """Read the arguments here, on the caller's thread, and return the wait as a coroutine."""
         options, parameters = self._options, self._parameters
         binding = Binding(parameters, args, kwargs)
-        person = options.get("on_behalf_of")
         id = options["id"](*args, **kwargs) if "id" in options else None
-        person = person(*args, **kwargs) if callable(person) else person
+        given: JsonObject = {
+            name: value(*args, **kwargs) if callable(value) else value
+            for name, value in options.items()
+            if name == "on_behalf_of" or name in Circumstances.__annotations__
+        }
 
         async def wait() -> tuple[str, Binding, JsonObject]:
+            told = {k: await v if inspect.isawaitable(v) else v for k, v in given.items()}
             approved = await self._client.request_approval(
                 parameters.name,
                 binding.arguments,
                 agent=options.get("agent"),
                 id=id,
-                on_behalf_of=person,
                 timeout=options.get("timeout"),
                 read_only=options.get("read_only", False),
                 parameters=parameters.schema,
                 secret=sorted(binding.secret),
                 public=sorted(parameters.public - binding.secret),
                 omitted=binding.omitted,
+                **told,
             )
             return approved.request_id, binding, approved.arguments
 
         return wait()
+
+    def refused(self, refusal: Refused) -> str:
+        if self._options.get("on_refused") != "return":
+            raise refusal
+        return str(refusal)
 
     async def finish(self, id: str, call: Awaitable[Any]) -> Any:
         try:

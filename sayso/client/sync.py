@@ -62,6 +62,7 @@ class SyncClient(Gating):
     open_request = _blocking(Client.open_request)
     wait_request = _blocking(Client.wait_request)
     claim = _blocking(Client.claim)
+    withdraw = _blocking(Client.withdraw)
     report = _blocking(Client.report)
     close = _blocking(Client.close)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.config import gaps, problems
+from sayso.config import gaps, loose_matching, problems
 from sayso.config.changes import Outline
 from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
@@ -81,6 +81,8 @@ class Config:
             for name, asking in {**self.policy.rules, DEFAULT_RULE: self.policy.default}.items()
             for text in self._placed(name, problems.of_approvers_from(asking))
         ]
+        for name, rule in self.policy.rules.items():
+            found += self._placed(name, loose_matching.find(rule))
         for name, gap in gaps.find(self.policy, agents):
             found += self._placed(name, [(("approvers",), gap)])
         if self.policy.default.effect == "deny" and not self.policy.default.approvers:

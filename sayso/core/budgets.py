@@ -43,6 +43,7 @@ class Budget(Record):
     rule: str
     by: Masked | None = None
     run_id: str | None = None
+    session: str | None = None
     max: float
     per: float | None = None
     """Seconds, or None for one run."""
@@ -92,6 +93,6 @@ def overdrawn(subject: Subject, shortfalls: Sequence[Shortfall]) -> Subject:
 def _why(charge: Charge, left: int | None, by: Masked) -> str:
     budget = f"budget of rule {charge.rule!r}" + (f" for {by}" if by else "")
     if left is None:
-        return f"The {budget} is for one run, and this call belongs to none."
+        return f"The {budget} is for one run, and this call belongs to no run or session."
     rest = f"{figure(from_units(left))} left of {figure(charge.max)} {period(charge.per)}"
     return f"The call does not fit the {budget}, which had {rest}."

@@ -13,11 +13,19 @@ from sayso.core.subjects import Subject
 from sayso.core.verdicts import Verdict
 
 WINDOW = timedelta(seconds=CLAIM_WINDOW_SECONDS)
-UNCLAIMABLE: dict[str, RefusedStatus] = {"denied": "denied", "lapsed": "expired", "spent": "spent"}
+UNCLAIMABLE: dict[str, RefusedStatus] = {
+    "denied": "denied",
+    "lapsed": "expired",
+    "spent": "spent",
+    "withdrawn": "cancelled",
+}
 """The code of a refused claim, and what it means to whoever waited for the approval."""
 HANDED_TO_WORKFLOW = Ending(
     status="unknown",
     observation="Handed to the workflow that asked, whose own history has the outcome.",
+)
+HANDED_OVER = Ending(
+    status="handed_over", observation="Its agent makes it, and does not report how it went."
 )
 
 OVER_BUDGET = endings.skipped("it no longer fits its budget. Call it again, and people are asked.")
@@ -43,7 +51,7 @@ def obstacle(
 def is_joinable(request: RequestState, now: datetime, *, unclaimed: bool) -> bool:
     """Tell whether a repeat of the same call gets this request, in place of a new one."""
     if request.settled_at is None:
-        return True
+        return unclaimed  # Or else it has been withdrawn.
     age = now - request.settled_at
     usable = request.status == "approved" and unclaimed and age <= WINDOW
     refused = request.status == "rejected" and age <= _REJECTION_LASTS

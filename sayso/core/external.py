@@ -2,28 +2,52 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
-from sayso.core import endings, forms
+from sayso.core import endings, forms, sessions
 from sayso.core.base import Input, JsonObject, Record
 from sayso.core.decisions import Name
 from sayso.core.durations import Duration
 from sayso.core.endings import Ending
 from sayso.core.errors import SaysoError
-from sayso.core.ids import Id, digest
-from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES, MAX_OBSERVATION_CHARS
+from sayso.core.ids import Id, digest, keyed
+from sayso.core.limits import (
+    MAX_CHOICE_CHARS,
+    MAX_CHOICES,
+    MAX_FACTS_BYTES,
+    MAX_OBSERVATION_CHARS,
+    MAX_SECRETS,
+    TASK_CHARS,
+    check_context,
+    check_json,
+)
+from sayso.core.masking import mask
 from sayso.core.requests import Request, RequestState, Shown
 from sayso.core.subjects import Subject
-from sayso.core.text import union
+from sayso.core.text import shorten, union, well_formed
 from sayso.core.verdicts import Call, Verdict
 
 Choice = Annotated[str, Field(min_length=1, max_length=MAX_CHOICE_CHARS)]
 RefusedStatus = Literal["rejected", "denied", "expired", "cancelled", "spent"]
 
 _DERIVED_ID = re.compile(r"req_[0-9a-f]{20}")
-_ONLY_FOR_CALLS = ("arguments", "read_only", "parameters", "secret", "public", "omitted", "claim")
+_ONLY_FOR_CALLS = (
+    *("arguments", "read_only", "parameters", "secret", "public", "omitted", "claim"),
+    *("preview", "facts"),
+)
+
+
+class Circumstances(TypedDict, total=False):
+    """What a caller may tell policy and reviewers about a call. `NewRequest` explains each."""
+
+    task: str | None
+    last_words: str | None
+    preview: str | None
+    context: JsonObject | None
+    facts: JsonObject | None
+    session: str | None
 
 
 class NewRequest(Input):
@@ -48,6 +72,12 @@ class NewRequest(Input):
     join: StrictBool = Field(False, description="Take up a live request for the same call.")
     claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
     claim_id: Id | None = None
+    task: str | None = Field(None, description="What the agent was asked to do.")
+    last_words: str | None = Field(None, description="What the model said as it made the call.")
+    preview: str | None = Field(None, description="What the call would do, in words or as a diff.")
+    context: JsonObject | None = Field(None, description="Policy trusts it. Services and admins.")
+    facts: JsonObject | None = Field(None, description="What your systems say about the call.")
+    session: Name | None = Field(None, description="It stands for a run in grants and budgets.")
 
     @field_validator("id")
     @classmethod
@@ -80,20 +110,31 @@ class NewRequest(Input):
             raise ValueError("give `id` or `join`, not both")
         return self
 
+    def check_sizes(self) -> None:
+        check_json(self.arguments)
+        check_context(self.context)
+        check_json(self.facts, "The facts", MAX_FACTS_BYTES)
+
     def subject(
         self,
         started_by: str | None,
+        opened_by: str | None,
         assess: Callable[[Call], Verdict],
         key: str,
         public: Iterable[str],
     ) -> Subject:
         """Assess and mask it. `key` is the ledger's, and `public` the config's for its tool."""
-        shown = Shown(agent=self.agent, server=self.server)
+        context, hidden = mask(self.context or {}, self.secret)
+        subject = Subject(
+            shown=Shown(agent=self.agent, server=self.server, context=context or None),
+            key=key,
+            session=self.session and sessions.key_of(opened_by, self.session),
+        ).with_secrets(hidden[:MAX_SECRETS])
         if self.tool is None:
             asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
-            asked |= self.model_dump(include={"multiple", "form"}, exclude_defaults=True)
-            subject = Subject(shown=shown, raw=asked, key=key)
-            return subject.with_question(self.question or "", self.form)
+            asked |= self.model_dump(include={"multiple", "form", "context"}, exclude_defaults=True)
+            subject = subject.but(raw=asked).with_question(self.question or "", self.form)
+            return self._with_its_story(subject)
         call = Call(
             agent=self.agent,
             server=self.server,
@@ -102,11 +143,25 @@ class NewRequest(Input):
             started_by=started_by,
             read_only=self.read_only,
             default_timeout=self.timeout,
+            context=self.context or {},
+            facts=self.facts or {},
         )
-        keys = tuple(sorted(set(self.secret)))
-        about = Subject(shown=shown, secret_keys=keys, parameters=self.parameters, key=key)
-        about = about.but(public_keys=union(self.public, public))
-        return about.with_call(call, assess(call), omitted=self.omitted)
+        subject = subject.but(
+            secret_keys=tuple(sorted(set(self.secret))),
+            public_keys=union(self.public, public),
+            parameters=self.parameters,
+        ).with_call(call, assess(call), omitted=self.omitted)
+        subject = subject.with_facts(None) if self.facts else subject
+        return self._with_its_story(subject.with_preview(self.preview) if self.preview else subject)
+
+    def _with_its_story(self, subject: Subject) -> Subject:
+        task, words = (
+            shorten(subject.scrub(well_formed(text[: TASK_CHARS * 10])), TASK_CHARS)
+            if text
+            else None
+            for text in (self.task, self.last_words)
+        )
+        return subject.but(shown=subject.shown.but(task=task, last_words=words))
 
 
 class OpenedRequest(Request):
@@ -135,9 +190,16 @@ class Report(Input):
 
     result: Any = None
     error: str | None = None
+    handed_over: StrictBool = Field(
+        False, description="Another program makes it, and will not say."
+    )
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
+        if self.handed_over:
+            if self.error is not None or self.result is not None:
+                raise ValueError("a call that was `handed_over` has no `result` or `error`")
+            return self
         if self.error is None and "result" not in self.model_fields_set:
             raise ValueError("give `result`, which may be null, or `error`")
         if self.error is not None and self.result is not None:
@@ -183,7 +245,21 @@ class Outcome(Record):
 def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:
     """Hash who asks for what, leaving out what policy makes of it."""
     asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
+    asked |= subject.model_dump(include={"session", "preview_digest"}, exclude_none=True)
     return digest([opened_by, started_by, subject.shown.agent, subject.shown.server, asked])
+
+
+def setting_of(subject: Subject) -> list[str]:
+    """Hash what makes two equal calls differ for policy or a reviewer, if anything does."""
+    call = subject.call
+    context = call.context if call else (subject.raw or {}).get("context")
+    parts = [
+        subject.session,
+        subject.preview_digest,
+        context or None,
+        (call and call.facts) or None,
+    ]
+    return [keyed(subject.key, digest(parts))] if any(parts) else []
 
 
 def by_policy(request: RequestState) -> bool:

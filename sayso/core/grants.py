@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Literal
 
+from sayso.core import sessions
 from sayso.core.base import Record
 from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
@@ -27,6 +28,7 @@ class Grant(Record):
     tool: str
     scope: Literal["run", "agent"]
     run_id: str | None = None
+    session: str | None = None
     rules: dict[str, str]
     """The rules that it meets, each with its fingerprint when the grant was given."""
     when: str | None = None
@@ -42,7 +44,8 @@ class Grant(Record):
     def bounds(self) -> str:
         """The limits in plain words, as in "refund by support in this run, 3 times"."""
         words = [f"{self.tool}{f' on {self.server}' if self.server else ''} by {self.agent}"]
-        words[0] += f" in run {self.run_id}" if self.scope == "run" else " in any run"
+        where = f"session {self.session}" if self.session else f"run {self.run_id}"
+        words[0] += f" in {where}" if self.scope == "run" else " in any run"
         if self.expires_at:
             seconds = (self.expires_at - self.created_at).total_seconds()
             words.append(f"for {format_duration(seconds)}")
@@ -80,7 +83,9 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
         met = (r for r in state.rules if r.quorum == 1 and r.name in vote.rules)
         rules = {rule.name: rule.fingerprint for rule in met if not rule.needs_people}
         terms = vote.grant
+        session = state.session if terms.scope == "run" else None
         lasts = terms.lasts or (AGENT_SCOPE_SECONDS if terms.scope == "agent" else None)
+        lasts = lasts or (sessions.LASTS_SECONDS if session else None)
         if rules and shown.tool:
             grant = Grant(
                 id=derive("grant", state.id, vote.by, vote.id),
@@ -91,6 +96,7 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
                 tool=shown.tool,
                 scope=terms.scope,
                 run_id=state.run_id if terms.scope == "run" else None,
+                session=session,
                 rules=rules,
                 when=terms.when,
                 uses=terms.uses,

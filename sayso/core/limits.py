@@ -16,6 +16,8 @@ MAX_OBSERVATION_CHARS = 100_000
 MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
 MAX_NOTE_CHARS = 10_000
+TASK_CHARS = 2000
+"""How much of a task, and of a model's last words, reviewers see."""
 MAX_SECRETS = 1000
 # This is well within the 3 s for which the API waits to confirm a decision.
 HANDOVER_SECONDS = 1

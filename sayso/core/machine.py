@@ -171,8 +171,8 @@ def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | N
             return "A grant cannot be given in someone else's place."
         if all(rule.quorum > 1 for rule in own):
             return "A grant cannot stand in for a rule that needs several people."
-        if decision.grant.scope == "run" and state.run_id is None:
-            return "This request belongs to no run, so its grant needs `scope: agent`."
+        if decision.grant.scope == "run" and not (state.run_id or state.session):
+            return "This request belongs to no run or session, so its grant needs `scope: agent`."
     return None
 
 
@@ -355,7 +355,8 @@ def reopen(
     """Ask again, from the start, about an approved call whose preview, facts or budget changed."""
     if state.status != "approved":
         return state
-    kept = {"id", "run_id", "call_id", "kind", "started_by", "version", "decisions", "channels"}
+    kept = {"id", "run_id", "call_id", "kind", "started_by", "session"}
+    kept |= {"version", "decisions", "channels"}
     fields = {name: getattr(state, name) for name in kept}
     fresh = open_request(terms, now, subject=subject, revision=state.revision + 1, **fields)
     before = {(rule.name, rule.approvers): rule for rule in state.rules if rule.reassigned}

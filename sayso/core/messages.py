@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
-from sayso.core import machine
+from sayso.core import machine, sessions
 from sayso.core.base import Input, JsonObject, Record, explain
 from sayso.core.decisions import Action, Decision, Name, Receipt
 from sayso.core.endings import Ending
@@ -237,6 +237,7 @@ class Assessed(Record):
     asking: RequestSpec | None = None
     allowed: bool = False
     reason: Masked = Masked("")
+    session: str | None = None
 
     @classmethod
     def of(cls, subject: Subject, asking: RequestSpec | None = None) -> "Assessed":
@@ -247,12 +248,13 @@ class Assessed(Record):
             asking=asking,
             allowed=verdict is not None and verdict.effect == "allow",
             reason=scrub(verdict.reason if verdict else "", subject.secrets),
+            session=subject.session and sessions.name_in(subject.session),
         )
 
     def settled(self, id: str, started_by: str | None, now: datetime) -> RequestState:
         where = {"id": id, "run_id": None, "call_id": external_call_id(id), "subject": self.subject}
         return machine.settled_by_policy(
-            self.allowed, self.reason, now, started_by=started_by, **where
+            self.allowed, self.reason, now, started_by=started_by, session=self.session, **where
         )
 
 

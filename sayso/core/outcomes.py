@@ -23,6 +23,7 @@ _CALLS: dict[str, tuple[Kind, str, str]] = {
     "running": ("working", "Running", "is running"),
     "asking": ("working", "Asking", "waits for an answer to its own question"),
     "succeeded": ("accepted", "Done", "is done"),
+    "handed_over": ("accepted", "Handed over", "was handed over"),
     "failed": ("failed", "Failed", "failed"),
     "unknown": ("failed", "Outcome unknown", "has an unknown outcome"),
     **dict.fromkeys(("denied", "rejected", "expired", "cancelled", "skipped"), _NOT_RUN),
@@ -98,7 +99,8 @@ def status_line(request: RequestState) -> str:
 
 
 def cancelling(request: Request) -> str:
-    return f"{request.cancel_requested_by} has asked to cancel its run"
+    did = "has asked to cancel its run" if request.run_id else "has withdrawn it"
+    return f"{request.cancel_requested_by} {did}"
 
 
 def of_decision(

@@ -27,6 +27,7 @@ CallEnd = Literal[
     "expired",
     "cancelled",
     "skipped",
+    "handed_over",
 ]
 CallProgress = Literal["waiting", "running", "asking", CallEnd]
 
@@ -90,6 +91,8 @@ class RequestState(Record):
     kind: Kind
     subject: str
     started_by: str | None = None
+    session: str | None = None
+    """For an external request: its caller's name for the conversation that it belongs to."""
     choices: tuple[Masked, ...] | None = None
     multiple: bool = False
     """Whether the answer is a list of the choices."""
@@ -205,7 +208,7 @@ class Request(Shown, RequestState):
     call_result: Masked | None = None
     """The start of what its call returned, or of why it did not."""
     cancel_requested_by: str | None = None
-    """Who has cancelled its run, while no worker has acted on that."""
+    """Who has cancelled its run or withdrawn it, while no worker has acted on that."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

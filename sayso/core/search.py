@@ -52,7 +52,7 @@ def indexed(*texts: str | None) -> str:
 def of_subject(state: RequestState, shown: Shown, opened_by: str | None) -> str:
     arguments: dict[str, Any] = shown.arguments or {}
     return indexed(
-        *(state.id, state.run_id, state.started_by, opened_by),
+        *(state.id, state.run_id, state.session, state.started_by, opened_by),
         *(shown.agent, shown.server, shown.tool, shown.question and "question"),
         *(shown.question, *(state.choices or ()), shown.preview, shown.task, shown.last_words),
         *(f"{name} {_written(value)}" for name, value in arguments.items()),

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from sayso.core.base import JsonObject, Record
 from sayso.core.errors import TooLarge
 from sayso.core.ids import call_digest, digest, keyed
-from sayso.core.limits import MAX_SECRETS
+from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
 from sayso.core.masking import Masked, mask, mask_value, scrub
 from sayso.core.requests import Shown
-from sayso.core.text import call_summary, shorten, summary_line, union
+from sayso.core.text import call_summary, shorten, summary_line, union, well_formed
 from sayso.core.verdicts import Call, Charge, Verdict
 
 
@@ -35,6 +35,8 @@ class Subject(Record):
     """The JSON Schema that an external caller or an MCP server gave, for checking edits."""
     form_class: str | None = None
     """The name of the class that a tool gave as its form."""
+    session: str | None = None
+    """The key of an external caller's session."""
 
     @property
     def ref(self) -> str:
@@ -121,6 +123,16 @@ class Subject(Record):
         facts = mask_value(masked, subject.secrets, self.public_keys)[0] or None
         why = shorten(subject.scrub(error), 1000) if error else None
         return subject.but(shown=subject.shown.but(facts=facts, facts_error=why))
+
+    def with_preview(self, text: str) -> "Subject":
+        shown = self.scrub(well_formed(text))
+        if len(shown) > MAX_OBSERVATION_CHARS:
+            notice = f"[Cut off: the preview has {len(text):,} characters.]"
+            shown = scrub(f"{shown[:MAX_OBSERVATION_CHARS]}\n{notice}", (), self.public_keys)
+        return self.but(shown=self.shown.but(preview=shown), preview_digest=digest(text))
+
+    def without_preview(self) -> "Subject":
+        return self.but(shown=self.shown.but(preview=None), preview_digest=None)
 
     def with_secrets(self, secrets: Iterable[str]) -> "Subject":
         """Add secrets to keep out of its question, its preview and its result."""

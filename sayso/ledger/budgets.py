@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from sayso.core import budgets
+from sayso.core import budgets, sessions
 from sayso.core.budgets import Budget, Shortfall
 from sayso.core.ids import keyed
 from sayso.core.subjects import Subject
@@ -63,7 +63,7 @@ def _take(
     tx: Tx, call_id: str, subject: Subject, run_id: str | None, now: datetime, at: datetime
 ) -> list[Shortfall]:
     versions.lock(tx, _LOCK)
-    top = _top(tx, run_id)
+    top = _top(tx, run_id) or subject.session
     if found := _shortfalls(tx, call_id, subject, top, now):
         return found
     give_back(tx, call_id)
@@ -145,14 +145,19 @@ class Budgets(Store):
         self, tx: Tx, subject: Subject, run_id: str | None, now: datetime
     ) -> list[Shortfall]:
         """Tell whether a call would fit just now. Nothing is reserved."""
-        return _shortfalls(tx, "", subject, _top(tx, run_id), now)
+        return _shortfalls(tx, "", subject, _top(tx, run_id) or subject.session, now)
 
     @reads
     def standing(self, tx: Tx, empty: Budget, shape: str, now: datetime, most: int) -> list[Budget]:
         """List the budgets of one rule that have been drawn on, the fullest first."""
         if empty.per is None:
             going = sa.select(runs.c.id).where(runs.c.status == "running")
-            each = _by_call(empty.rule, shape, [charges.c.run_id.in_(going)])
+            lately = charges.alias()
+            since = now - timedelta(seconds=sessions.LASTS_SECONDS)
+            active = sa.select(lately.c.run_id).where(
+                lately.c.run_id.contains("/"), lately.c.at > since
+            )
+            each = _by_call(empty.rule, shape, [charges.c.run_id.in_(going.union(active))])
         else:
             window = timedelta(seconds=empty.per)
             each = _by_call(empty.rule, shape, [charges.c.at > now - window])
@@ -163,7 +168,8 @@ class Budgets(Store):
         return [
             empty.but(
                 by=row.label or None,
-                run_id=row.run_id if empty.per is None else None,
+                session=(session := None if empty.per else sessions.name_in(row.run_id)),
+                run_id=None if empty.per or session else row.run_id,
                 used=budgets.from_units(int(row.used)),
                 left=budgets.from_units(max(budgets.to_units(empty.max) - int(row.used), 0)),
                 calls=row.calls,

@@ -6,11 +6,11 @@ from typing import Any, get_args
 
 import sqlalchemy as sa
 
-from sayso.core import claims, ids
+from sayso.core import claims, endings, ids
 from sayso.core.endings import Ending, Result
 from sayso.core.errors import Conflict
 from sayso.core.executed import CallEnded
-from sayso.core.external import Approved, body_digest, by_policy, ending_of
+from sayso.core.external import Approved, body_digest, by_policy, ending_of, setting_of
 from sayso.core.masking import scrub
 from sayso.core.requests import Request, RequestState, RequestStatus
 from sayso.core.subjects import Subject
@@ -93,17 +93,19 @@ class ExternalRequests(Store):
         )
         # A question's digest leaves out its server, and the shape of its answer.
         shape = [multiple, shown.form] if multiple or shown.form else []
-        last = None
+        last, setting = None, setting_of(subject)
         for row in tx.execute(same.order_by(_requests.created_at.desc()).limit(20)).all():
             request = view(row)
             asked = request.server, request.choices, request.multiple, request.form
-            if asked == (shown.server, choices, multiple, shown.form):
+            if asked == (shown.server, choices, multiple, shown.form) and (
+                setting_of(values.subject(tx, row.proposed)) == setting
+            ):
                 last = row
                 break
         key = [opened_by, started_by, shown.agent, shown.server, subject.public_digest, choices]
         id = last.id if last else ""
         while not (last and _is_joinable(last, now)):
-            id = ids.derive("req", "join", [*key, *shape], id)
+            id = ids.derive("req", "join", [*key, *shape, *setting], id)
             if (last := tx.first(_ONE, id=id)) is None and id not in dead:
                 return id
         return view(last)
@@ -139,6 +141,14 @@ class ExternalRequests(Store):
         elif call.status != result.ending.status or not ids.same_json(row.output, result.output):
             message = f"Request {state.id} has another outcome already: the call {call.status}."
             raise Conflict(message, code="reported")
+
+    @writes
+    def withdraw(self, tx: Tx, state: RequestState, reason: str) -> None:
+        """End a call so that it can never be claimed, or raise `Conflict` if it has been."""
+        tx.first(calls.LOCK_CALL, id=state.call_id)
+        if row := tx.first(_EXECUTION, id=state.call_id):
+            raise _spent(state.id, row)
+        calls.close(tx, state.call_id, endings.cancelled(reason))
 
     async def close_abandoned(self, now: datetime, since: datetime | None) -> None:
         """End the calls that nobody claimed or reported in time. `since` is the last `now`."""
@@ -179,6 +189,14 @@ def _take(
     return executions.claim_once(tx, execution, state.call_id, owner, refusal, spending)
 
 
+def _spent(id: str, execution: Any) -> Conflict:
+    return Conflict(
+        f"The approval of request {id} was spent at {execution.claimed_at:%Y-%m-%d %H:%M:%S} UTC,"
+        " so the call may have been made. Making it again needs a new request.",
+        code="spent",
+    )
+
+
 def _claim(
     tx: Tx, id: str, owner: str, assess: Assess, now: datetime, *, lapses: bool
 ) -> Approved | Conflict:
@@ -200,15 +218,11 @@ def _claim(
     if not isinstance(claim, executions.Claimed):
         row = tx.first(_EXECUTION, id=call.id)
         if row is None:
-            code = "denied" if call.status == "denied" else "lapsed"
+            code = {"denied": "denied", "cancelled": "withdrawn"}.get(call.status, "lapsed")
             return Conflict(scrub(call.observation, subject.secrets), code=code)
         # A workflow's activity may be retried after its first attempt has closed the call.
         if lapses or row.owner != owner:
-            return Conflict(
-                f"The approval of request {id} was spent at {row.claimed_at:%Y-%m-%d %H:%M:%S} UTC,"
-                " so the call may have been made. Making it again needs a new request.",
-                code="spent",
-            )
+            return _spent(id, row)
     return Approved(
         request_id=id,
         arguments=subject.call.arguments,

@@ -39,8 +39,9 @@ _CANDIDATES = (
 _GRANTS = sa.select(grants, runs.c.ended_at).outerjoin(runs, runs.c.id == grants.c.run_id)
 
 
-def add(tx: Tx, grant: Grant, run_id: str | None) -> None:
+def add(tx: Tx, grant: Grant, run_id: str | None, subject: Subject) -> None:
     columns = grant.model_dump(include=set(grants.c.keys()))
+    columns |= {"run_id": subject.session} if grant.session else {}
     if tx.insert_new(grants, giver=grant.by, terms=grant.model_dump_json(), **columns):
         tx.emit(timeline.grant_given(grant), run_id, grant.request_id)
 
@@ -51,7 +52,7 @@ def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[
     if call is None or state.kind != "approval" or not state.pending:
         return ()
     decisions: list[Decision] = []
-    wanted = {"agent": call.agent, "tool": call.tool, "run_id": state.run_id}
+    wanted = {"agent": call.agent, "tool": call.tool, "run_id": state.run_id or subject.session}
     for row in tx.execute(_CANDIDATES, {**wanted, "now": state.created_at}).all():
         grant = Grant.model_validate_json(row.terms)
         met = {name for decision in decisions for name in decision.rules}

@@ -97,8 +97,9 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     if row.parent_id and (state.pending, state.revision) != (stored.pending, stored.revision):
         family.tell_ancestors(tx, state)
     if any(vote.grant for vote in state.approvals):
-        for grant in given(state, values.subject(tx, state.subject).shown):
-            grants.add(tx, grant, state.run_id)
+        subject = values.subject(tx, state.subject)
+        for grant in given(state, subject.shown):
+            grants.add(tx, grant, state.run_id, subject)
     return None
 
 

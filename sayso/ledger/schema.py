@@ -244,7 +244,7 @@ grants = Table(
     _needed("giver"),
     _needed("agent"),
     _needed("tool"),
-    Column("run_id", Label),
+    Column("run_id", Label),  # or the key of a session
     Column("uses", Integer),
     _needed("used", Integer),
     _needed("created_at", Time),
@@ -267,7 +267,7 @@ charges = Table(
     _key("pool"),  # the keyed digest of the value of `by`
     _needed("shape"),
     _needed("label"),  # that value, masked
-    Column("run_id", Label),  # for a sub-agent's call, the run at the top
+    Column("run_id", Label),  # for a sub-agent's call, the run at the top; or a session's key
     _needed("amount", sa.BigInteger),  # in millionths
     _needed("at", Time),  # when the call started, and far in the future until then
     Index("charges_by_pool", "pool", "at"),

@@ -47,11 +47,12 @@ def view(row: Any) -> Request:
     if fields["status"] == "cancelled":
         fields["reason"] = without_notes(fields["reason"] or "") or None
     cancelled = row.progress == "cancelled" and row.call_result
+    withdrawn = row.progress == "cancelled" and row.status == "pending" and not row.run_id
     fields |= {
         "opened_by": row.opened_by,
         "call_status": row.progress,
         "call_result": without_notes(row.call_result) if cancelled else row.call_result,
-        "cancel_requested_by": row.requested_by,
+        "cancel_requested_by": row.opened_by if withdrawn else row.requested_by,
     }
     request = Request.model_validate(fields)
     if request.revision == 1:

@@ -32,6 +32,7 @@ _OBJECTS = {
 _SPELLINGS = (
     *(*_OBJECTS, *TEXT_VARIABLES, "true", "false", "null", "has", "size", "under", "matches"),
     *("contains", "startsWith", "endsWith", "lowerAscii", "exists", "all", "double", "string"),
+    *functions.PARSING,
 )
 _ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
 _LARGEST_EXACT = 2.0**53
@@ -136,6 +137,7 @@ class Expression:
                 self._program = ENVIRONMENT.deserialize(_strict(syntax.Tree(compiled)).serialize())
                 self.tree = tree = syntax.Tree(compiled)
                 _check_patterns(tree)
+                _check_parsing(tree)
         except (DecodeError, RuntimeError):  # Protobuf's limit on depth is below the parser's.
             raise Invalid(f"The {noun} does not compile: it is nested too deeply.") from None
         found = [(syntax.argument_path(node), node) for node in tree.nodes]
@@ -290,6 +292,22 @@ def _check_patterns(tree: syntax.Tree) -> None:
             if result.type() == cel.Type.ERROR:
                 cause = visible(str(result.value()).partition(": ")[2])
                 raise Invalid(f"The condition does not compile: {cause}. Patterns use RE2 syntax.")
+
+
+def _check_parsing(tree: syntax.Tree) -> None:
+    """Check the commands and dialects that are written out, as `_check_patterns` does patterns."""
+    for call in tree.calls(*functions.SHELL_LISTS, "onlySelects"):
+        given, is_sql = call.args[-1], call.function == "onlySelects"
+        if given.HasField("list") and not given.list.elements:
+            raise Invalid(f"The condition does not compile: {call.function}() has an empty list.")
+        for text in map(syntax.text_of, given.list.elements or [given]):
+            if text is not None:
+                trial = f"''.{call.function}({'tool' if is_sql else '[tool]'})"
+                result = ENVIRONMENT.compile(trial).eval(data={"tool": text})
+                if result.type() == cel.Type.ERROR:
+                    cause = str(result.value()).partition(OURS)[2]
+                    found = f"It has {visible(text)!r}."
+                    raise Invalid(f"The condition does not compile: {cause}. {found}")
 
 
 def _strict(tree: syntax.Tree) -> syntax.Tree:

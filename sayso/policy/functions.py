@@ -7,7 +7,7 @@ from typing import Any
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
 
-from sayso.policy import paths
+from sayso.policy import paths, shell
 
 TEXT_VARIABLES = ("tool", "agent", "server", "started_by")
 OURS, WRONG_TYPE = "sayso: ", "sayso-type: "
@@ -67,6 +67,26 @@ def _under(path: str, folder: str) -> bool:
     return answer
 
 
+def _only_selects(text: str, dialect: str) -> bool:
+    from sayso.policy import sql  # Its parser takes a tenth of a second to import.
+
+    return sql.only_selects(text, dialect)
+
+
+def _with_texts(name: str, test: Callable[[str, Any], bool]) -> Callable[[str, Any], bool]:
+    """Pass on a function's complaint about its second argument, which never quotes it."""
+
+    def tested(text: str, given: Any) -> bool:
+        try:
+            if isinstance(given, list) and not all(isinstance(each, str) for each in given):
+                raise ValueError("each entry must be text")
+            return test(text, given)
+        except ValueError as error:
+            raise ValueError(f"{OURS}in {name}(), {error}") from None
+
+    return tested
+
+
 def _declare(
     name: str,
     function: Callable[..., Any],
@@ -82,7 +102,20 @@ def _declare(
 
 
 _TEXT, _ANY = cel.Type.STRING, cel.Type.DYN
+_TEXTS = cel.Type.List(_TEXT)
+SHELL_LISTS = {
+    "onlyRuns": shell.only_runs,
+    "onlyReadsOrRuns": shell.only_reads_or_runs,
+    "mayRun": shell.may_run,
+}
+PARSING = ("onlyReads", *SHELL_LISTS, "onlySelects")
 _FUNCTIONS = [
+    _declare("onlyReads", shell.only_reads, [_TEXT], as_method=True),
+    *(
+        _declare(name, _with_texts(name, test), [_TEXT, _TEXTS], as_method=True)
+        for name, test in SHELL_LISTS.items()
+    ),
+    _declare("onlySelects", _with_texts("onlySelects", _only_selects), [_TEXT] * 2, as_method=True),
     _declare("under", _under, [_TEXT, _TEXT], as_method=True),
     _declare(EQUALS, _equals, [_ANY, _ANY]),
     _declare(DIFFERS, _differs, [_ANY, _ANY]),

@@ -91,6 +91,27 @@ class Tree:
             for path in filter(None, (path_of(each, roots) for each in operands)):
                 yield path, [value for value in literals if value is not None]
 
+    def text_tests(
+        self, *functions: str, required: bool = False
+    ) -> Iterator[tuple[str, tuple[str, ...], str | None]]:
+        """Yield each use of these functions on an argument: the function, its path, and any text.
+
+        A use under `!` is left out. With `required`, so is one that need not hold for the whole to.
+        """
+        parts = [self._checked.expr]
+        while parts:
+            call = (node := parts.pop()).call
+            if node.HasField("loop") and not required:  # As in `[…].exists(p, …startsWith(p))`.
+                parts.append(node.loop.step)
+            elif call.function in ("_&&_", *(() if required else ("_||_", "_?_:_"))):
+                parts += call.args[::-1]
+            elif call.function in functions:
+                tested = call.target if call.HasField("target") else call.args[0]
+                while tested.call.HasField("target"):  # As in `args.sql.trim().lowerAscii()`.
+                    tested = tested.call.target
+                if path := argument_path(tested):
+                    yield call.function, path, text_of(call.args[-1]) if call.args else None
+
     def serialize(self) -> bytes:
         self._envelope.value = self._checked.SerializeToString()
         return self._envelope.SerializeToString()

@@ -44,10 +44,10 @@ class Runtime:
     def assess(self, call: Call) -> Verdict:
         return self.processes.assess(call, self.roster)
 
-    def subject_of(self, new: NewRequest, started_by: str | None) -> Subject:
+    def subject_of(self, new: NewRequest, started_by: str | None, opened_by: str | None) -> Subject:
         """Assess an external request under the live policy, and mask it."""
         public = self.config.public_names(new.tool or "")
-        return new.subject(started_by, self.assess, self.ledger.values.key, public)
+        return new.subject(started_by, opened_by, self.assess, self.ledger.values.key, public)
 
 
 async def _wall_clock() -> datetime:

@@ -2,15 +2,16 @@
 
 import uuid
 from collections.abc import Collection
+from contextlib import suppress
 
 from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError
 
 from sayso.agents.results import result_of
-from sayso.core import endings, ids
+from sayso.core import claims, endings, ids
 from sayso.core.endings import Result
 from sayso.core.errors import Conflict, Forbidden, Unavailable
 from sayso.core.external import Approved, NewRequest, OpenedRequest, Report, body_digest, by_policy
-from sayso.core.limits import check_json
 from sayso.core.masking import scrub
 from sayso.core.messages import Assessed, ExternalInput
 from sayso.core.names import REQUEST_WORKFLOW
@@ -19,8 +20,9 @@ from sayso.core.requests import Request
 from sayso.core.subjects import Subject
 from sayso.ledger.budgets import Overdrawn
 from sayso.runtime.runtime import Runtime
+from sayso.services.decisions import CONFIRM_SECONDS, state_of
 from sayso.services.requests import get_request
-from sayso.services.runs import start_workflow, starter
+from sayso.services.runs import check_may_vouch, start_workflow, starter
 
 OPEN_SECONDS = 10
 
@@ -31,9 +33,10 @@ class Opening:
     def __init__(self, runtime: Runtime, caller: Principal, new: NewRequest) -> None:
         self._runtime, self._new, self._opener = runtime, new, caller.name
         self._starter = starter(runtime, caller, new.agent, new.on_behalf_of)
-        check_json(new.arguments)
+        new.check_sizes()
+        check_may_vouch(caller, context=new.context, facts=new.facts)
         self._store = runtime.ledger.external
-        self._subject = runtime.subject_of(new, self._starter)
+        self._subject = runtime.subject_of(new, self._starter, caller.name)
         self._owner = new.claim_id or uuid.uuid4().hex
         self.created = False
         """Whether this call made the request."""
@@ -161,6 +164,8 @@ async def claim(runtime: Runtime, caller: Principal, id: str, claim_id: str | No
 
 async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> Request:
     def read(subject: Subject) -> Result:
+        if body.handed_over:
+            return Result(claims.HANDED_OVER)
         if body.error is None:
             return result_of(body.result, subject)
         harmless = bool(subject.call and subject.call.read_only)
@@ -169,6 +174,24 @@ async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> 
     request = await _own(runtime, caller, id)
     await runtime.ledger.external.report(request, read)
     return request
+
+
+async def withdraw(runtime: Runtime, caller: Principal, id: str) -> Request:
+    """Take back a request that is pending, or approved and not claimed. Doing it again is safe."""
+    request, reason = await _own(runtime, caller, id), f"withdrawn by {caller.name}"
+    if request.status not in ("pending", "approved", "cancelled"):
+        message = f"Request {id} is {request.outcome}, so there is nothing to withdraw."
+        raise Conflict(message, code="settled", **state_of(request))
+    # Temporal first: if it is down, the request must not be left open with its call closed.
+    if request.pending:
+        with suppress(RPCError):  # Its workflow has just ended.
+            async with runtime.temporal.calling() as client:
+                await client.get_workflow_handle(request.workflow_id).cancel(reason=reason)
+    await runtime.ledger.external.withdraw(request, reason)
+    wait = CONFIRM_SECONDS if request.pending and await runtime.processes.finds_worker() else 0
+    return await runtime.watcher.until(
+        id, lambda: _own(runtime, caller, id), lambda found: not found.pending, wait
+    )
 
 
 async def _claim(runtime: Runtime, id: str, owner: str) -> Approved | Conflict:

@@ -36,8 +36,7 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     """Start a run unless it exists. Return it, and whether this call started it."""
     agent, on_behalf_of, context = new.agent or "", new.on_behalf_of, new.context or None
     check_context(context)
-    if context and not (caller.admin or caller.role == "service"):
-        raise Forbidden("context: policy trusts it, so only a service or an admin may set it.")
+    check_may_vouch(caller, context=context)
     if new.continues:
         earlier_run = await _followed(runtime, caller, new, new.continues)
         agent, context = earlier_run.agent, None
@@ -70,6 +69,12 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     if earlier is None:
         await note_if_no_worker(runtime, timeline.RUN_DELAYED, id)
     return run, earlier is None
+
+
+def check_may_vouch(caller: Principal, **fields: object) -> None:
+    for name, value in fields.items():
+        if value and not (caller.admin or caller.role == "service"):
+            raise Forbidden(f"{name}: policy trusts it, so only a service or an admin may set it.")
 
 
 async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -> Run:

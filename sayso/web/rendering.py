@@ -9,7 +9,7 @@ import jinja2
 from fastapi.responses import HTMLResponse
 from markupsafe import escape
 
-from sayso.core import budgets, outcomes
+from sayso.core import budgets, layouts, outcomes
 from sayso.core.durations import format_duration
 from sayso.core.masking import MASK
 from sayso.core.text import listed, visible_json
@@ -44,7 +44,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(static=_static, MASK=MASK, outcomes=outcomes)
+_templates.globals.update(static=_static, MASK=MASK, outcomes=outcomes, lay_out=layouts.lay_out)
 _templates.filters.update(
     ago=formatting.ago,
     as_json=visible_json,

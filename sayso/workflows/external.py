@@ -71,6 +71,7 @@ class ExternalRequest(GatedWorkflow):
             call_id=ids.external_call_id(self._id),
             started_by=started_by,
             opened_by=opened_by,
+            session=assessed.session,
         )
 
     async def _end(self, ending: Ending, answer: str | None = None) -> Outcome:

@@ -19,6 +19,7 @@ from sayso.core import outcomes
 from sayso.core.base import JsonObject, validated
 from sayso.core.decisions import Approval, Body, Rejection, Reply
 from sayso.core.errors import Conflict, Invalid, SaysoError, Unavailable
+from sayso.core.layouts import lay_out
 from sayso.core.text import visible
 from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
@@ -113,7 +114,7 @@ def _form(
         request=request,
         voter=link.voter.name,
         parts=[part for part in wording.parts(request) if part[0] != "Choices"],
-        arguments=_arguments(request.arguments or {}),
+        arguments=_arguments(lay_out(request.tool, request.arguments)[1]),
         choices=[wording.one_line(choice) for choice in request.choices or ()],
         how_it_stands=wording.status(request),
         needs=wording.outcome(request),

@@ -35,3 +35,14 @@ async def claim(runtime: RuntimeDep, caller: Caller, id: str, body: NewClaim) ->
 async def outcome(runtime: RuntimeDep, caller: Caller, id: str, body: Report) -> Response:
     """Record what a claimed call did. Sending the same outcome again is safe."""
     return Request.of(await external.report(runtime, caller, id, body))
+
+
+@router.post(
+    "/requests/{id}/withdraw",
+    response_model=Request,
+    responses={202: {"model": Request, "description": "No worker has closed it yet"}},
+)
+async def withdraw(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
+    """Take a request back, so that its call can never be claimed: for the opener."""
+    request = await external.withdraw(runtime, caller, id)
+    return Request.of(request, 202 if request.pending else 200)

@@ -1,0 +1,120 @@
+"""Arguments that a reviewer reads better as a command, a query or a difference.
+
+They are recognised by name, so a layout is a guess about their meaning. It never leaves anything
+out: each argument is either whole in a block, or among the rest.
+"""
+
+import difflib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sayso.core.base import JsonObject
+
+COMMAND_KEYS = ("command", "cmd")
+SQL_KEYS = ("sql", "query", "statement")
+_PATH_KEYS = ("file_path", "path", "filename")
+_CONTENT_KEYS = ("content", "file_text")
+_OLD_AND_NEW = (
+    *(("old_string", "new_string"), ("old_str", "new_str")),
+    *(("old_text", "new_text"), ("oldText", "newText")),
+)
+_SQL_START = re.compile(
+    r"\s*(--|/\*|(select|with|insert|update|delete|merge|create|alter|drop|truncate|grant)\s)", re.I
+)
+# Matching lines takes quadratic time. Longer values are shown whole, before and after.
+_MOST_MATCHED = 500
+_MOST_EDITS = 10
+
+Line = tuple[str, str]
+"""One of "-", "+" and " ", and the line. A patch's own headings have no sign."""
+
+
+@dataclass(frozen=True)
+class Block:
+    kind: Literal["Command", "Query", "Edit", "File", "Patch"]
+    lines: list[Line]
+
+    @property
+    def is_difference(self) -> bool:
+        return self.kind not in ("Command", "Query")
+
+    @property
+    def text(self) -> str:
+        """Its lines, each after its sign if it is a difference."""
+        signed = self.is_difference
+        return "\n".join(f"{sign} {line}" if signed and sign else line for sign, line in self.lines)
+
+    @property
+    def heading(self) -> str:
+        return {"File": "Contents of the file"}.get(self.kind, self.kind)
+
+
+def lay_out(tool: str | None, arguments: JsonObject | None) -> tuple[list[Block], JsonObject]:
+    """Return the blocks, and the arguments that are in none. A file's path is one of those."""
+    rest = dict(arguments or {})
+    texts = {key: value for key, value in rest.items() if isinstance(value, str) and value.strip()}
+    blocks = []
+    for keys, found in _blocks(tool or "", rest, texts):
+        blocks += found
+        rest = {key: value for key, value in rest.items() if key not in keys}
+    return blocks, rest
+
+
+def _blocks(
+    tool: str, arguments: JsonObject, texts: dict[str, str]
+) -> Iterator[tuple[tuple[str, ...], list[Block]]]:
+    # Of two arguments that could each be the command, a reviewer must see which is which.
+    def only(keys: tuple[str, ...]) -> str | None:
+        given = [key for key in keys if key in arguments]
+        return given[0] if len(given) == 1 and given[0] in texts else None
+
+    has_path = not texts.keys().isdisjoint(_PATH_KEYS)
+    if "patch" in tool.lower() and (key := only(("command", "patch", "diff", "input"))):
+        yield (key,), [Block("Patch", [_of_patch(line) for line in texts[key].split("\n")])]
+    elif (key := only(COMMAND_KEYS)) and not has_path:  # An editor's `command` is a verb.
+        yield (key,), [Block("Command", _plain(texts[key]))]
+    if (key := only(SQL_KEYS)) and (key == "sql" or _SQL_START.match(texts[key])):
+        yield (key,), [Block("Query", _plain(texts[key]))]
+    if not has_path:
+        return
+    if key := only(_CONTENT_KEYS):
+        yield (key,), [Block("File", [("+", line) for line in texts[key].split("\n")])]
+    if pair := _pair_in(arguments):
+        yield pair, [_edit(arguments, pair)]
+    edits = arguments.get("edits")
+    if isinstance(edits, list) and 0 < len(edits) <= _MOST_EDITS:
+        pairs = [pair for edit in edits if (pair := _pair_in(edit)) and len(edit) == 2]
+        if len(pairs) == len(edits):
+            yield ("edits",), [_edit(*each) for each in zip(edits, pairs, strict=True)]
+
+
+def _pair_in(edit: Any) -> tuple[str, str] | None:
+    given = [p for p in _OLD_AND_NEW if isinstance(edit, dict) and not edit.keys().isdisjoint(p)]
+    whole = len(given) == 1 and all(isinstance(edit.get(key), str) for key in given[0])
+    return given[0] if whole else None
+
+
+def _edit(edit: JsonObject, pair: tuple[str, str]) -> Block:
+    old, new = (str(edit[key]).split("\n") if edit[key] else [] for key in pair)
+    return Block("Edit", list(compare(old, new)))
+
+
+def _plain(text: str) -> list[Line]:
+    return [(" ", line) for line in text.split("\n")]
+
+
+def _of_patch(line: str) -> Line:
+    return (line[0], line[1:]) if line[:1] in ("+", "-", " ") else ("", line)
+
+
+def compare(old: list[str], new: list[str]) -> Iterator[Line]:
+    """Yield every line of both, marked as removed, added or kept."""
+    short = max(len(old), len(new)) <= _MOST_MATCHED
+    whole = [("replace", 0, len(old), 0, len(new))]
+    for tag, a, b, c, d in (
+        difflib.SequenceMatcher(None, old, new).get_opcodes() if short else whole
+    ):
+        yield from ((" " if tag == "equal" else "-", line) for line in old[a:b])
+        yield from (("+", line) for line in new[c:d] if tag != "equal")

@@ -1,0 +1,66 @@
+"""The API through the standard library. The full client takes longer to import than a hook has."""
+
+import json
+import time
+from http.client import HTTPException
+from typing import Any
+from urllib import request as http
+from urllib.parse import urlsplit
+
+from sayso.client.connection import Connection
+from sayso.core.errors import BY_STATUS, SaysoError, Unavailable
+
+POLL_SECONDS = 25
+_REPLY_SECONDS = POLL_SECONDS + 10
+_PAUSE_SECONDS = 0.25
+
+
+class Api:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        # These handlers follow no redirect, which would take the token elsewhere.
+        self._opener = http.OpenerDirector()
+        secure = connection.url.lower().startswith("https:")
+        self._opener.add_handler(http.HTTPSHandler() if secure else http.HTTPHandler())
+        if urlsplit(connection.url).hostname not in ("127.0.0.1", "localhost", "::1"):
+            self._opener.add_handler(http.ProxyHandler())
+
+    def call(
+        self,
+        path: str,
+        body: dict[str, Any] | None = None,
+        *,
+        patience: float,
+        again_on: tuple[type[SaysoError], ...] = (Unavailable,),
+    ) -> dict[str, Any]:
+        """GET, or POST a body, and try again for `patience` seconds. Every body must bear that."""
+        until = time.monotonic() + patience
+        while True:
+            try:
+                return self._once(path, body)
+            except again_on:
+                if time.monotonic() + _PAUSE_SECONDS >= until:
+                    raise
+            time.sleep(_PAUSE_SECONDS)
+
+    def _once(self, path: str, body: dict[str, Any] | None) -> dict[str, Any]:
+        url, token = self.connection.url, self.connection.token
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        try:
+            sending = http.Request(f"{url}/v1/requests{path}", data, headers)
+            with self._opener.open(sending, timeout=_REPLY_SECONDS) as response:
+                status, content = response.status, response.read()
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            raise Unavailable(f"Sayso at {url} is unreachable: {cause}.") from None
+        try:
+            reply = json.loads(content)
+        except ValueError:
+            reply = None
+        if isinstance(reply, dict) and 200 <= status < 300:
+            return reply
+        if isinstance(reply, dict) and "detail" in reply and status in BY_STATUS:
+            raise BY_STATUS[status](str(reply["detail"]), code=reply.get("code", ""))
+        kind = Unavailable if status in (429, 502, 503, 504) else SaysoError
+        raise kind(f"The reply from {url} is not Sayso's: HTTP {status}.")

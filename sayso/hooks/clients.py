@@ -1,0 +1,93 @@
+"""What differs between coding agents: their settings, their event, and the replies they obey."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CodingAgent:
+    word: str
+    name: str
+    event: str
+    settings: str
+    seconds: int
+    """How long it gives a hook whose settings name no timeout. Then it runs the call."""
+    left_open: tuple[str, ...]
+    """What a hook cannot close, for whoever installs one."""
+
+    def entry(self, command: str, seconds: int) -> Json:
+        """Describe the hook for its settings."""
+        return {"type": "command", "command": command, "timeout": seconds, "onFailure": "block"}
+
+    def deny(self, reason: str) -> Json:
+        return self._decision("deny", permissionDecisionReason=reason)
+
+    def allow(self, reason: str) -> Json | None:
+        """Return the reply, or None to print nothing."""
+        return self._decision("allow", permissionDecisionReason=reason)
+
+    def edit(self, before: Json, after: Json, note: str) -> Json:
+        """Allow the call with other arguments. The model is to be told `note`."""
+        return self._decision("allow", updatedInput=after, additionalContext=note)
+
+    def takes_edit(self, before: Json, after: Json) -> bool:
+        """Tell whether it would run exactly `after`."""
+        return True
+
+    def _decision(self, decision: str, **more: Any) -> Json:
+        named = {"hookEventName": self.event, "permissionDecision": decision}
+        return {"hookSpecificOutput": named | more}
+
+
+class _Codex(CodingAgent):
+    def allow(self, reason: str) -> None:
+        """It takes an `allow` with no edit for a failure of the hook."""
+
+
+class _Gemini(CodingAgent):
+    def entry(self, command: str, seconds: int) -> Json:
+        return {"type": "command", "name": "sayso", "command": command, "timeout": seconds * 1000}
+
+    def deny(self, reason: str) -> Json:
+        return {"decision": "deny", "reason": reason}
+
+    def allow(self, reason: str) -> Json:
+        return {"decision": "allow"}
+
+    def edit(self, before: Json, after: Json, note: str) -> Json:
+        changed = {"hookEventName": self.event, "tool_input": after}
+        return {"decision": "allow", "systemMessage": note, "hookSpecificOutput": changed}
+
+    def takes_edit(self, before: Json, after: Json) -> bool:
+        return before.keys() <= after.keys()  # It merges, so an argument cannot be taken away.
+
+
+_CLAUDE = CodingAgent(
+    *("claude", "Claude Code", "PreToolUse", ".claude/settings.json", 600),
+    left_open=(
+        "A call that Sayso allows skips Claude Code's own prompt.",
+        "`disableAllHooks` in any of its settings turns the hook off, and so does --bare.",
+        "A release that does not know `onFailure` runs the call if the hook is killed.",
+    ),
+)
+_CODEX = _Codex(
+    *("codex", "Codex", "PreToolUse", ".codex/hooks.json", 600),
+    left_open=(
+        "Codex silently skips the hook until you trust it: open /hooks in Codex now, and again "
+        "after each install.",
+        "It does not ask about text typed into a command that is already running, nor about "
+        "tools that run at the model's provider, such as web search.",
+        "A release that does not know `onFailure` runs the call if the hook is killed.",
+    ),
+)
+_GEMINI = _Gemini(
+    *("gemini", "Gemini CLI", "BeforeTool", ".gemini/settings.json", 60),
+    left_open=(
+        "Gemini CLI has no way to fail closed: if the hook is killed, it may run the call.",
+        "It skips a project's hooks in a folder that you have not trusted.",
+        "It shows its own prompt as well, unless its approval mode says otherwise.",
+    ),
+)
+CLIENTS = {client.word: client for client in (_CLAUDE, _CODEX, _GEMINI)}

@@ -1,0 +1,51 @@
+"""What a coding agent was asked, and what it last said, from the end of its transcript.
+
+No client promises its format. So this only informs reviewers, and what is not found is left out.
+"""
+
+import json
+import os
+import stat
+from collections.abc import Iterator
+from typing import Any
+
+_TAIL_BYTES = 1_000_000
+_MOST_CHARS = 20_000
+_ROLES = {"user": "task", "assistant": "last_words", "gemini": "last_words"}
+
+
+def story_in(path: object) -> dict[str, str]:
+    """Return the latest prompt as `task`, and the model's `last_words` since then."""
+    found: dict[str, str] = {}
+    for role, text in _messages(path):
+        found.setdefault(_ROLES[role], text[:_MOST_CHARS].encode(errors="replace").decode())
+        if role == "user":
+            break
+    return found
+
+
+def _messages(path: object) -> Iterator[tuple[str, str]]:
+    """Yield each message's role and text, the newest first."""
+    try:
+        if not (isinstance(path, str) and stat.S_ISREG(os.stat(path).st_mode)):
+            return
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+            lines = file.read(_TAIL_BYTES).splitlines()
+    except (OSError, ValueError):
+        return
+    for line in reversed(lines):
+        try:
+            entry = json.loads(line)
+            message = entry.get("message") or entry.get("payload") or entry
+            role, text = message.get("role") or message.get("type"), _text(message.get("content"))
+            if role in _ROLES and text and not entry.get("isMeta"):
+                yield role, text
+        except (ValueError, AttributeError, TypeError, RecursionError):
+            continue
+
+
+def _text(content: Any) -> str:
+    parts = [content] if isinstance(content, str) else [p.get("text", "") for p in content or ()]
+    # Clients add notes of their own in the user's name, each in a tag.
+    return "\n".join(p for p in map(str.strip, parts) if p and (p[0], p[-1]) != ("<", ">"))

@@ -1,0 +1,312 @@
+"""From a shell line to the simple commands in it.
+
+The parser gives the structure. It is made for editors, so it forgives much, and in places it cuts
+the text differently from Bash. This walk accepts only node types that it knows, and checks every
+character between them. Anything else makes the line unclear.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from sayso.policy.shell.words import TYPES, Unclear, Word, read_word
+
+MAX_CHARS = 100_000
+_BASH = Language(tree_sitter_bash.language())
+_GROUPS = {
+    *("program", "list", "pipeline", "subshell", "compound_statement", "negated_command"),
+    *("if_statement", "elif_clause", "else_clause", "while_statement", "do_group"),
+    *("redirected_statement", "variable_assignments"),
+}
+_OPERATORS = {";", "&", "&&", "||", "|", "|&", "(", ")"}
+_KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "{", "}", "!"}
+_TESTS = {"[", "]", "!", "=", "==", "!=", "test_operator"}
+_GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
+_ENDS_A_WORD = re.compile(rb"(?:\\\n)*(?:[ \t\n;&|)`]|[<>](?!\()|\Z)")
+_DELIMITER = re.compile(rb"""(['"]?)([\w.-]+)\1""")
+_ACTS_IN_A_HEREDOC = re.compile(rb"`|\$[([]|\$\{(?!\w+\})|\\\n")
+# Programs read variables in capitals, and some with underscores. Zsh ties `path` to PATH.
+OWN_VARIABLE = re.compile(r"(?!\w*path$)[a-z][a-z0-9]*")
+
+
+@dataclass
+class Line:
+    commands: list[list[Word]] = field(default_factory=list)
+    """Each as its words. Those of substitutions, loops and subshells are here too."""
+    redirects_out: bool = False
+    """Whether a redirection writes a file, or may open a connection."""
+    assigned: list[Word] = field(default_factory=list)
+    """The values that it gives to variables which programs may read."""
+
+
+@lru_cache(16)  # Several rules usually test the same call.
+def parse(text: str) -> Line | None:
+    """Return what a line runs, or None if that is unclear. Do not change the result."""
+    if len(text) > MAX_CHARS or "\0" in text:
+        return None
+    try:
+        source = text.encode()
+        root = Parser(_BASH).parse(source).root_node
+        if root.has_error:
+            return None
+        line = Line()
+        _Walk(source, line, 0).through([root], len(source))
+    except (Unclear, RecursionError, UnicodeError):
+        return None
+    return line
+
+
+class _Walk:
+    """Goes through one line, or one substitution in it, from left to right."""
+
+    def __init__(self, source: bytes, line: Line, at: int) -> None:
+        self._source, self._line, self._at, self._nested = source, line, at, at > 0
+        self._words: list[Word] | None = None
+        """Those of the command that Bash would still be reading at this point."""
+
+    def through(self, nodes: list[Node], end: int) -> None:
+        waiting = nodes[::-1]  # A long chain of `&&` nests too deeply for recursion.
+        while waiting:
+            node = waiting.pop()
+            if node.type in _GROUPS:
+                waiting += node.children[::-1]
+            else:
+                self._take(node)
+        self._skip_to(end)
+
+    def _take(self, node: Node) -> None:
+        match node.type:
+            case "command":
+                self._begin(node)
+                for child in node.children:
+                    self._part_of_command(child)
+            case "variable_assignment":
+                self._assignment(node)
+            case "declaration_command" | "unset_command":
+                self._export(node)
+            case "test_command":
+                self._begin(node)
+                self._test(node)
+            case "for_statement":
+                self._loop(node)
+            case "file_redirect" | "herestring_redirect":
+                self._redirect(node)
+            case "heredoc_redirect":
+                self._heredoc(node)
+            case "comment":
+                self._comment(node)
+            case kind if kind in _OPERATORS:
+                self._token(node)
+                if self._source[node.start_byte : node.start_byte + 2] in (b"((", b";;", b";&"):
+                    raise Unclear
+                self._words = None
+            case kind if kind in _KEYWORDS:
+                self._keyword(node)
+            case _:
+                raise Unclear
+
+    def _skip_to(self, start: int) -> bytes:
+        gap = self._source[self._at : start]
+        if start < self._at or not _GAP.fullmatch(gap):
+            raise Unclear
+        gap, self._at = gap.replace(b"\\\n", b""), start
+        if b"\n" in gap:
+            self._words = None
+        return gap
+
+    def _token(self, node: Node) -> bytes:
+        self._skip_to(node.start_byte)
+        self._at = node.end_byte
+        text = self._source[node.start_byte : node.end_byte]
+        if not node.is_named and text.decode() != node.type:
+            raise Unclear
+        return text
+
+    def _whole(self) -> None:
+        """Check that Bash would end a word here too."""
+        if not _ENDS_A_WORD.match(self._source, self._at):
+            raise Unclear
+        if not self._nested and self._source[self._at : self._at + 1] == b"`":
+            raise Unclear
+
+    def _keyword(self, node: Node) -> None:
+        self._token(node)
+        self._whole()
+        if self._words is not None:  # To Bash it would be an argument.
+            raise Unclear
+
+    def _comment(self, node: Node) -> None:
+        before = self._source[: node.start_byte].rstrip(b"\\\n")[-1:]
+        gap = self._skip_to(node.start_byte)
+        if not gap and before not in (b"", b";"):  # To Bash it may be part of a word.
+            raise Unclear
+        end = self._source.find(b"\n", self._at)
+        if node.end_byte != (end if end >= 0 else len(self._source)):
+            raise Unclear
+        self._at = node.end_byte
+
+    def _begin(self, node: Node) -> None:
+        self._skip_to(node.start_byte)
+        if self._words is not None:
+            raise Unclear
+        self._words = []
+
+    def _word(self, node: Node) -> Word:
+        if node.type not in TYPES:
+            raise Unclear
+        self._token(node)
+        self._whole()
+        return read_word(node, self._source, self._enter)
+
+    def _enter(self, node: Node) -> None:
+        opening, *inside, closing = node.children
+        walk = _Walk(self._source, self._line, opening.end_byte)
+        walk.through(inside, closing.end_byte - 1)
+
+    def _add(self, word: Word) -> None:
+        if self._words is None:
+            raise Unclear
+        if not self._words:
+            self._line.commands.append(self._words)
+        self._words.append(word)
+
+    def _argument(self, node: Node) -> None:
+        word = self._word(node)
+        # Just before a redirection, a number is a descriptor, and `{NAME}` assigns one to NAME.
+        if re.match(rb"[\d}](?:\\\n)*[<>]", self._source[self._at - 1 : self._at + 64]) and (
+            word.text.isdecimal() or self._source[node.start_byte] == ord("{")
+        ):
+            raise Unclear
+        self._add(word)
+
+    def _part_of_command(self, node: Node) -> None:
+        if node.type == "command_name" and node.child_count == 1:
+            self._argument(node.children[0])
+        elif node.type == "variable_assignment":
+            self._assignment(node)
+        elif node.type in ("file_redirect", "herestring_redirect"):
+            self._redirect(node)
+        else:
+            self._argument(node)
+
+    def _assignment(self, node: Node) -> None:
+        name, sign, *value = node.children
+        if name.type != "variable_name" or len(value) > 1:
+            raise Unclear
+        self._token(name)
+        self._token(sign)
+        if self._words or (value and value[0].start_byte != self._at):
+            raise Unclear
+        self._line.assigned.append(self._word(value[0]) if value else Word(""))
+        self._whole()
+        self._words = []
+
+    def _export(self, node: Node) -> None:
+        self._begin(node)
+        if self._token(node.children[0]) not in (b"export", b"unset"):
+            raise Unclear
+        self._line.assigned.append(Word(""))
+        for child in node.children[1:]:
+            if child.type == "variable_assignment":
+                self._assignment(child)
+            elif child.type != "variable_name" or not self._token(child).isascii():
+                raise Unclear
+            self._whole()
+
+    def _test(self, node: Node) -> None:
+        """Read `[ … ]` as the command that it is. `[[ … ]]` can evaluate what it is given."""
+        for child in node.children:
+            if child.type in ("unary_expression", "binary_expression"):
+                self._test(child)
+            elif child.type in _TESTS:
+                text = self._token(child)
+                self._whole()
+                if not re.fullmatch(rb"[][!=]+|-[a-zA-Z]+", text):
+                    raise Unclear
+                self._add(Word(text.decode()))
+            else:
+                self._argument(child)
+
+    def _loop(self, node: Node) -> None:
+        keyword, name, within, *rest = node.children
+        self._keyword(keyword)
+        is_own = OWN_VARIABLE.fullmatch(self._token(name).decode())
+        self._whole()
+        if keyword.type != "for" or within.type != "in":
+            raise Unclear
+        self._keyword(within)
+        self._words = [Word("in")]
+        while rest and rest[0].type in TYPES:
+            self._add(self._word(rest.pop(0)))
+        self._line.assigned += [] if is_own else self._words or [Word("")]
+        self.through(rest, node.end_byte)
+
+    def _sign(self, node: Node) -> tuple[str, list[Node]]:
+        """Read the start of a redirection. Return its operator, and the nodes after that."""
+        sign, *rest = node.children
+        if sign.type == "file_descriptor":
+            if not self._token(sign).isdigit() or rest[0].start_byte != self._at:
+                raise Unclear
+            sign = rest.pop(0)
+        self._token(sign)
+        if self._words is None:
+            self._words = []
+        return sign.type, rest
+
+    def _redirect(self, node: Node) -> None:
+        sign, rest = self._sign(node)
+        if sign not in (">&-", "<&-"):
+            target = self._word(rest.pop(0))
+            if self._words is None:
+                raise Unclear
+            self._line.redirects_out |= not _stays_inside(sign, target)
+        self._whole()
+        # The parser files a command's later words here, as in `find . 2>/dev/null -delete`.
+        for child in rest:
+            self._argument(child)
+        if sign.startswith("&"):
+            # To a shell that lacks `&>`, the `&` ends the command, and later words are another.
+            self._words = None
+
+    def _heredoc(self, node: Node) -> None:
+        sign, (start, *rest) = self._sign(node)
+        named = _DELIMITER.fullmatch(self._token(start))
+        self._whole()
+        kinds = [child.type for child in rest]
+        if not named or kinds[-2:] != ["heredoc_body", "heredoc_end"]:
+            raise Unclear
+        line_end = self._source.find(b"\n", self._at)
+        for child in rest[:-2]:
+            if child.type in TYPES:
+                self._argument(child)
+            else:
+                self.through([child], child.end_byte)
+        self._skip_to(line_end)
+        # Bash ends it at the first line that is the delimiter, or in `$(…)` that starts with it.
+        indent = rb"\t*" * (sign == "<<-")
+        ending = re.compile(
+            rb"\n" + indent + re.escape(named[2]) + rb"$" * (not self._nested), re.M
+        )
+        found = ending.search(self._source, line_end)
+        if not found or found.end() != node.end_byte or self._source[line_end - 1] == ord("\\"):
+            raise Unclear
+        if self._source[found.end() : found.end() + 1] not in (b"\n", b""):
+            raise Unclear
+        # The parser has no node for backticks here, though Bash runs them.
+        if not named[1] and _ACTS_IN_A_HEREDOC.search(self._source, line_end, found.end()):
+            raise Unclear
+        self._at, self._words = found.end(), None
+
+
+def _stays_inside(sign: str, target: Word) -> bool:
+    if sign == "<<<":
+        return True
+    if sign == "<":  # Bash itself connects to /dev/tcp/HOST/PORT.
+        return not (target.may_start("/dev/tcp") or target.may_start("/dev/udp"))
+    if sign in (">&", "<&") and target.known and target.text in ("0", "1", "2"):
+        return True
+    # Not /dev/stdout: opening it again truncates whatever file it stands for.
+    return target == Word("/dev/null")

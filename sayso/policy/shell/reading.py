@@ -1,0 +1,143 @@
+"""The tests for allow rules. Each is true only of a line that is understood in full."""
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from sayso.policy.shell.lines import parse
+from sayso.policy.shell.programs import READERS, Reader, Sorted, reader_of, sort, starts_with
+from sayso.policy.shell.scripts import ONLY_PRINTS
+from sayso.policy.shell.words import ANYTHING, Word
+
+Command = Sequence[Word]
+_MOST_WRAPPERS = 8
+
+
+def only_reads(text: str) -> bool:
+    return _every_part(text, is_reader)
+
+
+def only_runs(text: str, prefixes: Sequence[str]) -> bool:
+    listed = [words_of(prefix) for prefix in prefixes]
+    return _every_part(text, lambda words: any(starts_with(words, each) for each in listed))
+
+
+def only_reads_or_runs(text: str, prefixes: Sequence[str]) -> bool:
+    listed = [words_of(prefix) for prefix in prefixes]
+    return _every_part(
+        text, lambda words: any(starts_with(words, each) for each in listed) or is_reader(words)
+    )
+
+
+@lru_cache(4096)
+def words_of(prefix: str) -> tuple[str, ...]:
+    """Split one entry of a rule's list. Raises `ValueError` if it is not the start of a command."""
+    line = parse(prefix)
+    if line and len(line.commands) == 1 and not (line.redirects_out or line.assigned):
+        words = line.commands[0]
+        if words == [Word(text) for text in shlex.split(prefix)]:
+            return tuple(word.text for word in words)
+    raise ValueError(
+        "each entry must be the first words of one command, like 'git status', "
+        "with no `*`, variable, redirection or `&&`"
+    )
+
+
+def _every_part(text: str, fits: Callable[[Command], bool]) -> bool:
+    line = parse(text)
+    if line is None or line.redirects_out or line.assigned:
+        return False
+    return bool(line.commands) and all(map(fits, line.commands))
+
+
+def is_reader(words: Command, depth: int = 0) -> bool:
+    started = started_by(words)
+    if started is None or depth > _MOST_WRAPPERS:
+        return False
+    return all(is_reader(command, depth + 1) for command in started)
+
+
+def started_by(words: Command) -> list[Command] | None:
+    """List the commands that a reader starts. None if it is no reader, whatever those may be."""
+    if not (found := reader_of(words)):
+        return None
+    reader, rest = found
+    started: list[Command] = []
+    if words[0].text == "find":
+        rest, started = split_find(rest)
+    if (given := sort(reader, rest)) is None:
+        return None
+    if reader.leads:
+        command = [words[0], *given.operands]
+        inner = reader_of(command)
+        return started_by(command) if inner and not inner[0].leads else None
+    if reader.runs is not None:
+        return _wrapped(reader, given)
+    return started if _operands_fit(reader, given) else None
+
+
+def _wrapped(reader: Reader, given: Sorted) -> list[Command] | None:
+    own, command = given.operands[: reader.runs], given.operands[reader.runs :]
+    marks = [value for flag, value in given.values if flag == "-I"]
+    if not all(word.known for word in (*own, *marks)):
+        return None
+    for mark in marks:
+        command = [_replaced(word, mark.text, "") for word in command]
+    return [[*command, ANYTHING] if reader.appends else command] if command else []
+
+
+def _replaced(word: Word, mark: str, start: str) -> Word:
+    """Return a word once `mark` in it is replaced by a value that begins with `start`."""
+    if not word.known:
+        return ANYTHING
+    before, found, _ = word.text.partition(mark) if mark else ("", "?", "")
+    return Word(before + start, known=False, single=False) if found else word
+
+
+def split_find(words: Command) -> tuple[Command, list[Command]]:
+    """Take each `-exec … ;` out of the words of `find`. One that is in doubt is left in."""
+    own: list[Word] = []
+    started: list[Command] = []
+    at = 0
+    while at < len(words):
+        # After `-name`, say, `-exec` is a value, and the words that follow are find's own.
+        is_value = bool(own) and READERS["find",].takes.get(own[-1].text)
+        end = _end_of_exec(words, at + 1) if words[at] == Word("-exec") and not is_value else None
+        if end is None:
+            own.append(words[at])
+            at += 1
+        else:
+            # A path that find gives starts as its starting point does, so it is never a flag.
+            started.append([_replaced(word, "{}", "./") for word in words[at + 1 : end]])
+            at = end + 1
+    return own, started
+
+
+def _end_of_exec(words: Command, start: int) -> int | None:
+    for at in range(start, len(words)):
+        if not words[at].known:  # It could be the `;`.
+            return None
+        if words[at].text == ";" or (words[at].text == "+" and words[at - 1].text == "{}"):
+            return at if at > start else None
+        if words[at].text.startswith((";", "+")):  # BSD's find ends the command here too.
+            return None
+    return None
+
+
+def _operands_fit(reader: Reader, given: Sorted) -> bool:
+    operands = given.operands
+    if reader.operands is not None and (
+        len(operands) > reader.operands or not all(word.single for word in operands)
+    ):
+        return False
+    if reader.each and not all(w.known and re.fullmatch(reader.each, w.text) for w in operands):
+        return False
+    if not reader.script:
+        return True
+    scripts = [value for flag, value in given.values if flag in ("-e", "--expression")]
+    # BSD's sed takes the first operand as the script, and an `-e` after it as a file.
+    scripts = scripts if scripts and given.flags_first else [*scripts, *operands[:1]]
+    if reader.script == "awk" and any(word.may_start("/inet") for word in operands[1:]):
+        return False
+    return bool(scripts) and all(w.known and ONLY_PRINTS[reader.script](w.text) for w in scripts)

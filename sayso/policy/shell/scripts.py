@@ -1,0 +1,58 @@
+"""Whether a script for sed, awk or printf only prints. Each language can also write, or run."""
+
+import re
+from collections.abc import Callable
+
+# No possessive quantifiers here: early releases of Python 3.11 match them wrongly.
+
+
+def _regex(end: str) -> str:
+    """Match a regular expression up to `end`. Seds disagree on whether brackets can hide that."""
+    inside = rf"(?:\[:[a-z]+:\]|\[(?![:.=])|\\(?!{end})[^]\n[]|(?!{end})[^]\\\n[])"
+    brackets = rf"\[(?:\^|(?!\^))(?:\]|(?!\])){inside}*\]"
+    return rf"(?:\\[^\n]|{brackets}|(?!{end})[^\\\n[])*"
+
+
+_ADDRESS = rf"(?:\d+(?:~\d+)?|\$|/{_regex('/')}/I?)"
+_WHERE = rf"(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|[+~]\d+))? *)?(?:! *)?"
+_SUBSTITUTION = (
+    rf"s(?P<end>[/|#,:@!%_]){_regex('(?P=end)')}(?P=end)"
+    r"(?:\\.|(?!(?P=end))[^\\\n])*(?P=end)[gpiI\d]*"
+)
+_PRINTING = rf"\{{|(?:[}}=dDgGhHlnNpPx]|[qQ]\d*|{_SUBSTITUTION}) *(?:[;\n]|(?=\}})|\Z)"
+_ADDING = r"[aic](?! *\\\\)(?:\\.|[^\\\n])*(?:\n|\Z)|[rw] [^\n]*"
+_SED_PRINTS, _SED_EDITS = (
+    re.compile(rf"[ \t\n;]+|{_WHERE}(?:{commands})", re.DOTALL | re.ASCII)
+    for commands in (_PRINTING, f"{_PRINTING}|{_ADDING}")
+)
+# ARGV and SYMTAB can name a new file to read, and gawk takes /inet/… as a connection.
+_AWK_ACTS = re.compile(r"system|getline|extension|ARGV|SYMTAB|@|\\\r?\n")
+# Only in a print statement are these redirections, and nothing before the first one is in one.
+_AWK_REDIRECTS = re.compile(r">(?!=)|(?<!\|)\|(?!\|)")
+# Bash's %n assigns to a variable, and zsh does arithmetic on the values for numbers.
+_FORMAT = re.compile(r"(?:[^%]|%[-\d.]*[sbq%])*", re.DOTALL)
+
+
+def _is_made_of(commands: re.Pattern[str], script: str) -> bool:
+    at = 0
+    while at < len(script):
+        if not (command := commands.match(script, at)):
+            return False
+        at = command.end()
+    return True
+
+
+def sed_starts_nothing(script: str) -> bool:
+    """Tell whether a script, which may write, surely lacks GNU's `e`, which runs a command."""
+    return _is_made_of(_SED_EDITS, script)
+
+
+def _awk_only_prints(script: str) -> bool:
+    return not (_AWK_ACTS.search(script) or _AWK_REDIRECTS.search(script.partition("print")[2]))
+
+
+ONLY_PRINTS: dict[str, Callable[[str], bool]] = {
+    "sed": lambda script: _is_made_of(_SED_PRINTS, script),
+    "awk": _awk_only_prints,
+    "printf": lambda script: bool(_FORMAT.fullmatch(script)),
+}
