@@ -20,7 +20,7 @@ from tests.support.servers import free_port
 
 SECTIONS = (
     *("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway"),
-    *("streams", "busy", "scaling", "policy"),
+    *("streams", "busy", "scaling", "policy", "commands", "suggestions", "hook"),
 )
 _SIZES = (
     ("--rounds", 5, "peers, busy: rounds"),
@@ -37,6 +37,8 @@ _SIZES = (
     ),
     ("--held", 500, "busy: runs held inside model calls"),
     ("--streams", 500, "streams: idle connections"),
+    ("--splits", 200, "suggestions: random halvings of the tasks"),
+    ("--calls", 40, "hook: timed calls for each client"),
     ("--rules", 1000, "policy: rules, with three times as many people"),
 )
 
@@ -50,6 +52,14 @@ def _options() -> argparse.Namespace:
     add("--against", nargs="*", choices=peers.PEERS, default=peers.PEERS, help="peers: only these")
     add("--split", action="store_true", help="peers, steps: separate API and worker processes")
     add("--profile", type=Path, metavar="DIR", help="peers, steps: write py-spy's stacks here")
+    add(
+        "--trace",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="commands, suggestions: recorded tool calls, as JSON Lines; may be repeated",
+    )
     add("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
@@ -60,6 +70,8 @@ def _options() -> argparse.Namespace:
         parser.error("--profile needs py-spy on the PATH: pip install py-spy")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no folder {options.json.parent}")
+    for missing in (path for path in options.trace if not path.is_file()):
+        parser.error(f"--trace: there is no file {missing}")
     options.sections = [name for name in SECTIONS if name in (options.sections or SECTIONS)]
     return options
 

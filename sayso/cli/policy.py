@@ -11,6 +11,7 @@ from sayso.cli.beside_dev import config_to_try
 from sayso.cli.options import ConfigPath
 from sayso.cli.policy_explain import explain
 from sayso.cli.policy_simulate import simulate
+from sayso.cli.policy_suggest import suggest
 from sayso.cli.screen import counted, say
 from sayso.config import Config
 from sayso.core.errors import ConfigError
@@ -65,5 +66,5 @@ def _masked(agents: Sequence[Agent], config: Config) -> list[str]:
 
 
 app = typer.Typer(help="Check, explain and try out the rules.", no_args_is_help=True)
-for command in (check, explain, simulate):
+for command in (check, explain, simulate, suggest):
     app.command()(command)

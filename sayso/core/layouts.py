@@ -75,7 +75,7 @@ def _blocks(
         yield (key,), [Block("Patch", [_of_patch(line) for line in texts[key].split("\n")])]
     elif (key := only(COMMAND_KEYS)) and not has_path:  # An editor's `command` is a verb.
         yield (key,), [Block("Command", _plain(texts[key]))]
-    if (key := only(SQL_KEYS)) and (key == "sql" or _SQL_START.match(texts[key])):
+    if (key := only(SQL_KEYS)) and (key == "sql" or looks_like_sql(texts[key])):
         yield (key,), [Block("Query", _plain(texts[key]))]
     if not has_path:
         return
@@ -88,6 +88,10 @@ def _blocks(
         pairs = [pair for edit in edits if (pair := _pair_in(edit)) and len(edit) == 2]
         if len(pairs) == len(edits):
             yield ("edits",), [_edit(*each) for each in zip(edits, pairs, strict=True)]
+
+
+def looks_like_sql(text: str) -> bool:
+    return bool(_SQL_START.match(text))
 
 
 def _pair_in(edit: Any) -> tuple[str, str] | None:

@@ -100,7 +100,7 @@ class Asking:
             "arguments": arguments,
             "session": event.get("session_id") or None,
             "on_behalf_of": self.on_behalf_of,
-            "preview": f"In the folder {folder}" if folder else None,
+            "preview": f"In the folder {folder}" if folder and "command" in arguments else None,
             "timeout": self.seconds,
             "claim": True,
             "claim_id": self.id,

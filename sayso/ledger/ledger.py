@@ -19,6 +19,7 @@ from sayso.ledger.messages import Messages
 from sayso.ledger.migrate import identify, migrate
 from sayso.ledger.orphans import Orphans
 from sayso.ledger.people import People
+from sayso.ledger.precedents import Precedents
 from sayso.ledger.processes import Processes
 from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
@@ -62,6 +63,7 @@ class Ledger(Store):
         self.inbox = Inbox(db)
         self.sight = Sight(db)
         self.budgets = Budgets(db)
+        self.precedents = Precedents(db)
         self.people = People(db)
         self.set_up = SetUp(db)
 

@@ -61,14 +61,14 @@ def boundable(arguments: JsonObject) -> Iterator[tuple[str, str | float | bool]]
 
 
 def at_most(name: str, limit: float) -> str:
-    return f"{_argument(name)} <= {limit!r}"
+    return f"{argument(name)} <= {limit!r}"
 
 
 def exactly(name: str, value: str | float | bool) -> str:
-    return f"{_argument(name)} == {json.dumps(value, ensure_ascii=False)}"
+    return f"{argument(name)} == {json.dumps(value, ensure_ascii=False)}"
 
 
-def _argument(name: str) -> str:
+def argument(name: str) -> str:
     # CEL has reserved words, such as `in` and `package`, which cannot follow a dot.
     try:
         if Condition(f"args.{name} == 1").arguments == ((name,),):

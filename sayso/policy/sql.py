@@ -76,6 +76,8 @@ def _gaps(text: str, tokens: Sequence[Token]) -> Iterator[str]:
 def _is_harmless(node: exp.Expr, text: str, dialect: str) -> bool:
     if isinstance(node, exp.Column) and node.table and node.name.lower() == "nextval":
         return False  # This is how Oracle and Snowflake advance a sequence.
+    if isinstance(node, exp.Parameter) and dialect == "tsql" and node.arg_key == "this":
+        return False  # `SELECT @a = 1` assigns.
     if isinstance(node, exp.Table) and dialect == "duckdb":
         # It takes a name such as 'https://host/x.csv' as a file to fetch.
         return not any(re.search(r"[/:.\\]", part.name) for part in node.parts)

@@ -16,6 +16,7 @@ from sayso.runtime.background import every, in_background
 from sayso.runtime.people import Clock, LivePeople
 from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
+from sayso.runtime.suggestions import KeptSuggestions
 from sayso.runtime.temporal import Temporal
 from sayso.runtime.watcher import EventWatcher
 
@@ -35,6 +36,7 @@ class Runtime:
     now: Clock
     """The wall clock, or a time-skipping server's."""
     on_reload: list[Callable[[], None]] = field(default_factory=list)
+    suggestions: KeptSuggestions = field(default_factory=KeptSuggestions)
 
     @property
     def roster(self) -> Roster:

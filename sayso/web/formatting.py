@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from sayso.core.durations import format_duration
 from sayso.core.hidden import replace_hidden
+from sayso.core.layouts import COMMAND_KEYS
 from sayso.core.requests import Shown
 from sayso.core.runs import Event
 from sayso.core.text import shorten, visible
@@ -72,7 +73,9 @@ def brief(value: Any, limit: int = 80) -> str:
 
 def gist(request: Shown) -> list[tuple[str, str]]:
     """Pick enough to tell a request from its neighbours in a list, though not to decide it."""
-    preview = None if is_aligned(request.preview or "") else request.preview
+    # A command says more about itself than its preview does.
+    is_command = not set(COMMAND_KEYS).isdisjoint(request.arguments or ())
+    preview = None if is_command or is_aligned(request.preview or "") else request.preview
     if words := request.question or preview:
         return [("", brief(words, 200))]
     first = islice((request.arguments or {}).items(), 6)

@@ -264,12 +264,12 @@ class _Walk:
                 raise Unclear
             self._line.redirects_out |= not _stays_inside(sign, target)
         self._whole()
-        # The parser files a command's later words here, as in `find . 2>/dev/null -delete`.
-        for child in rest:
-            self._argument(child)
         if sign.startswith("&"):
             # To a shell that lacks `&>`, the `&` ends the command, and later words are another.
             self._words = None
+        # The parser files a command's later words here, as in `find . 2>/dev/null -delete`.
+        for child in rest:
+            self._argument(child)
 
     def _heredoc(self, node: Node) -> None:
         sign, (start, *rest) = self._sign(node)

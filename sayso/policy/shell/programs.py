@@ -50,13 +50,18 @@ def starts_with(words: Sequence[Word], prefix: Sequence[str]) -> bool:
     return list(words[: len(prefix)]) == [Word(text) for text in prefix]
 
 
-def reader_of(words: Sequence[Word]) -> tuple[Reader, Sequence[Word]] | None:
-    """Find the row with the longest name that a command starts with, and the words after that."""
+def name_of(words: Sequence[Word]) -> tuple[str, ...]:
+    """Return the longest name in the table that a command starts with, or an empty one."""
     for size in range(min(len(words), _LONGEST_NAME), 0, -1):
         name = tuple(word.text for word in words[:size])
         if name in READERS and starts_with(words, name):
-            return READERS[name], words[size:]
-    return None
+            return name
+    return ()
+
+
+def reader_of(words: Sequence[Word]) -> tuple[Reader, Sequence[Word]] | None:
+    """Find a command's row in the table, and the words after its name."""
+    return (READERS[name], words[len(name) :]) if (name := name_of(words)) else None
 
 
 def sort(reader: Reader, words: Sequence[Word]) -> Sorted | None:

@@ -9,6 +9,8 @@ from fastapi import Response
 
 from sayso.core.statistics import Tally
 from sayso.ledger.statistics import MOST_READ, Statistics
+from sayso.policy.suggesting.suggestions import Suggestion
+from sayso.policy.suggesting.writing import as_yaml
 from sayso.services.budgets import list_budgets
 from sayso.web.routing import PageDep, page_router
 
@@ -18,7 +20,7 @@ _AGES = {"Under 10m": 600, "10m to 1h": 3600, "1h to 8h": 28800, "8h to 1d": 864
 _WAITS = {"Under 1m": 60, "1m to 10m": 600, "10m to 1h": 3600, "1h to 1d": 86400}
 _DAYS = {"1": "24 hours", "7": "7 days", "30": "30 days"}
 _ENOUGH_DECISIONS, _WAVED_THROUGH = 10, 0.95
-_BUDGETS_OF_A_RULE, _CHANGES = 10, 10
+_BUDGETS_OF_A_RULE, _CHANGES, _SUGGESTIONS = 10, 10, 10
 
 
 @router.get("/overview")
@@ -36,6 +38,12 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
             faults.setdefault(process.config_fault, []).append(
                 f"the {process.role} on {process.host}"
             )
+    suggested: list[Suggestion] = []
+    if ctx.person.admin:  # They rest on every team's requests, and quote their arguments.
+        runtime = ctx.runtime
+        suggested = (
+            await runtime.suggestions.under(runtime.config.policy, runtime.ledger)
+        ).suggestions
     return await ctx.render(
         "overview.html",
         days=days,
@@ -49,6 +57,8 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
         threshold=(_WAVED_THROUGH, _ENOUGH_DECISIONS),
         budgets=await list_budgets(ctx.runtime, ctx.person, _BUDGETS_OF_A_RULE),
         most_budgets=_BUDGETS_OF_A_RULE,
+        suggested=[(each, as_yaml(each)) for each in suggested[:_SUGGESTIONS]],
+        more_suggested=len(suggested[_SUGGESTIONS:]),
         faults=faults,
         changes=await ctx.runtime.ledger.set_up.latest(_CHANGES) if ctx.person.admin else [],
     )

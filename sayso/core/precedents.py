@@ -1,0 +1,27 @@
+"""A past decision about a call, as something to learn a rule from."""
+
+from dataclasses import dataclass
+
+from sayso.core.base import JsonObject
+from sayso.core.requests import RequestState
+from sayso.core.subjects import Subject
+from sayso.core.verdicts import Call
+
+
+@dataclass(frozen=True)
+class Precedent:
+    call: Call
+    """As it was first proposed."""
+    shown: JsonObject
+    """Its arguments, masked. Only values that are the same here may go into a rule."""
+    approved: bool
+    """Whether a person approved it unchanged. Otherwise it was rejected or edited."""
+
+
+def precedent_of(state: RequestState, proposed: Subject) -> Precedent | None:
+    """Return None for a request that tells nothing, such as one that expired or a grant met."""
+    refused = state.status == "rejected" or any(each.edited for each in state.decisions)
+    by_people = any(vote.role == "person" for vote in state.approvals)
+    if proposed.call is None or not (refused or (state.status == "approved" and by_people)):
+        return None
+    return Precedent(proposed.call, proposed.shown.arguments or {}, not refused)

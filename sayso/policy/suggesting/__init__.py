@@ -1,0 +1,1 @@
+"""Allow rules, learnt from what people have decided."""
