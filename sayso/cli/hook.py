@@ -106,7 +106,9 @@ def install(
         say(f"It will ask {find_connection(url, token, data_dir=data).url}.")
     except ConfigError as error:
         say(f"For now, every call will be blocked. {error}")
-    if settings.get("disableAllHooks") or settings.get("hooksConfig") == {"enabled": False}:
+    of_gemini = settings.get("hooksConfig")
+    is_off = isinstance(of_gemini, dict) and of_gemini.get("enabled") is False
+    if is_off or settings.get("disableAllHooks"):
         say("Warning: the same file turns all hooks off, so nothing is gated yet.")
     say("", "What is still open:", *(f"- {line}" for line in (*coder.left_open, *_OPEN_IN_ALL)))
 

@@ -58,7 +58,7 @@ class Api:
             reply = json.loads(content)
         except ValueError:
             reply = None
-        if isinstance(reply, dict) and 200 <= status < 300:
+        if isinstance(reply, dict) and 200 <= status < 300 and reply.keys() & {"id", "request_id"}:
             return reply
         if isinstance(reply, dict) and "detail" in reply and status in BY_STATUS:
             raise BY_STATUS[status](str(reply["detail"]), code=reply.get("code", ""))

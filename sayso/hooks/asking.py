@@ -100,7 +100,9 @@ class Asking:
             "arguments": arguments,
             "session": event.get("session_id") or None,
             "on_behalf_of": self.on_behalf_of,
-            "preview": f"In the folder {folder}" if folder and "command" in arguments else None,
+            "preview": f"The agent is working in {folder}"
+            if folder and "command" in arguments
+            else None,
             "timeout": self.seconds,
             "claim": True,
             "claim_id": self.id,

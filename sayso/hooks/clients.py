@@ -64,12 +64,13 @@ class _Gemini(CodingAgent):
         return before.keys() <= after.keys()  # It merges, so an argument cannot be taken away.
 
 
+_NEEDS_ON_FAILURE = "A release without `onFailure` runs the call if the hook's shell is killed."
 _CLAUDE = CodingAgent(
     *("claude", "Claude Code", "PreToolUse", ".claude/settings.json", 600),
     left_open=(
         "A call that Sayso allows skips Claude Code's own prompt.",
-        "`disableAllHooks` in any of its settings turns the hook off, and so does --bare.",
-        "A release that does not know `onFailure` runs the call if the hook is killed.",
+        "`disableAllHooks` in its settings turns the hook off, and so do --bare and --safe-mode.",
+        _NEEDS_ON_FAILURE,
     ),
 )
 _CODEX = _Codex(
@@ -77,15 +78,15 @@ _CODEX = _Codex(
     left_open=(
         "Codex silently skips the hook until you trust it: open /hooks in Codex now, and again "
         "after each install.",
-        "It does not ask about text typed into a command that is already running, nor about "
-        "tools that run at the model's provider, such as web search.",
-        "A release that does not know `onFailure` runs the call if the hook is killed.",
+        "Its event has a command without the folder that it runs in. Input to a command that is "
+        "already running, and tools that run at the model's provider, may not reach the hook.",
+        _NEEDS_ON_FAILURE,
     ),
 )
 _GEMINI = _Gemini(
     *("gemini", "Gemini CLI", "BeforeTool", ".gemini/settings.json", 60),
     left_open=(
-        "Gemini CLI has no way to fail closed: if the hook is killed, it may run the call.",
+        "Gemini CLI has no way to fail closed: it runs the call if the hook's shell is killed.",
         "It skips a project's hooks in a folder that you have not trusted.",
         "It shows its own prompt as well, unless its approval mode says otherwise.",
     ),

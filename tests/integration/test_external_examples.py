@@ -55,6 +55,44 @@ async def test_langgraph_runs_the_edit_and_tells_the_model_of_a_rejection(sayso)
         assert await printed == "Rejected by ana, and not run: Too much"
 
 
+async def test_langgraph_waits_by_interrupt_and_goes_on_in_another_process(sayso, tmp_path):
+    stack = await sayso()
+    settings = {"SAYSO_URL": stack.url, "SAYSO_TOKEN": await stack.token("backend"), **NO_TRACING}
+    env = os.environ | settings | {"PYTHONPATH": str(EXAMPLES / "langgraph")}
+
+    async def run(code):
+        code = f"from interrupting import main; {code}"
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-c", code, cwd=tmp_path, env=env, stdout=asyncio.subprocess.PIPE
+        )
+        return (await process.communicate())[0].decode().splitlines()
+
+    # The first process starts two threads, and resumes one too early.
+    start = "print(main('a', 'A1 300')); print(main('a')); print(main('b', 'B1 9'))"
+    first, early, second = [{"id": line.split()[-1]} for line in await run(start)]
+    assert first == early != second
+    assert (await stack.request(first))["session"] == "a"
+    await stack.approve(first, arguments=EDIT)
+    await stack.reject(second, reason="No")
+    assert await run("print(main('a'), main('b'))") == [
+        "Refunded 120.00 on A1. Rejected by ana, and not run: No"
+    ]
+    assert (await stack.request(first))["call_status"] == "succeeded"
+
+
+async def test_pydantic_ai_tells_reviewers_its_task_and_the_model_of_a_rejection(sayso):
+    stack = await sayso()
+    with ModelServer(REFUND, REFUND, lambda seen: seen.results[-1]) as model:
+        async with waiting(stack, "pydantic_ai/agent.py", **model.environment) as (first, printed):
+            await stack.reject(first, reason="Too much")
+            (second,) = (await stack.read("/v1/requests", status="pending", wait=30))["items"]
+            await stack.approve(second, arguments=EDIT)
+            assert (await printed).splitlines()[-1] == "Refunded 120.00 on A1."
+    assert model.received[1].seen.results == ["Rejected by ana, and not run: Too much"]
+    assert first["task"] == "Refund 300 on order A1."
+    assert first["session"] and first["session"] == second["session"]
+
+
 async def test_openai_agents_tells_the_model_of_a_rejection_and_runs_the_edit(sayso):
     stack = await sayso()
     with ModelServer(REFUND, REFUND, lambda seen: seen.results[-1]) as model:

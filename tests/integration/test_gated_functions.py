@@ -28,11 +28,6 @@ async def client(stack):
         yield client
 
 
-async def pending(stack):
-    (request,) = (await stack.read("/v1/requests", status="pending", wait=30))["items"]
-    return request
-
-
 async def last_event(stack, request=None):
     request = request or (await stack.read("/v1/requests"))["items"][0]
     return (await stack.read(f"/v1/requests/{request['id']}/events"))["items"][-1]["summary"]
@@ -56,7 +51,7 @@ async def test_either_client_gates_either_kind_of_function(stack, client):
             work = gated("A1", 300) if function is later else asyncio.to_thread(gated, "A1", 300)
             running = asyncio.create_task(work)
 
-            request = await pending(stack)
+            request = await stack.only_pending()
             assert request["arguments"] == {"order_id": "A1", "amount": 300, "due": "2030-01-01"}
             edit = {"order_id": "A1", "amount": 120, "due": "2031-02-03"}
             await stack.approve(request, arguments=edit)
@@ -69,7 +64,7 @@ async def test_a_refusal_is_a_typed_error_and_nothing_runs(stack, client):
         raise AssertionError("It ran.")
 
     running = asyncio.create_task(client.gate(act)())
-    request = await pending(stack)
+    request = await stack.only_pending()
     await stack.reject(request, reason="Not today")
     for work, code, text in [
         (running, "rejected", "Rejected by ana, and not run: Not today"),
@@ -97,7 +92,7 @@ async def test_secrets_are_masked_and_other_objects_pass_through(stack, client):
     till, db, tags = Till(), object(), ["a"]
     card = Card(holder="Al", number="4242-4242")
     running = asyncio.create_task(till.charge(db, card, 5, 6, tags=tags, gone=1))
-    request = await pending(stack)
+    request = await stack.only_pending()
     shown = {"card": {"holder": "Al", "number": "********"}, "cents": [5, 6], "tags": ["a"]}
     assert (request["arguments"], request["started_by"]) == ({**shown, "gone": 1}, "ben")
     tags.append("slipped in during the wait")
@@ -129,7 +124,9 @@ async def test_an_edit_that_would_not_run_as_written_runs_nothing(stack, client)
         raise AssertionError("It ran.")
 
     running = asyncio.create_task(pay(Price(label="a", cents=3)))
-    await stack.approve(await pending(stack), arguments={"price": {"label": "b", "cents": 300}})
+    await stack.approve(
+        await stack.only_pending(), arguments={"price": {"label": "b", "cents": 300}}
+    )
     with pytest.raises(Invalid, match="validators change it"):
         await running
     assert "validators change it" in await last_event(stack)
@@ -163,14 +160,14 @@ async def test_an_argument_that_is_not_json_names_the_repair(stack, client):
 
 async def test_waits_outlast_an_api_restart(stack, client, caplog):
     approval = asyncio.create_task(client.request_approval("pay", {"amount": 1}))
-    request = await pending(stack)
+    request = await stack.only_pending()
     await stack.stop_api()
     await eventually(lambda: "Trying again" in caplog.text)
     answer = asyncio.create_task(client.ask("Which?", ["Red", "Blue"]))
     await eventually(lambda: caplog.text.count("Trying again") == 2)
     await stack.start_api()
     await stack.approve(request, by="ben")
-    await stack.reply(await pending(stack), "red")
+    await stack.reply(await stack.only_pending(), "red")
     assert ((await approval).approved_by, await answer) == (("ben",), "Red")
 
 
@@ -182,7 +179,7 @@ async def test_a_caller_with_an_id_takes_up_its_request_after_a_restart(stack, c
         paid.append(order_id)
 
     first_life = asyncio.create_task(refund("A1"))
-    request = await pending(stack)
+    request = await stack.only_pending()
     first_life.cancel()
     await stack.approve(request)
     await refund("A1")

@@ -43,11 +43,6 @@ async def start(temporal, temporal_server):
         yield start
 
 
-async def pending(stack):
-    (request,) = (await stack.read("/v1/requests", status="pending", wait=30))["items"]
-    return request
-
-
 async def events_of(handle, kind):
     events = (await handle.fetch_history()).events
     return [event for event in events if event.HasField(f"{kind}_event_attributes")]
@@ -68,15 +63,31 @@ async def reset(client, handle, task):
     return client.get_workflow_handle(handle.id, run_id=reply.run_id)
 
 
+async def test_a_workflow_tells_reviewers_why_and_shares_a_session(sayso, start):
+    stack = await sayso()
+    told = {
+        "task": "Pay Bo",
+        "preview": "300",
+        "context": {"a": 1},
+        "facts": {"b": 2},
+        "session": "s",
+    }
+    handle = await start(stack, PAY | told, PAY | told)
+    request = await stack.only_pending()
+    assert told.items() <= request.items()
+    await stack.approve(request, grant={"scope": "run"})
+    assert [outcome["status"] for outcome in await handle.result()] == ["approved"] * 2
+
+
 async def test_a_form_and_several_choices_come_back_as_values(sayso, start):
     stack = await sayso()
     form = {"question": "Code it", "form": Coding.model_json_schema()}
     pick = {"question": "Which?", "choices": ["Red", "Blue"], "multiple": True}
     handle = await start(stack, form, pick)
-    request = await pending(stack)
+    request = await stack.only_pending()
     assert (await stack.reply(request, None, value={"account": "Travel"})).status_code == 422
     await stack.reply(request, None, value=FILLED)
-    await stack.reply(await pending(stack), None, value=["blue"])
+    await stack.reply(await stack.only_pending(), None, value=["blue"])
     coded, picked = await handle.result()
     assert (FILLED.items() <= coded["value"].items(), picked["value"]) == (True, ["Blue"])
 
@@ -89,12 +100,12 @@ async def test_each_ending_comes_back_typed_and_replays(sayso, start, converter)
     rest = [{"tool": "look"}, {"tool": "purge"}, {**PAY, "timeout": 0.05}]
     handle = await start(stack, PAY, PAY, question, *rest, converter=converter)
 
-    request = await pending(stack)
+    request = await stack.only_pending()
     assert (request["agent"], request["arguments"]["pin"]) == ("Asker", "********")
     await stack.approve(request, by="ben", arguments={**request["arguments"], "amount": 120})
     assert (await stack.post(f"/v1/requests/{request['id']}/claim")).status_code == 403
-    await stack.reject(await pending(stack), reason="Once is enough")
-    await stack.reply(await pending(stack), "blue")
+    await stack.reject(await stack.only_pending(), reason="Once is enough")
+    await stack.reply(await stack.only_pending(), "blue")
 
     outcomes = await handle.result()
     assert [(outcome["status"], outcome["true"]) for outcome in outcomes] == [
@@ -133,7 +144,7 @@ async def test_leaving_the_wait_withdraws_the_request(sayso, start, way):
 async def test_a_reset_keeps_the_wait_and_its_votes(sayso, start, temporal, task):
     stack = await sayso(rules=[{"tool": "pay", "effect": "ask", "quorum": 2}])
     handle = await start(stack, PAY)
-    request = await pending(stack)
+    request = await stack.only_pending()
     await stack.approve(request, by="ben")
     handle = await reset(temporal, handle, task)
     child = temporal.get_workflow_handle(f"request/{request['id']}")
@@ -151,7 +162,7 @@ async def test_a_reset_keeps_the_wait_and_its_votes(sayso, start, temporal, task
 async def test_no_reset_spends_an_approval_twice(sayso, start, temporal):
     stack = await sayso()
     handle = await start(stack, PAY)
-    request = await pending(stack)
+    request = await stack.only_pending()
     await stack.approve(request)
     assert (await handle.result())[0]["status"] == "approved"
 
@@ -161,13 +172,13 @@ async def test_no_reset_spends_an_approval_twice(sayso, start, temporal):
         assert (task, again["status"], again["request_id"]) == (task, "spent", request["id"])
 
     await start(stack, PAY, id=handle.id)
-    assert (await pending(stack))["id"] != request["id"]
+    assert (await stack.only_pending())["id"] != request["id"]
 
 
 async def test_a_deny_rule_added_during_the_wait_wins(sayso, start):
     stack = await sayso()
     handle = await start(stack, PAY)
-    request = await pending(stack)
+    request = await stack.only_pending()
     stricter = config_from({"rules": [{"tool": "pay", "effect": "deny", "reason": "Frozen"}]})
     async with LiveProcesses(stack.ledger, stricter.policy).joined("api"):
         await stack.approve(request)
@@ -189,7 +200,7 @@ async def test_a_silent_channel_delays_no_outcome_and_a_silent_decider_no_reject
         handle = await start(stack, PAY, {"tool": "send"})
         for path, decide in (("/hook", stack.approve), ("/slow", stack.reject)):
             await eventually(lambda path=path: path in [r.path for r in silent.received])
-            await decide(await pending(stack))
+            await decide(await stack.only_pending())
 
         async def ended():
             return (await handle.describe()).status == WorkflowExecutionStatus.COMPLETED

@@ -296,6 +296,20 @@ async def external_reply(s):
 
 
 @scenario
+async def external_session_grant(s):
+    request = await s.external(tool="refund", arguments=refund("plain")[1], session="chat-1")
+    await s.decide("approve", request, grant={"scope": "run"})
+    return s.workflow(f"request/{s.name}")
+
+
+@scenario
+async def external_withdraw(s):
+    await s.external(tool="refund", arguments=refund("plain")[1])
+    await s.stack.post(f"/v1/requests/{s.name}/withdraw", "backend")
+    return s.workflow(f"request/{s.name}")
+
+
+@scenario
 async def external_expire(s):
     await s.external(tool="refund", arguments=refund("brief")[1])
     return s.workflow(f"request/{s.name}")

@@ -28,6 +28,8 @@ REQUIRED = {
     "let-cancel-in": "approve let_cancel_in continued_as_new",
     "continued": "reject completed",
     "external-approve": "sayso.request approve completed",
+    "external-session-grant": "sayso.request approve completed",
+    "external-withdraw": "cancel_requested close_call completed",
     "external-for-a-workflow": "spend_approval completed",
     "grant": "approve execute_tool completed",
     "decider": "consult_decider execute_tool completed",

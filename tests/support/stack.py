@@ -184,6 +184,13 @@ class Stack:
 
         return (await eventually(find))[0]
 
+    async def only_pending(self, **filters):
+        """Wait for a pending request, of a run or not, and insist that there is no other."""
+        (request,) = (await self.read("/v1/requests", status="pending", wait=30, **filters))[
+            "items"
+        ]
+        return request
+
     async def request(self, request, wait=0):
         return await self.read(f"/v1/requests/{request['id']}", wait=wait)
 

@@ -177,3 +177,33 @@ def test_one_condition_serves_many_threads():
     calls = [Call(agent="a", tool="t", arguments={"n": n, "p": "a/b"}) for n in range(400)]
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(condition.holds, calls)) == [True, False] * 200
+
+
+def test_commands_and_queries_are_parsed():
+    def holds(source, **arguments):
+        return Condition(source).holds(Call(agent="a", tool="t", arguments=arguments))
+
+    assert not holds("args.command.onlyReads()", command="git log && touch x")
+    assert holds("args.command.onlyRuns(['npm test'])", command="npm test -w a")
+    assert holds("args.command.onlyReadsOrRuns(args.list)", command="make | wc", list=["make"])
+    assert holds("args.command.mayRun(['rm'])", command="sudo /bin/rm x")
+    assert not holds("args.sql.onlySelects('postgres')", sql="select 1 into t")
+    for arguments in ({"command": ["ls"], "list": []}, {"command": "ls", "list": [1]}):
+        with pytest.raises(ConditionError):
+            holds("args.command.onlyReadsOrRuns(args.list)", **arguments)
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("args.sql.onlySelects('postgresql')", "one of postgres, mysql"),
+        ("args.command.onlyRuns([''])", "first words of one command"),
+        ("args.command.onlyRuns(['npm run *'])", "'npm run \\*'"),
+        ("args.command.mayRun(['a && b'])", "first words of one command"),
+        ("args.command.mayRun([])", "empty list"),
+        ("args.command.onlyRead()", "onlyReads"),
+    ],
+)
+def test_a_mistake_in_a_list_or_a_dialect_is_found_as_it_compiles(source, complaint):
+    with pytest.raises(Invalid, match=complaint):
+        Condition(source)

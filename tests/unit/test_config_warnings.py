@@ -89,3 +89,27 @@ def test_approvers_that_the_model_chooses_and_people_who_could_be_two_are_report
 def test_a_default_of_deny_does_not_hide_that_a_spent_budget_asks_anyone():
     (found,) = warnings(BUDGETED, default="deny")
     assert "'petty' asks any person once its budget has run out" in found
+
+
+@pytest.mark.parametrize(
+    ("when", "warned"),
+    [
+        ("args.command.startsWith('git log')", True),
+        ("args.n < 3 && ['ls', 'cat'].exists(p, args.command.startsWith(p))", True),
+        ("args.command.onlyReads() || args.cmd.trim().contains('ls')", True),
+        ("args.command.matches('^git log')", True),
+        ("args.command.matches('^ls$|cat')", True),
+        ("args.command.matches('^git log.*$')", True),
+        ("args.command.matches('(?m)^ls$')", True),
+        ("args.sql.matches('(?i)^select')", True),
+        ("args.query.lowerAscii().startsWith('select')", True),
+        ("args.command.matches('^git (status|log -[0-9]+)$')", False),
+        ("args.command.onlyReads() && args.command.startsWith('git')", False),
+        ("args.command == 'ls' && !args.command.contains('x')", False),
+        ("args.query.startsWith('shoes') || args.order.startsWith('A')", False),
+    ],
+)
+def test_an_allow_rule_that_takes_a_command_for_plain_text(when, warned):
+    found = warnings(allow(when))
+    assert ["can pass too" in text for text in found] == [True] * warned
+    assert warnings(allow(when, effect="deny")) == []

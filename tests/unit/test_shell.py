@@ -60,6 +60,7 @@ def test_what_cannot_be_parsed_counts_against_the_call(line):
 def test_a_long_chain_is_read_and_deep_nesting_is_not():
     assert only_reads(" && ".join(["ls"] * 5000))
     assert not only_reads("echo " + "$(echo " * 2000 + ")" * 2000)
+    assert not only_reads(")" * 90_000)  # The parser would spend minutes on recovering from this.
     assert not only_reads("nice " * 50 + "ls")
 
 
@@ -97,7 +98,10 @@ def test_may_run_sees_through_paths_wrappers_and_quotes():
         sh -c "$x" | sudo $x | sudo -s | ssh -p 22 host | xargs sudo | find . -exec {} \;
         python -c pass | python3 - | node -e 1 | perl -pe 1 a | uv run python -c pass | python
         awk 'BEGIN{system(x)}' | sed -i '1e ls' a | alias ls=x | f() { ls; } | ls 'a | echo $((x))
-        find . $x
+        find . $x | git rebase -x 'env rm x' | git rebase -x'rm x' | git rebase -x "cd $d && rm x"
+        EDITOR='command rm' git commit | git submodule foreach 'git fetch && timeout 9 git push'
+        time A=1 $x | time ! {rm,x} | env -Srm x | command . a | uv run $x | prlimit sed '1e ls' a
+        BASH_ENV=/dev/stdin bash -c : | GIT_CONFIG_KEY_0=alias.p git p | python -X dev -c pass
     """
     found = [line for row in lines.strip().splitlines() for line in row.strip().split(" | ")]
     assert [line for line in found if not may_run(line, ["rm", "git push"])] == []

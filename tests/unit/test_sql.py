@@ -17,7 +17,8 @@ ONLY_IN = {
     "postgres": [
         "select date_trunc('day', now() - interval '1d'), extract(year from now()), a::text from t",
         "select string_agg(b, ',' order by b) filter (where b ~ '\\d') from t limit 5 offset 1",
-        "select '{}'::jsonb ->> 'a', array[1], n from generate_series(1, 3) as s(n)",
+        "select '{}'::jsonb ->> 'a', array[1], s.n from generate_series(1, 3) as s(n)",
+        "select e.key, t.a, jsonb_array_length(b::jsonb->'c') from t, jsonb_each('{}') e --all",
     ],
     "mysql": [
         "select `a`, ifnull(b, ''), date_format(now(), '%Y'), group_concat(b) from t limit 1, 2"
@@ -42,6 +43,9 @@ WRITES = [
     "select * from nextval('s')",
     "select len(1)",
     "select top(1)",
+    "select g.ts_stat from lower('select to_tsvector(len(1)::text)') g",
+    "select lower.ts_stat from lower('select to_tsvector(len(1)::text)')",
+    "select g.ts_stat from t, lateral unnest(array['select to_tsvector(len(1)::text)']) g",
     "select own.lower('a')",
     "explain analyze delete from t",
     "create table u as select 1",
@@ -58,24 +62,42 @@ OTHERS = {
         *("select set_config('a', 'b', false)", "select pg_terminate_backend(1)", "lock table t"),
         *("copy (select 1) to '/tmp/a'", "select 1 \\g a", "select 1 {# ; drop table t #}"),
         *("select a::own_type from t", "select 1 operator(own.+) 1", "select 1\0"),
+        *("select 1; else; vacuum", "select 1 from t " + "join t " * 30 + "for share"),
+        "select " + "date(" * 30 + "own()" + ")" * 30,
         "select " + "(" * 2000 + "1" + ")" * 2000,
     ],
     "mysql": [
         *("select 1 into outfile 'a'", "select 1 into @a", "select @a := 1", "select sleep(9)"),
         *("select 1 /*!, sleep(9) */", "select 1 /*M!, sleep(9) */", "select 1 --sleep(9)"),
         *("select * from t lock in share mode", "select get_lock('a', 1)", "select load_file('a')"),
+        "select 1e1into @a",
     ],
-    "sqlite": ["select load_extension('a')", "pragma user_version = 1", "attach 'a' as a"],
+    "sqlite": [
+        "select load_extension('a')",
+        "pragma user_version = 1",
+        "attach 'a' as a",
+        "select * from pragma_optimize",
+        "select @a::text(');vacuum;--')",
+        "select :a::text(');vacuum;--')",
+        "select :lower(');vacuum;--')",
+    ],
     "tsql": [
         *("select 1 shutdown", "select 1 delete from t", "select 1 exec ('a')", "select @a = 1"),
         *(
             "select * from t with (updlock)",
             "select * from t (tablockx)",
             "select next value for s",
+            *("select * from t holdlock", "select 0x1shutdown", "select $1shutdown"),
+            "select £1shutdown",
         ),
     ],
-    "oracle": ["select s.nextval from dual", "select * from t@far"],
-    "snowflake": ["select s.nextval", "select system$cancel_all_queries(1)"],
+    "snowflake": [
+        "select s.nextval",
+        "select system$cancel_all_queries(1)",
+        "select 1 ->> commit",
+        "select * from @stage",
+        "from 's3://example.invalid/a'",
+    ],
     "duckdb": ["from 'https://example.invalid/a.csv'", "select * from read_csv('a')"],
     "bigquery": ["select * from external_query('a', 'b')"],
 }
@@ -107,3 +129,8 @@ def test_postgresql_agrees_with_the_labels(postgres):
 def test_the_text_of_a_statement_is_never_logged(caplog):
     assert not only_selects("call pay('s3cret')", "postgres")
     assert "s3cret" not in caplog.text
+
+
+def test_a_query_may_have_parameters():
+    assert only_selects("select a from t where a = any($1) and b = $2", "postgres")
+    assert only_selects("select a from t where a = ? or b = :b", "sqlite")

@@ -6,6 +6,7 @@ character between them. Anything else makes the line unclear.
 """
 
 import re
+import time
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -15,6 +16,7 @@ from tree_sitter import Language, Node, Parser
 from sayso.policy.shell.words import TYPES, Unclear, Word, read_word
 
 MAX_CHARS = 100_000
+_MOST_SECONDS = 0.5
 _BASH = Language(tree_sitter_bash.language())
 _GROUPS = {
     *("program", "list", "pipeline", "subshell", "compound_statement", "negated_command"),
@@ -49,14 +51,27 @@ def parse(text: str) -> Line | None:
         return None
     try:
         source = text.encode()
-        root = Parser(_BASH).parse(source).root_node
+        root = _tree_of(source)
         if root.has_error:
             return None
         line = Line()
         _Walk(source, line, 0).through([root], len(source))
-    except (Unclear, RecursionError, UnicodeError):
+    except (Unclear, RecursionError, ValueError):
         return None
     return line
+
+
+def _tree_of(source: bytes) -> Node:
+    """Parse, or raise `ValueError`. Recovering from some errors would take the parser minutes."""
+    until = time.thread_time() + _MOST_SECONDS
+    return (
+        Parser(_BASH)
+        .parse(
+            lambda at, _: source[at : at + 65536],
+            progress_callback=lambda *_: time.thread_time() > until,
+        )
+        .root_node
+    )
 
 
 class _Walk:

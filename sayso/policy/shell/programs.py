@@ -1,5 +1,6 @@
 """The table of programs, and a command's words sorted into flags and operands by it."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ class Reader:
 
     flags: str = ""
     any_word: bool = False
+    dashes: bool = False
+    never: str | None = None
     operands: int | None = None
     each: str | None = None
     script: str | None = None
@@ -66,10 +69,14 @@ def reader_of(words: Sequence[Word]) -> tuple[Reader, Sequence[Word]] | None:
 
 def sort(reader: Reader, words: Sequence[Word]) -> Sorted | None:
     """Sort a reader's words, or return None if one is, or may be, a flag that is not listed."""
+    if reader.never and any(re.search(reader.never, word.text) for word in words):
+        return None
     found, rest = Sorted(), iter(words)
     for word in rest:
         if word == Word("--") and not reader.words:
-            found.operands += rest
+            found.operands += (after := list(rest))
+            if not (reader.dashes or reader.any_word) and any(w.may_start("-") for w in after):
+                return None
         elif not word.may_start("-") or word == Word("-") or "*" in reader.takes:
             found.operands.append(word)
             if reader.leads or reader.runs is not None or reader.script in ("awk", "printf"):

@@ -80,7 +80,7 @@ def started_by(words: Command) -> list[Command] | None:
 def _wrapped(reader: Reader, given: Sorted) -> list[Command] | None:
     own, command = given.operands[: reader.runs], given.operands[reader.runs :]
     marks = [value for flag, value in given.values if flag == "-I"]
-    if not all(word.known for word in (*own, *marks)):
+    if marks[1:] or not all(word.known for word in (*own, *marks)):
         return None
     for mark in marks:
         command = [_replaced(word, mark.text, "") for word in command]
@@ -103,10 +103,11 @@ def split_find(words: Command) -> tuple[Command, list[Command]]:
     while at < len(words):
         # After `-name`, say, `-exec` is a value, and the words that follow are find's own.
         is_value = bool(own) and READERS["find",].takes.get(own[-1].text)
-        end = _end_of_exec(words, at + 1) if words[at] == Word("-exec") and not is_value else None
-        if end is None:
+        if is_value or words[at] != Word("-exec"):
             own.append(words[at])
             at += 1
+        elif (end := _end_of_exec(words, at + 1)) is None:
+            return [*own, *words[at:]], started
         else:
             # A path that find gives starts as its starting point does, so it is never a flag.
             started.append([_replaced(word, "{}", "./") for word in words[at + 1 : end]])

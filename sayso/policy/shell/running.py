@@ -15,7 +15,11 @@ from sayso.policy.shell.words import ANYTHING, Unclear, Word
 _KINDS = {kind: re.compile("|".join(map(translate, names))) for kind, names in RUNNING.items()}
 _PLAIN = [name.split() for name in RUNNING["plain"]]
 _INLINE_CODE = re.compile(r"-[a-zA-Z\d]*[ceEpr].*|--(?:eval|print).*|-|eval|/dev/.*", re.DOTALL)
-_TAKE_VALUES = ("-W", "-X", "-I", "-d", "--import", "--loader", "--input-type", "--require")
+_NO_VALUE = re.compile(r"-[BOqsSuvw]+|--[\w-]+=.*")
+# Git's config can make any word a command, and a program may take its script from a pipe.
+_HIDES_A_COMMAND = re.compile(
+    r"alias\.|autocorrect|--config-env|/dev/stdin|/(dev|self)/fd/\d", re.I
+)
 _IN_PLACE = re.compile(r"-[nEr]*i.*|--in-place.*|")  # BSD's -i is followed by an empty word.
 _MAY_BE_A_LINE = re.compile(r"""[\s$`'"\\;&|]""")
 _STARTS_A_COMMAND = ("-exec", "-execdir", "-ok", "-okdir")
@@ -44,12 +48,13 @@ def _in_line(text: str, depth: int) -> Iterator[Command]:
     for command in line.commands:
         yield from _from(command, depth)
     for value in line.assigned:  # As in `PAGER='rm x' git log`.
-        yield from _in_text(value.text)
+        yield from _in_text(value)
 
 
 def _from(words: Command, depth: int) -> Iterator[Command]:
     """Yield a command, and every command that it may start."""
-    if not words[0].known or depth > _DEEPEST:
+    # After the keyword `time`, the parser takes an assignment or a `!` for the program.
+    if not words[0].known or re.match(r"!|\{|\w+\+?=", words[0].text) or depth > _DEEPEST:
         raise Unclear
     yield words
     words = [Word(_program(words[0].text)), *words[1:]]
@@ -82,8 +87,8 @@ def _by_itself(words: Command, depth: int) -> Iterator[Command]:
 
 
 def _runs_code(name: str, rest: Command) -> bool:
-    if name == "git":  # Its config can make any word an alias of any command.
-        return any(word.text.lower().startswith(("alias.", "--config-env")) for word in rest)
+    if name == "env":  # Its -S splits a line by rules of its own.
+        return any(re.match(r"-[a-z]*S|--s", word.text) for word in rest)
     if name in ("sed", "gsed"):
         return not _only_edits(rest)
     if not _is("interpreters", name):
@@ -92,7 +97,8 @@ def _runs_code(name: str, rest: Command) -> bool:
         if not word.known or _INLINE_CODE.fullmatch(word.text):
             return True
         # A word after a flag may be that flag's value, and not the file to run.
-        is_file = not word.may_start("-") and not (at and rest[at - 1].text in _TAKE_VALUES)
+        is_value = at and rest[at - 1].may_start("-") and not _NO_VALUE.fullmatch(rest[at - 1].text)
+        is_file = not (word.may_start("-") or is_value)
         if is_file or word.text in ("-m", "--version"):
             return False
     return True  # It reads its program from standard input.
@@ -115,18 +121,19 @@ def _among(words: Command, depth: int) -> Iterator[Command]:
         name, rest = _program(word.text), words[at:]
         if (wrapped and not word.known) or (name == "xargs" and not at) or _starts_a_shell(rest):
             raise Unclear
-        if at and word.known:
+        if at and word.known and word.text:
             if name in ("find", "xargs") or _is("shells", name):
                 yield from _from(rest, depth + 1)
                 return
             yield rest
             # Among arguments, `.` and `test` are usually folders.
-            if (wrapped and name not in (".", "test")) or _is("interpreters", name):
+            is_folder = name in (".", "test") and words[0].text not in ("command", "builtin")
+            if (wrapped and not is_folder) or _runs_code(name, rest[1:]):
                 yield from _by_itself(rest, depth)
         if wrapped and _MAY_BE_A_LINE.search(word.text):  # As ssh and watch take it.
-            yield from _in_line(re.sub(r"^(-[a-zA-Z]|--[\w-]+=)", "", word.text), depth + 1)
-        elif at:
-            yield from _in_text(word.text)
+            yield from _in_line(word.text, depth + 1)
+        if at:
+            yield from _in_text(word)
         wrapped = wrapped or _is("wrappers", name)
 
 
@@ -137,11 +144,18 @@ def _starts_a_shell(words: Command) -> bool:
     return needed > sum(not (a.may_start("-") or b.may_start("-")) for a, b in pairwise(words))
 
 
-def _in_text(text: str) -> Iterator[Command]:
-    """Yield the commands that an argument would be, if some program took it for a line."""
-    for part in re.split(r"[;&|\n=!(`]", text[:10_000]):
-        if words := [Word(word.strip("'\")")) for word in part.split()]:
-            yield words
+def _in_text(word: Word) -> Iterator[Command]:
+    """Yield every command that an argument mentions, in case its program takes it for a line."""
+    text = word.text if word.known else word.written
+    if _HIDES_A_COMMAND.search(text):
+        raise Unclear
+    found = re.findall(r"[^\s;&|=!()`<>{},]+", re.sub(r"""\$?['"]|\\""", "", text))
+    if len(found) > _MOST_WORDS:
+        raise Unclear
+    words = [ANYTHING if each.startswith("$") else Word(each) for each in found]
+    yield from (words[at:] for at in range(len(words)) if words[at].known)
+    if found and re.match(r"-[a-zA-Z]{2}", found[0]):  # As in `git rebase -x'rm a'`.
+        yield [Word(found[0][2:]), *words[1:]]
 
 
 def _is(kind: str, name: str) -> bool:

@@ -35,6 +35,8 @@ class Word(NamedTuple):
     known: bool = True
     single: bool = True
     """Whether it stays one word. A glob or an unquoted variable may become several."""
+    written: str = ""
+    """If it is not `known`, its text as written, for finding what it may mention."""
 
     def may_start(self, start: str) -> bool:
         return self.text.startswith(start) or (not self.known and start.startswith(self.text))
@@ -75,16 +77,18 @@ def read_word(node: Node, source: bytes, enter: Callable[[Node], None]) -> Word:
     return _joined(pieces, bare, splits, source[node.start_byte : at])
 
 
-def _joined(pieces: list[bytes | None], bare: bytes, splits: bool, written: bytes) -> Word:
-    if written.startswith(b"#") or (b"{" in bare and len(bare) > _LONGEST_WITH_BRACES):
+def _joined(pieces: list[bytes | None], bare: bytes, splits: bool, source: bytes) -> Word:
+    if source.startswith(b"#") or (b"{" in bare and len(bare) > _LONGEST_WITH_BRACES):
         raise Unclear
-    if splits:
-        return ANYTHING
     known = None not in pieces
+    written = "" if known else source.decode()
+    if splits:
+        return ANYTHING._replace(written=written)
     start = b"".join(filter(None, pieces if known else pieces[: pieces.index(None)]))
     if pattern := _PATTERN.search(bare):
-        return Word(start[: pattern.start()].decode(errors="ignore"), known=False, single=False)
-    return Word(start.decode(), known)
+        text = start[: pattern.start()].decode(errors="ignore")
+        return Word(text, known=False, single=False, written=source.decode())
+    return Word(start.decode(), known, written=written)
 
 
 def _in_quotes(node: Node, source: bytes, enter: Callable[[Node], None]) -> list[bytes | None]:

@@ -146,6 +146,8 @@ class _Trial:
         allowed = [at for at in self._asked if pasted.assess(own[at].call).effect == "allow"]
         later = [own[at].approved for at in allowed if at >= self._split]
         needed = min(self._least, LEAST_FOR_READS) if candidate.reads else self._least
+        if self._refused and candidate.kind == "usual":
+            needed += needed // 2  # It was picked from several, for missing every refusal so far.
         if guarded and (not covered or "default" in guarded):
             return f"rule {min(guarded)!r} wants a second person"
         if len(allowed) < needed:
