@@ -38,10 +38,12 @@ def _timed(client: str, number: int, env: dict[str, str]) -> float:
 
 async def measure(options: Namespace) -> Section:
     async with lab.opened() as bench:
+        sayso = await bench.sayso()
         config = Path(bench.home("sayso")[1]["SAYSO_CONFIG"])
         text = await asyncio.to_thread(config.read_text)
         await asyncio.to_thread(config.write_text, text.replace("rules:\n", f"rules:\n{_RULE}"))
-        user = (await bench.sayso()).user
+        await asyncio.to_thread(sayso.programs["both"].wait_for, "Reloaded")
+        user = sayso.user
         token = user.headers["ana"]["Authorization"].removeprefix("Bearer ")
         env = environment() | {"SAYSO_URL": user.url.removesuffix("/v1"), "SAYSO_TOKEN": token}
         times = {

@@ -3,9 +3,11 @@
 import json
 import subprocess
 import sys
+from argparse import Namespace
 
 import pytest
 
+from benchmarks import commands, suggestions
 from benchmarks.lab import ROOT, Contender
 from benchmarks.report import Target
 from benchmarks.users import WrongResult
@@ -58,6 +60,25 @@ def test_a_tool_that_ran_never_twice_or_unapproved_voids_the_figures(tmp_path, t
 
     with pytest.raises(WrongResult, match=complaint):
         Contender("sayso", None, {}, tmp_path).tool_starts(["A0"])
+
+
+async def test_a_trace_is_measured_and_a_wrong_write_would_be_counted(tmp_path):
+    lines = [
+        {
+            "session": f"m/{n}/0",
+            "tool": "get_file",
+            "arguments": {"name": f"f{n}"},
+            "expected": n > 0,
+        }
+        for n in range(20)
+    ]
+    lines += [lines[1] | {"tool": "sh", "arguments": {"command": c}} for c in ("ls", "ls > a")]
+    (trace := tmp_path / "trace.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    options = Namespace(trace=[trace], splits=10)
+
+    assert (await commands.measure(options)).rows[-1]["%"] == 50
+    # In some halvings the one refusal is among the tasks that the rule is only tried on.
+    assert 0 < (await suggestions.measure(options)).targets[1].value < 10
 
 
 def test_a_miss_is_shown_as_a_miss():
