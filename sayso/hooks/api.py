@@ -18,6 +18,8 @@ _PAUSE_SECONDS = 0.25
 class Api:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self.may_have_reached = False
+        """False while every connection has been refused."""
         # These handlers follow no redirect, which would take the token elsewhere.
         self._opener = http.OpenerDirector()
         secure = connection.url.lower().startswith("https:")
@@ -47,12 +49,14 @@ class Api:
         url, token = self.connection.url, self.connection.token
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        before, self.may_have_reached = self.may_have_reached, True
         try:
             sending = http.Request(f"{url}/v1/requests{path}", data, headers)
             with self._opener.open(sending, timeout=_REPLY_SECONDS) as response:
                 status, content = response.status, response.read()
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
+            self.may_have_reached = before or not isinstance(cause, ConnectionRefusedError)
             raise Unavailable(f"Sayso at {url} is unreachable: {cause}.") from None
         try:
             reply = json.loads(content)

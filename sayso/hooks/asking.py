@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sayso.client.connection import Connection
-from sayso.core.errors import Conflict, Invalid, SaysoError
+from sayso.core.errors import Conflict, Invalid, NotFound, SaysoError, Unavailable
 from sayso.hooks.api import POLL_SECONDS, Api
 from sayso.hooks.clients import CodingAgent, Json
 from sayso.hooks.transcripts import story_in
@@ -69,15 +69,21 @@ class Asking:
         if self._opened is None:
             return
         api, watchdog = self._opened
-        with suppress(SaysoError):  # Then the watchdog goes on trying.
-            if self._outcome:
-                watchdog.dismiss()
-                unsent = {"error": "The hook was stopped before it could answer its agent."}
-                api.call(f"/{self.id}/outcome", self._outcome if replied else unsent, patience=0)
-            elif not replied:
-                with suppress(Conflict):
-                    api.call(f"/{self.id}/withdraw", {}, patience=0)
+        if self._outcome:
             watchdog.dismiss()
+            unsent = {"error": "The hook was stopped before it could answer its agent."}
+            with suppress(SaysoError):
+                api.call(f"/{self.id}/outcome", self._outcome if replied else unsent, patience=0)
+            return
+        try:
+            if not replied:
+                api.call(f"/{self.id}/withdraw", {}, patience=0)
+        except (Unavailable, NotFound):
+            if api.may_have_reached:  # The request may yet open, so the watchdog goes on trying.
+                return
+        except SaysoError:
+            pass
+        watchdog.dismiss()
 
     def _body(self, text: bytes) -> Json:
         try:

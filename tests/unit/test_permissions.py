@@ -112,7 +112,7 @@ def shown(state, call_status, result=None):
 def test_an_approval_is_drawn_as_a_yes_only_once_its_call_is_done(status):
     request = shown(after(opened([TWO]), vote("ben"), vote("cy")), status, "Its words.")
     statement = outcomes.of_request(request)
-    assert (statement.kind == "accepted") == (status == "succeeded")
+    assert (statement.kind == "accepted") == (status in ("succeeded", "handed_over"))
     assert "the call " in str(statement).lower() and str(statement).endswith("Its words.")
     in_a_channel = str(outcomes.of_request(request, results=False))
     assert ("Its words." in in_a_channel) == (statement.kind == "failed")

@@ -98,6 +98,7 @@ def test_may_run_sees_through_paths_wrappers_and_quotes():
         sh -c "$x" | sudo $x | sudo -s | ssh -p 22 host | xargs sudo | find . -exec {} \;
         python -c pass | python3 - | node -e 1 | perl -pe 1 a | uv run python -c pass | python
         awk 'BEGIN{system(x)}' | sed -i '1e ls' a | alias ls=x | f() { ls; } | ls 'a | echo $((x))
+        ssh host find . \; rm x
         find . $x | git rebase -x 'env rm x' | git rebase -x'rm x' | git rebase -x "cd $d && rm x"
         EDITOR='command rm' git commit | git submodule foreach 'git fetch && timeout 9 git push'
         time A=1 $x | time ! {rm,x} | env -Srm x | command . a | uv run $x | prlimit sed '1e ls' a

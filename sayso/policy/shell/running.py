@@ -124,7 +124,6 @@ def _among(words: Command, depth: int) -> Iterator[Command]:
         if at and word.known and word.text:
             if name in ("find", "xargs") or _is("shells", name):
                 yield from _from(rest, depth + 1)
-                return
             yield rest
             # Among arguments, `.` and `test` are usually folders.
             is_folder = name in (".", "test") and words[0].text not in ("command", "builtin")

@@ -118,7 +118,7 @@ async def test_a_budget_for_one_run_takes_in_its_sub_agents_and_no_call_from_out
     petty, jobs = (await stack.read("/v1/budgets"))["items"]
     assert (petty["run_id"], petty["used"], petty["per"], jobs["left"]) == (run, 100, None, 1)
     await stack.ended(await stack.start(task(100)))
-    assert "this call belongs to none" in (await outside(stack, 1))["rules"][0]["budget"]
+    assert "this call belongs to no run" in (await outside(stack, 1))["rules"][0]["budget"]
 
 
 async def test_outside_callers_share_the_budget_and_a_repeat_takes_nothing_more(sayso, ledger_url):
