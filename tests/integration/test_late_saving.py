@@ -1,5 +1,6 @@
 """An approval is saved with its tool's claim, or by the workflow if the claim is slow to come."""
 
+import asyncio
 import logging
 
 import pytest
@@ -38,11 +39,13 @@ async def test_the_approval_is_on_record_once_and_before_its_tool_starts(
     sayso, shop, database_url, caplog
 ):
     caplog.set_level(logging.INFO, "sayso")
-    seen, release = [], Flag()
+    seen, release, loop = [], Flag(), asyncio.get_running_loop()
 
     @tool
     async def pay() -> None:
-        seen.extend(event["kind"] for event in await stack.events(run))
+        # A tool runs on another loop, where the test's HTTP connections cannot be used.
+        reading = asyncio.run_coroutine_threadsafe(stack.events(run), loop)
+        seen.extend(event["kind"] for event in await asyncio.wrap_future(reading))
         await release.wait()
 
     stack = await sayso(shop.agent(call("pay"), tools=[pay]), database_url=database_url)
