@@ -138,6 +138,9 @@ async def test_a_task_outlasts_the_end_of_a_sign_in(sayso, shop, visit):
     page = await visit(stack, "/runs", viewport=PHONE)
     await page.get_by_label("Task").fill("Refund A1\nplease")
     await stack.ledger.links.revoke("ana")
+    await stack.start()
+    await expect(page.locator("#signed-out")).to_be_visible()
+    assert [cookie["name"] for cookie in await page.context.cookies()] == ["sayso_session"]
     await button(page, "Start").click()
     await expect(page.locator(".unsent")).to_contain_text("Refund A1")
     await page.get_by_label("Token").fill(await stack.token("ana"))

@@ -63,8 +63,10 @@
   }
 
   async function fetchAndSwap() {
-    const response = await fetch(source, { signal: AbortSignal.timeout(20_000) });
-    if (!response.ok) throw new Error(response.statusText);
+    // A redirect leads to the sign-in page. Fetching that could replace the cookie that goes with
+    // a sign-in form which is opening at the same moment.
+    const response = await fetch(source, { redirect: "manual", signal: AbortSignal.timeout(20_000) });
+    if (!response.ok && response.type !== "opaqueredirect") throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const ours = page.body.dataset.person === person;
     document.getElementById("signed-out").hidden = ours;
