@@ -1,6 +1,5 @@
 """`sayso hook`: answering a coding agent's pre-tool event, and installing that."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from sayso.cli.options import DevDir
-from sayso.client.connection import Connection, find_connection
+from sayso.client.connection import Connection, dev_folder, find_connection
 from sayso.core.errors import ConfigError
 from sayso.hooks.asking import Asking
 from sayso.hooks.clients import CLIENTS, CodingAgent
@@ -91,7 +90,7 @@ def install(
     if url:
         url = find_connection(url, "any").url  # This checks it, and contacts nobody.
     # The hook starts wherever the agent has moved to, and must not trust a `.sayso` found there.
-    data = Path(data_dir or os.environ.get("SAYSO_DATA_DIR") or ".sayso").absolute()
+    data = dev_folder(data_dir).absolute()
     given = {"agent": agent, "timeout": timeout, "url": url, "token-file": token_file}
     given |= {"on-behalf-of": on_behalf_of, "data-dir": data}
     options = [word for name, value in given.items() if value for word in (f"--{name}", str(value))]

@@ -4,7 +4,6 @@ import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
-from itertools import compress
 
 from sayso.cli import arguments, cards
 from sayso.cli.form import FormDialogue
@@ -21,9 +20,10 @@ from sayso.core.text import listed
 
 # A held read ends at once when the request settles. Edits and votes are seen this much later.
 _LOOK_SECONDS = 0.5
+_IN_RUN, _IN_SESSION = "for the rest of this run", "in this session, for 24 hours"
 _GRANTS = {
-    "for the rest of this run": {"scope": "run"},
-    "in this session, for 24 hours": {"scope": "run"},
+    _IN_RUN: {"scope": "run"},
+    _IN_SESSION: {"scope": "run"},
     "in any run, for 1 hour": {"scope": "agent", "for": "1h"},
     "in any run, for 24 hours": {"scope": "agent", "for": "24h"},
 }
@@ -147,7 +147,8 @@ class Prompt:
             f"asking under the rule{'s' * (len(rules) > 1)} {', '.join(rules)}. "
             "Other rules still apply."
         )
-        offered = list(compress(_GRANTS, [request.run_id, request.session, True, True]))
+        has = {_IN_RUN: request.run_id, _IN_SESSION: request.session}
+        offered = [words for words in _GRANTS if has.get(words, True)]
         options = {str(number): words for number, words in enumerate(offered, 1)}
         self._screen.write(f"  [{number}] {words}" for number, words in options.items())
         typed = (await self._read("How long (Enter goes back): ") or "").strip()

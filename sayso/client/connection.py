@@ -4,15 +4,24 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from sayso.core.addresses import check_url
 from sayso.core.errors import ConfigError
+
+PROXY_IS_BUSY = (429, 502, 503, 504)
+"""Statuses that are worth another try, though the reply is not Sayso's."""
 
 
 @dataclass(frozen=True)
 class Connection:
     url: str
     token: str = field(repr=False)
+
+    @property
+    def is_local(self) -> bool:
+        """If so, use no proxy: it would get the token, and cannot reach our loopback."""
+        return urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ def find_connection(
     if url and token:
         return Connection(url, _checked_token(token))
 
-    path = Path(data_dir or os.environ.get("SAYSO_DATA_DIR") or ".sayso") / "dev.json"
+    path = dev_folder(data_dir) / "dev.json"
     dev = _read(path)
     if dev is None and not url:
         raise ConfigError(
@@ -68,6 +77,10 @@ def find_connection(
             f"It knows: {', '.join(dev.tokens)}."
         )
     return Connection(_checked_url(dev.url), _checked_token(token or dev.tokens[name]))
+
+
+def dev_folder(given: str | Path | None) -> Path:
+    return Path(given or os.environ.get("SAYSO_DATA_DIR") or ".sayso")
 
 
 def _read(path: Path) -> _DevFile | None:

@@ -9,13 +9,12 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import httpx2
 from pydantic import BaseModel, ValidationError
 from tenacity import RetryCallState, retry, retry_if_exception, wait_exponential
 
-from sayso.client.connection import Connection, find_connection
+from sayso.client.connection import PROXY_IS_BUSY, Connection, find_connection
 from sayso.core.base import Input, validated
 from sayso.core.durations import parse_duration
 from sayso.core.errors import BY_STATUS, ConfigError, Invalid, NotFound, SaysoError, Unavailable
@@ -105,7 +104,6 @@ class Transport:
         if key not in self._pools:
             for old in [old for old in list(self._pools) if old[1].is_closed()]:
                 self._pools.pop(old, None)
-            url = self.connection.url
             self._pools[key] = httpx2.AsyncClient(
                 headers={
                     "Authorization": f"Bearer {self.connection.token}",
@@ -113,8 +111,7 @@ class Transport:
                 },
                 # Each wait holds a connection, and must not keep a claim from getting one.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-                # A proxy from the environment would get the token, and cannot reach our loopback.
-                trust_env=urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"),
+                trust_env=not self.connection.is_local,
             )
         return self._pools[key]
 
@@ -131,7 +128,7 @@ class Transport:
 
     def _foreign(self, response: httpx2.Response) -> SaysoError:
         url, status = self.connection.url, response.status_code
-        if status in (429, 502, 503, 504):
+        if status in PROXY_IS_BUSY:
             return Unavailable(f"Sayso at {url} is unreachable: a proxy answered HTTP {status}.")
         what = response.headers.get("content-type", "no content").partition(";")[0]
         if response.is_redirect:

@@ -101,8 +101,7 @@ def _pair_in(edit: Any) -> tuple[str, str] | None:
 
 
 def _edit(edit: JsonObject, pair: tuple[str, str]) -> Block:
-    old, new = (str(edit[key]).split("\n") if edit[key] else [] for key in pair)
-    return Block("Edit", list(compare(old, new)))
+    return Block("Edit", lines_between(edit[pair[0]], edit[pair[1]]))
 
 
 def _plain(text: str) -> list[Line]:
@@ -111,6 +110,11 @@ def _plain(text: str) -> list[Line]:
 
 def _of_patch(line: str) -> Line:
     return (line[0], line[1:]) if line[:1] in ("+", "-", " ") else ("", line)
+
+
+def lines_between(before: str | None, after: str | None) -> list[Line]:
+    old, new = (text.split("\n") if text else [] for text in (before, after))
+    return list(compare(old, new))
 
 
 def compare(old: list[str], new: list[str]) -> Iterator[Line]:

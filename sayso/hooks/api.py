@@ -5,9 +5,8 @@ import time
 from http.client import HTTPException
 from typing import Any
 from urllib import request as http
-from urllib.parse import urlsplit
 
-from sayso.client.connection import Connection
+from sayso.client.connection import PROXY_IS_BUSY, Connection
 from sayso.core.errors import BY_STATUS, SaysoError, Unavailable
 
 POLL_SECONDS = 25
@@ -24,7 +23,7 @@ class Api:
         self._opener = http.OpenerDirector()
         secure = connection.url.lower().startswith("https:")
         self._opener.add_handler(http.HTTPSHandler() if secure else http.HTTPHandler())
-        if urlsplit(connection.url).hostname not in ("127.0.0.1", "localhost", "::1"):
+        if not connection.is_local:
             self._opener.add_handler(http.ProxyHandler())
 
     def call(
@@ -66,5 +65,5 @@ class Api:
             return reply
         if isinstance(reply, dict) and "detail" in reply and status in BY_STATUS:
             raise BY_STATUS[status](str(reply["detail"]), code=reply.get("code", ""))
-        kind = Unavailable if status in (429, 502, 503, 504) else SaysoError
+        kind = Unavailable if status in PROXY_IS_BUSY else SaysoError
         raise kind(f"The reply from {url} is not Sayso's: HTTP {status}.")

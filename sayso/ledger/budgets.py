@@ -63,7 +63,7 @@ def _take(
     tx: Tx, call_id: str, subject: Subject, run_id: str | None, now: datetime, at: datetime
 ) -> list[Shortfall]:
     versions.lock(tx, _LOCK)
-    top = _top(tx, run_id) or subject.session
+    top = _top(tx, subject, run_id)
     if found := _shortfalls(tx, call_id, subject, top, now):
         return found
     give_back(tx, call_id)
@@ -83,9 +83,11 @@ def _take(
     return []
 
 
-def _top(tx: Tx, run_id: str | None) -> str | None:
-    """Find the run that a budget `per: run` is for. An agent must not refill it by delegating."""
-    above = family.above(tx, run_id) if run_id else []
+def _top(tx: Tx, subject: Subject, run_id: str | None) -> str | None:
+    """Find the run or session that a budget `per: run` is for. Delegating must not refill it."""
+    if run_id is None:
+        return subject.session
+    above = family.above(tx, run_id)
     return above[-1].id if above else run_id
 
 
@@ -145,7 +147,7 @@ class Budgets(Store):
         self, tx: Tx, subject: Subject, run_id: str | None, now: datetime
     ) -> list[Shortfall]:
         """Tell whether a call would fit just now. Nothing is reserved."""
-        return _shortfalls(tx, "", subject, _top(tx, run_id) or subject.session, now)
+        return _shortfalls(tx, "", subject, _top(tx, subject, run_id), now)
 
     @reads
     def standing(self, tx: Tx, empty: Budget, shape: str, now: datetime, most: int) -> list[Budget]:

@@ -204,7 +204,7 @@ class Condition(Expression):
         self._bounds = [
             (path, _ORDERINGS[function], literals[0])
             for path, function, literals in required
-            if function in _ORDERINGS and _is_exact(literals[0])
+            if function in _ORDERINGS and is_exact(literals[0])
         ]
 
     def holds(self, call: Call | Inputs) -> bool:
@@ -226,7 +226,7 @@ class Condition(Expression):
             if isinstance(value := inputs.at(path), str) and value not in texts:
                 return True
         for path, compare, bound in self._bounds:
-            if _is_exact(value := inputs.at(path)) and not compare(value, bound):
+            if is_exact(value := inputs.at(path)) and not compare(value, bound):
                 return True
         try:
             return self.value(inputs) is False
@@ -249,7 +249,7 @@ class Condition(Expression):
                     raise
 
 
-def _is_exact(value: Any) -> bool:
+def is_exact(value: Any) -> bool:
     """Tell whether this is a number that Python and CEL compare alike, whole or not."""
     return type(value) in (int, float) and abs(value) < _LARGEST_EXACT
 

@@ -50,15 +50,11 @@ _BEFORE_A_TYPE = (TokenType.ALIAS, TokenType.DCOLON)
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
 
-def check_dialect(dialect: str) -> None:
-    if dialect not in DIALECTS:
-        raise ValueError(f"its dialect must be one of {', '.join(DIALECTS)}")
-
-
 @lru_cache(16)  # Several rules usually test the same call.
 def only_selects(text: str, dialect: str) -> bool:
     """Tell whether the text is queries alone. Raises `ValueError` for an unknown dialect."""
-    check_dialect(dialect)
+    if dialect not in DIALECTS:
+        raise ValueError(f"its dialect must be one of {', '.join(DIALECTS)}")
     if len(text) > MAX_CHARS or _DOUBTFUL.search(text):
         return False
     reader = Dialect.get_or_raise(dialect)

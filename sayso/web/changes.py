@@ -14,10 +14,5 @@ def lines_of(change: Change) -> list[Line]:
     return list(compare(old, new))
 
 
-def lines_between(before: str | None, after: str | None) -> list[Line]:
-    old, new = (text.split("\n") if text else [] for text in (before, after))
-    return list(compare(old, new))
-
-
 def _lines(value: Any) -> list[str]:
     return str(value if is_prose(value) else visible_json(value, 2)).split("\n")

@@ -57,7 +57,7 @@ _templates.filters.update(
     gist=formatting.gist,
     period=budgets.period,
     lines=changes.lines_of,
-    lines_to=changes.lines_between,
+    lines_to=layouts.lines_between,
     listed=listed,
     message=formatting.message,
     percent=formatting.percent,

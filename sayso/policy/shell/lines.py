@@ -31,7 +31,7 @@ _ENDS_A_WORD = re.compile(rb"(?:\\\n)*(?:[ \t\n;&|)`]|[<>](?!\()|\Z)")
 _DELIMITER = re.compile(rb"""(['"]?)([\w.-]+)\1""")
 _ACTS_IN_A_HEREDOC = re.compile(rb"`|\$[([]|\$\{(?!\w+\})|\\\n")
 # Programs read variables in capitals, and some with underscores. Zsh ties `path` to PATH.
-OWN_VARIABLE = re.compile(r"(?!\w*path$)[a-z][a-z0-9]*")
+_OWN_VARIABLE = re.compile(r"(?!\w*path$)[a-z][a-z0-9]*")
 
 
 @dataclass
@@ -248,12 +248,12 @@ class _Walk:
     def _loop(self, node: Node) -> None:
         keyword, name, within, *rest = node.children
         self._keyword(keyword)
-        is_own = OWN_VARIABLE.fullmatch(self._token(name).decode())
+        is_own = _OWN_VARIABLE.fullmatch(self._token(name).decode())
         self._whole()
         if keyword.type != "for" or within.type != "in":
             raise Unclear
         self._keyword(within)
-        self._words = [Word("in")]
+        self._words = [Word("in")]  # Not empty, so that `_add` does not list it as a command.
         while rest and rest[0].type in TYPES:
             self._add(self._word(rest.pop(0)))
         self._line.assigned += [] if is_own else self._words or [Word("")]

@@ -19,15 +19,17 @@ def only_reads(text: str) -> bool:
 
 
 def only_runs(text: str, prefixes: Sequence[str]) -> bool:
-    listed = [words_of(prefix) for prefix in prefixes]
-    return _every_part(text, lambda words: any(starts_with(words, each) for each in listed))
+    return _every_part(text, _starting_with(prefixes))
 
 
 def only_reads_or_runs(text: str, prefixes: Sequence[str]) -> bool:
+    is_listed = _starting_with(prefixes)
+    return _every_part(text, lambda words: is_listed(words) or is_reader(words))
+
+
+def _starting_with(prefixes: Sequence[str]) -> Callable[[Command], bool]:
     listed = [words_of(prefix) for prefix in prefixes]
-    return _every_part(
-        text, lambda words: any(starts_with(words, each) for each in listed) or is_reader(words)
-    )
+    return lambda words: any(starts_with(words, each) for each in listed)
 
 
 @lru_cache(4096)

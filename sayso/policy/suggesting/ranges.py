@@ -8,7 +8,7 @@ from typing import Any
 
 from sayso.core.precedents import Precedent
 from sayso.policy.bounds import argument, boundable
-from sayso.policy.conditions import ConditionError, condition
+from sayso.policy.conditions import ConditionError, condition, is_exact
 
 _MOST_VALUES, _MOST_ARGUMENTS = 5, 20
 _IS_AN_ID = re.compile(r"(^|_)id$|Id$")
@@ -46,8 +46,8 @@ def _apart_from(approved: list[Precedent], refused: list[Precedent], key: str) -
     values: list[tuple[Precedent, Any]] = [
         (each, each.call.arguments.get(key)) for each in approved
     ]
-    if all(map(_is_number, bad)) and not _IS_AN_ID.search(key):
-        return [each for each, value in values if _is_number(value) and value < min(bad)]
+    if all(map(is_exact, bad)) and not _IS_AN_ID.search(key):
+        return [each for each, value in values if is_exact(value) and value < min(bad)]
     return [each for each, value in values if value not in bad]
 
 
@@ -68,7 +68,7 @@ def _bound(key: str, values: list[Any]) -> str | None:
         if not present:
             return f"{name} == null"
         return (test := _bound(key, present)) and f"({name} == null || {test})"
-    if all(map(_is_number, values)) and not _IS_AN_ID.search(key):
+    if all(map(is_exact, values)) and not _IS_AN_ID.search(key):
         return f"{name} >= {min(0, *values)!r} && {name} <= {max(values)!r}"
     if all(dict(boundable({key: value})) for value in values):
         few = sorted(set(map(_written, values)))
@@ -80,10 +80,6 @@ def _bound(key: str, values: list[Any]) -> str | None:
             shared = posixpath.commonpath(folders)
             return f"{name}.under({_written(shared)})" if shared.strip("/.") else None
     return None
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 2**53
 
 
 def _written(value: Any) -> str:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import count
 
 from pydantic import ValidationError
 
@@ -13,7 +14,7 @@ from sayso.core.errors import Invalid
 from sayso.core.precedents import Precedent
 from sayso.core.verdicts import Call
 from sayso.policy.policy import Policy
-from sayso.policy.rules import Rule, is_glob
+from sayso.policy.rules import DEFAULT_RULE, Rule, is_glob
 from sayso.policy.suggesting import candidates
 from sayso.policy.suggesting.candidates import Candidate
 from sayso.policy.suggesting.ranges import may_meet
@@ -148,7 +149,7 @@ class _Trial:
         needed = min(self._least, LEAST_FOR_READS) if candidate.reads else self._least
         if self._refused and candidate.kind == "usual":
             needed += needed // 2  # It was picked from several, for missing every refusal so far.
-        if guarded and (not covered or "default" in guarded):
+        if guarded and (not covered or DEFAULT_RULE in guarded):
             return f"rule {min(guarded)!r} wants a second person"
         if len(allowed) < needed:
             return f"a rule would rest on {len(allowed)} of the {needed} approvals that it needs"
@@ -168,9 +169,9 @@ class _Trial:
 
     def _rule(self, candidate: Candidate) -> JsonObject:
         call = self._call
-        name = stem = re.sub(r"[^\w.]+", "-", f"{call.agent} {call.tool} {candidate.kind}")
-        for number in range(2, len(self._names) + 2):
-            name = f"{stem}-{number}" if name in self._names else name
+        stem = re.sub(r"[^\w.]+", "-", f"{call.agent} {call.tool} {candidate.kind}")
+        numbered = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+        name = next(each for each in numbered if each not in self._names)
         keys = {"name": name, "agent": call.agent, "server": call.server, "tool": call.tool}
         keys |= {"when": candidate.when, "effect": "allow"}
         return {key: value for key, value in keys.items() if value}
