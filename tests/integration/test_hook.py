@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 
 import pytest
@@ -89,10 +90,10 @@ async def test_each_client_is_told_of_an_allow_a_denial_a_rejection_and_an_edit(
         )
         assert (await stack.request(request))["call_status"] == "handed_over"
 
-    hook = await asking(stack, "codex", TOUCH, "--agent", "night-shift")
+    hook = await asking(stack, "codex", TOUCH, "--agent", "night-shift", "--on-behalf-of", "ben")
     await stack.reject(request := await stack.only_pending(), reason="Not now")
     assert await reply_of(hook) == denial("codex", "Rejected by ana, and not run: Not now")
-    assert request["agent"] == "night-shift"
+    assert (request["agent"], request["started_by"]) == ("night-shift", "ben")
 
     # Gemini CLI merges an edit, so it would put back what the reviewer took away.
     hook = await asking(stack, "gemini", TOUCH)
@@ -116,6 +117,19 @@ async def test_a_hook_that_runs_out_of_time_or_is_killed_withdraws_its_request(s
         assert (ended["status"], ended["reason"]) == ("cancelled", "withdrawn by backend")
     (late,) = (await stack.read("/v1/requests", agent="gemini", wait=30))["items"]
     assert (await stack.request(late, wait=30))["status"] in ("cancelled", "expired")
+
+
+async def test_a_hook_whose_client_has_gone_withdraws_its_request(stack):
+    env = environment({"SAYSO_URL": stack.url, "SAYSO_TOKEN": await stack.token("backend")})
+    ours, theirs = os.pipe()
+    pipes = PIPES | {"stdout": theirs}
+    hook = await asyncio.create_subprocess_exec(*SAYSO, "hook", "claude", env=env, **pipes)
+    os.close(theirs)
+    ending = asyncio.create_task(hook.communicate(json.dumps(event_of("claude", TOUCH)).encode()))
+    request = await stack.only_pending()
+    os.close(ours)
+    assert b"Its agent has gone" in (await ending)[1]
+    assert (await stack.request(request, wait=30))["status"] == "cancelled"
 
 
 async def test_a_hook_waits_through_a_restart_and_tells_reviewers_why(stack, tmp_path):
