@@ -22,6 +22,13 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """Set aside what earlier files left, or one collection would stall a test for over a second."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_outside_settings():
     """A developer's own keys and servers must never be reached from a test."""

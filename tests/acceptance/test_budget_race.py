@@ -76,7 +76,10 @@ async def test_200_calls_race_for_50_through_a_kill_a_reset_and_a_reload(site, t
 
     async def run(number):
         names = [f"run-{number}-{n}" for n in range(5)]
-        return (await site.shop.start_run("clerk", json.dumps(names))).id
+        while True:
+            with suppress(Unavailable):  # On a busy machine, the last of a burst.
+                id = f"{prefix}-run-{number}"
+                return (await site.shop.start_run("clerk", json.dumps(names), id=id)).id
 
     async def outside(number):
         new = {"agent": "elsewhere", "tool": "pay", "arguments": {"n": number}}

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime, timedelta
+from functools import partial
 
 from temporalio.client import Client
 
@@ -157,7 +158,15 @@ async def test_fifty_runs_race_for_ten_uses_and_exactly_ten_get_one(
     # A second worker, with connections of its own.
     stack.temporal = await Client.connect(temporal_server.address, data_converter=CONVERTER)
     await stack.start_worker()
-    await asyncio.gather(*(stack.start("2") for _ in range(50)))
+
+    async def is_started(id):
+        # On a busy machine the last of a burst may get a 503, and is sent again under its id.
+        response = await stack.post("/v1/runs", agent="support", input="2", id=id)
+        assert response.status_code in (200, 201, 503), response.text
+        return response.is_success
+
+    ids = [f"{stack.settings.task_queue}-{number}" for number in range(50)]
+    await asyncio.gather(*(eventually(partial(is_started, id), 120) for id in ids))
 
     async def every_run_has_ended_or_waits():
         statuses = [run["status"] for run in (await stack.read("/v1/runs", limit=99))["items"]]
