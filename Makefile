@@ -36,14 +36,15 @@ chaos: programs ## Run the long fault test
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 lock: $(UV) ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
-	$(COMPILE) --group dev $(ARGS) -o requirements-dev.lock
+	$(COMPILE) --extra otel --group dev $(ARGS) -o requirements-dev.lock
 	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
 
 floors: programs $(UV) ## Run the tests on the lowest versions that pyproject.toml allows
 	$(UV) venv --quiet --clear --seed --python $(BIN)/python $(FLOORS)
-	$(UV) pip compile pyproject.toml --quiet --extra testing --resolution lowest-direct \
+	$(UV) pip compile pyproject.toml --quiet --all-extras --resolution lowest-direct \
 		--python $(FLOORS) -o $(FLOORS)/lowest.txt
-	$(UV) pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/lowest.txt --group dev -e .
+	$(UV) pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/lowest.txt \
+		--group dev -e ".[otel]"
 	$(FLOORS)/bin/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 programs: .venv/.dev

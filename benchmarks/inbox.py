@@ -53,7 +53,11 @@ def _fill(ledger: Ledger, config: Config) -> None:
             ids = {"id": f"req_{n}", "run_id": f"run_{n}", "call_id": f"call_{n}"}
             runs.ensure(tx, ids["run_id"], RunInput(agent="support", input=task))
             state = machine.open_request(
-                verdict.terms, tx.now, kind="approval", subject=values.put(tx, subject), **ids
+                verdict.terms,
+                tx.now,
+                kind="approval",
+                subject=values.put(tx, subject, f"run_{n}"),
+                **ids,
             )
             requests.insert(tx, state, subject, None)
 

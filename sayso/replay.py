@@ -11,19 +11,21 @@ from google.protobuf.json_format import ParseError
 from google.protobuf.message import Message
 from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowHistory
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import Replayer
 
 from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.core.text import shorten
-from sayso.ledger import Ledger
-from sayso.runtime.payloads import CONVERTER, LedgerCodec, is_reference
+from sayso.runtime.codecs import ENCRYPTED, Codecs
+from sayso.runtime.payloads import CONVERTER, REFERENCE
 from sayso.workflows.sandbox import WORKFLOWS, sandbox
 
 Found = AsyncIterator[tuple[str, WorkflowHistory | str]]
 """Names, each with its history or with why that cannot be read."""
 
 TYPES = (RUN_WORKFLOW, REQUEST_WORKFLOW, NOTICE_WORKFLOW)
+_HELD = {REFERENCE, ENCRYPTED}
 # The SDK reports a failed workflow task as a Rust structure with the message inside.
 _MESSAGE = re.compile(r'message: "((?:[^"\\]|\\.)+)"')
 
@@ -58,6 +60,9 @@ async def _fault(replayer: Replayer, history: WorkflowHistory) -> str | None:
         return f"It is a history of {kind!r}, which is not one of Sayso's workflows."
     if [event.event_id for event in events] != list(range(1, len(events) + 1)):
         return "Some of its events are missing or out of order. Export it again."
+    if encodings := {each.metadata.get("encoding") for _, each in encoded_in(history)} & _HELD:
+        where = "in the ledger" if REFERENCE in encodings else "encrypted"
+        return f"Some of its payloads are {where}. `sayso history RUN` writes it with them."
     if not any(event.HasField("workflow_task_completed_event_attributes") for event in events):
         return None  # No worker has taken a step yet, so there is none to differ from.
     try:
@@ -77,18 +82,29 @@ async def in_files(paths: Sequence[Path]) -> Found:
             yield str(file), _read(file)
 
 
-def references_in(history: WorkflowHistory) -> list[Payload]:
-    """List the payloads that stand for one which the ledger keeps."""
-    return [each for event in history.events for each in _payloads(event) if is_reference(each)]
+def encoded_in(history: WorkflowHistory) -> list[tuple[str, Payload]]:
+    """List the payloads that a codec has changed, each with the workflow that it is for."""
+    found = []
+    for event in history.events:
+        details = getattr(event, event.WhichOneof("attributes") or "", None)
+        child = getattr(details, "workflow_execution", details)
+        id = getattr(child, "workflow_id", "") or history.workflow_id
+        found += [(id, each) for each in _payloads(event) if not _is_plain(each)]
+    return found
 
 
-async def fill_in(history: WorkflowHistory, ledger: Ledger) -> None:
-    """Put those payloads into a history, so that it stands by itself."""
-    references = references_in(history)
-    for reference, payload in zip(
-        references, await LedgerCodec(ledger).decode(references), strict=True
-    ):
-        reference.CopyFrom(payload)
+async def decode(history: WorkflowHistory, codec: Codecs, namespace: str) -> None:
+    """Decode a history in place."""
+    for id, payload in encoded_in(history):
+        context = WorkflowSerializationContext(namespace=namespace, workflow_id=id)
+        (decoded,) = await codec.with_context(context).decode([payload])
+        if decoded is not payload:
+            payload.CopyFrom(decoded)
+
+
+def _is_plain(payload: Payload) -> bool:
+    others = payload.metadata.keys() - {"encoding", "type"}  # Search attributes have a `type`.
+    return not others and payload.metadata.get("encoding") in (b"json/plain", b"binary/null", None)
 
 
 def _payloads(value: object) -> Iterator[Payload]:
@@ -116,7 +132,5 @@ def _read(file: Path) -> WorkflowHistory | str:
         events = []
     if not events or not events[0].HasField("workflow_execution_started_event_attributes"):
         return "It is not a workflow history. `sayso history RUN` writes one."
-    if any(is_reference(payload) for event in events for payload in _payloads(event)):
-        return "Some of its payloads are in the ledger. `sayso history RUN` writes it with them."
     started = events[0].workflow_execution_started_event_attributes
     return WorkflowHistory(started.workflow_id or file.stem, events)

@@ -12,8 +12,18 @@ from fastapi.staticfiles import StaticFiles
 from sayso.api import problems
 from sayso.api.bodies import BodyLimit
 from sayso.api.callbacks import confirmation, webhook
-from sayso.api.routes import budgets, events, external, grants, operations, people, requests, runs
-from sayso.runtime import http
+from sayso.api.routes import (
+    budgets,
+    codec,
+    events,
+    external,
+    grants,
+    operations,
+    people,
+    requests,
+    runs,
+)
+from sayso.runtime import http, tracing
 from sayso.runtime.attributes import indexing
 from sayso.runtime.background import in_background
 from sayso.runtime.runtime import Runtime
@@ -26,12 +36,27 @@ from sayso.web.routing import error_page
 
 
 def create_app(runtime: Runtime) -> FastAPI:
-    app = FastAPI(title="Sayso", version=version("sayso"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Sayso",
+        version=version("sayso"),
+        docs_url=None,
+        redoc_url=None,
+        telemetry={
+            "tracing": tracing.is_on(),
+            "tracer_provider": tracing.PROVIDER,
+            # Sign-in, decision and callback paths hold secrets.
+            "exclude": lambda scope: not scope["path"].startswith("/v1/"),
+            "logs": False,
+            "operation_spans": False,
+            "auto_configure": False,
+        },
+    )
     app.state.runtime = runtime
     app.add_middleware(BodyLimit)
+    app.add_middleware(codec.ForTemporalUi, ui_url=runtime.settings.temporal_ui_url)
     problems.install(app)
     app.add_exception_handler(404, _not_found)
-    routes = (requests, external, runs, events, grants, budgets, people, operations)
+    routes = (requests, external, runs, events, grants, budgets, people, operations, codec)
     pages = (sign_in, lists, request_page, edit, batch, runs_page, grants_page, away, overview)
     for module in (*routes, webhook, confirmation, *pages, reference):
         app.include_router(module.router)

@@ -24,10 +24,11 @@ from sayso.runtime.deputies import telling_deputies
 from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.logs import milestones
 from sayso.runtime.notices import updating_cards
-from sayso.runtime.payloads import with_ledger_codec
 from sayso.runtime.reconciler import reconciling
+from sayso.runtime.retention import keeping_house
 from sayso.runtime.run_endings import passing_on_endings
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.tracing import trace_waits
 from sayso.workflows.legacy import decline_quick_turn
 from sayso.workflows.sandbox import WORKFLOWS, sandbox
 
@@ -64,7 +65,7 @@ async def running_worker(
     """
     capacity = capacity or Capacity()
     slots = DEFAULT_SLOTS | dict(capacity.slots)
-    client = with_ledger_codec(await runtime.temporal.client(), runtime.ledger)
+    client = await runtime.temporal.client_with(runtime.ledger)
     interceptors = [Heartbeats(capacity.heartbeat), *options.pop("interceptors", ())]
     async with AsyncExitStack() as stack:
         ready = await stack.enter_async_context(served(agents))
@@ -91,7 +92,7 @@ async def running_worker(
             )
             for lane in Lane
         ]
-        runtime.ledger.db.listeners.append(milestones)
+        runtime.ledger.db.listeners += milestones, trace_waits
         infos = [each.info for each in ready.values()]
         await stack.enter_async_context(runtime.processes.joined("worker", infos, slots))
         await stack.enter_async_context(indexing(runtime.temporal))
@@ -99,6 +100,7 @@ async def running_worker(
         await stack.enter_async_context(updating_cards(runtime))
         await stack.enter_async_context(passing_on_endings(runtime))
         await stack.enter_async_context(telling_deputies(runtime))
+        await stack.enter_async_context(keeping_house(runtime))
         for worker in workers:
             await stack.enter_async_context(worker)
         try:

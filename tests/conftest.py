@@ -1,21 +1,35 @@
 import gc
 import os
 import uuid
+from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
+from sayso.core.errors import Unavailable
+from sayso.ledger.keys import Keys, new_key
+from sayso.runtime.codecs import EncryptionCodec
 from sayso.runtime.payloads import CONVERTER
 from tests.support.programs import time_skipping_server
 from tests.support.servers import PgBouncer, Postgres, TemporalServer
 
+KEYS = {"encryption_keys": new_key(), "signing_key": new_key()}
 # Each test process imports every library, and the collector would keep walking through them all.
 gc.set_threshold(50_000, 20)
 
 
+class _Decrypting(EncryptionCodec):
+    """For a test's own client under `--keys`, whose signals stay as plain as an operator's."""
+
+    async def encode(self, payloads):
+        return list(payloads)
+
+
 def pytest_addoption(parser):
     parser.addoption("--firefox", action="store_true", help="Test Back and ticks in Firefox.")
+    parser.addoption("--keys", action="store_true", help="Encrypt and sign in every `sayso` stack.")
 
 
 def pytest_collection_finish():
@@ -34,7 +48,7 @@ def no_outside_settings():
     """A developer's own keys and servers must never be reached from a test."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            ours = name.startswith(("SAYSO_", "TEMPORAL_", "OPENAI_", "ANTHROPIC_"))
+            ours = name.startswith(("SAYSO_", "TEMPORAL_", "OTEL_", "OPENAI_", "ANTHROPIC_"))
             if ours and name != "SAYSO_TEMPORAL_BIN":
                 patch.delenv(name)
         yield
@@ -47,8 +61,12 @@ def temporal_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-async def temporal(temporal_server):
-    return await Client.connect(temporal_server.address, data_converter=CONVERTER)
+async def temporal(temporal_server, request):
+    codec = (
+        _Decrypting(Keys(KEYS["encryption_keys"])) if request.config.getoption("--keys") else None
+    )
+    converter = replace(CONVERTER, payload_codec=codec)
+    return await Client.connect(temporal_server.address, data_converter=converter)
 
 
 @pytest.fixture(scope="session")
@@ -104,15 +122,18 @@ async def stacks():
 
 
 @pytest.fixture
-def sayso(temporal, tmp_path, stacks):
+def sayso(temporal, tmp_path, stacks, request):
     """`stack = await sayso(agent, rules=[...])`, with any other keys of sayso.yaml.
 
-    `on=` takes the `time_skipping` environment or another Temporal client.
+    `on=` takes the `time_skipping` environment or another Temporal client. `settings=` takes
+    `SAYSO_*` settings. Afterwards the audit chain must hold, whatever the test has put it through.
     """
     from tests.support.stack import Stack
 
     async def start(*agents, on=temporal, database_url=None, **config):
         client, now = (on, None) if isinstance(on, Client) else (on.client, on.get_current_time)
+        if request.config.getoption("--keys"):
+            config["settings"] = KEYS | config.get("settings", {})
         stack = Stack(client, tmp_path / uuid.uuid4().hex[:6], agents, config, database_url, now)
         stacks.append(stack)
         await stack.start_api()
@@ -120,7 +141,10 @@ def sayso(temporal, tmp_path, stacks):
         await stack.runtime.processes.refresh()
         return stack
 
-    return start
+    yield start
+    for stack in stacks:
+        with suppress(Unavailable):  # The test has stopped its database.
+            assert stack.is_tampered or stack.faults() == []
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tenacity import RetryCallState, retry, retry_if_exception_type, wait_expone
 
 from sayso.agents.serving import ServedAgent
 from sayso.core import timeline
-from sayso.core.errors import Unavailable
+from sayso.core.errors import Erased, Unavailable
 from sayso.core.lanes import HEARTBEATS_MISSED, lane_of
 from sayso.core.masking import scrub
 from sayso.core.names import OUTAGE, Activity
@@ -88,6 +88,8 @@ def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:
             except Unavailable as error:
                 log.warning("%s will be tried again. %s", name, error)
                 raise expected_failure(str(error), (), kind=OUTAGE) from None
+            except Erased as error:  # Its workflow has been reset, or its id used again.
+                raise expected_failure(str(error), (), final=True) from None
 
         vars(run)["is_activity"] = True
         return activity.defn(name=str(name))(run)
@@ -114,6 +116,10 @@ def expected_failure(
         next_retry_delay=timedelta(seconds=wait) if wait else None,
         category=ApplicationErrorCategory.BENIGN,
     )
+
+
+def workflow_id() -> str:
+    return activity.info().workflow_id or ""
 
 
 def run_has_ended() -> ApplicationError:

@@ -1,7 +1,7 @@
 """The activities of an external request: assessing its call, and claiming its approval."""
 
 from sayso.activities.assessment import request_spec
-from sayso.activities.base import Activities, activity_named, expected_failure
+from sayso.activities.base import Activities, activity_named, expected_failure, workflow_id
 from sayso.core.base import validated
 from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Invalid, TooLarge
@@ -22,7 +22,7 @@ class External(Activities):
             subject = self.runtime.subject_of(new, start.started_by, start.opened_by)
         except (Invalid, TooLarge) as error:
             raise expected_failure(str(error), (), final=True) from None
-        await self.ledger.values.put(subject)
+        await self.ledger.values.put(subject, workflow_id())
         if subject.verdict:
             terms = subject.verdict.terms
         else:

@@ -27,7 +27,7 @@ from sayso.agents.model_failures import ModelFailure, UnusableReply
 from sayso.agents.models import ask_model
 from sayso.agents.serving import ServedAgent
 from sayso.core import timeline
-from sayso.core.errors import Invalid, TooLarge, Unavailable
+from sayso.core.errors import Erased, Invalid, TooLarge, Unavailable
 from sayso.core.ids import ID_PATTERN
 from sayso.core.limits import check_context
 from sayso.core.masking import mask, scrub
@@ -37,6 +37,7 @@ from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.text import describe, did_you_mean
 from sayso.ledger.turns import Past, Progress
+from sayso.runtime import tracing
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class Model(Activities):
         began = time.monotonic()
         try:
             return await self._take_turn(order)
-        except Unavailable:
+        except (Unavailable, Erased):
             raise
         except Exception as error:
             raise await self._failure(order.run_id, error, time.monotonic() - began) from None
@@ -102,8 +103,11 @@ class Model(Activities):
         try:
             told = await served.instructions(served.context(run_id, run.started_by, run.context))
             told = "\n\n".join(filter(None, [told, *box.outages]))
-            async with asyncio.timeout(_REPLY_SECONDS):
-                response = await ask_model(served.agent, [*past.messages, prompt], told, box.tools)
+            with tracing.chat(served.agent, run_id) as span:
+                async with asyncio.timeout(_REPLY_SECONDS):
+                    messages = [*past.messages, prompt]
+                    response = await ask_model(served.agent, messages, told, box.tools)
+                tracing.note_reply(span, response)
         except TimeoutError:
             raise ModelFailure(f"The model gave no reply in {_REPLY_SECONDS} s.", True) from None
         except ModelFailure as error:  # A provider's complaint may quote the conversation.

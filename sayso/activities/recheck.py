@@ -69,7 +69,7 @@ class Recheck:
             previewed = await with_preview(fresh, tool, self._first_context())
             if previewed.preview_digest != seen.preview_digest:
                 previewed = previewed.but(verdict=verdict if verdict.terms else seen.verdict)
-                await self._ledger.values.put(previewed)
+                await self._ledger.values.put(previewed, job.order.run_id)
                 return self._asking(previewed)
         ctx = replace(
             self._first_context(),
@@ -97,7 +97,7 @@ class Recheck:
         order = self._job.order
         subject = await for_reviewers(subject, tool, self._first_context())
         if order.approval:
-            await self._ledger.values.put(subject)
+            await self._ledger.values.put(subject, order.run_id)
             return self._asking(subject)
         # It is stored with the call, or a reset would run it once its facts had changed back.
         stored = await self._ledger.calls.ask_about(order.call_id, order.subject, subject)

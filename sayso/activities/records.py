@@ -49,7 +49,7 @@ class Records(Activities):
     async def _over_budget(self, allowed: RequestState, over: Overdrawn) -> RequestState:
         subject = overdrawn(await self.ledger.values.subject(allowed.subject), over.shortfalls)
         assert subject.verdict
-        ref, now = await self.ledger.values.put(subject), allowed.created_at
+        ref, now = await self.ledger.values.put(subject, allowed.workflow_id), allowed.created_at
         if not subject.verdict.terms:
             return messages.Assessed.of(subject).settled(allowed.id, allowed.started_by, now)
         kept = {"id", "run_id", "call_id", "kind", "started_by", "session"}

@@ -5,10 +5,8 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
-from temporalio import activity
-
 from sayso.activities.assessment import assess, for_reviewers
-from sayso.activities.base import Activities, activity_named
+from sayso.activities.base import Activities, activity_named, workflow_id
 from sayso.agents import form_classes
 from sayso.agents.mcp_connection import ServerDown
 from sayso.core import forms
@@ -63,7 +61,7 @@ class Review(Activities):
         if after.verdict.effect == "deny":
             denial = f"Policy denies the edited call: {after.verdict.reason}"
             return EditRefused(fault=scrub(denial, after.secrets))
-        ref = await self.ledger.values.put(after)
+        ref = await self.ledger.values.put(after, workflow_id())
         return EditAccepted(subject=ref, summary=after.summary, terms=after.verdict.terms)
 
     async def _edited(self, before: Subject, edited: JsonObject, in_run: bool) -> Subject:
@@ -93,7 +91,7 @@ class Review(Activities):
         if tool is None:
             raise Invalid(f"The agent {call.agent} has lost its tool {call.tool}.")
         reading = await tool.checking(tool.edit, call.arguments, before.sent, edited)
-        run_id = activity.info().workflow_id or ""
+        run_id = workflow_id()
         context = partial(agent.context, run_id, call.started_by, call.context)
         after = await assess(self.runtime, before, tool, reading, context(), call.context)
         if after.charges:

@@ -25,7 +25,7 @@ from sayso.agents.user_code import ends_within, time_limit
 from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
-from sayso.core.errors import Unavailable
+from sayso.core.errors import Erased, Unavailable
 from sayso.core.executed import ApprovalOutdated, AskAgain, Delegated, Executed
 from sayso.core.masking import scrub
 from sayso.core.messages import ExecuteInput, RunInput
@@ -33,6 +33,7 @@ from sayso.core.names import CANNOT_GO_ON, Activity
 from sayso.core.text import describe
 from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.executions import Claimed, HeldByAnother, Owner, StillRunning
+from sayso.runtime import tracing
 from sayso.runtime.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
 
@@ -58,7 +59,7 @@ class Tools(Activities):
         """Run a tool, at most once unless it is repeatable, however often this is retried."""
         try:
             return await self._execute(order)
-        except (Unavailable, ApplicationError):
+        except (Unavailable, Erased, ApplicationError):
             raise
         except Exception as error:
             log.exception("A tool's activity failed.")
@@ -67,7 +68,7 @@ class Tools(Activities):
 
     async def _execute(self, order: ExecuteInput) -> Executed:
         await self.note_delay(order.run_id)
-        job = Execution(order, await self.ledger.values.subject(order.subject))
+        job = Execution(order, await self.ledger.calls.to_run(order.run_id, order.subject))
         recheck = Recheck(self.runtime, job, await self._agent(job))
         checked = await recheck.run()
         try:
@@ -216,7 +217,7 @@ class Tools(Activities):
 
     async def _delegate(self, job: Execution, ready: Ready) -> Executed:
         """Claim a call to a sub-agent. The workflow then starts the run that this records."""
-        task = await self.ledger.values.put(ready.bound.values["task"])
+        task = await self.ledger.values.put(ready.bound.values["task"], job.order.run_id)
         start = RunInput(agent=ready.bound.tool.name, input_ref=task, ledger=self.ledger.id)
         id = ids.sub_run_id(self.ledger.values.key, job.order.call_id)
         run = Delegated(run_id=id, start=start)
@@ -233,8 +234,9 @@ class Tools(Activities):
         for attempt in range(tries):
             await asyncio.sleep(attempt * 0.5)
             try:
-                async with time_limit(seconds, tool.owner) as limit:
-                    returned = await ready.bound.run(ready.ctx)
+                with tracing.execute_tool(job.subject.shown, job.order):
+                    async with time_limit(seconds, tool.owner) as limit:
+                        returned = await ready.bound.run(ready.ctx)
             except ToolFailed as error:
                 fault = str(error)
                 break

@@ -13,7 +13,7 @@ _DRAINED_BYTES = 64 * MAX_BYTES
 
 
 class BodyLimit:
-    """Refuses a body of over 1 MiB on every route, whatever its headers claim."""
+    """Refuses a body that is too large, whatever its headers claim."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -21,16 +21,18 @@ class BodyLimit:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
             return await self._app(scope, receive, send)
+        # One of Temporal's payloads may have 2 MiB, and grows by a third in JSON.
+        most = MAX_BYTES * (8 if scope["path"].startswith("/codec/") else 1)
         chunks, size, more = [], 0, True
         while more and size < _DRAINED_BYTES:
             message = await receive()
             if message["type"] == "http.disconnect":
                 return None
             size, more = size + len(message.get("body", b"")), message.get("more_body", False)
-            if size <= MAX_BYTES:
+            if size <= most:
                 chunks.append(message.get("body", b""))
-        if size > MAX_BYTES:
-            refusal = problem_for(TooLarge("The body is over the limit of 1 MiB."))
+        if size > most:
+            refusal = problem_for(TooLarge(f"The body is over the limit of {most >> 20} MiB."))
             return await refusal(scope, receive, send)
         whole: list[Message] = [{"type": "http.request", "body": b"".join(chunks)}]
 

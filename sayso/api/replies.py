@@ -56,6 +56,7 @@ class Run(ReplyBody):
     usage: Usage = Usage()
     parent_id: str | None = None
     continues: str | None = None
+    erased_at: datetime | None = None
 
 
 class CallMade(ReplyBody):
@@ -223,6 +224,7 @@ class Request(ReplyBody):
     facts: MaskedJson | None = None
     facts_error: Masked | None = None
     reassignments: tuple[Reassigned, ...] = ()
+    erased_at: datetime | None = None
 
 
 class OpenedRequest(Request):

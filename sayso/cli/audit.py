@@ -1,26 +1,43 @@
 """`sayso audit`: the record of each call and of each change, from the ledger."""
 
-import asyncio
 import csv
 import json
 import re
 import sys
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from cachetools import LRUCache
 
+from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import LedgerDir
-from sayso.core.errors import Invalid
-from sayso.core.text import visible
+from sayso.core.errors import Invalid, SaysoError
+from sayso.core.text import counted, visible
 from sayso.runtime.settings import Settings
 
-app = typer.Typer(help="Export the record of who decided what.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from sayso.ledger import Ledger
+    from sayso.ledger.keys import PublicKey
+
+app = typer.Typer(help="Export and verify the record of who decided what.", no_args_is_help=True)
 
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
 _NOT_TEXT = re.compile(
     r"\s*([=+\-@\uff1d\uff0b\uff0d\uff20]|[\d.,:/%$eE+\-\s]*\d[\d.,:/%$eE+\-\s]*$|(?i:true|false)$)"
 )
+
+PublicKeys = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--public-key",
+        metavar="KEY",
+        envvar="SAYSO_PUBLIC_KEYS",
+        help="A key whose signatures count, from `sayso keys public`. May be repeated.",
+    ),
+]
 
 
 @app.command()
@@ -34,53 +51,147 @@ def export(
     ] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's calls.")] = None,
     person: Annotated[str | None, typer.Option(help="Only what they started or decided.")] = None,
+    public_keys: PublicKeys = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Write each call with its rules, decisions and outcome to standard output, oldest first."""
+    """Write each call with its rules, decisions and outcome to standard output, oldest first.
+
+    With SAYSO_SIGNING_KEY, JSON Lines are signed. The exit status is 1 if any record has been
+    tampered with.
+    """
     from sayso.ledger.audit import Audit, AuditRecord
-    from sayso.runtime.runtime import open_ledger
+    from sayso.ledger.exports import SignedExport
+    from sayso.ledger.verifying import Verification
 
     start, end = _moment("--since", since, 0), _moment("--until", until, 1)
     if start and end and start >= end:
         raise Invalid("--since is not before --until, so no call could match.")
-    settings = Settings.at(data_dir)
+    faults = _Faults()
 
-    async def stream() -> None:
-        async with open_ledger(settings, create=False) as ledger:
-            rows = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
+    async def stream(ledger: "Ledger") -> None:
+        rows, signed = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL), None
+        if format == "csv":
+            rows.writerow(AuditRecord.model_fields)
+        elif key := ledger.db.signing_key:
+            # A signature says that nothing is left out, which only a check of the whole can tell.
+            faults.add(Verification(ledger.db, _trusted(public_keys)).faults())
+            signed = SignedExport(key)
+        if not ledger.vouches:
+            typer.echo("These are unchecked, as an earlier release still runs on it.", err=True)
+        found = False
+        records = Audit(ledger.db).records(since=start, until=end, agent=agent, person=person)
+        async for record in records:
+            found = True
+            faults.add([record] if isinstance(record, str) else record.faults)
+            if isinstance(record, str):
+                continue
+            fields = record.model_dump(mode="json")
             if format == "csv":
-                rows.writerow(AuditRecord.model_fields)
-            records = Audit(ledger.db).records(since=start, until=end, agent=agent, person=person)
-            found = False
-            async for record in records:
-                found = True
-                fields = record.model_dump(mode="json")
-                if format == "csv":
-                    rows.writerow(map(_cell, fields.values()))
-                else:
-                    print(json.dumps(fields))
-            if not found:
-                typer.echo(f"No call in {ledger.db.place} matches.", err=True)
+                rows.writerow(map(_cell, fields.values()))
+            else:
+                print(json.dumps(signed.line(fields) if signed else fields))
+        if signed:
+            chosen = {"since": since, "until": until, "agent": agent, "person": person}
+            print(json.dumps(signed.last_line(str(ledger.id), chosen, faults.count)))
+        if not found:
+            typer.echo(f"No call in {ledger.db.place} matches.", err=True)
 
-    asyncio.run(stream())
+    on_ledger(data_dir, stream)
+    faults.conclude("The export is not what Sayso wrote")
+
+
+@app.command()
+def verify(
+    export: Annotated[
+        Path | None, typer.Argument(help="A signed export to check, in place of the ledger.")
+    ] = None,
+    checkpoints: Annotated[
+        list[Path] | None,
+        typer.Option("--checkpoint", metavar="FILE", help="From `sayso audit checkpoint`."),
+    ] = None,
+    public_keys: PublicKeys = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Check that nothing in the record was changed, removed or moved, and name whatever was.
+
+    The exit status is 1 if anything was.
+    """
+    from sayso.ledger.checkpoints import check, read_checkpoints
+    from sayso.ledger.exports import ExportCheck
+    from sayso.ledger.verifying import Verification
+
+    trusted, faults = _trusted(public_keys), _Faults()
+    if export:
+        if checkpoints:
+            raise Invalid("A checkpoint is of the ledger. Give --checkpoint without an export.")
+        checking = ExportCheck(export, trusted)
+        faults.add(checking.faults())
+        faults.conclude(f"{export} is not what Sayso wrote")
+        return typer.echo(visible(checking.summary()))
+    points = [point for file in checkpoints or () for point in read_checkpoints(file)]
+
+    async def work(ledger: "Ledger") -> list[str]:
+        verification = Verification(ledger.db, trusted)
+        faults.add(verification.faults())
+        faults.add(filter(None, (check(ledger, point, trusted) for point in points)))
+        faults.conclude("The record is not what Sayso wrote")
+        return verification.summary(max(points, key=lambda point: point.links, default=None))
+
+    return typer.echo("\n".join(on_ledger(data_dir, work)))
+
+
+@app.command()
+def checkpoint(data_dir: LedgerDir = None) -> None:
+    """Print the chain's present end, as a line to keep where the ledger's writers cannot reach."""
+    from sayso.ledger.checkpoints import take
+
+    async def work(ledger: "Ledger") -> str:
+        return take(ledger).model_dump_json()
+
+    typer.echo(on_ledger(data_dir, work))
 
 
 @app.command()
 def changes(data_dir: LedgerDir = None) -> None:
     """Write each change to the config, to memberships and to absences as JSON, oldest first."""
-    from sayso.runtime.runtime import open_ledger
+    from sayso.ledger.audit import Audit
 
-    async def stream() -> None:
-        async with open_ledger(Settings.at(data_dir), create=False) as ledger:
-            after = 0
-            while events := await ledger.set_up.after(after, 100):
-                for event in events:
-                    print(
-                        json.dumps(event.model_dump(mode="json", exclude={"run_id", "request_id"}))
-                    )
-                after = events[-1].id
+    faults = _Faults()
 
-    asyncio.run(stream())
+    async def stream(ledger: "Ledger") -> None:
+        for event, its_faults in Audit(ledger.db).changes():
+            faults.add(its_faults)
+            if event:
+                print(json.dumps(event.model_dump(mode="json", exclude={"run_id", "request_id"})))
+
+    on_ledger(data_dir, stream)
+    faults.conclude("These are not what Sayso wrote")
+
+
+class _Faults:
+    """Prints each fault as it is found. Two checks may find the same, and it counts once."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._lately: LRUCache[str, bool] = LRUCache(10_000)
+
+    def add(self, found: Iterable[str]) -> None:
+        for fault in found:
+            if fault not in self._lately:
+                self._lately[fault], self.count = True, self.count + 1
+                typer.echo(visible(fault), err=True)
+
+    def conclude(self, verdict: str) -> None:
+        if self.count:
+            raise SaysoError(f"{verdict}: {counted(self.count, 'fault')}.")
+
+
+def _trusted(given: list[str] | None) -> "list[PublicKey]":
+    from sayso.ledger.keys import PublicKey
+
+    own = Settings().signer()
+    named = [PublicKey(text) for each in given or () for text in each.split(",") if text]
+    return [*named, own.public] if own else named
 
 
 def _cell(value: Any) -> str:

@@ -11,9 +11,11 @@ from temporalio.client import WorkflowHistory
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError
 
-from sayso.core.errors import ConfigError, NotFound
+from sayso.core.errors import ConfigError, NotFound, Unreadable
 from sayso.core.ids import workflow_id
-from sayso.replay import TYPES, Found, fill_in, references_in
+from sayso.replay import TYPES, Found, decode, encoded_in
+from sayso.runtime.codecs import Codecs, EncryptionCodec
+from sayso.runtime.payloads import LedgerCodec, is_reference
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
@@ -27,7 +29,9 @@ def find_cluster(data_dir: Path | None) -> Temporal:
     """Find Temporal by a named data folder, else by its own settings, else a `sayso dev` here."""
     if data_dir is None:
         configured = Temporal()  # This also reports settings that are wrong.
-        if ClientConfig.load_client_connect_config().get("target_host"):
+        if Settings().temporal_client or ClientConfig.load_client_connect_config().get(
+            "target_host"
+        ):
             return configured
     path = (data_dir or Settings().data_dir).expanduser() / "dev.json"
     try:
@@ -43,12 +47,34 @@ def find_cluster(data_dir: Path | None) -> Temporal:
 
 
 async def fetch(temporal: Temporal, id: str, data_dir: Path | None) -> WorkflowHistory:
-    """Fetch a history that stands by itself, with any payloads that the ledger kept for it."""
+    """Fetch a history that stands by itself."""
     history = await _fetch(temporal, id)
-    if references_in(history):
-        async with open_ledger(Settings.at(data_dir), create=False) as ledger:
-            await fill_in(history, ledger)
+    await _decode(history, temporal, data_dir)
     return history
+
+
+async def decoded(found: Found, data_dir: Path | None) -> Found:
+    """Decode history files that Temporal's own tools wrote, as far as the settings allow."""
+    settings, temporal = Settings(), None
+    async for name, history in found:
+        if not isinstance(history, str) and encoded_in(history):
+            try:
+                if settings.temporal_client:
+                    await _decode(history, temporal := temporal or Temporal(), data_dir)
+                else:
+                    await decode(history, Codecs(EncryptionCodec(settings.cipher_keys())), "")
+            except Unreadable as error:
+                yield name, str(error)
+                continue
+        yield name, history
+
+
+async def _decode(history: WorkflowHistory, temporal: Temporal, data_dir: Path | None) -> None:
+    codec = (await temporal.client()).data_converter.payload_codec
+    await decode(history, Codecs(codec), temporal.namespace)
+    if any(is_reference(payload) for _, payload in encoded_in(history)):
+        async with open_ledger(Settings.at(data_dir), create=False) as ledger:
+            await decode(history, Codecs(LedgerCodec(ledger)), temporal.namespace)
 
 
 async def _fetch(temporal: Temporal, id: str) -> WorkflowHistory:
@@ -81,6 +107,8 @@ async def open_on_cluster(temporal: Temporal, data_dir: Path | None) -> Found:
             yield id, await fetch(temporal, id, data_dir)
         except NotFound as error:
             yield id, f"Temporal lists it as open, but its history cannot be read. {error}"
+        except Unreadable as error:
+            yield id, str(error)
 
 
 async def _is_in_use(temporal: Temporal, queue: str) -> bool:

@@ -5,27 +5,20 @@ import gc
 import logging
 import os
 import signal
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sayso.cli.options import ConfigPath, LedgerDir
 from sayso.core.durations import parse_duration
-from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 
 if TYPE_CHECKING:
-    from sayso.config import Config
-    from sayso.config.watching import ConfigFile
-    from sayso.core.runs import AgentInfo
-    from sayso.runtime.runtime import Runtime
+    from sayso.runtime.reloading import Reloader
 
 log = logging.getLogger(__name__)
-
-_NAMESPACE_SECONDS = 15
-_EVERY_INTERFACE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def _slots(lane: Lane) -> Any:
@@ -72,21 +65,16 @@ def worker(
     With no FILE it serves only the requests of agents that run elsewhere.
     """
     _prepare()
-    from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-
-    from sayso.agents.agent import described
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
     from sayso.config.watching import ConfigFile
-    from sayso.runtime.runtime import open_runtime
+    from sayso.hosting import worker_service
     from sayso.runtime.settings import Settings
-    from sayso.runtime.temporal import Temporal
-    from sayso.worker import Capacity, running_worker
+    from sayso.worker import Capacity
 
     config_file = ConfigFile(config_path)
     config = load_config(config_path, agents_file=file)
     agents, settings = load_agents(file), Settings.at(data_dir)
-    _warn_of(config, described(agents))
     slots = {
         Lane.MODEL: model_slots,
         Lane.ALLOWED_TOOL: allowed_tool_slots,
@@ -94,30 +82,8 @@ def worker(
         Lane.GATE: gate_slots,
     }
     capacity = Capacity(slots, heartbeat)
-
-    @asynccontextmanager
-    async def service() -> AsyncIterator[None]:
-        temporal = Temporal()
-        # The SDK checks its namespace only after starting, and fails with a traceback.
-        async with temporal.calling(_NAMESPACE_SECONDS) as client:
-            asking = DescribeNamespaceRequest(namespace=temporal.namespace)
-            await client.workflow_service.describe_namespace(asking, retry=True)
-        async with (
-            open_runtime(settings, config, temporal) as runtime,
-            # Outside the worker, so that it goes on while running tools finish.
-            _reloading(runtime, config_file, described(agents)),
-            running_worker(runtime, agents, capacity),
-        ):
-            log.info(
-                "The worker is ready. Agents: %s. Temporal: %s, task queue %s. Ledger: %s. "
-                "Policy: %s.",
-                ", ".join(agent.name for agent in agents) or "none",
-                *(runtime.temporal.address, settings.task_queue, runtime.ledger.db.place),
-                _policy_of(config),
-            )
-            yield
-
-    asyncio.run(_until_stopped(service(), "running tools finish"))
+    service = worker_service(agents, config, config_file, settings, capacity, None, _on_hang_up)
+    asyncio.run(_until_stopped(service, "running tools finish"))
 
 
 def api(
@@ -126,46 +92,21 @@ def api(
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Serve the HTTP API and the inbox. It loads none of your code."""
+    """Serve the HTTP API and the inbox. It loads none of your agents."""
     _prepare()
-    from sayso.config import load_config
-    from sayso.config.watching import ConfigFile
-    from sayso.runtime.runtime import open_runtime
+    from sayso.hosting import api_service
     from sayso.runtime.settings import Settings
-    from sayso.server import serving
 
-    config_file = ConfigFile(config_path, import_code=False)
-    config, settings = load_config(config_path, import_code=False), Settings.at(data_dir)
-    _warn_of(config, [])
-    if "public_url" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"public_url": _url(host, port)})
-        if host in _EVERY_INTERFACE:
-            log.warning("SAYSO_PUBLIC_URL is not set, so links lead to %s.", settings.public_url)
-
-    @asynccontextmanager
-    async def service() -> AsyncIterator[None]:
-        async with (
-            open_runtime(settings, config) as runtime,
-            _reloading(runtime, config_file, []),
-            serving(runtime, host, port),
-        ):
-            about = _url(host, port), runtime.ledger.db.place, _policy_of(config)
-            log.info("The API is ready at %s. Ledger: %s. Policy: %s.", *about)
-            try:
-                await runtime.temporal.client()
-            except Unavailable as error:
-                log.warning("%s. Until it is back, new runs and decisions get a 503.", error)
-            yield
-
-    asyncio.run(_until_stopped(service(), "open requests are answered"))
+    service = api_service(host, port, config_path, Settings.at(data_dir), None, _on_hang_up)
+    asyncio.run(_until_stopped(service, "open requests are answered"))
 
 
 def migrate(data_dir: LedgerDir = None) -> None:
     """Bring the ledger up to this release's schema. Workers and APIs also do so as they start."""
-    from sayso.ledger import Ledger
+    from sayso.runtime.runtime import ledger_of
     from sayso.runtime.settings import Settings
 
-    with closing(Ledger(Settings.at(data_dir).ledger_url)) as ledger:
+    with closing(ledger_of(Settings.at(data_dir))) as ledger:
         before, after = asyncio.run(ledger.migrate())
     if before == after:
         typer.echo(f"The ledger is already at schema {after}.")
@@ -173,6 +114,8 @@ def migrate(data_dir: LedgerDir = None) -> None:
         typer.echo(f"Created the ledger at schema {after}.")
     else:
         typer.echo(f"Migrated the ledger from schema {before} to {after}.")
+    if not ledger.vouches:
+        typer.echo("Its records enter the audit chain once no earlier release runs on it.")
 
 
 def _prepare() -> None:
@@ -185,42 +128,10 @@ def _prepare() -> None:
     logs.configure()
 
 
-def _url(host: str, port: int) -> str:
-    host = _EVERY_INTERFACE.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _policy_of(config: "Config") -> str:
-    return f"{config.policy.version}, from {config.path or 'the defaults'}"
-
-
-def _warn_of(config: "Config", agents: "Sequence[AgentInfo]") -> None:
-    for problem in (*config.problems(agents), *config.warnings(agents)):
-        log.warning("%s", problem)
-    if config.policy.mode == "yolo":
-        log.critical("THE MODE IS YOLO: every call runs unasked, and deny rules are skipped.")
-    elif config.policy.mode != "default":
-        log.warning("The mode is %s, so the rules do not apply as written.", config.policy.mode)
-
-
-@asynccontextmanager
-async def _reloading(
-    runtime: "Runtime", file: "ConfigFile", agents: "Sequence[AgentInfo]"
-) -> AsyncIterator[None]:
-    from sayso.runtime.reloading import reloading
-
-    def tell(outcome: str | ConfigError) -> None:
-        if isinstance(outcome, ConfigError):
-            log.error("The config was not reloaded, and the last good one stays. %s", outcome)
-        else:
-            log.info("Reloaded the config (%s). Policy: %s.", outcome, _policy_of(runtime.config))
-            _warn_of(runtime.config, agents)
-
-    async with reloading(runtime, file, tell) as reloader:
-        if os.name == "posix":
-            loop = asyncio.get_running_loop()
-            signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
-        yield
+def _on_hang_up(reloader: "Reloader") -> None:
+    if os.name == "posix":
+        loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(reloader.ask))
 
 
 async def _until_stopped(service: AbstractAsyncContextManager[None], grace: str) -> None:

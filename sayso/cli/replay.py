@@ -31,7 +31,7 @@ def replay(
         raise typer.BadParameter("give either history files or --open.")
 
     if files:
-        found = in_files(files)
+        found = histories.decoded(in_files(files), data_dir)
     else:
         found = histories.open_on_cluster(histories.find_cluster(data_dir), data_dir)
     checked = failed = 0

@@ -27,7 +27,7 @@ def outline_of(written: JsonObject, filled: JsonObject, policy: Policy) -> Outli
         "deciders": written.get("deciders") or {},
         "oidc": {key: value for key, value in oidc.items() if key != "groups"},
         "settings": {key: value for key, value in document.items() if key != "rules"}
-        | {key: written[key] for key in ("public", "runs") if written.get(key)},
+        | {key: written[key] for key in ("public", "runs", "retention") if written.get(key)},
         "filters": written.get("filters") or {},
     }
     return {

@@ -36,6 +36,8 @@ class Config:
     public: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The arguments that no guess may mask, by a tool's name or pattern."""
     runs: Runs = field(default_factory=Runs)
+    retention: float | None = None
+    """The seconds after its end at which a run or an external request is erased."""
 
     outline: Outline = field(default_factory=dict, repr=False)
 

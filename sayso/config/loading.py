@@ -15,6 +15,7 @@ from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Ru
 from sayso.config.source import Place, Source
 from sayso.config.validation import MAPPING, unknown_key, validate
 from sayso.core.base import JsonObject
+from sayso.core.durations import parse_retention
 from sayso.core.errors import ConfigError
 from sayso.core.people import Principal
 from sayso.core.verdicts import Mode
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _FILE_NAMES = ("sayso.yaml", "sayso.yml")
 _MAPPINGS = ("people", "services", "channels", "deciders", "questions", "runs", "filters")
-_KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc", "public"]))
+_KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc", "public", "retention"]))
 _HITL: Place = ("filters", "hitl")
 
 
@@ -116,6 +117,7 @@ def _build(
     has_oidc = data.get("oidc") is not None
     oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if has_oidc else None
     public = _public(data.get("public") or {}, source)
+    retention = _retention(data, source)
     filters = validate(Filters, data["filters"], ("filters",), source)
     hitl = filters.hitl if filters and filters.hitl and filters.hitl.enabled else None
     channels = _channels(data, hitl, source)
@@ -145,6 +147,7 @@ def _build(
         oidc=oidc,
         public=public,
         runs=runs,
+        retention=retention,
         source=source,
         places={rule.label: place for rule, place in rules},
     )
@@ -173,6 +176,14 @@ def _public(written: Any, source: Source) -> dict[str, tuple[str, ...]]:
     by_tool = written if isinstance(written, dict) else {"*": written}
     found = validate(Public, {"public": by_tool}, (), source)
     return found.public if found else {}
+
+
+def _retention(data: JsonObject, source: Source) -> float | None:
+    try:
+        return None if data.get("retention") is None else parse_retention(data["retention"])
+    except ValueError as error:
+        source.fault(("retention",), f"{error}.")
+        return None
 
 
 def _principals(data: JsonObject, section: str, source: Source) -> dict[str, Principal]:

@@ -1,6 +1,7 @@
 """Durations as people write and read them. Inside Sayso a duration is a number of seconds."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import BeforeValidator, WithJsonSchema
@@ -19,6 +20,8 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
+# A leap year, so that "7y" never erases before seven years are over.
+_YEARS = dict.fromkeys(("y", "yr", "yrs", "year", "years"), 366 * 86400.0)
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _PART = re.compile(rf"({_NUMBER})\s*([a-z]+)(?:\s*,\s+|\s*)")
 
@@ -38,15 +41,29 @@ def parse_duration(value: object) -> float:
     return float(seconds)
 
 
-def _read(text: str) -> float | None:
+def parse_retention(value: object) -> float:
+    """Read `90d` or `7 years` as seconds. Erasing cannot be undone, so no unit is guessed."""
+    text = value.strip().lower() if isinstance(value, str) else ""
+    units = {unit for _, unit in _PART.findall(text)}
+    if "m" in units:
+        raise ValueError(f"{value!r} could be months or minutes; write one like 180d or 30min")
+    seconds = _read(text, _UNITS | _YEARS) if units else None
+    if seconds is None:
+        raise ValueError(f"{value!r} is not a duration with its unit; write one like 90d or 7y")
+    if not 0 < seconds <= 100 * _YEARS["y"]:
+        raise ValueError(f"{value!r} must be above zero, and at most 100 years")
+    return seconds
+
+
+def _read(text: str, units: Mapping[str, float] = _UNITS) -> float | None:
     if re.fullmatch(_NUMBER, text):
         return float(text)
     if not text or len(text) > 100 or _PART.sub("", text):
         return None
     parts = _PART.findall(text)
-    if any(unit not in _UNITS for _, unit in parts):
+    if any(unit not in units for _, unit in parts):
         return None
-    return sum(float(number) * _UNITS[unit] for number, unit in parts)
+    return sum(float(number) * units[unit] for number, unit in parts)
 
 
 def format_duration(seconds: float) -> str:

@@ -54,6 +54,10 @@ class Conflict(SaysoError):
     status = 409
 
 
+class Erased(Conflict):
+    """The run or request was erased."""
+
+
 class TooLarge(SaysoError):
     status = 413
 
@@ -70,6 +74,10 @@ class Unavailable(SaysoError):
     """Something is unreachable. Trying again is safe."""
 
     status = 503
+
+
+class Unreadable(Unavailable):
+    """A key is missing, or ciphertext is damaged. Work waits until that is mended."""
 
 
 class ConfigError(SaysoError):

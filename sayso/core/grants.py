@@ -72,6 +72,10 @@ class Grant(Record):
         )
 
 
+def grant_id(state: RequestState, vote: Decision) -> str:
+    return derive("grant", state.id, vote.by, vote.id)
+
+
 def given(state: RequestState, shown: Shown) -> list[Grant]:
     """List the grants that an approved request's votes carry. A refused request gives none."""
     grants, start = [], state.settled_at
@@ -88,7 +92,7 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
         lasts = lasts or (sessions.LASTS_SECONDS if session else None)
         if rules and shown.tool:
             grant = Grant(
-                id=derive("grant", state.id, vote.by, vote.id),
+                id=grant_id(state, vote),
                 by=vote.by,
                 request_id=state.id,
                 agent=shown.agent,

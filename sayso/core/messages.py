@@ -270,6 +270,8 @@ class ExternalInput(Record):
     opened_by: str | None = None
     claimant: str | None = None
     """The run of a user's workflow, for which the approval is spent as soon as it is given."""
+    came_encrypted: bool = False
+    """Whether that workflow has Sayso's codec."""
     assessed: Assessed | None = None
     """In place of the body, once policy has spoken."""
     signals: tuple[RawSignal, ...] = ()

@@ -14,6 +14,10 @@ LATE_RESULT_REASON = "the tool reported back"
 # The types of an activity's failure that code acts on.
 OUTAGE = "Unavailable"
 CANNOT_GO_ON = "CannotGoOn"
+# A user's workflow may lack Sayso's codec, so it is answered in the way that it asked. The codec
+# marks what it has decrypted with the first. It leaves alone a payload or failure with the second.
+WAS_ENCRYPTED = "saysoWasEncrypted"
+IN_CLEAR = "saysoInClear"
 
 # The search attributes.
 AGENT = "SaysoAgent"

@@ -209,6 +209,8 @@ class Request(Shown, RequestState):
     """The start of what its call returned, or of why it did not."""
     cancel_requested_by: str | None = None
     """Who has cancelled its run or withdrawn it, while no worker has acted on that."""
+    erased_at: datetime | None = None
+    """When its content was erased. Who decided, and when, is all that is left."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -10,6 +10,7 @@ from sayso.core.base import Input, JsonObject, Record
 from sayso.core.decisions import Name
 from sayso.core.ids import Id
 from sayso.core.masking import Masked, MaskedJson
+from sayso.core.text import counted
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
 Cursor = str | None
@@ -44,7 +45,7 @@ class Usage(Record):
         return self.input_tokens + self.output_tokens
 
     def __str__(self) -> str:
-        requests = f"{self.requests:,} model request{'s' * (self.requests != 1)}"
+        requests = counted(self.requests, "model request")
         return f"{requests}, {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
 
 
@@ -71,6 +72,8 @@ class Run(Record):
     parent_id: str | None = None
     """For a sub-agent's run: the run that gave it its task."""
     continues: str | None = None
+    erased_at: datetime | None = None
+    """When its content was erased."""
 
     @property
     def ended(self) -> bool:

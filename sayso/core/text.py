@@ -48,6 +48,10 @@ def listed(names: Iterable[str], word: str = "or") -> str:
     return f"{', '.join(first)} {word} {last}" if first else last
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def with_reason(ending: str, reason: str | None) -> str:
     """Join as in "failed: no key", but do not say "cancelled" before "cancelled by sam"."""
     if not reason:

@@ -83,6 +83,10 @@ def run_ended(status: str, error: Masked | None, parent_id: str | None = None) -
     return _entry(f"run.{status}", f"Run {with_reason(status, error)}", **data)
 
 
+def erased(noun: str, by: str) -> Entry:
+    return _entry(f"{noun}.erased", f"Its content was erased by {by}")
+
+
 def run_continued(by_run: str) -> Entry:
     return _entry("run.continued", f"Followed up in the run {by_run}", follow_up_id=by_run)
 
@@ -261,7 +265,8 @@ def request_changed(
     if after.settled_at and (before is None or before.pending):
         outcome = "expired: nobody answered" if after.status == "expired" else after.outcome
         summary = f"Request {shorten(outcome, 300)}"
-        yield _entry(f"request.{after.status}", summary, after.settled_at, by=after.settled_by)
+        data = {"by": after.settled_by, "opened_at": after.opened_at.isoformat()}
+        yield _entry(f"request.{after.status}", summary, after.settled_at, **data)
 
 
 def _rule_changed(old: RuleState, rule: RuleState) -> Iterator[Entry]:

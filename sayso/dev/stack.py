@@ -17,6 +17,7 @@ from sayso.core.errors import ConfigError
 from sayso.core.verdicts import Mode
 from sayso.dev import access, banner, ports, published
 from sayso.dev.launch import Site, on_stop_signal
+from sayso.runtime import tracing
 from sayso.runtime.reloading import reloading
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
@@ -77,9 +78,11 @@ async def serve(
         links = asyncio.run_coroutine_threadsafe(access.grant(site, runtime, known), loop).result()
         return banner.reloaded(runtime, agents, outcome, links)
 
+    tracing.configure()
+    temporal = Temporal(site.temporal.address, settings=settings)
     await site.temporal.ready()
     async with (
-        open_runtime(settings, config, Temporal(site.temporal.address)) as runtime,
+        open_runtime(settings, config, temporal) as runtime,
         reloading(runtime, config_file, tell),
         running_worker(runtime, agents),
         serving(runtime, ports.LOOPBACK, site.port) as app,

@@ -1,25 +1,28 @@
 """Each call with everything that was decided about it, for an auditor."""
 
-from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from functools import partial
 
 import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.decisions import Decision
-from sayso.core.requests import Reassigned, Request
+from sayso.core.erasure import erased, erased_subject
+from sayso.core.errors import SaysoError
+from sayso.core.requests import Reassigned
 from sayso.core.revisions import Revision
-from sayso.core.runs import Cursor, Page
-from sayso.core.subjects import Subject
-from sayso.core.text import union
-from sayso.ledger.database import Store, Tx, reads
-from sayso.ledger.paging import page
-from sayso.ledger.schema import KEY_SLOT, calls, executions, identity, requests, runs, values
-from sayso.ledger.views import VIEW, view
+from sayso.core.runs import Cursor, Event, Page
+from sayso.ledger import intake, parts, revisions
+from sayso.ledger.database import Store
+from sayso.ledger.paging import batches, page
+from sayso.ledger.parts import Part
+from sayso.ledger.records import CHANGES, StoredCall, each_or_why_not, stored_calls, stored_changes
+from sayso.ledger.schema import calls
+from sayso.ledger.verifying import faults_of
 
 _BATCH = 100
+_SECONDS = 60
 
 
 class AuditRecord(Record):
@@ -34,8 +37,8 @@ class AuditRecord(Record):
     started_by: str | None
     arguments: JsonObject | None
     question: str | None
-    digest: str
-    proposed_digest: str
+    digest: str | None
+    proposed_digest: str | None
     """Differs from `digest` if a reviewer edited the call."""
     effect: str | None
     reason: str | None
@@ -57,6 +60,9 @@ class AuditRecord(Record):
     budgets: tuple[str, ...]
     """The rules under whose budgets policy allowed it."""
     reassignments: tuple[Reassigned, ...]
+    erased_at: datetime | None
+    faults: tuple[str, ...]
+    """How it differs from the chain. With any, it is not what Sayso wrote."""
 
     def involves(self, person: str) -> bool:
         voters = (name for each in self.decisions for name in (each.by, *each.stands_for))
@@ -72,8 +78,12 @@ class Audit(Store):
         until: datetime | None = None,
         agent: str | None = None,
         person: str | None = None,
-    ) -> AsyncIterator[AuditRecord]:
-        """Yield calls, oldest first. `person` started its run, decided, or was stood in for."""
+    ) -> AsyncIterator[AuditRecord | str]:
+        """Yield calls, oldest first, and in place of one that cannot be read, why not.
+
+        `person` started its run, decided, or was stood in for. A call with faults is yielded
+        whoever it names, since the name may be what was changed.
+        """
         where = [
             *([calls.c.created_at >= since] if since else []),
             *([calls.c.created_at < until] if until else []),
@@ -81,42 +91,64 @@ class Audit(Store):
         ]
         cursor = None
         while True:
-            batch = await self._batch(where, cursor)
-            for record in batch.items:
-                if not person or record.involves(person):
-                    yield record
+            batch = await self.db.run(
+                partial(self._batch, where, cursor), self.db.readers, _SECONDS
+            )
+            for each in batch.items:
+                if isinstance(each, str) or not person or each.faults or each.involves(person):
+                    yield each
             if not (cursor := batch.next_cursor):
                 return
 
-    @reads
+    def changes(self) -> Iterator[tuple[Event | None, list[str]]]:
+        """Yield each change to the config and to people, oldest first, with its faults."""
+        for rows in batches(self.db, CHANGES.ids, [CHANGES.id], _BATCH):
+            with self.db.snapshot() as tx:
+                found = dict(each_or_why_not(tx, stored_changes, [row.id for row in rows]))
+                compared = {
+                    f"change {id}": each if isinstance(each, str) else [parts.of_change(each)]
+                    for id, each in found.items()
+                }
+                faults = {} if intake.is_due(tx) else faults_of(tx, compared)
+            for id, each in found.items():
+                yield None if isinstance(each, str) else each, faults.get(f"change {id}", [])
+
     def _batch(
-        self, tx: Tx, where: Sequence[sa.ColumnElement[bool]], cursor: Cursor
-    ) -> Page[AuditRecord]:
-        claimed = sa.select(sa.func.min(executions.c.claimed_at))
-        executed_at = claimed.where(executions.c.call_id == calls.c.id).scalar_subquery()
-        query = sa.select(
-            calls, runs.c.started_by, runs.c.parent_id, executed_at.label("executed_at")
-        )
-        query = query.outerjoin(runs, runs.c.id == calls.c.run_id).where(*where)
-        found = page(tx, query, calls.c.created_at, _BATCH, cursor, newest_first=False)
-        refs = {ref for row in found.items for ref in (row.proposed, row.subject)}
-        # The subjects that release 0.1.0 stored have no key of their own.
-        key = tx.first(sa.select(identity.c.id).where(identity.c.slot == KEY_SLOT)).id
-        bodies = tx.execute(sa.select(values).where(values.c.ref.in_(refs)))
-        subjects = {row.ref: Subject.model_validate(row.body).but(key=key) for row in bodies}
-        asked = defaultdict(list)
-        of_these = requests.c.call_id.in_([row.id for row in found.items])
-        for row in tx.execute(VIEW.where(of_these).order_by(requests.c.created_at)):
-            asked[row.call_id].append(view(row))
-        return found.map(lambda row: _record(row, subjects, asked[row.id]))
+        self, where: Sequence[sa.ColumnElement[bool]], cursor: Cursor
+    ) -> Page[AuditRecord | str]:
+        with self.db.snapshot(_SECONDS) as tx:
+            query = sa.select(calls.c.id, calls.c.created_at).where(*where)
+            try:
+                listed = page(tx, query, calls.c.created_at, _BATCH, cursor, newest_first=False)
+            except (ValueError, TypeError):
+                raise SaysoError(
+                    "A call's time is damaged. `sayso audit verify` names it."
+                ) from None
+            found = dict(each_or_why_not(tx, stored_calls, [row.id for row in listed.items]))
+            compared: dict[str, list[Part]] = {}
+            for id, call in found.items():
+                if not isinstance(call, str):
+                    compared[f"call {id}"] = call.parts(self.db.secret)
+                    if call.row.run_id:
+                        compared[f"run {call.row.run_id}"] = call.run_parts()
+            faults = {} if intake.is_due(tx) else faults_of(tx, compared)
+
+        def record(id: str) -> AuditRecord | str:
+            if isinstance(call := found[id], str):
+                return f"call {id}: {call}."
+            its = *faults.get(f"call {id}", ()), *faults.get(f"run {call.row.run_id}", ())
+            return _record(call, self.db.secret, its)
+
+        return listed.map(lambda row: record(row.id))
 
 
-def _digest(subject: Subject) -> str:
-    return f"{'hmac-' if subject.hides_arguments else ''}sha256:{subject.public_digest}"
-
-
-def _record(row: Any, subjects: dict[str, Subject], asked: list[Request]) -> AuditRecord:
-    subject = subjects[row.subject]
+def _record(call: StoredCall, secret: str, faults: tuple[str, ...]) -> AuditRecord:
+    row, subject = call.row, call.subject
+    asked = [state for state, _ in call.requests]
+    revised = [each for state, kept in call.requests for each in revisions.whole(state, kept)]
+    if row.erased_at:  # The chain cannot check its content, so none is reported, whatever is there.
+        subject, asked = erased_subject(subject), list(map(erased, asked))
+        revised = list(map(erased, revised))
     shown, verdict = subject.shown, subject.verdict
     return AuditRecord(
         at=row.created_at,
@@ -128,23 +160,25 @@ def _record(row: Any, subjects: dict[str, Subject], asked: list[Request]) -> Aud
         started_by=asked[0].started_by if asked else row.started_by,
         arguments=shown.arguments,
         question=shown.question,
-        digest=_digest(subject),
-        proposed_digest=_digest(subjects[row.proposed]),
+        digest=None if row.erased_at else parts.digest_of(subject, secret),
+        proposed_digest=None if row.erased_at else parts.digest_of(call.proposed, secret),
         effect=verdict.effect if verdict else None,
-        reason=verdict.reason if verdict else None,
+        reason=verdict.reason if verdict and not row.erased_at else None,
         rules=verdict.rules if verdict else (),
         mode=verdict.mode if verdict else None,
         policy_version=verdict.policy_version if verdict else None,
         requests={state.id: state.status for state in asked},
         decisions=tuple(decision for state in asked for decision in state.decisions),
-        executed_at=row.executed_at,
+        executed_at=min((each.claimed_at for each in call.executions), default=None),
         outcome=row.status,
         ended_at=row.ended_at,
-        revisions=tuple(revision for state in asked for revision in state.revisions),
+        revisions=tuple(revised),
         context=shown.context,
         parent_id=row.parent_id,
         facts=shown.facts,
         facts_error=shown.facts_error,
-        budgets=union(charge.rule for charge in subject.charges),
+        budgets=parts.budgets_of(subject),
         reassignments=tuple(moved for state in asked for moved in state.reassignments),
+        erased_at=row.erased_at,
+        faults=faults,
     )

@@ -1,6 +1,6 @@
-"""Filling in the columns that release 0.1.0 left empty.
+"""Filling in the columns that earlier releases left empty.
 
-Every start does it, and not the migration alone, because a process of that release may go on
+Every start does it, and not the migration alone, because a process of release 0.1.0 may go on
 writing after the ledger has been migrated.
 """
 
@@ -9,13 +9,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core import search
+from sayso.core.ids import keyed
 from sayso.core.requests import RequestState, Shown
 from sayso.ledger import calls, revisions
 from sayso.ledger.database import Database, Tx
+from sayso.ledger.requests import state_columns
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import events, requests
 
-_UNFILLED = sa.select(requests).where(requests.c.revisions.is_(None)).limit(200)
+_UNFILLED = sa.select(requests).where(requests.c.revision.is_(None)).limit(200)
 _ENDINGS = (
     sa.select(events.c.data)
     .join(calls_table, events.c.kind == sa.literal("call.") + calls_table.c.status)
@@ -43,10 +45,11 @@ def _fill(tx: Tx, row: Any) -> None:
         requests,
         row.id,
         search=search.of_subject(state, shown, row.opened_by),
-        search_state=search.of_state(state),
-        revisions=revisions.dump(revisions.recover(tx, state)),
+        digest=keyed(tx.db.secret, row.digest),
+        revisions=row.revisions or revisions.dump(revisions.recover(tx, state)),
+        **state_columns(state),
     )
-    if state.pending:
+    if state.pending or row.revisions:
         return
     of = {"call_id": row.call_id, "id": row.run_id or row.id}
     for data in tx.execute(_IN_RUN if row.run_id else _OUTSIDE, of).scalars().all():

@@ -9,17 +9,17 @@ import sqlalchemy as sa
 
 from sayso.core import endings, search, timeline
 from sayso.core.endings import CallStatus, Ending, Result
+from sayso.core.ids import external_request_id
 from sayso.core.masking import Masked
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.core.text import shorten
 from sayso.core.verdicts import Call, Verdict
 from sayso.core.withholding import without_notes
-from sayso.ledger import budgets, values
+from sayso.ledger import budgets, owners, parts, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls, executions, requests
-from sayso.ledger.schema import values as values_table
 
 _SHOWN_CHARS = 500
 LOCK_CALL = sa.select(calls).where(calls.c.id == sa.bindparam("id")).with_for_update()
@@ -39,23 +39,36 @@ class PastCall:
     verdict: Verdict
 
 
-def add(
-    tx: Tx, id: str, subject: Subject, run_id: str | None = None, step: int = 0, position: int = 0
-) -> None:
-    ref = values.put(tx, subject)
-    tx.insert_new(
+def add(tx: Tx, id: str, subject: Subject, owner: str, step: int = 0, position: int = 0) -> None:
+    """Record a call. `owner` is the id of its run's workflow, or of its external request's."""
+    ref, shown = values.put(tx, subject, owner), subject.shown
+    run_id = None if external_request_id(owner) else owner
+    if tx.insert_new(
         calls,
         id=id,
         run_id=run_id,
         step=step,
         position=position,
-        agent=subject.shown.agent,
-        tool=subject.shown.tool,
+        agent=shown.agent,
+        tool=shown.tool,
         proposed=ref,
         subject=ref,
         status="open",
         created_at=tx.now,
-    )
+    ):
+        digest = parts.digest_of(subject, tx.db.secret)
+        tx.link(parts.of_proposal(id, run_id, shown.agent, shown.tool, tx.now, digest))
+        tx.link(parts.of_assessment(id, subject, tx.db.secret))
+
+
+def replace_subject(tx: Tx, id: str, ref: str, subject: Subject) -> None:
+    tx.update(calls, id, subject=ref)
+    tx.link(parts.of_assessment(id, subject, tx.db.secret))
+
+
+def set_outcome(tx: Tx, id: str, status: CallStatus, **content: Any) -> None:
+    tx.update(calls, id, status=status, ended_at=tx.now, **content)
+    tx.link(parts.of_outcome(id, status, tx.now))
 
 
 def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> CallStatus:
@@ -75,8 +88,7 @@ def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> C
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
         ending = endings.as_edited(ending, subject.shown.arguments, subject.shown.omitted)
     told = [ending.observation, *result.files] if result and result.files else ending.observation
-    ended = {"status": ending.status, "observation": told, "ended_at": tx.now}
-    tx.update(calls, id, **ended, **result_columns(shown))
+    set_outcome(tx, id, ending.status, observation=told, **result_columns(shown))
     if ending.status != "answered":
         emit(tx, row, timeline.call_ended(id, row.tool, ending.status, shown))
     return ending.status
@@ -109,7 +121,7 @@ class Calls(Store):
             return values.subject(tx, row.subject)
         if row.status != "open" or tx.first(_UNFINISHED, id=id):
             return None
-        tx.update(calls, id, subject=values.put(tx, asking))
+        replace_subject(tx, id, values.put(tx, asking, row.run_id), asking)
         budgets.give_back(tx, id)
         assert asking.verdict
         emit(tx, row, timeline.call_reassessed(id, asking.summary, asking.verdict))
@@ -118,6 +130,12 @@ class Calls(Store):
     @reads
     def subject(self, tx: Tx, id: str) -> Subject:
         ref = tx.execute(sa.select(calls.c.subject).where(calls.c.id == id)).scalar_one()
+        return values.subject(tx, ref)
+
+    @reads
+    def to_run(self, tx: Tx, run_id: str, ref: str) -> Subject:
+        """Return the subject that a run's workflow means to run. Raises `Erased` after a reset."""
+        owners.refuse_if_erased(tx, run_id)
         return values.subject(tx, ref)
 
     async def past(self) -> AsyncIterator[PastCall]:
@@ -135,6 +153,6 @@ class Calls(Store):
 
     @reads
     def _proposed(self, tx: Tx, cursor: Cursor) -> Page[Any]:
-        query = sa.select(calls.c.id, calls.c.run_id, calls.c.created_at, values_table.c.body)
-        query = query.join(values_table, values_table.c.ref == calls.c.proposed)
+        body = values.body_of(calls.c.proposed).label("body")
+        query = sa.select(calls.c.id, calls.c.run_id, calls.c.created_at, body)
         return page(tx, query, calls.c.created_at, 200, cursor, newest_first=False)

@@ -1,6 +1,7 @@
 """Connections and transactions, and the decorators that turn a store's methods into them."""
 
 import asyncio
+import contextvars
 import functools
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -14,7 +15,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.runs import Event
 from sayso.core.timeline import Entry
-from sayso.ledger import schema
+from sayso.ledger import chain, parts, schema
+from sayso.ledger.columns import CIPHERS, Cipher
+from sayso.ledger.keys import Keys, SigningKey
+from sayso.ledger.parts import Part
 from sayso.ledger.sqlite import Sqlite, is_damaged
 
 if TYPE_CHECKING:
@@ -33,13 +37,15 @@ _EMPTY_WRITE = schema.processes.delete().where(sa.false())
 
 
 class Tx:
-    """One transaction. The events that it emits are inserted last, just before the commit."""
+    """One transaction. Its events and its links in the chain go in last, just before the commit."""
 
-    def __init__(self, connection: sa.Connection) -> None:
+    def __init__(self, db: "Database", connection: sa.Connection) -> None:
+        self.db = db
         self.connection = connection
         self.execute = connection.execute
         self.now = datetime.now(UTC)
         self.events: list[Event] = []
+        self.links: list[dict[str, Any]] = []
 
     def first(self, query: sa.Executable, **parameters: Any) -> Any:
         return self.execute(query, parameters).first()
@@ -53,11 +59,15 @@ class Tx:
         """Insert the rows whose keys are not taken, in one statement."""
         self.execute(_insert_new(self.connection.dialect.name, table), rows)
 
-    def update(self, table: sa.Table, id: str, /, **changes: Any) -> None:
+    def update(self, table: sa.Table, id: str | int, /, **changes: Any) -> None:
         self.execute(_update(table), {"row_id": id, **changes})
 
     def emit(self, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
         self.events.append(entry.event(self.now, run_id, request_id))
+
+    def link(self, *written: Part) -> None:
+        """Put what this transaction writes in the audit chain."""
+        self.links += (chain.prepare(part, self.db.secret) for part in written)
 
 
 # Building a statement costs more than running it, so the hot ones are built once.
@@ -77,12 +87,19 @@ Awaited = Callable[Concatenate[S, P], Coroutine[Any, Any, R]]
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(
+        self, url: str, keys: Keys | None = None, signing_key: SigningKey | None = None
+    ) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.place = self.url.set(query={}).render_as_string(hide_password=True)
         self.backend = _backend(self.url)
         self.engine = self.backend.engine
+        self.keys, self.signing_key = keys or Keys(), signing_key
+        self.cipher = CIPHERS[self.engine.dialect] = Cipher(self.keys)
+        self._key_is_listed = False
+        self.secret = ""
+        """The key of digests, which never leaves the ledger. It is known once that is migrated."""
         self.listeners: list[Callable[[list[Event]], None]] = []
         """Called, on a ledger thread, after this process commits events."""
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
@@ -93,14 +110,24 @@ class Database:
         """Open a transaction that is never committed. `timeout` bounds each statement."""
         return self._transaction(write=False, timeout=timeout)
 
+    def snapshot(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
+        """Open a transaction for reading, in which every statement sees the same instant."""
+        return self._transaction(write=False, timeout=timeout, snapshot=True)
+
     @contextmanager
     def writing(self, timeout: float | None = None) -> Iterator[Tx]:
         with self._transaction(write=True, timeout=timeout) as tx:
             yield tx
-            if tx.events:
-                self.backend.before_events(tx.connection)
-                tx.execute(_INSERT_EVENT, [event.model_dump(exclude={"id"}) for event in tx.events])
+            if tx.events or tx.links:
+                self.backend.take_turn(tx.connection)
+                _insert_events(tx)
+            if tx.links:
+                chain.append(tx.connection, tx.links, tx.now, self.signing_key)
+            # Only a key that has been used is listed, so a wrong one cannot lock everyone out.
+            if lists_key := self.cipher.has_encrypted and not self._key_is_listed:
+                tx.insert_new(schema.encryption_keys, id=self.keys.ids[0])
             tx.connection.commit()
+            self._key_is_listed |= lists_key
         for listener in list(self.listeners) if tx.events else ():
             listener(tx.events)
 
@@ -116,12 +143,14 @@ class Database:
                 raise self._unreachable(_first_line(error)) from error
 
     async def check(self) -> None:
-        """Raise `Unavailable` unless the ledger takes a write. Nothing is changed."""
+        """Raise `Unavailable` unless the ledger takes this process's writes. Nothing changes."""
 
         def work() -> None:
             try:
                 with self.writing(_READ_SECONDS) as tx:
                     tx.execute(_EMPTY_WRITE)
+                    self.require_keys(tx)
+                    chain.require_signing(chain.head(tx.connection), self.signing_key)
             except sa.exc.DBAPIError as error:
                 raise Unavailable(self._unusable(error)) from error
             except ConfigError as error:
@@ -129,13 +158,24 @@ class Database:
 
         await self.run(work, self.writers, _READ_SECONDS)
 
+    def require_keys(self, tx: Tx) -> None:
+        """Raise `Unreadable` unless this process has every key that the ledger needs."""
+        used = tx.execute(sa.select(schema.encryption_keys.c.id)).scalars().all()
+        self.keys.require(used, f"The ledger at {self.place}")
+
     async def run(self, work: Callable[[], R], threads: Executor, timeout: float | None) -> R:
         """Run blocking work off the event loop. After a timeout it may still commit."""
+        context = contextvars.copy_context()  # Listeners add to the caller's trace.
         try:
             async with asyncio.timeout(timeout):
-                return await asyncio.get_running_loop().run_in_executor(threads, work)
+                return await asyncio.get_running_loop().run_in_executor(threads, context.run, work)
         except TimeoutError:
             raise self._unreachable(f"no answer in {timeout} s") from None
+
+    def drop_old_copies(self) -> bool:
+        """Clear the database's files of rows as they were, and tell whether that could be done."""
+        with self.reading() as tx:
+            return self.backend.drop_old_copies(tx.connection)
 
     def close(self) -> None:
         for threads in (self.readers, self.writers):
@@ -143,11 +183,13 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def _transaction(self, write: bool, timeout: float | None) -> Iterator[Tx]:
+    def _transaction(
+        self, write: bool, timeout: float | None, snapshot: bool = False
+    ) -> Iterator[Tx]:
         try:
             with self.engine.connect() as connection:
-                self.backend.begin(connection, write, timeout)
-                yield Tx(connection)
+                self.backend.begin(connection, write, timeout, snapshot)
+                yield Tx(self, connection)
         except sa.exc.DBAPIError as error:
             if self.backend.is_outage(error):
                 raise self._unreachable(_first_line(error.orig)) from error
@@ -160,6 +202,18 @@ class Database:
 
     def _unreachable(self, cause: str) -> Unavailable:
         return Unavailable(f"The ledger at {self.place} is unreachable: {cause}")
+
+
+def _insert_events(tx: Tx) -> None:
+    def row(event: Event) -> dict[str, Any]:
+        return {**event.model_dump(exclude={"id"}), "call_id": event.data.get("call_id")}
+
+    if on_timelines := [row(event) for event in tx.events if event.run_id or event.request_id]:
+        tx.execute(_INSERT_EVENT, on_timelines)
+    for event in tx.events:
+        if not (event.run_id or event.request_id):  # `sayso audit changes` reports these.
+            id = tx.execute(_INSERT_EVENT.returning(schema.events.c.id), row(event)).scalar_one()
+            tx.link(parts.of_change(event.but(id=id)))
 
 
 class Store:

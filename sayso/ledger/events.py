@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from sayso.core.erasure import erased_event
 from sayso.core.runs import Event
 from sayso.core.timeline import Entry
+from sayso.ledger import owners
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events
 from sayso.ledger.visibility import ADMINS, Tie, Viewer, sees_event, ties_of_events
@@ -23,6 +25,8 @@ class Events(Store):
     @writes
     def add(self, tx: Tx, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
         """Record an event that goes with no other change in the ledger."""
+        if run_id and owners.is_erased(tx, run_id):  # A reset or a slow attempt came after that.
+            entry = Entry(entry.kind, *erased_event(entry.kind, entry.data), entry.at)
         tx.emit(entry, run_id, request_id)
 
     @writes

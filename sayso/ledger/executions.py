@@ -19,7 +19,7 @@ from sayso.core.executed import (
 )
 from sayso.core.messages import RequestSpec, SaveInput
 from sayso.core.subjects import Subject
-from sayso.ledger import budgets, calls, processes, requests, values
+from sayso.ledger import budgets, calls, parts, processes, requests, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import executions
 
@@ -121,8 +121,10 @@ class Executions(Store):
         row = tx.first(_EXECUTION, id=id)
         if row.result:
             return _result(row)
+        if call.erased_at:
+            return CallEnded(status=call.status)
         if not row.doubt:
-            values.put(tx, subject)
+            values.put(tx, subject, call.run_id)
             tx.update(executions, id, doubt=question.model_dump_json())
             calls.emit(tx, call, timeline.call_doubted(call_id, call.tool))
         return OutcomeUnknown(asking=_doubt(row) or question)
@@ -132,11 +134,20 @@ class Executions(Store):
         self, tx: Tx, id: str, call_id: str, executed: Executed, outcome: Result | Subject
     ) -> Executed:
         """Store the tool's result, or the question that it asked. The first to arrive stands."""
-        tx.first(calls.LOCK_CALL, id=call_id)
+        call = tx.first(calls.LOCK_CALL, id=call_id)
         row = tx.first(_EXECUTION, id=id)
         if row.result:
             return _result(row)
-        store(tx, row, executed, outcome)
+        if call.erased_at:  # The tool outlasted its run. Only how it ended is kept.
+            ended = CallEnded(
+                status=outcome.ending.status if isinstance(outcome, Result) else "unknown"
+            )
+            tx.update(executions, id, result=ended.model_dump_json(), ended_at=tx.now)
+            calls.set_outcome(tx, call_id, ended.status)
+            return ended
+        if isinstance(outcome, Subject):
+            values.put(tx, outcome, call.run_id)
+        store(tx, row, executed, outcome if isinstance(outcome, Result) else None)
         return executed.but(doubt=_doubt(row))
 
 
@@ -209,17 +220,17 @@ def _claim(
     if spending:
         budgets.start(tx, call_id, spending.subject, call.run_id, spending.now)
     tx.insert_new(executions, id=id, call_id=call_id, owner=owner, attempts=1, claimed_at=tx.now)
+    tx.link(parts.of_execution(call_id, id, tx.now))
     calls.emit(tx, call, timeline.call_started(call_id, call.tool))
     return Claimed(1)
 
 
-def store(tx: Tx, row: Any, executed: Executed, outcome: Result | Subject) -> None:
-    output = outcome.output if isinstance(outcome, Result) else None
+def store(tx: Tx, row: Any, executed: Executed, result: Result | None) -> None:
+    """End an execution, and with a `result` its call too."""
+    output = result and result.output
     tx.update(executions, row.id, result=executed.model_dump_json(), output=output, ended_at=tx.now)
-    if isinstance(outcome, Result):
-        calls.close(tx, row.call_id, outcome.ending, result=outcome)
-    else:
-        values.put(tx, outcome)
+    if result:
+        calls.close(tx, row.call_id, result.ending, result=result)
 
 
 def _result(row: Any) -> Executed:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from sayso.core import claims, endings, ids
 from sayso.core.endings import Ending, Result
+from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict
 from sayso.core.executed import CallEnded
 from sayso.core.external import Approved, body_digest, by_policy, ending_of, setting_of
@@ -15,7 +16,7 @@ from sayso.core.masking import scrub
 from sayso.core.requests import Request, RequestState, RequestStatus
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
-from sayso.ledger import budgets, calls, executions, requests, schema, values
+from sayso.ledger import budgets, calls, executions, owners, requests, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.executions import Spending
 from sayso.ledger.views import VIEW, view
@@ -62,6 +63,8 @@ class ExternalRequests(Store):
         """Return a request, and the `body_digest` that it was opened with."""
         if not (row := tx.first(_ONE, id=id)):
             return None
+        if row.erased_at:
+            raise was_erased(ids.workflow_id(None, id))
         asked = body_digest(values.subject(tx, row.proposed), row.opened_by, row.started_by)
         return view(row), asked
 
@@ -84,7 +87,8 @@ class ExternalRequests(Store):
         """
         shown = subject.shown
         same = _FOUND.where(
-            _requests.digest == subject.digest,
+            # Release 0.1.0 writes the plain digest.
+            _requests.digest.in_([ids.keyed(tx.db.secret, subject.digest), subject.digest]),
             _requests.run_id.is_(None),
             _requests.opened_by == opened_by,
             _requests.started_by == started_by,
@@ -132,6 +136,8 @@ class ExternalRequests(Store):
         """Record what a claimed call did, as `read` gives it. The first report stands."""
         call = tx.first(calls.LOCK_CALL, id=state.call_id)
         row = tx.first(_EXECUTION, id=call.id)
+        if call.erased_at:
+            raise was_erased(state.workflow_id)
         if row is None:
             message = f"The call of request {state.id} has not been claimed, so it has no outcome."
             raise Conflict(message, code="unclaimed")
@@ -178,6 +184,8 @@ class ExternalRequests(Store):
 
 
 def _is_joinable(row: Any, now: datetime) -> bool:
+    if row.erased_at:
+        return False
     unclaimed = row.call_status == "open" and row.owner is None
     return claims.is_joinable(view(row), now, unclaimed=unclaimed)
 
@@ -202,6 +210,7 @@ def _claim(
 ) -> Approved | Conflict:
     state = requests.load(tx, id)
     assert state
+    owners.refuse_if_erased(tx, state.workflow_id)
     if state.status != "approved":
         message = f"Request {id} is {state.outcome}, so there is no approval to claim."
         return Conflict(message, code="unapproved", request_status=state.status)

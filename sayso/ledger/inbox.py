@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.queue import pending_page
 from sayso.ledger.schema import audience, cancellations, events, requests
+from sayso.ledger.searching import in_order, searched
 from sayso.ledger.views import VIEW, matching, view
 from sayso.ledger.visibility import Condition, asked, sees_request
 
@@ -42,8 +44,9 @@ class Inbox(Store):
         self, tx: Tx, /, viewer: Principal, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Request]:
         """List settled requests, the most recent first."""
-        query = VIEW.where(requests.c.settled_at.is_not(None), *matching(viewer, **only))
-        return page(tx, query, requests.c.settled_at, limit, cursor).map(view)
+        q, read = only.pop("q", None), partial(in_order, tx, requests.c.settled_at, True)
+        where = [requests.c.settled_at.is_not(None), *matching(viewer, **only)]
+        return searched(tx, read, VIEW, where, q, limit, cursor).map(view)
 
     @reads
     def names(self, tx: Tx, viewer: Principal) -> tuple[set[str], set[str]]:
@@ -66,7 +69,7 @@ class Inbox(Store):
             events.c.id < opened.scalar_subquery(),
             events.c.kind.not_in(["run.started", "call.started"]),
             sa.or_(events.c.kind == "request.opened", ~events.c.kind.startswith("request.")),
-            ~_about_call(request),
+            events.c.call_id.is_distinct_from(request.call_id),
         )
 
     @reads
@@ -87,7 +90,7 @@ class Inbox(Store):
         """Return a request's own events, and what then became of its call."""
         ours = events.c.request_id == request.id
         if request.run_id:
-            of_call = sa.and_(_about_call(request), events.c.kind != "call.assessed")
+            of_call = sa.and_(events.c.call_id == request.call_id, events.c.kind != "call.assessed")
             ours = sa.and_(events.c.run_id == request.run_id, sa.or_(ours, of_call))
         return _latest(tx, _LONGEST_HISTORY, ours)
 
@@ -100,19 +103,18 @@ def _waiting(
     # started it, someone has voted, a decider has the first word, or a seat may have moved.
     matters = sa.or_(
         requests.c.started_by == person.name,
-        ~requests.c.state.contains('"decisions":[]'),
-        requests.c.state.contains('"decider":"'),
-        requests.c.state.contains('"reassignments":[{'),
-        requests.c.state.contains('"delegation":true')
+        requests.c.untouched.is_not(True),
+        requests.c.delegable
         & sa.exists().where(audience.c.request_id == requests.c.id, audience.c.name == person.name),
     )
     state = sa.case((matters, requests.c.state)).label("state")
     query = sa.select(requests.c.id, requests.c.expires_at, state)
+    q, read = only.pop("q", None), partial(pending_page, tx, person)
     conditions = [requests.c.expires_at > now, _GOES_ON, asked(person), *matching(None, **only)]
     found: list[str] = []
     while True:
         size = most - len(found) + _SPARE
-        batch = pending_page(tx, query, person, conditions, size, cursor)
+        batch = searched(tx, read, query, conditions, q, size, cursor)
         found += (
             id
             for id, _, text in batch.items
@@ -121,12 +123,6 @@ def _waiting(
         )
         if len(found) >= most or not (cursor := batch.next_cursor):
             return found[:most]
-
-
-def _about_call(request: Request) -> Condition:
-    # Quotes inside JSON strings are escaped, so a tool's result cannot imitate this.
-    mark = f'"call_id":"{request.call_id}"'
-    return sa.type_coerce(events.c.data, sa.Text).contains(mark, autoescape=True)
 
 
 def _latest(tx: Tx, limit: int, *conditions: Condition) -> list[Event]:

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from sayso.ledger import chain
 from sayso.ledger.backfill import backfill
 from sayso.ledger.budgets import Budgets
 from sayso.ledger.calls import Calls
@@ -10,11 +11,14 @@ from sayso.ledger.credentials import Links, Tokens
 from sayso.ledger.cursors import Cursors
 from sayso.ledger.database import Database, Store, Tx, reads
 from sayso.ledger.deliveries import Deliveries
+from sayso.ledger.erasure import Erasure
 from sayso.ledger.events import Events
 from sayso.ledger.executions import Executions
 from sayso.ledger.external import ExternalRequests
 from sayso.ledger.grants import Grants
 from sayso.ledger.inbox import Inbox
+from sayso.ledger.intake import take_in
+from sayso.ledger.keys import Keys, SigningKey
 from sayso.ledger.messages import Messages
 from sayso.ledger.migrate import identify, migrate
 from sayso.ledger.orphans import Orphans
@@ -36,8 +40,10 @@ from sayso.ledger.values import Values
 class Ledger(Store):
     """The SQL record. Every query raises `Unavailable` when the database cannot be reached."""
 
-    def __init__(self, url: str) -> None:
-        db = self.db = Database(url)
+    def __init__(
+        self, url: str, keys: Keys | None = None, signing_key: SigningKey | None = None
+    ) -> None:
+        db = self.db = Database(url, keys, signing_key)
         self.id: str | None = None
         """Known once it has been migrated."""
         self.runs = Runs(db)
@@ -66,16 +72,28 @@ class Ledger(Store):
         self.precedents = Precedents(db)
         self.people = People(db)
         self.set_up = SetUp(db)
+        self.erasure = Erasure(db)
+        self.vouches = False
+        """Whether what the ledger held before its migration has entered the chain."""
 
     async def migrate(self) -> tuple[str | None, str]:
         """Bring the schema up to date. Returns its revisions before and after."""
-        revisions = await self.db.run(lambda: migrate(self.db), self.db.writers, None)
-        await self.db.run(lambda: backfill(self.db), self.db.writers, None)
-        self.id = await self.db.run(lambda: identify(self.db), self.db.writers, None)
-        self.values.key = await self.db.run(
-            lambda: identify(self.db, KEY_SLOT), self.db.writers, None
-        )
-        return revisions
+
+        def work() -> tuple[str | None, str]:
+            revisions = migrate(self.db)
+            with self.db.reading() as tx:
+                self.db.require_keys(tx)
+            self.id, self.db.secret = identify(self.db), identify(self.db, KEY_SLOT)
+            backfill(self.db)
+            self.vouches = take_in(self.db)
+            return revisions
+
+        return await self.db.run(work, self.db.writers, None)
+
+    @reads
+    def require_signing_key(self, tx: Tx) -> None:
+        """Raise `Unreadable` if the chain is signed, and this process could not add to it."""
+        chain.require_signing(chain.head(tx.connection), self.db.signing_key)
 
     @reads
     def ping(self, tx: Tx) -> None:

@@ -1,7 +1,7 @@
 """Keyset paging, whose cost does not grow with the table."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Invalid
 from sayso.core.runs import Cursor, Page
-from sayso.ledger.database import Tx
+from sayso.ledger.database import Database, Tx
 
 Select = sa.Select[*tuple[Any, ...]]
 Order = sa.Column[datetime]
@@ -44,3 +44,19 @@ def _decode(cursor: str) -> tuple[datetime, str]:
         return datetime.fromisoformat(at).astimezone(UTC), id
     except (ValueError, OverflowError):
         raise Invalid(BAD_CURSOR) from None
+
+
+def batches(
+    db: Database, query: Select, key: Sequence[Any], size: int
+) -> Iterator[Sequence[sa.Row[Any]]]:
+    """Walk a whole table in the order of a unique key, with a short transaction for each batch."""
+    query = query.order_by(*key).limit(size)
+    further: sa.ColumnElement[bool] = sa.true()
+    while True:
+        with db.reading() as tx:
+            rows = tx.execute(query.where(further)).all()
+        if rows:
+            yield rows
+        if len(rows) < size:
+            return
+        further = sa.tuple_(*key) > tuple(rows[-1]._mapping[column] for column in key)

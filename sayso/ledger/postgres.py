@@ -83,19 +83,26 @@ class Postgres:
         sa.event.listen(self.engine, "do_connect", self._connect)
         sa.event.listen(self.engine, "handle_error", _leave_if_read_only)
 
-    def begin(self, connection: sa.Connection, write: bool, timeout: float | None) -> None:
+    def begin(
+        self, connection: sa.Connection, write: bool, timeout: float | None, snapshot: bool
+    ) -> None:
         """Start a transaction in which no statement takes longer than `timeout` seconds."""
         try:
-            _set_limits(connection, timeout)
+            _set_limits(connection, timeout, snapshot)
         except sa.exc.DBAPIError as error:
             if not error.connection_invalidated:
                 raise
             # It broke while it lay in the pool. After the rollback, SQLAlchemy connects again.
             connection.rollback()
-            _set_limits(connection, timeout)
+            _set_limits(connection, timeout, snapshot)
 
-    def before_events(self, connection: sa.Connection) -> None:
+    def take_turn(self, connection: sa.Connection) -> None:
+        """Keep every other transaction from adding events or links until this one ends."""
         connection.execute(_LOCK_AND_NOTIFY)
+
+    def drop_old_copies(self, connection: sa.Connection) -> bool:
+        """Return False: old versions of rows stay in the server's files until overwritten."""
+        return False
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
         """Tell whether the same work may succeed later."""
@@ -131,9 +138,11 @@ class Postgres:
         return _Connection.connect(prepare_threshold=None, **self._options)
 
 
-def _set_limits(connection: sa.Connection, timeout: float | None) -> None:
+def _set_limits(connection: sa.Connection, timeout: float | None, snapshot: bool) -> None:
     driver: Any = connection.connection.driver_connection
     driver.patience = _ANSWER_SECONDS
+    if snapshot:
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     statement = round((timeout or 0) * 1000)
     connection.exec_driver_sql(_SET_LIMITS.format(idle=_IDLE_MILLISECONDS, statement=statement))
     # The extra second lets a server that is merely busy end the statement itself.

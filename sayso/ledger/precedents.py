@@ -5,8 +5,9 @@ import sqlalchemy as sa
 from sayso.core.precedents import Precedent, precedent_of
 from sayso.core.requests import RequestState
 from sayso.core.subjects import Subject
+from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads
-from sayso.ledger.schema import calls, requests, values
+from sayso.ledger.schema import calls, requests
 
 MOST_APPROVALS = 5000
 _WAITED = sa.and_(
@@ -16,7 +17,7 @@ _WAITED = sa.and_(
 )
 # An edit makes a revision. So does a changed preview, which `precedent_of` tells apart.
 _MAY_BE_REFUSED = sa.or_(
-    requests.c.status == "rejected", sa.func.coalesce(requests.c.revisions, "") != "[]"
+    requests.c.status == "rejected", sa.func.coalesce(requests.c.revision, 2) > 1
 )
 
 
@@ -25,10 +26,9 @@ class Precedents(Store):
     def latest(self, tx: Tx) -> list[Precedent]:
         """Read the latest approvals, and every rejection and edit however old, oldest first."""
         query = (
-            sa.select(requests.c.settled_at, requests.c.id, requests.c.state, values.c.body)
+            sa.select(*requests.c["settled_at", "id", "state"], values.body_of(calls.c.proposed))
             .join(calls, calls.c.id == requests.c.call_id)
-            .join(values, values.c.ref == calls.c.proposed)
-            .where(_WAITED)
+            .where(_WAITED, calls.c.erased_at.is_(None))
         )
         approved = query.where(requests.c.status == "approved", ~_MAY_BE_REFUSED)
         newest = approved.order_by(requests.c.settled_at.desc()).limit(MOST_APPROVALS)

@@ -33,6 +33,11 @@ class Process(Record):
     """Rises with each reload, taken or refused."""
     config_fault: str | None = None
     """Why its config file was last refused, if that is not what it runs."""
+    keys: tuple[str, ...] | None = None
+    """The ids of its encryption keys. None means an earlier release, which keeps no chain."""
+
+    def __str__(self) -> str:
+        return f"the {self.role} {self.pid} on {self.host}"
 
 
 class Pulse(NamedTuple):
@@ -43,6 +48,11 @@ class Pulse(NamedTuple):
 def is_alive(tx: Tx, id: str) -> bool:
     row = tx.first(_PULSES.where(processes.c.id == id))
     return row is not None and _is_alive(tx, row)
+
+
+def alive(tx: Tx) -> list[Process]:
+    rows = tx.execute(sa.select(processes)).all()
+    return [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
 
 
 def _is_alive(tx: Tx, row: Any) -> bool:

@@ -40,7 +40,7 @@ def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
 
 
 def pending_page(
-    tx: Tx, query: Select, viewer: Principal, where: list[Condition], limit: int, cursor: Cursor
+    tx: Tx, viewer: Principal, query: Select, where: list[Condition], limit: int, cursor: Cursor
 ) -> Page[Any]:
     """Read one page of a viewer's pending requests, soonest deadline first.
 

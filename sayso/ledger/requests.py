@@ -10,15 +10,26 @@ from sayso.core import search, timeline
 from sayso.core.decisions import Receipt
 from sayso.core.external import by_policy
 from sayso.core.grants import given
+from sayso.core.ids import keyed
 from sayso.core.messages import Opened, Saved, SaveInput
 from sayso.core.requests import Request, RequestState
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
-from sayso.ledger import budgets, calls, family, grants, queue, receipts, revisions, values
+from sayso.ledger import (
+    budgets,
+    calls,
+    family,
+    grants,
+    owners,
+    parts,
+    queue,
+    receipts,
+    revisions,
+    values,
+)
 from sayso.ledger.database import Store, Tx, reads, writes
-from sayso.ledger.paging import page
 from sayso.ledger.schema import audience, requests, runs
-from sayso.ledger.schema import calls as calls_table
+from sayso.ledger.searching import in_order, searched
 from sayso.ledger.views import VIEW, matching, view
 from sayso.ledger.visibility import ANY_PERSON, Viewer, sees_request
 
@@ -27,7 +38,7 @@ _VIEW_ONE = VIEW.where(_BY_ID)
 _WITH_RECEIPT = _VIEW_ONE.add_columns(receipts.RECEIPT.scalar_subquery().label("receipt"))
 _STATE = sa.select(requests.c.state).where(_BY_ID)
 _PARENT = sa.select(runs.c.parent_id).where(runs.c.id == requests.c.run_id).label("parent_id")
-_SAVED = requests.c.summary, requests.c.opened_by, requests.c.revisions, _PARENT
+_SAVED = *requests.c["summary", "opened_by", "revision", "revisions"], _PARENT
 _LOCK = _STATE.add_columns(*_SAVED).with_for_update()
 _RUN_OPENER = sa.select(runs.c.opened_by).where(runs.c.id == sa.bindparam("id"))
 
@@ -49,17 +60,18 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         kind=state.kind,
         agent=subject.shown.agent,
         tool=subject.shown.tool,
-        digest=subject.digest,
+        digest=keyed(tx.db.secret, subject.digest),
         started_by=state.started_by,
         opened_by=opened_by,
         created_at=state.created_at,
         revisions="[]",
-        **_state_columns(state),
+        **state_columns(state),
         **_subject_columns(state, subject, opened_by),
     )
     if created:
         if state.run_id is None:
-            calls.add(tx, state.call_id, subject)
+            calls.add(tx, state.call_id, subject, state.workflow_id)
+        tx.link(*parts.of_request(state))
         _invite(tx, state, _approvers(state))
         queue.refile(tx, None, state)
         for entry in timeline.request_changed(None, state, subject.summary):
@@ -80,16 +92,21 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     stored = RequestState.model_validate_json(row.state)
     if state.version != stored.version + 1:
         return None if stored == state else stored
-    changes = {"summary": row.summary, **_state_columns(state)}
-    cause = "preview"
+    changes = {"summary": row.summary, **state_columns(state)}
+    cause, revised = "preview", []
     if state.subject != stored.subject:
+        owners.refuse_if_erased(tx, state.workflow_id)
         before, after = (values.subject(tx, each.subject) for each in (stored, state))
         earlier = revisions.read(row.revisions) if row.revisions else revisions.recover(tx, stored)
-        latest = revisions.latest(state, before, after)
-        changes["revisions"], cause = revisions.dump([*earlier, latest]), latest.cause
+        revised = [revisions.latest(state, before, after)]
+        changes["revisions"], cause = revisions.dump([*earlier, *revised]), revised[0].cause
         changes |= _subject_columns(state, after, row.opened_by)
-        tx.update(calls_table, state.call_id, subject=state.subject)
+        values.adopt(tx, state.subject, state.workflow_id)
+        calls.replace_subject(tx, state.call_id, state.subject, after)
+    if row.revision is None:  # The backfill has yet to see it.
+        del changes["revision"]
     tx.update(requests, state.id, **changes)
+    tx.link(*parts.of_request(state, revised, since=stored))
     _invite(tx, state, _approvers(state) - _approvers(stored))
     queue.refile(tx, stored, state)
     for entry in timeline.request_changed(stored, state, changes["summary"], cause):
@@ -117,9 +134,13 @@ def accept(tx: Tx, saving: SaveInput) -> Saved:
     return Saved(stored=stored)
 
 
-def _state_columns(state: RequestState) -> dict[str, Any]:
+def state_columns(state: RequestState) -> dict[str, Any]:
+    has_decider = any(rule.decider for rule in state.rules)
     return {
         "status": state.status,
+        "revision": state.revision,
+        "untouched": not (state.decisions or state.reassignments or has_decider),
+        "delegable": any(rule.delegation for rule in state.rules),
         "expires_at": state.expires_at,
         "settled_at": state.settled_at,
         "state": state.model_dump_json(),
@@ -156,6 +177,7 @@ class Requests(Store):
 
         Raises `Overdrawn`, and stores nothing, if policy allowed a call that does not fit a budget.
         """
+        owners.refuse_if_erased(tx, state.workflow_id)
         subject = values.subject(tx, state.subject)
         if insert(tx, state, subject, opened_by):
             if by_policy(state):
@@ -192,10 +214,12 @@ class Requests(Store):
         self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Request]:
         """List pending requests soonest deadline first, and any others newest first."""
-        pending = only.get("status") == "pending"
+        pending, q = only.get("status") == "pending", only.pop("q", None)
         if pending and viewer and not viewer.admin and not only.get("run_id"):
             where = matching(viewer, **only | {"status": None})
-            return queue.pending_page(tx, VIEW, viewer, where, limit, cursor).map(view)
-        query = VIEW.where(*matching(viewer, **only))
-        order = requests.c.expires_at if pending else requests.c.created_at
-        return page(tx, query, order, limit, cursor, newest_first=not pending).map(view)
+            read = functools.partial(queue.pending_page, tx, viewer)
+        else:
+            where = matching(viewer, **only)
+            order = requests.c.expires_at if pending else requests.c.created_at
+            read = functools.partial(in_order, tx, order, not pending)
+        return searched(tx, read, VIEW, where, q, limit, cursor).map(view)

@@ -56,9 +56,9 @@ def recover(tx: Tx, state: RequestState) -> list[Revision]:
     return [latest(state, first, last, since=1)]
 
 
-def whole(state: RequestState, kept: str | None) -> tuple[Revision, ...]:
+def whole(state: RequestState, kept: Sequence[Revision]) -> tuple[Revision, ...]:
     """List every revision. One that release 0.1.0 made may have its author and no difference."""
-    by_number = {revision.revision: revision for revision in read(kept or "[]")}
+    by_number = {revision.revision: revision for revision in kept}
     return tuple(by_number.get(n) or _bare(state, n) for n in range(2, state.revision + 1))
 
 

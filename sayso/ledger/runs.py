@@ -17,7 +17,7 @@ from sayso.core.requests import RequestState
 from sayso.core.runs import Cursor, Page, Run, RunStatus, Usage
 from sayso.core.text import shorten, union, with_reason
 from sayso.core.withholding import stopped_by, without_notes
-from sayso.ledger import calls, executions, family, values
+from sayso.ledger import calls, executions, family, owners, parts, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import USAGE, cancellations, lineage, messages, requests, runs, turns
@@ -37,7 +37,7 @@ _STATUS = sa.case(
     (_WAITS, "waiting"),
     else_="running",
 )
-_SHOWN = [column for column in runs.c if column.name not in ("context", "secrets")]
+_SHOWN = [column for column in runs.c if column.name not in ("context", "digest", "secrets")]
 _RUNS = sa.select(
     *_SHOWN,
     _STATUS.label("present_status"),
@@ -73,6 +73,10 @@ def _run_for(viewer: Viewer) -> sa.Executable:
     return _RUN.where(sees_run(viewer))
 
 
+ERASED = "erased"
+"""The digest of an erased run. No start has it, so none passes for a repeat."""
+
+
 def start_digest(start: RunInput) -> str:
     """Hash a start's body and credential, to tell a repeat from a clash."""
     body = [start.agent, start.input, start.input_ref, start.started_by, start.opened_by]
@@ -85,6 +89,7 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
     """Record a run unless it is there. The API and the first activity race to do so."""
     context = values.get(tx, start.context_ref) if start.context_ref else start.context
     if start.continues:
+        tx.first(_LOCK, id=start.continues)  # So that an erasure of it sees this run.
         context = _context(tx, start.continues)
         taken = sa.select(sa.func.count()).where(turns.c.run_id == start.continues)
         row |= {"continues": start.continues, "inherited_turns": tx.execute(taken).scalar()}
@@ -107,6 +112,7 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
         **row,
     )
     if created:
+        tx.link(parts.of_run(run_id, start.started_by, row.get("parent_id")))
         tx.emit(timeline.run_started(start.started_by, text), run_id)
         if start.continues:
             tx.emit(timeline.run_continued(run_id), start.continues)
@@ -260,5 +266,6 @@ class Runs(Store):
     def revive(self, tx: Tx, run_id: str) -> None:
         """Reopen an ended run whose workflow an operator has reset."""
         if tx.first(_LOCK, id=run_id).status != "running":
+            owners.refuse_if_erased(tx, run_id)
             tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
             tx.emit(timeline.RUN_RESET, run_id)

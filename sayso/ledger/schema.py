@@ -1,49 +1,11 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
-import json
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Column, Index, Integer, Table, Text
 
-from sayso.core.text import well_formed
-
-
-class Label(sa.TypeDecorator[str]):
-    """Text to compare or search. PostgreSQL takes no NUL, in a value or in a filter."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and well_formed(value).replace("\0", "\ufffd")
-
-
-class Json(sa.TypeDecorator[Any]):
-    """Any JSON value, as escaped text so that every string comes back exactly."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
-
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return None if value is None else json.loads(value)
-
-
-class Time(sa.TypeDecorator[datetime]):
-    """Always UTC. SQLite would drop the zone."""
-
-    impl = sa.DateTime(timezone=True)
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.astimezone(UTC)
-
-    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+from sayso.ledger.columns import Encrypted, EncryptedJson, EncryptedLabel, Json, Label, Time
 
 
 def _key(name: str, kind: Any = Label) -> Column[Any]:
@@ -54,10 +16,12 @@ def _needed(name: str, kind: Any = Label) -> Column[Any]:
     return Column(name, kind, nullable=False)
 
 
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
 metadata = sa.MetaData()
 USAGE = ("requests", "input_tokens", "output_tokens")
-_UNFILLED = sa.text("revisions IS NULL")
-_OF_SET_UP = sa.text("run_id IS NULL AND request_id IS NULL")
 
 runs = Table(
     "runs",
@@ -65,24 +29,27 @@ runs = Table(
     _key("id"),
     _needed("agent"),
     _needed("status"),  # `waiting` and `stuck` are derived, never stored
-    _needed("input", Json),
-    _needed("digest"),
+    _needed("input", EncryptedJson),
+    _needed("digest", EncryptedLabel),
     Column("started_by", Label),
     Column("opened_by", Label),
-    Column("output", Json),
-    Column("error", Json),
-    Column("stuck", Json),
+    Column("output", EncryptedJson),
+    Column("error", EncryptedJson),
+    Column("stuck", EncryptedJson),
     _needed("created_at", Time),
     Column("ended_at", Time),
-    Column("context", Json),
-    Column("shown_context", Json),
-    Column("secrets", Json),  # those of its context, and those that its parent knew
-    Column("result", Json),
+    Column("context", EncryptedJson),
+    Column("shown_context", EncryptedJson),
+    Column("secrets", EncryptedJson),  # those of its context, and those that its parent knew
+    Column("result", EncryptedJson),
     *(Column(name, sa.BigInteger, nullable=False, server_default="0") for name in USAGE),
     Column("parent_id", Label),
     Column("parent_call_id", Label),
     Column("continues", Label),
     Column("inherited_turns", Integer),  # how many turns the run that it continues had then
+    Column("erased_at", Time),
+    _partial("runs_to_erase", "ended_at", "id", where="parent_id IS NULL AND erased_at IS NULL"),
+    _partial("runs_by_continued", "continues", where="continues IS NOT NULL"),
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at", "id"),
 )
@@ -104,7 +71,7 @@ messages = Table(
     _key("id"),
     _needed("position", Integer),
     _needed("sender"),
-    _needed("text", Json),
+    _needed("text", EncryptedJson),
     Column("step", Integer),  # the turn that read it
 )
 
@@ -116,10 +83,12 @@ turns = Table(
     metadata,
     _key("run_id"),
     _key("step", Integer),
-    _needed("messages", Text),  # Pydantic AI's own JSON: the prompt or results, and the response
-    _needed("secrets", Json),
-    _needed("turn", Text),
-    Column("feedback", Text),  # what the model is told of a typed answer
+    _needed(
+        "messages", Encrypted
+    ),  # Pydantic AI's own JSON: the prompt or results, and the response
+    _needed("secrets", EncryptedJson),
+    _needed("turn", Encrypted),
+    Column("feedback", Encrypted),  # what the model is told of a typed answer
 )
 
 calls = Table(
@@ -134,11 +103,13 @@ calls = Table(
     _needed("proposed"),  # the subject as first asked for
     _needed("subject"),  # the subject now
     _needed("status"),
-    Column("observation", Json),  # text, or a list of the text and then its files
+    Column("observation", EncryptedJson),  # text, or a list of the text and then its files
     _needed("created_at", Time),
     Column("ended_at", Time),
-    Column("shown", Json),  # the start of its result, masked
-    Column("search", Label),
+    Column("shown", EncryptedJson),  # the start of its result, masked
+    Column("search", EncryptedLabel),
+    Column("erased_at", Time),
+    _partial("calls_to_erase", "ended_at", "id", where="run_id IS NULL AND erased_at IS NULL"),
     Index("calls_by_run", "run_id", "step", "position"),
     Index("calls_by_age", "created_at", "id"),
 )
@@ -150,10 +121,10 @@ executions = Table(
     _needed("call_id"),
     _needed("owner"),
     _needed("attempts", Integer),
-    Column("doubt", Text),  # the question asked once the owner fell silent
-    Column("delegated", Text),  # the sub-agent's run, which stands for the tool
-    Column("result", Text),
-    Column("output", Json),
+    Column("doubt", Encrypted),  # the question asked once the owner fell silent
+    Column("delegated", Encrypted),  # the sub-agent's run, which stands for the tool
+    Column("result", Encrypted),
+    Column("output", EncryptedJson),
     _needed("claimed_at", Time),
     Column("ended_at", Time),
     Index("executions_by_call", "call_id"),
@@ -169,19 +140,22 @@ requests = Table(
     _needed("status"),
     _needed("agent"),
     Column("tool", Label),
-    _needed("digest"),  # of the call as first asked for
+    _needed("digest"),  # of the call as first asked for, under the ledger's key
     Column("started_by", Label),
     Column("opened_by", Label),
     _needed("created_at", Time),
     _needed("expires_at", Time),
     Column("settled_at", Time),
-    _needed("summary"),
-    _needed("state", Text),
-    _needed("search"),
-    _needed("shown", Text),
-    Column("search_state", Label),  # the part of `search` that changes with the state
-    Column("revisions", Text),  # null in a row that release 0.1.0 wrote, until it is filled in
-    Index("requests_to_fill", "id", sqlite_where=_UNFILLED, postgresql_where=_UNFILLED),
+    _needed("summary", EncryptedLabel),
+    _needed("state", Encrypted),
+    _needed("search", EncryptedLabel),
+    _needed("shown", Encrypted),
+    Column("search_state", EncryptedLabel),  # the part of `search` that changes with the state
+    Column("revisions", Encrypted),
+    Column("revision", Integer),  # null in a row of an earlier release, until it is filled in
+    Column("untouched", sa.Boolean),  # no vote, no reassignment, and no decider to hear first
+    Column("delegable", sa.Boolean),
+    _partial("requests_to_fill", "id", where="revision IS NULL"),
     Index("requests_by_deadline", "status", "expires_at", "id"),
     Index("requests_by_age", "created_at", "id"),
     Index("requests_by_settlement", "settled_at", "id"),
@@ -214,7 +188,7 @@ receipts = Table(
     _key("request_id"),
     _key("voter"),
     _key("decision_id"),
-    _needed("receipt", Text),
+    _needed("receipt", Encrypted),
 )
 
 events = Table(
@@ -223,19 +197,48 @@ events = Table(
     Column("id", sa.BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     _needed("kind"),
     _needed("at", Time),
-    _needed("summary", Json),
+    _needed("summary", EncryptedJson),
     Column("run_id", Label),
     Column("request_id", Label),
-    _needed("data", Json),
+    _needed("data", EncryptedJson),
+    Column("call_id", Label),
     Index("events_by_run", "run_id", "id"),
     Index("events_by_request", "request_id", "id"),
-    Index("events_of_set_up", "id", sqlite_where=_OF_SET_UP, postgresql_where=_OF_SET_UP),
+    _partial("events_of_set_up", "id", where="run_id IS NULL AND request_id IS NULL"),
 )
 
 # How far each background job has read the events.
 cursors = Table("cursors", metadata, _key("id"), _needed("event_id", sa.BigInteger))
 
-values = Table("large_values", metadata, _key("ref"), _needed("body", Json))
+values = Table(
+    "large_values",
+    metadata,
+    _key("ref"),
+    Column("owner", Label, primary_key=True, server_default=""),
+    _needed("body", EncryptedJson),
+    Column("early_at", Time),  # set while its owner is not known to be in the ledger
+    Index("values_by_owner", "owner"),
+    _partial("values_stored_early", "early_at", where="early_at IS NOT NULL"),
+)
+
+chain = Table(
+    "chain",
+    metadata,
+    _key("number", sa.BigInteger),
+    _needed("at", Time),
+    _needed("about"),
+    _needed("part"),
+    _needed("facts"),  # the digest of what erasure keeps
+    Column("content", Label),  # the salted digest of the rest
+    Column("salt", EncryptedLabel),
+    _needed("hash"),
+    Column("signer", Label),
+    Column("signature", Label),
+    Index("chain_by_record", "about"),
+)
+
+# The ids of the keys that some value is encrypted with.
+encryption_keys = Table("encryption_keys", metadata, _key("id"))
 
 grants = Table(
     "grants",
@@ -250,12 +253,12 @@ grants = Table(
     _needed("created_at", Time),
     Column("expires_at", Time),
     Column("revoked_at", Time),
-    _needed("terms", Text),
+    _needed("terms", Encrypted),
     Index("grants_by_tool", "agent", "tool", "run_id"),
 )
 
 grant_uses = Table(
-    "grant_uses", metadata, _key("request_id"), _key("grant_id"), _needed("decision", Text)
+    "grant_uses", metadata, _key("request_id"), _key("grant_id"), _needed("decision", Encrypted)
 )
 
 # What each call that a budget allowed has taken from it.
@@ -266,7 +269,7 @@ charges = Table(
     _key("rule"),
     _key("pool"),  # the keyed digest of the value of `by`
     _needed("shape"),
-    _needed("label"),  # that value, masked
+    _needed("label", EncryptedLabel),  # that value, masked
     Column("run_id", Label),  # for a sub-agent's call, the run at the top; or a session's key
     _needed("amount", sa.BigInteger),  # in millionths
     _needed("at", Time),  # when the call started, and far in the future until then
@@ -296,7 +299,7 @@ deliveries = Table(
     _needed("revision", Integer),
     _needed("status"),
     _needed("attempts", Integer),
-    Column("receipt", Json),
+    Column("receipt", EncryptedJson),
     _needed("at", Time),
     Index("deliveries_by_request", "request_id", "channel"),
     Index("deliveries_by_status", "status"),
@@ -325,7 +328,7 @@ links = Table(
 
 # Slot 1 holds the ledger's id. The other holds its key, which must never leave it.
 KEY_SLOT = 2
-identity = Table("ledger_identity", metadata, _key("slot", Integer), _needed("id"))
+identity = Table("ledger_identity", metadata, _key("slot", Integer), _needed("id", EncryptedLabel))
 
 processes = Table(
     "processes",

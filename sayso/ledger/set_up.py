@@ -12,7 +12,8 @@ from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events
 
 _VERSION = "config"
-_EVENTS = sa.select(events).where(events.c.run_id.is_(None), events.c.request_id.is_(None))
+IS_CHANGE = sa.and_(events.c.run_id.is_(None), events.c.request_id.is_(None))
+_EVENTS = sa.select(events).where(IS_CHANGE)
 
 
 class SetUp(Store):
@@ -24,11 +25,6 @@ class SetUp(Store):
             versions.advance(tx, _VERSION, outline)
             if before is not None:
                 tx.emit(describe(before), None)
-
-    @reads
-    def after(self, tx: Tx, id: int, limit: int) -> list[Event]:
-        query = _EVENTS.where(events.c.id > id).order_by(events.c.id).limit(limit)
-        return [Event.model_validate(row._mapping) for row in tx.execute(query)]
 
     @reads
     def latest(self, tx: Tx, limit: int) -> list[Event]:

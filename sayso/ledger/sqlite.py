@@ -27,12 +27,18 @@ class Sqlite:
         sa.event.listen(self.engine, "connect", _configure)
         sa.event.listen(self.engine, "handle_error", _reopen_if_read_only)
 
-    def begin(self, connection: sa.Connection, write: bool, timeout: float | None) -> None:
-        if write:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def begin(
+        self, connection: sa.Connection, write: bool, timeout: float | None, snapshot: bool
+    ) -> None:
+        if write or snapshot:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
-    def before_events(self, connection: sa.Connection) -> None:
-        """Do nothing: with one writer at a time, ids commit in order."""
+    def take_turn(self, connection: sa.Connection) -> None:
+        """Do nothing: there is only ever one writer."""
+
+    def drop_old_copies(self, connection: sa.Connection) -> bool:
+        """Empty the write-ahead log, which holds rows as they were. False if it is in use."""
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
         """Tell whether the same work may succeed later."""
@@ -60,6 +66,8 @@ def _create(path: Path) -> None:
 
 def _configure(connection: sqlite3.Connection, record: object) -> None:
     connection.execute("PRAGMA synchronous=FULL")
+    # Otherwise what is erased or encrypted would stay readable in the file's free space.
+    connection.execute("PRAGMA secure_delete=ON")
 
 
 def _reopen_if_read_only(context: sa.engine.ExceptionContext) -> None:

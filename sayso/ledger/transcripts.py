@@ -12,7 +12,7 @@ from sayso.core.masking import Masked, scrub
 from sayso.core.messages import Turn
 from sayso.core.runs import Cursor, Page
 from sayso.core.transcript import CallMade, Message
-from sayso.ledger import values
+from sayso.ledger import owners, values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import BAD_CURSOR
 from sayso.ledger.schema import calls, events, messages, turns
@@ -25,6 +25,8 @@ Place = tuple[int, ...]
 class Transcripts(Store):
     @reads
     def page(self, tx: Tx, run_id: str, limit: int, cursor: Cursor) -> Page[Message]:
+        if owners.is_erased(tx, run_id):
+            return Page(items=[])
         found = list(islice(_from(tx, run_id, _place(cursor)), limit + 1))
         more = ".".join(map(str, found[limit][0])) if len(found) > limit else None
         return Page(items=[message for _, message in found[:limit]], next_cursor=more)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sayso.core import timeline
 from sayso.core.base import JsonObject, Record
 from sayso.core.endings import Ending
+from sayso.core.erasure import was_erased
 from sayso.core.masking import Masked
 from sayso.core.messages import Turn
 from sayso.core.runs import Usage
@@ -155,6 +156,8 @@ class Turns(Store):
         run = tx.first(_RUN, run_id=run_id)
         if run is None:
             return None
+        if run.erased_at:
+            raise was_erased(run_id)
         rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": min(known, step)}).all()
         stored = [Turn.model_validate_json(row.turn) for row in rows if row.step == step]
         return Progress(
@@ -178,6 +181,8 @@ class Turns(Store):
         entries: list[Entry] = []
         last, unanswered = Past(), list[str]()
         for run, steps in chain(tx, run_id)[:-1]:
+            if run.erased_at:
+                raise was_erased(run.id)
             if steps:
                 rows = tx.execute(_FROM_STEP, {"run_id": run.id, "step": 0}).all()
                 last, unanswered = _past(tx, run.id, rows, steps), []

@@ -1,4 +1,8 @@
-"""Large or secret values, which history refers to by digest."""
+"""Large or secret values, which history refers to by digest.
+
+Each belongs to a run or an external request, and its `owner` is the id of that one's workflow. Two
+owners of an equal value have a copy each, so erasing one can never take it from the other.
+"""
 
 from typing import Any
 
@@ -7,22 +11,40 @@ import sqlalchemy as sa
 from sayso.core.errors import NotFound
 from sayso.core.ids import digest, keyed
 from sayso.core.subjects import Subject
+from sayso.ledger import owners
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import values
 
-_GET = sa.select(values.c.body).where(values.c.ref == sa.bindparam("ref"))
+UNOWNED = ""
+"""The owner of what an earlier release stored, until it is found out."""
 
 
-def put(tx: Tx, subject: Subject) -> str:
+def body_of(ref: sa.ColumnElement[str]) -> sa.ScalarSelect[Any]:
+    return sa.select(values.c.body).where(values.c.ref == ref).limit(1).scalar_subquery()
+
+
+_GET = sa.select(values.c.body).where(values.c.ref == sa.bindparam("ref")).limit(1)
+
+
+def put(tx: Tx, subject: Subject, owner: str) -> str:
     body = subject.model_dump(mode="json")
-    tx.insert_new(values, ref=(ref := digest(body)), body=body)
+    tx.insert_new(values, ref=(ref := digest(body)), owner=owner, body=body)
     return ref
+
+
+def adopt(tx: Tx, ref: str, owner: str) -> None:
+    """Give an owner its own copy of a value, if an earlier release stored it."""
+    if row := tx.first(_GET.where(values.c.owner == UNOWNED), ref=ref):
+        tx.insert_new(values, ref=ref, owner=owner, body=row.body)
 
 
 def get(tx: Tx, ref: str) -> Any:
     row = tx.first(_GET, ref=ref)
     if row is None:
-        raise NotFound(f"The ledger has no value {ref}. Do all processes use the same ledger?")
+        raise NotFound(
+            f"The ledger has no value {ref}. Was its run erased, and do all processes use the same "
+            "ledger?"
+        )
     return row.body
 
 
@@ -31,19 +53,26 @@ def subject(tx: Tx, ref: str) -> Subject:
 
 
 class Values(Store):
-    key = ""
-    """A secret that never leaves the ledger. It is known once the ledger has been migrated."""
+    @property
+    def key(self) -> str:
+        return self.db.secret
 
     def ref(self, value: Any) -> str:
         """Return the reference of a JSON value that may hold secrets."""
         return keyed(self.key, digest(value))
 
     @writes
-    def put(self, tx: Tx, value: Any, ref: str | None = None) -> str:
-        """Store a `Subject` or any JSON value, and return its reference."""
+    def put(self, tx: Tx, value: Any, owner: str, ref: str | None = None) -> str:
+        """Store a `Subject` or any JSON value, and return its reference.
+
+        The owner need not be in the ledger yet. If it never comes, retention removes the value.
+        """
+        owners.refuse_if_erased(tx, owner)
         if isinstance(value, Subject):
-            return put(tx, value)
-        tx.insert_new(values, ref=(ref := ref or self.ref(value)), body=value)
+            value = value.model_dump(mode="json")
+            ref = digest(value)
+        ref = ref or self.ref(value)
+        tx.insert_new(values, ref=ref, owner=owner, body=value, early_at=tx.now)
         return ref
 
     @reads

@@ -6,15 +6,20 @@ calls. No limit on input keeps those under Temporal's own limits, so they go by 
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from temporalio.api.common.v1 import Payload
-from temporalio.client import Client
 from temporalio.contrib.pydantic import PydanticPayloadConverter
-from temporalio.converter import CompositePayloadConverter, DataConverter, PayloadCodec
+from temporalio.converter import (
+    CompositePayloadConverter,
+    DataConverter,
+    PayloadCodec,
+    SerializationContext,
+    WithSerializationContext,
+)
 
 from sayso.core import executed, messages
+from sayso.core.errors import NotFound
 from sayso.core.requests import RequestState
 from sayso.ledger import Ledger
 
@@ -53,11 +58,14 @@ class _Converter(CompositePayloadConverter):
 CONVERTER = DataConverter(payload_converter_class=_Converter)
 
 
-class LedgerCodec(PayloadCodec):
+class LedgerCodec(PayloadCodec, WithSerializationContext):
     """Moves marked payloads to the ledger, and back. All others pass through unchanged."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._values = ledger.values
+    def __init__(self, ledger: Ledger, owner: str | None = None) -> None:
+        self._ledger, self._values, self._owner = ledger, ledger.values, owner
+
+    def with_context(self, context: SerializationContext) -> "LedgerCodec":
+        return LedgerCodec(self._ledger, getattr(context, "workflow_id", None))
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [await self._store(p) if _TOO_LARGE in p.metadata else p for p in payloads]
@@ -66,20 +74,16 @@ class LedgerCodec(PayloadCodec):
         return [await self._load(p) if is_reference(p) else p for p in payloads]
 
     async def _store(self, payload: Payload) -> Payload:
-        ref = await self._values.put(payload.data.decode())
+        assert self._owner, "Only a workflow's or an activity's payload can be too large."
+        ref = await self._values.put(payload.data.decode(), self._owner)
         return Payload(metadata={"encoding": REFERENCE}, data=json.dumps(ref).encode())
 
     async def _load(self, payload: Payload) -> Payload:
         text = await self._values.get(json.loads(payload.data))
+        if not isinstance(text, str):  # A subject has real secrets, and is never a payload.
+            raise NotFound("The ledger has no such payload.")
         return Payload(metadata={"encoding": b"json/plain"}, data=text.encode())
 
 
 def is_reference(payload: Payload) -> bool:
     return payload.metadata.get("encoding") == REFERENCE
-
-
-def with_ledger_codec(client: Client, ledger: Ledger) -> Client:
-    """Copy a client for a worker's use. The copy shares the connection."""
-    config = client.config()
-    config["data_converter"] = replace(client.data_converter, payload_codec=LedgerCodec(ledger))
-    return Client(**config)

@@ -140,6 +140,7 @@ class LiveProcesses:
             pid=os.getpid(),
             **self._present(),
             agents=tuple(agents),
+            keys=self._ledger.db.keys.ids,
             slots={str(lane): count for lane, count in (slots or {}).items()},
         )
         if role == "worker":

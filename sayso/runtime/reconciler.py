@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse as Description
-from temporalio.client import WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from sayso.core import notices, timeline
@@ -22,6 +22,7 @@ from sayso.core.names import CANNOT_GO_ON, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.core.withholding import with_parent
 from sayso.runtime.background import every, in_background
 from sayso.runtime.backlogs import backlogs
+from sayso.runtime.clients import converter_for
 from sayso.runtime.notices import start_notice
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.sub_runs import terminate_sub_run
@@ -97,7 +98,7 @@ class Reconciler:
             return await self._missing(workflow_id)
         status = workflow.status
         if status in OPEN:
-            cause = _why_stuck(workflow.raw_description)
+            cause = await _why_stuck(workflow_id, workflow.raw_description, client)
             if bool(cause) != was_stuck:
                 await self._orphans.set_stuck(workflow_id, cause)
             extended = workflow.raw_description.workflow_extended_info
@@ -137,7 +138,7 @@ class Reconciler:
                 await self._orphans.set_stuck(workflow_id, timeline.WORKFLOW_MISSING)
 
 
-def _why_stuck(workflow: Description) -> timeline.Entry | None:
+async def _why_stuck(id: str, workflow: Description, client: Client) -> timeline.Entry | None:
     if workflow.pending_workflow_task.attempt >= STUCK_AT_ATTEMPT:
         return timeline.TASK_FAILING
     for each in workflow.pending_activities:
@@ -145,7 +146,8 @@ def _why_stuck(workflow: Description) -> timeline.Entry | None:
         retrying = each.state != PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
         hopeless = failure.application_failure_info.type == CANNOT_GO_ON
         if hopeless and retrying and each.attempt >= STUCK_AT_ATTEMPT:
-            return timeline.cannot_go_on(scrub(failure.message, ()))
+            error = await converter_for(client, id).decode_failure(failure)
+            return timeline.cannot_go_on(scrub(getattr(error, "message", ""), ()))
     return None
 
 

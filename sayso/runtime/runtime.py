@@ -56,6 +56,10 @@ async def _wall_clock() -> datetime:
     return datetime.now(UTC)
 
 
+def ledger_of(settings: Settings) -> Ledger:
+    return Ledger(settings.ledger_url, settings.cipher_keys(), settings.signer())
+
+
 @asynccontextmanager
 async def open_ledger(settings: Settings, *, create: bool = True) -> AsyncIterator[Ledger]:
     """Open the ledger, migrated to this release's schema.
@@ -65,7 +69,7 @@ async def open_ledger(settings: Settings, *, create: bool = True) -> AsyncIterat
     if settings.ledger_is_missing and not create:
         where = settings.database_url or settings.data_dir
         raise NotFound(f"There is no ledger in {where}. Give --data-dir or SAYSO_DATABASE_URL.")
-    ledger = Ledger(settings.ledger_url)
+    ledger = ledger_of(settings)
     try:
         await ledger.migrate()
         yield ledger
@@ -78,8 +82,9 @@ async def open_runtime(
     settings: Settings, config: Config, temporal: Temporal | None = None, now: Clock = _wall_clock
 ) -> AsyncIterator[Runtime]:
     async with open_ledger(settings) as ledger:
+        await ledger.require_signing_key()
         processes, people = LiveProcesses(ledger, config.policy), LivePeople(ledger, config, now)
-        watcher, temporal = EventWatcher(ledger), temporal or Temporal()
+        watcher, temporal = EventWatcher(ledger), temporal or Temporal(settings=settings)
         people.on_change = watcher.wake_streams
         await people.record()
         await ledger.budgets.follow(config.policy.budget_shapes)

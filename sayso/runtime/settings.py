@@ -1,11 +1,16 @@
 """Settings of the server processes, from `SAYSO_*` environment variables."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from sayso.core.names import DEFAULT_TASK_QUEUE
+
+if TYPE_CHECKING:
+    from sayso.ledger.keys import Keys, SigningKey
 
 
 class Settings(BaseSettings):
@@ -17,10 +22,24 @@ class Settings(BaseSettings):
     public_url: str = "http://127.0.0.1:8000"
     """Where people and callbacks reach the API."""
     temporal_ui_url: str | None = None
+    temporal_client: str | None = None
+    """The user's own async function that connects, as `module:function`."""
+    encryption_keys: SecretStr | None = None
+    signing_key: SecretStr | None = None
 
     @classmethod
     def at(cls, data_dir: Path | None) -> "Settings":
         return cls(data_dir=data_dir.expanduser()) if data_dir else cls()
+
+    def cipher_keys(self) -> "Keys":
+        from sayso.ledger.keys import Keys  # The ledger is slow to import.
+
+        return Keys(self.encryption_keys.get_secret_value() if self.encryption_keys else None)
+
+    def signer(self) -> "SigningKey | None":
+        from sayso.ledger.keys import SigningKey
+
+        return SigningKey(self.signing_key.get_secret_value()) if self.signing_key else None
 
     @property
     def ledger_file(self) -> Path:

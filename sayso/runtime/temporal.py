@@ -1,7 +1,8 @@
 """The connection to Temporal, which fails quickly and says what is unreachable."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -11,46 +12,88 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from sayso.agents.loading import load_module
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.runtime.payloads import CONVERTER
+from sayso.core.text import describe
+from sayso.ledger import Ledger
+from sayso.runtime.clients import adapted
+from sayso.runtime.settings import Settings
 
 OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _ANSWER_SECONDS = 3
+_OWN_CLIENT_SECONDS = 10  # It may have credentials to fetch first.
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 
 
 class Temporal:
-    def __init__(self, address: str | None = None, *, client: Client | None = None) -> None:
-        """Use the `address` or `client` given, or else Temporal's own `TEMPORAL_*` settings."""
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        client: Client | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        """Use the `address` or `client` given, else `SAYSO_TEMPORAL_CLIENT`, else `TEMPORAL_*`."""
         self.indexed = False
         """Whether the namespace is known to have Sayso's search attributes."""
-        self._client = client
-        self._options: dict[str, Any]
-        if client:
-            address = client.service_client.config.target_host
-        try:
-            self._options = {} if address else dict(ClientConfig.load_client_connect_config())
-        except RuntimeError as error:
-            raise ConfigError(f"Temporal's settings are wrong: {error}") from None
-        self.address: str = address or self._options.pop("target_host", "127.0.0.1:7233")
-        self.namespace: str = (
-            client.namespace if client else self._options.get("namespace", "default")
+        settings = settings or Settings()
+        self.keys = settings.cipher_keys()
+        self._own = None if address or client else settings.temporal_client
+        self._function = _find(self._own) if self._own else None
+        self._connecting = asyncio.Lock()
+        self._clients: tuple[Client, Client] | None = None
+        """The client as it came, and as Sayso uses it."""
+        self._options: dict[str, Any] = {}
+        if not (address or client or self._own):
+            try:
+                self._options = dict(ClientConfig.load_client_connect_config())
+            except RuntimeError as error:
+                raise ConfigError(f"Temporal's settings are wrong: {error}") from None
+        self.address: str = (
+            address or self._own or self._options.pop("target_host", "127.0.0.1:7233")
         )
+        self.namespace: str = self._options.get("namespace", "default")
+        if client:
+            self._adopt(client)
 
     async def client(self) -> Client:
         """Connect on first use, so that an API can start while Temporal is down."""
-        if self._client is None:
-            try:
-                async with asyncio.timeout(_ANSWER_SECONDS):
-                    self._client = await Client.connect(
-                        self.address, data_converter=CONVERTER, **self._options
-                    )
-            except (RuntimeError, TimeoutError, ValueError) as error:
-                # The SDK gives only a dump of its Rust error. This shortens the commonest one.
-                refused = "ConnectionRefused" in str(error)
-                cause = "the connection was refused" if refused else str(error) or "no answer"
-                raise self._unreachable(cause) from error
-        return self._client
+        return (self._clients or await self._connect())[1]
+
+    async def client_with(self, ledger: Ledger) -> Client:
+        """Make a client on the same connection that keeps large payloads in the ledger."""
+        return adapted((self._clients or await self._connect())[0], self.keys, ledger)
+
+    async def _connect(self) -> tuple[Client, Client]:
+        try:
+            seconds = _OWN_CLIENT_SECONDS if self._own else _ANSWER_SECONDS
+            async with asyncio.timeout(seconds), self._connecting:
+                if self._clients:
+                    return self._clients
+                if self._function:
+                    client = await self._function()
+                else:
+                    client = await Client.connect(self.address, **self._options)
+        except Exception as error:
+            # The SDK gives only a dump of its Rust error. This shortens the commonest one.
+            refused = "ConnectionRefused" in str(error)
+            cause = "the connection was refused" if refused else str(error) or "no answer"
+            if self._own:
+                cause = cause if refused or isinstance(error, TimeoutError) else describe(error)
+                failed = f"SAYSO_TEMPORAL_CLIENT: {self._own} gave no client: {cause}"
+                raise Unavailable(failed) from error
+            raise self._unreachable(cause) from error
+        if not isinstance(client, Client):
+            raise ConfigError(
+                f"SAYSO_TEMPORAL_CLIENT: {self._own} returned {type(client).__name__}, and must "
+                "return a temporalio.client.Client."
+            )
+        return self._adopt(client)
+
+    def _adopt(self, client: Client) -> tuple[Client, Client]:
+        self.address, self.namespace = client.service_client.config.target_host, client.namespace
+        self._clients = client, adapted(client, self.keys)
+        return self._clients
 
     @asynccontextmanager
     async def calling(self, timeout: float = _ANSWER_SECONDS) -> AsyncIterator[Client]:
@@ -80,6 +123,19 @@ class Temporal:
 
     def _unreachable(self, cause: str) -> Unavailable:
         return Unavailable(f"Temporal at {self.address} is unreachable: {cause}")
+
+
+def _find(reference: str) -> Callable[[], Awaitable[Any]]:
+    place, _, name = reference.rpartition(":")
+    try:
+        if not (place and name.isidentifier()):
+            raise ConfigError(f"write {reference!r} as module:function, such as clients:connect.")
+        function = getattr(load_module(place), name, None)
+        if not inspect.iscoroutinefunction(function):
+            raise ConfigError(f"the module {place} has no async function {name!r}.")
+    except ConfigError as error:
+        raise ConfigError(f"SAYSO_TEMPORAL_CLIENT: {error}") from None
+    return function
 
 
 def is_gone(error: RPCError) -> bool:

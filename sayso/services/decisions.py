@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from temporalio.api.common.v1 import Payloads, WorkflowExecution
-from temporalio.api.workflowservice.v1 import SignalWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 from sayso.core import machine, outcomes, timeline
@@ -23,6 +21,7 @@ from sayso.core.decisions import (
     Signal,
     action_of,
 )
+from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError, Unavailable
 from sayso.core.form_values import check_answer
 from sayso.core.ids import digest
@@ -33,6 +32,7 @@ from sayso.core.reassigning import leavers, reassign
 from sayso.core.requests import Reassigned, Request
 from sayso.core.roster import Roster
 from sayso.core.withholding import without_notes
+from sayso.runtime.clients import SIGNAL_ID
 from sayso.runtime.runtime import Runtime
 from sayso.services.grants import fault_of_condition
 from sayso.services.requests import await_call
@@ -113,7 +113,7 @@ async def decide(
             unseen = f"{voter.name} is not an approver of this request."
             raise Forbidden(unseen, code=error.code) from None
         if edit is not None:
-            await runtime.ledger.values.put(edit)
+            await runtime.ledger.values.put(edit, request.workflow_id)
         stored = await _send(runtime, request, signal)
         request, receipt = await runtime.watcher.until(
             request_id, read, _is_judged, CONFIRM_SECONDS if stored else 0, recheck=0.25
@@ -124,7 +124,10 @@ async def decide(
 
     # Release 0.1.0 referred to an edit by its plain digest.
     as_released = signal.but(envelope=envelope.but(arguments_ref=digest(edit))) if edit else signal
-    if receipt and receipt.fingerprint not in (signal.fingerprint(), as_released.fingerprint()):
+    same = signal.fingerprint(), as_released.fingerprint()
+    if receipt and request.erased_at:  # Its receipt has lost what would tell a repeat.
+        raise was_erased(request.workflow_id)
+    if receipt and receipt.fingerprint not in same:
         raise DecisionIdTaken(f"{voter.name} has used the id {decision_id!r} for another decision.")
     if receipt is None and request.pending:
         queued = timeline.signal_queued(voter.name, action_of(body))
@@ -242,21 +245,14 @@ def _refuse_reassignment(roster: Roster, request: Request, signal: Signal, by: P
 async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
     """Signal the request's workflow, and return False if it has closed.
 
-    Temporal stores a signal once for each request id, which the SDK's own call makes up. This one
-    derives from the decision, so that sending it again adds nothing to the history.
+    Its id derives from the decision, so that sending it again adds nothing to the history.
     """
     same = [request.id, signal.envelope.by, signal.body.decision_id, signal.fingerprint()]
+    once = {SIGNAL_ID: str(uuid.UUID(digest(same)[:32]))}
     try:
         async with runtime.temporal.calling() as client:
-            sending = SignalWorkflowExecutionRequest(
-                namespace=client.namespace,
-                workflow_execution=WorkflowExecution(workflow_id=request.workflow_id),
-                signal_name=action_of(signal.body),
-                input=Payloads(payloads=await client.data_converter.encode([signal.payload()])),
-                identity=client.identity,
-                request_id=str(uuid.UUID(digest(same)[:32])),
-            )
-            await client.workflow_service.signal_workflow_execution(sending, retry=True)
+            workflow = client.get_workflow_handle(request.workflow_id)
+            await workflow.signal(action_of(signal.body), signal.payload(), rpc_metadata=once)
     except RPCError:
         return False
     return True

@@ -115,11 +115,11 @@ class Opening:
             raise Unavailable(
                 "No worker is running, so the request cannot be opened. Start `sayso worker`."
             )
-        body_ref = await runtime.ledger.values.put(new.model_dump(mode="json", exclude_unset=True))
+        workflow, body = ids.workflow_id(None, id), new.model_dump(mode="json", exclude_unset=True)
+        body_ref = await runtime.ledger.values.put(body, workflow)
         start = ExternalInput(
             agent=new.agent, body_ref=body_ref, started_by=self._starter, opened_by=self._opener
         )
-        workflow = ids.workflow_id(None, id)
         memo = ids.keyed(self._subject.key, self._body)
         earlier = await start_workflow(runtime, REQUEST_WORKFLOW, start, workflow, new.agent, memo)
         self.created = earlier is None

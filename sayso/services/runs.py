@@ -15,6 +15,7 @@ from temporalio.service import RPCError
 
 from sayso.core import names, timeline
 from sayso.core.base import Record
+from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
 from sayso.core.ids import digest, same_json
 from sayso.core.limits import INLINE_INPUT_CHARS, check_context
@@ -25,7 +26,8 @@ from sayso.core.permissions import may_steer
 from sayso.core.runs import NewRun, Page, Run
 from sayso.core.text import did_you_mean
 from sayso.core.withholding import without_notes
-from sayso.ledger.runs import start_digest
+from sayso.ledger.runs import ERASED, start_digest
+from sayso.runtime import tracing
 from sayso.runtime.reconciler import abandon
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.sub_runs import cancel_sub_run
@@ -55,14 +57,17 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     )
     id, body = new.id or f"run_{uuid.uuid4().hex[:20]}", start_digest(start)
     earlier = await runtime.ledger.runs.digest(id) if new.id else None
+    if earlier == ERASED:
+        raise was_erased(id)
     if earlier is None:
         await _check_agent(runtime, caller, agent)
         if long:
-            await values.put(new.input, start.input_ref)
+            await values.put(new.input, id, start.input_ref)
         if context:
-            await values.put(context)
+            await values.put(context, id)
         # Temporal first: a row with no workflow behind it would look like a run for ever.
-        earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, agent, body)
+        with tracing.invoke_agent(agent, id):
+            earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, agent, body)
     if earlier not in (None, body):
         raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
     run = await runtime.ledger.runs.create(id, start)
@@ -83,6 +88,8 @@ async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -
     if run.parent_id:
         top = (await runtime.ledger.sub_runs.above(id))[-1].id
         raise Invalid(f"continues: {id} is a sub-agent's run. Follow up {top} instead.")
+    if run.erased_at:
+        raise was_erased(id)
     if not run.ended:
         advice = "Send it a message instead, or wait for its end."
         raise Conflict(f"The run {id} is still {run.status}. {advice}", code="open")

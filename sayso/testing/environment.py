@@ -25,9 +25,10 @@ from sayso.core.errors import ConfigError
 from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.requests import Request
 from sayso.core.timeline import RUN_ENDINGS
-from sayso.replay import Found, fill_in
+from sayso.replay import Found, decode
 from sayso.runtime import deputies, reloading
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.codecs import Codecs
+from sayso.runtime.payloads import CONVERTER, LedgerCodec
 from sayso.runtime.run_endings import pass_on_endings
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
@@ -75,7 +76,7 @@ class Environment:
             while execution or not chain:
                 handle = self.server.client.get_workflow_handle(id, run_id=execution)
                 chain.insert(0, history := await handle.fetch_history())
-                await fill_in(history, self.runtime.ledger)
+                await decode(history, Codecs(LedgerCodec(self.runtime.ledger)), "")
                 started = history.events[0].workflow_execution_started_event_attributes
                 execution = started.continued_execution_run_id
             for number, history in enumerate(chain, 1):
@@ -157,10 +158,11 @@ class _OpenNotices(Interceptor):
 @asynccontextmanager
 async def open_environment(agents: Sequence[Agent], config: Config) -> AsyncIterator[Environment]:
     with tempfile.TemporaryDirectory(prefix="sayso-test-", ignore_cleanup_errors=True) as folder:
-        # Named outright, so that a developer's SAYSO_DATABASE_URL is never written to.
-        settings = Settings(database_url=f"sqlite:///{Path(folder) / 'ledger.db'}")
+        # Named outright, so that a developer's own ledger and keys are never used.
+        url = f"sqlite:///{Path(folder) / 'ledger.db'}"
+        settings = Settings(database_url=url, encryption_keys=None, signing_key=None)
         async with await _start_server() as server:
-            temporal = Temporal(client=server.client)
+            temporal = Temporal(client=server.client, settings=settings)
             async with (
                 open_runtime(settings, config, temporal, server.get_current_time) as runtime,
                 running_worker(

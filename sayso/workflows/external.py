@@ -4,16 +4,16 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, FailureError
 
 from sayso.core import endings, ids
-from sayso.core.base import JsonObject
 from sayso.core.endings import Ending
 from sayso.core.external import Outcome, ending_of
 from sayso.core.messages import Assessed, CloseInput, ExternalInput, SpendInput
-from sayso.core.names import REQUEST_WORKFLOW, Activity
+from sayso.core.names import IN_CLEAR, REQUEST_WORKFLOW, WAS_ENCRYPTED, Activity
 from sayso.core.requests import RequestState
 from sayso.workflows.gate import Gate
+from sayso.workflows.scheduler import cause_of
 from sayso.workflows.signals import GatedWorkflow
 
 
@@ -23,16 +23,27 @@ class ExternalRequest(GatedWorkflow):
     def __init__(self, raw: RawValue) -> None:
         start = _decoded(raw)
         self._id = ids.external_request_id(workflow.info().workflow_id) or ""
-        self._state = start.but(signals=())
+        came_encrypted = start.came_encrypted or WAS_ENCRYPTED in raw.payload.metadata
+        self._state = start.but(signals=(), came_encrypted=came_encrypted)
         self.gate = Gate(start.agent, start.signals)
 
     @workflow.run
-    async def run(self, raw: RawValue) -> JsonObject:
+    async def run(self, raw: RawValue) -> Any:
         """Settle the request and return its `Outcome`, even if cancelled, for a parent to read."""
-        outcome = await self.gate.run(self._main())
+        in_clear = self._state.claimant and not self._state.came_encrypted
+        try:
+            outcome = await self.gate.run(self._main())
+        except FailureError as error:
+            if in_clear:
+                raise ApplicationError(cause_of(error), type=IN_CLEAR, non_retryable=True) from None
+            raise
         if outcome is None:
             workflow.continue_as_new(self._state.but(signals=self.gate.signals.unanswered()))
-        return outcome.model_dump(mode="json", exclude_defaults=True)
+        result = outcome.model_dump(mode="json", exclude_defaults=True)
+        payload = workflow.payload_converter().to_payload(result)
+        if in_clear:
+            payload.metadata[IN_CLEAR] = b"true"
+        return RawValue(payload)
 
     async def _main(self) -> Outcome:
         request = await self._settle(self._state.assessed or await self._assess())
@@ -91,8 +102,9 @@ def _decoded(raw: RawValue) -> ExternalInput:
             raise
         encoding = raw.payload.metadata.get("encoding", b"").decode(errors="replace")
         raise ApplicationError(
-            f"its input, of the encoding {encoding[:100]!r}, cannot be read. Sayso takes plain "
-            "JSON, so a worker with a payload codec must ask through the HTTP client.",
+            f"its input, of the encoding {encoding[:100]!r}, cannot be read. Give Sayso your "
+            "payload codec with SAYSO_TEMPORAL_CLIENT.",
+            type=IN_CLEAR,
             non_retryable=True,
         ) from None
     return start

@@ -177,7 +177,7 @@ def record_refunds(amounts, data_dir):
                 arguments = {"amount": amount, "password": "hunter2"}
                 call = Call(agent="support", tool="refund", arguments=arguments)
                 subject = Subject(shown=Shown(agent="support")).with_call(call, assess(call))
-                calls.add(tx, f"call_{index:04}", subject)
+                calls.add(tx, f"call_{index:04}", subject, f"request/req_{index}")
 
 
 def test_simulate_shows_which_past_verdicts_would_change():

@@ -36,7 +36,7 @@ async def ask(ledger, id, *terms, age=0, **fields):
     call = Call(agent="support", tool="refund", arguments={"note": "a\0b"})
     verdict = Verdict(effect="ask", reason="", terms=terms)
     subject = await ledger.values.put(
-        Subject(shown=Shown(agent="support")).with_call(call, verdict)
+        Subject(shown=Shown(agent="support")).with_call(call, verdict), f"request/{id}"
     )
     where = {"id": id, "run_id": None, "call_id": id, "kind": "approval", "subject": subject}
     state = machine.open_request(terms, NOW - timedelta(seconds=age), **where, **fields)
@@ -145,7 +145,7 @@ async def test_someone_who_is_rarely_asked_does_not_pay_for_the_requests_of_othe
         with ledger.db.reading() as tx:
             driver = tx.connection.connection.driver_connection
             driver.set_progress_handler(lambda: counted.append(1), 1)
-            found = queue.pending_page(tx, VIEW, BEN, matching(BEN), 50, None).map(view)
+            found = queue.pending_page(tx, BEN, VIEW, matching(BEN), 50, None).map(view)
             driver.set_progress_handler(None, 1)
         assert [request.id for request in found.items] == ["bens"]
         return len(counted)

@@ -42,7 +42,7 @@ async def ledger(ledgers):
 
 
 async def open_request(ledger, id="r1", timeout=60, **shown):
-    ref = await ledger.values.put(Subject(shown=Shown(agent="a", tool="pay", **shown)))
+    ref = await ledger.values.put(Subject(shown=Shown(agent="a", tool="pay", **shown)), "r")
     about = {"id": id, "run_id": None, "call_id": f"call-{id}", "kind": "approval", "subject": ref}
     state = machine.open_request([Terms(name="any", timeout=timeout)], NOW, **about)
     await ledger.requests.open(state, "backend", lambda grant, subject: ())

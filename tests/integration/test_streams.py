@@ -53,7 +53,7 @@ def ask(tx, id, approvers, run_id=None, started_by=None, opened_by=None):
     about = {"id": id, "run_id": run_id, "call_id": f"call-{id}", "started_by": started_by}
     terms = [Terms(name="rule", approvers=approvers, timeout=60)]
     state = machine.open_request(
-        terms, datetime.now(UTC), kind="approval", subject=values.put(tx, subject), **about
+        terms, datetime.now(UTC), kind="approval", subject=values.put(tx, subject, "run"), **about
     )
     requests.insert(tx, state, subject, opened_by)
 

@@ -24,7 +24,15 @@ SAYSO = (str(Path(sysconfig.get_path("scripts")) / "sayso"),)
 
 def environment(extra=None):
     """Ours, without the developer's own settings and keys, and with plain, wide output."""
-    foreign = ("SAYSO_", "TEMPORAL_", "OPENAI_", "ANTHROPIC_", "FORCE_COLOR", "PYTHONDONTWRITE")
+    foreign = (
+        "SAYSO_",
+        "TEMPORAL_",
+        "OTEL_",
+        "OPENAI_",
+        "ANTHROPIC_",
+        "FORCE_COLOR",
+        "PYTHONDONTWRITE",
+    )
     env = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
     env |= {"SAYSO_TEMPORAL_BIN": find_temporal(), "NO_COLOR": "1", "COLUMNS": "200"}
     return {key: str(value) for key, value in (env | (extra or {})).items()}

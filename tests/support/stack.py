@@ -15,6 +15,7 @@ from sayso.config import config_from, load_config
 from sayso.config.watching import ConfigFile
 from sayso.ledger.database import Database
 from sayso.ledger.migrate import migrate
+from sayso.ledger.verifying import Verification
 from sayso.runtime.reloading import reloading
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
@@ -64,12 +65,15 @@ class Stack:
         self.files, self.heard = self.config.pop("files", {}), []
         """Config files that the "api" and the "worker" reload, and what each made of a change."""
         self.port = free_port()
+        self.is_tampered = False
+        """Set it in a test that changes the record behind Sayso's back."""
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = Settings(
             data_dir=folder,
             database_url=database_url,
             task_queue=f"test-{uuid.uuid4().hex}",
             public_url=self.url,
+            **self.config.pop("settings", {}),
         )
         self.http = httpx2.AsyncClient(base_url=self.url, timeout=60, verify=False, trust_env=False)
         self._clock = {"now": now} if now else {}
@@ -116,13 +120,22 @@ class Stack:
         await self.start_worker()
         await self.runtime.processes.refresh()
 
+    def use(self, **settings):
+        """Change the settings of the processes that start from now on."""
+        self.settings = Settings(**dict(self.settings) | settings)
+
+    def faults(self):
+        """What `sayso audit verify` would find."""
+        signer = self.settings.signer()
+        return list(Verification(self.ledger.db, [signer.public] if signer else []).faults())
+
     async def close(self):
         await self.stop_worker()
         await self.stop_api()
         await self.http.aclose()
 
     async def _runtime(self, stack):
-        temporal = Temporal(client=self.temporal)
+        temporal = Temporal(client=self.temporal, settings=self.settings)
         file = self.files.get("api" if stack is self._api else "worker")
         config = load_config(file) if file else config_from(self.config)
         opened = open_runtime(self.settings, config, temporal, **self._clock)

@@ -1,0 +1,104 @@
+"""The audit chain. Each link has the digests of one part of the record, and the hash before it."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.errors import Unreadable
+from sayso.core.ids import digest, keyed
+from sayso.ledger.keys import SigningKey
+from sayso.ledger.parts import BEGINNING, Part, moment
+from sayso.ledger.schema import chain
+
+HASHED = ("number", "about", "part", "facts", "content", "signer")
+_HEAD = sa.select(chain.c.number, chain.c.at, chain.c.hash, chain.c.signer)
+_HEAD = _HEAD.order_by(chain.c.number.desc()).limit(1)
+_INSERT = chain.insert()
+_LINKS = sa.select(*chain.c["number", "at", "about", "part", "facts", "content", "salt"]).where(
+    chain.c.about.in_(sa.bindparam("abouts", expanding=True))
+)
+
+Links = Mapping[str, Sequence[Any]]
+"""One record's links, oldest first, by the name of their part."""
+
+
+def head(connection: sa.Connection) -> Any:
+    return connection.execute(_HEAD).first()
+
+
+def beginning(connection: sa.Connection) -> Any:
+    """Return the link from which the chain vouches, or None if it does not yet."""
+    query = sa.select(chain.c.number, chain.c.at).where(chain.c.about == BEGINNING.about)
+    return min(connection.execute(query), default=None)
+
+
+def prepare(part: Part, secret: str) -> dict[str, Any]:
+    """Make a link without its place. Erasure drops the salt, so that no guess can be tested."""
+    salt = None if part.content is None else secrets.token_hex(16)
+    digests = {"facts": digest(part.facts), "content": _content(part, salt, secret), "salt": salt}
+    return {"about": part.about, "part": part.name, **digests}
+
+
+def append(
+    connection: sa.Connection, links: list[dict[str, Any]], now: datetime, key: SigningKey | None
+) -> None:
+    """Add prepared links. The caller holds the lock under which commits take turns."""
+    last = head(connection)
+    require_signing(last, key)
+    number, previous = (last.number, last.hash) if last else (0, "")
+    for link in links:
+        number += 1
+        link |= {"number": number, "at": now, "signer": key and key.public.id}
+        link["hash"] = previous = hash_of(link, previous)
+        link["signature"] = key and key.sign("link", previous)
+    connection.execute(_INSERT, links)
+
+
+def require_signing(last: Any, key: SigningKey | None) -> None:
+    """Refuse to go on unsigned. If that were ever right, anyone could pass off a forged link."""
+    if last and last.signer and key is None:
+        raise Unreadable(
+            f"The ledger's audit chain is signed with the key {last.signer}, and "
+            "SAYSO_SIGNING_KEY is not set. Give this process that key. Nothing was changed.",
+            code="key_missing",
+        )
+
+
+def hash_of(link: Mapping[str, Any], previous: str) -> str:
+    return digest([previous, moment(link["at"]), *(link[name] for name in HASHED)])
+
+
+def links_of(connection: sa.Connection, abouts: Collection[str]) -> dict[str, Links]:
+    found: dict[str, Any] = defaultdict(lambda: defaultdict(list))
+    for row in sorted(connection.execute(_LINKS, {"abouts": list(abouts)}), key=lambda r: r.number):
+        found[row.about][row.part].append(row)
+    return {about: dict(found[about]) for about in abouts}
+
+
+def matches(part: Part, link: Any, secret: str, *, erased: bool = False) -> bool:
+    same_content = erased or link.content == _content(part, link.salt, secret)
+    return bool(same_content and link.facts == digest(part.facts))
+
+
+def differences(parts: Sequence[Part], links: Links, secret: str, begun: int) -> Iterator[str]:
+    """Say how one record differs from its links. `begun` is the number of the beginning."""
+    erased = any(part.name == "erasure" for part in parts)
+    for part in parts:
+        if not (its := links.get(part.name)):
+            yield f"its {part.name} is not in the chain"
+        elif not matches(part, its[-1], secret, erased=erased):
+            yield f"its {part.name} was changed"
+        elif len(its) > 1 and its[-1].number > begun and not part.may_change:
+            yield f"its {part.name} was changed, and link {its[-1].number} was added to match"
+    names = [part.name for part in parts]
+    yield from (f"its {name} was removed" for name in links if name not in names)
+    if len(set(names)) < len(names):
+        yield "a part of it is there twice"
+
+
+def _content(part: Part, salt: str | None, secret: str) -> str | None:
+    return None if part.content is None else keyed(f"{secret}{salt}", digest(part.content))

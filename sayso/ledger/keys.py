@@ -1,0 +1,110 @@
+"""The keys that encrypt, and the key that signs. All the cryptography is the library's."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Sequence
+
+from cryptography.exceptions import InvalidSignature, InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from sayso.core.errors import ConfigError, Unreadable
+
+_KEY_BYTES = 32
+_NONCE_BYTES = 12
+_CREATE = "`sayso keys create` prints one."
+
+
+def new_key() -> str:
+    return as_text(os.urandom(_KEY_BYTES))
+
+
+def as_text(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _read_key(text: str, what: str, repair: str = _CREATE) -> bytes:
+    """Decode a key. No message quotes it, since a key with one wrong character is still secret."""
+    try:
+        key = base64.b64decode(text.strip(), validate=True)
+    except ValueError:
+        raise ConfigError(f"{what} is not base64, or is cut short. {repair}") from None
+    if len(key) != _KEY_BYTES:
+        raise ConfigError(f"{what} has {len(key)} bytes, and needs {_KEY_BYTES}. {repair}")
+    return key
+
+
+def _id_of(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()[:8]
+
+
+class Keys:
+    """AES-256-GCM keys. The first encrypts, and any of them decrypts. With none it is false."""
+
+    def __init__(self, listed: str | None = None) -> None:
+        texts = listed.split(",") if listed else []
+        keys = [_read_key(t, f"Key {n} of SAYSO_ENCRYPTION_KEYS") for n, t in enumerate(texts, 1)]
+        self._ciphers = {_id_of(key): AESGCM(key) for key in keys}
+        self.ids = tuple(self._ciphers)
+
+    def __bool__(self) -> bool:
+        return bool(self.ids)
+
+    def encrypt(self, data: bytes) -> tuple[str, bytes]:
+        """Return the id of the key, and the nonce followed by the ciphertext."""
+        id, nonce = self.ids[0], os.urandom(_NONCE_BYTES)
+        return id, nonce + self._ciphers[id].encrypt(nonce, data, None)
+
+    def decrypt(self, id: str, data: bytes, what: str) -> bytes:
+        """Undo `encrypt`, or raise `Unreadable`. `what` begins its message."""
+        self.require([id], what)
+        try:
+            return self._ciphers[id].decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
+        except (InvalidTag, ValueError):
+            raise damaged(what) from None
+
+    def require(self, ids: Sequence[str], what: str) -> None:
+        if missing := [id for id in ids if id not in self._ciphers]:
+            has = f"has only {', '.join(self.ids)}" if self else "is not set"
+            raise Unreadable(
+                f"{what} is encrypted with the key {', '.join(missing)}, and SAYSO_ENCRYPTION_KEYS "
+                f"{has}. Give this process that key. Nothing was changed.",
+                code="key_missing",
+            )
+
+
+def damaged(what: str) -> Unreadable:
+    return Unreadable(f"{what} is damaged, and cannot be decrypted.", code="damaged")
+
+
+class PublicKey:
+    """Checks the signatures of one `SigningKey`."""
+
+    def __init__(self, text: str) -> None:
+        key = _read_key(text, "A public key", "`sayso keys public` prints it.")
+        self._key = Ed25519PublicKey.from_public_bytes(key)
+        self.id, self.text = _id_of(key), as_text(key)
+
+    def made(self, signature: object, purpose: str, message: str) -> bool:
+        try:
+            self._key.verify(base64.b64decode(str(signature)), _signed(purpose, message))
+        except (InvalidSignature, ValueError):
+            return False
+        return True
+
+
+class SigningKey:
+    """An Ed25519 key, from its 32 private bytes."""
+
+    def __init__(self, text: str) -> None:
+        self._key = Ed25519PrivateKey.from_private_bytes(_read_key(text, "SAYSO_SIGNING_KEY"))
+        self.public = PublicKey(as_text(self._key.public_key().public_bytes_raw()))
+
+    def sign(self, purpose: str, message: str) -> str:
+        return as_text(self._key.sign(_signed(purpose, message)))
+
+
+def _signed(purpose: str, message: str) -> bytes:
+    # The purpose keeps the signature of a link from passing for that of a checkpoint or an export.
+    return f"sayso {purpose}\n{message}".encode()

@@ -1,0 +1,109 @@
+"""Encrypting Temporal's payloads and failures, and stacking that with other codecs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
+from temporalio.converter import (
+    DataConverter,
+    DefaultFailureConverter,
+    DefaultFailureConverterWithEncodedAttributes,
+    PayloadCodec,
+    PayloadConverter,
+    SerializationContext,
+    WithSerializationContext,
+)
+
+from sayso.core.names import IN_CLEAR, WAS_ENCRYPTED
+from sayso.ledger import Ledger
+from sayso.ledger.keys import Keys
+from sayso.runtime.payloads import CONVERTER, LedgerCodec
+
+# Not `binary/encrypted`, which Temporal's sample uses, and so would a user's own codec.
+ENCRYPTED = b"binary/sayso-encrypted"
+_KEY_ID = "encryption-key-id"
+
+
+class EncryptionCodec(PayloadCodec):
+    """Encrypts payloads if it has a key. One that is in clear, as from an operator, passes.
+
+    It is there even with no key, to raise on what it cannot read. That fails the task, which
+    Temporal gives out again. A workflow would take an encrypted decision for a malformed one.
+    """
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [self._encrypt(each) if self._keys else each for each in payloads]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [self._decrypt(each) if _is_encrypted(each) else each for each in payloads]
+
+    def _encrypt(self, payload: Payload) -> Payload:
+        # A user's client may have this codec too, and then it is in the stack twice.
+        if _is_encrypted(payload) or IN_CLEAR in payload.metadata:
+            return payload
+        id, data = self._keys.encrypt(payload.SerializeToString())
+        return Payload(metadata={"encoding": ENCRYPTED, _KEY_ID: id.encode()}, data=data)
+
+    def _decrypt(self, payload: Payload) -> Payload:
+        id = payload.metadata.get(_KEY_ID, b"").decode(errors="replace")[:20]
+        plain = Payload.FromString(self._keys.decrypt(id, payload.data, "A payload"))
+        plain.metadata[WAS_ENCRYPTED] = b"true"
+        return plain
+
+
+def _is_encrypted(payload: Payload) -> bool:
+    return payload.metadata.get("encoding") == ENCRYPTED
+
+
+class Codecs(PayloadCodec, WithSerializationContext):
+    """Several codecs as one. They encode in the order given."""
+
+    def __init__(self, *codecs: PayloadCodec | None) -> None:
+        self._codecs = [codec for codec in codecs if codec]
+
+    def with_context(self, context: SerializationContext) -> "Codecs":
+        return Codecs(
+            *(
+                codec.with_context(context)
+                if isinstance(codec, WithSerializationContext)
+                else codec
+                for codec in self._codecs
+            )
+        )
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        for codec in self._codecs:
+            payloads = await codec.encode(payloads)
+        return list(payloads)
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        for codec in reversed(self._codecs):
+            payloads = await codec.decode(payloads)
+        return list(payloads)
+
+
+class _EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
+    """Moves a failure's text and stack trace into a payload, where a codec gets at them."""
+
+    def to_failure(
+        self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+    ) -> None:
+        if getattr(exception, "type", None) == IN_CLEAR:
+            DefaultFailureConverter().to_failure(exception, payload_converter, failure)
+        else:
+            super().to_failure(exception, payload_converter, failure)
+
+
+def converter_over(theirs: DataConverter, keys: Keys, ledger: Ledger | None) -> DataConverter:
+    """Make Sayso's converter. A user's own codec stays, and is the nearest to Temporal."""
+    codecs = LedgerCodec(ledger) if ledger else None, EncryptionCodec(keys), theirs.payload_codec
+    return replace(
+        theirs,
+        payload_converter_class=CONVERTER.payload_converter_class,
+        payload_codec=Codecs(*codecs),
+        failure_converter_class=_EncodedFailures if keys else theirs.failure_converter_class,
+    )

@@ -1,0 +1,54 @@
+"""Erasing what has outlived the config's `retention`, and finishing an upgrade of the ledger."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
+
+from sayso.core.erasure import name_of
+from sayso.core.errors import Conflict, NotFound, Unreadable
+from sayso.core.text import counted
+from sayso.ledger import Ledger
+from sayso.runtime.background import every, in_background
+from sayso.runtime.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+PASS_SECONDS = 60
+# A start may wait this long for a worker to record it, however short the retention.
+_ORPHAN_AGE = timedelta(days=30)
+
+
+async def erase_ended_before(ledger: Ledger, moment: datetime) -> int:
+    """Return how many were erased. One that cannot be is left for the next pass."""
+    count = 0
+    async for owner in ledger.erasure.ended_before(moment):
+        try:
+            count += len(await ledger.erasure.erase(owner, "retention"))
+        except Conflict:  # A follow-up still needs it, or a reset has just revived it.
+            continue
+        except (NotFound, Unreadable, ValueError) as error:
+            cause = "One of its rows is damaged." if isinstance(error, ValueError) else error
+            log.error("Retention could not erase the %s. %s", name_of(owner), cause)
+    if count:
+        await ledger.erasure.drop_unowned()
+    return count
+
+
+@asynccontextmanager
+async def keeping_house(runtime: Runtime) -> AsyncIterator[None]:
+    ledger = runtime.ledger
+
+    async def one_pass() -> None:
+        if not ledger.vouches:  # An earlier release was still running at the last try.
+            await ledger.migrate()
+        if not (ledger.vouches and (seconds := runtime.config.retention)):
+            return
+        now = await runtime.now()
+        if count := await erase_ended_before(ledger, now - timedelta(seconds=seconds)):
+            log.info("Retention erased %s.", counted(count, "record"))
+        while await ledger.erasure.drop_orphans(now - max(timedelta(seconds=seconds), _ORPHAN_AGE)):
+            pass
+
+    async with in_background(every(PASS_SECONDS, one_pass, "apply retention", first=5)):
+        yield

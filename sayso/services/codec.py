@@ -1,0 +1,42 @@
+"""Temporal's codec server protocol, by which its UI and its CLI read encrypted payloads."""
+
+from typing import Literal
+
+from google.protobuf import json_format
+from temporalio.api.common.v1 import Payload, Payloads
+from temporalio.converter import PayloadCodec
+
+from sayso.core.errors import Forbidden, Invalid, SaysoError, Unreadable
+from sayso.core.people import Principal
+from sayso.runtime.runtime import Runtime
+
+
+async def convert(
+    runtime: Runtime, caller: Principal, way: Literal["encode", "decode"], body: bytes
+) -> str:
+    if not caller.admin:
+        raise Forbidden("Only an admin may use the codec, since it opens every run.")
+    try:
+        given = json_format.Parse(body, Payloads(), ignore_unknown_fields=True)
+    except (json_format.ParseError, ValueError, TypeError):
+        raise Invalid('The body must be {"payloads": [...]}, in protobuf\'s JSON.') from None
+    # Only decoding reaches into the ledger. What is encoded here belongs to no run.
+    temporal = runtime.temporal
+    client = await (temporal.client_with(runtime.ledger) if way == "decode" else temporal.client())
+    codec = client.data_converter.payload_codec
+    assert codec
+    done = await _convert(codec, way, list(given.payloads))
+    return json_format.MessageToJson(Payloads(payloads=done), indent=None)
+
+
+async def _convert(codec: PayloadCodec, way: str, payloads: list[Payload]) -> list[Payload]:
+    try:
+        return await (codec.decode if way == "decode" else codec.encode)(payloads)
+    except Unreadable as error:
+        if error.code == "damaged":
+            raise Invalid(str(error), code=error.code) from None
+        raise
+    except SaysoError:
+        raise
+    except Exception as error:  # The user's own codec has raised it.
+        raise Invalid(f"The codec could not {way} this: {type(error).__name__}.") from error
