@@ -143,8 +143,9 @@ def sayso(temporal, tmp_path, stacks, request):
 
     yield start
     for stack in stacks:
-        with suppress(Unavailable):  # The test has stopped its database.
-            assert stack.is_tampered or stack.faults() == []
+        if hasattr(stack, "ledger") and not stack.is_tampered:
+            with suppress(Unavailable):  # The test has stopped its database.
+                assert stack.faults() == []
 
 
 @pytest.fixture

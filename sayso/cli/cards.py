@@ -42,6 +42,8 @@ def tone_of(word: str) -> Tone | None:
 
 def about(request: Request) -> str:
     """Sum up a request for a list. The line may be cut, so it is no ground for a decision."""
+    if request.erased_at:
+        return f"{request.tool or 'Question'}, erased"
     if request.kind == "question":
         return shorten(request.question or "", 160)
     return call_summary(request.tool or "", request.arguments)
@@ -125,6 +127,8 @@ def request_card(screen: Screen, request: Request) -> list[str]:
         lines += [line for b in blocks if b.is_difference for line in _block(screen, b)]
         if request.omitted:
             lines += screen.quote("Not sent", f"{', '.join(request.omitted)} (shown with defaults)")
+    elif request.erased_at:
+        lines += screen.field("Erased", moment(request.erased_at))
     elif request.kind == "approval":
         lines += screen.field("Arguments", "none")
     lines += _object(screen, "Facts", request.facts)
@@ -264,6 +268,7 @@ def run_card(screen: Screen, run: Run) -> list[str]:
         *screen.field("Agent", run.agent),
         *screen.field("Started", moment(run.created_at) + by + through),
         *screen.field("Ended", moment(run.ended_at) if run.ended_at else None),
+        *screen.field("Erased", moment(run.erased_at) if run.erased_at else None),
         *screen.field("Works for", run.parent_id),
         *screen.field("Continues", run.continues),
         *screen.field("Usage", str(run.usage) if run.usage.requests else None),

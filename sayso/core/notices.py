@@ -51,7 +51,7 @@ def of_ending(ending: Event, channels: Iterable[str]) -> list[Notice]:
 
 def of_delegation(event: Event, state: RequestState) -> list[Notice]:
     """Return the notices that tell a deputy, or a seat's new holder, of a waiting request."""
-    if not event.data.get("tell", True):
+    if "to" not in event.data or not event.data.get("tell", True):  # An erased one names nobody.
         return []
     about = Notice(
         id="", kind="delegated", channel="", request_id=state.id, revision=state.revision

@@ -85,7 +85,7 @@ def _of_ending(request: RequestState) -> Statement:
         title += ", after an edit"
     if request.stop_run and request.run_id:
         title += ", which stopped the run"
-    kind: Kind = "accepted" if approved or request.answer else "ended"
+    kind: Kind = "accepted" if approved or request.status == "answered" else "ended"
     return Statement(kind, title, "", request.answer or request.reason or "")
 
 

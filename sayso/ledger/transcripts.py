@@ -25,8 +25,7 @@ Place = tuple[int, ...]
 class Transcripts(Store):
     @reads
     def page(self, tx: Tx, run_id: str, limit: int, cursor: Cursor) -> Page[Message]:
-        if owners.is_erased(tx, run_id):
-            return Page(items=[])
+        owners.refuse_if_erased(tx, run_id)
         found = list(islice(_from(tx, run_id, _place(cursor)), limit + 1))
         more = ".".join(map(str, found[limit][0])) if len(found) > limit else None
         return Page(items=[message for _, message in found[:limit]], next_cursor=more)

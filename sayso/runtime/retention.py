@@ -14,7 +14,7 @@ from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-PASS_SECONDS = 60
+FIRST_PASS_SECONDS, PASS_SECONDS = 5, 60
 # A start may wait this long for a worker to record it, however short the retention.
 _ORPHAN_AGE = timedelta(days=30)
 
@@ -50,5 +50,5 @@ async def keeping_house(runtime: Runtime) -> AsyncIterator[None]:
         while await ledger.erasure.drop_orphans(now - max(timedelta(seconds=seconds), _ORPHAN_AGE)):
             pass
 
-    async with in_background(every(PASS_SECONDS, one_pass, "apply retention", first=5)):
+    async with in_background(every(PASS_SECONDS, one_pass, "apply retention", FIRST_PASS_SECONDS)):
         yield

@@ -5,13 +5,12 @@ import json
 import os
 import re
 import subprocess
-from types import SimpleNamespace
 
 import pytest
 
 from sayso import Agent
 from sayso.agents.scripted import call, scripted
-from sayso.cli.main import COMMANDS, main
+from sayso.cli.main import COMMANDS
 from sayso.core.members import Account
 from sayso.ledger.database import Database
 from sayso.runtime.temporal import Temporal
@@ -27,24 +26,6 @@ from tests.support.terminal import publish
 from tests.support.visitor import Visitor
 
 TWO = {"name": "large", "tool": "refund", "effect": "ask", "approvers": ["finance"], "quorum": 2}
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def call_main(words):
-        with pytest.raises(SystemExit) as ending:
-            main(words)
-        return ending.value.code
-
-    async def cli(*words, status=0):
-        code = await asyncio.to_thread(call_main, [str(word) for word in words])
-        out, err = capsys.readouterr()
-        assert code == status, (out, err)
-        return SimpleNamespace(out=out, err=err)
-
-    return cli
 
 
 @pytest.fixture

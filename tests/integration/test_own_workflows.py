@@ -4,16 +4,17 @@ import uuid
 from contextlib import AsyncExitStack
 
 import pytest
-from temporalio.api.common.v1 import Payload, WorkflowExecution
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
-from temporalio.converter import DataConverter, PayloadCodec
+from temporalio.converter import DataConverter
 from temporalio.worker import Replayer, Worker
 
 from sayso.config import config_from
 from sayso.runtime.processes import LiveProcesses
 from tests.support.forms import FILLED, Coding
 from tests.support.model_servers import Loopback
+from tests.support.own_client import Wrapping
 from tests.support.own_workflows import Asker
 from tests.support.stack import eventually
 
@@ -229,20 +230,6 @@ async def test_too_many_secrets_fail_the_call_at_once(sayso, start):
     with pytest.raises(WorkflowFailureError) as raised:
         await handle.result()
     assert "more secrets than the limit of 1,000" in raised.value.cause.message
-
-
-class Wrapping(PayloadCodec):
-    async def encode(self, payloads):
-        wrapped = {"encoding": b"binary/wrapped"}
-        return [Payload(metadata=wrapped, data=each.SerializeToString()) for each in payloads]
-
-    async def decode(self, payloads):
-        return [
-            Payload.FromString(each.data)
-            if each.metadata["encoding"] == b"binary/wrapped"
-            else each
-            for each in payloads
-        ]
 
 
 async def test_a_worker_with_a_codec_is_told_at_once_that_sayso_cannot_read_it(sayso, start):

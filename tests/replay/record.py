@@ -32,6 +32,8 @@ IN_THE_LEDGER = [
     *("waiting-question", "waiting-edited", "waiting-sub-agent", "waiting-form", "follow-up"),
     *("over-budget", "deputy", "facts-reopened", "waiting-reassigned"),
 ]
+# A committed ledger has values under this key, so that the format of ciphertext cannot change.
+RECORDED_KEY = "c2F5c28ncyByZWNvcmRlZCBsZWRnZXJzLCBwdWJsaWM="
 _SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=30"]
 
 
@@ -61,6 +63,10 @@ async def record(folder=HERE):
         async with _playing([]) as (play, stack):
             for name in IN_THE_LEDGER:
                 await play(name)
+            await stack.ledger.erasure.erase("facts-reopened", "sayso erase")
+            stack.use(encryption_keys=RECORDED_KEY)
+            await stack.deploy()
+            await play("approve")
             await stack.stop_worker()
             await stack.post("/v1/runs/waiting-question/cancel")
             await stack.ledger.cursors.begin("cards")

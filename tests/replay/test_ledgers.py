@@ -17,8 +17,10 @@ from sayso.core.people import Principal
 from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
 from sayso.ledger.executions import Claimed, Owner
+from sayso.ledger.keys import Keys
 from sayso.ledger.migrate import MIGRATIONS, known_revisions
-from tests.replay.record import HERE, ledger_path, read
+from sayso.ledger.verifying import Verification
+from tests.replay.record import HERE, RECORDED_KEY, ledger_path, read
 from tests.replay.world import World
 
 DUMPS = sorted((HERE / "ledgers").glob("*.sql"))
@@ -48,7 +50,10 @@ def restore(dump, url):
         tx.execute(sa.text("SET LOCAL timezone = 'UTC'"))
         for table, rows in rows_of(dump).items():
             if table != "sayso_version":
+                tx.execute(sa.text(f"DELETE FROM {table}"))  # The migration may have added a row.
                 marks = ", ".join(f"%({column})s" for column in rows[0])
+                for row in rows if table == "requests" else ():  # SQLite has them as numbers.
+                    row |= {k: bool(row[k]) for k in ("untouched", "delegable") if k in row}
                 insert = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES ({marks})"
                 tx.connection.exec_driver_sql(insert, rows)
         tx.execute(sa.text("SELECT setval('events_id_seq', max(id)) FROM events"))
@@ -71,13 +76,18 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
     def ids_of(records):
         return sorted(record.id for record in records)
 
-    with closing(Ledger(database_url)) as ledger:
+    with closing(Ledger(database_url, Keys(RECORDED_KEY))) as ledger:
         assert await ledger.migrate() == (dump.stem, known_revisions()[-1])
         with ledger.db.reading() as tx:
             for name, table in schema.metadata.tables.items():
-                # Opening a ledger gives it a key beside its id, if it has none.
-                count = 2 if name == "ledger_identity" else len(old.get(name, ()))
-                assert len(tx.execute(table.select()).all()) == count, name
+                rows = tx.execute(table.select()).all()
+                if name == "large_values":  # Each owner of a value has got a copy.
+                    assert {row.ref for row in rows} == {row["ref"] for row in old[name]}
+                elif name == "ledger_identity":  # It has got a key beside its id, if it had none.
+                    assert len(rows) == 2
+                elif name in old or name != "chain":
+                    assert len(rows) == len(old.get(name, ())), name
+        assert list(Verification(ledger.db).faults()) == []
 
         admin = Principal(name="ana", admin=True)
         assert ids_of((await ledger.runs.list()).items) == ids("runs")
@@ -116,7 +126,8 @@ async def test_a_run_that_was_recorded_as_waiting_goes_on(dump, database_url, sa
     """A server cannot be handed a history. So this does what a reset to its first event does."""
     restore(dump, database_url)
     world, run = World(), "waiting-edited"
-    stack = await sayso(world.agent, database_url=database_url)
+    keys = {"encryption_keys": RECORDED_KEY}
+    stack = await sayso(world.agent, database_url=database_url, settings=keys)
     await stack.stop_worker()
     (request,) = (await stack.ledger.requests.list(run_id=run)).items
     assert (request.status, request.rules[0].votes) == ("pending", ("ben",))
@@ -132,7 +143,8 @@ async def test_a_run_that_was_recorded_as_waiting_goes_on(dump, database_url, sa
 
     assert "Refunded 120." in (await stack.ended(run))["output"]
     assert world.refunds == [120]
-    assert (await stack.temporal.get_workflow_handle(run).result())["status"] == "completed"
+    client = await stack.runtime.temporal.client()
+    assert (await client.get_workflow_handle(run).result())["status"] == "completed"
 
 
 async def test_requests_of_the_first_release_gain_search_revisions_and_results(database_url):
@@ -155,7 +167,9 @@ async def test_requests_of_the_first_release_gain_search_revisions_and_results(d
 
         # A process of that release may still be writing, and the next start fills its rows in.
         with ledger.db.writing() as tx:
-            tx.execute(schema.requests.update().values(revisions=None, search_state=None))
+            tx.execute(
+                schema.requests.update().values(revision=None, revisions=None, search_state=None)
+            )
         (unfilled,) = await found("waiting-edited")
         assert [(each.by, each.since) for each in unfilled.revisions] == [("ben", None)]
         await ledger.migrate()

@@ -52,16 +52,16 @@ async def until_asleep(handle):
     await eventually(asleep)
 
 
-async def reset(stack, run_id, *, before, signals=True):
+async def reset(stack, run_id, *, before, signals=True, execution=None):
     """Reset to the workflow task that came last before the first event of type `before`."""
-    history = await stack.temporal.get_workflow_handle(run_id).fetch_history()
+    history = await stack.temporal.get_workflow_handle(run_id, run_id=execution).fetch_history()
     mark = next(event.event_id for event in history.events if event.event_type == before)
     tasks = [e for e in history.events if e.HasField("workflow_task_completed_event_attributes")]
     no_signals = ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL
     await stack.temporal.workflow_service.reset_workflow_execution(
         ResetWorkflowExecutionRequest(
             namespace="default",
-            workflow_execution=WorkflowExecution(workflow_id=run_id),
+            workflow_execution=WorkflowExecution(workflow_id=run_id, run_id=execution),
             workflow_task_finish_event_id=next(t.event_id for t in tasks if t.event_id > mark),
             reset_reapply_exclude_types=[] if signals else [no_signals],
             request_id=str(uuid.uuid4()),

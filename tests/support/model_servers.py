@@ -26,10 +26,14 @@ class Reply:
 class Received:
     path: str
     headers: dict
-    text: str
+    content: bytes
     at: float
     status: int | None = None
     seen: Conversation | None = None
+
+    @property
+    def text(self):
+        return self.content.decode()
 
     @property
     def body(self):
@@ -46,9 +50,9 @@ class Loopback:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                text = self.rfile.read(int(self.headers["content-length"])).decode()
+                sent = self.rfile.read(int(self.headers["content-length"]))
                 headers = {name.lower(): value for name, value in self.headers.items()}
-                received = Received(urlsplit(self.path).path, headers, text, time.monotonic())
+                received = Received(urlsplit(self.path).path, headers, sent, time.monotonic())
                 outer.received.append(received)
                 reply = answer(received)
                 if reply is None:
