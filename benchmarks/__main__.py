@@ -20,11 +20,11 @@ from tests.support.servers import free_port
 
 SECTIONS = (
     *("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway"),
-    *("streams", "busy", "scaling", "policy", "commands", "suggestions", "hook"),
+    *("streams", "busy", "scaling", "policy", "commands", "suggestions", "hook", "record"),
 )
 _SIZES = (
-    ("--rounds", 5, "peers, busy: rounds"),
-    ("--runs", 40, "peers, streams: runs in a round, for each contender"),
+    ("--rounds", 5, "peers, busy, record: rounds"),
+    ("--runs", 40, "peers, streams, record: runs in a round, for each contender"),
     ("--concurrency", 8, "peers, waiting, listing: runs in flight"),
     ("--decisions", 20, "peers, busy: timed decisions in a round, for each contender"),
     ("--step", 200, "steps: the late step, compared with a tenth of it"),
@@ -39,6 +39,7 @@ _SIZES = (
     ("--streams", 500, "streams: idle connections"),
     ("--splits", 200, "suggestions: random halvings of the tasks"),
     ("--calls", 40, "hook: timed calls for each client"),
+    ("--kept", 20_000, "record: runs in the ledger, compared with a tenth of them"),
     ("--rules", 1000, "policy: rules, with three times as many people"),
 )
 
@@ -60,12 +61,15 @@ def _options() -> argparse.Namespace:
         metavar="FILE",
         help="commands, suggestions: recorded tool calls, as JSON Lines; may be repeated",
     )
+    add("--baseline", type=Path, metavar="DIR", help="record: a checkout from before the chain")
     add("--json", type=Path, metavar="FILE", help="also write every sample here")
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
-    if min(options.step, options.pending) < 20:
-        parser.error("--step and --pending must be 20 or more, since a tenth of each is measured")
+    if min(options.step, options.pending, options.kept) < 20:
+        parser.error("--step, --pending and --kept must be 20 or more: a tenth of each is measured")
+    if options.baseline and not (options.baseline / "sayso" / "__init__.py").is_file():
+        parser.error(f"--baseline: {options.baseline} is not a checkout of Sayso")
     if options.profile and not lab.find_py_spy():
         parser.error("--profile needs py-spy on the PATH: pip install py-spy")
     if options.json and not options.json.parent.is_dir():

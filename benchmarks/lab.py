@@ -6,7 +6,8 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
+import uuid
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +21,8 @@ from benchmarks.users import PeerUser, SaysoUser, WrongResult
 from sayso.dev import children
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
-from tests.support.processes import Dev, Sayso
-from tests.support.servers import TemporalServer, free_port
+from tests.support.processes import Dev, Sayso, run_sayso
+from tests.support.servers import Postgres, TemporalServer, free_port
 
 ROOT = Path(__file__).parent.parent
 AGENTS = "benchmarks.contenders.agents"
@@ -66,6 +67,7 @@ class Lab:
         self._folder, self._http, self._cleanup = folder, http, cleanup
         self._programs: list[Sayso] = []
         self._config = Path(shutil.copy(_CONFIG, folder))
+        self._postgres: Postgres | None = None
         self.temporal_address = ""
         self.temporal: psutil.Process | None = None
 
@@ -87,7 +89,7 @@ class Lab:
         added = "".join(f"  {name}: {{}}\n" for name in people)
         self._config.write_text(_CONFIG.read_text().replace("people:\n", f"people:\n{added}", 1))
         if split:
-            return await self._api_and_worker(people)
+            return await self.api_and_worker("sayso", people)
         folder, env = self.home("sayso")
         dev = self.own(Dev("dev", AGENTS, cwd=folder, env=env)).start()
         self.temporal_address = dev.published["temporal_address"]
@@ -114,16 +116,36 @@ class Lab:
         started = (program for program in self._programs if program.process)
         return "\n".join(f"$ {' '.join(each.command)}\n{each.output[-2000:]}" for each in started)
 
-    async def _api_and_worker(self, people: Sequence[str]) -> Contender:
-        server = self._cleanup.enter_context(
-            TemporalServer(self._folder / "temporal", durable=True)
-        )
-        self.temporal_address = server.address
-        self.temporal = _working_in(server.folder)
-        (folder, env), port = self.home("sayso"), free_port()
-        async with open_ledger(Settings(data_dir=folder / ".sayso", database_url=None)) as ledger:
-            names = ("ana", "ben", "cy", "backend", *people)
-            tokens = {name: await ledger.tokens.create(name) for name in names}
+    def new_ledger(self, database: str) -> str:
+        """The URL of an empty "SQLite" or "PostgreSQL" database, which syncs every commit."""
+        if database == "SQLite":
+            return f"sqlite:///{self._folder}/{uuid.uuid4().hex}.db"
+        if self._postgres is None:
+            self._postgres = self._cleanup.enter_context(
+                Postgres(self._folder / "pg", durable=True)
+            )
+        return self._postgres.new_database()
+
+    async def api_and_worker(
+        self, name: str, people: Sequence[str] = (), env: Mapping[str, str] | None = None
+    ) -> Contender:
+        """With `env` it has a task queue of its own, and may be of another checkout."""
+        if self.temporal is None:
+            server = self._cleanup.enter_context(
+                TemporalServer(self._folder / "temporal", durable=True)
+            )
+            self.temporal_address = server.address
+            self.temporal = _working_in(server.folder)
+        (folder, usual), port = self.home(name), free_port()
+        names = ("ana", "ben", "cy", "backend", *people)
+        if env:
+            env = {**usual, "SAYSO_TASK_QUEUE": name.replace(" ", "-"), **env}
+            made = {n: run_sayso("token", "create", n, cwd=folder, env=env) for n in names}
+            tokens = {n: done.stdout.split()[0] for n, done in made.items()}
+        else:
+            env, settings = usual, Settings(data_dir=folder / ".sayso", database_url=None)
+            async with open_ledger(settings) as ledger:
+                tokens = {each: await ledger.tokens.create(each) for each in names}
         programs = {
             "api": self.own(Sayso("api", "--port", port, cwd=folder, env=env)).start(),
             "worker": self.own(Sayso("worker", AGENTS, cwd=folder, env=env)).start(),
@@ -131,7 +153,7 @@ class Lab:
         programs["api"].wait_for("The API is ready")
         programs["worker"].wait_for("The worker is ready")
         user = SaysoUser(self._http, f"http://127.0.0.1:{port}", tokens)
-        return self._announced(Contender("sayso", user, programs, folder))
+        return self._announced(Contender(name, user, programs, folder))
 
     def _announced(self, contender: Contender) -> Contender:
         pids = ", ".join(f"{role} {each.pid}" for role, each in contender.processes.items())

@@ -13,7 +13,7 @@ from benchmarks.report import Section, Spread, Target
 from benchmarks.users import in_parallel
 
 PEERS = ("hand-written", "pydantic-ai", "langgraph")
-_RATE, _LATENCY = "runs a second", "decision to tool start, ms"
+RATE, _LATENCY = "runs a second", "decision to tool start, ms"
 _OWN_CPU, _TEMPORAL_CPU = "own CPU ms a run", "Temporal CPU ms a run"
 
 
@@ -33,7 +33,7 @@ class Trial:
         own, server = cpu_seconds(*processes), cpu_seconds(temporal)
         began = time.perf_counter()
         await in_parallel(self._run, [self._new_order() for _ in range(runs)], at_once)
-        self.samples[_RATE].append(runs / (time.perf_counter() - began))
+        self.samples[RATE].append(runs / (time.perf_counter() - began))
         await settle()
         self.samples[_OWN_CPU].append((cpu_seconds(*processes) - own) / runs * 1000)
         self.samples[_TEMPORAL_CPU].append((cpu_seconds(temporal) - server) / runs * 1000)
@@ -41,10 +41,13 @@ class Trial:
     async def alone(self) -> None:
         await self._run(self._new_order(), timed=True)
 
+    def check(self) -> dict[str, int]:
+        return self.contender.tool_starts(self._orders)
+
     async def row(self) -> dict[str, object]:
-        started = self.contender.tool_starts(self._orders)
+        started = self.check()
         self.samples[_LATENCY] = [(started[o] - at) / 1e6 for o, at in self._decided_at.items()]
-        row = {name: Spread(self.samples[name]) for name in (_RATE, _LATENCY)}
+        row = {name: Spread(self.samples[name]) for name in (RATE, _LATENCY)}
         row |= {name: Spread(self.samples[name]) for name in (_OWN_CPU, _TEMPORAL_CPU)}
         if self.contender.name != "langgraph":
             size = await history.size_of(self._bench.temporal_address, self._last_run)
@@ -102,7 +105,7 @@ async def _round(trials: list[Trial], options: Namespace) -> None:
 
 
 def _targets(samples: dict[str, dict[str, list[float]]]) -> list[Target]:
-    rate = {name: median(each[_RATE]) for name, each in samples.items()}
+    rate = {name: median(each[RATE]) for name, each in samples.items()}
     delay = {name: median(each[_LATENCY]) for name, each in samples.items()}
     targets = []
     if "hand-written" in rate and "pydantic-ai" in rate:

@@ -17,7 +17,7 @@ from temporalio.worker import Replayer
 
 from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.core.text import shorten
-from sayso.runtime.codecs import ENCRYPTED, Codecs
+from sayso.runtime.codecs import ENCRYPTED, Codecs, unmarked
 from sayso.runtime.payloads import CONVERTER, REFERENCE
 from sayso.workflows.sandbox import WORKFLOWS, sandbox
 
@@ -98,8 +98,7 @@ async def decode(history: WorkflowHistory, codec: Codecs, namespace: str) -> Non
     for id, payload in encoded_in(history):
         context = WorkflowSerializationContext(namespace=namespace, workflow_id=id)
         (decoded,) = await codec.with_context(context).decode([payload])
-        if decoded is not payload:
-            payload.CopyFrom(decoded)
+        payload.CopyFrom(unmarked(decoded))
 
 
 def _is_plain(payload: Payload) -> bool:

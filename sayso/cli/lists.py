@@ -11,7 +11,7 @@ from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session, collect
 from sayso.core.outcomes import CALL_LABELS, approvers, of_call, rule_needs
 from sayso.core.requests import Request
-from sayso.core.runs import Page, RunStatus
+from sayso.core.runs import Page, Run, RunStatus
 from sayso.core.text import listed, shorten
 
 Statuses = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled", "all"]
@@ -34,8 +34,7 @@ def runs(
         lambda client: collect(partial(client.list_runs, status=status, agent=agent), limit)
     )
     rows = [
-        [run.id, run.status, run.agent, moment(run.created_at), shorten(run.input, 160)]
-        for run in page.items
+        [run.id, run.status, run.agent, moment(run.created_at), _task(run)] for run in page.items
     ]
     head = ["ID", "STATUS", "AGENT", "STARTED", "INPUT"]
     none = f"No {status} runs." if status else "No runs."
@@ -75,6 +74,10 @@ def requests(
         ]
     none = f"No {only} requests." if only else "No requests."
     print_page(page, Screen().table(head, rows) if rows else [none], as_json)
+
+
+def _task(run: Run) -> str:
+    return "(erased)" if run.erased_at else shorten(run.input, 160)
 
 
 def _by(request: Request) -> str:

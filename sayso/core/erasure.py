@@ -73,6 +73,8 @@ def erased_subject(subject: Subject) -> Subject:
 def erased_event(kind: str, data: JsonObject) -> tuple[Masked, JsonObject]:
     """Return a summary that says only what happened, as in "Request approved by ben"."""
     kept = {key: value for key, value in data.items() if key in _EVENT_DATA}
+    if kind == "model.said":  # Its summary is shown as the model's own words.
+        return Masked("(erased)"), kept
     what = kind.replace(".", " ").replace("_", " ").capitalize()
     if kind.startswith("decision.") and {"by", "action"} <= kept.keys():
         return Masked(f"{what}: {kept['action']} by {kept['by']}"), kept

@@ -47,6 +47,11 @@ def ready(site: Site, runtime: Runtime, agents: Sequence[Agent], links: dict[str
     }
     if runtime.settings.database_url:
         facts["Ledger"] = runtime.ledger.db.url.set(query={}).render_as_string(hide_password=True)
+    if runtime.ledger.db.keys:
+        facts["Encrypted"] = (
+            f"Give the Temporal UI the codec server {runtime.settings.link('/codec')}, "
+            "with cross-origin credentials"
+        )
     lines = ["", bold("Sayso is ready."), ""]
     lines += [f"  {label:<13}{fact}" for label, fact in facts.items()]
     lines += ["", bold("Sign in to the inbox") + " (each link works once):", ""]

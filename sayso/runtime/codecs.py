@@ -36,14 +36,15 @@ class EncryptionCodec(PayloadCodec):
         self._keys = keys
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [self._encrypt(each) if self._keys else each for each in payloads]
+        return [self._encrypt(each) for each in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [self._decrypt(each) if _is_encrypted(each) else each for each in payloads]
 
     def _encrypt(self, payload: Payload) -> Payload:
-        # A user's client may have this codec too, and then it is in the stack twice.
-        if _is_encrypted(payload) or IN_CLEAR in payload.metadata:
+        if IN_CLEAR in payload.metadata:
+            return unmarked(payload)
+        if not self._keys or _is_encrypted(payload):  # A user's codec may be built on this one.
             return payload
         id, data = self._keys.encrypt(payload.SerializeToString())
         return Payload(metadata={"encoding": ENCRYPTED, _KEY_ID: id.encode()}, data=data)
@@ -53,6 +54,15 @@ class EncryptionCodec(PayloadCodec):
         plain = Payload.FromString(self._keys.decrypt(id, payload.data, "A payload"))
         plain.metadata[WAS_ENCRYPTED] = b"true"
         return plain
+
+
+def unmarked(payload: Payload) -> Payload:
+    """Copy a payload without Sayso's marks. Temporal's CLI prints one with any as base64."""
+    copy = Payload()
+    copy.CopyFrom(payload)
+    for mark in (IN_CLEAR, WAS_ENCRYPTED):
+        copy.metadata.pop(mark, None)
+    return copy
 
 
 def _is_encrypted(payload: Payload) -> bool:
@@ -100,7 +110,10 @@ class _EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
 
 def converter_over(theirs: DataConverter, keys: Keys, ledger: Ledger | None) -> DataConverter:
     """Make Sayso's converter. A user's own codec stays, and is the nearest to Temporal."""
-    codecs = LedgerCodec(ledger) if ledger else None, EncryptionCodec(keys), theirs.payload_codec
+    own = (
+        None if keys and isinstance(theirs.payload_codec, EncryptionCodec) else theirs.payload_codec
+    )
+    codecs = LedgerCodec(ledger) if ledger else None, EncryptionCodec(keys), own
     return replace(
         theirs,
         payload_converter_class=CONVERTER.payload_converter_class,

@@ -8,6 +8,7 @@ from temporalio.converter import PayloadCodec
 
 from sayso.core.errors import Forbidden, Invalid, SaysoError, Unreadable
 from sayso.core.people import Principal
+from sayso.runtime.codecs import unmarked
 from sayso.runtime.runtime import Runtime
 
 
@@ -26,7 +27,7 @@ async def convert(
     codec = client.data_converter.payload_codec
     assert codec
     done = await _convert(codec, way, list(given.payloads))
-    return json_format.MessageToJson(Payloads(payloads=done), indent=None)
+    return json_format.MessageToJson(Payloads(payloads=map(unmarked, done)), indent=None)
 
 
 async def _convert(codec: PayloadCodec, way: str, payloads: list[Payload]) -> list[Payload]:

@@ -104,7 +104,8 @@ def _answers(child, url):
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, *, durable=False):
+        self._durable = durable
         self.port = free_port()
         self._log = Path(folder).absolute() / "postgres.log"
         self._folder, self._identity = _home(folder)
@@ -130,7 +131,7 @@ class Postgres:
             "listen_addresses=127.0.0.1",
             "unix_socket_directories=",
             "max_connections=300",
-            "fsync=off",
+            f"fsync={'on' if self._durable else 'off'}",
         ]
         self._child = self._spawn("postgres", *(f"--{setting}" for setting in settings))
         if _answers(self._child, self._url("postgres")):

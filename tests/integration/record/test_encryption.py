@@ -165,6 +165,7 @@ async def test_the_codec_routes_are_for_admins_and_plain_signals_still_work(says
 
     opened = (await stack.post("/codec/decode", **stored)).json()
     assert json.loads(base64.b64decode(opened["payloads"][0]["data"]))["input"] == "Refund Zoë."
+    assert list(opened["payloads"][0]["metadata"]) == ["encoding"]
     closed_again = (await stack.post("/codec/encode", **opened)).json()
     assert closed_again["payloads"][0]["metadata"] == stored["payloads"][0]["metadata"]
     assert (await stack.post("/codec/decode", **closed_again)).json() == opened
