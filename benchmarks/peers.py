@@ -14,7 +14,7 @@ from benchmarks.users import in_parallel
 
 PEERS = ("hand-written", "pydantic-ai", "langgraph")
 RATE, _LATENCY = "runs a second", "decision to tool start, ms"
-_OWN_CPU, _TEMPORAL_CPU = "own CPU ms a run", "Temporal CPU ms a run"
+OWN_CPU, _TEMPORAL_CPU = "own CPU ms a run", "Temporal CPU ms a run"
 
 
 class Trial:
@@ -35,7 +35,7 @@ class Trial:
         await in_parallel(self._run, [self._new_order() for _ in range(runs)], at_once)
         self.samples[RATE].append(runs / (time.perf_counter() - began))
         await settle()
-        self.samples[_OWN_CPU].append((cpu_seconds(*processes) - own) / runs * 1000)
+        self.samples[OWN_CPU].append((cpu_seconds(*processes) - own) / runs * 1000)
         self.samples[_TEMPORAL_CPU].append((cpu_seconds(temporal) - server) / runs * 1000)
 
     async def alone(self) -> None:
@@ -48,7 +48,7 @@ class Trial:
         started = self.check()
         self.samples[_LATENCY] = [(started[o] - at) / 1e6 for o, at in self._decided_at.items()]
         row = {name: Spread(self.samples[name]) for name in (RATE, _LATENCY)}
-        row |= {name: Spread(self.samples[name]) for name in (_OWN_CPU, _TEMPORAL_CPU)}
+        row |= {name: Spread(self.samples[name]) for name in (OWN_CPU, _TEMPORAL_CPU)}
         if self.contender.name != "langgraph":
             size = await history.size_of(self._bench.temporal_address, self._last_run)
             row |= {name: size[name] for name in ("workflow tasks", "events")}

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks import lab
 from benchmarks.lab import say
-from benchmarks.peers import RATE, Trial
+from benchmarks.peers import OWN_CPU, RATE, Trial
 from benchmarks.report import Section, Spread, Target
 from benchmarks.users import WrongResult
 from sayso.core import endings, machine
@@ -45,7 +45,8 @@ async def measure(options: Namespace) -> Section:
     rows, targets = [], []
     for database in ("SQLite", "PostgreSQL"):
         async with lab.opened() as bench:
-            rates = await _throughput(bench, database, options)
+            taken = await _throughput(bench, database, options)
+        rates = {name: samples[RATE] for name, samples in taken.items()}
         base = next(iter(rates))
         for name, samples in rates.items():
             # Rounds are compared in pairs, since the machine's speed drifts between them.
@@ -53,6 +54,7 @@ async def measure(options: Namespace) -> Section:
                 100 * ours / theirs for ours, theirs in zip(samples, rates[base], strict=True)
             ]
             figures = {RATE: Spread(samples), "% of the first": Spread(shares)}
+            figures[OWN_CPU] = Spread(taken[name][OWN_CPU])
             rows.append({"ledger": database, "what": name, **figures})
         about = f"Throughput with both keys, against {base}, on {database}"
         targets.append(Target(about, median(shares), "%", 90, at_least=True))
@@ -77,7 +79,7 @@ async def measure(options: Namespace) -> Section:
     return Section(about, targets, rows)
 
 
-async def _throughput(bench: lab.Lab, database: str, options: Namespace) -> dict[str, list[float]]:
+async def _throughput(bench: lab.Lab, database: str, options: Namespace) -> dict[str, dict]:
     kinds = (
         {"the baseline": {"PYTHONPATH": str(options.baseline.resolve())}}
         if options.baseline
@@ -96,7 +98,7 @@ async def _throughput(bench: lab.Lab, database: str, options: Namespace) -> dict
             await trial.crowd(options.runs, options.concurrency)
     for trial in trials:
         trial.check()
-    return {trial.contender.name: trial.samples[RATE] for trial in trials}
+    return {trial.contender.name: trial.samples for trial in trials}
 
 
 async def _jobs(bench: lab.Lab, database: str, size: int) -> dict[str, tuple[float, float]]:

@@ -53,7 +53,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     )
     app.state.runtime = runtime
     app.add_middleware(BodyLimit)
-    app.add_middleware(codec.ForTemporalUi, ui_url=runtime.settings.temporal_ui_url)
+    app.add_middleware(codec.ForTemporalUi, runtime=runtime)
     problems.install(app)
     app.add_exception_handler(404, _not_found)
     routes = (requests, external, runs, events, grants, budgets, people, operations, codec)

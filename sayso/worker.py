@@ -94,7 +94,8 @@ async def running_worker(
         ]
         runtime.ledger.db.listeners += milestones, trace_waits
         infos = [each.info for each in ready.values()]
-        await stack.enter_async_context(runtime.processes.joined("worker", infos, slots))
+        joining = runtime.processes.joined("worker", infos, slots, runtime.temporal.has_own_codec)
+        await stack.enter_async_context(joining)
         await stack.enter_async_context(indexing(runtime.temporal))
         await stack.enter_async_context(reconciling(runtime))
         await stack.enter_async_context(updating_cards(runtime))

@@ -12,6 +12,7 @@ from sayso.agents.serving import ServedAgent
 from sayso.core import endings, forms
 from sayso.core.budgets import overdrawn
 from sayso.core.endings import Ending
+from sayso.core.erasure import was_erased
 from sayso.core.errors import Invalid
 from sayso.core.executed import AskAgain
 from sayso.core.subjects import Subject
@@ -36,7 +37,8 @@ class Recheck:
 
     async def run(self) -> Ready | Ending | AskAgain:
         job, seen = self._job, self._job.subject
-        assert seen.call
+        if seen.call is None:  # A workflow that was reset has taken up what erasure left.
+            raise was_erased(job.order.run_id)
         try:
             tool = await self._agent.tool(seen.call.server, seen.call.tool, now=True)
         except ServerDown as error:

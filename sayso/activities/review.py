@@ -48,7 +48,8 @@ class Review(Activities):
     @activity_named(Activity.CHECK_EDIT)
     async def check_edit(self, edit: EditInput) -> EditChecked:
         """Put edited arguments through the tool's validation and the policy, like the first."""
-        before, ref = await self.ledger.values.subject(edit.subject), edit.arguments_ref
+        before = await self.ledger.values.subject_of(edit.subject, workflow_id())
+        ref = edit.arguments_ref
         try:
             arguments = await self.ledger.values.get(ref) if ref else edit.arguments or {}
             after = await self._edited(before, arguments, edit.in_run)
@@ -108,7 +109,7 @@ class Review(Activities):
     @activity_named(Activity.CHECK_FORM)
     async def check_form(self, reply: FormInput) -> EditRefused | None:
         """Put a form's answer through its schema, and then through its class's own validators."""
-        subject = await self.ledger.values.subject(reply.subject)
+        subject = await self.ledger.values.subject_of(reply.subject, workflow_id())
         call, name = subject.call, subject.form_class
         assert subject.shown.form
         try:

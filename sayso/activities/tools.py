@@ -68,7 +68,7 @@ class Tools(Activities):
 
     async def _execute(self, order: ExecuteInput) -> Executed:
         await self.note_delay(order.run_id)
-        job = Execution(order, await self.ledger.calls.to_run(order.run_id, order.subject))
+        job = Execution(order, await self.ledger.values.subject_of(order.subject, order.run_id))
         recheck = Recheck(self.runtime, job, await self._agent(job))
         checked = await recheck.run()
         try:

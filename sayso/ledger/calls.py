@@ -16,7 +16,7 @@ from sayso.core.subjects import Subject
 from sayso.core.text import shorten
 from sayso.core.verdicts import Call, Verdict
 from sayso.core.withholding import without_notes
-from sayso.ledger import budgets, owners, parts, values
+from sayso.ledger import budgets, parts, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls, executions, requests
@@ -130,12 +130,6 @@ class Calls(Store):
     @reads
     def subject(self, tx: Tx, id: str) -> Subject:
         ref = tx.execute(sa.select(calls.c.subject).where(calls.c.id == id)).scalar_one()
-        return values.subject(tx, ref)
-
-    @reads
-    def to_run(self, tx: Tx, run_id: str, ref: str) -> Subject:
-        """Return the subject that a run's workflow means to run. Raises `Erased` after a reset."""
-        owners.refuse_if_erased(tx, run_id)
         return values.subject(tx, ref)
 
     async def past(self) -> AsyncIterator[PastCall]:

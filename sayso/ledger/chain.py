@@ -17,7 +17,8 @@ from sayso.ledger.schema import chain
 HASHED = ("number", "about", "part", "facts", "content", "signer")
 _HEAD = sa.select(chain.c.number, chain.c.at, chain.c.hash, chain.c.signer)
 _HEAD = _HEAD.order_by(chain.c.number.desc()).limit(1)
-_INSERT = chain.insert()
+# With RETURNING, SQLAlchemy sends all the rows in one statement.
+_INSERT = chain.insert().returning(chain.c.number)
 _LINKS = sa.select(*chain.c["number", "at", "about", "part", "facts", "content", "salt"]).where(
     chain.c.about.in_(sa.bindparam("abouts", expanding=True))
 )

@@ -35,6 +35,8 @@ class Process(Record):
     """Why its config file was last refused, if that is not what it runs."""
     keys: tuple[str, ...] | None = None
     """The ids of its encryption keys. None means an earlier release, which keeps no chain."""
+    has_own_codec: bool = False
+    """Whether a worker's Temporal client has the user's codec."""
 
     def __str__(self) -> str:
         return f"the {self.role} {self.pid} on {self.host}"

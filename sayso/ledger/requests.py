@@ -177,8 +177,7 @@ class Requests(Store):
 
         Raises `Overdrawn`, and stores nothing, if policy allowed a call that does not fit a budget.
         """
-        owners.refuse_if_erased(tx, state.workflow_id)
-        subject = values.subject(tx, state.subject)
+        subject = values.subject_of(tx, state.subject, state.workflow_id)
         if insert(tx, state, subject, opened_by):
             if by_policy(state):
                 budgets.reserve(tx, {state.call_id: subject}, None, state.created_at)

@@ -24,6 +24,7 @@ def body_of(ref: sa.ColumnElement[str]) -> sa.ScalarSelect[Any]:
 
 
 _GET = sa.select(values.c.body).where(values.c.ref == sa.bindparam("ref")).limit(1)
+_OWN = _GET.where(values.c.owner == sa.bindparam("owner"))
 
 
 def put(tx: Tx, subject: Subject, owner: str) -> str:
@@ -34,7 +35,7 @@ def put(tx: Tx, subject: Subject, owner: str) -> str:
 
 def adopt(tx: Tx, ref: str, owner: str) -> None:
     """Give an owner its own copy of a value, if an earlier release stored it."""
-    if row := tx.first(_GET.where(values.c.owner == UNOWNED), ref=ref):
+    if row := tx.first(_OWN, ref=ref, owner=UNOWNED):
         tx.insert_new(values, ref=ref, owner=owner, body=row.body)
 
 
@@ -50,6 +51,14 @@ def get(tx: Tx, ref: str) -> Any:
 
 def subject(tx: Tx, ref: str) -> Subject:
     return Subject.model_validate(get(tx, ref))
+
+
+def subject_of(tx: Tx, ref: str, owner: str) -> Subject:
+    """Return a subject for its owner to act on. Raises `Erased`, though another may have a copy."""
+    if row := tx.first(_OWN, ref=ref, owner=owner):
+        return Subject.model_validate(row.body)
+    owners.refuse_if_erased(tx, owner)
+    return subject(tx, ref)
 
 
 class Values(Store):
@@ -82,3 +91,7 @@ class Values(Store):
     @reads
     def subject(self, tx: Tx, ref: str) -> Subject:
         return subject(tx, ref)
+
+    @reads
+    def subject_of(self, tx: Tx, ref: str, owner: str) -> Subject:
+        return subject_of(tx, ref, owner)

@@ -131,6 +131,7 @@ class LiveProcesses:
         role: Literal["worker", "api"],
         agents: Sequence[AgentInfo] = (),
         slots: Mapping[Lane, int] | None = None,
+        has_own_codec: bool = False,
     ) -> AsyncIterator[None]:
         """Publish this process, and keep the view of the others fresh."""
         me = Process(
@@ -141,6 +142,7 @@ class LiveProcesses:
             **self._present(),
             agents=tuple(agents),
             keys=self._ledger.db.keys.ids,
+            has_own_codec=has_own_codec,
             slots={str(lane): count for lane, count in (slots or {}).items()},
         )
         if role == "worker":

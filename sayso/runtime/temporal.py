@@ -56,6 +56,11 @@ class Temporal:
         if client:
             self._adopt(client)
 
+    @property
+    def has_own_codec(self) -> bool:
+        """Whether the user's client has a payload codec. It is known once that has connected."""
+        return bool(self._clients and self._clients[0].data_converter.payload_codec)
+
     async def client(self) -> Client:
         """Connect on first use, so that an API can start while Temporal is down."""
         return (self._clients or await self._connect())[1]

@@ -31,6 +31,7 @@ from sayso.core.people import Principal
 from sayso.core.reassigning import leavers, reassign
 from sayso.core.requests import Reassigned, Request
 from sayso.core.roster import Roster
+from sayso.core.text import listed
 from sayso.core.withholding import without_notes
 from sayso.runtime.clients import SIGNAL_ID
 from sayso.runtime.runtime import Runtime
@@ -251,11 +252,37 @@ async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
     once = {SIGNAL_ID: str(uuid.UUID(digest(same)[:32]))}
     try:
         async with runtime.temporal.calling() as client:
+            await _require_readers(runtime)
             workflow = client.get_workflow_handle(request.workflow_id)
             await workflow.signal(action_of(signal.body), signal.payload(), rpc_metadata=once)
     except RPCError:
         return False
     return True
+
+
+async def _require_readers(runtime: Runtime) -> None:
+    """Hold a decision back while a worker is up that would take it for a malformed one.
+
+    That worker's history of the run would then not replay on one that can read it.
+    """
+    temporal = runtime.temporal
+
+    def deaf() -> list[str]:
+        workers = (each for each in runtime.processes.live if each.role == "worker")
+        return [
+            str(worker)
+            for worker in workers
+            if (temporal.keys and worker.keys is None)
+            or (temporal.has_own_codec and not worker.has_own_codec)
+        ]
+
+    if deaf():
+        await runtime.processes.refresh()
+    if names := deaf():
+        raise Unavailable(
+            f"The decision was not sent, because {listed(names, 'and')} could not decode it. Give "
+            "every worker this release and the API's SAYSO_TEMPORAL_CLIENT, and send it again."
+        )
 
 
 def _error(refusal: Refusal, request: Request) -> SaysoError:

@@ -32,7 +32,7 @@ IN_THE_LEDGER = [
     *("waiting-question", "waiting-edited", "waiting-sub-agent", "waiting-form", "follow-up"),
     *("over-budget", "deputy", "facts-reopened", "waiting-reassigned"),
 ]
-# A committed ledger has values under this key, so that the format of ciphertext cannot change.
+# A committed ledger is partly encrypted and signed with this, so that neither format can change.
 RECORDED_KEY = "c2F5c28ncyByZWNvcmRlZCBsZWRnZXJzLCBwdWJsaWM="
 _SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=30"]
 
@@ -64,7 +64,7 @@ async def record(folder=HERE):
             for name in IN_THE_LEDGER:
                 await play(name)
             await stack.ledger.erasure.erase("facts-reopened", "sayso erase")
-            stack.use(encryption_keys=RECORDED_KEY)
+            stack.use(encryption_keys=RECORDED_KEY, signing_key=RECORDED_KEY)
             await stack.deploy()
             await play("approve")
             await stack.stop_worker()

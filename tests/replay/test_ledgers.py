@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from base64 import b64decode
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from temporalio.api.common.v1 import Payload
 
 from sayso.activities.conversation import Conversation
 from sayso.core.names import RUN_WORKFLOW
@@ -17,9 +19,10 @@ from sayso.core.people import Principal
 from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
 from sayso.ledger.executions import Claimed, Owner
-from sayso.ledger.keys import Keys
+from sayso.ledger.keys import Keys, SigningKey
 from sayso.ledger.migrate import MIGRATIONS, known_revisions
 from sayso.ledger.verifying import Verification
+from sayso.runtime.codecs import EncryptionCodec
 from tests.replay.record import HERE, RECORDED_KEY, ledger_path, read
 from tests.replay.world import World
 
@@ -76,7 +79,9 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
     def ids_of(records):
         return sorted(record.id for record in records)
 
-    with closing(Ledger(database_url, Keys(RECORDED_KEY))) as ledger:
+    with closing(
+        Ledger(database_url, Keys(RECORDED_KEY), signer := SigningKey(RECORDED_KEY))
+    ) as ledger:
         assert await ledger.migrate() == (dump.stem, known_revisions()[-1])
         with ledger.db.reading() as tx:
             for name, table in schema.metadata.tables.items():
@@ -85,9 +90,9 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
                     assert {row.ref for row in rows} == {row["ref"] for row in old[name]}
                 elif name == "ledger_identity":  # It has got a key beside its id, if it had none.
                     assert len(rows) == 2
-                elif name in old or name != "chain":
+                elif name in old or name not in ("chain", "encryption_keys"):
                     assert len(rows) == len(old.get(name, ())), name
-        assert list(Verification(ledger.db).faults()) == []
+        assert list(Verification(ledger.db, [signer.public]).faults()) == []
 
         admin = Principal(name="ana", admin=True)
         assert ids_of((await ledger.runs.list()).items) == ids("runs")
@@ -105,6 +110,8 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
             whole = await ledger.turns.progress(row["run_id"], row["step"] + 1, 0)
             assert Conversation().plus(whole.past.entries).turns == row["step"] + 1
         for row in old["runs"]:
+            if row.get("erased_at"):
+                continue
             transcript = await ledger.transcripts.page(row["id"], 500, None)
             own = [m for m in transcript if (m.run_id, m.role) == (row["id"], "assistant")]
             assert len(own) == sum(turn["run_id"] == row["id"] for turn in old["turns"])
@@ -126,7 +133,7 @@ async def test_a_run_that_was_recorded_as_waiting_goes_on(dump, database_url, sa
     """A server cannot be handed a history. So this does what a reset to its first event does."""
     restore(dump, database_url)
     world, run = World(), "waiting-edited"
-    keys = {"encryption_keys": RECORDED_KEY}
+    keys = {"encryption_keys": RECORDED_KEY, "signing_key": RECORDED_KEY}
     stack = await sayso(world.agent, database_url=database_url, settings=keys)
     await stack.stop_worker()
     (request,) = (await stack.ledger.requests.list(run_id=run)).items
@@ -174,3 +181,13 @@ async def test_requests_of_the_first_release_gain_search_revisions_and_results(d
         assert [(each.by, each.since) for each in unfilled.revisions] == [("ben", None)]
         await ledger.migrate()
         assert await found('"waiting-edited" finance') == [edited]
+
+
+async def test_a_payload_that_was_encrypted_for_a_history_still_opens():
+    metadata = {"encoding": b"binary/sayso-encrypted", "encryption-key-id": b"1233b0cd"}
+    data = b64decode(
+        "pIFfOUJlMUl8MbGaLn7TK/L2Xv6K//WsbK70ez8pEss06prmmLjZCxnCK30iyD4G2OimpOGxHFdrOyJf"
+    )
+    codec = EncryptionCodec(Keys(RECORDED_KEY))
+    (opened,) = await codec.decode([Payload(metadata=metadata, data=data)])
+    assert (opened.metadata["encoding"], opened.data) == (b"json/plain", b'"kept"')

@@ -19,6 +19,7 @@ from tests.support.docs import EXAMPLES, PAGES, ROOT, blocks, pages_with, text_o
 SELF_CONTAINED = ["docs/agents.md", "docs/approval-terms.md", "docs/deciders.md"]
 SELF_CONTAINED += ["docs/runs.md", "docs/sub-agents.md", "docs/mcp-tools.md", "docs/facts.md"]
 RUN_ELSEWHERE = ["README.md", "docs/client.md", "docs/external-agents.md", "docs/testing.md"]
+RUN_ELSEWHERE += ["docs/hosting.md"]
 
 
 def prose(page):

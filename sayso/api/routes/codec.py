@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.api.auth import authenticate
 from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.runtime import Runtime
 from sayso.services import codec
 
 router = APIRouter(prefix="/codec", include_in_schema=False)
@@ -29,11 +30,11 @@ async def convert(
 class ForTemporalUi:
     """Lets pages of the Temporal UI call these routes, and no others."""
 
-    def __init__(self, app: ASGIApp, ui_url: str | None) -> None:
+    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app = app
         self._with_cors = CORSMiddleware(
             app,
-            allow_origins=list(filter(None, [_origin(ui_url)])),
+            allow_origins=list(filter(None, [_origin(runtime.settings.temporal_ui_url)])),
             allow_methods=["POST"],
             allow_headers=["*"],
             allow_credentials=True,

@@ -1,9 +1,12 @@
 import json
+from base64 import b64decode
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from hashlib import sha256
 
 import pytest
 import sqlalchemy as sa
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from sayso.core import timeline
 from sayso.core.errors import Unreadable
@@ -209,6 +212,12 @@ async def test_a_signed_export_is_checked_with_the_public_key_alone(
     assert "--agent support" in await check(
         a, b, c, end, "", status=0, encoding="utf-8-sig", gap="\r\n"
     )
+    # As the manual tells an auditor to, without Sayso.
+    seal = (record := json.loads(a)).pop("seal")
+    signature = b64decode(seal.pop("signature"))
+    digest = sha256(json.dumps([record, seal], sort_keys=True, separators=(",", ":")).encode())
+    public = Ed25519PublicKey.from_public_bytes(b64decode(PUBLIC))
+    public.verify(signature, f"sayso export\n{digest.hexdigest()}".encode())
     named = f"line 2 (call {json.loads(b)['call_id']})"
     changed = await check(a, b.replace('"ben"', '"dee"'), c, end)
     assert f"{named}: it was changed" in changed and "1 fault." in changed

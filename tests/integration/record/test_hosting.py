@@ -1,5 +1,6 @@
 """A team with its own Temporal client: its codec, its interceptor, and its own process."""
 
+import asyncio
 import sys
 import uuid
 from dataclasses import replace
@@ -11,14 +12,17 @@ from temporalio.worker import Worker
 
 from sayso import Client as SaysoClient
 from sayso import ConfigError, Unavailable
+from sayso.dev.ports import is_listening
 from sayso.hosting import encryption_codec, run_api, run_worker
 from sayso.ledger.keys import new_key
 from sayso.runtime.temporal import Temporal
 from tests.support import own_client
+from tests.support.docs import blocks
 from tests.support.markers import Marked
 from tests.support.own_workflows import Asker
 from tests.support.servers import free_port
 from tests.support.shop import REFUND
+from tests.support.stack import eventually
 
 KEY = new_key()
 
@@ -71,6 +75,35 @@ async def test_sayso_runs_in_a_users_process_with_their_codec_and_interceptor(
         paying = {"tool": "pay", "arguments": {"to": marked.argument}}
         assert (await asked(client, site, paying, approve))["arguments"] == paying["arguments"]
     assert marked.in_files(temporal_server.folder, "temporal.db*") == set()
+
+
+async def test_a_decision_waits_while_a_worker_lacks_the_codec(site, sayso, shop, temporal_server):
+    stack = await sayso(shop.agent(REFUND), on=await Client.connect(temporal_server.address))
+    request = await stack.pending(run := await stack.start())
+    stack.temporal = await own_client.connect()
+    await stack.stop_api()
+    await stack.start_api()
+    held = await stack.approve(request)
+    assert held.status_code == 503 and "could not decode it" in held.text
+    await stack.stop_worker()
+    await stack.start_worker()
+    await stack.approve(request)
+    await stack.ended(run)
+
+
+async def test_the_manuals_program_serves_a_run(site, cli, shop, temporal_server):
+    (program,), port, names = blocks("docs/hosting.md", "python"), free_port(), {}
+    exec(
+        program.replace("127.0.0.1:7233", temporal_server.address).replace("8000", str(port)), names
+    )
+    token = (await cli("token", "create", "dev")).out.split()[0]
+    serving = asyncio.create_task(names["serve"]([shop.agent()], stop := asyncio.Event()))
+    await eventually(lambda: serving.done() or is_listening(port))
+    async with SaysoClient(f"http://127.0.0.1:{port}", token) as api:
+        run = await api.start_run("support", "Go.")
+        assert (await api.get_run(run.id, wait=30)).status == "completed"
+    stop.set()
+    await serving
 
 
 @pytest.mark.parametrize("has_codec", [False, True])
