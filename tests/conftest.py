@@ -2,34 +2,22 @@ import gc
 import os
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 
 import pytest
 from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
 from sayso.core.errors import Unavailable
-from sayso.ledger.keys import Keys, new_key
-from sayso.runtime.codecs import EncryptionCodec
 from sayso.runtime.payloads import CONVERTER
 from tests.support.programs import time_skipping_server
 from tests.support.servers import PgBouncer, Postgres, TemporalServer
 
-KEYS = {"encryption_keys": new_key(), "signing_key": new_key()}
 # Each test process imports every library, and the collector would keep walking through them all.
 gc.set_threshold(50_000, 20)
 
 
-class _Decrypting(EncryptionCodec):
-    """For a test's own client under `--keys`, whose signals stay as plain as an operator's."""
-
-    async def encode(self, payloads):
-        return list(payloads)
-
-
 def pytest_addoption(parser):
     parser.addoption("--firefox", action="store_true", help="Test Back and ticks in Firefox.")
-    parser.addoption("--keys", action="store_true", help="Encrypt and sign in every `sayso` stack.")
 
 
 def pytest_collection_finish():
@@ -61,12 +49,8 @@ def temporal_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-async def temporal(temporal_server, request):
-    codec = (
-        _Decrypting(Keys(KEYS["encryption_keys"])) if request.config.getoption("--keys") else None
-    )
-    converter = replace(CONVERTER, payload_codec=codec)
-    return await Client.connect(temporal_server.address, data_converter=converter)
+async def temporal(temporal_server):
+    return await Client.connect(temporal_server.address, data_converter=CONVERTER)
 
 
 @pytest.fixture(scope="session")
@@ -122,7 +106,7 @@ async def stacks():
 
 
 @pytest.fixture
-def sayso(temporal, tmp_path, stacks, request):
+def sayso(temporal, tmp_path, stacks):
     """`stack = await sayso(agent, rules=[...])`, with any other keys of sayso.yaml.
 
     `on=` takes the `time_skipping` environment or another Temporal client. `settings=` takes
@@ -132,8 +116,6 @@ def sayso(temporal, tmp_path, stacks, request):
 
     async def start(*agents, on=temporal, database_url=None, **config):
         client, now = (on, None) if isinstance(on, Client) else (on.client, on.get_current_time)
-        if request.config.getoption("--keys"):
-            config["settings"] = KEYS | config.get("settings", {})
         stack = Stack(client, tmp_path / uuid.uuid4().hex[:6], agents, config, database_url, now)
         stacks.append(stack)
         await stack.start_api()

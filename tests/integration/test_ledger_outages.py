@@ -229,7 +229,7 @@ async def test_sqlites_lasting_errors_are_no_outages(on_file):
 async def test_a_full_sqlite_file_is_an_outage(on_file):
     with pytest.raises(Unavailable, match="full"), on_file.db.writing() as tx:
         tx.execute(sa.text("PRAGMA max_page_count = 1"))
-        tx.execute(sa.text("INSERT INTO large_values VALUES ('a', zeroblob(1000000))"))
+        tx.execute(sa.text("INSERT INTO large_values (ref, body) VALUES ('a', zeroblob(1000000))"))
 
 
 async def test_a_locked_sqlite_file_is_an_outage(on_file, monkeypatch):

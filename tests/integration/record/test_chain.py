@@ -20,8 +20,6 @@ from tests.support.shop import REFUND
 
 KEY = new_key()
 PUBLIC = SigningKey(KEY).public.text
-PLAIN = {"encryption_keys": None, "signing_key": None}
-SIGNED = PLAIN | {"signing_key": KEY}
 PAY = "(SELECT id FROM calls WHERE tool = 'pay' AND run_id IS NOT NULL)"
 OTHER_VOTER = """UPDATE requests SET state = replace(state, '"by":"ben"', '"by":"dee"')"""
 LONG_AGO = "'2020-01-01 00:00:00.000000'"
@@ -79,7 +77,7 @@ def rewrite_chain(stack):
     return closing(Ledger(stack.settings.ledger_url))
 
 
-async def approved(sayso, shop, monkeypatch, settings, runs=1):
+async def approved(sayso, shop, monkeypatch, runs=1, **settings):
     stack = await sayso(shop.agent(REFUND), settings=settings)
     settings_of(stack, monkeypatch)
     for _ in range(runs):
@@ -92,7 +90,7 @@ async def test_a_changed_or_deleted_row_of_each_table_is_named(
     sayso, database_url, cli, monkeypatch
 ):
     marked = Marked()
-    stack = await sayso(marked.agent, rules=RULES, database_url=database_url, settings=PLAIN)
+    stack = await sayso(marked.agent, rules=RULES, database_url=database_url)
     settings_of(stack, monkeypatch)
     run = await marked.finish(stack, await marked.start(stack))
     await marked.external(stack)
@@ -120,7 +118,7 @@ async def test_a_changed_or_deleted_row_of_each_table_is_named(
 
 async def test_a_later_write_does_not_vouch_for_an_earlier_change(sayso, shop):
     two = {"tool": "refund", "effect": "ask", "quorum": 2}
-    stack = await sayso(shop.agent(REFUND), rules=[two], settings=PLAIN)
+    stack = await sayso(shop.agent(REFUND), rules=[two])
     await stack.approve(request := await stack.pending(run := await stack.start()), "ben")
     with stack.ledger.db.writing() as tx:
         tx.execute(sa.text("UPDATE runs SET started_by = 'dee'"))
@@ -138,7 +136,7 @@ async def test_a_later_write_does_not_vouch_for_an_earlier_change(sayso, shop):
 async def test_only_a_checkpoint_shows_an_unsigned_chain_rewritten_whole(
     sayso, shop, cli, monkeypatch, tmp_path
 ):
-    stack = await approved(sayso, shop, monkeypatch, PLAIN)
+    stack = await approved(sayso, shop, monkeypatch)
     point = (await cli("audit", "checkpoint")).out
     (tmp_path / "points").write_text(f"\ufeff{point}\n{point}".replace("\n", "\r\n"))
     check = "audit", "verify", "--checkpoint", "points"
@@ -161,7 +159,7 @@ async def test_only_a_checkpoint_shows_an_unsigned_chain_rewritten_whole(
 async def test_a_signed_chain_cannot_be_added_to_or_rewritten_without_the_key(
     sayso, shop, cli, monkeypatch
 ):
-    stack = await approved(sayso, shop, monkeypatch, PLAIN)
+    stack = await approved(sayso, shop, monkeypatch)
     stack.use(signing_key=KEY)
     await stack.deploy()
     await stack.approve(await stack.pending(run := await stack.start()), "ben")
@@ -193,7 +191,7 @@ async def test_a_signed_chain_cannot_be_added_to_or_rewritten_without_the_key(
 async def test_a_signed_export_is_checked_with_the_public_key_alone(
     sayso, shop, cli, monkeypatch, tmp_path
 ):
-    stack = await approved(sayso, shop, monkeypatch, SIGNED, runs=3)
+    stack = await approved(sayso, shop, monkeypatch, runs=3, signing_key=KEY)
     assert (await cli("keys", "public")).out.strip() == PUBLIC
     a, b, c, end = (await cli("audit", "export", "--agent", "support")).out.splitlines()
     elsewhere = (await cli("audit", "export")).out.splitlines()[1]

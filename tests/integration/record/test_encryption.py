@@ -47,8 +47,7 @@ async def test_a_key_is_turned_on_and_then_rotated_while_runs_wait(
     sayso, database_url, temporal_server, cli, monkeypatch
 ):
     marked = Marked()
-    settings = {"encryption_keys": None}
-    stack = await sayso(marked.agent, rules=RULES, database_url=database_url, settings=settings)
+    stack = await sayso(marked.agent, rules=RULES, database_url=database_url)
     ended = await marked.finish(stack, await marked.start(stack))
     await marked.external(stack)
     # With no key the markers are there to be found, so the checks for them can fail.
@@ -83,7 +82,7 @@ async def test_a_key_is_turned_on_and_then_rotated_while_runs_wait(
 async def test_a_worker_without_the_key_leaves_runs_waiting_for_one_that_has_it(
     sayso, shop, caplog
 ):
-    stack = await sayso(shop.agent(REFUND), settings={"encryption_keys": None})
+    stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(waiting := await stack.start())
     stack.use(**KEYED)
     await stack.stop_api()
@@ -133,7 +132,7 @@ async def test_damaged_ciphertext_is_named_and_the_run_goes_on_once_it_is_restor
 
 
 async def test_a_key_that_has_encrypted_nothing_locks_nobody_out(sayso, cli, monkeypatch):
-    stack = await sayso(settings={"encryption_keys": None})
+    stack = await sayso()
     settings_of(stack, monkeypatch)
     monkeypatch.setenv("SAYSO_ENCRYPTION_KEYS", NEW)
     await cli("token", "create", "dev")

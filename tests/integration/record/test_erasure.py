@@ -20,7 +20,6 @@ from tests.support.shop import REFUND
 from tests.support.stack import eventually
 from tests.support.visitor import Visitor, words
 
-PLAIN = {"encryption_keys": None}
 CONTENT = {"arguments", "question", "context", "facts", "reason", "digest", "proposed_digest"}
 
 
@@ -41,7 +40,7 @@ async def test_content_goes_from_every_table_and_who_decided_stays(
     sayso, database_url, cli, monkeypatch
 ):
     marked = Marked()
-    stack = await sayso(marked.agent, rules=RULES, database_url=database_url, settings=PLAIN)
+    stack = await sayso(marked.agent, rules=RULES, database_url=database_url)
     settings_of(stack, monkeypatch)
     run = await marked.finish(stack, await marked.start(stack))
     outside = await marked.external(stack)
@@ -76,7 +75,7 @@ async def test_content_goes_from_every_table_and_who_decided_stays(
 
 async def test_nothing_runs_again_after_erasure(sayso, cli, monkeypatch):
     marked = Marked()
-    stack = await sayso(marked.agent, rules=RULES, settings=PLAIN)
+    stack = await sayso(marked.agent, rules=RULES)
     settings_of(stack, monkeypatch)
     run = await marked.finish(stack, await marked.start(stack))
     outside = await marked.external(stack)
@@ -155,7 +154,7 @@ async def test_a_tool_that_reports_after_erasure_leaves_its_outcome_and_no_conte
         await eventually(lambda: release, 60)
         return marked.result
 
-    stack = await sayso(shop.agent(call("slow"), tools=[slow]), settings=PLAIN)
+    stack = await sayso(shop.agent(call("slow"), tools=[slow]))
     run = await stack.start()
     await eventually(lambda: started)
     await stack.temporal.get_workflow_handle(run).terminate()
