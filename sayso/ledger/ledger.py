@@ -88,7 +88,8 @@ class Ledger(Store):
             self.vouches = take_in(self.db)
             return revisions
 
-        return await self.db.run(work, self.db.writers, None)
+        # Not on the one thread of SQLite's writers, which a worker that is running needs meanwhile.
+        return await self.db.run(work, self.db.readers, None)
 
     @reads
     def require_signing_key(self, tx: Tx) -> None:

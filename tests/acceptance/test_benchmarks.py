@@ -7,7 +7,7 @@ from argparse import Namespace
 
 import pytest
 
-from benchmarks import commands, suggestions
+from benchmarks import commands, lab, record, suggestions
 from benchmarks.lab import ROOT, Contender
 from benchmarks.report import Target
 from benchmarks.users import WrongResult
@@ -87,3 +87,11 @@ def test_a_miss_is_shown_as_a_miss():
 
     assert (delay["must"], delay["aim"]) == ("≤ 1.5: met", "≤ 1: **MISSED**")
     assert (rate["must"], rate["aim"]) == ("≥ 9: **MISSED**", "≥ 7: met")
+
+
+async def test_the_jobs_on_a_whole_ledger_are_measured_doing_all_of_it():
+    async with lab.opened() as bench:
+        # It raises unless each job reports every run.
+        figures = await record._jobs(bench, "SQLite", 20)
+    assert figures.keys() == {"verify", "rotate", "retention"}
+    assert all(megabytes > 0 for megabytes, _ in figures.values())

@@ -8,8 +8,10 @@ import sqlalchemy as sa
 from sayso import Agent
 from sayso.agents.scripted import call, scripted
 from sayso.core.errors import Unreadable
-from sayso.ledger import Ledger, searching
+from sayso.core.messages import RunInput
+from sayso.ledger import Ledger, schema, searching
 from sayso.ledger.keys import Keys, new_key
+from sayso.ledger.rotation import Rotation
 from tests.support.markers import KINDS, RULES, Marked, closed, settings_of
 from tests.support.shop import REFUND
 from tests.support.stack import eventually
@@ -222,3 +224,21 @@ async def test_a_bad_key_is_named_without_being_quoted(cli, monkeypatch, tmp_pat
     said = (await cli("migrate", status=1)).err
     assert cause in said and keys[:6] not in said
     assert not (tmp_path / ".sayso").exists()
+
+
+async def test_rotation_does_not_undo_a_write_that_came_after_it_read(database_url, monkeypatch):
+    with closing(Ledger(database_url)) as ledger:
+        await ledger.migrate()
+        await ledger.runs.create("r", RunInput(agent="a", input="before"))
+    write = Rotation._write
+
+    def overtaken(self, table, changes):
+        if table is schema.runs:
+            with self.db.writing() as tx:
+                tx.update(table, "r", input="after")
+        write(self, table, changes)
+
+    monkeypatch.setattr(Rotation, "_write", overtaken)
+    with closing(Ledger(database_url, Keys(NEW))) as ledger:
+        assert list(Rotation(ledger.db).faults()) == []
+        assert (await ledger.runs.get("r")).input == "after"
