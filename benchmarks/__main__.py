@@ -39,7 +39,7 @@ _SIZES = (
     ("--streams", 500, "streams: idle connections"),
     ("--splits", 200, "suggestions: random halvings of the tasks"),
     ("--calls", 40, "hook: timed calls for each client"),
-    ("--kept", 20_000, "record: runs in the ledger, compared with a tenth of them"),
+    ("--kept", 10_000, "record: runs in the ledger, compared with a tenth of them"),
     ("--rules", 1000, "policy: rules, with three times as many people"),
 )
 

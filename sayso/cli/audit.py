@@ -127,14 +127,19 @@ def verify(
         checking = ExportCheck(export, trusted)
         faults.add(checking.faults())
         faults.conclude(f"{export} is not what Sayso wrote")
-        return typer.echo(visible(checking.summary()))
+        typer.echo(visible(checking.summary()))
+        if checking.ledger_faults:
+            raise SaysoError(
+                f"The ledger had {counted(checking.ledger_faults, 'fault')} at that time."
+            )
+        return None
     points = [point for file in checkpoints or () for point in read_checkpoints(file)]
 
     async def work(ledger: "Ledger") -> list[str]:
         verification = Verification(ledger.db, trusted)
         faults.add(verification.faults())
         faults.add(filter(None, (check(ledger, point, trusted) for point in points)))
-        faults.conclude("The record is not what Sayso wrote")
+        faults.conclude("The record is not what Sayso wrote", verification.hint())
         return verification.summary(max(points, key=lambda point: point.links, default=None))
 
     return typer.echo("\n".join(on_ledger(data_dir, work)))
@@ -146,9 +151,39 @@ def checkpoint(data_dir: LedgerDir = None) -> None:
     from sayso.ledger.checkpoints import take
 
     async def work(ledger: "Ledger") -> str:
+        await ledger.require_signing_key()
         return take(ledger).model_dump_json()
 
     typer.echo(on_ledger(data_dir, work))
+
+
+@app.command()
+def accept(
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    public_keys: PublicKeys = None,
+    data_dir: LedgerDir = None,
+) -> None:
+    """Take changed and added records into the chain as they stand, once you know their cause.
+
+    The chain then vouches only from now, and earlier checkpoints fail.
+    """
+    from sayso.ledger.intake import take_in
+    from sayso.ledger.verifying import Verification, still_upgrading
+
+    async def work(ledger: "Ledger") -> None:
+        await ledger.require_signing_key()
+        faults = _Faults()
+        faults.add(Verification(ledger.db, _trusted(public_keys)).faults())
+        if not faults.count:
+            return typer.echo("The record has no fault, so there is nothing to accept.")
+        if not yes:
+            typer.confirm("Vouch for the record as it stands, and only from now?", abort=True)
+        if not take_in(ledger.db, again=True):
+            with ledger.db.reading() as tx:
+                raise still_upgrading(tx)
+        return typer.echo("The chain vouches from now. What was removed is still reported.")
+
+    on_ledger(data_dir, work)
 
 
 @app.command()
@@ -181,9 +216,9 @@ class _Faults:
                 self._lately[fault], self.count = True, self.count + 1
                 typer.echo(visible(fault), err=True)
 
-    def conclude(self, verdict: str) -> None:
+    def conclude(self, verdict: str, hint: str = "") -> None:
         if self.count:
-            raise SaysoError(f"{verdict}: {counted(self.count, 'fault')}.")
+            raise SaysoError(f"{verdict}: {counted(self.count, 'fault')}.{hint}")
 
 
 def _trusted(given: list[str] | None) -> "list[PublicKey]":

@@ -32,7 +32,11 @@ def erase(
             owners += await ledger.erasure.owners_named(id)
         try:
             for owner in await ledger.erasure.newest_first(owners):
-                erased = await ledger.erasure.erase(owner, "sayso erase")
+                erased, faults = await ledger.erasure.erase(
+                    owner, "sayso erase", despite_faults=True
+                )
+                for fault in faults:
+                    typer.echo(visible(f"It was not what Sayso wrote. {fault}"), err=True)
                 below = f", with {counted(len(erased) - 1, 'run')} below it" * (len(erased) > 1)
                 said = "Erased the {}{}." if erased else "The {}{} was erased already."
                 typer.echo(visible(said.format(name_of(owner), below)))

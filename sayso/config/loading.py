@@ -180,7 +180,7 @@ def _public(written: Any, source: Source) -> dict[str, tuple[str, ...]]:
 
 def _retention(data: JsonObject, source: Source) -> float | None:
     try:
-        return None if data.get("retention") is None else parse_retention(data["retention"])
+        return parse_retention(data["retention"] or "") if "retention" in data else None
     except ValueError as error:
         source.fault(("retention",), f"{error}.")
         return None

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sayso.core.errors import Unreadable
 from sayso.core.ids import digest, keyed
 from sayso.ledger.keys import SigningKey
-from sayso.ledger.parts import BEGINNING, Part, moment
+from sayso.ledger.parts import BEGINNING, TAMPERED, Part, moment
 from sayso.ledger.schema import chain
 
 HASHED = ("number", "about", "part", "facts", "content", "signer")
@@ -34,7 +34,7 @@ def head(connection: sa.Connection) -> Any:
 def beginning(connection: sa.Connection) -> Any:
     """Return the link from which the chain vouches, or None if it does not yet."""
     query = sa.select(chain.c.number, chain.c.at).where(chain.c.about == BEGINNING.about)
-    return min(connection.execute(query), default=None)
+    return max(connection.execute(query), default=None)
 
 
 def prepare(part: Part, secret: str) -> dict[str, Any]:
@@ -90,13 +90,14 @@ def differences(parts: Sequence[Part], links: Links, secret: str, begun: int) ->
     erased = any(part.name == "erasure" for part in parts)
     for part in parts:
         if not (its := links.get(part.name)):
-            yield f"its {part.name} is not in the chain"
+            yield from () if part.is_initial else [f"its {part.name} is not in the chain"]
         elif not matches(part, its[-1], secret, erased=erased):
             yield f"its {part.name} was changed"
         elif len(its) > 1 and its[-1].number > begun and not part.may_change:
             yield f"its {part.name} was changed, and link {its[-1].number} was added to match"
     names = [part.name for part in parts]
-    yield from (f"its {name} was removed" for name in links if name not in names)
+    for name in (name for name in links if name not in names):
+        yield "it had faults when it was erased" if name == TAMPERED else f"its {name} was removed"
     if len(set(names)) < len(names):
         yield "a part of it is there twice"
 

@@ -69,6 +69,11 @@ def check(ledger: Ledger, point: Checkpoint, trusted: Sequence[PublicKey]) -> st
         return f"{name}: it is of another ledger."
     with ledger.db.reading() as tx:
         link = tx.first(sa.select(schema.chain.c.hash).filter_by(number=point.links))
+        begun = chain.beginning(tx.connection)
     if link is None:
         return f"{name}: the chain had {point.links:,} links then, and has been cut short."
-    return None if link.hash == point.hash else f"{name}: the chain has been rewritten since."
+    if link.hash != point.hash:
+        return f"{name}: the chain has been rewritten since."
+    if begun and begun.number > point.links:
+        return f"{name}: the record was accepted as it stood at {when(begun.at)}, which is later."
+    return None

@@ -5,7 +5,7 @@ Rows that say who decided, or that stop a second execution, stay. See `core/eras
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -19,13 +19,15 @@ from sayso.core.requests import RequestState, Shown
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.core.text import listed, union
-from sayso.ledger import chain, family, owners, parts, revisions, schema, values
+from sayso.ledger import chain, family, owners, parts, records, revisions, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
+from sayso.ledger.parts import Part
 from sayso.ledger.requests import state_columns
 from sayso.ledger.runs import ERASED
 from sayso.ledger.schema import calls, events, executions, grants, receipts, requests, runs
-from sayso.ledger.verifying import require_intake
+from sayso.ledger.verifying import faults_in, require_intake
+from sayso.ledger.visibility import Condition
 
 _AT_ONCE = 200
 _VALUES = schema.values.c
@@ -34,6 +36,12 @@ _CALLS = sa.select(*calls.c["id", "status", "subject", "erased_at"]).with_for_up
 _RUN_CONTENT = dict.fromkeys(("output", "error", "context", "shown_context", "secrets", "result"))
 _IS_UNOWNED = _VALUES.owner == values.UNOWNED
 _REWRITE_EVENT = events.update().where(events.c.id == sa.bindparam("event_id"))
+
+
+class Erasing(NamedTuple):
+    owners: list[str]
+    """Those that were erased. There is none if it had been erased before."""
+    faults: list[str]
 
 
 class Erasure(Store):
@@ -57,14 +65,21 @@ class Erasure(Store):
         return list(union(tx.execute(query).scalars().all(), ids))
 
     @writes
-    def erase(self, tx: Tx, owner: str, by: str) -> list[str]:
-        """Erase a run with its sub-agents' runs, or an external request, and return the owners.
+    def erase(self, tx: Tx, owner: str, by: str, *, despite_faults: bool = False) -> Erasing:
+        """Erase a run with its sub-agents' runs, or an external request.
 
-        That is none if it was erased before. Raises `Conflict` if it cannot be erased yet.
+        Raises `Conflict` if it cannot be erased yet, or if it is not what Sayso wrote.
         """
         require_intake(tx)
         request_id = ids.external_request_id(owner)
-        return _erase_request(tx, request_id, by) if request_id else _erase_run(tx, owner, by)
+        members, call_ids = _lock_request(tx, request_id) if request_id else _lock_run(tx, owner)
+        faults = _check(tx, [] if request_id else members, call_ids)
+        if faults and not despite_faults:
+            message = f"The {name_of(owner)} is not what Sayso wrote. {faults[0]}"
+            raise Conflict(message, code="tampered")
+        for member in members:
+            (_erase_request if request_id else _erase_run)(tx, member, by)
+        return Erasing(members, faults)
 
     async def ended_before(self, moment: datetime) -> AsyncIterator[str]:
         """Yield the owners that are still whole. The newest come first, and so follow-ups do."""
@@ -130,10 +145,11 @@ class Erasure(Store):
         return None
 
 
-def _erase_run(tx: Tx, id: str, by: str) -> list[str]:
+def _lock_run(tx: Tx, id: str) -> tuple[list[str], list[str]]:
+    """Return the owners and the calls to erase, or raise why that cannot be done."""
     run = tx.first(_RUN.where(runs.c.id == id).with_for_update())
     if run.erased_at:
-        return []
+        return [], []
     if run.parent_id:
         top = family.above(tx, id)[-1].id
         raise Conflict(f"The run {id} is a sub-agent's. Erase {top}, which it worked for.")
@@ -147,36 +163,55 @@ def _erase_run(tx: Tx, id: str, by: str) -> list[str]:
             "conversation. Erase that first.",
             code="continued",
         )
-    for each in members:
-        tx.update(runs, each.id, input="", digest=ERASED, erased_at=tx.now, **_RUN_CONTENT)
-        for table in (schema.turns, schema.messages):
-            tx.execute(table.delete().where(table.c.run_id == each.id))
-        its_calls = tx.execute(_CALLS.where(calls.c.run_id == each.id)).all()
-        _erase_content(tx, each.id, its_calls, events.c.run_id == each.id)
-        tx.emit(timeline.erased("run", by), each.id)
-    return [each.id for each in members]
+    its_calls = sa.select(calls.c.id).where(family.within(calls.c.run_id, id)).with_for_update()
+    return [each.id for each in members], list(tx.execute(its_calls).scalars())
 
 
-def _erase_request(tx: Tx, id: str, by: str) -> list[str]:
+def _lock_request(tx: Tx, id: str) -> tuple[list[str], list[str]]:
     owner = ids.workflow_id(None, id)
     request = tx.first(sa.select(requests.c.status).where(requests.c.id == id).with_for_update())
     call = tx.first(_CALLS.where(calls.c.id == ids.external_call_id(id)))
+    if call is None:
+        raise NotFound(f"The call of the request {id} is missing. Run `sayso audit verify`.")
     if call.erased_at:
-        return []
+        return [], []
     if request.status == "pending":
         raise _still_open(owner, "Withdraw or reject it, or wait for its end.")
     if call.status == "open":
         raise _still_open(owner, "Its call has yet to be claimed or reported, or to lapse.")
-    _erase_content(tx, owner, [call], events.c.request_id == id)
+    return [owner], [call.id]
+
+
+def _check(tx: Tx, run_ids: Sequence[str], call_ids: Sequence[str]) -> list[str]:
+    """Compare with the chain while the content is there, and put any fault in a call on record."""
+    of_calls: dict[str, list[str]] = {}
+    for first in range(0, len(call_ids), _AT_ONCE):
+        of_calls |= faults_in(tx, records.CALLS, call_ids[first : first + _AT_ONCE])
+    tx.link(*(Part(about, parts.TAMPERED, found) for about, found in of_calls.items() if found))
+    of_runs = faults_in(tx, records.RUNS, run_ids) if run_ids else {}
+    return [fault for found in (of_runs | of_calls).values() for fault in found]
+
+
+def _erase_run(tx: Tx, id: str, by: str) -> None:
+    tx.update(runs, id, input="", digest=ERASED, erased_at=tx.now, **_RUN_CONTENT)
+    for table in (schema.turns, schema.messages):
+        tx.execute(table.delete().where(table.c.run_id == id))
+    _erase_content(tx, id, calls.c.run_id == id, events.c.run_id == id)
+    tx.emit(timeline.erased("run", by), id)
+
+
+def _erase_request(tx: Tx, owner: str, by: str) -> None:
+    id = str(ids.external_request_id(owner))
+    _erase_content(tx, owner, calls.c.id == ids.external_call_id(id), events.c.request_id == id)
     tx.emit(timeline.erased("request", by), None, id)
-    return [owner]
 
 
 def _still_open(owner: str, advice: str) -> Conflict:
     return Conflict(f"The {name_of(owner)} is open, so nothing was erased. {advice}", code="open")
 
 
-def _erase_content(tx: Tx, owner: str, its_calls: Sequence[Any], its_events: Any) -> None:
+def _erase_content(tx: Tx, owner: str, of_calls: Condition, its_events: Condition) -> None:
+    its_calls = tx.execute(_CALLS.where(of_calls)).all()
     left = {call.id: erased_subject(values.subject(tx, call.subject)) for call in its_calls}
     tx.execute(schema.values.delete().where(_VALUES.owner == owner))
     for call in its_calls:

@@ -72,8 +72,11 @@ class ExportCheck:
                 yield f"{counted(missing, 'record')} removed, before record {gap.stop}."
         if self._end is None:
             yield f"It was cut short: its last line is missing, after record {self._next - 1}."
-        elif self._end["faults"]:
-            yield f"The ledger had {counted(self._end['faults'], 'fault')} when this was made."
+
+    @property
+    def ledger_faults(self) -> int:
+        """How many the ledger had as the export was made."""
+        return int(self._end["faults"]) if self._end else 0
 
     def summary(self) -> str:
         assert self._end

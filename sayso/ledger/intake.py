@@ -1,7 +1,7 @@
 """Taking what a ledger held before its migration into the chain, and giving its values owners.
 
-It happens once. Otherwise a restart would vouch for whatever had been changed or added since. So it
-waits until no process of an earlier release, which writes no links, is alive.
+It happens unasked only once. Otherwise a restart would vouch for whatever had been changed or added
+since. So it waits until no process of an earlier release, which writes no links, is alive.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,10 +33,10 @@ def in_the_way(tx: Tx) -> list[Process]:
     return [process for process in processes.alive(tx) if process.keys is None]
 
 
-def take_in(db: Database) -> bool:
+def take_in(db: Database, *, again: bool = False) -> bool:
     """Return whether it is done. It may be cut short and repeated, and run in several processes."""
     with db.reading() as tx:
-        if not is_due(tx):
+        if not (again or is_due(tx)):
             return True
         if in_the_way(tx):
             return False
@@ -46,7 +46,7 @@ def take_in(db: Database) -> bool:
             with db.writing() as tx:
                 # With this lock, a write that the reads miss adds its links after ours.
                 db.backend.take_turn(tx.connection)
-                if is_due(tx):
+                if again or is_due(tx):
                     work(tx, [row[0] for row in rows])
 
     walk(sa.select(events.c.id).where(events.c.call_id.is_(None)), events.c.id, _name_calls)
@@ -56,7 +56,7 @@ def take_in(db: Database) -> bool:
         walk(kind.ids, kind.id, partial(_link, kind))
     with db.writing() as tx:
         db.backend.take_turn(tx.connection)
-        if is_due(tx):
+        if again or is_due(tx):
             ours, copy = values_table.c, values_table.alias().c
             adopted = sa.exists().where(copy.ref == ours.ref, copy.owner != values.UNOWNED)
             tx.execute(values_table.delete().where(ours.owner == values.UNOWNED, adopted))
@@ -94,5 +94,5 @@ def _link(kind: Kind, tx: Tx, ids: Sequence[Any]) -> None:
     for _, found in each_or_why_not(tx, kind.parts, ids):
         for part in () if isinstance(found, str) else found:
             its = links[part.about].get(part.name)
-            if not (its and chain.matches(part, its[-1], tx.db.secret)):
+            if not (chain.matches(part, its[-1], tx.db.secret) if its else part.is_initial):
                 tx.link(part)

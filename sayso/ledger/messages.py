@@ -11,7 +11,7 @@ from sayso.core.errors import Conflict
 from sayso.core.limits import MAX_UNREAD_MESSAGES
 from sayso.core.masking import scrub
 from sayso.core.transcript import Message
-from sayso.ledger import family, runs, turns
+from sayso.ledger import family, owners, runs, turns
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import cancellations, messages
 
@@ -21,6 +21,8 @@ class Messages(Store):
     def add(self, tx: Tx, run_id: str, id: str, by: str, text: str) -> tuple[Message, bool]:
         """Store a message, and tell whether it is new. Raises `Conflict` if no turn can read it."""
         is_open, ours = runs.is_open(tx, run_id), messages.c.run_id == run_id
+        if not is_open:
+            owners.refuse_if_erased(tx, run_id)
         shown = scrub(text, turns.secrets_of(tx, run_id))
         message = Message(role="user", text=shown, run_id=run_id, id=id, by=by, read=False)
         if earlier := tx.first(sa.select(messages).where(ours, messages.c.id == id)):

@@ -31,6 +31,8 @@ class Part:
     facts: Any
     """What stays after erasure."""
     content: Any = None
+    is_initial: bool = False
+    """Whether it is as every such record begins, and so needs no link."""
 
     @property
     def may_change(self) -> bool:
@@ -39,13 +41,21 @@ class Part:
 
 
 BEGINNING = Part("chain", "beginning", None)
-"""The chain vouches from this link on. Those before it took in what the ledger already had."""
+"""The chain vouches from this link on. Those before it took in the ledger as it stood."""
+TAMPERED = "tampering"
+"""The part that marks a call which had faults as it was erased. Erasure would hide some."""
 FIRST_PARTS = ("proposal", "start", "entry")
 """The part that each call, run and change has from its creation."""
 
 
 def of_run(id: str, started_by: str | None, parent_id: str | None) -> Part:
     return Part(f"run {id}", "start", [as_label(started_by), as_label(parent_id)])
+
+
+def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> Part:
+    """Cover how and when a run ended. The export does not have it, but retention acts on it."""
+    facts = [status, ended_at and moment(ended_at)]
+    return Part(f"run {id}", "outcome", facts, is_initial=facts == ["running", None])
 
 
 def of_change(event: Event) -> Part:
@@ -75,7 +85,8 @@ def of_execution(call_id: str, id: str, claimed_at: datetime) -> Part:
 
 
 def of_outcome(call_id: str, status: str, ended_at: datetime | None) -> Part:
-    return Part(f"call {call_id}", "outcome", [status, ended_at and moment(ended_at)])
+    facts = [status, ended_at and moment(ended_at)]
+    return Part(f"call {call_id}", "outcome", facts, is_initial=facts == ["open", None])
 
 
 def of_erasure(call_id: str, at: datetime) -> Part:

@@ -1,7 +1,7 @@
 """What each worker and API has published: its policy, and a worker's agents."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -55,6 +55,11 @@ def is_alive(tx: Tx, id: str) -> bool:
 def alive(tx: Tx) -> list[Process]:
     rows = tx.execute(sa.select(processes)).all()
     return [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
+
+
+def seen_since(tx: Tx, moment: datetime) -> list[Process]:
+    query = sa.select(processes.c.process).where(processes.c.seen_at > moment)
+    return list(map(Process.model_validate_json, tx.execute(query).scalars()))
 
 
 def _is_alive(tx: Tx, row: Any) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -29,6 +30,8 @@ _CALLS = sa.select(
     *calls.c["created_at", "ended_at", "erased_at"],
     runs.c.id.label("its_run"),
     *runs.c["started_by", "parent_id"],
+    runs.c.status.label("run_status"),
+    runs.c.ended_at.label("run_ended_at"),
 ).outerjoin(runs, runs.c.id == calls.c.run_id)
 _REQUESTS = sa.select(*requests.c["id", "call_id", "status", "created_at", "state", "revisions"])
 _EXECUTIONS = sa.select(*executions.c["id", "call_id", "claimed_at"])
@@ -54,14 +57,14 @@ class StoredCall:
             parts.of_assessment(row.id, self.subject, secret),
             *(part for each in self.requests for part in parts.of_request(*each)),
             *(parts.of_execution(row.id, each.id, each.claimed_at) for each in self.executions),
+            parts.of_outcome(row.id, row.status, row.ended_at),
         ]
-        if row.status != "open" or row.ended_at:
-            found.append(parts.of_outcome(row.id, row.status, row.ended_at))
         return [*found, parts.of_erasure(row.id, row.erased_at)] if row.erased_at else found
 
     def run_parts(self) -> list[Part]:
         row = self.row
-        return [parts.of_run(row.run_id, row.started_by, row.parent_id)] if row.its_run else []
+        run = row.run_id, row.started_by, row.parent_id, row.run_status, row.run_ended_at
+        return _of_run(*run) if row.its_run else []
 
 
 def stored_calls(tx: Tx, ids: Sequence[str]) -> dict[str, StoredCall]:
@@ -110,8 +113,14 @@ def _call_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[Part]]:
 
 
 def _run_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[Part]]:
-    query = sa.select(*runs.c["id", "started_by", "parent_id"]).where(runs.c.id.in_(ids))
-    return {row.id: [parts.of_run(*row)] for row in tx.execute(query)}
+    query = sa.select(*runs.c["id", "started_by", "parent_id", "status", "ended_at"])
+    return {row.id: _of_run(*row) for row in tx.execute(query.where(runs.c.id.in_(ids))).all()}
+
+
+def _of_run(
+    id: str, started_by: str | None, parent_id: str | None, status: str, ended_at: datetime | None
+) -> list[Part]:
+    return [parts.of_run(id, started_by, parent_id), parts.of_run_outcome(id, status, ended_at)]
 
 
 def stored_changes(tx: Tx, ids: Sequence[int]) -> dict[int, Event]:
@@ -139,7 +148,8 @@ class Kind:
 
 CALLS = Kind("call", calls.c.id, sa.true(), _call_parts)
 CHANGES = Kind("change", events.c.id, IS_CHANGE, _change_parts)
-KINDS = (Kind("run", runs.c.id, sa.true(), _run_parts), CALLS, CHANGES)
+RUNS = Kind("run", runs.c.id, sa.true(), _run_parts)
+KINDS = (RUNS, CALLS, CHANGES)
 
 
 def each_or_why_not(

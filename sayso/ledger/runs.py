@@ -159,6 +159,7 @@ def end(
             tx.emit(timeline.messages_unread([message.id for message in left]), run_id)
     answer = {"output": output, "result": result}
     tx.update(runs, run_id, status=status, error=error, stuck=None, ended_at=tx.now, **answer)
+    tx.link(parts.of_run_outcome(run_id, status, tx.now))
     tx.execute(_UNCANCEL, {"id": run_id})
     run = tx.first(_LOCK, id=run_id)
     tx.emit(timeline.run_ended(status, error, run.parent_id), run_id)
@@ -268,4 +269,5 @@ class Runs(Store):
         if tx.first(_LOCK, id=run_id).status != "running":
             owners.refuse_if_erased(tx, run_id)
             tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
+            tx.link(parts.of_run_outcome(run_id, "running", None))
             tx.emit(timeline.RUN_RESET, run_id)

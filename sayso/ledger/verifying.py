@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Conflict
 from sayso.core.text import counted, listed
-from sayso.ledger import chain, intake, records, schema
+from sayso.ledger import chain, intake, processes, records, schema
 from sayso.ledger.database import Database, Tx
 from sayso.ledger.keys import PublicKey
 from sayso.ledger.paging import batches
@@ -30,12 +30,21 @@ def when(at: datetime | None) -> str:
 
 def require_intake(tx: Tx) -> None:
     if intake.is_due(tx):
-        running = listed(map(str, intake.in_the_way(tx)), "and") or "one"
-        raise Conflict(
-            f"The upgrade of this ledger is not finished, because {running} still runs an earlier "
-            "release. Stop it, and try again. One that was killed counts for 30 s more.",
-            code="upgrading",
-        )
+        raise still_upgrading(tx)
+
+
+def still_upgrading(tx: Tx) -> Conflict:
+    running = listed(map(str, intake.in_the_way(tx)), "and") or "one"
+    return Conflict(
+        f"The upgrade of this ledger is not finished, because {running} still runs an earlier "
+        "release. Stop it, and try again. One that was killed counts for 30 s more.",
+        code="upgrading",
+    )
+
+
+def faults_in(tx: Tx, kind: Kind, ids: Sequence[Any]) -> dict[str, list[str]]:
+    found = each_or_why_not(tx, kind.parts, ids)
+    return faults_of(tx, {f"{kind.noun} {id}": parts for id, parts in found})
 
 
 def faults_of(tx: Tx, found: Mapping[str, Sequence[Part] | str]) -> dict[str, list[str]]:
@@ -73,6 +82,7 @@ class Verification:
     taken_in: bool = False
     """Whether the ledger had records before the chain began."""
     first_signed: Any = None
+    signers: set[str] = field(default_factory=set)
 
     def faults(self) -> Iterator[str]:
         with self.db.reading() as tx:
@@ -87,6 +97,17 @@ class Verification:
         for kind in records.KINDS:
             yield from self._of_records(kind)
 
+    def hint(self) -> str:
+        """Name an innocent cause of faults, if there is a sign of one."""
+        with self.db.reading() as tx:
+            late = processes.seen_since(tx, self.begun_at) if self.begun_at else []
+        if not (old := [str(process) for process in late if process.keys is None]):
+            return ""
+        return (
+            f" An earlier release, which writes no links, ran after the chain began: "
+            f"{listed(old, 'and')}. If that explains them all, run `sayso audit accept`."
+        )
+
     def summary(self, checkpoint: "Checkpoint | None") -> list[str]:
         """Say what was checked and what that proves, if there was no fault."""
         calls, runs, changes = (counted(self.counts[n], n) for n in ("call", "run", "change"))
@@ -98,10 +119,13 @@ class Verification:
             + " What is older entered it then, as it stood." * self.taken_in,
         ]
         if signed := self.first_signed:
-            since = f"Signed since {when(signed.at)}, from link {signed.number:,}."
+            keys = listed(sorted(self.signers), "and")
+            since = f"Signed with {keys} since {when(signed.at)}, from link {signed.number:,}."
             lines.append(
                 since + " No signature was checked: give --public-key." * (not self.trusted)
             )
+        unused = sorted({key.id for key in self.trusted} - self.signers)
+        lines += (f"The key {id} was given, and has signed no link." for id in unused)
         if checkpoint:
             point = f"{when(checkpoint.at)}, at link {checkpoint.links:,}"
             lines.append(f"It holds the checkpoint of {point}.")
@@ -137,6 +161,7 @@ class Verification:
                 yield f"{name}: it is not signed, though earlier links are."
             return
         self.first_signed = self.first_signed or link
+        self.signers.add(link.signer)
         if key := keys.get(link.signer):
             if not key.made(link.signature, "link", link.hash):
                 yield f"{name}: its signature is false."
@@ -160,6 +185,5 @@ class Verification:
         for rows in batches(self.db, kind.ids, [kind.id], AT_ONCE):
             self.counts[kind.noun] += len(rows)
             with self.db.snapshot() as tx:
-                found = each_or_why_not(tx, kind.parts, [row[0] for row in rows])
-                faults = faults_of(tx, {f"{kind.noun} {id}": parts for id, parts in found})
+                faults = faults_in(tx, kind, [row[0] for row in rows])
             yield from (fault for each in faults.values() for fault in each)

@@ -24,9 +24,10 @@ async def erase_ended_before(ledger: Ledger, moment: datetime) -> int:
     count = 0
     async for owner in ledger.erasure.ended_before(moment):
         try:
-            count += len(await ledger.erasure.erase(owner, "retention"))
-        except Conflict:  # A follow-up still needs it, or a reset has just revived it.
-            continue
+            count += len((await ledger.erasure.erase(owner, "retention")).owners)
+        except Conflict as error:
+            if error.code == "tampered":  # Otherwise a follow-up needs it, or it was just revived.
+                log.error("Retention did not erase it. %s", error)
         except (NotFound, Unreadable, ValueError) as error:
             cause = "One of its rows is damaged." if isinstance(error, ValueError) else error
             log.error("Retention could not erase the %s. %s", name_of(owner), cause)

@@ -34,6 +34,8 @@ class Temporal:
         settings: Settings | None = None,
     ) -> None:
         """Use the `address` or `client` given, else `SAYSO_TEMPORAL_CLIENT`, else `TEMPORAL_*`."""
+        if not isinstance(client, Client | None):
+            raise ConfigError("client: give a connected temporalio.client.Client.")
         self.indexed = False
         """Whether the namespace is known to have Sayso's search attributes."""
         settings = settings or Settings()

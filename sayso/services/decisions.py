@@ -279,9 +279,10 @@ async def _require_readers(runtime: Runtime) -> None:
     if deaf():
         await runtime.processes.refresh()
     if names := deaf():
+        setting = "Temporal client" if temporal.has_own_codec else "SAYSO_ENCRYPTION_KEYS"
         raise Unavailable(
             f"The decision was not sent, because {listed(names, 'and')} could not decode it. Give "
-            "every worker this release and the API's SAYSO_TEMPORAL_CLIENT, and send it again."
+            f"every worker this release and the API's {setting}, and send it again."
         )
 
 

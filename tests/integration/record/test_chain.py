@@ -26,6 +26,7 @@ LONG_AGO = "'2020-01-01 00:00:00.000000'"
 # Each statement, with what `verify` must say of it.
 TAMPERING = [
     ("UPDATE runs SET started_by = 'dee'", "run {run}: its start was changed"),
+    (f"UPDATE runs SET ended_at = {LONG_AGO}", "run {run}: its outcome was changed"),
     ("DELETE FROM runs WHERE parent_id IS NULL", "run {run}: it was removed"),
     (f"UPDATE calls SET status = 'failed' WHERE id = {PAY}", "{call}: its outcome was changed"),
     (f"UPDATE calls SET created_at = {LONG_AGO}", "{call}: its proposal was changed"),
@@ -166,7 +167,7 @@ async def test_a_signed_chain_cannot_be_added_to_or_rewritten_without_the_key(
     await stack.ended(run)
     assert "No signature was checked" in (await cli("audit", "verify")).out
     check = "audit", "verify", "--public-key", PUBLIC
-    assert "Signed since" in (await cli(*check)).out
+    assert f"Signed with {SigningKey(KEY).public.id} since" in (await cli(*check)).out
     other = SigningKey(new_key()).public.text
     assert "unknown key" in (await cli("audit", "verify", "--public-key", other, status=1)).err
 
@@ -234,7 +235,7 @@ async def test_a_signed_export_is_checked_with_the_public_key_alone(
 
 
 async def test_a_released_ledger_enters_the_chain_once_its_processes_have_stopped(
-    database_url, cli, monkeypatch
+    database_url, cli, monkeypatch, tmp_path
 ):
     restore(DUMPS[0], database_url)
     monkeypatch.setenv("SAYSO_DATABASE_URL", database_url)
@@ -257,3 +258,14 @@ async def test_a_released_ledger_enters_the_chain_once_its_processes_have_stoppe
             tx.connection.exec_driver_sql(OTHER_VOTER)
             tx.execute(schema.versions.insert().values(id="intake", version=0))
         assert "its decision 1" in (await cli("audit", "verify", status=1)).err
+
+        # The old worker was only frozen, and made that change. Accepting it spends the checkpoints.
+        (tmp_path / "point").write_text((await cli("audit", "checkpoint")).out)
+        await ledger.processes.publish(old)
+        assert "on h. If that explains them all" in (await cli("audit", "verify", status=1)).err
+        assert "still runs an earlier" in (await cli("audit", "accept", "--yes", status=1)).err
+        await ledger.processes.retire("old")
+        assert "its decision 1" in (await cli("audit", "accept", "--yes")).err
+        assert "Intact" in (await cli("audit", "verify")).out
+        spent = await cli("audit", "verify", "--checkpoint", "point", status=1)
+        assert "was accepted as it stood" in spent.err

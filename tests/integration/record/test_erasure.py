@@ -88,6 +88,7 @@ async def test_nothing_runs_again_after_erasure(sayso, cli, monkeypatch):
         await stack.post("/v1/runs", id=run, **same_start),
         await stack.post("/v1/runs", continues=run, input="Again."),
         await stack.get(f"/v1/runs/{run}/messages"),
+        await stack.post(f"/v1/runs/{run}/messages", text=marked.message),
         await stack.approve(paying, "ben", decision_id=paying["decisions"][0]["id"]),
         await stack.post("/v1/requests", "backend", **marked.body(outside)),
         await stack.post(f"/v1/requests/{outside}/claim", "backend"),
@@ -211,6 +212,25 @@ async def test_retention_erases_what_ended_long_enough_ago(sayso, shop, database
     assert shop.refunds == [300, 300]
 
 
+async def test_erasure_is_no_way_to_hide_tampering(sayso, shop, cli, monkeypatch, caplog):
+    stack = await sayso(shop.agent(REFUND))
+    settings_of(stack, monkeypatch)
+    stack.is_tampered = True
+    request = await stack.pending(run := await stack.start())
+    await stack.approve(request, comment="Under protest.")
+    ended = datetime.fromisoformat((await stack.ended(run))["ended_at"])
+
+    for end, state in ((ended - timedelta(days=9), "protest"), (ended, "no protest")):
+        with stack.ledger.db.writing() as tx:
+            tx.update(schema.runs, run, ended_at=end)
+            tx.execute(sa.text(f"UPDATE requests SET state = replace(state, 'protest', '{state}')"))
+        assert await retention.erase_ended_before(stack.ledger, end + timedelta(days=1)) == 0
+    assert "its outcome was changed" in caplog.text and "its decision 1" in caplog.text
+
+    assert "its decision 1" in (await cli("erase", run)).err
+    assert stack.faults() == [f"call {request['call_id']}: it had faults when it was erased."]
+
+
 @pytest.mark.parametrize(("written", "days"), [("90d", 90), ("7 years", 2562), ("1y 2w", 380)])
 def test_retention_takes_years(written, days):
     assert config_from({"retention": written}).retention == days * 86400
@@ -218,7 +238,13 @@ def test_retention_takes_years(written, days):
 
 @pytest.mark.parametrize(
     ("written", "cause"),
-    [("6m", "months or minutes"), (90, "its unit"), ("6 months", "its unit"), ("0d", "above zero")],
+    [
+        ("6m", "months or minutes"),
+        (90, "its unit"),
+        (None, "its unit"),
+        ("6 months", "its unit"),
+        ("0d", "above zero"),
+    ],
 )
 def test_a_retention_that_could_be_meant_otherwise_is_refused(written, cause):
     with pytest.raises(ConfigError, match=cause):
