@@ -4,7 +4,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,8 +15,7 @@ from sayso.ledger.parts import BEGINNING, TAMPERED, Part, moment
 from sayso.ledger.schema import chain
 
 HASHED = ("number", "about", "part", "facts", "content", "signer")
-_HEAD = sa.select(chain.c.number, chain.c.at, chain.c.hash, chain.c.signer)
-_HEAD = _HEAD.order_by(chain.c.number.desc()).limit(1)
+HEAD = "SELECT number, hash, signer FROM chain ORDER BY number DESC LIMIT 1"
 # With RETURNING, SQLAlchemy sends all the rows in one statement.
 _INSERT = chain.insert().returning(chain.c.number)
 _LINKS = sa.select(*chain.c["number", "at", "about", "part", "facts", "content", "salt"]).where(
@@ -27,8 +26,14 @@ Links = Mapping[str, Sequence[Any]]
 """One record's links, oldest first, by the name of their part."""
 
 
-def head(connection: sa.Connection) -> Any:
-    return connection.execute(_HEAD).first()
+class Head(NamedTuple):
+    number: int
+    hash: str
+    signer: str | None
+
+
+def head(connection: sa.Connection) -> Head | None:
+    return Head(*row) if (row := connection.exec_driver_sql(HEAD).first()) else None
 
 
 def beginning(connection: sa.Connection) -> Any:
@@ -45,10 +50,13 @@ def prepare(part: Part, secret: str) -> dict[str, Any]:
 
 
 def append(
-    connection: sa.Connection, links: list[dict[str, Any]], now: datetime, key: SigningKey | None
+    connection: sa.Connection,
+    links: list[dict[str, Any]],
+    last: Head | None,
+    now: datetime,
+    key: SigningKey | None,
 ) -> None:
-    """Add prepared links. The caller holds the lock under which commits take turns."""
-    last = head(connection)
+    """Add prepared links. The caller read `last` under the lock by which commits take turns."""
     require_signing(last, key)
     number, previous = (last.number, last.hash) if last else (0, "")
     for link in links:
@@ -59,7 +67,7 @@ def append(
     connection.execute(_INSERT, links)
 
 
-def require_signing(last: Any, key: SigningKey | None) -> None:
+def require_signing(last: Head | None, key: SigningKey | None) -> None:
     """Refuse to go on unsigned. If that were ever right, anyone could pass off a forged link."""
     if last and last.signer and key is None:
         raise Unreadable(

@@ -32,7 +32,8 @@ _THREADS = 8
 _READ_SECONDS = 5
 _WRITE_SECONDS = 20
 _ENGINE = {"pool_size": _THREADS, "hide_parameters": True}
-_INSERT_EVENT = schema.events.insert()
+# With RETURNING, SQLAlchemy sends all the rows in one statement.
+_INSERT_EVENT = schema.events.insert().returning(schema.events.c.id)
 _EMPTY_WRITE = schema.processes.delete().where(sa.false())
 
 
@@ -119,10 +120,11 @@ class Database:
         with self._transaction(write=True, timeout=timeout) as tx:
             yield tx
             if tx.events or tx.links:
-                self.backend.take_turn(tx.connection)
+                last = self.backend.take_turn(tx.connection, chain.HEAD)
                 _insert_events(tx)
             if tx.links:
-                chain.append(tx.connection, tx.links, tx.now, self.signing_key)
+                head = chain.Head(*last) if last else None
+                chain.append(tx.connection, tx.links, head, tx.now, self.signing_key)
             # Only a key that has been used is listed, so a wrong one cannot lock everyone out.
             if lists_key := self.cipher.has_encrypted and not self._key_is_listed:
                 tx.insert_new(schema.encryption_keys, id=self.keys.ids[0])
@@ -212,7 +214,7 @@ def _insert_events(tx: Tx) -> None:
         tx.execute(_INSERT_EVENT, on_timelines)
     for event in tx.events:
         if not (event.run_id or event.request_id):  # `sayso audit changes` reports these.
-            id = tx.execute(_INSERT_EVENT.returning(schema.events.c.id), row(event)).scalar_one()
+            id = tx.execute(_INSERT_EVENT, row(event)).scalar_one()
             tx.link(parts.of_change(event.but(id=id)))
 
 

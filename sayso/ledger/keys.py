@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import ssl
 from collections.abc import Sequence
 
 from cryptography.exceptions import InvalidSignature, InvalidTag
@@ -53,7 +54,8 @@ class Keys:
 
     def encrypt(self, data: bytes) -> tuple[str, bytes]:
         """Return the id of the key, and the nonce followed by the ciphertext."""
-        id, nonce = self.ids[0], os.urandom(_NONCE_BYTES)
+        # `os.urandom` lets go of the interpreter's lock, and other commits may be waiting for ours.
+        id, nonce = self.ids[0], ssl.RAND_bytes(_NONCE_BYTES)
         return id, nonce + self._ciphers[id].encrypt(nonce, data, None)
 
     def decrypt(self, id: str, data: bytes, what: str) -> bytes:

@@ -43,9 +43,7 @@ _SET_LIMITS = (
     "WHEN '0' THEN set_config('statement_timeout', '{statement}', true) END"
 )
 # The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
-_LOCK_AND_NOTIFY = sa.text(
-    f"SELECT pg_advisory_xact_lock({0x5A750001}), pg_notify('{_CHANNEL}', '')"
-)
+_LOCK_AND_NOTIFY = f"SELECT pg_advisory_xact_lock({0x5A750001}), pg_notify('{_CHANNEL}', '')"
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -96,9 +94,15 @@ class Postgres:
             connection.rollback()
             _set_limits(connection, timeout, snapshot)
 
-    def take_turn(self, connection: sa.Connection) -> None:
-        """Keep every other transaction from adding events or links until this one ends."""
-        connection.execute(_LOCK_AND_NOTIFY)
+    def take_turn(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
+        """Keep other transactions from adding events or links, and then read a query's first row.
+
+        Every commit waits for this lock, so both go in one round trip. They must be two statements,
+        since one would see the rows as they were before it had the lock.
+        """
+        with connection.exec_driver_sql(f"{_LOCK_AND_NOTIFY}; {query}") as results:
+            results.cursor.nextset()
+            return results.cursor.fetchone()
 
     def drop_old_copies(self, connection: sa.Connection) -> bool:
         """Return False: old versions of rows stay in the server's files until overwritten."""

@@ -33,8 +33,9 @@ class Sqlite:
         if write or snapshot:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
-    def take_turn(self, connection: sa.Connection) -> None:
-        """Do nothing: there is only ever one writer."""
+    def take_turn(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
+        """Only read a query's first row: there is never a second writer to wait for."""
+        return connection.exec_driver_sql(query).first()
 
     def drop_old_copies(self, connection: sa.Connection) -> bool:
         """Empty the write-ahead log, which holds rows as they were. False if it is in use."""

@@ -76,6 +76,8 @@ class Codecs(PayloadCodec, WithSerializationContext):
         self._codecs = [codec for codec in codecs if codec]
 
     def with_context(self, context: SerializationContext) -> "Codecs":
+        if not any(isinstance(codec, WithSerializationContext) for codec in self._codecs):
+            return self  # The SDK copies the whole converter for a new one.
         return Codecs(
             *(
                 codec.with_context(context)
