@@ -14,11 +14,11 @@ from sayso.ledger.keys import SigningKey
 from sayso.ledger.parts import BEGINNING, TAMPERED, Part, moment
 from sayso.ledger.schema import chain
 
-HASHED = ("number", "about", "part", "facts", "content", "signer")
+_HASHED = ("number", "about", "part", "facts", "content", "signer")
 HEAD = "SELECT number, hash, signer FROM chain ORDER BY number DESC LIMIT 1"
 # With RETURNING, SQLAlchemy sends all the rows in one statement.
 _INSERT = chain.insert().returning(chain.c.number)
-_LINKS = sa.select(*chain.c["number", "at", "about", "part", "facts", "content", "salt"]).where(
+_LINKS = sa.select(*chain.c["number", "about", "part", "facts", "content", "salt"]).where(
     chain.c.about.in_(sa.bindparam("abouts", expanding=True))
 )
 
@@ -78,7 +78,7 @@ def require_signing(last: Head | None, key: SigningKey | None) -> None:
 
 
 def hash_of(link: Mapping[str, Any], previous: str) -> str:
-    return digest([previous, moment(link["at"]), *(link[name] for name in HASHED)])
+    return digest([previous, moment(link["at"]), *(link[name] for name in _HASHED)])
 
 
 def links_of(connection: sa.Connection, abouts: Collection[str]) -> dict[str, Links]:

@@ -174,10 +174,11 @@ class Database:
         except TimeoutError:
             raise self._unreachable(f"no answer in {timeout} s") from None
 
-    def drop_old_copies(self) -> bool:
-        """Clear the database's files of rows as they were, and tell whether that could be done."""
-        with self.reading() as tx:
-            return self.backend.drop_old_copies(tx.connection)
+    def drop_old_copies(self) -> None:
+        """Clear SQLite's log of rows as they were. PostgreSQL has no such command."""
+        if isinstance(self.backend, Sqlite):
+            with self.reading() as tx:
+                self.backend.empty_log(tx.connection)
 
     def close(self) -> None:
         for threads in (self.readers, self.writers):

@@ -104,10 +104,6 @@ class Postgres:
             results.cursor.nextset()
             return results.cursor.fetchone()
 
-    def drop_old_copies(self, connection: sa.Connection) -> bool:
-        """Return False: old versions of rows stay in the server's files until overwritten."""
-        return False
-
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
         """Tell whether the same work may succeed later."""
         if error.connection_invalidated:

@@ -37,9 +37,9 @@ class Sqlite:
         """Only read a query's first row: there is never a second writer to wait for."""
         return connection.exec_driver_sql(query).first()
 
-    def drop_old_copies(self, connection: sa.Connection) -> bool:
-        """Empty the write-ahead log, which holds rows as they were. False if it is in use."""
-        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+    def empty_log(self, connection: sa.Connection) -> None:
+        """Empty the write-ahead log, unless a reader is using it."""
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
         """Tell whether the same work may succeed later."""

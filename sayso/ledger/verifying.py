@@ -19,7 +19,7 @@ from sayso.ledger.records import Kind, each_or_why_not
 if TYPE_CHECKING:
     from sayso.ledger.checkpoints import Checkpoint
 
-AT_ONCE = 200
+_AT_ONCE = 200
 _LINKS = schema.chain.c
 _WITHOUT_SALT = sa.select(*(column for column in _LINKS if column.name != "salt"))
 
@@ -136,19 +136,17 @@ class Verification:
         return lines
 
     def _of_links(self) -> Iterator[str]:
-        keys, unknown = {key.id: key for key in self.trusted}, set[str]()
+        keys = {key.id: key for key in self.trusted}
         try:
-            for links in batches(self.db, _WITHOUT_SALT, [_LINKS.number], AT_ONCE):
+            for links in batches(self.db, _WITHOUT_SALT, [_LINKS.number], _AT_ONCE):
                 for link in links:
-                    yield from self._of_link(link, keys, unknown)
+                    yield from self._of_link(link, keys)
                     self.head = link
                 yield from self._removed([link.about for link in links if link.part in FIRST_PARTS])
         except (ValueError, TypeError) as error:
             yield f"chain: a link after {self.head.number if self.head else 0} is damaged: {error}."
 
-    def _of_link(
-        self, link: Any, keys: Mapping[str, PublicKey], unknown: set[str]
-    ) -> Iterator[str]:
+    def _of_link(self, link: Any, keys: Mapping[str, PublicKey]) -> Iterator[str]:
         number, previous = (self.head.number + 1, self.head.hash) if self.head else (1, "")
         name = f"link {link.number} ({link.about}, {link.part})"
         self.erased += link.part == "erasure"
@@ -161,12 +159,12 @@ class Verification:
                 yield f"{name}: it is not signed, though earlier links are."
             return
         self.first_signed = self.first_signed or link
+        is_new = link.signer not in self.signers
         self.signers.add(link.signer)
         if key := keys.get(link.signer):
             if not key.made(link.signature, "link", link.hash):
                 yield f"{name}: its signature is false."
-        elif keys and link.signer not in unknown:
-            unknown.add(link.signer)
+        elif keys and is_new:
             yield (
                 f"{name}: it is signed with the unknown key {link.signer}. If that was yours, give "
                 "its public key with --public-key."
@@ -182,7 +180,7 @@ class Verification:
 
     def _of_records(self, kind: Kind) -> Iterator[str]:
         self.counts[kind.noun] = 0
-        for rows in batches(self.db, kind.ids, [kind.id], AT_ONCE):
+        for rows in batches(self.db, kind.ids, [kind.id], _AT_ONCE):
             self.counts[kind.noun] += len(rows)
             with self.db.snapshot() as tx:
                 faults = faults_in(tx, kind, [row[0] for row in rows])

@@ -36,6 +36,15 @@ async def executions(client, workflow_id):
     return histories
 
 
+async def closed(stack, workflow_id):
+    """Wait until a workflow has closed, and return when it did."""
+
+    async def close_time():
+        return (await stack.temporal.get_workflow_handle(workflow_id).describe()).close_time
+
+    return await eventually(close_time)
+
+
 async def until_asleep(handle):
     """Wait until the workflow sleeps on a timer or a sub-agent, with nothing else to do."""
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sayso import Agent, ask_human, tool
 from sayso.agents.scripted import call, scripted
 from sayso.ledger import schema
-from tests.support.stack import eventually
+from tests.support.histories import closed
 
 KINDS = {
     *("input", "context", "argument", "secret", "fact", "preview", "edit", "comment", "grant"),
@@ -124,13 +124,6 @@ class Marked:
         grep = subprocess.run(["grep", "-aoh", f"{self._tag}[a-z]*", *files], capture_output=True)
         assert grep.returncode in (0, 1), grep.stderr
         return self.found_in(grep.stdout)
-
-
-async def closed(stack, workflow_id):
-    async def has_closed():
-        return (await stack.temporal.get_workflow_handle(workflow_id).describe()).close_time
-
-    await eventually(has_closed)
 
 
 def settings_of(stack, monkeypatch):

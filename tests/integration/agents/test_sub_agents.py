@@ -14,7 +14,7 @@ from sayso.replay import replayed
 from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.reconciler import Reconciler
 from tests.support.flag import Flag
-from tests.support.histories import executions
+from tests.support.histories import closed, executions
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND, echo, told
 from tests.support.stack import eventually
@@ -46,13 +46,6 @@ async def short_histories(tmp_path_factory):
 
 async def described(stack, run):
     return await stack.temporal.get_workflow_handle(run).describe()
-
-
-async def closed(stack, run):
-    async def close_time():
-        return (await described(stack, run)).close_time
-
-    return await eventually(close_time)
 
 
 async def started_its_child(stack, run):

@@ -12,7 +12,8 @@ from sayso.core.messages import RunInput
 from sayso.ledger import Ledger, schema, searching
 from sayso.ledger.keys import Keys, new_key
 from sayso.ledger.rotation import Rotation
-from tests.support.markers import KINDS, RULES, Marked, closed, settings_of
+from tests.support.histories import closed
+from tests.support.markers import KINDS, RULES, Marked, settings_of
 from tests.support.shop import REFUND
 from tests.support.stack import eventually
 

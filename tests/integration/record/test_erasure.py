@@ -14,8 +14,8 @@ from sayso.core.names import RUN_WORKFLOW
 from sayso.ledger import Ledger, schema
 from sayso.runtime import retention
 from tests.replay.test_ledgers import DUMPS, restore
-from tests.support.histories import reset
-from tests.support.markers import KINDS, RULES, Marked, closed, settings_of
+from tests.support.histories import closed, reset
+from tests.support.markers import KINDS, RULES, Marked, settings_of
 from tests.support.shop import REFUND
 from tests.support.stack import eventually
 from tests.support.visitor import Visitor, words
