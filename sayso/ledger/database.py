@@ -175,10 +175,10 @@ class Database:
             raise self._unreachable(f"no answer in {timeout} s") from None
 
     def drop_old_copies(self) -> None:
-        """Clear SQLite's log of rows as they were. PostgreSQL has no such command."""
+        """Clear SQLite's files of rows as they were. On PostgreSQL that is left to its operator."""
         if isinstance(self.backend, Sqlite):
             with self.reading() as tx:
-                self.backend.empty_log(tx.connection)
+                self.backend.rewrite_file(tx.connection)
 
     def close(self) -> None:
         for threads in (self.readers, self.writers):

@@ -37,8 +37,12 @@ class Sqlite:
         """Only read a query's first row: there is never a second writer to wait for."""
         return connection.exec_driver_sql(query).first()
 
-    def empty_log(self, connection: sa.Connection) -> None:
-        """Empty the write-ahead log, unless a reader is using it."""
+    def rewrite_file(self, connection: sa.Connection) -> None:
+        """Write the file anew, and empty its log unless a reader is using that.
+
+        Even with `secure_delete`, a row that has moved can leave a copy in a page's unused part.
+        """
+        connection.exec_driver_sql("VACUUM")
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
