@@ -19,9 +19,11 @@ from benchmarks.report import Section
 from tests.support.servers import free_port
 
 SECTIONS = (
-    *("peers", "steps", "waiting", "listing", "startup", "inbox", "gateway"),
-    *("streams", "busy", "scaling", "policy", "commands", "suggestions", "hook", "record"),
+    *("peers", "busy", "steps", "waiting", "listing", "startup", "inbox", "gateway"),
+    *("streams", "scaling", "policy", "commands", "suggestions", "hook", "record"),
 )
+_LEDGERS = ("PostgreSQL", "SQLite")
+_HELD, _ABOUT_HELD = 500, "busy: runs held inside model calls; with 0, peers leaves busy out"
 _SIZES = (
     ("--rounds", 5, "peers, busy, record: rounds"),
     ("--runs", 40, "peers, streams, record: runs in a round, for each contender"),
@@ -35,7 +37,6 @@ _SIZES = (
         3,
         "steps, startup, streams, scaling, policy: long runs, starts of sayso dev, and rounds",
     ),
-    ("--held", 500, "busy: runs held inside model calls"),
     ("--streams", 500, "streams: idle connections"),
     ("--splits", 200, "suggestions: random halvings of the tasks"),
     ("--calls", 40, "hook: timed calls for each client"),
@@ -50,8 +51,15 @@ def _options() -> argparse.Namespace:
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
     for flag, default, about in _SIZES:
         add(flag, type=_count, default=default, metavar="N", help=f"{about} (default: {default})")
-    add("--against", nargs="*", choices=peers.PEERS, default=peers.PEERS, help="peers: only these")
-    add("--split", action="store_true", help="peers, steps: separate API and worker processes")
+    add("--held", type=int, default=_HELD, metavar="N", help=f"{_ABOUT_HELD} (default: {_HELD})")
+    add("--against", nargs="*", choices=peers.PEERS, default=peers.PEERS, help="only these peers")
+    add(
+        "--split",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="peers, steps: separate API and worker processes, or else `sayso dev`",
+    )
+    add("--ledger", choices=_LEDGERS, default=_LEDGERS[0], help="peers, busy, steps: the database")
     add("--profile", type=Path, metavar="DIR", help="peers, steps: write py-spy's stacks here")
     add(
         "--trace",
@@ -68,6 +76,8 @@ def _options() -> argparse.Namespace:
         parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
     if min(options.step, options.pending, options.kept) < 20:
         parser.error("--step, --pending and --kept must be 20 or more: a tenth of each is measured")
+    if options.held < 0:
+        parser.error("--held must be 0 or more")
     if options.baseline and not (options.baseline / "sayso" / "__init__.py").is_file():
         parser.error(f"--baseline: {options.baseline} is not a checkout of Sayso")
     if options.profile and not lab.find_py_spy():
@@ -76,7 +86,10 @@ def _options() -> argparse.Namespace:
         parser.error(f"--json: there is no folder {options.json.parent}")
     for missing in (path for path in options.trace if not path.is_file()):
         parser.error(f"--trace: there is no file {missing}")
-    options.sections = [name for name in SECTIONS if name in (options.sections or SECTIONS)]
+    wanted = {*(options.sections or SECTIONS)}
+    if "peers" in wanted and options.held:
+        wanted.add("busy")  # It is the peers' second load.
+    options.sections = [name for name in SECTIONS if name in wanted]
     return options
 
 
@@ -121,6 +134,7 @@ def main() -> int:
             document = {"machine": about, "sections": sections, "failed": failed}
             options.json.write_text(json.dumps(document, default=report.plain, indent=1))
     reduced = any(getattr(options, flag[2:]) < default for flag, default, _ in _SIZES)
+    reduced |= "busy" in sections and options.held < _HELD
     print(report.markdown(about, sections, reduced))
     return 1 if failed else 0
 

@@ -1,99 +1,131 @@
-"""Whether an approval starts its tool as promptly while the worker is full of slow model calls."""
+"""How long an approval takes to reach its tool while the same worker waits on slow models."""
 
 import asyncio
-import os
 import time
 from argparse import Namespace
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from statistics import quantiles
 
-from aiohttp import web
-
-from benchmarks import lab
-from benchmarks.contenders import trace
-from benchmarks.report import Section, Spread, Target, rows_of
+from benchmarks import lab, peers
+from benchmarks.lab import Contender
+from benchmarks.provider import THINK, THOUGHT
+from benchmarks.report import Section, Spread, Target
 from benchmarks.users import WrongResult, in_parallel
-from tests.support.model_wire import Chat
-from tests.support.servers import free_port
 
-_PATIENCE_SECONDS = 300
+_ROUNDS = 2
+# A worker that starts nothing for so long has no free slot.
+_STARVED_SECONDS = 10
 
 
-class _SlowModel:
-    """A Chat Completions server that answers no call until it is told to."""
+@dataclass
+class _Trial:
+    contender: Contender
+    orders: list[str] = field(default_factory=list)
+    delays: list[float] = field(default_factory=list)
+    """Milliseconds from each decision to its tool."""
+    is_starved: bool = False
+    held: int = 0
+    megabytes: float = 0
 
-    def __init__(self) -> None:
-        self.calls = 0
-        self.answer = asyncio.Event()
+    @property
+    def slowest_twentieth(self) -> float:
+        return quantiles(self.delays, n=20, method="inclusive")[-1]
 
-    async def _complete(self, request: web.Request) -> web.Response:
-        self.calls += 1
-        await self.answer.wait()
-        return web.json_response(Chat().reply("slow", 0, "Thought.", {}, False))
-
-    @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
-        app, port = web.Application(), free_port()
-        app.router.add_post("/chat/completions", self._complete)
-        await (runner := web.AppRunner(app)).setup()
-        await web.TCPSite(runner, "127.0.0.1", port).start()
-        os.environ[trace.MODEL_URL] = f"http://127.0.0.1:{port}"
-        try:
-            yield
-        finally:
-            del os.environ[trace.MODEL_URL]
-            self.answer.set()
-            await runner.cleanup()
+    def row(self) -> dict[str, object]:
+        row = {"contender": self.contender.name, "inside model calls": self.held}
+        if self.is_starved:
+            return row | {"ms": f"starved: no tool in {_STARVED_SECONDS} s"}
+        delays = {"ms": Spread(self.delays), "95th percentile, ms": self.slowest_twentieth}
+        return row | delays | {"worker's MB": self.megabytes}
 
 
 async def measure(options: Namespace) -> Section:
-    model, count = _SlowModel(), options.decisions * options.rounds
-    async with model.serving(), lab.opened() as bench:
-        sayso = await bench.sayso(split=True)
-        sent: dict[str, int] = {}
-        await _approve(sayso, "warm", 5, sent)
-        await _approve(sayso, "idle-before", count // 2, sent)
-        held = []
-
-        async def hold(_: str) -> None:
-            held.append(await sayso.user.start("Think.", agent="thinker"))
-
-        await in_parallel(hold, map(str, range(options.held)), options.concurrency)
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            while model.calls < options.held:
-                await lab.settle()
-        await _approve(sayso, "busy", count, sent)
-        memory = sayso.processes["worker"].memory_info().rss / 1e6
-        model.answer.set()
-        await in_parallel(sayso.user.result, held, options.concurrency)
-        if model.calls != options.held:
-            raise WrongResult(f"{options.held} runs made {model.calls} model calls.")
-        await _approve(sayso, "idle-after", count - count // 2, sent)
-        began = sayso.tool_starts(list(sent))
-    idle, busy = (
-        [(began[order] - at) / 1e6 for order, at in sent.items() if order.startswith(phase)]
-        for phase in ("idle", "busy")
-    )
-    idle_95, busy_95 = (quantiles(each, n=20, method="inclusive")[-1] for each in (idle, busy))
-    rows = {
-        "idle": {"ms": Spread(idle), "95th percentile, ms": idle_95},
-        "busy": {"ms": Spread(busy), "95th percentile, ms": busy_95, "worker's MB": memory},
-    }
+    count = max(1, options.decisions * options.rounds // _ROUNDS)
+    on_temporal = [name for name in options.against if name in peers.ON_TEMPORAL]
+    async with lab.opened() as bench:
+        sayso = _Trial(await bench.sayso(ledger=options.ledger))
+        others = bench.peers(options.against)
+        others += bench.peers(on_temporal, slots=2 * options.held)
+        trials = [sayso, *map(_Trial, others)]
+        # One at a time, or Sayso's heartbeats would weigh on the Temporal that the peers share.
+        for number in range(_ROUNDS):
+            for trial in reversed(trials) if number % 2 else trials:
+                if not trial.is_starved:
+                    lab.say(f"busy: round {number + 1} of {_ROUNDS}, {trial.contender.name}")
+                    await _round(bench, trial, count, options)
+    rivals = [t for t in trials[1:] if t.contender.name != "langgraph" and not t.is_starved]
+    if sayso.is_starved:
+        raise WrongResult(f"Sayso started no tool in {_STARVED_SECONDS} s.")
+    targets = []
+    if rivals:
+        ratio = sayso.slowest_twentieth / min(rival.slowest_twentieth for rival in rivals)
+        name = f"The same with {options.held} model calls held, against the best peer on Temporal"
+        targets.append(Target(name, ratio, "times at the 95th", 1.5, 1))
     about = (
-        f"One worker on its defaults, and an API apart. {count} approvals one at a time while "
-        f"{options.held} other runs are inside calls to a model on loopback, against as many "
-        "before and after. Each held run called its model once, and completed."
+        f"{_ROUNDS} rounds, each of {count} approvals one at a time while {options.held} other "
+        "runs of the same worker are inside slow model calls. Each held run called its model "
+        "once, and completed."
     )
-    name = f"Approval to tool start with {options.held} model calls held, against idle"
-    return Section(about, [Target(name, busy_95 / idle_95, "times at the 95th", 3)], rows_of(rows))
+    return Section(about, targets, [trial.row() for trial in trials])
 
 
-async def _approve(sayso: lab.Contender, phase: str, count: int, sent: dict[str, int]) -> None:
-    for order in (f"{phase}-{n}" for n in range(count)):
-        run = await sayso.user.start(f"{order} 30")
-        request = await sayso.user.until_waiting(run)
+async def _round(bench: lab.Lab, trial: _Trial, count: int, options: Namespace) -> None:
+    contender, user, provider = trial.contender, trial.contender.user, bench.provider
+    waiting, thinking = {}, []
+
+    async def bring_to_wait(order: str) -> None:
+        run = await user.start(f"{order} 30")
+        waiting[order] = run, await user.until_waiting(run)
+
+    async def hold(_: object) -> None:
+        thinking.append(await user.start(THINK))
+
+    async def check(run: str) -> None:
+        if (output := await user.result(run)) != THOUGHT:
+            raise WrongResult(f"{contender.name} answered {output!r} after thinking.")
+
+    provider.slow_calls = 0
+    provider.answer_slow_calls.clear()
+    first = len(trial.orders)
+    trial.orders += (orders := [f"A{first + n}" for n in range(count + 1)])
+    # These wait before the load begins, since a starved worker could not take their first turn.
+    await in_parallel(bring_to_wait, orders, options.concurrency)
+    await in_parallel(hold, range(options.held), options.concurrency)
+    while (seen := provider.slow_calls) < options.held:
+        if not await _soon(lambda seen=seen: provider.slow_calls > seen):
+            break
+    trial.held = provider.slow_calls
+
+    for order in orders:
+        run, request = waiting[order]
         await lab.settle()
-        sent[order] = time.time_ns()
-        await sayso.user.approve(request)
-        await sayso.finish(run, order)
+        sent = time.time_ns()
+        await user.approve(request)
+        if trial.is_starved:
+            continue
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STARVED_SECONDS):
+                await contender.finish(run, order)
+                del waiting[order]
+        if not (started := contender.traced().get(order)):
+            trial.is_starved = True
+        elif order != orders[0]:  # The first pays for code that has not run yet.
+            trial.delays.append((started[0] - sent) / 1e6)
+    trial.megabytes = contender.megabytes()
+
+    provider.answer_slow_calls.set()
+    await in_parallel(check, thinking, options.concurrency)
+    for order, (run, _) in waiting.items():
+        await contender.finish(run, order)
+    contender.tool_starts(trial.orders)
+    if provider.slow_calls != options.held:
+        raise WrongResult(f"{options.held} runs made {provider.slow_calls} model calls.")
+
+
+async def _soon(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + _STARVED_SECONDS
+    while not condition() and time.monotonic() < deadline:
+        await lab.settle()
+    return condition()

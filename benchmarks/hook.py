@@ -38,7 +38,7 @@ def _timed(client: str, number: int, env: dict[str, str]) -> float:
 
 async def measure(options: Namespace) -> Section:
     async with lab.opened() as bench:
-        sayso = await bench.sayso()
+        sayso = await bench.sayso(split=False)
         config = Path(bench.home("sayso")[1]["SAYSO_CONFIG"])
         text = await asyncio.to_thread(config.read_text)
         await asyncio.to_thread(config.write_text, text.replace("rules:\n", f"rules:\n{_RULE}"))

@@ -17,6 +17,7 @@ import psutil
 
 from benchmarks import users
 from benchmarks.contenders import trace
+from benchmarks.provider import Provider
 from benchmarks.users import PeerUser, SaysoUser, WrongResult
 from sayso.dev import children
 from sayso.runtime.runtime import open_ledger
@@ -46,6 +47,10 @@ class Contender:
     def processes(self) -> dict[str, psutil.Process]:
         return {role: psutil.Process(each.process.pid) for role, each in self.programs.items()}
 
+    def megabytes(self) -> float:
+        """The resident memory of the process that runs the workflows."""
+        return (self.processes.get("worker") or self.processes["both"]).memory_info().rss / 1e6
+
     def traced(self) -> dict[str, list[int]]:
         return trace.read(self.folder / "trace")
 
@@ -63,7 +68,10 @@ class Contender:
 
 
 class Lab:
-    def __init__(self, folder: Path, http: aiohttp.ClientSession, cleanup: ExitStack) -> None:
+    def __init__(
+        self, folder: Path, http: aiohttp.ClientSession, provider: Provider, cleanup: ExitStack
+    ) -> None:
+        self.provider = provider
         self._folder, self._http, self._cleanup = folder, http, cleanup
         self._programs: list[Sayso] = []
         self._config = Path(shutil.copy(_CONFIG, folder))
@@ -77,6 +85,7 @@ class Lab:
         folder.mkdir(exist_ok=True)
         env = {"PYTHONPATH": str(ROOT), trace.VARIABLE: str(folder / "trace")}
         env |= {"SAYSO_CONFIG": str(self._config), "TEMPORAL_ADDRESS": self.temporal_address}
+        env[trace.MODEL_URL] = self.provider.url
         return folder, {key: value for key, value in env.items() if value}
 
     def own(self, program: Sayso) -> Sayso:
@@ -84,12 +93,17 @@ class Lab:
         self._cleanup.callback(program.kill)
         return program
 
-    async def sayso(self, *, split: bool = False, people: Sequence[str] = ()) -> Contender:
-        """Comes first, since it brings the Temporal server. `people` are added to the config."""
+    async def sayso(
+        self, *, split: bool = True, ledger: str = "PostgreSQL", people: Sequence[str] = ()
+    ) -> Contender:
+        """Start Sayso, and with it the Temporal server. `people` are added to the config.
+
+        Unless it is `split` into an API and a worker, it is `sayso dev`, whose ledger is SQLite.
+        """
         added = "".join(f"  {name}: {{}}\n" for name in people)
         self._config.write_text(_CONFIG.read_text().replace("people:\n", f"people:\n{added}", 1))
         if split:
-            return await self.api_and_worker("sayso", people)
+            return await self.api_and_worker("sayso", self.new_ledger(ledger), people)
         folder, env = self.home("sayso")
         dev = self.own(Dev("dev", AGENTS, cwd=folder, env=env)).start()
         self.temporal_address = dev.published["temporal_address"]
@@ -97,16 +111,21 @@ class Lab:
         user = SaysoUser(self._http, dev.url, dev.published["tokens"])
         return self._announced(Contender("sayso", user, {"both": dev}, folder))
 
-    def peers(self, names: Sequence[str], *, split: bool = False) -> list[Contender]:
+    def peers(
+        self, names: Sequence[str], *, split: bool = True, slots: int | None = None
+    ) -> list[Contender]:
+        """Start peers. `slots` raises how many activities each worker runs at once."""
         peers = []
         for name in names:
-            (folder, env), port = self.home(name), free_port()
+            label = f"{name}, {slots:,} slots" if slots else name
+            (folder, env), port = self.home(label), free_port()
+            env |= {trace.SLOTS: str(slots)} if slots else {}
             programs = {
                 role: self.own(Sayso(name, role, port, cwd=folder, env=env, program=_PEER)).start()
                 for role in (("api", "worker") if split and name != "langgraph" else ("both",))
             }
             user = PeerUser(self._http, f"http://127.0.0.1:{port}")
-            peers.append(Contender(name, user, programs, folder))
+            peers.append(Contender(label, user, programs, folder))
         for peer in peers:
             for program in peer.programs.values():
                 program.wait_for("The peer is ready")
@@ -127,7 +146,11 @@ class Lab:
         return self._postgres.new_database()
 
     async def api_and_worker(
-        self, name: str, people: Sequence[str] = (), env: Mapping[str, str] | None = None
+        self,
+        name: str,
+        ledger_url: str,
+        people: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
     ) -> Contender:
         """With `env` it has a task queue of its own, and may be of another checkout."""
         if self.temporal is None:
@@ -137,13 +160,14 @@ class Lab:
             self.temporal_address = server.address
             self.temporal = _working_in(server.folder)
         (folder, usual), port = self.home(name), free_port()
+        usual["SAYSO_DATABASE_URL"] = ledger_url
         names = ("ana", "ben", "cy", "backend", *people)
         if env:
             env = {**usual, "SAYSO_TASK_QUEUE": name.replace(" ", "-"), **env}
             made = {n: run_sayso("token", "create", n, cwd=folder, env=env) for n in names}
             tokens = {n: done.stdout.split()[0] for n, done in made.items()}
         else:
-            env, settings = usual, Settings(data_dir=folder / ".sayso", database_url=None)
+            env, settings = usual, Settings(data_dir=folder / ".sayso", database_url=ledger_url)
             async with open_ledger(settings) as ledger:
                 tokens = {each: await ledger.tokens.create(each) for each in names}
         programs = {
@@ -170,8 +194,8 @@ def _working_in(folder: Path) -> psutil.Process:
 @asynccontextmanager
 async def opened() -> AsyncIterator[Lab]:
     with tempfile.TemporaryDirectory(prefix="sayso-bench-") as folder, ExitStack() as cleanup:
-        async with users.session() as http:
-            lab = Lab(Path(folder), http, cleanup)
+        async with users.session() as http, Provider().serving() as provider:
+            lab = Lab(Path(folder), http, provider, cleanup)
             try:
                 yield lab
             except Exception as error:

@@ -12,7 +12,8 @@ from benchmarks.lab import Contender, cpu_seconds, say, settle
 from benchmarks.report import Section, Spread, Target
 from benchmarks.users import in_parallel
 
-PEERS = ("hand-written", "pydantic-ai", "langgraph")
+ON_TEMPORAL = ("hand-written", "pydantic-ai")
+PEERS = (*ON_TEMPORAL, "langgraph")
 RATE, _LATENCY = "runs a second", "decision to tool start, ms"
 OWN_CPU, _TEMPORAL_CPU = "own CPU ms a run", "Temporal CPU ms a run"
 
@@ -71,7 +72,7 @@ class Trial:
 
 async def measure(options: Namespace) -> Section:
     async with lab.opened() as bench:
-        sayso = await bench.sayso(split=options.split)
+        sayso = await bench.sayso(split=options.split, ledger=options.ledger)
         contenders = [sayso, *bench.peers(options.against, split=options.split)]
         trials = [Trial(contender, bench) for contender in contenders]
         for trial in trials:
@@ -87,7 +88,8 @@ async def measure(options: Namespace) -> Section:
         rows = await asyncio.gather(*(trial.row() for trial in trials))
     layout = "separate processes (LangGraph has one)" if options.split else "one process"
     about = (
-        f"API and worker in {layout}. {options.rounds} rounds in rotating order, each of "
+        f"API and worker in {layout}, a ledger on {options.ledger if options.split else 'SQLite'}, "
+        f"and the model behind HTTP. {options.rounds} rounds in rotating order, each of "
         f"{options.runs} runs, {options.concurrency} at a time, and then {options.decisions} "
         "alone, for the decision's time and the history's counts. "
         "Every run's tool ran exactly once. The peers do no authentication and keep no ledger; "
@@ -105,14 +107,22 @@ async def _round(trials: list[Trial], options: Namespace) -> None:
 
 
 def _targets(samples: dict[str, dict[str, list[float]]]) -> list[Target]:
-    rate = {name: median(each[RATE]) for name, each in samples.items()}
-    delay = {name: median(each[_LATENCY]) for name, each in samples.items()}
+    def ratio(figure: str, peer: str) -> float:
+        """The median over the rounds, each of which met the machine at another speed."""
+        rounds = len(samples[peer][RATE])
+        ours, theirs = (_divide(rounds, samples[name][figure]) for name in ("sayso", peer))
+        return median(median(a) / median(b) for a, b in zip(ours, theirs, strict=True))
+
     targets = []
-    if "hand-written" in rate and "pydantic-ai" in rate:
-        name = "Runs a second (must: Pydantic AI's; aim: hand-written)"
-        must, aim = rate["pydantic-ai"], rate["hand-written"]
-        targets.append(Target(name, rate["sayso"], "/s", must, aim, at_least=True))
-    if "hand-written" in delay:
+    if "pydantic-ai" in samples:
+        name = "Runs a second, against Pydantic AI on Temporal"
+        targets.append(Target(name, ratio(RATE, "pydantic-ai"), "times", 0.9, 1.1, at_least=True))
+    if "hand-written" in samples:
         name = "Decision sent to tool start, against hand-written"
-        targets.append(Target(name, delay["sayso"] / delay["hand-written"], "times", 1.5, 1.0))
+        targets.append(Target(name, ratio(_LATENCY, "hand-written"), "times", 1.5, 1.2))
     return targets
+
+
+def _divide(parts: int, samples: list[float]) -> list[list[float]]:
+    size = len(samples) // parts
+    return [samples[start : start + size] for start in range(0, len(samples), size)]

@@ -60,7 +60,7 @@ async def _reloads(options: Namespace) -> tuple[list[float], list[float], list[f
         _, env = bench.home("sayso")
         config = Path(env["SAYSO_CONFIG"])
         leavers = [f"leaver{n}" for n in range(1 + 2 * options.repeats)]
-        sayso = await bench.sayso(split=True, people=leavers)
+        sayso = await bench.sayso(people=leavers)
         user = sayso.user
         people = _people(3 * options.rules, options.rules)
         text = await asyncio.to_thread(config.read_text)

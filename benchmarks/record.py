@@ -87,8 +87,8 @@ async def _throughput(bench: lab.Lab, database: str, options: Namespace) -> dict
     )
     trials = []
     for name, env in (kinds | {"no keys": {}, "both keys": _KEYS}).items():
-        place = {"SAYSO_DATABASE_URL": bench.new_ledger(database)}
-        trials.append(Trial(await bench.api_and_worker(name, env=env | place), bench))
+        ledger = bench.new_ledger(database)
+        trials.append(Trial(await bench.api_and_worker(name, ledger, env=env), bench))
         await trials[-1].crowd(min(options.runs, 2 * options.concurrency), options.concurrency)
         trials[-1].samples.clear()
     for number in range(options.rounds):

@@ -21,7 +21,7 @@ _orders = (f"A{n}" for n in itertools.count())
 async def measure(options: Namespace) -> Section:
     rows, targets = {}, []
     async with lab.opened() as bench:
-        sayso = await bench.sayso(split=True)
+        sayso = await bench.sayso()
         temporal = await Client.connect(bench.temporal_address)
         trials: list[tuple[str, int, Callable[[int], Awaitable[float]]]] = [
             ("gated calls in a turn", 12, partial(_turn, sayso)),

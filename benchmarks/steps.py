@@ -13,7 +13,7 @@ async def measure(options: Namespace) -> Section:
     reach = early // 2
     steps = late + reach
     async with lab.opened() as bench:
-        sayso = await bench.sayso(split=options.split)
+        sayso = await bench.sayso(split=options.split, ledger=options.ledger)
         # Without a warm-up the early steps would be slow, and the ratio too kind.
         await _long_run(sayso, "warm-up", early)
         with lab.profiling(sayso, options.profile, "steps"):

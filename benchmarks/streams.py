@@ -20,7 +20,7 @@ async def measure(options: Namespace) -> Section:
     count, orders = options.streams, []
     names = [f"bystander-{n}" for n in range(count)]
     async with lab.opened() as bench, users.session() as http:
-        sayso = await bench.sayso(split=True, people=names)
+        sayso = await bench.sayso(people=names)
         backend = sayso.user.headers["backend"]
         url = sayso.user.url.removesuffix("/v1")
         bearers = [sayso.user.headers[name] for name in names]

@@ -63,20 +63,20 @@ class Backlog:
             self.waiting.append((order, run, request))
         self.size += 1
         if self.size % 1000 == 0:
-            say(f"{self.size:,} runs wait; the worker has {_megabytes(self.sayso):.0f} MB")
+            say(f"{self.size:,} runs wait; the worker has {self.sayso.megabytes():.0f} MB")
 
 
 async def measure(options: Namespace) -> dict[str, Section]:
     """Both sections, or whichever was asked for, from one set of runs."""
     sections, listings, memory, filling = {}, {}, {}, 0.0
     async with lab.opened() as bench:
-        backlog = Backlog(await bench.sayso(split=True))
-        memory[0] = _megabytes(backlog.sayso)
+        backlog = Backlog(await bench.sayso())
+        memory[0] = backlog.sayso.megabytes()
         for size in (options.pending // 10, options.pending):
             began = time.perf_counter()
             await backlog.grow(size, options.concurrency)
             filling += time.perf_counter() - began
-            memory[size] = _megabytes(backlog.sayso)
+            memory[size] = backlog.sayso.megabytes()
             if "listing" in options.sections:
                 listings[size] = await backlog.list_times()
         if "waiting" in options.sections:
@@ -93,7 +93,7 @@ async def _waiting(
     await asyncio.sleep(seconds)
     took = time.perf_counter() - began
     idle = {name: (cpu_seconds(p) - before[name]) / took * 100 for name, p in processes.items()}
-    memory[size] = max(memory[size], _megabytes(sayso))
+    memory[size] = max(memory[size], sayso.megabytes())
     rows = {f"worker's RSS with {n:,} waiting, MB": each for n, each in memory.items()}
     for name in ("api", "Temporal"):
         rows[f"RSS of {name}, MB"] = processes[name].memory_info().rss / 1e6
@@ -112,7 +112,7 @@ async def _waiting(
     rows["one of the oldest: decision to tool start, ms"] = Spread(started)
     slower = median(map(max, decisions))
     targets = [
-        Target(f"{size:,} runs waiting: worker's memory", memory[size], "MB", 500, 300),
+        Target(f"{size:,} runs waiting: worker's memory", memory[size], "MB", 300),
         Target(f"{size:,} runs waiting: worker's idle CPU", idle["worker"], "% of a core", 2),
         Target("Deciding one out of cache, until reply and tool start", slower, "ms", 250, 100),
     ]
@@ -131,7 +131,3 @@ def _listing(listings: dict[int, dict[str, list[float]]]) -> Section:
         rows.append({"viewer": who, **times})
     about = f"`GET /v1/requests?status=pending`, the first page of {_PAGE}, one request at a time."
     return Section(about, targets, rows)
-
-
-def _megabytes(sayso: Contender) -> float:
-    return sayso.processes["worker"].memory_info().rss / 1e6

@@ -8,11 +8,11 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
 from benchmarks.contenders import trace
-from benchmarks.contenders.work import MODEL, refund
+from benchmarks.contenders.trace import refund
 from sayso import Agent, tool
 from sayso.agents.scripted import Seen, call, scripted
 
-support = Agent("support", model=MODEL, tools=[refund])
+support = Agent("support", model="bench", base_url=os.environ[trace.MODEL_URL], tools=[refund])
 
 
 def _refund_many(seen: Seen) -> list[call]:
@@ -20,10 +20,6 @@ def _refund_many(seen: Seen) -> list[call]:
 
 
 batch = Agent("batch", model=scripted(_refund_many), tools=[refund])
-
-# Only where it is needed, since a provider's SDK would add to every other figure of the worker.
-if url := os.environ.get(trace.MODEL_URL):
-    thinker = Agent("thinker", model="slow", base_url=url)
 
 
 @tool(read_only=True)

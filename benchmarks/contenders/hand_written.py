@@ -8,7 +8,7 @@ from temporalio import activity, workflow
 with workflow.unsafe.imports_passed_through():
     from benchmarks.contenders import doorbell, work
 
-_MINUTE = timedelta(minutes=1)
+_TIMEOUT = timedelta(minutes=10)
 
 
 @activity.defn
@@ -31,7 +31,7 @@ class Support:
         history, news = "[]", input
         while True:
             turn = await workflow.execute_activity(
-                take_turn, args=[history, news], start_to_close_timeout=_MINUTE
+                take_turn, args=[history, news], start_to_close_timeout=_TIMEOUT
             )
             if turn.arguments is None:
                 return turn.answer
@@ -39,7 +39,7 @@ class Support:
             await workflow.wait_condition(lambda: self._approved, timeout=timedelta(days=1))
             history, self._approved = turn.history, False
             news = await workflow.execute_activity(
-                refund, turn.arguments, start_to_close_timeout=_MINUTE
+                refund, turn.arguments, start_to_close_timeout=_TIMEOUT
             )
 
     @workflow.signal

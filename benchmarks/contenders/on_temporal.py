@@ -1,4 +1,4 @@
-"""The worker and the client side of both Temporal peers, on the SDK's defaults."""
+"""The worker and the client side of both Temporal peers."""
 
 import os
 from collections.abc import AsyncIterator
@@ -8,6 +8,7 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from benchmarks.contenders import trace
 from benchmarks.contenders.doorbell import Doorbell
 
 
@@ -33,13 +34,15 @@ class Runs:
 async def opened(peer: str, role: str) -> AsyncIterator[Runs]:
     plugins, registered = _parts(peer)
     client = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=plugins)
-    doorbell = Doorbell()
+    doorbell, queue = Doorbell(), peer
+    if slots := os.environ.get(trace.SLOTS):  # All else is as the SDK has it.
+        registered["max_concurrent_activities"], queue = int(slots), f"{peer}-{slots}"
     async with AsyncExitStack() as stack:
         if role != "worker":
             await doorbell.listen()
         if role != "api":
-            await stack.enter_async_context(Worker(client, task_queue=peer, **registered))
-        yield Runs(client, peer, doorbell)
+            await stack.enter_async_context(Worker(client, task_queue=queue, **registered))
+        yield Runs(client, queue, doorbell)
 
 
 def _parts(peer: str) -> tuple[list[Any], dict[str, Any]]:

@@ -1,5 +1,7 @@
 """Pydantic AI's agent. It is apart from its workflow so that the sandbox does not rebuild it."""
 
+from datetime import timedelta
+
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, Tool
 from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.durable_exec.temporal import TemporalDurability
@@ -13,9 +15,13 @@ async def _ask(ctx: RunContext, requests: DeferredToolRequests) -> DeferredToolR
     return requests.build_results(approve_all=True)
 
 
+# By default a model call that is held for over a minute would be made again.
+_DURABLE = TemporalDurability(
+    model_activity_config={"start_to_close_timeout": timedelta(minutes=10)}
+)
 agent = Agent(
     MODEL,
     name="support",
     tools=[Tool(refund, requires_approval=True)],
-    capabilities=[TemporalDurability(), HandleDeferredToolCalls(handler=_ask)],
+    capabilities=[_DURABLE, HandleDeferredToolCalls(handler=_ask)],
 )

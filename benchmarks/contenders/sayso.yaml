@@ -4,7 +4,7 @@ people:
   cy: {groups: [finance]}
 
 services:
-  backend: {agents: [support, reader, batch, thinker]}
+  backend: {agents: [support, reader, batch]}
 
 rules:
   - {name: small, tool: refund, when: "args.amount <= 20", effect: allow}

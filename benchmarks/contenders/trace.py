@@ -1,12 +1,20 @@
-"""Timestamps that a contender leaves for the load generator, which shares its clock."""
+"""The tool of every contender, and the timestamps that it leaves for the load generator."""
 
 import functools
 import os
+import time
 from collections import defaultdict
 from pathlib import Path
 
 VARIABLE = "BENCH_TRACE"
 MODEL_URL = "BENCH_MODEL_URL"
+SLOTS = "BENCH_SLOTS"
+
+
+async def refund(order_id: str, amount: float) -> str:
+    """Pay money back."""
+    note(order_id, time.time_ns())
+    return f"Refunded {order_id}."
 
 
 def note(key: str, nanoseconds: int) -> None:

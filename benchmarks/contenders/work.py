@@ -1,6 +1,6 @@
-"""The model and the tool that every contender uses. A run's input is "ORDER AMOUNT"."""
+"""The peers' model. A run's input is "ORDER AMOUNT"."""
 
-import time
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,23 +8,15 @@ from pydantic_ai import Tool
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest, ToolReturnPart
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
 from benchmarks.contenders import trace
-from sayso.agents.scripted import Seen, call, scripted
+from benchmarks.contenders.trace import refund
 
-
-async def refund(order_id: str, amount: float) -> str:
-    """Pay money back."""
-    trace.note(order_id, time.time_ns())
-    return f"Refunded {order_id}."
-
-
-def _ask_for_refund(seen: Seen) -> call:
-    order_id, amount = seen.input.split()
-    return call("refund", order_id=order_id, amount=float(amount))
-
-
-MODEL = scripted(_ask_for_refund, lambda seen: f"Done. {seen.results[0]}")
+# This is the class that Sayso builds for an agent with a `base_url`.
+_PROVIDER = OpenAICompatibleProvider("openai-compatible", base_url=os.environ[trace.MODEL_URL])
+MODEL = OpenAIChatModel("bench", provider=_PROVIDER)
 _PARAMETERS = ModelRequestParameters(function_tools=[Tool(refund).tool_def])
 
 
