@@ -19,7 +19,7 @@ from benchmarks.report import Section
 from tests.support.servers import free_port
 
 SECTIONS = (
-    *("peers", "busy", "steps", "waiting", "listing", "startup", "inbox", "gateway"),
+    *("peers", "busy", "steps", "waiting", "listing", "settled", "startup", "inbox", "gateway"),
     *("streams", "scaling", "policy", "commands", "suggestions", "hook", "record"),
 )
 _LEDGERS = ("PostgreSQL", "SQLite")
@@ -41,6 +41,7 @@ _SIZES = (
     ("--splits", 200, "suggestions: random halvings of the tasks"),
     ("--calls", 40, "hook: timed calls for each client"),
     ("--kept", 10_000, "record: runs in the ledger, compared with a tenth of them"),
+    ("--settled", 100_000, "settled: requests in the ledger, compared with a tenth of them"),
     ("--rules", 1000, "policy: rules, with three times as many people"),
 )
 
@@ -74,8 +75,8 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
-    if min(options.step, options.pending, options.kept) < 20:
-        parser.error("--step, --pending and --kept must be 20 or more: a tenth of each is measured")
+    if min(options.step, options.pending, options.kept, options.settled) < 20:
+        parser.error("--step, --pending, --kept and --settled are 20 or more: a tenth is measured")
     if options.held < 0:
         parser.error("--held must be 0 or more")
     if options.baseline and not (options.baseline / "sayso" / "__init__.py").is_file():

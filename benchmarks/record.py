@@ -109,7 +109,7 @@ async def _jobs(bench: lab.Lab, database: str, size: int) -> dict[str, tuple[flo
         for first in range(0, size, 100):
             with ledger.db.writing() as tx:
                 for number in range(first, min(first + 100, size)):
-                    _add_run(tx, number)
+                    add_run(tx, number)
     folder, env = bench.home("jobs")
     env |= _KEYS | {"SAYSO_DATABASE_URL": url, "SAYSO_ENCRYPTION_KEYS": f"{_NEXT_KEY},{_KEY}"}
     return {
@@ -118,7 +118,7 @@ async def _jobs(bench: lab.Lab, database: str, size: int) -> dict[str, tuple[flo
     }
 
 
-def _add_run(tx: Tx, number: int) -> None:
+def add_run(tx: Tx, number: int) -> None:
     """Write a run with one approved call, by the functions that a worker uses."""
     run_id, call_id, terms = f"run_{number}", f"call_{number}", Terms(name="any", timeout=60)
     task = f"The kettle in order A-{number} arrived cracked. Can I have my money back?"

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from sayso.core.requests import Request as Request
     from sayso.core.runs import Run as Run
 
-# Exports are lazy because the workflow sandbox runs this file again for every workflow.
+# Exports are lazy so that a command, or a workflow's sandbox, imports only what it uses.
 _HOMES = {
     "Agent": "sayso.agents.agent",
     "Ask": "sayso.agents.tools",

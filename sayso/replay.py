@@ -14,17 +14,20 @@ from temporalio.client import WorkflowHistory
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import Replayer
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.core.text import shorten
 from sayso.runtime.codecs import ENCRYPTED, Codecs, unmarked
 from sayso.runtime.payloads import CONVERTER, REFERENCE
-from sayso.workflows.sandbox import WORKFLOWS, sandbox
+from sayso.workflows.registry import WORKFLOWS
 
 Found = AsyncIterator[tuple[str, WorkflowHistory | str]]
 """Names, each with its history or with why that cannot be read."""
 
 TYPES = (RUN_WORKFLOW, REQUEST_WORKFLOW, NOTICE_WORKFLOW)
+# The core is pure. Pytest's import hook, where there is one, imports pytest for each workflow.
+_SANDBOX = SandboxRestrictions.default.with_passthrough_modules("sayso.core", "_pytest")
 _HELD = {REFERENCE, ENCRYPTED}
 # The SDK reports a failed workflow task as a Rust structure with the message inside.
 _MESSAGE = re.compile(r'message: "((?:[^"\\]|\\.)+)"')
@@ -39,10 +42,10 @@ async def replayed(
     log = logging.getLogger("temporalio")
     log.addHandler(silence := logging.NullHandler())
     try:
-        with ThreadPoolExecutor(2) as threads, sandbox() as runner:
+        with ThreadPoolExecutor(2) as threads:
             replayer = Replayer(
                 workflows=workflows,
-                workflow_runner=runner,
+                workflow_runner=SandboxedWorkflowRunner(_SANDBOX),
                 data_converter=CONVERTER,
                 workflow_task_executor=threads,
                 runtime=quiet,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from temporalio.worker import Worker
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.activities.external import External
 from sayso.activities.model import Model
@@ -30,7 +30,7 @@ from sayso.runtime.run_endings import passing_on_endings
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.tracing import trace_waits
 from sayso.workflows.legacy import decline_quick_turn
-from sayso.workflows.sandbox import WORKFLOWS, sandbox
+from sayso.workflows.registry import WORKFLOWS
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,9 @@ async def running_worker(
         activities, base = activities_of(runtime, ready), runtime.settings.task_queue
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
-            "workflow_runner": stack.enter_context(sandbox()),
+            # No code of a user's runs in these workflows, and replay checks ours in the sandbox.
+            # Here it would cost CPU, and import half of an upgrade installed under a live worker.
+            "workflow_runner": UnsandboxedWorkflowRunner(),
             # Most waits outlast any cache. One that is out of it replays in milliseconds.
             "max_cached_workflows": 250,
         } | options

@@ -5,7 +5,8 @@ import gc
 import logging
 import os
 import signal
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, closing
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -83,7 +84,7 @@ def worker(
     }
     capacity = Capacity(slots, heartbeat)
     service = worker_service(agents, config, config_file, settings, capacity, None, _on_hang_up)
-    asyncio.run(_until_stopped(service, "running tools finish"))
+    _run(_until_stopped(service, "running tools finish"))
 
 
 def api(
@@ -98,7 +99,7 @@ def api(
     from sayso.runtime.settings import Settings
 
     service = api_service(host, port, config_path, Settings.at(data_dir), None, _on_hang_up)
-    asyncio.run(_until_stopped(service, "open requests are answered"))
+    _run(_until_stopped(service, "open requests are answered"))
 
 
 def migrate(data_dir: LedgerDir = None) -> None:
@@ -126,6 +127,15 @@ def _prepare() -> None:
     from sayso.runtime import logs
 
     logs.configure()
+
+
+def _run(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32":  # It has no uvloop, which saves about a twentieth of the CPU.
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
 
 
 def _on_hang_up(reloader: "Reloader") -> None:

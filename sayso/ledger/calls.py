@@ -69,6 +69,7 @@ def replace_subject(tx: Tx, id: str, ref: str, subject: Subject) -> None:
 def set_outcome(tx: Tx, id: str, status: CallStatus, **content: Any) -> None:
     tx.update(calls, id, status=status, ended_at=tx.now, **content)
     tx.link(parts.of_outcome(id, status, tx.now))
+    tx.count("calls", status)
 
 
 def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> CallStatus:

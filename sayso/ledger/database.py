@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import functools
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -38,7 +39,7 @@ _EMPTY_WRITE = schema.processes.delete().where(sa.false())
 
 
 class Tx:
-    """One transaction. Its events and its links in the chain go in last, just before the commit."""
+    """One transaction. Its events, links in the chain and totals go in just before the commit."""
 
     def __init__(self, db: "Database", connection: sa.Connection) -> None:
         self.db = db
@@ -47,6 +48,7 @@ class Tx:
         self.now = datetime.now(UTC)
         self.events: list[Event] = []
         self.links: list[dict[str, Any]] = []
+        self.totals: Counter[tuple[str, str, str]] = Counter()
 
     def first(self, query: sa.Executable, **parameters: Any) -> Any:
         return self.execute(query, parameters).first()
@@ -66,6 +68,10 @@ class Tx:
     def emit(self, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
         self.events.append(entry.event(self.now, run_id, request_id))
 
+    def count(self, name: str, label: str, detail: str = "", amount: int = 1) -> None:
+        """Add to one of the totals behind the metrics."""
+        self.totals[name, label, detail] += amount
+
     def link(self, *written: Part) -> None:
         """Put what this transaction writes in the audit chain."""
         self.links += (chain.prepare(part, self.db.secret) for part in written)
@@ -76,6 +82,14 @@ class Tx:
 def _insert_new(dialect: str, table: sa.Table) -> sa.Executable:
     insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
     return insert.on_conflict_do_nothing().returning(*table.primary_key)
+
+
+@functools.cache
+def _add_to_totals(dialect: str) -> sa.Executable:
+    table = schema.totals
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    more = {"total": table.c.total + insert.excluded.total}
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=more)
 
 
 @functools.cache
@@ -108,7 +122,7 @@ class Database:
         self.writers = ThreadPoolExecutor(1, "ledger") if self.is_sqlite else self.readers
 
     def reading(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
-        """Open a transaction that is never committed. `timeout` bounds each statement."""
+        """Open a connection for reads. Each sees its own instant, and `timeout` bounds each."""
         return self._transaction(write=False, timeout=timeout)
 
     def snapshot(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
@@ -119,9 +133,10 @@ class Database:
     def writing(self, timeout: float | None = None) -> Iterator[Tx]:
         with self._transaction(write=True, timeout=timeout) as tx:
             yield tx
-            if tx.events or tx.links:
+            if tx.events or tx.links or tx.totals:
                 last = self.backend.take_turn(tx.connection, chain.HEAD)
                 _insert_events(tx)
+                _insert_totals(tx)  # Under the lock, or two commits could deadlock on these rows.
             if tx.links:
                 head = chain.Head(*last) if last else None
                 chain.append(tx.connection, tx.links, head, tx.now, self.signing_key)
@@ -219,6 +234,12 @@ def _insert_events(tx: Tx) -> None:
             tx.link(parts.of_change(event.but(id=id)))
 
 
+def _insert_totals(tx: Tx) -> None:
+    names = "name", "label", "detail", "total"
+    if rows := [dict(zip(names, (*key, n), strict=True)) for key, n in tx.totals.items()]:
+        tx.execute(_add_to_totals(tx.connection.dialect.name), rows)
+
+
 class Store:
     """One family of queries. Its decorated methods take a `Tx`; callers await them without."""
 
@@ -239,9 +260,18 @@ def _transactional(method: Query[S, P, R], *, write: bool) -> Awaited[S, P, R]:
         db = store.db
         threads, timeout = (db.writers, _WRITE_SECONDS) if write else (db.readers, _READ_SECONDS)
 
-        def work() -> R:
+        def attempt() -> R:
             with db.writing(timeout) if write else db.reading(timeout) as tx:
                 return method(store, tx, *args, **kwargs)
+
+        def work() -> R:
+            try:
+                return attempt()
+            except Unavailable as error:
+                # A read sends nothing first, so it finds out late that its connection has broken.
+                if write or not getattr(error.__cause__, "connection_invalidated", False):
+                    raise
+            return attempt()
 
         return await db.run(work, threads, timeout)
 

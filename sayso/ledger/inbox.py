@@ -17,7 +17,7 @@ from sayso.ledger.queue import pending_page
 from sayso.ledger.schema import audience, cancellations, events, requests
 from sayso.ledger.searching import in_order, searched
 from sayso.ledger.views import VIEW, matching, view
-from sayso.ledger.visibility import Condition, asked, sees_request
+from sayso.ledger.visibility import Condition, asked, in_all_history, sees_request
 
 _SPARE = 100
 _RECENT = 500
@@ -45,8 +45,9 @@ class Inbox(Store):
     ) -> Page[Request]:
         """List settled requests, the most recent first."""
         q, read = only.pop("q", None), partial(in_order, tx, requests.c.settled_at, True)
-        where = [requests.c.settled_at.is_not(None), *matching(viewer, **only)]
-        return searched(tx, read, VIEW, where, q, limit, cursor).map(view)
+        with in_all_history(tx, viewer) as seen:
+            where = [requests.c.settled_at.is_not(None), seen, *matching(None, **only)]
+            return searched(tx, read, VIEW, where, q, limit, cursor, settled_too=True).map(view)
 
     @reads
     def names(self, tx: Tx, viewer: Principal) -> tuple[set[str], set[str]]:

@@ -1,11 +1,15 @@
 """What is particular to PostgreSQL.
 
-A pooler in transaction mode gives each transaction whichever session is free. So nothing here
-outlives a transaction: no prepared statement, setting or lock.
+A pooler in transaction mode gives each transaction whichever session is free. So behind one,
+nothing outlives a transaction: no prepared statement, setting or lock.
+
+Round trips and planning are most of what a query costs. A direct connection therefore prepares its
+statements, and keeps its timeout in the session so that a read needs no transaction.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import psycopg
@@ -35,13 +39,8 @@ _OUTAGES = (
     "57",  # A statement timeout, a shutdown or a recovery.
     *("58000", "58030"),  # The server's own I/O failed.
 )
-# A process that freezes in a transaction would hold up every other writer, and a statement that
-# its caller gave up on would keep its connection. A statement timeout of the database's own stands.
-_SET_LIMITS = (
-    "SELECT set_config('idle_in_transaction_session_timeout', '{idle}', true), "
-    "CASE current_setting('statement_timeout') "
-    "WHEN '0' THEN set_config('statement_timeout', '{statement}', true) END"
-)
+# How often a direct connection runs a statement before it prepares it.
+_PREPARE_AFTER = 2
 # The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
 _LOCK_AND_NOTIFY = f"SELECT pg_advisory_xact_lock({0x5A750001}), pg_notify('{_CHANNEL}', '')"
 
@@ -53,6 +52,11 @@ class _Connection(psycopg.Connection[Any]):
     """
 
     patience: float | None = _ANSWER_SECONDS
+    is_direct = False
+    """Whether the session is this connection's own, with no pooler between."""
+    has_own_timeout = False
+    """Whether the database sets a statement timeout, which then stands."""
+    session_timeout: float | None = None
 
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
         return super().wait(self._unless_silent(gen), *args, **kwargs)
@@ -86,13 +90,13 @@ class Postgres:
     ) -> None:
         """Start a transaction in which no statement takes longer than `timeout` seconds."""
         try:
-            _set_limits(connection, timeout, snapshot)
+            _begin(connection, write, timeout, snapshot)
         except sa.exc.DBAPIError as error:
             if not error.connection_invalidated:
                 raise
             # It broke while it lay in the pool. After the rollback, SQLAlchemy connects again.
             connection.rollback()
-            _set_limits(connection, timeout, snapshot)
+            _begin(connection, write, timeout, snapshot)
 
     def take_turn(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
         """Keep other transactions from adding events or links, and then read a query's first row.
@@ -103,6 +107,16 @@ class Postgres:
         with connection.exec_driver_sql(f"{_LOCK_AND_NOTIFY}; {query}") as results:
             results.cursor.nextset()
             return results.cursor.fetchone()
+
+    @contextmanager
+    def unprepared(self, connection: sa.Connection) -> Iterator[None]:
+        """Have each statement in the block planned for its own values."""
+        driver: Any = connection.connection.driver_connection
+        usual, driver.prepare_threshold = driver.prepare_threshold, None
+        try:
+            yield
+        finally:
+            driver.prepare_threshold = usual
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
         """Tell whether the same work may succeed later."""
@@ -123,7 +137,7 @@ class Postgres:
             connecting = psycopg.AsyncConnection.connect(autocommit=True, **self._options)
             async with await connecting as connection:
                 # A pooler would accept LISTEN, deliver nothing, and lend the listening session to
-                # its other clients. It shows by greeting with a process id of its own making.
+                # its other clients.
                 asked = await connection.execute("SELECT pg_backend_pid()")
                 if await asked.fetchone() != (connection.info.backend_pid,):
                     return
@@ -135,16 +149,36 @@ class Postgres:
             raise ConnectionError(str(error)) from error
 
     def _connect(self, *ignored: object) -> _Connection:
-        return _Connection.connect(prepare_threshold=None, **self._options)
+        connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
+        asked = connection.execute("SELECT pg_backend_pid(), current_setting('statement_timeout')")
+        ((pid, timeout),) = asked.fetchall()
+        connection.has_own_timeout = timeout != "0"
+        # A pooler shows by greeting with a process id of its own making.
+        connection.is_direct = pid == connection.info.backend_pid
+        if connection.is_direct:
+            connection.prepare_threshold = _PREPARE_AFTER
+        return connection
 
 
-def _set_limits(connection: sa.Connection, timeout: float | None, snapshot: bool) -> None:
+def _begin(connection: sa.Connection, write: bool, timeout: float | None, snapshot: bool) -> None:
+    """Set the limits in one round trip, or in none if the session has them.
+
+    A statement that its caller gave up on would otherwise keep its connection, and a process that
+    freezes in a transaction would hold up every other writer.
+    """
     driver: Any = connection.connection.driver_connection
     driver.patience = _ANSWER_SECONDS
-    if snapshot:
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-    statement = round((timeout or 0) * 1000)
-    connection.exec_driver_sql(_SET_LIMITS.format(idle=_IDLE_MILLISECONDS, statement=statement))
+    limit = f"statement_timeout = {round((timeout or 0) * 1000)}"
+    if write or snapshot or not (timeout and driver.is_direct):
+        statements = [
+            "BEGIN ISOLATION LEVEL REPEATABLE READ" if snapshot else "BEGIN",
+            f"SET LOCAL idle_in_transaction_session_timeout = {_IDLE_MILLISECONDS}",
+            *(() if driver.has_own_timeout else [f"SET LOCAL {limit}"]),
+        ]
+        connection.exec_driver_sql("; ".join(statements))
+    elif not driver.has_own_timeout and driver.session_timeout != timeout:
+        connection.exec_driver_sql(f"SET {limit}")
+        driver.session_timeout = timeout
     # The extra second lets a server that is merely busy end the statement itself.
     driver.patience = timeout and timeout + 1
 

@@ -20,6 +20,7 @@ from sayso.ledger import (
     calls,
     family,
     grants,
+    metrics,
     owners,
     parts,
     queue,
@@ -31,7 +32,7 @@ from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import audience, requests, runs
 from sayso.ledger.searching import in_order, searched
 from sayso.ledger.views import VIEW, matching, view
-from sayso.ledger.visibility import ANY_PERSON, Viewer, sees_request
+from sayso.ledger.visibility import ANY_PERSON, Viewer, in_all_history, sees_request
 
 _BY_ID = requests.c.id == sa.bindparam("id")
 _VIEW_ONE = VIEW.where(_BY_ID)
@@ -74,6 +75,7 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         tx.link(*parts.of_request(state))
         _invite(tx, state, _approvers(state))
         queue.refile(tx, None, state)
+        metrics.count_if_settled(tx, state)
         for entry in timeline.request_changed(None, state, subject.summary):
             tx.emit(entry, state.run_id, state.id)
         if subject.shown.above:
@@ -109,6 +111,8 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     tx.link(*parts.of_request(state, revised, since=stored))
     _invite(tx, state, _approvers(state) - _approvers(stored))
     queue.refile(tx, stored, state)
+    if stored.pending:
+        metrics.count_if_settled(tx, state)
     for entry in timeline.request_changed(stored, state, changes["summary"], cause):
         tx.emit(entry, state.run_id, state.id)
     if row.parent_id and (state.pending, state.revision) != (stored.pending, stored.revision):
@@ -214,6 +218,11 @@ class Requests(Store):
     ) -> Page[Request]:
         """List pending requests soonest deadline first, and any others newest first."""
         pending, q = only.get("status") == "pending", only.pop("q", None)
+        if not (pending or only.get("run_id")):
+            read = functools.partial(in_order, tx, requests.c.created_at, True)
+            with in_all_history(tx, viewer) as seen:
+                where = [seen, *matching(None, **only)]
+                return searched(tx, read, VIEW, where, q, limit, cursor, settled_too=True).map(view)
         if pending and viewer and not viewer.admin and not only.get("run_id"):
             where = matching(viewer, **only | {"status": None})
             read = functools.partial(queue.pending_page, tx, viewer)

@@ -22,7 +22,7 @@ from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import USAGE, cancellations, lineage, messages, requests, runs, turns
 from sayso.ledger.schema import calls as calls_table
-from sayso.ledger.visibility import Viewer, sees_run
+from sayso.ledger.visibility import Viewer, in_all_history, sees_run
 
 _PENDING = requests.c.status == "pending"
 _WAITS = sa.or_(
@@ -54,7 +54,7 @@ _CHARGE = (
     runs.update()
     .where(runs.c.id == sa.bindparam("run_id"))
     .values({name: runs.c[name] + sa.bindparam(f"more_{name}") for name in USAGE})
-    .returning(runs.c.parent_id)
+    .returning(runs.c.parent_id, runs.c.agent)
 )
 _UNREAD = (
     sa.select(messages)
@@ -126,9 +126,11 @@ def _context(tx: Tx, run_id: str) -> JsonObject | None:
 def charge(tx: Tx, run_id: str, usage: Usage) -> None:
     """Add to the usage of a run, and of each run above it."""
     more = {f"more_{name}": count for name, count in usage}
-    id: str | None = run_id
-    while id:
-        id = tx.execute(_CHARGE, {"run_id": id, **more}).scalar()
+    run = tx.first(_CHARGE, run_id=run_id, **more)
+    while run and run.parent_id:
+        run = tx.first(_CHARGE, run_id=run.parent_id, **more)
+    for name, count in usage if run else ():
+        tx.count("usage", run.agent, name, count)
 
 
 def unread(tx: Tx, run_id: str) -> Sequence[Any]:
@@ -223,7 +225,7 @@ class Runs(Store):
         self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Run]:
         """List runs, newest first. `only` may give a `status`, an `agent` and a `parent_id`."""
-        query = _RUNS.where(sees_run(viewer))
+        query = _RUNS
         if status := only.get("status"):
             stored = "running" if status in ("waiting", "stuck") else status
             query = query.where(runs.c.status == stored, _STATUS.__eq__(status))
@@ -231,7 +233,8 @@ class Runs(Store):
             query = query.where(runs.c.agent == agent)
         if parent_id := only.get("parent_id"):
             query = query.where(family.within(runs.c.id, parent_id), runs.c.parent_id == parent_id)
-        return page(tx, query, runs.c.created_at, limit, cursor).map(_run)
+        with in_all_history(tx, viewer, runs.c.id) as seen:
+            return page(tx, query.where(seen), runs.c.created_at, limit, cursor).map(_run)
 
     @writes
     def charge(self, tx: Tx, run_id: str, usage: Usage) -> None:

@@ -50,6 +50,8 @@ runs = Table(
     Column("erased_at", Time),
     _partial("runs_to_erase", "ended_at", "id", where="parent_id IS NULL AND erased_at IS NULL"),
     _partial("runs_by_continued", "continues", where="continues IS NOT NULL"),
+    _partial("runs_stuck", "id", where="stuck IS NOT NULL"),
+    Index("runs_by_starter", "started_by"),
     Index("runs_by_age", "created_at", "id"),
     Index("runs_by_status", "status", "created_at", "id"),
 )
@@ -160,6 +162,7 @@ requests = Table(
     Index("requests_by_age", "created_at", "id"),
     Index("requests_by_settlement", "settled_at", "id"),
     Index("requests_by_run", "run_id", "status"),
+    Index("requests_by_starter", "started_by"),
     Index("requests_by_call", "call_id"),
     Index("requests_by_digest", "digest", "created_at"),
 )
@@ -170,6 +173,7 @@ audience = Table(
     _key("request_id"),
     _key("name"),  # a person, a group, or "*" for any person
     Column("run_id", Label),
+    Index("audience_by_name", "name"),
     Index("audience_by_run", "run_id", "name"),
 )
 
@@ -205,6 +209,11 @@ events = Table(
     Index("events_by_run", "run_id", "id"),
     Index("events_by_request", "request_id", "id"),
     _partial("events_of_set_up", "id", where="run_id IS NULL AND request_id IS NULL"),
+)
+
+# Running totals for the metrics, which would otherwise count whole tables at every scrape.
+totals = Table(
+    "totals", metadata, _key("name"), _key("label"), _key("detail"), _needed("total", sa.BigInteger)
 )
 
 # How far each background job has read the events.

@@ -12,7 +12,7 @@ from sayso.core.verdicts import Terms
 from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.schema import calls, requests
-from sayso.ledger.visibility import sees_request
+from sayso.ledger.visibility import in_all_history, sees_request
 
 MOST_READ = 5000
 
@@ -34,12 +34,13 @@ class Statistics(Store):
     def settled(self, tx: Tx, viewer: Principal, since: datetime) -> Settled:
         """Read the latest `MOST_READ` requests settled since then, of those that waited."""
         query = sa.select(requests.c.state).where(
-            requests.c.settled_at >= since,
-            requests.c.expires_at > requests.c.created_at,
-            sees_request(viewer),
+            requests.c.settled_at >= since, requests.c.expires_at > requests.c.created_at
         )
+        latest = query.order_by(requests.c.settled_at.desc()).limit(MOST_READ)
+        with in_all_history(tx, viewer) as seen:
+            rows = tx.execute(latest.where(seen)).all()
         found = Settled()
-        for row in tx.execute(query.order_by(requests.c.settled_at.desc()).limit(MOST_READ)).all():
+        for row in rows:
             state = RequestState.model_validate_json(row.state)
             edited = any(decision.edited for decision in state.decisions)
             found.add(state, _first_terms(tx, state.call_id) if edited else ())

@@ -5,19 +5,23 @@ is read in two directions: as SQL conditions for one viewer, and as the ties of 
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
 from sayso.core.people import Principal
+from sayso.ledger.database import Tx
 from sayso.ledger.schema import audience, events, requests, runs
+from sayso.ledger.sqlite import Sqlite
 
 Condition = sa.ColumnElement[bool]
 Viewer = Principal | None
 How = Literal["admin", "opened", "started", "asked"]
 Tie = tuple[How, str]
 ANY_PERSON = "*"
+_FEW = 5000
 ADMINS: Tie = ("admin", "")
 """Everything has this tie."""
 
@@ -123,6 +127,36 @@ def sees_event(viewer: Viewer) -> Condition:
     return _sees(viewer, _OF_EVENT)
 
 
+@contextmanager
+def in_all_history(
+    tx: Tx, viewer: Viewer, id: sa.Column[str] = requests.c.id
+) -> Iterator[Condition]:
+    """Yield `sees_request` or `sees_run`, for a query that may pass over every row there is.
+
+    For the usual form PostgreSQL reads all of `audience` first. So here it starts from the viewer's
+    own rows if those are few, and otherwise looks up each row that it meets. No plan is kept,
+    since the best one depends on the values.
+    """
+    backend, of_runs = tx.db.backend, id is runs.c.id
+    usual = sees_run(viewer) if of_runs else sees_request(viewer)
+    if isinstance(backend, Sqlite):
+        yield usual
+        return
+    with backend.unprepared(tx.connection):
+        if viewer is None or viewer.admin or viewer.role != "person":
+            yield usual
+            return
+        sources = _OF_RUN if of_runs else _OF_REQUEST
+        ties = [(sources[how], names) for how, names in _names_by_tie(viewer).items()]
+        own = sa.union_all(
+            *(sa.select(of.id).where(of.name.in_(names)).correlate(None) for of, names in ties)
+        )
+        if tx.first(sa.select(sa.func.count()).select_from(own.limit(_FEW).subquery()))[0] < _FEW:
+            yield id.in_(own)
+        else:
+            yield sa.or_(*(_tied(id, of, names, row_by_row=True) for of, names in ties))
+
+
 def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -> Condition:
     if viewer is None or viewer.admin:
         return sa.true()
@@ -135,6 +169,12 @@ def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -
     )
 
 
-def _tied(id: sa.Column[str], source: _Source, names: list[str]) -> Condition:
+def _tied(
+    id: sa.Column[str], source: _Source, names: list[str], *, row_by_row: bool = False
+) -> Condition:
     named = source.name == names[0] if len(names) == 1 else source.name.in_(names)
-    return named if source.id is id else sa.exists().where(source.id == id, named)
+    if source.id is id:
+        return named
+    if row_by_row:  # An offset keeps PostgreSQL from hashing the whole subquery.
+        return sa.select(source.id).where(source.id == id, named).offset(0).exists()
+    return sa.exists().where(source.id == id, named)

@@ -35,10 +35,12 @@ from sayso.core.text import listed
 from sayso.core.withholding import without_notes
 from sayso.runtime.clients import SIGNAL_ID
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.watcher import pause
 from sayso.services.grants import fault_of_condition
 from sayso.services.requests import await_call
 
 CONFIRM_SECONDS = 3
+_RECHECK_SECONDS = 0.25
 _ERRORS: dict[str, type[SaysoError]] = {
     "unknown": NotFound,
     "ineligible": Forbidden,
@@ -115,9 +117,12 @@ async def decide(
             raise Forbidden(unseen, code=error.code) from None
         if edit is not None:
             await runtime.ledger.values.put(edit, request.workflow_id)
-        stored = await _send(runtime, request, signal)
+        with runtime.watcher.watching(request_id) as news:
+            if stored := await _send(runtime, request, signal):
+                # A read at once would find nothing, and take CPU from the worker that is judging.
+                await pause(news, _RECHECK_SECONDS)
         request, receipt = await runtime.watcher.until(
-            request_id, read, _is_judged, CONFIRM_SECONDS if stored else 0, recheck=0.25
+            request_id, read, _is_judged, CONFIRM_SECONDS if stored else 0, recheck=_RECHECK_SECONDS
         )
         if not (stored or receipt) and request.pending:
             gone = "This request's workflow has ended, so it cannot be decided."

@@ -10,11 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from sayso.core.lanes import Lane
 from sayso.core.requests import Kind
-from sayso.ledger.metrics import Counts, Metrics
+from sayso.ledger.metrics import BOUNDS, Counts, Metrics
 from sayso.runtime.backlogs import backlogs
 from sayso.runtime.runtime import Runtime
-
-_BOUNDS = (10, 60, 300, 1800, 3600, 4 * 3600, 86400, 3 * 86400, 7 * 86400)
 
 
 async def check_ready(runtime: Runtime) -> None:
@@ -24,7 +22,7 @@ async def check_ready(runtime: Runtime) -> None:
 
 
 async def metrics(runtime: Runtime) -> bytes:
-    counts, now = await Metrics(runtime.ledger.db).counts(_BOUNDS), await runtime.now()
+    counts, now = await Metrics(runtime.ledger.db).counts(), await runtime.now()
     families = [*_families(runtime, counts, now), *_capacity(runtime, await backlogs(runtime))]
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
@@ -65,7 +63,7 @@ def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metri
     yield HistogramMetricFamily(
         "sayso_time_to_decide_seconds",
         "From a request's opening to its approval, rejection or answer.",
-        list(zip([*map(str, _BOUNDS), "+Inf"], counts.decided_within, strict=True)),
+        list(zip([*map(str, BOUNDS), "+Inf"], counts.decided_within, strict=True)),
         counts.decided_seconds,
     )
     settled = {key: n for key, n in counts.requests.items() if key[1] != "pending"}

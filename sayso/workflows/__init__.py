@@ -1,4 +1,4 @@
-"""Workflow code. It runs in Temporal's sandbox, and every stored history must go on replaying.
+"""Workflow code. Every stored history must go on replaying, which tests check in the sandbox.
 
 A run (`run.py`) alternates model turns and tool calls (`tool_call.py`). A call that needs a person
 opens a request at the workflow's gate (`gate.py`). Decisions arrive as signals (`signals.py`) and
@@ -12,6 +12,7 @@ time, before it looks at the clock, so an approval that came in time counts even
 passed since. Only a cancellation goes first. A signal with no stamp, as one sent by hand, is dated
 when a worker first sees it, or by a stamped signal that Temporal stored after it.
 
+Workers run this code outside the sandbox, so keep no state in a module.
 Guard any change to the order of activities, timers or child workflows with `workflow.patched`,
 and put the old path in `legacy.py`. An extra task or `wait_condition` can change that order too.
 """

@@ -15,7 +15,7 @@ from tests.support.processes import environment
 
 
 def measured(section, sizes, folder):
-    """Run a section, and return its figures and what it printed."""
+    """Run a section, and return the figures of all that ran and what it printed."""
     ended = subprocess.run(
         [sys.executable, "-m", "benchmarks", section, *sizes, "--json", folder / "figures.json"],
         cwd=ROOT,
@@ -25,12 +25,13 @@ def measured(section, sizes, folder):
         timeout=170,
     )
     assert ended.returncode == 0, ended.stderr
-    return json.loads((folder / "figures.json").read_text())["sections"][section], ended.stdout
+    return json.loads((folder / "figures.json").read_text())["sections"], ended.stdout
 
 
 def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
     sizes = ["--rounds", "1", "--runs", "2", "--concurrency", "2", "--decisions", "1"]
-    peers, printed = measured("peers", sizes, tmp_path)
+    sections, printed = measured("peers", [*sizes, "--held", "0"], tmp_path)
+    peers = sections["peers"]
     # Two to warm up, two together and one alone.
     assert {row["contender"]: row["runs checked"] for row in peers["rows"]} == {
         "sayso": 5,
@@ -45,7 +46,7 @@ def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
 
 def test_runs_are_measured_beside_each_kind_of_idle_connection(tmp_path):
     sizes = ["--streams", "3", "--runs", "2", "--repeats", "1"]
-    streams, _ = measured("streams", sizes, tmp_path)
+    streams = measured("streams", sizes, tmp_path)[0]["streams"]
     (target,) = streams["targets"]
     assert len(streams["rows"]) == 6
     assert target["value"] == max(row["times"] for row in streams["rows"][1:])

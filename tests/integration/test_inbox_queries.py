@@ -2,15 +2,18 @@
 
 from datetime import UTC, datetime, timedelta
 
+import psycopg
 import pytest
+import sqlalchemy as sa
 
-from sayso.core import machine
+from sayso.core import endings, machine
 from sayso.core.decisions import Decision
+from sayso.core.outcomes import CALL_LABELS
 from sayso.core.people import Principal
 from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Terms, Verdict
-from sayso.ledger import inbox, queue
+from sayso.ledger import inbox, queue, searching, visibility
 from sayso.ledger.requests import VIEW, matching, view
 from sayso.ledger.statistics import Statistics
 from sayso.runtime.runtime import open_ledger
@@ -156,3 +159,55 @@ async def test_someone_who_is_rarely_asked_does_not_pay_for_the_requests_of_othe
         for number in range(100):
             await ask(ledger, f"other-{number}", rule(approvers=("support",), timeout=5))
         assert await steps() < alone * 1.5
+
+
+async def settle_notes(ledger, **notes):
+    """Settle a request for each id, with the note as its reviewer's comment."""
+    for id, note in notes.items():
+        state = await ask(ledger, id, rule(), age=30)
+        await save(ledger, machine.decide(state, vote(BEN).but(comment=note), BEN))
+
+
+@pytest.mark.parametrize("rare", [0, 1000])
+async def test_a_search_finds_the_same_by_index_and_without(ledger, monkeypatch, rare):
+    monkeypatch.setattr(searching, "_RARE", rare)
+    monkeypatch.setattr(visibility, "_FEW", rare)
+    await settle_notes(ledger, one="Up 100% on a_b", two="C:\\new Café 日本語", three="100 aXb")
+    await ledger.calls.close("three", endings.succeeded("Receipt R-77"))
+    await ask(ledger, "café-pending", rule())
+    wanted = {
+        "100%": {"one"},
+        "a_b": {"one"},
+        "c:\\new": {"two"},
+        "日本語": {"two"},
+        "CAFE": {"two", "café-pending"},
+        '"r-77" axb': {"three"},
+        '"r-7"': set(),
+        "100 0%": {"one"},
+        CALL_LABELS["succeeded"]: {"three"},
+    }
+    for viewer in (ANA, BEN):
+        found = {q: {r.id for r in (await ledger.requests.list(viewer, q=q)).items} for q in wanted}
+        assert found == wanted
+    assert (await ledger.inbox.settled(Principal(name="eve"), q="100")).items == []
+
+
+async def test_postgresql_can_answer_a_search_from_its_indexes(postgres):
+    async with open_ledger(Settings(database_url=postgres.new_database())) as ledger:
+        with ledger.db.reading() as tx:
+            tx.execute(sa.text("SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off"))
+            tx.execute(sa.text("DROP INDEX requests_by_settlement"))
+            plan = tx.execute(sa.text(f"EXPLAIN {searching._HAVING.text}"), {"pattern": "%tea%"})
+            text = "\n".join(plan.scalars())
+    assert ("requests_by_text" in text, "calls_by_text" in text) == (True, True), text
+
+
+async def test_a_role_that_may_not_add_pg_trgm_is_warned_and_can_search(postgres, caplog):
+    url = sa.make_url(postgres.new_database())
+    with psycopg.connect(str(url), autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE {url.database} LOGIN")
+        admin.execute(f"GRANT CREATE ON SCHEMA public TO {url.database}")
+    async with open_ledger(Settings(database_url=str(url.set(username=url.database)))) as ledger:
+        await settle_notes(ledger, one="teapot", two="kettle")
+        assert [each.id for each in (await ledger.inbox.settled(BEN, q="teap")).items] == ["one"]
+    assert "pg_trgm cannot be used: permission denied" in caplog.text

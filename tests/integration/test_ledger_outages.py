@@ -114,6 +114,21 @@ async def test_a_write_after_a_read_only_one_goes_to_a_new_connection(ledger, op
     assert await ledger.tokens.create("ana")
 
 
+async def test_a_read_on_a_connection_that_broke_in_the_pool_is_made_again(ledger, operator):
+    await asyncio.gather(*(ledger.events.last_id() for _ in range(20)))
+    operator(f"SELECT pg_terminate_backend(pid, 10000) {OTHERS}")
+    assert await ledger.events.last_id() == 0
+
+
+async def test_a_read_that_was_given_up_on_does_not_wait_on(ledger, operator, monkeypatch):
+    monkeypatch.setattr("sayso.ledger.database._READ_SECONDS", 0.3)
+    operator("BEGIN; LOCK events")
+    with pytest.raises(Unavailable):
+        await ledger.events.last_id()
+    waiting = "SELECT pid FROM pg_locks WHERE relation = 'events'::regclass AND NOT granted"
+    await eventually(lambda: not operator(waiting).fetchall(), 10)
+
+
 async def test_a_migration_that_meets_an_outage_does_not_blame_the_settings(url, operator):
     start_sessions_with(operator, "default_transaction_read_only = on")
     with closing(Ledger(url)) as ledger, pytest.raises(Unavailable, match="read-only"):

@@ -1,10 +1,8 @@
 """A model's turn is an ordinary activity, during which the workflow still hears signals."""
 
 import asyncio
-from contextlib import nullcontext
 
 import pytest
-from temporalio.worker import UnsandboxedWorkflowRunner
 
 from sayso import tool
 from sayso.agents.models import ask_model
@@ -87,7 +85,6 @@ async def test_a_turn_that_hangs_in_a_preview_can_be_cancelled(sayso, shop):
 async def test_a_run_that_began_with_quick_turns_goes_on_to_its_end(sayso, shop, monkeypatch):
     # This worker writes the history as release 0.1.0 did, with no patch marker.
     with monkeypatch.context() as old:
-        old.setattr("sayso.worker.sandbox", lambda: nullcontext(UnsandboxedWorkflowRunner()))
         old.setattr("sayso.workflows.legacy.has_quick_turns", lambda: True)
         stack = await sayso(shop.agent(REFUND, LOOKUP))
         request = await stack.pending(run := await stack.start())

@@ -3,13 +3,17 @@
 import json
 import sqlite3
 from base64 import b64decode
+from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from runpy import run_path
 
 import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from temporalio.api.common.v1 import Payload
 
 from sayso.activities.conversation import Conversation
@@ -20,6 +24,7 @@ from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
 from sayso.ledger.executions import Claimed, Owner
 from sayso.ledger.keys import Keys, SigningKey
+from sayso.ledger.metrics import Metrics
 from sayso.ledger.migrate import MIGRATIONS, known_revisions
 from sayso.ledger.verifying import Verification
 from sayso.runtime.codecs import EncryptionCodec
@@ -90,7 +95,7 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
                     assert {row.ref for row in rows} == {row["ref"] for row in old[name]}
                 elif name == "ledger_identity":  # It has got a key beside its id, if it had none.
                     assert len(rows) == 2
-                elif name in old or name not in ("chain", "encryption_keys"):
+                elif name in old or name not in ("chain", "encryption_keys", "totals"):
                     assert len(rows) == len(old.get(name, ())), name
         assert list(Verification(ledger.db, [signer.public]).faults()) == []
 
@@ -191,3 +196,23 @@ async def test_a_payload_that_was_encrypted_for_a_history_still_opens():
     codec = EncryptionCodec(Keys(RECORDED_KEY))
     (opened,) = await codec.decode([Payload(metadata=metadata, data=data)])
     assert (opened.metadata["encoding"], opened.data) == (b"json/plain", b'"kept"')
+
+
+async def test_the_migration_counts_the_totals_that_workers_would_have(database_url):
+    """This dump has totals that its workers kept. They are dropped, and counted again."""
+    restore(HERE / "ledgers" / "0006.sql", database_url)
+    with closing(Ledger(database_url, Keys(RECORDED_KEY))) as ledger:
+        kept = await Metrics(ledger.db).counts()
+        with ledger.db.writing() as tx:
+            tx.execute(schema.totals.delete())
+            with Operations.context(MigrationContext.configure(tx.connection)):
+                migration = run_path(MIGRATIONS / "versions" / "0006_totals_and_search.py")
+                migration["_count_what_is_there"](ledger.db.is_sqlite)
+        counted = await Metrics(ledger.db).counts()
+    # The dump has one approval that changed facts reopened, which only its worker saw twice.
+    assert kept.requests == Counter(counted.requests) + Counter({("approval", "approved"): 1})
+    assert kept.decided_within == [n + 1 for n in counted.decided_within]
+    assert 0 < counted.decided_seconds <= kept.decided_seconds
+    assert (counted.calls, counted.usage) == (kept.calls, kept.usage)
+    assert kept.calls["succeeded"] > 5
+    assert min(usage.requests for usage in kept.usage.values()) > 0

@@ -6,10 +6,10 @@ from sayso.api.callbacks import slack_http
 from sayso.core.names import ATTRIBUTE_TYPES
 from sayso.server import create_app
 from sayso.worker import activities_of
-from sayso.workflows import sandbox
+from sayso.workflows import registry
 
 ATTRIBUTES = ATTRIBUTE_TYPES
-WORKFLOWS = sandbox.WORKFLOWS
+WORKFLOWS = registry.WORKFLOWS
 
 
 def server():

@@ -1,0 +1,7 @@
+"""The workflows that a worker serves and `sayso replay` replays."""
+
+from sayso.workflows.external import ExternalRequest
+from sayso.workflows.notice import DeliverNotice
+from sayso.workflows.run import AgentRun
+
+WORKFLOWS: list[type] = [AgentRun, ExternalRequest, DeliverNotice]
