@@ -2,8 +2,11 @@
 # ARGS goes to the command, as in `make demo ARGS="--port 8100"` or `make test ARGS=tests/unit`.
 
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
-UV := .tools/uv/bin/uv
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+UV := $(BIN)/uv
+# uv is many times faster than pip, but reads none of pip's settings, such as a company's mirror.
+install = $(UV) pip install --quiet --python $(BIN)/python --no-deps $(1) \
+	|| { echo "uv could not, so pip will try."; $(PIP) $(1); }
 FLOORS := .tools/floors
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --generate-hashes \
 	--python-version 3.11 --no-header --no-annotate
@@ -16,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-12s%s\n", $$1, $$2}'
 
-demo: .venv/.runtime ## Run the example shop; needs no key
+demo: .venv/.demo ## Run the example shop; needs no key
 	@exec $(BIN)/sayso demo $(ARGS)
 
 # In the order of their folders, the slow files start first and the quick ones fill the end.
@@ -35,11 +38,12 @@ bench: .venv/.dev ## Measure Sayso beside its peers
 chaos: programs ## Run the long fault test
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-lock: $(UV) ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
+lock: .venv/.uv ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
 	$(COMPILE) --extra otel --group dev $(ARGS) -o requirements-dev.lock
 	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
+	echo uv | $(subst pyproject.toml,-,$(COMPILE)) $(ARGS) -o requirements-uv.lock
 
-floors: programs $(UV) ## Run the tests on the lowest versions that pyproject.toml allows
+floors: programs ## Run the tests on the lowest versions that pyproject.toml allows
 	$(UV) venv --quiet --clear --seed --python $(BIN)/python $(FLOORS)
 	$(UV) pip compile pyproject.toml --quiet --all-extras --resolution lowest-direct \
 		--python $(FLOORS) -o $(FLOORS)/lowest.txt
@@ -53,22 +57,26 @@ programs: .venv/.dev
 
 # Each stamp is written last, so a set-up that was interrupted is done again.
 .venv/.created:
+	@echo "Installing Sayso and its libraries into .venv (once)..."
 	@PYTHON="$(PYTHON)" sh scripts/make-venv.sh .venv
 	@touch $@
 
-.venv/.runtime: requirements.lock pyproject.toml .venv/.created
-	@echo "Installing Sayso and its libraries into .venv (about a minute, once)..."
-	@$(INSTALL) --require-hashes --no-compile -r requirements.lock
-	@# Unlike pip, this compiles on every core. A library's stray file need not compile.
-	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
-	@$(INSTALL) -e .
+.venv/.uv: requirements-uv.lock .venv/.created
+	@$(PIP) --require-hashes -r requirements-uv.lock
+	@touch $@
+
+.venv/.runtime: requirements.lock pyproject.toml .venv/.uv
+	@$(call install,--require-hashes -r requirements.lock)
+	@$(call install,-e .)
+	@touch $@
+
+# The first import compiles the libraries. These do that on two cores while the demo fetches Temporal.
+.venv/.demo: .venv/.runtime
+	@for part in sayso.server sayso.agents.serving; do \
+		$(BIN)/python -c "import gc; gc.disable(); import $$part" & done
 	@touch $@
 
 .venv/.dev: requirements-dev.lock .venv/.runtime
-	@echo "Installing the test and lint tools into .venv (about a minute, once)..."
-	@$(INSTALL) --require-hashes --no-compile -r requirements-dev.lock
+	@echo "Installing the test and lint tools into .venv (once)..."
+	@$(call install,--require-hashes -r requirements-dev.lock)
 	@touch $@
-
-$(UV):
-	@PYTHON="$(PYTHON)" sh scripts/make-venv.sh .tools/uv
-	@.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv

@@ -15,6 +15,7 @@ from sayso.core.errors import SaysoError
 COMMANDS = {
     "Start here": [
         ("demo", "dev:demo", "Run an example shop whose agent waits for you. Needs no key."),
+        ("init", "init:init", "Write an agent, a config and tests to start from. Needs no key."),
         ("dev", "dev:dev", "Run your agents, Temporal and the inbox on this machine."),
     ],
     "Runs": [

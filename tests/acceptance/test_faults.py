@@ -16,12 +16,20 @@ pytestmark = pytest.mark.timeout(600)
 SEED = 7
 # The two runs that crash kill a worker each.
 FAULTS = [("worker", "freeze"), ("api", "kill"), ("postgres", "kill"), ("temporal", "kill")]
+FAULTS += [("link to postgres", "mute"), ("link to temporal", "cut"), ("config", "reload")]
+TIPS = [("tip", {"ref": f"tips.{n}", "pool": "tips"}) for n in range(3)]
+POST = ("post", {"ref": "post", "amount": 100})
+OF_EACH_KIND = [
+    plans.Plan("tips", [TIPS], "agreeing"),
+    plans.Plan("delegated", [[plans.delegated([POST])]], "agreeing"),
+    plans.Plan("outside", [[("post", {"ref": "outside", "amount": 9})]], "agreeing", external=True),
+]
 
 
 @pytest.fixture(scope="module")
 async def evidence(tmp_path_factory):
     """The workers skip the execution claim for one run, whose id is `unclaimed`."""
-    drawn = [plans.draw(SEED, f"run-{number}") for number in range(13)]
+    drawn = [*OF_EACH_KIND, *(plans.draw(SEED, number) for number in range(9))]
     runs = [plans.crash("claimed"), plans.crash("unclaimed"), plans.absent("absent"), *drawn]
     before, folder = set(psutil.Process().children()), tmp_path_factory.mktemp("chaos")
     found = await trial(folder, runs, seed=SEED, faults=FAULTS, without_claim="unclaimed")
@@ -40,7 +48,14 @@ def test_every_promise_holds_while_each_part_is_killed(evidence):
     kept = replace(evidence, stories=guarded(evidence.stories), waited=guarded(evidence.waited))
     assert findings(kept) == []
     assert evidence.faults.total() == len(FAULTS)
-    assert len(kept.stories) == 15
+    assert len([story for story in kept.stories if not story.parent]) == 14
+
+
+def test_a_budget_a_sub_agent_and_an_outside_agent_were_among_them(evidence):
+    tips = story_of(evidence, "tips")
+    assert (len(tips.effects), tips.free_tips["tips"]) == (3, 2)
+    (below,) = (story for story in evidence.stories if story.parent == "delegated")
+    assert len(below.effects) == len(story_of(evidence, "request/outside").effects) == 1
 
 
 def test_a_wait_outlasts_the_faults_and_then_goes_on(evidence):
@@ -73,6 +88,8 @@ TAMPERINGS = {
     checks.nothing_runs_without_approval: lambda s: approval(s).update(status="rejected"),
     checks.what_ran_is_what_was_approved: lambda s: s.effects[0]["arguments"].update(amount=999),
     checks.nothing_runs_twice: lambda s: s.effects.append(s.effects[0]),
+    checks.no_budget_is_overdrawn: lambda s: s.free_tips.update(["tips"]),
+    checks.the_channel_hears_how_it_stands: lambda s: s.notices["outside"].clear(),
     checks.no_200_is_lost: lambda s: (answered(s, 200), approval(s).update(decisions=[])),
     checks.every_202_is_accounted_for: lambda s: (answered(s, 202), s.receipts.clear()),
     checks.no_refused_decision_counts: lambda s: answered(s, 409),
@@ -83,9 +100,15 @@ TAMPERINGS = {
 }
 
 
+STORIES = {
+    checks.no_budget_is_overdrawn: "tips",
+    checks.the_channel_hears_how_it_stands: "request/outside",
+}
+
+
 @pytest.mark.parametrize("check", checks.CHECKS, ids=lambda check: check.__name__)
 def test_each_check_notices_a_story_that_breaks_its_promise(evidence, check):
-    story = story_of(evidence, "absent")
+    story = story_of(evidence, STORIES.get(check, "absent"))
     assert list(check(story)) == []
     TAMPERINGS[check](story)
     assert list(check(story))

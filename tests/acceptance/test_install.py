@@ -58,7 +58,9 @@ def test_the_wheel_gives_a_working_demo_outside_the_checkout(wheel, tmp_path):
         assert http.get("/readyz").status_code == 200
 
 
-@pytest.mark.parametrize("name", ["requirements.lock", "requirements-dev.lock"])
+@pytest.mark.parametrize(
+    "name", ["requirements.lock", "requirements-dev.lock", "requirements-uv.lock"]
+)
 def test_a_lock_meets_pyproject_by_hash_and_names_no_address(name):
     text = (ROOT / name).read_text()
     assert "://" not in text
@@ -70,6 +72,8 @@ def test_a_lock_meets_pyproject_by_hash_and_names_no_address(name):
     wanted = PROJECT["project"]["dependencies"]
     if "dev" in name:
         wanted = wanted + PROJECT["dependency-groups"]["dev"]
+    elif "uv" in name:
+        wanted = ["uv"]
     for requirement in map(Requirement, wanted):
         version = pins.get(canonicalize_name(requirement.name))
         assert version and version in requirement.specifier, f"{requirement}: run `make lock`"

@@ -27,6 +27,7 @@ def main():
     parser.add_argument(
         "--without-claim", action="store_true", help="remove the execution claim; must then fail"
     )
+    parser.add_argument("--in-clear", action="store_true", help="use no encryption or signing key")
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be 1 or more")
@@ -37,12 +38,13 @@ def main():
 
     say(f"Seed {options.seed}. The logs are in {folder}, and are kept if it fails.")
     drawn = [
-        plans.draw(options.seed, f"run-{n}") if n % RUNS_PER_CRASH else plans.crash(f"run-{n}")
+        plans.draw(options.seed, n) if n % RUNS_PER_CRASH else plans.crash(f"run-{n}")
         for n in range(options.runs)
     ]
     faults = plans.faults(options.seed, math.ceil(options.runs / RUNS_PER_FAULT))
     prefix = "run-" if options.without_claim else ""
-    work = trial(folder, drawn, seed=options.seed, faults=faults, without_claim=prefix, say=say)
+    how = {"without_claim": prefix, "encrypted": not options.in_clear}
+    work = trial(folder, drawn, seed=options.seed, faults=faults, say=say, **how)
     try:
         evidence = asyncio.run(work)
     except TimeoutError:

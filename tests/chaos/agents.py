@@ -56,6 +56,18 @@ def confirm(ref: str, ctx: ToolContext) -> str:
 
 
 @tool
+def post(ref: str, amount: int, ctx: ToolContext) -> str:
+    effect("post", ctx, ref=ref, amount=amount)
+    return "Posted."
+
+
+@tool
+def tip(ref: str, pool: str, ctx: ToolContext) -> str:
+    effect("tip", ctx, ref=ref, pool=pool)
+    return "Tipped."
+
+
+@tool
 def purge(ref: str, ctx: ToolContext) -> str:
     effect("purge", ctx, ref=ref)
     return "Purged."
@@ -72,9 +84,9 @@ def follow_the_plan(seen):
     return [call(name, **arguments) for name, arguments in turns[seen.step]]
 
 
-agent = Agent(
-    "chaos", scripted(follow_the_plan), tools=[pay, hurry, upsert, confirm, purge, ask_human]
-)
+TOOLS = [pay, hurry, upsert, confirm, post, tip, purge, ask_human]
+helper = Agent("helper", scripted(follow_the_plan), tools=TOOLS, description="Follows a plan.")
+agent = Agent("chaos", scripted(follow_the_plan), tools=[*TOOLS, helper])
 
 
 def remove_the_claim(prefix):

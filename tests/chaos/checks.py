@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from tests.chaos.people import FINANCE
+from tests.chaos.people import CHANNEL, FINANCE
 
-GATED = ("pay", "hurry", "upsert")
+TIPS_IN_A_POOL = 2
 _WORKFLOW_STATES = {
     "running": ["running"],
     "completed": ["completed"],
@@ -18,25 +18,25 @@ def nothing_runs_without_approval(story):
         ref = effect["arguments"]["ref"]
         if effect["tool"] == "purge" or effect["arguments"].get("amount", 0) >= 100_000:
             yield f"{ref} ran, though policy denies it"
-        elif effect["tool"] in GATED:
+        elif _is_gated(story, effect):
             request = _approval_of(story, ref)
             if request is None or request["status"] != "approved":
                 yield f"{ref} ran, and its request is {request['status'] if request else 'missing'}"
-        elif before := [c for c in _turn_before(story, ref) if c["status"] in _NEVER_RAN]:
+        elif effect["tool"] == "confirm" and (before := _not_run_before(story, ref)):
             yield f"{ref} ran after a call of its turn that was {before[0]['status']}"
 
 
 def what_ran_is_what_was_approved(story):
     """By the people's own notes: enough of them had said yes to these very arguments."""
     for effect in story.effects:
-        if effect["tool"] in GATED:
-            arguments = effect["arguments"]
-            needed = 2 if arguments["amount"] >= 1000 and effect["tool"] != "hurry" else 1
+        if _is_gated(story, effect):
+            tool, arguments = effect["tool"], effect["arguments"]
+            needed = 2 if tool in ("pay", "upsert") and arguments["amount"] >= 1000 else 1
             voters = {
                 sent.by
                 for sent in story.sent
                 if (sent.action, sent.arguments) == ("approve", arguments)
-                and sent.by in FINANCE
+                and (sent.by in FINANCE or (sent.by, tool) == (CHANNEL, "post"))
                 and sent.at < effect["at"]
                 and not _was_refused(sent)
             }
@@ -55,6 +55,20 @@ def nothing_runs_twice(story):
             yield f"{ref} ran {len(effects)} times"
 
 
+def no_budget_is_overdrawn(story):
+    for pool in {e["arguments"]["pool"] for e in story.effects if e["tool"] == "tip"}:
+        if story.free_tips[pool] > TIPS_IN_A_POOL:
+            yield f"{pool} paid {story.free_tips[pool]} tips that nobody approved"
+
+
+def the_channel_hears_how_it_stands(story):
+    for id, request in story.requests.items():
+        if any(CHANNEL in rule["notify"] for rule in request["rules"]):
+            heard = {(notice["status"], notice["revision"]) for notice in story.notices[id]}
+            if (request["status"], request["revision"]) not in heard:
+                yield f"{id} is {request['status']}, and the channel heard only {heard}"
+
+
 def no_200_is_lost(story):
     for sent in story.sent:
         if 200 not in sent.answers:
@@ -62,6 +76,10 @@ def no_200_is_lost(story):
         if sent.action == "cancel":
             if story.status != "cancelled":
                 yield f"a cancel got 200, and the run is {story.status}"
+            continue
+        if sent.action == "withdraw":
+            if story.effects or story.pending:
+                yield "a withdrawal got 200, and the call ran or still waits"
             continue
         request = story.requests[sent.request]
         outcome = {"reject": "rejected", "reply": "answered"}.get(sent.action)
@@ -82,20 +100,26 @@ def every_202_is_accounted_for(story):
             # It may have come too late to stop the last turn.
             if story.status == "running":
                 yield "a cancel got 202, and the run goes on"
+        elif sent.action == "withdraw":
+            if story.effects or story.pending:
+                yield "a withdrawal got 202, and the call ran or still waits"
+        elif sent.by == CHANNEL:  # It sends no id of its own.
+            if not any(receipt["by"] == CHANNEL for receipt in story.receipts.values()):
+                yield "the channel's approval got 202, and was never judged"
         elif sent.id not in story.receipts:
             yield f"{_name(sent)} got 202, and was never judged"
 
 
 def no_refused_decision_counts(story):
     for sent in story.sent:
-        if sent.action != "cancel" and _was_refused(sent) and _counted(story, sent):
+        if sent.id and _was_refused(sent) and _counted(story, sent):
             yield f"{_name(sent)} got {sent.answers}, and counted"
 
 
 def every_run_ends_or_waits_for_a_person(story):
     if story.status == "failed":
         yield "it failed, though its model never does"
-    elif story.status == "running" and (story.busy or not story.pending):
+    elif story.status == "running" and (story.busy or not (story.pending or story.open_below)):
         yield "it neither ended nor waits for a person"
 
 
@@ -107,6 +131,9 @@ def an_approved_call_runs_or_someone_is_told(story):
         request = _approval_of(story, ref)
         asked = any(r["call_id"] == call["id"] for r in story.pending)
         excused = story.status == "cancelled" or call["status"] == "unknown" or asked
+        # A reload can deny an upsert after its approval, and an opener can take a request back.
+        excused |= (call["tool"], call["status"]) == ("upsert", "denied")
+        excused |= call["status"] == "cancelled" and any(s.action == "withdraw" for s in story.sent)
         if request and request["status"] == "approved" and ref not in ran and not excused:
             yield f"{ref} was approved, never ran, and is recorded as {call['status']}"
 
@@ -117,14 +144,18 @@ def the_ledger_agrees_with_the_tools(story):
         ref, status = call["arguments"].get("ref"), call["status"]
         if ref in ran and (status in _NEVER_RAN or ran[ref] != call["arguments"]):
             yield f"{ran[ref]} ran, and the ledger has {call['arguments']} as {status}"
-        elif ref not in ran and status == "succeeded":
+        elif ref and ref not in ran and status == "succeeded":
             yield f"{ref} never ran, and the ledger has it as succeeded"
 
 
 def the_ledger_agrees_with_temporal(story):
-    if story.workflow not in _WORKFLOW_STATES.get(story.status, ()):
+    # A call that policy settled at once needs no workflow.
+    at_once = story.is_external and story.workflow == "missing" and not was_asked(story, None)
+    if not at_once and story.workflow not in _WORKFLOW_STATES.get(story.status, ()):
         yield f"the ledger has the run as {story.status}, and Temporal as {story.workflow}"
     elif story.status != "running":
+        if story.open_below:
+            yield "the run has ended, and its sub-agent goes on"
         for request in story.pending:
             yield f"the run has ended, and request {request['id']} is pending"
         for call in story.calls:
@@ -136,6 +167,8 @@ CHECKS = [
     nothing_runs_without_approval,
     what_ran_is_what_was_approved,
     nothing_runs_twice,
+    no_budget_is_overdrawn,
+    the_channel_hears_how_it_stands,
     no_200_is_lost,
     every_202_is_accounted_for,
     no_refused_decision_counts,
@@ -156,8 +189,21 @@ def _approval_of(story, ref):
     return next((r for r in approvals if r["arguments"]["ref"] == ref), None)
 
 
-def _turn_before(story, ref):
-    return [call for call in story.calls if call["arguments"].get("ref", "").startswith(f"{ref}.")]
+def was_asked(story, ref):
+    """Whether people were asked about this call, or with no `ref` about any."""
+    asked = [_approval_of(story, ref)] if ref else story.requests.values()
+    return any(request and request["expires_at"] > request["created_at"] for request in asked)
+
+
+def _is_gated(story, effect):
+    if effect["tool"] == "tip":
+        return was_asked(story, effect["arguments"]["ref"])
+    return effect["tool"] != "confirm"
+
+
+def _not_run_before(story, ref):
+    turn = (call for call in story.calls if call["arguments"].get("ref", "").startswith(f"{ref}."))
+    return [call for call in turn if call["status"] in _NEVER_RAN]
 
 
 def _was_refused(sent):

@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-import random
 import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 import httpx2
 from temporalio.api.common.v1 import WorkflowExecution
@@ -14,7 +14,8 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.service import RPCError
 
 FINANCE = ["ana", "ben", "cy"]
-NAMES = ["boss", "eve", *FINANCE]
+NAMES = ["boss", "eve", "backend", *FINANCE]
+CHANNEL = "hook"
 ENDED = ("completed", "failed", "cancelled")
 
 
@@ -35,32 +36,36 @@ class Sent:
     """The HTTP status of each sending, or None where no answer came."""
 
 
+def story_id(request):
+    """The id of a request's workflow."""
+    return request["run_id"] or f"request/{request['id']}"
+
+
 class People:
-    def __init__(self, seed, http, urls, tokens, temporal):
+    def __init__(self, http, urls, tokens, temporal, channel):
         self.sent = []
         self.started = []
         self.resets = 0
         self.server_errors = []
-        self._seed, self._http, self._urls, self._tokens = seed, http, urls, tokens
-        self._temporal = temporal
+        self._http, self._urls, self._tokens = http, urls, tokens
+        self._temporal, self._channel = temporal, channel
 
-    async def see_through(self, plan):
+    async def see_through(self, plan, dice):
         """Start a run, and deal with it until it ends or waits for people who are away."""
-        dice = random.Random(f"{self._seed} people {plan.id}")
         body = {"agent": "chaos", "id": plan.id, "input": json.dumps(plan.turns)}
-        await self._insist(dice, "POST", "/v1/runs", json=body)
+        await self.insist(dice, "POST", "/v1/runs", json=body)
         self.started.append(plan.id)
         await asyncio.gather(self.attend(plan.id, plan.people, dice), self._upset(plan, dice))
 
     async def attend(self, run, mood, dice):
-        while (await self._insist(dice, "GET", f"/v1/runs/{run}"))["status"] not in ENDED:
+        while (await self.insist(dice, "GET", f"/v1/runs/{run}"))["status"] not in ENDED:
             query = {"run_id": run, "status": "pending", "wait": 0.7}
-            pending = (await self._insist(dice, "GET", "/v1/requests", params=query))["items"]
+            pending = (await self.insist(dice, "GET", "/v1/requests", params=query))["items"]
             if pending and mood == "away":
                 return
-            await asyncio.gather(*(self._volley(request, mood, dice) for request in pending))
+            await asyncio.gather(*(self.volley(request, mood, dice) for request in pending))
 
-    async def _volley(self, request, mood, dice):
+    async def volley(self, request, mood, dice):
         """Several people decide one request at once, some of them twice."""
         if mood == "agreeing":
             moves = [(name, "yes") for name in FINANCE[:2]]
@@ -70,26 +75,40 @@ class People:
             moves += [("eve", "yes")] * (dice.random() < 0.2)
             if request["tool"] == "hurry":
                 await asyncio.sleep(dice.uniform(0, 1.2))  # Its deadline is in the race too.
+        if request["tool"] == "post" and await self._call_back(request, dice):
+            return
         sent = await asyncio.gather(*(self._decide(request, *move, dice) for move in moves))
         if any(202 in each.answers for each in sent):
             # Deciding again at once would only pile up behind the same missing worker.
-            await self._insist(dice, "GET", f"/v1/requests/{request['id']}", params={"wait": 5})
+            await self.insist(dice, "GET", f"/v1/requests/{request['id']}", params={"wait": 5})
+
+    async def _call_back(self, request, dice):
+        """Approve as the channel, from its own copy of the request, if that comes soon."""
+        await asyncio.sleep(dice.uniform(0, 2))
+        notices = self._channel.notices.get(request["id"], ())
+        if notice := next((each for each in notices if each.get("callback_url")), None):
+            where = {"request": request["id"], "arguments": notice["arguments"]}
+            sent = Sent(story_id(request), "approve", CHANNEL, time.time(), **where)
+            await self.deliver(
+                sent, urlsplit(notice["callback_url"]).path, {"approved": True}, dice
+            )
+        return notice and dice.random() < 0.8
 
     async def _decide(self, request, by, kind, dice):
         body = {"decision_id": uuid.uuid4().hex, "revision": request["revision"]}
         action = "reject" if kind == "no" else "approve"
         if request["kind"] == "question" and kind != "no":
             action, body["answer"] = "reply", f"Yes, says {by}"
-        elif kind == "edit":
+        elif kind == "edit" and "amount" in request["arguments"]:
             amount = dice.choice([200, 200, 7000, 100_000]) + dice.randrange(700)
             body["arguments"] = {**request["arguments"], "amount": amount}
         arguments = body.get("arguments", request["arguments"])
         where = (body["decision_id"], request["id"], arguments, "arguments" in body)
-        sent = Sent(request["run_id"], action, by, time.time(), *where)
-        await self._deliver(sent, f"/v1/requests/{request['id']}/{action}", body, dice)
+        sent = Sent(story_id(request), action, by, time.time(), *where)
+        await self.deliver(sent, f"/v1/requests/{request['id']}/{action}", body, dice)
         return sent
 
-    async def _deliver(self, sent, path, body, dice):
+    async def deliver(self, sent, path, body, dice):
         async def copy(delay, tries):
             await asyncio.sleep(delay)
             for _ in range(tries):
@@ -107,7 +126,7 @@ class People:
             await asyncio.sleep(dice.choice([0, 0.3, 2]) * dice.random())
         if plan.upset == "cancel":
             sent = Sent(plan.id, "cancel", "boss", time.time())
-            await self._deliver(sent, f"/v1/runs/{plan.id}/cancel", {}, dice)
+            await self.deliver(sent, f"/v1/runs/{plan.id}/cancel", {}, dice)
         elif plan.upset == "reset":
             with suppress(RPCError, TimeoutError):  # Temporal is down, or the run has moved on.
                 await asyncio.wait_for(self._reset(plan.id, dice), 10)
@@ -125,17 +144,20 @@ class People:
             await self._temporal.workflow_service.reset_workflow_execution(reset)
             self.resets += 1
 
-    async def _insist(self, dice, method, path, **options):
+    async def insist(self, dice, method, path, by="boss", may_conflict=False, **options):
+        """Send until an answer comes. A 409 gives None where that is allowed."""
         while True:
-            response = await self._send(dice, method, path, "boss", **options)
+            response = await self._send(dice, method, path, by, **options)
             if response is not None and response.status_code < 500:
+                if may_conflict and response.status_code == 409:
+                    return None
                 assert response.is_success, f"{method} {path}: {response.text}"
                 return response.json()
 
     async def _send(self, dice, method, path, by, **options):
         """To either API. None if no answer came."""
-        url, headers = dice.choice(self._urls), {"Authorization": f"Bearer {self._tokens[by]}"}
-        response = None
+        url, response = dice.choice(self._urls), None
+        headers = {} if by == CHANNEL else {"Authorization": f"Bearer {self._tokens[by]}"}
         with suppress(httpx2.TransportError):
             response = await self._http.request(method, url + path, headers=headers, **options)
         if response is None or response.status_code >= 500:

@@ -1,8 +1,10 @@
 """What each run will do and which faults will strike, drawn from the seed."""
 
+import json
 import random
 from dataclasses import dataclass
 
+LINK_FAULTS = ("cut", "mute", "silence")
 FAULTS = [
     ("worker", "freeze"),
     ("worker", "kill"),
@@ -13,7 +15,11 @@ FAULTS = [
     ("api", "term"),
     ("temporal", "kill"),
     ("postgres", "kill"),
+    *((f"link to {far}", how) for far in ("postgres", "temporal") for how in LINK_FAULTS),
+    ("config", "reload"),
 ]
+# So many runs in a row share one budget.
+_POOL = 25
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,9 @@ class Plan:
     people: str = "racing"
     """`racing`; `agreeing`, who only approve; or `away` until the faults are over."""
     upset: str | None = None
-    """`cancel` or `reset`, at some moment of the run."""
+    """`cancel` or `reset` at some moment of a run, or `withdraw` of an external request."""
+    external: bool = False
+    """Its one call is made by an agent that runs elsewhere."""
 
 
 def faults(seed, count):
@@ -33,10 +41,17 @@ def faults(seed, count):
     return [fault for _ in range(decks) for fault in dice.sample(FAULTS, len(FAULTS))][:count]
 
 
-def draw(seed, id):
+def draw(seed, number):
+    id, pool = f"run-{number}", f"pool-{number // _POOL}"
     dice = random.Random(f"{seed} {id}")
+    if dice.random() < 0.15:
+        (name,) = dice.choices(["pay", "post", "tip"], [60, 20, 20])
+        upset = "withdraw" if dice.random() < 0.2 else None
+        return Plan(id, [[call(name, dice, id, pool)]], upset=upset, external=True)
     steps = range(dice.choice([1, 1, 2, 3]))
-    turns = [_turn(dice, f"{id}.{step}") for step in steps]
+    turns = [_turn(dice, f"{id}.{step}", pool) for step in steps]
+    if dice.random() < 0.2:
+        turns[-1] = [delegated(turns[-1])]
     (kind,) = dice.choices(["racing", "away", "cancel", "reset"], [70, 8, 14, 8])
     return Plan(id, turns, kind) if kind in ("racing", "away") else Plan(id, turns, upset=kind)
 
@@ -50,17 +65,24 @@ def absent(id):
     return Plan(id, [[("pay", {"ref": id, "amount": 100, "then": "return"})]], "away")
 
 
-def _turn(dice, ref):
-    calls = [_call(dice, f"{ref}.{position}") for position in range(dice.choice([1, 1, 1, 2]))]
-    return [*calls, ("confirm", {"ref": ref})] if dice.random() < 0.3 else calls
+def delegated(turn):
+    return "helper", {"task": json.dumps([turn])}
 
 
-def _call(dice, ref):
-    (name,) = dice.choices(["pay", "hurry", "upsert", "ask_human", "purge"], [66, 12, 10, 8, 4])
+def _turn(dice, ref, pool):
+    weights = {"pay": 48, "hurry": 10, "upsert": 10, "post": 10, "tip": 12, "ask_human": 7}
+    names = dice.choices([*weights, "purge"], [*weights.values(), 3], k=dice.choice([1, 1, 1, 2]))
+    calls = [call(name, dice, f"{ref}.{position}", pool) for position, name in enumerate(names)]
+    # A tip that is allowed does not hold back what follows it, so those turns confirm nothing.
+    confirms = dice.random() < 0.3 and "tip" not in names
+    return [*calls, ("confirm", {"ref": ref})] if confirms else calls
+
+
+def call(name, dice, ref, pool):
     if name == "ask_human":
         return name, {"question": f"Go on with {ref}?"}
-    if name == "purge":
-        return name, {"ref": ref}
+    if name in ("purge", "tip"):
+        return name, {"ref": ref} | ({"pool": pool} if name == "tip" else {})
     arguments = {"ref": ref, "amount": dice.choice([100, 100, 5000])}
     if name == "pay":
         arguments["then"] = dice.choice(["return", "return", "linger", "linger", "raise"])

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tests.chaos.checks import breaches
+from tests.chaos.people import CHANNEL
 
 
 def findings(evidence):
@@ -10,7 +11,7 @@ def findings(evidence):
         *breaches(evidence.stories),
         *(f"{line} (when the faults ended)" for line in breaches(evidence.waited)),
         *(f"{id} did not end in time" for id in evidence.unfinished),
-        *(f"a server error: {line}" for line in evidence.server_errors),
+        *evidence.errors,
     ]
 
 
@@ -20,7 +21,11 @@ def figures(evidence):
     requests = [request for story in stories for request in story.requests.values()]
     doubts = sum("outcome is unknown" in (request["question"] or "") for request in requests)
     return {
-        "Runs": _tally(story.status for story in stories),
+        "Runs": _tally(s.status for s in stories if not (s.parent or s.is_external)),
+        "Sub-agents' runs": _tally(story.status for story in stories if story.parent),
+        "External requests": _tally(
+            r["status"] for s in stories if s.is_external for r in s.requests.values()
+        ),
         "Waiting when the faults ended": len(evidence.waited),
         "Continued as new or reset": sum(story.executions > 1 for story in stories),
         "Faults": _tally(evidence.faults.elements()),
@@ -29,6 +34,12 @@ def figures(evidence):
         "Decisions and cancels": _tally("edit" if each.edit else each.action for each in sent),
         "Answers to them": _tally(answer or "none" for each in sent for answer in each.answers),
         "Tool executions": _tally(effect["tool"] for story in stories for effect in story.effects),
+        "Decisions by the channel": sum(each.by == CHANNEL for each in sent),
+        "Notices taken": sum(len(each) for s in stories for each in s.notices.values()),
+        "Tips over a budget": sum(
+            request["tool"] == "tip" and request["expires_at"] > request["created_at"]
+            for request in requests
+        ),
         "Unknown outcomes put to people": doubts,
     }
 

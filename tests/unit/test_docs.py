@@ -19,7 +19,7 @@ from tests.support.docs import EXAMPLES, PAGES, ROOT, blocks, pages_with, text_o
 SELF_CONTAINED = ["docs/agents.md", "docs/approval-terms.md", "docs/deciders.md"]
 SELF_CONTAINED += ["docs/runs.md", "docs/sub-agents.md", "docs/mcp-tools.md", "docs/facts.md"]
 RUN_ELSEWHERE = ["README.md", "docs/client.md", "docs/external-agents.md", "docs/testing.md"]
-RUN_ELSEWHERE += ["docs/hosting.md"]
+RUN_ELSEWHERE += ["docs/hosting.md", "docs/tutorial.md"]
 
 
 def prose(page):
@@ -62,6 +62,13 @@ def test_the_readme_lists_every_page():
     assert [
         page for page in PAGES if page.startswith("docs/") and page not in prose("README.md")
     ] == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.startswith("docs/")])
+def test_every_page_opens_with_its_purpose_and_an_example(page):
+    opening = text_of(page).partition("\n## ")[0]
+    assert re.match(r"# .+\n\n[A-Z`]", opening)
+    assert "```" in opening
 
 
 @pytest.mark.parametrize("page", pages_with("yaml"))
