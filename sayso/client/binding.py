@@ -2,20 +2,17 @@
 
 import functools
 import inspect
-import typing
 from collections.abc import Callable, Collection
 from typing import Any
 
 from pydantic import (
     PydanticUndefinedAnnotation,
     PydanticUserError,
-    SecretBytes,
-    SecretStr,
     TypeAdapter,
     ValidationError,
 )
-from pydantic_core import to_jsonable_python
 
+from sayso.client.arguments import as_json
 from sayso.client.edits import edited
 from sayso.core.annotations import annotation_of, signature_of
 from sayso.core.base import JsonObject, explain
@@ -107,7 +104,10 @@ class Binding:
         )
         self.arguments = {name: self._json(name, value) for name, value in self._values.items()}
         sent = {name: value for name, value in self._values.items() if name in {*passed, *extra}}
-        self.omitted = outermost(omitted(self._values, sent))
+        try:
+            self.omitted = outermost(omitted(self._values, sent))
+        except (ValueError, RecursionError):  # A field with no JSON cannot be looked into.
+            self.omitted = tuple(name for name in self._values if name not in sent)
 
     def approved(self, arguments: JsonObject) -> inspect.BoundArguments:
         """Bind the approved arguments. An unchanged one stays the caller's own object."""
@@ -143,23 +143,9 @@ class Binding:
         raise Invalid(f"The edit of {self._parameters.name}'s argument {name!r} is unfit: {fault}.")
 
     def _json(self, name: str, value: Any) -> Any:
-        def plain(item: Any, key: str) -> Any:
-            if isinstance(item, SecretStr | SecretBytes):
-                self.secret.add(key)
-                return item.get_secret_value()
-            if isinstance(item, dict):
-                return {k: plain(v, str(k)) for k, v in item.items()}
-            if isinstance(item, set | frozenset):  # Their order differs between processes.
-                return sorted((plain(part, key) for part in item), key=repr)
-            if isinstance(item, list | tuple):
-                return [plain(part, key) for part in item]
-            if isinstance(item, typing.Iterator):
-                raise ValueError("reading it would use it up")
-            return item
-
         try:
-            return to_jsonable_python(plain(_ANY.dump_python(value, by_alias=True), name))
-        except (ValueError, TypeError, RecursionError):
+            return as_json(value, name, self.secret)
+        except (ValueError, TypeError, AttributeError, RecursionError):
             raise Invalid(
                 f"{self._parameters.name}'s argument {name!r}, a {type(value).__name__}, cannot be "
                 f"shown as JSON. If reviewers need not see it, use gate(ignore=[{name!r}])."

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
+from sayso.client.arguments import field_names
 from sayso.core.ids import same_json
 from sayso.core.rebuilding import old_keys, origins_of
 
@@ -37,8 +38,7 @@ def edited(value: Any, before: Any, after: Any) -> Any:
 
 def _edited_record(value: Any, before: dict[str, Any], after: dict[str, Any]) -> Any:
     """Change a model or a dataclass, keeping its class unless the new values do not fit that."""
-    fields = getattr(value, "__pydantic_fields__", {})
-    names = {field.serialization_alias or name: name for name, field in fields.items()}
+    fields, names = getattr(value, "__pydantic_fields__", {}), field_names(value)
     if isinstance(value, BaseModel):
         given = set(value.model_fields_set)
         # A default that a function made is passed on too, or it would be made anew.

@@ -29,9 +29,9 @@ def plain(value: Any, sent: Any = None) -> Any:
 
     `sent` is the JSON that it was validated from, for what it took in and keeps in no field.
     """
-    if type(value := _unwrapped(value)) in _SCALARS:
+    if type(value := unwrapped(value)) in _SCALARS:
         return value
-    members = _members(value)
+    members = members_of(value)
     if isinstance(members, dict):
         given = sent if isinstance(sent, dict) else {}
         own = {key: plain(item, given.get(key)) for key, item in members.items()}
@@ -44,14 +44,14 @@ def plain(value: Any, sent: Any = None) -> Any:
 def parts_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Yield a value and everything inside it, each with its path."""
     yield path, value
-    members = _members(_unwrapped(value)) or []
+    members = members_of(unwrapped(value)) or []
     for key, item in members.items() if isinstance(members, dict) else enumerate(members):
         yield from parts_of(item, (*path, key))
 
 
 def omitted(value: Any, sent: Any, path: Path = ()) -> Iterator[Path]:
     """Yield the path of each field that holds a default, because `sent` left it out."""
-    members = _members(value := _unwrapped(value))
+    members = members_of(value := unwrapped(value))
     if isinstance(members, list):
         for index, pair in enumerate(zip(members, _aligned(sent, members), strict=True)):
             yield from omitted(*pair, (*path, index))
@@ -84,17 +84,18 @@ def key_of(name: str, field: FieldInfo | None) -> str:
     return next((choice for choice in choices if isinstance(choice, str)), name)
 
 
-def _unwrapped(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
+    """Return what a secret, an enum or a root model holds."""
     if type(value) in _SCALARS:
         return value
     if isinstance(value, SECRET_TYPES):
-        return _unwrapped(value.get_secret_value())
+        return unwrapped(value.get_secret_value())
     if isinstance(value, Enum):
-        return _unwrapped(value.value)
-    return _unwrapped(value.root) if isinstance(value, RootModel) else value
+        return unwrapped(value.value)
+    return unwrapped(value.root) if isinstance(value, RootModel) else value
 
 
-def _members(value: Any) -> dict[str, Any] | list[Any] | None:
+def members_of(value: Any) -> dict[str, Any] | list[Any] | None:
     """Return what a container holds, under the keys or in the order of its JSON."""
     if type(value) in _SCALARS:
         return None

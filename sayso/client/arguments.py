@@ -1,0 +1,73 @@
+"""A gated function's arguments as JSON, in the canonical form that a tool's have.
+
+These are the caller's own objects and were not read from JSON, so they can hold more than a tool's.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel, RootModel, TypeAdapter
+
+from sayso.core.canonical import SECRET_TYPES, key_of, members_of, plain, unwrapped
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+def as_json(value: Any, key: str, secret: set[str], above: tuple[int, ...] = ()) -> Any:
+    """Turn the value under `key` into JSON, and add each key that holds a secret to `secret`.
+
+    Raises `ValueError` if it has no JSON. `above` has the ids of the objects that hold it.
+    """
+    if id(value) in above or isinstance(value, Iterator):
+        raise ValueError("it holds itself, or reading it would use it up")
+    above = (*above, id(value))
+    if isinstance(value, RootModel):
+        try:
+            return as_json(value.root, key, secret, above)
+        except ValueError:
+            return as_json(value.model_dump(), key, secret, above)
+    if isinstance(value, SECRET_TYPES):
+        secret.add(key)
+    if isinstance(value := unwrapped(value), BaseModel) or dataclasses.is_dataclass(value):
+        return _record(value, secret, above)
+    members = members_of(_without_secret_keys(value) if isinstance(value, Mapping) else value)
+    if isinstance(members, list):
+        return [as_json(item, key, secret, above) for item in members]
+    if isinstance(members, dict):
+        if len(members) < len(value):
+            raise ValueError("two of its keys are the same in JSON")
+        return {name: as_json(item, name, secret, above) for name, item in members.items()}
+    return str(value) if isinstance(value, Decimal) and not value.is_finite() else plain(value)
+
+
+def field_names(record: Any) -> dict[str, str]:
+    """Map each key of a model's or a dataclass's JSON to the name of its attribute."""
+    known = getattr(record, "__pydantic_fields__", {})
+    if isinstance(record, BaseModel):
+        names = [*(record.model_extra or ()), *known]
+    else:
+        names = [each.name for each in dataclasses.fields(record) if hasattr(record, each.name)]
+    return {key_of(name, known.get(name)): name for name in names}
+
+
+def _record(record: Any, secret: set[str], above: tuple[int, ...]) -> dict[str, Any]:
+    """Show every field as it is. Only one that has no JSON is left to the class's serializers."""
+    shown, members = {}, members_of(record)
+    assert isinstance(members, dict)
+    for key, name in field_names(record).items():
+        item = members[key] if key in members else getattr(record, name)
+        try:
+            shown[key] = as_json(item, key, secret, above)
+        except ValueError:
+            dumped = _ANY.dump_python(record, include={name}, by_alias=False)
+            if dumped != {}:  # Otherwise the class excludes it, as it might a connection.
+                own = dumped.get(name, dumped) if isinstance(dumped, dict) else dumped
+                shown[key] = as_json(own, key, secret, above)
+    return shown
+
+
+def _without_secret_keys(value: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Put stars for each key that is a secret, since masking hides only values."""
+    return {str(k) if isinstance(k, SECRET_TYPES) else k: item for k, item in value.items()}
