@@ -168,7 +168,7 @@ def test_explain_refuses_bad_input_clearly(arguments, says):
     assert says in failure("explain", *arguments)
 
 
-def record_refunds(amounts, data_dir):
+def record_refunds(amounts, data_dir, session=None):
     assess = load_config().policy.assess
     with closing(Ledger(Settings(data_dir=data_dir).ledger_url)) as ledger:
         asyncio.run(ledger.migrate())
@@ -176,7 +176,8 @@ def record_refunds(amounts, data_dir):
             for index, amount in enumerate(amounts):
                 arguments = {"amount": amount, "password": "hunter2"}
                 call = Call(agent="support", tool="refund", arguments=arguments)
-                subject = Subject(shown=Shown(agent="support")).with_call(call, assess(call))
+                subject = Subject(shown=Shown(agent="support"), session=session)
+                subject = subject.with_call(call, assess(call))
                 calls.add(tx, f"call_{index:04}", subject, f"request/req_{index}")
 
 
@@ -203,6 +204,15 @@ def test_simulate_counts_new_approvers_as_a_change_and_a_new_name_as_none():
     Path("others.yaml").write_text(CONFIG.replace("approvers: [finance]", "approvers: [cy]"))
     assert policy("simulate", "renamed.yaml").startswith("0 of 2 ")
     assert policy("simulate", "others.yaml").startswith("1 of 2 ")
+
+
+def test_simulate_gives_each_session_its_budget_for_a_run():
+    record_refunds([5, 5, 5], Path(".sayso"), session="backend/one")
+    budget = {"sum": "args.amount", "max": 10, "per": "run"}
+    rule = {"name": "petty", "tool": "refund", "effect": "allow", "budget": budget}
+    Path("new.yaml").write_text(json.dumps({"rules": [rule]}))
+    changes = json.loads(policy("simulate", "new.yaml", "--json"))["changes"]
+    assert [change["after"]["effect"] for change in changes] == ["ask"]
 
 
 def test_simulate_does_not_invent_an_empty_ledger():
