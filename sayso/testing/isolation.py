@@ -49,17 +49,20 @@ def isolated(
     data = _read(path) if path else config if isinstance(config, dict) else {}
     channels, deciders = _section(data, "channels"), _section(data, "deciders")
     _check_names(rulings, live, channels, deciders)
-    muted = channels.keys() - set(live)
     outside = {name for name, entry in deciders.items() if entry.get("type") not in _LOCAL_DECIDERS}
     scripted = (outside - set(live)) | set(rulings)
 
-    # These serve the inbox and the gateway, neither of which a harness runs.
+    # The provider serves only the inbox, which a harness does not run.
     oidc = data.get("oidc") if isinstance(data.get("oidc"), dict) else None
-    data = {key: value for key, value in data.items() if key not in ("oidc", "filters")}
+    data = {key: value for key, value in data.items() if key != "oidc"}
     if oidc and "groups" in oidc:  # Rules may name these groups.
         stand_in = {"issuer": _UNUSED_URL, "client_id": "unused", "client_secret": "unused"}
         data["oidc"] = _keeping(oidc, "lapse_after", **stand_in) | {"groups": oidc["groups"]}
-    for name in muted:
+    if hitl := _section(data, "filters").get("hitl"):  # Its rules cover agents' MCP tools too.
+        unused = {"webhook_url": _UNUSED_URL} if "webhook_url" in hitl else {}
+        kept = {key: value for key, value in hitl.items() if key != "webhook_secret"}
+        data["filters"] = {**data["filters"], "hitl": kept | unused}
+    for name in channels.keys() - set(live):
         stand_in = _keeping(channels[name], "can_decide", type="webhook", url=_UNUSED_URL)
         data["channels"] = {**data["channels"], name: stand_in}
     for name in scripted:
@@ -71,9 +74,14 @@ def isolated(
         decider = _Scripted(fallback=loaded.deciders[name].fallback)
         return decider.but(ruling=rulings[name]) if name in rulings else decider
 
+    muted = {
+        name: _Muted().but(can_decide=channel.can_decide)
+        for name, channel in loaded.channels.items()
+        if name not in live
+    }
     return replace(
         loaded,
-        channels=loaded.channels | {name: _Muted() for name in muted},
+        channels=loaded.channels | muted,
         deciders=loaded.deciders | {name: script(name) for name in scripted},
     )
 
