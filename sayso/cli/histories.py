@@ -33,7 +33,7 @@ def find_cluster(data_dir: Path | None) -> Temporal:
             "target_host"
         ):
             return configured
-    path = (data_dir or Settings().data_dir).expanduser() / "dev.json"
+    path = Settings.at(data_dir).data_dir / "dev.json"
     try:
         return Temporal(str(json.loads(path.read_bytes())["temporal_address"]))
     except (FileNotFoundError, NotADirectoryError):

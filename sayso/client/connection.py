@@ -80,7 +80,7 @@ def find_connection(
 
 
 def dev_folder(given: str | Path | None) -> Path:
-    return Path(given or os.environ.get("SAYSO_DATA_DIR") or ".sayso")
+    return Path(given or os.environ.get("SAYSO_DATA_DIR") or ".sayso").expanduser()
 
 
 def _read(path: Path) -> _DevFile | None:

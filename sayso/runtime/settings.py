@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from pydantic import SecretStr
+from pydantic import SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from sayso.core.names import DEFAULT_TASK_QUEUE
@@ -27,9 +27,14 @@ class Settings(BaseSettings):
     encryption_keys: SecretStr | None = None
     signing_key: SecretStr | None = None
 
+    @field_validator("data_dir")
+    @classmethod
+    def _from_home(cls, data_dir: Path) -> Path:
+        return data_dir.expanduser()  # Neither an env file nor `--data-dir=~/d` has a shell do it.
+
     @classmethod
     def at(cls, data_dir: Path | None) -> "Settings":
-        return cls(data_dir=data_dir.expanduser()) if data_dir else cls()
+        return cls(data_dir=data_dir) if data_dir else cls()
 
     def cipher_keys(self) -> "Keys":
         from sayso.ledger.keys import Keys  # The ledger is slow to import.

@@ -10,6 +10,7 @@ import pytest
 import sayso
 from sayso import Client, ConfigError, Invalid, SaysoError, SyncClient, Unavailable
 from sayso.client.connection import Connection, find_connection
+from sayso.runtime.settings import Settings
 from tests.support.model_servers import Loopback, Reply
 from tests.support.servers import free_port
 
@@ -47,6 +48,15 @@ def test_the_data_folder_can_be_elsewhere(dev, monkeypatch):
     assert find_connection(data_dir=folder).token == "t-ana"
     monkeypatch.setenv("SAYSO_DATA_DIR", "other")
     assert find_connection().token == "t-ana"
+
+
+def test_a_tilde_in_the_data_folder_is_the_home_folder(dev, monkeypatch):
+    home = dev.parent.parent
+    monkeypatch.setenv("HOME", str(home))
+    assert find_connection(data_dir="~/.sayso").token == "t-ana"
+    monkeypatch.setenv("SAYSO_DATA_DIR", "~/.sayso")
+    assert find_connection().token == "t-ana"
+    assert Settings().data_dir == home / ".sayso"
 
 
 @pytest.mark.parametrize(
