@@ -101,7 +101,7 @@ def stale(state: RequestState, decision: Decision) -> Refusal | None:
     named = decision.revision or (1 if decision.action == "approve" else state.revision)
     if named == state.revision:
         return None
-    editors = [old.by for old in state.decisions if old.edited and old.revision != named]
+    editors = [old.by for old in state.decisions if old.edited and (old.revision or 0) > named]
     cause = f"{editors[-1]} edited it" if editors else "it changed"
     return Refusal(
         code="stale",

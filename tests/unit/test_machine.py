@@ -196,3 +196,12 @@ def test_people_hear_of_a_request_only_once_its_deciders_have_passed():
 
     assert [(notice.kind, notice.channel) for notice in after("pass")] == [("opened", "ops")]
     assert after("approve") == []
+
+
+def test_a_stale_vote_blames_only_an_edit_that_came_after_the_revision_it_names():
+    edit = Decision(id="d1", action="approve", by="ana", at=START, via="api", revision=2)
+    ids = {"id": "req", "run_id": None, "call_id": "call", "kind": "approval", "subject": "s"}
+    state = machine.open_request([Terms(name="a", timeout=9)], START, **ids)
+    state = state.but(revision=4, decisions=(edit.but(edited=True),))
+    told = [machine.stale(state, edit.but(revision=seen)).message for seen in (1, 2, 3)]
+    assert ["ana edited it" in message for message in told] == [True, False, False]
