@@ -15,6 +15,7 @@ from sayso.ledger.batching import batched
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import links, tokens
 
+_AT_ONCE = 1000
 _KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
 _LIVE_TOKENS = sa.select(tokens).where(tokens.c.hash.in_(_KEYS), tokens.c.revoked_at.is_(None))
 _TOKENS = sa.select(tokens).where(tokens.c.id.in_(_KEYS))
@@ -107,6 +108,12 @@ class Links(Store):
             tx.execute(links.delete().where(links.c.hash == row.hash))
             ended[row.purpose] += row.spent_at is None
         return +ended
+
+    @writes
+    def drop_expired(self, tx: Tx) -> bool:
+        """Delete some links that have expired. Return True if there may be more."""
+        expired = sa.select(links.c.hash).where(links.c.expires_at <= tx.now).limit(_AT_ONCE)
+        return tx.execute(links.delete().where(links.c.hash.in_(expired))).rowcount == _AT_ONCE
 
     @writes
     def spend(self, tx: Tx, purpose: str, secret: str, data: JsonObject | None = None) -> bool:

@@ -43,6 +43,8 @@ async def keeping_house(runtime: Runtime) -> AsyncIterator[None]:
     async def one_pass() -> None:
         if not ledger.vouches:  # An earlier release was still running at the last try.
             await ledger.migrate()
+        while await ledger.links.drop_expired():
+            pass
         if not (ledger.vouches and (seconds := runtime.config.retention)):
             return
         now = await runtime.now()

@@ -269,3 +269,17 @@ async def test_values_of_a_released_ledger_go_once_all_of_its_time_has_ended(
             bodies = tx.execute(sa.select(schema.values.c.body)).scalars().all()
     assert bodies and {body["call"] for body in bodies} == {None}
     assert "Intact" in (await cli("audit", "verify")).out
+
+
+async def test_expired_links_are_deleted_even_with_no_retention(sayso, monkeypatch):
+    monkeypatch.setattr(retention, "FIRST_PASS_SECONDS", 0.05)
+    monkeypatch.setattr(retention, "PASS_SECONDS", 0.05)
+    ledger = (await sayso()).ledger
+    for purpose, lasts in (("session", 600), ("sign-in", -1)):
+        await ledger.links.create(purpose, {"name": "ana"}, lasts)
+
+    def purposes():
+        with ledger.db.reading() as tx:
+            return [row.purpose for row in tx.execute(schema.links.select())]
+
+    await eventually(lambda: purposes() == ["session"], 10)
