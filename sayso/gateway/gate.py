@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 from sayso.client import Client
 from sayso.client.transport import retry_unavailable
 from sayso.core.base import JsonObject
+from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
@@ -86,10 +87,10 @@ class Gate:
                 try:
                     approved = await self._claim(request.id)
                 except Conflict as conflict:
-                    code = conflict.code
-                    if code in ("spent", "lapsed") and lost != request.id:
+                    if conflict.code in ("spent", "lapsed") and lost != request.id:
                         lost = request.id
                         continue
+                    code = UNCLAIMABLE.get(conflict.code, "cancelled")
                     raise Refused(str(conflict), code=code, request_id=request.id) from None
             note = edits.note(request.arguments) if approved.edited else None
             return Cleared(request.id, approved.arguments, note)

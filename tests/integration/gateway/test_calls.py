@@ -302,3 +302,19 @@ async def test_a_deny_rule_deployed_during_the_wait_wins(sayso, tmp_path):
     assert (error.code, error.data["status"]) == (-32005, "denied")
     assert "Never in production" in error.message
     assert scene.forwarded() == []
+
+
+async def test_a_call_withdrawn_just_before_its_claim_is_refused_as_cancelled(scene, monkeypatch):
+    claim = Client.claim
+
+    async def too_late(client, id, **options):
+        await client.withdraw(id)
+        return await claim(client, id, **options)
+
+    monkeypatch.setattr(Client, "claim", too_late)
+    await scene.start()
+    async with scene.client() as client:
+        refusal = asyncio.create_task(error_of(client.call_tool("pay", {"amount": 1})))
+        await scene.approve()
+        assert (await refusal).data["status"] == "cancelled"
+    assert scene.forwarded() == []
