@@ -94,7 +94,8 @@ async def running_worker(
             )
             for lane in Lane
         ]
-        runtime.ledger.db.listeners += milestones, trace_waits
+        stack.enter_context(runtime.ledger.db.on_commit(milestones))
+        stack.enter_context(runtime.ledger.db.on_commit(trace_waits))
         infos = [each.info for each in ready.values()]
         joining = runtime.processes.joined("worker", infos, slots, runtime.temporal.has_own_codec)
         await stack.enter_async_context(joining)

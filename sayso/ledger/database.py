@@ -116,7 +116,6 @@ class Database:
         self.secret = ""
         """The key of digests, which never leaves the ledger. It is known once that is migrated."""
         self.listeners: list[Callable[[list[Event]], None]] = []
-        """Called, on a ledger thread, after this process commits events."""
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
         # SQLite waits for a busy writer by sleeping, so its writers queue for one thread.
         self.writers = ThreadPoolExecutor(1, "ledger") if self.is_sqlite else self.readers
@@ -147,6 +146,15 @@ class Database:
             self._key_is_listed |= lists_key
         for listener in list(self.listeners) if tx.events else ():
             listener(tx.events)
+
+    @contextmanager
+    def on_commit(self, listener: Callable[[list[Event]], None]) -> Iterator[None]:
+        """Within the block, call `listener` on a ledger thread when this process commits events."""
+        self.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self.listeners.remove(listener)
 
     async def listen(self, on_events: Callable[[], None]) -> None:
         """Call `on_events` once it is listening, and after any process commits events.

@@ -22,6 +22,7 @@ from sayso.cli.main import app
 from sayso.core.messages import RunInput
 from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.reconciler import Reconciler
+from sayso.worker import running_worker
 from tests.support.docs import text_of
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND
@@ -266,3 +267,12 @@ async def test_a_request_that_outlasts_the_apis_shutdown_gets_a_503(sayso, monke
     await began.wait()
     await stack.stop_api()
     assert ((await asking).status_code, (await asking).json()["status"]) == (503, 503)
+
+
+async def test_a_worker_that_has_stopped_hears_no_more_commits(sayso):
+    stack = await sayso()
+    await stack.stop_worker()
+    before = list(stack.runtime.ledger.db.listeners)
+    async with running_worker(stack.runtime, []):
+        assert stack.runtime.ledger.db.listeners != before
+    assert stack.runtime.ledger.db.listeners == before
