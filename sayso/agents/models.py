@@ -74,16 +74,14 @@ def check_settings(agent: Agent) -> None:
 async def ask_model(
     agent: Agent,
     messages: list[ModelMessage],
-    instructions: str | None = None,
-    tools: Mapping[str, BaseTool] | None = None,
+    instructions: str | None,
+    tools: Mapping[str, BaseTool],
 ) -> ModelResponse:
-    """Ask the agent's model for its next turn. It raises only `ModelFailure`.
+    """Ask the agent's model for its next turn, with this turn's instructions and tools.
 
-    `instructions` and `tools` are this turn's, where they are not simply the agent's own.
+    It raises only `ModelFailure`.
     """
-    if instructions is None and isinstance(agent.instructions, str):
-        instructions = agent.instructions
-    parameters = _parameters(agent, instructions, agent.tools if tools is None else tools)
+    parameters = _parameters(agent, instructions, tools)
     try:
         return await _ask(agent, messages, parameters)
     except FilesRefused:

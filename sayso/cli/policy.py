@@ -12,10 +12,11 @@ from sayso.cli.options import ConfigPath
 from sayso.cli.policy_explain import explain
 from sayso.cli.policy_simulate import simulate
 from sayso.cli.policy_suggest import suggest
-from sayso.cli.screen import counted, say
+from sayso.cli.screen import say
 from sayso.config import Config
 from sayso.core.errors import ConfigError
 from sayso.core.masking import mask
+from sayso.core.text import counted
 
 
 def check(

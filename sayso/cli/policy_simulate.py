@@ -10,10 +10,11 @@ import typer
 
 from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import Json, LedgerDir
-from sayso.cli.screen import counted, say
+from sayso.cli.screen import say
 from sayso.config import load_config
 from sayso.core.budgets import overdrawn
 from sayso.core.roster import Roster
+from sayso.core.text import counted
 from sayso.core.verdicts import Verdict
 from sayso.policy import Policy
 from sayso.policy.tally import Tally

@@ -8,8 +8,7 @@ import typer
 from sayso.cli.beside_dev import config_for
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.screen import counted
-from sayso.core.text import visible
+from sayso.core.text import counted, visible
 from sayso.policy.suggesting import suggestions
 from sayso.policy.suggesting.suggestions import LEAST_APPROVALS, Findings
 from sayso.policy.suggesting.writing import as_yaml

@@ -9,10 +9,10 @@ import typer
 from sayso.cli.beside_dev import config_for, settings_for
 from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.screen import Screen, counted, moment, print_json
+from sayso.cli.screen import Screen, moment, print_json
 from sayso.config import Config
 from sayso.core.errors import ConfigError, NotFound
-from sayso.core.text import did_you_mean, listed
+from sayso.core.text import counted, did_you_mean, listed
 from sayso.dev import published
 from sayso.runtime.settings import Settings
 

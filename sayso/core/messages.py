@@ -111,6 +111,7 @@ class PlannedCall(Record):
     subject: str
     plan: Literal["allow", "ask", "deny", "question", "invalid"]
     reason: Masked = Masked("")
+    """For whoever reads the history in the Temporal UI. No code reads it."""
     asking: RequestSpec | None = None
     read_only: bool = False
     timeout: float = 0
@@ -124,6 +125,7 @@ class Turn(Record):
     said: Masked = Masked("")
     """The start of the model's text, or its final answer."""
     policy_version: str = ""
+    """For whoever reads the history in the Temporal UI. No code reads it."""
 
 
 class OpenInput(Record):

@@ -59,7 +59,7 @@ class Asking:
             return self.client.allow(f"Approved by {by} in Sayso." if by else "Allowed by Sayso.")
         note = f"{by or 'A reviewer'} changed the arguments of this call to {json.dumps(after)}."
         if self.client.takes_edit(before, after):
-            return self.client.edit(before, after, note)
+            return self.client.edit(after, note)
         cause = f"{self.client.name} cannot apply that edit, so nothing was run."
         self._outcome = {"error": cause}
         return self.client.deny(f"{note} {cause} Make the call again with those arguments.")

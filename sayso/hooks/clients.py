@@ -28,7 +28,7 @@ class CodingAgent:
         """Return the reply, or None to print nothing."""
         return self._decision("allow", permissionDecisionReason=reason)
 
-    def edit(self, before: Json, after: Json, note: str) -> Json:
+    def edit(self, after: Json, note: str) -> Json:
         """Allow the call with other arguments. The model is to be told `note`."""
         return self._decision("allow", updatedInput=after, additionalContext=note)
 
@@ -56,7 +56,7 @@ class _Gemini(CodingAgent):
     def allow(self, reason: str) -> Json:
         return {"decision": "allow"}
 
-    def edit(self, before: Json, after: Json, note: str) -> Json:
+    def edit(self, after: Json, note: str) -> Json:
         changed = {"hookEventName": self.event, "tool_input": after}
         return {"decision": "allow", "systemMessage": note, "hookSpecificOutput": changed}
 

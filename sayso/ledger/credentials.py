@@ -81,10 +81,10 @@ class Links(Store):
     """Secrets good for one purpose: a callback, an e-mailed link, a sign-in or its cookie."""
 
     @writes
-    def create(self, tx: Tx, purpose: str, data: JsonObject, lasts: float | None = None) -> str:
+    def create(self, tx: Tx, purpose: str, data: JsonObject, lasts: float) -> str:
         """Return the secret. `lasts` is in seconds."""
         secret = secrets.token_urlsafe(32)
-        expires_at = tx.now + timedelta(seconds=lasts) if lasts else None
+        expires_at = tx.now + timedelta(seconds=lasts)
         tx.insert_new(links, hash=_hash(secret), purpose=purpose, data=data, expires_at=expires_at)
         return secret
 

@@ -1,7 +1,6 @@
 """Putting a changed config in force while the process runs, and on the record."""
 
 import asyncio
-import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -14,8 +13,6 @@ from sayso.core.text import describe
 from sayso.runtime.background import attempt, compute, in_background
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.watcher import pause
-
-log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 # A writer that pauses for less than this is never caught half-way.

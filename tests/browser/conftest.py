@@ -42,7 +42,7 @@ async def visit(browser, stacks):
         if not live:
             await context.route("**/live.js*", lambda route: route.abort())
         if by:
-            session = await stack.ledger.links.create("session", {"name": by})
+            session = await stack.ledger.links.create("session", {"name": by}, 600)
             await context.add_cookies(
                 [{"name": "sayso_session", "value": session, "url": stack.url}]
             )
@@ -65,7 +65,7 @@ async def tab(request, visit, tmp_path):
             if not request.config.getoption("--firefox"):
                 return await visit(stack)
             page = await browsers.enter_async_context(firefox_tab(tmp_path / "firefox"))
-            link = await stack.ledger.links.create("sign-in", {"name": "ana"})
+            link = await stack.ledger.links.create("sign-in", {"name": "ana"}, 600)
             await page.goto(f"{stack.url}/sign-in/link/{link}")
             await page.click("button")
             await eventually(lambda: page.evaluate("document.body.dataset.person"))

@@ -36,7 +36,7 @@ async def test_a_provider_signs_a_person_in_where_they_were_going(sayso, shop, v
 async def test_a_link_signs_in_and_an_approval_runs_without_scripts(sayso, shop, visit):
     stack = await sayso(shop.agent(["It came broken.", REFUND]))
     request, _ = await waiting(stack, input="Refund order A1")
-    link = await stack.ledger.links.create("sign-in", {"name": "ben"})
+    link = await stack.ledger.links.create("sign-in", {"name": "ben"}, 600)
     page = await visit(stack, f"/sign-in/link/{link}", by=None, java_script_enabled=False)
     await button(page, "Sign in as ben").click()
     await expect(page).to_have_title("(1) Inbox · Sayso")

@@ -169,7 +169,7 @@ async def test_a_mailed_link_tells_what_it_decided_however_often_it_is_tapped(sa
     stack = await sayso(shop.agent(call("pay"), tools=[pay]))
     request, _ = await waiting(stack)
     data = {"request_id": request["id"], "revision": 1, "voter": "ben"}
-    path = f"/decide/{await stack.ledger.links.create('decide', data)}"
+    path = f"/decide/{await stack.ledger.links.create('decide', data, 600)}"
     page, other = await visit(stack, path, by=None), await visit(stack, path, by=None)
     await button(page, "Approve").click(click_count=2, delay=40)
     await expect(page.locator("main")).to_contain_text("The call is running")

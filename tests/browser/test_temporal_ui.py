@@ -18,7 +18,7 @@ async def test_an_admin_reads_an_encrypted_run(sayso, shop, browser, tmp_path):
         await until_asleep(client.get_workflow_handle(run))
         # Not `visit`, which would hold Temporal's scripts to the standard of the inbox's.
         page = await browser.new_page()
-        session = await stack.ledger.links.create("session", {"name": "ana"})
+        session = await stack.ledger.links.create("session", {"name": "ana"}, 600)
         cookie = {"name": "sayso_session", "value": session, "url": stack.url}
         await page.context.add_cookies([cookie])
         await page.goto(f"{stack.url}/runs/{run}")

@@ -344,8 +344,10 @@ async def test_revoking_a_name_ends_sign_ins_and_mailed_links_too(cli, waiting):
     stack, _, request = await waiting()
     links, ours = stack.ledger.links, ("--data-dir", stack.settings.data_dir)
     about = {"request_id": request, "revision": 1}
-    mailed = {name: await links.create("decide", about | {"voter": name}) for name in ("ben", "cy")}
-    session = await links.create("session", {"name": "cy"})
+    mailed = {
+        name: await links.create("decide", about | {"voter": name}, 600) for name in ("ben", "cy")
+    }
+    session = await links.create("session", {"name": "cy"}, 600)
     said = await cli("token", "revoke", "cy", *ours)
     assert said.out == "Revoked 1 token.\nEnded 1 sign-in and 1 mailed link.\n"
     inbox = await stack.http.get("/", headers={"Cookie": f"sayso_session={session}"})

@@ -44,7 +44,7 @@ async def test_behind_https_cookies_are_secure(sayso, shop):
 
 async def test_a_link_is_spent_by_its_button_and_only_once(sayso, shop):
     stack = await sayso(shop.agent())
-    link = "/sign-in/link/" + await stack.ledger.links.create("sign-in", {"name": "ben"})
+    link = "/sign-in/link/" + await stack.ledger.links.create("sign-in", {"name": "ben"}, 600)
     first, second = Visitor(stack), Visitor(stack)
     pages = [await visitor.http.get(link) for visitor in (first, second)]
     assert not await is_in(first)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from sayso.agents.models import ask_model
 from sayso.agents.scripted import Seen
 from tests.support.model_wire import APIS, Conversation, Refused
 
@@ -164,3 +165,8 @@ class ModelServer(Loopback):
         calls = [part for part in parts if not isinstance(part, str)]
         text = "".join(part for part in parts if isinstance(part, str))
         return text, {f"call_{seen.step}_{place}": call for place, call in enumerate(calls)}
+
+
+async def next_turn(agent, messages):
+    """Ask an agent's model, with the agent's own instructions and tools."""
+    return await ask_model(agent, messages, agent.instructions, agent.tools)

@@ -6,12 +6,12 @@ import pytest
 from pydantic_ai.messages import ModelRequest, ToolReturnPart, UserPromptPart
 
 from sayso import ToolContext
-from sayso.agents.models import ask_model
 from sayso.config import load_config
 from sayso.core.verdicts import Call
 from sayso.dev.demo.agent import MAIN_RUN, TICKETS, support_agent
 from sayso.dev.demo.shop import Shop
 from sayso.dev.demo.tour import POLICY
+from tests.support.model_servers import next_turn
 
 CTX = ToolContext(run_id="run", approved_by=["ana"])
 
@@ -24,10 +24,10 @@ def shop(tmp_path):
 async def turn_after(shop, ticket, *results):
     agent, messages = support_agent(shop), [ModelRequest([UserPromptPart(ticket)])]
     for result in results:
-        messages.append(turn := await ask_model(agent, messages))
+        messages.append(turn := await next_turn(agent, messages))
         (made,) = turn.tool_calls
         messages.append(ModelRequest([ToolReturnPart(made.tool_name, result, made.tool_call_id)]))
-    return await ask_model(agent, messages)
+    return await next_turn(agent, messages)
 
 
 def test_the_policy_fits_the_agent(shop):

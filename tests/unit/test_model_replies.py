@@ -11,10 +11,9 @@ from sayso import Agent
 from sayso.activities.model_retries import Tries
 from sayso.agents.model_failures import ModelFailure, UnusableReply
 from sayso.agents.model_replies import arguments_of
-from sayso.agents.models import ask_model
 from sayso.agents.scripted import call
 from sayso.core.errors import Invalid
-from tests.support.model_servers import API_NAMES, KEY, ModelServer
+from tests.support.model_servers import API_NAMES, KEY, ModelServer, next_turn
 
 every_api = pytest.mark.parametrize("api", API_NAMES)
 HELLO = [ModelRequest.user_text_prompt("Tidy up")]
@@ -34,7 +33,7 @@ def server():
 def ask(server, monkeypatch):
     async def ask(api, **options):
         agent = Agent("a", tools=[purge], **server.use(api, monkeypatch) | options)
-        return await ask_model(agent, HELLO)
+        return await next_turn(agent, HELLO)
 
     return ask
 

@@ -11,9 +11,9 @@ from pydantic_ai.models.fallback import FallbackModel
 
 from sayso import Agent, ToolContext
 from sayso.agents.model_failures import ModelFailure
-from sayso.agents.models import ask_model, resolve_model
+from sayso.agents.models import resolve_model
 from sayso.agents.scripted import call, scripted
-from tests.support.model_servers import API_NAMES, KEY, ModelServer
+from tests.support.model_servers import API_NAMES, KEY, ModelServer, next_turn
 
 every_api = pytest.mark.parametrize("api", API_NAMES)
 HELLO = [ModelRequest.user_text_prompt("Refund A1")]
@@ -43,20 +43,20 @@ def answered(response, *results):
 
 async def failure_of(agent, messages=HELLO):
     with pytest.raises(ModelFailure) as raised:
-        await ask_model(agent, messages)
+        await next_turn(agent, messages)
     return raised.value
 
 
 @every_api
 async def test_a_stored_conversation_goes_back_with_its_opaque_fields(agent, server):
-    first = await ask_model(agent, HELLO)
+    first = await next_turn(agent, HELLO)
     assert first.text == "On it."
     assert first.tool_calls[0].args_as_dict() == {"order_id": "A1", "amount": 30}
     stored = ModelMessagesTypeAdapter.dump_json(HELLO + answered(first, "paid"))
     messages = ModelMessagesTypeAdapter.validate_json(stored)
     before = copy.deepcopy(messages)
 
-    assert (await ask_model(agent, messages)).text == "Done: ['paid']"
+    assert (await next_turn(agent, messages)).text == "Done: ['paid']"
     assert messages == before
     for received in server.received:
         assert received.seen.instructions.endswith("Be brief.")
@@ -65,7 +65,7 @@ async def test_a_stored_conversation_goes_back_with_its_opaque_fields(agent, ser
 
 @every_api
 async def test_the_stand_in_refuses_changed_reasoning_and_a_missing_result(agent):
-    first = await ask_model(agent, HELLO)
+    first = await next_turn(agent, HELLO)
     stored = ModelMessagesTypeAdapter.dump_json(HELLO + answered(first, "paid"))
     changed = ModelMessagesTypeAdapter.validate_json(stored.replace(b"opaque+", b"opaque-"))
     assert "was changed" in str(await failure_of(agent, changed))
@@ -168,18 +168,18 @@ async def test_a_fallback_model_is_retried_if_any_of_its_models_may_recover(serv
 async def test_a_script_picks_its_turn_from_the_conversation_alone():
     model = scripted(["Both.", call("a", tool="x"), call.raw("b", '{"broken')], repr)
     agent = Agent("a", model)
-    first = await ask_model(agent, HELLO)
+    first = await next_turn(agent, HELLO)
     assert [made.args for made in first.tool_calls] == [{"tool": "x"}, '{"broken']
-    second = await ask_model(agent, HELLO + answered(first, "one", "two"))
+    second = await next_turn(agent, HELLO + answered(first, "one", "two"))
     assert second.text.startswith("Seen(input='Refund A1', step=1, results=['one', 'two'], ")
-    assert (await ask_model(agent, HELLO)).parts == first.parts
+    assert (await next_turn(agent, HELLO)).parts == first.parts
     assert agent.info().model == "scripted"
 
 
 async def test_a_script_that_runs_out_repeats_a_function_or_else_fails():
     agent = Agent("a", scripted(lambda seen: call("count", step=seen.step)))
-    messages = HELLO + answered(await ask_model(agent, HELLO), "ok")
-    assert (await ask_model(agent, messages)).tool_calls[0].args == {"step": 1}
+    messages = HELLO + answered(await next_turn(agent, HELLO), "ok")
+    assert (await next_turn(agent, messages)).tool_calls[0].args == {"step": 1}
     failure = await failure_of(Agent("a", scripted(call("count"))), messages)
     assert "asked for turn 2" in str(failure)
     assert not failure.retryable

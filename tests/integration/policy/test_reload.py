@@ -65,8 +65,8 @@ async def test_removing_a_person_ends_every_way_in(stack, books):
         await stack.pending(await stack.start(task(1))), "ben", grant={"scope": "agent"}
     )
     data = {"request_id": request["id"], "revision": 1, "voter": "ben"}
-    mailed = f"/decide/{await stack.ledger.links.create('decide', data)}"
-    invited = f"/sign-in/link/{await stack.ledger.links.create('sign-in', {'name': 'ben'})}"
+    mailed = f"/decide/{await stack.ledger.links.create('decide', data, 600)}"
+    invited = f"/sign-in/link/{await stack.ledger.links.create('sign-in', {'name': 'ben'}, 600)}"
     token = {"Authorization": f"Bearer {await stack.token('ben')}"}
     held = asyncio.create_task(stack.get(f"/v1/requests/{request['id']}", "ben", wait=60))
     async with stack.http.stream("GET", "/v1/events", headers=token) as stream:

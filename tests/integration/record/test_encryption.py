@@ -181,7 +181,7 @@ async def test_the_codec_routes_are_for_admins_and_plain_signals_still_work(says
     real = {"payloads": [{"metadata": {"encoding": encoding}, "data": data}]}
     assert (await stack.post("/codec/decode", **real)).status_code == 404
 
-    cookie = f"sayso_session={await stack.ledger.links.create('session', {'name': 'ana'})}"
+    cookie = f"sayso_session={await stack.ledger.links.create('session', {'name': 'ana'}, 600)}"
     for origin, status in ((UI, 200), ("http://127.0.0.1:9", 401)):
         headers = {"Cookie": cookie, "Origin": origin}
         reply = await stack.http.post("/codec/decode", json=stored, headers=headers)
