@@ -20,13 +20,9 @@ from sayso.agents.agent import Agent
 from sayso.agents.serving import ServedAgent, served
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.runtime.attributes import indexing
-from sayso.runtime.deputies import telling_deputies
 from sayso.runtime.heartbeats import Heartbeats
+from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_endings
 from sayso.runtime.logs import milestones
-from sayso.runtime.notices import updating_cards
-from sayso.runtime.reconciler import reconciling
-from sayso.runtime.retention import keeping_house
-from sayso.runtime.run_endings import passing_on_endings
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.tracing import trace_waits
 from sayso.workflows.legacy import decline_quick_turn
@@ -100,11 +96,11 @@ async def running_worker(
         joining = runtime.processes.joined("worker", infos, slots, runtime.temporal.has_own_codec)
         await stack.enter_async_context(joining)
         await stack.enter_async_context(indexing(runtime.temporal))
-        await stack.enter_async_context(reconciling(runtime))
-        await stack.enter_async_context(updating_cards(runtime))
-        await stack.enter_async_context(passing_on_endings(runtime))
-        await stack.enter_async_context(telling_deputies(runtime))
-        await stack.enter_async_context(keeping_house(runtime))
+        await stack.enter_async_context(reconciler.running(runtime))
+        await stack.enter_async_context(cards.running(runtime))
+        await stack.enter_async_context(run_endings.running(runtime))
+        await stack.enter_async_context(deputies.running(runtime))
+        await stack.enter_async_context(housekeeping.running(runtime))
         for worker in workers:
             await stack.enter_async_context(worker)
         try:

@@ -58,8 +58,7 @@ class Activities:
 
     async def is_cancelled(self, run_id: str) -> bool:
         """Ask Temporal whether the run is being cancelled. Raise if it has closed or been reset."""
-        async with self.runtime.temporal.calling() as client:
-            workflow = await client.get_workflow_handle(run_id).describe()
+        workflow = await self.runtime.temporal.describe(run_id)
         if workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
             raise run_has_ended()
         return workflow.raw_description.workflow_extended_info.cancel_requested

@@ -1,10 +1,7 @@
 """Storing how a tool's execution ended: with a result, with a question, or in doubt."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
-
-from temporalio.service import RPCError
 
 from sayso.activities.assessment import request_spec
 from sayso.activities.base import retry_outages
@@ -97,6 +94,4 @@ class Outcomes:
     async def _signal_late_result(self, order: ExecuteInput) -> None:
         """Tell the workflow by signal, since it has stopped waiting for this attempt's result."""
         question = ids.outcome_question_id(order.call_id, len(order.questions))
-        with suppress(RPCError):  # The run has ended.
-            async with self.runtime.temporal.calling() as client:
-                await client.get_workflow_handle(order.run_id).signal(LATE_RESULT_SIGNAL, question)
+        await self.runtime.temporal.signal_if_open(order.run_id, LATE_RESULT_SIGNAL, question)

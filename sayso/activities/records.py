@@ -20,8 +20,8 @@ from sayso.core.transcript import MessageSignal
 from sayso.core.withholding import with_parent
 from sayso.ledger.budgets import Overdrawn
 from sayso.policy.conditions import ConditionError, condition
+from sayso.runtime.abandoned import abandon
 from sayso.runtime.deputies import show_request
-from sayso.runtime.reconciler import abandon
 from sayso.runtime.sub_runs import cancel_sub_run
 
 

@@ -34,7 +34,7 @@ from sayso.core.text import describe
 from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.executions import Claimed, HeldByAnother, Owner, StillRunning
 from sayso.runtime import tracing
-from sayso.runtime.reconciler import STUCK_AT_ATTEMPT
+from sayso.runtime.jobs.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -125,8 +125,7 @@ class Tools(Activities):
 
     async def _has_moved_on(self, run_id: str) -> bool:
         with suppress(Unavailable, RPCError):
-            async with self.runtime.temporal.calling() as client:
-                latest = await client.get_workflow_handle(run_id).describe()
+            latest = await self.runtime.temporal.describe(run_id)
             return not latest.close_time and latest.run_id != activity.info().workflow_run_id
         return False
 

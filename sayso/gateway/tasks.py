@@ -7,7 +7,6 @@ state, as `result` or `error`.
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +21,7 @@ from sayso.gateway.link import Down
 from sayso.gateway.messages import Message, is_modern, part, same_client, with_meta
 from sayso.gateway.outcomes import MAYBE, record
 from sayso.gateway.upstream import Upstream
+from sayso.runtime.background import wait_for_event
 
 _GET, _RESULT = "tasks/get", "tasks/result"
 _NEWS = ("notifications/tasks/status", "notifications/tasks")
@@ -142,9 +142,7 @@ class Tasks:
     async def _poll(self, task: _Followed) -> None:
         pause, last_answer = _pause(task.state), time.monotonic()
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(task.news.wait(), pause)
-            task.news.clear()
+            await wait_for_event(task.news, pause)
             if task.recorded:
                 return
             is_last = self._closing

@@ -1,38 +1,25 @@
-"""Finding the requests whose cards have gone out of date, by following the events."""
+"""Finding the requests whose cards have gone out of date."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from sayso.core.requests import RequestState
-from sayso.ledger.cursors import position
+from sayso.core.runs import Event
 from sayso.ledger.database import Store, Tx, reads
-from sayso.ledger.schema import events, requests
+from sayso.ledger.schema import requests
 
-JOB = "cards"
-_AT_ONCE = 500
 _VOTES = ("decision.accepted", "decider.opinion", "request.reassigned")
 _CANCELS = ("run.cancelling", "run.reset")
 
 
-@dataclass(frozen=True)
-class Batch:
-    requests: list[tuple[RequestState, int]]
-    """Each with the last event that changed what its card should show."""
-    last_event_id: int
-
-
 class Cards(Store):
     @reads
-    def outdated(self, tx: Tx) -> Batch | None:
-        """Read the next events, or return None if there are none."""
-        after = position(tx, JOB)
-        unread = sa.select(events).where(events.c.id > after).order_by(events.c.id)
-        if not (rows := tx.execute(unread.limit(_AT_ONCE)).all()):
-            return None
-        voted = {row.request_id: row.id for row in rows if row.kind in _VOTES}
-        cancelled = {row.run_id: row.id for row in rows if row.kind in _CANCELS}
-        called = {row.data["call_id"]: row.id for row in rows if "call_id" in row.data}
+    def changed_by(self, tx: Tx, events: Sequence[Event]) -> list[tuple[RequestState, int]]:
+        """Find the requests whose cards these events change, each with the last one that does."""
+        voted = {e.request_id: e.id for e in events if e.kind in _VOTES}
+        cancelled = {e.run_id: e.id for e in events if e.kind in _CANCELS}
+        called = {e.data["call_id"]: e.id for e in events if "call_id" in e.data}
         # A request that has just settled gets a notice of its own, from its workflow.
         changed = requests.c.id.in_(voted) | requests.c.run_id.in_(cancelled)
         query = sa.select(requests.c.state).where(changed | requests.c.call_id.in_(called))
@@ -43,4 +30,4 @@ class Cards(Store):
             else:
                 mark = called.get(state.call_id, 0) if state.status == "approved" else 0
             found += [(state, mark)] if mark else []
-        return Batch(found, rows[-1].id)
+        return found

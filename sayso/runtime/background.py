@@ -5,7 +5,7 @@ import gc
 import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from sayso.core.errors import Unavailable
@@ -28,17 +28,37 @@ async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         task.cancel()
 
 
-async def every(
-    seconds: float, work: Callable[[], Awaitable[None]], purpose: str, first: float | None = None
-) -> None:
-    """Repeat work for ever, with a pause before each round. `first` replaces the first pause."""
-    await asyncio.sleep(seconds if first is None else first)
-    while True:
-        await attempt(work, purpose)
-        await asyncio.sleep(seconds)
+def repeating(
+    seconds: float,
+    work: Callable[[], Awaitable[object]],
+    purpose: str,
+    *,
+    first: float | None = None,
+    wake: asyncio.Event | None = None,
+) -> AbstractAsyncContextManager[None]:
+    """Repeat work for the length of the block, with a pause before each round.
+
+    `first` replaces the first pause, and setting `wake` cuts a pause short.
+    """
+
+    async def repeat(news: asyncio.Event) -> None:
+        await wait_for_event(news, seconds if first is None else first)
+        while True:
+            await attempt(work, purpose)
+            await wait_for_event(news, seconds)
+
+    return in_background(repeat(wake or asyncio.Event()))
 
 
-async def attempt(work: Callable[[], Awaitable[None]], purpose: str) -> bool:
+async def wait_for_event(news: asyncio.Event, seconds: float) -> None:
+    """Wait for the event or the time, and leave the event clear."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await news.wait()
+    news.clear()
+
+
+async def attempt(work: Callable[[], Awaitable[object]], purpose: str) -> bool:
     """Do work, and return whether it succeeded. A failure is logged, and an outage in one line."""
     try:
         await work()

@@ -17,7 +17,7 @@ from sayso.core.verdicts import Call, Verdict, strictest
 from sayso.ledger import Ledger
 from sayso.ledger.processes import Process
 from sayso.policy import Policy
-from sayso.runtime.background import compute, every, in_background
+from sayso.runtime.background import compute, repeating
 
 log = logging.getLogger(__name__)
 
@@ -155,12 +155,12 @@ class LiveProcesses:
             for id in dead:
                 await self._ledger.processes.retire(id)
             await self.refresh()
-        pulse = every(
+        pulse = repeating(
             _PULSE_SECONDS, lambda: self._ledger.processes.publish(self._mine[me.id]), "report in"
         )
-        refresh = every(_REFRESH_SECONDS, self.refresh, "look for other processes")
+        refresh = repeating(_REFRESH_SECONDS, self.refresh, "look for other processes")
         try:
-            async with in_background(pulse), in_background(refresh):
+            async with pulse, refresh:
                 yield
         finally:
             del self._mine[me.id]

@@ -3,16 +3,15 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from sayso.config import Config, changes
 from sayso.config.watching import ConfigFile
 from sayso.core import timeline
 from sayso.core.errors import ConfigError
 from sayso.core.text import describe
-from sayso.runtime.background import attempt, compute, in_background
+from sayso.runtime.background import attempt, compute, in_background, repeating
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.watcher import pause
 
 _POLL_SECONDS = 0.25
 # A writer that pauses for less than this is never caught half-way.
@@ -61,10 +60,8 @@ class Reloader:
         self._tried = "asked"
         self._asked.set()
 
-    async def watch(self) -> None:
-        while True:
-            await pause(self._asked, _POLL_SECONDS)
-            await attempt(self._look, "reload the config")
+    def watching(self) -> AbstractAsyncContextManager[None]:
+        return repeating(_POLL_SECONDS, self._look, "reload the config", wake=self._asked)
 
     async def keep_reporting(self) -> None:
         """Report apart from reloading, so that an outage of the ledger holds up no removal."""
@@ -112,5 +109,5 @@ class Reloader:
 async def reloading(runtime: Runtime, file: ConfigFile, tell: Tell) -> AsyncIterator[Reloader]:
     reloader = Reloader(runtime, file, tell)
     await report(runtime)  # The file may have changed while nothing ran.
-    async with in_background(reloader.watch()), in_background(reloader.keep_reporting()):
+    async with reloader.watching(), in_background(reloader.keep_reporting()):
         yield reloader

@@ -1,22 +1,13 @@
-"""Erasing what has outlived the config's `retention`, and finishing an upgrade of the ledger."""
+"""Erasing what has outlived the config's `retention`."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sayso.core.erasure import name_of
 from sayso.core.errors import Conflict, NotFound, Unreadable
-from sayso.core.text import counted
 from sayso.ledger import Ledger
-from sayso.runtime.background import every, in_background
-from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
-
-FIRST_PASS_SECONDS, PASS_SECONDS = 5, 60
-# A start may wait this long for a worker to record it, however short the retention.
-_ORPHAN_AGE = timedelta(days=30)
 
 
 async def erase_ended_before(ledger: Ledger, moment: datetime) -> int:
@@ -34,24 +25,3 @@ async def erase_ended_before(ledger: Ledger, moment: datetime) -> int:
     if count:
         await ledger.erasure.drop_unowned()
     return count
-
-
-@asynccontextmanager
-async def keeping_house(runtime: Runtime) -> AsyncIterator[None]:
-    ledger = runtime.ledger
-
-    async def one_pass() -> None:
-        if not ledger.vouches:  # An earlier release was still running at the last try.
-            await ledger.migrate()
-        while await ledger.links.drop_expired():
-            pass
-        if not (ledger.vouches and (seconds := runtime.config.retention)):
-            return
-        now = await runtime.now()
-        if count := await erase_ended_before(ledger, now - timedelta(seconds=seconds)):
-            log.info("Retention erased %s.", counted(count, "record"))
-        while await ledger.erasure.drop_orphans(now - max(timedelta(seconds=seconds), _ORPHAN_AGE)):
-            pass
-
-    async with in_background(every(PASS_SECONDS, one_pass, "apply retention", FIRST_PASS_SECONDS)):
-        yield

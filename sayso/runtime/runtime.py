@@ -12,7 +12,7 @@ from sayso.core.roster import Roster
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import Ledger
-from sayso.runtime.background import every, in_background
+from sayso.runtime.background import repeating
 from sayso.runtime.people import Clock, LivePeople
 from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
@@ -88,9 +88,5 @@ async def open_runtime(
         people.on_change = watcher.wake_streams
         await people.record()
         await ledger.budgets.follow(config.policy.budget_shapes)
-
-        async def follow() -> None:
-            await people.fresh()
-
-        async with in_background(every(_PEOPLE_SECONDS, follow, "look for changes to people")):
+        async with repeating(_PEOPLE_SECONDS, people.fresh, "look for changes to people"):
             yield Runtime(settings, config, ledger, temporal, processes, people, watcher, now)

@@ -12,8 +12,7 @@ from sayso.runtime.temporal import OPEN
 async def is_stopping(runtime: Runtime, run_id: str) -> bool:
     """Ask Temporal whether a run's workflow has closed, or has a cancel to act on."""
     with suppress(RPCError):
-        async with runtime.temporal.calling() as client:
-            workflow = await client.get_workflow_handle(run_id).describe()
+        workflow = await runtime.temporal.describe(run_id)
         cancelled = workflow.raw_description.workflow_extended_info.cancel_requested
         return cancelled or workflow.status not in OPEN
     return True

@@ -3,17 +3,20 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from sayso.agents.loading import load_module
 from sayso.core.errors import ConfigError, Unavailable
+from sayso.core.lanes import Lane
 from sayso.core.text import describe
 from sayso.ledger import Ledger
 from sayso.runtime.clients import adapted
@@ -120,6 +123,33 @@ class Temporal:
                     f"{self.namespace}: {error.message}"
                 ) from error
             raise self._unreachable(error.message) from error
+
+    async def describe(self, workflow_id: str) -> WorkflowExecutionDescription:
+        """Describe a workflow's latest execution. It raises `RPCError` if there is none."""
+        async with self.calling() as client:
+            return await client.get_workflow_handle(workflow_id).describe()
+
+    async def signal_if_open(self, workflow_id: str, name: str, argument: str) -> None:
+        with suppress(RPCError):
+            async with self.calling() as client:
+                await client.get_workflow_handle(workflow_id).signal(name, argument)
+
+    async def backlogs(self, task_queue: str) -> dict[Lane, tuple[int, float]]:
+        """Return each lane's waiting activities and the oldest one's seconds, as far as known."""
+        found = {}
+        with suppress(Unavailable, RPCError):
+            async with self.calling() as client:
+                for lane in Lane:
+                    asking = DescribeTaskQueueRequest(
+                        namespace=client.namespace,
+                        task_queue=TaskQueue(name=lane.task_queue(task_queue)),
+                        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+                        report_stats=True,
+                    )
+                    stats = (await client.workflow_service.describe_task_queue(asking)).stats
+                    age = stats.approximate_backlog_age.ToTimedelta().total_seconds()
+                    found[lane] = stats.approximate_backlog_count, age
+        return found
 
     async def check(self) -> None:
         """Raise `Unavailable` unless the namespace exists and these credentials may read it."""

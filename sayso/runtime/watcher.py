@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar
 
 from sayso.core.people import Principal
 from sayso.core.runs import Event
 from sayso.ledger import Ledger
 from sayso.ledger.visibility import Tie, ties_of
-from sayso.runtime.background import attempt, every, in_background
+from sayso.runtime.background import attempt, in_background, repeating, wait_for_event
 from sayso.runtime.feed import Feed
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class EventWatcher:
         deadline = loop.time() + seconds
         with self.watching(what, kinds) as news:
             while not done(value := await read()) and loop.time() < deadline and not self.closing:
-                await pause(news, min(recheck, deadline - loop.time()))
+                await wait_for_event(news, min(recheck, deadline - loop.time()))
             return value
 
     async def close(self) -> None:
@@ -114,17 +114,14 @@ class EventWatcher:
                 delay = _HEAD_START_SECONDS if events[-1].kind == "call.started" else 0
                 loop.call_soon_threadsafe(loop.call_later, delay, self._committed_here, events)
 
-        db, self._last_id = self._ledger.db, await self._ledger.events.last_id()
-        db.listeners.append(on_commit)
-        try:
+        self._last_id = await self._ledger.events.last_id()
+        with self._ledger.db.on_commit(on_commit):
             async with (
                 in_background(self._poll()),
                 in_background(self._listen()),
-                in_background(every(_PULSE_SECONDS, self._pulse, "wake streams")),
+                repeating(_PULSE_SECONDS, self._pulse, "wake streams"),
             ):
                 yield
-        finally:
-            db.listeners.remove(on_commit)
 
     @contextmanager
     def _filed(
@@ -153,7 +150,7 @@ class EventWatcher:
 
     async def _poll(self) -> None:
         while True:
-            await pause(self._look_now, self._poll_seconds())
+            await wait_for_event(self._look_now, self._poll_seconds())
             if not await attempt(self._read, "follow events"):
                 self._wake_all()  # Each then meets the outage, and tells its caller.
                 await asyncio.sleep(_SLOW_POLL_SECONDS)
@@ -208,11 +205,3 @@ class EventWatcher:
     def _wake_all(self) -> None:
         for waiter in set().union(*self._by_id.values(), *self._by_tie.values()):
             waiter.news.set()
-
-
-async def pause(news: asyncio.Event, seconds: float) -> None:
-    """Wait for the event or the time, and leave the event clear."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await news.wait()
-    news.clear()

@@ -33,9 +33,9 @@ from sayso.core.requests import Reassigned, Request
 from sayso.core.roster import Roster
 from sayso.core.text import listed
 from sayso.core.withholding import without_notes
+from sayso.runtime.background import wait_for_event
 from sayso.runtime.clients import SIGNAL_ID
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.watcher import pause
 from sayso.services.grants import fault_of_condition
 from sayso.services.requests import await_call
 
@@ -120,7 +120,7 @@ async def decide(
         with runtime.watcher.watching(request_id) as news:
             if stored := await _send(runtime, request, signal):
                 # A read at once would find nothing, and take CPU from the worker that is judging.
-                await pause(news, _RECHECK_SECONDS)
+                await wait_for_event(news, _RECHECK_SECONDS)
         request, receipt = await runtime.watcher.until(
             request_id, read, _is_judged, CONFIRM_SECONDS if stored else 0, recheck=_RECHECK_SECONDS
         )

@@ -126,8 +126,7 @@ class Opening:
         if earlier is not None:
             if not new.join:
                 self._check_body(id, earlier)
-            async with runtime.temporal.calling() as client:
-                status = (await client.get_workflow_handle(workflow).describe()).status
+            status = (await runtime.temporal.describe(workflow)).status
             if status != WorkflowExecutionStatus.RUNNING:
                 return await self._store.opened(id)
         found = await runtime.watcher.until(id, lambda: self._store.opened(id), bool, OPEN_SECONDS)

@@ -11,7 +11,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from sayso.core.lanes import Lane
 from sayso.core.requests import Kind
 from sayso.ledger.metrics import BOUNDS, Counts, Metrics
-from sayso.runtime.backlogs import backlogs
 from sayso.runtime.runtime import Runtime
 
 
@@ -23,7 +22,8 @@ async def check_ready(runtime: Runtime) -> None:
 
 async def metrics(runtime: Runtime) -> bytes:
     counts, now = await Metrics(runtime.ledger.db).counts(), await runtime.now()
-    families = [*_families(runtime, counts, now), *_capacity(runtime, await backlogs(runtime))]
+    backlogs = await runtime.temporal.backlogs(runtime.settings.task_queue)
+    families = [*_families(runtime, counts, now), *_capacity(runtime, backlogs)]
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
 

@@ -28,7 +28,7 @@ from sayso.core.text import did_you_mean
 from sayso.core.withholding import without_notes
 from sayso.ledger.runs import ERASED, start_digest
 from sayso.runtime import tracing
-from sayso.runtime.reconciler import abandon
+from sayso.runtime.abandoned import abandon
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.sub_runs import cancel_sub_run
 from sayso.services.decisions import CONFIRM_SECONDS, note_if_no_worker

@@ -26,10 +26,11 @@ from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.requests import Request
 from sayso.core.timeline import RUN_ENDINGS
 from sayso.replay import Found, decode
-from sayso.runtime import deputies, reloading
+from sayso.runtime import reloading
 from sayso.runtime.codecs import Codecs
+from sayso.runtime.jobs import deputies
+from sayso.runtime.jobs.run_endings import pass_on_endings
 from sayso.runtime.payloads import CONVERTER, LedgerCodec
-from sayso.runtime.run_endings import pass_on_endings
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal

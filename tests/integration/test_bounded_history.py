@@ -16,8 +16,8 @@ from sayso.core.errors import NotFound
 from sayso.core.messages import RawSignal, RunInput
 from sayso.core.names import Activity
 from sayso.replay import replayed
+from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER, REFERENCE
-from sayso.runtime.reconciler import Reconciler
 from tests.support.flag import Flag
 from tests.support.histories import executions, marks
 from tests.support.model_servers import Loopback, Reply

@@ -8,7 +8,7 @@ from sayso import Ask, ToolContext, tool
 from sayso.agents.scripted import call
 from sayso.core.masking import MASK
 from sayso.ledger.audit import Audit
-from sayso.runtime.reconciler import Reconciler
+from sayso.runtime.jobs.reconciler import Reconciler
 from tests.support.flag import Flag
 from tests.support.shop import REFUND
 from tests.support.stack import eventually

@@ -11,7 +11,7 @@ from sayso import Agent, tool
 from sayso.agents.scripted import call, scripted
 from sayso.core import timeline
 from sayso.core.lanes import Lane
-from sayso.runtime.reconciler import Reconciler
+from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.worker import Capacity
 from tests.support.flag import Flag
 from tests.support.model_servers import Loopback, ModelServer, Reply

@@ -210,7 +210,7 @@ async def test_calls_that_their_callers_left_are_closed(sayso, database_url):
 
 
 async def test_a_worker_closes_abandoned_calls_by_itself(sayso, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.reconciler._CLOSE_SECONDS", 0.05)
+    monkeypatch.setattr("sayso.runtime.jobs.reconciler._CLOSE_SECONDS", 0.05)
     stack = await sayso(rules=RULES)
     request = await opened(stack, LOOK)
     move_clock(stack, minutes=61)

@@ -8,7 +8,7 @@ import pytest
 from sayso import tool
 from sayso.agents.scripted import call
 from sayso.core import machine
-from sayso.runtime.reconciler import abandon
+from sayso.runtime.abandoned import abandon
 from tests.support.channels import Receiver
 from tests.support.flag import Flag
 from tests.support.shop import REFUND, told

@@ -291,7 +291,7 @@ async def test_an_approved_call_waits_aloud_for_a_worker_that_has_its_agent(says
 async def test_a_reset_after_a_terminate_runs_a_read_again_that_was_stopped(
     sayso, shop, monkeypatch
 ):
-    monkeypatch.setattr("sayso.runtime.reconciler._PASS_SECONDS", 3600)
+    monkeypatch.setattr("sayso.runtime.jobs.reconciler._PASS_SECONDS", 3600)
     began, stopped = [], Flag()
 
     @tool(read_only=True)

@@ -20,8 +20,8 @@ from typer.testing import CliRunner
 from sayso.agents.scripted import call
 from sayso.cli.main import app
 from sayso.core.messages import RunInput
+from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER
-from sayso.runtime.reconciler import Reconciler
 from sayso.worker import running_worker
 from tests.support.docs import text_of
 from tests.support.servers import TemporalServer
@@ -125,7 +125,7 @@ async def test_the_ledger_follows_a_cancel_or_a_termination(
 
 
 async def test_a_worker_finds_a_termination_by_itself_among_many_waits(sayso, shop, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.reconciler._PASS_SECONDS", 0.2)
+    monkeypatch.setattr("sayso.runtime.jobs.reconciler._PASS_SECONDS", 0.2)
     monkeypatch.setattr(
         "sayso.ledger.orphans.Orphans.open_workflows", lambda *_: asyncio.sleep(0, [])
     )

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from sayso import Agent
 from sayso.activities import model_retries, notify
 from sayso.agents.scripted import call, scripted
-from sayso.runtime.reconciler import Reconciler
+from sayso.runtime.jobs.reconciler import Reconciler
 from tests.support.channels import Receiver
 from tests.support.model_servers import API_NAMES, ModelServer, Reply
 from tests.support.shop import REFUND

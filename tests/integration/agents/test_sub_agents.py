@@ -11,8 +11,8 @@ from temporalio.client import Client
 from sayso import Agent, ToolContext, tool
 from sayso.agents.scripted import call, scripted
 from sayso.replay import replayed
+from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER
-from sayso.runtime.reconciler import Reconciler
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions
 from tests.support.servers import TemporalServer

@@ -13,6 +13,7 @@ from sayso.core.errors import ConfigError
 from sayso.core.names import RUN_WORKFLOW
 from sayso.ledger import Ledger, schema
 from sayso.runtime import retention
+from sayso.runtime.jobs import housekeeping
 from tests.replay.test_ledgers import DUMPS, restore
 from tests.support.histories import closed, reset
 from tests.support.markers import KINDS, RULES, Marked, settings_of
@@ -172,8 +173,8 @@ async def test_a_tool_that_reports_after_erasure_leaves_its_outcome_and_no_conte
 
 
 async def test_retention_erases_what_ended_long_enough_ago(sayso, shop, database_url, monkeypatch):
-    monkeypatch.setattr(retention, "FIRST_PASS_SECONDS", 0.05)
-    monkeypatch.setattr(retention, "PASS_SECONDS", 0.05)
+    monkeypatch.setattr(housekeeping, "FIRST_PASS_SECONDS", 0.05)
+    monkeypatch.setattr(housekeeping, "PASS_SECONDS", 0.05)
     rules = [{"tool": "look", "effect": "allow"}]
     stack = await sayso(shop.agent(REFUND), database_url=database_url, rules=rules, retention="1y")
     waiting = await stack.start()
@@ -272,8 +273,8 @@ async def test_values_of_a_released_ledger_go_once_all_of_its_time_has_ended(
 
 
 async def test_expired_links_are_deleted_even_with_no_retention(sayso, monkeypatch):
-    monkeypatch.setattr(retention, "FIRST_PASS_SECONDS", 0.05)
-    monkeypatch.setattr(retention, "PASS_SECONDS", 0.05)
+    monkeypatch.setattr(housekeeping, "FIRST_PASS_SECONDS", 0.05)
+    monkeypatch.setattr(housekeeping, "PASS_SECONDS", 0.05)
     ledger = (await sayso()).ledger
     for purpose, lasts in (("session", 600), ("sign-in", -1)):
         await ledger.links.create(purpose, {"name": "ana"}, lasts)

@@ -13,19 +13,16 @@ from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse 
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from sayso.core import notices, timeline
+from sayso.core import timeline
 from sayso.core.errors import Unavailable
 from sayso.core.ids import external_request_id
 from sayso.core.lanes import Lane, lane_of
 from sayso.core.masking import scrub
 from sayso.core.names import CANNOT_GO_ON, REQUEST_WORKFLOW, RUN_WORKFLOW
-from sayso.core.withholding import with_parent
-from sayso.runtime.background import every, in_background
-from sayso.runtime.backlogs import backlogs
+from sayso.runtime.abandoned import abandon, abandon_sub_run
+from sayso.runtime.background import repeating
 from sayso.runtime.clients import converter_for
-from sayso.runtime.notices import start_notice
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.sub_runs import terminate_sub_run
 from sayso.runtime.temporal import OPEN
 
 _PASS_SECONDS = 10
@@ -65,7 +62,8 @@ class Reconciler:
         troubled = await self._listed(
             "ExecutionStatus = 'Running' AND TemporalReportedProblems IS NOT NULL"
         )
-        ages = {lane: age for lane, (_, age) in (await backlogs(self._runtime)).items()}
+        backlogs = await self._runtime.temporal.backlogs(self._runtime.settings.task_queue)
+        ages = {lane: age for lane, (_, age) in backlogs.items()}
         self._busy = {lane for lane in ages if ages[lane] >= timeline.NOTABLE_DELAY_SECONDS}
         sweep = _SWEPT_WHEN_BUSY if self._busy else _SWEPT_PER_PASS
         swept = await self._orphans.open_workflows(self._swept_to, sweep)
@@ -90,14 +88,14 @@ class Reconciler:
     async def _check(self, workflow_id: str, was_stuck: bool, was_cancelled: bool) -> None:
         for ancestor in await self._runtime.ledger.sub_runs.above(workflow_id):
             if ancestor.status != "running":  # It began just as that run was ending.
-                return await _abandon_sub_run(self._runtime, workflow_id, ancestor.id)
+                return await abandon_sub_run(self._runtime, workflow_id, ancestor.id)
         try:
-            async with self._runtime.temporal.calling() as client:
-                workflow = await client.get_workflow_handle(workflow_id).describe()
+            workflow = await self._runtime.temporal.describe(workflow_id)
         except RPCError:
             return await self._missing(workflow_id)
         status = workflow.status
         if status in OPEN:
+            client = await self._runtime.temporal.client()
             cause = await _why_stuck(workflow_id, workflow.raw_description, client)
             if bool(cause) != was_stuck:
                 await self._orphans.set_stuck(workflow_id, cause)
@@ -151,26 +149,11 @@ async def _why_stuck(id: str, workflow: Description, client: Client) -> timeline
     return None
 
 
-async def abandon(runtime: Runtime, workflow_id: str, status: str, reason: str) -> None:
-    """End what a workflow left open, and tell the channels that had heard of it."""
-    for sub_run in reversed(await runtime.ledger.sub_runs.below(workflow_id)):
-        await _abandon_sub_run(runtime, sub_run, workflow_id)
-    for state in await runtime.ledger.orphans.abandon(workflow_id, status, reason):
-        for notice in notices.due(state):
-            await start_notice(runtime, notice)
-
-
-async def _abandon_sub_run(runtime: Runtime, run_id: str, ancestor_id: str) -> None:
-    # Temporal first. Once the ledger has the run as ended, nothing would look for its workflow.
-    await terminate_sub_run(runtime, run_id, ancestor_id)
-    await abandon(runtime, run_id, "cancelled", with_parent(ancestor_id))
-
-
 @asynccontextmanager
-async def reconciling(runtime: Runtime) -> AsyncIterator[None]:
+async def running(runtime: Runtime) -> AsyncIterator[None]:
     reconciler = Reconciler(runtime)
     async with (
-        in_background(every(_PASS_SECONDS, reconciler.compare, "compare with Temporal")),
-        in_background(every(_CLOSE_SECONDS, reconciler.close_abandoned, "close abandoned calls")),
+        repeating(_PASS_SECONDS, reconciler.compare, "compare with Temporal"),
+        repeating(_CLOSE_SECONDS, reconciler.close_abandoned, "close abandoned calls"),
     ):
         yield

@@ -1,0 +1,41 @@
+"""Keeping the cards that channels have posted up to date.
+
+A card must also follow partial votes and the call itself, which may run elsewhere or end after its
+workflow has. So each worker reads the ledger's events for those, from where the last one stopped.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from sayso.core.ids import derive
+from sayso.core.notices import Notice
+from sayso.core.runs import Event
+from sayso.runtime.background import repeating
+from sayso.runtime.notices import start_notice
+from sayso.runtime.runtime import Runtime
+
+_JOB = "cards"
+# Slack allows about one update a second, and what happens within a pass makes only one.
+_PASS_SECONDS = 1
+
+
+@asynccontextmanager
+async def running(runtime: Runtime) -> AsyncIterator[None]:
+    async def one_pass() -> None:
+        if channels := {name for name, each in runtime.config.channels.items() if each.amends}:
+            await runtime.ledger.cursors.consume(_JOB, None, partial(_update, runtime, channels))
+
+    await runtime.ledger.cursors.begin(_JOB)
+    async with repeating(_PASS_SECONDS, one_pass, "update cards"):
+        yield
+
+
+async def _update(runtime: Runtime, channels: set[str], events: list[Event]) -> None:
+    for state, event_id in await runtime.ledger.cards.changed_by(events):
+        for channel in filter(channels.__contains__, state.channels):
+            id = derive("msg", state.id, "updated", event_id, channel)
+            notice = Notice(
+                id=id, kind="updated", channel=channel, request_id=state.id, revision=state.revision
+            )
+            await start_notice(runtime, notice)

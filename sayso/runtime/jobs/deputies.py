@@ -1,0 +1,48 @@
+"""Finding the requests of those who have become deputies, and telling them of each."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from sayso.core import notices
+from sayso.core.people import Principal
+from sayso.core.runs import Event
+from sayso.runtime.background import attempt, repeating
+from sayso.runtime.deputies import show_waiting
+from sayso.runtime.notices import start_notice
+from sayso.runtime.runtime import Runtime
+
+_JOB = "delegations"
+KINDS = ("request.delegated", "request.reassigned")
+_PASS_SECONDS = 1
+
+
+@asynccontextmanager
+async def running(runtime: Runtime) -> AsyncIterator[None]:
+    shown: set[Principal] = set()
+
+    async def one_pass() -> None:
+        # An absent person may have joined a group, or their own API may have been cut off.
+        present = set(runtime.roster.deputies)
+        for deputy in present - shown:
+            if await attempt(partial(show_waiting, runtime, deputy), "find a deputy's requests"):
+                shown.add(deputy)
+        shown.intersection_update(present)
+        if runtime.config.policy.delegates:
+            await tell(runtime)
+
+    await runtime.ledger.cursors.begin(_JOB)
+    async with repeating(_PASS_SECONDS, one_pass, "tell deputies"):
+        yield
+
+
+async def tell(runtime: Runtime) -> None:
+    """Start a notice for each delegation on the timelines, from where the last worker stopped."""
+    await runtime.ledger.cursors.consume(_JOB, KINDS, partial(_start_notices, runtime))
+
+
+async def _start_notices(runtime: Runtime, delegations: list[Event]) -> None:
+    for event in delegations:
+        state = await runtime.ledger.requests.state(str(event.request_id))
+        for notice in notices.of_delegation(event, state) if state else ():
+            await start_notice(runtime, notice)
