@@ -88,8 +88,6 @@ async def _request(
 ) -> Outcome:
     info = workflow.info()
     agent = agent or info.workflow_type
-    if isinstance(options["timeout"], timedelta):
-        options["timeout"] = options["timeout"].total_seconds()
     body = _checked({"agent": agent, **about, **options})
 
     # The id is in users' histories, so its recipe is fixed. A reset keeps the original run id.

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from sayso.agents.base_tool import BaseTool, ToolContext
-from sayso.agents.user_code import time_limit
+from sayso.agents.user_code import is_being_cancelled, time_limit
 from sayso.core.base import JsonObject
 from sayso.core.canonical import omitted, outermost
 from sayso.core.errors import Invalid, TooLarge
@@ -79,7 +79,7 @@ async def with_facts(
             bound = await tool.checking(tool.bind, call.arguments, sent)
             facts = _as_facts(await bound.facts(ctx))
     except (Exception, asyncio.CancelledError) as error:
-        if (task := asyncio.current_task()) and task.cancelling():
+        if is_being_cancelled():
             raise
         cause = str(error) if isinstance(error, Invalid | TooLarge) else describe(error)
         late = f"It gave no answer in {_LOOKUP_SECONDS:g} s."

@@ -21,7 +21,7 @@ from sayso.agents.base_tool import BaseTool, NoAnswer, ToolFailed
 from sayso.agents.results import result_of
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import Ask
-from sayso.agents.user_code import ends_within, time_limit
+from sayso.agents.user_code import ends_within, is_being_cancelled, time_limit
 from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
@@ -240,7 +240,7 @@ class Tools(Activities):
                 fault = str(error)
                 break
             except (Exception, asyncio.CancelledError) as error:
-                if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+                if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
                     raise
                 if isinstance(error, NoAnswer) and not _repeatable(tool):
                     return await self._outcomes.mark_unknown(job, str(error))
@@ -269,9 +269,3 @@ class Tools(Activities):
 
 def _repeatable(tool: BaseTool) -> bool:
     return tool.read_only or tool.idempotent
-
-
-def _is_being_cancelled() -> bool:
-    """Tell a real cancellation from a `CancelledError` that the tool itself let escape."""
-    task = asyncio.current_task()
-    return bool(task and task.cancelling())

@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any, TypeVar
 
 from sayso.agents.user_code import invoke
@@ -132,6 +131,6 @@ class Bound:
 
 def timeout_of(owner: str, value: object) -> float:
     try:
-        return parse_duration(value.total_seconds() if isinstance(value, timedelta) else value)
+        return parse_duration(value)
     except ValueError as error:
         raise ConfigError(f"{owner}: `timeout`: {error}.") from None

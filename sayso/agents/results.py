@@ -1,6 +1,5 @@
 """What a tool returned, as the record, the model and people each get it."""
 
-import json
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -12,7 +11,7 @@ from sayso.core.endings import Result
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_RESULT_BYTES
 from sayso.core.masking import mask
 from sayso.core.subjects import Subject
-from sayso.core.text import well_formed
+from sayso.core.text import as_text, well_formed
 
 
 def result_of(returned: Any, subject: Subject) -> Result:
@@ -51,7 +50,7 @@ def _plain(value: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return well_formed(as_text(value))
 
 
 def _repr(value: Any) -> str | None:

@@ -73,12 +73,17 @@ async def _on_a_thread(work: Callable[[], Any]) -> Outcome:
     return await asyncio.wrap_future(done)
 
 
+def is_being_cancelled() -> bool:
+    """Tell a real cancellation from a `CancelledError` that the user's code let escape."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
 def _unpack(outcome: Outcome) -> Any:
     result, error = outcome
     if error is None:
         return result
-    task = asyncio.current_task()
-    cancelled = isinstance(error, asyncio.CancelledError) and task and task.cancelling()
+    cancelled = isinstance(error, asyncio.CancelledError) and is_being_cancelled()
     if isinstance(error, Exception) or cancelled:
         raise error
     # Out of a task, SystemExit would stop the worker's loop and every other run with it.

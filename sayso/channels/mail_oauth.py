@@ -3,12 +3,11 @@
 import json
 from contextlib import suppress
 
-import aiohttp
 from pydantic import Field, SecretStr, field_validator
 
 from sayso.channels import wording
 from sayso.channels.base import ChannelError
-from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
+from sayso.channels.network import reaching, retry_after
 from sayso.core.addresses import check_private_url
 from sayso.core.base import Input, JsonObject
 from sayso.core.masking import scrub
@@ -34,15 +33,11 @@ class OAuth(Input):
             "client_secret": secret,
             "scope": self.scope,
         }
-        limit = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=limit, trust_env=True) as session,
-                session.post(self.token_url, data=form, allow_redirects=False) as response,
-            ):
-                reply = _json_object(await response.read())
-        except (aiohttp.ClientError, OSError) as error:
-            raise ChannelError(f"The `token_url` was not reached: {cause_of(error)}.") from None
+        async with (
+            reaching("The `token_url`") as session,
+            session.post(self.token_url, data=form, allow_redirects=False) as response,
+        ):
+            reply = _json_object(await response.read())
         if response.status == 200 and isinstance(token := reply.get("access_token"), str):
             return token
         said = ": ".join(str(reply[key]) for key in ("error", "error_description") if key in reply)

@@ -1,15 +1,30 @@
-"""Reading failures of the network, without the URLs that libraries put in their errors."""
+"""Reaching a service, and saying what failed without the URLs that libraries quote."""
 
 import math
 import os
 import socket
 import ssl
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
+import aiohttp
+
+from sayso.channels.base import ChannelError
+
 ANSWER_SECONDS = 20
+
+
+@asynccontextmanager
+async def reaching(what: str) -> AsyncIterator[aiohttp.ClientSession]:
+    """Open an HTTP session. A failure of the network becomes a `ChannelError` that names `what`."""
+    limit = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
+    try:
+        async with aiohttp.ClientSession(timeout=limit, trust_env=True) as session:
+            yield session
+    except (aiohttp.ClientError, OSError) as error:
+        raise ChannelError(f"{what} was not reached: {cause_of(error)}.") from None
 
 
 def cause_of(error: BaseException) -> str:

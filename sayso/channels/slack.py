@@ -11,7 +11,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.channels import slack_blocks, wording
 from sayso.channels.base import Channel, ChannelError, Message
-from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
+from sayso.channels.network import reaching, retry_after
 from sayso.core.addresses import check_private_url
 from sayso.core.base import JsonObject
 from sayso.core.requests import Request
@@ -126,17 +126,14 @@ class Slack(Channel):
     async def call(self, method: str, token: SecretStr | None = None, **body: Any) -> JsonObject:
         """Call the Web API once, as the bot unless `token` is given, or raise `ChannelError`."""
         body = {**_INERT, **body} if method == "chat.postMessage" else body
-        limit = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
         try:
-            async with aiohttp.ClientSession(timeout=limit, trust_env=True) as session:
+            async with reaching("Slack") as session:
                 client = self.client(session)
                 client.token = (token or self.token).get_secret_value()
                 client.proxy = None  # The session finds the proxy, and heeds NO_PROXY too.
                 reply = (await client.api_call(method, json=body)).data
         except SlackApiError as error:
             raise _failure(method, error.response) from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise ChannelError(f"Slack was not reached: {cause_of(error)}.") from None
         except AttributeError:  # The library's, on a 200 that is no JSON object.
             reply = b""
         if not isinstance(reply, dict):

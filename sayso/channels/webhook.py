@@ -4,11 +4,10 @@ import json
 from datetime import UTC, datetime
 from typing import ClassVar
 
-import aiohttp
 from pydantic import SecretStr, field_validator
 
 from sayso.channels.base import Channel, ChannelError, Message
-from sayso.channels.network import ANSWER_SECONDS, cause_of, retry_after
+from sayso.channels.network import reaching, retry_after
 from sayso.core.addresses import host_of
 from sayso.core.base import JsonObject
 from sayso.core.people import Principal
@@ -67,15 +66,12 @@ class Webhook(Channel):
         return f"posted {payload['event']}" + ("" if self.secret else ", unsigned")
 
     async def _post(self, body: str, headers: dict[str, str]) -> None:
-        url, limit = self.url.get_secret_value(), aiohttp.ClientTimeout(total=ANSWER_SECONDS)
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=limit, trust_env=True) as session,
-                session.post(url, data=body, headers=headers, allow_redirects=False) as response,
-            ):
-                status, wait = response.status, retry_after(response.headers)
-        except (aiohttp.ClientError, OSError) as error:
-            raise ChannelError(f"The webhook was not reached: {cause_of(error)}.") from None
+        url = self.url.get_secret_value()
+        async with (
+            reaching("The webhook") as session,
+            session.post(url, data=body, headers=headers, allow_redirects=False) as response,
+        ):
+            status, wait = response.status, retry_after(response.headers)
         if status // 100 != 2:
             note = " Redirects are not followed." if status // 100 == 3 else ""
             text = f"The webhook answered HTTP {status}.{note}"

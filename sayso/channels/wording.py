@@ -8,11 +8,18 @@ from datetime import UTC, datetime
 
 from sayso.core import seats
 from sayso.core.layouts import lay_out
-from sayso.core.outcomes import CALL_LABELS, asked, cancelling, of_call, status_line, still_needs
+from sayso.core.outcomes import (
+    CALL_LABELS,
+    asked,
+    cannot_be_decided,
+    of_call,
+    status_line,
+    still_needs,
+)
 from sayso.core.people import Principal
 from sayso.core.requests import Request, RuleState
 from sayso.core.revisions import Revision
-from sayso.core.text import listed, shorten, union, visible
+from sayso.core.text import listed, shorten, visible
 
 _MOST_CHANGES = 10
 TEST = "This is a test message from Sayso. The channel works, and there is nothing to decide."
@@ -85,7 +92,7 @@ def lead(request: Request) -> str:
 def outcome(request: Request) -> str | None:
     """Say what has become of an approved call, or what a pending request still needs."""
     if request.pending and request.cancel_requested_by:
-        return one_line(f"It cannot be decided, because {cancelling(request)}.")
+        return one_line(cannot_be_decided(request))
     if request.pending:
         begun = request.approvals or any(rule.met for rule in request.rules)
         return shorten(one_line(f"It still needs {still_needs(request)}."), 400) if begun else None
@@ -95,8 +102,7 @@ def outcome(request: Request) -> str | None:
 
 def standing_in(request: Request, person: Principal) -> str | None:
     """Say in whose place a person is asked, if not in their own."""
-    free = (seats.free(rule, person, request.started_by) for rule in request.unmet)
-    others = union(*(seat.stands_for(person) for seat in free if seat))
+    others = seats.stood_for(request, person)
     return (
         one_line(f"{person.name} is asked in place of {listed(others, 'and')}.") if others else None
     )

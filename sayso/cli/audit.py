@@ -15,7 +15,7 @@ from cachetools import LRUCache
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import LedgerDir
 from sayso.core.errors import Invalid, SaysoError
-from sayso.core.text import counted, visible
+from sayso.core.text import as_text, counted, visible
 from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:
@@ -232,7 +232,7 @@ def _trusted(given: list[str] | None) -> "list[PublicKey]":
 def _cell(value: Any) -> str:
     if value is None:
         return ""
-    text = visible(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    text = visible(as_text(value))
     return f"'{text}" if _NOT_TEXT.match(text) else text
 
 

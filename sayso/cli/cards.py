@@ -80,10 +80,10 @@ async def report(
         screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
         grants = [grant for grant in given(request, request) if grant.by == giver]
         for grant in grants:
-            screen.say(f"Always allowed: {grant.bounds}.")
+            screen.say(outcomes.of_grant(grant))
             screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
         if giver and not grants:
-            screen.say("No grant was given: none of this request's rules allows one.", "yellow")
+            screen.say(outcomes.of_grant(None), "yellow")
         request = await with_its_call(client, request)
     if call := outcomes.of_call(request):
         screen.say(str(call), _CALL_TONES[call.kind])
@@ -177,14 +177,6 @@ def _block(screen: Screen, block: Block) -> list[str]:
     for (sign, _), line in zip(block.lines, block.text.split("\n"), strict=False):
         lines += screen.quote("" if lines else block.kind, line, DIFF_TONES.get(sign), exact=True)
     return lines
-
-
-def why_revised(request: Request) -> str:
-    editors = [vote.by for vote in request.approvals if vote.edited]
-    if editors:
-        return f"{editors[-1]} edited the arguments"
-    cause = request.revisions[-1].cause if request.revisions else "preview"
-    return f"its {cause} {'are' if cause == 'facts' else 'is'} different now"
 
 
 def _revision(screen: Screen, revision: Revision) -> list[str]:

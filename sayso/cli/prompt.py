@@ -236,7 +236,8 @@ class Prompt:
                 call = outcomes.of_call(await cards.with_its_call(self._client, now))
                 return f"Meanwhile, {now.id} is {cards.status(now)}" + (f"\n{call}" if call else "")
             if now.revision != seen.revision:
-                return f"Meanwhile, {now.id} has changed: {cards.why_revised(now)}."
+                cause = f": {now.revisions[-1].headline}" if now.revisions else ""
+                return f"Meanwhile, {now.id} has changed{cause}."
             self._request = now
             if news := cards.news(self._screen, seen, now):
                 await self._terminal.interject(news)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from sayso.core.addresses import check_url
+from sayso.core.addresses import check_url, is_loopback
 from sayso.core.errors import ConfigError
 
 PROXY_IS_BUSY = (429, 502, 503, 504)
@@ -21,7 +21,7 @@ class Connection:
     @property
     def is_local(self) -> bool:
         """If so, use no proxy: it would get the token, and cannot reach our loopback."""
-        return urlsplit(self.url).hostname in ("127.0.0.1", "localhost", "::1")
+        return is_loopback(urlsplit(self.url).hostname or "")
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from sayso.core.errors import Conflict, NotFound, SaysoError, Unavailable
 from sayso.core.external import Circumstances
 from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.requests import Request
-from sayso.core.text import well_formed
+from sayso.core.text import as_text, well_formed
 
 # How long an outage may last where no deadline says.
 PATIENCE_SECONDS = 60
@@ -258,7 +258,7 @@ def _recordable(result: Any) -> Any:
         value = plain(_ANY.dump_python(result, by_alias=True))
         value = to_jsonable_python(value, fallback=repr, inf_nan_mode="strings")
         check_shape(value, "The result")
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = as_text(value)
         return value if len(json.dumps(value)) < MAX_BYTES - 100 else _cut(text)
     except Exception:
         return _cut(result) if isinstance(result, str) else f"A {type(result).__name__}, not JSON."

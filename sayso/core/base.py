@@ -1,6 +1,6 @@
 """Base classes for the two kinds of data: records that we wrote, and input that others wrote."""
 
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -46,3 +46,12 @@ def faults_of(error: ValidationError) -> list[Fault]:
 
 def explain(error: ValidationError) -> str:
     return "; ".join(map(str, faults_of(error)))
+
+
+@overload
+def part(parent: JsonObject, key: str) -> JsonObject: ...
+@overload
+def part(parent: JsonObject, key: str, kind: type) -> Any: ...
+def part(parent: JsonObject, key: str, kind: type = dict) -> Any:
+    """Return the value under `key` if it is of this kind, and otherwise an empty one."""
+    return value if isinstance(value := parent.get(key), kind) else kind()

@@ -8,12 +8,11 @@ from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationErro
 from sayso.core.base import Input, JsonObject, Record, explain
 from sayso.core.durations import Duration
 from sayso.core.errors import Invalid
-from sayso.core.forms import as_text
 from sayso.core.ids import Id, derive, digest
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.masking import Masked
 from sayso.core.people import Absent, Principal
-from sayso.core.text import listed, shorten, well_formed
+from sayso.core.text import as_text, listed, shorten, well_formed
 
 Action = Literal["approve", "reject", "reply", "reassign"]
 Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS)]

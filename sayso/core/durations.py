@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Annotated
 
 from pydantic import BeforeValidator, WithJsonSchema
@@ -28,6 +29,8 @@ _PART = re.compile(rf"({_NUMBER})\s*([a-z]+)(?:\s*,\s+|\s*)")
 
 def parse_duration(value: object) -> float:
     """Read `300`, `90s`, `1h30m` or `3 days` as seconds, above zero and at most 365 days."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
     if isinstance(value, str):
         seconds = _read(value.strip().lower())
     else:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest
 from sayso.core.limits import check_shape
@@ -108,7 +108,7 @@ def fields_for(arguments: JsonObject, schema: JsonObject | None) -> list[Field]:
     root = schema or {}
 
     def walk(values: JsonObject, about: JsonObject, path: tuple[str, ...]) -> Iterator[Field]:
-        properties, required = part(about, "properties", dict), part(about, "required", list)
+        properties, required = part(about, "properties"), part(about, "required", list)
         for key in {**properties, **values}:
             value = values.get(key, ABSENT)
             inner, nullable = resolve(properties.get(key), root)
@@ -130,7 +130,7 @@ def blank(form: JsonObject) -> JsonObject:
 
     def of(about: JsonObject, depth: int) -> JsonObject:
         found = {}
-        for key, schema in part(about, "properties", dict).items():
+        for key, schema in part(about, "properties").items():
             inner = resolve(schema, form)[0]
             if "default" in inner:
                 found[key] = inner["default"]
@@ -192,10 +192,6 @@ def marked(faults: Sequence[Fault], fields: Sequence[Field]) -> dict[str, str]:
         for field in fields
     }
     return {name: message for name, message in found.items() if message}
-
-
-def part(schema: JsonObject, key: str, kind: type) -> Any:
-    return schema[key] if isinstance(schema.get(key), kind) else kind()
 
 
 def resolve(schema: Any, root: JsonObject) -> tuple[JsonObject, bool]:

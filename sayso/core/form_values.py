@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError
 
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.errors import Fault, Invalid
-from sayso.core.fields import part, resolve
+from sayso.core.fields import resolve
 from sayso.core.limits import check_shape
 from sayso.core.schemas import Schema
 from sayso.core.strict_json import parse_json
@@ -60,7 +60,7 @@ def _plain_faults(value: Any, schema: Any, root: JsonObject, place: str) -> Iter
     prefix = f"{place}." if place else ""
     for index, item in enumerate(value if isinstance(value, list) else ()):
         yield from _plain_faults(item, about.get("items"), root, f"{prefix}{index}")
-    if isinstance(value, dict) and (fields := part(about, "properties", dict)):
+    if isinstance(value, dict) and (fields := part(about, "properties")):
         for key in part(about, "required", list):
             if isinstance(key, str) and key not in value:
                 yield Fault("missing", prefix + key, "It needs a value.")

@@ -69,10 +69,6 @@ def filled_in(form: type, answer: str) -> Any:
         raise Invalid(f"Checking the form failed with {type(error).__name__}.") from error
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def _asks_for_a_secret(schema: Any) -> bool:
     if isinstance(schema, dict):
         secret = schema.get("format") == "password" or schema.get("writeOnly") is True

@@ -84,8 +84,7 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
     for vote in state.approvals:
         if vote.grant is None:
             continue
-        met = (r for r in state.rules if r.quorum == 1 and r.name in vote.rules)
-        rules = {rule.name: rule.fingerprint for rule in met if not rule.needs_people}
+        rules = {r.name: r.fingerprint for r in state.rules if r.grantable and r.name in vote.rules}
         terms = vote.grant
         session = state.session if terms.scope == "run" else None
         lasts = terms.lasts or (AGENT_SCOPE_SECONDS if terms.scope == "agent" else None)
@@ -120,7 +119,6 @@ def rules_met(
         for rule in rules
         if giver is not None
         and grant.rules.get(rule.name) == rule.fingerprint
-        and rule.quorum == 1
-        and not rule.needs_people
+        and rule.grantable
         and may_vote(rule, giver, started_by)
     )

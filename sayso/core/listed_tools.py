@@ -1,15 +1,14 @@
 """A tool as an MCP server lists it, and the check of a call's arguments against it."""
 
-from sayso.core.base import JsonObject
-from sayso.core.fields import part
+from sayso.core.base import JsonObject, part
 from sayso.core.schemas import Schema
 
 
 class ListedTool:
     def __init__(self, listed: JsonObject) -> None:
         self.name: str = listed["name"]
-        self.schema: JsonObject = part(listed, "inputSchema", dict)
-        hints = part(listed, "annotations", dict)
+        self.schema: JsonObject = part(listed, "inputSchema")
+        hints = part(listed, "annotations")
         # An absent destructiveHint defaults to true only for a tool that is not read-only.
         self.read_only = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
         self._checked = Schema(self.name, self.schema)

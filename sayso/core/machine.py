@@ -8,10 +8,9 @@ from typing import Any
 
 from sayso.core import seats
 from sayso.core.decisions import Action, Decision, Refusal
-from sayso.core.forms import as_text
 from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
-from sayso.core.text import union
+from sayso.core.text import as_text, union
 from sayso.core.verdicts import Terms
 
 

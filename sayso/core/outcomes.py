@@ -8,7 +8,7 @@ from typing import Literal
 
 from sayso.core.decisions import Decision
 from sayso.core.errors import SaysoError, Unavailable
-from sayso.core.grants import given
+from sayso.core.grants import Grant, given
 from sayso.core.requests import Reassigned, Request, RequestState, RuleState
 from sayso.core.text import listed
 
@@ -103,6 +103,10 @@ def cancelling(request: Request) -> str:
     return f"{request.cancel_requested_by} {did}"
 
 
+def cannot_be_decided(request: Request) -> str:
+    return f"It cannot be decided, because {cancelling(request)}."
+
+
 def of_decision(
     request: Request, vote: Decision | None, it: str = "It", *, results: bool = True
 ) -> Statement:
@@ -131,20 +135,21 @@ def of_decision(
         return Statement("accepted", "Vote counted", f"{it} still needs {needs}.{grant}")
     ended = of_request(request, results=results)
     if request.status == "approved":
-        detail = " ".join(filter(None, [_of_grant(request, vote), ended.detail]))
+        detail = ended.detail
+        if vote and vote.grant:
+            theirs = next((each for each in given(request, request) if each.by == vote.by), None)
+            detail = f"{of_grant(theirs)} {detail}".rstrip()
         return Statement(ended.kind, ended.title, detail, ended.quoted)
     if not vote or vote.action == "approve":
         return Statement("refused", "It was not approved", f"It ended as {request.outcome}.")
     return Statement(ended.kind, ended.title, "" if request.stop_run else "The agent is told.")
 
 
-def _of_grant(request: Request, vote: Decision | None) -> str:
-    if not (vote and vote.grant):
-        return ""
-    for grant in given(request, request):
-        if grant.by == vote.by:
-            return f"Always allowed: {grant.bounds}."
-    return "No grant was given: none of this request's rules allows one."
+def of_grant(grant: Grant | None) -> str:
+    """Say what came of an "always allow": the grant that it gave, or that it gave none."""
+    if grant is None:
+        return "No grant was given: none of this request's rules allows one."
+    return f"Always allowed: {grant.bounds}."
 
 
 def of_reassignment(moved: Reassigned) -> Statement:

@@ -13,7 +13,6 @@ from sayso.core.people import Principal
 from sayso.core.requests import Request, RequestState, RuleState
 from sayso.core.roster import Roster
 from sayso.core.runs import Run
-from sayso.core.text import union
 from sayso.core.verdicts import Terms
 
 
@@ -40,7 +39,7 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
     if not request.pending:
         return Permissions(why_not=f"It is already {request.outcome}.")
     if isinstance(request, Request) and request.cancel_requested_by:
-        return Permissions(why_not=f"It cannot be decided, because {outcomes.cancelling(request)}.")
+        return Permissions(why_not=outcomes.cannot_be_decided(request))
     if now >= request.expires_at:
         return Permissions(why_not="Its deadline has passed, so a decision now would not count.")
     state = machine.escalate(request, now)
@@ -51,21 +50,14 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
         why_not = machine.why_no_seat(state, person) or "You are not among its approvers."
         return Permissions(why_not=why_not)
     mine = open_rules(state, person)
-    free = filter(None, (seats.free(rule, person, state.started_by) for rule in mine))
-    others = union(*(seat.stands_for(person) for seat in free))
+    others = seats.stood_for(state, person)
     if state.kind == "question":
         return Permissions(reply=True, reject=True, awaited=True, stands_for=others)
     if not mine:
         why_not = f"{_why_not_needed(eligible, person)} It waits for others."
         return Permissions(reject=True, edit=True, why_not=why_not)
     # A grant is offered only if it helps with an open rule, but it covers those that are met too.
-    grantable = [
-        rule
-        for rule in eligible
-        if rule.quorum == 1
-        and not rule.needs_people
-        and seats.may_vote(rule, person, state.started_by)
-    ]
+    grantable = [r for r in eligible if r.grantable and seats.may_vote(r, person, state.started_by)]
     return Permissions(
         approve=True,
         reject=True,

@@ -4,7 +4,6 @@ A query's words match anywhere, and what is in quotes matches whole words. So th
 search for a substring, stored text has `EDGE` at each end of each word.
 """
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sayso.core.outcomes import rule_briefly, status_line
 from sayso.core.requests import RequestState, Shown
-from sayso.core.text import visible
+from sayso.core.text import as_text, visible
 from sayso.core.withholding import without_notes
 
 EDGE = "\x1f"
@@ -55,9 +54,9 @@ def of_subject(state: RequestState, shown: Shown, opened_by: str | None) -> str:
         *(state.id, state.run_id, state.session, state.started_by, opened_by),
         *(shown.agent, shown.server, shown.tool, shown.question and "question"),
         *(shown.question, *(state.choices or ()), shown.preview, shown.task, shown.last_words),
-        *(f"{name} {_written(value)}" for name, value in arguments.items()),
-        *(f"{name} {_written(value)}" for name, value in (shown.context or {}).items()),
-        *(f"{name} {_written(value)}" for name, value in (shown.facts or {}).items()),
+        *(f"{name} {as_text(value)}" for name, value in arguments.items()),
+        *(f"{name} {as_text(value)}" for name, value in (shown.context or {}).items()),
+        *(f"{name} {as_text(value)}" for name, value in (shown.facts or {}).items()),
         *shown.above,
         *(text for value in arguments.values() for text in _escaped_texts(value)),
     )
@@ -77,14 +76,10 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", bare).casefold()
 
 
-def _written(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def _escaped_texts(value: Any) -> Iterator[str]:
     """Yield the strings inside a structure that its JSON spells differently."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            if isinstance(item, str) and _written([item])[2:-2] != item:
+            if isinstance(item, str) and as_text([item])[2:-2] != item:
                 yield item
             yield from _escaped_texts(item)

@@ -8,7 +8,8 @@ none of the three counts twice.
 from typing import NamedTuple
 
 from sayso.core.people import Principal, Someone
-from sayso.core.requests import RuleState
+from sayso.core.requests import RequestState, RuleState
+from sayso.core.text import union
 from sayso.core.verdicts import Terms
 
 
@@ -72,6 +73,12 @@ def free(rule: RuleState, voter: Principal, started_by: str | None) -> Seat | No
     """Return the seat that this voter's approval would fill."""
     seats = [] if is_used(rule, *voter.names) else of(rule, voter, started_by)
     return next((seat for seat in seats if is_free(rule, seat)), None)
+
+
+def stood_for(state: RequestState, voter: Principal) -> tuple[str, ...]:
+    """Name those in whose place this voter's approval would count."""
+    seats = (free(rule, voter, state.started_by) for rule in state.unmet)
+    return union(*(seat.stands_for(voter) for seat in seats if seat))
 
 
 def _names(rule: Terms, who: Someone) -> bool:

@@ -23,6 +23,11 @@ def visible_json(value: Any, indent: int | None = None) -> str:
     return replace_hidden(text, lambda char: json.dumps(char)[1:-1])
 
 
+def as_text(value: Any) -> str:
+    """Return text as it is, and anything else as its JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which no UTF-8 encoder takes."""
     return text if text.isascii() else text.encode(errors="replace").decode()

@@ -68,6 +68,11 @@ class Terms(Record):
         """Whether the call is one that no grant was given for."""
         return bool(self.error or self.budget)
 
+    @property
+    def grantable(self) -> bool:
+        """Whether a grant may meet this rule."""
+        return self.quorum == 1 and not self.needs_people
+
 
 class Charge(Record):
     """What an allowed call must take from one budget. `by` may be a secret."""

@@ -1,7 +1,6 @@
 """The decider that is a function of the user's."""
 
 import asyncio
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from pydantic import ValidationInfo, field_validator
 
 from sayso.agents.loading import load_module
 from sayso.agents.user_code import ends_within, invoke
+from sayso.core.annotations import takes
 from sayso.core.errors import ConfigError
 from sayso.core.requests import Request
 from sayso.core.text import did_you_mean
@@ -59,8 +59,6 @@ def _find(reference: str, folder: Path | None = None) -> Callable[..., Any]:
     if function is None:
         known = (key for key, value in vars(module).items() if callable(value))
         raise ValueError(f"the module {place} has no function {name!r}.{did_you_mean(name, known)}")
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise ValueError(f"{reference} must be a function of one argument, the request") from None
+    if not takes(function, 1):
+        raise ValueError(f"{reference} must be a function of one argument, the request")
     return function

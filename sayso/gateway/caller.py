@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from sayso.core.base import JsonObject
-from sayso.gateway.messages import PROGRESS, Message, Send, is_id, notification, part
+from sayso.core.base import JsonObject, part
+from sayso.gateway.messages import PROGRESS, Message, Send, is_id, notification
 
 # Small, so that the server's own progress can follow the wait's unchanged.
 _STEP = 0.001

@@ -8,7 +8,7 @@ from mcp.shared import inbound
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
 
 from sayso.core import endings
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid, SaysoError, TooLarge
 from sayso.core.external import Refused, ending_of
 from sayso.core.ids import same_json
@@ -20,7 +20,7 @@ from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Catalog
 from sayso.gateway.gate import Cleared, Gate
 from sayso.gateway.link import Down
-from sayso.gateway.messages import CALL, Message, RpcError, is_modern, part, text_result
+from sayso.gateway.messages import CALL, Message, RpcError, is_modern, text_result
 from sayso.gateway.outcomes import MAYBE, record
 from sayso.gateway.rounds import Rounds
 from sayso.gateway.tasks import Tasks, task_in

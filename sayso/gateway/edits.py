@@ -9,9 +9,9 @@ import json
 from typing import Any
 
 from sayso.core import endings
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.masking import MaskedJson
-from sayso.gateway.messages import Message, part
+from sayso.gateway.messages import Message
 
 KEY = "sayso_note"
 

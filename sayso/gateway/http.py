@@ -19,6 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from sayso.core.base import part
 from sayso.core.errors import Unavailable
 from sayso.gateway.caller import Caller
 from sayso.gateway.messages import (
@@ -29,7 +30,6 @@ from sayso.gateway.messages import (
     encode,
     is_modern,
     is_request,
-    part,
     too_large,
 )
 from sayso.gateway.sessions import Session, Sessions, Stream

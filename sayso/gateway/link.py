@@ -16,7 +16,7 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp.types import PROTOCOL_VERSION_META_KEY, jsonrpc_message_adapter
 
 from sayso.agents.mcp_http import TurnedAway
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.messages import (
@@ -29,7 +29,6 @@ from sayso.gateway.messages import (
     is_modern,
     is_request,
     notification,
-    part,
     with_meta,
 )
 

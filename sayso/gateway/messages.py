@@ -14,7 +14,7 @@ from mcp.types import (
     PROTOCOL_VERSION_META_KEY,
 )
 
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_DEPTH, MAX_RESULT_BYTES, check_shape
 from sayso.core.strict_json import RepeatedKey, parse_json
@@ -126,12 +126,6 @@ def is_id(value: object) -> bool:
 
 def is_request(message: Message) -> bool:
     return "method" in message and "id" in message
-
-
-def part(parent: JsonObject, key: str) -> JsonObject:
-    """Return the object under `key`, or an empty one."""
-    value = parent.get(key)
-    return value if isinstance(value, dict) else {}
 
 
 def is_modern(params: JsonObject) -> bool:

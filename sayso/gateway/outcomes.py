@@ -1,7 +1,8 @@
 """What goes on record for a server's answer to a call."""
 
+from sayso.core.base import part
 from sayso.gateway.gate import Gate
-from sayso.gateway.messages import Message, part
+from sayso.gateway.messages import Message
 
 MAYBE = "The call may have had its effect."
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_REQUEST
 
+from sayso.core.base import part
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.calls import Calls
@@ -14,7 +15,7 @@ from sayso.gateway.catalog import Catalog
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.gate import Gate
 from sayso.gateway.link import Down
-from sayso.gateway.messages import CALL, CANCELLED, Id, Message, RpcError, Send, is_id, part
+from sayso.gateway.messages import CALL, CANCELLED, Id, Message, RpcError, Send, is_id
 from sayso.gateway.tasks import Tasks
 from sayso.gateway.upstream import Upstream
 

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 
 from mcp.types import LOG_LEVEL_META_KEY
 
+from sayso.core.base import part
 from sayso.core.errors import Unavailable
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.gate import Gate
-from sayso.gateway.messages import Message, is_request, part
+from sayso.gateway.messages import Message, is_request
 from sayso.gateway.relay import Relay
 
 MAX_SESSIONS = 64

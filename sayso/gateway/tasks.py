@@ -13,12 +13,12 @@ from typing import Any
 from cachetools import LRUCache
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
 from sayso.gateway import edits
 from sayso.gateway.gate import Cleared, Gate
 from sayso.gateway.link import Down
-from sayso.gateway.messages import Message, is_modern, part, same_client, with_meta
+from sayso.gateway.messages import Message, is_modern, same_client, with_meta
 from sayso.gateway.outcomes import MAYBE, record
 from sayso.gateway.upstream import Upstream
 from sayso.runtime.background import wait_for_event

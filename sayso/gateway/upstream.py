@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Mapping
 
+from sayso.core.base import part
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.link import Down, Link
-from sayso.gateway.messages import Message, Send, part
+from sayso.gateway.messages import Message, Send
 
 _SESSION_STATE = ("initialize", "logging/setLevel", "resources/subscribe")
 

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 
 from sayso.core.text import well_formed
-from sayso.ledger.keys import Keys, as_text, damaged
+from sayso.ledger.keys import Keys, damaged, to_base64
 
 # No text in clear begins so: it is JSON, or a label, from which the mark is taken out.
 _MARK = "\x01enc:"
@@ -31,7 +31,7 @@ class Cipher:
             return text
         self.has_encrypted = True
         id, data = self.keys.encrypt(text.encode())
-        return f"{_MARK}{id}:{as_text(data)}"
+        return f"{_MARK}{id}:{to_base64(data)}"
 
     def decrypt(self, stored: str) -> str:
         """Return the text. What was stored in clear comes back as it is."""

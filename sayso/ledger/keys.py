@@ -18,10 +18,10 @@ _CREATE = "`sayso keys create` prints one."
 
 
 def new_key() -> str:
-    return as_text(os.urandom(_KEY_BYTES))
+    return to_base64(os.urandom(_KEY_BYTES))
 
 
-def as_text(data: bytes) -> str:
+def to_base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
@@ -86,7 +86,7 @@ class PublicKey:
     def __init__(self, text: str) -> None:
         key = _read_key(text, "A public key", "`sayso keys public` prints it.")
         self._key = Ed25519PublicKey.from_public_bytes(key)
-        self.id, self.text = _id_of(key), as_text(key)
+        self.id, self.text = _id_of(key), to_base64(key)
 
     def made(self, signature: object, purpose: str, message: str) -> bool:
         try:
@@ -101,10 +101,10 @@ class SigningKey:
 
     def __init__(self, text: str) -> None:
         self._key = Ed25519PrivateKey.from_private_bytes(_read_key(text, "SAYSO_SIGNING_KEY"))
-        self.public = PublicKey(as_text(self._key.public_key().public_bytes_raw()))
+        self.public = PublicKey(to_base64(self._key.public_key().public_bytes_raw()))
 
     def sign(self, purpose: str, message: str) -> str:
-        return as_text(self._key.sign(_signed(purpose, message)))
+        return to_base64(self._key.sign(_signed(purpose, message)))
 
 
 def _signed(purpose: str, message: str) -> bytes:

@@ -228,7 +228,7 @@ class Runs(Store):
         query = _RUNS
         if status := only.get("status"):
             stored = "running" if status in ("waiting", "stuck") else status
-            query = query.where(runs.c.status == stored, _STATUS.__eq__(status))
+            query = query.where(runs.c.status == stored, _STATUS == status)  # noqa: SIM300
         if agent := only.get("agent"):
             query = query.where(runs.c.agent == agent)
         if parent_id := only.get("parent_id"):

@@ -9,16 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.models import Model
 
 from sayso.agents.agent import Agent
 from sayso.client.background import wait_for
 from sayso.core import forms
-from sayso.core.base import JsonObject, explain, validated
+from sayso.core.base import JsonObject, validated
 from sayso.core.budgets import Budget
 from sayso.core.decisions import BODIES, Action, Body
-from sayso.core.durations import Duration
+from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError, Invalid, SaysoError
 from sayso.core.members import Account, folded
 from sayso.core.people import NewAway, Principal
@@ -329,11 +328,10 @@ class Harness:
 
 
 def _seconds(duration: str | float | timedelta, refusal: str) -> float:
-    given = duration.total_seconds() if isinstance(duration, timedelta) else duration
     try:
-        return float(TypeAdapter(Duration).validate_python(given))
-    except ValidationError as error:
-        raise Invalid(f"{refusal} {duration!r}: {explain(error)}") from None
+        return parse_duration(duration)
+    except ValueError as error:
+        raise Invalid(f"{refusal} {duration!r}: {error}") from None
 
 
 def _save(path: Path, text: str) -> None:

@@ -114,7 +114,7 @@ async def test_review_follows_what_others_do_while_it_waits_for_a_key(start, sho
 
         terminal.type("y")
         await stack.approve(request, by="cy", arguments={"order_id": "A1", "amount": 900})
-        await terminal.see("has changed: cy edited the arguments")
+        await terminal.see("has changed: cy edited the call")
         shown = await terminal.choose("")
         assert "amount: 900.0" in shown
         assert "approved by cy; needs 1 more from finance" in shown
