@@ -1,25 +1,19 @@
-"""Requests, runs and events as a person reads them."""
+"""Requests as a person reads them."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from sayso.cli import arguments
 from sayso.cli.screen import Screen, Tone, moment
-from sayso.client import Client, Decided
 from sayso.core import fields, outcomes
 from sayso.core.base import JsonObject
 from sayso.core.decisions import Decision
 from sayso.core.durations import format_duration
-from sayso.core.errors import Unavailable
-from sayso.core.grants import given
 from sayso.core.layouts import Block, lay_out
-from sayso.core.limits import CALL_SECONDS
 from sayso.core.people import Principal
 from sayso.core.permissions import Permissions, permissions
 from sayso.core.requests import Opinion, Request, RuleState
 from sayso.core.revisions import Revision
-from sayso.core.runs import Event, Run
 from sayso.core.text import call_summary, shorten
 
 _TONES: dict[str, Tone] = {
@@ -28,7 +22,7 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(("rejected", "expired", "cancelled", "failed", "denied"), "red"),
     **dict.fromkeys(("stuck", "doubted", "unknown"), "red"),
 }
-_CALL_TONES: dict[str, Tone] = {"accepted": "green", "working": "yellow", "failed": "red"}
+CALL_TONES: dict[str, Tone] = {"accepted": "green", "working": "yellow", "failed": "red"}
 DIFF_TONES: dict[str, Tone] = {"+": "green", "-": "red"}
 
 
@@ -64,41 +58,6 @@ def status(request: Request) -> str:
     return line[0].lower() + line[1:]
 
 
-async def report(
-    screen: Screen, client: Client, decided: Decided, decision_id: str, giver: str | None
-) -> None:
-    """Print what came of a decision, as far as confirmed. `giver` is who sent a grant with it."""
-    request = decided.request
-    vote = next((each for each in request.decisions if each.id == decision_id), None)
-    if not decided.confirmed:
-        screen.say(str(outcomes.queued()), "yellow")
-        return
-    if moved := next((each for each in request.reassignments if each.id == decision_id), None):
-        screen.say(str(outcomes.of_reassignment(moved)), "green")
-        return
-    if not request.pending:
-        screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
-        grants = [grant for grant in given(request, request) if grant.by == giver]
-        for grant in grants:
-            screen.say(outcomes.of_grant(grant))
-            screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
-        if giver and not grants:
-            screen.say(outcomes.of_grant(None), "yellow")
-        request = await with_its_call(client, request)
-    if call := outcomes.of_call(request):
-        screen.say(str(call), _CALL_TONES[call.kind])
-    elif request.pending:
-        screen.say(str(outcomes.of_decision(request, vote, request.id)), "yellow")
-
-
-async def with_its_call(client: Client, request: Request) -> Request:
-    """Give an approved call a moment to end. The decision stands even if that cannot be read."""
-    if request.approved_call_is_open:
-        with suppress(Unavailable):
-            return await client.get_request(request, wait_call=CALL_SECONDS)
-    return request
-
-
 def request_card(screen: Screen, request: Request) -> list[str]:
     """Show everything about a request, with nothing cut."""
     title = "Question" if request.kind == "question" else "Approval request"
@@ -106,7 +65,7 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     if not request.pending:
         lines += screen.field("Status", status(request), tone_of(request.status))
     if call := outcomes.of_call(request):
-        lines += screen.field("Outcome", call.title, _CALL_TONES[call.kind])
+        lines += screen.field("Outcome", call.title, CALL_TONES[call.kind])
         lines += screen.quote("", call.quoted)
     if request.pending and request.cancel_requested_by:
         lines += screen.field("Status", outcomes.cancelling(request), "yellow")
@@ -115,7 +74,7 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines += screen.field("Works for", " > ".join(request.above))
     lines += screen.field("Run", request.run_id)
     lines += screen.quote("Session", request.session)
-    lines += _object(screen, "Context", request.context)
+    lines += object_lines(screen, "Context", request.context)
     lines += screen.quote("Task", request.task)
     lines += screen.quote("It said", request.last_words)
     if request.kind == "approval" or request.tool != "ask_human":
@@ -123,7 +82,7 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     if request.arguments:
         blocks, rest = lay_out(request.tool, request.arguments)
         lines += [line for b in blocks if not b.is_difference for line in _block(screen, b)]
-        lines += _object(screen, "Arguments", rest)
+        lines += object_lines(screen, "Arguments", rest)
         lines += [line for b in blocks if b.is_difference for line in _block(screen, b)]
         if request.omitted:
             lines += screen.quote("Not sent", f"{', '.join(request.omitted)} (shown with defaults)")
@@ -131,7 +90,7 @@ def request_card(screen: Screen, request: Request) -> list[str]:
         lines += screen.field("Erased", moment(request.erased_at))
     elif request.kind == "approval":
         lines += screen.field("Arguments", "none")
-    lines += _object(screen, "Facts", request.facts)
+    lines += object_lines(screen, "Facts", request.facts)
     failure = request.facts_error and f"They could not be looked up: {request.facts_error}"
     lines += screen.quote("Facts", failure, "yellow")
     lines += screen.quote("Preview", request.preview, exact=True)
@@ -166,7 +125,7 @@ def field_line(field: fields.Field, *, choices: bool = True) -> str:
     return ": ".join(filter(None, [name, " ".join(filter(None, notes))]))
 
 
-def _object(screen: Screen, label: str, value: JsonObject | None) -> list[str]:
+def object_lines(screen: Screen, label: str, value: JsonObject | None) -> list[str]:
     return screen.quote(label, "\n".join(arguments.readable(value)), exact=True) if value else []
 
 
@@ -246,44 +205,4 @@ def _decisions(screen: Screen, request: Request, decisions: Iterable[Decision]) 
         old = f" revision {decision.revision}" if decision.revision != request.revision else ""
         lines += screen.field("Decision", f"{who} {did}{old} at {moment(decision.at)}")
         lines += screen.quote("", decision.answer or decision.reason or decision.comment)
-    return lines
-
-
-def run_card(screen: Screen, run: Run) -> list[str]:
-    by = f" by {run.started_by}" if run.started_by else ""
-    through = f" through {run.opened_by}" if run.opened_by not in (None, run.started_by) else ""
-    cancelling = run.cancel_requested_by
-    return [
-        *screen.text(f"Run {run.id}", "bold"),
-        *screen.field("Status", run.status, tone_of(run.status)),
-        *screen.field("", cancelling and f"{cancelling} has asked to cancel it", "yellow"),
-        *screen.field("Agent", run.agent),
-        *screen.field("Started", moment(run.created_at) + by + through),
-        *screen.field("Ended", moment(run.ended_at) if run.ended_at else None),
-        *screen.field("Erased", moment(run.erased_at) if run.erased_at else None),
-        *screen.field("Works for", run.parent_id),
-        *screen.field("Continues", run.continues),
-        *screen.field("Usage", str(run.usage) if run.usage.requests else None),
-        *_object(screen, "Context", run.context),
-        *screen.quote("Input", run.input),
-        *screen.quote("Output", run.output),
-        *screen.quote("Error", run.error, "red"),
-    ]
-
-
-def event_lines(screen: Screen, event: Event) -> list[str]:
-    asks = event.kind == "call.assessed" and event.data.get("effect") == "ask"
-    if asks and not event.data.get("errors"):
-        return []  # The request's opening, just after it, says the same.
-    said = "Agent: " if event.kind == "model.said" else ""
-    tone = tone_of(event.kind.partition(".")[2])
-    return screen.text(said + event.summary, tone, f"  {event.at.astimezone():%H:%M:%S}  ")
-
-
-def timeline(screen: Screen, events: Iterable[Event]) -> list[str]:
-    lines, day = [], None
-    for event in events:
-        if day != (day := event.at.astimezone().date()):
-            lines += screen.text(str(day), "dim", "  ")
-        lines += event_lines(screen, event)
     return lines

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import typer
 
 from sayso.cli import arguments
-from sayso.cli.cards import report
 from sayso.cli.options import As, DevDir, Json
+from sayso.cli.reports import report
 from sayso.cli.screen import Screen, print_json
 from sayso.cli.session import Session, Status
 from sayso.client import Client, Decided

@@ -17,7 +17,7 @@ from sayso.core.roster import Roster
 from sayso.core.text import counted
 from sayso.core.verdicts import Verdict
 from sayso.policy import Policy
-from sayso.policy.tally import Tally
+from sayso.policy.budgets import SimulatedBudgets
 from sayso.policy.wording import differs, outline
 from sayso.runtime.settings import Settings
 
@@ -65,14 +65,14 @@ def simulate(
 async def _changes(policy: Policy, roster: Roster, settings: Settings) -> tuple[int, list[Change]]:
     from sayso.runtime.runtime import open_ledger  # Slow, and only this subcommand needs it.
 
-    total, changes, tally = 0, [], Tally()
+    total, changes, budgets = 0, [], SimulatedBudgets()
     async with open_ledger(settings, create=False) as ledger:
         async for past in ledger.calls.past():
             total += 1
             after, run_id = policy.assess(past.call, roster), past.run_id
             if after.charges and run_id and past.call.above:
                 run_id = (await ledger.sub_runs.above(run_id))[-1].id
-            if found := tally.take(after.charges, run_id or past.subject.session, past.at):
+            if found := budgets.take(after.charges, run_id or past.subject.session, past.at):
                 after = overdrawn(past.subject.but(verdict=after), found).verdict or after
             if differs(past.verdict, after):
                 changes.append((past, after))

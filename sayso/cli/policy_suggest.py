@@ -11,7 +11,6 @@ from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.core.text import counted, visible
 from sayso.policy.suggesting import suggestions
 from sayso.policy.suggesting.suggestions import LEAST_APPROVALS, Findings
-from sayso.policy.suggesting.writing import as_yaml
 
 _PASSED_SHOWN = 20
 
@@ -43,7 +42,7 @@ def _written(found: Findings) -> list[str]:
     else:
         lines = _comment(f"No rule to suggest from {source}.")
     for each in found.suggestions:
-        item = [*_comment(each.evidence), *_comment(each.caution), *as_yaml(each).split("\n")]
+        item = [*_comment(each.evidence), *_comment(each.caution), *each.as_yaml().split("\n")]
         lines += ["", *(f"  {line}" for line in item)]
     lines += ["", "# Nothing is suggested for:"] if found.passed_over else []
     for tool in found.passed_over[:_PASSED_SHOWN]:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from sayso.cli import arguments, cards
+from sayso.cli import arguments, cards, reports
 from sayso.cli.form import FormDialogue
 from sayso.cli.terminal import Terminal
 from sayso.client import Client, Decided
@@ -206,7 +206,7 @@ class Prompt:
                     continue
                 return False
             giver = self._me.name if grants else None
-            await cards.report(self._screen, self._client, decided, decision_id, giver)
+            await reports.report(self._screen, self._client, decided, decision_id, giver)
             return True
 
     async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
@@ -233,7 +233,7 @@ class Prompt:
                 await asyncio.sleep(_LOOK_SECONDS)
                 continue
             if not now.pending:
-                call = outcomes.of_call(await cards.with_its_call(self._client, now))
+                call = outcomes.of_call(await reports.with_its_call(self._client, now))
                 return f"Meanwhile, {now.id} is {cards.status(now)}" + (f"\n{call}" if call else "")
             if now.revision != seen.revision:
                 cause = f": {now.revisions[-1].headline}" if now.revisions else ""

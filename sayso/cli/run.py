@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli import cards, terminal
+from sayso.cli import cards, run_cards, terminal
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.prompt import Prompt
 from sayso.cli.screen import Screen, print_json
@@ -119,7 +119,7 @@ class _Follower:
             # Words that lead to no call are the output, which is printed whole at the end.
             is_output = following is None or following.kind == "run.completed"
             if not (event.kind == "model.said" and is_output):
-                self._screen.write(cards.event_lines(self._screen, event))
+                self._screen.write(run_cards.event_lines(self._screen, event))
 
     async def _attend(self, pending: list[Request]) -> bool:
         """Prompt for pending requests, or name them. Return whether there was a prompt."""

@@ -5,12 +5,14 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import typer
 from pydantic_core import to_jsonable_python
+from rich.cells import cell_len, chop_cells
 
-from sayso.cli.cells import chop, width
+from sayso.core.hidden import JOINER, NON_JOINER
 from sayso.core.text import visible
 
 Tone = Literal["bold", "dim", "green", "yellow", "red"]
@@ -130,3 +132,20 @@ def _cut(text: str, room: int | None) -> str:
 
 def _pad(text: str, room: int) -> str:
     return text + " " * (room - width(text))
+
+
+def width(text: str) -> int:
+    """Measure text in a terminal's cells."""
+    return cell_len(_unjoined(text))
+
+
+def chop(text: str, room: int) -> list[str]:
+    """Cut text into pieces that are at most `room` cells wide."""
+    ends = accumulate(map(len, chop_cells(_unjoined(text), room)), initial=0)
+    return [text[start:end] for start, end in pairwise(ends)]
+
+
+def _unjoined(text: str) -> str:
+    # Rich gives whatever follows a joiner no width, but a terminal may draw it. A line that ran
+    # over the edge would go on at the margin, where an agent's words could pass for Sayso's.
+    return text.replace(JOINER, NON_JOINER)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli import cards
+from sayso.cli import cards, run_cards
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.screen import Screen, print_json
 from sayso.cli.session import Session
@@ -35,7 +35,7 @@ def show(
             print_json({**found.model_dump(mode="json"), "events": events})
             return
         if isinstance(found, Run):
-            lines = cards.run_card(screen, found)
+            lines = run_cards.run_card(screen, found)
             for below in (await client.list_runs(parent_id=id, limit=500)).items[::-1]:
                 lines += screen.field("Sub-agent", f"{below.agent}, {below.status}: {below.id}")
             pending = await client.list_requests(status="pending", run_id=id, limit=500)
@@ -44,7 +44,7 @@ def show(
         else:
             lines = cards.request_card(screen, found)
             steps, heading = _ways_to_decide(session, found, await client.me()), "To decide"
-        lines += ["", *screen.text("Timeline", "bold"), *cards.timeline(screen, events)]
+        lines += ["", *screen.text("Timeline", "bold"), *run_cards.timeline(screen, events)]
         if steps:
             lines += ["", *screen.text(heading, "bold"), *(f"  {step}" for step in steps)]
         screen.write(lines)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pkgutil import resolve_name
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -101,3 +102,17 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for argument in get_args(annotation):
         yield from _models_in(argument)
+
+
+def build(registry: str, entry: Any, place: Place, source: Source, **options: Any) -> Any:
+    """Make a channel or a decider of its `type`, or return None with its faults recorded."""
+    if not isinstance(entry, dict):
+        return source.fault(place, MAPPING)
+    types: Mapping[str, str] = resolve_name(registry)
+    fields = dict(entry)
+    kind = fields.pop("type", None)
+    if isinstance(kind, str) and kind in types:
+        return validate(resolve_name(types[kind]), fields, place, source, **options)
+    lead = "This key is required. It must be" if kind is None else "It must be"
+    hint = did_you_mean(kind, types) if isinstance(kind, str) and kind else ""
+    return source.fault((*place, "type"), f"{lead} one of: {', '.join(types)}.{hint}")

@@ -38,7 +38,7 @@ def launched(folder: Path, port: int, temporal_port: int) -> Iterator[Site]:
     on_stop_signal(lambda number: os._exit(0))
     folder = folder.expanduser()
     with data_folder.hold(folder):
-        ports.listen(port, "the API and inbox", "--port").close()
+        ports.require_free(port, "the API and inbox", "--port")
         temporal = DevServer(folder / "temporal", port=temporal_port, ui_port=ui_port)
         try:
             _launch(temporal)

@@ -1,4 +1,4 @@
-"""Listening on loopback, with a clear word when the port is taken."""
+"""Checking ports on loopback, with a clear word when one is taken."""
 
 import errno
 import socket
@@ -8,10 +8,10 @@ from sayso.core.errors import ConfigError
 LOOPBACK = "127.0.0.1"
 
 
-def listen(port: int, purpose: str, flag: str) -> socket.socket:
-    """Open a listening socket. `purpose` and `flag` go into the error if that fails."""
+def require_free(port: int, purpose: str, flag: str) -> None:
+    """Raise `ConfigError` unless the port can be listened on. It names `purpose` and `flag`."""
     try:
-        return socket.create_server((LOOPBACK, port), backlog=2048)
+        socket.create_server((LOOPBACK, port)).close()
     except (OSError, OverflowError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             cause = "is in use. Stop the program that holds it, or choose"

@@ -51,10 +51,10 @@ class DevServer:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.folder / "temporal.lock").open("a+") as lock:
             self._take(lock)
-            ports.listen(self.port, "Temporal", "--temporal-port").close()
+            ports.require_free(self.port, "Temporal", "--temporal-port")
             if self.ui_port:
                 purpose = "the Temporal UI (1000 above Temporal's)"
-                ports.listen(self.ui_port, purpose, "--temporal-port").close()
+                ports.require_free(self.ui_port, purpose, "--temporal-port")
             self._discard_half_made_database()
             locks.note_holder(lock, None)
             self._child = self._spawn(lock)

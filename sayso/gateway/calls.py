@@ -18,10 +18,9 @@ from sayso.core.text import did_you_mean, shorten
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Catalog
-from sayso.gateway.gate import Cleared, Gate
+from sayso.gateway.gate import MAYBE, Cleared, Gate
 from sayso.gateway.link import Down
 from sayso.gateway.messages import CALL, Message, RpcError, is_modern, text_result
-from sayso.gateway.outcomes import MAYBE, record
 from sayso.gateway.rounds import Rounds
 from sayso.gateway.tasks import Tasks, task_in
 from sayso.gateway.upstream import Upstream
@@ -176,7 +175,7 @@ class Calls:
             return {"result": self._rounds.pause(given, cleared, result)}
         if task_in(result):
             return {"result": self._tasks.follow(given, cleared, result)}
-        record(self._gate, cleared.request_id, answer)
+        self._gate.report_answer(cleared.request_id, answer)
         return edits.in_answer(answer, cleared.note)
 
     def _headers(self, params: JsonObject) -> dict[str, str]:

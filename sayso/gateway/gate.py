@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from sayso.client import Client
 from sayso.client.transport import retry_unavailable
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
@@ -21,6 +21,7 @@ from sayso.core.listed_tools import ListedTool
 from sayso.core.requests import Request
 from sayso.gateway import edits
 from sayso.gateway.caller import Caller
+from sayso.gateway.messages import Message
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ R = TypeVar("R")
 _PROGRESS_SECONDS = 5
 _PATIENCE_SECONDS = 60
 _FLUSH_SECONDS = 5
+MAYBE = "The call may have had its effect."
 _CALLER_LEFT = "Not forwarded: the MCP client had gone."
 
 
@@ -109,6 +111,21 @@ class Gate:
     def report(self, request_id: str, *, result: Any = None, error: str | None = None) -> None:
         """Record an outcome in the background, so that the client need not wait for it."""
         self._owe(self._report(request_id, result, error))
+
+    def report_answer(self, request_id: str, answer: Message, *, failed: bool = False) -> None:
+        """Report a server's answer. With `failed` it is a failure, whatever it says of itself."""
+        result = part(answer, "result")
+        blocks = result["content"] if isinstance(result.get("content"), list) else []
+        texts = [
+            str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block
+        ]
+        if "error" in answer:
+            self.report(request_id, error=answer["error"]["message"])
+        elif failed or result.get("isError"):
+            self.report(request_id, error="\n".join(texts) or "The tool reported an error.")
+        else:
+            only_text = texts and len(texts) == len(blocks)
+            self.report(request_id, result="\n".join(texts) if only_text else result)
 
     async def flush(self) -> None:
         """Finish the reports, as the gateway stops."""

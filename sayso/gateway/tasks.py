@@ -16,10 +16,9 @@ from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 from sayso.core.base import JsonObject, part
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
 from sayso.gateway import edits
-from sayso.gateway.gate import Cleared, Gate
+from sayso.gateway.gate import MAYBE, Cleared, Gate
 from sayso.gateway.link import Down
 from sayso.gateway.messages import Message, is_modern, same_client, with_meta
-from sayso.gateway.outcomes import MAYBE, record
 from sayso.gateway.upstream import Upstream
 from sayso.runtime.background import wait_for_event
 
@@ -189,7 +188,7 @@ class Tasks:
             task.news.set()
             del self._running[task.id]
             failed = task.state.get("status") == "failed"
-            record(self._gate, task.cleared.request_id, answer, failed=failed)
+            self._gate.report_answer(task.cleared.request_id, answer, failed=failed)
 
 
 def _noted(state: JsonObject, note: str) -> JsonObject:

@@ -20,6 +20,7 @@ from sayso.ledger.inbox import Inbox
 from sayso.ledger.intake import take_in
 from sayso.ledger.keys import Keys, SigningKey
 from sayso.ledger.messages import Messages
+from sayso.ledger.metrics import Metrics
 from sayso.ledger.migrate import identify, migrate
 from sayso.ledger.orphans import Orphans
 from sayso.ledger.people import People
@@ -31,6 +32,7 @@ from sayso.ledger.runs import Runs
 from sayso.ledger.schema import KEY_SLOT
 from sayso.ledger.set_up import SetUp
 from sayso.ledger.sight import Sight
+from sayso.ledger.statistics import Statistics
 from sayso.ledger.sub_runs import SubRuns
 from sayso.ledger.transcripts import Transcripts
 from sayso.ledger.turns import Turns
@@ -73,6 +75,8 @@ class Ledger(Store):
         self.people = People(db)
         self.set_up = SetUp(db)
         self.erasure = Erasure(db)
+        self.metrics = Metrics(db)
+        self.statistics = Statistics(db)
         self.vouches = False
         """Whether what the ledger held before its migration has entered the chain."""
 

@@ -15,7 +15,7 @@ from sayso.core.roster import Roster
 from sayso.core.text import union
 from sayso.core.verdicts import Call, Effect, Escalation, Mode, Terms, Verdict
 from sayso.policy.approvers import named_by
-from sayso.policy.charges import charge_of
+from sayso.policy.budgets import charge_of
 from sayso.policy.conditions import Condition, ConditionError, Inputs, condition
 from sayso.policy.rules import (
     DEFAULT_RULE,

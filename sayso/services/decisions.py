@@ -22,7 +22,7 @@ from sayso.core.decisions import (
     action_of,
 )
 from sayso.core.erasure import was_erased
-from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, Unavailable
 from sayso.core.form_values import check_answer
 from sayso.core.ids import digest
 from sayso.core.limits import CALL_SECONDS, check_json
@@ -32,21 +32,16 @@ from sayso.core.reassigning import leavers, reassign
 from sayso.core.requests import Reassigned, Request
 from sayso.core.roster import Roster
 from sayso.core.text import listed
-from sayso.core.withholding import without_notes
 from sayso.runtime.background import wait_for_event
 from sayso.runtime.clients import SIGNAL_ID
 from sayso.runtime.runtime import Runtime
 from sayso.services.grants import fault_of_condition
+from sayso.services.refusals import being_cancelled, error_of
 from sayso.services.requests import await_call
+from sayso.services.starts import note_if_no_worker
 
 CONFIRM_SECONDS = 3
 _RECHECK_SECONDS = 0.25
-_ERRORS: dict[str, type[SaysoError]] = {
-    "unknown": NotFound,
-    "ineligible": Forbidden,
-    "settled": Conflict,
-    "stale": Conflict,
-}
 
 
 class DecisionIdTaken(Conflict):
@@ -126,7 +121,7 @@ async def decide(
         )
         if not (stored or receipt) and request.pending:
             gone = "This request's workflow has ended, so it cannot be decided."
-            raise _error(Refusal(code="settled", message=gone), request)
+            raise error_of(Refusal(code="settled", message=gone), request)
 
     # Release 0.1.0 referred to an edit by its plain digest.
     as_released = signal.but(envelope=envelope.but(arguments_ref=digest(edit))) if edit else signal
@@ -152,15 +147,6 @@ async def with_its_call(runtime: Runtime, decided: Decided) -> Decided:
         request = await await_call(runtime, decided.request, CALL_SECONDS)
         return replace(decided, request=request)
     return decided
-
-
-async def note_if_no_worker(
-    runtime: Runtime, entry: timeline.Entry, run_id: str | None, request_id: str | None = None
-) -> None:
-    """Say on the timeline why nothing is happening, if that is because no worker is up."""
-    with suppress(Unavailable):
-        if not await runtime.processes.finds_worker():
-            await runtime.ledger.events.add_unless_said(entry, run_id, request_id)
 
 
 async def _as_of_now(runtime: Runtime, voter: Principal) -> Principal:
@@ -192,7 +178,7 @@ def _outcome(runtime: Runtime, request: Request, receipt: Receipt | None) -> Dec
     if receipt is None and request.pending:
         return Decided(request, False, None, runtime.processes.has_worker)
     if receipt is None or receipt.refusal:
-        raise _error((receipt and receipt.refusal) or machine.already_settled(request), request)
+        raise error_of((receipt and receipt.refusal) or machine.already_settled(request), request)
     vote = request.decision(receipt.by, receipt.decision_id)
     return Decided(request, True, vote, True, request.reassignment(receipt.by, receipt.decision_id))
 
@@ -219,7 +205,7 @@ def _refuse_early(
     if unsettled and unsettled.code == "ineligible":
         raise Forbidden(unsettled.message, code=unsettled.code)
     if refusal := machine.check(state, decision, voter):
-        raise _error(refusal, request)
+        raise error_of(refusal, request)
     if request.cancel_requested_by:
         raise being_cancelled(request)
     if edit is not None:
@@ -243,7 +229,7 @@ def _refuse_reassignment(roster: Roster, request: Request, signal: Signal, by: P
     if not (request.pending or by.admin or machine.eligible_rules(state, by)):
         raise Forbidden(f"{by.name} is not an approver of this request.", code="ineligible")
     if isinstance(judged := reassign(state, signal.decision(at), *people), Refusal):
-        raise _error(judged, request)
+        raise error_of(judged, request)
     if request.cancel_requested_by:
         raise being_cancelled(request)
 
@@ -289,22 +275,3 @@ async def _require_readers(runtime: Runtime) -> None:
             f"The decision was not sent, because {listed(names, 'and')} could not decode it. Give "
             f"every worker this release and the API's {setting}, and send it again."
         )
-
-
-def _error(refusal: Refusal, request: Request) -> SaysoError:
-    faults = [Fault(refusal.code, *field) for field in refusal.fields.items()]
-    kind = _ERRORS.get(refusal.code, Invalid)
-    return kind(
-        without_notes(refusal.message), faults=faults, code=refusal.code, **state_of(request)
-    )
-
-
-def being_cancelled(request: Request) -> Conflict:
-    message = f"This request cannot be decided, because {outcomes.cancelling(request)}."
-    return Conflict(message, code="cancelling", request_id=request.id, **state_of(request))
-
-
-def state_of(request: Request) -> JsonObject:
-    """Return what a refusal says of its request, as members of the problem document."""
-    settled = {"request_status": request.status, "settled_by": request.settled_by}
-    return {**settled, "revision": request.revision}

@@ -20,9 +20,10 @@ from sayso.core.requests import Request
 from sayso.core.subjects import Subject
 from sayso.ledger.budgets import Overdrawn
 from sayso.runtime.runtime import Runtime
-from sayso.services.decisions import CONFIRM_SECONDS, state_of
+from sayso.services.decisions import CONFIRM_SECONDS
+from sayso.services.refusals import state_of
 from sayso.services.requests import get_request
-from sayso.services.runs import check_may_vouch, start_workflow, starter
+from sayso.services.starts import check_may_vouch, start_workflow, starter
 
 OPEN_SECONDS = 10
 

@@ -6,22 +6,16 @@ from typing import Literal
 
 from sayso.core import machine, outcomes
 from sayso.core.base import JsonObject
-from sayso.core.decisions import Body, Refusal, action_of
-from sayso.core.errors import Conflict, Forbidden, NotFound, SaysoError, Unavailable
+from sayso.core.decisions import Body, action_of
+from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
 from sayso.core.ids import derive
 from sayso.core.people import Principal
 from sayso.core.permissions import eligible_rules
 from sayso.core.requests import Request
 from sayso.ledger.credentials import Link
 from sayso.runtime.runtime import Runtime
-from sayso.services.decisions import (
-    Decided,
-    DecisionIdTaken,
-    being_cancelled,
-    decide,
-    look_up,
-    state_of,
-)
+from sayso.services.decisions import Decided, DecisionIdTaken, decide, look_up
+from sayso.services.refusals import being_cancelled, out_of_date, state_of
 
 Purpose = Literal["callbacks", "decide"]
 """The first part of a link's path: a deciding channel's, or a person's."""
@@ -105,14 +99,6 @@ async def _find(runtime: Runtime, purpose: Purpose, secret: str) -> tuple[Link, 
     if voter is None:
         raise Forbidden(f"This link is for {name}, who can no longer decide.", code="ineligible")
     return link, voter, request
-
-
-def out_of_date(request: Request) -> SaysoError:
-    """Refuse a link or a button whose request has since been settled or revised."""
-    message = f"The request has changed, and is at revision {request.revision}. Look again."
-    stale = Refusal(code="stale", message=message)
-    refusal = stale if request.pending else machine.already_settled(request)
-    return Conflict(refusal.message, code=refusal.code, request_id=request.id, **state_of(request))
 
 
 def _used(request: Request) -> Conflict:

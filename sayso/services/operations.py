@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from sayso.core.lanes import Lane
 from sayso.core.requests import Kind
-from sayso.ledger.metrics import BOUNDS, Counts, Metrics
+from sayso.ledger.metrics import BOUNDS, Counts
 from sayso.runtime.runtime import Runtime
 
 
@@ -21,7 +21,7 @@ async def check_ready(runtime: Runtime) -> None:
 
 
 async def metrics(runtime: Runtime) -> bytes:
-    counts, now = await Metrics(runtime.ledger.db).counts(), await runtime.now()
+    counts, now = await runtime.ledger.metrics.counts(), await runtime.now()
     backlogs = await runtime.temporal.backlogs(runtime.settings.task_queue)
     families = [*_families(runtime, counts, now), *_capacity(runtime, backlogs)]
     return generate_latest(SimpleNamespace(collect=lambda: families))

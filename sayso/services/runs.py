@@ -1,20 +1,11 @@
-"""Starting, reading and cancelling runs."""
+"""Starting, reading and cancelling runs, and sending them messages."""
 
 import uuid
 from typing import Any
 
-from temporalio.common import (
-    SearchAttributeKey,
-    SearchAttributePair,
-    TypedSearchAttributes,
-    WorkflowIDConflictPolicy,
-    WorkflowIDReusePolicy,
-)
-from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from sayso.core import names, timeline
-from sayso.core.base import Record
+from sayso.core import timeline
 from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
 from sayso.core.ids import digest, same_json
@@ -23,15 +14,17 @@ from sayso.core.messages import RunInput
 from sayso.core.names import RUN_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.permissions import may_steer
-from sayso.core.runs import NewRun, Page, Run
+from sayso.core.runs import Cursor, NewRun, Page, Run
 from sayso.core.text import did_you_mean
+from sayso.core.transcript import Message, NewMessage
 from sayso.core.withholding import without_notes
 from sayso.ledger.runs import ERASED, start_digest
 from sayso.runtime import tracing
 from sayso.runtime.abandoned import abandon
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.sub_runs import cancel_sub_run
-from sayso.services.decisions import CONFIRM_SECONDS, note_if_no_worker
+from sayso.services.decisions import CONFIRM_SECONDS
+from sayso.services.starts import check_may_vouch, note_if_no_worker, start_workflow, starter
 
 
 async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[Run, bool]:
@@ -76,12 +69,6 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     return run, earlier is None
 
 
-def check_may_vouch(caller: Principal, **fields: object) -> None:
-    for name, value in fields.items():
-        if value and not (caller.admin or caller.role == "service"):
-            raise Forbidden(f"{name}: policy trusts it, so only a service or an admin may set it.")
-
-
 async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -> Run:
     """Return the run that a new one continues, if this caller may continue it in this way."""
     run = await steered_run(runtime, caller, id, "follow it up")
@@ -100,47 +87,6 @@ async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -
     if new.context and not same_json(new.context, await runtime.ledger.runs.context(id)):
         raise Invalid(f"context: a follow-up keeps that of the run {id}. Leave it out.")
     return run
-
-
-def starter(runtime: Runtime, caller: Principal, agent: str, on_behalf_of: str | None) -> str:
-    """Name who counts as having started something, if the caller may start it at all."""
-    if not caller.may_use(agent):
-        allowed = ", ".join(caller.agents) or "none"
-        raise Forbidden(f"{caller.name} may not use the agent {agent!r}. It may use: {allowed}.")
-    if on_behalf_of is None or on_behalf_of == caller.name:
-        return caller.name
-    if caller.role != "service":
-        raise Forbidden("on_behalf_of: only a service may act for someone else.")
-    runtime.roster.check_on_behalf_of(on_behalf_of)
-    return on_behalf_of
-
-
-async def start_workflow(
-    runtime: Runtime, workflow: str, argument: Record, id: str, agent: str, body_digest: str
-) -> str | None:
-    """Start it once, ever. If the id is taken, return the digest that it was started with."""
-    temporal = runtime.temporal
-    labels = {names.AGENT: agent, names.STATUS: "running"} if temporal.indexed else {}
-    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in labels.items()]
-    async with temporal.calling() as client:
-        try:
-            await client.start_workflow(
-                workflow,
-                argument,
-                id=id,
-                task_queue=runtime.settings.task_queue,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                id_conflict_policy=WorkflowIDConflictPolicy.FAIL,
-                memo={"body": body_digest},
-                search_attributes=TypedSearchAttributes(pairs),
-                static_summary=f"Agent {agent}"[:100],
-                request_eager_start=True,
-            )
-        except WorkflowAlreadyStartedError:
-            described = await client.get_workflow_handle(id).describe()
-            ours = described.task_queue == runtime.settings.task_queue
-            return str(await described.memo_value("body", "")) if ours else ""
-    return None
 
 
 async def _check_agent(runtime: Runtime, caller: Principal, agent: str) -> None:
@@ -220,3 +166,25 @@ async def _note_if_slow(runtime: Runtime, caller: Principal, id: str) -> None:
         await get_run(runtime, caller, id, CONFIRM_SECONDS)
     for each in (id, *await runtime.ledger.sub_runs.below(id)):
         await runtime.ledger.runs.note_cancel(each, caller.name)
+
+
+async def tell(
+    runtime: Runtime, caller: Principal, id: str, new: NewMessage
+) -> tuple[Message, bool]:
+    """Store a message for the run's next turn. Return it, and whether this call stored it.
+
+    It needs no signal: a turn reads the ledger, and no answer ends a run with a message unread.
+    """
+    run = await steered_run(runtime, caller, id, "send it a message")
+    above = await runtime.ledger.sub_runs.above(id)
+    agent = above[-1].agent if above else run.agent
+    starter(runtime, caller, agent, None)  # The config may have taken the agent from it.
+    message_id = new.id or f"msg_{uuid.uuid4().hex[:20]}"
+    return await runtime.ledger.messages.add(id, message_id, caller.name, new.text)
+
+
+async def transcript(
+    runtime: Runtime, caller: Principal, id: str, limit: int, cursor: Cursor
+) -> Page[Message]:
+    await steered_run(runtime, caller, id, "read its transcript")
+    return await runtime.ledger.transcripts.page(id, limit, cursor)

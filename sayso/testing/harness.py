@@ -29,15 +29,14 @@ from sayso.core.text import did_you_mean, visible
 from sayso.core.transcript import Message, NewMessage
 from sayso.deciders.base import Ruling
 from sayso.replay import Found
-from sayso.services import away, messages
+from sayso.services import away, runs
 from sayso.services.budgets import list_budgets
 from sayso.services.decisions import decide
 from sayso.services.runs import start_run
 from sayso.services.sign_in import proof_of_account
 from sayso.testing.environment import open_environment
 from sayso.testing.histories import check
-from sayso.testing.isolation import isolated
-from sayso.testing.stand_ins import with_stand_ins
+from sayso.testing.isolation import isolated, with_stand_ins
 
 T = TypeVar("T")
 
@@ -126,7 +125,7 @@ class Harness:
         """Send a message to a run, by default the last one started and as its starter."""
         id, new = self._id(run), validated(NewMessage, {"text": text})
         sender = self._principal(by) if by else self._owner(id)
-        self._act(messages.tell(self._env.runtime, sender, id, new))
+        self._act(runs.tell(self._env.runtime, sender, id, new))
 
     def skip(self, duration: str | float | timedelta) -> None:
         """Let time pass, as in `skip("3d")`. Reminders, escalations and deadlines all fall due."""

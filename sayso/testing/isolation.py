@@ -1,11 +1,15 @@
-"""A user's config, cut off from the outside services that it names."""
+"""A user's config and agents, with stand-ins for the outside services that they name."""
 
+import copy
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic_ai.models import Model
+
+from sayso.agents.agent import Agent, SubAgent, check_model, with_sub_agents
 from sayso.channels.base import Channel, Message
 from sayso.config import Config, config_from
 from sayso.config.loading import find_config, read_config
@@ -129,3 +133,26 @@ def _check_names(
         if name not in channels and name not in deciders:
             hint = did_you_mean(name, [*channels, *deciders])
             raise ConfigError(f"live: the config has no channel or decider {name!r}.{hint}")
+
+
+def with_stand_ins(
+    agents: Sequence[Agent], models: Mapping[str, Model | str], deps: Any
+) -> list[Agent]:
+    """Copy the agents and those below them. The originals are left as they are."""
+    copies = {agent.name: copy.copy(agent) for agent in with_sub_agents(agents)}
+
+    async def given() -> AsyncIterator[Any]:
+        yield deps
+
+    for name, model in models.items():
+        if name not in copies:
+            raise ConfigError(f"model: there is no agent {name!r}.{did_you_mean(name, copies)}")
+        check_model(f"Agent {name!r}", model, None, None)
+        agent = copies[name]
+        agent.model, agent.base_url, agent._api_key, agent._resolved = model, None, None, None
+    for agent in copies.values():
+        agent.lifespan = agent.lifespan if deps is None else given
+        agent.tools = agent.tools | {
+            below.name: SubAgent(copies[below.name]) for below in agent.sub_agents
+        }
+    return [copies[agent.name] for agent in agents]

@@ -11,10 +11,11 @@ from markupsafe import Markup, escape
 
 from sayso.core.durations import format_duration
 from sayso.core.hidden import replace_hidden
-from sayso.core.layouts import COMMAND_KEYS
+from sayso.core.layouts import COMMAND_KEYS, Line, compare
 from sayso.core.requests import Shown
+from sayso.core.revisions import Change
 from sayso.core.runs import Event
-from sayso.core.text import shorten, visible
+from sayso.core.text import shorten, visible, visible_json
 
 _LOOKS_LIKE_JSON = re.compile(
     r'true|false|null|-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]'
@@ -120,3 +121,13 @@ def ago(at: datetime, now: datetime) -> str:
 def shown(value: Any) -> Any:
     """Make hidden characters visible. Every value that a template prints passes through here."""
     return visible(value) if type(value) is str else value
+
+
+def lines_of(change: Change) -> list[Line]:
+    old = [] if change.kind == "added" else _lines(change.before)
+    new = [] if change.kind == "removed" else _lines(change.after)
+    return list(compare(old, new))
+
+
+def _lines(value: Any) -> list[str]:
+    return str(value if is_prose(value) else visible_json(value, 2)).split("\n")

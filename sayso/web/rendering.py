@@ -13,7 +13,7 @@ from sayso.core import budgets, layouts, outcomes
 from sayso.core.durations import format_duration
 from sayso.core.masking import MASK
 from sayso.core.text import listed, visible_json
-from sayso.web import changes, formatting, markdown
+from sayso.web import formatting, markdown
 
 STATIC = Path(__file__).with_name("static")
 HEADERS = {
@@ -56,7 +56,7 @@ _templates.filters.update(
     figure=budgets.figure,
     gist=formatting.gist,
     period=budgets.period,
-    lines=changes.lines_of,
+    lines=formatting.lines_of,
     lines_to=layouts.lines_between,
     listed=listed,
     message=formatting.message,

@@ -1,6 +1,7 @@
 """What every page shares: who is there, a checked form, and errors shown as pages."""
 
 import logging
+import re
 import secrets
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -21,10 +22,12 @@ from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 from sayso.services.requests import get_request
-from sayso.web import cookies, unsent
+from sayso.web import cookies
 from sayso.web.rendering import HEADERS, render
 
 log = logging.getLogger(__name__)
+
+_TYPED = re.compile(r"answer|reason|comment|note|input|when|json|arguments|f[0-9a-f]{12}")
 
 MOST_COUNTED = 999
 _MOST_SUGGESTED = 500
@@ -104,7 +107,7 @@ PageDep = Annotated[PageContext, Depends(_context)]
 async def checked_form(request: Request, secret: str) -> QueryParams:
     """Read the form, if one of our own pages gave it to the holder of this cookie."""
     form = QueryParams(await request.body())
-    ours = unsent.is_ours(request)
+    ours = is_ours(request)
     if not (ours and secret and cookies.same(form.get("csrf", ""), cookies.sign(secret, "csrf"))):
         raise Forbidden(
             "This form is from another sign-in or another site, so nothing was done. "
@@ -140,20 +143,33 @@ class _Route(APIRoute):
                 return await handle(request)
             except Unauthorized:
                 back = None if here in ("/", "/sign-out") else here
-                if await unsent.typed_in(request):  # A 307 takes the form along.
+                if await typed_in(request):  # A 307 takes the form along.
                     return RedirectResponse(address("/sign-in/unsent", next=back), 307, HEADERS)
                 return redirect(address("/sign-in", next=back, unsent=request.method == "POST"))
             except SaysoError as error:
-                typed = [] if error.status == 413 else await unsent.typed_in(request)
+                typed = [] if error.status == 413 else await typed_in(request)
                 retry = here if error.status == 503 or typed else None
                 return error_page(error.status, str(error), retry, typed)
             except Exception:
                 log.exception("The inbox's page %s failed.", self.path)
                 cause = "Sayso failed unexpectedly. The API's log has the cause."
-                return error_page(500, cause, None, await unsent.typed_in(request))
+                return error_page(500, cause, None, await typed_in(request))
 
         return guarded
 
 
 def page_router() -> APIRouter:
     return APIRouter(route_class=_Route, include_in_schema=False)
+
+
+async def typed_in(request: Request) -> list[str]:
+    """Another site's form gets nothing back, or it could put its own words on our pages."""
+    if request.method != "POST" or not is_ours(request):
+        return []
+    form = QueryParams(await request.body())
+    texts = (text for name, text in form.multi_items() if _TYPED.fullmatch(name) and text.strip())
+    return [text.replace("\r\n", "\n") for text in dict.fromkeys(texts)]
+
+
+def is_ours(request: Request) -> bool:
+    return request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")

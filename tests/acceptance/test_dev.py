@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import sys
 
 import psutil
@@ -85,7 +86,7 @@ def test_a_second_one_on_the_same_folder_is_refused_and_harms_nothing(dev):
 @pytest.mark.parametrize("flag", ["--port", "--temporal-port"])
 def test_a_busy_port_is_named_with_its_flag(tmp_path, flag):
     chosen = {"--port": free_port(), "--temporal-port": free_port()}
-    with ports.listen(chosen[flag], "", ""):
+    with socket.create_server((ports.LOOPBACK, chosen[flag])):
         done = run_sayso("dev", *(f"{name}={port}" for name, port in chosen.items()), cwd=tmp_path)
     assert done.returncode != 0
     assert f"Port {chosen[flag]}" in done.stderr

@@ -1,5 +1,6 @@
 """The development server as a child process."""
 
+import socket
 import threading
 import time
 from datetime import timedelta
@@ -71,7 +72,7 @@ def test_a_busy_port_is_named(tmp_path, above):
     server = TemporalServer(tmp_path, ui=True)
     busy = server.port + above
     with (
-        ports.listen(busy, "", ""),
+        socket.create_server((ports.LOOPBACK, busy)),
         pytest.raises(ConfigError, match=f"Port {busy}.* in use.*--temporal-port"),
     ):
         server.start()

@@ -15,7 +15,6 @@ from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Terms, Verdict
 from sayso.ledger import inbox, queue, searching, visibility
 from sayso.ledger.requests import VIEW, matching, view
-from sayso.ledger.statistics import Statistics
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
 
@@ -97,7 +96,7 @@ async def test_the_figures_count_each_rule_and_only_what_the_viewer_sees(ledger)
     await ask(ledger, "new", rule(), age=30)
     await ask(ledger, "old", rule("care", ("support",)), age=7200)
 
-    figures, since = Statistics(ledger.db), NOW - timedelta(days=1)
+    figures, since = ledger.statistics, NOW - timedelta(days=1)
     assert await figures.pending_by_age(ANA, NOW, [60, 3600]) == [1, 0, 1]
     assert await figures.pending_by_age(CY, NOW, [60, 3600]) == [1, 0, 0]
     settled = await figures.settled(ANA, since)

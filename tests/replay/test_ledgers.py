@@ -24,7 +24,6 @@ from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
 from sayso.ledger.executions import Claimed, Owner
 from sayso.ledger.keys import Keys, SigningKey
-from sayso.ledger.metrics import Metrics
 from sayso.ledger.migrate import MIGRATIONS, known_revisions
 from sayso.ledger.verifying import Verification
 from sayso.runtime.codecs import EncryptionCodec
@@ -202,13 +201,13 @@ async def test_the_migration_counts_the_totals_that_workers_would_have(database_
     """This dump has totals that its workers kept. They are dropped, and counted again."""
     restore(HERE / "ledgers" / "0006.sql", database_url)
     with closing(Ledger(database_url, Keys(RECORDED_KEY))) as ledger:
-        kept = await Metrics(ledger.db).counts()
+        kept = await ledger.metrics.counts()
         with ledger.db.writing() as tx:
             tx.execute(schema.totals.delete())
             with Operations.context(MigrationContext.configure(tx.connection)):
                 migration = run_path(MIGRATIONS / "versions" / "0006_totals_and_search.py")
                 migration["_count_what_is_there"](ledger.db.is_sqlite)
-        counted = await Metrics(ledger.db).counts()
+        counted = await ledger.metrics.counts()
     # The dump has one approval that changed facts reopened, which only its worker saw twice.
     assert kept.requests == Counter(counted.requests) + Counter({("approval", "approved"): 1})
     assert kept.decided_within == [n + 1 for n in counted.decided_within]

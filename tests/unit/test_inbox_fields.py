@@ -12,7 +12,7 @@ from sayso.core.errors import Fault
 from sayso.core.masking import MASK
 from sayso.core.revisions import changes
 from sayso.core.text import visible_json
-from sayso.web.changes import lines_of
+from sayso.web.formatting import lines_of
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text() | st.floats(-1e308, 1e308),

@@ -6,7 +6,6 @@ from sayso.core.precedents import Precedent
 from sayso.core.verdicts import Call
 from sayso.policy import Policy
 from sayso.policy.suggesting.suggestions import suggest
-from sayso.policy.suggesting.writing import as_yaml
 
 
 def call(tool, **arguments):
@@ -26,7 +25,7 @@ def pasted(past, rules=()):
     found = suggest(Policy.from_document({"rules": rules}), past)
     narrowed = {name: when for each in found.suggestions for name, when in each.narrow.items()}
     kept = [r | {"when": narrowed[r["name"]]} if r["name"] in narrowed else r for r in rules]
-    added = [YAML(typ="safe").load(as_yaml(each))[0] for each in found.suggestions]
+    added = [YAML(typ="safe").load(each.as_yaml())[0] for each in found.suggestions]
     policy = Policy.from_document({"rules": kept + added})
     return found, lambda tool, **arguments: policy.assess(call(tool, **arguments)).effect
 
@@ -112,7 +111,7 @@ CODE = {"notebook": "code", "run_python": "source", "terminal": "line"}
 def test_an_ask_rule_is_narrowed_and_a_two_person_rule_is_left():
     asks = {"name": "all", "tool": "*", "when": "args.amount > 1 || tool == 'x'", "effect": "ask"}
     found, effect = pasted(refunds(50), [asks])
-    assert "#   when: " in as_yaml(found.suggestions[0])
+    assert "#   when: " in found.suggestions[0].as_yaml()
     usual = {"order": "B1", "amount": 9, "currency": "EUR"}
     assert (effect("refund", **usual), effect("x", **usual)) == ("allow", "ask")
 

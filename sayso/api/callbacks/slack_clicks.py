@@ -27,7 +27,7 @@ from sayso.core.text import shorten, well_formed
 from sayso.runtime.runtime import Runtime
 from sayso.services import requests
 from sayso.services.decisions import Decided, decide, with_its_call
-from sayso.services.links import out_of_date
+from sayso.services.refusals import out_of_date
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from sayso.api.routing import Caller, Limit, Wait, v1_router
 from sayso.core.runs import Cursor, NewRun, RunStatus
 from sayso.core.transcript import NewMessage
 from sayso.runtime.depends import RuntimeDep
-from sayso.services import messages, runs
+from sayso.services import runs
 
 router = v1_router("runs")
 
@@ -63,7 +63,7 @@ async def cancel(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
 )
 async def tell(runtime: RuntimeDep, caller: Caller, id: str, body: NewMessage) -> Response:
     """Send a message, which the model reads at its next turn. It decides nothing."""
-    message, created = await messages.tell(runtime, caller, id, body)
+    message, created = await runs.tell(runtime, caller, id, body)
     return Message.of(message, 201 if created else 200)
 
 
@@ -72,4 +72,4 @@ async def transcript(
     runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 50, cursor: Cursor = None
 ) -> Response:
     """Read a run's conversation, masked and oldest first."""
-    return Page[Message].of(await messages.transcript(runtime, caller, id, limit, cursor))
+    return Page[Message].of(await runs.transcript(runtime, caller, id, limit, cursor))

@@ -1,5 +1,6 @@
 """Learning each tool's candidates from its earlier decisions, and trying them on the later ones."""
 
+import io
 import json
 import re
 from collections import defaultdict
@@ -8,6 +9,7 @@ from contextlib import suppress
 from itertools import count
 
 from pydantic import ValidationError
+from ruamel.yaml import YAML
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.errors import Invalid
@@ -48,6 +50,14 @@ class Suggestion(Record):
             f"{self.later_decisions} latest, which it was not learnt from, it allows "
             f"{self.later_saved} that people approved and {self.later_wrong} that they did not."
         )
+
+    def as_yaml(self) -> str:
+        """Write the rule as an item of `rules`, with any change to an ask rule as a comment."""
+        lines = _dumped([self.rule])
+        for name, when in self.narrow.items():
+            lines += [f"# Ask beats allow, so also give the rule {name!r} this condition:"]
+            lines += [f"#   {line}" for line in _dumped({"when": when})]
+        return "\n".join(lines)
 
 
 class Passed(Record):
@@ -190,3 +200,10 @@ def _narrowed(asking: Rule, call: Call, when: str | None) -> str:
     # A comment in the old condition would run on over what is added to its line.
     old = asking.when and asking.when.strip() + "\n" * ("//" in asking.when)
     return f"({old}) && {exception}" if old else exception
+
+
+def _dumped(value: object) -> list[str]:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1_000_000
+    yaml.dump(value, text)
+    return text.getvalue().splitlines()

@@ -13,7 +13,7 @@ from sayso.core.errors import Invalid, SaysoError, TooLarge, Unavailable
 from sayso.core.outcomes import Statement
 from sayso.core.requests import Request
 from sayso.services.decisions import Decided, look_up
-from sayso.services.links import out_of_date
+from sayso.services.refusals import out_of_date
 from sayso.web import decisions
 from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
 

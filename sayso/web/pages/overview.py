@@ -8,9 +8,8 @@ from statistics import median
 from fastapi import Response
 
 from sayso.core.statistics import Tally
-from sayso.ledger.statistics import MOST_READ, Statistics
+from sayso.ledger.statistics import MOST_READ
 from sayso.policy.suggesting.suggestions import Suggestion
-from sayso.policy.suggesting.writing import as_yaml
 from sayso.services.budgets import list_budgets
 from sayso.web.routing import PageDep, page_router
 
@@ -26,7 +25,7 @@ _BUDGETS_OF_A_RULE, _CHANGES, _SUGGESTIONS = 10, 10, 10
 @router.get("/overview")
 async def overview(ctx: PageDep, days: str = "") -> Response:
     days = days if days in _DAYS else "7"
-    statistics = Statistics(ctx.runtime.ledger.db)
+    statistics = ctx.runtime.ledger.statistics
     ages = await statistics.pending_by_age(ctx.person, ctx.now, list(_AGES.values()))
     settled = await statistics.settled(ctx.person, ctx.now - timedelta(days=int(days)))
     limits = list(_WAITS.values())
@@ -57,7 +56,7 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
         threshold=(_WAVED_THROUGH, _ENOUGH_DECISIONS),
         budgets=await list_budgets(ctx.runtime, ctx.person, _BUDGETS_OF_A_RULE),
         most_budgets=_BUDGETS_OF_A_RULE,
-        suggested=[(each, as_yaml(each)) for each in suggested[:_SUGGESTIONS]],
+        suggested=[(each, each.as_yaml()) for each in suggested[:_SUGGESTIONS]],
         more_suggested=len(suggested[_SUGGESTIONS:]),
         faults=faults,
         changes=await ctx.runtime.ledger.set_up.latest(_CHANGES) if ctx.person.admin else [],

@@ -13,8 +13,7 @@ from sayso.core.permissions import may_steer
 from sayso.core.runs import NewRun, Run, RunStatus
 from sayso.core.transcript import NewMessage
 from sayso.services.events import of_run
-from sayso.services.messages import tell
-from sayso.services.runs import cancel_run, get_run, list_runs, start_run
+from sayso.services.runs import cancel_run, get_run, list_runs, start_run, tell
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
 
 router = page_router()

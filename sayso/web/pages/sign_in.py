@@ -17,8 +17,7 @@ from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 from sayso.web import cookies
 from sayso.web.rendering import render
-from sayso.web.routing import PageDep, checked_form, page_router, redirect
-from sayso.web.unsent import typed_in
+from sayso.web.routing import PageDep, checked_form, page_router, redirect, typed_in
 
 if TYPE_CHECKING:
     from sayso.web.oidc import Provider

@@ -1,0 +1,47 @@
+"""Telling a person what came of their decision."""
+
+from contextlib import suppress
+
+from sayso.cli.cards import CALL_TONES, status, tone_of
+from sayso.cli.screen import Screen
+from sayso.client import Client, Decided
+from sayso.core import outcomes
+from sayso.core.errors import Unavailable
+from sayso.core.grants import given
+from sayso.core.limits import CALL_SECONDS
+from sayso.core.requests import Request
+
+
+async def report(
+    screen: Screen, client: Client, decided: Decided, decision_id: str, giver: str | None
+) -> None:
+    """Print what came of a decision, as far as confirmed. `giver` is who sent a grant with it."""
+    request = decided.request
+    vote = next((each for each in request.decisions if each.id == decision_id), None)
+    if not decided.confirmed:
+        screen.say(str(outcomes.queued()), "yellow")
+        return
+    if moved := next((each for each in request.reassignments if each.id == decision_id), None):
+        screen.say(str(outcomes.of_reassignment(moved)), "green")
+        return
+    if not request.pending:
+        screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
+        grants = [grant for grant in given(request, request) if grant.by == giver]
+        for grant in grants:
+            screen.say(outcomes.of_grant(grant))
+            screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
+        if giver and not grants:
+            screen.say(outcomes.of_grant(None), "yellow")
+        request = await with_its_call(client, request)
+    if call := outcomes.of_call(request):
+        screen.say(str(call), CALL_TONES[call.kind])
+    elif request.pending:
+        screen.say(str(outcomes.of_decision(request, vote, request.id)), "yellow")
+
+
+async def with_its_call(client: Client, request: Request) -> Request:
+    """Give an approved call a moment to end. The decision stands even if that cannot be read."""
+    if request.approved_call_is_open:
+        with suppress(Unavailable):
+            return await client.get_request(request, wait_call=CALL_SECONDS)
+    return request

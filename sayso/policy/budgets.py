@@ -1,0 +1,67 @@
+"""What a call would take from a rule's budget, and budgets kept in memory."""
+
+import math
+from collections import Counter, defaultdict, deque
+from datetime import datetime, timedelta
+
+from sayso.core import budgets
+from sayso.core.budgets import Shortfall
+from sayso.core.verdicts import Charge, Terms
+from sayso.policy.conditions import ConditionError, Inputs, expression
+from sayso.policy.rules import Rule
+
+_Key = tuple[str, str, str | None]
+
+
+def charge_of(rule: Rule, inputs: Inputs, asking: Terms) -> Charge:
+    """Work out the charge, or raise `ConditionError`. `asking` is for when it does not fit."""
+    budget = rule.budget
+    assert budget
+    amount = expression(budget.sum).value(inputs)
+    if isinstance(amount, bool) or not isinstance(amount, int | float):
+        raise ConditionError("its `sum` is not a number")
+    if not math.isfinite(amount):
+        raise ConditionError("its `sum` is NaN or infinite")
+    if amount < 0:  # It would refill the budget.
+        raise ConditionError("its `sum` is negative")
+    by = expression(budget.by).value(inputs) if budget.by else ""
+    if isinstance(by, float) and by.is_integer():
+        by = int(by)
+    if isinstance(by, bool) or not isinstance(by, str | int):
+        raise ConditionError("its `by` is neither text nor a whole number")
+    return Charge(
+        rule=rule.label,
+        shape=rule.shape,
+        max=budget.max,
+        per=budget.seconds,
+        by=str(by),
+        amount=amount,
+        terms=asking,
+    )
+
+
+class SimulatedBudgets:
+    """Budgets for trying a policy on past calls, which it must be given oldest first."""
+
+    def __init__(self) -> None:
+        self._used: Counter[_Key] = Counter()
+        self._taken: dict[_Key, deque[tuple[datetime, int]]] = defaultdict(deque)
+
+    def take(
+        self, charges: tuple[Charge, ...], run_id: str | None, at: datetime
+    ) -> list[Shortfall]:
+        """Take all of a call's charges, or take none and say which do not fit."""
+        keyed = {(c.rule, c.by, None if c.per else run_id): c for c in charges}
+        found: list[Shortfall] = []
+        for key, charge in keyed.items():
+            taken = self._taken[key]
+            while charge.per and taken and taken[0][0] <= at - timedelta(seconds=charge.per):
+                self._used[key] -= taken.popleft()[1]
+            if charge.per is None and run_id is None:
+                found.append(Shortfall(charge, None))
+            else:
+                found += filter(None, [budgets.shortfall(charge, self._used[key])])
+        for key, charge in () if found else keyed.items():
+            self._taken[key].append((at, budgets.to_units(charge.amount)))
+            self._used[key] += budgets.to_units(charge.amount)
+        return found

@@ -1,0 +1,44 @@
+"""The errors that refuse a decision. Each says how its request stands."""
+
+from sayso.core import machine, outcomes
+from sayso.core.base import JsonObject
+from sayso.core.decisions import (
+    Refusal,
+)
+from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError
+from sayso.core.requests import Request
+from sayso.core.withholding import without_notes
+
+_ERRORS: dict[str, type[SaysoError]] = {
+    "unknown": NotFound,
+    "ineligible": Forbidden,
+    "settled": Conflict,
+    "stale": Conflict,
+}
+
+
+def error_of(refusal: Refusal, request: Request) -> SaysoError:
+    faults = [Fault(refusal.code, *field) for field in refusal.fields.items()]
+    kind = _ERRORS.get(refusal.code, Invalid)
+    return kind(
+        without_notes(refusal.message), faults=faults, code=refusal.code, **state_of(request)
+    )
+
+
+def being_cancelled(request: Request) -> Conflict:
+    message = f"This request cannot be decided, because {outcomes.cancelling(request)}."
+    return Conflict(message, code="cancelling", request_id=request.id, **state_of(request))
+
+
+def state_of(request: Request) -> JsonObject:
+    """Return what a refusal says of its request, as members of the problem document."""
+    settled = {"request_status": request.status, "settled_by": request.settled_by}
+    return {**settled, "revision": request.revision}
+
+
+def out_of_date(request: Request) -> SaysoError:
+    """Refuse a link or a button whose request has since been settled or revised."""
+    message = f"The request has changed, and is at revision {request.revision}. Look again."
+    stale = Refusal(code="stale", message=message)
+    refusal = stale if request.pending else machine.already_settled(request)
+    return Conflict(refusal.message, code=refusal.code, request_id=request.id, **state_of(request))

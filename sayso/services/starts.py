@@ -1,0 +1,74 @@
+"""What starting a run and opening an external request have in common."""
+
+from contextlib import suppress
+
+from temporalio.common import (
+    SearchAttributeKey,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDConflictPolicy,
+    WorkflowIDReusePolicy,
+)
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from sayso.core import names, timeline
+from sayso.core.base import Record
+from sayso.core.errors import Forbidden, Unavailable
+from sayso.core.people import Principal
+from sayso.runtime.runtime import Runtime
+
+
+def starter(runtime: Runtime, caller: Principal, agent: str, on_behalf_of: str | None) -> str:
+    """Name who counts as having started something, if the caller may start it at all."""
+    if not caller.may_use(agent):
+        allowed = ", ".join(caller.agents) or "none"
+        raise Forbidden(f"{caller.name} may not use the agent {agent!r}. It may use: {allowed}.")
+    if on_behalf_of is None or on_behalf_of == caller.name:
+        return caller.name
+    if caller.role != "service":
+        raise Forbidden("on_behalf_of: only a service may act for someone else.")
+    runtime.roster.check_on_behalf_of(on_behalf_of)
+    return on_behalf_of
+
+
+def check_may_vouch(caller: Principal, **fields: object) -> None:
+    for name, value in fields.items():
+        if value and not (caller.admin or caller.role == "service"):
+            raise Forbidden(f"{name}: policy trusts it, so only a service or an admin may set it.")
+
+
+async def start_workflow(
+    runtime: Runtime, workflow: str, argument: Record, id: str, agent: str, body_digest: str
+) -> str | None:
+    """Start it once, ever. If the id is taken, return the digest that it was started with."""
+    temporal = runtime.temporal
+    labels = {names.AGENT: agent, names.STATUS: "running"} if temporal.indexed else {}
+    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in labels.items()]
+    async with temporal.calling() as client:
+        try:
+            await client.start_workflow(
+                workflow,
+                argument,
+                id=id,
+                task_queue=runtime.settings.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                id_conflict_policy=WorkflowIDConflictPolicy.FAIL,
+                memo={"body": body_digest},
+                search_attributes=TypedSearchAttributes(pairs),
+                static_summary=f"Agent {agent}"[:100],
+                request_eager_start=True,
+            )
+        except WorkflowAlreadyStartedError:
+            described = await client.get_workflow_handle(id).describe()
+            ours = described.task_queue == runtime.settings.task_queue
+            return str(await described.memo_value("body", "")) if ours else ""
+    return None
+
+
+async def note_if_no_worker(
+    runtime: Runtime, entry: timeline.Entry, run_id: str | None, request_id: str | None = None
+) -> None:
+    """Say on the timeline why nothing is happening, if that is because no worker is up."""
+    with suppress(Unavailable):
+        if not await runtime.processes.finds_worker():
+            await runtime.ledger.events.add_unless_said(entry, run_id, request_id)
