@@ -16,7 +16,7 @@ from temporalio.converter import PayloadCodec
 
 from sayso.agents.agent import Agent, described
 from sayso.config import Config, load_config
-from sayso.config.watching import ConfigFile
+from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, Lane
 from sayso.core.runs import AgentInfo
@@ -122,7 +122,7 @@ async def worker_service(
         log.info(
             "The worker is ready. Agents: %s. Temporal: %s, task queue %s. %s",
             ", ".join(agent.name for agent in agents) or "none",
-            *(temporal.address, settings.task_queue, _standing(runtime)),
+            *(temporal.address, settings.task_queue, _summary(runtime)),
         )
         yield
 
@@ -152,7 +152,7 @@ async def api_service(
         _reloading(runtime, file, [], can_reload),
         serving(runtime, host, port),
     ):
-        log.info("The API is ready at %s. %s", _url(host, port), _standing(runtime))
+        log.info("The API is ready at %s. %s", _url(host, port), _summary(runtime))
         try:
             await temporal.client()
         except Unavailable as error:
@@ -169,7 +169,7 @@ def _url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _standing(runtime: Runtime) -> str:
+def _summary(runtime: Runtime) -> str:
     db = runtime.ledger.db
     encrypted = f", encrypted with the key {db.keys.ids[0]}" if db.keys else ""
     signed = f", signed with the key {db.signing_key.public.id}" if db.signing_key else ""

@@ -11,9 +11,9 @@ from typing import Any
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.activities.external import External
+from sayso.activities.ledger_steps import LedgerSteps
 from sayso.activities.model import Model
 from sayso.activities.notify import Notify
-from sayso.activities.records import Records
 from sayso.activities.review import Review
 from sayso.activities.tools import Tools
 from sayso.agents.agent import Agent
@@ -32,7 +32,9 @@ log = logging.getLogger(__name__)
 
 
 def activities_of(runtime: Runtime, agents: Mapping[str, ServedAgent]) -> list[Callable[..., Any]]:
-    groups = [kind(runtime, agents) for kind in (External, Model, Notify, Records, Review, Tools)]
+    groups = [
+        kind(runtime, agents) for kind in (External, Model, Notify, LedgerSteps, Review, Tools)
+    ]
     return [decline_quick_turn, *(each for group in groups for each in group.definitions())]
 
 

@@ -19,7 +19,7 @@ class External(Activities):
                 new = NewRequest.model_validate(await self.ledger.values.get(start.body_ref))
             else:
                 new = await self._checked(start)
-            subject = self.runtime.subject_of(new, start.started_by, start.opened_by)
+            subject = self.runtime.assess_external(new, start.started_by, start.opened_by)
         except (Invalid, TooLarge) as error:
             raise expected_failure(str(error), (), final=True) from None
         await self.ledger.values.put(subject, workflow_id())

@@ -55,20 +55,20 @@ class Model(Activities):
         self._conversations = conversation_cache()
 
     @activity_named(Activity.TAKE_TURN)
-    async def take_turn(self, order: TurnInput) -> Turn:
+    async def take_turn(self, input: TurnInput) -> Turn:
         """Ask the model, and store its turn. A retry or a reset gets the stored turn back."""
         began = time.monotonic()
         try:
-            return await self._take_turn(order)
+            return await self._take_turn(input)
         except (Unavailable, Erased):
             raise
         except Exception as error:
-            raise await self._failure(order.run_id, error, time.monotonic() - began) from None
+            raise await self._failure(input.run_id, error, time.monotonic() - began) from None
 
-    async def _take_turn(self, order: TurnInput) -> Turn:
-        run_id, start = order.run_id, order.start
+    async def _take_turn(self, input: TurnInput) -> Turn:
+        run_id, start = input.run_id, input.start
         cached = self._conversations.pop(run_id, None)
-        run = await self._progress(order, cached.turns if cached else 0)
+        run = await self._progress(input, cached.turns if cached else 0)
         if run.above and await self.lost_its_parent(run_id):
             await asyncio.sleep(_CANCEL_SECONDS)
             raise expected_failure("The run that this one works for has ended.", (), final=True)
@@ -77,14 +77,14 @@ class Model(Activities):
         if run.stored:
             return run.stored
         await self.note_delay(run_id)
-        served = self.agent(order.agent)
+        served = self.agent(input.agent)
         if start and start.ledger is None and not run.above and not served.info.startable:
-            raise expected_failure(f"{order.agent} is served only as a sub-agent.", (), final=True)
+            raise expected_failure(f"{input.agent} is served only as a sub-agent.", (), final=True)
 
         inherits = run.is_follow_up and not cached
         earlier = await self.ledger.turns.inherited(run_id) if inherits else Past()
         past = (cached or Conversation.inherited(earlier.entries)).plus(run.past.entries)
-        self._check_limits(served.agent, order.step, run, past)
+        self._check_limits(served.agent, input.step, run, past)
         last, texts = run.past, list(run.unread.values())
         if start:
             text = await self.ledger.values.get(start.input_ref) if start.input_ref else start.input
@@ -94,8 +94,8 @@ class Model(Activities):
         prompt = past.prompt(last.results, texts)
 
         above = tuple(ancestor.agent for ancestor in reversed(run.above))
-        shown = Shown(agent=order.agent, context=mask(run.context)[0] or None, above=above)
-        about = Subject(shown=shown, secrets=past.secrets, key=self.ledger.values.key)
+        shown = Shown(agent=input.agent, context=mask(run.context)[0] or None, above=above)
+        about = Subject(shown=shown, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
         box = await served.toolbox()
         for clash in box.clashes:  # The server has changed its tools since the worker started.
@@ -113,7 +113,7 @@ class Model(Activities):
         except ModelFailure as error:  # A provider's complaint may quote the conversation.
             error.args = (scrub(str(error), about.secrets),)
             raise
-        reader = TurnReader(self.runtime, order, run, served, box.tools, about)
+        reader = TurnReader(self.runtime, input, run, served, box.tools, about)
         stored = await reader.record(past, prompt, response)
         if stored is None:
             raise run_has_ended()
@@ -121,14 +121,14 @@ class Model(Activities):
             self._conversations.pop(run_id, None)
         return stored
 
-    async def _progress(self, order: TurnInput, known: int) -> Progress:
+    async def _progress(self, input: TurnInput, known: int) -> Progress:
         """Read how far the run has come, first recording it if nobody has."""
-        read = partial(self.ledger.turns.progress, order.run_id, order.step, known)
-        run, start = await read(), order.start
-        if start and run and await self.ledger.runs.is_anothers(order.run_id, start):
+        read = partial(self.ledger.turns.progress, input.run_id, input.step, known)
+        run, start = await read(), input.start
+        if start and run and await self.ledger.runs.id_is_taken(input.run_id, start):
             raise _started_wrongly("an earlier run has its workflow id. Give each run a new one.")
         if start and start.ledger is None and not (run and run.stored):
-            self._check_direct_start(order.run_id, start)
+            self._check_direct_start(input.run_id, start)
         if start and not run:
             if start.ledger not in (None, self.ledger.id):
                 # Its tools would run where no reviewer, and no audit, could see them.
@@ -137,10 +137,10 @@ class Model(Activities):
                     f"{self.ledger.db.place}. "
                     "Give the API and every worker the same SAYSO_DATABASE_URL or data folder."
                 )
-            await self.ledger.runs.create(order.run_id, start)
+            await self.ledger.runs.create(input.run_id, start)
             run = await read()
         if run is None:
-            missing = f"The ledger has no run {order.run_id}. Do all workers use the same ledger?"
+            missing = f"The ledger has no run {input.run_id}. Do all workers use the same ledger?"
             raise expected_failure(missing, ())
         return run
 

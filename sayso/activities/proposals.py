@@ -46,7 +46,7 @@ class _Proposal:
 @dataclass(frozen=True)
 class TurnReader:
     runtime: Runtime
-    order: TurnInput
+    input: TurnInput
     run: Progress
     served: ServedAgent
     tools: dict[str, BaseTool]
@@ -57,9 +57,9 @@ class TurnReader:
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse
     ) -> Turn | None:
         """Read a reply and store its turn, in which a call that does not fit a budget asks."""
-        new, order = await self._read(past, prompt, response), self.order
+        new, input = await self._read(past, prompt, response), self.input
         while True:
-            storing = partial(self.runtime.ledger.turns.add, order.run_id, order.step, new)
+            storing = partial(self.runtime.ledger.turns.add, input.run_id, input.step, new)
             try:
                 return await retry_outages(partial(storing, await self.runtime.now()))
             except Overdrawn as over:
@@ -81,7 +81,7 @@ class TurnReader:
         return replace(new, turn=new.turn.but(calls=tuple(calls)), subjects=subjects)
 
     def _context(self) -> ToolContext:
-        return self.served.context(self.order.run_id, self.run.started_by, self.run.context)
+        return self.served.context(self.input.run_id, self.run.started_by, self.run.context)
 
     async def _read(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse
@@ -114,7 +114,7 @@ class TurnReader:
         turn = Turn(
             calls=tuple(calls),
             final=output is not None,
-            said=shorten(said, 300) if output is None else _fitted(self.order.run_id, output),
+            said=shorten(said, 300) if output is None else _fitted(self.input.run_id, output),
             policy_version=config.policy.version,
         )
         new_secrets = [secret for secret in secrets if secret not in past.secrets]
@@ -155,7 +155,7 @@ class TurnReader:
         subject, tool = read.subject, read.tool
         verdict, digest = subject.verdict, subject.public_digest
         call = PlannedCall(
-            id=ids.call_id(self.order.run_id, self.order.step, position, digest),
+            id=ids.call_id(self.input.run_id, self.input.step, position, digest),
             tool=subject.shown.tool or "",
             summary=subject.summary,
             digest=digest,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.activities.assessment import for_reviewers, request_spec, with_facts, with_preview
-from sayso.activities.outcomes import Execution
+from sayso.activities.tool_results import Execution
 from sayso.agents import form_classes
 from sayso.agents.base_tool import BaseTool, Bound, ToolContext
 from sayso.agents.mcp_connection import ServerDown
@@ -38,7 +38,7 @@ class Recheck:
     async def run(self) -> Ready | Ending | AskAgain:
         job, seen = self._job, self._job.subject
         if seen.call is None:  # A workflow that was reset has taken up what erasure left.
-            raise was_erased(job.order.run_id)
+            raise was_erased(job.input.run_id)
         try:
             tool = await self._agent.tool(seen.call.server, seen.call.tool, now=True)
         except ServerDown as error:
@@ -60,26 +60,26 @@ class Recheck:
         # Both verdicts are of today's policy, so only the facts can have made the difference.
         if asks_for_more(before, verdict) and (again := await self._ask(fresh, tool)):
             return again
-        if verdict.effect == "ask" and job.order.approval is None:
+        if verdict.effect == "ask" and job.input.approval is None:
             return endings.POLICY_NOW_ASKS
         try:
             bound = await tool.checking(tool.bind, call.arguments, seen.sent)
-            answers = [await self._answer(id, tool) for id in job.order.questions]
+            answers = [await self._answer(id, tool) for id in job.input.questions]
         except Invalid as error:
             return endings.skipped(str(error))
-        if unstarted and seen.preview_digest and tool.has_preview and not job.order.questions:
+        if unstarted and seen.preview_digest and tool.has_preview and not job.input.questions:
             previewed = await with_preview(fresh, tool, self._first_context())
             if previewed.preview_digest != seen.preview_digest:
                 previewed = previewed.but(verdict=verdict if verdict.terms else seen.verdict)
-                await self._ledger.values.put(previewed, job.order.run_id)
+                await self._ledger.values.put(previewed, job.input.run_id)
                 return self._asking(previewed)
         ctx = replace(
             self._first_context(),
-            approved_by=list(job.order.approved_by),
+            approved_by=list(job.input.approved_by),
             idempotency_key=job.key[0],
             answers=answers,
         )
-        if job.order.questions or not (charged := seen.charged(verdict)):
+        if job.input.questions or not (charged := seen.charged(verdict)):
             return Ready(bound, ctx, None)
         charged = charged.but(call=fresh.call, shown=fresh.shown, secrets=fresh.secrets)
         return Ready(bound, ctx, Spending(charged, await self._runtime.now()))
@@ -93,16 +93,16 @@ class Recheck:
 
     async def already_asking(self) -> AskAgain:
         """Repeat what an earlier attempt decided, that this allowed call must ask after all."""
-        return self._asking(await self._ledger.calls.subject(self._job.order.call_id))
+        return self._asking(await self._ledger.calls.subject(self._job.input.call_id))
 
     async def _ask(self, subject: Subject, tool: BaseTool) -> AskAgain | None:
-        order = self._job.order
+        input = self._job.input
         subject = await for_reviewers(subject, tool, self._first_context())
-        if order.approval:
-            await self._ledger.values.put(subject, order.run_id)
+        if input.approval:
+            await self._ledger.values.put(subject, input.run_id)
             return self._asking(subject)
         # It is stored with the call, or a reset would run it once its facts had changed back.
-        stored = await self._ledger.calls.ask_about(order.call_id, order.subject, subject)
+        stored = await self._ledger.calls.ask_about(input.call_id, input.subject, subject)
         return self._asking(stored) if stored else None
 
     def _asking(self, subject: Subject) -> AskAgain:
@@ -116,7 +116,7 @@ class Recheck:
         """Make the `ctx` that the call was assessed with. Another could change the answers."""
         call = self._job.subject.call
         assert call
-        return self._agent.context(self._job.order.run_id, call.started_by, call.context)
+        return self._agent.context(self._job.input.run_id, call.started_by, call.context)
 
     async def _answer(self, question_id: str, tool: BaseTool) -> Any:
         """Return an answer as the tool asked for it. Raises `Invalid` if its form has changed."""

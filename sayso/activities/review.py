@@ -32,7 +32,7 @@ from sayso.core.schemas import Schema
 from sayso.core.subjects import Subject
 from sayso.core.text import shorten
 from sayso.core.unmasking import unmask
-from sayso.deciders.chain import consult
+from sayso.deciders.consult import consult
 
 _HINTS = {
     "missing": " (An edit replaces all the arguments.)",
@@ -48,7 +48,7 @@ class Review(Activities):
     @activity_named(Activity.CHECK_EDIT)
     async def check_edit(self, edit: EditInput) -> EditChecked:
         """Put edited arguments through the tool's validation and the policy, like the first."""
-        before = await self.ledger.values.subject_of(edit.subject, workflow_id())
+        before = await self.ledger.values.owned_subject(edit.subject, workflow_id())
         ref = edit.arguments_ref
         try:
             arguments = await self.ledger.values.get(ref) if ref else edit.arguments or {}
@@ -72,7 +72,9 @@ class Review(Activities):
         edited = unmask(edited, before.shown.arguments or {}, call.arguments, before.public_keys)
         if same_json(edited, call.arguments):
             return before
-        before = before.but(key=self.ledger.values.key)  # Release 0.1.0 stored subjects without.
+        before = before.but(
+            key=self.ledger.values.digest_key
+        )  # Release 0.1.0 stored subjects without.
         if not in_run:  # An external tool is known only by the schema that its caller gave.
             schema = Schema(call.tool, before.parameters or {})
             if fault := schema.fault(edited, before=call.arguments):
@@ -109,7 +111,7 @@ class Review(Activities):
     @activity_named(Activity.CHECK_FORM)
     async def check_form(self, reply: FormInput) -> EditRefused | None:
         """Put a form's answer through its schema, and then through its class's own validators."""
-        subject = await self.ledger.values.subject_of(reply.subject, workflow_id())
+        subject = await self.ledger.values.owned_subject(reply.subject, workflow_id())
         call, name = subject.call, subject.form_class
         assert subject.shown.form
         try:

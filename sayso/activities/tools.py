@@ -14,8 +14,8 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
-from sayso.activities.outcomes import Execution, Outcomes
 from sayso.activities.recheck import Ready, Recheck
+from sayso.activities.tool_results import Execution, ToolResults
 from sayso.agents.agent import SubAgent
 from sayso.agents.base_tool import BaseTool, NoAnswer, ToolFailed
 from sayso.agents.results import result_of
@@ -51,45 +51,45 @@ _JUST_NOW = timedelta(seconds=1)
 class Tools(Activities):
     def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent]) -> None:
         super().__init__(runtime, agents)
-        self._outcomes = Outcomes(runtime)
+        self._results = ToolResults(runtime)
         self._running: set[asyncio.Task[Any]] = set()
 
     @activity_named(Activity.EXECUTE_TOOL)
-    async def execute(self, order: ExecuteInput) -> Executed:
+    async def execute(self, input: ExecuteInput) -> Executed:
         """Run a tool, at most once unless it is repeatable, however often this is retried."""
         try:
-            return await self._execute(order)
+            return await self._execute(input)
         except (Unavailable, Erased, ApplicationError):
             raise
         except Exception as error:
             log.exception("A tool's activity failed.")
             cause = f"It failed with {type(error).__name__}; the worker's log says where."
-            raise await self._cannot_go_on(order.run_id, cause) from None
+            raise await self._cannot_go_on(input.run_id, cause) from None
 
-    async def _execute(self, order: ExecuteInput) -> Executed:
-        await self.note_delay(order.run_id)
-        job = Execution(order, await self.ledger.values.subject_of(order.subject, order.run_id))
+    async def _execute(self, input: ExecuteInput) -> Executed:
+        await self.note_delay(input.run_id)
+        job = Execution(input, await self.ledger.values.owned_subject(input.subject, input.run_id))
         recheck = Recheck(self.runtime, job, await self._agent(job))
         checked = await recheck.run()
         try:
-            executed = await self._carry_out(job, checked)
+            executed = await self._run_or_wait(job, checked)
         except Overdrawn as over:
             assert isinstance(checked, Ready)
-            executed = await self._carry_out(job, await recheck.over_budget(checked, over))
-        if isinstance(executed, ApprovalOutdated) and order.approval is None:
+            executed = await self._run_or_wait(job, await recheck.over_budget(checked, over))
+        if isinstance(executed, ApprovalOutdated) and input.approval is None:
             return await recheck.already_asking()
         return executed
 
-    async def _carry_out(self, job: Execution, checked: Ready | Ending | AskAgain) -> Executed:
+    async def _run_or_wait(self, job: Execution, checked: Ready | Ending | AskAgain) -> Executed:
         if isinstance(checked, AskAgain):
             return checked
-        order, tool = job.order, checked.bound.tool if isinstance(checked, Ready) else None
+        input, tool = job.input, checked.bound.tool if isinstance(checked, Ready) else None
         if tool and await self._was_cancelled(job, tool):
             checked = endings.cancelled("its run was cancelled.")
         harmless = bool(tool and tool.read_only)
         while True:
             task = self._start_task(self._claim_and_run(job, checked))
-            if executed := await self._see_through(task, order.run_id, harmless=harmless):
+            if executed := await self._await_tool(task, input.run_id, harmless=harmless):
                 return executed
             # An earlier execution of the workflow is running the tool. Wait for its result.
             with suppress(asyncio.CancelledError):
@@ -100,7 +100,7 @@ class Tools(Activities):
             if activity.is_worker_shutdown():
                 raise expected_failure("Another worker will wait for the tool.", ())
 
-    async def _see_through(
+    async def _await_tool(
         self, task: asyncio.Task[Executed | None], run_id: str, *, harmless: bool
     ) -> Executed | None:
         """Await a tool's task, and decide whether a cancellation of the activity stops it.
@@ -139,11 +139,11 @@ class Tools(Activities):
         """Find the call's agent. If this worker lacks it, fail so that another can be tried."""
         shown, attempt = job.subject.shown, activity.info().attempt
         if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
-            delayed = timeline.call_delayed(job.order.call_id, shown.tool, shown.agent)
-            await self.ledger.events.add(delayed, job.order.run_id)
+            delayed = timeline.call_delayed(job.input.call_id, shown.tool, shown.agent)
+            await self.ledger.events.add(delayed, job.input.run_id)
         if shown.agent not in self.agents.keys() | self.runtime.processes.agents.keys():
             cause = f"No worker serves the agent {shown.agent!r}."
-            raise await self._cannot_go_on(job.order.run_id, cause)
+            raise await self._cannot_go_on(job.input.run_id, cause)
         return self.agent(shown.agent)
 
     async def _was_cancelled(self, job: Execution, tool: BaseTool) -> bool:
@@ -151,13 +151,13 @@ class Tools(Activities):
 
         An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
         """
-        order = job.order
-        if job.subject.shown.above and await self.lost_its_parent(order.run_id):
+        input = job.input
+        if job.subject.shown.above and await self.lost_its_parent(input.run_id):
             return True
-        fresh = order.voted_at and abs(datetime.now(UTC) - order.voted_at) < _JUST_NOW
+        fresh = input.voted_at and abs(datetime.now(UTC) - input.voted_at) < _JUST_NOW
         if tool.read_only or (fresh and not (tool.has_preview or tool.has_facts)):
             return False
-        return await self.is_cancelled(order.run_id)
+        return await self.is_cancelled(input.run_id)
 
     async def _claim_and_run(self, job: Execution, checked: Ready | Ending) -> Executed | None:
         """Claim the execution and run the tool. Given an `Ending`, end the call with it instead.
@@ -167,7 +167,7 @@ class Tools(Activities):
         """
         if isinstance(checked, Ready) and isinstance(checked.bound.tool, SubAgent):
             return await self._delegate(job, checked)
-        order, info = job.order, activity.info()
+        input, info = job.input, activity.info()
         seconds = (info.start_to_close_timeout or timedelta()).total_seconds()
         worker_id = self.runtime.processes.worker_id
         owner = Owner(worker_id, info.workflow_run_id or "", uuid.uuid4().hex, seconds)
@@ -178,9 +178,9 @@ class Tools(Activities):
                 owner,
                 repeatable=repeatable,
                 refusal=checked if isinstance(checked, Ending) else None,
-                approval=(order.approval, order.subject) if order.approval else None,
-                unsaved=order.unsaved,
-                allowed=None if order.approval else order.subject,
+                approval=(input.approval, input.subject) if input.approval else None,
+                unsaved=input.unsaved,
+                allowed=None if input.approval else input.subject,
                 spending=checked.spending if isinstance(checked, Ready) else None,
             )
         )
@@ -189,12 +189,12 @@ class Tools(Activities):
         if not isinstance(claim, Claimed | HeldByAnother):
             return claim
         if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
-            return await self._outcomes.mark_unknown(job, "its worker stopped answering")
+            return await self._results.mark_unknown(job, "its worker stopped answering")
         tool = checked.bound.tool
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
             ending = endings.failed(lost, harmless=tool.read_only)
-            return await self._outcomes.store_result(job, Result(ending))
+            return await self._results.store_result(job, Result(ending))
         if repeatable:
             try:
                 return await self._run(job, checked)
@@ -210,20 +210,20 @@ class Tools(Activities):
         # A thread cannot be stopped, so a sync tool goes on, and its late result is stored.
         if tool.can_be_stopped:
             running.cancel()
-        return await self._outcomes.mark_unknown(
+        return await self._results.mark_unknown(
             job, f"it passed its timeout of {format_duration(tool.timeout)}"
         )
 
     async def _delegate(self, job: Execution, ready: Ready) -> Executed:
         """Claim a call to a sub-agent. The workflow then starts the run that this records."""
-        task = await self.ledger.values.put(ready.bound.values["task"], job.order.run_id)
+        task = await self.ledger.values.put(ready.bound.values["task"], job.input.run_id)
         start = RunInput(agent=ready.bound.tool.name, input_ref=task, ledger=self.ledger.id)
-        id = ids.sub_run_id(self.ledger.values.key, job.order.call_id)
+        id = ids.sub_run_id(self.ledger.values.digest_key, job.input.call_id)
         run = Delegated(run_id=id, start=start)
-        claiming = partial(self.ledger.sub_runs.start, job.order, job.subject, run, ready.spending)
+        claiming = partial(self.ledger.sub_runs.start, job.input, job.subject, run, ready.spending)
         claim = await retry_outages(claiming)
         if isinstance(claim, Claimed | HeldByAnother):  # A function had this name before a deploy.
-            return await self._outcomes.mark_unknown(job, "its worker stopped answering")
+            return await self._results.mark_unknown(job, "its worker stopped answering")
         return claim
 
     async def _run(self, job: Execution, ready: Ready) -> Executed:
@@ -233,7 +233,7 @@ class Tools(Activities):
         for attempt in range(tries):
             await asyncio.sleep(attempt * 0.5)
             try:
-                with tracing.execute_tool(job.subject.shown, job.order):
+                with tracing.execute_tool(job.subject.shown, job.input):
                     async with time_limit(seconds, tool.owner) as limit:
                         returned = await ready.bound.run(ready.ctx)
             except ToolFailed as error:
@@ -243,20 +243,20 @@ class Tools(Activities):
                 if isinstance(error, asyncio.CancelledError) and is_being_cancelled():
                     raise
                 if isinstance(error, NoAnswer) and not _repeatable(tool):
-                    return await self._outcomes.mark_unknown(job, str(error))
+                    return await self._results.mark_unknown(job, str(error))
                 late = f"it passed its timeout of {format_duration(tool.timeout)}."
                 fault = late if limit.expired() else describe(error)
-                where = {"run_id": job.order.run_id}
+                where = {"run_id": job.input.run_id}
                 log.warning("%s failed: %s", tool.name, job.masked(fault), extra=where)
                 continue
             if isinstance(returned, Ask):
-                return await self._outcomes.store_question(job, tool, returned)
+                return await self._results.store_question(job, tool, returned)
             # Masking a large result takes long enough to hold up heartbeats, so it gets a thread.
             if isinstance(returned, str) and len(returned) < 100_000:
-                return await self._outcomes.store_result(job, result_of(returned, job.subject))
+                return await self._results.store_result(job, result_of(returned, job.subject))
             result = await asyncio.to_thread(result_of, returned, job.subject)
-            return await self._outcomes.store_result(job, result)
-        return await self._outcomes.store_result(
+            return await self._results.store_result(job, result)
+        return await self._results.store_result(
             job, Result(endings.failed(fault, harmless=tool.read_only))
         )
 

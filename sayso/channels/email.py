@@ -207,4 +207,4 @@ async def _text(message: Message, person: Principal) -> str:
             block += f"\nCut off after {_PART_CHARS:,} of {len(text):,} characters. "
             block += "Read the rest at the link."
         blocks.append(block)
-    return "\n\n".join([*blocks, f"{wording.facts(request)}\nIn the inbox: {message.url}"])
+    return "\n\n".join([*blocks, f"{wording.footer(request)}\nIn the inbox: {message.url}"])

@@ -162,7 +162,7 @@ def _footer(message: Message) -> JsonObject:
     date = f"<!date^{int(time.timestamp())}^{{date_short}} {{time}}|{wording.moment(time)}>"
     deadline = [_markup(f"Expires {date}")] if request.pending else []
     link = _markup(_link(message, "Open in the inbox"))
-    return {"type": "context", "elements": [_plain(wording.facts(request), 500), *deadline, link]}
+    return {"type": "context", "elements": [_plain(wording.footer(request), 500), *deadline, link]}
 
 
 def _link(message: Message, label: str) -> str:

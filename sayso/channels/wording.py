@@ -71,7 +71,7 @@ def parts(request: Request) -> list[tuple[str, str]]:
     return [(label, visible(text)) for label, text in found.items() if text and text.strip()]
 
 
-def facts(request: Request) -> str:
+def footer(request: Request) -> str:
     found = [f"Revision {request.revision}"]
     found += [f"started by {request.started_by}"] if request.started_by else []
     return one_line(", ".join([*found, request.id]))

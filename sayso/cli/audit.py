@@ -76,7 +76,7 @@ def export(
             # A signature says that nothing is left out, which only a check of the whole can tell.
             faults.add(Verification(ledger.db, _trusted(public_keys)).faults())
             signed = SignedExport(key)
-        if not ledger.vouches:
+        if not ledger.chain_has_begun:
             typer.echo("These are unchecked, as an earlier release still runs on it.", err=True)
         found = False
         records = Audit(ledger.db).records(since=start, until=end, agent=agent, person=person)
@@ -167,7 +167,7 @@ def accept(
 
     The chain then vouches only from now, and earlier checkpoints fail.
     """
-    from sayso.ledger.intake import take_in
+    from sayso.ledger.intake import link_old_records
     from sayso.ledger.verifying import Verification, still_upgrading
 
     async def work(ledger: "Ledger") -> None:
@@ -178,7 +178,7 @@ def accept(
             return typer.echo("The record has no fault, so there is nothing to accept.")
         if not yes:
             typer.confirm("Vouch for the record as it stands, and only from now?", abort=True)
-        if not take_in(ledger.db, again=True):
+        if not link_old_records(ledger.db, again=True):
             with ledger.db.reading() as tx:
                 raise still_upgrading(tx)
         return typer.echo("The chain vouches from now. What was removed is still reported.")

@@ -7,7 +7,7 @@ import typer
 
 from sayso.channels.base import ChannelError
 from sayso.channels.trial import trial
-from sayso.cli.beside_dev import config_to_try
+from sayso.cli.config_lookup import config_to_try
 from sayso.cli.options import ConfigPath
 from sayso.core.errors import NotFound, SaysoError
 from sayso.core.text import did_you_mean

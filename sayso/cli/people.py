@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sayso.cli.beside_dev import config_for
+from sayso.cli.config_lookup import config_for
 from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import Screen, moment, print_json

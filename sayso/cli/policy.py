@@ -7,7 +7,7 @@ import typer
 
 from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.loading import load_agents
-from sayso.cli.beside_dev import config_to_try
+from sayso.cli.config_lookup import config_to_try
 from sayso.cli.options import ConfigPath
 from sayso.cli.policy_explain import explain
 from sayso.cli.policy_simulate import simulate

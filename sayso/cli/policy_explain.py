@@ -9,7 +9,7 @@ import typer
 from sayso.agents.agent import with_sub_agents
 from sayso.agents.loading import load_agents
 from sayso.cli.arguments import parse
-from sayso.cli.beside_dev import config_to_try
+from sayso.cli.config_lookup import config_to_try
 from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import say

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.beside_dev import config_for
+from sayso.cli.config_lookup import config_for
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.core.text import counted, visible

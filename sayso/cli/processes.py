@@ -68,7 +68,7 @@ def worker(
     _prepare()
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
-    from sayso.config.watching import ConfigFile
+    from sayso.config.config_file import ConfigFile
     from sayso.hosting import worker_service
     from sayso.runtime.settings import Settings
     from sayso.worker import Capacity
@@ -115,7 +115,7 @@ def migrate(data_dir: LedgerDir = None) -> None:
         typer.echo(f"Created the ledger at schema {after}.")
     else:
         typer.echo(f"Migrated the ledger from schema {before} to {after}.")
-    if not ledger.vouches:
+    if not ledger.chain_has_begun:
         typer.echo("Its records enter the audit chain once no earlier release runs on it.")
 
 

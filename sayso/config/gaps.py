@@ -16,7 +16,7 @@ from sayso.policy import Policy
 from sayso.policy.conditions import condition
 from sayso.policy.rules import DEFAULT_RULE, Rule, matches
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 _ROOTS = ("args", "context", "facts", "started_by")
 _MOST_TRIED = 1000
 
@@ -57,7 +57,7 @@ def _gap(policy: Policy, call: Call) -> str | None:
     rules = policy.rules_for(call)
     if any(r.effect == "deny" or r.approvers for r in rules if not r.when):
         return None
-    literals: dict[Path, list[Any]] = defaultdict(list)
+    literals: dict[KeyPath, list[Any]] = defaultdict(list)
     for when in filter(None, (rule.when for rule in rules)):
         for path, mentioned in condition(when).tree.compared(_ROOTS):
             literals[path] += mentioned
@@ -91,7 +91,7 @@ def _around(literals: Sequence[Any]) -> list[Any]:
     return values + [None] * (None in literals)
 
 
-def _with(call: Call, chosen: dict[Path, Any]) -> Call:
+def _with(call: Call, chosen: dict[KeyPath, Any]) -> Call:
     data: JsonObject = {"args": {}, "context": {}, "facts": {}, "started_by": None}
     for (*parents, key), value in chosen.items():
         holder = data
@@ -102,7 +102,7 @@ def _with(call: Call, chosen: dict[Path, Any]) -> Call:
     return call.but(started_by=data["started_by"] and str(data["started_by"]))
 
 
-def _open_to_anyone(verdict: Verdict, call: Call, chosen: dict[Path, Any] | None) -> str | None:
+def _open_to_anyone(verdict: Verdict, call: Call, chosen: dict[KeyPath, Any] | None) -> str | None:
     asked = verdict.terms or tuple(charge.terms for charge in verdict.charges)
     if not asked or any(terms.approvers for terms in asked):
         return None

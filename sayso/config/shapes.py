@@ -4,11 +4,11 @@ from typing import Any
 
 from sayso.core.base import JsonObject
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 _SAMPLES = {"string": "a", "integer": 1, "number": 1.5, "boolean": True}
 
 
-def keys_at(root: JsonObject, path: Path) -> set[str] | None:
+def keys_at(root: JsonObject, path: KeyPath) -> set[str] | None:
     """Return the keys that the object at `path` may have, or None if they are left open."""
     shapes = _shapes_at(root, path)
     closed = ("properties" in s and s.get("additionalProperties", False) is False for s in shapes)
@@ -17,7 +17,7 @@ def keys_at(root: JsonObject, path: Path) -> set[str] | None:
     return {key for shape in shapes for key in shape["properties"]}
 
 
-def sample(root: JsonObject, paths: tuple[Path, ...]) -> JsonObject | None:
+def sample(root: JsonObject, paths: tuple[KeyPath, ...]) -> JsonObject | None:
     """Make arguments of the right type at each path, if each has one plain type."""
     arguments: JsonObject = {}
     for path in paths:
@@ -33,7 +33,7 @@ def sample(root: JsonObject, paths: tuple[Path, ...]) -> JsonObject | None:
     return arguments
 
 
-def _shapes_at(root: JsonObject, path: Path) -> list[JsonObject]:
+def _shapes_at(root: JsonObject, path: KeyPath) -> list[JsonObject]:
     shapes = _shapes(root, root)
     for key in path:
         inner = [shape.get("properties", {}).get(key, {}) for shape in shapes]

@@ -16,7 +16,7 @@ from pydantic import AliasChoices, BaseModel, RootModel, Secret, SecretBytes, Se
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The keys and positions that lead to a part of a value's JSON."""
 
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
@@ -41,7 +41,7 @@ def plain(value: Any, sent: Any = None) -> Any:
     return _number(value) if isinstance(value, Decimal) else to_jsonable_python(value)
 
 
-def parts_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def parts_of(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """Yield a value and everything inside it, each with its path."""
     yield path, value
     members = members_of(unwrapped(value)) or []
@@ -49,7 +49,7 @@ def parts_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from parts_of(item, (*path, key))
 
 
-def omitted(value: Any, sent: Any, path: Path = ()) -> Iterator[Path]:
+def omitted(value: Any, sent: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
     """Yield the path of each field that holds a default, because `sent` left it out."""
     members = members_of(value := unwrapped(value))
     if isinstance(members, list):
@@ -64,16 +64,16 @@ def omitted(value: Any, sent: Any, path: Path = ()) -> Iterator[Path]:
             yield from omitted(item, given.get(key), (*path, key))
 
 
-def outermost(paths: Iterable[Path]) -> tuple[str, ...]:
+def outermost(paths: Iterable[KeyPath]) -> tuple[str, ...]:
     """Write paths with dots, leaving out those inside an earlier one."""
-    kept: list[Path] = []
+    kept: list[KeyPath] = []
     for path in paths:
         if not kept or path[: len(kept[-1])] != kept[-1]:
             kept.append(path)
     return tuple(map(dotted, kept))
 
 
-def dotted(path: Path) -> str:
+def dotted(path: KeyPath) -> str:
     return ".".join(map(str, path))
 
 

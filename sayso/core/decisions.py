@@ -136,7 +136,7 @@ class Decision(Record):
     stop_run: bool = False
     answer: str | None = None
     stands_for: tuple[str, ...] = ()
-    """Those in whose place it was made: an absent person, or one who handed on their seat."""
+    """Those in whose place it was made: an absent person, or one who reassigned their seat."""
 
     @property
     def credit(self) -> str:

@@ -134,7 +134,7 @@ class NewRequest(Input):
             asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
             asked |= self.model_dump(include={"multiple", "form", "context"}, exclude_defaults=True)
             subject = subject.but(raw=asked).with_question(self.question or "", self.form)
-            return self._with_its_story(subject)
+            return self._with_task_and_last_words(subject)
         call = Call(
             agent=self.agent,
             server=self.server,
@@ -152,9 +152,11 @@ class NewRequest(Input):
             parameters=self.parameters,
         ).with_call(call, assess(call), omitted=self.omitted)
         subject = subject.with_facts(None) if self.facts else subject
-        return self._with_its_story(subject.with_preview(self.preview) if self.preview else subject)
+        return self._with_task_and_last_words(
+            subject.with_preview(self.preview) if self.preview else subject
+        )
 
-    def _with_its_story(self, subject: Subject) -> Subject:
+    def _with_task_and_last_words(self, subject: Subject) -> Subject:
         task, words = (
             shorten(subject.scrub(well_formed(text[: TASK_CHARS * 10])), TASK_CHARS)
             if text
@@ -249,7 +251,7 @@ def body_digest(subject: Subject, opened_by: str | None, started_by: str | None)
     return digest([opened_by, started_by, subject.shown.agent, subject.shown.server, asked])
 
 
-def setting_of(subject: Subject) -> list[str]:
+def circumstances_digest(subject: Subject) -> list[str]:
     """Hash what makes two equal calls differ for policy or a reviewer, if anything does."""
     call = subject.call
     context = call.context if call else (subject.raw or {}).get("context")

@@ -54,7 +54,7 @@ class Activity(StrEnum):
     STORE_MESSAGES = "store_messages"
     CLOSE_CALL = "close_call"
     FINISH_RUN = "finish_run"
-    ASSESS_EXTERNAL = "assess_outside"
+    ASSESS_EXTERNAL = "assess_outside"  # Stored histories have this name, so it stays.
     SPEND_APPROVAL = "spend_approval"
     AWAIT_LEDGER = "await_ledger"
     LET_CANCEL_IN = "let_cancel_in"

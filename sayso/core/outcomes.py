@@ -201,7 +201,7 @@ def still_needs(request: RequestState) -> str:
 
 
 def asked(rule: RuleState) -> list[str]:
-    """List whom a rule asks, with the holders of seats that were handed on."""
+    """List whom a rule asks, with the holders of seats that were reassigned."""
     kept = [name for name in rule.approvers or () if name not in rule.reassigned]
     unfilled = (pair for pair in rule.reassigned.items() if pair[0] not in rule.stood_for)
     handed = [f"{holder} (for {owner})" for owner, holder in unfilled]

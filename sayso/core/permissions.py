@@ -81,7 +81,7 @@ def _why_not_needed(eligible: Sequence[RuleState], person: Principal) -> str:
     return "The seat that you would fill has been filled."
 
 
-def may_steer(run: Run, caller: Principal) -> bool:
+def may_manage(run: Run, caller: Principal) -> bool:
     """Tell whether someone may cancel a run, message it, read its transcript and follow it up."""
     return caller.admin or caller.name in (run.started_by, run.opened_by)
 

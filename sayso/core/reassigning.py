@@ -9,13 +9,13 @@ from sayso.core.text import union
 
 
 def movable(state: RequestState, holder: Principal) -> list[RuleState]:
-    """List the rules under which this person has a seat to hand on."""
+    """List the rules under which this person has a seat to reassign."""
     rules = (rule for rule in state.unmet if rule.delegation and rule.approvers and not rule.held)
     return [rule for rule in rules if _free_seats(state, rule, holder)]
 
 
 def leavers(state: RequestState, roster: Roster) -> list[Principal]:
-    """List those whom a request asks by a name that is gone. An admin can hand on their seats."""
+    """List those whom a request asks by a name that is gone. An admin can reassign their seats."""
     asked = union(*((*(rule.approvers or ()), *rule.reassigned.values()) for rule in state.rules))
     earlier = (moved.holder for moved in state.reassignments)
     return [Principal(name=name) for name in union(asked, earlier) if not roster.has(name)]

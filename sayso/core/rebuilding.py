@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from sayso.core.canonical import Path, dotted, key_of, omitted, outermost, parts_of, plain
+from sayso.core.canonical import KeyPath, dotted, key_of, omitted, outermost, parts_of, plain
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest, same_json
 
@@ -84,12 +84,12 @@ def still_omitted(paths: Sequence[str], before: Any, edited: Any) -> tuple[str, 
 
 
 class _Edit:
-    def __init__(self, left_out: set[Path]) -> None:
+    def __init__(self, left_out: set[KeyPath]) -> None:
         self._omitted = left_out
-        self.origins: dict[Path, Path] = {}
+        self.origins: dict[KeyPath, KeyPath] = {}
         """Where each part of the edit was before it. Items of a list may have moved."""
 
-    def sent(self, sent: Any, old: Any, new: Any, old_path: Path, path: Path) -> Any:
+    def sent(self, sent: Any, old: Any, new: Any, old_path: KeyPath, path: KeyPath) -> Any:
         """Return what to validate: what was sent where nothing changed, and otherwise the edit."""
         self.origins[path] = old_path
         if sent is not ABSENT and same_json(old, new):
@@ -160,7 +160,7 @@ def old_keys(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
     return {key: origin(key, item) for key, item in new.items()}
 
 
-def _tags(value: Any) -> Iterator[Path]:
+def _tags(value: Any) -> Iterator[KeyPath]:
     """Yield the fields that can have only one value. A tagged union needs them to be sent."""
     for path, part in parts_of(value):
         for name, field in type(part).model_fields.items() if isinstance(part, BaseModel) else ():
@@ -197,7 +197,7 @@ def _would_hold(old: Any, new: Any) -> bool:
     return True
 
 
-def _unstable(written: Any, first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
+def _unstable(written: Any, first: Any, second: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
     """Yield where validation changed what was written, and would change the result again."""
     if same_json(written, first) or same_json(first, second):
         return
@@ -208,6 +208,6 @@ def _unstable(written: Any, first: Any, second: Any, path: Path = ()) -> Iterato
         yield path
 
 
-def _other_type(path: Path, old: Any, new: Any) -> Invalid:
+def _other_type(path: KeyPath, old: Any, new: Any) -> Invalid:
     types = f"{type(new).__name__}, and not {type(old).__name__}"
     return Invalid.of(Fault("ambiguous", dotted(path), f"this would be read as {types}."))

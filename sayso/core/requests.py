@@ -55,9 +55,9 @@ class RuleState(Terms):
     stood_for: tuple[str, ...] = ()
     """Those in whose place someone among `votes` has voted."""
     reassigned: dict[str, str] = Field(default_factory=dict)
-    """Who holds each seat that was handed on, by the person whom the rule names."""
+    """Who holds each seat that was reassigned, by the person whom the rule names."""
     moved_by: tuple[str, ...] = ()
-    """The admins who have handed on someone else's seat."""
+    """The admins who have reassigned someone else's seat."""
 
     @property
     def awaits_decider(self) -> bool:
@@ -65,7 +65,7 @@ class RuleState(Terms):
 
 
 class Reassigned(Record):
-    """One handing on of a seat. Released clients know no such decision, so it is kept apart."""
+    """One reassignment of a seat. Released clients know no such decision, so it is kept apart."""
 
     id: str
     by: str

@@ -27,7 +27,7 @@ class Subject(Record):
     secret_keys: tuple[str, ...] = ()
     public_keys: tuple[str, ...] = ()
     key: str = ""
-    """The ledger's key. Without it here, a short secret could be guessed from `ref`."""
+    """The ledger's digest key. Without it here, a short secret could be guessed from `ref`."""
     verdict: Verdict | None = None
     preview_digest: str | None = None
     """Of the whole, unmasked preview."""

@@ -17,7 +17,7 @@ from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import same_json
 from sayso.core.masking import MASK, scrub
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 _COMMAND = "any change to a command could send its masked secret elsewhere."
 _REPAIR = "Undo that, or write the secret out in full."
@@ -31,7 +31,7 @@ def unmask(
     return restored
 
 
-def _restore(new: Any, seen: Any, true: Any, path: Path, public: Collection[str]) -> Any:
+def _restore(new: Any, seen: Any, true: Any, path: KeyPath, public: Collection[str]) -> Any:
     if isinstance(new, dict):
         seen, true = (seen, true) if isinstance(seen, dict) else ({}, {})
         restored = {
@@ -57,7 +57,7 @@ def _restore(new: Any, seen: Any, true: Any, path: Path, public: Collection[str]
     return new if true == seen else _restore_text(new, seen, true, path, public)
 
 
-def _restore_text(new: str, seen: str, true: str, path: Path, public: Collection[str]) -> str:
+def _restore_text(new: str, seen: str, true: str, path: KeyPath, public: Collection[str]) -> str:
     """Restore text in which only plain words have changed. Each secret's own word stays whole."""
     # Masking hides no white space, so the two have the same words in the same places.
     hidden: dict[str, list[str]] = {}
@@ -81,7 +81,7 @@ def _restore_text(new: str, seen: str, true: str, path: Path, public: Collection
     return text
 
 
-def _origins(new: list[Any], seen: list[Any], true: list[Any], path: Path) -> list[int | None]:
+def _origins(new: list[Any], seen: list[Any], true: list[Any], path: KeyPath) -> list[int | None]:
     """Find the item that each one of an edited list came from, so that it keeps its own secrets."""
     if same_json(new, seen):
         return list(range(len(new)))
@@ -123,7 +123,7 @@ def _likeness(new: Any, old: Any) -> float:
 
 
 def _check_destinations(
-    new: JsonObject, seen: JsonObject, restored: JsonObject, path: Path
+    new: JsonObject, seen: JsonObject, restored: JsonObject, path: KeyPath
 ) -> None:
     """Refuse an object that keeps a secret and also names a server that it did not before.
 
@@ -163,9 +163,9 @@ def _texts(value: Any) -> Iterator[str]:
         yield value
 
 
-def _moved(path: Path) -> Invalid:
+def _moved(path: KeyPath) -> Invalid:
     return _fault(path, "a masked value was changed or moved.")
 
 
-def _fault(path: Path, message: str) -> Invalid:
+def _fault(path: KeyPath, message: str) -> Invalid:
     return Invalid.of(Fault("masked", ".".join(path), f"{message} {_REPAIR}"))

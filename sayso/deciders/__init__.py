@@ -3,8 +3,8 @@
 from sayso.core.requests import Request
 from sayso.deciders.automatic import auto_approve, auto_reject
 from sayso.deciders.base import Approve, Pass, Reject
-from sayso.deciders.http_service import webhook
-from sayso.deciders.model_judge import judge
+from sayso.deciders.judge_decider import judge
+from sayso.deciders.webhook_decider import webhook
 
 __all__ = ["Approve", "Pass", "Reject", "Request"]
 __all__ += ["auto_approve", "auto_reject", "judge", "webhook"]

@@ -12,7 +12,7 @@ from typing import Any
 from sayso.agents.agent import Agent
 from sayso.agents.loading import load_agents
 from sayso.config import Config, load_config
-from sayso.config.watching import ConfigFile
+from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError
 from sayso.core.verdicts import Mode
 from sayso.dev import access, banner, ports, published

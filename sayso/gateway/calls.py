@@ -18,7 +18,7 @@ from sayso.core.text import did_you_mean, shorten
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Catalog
-from sayso.gateway.gate import MAYBE, Cleared, Gate
+from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
 from sayso.gateway.link import Down
 from sayso.gateway.messages import CALL, Message, RpcError, is_modern, text_result
 from sayso.gateway.rounds import Rounds
@@ -82,7 +82,7 @@ class Calls:
             with suppress(_ReadDifferently):
                 return await self._forward(caller, await self._clear(caller, name, arguments), {})
 
-    async def _clear(self, caller: Caller, name: str, sent: JsonObject) -> Cleared:
+    async def _clear(self, caller: Caller, name: str, sent: JsonObject) -> ClaimedCall:
         tool, arguments = await self._look_up(caller, name, sent)
 
         async def server_is_back() -> None:
@@ -151,7 +151,7 @@ class Calls:
         except (Invalid, TooLarge):
             return False
 
-    async def _forward(self, caller: Caller, cleared: Cleared, more: JsonObject) -> Message:
+    async def _forward(self, caller: Caller, cleared: ClaimedCall, more: JsonObject) -> Message:
         """Send a cleared call on, without any param that no reviewer saw."""
         given = caller.params
         params = {key: given.get(key) for key in ("name", "_meta", "task")}

@@ -44,7 +44,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Cleared:
+class ClaimedCall:
     """A claimed call. Whoever holds this owes Sayso its outcome."""
 
     request_id: str
@@ -69,7 +69,7 @@ class Gate:
         arguments: JsonObject,
         tool: ListedTool | None,
         check: Callable[[], Awaitable[None]],
-    ) -> Cleared:
+    ) -> ClaimedCall:
         """Get and spend the call's say-so, or raise `Refused` or another `SaysoError`.
 
         `check` runs between an approval and its claim: if it raises, the approval is not spent.
@@ -79,7 +79,7 @@ class Gate:
         while True:
             opened = await self._open(name, arguments, tool)
             if opened.claimed:
-                return Cleared(opened.id, arguments)
+                return ClaimedCall(opened.id, arguments)
             with self._in_line(opened.id) as turn:
                 request = await self._hold(caller, opened)
                 if request.status != "approved":
@@ -95,7 +95,7 @@ class Gate:
                     code = UNCLAIMABLE.get(conflict.code, "cancelled")
                     raise Refused(str(conflict), code=code, request_id=request.id) from None
             note = edits.note(request.arguments) if approved.edited else None
-            return Cleared(request.id, approved.arguments, note)
+            return ClaimedCall(request.id, approved.arguments, note)
 
     async def ask(self, caller: Caller, question: str, choices: Sequence[str] | None) -> Request:
         opened = await self._client.open_request(
@@ -110,7 +110,7 @@ class Gate:
 
     def report(self, request_id: str, *, result: Any = None, error: str | None = None) -> None:
         """Record an outcome in the background, so that the client need not wait for it."""
-        self._owe(self._report(request_id, result, error))
+        self._in_background(self._report(request_id, result, error))
 
     def report_answer(self, request_id: str, answer: Message, *, failed: bool = False) -> None:
         """Report a server's answer. With `failed` it is a failure, whatever it says of itself."""
@@ -152,18 +152,18 @@ class Gate:
             join=True,
             claim=tool is not None,
         )
-        return await self._accounted_for(opening, lambda got: got.id if got.claimed else None)
+        return await self._claim_or_report(opening, lambda got: got.id if got.claimed else None)
 
     async def _claim(self, request_id: str) -> Approved:
         claim_id = uuid.uuid4().hex
 
         def attempt() -> Awaitable[Approved]:
             claiming = self._client.claim(request_id, claim_id=claim_id)
-            return self._accounted_for(claiming, lambda _: request_id)
+            return self._claim_or_report(claiming, lambda _: request_id)
 
         return await retry_unavailable(attempt, _PATIENCE_SECONDS)
 
-    async def _accounted_for(
+    async def _claim_or_report(
         self, work: Coroutine[Any, Any, R], claimed: Callable[[R], str | None]
     ) -> R:
         """Await a claim. If the caller leaves meanwhile, record that nothing ran."""
@@ -177,7 +177,7 @@ class Gate:
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            self._owe(give_back())
+            self._in_background(give_back())
             raise
 
     async def _hold(self, caller: Caller, request: Request) -> Request:
@@ -239,7 +239,7 @@ class Gate:
         except SaysoError as failure:
             log.warning("The outcome of request %s was not recorded: %s", request_id, failure)
 
-    def _owe(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._owed.add(task)
         task.add_done_callback(self._owed.discard)

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
-from sayso.gateway.gate import Cleared, Gate
+from sayso.gateway.gate import ClaimedCall, Gate
 
 _ABANDONED = "The server asked the MCP client for input, and the client never went on."
 
 
 @dataclass(frozen=True)
 class Paused:
-    cleared: Cleared
+    cleared: ClaimedCall
     state: str | None
     call: str
     timer: asyncio.TimerHandle
@@ -30,7 +30,7 @@ class Rounds:
         self._gate = gate
         self._paused: dict[str, Paused] = {}
 
-    def pause(self, params: JsonObject, cleared: Cleared, result: JsonObject) -> JsonObject:
+    def pause(self, params: JsonObject, cleared: ClaimedCall, result: JsonObject) -> JsonObject:
         """Return the result to give the client."""
         ticket = secrets.token_urlsafe(24)
         timer = asyncio.get_running_loop().call_later(CLAIM_WINDOW_SECONDS, self._abandon, ticket)

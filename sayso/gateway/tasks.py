@@ -16,7 +16,7 @@ from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 from sayso.core.base import JsonObject, part
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
 from sayso.gateway import edits
-from sayso.gateway.gate import MAYBE, Cleared, Gate
+from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
 from sayso.gateway.link import Down
 from sayso.gateway.messages import Message, is_modern, same_client, with_meta
 from sayso.gateway.upstream import Upstream
@@ -36,7 +36,7 @@ _KEPT_NOTE_CHARS = 20_000_000
 @dataclass
 class _Followed:
     id: str
-    cleared: Cleared
+    cleared: ClaimedCall
     params: JsonObject
     """Of the gateway's own requests about the task."""
     state: JsonObject
@@ -64,7 +64,7 @@ class Tasks:
     def running(self) -> bool:
         return bool(self._running)
 
-    def follow(self, call: JsonObject, cleared: Cleared, result: JsonObject) -> JsonObject:
+    def follow(self, call: JsonObject, cleared: ClaimedCall, result: JsonObject) -> JsonObject:
         """Follow the task in a call's result, and return the result to give the client."""
         state = task_in(result)
         assert state

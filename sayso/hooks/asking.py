@@ -11,7 +11,7 @@ from sayso.client.connection import Connection
 from sayso.core.errors import Conflict, Invalid, NotFound, SaysoError, Unavailable
 from sayso.hooks.api import POLL_SECONDS, Api
 from sayso.hooks.clients import CodingAgent, Json
-from sayso.hooks.transcripts import story_in
+from sayso.hooks.transcripts import task_and_last_words
 from sayso.hooks.withdrawing import Watchdog
 
 # An agent whose every call hung for minutes would be worse than one told that Sayso is down.
@@ -113,7 +113,7 @@ class Asking:
             "claim": True,
             "claim_id": self.id,
         }
-        return body | story_in(event.get("transcript_path"))
+        return body | task_and_last_words(event.get("transcript_path"))
 
 
 def _refusal(request: Json) -> str:

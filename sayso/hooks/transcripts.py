@@ -14,7 +14,7 @@ _MOST_CHARS = 20_000
 _ROLES = {"user": "task", "assistant": "last_words", "gemini": "last_words"}
 
 
-def story_in(path: object) -> dict[str, str]:
+def task_and_last_words(path: object) -> dict[str, str]:
     """Return the latest prompt as `task`, and the model's `last_words` since then."""
     found: dict[str, str] = {}
     for role, text in _messages(path):

@@ -128,7 +128,7 @@ class Audit(Store):
             compared: dict[str, list[Part]] = {}
             for id, call in found.items():
                 if not isinstance(call, str):
-                    compared[f"call {id}"] = call.parts(self.db.secret)
+                    compared[f"call {id}"] = call.parts(self.db.digest_key)
                     if call.row.run_id:
                         compared[f"run {call.row.run_id}"] = call.run_parts()
             faults = {} if intake.is_due(tx) else faults_of(tx, compared)
@@ -137,12 +137,12 @@ class Audit(Store):
             if isinstance(call := found[id], str):
                 return f"call {id}: {call}."
             its = *faults.get(f"call {id}", ()), *faults.get(f"run {call.row.run_id}", ())
-            return _record(call, self.db.secret, its)
+            return _record(call, self.db.digest_key, its)
 
         return listed.map(lambda row: record(row.id))
 
 
-def _record(call: StoredCall, secret: str, faults: tuple[str, ...]) -> AuditRecord:
+def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> AuditRecord:
     row, subject = call.row, call.subject
     asked = [state for state, _ in call.requests]
     revised = [each for state, kept in call.requests for each in revisions.whole(state, kept)]
@@ -160,8 +160,8 @@ def _record(call: StoredCall, secret: str, faults: tuple[str, ...]) -> AuditReco
         started_by=asked[0].started_by if asked else row.started_by,
         arguments=shown.arguments,
         question=shown.question,
-        digest=None if row.erased_at else parts.digest_of(subject, secret),
-        proposed_digest=None if row.erased_at else parts.digest_of(call.proposed, secret),
+        digest=None if row.erased_at else parts.digest_of(subject, digest_key),
+        proposed_digest=None if row.erased_at else parts.digest_of(call.proposed, digest_key),
         effect=verdict.effect if verdict else None,
         reason=verdict.reason if verdict and not row.erased_at else None,
         rules=verdict.rules if verdict else (),

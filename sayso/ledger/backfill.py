@@ -25,7 +25,7 @@ _ENDINGS = (
     .order_by(events.c.id.desc())
 )
 _IN_RUN = _ENDINGS.where(events.c.run_id == sa.bindparam("id"))
-_OUTSIDE = _ENDINGS.where(events.c.request_id == sa.bindparam("id"))
+_EXTERNAL = _ENDINGS.where(events.c.request_id == sa.bindparam("id"))
 
 
 def backfill(db: Database) -> None:
@@ -45,14 +45,14 @@ def _fill(tx: Tx, row: Any) -> None:
         requests,
         row.id,
         search=search.of_subject(state, shown, row.opened_by),
-        digest=keyed(tx.db.secret, row.digest),
+        digest=keyed(tx.db.digest_key, row.digest),
         revisions=row.revisions or revisions.dump(revisions.recover(tx, state)),
         **state_columns(state),
     )
     if state.pending or row.revisions:
         return
     of = {"call_id": row.call_id, "id": row.run_id or row.id}
-    for data in tx.execute(_IN_RUN if row.run_id else _OUTSIDE, of).scalars().all():
+    for data in tx.execute(_IN_RUN if row.run_id else _EXTERNAL, of).scalars().all():
         if data["call_id"] == row.call_id:
             tx.update(calls_table, row.call_id, **calls.result_columns(data["result"]))
             break

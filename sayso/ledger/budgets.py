@@ -14,7 +14,7 @@ from sayso.core.budgets import Budget, Shortfall
 from sayso.core.ids import keyed
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Charge
-from sayso.ledger import family, versions
+from sayso.ledger import lineage, versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import charges, runs
 from sayso.ledger.visibility import Condition
@@ -87,7 +87,7 @@ def _top(tx: Tx, subject: Subject, run_id: str | None) -> str | None:
     """Find the run or session that a budget `per: run` is for. Delegating must not refill it."""
     if run_id is None:
         return subject.session
-    above = family.above(tx, run_id)
+    above = lineage.above(tx, run_id)
     return above[-1].id if above else run_id
 
 
@@ -125,7 +125,7 @@ def _by_call(rule: str, shape: str, where: Sequence[Condition]) -> sa.Subquery:
 
 class Budgets(Store):
     @writes
-    def follow(self, tx: Tx, shapes: Mapping[str, str]) -> None:
+    def refile_charges(self, tx: Tx, shapes: Mapping[str, str]) -> None:
         """File charges under their rules' present names and shapes, ready for the next change."""
         if not shapes:
             return
@@ -150,7 +150,7 @@ class Budgets(Store):
         return _shortfalls(tx, "", subject, _top(tx, subject, run_id), now)
 
     @reads
-    def standing(self, tx: Tx, empty: Budget, shape: str, now: datetime, most: int) -> list[Budget]:
+    def usage(self, tx: Tx, empty: Budget, shape: str, now: datetime, most: int) -> list[Budget]:
         """List the budgets of one rule that have been drawn on, the fullest first."""
         if empty.per is None:
             going = sa.select(runs.c.id).where(runs.c.status == "running")

@@ -56,14 +56,14 @@ def add(tx: Tx, id: str, subject: Subject, owner: str, step: int = 0, position: 
         status="open",
         created_at=tx.now,
     ):
-        digest = parts.digest_of(subject, tx.db.secret)
+        digest = parts.digest_of(subject, tx.db.digest_key)
         tx.link(parts.of_proposal(id, run_id, shown.agent, shown.tool, tx.now, digest))
-        tx.link(parts.of_assessment(id, subject, tx.db.secret))
+        tx.link(parts.of_assessment(id, subject, tx.db.digest_key))
 
 
 def replace_subject(tx: Tx, id: str, ref: str, subject: Subject) -> None:
     tx.update(calls, id, subject=ref)
-    tx.link(parts.of_assessment(id, subject, tx.db.secret))
+    tx.link(parts.of_assessment(id, subject, tx.db.digest_key))
 
 
 def set_outcome(tx: Tx, id: str, status: CallStatus, **content: Any) -> None:

@@ -42,10 +42,14 @@ def beginning(connection: sa.Connection) -> Any:
     return max(connection.execute(query), default=None)
 
 
-def prepare(part: Part, secret: str) -> dict[str, Any]:
+def prepare(part: Part, digest_key: str) -> dict[str, Any]:
     """Make a link without its place. Erasure drops the salt, so that no guess can be tested."""
     salt = None if part.content is None else secrets.token_hex(16)
-    digests = {"facts": digest(part.facts), "content": _content(part, salt, secret), "salt": salt}
+    digests = {
+        "facts": digest(part.facts),
+        "content": _content(part, salt, digest_key),
+        "salt": salt,
+    }
     return {"about": part.about, "part": part.name, **digests}
 
 
@@ -88,18 +92,18 @@ def links_of(connection: sa.Connection, abouts: Collection[str]) -> dict[str, Li
     return {about: dict(found[about]) for about in abouts}
 
 
-def matches(part: Part, link: Any, secret: str, *, erased: bool = False) -> bool:
-    same_content = erased or link.content == _content(part, link.salt, secret)
+def matches(part: Part, link: Any, digest_key: str, *, erased: bool = False) -> bool:
+    same_content = erased or link.content == _content(part, link.salt, digest_key)
     return bool(same_content and link.facts == digest(part.facts))
 
 
-def differences(parts: Sequence[Part], links: Links, secret: str, begun: int) -> Iterator[str]:
+def differences(parts: Sequence[Part], links: Links, digest_key: str, begun: int) -> Iterator[str]:
     """Say how one record differs from its links. `begun` is the number of the beginning."""
     erased = any(part.name == "erasure" for part in parts)
     for part in parts:
         if not (its := links.get(part.name)):
             yield from () if part.is_initial else [f"its {part.name} is not in the chain"]
-        elif not matches(part, its[-1], secret, erased=erased):
+        elif not matches(part, its[-1], digest_key, erased=erased):
             yield f"its {part.name} was changed"
         elif len(its) > 1 and its[-1].number > begun and not part.may_change:
             yield f"its {part.name} was changed, and link {its[-1].number} was added to match"
@@ -110,5 +114,5 @@ def differences(parts: Sequence[Part], links: Links, secret: str, begun: int) ->
         yield "a part of it is there twice"
 
 
-def _content(part: Part, salt: str | None, secret: str) -> str | None:
-    return None if part.content is None else keyed(f"{secret}{salt}", digest(part.content))
+def _content(part: Part, salt: str | None, digest_key: str) -> str | None:
+    return None if part.content is None else keyed(f"{digest_key}{salt}", digest(part.content))

@@ -74,7 +74,7 @@ class Tx:
 
     def link(self, *written: Part) -> None:
         """Put what this transaction writes in the audit chain."""
-        self.links += (chain.prepare(part, self.db.secret) for part in written)
+        self.links += (chain.prepare(part, self.db.digest_key) for part in written)
 
 
 # Building a statement costs more than running it, so the hot ones are built once.
@@ -113,7 +113,7 @@ class Database:
         self.keys, self.signing_key = keys or Keys(), signing_key
         self.cipher = CIPHERS[self.engine.dialect] = Cipher(self.keys)
         self._key_is_listed = False
-        self.secret = ""
+        self.digest_key = ""
         """The key of digests, which never leaves the ledger. It is known once that is migrated."""
         self.listeners: list[Callable[[list[Event]], None]] = []
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
@@ -133,7 +133,7 @@ class Database:
         with self._transaction(write=True, timeout=timeout) as tx:
             yield tx
             if tx.events or tx.links or tx.totals:
-                last = self.backend.take_turn(tx.connection, chain.HEAD)
+                last = self.backend.lock_commits(tx.connection, chain.HEAD)
                 _insert_events(tx)
                 _insert_totals(tx)  # Under the lock, or two commits could deadlock on these rows.
             if tx.links:

@@ -19,7 +19,7 @@ from sayso.core.requests import RequestState, Shown
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.core.text import listed, union
-from sayso.ledger import chain, family, owners, parts, records, revisions, schema, values
+from sayso.ledger import chain, lineage, owners, parts, records, revisions, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.parts import Part
@@ -151,9 +151,9 @@ def _lock_run(tx: Tx, id: str) -> tuple[list[str], list[str]]:
     if run.erased_at:
         return [], []
     if run.parent_id:
-        top = family.above(tx, id)[-1].id
+        top = lineage.above(tx, id)[-1].id
         raise Conflict(f"The run {id} is a sub-agent's. Erase {top}, which it worked for.")
-    members = tx.execute(_RUN.where(family.within(runs.c.id, id)).order_by(runs.c.id)).all()
+    members = tx.execute(_RUN.where(lineage.within(runs.c.id, id)).order_by(runs.c.id)).all()
     if going := [each.id for each in members if each.status == "running"]:
         raise _still_open(id if id in going else going[0], "Cancel it, or wait for its end.")
     later = sa.select(runs.c.id).where(runs.c.continues == id, runs.c.erased_at.is_(None))
@@ -163,7 +163,7 @@ def _lock_run(tx: Tx, id: str) -> tuple[list[str], list[str]]:
             "conversation. Erase that first.",
             code="continued",
         )
-    its_calls = sa.select(calls.c.id).where(family.within(calls.c.run_id, id)).with_for_update()
+    its_calls = sa.select(calls.c.id).where(lineage.within(calls.c.run_id, id)).with_for_update()
     return [each.id for each in members], list(tx.execute(its_calls).scalars())
 
 

@@ -11,7 +11,7 @@ from sayso.core.endings import Ending, Result
 from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict
 from sayso.core.executed import CallEnded
-from sayso.core.external import Approved, body_digest, by_policy, ending_of, setting_of
+from sayso.core.external import Approved, body_digest, by_policy, circumstances_digest, ending_of
 from sayso.core.masking import scrub
 from sayso.core.requests import Request, RequestState, RequestStatus
 from sayso.core.subjects import Subject
@@ -88,7 +88,7 @@ class ExternalRequests(Store):
         shown = subject.shown
         same = _FOUND.where(
             # Release 0.1.0 writes the plain digest.
-            _requests.digest.in_([ids.keyed(tx.db.secret, subject.digest), subject.digest]),
+            _requests.digest.in_([ids.keyed(tx.db.digest_key, subject.digest), subject.digest]),
             _requests.run_id.is_(None),
             _requests.opened_by == opened_by,
             _requests.started_by == started_by,
@@ -97,12 +97,12 @@ class ExternalRequests(Store):
         )
         # A question's digest leaves out its server, and the shape of its answer.
         shape = [multiple, shown.form] if multiple or shown.form else []
-        last, setting = None, setting_of(subject)
+        last, setting = None, circumstances_digest(subject)
         for row in tx.execute(same.order_by(_requests.created_at.desc()).limit(20)).all():
             request = view(row)
             asked = request.server, request.choices, request.multiple, request.form
             if asked == (shown.server, choices, multiple, shown.form) and (
-                setting_of(values.subject(tx, row.proposed)) == setting
+                circumstances_digest(values.subject(tx, row.proposed)) == setting
             ):
                 last = row
                 break

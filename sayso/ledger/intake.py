@@ -29,23 +29,23 @@ def is_due(tx: Tx) -> bool:
     return bool(marked) and chain.beginning(tx.connection) is None
 
 
-def in_the_way(tx: Tx) -> list[Process]:
+def old_processes(tx: Tx) -> list[Process]:
     return [process for process in processes.alive(tx) if process.keys is None]
 
 
-def take_in(db: Database, *, again: bool = False) -> bool:
+def link_old_records(db: Database, *, again: bool = False) -> bool:
     """Return whether it is done. It may be cut short and repeated, and run in several processes."""
     with db.reading() as tx:
         if not (again or is_due(tx)):
             return True
-        if in_the_way(tx):
+        if old_processes(tx):
             return False
 
     def walk(ids: Select, column: Any, work: Callable[[Tx, list[Any]], None]) -> None:
         for rows in batches(db, ids, [column], _AT_ONCE):
             with db.writing() as tx:
                 # With this lock, a write that the reads miss adds its links after ours.
-                db.backend.take_turn(tx.connection)
+                db.backend.lock_commits(tx.connection)
                 if again or is_due(tx):
                     work(tx, [row[0] for row in rows])
 
@@ -55,7 +55,7 @@ def take_in(db: Database, *, again: bool = False) -> bool:
     for kind in records.KINDS:
         walk(kind.ids, kind.id, partial(_link, kind))
     with db.writing() as tx:
-        db.backend.take_turn(tx.connection)
+        db.backend.lock_commits(tx.connection)
         if again or is_due(tx):
             ours, copy = values_table.c, values_table.alias().c
             adopted = sa.exists().where(copy.ref == ours.ref, copy.owner != values.UNOWNED)
@@ -75,8 +75,12 @@ def _name_calls(tx: Tx, ids: Sequence[int]) -> None:
 def _adopt_for_runs(tx: Tx, ids: Sequence[str]) -> None:
     query = sa.select(*runs.c["id", "input", "context"]).where(runs.c.id.in_(ids))
     for id, input, context in tx.execute(query).all():
-        secret = tx.db.secret
-        for ref in (digest(input), keyed(secret, digest(input)), keyed(secret, digest(context))):
+        digest_key = tx.db.digest_key
+        for ref in (
+            digest(input),
+            keyed(digest_key, digest(input)),
+            keyed(digest_key, digest(context)),
+        ):
             values.adopt(tx, ref, id)
 
 
@@ -94,5 +98,5 @@ def _link(kind: Kind, tx: Tx, ids: Sequence[Any]) -> None:
     for _, found in each_or_why_not(tx, kind.parts, ids):
         for part in () if isinstance(found, str) else found:
             its = links[part.about].get(part.name)
-            if not (chain.matches(part, its[-1], tx.db.secret) if its else part.is_initial):
+            if not (chain.matches(part, its[-1], tx.db.digest_key) if its else part.is_initial):
                 tx.link(part)

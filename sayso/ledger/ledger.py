@@ -7,6 +7,7 @@ from sayso.ledger.backfill import backfill
 from sayso.ledger.budgets import Budgets
 from sayso.ledger.calls import Calls
 from sayso.ledger.cards import Cards
+from sayso.ledger.changes import Changes
 from sayso.ledger.credentials import Links, Tokens
 from sayso.ledger.cursors import Cursors
 from sayso.ledger.database import Database, Store, Tx, reads
@@ -17,11 +18,11 @@ from sayso.ledger.executions import Executions
 from sayso.ledger.external import ExternalRequests
 from sayso.ledger.grants import Grants
 from sayso.ledger.inbox import Inbox
-from sayso.ledger.intake import take_in
+from sayso.ledger.intake import link_old_records
 from sayso.ledger.keys import Keys, SigningKey
 from sayso.ledger.messages import Messages
 from sayso.ledger.metrics import Metrics
-from sayso.ledger.migrate import identify, migrate
+from sayso.ledger.migrate import migrate, read_digest_key, read_id
 from sayso.ledger.orphans import Orphans
 from sayso.ledger.people import People
 from sayso.ledger.precedents import Precedents
@@ -29,14 +30,12 @@ from sayso.ledger.processes import Processes
 from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
 from sayso.ledger.runs import Runs
-from sayso.ledger.schema import KEY_SLOT
-from sayso.ledger.set_up import SetUp
-from sayso.ledger.sight import Sight
 from sayso.ledger.statistics import Statistics
 from sayso.ledger.sub_runs import SubRuns
 from sayso.ledger.transcripts import Transcripts
 from sayso.ledger.turns import Turns
 from sayso.ledger.values import Values
+from sayso.ledger.visible_events import VisibleEvents
 
 
 class Ledger(Store):
@@ -69,15 +68,15 @@ class Ledger(Store):
         self.cards = Cards(db)
         self.orphans = Orphans(db)
         self.inbox = Inbox(db)
-        self.sight = Sight(db)
+        self.visible_events = VisibleEvents(db)
         self.budgets = Budgets(db)
         self.precedents = Precedents(db)
         self.people = People(db)
-        self.set_up = SetUp(db)
+        self.changes = Changes(db)
         self.erasure = Erasure(db)
         self.metrics = Metrics(db)
         self.statistics = Statistics(db)
-        self.vouches = False
+        self.chain_has_begun = False
         """Whether what the ledger held before its migration has entered the chain."""
 
     async def migrate(self) -> tuple[str | None, str]:
@@ -87,9 +86,9 @@ class Ledger(Store):
             revisions = migrate(self.db)
             with self.db.reading() as tx:
                 self.db.require_keys(tx)
-            self.id, self.db.secret = identify(self.db), identify(self.db, KEY_SLOT)
+            self.id, self.db.digest_key = read_id(self.db), read_digest_key(self.db)
             backfill(self.db)
-            self.vouches = take_in(self.db)
+            self.chain_has_begun = link_old_records(self.db)
             return revisions
 
         # Not on the one thread of SQLite's writers, which a worker that is running needs meanwhile.

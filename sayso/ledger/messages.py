@@ -11,7 +11,7 @@ from sayso.core.errors import Conflict
 from sayso.core.limits import MAX_UNREAD_MESSAGES
 from sayso.core.masking import scrub
 from sayso.core.transcript import Message
-from sayso.ledger import family, owners, runs, turns
+from sayso.ledger import lineage, owners, runs, turns
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import cancellations, messages
 
@@ -29,7 +29,7 @@ class Messages(Store):
             if (earlier.sender, earlier.text) != (by, text):
                 raise Conflict(f"The id {id!r} belongs to another message.", code="id_taken")
             return message.but(read=earlier.step is not None), False
-        if not is_open and (above := family.above(tx, run_id)):
+        if not is_open and (above := lineage.above(tx, run_id)):
             over = f"This sub-agent's run has ended. It worked for the run {above[-1].id}."
             raise Conflict(over, code="ended", top_run_id=above[-1].id)
         if not is_open:

@@ -9,7 +9,7 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from sayso.core.errors import ConfigError
 from sayso.ledger.database import Database, Tx
-from sayso.ledger.schema import identity
+from sayso.ledger.schema import KEY_SLOT, identity
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x5A750002
@@ -64,7 +64,15 @@ def _revision(tx: Tx) -> str | None:
     return found
 
 
-def identify(db: Database, slot: int = 1) -> str:
+def read_id(db: Database) -> str:
+    return _identity(db, 1)
+
+
+def read_digest_key(db: Database) -> str:
+    return _identity(db, KEY_SLOT)
+
+
+def _identity(db: Database, slot: int) -> str:
     """Return the ledger's id or its key. Each is made up on first use, and is in every backup."""
     query = sa.select(identity.c.id).where(identity.c.slot == slot)
     with db.reading() as tx:

@@ -99,15 +99,15 @@ def of_request(
     """Cover a request and each thing done to it, or only what is new `since` an earlier state."""
     about = f"call {state.call_id}"
 
-    def standing(each: RequestState) -> list[Any]:
+    def status_fields(each: RequestState) -> list[Any]:
         times = moment(each.created_at), moment(each.opened_at)
         return [each.status, each.revision, each.started_by, *times]
 
     def part(name: str, record: Record) -> Part:
         return Part(about, f"{name} on {state.id}", _dump(erased(record)), _dump(record))
 
-    if since is None or standing(since) != standing(state):
-        yield Part(about, f"request {state.id}", standing(state))
+    if since is None or status_fields(since) != status_fields(state):
+        yield Part(about, f"request {state.id}", status_fields(state))
     for n in range(len(since.decisions) if since else 0, len(state.decisions)):
         yield part(f"decision {n + 1}", state.decisions[n])
     for n in range(len(since.reassignments) if since else 0, len(state.reassignments)):

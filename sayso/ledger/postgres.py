@@ -98,7 +98,7 @@ class Postgres:
             connection.rollback()
             _begin(connection, write, timeout, snapshot)
 
-    def take_turn(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
+    def lock_commits(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
         """Keep other transactions from adding events or links, and then read a query's first row.
 
         Every commit waits for this lock, so both go in one round trip. They must be two statements,

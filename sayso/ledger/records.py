@@ -16,10 +16,10 @@ from sayso.core.revisions import Revision
 from sayso.core.runs import Event
 from sayso.core.subjects import Subject
 from sayso.ledger import parts, revisions
+from sayso.ledger.changes import IS_CHANGE
 from sayso.ledger.database import Tx
 from sayso.ledger.parts import Part
 from sayso.ledger.schema import calls, events, executions, requests, runs, values
-from sayso.ledger.set_up import IS_CHANGE
 from sayso.ledger.values import UNOWNED
 
 K = TypeVar("K")
@@ -50,11 +50,11 @@ class StoredCall:
     requests: Sequence[tuple[RequestState, Sequence[Revision]]]
     executions: Sequence[Any]
 
-    def parts(self, secret: str) -> list[Part]:
-        row, digest = self.row, parts.digest_of(self.proposed, secret)
+    def parts(self, digest_key: str) -> list[Part]:
+        row, digest = self.row, parts.digest_of(self.proposed, digest_key)
         found = [
             parts.of_proposal(row.id, row.run_id, row.agent, row.tool, row.created_at, digest),
-            parts.of_assessment(row.id, self.subject, secret),
+            parts.of_assessment(row.id, self.subject, digest_key),
             *(part for each in self.requests for part in parts.of_request(*each)),
             *(parts.of_execution(row.id, each.id, each.claimed_at) for each in self.executions),
             parts.of_outcome(row.id, row.status, row.ended_at),
@@ -109,7 +109,7 @@ def _owner(row: Any, asked: Sequence[tuple[RequestState, Any]]) -> str:
 
 
 def _call_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[Part]]:
-    return {id: call.parts(tx.db.secret) for id, call in stored_calls(tx, ids).items()}
+    return {id: call.parts(tx.db.digest_key) for id, call in stored_calls(tx, ids).items()}
 
 
 def _run_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[Part]]:

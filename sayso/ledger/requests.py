@@ -18,8 +18,8 @@ from sayso.core.subjects import Subject
 from sayso.ledger import (
     budgets,
     calls,
-    family,
     grants,
+    lineage,
     metrics,
     owners,
     parts,
@@ -61,7 +61,7 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         kind=state.kind,
         agent=subject.shown.agent,
         tool=subject.shown.tool,
-        digest=keyed(tx.db.secret, subject.digest),
+        digest=keyed(tx.db.digest_key, subject.digest),
         started_by=state.started_by,
         opened_by=opened_by,
         created_at=state.created_at,
@@ -79,7 +79,7 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         for entry in timeline.request_changed(None, state, subject.summary):
             tx.emit(entry, state.run_id, state.id)
         if subject.shown.above:
-            family.tell_ancestors(tx, state)
+            lineage.tell_ancestors(tx, state)
     return created
 
 
@@ -116,7 +116,7 @@ def save(tx: Tx, state: RequestState) -> RequestState | None:
     for entry in timeline.request_changed(stored, state, changes["summary"], cause):
         tx.emit(entry, state.run_id, state.id)
     if row.parent_id and (state.pending, state.revision) != (stored.pending, stored.revision):
-        family.tell_ancestors(tx, state)
+        lineage.tell_ancestors(tx, state)
     if any(vote.grant for vote in state.approvals):
         subject = values.subject(tx, state.subject)
         for grant in given(state, subject.shown):
@@ -181,7 +181,7 @@ class Requests(Store):
 
         Raises `Overdrawn`, and stores nothing, if policy allowed a call that does not fit a budget.
         """
-        subject = values.subject_of(tx, state.subject, state.workflow_id)
+        subject = values.owned_subject(tx, state.subject, state.workflow_id)
         if insert(tx, state, subject, opened_by):
             if by_policy(state):
                 budgets.reserve(tx, {state.call_id: subject}, None, state.created_at)

@@ -17,10 +17,10 @@ from sayso.core.requests import RequestState
 from sayso.core.runs import Cursor, Page, Run, RunStatus, Usage
 from sayso.core.text import shorten, union, with_reason
 from sayso.core.withholding import stopped_by, without_notes
-from sayso.ledger import calls, executions, family, owners, parts, values
+from sayso.ledger import calls, executions, lineage, owners, parts, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
-from sayso.ledger.schema import USAGE, cancellations, lineage, messages, requests, runs, turns
+from sayso.ledger.schema import USAGE, cancellations, messages, requests, runs, turns
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.visibility import Viewer, in_all_history, sees_run
 
@@ -28,7 +28,9 @@ _PENDING = requests.c.status == "pending"
 _WAITS = sa.or_(
     sa.exists().where(requests.c.run_id == runs.c.id, _PENDING),
     sa.exists().where(
-        lineage.c.ancestor_id == runs.c.id, requests.c.run_id == lineage.c.run_id, _PENDING
+        schema.lineage.c.ancestor_id == runs.c.id,
+        requests.c.run_id == schema.lineage.c.run_id,
+        _PENDING,
     ),
 )
 _STATUS = sa.case(
@@ -180,7 +182,7 @@ def end(
 def _stop(tx: Tx, run_id: str) -> str | None:
     """Say which request stopped this run or one below it, if any did."""
     ended = requests.c.status.in_(["rejected", "expired"])
-    query = sa.select(requests.c.state).where(family.within(requests.c.run_id, run_id), ended)
+    query = sa.select(requests.c.state).where(lineage.within(requests.c.run_id, run_id), ended)
     states = map(RequestState.model_validate_json, tx.execute(query).scalars().all())
     return next((shorten(stopped_by(state), 1000) for state in states if state.stop_run), None)
 
@@ -206,7 +208,7 @@ class Runs(Store):
     def digest(self, tx: Tx, run_id: str) -> str | None:
         return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
 
-    async def is_anothers(self, run_id: str, start: RunInput) -> bool:
+    async def id_is_taken(self, run_id: str, start: RunInput) -> bool:
         """Tell whether a workflow that the API did not start has taken an earlier run's id.
 
         Temporal allows that by default. It would get that run's turns, context and starter.
@@ -232,7 +234,7 @@ class Runs(Store):
         if agent := only.get("agent"):
             query = query.where(runs.c.agent == agent)
         if parent_id := only.get("parent_id"):
-            query = query.where(family.within(runs.c.id, parent_id), runs.c.parent_id == parent_id)
+            query = query.where(lineage.within(runs.c.id, parent_id), runs.c.parent_id == parent_id)
         with in_all_history(tx, viewer, runs.c.id) as seen:
             return page(tx, query.where(seen), runs.c.created_at, limit, cursor).map(_run)
 

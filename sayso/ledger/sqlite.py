@@ -33,7 +33,7 @@ class Sqlite:
         if write or snapshot:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
-    def take_turn(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
+    def lock_commits(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
         """Only read a query's first row: there is never a second writer to wait for."""
         return connection.exec_driver_sql(query).first()
 

@@ -15,9 +15,9 @@ from sayso.core.masking import Masked
 from sayso.core.messages import Turn
 from sayso.core.runs import Usage
 from sayso.core.subjects import Subject
-from sayso.ledger import budgets, calls, family, runs, values
+from sayso.ledger import budgets, calls, lineage, runs, values
 from sayso.ledger.database import Store, Tx, reads, writes
-from sayso.ledger.family import Ancestor
+from sayso.ledger.lineage import Ancestor
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import messages, turns
 from sayso.ledger.schema import runs as runs_table
@@ -166,7 +166,7 @@ class Turns(Store):
             context=run.context or {},
             secrets=run.secrets or (),
             is_follow_up=run.continues is not None,
-            above=family.above(tx, run_id) if run.parent_id else [],
+            above=lineage.above(tx, run_id) if run.parent_id else [],
             tokens=run.input_tokens + run.output_tokens,
             cut_short=run.status in ("failed", "cancelled"),
             stored=stored[0] if stored else None,

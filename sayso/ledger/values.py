@@ -53,7 +53,7 @@ def subject(tx: Tx, ref: str) -> Subject:
     return Subject.model_validate(get(tx, ref))
 
 
-def subject_of(tx: Tx, ref: str, owner: str) -> Subject:
+def owned_subject(tx: Tx, ref: str, owner: str) -> Subject:
     """Return a subject for its owner to act on. Raises `Erased`, though another may have a copy."""
     if row := tx.first(_OWN, ref=ref, owner=owner):
         return Subject.model_validate(row.body)
@@ -63,12 +63,12 @@ def subject_of(tx: Tx, ref: str, owner: str) -> Subject:
 
 class Values(Store):
     @property
-    def key(self) -> str:
-        return self.db.secret
+    def digest_key(self) -> str:
+        return self.db.digest_key
 
     def ref(self, value: Any) -> str:
         """Return the reference of a JSON value that may hold secrets."""
-        return keyed(self.key, digest(value))
+        return keyed(self.digest_key, digest(value))
 
     @writes
     def put(self, tx: Tx, value: Any, owner: str, ref: str | None = None) -> str:
@@ -93,5 +93,5 @@ class Values(Store):
         return subject(tx, ref)
 
     @reads
-    def subject_of(self, tx: Tx, ref: str, owner: str) -> Subject:
-        return subject_of(tx, ref, owner)
+    def owned_subject(self, tx: Tx, ref: str, owner: str) -> Subject:
+        return owned_subject(tx, ref, owner)

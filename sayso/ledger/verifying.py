@@ -34,7 +34,7 @@ def require_intake(tx: Tx) -> None:
 
 
 def still_upgrading(tx: Tx) -> Conflict:
-    running = listed(map(str, intake.in_the_way(tx)), "and") or "one"
+    running = listed(map(str, intake.old_processes(tx)), "and") or "one"
     return Conflict(
         f"The upgrade of this ledger is not finished, because {running} still runs an earlier "
         "release. Stop it, and try again. One that was killed counts for 30 s more.",
@@ -59,7 +59,7 @@ def faults_of(tx: Tx, found: Mapping[str, Sequence[Part] | str]) -> dict[str, li
             return [its]
         if not its:
             return ["it is not in the chain"]
-        return list(chain.differences(parts, its, tx.db.secret, begun.number if begun else 0))
+        return list(chain.differences(parts, its, tx.db.digest_key, begun.number if begun else 0))
 
     return {
         about: [f"{about}: {each}." for each in differences(parts, links[about])]

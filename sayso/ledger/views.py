@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.core.requests import Request
 from sayso.core.withholding import without_notes
-from sayso.ledger import family, revisions
+from sayso.ledger import lineage, revisions
 from sayso.ledger.schema import calls, cancellations, executions, requests
 from sayso.ledger.visibility import Condition, Viewer, sees_request
 
@@ -65,6 +65,6 @@ def matching(viewer: Viewer, **exact: str | None) -> list[Condition]:
     run_id = exact.pop("run_id", None)
     return [
         sees_request(viewer),
-        family.within(requests.c.run_id, run_id) if run_id else sa.true(),
+        lineage.within(requests.c.run_id, run_id) if run_id else sa.true(),
         *(requests.c[name] == value for name, value in exact.items() if value),
     ]

@@ -44,7 +44,7 @@ _OF_REQUEST: Mapping[How, _Source] = {
     "asked": _Source(audience.c.request_id, audience.c.name),
 }
 _KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
-# An event has the ties of its run and those of its request. `sight` then withholds some.
+# An event has the ties of its run and those of its request. `visible_events` withholds some.
 _OF_EVENT = {events.c.run_id: _OF_RUN, events.c.request_id: _OF_REQUEST}
 
 

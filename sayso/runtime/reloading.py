@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from sayso.config import Config, changes
-from sayso.config.watching import ConfigFile
+from sayso.config.config_file import ConfigFile
 from sayso.core import timeline
 from sayso.core.errors import ConfigError
 from sayso.core.text import describe
@@ -36,15 +36,15 @@ async def report(runtime: Runtime) -> None:
     await runtime.processes.publish()
     await runtime.processes.refresh()
     await runtime.people.record()
-    await runtime.ledger.budgets.follow(runtime.config.policy.budget_shapes)
-    outline = changes.sealed(runtime.config.outline, runtime.ledger.values.key)
+    await runtime.ledger.budgets.refile_charges(runtime.config.policy.budget_shapes)
+    outline = changes.sealed(runtime.config.outline, runtime.ledger.values.digest_key)
 
     def describe_change(before: changes.Outline) -> timeline.Entry:
         found = changes.between(before, outline)
         summary = f"The config changed ({changes.summary(found)})"
         return timeline.config_changed(summary, found, socket.gethostname())
 
-    await runtime.ledger.set_up.record(outline, describe_change)
+    await runtime.ledger.changes.record(outline, describe_change)
 
 
 class Reloader:

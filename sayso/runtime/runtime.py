@@ -46,10 +46,14 @@ class Runtime:
     def assess(self, call: Call) -> Verdict:
         return self.processes.assess(call, self.roster)
 
-    def subject_of(self, new: NewRequest, started_by: str | None, opened_by: str | None) -> Subject:
+    def assess_external(
+        self, new: NewRequest, started_by: str | None, opened_by: str | None
+    ) -> Subject:
         """Assess an external request under the live policy, and mask it."""
         public = self.config.public_names(new.tool or "")
-        return new.subject(started_by, opened_by, self.assess, self.ledger.values.key, public)
+        return new.subject(
+            started_by, opened_by, self.assess, self.ledger.values.digest_key, public
+        )
 
 
 async def _wall_clock() -> datetime:
@@ -87,6 +91,6 @@ async def open_runtime(
         watcher, temporal = EventWatcher(ledger), temporal or Temporal(settings=settings)
         people.on_change = watcher.wake_streams
         await people.record()
-        await ledger.budgets.follow(config.policy.budget_shapes)
+        await ledger.budgets.refile_charges(config.policy.budget_shapes)
         async with repeating(_PEOPLE_SECONDS, people.fresh, "look for changes to people"):
             yield Runtime(settings, config, ledger, temporal, processes, people, watcher, now)

@@ -28,5 +28,5 @@ async def list_budgets(
     for name, (rule, budget) in rules.items():
         if only in (None, name):
             empty = Budget(rule=name, max=budget.max, per=budget.seconds, left=budget.max)
-            found += await runtime.ledger.budgets.standing(empty, rule.shape, now, most) or [empty]
+            found += await runtime.ledger.budgets.usage(empty, rule.shape, now, most) or [empty]
     return found

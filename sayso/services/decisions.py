@@ -243,7 +243,7 @@ async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
     once = {SIGNAL_ID: str(uuid.UUID(digest(same)[:32]))}
     try:
         async with runtime.temporal.calling() as client:
-            await _require_readers(runtime)
+            await _require_workers_can_decode(runtime)
             workflow = client.get_workflow_handle(request.workflow_id)
             await workflow.signal(action_of(signal.body), signal.payload(), rpc_metadata=once)
     except RPCError:
@@ -251,14 +251,14 @@ async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
     return True
 
 
-async def _require_readers(runtime: Runtime) -> None:
+async def _require_workers_can_decode(runtime: Runtime) -> None:
     """Hold a decision back while a worker is up that would take it for a malformed one.
 
     That worker's history of the run would then not replay on one that can read it.
     """
     temporal = runtime.temporal
 
-    def deaf() -> list[str]:
+    def cannot_decode() -> list[str]:
         workers = (each for each in runtime.processes.live if each.role == "worker")
         return [
             str(worker)
@@ -267,9 +267,9 @@ async def _require_readers(runtime: Runtime) -> None:
             or (temporal.has_own_codec and not worker.has_own_codec)
         ]
 
-    if deaf():
+    if cannot_decode():
         await runtime.processes.refresh()
-    if names := deaf():
+    if names := cannot_decode():
         setting = "Temporal client" if temporal.has_own_codec else "SAYSO_ENCRYPTION_KEYS"
         raise Unavailable(
             f"The decision was not sent, because {listed(names, 'and')} could not decode it. Give "

@@ -34,7 +34,7 @@ async def _page(
     after, seen = _event_id(cursor or "0", BAD_CURSOR), list[Event]()
     while len(seen) <= limit:
         found = await runtime.ledger.events.list(after=after, limit=limit + 1, **of)
-        seen += await runtime.ledger.sight.of(viewer, found)
+        seen += await runtime.ledger.visible_events.for_viewer(viewer, found)
         if len(found) <= limit:
             break
         after = found[-1].id
@@ -60,7 +60,7 @@ async def follow(
     with runtime.watcher.feed(first, after) as feed:
         while not runtime.watcher.closing:
             events = await feed.take()
-            seen = await runtime.ledger.sight.of(first, events) if events else []
+            seen = await runtime.ledger.visible_events.for_viewer(first, events) if events else []
             # Asked after the events were read, so that none from after a revocation gets out.
             if await viewer() != first:
                 return

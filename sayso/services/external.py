@@ -37,7 +37,7 @@ class Opening:
         new.check_sizes()
         check_may_vouch(caller, context=new.context, facts=new.facts)
         self._store = runtime.ledger.external
-        self._subject = runtime.subject_of(new, self._starter, caller.name)
+        self._subject = runtime.assess_external(new, self._starter, caller.name)
         self._owner = new.claim_id or uuid.uuid4().hex
         self.created = False
         """Whether this call made the request."""

@@ -13,7 +13,7 @@ from sayso.core.limits import INLINE_INPUT_CHARS, check_context
 from sayso.core.messages import RunInput
 from sayso.core.names import RUN_WORKFLOW
 from sayso.core.people import Principal
-from sayso.core.permissions import may_steer
+from sayso.core.permissions import may_manage
 from sayso.core.runs import Cursor, NewRun, Page, Run
 from sayso.core.text import did_you_mean
 from sayso.core.transcript import Message, NewMessage
@@ -71,7 +71,7 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
 
 async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -> Run:
     """Return the run that a new one continues, if this caller may continue it in this way."""
-    run = await steered_run(runtime, caller, id, "follow it up")
+    run = await managed_run(runtime, caller, id, "follow it up")
     if run.parent_id:
         top = (await runtime.ledger.sub_runs.above(id))[-1].id
         raise Invalid(f"continues: {id} is a sub-agent's run. Follow up {top} instead.")
@@ -122,15 +122,15 @@ async def list_runs(runtime: Runtime, viewer: Principal, **query: Any) -> Page[R
 
 def _as_seen(run: Run, viewer: Principal) -> Run:
     """A run that a rejection stopped quotes it, and the viewer may be of another team."""
-    if run.error and not may_steer(run, viewer):
+    if run.error and not may_manage(run, viewer):
         return run.but(error=without_notes(run.error))
     return run
 
 
-async def steered_run(runtime: Runtime, caller: Principal, id: str, act: str) -> Run:
+async def managed_run(runtime: Runtime, caller: Principal, id: str, act: str) -> Run:
     """Read a run for its starter or an admin. `act` is what they want, as in "cancel it"."""
     run = await get_run(runtime, caller, id)
-    if not may_steer(run, caller):
+    if not may_manage(run, caller):
         starter = f"{run.started_by}, who started this run, or " if run.started_by else ""
         raise Forbidden(f"Only {starter}an admin may {act}.")
     return run
@@ -138,7 +138,7 @@ async def steered_run(runtime: Runtime, caller: Principal, id: str, act: str) ->
 
 async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
     """Cancel a run. It has not ended while no worker is up, or a tool with effects runs."""
-    run = await steered_run(runtime, caller, id, "cancel it")
+    run = await managed_run(runtime, caller, id, "cancel it")
     if not run.ended:
         reason = f"cancelled by {caller.name}"
         try:
@@ -175,7 +175,7 @@ async def tell(
 
     It needs no signal: a turn reads the ledger, and no answer ends a run with a message unread.
     """
-    run = await steered_run(runtime, caller, id, "send it a message")
+    run = await managed_run(runtime, caller, id, "send it a message")
     above = await runtime.ledger.sub_runs.above(id)
     agent = above[-1].agent if above else run.agent
     starter(runtime, caller, agent, None)  # The config may have taken the agent from it.
@@ -186,5 +186,5 @@ async def tell(
 async def transcript(
     runtime: Runtime, caller: Principal, id: str, limit: int, cursor: Cursor
 ) -> Page[Message]:
-    await steered_run(runtime, caller, id, "read its transcript")
+    await managed_run(runtime, caller, id, "read its transcript")
     return await runtime.ledger.transcripts.page(id, limit, cursor)

@@ -48,7 +48,7 @@ def _named(voter: Principal, seat: seats.Seat) -> str:
 
 
 def movable_seats(request: Request, me: Principal, roster: Roster, now: datetime) -> list[str]:
-    """List the people whose seat this person could hand on, themself first."""
+    """List the people whose seat this person could reassign, themself first."""
     if not request.pending or request.cancel_requested_by or now >= request.expires_at:
         return []
     state = machine.escalate(request, now)

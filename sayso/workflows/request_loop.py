@@ -269,10 +269,10 @@ class RequestLoop:
                 self._consulting[key] = self._scheduler.background(consulting)
 
     async def _consult(self, decider: str, rule: str, revision: int) -> None:
-        order = messages.ConsultInput(request_id=self.state.id, decider=decider)
+        input = messages.ConsultInput(request_id=self.state.id, decider=decider)
         try:
             opinions = await self._limited_activity(
-                Activity.CONSULT_DECIDER, order, list[Opinion], Lane.GATE, f"Ask {decider}", 3600
+                Activity.CONSULT_DECIDER, input, list[Opinion], Lane.GATE, f"Ask {decider}", 3600
             )
         except ActivityError as error:
             reason = scrub(f"It could not be consulted: {cause_of(error)}", ())

@@ -19,9 +19,9 @@ from sayso.core.names import (
 from sayso.core.text import shorten
 from sayso.workflows import legacy
 from sayso.workflows.gate import Gate
+from sayso.workflows.run_messages import RunMessages
 from sayso.workflows.scheduler import cause_of
 from sayso.workflows.signals import GatedWorkflow, raw_signal
-from sayso.workflows.steering import Steering
 from sayso.workflows.sub_runs import SubRuns
 from sayso.workflows.tool_call import ToolCall
 
@@ -42,7 +42,7 @@ class AgentRun(GatedWorkflow):
         self._state = start.but(signals=())
         """All that continue-as-new carries over. The conversation is in the ledger."""
         self.gate = Gate(start.agent, start.signals)
-        self._steering = Steering(self.gate, self._state)
+        self._messages = RunMessages(self.gate, self._state)
         self._sub_runs = SubRuns(self.gate)
         self._failure: str | None = None
 
@@ -70,7 +70,7 @@ class AgentRun(GatedWorkflow):
     async def _take_turn(self) -> Turn | None:
         """Ask the model for its next turn. Return None if the run has failed or been stopped."""
         gate, state = self.gate, self._state
-        await self._steering.until_stored()
+        await self._messages.until_stored()
         if gate.close_reason:
             return None
         start = None if state.step else state
@@ -138,7 +138,7 @@ class AgentRun(GatedWorkflow):
             self._failure = cause_of(error)
             self.gate.close("the run failed")
 
-    message = raw_signal(MESSAGE_SIGNAL, "{text, by, id?}", lambda run, d: run._steering.receive(d))
+    message = raw_signal(MESSAGE_SIGNAL, "{text, by, id?}", lambda run, d: run._messages.receive(d))
 
     @workflow.signal(name=SUB_RUN_ENDED_SIGNAL, description="Sent by workers, not by people.")
     def sub_run_ended(self, *run_ids: object) -> None:

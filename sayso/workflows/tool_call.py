@@ -105,7 +105,7 @@ class ToolCall:
         self, approval: RequestState | None
     ) -> executed.AskAgain | executed.ApprovalOutdated | None:
         """Run the tool until the call ends, or return why its approval no longer holds."""
-        order = ExecuteInput(
+        input = ExecuteInput(
             run_id=workflow.info().workflow_id,
             call_id=self.call.id,
             subject=approval.subject if approval else self.call.subject,
@@ -114,9 +114,9 @@ class ToolCall:
             voted_at=_voted_at(approval),
         )
         while self.status == "open":
-            handover, seed = self._gate.handover(order.approval), workflow.random_seed()
-            result = await (self._hand_over(order, handover) if handover else self._execute(order))
-            outcome_id = ids.outcome_question_id(self.call.id, len(order.questions))
+            handover, seed = self._gate.handover(input.approval), workflow.random_seed()
+            result = await (self._hand_over(input, handover) if handover else self._execute(input))
+            outcome_id = ids.outcome_question_id(self.call.id, len(input.questions))
             if result and result.doubt:
                 # The result came late. The ledger may hold a pending "Did it take effect?", and
                 # a request can be cancelled only by a loop that has opened it.
@@ -133,9 +133,9 @@ class ToolCall:
                     # The next pass gets the sub-agent's result from the ledger, and runs nothing.
                     await self._sub_runs.follow(result, self.call.summary, seed)
                 case executed.ToolAsked():
-                    id = ids.request_id(self.call.id, f"question {len(order.questions)}")
+                    id = ids.request_id(self.call.id, f"question {len(input.questions)}")
                     question = await self._ask(id, result.asking)
-                    order = order.but(questions=(*order.questions, question.id))
+                    input = input.but(questions=(*input.questions, question.id))
                     if question.status != "answered":
                         await self._end(endings.replied(question))
                 case executed.OutcomeUnknown():
@@ -147,10 +147,10 @@ class ToolCall:
                     return result
         return None
 
-    async def _hand_over(self, order: ExecuteInput, handover: Handover) -> executed.Executed | None:
+    async def _hand_over(self, input: ExecuteInput, handover: Handover) -> executed.Executed | None:
         """Execute with an unsaved approval, and wait until the ledger has taken or refused it."""
-        order = order.but(unsaved=handover.unsaved)
-        result = await self._execute(order, cancel_when=lambda: handover.accepted is False)
+        input = input.but(unsaved=handover.unsaved)
+        result = await self._execute(input, cancel_when=lambda: handover.accepted is False)
         handover.saved_by_tool = isinstance(
             result,
             executed.CallEnded | executed.Delegated | executed.ToolAsked | executed.OutcomeUnknown,
@@ -159,7 +159,7 @@ class ToolCall:
         return result if handover.accepted else executed.ApprovalOutdated()
 
     async def _execute(
-        self, order: ExecuteInput, cancel_when: Callable[[], bool] = lambda: False
+        self, input: ExecuteInput, cancel_when: Callable[[], bool] = lambda: False
     ) -> executed.Executed | None:
         """Run the tool's activity. Return None if it was cancelled before it had a result."""
         if self._gate.close_reason:
@@ -167,12 +167,12 @@ class ToolCall:
         # A tool with effects is waited for, since abandoning it would leave its outcome unknown.
         ways = workflow.ActivityCancellationType
         way = ways.TRY_CANCEL if self.call.read_only else ways.WAIT_CANCELLATION_COMPLETED
-        summary = self.call.summary if order.subject == self.call.subject else self.call.tool
+        summary = self.call.summary if input.subject == self.call.subject else self.call.tool
         seconds = self.call.timeout * _TIMEOUT_FACTOR + _TIMEOUT_MARGIN
-        lane = Lane.APPROVED_TOOL if order.approval else Lane.ALLOWED_TOOL
+        lane = Lane.APPROVED_TOOL if input.approval else Lane.ALLOWED_TOOL
         work = self._gate.scheduler.activity(
             Activity.EXECUTE_TOOL,
-            order,
+            input,
             executed.Executed,
             lane,
             summary,

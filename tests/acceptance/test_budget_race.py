@@ -131,4 +131,4 @@ async def test_200_calls_race_for_50_through_a_kill_a_reset_and_a_reload(site, t
         await site.ben.me()
     (budget,) = await site.ana.list_budgets()
     assert (budget.used, budget.calls, budget.per) == (50, 50, 2 * 86400)
-    assert [event.kind for event in await site.ledger.set_up.latest(9)] == ["config.changed"]
+    assert [event.kind for event in await site.ledger.changes.latest(9)] == ["config.changed"]

@@ -18,11 +18,11 @@ async def test_a_starter_steers_fills_in_a_sub_agents_form_and_follows_up(sayso,
     run = await stack.start("Pay INV-7", by="backend", on_behalf_of="dee", context=context)
     await stack.pending(run)
     page = await visit(stack, f"/runs/{run}", by="dee", viewport=PHONE)
-    await expect(page.locator("#story")).to_contain_text("<b>acme</b>")
+    await expect(page.locator("#run-details")).to_contain_text("<b>acme</b>")
     assert "hunter2" not in await page.content()
     await page.get_by_label("Send a message").fill("Hurry")
     await button(page, "Send").click()
-    await expect(page.locator("#story")).to_contain_text("Hurry")
+    await expect(page.locator("#run-details")).to_contain_text("Hurry")
     await is_sound(page)
 
     await page.get_by_role("link", name="Code this invoice").first.click()

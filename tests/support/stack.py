@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 
 from sayso.config import config_from, load_config
-from sayso.config.watching import ConfigFile
+from sayso.config.config_file import ConfigFile
 from sayso.ledger.database import Database
 from sayso.ledger.migrate import migrate
 from sayso.ledger.verifying import Verification

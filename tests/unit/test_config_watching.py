@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.config import changes, load_config
-from sayso.config.watching import ConfigFile
+from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError
 
 GOOD = """\

@@ -13,7 +13,7 @@ from standardwebhooks import Webhook as Verifier
 
 from sayso.deciders import Approve, Pass, Reject, auto_approve, auto_reject, webhook
 from sayso.deciders.base import Decider
-from sayso.deciders.chain import consult
+from sayso.deciders.consult import consult
 from sayso.deciders.registry import TYPES
 from tests.support.model_servers import Loopback, Reply
 from tests.support.proposals import proposal

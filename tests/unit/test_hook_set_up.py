@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sayso.cli.main import main
-from sayso.hooks.transcripts import story_in
+from sayso.hooks.transcripts import task_and_last_words
 
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint é"}]}
 
@@ -98,9 +98,14 @@ def test_each_clients_transcript_gives_the_task_and_the_last_words(tmp_path):
     for entries in transcripts:
         lines = [*map(json.dumps, [*entries, codex("assistant", "Now")]), '{"half']
         (tmp_path / "said").write_text("\n".join(lines))
-        assert story_in(str(tmp_path / "said")) == {"task": "Go", "last_words": "Now"}
+        assert task_and_last_words(str(tmp_path / "said")) == {"task": "Go", "last_words": "Now"}
     os.mkfifo(tmp_path / "pipe")
-    assert story_in(str(tmp_path / "pipe")) == story_in(str(tmp_path / "no")) == story_in(3) == {}
+    assert (
+        task_and_last_words(str(tmp_path / "pipe"))
+        == task_and_last_words(str(tmp_path / "no"))
+        == task_and_last_words(3)
+        == {}
+    )
 
 
 def test_the_hook_imports_no_slow_library():

@@ -119,7 +119,7 @@ def _form(
         how_it_stands=wording.status(request),
         needs=wording.outcome(request),
         deadline=wording.moment(request.expires_at),
-        facts=wording.facts(request),
+        footer=wording.footer(request),
         error=str(_explained(error, link)) if error else None,
         typed=typed or {},
         inbox=link.runtime.settings.request_link(request.id),

@@ -10,7 +10,7 @@ from pathlib import Path
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.models import prepare
 from sayso.config import load_config
-from sayso.config.watching import ConfigFile
+from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError
 from sayso.core.people import Principal
 from sayso.core.requests import Request

@@ -22,11 +22,11 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
     ledger = runtime.ledger
 
     async def one_pass() -> None:
-        if not ledger.vouches:  # An earlier release was still running at the last try.
+        if not ledger.chain_has_begun:  # An earlier release was still running at the last try.
             await ledger.migrate()
         while await ledger.links.drop_expired():
             pass
-        if not (ledger.vouches and (seconds := runtime.config.retention)):
+        if not (ledger.chain_has_begun and (seconds := runtime.config.retention)):
             return
         now = await runtime.now()
         if count := await erase_ended_before(ledger, now - timedelta(seconds=seconds)):

@@ -59,7 +59,7 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
         suggested=[(each, each.as_yaml()) for each in suggested[:_SUGGESTIONS]],
         more_suggested=len(suggested[_SUGGESTIONS:]),
         faults=faults,
-        changes=await ctx.runtime.ledger.set_up.latest(_CHANGES) if ctx.person.admin else [],
+        changes=await ctx.runtime.ledger.changes.latest(_CHANGES) if ctx.person.admin else [],
     )
 
 

@@ -56,7 +56,9 @@ async def request_page(
     # A live page says which revision it shows, since its arguments never change under the reader.
     seen = ctx.query.get("seen", str(request.revision))
     ledger = ctx.runtime.ledger
-    steps = await ledger.sight.of(ctx.person, await ledger.inbox.steps_before(request, _STEPS))
+    steps = await ledger.visible_events.for_viewer(
+        ctx.person, await ledger.inbox.steps_before(request, _STEPS)
+    )
     return await ctx.render(
         "request.html",
         error.status if error else 200,
@@ -73,7 +75,9 @@ async def request_page(
         form=request.form and PostedForm(ctx, request.form, error),
         tool=tool_of(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
-        history=await ledger.sight.of(ctx.person, await ledger.inbox.history(request)),
+        history=await ledger.visible_events.for_viewer(
+            ctx.person, await ledger.inbox.history(request)
+        ),
         boundable=list(islice(bounds.boundable(request.arguments or {}), _BOUNDS)),
         queue=queue,
         unjudged=(await ctx.queued(request)).get(request.id, []),

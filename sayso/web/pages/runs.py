@@ -9,7 +9,7 @@ from sayso.core.base import validated
 from sayso.core.errors import Invalid, SaysoError
 from sayso.core.ids import derive
 from sayso.core.outcomes import Statement
-from sayso.core.permissions import may_steer
+from sayso.core.permissions import may_manage
 from sayso.core.runs import NewRun, Run, RunStatus
 from sayso.core.transcript import NewMessage
 from sayso.services.events import of_run
@@ -122,8 +122,8 @@ async def _timeline(ctx: PageContext, id: str, notice: Statement | None, code: i
         later=events.next_cursor,
         after=after,
         pending=[(request, ctx.can(request)) for request in pending.items],
-        may_cancel=not (run.ended or run.cancel_requested_by) and may_steer(run, me),
-        composer=_composer(run) if may_steer(run, me) else "",
+        may_cancel=not (run.ended or run.cancel_requested_by) and may_manage(run, me),
+        composer=_composer(run) if may_manage(run, me) else "",
         sub_runs=(await list_runs(runtime, me, parent_id=id, limit=_SUB_RUNS)).items[::-1],
         parent=run.parent_id and await ledger.runs.get(run.parent_id, me),
         temporal=ui and f"{ui.rstrip('/')}/namespaces/{namespace}/workflows/{quote(id, safe='')}",

@@ -112,7 +112,7 @@ async def test_a_deputy_sees_and_decides_what_waits_and_what_comes_and_no_more(
     )
     await stack.signal(later, "approve", by="eve")
     await stack.event(later["run_id"], "decision.refused", "eve is not an approver")
-    changes = (await stack.ledger.set_up.latest(9))[::-1]
+    changes = (await stack.ledger.changes.latest(9))[::-1]
     assert [event.kind for event in changes] == ["person.away", "person.back"]
 
 

@@ -86,7 +86,7 @@ async def test_removing_a_person_ends_every_way_in(stack, books):
     await stack.pending(await stack.start(task(2)))
     await stack.reject(request, "cy", reason="Not for ben's eyes")
     assert ((await held).status_code, books.paid) == (401, [1])
-    (event,) = await eventually(lambda: stack.ledger.set_up.latest(9))
+    (event,) = await eventually(lambda: stack.ledger.changes.latest(9))
     assert event.data["changes"]["people"]["ben"] == {
         "before": channels.PEOPLE["ben"],
         "after": None,
@@ -163,7 +163,7 @@ async def test_a_refused_file_shows_everywhere_until_it_is_mended(stack):
 
     assert await change(stack) == "nothing differs"
     await metric(stack, "sayso_config_faults 0.0")
-    assert [event.kind for event in await stack.ledger.set_up.latest(9)] == ["config.refused"] * 2
+    assert [event.kind for event in await stack.ledger.changes.latest(9)] == ["config.refused"] * 2
 
 
 async def test_channels_deciders_and_services_come_and_go(stack, books):

@@ -24,20 +24,20 @@ from sayso.runtime.runtime import Runtime
 class Execution:
     """One run of a tool. A tool that asks questions has one more for each answer."""
 
-    order: ExecuteInput
+    input: ExecuteInput
     subject: Subject
 
     @property
     def key(self) -> tuple[str, str]:
         """The execution's id and the call's."""
-        order = self.order
-        return ids.execution_id(order.call_id, len(order.questions)), order.call_id
+        input = self.input
+        return ids.execution_id(input.call_id, len(input.questions)), input.call_id
 
     def masked(self, text: str) -> Masked:
         return shorten(self.subject.scrub(text[:20_000]), 2000)
 
 
-class Outcomes:
+class ToolResults:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.ledger = runtime.ledger
@@ -70,7 +70,7 @@ class Outcomes:
             f"It will not be run again. Did it take effect? (Idempotency key: {job.key[0]})"
         )
         terms = self.runtime.config.policy.question_terms()
-        approval = job.order.approval and await self.ledger.requests.state(job.order.approval)
+        approval = job.input.approval and await self.ledger.requests.state(job.input.approval)
         if approval and approval.rules:
             named = [rule.approvers for rule in approval.rules]
             holders = (rule.reassigned.values() for rule in approval.rules)
@@ -88,10 +88,10 @@ class Outcomes:
         # The tool's timeout may fall while its result is on the way in, and must not stop that.
         stored = await asyncio.shield(saving)
         if stored.doubt:
-            await retry_outages(lambda: self._signal_late_result(job.order))
+            await retry_outages(lambda: self._signal_late_result(job.input))
         return stored
 
-    async def _signal_late_result(self, order: ExecuteInput) -> None:
+    async def _signal_late_result(self, input: ExecuteInput) -> None:
         """Tell the workflow by signal, since it has stopped waiting for this attempt's result."""
-        question = ids.outcome_question_id(order.call_id, len(order.questions))
-        await self.runtime.temporal.signal_if_open(order.run_id, LATE_RESULT_SIGNAL, question)
+        question = ids.outcome_question_id(input.call_id, len(input.questions))
+        await self.runtime.temporal.signal_if_open(input.run_id, LATE_RESULT_SIGNAL, question)

@@ -16,7 +16,7 @@ IS_CHANGE = sa.and_(events.c.run_id.is_(None), events.c.request_id.is_(None))
 _EVENTS = sa.select(events).where(IS_CHANGE)
 
 
-class SetUp(Store):
+class Changes(Store):
     @writes
     def record(self, tx: Tx, outline: Any, describe: Callable[[Any], Entry]) -> None:
         """Record a config that differs from the last. Of processes that load it, the first does."""

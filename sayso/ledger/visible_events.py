@@ -19,8 +19,8 @@ from sayso.ledger.schema import requests
 from sayso.ledger.visibility import Tie, ties_of, ties_of_owners, ties_of_requests
 
 
-class Sight(Store):
-    async def of(self, viewer: Principal, events: Sequence[Event]) -> list[Event]:
+class VisibleEvents(Store):
+    async def for_viewer(self, viewer: Principal, events: Sequence[Event]) -> list[Event]:
         """Return the events as the viewer sees them. The viewer must see their runs."""
         if viewer.admin:
             return list(events)

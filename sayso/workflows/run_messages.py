@@ -10,7 +10,7 @@ from sayso.workflows.gate import Gate
 _STORED_AT_ONCE = 20
 
 
-class Steering:
+class RunMessages:
     """Stores messages in the order of their arrival. The API writes its own to the ledger."""
 
     def __init__(self, gate: Gate, start: RunInput) -> None:

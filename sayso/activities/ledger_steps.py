@@ -10,7 +10,7 @@ from sayso.core.grants import Grant, rules_met
 from sayso.core.masking import scrub
 from sayso.core.names import Activity
 from sayso.core.people import Principal
-from sayso.core.permissions import may_steer
+from sayso.core.permissions import may_manage
 from sayso.core.requests import RequestState
 from sayso.core.runs import RunStatus
 from sayso.core.strict_json import parse_object
@@ -25,7 +25,7 @@ from sayso.runtime.deputies import show_request
 from sayso.runtime.sub_runs import cancel_sub_run
 
 
-class Records(Activities):
+class LedgerSteps(Activities):
     @activity_named(Activity.OPEN_REQUEST)
     async def open_request(self, opening: messages.OpenInput) -> messages.Opened:
         """Record a request, and spend the grants that cover its call."""
@@ -104,7 +104,7 @@ class Records(Activities):
         It returns `waiting`, and ends nothing, while a sub-agent has yet to stop.
         """
         id, runtime = ending.run_id, self.runtime
-        if await self.ledger.runs.is_anothers(id, ending.start):
+        if await self.ledger.runs.id_is_taken(id, ending.start):
             # The reconciler may not have seen the earlier workflow's end, and now never would.
             await abandon(runtime, id, "cancelled", "its workflow ended in Temporal")
             await self.ledger.events.add(timeline.ID_REUSED, id)
@@ -123,7 +123,7 @@ class Records(Activities):
     @activity_named(Activity.STORE_MESSAGES)
     async def store_messages(self, sent: messages.MessagesInput) -> None:
         """Store the messages that came by signal, or say on the timeline why not."""
-        if await self.ledger.runs.is_anothers(sent.run_id, sent.start):
+        if await self.ledger.runs.id_is_taken(sent.run_id, sent.start):
             return
         run = await self.ledger.runs.create(sent.run_id, sent.start)
         for raw in sent.messages:
@@ -131,7 +131,7 @@ class Records(Activities):
             try:
                 message = validated(MessageSignal, parse_object(raw.body, "The signal"))
                 by, sender = visible(message.by), self.runtime.roster.principal(message.by)
-                if sender is None or not may_steer(run, sender):
+                if sender is None or not may_manage(run, sender):
                     raise Forbidden("Only the run's starter or an admin may send it a message.")
                 id = message.id or raw.serial
                 await self.ledger.messages.add(run.id, id, sender.name, message.text)
