@@ -36,6 +36,7 @@ class Recheck:
         self._runtime, self._ledger, self._job, self._agent = runtime, runtime.ledger, job, agent
 
     async def run(self) -> Ready | Ending | AskAgain:
+        """Check a call again just before it runs, and say whether to run it, end it or ask."""
         job, seen = self._job, self._job.subject
         if seen.call is None:  # A workflow that was reset has taken up what erasure left.
             raise was_erased(job.input.run_id)
@@ -106,7 +107,8 @@ class Recheck:
         return self._asking(stored) if stored else None
 
     def _asking(self, subject: Subject) -> AskAgain:
-        # One has no terms only after an edit. Its request then exists, and the ledger's wins.
+        # A subject has no terms if an edit made policy allow it. Its request then exists, and the
+        # stored one replaces this one, so the terms of a question serve as a placeholder.
         terms = subject.verdict.terms if subject.verdict else ()
         return AskAgain(
             asking=request_spec(subject, *terms or [self._runtime.config.policy.question_terms()])

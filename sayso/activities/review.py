@@ -102,7 +102,7 @@ class Review(Activities):
         return after
 
     async def _within_budget(self, edited: Subject, run_id: str | None) -> Subject:
-        """An edit is no way round a budget. If it fits now, it is charged as it starts."""
+        """Return the edited call, made to ask if it overdraws a budget. Nothing is charged yet."""
         if not edited.charges:
             return edited
         found = await self.ledger.budgets.shortfalls(edited, run_id, await self.runtime.now())

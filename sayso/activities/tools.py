@@ -222,7 +222,8 @@ class Tools(Activities):
         run = Delegated(run_id=id, start=start)
         claiming = partial(self.ledger.sub_runs.start, job.input, job.subject, run, ready.spending)
         claim = await retry_outages(claiming)
-        if isinstance(claim, Claimed | HeldByAnother):  # A function had this name before a deploy.
+        # Before a deploy this tool was a function, which claimed the call and may have run.
+        if isinstance(claim, Claimed | HeldByAnother):
             return await self._results.mark_unknown(job, "its worker stopped answering")
         return claim
 

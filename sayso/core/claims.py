@@ -51,7 +51,7 @@ def obstacle(
 def is_joinable(request: RequestState, now: datetime, *, unclaimed: bool) -> bool:
     """Tell whether a repeat of the same call gets this request, in place of a new one."""
     if request.settled_at is None:
-        return unclaimed  # Or else it has been withdrawn.
+        return unclaimed  # A pending request whose call is closed has been withdrawn.
     age = now - request.settled_at
     usable = request.status == "approved" and unclaimed and age <= WINDOW
     refused = request.status == "rejected" and age <= _REJECTION_LASTS

@@ -10,7 +10,7 @@ from sayso.core.messages import RequestSpec, RunInput
 
 class _Executed(Record):
     doubt: RequestSpec | None = None
-    """Set if the tool reported back late: the "Did it take effect?" that is no longer needed."""
+    """The question "Did it take effect?", if it was asked before this came. It is now needless."""
 
 
 class CallEnded(_Executed):

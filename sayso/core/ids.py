@@ -33,6 +33,7 @@ def same_json(one: Any, other: Any) -> bool:
 
 
 def derive(prefix: str, *parts: Any) -> str:
+    """Make an id that is the same whenever its parts are."""
     return f"{prefix}_{digest(parts)[:20]}"
 
 

@@ -97,6 +97,7 @@ def check(state: RequestState, decision: Decision, voter: Principal) -> Refusal 
 
 
 def stale(state: RequestState, decision: Decision) -> Refusal | None:
+    """Refuse a decision on any revision but the present one. An approval of none means 1."""
     named = decision.revision or (1 if decision.action == "approve" else state.revision)
     if named == state.revision:
         return None

@@ -36,6 +36,7 @@ class Permissions:
 
 
 def permissions(request: RequestState, person: Principal, now: datetime) -> Permissions:
+    """Work out what a person can do with a request at this moment, or else why they cannot."""
     if not request.pending:
         return Permissions(why_not=f"It is already {request.outcome}.")
     if isinstance(request, Request) and request.cancel_requested_by:

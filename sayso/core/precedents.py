@@ -19,7 +19,10 @@ class Precedent:
 
 
 def precedent_of(state: RequestState, proposed: Subject) -> Precedent | None:
-    """Return None for a request that tells nothing, such as one that expired or a grant met."""
+    """Make a precedent of a call that people approved, rejected or edited.
+
+    Return None for any other, such as one that expired or that a grant met.
+    """
     refused = state.status == "rejected" or any(each.edited for each in state.decisions)
     by_people = any(vote.role == "person" for vote in state.approvals)
     if proposed.call is None or not (refused or (state.status == "approved" and by_people)):

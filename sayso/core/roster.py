@@ -116,7 +116,7 @@ class Roster:
         return self._with(people, ends)
 
     def with_absences(self, absences: Iterable[Away], now: datetime) -> "Roster":
-        """Add deputies. One stands in for the absent person alone, and not for that one's own."""
+        """Add deputies. If ana stands in for ben, her own deputy does not stand in for ben."""
         people, ends = dict(self.people), []
         for away in absences:
             if now < away.until and away.name in people and away.to in people:

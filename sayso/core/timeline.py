@@ -189,7 +189,7 @@ def decision_refused(receipt: Receipt, refusal: Refusal) -> Entry:
 
 
 def request_delegated(deputy: str, absent: Sequence[str], *, tell: bool) -> Entry:
-    """`tell` is False if the request's own notice is about to reach the deputy."""
+    """Say that a deputy can now vote. Pass `tell=False` if the request's own notice tells them."""
     verb = "is" if len(absent) == 1 else "are"
     summary = f"{deputy} stands in for {listed(absent, 'and')}, who {verb} away"
     return _entry("request.delegated", summary, to=deputy, stands_for=list(absent), tell=tell)

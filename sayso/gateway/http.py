@@ -44,7 +44,10 @@ class _Refused(Exception):
 
 
 class App:
-    """`loopback` is the address that it is bound to, as in a URL, if that is a loopback one."""
+    """The gateway's ASGI application.
+
+    `loopback` is the address that it is bound to, as in a URL, if that is a loopback one.
+    """
 
     def __init__(self, sessions: Sessions, token: str | None, loopback: str | None) -> None:
         self._sessions = sessions

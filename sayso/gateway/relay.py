@@ -25,9 +25,10 @@ _LISTEN = "subscriptions/listen"
 
 
 class Relay:
-    """`unasked` takes the server's messages that belong to no request of the client's.
+    """Relays a client's messages to the server, and sends each `tools/call` through the gate.
 
-    A `shared` relay serves many stateless clients, whose ids may be the same.
+    `unasked` takes the server's messages that belong to no request of the client's. A `shared`
+    relay serves many stateless clients, whose ids may be the same.
     """
 
     def __init__(

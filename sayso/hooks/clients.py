@@ -43,7 +43,7 @@ class CodingAgent:
 
 class _Codex(CodingAgent):
     def allow(self, reason: str) -> None:
-        """It takes an `allow` with no edit for a failure of the hook."""
+        """Print nothing, since Codex takes a plain `allow` for a failure of the hook."""
 
 
 class _Gemini(CodingAgent):

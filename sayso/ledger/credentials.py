@@ -38,7 +38,7 @@ class Token(Record):
 class Tokens(Store):
     @writes
     def create(self, tx: Tx, name: str) -> str:
-        """Return the secret, which cannot be read again."""
+        """Create a token and return its secret, which cannot be read again."""
         secret = f"sayso_{secrets.token_urlsafe(32)}"
         id = f"tok_{secrets.token_hex(6)}"
         tx.execute(tokens.insert().values(id=id, name=name, hash=_hash(secret), created_at=tx.now))
@@ -82,7 +82,7 @@ class Links(Store):
 
     @writes
     def create(self, tx: Tx, purpose: str, data: JsonObject, lasts: float) -> str:
-        """Return the secret. `lasts` is in seconds."""
+        """Create a link that lasts so many seconds, and return its secret."""
         secret = secrets.token_urlsafe(32)
         expires_at = tx.now + timedelta(seconds=lasts)
         tx.insert_new(links, hash=_hash(secret), purpose=purpose, data=data, expires_at=expires_at)

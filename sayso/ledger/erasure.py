@@ -82,7 +82,10 @@ class Erasure(Store):
         return Erasing(members, faults)
 
     async def ended_before(self, moment: datetime) -> AsyncIterator[str]:
-        """Yield the owners that are still whole. The newest come first, and so follow-ups do."""
+        """Yield the runs and external requests that ended before `moment`, and are not erased.
+
+        The newest come first, so a follow-up is erased before the run that it continues.
+        """
         of_runs = sa.select(runs.c.id, runs.c.ended_at, runs.c.id.label("owner"))
         owner = (sa.literal(ids.workflow_id(None, "")) + requests.c.id).label("owner")
         of_calls = sa.select(calls.c.id, calls.c.ended_at, owner)
@@ -119,9 +122,9 @@ class Erasure(Store):
         return len(found) == _AT_ONCE
 
     async def drop_unowned(self) -> int:
-        """Remove what release 0.1.0 stored for nobody that can be told. Return how much must stay.
+        """Delete the values that release 0.1.0 stored with no owner. Return how many must stay.
 
-        That is once something from before the migration has been erased, and all of it has ended.
+        They stay until something from before the migration has been erased, and all of it is over.
         """
         while (left := await self._drop_some_unowned()) is None:
             pass

@@ -33,7 +33,7 @@ class Events(Store):
     def add_unless_said(
         self, tx: Tx, entry: Entry, run_id: str | None, request_id: str | None = None
     ) -> None:
-        """Say why nothing is happening, unless the timeline has said so since something did."""
+        """Add a "delayed" or "queued" event, unless it is among those that end the timeline."""
         of = events.c.request_id == request_id if request_id else events.c.run_id == run_id
         latest = sa.select(events.c.kind, events.c.summary).where(of).order_by(events.c.id.desc())
         for row in tx.execute(latest.limit(500)).all():

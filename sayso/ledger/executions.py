@@ -200,6 +200,7 @@ def _claim(
     *,
     repeatable: bool,
 ) -> Claim:
+    """Claim an execution for `owner`, or return the result or the earlier claim that it has."""
     call_id = call.id
     if row and row.result:
         return _result(row)

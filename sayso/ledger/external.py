@@ -38,9 +38,10 @@ class ExternalRequests(Store):
     def record(
         self, tx: Tx, state: RequestState, subject: Subject, opened_by: str, owner: str | None
     ) -> bool:
-        """Store a call that policy settled, claimed for any `owner`. False if the id is taken.
+        """Store a call that policy allowed or denied, or return False if its id is taken.
 
-        Raises `Overdrawn`, and stores nothing, if it does not fit a budget.
+        With an `owner`, an allowed call is claimed for it too. Raises `Overdrawn`, and stores
+        nothing, if the call does not fit a budget.
         """
         if not requests.insert(tx, state, subject, opened_by):
             return False

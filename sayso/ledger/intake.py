@@ -34,7 +34,11 @@ def old_processes(tx: Tx) -> list[Process]:
 
 
 def link_old_records(db: Database, *, again: bool = False) -> bool:
-    """Return whether it is done. It may be cut short and repeated, and run in several processes."""
+    """Link the records from before the migration into the chain.
+
+    Return False if an earlier release is still running. It may be cut short and repeated, and may
+    run in several processes at once.
+    """
     with db.reading() as tx:
         if not (again or is_due(tx)):
             return True

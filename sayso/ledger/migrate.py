@@ -21,7 +21,10 @@ def known_revisions() -> list[str]:
 
 
 def migrate(db: Database) -> tuple[str | None, str]:
-    """Return the revisions before and after. Safe when several processes start at once."""
+    """Bring the ledger to this release's schema, and return its revisions before and after.
+
+    Several processes may do so at once.
+    """
     head = known_revisions()[-1]
     with db.reading() as tx:
         found = _revision(tx)

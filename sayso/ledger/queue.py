@@ -32,7 +32,7 @@ _UNFILE = queue.delete().where(queue.c.request_id == _ID)
 
 
 def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
-    """Call it once the request's row and its audience are written."""
+    """Update a request's rows in the queue. Its own row and its audience must be written first."""
     if before and before.pending:
         tx.execute(_UNFILE, {"id": now.id})
     if now.pending:

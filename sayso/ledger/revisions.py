@@ -48,7 +48,7 @@ def _cause(before: Subject, after: Subject) -> Literal["preview", "facts", "budg
 
 
 def recover(tx: Tx, state: RequestState) -> list[Revision]:
-    """Work out what can be of a request of release 0.1.0, which kept its first and last subject."""
+    """Rebuild one revision for a request of release 0.1.0, from its first and last subjects."""
     if state.revision == 1:
         return []
     proposed = tx.first(sa.select(calls.c.proposed).where(calls.c.id == state.call_id)).proposed

@@ -71,8 +71,8 @@ async def attempt(work: Callable[[], Awaitable[object]], purpose: str) -> bool:
 async def compute(work: Callable[..., T], *arguments: Any) -> T:
     """Run long Python code on a thread, so that the event loop hardly notices.
 
-    A request takes the interpreter's lock dozens of times, and each time waits out a thread's turn.
-    A full garbage collection stops every thread, for longer the more that the work has built.
+    Meanwhile threads switch more often, since each HTTP request waits for the GIL dozens of times.
+    Full garbage collections are put off, since each one stops every thread.
     """
     _computing.add(this := object())
     sys.setswitchinterval(_SHORT_TURN_SECONDS)

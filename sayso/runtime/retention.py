@@ -11,7 +11,10 @@ log = logging.getLogger(__name__)
 
 
 async def erase_ended_before(ledger: Ledger, moment: datetime) -> int:
-    """Return how many were erased. One that cannot be is left for the next pass."""
+    """Erase the runs and external requests that ended before `moment`, and return how many.
+
+    One that cannot be erased is left for the next pass.
+    """
     count = 0
     async for owner in ledger.erasure.ended_before(moment):
         try:

@@ -154,6 +154,7 @@ class Opening:
 
 
 async def claim(runtime: Runtime, caller: Principal, id: str, claim_id: str | None) -> Approved:
+    """Spend the approval of the caller's own request, or raise `Conflict` with the reason."""
     request = await _own(runtime, caller, id)
     starter(runtime, caller, request.agent, None)  # The config may have taken the agent from it.
     claimed = await _claim(runtime, id, claim_id or uuid.uuid4().hex)
@@ -163,6 +164,8 @@ async def claim(runtime: Runtime, caller: Principal, id: str, claim_id: str | No
 
 
 async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> Request:
+    """Record what the call of the caller's own claimed request did."""
+
     def read(subject: Subject) -> Result:
         if body.handed_over:
             return Result(claims.HANDED_OVER)

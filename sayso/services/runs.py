@@ -121,7 +121,7 @@ async def list_runs(runtime: Runtime, viewer: Principal, **query: Any) -> Page[R
 
 
 def _as_seen(run: Run, viewer: Principal) -> Run:
-    """A run that a rejection stopped quotes it, and the viewer may be of another team."""
+    """Take reviewers' names and reasons out of a run's error, unless the viewer manages the run."""
     if run.error and not may_manage(run, viewer):
         return run.but(error=without_notes(run.error))
     return run

@@ -16,7 +16,7 @@ REFUSALS = (Conflict, Forbidden, Invalid, NotFound)
 
 
 def decision_id(ctx: PageContext, *content: Any) -> str:
-    """The same form with the same content is one decision, however often it is sent."""
+    """Derive an id from the form's nonce and content, so that sending it twice decides once."""
     if not ctx.form.get("nonce"):
         raise Invalid("The form is incomplete. Open the page again.")
     return derive("dec", ctx.form["nonce"], *content)

@@ -163,7 +163,10 @@ def page_router() -> APIRouter:
 
 
 async def typed_in(request: Request) -> list[str]:
-    """Another site's form gets nothing back, or it could put its own words on our pages."""
+    """Return the texts of a posted form that could not be taken, to give back to their writer.
+
+    Another site's form gets none, or it could put its own words on our pages.
+    """
     if request.method != "POST" or not is_ours(request):
         return []
     form = QueryParams(await request.body())

@@ -73,6 +73,7 @@ class Gate:
         return task.result()
 
     def receive(self, action: Action, payload: object, data: bytes) -> None:
+        """Queue a decision's signal for its request to judge."""
         self.signals.receive(action, payload, data)
         self.drain_if_long()
 

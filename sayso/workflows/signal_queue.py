@@ -61,7 +61,7 @@ class SignalQueue:
         self.scheduler = scheduler
         self._queues: dict[str, OrderedDict[QueuedSignal, None]] = {}
         self._unstamped: dict[str, list[QueuedSignal]] = {}
-        """Those of each queue that have no time of their own. Their dates never fall."""
+        """Each queue's signals that have no `at`, by date, so that backdating can stop early."""
         self._identities: Counter[tuple[str, ...]] = Counter()
         self._attached: set[str] = set()
         self._copies: Counter[str] = Counter()
