@@ -11,22 +11,18 @@ from typing import Any
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.activities.external import External
+from sayso.activities.ledger_steps import LedgerSteps
 from sayso.activities.model import Model
 from sayso.activities.notify import Notify
-from sayso.activities.records import Records
 from sayso.activities.review import Review
 from sayso.activities.tools import Tools
 from sayso.agents.agent import Agent
 from sayso.agents.serving import ServedAgent, served
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.runtime.attributes import indexing
-from sayso.runtime.deputies import telling_deputies
 from sayso.runtime.heartbeats import Heartbeats
+from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_endings
 from sayso.runtime.logs import milestones
-from sayso.runtime.notices import updating_cards
-from sayso.runtime.reconciler import reconciling
-from sayso.runtime.retention import keeping_house
-from sayso.runtime.run_endings import passing_on_endings
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.tracing import trace_waits
 from sayso.workflows.legacy import decline_quick_turn
@@ -36,7 +32,9 @@ log = logging.getLogger(__name__)
 
 
 def activities_of(runtime: Runtime, agents: Mapping[str, ServedAgent]) -> list[Callable[..., Any]]:
-    groups = [kind(runtime, agents) for kind in (External, Model, Notify, Records, Review, Tools)]
+    groups = [
+        kind(runtime, agents) for kind in (External, Model, Notify, LedgerSteps, Review, Tools)
+    ]
     return [decline_quick_turn, *(each for group in groups for each in group.definitions())]
 
 
@@ -94,16 +92,17 @@ async def running_worker(
             )
             for lane in Lane
         ]
-        runtime.ledger.db.listeners += milestones, trace_waits
+        stack.enter_context(runtime.ledger.db.on_commit(milestones))
+        stack.enter_context(runtime.ledger.db.on_commit(trace_waits))
         infos = [each.info for each in ready.values()]
         joining = runtime.processes.joined("worker", infos, slots, runtime.temporal.has_own_codec)
         await stack.enter_async_context(joining)
         await stack.enter_async_context(indexing(runtime.temporal))
-        await stack.enter_async_context(reconciling(runtime))
-        await stack.enter_async_context(updating_cards(runtime))
-        await stack.enter_async_context(passing_on_endings(runtime))
-        await stack.enter_async_context(telling_deputies(runtime))
-        await stack.enter_async_context(keeping_house(runtime))
+        await stack.enter_async_context(reconciler.running(runtime))
+        await stack.enter_async_context(cards.running(runtime))
+        await stack.enter_async_context(run_endings.running(runtime))
+        await stack.enter_async_context(deputies.running(runtime))
+        await stack.enter_async_context(housekeeping.running(runtime))
         for worker in workers:
             await stack.enter_async_context(worker)
         try:

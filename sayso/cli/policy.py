@@ -7,15 +7,16 @@ import typer
 
 from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.loading import load_agents
-from sayso.cli.beside_dev import config_to_try
+from sayso.cli.config_lookup import config_to_try
 from sayso.cli.options import ConfigPath
 from sayso.cli.policy_explain import explain
 from sayso.cli.policy_simulate import simulate
 from sayso.cli.policy_suggest import suggest
-from sayso.cli.screen import counted, say
+from sayso.cli.screen import say
 from sayso.config import Config
 from sayso.core.errors import ConfigError
 from sayso.core.masking import mask
+from sayso.core.text import counted
 
 
 def check(

@@ -8,10 +8,9 @@ from typing import Any
 
 from sayso.core import seats
 from sayso.core.decisions import Action, Decision, Refusal
-from sayso.core.forms import as_text
 from sayso.core.people import Principal
 from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
-from sayso.core.text import union
+from sayso.core.text import as_text, union
 from sayso.core.verdicts import Terms
 
 
@@ -98,10 +97,11 @@ def check(state: RequestState, decision: Decision, voter: Principal) -> Refusal 
 
 
 def stale(state: RequestState, decision: Decision) -> Refusal | None:
+    """Refuse a decision on any revision but the present one. An approval of none means 1."""
     named = decision.revision or (1 if decision.action == "approve" else state.revision)
     if named == state.revision:
         return None
-    editors = [old.by for old in state.decisions if old.edited and old.revision != named]
+    editors = [old.by for old in state.decisions if old.edited and (old.revision or 0) > named]
     cause = f"{editors[-1]} edited it" if editors else "it changed"
     return Refusal(
         code="stale",

@@ -8,7 +8,7 @@ from mcp.shared import inbound
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
 
 from sayso.core import endings
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid, SaysoError, TooLarge
 from sayso.core.external import Refused, ending_of
 from sayso.core.ids import same_json
@@ -18,10 +18,9 @@ from sayso.core.text import did_you_mean, shorten
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Catalog
-from sayso.gateway.gate import Cleared, Gate
+from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
 from sayso.gateway.link import Down
-from sayso.gateway.messages import CALL, Message, RpcError, is_modern, part, text_result
-from sayso.gateway.outcomes import MAYBE, record
+from sayso.gateway.messages import CALL, Message, RpcError, is_modern, text_result
 from sayso.gateway.rounds import Rounds
 from sayso.gateway.tasks import Tasks, task_in
 from sayso.gateway.upstream import Upstream
@@ -83,7 +82,7 @@ class Calls:
             with suppress(_ReadDifferently):
                 return await self._forward(caller, await self._clear(caller, name, arguments), {})
 
-    async def _clear(self, caller: Caller, name: str, sent: JsonObject) -> Cleared:
+    async def _clear(self, caller: Caller, name: str, sent: JsonObject) -> ClaimedCall:
         tool, arguments = await self._look_up(caller, name, sent)
 
         async def server_is_back() -> None:
@@ -152,7 +151,7 @@ class Calls:
         except (Invalid, TooLarge):
             return False
 
-    async def _forward(self, caller: Caller, cleared: Cleared, more: JsonObject) -> Message:
+    async def _forward(self, caller: Caller, cleared: ClaimedCall, more: JsonObject) -> Message:
         """Send a cleared call on, without any param that no reviewer saw."""
         given = caller.params
         params = {key: given.get(key) for key in ("name", "_meta", "task")}
@@ -176,7 +175,7 @@ class Calls:
             return {"result": self._rounds.pause(given, cleared, result)}
         if task_in(result):
             return {"result": self._tasks.follow(given, cleared, result)}
-        record(self._gate, cleared.request_id, answer)
+        self._gate.report_answer(cleared.request_id, answer)
         return edits.in_answer(answer, cleared.note)
 
     def _headers(self, params: JsonObject) -> dict[str, str]:

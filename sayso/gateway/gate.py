@@ -12,7 +12,8 @@ from typing import Any, Literal, TypeVar
 
 from sayso.client import Client
 from sayso.client.transport import retry_unavailable
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
+from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
@@ -20,6 +21,7 @@ from sayso.core.listed_tools import ListedTool
 from sayso.core.requests import Request
 from sayso.gateway import edits
 from sayso.gateway.caller import Caller
+from sayso.gateway.messages import Message
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ R = TypeVar("R")
 _PROGRESS_SECONDS = 5
 _PATIENCE_SECONDS = 60
 _FLUSH_SECONDS = 5
+MAYBE = "The call may have had its effect."
 _CALLER_LEFT = "Not forwarded: the MCP client had gone."
 
 
@@ -41,7 +44,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Cleared:
+class ClaimedCall:
     """A claimed call. Whoever holds this owes Sayso its outcome."""
 
     request_id: str
@@ -66,7 +69,7 @@ class Gate:
         arguments: JsonObject,
         tool: ListedTool | None,
         check: Callable[[], Awaitable[None]],
-    ) -> Cleared:
+    ) -> ClaimedCall:
         """Get and spend the call's say-so, or raise `Refused` or another `SaysoError`.
 
         `check` runs between an approval and its claim: if it raises, the approval is not spent.
@@ -76,7 +79,7 @@ class Gate:
         while True:
             opened = await self._open(name, arguments, tool)
             if opened.claimed:
-                return Cleared(opened.id, arguments)
+                return ClaimedCall(opened.id, arguments)
             with self._in_line(opened.id) as turn:
                 request = await self._hold(caller, opened)
                 if request.status != "approved":
@@ -86,13 +89,13 @@ class Gate:
                 try:
                     approved = await self._claim(request.id)
                 except Conflict as conflict:
-                    code = conflict.code
-                    if code in ("spent", "lapsed") and lost != request.id:
+                    if conflict.code in ("spent", "lapsed") and lost != request.id:
                         lost = request.id
                         continue
+                    code = UNCLAIMABLE.get(conflict.code, "cancelled")
                     raise Refused(str(conflict), code=code, request_id=request.id) from None
             note = edits.note(request.arguments) if approved.edited else None
-            return Cleared(request.id, approved.arguments, note)
+            return ClaimedCall(request.id, approved.arguments, note)
 
     async def ask(self, caller: Caller, question: str, choices: Sequence[str] | None) -> Request:
         opened = await self._client.open_request(
@@ -107,7 +110,22 @@ class Gate:
 
     def report(self, request_id: str, *, result: Any = None, error: str | None = None) -> None:
         """Record an outcome in the background, so that the client need not wait for it."""
-        self._owe(self._report(request_id, result, error))
+        self._in_background(self._report(request_id, result, error))
+
+    def report_answer(self, request_id: str, answer: Message, *, failed: bool = False) -> None:
+        """Report a server's answer. With `failed` it is a failure, whatever it says of itself."""
+        result = part(answer, "result")
+        blocks = result["content"] if isinstance(result.get("content"), list) else []
+        texts = [
+            str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block
+        ]
+        if "error" in answer:
+            self.report(request_id, error=answer["error"]["message"])
+        elif failed or result.get("isError"):
+            self.report(request_id, error="\n".join(texts) or "The tool reported an error.")
+        else:
+            only_text = texts and len(texts) == len(blocks)
+            self.report(request_id, result="\n".join(texts) if only_text else result)
 
     async def flush(self) -> None:
         """Finish the reports, as the gateway stops."""
@@ -134,18 +152,18 @@ class Gate:
             join=True,
             claim=tool is not None,
         )
-        return await self._accounted_for(opening, lambda got: got.id if got.claimed else None)
+        return await self._claim_or_report(opening, lambda got: got.id if got.claimed else None)
 
     async def _claim(self, request_id: str) -> Approved:
         claim_id = uuid.uuid4().hex
 
         def attempt() -> Awaitable[Approved]:
             claiming = self._client.claim(request_id, claim_id=claim_id)
-            return self._accounted_for(claiming, lambda _: request_id)
+            return self._claim_or_report(claiming, lambda _: request_id)
 
         return await retry_unavailable(attempt, _PATIENCE_SECONDS)
 
-    async def _accounted_for(
+    async def _claim_or_report(
         self, work: Coroutine[Any, Any, R], claimed: Callable[[R], str | None]
     ) -> R:
         """Await a claim. If the caller leaves meanwhile, record that nothing ran."""
@@ -159,7 +177,7 @@ class Gate:
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            self._owe(give_back())
+            self._in_background(give_back())
             raise
 
     async def _hold(self, caller: Caller, request: Request) -> Request:
@@ -221,7 +239,7 @@ class Gate:
         except SaysoError as failure:
             log.warning("The outcome of request %s was not recorded: %s", request_id, failure)
 
-    def _owe(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._owed.add(task)
         task.add_done_callback(self._owed.discard)

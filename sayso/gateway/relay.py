@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_REQUEST
 
+from sayso.core.base import part
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.calls import Calls
@@ -14,7 +15,7 @@ from sayso.gateway.catalog import Catalog
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.gate import Gate
 from sayso.gateway.link import Down
-from sayso.gateway.messages import CALL, CANCELLED, Id, Message, RpcError, Send, is_id, part
+from sayso.gateway.messages import CALL, CANCELLED, Id, Message, RpcError, Send, is_id
 from sayso.gateway.tasks import Tasks
 from sayso.gateway.upstream import Upstream
 
@@ -24,9 +25,10 @@ _LISTEN = "subscriptions/listen"
 
 
 class Relay:
-    """`unasked` takes the server's messages that belong to no request of the client's.
+    """Relays a client's messages to the server, and sends each `tools/call` through the gate.
 
-    A `shared` relay serves many stateless clients, whose ids may be the same.
+    `unasked` takes the server's messages that belong to no request of the client's. A `shared`
+    relay serves many stateless clients, whose ids may be the same.
     """
 
     def __init__(

@@ -7,21 +7,20 @@ state, as `result` or `error`.
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from cachetools import LRUCache
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
 from sayso.gateway import edits
-from sayso.gateway.gate import Cleared, Gate
+from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
 from sayso.gateway.link import Down
-from sayso.gateway.messages import Message, is_modern, part, same_client, with_meta
-from sayso.gateway.outcomes import MAYBE, record
+from sayso.gateway.messages import Message, is_modern, same_client, with_meta
 from sayso.gateway.upstream import Upstream
+from sayso.runtime.background import wait_for_event
 
 _GET, _RESULT = "tasks/get", "tasks/result"
 _NEWS = ("notifications/tasks/status", "notifications/tasks")
@@ -37,7 +36,7 @@ _KEPT_NOTE_CHARS = 20_000_000
 @dataclass
 class _Followed:
     id: str
-    cleared: Cleared
+    cleared: ClaimedCall
     params: JsonObject
     """Of the gateway's own requests about the task."""
     state: JsonObject
@@ -65,7 +64,7 @@ class Tasks:
     def running(self) -> bool:
         return bool(self._running)
 
-    def follow(self, call: JsonObject, cleared: Cleared, result: JsonObject) -> JsonObject:
+    def follow(self, call: JsonObject, cleared: ClaimedCall, result: JsonObject) -> JsonObject:
         """Follow the task in a call's result, and return the result to give the client."""
         state = task_in(result)
         assert state
@@ -142,9 +141,7 @@ class Tasks:
     async def _poll(self, task: _Followed) -> None:
         pause, last_answer = _pause(task.state), time.monotonic()
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(task.news.wait(), pause)
-            task.news.clear()
+            await wait_for_event(task.news, pause)
             if task.recorded:
                 return
             is_last = self._closing
@@ -191,7 +188,7 @@ class Tasks:
             task.news.set()
             del self._running[task.id]
             failed = task.state.get("status") == "failed"
-            record(self._gate, task.cleared.request_id, answer, failed=failed)
+            self._gate.report_answer(task.cleared.request_id, answer, failed=failed)
 
 
 def _noted(state: JsonObject, note: str) -> JsonObject:

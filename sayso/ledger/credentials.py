@@ -15,6 +15,7 @@ from sayso.ledger.batching import batched
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import links, tokens
 
+_AT_ONCE = 1000
 _KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
 _LIVE_TOKENS = sa.select(tokens).where(tokens.c.hash.in_(_KEYS), tokens.c.revoked_at.is_(None))
 _TOKENS = sa.select(tokens).where(tokens.c.id.in_(_KEYS))
@@ -37,7 +38,7 @@ class Token(Record):
 class Tokens(Store):
     @writes
     def create(self, tx: Tx, name: str) -> str:
-        """Return the secret, which cannot be read again."""
+        """Create a token and return its secret, which cannot be read again."""
         secret = f"sayso_{secrets.token_urlsafe(32)}"
         id = f"tok_{secrets.token_hex(6)}"
         tx.execute(tokens.insert().values(id=id, name=name, hash=_hash(secret), created_at=tx.now))
@@ -80,10 +81,10 @@ class Links(Store):
     """Secrets good for one purpose: a callback, an e-mailed link, a sign-in or its cookie."""
 
     @writes
-    def create(self, tx: Tx, purpose: str, data: JsonObject, lasts: float | None = None) -> str:
-        """Return the secret. `lasts` is in seconds."""
+    def create(self, tx: Tx, purpose: str, data: JsonObject, lasts: float) -> str:
+        """Create a link that lasts so many seconds, and return its secret."""
         secret = secrets.token_urlsafe(32)
-        expires_at = tx.now + timedelta(seconds=lasts) if lasts else None
+        expires_at = tx.now + timedelta(seconds=lasts)
         tx.insert_new(links, hash=_hash(secret), purpose=purpose, data=data, expires_at=expires_at)
         return secret
 
@@ -107,6 +108,12 @@ class Links(Store):
             tx.execute(links.delete().where(links.c.hash == row.hash))
             ended[row.purpose] += row.spent_at is None
         return +ended
+
+    @writes
+    def drop_expired(self, tx: Tx) -> bool:
+        """Delete some links that have expired. Return True if there may be more."""
+        expired = sa.select(links.c.hash).where(links.c.expires_at <= tx.now).limit(_AT_ONCE)
+        return tx.execute(links.delete().where(links.c.hash.in_(expired))).rowcount == _AT_ONCE
 
     @writes
     def spend(self, tx: Tx, purpose: str, secret: str, data: JsonObject | None = None) -> bool:

@@ -19,7 +19,7 @@ from sayso.core.requests import RequestState, Shown
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.core.text import listed, union
-from sayso.ledger import chain, family, owners, parts, records, revisions, schema, values
+from sayso.ledger import chain, lineage, owners, parts, records, revisions, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.parts import Part
@@ -82,7 +82,10 @@ class Erasure(Store):
         return Erasing(members, faults)
 
     async def ended_before(self, moment: datetime) -> AsyncIterator[str]:
-        """Yield the owners that are still whole. The newest come first, and so follow-ups do."""
+        """Yield the runs and external requests that ended before `moment`, and are not erased.
+
+        The newest come first, so a follow-up is erased before the run that it continues.
+        """
         of_runs = sa.select(runs.c.id, runs.c.ended_at, runs.c.id.label("owner"))
         owner = (sa.literal(ids.workflow_id(None, "")) + requests.c.id).label("owner")
         of_calls = sa.select(calls.c.id, calls.c.ended_at, owner)
@@ -119,9 +122,9 @@ class Erasure(Store):
         return len(found) == _AT_ONCE
 
     async def drop_unowned(self) -> int:
-        """Remove what release 0.1.0 stored for nobody that can be told. Return how much must stay.
+        """Delete the values that release 0.1.0 stored with no owner. Return how many must stay.
 
-        That is once something from before the migration has been erased, and all of it has ended.
+        They stay until something from before the migration has been erased, and all of it is over.
         """
         while (left := await self._drop_some_unowned()) is None:
             pass
@@ -151,9 +154,9 @@ def _lock_run(tx: Tx, id: str) -> tuple[list[str], list[str]]:
     if run.erased_at:
         return [], []
     if run.parent_id:
-        top = family.above(tx, id)[-1].id
+        top = lineage.above(tx, id)[-1].id
         raise Conflict(f"The run {id} is a sub-agent's. Erase {top}, which it worked for.")
-    members = tx.execute(_RUN.where(family.within(runs.c.id, id)).order_by(runs.c.id)).all()
+    members = tx.execute(_RUN.where(lineage.within(runs.c.id, id)).order_by(runs.c.id)).all()
     if going := [each.id for each in members if each.status == "running"]:
         raise _still_open(id if id in going else going[0], "Cancel it, or wait for its end.")
     later = sa.select(runs.c.id).where(runs.c.continues == id, runs.c.erased_at.is_(None))
@@ -163,7 +166,7 @@ def _lock_run(tx: Tx, id: str) -> tuple[list[str], list[str]]:
             "conversation. Erase that first.",
             code="continued",
         )
-    its_calls = sa.select(calls.c.id).where(family.within(calls.c.run_id, id)).with_for_update()
+    its_calls = sa.select(calls.c.id).where(lineage.within(calls.c.run_id, id)).with_for_update()
     return [each.id for each in members], list(tx.execute(its_calls).scalars())
 
 

@@ -5,7 +5,7 @@ import gc
 import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from sayso.core.errors import Unavailable
@@ -28,17 +28,37 @@ async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         task.cancel()
 
 
-async def every(
-    seconds: float, work: Callable[[], Awaitable[None]], purpose: str, first: float | None = None
-) -> None:
-    """Repeat work for ever, with a pause before each round. `first` replaces the first pause."""
-    await asyncio.sleep(seconds if first is None else first)
-    while True:
-        await attempt(work, purpose)
-        await asyncio.sleep(seconds)
+def repeating(
+    seconds: float,
+    work: Callable[[], Awaitable[object]],
+    purpose: str,
+    *,
+    first: float | None = None,
+    wake: asyncio.Event | None = None,
+) -> AbstractAsyncContextManager[None]:
+    """Repeat work for the length of the block, with a pause before each round.
+
+    `first` replaces the first pause, and setting `wake` cuts a pause short.
+    """
+
+    async def repeat(news: asyncio.Event) -> None:
+        await wait_for_event(news, seconds if first is None else first)
+        while True:
+            await attempt(work, purpose)
+            await wait_for_event(news, seconds)
+
+    return in_background(repeat(wake or asyncio.Event()))
 
 
-async def attempt(work: Callable[[], Awaitable[None]], purpose: str) -> bool:
+async def wait_for_event(news: asyncio.Event, seconds: float) -> None:
+    """Wait for the event or the time, and leave the event clear."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await news.wait()
+    news.clear()
+
+
+async def attempt(work: Callable[[], Awaitable[object]], purpose: str) -> bool:
     """Do work, and return whether it succeeded. A failure is logged, and an outage in one line."""
     try:
         await work()
@@ -51,8 +71,8 @@ async def attempt(work: Callable[[], Awaitable[None]], purpose: str) -> bool:
 async def compute(work: Callable[..., T], *arguments: Any) -> T:
     """Run long Python code on a thread, so that the event loop hardly notices.
 
-    A request takes the interpreter's lock dozens of times, and each time waits out a thread's turn.
-    A full garbage collection stops every thread, for longer the more that the work has built.
+    Meanwhile threads switch more often, since each HTTP request waits for the GIL dozens of times.
+    Full garbage collections are put off, since each one stops every thread.
     """
     _computing.add(this := object())
     sys.setswitchinterval(_SHORT_TURN_SECONDS)

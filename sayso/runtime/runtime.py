@@ -12,7 +12,7 @@ from sayso.core.roster import Roster
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import Ledger
-from sayso.runtime.background import every, in_background
+from sayso.runtime.background import repeating
 from sayso.runtime.people import Clock, LivePeople
 from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
@@ -46,10 +46,14 @@ class Runtime:
     def assess(self, call: Call) -> Verdict:
         return self.processes.assess(call, self.roster)
 
-    def subject_of(self, new: NewRequest, started_by: str | None, opened_by: str | None) -> Subject:
+    def assess_external(
+        self, new: NewRequest, started_by: str | None, opened_by: str | None
+    ) -> Subject:
         """Assess an external request under the live policy, and mask it."""
         public = self.config.public_names(new.tool or "")
-        return new.subject(started_by, opened_by, self.assess, self.ledger.values.key, public)
+        return new.subject(
+            started_by, opened_by, self.assess, self.ledger.values.digest_key, public
+        )
 
 
 async def _wall_clock() -> datetime:
@@ -87,10 +91,6 @@ async def open_runtime(
         watcher, temporal = EventWatcher(ledger), temporal or Temporal(settings=settings)
         people.on_change = watcher.wake_streams
         await people.record()
-        await ledger.budgets.follow(config.policy.budget_shapes)
-
-        async def follow() -> None:
-            await people.fresh()
-
-        async with in_background(every(_PEOPLE_SECONDS, follow, "look for changes to people")):
+        await ledger.budgets.refile_charges(config.policy.budget_shapes)
+        async with repeating(_PEOPLE_SECONDS, people.fresh, "look for changes to people"):
             yield Runtime(settings, config, ledger, temporal, processes, people, watcher, now)

@@ -20,9 +20,10 @@ from sayso.core.requests import Request
 from sayso.core.subjects import Subject
 from sayso.ledger.budgets import Overdrawn
 from sayso.runtime.runtime import Runtime
-from sayso.services.decisions import CONFIRM_SECONDS, state_of
+from sayso.services.decisions import CONFIRM_SECONDS
+from sayso.services.refusals import state_of
 from sayso.services.requests import get_request
-from sayso.services.runs import check_may_vouch, start_workflow, starter
+from sayso.services.starts import check_may_vouch, start_workflow, starter
 
 OPEN_SECONDS = 10
 
@@ -36,7 +37,7 @@ class Opening:
         new.check_sizes()
         check_may_vouch(caller, context=new.context, facts=new.facts)
         self._store = runtime.ledger.external
-        self._subject = runtime.subject_of(new, self._starter, caller.name)
+        self._subject = runtime.assess_external(new, self._starter, caller.name)
         self._owner = new.claim_id or uuid.uuid4().hex
         self.created = False
         """Whether this call made the request."""
@@ -126,8 +127,7 @@ class Opening:
         if earlier is not None:
             if not new.join:
                 self._check_body(id, earlier)
-            async with runtime.temporal.calling() as client:
-                status = (await client.get_workflow_handle(workflow).describe()).status
+            status = (await runtime.temporal.describe(workflow)).status
             if status != WorkflowExecutionStatus.RUNNING:
                 return await self._store.opened(id)
         found = await runtime.watcher.until(id, lambda: self._store.opened(id), bool, OPEN_SECONDS)
@@ -154,6 +154,7 @@ class Opening:
 
 
 async def claim(runtime: Runtime, caller: Principal, id: str, claim_id: str | None) -> Approved:
+    """Spend the approval of the caller's own request, or raise `Conflict` with the reason."""
     request = await _own(runtime, caller, id)
     starter(runtime, caller, request.agent, None)  # The config may have taken the agent from it.
     claimed = await _claim(runtime, id, claim_id or uuid.uuid4().hex)
@@ -163,6 +164,8 @@ async def claim(runtime: Runtime, caller: Principal, id: str, claim_id: str | No
 
 
 async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> Request:
+    """Record what the call of the caller's own claimed request did."""
+
     def read(subject: Subject) -> Result:
         if body.handed_over:
             return Result(claims.HANDED_OVER)

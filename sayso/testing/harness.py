@@ -9,16 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.models import Model
 
 from sayso.agents.agent import Agent
 from sayso.client.background import wait_for
 from sayso.core import forms
-from sayso.core.base import JsonObject, explain, validated
+from sayso.core.base import JsonObject, validated
 from sayso.core.budgets import Budget
 from sayso.core.decisions import BODIES, Action, Body
-from sayso.core.durations import Duration
+from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError, Invalid, SaysoError
 from sayso.core.members import Account, folded
 from sayso.core.people import NewAway, Principal
@@ -30,15 +29,14 @@ from sayso.core.text import did_you_mean, visible
 from sayso.core.transcript import Message, NewMessage
 from sayso.deciders.base import Ruling
 from sayso.replay import Found
-from sayso.services import away, messages
+from sayso.services import away, runs
 from sayso.services.budgets import list_budgets
 from sayso.services.decisions import decide
 from sayso.services.runs import start_run
 from sayso.services.sign_in import proof_of_account
 from sayso.testing.environment import open_environment
 from sayso.testing.histories import check
-from sayso.testing.isolation import isolated
-from sayso.testing.stand_ins import with_stand_ins
+from sayso.testing.isolation import isolated, with_stand_ins
 
 T = TypeVar("T")
 
@@ -127,7 +125,7 @@ class Harness:
         """Send a message to a run, by default the last one started and as its starter."""
         id, new = self._id(run), validated(NewMessage, {"text": text})
         sender = self._principal(by) if by else self._owner(id)
-        self._act(messages.tell(self._env.runtime, sender, id, new))
+        self._act(runs.tell(self._env.runtime, sender, id, new))
 
     def skip(self, duration: str | float | timedelta) -> None:
         """Let time pass, as in `skip("3d")`. Reminders, escalations and deadlines all fall due."""
@@ -329,11 +327,10 @@ class Harness:
 
 
 def _seconds(duration: str | float | timedelta, refusal: str) -> float:
-    given = duration.total_seconds() if isinstance(duration, timedelta) else duration
     try:
-        return float(TypeAdapter(Duration).validate_python(given))
-    except ValidationError as error:
-        raise Invalid(f"{refusal} {duration!r}: {explain(error)}") from None
+        return parse_duration(duration)
+    except ValueError as error:
+        raise Invalid(f"{refusal} {duration!r}: {error}") from None
 
 
 def _save(path: Path, text: str) -> None:

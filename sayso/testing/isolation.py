@@ -1,11 +1,15 @@
-"""A user's config, cut off from the outside services that it names."""
+"""A user's config and agents, with stand-ins for the outside services that they name."""
 
+import copy
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic_ai.models import Model
+
+from sayso.agents.agent import Agent, SubAgent, check_model, with_sub_agents
 from sayso.channels.base import Channel, Message
 from sayso.config import Config, config_from
 from sayso.config.loading import find_config, read_config
@@ -49,17 +53,20 @@ def isolated(
     data = _read(path) if path else config if isinstance(config, dict) else {}
     channels, deciders = _section(data, "channels"), _section(data, "deciders")
     _check_names(rulings, live, channels, deciders)
-    muted = channels.keys() - set(live)
     outside = {name for name, entry in deciders.items() if entry.get("type") not in _LOCAL_DECIDERS}
     scripted = (outside - set(live)) | set(rulings)
 
-    # These serve the inbox and the gateway, neither of which a harness runs.
+    # The provider serves only the inbox, which a harness does not run.
     oidc = data.get("oidc") if isinstance(data.get("oidc"), dict) else None
-    data = {key: value for key, value in data.items() if key not in ("oidc", "filters")}
+    data = {key: value for key, value in data.items() if key != "oidc"}
     if oidc and "groups" in oidc:  # Rules may name these groups.
         stand_in = {"issuer": _UNUSED_URL, "client_id": "unused", "client_secret": "unused"}
         data["oidc"] = _keeping(oidc, "lapse_after", **stand_in) | {"groups": oidc["groups"]}
-    for name in muted:
+    if hitl := _section(data, "filters").get("hitl"):  # Its rules cover agents' MCP tools too.
+        unused = {"webhook_url": _UNUSED_URL} if "webhook_url" in hitl else {}
+        kept = {key: value for key, value in hitl.items() if key != "webhook_secret"}
+        data["filters"] = {**data["filters"], "hitl": kept | unused}
+    for name in channels.keys() - set(live):
         stand_in = _keeping(channels[name], "can_decide", type="webhook", url=_UNUSED_URL)
         data["channels"] = {**data["channels"], name: stand_in}
     for name in scripted:
@@ -71,9 +78,14 @@ def isolated(
         decider = _Scripted(fallback=loaded.deciders[name].fallback)
         return decider.but(ruling=rulings[name]) if name in rulings else decider
 
+    muted = {
+        name: _Muted().but(can_decide=channel.can_decide)
+        for name, channel in loaded.channels.items()
+        if name not in live
+    }
     return replace(
         loaded,
-        channels=loaded.channels | {name: _Muted() for name in muted},
+        channels=loaded.channels | muted,
         deciders=loaded.deciders | {name: script(name) for name in scripted},
     )
 
@@ -121,3 +133,26 @@ def _check_names(
         if name not in channels and name not in deciders:
             hint = did_you_mean(name, [*channels, *deciders])
             raise ConfigError(f"live: the config has no channel or decider {name!r}.{hint}")
+
+
+def with_stand_ins(
+    agents: Sequence[Agent], models: Mapping[str, Model | str], deps: Any
+) -> list[Agent]:
+    """Copy the agents and those below them. The originals are left as they are."""
+    copies = {agent.name: copy.copy(agent) for agent in with_sub_agents(agents)}
+
+    async def given() -> AsyncIterator[Any]:
+        yield deps
+
+    for name, model in models.items():
+        if name not in copies:
+            raise ConfigError(f"model: there is no agent {name!r}.{did_you_mean(name, copies)}")
+        check_model(f"Agent {name!r}", model, None, None)
+        agent = copies[name]
+        agent.model, agent.base_url, agent._api_key, agent._resolved = model, None, None, None
+    for agent in copies.values():
+        agent.lifespan = agent.lifespan if deps is None else given
+        agent.tools = agent.tools | {
+            below.name: SubAgent(copies[below.name]) for below in agent.sub_agents
+        }
+    return [copies[agent.name] for agent in agents]
