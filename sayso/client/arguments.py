@@ -1,6 +1,7 @@
-"""A gated function's arguments as JSON, in the canonical form that a tool's have.
+"""A gated function's arguments as JSON: the values that it gets, whatever would serialize them.
 
-These are the caller's own objects and were not read from JSON, so they can hold more than a tool's.
+The shape differs from a tool's canonical form, because rules and the ids of waiting requests rest
+on it. A `Decimal` is text, keys are serialization aliases, and computed fields are included.
 """
 
 import dataclasses
@@ -10,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel, TypeAdapter
 
-from sayso.core.canonical import SECRET_TYPES, key_of, members_of, plain, unwrapped
+from sayso.core.canonical import SECRET_TYPES, members_of, plain, unwrapped
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
@@ -39,7 +40,7 @@ def as_json(value: Any, key: str, secret: set[str], above: tuple[int, ...] = ())
         if len(members) < len(value):
             raise ValueError("two of its keys are the same in JSON")
         return {name: as_json(item, name, secret, above) for name, item in members.items()}
-    return str(value) if isinstance(value, Decimal) and not value.is_finite() else plain(value)
+    return str(value) if isinstance(value, Decimal) else plain(value)
 
 
 def field_names(record: Any) -> dict[str, str]:
@@ -49,15 +50,22 @@ def field_names(record: Any) -> dict[str, str]:
         names = [*(record.model_extra or ()), *known]
     else:
         names = [each.name for each in dataclasses.fields(record) if hasattr(record, each.name)]
-    return {key_of(name, known.get(name)): name for name in names}
+    keys = {getattr(known.get(name), "serialization_alias", None) or name: name for name in names}
+    if len(keys) < len(names):
+        raise ValueError("two of its keys are the same in JSON")
+    return keys
 
 
 def _record(record: Any, secret: set[str], above: tuple[int, ...]) -> dict[str, Any]:
     """Show every field as it is. Only one that has no JSON is left to the class's serializers."""
-    shown, members = {}, members_of(record)
-    assert isinstance(members, dict)
-    for key, name in field_names(record).items():
-        item = members[key] if key in members else getattr(record, name)
+    shown, computed = {}, getattr(type(record), "__pydantic_decorators__", None)
+    extra = getattr(record, "model_extra", None) or {}
+    derived = {
+        each.info.alias or name: name
+        for name, each in (computed.computed_fields if computed else {}).items()
+    }
+    for key, name in (derived | field_names(record)).items():
+        item = extra[name] if name in extra else getattr(record, name)
         try:
             shown[key] = as_json(item, key, secret, above)
         except ValueError:

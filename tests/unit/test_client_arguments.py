@@ -2,8 +2,10 @@
 
 import threading
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import pytest
 from pydantic import (
@@ -13,13 +15,13 @@ from pydantic import (
     RootModel,
     Secret,
     SecretStr,
+    computed_field,
     field_serializer,
     model_serializer,
 )
 
 from sayso import Invalid
 from sayso.client.binding import Binding, Parameters
-from sayso.core.canonical import plain
 from sayso.core.masking import mask
 
 
@@ -54,13 +56,36 @@ class Batch(BaseModel):
 
 def test_no_serializer_changes_what_is_shown():
     batch = Batch(payments=[Abroad(amount=90000, iban="X", fee=Decimal(500), country="FR")])
-    shown = {"payments": [{"amount": 90000, "iban": "X", "fee": 500, "country": "FR"}]}
-    assert bind(batch, Batch).arguments["value"] == shown == plain(batch)
+    shown = {"payments": [{"amount": 90000, "iban": "X", "charge": "500", "country": "FR"}]}
+    assert bind(batch, Batch).arguments["value"] == shown
+
+
+class Invoice(BaseModel):
+    net: Decimal = Field(alias="Net")
+    due: date
+    grace: timedelta
+    id: UUID
+    raw: bytes
+    tags: tuple[str, ...]
+    by_year: dict[int, float]
+
+    @computed_field
+    def gross(self) -> Decimal:
+        return self.net * 2
+
+
+def test_an_ordinary_model_is_shown_as_pydantic_writes_it_which_released_rules_rely_on():
+    given = {"due": date(2030, 1, 2), "grace": timedelta(hours=36), "id": UUID(int=1), "raw": b"a"}
+    invoice = Invoice(Net=Decimal("1.50"), tags=("x",), by_year={2030: 1.0}, **given)
+    binding = bind(invoice, Invoice)
+    assert binding.arguments["value"] == invoice.model_dump(mode="json", by_alias=True)
+    edit = binding.arguments["value"] | {"Net": "2"}
+    assert binding.approved({"value": edit}).arguments["value"].gross == 4
 
 
 def test_an_edit_runs_as_it_was_written():
     binding = bind(Payment(amount=90000, iban="X", fee=Decimal("1.10")), Payment)
-    edit = binding.arguments["value"] | {"amount": 500, "fee": 0.1}
+    edit = binding.arguments["value"] | {"amount": 500, "charge": "0.1"}
     got = binding.approved({"value": edit}).arguments["value"]
     assert got == Payment(amount=500, iban="X", fee=Decimal("0.1"))
 

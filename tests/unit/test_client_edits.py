@@ -45,7 +45,7 @@ def gets(annotation, value, edit):
 
 def test_a_model_keeps_its_excluded_renamed_generated_and_unset_fields():
     sent = Payment(amount=5, dry_run=True, email="a")
-    got = gets(Payment, sent, lambda shown: shown | {"amount": "6", "email": "b"})
+    got = gets(Payment, sent, lambda shown: shown | {"amount": "6", "eMail": "b"})
     assert (got.amount, got.email, got.dry_run, got.id) == (6, "b", True, sent.id)
     assert (got.model_fields_set, sent.amount) == ({"amount", "dry_run", "email"}, 5)
 
