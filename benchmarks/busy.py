@@ -1,10 +1,8 @@
 """How long an approval takes to reach its tool while the same worker waits on slow models."""
 
-import asyncio
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import quantiles
 
@@ -73,11 +71,12 @@ async def measure(options: Namespace) -> Section:
 
 async def _round(bench: lab.Lab, trial: _Trial, count: int, options: Namespace) -> None:
     contender, user, provider = trial.contender, trial.contender.user, bench.provider
-    waiting, thinking = {}, []
+    thinking = []
 
-    async def bring_to_wait(order: str) -> None:
+    async def bring_to_wait() -> tuple[str, str, str]:
+        trial.orders.append(order := f"A{len(trial.orders)}")
         run = await user.start(f"{order} 30")
-        waiting[order] = run, await user.until_waiting(run)
+        return order, run, await user.until_waiting(run)
 
     async def hold(_: object) -> None:
         thinking.append(await user.start(THINK))
@@ -88,37 +87,28 @@ async def _round(bench: lab.Lab, trial: _Trial, count: int, options: Namespace) 
 
     provider.slow_calls = 0
     provider.answer_slow_calls.clear()
-    first = len(trial.orders)
-    trial.orders += (orders := [f"A{first + n}" for n in range(count + 1)])
-    # These wait before the load begins, since a starved worker could not take their first turn.
-    await in_parallel(bring_to_wait, orders, options.concurrency)
+    # This one waits from before the load, since a starved worker could not take its first turn.
+    probe, probing, probes_request = await bring_to_wait()
     await in_parallel(hold, range(options.held), options.concurrency)
     while (seen := provider.slow_calls) < options.held:
         if not await _soon(lambda seen=seen: provider.slow_calls > seen):
             break
     trial.held = provider.slow_calls
 
-    for order in orders:
-        run, request = waiting[order]
+    await user.approve(probes_request)
+    trial.is_starved = not await _soon(lambda: probe in contender.traced())
+    for _ in range(0 if trial.is_starved else count):
+        order, run, request = await bring_to_wait()
         await lab.settle()
         sent = time.time_ns()
         await user.approve(request)
-        if trial.is_starved:
-            continue
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_STARVED_SECONDS):
-                await contender.finish(run, order)
-                del waiting[order]
-        if not (started := contender.traced().get(order)):
-            trial.is_starved = True
-        elif order != orders[0]:  # The first pays for code that has not run yet.
-            trial.delays.append((started[0] - sent) / 1e6)
+        await contender.finish(run, order)
+        trial.delays.append((contender.traced()[order][0] - sent) / 1e6)
     trial.megabytes = contender.megabytes()
 
     provider.answer_slow_calls.set()
     await in_parallel(check, thinking, options.concurrency)
-    for order, (run, _) in waiting.items():
-        await contender.finish(run, order)
+    await contender.finish(probing, probe)
     contender.tool_starts(trial.orders)
     if provider.slow_calls != options.held:
         raise WrongResult(f"{options.held} runs made {provider.slow_calls} model calls.")

@@ -7,7 +7,7 @@ from sayso.activities.assessment import for_reviewers, request_spec, with_facts,
 from sayso.activities.tool_results import Execution
 from sayso.agents import form_classes
 from sayso.agents.base_tool import BaseTool, Bound, ToolContext
-from sayso.agents.mcp_connection import ServerDown
+from sayso.agents.mcp_server import ServerDown
 from sayso.agents.serving import ServedAgent
 from sayso.core import endings, forms
 from sayso.core.budgets import overdrawn

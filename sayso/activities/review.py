@@ -8,7 +8,7 @@ from functools import partial
 from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import Activities, activity_named, workflow_id
 from sayso.agents import form_classes
-from sayso.agents.mcp_connection import ServerDown
+from sayso.agents.mcp_server import ServerDown
 from sayso.core import forms
 from sayso.core.base import JsonObject
 from sayso.core.budgets import overdrawn

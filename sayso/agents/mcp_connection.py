@@ -13,7 +13,7 @@ from mcp.types import CallToolResult
 
 from sayso.agents.base_tool import NoAnswer, ToolFailed
 from sayso.agents.mcp_http import http_streams
-from sayso.agents.mcp_server import MCPServer
+from sayso.agents.mcp_server import MCPServer, ServerDown
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
 from sayso.core.masking import scrub
@@ -26,10 +26,6 @@ _START_SECONDS = 60
 _LIST_SECONDS = 30
 _STOP_SECONDS = 8
 _MOST_PAGES = 100
-
-
-class ServerDown(Exception):
-    """The server cannot be reached, and no call was sent."""
 
 
 class Connection:

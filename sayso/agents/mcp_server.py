@@ -13,6 +13,10 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _PREFIX = re.compile(r"[A-Za-z0-9_-]{1,32}")
 
 
+class ServerDown(Exception):
+    """The server cannot be reached, and no call was sent."""
+
+
 class MCPServer:
     """Offers a server's tools to the model, each behind the gate. Rules see `name` as `server`.
 

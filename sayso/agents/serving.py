@@ -6,14 +6,12 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.base_tool import BaseTool, ToolContext
 from sayso.agents.lifespans import entered
-from sayso.agents.mcp_connection import Connection
 from sayso.agents.mcp_server import MCPServer
-from sayso.agents.mcp_tools import MCPTool
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.models import check_settings, prepare
 from sayso.agents.outputs import ANSWER_TOOL
@@ -23,6 +21,9 @@ from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
 from sayso.core.runs import AgentInfo
 from sayso.core.text import describe
+
+if TYPE_CHECKING:
+    from sayso.agents.mcp_connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class ServedAgent:
     agent: Agent
     info: AgentInfo
     deps: Any
-    connections: Sequence[Connection]
+    connections: Sequence["Connection"]
 
     def context(self, run_id: str, started_by: str | None, context: JsonObject) -> ToolContext:
         """Make a `ctx`. It has a copy of the run's context, so no tool changes what rules read."""
@@ -76,7 +77,7 @@ class ServedAgent:
                         f"Give the MCP server {connection.server.name!r} a `prefix`."
                     )
                 else:
-                    box.tools[name] = MCPTool(connection, listed)
+                    box.tools[name] = _as_tool(connection, listed)
         return box
 
     async def tool(self, server: str | None, name: str, *, now: bool = False) -> BaseTool | None:
@@ -88,7 +89,7 @@ class ServedAgent:
                 if now or not connection.listed:
                     await connection.refresh()
                 listed = (each for each in connection.listed if each["name"] == name)
-                return next((MCPTool(connection, each) for each in listed), None)
+                return next((_as_tool(connection, each) for each in listed), None)
         return None
 
     async def instructions(self, ctx: ToolContext) -> str | None:
@@ -114,7 +115,7 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
     """Make the agents and their sub-agents ready, or raise `ConfigError` with the cause."""
     agents = with_sub_agents(top)
     servers = dict.fromkeys(server for agent in agents for server in agent.servers)
-    connections: dict[MCPServer, Connection] = {server: Connection(server) for server in servers}
+    connections = {server: _connect(server) for server in servers}
     for agent in agents:
         check_settings(agent)
         # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
@@ -138,3 +139,16 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
             for clash in box.clashes:
                 raise ConfigError(clash)
         yield {each.agent.name: each for each in ready}
+
+
+# MCP's library takes a second to import, and 24 MB. A worker with no such server is spared both.
+def _connect(server: MCPServer) -> "Connection":
+    from sayso.agents.mcp_connection import Connection
+
+    return Connection(server)
+
+
+def _as_tool(connection: "Connection", listed: JsonObject) -> BaseTool:
+    from sayso.agents.mcp_tools import MCPTool
+
+    return MCPTool(connection, listed)

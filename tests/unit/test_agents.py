@@ -179,3 +179,8 @@ def test_a_ctx_with_no_type_is_warned_of(caplog):
 
     Agent("a", "test", tools=[look])
     assert "Tool 'look' takes `ctx` from the model. Type it `ToolContext`." in caplog.messages
+
+
+def test_a_worker_imports_mcp_only_for_an_agent_with_such_a_server():
+    code = "import sys, sayso.hosting, sayso.worker; print('mcp' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
