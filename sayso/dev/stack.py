@@ -42,6 +42,8 @@ def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | Non
     """Serve the user's own agents and config."""
     config_file = ConfigFile(config_path, mode=mode)
     config = load_config(config_path, mode=mode, agents_file=file)
+    source = Path(file).expanduser() if file else None
+    loaded = _saved_at(source)
     agents = load_agents(file)
 
     async def hint(runtime: Runtime) -> None:
@@ -55,8 +57,16 @@ def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | Non
             banner.say(f"Start a run from another terminal in this folder:\n\n  {start}\n")
         else:
             banner.say("To serve agents of your own, name their file: sayso dev agents.py\n")
+        while _saved_at(source) == loaded:  # noqa: ASYNC110  (a file has no event to wait on)
+            await asyncio.sleep(1)
+        banner.say(f"{file} has changed. Restart to use it: runs that wait will go on.\n")
 
     asyncio.run(serve(site, settings_for(site), config, config_file, agents, hint))
+
+
+def _saved_at(path: Path | None) -> float | None:
+    """Return when a file was last saved, or None for what is no file, such as a module's name."""
+    return path.stat().st_mtime if path and path.is_file() else None
 
 
 async def serve(

@@ -50,6 +50,8 @@ async def test_the_tutorial(browser, tmp_path):
         run = (await output(DETACH)).strip()
         with dev.http() as ana:
             assert ana.get("/v1/requests?status=pending&wait=30").json()["items"]
+        (shop / "agents.py").touch()
+        dev.wait_for("agents.py has changed. Restart")
         dev.kill()
         dev.start()
         await approve_in_the_ui(browser, f"http://127.0.0.1:{dev.temporal_port + 1000}", run)

@@ -25,3 +25,9 @@ def test_the_next_steps_can_be_pasted_for_a_folder_with_a_space(tmp_path, monkey
     init(tmp_path.joinpath("my shop").relative_to(tmp_path))
     assert "  cd 'my shop'\n" in capsys.readouterr().out
     assert len(list((tmp_path / "my shop").iterdir())) == 3
+
+
+def test_a_files_name_is_not_taken_for_a_folders(tmp_path):
+    with pytest.raises(ConfigError, match="takes a folder"):
+        init(tmp_path / "bot.py")
+    assert list(tmp_path.iterdir()) == []
