@@ -28,9 +28,8 @@ def init(
     """Write an agent, a config and tests that work with no key. It overwrites nothing."""
     folder = folder.expanduser()
     if folder.suffix == ".py" and not folder.is_dir():
-        raise ConfigError(
-            f"`sayso init` takes a folder, and not a file. Try `sayso init {folder.with_suffix('')}`."
-        )
+        instead = folder.with_suffix("")
+        raise ConfigError(f"`sayso init` takes a folder, not a file. Try `sayso init {instead}`.")
     if taken := [name for name in (*_FILES, "sayso.yml") if os.path.lexists(folder / name)]:
         raise ConfigError(
             f"Nothing was written, because {folder.absolute()} already has {listed(taken, 'and')}. "
