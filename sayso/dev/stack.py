@@ -57,6 +57,8 @@ def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | Non
             banner.say(f"Start a run from another terminal in this folder:\n\n  {start}\n")
         else:
             banner.say("To serve agents of your own, name their file: sayso dev agents.py\n")
+        if loaded is None:
+            return
         while _saved_at(source) == loaded:  # noqa: ASYNC110  (a file has no event to wait on)
             await asyncio.sleep(1)
         banner.say(f"{file} has changed. Restart to use it: runs that wait will go on.\n")

@@ -1,6 +1,8 @@
 """Sending a decision, and learning what the workflow made of it. Every way to decide ends here."""
 
+import time
 import uuid
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -42,6 +44,8 @@ from sayso.services.starts import note_if_no_worker
 
 CONFIRM_SECONDS = 3
 _RECHECK_SECONDS = 0.25
+
+_Found = tuple[Request, Receipt | None]
 
 
 class DecisionIdTaken(Conflict):
@@ -112,16 +116,7 @@ async def decide(
             raise Forbidden(unseen, code=error.code) from None
         if edit is not None:
             await runtime.ledger.values.put(edit, request.workflow_id)
-        with runtime.watcher.watching(request_id) as news:
-            if stored := await _send(runtime, request, signal):
-                # A read at once would find nothing, and take CPU from the worker that is judging.
-                await wait_for_event(news, _RECHECK_SECONDS)
-        request, receipt = await runtime.watcher.until(
-            request_id, read, _is_judged, CONFIRM_SECONDS if stored else 0, recheck=_RECHECK_SECONDS
-        )
-        if not (stored or receipt) and request.pending:
-            gone = "This request's workflow has ended, so it cannot be decided."
-            raise error_of(Refusal(code="settled", message=gone), request)
+        request, receipt = await _send_and_confirm(runtime, request, signal, read)
 
     # Release 0.1.0 referred to an edit by its plain digest.
     as_released = signal.but(envelope=envelope.but(arguments_ref=digest(edit))) if edit else signal
@@ -165,9 +160,7 @@ def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignme
     return body.but(to=roster.person(body.to, "to").name, holder=holder)
 
 
-async def _read(
-    runtime: Runtime, id: str, voter: Principal, decision_id: str
-) -> tuple[Request, Receipt | None]:
+async def _read(runtime: Runtime, id: str, voter: Principal, decision_id: str) -> _Found:
     request, receipt = await runtime.ledger.requests.with_receipt(id, voter.name, decision_id)
     if request is None:
         raise NotFound(f"There is no request {id!r}.", code="unknown")
@@ -183,7 +176,7 @@ def _outcome(runtime: Runtime, request: Request, receipt: Receipt | None) -> Dec
     return Decided(request, True, vote, True, request.reassignment(receipt.by, receipt.decision_id))
 
 
-def _is_judged(found: tuple[Request, Receipt | None]) -> bool:
+def _is_judged(found: _Found) -> bool:
     """Tell whether the answer is final. A vote's fate may still hang on a decider."""
     request, receipt = found
     held = any(rule.held for rule in request.rules)
@@ -232,6 +225,26 @@ def _refuse_reassignment(roster: Roster, request: Request, signal: Signal, by: P
         raise error_of(judged, request)
     if request.cancel_requested_by:
         raise being_cancelled(request)
+
+
+async def _send_and_confirm(
+    runtime: Runtime, request: Request, signal: Signal, read: Callable[[], Awaitable[_Found]]
+) -> _Found:
+    """Send the signal, and read how it was judged. With no receipt, it still waits in Temporal."""
+    seconds = 0.0
+    with runtime.watcher.watching(request.id) as news:
+        if stored := await _send(runtime, request, signal):
+            deadline = time.monotonic() + CONFIRM_SECONDS
+            # A read at once would find nothing, and take CPU from the worker that is judging.
+            await wait_for_event(news, _RECHECK_SECONDS)
+            seconds = max(0, deadline - time.monotonic())
+    request, receipt = await runtime.watcher.until(
+        request.id, read, _is_judged, seconds, recheck=_RECHECK_SECONDS
+    )
+    if not (stored or receipt) and request.pending:
+        gone = "This request's workflow has ended, so it cannot be decided."
+        raise error_of(Refusal(code="settled", message=gone), request)
+    return request, receipt
 
 
 async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
