@@ -14,6 +14,10 @@ class WrongResult(Exception):
     """A contender did not do the work, so its figures would mean nothing."""
 
 
+class Busy(WrongResult):
+    """A 503, after which a client is meant to ask again."""
+
+
 def session() -> aiohttp.ClientSession:
     timeout = aiohttp.ClientTimeout(total=_PATIENCE_SECONDS)
     return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
@@ -52,7 +56,8 @@ class PeerUser:
     async def send(self, method: str, path: str, **options: Any) -> Any:
         async with self._http.request(method, self.url + path, **options) as response:
             if not response.ok:
-                raise WrongResult(f"{method} {path}: {response.status} {await response.text()}")
+                kind = Busy if response.status == 503 else WrongResult
+                raise kind(f"{method} {path}: {response.status} {await response.text()}")
             return await response.json()
 
 
@@ -65,8 +70,8 @@ class SaysoUser(PeerUser):
             name: {"Authorization": f"Bearer {token}"} for name, token in tokens.items()
         }
 
-    async def start(self, input: str, agent: str = "support") -> str:
-        body = {"agent": agent, "input": input}
+    async def start(self, input: str, agent: str = "support", **more: str) -> str:
+        body = {"agent": agent, "input": input, **more}
         return (await self.send("POST", "/runs", json=body, headers=self.headers["backend"]))["id"]
 
     async def until_waiting(self, run: str, reviewer: str = "ben") -> str:

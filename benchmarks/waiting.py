@@ -3,17 +3,19 @@
 import asyncio
 import time
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
 from statistics import median
 
 from benchmarks import lab
 from benchmarks.lab import Contender, cpu_seconds, say, settle
 from benchmarks.report import Section, Spread, Target, rows_of
-from benchmarks.users import WrongResult, in_parallel
+from benchmarks.users import Busy, WrongResult, in_parallel
 
 _PAGE = 50
 _LISTINGS = 40
 _DECISIONS = 15
 _FOR_FINANCE = 2
+_TRIES = 10
 _VIEWERS = {"ana": "an admin", "ben": "a reviewer of most", "cy": f"a reviewer of {_FOR_FINANCE}"}
 # Twice the SDK's cache of workflows. With fewer runs, the oldest may still be in it.
 _SURELY_EVICTS = 2000
@@ -25,6 +27,8 @@ class Backlog:
         self.waiting: list[tuple[str, str, str]] = []
         """Order, run and request, oldest first. Those that wait for finance are left out."""
         self.size = 0
+        self.refused = 0
+        """How often the API answered 503 while the runs were started."""
         self._decided: list[str] = []
 
     async def grow(self, size: int, at_once: int) -> None:
@@ -57,13 +61,24 @@ class Backlog:
 
     async def _add(self, order: str) -> None:
         user, large = self.sayso.user, int(order[1:]) < _FOR_FINANCE
-        run = await user.start(f"{order} {5000 if large else 30}")
-        request = await user.until_waiting(run, "cy" if large else "ben")
+        run, task = f"run-{order}", f"{order} {5000 if large else 30}"
+        await self._patiently(lambda: user.start(task, id=run))
+        request = await self._patiently(lambda: user.until_waiting(run, "cy" if large else "ben"))
         if not large:
             self.waiting.append((order, run, request))
         self.size += 1
         if self.size % 1000 == 0:
             say(f"{self.size:,} runs wait; the worker has {self.sayso.megabytes():.0f} MB")
+
+    async def _patiently(self, ask: Callable[[], Awaitable[str]]) -> str:
+        """Ask again after a 503. In an hour of full load, the development server can stall."""
+        for _ in range(_TRIES - 1):
+            try:
+                return await ask()
+            except Busy:
+                self.refused += 1
+                await asyncio.sleep(1)
+        return await ask()
 
 
 async def measure(options: Namespace) -> dict[str, Section]:
@@ -99,6 +114,7 @@ async def _waiting(
         rows[f"RSS of {name}, MB"] = processes[name].memory_info().rss / 1e6
     rows |= {f"idle CPU of {name} over {seconds} s, % of a core": n for name, n in idle.items()}
     rows["runs brought to their wait, a second"] = size / filling
+    rows["answers of 503 meanwhile, each asked again"] = backlog.refused
 
     about = f"{size:,} runs started over HTTP, with `sayso api` and `sayso worker` apart."
     if size < _SURELY_EVICTS:
