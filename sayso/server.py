@@ -59,7 +59,8 @@ def create_app(runtime: Runtime) -> FastAPI:
     routes = (requests, external, runs, events, grants, budgets, people, operations, codec)
     pages = (sign_in, lists, request_page, edit, batch, runs_page, grants_page, away, overview)
     for module in (*routes, webhook, confirmation, *pages, reference):
-        app.include_router(module.router)
+        # `include_router` would build every route a second time, during the first requests.
+        app.router.routes += module.router.routes
     app.mount("/static", StaticFiles(directory=STATIC))
     return app
 

@@ -1,5 +1,7 @@
 """The table of commands. A command's module is imported only when that command is run."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -113,6 +115,8 @@ def _sayso(
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line, and raise `SystemExit`. Typer makes Ctrl-C a quiet exit with 130."""
+    # Collecting all that was imported would add up to half a second to each command's exit.
+    atexit.register(gc.freeze)
     try:
         try:
             typer.main.get_command(app).main(args, prog_name="sayso")
