@@ -22,7 +22,7 @@ help: ## List these targets
 demo: .venv/.demo ## Run the example shop; needs no key
 	@exec $(BIN)/sayso demo $(ARGS)
 
-# In the order of their folders, the slow files start first and the quick ones fill the end.
+# Left in the order that conftest.py gives them, the quick files fill the end.
 test: programs ## Run every test
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 

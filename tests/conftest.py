@@ -14,10 +14,17 @@ from tests.support.servers import PgBouncer, Postgres, TemporalServer
 
 # Each test process imports every library, and the collector would keep walking through them all.
 gc.set_threshold(50_000, 20)
+# Temporal's servers, which are written in Go, then use more memory and less CPU.
+os.environ.setdefault("GOGC", "400")
 
 
 def pytest_addoption(parser):
     parser.addoption("--firefox", action="store_true", help="Test Back and ticks in Firefox.")
+
+
+def pytest_collection_modifyitems(items):
+    """Run the quick files last, so that no process is left alone with a slow one."""
+    items.sort(key=lambda item: item.path.parent.name == "unit")
 
 
 def pytest_collection_finish():
