@@ -7,7 +7,7 @@ from argparse import Namespace
 
 import pytest
 
-from benchmarks import commands, lab, record, suggestions
+from benchmarks import commands, lab, record, settled, suggestions
 from benchmarks.lab import ROOT, Contender
 from benchmarks.report import Target
 from benchmarks.users import WrongResult
@@ -42,6 +42,24 @@ def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
     assert len(peers["targets"]) == 2
     assert all(f"| {target['measure']} |" in printed for target in peers["targets"])
     assert "A short run" in printed
+
+
+def test_approvals_are_timed_while_every_slow_call_is_held(tmp_path):
+    sizes = ["--held", "3", "--rounds", "2", "--decisions", "1", "--against", "hand-written"]
+    busy = measured("busy", sizes, tmp_path)[0]["busy"]
+    # The peer is there twice: on its default slots, and on more.
+    assert [row["inside model calls"] for row in busy["rows"]] == [3, 3, 3]
+    sayso, *peers = (row["95th percentile, ms"] for row in busy["rows"])
+    assert [target["value"] for target in busy["targets"]] == [sayso / min(peers)]
+
+
+async def test_each_page_is_timed_on_both_ledgers_for_each_viewer(monkeypatch):
+    monkeypatch.setattr(settled, "_WARM_UP", 0)
+    monkeypatch.setattr(settled, "_SAMPLES", 2)
+    # It raises unless each page holds what it should.
+    section = await settled.measure(Namespace(settled=100))
+    assert len({(row["page"], row["as"]) for row in section.rows}) == 15
+    assert section.targets[0].value == max(row["times"] for row in section.rows)
 
 
 def test_runs_are_measured_beside_each_kind_of_idle_connection(tmp_path):
