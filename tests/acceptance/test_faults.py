@@ -1,13 +1,15 @@
 """The short fault test, and proof that each check can fail. `make chaos` is the long one."""
 
 import copy
+import json
 from dataclasses import replace
 
 import psutil
 import pytest
 
 from tests.chaos import checks, plans
-from tests.chaos.report import findings
+from tests.chaos.evidence import Story
+from tests.chaos.report import findings, keep
 from tests.chaos.trial import trial
 from tests.support.processes import is_alive
 
@@ -73,6 +75,23 @@ def test_a_worker_killed_after_paying_pays_once_and_people_are_asked(evidence):
 
 def test_without_the_execution_claim_the_same_crash_pays_twice_and_the_check_fails(evidence):
     assert any(line.startswith("nothing_runs_twice: unclaimed:") for line in findings(evidence))
+
+
+def test_a_failed_test_keeps_every_story(evidence, tmp_path):
+    keep(evidence, tmp_path)
+    kept = {story["id"]: story for story in json.loads((tmp_path / "stories.json").read_text())}
+    assert len(kept) == len(evidence.stories)
+    assert kept["tips"]["free_tips"]["tips"] == 2
+    assert {sent["action"] for sent in kept["absent"]["sent"]} == {"approve"}
+
+
+@pytest.mark.parametrize(
+    "change", [{"parent": None}, {"status": "completed"}, {"calls": [{"status": "cancelled"}]}]
+)
+def test_only_a_sub_agent_cancelled_before_it_began_may_lack_a_workflow(change):
+    story = Story("child", parent="parent", status="cancelled")
+    assert list(checks.the_ledger_agrees_with_temporal(story)) == []
+    assert list(checks.the_ledger_agrees_with_temporal(replace(story, **change)))
 
 
 def approval(story):

@@ -2,8 +2,6 @@
 
 import argparse
 import asyncio
-import dataclasses
-import json
 import math
 import random
 import shutil
@@ -13,7 +11,7 @@ import time
 from pathlib import Path
 
 from tests.chaos import plans
-from tests.chaos.report import figures, findings
+from tests.chaos.report import figures, findings, keep
 from tests.chaos.trial import trial
 
 RUNS_PER_FAULT = 10
@@ -54,9 +52,9 @@ def main():
     for name, figure in figures(evidence).items():
         print(f"{name}: {figure}")
     if found := findings(evidence):
-        stories = [dataclasses.asdict(story) for story in evidence.stories]
-        (folder / "stories.json").write_text(json.dumps(stories, indent=1))
-        sys.exit("\n".join([*found, f"FAILED with seed {options.seed}. See {folder}."]))
+        print(*found, sep="\n")
+        keep(evidence, folder)
+        sys.exit(f"FAILED with seed {options.seed}. See {folder}.")
     shutil.rmtree(folder)
     say("Every promise held.")
 

@@ -149,9 +149,8 @@ def the_ledger_agrees_with_the_tools(story):
 
 
 def the_ledger_agrees_with_temporal(story):
-    # A call that policy settled at once needs no workflow.
-    at_once = story.is_external and story.workflow == "missing" and not was_asked(story, None)
-    if not at_once and story.workflow not in _WORKFLOW_STATES.get(story.status, ()):
+    excused = story.workflow == "missing" and _needs_no_workflow(story)
+    if not excused and story.workflow not in _WORKFLOW_STATES.get(story.status, ()):
         yield f"the ledger has the run as {story.status}, and Temporal as {story.workflow}"
     elif story.status != "running":
         if story.open_below:
@@ -193,6 +192,13 @@ def was_asked(story, ref):
     """Whether people were asked about this call, or with no `ref` about any."""
     asked = [_approval_of(story, ref)] if ref else story.requests.values()
     return any(request and request["expires_at"] > request["created_at"] for request in asked)
+
+
+def _needs_no_workflow(story):
+    """Policy settled an external call at once, or a sub-agent was cancelled before it began."""
+    if story.is_external:
+        return not was_asked(story, None)
+    return bool(story.parent) and story.status == "cancelled" and not story.calls
 
 
 def _is_gated(story, effect):

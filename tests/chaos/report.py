@@ -1,5 +1,6 @@
 """What a fault test found, and its figures."""
 
+import json
 from collections import Counter
 
 from tests.chaos.checks import breaches
@@ -13,6 +14,11 @@ def findings(evidence):
         *(f"{id} did not end in time" for id in evidence.unfinished),
         *evidence.errors,
     ]
+
+
+def keep(evidence, folder):
+    """The ledger and its key end with the test, so write down what was read from it."""
+    (folder / "stories.json").write_text(json.dumps(evidence.stories, default=vars, indent=1))
 
 
 def figures(evidence):

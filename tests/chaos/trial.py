@@ -49,8 +49,9 @@ async def trial(
             waited = [story for story in stories if story.status == "running"]
 
             say(f"Answering the {len(waited)} runs that still wait.")
+            room = asyncio.Semaphore(AT_ONCE)
             answer = {
-                s.id: group.create_task(people.attend(s.id, "agreeing", dice))
+                s.id: group.create_task(_agree(people, s.id, dice, room))
                 for s in waited
                 if not s.parent
             }
@@ -84,6 +85,11 @@ async def _storm(group, cluster, people, plans, faults, dice, say):
         say(f"{len(attending)} runs started. Fault {number + 1} of {count}: {kind} {how}.")
     await asyncio.gather(*strikes)
     return attending
+
+
+async def _agree(people, run, dice, room):
+    async with room:
+        await people.attend(run, "agreeing", dice)
 
 
 async def _finish(tasks):
