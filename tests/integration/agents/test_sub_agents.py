@@ -7,9 +7,11 @@ import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from sayso import Agent, ToolContext, tool
 from sayso.agents.scripted import call, scripted
+from sayso.ledger.sub_runs import SubRuns
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER
@@ -195,6 +197,26 @@ async def test_no_child_outlives_its_parent_and_a_late_approval_runs_nothing(say
     await asyncio.gather(*(closed(stack, each["id"]) for each in runs))
     assert (await stack.request(request))["call_status"] == "cancelled"
     assert shop.refunds == []
+
+
+async def test_a_child_whose_parent_is_cancelled_as_it_is_recorded_never_begins(
+    sayso, shop, monkeypatch
+):
+    record = SubRuns.start
+
+    async def record_and_cancel(self, input, *rest):
+        child = await record(self, input, *rest)
+        await stack.temporal.get_workflow_handle(input.run_id).cancel()
+        return child
+
+    monkeypatch.setattr(SubRuns, "start", record_and_cancel)
+    stack = await sayso(team(shop))
+    run = await stack.start()
+    await stack.ended(run, "cancelled")
+    (child,) = (await stack.read("/v1/runs", parent_id=run))["items"]
+    assert (child["status"], child["usage"]["requests"]) == ("cancelled", 0)
+    with pytest.raises(RPCError, match="not found"):
+        await described(stack, child["id"])
 
 
 async def test_terminating_reaches_a_child_that_nobody_touches(sayso, shop):
