@@ -9,6 +9,7 @@ import pytest
 
 from tests.chaos import checks, plans
 from tests.chaos.evidence import Story
+from tests.chaos.people import CHANNEL, Sent
 from tests.chaos.report import findings, keep
 from tests.chaos.trial import trial
 from tests.support.processes import is_alive
@@ -92,6 +93,30 @@ def test_only_a_sub_agent_cancelled_before_it_began_may_lack_a_workflow(change):
     story = Story("child", parent="parent", status="cancelled")
     assert list(checks.the_ledger_agrees_with_temporal(story)) == []
     assert list(checks.the_ledger_agrees_with_temporal(replace(story, **change)))
+
+
+@pytest.mark.parametrize(
+    ("by", "answers", "codes", "may_be_recorded", "may_run"),
+    [
+        (CHANNEL, [200, 409], ["used"], None, True),
+        (CHANNEL, [None, 409], ["settled"], None, True),
+        (CHANNEL, [409], ["used"], None, False),
+        (CHANNEL, [None, 409], ["cancelling"], None, False),
+        ("ana", [409, 200], ["cancelling"], True, False),
+        ("ana", [409], ["cancelling"], False, False),
+        ("ana", [200, 409], ["settled"], False, False),
+    ],
+)
+def test_which_refusals_of_a_repeat_leave_the_first_sending_standing(
+    by, answers, codes, may_be_recorded, may_run
+):
+    arguments = {"ref": "a", "amount": 1}
+    sent = Sent("run", "approve", by, 0, "vote", "req", arguments, answers=answers, codes=codes)
+    story = Story("run", [{"tool": "post", "arguments": arguments, "at": 1}], [sent])
+    story.requests["req"] = {"decisions": [{"id": "vote"}]}
+    assert any(checks.what_ran_is_what_was_approved(story)) != may_run
+    if by != CHANNEL:
+        assert any(checks.no_refused_decision_counts(story)) != may_be_recorded
 
 
 def approval(story):

@@ -34,6 +34,8 @@ class Sent:
     edit: bool = False
     answers: list = field(default_factory=list)
     """The HTTP status of each sending, or None where no answer came."""
+    codes: list = field(default_factory=list)
+    """The `code` of each 409."""
 
 
 def story_id(request):
@@ -114,6 +116,8 @@ class People:
             for _ in range(tries):
                 response = await self._send(dice, "POST", path, sent.by, json=body)
                 sent.answers.append(None if response is None else response.status_code)
+                if sent.answers[-1] == 409:
+                    sent.codes.append(response.json().get("code"))
                 if sent.answers[-1] not in (None, 503):
                     return
 

@@ -98,6 +98,19 @@ async def test_a_queued_cancel_refuses_decisions_until_a_reset_drops_it(sayso, s
     assert shop.refunds == [300]
 
 
+async def test_an_approval_whose_repeat_met_a_queued_cancel_runs_nothing(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    request = await stack.pending(run := await stack.start())
+    await stack.stop_worker()
+    assert (await stack.approve(request, decision_id="once")).status_code == 202
+    await stack.post(f"/v1/runs/{run}/cancel")
+    assert (await stack.approve(request, decision_id="once")).json()["code"] == "cancelling"
+    await stack.start_worker()
+    await stack.ended(run, "cancelled")
+    assert (await stack.request(request))["call_status"] == "cancelled"
+    assert shop.refunds == []
+
+
 async def test_a_grant_sent_by_hand_that_can_never_apply_is_not_listed_as_active(sayso, shop):
     stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(run := await stack.start())
