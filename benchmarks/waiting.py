@@ -29,6 +29,8 @@ class Backlog:
         self.size = 0
         self.refused = 0
         """How often the API answered 503 while the runs were started."""
+        self.most_megabytes = 0.0
+        """The worker's, of a reading after every thousand runs."""
         self._decided: list[str] = []
 
     async def grow(self, size: int, at_once: int) -> None:
@@ -68,7 +70,9 @@ class Backlog:
             self.waiting.append((order, run, request))
         self.size += 1
         if self.size % 1000 == 0:
-            say(f"{self.size:,} runs wait; the worker has {self.sayso.megabytes():.0f} MB")
+            megabytes = self.sayso.megabytes()
+            self.most_megabytes = max(self.most_megabytes, megabytes)
+            say(f"{self.size:,} runs wait; the worker has {megabytes:.0f} MB")
 
     async def _patiently(self, ask: Callable[[], Awaitable[str]]) -> str:
         """Ask again after a 503. In an hour of full load, the development server can stall."""
@@ -127,8 +131,9 @@ async def _waiting(
     rows["one of the oldest: decision to reply, ms"] = Spread(answered)
     rows["one of the oldest: decision to tool start, ms"] = Spread(started)
     slower = median(map(max, decisions))
+    most = max(backlog.most_megabytes, *memory.values())
     targets = [
-        Target(f"{size:,} runs waiting: worker's memory", memory[size], "MB", 300),
+        Target(f"{size:,} runs waiting: worker's memory, at most", most, "MB", 300),
         Target(f"{size:,} runs waiting: worker's idle CPU", idle["worker"], "% of a core", 2),
         Target("Deciding one out of cache, until reply and tool start", slower, "ms", 250, 100),
     ]
