@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -172,18 +172,18 @@ class Tools(Activities):
         worker_id = self.runtime.processes.worker_id
         owner = Owner(worker_id, info.workflow_run_id or "", uuid.uuid4().hex, seconds)
         repeatable = isinstance(checked, Ready) and _repeatable(checked.bound.tool)
-        claim = await retry_outages(
-            lambda: self.ledger.executions.claim(
-                *job.key,
-                owner,
-                repeatable=repeatable,
-                refusal=checked if isinstance(checked, Ending) else None,
-                approval=(input.approval, input.subject) if input.approval else None,
-                unsaved=input.unsaved,
-                allowed=None if input.approval else input.subject,
-                spending=checked.spending if isinstance(checked, Ready) else None,
-            )
+        claiming = partial(
+            self.ledger.executions.claim,
+            *job.key,
+            owner,
+            repeatable=repeatable,
+            refusal=checked if isinstance(checked, Ending) else None,
+            approval=(input.approval, input.subject) if input.approval else None,
+            unsaved=input.unsaved,
+            allowed=None if input.approval else input.subject,
+            spending=checked.spending if isinstance(checked, Ready) else None,
         )
+        claim = await self._claim(job, claiming)
         if isinstance(claim, StillRunning):
             return None
         if not isinstance(claim, Claimed | HeldByAnother):
@@ -214,6 +214,19 @@ class Tools(Activities):
             job, f"it passed its timeout of {format_duration(tool.timeout)}"
         )
 
+    async def _claim(self, job: Execution, claiming: Callable[[], Awaitable[T]]) -> T:
+        """Make the claim. After an outage, go on with it only if it may have been committed.
+
+        Otherwise the activity fails, so that its next attempt checks the call afresh: a cancel or
+        a deny rule may have come meanwhile. To fail with a committed claim would put it in doubt.
+        """
+        try:
+            return await claiming()
+        except Unavailable:
+            if await retry_outages(partial(self.ledger.executions.is_unclaimed, *job.key)):
+                raise
+        return await retry_outages(claiming)
+
     async def _delegate(self, job: Execution, ready: Ready) -> Executed:
         """Claim a call to a sub-agent. The workflow then starts the run that this records."""
         task = await self.ledger.values.put(ready.bound.values["task"], job.input.run_id)
@@ -221,7 +234,7 @@ class Tools(Activities):
         id = ids.sub_run_id(self.ledger.values.digest_key, job.input.call_id)
         run = Delegated(run_id=id, start=start)
         claiming = partial(self.ledger.sub_runs.start, job.input, job.subject, run, ready.spending)
-        claim = await retry_outages(claiming)
+        claim = await self._claim(job, claiming)
         # Before a deploy this tool was a function, which claimed the call and may have run.
         if isinstance(claim, Claimed | HeldByAnother):
             return await self._results.mark_unknown(job, "its worker stopped answering")
