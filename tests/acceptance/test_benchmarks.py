@@ -47,7 +47,7 @@ def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
 def test_approvals_are_timed_while_every_slow_call_is_held(tmp_path):
     sizes = ["--held", "3", "--rounds", "2", "--decisions", "1", "--against", "hand-written"]
     busy = measured("busy", sizes, tmp_path)[0]["busy"]
-    # The peer is there twice: on its default slots, and on more.
+    # The peer is there twice: on its default slots, and on two for each held call.
     assert [row["inside model calls"] for row in busy["rows"]] == [3, 3, 3]
     sayso, *peers = (row["95th percentile, ms"] for row in busy["rows"])
     assert [target["value"] for target in busy["targets"]] == [sayso / min(peers)]

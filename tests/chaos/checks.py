@@ -38,7 +38,7 @@ def what_ran_is_what_was_approved(story):
                 if (sent.action, sent.arguments) == ("approve", arguments)
                 and (sent.by in FINANCE or (sent.by, tool) == (CHANNEL, "post"))
                 and sent.at < effect["at"]
-                and (not _was_refused(sent) or _is_link_used_twice(sent))
+                and (not _refusals(sent) or _is_link_used_twice(sent))
             }
             if len(voters) < needed:
                 yield f"{arguments} ran with {len(voters)} of the {needed} approvals that it needs"
@@ -114,7 +114,7 @@ def no_refused_decision_counts(story):
     """A copy that was ahead of a cancel may be recorded, but no call may run on it."""
     for sent in story.sent:
         was_ahead = _only_a_repeat_got(sent, {"cancelling"})
-        if sent.id and _was_refused(sent) and not was_ahead and _counted(story, sent):
+        if sent.id and _refusals(sent) and not was_ahead and _counted(story, sent):
             yield f"{_name(sent)} got {sent.answers} {sent.codes}, and counted"
 
 
@@ -214,14 +214,13 @@ def _not_run_before(story, ref):
     return [call for call in turn if call["status"] in _NEVER_RAN]
 
 
-def _was_refused(sent):
-    return any(answer and 400 <= answer < 500 for answer in sent.answers)
+def _refusals(sent):
+    return sum(400 <= answer < 500 for answer in sent.answers if answer)
 
 
 def _only_a_repeat_got(sent, codes):
     """Whether every refusal has one of these codes, and some other sending may have arrived."""
-    refusals = [answer for answer in sent.answers if answer and 400 <= answer < 500]
-    return len(refusals) == sum(code in codes for code in sent.codes) < len(sent.answers)
+    return _refusals(sent) == sum(code in codes for code in sent.codes) < len(sent.answers)
 
 
 def _is_link_used_twice(sent):
