@@ -63,7 +63,7 @@ async def measure(options: Namespace) -> Section:
     ]
     about = (
         f"{options.repeats} rounds of {options.runs} gated runs, one at a time, beside {count} "
-        "idle connections of each kind. The API and the worker are separate processes, on SQLite."
+        "idle connections of each kind. The API and the worker are apart, on PostgreSQL."
     )
     worst = max(ratio for name, ratio in ratios.items() if name != "nothing")
     name = f"API's CPU for a run beside {count} idle connections, of the worst kind, against none"
