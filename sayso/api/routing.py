@@ -1,5 +1,6 @@
 """What every route under /v1 shares: the credential comes first, then a strict JSON body."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -16,6 +17,8 @@ from sayso.core.people import Principal
 from sayso.core.text import did_you_mean
 
 MAX_WAIT_SECONDS = 300
+_WAITS = {"wait", "wait_call"}
+_CLIENT_HAS_GONE = 499
 
 
 class _JsonRequest(Request):
@@ -41,9 +44,11 @@ class _Route(APIRoute):
                 raise Invalid(f"There is no parameter {name!r}.{did_you_mean(name, known)}")
             if request.method in ("POST", "PUT"):
                 request.state.json = read_json(await request.body())
+            is_long_poll = request.query_params.keys() & _WAITS
             while True:
                 roster = request.app.state.runtime.roster
-                response = await handle(request)
+                handling = handle(request)
+                response = await (_unless_gone(request, handling) if is_long_poll else handling)
                 if request.method != "GET" or request.app.state.runtime.roster is roster:
                     return response
                 # A reply may have been held for minutes, while its caller was removed or moved.
@@ -55,6 +60,22 @@ class _Route(APIRoute):
                     return response
 
         return guarded
+
+
+async def _unless_gone(request: Request, handling: Coroutine[Any, Any, Response]) -> Response:
+    """Stop a long poll if its client goes. The server would let it read on for minutes."""
+
+    async def until_gone() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    reply, gone = asyncio.create_task(handling), asyncio.create_task(until_gone())
+    try:
+        await asyncio.wait((reply, gone), return_when=asyncio.FIRST_COMPLETED)
+        return reply.result() if reply.done() else Response(status_code=_CLIENT_HAS_GONE)
+    finally:
+        reply.cancel()
+        gone.cancel()
 
 
 def v1_router(tag: str) -> APIRouter:

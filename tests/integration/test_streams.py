@@ -328,3 +328,25 @@ async def test_a_client_that_stops_reading_holds_up_nobody_and_is_let_go(sayso):
         feeds = stack.runtime.watcher._by_tie[ADMINS]
         assert sorted(feed._after < 2001 for feed in feeds) == [False, True]
     await eventually(lambda: waiters(stack) == 0, 10)
+
+
+async def test_a_long_poll_ends_when_its_client_goes(sayso, shop, caplog):
+    stack = await sayso(shop.agent(REFUND))
+    request = await stack.pending(run := await stack.start())
+    approved = await stack.pending(await stack.start())
+    await stack.stop_worker()
+    await stack.start_worker(no_remote_activities=True)
+    await stack.approve(approved)
+    assert (await stack.request(approved, wait=30))["status"] == "approved"
+    last = (await stack.events(run))[-1]["id"]
+    polls = asyncio.gather(
+        stack.get(f"/v1/runs/{run}", wait=300),
+        stack.get(f"/v1/runs/{run}/events", cursor=last, wait=300),
+        stack.get("/v1/requests", status="rejected", wait=300),
+        stack.get(f"/v1/requests/{request['id']}", wait=300),
+        stack.get(f"/v1/requests/{approved['id']}", wait_call=300),
+    )
+    await eventually(lambda: waiters(stack) == 5)
+    polls.cancel()
+    await eventually(lambda: waiters(stack) == 0, 10)
+    assert [record for record in caplog.records if record.levelname == "ERROR"] == []
