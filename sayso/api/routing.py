@@ -15,6 +15,7 @@ from sayso.api.problems import documented
 from sayso.core.errors import Invalid
 from sayso.core.people import Principal
 from sayso.core.text import did_you_mean
+from sayso.runtime.asgi import disconnected
 
 MAX_WAIT_SECONDS = 300
 _WAITS = {"wait", "wait_call"}
@@ -64,12 +65,7 @@ class _Route(APIRoute):
 
 async def _unless_gone(request: Request, handling: Coroutine[Any, Any, Response]) -> Response:
     """Stop a long poll if its client goes. The server would let it read on for minutes."""
-
-    async def until_gone() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    reply, gone = asyncio.create_task(handling), asyncio.create_task(until_gone())
+    reply, gone = asyncio.create_task(handling), asyncio.create_task(disconnected(request))
     try:
         await asyncio.wait((reply, gone), return_when=asyncio.FIRST_COMPLETED)
         return reply.result() if reply.done() else Response(status_code=_CLIENT_HAS_GONE)

@@ -33,6 +33,7 @@ from sayso.gateway.messages import (
     too_large,
 )
 from sayso.gateway.sessions import Session, Sessions, Stream
+from sayso.runtime.asgi import disconnected
 
 PATH = "/mcp"
 
@@ -127,7 +128,7 @@ class App:
 
     async def _get(self, request: Request, send: Send) -> None:
         session, stream = self._session(request), Stream()
-        watcher = asyncio.create_task(_disconnected(request))
+        watcher = asyncio.create_task(disconnected(request))
         watcher.add_done_callback(lambda _: stream.close())
         try:
             with session.listening(stream):
@@ -153,7 +154,7 @@ class App:
                 task.cancel()
             stream.close()
 
-        watcher = asyncio.create_task(_disconnected(request))
+        watcher = asyncio.create_task(disconnected(request))
         watcher.add_done_callback(left)
         try:
             await self._respond(request, send, session, stream)
@@ -198,11 +199,6 @@ async def _read(request: Request) -> Message:
         raise _Refused(400, error) from None
 
 
-async def _disconnected(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
-
-
 async def _events(
     send: Send, headers: dict[str, str], first: Message | None, rest: AsyncIterator[Message | None]
 ) -> None:
@@ -218,7 +214,7 @@ async def _events(
         async for message in rest:
             yield event(message)
 
-    # Calling the response itself would take the disconnect that `_disconnected` waits for.
+    # Calling the response itself would take the disconnect that `disconnected` waits for.
     await StreamingResponse(body(), 200, headers).stream_response(send)
 
 

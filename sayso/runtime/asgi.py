@@ -1,0 +1,9 @@
+"""What the API and the gateway both need of an HTTP server."""
+
+from starlette.requests import Request
+
+
+async def disconnected(request: Request) -> None:
+    """Wait until the client has gone. Whatever is still unread of its body is dropped."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
