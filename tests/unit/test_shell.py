@@ -1,13 +1,19 @@
 import shutil
 import subprocess
+from itertools import product
 
 import pytest
 
 from sayso.policy.shell import may_run, only_reads, only_reads_or_runs, only_runs
+from sayso.policy.shell.lines import parse
 from sayso.policy.shell.programs import READERS
 from tests.support.shell_lines import CHANGES, CHANGES_HERE, READS
 
 LISTED = ["git status", "npm test"]
+
+
+def each_of(text):
+    return [line for row in text.strip().splitlines() for line in row.strip().split("  ")]
 
 
 def test_no_line_that_changes_something_passes_and_every_read_does():
@@ -81,6 +87,99 @@ def test_only_runs_wants_every_part_to_start_with_listed_words():
     assert [line for line in failing if only_runs(line, LISTED)] == []
     assert only_reads_or_runs("cd app && npm test 2>&1 | tail -5", LISTED)
     assert not only_reads_or_runs("npm test | tee out", LISTED)
+
+
+def test_the_parser_finds_the_words_that_bash_passes(tmp_path):
+    words = ["-", "--", "- -", "-1", "0", "==", "=~", "a=b", "{}", "!", "''", "in", "a-", "'-'"]
+    heredocs = ["<<E", "<<'E'", "<<-E", "<<\\E", "3<<E"]
+    signs = [*heredocs, "<<<a", ">o", "2>&1", "<&-", "&>o", "&>o 2>&1", "&>o <<E"]
+    forms = ["p {0} {1}", "p {0}{1}", "p {1} {0}", "p a {0} {1} b"]
+    lines = [
+        form.format(word, sign) + "\ntext\nE" * ("E" in sign)
+        for form, word, sign in product(forms, words, signs)
+    ]
+    understood = {line: found.commands for line in lines if (found := parse(line))}
+    assert all(f"p {word} {sign}\ntext\nE" in understood for word in words for sign in heredocs)
+    script = """p() { printf '%s,' p "$@" >&9; }; exec 9>&1; for l; do eval "$l"; echo >&9; done"""
+    command = ["bash", "-c", script, "bash", *understood]
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    for (line, commands), given in zip(
+        understood.items(), printed.stdout.splitlines(), strict=True
+    ):
+        (found,) = commands
+        if all(word.known for word in found):
+            assert [word.text for word in found] == given.split(",")[:-1], line
+
+
+def test_a_commit_message_on_standard_input_is_not_a_command():
+    line = "git add -A && git commit -F - <<'EOF'\nFix push notifications\nEOF"
+    assert not may_run(line, ["git push"])
+    assert only_runs(line, ["git add", "git commit -F -"])
+    assert may_run(f"{line}\ngit push", ["git push"])
+
+
+def test_a_line_that_may_print_the_environment_is_no_reader():
+    lines = each_of(r"""
+        env  env -0  printenv  printenv KEY  set  declare -p  export  export -p  xargs printenv
+        ps e  ps  ps aux  ps -ef  ps -o args  ps -o pid e  ps -o pid,command  pgrep -a x
+        pgrep -lf x
+        jq -n env  jq -n '$ENV.KEY'  jq -n --arg a b env  jq -n '"\(env.KEY)"'  jq -n "$(cat a)"
+        jq -n 'include "a"; f'  jq -nf a  awk 'BEGIN{print ENVIRON["KEY"]}'
+        echo $KEY  echo "${KEY:-none}"  echo $key  ls "a$KEY"  cat <<< $KEY  cat < $KEY  echo $_
+        printf %s "$KEY"  for k in $KEY; do echo $k; done  for key in $key; do echo; done
+        for key in; do :; done; echo $key  true | read key; echo $key  mkdir $KEY  git add a$KEY
+        until read key; do echo $key; done  while read key || true; do echo $key; done
+        cat /proc/self/environ  strings /proc/1/cmdline  cat /proc/*/env*  cat /pro?/1/e*
+        tr a b < /proc/$$/environ  cat /{proc,a}/1/e*  cat /usr/../proc/1/e*  cat ../../p*/1/e*
+        cat /dev/fd/../e*  cat "/pr"oc/1/e*  cat $'/proc/1/environ'
+        wc --files0-from=/proc/1/environ
+        cd /proc/self && cat environ  cd / && cat proc/1/e*  cd / && grep -ra KEY .
+        grep -ra KEY /proc  grep -ra KEY /  rg -a KEY ../../..  echo /proc/1/environ | xargs cat
+        find / -name environ -exec cat {} +  for f in /proc/*; do cat "$f"/e*; done
+        git config --list  git config -l  git config --get remote.origin.url  git var -l
+        git config http.extraheader  git config --get-regexp .  git remote -v  git remote get-url a
+        git for-each-ref '--format=%(upstream:remotename)'
+    """)
+    lines.append("cat <<EOF\n${KEY}\nEOF")
+    assert [line for line in lines if only_reads(line)] == []
+    assert [line for line in lines if only_reads_or_runs(line, ["git add", "mkdir"])] == []
+
+
+def test_git_passes_only_in_the_starting_folder():
+    lines = each_of(r"""
+        git -C vendor/pkg status  git -C . -C vendor status  git -C /srv status
+        git -C "$PWD" status  git --git-dir=vendor status  git --work-tree vendor status
+        git -C .. status
+        cd vendor/pkg && git status  cd vendor; cd ..; git status  cd; git status  cd -; git status
+        pushd vendor; git status  time cd vendor; git status  command cd vendor; git status
+        (cd vendor && git status)  { cd vendor; }; git status  cd vendor; (git status)
+        cd vendor; echo $(git status)  cd vendor; ls; timeout 5 git status
+        cd vendor; xargs git status --  env -C vendor git status
+        if cd vendor; then git status; fi  for d in a b; do git status; cd $d; done
+        while git status; do cd vendor; done  cd vendor; for f in $(git status); do ls; done
+        cd vendor; find . -exec git status \;  find . -execdir git status \;
+        ls | xargs -I{} git -C {} status  GIT_DIR=vendor git status  cd vendor && git add .
+    """)
+    assert [line for line in lines if only_reads(line)] == []
+    others = ["cd", "pushd", "time", "command", "timeout", "xargs", "find", "env", "echo", "ls"]
+    for listed in (["git status", "git add", *others], ["git", *others]):
+        assert [line for line in lines if only_runs(line, listed)] == []
+        assert [line for line in lines if only_reads_or_runs(line, listed)] == []
+    for line in ("git submodule foreach git status", "git grep --recurse-submodules a"):
+        assert not only_reads(line)
+    assert only_runs("git -C app status -s", ["git -C app status"])
+    assert only_runs("git --no-pager commit -m a; cd app; npm test", ["git", "cd", "npm test"])
+
+
+def test_listing_git_add_does_not_let_it_start_an_editor():
+    starting = each_of("""
+        git add -e  git add --edit  git add --ed  git add -Ae  git add a -e  git add -p  git add -i
+        git add *  git add $(echo -e)  git add --interactive
+    """)
+    for listed in (["git add"], ["git"]):
+        assert [line for line in starting if only_reads_or_runs(line, listed)] == []
+        assert only_runs("git add -A && git add -u src/*.py && git add -- *", listed)
+    assert only_runs("git add -p a", ["git add -p"])
 
 
 def test_may_run_sees_through_paths_wrappers_and_quotes():

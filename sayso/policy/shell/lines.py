@@ -13,14 +13,14 @@ from functools import lru_cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from sayso.policy.shell.words import TYPES, Unclear, Word, read_word
+from sayso.policy.shell.words import SUBSTITUTIONS, TYPES, Unclear, Word, read_word
 
 MAX_CHARS = 100_000
 _MOST_SECONDS = 0.5
 _BASH = Language(tree_sitter_bash.language())
 _GROUPS = {
-    *("program", "list", "pipeline", "subshell", "compound_statement", "negated_command"),
-    *("if_statement", "elif_clause", "else_clause", "while_statement", "do_group"),
+    *("program", "list", "pipeline", "compound_statement", "negated_command"),
+    *("if_statement", "elif_clause", "else_clause", "do_group"),
     *("redirected_statement", "variable_assignments"),
 }
 _OPERATORS = {";", "&", "&&", "||", "|", "|&", "(", ")"}
@@ -28,7 +28,15 @@ _KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done",
 _TESTS = {"[", "]", "!", "=", "==", "!=", "test_operator"}
 _GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _ENDS_A_WORD = re.compile(rb"(?:\\\n)*(?:[ \t\n;&|)`]|[<>](?!\()|\Z)")
-_DELIMITER = re.compile(rb"""(['"]?)([\w.-]+)\1""")
+_DELIMITER = re.compile(rb"""(?:(['"])|\\)?([\w.-]+)(?(1)\1)""")
+# The parser drops a lone `-` before `<<`, and takes `==` and `=~` for operators outside `[ … ]`.
+# It takes a here-document's first word for an argument if that starts with a backslash.
+_MISREAD = re.compile(
+    rb"""\[ [^][\n]*\]|(?<=[ \t\n])(-(?=[ \t<]|\\\n)|=[=~](?!\S)|(?<=\n)\\[\w$\\`])"""
+)
+_VARIABLE_NAME = re.compile(rb"\\.|\$\{?(\w+)", re.DOTALL)
+_WHILE_READ = re.compile(rb"while +read(?: +-r)?((?: +\w+)+) *[;\n]\s*do\s")
+_CHANGING_FOLDER = {"cd", "chdir", "pushd", "popd"}
 _ACTS_IN_A_HEREDOC = re.compile(rb"`|\$[([]|\$\{(?!\w+\})|\\\n")
 # Programs read variables in capitals, and some with underscores. Zsh ties `path` to PATH.
 _OWN_VARIABLE = re.compile(r"(?!\w*path$)[a-z][a-z0-9]*")
@@ -42,6 +50,12 @@ class Line:
     """Whether a redirection writes a file, or may open a connection."""
     assigned: list[Word] = field(default_factory=list)
     """The values that it gives to variables which programs may read."""
+    words: list[Word] = field(default_factory=list)
+    """Every word, with the targets of redirections and the values of loops."""
+    inherited: set[str] = field(default_factory=set)
+    """The variables that it expands without having set them, which come from the environment."""
+    moved: set[int] = field(default_factory=set)
+    """The index of each command that may run after a `cd`, outside the starting folder."""
 
 
 @lru_cache(16)  # Several rules usually test the same call.
@@ -51,14 +65,19 @@ def parse(text: str) -> Line | None:
         return None
     try:
         source = text.encode()
-        root = _tree_of(source)
+        root = _tree_of(_disguised(source))
         if root.has_error:
             return None
         line = Line()
-        _Walk(source, line, 0).through([root], len(source))
+        _Walk(source, line, 0, {}, moved=False).through([root], len(source))
     except (Unclear, RecursionError, ValueError):
         return None
     return line
+
+
+def _disguised(source: bytes) -> bytes:
+    """Put letters in place of words that the parser misreads. The walk reads the real source."""
+    return _MISREAD.sub(lambda found: b"x" * len(found[1]) if found[1] else found[0], source)
 
 
 def _tree_of(source: bytes) -> Node:
@@ -77,10 +96,19 @@ def _tree_of(source: bytes) -> Node:
 class _Walk:
     """Goes through one line, or one substitution in it, from left to right."""
 
-    def __init__(self, source: bytes, line: Line, at: int) -> None:
+    def __init__(
+        self, source: bytes, line: Line, at: int, own: dict[bytes, int], moved: bool
+    ) -> None:
         self._source, self._line, self._at, self._nested = source, line, at, at > 0
         self._words: list[Word] | None = None
         """Those of the command that Bash would still be reading at this point."""
+        self._closed: list[Word] | None = None
+        """Those of the last command with a `&>`, which may take no more."""
+        self._own = own
+        """Each variable that a loop sets, and the offset at which that loop ends."""
+        self._moved = moved
+        self._latest: list[Word] = []
+        """The last command in this shell. `_moved` covers only those before it."""
 
     def through(self, nodes: list[Node], end: int) -> None:
         waiting = nodes[::-1]  # A long chain of `&&` nests too deeply for recursion.
@@ -106,7 +134,14 @@ class _Walk:
                 self._begin(node)
                 self._test(node)
             case "for_statement":
-                self._loop(node)
+                self._for(node)
+            case "while_statement":
+                reading = _WHILE_READ.match(self._source, node.start_byte)
+                self._repeat(node.children, node.end_byte, reading[1].split() if reading else [])
+            case "subshell":
+                outside = self._moved, self._latest
+                self.through(node.children, node.end_byte)
+                self._moved, self._latest = outside
             case "file_redirect" | "herestring_redirect":
                 self._redirect(node)
             case "heredoc_redirect":
@@ -174,17 +209,33 @@ class _Walk:
             raise Unclear
         self._token(node)
         self._whole()
-        return read_word(node, self._source, self._enter)
+        word = read_word(node, self._source, self._enter)
+        self._line.words.append(word)
+        return word
 
     def _enter(self, node: Node) -> None:
+        if node.type not in SUBSTITUTIONS:
+            self._note_variables(node.start_byte, node.end_byte)
+            return
         opening, *inside, closing = node.children
-        walk = _Walk(self._source, self._line, opening.end_byte)
+        walk = _Walk(self._source, self._line, opening.end_byte, self._own, self._has_moved())
         walk.through(inside, closing.end_byte - 1)
 
+    def _note_variables(self, start: int, end: int) -> None:
+        for name in filter(None, _VARIABLE_NAME.findall(self._source, start, end)):
+            if self._own.get(name, 0) <= start:
+                self._line.inherited.add(name.decode())
+
+    def _has_moved(self) -> bool:
+        return self._moved or (self._latest is not self._words and _changes_folder(self._latest))
+
     def _add(self, word: Word) -> None:
-        if self._words is None:
+        if self._words is None or self._words is self._closed:
             raise Unclear
         if not self._words:
+            self._moved, self._latest = self._has_moved(), self._words
+            if self._moved:
+                self._line.moved.add(len(self._line.commands))
             self._line.commands.append(self._words)
         self._words.append(word)
 
@@ -245,10 +296,11 @@ class _Walk:
             else:
                 self._argument(child)
 
-    def _loop(self, node: Node) -> None:
+    def _for(self, node: Node) -> None:
         keyword, name, within, *rest = node.children
         self._keyword(keyword)
-        is_own = _OWN_VARIABLE.fullmatch(self._token(name).decode())
+        variable = self._token(name)
+        is_own = _OWN_VARIABLE.fullmatch(variable.decode())
         self._whole()
         if keyword.type != "for" or within.type != "in":
             raise Unclear
@@ -257,7 +309,16 @@ class _Walk:
         while rest and rest[0].type in TYPES:
             self._add(self._word(rest.pop(0)))
         self._line.assigned += [] if is_own else self._words or [Word("")]
-        self.through(rest, node.end_byte)
+        self._repeat(rest, node.end_byte, [variable])
+
+    def _repeat(self, nodes: list[Node], end: int, variables: list[bytes]) -> None:
+        """Go through the part of a loop that runs many times, with these variables set."""
+        for name in variables:
+            self._own[name] = max(end, self._own.get(name, 0))
+        first = len(self._line.commands)
+        self.through(nodes, end)
+        if self._has_moved():  # The next round starts where this one ended.
+            self._line.moved.update(range(first, len(self._line.commands)))
 
     def _sign(self, node: Node) -> tuple[str, list[Node]]:
         """Read the start of a redirection. Return its operator, and the nodes after that."""
@@ -281,7 +342,7 @@ class _Walk:
         self._whole()
         if sign.startswith("&"):
             # To a shell that lacks `&>`, the `&` ends the command, and later words are another.
-            self._words = None
+            self._closed = self._words
         # The parser files a command's later words here, as in `find . 2>/dev/null -delete`.
         for child in rest:
             self._argument(child)
@@ -311,9 +372,18 @@ class _Walk:
         if self._source[found.end() : found.end() + 1] not in (b"\n", b""):
             raise Unclear
         # The parser has no node for backticks here, though Bash runs them.
-        if not named[1] and _ACTS_IN_A_HEREDOC.search(self._source, line_end, found.end()):
-            raise Unclear
+        if named[0] == named[2]:  # The delimiter is not quoted, so Bash expands the text.
+            if _ACTS_IN_A_HEREDOC.search(self._source, line_end, found.end()):
+                raise Unclear
+            self._note_variables(line_end, found.end())
         self._at, self._words = found.end(), None
+
+
+def _changes_folder(words: list[Word]) -> bool:
+    if words[1:] in ([Word(".")], [Word("./")]) and words[0] == Word("cd"):
+        return False
+    is_wrapped = bool(words) and words[0].text in ("time", "command", "builtin")
+    return any(word.text in _CHANGING_FOLDER for word in (words if is_wrapped else words[:1]))
 
 
 def _stays_inside(sign: str, target: Word) -> bool:

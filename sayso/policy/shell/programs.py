@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.resources import files
@@ -19,7 +19,6 @@ class Reader:
     flags: str = ""
     any_word: bool = False
     dashes: bool = False
-    never: str | None = None
     operands: int | None = None
     each: str | None = None
     script: str | None = None
@@ -27,11 +26,22 @@ class Reader:
     appends: bool = False
     words: bool = False
     leads: bool = False
+    descends: str | None = None
 
     @cached_property
     def takes(self) -> dict[str, str]:
-        """Each flag's mark: "=" if it needs a value, "?" if it may have one, and otherwise ""."""
-        return {flag.rstrip("=?"): flag[len(flag.rstrip("=?")) :] for flag in self.flags.split()}
+        """Each flag's mark: an "=" for each value that it needs, "?" if it may have one, or ""."""
+        return {name: mark for name, mark, _ in self._listed}
+
+    @cached_property
+    def patterns(self) -> dict[str, str]:
+        """For a flag that is harmless only with some values, the pattern of those."""
+        return {name: PATTERNS[pattern] for name, _, pattern in self._listed if pattern}
+
+    @property
+    def _listed(self) -> list[tuple[str, str, str]]:
+        flags = re.sub(r"@(\w+)", lambda found: _TABLE["flag_sets"][found[1]], self.flags)
+        return re.findall(r"([^\s=?]+)([=?]*)(\w*)", flags)
 
 
 @dataclass
@@ -43,9 +53,11 @@ class Sorted:
 
 
 READERS = {tuple(name.split()): Reader(**row) for name, row in _TABLE["readers"].items()}
+MILD = {tuple(name.split()): Reader(**row) for name, row in _TABLE["mild"].items()}
+PATTERNS: dict[str, str] = _TABLE["patterns"]
 RUNNING: dict[str, list[str]] = _TABLE["running"]
 OPERANDS_WITH_A_COMMAND: dict[str, int] = _TABLE["operands_with_a_command"]
-SUGGESTING: dict[str, list[str]] = _TABLE["suggesting"]
+CHECKS: list[str] = _TABLE["suggesting"]["checks"]
 _LONGEST_NAME = max(map(len, READERS))
 
 
@@ -69,8 +81,6 @@ def reader_of(words: Sequence[Word]) -> tuple[Reader, Sequence[Word]] | None:
 
 def sort(reader: Reader, words: Sequence[Word]) -> Sorted | None:
     """Sort a reader's words, or return None if one is, or may be, a flag that is not listed."""
-    if reader.never and any(re.search(reader.never, word.text) for word in words):
-        return None
     found, rest = Sorted(), iter(words)
     for word in rest:
         if word == Word("--") and not reader.words:
@@ -87,15 +97,31 @@ def sort(reader: Reader, words: Sequence[Word]) -> Sorted | None:
         elif not word.known:
             if not reader.any_word:
                 return None
-        elif (flag := _flag(reader, word.text)) is None:
+        elif (flag := _flag(reader, word.text)) is None or (
+            values := _values(reader, *flag, rest)
+        ) is None:
             return None
-        elif reader.takes.get(flag[0]) == "=":
-            value = next(rest, None) if flag[1] is None else Word(flag[1])
-            if value is None or not (flag[1] is not None or _is_a_value(reader, value)):
-                return None
-            found.values.append((flag[0], value))
+        elif values:
+            found.values += [(flag[0], value) for value in values]
             found.flags_first &= not found.operands
     return found
+
+
+def matches(word: Word, pattern: str) -> bool:
+    return word.known and bool(re.fullmatch(pattern, word.text, re.DOTALL))
+
+
+def _values(
+    reader: Reader, flag: str, attached: str | None, rest: Iterator[Word]
+) -> list[Word] | None:
+    """Take a flag's values, from its own word and then from `rest`. None if one does not fit."""
+    values = [] if attached is None else [Word(attached)]
+    while len(values) < reader.takes.get(flag, "").count("="):
+        if (value := next(rest, None)) is None or not _is_a_value(reader, value):
+            return None
+        values.append(value)
+    pattern = reader.patterns.get(flag)
+    return None if pattern and not all(matches(value, pattern) for value in values) else values
 
 
 def _is_a_value(reader: Reader, word: Word) -> bool:

@@ -1,12 +1,24 @@
 """The tests for allow rules. Each is true only of a line that is understood in full."""
 
-import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
+from sayso.policy.shell.environment import may_show_environment
 from sayso.policy.shell.lines import parse
-from sayso.policy.shell.programs import READERS, Reader, Sorted, reader_of, sort, starts_with
+from sayso.policy.shell.programs import (
+    MILD,
+    PATTERNS,
+    READERS,
+    RUNNING,
+    Reader,
+    Sorted,
+    matches,
+    name_of,
+    reader_of,
+    sort,
+    starts_with,
+)
 from sayso.policy.shell.scripts import ONLY_PRINTS
 from sayso.policy.shell.words import ANYTHING, Word
 
@@ -15,21 +27,15 @@ _MOST_WRAPPERS = 8
 
 
 def only_reads(text: str) -> bool:
-    return _every_part(text, is_reader)
+    return _every_part(text, (), or_reads=True)
 
 
 def only_runs(text: str, prefixes: Sequence[str]) -> bool:
-    return _every_part(text, _starting_with(prefixes))
+    return _every_part(text, prefixes, or_reads=False)
 
 
 def only_reads_or_runs(text: str, prefixes: Sequence[str]) -> bool:
-    is_listed = _starting_with(prefixes)
-    return _every_part(text, lambda words: is_listed(words) or is_reader(words))
-
-
-def _starting_with(prefixes: Sequence[str]) -> Callable[[Command], bool]:
-    listed = [words_of(prefix) for prefix in prefixes]
-    return lambda words: any(starts_with(words, each) for each in listed)
+    return _every_part(text, prefixes, or_reads=True)
 
 
 @lru_cache(4096)
@@ -46,18 +52,68 @@ def words_of(prefix: str) -> tuple[str, ...]:
     )
 
 
-def _every_part(text: str, fits: Callable[[Command], bool]) -> bool:
+def _every_part(text: str, prefixes: Sequence[str], or_reads: bool) -> bool:
+    listed = [words_of(prefix) for prefix in prefixes]
     line = parse(text)
-    if line is None or line.redirects_out or line.assigned:
+    if line is None or line.redirects_out or line.assigned or not line.commands:
         return False
-    return bool(line.commands) and all(map(fits, line.commands))
+    running: list[Command] = []
+    for index, words in enumerate(line.commands):
+        readers = _readers_in(words)
+        if not (or_reads and readers) and not any(_is_listed(words, each) for each in listed):
+            return False
+        if readers is None and _wraps_git(words, listed):
+            return False
+        # A folder can hold a repository that was checked in, whose config names programs to run.
+        programs = [reader[0] for reader in readers] if readers else words
+        if index in line.moved and any(map(_is_git, programs)):
+            return False
+        running += readers or [words]
+    # Any other listed program is trusted with the environment, which it can read by itself.
+    is_known = any(name_of(words) or _mild_name(words) for words in running)
+    return not (is_known and may_show_environment(line, running))
 
 
-def is_reader(words: Command, depth: int = 0) -> bool:
+def _is_listed(words: Command, prefix: Sequence[str]) -> bool:
+    """Tell whether a command starts with a prefix, and adds no flag that is known to do more."""
+    if not starts_with(words, prefix):
+        return False
+    if prefix[0] == "git" and all(text.startswith("-") for text in prefix[1:]):
+        # The prefix leaves room for git's own flags, such as `-C` and `--git-dir`.
+        given = sort(READERS["git",], words[1:])
+        if given is None or not all(word.known for word in given.operands[:1]):
+            return len(words) == len(prefix)
+        words, prefix = [words[0], *given.operands], prefix[:1]
+    name = _mild_name(words)
+    return not name or sort(MILD[name], words[max(len(name), len(prefix)) :]) is not None
+
+
+def _mild_name(words: Command) -> tuple[str, ...]:
+    return next((name for name in MILD if starts_with(words, name)), ())
+
+
+def _wraps_git(words: Command, listed: Sequence[Sequence[str]]) -> bool:
+    """Tell whether a listed wrapper is given git, which `env -C` or `find -execdir` can move."""
+    named = max(len(each) for each in listed if starts_with(words, each))
+    is_wrapper = words[0].text in (*RUNNING["wrappers"], "find")
+    return is_wrapper and any(map(_is_git, words[named:]))
+
+
+def _is_git(word: Word) -> bool:
+    return word.text.rpartition("/")[2] == "git"
+
+
+def _readers_in(words: Command, depth: int = 0) -> list[Command] | None:
+    """List a command and all that it starts, or return None unless each of them is a reader."""
     started = started_by(words)
     if started is None or depth > _MOST_WRAPPERS:
-        return False
-    return all(is_reader(command, depth + 1) for command in started)
+        return None
+    found = [words]
+    for command in started:
+        if (inner := _readers_in(command, depth + 1)) is None:
+            return None
+        found += inner
+    return found
 
 
 def started_by(words: Command) -> list[Command] | None:
@@ -134,7 +190,7 @@ def _operands_fit(reader: Reader, given: Sorted) -> bool:
         len(operands) > reader.operands or not all(word.single for word in operands)
     ):
         return False
-    if reader.each and not all(w.known and re.fullmatch(reader.each, w.text) for w in operands):
+    if reader.each and not all(matches(word, PATTERNS[reader.each]) for word in operands):
         return False
     if not reader.script:
         return True

@@ -1,4 +1,7 @@
-"""Whether a script for sed, awk or printf only prints. Each language can also write, or run."""
+"""Whether a script for sed, awk, jq or printf only prints its input.
+
+Each language can also write, run a command or print the environment.
+"""
 
 import re
 from collections.abc import Callable
@@ -26,9 +29,11 @@ _SED_PRINTS, _SED_EDITS = (
     for commands in (_PRINTING, f"{_PRINTING}|{_ADDING}")
 )
 # ARGV and SYMTAB can name a new file to read, and gawk takes /inet/… as a connection.
-_AWK_ACTS = re.compile(r"system|getline|extension|ARGV|SYMTAB|@|\\\r?\n")
+_AWK_ACTS = re.compile(r"system|getline|extension|ARGV|SYMTAB|ENVIRON|@|\\\r?\n")
 # Only in a print statement are these redirections, and nothing before the first one is in one.
 _AWK_REDIRECTS = re.compile(r">(?!=)|(?<!\|)\|(?!\|)")
+# After a dot or a quote, `env` is a key. A module is a filter that the line does not show.
+_JQ_ACTS = re.compile(r'(?<![\w."])(?:env|ENV|import|include|modulemeta)\b', re.ASCII)
 # Bash's %n assigns to a variable, and zsh does arithmetic on the values for numbers.
 _FORMAT = re.compile(r"(?:[^%]|%[-\d.]*[sbq%])*", re.DOTALL)
 
@@ -54,5 +59,6 @@ def _awk_only_prints(script: str) -> bool:
 ONLY_PRINTS: dict[str, Callable[[str], bool]] = {
     "sed": lambda script: _is_made_of(_SED_PRINTS, script),
     "awk": _awk_only_prints,
+    "jq": lambda script: not _JQ_ACTS.search(script),
     "printf": lambda script: bool(_FORMAT.fullmatch(script)),
 }

@@ -18,9 +18,10 @@ _VARIABLE = re.compile(rb"\$(?:[A-Za-z_]\w*|[\d@*#?$!])|\$\{\w+(?:(?::?-|##?|%%?
 _BACKTICKS = re.compile(rb"`[^`\\\n#]*`")
 _PATTERN = re.compile(rb"[*?[]|\{(?=.*(?:,|\.\.).*\})|^~(?!/|$)|^=.", re.DOTALL)
 _LITERALS = ("word", "number", "brace_expression", "$")
+SUBSTITUTIONS = ("command_substitution", "process_substitution")
 TYPES = (
     *(*_LITERALS, "concatenation", "string", "raw_string", "ansi_c_string"),
-    *("simple_expansion", "expansion", "command_substitution", "process_substitution"),
+    *("simple_expansion", "expansion", *SUBSTITUTIONS),
 )
 _LONGEST_WITH_BRACES = 500  # Looking for a brace expansion takes more than linear time.
 
@@ -46,7 +47,10 @@ ANYTHING = Word("", known=False, single=False)
 
 
 def read_word(node: Node, source: bytes, enter: Callable[[Node], None]) -> Word:
-    """Work out a word's value, and `enter` each substitution in it. Raises `Unclear`."""
+    """Work out a word's value, and `enter` each substitution and variable in it.
+
+    Raises `Unclear`.
+    """
     pieces: list[bytes | None] = []
     bare, splits, at = b"", False, node.start_byte  # In `bare`, what is quoted reads as "x".
     for part in node.children if node.type == "concatenation" else [node]:
@@ -119,10 +123,9 @@ def _expand(node: Node, start: int, source: bytes, enter: Callable[[Node], None]
         found = _VARIABLE.match(source, start)
         if not found or found.end() != end or source[end : end + 1] == b"[":
             raise Unclear
-    elif node.type in ("command_substitution", "process_substitution") and (
+    elif node.type not in SUBSTITUTIONS or not (
         _BACKTICKS.fullmatch(source, start, end)
         or re.match(rb"[$<>]\([^(]", source[start : start + 3])
     ):
-        enter(node)
-    else:
         raise Unclear
+    enter(node)

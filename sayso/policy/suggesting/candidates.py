@@ -12,7 +12,7 @@ from sayso.core.precedents import Precedent
 from sayso.policy import shell
 from sayso.policy.bounds import argument
 from sayso.policy.shell.lines import parse
-from sayso.policy.shell.programs import READERS, SUGGESTING, name_of, starts_with
+from sayso.policy.shell.programs import CHECKS, MILD, READERS, name_of, starts_with
 from sayso.policy.suggesting.ranges import ranges_around
 
 _READING = {"get", "list", "find", "search", "read", "show", "describe", "lookup", "look", "count"}
@@ -99,7 +99,7 @@ def _for_commands(earlier: Sequence[Precedent], key: str) -> Iterator[Candidate]
         if names := sorted(n for n in used if n not in barred and used[n] >= _LEAST_REPEATS):
             when = f"{command}.onlyReads() && {command}.onlyRuns({json.dumps(names)})"
             yield Candidate("reads", when, caution=leaks)
-    for prefix in SUGGESTING["mild"]:
+    for prefix in map(" ".join, MILD):
         if any(shell.only_runs(text, [prefix]) for text in approved):
             yield Candidate(prefix, f"{command}.onlyRuns({json.dumps([prefix])})")
     unmasked = [p for p in earlier if p.shown.get(key) == p.call.arguments.get(key)]
@@ -117,13 +117,13 @@ def _names(text: str) -> set[str]:
 
 
 def _is_check(text: str) -> bool:
-    line, checks = parse(text), SUGGESTING["checks"]
+    line = parse(text)
     return (
         line is not None
         and text.isprintable()
-        and shell.only_reads_or_runs(text, checks)
+        and shell.only_reads_or_runs(text, CHECKS)
         and all(word.known for words in line.commands for word in words)
-        and any(starts_with(words, check.split()) for words in line.commands for check in checks)
+        and any(starts_with(words, check.split()) for words in line.commands for check in CHECKS)
     )
 
 
