@@ -61,7 +61,9 @@ def boundable(arguments: JsonObject) -> Iterator[tuple[str, str | float | bool]]
 
 
 def at_most(name: str, limit: float) -> str:
-    return f"{argument(name)} <= {limit!r}"
+    """Bound a number. It is kept from below zero too: a refund of -5,000 is not a small one."""
+    upper = f"{argument(name)} <= {limit!r}"
+    return f"{argument(name)} >= 0 && {upper}" if limit >= 0 else upper
 
 
 def exactly(name: str, value: str | float | bool) -> str:

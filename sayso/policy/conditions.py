@@ -17,7 +17,9 @@ from sayso.core.limits import MAX_DEPTH
 from sayso.core.text import did_you_mean, visible
 from sayso.core.verdicts import Call
 from sayso.policy import functions, syntax
-from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES, WRONG_TYPE
+from sayso.policy.comparing import WRONG_TYPE
+from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES
+from sayso.policy.strictness import strict
 
 # The library does not promise thread safety, and builds a program on its first evaluation.
 _LIBRARY = threading.Lock()
@@ -134,7 +136,7 @@ class Expression:
                 self.gives = str(program.return_type()).partition("<")[0]
                 """The CEL type of its value, such as `BOOL`. `DYN` if only a call can tell."""
                 compiled = program.serialize()
-                self._program = ENVIRONMENT.deserialize(_strict(syntax.Tree(compiled)).serialize())
+                self._program = ENVIRONMENT.deserialize(strict(syntax.Tree(compiled)).serialize())
                 self.tree = tree = syntax.Tree(compiled)
                 _check_patterns(tree)
                 _check_parsing(tree)
@@ -308,25 +310,3 @@ def _check_parsing(tree: syntax.Tree) -> None:
                     cause = str(result.value()).partition(OURS)[2]
                     found = f"It has {visible(text)!r}."
                     raise Invalid(f"The condition does not compile: {cause}. {found}")
-
-
-def _strict(tree: syntax.Tree) -> syntax.Tree:
-    """Swap the operations that are silently false on a wrong type or NaN for ones that fail."""
-    for call in tree.calls("_==_", "_!=_"):
-        if any(map(syntax.is_literal, call.args)):
-            call.function = functions.EQUALS if call.function == "_==_" else functions.DIFFERS
-    for call in tree.calls("@in"):
-        options = call.args[1].list.elements
-        if options and all(option.HasField("constant") for option in options):
-            call.function = functions.ONE_OF
-        elif syntax.is_literal(call.args[0]) and syntax.text_of(call.args[0]) is None:
-            call.function = functions.AMONG
-    next_id = max(node.id for node in tree.nodes) + 1
-    # Innermost first, since wrapping a node copies its children.
-    for offset, node in enumerate(reversed(tree.nodes)):
-        if node.call.function == "double":
-            inner = node.SerializeToString()
-            node.Clear()
-            node.id, node.call.function = next_id + offset, functions.FINITE
-            node.call.args.add().ParseFromString(inner)
-    return tree

@@ -7,48 +7,14 @@ from typing import Any
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
 
-from sayso.policy import paths, shell
+from sayso.policy import comparing, paths, shell
 
 TEXT_VARIABLES = ("tool", "agent", "server", "started_by")
-OURS, WRONG_TYPE = "sayso: ", "sayso-type: "
-"""Tags for the errors raised here, which the library hands back as text. They hold no values."""
+OURS = "sayso: "
+"""Tags the errors raised here, which the library hands back as text. They hold no values."""
 
 EQUALS, DIFFERS, ONE_OF, FINITE = "sayso_equals", "sayso_differs", "sayso_one_of", "sayso_finite"
-AMONG = "sayso_among"
-
-_KINDS = {str: "text", bool: "a boolean", int: "a number", float: "a number", list: "a list"}
-
-
-def _kind(value: Any) -> str:
-    return _KINDS.get(type(value), "an object")
-
-
-def _one_of(value: Any, options: list[Any]) -> bool:
-    """Test equality, and fail on mixed types. CEL would let "500" past a deny rule for 500."""
-    if value is None:
-        return None in options
-    kinds = [_kind(option) for option in options if option is not None]
-    if kinds and _kind(value) not in kinds:
-        raise ValueError(f"{WRONG_TYPE}it compares {_kind(value)} with {kinds[0]}")
-    return any(value == option and _kind(value) == _kind(option) for option in options)
-
-
-def _among(value: Any, items: Any) -> bool:
-    """Test `in` for a number or boolean, and fail if the list may hold it as text."""
-    if not isinstance(items, list | dict):
-        raise ValueError(f"{WRONG_TYPE}it looks for a value in {_kind(items)}")
-    found = any(value == item and _kind(value) == _kind(item) for item in items)
-    if not found and any(isinstance(item, str) for item in items):
-        raise ValueError(f"{WRONG_TYPE}it compares text with {_kind(value)}")
-    return found
-
-
-def _equals(left: Any, right: Any) -> bool:
-    return _one_of(left, [right])
-
-
-def _differs(left: Any, right: Any) -> bool:
-    return not _equals(left, right)
+AMONG, KEY = "sayso_among", "sayso_key"
 
 
 def _finite(number: float) -> float:
@@ -62,7 +28,8 @@ def _under(path: str, folder: str) -> bool:
     if answer is None:
         raise ValueError(
             f"{OURS}under() cannot tell where the path leads: it starts from another root, "
-            "climbs out with '..', or depends on letter case or backslashes"
+            "climbs out with '..', has a variable, wildcard or escape that a tool may expand, "
+            "or depends on letter case or backslashes"
         )
     return answer
 
@@ -117,10 +84,11 @@ _FUNCTIONS = [
     ),
     _declare("onlySelects", _with_texts("onlySelects", _only_selects), [_TEXT] * 2, as_method=True),
     _declare("under", _under, [_TEXT, _TEXT], as_method=True),
-    _declare(EQUALS, _equals, [_ANY, _ANY]),
-    _declare(DIFFERS, _differs, [_ANY, _ANY]),
-    _declare(ONE_OF, _one_of, [_ANY, cel.Type.List(_ANY)]),
-    _declare(AMONG, _among, [_ANY, _ANY]),
+    _declare(EQUALS, comparing.equals, [_ANY, _ANY]),
+    _declare(DIFFERS, comparing.differs, [_ANY, _ANY]),
+    _declare(ONE_OF, comparing.one_of, [_ANY, cel.Type.List(_ANY)]),
+    _declare(AMONG, comparing.among, [_ANY, _ANY]),
+    _declare(KEY, comparing.key_of, [_ANY, _ANY], _ANY),
     _declare(FINITE, _finite, [cel.Type.DOUBLE], cel.Type.DOUBLE),
 ]
 

@@ -10,19 +10,22 @@ from typing import Any
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
 Node = Any
+OBJECTS = ("args", "context", "facts")
 
 # Field numbers are those of cel/expr/syntax.proto and checked.proto. A star marks a list.
 _MESSAGES = {
-    "Checked": "4:expr:Expr",
+    "Checked": "3:types:*Typed 4:expr:Expr",
+    "Typed": "1:id:int64 2:type:Type",
+    "Type": "14:abstract:bytes",
     "Expr": "2:id:int64 3:constant:Constant 4:name:Name 5:select:Select 6:call:Call 7:list:List "
     "8:map:Map 9:loop:Loop",
     "Constant": "1:null:int32 3:whole:int64 5:decimal:double 6:text:string",
     "Name": "1:text:string",
     "Select": "1:operand:Expr 2:field:string 3:test_only:bool",
     "Call": "1:target:Expr 2:function:string 3:args:*Expr",
-    "List": "1:elements:*Expr",
+    "List": "1:elements:*Expr 2:optional:*int32",
     "Map": "2:entries:*Entry",
-    "Entry": "3:key:Expr 4:value:Expr",
+    "Entry": "3:key:Expr 4:value:Expr 5:optional:bool",
     "Loop": "2:range:Expr 4:start:Expr 5:condition:Expr 6:step:Expr 7:result:Expr",
 }
 
@@ -36,7 +39,7 @@ def _checked_class() -> Any:
             label = kinds.LABEL_REPEATED if kind[0] == "*" else kinds.LABEL_OPTIONAL
             field = declared.field.add(name=name, number=int(number), label=label)
             if kind.islower():
-                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
+                field.type = getattr(kinds, f"TYPE_{kind.lstrip('*').upper()}")
             else:
                 field.type, field.type_name = kinds.TYPE_MESSAGE, kind.lstrip("*")
     pool = descriptor_pool.DescriptorPool()
@@ -53,10 +56,14 @@ class Tree:
     def __init__(self, serialized: bytes) -> None:
         self._envelope = any_pb2.Any.FromString(serialized)
         self._checked = _Checked.FromString(self._envelope.value)
-        self.nodes: list[Node] = list(_walk(self._checked))
+        self.nodes: list[Node] = list(_walk(self._checked.expr))
 
     def calls(self, *functions: str) -> list[Node]:
         return [node.call for node in self.nodes if node.call.function in functions]
+
+    def optional_ids(self) -> set[int]:
+        """Return the ids of the nodes whose value is optional, such as `args.?limit`."""
+        return {each.id for each in self._checked.types if each.type.HasField("abstract")}
 
     def parts(self) -> list[bytes]:
         """Serialise each test that the outermost `&&` and `||` join, as a program of its own."""
@@ -65,7 +72,7 @@ class Tree:
             self._checked.expr.ParseFromString(part)
             found.append(self.serialize())
         self._checked.expr.ParseFromString(whole)
-        self.nodes = list(_walk(self._checked))
+        self.nodes = list(_walk(self._checked.expr))
         return found
 
     def required(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], str, list[Any]]]:
@@ -133,11 +140,6 @@ def _walk(message: Any) -> Iterator[Node]:
         if field.message_type:
             for child in [value] if hasattr(value, "ListFields") else value:
                 yield from _walk(child)
-
-
-def is_literal(node: Node) -> bool:
-    """Tell whether a node is a number, text or boolean written out in the condition."""
-    return bool(node.HasField("constant") and not node.constant.HasField("null"))
 
 
 def text_of(node: Node) -> str | None:

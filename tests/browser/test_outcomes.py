@@ -140,7 +140,7 @@ async def test_a_grant_is_checked_bounded_confirmed_and_stays_on_the_record(says
     await page.get_by_label('order_id is "A"').check()
     await page.get_by_label("At most this many times").fill("1")
     await button(page, "Approve and always allow").click()
-    bounds = 'once, when args.order_id == "A" && args.amount <= 100'
+    bounds = 'once, when args.order_id == "A" && args.amount >= 0 && args.amount <= 100'
     await expect(notice(page)).to_contain_text(re.compile(f"Always allowed: refund .*{bounds}"))
 
     larger, _ = await waiting(stack, input="101")

@@ -52,3 +52,9 @@ def test_simple_bounds_hold_for_the_call_that_they_were_taken_from():
         True,
         False,
     ]
+
+
+def test_an_upper_bound_does_not_cover_a_negative_amount():
+    negative = CALL.but(arguments={"amount": -5000})
+    assert not Condition(bounds.at_most("amount", 100)).holds(negative)
+    assert Condition(bounds.at_most("amount", -100)).holds(negative)
