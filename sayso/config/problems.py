@@ -14,6 +14,7 @@ from sayso.core.text import did_you_mean, nearest, union
 from sayso.core.verdicts import Call, Terms
 from sayso.policy.conditions import ConditionError, Expression, condition, expression
 from sayso.policy.rules import Asking, Rule, is_glob, matches
+from sayso.policy.spellings import is_alike
 from sayso.policy.syntax import tests_presence
 
 Problems = Iterator[tuple[Place, str]]
@@ -231,4 +232,4 @@ def of_precedence(rule: Rule, rules: Mapping[str, Rule]) -> Problems:
 def _within(inner: tuple[str, ...] | None, outer: tuple[str, ...] | None) -> bool:
     if outer is None or inner is None:
         return outer is None
-    return all(p in outer or "*" in outer or (not is_glob(p) and matches(p, outer)) for p in inner)
+    return all(p in outer or "*" in outer or (not is_glob(p) and is_alike(p, outer)) for p in inner)

@@ -55,7 +55,7 @@ def replace_hidden(text: str, spell: Callable[[str], str]) -> str:
     """
     if text.isascii() and text.isprintable():
         return text
-    unseen = {char for char in set(text) if _is_unseen(char)}
+    unseen = {char for char in set(text) if is_unseen(char)}
     if not unseen:
         return text
     kept = {at for found in _SEQUENCE.finditer(text) for at in range(*found.span())}
@@ -71,7 +71,7 @@ def without_loose_end(text: str) -> str:
 
 
 @lru_cache(4096)
-def _is_unseen(char: str) -> bool:
+def is_unseen(char: str) -> bool:
     return char not in "\n\t" and (
         unicodedata.category(char) in _CATEGORIES or _BLANK.match(char) is not None
     )
@@ -83,7 +83,7 @@ def _joins(text: str, at: int) -> bool:
         return False
     before, after = text[at - 1], text[at + 1 : at + 2] or " "
     script = _script(before)
-    if script not in _JOINING_SCRIPTS or _is_unseen(after):
+    if script not in _JOINING_SCRIPTS or is_unseen(after):
         return False
     if _script(after) == script:
         return True
@@ -96,6 +96,6 @@ def _joins(text: str, at: int) -> bool:
 @lru_cache(4096)
 def _script(char: str) -> str | None:
     """Name the script of a letter or mark that can be seen."""
-    if unicodedata.category(char)[0] not in "LM" or _is_unseen(char):
+    if unicodedata.category(char)[0] not in "LM" or is_unseen(char):
         return None
     return unicodedata.name(char, "").partition(" ")[0]

@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Collection
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
@@ -14,11 +15,12 @@ from google.protobuf.message import DecodeError
 
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_DEPTH
-from sayso.core.text import did_you_mean, visible
+from sayso.core.text import did_you_mean, union, visible
 from sayso.core.verdicts import Call
 from sayso.policy import functions, syntax
 from sayso.policy.comparing import WRONG_TYPE
 from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES
+from sayso.policy.spellings import respelt
 from sayso.policy.strictness import strict
 
 # The library does not promise thread safety, and builds a program on its first evaluation.
@@ -198,6 +200,12 @@ class Condition(Expression):
         if self.gives not in ("BOOL", "DYN"):
             raise Invalid("The condition must be true or false, like args.amount > 100.")
         required = list(self.tree.required([*_OBJECTS, *TEXT_VARIABLES]))
+        self._names = [
+            (path[0], text)
+            for path, literals in self.tree.compared(("tool", "agent", "server"))
+            for text in literals
+            if isinstance(text, str)
+        ]
         self._texts = [
             (path, set(literals))
             for path, function, literals in required
@@ -215,6 +223,15 @@ class Condition(Expression):
         if not isinstance(value, bool):
             raise ConditionError("it gave neither true nor false", ())
         return value
+
+    def other_spellings(self, call: Call) -> list[dict[str, str]]:
+        """List the ways to spell a call's tool, agent and server that this condition mentions."""
+        choices = {}
+        for key in dict.fromkeys(key for key, _ in self._names):
+            name = getattr(call, key) or ""
+            texts = [text for each, text in self._names if each == key]
+            choices[key] = union([name], respelt(name, texts))
+        return [dict(zip(choices, names, strict=True)) for names in product(*choices.values())][1:]
 
     def is_surely_false(self, inputs: Inputs) -> bool:
         """Tell quickly whether it gives false, and not true or a failure.

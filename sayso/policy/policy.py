@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import ValidationError
 
@@ -26,6 +26,7 @@ from sayso.policy.rules import (
     is_glob,
     matches,
 )
+from sayso.policy.spellings import is_alike
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,18 @@ class Match:
     matched: bool
     why: str
     error: str | None = None
+    exact: bool = True
+    """False if the rule spells the call's tool, agent or server in another way."""
+
+
+class _Candidate(NamedTuple):
+    """A rule that covers a tool, agent and server."""
+
+    name: str
+    when: Condition | None
+    exact: bool
+    spellings: list[dict[str, str]]
+    """Other spellings of those names, for which its condition is tried too."""
 
 
 class Policy:
@@ -92,7 +105,7 @@ class Policy:
     def rules_for(self, call: Call) -> list[Rule]:
         """List the rules that cover a call's tool, agent and server, whatever their conditions."""
         found = self._in_scope(call.tool, call.agent, call.server, call.above)
-        return [self.rules[name] for name, _ in found]
+        return [self.rules[each.name] for each in found]
 
     def terms_of(self, name: str) -> Terms | None:
         """Return the present terms of an ask rule, of `default`, or of a budget that runs out."""
@@ -132,11 +145,20 @@ class Policy:
         return [
             Match(name, rule, False, miss)
             if (miss := _out_of_scope(rule, call))
-            else self._test(name, inputs)
+            else self._test(self._candidate(name, call), call, inputs)
             for name, rule in self.rules.items()
         ]
 
-    def _test(self, name: str, inputs: Inputs) -> Match:
+    def _test(self, candidate: _Candidate, call: Call, inputs: Inputs) -> Match:
+        match = self._evaluate(candidate.name, inputs)
+        others = (self._evaluate(match.name, Inputs(call.but(**s))) for s in candidate.spellings)
+        respelt = None if _counts(match) else next(filter(_counts, others), None)
+        if candidate.exact and not respelt:
+            return match
+        match = respelt or match
+        return replace(match, exact=False, why=f"{match.why}, for another spelling of the name")
+
+    def _evaluate(self, name: str, inputs: Inputs) -> Match:
         rule, when = self.rules[name], self._conditions.get(name)
         if when is None:
             return Match(name, rule, True, "it covers this call and has no condition")
@@ -149,20 +171,25 @@ class Policy:
 
     def _find_in_scope(
         self, tool: str, agent: str, server: str | None, above: tuple[str, ...]
-    ) -> list[tuple[str, Condition | None]]:
+    ) -> list[_Candidate]:
         call = Call(agent=agent, tool=tool, server=server, above=above, arguments={})
         # By name, so that the order of the file changes nothing, not even the wording.
         names = sorted(name for name, rule in self.rules.items() if not _out_of_scope(rule, call))
-        return [(name, self._conditions.get(name)) for name in names]
+        return [self._candidate(name, call) for name in names]
+
+    def _candidate(self, name: str, call: Call) -> _Candidate:
+        rule, when = self.rules[name], self._conditions.get(name)
+        spellings = when.other_spellings(call) if when and _restricts(rule) else []
+        return _Candidate(name, when, not _out_of_scope(rule, call, exactly=True), spellings)
 
     def _assess(self, call: Call, roster: Roster) -> Verdict:
         if self.mode == "yolo":
             return Verdict(effect="allow", reason="Mode yolo skips policy.")
         inputs = Inputs(call)
         tested = [
-            self._test(name, inputs)
-            for name, when in self._in_scope(call.tool, call.agent, call.server, call.above)
-            if when is None or not when.is_surely_false(inputs)
+            self._test(each, call, inputs)
+            for each in self._in_scope(call.tool, call.agent, call.server, call.above)
+            if each.when is None or each.spellings or not each.when.is_surely_false(inputs)
         ]
         matched = [match for match in tested if match.matched]
         verdict = self._weigh(call, matched)
@@ -197,8 +224,8 @@ class Policy:
         if deny:
             return _by_rules("deny", "Denied by", deny)
         if ask:
-            terms = tuple(self._asking(match.name, call, match.error) for match in ask)
-            return _by_rules("ask", "Approval is needed under", ask).but(terms=terms)
+            return self._by_ask_rules(call, ask, allow)
+        allow = [match for match in allow if match.exact]
         if call.requires_approval:
             allow = [match for match in allow if _names_exactly(match.rule, call.tool)]
         if allow:
@@ -209,12 +236,25 @@ class Policy:
         terms = (self._asking(DEFAULT_RULE, call),)
         return Verdict(effect="ask", reason=reason, rules=(DEFAULT_RULE,), terms=terms)
 
+    def _by_ask_rules(self, call: Call, ask: Sequence[Match], allow: Sequence[Match]) -> Verdict:
+        """Ask. A rule for another spelling only adds to what the call would need without it."""
+        terms = [self._asking(match.name, call, match.error) for match in ask]
+        terms = [t if m.exact else t.but(decider=None) for m, t in zip(ask, terms, strict=True)]
+        if not any(match.exact for match in ask):
+            without = self._weigh(call, allow)
+            if without.effect == "deny":
+                return without
+            # Whoever meets a rule would also meet a default that any one person can.
+            terms += filter(_is_narrow, without.terms)
+        verdict = _by_rules("ask", "Approval is needed under", ask)
+        return verdict.but(terms=tuple(terms), rules=tuple(each.name for each in terms))
+
     def _with_budgets(
         self, allowed: Verdict, call: Call, tested: Sequence[Match], inputs: Inputs
     ) -> Verdict:
         """Charge every budget that covers a call, whichever rule allowed it, or else ask."""
         charges, terms = [], []
-        for match in (m for m in tested if m.rule.budget and (m.matched or m.error)):
+        for match in (m for m in tested if m.rule.budget and _counts(m)):
             asking = self._asking(match.name, call)
             try:
                 if match.error:
@@ -274,16 +314,30 @@ class Policy:
         )
 
 
-def _out_of_scope(rule: Rule, call: Call) -> str | None:
-    if not matches(call.tool, rule.tool):
+def _counts(match: Match) -> bool:
+    """Tell whether a rule restricts a call, as a budget does even if its condition fails."""
+    return match.matched or match.error is not None
+
+
+def _is_narrow(terms: Terms) -> bool:
+    return bool(terms.approvers) or terms.quorum > 1 or not terms.self_approval
+
+
+def _restricts(rule: Rule) -> bool:
+    return rule.effect != "allow" or rule.budget is not None
+
+
+def _out_of_scope(rule: Rule, call: Call, exactly: bool = False) -> str | None:
+    covers = is_alike if _restricts(rule) and not exactly else matches
+    if not covers(call.tool, rule.tool):
         return "it is for another tool"
     # An agent must not get round a rule by delegating, nor lend its own allowance to another.
     agents = (call.agent,) if rule.effect == "allow" else (call.agent, *call.above)
-    if not any(matches(agent, rule.agent) for agent in agents):
+    if not any(covers(agent, rule.agent) for agent in agents):
         return "it is for another agent"
     if rule.server and not call.server:
         return "it is for calls to an MCP server"
-    return None if matches(call.server or "", rule.server) else "it is for another server"
+    return None if covers(call.server or "", rule.server) else "it is for another server"
 
 
 def _names_exactly(rule: Rule, tool: str) -> bool:

@@ -1,0 +1,60 @@
+"""Names that differ only in case, width, full stops, white space or invisible characters.
+
+Whatever runs the tool may take such names for the same one, so a rule that restricts covers them
+all. A rule that allows is matched exactly.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from sayso.core.hidden import is_unseen
+
+_SEPARATORS = ". "
+_PARTS = (str.startswith, str.endswith, str.__contains__)
+# Beside a wildcard a separator has a meaning: `db.*` is not meant to cover `dbt_run`.
+_BETWEEN_LETTERS = re.compile(r"(?<![*?. ])[. ]+(?![*?. ])")
+
+
+def is_alike(name: str, patterns: tuple[str, ...] | None) -> bool:
+    """Tell whether some spelling of a name matches one of a rule's names or globs."""
+    if patterns is None or name in patterns:
+        return True
+    globs = (glob for pattern in patterns for glob in _globs(pattern))
+    return any(fnmatchcase(each, glob) for glob in globs for each in _spellings(name))
+
+
+def respelt(name: str, texts: Sequence[str]) -> Iterator[str]:
+    """Yield a name as a condition spells it, given the texts that it compares the name with."""
+    if name in texts:  # Its author tells this name from any that are like it.
+        return
+    _, folded, bare = _spellings(name)
+    yield from (text for text in texts if _spellings(text)[2] == bare)
+    for spelling in (folded, bare):  # For a part of a name, as in `tool.startsWith('Drop_')`.
+        for text in filter(_folded, texts):
+            spelling = spelling.replace(_folded(text), text)
+        if any(has(spelling, text) and not has(name, text) for text in texts for has in _PARTS):
+            yield spelling
+
+
+@lru_cache(8192)
+def _spellings(name: str) -> tuple[str, str, str]:
+    folded = _folded(name)
+    return name, folded.strip(_SEPARATORS), re.sub("[. ]", "", folded)
+
+
+@lru_cache(8192)
+def _globs(pattern: str) -> frozenset[str]:
+    folded = _folded(pattern).rstrip(_SEPARATORS)
+    return frozenset({pattern, folded, _BETWEEN_LETTERS.sub("", folded)})
+
+
+@lru_cache(8192)
+def _folded(text: str) -> str:
+    seen = "".join(char for char in text if char.isspace() or not is_unseen(char))
+    # By way of capitals, so that Turkish's dotless i is an i too.
+    plain = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", seen).upper().casefold())
+    plain = plain.replace("i\u0307", "i").replace("\u3002", ".").replace("\u2800", " ")
+    return re.sub(r"\.+", ".", re.sub(r"\s+", " ", plain))
