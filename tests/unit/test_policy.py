@@ -70,7 +70,7 @@ def test_only_an_allow_rule_that_names_the_tool_lifts_requires_approval(scope, e
     [
         ({"tool": "drop_*"}, call("drop_table"), True),
         ({"tool": "drop_*"}, call("drop_\ntable"), True),
-        ({"tool": "drop_*"}, call("Drop_table"), False),
+        ({"tool": "drop_*"}, call("Drop_table"), True),
         ({"agent": ["sales", "sup*"]}, call(), True),
         ({"agent": "sales"}, call(), False),
         ({"server": "*"}, call(server="git"), True),

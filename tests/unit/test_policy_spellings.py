@@ -27,7 +27,8 @@ def assess(*rules, default="ask", mode="default", **names):
 @pytest.mark.parametrize("key", ["tool", "agent", "server"])
 def test_a_stricter_rule_covers_every_spelling(key, effect):
     scopes = [{key: name} for name in ("Send_File", "Send_*", "*_File", "Send_File.")]
-    tests = (" == 'Send_File'", " in ['x', 'Send_File']", ".startsWith('Send_')")
+    tests = [" == 'Send_File'", " in ['x', 'Send_File']", ".startsWith('Send_')"]
+    tests.append(".endsWith('_File')")
     for scope in [*scopes, *({"when": key + test} for test in tests)]:
         rules = EVERYTHING, scope | {"effect": effect}
         assert [n for n in SPELLINGS if assess(*rules, **{key: n}).effect != effect] == [], scope
