@@ -2,49 +2,31 @@
 
 import logging
 import re
-import tomllib
 from collections.abc import Sequence
 from functools import lru_cache
-from importlib.resources import files
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokenizer_core import Token
+
+from sayso.policy.sql_columns import function_name, may_call_as_a_column
+from sayso.policy.sql_dialects import RULES, SYNTAX, Rules, lower
+from sayso.policy.sql_tokens import (
+    calls_are_known,
+    is_before_parenthesis,
+    tokens_are_plain,
+    written,
+)
 
 MAX_CHARS = 20_000
 _MOST_NODES = 15_000
-_TABLE = tomllib.loads(files(__package__).joinpath("sql.toml").read_text("utf-8"))
-_SYNTAX = frozenset(_TABLE["syntax"].split())
-_FUNCTIONS = {
-    dialect: frozenset(f"{_TABLE['functions']} {names}".split())
-    for dialect, names in _TABLE["dialects"].items()
-}
-_NEVER = {
-    dialect: frozenset(f"{_TABLE['never']} {_TABLE['statement_words'].get(dialect, '')}".split())
-    for dialect in _FUNCTIONS
-}
-DIALECTS = tuple(_FUNCTIONS)
+DIALECTS = tuple(RULES)
 
-# Only comments that every database ends at the same place. MySQL runs /*! … */, and takes --x for
-# two minus signs. Some databases nest comments, and some end one at a carriage return.
-_SPACE = r"[ \t\r\n]|/\*(?![!+]|M!)(?:(?!/\*|\*/).)*\*/"
-_GAP = re.compile(rf"(?:{_SPACE}|--[^\r\n]*(?:\r?\n|\Z))*", re.DOTALL)
-_MYSQL_GAP = re.compile(rf"(?:{_SPACE}|--(?:[ \t][^\r\n]*)?(?:\r?\n|\Z))*", re.DOTALL)
-# Databases differ on where a variable or an odd number ends, so `$1DELETE` may be two words.
-_PLAIN_TOKEN = re.compile(
-    r"[^\W\d]\w*(?:\s+[a-z]+)*|\d+\.?\d*(?:e[+-]?\d+)?|[-+*/%<>=!~^&|?:.,;()[\]]+"
-    r"""|[ne]?'.*'|".*"|`.*`|\[.*\]""",
-    re.DOTALL,
+# Whether a backslash escapes a quote depends on the server's settings. PostgreSQL's U&"…" spells a
+# name in escapes, and the parser takes it for an operator.
+_DOUBTFUL = re.compile(
+    r"""\\['"`]|\b[uU]&['"]|[\0-\x08\x0b\x0c\x0e-\x1f\x85\u2028\u2029\ud800-\udfff]"""
 )
-_ONLY_IN = {"postgres": ("#>", "#>>", "@>", "<@")}
-_NUMBERED = re.compile(r"\$\d")
-_NOT_IN = {"sqlite": "::", "snowflake": "->>"}  # Part of a variable's name, and a second statement.
-_QUERY_STARTS = ("select", "with", "(", "values", "from")
-# Whether a backslash escapes a quote depends on the server's settings.
-_DOUBTFUL = re.compile(r"""\\['"`]|[\0-\x08\x0b\x0c\x0e-\x1f\x85\u2028\u2029]""")
-_PLAIN_WORD = re.compile(r"[^\W\d][\w$]*")
-_NOT_CALLS = frozenset(_TABLE["not_calls"].split())
-_BEFORE_A_TYPE = (TokenType.ALIAS, TokenType.DCOLON)
 
 # It logs the text of statements that it cannot parse, and that may hold secrets.
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
@@ -57,104 +39,77 @@ def only_selects(text: str, dialect: str) -> bool:
         raise ValueError(f"its dialect must be one of {', '.join(DIALECTS)}")
     if len(text) > MAX_CHARS or _DOUBTFUL.search(text):
         return False
-    reader = Dialect.get_or_raise(dialect)
     try:
-        tokens = reader.tokenize(text)
-        if not _is_plain(text, tokens, dialect):
-            return False
-        # It backtracks, and without a limit a short text could keep it busy for hours.
-        parsed = reader.parser(max_nodes=min(10 * len(tokens) + 100, _MOST_NODES)).parse(
-            tokens, text
-        )
+        return _only_selects(text, RULES[dialect])
     except (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError):
         return False  # On odd input the parser also fails in ways of its own.
+
+
+def _only_selects(text: str, rules: Rules) -> bool:
+    reader = Dialect.get_or_raise(rules.name)
+    tokens = reader.tokenize(text)
+    if not tokens_are_plain(text, tokens, rules):
+        return False
+    _hide_function_names(text, tokens, rules)
+    # It backtracks, and without a limit a short text could keep it busy for hours.
+    parser = reader.parser(max_nodes=min(10 * len(tokens) + 100, _MOST_NODES))
+    parsed = parser.parse(tokens, text)
     statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
     nodes = [node for statement in statements for node in statement.walk()]
+    # In `WITH t(a) AS …` and `… AS t(a)`, the name before the parenthesis is no function's.
+    aliases = {n.this.meta.get("start") for n in nodes if isinstance(n, exp.TableAlias) and n.this}
+    types = {node.this.name for node in nodes if isinstance(node, exp.DataType)}
     return (
         bool(statements)
         and all(isinstance(statement, exp.Query | exp.Values) for statement in statements)
-        and all(_is_harmless(node, text, dialect) for node in nodes)
-        and _calls_are_known(text, tokens, nodes, dialect)
-        and not (dialect == "postgres" and _may_call_as_a_column(nodes))
+        and all(_is_harmless(node, text, rules) for node in nodes)
+        and calls_are_known(text, tokens, rules, aliases, types)
+        and not (rules.name == "postgres" and may_call_as_a_column(nodes))
     )
 
 
-def _is_plain(text: str, tokens: Sequence[Token], dialect: str) -> bool:
-    """Check that the database would cut the text into the same tokens, and that none is barred."""
-    gap, at, before = _MYSQL_GAP if dialect == "mysql" else _GAP, 0, ";"
-    for token in tokens:
-        written = text[token.start : token.end + 1].lower()
-        known = _PLAIN_TOKEN.fullmatch(written) or written in _ONLY_IN.get(dialect, ())
-        known = known or (dialect == "postgres" and bool(_NUMBERED.match(text, token.start)))
-        runs_on = written[:1].isdigit() and text[token.end + 1 : token.end + 2].isidentifier()
-        if not (known and gap.fullmatch(text, at, token.start)) or runs_on:
-            return False
-        if written in _NEVER[dialect] or written == _NOT_IN.get(dialect):
-            return False
-        # The parser drops whatever follows some words, such as ELSE.
-        if before == ";" and written not in (";", *_QUERY_STARTS):
-            return False
-        at, before = token.end + 1, written
-    return bool(gap.fullmatch(text, at))
+def _hide_function_names(text: str, tokens: Sequence[Token], rules: Rules) -> None:
+    """Add a space to each listed function's name, so that the parser keeps the call as written.
+
+    It rewrites the calls that it knows, and drops some of their arguments, subqueries included.
+    """
+    hidden = (rules.functions | rules.table_functions) - rules.own_grammar
+    for at, token in enumerate(tokens):
+        if is_before_parenthesis(tokens, at) and written(text, token) in hidden:
+            token.text += " "
 
 
-def _may_call_as_a_column(nodes: Sequence[exp.Expr]) -> bool:
-    """Look for a call written as a column: in PostgreSQL, `g.f FROM abs(9) g` calls `f(g)`."""
-    qualified = [n for n in nodes if isinstance(n, exp.Column) and n.table and not n.is_star]
-    for node in nodes:
-        is_table = isinstance(node, exp.Table | exp.Lateral)
-        if isinstance(node, exp.Unnest) or (
-            is_table and not isinstance(node.this, exp.Identifier | exp.Subquery | exp.Unnest)
-        ):
-            named = node.parent if isinstance(node.parent, exp.Lateral) else node
-            alias = (node.alias or named.alias).lower()
-            # The functions over JSON return the first two.
-            columns = ["key", "value", *node.alias_column_names, *named.alias_column_names]
-            if any(alias in ("", c.table.lower()) for c in qualified if c.name not in columns):
-                return True
-    return False
-
-
-def _is_harmless(node: exp.Expr, text: str, dialect: str) -> bool:
-    if isinstance(node, exp.Column) and node.name.lower() == "nextval":
-        return False  # In quotes too, this is how Snowflake advances a sequence.
-    # Some take a name such as 'https://host/a.csv' for a file, and SQLite runs pragma_optimize.
+def _is_harmless(node: exp.Expr, text: str, rules: Rules) -> bool:
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier | exp.Literal):
-        odd = r"[/:\\]|^pragma_" + r"|\." * (dialect == "duckdb")
-        return not any(re.search(odd, part.name, re.IGNORECASE) for part in node.parts)
+        # `FROM a f(x)` may be a keyword and a call to the database, or in T-SQL a locking hint.
+        return not (node.alias_column_names or _may_be_a_file(node, rules))
     if isinstance(node, exp.DataType) and node.this == exp.DType.USERDEFINED:
         return False  # A cast to it calls its owner's code.
-    if type(node).__name__ in _SYNTAX:
-        return True
-    if not isinstance(node, exp.Func) or isinstance(node, exp.NextValueFor):
-        return False
-    # The parser maps many names to one class, so a function is judged by how it was written. It
-    # notes that for most, and `_calls_are_known` finds the rest.
     start, end = node.meta.get("start"), node.meta.get("end")
-    if start is None or end is None:
-        return not isinstance(node, exp.Anonymous) or node.name.lower() in _FUNCTIONS[dialect]
-    return text[start : end + 1].lower() in _FUNCTIONS[dialect]
+    is_call = start is not None and isinstance(node, exp.Binary)  # Such as `like(a, b)`.
+    if type(node).__name__ in SYNTAX and not is_call:
+        return True
+    if not (is_call or isinstance(node, exp.Func)):
+        return False
+    if isinstance(node, exp.Anonymous):
+        name = function_name(node)
+    elif start is not None and end is not None:
+        name = lower(text[start : end + 1])
+    else:  # An operator or a keyword that the parser models as a function.
+        return not isinstance(node, exp.NextValueFor)
+    # Except in PostgreSQL, a name in FROM is looked up among other functions than one in SELECT.
+    is_table = isinstance(node.parent, exp.Table | exp.Lateral) or node.arg_key == "field"
+    if is_table and rules.name != "postgres":
+        return name in rules.table_functions
+    return name in rules.functions
 
 
-def _calls_are_known(
-    text: str, tokens: Sequence[Token], nodes: Sequence[exp.Expr], dialect: str
-) -> bool:
-    """Check each name that stands before a parenthesis."""
-    # In `WITH t(a) AS …` and `… AS t(a)`, the name is a table's.
-    aliases = {n.this.meta.get("start") for n in nodes if isinstance(n, exp.TableAlias) and n.this}
-    types = {node.this.name for node in nodes if isinstance(node, exp.DataType)}
-    for at, token in enumerate(tokens):
-        written = text[token.start : token.end + 1].lower()
-        before = tokens[at - 1].token_type if at else None
-        is_call = at + 1 < len(tokens) and tokens[at + 1].token_type == TokenType.L_PAREN
-        if not is_call or token.start in aliases or not re.search(r"""[\w"'`\]]""", written):
-            continue
-        # A function of some schema is somebody's own, and to SQLite `:a(…)` is one name.
-        if before in (TokenType.DOT, TokenType.COLON):
-            return False
-        is_type = token.token_type.name in types and before in _BEFORE_A_TYPE
-        last = written.split()[-1]
-        is_known = last in _NOT_CALLS or written in _FUNCTIONS[dialect] or is_type
-        if not (is_known and _PLAIN_WORD.fullmatch(last)):
-            return False
-    return True
+def _may_be_a_file(table: exp.Table, rules: Rules) -> bool:
+    """Tell whether a table's name could be a path or a URL. DuckDB reads `FROM a.csv` as a file."""
+    parts = [part.name for part in table.parts]
+    odd = r"[/:\\.?*]" if rules.file_suffixes else r"[/:\\]"
+    if rules.file_suffixes:  # It also joins a string to one on the next line.
+        parts.append(table.alias if re.search(odd, table.alias) else "")
+    return any(re.search(odd, part) for part in parts) or any(
+        part.casefold() in rules.file_suffixes for part in parts[1:]
+    )
