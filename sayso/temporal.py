@@ -4,7 +4,6 @@ The request is a child workflow on Sayso's task queue, so both must be in one na
 """
 
 import asyncio
-import json
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
@@ -12,12 +11,13 @@ from typing import Any, Unpack
 from weakref import WeakKeyDictionary
 
 from temporalio import exceptions, workflow
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import RawValue, WorkflowIDReusePolicy
 
 with workflow.unsafe.imports_passed_through():
     from sayso.core import ids
     from sayso.core.base import JsonObject, validated
     from sayso.core.errors import SaysoError, TooLarge
+    from sayso.core.exact_json import read_json, write_json
     from sayso.core.external import Circumstances, NewRequest, Outcome
     from sayso.core.limits import MAX_BYTES, check_shape
     from sayso.core.names import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
@@ -108,7 +108,7 @@ async def _request(
         while isinstance(cause, exceptions.ActivityError):
             cause = cause.cause
         raise _invalid(getattr(cause, "message", cause)) from None
-    return Outcome.model_validate(result)
+    return Outcome.model_validate_json(result.payload.data)
 
 
 async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
@@ -124,6 +124,7 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
             start,
             id=ids.workflow_id(None, id),
             task_queue=task_queue,
+            result_type=RawValue,
             id_reuse_policy=WorkflowIDReusePolicy.TERMINATE_IF_RUNNING,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
             cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
@@ -146,10 +147,10 @@ def _checked(fields: JsonObject) -> JsonObject:
     """Check the fields. Any exception but ours would retry the user's workflow task for ever."""
     try:
         body = validated(NewRequest, fields).model_dump(exclude_unset=True)
-        text = json.dumps(body)
+        text = write_json(body)
         if len(text) > MAX_BYTES:
             raise TooLarge(f"{len(text):,} bytes is over the limit of 1 MiB.")
-        plain: JsonObject = json.loads(text)
+        plain: JsonObject = read_json(text)
         check_shape(plain.get("arguments"), "The arguments")
     except (SaysoError, TypeError, ValueError, RecursionError) as error:
         raise _invalid(error) from None

@@ -1,7 +1,6 @@
 """A run's messages: read from the ledger, and kept for the next step."""
 
 import base64
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -23,6 +22,7 @@ from pydantic_ai.messages import (
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.core import endings
 from sayso.core.errors import Invalid
+from sayso.core.exact_json import write_json
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.text import well_formed
 from sayso.ledger.turns import Entry, Feedback, Observation
@@ -111,6 +111,6 @@ def _storable(part: ModelResponsePart) -> ModelResponsePart:
     try:
         check_shape(part.args, "")
     except Invalid:
-        text = part.args if isinstance(part.args, str) else json.dumps(part.args)
+        text = part.args if isinstance(part.args, str) else write_json(part.args)
         call.args = well_formed(text)
     return call

@@ -1,6 +1,5 @@
 """A typed final answer: its schema, and its validation."""
 
-import json
 import re
 from typing import Any
 
@@ -9,6 +8,7 @@ from typing_extensions import TypedDict
 
 from sayso.agents.parameters import Untitled
 from sayso.core.base import JsonObject, faults_of
+from sayso.core.decimals import validate_exactly
 from sayso.core.errors import ConfigError, Invalid
 from sayso.core.forms import why
 from sayso.core.limits import check_json
@@ -49,7 +49,7 @@ class OutputType:
                 value = {_WRAPPER: value}
         check_json(value, "The answer")
         try:
-            valid = self._adapter.validate_json(json.dumps(value))
+            valid = validate_exactly(self._adapter, value)
             result = self._adapter.dump_python(valid, mode="json", by_alias=True)
         except ValidationError as error:
             raise Invalid.of(*faults_of(error)[:20]) from None

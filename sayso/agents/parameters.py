@@ -1,6 +1,5 @@
 """A tool's parameters: their schema, and the way between JSON and the function's own values."""
 
-import json
 import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -17,9 +16,10 @@ from sayso.agents.secret_types import secret_keys
 from sayso.core.annotations import annotation_of, fixed_keywords, signature_of
 from sayso.core.base import JsonObject, faults_of
 from sayso.core.canonical import key_of, plain
+from sayso.core.decimals import validate_exactly
 from sayso.core.errors import ConfigError, Fault, Invalid, TooLarge
 from sayso.core.forms import why
-from sayso.core.ids import digest
+from sayso.core.ids import same_json
 from sayso.core.limits import check_json
 from sayso.core.masking import mask, scrub
 from sayso.core.rebuilding import Reading, apply_edit, rebuild
@@ -130,7 +130,7 @@ class Arguments:
         check_json(raw)
         try:
             extra: Any = None if self._open else "forbid"
-            values = self._adapter.validate_json(json.dumps(raw), extra=extra)
+            values = validate_exactly(self._adapter, raw, extra=extra)
             values = {self._keys[name]: value for name, value in values.items()}
             arguments = plain(values, raw)
         except ValidationError as error:
@@ -159,7 +159,7 @@ class Arguments:
     def _rebuilt(self, arguments: JsonObject, raw: JsonObject) -> Reading | None:
         with suppress(Invalid, TooLarge):
             reading = rebuild(self.read, raw, arguments)
-            if digest(reading.canonical) == digest(arguments):
+            if same_json(reading.canonical, arguments):
                 return reading
         return None
 

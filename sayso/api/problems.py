@@ -1,6 +1,5 @@
 """Errors as RFC 9457 problem documents."""
 
-import json
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from sayso.core.errors import SaysoError
+from sayso.core.exact_json import write_json
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -27,7 +27,7 @@ def problem(
     status: int, detail: str, extra: Mapping[str, Any], headers: Mapping[str, str] | None = None
 ) -> Response:
     document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    body = json.dumps({**extra, **document.model_dump()})
+    body = write_json({**extra, **document.model_dump()})
     return Response(body, status, headers or _HEADERS.get(status), MEDIA_TYPE)
 
 

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
 from fastapi import Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, KeepsDigits
 from sayso.core.decisions import GrantTerms
 from sayso.core.masking import Masked, MaskedJson
 from sayso.core.requests import CallProgress, Kind, RequestStatus
@@ -19,7 +19,7 @@ from sayso.core.runs import RunStatus
 T = TypeVar("T")
 
 
-class ReplyBody(BaseModel):
+class ReplyBody(KeepsDigits):
     model_config = ConfigDict(from_attributes=True, serialize_by_alias=True)
 
     @classmethod

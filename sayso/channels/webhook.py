@@ -1,6 +1,5 @@
 """A channel that POSTs JSON, signed by Standard Webhooks."""
 
-import json
 from datetime import UTC, datetime
 from typing import ClassVar
 
@@ -10,6 +9,7 @@ from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import reaching, retry_after
 from sayso.core.addresses import host_of
 from sayso.core.base import JsonObject
+from sayso.core.exact_json import write_json
 from sayso.core.people import Principal
 from sayso.core.runs import Run
 from sayso.core.signing import SigningSecret, signed_headers
@@ -59,7 +59,7 @@ class Webhook(Channel):
         return await self._deliver(id, {**named, **fields, "url": url})
 
     async def _deliver(self, id: str, payload: JsonObject) -> str:
-        body = json.dumps(payload)
+        body = write_json(payload)
         headers = signed_headers(id, body, self.secret, datetime.now(UTC))
         headers["content-type"] = "application/json"
         await self._post(body, headers)

@@ -3,10 +3,10 @@
 Everything returned is plain text with its control characters spelt out, and is not yet escaped.
 """
 
-import json
 from datetime import UTC, datetime
 
 from sayso.core import seats
+from sayso.core.exact_json import write_json
 from sayso.core.layouts import lay_out
 from sayso.core.outcomes import (
     CALL_LABELS,
@@ -39,13 +39,13 @@ def title(request: Request) -> str:
 def parts(request: Request) -> list[tuple[str, str]]:
     """List all that a reviewer should read, by heading, with what is to be decided first."""
     blocks, rest = lay_out(request.tool, request.arguments)
-    arguments = json.dumps(rest, indent=2, ensure_ascii=False)
+    arguments = write_json(rest, indent=2, ensure_ascii=False)
     titled = {
         f"{block.heading} {number}" if block.kind == "Edit" and blocks[1:] else block.heading: block
         for number, block in enumerate(blocks, 1)
     }
-    context = json.dumps(request.context, indent=2, ensure_ascii=False)
-    looked_up = json.dumps(request.facts, indent=2, ensure_ascii=False)
+    context = write_json(request.context, indent=2, ensure_ascii=False)
+    looked_up = write_json(request.facts, indent=2, ensure_ascii=False)
     choices = (f"{n}. {one_line(choice)}" for n, choice in enumerate(request.choices or (), 1))
     opinions = [opinion for rule in request.rules for opinion in rule.opinions if opinion.reason]
     found = {
@@ -114,7 +114,7 @@ def moment(time: datetime) -> str:
 
 def _changed(revision: Revision) -> str:
     def brief(value: object) -> str:
-        return shorten(json.dumps(value, ensure_ascii=False), 100)
+        return shorten(write_json(value, ensure_ascii=False), 100)
 
     lines = [f"Revision {revision.revision}: {revision.headline}."]
     of_facts = (change.but(path=("facts", *change.path)) for change in revision.fact_changes)

@@ -1,10 +1,10 @@
 """A call's arguments as text: to read, to edit, and to compare."""
 
 import difflib
-import json
 from typing import Any
 
 from sayso.core.base import JsonObject
+from sayso.core.exact_json import write_json
 from sayso.core.limits import check_json
 from sayso.core.revisions import Revision
 from sayso.core.strict_json import parse_object
@@ -67,4 +67,4 @@ def revised(revision: Revision) -> list[str]:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return write_json(value, ensure_ascii=False)

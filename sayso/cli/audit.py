@@ -1,7 +1,6 @@
 """`sayso audit`: the record of each call and of each change, from the ledger."""
 
 import csv
-import json
 import re
 import sys
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ from cachetools import LRUCache
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import LedgerDir
 from sayso.core.errors import Invalid, SaysoError
+from sayso.core.exact_json import write_json
 from sayso.core.text import as_text, counted, visible
 from sayso.runtime.settings import Settings
 
@@ -89,10 +89,10 @@ def export(
             if format == "csv":
                 rows.writerow(map(_cell, fields.values()))
             else:
-                print(json.dumps(signed.line(fields) if signed else fields))
+                print(write_json(signed.line(fields) if signed else fields))
         if signed:
             chosen = {"since": since, "until": until, "agent": agent, "person": person}
-            print(json.dumps(signed.last_line(str(ledger.id), chosen, faults.count)))
+            print(write_json(signed.last_line(str(ledger.id), chosen, faults.count)))
         if not found:
             typer.echo(f"No call in {ledger.db.place} matches.", err=True)
 
@@ -197,7 +197,7 @@ def changes(data_dir: LedgerDir = None) -> None:
         for event, its_faults in Audit(ledger.db).changes():
             faults.add(its_faults)
             if event:
-                print(json.dumps(event.model_dump(mode="json", exclude={"run_id", "request_id"})))
+                print(write_json(event.model_dump(mode="json", exclude={"run_id", "request_id"})))
 
     on_ledger(data_dir, stream)
     faults.conclude("These are not what Sayso wrote")

@@ -1,6 +1,5 @@
 """`sayso policy explain`: how the rules meet one call."""
 
-import json
 from collections.abc import Collection
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import say
 from sayso.core.errors import Invalid, NotFound
+from sayso.core.exact_json import write_json
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
 from sayso.core.masking import mask
 from sayso.core.permissions import able_to_vote
@@ -90,7 +90,7 @@ def explain(
     if as_json:
         masked = call.but(arguments=shown, context=mask(call.context)[0], facts=mask(call.facts)[0])
         report = {"call": masked.model_dump(), "rules": rules}
-        typer.echo(json.dumps(report | {"verdict": verdict.shown(), "asked": asked}, indent=2))
+        typer.echo(write_json(report | {"verdict": verdict.shown(), "asked": asked}, indent=2))
         return
     say(call_summary(tool, shown) + (f" by agent {call.agent}" if call.agent else ""), "")
     width = max(map(len, config.policy.rules), default=0)

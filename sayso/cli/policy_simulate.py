@@ -1,7 +1,6 @@
 """`sayso policy simulate`: a new policy, tried on past calls."""
 
 import asyncio
-import json
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +12,7 @@ from sayso.cli.options import Json, LedgerDir
 from sayso.cli.screen import say
 from sayso.config import load_config
 from sayso.core.budgets import overdrawn
+from sayso.core.exact_json import write_json
 from sayso.core.roster import Roster
 from sayso.core.text import counted
 from sayso.core.verdicts import Verdict
@@ -44,7 +44,7 @@ def simulate(
             | {"before": past.verdict.shown(), "after": after.shown()}
             for past, after in changes
         ]
-        typer.echo(json.dumps({"calls": total, "changes": items}, indent=2))
+        typer.echo(write_json({"calls": total, "changes": items}, indent=2))
         return
     say(f"{len(changes)} of {counted(total, 'past call')} would change under {new}.")
     order = ("allow", "ask", "deny")

@@ -1,6 +1,5 @@
 """Laying text out for a terminal or a pipe. Nothing is read as markup, and no id is cut."""
 
-import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,9 +8,10 @@ from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import typer
-from pydantic_core import to_jsonable_python
 from rich.cells import cell_len, chop_cells
 
+from sayso.core.base import jsonable
+from sayso.core.exact_json import write_json
 from sayso.core.hidden import JOINER, NON_JOINER
 from sayso.core.text import visible
 
@@ -97,7 +97,7 @@ class Screen:
 
 def print_json(value: Any) -> None:
     """Print JSON in ASCII, which is exact for a program and harmless on a terminal."""
-    typer.echo(json.dumps(to_jsonable_python(value), indent=2))
+    typer.echo(write_json(jsonable(value), indent=2))
 
 
 def say(*lines: str) -> None:

@@ -1,13 +1,13 @@
 """One HTTP exchange: a typed reply, or the error that says what went wrong."""
 
 import asyncio
-import json
 import logging
 import math
 import os
 import re
 import time
 from collections.abc import Awaitable, Callable
+from decimal import Decimal
 from typing import Any, TypeVar
 
 import httpx2
@@ -18,6 +18,7 @@ from sayso.client.connection import PROXY_IS_BUSY, Connection, find_connection
 from sayso.core.base import Input, validated
 from sayso.core.durations import parse_duration
 from sayso.core.errors import BY_STATUS, ConfigError, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.exact_json import number_of, replace_numbers, write_json
 from sayso.core.requests import Request
 from sayso.core.runs import Run
 from sayso.core.text import shorten, visible
@@ -188,8 +189,8 @@ async def retry_unavailable(
 def _encode(body: Input) -> bytes:
     """Encode a body. Pydantic's encoder would turn NaN into null, and so change the call."""
     try:
-        data = body.model_dump(exclude_unset=True)
-        return json.dumps(data, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
+        data = replace_numbers(body.model_dump(exclude_unset=True), number_of, Decimal)
+        return write_json(data, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError) as error:
         cause = "text holds a lone surrogate" if isinstance(error, UnicodeError) else error
         raise Invalid(f"This cannot be sent as JSON: {cause}.") from None

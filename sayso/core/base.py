@@ -3,10 +3,39 @@
 from typing import Any, Self, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
 
 from sayso.core.errors import Fault, Invalid
+from sayso.core.exact_json import holds_number, read_json, with_numbers_of, write_json
 
 JsonObject = dict[str, Any]
+
+
+class KeepsDigits(BaseModel):
+    """A mixin for a model that holds users' JSON, whose numbers Pydantic alone would round."""
+
+    def model_dump(self, *, mode: str = "python", **options: Any) -> JsonObject:
+        original = super().model_dump(**options)
+        if mode == "python":
+            return original
+        rounded = super().model_dump(mode=mode, **options)
+        return with_numbers_of(original, rounded) if holds_number(original) else rounded
+
+    def model_dump_json(
+        self, *, indent: int | None = None, ensure_ascii: bool = False, **options: Any
+    ) -> str:
+        layout: JsonObject = {"indent": indent, "ensure_ascii": ensure_ascii}
+        if not holds_number(self.model_dump(**options)):
+            return super().model_dump_json(**layout, **options)
+        separators = None if indent else (",", ":")
+        return write_json(self.model_dump(mode="json", **options), separators=separators, **layout)
+
+    @classmethod
+    def model_validate_json(cls, json_data: Any, **options: Any) -> Self:
+        rounded = super().model_validate_json(json_data, **options)
+        if not holds_number(original := read_json(json_data)):
+            return rounded
+        return cls.model_validate(with_numbers_of(original, rounded.model_dump()))
 
 
 class Record(BaseModel):
@@ -26,6 +55,13 @@ class Input(Record):
 
 
 M = TypeVar("M", bound=BaseModel)
+
+
+def jsonable(value: Any) -> Any:
+    """Act as Pydantic's `to_jsonable_python`, and keep the digits of each `Number`."""
+    if isinstance(value, KeepsDigits):
+        return value.model_dump(mode="json")
+    return with_numbers_of(value, to_jsonable_python(value))
 
 
 def validated(model: type[M], data: Any, **extra: Any) -> M:

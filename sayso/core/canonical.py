@@ -16,11 +16,13 @@ from pydantic import AliasChoices, BaseModel, RootModel, Secret, SecretBytes, Se
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from sayso.core.exact_json import Number, fits_a_float, number_of
+
 KeyPath = tuple[str | int, ...]
 """The keys and positions that lead to a part of a value's JSON."""
 
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
-_SCALARS = (str, int, float, bool, type(None))
+_SCALARS = (str, int, float, Number, bool, type(None))
 _LARGEST_EXACT = 2**53
 
 
@@ -38,7 +40,7 @@ def plain(value: Any, sent: Any = None) -> Any:
         return own | _taken_in(value, given)
     if isinstance(members, list):
         return list(map(plain, members, _aligned(sent, members)))
-    return _number(value) if isinstance(value, Decimal) else to_jsonable_python(value)
+    return _number(value, sent) if isinstance(value, Decimal) else to_jsonable_python(value)
 
 
 def parts_of(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
@@ -141,15 +143,15 @@ def _left_out(value: Any, members: dict[str, Any], sent: Any) -> set[str]:
     return members.keys() - sent.keys() if comparable else set()
 
 
-def _number(value: Decimal) -> int | float | str:
-    """Give a number wherever one is exact, so that a rule can say `args.amount > 100`."""
+def _number(value: Decimal, sent: Any) -> int | float | str:
+    """Give a `Decimal` as a number, so that a rule can say `args.amount > 100`.
+
+    Text with more digits than a float holds stays text, since many JSON readers would round it.
+    """
     if not value.is_finite():
         return float("nan")
-    if value.copy_abs() < _LARGEST_EXACT:
-        if value == value.to_integral_value():
-            return int(value)
-        if Decimal(repr(float(value))) == value:
-            return float(value)
+    if isinstance(sent, Number) or (value.copy_abs() < _LARGEST_EXACT and fits_a_float(value)):
+        return number_of(value)
     return str(value)
 
 

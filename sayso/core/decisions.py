@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationError, model_validator
 
-from sayso.core.base import Input, JsonObject, Record, explain
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record, explain
 from sayso.core.durations import Duration
 from sayso.core.errors import Invalid
 from sayso.core.ids import Id, derive, digest
@@ -38,7 +38,7 @@ class _Body(Input):
     decision_id: Id | None = None
 
 
-class Approval(_Body):
+class Approval(KeepsDigits, _Body):
     comment: Note | None = None
     arguments: JsonObject | None = None
     grant: GrantTerms | None = None
@@ -49,7 +49,7 @@ class Rejection(_Body):
     stop_run: StrictBool = False
 
 
-class Reply(_Body):
+class Reply(KeepsDigits, _Body):
     answer: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
     value: Any = Field(None, description="For a form, an object. For several choices, a list.")
 

@@ -1,11 +1,11 @@
 """The ways in which a call can end, and what the model is told of each."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
 from sayso.core.base import Record
+from sayso.core.exact_json import write_json
 from sayso.core.limits import MAX_OBSERVATION_CHARS
 from sayso.core.masking import Masked, MaskedJson
 from sayso.core.requests import CallEnd, RequestState
@@ -132,7 +132,7 @@ def succeeded(text: str) -> Ending:
 
 def as_edited(ending: Ending, arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> Ending:
     """Tell the model, whose own message is never rewritten, which arguments were used."""
-    used = _cut(json.dumps(arguments or {}, ensure_ascii=False))
+    used = _cut(write_json(arguments or {}, ensure_ascii=False))
     note = f"A reviewer edited this call. Its arguments became: {used}"
     if omitted:
         note += f"\nOf those, these were left unset: {_cut(', '.join(omitted))}"

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 from pydantic import Field, StrictBool, field_validator, model_validator
 
 from sayso.core import endings, forms, sessions
-from sayso.core.base import Input, JsonObject, Record
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record
 from sayso.core.decisions import Name
 from sayso.core.durations import Duration
 from sayso.core.endings import Ending
 from sayso.core.errors import SaysoError
+from sayso.core.exact_json import without_padding
 from sayso.core.ids import Id, digest, keyed
 from sayso.core.limits import (
     MAX_CHOICE_CHARS,
@@ -50,7 +51,7 @@ class Circumstances(TypedDict, total=False):
     session: str | None
 
 
-class NewRequest(Input):
+class NewRequest(KeepsDigits, Input):
     """A call (`tool` and `arguments`) to approve, or a `question` to answer."""
 
     agent: Name
@@ -175,7 +176,7 @@ class NewClaim(Input):
     claim_id: Id | None = Field(None, description="The same id may claim again.")
 
 
-class Approved(Record):
+class Approved(KeepsDigits, Record):
     """The right to make one call, once."""
 
     request_id: str
@@ -224,7 +225,7 @@ class Refused(SaysoError):
         return str(self.extra["request_id"])
 
 
-class Outcome(Record):
+class Outcome(KeepsDigits, Record):
     """How a request from a Temporal workflow ended. True only if approved or answered."""
 
     request_id: str
@@ -248,7 +249,8 @@ def body_digest(subject: Subject, opened_by: str | None, started_by: str | None)
     """Hash who asks for what, leaving out what policy makes of it."""
     asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
     asked |= subject.model_dump(include={"session", "preview_digest"}, exclude_none=True)
-    return digest([opened_by, started_by, subject.shown.agent, subject.shown.server, asked])
+    who = [opened_by, started_by, subject.shown.agent, subject.shown.server]
+    return digest([*who, without_padding(asked)])
 
 
 def circumstances_digest(subject: Subject) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, Literal, cast
 
 from sayso.core.base import JsonObject, part
 from sayso.core.errors import Fault, Invalid
+from sayso.core.exact_json import Number
 from sayso.core.ids import digest
 from sayso.core.limits import check_shape
 from sayso.core.masking import MASK
@@ -20,6 +21,7 @@ from sayso.core.text import visible, visible_json
 ABSENT: Any = object()
 MOST_FIELDS = 100
 _DEEPEST = 3
+_NUMBERS = (int, float, Number)
 _BOUNDS = {
     "minimum": "at least {}",
     "exclusiveMinimum": "above {}",
@@ -92,7 +94,7 @@ class Field:
 
 def number(text: str) -> float:
     with suppress(Invalid):
-        if type(value := parse(text)) in (int, float):
+        if type(value := parse(text)) in _NUMBERS:
             return cast(float, value)
     raise Invalid("Write a number, such as 120 or 99.5.")
 
@@ -217,7 +219,8 @@ def resolve(schema: Any, root: JsonObject) -> tuple[JsonObject, bool]:
 
 
 def _type(schema: JsonObject, value: Any) -> Any:
-    own = {str: "string", int: "integer", float: "number", bool: "boolean"}.get(type(value))
+    names = {str: "string", int: "integer", float: "number", Number: "number", bool: "boolean"}
+    own = names.get(type(value))
     return schema.get("type", None if schema.keys() & {"anyOf", "oneOf"} else own)
 
 
@@ -227,7 +230,7 @@ def _kind(schema: JsonObject, value: Any, nullable: bool) -> Kind:
     # Browsers rewrite carriage returns and NULs, so such text is edited with JSON's escapes.
     if wanted == "string" and (unset or (isinstance(value, str) and visible(value) == value)):
         return "text"
-    if wanted in ("integer", "number") and (unset or value == MASK or type(value) in (int, float)):
+    if wanted in ("integer", "number") and (unset or value == MASK or type(value) in _NUMBERS):
         return "number"
     # A `Decimal` takes a number or text.
     either = [each.get("type") for each in part(schema, "anyOf", list) if isinstance(each, dict)]
@@ -236,7 +239,7 @@ def _kind(schema: JsonObject, value: Any, nullable: bool) -> Kind:
 
 def _hint(schema: JsonObject) -> str:
     def plain(bound: Any) -> Any:
-        return f"{bound:,}".removesuffix(".0") if type(bound) in (int, float) else bound
+        return f"{bound:,}".removesuffix(".0") if type(bound) in _NUMBERS else bound
 
     phrases = (words.format(plain(schema[k])) for k, words in _BOUNDS.items() if k in schema)
     example = _EXAMPLES.get(part(schema, "format", str))

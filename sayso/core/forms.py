@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
 
-from sayso.core.base import JsonObject, faults_of
+from sayso.core.base import JsonObject, faults_of, jsonable
+from sayso.core.decimals import validate_exactly
 from sayso.core.errors import Fault, Invalid, TooLarge
+from sayso.core.exact_json import read_json
 from sayso.core.limits import MAX_FORM_BYTES, check_json
 
 Form = type | JsonObject
@@ -53,7 +54,7 @@ def why(error: Exception) -> str:
 def plain(value: Any) -> Any:
     """Turn a filled-in model, or a dict that holds dates and the like, into JSON."""
     try:
-        return to_jsonable_python(value, by_alias=True)
+        return jsonable(value)
     except ValueError as error:
         raise Invalid(f"value: {why(error)}.") from None
 
@@ -61,7 +62,7 @@ def plain(value: Any) -> Any:
 def filled_in(form: type, answer: str) -> Any:
     """Validate an answer as the class, with its own validators. Raises `Invalid`."""
     try:
-        return TypeAdapter(form).validate_json(answer)
+        return validate_exactly(TypeAdapter(form), read_json(answer))
     except ValidationError as error:
         faults = (Fault(f.kind, f.field or "value", f.message) for f in faults_of(error)[:20])
         raise Invalid.of(*faults) from None

@@ -2,19 +2,19 @@
 
 import hashlib
 import hmac
-import json
 from typing import Annotated, Any
 
 from pydantic import StringConstraints
 
 from sayso.core.base import JsonObject
+from sayso.core.exact_json import Number, exact, without_padding, write_json
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$"
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 
 
 def digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    text = write_json(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -24,11 +24,13 @@ def keyed(key: str, digest: str) -> str:
 
 
 def same_json(one: Any, other: Any) -> bool:
-    """Compare as `==` does, except that `true` is not `1`."""
+    """Compare as `==` does, except that `true` is not `1`, and that every digit counts."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same_json, one, other))
+    if Number in (kinds := {type(one), type(other)}) and kinds <= {Number, float, int}:
+        return exact(one) == exact(other)
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
@@ -39,7 +41,7 @@ def derive(prefix: str, *parts: Any) -> str:
 
 def call_digest(agent: str, server: str | None, tool: str, arguments: JsonObject) -> str:
     """Hash a call. Two digests are equal exactly when the calls are the same."""
-    return digest([agent, server, tool, arguments])
+    return digest([agent, server, tool, without_padding(arguments)])
 
 
 def call_id(run_id: str, step: int, position: int, call_digest: str) -> str:

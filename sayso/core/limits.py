@@ -1,10 +1,10 @@
 """The limits, and the check that a JSON value is within them."""
 
-import json
 import math
 from typing import Any
 
 from sayso.core.errors import Invalid, TooLarge
+from sayso.core.exact_json import write_json
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
@@ -40,7 +40,7 @@ CALL_SECONDS = 1.5
 def check_json(value: Any, what: str = "The arguments", most: int = MAX_BYTES) -> None:
     """Refuse a value that is too big, too deep, or not the same thing to every JSON reader."""
     check_shape(value, what)
-    size = len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
+    size = len(write_json(value, ensure_ascii=False, separators=(",", ":")).encode())
     if size > most:
         limit = "1 MiB" if most == MAX_BYTES else f"{most // 1024} KiB"
         raise TooLarge(f"{what}: {size:,} bytes is over the limit of {limit}.")

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from sayso.core.base import JsonObject
 from sayso.core.credentials import credentials_in, is_copy_of, is_credential
+from sayso.core.exact_json import write_json
 
 Masked = NewType("Masked", str)
 MaskedJson = NewType("MaskedJson", JsonObject)
@@ -79,7 +80,7 @@ def mask_value(value: Any, secrets: Collection[str], public: Collection[str]) ->
         return scrub(item, secrets, public) if isinstance(item, str) and secrets else item
 
     masked = walk(mask({"": value}, (), public)[0][""])
-    return masked, Masked(json.dumps(masked, ensure_ascii=False))
+    return masked, Masked(write_json(masked, ensure_ascii=False))
 
 
 def _spellings(secret: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
 from sayso.core import machine, sessions
-from sayso.core.base import Input, JsonObject, Record, explain
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record, explain
 from sayso.core.decisions import Action, Decision, Name, Receipt
 from sayso.core.endings import Ending
 from sayso.core.ids import external_call_id
@@ -39,7 +39,7 @@ class DirectStart(Input):
     started_by: Name | None = None
 
 
-class RunInput(Record):
+class RunInput(KeepsDigits, Record):
     """Starts a run, and carries it across continue-as-new."""
 
     agent: str
@@ -83,7 +83,7 @@ class RunInput(Record):
 _TEXTS = ("agent", "input", "input_ref", "started_by", "opened_by")
 
 
-class TurnInput(Record):
+class TurnInput(KeepsDigits, Record):
     run_id: str
     agent: str
     step: int
@@ -158,7 +158,7 @@ class NoteInput(Record):
     receipt: Receipt
 
 
-class EditInput(Record):
+class EditInput(KeepsDigits, Record):
     subject: str
     in_run: bool
     arguments: JsonObject | None = None
@@ -193,7 +193,7 @@ class RawMessage(Record):
     body: str
 
 
-class MessagesInput(Record):
+class MessagesInput(KeepsDigits, Record):
     run_id: str
     start: RunInput
     messages: tuple[RawMessage, ...]
@@ -224,7 +224,7 @@ class CloseInput(Record):
     ending: Ending
 
 
-class FinishInput(Record):
+class FinishInput(KeepsDigits, Record):
     run_id: str
     start: RunInput
     status: Literal["failed", "cancelled"]
@@ -260,7 +260,7 @@ class Assessed(Record):
         )
 
 
-class ExternalInput(Record):
+class ExternalInput(KeepsDigits, Record):
     """Starts an external request, and carries it across continue-as-new."""
 
     agent: str

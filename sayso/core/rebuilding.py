@@ -118,7 +118,7 @@ class _Edit:
                 self.sent(ABSENT, old[origin], new[at], (*old_path, origin), (*path, at))
                 for at, origin in enumerate(origins_of(old, new, unset))
             ]
-        return new
+        return old if same_json(old, new) else new  # An editor's client may send 19.90 as 19.9.
 
 
 def origins_of(old: list[Any], new: list[Any], rank: Callable[[int], int]) -> list[int]:

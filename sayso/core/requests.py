@@ -1,14 +1,14 @@
 """A request: the state that the workflow keeps, and the fuller view that people get."""
 
-import json
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import AliasChoices, Field, computed_field
 
 from sayso.core import ids
-from sayso.core.base import JsonObject, Record
+from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.decisions import Decision
+from sayso.core.exact_json import read_json
 from sayso.core.masking import Masked, MaskedJson
 from sayso.core.revisions import Revision
 from sayso.core.text import union, with_reason
@@ -125,7 +125,7 @@ class RequestState(Record):
     @property
     def parsed_answer(self) -> Any:
         is_json = self.answer is not None and (self.has_form or self.multiple)
-        return json.loads(self.answer or "") if is_json else self.answer
+        return read_json(self.answer or "") if is_json else self.answer
 
     @property
     def workflow_id(self) -> str:
@@ -170,7 +170,7 @@ class RequestState(Record):
         return next((each for each in self.reassignments if (each.by, each.id) == (by, id)), None)
 
 
-class Shown(Record):
+class Shown(KeepsDigits, Record):
     """What a request is about, with secrets masked."""
 
     agent: str

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, Literal
 
-from sayso.core.base import JsonObject, Record
+from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.ids import same_json
 from sayso.core.masking import Masked
 
@@ -33,7 +33,7 @@ class Change(Record):
         )
 
 
-class Revision(Record):
+class Revision(KeepsDigits, Record):
     """How a request came to one of its later revisions. Everything in it is masked."""
 
     revision: int

@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from sayso.core.base import Input, JsonObject, Record
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record
 from sayso.core.decisions import Name
 from sayso.core.ids import Id
 from sayso.core.masking import Masked, MaskedJson
@@ -49,7 +49,7 @@ class Usage(Record):
         return f"{requests}, {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
 
 
-class Run(Record):
+class Run(KeepsDigits, Record):
     """One agent working on one input."""
 
     id: str
@@ -114,7 +114,7 @@ class AgentInfo(Record):
     token_limit: int | None = None
 
 
-class Page(Record, Generic[T]):
+class Page(KeepsDigits, Record, Generic[T]):
     items: list[T]
     next_cursor: str | None = None
 

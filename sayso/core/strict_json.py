@@ -1,11 +1,11 @@
 """Reading JSON that others wrote. Text that two parsers could read differently is refused."""
 
-import json
 from collections import Counter
 from typing import Any
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
+from sayso.core.exact_json import read_json
 from sayso.core.limits import MAX_DEPTH, check_shape
 
 
@@ -24,7 +24,7 @@ def parse_json(text: str | bytes, what: str) -> Any:
         return members
 
     try:
-        value = json.loads(text, object_pairs_hook=build)
+        value = read_json(text, object_pairs_hook=build)
     except RecursionError:
         raise Invalid(f"{what}: nesting is deeper than the limit of {MAX_DEPTH}.") from None
     except ValueError as error:

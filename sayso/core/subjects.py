@@ -1,10 +1,10 @@
 """The subject of a call or request: what it is about, both real and masked."""
 
-import json
 from collections.abc import Iterable
 
-from sayso.core.base import JsonObject, Record
+from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.errors import TooLarge
+from sayso.core.exact_json import write_json
 from sayso.core.ids import call_digest, digest, keyed
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
 from sayso.core.masking import Masked, mask, mask_value, scrub
@@ -13,7 +13,7 @@ from sayso.core.text import call_summary, shorten, summary_line, union, well_for
 from sayso.core.verdicts import Call, Charge, Verdict
 
 
-class Subject(Record):
+class Subject(KeepsDigits, Record):
     """A call or a question in full. It holds real secrets, so it never leaves the ledger whole.
 
     It is stored under its digest, `ref`, and a workflow history holds only that reference.
@@ -111,7 +111,7 @@ class Subject(Record):
                 server=call.server, tool=call.tool, arguments=masked, omitted=omitted
             ),
             call=call,
-            raw=None if json.dumps(raw) == json.dumps(call.arguments) else raw,
+            raw=None if write_json(raw) == write_json(call.arguments) else raw,
             verdict=verdict,
         ).with_secrets(secrets)
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from typing import Any, TypeVar, cast
 
+from sayso.core.exact_json import write_json
 from sayso.core.hidden import replace_hidden, without_loose_end
 from sayso.core.masking import Masked, MaskedJson
 
@@ -19,13 +20,13 @@ def visible(text: Text) -> Text:
 
 def visible_json(value: Any, indent: int | None = None) -> str:
     """Dump JSON that reads back as the same value, escaping only the characters that are hidden."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    text = write_json(value, ensure_ascii=False, indent=indent)
     return replace_hidden(text, lambda char: json.dumps(char)[1:-1])
 
 
 def as_text(value: Any) -> str:
     """Return text as it is, and anything else as its JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else write_json(value, ensure_ascii=False)
 
 
 def well_formed(text: str) -> str:
@@ -43,7 +44,7 @@ def summary_line(text: Masked) -> Masked:
 
 
 def call_summary(tool: str, shown: MaskedJson | None) -> Masked:
-    pairs = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in (shown or {}).items())
+    pairs = ", ".join(f"{k}={write_json(v, ensure_ascii=False)}" for k, v in (shown or {}).items())
     return summary_line(Masked(f"{tool}({pairs})"))
 
 

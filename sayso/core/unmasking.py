@@ -48,10 +48,10 @@ def _restore(new: Any, seen: Any, true: Any, path: KeyPath, public: Collection[s
             _restore(item, was, real, (*path, str(index)), public)
             for index, (item, (was, real)) in enumerate(zip(new, pairs, strict=True))
         ]
+    if same_json(new, seen):  # For a number too, since an editor's client may send 19.90 as 19.9.
+        return true
     if not isinstance(new, str) or MASK not in new:
         return new
-    if new == seen:
-        return true
     if not isinstance(seen, str) or MASK not in seen or seen == MASK != true:
         raise _moved(path)
     return new if true == seen else _restore_text(new, seen, true, path, public)

@@ -1,6 +1,5 @@
 """The decider that is an HTTP service."""
 
-import json
 import re
 from datetime import UTC, datetime
 from functools import cache
@@ -11,6 +10,7 @@ import httpx2
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator
 
 from sayso.core.addresses import check_url
+from sayso.core.exact_json import write_json
 from sayso.core.ids import derive
 from sayso.core.requests import Request
 from sayso.core.signing import SigningSecret, signed_headers
@@ -70,7 +70,7 @@ def webhook(url: str, **options: Any) -> Webhook:
 def _payload(request: Request) -> str:
     """Encode the request, with three fields again under the names that a channel's payload has."""
     names = {"request_id": request.id, "agent_id": request.agent, "tool_name": request.tool}
-    return json.dumps(request.model_dump(mode="json") | names)
+    return write_json(request.model_dump(mode="json") | names)
 
 
 async def _read(response: httpx2.Response) -> bytes:

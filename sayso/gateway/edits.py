@@ -5,11 +5,11 @@ note goes in both. Clients check the latter against the tool's `outputSchema`, s
 no room for the note is given some when it is listed.
 """
 
-import json
 from typing import Any
 
 from sayso.core import endings
 from sayso.core.base import JsonObject, part
+from sayso.core.exact_json import write_json
 from sayso.core.masking import MaskedJson
 from sayso.gateway.messages import Message
 
@@ -50,7 +50,7 @@ def _in_result(result: JsonObject, note: str) -> JsonObject:
     if structured is None:
         return {**result, "content": [*content, _text(note)]}
     # Some clients turn to the structured value only if there is no other content.
-    content = content or [_text(json.dumps(structured, ensure_ascii=False))]
+    content = content or [_text(write_json(structured, ensure_ascii=False))]
     members = dict(structured) if isinstance(structured, dict) else {"result": structured}
     # First, since clients cut a long result short. A gateway behind this one may have left its own.
     structured = {KEY: after(members.pop(KEY, None), note), **members}

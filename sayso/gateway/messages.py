@@ -1,6 +1,5 @@
 """JSON-RPC messages: reading a client's strictly, and building our own."""
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +15,7 @@ from mcp.types import (
 
 from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid
+from sayso.core.exact_json import write_json
 from sayso.core.limits import MAX_DEPTH, MAX_RESULT_BYTES, check_shape
 from sayso.core.strict_json import RepeatedKey, parse_json
 
@@ -117,7 +117,7 @@ def _guess_id(head: bytes, tail: bytes) -> Id | None:
 
 
 def encode(message: Message) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode()
+    return write_json(message, separators=(",", ":")).encode()
 
 
 def is_id(value: object) -> bool:

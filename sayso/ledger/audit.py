@@ -6,7 +6,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from sayso.core.base import JsonObject, Record
+from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.decisions import Decision
 from sayso.core.erasure import erased, erased_subject
 from sayso.core.errors import SaysoError
@@ -25,7 +25,7 @@ _BATCH = 100
 _SECONDS = 60
 
 
-class AuditRecord(Record):
+class AuditRecord(KeepsDigits, Record):
     """Arguments are masked. Their digests are of the real ones, and keyed if any is masked."""
 
     at: datetime

@@ -1,7 +1,6 @@
 """The types of the ledger's columns."""
 
 import base64
-import json
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
+from sayso.core.exact_json import read_json, write_json
 from sayso.core.text import well_formed
 from sayso.ledger.keys import Keys, damaged, to_base64
 
@@ -92,10 +92,10 @@ class Json(sa.TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
+        return None if value is None else write_json(value, separators=(",", ":"))
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else read_json(value)
 
 
 class EncryptedLabel(Label):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
+from sayso.core.exact_json import read_json
 from sayso.core.requests import RequestState
 from sayso.core.revisions import Revision, changes
 from sayso.core.subjects import Subject
@@ -13,12 +13,13 @@ from sayso.ledger import values
 from sayso.ledger.database import Tx
 from sayso.ledger.schema import calls
 
-_LIST = TypeAdapter(list[Revision])
-read = _LIST.validate_json
+
+def read(text: str) -> list[Revision]:
+    return list(map(Revision.model_validate, read_json(text)))
 
 
 def dump(revisions: Sequence[Revision]) -> str:
-    return _LIST.dump_json(list(revisions)).decode()
+    return f"[{','.join(revision.model_dump_json() for revision in revisions)}]"
 
 
 def latest(

@@ -1,10 +1,10 @@
 """A request as people see it: its own row, with how its call and its run stand."""
 
-import json
 from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.core.exact_json import read_json
 from sayso.core.requests import Request
 from sayso.core.withholding import without_notes
 from sayso.ledger import lineage, revisions
@@ -38,7 +38,7 @@ VIEW = sa.select(
 
 
 def view(row: Any) -> Request:
-    fields = {**json.loads(row.shown), **json.loads(row.state)}
+    fields = {**read_json(row.shown), **read_json(row.state)}
     # One that was cancelled because another stopped the run must not quote that one's reviewer.
     if fields["status"] == "cancelled":
         fields["reason"] = without_notes(fields["reason"] or "") or None

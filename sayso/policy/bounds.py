@@ -1,11 +1,11 @@
 """A grant's condition: checking that it could ever apply, and writing one from simple bounds."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
+from sayso.core.exact_json import write_json
 from sayso.core.masking import MASK
 from sayso.core.text import did_you_mean
 from sayso.core.verdicts import Call
@@ -67,7 +67,7 @@ def at_most(name: str, limit: float) -> str:
 
 
 def exactly(name: str, value: str | float | bool) -> str:
-    return f"{argument(name)} == {json.dumps(value, ensure_ascii=False)}"
+    return f"{argument(name)} == {write_json(value, ensure_ascii=False)}"
 
 
 def argument(name: str) -> str:
@@ -77,4 +77,4 @@ def argument(name: str) -> str:
             return f"args.{name}"
     except Invalid:
         pass
-    return f"args[{json.dumps(name, ensure_ascii=False)}]"
+    return f"args[{write_json(name, ensure_ascii=False)}]"

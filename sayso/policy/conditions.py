@@ -14,6 +14,7 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError
 
 from sayso.core.errors import Invalid
+from sayso.core.exact_json import Number, exact, holds_number, replace_numbers
 from sayso.core.limits import MAX_DEPTH
 from sayso.core.text import did_you_mean, union, visible
 from sayso.core.verdicts import Call
@@ -71,7 +72,8 @@ class Inputs:
     """A call as CEL sees it. Share one among conditions, so that it is inspected once."""
 
     def __init__(self, call: Call) -> None:
-        self.objects = {"args": call.arguments, "context": call.context, "facts": call.facts}
+        given = {"args": call.arguments, "context": call.context, "facts": call.facts}
+        self.objects = replace_numbers(given, _as_double) if holds_number(given) else given
         self.names: dict[str, str] = {name: getattr(call, name) or "" for name in TEXT_VARIABLES}
         self._facts_failed = call.facts_failed
         self._values: dict[tuple[str, ...], Any] = {}
@@ -103,6 +105,14 @@ class Inputs:
                 value = value.get(key) if isinstance(value, dict) else None
             self._values[path] = value
         return self._values[path]
+
+
+def _as_double(number: Number) -> float:
+    """Round a number for CEL, but never onto a limit: 20.00000000000000001 is more than 20."""
+    nearest = float(number)
+    could_be_a_limit = float(f"{nearest:.15g}") == nearest
+    side = exact(number).compare(exact(nearest))
+    return math.nextafter(nearest, math.inf * int(side)) if side and could_be_a_limit else nearest
 
 
 def _flaw(value: Any, whole: str, part: str) -> str | None:
@@ -270,7 +280,7 @@ class Condition(Expression):
 
 def is_exact(value: Any) -> bool:
     """Tell whether this is a number that Python and CEL compare alike, whole or not."""
-    return type(value) in (int, float) and abs(value) < _LARGEST_EXACT
+    return type(value) in (int, float, Number) and abs(value) < _LARGEST_EXACT
 
 
 # A reload compiles only what has changed.

@@ -19,7 +19,9 @@ from temporalio.converter import (
 )
 
 from sayso.core import executed, messages
+from sayso.core.base import KeepsDigits
 from sayso.core.errors import NotFound
+from sayso.core.exact_json import holds_number, write_json
 from sayso.core.requests import RequestState
 from sayso.ledger import Ledger
 
@@ -50,9 +52,24 @@ class _Converter(CompositePayloadConverter):
         """Convert values, and mark the large ones for the codec, which cannot see their types."""
         payloads = super().to_payloads(values)
         for value, payload in zip(values, payloads, strict=True):
+            if isinstance(value, KeepsDigits):
+                payload.data = value.model_dump_json().encode()
+            elif isinstance(value, dict) and holds_number(value):
+                payload.data = write_json(value).encode()
             if type(value) in _KEPT_BYTES and len(payload.data) > _KEPT_BYTES[type(value)]:
                 payload.metadata[_TOO_LARGE] = b"true"
         return payloads
+
+    def from_payloads(
+        self, payloads: Sequence[Payload], type_hints: list[type] | None = None
+    ) -> list[Any]:
+        values = super().from_payloads(payloads, type_hints)
+        return [
+            type(value).model_validate_json(payload.data)
+            if isinstance(value, KeepsDigits)
+            else value
+            for value, payload in zip(values, payloads, strict=True)
+        ]
 
 
 CONVERTER = DataConverter(payload_converter_class=_Converter)

@@ -1,6 +1,5 @@
 """OpenTelemetry: turning it on, and Sayso's own spans, which follow the GenAI conventions."""
 
-import json
 import logging
 import os
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from opentelemetry.trace import Span, SpanKind
 from temporalio.client import Interceptor
 
 from sayso.core.errors import ConfigError
+from sayso.core.exact_json import write_json
 from sayso.core.messages import ExecuteInput
 from sayso.core.requests import Shown
 from sayso.core.runs import Event
@@ -123,7 +123,7 @@ def note_reply(span: Span, reply: "ModelResponse") -> None:
 def execute_tool(shown: Shown, order: ExecuteInput) -> AbstractContextManager[Span]:
     about = {"tool.name": shown.tool, "tool.call.id": order.call_id, "tool.type": "function"}
     if captures_content():
-        about["tool.call.arguments"] = json.dumps(shown.arguments)
+        about["tool.call.arguments"] = write_json(shown.arguments)
     tool = shown.tool or ""
     return _span("execute_tool", tool, SpanKind.INTERNAL, shown.agent, order.run_id, about)
 

@@ -1,6 +1,5 @@
 """The filters that templates use to show values, text and times."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from sayso.core.durations import format_duration
+from sayso.core.exact_json import write_json
 from sayso.core.hidden import replace_hidden
 from sayso.core.layouts import COMMAND_KEYS, Line, compare
 from sayso.core.requests import Shown
@@ -68,7 +68,7 @@ def is_small(value: Any, depth: int = 3) -> bool:
 
 def brief(value: Any, limit: int = 80) -> str:
     """Shorten a value to one line, for a list."""
-    line = value[: limit + 1] if is_prose(value) else json.dumps(value, ensure_ascii=False)
+    line = value[: limit + 1] if is_prose(value) else write_json(value, ensure_ascii=False)
     return shorten(line, limit).replace("\n", " ")
 
 

@@ -1,7 +1,6 @@
 """The signals `approve`, `reject`, `reply` and `reassign`, which both kinds of workflow take."""
 
 import functools
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from sayso.core.decisions import Action
+from sayso.core.exact_json import read_json
 from sayso.workflows import legacy
 from sayso.workflows.gate import Gate
 
@@ -36,7 +36,7 @@ def raw_signal(
 def _decision(action: Action, description: str) -> Callable[..., None]:
     def take(self: "GatedWorkflow", data: bytes) -> None:
         try:
-            payload = json.loads(data)
+            payload = read_json(data)
         except (ValueError, RecursionError):
             payload = None
         if action != "reassign" or not legacy.lacks_delegation():

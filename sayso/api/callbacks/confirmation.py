@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import logging
 from contextlib import suppress
 from functools import cache
@@ -19,6 +18,7 @@ from sayso.core import outcomes
 from sayso.core.base import JsonObject, validated
 from sayso.core.decisions import Approval, Body, Rejection, Reply
 from sayso.core.errors import Conflict, Invalid, SaysoError, Unavailable
+from sayso.core.exact_json import write_json
 from sayso.core.layouts import lay_out
 from sayso.core.text import visible
 from sayso.runtime.depends import RuntimeDep
@@ -131,7 +131,7 @@ def _arguments(arguments: JsonObject) -> list[tuple[str, str]]:
 
     def shown(value: Any) -> str:
         lines = isinstance(value, str) and "\n" in value.strip()
-        return visible(value if lines else json.dumps(value, indent=2, ensure_ascii=False))
+        return visible(value if lines else write_json(value, indent=2, ensure_ascii=False))
 
     return [(wording.one_line(name), shown(value)) for name, value in arguments.items()]
 

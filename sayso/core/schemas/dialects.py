@@ -241,7 +241,7 @@ def _pattern(source: str) -> Pattern:
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) is int or (type(value) is float and math.isfinite(value))
+    return type(value) is int or (isinstance(value, float) and math.isfinite(value))
 
 
 def _is_names(value: Any) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from sayso.core.exact_json import without_padding
 from sayso.core.text import shorten
 
 Node = dict[str, Any]
@@ -60,6 +61,7 @@ def canonical(value: Any) -> str:
         return "{" + ",".join(members) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(canonical, value)) + "]"
+    value = without_padding(value)
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

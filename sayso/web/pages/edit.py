@@ -1,6 +1,5 @@
 """Editing a call: a form or JSON, then the difference, then the approval that carries it."""
 
-import json
 from dataclasses import dataclass, field
 
 from fastapi import Response
@@ -8,6 +7,7 @@ from fastapi import Response
 from sayso.core import fields, outcomes
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, SaysoError
+from sayso.core.exact_json import write_json
 from sayso.core.outcomes import Statement
 from sayso.core.rebuilding import still_omitted
 from sayso.core.requests import Request
@@ -175,7 +175,7 @@ async def _page(
         after = request.model_copy(
             update={"arguments": edited, "omitted": omitted, "preview": None}
         )
-        review = changes(draft.shown, edited), json.dumps(edited), after
+        review = changes(draft.shown, edited), write_json(edited), after
     return await ctx.render(
         "edit.html", status, request=request, draft=draft, notice=notice, review=review
     )

@@ -1,0 +1,37 @@
+"""Validating JSON as a user's type, so that each `Decimal` gets the digits that were written."""
+
+import copy
+import json
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticCustomError
+
+from sayso.core.canonical import parts_of, unwrapped
+from sayso.core.exact_json import exact, fits_a_float, holds_number
+
+T = TypeVar("T")
+
+
+def validate_exactly(adapter: TypeAdapter[T], value: Any, **options: Any) -> T:
+    """Validate a parsed JSON value. Raises Pydantic's `ValidationError`.
+
+    Pydantic's JSON mode decides what is valid and which member of a union applies, but it passes
+    every number through a float. Its Python mode keeps the digits, so it makes the result.
+    """
+    rounded = adapter.validate_json(json.dumps(value), **options)
+    if not (holds_number(value, float) and Decimal in (types := _types(rounded))):
+        return rounded
+    whole = adapter.validate_python(copy.deepcopy(value), strict=False, **options)
+    if _types(whole) == types:
+        return whole
+    if all(fits_a_float(exact(each)) for _, each in parts_of(value) if isinstance(each, float)):
+        return rounded  # As for `int | Decimal` and `5.00`. Only trailing zeros are lost.
+    fault = PydanticCustomError("inexact", "A number would lose digits here. Send it as text")
+    raise ValidationError.from_exception_data("", [{"type": fault, "input": None}])
+
+
+def _types(value: Any) -> list[type]:
+    parts = (unwrapped(part) for _, part in parts_of(value))
+    return [float if isinstance(part, float) else type(part) for part in parts]

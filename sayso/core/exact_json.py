@@ -1,0 +1,117 @@
+"""Reading and writing JSON without changing the digits of its numbers.
+
+Python's `json` and Pydantic both read `1.10` as `1.1`, and round `1.123456789012345678`. So all
+JSON that can hold a user's values goes through `read_json` and `write_json`.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, Self
+
+MAX_NUMBER_CHARS = 1000
+# Exact arithmetic on 1e-999999999 would take minutes.
+_HUGE_EXPONENT = re.compile(r"[eE][-+]?0*[1-9]\d{3}")
+
+
+class Number(float):
+    """A float that prints as it was written, so that `Decimal(str(number))` is exact."""
+
+    __slots__ = ("_text",)
+    _text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number._text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self._text,)
+
+
+def number(text: str) -> float:
+    """Read a number. It is a plain float if that prints the same, and otherwise a `Number`."""
+    if repr(value := float(text)) == text:
+        return value
+    if len(text) > MAX_NUMBER_CHARS or _HUGE_EXPONENT.search(text):
+        raise ValueError(
+            f"a number may have {MAX_NUMBER_CHARS:,} characters, and an exponent of three digits"
+        )
+    return Number(text)
+
+
+def number_of(value: Decimal) -> int | float:
+    """Turn a `Decimal` into the JSON number that has its digits."""
+    text = f"{value:f}" if abs(value.adjusted()) < 100 else str(value)
+    return int(text) if text.lstrip("-").isdigit() else number(text)
+
+
+def exact(value: float) -> Decimal:
+    return Decimal(str(value))
+
+
+def fits_a_float(value: Decimal) -> bool:
+    """Tell whether a float prints this value, give or take trailing zeros."""
+    return exact(float(value)) == value
+
+
+def read_json(text: str | bytes, **options: Any) -> Any:
+    """Act as `json.loads`. For text that others wrote, use `strict_json.parse_json`."""
+    return json.loads(text, parse_float=number, **options)
+
+
+def write_json(value: Any, **options: Any) -> str:
+    """Act as `json.dumps`, and write each `Number` with its own digits."""
+    text = json.dumps(value, **options)
+    if not holds_number(value):
+        return text
+    # `json` has no way to write raw text, so each number goes in as a string between two marks.
+    # The mark is the hash of the text, which therefore cannot contain it.
+    mark = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
+    text = json.dumps(replace_numbers(value, lambda each: f"{mark}{each}{mark}"), **options)
+    return text.replace(f'"{mark}', "").replace(f'{mark}"', "")
+
+
+def holds_number(value: Any, kind: type = Number) -> bool:
+    stack = [value]
+    while stack:
+        if isinstance(item := stack.pop(), str):
+            continue
+        if isinstance(item, dict):
+            stack += item.values()
+        elif isinstance(item, list | tuple):
+            stack += item
+        elif isinstance(item, kind):
+            return True
+    return False
+
+
+def replace_numbers(value: Any, replacement: Callable[[Any], Any], kind: type = Number) -> Any:
+    """Copy a value, with something else in the place of each number of this kind."""
+    if isinstance(value, dict):
+        return {key: replace_numbers(item, replacement, kind) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [replace_numbers(item, replacement, kind) for item in value]
+    return replacement(value) if isinstance(value, kind) else value
+
+
+def without_padding(value: Any) -> Any:
+    """Copy a value with `1.10` as `1.1`, so that equal amounts get equal digests."""
+    if not holds_number(value):
+        return value
+    return replace_numbers(value, lambda each: float(each) if fits_a_float(exact(each)) else each)
+
+
+def with_numbers_of(original: Any, rounded: Any) -> Any:
+    """Put each `Number` of a value back into a copy that another library has made of it."""
+    if isinstance(original, dict) and isinstance(rounded, dict):
+        return {key: with_numbers_of(original.get(key), item) for key, item in rounded.items()}
+    if isinstance(original, list | tuple) and isinstance(rounded, list | tuple):
+        same_items = len(original) == len(rounded)
+        return list(map(with_numbers_of, original, rounded)) if same_items else rounded
+    return original if isinstance(original, Number) and original == rounded else rounded
