@@ -1,21 +1,17 @@
 """Turning proposed arguments into a subject that is validated, assessed and previewed."""
 
 import asyncio
-import json
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
-
 from sayso.agents.base_tool import BaseTool, ToolContext
-from sayso.agents.user_code import is_being_cancelled, time_limit
+from sayso.agents.results import for_people
+from sayso.agents.user_code import invoke, is_being_cancelled, time_limit
 from sayso.core.base import JsonObject
 from sayso.core.canonical import omitted, outermost
+from sayso.core.converting import Converter
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_FACTS_BYTES, check_json
-from sayso.core.masking import scrub
 from sayso.core.messages import RequestSpec
 from sayso.core.rebuilding import Reading
 from sayso.core.requests import Kind
@@ -77,7 +73,7 @@ async def with_facts(
     try:
         async with time_limit(_LOOKUP_SECONDS, tool.owner) as limit:
             bound = await tool.checking(tool.bind, call.arguments, sent)
-            facts = _as_facts(await bound.facts(ctx))
+            facts = await invoke(tool.owner, _as_facts, await bound.facts(ctx))
     except (Exception, asyncio.CancelledError) as error:
         if is_being_cancelled():
             raise
@@ -88,13 +84,13 @@ async def with_facts(
 
 
 def _as_facts(found: Any) -> JsonObject:
-    def plain(value: Any) -> Any:
-        # Pydantic would write a decimal as text, which no condition could compare with a number.
-        if isinstance(value, BaseModel):
-            return value.model_dump()
-        return float(value) if isinstance(value, Decimal) else to_jsonable_python(value)
-
-    facts = json.loads(json.dumps(found, default=plain))
+    # A decimal that became text could not be compared with a number in a condition.
+    converter = Converter(4 * MAX_FACTS_BYTES, keeps_numbers=True)
+    facts = converter.convert(found)
+    if converter.is_cut:
+        raise TooLarge(f"The facts are over the limit of {MAX_FACTS_BYTES // 1024} KiB.")
+    if converter.notices:
+        raise Invalid(f"Not all of the facts are JSON. {converter.notices[0]}")
     if not isinstance(facts, dict):
         raise Invalid(f"It must return a dict, and returned {type(found).__name__}.")
     check_json(facts, "The facts", MAX_FACTS_BYTES)
@@ -107,16 +103,21 @@ async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Su
     try:
         async with time_limit(_PREVIEW_SECONDS, tool.owner):
             bound = await tool.checking(tool.bind, subject.call.arguments, subject.sent)
-            text = await bound.preview(ctx)
+            preview = await bound.preview(ctx)
+            previewed: Subject = await invoke(tool.owner, _previewed, subject, preview)
     except Exception as error:
-        text = f"The preview failed: {describe(error)}"
-    return subject.with_preview(text)
+        return subject.with_preview(f"The preview failed: {describe(error)}")
+    return previewed
+
+
+def _previewed(subject: Subject, preview: Any) -> Subject:
+    return subject.with_preview(for_people(preview, subject))
 
 
 def request_spec(
     subject: Subject, *terms: Terms, choices: Sequence[str] | None = None, multiple: bool = False
 ) -> RequestSpec:
-    shown = tuple(scrub(choice, subject.secrets) for choice in choices or ()) or None
+    shown = tuple(subject.scrub(choice) for choice in choices or ()) or None
     kind: Kind = "approval" if subject.shown.question is None else "question"
     return RequestSpec(
         kind=kind,

@@ -20,8 +20,9 @@ from sayso.core.budgets import overdrawn
 from sayso.core.endings import Ending
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
-from sayso.core.masking import Masked, scrub
+from sayso.core.masking import scrub
 from sayso.core.messages import PlannedCall, Turn, TurnInput
+from sayso.core.runs import start_of
 from sayso.core.subjects import Subject
 from sayso.core.text import did_you_mean, shorten, union, visible, well_formed
 from sayso.ledger.budgets import Overdrawn
@@ -29,6 +30,7 @@ from sayso.ledger.turns import Entry, NewTurn, Progress
 from sayso.runtime.runtime import Runtime
 
 _ANSWER_CHARS = 50_000
+"""How much of the final answer the workflow's result has. The ledger keeps all of it."""
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,11 @@ class TurnReader:
             answer = await judge(shape, response, secrets, config.public_names(ANSWER_TOOL))
             said = said if response.tool_calls else answer.output or said
         output = answer.output
+        result = output and start_of(self.input.run_id, "output", output, _ANSWER_CHARS)
         turn = Turn(
             calls=tuple(calls),
             final=output is not None,
-            said=shorten(said, 300) if output is None else _fitted(self.input.run_id, output),
+            said=shorten(said, 300) if result is None else result,
             policy_version=config.policy.version,
         )
         new_secrets = [secret for secret in secrets if secret not in past.secrets]
@@ -140,6 +143,7 @@ class TurnReader:
                 asked = tool.validate(arguments_of(part))
                 if asked["multiple"] and not asked["choices"]:
                     raise Invalid("`multiple` needs `choices`.")
+                about.check_choices(asked["choices"])
                 question = about.with_question(asked["question"])
                 return _Proposal(question, None, None, asked["choices"], asked["multiple"])
             reading, ctx = await tool.checking(tool.read, arguments_of(part)), self._context()
@@ -178,12 +182,3 @@ def _assessed(subject: Subject, tool: BaseTool) -> _Proposal:
     assert subject.verdict
     denied = subject.verdict.effect == "deny"
     return _Proposal(subject, tool, endings.denied(subject.verdict.reason) if denied else None)
-
-
-def _fitted(run_id: str, said: Masked) -> Masked:
-    """Fit the final answer into the workflow's result. The ledger keeps all of it."""
-    if len(said) <= _ANSWER_CHARS:
-        return said
-    kept = f"the first {_ANSWER_CHARS:,} of {len(said):,} characters"
-    notice = f"[Cut off: these are {kept}. GET /v1/runs/{run_id} has all of them in `output`.]"
-    return scrub(f"{said[:_ANSWER_CHARS]}\n{notice}", ())

@@ -52,16 +52,21 @@ class ToolResults:
         subject = job.subject.with_question(ask.question, ask.schema)
         terms = self.runtime.config.policy.question_terms()
         try:
+            subject.check_choices(ask.choices)
             if ask.to:
                 self.runtime.roster.check_approvers(ask.to)
                 terms = terms.but(approvers=tuple(ask.to))
             if isinstance(ask.form, type):
                 subject = subject.but(form_class=form_classes.name_of(ask.form, tool))
         except Invalid as error:
-            failed = endings.failed(f"Its question could not be asked. {error}", harmless=True)
-            return await self.store_result(job, Result(failed))
+            return await self.store_unasked(job, error)
         asking = request_spec(subject, terms, choices=ask.choices, multiple=ask.multiple)
         return await self._commit(job, ToolAsked(asking=asking), subject)
+
+    async def store_unasked(self, job: Execution, error: Exception) -> Executed:
+        """Fail a call whose question is unfit. A tool asks before it acts, so it did nothing."""
+        failed = endings.failed(f"Its question could not be asked. {error}", harmless=True)
+        return await self.store_result(job, Result(failed))
 
     async def mark_unknown(self, job: Execution, cause: str) -> Executed:
         """Record that the outcome is unknown, with a question for the call's approvers."""

@@ -20,8 +20,8 @@ from sayso.agents.agent import SubAgent
 from sayso.agents.base_tool import BaseTool, NoAnswer, ToolFailed
 from sayso.agents.results import result_of
 from sayso.agents.serving import ServedAgent
-from sayso.agents.tools import Ask
-from sayso.agents.user_code import ends_within, is_being_cancelled, time_limit
+from sayso.agents.tools import Ask, UnfitQuestion
+from sayso.agents.user_code import ends_within, invoke, is_being_cancelled, time_limit
 from sayso.core import endings, ids, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
@@ -45,6 +45,7 @@ T = TypeVar("T")
 _MOST_TRIES = 3
 _MOST_CLAIMS = 5
 _FOLLOW_SECONDS = 0.5
+_SHORT_RESULT_CHARS = 10_000
 _JUST_NOW = timedelta(seconds=1)
 
 
@@ -250,6 +251,8 @@ class Tools(Activities):
                 with tracing.execute_tool(job.subject.shown, job.input):
                     async with time_limit(seconds, tool.owner) as limit:
                         returned = await ready.bound.run(ready.ctx)
+            except UnfitQuestion as error:
+                return await self._results.store_unasked(job, error)
             except ToolFailed as error:
                 fault = str(error)
                 break
@@ -265,10 +268,10 @@ class Tools(Activities):
                 continue
             if isinstance(returned, Ask):
                 return await self._results.store_question(job, tool, returned)
-            # Masking a large result takes long enough to hold up heartbeats, so it gets a thread.
-            if isinstance(returned, str) and len(returned) < 100_000:
+            # Reading any other result may take long, or run the user's code, so it gets a thread.
+            if type(returned) is str and len(returned) < _SHORT_RESULT_CHARS:
                 return await self._results.store_result(job, result_of(returned, job.subject))
-            result = await asyncio.to_thread(result_of, returned, job.subject)
+            result = await invoke(tool.owner, result_of, returned, job.subject)
             return await self._results.store_result(job, result)
         return await self._results.store_result(
             job, Result(endings.failed(fault, harmless=tool.read_only))

@@ -80,7 +80,7 @@ class BaseTool(ABC):
     @abstractmethod
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any: ...
 
-    async def preview(self, values: dict[str, Any], ctx: ToolContext) -> str:
+    async def preview(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         return ""
 
     async def facts(self, values: dict[str, Any], ctx: ToolContext) -> Any:
@@ -122,7 +122,7 @@ class Bound:
     async def run(self, ctx: ToolContext) -> Any:
         return await self.tool.run(self.values, ctx)
 
-    async def preview(self, ctx: ToolContext) -> str:
+    async def preview(self, ctx: ToolContext) -> Any:
         return await self.tool.preview(self.values, ctx)
 
     async def facts(self, ctx: ToolContext) -> Any:

@@ -19,7 +19,6 @@ from sayso.core.canonical import key_of, plain
 from sayso.core.decimals import validate_exactly
 from sayso.core.errors import ConfigError, Fault, Invalid, TooLarge
 from sayso.core.forms import why
-from sayso.core.ids import same_json
 from sayso.core.limits import check_json
 from sayso.core.masking import mask, scrub
 from sayso.core.rebuilding import Reading, apply_edit, rebuild
@@ -159,7 +158,7 @@ class Arguments:
     def _rebuilt(self, arguments: JsonObject, raw: JsonObject) -> Reading | None:
         with suppress(Invalid, TooLarge):
             reading = rebuild(self.read, raw, arguments)
-            if same_json(reading.canonical, arguments):
+            if reading.is_exactly(arguments):
                 return reading
         return None
 

@@ -16,7 +16,7 @@ from sayso.agents.parameters import Arguments, Signature
 from sayso.agents.user_code import invoke
 from sayso.core import forms
 from sayso.core.base import JsonObject
-from sayso.core.errors import ConfigError, Invalid
+from sayso.core.errors import ConfigError, Invalid, TooLarge
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
 from sayso.core.rebuilding import Reading
 from sayso.core.runs import ToolInfo
@@ -35,6 +35,10 @@ class ToolResult:
     output: Any
     observation: str | None = None
     display: str | None = None
+
+
+class UnfitQuestion(ValueError):
+    """An `Ask` was given something that people could not be asked."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,8 @@ class Ask:
             if to is not None and not (to and all(isinstance(name, str) for name in to)):
                 raise ValueError("`to` must name at least one person or group, or be left out")
             checked["schema"] = None if self.form is None else forms.schema_of(self.form)
-        except (Invalid, TypeError, ValueError) as error:
-            raise ValueError(f"Ask: {error}") from None
+        except (Invalid, TooLarge, TypeError, ValueError) as error:
+            raise UnfitQuestion(f"Ask: {error}") from None
         for name, value in (checked | {"to": to and tuple(to)}).items():
             object.__setattr__(self, name, value)
 
@@ -135,9 +139,9 @@ class Tool(BaseTool, Generic[P, R]):
         args, kwargs = self._signature.arrange(values, ctx)
         return await invoke(self.owner, self.function, *args, **kwargs)
 
-    async def preview(self, values: dict[str, Any], ctx: ToolContext) -> str:
+    async def preview(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         shown = await self._ask(self._preview, values, ctx) if self._preview else None
-        return "" if shown is None else str(shown)
+        return "" if shown is None else shown
 
     async def facts(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         return await self._ask(self._facts, values, ctx) if self._facts else {}

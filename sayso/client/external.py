@@ -1,33 +1,31 @@
 """The client's methods for calls and questions of an agent that runs elsewhere."""
 
 import asyncio
-import json
 import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Unpack
-
-from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
 
 from sayso.client.runs import RunCalls
 from sayso.client.transport import POLL_SECONDS, body_of, countdown, log, path_of, retry_unavailable
 from sayso.core import external, forms
 from sayso.core.base import JsonObject
 from sayso.core.claims import UNCLAIMABLE
+from sayso.core.converting import Converter
 from sayso.core.errors import Conflict, NotFound, SaysoError, Unavailable
+from sayso.core.exact_json import write_json
 from sayso.core.external import Circumstances
-from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS, check_shape
+from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS
 from sayso.core.requests import Request
-from sayso.core.text import as_text, well_formed
+from sayso.core.text import well_formed
 
 # How long an outage may last where no deadline says.
 PATIENCE_SECONDS = 60
 WITHDRAW_SECONDS = 5
 _withdrawals: set[asyncio.Task[None]] = set()
-_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_REST_OF_BODY = 2000
 
 
 class ExternalCalls(RunCalls):
@@ -242,26 +240,13 @@ def _new_id() -> str:
 
 
 def _recordable(result: Any) -> Any:
-    """Make any result fit to record, without using it up. The call has had its effect."""
-
-    def plain(item: Any) -> Any:
-        if isinstance(item, Iterator):
-            return repr(item)
-        if isinstance(item, dict):
-            return {key: plain(part) for key, part in item.items()}
-        if isinstance(item, list | tuple | set | frozenset):
-            return [plain(part) for part in item]
-        return item
-
-    try:
-        # Dumping to Python leaves an iterator unread, where dumping to JSON would drain it.
-        value = plain(_ANY.dump_python(result, by_alias=True))
-        value = to_jsonable_python(value, fallback=repr, inf_nan_mode="strings")
-        check_shape(value, "The result")
-        text = as_text(value)
-        return value if len(json.dumps(value)) < MAX_BYTES - 100 else _cut(text)
-    except Exception:
-        return _cut(result) if isinstance(result, str) else f"A {type(result).__name__}, not JSON."
+    """Make any result fit in a request's body, without using it up. The call has had its effect."""
+    room = MAX_BYTES - _REST_OF_BODY
+    while True:
+        value = Converter(room, reads_iterators=False).convert(result)
+        if len(write_json(value, ensure_ascii=False).encode()) <= MAX_BYTES - _REST_OF_BODY // 2:
+            return value
+        room //= 2  # Its escapes have made it longer.
 
 
 def _cut(text: str) -> str:

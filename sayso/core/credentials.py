@@ -29,6 +29,10 @@ _OTHER_TOKEN = re.compile(
 )
 _COIN = re.compile(r"0x[0-9a-fA-F]{40}|[A-Z]{2,5}")
 _MAY_BE_A_COIN = re.compile(r"(?:(?:pay|payment|fee|gas|source|src|target|dst|destination)_)?token")
+_FOLDER = re.compile(r"(?:~|\.\.?)|(?:~|\.\.?|[A-Za-z]:)?[/\\][\w .,@+()'/\\-]{0,4096}")
+_MAY_BE_A_FILE = re.compile(r"(?:credentials?|cookie|(?:private|signing|encryption|master)_?key)$")
+# A key in base64 can start with a slash too, but it has no full stop.
+_FILE = re.compile(r"(?=.{0,4096}[.~])(?:~|\.\.?|[A-Za-z]:)?[/\\][\w ./\\-]{1,4096}")
 
 _SHAPES = re.compile(
     r"(?i)\bbearer +(?=[\w.~+/-]*[0-9._-][\w~+/-]|[\w.~+/-]{16})([\w.~+/-]+=*)"
@@ -61,13 +65,16 @@ def is_copy_of(key: str, declared: Collection[str]) -> bool:
 
 
 def is_credential(key: str, value: object = None) -> bool:
-    """Guess whether a key names a credential. A token's value may show that it is a coin."""
+    """Guess whether a key names a credential. Its value may show that it is a coin or a path."""
     root = _root(key)
     if not _NAME.search(root) or _OTHER_TOKEN.fullmatch(root):
         return False
-    return not (
-        _MAY_BE_A_COIN.fullmatch(root) and _COIN.fullmatch(value if isinstance(value, str) else "")
-    )
+    text = value if isinstance(value, str) else ""
+    if key.lower() == "pwd":  # A shell's name for the working folder.
+        return not _FOLDER.fullmatch(text)
+    if _MAY_BE_A_FILE.search(root):
+        return not _FILE.fullmatch(text)
+    return not (_MAY_BE_A_COIN.fullmatch(root) and _COIN.fullmatch(text))
 
 
 def credentials_in(text: str, public: Collection[str] = ()) -> list[tuple[int, int]]:

@@ -132,6 +132,7 @@ class NewRequest(KeepsDigits, Input):
             session=self.session and sessions.key_of(opened_by, self.session),
         ).with_secrets(hidden[:MAX_SECRETS])
         if self.tool is None:
+            subject.check_choices(self.choices)
             asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
             asked |= self.model_dump(include={"multiple", "form", "context"}, exclude_defaults=True)
             subject = subject.but(raw=asked).with_question(self.question or "", self.form)

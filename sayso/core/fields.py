@@ -234,7 +234,7 @@ def _kind(schema: JsonObject, value: Any, nullable: bool) -> Kind:
         return "number"
     # A `Decimal` takes a number or text.
     either = [each.get("type") for each in part(schema, "anyOf", list) if isinstance(each, dict)]
-    return "number" if unset and either in _DECIMAL else "json"
+    return "number" if (unset or type(value) in _NUMBERS) and either in _DECIMAL else "json"
 
 
 def _hint(schema: JsonObject) -> str:

@@ -16,6 +16,10 @@ MAX_OBSERVATION_CHARS = 100_000
 MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
 MAX_NOTE_CHARS = 10_000
+MAX_PAGE_BYTES = 4 * 1024 * 1024
+"""A page of a list ends early once it holds about this much."""
+LISTED_CHARS = 10_000
+"""How much of a run's input and output a list has."""
 TASK_CHARS = 2000
 """How much of a task, and of a model's last words, reviewers see."""
 MAX_SECRETS = 1000

@@ -9,11 +9,21 @@ import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from sayso.core.canonical import KeyPath, dotted, key_of, omitted, outermost, parts_of, plain
+from sayso.core.canonical import (
+    KeyPath,
+    dotted,
+    key_of,
+    omitted,
+    outermost,
+    parts_of,
+    plain,
+    unwrapped,
+)
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest, same_json
 
@@ -29,6 +39,16 @@ class Reading:
     sent: Any
     value: Any
     canonical: Any
+
+    def is_exactly(self, canonical: Any) -> bool:
+        """Compare with stored JSON. `5` is not `5.0`, unless the value is a `Decimal`."""
+        if digest(self.canonical) == digest(canonical):
+            return True
+        values, theirs = dict(parts_of(self.value)), dict(parts_of(canonical))
+        return same_json(self.canonical, canonical) and all(
+            type(part) is type(theirs[path]) or isinstance(unwrapped(values.get(path)), Decimal)
+            for path, part in parts_of(self.canonical)
+        )
 
 
 Read = Callable[[Any], Reading]

@@ -80,6 +80,15 @@ class Run(KeepsDigits, Record):
         return self.status in ("completed", "failed", "cancelled")
 
 
+def start_of(run_id: str, field: str, text: Masked, most: int) -> Masked:
+    """Cut a run's input or output to `most` characters, and say where the whole of it is."""
+    if len(text) <= most:
+        return text
+    kept = f"the first {most:,} of {len(text):,} characters"
+    notice = f"[Cut off: these are {kept}. GET /v1/runs/{run_id} has all of them in `{field}`.]"
+    return Masked(f"{text[:most]}\n{notice}")
+
+
 class Event(Record):
     """One line of a timeline. `summary` and `data` are masked, but may hold an agent's text."""
 

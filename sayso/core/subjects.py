@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sayso.core.base import JsonObject, KeepsDigits, Record
-from sayso.core.errors import TooLarge
+from sayso.core.errors import Invalid, TooLarge
 from sayso.core.exact_json import write_json
 from sayso.core.ids import call_digest, digest, keyed
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
@@ -125,8 +125,10 @@ class Subject(KeepsDigits, Record):
         return subject.but(shown=subject.shown.but(facts=facts, facts_error=why))
 
     def with_preview(self, text: str) -> "Subject":
-        shown = self.scrub(well_formed(text))
-        if len(shown) > MAX_OBSERVATION_CHARS:
+        # It is masked before it is cut, with room to spare, or the cut could split a secret.
+        start = text[: 2 * MAX_OBSERVATION_CHARS]
+        shown = self.scrub(well_formed(start))
+        if len(shown) > MAX_OBSERVATION_CHARS or len(text) > len(start):
             notice = f"[Cut off: the preview has {len(text):,} characters.]"
             shown = scrub(f"{shown[:MAX_OBSERVATION_CHARS]}\n{notice}", (), self.public_keys)
         return self.but(shown=self.shown.but(preview=shown), preview_digest=digest(text))
@@ -142,6 +144,12 @@ class Subject(KeepsDigits, Record):
         texts = self.shown.question, self.shown.preview
         question, preview = (text and scrub(text, known, self.public_keys) for text in texts)
         return self.but(shown=self.shown.but(question=question, preview=preview), secrets=known)
+
+    def check_choices(self, choices: Iterable[str] | None) -> None:
+        """Refuse a choice that would be masked. The answer would be the mask, not the choice."""
+        for place, choice in enumerate(choices or (), 1):
+            if self.scrub(choice) != choice:
+                raise Invalid(f"Choice {place} holds a secret. Give people a label for it instead.")
 
     def with_question(self, question: str, form: JsonObject | None = None) -> "Subject":
         return self.but(shown=self.shown.but(question=self.scrub(question), form=form))

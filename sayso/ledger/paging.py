@@ -3,32 +3,70 @@
 import base64
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core.errors import Invalid
+from sayso.core.limits import MAX_PAGE_BYTES
 from sayso.core.runs import Cursor, Page
 from sayso.ledger.database import Database, Tx
+from sayso.ledger.schema import requests, runs
 
 Select = sa.Select[*tuple[Any, ...]]
 Order = sa.Column[datetime]
 BAD_CURSOR = "cursor: not one that this list gave out. Start again without it."
+# The columns that can be large, each with what its length is divided by to give its size in a page.
+# A list shows only the start of a run's input and output, but must read them whole to decrypt them.
+_LARGE: dict[Any, int] = {
+    **dict.fromkeys((*requests.c["shown", "state", "revisions"], runs.c.result), 1),
+    **dict.fromkeys(runs.c["input", "output"], 16),
+}
 
 
 def page(
     tx: Tx, query: Select, order: Order, limit: int, cursor: Cursor, newest_first: bool = True
 ) -> Page[Any]:
-    """Read one page of rows, ordered by a time column and then by id. The query selects both."""
+    """Read one page of rows, ordered by a time column and then by id. The query selects both.
+
+    A page of large rows has fewer than `limit`, and a cursor for the rest.
+    """
     columns = order, order.table.c.id
     query = query.where(after(columns, cursor, newest_first))
     query = query.order_by(*(column.desc() if newest_first else column for column in columns))
-    rows, more = tx.execute(query.limit(limit + 1)).all(), None
-    if len(rows) > limit:
-        row = rows[limit - 1]
+    rows, has_more = _rows_that_fit(tx, query, limit)
+    more = None
+    if has_more:
+        row = rows[-1]
         mark = f"{getattr(row, order.name).isoformat()} {row.id}"
         more = base64.urlsafe_b64encode(mark.encode()).decode()
-    return Page(items=list(rows[:limit]), next_cursor=more)
+    return Page(items=list(rows), next_cursor=more)
+
+
+def _rows_that_fit(tx: Tx, query: Select, limit: int) -> tuple[Sequence[Any], bool]:
+    """Read the first rows, and tell whether there are more. Only large rows take a second query."""
+    most = MAX_PAGE_BYTES // limit
+    measuring = _measuring(tuple(query.selected_columns), most)
+    light = query.with_only_columns(*measuring) if measuring else query
+    found = tx.execute(light.limit(limit + 1)).all()
+    if not measuring or all(row.size <= most for row in found[:limit]):
+        return found[:limit], len(found) > limit
+    totals = accumulate(row.size for row in found[:limit])
+    fitting = max(1, sum(total <= MAX_PAGE_BYTES for total in totals))
+    whole = tx.execute(query.limit(fitting)).all()
+    return whole, bool(whole) and len(found) > fitting
+
+
+def _measuring(columns: Sequence[Any], most: int) -> list[Any]:
+    """Add each row's size to some columns, and leave the large ones out of a row over `most`."""
+    large = [column for column in columns if column in _LARGE]
+    if not large:
+        return []
+    lengths = (sa.func.coalesce(sa.func.length(each), 0) // _LARGE[each] for each in large)
+    size = sum(lengths, start=sa.literal(0))
+    kept = (sa.case((size <= most, c)).label(c.name) if c in _LARGE else c for c in columns)
+    return [*kept, size.label("size")]
 
 
 def after(columns: Sequence[Any], cursor: Cursor, newest_first: bool) -> sa.ColumnElement[bool]:

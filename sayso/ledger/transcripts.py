@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core.errors import Invalid
+from sayso.core.limits import MAX_PAGE_BYTES
 from sayso.core.masking import Masked, scrub
 from sayso.core.messages import Turn
 from sayso.core.runs import Cursor, Page
@@ -26,9 +26,14 @@ class Transcripts(Store):
     @reads
     def page(self, tx: Tx, run_id: str, limit: int, cursor: Cursor) -> Page[Message]:
         owners.refuse_if_erased(tx, run_id)
-        found = list(islice(_from(tx, run_id, _place(cursor)), limit + 1))
-        more = ".".join(map(str, found[limit][0])) if len(found) > limit else None
-        return Page(items=[message for _, message in found[:limit]], next_cursor=more)
+        found: list[Message] = []
+        size = 0
+        for place, message in _from(tx, run_id, _place(cursor)):
+            size += len(message.model_dump_json())
+            if len(found) == limit or (found and size > MAX_PAGE_BYTES):
+                return Page(items=found, next_cursor=".".join(map(str, place)))
+            found.append(message)
+        return Page(items=found)
 
 
 def _place(cursor: Cursor) -> Place:

@@ -9,12 +9,12 @@ from sayso.core import timeline
 from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
 from sayso.core.ids import digest, same_json
-from sayso.core.limits import INLINE_INPUT_CHARS, check_context
+from sayso.core.limits import INLINE_INPUT_CHARS, LISTED_CHARS, check_context
 from sayso.core.messages import RunInput
 from sayso.core.names import RUN_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.permissions import may_manage
-from sayso.core.runs import Cursor, NewRun, Page, Run
+from sayso.core.runs import Cursor, NewRun, Page, Run, start_of
 from sayso.core.text import did_you_mean
 from sayso.core.transcript import Message, NewMessage
 from sayso.core.withholding import without_notes
@@ -117,7 +117,12 @@ async def get_run(runtime: Runtime, viewer: Principal, id: str, wait: float = 0)
 
 async def list_runs(runtime: Runtime, viewer: Principal, **query: Any) -> Page[Run]:
     page = await runtime.ledger.runs.list(viewer, **query)
-    return page.map(lambda run: _as_seen(run, viewer))
+    return page.map(lambda run: _as_listed(_as_seen(run, viewer)))
+
+
+def _as_listed(run: Run) -> Run:
+    output = run.output and start_of(run.id, "output", run.output, LISTED_CHARS)
+    return run.but(input=start_of(run.id, "input", run.input, LISTED_CHARS), output=output)
 
 
 def _as_seen(run: Run, viewer: Principal) -> Run:

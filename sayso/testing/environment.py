@@ -50,8 +50,13 @@ class Environment:
 
     async def requests(self, run_id: str) -> list[Request]:
         """List the requests of a run and of its sub-agents, oldest first."""
-        page = await self.runtime.ledger.requests.list(run_id=run_id, limit=10_000)
-        return page.items[::-1]
+        found: list[Request] = []
+        cursor = None
+        while True:
+            page = await self.runtime.ledger.requests.list(run_id=run_id, limit=500, cursor=cursor)
+            found += page.items
+            if not (cursor := page.next_cursor):
+                return found[::-1]
 
     async def skip(self, seconds: float) -> None:
         await self.server.sleep(seconds)

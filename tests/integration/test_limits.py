@@ -8,6 +8,8 @@ import sqlalchemy as sa
 from sayso import ConfigError, tool
 from sayso.agents.scripted import call
 from sayso.config import config_from
+from sayso.core.converting import CUT
+from sayso.ledger import paging, transcripts
 from sayso.ledger.schema import executions
 from tests.support.shop import told
 from tests.support.stack import eventually
@@ -199,5 +201,41 @@ async def test_a_result_is_cut_for_the_model_past_100000_characters_and_in_store
     assert "Only 16 MiB, the limit, were stored" in too_large
     with stack.ledger.db.reading() as tx:
         stored = tx.execute(sa.select(executions.c.output)).scalars()
-        ends = sorted((len(output), output[-1]) for output in stored)
-    assert ends == [(100_000, "!"), (100_001, "!"), (16 * MIB, "!"), (16 * MIB, "x")]
+        ends = sorted((output.count("x"), output.lstrip("x")) for output in stored)
+    assert ends == [(99_999, "!"), (100_000, "!"), (16 * MIB - 1, "!"), (16 * MIB, CUT)]
+
+
+async def pages(stack, path, by="ana", **query):
+    found, cursor = [], {}
+    while True:
+        response = await stack.get(path, by, **query, **cursor)
+        found.append(response.json()["items"])
+        if not (cursor := {"cursor": response.json()["next_cursor"]})["cursor"]:
+            return found
+
+
+async def test_lists_of_large_runs_and_requests_stay_small_and_leave_nothing_out(
+    sayso, shop, database_url, monkeypatch
+):
+    monkeypatch.setattr(paging, "MAX_PAGE_BYTES", 250_000)
+    monkeypatch.setattr(transcripts, "MAX_PAGE_BYTES", 250_000)
+    stack = await sayso(shop.agent("y" * 200_000), database_url=database_url)
+    runs = [await stack.start("x" * 100_000) for _ in range(3)]
+    for run in runs:
+        assert len((await stack.ended(run))["output"]) == 200_000
+    (listed,) = await pages(stack, "/v1/runs")
+    assert [run["id"] for run in listed] == runs[::-1]
+    assert len(compact(listed)) < 65_000
+    assert listed[0]["output"].endswith(f"GET /v1/runs/{runs[-1]} has all of them in `output`.]")
+    messages = await pages(stack, f"/v1/runs/{runs[0]}/messages")
+    assert [[len(each["text"]) for each in page] for page in messages] == [[100_000], [200_000]]
+
+    sizes = [10, 100_000, 100_001, 100_002, 300_000, 11]
+    for size in sizes:
+        await stack.post(
+            "/v1/requests", "backend", agent="a", tool="t", arguments={"a": "x" * size}
+        )
+    for by in ("ana", "ben"):
+        requests = await pages(stack, "/v1/requests", by, status="pending")
+        lengths = [[len(each["arguments"]["a"]) for each in page] for page in requests]
+        assert lengths == [sizes[:3], [100_002], [300_000], [11]]

@@ -30,10 +30,24 @@ def test_a_copy_or_another_form_of_a_credential_is_masked(key):
         {"page_token": "CAESBk", "nextToken": "abc123"},
         {"password_length": 12, "secret_name": "prod/db", "api_key_id": "k1", "token_type": "x"},
         {"secrets": ["prod/db"], "token_value": 5000, "password_check": "disabled"},
+        {"pwd": "/home/kim/app", "env": {"PWD": "~/My Projects/app"}},
+        {"pwd": "C:\\Users\\kim", "then": {"pwd": "."}},
+        {"private_key": "~/.ssh/id_ed25519", "credentials": "/etc/gcp.json", "cookie": "./jar"},
     ],
 )
 def test_what_only_sounds_like_a_credential_is_shown(arguments):
     assert mask(arguments) == (arguments, [])
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        *(("pwd", "hunter2"), ("pwd", "/Xk9#a!2"), ("db_pwd", "/abc"), ("new_pwd", "/abc")),
+        *(("password", "/a.b"), ("private_key", "/9j4AAQSkZJRgABAQ/abc"), ("cookie", "id=/a.b")),
+    ],
+)
+def test_a_credential_that_only_looks_like_a_path_is_masked(key, value):
+    assert mask({key: value})[0] == {key: MASK}
 
 
 def test_a_copy_of_a_declared_secret_is_masked():

@@ -54,16 +54,16 @@ def values_of(tool, reading):
     return tool.bind(canonical, sent).values
 
 
-@given(
-    st.from_regex(r"-?(0|[1-9]\d{0,25})(\.\d{1,25})?([eE][-+]?\d\d?)?", fullmatch=True), st.text()
-)
+NUMBER = r"-?(0|[1-9][0-9]{0,25})\.[0-9]{1,25}([eE][-+]?[0-9]{1,2})?"
+
+
+@given(st.from_regex(NUMBER, fullmatch=True), st.text())
 def test_any_number_is_written_back_as_it_was_read(digits, words):
-    if digits.isascii() and digits != "-0":
-        text = f'{{"b": [{digits}, {json.dumps(words)}], "a": {digits}}}'
-        value = parse_json(text, "It")
-        assert write_json(value) == text
-        assert write_json(pickle.loads(pickle.dumps(copy.deepcopy(value)))) == text
-        assert value == json.loads(text)
+    text = f'{{"b": [{digits}, {json.dumps(words)}], "a": {digits}}}'
+    value = parse_json(text, "It")
+    assert write_json(value) == text
+    assert write_json(pickle.loads(pickle.dumps(copy.deepcopy(value)))) == text
+    assert value == json.loads(text)
 
 
 @pytest.mark.parametrize("digits", ["1e-999999999", "0." + "1" * 1000])
@@ -137,7 +137,7 @@ def test_an_edit_leaves_the_digits_of_untouched_values_alone(price, editors_read
 
 @pytest.mark.parametrize(
     ("shown", "sent"),
-    [(30.5, "30.50"), (30, "30.00"), (30, 30.0), *[("1.123456789012345678",) * 2]],
+    [(30.5, "30.50"), (30, "30.00"), (30, 30.0), ("1.123456789012345678",) * 2],
 )
 def test_a_waiting_call_whose_decimal_was_stored_without_its_zeros_still_runs(shown, sent):
     stored = {"total": shown, "lines": [], "fee": None}

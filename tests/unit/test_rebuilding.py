@@ -68,7 +68,7 @@ LEAVES = [
     (int, st.integers(-2, 2) | st.sampled_from(["7", 3.0]), 5),
     (float, st.sampled_from([1, 1.5, "2.5"]), 0.5),
     (str, st.sampled_from(["a", "7", "2030-01-02"]), "z"),
-    (Decimal, st.sampled_from(["30.50", 2, 1.0]), Decimal("1.10")),
+    (Decimal, st.sampled_from(["30.50", 2, 1.5]), Decimal("1.10")),
     (date, st.just("2030-01-02"), date(2031, 1, 1)),
     (bool, st.sampled_from([True, "false"]), False),
     (type(None), st.none(), None),

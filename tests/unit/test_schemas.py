@@ -275,7 +275,7 @@ def test_text_is_parsed_when_the_whole_schema_cannot_be_read():
         ('["\\ud800"]', "lone surrogate"),
         ("[" * 64 + "]" * 64, "deeper than the limit"),
         ("[" * 9000 + "]" * 9000, "deeper than the limit"),
-        ("[" + "1e15," * 60_000 + "1]", "over the limit"),
+        ("[" + "1e15," * 220_000 + "1]", "over the limit"),
     ],
     ids=brief,
 )

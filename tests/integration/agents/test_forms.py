@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 from pydantic import BaseModel, create_model
 
-from sayso import Agent, Ask, Client, Invalid, ToolContext, tool
+from sayso import Agent, Ask, Client, Invalid, ToolContext, ask_human, tool
 from sayso.agents.scripted import call, scripted
 from tests.support import forms
 from tests.support.forms import CODE, CODED, FILLED, PICK, Coding, clerk
@@ -99,6 +99,26 @@ async def test_a_question_that_cannot_be_asked_as_meant_fails_and_goes_to_nobody
     assert "no person or group named 'finanse'. Did you mean 'finance'?" in misspelt
     assert "would not be found again after a restart" in made
     assert (nearby, len((await stack.read("/v1/requests"))["items"])) == ("Nearby", 1)
+
+
+async def test_the_model_reads_why_a_question_could_not_be_asked(sayso):
+    tries = []
+
+    @tool(idempotent=True, requires_approval=False)
+    def ask(choices: list[str]) -> Ask:
+        tries.append(choices)
+        return Ask("Which?", choices=choices)
+
+    keys = ["none", "Bearer abcdef0123456789"]
+    turn = [call("ask", choices=list(map(str, range(40)))), call("ask", choices=keys)]
+    turn += [call("ask_human", question="Which?", choices=keys)]
+    stack = await sayso(Agent("a", scripted(turn, echo), tools=[ask, ask_human]))
+    many, *masked = told(await stack.ended(await stack.start()))
+    assert "could not be asked" in many and "at most 25 items" in many
+    assert "may have had its effect" not in many and len(tries) == 2
+    outside = await stack.post("/v1/requests", "backend", agent="a", question="?", choices=keys)
+    assert outside.status_code == 422
+    assert all("Choice 2 holds a secret" in text for text in (*masked, outside.text))
 
 
 async def test_an_answer_that_a_deploy_has_outdated_does_not_run_the_tool(sayso, monkeypatch):

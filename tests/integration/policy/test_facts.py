@@ -67,7 +67,7 @@ async def test_a_lookup_that_raises_hangs_or_returns_the_wrong_shape_asks(
         "none": (None, "returned NoneType"),
         "list": ([{"trusted": True}], "returned list"),
         "nan": ({"trusted": True, "n": float("nan")}, "not a finite number"),
-        "object": ({"trusted": True, "it": object()}, "Unable to serialize"),
+        "object": ({"trusted": True, "it": object()}, "object not shown"),
         "huge": ({"trusted": True, "text": "x" * 20_000}, "over the limit of 16 KiB"),
     }
     books.vendors = {name: found for name, (found, _) in failures.items()}
