@@ -68,7 +68,7 @@ async def running_worker(
     async with AsyncExitStack() as stack:
         ready = await stack.enter_async_context(served(agents))
         aliases = {key: name for each in ready.values() for key, name in each.aliases().items()}
-        for problem in runtime.config.alias_problems(aliases):
+        for problem in runtime.config.mcp_warnings([a.info for a in ready.values()], aliases):
             log.warning("%s", problem)
         activities, base = activities_of(runtime, ready), runtime.settings.task_queue
         for_workflows: dict[str, Any] = {

@@ -4,7 +4,7 @@ people:
 channels:
   ops: {type: slack, channel: "#approvals", token: "${SLACK_BOT_TOKEN}"}
 rules:
-  - {name: small, tool: refund, when: "args.amount <= 20", effect: allow}
+  - {name: small, tool: refund, when: "args.amount > 0 && args.amount <= 20", effect: allow}
   - name: large
     tool: refund
     when: args.amount > 20

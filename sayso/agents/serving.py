@@ -54,11 +54,7 @@ class ServedAgent:
 
     def aliases(self) -> dict[tuple[str, str], str]:
         """Give the model's name for each MCP tool, by its server and its own name."""
-        return {
-            (connection.server.name, listed["name"]): connection.server.offered_as(listed["name"])
-            for connection in self.connections
-            for listed in connection.listed
-        }
+        return _aliases(self.connections)
 
     async def toolbox(self) -> Toolbox:
         """Gather the tools for a turn. A server that has gone down keeps those that it had."""
@@ -139,6 +135,29 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
             for clash in box.clashes:
                 raise ConfigError(clash)
         yield {each.agent.name: each for each in ready}
+
+
+async def list_mcp_tools(top: Sequence[Agent]) -> dict[tuple[str, str], str]:
+    """Reach the agents' MCP servers only to learn their `aliases`. Log any that is down."""
+    connections = []
+    for server in dict.fromkeys(each for agent in with_sub_agents(top) for each in agent.servers):
+        try:
+            connections.append(_connect(server))
+        except ConfigError as error:
+            log.warning("%s", error)
+    try:
+        await asyncio.gather(*(each.refresh() for each in connections), return_exceptions=True)
+    finally:
+        await asyncio.gather(*(each.close() for each in connections))
+    return _aliases(connections)
+
+
+def _aliases(connections: Sequence["Connection"]) -> dict[tuple[str, str], str]:
+    return {
+        (connection.server.name, listed["name"]): connection.server.offered_as(listed["name"])
+        for connection in connections
+        for listed in connection.listed
+    }
 
 
 # MCP's library takes a second to import, and 24 MB. A worker with no such server is spared both.

@@ -1,5 +1,6 @@
 """`sayso policy`, and its check of a config."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.loading import load_agents
+from sayso.agents.serving import list_mcp_tools
 from sayso.cli.config_lookup import config_to_try
 from sayso.cli.options import ConfigPath
 from sayso.cli.policy_explain import explain
@@ -30,10 +32,16 @@ def check(
     config = config_to_try(config_path, import_code=True, agents_file=file)
     agents = load_agents(file)
     say(*_masked(with_sub_agents(agents), config))
-    problems, warnings = config.problems(described(agents)), config.warnings(described(agents))
+    infos = described(agents)
+    names_tools = any(rule.tool for rule in config.policy.rules.values())
+    aliases = asyncio.run(list_mcp_tools(agents)) if names_tools else {}
+    problems = config.problems(infos)
+    warnings = config.warnings(infos) + config.mcp_warnings(infos, aliases)
     if strict:
         problems, warnings = problems + warnings, []
-    say(*(f"Warning: {warning}" for warning in warnings), *[""] * bool(warnings))
+    remarks = [f"Warning: {warning}" for warning in warnings]
+    remarks += [f"Note: {note}" for note in config.notes(infos)]
+    say(*remarks, *[""] * bool(remarks))
     if problems:
         heading = f"{config.path} has {counted(len(problems), 'problem')}:"
         raise ConfigError("\n".join([heading, *problems]))
@@ -44,10 +52,16 @@ def check(
     say(f"{config.path}: {counted(len(config.policy.rules), 'rule')}, {found}.")
     if not agents:
         say("Tool, agent and argument names were not checked. For that: sayso policy check FILE")
-    elif elsewhere := [name for name, rule in config.policy.rules.items() if rule.server]:
+    elif elsewhere := _unchecked(config, {server for server, _ in aliases}):
         say(f"The tools of MCP servers were not checked, in rules: {', '.join(elsewhere)}.")
     if config.policy.mode != "default":
         say(f"The mode is {config.policy.mode}, so the rules do not apply as written.")
+
+
+def _unchecked(config: Config, answered: set[str]) -> list[str]:
+    """List the rules for a server that is behind a gateway, or did not answer."""
+    rules = config.policy.rules.items()
+    return [name for name, rule in rules if not answered.issuperset(rule.server or ())]
 
 
 def _masked(agents: Sequence[Agent], config: Config) -> list[str]:

@@ -1,12 +1,13 @@
 """A config that has loaded."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.config import gaps, loose_matching, problems
+from sayso.config import gaps, loose_matching, negatives, problems
 from sayso.config.changes import Outline
+from sayso.config.problems import Aliases
 from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
 from sayso.core.people import Principal
@@ -85,6 +86,10 @@ class Config:
         ]
         for name, rule in self.policy.rules.items():
             found += self._placed(name, loose_matching.find(rule))
+            found += self._placed(name, problems.of_budget(rule))
+            found += self._placed(
+                name, problems.of_servers(rule, agents, [*self.services.values()])
+            )
         for name, gap in gaps.find(self.policy, agents):
             found += self._placed(name, [(("approvers",), gap)])
         if self.policy.default.effect == "deny" and not self.policy.default.approvers:
@@ -103,8 +108,20 @@ class Config:
             found.append(self.source.describe(("people", unknown[0]), text))
         return found
 
-    def alias_problems(self, aliases: Mapping[tuple[str, str], str]) -> list[str]:
-        """List the rules that miss an MCP tool. Only a worker that has reached its server knows."""
+    def notes(self, agents: Sequence[AgentInfo]) -> list[str]:
+        """List what may well be meant, and is worth a look."""
+        found = negatives.find(self.policy, agents)
+        return [note for name, text in found for note in self._placed(name, [(("when",), text)])]
+
+    def mcp_warnings(self, agents: Sequence[AgentInfo], aliases: Aliases) -> list[str]:
+        """List the rules that miss an MCP tool, given what the agents' servers have listed."""
+        found, services = self.alias_problems(aliases), list(self.services.values())
+        for name, rule in self.policy.rules.items():
+            found += self._placed(name, problems.of_mcp_tools(rule, agents, services, aliases))
+        return found
+
+    def alias_problems(self, aliases: Aliases) -> list[str]:
+        """List the rules that name an MCP tool as the model does, and so miss it."""
         rules = self.policy.rules.items()
         return [p for n, rule in rules for p in self._placed(n, problems.of_aliases(rule, aliases))]
 

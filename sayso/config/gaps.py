@@ -4,20 +4,17 @@ It tries made-up calls on each side of every value that the tool's conditions me
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise, product
+from itertools import islice, product
 from typing import Any
 
-from sayso.core.base import JsonObject
+from sayso.config.made_up import combinations, values_to_try, with_values
+from sayso.config.shapes import KeyPath
 from sayso.core.runs import AgentInfo
 from sayso.core.verdicts import Call, Verdict
 from sayso.policy import Policy
-from sayso.policy.conditions import condition
 from sayso.policy.rules import DEFAULT_RULE, Rule, matches
 
-KeyPath = tuple[str, ...]
-_ROOTS = ("args", "context", "facts", "started_by")
 _MOST_TRIED = 1000
 
 
@@ -57,20 +54,9 @@ def _gap(policy: Policy, call: Call) -> str | None:
     rules = policy.rules_for(call)
     if any(r.effect == "deny" or r.approvers for r in rules if not r.when):
         return None
-    literals: dict[KeyPath, list[Any]] = defaultdict(list)
-    for when in filter(None, (rule.when for rule in rules)):
-        for path, mentioned in condition(when).tree.compared(_ROOTS):
-            literals[path] += mentioned
-    parents = {path[:size] for path in literals for size in range(len(path))}
-    paths = [p for p in literals if p not in parents and (len(p) == 1) == (p[0] == "started_by")]
     is_sure = True
-    for number, values in enumerate(
-        islice(product(*(_around(literals[p]) for p in paths)), _MOST_TRIED)
-    ):
-        chosen = {
-            path: value for path, value in zip(paths, values, strict=True) if value is not None
-        }
-        verdict = policy.assess(_with(call, chosen))
+    for number, chosen in enumerate(islice(combinations(values_to_try(rules)), _MOST_TRIED)):
+        verdict = policy.assess(with_values(call, chosen))
         if verdict.errors or number == _MOST_TRIED - 1:
             is_sure = False
         elif found := _open_to_anyone(verdict, call, chosen):
@@ -78,28 +64,6 @@ def _gap(policy: Policy, call: Call) -> str | None:
     # With a condition that made-up calls do not suit, see what is left if no condition holds.
     bare = policy.with_rules([rule for rule in rules if not rule.when]).assess(call)
     return None if is_sure else _open_to_anyone(bare, call, None)
-
-
-def _around(literals: Sequence[Any]) -> list[Any]:
-    """List values to try: one that no condition mentions first, and None for an absent one."""
-    numbers = sorted({each for each in literals if isinstance(each, int | float)})
-    texts = sorted({each for each in literals if isinstance(each, str)})
-    values: list[Any] = ["something else", *texts] if texts else [False, True]
-    if numbers:
-        between = [(low + high) / 2 for low, high in pairwise(numbers)]
-        values = sorted([numbers[0] - 1, *numbers, *between, numbers[-1] + 1], reverse=True)
-    return values + [None] * (None in literals)
-
-
-def _with(call: Call, chosen: dict[KeyPath, Any]) -> Call:
-    data: JsonObject = {"args": {}, "context": {}, "facts": {}, "started_by": None}
-    for (*parents, key), value in chosen.items():
-        holder = data
-        for parent in parents:
-            holder = holder.setdefault(parent, {})
-        holder[key] = value
-    call = call.but(arguments=data["args"], context=data["context"], facts=data["facts"])
-    return call.but(started_by=data["started_by"] and str(data["started_by"]))
 
 
 def _open_to_anyone(verdict: Verdict, call: Call, chosen: dict[KeyPath, Any] | None) -> str | None:

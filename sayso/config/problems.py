@@ -19,6 +19,8 @@ from sayso.policy.syntax import tests_presence
 
 Problems = Iterator[tuple[Place, str]]
 """Each is a key of the rule, and the rest of a sentence that starts with the rule's name."""
+Aliases = Mapping[tuple[str, str], str]
+"""The model's name for each tool that MCP servers have listed, by its server and its own name."""
 
 
 def of_terms(rule: Asking, terms: Terms, roster: Roster) -> Problems:
@@ -50,6 +52,15 @@ def of_approvers_from(rule: Asking) -> Problems:
         )
 
 
+def of_budget(rule: Rule) -> Problems:
+    if rule.budget and rule.budget.by and "args" in expression(rule.budget.by).variables:
+        yield (
+            ("budget", "by"),
+            "divides its budget by `args`, so the model gets a fresh budget with each new value. "
+            "Take `by` from `context`, or from the tool's `facts`.",
+        )
+
+
 def _of_quorum(terms: Terms, roster: Roster) -> Problems:
     added = [n for step in terms.escalate if step.after < terms.timeout for n in step.approvers]
     widest = terms.but(approvers=terms.approvers and (*terms.approvers, *added))
@@ -77,9 +88,7 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
     if rule.server or not agents:
         return
     local = [agent.name for agent in agents]
-    spoken_for = [pattern for service in services for pattern in service.agents]
-    # A service may open requests for agents whose tools we never see.
-    external = tuple(pattern for pattern in spoken_for if pattern not in local)
+    external = _external(agents, services)
     named_external = tuple(pattern for pattern in external if pattern != "*")
     reaches_external = rule.agent is None and bool(external)
     for index, pattern in enumerate(rule.agent or ()):
@@ -106,6 +115,62 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
         yield from _of_facts(key, expression(source), covered)
 
 
+def _external(agents: Sequence[AgentInfo], services: Sequence[Principal]) -> tuple[str, ...]:
+    """List the agents, whose tools we never see, for which a service may open requests."""
+    local = [agent.name for agent in agents]
+    return tuple(name for service in services for name in service.agents if name not in local)
+
+
+def _stays_here(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> bool:
+    """Tell whether a rule names its agents, and all of them are served here and nowhere else."""
+    local, external = {agent.name for agent in agents}, _external(agents, services)
+    return bool(rule.agent) and all(
+        n in local and not matches(n, external) for n in rule.agent or ()
+    )
+
+
+def of_servers(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> Problems:
+    """Find a misspelt `server`. One that is unlike the agents' own may be behind a gateway."""
+    ruled = _ruled_by(rule, agents)
+    names = sorted({name for agent in ruled for name in agent.servers})
+    for index, pattern in enumerate(rule.server or ()):
+        if any(matches(name, (pattern,)) for name in names):
+            continue
+        hint = _hint(pattern, names)
+        if hint or (_stays_here(rule, agents, services) and not is_glob(pattern)):
+            yield (
+                ("server", index),
+                f"names the MCP server {pattern!r}, which no agent that it covers has.{hint} "
+                "For a server behind a gateway, give the rule the gateway's `agent`.",
+            )
+
+
+def of_mcp_tools(
+    rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal], aliases: Aliases
+) -> Problems:
+    """Find a tool that none of a rule's MCP servers lists."""
+    ruled = _ruled_by(rule, agents)
+    servers = {name for agent in ruled for name in agent.servers if matches(name, rule.server)}
+    listed = {key: alias for key, alias in aliases.items() if key[0] in servers}
+    names = sorted({name for _, name in listed})
+    own = [] if rule.server else [tool.name for agent in ruled for tool in agent.tools]
+    answered = {server for server, _ in listed}
+    if rule.server:
+        sees_all = answered >= {*servers, *rule.server}
+    else:
+        sees_all = not _external(agents, services) or _stays_here(rule, agents, services)
+    # A server that did not answer may have any tool.
+    for index, pattern in enumerate(rule.tool or () if names and answered == servers else ()):
+        # `of_aliases` and `of_scope` report the model's name for a tool, and a misspelt function.
+        known = (*names, *listed.values(), *own)
+        if any(matches(name, (pattern,)) for name in known) or _hint(pattern, own):
+            continue
+        hint = _hint(pattern, names)
+        if hint or (sees_all and not is_glob(pattern)):
+            where = f"the MCP server {' or '.join(sorted(servers))}"
+            yield ("tool", index), f"names the tool {pattern!r}, which is not on {where}.{hint}"
+
+
 def _of_facts(key: Place, cel: Expression, tools: Sequence[ToolInfo]) -> Problems:
     lacking = sorted({tool.name for tool in tools if not tool.has_facts})
     copes = any(map(tests_presence, cel.tree.nodes)) or "tool" in cel.variables
@@ -114,8 +179,8 @@ def _of_facts(key: Place, cel: Expression, tools: Sequence[ToolInfo]) -> Problem
         yield key, f"reads facts, and there are none for {', '.join(lacking)}. {repair}"
 
 
-def of_aliases(rule: Rule, aliases: Mapping[tuple[str, str], str]) -> Problems:
-    """Find a rule that names an MCP tool as the model does. `aliases` is by server and own name."""
+def of_aliases(rule: Rule, aliases: Aliases) -> Problems:
+    """Find a rule that names an MCP tool as the model does."""
     for index, pattern in enumerate(rule.tool or ()):
         for (server, name), alias in aliases.items():
             missed = matches(alias, (pattern,)) and not matches(name, rule.tool)

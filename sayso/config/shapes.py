@@ -17,6 +17,14 @@ def keys_at(root: JsonObject, path: KeyPath) -> set[str] | None:
     return {key for shape in shapes for key in shape["properties"]}
 
 
+def may_be_any_negative(root: JsonObject, path: KeyPath) -> bool:
+    """Tell whether the value at `path` is a number with no lower bound."""
+    numbers = (s for s in _shapes_at(root, path) if s.get("type") in ("integer", "number"))
+    return any(
+        s.keys().isdisjoint({"minimum", "exclusiveMinimum", "enum", "const"}) for s in numbers
+    )
+
+
 def sample(root: JsonObject, paths: tuple[KeyPath, ...]) -> JsonObject | None:
     """Make arguments of the right type at each path, if each has one plain type."""
     arguments: JsonObject = {}

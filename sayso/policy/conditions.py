@@ -234,7 +234,7 @@ class Condition(Expression):
             raise ConditionError("it gave neither true nor false", ())
         return value
 
-    def other_spellings(self, call: Call) -> list[dict[str, str]]:
+    def other_spellings(self, call: Call) -> list[dict[str, Any]]:
         """List the ways to spell a call's tool, agent and server that this condition mentions."""
         choices = {}
         for key in dict.fromkeys(key for key, _ in self._names):

@@ -56,7 +56,7 @@ class _Candidate(NamedTuple):
     name: str
     when: Condition | None
     exact: bool
-    spellings: list[dict[str, str]]
+    spellings: list[JsonObject]
     """Other spellings of those names, for which its condition is tried too."""
 
 

@@ -15,6 +15,7 @@ from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call
 from sayso.ledger import Ledger, calls
 from sayso.runtime.settings import Settings
+from tests.support.mcp_servers import bare_server
 
 AGENTS = '''
 from sayso import Agent, tool
@@ -117,6 +118,16 @@ def test_check_and_explain_know_sub_agents_servers_and_the_context():
     call = "explain", "refund", '{"amount": 5}', "--agent=support", '--context={"vip": true}'
     assert "no match  deny   vip" in policy(*call)
     assert "matches   deny   vip" in policy(*call, "--above=boss")
+
+
+def test_check_lists_an_mcp_servers_tools_and_warns_of_a_misspelt_one(tmp_path):
+    server = f"MCPServer('git', {bare_server(tmp_path / 'journal')!r})"
+    agent = f"from sayso import MCPServer\ndev = Agent('dev', 'x:y', tools=[{server}])\n"
+    Path("policy_shop.py").write_text(AGENTS + agent)
+    Path("sayso.yaml").write_text(f"{CONFIG}  - {{server: git, tool: purje, effect: deny}}\n")
+    shown = policy("check", "policy_shop.py")
+    assert "Did you mean 'purge'?" in shown and shown.endswith("5 rules, 1 warning.\n")
+    assert "Note: sayso.yaml:6" in shown and "any negative value" in shown
 
 
 def test_explain_shows_each_rule_the_verdict_and_who_may_decide():

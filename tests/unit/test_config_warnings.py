@@ -1,8 +1,9 @@
 """What works as written, and is probably looser than was meant."""
 
 import pytest
+from pydantic import PositiveInt
 
-from sayso import Agent, tool
+from sayso import Agent, MCPServer, tool
 from sayso.agents.agent import described
 from sayso.config import config_from
 
@@ -113,3 +114,61 @@ def test_an_allow_rule_that_takes_a_command_for_plain_text(when, warned):
     found = warnings(allow(when))
     assert ["can pass too" in text for text in found] == [True] * warned
     assert warnings(allow(when, effect="deny")) == []
+
+
+def test_a_budget_that_the_model_can_renew_is_reported():
+    def by(source):
+        return warnings(BUDGETED | {"budget": {"max": 9, "per": "1d", "by": source}})
+
+    (found,) = by("context.tenant + args.to")
+    assert "budget.by" in found and "a fresh budget with each new value" in found
+    assert by("context.tenant") == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "found"),
+    [
+        ({"server": "gti"}, "Did you mean 'git'?"),
+        ({"server": "files", "agent": "dev"}, "the MCP server 'files', which no agent"),
+        ({"server": "git", "tool": "git_rest"}, "Did you mean 'git_reset'?"),
+        ({"server": "git", "tool": "purge"}, "'purge', which is not on the MCP server git"),
+        ({"server": "*", "tool": "git_rest"}, "Did you mean 'git_reset'?"),
+        ({"tool": "git_rest"}, "Did you mean 'git_reset'?"),
+        ({"tool": "purge", "agent": "dev"}, "'purge', which is not on"),
+        ({"tool": "purge"}, None),
+        ({"server": "*", "tool": "purge"}, None),
+        ({"server": "git", "tool": ["git_reset", "drop_*"]}, None),
+        ({"server": "files", "tool": "git_rest"}, None),
+        ({"server": "github", "agent": "desktop", "tool": "git_rest"}, None),
+    ],
+)
+def test_a_misspelt_mcp_server_or_tool_is_reported_and_a_gateways_is_not(rule, found):
+    agents = described([Agent("dev", "test", tools=[MCPServer("git", ["git"])])])
+    services = {"gateway": {"agents": ["desktop"]}}
+    rules = [rule | {"effect": "deny"}]
+    config = config_from({"people": PEOPLE, "services": services, "rules": rules})
+    aliases = {("git", name): name for name in ("git_log", "git_reset")}
+    texts = config.warnings(agents) + config.mcp_warnings(agents, aliases)
+    assert [found in text for text in texts] == [True] * bool(found)
+    assert config.problems(agents) == [] and config.mcp_warnings(agents, {}) == []
+
+
+@pytest.mark.parametrize(
+    ("rules", "noted"),
+    [
+        ([allow("args.n <= 5")], True),
+        ([allow("args.to == 'a' && !(args.n > 5.0)"), ask("args.n > 5")], True),
+        ([allow("args.n < facts.limit")], True),
+        ([allow("args.n > 0 && args.n <= 5")], False),
+        ([allow("args.n <= 5"), ask("args.n < 0")], False),
+        ([allow("args.n <= 5", name="a", budget={"sum": "args.n", "max": 9, "per": "1d"})], False),
+        ([allow("args.count <= 5")], False),
+    ],
+)
+def test_an_allow_rule_that_lets_any_negative_amount_through_is_noted(rules, noted):
+    @tool
+    def pay(n: float, to: str, count: PositiveInt) -> str: ...
+
+    agents = described([Agent(name, "test", tools=[pay]) for name in ("clerk", "intern")])
+    notes = config_from({"people": PEOPLE, "rules": rules}).notes(agents)
+    assert ["Add `args.n >= 0`" in note for note in notes] == [True] * noted

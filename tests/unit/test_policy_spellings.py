@@ -8,13 +8,8 @@ from sayso.policy import Policy
 EVERYTHING = {"name": "all", "tool": "*", "effect": "allow"}
 SPELLINGS = [
     *("send_file", "SEND_FILE", "\uff33end_\ufb01le", "Send_File.", ".Send_File", "Send._File"),
-    *(
-        "Send_File\u3002",
-        " Send_File\n",
-        "Send_\u00a0File",
-        "Se\u200bnd_File\ufe0f",
-        "Send_F\u0131le",
-    ),
+    *("Send_File\u3002", " Send_File\n", "Send_\u00a0File"),
+    *("Se\u200bnd_File\ufe0f", "Send_F\u0131le"),
 ]
 
 
