@@ -51,9 +51,9 @@ def _is_data(node: Node, optional: set[int]) -> bool:
 def _plain(node: Node, optional: set[int]) -> Iterator[Node]:
     """Yield the operands that a node takes as plain values."""
     call = node.call
-    joins = node.id in optional and call.function in ("or", "_?_:_")
-    compares = call.function in _EQUALITY and all(arg.id in optional for arg in call.args)
-    if not (joins or compares):
+    alike = call.args[1:] if call.function == "_?_:_" else call.args
+    takes_optionals = call.function in ("or", "_?_:_", *_EQUALITY)
+    if not (takes_optionals and all(arg.id in optional for arg in alike)):
         yield from call.args[call.function in _INDEXING :]
     yield from (each for at, each in enumerate(node.list.elements) if at not in node.list.optional)
     yield from (entry.key for entry in node.map.entries)

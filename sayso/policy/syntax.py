@@ -63,7 +63,17 @@ class Tree:
 
     def optional_ids(self) -> set[int]:
         """Return the ids of the nodes whose value is optional, such as `args.?limit`."""
-        return {each.id for each in self._checked.types if each.type.HasField("abstract")}
+        found = {each.id for each in self._checked.types if each.type.HasField("abstract")}
+        # The checker loses track in `args.a[?0]`, and then in whatever is built on that.
+        for node in reversed(self.nodes):
+            call = node.call
+            passed_on = {"_[_]": call.args[:1], "_?_:_": call.args[1:]}.get(call.function, [])
+            if not node.select.test_only:
+                passed_on = [*passed_on, node.select.operand, node.loop.result]
+            is_made = call.function in ("_[?_]", "_?._", "or")
+            if is_made or any(each.id in found for each in passed_on):
+                found.add(node.id)
+        return found
 
     def parts(self) -> list[bytes]:
         """Serialise each test that the outermost `&&` and `||` join, as a program of its own."""
