@@ -41,6 +41,8 @@ def migrate(db: Database) -> tuple[str | None, str]:
             tx.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '5min'"))
             tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         found = _revision(tx)
+        if found is None and not db.is_sqlite:
+            _require_unicode(tx)
         config = Config(attributes={"connection": tx.connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         try:
@@ -53,6 +55,15 @@ def migrate(db: Database) -> tuple[str | None, str]:
                 "Sayso needs a database of its own, in which it may create tables."
             ) from error
     return found, head
+
+
+def _require_unicode(tx: Tx) -> None:
+    encoding = tx.execute(sa.text("SHOW server_encoding")).scalar()
+    if encoding not in ("UTF8", "SQL_ASCII"):  # The latter stores any bytes as they come.
+        raise ConfigError(
+            f"The database's encoding is {encoding}, which cannot hold all that agents and people "
+            "write. Create it with: CREATE DATABASE NAME ENCODING 'UTF8' TEMPLATE template0"
+        )
 
 
 def _revision(tx: Tx) -> str | None:

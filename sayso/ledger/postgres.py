@@ -22,12 +22,15 @@ _CHANNEL = "sayso_events"
 _IDLE_MILLISECONDS = 10_000
 _ANSWER_SECONDS = 5
 _DEFAULTS: dict[str, Any] = {
+    "client_encoding": "utf8",
     "connect_timeout": 3,
     "tcp_user_timeout": 15_000,
     # A listener sends nothing, so only these probes tell it that its server has vanished.
     "keepalives_idle": 10,
     "keepalives_interval": 5,
 }
+# These wait for more than `on` does, or were chosen for a standby, so they are left as they are.
+_DURABLE_COMMITS = ("remote_write", "remote_apply")
 _READ_ONLY = "25006"
 # SQLSTATEs, or their classes, that a later attempt may not meet.
 _OUTAGES = (
@@ -57,6 +60,8 @@ class _Connection(psycopg.Connection[Any]):
     has_own_timeout = False
     """Whether the database sets a statement timeout, which then stands."""
     session_timeout: float | None = None
+    local_settings: tuple[str, ...] = ()
+    """The statements that each transaction starts with, if the session cannot keep settings."""
 
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
         return super().wait(self._unless_silent(gen), *args, **kwargs)
@@ -150,14 +155,33 @@ class Postgres:
 
     def _connect(self, *ignored: object) -> _Connection:
         connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
-        asked = connection.execute("SELECT pg_backend_pid(), current_setting('statement_timeout')")
-        ((pid, timeout),) = asked.fetchall()
+        asked = connection.execute(
+            "SELECT pg_backend_pid(), current_setting('statement_timeout'), "
+            "current_setting('synchronous_commit')"
+        )
+        ((pid, timeout, commit),) = asked.fetchall()
         connection.has_own_timeout = timeout != "0"
-        # A pooler shows by greeting with a process id of its own making.
+        # PgBouncer reports a made-up backend PID, so a mismatch means that we are behind a pooler.
         connection.is_direct = pid == connection.info.backend_pid
+        settings = _relied_on(commit)
         if connection.is_direct:
             connection.prepare_threshold = _PREPARE_AFTER
+            connection.execute("; ".join(f"SET {each}" for each in settings).encode())
+        else:
+            connection.local_settings = tuple(f"SET LOCAL {each}" for each in settings)
         return connection
+
+
+def _relied_on(commit: str) -> list[str]:
+    """List the settings that Sayso needs, whatever defaults the database or the role has."""
+    return [
+        # A statement that has waited for a lock must see what the lock's holder committed.
+        "default_transaction_isolation = 'read committed'",
+        # A claim that a crash could undo would let its tool run twice.
+        f"synchronous_commit = {commit if commit in _DURABLE_COMMITS else 'on'}",
+        "DateStyle = ISO",  # psycopg can read times in no other style.
+        "TimeZone = UTC",
+    ]
 
 
 def _begin(connection: sa.Connection, write: bool, timeout: float | None, snapshot: bool) -> None:
@@ -171,7 +195,8 @@ def _begin(connection: sa.Connection, write: bool, timeout: float | None, snapsh
     limit = f"statement_timeout = {round((timeout or 0) * 1000)}"
     if write or snapshot or not (timeout and driver.is_direct):
         statements = [
-            "BEGIN ISOLATION LEVEL REPEATABLE READ" if snapshot else "BEGIN",
+            f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}",
+            *driver.local_settings,
             f"SET LOCAL idle_in_transaction_session_timeout = {_IDLE_MILLISECONDS}",
             *(() if driver.has_own_timeout else [f"SET LOCAL {limit}"]),
         ]

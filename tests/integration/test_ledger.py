@@ -1,8 +1,10 @@
 """The ledger by itself, on SQLite, on PostgreSQL and through PgBouncer."""
 
 import asyncio
+from contextlib import closing
 from datetime import UTC, datetime
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -211,3 +213,49 @@ async def test_a_process_frozen_in_a_transaction_does_not_hold_up_the_others(led
         runs.ensure(tx, "run", RunInput(agent="frozen"))
         assert (await other.runs.create("run", RunInput(agent="other"))).agent == "other"
     assert (await other.runs.get("run")).agent == "other"
+
+
+def with_defaults(postgres, url, **settings):
+    name = url.rpartition("/")[2]
+    with psycopg.connect(postgres.new_database(), autocommit=True) as connection:
+        for key, value in settings.items():
+            connection.execute(f"ALTER DATABASE {name} SET {key} = '{value}'")
+    return url
+
+
+@pytest.mark.parametrize("server", ["postgres", "pgbouncer"])
+@pytest.mark.parametrize(
+    ("isolation", "commit", "kept"),
+    [("repeatable read", "off", "on"), ("serializable", "remote_apply", "remote_apply")],
+)
+async def test_a_databases_own_defaults_change_nothing(
+    request, postgres, server, isolation, commit, kept
+):
+    url = with_defaults(
+        postgres,
+        request.getfixturevalue(server).new_database(),
+        default_transaction_isolation=isolation,
+        synchronous_commit=commit,
+        datestyle="SQL, DMY",
+        timezone="Pacific/Kiritimati",
+        client_encoding="LATIN1",
+    )
+    with closing(Ledger(url)) as ledger:
+        await ledger.migrate()
+        await asyncio.gather(*(open_request(ledger, f"r{n}", question="東京?") for n in range(16)))
+        found = await ledger.requests.get("r0")
+        assert (found.question, len(await ledger.events.list(request_id="r0"))) == ("東京?", 1)
+        asking = sa.text("SELECT current_setting(:name)")
+        with ledger.db.writing() as tx:
+            assert tx.first(asking, name="synchronous_commit") == (kept,)
+        with ledger.db.reading(5) as tx:
+            assert tx.first(asking, name="transaction_isolation") == ("read committed",)
+
+
+async def test_no_ledger_is_made_in_a_database_that_cannot_hold_all_text(postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as connection:
+        name = f"{connection.info.dbname}_latin"
+        connection.execute(f"CREATE DATABASE {name} ENCODING 'LATIN1' TEMPLATE template0")
+    with closing(Ledger(f"{url}_latin")) as ledger, pytest.raises(ConfigError, match="LATIN1"):
+        await ledger.migrate()
