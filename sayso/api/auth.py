@@ -1,11 +1,19 @@
 """From a request's credential to a person or service."""
 
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
 from fastapi import Request
 
 from sayso.core.errors import Unauthorized
 from sayso.core.people import Principal
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
+
+_PROXY_HEADERS = (
+    *("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"),
+    *("cf-connecting-ip", "true-client-ip"),
+)
 
 
 async def authenticate(request: Request, *, takes_cookie: bool = False) -> Principal:
@@ -23,3 +31,20 @@ async def authenticate(request: Request, *, takes_cookie: bool = False) -> Princ
             "Send the header `Authorization: Bearer TOKEN`. `sayso token create NAME` makes one."
         )
     return (await sign_in.token_holder(runtime, secret.strip()))[0]
+
+
+def is_direct_and_private(request: Request) -> bool:
+    """Tell whether a request came from loopback or a private network, and through no proxy."""
+    settings, headers = request.app.state.runtime.settings, request.headers
+    # The API speaks no TLS, so a request for its https:// address has passed a proxy.
+    public_host = urlsplit(settings.public_url).netloc.lower() if settings.is_https else None
+    is_proxied = (
+        any(name in headers for name in _PROXY_HEADERS)
+        or headers.get("x-forwarded-proto") == "https"  # A service mesh adds it as "http".
+        or headers.get("host", "").lower() == public_host
+        # A bare `proxy_pass` in nginx adds no header, but uses this version. No scraper does.
+        or request.scope["http_version"] == "1.0"
+    )
+    if is_proxied or request.client is None:
+        return False
+    return not ip_address(request.client.host.removeprefix("::ffff:")).is_global

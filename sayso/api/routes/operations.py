@@ -1,7 +1,8 @@
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from sayso.api.auth import authenticate, is_direct_and_private
 from sayso.api.problems import documented
 from sayso.runtime.depends import RuntimeDep
 from sayso.services import operations
@@ -22,7 +23,9 @@ async def ready(runtime: RuntimeDep) -> dict[str, str]:
     return {"status": "ok"}
 
 
-@router.get("/metrics", response_class=PlainTextResponse, responses=documented(503))
-async def metrics(runtime: RuntimeDep) -> Response:
-    """Serve counts for Prometheus. It takes no credential."""
+@router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 503))
+async def metrics(runtime: RuntimeDep, request: Request) -> Response:
+    """Serve counts for Prometheus. Through a proxy or from a public address, it needs a token."""
+    if not is_direct_and_private(request):
+        await authenticate(request)
     return Response(await operations.metrics(runtime), media_type=CONTENT_TYPE_LATEST)
