@@ -1,12 +1,13 @@
 """`sayso audit`: the record of each call and of each change, from the ledger."""
 
 import csv
+import io
 import re
 import sys
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 from cachetools import LRUCache
@@ -71,6 +72,8 @@ def export(
     async def stream(ledger: "Ledger") -> None:
         rows, signed = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL), None
         if format == "csv":
+            cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", newline="")
+            sys.stdout.write("\ufeff")  # Without this mark, Excel reads it in a legacy encoding.
             rows.writerow(AuditRecord.model_fields)
         elif key := ledger.db.signing_key:
             # A signature says that nothing is left out, which only a check of the whole can tell.

@@ -1,7 +1,9 @@
 """The table of commands. A command's module is imported only when that command is run."""
 
 import atexit
+import codecs
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -60,6 +62,7 @@ COMMANDS = {
     ],
 }
 _HOMES = {name: home for rows in COMMANDS.values() for name, home, _ in rows}
+_OWN_SYMBOLS = str.maketrans({"│": "|", "┆": ":", "…": "...", "•": "*", "→": "->"})
 # Rich's help would double the time that `--help` takes, and reads brackets as markup.
 _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
@@ -113,10 +116,21 @@ def _sayso(
     """AI agents whose risky tool calls wait for a person."""
 
 
+def _spelt_out(error: UnicodeError) -> tuple[str, int]:
+    """Replace the characters that the locale's encoding lacks, which would end the command."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(_OWN_SYMBOLS)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line, and raise `SystemExit`. Typer makes Ctrl-C a quiet exit with 130."""
     # Collecting all that was imported would add up to half a second to each command's exit.
     atexit.register(gc.freeze)
+    codecs.register_error("sayso", _spelt_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="sayso")
     try:
         try:
             typer.main.get_command(app).main(args, prog_name="sayso")

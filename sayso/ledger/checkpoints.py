@@ -12,6 +12,7 @@ from sayso.ledger import chain, schema
 from sayso.ledger.keys import PublicKey
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.parts import moment
+from sayso.ledger.saved_files import lines_of
 from sayso.ledger.verifying import require_intake, when
 
 
@@ -39,14 +40,8 @@ def take(ledger: Ledger) -> Checkpoint:
 
 def read_checkpoints(file: Path) -> list[Checkpoint]:
     """Read a file to which any number have been appended."""
-    try:
-        lines = file.read_text("utf-8-sig").splitlines()
-    except OSError as error:
-        raise Invalid(f"Cannot read the checkpoint {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise Invalid(f"The checkpoint {file} is not UTF-8 text. Save it as that.") from None
     found = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines_of(file, "checkpoint"), 1):
         try:
             found += [Checkpoint.model_validate_json(line)] if line.strip() else []
         except ValidationError:

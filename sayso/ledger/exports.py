@@ -17,6 +17,7 @@ from sayso.core.ids import digest
 from sayso.core.strict_json import parse_object
 from sayso.core.text import counted
 from sayso.ledger.keys import PublicKey, SigningKey
+from sayso.ledger.saved_files import lines_of
 from sayso.ledger.verifying import when
 
 _DEEPEST = 200
@@ -58,15 +59,9 @@ class ExportCheck:
     def faults(self) -> Iterator[str]:
         if not self.trusted:
             raise Invalid("Give --public-key. `sayso keys public` prints it where Sayso runs.")
-        try:
-            with self.file.open(encoding="utf-8-sig") as lines:
-                for number, line in enumerate(lines, 1):
-                    if line.strip() and (fault := self._of_line(number, line)):
-                        yield f"line {number}{fault}"
-        except OSError as error:
-            raise Invalid(f"Cannot read the export {self.file}: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise Invalid(f"The export {self.file} is not UTF-8 text. Save it as that.") from None
+        for number, line in enumerate(lines_of(self.file, "export"), 1):
+            if line.strip() and (fault := self._of_line(number, line)):
+                yield f"line {number}{fault}"
         for gap, late in self._skipped.items():
             if missing := len(gap) - len(late):
                 yield f"{counted(missing, 'record')} removed, before record {gap.stop}."
@@ -126,9 +121,8 @@ class ExportCheck:
         return None
 
     def _refuse_unless_signed(self) -> None:
-        with self.file.open(encoding="utf-8-sig") as lines:
-            if not any('"seal"' in line for line in lines):
-                raise Invalid(
-                    f"{self.file} is not a signed export. `sayso audit export` signs JSON Lines "
-                    "when SAYSO_SIGNING_KEY is set."
-                )
+        if not any('"seal"' in line for line in lines_of(self.file, "export")):
+            raise Invalid(
+                f"{self.file} is not a signed export. `sayso audit export` signs JSON Lines "
+                "when SAYSO_SIGNING_KEY is set."
+            )

@@ -1,4 +1,6 @@
+import asyncio
 import json
+import subprocess
 from base64 import b64decode
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -8,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from sayso.agents.scripted import call
 from sayso.core import timeline
 from sayso.core.errors import Unreadable
 from sayso.core.requests import RequestState
@@ -16,6 +19,7 @@ from sayso.ledger.keys import SigningKey, new_key
 from sayso.ledger.processes import Process
 from tests.replay.test_ledgers import DUMPS, restore
 from tests.support.markers import RULES, Marked, settings_of
+from tests.support.processes import SAYSO, environment
 from tests.support.shop import REFUND
 
 KEY = new_key()
@@ -269,3 +273,31 @@ async def test_a_released_ledger_enters_the_chain_once_its_processes_have_stoppe
         assert "Intact" in (await cli("audit", "verify")).out
         spent = await cli("audit", "verify", "--checkpoint", "point", status=1)
         assert "was accepted as it stood" in spent.err
+
+
+async def test_any_text_is_exported_and_printed_under_any_locale(sayso, shop):
+    stack = await sayso(shop.agent(call("refund", order_id="Müller-東京", amount=1)))
+    request = await stack.pending(await stack.start())
+    env = {"SAYSO_DATABASE_URL": stack.settings.ledger_url, "PYTHONIOENCODING": "latin-1"}
+    env |= {"SAYSO_URL": stack.url, "SAYSO_TOKEN": await stack.token()}
+
+    async def printed(*words):
+        command = [*SAYSO, *words]
+        return await asyncio.to_thread(subprocess.check_output, command, env=environment(env))
+
+    exported = await printed("audit", "export", "--format", "csv")
+    assert exported.startswith(b'\xef\xbb\xbf"at",') and "Müller-東京".encode() in exported
+    shown = (await printed("show", request["id"])).decode("latin-1")
+    assert "Müller-\\u6771\\u4eac" in shown and "\\u2502" not in shown
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_files_that_windows_saved_are_verified(
+    sayso, shop, cli, monkeypatch, tmp_path, encoding
+):
+    await approved(sayso, shop, monkeypatch, signing_key=KEY)
+    export, point = [(await cli("audit", name)).out for name in ("export", "checkpoint")]
+    (tmp_path / "export").write_text(export, encoding, newline="\r\n")
+    (tmp_path / "points").write_bytes(point.replace("\n", "\r\n").encode(encoding) * 2)
+    assert "Intact" in (await cli("audit", "verify", "export")).out
+    assert "Intact" in (await cli("audit", "verify", "--checkpoint", "points")).out
