@@ -133,8 +133,10 @@ class TurnReader:
 
     async def _proposal(self, part: ToolCallPart) -> _Proposal:
         name, tool = visible(part.tool_name[:100]), self.tools.get(part.tool_name)
-        named = {"tool": tool.name, "server": tool.server} if tool else {"tool": name}
-        about = self.about.but(shown=self.about.shown.model_copy(update=named))
+        if tool:
+            about = self.about.but(shown=self.about.shown.but(tool=tool.name, server=tool.server))
+        else:
+            about = self.about.with_made_up_tool(name)
         try:
             if tool is None:
                 hint = did_you_mean(name, self.tools)

@@ -12,6 +12,8 @@ from sayso.core.requests import Shown
 from sayso.core.text import call_summary, shorten, summary_line, union, well_formed
 from sayso.core.verdicts import Call, Charge, Verdict
 
+UNKNOWN_TOOL = "(unknown tool)"
+
 
 class Subject(KeepsDigits, Record):
     """A call or a question in full. It holds real secrets, so it never leaves the ledger whole.
@@ -56,8 +58,18 @@ class Subject(KeepsDigits, Record):
 
     @property
     def public_digest(self) -> str:
-        """The digest for ids, histories and the audit. It is keyed if any argument is masked."""
-        return keyed(self.key, self.digest) if self.hides_arguments else self.digest
+        """The digest for ids and histories. Without the ledger's key it confirms no guess."""
+        return keyed(self.key, self.digest)
+
+    @property
+    def audit_digest(self) -> str:
+        """The digest that an export gives beside the arguments. It is keyed if any is masked."""
+        return self.public_digest if self.hides_arguments else self.digest
+
+    @property
+    def made_up_tool(self) -> str | None:
+        """The name that the model gave, if it called a tool that does not exist."""
+        return (self.raw or {}).get("tool") if self.shown.tool == UNKNOWN_TOOL else None
 
     @property
     def charges(self) -> tuple[Charge, ...]:
@@ -150,6 +162,10 @@ class Subject(KeepsDigits, Record):
         for place, choice in enumerate(choices or (), 1):
             if self.scrub(choice) != choice:
                 raise Invalid(f"Choice {place} holds a secret. Give people a label for it instead.")
+
+    def with_made_up_tool(self, name: str) -> "Subject":
+        """Keep the name as content. A tool's name would stay in clear, and outlast erasure."""
+        return self.but(shown=self.shown.but(tool=UNKNOWN_TOOL), raw={"tool": self.scrub(name)})
 
     def with_question(self, question: str, form: JsonObject | None = None) -> "Subject":
         return self.but(shown=self.shown.but(question=self.scrub(question), form=form))

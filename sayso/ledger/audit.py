@@ -156,7 +156,7 @@ def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> Audit
         run_id=row.run_id,
         agent=row.agent,
         server=shown.server,
-        tool=row.tool,
+        tool=subject.made_up_tool or row.tool,
         started_by=asked[0].started_by if asked else row.started_by,
         arguments=shown.arguments,
         question=shown.question,

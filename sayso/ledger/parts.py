@@ -118,7 +118,7 @@ def of_request(
 
 def digest_of(subject: Subject, key: str) -> str:
     """Give a call's digest as the export has it. Release 0.1.0 stored subjects without the key."""
-    return f"{'hmac-' * subject.hides_arguments}sha256:{subject.but(key=key).public_digest}"
+    return f"{'hmac-' * subject.hides_arguments}sha256:{subject.but(key=key).audit_digest}"
 
 
 def budgets_of(subject: Subject) -> tuple[str, ...]:

@@ -251,9 +251,10 @@ async def _send(runtime: Runtime, request: Request, signal: Signal) -> bool:
     """Signal the request's workflow, and return False if it has closed.
 
     Its id derives from the decision, so that sending it again adds nothing to the history.
+    Temporal keeps that id in clear, so it is keyed.
     """
     same = [request.id, signal.envelope.by, signal.body.decision_id, signal.fingerprint()]
-    once = {SIGNAL_ID: str(uuid.UUID(digest(same)[:32]))}
+    once = {SIGNAL_ID: str(uuid.UUID(runtime.ledger.values.ref(same)[:32]))}
     try:
         async with runtime.temporal.calling() as client:
             await _require_workers_can_decode(runtime)

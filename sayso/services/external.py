@@ -49,9 +49,7 @@ class Opening:
         # An earlier try of this call may have found its budget spent, and be waiting or approved.
         if new.join and self._subject.charges and isinstance(live := await self._live(()), Request):
             return await self._claim_if_plain(live)
-        # From the claim's id, so that a claimer whose reply was lost finds its request again.
-        same = [self._opener, self._owner, self._subject.public_digest]
-        id = new.id or f"req_{ids.digest(same)[:24]}"
+        id = new.id or await self._derived_id()
         try:
             if plain and (recorded := await self._record(id)):
                 return recorded
@@ -64,6 +62,14 @@ class Opening:
             raise Conflict(f"The workflow for {id!r} ended before it opened. Use another id.")
         self._check_body(id, found[1])
         return await self._claim_if_plain(found[0])
+
+    async def _derived_id(self) -> str:
+        """Derive an id from the claim's, so that a claimer whose reply was lost finds it again."""
+        digests = self._subject.public_digest, self._subject.digest
+        id, plain = (f"req_{ids.digest([self._opener, self._owner, d])[:24]}" for d in digests)
+        # Release 0.2.0 stored the plain one. Missing that request would make its call again.
+        is_stored = self._new.claim_id and await self._runtime.ledger.requests.state(plain)
+        return plain if is_stored else id
 
     async def _record(self, id: str) -> OpenedRequest | None:
         """Record a call that policy settles at once, in one transaction and with no workflow.

@@ -41,7 +41,7 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     start = RunInput(
         agent=agent,
         input="" if long else new.input,
-        input_ref=digest(new.input) if long else None,
+        input_ref=values.ref(new.input) if long else None,
         started_by=starter(runtime, caller, agent, on_behalf_of),
         opened_by=caller.name,
         ledger=runtime.ledger.id,
@@ -62,7 +62,10 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
         with tracing.invoke_agent(agent, id):
             earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, agent, body)
     if earlier not in (None, body):
-        raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
+        if long:  # Release 0.2.0 stored a long input under its plain digest.
+            start = start.but(input_ref=digest(new.input))
+        if earlier != start_digest(start):
+            raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
     run = await runtime.ledger.runs.create(id, start)
     if earlier is None:
         await note_if_no_worker(runtime, timeline.RUN_DELAYED, id)

@@ -111,7 +111,8 @@ class _Click:
             voter = self._voter()
             body = await self._body()
             # Should Slack deliver the same event twice, it is the same decision.
-            id = derive("dec", "slack", self._event, self._typed, self._choices or self._choice)
+            same = [self._event, self._typed, self._choices or self._choice]
+            id = derive("dec", "slack", self._runtime.ledger.values.ref(same))
             body = body.but(revision=self._target.revision, decision_id=id)
             decided = await decide(self._runtime, self._target.request_id, voter, body, "slack")
         except SaysoError as error:
