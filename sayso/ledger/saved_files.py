@@ -1,7 +1,5 @@
-"""Reading an export or a checkpoint file, however the shell or editor that saved it encoded it."""
+"""Reading an export or a checkpoint file that a shell or an editor has saved."""
 
-import io
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,8 +9,8 @@ from sayso.core.errors import Invalid
 def lines_of(file: Path, noun: str) -> Iterator[str]:
     """Yield a file's lines. Files that were joined have a byte-order mark on several of them."""
     try:
-        with file.open("rb") as raw:
-            for line in io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4))):
+        with file.open(encoding="utf-8") as lines:
+            for line in lines:
                 yield line.lstrip("\ufeff")
     except OSError as error:
         raise Invalid(f"Cannot read the {noun} {file}: {error.strerror}.") from None

@@ -291,13 +291,10 @@ async def test_any_text_is_exported_and_printed_under_any_locale(sayso, shop):
     assert "Müller-\\u6771\\u4eac" in shown and "\\u2502" not in shown
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-async def test_files_that_windows_saved_are_verified(
-    sayso, shop, cli, monkeypatch, tmp_path, encoding
-):
+async def test_files_that_windows_saved_are_verified(sayso, shop, cli, monkeypatch, tmp_path):
     await approved(sayso, shop, monkeypatch, signing_key=KEY)
     export, point = [(await cli("audit", name)).out for name in ("export", "checkpoint")]
-    (tmp_path / "export").write_text(export, encoding, newline="\r\n")
-    (tmp_path / "points").write_bytes(point.replace("\n", "\r\n").encode(encoding) * 2)
+    (tmp_path / "export").write_text(export, "utf-8-sig", newline="\r\n")
+    (tmp_path / "points").write_bytes(point.replace("\n", "\r\n").encode("utf-8-sig") * 2)
     assert "Intact" in (await cli("audit", "verify", "export")).out
     assert "Intact" in (await cli("audit", "verify", "--checkpoint", "points")).out
