@@ -6,14 +6,9 @@ JSON that can hold a user's values goes through `read_json` and `write_json`.
 
 import hashlib
 import json
-import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, Self
-
-MAX_NUMBER_CHARS = 1000
-# Exact arithmetic on 1e-999999999 would take minutes.
-_HUGE_EXPONENT = re.compile(r"[eE][-+]?0*[1-9]\d{3}")
 
 
 class Number(float):
@@ -36,13 +31,7 @@ class Number(float):
 
 def number(text: str) -> float:
     """Read a number. It is a plain float if that prints the same, and otherwise a `Number`."""
-    if repr(value := float(text)) == text:
-        return value
-    if len(text) > MAX_NUMBER_CHARS or _HUGE_EXPONENT.search(text):
-        raise ValueError(
-            f"a number may have {MAX_NUMBER_CHARS:,} characters, and an exponent of three digits"
-        )
-    return Number(text)
+    return value if repr(value := float(text)) == text else Number(text)
 
 
 def number_of(value: Decimal) -> int | float:

@@ -1,13 +1,15 @@
 """The limits, and the check that a JSON value is within them."""
 
 import math
+import re
 from typing import Any
 
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.exact_json import write_json
+from sayso.core.exact_json import Number, write_json
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
+MAX_NUMBER_CHARS = 1000
 MAX_CALLS_PER_TURN = 128
 MAX_TIMEOUT_SECONDS = 365 * 86400
 MAX_RESULT_BYTES = 16 * 1024 * 1024
@@ -40,6 +42,9 @@ GATEWAY_WAIT_SECONDS = 300
 CALL_SECONDS = 1.5
 """How long a command or a mailed link waits, after an approval, to say what its call did."""
 
+# Exact arithmetic on 1e-999999999 would take minutes.
+_LONG_EXPONENT = re.compile(r"[eE][-+]?0*[1-9]\d{3}")
+
 
 def check_json(value: Any, what: str = "The arguments", most: int = MAX_BYTES) -> None:
     """Refuse a value that is too big, too deep, or not the same thing to every JSON reader."""
@@ -65,6 +70,9 @@ def check_shape(value: Any, what: str, max_depth: int = MAX_DEPTH) -> None:
                 raise Invalid(f"{what}: nesting is deeper than the limit of {MAX_DEPTH}.")
             children = [*item, *item.values()] if isinstance(item, dict) else item
             stack.extend((child, depth + 1) for child in children)
+        elif isinstance(item, Number) and _is_too_long(str(item)):
+            limit = f"{MAX_NUMBER_CHARS:,} characters, and an exponent of three digits"
+            raise Invalid(f"{what}: a number may have {limit}.")
         elif isinstance(item, float) and not math.isfinite(item):
             raise Invalid(f"{what}: {item} is not a finite number.")
         elif isinstance(item, str) and not item.isascii():
@@ -72,3 +80,7 @@ def check_shape(value: Any, what: str, max_depth: int = MAX_DEPTH) -> None:
                 item.encode()
             except UnicodeEncodeError:
                 raise Invalid(f"{what}: text holds a lone surrogate, so is not Unicode.") from None
+
+
+def _is_too_long(number: str) -> bool:
+    return len(number) > MAX_NUMBER_CHARS or _LONG_EXPONENT.search(number) is not None

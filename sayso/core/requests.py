@@ -1,7 +1,7 @@
 """A request: the state that the workflow keeps, and the fuller view that people get."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, computed_field
 
@@ -9,7 +9,7 @@ from sayso.core import ids
 from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.decisions import Decision
 from sayso.core.exact_json import read_json
-from sayso.core.masking import Masked, MaskedJson
+from sayso.core.masking import Masked, MaskedJson, mask_value, scrub
 from sayso.core.revisions import Revision
 from sayso.core.text import union, with_reason
 from sayso.core.verdicts import Terms
@@ -154,6 +154,36 @@ class RequestState(Record):
         """How it stands, as in "rejected by ana: too much"."""
         by = f" by {self.credited(self.settled_by)}" if self.settled_by else ""
         return with_reason(f"{self.status}{by}", self.reason)
+
+    def masked(self) -> Self:
+        """Return it for people to read, with credentials masked in answers, reasons and comments.
+
+        The agent that asked gets those as they were written.
+        """
+        if not (self.decisions or self.reassignments):
+            return self
+
+        def note(text: str | None) -> str | None:
+            return text and scrub(text, ())
+
+        def answer(text: str | None) -> str | None:
+            if not (text and self.has_form):
+                return note(text)
+            masked, written = mask_value(value := read_json(text), (), ())
+            return text if masked == value else written
+
+        decisions = (
+            each.but(
+                answer=answer(each.answer), reason=note(each.reason), comment=note(each.comment)
+            )
+            for each in self.decisions
+        )
+        return self.but(
+            answer=answer(self.answer),
+            reason=note(self.reason),
+            decisions=tuple(decisions),
+            reassignments=tuple(each.but(reason=note(each.reason)) for each in self.reassignments),
+        )
 
     def credited(self, name: str) -> str:
         """Name a voter. One whose grant voted never saw this call, and must not seem to have."""

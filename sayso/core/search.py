@@ -63,6 +63,7 @@ def of_subject(state: RequestState, shown: Shown, opened_by: str | None) -> str:
 
 
 def of_state(state: RequestState) -> str:
+    state = state.masked()
     notes = (each.comment for each in state.decisions)
     edited = any(each.edited for each in state.approvals)
     revised = "edited" if edited else "asked again" if state.revision > 1 else None

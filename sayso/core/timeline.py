@@ -15,7 +15,7 @@ from sayso.core.durations import format_duration
 from sayso.core.endings import CallStatus
 from sayso.core.grants import Grant
 from sayso.core.lanes import Lane
-from sayso.core.masking import Masked
+from sayso.core.masking import Masked, scrub
 from sayso.core.members import Member
 from sayso.core.messages import PlannedCall
 from sayso.core.notices import Notice
@@ -183,7 +183,7 @@ def signal_queued(by: str, action: str) -> Entry:
 
 
 def decision_refused(receipt: Receipt, refusal: Refusal) -> Entry:
-    summary = f"Ignored {receipt.action} from {receipt.by}: {refusal.message}"
+    summary = f"Ignored {receipt.action} from {receipt.by}: {scrub(refusal.message, ())}"
     data = {"by": receipt.by, "action": receipt.action, "code": refusal.code}
     return _entry("decision.refused", summary, receipt.at, **data)
 
@@ -243,6 +243,7 @@ def request_changed(
 
     `about` is the summary of the call or question, and `cause` is that of a new revision.
     """
+    after = after.masked()
     if before is None:
         asks = "Question" if after.kind == "question" else "Approval needed"
         lead = asks if after.pending else "Call"

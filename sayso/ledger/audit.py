@@ -144,7 +144,7 @@ class Audit(Store):
 
 def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> AuditRecord:
     row, subject = call.row, call.subject
-    asked = [state for state, _ in call.requests]
+    asked = [state.masked() for state, _ in call.requests]
     revised = [each for state, kept in call.requests for each in revisions.whole(state, kept)]
     if row.erased_at:  # The chain cannot check its content, so none is reported, whatever is there.
         subject, asked = erased_subject(subject), list(map(erased, asked))

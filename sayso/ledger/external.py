@@ -67,7 +67,7 @@ class ExternalRequests(Store):
         if row.erased_at:
             raise was_erased(ids.workflow_id(None, id))
         asked = body_digest(values.subject(tx, row.proposed), row.opened_by, row.started_by)
-        return view(row), asked
+        return view(row, row.opened_by), asked
 
     @reads
     def to_join(

@@ -199,7 +199,7 @@ class Requests(Store):
     @reads
     def get(self, tx: Tx, id: str, viewer: Viewer = None) -> Request | None:
         row = tx.first(_view_for(viewer), id=id)
-        return view(row) if row else None
+        return view(row, viewer.name if viewer else None) if row else None
 
     @reads
     def with_receipt(
@@ -218,11 +218,13 @@ class Requests(Store):
     ) -> Page[Request]:
         """List pending requests soonest deadline first, and any others newest first."""
         pending, q = only.get("status") == "pending", only.pop("q", None)
+        seen_by = functools.partial(view, reader=viewer.name if viewer else None)
         if not (pending or only.get("run_id")):
             read = functools.partial(in_order, tx, requests.c.created_at, True)
             with in_all_history(tx, viewer) as seen:
                 where = [seen, *matching(None, **only)]
-                return searched(tx, read, VIEW, where, q, limit, cursor, settled_too=True).map(view)
+                found = searched(tx, read, VIEW, where, q, limit, cursor, settled_too=True)
+                return found.map(seen_by)
         if pending and viewer and not viewer.admin and not only.get("run_id"):
             where = matching(viewer, **only | {"status": None})
             read = functools.partial(queue.pending_page, tx, viewer)
@@ -230,4 +232,4 @@ class Requests(Store):
             where = matching(viewer, **only)
             order = requests.c.expires_at if pending else requests.c.created_at
             read = functools.partial(in_order, tx, order, not pending)
-        return searched(tx, read, VIEW, where, q, limit, cursor).map(view)
+        return searched(tx, read, VIEW, where, q, limit, cursor).map(seen_by)

@@ -37,7 +37,8 @@ VIEW = sa.select(
 )
 
 
-def view(row: Any) -> Request:
+def view(row: Any, reader: str | None = None) -> Request:
+    """Read a row of `VIEW`. Only the `reader` who opened an external request gets it unmasked."""
     fields = {**read_json(row.shown), **read_json(row.state)}
     # One that was cancelled because another stopped the run must not quote that one's reviewer.
     if fields["status"] == "cancelled":
@@ -52,6 +53,8 @@ def view(row: Any) -> Request:
         "cancel_requested_by": row.opened_by if withdrawn else row.requested_by,
     }
     request = Request.model_validate(fields)
+    if row.run_id or reader is None or reader != row.opened_by:
+        request = request.masked()
     if request.revision == 1:
         return request
     return request.but(revisions=revisions.whole(request, revisions.read(row.revisions or "[]")))

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sayso import Agent, Client, tool
+from sayso import Agent, Ask, Client, ToolContext, tool
 from sayso.agents.scripted import call, scripted
 from sayso.core import ids
 from sayso.ledger.audit import Audit
@@ -46,6 +46,38 @@ async def test_public_on_a_gate_or_in_the_config_shows_an_external_argument(says
         assert list(request["arguments"].values()) == ["red", "blue", "********"]
         await stack.approve(request)
         await swapped
+
+
+async def test_a_credential_that_a_person_types_reaches_the_agent_and_nobody_else(sayso):
+    key, got = "sk-" + "a1" * 12, []
+
+    @tool
+    def connect(ctx: ToolContext) -> str | Ask:
+        got[:] = ctx.answers
+        asks = (
+            Ask("Key?"),
+            Ask("Login?", form={"properties": {"user": {}, "password": {}}}),
+            "Done.",
+        )
+        return asks[len(ctx.answers)]
+
+    stack = await sayso(Agent("a", scripted(call("connect"), echo), tools=[connect]))
+    run, login = await stack.start(), {"user": "kim", "password": "open sesame"}
+    await stack.approve(await stack.pending(run), comment=f"Use {key}")
+    await stack.reply(await stack.pending(run), f"It is {key}")
+    reply = await stack.post(f"/v1/requests/{(await stack.pending(run))['id']}/reply", value=login)
+    await stack.ended(run)
+    assert got == [f"It is {key}", login]
+    assert reply.json()["value"] == {"user": "kim", "password": "********"}
+    async with Client(stack.url, await stack.token("backend")) as client:
+        asking = asyncio.create_task(client.ask("Key?"))
+        await stack.reply(outside := await stack.only_pending(), key)
+        assert await asking == key
+    paths = "/v1/requests", f"/v1/runs/{run}/events", f"/v1/requests/{outside['id']}/events"
+    seen = [await stack.read(path) for path in (*paths, f"/v1/runs/{run}/messages")]
+    seen += [record async for record in Audit(stack.ledger.db).records()]
+    assert key not in str(seen) and "sesame" not in str(seen)
+    assert (await stack.read("/v1/requests", q=key))["items"] == []
 
 
 async def leaving(stack, workflow_id):

@@ -19,7 +19,7 @@ from sayso.core.errors import Invalid
 from sayso.core.exact_json import read_json, write_json
 from sayso.core.ids import call_digest, same_json
 from sayso.core.schemas import Schema
-from sayso.core.strict_json import parse_json
+from sayso.core.strict_json import parse_json, parse_object
 from sayso.core.verdicts import Call
 from sayso.policy.conditions import Condition
 
@@ -69,7 +69,7 @@ def test_any_number_is_written_back_as_it_was_read(digits, words):
 @pytest.mark.parametrize("digits", ["1e-999999999", "0." + "1" * 1000])
 def test_a_number_that_exact_arithmetic_would_choke_on_is_refused(digits):
     with pytest.raises(Invalid, match="a number may have 1,000 characters"):
-        parse_json(digits, "It")
+        parse_object(f'{{"a": {digits}}}', "It")
 
 
 @any_spelling
