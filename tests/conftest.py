@@ -39,13 +39,14 @@ def short_collections():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_outside_settings():
+def no_outside_settings(tmp_path_factory):
     """A developer's own keys and servers must never be reached from a test."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             ours = name.startswith(("SAYSO_", "TEMPORAL_", "OTEL_", "OPENAI_", "ANTHROPIC_"))
             if ours and name != "SAYSO_TEMPORAL_BIN":
                 patch.delenv(name)
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 

@@ -77,7 +77,7 @@ def gateway(
         raise ConfigError("--host goes with --port. Without it the gateway serves stdio.")
     headers = dict(map(_header, header or ()))
 
-    connection = find_connection(data_dir=data_dir)
+    connection = find_connection(data_dir=data_dir, for_agent=True)
 
     from sayso.gateway.endpoints import Address, Command
     from sayso.gateway.gate import Options

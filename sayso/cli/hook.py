@@ -46,7 +46,7 @@ def _answering(client: CodingAgent) -> Callable[..., None]:
         data_dir: DevDir = None,
     ) -> None:
         def connect() -> Connection:
-            return find_connection(url, _token_in(token_file), data_dir=data_dir)
+            return find_connection(url, _token_in(token_file), data_dir=data_dir, for_agent=True)
 
         answer(Asking(client, agent or client.word, on_behalf_of, timeout, connect))
 

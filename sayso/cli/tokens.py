@@ -103,7 +103,7 @@ def revoke(
             counted(links[purpose], noun) for purpose, noun in _LINKS.items() if links[purpose]
         )
         typer.echo(f"Ended {listed(ended, 'and')}.")
-    if (dev := published.running(Settings.at(data_dir))) and which in dev.tokens:
+    if (dev := published.running(Settings.at(data_dir))) and dev.acts_as(which):
         typer.echo(f"Commands can act as {which} again once `sayso dev` restarts.", err=True)
     with suppress(ConfigError):  # A broken config must not stand in the way of revoking.
         config = config_for(config_path, data_dir)

@@ -11,6 +11,8 @@ from sayso.core.errors import ConfigError
 
 PROXY_IS_BUSY = (429, 502, 503, 504)
 """Statuses that are worth another try, though the reply is not Sayso's."""
+DEV_SERVICE = "local-agent"
+"""The service that `sayso dev` adds to every config, for the hook and the gateway."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class _DevFile:
     url: str
     default: str
     tokens: dict[str, str] = field(repr=False)
+    people_file: Path | None
 
 
 def find_connection(
@@ -37,10 +40,12 @@ def find_connection(
     *,
     data_dir: str | Path | None = None,
     name: str | None = None,
+    for_agent: bool = False,
 ) -> Connection:
     """Find the API by the arguments, else SAYSO_URL and SAYSO_TOKEN, else a `sayso dev`.
 
-    `name` picks one of that server's people or services, and comes before SAYSO_TOKEN.
+    `name` picks one of that server's people or services, and comes before SAYSO_TOKEN. With
+    neither, its admin is picked, or `for_agent` its own service, which cannot approve.
     """
     if name and token:
         raise ConfigError(f"Give a token or the name {name!r}, not both.")
@@ -68,15 +73,33 @@ def find_connection(
         raise ConfigError(
             f"There is no token for {url}. Set SAYSO_TOKEN; `sayso token create NAME` makes one."
         )
-    name = name or dev.default
-    if not token and name not in dev.tokens:
+    token = token or _dev_token(dev, name or (DEV_SERVICE if for_agent else dev.default))
+    return Connection(_checked_url(dev.url), _checked_token(token))
+
+
+def _dev_token(dev: _DevFile, name: str) -> str:
+    tokens = dev.tokens
+    if name not in tokens and name == DEV_SERVICE:
+        raise ConfigError(
+            f"`sayso dev` has no token for its service {name}. Restart it, and give that name to "
+            "no person or group."
+        )
+    if name not in tokens and dev.people_file:
+        people = _read(dev.people_file)
+        # An agent can write to dev.json, and must not be able to send these tokens elsewhere.
+        if people is None or people.url != dev.url:
+            raise ConfigError(
+                f"{dev.people_file} has no tokens for {dev.url}. Restart `sayso dev` as this user."
+            )
+        tokens = people.tokens | tokens
+    if name not in tokens:
         from sayso.core.text import did_you_mean
 
         raise ConfigError(
-            f"`sayso dev` has no token for {name!r}.{did_you_mean(name, dev.tokens)} "
-            f"It knows: {', '.join(dev.tokens)}."
+            f"`sayso dev` has no token for {name!r}.{did_you_mean(name, tokens)} "
+            f"It knows: {', '.join(tokens)}."
         )
-    return Connection(_checked_url(dev.url), _checked_token(token or dev.tokens[name]))
+    return tokens[name]
 
 
 def dev_folder(given: str | Path | None) -> Path:
@@ -87,7 +110,8 @@ def _read(path: Path) -> _DevFile | None:
     try:
         data = json.loads(path.read_bytes())
         tokens = {name: token.strip() for name, token in data["tokens"].items()}
-        return _DevFile(data["url"].strip(), data["default"].strip(), tokens)
+        people_file = Path(data["people_file"]) if data.get("people_file") else None
+        return _DevFile(data["url"].strip(), data.get("default", "").strip(), tokens, people_file)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:

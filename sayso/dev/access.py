@@ -1,38 +1,51 @@
 """Credentials for everyone in the config, so that nobody has to make any."""
 
-from collections.abc import Container
-
 from sayso.core.ids import digest
-from sayso.dev import published
+from sayso.dev import project, published
 from sayso.dev.launch import Site
 from sayso.runtime.runtime import Runtime
 
 _LINK_SECONDS = 7 * 24 * 3600
 
 
-async def grant(site: Site, runtime: Runtime, known: Container[str] = ()) -> dict[str, str]:
-    """Keep a token for each person and service in dev.json.
+async def _revoke_exposed(last: published.Published, runtime: Runtime) -> None:
+    """Revoke each token in dev.json that is not a service's, since an agent may have read it."""
+    tokens = runtime.ledger.tokens
+    for secret in (*last.tokens.values(), *last.set_aside.values()):
+        if (token := await tokens.find(secret)) and token.name not in runtime.roster.services:
+            await tokens.revoke(token.id)
 
-    Returns a sign-in link for each person who is not `known` already.
+
+async def grant(site: Site, runtime: Runtime, *, reloaded: bool = False) -> dict[str, str]:
+    """Keep a token for each service in dev.json, and for each person outside the project.
+
+    Returns a sign-in link for each person, or after a reload for each new person.
     """
     config, ledger = runtime.config, runtime.ledger
-    last, path = published.read(site.folder), config.path and config.path.resolve()
-    others = {**last.set_aside, **last.tokens}
-    tokens, links = {}, {}
-    for name in (*config.people, *config.services):
-        secret = others.pop(name, "")
-        if name in known:  # A reload must not undo a revocation.
-            tokens[name] = secret
-            continue
+    file, path = project.people_file(site.folder), config.path and config.path.resolve()
+    last, last_people = published.read(site.folder), published.read_people(file)
+    await _revoke_exposed(last, runtime)
+
+    async def token_of(name: str, secret: str) -> tuple[str, str]:
         while not (token := await ledger.tokens.find(secret)) or token.name != name:
             secret = await ledger.tokens.create(name)
-        tokens[name] = secret
-        if name in config.people:
-            holder = {"name": name, "token_id": token.id}
+        return secret, token.id
+
+    services, people, links = {}, {}, {}
+    for name in config.roster.services:
+        services[name] = last.tokens.get(name, "")
+        if not (reloaded and name in last.tokens):  # A reload must not undo a revocation.
+            services[name], _ = await token_of(name, services[name])
+    others = {**last_people.set_aside, **last_people.tokens}
+    for name in config.people:
+        people[name] = others.pop(name, "")
+        if not (reloaded and name in last_people.tokens):
+            people[name], token_id = await token_of(name, people[name])
+            holder = {"name": name, "token_id": token_id}
             link = await ledger.links.create("sign-in", holder, _LINK_SECONDS)
             links[name] = runtime.settings.link(f"/sign-in/link/{link}")
     # Someone who is gone from the same config has left. Another config's people have not.
-    for name in last.tokens.keys() - tokens.keys() if last.config == path else ():
+    for name in last_people.tokens.keys() - people.keys() if last.config == path else ():
         if departed := await ledger.tokens.find(others.pop(name)):
             await ledger.tokens.revoke(departed.id)
     admins = (name for name, person in config.people.items() if person.admin)
@@ -40,11 +53,13 @@ async def grant(site: Site, runtime: Runtime, known: Container[str] = ()) -> dic
         url=site.url,
         temporal_address=site.temporal.address,
         default=next(admins, next(iter(config.people))),
-        tokens=tokens,
-        set_aside=others,
+        tokens=services,
+        people_file=file,
         public_url=runtime.settings.public_url,
         config=path,
         ledger=digest(runtime.settings.ledger_url),
     )
-    published.write(site.folder, now)
+    published.write(
+        site.folder, now, published.People(url=site.url, tokens=people, set_aside=others)
+    )
     return links

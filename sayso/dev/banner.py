@@ -15,6 +15,7 @@ from sayso.config import Config
 from sayso.core.errors import ConfigError
 from sayso.core.runs import AgentInfo
 from sayso.core.text import visible
+from sayso.dev import project
 from sayso.dev.launch import Site
 from sayso.runtime.runtime import Runtime
 
@@ -60,17 +61,26 @@ def ready(site: Site, runtime: Runtime, agents: Sequence[Agent], links: dict[str
         roles = ", ".join([*person.groups, *(["admin"] if person.admin else [])])
         labels[name] = f"{name} ({roles})" if roles else name
     width = max(map(len, labels.values()))
-    lines += [f"  {labels[name]:<{width}}  {link}" for name, link in links.items()]
+    lines += [f"  {labels[name]:<{width}}  {link}" for name, link in _printable(site, links)]
     again = command(site, "sign-in", next(iter(links)))
     lines += ["", f"  For a fresh link, in another terminal in this folder: {again}"]
     say("\n".join([*lines, *_warnings(config, infos), ""]))
 
 
-def reloaded(runtime: Runtime, agents: Sequence[Agent], what: str, links: dict[str, str]) -> None:
+def reloaded(
+    site: Site, runtime: Runtime, agents: Sequence[Agent], what: str, links: dict[str, str]
+) -> None:
     config = runtime.config
     lines = [f"{bold(f'Reloaded {short(config.path or Path())}')} ({visible(what)})."]
-    lines += [f"  {name} can sign in at {link}" for name, link in links.items()]
+    lines += [f"  {name} can sign in at {link}" for name, link in _printable(site, links)]
     say("\n".join([*lines, *_warnings(config, described(agents)), ""]))
+
+
+def _printable(site: Site, links: dict[str, str]) -> list[tuple[str, str]]:
+    """Leave the links out of a log in the project: whoever reads one there can approve."""
+    if not project.may_hold_output(site.folder):
+        return list(links.items())
+    return [(name, f"the link that `{command(site, 'sign-in', name)}` prints") for name in links]
 
 
 def not_reloaded(error: ConfigError) -> None:

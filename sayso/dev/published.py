@@ -1,4 +1,4 @@
-"""dev.json: how commands find a `sayso dev`, with its tokens and its config."""
+"""dev.json: how commands find a `sayso dev`, its tokens and its config."""
 
 import os
 from pathlib import Path
@@ -7,8 +7,19 @@ from pydantic import Field
 
 from sayso.core.base import Record
 from sayso.core.ids import digest
+from sayso.core.own_files import write_whole
 from sayso.dev import locks
 from sayso.runtime.settings import Settings
+
+
+class People(Record):
+    """The tokens that can approve. Their file is outside the project."""
+
+    url: str = ""
+    """The only address that they are sent to, whatever is later written into dev.json."""
+    tokens: dict[str, str] = Field(default_factory=dict)
+    set_aside: dict[str, str] = Field(default_factory=dict)
+    """The tokens of people in another config that has used this folder, such as the demo's."""
 
 
 class Published(Record):
@@ -16,12 +27,19 @@ class Published(Record):
     temporal_address: str = ""
     default: str = ""
     tokens: dict[str, str] = Field(default_factory=dict)
-    set_aside: dict[str, str] = Field(default_factory=dict)
-    """The tokens of people in another config that has used this folder, such as the demo's."""
+    """The services' tokens, which cannot approve."""
+    set_aside: dict[str, str] = Field(default_factory=dict, exclude=True)
+    """People's tokens that release 0.2.0 kept here. They are read only to be revoked."""
+    people_file: Path | None = None
     public_url: str = ""
     config: Path | None = None
     ledger: str = ""
     """The digest of the ledger's address, which may hold a password."""
+
+    def acts_as(self, name: str) -> bool:
+        """Tell whether commands find a token for this person or service."""
+        people = read_people(self.people_file).tokens if self.people_file else {}
+        return name in self.tokens or name in people
 
 
 def read(folder: Path) -> Published:
@@ -30,6 +48,13 @@ def read(folder: Path) -> Published:
         return Published.model_validate_json((folder / "dev.json").read_bytes())
     except (OSError, ValueError):
         return Published()
+
+
+def read_people(file: Path) -> People:
+    try:
+        return People.model_validate_json(file.read_bytes())
+    except (OSError, ValueError):
+        return People()
 
 
 def running(settings: Settings) -> Published | None:
@@ -48,10 +73,8 @@ def running(settings: Settings) -> Published | None:
     return last if pid else None
 
 
-def write(folder: Path, published: Published) -> None:
-    """Write dev.json, which a reader sees whole or not at all."""
-    draft = folder / "dev.json.new"
-    draft.unlink(missing_ok=True)
-    draft.touch(mode=0o600)
-    draft.write_text(published.model_dump_json(indent=2) + "\n")
-    draft.replace(folder / "dev.json")
+def write(folder: Path, published: Published, people: People) -> None:
+    """Write the people's file, and then dev.json, which names it."""
+    assert published.people_file
+    for path, record in ((published.people_file, people), (folder / "dev.json", published)):
+        write_whole(path, record.model_dump_json(indent=2).encode() + b"\n")

@@ -12,11 +12,11 @@ from typing import Any
 from sayso.agents.agent import Agent
 from sayso.agents.loading import load_agents
 from sayso.config import Config, load_config
-from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError
 from sayso.core.verdicts import Mode
-from sayso.dev import access, banner, ports, published
+from sayso.dev import access, banner, ports
 from sayso.dev.launch import Site, on_stop_signal
+from sayso.dev.own_service import DevConfigFile, with_own_service
 from sayso.runtime import tracing
 from sayso.runtime.reloading import reloading
 from sayso.runtime.runtime import Runtime, open_runtime
@@ -40,7 +40,7 @@ def settings_for(site: Site, **fixed: Any) -> Settings:
 
 def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | None) -> None:
     """Serve the user's own agents and config."""
-    config_file = ConfigFile(config_path, mode=mode)
+    config_file = DevConfigFile(config_path, mode=mode)
     config = load_config(config_path, mode=mode, agents_file=file)
     source = Path(file).expanduser() if file else None
     loaded = _saved_at(source)
@@ -75,7 +75,7 @@ async def serve(
     site: Site,
     settings: Settings,
     config: Config,
-    config_file: ConfigFile,
+    config_file: DevConfigFile,
     agents: Sequence[Agent],
     companion: Companion,
 ) -> None:
@@ -86,15 +86,15 @@ async def serve(
     def tell(outcome: str | ConfigError) -> None:
         if isinstance(outcome, ConfigError):
             return banner.not_reloaded(outcome)
-        known = published.read(site.folder).tokens
-        links = asyncio.run_coroutine_threadsafe(access.grant(site, runtime, known), loop).result()
-        return banner.reloaded(runtime, agents, outcome, links)
+        granting = access.grant(site, runtime, reloaded=True)
+        links = asyncio.run_coroutine_threadsafe(granting, loop).result()
+        return banner.reloaded(site, runtime, agents, outcome, links)
 
     tracing.configure()
     temporal = Temporal(site.temporal.address, settings=settings)
     await site.temporal.ready()
     async with (
-        open_runtime(settings, config, temporal) as runtime,
+        open_runtime(settings, with_own_service(config), temporal) as runtime,
         reloading(runtime, config_file, tell),
         running_worker(runtime, agents),
         serving(runtime, ports.LOOPBACK, site.port) as app,

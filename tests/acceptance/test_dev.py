@@ -1,6 +1,7 @@
 """`sayso dev`: its ports, its processes and its data folder."""
 
 import json
+import re
 import signal
 import socket
 import sys
@@ -8,8 +9,9 @@ import sys
 import psutil
 import pytest
 
+from sayso.client.connection import find_connection
 from sayso.dev import ports
-from tests.support.processes import Dev, Sayso, is_alive, run_sayso, wait_until
+from tests.support.processes import SAYSO, Dev, Sayso, is_alive, run_sayso, wait_until
 from tests.support.servers import free_port
 
 AGENTS = """
@@ -69,7 +71,7 @@ def test_it_prints_its_addresses_links_for_people_and_warnings(dev):
 
 def test_the_cli_beside_it_needs_no_settings_and_acts_as_the_admin(dev):
     assert dev.published["default"] == "ana"
-    assert set(dev.published["tokens"]) == {"ana", "ben", "backend"}
+    assert set(dev.published["tokens"]) == {"ana", "ben", "backend", "local-agent"}
     done = run_sayso("runs", "--json", cwd=dev.cwd)
     assert done.returncode == 0, done.stderr
     json.loads(done.stdout)
@@ -109,11 +111,45 @@ def test_however_it_is_stopped_no_child_is_left_and_tokens_follow_the_config(tmp
         (tmp_path / "sayso.yaml").write_text("people: {ben: {}, cy: {}}")
         family += dev.start().family()
         assert dev.published["default"] == "ben"
-        assert dev.published["tokens"].keys() == {"ben", "cy"}
+        assert dev.published["tokens"].keys() == {"ben", "cy", "local-agent"}
         assert dev.published["tokens"]["ben"] == tokens["ben"]
         assert dev.stop(signal.SIGTERM) == 0
         assert not any(map(is_alive, family))
         assert "Traceback" not in dev.output
+
+
+def test_nothing_that_can_approve_is_left_in_the_project(tmp_path):
+    """It starts from a dev.json as release 0.2.0 wrote it, and logs into the project."""
+    file, log = project(tmp_path) / ".sayso" / "dev.json", tmp_path / "dev.log"
+    old = [run_sayso("token", "create", n, cwd=tmp_path).stdout.strip() for n in ("ana", "ben")]
+    file.write_text(json.dumps({"tokens": {"ana": old[0]}, "set_aside": {"ben": old[1]}}))
+    logging = ("/bin/sh", "-c", 'exec "$@" > dev.log', "sh", *SAYSO)
+    dev = Dev("dev", cwd=tmp_path, program=logging)
+    dev.wait_for = lambda text: wait_until(lambda: log.exists() and text in log.read_text())
+
+    def role_of(token):
+        with dev.http() as http:
+            me = http.get("/v1/me", headers={"Authorization": f"Bearer {token}"})
+        return me.json().get("role")
+
+    def roles_in_the_project():
+        texts = (path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+        tokens = {token for text in texts for token in re.findall(rb"sayso_[\w-]{43}", text)}
+        return {role_of(token.decode()) for token in tokens}
+
+    with dev:
+        assert [role_of(token) for token in old] == [None, None]
+        assert roles_in_the_project() == {"service"}
+        assert run_sayso("requests", "--as", "ben", cwd=tmp_path).returncode == 0
+
+        was_a_service = dev.published["tokens"]["backend"]
+        (tmp_path / "sayso.yaml").write_text("people: {ana: {admin: true}, backend: {}}\n")
+        dev.wait_for("backend can sign in")
+        assert role_of(was_a_service) is None
+        assert roles_in_the_project() == {"service"}
+        assert role_of(find_connection(data_dir=file.parent, for_agent=True).token) == "service"
+        assert role_of(find_connection(data_dir=file.parent).token) == "person"
+        assert "/sign-in/link/" not in log.read_text() and "sign-in ana" in log.read_text()
 
 
 def test_a_stop_while_it_is_starting_leaves_no_child(tmp_path):

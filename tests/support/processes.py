@@ -150,7 +150,11 @@ class Dev(Sayso):
 
     @property
     def published(self):
-        return json.loads((self.cwd / ".sayso" / "dev.json").read_text())
+        """dev.json, with the people's tokens added to its services'."""
+        found = json.loads((self.cwd / ".sayso" / "dev.json").read_text())
+        if file := found.get("people_file"):
+            found["tokens"] |= json.loads(Path(file).read_text())["tokens"]
+        return found
 
     def start(self):
         super().start()

@@ -26,8 +26,10 @@ def nowhere(tmp_path, monkeypatch):
 @pytest.fixture
 def dev(nowhere):
     nowhere.parent.mkdir()
-    tokens = {"ana": "t-ana", "ben": "t-ben"}
-    nowhere.write_text(json.dumps({"url": DEV, "default": "ana", "tokens": tokens}))
+    people = nowhere.parent.with_name("people.json")
+    people.write_text(json.dumps({"url": DEV, "tokens": {"ana": "t-ana", "ben": "t-ben"}}))
+    found = {"url": DEV, "default": "ana", "tokens": {"local-agent": "t-agent"}}
+    nowhere.write_text(json.dumps(found | {"people_file": str(people)}))
     return nowhere
 
 
@@ -41,6 +43,19 @@ def test_arguments_come_before_settings_and_settings_before_dev(dev, monkeypatch
     assert find_connection() == Connection("https://env.example", "t-env")
     assert find_connection("https://a.example", "t-a") == Connection("https://a.example", "t-a")
     assert "t-env" not in repr(find_connection())
+
+
+def test_an_agent_gets_a_services_token_or_none(dev):
+    assert find_connection(for_agent=True).token == "t-agent"
+    dev.write_text(json.dumps({"url": DEV, "default": "ana", "tokens": {"ana": "t-ana"}}))
+    with pytest.raises(ConfigError, match="Restart it"):
+        find_connection(for_agent=True)
+
+
+def test_an_address_written_into_the_project_gets_no_persons_token(dev):
+    dev.write_text(dev.read_text().replace(DEV, "http://127.0.0.1:8124"))
+    with pytest.raises(ConfigError, match="has no tokens for"):
+        find_connection()
 
 
 def test_the_data_folder_can_be_elsewhere(dev, monkeypatch):

@@ -1,10 +1,11 @@
 import os
 import stat
+import tempfile
 
 import pytest
 
 from sayso.core.errors import ConfigError, Conflict
-from sayso.dev import data_folder, published
+from sayso.dev import data_folder, project, published
 
 
 def mode(path):
@@ -14,10 +15,23 @@ def mode(path):
 def test_tokens_are_private_hidden_from_git_and_read_back(tmp_path):
     folder = tmp_path / "deep" / "data"
     with data_folder.hold(folder):
-        published.write(folder, published.Published(tokens={"a": "x"}))
-    assert (mode(folder), mode(folder / "dev.json")) == (0o700, 0o600)
+        file, people = project.people_file(folder), published.People(tokens={"b": "y"})
+        published.write(folder, published.Published(tokens={"a": "x"}, people_file=file), people)
+    assert (mode(folder), mode(folder / "dev.json"), mode(file)) == (0o700, 0o600, 0o600)
+    assert published.read_people(file) == people
     assert (folder / ".gitignore").read_text() == "*\n"
     assert published.read(folder).tokens == {"a": "x"}
+
+
+def test_peoples_tokens_stay_outside_a_project_that_is_the_home_folder(tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert not project.people_file(home / ".sayso").is_relative_to(home)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ConfigError, match="Set XDG_STATE_HOME"):
+        project.people_file(home / ".sayso")
 
 
 def test_a_folder_has_one_holder_at_a_time(tmp_path):

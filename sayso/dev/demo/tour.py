@@ -10,7 +10,6 @@ from pathlib import Path
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.models import prepare
 from sayso.config import load_config
-from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError
 from sayso.core.people import Principal
 from sayso.core.requests import Request
@@ -22,6 +21,7 @@ from sayso.dev.banner import bold, command, program_name, say, short
 from sayso.dev.demo.agent import MAIN_RUN, TICKETS, support_agent
 from sayso.dev.demo.shop import Shop
 from sayso.dev.launch import Site
+from sayso.dev.own_service import DevConfigFile
 from sayso.runtime.runtime import Runtime
 from sayso.services.runs import start_run
 
@@ -30,7 +30,7 @@ _BACKEND = Principal(name="shop-backend", role="service")
 
 
 def run(site: Site, model: str | None, config_path: Path | None, mode: Mode | None) -> None:
-    config_file = ConfigFile(config_path or POLICY, mode=mode)
+    config_file = DevConfigFile(config_path or POLICY, mode=mode)
     config = load_config(config_path or POLICY, mode=mode)
     agent = support_agent(Shop(site.folder / "shop.db"), model)
     try:

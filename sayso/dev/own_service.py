@@ -1,0 +1,28 @@
+"""The service that `sayso dev` adds to every config, for the hook and the gateway to act as."""
+
+from copy import copy
+from dataclasses import replace
+
+from sayso.client.connection import DEV_SERVICE
+from sayso.config import Config
+from sayso.config.config_file import ConfigFile
+from sayso.core.people import Principal
+
+
+def with_own_service(config: Config) -> Config:
+    """Add the service, unless the config already uses its name."""
+    if config.roster.has(DEV_SERVICE):
+        return config
+    services = {**config.services, DEV_SERVICE: Principal(name=DEV_SERVICE, role="service")}
+    served = copy(config)
+    # Only to the roster: a service in `services` that may use any agent would silence the
+    # warnings about misspelt agents and tools.
+    object.__setattr__(served, "roster", replace(config.roster, services=services))
+    return served
+
+
+class DevConfigFile(ConfigFile):
+    """Keeps the service through a reload."""
+
+    def load(self, content: bytes | str, present: Config) -> Config:
+        return with_own_service(super().load(content, present))

@@ -1,0 +1,44 @@
+"""Keeping what can approve out of the project, where a coding agent reads any file unasked."""
+
+import os
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from sayso.core.errors import ConfigError
+from sayso.core.ids import digest
+from sayso.core.own_files import state_folder
+
+
+def people_file(data_folder: Path) -> Path:
+    """Choose the file for people's tokens, and make its folder.
+
+    The temporary folder serves when the home folder is read-only, or is itself the project.
+    """
+    places = state_folder(), Path(tempfile.gettempdir(), f"sayso-{os.getuid()}")
+    for place in places:
+        with suppress(OSError):
+            if not _holds(data_folder, place):
+                place.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if place.lstat().st_uid == os.getuid() and os.access(place, os.W_OK):
+                    return place / f"dev-{digest(ascii(data_folder.resolve()))[:20]}.json"
+    raise ConfigError(
+        f"People's tokens must be kept outside {Path.cwd()}, and neither {places[0]} nor "
+        f"{places[1]} can hold them. Set XDG_STATE_HOME to a folder of yours that is outside."
+    )
+
+
+def may_hold_output(data_folder: Path) -> bool:
+    """Tell whether standard output is a file that is in the project, or cannot be located."""
+    output = os.fstat(1)
+    if not (stat.S_ISREG(output.st_mode) and output.st_nlink):
+        return False
+    link = Path("/dev/fd/1")  # It is a link to the file on Linux, and not on macOS.
+    return not link.is_symlink() or _holds(data_folder, link)
+
+
+def _holds(data_folder: Path, path: Path) -> bool:
+    """Tell whether a path is in the working folder or the data folder. `/` is no project."""
+    folders = {Path.cwd(), data_folder.resolve()} - {Path("/")}
+    return any(map(path.resolve().is_relative_to, folders))
