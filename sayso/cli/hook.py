@@ -8,8 +8,9 @@ import typer
 
 from sayso.cli.options import DevDir
 from sayso.client.connection import Connection, dev_folder, find_connection
-from sayso.core.errors import ConfigError
-from sayso.hooks.asking import Asking
+from sayso.core.errors import ConfigError, SaysoError
+from sayso.hooks.api import Api
+from sayso.hooks.asking import Asking, require_service
 from sayso.hooks.clients import CLIENTS, CodingAgent
 from sayso.hooks.process import answer
 
@@ -32,6 +33,16 @@ TokenFile = Annotated[
 Person = Annotated[
     str | None, typer.Option(metavar="NAME", help="With a service's token: whose agent it is.")
 ]
+SkipPrompt = Annotated[
+    bool,
+    typer.Option(
+        "--skip-prompt", help="Skip Claude Code's own prompt also for calls that policy allows."
+    ),
+]
+Client = Annotated[Literal["claude", "codex", "gemini"], typer.Argument(metavar="CLIENT")]
+Project = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="The project that the hook is limited to.")
+]
 
 app = typer.Typer(help="Put a coding agent's tools behind the policy.", no_args_is_help=True)
 
@@ -44,11 +55,14 @@ def _answering(client: CodingAgent) -> Callable[..., None]:
         token_file: TokenFile = None,
         on_behalf_of: Person = None,
         data_dir: DevDir = None,
+        skip_prompt: SkipPrompt = False,
+        project: Project = None,
     ) -> None:
         def connect() -> Connection:
             return find_connection(url, _token_in(token_file), data_dir=data_dir, for_agent=True)
 
-        answer(Asking(client, agent or client.word, on_behalf_of, timeout, connect))
+        name = agent or client.word
+        answer(Asking(client, name, on_behalf_of, timeout, connect, project, skip_prompt))
 
     return command
 
@@ -71,21 +85,22 @@ for _client in CLIENTS.values():
 
 @app.command()
 def install(
-    client: Annotated[Literal["claude", "codex", "gemini"], typer.Argument(metavar="CLIENT")],
+    client: Client,
     agent: Agent = None,
     timeout: Seconds = _INSTALLED_SECONDS,
     url: Url = None,
     token_file: TokenFile = None,
     on_behalf_of: Person = None,
     data_dir: DevDir = None,
+    skip_prompt: SkipPrompt = False,
 ) -> None:
-    """Add the hook to this folder's settings for claude, codex or gemini."""
+    """Gate claude, codex or gemini in this folder and below, through your user settings."""
     from sayso.cli.screen import say
     from sayso.hooks import installing
 
     coder, project = CLIENTS[client], Path.cwd()
     token, token_file = _token_in(token_file), token_file and token_file.expanduser().absolute()
-    if token_file and token_file.resolve().is_relative_to(project.resolve()):
+    if token_file and token_file.resolve().is_relative_to(project):
         raise ConfigError(f"{token_file} is in the project. Keep the token outside it.")
     if url:
         url = find_connection(url, "any").url  # This checks it, and contacts nobody.
@@ -94,26 +109,38 @@ def install(
     given = {"agent": agent, "timeout": timeout, "url": url, "token-file": token_file}
     given |= {"on-behalf-of": on_behalf_of, "data-dir": data}
     options = [word for name, value in given.items() if value for word in (f"--{name}", str(value))]
-    command = installing.command_for(coder, options)
-    path, settings = installing.install(coder, project, command, timeout)
+    options += ["--skip-prompt"] if skip_prompt else []
+    command = installing.command_for(coder, project, options)
+    path = installing.install(coder, project, command, timeout)
     say(
-        f"{path.relative_to(project)} now sends every tool call of {coder.name} to Sayso, as the "
-        f"agent {agent or client}. One that nobody decides in {timeout} s is denied.",
-        "The command has paths of this machine, and no token.",
+        f"{coder.name} now sends Sayso every tool call in {project} and below, as the agent "
+        f"{agent or client}. One that nobody decides in {timeout} s is denied.",
+        f"The hook is in {path}, with no token. `sayso hook uninstall {client}` takes it out.",
     )
     try:
-        say(f"It will ask {find_connection(url, token, data_dir=data).url}.")
-    except ConfigError as error:
+        connection = find_connection(url, token, data_dir=data, for_agent=True)
+        say(f"It will ask {connection.url}.")
+        require_service(Api(connection), patience=0)
+    except SaysoError as error:
         say(f"For now, every call will be blocked. {error}")
-    of_gemini = settings.get("hooksConfig")
-    is_off = isinstance(of_gemini, dict) and of_gemini.get("enabled") is False
-    if is_off or settings.get("disableAllHooks"):
-        say("Warning: the same file turns all hooks off, so nothing is gated yet.")
-    say("", "What is still open:", *(f"- {line}" for line in (*coder.left_open, *_OPEN_IN_ALL)))
+    say("", "What is still open:", *(f"- {line}" for line in (*coder.left_open, _OPEN_IN_ALL)))
+    if switch := installing.switched_off_in(coder, project):
+        raise ConfigError(f"{switch} turns all hooks off, so nothing is gated until you change it.")
+
+
+@app.command()
+def uninstall(client: Client, project: Project = None) -> None:
+    """Take out the hook that was installed in this folder, or in --project."""
+    from sayso.cli.screen import say
+    from sayso.hooks import installing
+
+    coder, project = CLIENTS[client], (project or Path()).resolve()
+    if not (changed := installing.uninstall(coder, project)):
+        raise ConfigError(f"{coder.user_settings()} has no hook of Sayso's for {project}.")
+    say(*(f"Took the hook out of {path}." for path in changed))
 
 
 _OPEN_IN_ALL = (
-    "The agent can read the hook's token. Use a service's, which cannot approve: the tokens of "
-    "`sayso dev` can.",
-    "A call that you allow can edit these settings, or start programs that ask nobody.",
+    "A call that you allow runs as you. It can edit these settings, start programs that ask "
+    "nobody, or use your own access to Sayso."
 )

@@ -73,6 +73,7 @@ class NewRequest(KeepsDigits, Input):
     join: StrictBool = Field(False, description="Take up a live request for the same call.")
     claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
     claim_id: Id | None = None
+    may_ask: StrictBool = Field(True, description="If false, a call that would ask gets 409.")
     task: str | None = Field(None, description="What the agent was asked to do.")
     last_words: str | None = Field(None, description="What the model said as it made the call.")
     preview: str | None = Field(None, description="What the call would do, in words or as a diff.")
@@ -175,6 +176,7 @@ class OpenedRequest(Request):
 
 class NewClaim(Input):
     claim_id: Id | None = Field(None, description="The same id may claim again.")
+    arguments: JsonObject | None = Field(None, description="Claim only if these are approved.")
 
 
 class Approved(KeepsDigits, Record):

@@ -12,13 +12,12 @@ from sayso.core.errors import BY_STATUS, SaysoError, Unavailable
 POLL_SECONDS = 25
 _REPLY_SECONDS = POLL_SECONDS + 10
 _PAUSE_SECONDS = 0.25
+_OUR_KEYS = {"id", "request_id", "role"}
 
 
 class Api:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.may_have_reached = False
-        """False while every connection has been refused."""
         # These handlers follow no redirect, which would take the token elsewhere.
         self._opener = http.OpenerDirector()
         secure = connection.url.lower().startswith("https:")
@@ -48,22 +47,21 @@ class Api:
         url, token = self.connection.url, self.connection.token
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
-        before, self.may_have_reached = self.may_have_reached, True
         try:
-            sending = http.Request(f"{url}/v1/requests{path}", data, headers)
+            sending = http.Request(f"{url}/v1/{path}", data, headers)
             with self._opener.open(sending, timeout=_REPLY_SECONDS) as response:
                 status, content = response.status, response.read()
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
-            self.may_have_reached = before or not isinstance(cause, ConnectionRefusedError)
             raise Unavailable(f"Sayso at {url} is unreachable: {cause}.") from None
         try:
             reply = json.loads(content)
         except ValueError:
             reply = None
-        if isinstance(reply, dict) and 200 <= status < 300 and reply.keys() & {"id", "request_id"}:
+        if isinstance(reply, dict) and 200 <= status < 300 and reply.keys() & _OUR_KEYS:
             return reply
         if isinstance(reply, dict) and "detail" in reply and status in BY_STATUS:
-            raise BY_STATUS[status](str(reply["detail"]), code=reply.get("code", ""))
+            extra = {key: reply[key] for key in ("code", "arguments") if key in reply}
+            raise BY_STATUS[status](str(reply["detail"]), **extra)
         kind = Unavailable if status in PROXY_IS_BUSY else SaysoError
         raise kind(f"The reply from {url} is not Sayso's: HTTP {status}.")

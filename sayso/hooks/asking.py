@@ -5,17 +5,26 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
 
 from sayso.client.connection import Connection
-from sayso.core.errors import Conflict, Invalid, NotFound, SaysoError, Unavailable
+from sayso.core.errors import ConfigError, Conflict, NotFound, SaysoError, Unavailable
+from sayso.hooks import edits, projects
 from sayso.hooks.api import POLL_SECONDS, Api
 from sayso.hooks.clients import CodingAgent, Json
+from sayso.hooks.events import Event, read_event
 from sayso.hooks.transcripts import task_and_last_words
 from sayso.hooks.withdrawing import Watchdog
 
 # An agent whose every call hung for minutes would be worse than one told that Sayso is down.
 _OPEN_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
 
 
 @dataclass
@@ -27,96 +36,144 @@ class Asking:
     on_behalf_of: str | None
     seconds: float
     connect: Callable[[], Connection]
+    project: Path | None = None
+    """If given, calls from outside it are let through."""
+    skip_prompt: bool = False
+    """Whether a call that no person approved also skips the client's own prompt."""
 
     def __post_init__(self) -> None:
-        self.id = f"req_{os.urandom(12).hex()}"
+        self.id = self._claim_id = f"req_{os.urandom(12).hex()}"
         self.deadline = time.monotonic() + self.seconds
-        self._opened: tuple[Api, Watchdog] | None = None
-        self._outcome: Json | None = None
+        self._api: Api | None = None
+        self._watchdog: Watchdog | None = None
+        self._claimed = False
 
-    def ask(self, event: bytes) -> Json | None:
-        """Wait for the call's say-so, and return the reply. Any error means "no"."""
-        body, api = self._body(event), Api(self.connect())
-        self._opened = api, Watchdog(api, self.id)
-        request = api.call("", body, patience=_OPEN_SECONDS)
+    def ask(self, source: BinaryIO) -> str | Refusal:
+        """Wait for a decision, and return the reply for standard output. Any error means "no"."""
+        if (event := self._event_to_gate(source)) is None:
+            return self.client.no_objection
+        api = self._api = Api(self.connect())
+        require_service(api, _OPEN_SECONDS)
+        caller = json.dumps([api.connection.url, self.agent, self.on_behalf_of])
+        if earlier := edits.take(caller, event):
+            with suppress(Conflict, NotFound):  # It is spent, or too old: so ask afresh.
+                request = api.call(f"requests/{earlier}", patience=_OPEN_SECONDS)
+                return self._claim(api, request, event)
+        request = self._open(api, event)
         while request["status"] == "pending":
-            request = api.call(f"/{self.id}?wait={POLL_SECONDS}", patience=self.seconds)
+            request = api.call(f"requests/{self.id}?wait={POLL_SECONDS}", patience=self.seconds)
         if request["status"] != "approved":
-            return self.client.deny(_refusal(request))
-        before = after = body["arguments"]
-        by: list[str] = []
-        if request.get("claimed") is not True:
-            try:
-                claim = api.call(f"/{self.id}/claim", {"claim_id": self.id}, patience=self.seconds)
-            except Conflict as error:
-                return self.client.deny(str(error))
-            after, by = claim["arguments"] if claim["edited"] else before, claim["approved_by"]
-        return self._permit(before, after, ", ".join(by))
-
-    def _permit(self, before: Json, after: Json, by: str) -> Json | None:
-        self._outcome = {"handed_over": True}
-        if after is before:
-            return self.client.allow(f"Approved by {by} in Sayso." if by else "Allowed by Sayso.")
-        note = f"{by or 'A reviewer'} changed the arguments of this call to {json.dumps(after)}."
-        if self.client.takes_edit(before, after):
-            return self.client.edit(after, note)
-        cause = f"{self.client.name} cannot apply that edit, so nothing was run."
-        self._outcome = {"error": cause}
-        return self.client.deny(f"{note} {cause} Make the call again with those arguments.")
-
-    def finish(self, *, replied: bool) -> None:
-        """Tell Sayso how it ended, and withdraw a request that got no reply. This never raises."""
-        if self._opened is None:
-            return
-        api, watchdog = self._opened
-        if self._outcome:
-            watchdog.dismiss()
-            unsent = {"error": "The hook was stopped before it could answer its agent."}
-            with suppress(SaysoError):
-                api.call(f"/{self.id}/outcome", self._outcome if replied else unsent, patience=0)
-            return
+            return Refusal(_why_not(request))
         try:
-            if not replied:
-                api.call(f"/{self.id}/withdraw", {}, patience=0)
-        except (Unavailable, NotFound):
-            if api.may_have_reached:  # The request may yet open, so the watchdog goes on trying.
-                return
-        except SaysoError:
+            return self._claim(api, request, event)
+        except Conflict as error:
+            if error.code != "edited":
+                return Refusal(str(error))
+            edited = replace(event, arguments=error.extra["arguments"])
+        edits.remember(caller, edited, self.id)
+        return Refusal(
+            "A reviewer edited this call, so it was not run. The edited call is approved, once: "
+            f"call the tool again with exactly these arguments. {_as_text(edited.arguments)}"
+        )
+
+    def _event_to_gate(self, source: BinaryIO) -> Event | None:
+        """Read the event. Return None if neither the client nor its call is in the project."""
+        project = self.project
+        if project is None or projects.is_in(project, self.client.starting_folder()):
+            return read_event(self.client, source)
+        with suppress(SaysoError):
+            event = read_event(self.client, source)
+            return event if projects.is_in(project, event.folder or os.curdir) else None
+        while source.read(1 << 20):  # A client takes unread input for a failure of the hook.
             pass
-        watchdog.dismiss()
+        return None
 
-    def _body(self, text: bytes) -> Json:
-        try:
-            event = json.loads(text)
-        except ValueError as error:
-            raise Invalid(f"Standard input is not a JSON event: {error}.") from None
-        name = event.get("hook_event_name") if isinstance(event, dict) else None
-        if name != self.client.event:
-            raise Invalid(
-                f"`sayso hook {self.client.word}` answers {self.client.event} events, "
-                f"and this event's `hook_event_name` is {json.dumps(name)[:100]}."
-            )
-        tool, arguments, folder = event.get("tool_name"), event.get("tool_input"), event.get("cwd")
-        if not (isinstance(tool, str) and isinstance(arguments, dict)):
-            raise Invalid("The event needs a `tool_name`, and an object as its `tool_input`.")
+    def _open(self, api: Api, event: Event) -> Json:
+        """Open the request. The conversation leaves this machine only if someone must be asked."""
+        is_command = event.folder and "command" in event.arguments
         body = {
             "id": self.id,
             "agent": self.agent,
-            "tool": tool,
-            "arguments": arguments,
-            "session": event.get("session_id") or None,
+            "tool": event.tool,
+            "arguments": event.arguments,
+            "session": event.session,
             "on_behalf_of": self.on_behalf_of,
-            "preview": f"The agent is working in {folder}"
-            if folder and "command" in arguments
-            else None,
+            "context": event.context(self.client.starting_folder()) or None,
+            "preview": f"The agent is working in {event.folder}" if is_command else None,
             "timeout": self.seconds,
             "claim": True,
-            "claim_id": self.id,
+            "claim_id": self._claim_id,
         }
-        return body | task_and_last_words(event.get("transcript_path"))
+        self._watchdog = Watchdog(api, self.id)
+        try:
+            return api.call("requests", body | {"may_ask": False}, patience=_OPEN_SECONDS)
+        except Conflict as error:
+            if error.code != "would_ask":
+                raise
+        body |= task_and_last_words(event.transcript)
+        return api.call("requests", body, patience=_OPEN_SECONDS)
+
+    def _claim(self, api: Api, request: Json, event: Event) -> str:
+        """Spend the approval, if it is for this call's own arguments, and return the reply."""
+        if request.get("claimed") is not True:
+            claim = {"claim_id": self._claim_id, "arguments": event.arguments}
+            api.call(f"requests/{request['id']}/claim", claim, patience=self.seconds)
+        self.id, self._claimed = request["id"], True
+        if people := _people_who_approved(request):
+            return self.client.allow(f"Approved by {', '.join(people)} in Sayso.")
+        if self.skip_prompt:
+            return self.client.allow("Allowed by Sayso.")
+        return self.client.no_objection
+
+    def finish(self, *, replied: bool) -> None:
+        """Tell Sayso how it ended, and withdraw a request that got no reply. This never raises."""
+        if self._api is None:
+            return
+        try:
+            if self._claimed:
+                unsent = {"error": "The hook was stopped before it could answer its agent."}
+                outcome: Json = {"handed_over": True} if replied else unsent
+                self._api.call(f"requests/{self.id}/outcome", outcome, patience=0)
+            elif self._watchdog and not replied:
+                self._api.call(f"requests/{self.id}/withdraw", {}, patience=0)
+        except (Unavailable, NotFound):
+            if not self._claimed:  # The request may yet open, so the watchdog goes on trying.
+                return
+        except SaysoError:
+            pass
+        if self._watchdog:
+            self._watchdog.dismiss()
 
 
-def _refusal(request: Json) -> str:
+def require_service(api: Api, patience: float) -> None:
+    """Refuse a person's token: the agent can read whatever the hook can, and could approve."""
+    holder = api.call("me", patience=patience)
+    if holder.get("role") != "service":
+        raise ConfigError(
+            f"The hook has the token of {holder.get('name')}, who can approve, and the agent could "
+            "read it. Give the hook a service's token with --token-file, and unset SAYSO_TOKEN."
+        )
+
+
+def _people_who_approved(request: Json) -> list[str]:
+    """Name those whose vote or grant counted for the call as it stands."""
+    return sorted(
+        {
+            vote["by"]
+            for vote in request["decisions"]
+            if vote["action"] == "approve"
+            and vote["role"] in ("person", "grant")
+            and vote["revision"] == request["revision"]
+            and (vote["rules"] or not request["rules"])
+        }
+    )
+
+
+def _as_text(arguments: Json) -> str:
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+def _why_not(request: Json) -> str:
     # Slow to import, so only a call that is refused pays for it.
     from sayso.core.external import refusal_of
     from sayso.core.requests import Request

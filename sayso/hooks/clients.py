@@ -1,6 +1,9 @@
 """What differs between coding agents: their settings, their event, and the replies they obey."""
 
+import json
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
@@ -8,87 +11,107 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class CodingAgent:
+    """Each reply is the text for standard output. A refusal also needs exit status 2."""
+
     word: str
     name: str
     event: str
     settings: str
+    """The name of its settings file, in `.WORD` under the home folder or a project."""
+    home_variable: str
+    """The environment variable that moves the user's settings."""
     seconds: int
     """How long it gives a hook whose settings name no timeout. Then it runs the call."""
     left_open: tuple[str, ...]
     """What a hook cannot close, for whoever installs one."""
 
+    no_objection = ""
+    """The reply that leaves the call to the client's own permission check."""
+
+    def user_settings(self) -> Path:
+        moved = os.environ.get(self.home_variable)
+        return Path(moved or Path.home() / f".{self.word}") / self.settings
+
     def entry(self, command: str, seconds: int) -> Json:
         """Describe the hook for its settings."""
         return {"type": "command", "command": command, "timeout": seconds, "onFailure": "block"}
 
-    def deny(self, reason: str) -> Json:
-        return self._decision("deny", permissionDecisionReason=reason)
+    def starting_folder(self) -> str:
+        return os.getcwd()
 
-    def allow(self, reason: str) -> Json | None:
-        """Return the reply, or None to print nothing."""
-        return self._decision("allow", permissionDecisionReason=reason)
+    def allow(self, reason: str) -> str:
+        """Return the reply that skips the client's own prompt, where a hook can do that."""
+        return self.no_objection
 
-    def edit(self, after: Json, note: str) -> Json:
-        """Allow the call with other arguments. The model is to be told `note`."""
-        return self._decision("allow", updatedInput=after, additionalContext=note)
+    def refuse(self, reason: str) -> str:
+        return ""
 
-    def takes_edit(self, before: Json, after: Json) -> bool:
-        """Tell whether it would run exactly `after`."""
-        return True
-
-    def _decision(self, decision: str, **more: Any) -> Json:
-        named = {"hookEventName": self.event, "permissionDecision": decision}
-        return {"hookSpecificOutput": named | more}
+    def fail(self, cause: str) -> str:
+        """Return a reply that blocks the call without the exit status, where one is needed."""
+        return ""
 
 
-class _Codex(CodingAgent):
-    def allow(self, reason: str) -> None:
-        """Print nothing, since Codex takes a plain `allow` for a failure of the hook."""
+class _Claude(CodingAgent):
+    def entry(self, command: str, seconds: int) -> Json:
+        return super().entry(command, seconds) | {"statusMessage": "Asking Sayso"}
+
+    def starting_folder(self) -> str:
+        """Its hooks start wherever the agent has moved to."""
+        return os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()
+
+    def allow(self, reason: str) -> str:
+        decision = {"permissionDecision": "allow", "permissionDecisionReason": reason}
+        return json.dumps({"hookSpecificOutput": {"hookEventName": self.event} | decision})
 
 
 class _Gemini(CodingAgent):
+    """It reads standard error only if standard output is empty, and JSON beats the exit status."""
+
+    no_objection = "{}"
+
+    def user_settings(self) -> Path:
+        return Path(os.environ.get(self.home_variable) or Path.home(), ".gemini", self.settings)
+
     def entry(self, command: str, seconds: int) -> Json:
         return {"type": "command", "name": "sayso", "command": command, "timeout": seconds * 1000}
 
-    def deny(self, reason: str) -> Json:
-        return {"decision": "deny", "reason": reason}
+    def allow(self, reason: str) -> str:
+        return json.dumps({"decision": "allow"})
 
-    def allow(self, reason: str) -> Json:
-        return {"decision": "allow"}
+    def refuse(self, reason: str) -> str:
+        """Without this, a shell that prints `20` as it starts would make Gemini run the call."""
+        return reason
 
-    def edit(self, after: Json, note: str) -> Json:
-        changed = {"hookEventName": self.event, "tool_input": after}
-        return {"decision": "allow", "systemMessage": note, "hookSpecificOutput": changed}
-
-    def takes_edit(self, before: Json, after: Json) -> bool:
-        return before.keys() <= after.keys()  # It merges, so an argument cannot be taken away.
+    def fail(self, cause: str) -> str:
+        """Gemini takes a shell that was killed for one that exited with 0."""
+        return json.dumps({"decision": "deny", "reason": cause})
 
 
 _NEEDS_ON_FAILURE = "A release without `onFailure` runs the call if the hook's shell is killed."
-_CLAUDE = CodingAgent(
-    *("claude", "Claude Code", "PreToolUse", ".claude/settings.json", 600),
+_CLAUDE = _Claude(
+    *("claude", "Claude Code", "PreToolUse", "settings.json", "CLAUDE_CONFIG_DIR", 600),
     left_open=(
-        "A call that Sayso allows skips Claude Code's own prompt.",
         "`disableAllHooks` in its settings turns the hook off, and so do --bare and --safe-mode.",
         _NEEDS_ON_FAILURE,
     ),
 )
-_CODEX = _Codex(
-    *("codex", "Codex", "PreToolUse", ".codex/hooks.json", 600),
+_CODEX = CodingAgent(
+    *("codex", "Codex", "PreToolUse", "hooks.json", "CODEX_HOME", 600),
     left_open=(
         "Codex silently skips the hook until you trust it: open /hooks in Codex now, and again "
         "after each install.",
-        "Its event has a command without the folder that it runs in. Input to a command that is "
-        "already running, and tools that run at the model's provider, may not reach the hook.",
+        "The hook is not told of a shell that the model names, of input to a command that is "
+        "already running, or of tools that run at the model's provider.",
         _NEEDS_ON_FAILURE,
     ),
 )
 _GEMINI = _Gemini(
-    *("gemini", "Gemini CLI", "BeforeTool", ".gemini/settings.json", 60),
+    *("gemini", "Gemini CLI", "BeforeTool", "settings.json", "GEMINI_CLI_HOME", 60),
     left_open=(
-        "Gemini CLI has no way to fail closed: it runs the call if the hook's shell is killed.",
-        "It skips a project's hooks in a folder that you have not trusted.",
-        "It shows its own prompt as well, unless its approval mode says otherwise.",
+        "Gemini CLI skips every hook in a folder that you have not trusted.",
+        "It does not tell the hook whether a sub-agent makes the call.",
+        "It runs the call if the hook and its shell are both killed, and that shell prints text "
+        "as it starts.",
     ),
 )
 CLIENTS = {client.word: client for client in (_CLAUDE, _CODEX, _GEMINI)}

@@ -1,71 +1,147 @@
-"""Putting the hook into a project's settings, and leaving the rest of them as they are."""
+"""Putting the hook into a client's settings, and leaving the rest of them as they are."""
 
 import json
 import re
 import shlex
-import shutil
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from sayso.core.errors import ConfigError
+from sayso.core.errors import ConfigError, SaysoError
+from sayso.core.own_files import write_whole
 from sayso.core.strict_json import parse_object
 from sayso.hooks.clients import CodingAgent, Json
 
 MARGIN_SECONDS = 30
 """How much longer the client waits than the hook does."""
+_FOLDERS = '"$(pwd -P)/ ${CLAUDE_PROJECT_DIR-}/ $(git rev-parse --git-common-dir 2>/dev/null)"'
 
 
-def command_for(client: CodingAgent, options: list[str]) -> str:
+def command_for(client: CodingAgent, project: Path, options: list[str]) -> str:
     """Write the hook's command. Its path is absolute, since the client may have another PATH."""
     script = Path(sys.executable).with_name("sayso")
     # With -P, a `sayso` folder in the agent's project is not imported.
     program = [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "sayso"]
-    # If Sayso is missing or crashes, any other status would let the call run.
-    blocked = "{ echo 'The Sayso hook did not allow this call.' >&2; exit 2; }"
-    return f"{shlex.join([*program, 'hook', client.word, *options])} || {blocked}"
+    hook = shlex.join([*program, "hook", client.word, "--project", str(project), *options])
+    # If Sayso is missing or crashes, any status but 2 would let the call run. The user's other
+    # projects must go on working, for example after this one is deleted with its virtualenv.
+    why = "The Sayso hook did not allow this call."
+    block = f"{_echo(client.fail(why))}echo '{why}' >&2; exit 2"
+    let_through = f"cat >/dev/null; {_echo(client.no_objection)}exit 0"
+    inside = f"*{shlex.quote(str(project).rstrip('/') + '/')}*"
+    failed = f"case {_FOLDERS} in {inside}) {block};; esac; {let_through}"
+    # Gemini CLI reads standard error if the hook is killed before it writes to standard output.
+    return f"{_echo(client.fail(why), ' >&2')}{hook} || {{ [ $? = 2 ] && exit 2; {failed}; }}"
 
 
-def install(client: CodingAgent, project: Path, command: str, seconds: int) -> tuple[Path, Json]:
-    """Add the hook in place of any earlier one of Sayso's. Return the file, and its settings."""
-    path = project / client.settings
+def _echo(text: str, where: str = "") -> str:
+    return f"echo {shlex.quote(text)}{where}; " if text else ""
+
+
+def install(client: CodingAgent, project: Path, command: str, seconds: int) -> Path:
+    """Add the hook in place of any earlier one for this project. Return the settings file.
+
+    That is the user's file. No client reads a project's own in all of its folders: Gemini CLI
+    misses it in any sub-folder, and the others in a submodule or where there is no Git.
+    """
     group = {"matcher": "*", "hooks": [client.entry(command, seconds + MARGIN_SECONDS)]}
+    _change(client, path := client.user_settings(), lambda c: _is_for(client, project, c), group)
+    _remove_from_project(client, project)
+    return path
+
+
+def uninstall(client: CodingAgent, project: Path) -> list[Path]:
+    """Take this project's hook out, and return the files that had it."""
+    path = client.user_settings()
+    changed = _change(client, path, lambda command: _is_for(client, project, command), None)
+    return [*([path] if changed else []), *_remove_from_project(client, project)]
+
+
+def switched_off_in(client: CodingAgent, project: Path) -> Path | None:
+    """Find a settings file that turns every hook off."""
+    own = _project_settings(client, project)
+    for path in (client.user_settings(), own, own.with_name("settings.local.json")):
+        with suppress(OSError, ValueError, SaysoError):
+            settings = parse_object(path.read_text("utf-8-sig"), "It")
+            of_gemini = settings.get("hooksConfig")
+            is_off = isinstance(of_gemini, dict) and of_gemini.get("enabled") is False
+            if is_off or settings.get("disableAllHooks"):
+                return path
+    return None
+
+
+def _project_settings(client: CodingAgent, project: Path) -> Path:
+    return project / f".{client.word}" / client.settings
+
+
+def _remove_from_project(client: CodingAgent, project: Path) -> list[Path]:
+    """Remove a hook that names no project from the project's own file. It would ask again."""
+
+    def is_ours(command: str) -> bool:
+        return _is_sayso(client, command) and " --project " not in command
+
+    path = _project_settings(client, project)
+    return [path] if _change(client, path, is_ours, None) else []
+
+
+def _is_sayso(client: CodingAgent, text: str) -> bool:
+    return re.search(rf"\bsayso'? hook {client.word}\b", text) is not None
+
+
+def _is_for(client: CodingAgent, project: Path, command: str) -> bool:
+    return _is_sayso(client, command) and f" --project {shlex.quote(str(project))} " in command
+
+
+def _change(
+    client: CodingAgent, path: Path, is_ours: Callable[[str], bool], group: Json | None
+) -> bool:
+    """Remove our hooks from a file, and add `group`. Tell whether that changed the file."""
     try:
-        text = path.read_text("utf-8-sig") if path.exists() else ""
-        settings = parse_object(text, "It") if text.strip() else {}
-        _merge(settings, client, group)
-        content = (json.dumps(settings, indent=_indent(text), ensure_ascii=False) + "\n").encode()
+        saved = path.read_bytes() if path.exists() else b""
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    except Exception as error:
-        by_hand = json.dumps({"hooks": {client.event: [group]}})
+    if group is None and not _is_sayso(client, saved.decode(errors="replace")):
+        return False
+    try:
+        text = saved.decode("utf-8-sig")
+        settings = parse_object(text, "It") if text.strip() else {}
+        before = json.dumps(settings)
+        _merge(settings, client, is_ours, group)
+        if json.dumps(settings) == before:
+            return False
+        written = json.dumps(settings, indent=_indent(text), ensure_ascii=False) + "\n"
+    except (SaysoError, ValueError) as error:
+        cause = "It is not UTF-8" if isinstance(error, UnicodeError) else str(error).rstrip(".")
+        repair = "take Sayso's hook out of it yourself."
+        if group:
+            repair = f"add this to it yourself:\n{json.dumps({'hooks': {client.event: [group]}})}"
         raise ConfigError(
-            f"{path} was left as it is. {str(error).rstrip('.')}. If it has comments, which would "
-            f"be lost, add this to it yourself:\n{by_hand}"
+            f"{path} was left as it is. {cause}. If it has comments, which would be lost, {repair}"
         ) from None
     try:
-        _replace(path.resolve(), content)
+        # A client skips every hook of a file that it cannot read.
+        write_whole(path.resolve(), written.replace("\n", _line_end(text)).encode())
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
-    return path, settings
+    return True
 
 
-def _merge(settings: Json, client: CodingAgent, group: Json) -> None:
+def _merge(
+    settings: Json, client: CodingAgent, is_ours: Callable[[str], bool], group: Json | None
+) -> None:
     hooks = settings.setdefault("hooks", {})
     groups = hooks.setdefault(client.event, []) if isinstance(hooks, dict) else None
     if not isinstance(groups, list):
         raise ValueError(f"Its `hooks` must be an object, whose `{client.event}` is a list")
-    ours = re.compile(rf"\bsayso'? hook {client.word}\b")
     for other in [each for each in groups if isinstance(each, dict)]:
         if isinstance(theirs := other.get("hooks"), list):
-            kept = [
-                h
-                for h in theirs
-                if not (isinstance(h, dict) and ours.search(str(h.get("command"))))
+            other["hooks"] = [
+                h for h in theirs if not (isinstance(h, dict) and is_ours(str(h.get("command"))))
             ]
-            other["hooks"] = kept
-            if theirs and not kept:
+            if theirs and not other["hooks"]:
                 groups.remove(other)
-    groups.append(group)
+    groups += [group] if group else []
 
 
 def _indent(text: str) -> str:
@@ -73,12 +149,5 @@ def _indent(text: str) -> str:
     return found[0] if found else "  "
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """Write it whole or not at all. A client skips every hook of a file that it cannot read."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    new = path.with_name(f"{path.name}.new")
-    new.touch()
-    if path.exists():
-        shutil.copymode(path, new)
-    new.write_bytes(content)
-    new.replace(path)
+def _line_end(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"

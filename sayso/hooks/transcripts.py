@@ -14,7 +14,7 @@ _MOST_CHARS = 20_000
 _ROLES = {"user": "task", "assistant": "last_words", "gemini": "last_words"}
 
 
-def task_and_last_words(path: object) -> dict[str, str]:
+def task_and_last_words(path: str | None) -> dict[str, str]:
     """Return the latest prompt as `task`, and the model's `last_words` since then."""
     found: dict[str, str] = {}
     for role, text in _messages(path):
@@ -24,10 +24,10 @@ def task_and_last_words(path: object) -> dict[str, str]:
     return found
 
 
-def _messages(path: object) -> Iterator[tuple[str, str]]:
+def _messages(path: str | None) -> Iterator[tuple[str, str]]:
     """Yield each message's role and text, the newest first."""
     try:
-        if not (isinstance(path, str) and stat.S_ISREG(os.stat(path).st_mode)):
+        if not (path and stat.S_ISREG(os.stat(path).st_mode)):
             return
         with open(path, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))

@@ -41,7 +41,7 @@ class Watchdog:
 if __name__ == "__main__":
     with suppress(SaysoError):
         Api(find_connection()).call(
-            f"/{sys.argv[1]}/withdraw",
+            f"requests/{sys.argv[1]}/withdraw",
             {},
             patience=_PATIENCE_SECONDS,
             again_on=(Unavailable, NotFound),  # The request may still be opening.

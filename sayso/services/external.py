@@ -9,9 +9,18 @@ from temporalio.service import RPCError
 
 from sayso.agents.results import result_of
 from sayso.core import claims, endings, ids
+from sayso.core.base import JsonObject
 from sayso.core.endings import Result
 from sayso.core.errors import Conflict, Forbidden, Unavailable
-from sayso.core.external import Approved, NewRequest, OpenedRequest, Report, body_digest, by_policy
+from sayso.core.external import (
+    Approved,
+    NewClaim,
+    NewRequest,
+    OpenedRequest,
+    Report,
+    body_digest,
+    by_policy,
+)
 from sayso.core.masking import scrub
 from sayso.core.messages import Assessed, ExternalInput
 from sayso.core.names import REQUEST_WORKFLOW
@@ -55,6 +64,8 @@ class Opening:
                 return recorded
         except Overdrawn:
             plain = False
+        if not (plain or new.may_ask):
+            raise Conflict("It would ask someone, and `may_ask` is false.", code="would_ask")
         if new.join and not plain:
             return await self._claim_if_plain(await self._join())
         found = await self._store.opened(id) or await self._start(id)
@@ -159,14 +170,28 @@ class Opening:
         return OpenedRequest(**dict(request), claimed=isinstance(claimed, Approved))
 
 
-async def claim(runtime: Runtime, caller: Principal, id: str, claim_id: str | None) -> Approved:
+async def claim(runtime: Runtime, caller: Principal, id: str, body: NewClaim) -> Approved:
     """Spend the approval of the caller's own request, or raise `Conflict` with the reason."""
     request = await _own(runtime, caller, id)
     starter(runtime, caller, request.agent, None)  # The config may have taken the agent from it.
-    claimed = await _claim(runtime, id, claim_id or uuid.uuid4().hex)
+    if body.arguments is not None:
+        await _require_arguments(runtime, request, body.arguments)
+    claimed = await _claim(runtime, id, body.claim_id or uuid.uuid4().hex)
     if isinstance(claimed, Conflict):
         raise claimed
     return claimed
+
+
+async def _require_arguments(runtime: Runtime, request: Request, arguments: JsonObject) -> None:
+    """Refuse a claim for other arguments than the approved ones, and leave the approval unspent."""
+    if request.pending:  # Otherwise an edit could be approved between this check and the claim.
+        message = f"Request {request.id} is pending, so there is no approval to claim."
+        raise Conflict(message, code="unapproved", request_status=request.status)
+    if request.status == "approved" and not request.erased_at:
+        call = (await runtime.ledger.values.subject(request.subject)).call
+        if call and not ids.same_json(call.arguments, arguments):
+            message = f"Request {request.id} is approved with other arguments."
+            raise Conflict(message, code="edited", arguments=call.arguments)
 
 
 async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> Request:

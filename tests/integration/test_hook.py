@@ -9,7 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from sayso.hooks.clients import CLIENTS
-from sayso.hooks.installing import command_for
+from sayso.hooks.events import MAX_EVENT_BYTES
 from tests.support.docs import EXAMPLES
 from tests.support.hook_events import event_of
 from tests.support.model_servers import Loopback, Reply
@@ -47,65 +47,104 @@ async def reply_of(process):
 
 
 async def block_of(process):
-    out, err = await process.communicate()
-    assert (process.returncode, out) == (2, b"")
-    return err.decode()
+    _, err = await process.communicate()
+    assert process.returncode == 2
+    return err.decode().strip()
 
 
-def decision(word, **more):
-    named = {"hookEventName": "PreToolUse", "permissionDecision": word}
-    return {"hookSpecificOutput": named | more}
+def allowed(reason):
+    decision = {"permissionDecision": "allow", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse"} | decision}
 
 
-def denial(client, reason):
-    if client == "gemini":
-        return {"decision": "deny", "reason": reason}
-    return decision("deny", permissionDecisionReason=reason)
-
-
-async def test_each_client_is_told_of_an_allow_a_denial_a_rejection_and_an_edit(stack):
-    edit = TOUCH | {"command": "git log"}
-    note = f"ana changed the arguments of this call to {json.dumps(edit)}."
-    allows = {
-        "claude": decision("allow", permissionDecisionReason="Allowed by Sayso."),
-        "codex": None,
-        "gemini": {"decision": "allow"},
-    }
-    for client, allow in allows.items():
-        assert await reply_of(await asking(stack, client, {"command": "ls | wc -l"})) == allow
-        denied = await reply_of(await asking(stack, client, {"command": "sudo git -C a push"}))
-        assert denied == denial(client, f"Denied by policy, and not run: {RULES[2]['reason']}")
-
-        hook = await asking(stack, client, TOUCH)
-        await stack.approve(request := await stack.only_pending(), arguments=edit)
-        reply = (await reply_of(hook))["hookSpecificOutput"]
-        if client == "gemini":
-            assert reply["tool_input"] == edit
-        else:
-            wanted = decision("allow", updatedInput=edit, additionalContext=note)
-            assert reply == wanted["hookSpecificOutput"]
-        assert (request["agent"], request["session"]) == (
-            client,
-            event_of(client, {})["session_id"],
-        )
-        assert (await stack.request(request))["call_status"] == "handed_over"
+async def test_every_refusal_is_exit_status_2_with_the_reason(stack):
+    reason = f"Denied by policy, and not run: {RULES[2]['reason']}"
+    for client in CLIENTS:
+        hook = await asking(stack, client, {"command": "sudo git -C a push"})
+        out, err = await hook.communicate()
+        assert (hook.returncode, err.decode().strip()) == (2, reason)
+        # Gemini CLI ignores standard error once the shell has printed anything.
+        assert (reason in out.decode()) == (client == "gemini")
 
     hook = await asking(stack, "codex", TOUCH, "--agent", "night-shift", "--on-behalf-of", "ben")
-    await stack.reject(request := await stack.only_pending(), reason="Not now")
-    assert await reply_of(hook) == denial("codex", "Rejected by ana, and not run: Not now")
+    await stack.reject(request := await stack.only_pending(), reason="Not now, 東京")
+    assert await block_of(hook) == "Rejected by ana, and not run: Not now, 東京"
     assert (request["agent"], request["started_by"]) == ("night-shift", "ben")
 
-    # Gemini CLI merges an edit, so it would put back what the reviewer took away.
-    hook = await asking(stack, "gemini", TOUCH)
-    await stack.approve(request := await stack.only_pending(), arguments={"command": "git log"})
-    reply = await reply_of(hook)
-    assert reply["decision"] == "deny" and "cannot apply that edit" in reply["reason"]
-    assert (await stack.request(request))["call_status"] == "failed"
+
+async def test_only_a_person_or_their_grant_skips_the_clients_own_prompt(sayso):
+    with Loopback(lambda _: Reply(200, '{"approved": true}')) as service:
+        rules = [*RULES, {"tool": "WebFetch", "effect": "ask", "decider": "risk"}]
+        stack = await sayso(rules=rules, deciders={"risk": {"type": "webhook", "url": service.url}})
+        assert await reply_of(await asking(stack, "claude", {}, tool="WebFetch")) is None
+    read = {"command": "cat ~/.ssh/id_rsa"}
+    for client, no_objection in {"claude": None, "codex": None, "gemini": {}}.items():
+        assert await reply_of(await asking(stack, client, read)) == no_objection
+    hook = await asking(stack, "claude", read, "--skip-prompt")
+    assert await reply_of(hook) == allowed("Allowed by Sayso.")
+
+    hook = await asking(stack, "claude", TOUCH)
+    await stack.approve(await stack.only_pending(), grant={"scope": "run"})
+    assert await reply_of(hook) == allowed("Approved by ana in Sayso.")
+    hook = await asking(stack, "claude", {"command": "touch y"})
+    assert await reply_of(hook) == allowed("Approved by ana in Sayso.")
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+async def test_an_edit_blocks_the_original_and_lets_the_edited_call_run_once(stack, client):
+    edit = {"command": "touch é", "password": "hunter2-hunter2"}
+
+    async def is_asked_about(arguments, **more):
+        hook = await asking(stack, client, arguments, **more)
+        await stack.reject(await stack.only_pending())
+        return "Rejected" in await block_of(hook)
+
+    hook = await asking(stack, client, TOUCH)
+    await stack.approve(request := await stack.only_pending(), arguments=edit)
+    assert (await block_of(hook)).endswith(json.dumps(edit, ensure_ascii=False))
+    assert (await stack.request(request))["call_status"] == "waiting"
+
+    assert await is_asked_about(edit, session_id="another")
+    await reply_of(await asking(stack, client, dict(reversed(edit.items()))))
+    assert (await stack.request(request))["call_status"] == "handed_over"
+    assert await is_asked_about(edit)
+
+
+async def test_a_claim_for_other_arguments_leaves_the_approval_unspent(stack):
+    body = {"agent": "claude", "tool": "Edit", "arguments": TOUCH}
+    refused = await stack.post("/v1/requests", "backend", may_ask=False, **body)
+    assert (refused.status_code, refused.json()["code"]) == (409, "would_ask")
+    await stack.post("/v1/requests", "backend", **body)
+    request = await stack.only_pending()
+
+    async def claim(arguments):
+        path = f"/v1/requests/{request['id']}/claim"
+        return (await stack.post(path, "backend", arguments=arguments)).json()
+
+    assert (await claim(TOUCH))["code"] == "unapproved"
+    await stack.approve(request, arguments={"force": 1})
+    problem = await claim({"force": True})
+    assert (problem["code"], problem["arguments"]) == ("edited", {"force": 1})
+    assert (await claim({"force": 1}))["edited"] is True
+    assert (await claim({"force": 1}))["code"] == "spent"
+
+
+async def test_rules_can_tell_a_sub_agent_and_a_command_in_another_folder(sayso):
+    rule = {"when": "context.?subagent.orValue('') == 'Explore'", "effect": "deny", "reason": "Sub"}
+    stack, status = await sayso(rules=[*RULES, rule]), {"command": "git status"}
+    await reply_of(await asking(stack, "claude", status, cwd=os.getcwd(), agent_type="Explore"))
+    hook = await asking(stack, "codex", status, agent_id="a1", agent_type="Explore")
+    assert (await block_of(hook)).endswith("Sub")
+
+    hook = await asking(stack, "gemini", status | {"dir_path": "tests"}, cwd=os.getcwd())
+    await stack.reject(request := await stack.only_pending())
+    assert "Rejected" in await block_of(hook)
+    assert request["context"] == {"folder": "tests"}
 
 
 async def test_a_hook_that_runs_out_of_time_or_is_killed_withdraws_its_request(stack):
     hook = await asking(stack, "gemini", TOUCH, "--timeout", "1")
-    assert (await reply_of(hook))["decision"] == "deny"
+    assert "Nobody decided within 1 s" in await block_of(hook)
 
     for number in (signal.SIGTERM, signal.SIGKILL):
         hook = await asking(stack, "claude", TOUCH)
@@ -132,12 +171,20 @@ async def test_a_hook_whose_client_has_gone_withdraws_its_request(stack):
     assert (await stack.request(request, wait=30))["status"] == "cancelled"
 
 
-async def test_a_hook_waits_through_a_restart_and_tells_reviewers_why(stack, tmp_path):
+async def test_a_hook_waits_through_a_restart_and_sends_the_conversation_only_to_ask(
+    stack, tmp_path
+):
     said = [
         {"type": "user", "message": {"role": "user", "content": "Tidy up"}},
         {"message": {"role": "assistant", "content": [{"type": "text", "text": "Marking it."}]}},
     ]
     (transcript := tmp_path / "said.jsonl").write_text("\n".join(map(json.dumps, said)))
+    await reply_of(
+        await asking(stack, "claude", {"command": "ls"}, transcript_path=str(transcript))
+    )
+    (read,) = (await stack.read("/v1/requests", status="approved"))["items"]
+    assert (read["task"], read["last_words"]) == (None, None)
+
     hook = await asking(stack, "claude", TOUCH, transcript_path=str(transcript))
     request = await stack.only_pending()
     assert (request["task"], request["last_words"]) == ("Tidy up", "Marking it.")
@@ -145,9 +192,7 @@ async def test_a_hook_waits_through_a_restart_and_tells_reviewers_why(stack, tmp
     await stack.stop_api()
     await stack.start_api()
     await stack.approve(request)
-    assert await reply_of(hook) == decision(
-        "allow", permissionDecisionReason="Approved by ana in Sayso."
-    )
+    assert await reply_of(hook) == allowed("Approved by ana in Sayso.")
 
 
 async def test_every_error_blocks_the_call_and_says_why(stack, tmp_path):
@@ -159,6 +204,8 @@ async def test_every_error_blocks_the_call_and_says_why(stack, tmp_path):
             "BeforeTool": (event_of("gemini", TOUCH), env),
             "`tool_input`": (good | {"tool_input": "ls"}, env),
             "token": (good, env),
+            "ana, who can approve": (good, env | {"SAYSO_TOKEN": await stack.token("ana")}),
+            "limit of 8 MiB": (b" " * (MAX_EVENT_BYTES + 1), env),
             "Cannot find Sayso": (good, {"SAYSO_DATA_DIR": tmp_path}),
             "not Sayso's": (good, env | {"SAYSO_URL": stranger.url}),
             "--later": (good, env, "--later"),
@@ -166,10 +213,3 @@ async def test_every_error_blocks_the_call_and_says_why(stack, tmp_path):
         hooks = {cause: await started("claude", *case) for cause, case in cases.items()}
         for cause, hook in hooks.items():
             assert cause in await block_of(hook)
-
-
-async def test_the_installed_command_blocks_when_sayso_is_missing():
-    command = command_for(CLIENTS["gemini"], []).replace("/sayso hook", "/gone hook")
-    assert "did not allow" in await block_of(
-        await asyncio.create_subprocess_shell(command, **PIPES)
-    )

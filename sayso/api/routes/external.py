@@ -28,7 +28,7 @@ async def open_request(runtime: RuntimeDep, caller: Caller, body: NewRequest) ->
 @router.post("/requests/{id}/claim", response_model=Approved)
 async def claim(runtime: RuntimeDep, caller: Caller, id: str, body: NewClaim) -> Response:
     """Spend an approval and get the real arguments: for the opener, once, within an hour."""
-    return Approved.of(await external.claim(runtime, caller, id, body.claim_id))
+    return Approved.of(await external.claim(runtime, caller, id, body))
 
 
 @router.post("/requests/{id}/outcome", response_model=Request)

@@ -1,0 +1,60 @@
+"""Reading a client's pre-tool event."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from sayso.core.errors import Invalid, TooLarge
+from sayso.hooks.clients import CodingAgent, Json
+
+# Arguments may have 1 MiB, and JSON's escapes can make them six times as long.
+MAX_EVENT_BYTES = 8 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Event:
+    tool: str
+    arguments: Json
+    session: str | None
+    folder: str | None
+    """Where a shell command would run."""
+    subagent: str | None
+    """The type of the client's sub-agent that makes the call."""
+    transcript: str | None
+
+    def context(self, starting_folder: str) -> Json:
+        """Say what rules cannot tell from the arguments. Each key is there only if it applies."""
+        context = {"subagent": self.subagent} if self.subagent else {}
+        if "command" in self.arguments and self.folder and os.path.isdir(self.folder):
+            way = os.path.relpath(os.path.realpath(self.folder), os.path.realpath(starting_folder))
+            context |= {"folder": way} if way != os.curdir else {}
+        return context
+
+
+def read_event(client: CodingAgent, source: BinaryIO) -> Event:
+    text = source.read(MAX_EVENT_BYTES + 1)
+    if len(text) > MAX_EVENT_BYTES:
+        raise TooLarge(f"The event is over the limit of {MAX_EVENT_BYTES // 1024**2} MiB.")
+    try:
+        event = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"Standard input is not a JSON event: {error}.") from None
+    name = event.get("hook_event_name") if isinstance(event, dict) else None
+    if name != client.event:
+        raise Invalid(
+            f"`sayso hook {client.word}` answers {client.event} events, "
+            f"and this event's `hook_event_name` is {json.dumps(name)[:100]}."
+        )
+    tool, arguments = event.get("tool_name"), event.get("tool_input")
+    if not (isinstance(tool, str) and isinstance(arguments, dict)):
+        raise Invalid("The event needs a `tool_name`, and an object as its `tool_input`.")
+    said = {key: value for key, value in event.items() if value and isinstance(value, str)}
+    folder = said.get("cwd")
+    if folder and "command" in arguments and isinstance(below := arguments.get("dir_path"), str):
+        folder = os.path.join(folder, below)  # Gemini CLI's shell tool takes a folder.
+    # Claude Code also sends `agent_type` for a main agent that was started with --agent.
+    subagent = said.get("agent_type", "unknown") if "agent_id" in said else None
+    return Event(
+        tool, arguments, said.get("session_id"), folder, subagent, said.get("transcript_path")
+    )
