@@ -6,9 +6,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from sayso.client.own_files import state_folder
 from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
-from sayso.core.own_files import state_folder
 
 
 def people_file(data_folder: Path) -> Path:

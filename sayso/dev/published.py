@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import Field
 
+from sayso.client.own_files import write_whole
 from sayso.core.base import Record
 from sayso.core.ids import digest
-from sayso.core.own_files import write_whole
 from sayso.dev import locks
 from sayso.runtime.settings import Settings
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from sayso.core.own_files import state_folder, write_whole
+from sayso.client.own_files import state_folder, write_whole
 from sayso.hooks.events import Event
 
 _KEEP_SECONDS = 86400

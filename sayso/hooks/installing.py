@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from sayso.client.own_files import write_whole
 from sayso.core.errors import ConfigError, SaysoError
-from sayso.core.own_files import write_whole
 from sayso.core.strict_json import parse_object
 from sayso.hooks.clients import CodingAgent, Json
 
