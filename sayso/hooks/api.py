@@ -1,6 +1,5 @@
 """The API through the standard library. The full client takes longer to import than a hook has."""
 
-import json
 import time
 from http.client import HTTPException
 from typing import Any
@@ -8,6 +7,7 @@ from urllib import request as http
 
 from sayso.client.connection import PROXY_IS_BUSY, Connection
 from sayso.core.errors import BY_STATUS, SaysoError, Unavailable
+from sayso.core.exact_json import read_json, write_json
 
 POLL_SECONDS = 25
 _REPLY_SECONDS = POLL_SECONDS + 10
@@ -46,7 +46,7 @@ class Api:
     def _once(self, path: str, body: dict[str, Any] | None) -> dict[str, Any]:
         url, token = self.connection.url, self.connection.token
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        data = None if body is None else write_json(body, separators=(",", ":")).encode()
         try:
             sending = http.Request(f"{url}/v1/{path}", data, headers)
             with self._opener.open(sending, timeout=_REPLY_SECONDS) as response:
@@ -55,7 +55,7 @@ class Api:
             cause = getattr(error, "reason", error)
             raise Unavailable(f"Sayso at {url} is unreachable: {cause}.") from None
         try:
-            reply = json.loads(content)
+            reply = read_json(content)
         except ValueError:
             reply = None
         if isinstance(reply, dict) and 200 <= status < 300 and reply.keys() & _OUR_KEYS:

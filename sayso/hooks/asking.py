@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from sayso.client.connection import Connection
 from sayso.core.errors import ConfigError, Conflict, NotFound, SaysoError, Unavailable
+from sayso.core.exact_json import write_json
 from sayso.hooks import edits, projects
 from sayso.hooks.api import POLL_SECONDS, Api
 from sayso.hooks.clients import CodingAgent, Json
@@ -170,7 +171,7 @@ def _people_who_approved(request: Json) -> list[str]:
 
 
 def _as_text(arguments: Json) -> str:
-    return json.dumps(arguments, ensure_ascii=False)
+    return write_json(arguments, ensure_ascii=False)
 
 
 def _why_not(request: Json) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from sayso.core.errors import Invalid, TooLarge
+from sayso.core.exact_json import read_json
 from sayso.hooks.clients import CodingAgent, Json
 
 # Arguments may have 1 MiB, and JSON's escapes can make them six times as long.
@@ -37,7 +38,7 @@ def read_event(client: CodingAgent, source: BinaryIO) -> Event:
     if len(text) > MAX_EVENT_BYTES:
         raise TooLarge(f"The event is over the limit of {MAX_EVENT_BYTES // 1024**2} MiB.")
     try:
-        event = json.loads(text)
+        event = read_json(text)
     except (ValueError, RecursionError) as error:
         raise Invalid(f"Standard input is not a JSON event: {error}.") from None
     name = event.get("hook_event_name") if isinstance(event, dict) else None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sayso.client.own_files import write_whole
 from sayso.core.errors import ConfigError, SaysoError
+from sayso.core.exact_json import write_json
 from sayso.core.strict_json import parse_object
 from sayso.hooks.clients import CodingAgent, Json
 
@@ -110,7 +111,7 @@ def _change(
         _merge(settings, client, is_ours, group)
         if json.dumps(settings) == before:
             return False
-        written = json.dumps(settings, indent=_indent(text), ensure_ascii=False) + "\n"
+        written = write_json(settings, indent=_indent(text), ensure_ascii=False) + "\n"
     except (SaysoError, ValueError) as error:
         cause = "It is not UTF-8" if isinstance(error, UnicodeError) else str(error).rstrip(".")
         repair = "take Sayso's hook out of it yourself."
