@@ -91,7 +91,7 @@ def test_only_runs_wants_every_part_to_start_with_listed_words():
 
 def test_the_parser_finds_the_words_that_bash_passes(tmp_path):
     words = ["-", "--", "- -", "-1", "0", "==", "=~", "a=b", "{}", "!", "''", "in", "a-", "'-'"]
-    heredocs = ["<<E", "<<'E'", "<<-E", "<<\\E", "3<<E"]
+    heredocs = ["<<E", "<<'E'", "<<-E", "<<\\E", "0<<E"]
     signs = [*heredocs, "<<<a", ">o", "2>&1", "<&-", "&>o", "&>o 2>&1", "&>o <<E"]
     forms = ["p {0} {1}", "p {0}{1}", "p {1} {0}", "p a {0} {1} b"]
     lines = [
@@ -116,6 +116,10 @@ def test_a_commit_message_on_standard_input_is_not_a_command():
     assert not may_run(line, ["git push"])
     assert only_runs(line, ["git add", "git commit -F -"])
     assert may_run(f"{line}\ngit push", ["git push"])
+    for rest in ("; git log", " 2>&1 | tail", " -q && git log", " &"):
+        longer = line.replace("'EOF'", f"'EOF'{rest}")
+        assert not may_run(longer, ["git push"])
+        assert may_run(longer.replace(rest, f"{rest} git log; git push"), ["git push"])
 
 
 def test_a_line_that_may_print_the_environment_is_no_reader():

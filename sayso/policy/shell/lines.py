@@ -13,6 +13,7 @@ from functools import lru_cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from sayso.policy.shell.disguise import HEREDOC, body_of, disguised
 from sayso.policy.shell.words import SUBSTITUTIONS, TYPES, Unclear, Word, read_word
 
 MAX_CHARS = 100_000
@@ -28,12 +29,6 @@ _KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done",
 _TESTS = {"[", "]", "!", "=", "==", "!=", "test_operator"}
 _GAP = re.compile(rb"(?:[ \t\n]|\\\n)*")
 _ENDS_A_WORD = re.compile(rb"(?:\\\n)*(?:[ \t\n;&|)`]|[<>](?!\()|\Z)")
-_DELIMITER = re.compile(rb"""(?:(['"])|\\)?([\w.-]+)(?(1)\1)""")
-# The parser drops a lone `-` before `<<`, and takes `==` and `=~` for operators outside `[ … ]`.
-# It takes a here-document's first word for an argument if that starts with a backslash.
-_MISREAD = re.compile(
-    rb"""\[ [^][\n]*\]|(?<=[ \t\n])(-(?=[ \t<]|\\\n)|=[=~](?!\S)|(?<=\n)\\[\w$\\`])"""
-)
 _VARIABLE_NAME = re.compile(rb"\\.|\$\{?(\w+)", re.DOTALL)
 _WHILE_READ = re.compile(rb"while +read(?: +-r)?((?: +\w+)+) *[;\n]\s*do\s")
 _CHANGING_FOLDER = {"cd", "chdir", "pushd", "popd"}
@@ -65,19 +60,14 @@ def parse(text: str) -> Line | None:
         return None
     try:
         source = text.encode()
-        root = _tree_of(_disguised(source))
+        root = _tree_of(disguised(source))
         if root.has_error:
             return None
         line = Line()
-        _Walk(source, line, 0, {}, moved=False).through([root], len(source))
+        _Walk(source, line, 0, {}, moved=False).finish([root], len(source))
     except (Unclear, RecursionError, ValueError):
         return None
     return line
-
-
-def _disguised(source: bytes) -> bytes:
-    """Put letters in place of words that the parser misreads. The walk reads the real source."""
-    return _MISREAD.sub(lambda found: b"x" * len(found[1]) if found[1] else found[0], source)
 
 
 def _tree_of(source: bytes) -> Node:
@@ -104,13 +94,20 @@ class _Walk:
         """Those of the command that Bash would still be reading at this point."""
         self._closed: list[Word] | None = None
         """Those of the last command with a `&>`, which may take no more."""
+        self._body: range | None = None
+        """The text of a here-document that has been opened, which starts on the next line."""
         self._own = own
         """Each variable that a loop sets, and the offset at which that loop ends."""
         self._moved = moved
         self._latest: list[Word] = []
         """The last command in this shell. `_moved` covers only those before it."""
 
-    def through(self, nodes: list[Node], end: int) -> None:
+    def finish(self, nodes: list[Node], end: int) -> None:
+        self._through(nodes, end)
+        if self._body:
+            raise Unclear
+
+    def _through(self, nodes: list[Node], end: int) -> None:
         waiting = nodes[::-1]  # A long chain of `&&` nests too deeply for recursion.
         while waiting:
             node = waiting.pop()
@@ -140,12 +137,10 @@ class _Walk:
                 self._repeat(node.children, node.end_byte, reading[1].split() if reading else [])
             case "subshell":
                 outside = self._moved, self._latest
-                self.through(node.children, node.end_byte)
+                self._through(node.children, node.end_byte)
                 self._moved, self._latest = outside
             case "file_redirect" | "herestring_redirect":
                 self._redirect(node)
-            case "heredoc_redirect":
-                self._heredoc(node)
             case "comment":
                 self._comment(node)
             case kind if kind in _OPERATORS:
@@ -159,6 +154,9 @@ class _Walk:
                 raise Unclear
 
     def _skip_to(self, start: int) -> bytes:
+        if (body := self._body) and start > body.start:
+            self._skip_to(body.start)
+            self._at, self._words, self._body = body.stop, None, None
         gap = self._source[self._at : start]
         if start < self._at or not _GAP.fullmatch(gap):
             raise Unclear
@@ -219,7 +217,7 @@ class _Walk:
             return
         opening, *inside, closing = node.children
         walk = _Walk(self._source, self._line, opening.end_byte, self._own, self._has_moved())
-        walk.through(inside, closing.end_byte - 1)
+        walk.finish(inside, closing.end_byte - 1)
 
     def _note_variables(self, start: int, end: int) -> None:
         for name in filter(None, _VARIABLE_NAME.findall(self._source, start, end)):
@@ -262,7 +260,8 @@ class _Walk:
         name, sign, *value = node.children
         if name.type != "variable_name" or len(value) > 1:
             raise Unclear
-        self._token(name)
+        if not re.fullmatch(rb"[A-Za-z_]\w*", self._token(name)):  # Bash runs `--a=b` as a program.
+            raise Unclear
         self._token(sign)
         if self._words or (value and value[0].start_byte != self._at):
             raise Unclear
@@ -316,7 +315,7 @@ class _Walk:
         for name in variables:
             self._own[name] = max(end, self._own.get(name, 0))
         first = len(self._line.commands)
-        self.through(nodes, end)
+        self._through(nodes, end)
         if self._has_moved():  # The next round starts where this one ended.
             self._line.moved.update(range(first, len(self._line.commands)))
 
@@ -334,7 +333,9 @@ class _Walk:
 
     def _redirect(self, node: Node) -> None:
         sign, rest = self._sign(node)
-        if sign not in (">&-", "<&-"):
+        if sign == "<" and self._source[self._at : self._at + 1] == b"<":
+            self._heredoc(rest.pop(0))
+        elif sign not in (">&-", "<&-"):
             target = self._word(rest.pop(0))
             if self._words is None:
                 raise Unclear
@@ -347,36 +348,22 @@ class _Walk:
         for child in rest:
             self._argument(child)
 
-    def _heredoc(self, node: Node) -> None:
-        sign, (start, *rest) = self._sign(node)
-        named = _DELIMITER.fullmatch(self._token(start))
-        self._whole()
-        kinds = [child.type for child in rest]
-        if not named or kinds[-2:] != ["heredoc_body", "heredoc_end"]:
+    def _heredoc(self, target: Node) -> None:
+        """Read a here-document's delimiter. The parser was shown it as the file after a `<`."""
+        start = HEREDOC.match(self._source, self._at - 1)
+        if not start or start.end() != target.end_byte or self._body:
             raise Unclear
-        line_end = self._source.find(b"\n", self._at)
-        for child in rest[:-2]:
-            if child.type in TYPES:
-                self._argument(child)
-            else:
-                self.through([child], child.end_byte)
-        self._skip_to(line_end)
         # Bash ends it at the first line that is the delimiter, or in `$(…)` that starts with it.
-        indent = rb"\t*" * (sign == "<<-")
-        ending = re.compile(
-            rb"\n" + indent + re.escape(named[2]) + rb"$" * (not self._nested), re.M
-        )
-        found = ending.search(self._source, line_end)
-        if not found or found.end() != node.end_byte or self._source[line_end - 1] == ord("\\"):
+        body = body_of(start, whole_line=not self._nested)
+        if not body or self._source[body.start - 1] == ord("\\"):
             raise Unclear
-        if self._source[found.end() : found.end() + 1] not in (b"\n", b""):
+        if self._source[body.stop : body.stop + 1] not in (b"\n", b""):
             raise Unclear
-        # The parser has no node for backticks here, though Bash runs them.
-        if named[0] == named[2]:  # The delimiter is not quoted, so Bash expands the text.
-            if _ACTS_IN_A_HEREDOC.search(self._source, line_end, found.end()):
+        if start["word"] == start["name"]:  # The delimiter is not quoted, so Bash expands the text.
+            if _ACTS_IN_A_HEREDOC.search(self._source, body.start, body.stop):
                 raise Unclear
-            self._note_variables(line_end, found.end())
-        self._at, self._words = found.end(), None
+            self._note_variables(body.start, body.stop)
+        self._at, self._body = start.end(), body
 
 
 def _changes_folder(words: list[Word]) -> bool:
