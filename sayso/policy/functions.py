@@ -40,14 +40,14 @@ def _only_selects(text: str, dialect: str) -> bool:
     return sql.only_selects(text, dialect)
 
 
-def _with_texts(name: str, test: Callable[[str, Any], bool]) -> Callable[[str, Any], bool]:
+def _with_texts(name: str, test: Callable[..., bool]) -> Callable[..., bool]:
     """Pass on a function's complaint about its second argument, which never quotes it."""
 
-    def tested(text: str, given: Any) -> bool:
+    def tested(text: str, given: Any, *more: Any) -> bool:
         try:
             if isinstance(given, list) and not all(isinstance(each, str) for each in given):
                 raise ValueError("each entry must be text")
-            return test(text, given)
+            return test(text, given, *more)
         except ValueError as error:
             raise ValueError(f"{OURS}in {name}(), {error}") from None
 
@@ -70,13 +70,25 @@ def _declare(
 
 _TEXT, _ANY = cel.Type.STRING, cel.Type.DYN
 _TEXTS = cel.Type.List(_TEXT)
-SHELL_LISTS = {
+SHELL_LISTS: dict[str, Callable[..., bool]] = {
     "onlyRuns": shell.only_runs,
     "onlyReadsOrRuns": shell.only_reads_or_runs,
     "mayRun": shell.may_run,
 }
 PARSING = ("onlyReads", *SHELL_LISTS, "onlySelects")
+WITH_FOLDER = {name: f"sayso_{name}" for name in ("onlyReads", "onlyRuns", "onlyReadsOrRuns")}
+"""For each shell test, its form that is also told whether the line starts in another folder."""
 _FUNCTIONS = [
+    _declare(WITH_FOLDER["onlyReads"], shell.only_reads, [_TEXT, cel.Type.BOOL], as_method=True),
+    *(
+        _declare(
+            WITH_FOLDER[name],
+            _with_texts(name, SHELL_LISTS[name]),
+            [_TEXT, _TEXTS, cel.Type.BOOL],
+            as_method=True,
+        )
+        for name in ("onlyRuns", "onlyReadsOrRuns")
+    ),
     _declare("onlyReads", shell.only_reads, [_TEXT], as_method=True),
     *(
         _declare(name, _with_texts(name, test), [_TEXT, _TEXTS], as_method=True)

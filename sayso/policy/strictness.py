@@ -1,4 +1,8 @@
-"""Swapping the operations that are silently false on a wrong type or NaN for ones that fail."""
+"""Rewriting a condition so that it fails safe.
+
+Operations that are silently false on a wrong type or NaN are swapped for ones that fail. The shell
+tests are also given `has(context.folder)`, which the hook sets once an agent's shell has moved.
+"""
 
 from collections.abc import Iterator
 from itertools import count
@@ -25,6 +29,11 @@ def strict(tree: Tree) -> Tree:
         call = node.call
         if call.function == "double":
             _wrap(node, next(ids), functions.FINITE)
+        elif call.function in functions.WITH_FOLDER:
+            call.function = functions.WITH_FOLDER[call.function]
+            moved = call.args.add(id=next(ids)).select
+            moved.field, moved.test_only = "folder", True
+            moved.operand.id, moved.operand.name.text = next(ids), "context"
         elif any(arg.call.function == "type" or arg.constant.HasField("null") for arg in call.args):
             continue
         elif call.function in _EQUALITY:

@@ -250,6 +250,23 @@ def test_commands_and_queries_are_parsed():
 
 
 @pytest.mark.parametrize(
+    "source",
+    [
+        "args.c.onlyReads()",
+        "onlyRuns(args.c, ['git log', 'ls'])",
+        "args.c.onlyReadsOrRuns(['make'])",
+    ],
+)
+def test_git_does_not_pass_once_an_earlier_call_has_moved_the_shell(source):
+    def passes(command, **context):
+        call = Call(agent="a", tool="t", arguments={"c": command}, context=context)
+        return Condition(source).holds(call)
+
+    assert passes("git log") and passes("ls", folder="vendor/pkg")
+    assert not passes("git log", folder="vendor/pkg")
+
+
+@pytest.mark.parametrize(
     ("source", "complaint"),
     [
         ("args.sql.onlySelects('postgresql')", "one of postgres, mysql"),

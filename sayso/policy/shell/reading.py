@@ -26,16 +26,17 @@ Command = Sequence[Word]
 _MOST_WRAPPERS = 8
 
 
-def only_reads(text: str) -> bool:
-    return _every_part(text, (), or_reads=True)
+def only_reads(text: str, moved: bool = False) -> bool:
+    """`moved` says that the line itself starts outside the folder in which git is trusted."""
+    return _every_part(text, (), moved, or_reads=True)
 
 
-def only_runs(text: str, prefixes: Sequence[str]) -> bool:
-    return _every_part(text, prefixes, or_reads=False)
+def only_runs(text: str, prefixes: Sequence[str], moved: bool = False) -> bool:
+    return _every_part(text, prefixes, moved, or_reads=False)
 
 
-def only_reads_or_runs(text: str, prefixes: Sequence[str]) -> bool:
-    return _every_part(text, prefixes, or_reads=True)
+def only_reads_or_runs(text: str, prefixes: Sequence[str], moved: bool = False) -> bool:
+    return _every_part(text, prefixes, moved, or_reads=True)
 
 
 @lru_cache(4096)
@@ -52,7 +53,7 @@ def words_of(prefix: str) -> tuple[str, ...]:
     )
 
 
-def _every_part(text: str, prefixes: Sequence[str], or_reads: bool) -> bool:
+def _every_part(text: str, prefixes: Sequence[str], moved: bool, or_reads: bool) -> bool:
     listed = [words_of(prefix) for prefix in prefixes]
     line = parse(text)
     if line is None or line.redirects_out or line.assigned or not line.commands:
@@ -66,7 +67,7 @@ def _every_part(text: str, prefixes: Sequence[str], or_reads: bool) -> bool:
             return False
         # A folder can hold a repository that was checked in, whose config names programs to run.
         programs = [reader[0] for reader in readers] if readers else words
-        if index in line.moved and any(map(_is_git, programs)):
+        if (moved or index in line.moved) and any(map(_is_git, programs)):
             return False
         running += readers or [words]
     # Any other listed program is trusted with the environment, which it can read by itself.
