@@ -19,6 +19,8 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from sayso.agents.base_tool import TOOL_NAME
+from sayso.agents.model_files import file_bytes, with_newest_files
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.core import endings
 from sayso.core.errors import Invalid
@@ -48,12 +50,19 @@ class Conversation:
         return replace(cls().plus(entries), turns=0, wrong_answers=0)
 
     def plus(self, entries: Sequence[Entry]) -> "Conversation":
-        new = (m for e in entries for m in ModelMessagesTypeAdapter.validate_json(e.messages))
+        messages, size = list(self.messages), self.size
+        for entry in entries:
+            new = ModelMessagesTypeAdapter.validate_json(entry.messages)
+            messages += new
+            size += len(entry.messages)
+            if file_bytes(new):  # Those that the model will not be sent again need no memory.
+                before, messages = file_bytes(messages), with_newest_files(messages)
+                size -= (before - file_bytes(messages)) * 4 // 3
         return Conversation(
-            (*self.messages, *new),
+            tuple(messages),
             (*self.secrets, *(secret for entry in entries for secret in entry.secrets)),
             self.turns + len(entries),
-            self.size + sum(len(entry.messages) for entry in entries),
+            size,
             entries[-1].feedback if entries else self.feedback,
             self.wrong_answers + sum(e.feedback.is_fault for e in entries if e.feedback),
         )
@@ -97,17 +106,18 @@ def conversation_cache() -> LRUCache[str, Conversation]:
 
 def stored_form(prompt: ModelRequest, response: ModelResponse) -> str:
     response = replace(response, parts=[_storable(part) for part in response.parts])
-    return ModelMessagesTypeAdapter.dump_json([prompt, response]).decode()
+    return ModelMessagesTypeAdapter.dump_json(with_newest_files([prompt, response])).decode()
 
 
 def _storable(part: ModelResponsePart) -> ModelResponsePart:
-    """Replace whatever in a part JSON or UTF-8 cannot hold."""
+    """Replace whatever in a part JSON, UTF-8 or a provider cannot take."""
     if isinstance(part, TextPart | ThinkingPart):
         return replace(part, content=well_formed(part.content))
     if type(part) is not ToolCallPart:
         return part
     call: ToolCallPart = replace(part)
-    call.tool_name = well_formed(part.tool_name)
+    if not TOOL_NAME.fullmatch(part.tool_name):  # A provider would refuse it in the next request.
+        call.tool_name = "unknown_tool"
     try:
         check_shape(part.args, "")
     except Invalid:

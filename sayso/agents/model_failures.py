@@ -41,20 +41,25 @@ class UnusableReply(ModelFailure):
         super().__init__(message, retryable=True)
 
 
+class ReplyTooLarge(ModelFailure):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"The model's reply is over the limit of {limit}, and was refused.")
+
+
 class FilesRefused(ModelFailure):
-    """The provider objected to an image or a PDF, as it does for a model that reads only text."""
+    """The provider objected to an image or a PDF, or to a size that leaving them out may cure."""
 
 
 def failure_of(error: Exception, key: object) -> ModelFailure:
     """Read what a provider's library raised. `key` is masked, since a provider may quote it."""
     causes = _causes(error)
-    text = "; ".join(dict.fromkeys(map(_message, causes)))
+    text = "; ".join(dict.fromkeys(map(_message, causes)))[:20_000]  # Masking megabytes is slow.
     text = shorten(scrub(well_formed(text), [key] if isinstance(key, str) else []), 2000)
     if all(isinstance(cause, _UNUSABLE) for cause in causes):
         return UnusableReply(text)
     waits = [getattr(cause, "retry_after", None) for cause in causes]
     wait = min((w for w in waits if w is not None and 0 <= w < math.inf), default=None)
-    kind = FilesRefused if all(map(_is_about_files, causes)) else ModelFailure
+    kind = FilesRefused if any(map(_is_about_files, causes)) else ModelFailure
     return kind(text, any(map(_may_pass, causes)), wait)
 
 
@@ -74,12 +79,12 @@ def _may_pass(error: Exception) -> bool:
 
 
 def _is_about_files(error: Exception) -> bool:
+    status = getattr(error, "status_code", None)
+    if status == 413 or isinstance(error, exceptions.ModelContextWindowExceededError):
+        return True
     # No status or code is agreed on for this. llama.cpp and Ollama answer 500.
-    return (
-        isinstance(error, exceptions.ModelHTTPError)
-        and error.status_code in (400, 415, 422, 500)
-        and bool(_ABOUT_FILES.search(str(error.body)))
-    )
+    said = str(getattr(error, "body", ""))[:20_000]
+    return status in (400, 415, 422, 500) and bool(_ABOUT_FILES.search(said))
 
 
 def _message(error: Exception) -> str:

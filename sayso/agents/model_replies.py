@@ -4,9 +4,7 @@ Every reply of every provider passes through here. Half a reply must pass neithe
 for a call, because a call that lost its arguments would run on their defaults.
 """
 
-import copy
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,9 +13,10 @@ from pydantic_ai.messages import ModelResponse, ModelResponsePart, ToolCallPart
 from pydantic_ai.models import Model
 from pydantic_ai.tools import ToolDefinition
 
-from sayso.agents.model_failures import CONTEXT_FULL, ModelFailure, UnusableReply
+from sayso.agents.model_failures import CONTEXT_FULL, ModelFailure, ReplyTooLarge, UnusableReply
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
+from sayso.core.limits import MAX_REPLY_BYTES, MAX_REPLY_PARTS
 from sayso.core.runs import Usage
 from sayso.core.strict_json import parse_json
 
@@ -54,6 +53,25 @@ def complete_reply(
     return replace(response, parts=_with_distinct_ids(response))
 
 
+def check_size(response: ModelResponse) -> None:
+    """Refuse a reply that is too large, though it was streamed or did not come over HTTP."""
+    if len(response.parts) > MAX_REPLY_PARTS:
+        raise ReplyTooLarge(f"{MAX_REPLY_PARTS:,} calls and other parts")
+    if size_of(response.parts) > MAX_REPLY_BYTES:
+        raise ReplyTooLarge(f"{MAX_REPLY_BYTES // 2**20} MiB")
+
+
+def size_of(parts: Iterable[object]) -> int:
+    """Count the characters in the parts of a message, without its files."""
+    fields = ("content", "args", "signature", "tool_name", "tool_call_id")
+    size, stack = 0, [getattr(part, name, None) for part in parts for name in fields]
+    while stack:
+        if isinstance(item := stack.pop(), dict | list):
+            stack += [*item, *item.values()] if isinstance(item, dict) else item
+        size += len(item) if isinstance(item, str) else item is not None
+    return size
+
+
 def usage_of(response: ModelResponse) -> Usage:
     used = response.usage
     return Usage(requests=1, input_tokens=used.input_tokens, output_tokens=used.output_tokens)
@@ -77,37 +95,6 @@ def arguments_of(call: ToolCallPart) -> JsonObject:
     if not isinstance(arguments, dict | None):
         raise Invalid("The arguments must be a JSON object.")
     return arguments or {}
-
-
-def lenient(model: Model) -> Model:
-    """Copy a Chat Completions model so that it reads replies as compatible servers write them."""
-    validate = getattr(type(model), "validate_completion", None)
-    if validate is None:
-        return model
-    copied: Any = copy.copy(model)  # The user's other code may share the model.
-    copied.validate_completion = lambda reply: validate(copied, _repaired(reply, model.model_name))
-    return copied  # type: ignore[no-any-return]
-
-
-def _repaired(completion: Any, model_name: str) -> Any:
-    """Fill in what a server left out of a completion, where that has only one meaning."""
-    completion.object = "chat.completion"
-    completion.id = completion.id or ""
-    completion.model = completion.model or model_name
-    for count in ("prompt_tokens", "completion_tokens", "total_tokens") if completion.usage else ():
-        setattr(completion.usage, count, getattr(completion.usage, count) or 0)
-    for index, choice in enumerate(completion.choices or ()):
-        choice.index = index
-        choice.finish_reason = choice.finish_reason or "stop"
-        if choice.message:
-            choice.message.role = "assistant"
-        for call in getattr(choice.message, "tool_calls", None) or ():
-            call.id = str(call.id or "")  # Pydantic AI makes one up for an empty id.
-            function = getattr(call, "function", None)
-            if function and not isinstance(function.arguments, str):
-                given = function.arguments
-                function.arguments = "" if given is None else json.dumps(given)
-    return completion
 
 
 def _lost_arguments(response: ModelResponse, tools: Sequence[ToolDefinition]) -> bool:

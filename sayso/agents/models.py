@@ -2,8 +2,9 @@
 
 import asyncio
 import difflib
+import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
     ModelResponse,
-    ToolReturnPart,
+    ToolCallPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.output import OutputObjectDefinition
@@ -24,25 +25,36 @@ from pydantic_ai.tools import ToolDefinition
 
 from sayso.agents.agent import Agent
 from sayso.agents.base_tool import BaseTool
+from sayso.agents.model_adapters import adapted, leaves
 from sayso.agents.model_failures import FilesRefused, ModelFailure, UnusableReply, failure_of
-from sayso.agents.model_replies import complete_reply, joined, lenient, usage_of
+from sayso.agents.model_files import file_bytes, with_newest_files, without_files
+from sayso.agents.model_http import exchange_with
+from sayso.agents.model_replies import check_size, complete_reply, joined, usage_of
+from sayso.agents.model_tools import offered_schema
+from sayso.agents.model_usage import was_cut_short, with_hidden_cut, with_usage
 from sayso.agents.outputs import ANSWER_TOOL
-from sayso.agents.user_code import invoke
+from sayso.agents.user_code import run_on
+from sayso.agents.user_loop import UserLoop, user_loop
+from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
 
 # Building imports an SDK, and two threads importing one can each see it half loaded.
 _BUILDING = threading.Lock()
 _COMPATIBLE = "openai-compatible"
 _MOST_PAUSES = 10
-_FILES_NOT_SHOWN = "[The files of this result are not shown: the model's provider refused them.]"
+# An SDK takes seconds to read a reply of many small parts, which must hold up no heartbeat or tool.
+_sdk_loop = functools.cache(lambda: UserLoop("sayso-model-loop", watched=False))
 
 
 def resolve_model(
-    model: str | Model, base_url: str | None = None, api_key: str | None = None
+    model: str | Model,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Model:
     """Build the model for a name, or raise `ModelFailure` for a bad name or a missing key."""
     if isinstance(model, Model):
-        return lenient(model)
+        return adapted(model, settings or {})
     try:
         with _BUILDING:
             resolved = _build(model, base_url, api_key)
@@ -51,13 +63,15 @@ def resolve_model(
     client: Any = getattr(resolved, "client", None)
     if hasattr(client, "max_retries"):
         client.max_retries = 0
-    return lenient(resolved)
+    return adapted(resolved, settings or {})
 
 
 def prepare(agent: Agent) -> Model:
     """Return the agent's model. The first call may import an SDK."""
     if agent._resolved is None:
-        agent._resolved = resolve_model(agent.model, agent.base_url, agent._api_key)
+        agent._resolved = resolve_model(
+            agent.model, agent.base_url, agent._api_key, agent.model_settings
+        )
     return agent._resolved
 
 
@@ -81,70 +95,70 @@ async def ask_model(
 
     It raises only `ModelFailure`.
     """
-    parameters = _parameters(agent, instructions, tools)
-    try:
-        return await _ask(agent, messages, parameters)
-    except FilesRefused:
-        # The tool has already run, so let the model go on with the rest of its result.
-        if (plain := [_without_files(message) for message in messages]) == messages:
-            raise
-    return await _ask(agent, plain, parameters)
+    model, settings = prepare(agent), dict(agent.model_settings)
+    by_name, messages = isinstance(agent.model, str), with_newest_files(messages)
+    # Other providers cache a conversation unasked. Without it each turn pays for all the earlier.
+    if by_name and _is_claude(model):
+        settings = {"cache": True} | settings
+
+    async def ask() -> ModelResponse:
+        parameters = _parameters(agent, instructions, tools, _is_claude(model))
+        try:
+            reply = await _send(model, messages, parameters, settings)
+        except FilesRefused:
+            if not file_bytes(messages):
+                raise
+            # The tool has already run, so let the model go on with the rest of its result.
+            reply = await _send(model, without_files(messages), parameters, settings)
+        return with_usage(reply, messages, parameters)
+
+    return await _off_the_worker(f"the model of {agent.name}", ask(), by_name)
+
+
+def _is_claude(model: Model) -> bool:
+    return any(leaf.system == "anthropic" or "claude" in leaf.model_name for leaf in leaves(model))
+
+
+async def _off_the_worker(
+    owner: str, work: Awaitable[ModelResponse], by_name: bool
+) -> ModelResponse:
+    """Await a request on another loop. A model object may share its client with users' code."""
+    reply: ModelResponse = await run_on(_sdk_loop() if by_name else user_loop(), owner, work)
+    return reply
 
 
 def _parameters(
-    agent: Agent, instructions: str | None, tools: Mapping[str, BaseTool]
+    agent: Agent, instructions: str | None, tools: Mapping[str, BaseTool], for_claude: bool
 ) -> ModelRequestParameters:
-    offered = [
-        ToolDefinition(
-            name=name, description=tool.description or None, parameters_json_schema=tool.schema
+    def definition(name: str, description: str, schema: JsonObject) -> ToolDefinition:
+        offered, rest = offered_schema(schema, for_claude=for_claude)
+        return ToolDefinition(
+            name=name,
+            description="\n\n".join(filter(None, [description, rest])) or None,
+            parameters_json_schema=offered,
+            strict=False if rest else None,  # Strict mode would hold the model to the looser one.
         )
-        for name, tool in tools.items()
-    ]
+
+    offered = [definition(name, tool.description, tool.schema) for name, tool in tools.items()]
     told = [InstructionPart(content=instructions)] if instructions else []
     parameters = ModelRequestParameters(function_tools=offered, instruction_parts=told)
     if agent.output is None:
         return parameters
-    schema = agent.output.schema
-    answer = ToolDefinition(
-        name=ANSWER_TOOL,
-        description="Give your final answer, once all other calls have their results.",
-        parameters_json_schema=schema,
-        kind="output",
-    )
+    purpose = "Give your final answer, once all other calls have their results."
+    answer = replace(definition(ANSWER_TOOL, purpose, agent.output.schema), kind="output")
     # The library then takes the way that suits the model: a tool, or the provider's own JSON mode.
-    shape = OutputObjectDefinition(schema, ANSWER_TOOL)
+    shape = OutputObjectDefinition(agent.output.schema, ANSWER_TOOL)
     return replace(parameters, output_mode="auto", output_tools=[answer], output_object=shape)
 
 
-def _without_files(message: ModelMessage) -> ModelMessage:
-    if not isinstance(message, ModelRequest):
-        return message
-    parts = [
-        ToolReturnPart(part.tool_name, f"{part.content[0]}\n{_FILES_NOT_SHOWN}", part.tool_call_id)
-        if isinstance(part, ToolReturnPart) and isinstance(part.content, list) and part.files
-        else part
-        for part in message.parts
-    ]
-    return replace(message, parts=parts)
-
-
-async def _ask(
-    agent: Agent, messages: list[ModelMessage], parameters: ModelRequestParameters
-) -> ModelResponse:
-    model = prepare(agent)
-    settings: Any = agent.model_settings
-    if not isinstance(agent.model, str):  # A model object may be, or may call, the user's own code.
-        owner = f"the model of {agent.name}"
-        reply: ModelResponse = await invoke(owner, _send, model, messages, parameters, settings)
-        return reply
-    # Other providers cache a conversation unasked. Without it each turn pays for all the earlier.
-    if model.system == "anthropic" or "claude" in model.model_name:
-        settings = {"cache": True} | settings
-    return await _send(model, messages, parameters, settings)
-
-
 async def ask_for_json(
-    model: Model, instructions: str, prompt: str, shape: type[BaseModel], effort: str | None
+    model: Model,
+    instructions: str,
+    prompt: str,
+    shape: type[BaseModel],
+    effort: str | None,
+    *,
+    by_name: bool,
 ) -> str:
     """Ask for one reply, held to `shape` where the provider can. The caller must check it."""
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(content=instructions)])
@@ -157,8 +171,15 @@ async def ask_for_json(
         parameters = replace(parameters, output_mode="native", output_object=output)
     # `thinking` is silently dropped for a model that the library does not know.
     known = profile.get("supports_thinking") and model.system != _COMPATIBLE
-    settings: Any = {"thinking" if known else "openai_reasoning_effort": effort} if effort else None
-    response = await _send(model, [ModelRequest.user_text_prompt(prompt)], parameters, settings)
+    settings = {"thinking" if known else "openai_reasoning_effort": effort} if effort else {}
+    asking = _send(model, [ModelRequest.user_text_prompt(prompt)], parameters, settings)
+    response = await _off_the_worker("the model of a judge", asking, by_name)
+    read = response.usage.input_tokens
+    if was_cut_short(prompt, read, maybe_ollama=response.provider_name in (_COMPATIBLE, "ollama")):
+        raise ModelFailure(
+            f"The server read only {read:,} tokens of a prompt of {len(prompt):,} characters. "
+            "Give the model a larger context window."
+        )
     return response.text or ""
 
 
@@ -166,21 +187,31 @@ async def _send(
     model: Model,
     messages: Sequence[ModelMessage],
     parameters: ModelRequestParameters,
-    settings: ModelSettings | None = None,
+    settings: Any,
 ) -> ModelResponse:
     """Get one complete reply, or raise `ModelFailure`. The caller retries, which is durable."""
     client = getattr(model, "client", None)
     if getattr(client, "max_retries", 1) and "max_retries" not in model.unsupported_settings:
         # By the request, since a model object's client may be shared with the user's other code.
-        settings = {**(settings or {}), "max_retries": 0}
+        settings = {**settings, "max_retries": 0}
+    limit = ((model.settings or {}) | settings).get("max_tokens")
 
     async def request(*paused: ModelResponse) -> ModelResponse:
-        return await model_request(
-            model,
-            [*messages, *paused],
-            model_settings=settings or None,
-            model_request_parameters=parameters,
-        )
+        with exchange_with(leaves(model)) as exchange:
+            reply = await model_request(
+                model,
+                [*messages, *paused],
+                model_settings=settings or None,
+                model_request_parameters=parameters,
+            )
+            check_size(reply)
+            parts = [
+                replace(part, args=exchange.as_written(part.args))
+                if isinstance(part, ToolCallPart)
+                else part
+                for part in reply.parts
+            ]
+            return await with_hidden_cut(replace(reply, parts=parts), exchange, limit)
 
     try:
         response, pauses = await request(), 0
@@ -189,16 +220,15 @@ async def _send(
                 await asyncio.sleep(delay)
             elif (pauses := pauses + 1) > _MOST_PAUSES:
                 raise UnusableReply(f"The model paused {pauses} times, and did not end its turn.")
-            response = joined(response, await request(response))
+            check_size(response := joined(response, await request(response)))
     except ModelFailure:
         raise
     except Exception as error:
         raise failure_of(error, getattr(client, "api_key", None)) from error
     try:
-        limit = ((model.settings or {}) | (settings or {})).get("max_tokens")
         return complete_reply(response, model, parameters.function_tools, limit)
     except ModelFailure as error:
-        error.usage = usage_of(response)
+        error.usage = usage_of(with_usage(response, messages, parameters))
         raise
 
 

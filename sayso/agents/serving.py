@@ -13,6 +13,7 @@ from sayso.agents.base_tool import BaseTool, ToolContext
 from sayso.agents.lifespans import entered
 from sayso.agents.mcp_server import MCPServer
 from sayso.agents.model_failures import ModelFailure
+from sayso.agents.model_tools import distinct_names
 from sayso.agents.models import check_settings, prepare
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.tools import ask_human
@@ -65,8 +66,12 @@ class ServedAgent:
         for connection, failure in zip(self.connections, failures, strict=True):
             if failure and not connection.listed:
                 box.outages.append(f"{failure} Its tools cannot be used just now.")
+            offered = {
+                e["name"]: connection.server.offered_as(e["name"]) for e in connection.listed
+            }
+            names = distinct_names(offered, for_gemini="gemini" in self.info.model)
             for listed in connection.listed:
-                name = connection.server.offered_as(listed["name"])
+                name = names[listed["name"]]
                 if name in box.tools or name in reserved:
                     box.clashes.append(
                         f"Agent {self.agent.name!r} has two tools named {name!r}. "

@@ -4,13 +4,13 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-from sayso.agents.user_loop import Outcome, user_loop
+from sayso.agents.user_loop import Outcome, UserLoop, user_loop
 
 
 async def invoke(owner: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -23,7 +23,11 @@ async def invoke(owner: str, function: Callable[..., Any], /, *args: Any, **kwar
     else:
         result = _unpack(await _on_a_thread(lambda: function(*args, **kwargs)))
     # A sync decorator around an async function hands back a coroutine too.
-    return _unpack(await user_loop().run(owner, result)) if inspect.isawaitable(result) else result
+    return await run_on(user_loop(), owner, result) if inspect.isawaitable(result) else result
+
+
+async def run_on(loop: UserLoop, owner: str, work: Awaitable[Any]) -> Any:
+    return _unpack(await loop.run(owner, work))
 
 
 @asynccontextmanager

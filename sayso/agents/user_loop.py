@@ -28,14 +28,15 @@ _owner = ContextVar("owner", default="a callback")
 
 
 class UserLoop:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "sayso-user-loop", *, watched: bool = True) -> None:
         self._loop = asyncio.new_event_loop()
         self._loop.set_task_factory(_owned_task)
         self._blocked: defaultdict[str, float] = defaultdict(float)
         """For how many seconds each owner's code has blocked the loop."""
-        self._thread = threading.Thread(target=self._serve, name="sayso-user-loop", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
-        threading.Thread(target=self._watch, name="sayso-user-loop-watch", daemon=True).start()
+        if watched:
+            threading.Thread(target=self._watch, name=f"{name}-watch", daemon=True).start()
 
     async def run(self, owner: str, work: Awaitable[Any]) -> Outcome:
         """Await work on this loop. A cancellation is passed on, and the work's own end awaited."""

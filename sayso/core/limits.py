@@ -17,6 +17,14 @@ MAX_OBSERVATION_CHARS = 100_000
 # As base64 this is 5 MB, which is the most that Anthropic takes for an image.
 MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
+# Anthropic takes a request of 32 MB, and limits the size of images once there are more than 20.
+MAX_SHOWN_FILE_BYTES = 15_000_000
+MAX_SHOWN_FILES = 20
+"""How many of a conversation's files the model is sent."""
+MAX_REPLY_BYTES = 8 * 1024 * 1024
+MAX_REPLY_PARTS = 10_000
+MAX_STREAM_BYTES = 32 * 1024 * 1024
+"""A streamed reply on the wire, where every few characters have an event of their own."""
 MAX_NOTE_CHARS = 10_000
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 """A page of a list ends early once it holds about this much."""

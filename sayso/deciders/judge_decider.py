@@ -134,9 +134,8 @@ class Judge(Decider):
             reraise=True,
         )
         try:
-            return await retrying(
-                ask_for_json, self._resolved, instructions, document, Verdict, self.effort
-            )
+            asked = self._resolved, instructions, document, Verdict, self.effort
+            return await retrying(ask_for_json, *asked, by_name=isinstance(self.model, str))
         except ModelFailure as failure:
             raise DeciderFailure(f"The judge failed: {failure}") from None
 

@@ -99,12 +99,9 @@ def invoke_agent(agent: str, run_id: str) -> AbstractContextManager[Span]:
 
 
 def chat(agent: "Agent", run_id: str) -> AbstractContextManager[Span]:
-    if isinstance(agent.model, str):
-        provider, _, model = (agent.model if ":" in agent.model else f":{agent.model}").partition(
-            ":"
-        )
-    else:
-        provider, model = agent.model.system, agent.model.model_name
+    # Not the agent's own text: in `qwen3:8b` on a `base_url`, the first part is no provider.
+    used = agent._resolved or agent.model
+    provider, model = ("", used) if isinstance(used, str) else (used.system, used.model_name)
     asked = {"provider.name": provider, "request.model": model}
     return _span("chat", model, SpanKind.CLIENT, agent.name, run_id, asked)
 

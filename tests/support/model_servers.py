@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 from sayso.agents.models import ask_model
 from sayso.agents.scripted import Seen
+from sayso.core.exact_json import write_json
 from tests.support.model_wire import APIS, Conversation, Refused
 
 KEY = "sk-loopback-0123456789"
@@ -19,7 +21,8 @@ API_NAMES = [api.name for api in APIS.values()]
 @dataclass
 class Reply:
     status: int = 200
-    body: str = ""
+    body: str | Iterable[bytes] = ""
+    """Text, or chunks that are sent as they come, until the client hangs up."""
     headers: dict = field(default_factory=lambda: {"content-type": "application/json"})
 
 
@@ -44,14 +47,14 @@ class Received:
 class Loopback:
     """An HTTP server on a free port. `answer(received)` gives a Reply, or None to hang."""
 
-    def __init__(self, answer):
+    def __init__(self, answer, *, gets=False):
         self.received = []
         self._closing = threading.Event()
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                sent = self.rfile.read(int(self.headers["content-length"]))
+                sent = self.rfile.read(int(self.headers["content-length"] or 0))
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 received = Received(urlsplit(self.path).path, headers, sent, time.monotonic())
                 outer.received.append(received)
@@ -59,13 +62,19 @@ class Loopback:
                 if reply is None:
                     outer._closing.wait()
                     return
-                received.status, content = reply.status, reply.body.encode()
+                received.status, is_text = reply.status, isinstance(reply.body, str)
+                chunks = [reply.body.encode()] if is_text else reply.body
+                length = {"content-length": len(chunks[0])} if is_text else {}
                 with suppress(ConnectionError):
-                    self.send_response(reply.status)
-                    for name, value in {**reply.headers, "content-length": len(content)}.items():
+                    self.send_response_only(reply.status)
+                    for name, value in (reply.headers | length).items():
                         self.send_header(name, str(value))
                     self.end_headers()
-                    self.wfile.write(content)
+                    for chunk in chunks:
+                        self.wfile.write(chunk)
+
+            def do_GET(self):
+                self.do_POST() if gets else self.send_error(501)
 
             def log_message(self, *args):
                 pass
@@ -81,30 +90,6 @@ class Loopback:
         self._closing.set()
         self._server.shutdown()
         self._server.server_close()
-
-
-class ModelServer(Loopback):
-    """OpenAI Responses, Chat Completions and Anthropic Messages, following one script.
-
-    `turns` are those of `sayso.agents.scripted`. A wrong key gets a 401. A tool call with no
-    result gets a 400, as does a turn whose opaque reasoning does not come back unchanged.
-    """
-
-    def __init__(self, *turns):
-        super().__init__(self._answer)
-        self.turns = turns
-        self.cut_off = False
-        self.hang = False
-        self.spoil = lambda reply: None
-        """Changes each reply in place, as a sloppy server would have written it."""
-        self.last_event = lambda event: False
-        """Picks an event after which a stream ends cleanly."""
-        self._faults = []
-
-    def fail(self, status, message="It went wrong.", *, step=0, times=1, code=None, **headers):
-        """Answer the next requests for a step with an error. `retry_after=1` is a header."""
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        self._faults += [(step, status, message, code, headers)] * times
 
     @property
     def environment(self):
@@ -125,6 +110,33 @@ class ModelServer(Loopback):
             "anthropic": {"model": "anthropic:claude-opus-4-7"},
         }[api]
 
+
+class ModelServer(Loopback):
+    """OpenAI Responses, Chat Completions and Anthropic Messages, following one script.
+
+    `turns` are those of `sayso.agents.scripted`. A wrong key gets a 401. A tool call with no
+    result gets a 400, as does a turn whose opaque reasoning does not come back unchanged, and a
+    tool's name or schema that the provider refuses. A request that is too large gets a 413.
+    """
+
+    def __init__(self, *turns):
+        super().__init__(self._answer)
+        self.turns = turns
+        self.cut_off = False
+        self.hang = False
+        self.most_bytes = None
+        """A limit on a request's size in place of the provider's, as a proxy may have."""
+        self.spoil = lambda reply: None
+        """Changes each reply in place, as a sloppy server would have written it."""
+        self.last_event = lambda event: False
+        """Picks an event after which a stream ends cleanly."""
+        self._faults = []
+
+    def fail(self, status, message="It went wrong.", *, step=0, times=1, code=None, **headers):
+        """Answer the next requests for a step with an error. `retry_after=1` is a header."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        self._faults += [(step, status, message, code, headers)] * times
+
     def _answer(self, received):
         api, body = APIS[received.path], received.body
 
@@ -134,6 +146,8 @@ class ModelServer(Loopback):
 
         if (key := api.key(received.headers)) != KEY:
             return error(401, f"Incorrect API key provided: {key}.", "invalid_api_key")
+        if len(received.content) > (self.most_bytes or api.most_bytes):
+            return error(413, "Request exceeds the maximum size.")
         try:
             seen = received.seen = api.read(body)
             seen.require_results()
@@ -145,9 +159,11 @@ class ModelServer(Loopback):
         if self.hang:
             return None
         reply = api.reply(body["model"], seen.step, *self._turn(seen), self.cut_off)
+        if api.name == "responses":
+            api.trim(reply, body)
         self.spoil(reply)
         if not body.get("stream"):
-            return Reply(200, json.dumps(reply))
+            return Reply(200, write_json(reply))
         events = list(api.events(reply))
         end = next((n for n, event in enumerate(events, 1) if self.last_event(event)), None)
         stream = "".join(

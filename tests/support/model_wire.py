@@ -1,8 +1,9 @@
 """The three model APIs on the wire: what each accepts, and how each replies."""
 
-import json
 import re
 from dataclasses import dataclass, field
+
+from sayso.core.exact_json import read_json, write_json
 
 
 class Refused(Exception):
@@ -20,6 +21,8 @@ class Conversation:
     results: list = field(default_factory=list)
     effort: str | None = None
     schema: dict | None = None
+    stored: bool = False
+    """Whether the provider keeps the conversation."""
     unanswered: list = field(default_factory=list)
 
     def require_results(self):
@@ -40,8 +43,17 @@ class Conversation:
         self.results.append(text_of(content))
 
     def offer(self, name, schema):
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or schema.get("type") != "object":
-            raise Refused(f"The tool {name!r} has an invalid name or schema.")
+        check_name(name)
+        if schema.get("type") != "object" or "properties" not in schema:
+            raise Refused(f"The schema of {name!r} must have type 'object', and properties.")
+        if barred := schema.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}:
+            raise Refused(f"The schema of {name!r} has {barred.pop()} at the top level.")
+        for part in objects_in(schema):
+            if part.get("type") == "array" and not isinstance(part.get("items"), dict):
+                raise Refused(f"In the schema of {name!r}, an array schema is missing items.")
+            ref = part.get("$ref", "#")
+            if ref != "#" and ref.removeprefix("#/$defs/") not in schema.get("$defs", ()):
+                raise Refused(f"In the schema of {name!r}, {ref} cannot be resolved.")
         self.tools[name] = schema
 
     def hear(self, role, content):
@@ -50,6 +62,19 @@ class Conversation:
             self.input = self.input or text_of(content)
         else:
             self.instructions += text_of(content)
+
+
+def check_name(name):
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise Refused(f"The tool name {name!r} does not match the pattern.")
+
+
+def objects_in(value):
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from objects_in(item)
 
 
 def opaque_for(step):
@@ -63,10 +88,12 @@ def text_of(content):
 
 
 def argument_text(call):
-    return call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
+    return call.arguments if isinstance(call.arguments, str) else write_json(call.arguments)
 
 
 class OpenAI:
+    most_bytes = 50_000_000
+
     def key(self, headers):
         return headers.get("authorization", "").removeprefix("Bearer ")
 
@@ -81,6 +108,7 @@ class Responses(OpenAI):
     def read(self, body):
         seen = Conversation(instructions=body.get("instructions") or "")
         seen.effort = (body.get("reasoning") or {}).get("effort")
+        seen.stored = body.get("store", True)
         seen.schema = body.get("text", {}).get("format", {}).get("schema")
         for tool in body.get("tools", []):
             seen.offer(tool["name"], tool["parameters"])
@@ -90,12 +118,18 @@ class Responses(OpenAI):
             elif item.get("type") == "function_call":
                 if not item["call_id"].startswith(f"call_{seen.step - 1}_"):
                     raise Refused(f"{item['call_id']} came without its reasoning item.")
+                check_name(item["name"])
                 seen.unanswered.append(item["call_id"])
             elif item.get("type") == "function_call_output":
                 seen.answer(item["call_id"], item["output"])
             elif item["role"] != "assistant":
                 seen.hear(item["role"], item["content"])
         return seen
+
+    def trim(self, reply, body):
+        """Leave out the reasoning that was not asked for."""
+        if "reasoning.encrypted_content" not in body.get("include", ()):
+            reply["output"][0]["encrypted_content"] = None
 
     def reply(self, model, step, text, calls, cut_off):
         thought = {"id": f"rs_{step}", "summary": [], "encrypted_content": opaque_for(step)}
@@ -136,12 +170,21 @@ class Chat(OpenAI):
     name = "chat"
 
     def read(self, body):
-        seen = Conversation(effort=body.get("reasoning_effort"))
+        seen = Conversation(effort=body.get("reasoning_effort"), stored=body.get("store", True))
+        if "gemini" in body["model"] and "store" in body:
+            raise Refused('Invalid JSON payload received. Unknown name "store".')
         seen.schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
         for tool in body.get("tools", []):
             seen.offer(tool["function"]["name"], tool["function"]["parameters"])
         for message in body["messages"]:
             if message["role"] == "assistant":
+                calls = message.get("tool_calls", [])
+                of_message, of_call = self.signatures(body["model"], seen.step)
+                for holder, fields in [(message, of_message), *((c, of_call) for c in calls)]:
+                    if any(holder.get(key) != value for key, value in fields.items()):
+                        raise Refused(f"A signature of turn {seen.step} is missing or was changed.")
+                for call in calls:
+                    check_name(call["function"]["name"])
                 seen.begin_turn(message.get("reasoning_content"))
                 seen.unanswered += [call["id"] for call in message.get("tool_calls", [])]
             elif message["role"] == "tool":
@@ -150,12 +193,23 @@ class Chat(OpenAI):
                 seen.hear(message["role"], message["content"])
         return seen
 
+    def signatures(self, model, step):
+        """What must come back on a message, as for OpenRouter, and on a call, as for Gemini."""
+        details = [{"type": "reasoning.encrypted", "data": opaque_for(step), "index": 0}]
+        thought = {"google": {"thought_signature": opaque_for(step)}}
+        return (
+            {"reasoning": "Hm.", "reasoning_details": details} if "/" in model else {},
+            {"extra_content": thought} if "gemini" in model else {},
+        )
+
     def reply(self, model, step, text, calls, cut_off):
+        of_message, of_call = self.signatures(model, step)
         message = {"role": "assistant", "content": text, "reasoning_content": opaque_for(step)}
+        message |= of_message
         for index, (call_id, call) in enumerate(calls.items()):
             function = {"name": call.tool, "arguments": argument_text(call)}
             made = {"index": index, "id": call_id, "type": "function", "function": function}
-            message.setdefault("tool_calls", []).append(made)
+            message.setdefault("tool_calls", []).append(made | of_call)
         reason = "length" if cut_off else "tool_calls" if calls else "stop"
         choices = [{"index": 0, "message": message, "finish_reason": reason}]
         head = {"id": f"chatcmpl-{step}", "object": "chat.completion", "created": 1}
@@ -169,6 +223,7 @@ class Chat(OpenAI):
 
 class Messages:
     name = "anthropic"
+    most_bytes = 32_000_000
 
     def key(self, headers):
         return headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
@@ -186,6 +241,11 @@ class Messages:
         seen.schema = output.get("format", {}).get("schema")
         for tool in body.get("tools", []):
             seen.offer(tool["name"], tool["input_schema"])
+            for key in tool["input_schema"]["properties"]:
+                if not re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key):
+                    raise Refused(f"Property keys should match a pattern, and {key!r} does not.")
+        if sum(part.get("type") == "image" for part in objects_in(body["messages"])) > 100:
+            raise Refused("Too much media: over 100.")
         for message in body["messages"]:
             blocks = message["content"]
             blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
@@ -207,7 +267,7 @@ class Messages:
         content = [{"type": "thinking", "thinking": "Hm.", "signature": opaque_for(step)}]
         content += [{"type": "text", "text": text}] if text else []
         for call_id, call in calls.items():
-            made = {"id": call_id, "name": call.tool, "input": json.loads(argument_text(call))}
+            made = {"id": call_id, "name": call.tool, "input": read_json(argument_text(call))}
             content.append({"type": "tool_use", **made})
         return {
             "id": f"msg_{step}",
@@ -227,7 +287,7 @@ class Messages:
             start = block | dict.fromkeys(texts, "")
             if "input" in block:
                 start["input"] = {}
-                deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+                deltas = [{"type": "input_json_delta", "partial_json": write_json(block["input"])}]
             yield {"type": "content_block_start", "index": index, "content_block": start}
             for delta in deltas:
                 yield {"type": "content_block_delta", "index": index, "delta": delta}

@@ -119,6 +119,32 @@ async def test_a_call_too_long_to_show_whole_is_not_judged(server):
     assert not server.received
 
 
+@pytest.mark.parametrize(
+    ("words", "read", "ruling"),
+    [
+        (10_000, 3000, Pass),
+        (10_000, 12_000, Approve),
+        (10_000, 0, Approve),
+        (3500, 4096, Pass),
+        (2000, 2050, Pass),
+        (10, 10, Approve),
+    ],
+)
+async def test_a_judge_that_read_only_part_of_the_call_has_failed(
+    server, monkeypatch, words, read, ruling
+):
+    server.spoil = lambda reply: reply.update(usage={"prompt_tokens": read})
+    decider = judge(**server.use("chat", monkeypatch), fallback="people")
+    given = await decider(proposal(arguments={"note": "word " * words}))
+    assert type(given) is ruling
+    assert (f"read only {read:,} tokens" in given.reason) == (ruling is Pass)
+
+
+async def test_openai_is_asked_not_to_keep_what_a_judge_reads(server):
+    await judge()(proposal())
+    assert not server.received[0].seen.stored
+
+
 async def test_a_timeout_takes_the_fallback(server):
     server.hang = True
     ruling = await judge(timeout=0.3, fallback="people")(proposal())

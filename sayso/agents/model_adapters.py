@@ -1,0 +1,123 @@
+"""Changes to how Pydantic AI's models write a request and read a reply.
+
+Each is made on a copy, since the user's other code may share the model.
+"""
+
+import copy
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.messages import ModelResponse, ThinkingPart
+from pydantic_ai.models import Model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
+
+from sayso.agents.model_http import as_written
+from sayso.core.exact_json import write_json
+
+_NEED_STORAGE = ("openai_previous_response_id", "openai_conversation_id", "openai_background")
+# OpenRouter's `reasoning_details`, LiteLLM's `thinking_blocks`, Gemini's `extra_content` and more.
+_REASONING_FIELD = re.compile(
+    "reasoning|thinking|thought|encrypted|extra_content|provider_specific"
+)
+_KEPT = "sayso_reasoning"
+
+
+def leaves(model: Model) -> list[Model]:
+    """List the models that send the requests of a model, which may be a wrapper or a fallback."""
+    if isinstance(model, WrapperModel):
+        return leaves(model.wrapped)
+    if isinstance(model, FallbackModel):
+        return [leaf for member in model.models for leaf in leaves(member)]
+    return [model]
+
+
+def adapted(model: Model, settings: Mapping[str, Any]) -> Model:
+    """Return the model to use in place of this one. `settings` are the agent's own."""
+    classes = [kind.__name__ for kind in type(model).__mro__]  # Importing them takes a second.
+    is_chat, is_responses = "OpenAIChatModel" in classes, "OpenAIResponsesModel" in classes
+    if not (is_chat or is_responses or isinstance(model, WrapperModel | FallbackModel)):
+        return model
+    copied: Any = copy.copy(model)
+    if isinstance(model, WrapperModel):
+        copied.wrapped = adapted(model.wrapped, {**(model.settings or {}), **settings})
+    elif isinstance(model, FallbackModel):
+        copied.models = [adapted(member, settings) for member in model.models]
+    elif is_responses or _is_openai(model):
+        given = {**(model.settings or {}), **settings}
+        if not any(given.get(key) for key in _NEED_STORAGE):
+            copied._settings = {"openai_store": False, **(model.settings or {})}
+    if is_chat:
+        _read_leniently(copied)
+        # A subclass for one provider knows that provider's fields.
+        sends_back = model.profile.get("openai_chat_send_back_thinking_parts") is not False
+        if classes[0] == "OpenAIChatModel" and sends_back:
+            _send_reasoning_back(copied)
+    return copied  # type: ignore[no-any-return]
+
+
+def _is_openai(model: Model) -> bool:
+    """Tell OpenAI from a compatible server, which may refuse a request that has `store`."""
+    host = re.match(r"https://([\w-]+\.)?api\.openai\.com/", model.base_url or "")
+    return model.system in ("openai", "azure") or bool(host)
+
+
+def _read_leniently(model: Any) -> None:
+    validate = model.validate_completion
+    model.validate_completion = lambda reply: validate(_repaired(reply, model.model_name))
+
+
+def _repaired(completion: Any, model_name: str) -> Any:
+    """Fill in what a server left out of a completion, where that has only one meaning."""
+    completion.object = "chat.completion"
+    completion.id = completion.id or ""
+    completion.model = completion.model or model_name
+    for count in ("prompt_tokens", "completion_tokens", "total_tokens") if completion.usage else ():
+        setattr(completion.usage, count, getattr(completion.usage, count) or 0)
+    for index, choice in enumerate(completion.choices or ()):
+        choice.index = index
+        choice.finish_reason = choice.finish_reason or "stop"
+        if choice.message:
+            choice.message.role = "assistant"
+        for call in getattr(choice.message, "tool_calls", None) or ():
+            call.id = str(call.id or "")  # Pydantic AI makes one up for an empty id.
+            function = getattr(call, "function", None)
+            if function and not isinstance(function.arguments, str):
+                given = function.arguments
+                function.arguments = "" if given is None else write_json(as_written(given))
+    return completion
+
+
+def _send_reasoning_back(model: Any) -> None:
+    """Keep a Chat Completions reply's reasoning and signatures, and send them back unchanged."""
+    details_of, message_of = model._process_provider_details, model._map_model_response
+
+    def keep(completion: Any) -> dict[str, Any]:
+        message = completion.choices[0].message
+        kept = [_reasoning_of(each) for each in (message, *(message.tool_calls or ()))]
+        # As text, because the ledger's JSON could not hold a lone surrogate.
+        return (details_of(completion) or {}) | ({_KEPT: json.dumps(kept)} if any(kept) else {})
+
+    def send(reply: ModelResponse) -> Any:
+        kept = (reply.provider_details or {}).get(_KEPT)
+        if not kept or reply.provider_url != model.base_url:  # Another server could refuse them.
+            return message_of(reply)
+        of_message, *of_calls = json.loads(kept)
+        parts = [p for p in reply.parts if not (isinstance(p, ThinkingPart) and p.id in of_message)]
+        if message := message_of(replace(reply, parts=parts)):
+            message.update(of_message)
+            for call, fields in zip(message.get("tool_calls", ()), of_calls, strict=False):
+                call.update(fields)
+        return message
+
+    model._process_provider_details, model._map_model_response = keep, send
+
+
+def _reasoning_of(item: Any) -> dict[str, Any]:
+    fields = (item.model_extra or {}).items()
+    return {
+        key: value for key, value in fields if value is not None and _REASONING_FIELD.match(key)
+    }

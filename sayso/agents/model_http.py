@@ -1,0 +1,128 @@
+"""A model's reply as it comes over HTTP, before the provider's SDK has read it.
+
+The SDKs read a body of any size and round its numbers, so a hook on their HTTP client counts and
+keeps its bytes. The hook does nothing for requests that are not Sayso's.
+"""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from sayso.agents.model_failures import ReplyTooLarge, UnusableReply
+from sayso.core.base import JsonObject
+from sayso.core.exact_json import holds_number, read_json
+from sayso.core.limits import MAX_REPLY_BYTES, MAX_STREAM_BYTES
+
+# The attributes that lead from a model to its httpx client, in the providers' SDKs.
+_TO_THE_CLIENT = (
+    *("client", "_client", "_api_client", "_async_httpx_client"),
+    *("sdk_configuration", "async_client", "_client_wrapper", "httpx_client"),
+)
+_ARGUMENT_KEYS = ("input", "arguments", "args")
+_EVENT_DATA = re.compile(rb"^data: ?(\{.*)$", re.MULTILINE)
+
+
+class Exchange:
+    """The latest HTTP response to one request for a model's reply."""
+
+    def __init__(self) -> None:
+        self.client: Any = None
+        self.response: Any = None
+        self.too_large: ReplyTooLarge | None = None
+        self._chunks: list[bytes] = []
+        self._arguments: list[JsonObject] | None = None
+
+    def watch(self, response: Any) -> None:
+        """Have a response count its decompressed bytes as it is read, and stop at the limit."""
+        self.response, self._chunks, self._arguments = response, [], None
+        limit, read = MAX_STREAM_BYTES if self._is_stream else MAX_REPLY_BYTES, response.aiter_bytes
+
+        async def counted(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
+            self._chunks, size = [], 0
+            async with aclosing(read(*args, **kwargs)) as chunks:
+                async for chunk in chunks:
+                    if (size := size + len(chunk)) > limit:
+                        self.too_large = ReplyTooLarge(f"{limit // 2**20} MiB")
+                        raise self.too_large
+                    self._chunks.append(chunk)
+                    yield chunk
+
+        response.aiter_bytes = counted
+
+    @property
+    def _is_stream(self) -> bool:
+        kind = self.response.headers.get("content-type", "")
+        return bool(self.response.is_success and kind.startswith("text/event-stream"))
+
+    def as_written(self, arguments: Any) -> Any:
+        """Return a call's parsed arguments with the digits that the model wrote."""
+        if not (self._chunks and holds_number(arguments, float)):
+            return arguments
+        if self._arguments is None:
+            body = b"".join(self._chunks)
+            try:
+                texts = _EVENT_DATA.findall(body) if self._is_stream else [body]
+                self._arguments = list(_arguments_in(list(map(read_json, texts))))
+            except ValueError as error:
+                raise UnusableReply(f"The model's reply cannot be read exactly: {error}.") from None
+        if arguments not in self._arguments:
+            return arguments
+        # Two calls may differ only in the digits that were rounded, so each is taken only once.
+        return self._arguments.pop(self._arguments.index(arguments))
+
+
+_current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
+
+
+@contextmanager
+def exchange_with(models: list[Any]) -> Iterator[Exchange]:
+    """Watch the responses that these models get within the block. Raises `ReplyTooLarge`."""
+    exchange = Exchange()
+    for client in filter(None, map(_http_client, models)):
+        exchange.client = client
+        if _on_response not in client.event_hooks["response"]:
+            client.event_hooks["response"].insert(0, _on_response)
+    token = _current.set(exchange)
+    try:
+        yield exchange
+    except Exception:
+        if exchange.too_large:  # An SDK reports it as a lost connection, which would be retried.
+            raise exchange.too_large from None
+        raise
+    finally:
+        _current.reset(token)
+        if exchange.response is not None:  # It refers to itself, which would keep its body alive.
+            del exchange.response.aiter_bytes
+
+
+def as_written(arguments: Any) -> Any:
+    """Act as `Exchange.as_written`, for code that the SDK calls while it reads a reply."""
+    exchange = _current.get()
+    return exchange.as_written(arguments) if exchange else arguments
+
+
+async def _on_response(response: Any) -> None:
+    if exchange := _current.get():
+        exchange.watch(response)
+
+
+def _http_client(holder: Any, depth: int = 5) -> Any:
+    if hasattr(holder, "event_hooks"):
+        return holder if hasattr(holder, "aclose") else None
+    inner = (getattr(holder, name, None) for name in _TO_THE_CLIENT if depth)
+    return next(filter(None, (_http_client(e, depth - 1) for e in inner if e is not None)), None)
+
+
+def _arguments_in(value: Any) -> Iterator[JsonObject]:
+    """Yield each object that stands where some provider puts a call's arguments, in order."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _arguments_in(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in _ARGUMENT_KEYS and isinstance(item, dict):
+                yield item
+            else:
+                yield from _arguments_in(item)

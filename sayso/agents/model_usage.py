@@ -1,0 +1,62 @@
+"""Token counts: estimating those that a server leaves out, and what a reported one gives away."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import ModelRequestParameters
+
+from sayso.agents.model_http import Exchange
+from sayso.agents.model_replies import size_of
+
+_CHARS_PER_TOKEN = 4
+# Tokenizers split text at least this finely.
+_PIECE = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W\d_]{1,12}|\d{1,3}")
+_SMALLEST_WINDOW = 512
+_LLAMA_CPP_WINDOW_STEP = 256
+
+
+def with_usage(
+    reply: ModelResponse, messages: Sequence[ModelMessage], parameters: ModelRequestParameters
+) -> ModelResponse:
+    """Estimate each count that the server did not report, so that a `token_limit` still binds."""
+    usage = replace(reply.usage)
+    if usage.input_tokens <= 0:
+        tools = [*parameters.function_tools, *parameters.output_tools]
+        sent = sum(len(f"{tool.description}{tool.parameters_json_schema}") for tool in tools)
+        sent += size_of(parameters.instruction_parts or ())
+        sent += sum(size_of(message.parts) for message in messages)
+        usage.input_tokens = sent // _CHARS_PER_TOKEN + 1
+    if usage.output_tokens <= 0:
+        usage.output_tokens = size_of(reply.parts) // _CHARS_PER_TOKEN + 1
+    return replace(reply, usage=usage)
+
+
+def was_cut_short(prompt: str, read: int, *, maybe_ollama: bool) -> bool:
+    """Tell whether a server that reports `read` input tokens cannot have read all of a prompt."""
+    fewest = 0.9 * min(len(_PIECE.findall(prompt)), len(prompt) / _CHARS_PER_TOKEN)
+    # Ollama cuts a prompt to its window, or to half of it and the few tokens that it keeps.
+    at_a_window = read >= 2048 and read - 2 ** (read.bit_length() - 1) < 4
+    return (read > 0 and fewest > max(read, _SMALLEST_WINDOW)) or (maybe_ollama and at_a_window)
+
+
+async def with_hidden_cut(
+    reply: ModelResponse, exchange: Exchange, max_tokens: int | None
+) -> ModelResponse:
+    """Mark a reply that llama.cpp cut off. Its Responses API calls every reply complete."""
+    http, usage = exchange.response, reply.usage
+    if not (http and http.headers.get("server") == "llama.cpp" and "/responses" in http.url.path):
+        return reply
+    if max_tokens and usage.output_tokens >= max_tokens:
+        return replace(reply, finish_reason="length")
+    if not usage.total_tokens or usage.total_tokens % _LLAMA_CPP_WINDOW_STEP:
+        return reply
+    key = {name: value for name, value in http.request.headers.items() if name == "authorization"}
+    asked = await exchange.client.get(
+        http.url.join("../props"), params={"model": reply.model_name}, headers=key
+    )
+    told = asked.json().get("default_generation_settings", {}) if asked.is_success else {}
+    if usage.total_tokens < told.get("n_ctx", 0):
+        return reply
+    return replace(reply, provider_details={"finish_reason": "model_context_window_exceeded"})
