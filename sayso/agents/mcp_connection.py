@@ -3,19 +3,24 @@
 import asyncio
 import logging
 import shutil
-import sys
 import time
-from typing import Any
+from typing import Any, cast
 
-from mcp import Client, MCPError, SessionNotFoundError, StdioServerParameters, stdio_client
+from mcp import Client, MCPError
+from mcp.client.stdio import get_default_environment
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import CallToolResult
+from pydantic import ValidationError
 
 from sayso.agents.base_tool import NoAnswer, ToolFailed
 from sayso.agents.mcp_http import http_streams
+from sayso.agents.mcp_listing import list_tools
 from sayso.agents.mcp_server import MCPServer, ServerDown
+from sayso.agents.mcp_stdio import stdio_streams
+from sayso.agents.mcp_wire import digits_of, fault_of, is_unanswered
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
+from sayso.core.listed_tools import needs_task
 from sayso.core.masking import scrub
 from sayso.core.text import describe, shorten
 
@@ -25,7 +30,6 @@ log = logging.getLogger(__name__)
 _START_SECONDS = 60
 _LIST_SECONDS = 30
 _STOP_SECONDS = 8
-_MOST_PAGES = 100
 
 
 class Connection:
@@ -45,6 +49,7 @@ class Connection:
         self._holders: set[asyncio.Task[None]] = set()
         self._refreshing: asyncio.Task[str | None] | None = None
         self._calls = 0
+        self._left_out: set[str] = set()
 
     async def refresh(self, older_than: float = 0) -> None:
         """List the tools, starting the server again if need be. Raises `ServerDown`.
@@ -60,7 +65,7 @@ class Connection:
             raise ServerDown(f"The MCP server {self.server.name} is down: {cause}.")
 
     async def call(self, tool: str, arguments: JsonObject) -> CallToolResult:
-        if self._client is None:
+        if self._listed_at is None or self._client is None:
             try:
                 await self.refresh()
             except ServerDown as error:
@@ -69,14 +74,15 @@ class Connection:
         assert client
         self._calls += 1
         try:
-            return await client.call_tool(tool, arguments)
-        except (ConnectionClosedError, SessionNotFoundError) as error:
-            if client is self._client:
-                self._disconnect()
+            meta = cast(Any, digits_of(arguments) or None)
+            return await client.call_tool(tool, arguments, meta=meta)
+        except (MCPError, ValidationError) as error:
+            if isinstance(error, MCPError) and not is_unanswered(error):
+                raise ToolFailed(error.message) from None
+            # The connection stays, since other runs' calls may be on it. The next listing tests it.
+            self._listed_at = None
             lost = f"the MCP server {self.server.name} gave no answer ({self._cause(error)})"
             raise NoAnswer(lost) from None
-        except MCPError as error:
-            raise ToolFailed(error.message) from None
         finally:
             self._calls -= 1
 
@@ -95,15 +101,32 @@ class Connection:
             try:
                 async with asyncio.timeout(_START_SECONDS if fresh else _LIST_SECONDS):
                     self._client = self._client or await self._connect()
-                    self.listed, self._listed_at = await _list(self._client), time.monotonic()
+                    self.listed, self._listed_at = await self._list(self._client), time.monotonic()
                 return None
             except Exception as error:
                 cause = self._cause(error)
-                if self._calls and not isinstance(error, ConnectionClosedError):
+                is_broken = isinstance(error, ConnectionClosedError) and not fault_of(error)
+                if self._calls and not is_broken:
                     break  # It may only be busy, and stopping it would lose those calls.
                 self._disconnect()
         log.warning("The MCP server %s is down: %s.", self.server.name, cause)
         return cause
+
+    async def _list(self, client: Client) -> list[JsonObject]:
+        async def read_page(cursor: str | None) -> JsonObject:
+            page = await client.list_tools(cursor=cursor)
+            return page.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+        tools = await list_tools(read_page)
+        left_out = {name for name, tool in tools.items() if needs_task(tool)}
+        if news := ", ".join(sorted(left_out - self._left_out)):
+            log.warning(
+                "These tools of the MCP server %s are not offered, since they need MCP tasks: %a.",
+                self.server.name,
+                shorten(news, 1000),
+            )
+        self._left_out = left_out
+        return [tool for name, tool in tools.items() if name not in left_out]
 
     async def _connect(self) -> Client:
         """Open a client in a task of its own, since the SDK must close it in the same task."""
@@ -134,9 +157,7 @@ class Connection:
         server = self.server
         if server.command is None:
             return http_streams(str(server.url), server.headers, "`headers`")
-        program, *words = server.command
-        parameters = StdioServerParameters(command=program, args=words, env=server.env)
-        return stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr)
+        return stdio_streams(server.command, get_default_environment() | server.env)
 
     def _disconnect(self) -> None:
         self._client, self._listed_at = None, None
@@ -147,21 +168,13 @@ class Connection:
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             return "it did not answer in time"
-        if isinstance(error, ConnectionClosedError):
+        if fault := fault_of(error):
+            text = str(fault)
+        elif isinstance(error, ValidationError):
+            text = "its reply is not in the form that MCP defines"
+        elif isinstance(error, ConnectionClosedError):
             text = str(error.__cause__ or "") or "it exited or closed the connection"
         else:
             text = error.message if isinstance(error, MCPError) else describe(error)
         secrets = [*self.server.headers.values(), *self.server.env.values(), self.server.url or ""]
         return shorten(scrub(text, secrets), 300).rstrip(".")
-
-
-async def _list(client: Client) -> list[JsonObject]:
-    tools: dict[str, JsonObject] = {}
-    cursor = None
-    for _ in range(_MOST_PAGES):
-        page, known = await client.list_tools(cursor=cursor), len(tools)
-        tools |= {each.name: each.model_dump(mode="json", by_alias=True) for each in page.tools}
-        going_round = page.tools and len(tools) == known
-        if not (cursor := page.next_cursor) or going_round:
-            break
-    return list(tools.values())

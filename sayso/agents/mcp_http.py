@@ -1,23 +1,21 @@
-"""Reaching an MCP server over HTTP, and telling a request that was never read from a lost one."""
+"""Reaching an MCP server over HTTP. The SDK gets only JSON-RPC replies within the limit."""
 
+import asyncio
+import json
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import httpx2
-from mcp.client.streamable_http import streamable_http_client
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.types import JSONRPCError, JSONRPCMessage, JSONRPCResponse
 
-Streams = tuple[Any, Any]
-"""The SDK's streams of session messages: one to read, one to write."""
+from sayso.agents import mcp_wire
+from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES, NOT_JSON_RPC, TOO_LARGE, Streams, Unanswered
+from sayso.core.base import JsonObject
 
-
-class TurnedAway(httpx2.RequestError):
-    """An HTTP answer that did not come from MCP. The SDK would report it without its status."""
-
-    def __init__(self, status: int, headers_option: str) -> None:
-        self.unread = status in (401, 403)
-        repair = f"; check the credentials in {headers_option}" if self.unread else ""
-        super().__init__(f"it answered HTTP {status}{repair}")
+_PROBE = "server/discover"
+_ABOUT_THE_BYTES = ("content-length", "content-encoding", "transfer-encoding")
 
 
 @asynccontextmanager
@@ -25,21 +23,130 @@ async def http_streams(
     url: str, headers: Mapping[str, str], headers_option: str
 ) -> AsyncIterator[Streams]:
     """Connect to a server. `headers_option` says where the user gave the headers."""
-
-    async def check_status(response: httpx2.Response) -> None:
-        if response.status_code in (401, 403, 502, 503, 504):
-            raise TurnedAway(response.status_code, headers_option)
-
-    # How long a tool may take, and how many may run at once, is for client and server to say.
     async with (
-        httpx2.AsyncClient(
-            headers=headers,
-            event_hooks={"response": [check_status]},
-            timeout=httpx2.Timeout(30, read=None),
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-        ) as http,
+        _Client(headers, headers_option) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
         ) as streams,
     ):
         yield streams
+
+
+class _Client(httpx2.AsyncClient):
+    def __init__(self, headers: Mapping[str, str], headers_option: str) -> None:
+        # How long a tool may take, and how many may run at once, is for client and server to say.
+        super().__init__(
+            headers=headers,
+            timeout=httpx2.Timeout(30, read=None),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+        )
+        self._headers_option = headers_option
+
+    def build_request(self, *target: Any, **options: Any) -> httpx2.Request:
+        if (message := options.pop("json", None)) is not None:
+            options["content"] = mcp_wire.encode(message)
+        return super().build_request(*target, **options)
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """Raise `Unanswered`, at once or while the body is read, unless the reply is MCP's."""
+        options["stream"] = True
+        response = await super().send(request, **options)
+        status = response.status_code
+        if response.is_success and _media_type(response) == "text/event-stream":
+            return _with_body(response, _Events(response))
+        async with aclosing(response):
+            if status in (401, 403):
+                cause = (
+                    f"it answered HTTP {status}; check the credentials in {self._headers_option}"
+                )
+                raise Unanswered(cause, unread=request.method == "POST")
+            if status in (502, 503, 504):
+                raise Unanswered(f"it answered HTTP {status}")
+            body = await _read(response)
+        sent = json.loads(request.content) if request.method == "POST" else {}
+        if "id" in sent and "method" in sent and not _sdk_goes_on(response, sent):
+            body = await asyncio.to_thread(_answer, response, body, sent["id"])
+        return _with_body(response, httpx2.ByteStream(body))
+
+
+def _sdk_goes_on(response: httpx2.Response, sent: JsonObject) -> bool:
+    """Tell whether the SDK acts on a reply that is no answer, and needs to see it as it is."""
+    request, moved = response.request, response.next_request
+    is_followed = moved and (moved.method, moved.url.netloc) == ("POST", request.url.netloc)
+    is_downgrade = moved and (request.url.scheme, moved.url.scheme) == ("https", "http")
+    session_ended = response.status_code == 404 and MCP_SESSION_ID in request.headers
+    # An older server refuses the probe in any way it likes, and then gets a handshake.
+    return bool(is_followed and not is_downgrade) or session_ended or sent["method"] == _PROBE
+
+
+def _answer(response: httpx2.Response, body: bytes, id: object) -> bytes:
+    """Return the body if it answers the request with this id, and otherwise raise."""
+    status = response.status_code
+    fault = Unanswered(NOT_JSON_RPC if status == 200 else f"it answered HTTP {status}")
+    if _media_type(response) != "application/json" or status == 202 or 300 <= status < 400:
+        raise fault
+    try:
+        message = mcp_wire.decode(body)
+    except Unanswered:
+        raise fault from None
+    if isinstance(message, JSONRPCResponse) and response.is_success and str(message.id) == str(id):
+        return _text(message).encode() if mcp_wire.has_digits(message) else body
+    # An error has no id if the request could not be read, but also if it comes from a crash.
+    if isinstance(message, JSONRPCError) and (message.id == id or status < 500):
+        return body
+    raise fault
+
+
+async def _read(response: httpx2.Response) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        if len(body) + len(chunk) > MAX_MESSAGE_BYTES:
+            raise Unanswered(TOO_LARGE)
+        body += chunk
+    return bytes(body)
+
+
+class _Events(httpx2.AsyncByteStream):
+    """A stream of server-sent events, each checked before the SDK reads it."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for event in httpx2.EventSource(self._response, MAX_MESSAGE_BYTES):
+                data = await self._checked(event.data) if event.event == "message" else ""
+                fields = {"id": event.id, "retry": event.retry, "data": data.replace("\n", " ")}
+                lines = (f"{name}: {value}\n" for name, value in fields.items() if value)
+                yield f"{''.join(lines)}\n".encode()
+        except httpx2.SSEError:
+            raise Unanswered(TOO_LARGE) from None
+
+    async def _checked(self, data: str) -> str:
+        try:
+            message = await asyncio.to_thread(mcp_wire.decode, data)
+        except Unanswered:
+            if data and self._response.request.method == "POST":
+                raise
+            return ""  # An event that only has an id, or noise on the stream that stays open.
+        return _text(message) if mcp_wire.has_digits(message) else data
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _text(message: JSONRPCMessage) -> str:
+    return message.model_dump_json(by_alias=True, exclude_unset=True)
+
+
+def _media_type(response: httpx2.Response) -> str:
+    return response.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _with_body(response: httpx2.Response, body: httpx2.AsyncByteStream) -> httpx2.Response:
+    headers = [pair for pair in response.headers.multi_items() if pair[0] not in _ABOUT_THE_BYTES]
+    copy = httpx2.Response(
+        response.status_code, headers=headers, stream=body, request=response.request
+    )
+    copy.next_request = response.next_request
+    return copy

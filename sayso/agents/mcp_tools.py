@@ -1,5 +1,6 @@
 """An MCP server's tool, as the gate sees it."""
 
+import asyncio
 import base64
 from typing import Any
 
@@ -8,12 +9,15 @@ from pydantic_ai.messages import BinaryContent
 
 from sayso.agents.base_tool import BaseTool, ToolContext, ToolFailed
 from sayso.agents.mcp_connection import Connection
+from sayso.agents.mcp_wire import exact_result
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
 from sayso.core.listed_tools import ListedTool
 from sayso.core.rebuilding import Reading
+from sayso.core.structured_results import adds_to
+from sayso.core.text import as_text
 
 
 class MCPTool(BaseTool):
@@ -40,14 +44,20 @@ class MCPTool(BaseTool):
         return arguments if same_json(self.read(arguments).canonical, arguments) else None
 
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
-        result = await self._connection.call(self.name, values)
-        parts = [_part(block) for block in result.content]
-        texts = [part for part in parts if isinstance(part, str)]
-        if result.is_error:
-            raise ToolFailed("\n".join(texts) or "The server gave no reason.")
-        if not parts and result.structured_content is not None:
-            return result.structured_content
-        return "\n".join(texts) if len(texts) == len(parts) else parts
+        return await asyncio.to_thread(_output, await self._connection.call(self.name, values))
+
+
+def _output(result: types.CallToolResult) -> Any:
+    parts = [_part(block) for block in result.content]
+    texts = [part for part in parts if isinstance(part, str)]
+    sent = {"structuredContent": result.structured_content, "_meta": result.meta}
+    structured = exact_result(sent)["structuredContent"]
+    more = [structured] if adds_to(texts, structured) else []
+    if result.is_error:
+        raise ToolFailed("\n".join([*texts, *map(as_text, more)]) or "The server gave no reason.")
+    if more:
+        return [*parts, structured] if parts else structured
+    return "\n".join(texts) if len(texts) == len(parts) else parts
 
 
 def _part(block: types.ContentBlock) -> Any:
@@ -56,8 +66,14 @@ def _part(block: types.ContentBlock) -> Any:
         case types.TextContent() | types.TextResourceContents():
             return inner.text
         case types.ImageContent() | types.AudioContent():
-            return BinaryContent(base64.b64decode(inner.data), media_type=inner.mime_type)
+            return _file(inner.data, inner.mime_type)
         case types.BlobResourceContents():
-            kind = inner.mime_type or "application/octet-stream"
-            return BinaryContent(base64.b64decode(inner.blob), media_type=kind)
+            return _file(inner.blob, inner.mime_type or "application/octet-stream")
     return inner.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _file(encoded: str, media_type: str) -> BinaryContent | str:
+    try:
+        return BinaryContent(base64.b64decode(encoded), media_type=media_type)
+    except ValueError:  # The call has succeeded all the same.
+        return f"[A file of the type {media_type} is left out, because it is not valid base64.]"

@@ -184,12 +184,22 @@ class ExternalCalls(RunCalls):
         body = body_of(external.NewClaim, claim_id=claim_id)
         return await self._http.post(external.Approved, f"{path_of('request', id)}/claim", body)
 
-    async def report(self, id: str, *, result: Any = None, error: str | None = None) -> None:
-        """Record what a claimed call did. Any result will do: a huge one is cut."""
-        if error is None:
+    async def report(
+        self, id: str, *, result: Any = None, error: str | None = None, unknown: bool = False
+    ) -> None:
+        """Record what a claimed call did. Any result will do: a huge one is cut.
+
+        With `unknown`, the `error` says why nobody can tell whether the call had its effect.
+        """
+        if error is None and not unknown:
             body = external.Report(result=_recordable(result))
         else:
-            body = body_of(external.Report, result=result, error=_cut(str(error)))
+            body = body_of(
+                external.Report,
+                result=result,
+                error=None if error is None else _cut(str(error)),
+                unknown=unknown or None,
+            )
         await self._http.post(Request, f"{path_of('request', id)}/outcome", body)
 
     async def withdraw(self, request: Request | str) -> Request:

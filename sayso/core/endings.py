@@ -61,6 +61,10 @@ def cancelled(reason: str | None) -> Ending:
     return Ending(status="cancelled", observation=text)
 
 
+def unanswered(cause: str) -> Ending:
+    return Ending(status="unknown", observation=f"Outcome unknown: {_cut(cause)}")
+
+
 def interrupted() -> Ending:
     text = "Outcome unknown: the run was stopped after the tool had started."
     return Ending(status="unknown", observation=text)

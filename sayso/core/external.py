@@ -196,12 +196,15 @@ class Report(Input):
 
     result: Any = None
     error: str | None = None
+    unknown: StrictBool = Field(False, description="With `error`: the call got no answer.")
     handed_over: StrictBool = Field(
         False, description="Another program makes it, and will not say."
     )
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
+        if self.unknown and self.error is None:
+            raise ValueError("`unknown` goes with an `error` that says why")
         if self.handed_over:
             if self.error is not None or self.result is not None:
                 raise ValueError("a call that was `handed_over` has no `result` or `error`")

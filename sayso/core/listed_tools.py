@@ -4,6 +4,11 @@ from sayso.core.base import JsonObject, part
 from sayso.core.schemas import Schema
 
 
+def needs_task(listed: JsonObject) -> bool:
+    """Tell whether the server refuses a call to this tool that does not ask for an MCP task."""
+    return part(listed, "execution").get("taskSupport") == "required"
+
+
 class ListedTool:
     def __init__(self, listed: JsonObject) -> None:
         self.name: str = listed["name"]
@@ -11,6 +16,7 @@ class ListedTool:
         hints = part(listed, "annotations")
         # An absent destructiveHint defaults to true only for a tool that is not read-only.
         self.read_only = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
+        self.needs_task = needs_task(listed)
         self._checked = Schema(self.name, self.schema)
 
     def parsed(self, arguments: JsonObject) -> JsonObject:

@@ -5,8 +5,9 @@ import logging
 from contextlib import suppress
 
 from mcp.shared import inbound
-from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
+from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND
 
+from sayso.agents.mcp_wire import digits_of
 from sayso.core import endings
 from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid, SaysoError, TooLarge
@@ -133,6 +134,9 @@ class Calls:
         if tool is None:
             name = shorten(name, 200)
             raise Invalid(f"Unknown tool {name!a}.{did_you_mean(name, self._catalog.tools)}")
+        if tool.needs_task and not (_wants_task(caller) or is_modern(caller.params)):
+            text = f"{name} runs only as an MCP task, and this call has no `task`. Nothing was run."
+            raise RpcError(METHOD_NOT_FOUND, text)
         arguments = tool.parsed(sent)
         if fault := tool.fault(arguments):
             raise _Misfit(fault)
@@ -156,19 +160,22 @@ class Calls:
         given = caller.params
         params = {key: given.get(key) for key in ("name", "_meta", "task")}
         params |= {"arguments": cleared.arguments, **more}
+        if digits := digits_of(cleared.arguments):
+            params["_meta"] = part(given, "_meta") | digits
         message = {"method": CALL, "params": {k: v for k, v in params.items() if v is not None}}
         caller.forwarded = True
         try:
             answer = await self._upstream.request(message, caller, self._headers(params))
         except Down as down:
-            effect = MAYBE if down.sent else "Nothing was run."
+            may_have_run = down.sent or bool(more)  # A paused call has begun already.
+            effect = MAYBE if may_have_run else "Nothing was run."
             text = f"The MCP server did not answer: {down}. {effect}"
-            self._gate.report(cleared.request_id, error=text)
+            self._gate.report(cleared.request_id, error=text, unknown=may_have_run)
             error = RpcError(CONNECTION_CLOSED, text, {"request_id": cleared.request_id})
             return edits.in_answer(error.reply, cleared.note)
         except asyncio.CancelledError:
             text = f"The MCP client left before the server had answered. {MAYBE}"
-            self._gate.report(cleared.request_id, error=text)
+            self._gate.report(cleared.request_id, error=text, unknown=True)
             raise
         result = part(answer, "result")
         if result.get("resultType") == "input_required":

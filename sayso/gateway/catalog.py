@@ -1,21 +1,20 @@
 """The server's tools, and the check of a call's arguments against them."""
 
 import asyncio
-import logging
 import time
+from typing import Any
 
-from mcp.types import METHOD_NOT_FOUND
+from mcp import MCPError
 
-from sayso.core.base import JsonObject
+from sayso.agents.mcp_listing import list_tools, tools_on
+from sayso.agents.mcp_wire import Unanswered
+from sayso.core.base import JsonObject, part
 from sayso.core.listed_tools import ListedTool
 from sayso.gateway.link import Down
 from sayso.gateway.messages import Message, RpcError, same_client
 from sayso.gateway.upstream import Upstream
 
-log = logging.getLogger(__name__)
-
 _LIST_SECONDS = 30
-_MAX_PAGES = 1000
 # A stateless server announces changes only to clients that subscribe.
 _FRESH_SECONDS = 60
 
@@ -41,46 +40,36 @@ class Catalog:
             self._fresh_until = 0
 
     def learn(self, page: JsonObject) -> None:
-        self.tools |= _tools(page)
+        self.tools |= _checkable(tools_on(page))
 
     async def refresh(self, call: JsonObject) -> None:
         """List the tools as the client of `call` would. Raises `Down` or the server's error."""
         changes = self._changes
         try:
             async with asyncio.timeout(_LIST_SECONDS):
-                self.tools = await self._list(call)
+                self.tools = _checkable(await self._list(call))
         except TimeoutError:
             raise Down(f"it did not list its tools within {_LIST_SECONDS} s") from None
         self._listed_on = self._upstream.connection
         if changes == self._changes:
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
-    async def _list(self, call: JsonObject) -> dict[str, ListedTool]:
-        params = same_client(call)
-        tools: dict[str, ListedTool] = {}
-        followed: list[object] = []
-        for _ in range(_MAX_PAGES):
+    async def _list(self, call: JsonObject) -> dict[str, JsonObject]:
+        async def read_page(cursor: Any) -> JsonObject:
+            params = same_client(call) | ({} if cursor is None else {"cursor": cursor})
             answer = await self._upstream.request({"method": "tools/list", "params": params})
             if error := answer.get("error"):
-                # An empty string is a cursor, but some servers end with one and will not take it.
-                if error["code"] == METHOD_NOT_FOUND or params.get("cursor") == "":
-                    return tools
-                fault = f"The MCP server would not list its tools: {error['message']}"
-                raise RpcError(error["code"], fault, error.get("data"))
-            page, cursor = _tools(answer["result"]), answer["result"].get("nextCursor")
-            going_round = cursor in followed and page.keys() <= tools.keys()
-            tools |= page
-            if cursor is None or going_round:
-                return tools
-            followed.append(cursor)
-            params = {**params, "cursor": cursor}
-        log.warning(
-            "The server's tools did not end after %d pages. The rest are unknown.", _MAX_PAGES
-        )
-        return tools
+                raise MCPError(error["code"], error["message"], error.get("data"))
+            return part(answer, "result")
+
+        try:
+            return await list_tools(read_page)
+        except Unanswered as fault:
+            raise Down(str(fault)) from None
+        except MCPError as error:
+            refusal = f"The MCP server would not list its tools: {error.message}"
+            raise RpcError(error.code, refusal, error.data) from None
 
 
-def _tools(page: JsonObject) -> dict[str, ListedTool]:
-    listed = page["tools"] if isinstance(page.get("tools"), list) else []
-    named = (t for t in listed if isinstance(t, dict) and isinstance(t.get("name"), str))
-    return {tool["name"]: ListedTool(tool) for tool in named}
+def _checkable(listed: dict[str, JsonObject]) -> dict[str, ListedTool]:
+    return {name: ListedTool(tool) for name, tool in listed.items()}

@@ -3,16 +3,16 @@
 import os
 import re
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
 import httpx2
-from mcp import StdioServerParameters, stdio_client
 
-from sayso.agents.mcp_http import Streams, http_streams
+from sayso.agents.mcp_http import http_streams
+from sayso.agents.mcp_stdio import stdio_streams
+from sayso.agents.mcp_wire import Streams
 from sayso.core.errors import ConfigError
 
 _OUR_TOKENS = ("SAYSO_TOKEN", "SAYSO_REVIEWER_TOKEN", "SAYSO_GATEWAY_TOKEN")
@@ -61,9 +61,7 @@ class Command:
     def open(self) -> AbstractAsyncContextManager[Streams]:
         # With one of our tokens, a server could claim calls or approve its own.
         env = {key: value for key, value in os.environ.items() if key not in _OUR_TOKENS}
-        program, *arguments = self._words
-        parameters = StdioServerParameters(command=program, args=arguments, env=env)
-        return stdio_client(parameters, errlog=sys.stderr)
+        return stdio_streams(self._words, env)
 
 
 class Address:

@@ -19,6 +19,8 @@ from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
 from sayso.core.listed_tools import ListedTool
 from sayso.core.requests import Request
+from sayso.core.structured_results import adds_to
+from sayso.core.text import as_text
 from sayso.gateway import edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.messages import Message
@@ -31,6 +33,7 @@ _PROGRESS_SECONDS = 5
 _PATIENCE_SECONDS = 60
 _FLUSH_SECONDS = 5
 MAYBE = "The call may have had its effect."
+_NO_REASON = "The tool reported an error."
 _CALLER_LEFT = "Not forwarded: the MCP client had gone."
 
 
@@ -108,9 +111,16 @@ class Gate:
         )
         return await self._hold(caller, opened)
 
-    def report(self, request_id: str, *, result: Any = None, error: str | None = None) -> None:
+    def report(
+        self,
+        request_id: str,
+        *,
+        result: Any = None,
+        error: str | None = None,
+        unknown: bool = False,
+    ) -> None:
         """Record an outcome in the background, so that the client need not wait for it."""
-        self._in_background(self._report(request_id, result, error))
+        self._in_background(self._report(request_id, result=result, error=error, unknown=unknown))
 
     def report_answer(self, request_id: str, answer: Message, *, failed: bool = False) -> None:
         """Report a server's answer. With `failed` it is a failure, whatever it says of itself."""
@@ -119,13 +129,16 @@ class Gate:
         texts = [
             str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block
         ]
+        structured = result.get("structuredContent")
+        more = [structured] if adds_to(texts, structured) else []
         if "error" in answer:
             self.report(request_id, error=answer["error"]["message"])
         elif failed or result.get("isError"):
-            self.report(request_id, error="\n".join(texts) or "The tool reported an error.")
+            self.report(request_id, error="\n".join([*texts, *map(as_text, more)]) or _NO_REASON)
+        elif texts and len(texts) == len(blocks):
+            self.report(request_id, result=[*texts, structured] if more else "\n".join(texts))
         else:
-            only_text = texts and len(texts) == len(blocks)
-            self.report(request_id, result="\n".join(texts) if only_text else result)
+            self.report(request_id, result=result)
 
     async def flush(self) -> None:
         """Finish the reports, as the gateway stops."""
@@ -172,7 +185,7 @@ class Gate:
         async def give_back() -> None:
             await asyncio.wait([task])
             if not task.exception() and (request_id := claimed(task.result())):
-                await self._report(request_id, None, _CALLER_LEFT)
+                await self._report(request_id, error=_CALLER_LEFT)
 
         try:
             return await asyncio.shield(task)
@@ -232,9 +245,9 @@ class Gate:
             if not line:
                 del self._lines[request_id]
 
-    async def _report(self, request_id: str, result: Any, error: str | None) -> None:
+    async def _report(self, request_id: str, **outcome: Any) -> None:
         try:
-            report = partial(self._client.report, request_id, result=result, error=error)
+            report = partial(self._client.report, request_id, **outcome)
             await retry_unavailable(report, GATEWAY_WAIT_SECONDS)
         except SaysoError as failure:
             log.warning("The outcome of request %s was not recorded: %s", request_id, failure)

@@ -13,9 +13,9 @@ from mcp import SessionNotFoundError
 from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
-from mcp.types import PROTOCOL_VERSION_META_KEY, jsonrpc_message_adapter
+from mcp.types import PROTOCOL_VERSION_META_KEY, JSONRPCError, jsonrpc_message_adapter
 
-from sayso.agents.mcp_http import TurnedAway
+from sayso.agents.mcp_wire import Unanswered, exact_result
 from sayso.core.base import JsonObject, part
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
@@ -183,7 +183,12 @@ class Link:
         async for item in stream:
             if isinstance(item, Exception):
                 continue  # Not a message, such as a stray print. The SDK has logged it.
-            message = item.message.model_dump(by_alias=True, mode="json", exclude_unset=True)
+            answer = item.message
+            if isinstance(answer, JSONRPCError) and isinstance(answer.error.data, Unanswered):
+                if waiting := self._open.get(answer.id or ""):
+                    _settle(waiting, Down(answer.error.message, sent=True))
+                continue
+            message = answer.model_dump(by_alias=True, mode="json", exclude_unset=True)
             if "method" not in message:
                 self._answered(message, item.metadata)
             elif "id" in message:
@@ -203,7 +208,8 @@ class Link:
         if transport_error is not None:
             _settle(waiting, _down(getattr(metadata, "cause", None), message["error"]["message"]))
             return
-        result = part(message, "result")
+        if result := exact_result(part(message, "result")):
+            message["result"] = result
         if "protocolVersion" in waiting.params and "protocolVersion" in result:
             self._version = str(result["protocolVersion"])
         if waiting.caller and SUBSCRIPTION_ID_META_KEY in part(result, "_meta"):
@@ -240,10 +246,12 @@ class Link:
 
 
 def _down(cause: Exception | None, text: str) -> Down:
-    if isinstance(cause, TurnedAway):
+    if isinstance(cause, Unanswered):
         return Down(str(cause), sent=not cause.unread)
     if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-        return Down(f"connecting failed ({str(cause) or 'it timed out'})")
+        # A GET resumes the stream of a request that the server already has.
+        was_resuming = cause.request.method == "GET"
+        return Down(f"connecting failed ({str(cause) or 'it timed out'})", sent=was_resuming)
     return Down(text, sent=True)
 
 

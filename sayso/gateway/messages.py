@@ -1,6 +1,5 @@
 """JSON-RPC messages: reading a client's strictly, and building our own."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +12,11 @@ from mcp.types import (
     PROTOCOL_VERSION_META_KEY,
 )
 
+from sayso.agents.mcp_wire import END_BYTES, guess_id
 from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid
 from sayso.core.exact_json import write_json
-from sayso.core.limits import MAX_DEPTH, MAX_RESULT_BYTES, check_shape
+from sayso.core.limits import MAX_DEPTH, check_shape
 from sayso.core.strict_json import RepeatedKey, parse_json
 
 Message = JsonObject
@@ -26,13 +26,8 @@ Send = Callable[[Message], None]
 CALL = "tools/call"
 CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
-MAX_MESSAGE_BYTES = MAX_RESULT_BYTES
 
 _ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY)
-_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,200}")\s*'
-_PLAIN_MEMBER = rb'"\w+"\s*:\s*"[\w./]*"\s*'
-_ID_FIRST = re.compile(rb"\s*\{\s*(?:%s,\s*)*%s," % (_PLAIN_MEMBER, _ID))
-_ID_LAST = re.compile(rb",\s*%s(?:,\s*%s)*\}\s*\Z" % (_ID, _PLAIN_MEMBER))
 
 
 class RpcError(Exception):
@@ -110,10 +105,7 @@ def too_large(head: bytes, tail: bytes) -> RpcError:
 
 def _guess_id(head: bytes, tail: bytes) -> Id | None:
     """Look for the id of an unreadable request. Without it, the sender would wait for ever."""
-    match = _ID_FIRST.match(head[:512]) or _ID_LAST.search(tail[-512:])
-    if match is None or b'"method"' not in head[:512]:
-        return None
-    return match[1][1:-1].decode() if match[1].startswith(b'"') else int(match[1])
+    return guess_id(head, tail) if b'"method"' in head[:END_BYTES] else None
 
 
 def encode(message: Message) -> bytes:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
-from sayso.gateway.gate import ClaimedCall, Gate
+from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
 
 _ABANDONED = "The server asked the MCP client for input, and the client never went on."
 
@@ -52,7 +52,7 @@ class Rounds:
     def _abandon(self, ticket: str) -> None:
         paused = self._paused.pop(ticket)
         paused.timer.cancel()
-        self._gate.report(paused.cleared.request_id, error=_ABANDONED)
+        self._gate.report(paused.cleared.request_id, error=f"{_ABANDONED} {MAYBE}", unknown=True)
 
 
 def _call(params: JsonObject) -> str:

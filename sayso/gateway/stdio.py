@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
+from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES
 from sayso.gateway import messages
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
@@ -90,8 +91,8 @@ def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
 
 
 def _messages(source: BinaryIO) -> Iterator[messages.Message | messages.RpcError]:
-    while line := source.readline(messages.MAX_MESSAGE_BYTES + 1):
-        if len(line) > messages.MAX_MESSAGE_BYTES:
+    while line := source.readline(MAX_MESSAGE_BYTES + 1):
+        if len(line) > MAX_MESSAGE_BYTES:
             tail = line
             while not tail.endswith(b"\n") and (more := source.readline(1 << 20)):
                 tail = tail[-512:] + more

@@ -180,15 +180,23 @@ class Tasks:
         """Record a task that leaves no result, with the last that the server said of it."""
         said = f": {task.state['statusMessage']}" if task.state.get("statusMessage") else ""
         text = f"{cause}\nIts last status was {task.state.get('status')}{said}\n{MAYBE}"
-        self._record(task, {"error": {"message": text}})
+        if self._end(task):
+            unknown = task.state.get("status") != "failed"
+            self._gate.report(task.cleared.request_id, error=text, unknown=unknown)
 
     def _record(self, task: _Followed, answer: Message) -> None:
-        if not task.recorded:
-            task.recorded = True
-            task.news.set()
-            del self._running[task.id]
+        if self._end(task):
             failed = task.state.get("status") == "failed"
             self._gate.report_answer(task.cleared.request_id, answer, failed=failed)
+
+    def _end(self, task: _Followed) -> bool:
+        """Stop following a task. Return False if its outcome has been recorded already."""
+        if task.recorded:
+            return False
+        task.recorded = True
+        task.news.set()
+        del self._running[task.id]
+        return True
 
 
 def _noted(state: JsonObject, note: str) -> JsonObject:

@@ -202,6 +202,8 @@ async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> 
             return Result(claims.HANDED_OVER)
         if body.error is None:
             return result_of(body.result, subject)
+        if body.unknown:
+            return Result(endings.unanswered(body.error), body.error)
         harmless = bool(subject.call and subject.call.read_only)
         return Result(endings.failed(body.error, harmless=harmless), body.error)
 

@@ -83,7 +83,8 @@ async def ending(scene, request):
 
     async def endings():
         lines = (await scene.timeline(request)).splitlines()
-        return [line for line in lines if line.startswith(("call.succeeded", "call.failed"))]
+        kinds = "call.succeeded", "call.failed", "call.unknown"
+        return [line for line in lines if line.startswith(kinds)]
 
     [line] = await eventually(endings)
     return line
@@ -123,7 +124,7 @@ async def test_a_tasks_result_carries_the_note_each_time_it_is_fetched(scene, mo
         outcome = (await client.outcome())["result"]
         assert [block["text"] for block in outcome["content"]] == ["Paid", NOTE]
         assert outcome["structuredContent"] == {"sayso_note": NOTE, "paid": 30}
-        assert "pay returned: Paid" in await ending(scene, request)
+        assert 'pay returned: [\\"Paid\\", {\\"paid\\": 30}]' in await ending(scene, request)
 
 
 @both_generations
@@ -155,11 +156,12 @@ async def test_a_cancelled_task_is_no_success(scene, mode):
     assert "The task was cancelled" in await ending(scene, request)
 
 
-async def test_a_task_that_dies_with_its_server_is_no_success(scene):
+async def test_a_task_that_dies_with_its_server_has_an_unknown_outcome(scene):
     client = await TaskClient(scene, MODERN).connect()
     request, _ = await client.start()
     await client.ask("tools/call", name="crash")
-    assert "lost the task" in await ending(scene, request)
+    line = await ending(scene, request)
+    assert line.startswith("call.unknown") and "lost the task" in line
 
 
 async def test_a_reused_task_id_gets_neither_the_old_note_nor_the_old_request(scene, no_polling):
@@ -169,7 +171,7 @@ async def test_a_reused_task_id_gets_neither_the_old_note_nor_the_old_request(sc
     new, _ = await client.start()
     await client.finish("completed", result("Paid"))
     assert (await client.outcome())["result"] == result("Paid")["result"]
-    assert (await ending(scene, old)).startswith("call.failed")
+    assert (await ending(scene, old)).startswith("call.unknown")
     assert (await ending(scene, new)).startswith("call.succeeded")
 
 

@@ -1,0 +1,107 @@
+"""Messages to and from an MCP server: their limit, their digits, and what counts as an answer."""
+
+import re
+import secrets
+from typing import Any
+
+import httpx2
+from mcp import MCPError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types import JSONRPCMessage, JSONRPCResponse, jsonrpc_message_adapter
+
+from sayso.core.base import JsonObject, part
+from sayso.core.exact_json import holds_number, read_json, write_json
+from sayso.core.limits import MAX_RESULT_BYTES
+
+Streams = tuple[Any, Any]
+"""The SDK's streams of session messages: one to read, one to write."""
+
+MAX_MESSAGE_BYTES = MAX_RESULT_BYTES
+TOO_LARGE = f"its reply is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
+NOT_JSON_RPC = "its reply is cut off, or is not JSON-RPC"
+
+# The SDK rounds every number to a float, so the exact value passes through it as text in `_meta`.
+# The key never leaves this process. It is random, so that no client can use it to swap arguments.
+_EXACT = f"sayso/{secrets.token_hex(16)}"
+_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,200}")\s*'
+_PLAIN_MEMBER = rb'"\w+"\s*:\s*"[\w./]*"\s*'
+_ID_FIRST = re.compile(rb"\s*\{\s*(?:%s,\s*)*%s," % (_PLAIN_MEMBER, _ID))
+_ID_LAST = re.compile(rb",\s*%s(?:,\s*%s)*\}\s*\Z" % (_ID, _PLAIN_MEMBER))
+END_BYTES = 512
+"""How much of each end of a message `guess_id` reads."""
+
+
+class Unanswered(httpx2.RequestError):
+    """One request got something other than its JSON-RPC answer. The connection is still good.
+
+    The SDK would make up an error that looks like the server's own, though the server may have done
+    the work. It passes an `httpx2.RequestError` on as the cause of a `ConnectionClosedError`.
+    """
+
+    def __init__(self, cause: str, *, unread: bool = False) -> None:
+        super().__init__(cause)
+        self.unread = unread
+        """Whether the request was turned away before the server read it."""
+
+
+def is_unanswered(error: MCPError) -> bool:
+    """Tell an error that stands for a missing answer from one that the server sent."""
+    return isinstance(error, ConnectionClosedError | SessionNotFoundError) or bool(fault_of(error))
+
+
+def fault_of(error: BaseException) -> Unanswered | None:
+    """Return why one request failed, if the connection is still good for the others."""
+    found = error, error.__cause__, error.error.data if isinstance(error, MCPError) else None
+    return next((each for each in found if isinstance(each, Unanswered)), None)
+
+
+def decode(text: bytes | str) -> JSONRPCMessage:
+    """Parse a server's message, or raise `Unanswered`. Read its result with `exact_result`."""
+    try:
+        message = jsonrpc_message_adapter.validate_json(text, by_name=False)
+        if isinstance(message, JSONRPCResponse) and _may_be_rounded(message.result):
+            exact = read_json(text)["result"]["structuredContent"]
+            if digits := digits_of(exact):
+                message.result["_meta"] = part(message.result, "_meta") | digits
+    except ValueError:
+        raise Unanswered(NOT_JSON_RPC) from None
+    return message
+
+
+def _may_be_rounded(result: JsonObject) -> bool:
+    return holds_number(result.get("structuredContent"), float)
+
+
+def has_digits(message: JSONRPCMessage) -> bool:
+    """Tell whether `decode` added to a message."""
+    return isinstance(message, JSONRPCResponse) and _EXACT in part(message.result, "_meta")
+
+
+def digits_of(value: Any) -> JsonObject:
+    """Return what to add to a `_meta`, so that a call's arguments or result keep their digits."""
+    return {_EXACT: write_json(value)} if holds_number(value) else {}
+
+
+def encode(message: JsonObject) -> bytes:
+    if params := part(message, "params"):
+        message = message | {"params": _restored(params, "arguments")}
+    return write_json(message, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def exact_result(result: JsonObject) -> JsonObject:
+    return _restored(result, "structuredContent")
+
+
+def _restored(parent: JsonObject, key: str) -> JsonObject:
+    if _EXACT not in (meta := dict(part(parent, "_meta"))):
+        return parent
+    rest = {name: value for name, value in parent.items() if name != "_meta"}
+    return rest | {key: read_json(meta.pop(_EXACT))} | ({"_meta": meta} if meta else {})
+
+
+def guess_id(head: bytes, tail: bytes) -> int | str | None:
+    """Look for the id of a message that cannot be parsed, at either of its ends."""
+    match = _ID_FIRST.match(head[:END_BYTES]) or _ID_LAST.search(tail[-END_BYTES:])
+    if match is None:
+        return None
+    return match[1][1:-1].decode() if match[1].startswith(b'"') else int(match[1])
