@@ -2,18 +2,24 @@
 
 import asyncio
 import json
+import math
+import uuid
 from collections.abc import AsyncIterator, Mapping
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
+import anyio
 import httpx2
+from cachetools import TTLCache
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCError, JSONRPCMessage, JSONRPCResponse
 
 from sayso.agents import mcp_wire
 from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES, NOT_JSON_RPC, TOO_LARGE, Streams, Unanswered
 from sayso.core.base import JsonObject
 
+_TICKET_SECONDS = 600
 _PROBE = "server/discover"
 _ABOUT_THE_BYTES = ("content-length", "content-encoding", "transfer-encoding")
 
@@ -23,13 +29,45 @@ async def http_streams(
     url: str, headers: Mapping[str, str], headers_option: str
 ) -> AsyncIterator[Streams]:
     """Connect to a server. `headers_option` says where the user gave the headers."""
+    heard, to_read = anyio.create_memory_object_stream[SessionMessage | Exception]()
     async with (
         _Client(headers, headers_option) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
-        ) as streams,
+        ) as (from_sdk, to_write),
     ):
-        yield streams
+
+        async def pass_on() -> None:
+            with heard, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for item in from_sdk:
+                    await heard.send(http.tickets.redeem(item))
+
+        pump = asyncio.create_task(pass_on())
+        try:
+            with to_read:
+                yield to_read, to_write
+        finally:
+            pump.cancel()
+
+
+class _Tickets:
+    """Results that are parsed already. The SDK parses a small ticket in the place of each."""
+
+    def __init__(self) -> None:
+        # A ticket is redeemed at once, unless its request is cancelled at that moment.
+        self._results: TTLCache[str, JsonObject] = TTLCache(math.inf, _TICKET_SECONDS)
+
+    def text_for(self, message: JSONRPCMessage, text: str) -> str:
+        if not isinstance(message, JSONRPCResponse):
+            return text
+        self._results[ticket := uuid.uuid4().hex] = message.result
+        return json.dumps({"jsonrpc": "2.0", "id": message.id, "result": {"ticket": ticket}})
+
+    def redeem(self, item: SessionMessage | Exception) -> SessionMessage | Exception:
+        if isinstance(item, SessionMessage) and isinstance(item.message, JSONRPCResponse):
+            result = item.message.result
+            item.message.result = self._results.pop(str(result.get("ticket")), result)
+        return item
 
 
 class _Client(httpx2.AsyncClient):
@@ -41,6 +79,7 @@ class _Client(httpx2.AsyncClient):
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
         )
         self._headers_option = headers_option
+        self.tickets = _Tickets()
 
     def build_request(self, *target: Any, **options: Any) -> httpx2.Request:
         if (message := options.pop("json", None)) is not None:
@@ -53,7 +92,7 @@ class _Client(httpx2.AsyncClient):
         response = await super().send(request, **options)
         status = response.status_code
         if response.is_success and _media_type(response) == "text/event-stream":
-            return _with_body(response, _Events(response))
+            return _with_body(response, _Events(response, self.tickets))
         async with aclosing(response):
             if status in (401, 403):
                 cause = (
@@ -65,7 +104,9 @@ class _Client(httpx2.AsyncClient):
             body = await _read(response)
         sent = json.loads(request.content) if request.method == "POST" else {}
         if "id" in sent and "method" in sent and not _sdk_goes_on(response, sent):
-            body = await asyncio.to_thread(_answer, response, body, sent["id"])
+            text = body.decode(errors="replace")
+            answer = await asyncio.to_thread(_answer, response, text, sent["id"])
+            body = self.tickets.text_for(answer, text).encode()
         return _with_body(response, httpx2.ByteStream(body))
 
 
@@ -79,21 +120,21 @@ def _sdk_goes_on(response: httpx2.Response, sent: JsonObject) -> bool:
     return bool(is_followed and not is_downgrade) or session_ended or sent["method"] == _PROBE
 
 
-def _answer(response: httpx2.Response, body: bytes, id: object) -> bytes:
-    """Return the body if it answers the request with this id, and otherwise raise."""
+def _answer(response: httpx2.Response, text: str, id: object) -> JSONRPCMessage:
+    """Return the message if it answers the request with this id, and otherwise raise."""
     status = response.status_code
     fault = Unanswered(NOT_JSON_RPC if status == 200 else f"it answered HTTP {status}")
     if _media_type(response) != "application/json" or status == 202 or 300 <= status < 400:
         raise fault
     try:
-        message = mcp_wire.decode(body)
-    except Unanswered:
-        raise fault from None
+        message = mcp_wire.decode(text)
+    except Unanswered as cause:
+        raise (cause if status == 200 else fault) from None
     if isinstance(message, JSONRPCResponse) and response.is_success and str(message.id) == str(id):
-        return _text(message).encode() if mcp_wire.has_digits(message) else body
+        return message
     # An error has no id if the request could not be read, but also if it comes from a crash.
     if isinstance(message, JSONRPCError) and (message.id == id or status < 500):
-        return body
+        return message
     raise fault
 
 
@@ -109,8 +150,8 @@ async def _read(response: httpx2.Response) -> bytes:
 class _Events(httpx2.AsyncByteStream):
     """A stream of server-sent events, each checked before the SDK reads it."""
 
-    def __init__(self, response: httpx2.Response) -> None:
-        self._response = response
+    def __init__(self, response: httpx2.Response, tickets: _Tickets) -> None:
+        self._response, self._tickets = response, tickets
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
@@ -129,14 +170,10 @@ class _Events(httpx2.AsyncByteStream):
             if data and self._response.request.method == "POST":
                 raise
             return ""  # An event that only has an id, or noise on the stream that stays open.
-        return _text(message) if mcp_wire.has_digits(message) else data
+        return self._tickets.text_for(message, data)
 
     async def aclose(self) -> None:
         await self._response.aclose()
-
-
-def _text(message: JSONRPCMessage) -> str:
-    return message.model_dump_json(by_alias=True, exclude_unset=True)
 
 
 def _media_type(response: httpx2.Response) -> str:

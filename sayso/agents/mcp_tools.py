@@ -9,7 +9,6 @@ from pydantic_ai.messages import BinaryContent
 
 from sayso.agents.base_tool import BaseTool, ToolContext, ToolFailed
 from sayso.agents.mcp_connection import Connection
-from sayso.agents.mcp_wire import exact_result
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
 from sayso.core.ids import same_json
@@ -50,8 +49,7 @@ class MCPTool(BaseTool):
 def _output(result: types.CallToolResult) -> Any:
     parts = [_part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
-    sent = {"structuredContent": result.structured_content, "_meta": result.meta}
-    structured = exact_result(sent)["structuredContent"]
+    structured = result.structured_content
     more = [structured] if adds_to(texts, structured) else []
     if result.is_error:
         raise ToolFailed("\n".join([*texts, *map(as_text, more)]) or "The server gave no reason.")

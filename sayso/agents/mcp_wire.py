@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 from mcp import MCPError, SessionNotFoundError
 from mcp.shared.exceptions import ConnectionClosedError
-from mcp.types import JSONRPCMessage, JSONRPCResponse, jsonrpc_message_adapter
+from mcp.types import JSONRPCMessage, jsonrpc_message_adapter
 
 from sayso.core.base import JsonObject, part
 from sayso.core.exact_json import holds_number, read_json, write_json
@@ -17,12 +17,15 @@ Streams = tuple[Any, Any]
 """The SDK's streams of session messages: one to read, one to write."""
 
 MAX_MESSAGE_BYTES = MAX_RESULT_BYTES
+MAX_VALUES = 2_000_000
+"""A parsed value takes about 100 bytes, though its text may take two."""
 TOO_LARGE = f"its reply is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
 NOT_JSON_RPC = "its reply is cut off, or is not JSON-RPC"
 
-# The SDK rounds every number to a float, so the exact value passes through it as text in `_meta`.
+# The SDK rounds every number to a float, so exact arguments pass through it as text in `_meta`.
 # The key never leaves this process. It is random, so that no client can use it to swap arguments.
 _EXACT = f"sayso/{secrets.token_hex(16)}"
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{0,200}")\s*'
 _PLAIN_MEMBER = rb'"\w+"\s*:\s*"[\w./]*"\s*'
 _ID_FIRST = re.compile(rb"\s*\{\s*(?:%s,\s*)*%s," % (_PLAIN_MEMBER, _ID))
@@ -55,48 +58,33 @@ def fault_of(error: BaseException) -> Unanswered | None:
     return next((each for each in found if isinstance(each, Unanswered)), None)
 
 
-def decode(text: bytes | str) -> JSONRPCMessage:
-    """Parse a server's message, or raise `Unanswered`. Read its result with `exact_result`."""
+def decode(text: str) -> JSONRPCMessage:
+    """Parse a server's message, or raise `Unanswered`. A large one takes a while: use a thread."""
+    if _count_values(text) > MAX_VALUES and _count_values(_STRING.sub("", text)) > MAX_VALUES:
+        raise Unanswered(f"its reply is over the limit of {MAX_VALUES:,} JSON values")
     try:
-        message = jsonrpc_message_adapter.validate_json(text, by_name=False)
-        if isinstance(message, JSONRPCResponse) and _may_be_rounded(message.result):
-            exact = read_json(text)["result"]["structuredContent"]
-            if digits := digits_of(exact):
-                message.result["_meta"] = part(message.result, "_meta") | digits
-    except ValueError:
+        # Pydantic's own parser rounds numbers, and takes 50 times the text's size in memory.
+        return jsonrpc_message_adapter.validate_python(read_json(text), by_name=False)
+    except (ValueError, RecursionError):
         raise Unanswered(NOT_JSON_RPC) from None
-    return message
 
 
-def _may_be_rounded(result: JsonObject) -> bool:
-    return holds_number(result.get("structuredContent"), float)
+def _count_values(text: str) -> int:
+    return sum(map(text.count, ",[{"))
 
 
-def has_digits(message: JSONRPCMessage) -> bool:
-    """Tell whether `decode` added to a message."""
-    return isinstance(message, JSONRPCResponse) and _EXACT in part(message.result, "_meta")
-
-
-def digits_of(value: Any) -> JsonObject:
-    """Return what to add to a `_meta`, so that a call's arguments or result keep their digits."""
-    return {_EXACT: write_json(value)} if holds_number(value) else {}
+def digits_of(arguments: JsonObject) -> JsonObject:
+    """Return what to add to a call's `_meta`, so that `encode` writes its numbers exactly."""
+    return {_EXACT: write_json(arguments)} if holds_number(arguments) else {}
 
 
 def encode(message: JsonObject) -> bytes:
-    if params := part(message, "params"):
-        message = message | {"params": _restored(params, "arguments")}
-    return write_json(message, separators=(",", ":"), ensure_ascii=False).encode()
-
-
-def exact_result(result: JsonObject) -> JsonObject:
-    return _restored(result, "structuredContent")
-
-
-def _restored(parent: JsonObject, key: str) -> JsonObject:
-    if _EXACT not in (meta := dict(part(parent, "_meta"))):
-        return parent
-    rest = {name: value for name, value in parent.items() if name != "_meta"}
-    return rest | {key: read_json(meta.pop(_EXACT))} | ({"_meta": meta} if meta else {})
+    params = dict(part(message, "params"))
+    if _EXACT in part(params, "_meta"):
+        meta = dict(params.pop("_meta"))
+        params["arguments"] = read_json(meta.pop(_EXACT))
+        message = message | {"params": params | ({"_meta": meta} if meta else {})}
+    return write_json(message, separators=(",", ":")).encode()
 
 
 def guess_id(head: bytes, tail: bytes) -> int | str | None:

@@ -13,9 +13,14 @@ from mcp import SessionNotFoundError
 from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
-from mcp.types import PROTOCOL_VERSION_META_KEY, JSONRPCError, jsonrpc_message_adapter
+from mcp.types import (
+    PROTOCOL_VERSION_META_KEY,
+    JSONRPCError,
+    JSONRPCResponse,
+    jsonrpc_message_adapter,
+)
 
-from sayso.agents.mcp_wire import Unanswered, exact_result
+from sayso.agents.mcp_wire import Unanswered
 from sayso.core.base import JsonObject, part
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
@@ -188,7 +193,9 @@ class Link:
                 if waiting := self._open.get(answer.id or ""):
                     _settle(waiting, Down(answer.error.message, sent=True))
                 continue
-            message = answer.model_dump(by_alias=True, mode="json", exclude_unset=True)
+            message = answer.model_dump(by_alias=True, exclude_unset=True, exclude={"result"})
+            if isinstance(answer, JSONRPCResponse):
+                message["result"] = answer.result  # It may be large, so it is not copied.
             if "method" not in message:
                 self._answered(message, item.metadata)
             elif "id" in message:
@@ -208,8 +215,7 @@ class Link:
         if transport_error is not None:
             _settle(waiting, _down(getattr(metadata, "cause", None), message["error"]["message"]))
             return
-        if result := exact_result(part(message, "result")):
-            message["result"] = result
+        result = part(message, "result")
         if "protocolVersion" in waiting.params and "protocolVersion" in result:
             self._version = str(result["protocolVersion"])
         if waiting.caller and SUBSCRIPTION_ID_META_KEY in part(result, "_meta"):

@@ -9,7 +9,7 @@ from sayso.agents.base_tool import NoAnswer, ToolFailed
 from sayso.agents.mcp_connection import Connection
 from sayso.agents.mcp_listing import list_tools
 from sayso.agents.mcp_tools import MCPTool
-from sayso.agents.mcp_wire import Unanswered
+from sayso.agents.mcp_wire import MAX_VALUES, Unanswered, decode
 from sayso.core.exact_json import number, write_json
 from sayso.core.structured_results import adds_to
 from tests.support import mcp_broken
@@ -158,6 +158,13 @@ async def test_an_empty_cursor_is_followed_and_a_tool_that_needs_tasks_is_not_of
 async def test_the_gateway_asks_nobody_about_a_call_that_lacks_its_task(scene, through_gateway):
     assert "only as an MCP task" in (await through_gateway("slow")).json()["error"]["message"]
     assert await scene.requests() == []
+
+
+def test_a_reply_of_millions_of_tiny_values_is_refused_before_it_is_parsed():
+    many = '{"jsonrpc": "2.0", "id": 1, "result": {"a": "\\"%s", "b": [%s0]}}'
+    assert decode(many % ("," * MAX_VALUES, "")).result["b"] == [0]
+    with pytest.raises(Unanswered, match="2,000,000 JSON values"):
+        decode(many % ("", "0," * MAX_VALUES))
 
 
 async def test_the_pages_of_a_list_of_tools_share_one_limit():
