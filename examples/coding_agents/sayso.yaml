@@ -10,10 +10,7 @@ rules:
     effect: allow
   - name: reading-commands
     tool: [Bash, run_shell_command]
-    # In another folder, Git could read the config of a checked-in repository, which can name a program.
-    when: >-
-      args.command.onlyReadsOrRuns(['git add', 'mkdir'])
-      && !(has(context.folder) && args.command.mayRun(['git']))
+    when: args.command.onlyReadsOrRuns(['git add', 'mkdir'])
     effect: allow
   - name: no-pushing
     tool: [Bash, run_shell_command]

@@ -142,6 +142,13 @@ async def test_rules_can_tell_a_sub_agent_and_a_command_in_another_folder(sayso)
     assert request["context"] == {"folder": "tests"}
 
 
+async def test_the_example_policy_allows_git_add_unless_it_starts_an_editor(stack):
+    await reply_of(await asking(stack, "claude", {"command": "git add a.py"}))
+    hook = await asking(stack, "claude", {"command": "git add -e"})
+    await stack.reject(await stack.only_pending())
+    assert "Rejected" in await block_of(hook)
+
+
 async def test_a_hook_that_runs_out_of_time_or_is_killed_withdraws_its_request(stack):
     hook = await asking(stack, "gemini", TOUCH, "--timeout", "1")
     assert "Nobody decided within 1 s" in await block_of(hook)
