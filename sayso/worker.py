@@ -67,6 +67,7 @@ async def running_worker(
     interceptors = [Heartbeats(capacity.heartbeat), *options.pop("interceptors", ())]
     async with AsyncExitStack() as stack:
         ready = await stack.enter_async_context(served(agents))
+        runtime.config.source.check_environment()  # The agents' files and lifespans have run.
         aliases = {key: name for each in ready.values() for key, name in each.aliases().items()}
         for problem in runtime.config.mcp_warnings([a.info for a in ready.values()], aliases):
             log.warning("%s", problem)

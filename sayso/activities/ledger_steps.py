@@ -32,7 +32,7 @@ class LedgerSteps(Activities):
         state = opening.state
 
         def meets(grant: Grant, subject: Subject) -> tuple[str, ...]:
-            giver = self.runtime.roster.people.get(grant.by)
+            giver = self.runtime.roster.voter(grant.by)
             rules = rules_met(grant, giver, state.rules, state.started_by)
             return rules if rules and _within(grant, subject) else ()
 
@@ -81,7 +81,7 @@ class LedgerSteps(Activities):
     @activity_named(Activity.IDENTIFY_VOTER)
     async def identify_voter(self, name: str) -> Principal | None:
         """Look up a person whom a signal names. Their addresses stay out of the history."""
-        person = (await self.runtime.people.fresh()).people.get(name)
+        person = (await self.runtime.people.fresh()).voter(name)
         return person and person.but(email=None, slack=None, away=None)
 
     @activity_named(Activity.CLOSE_CALL)

@@ -12,6 +12,7 @@ from sayso.core.base import JsonObject
 from sayso.core.durations import format_duration
 from sayso.core.errors import Unavailable
 from sayso.core.masking import scrub
+from sayso.core.members import folded
 from sayso.core.names import Activity
 from sayso.core.notices import Notice
 from sayso.core.people import Principal
@@ -155,6 +156,7 @@ class _Attempt:
     async def _link(self, request: Request, voter: Principal) -> str:
         purpose = "callbacks" if voter.role == "channel" else "decide"
         data = {"request_id": request.id, "revision": request.revision, "voter": voter.name}
+        data["sent_to"] = folded(voter.email or "")
         longest = max(rule.deadline for rule in request.rules) - request.opened_at
         lasts = longest.total_seconds() + _LINK_GRACE_SECONDS
         secret = await self._runtime.ledger.links.create(purpose, data, lasts)

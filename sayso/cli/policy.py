@@ -31,6 +31,7 @@ def check(
         raise ConfigError(f"FILE is the agents' file. To check a config: --config {file}")
     config = config_to_try(config_path, import_code=True, agents_file=file)
     agents = load_agents(file)
+    config.source.check_environment()
     say(*_masked(with_sub_agents(agents), config))
     infos = described(agents)
     names_tools = any(rule.tool for rule in config.policy.rules.values())

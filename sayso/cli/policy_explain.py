@@ -67,6 +67,7 @@ def explain(
         call = call.but(default_timeout=GATEWAY_WAIT_SECONDS)
     elif file:
         call, secret, public = _as_a_run_would(call, file)
+        config.source.check_environment()
     else:
         notes.append("Without --file, the tool's own options and validation were not applied.")
     if not call.agent and any(rule.agent for rule in config.policy.rules.values()):

@@ -76,6 +76,7 @@ def worker(
     config_file = ConfigFile(config_path)
     config = load_config(config_path, agents_file=file)
     agents, settings = load_agents(file), Settings.at(data_dir)
+    config.source.check_environment()
     slots = {
         Lane.MODEL: model_slots,
         Lane.ALLOWED_TOOL: allowed_tool_slots,

@@ -12,6 +12,7 @@ from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.config import Config
 from sayso.core.errors import ConfigError, NotFound
+from sayso.core.members import holder_of
 from sayso.core.text import counted, did_you_mean, listed
 from sayso.dev import published
 from sayso.runtime.settings import Settings
@@ -36,7 +37,12 @@ def create(
     config = config_for(config_path, data_dir)
     if not (roster := roster_for(config, data_dir)).principal(name):
         raise _unknown("person or service", name, [*roster.people, *roster.services], config)
-    typer.echo(on_ledger(data_dir, lambda ledger: ledger.tokens.create(name), may_create=True))
+
+    async def make(ledger: "Ledger") -> str:
+        await _note_holder(ledger, config, name)
+        return await ledger.tokens.create(name)
+
+    typer.echo(on_ledger(data_dir, make, may_create=True))
 
 
 def sign_in(
@@ -48,10 +54,18 @@ def sign_in(
     config = config_for(config_path, data_dir)
     if name not in (people := roster_for(config, data_dir).people):
         raise _unknown("person", name, list(people), config)
-    secret = on_ledger(
-        data_dir, lambda ledger: ledger.links.create("sign-in", {"name": name}, _LINK_SECONDS)
-    )
-    typer.echo(settings_for(data_dir).link(f"/sign-in/link/{secret}"))
+
+    async def make(ledger: "Ledger") -> str:
+        await _note_holder(ledger, config, name)
+        return await ledger.links.create("sign-in", {"name": name}, _LINK_SECONDS)
+
+    typer.echo(settings_for(data_dir).link(f"/sign-in/link/{on_ledger(data_dir, make)}"))
+
+
+async def _note_holder(ledger: "Ledger", config: Config, name: str) -> None:
+    """Revoke an earlier holder's credentials now, or the next start would take the new one too."""
+    if principal := config.principal(name):
+        await ledger.holders.note_one(config.file_name, name, holder_of(principal))
 
 
 def _unknown(what: str, name: str, known: list[str], config: Config) -> NotFound:

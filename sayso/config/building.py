@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sayso.config import reading, references
+from sayso.config import references, variables
 from sayso.config.changes import outline_of
 from sayso.config.config import Config
 from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Runs, Service
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _CHANNELS = "sayso.channels.registry:TYPES"
 _DECIDERS = "sayso.deciders.registry:TYPES"
 _MAPPINGS = ("people", "services", "channels", "deciders", "questions", "runs", "filters")
-_KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc", "public", "retention"]))
+KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc", "public", "retention"]))
 _HITL: Place = ("filters", "hitl")
 
 
@@ -36,12 +36,14 @@ def build_config(
     mode: Mode | None = None,
     import_code: bool = True,
 ) -> Config:
-    data = _top_level(reading.substitute(raw, source), source)
+    data = _top_level(variables.substitute(raw, source), source)
+    has_oidc = data.get("oidc") is not None
+    oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if has_oidc else None
+    if oidc and oidc.groups:
+        references.check_addresses(data, source)
     data["people"] = data["people"] or {"dev": {"admin": True}}
     people = _principals(data, "people", source)
     services = _principals(data, "services", source)
-    has_oidc = data.get("oidc") is not None
-    oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if has_oidc else None
     public = _public(data.get("public") or {}, source)
     retention = _retention(data, source)
     filters = validate(Filters, data["filters"], ("filters",), source)
@@ -57,15 +59,17 @@ def build_config(
     references.check_run_channels(
         data, [n for n, c in channels.items() if not c.tells_runs], source
     )
-    references.check_uses(data, [n for n, c in channels.items() if not c.can_decide], source)
+    references.check_uses(data, {n for n, c in channels.items() if not c.can_decide}, source)
     source.raise_faults()
+    source.check_environment()  # A decider's module has just been imported.
     assert document is not None and runs is not None
     document = document.but(rules=tuple(rule for rule, _ in rules), mode=mode or document.mode)
-    policy = Policy(document)
+    policy, concealed = Policy(document), _concealed(rules, source)
     return Config(
         path=path,
         policy=policy,
-        outline=outline_of(raw or {}, data, policy),
+        outline=outline_of(raw or {}, data, policy, concealed),
+        concealed=concealed,
         people=people,
         services=services,
         channels=channels,
@@ -79,6 +83,14 @@ def build_config(
     )
 
 
+def _concealed(rules: list[tuple[Rule, Place]], source: Source) -> dict[Place, str]:
+    """Find the expressions that may hold a secret, by their places in the policy's document."""
+    in_file: dict[Place, Place] = {("default", "approvers_from"): ("default", "approvers_from")}
+    for index, (rule, place) in enumerate(rules):
+        in_file |= {("rules", index, *key): (*place, *key) for key in rule.sources}
+    return {place: source.concealed[at] for place, at in in_file.items() if at in source.concealed}
+
+
 def _top_level(raw: Any, source: Source) -> JsonObject:
     """Return the top level with every section present and of the right shape."""
     if not isinstance(raw, dict | None):
@@ -86,8 +98,8 @@ def _top_level(raw: Any, source: Source) -> JsonObject:
         source.raise_faults()
     data = dict(raw or {})
     for key in data:
-        if key not in _KEYS:
-            source.fault((key,), unknown_key(key, _KEYS))
+        if key not in KEYS:
+            source.fault((key,), unknown_key(key, KEYS))
     for key in _MAPPINGS:
         if not isinstance(data.get(key), dict | None):
             source.fault((key,), MAPPING)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sayso.config.source import Place
+from sayso.config.variables import with_texts
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest, keyed
 from sayso.core.text import listed
@@ -10,18 +12,27 @@ from sayso.policy import Policy
 
 Outline = dict[str, JsonObject]
 """Each section's entries by name. Those of `_SECRET` sections are digests."""
-_SECRET = ("channels", "deciders", "oidc", "filters")
+VARIABLES = "rules' variables"
+_SECRET = ("channels", "deciders", "oidc", "filters", VARIABLES)
 _NAMED = 8
 
 
-def outline_of(written: JsonObject, filled: JsonObject, policy: Policy) -> Outline:
+def outline_of(
+    written: JsonObject, filled: JsonObject, policy: Policy, concealed: Mapping[Place, str]
+) -> Outline:
     """Outline a valid config. `written` has its `${NAME}`s, which may differ among processes."""
-    document = policy.to_document()
+    document = with_texts(policy.to_document(), concealed.items())
+    rules = dict(zip(policy.rules, document.get("rules", ()), strict=True))
     oidc = written.get("oidc") or {}
     found: dict[str, Mapping[str, Any]] = {
         "people": filled["people"] if written.get("people") else {},
         "services": filled["services"],
-        "rules": {name: rule.as_written() for name, rule in policy.rules.items()},
+        "rules": rules,
+        VARIABLES: {
+            name: real
+            for name, rule in policy.rules.items()
+            if (real := rule.as_written()) != rules[name]
+        },
         "provider's groups": (filled.get("oidc") or {}).get("groups") or {},
         "channels": written.get("channels") or {},
         "deciders": written.get("deciders") or {},

@@ -1,19 +1,22 @@
 """A config that has loaded."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.config import gaps, loose_matching, negatives, problems
+from sayso.config import gaps, loose_matching, negatives, problems, variables
 from sayso.config.changes import Outline
+from sayso.config.cuts import Lines
 from sayso.config.problems import Aliases
 from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
+from sayso.core.base import JsonObject
 from sayso.core.people import Principal
 from sayso.core.roster import Roster
 from sayso.core.runs import AgentInfo
-from sayso.core.text import listed, union
+from sayso.core.text import union
 from sayso.policy import Policy
 from sayso.policy.rules import DEFAULT_RULE, matches
 
@@ -41,6 +44,10 @@ class Config:
     """The seconds after its end at which a run or an external request is erased."""
 
     outline: Outline = field(default_factory=dict, repr=False)
+    concealed: dict[Place, str] = field(default_factory=dict, repr=False)
+    """The policy's expressions that may hold a secret, with `${NAME}` in its place."""
+    lines: Lines | None = field(default=None, repr=False)
+    """What its file looked like, if it came from one."""
 
     roster: Roster = field(init=False, repr=False)
     """Those whom the file names. A running process adds the provider's people, and deputies."""
@@ -49,6 +56,16 @@ class Config:
         deciding = [name for name, channel in self.channels.items() if channel.can_decide]
         mapped = self.oidc.groups if self.oidc else {}
         object.__setattr__(self, "roster", Roster(self.people, self.services, deciding, mapped))
+
+    @property
+    def file_name(self) -> str:
+        """What tells this config from others that are used on the same ledger."""
+        return os.path.abspath(self.path) if self.path else ""
+
+    @property
+    def stored_policy(self) -> JsonObject:
+        """The policy as the ledger gets it, without secrets from the environment."""
+        return variables.with_texts(self.policy.to_document(), self.concealed.items())
 
     def principal(self, name: str) -> Principal | None:
         """Return the person or service of this name."""
@@ -99,13 +116,6 @@ class Config:
             )
             for name in self.policy.budget_shapes:
                 found += self._placed(name, [(("budget",), text)])
-        unknown = [name for name, person in self.people.items() if not person.email]
-        if self.roster.mapped and unknown and "people" in self.outline:
-            text = (
-                f"{listed(unknown[:10], 'and')} could also sign in through the provider, and be a "
-                "second voter there. Give everyone under `people` their `email`."
-            )
-            found.append(self.source.describe(("people", unknown[0]), text))
         return found
 
     def notes(self, agents: Sequence[AgentInfo]) -> list[str]:

@@ -3,14 +3,14 @@
 import logging
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from sayso.config import reading
-from sayso.config.building import (
-    build_config,
-)
+from sayso.config.building import build_config
 from sayso.config.config import Config
+from sayso.config.cuts import Lines
 from sayso.config.source import Source
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
@@ -37,24 +37,32 @@ def load_config(
     if mode is not None and mode not in get_args(Mode):
         raise ConfigError(f"There is no mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
     file = find_config(path)
+    source = Source(str(file or "config"))
+    if not path:
+        source.variables[()] = {("SAYSO_CONFIG", str(file or ""))}
     if file is None:
         _refuse_to_overlook(agents_file)
-        return build_config({}, Source("config"), None, mode)
-    source = Source(str(file))
-    if (data := read_config(file, source)) is None:  # A failed copy would have lost its deny rules.
+        return build_config({}, source, None, mode)
+    text = _text_of(file, source)
+    if (data := reading.parse(text, source)) is None:  # A failed copy would have lost its rules.
         log.warning("%s is empty, so the defaults apply: no rules, and one admin, dev.", file)
-    return build_config(data, source, file, mode, import_code)
+    return with_lines(build_config(data, source, file, mode, import_code), text)
 
 
-def config_of(text: str, file: Path, *, mode: Mode | None, import_code: bool) -> Config:
-    """Build a config from the text that a file has, or had a moment ago."""
-    source = Source(str(file))
-    return build_config(reading.parse(text, source), source, file, mode, import_code)
+def with_lines(config: Config, text: str) -> Config:
+    """Note what the file looked like, so that a later one can be seen to be cut short."""
+    rules = config.policy.rules.items()
+    allows = {config.places[n] for n, rule in rules if rule.effect == "allow" and not rule.budget}
+    return replace(config, lines=Lines.of(text, config.source, allows - {("filters", "hitl")}))
 
 
 def read_config(file: Path, source: Source) -> Any:
+    return reading.parse(_text_of(file, source), source)
+
+
+def _text_of(file: Path, source: Source) -> str:
     try:
-        return reading.parse(reading.decode(file.read_bytes(), source), source)
+        return reading.decode(reading.read(file), source)
     except OSError as error:
         origin = " (from SAYSO_CONFIG)" if file == _named(None) else ""
         raise ConfigError(f"Cannot read the config {file}{origin}: {error.strerror}.") from None

@@ -1,12 +1,13 @@
 """From the bytes of a YAML file to plain data, keeping the line of every value."""
 
 import json
-import os
 import re
 import warnings
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
@@ -15,8 +16,11 @@ from ruamel.yaml.scanner import Scanner
 from sayso.config.source import Place, Source
 from sayso.core.limits import MAX_DEPTH
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-((?:(?!\$\{)[^}])*))?\})?")
-_MOST_VALUES = 100_000
+_MOST_BYTES = 2 * 1024 * 1024
+_MOST_VALUES = 300_000
+_TOO_MANY = f"{_MOST_VALUES:,} keys and values"
+# Some of the hints' patterns take quadratic time.
+_HINTED_CHARS = 1000
 _TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float"))
 _SYNTAX_HINTS = {
     r"^\s*\t": "Indent with spaces, not tabs.",
@@ -30,24 +34,41 @@ _SYNTAX_HINTS = {
 }
 
 
-def decode(raw: bytes, source: Source) -> str:
+def read(file: Path) -> bytes:
+    """Read a file, or just enough of it for `decode` to see that it is too large."""
+    with file.open("rb") as stream:
+        return stream.read(_MOST_BYTES + 1)
+
+
+def decode(raw: bytes, source: Source, errors: str = "strict") -> str:
     """Decode a file as UTF-8, UTF-16 or UTF-32, which YAML and JSON tell apart alike."""
+    _check_size(len(raw), source)
     encoding = json.detect_encoding(raw)
     try:
-        return raw.decode(encoding)
+        return _with_line_feeds(raw.decode(encoding, errors))
     except UnicodeDecodeError as error:
         line = raw[: error.start].decode(encoding, errors="ignore").count("\n") + 1
         source.fault((), "This line is not valid UTF-8 or UTF-16. Save the file as UTF-8.", line)
         return ""
 
 
+def _check_size(size: int, source: Source) -> None:
+    if size > _MOST_BYTES:
+        source.refuse_as_too_large("2 MiB")
+
+
+def _with_line_feeds(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
+
+
 def parse(text: str, source: Source) -> Any:
     """Parse the file, or raise `ConfigError` at once if there is no data to go on with."""
-    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
+    _check_size(len(text), source)
+    text = _with_line_feeds(text)
     try:
         with warnings.catch_warnings(action="ignore"):  # They quote the file.
             yaml = YAML(typ="safe", pure=True)
-            yaml.Scanner = _refusing_tags(source)
+            yaml.Scanner, yaml.Composer = _refusing_tags(source), _counting(source)
             source.raise_faults()
             root = yaml.compose(text)
             source.raise_faults()
@@ -55,7 +76,7 @@ def parse(text: str, source: Source) -> Any:
     except YAMLError as error:
         _report_syntax(error, text, source)
     except RecursionError:
-        source.fault((), "It is nested too deeply, or its aliases loop or expand without end.")
+        source.fault((), "It is nested too deeply, or its aliases loop.")
     return source.raise_faults()
 
 
@@ -73,6 +94,21 @@ def _refusing_tags(source: Source) -> type[Scanner]:
     return Refusing
 
 
+def _counting(source: Source) -> type[Composer]:
+    """Stop at the limit while parsing, since a node takes a kilobyte for two bytes of text."""
+
+    class Counting(Composer):
+        nodes = 0
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            self.nodes += 1
+            if self.nodes > _MOST_VALUES:
+                source.refuse_as_too_large(_TOO_MANY)
+            return super().compose_node(parent, index)
+
+    return Counting
+
+
 def _report_syntax(error: Any, text: str, source: Source) -> None:
     if isinstance(error, ReaderError):
         line = text[: error.position].count("\n") + 1
@@ -85,7 +121,8 @@ def _report_syntax(error: Any, text: str, source: Source) -> None:
     if opened and opened.line != mark.line:
         problem += f" (begun on line {opened.line + 1})"
     # The parser often notices a slip only on the line after it.
-    suspects = reversed(text.split("\n")[max(0, mark.line - 1) : mark.line + 1])
+    lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1]
+    suspects = [line[:_HINTED_CHARS] for line in reversed(lines)]
     hints = (f" {h}" for line in suspects for s, h in _SYNTAX_HINTS.items() if re.search(s, line))
     hint = next(hints, " Check the indentation, quotes and brackets here and just above.")
     source.fault((), f"This is not valid YAML: {problem}.{hint}", mark.line + 1)
@@ -96,8 +133,8 @@ class _Builder:
         self._yaml, self._source, self._values = yaml, source, 0
 
     def build(self, node: Node, place: Place) -> Any:
-        self._values += 1
-        if len(place) > MAX_DEPTH or self._values > _MOST_VALUES:
+        self._count(1)
+        if len(place) > MAX_DEPTH:
             raise RecursionError
         self._source.lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, SequenceNode):
@@ -113,20 +150,26 @@ class _Builder:
         except ValueError:
             return node.value
 
+    def _count(self, values: int) -> None:
+        self._values += values
+        if self._values > _MOST_VALUES:
+            limit = f"{_TOO_MANY}, and each use of an alias counts. They may be nested too deeply"
+            self._source.refuse_as_too_large(limit)
+
     def _pairs(self, node: MappingNode, place: Place) -> dict[str, tuple[Node, Node]]:
         merged: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
-        self._values += len(node.value)
-        if self._values > _MOST_VALUES:
-            raise RecursionError
+        self._count(len(node.value))
         for key, value in node.value:
             line = key.start_mark.line + 1
             bases = value.value if isinstance(value, SequenceNode) else [value]
             if not isinstance(key, ScalarNode):
                 self._source.fault(place, "A key must be a plain name.", line)
             elif key.value == "<<" and all(isinstance(base, MappingNode) for base in bases):
+                self._count(len(bases))
                 for base in bases:
-                    merged = self._pairs(base, place) | merged
+                    for name, pair in self._pairs(base, place).items():
+                        merged.setdefault(name, pair)
             elif key.value in own:
                 first = own[key.value][0].start_mark.line + 1
                 message = f"This key is already on line {first}. Keep one of the two."
@@ -134,37 +177,3 @@ class _Builder:
             else:
                 own[key.value] = key, value
         return merged | own
-
-
-def substitute(data: Any, source: Source, place: Place = ()) -> Any:
-    """Fill in `${NAME}` and `${NAME:-default}`. After parsing, so a value can add no keys."""
-    if isinstance(data, dict):
-        return {str(k): substitute(v, source, (*place, str(k))) for k, v in data.items()}
-    if isinstance(data, list | tuple):
-        return [substitute(item, source, (*place, index)) for index, item in enumerate(data)]
-    if not isinstance(data, str):
-        return data
-    faults = []
-
-    def fill(match: re.Match[str]) -> str:
-        name, default = match.groups()
-        if match[0] == "$${":
-            return "${"
-        if name is None:
-            faults.append("Write ${NAME} or ${NAME:-default}, or $${ for a literal ${.")
-        elif value := os.environ.get(name):
-            source.from_environment.append((place, name, value))
-            return value
-        elif default is None and name not in os.environ:
-            faults.append(
-                f"The environment variable {name} is not set. "
-                f"Set it, or give a default: ${{{name}:-value}}."
-            )
-        return default or ""
-
-    filled = _VARIABLE.sub(fill, data)
-    for fault in faults:
-        source.fault(place, fault)
-    if faults:
-        source.unreadable.add(place)
-    return filled

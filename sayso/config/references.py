@@ -44,9 +44,20 @@ def check_names(data: JsonObject, source: Source) -> None:
                     source.fault(at, f"{owner} has the same {key}. It must identify one person.")
 
 
+def check_addresses(data: JsonObject, source: Source) -> None:
+    """Check that nobody can be both an entry under `people` and a stranger from the provider."""
+    message = (
+        "With `oidc.groups`, every entry needs its `email`. Otherwise its owner could also sign in "
+        "through the provider, and vote twice."
+    )
+    for name, entry in data["people"].items():
+        if entry is None or (isinstance(entry, dict) and "email" not in entry):
+            source.fault(("people", name), message)
+
+
 def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> None:
     """Check the names that are referred to. `silent` holds the channels that cannot decide."""
-    channels = list(data["channels"])
+    channels = data["channels"]
     approvers = dict.fromkeys([*data["people"], *(name for name, _ in _groups(data))])
     approvers |= dict.fromkeys(name for name in channels if name not in silent)
     for entry, place in _entries_with_terms(data):
@@ -85,18 +96,22 @@ def check_deciders(data: JsonObject, source: Source) -> set[str]:
                 fallbacks[name] = fallback
                 used.append((fallback, at))
     built_in = resolve_name("sayso.deciders.registry:UNDECLARED") if used else ()
-    known = [*data["deciders"], *built_in]
+    known = dict.fromkeys([*data["deciders"], *built_in])
     for name, at in used:
         if name not in known:
             options = [*known, "people"] if at[0] == "deciders" else known
             source.fault(at, _unknown(name, "decider", options))
-    for start in fallbacks:
-        chain = [start]
-        while chain[-1] in fallbacks and chain[-1] not in chain[:-1]:
-            chain.append(fallbacks[chain[-1]])
-        if chain[-1] == start == min(chain):
-            message = f"The fallbacks go in a loop: {' -> '.join(chain)}. End it with `people`."
-            source.fault(("deciders", start, "fallback"), message)
+    followed: set[str] = set()
+    for name in fallbacks:
+        chain = []
+        while name in fallbacks and name not in followed:
+            followed.add(name)
+            chain.append(name)
+            name = fallbacks[name]
+        if name in chain:
+            loop = " -> ".join([*chain[chain.index(name) :], name])
+            message = f"The fallbacks go in a loop: {loop}. End it with `people`."
+            source.fault(("deciders", name, "fallback"), message)
     return {name for name, _ in used if name in known and name not in data["deciders"]}
 
 

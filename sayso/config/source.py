@@ -1,6 +1,9 @@
 """Where each value of a config came from, and the mistakes found in it."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from sayso.core.errors import ConfigError
 from sayso.core.text import shorten, visible
@@ -10,14 +13,20 @@ Place = tuple[str | int, ...]
 
 # Replacing a shorter value wherever it occurs would mangle ordinary words.
 _SHORTEST_HIDDEN = 4
+# Each mistake costs a search for what was meant, and a file can have many thousands.
+_MOST_FAULTS = 20
 
 
 @dataclass
 class Source:
     name: str
     lines: dict[Place, int] = field(default_factory=dict)
-    from_environment: list[tuple[Place, str, str]] = field(default_factory=list)
-    """Each place, variable and value that `${...}` filled in."""
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    """What `${...}` reads. A process keeps the one that it started with."""
+    variables: dict[Place, set[tuple[str, str]]] = field(default_factory=dict)
+    """The name and default of each variable that a value reads."""
+    concealed: dict[Place, str] = field(default_factory=dict)
+    """Each value that may have a secret from the environment, with `${NAME}` in its place."""
     unreadable: set[Place] = field(default_factory=set)
     """Places already reported, whose value says nothing more."""
     _faults: list[tuple[int, str]] = field(default_factory=list)
@@ -28,11 +37,11 @@ class Source:
 
     def describe(self, place: Place, message: str, line: int = 0) -> str:
         """Write `file:line: key: message`, leaving the environment's values as `${NAME}`."""
-        for origin, variable, value in self.from_environment:
-            related = origin[: len(place)] == place[: len(origin)]
-            if related and len(value) >= _SHORTEST_HIDDEN:
+        related = (at for at in self.variables if at[: len(place)] == place[: len(at)])
+        for name in sorted({name for at in related for name, _ in self.variables[at]}):
+            if len(value := self.environment.get(name, "")) >= _SHORTEST_HIDDEN:
                 for spelling in (value, repr(value)[1:-1]):
-                    message = message.replace(spelling, f"${{{variable}}}")
+                    message = message.replace(spelling, f"${{{name}}}")
         line = line or self.line_of(place)
         key = ""
         for size, part in enumerate(place, 1):
@@ -40,20 +49,41 @@ class Source:
                 key += f".{_shown_key(part)}"
             elif place[:size] in self.lines or not self.lines:  # One value may stand for a list.
                 key += f"[{part}]"
-        parts = [f"{self.name}:{line}" if line else self.name, key.lstrip("."), message]
+        parts = [
+            f"{self.name}:{line}" if line else self.name,
+            key.lstrip("."),
+            shorten(message, 2000),
+        ]
         return visible(": ".join(part for part in parts if part))
 
     def fault(self, place: Place, message: str, line: int = 0) -> None:
         if not any(place[: len(known)] == known for known in self.unreadable):
             self._faults.append((line or self.line_of(place), self.describe(place, message, line)))
+        if len(self._faults) > _MOST_FAULTS:
+            self.raise_faults(", and perhaps more")
 
-    def raise_faults(self) -> None:
+    def raise_faults(self, more: str = "") -> None:
         in_order = sorted(dict.fromkeys(self._faults), key=lambda fault: fault[0])
         faults = [text for _, text in in_order]
         if len(faults) > 1:
-            faults.insert(0, f"{self.name} has {len(faults)} mistakes:")
+            faults.insert(0, f"{self.name} has {len(faults)} mistakes{more}:")
         if faults:
             raise ConfigError("\n".join(faults))
+
+    def refuse_as_too_large(self, limit: str) -> NoReturn:
+        raise ConfigError(f"{self.name} is too large: the limit is {limit}.")
+
+    def check_environment(self) -> None:
+        """Raise `ConfigError` if the user's code has since changed a variable that was read."""
+        for place, variables in self.variables.items():
+            for name, default in sorted(variables):
+                if (os.environ.get(name) or default) != (self.environment.get(name) or default):
+                    message = (
+                        f"The variable {name} got another value after Sayso started, as it does "
+                        "from a .env that the agents' file loads. An API would never see that "
+                        f"value. Set {name} in the environment of every Sayso process, and restart."
+                    )
+                    raise ConfigError(self.describe(place, message))
 
 
 def _shown_key(key: str) -> str:

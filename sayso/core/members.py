@@ -8,15 +8,30 @@ from typing import TYPE_CHECKING
 
 from sayso.core.base import Record
 from sayso.core.errors import Forbidden
+from sayso.core.people import Principal
 from sayso.core.text import union, visible
 
 if TYPE_CHECKING:
     from sayso.core.roster import Roster
 
+# Sayso is not told when a provider closes an account, so what a sign-in shows is trusted briefly.
+SIGN_IN_SECONDS = 12 * 3600
+
 
 def folded(email: str) -> str:
     """Lower only ASCII letters: the Kelvin sign, for one, would become a "k"."""
     return email.encode(errors="replace").lower().decode()
+
+
+def holder_of(principal: Principal) -> list[str]:
+    """List what tells who holds a name: their role, and then their e-mail address and Slack id."""
+    return [principal.role, *(folded(each) for each in (principal.email, principal.slack) if each)]
+
+
+def is_same_holder(before: Sequence[str], after: Sequence[str]) -> bool:
+    """Tell whether a name is still the same person's or service's, as far as anything shows."""
+    old, new = set(before[1:]), set(after[1:])
+    return before[0] == after[0] and bool(not old or not new or old & new)
 
 
 @dataclass(frozen=True)

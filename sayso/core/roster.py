@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from sayso.core.errors import Fault, Invalid
-from sayso.core.members import Member, folded
+from sayso.core.members import SIGN_IN_SECONDS, Member, folded
 from sayso.core.people import Absent, Away, Principal
 from sayso.core.text import did_you_mean, union
 
@@ -21,11 +21,24 @@ class Roster:
     mapped: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Our groups, by the provider's name for them."""
     changes_at: datetime | None = None
-    """When the next membership lapses, or the next absence ends."""
+    """When the next sign-in or membership lapses, or the next absence ends."""
+    overdue: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
+    """Those whose groups the provider has not confirmed lately. Each has the groups of their entry
+    under `people`, or None if they have no entry."""
 
     def principal(self, name: str) -> Principal | None:
         """Return the person or service of this name."""
         return self.people.get(name) or self.services.get(name)
+
+    def voter(self, name: str) -> Principal | None:
+        """Return a person with only the groups that count for a vote, or None if they have none.
+
+        The provider may have dropped someone since their last sign-in, and Sayso is not told.
+        """
+        person = self.people.get(name)
+        if person is None or name not in self.overdue:
+            return person
+        return None if (groups := self.overdue[name]) is None else person.but(groups=groups)
 
     def voters(self) -> list[Principal]:
         """List everyone who can vote on some request: people, and channels that can decide."""
@@ -98,7 +111,7 @@ class Roster:
             name: p.but(aliases=union(p.aliases, [folded(p.email)])) if p.email else p
             for name, p in self.people.items()
         }
-        ends = []
+        ends, overdue = [], {}
         for member in members:
             end = member.renewed_at + timedelta(seconds=lasts)
             theirs = member.groups if now < end else ()
@@ -113,7 +126,11 @@ class Roster:
             names = union(person.aliases, member.former_names, [member.name])
             aliases = tuple(name for name in names if name != person.name)
             people[person.name] = person.but(groups=union(person.groups, groups), aliases=aliases)
-        return self._with(people, ends)
+            if now < (signed_in_until := member.renewed_at + timedelta(seconds=SIGN_IN_SECONDS)):
+                ends += [signed_in_until] if groups else []
+            elif groups:
+                overdue[person.name] = entry.groups if entry else None
+        return replace(self._with(people, ends), overdue=overdue)
 
     def with_absences(self, absences: Iterable[Away], now: datetime) -> "Roster":
         """Add deputies. If ana stands in for ben, her own deputy does not stand in for ben."""

@@ -6,7 +6,7 @@ plain `str` here is a name, an id, Sayso's own words or a reviewer's.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from sayso.core.base import JsonObject
@@ -221,6 +221,15 @@ def config_changed(summary: str, changes: JsonObject, host: str) -> Entry:
 def config_refused(fault: str, host: str) -> Entry:
     summary = f"A change to the config was refused on {host}: {shorten(fault, 2000)}"
     return _entry("config.refused", summary, host=host)
+
+
+def retention_shortened(seconds: float, start: datetime) -> Entry:
+    summary = (
+        f"From {start.astimezone(UTC):%Y-%m-%d %H:%M} UTC, whatever ended over "
+        f"{format_duration(seconds)} ago will be erased for good. To prevent that, change "
+        "`retention` before then"
+    )
+    return _entry("config.retention", summary, seconds=seconds, start=start.isoformat())
 
 
 def grant_given(grant: Grant) -> Entry:

@@ -11,7 +11,7 @@ from sayso.ledger import versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events
 
-_VERSION = "config"
+_VERSION, _FILES = "config", "config files"
 IS_CHANGE = sa.and_(events.c.run_id.is_(None), events.c.request_id.is_(None))
 _EVENTS = sa.select(events).where(IS_CHANGE)
 
@@ -25,6 +25,17 @@ class Changes(Store):
             versions.advance(tx, _VERSION, outline)
             if before is not None:
                 tx.emit(describe(before), None)
+
+    @reads
+    def last_file(self, tx: Tx, file: str) -> Any:
+        return (versions.body(tx, _FILES) or {}).get(file)
+
+    @writes
+    def note_file(self, tx: Tx, file: str, update: Callable[[Any], Any]) -> None:
+        """Replace what is known of a config file with what `update` makes of that."""
+        known = versions.lock(tx, _FILES).body or {}
+        if (new := update(known.get(file))) != known.get(file):
+            versions.advance(tx, _FILES, versions.with_latest(known, file, new))
 
     @reads
     def latest(self, tx: Tx, limit: int) -> list[Event]:

@@ -28,6 +28,24 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+def revoke_all(tx: Tx, names: Collection[str]) -> None:
+    """End every token, link and sign-in of these people and services."""
+    live = tokens.c.name.in_(names), tokens.c.revoked_at.is_(None)
+    tx.execute(tokens.update().where(*live).values(revoked_at=tx.now))
+    _end_links(tx, names)
+
+
+def _end_links(tx: Tx, names: Collection[str]) -> Counter[str]:
+    ended: Counter[str] = Counter()
+    personal = sa.select(links).where(_FRESH, links.c.purpose != "callbacks")
+    rows = tx.execute(personal, {"now": tx.now})
+    for row in [r for r in rows if r.data.get("voter", r.data.get("name")) in names]:
+        # Deleted, since one that has expired by this clock may not have by another's.
+        tx.execute(links.delete().where(links.c.hash == row.hash))
+        ended[row.purpose] += row.spent_at is None
+    return +ended
+
+
 class Token(Record):
     id: str
     name: str
@@ -100,14 +118,7 @@ class Links(Store):
     @writes
     def revoke(self, tx: Tx, name: str) -> Counter[str]:
         """End every link and sign-in of one person. Returns how many were live, by purpose."""
-        ended: Counter[str] = Counter()
-        personal = sa.select(links).where(_FRESH, links.c.purpose != "callbacks")
-        rows = tx.execute(personal, {"now": tx.now})
-        for row in [r for r in rows if r.data.get("voter", r.data.get("name")) == name]:
-            # Deleted, since one that has expired by this clock may not have by another's.
-            tx.execute(links.delete().where(links.c.hash == row.hash))
-            ended[row.purpose] += row.spent_at is None
-        return +ended
+        return _end_links(tx, {name})
 
     @writes
     def drop_expired(self, tx: Tx) -> bool:

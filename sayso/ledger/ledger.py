@@ -17,6 +17,7 @@ from sayso.ledger.events import Events
 from sayso.ledger.executions import Executions
 from sayso.ledger.external import ExternalRequests
 from sayso.ledger.grants import Grants
+from sayso.ledger.holders import Holders
 from sayso.ledger.inbox import Inbox
 from sayso.ledger.intake import link_old_records
 from sayso.ledger.keys import Keys, SigningKey
@@ -29,6 +30,7 @@ from sayso.ledger.precedents import Precedents
 from sayso.ledger.processes import Processes
 from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
+from sayso.ledger.retention import Retention
 from sayso.ledger.runs import Runs
 from sayso.ledger.statistics import Statistics
 from sayso.ledger.sub_runs import SubRuns
@@ -72,6 +74,8 @@ class Ledger(Store):
         self.budgets = Budgets(db)
         self.precedents = Precedents(db)
         self.people = People(db)
+        self.holders = Holders(db)
+        self.retention = Retention(db)
         self.changes = Changes(db)
         self.erasure = Erasure(db)
         self.metrics = Metrics(db)

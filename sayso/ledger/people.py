@@ -1,6 +1,6 @@
 """The provider's people, absences, and the deputies that requests are shown to."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -35,10 +35,11 @@ def _members(tx: Tx, *where: sa.ColumnElement[bool]) -> list[Member]:
     return list(map(Member.model_validate_json, tx.execute(query).scalars()))
 
 
-def _dismiss(tx: Tx, name: str) -> None:
+def dismiss(tx: Tx, names: Collection[str]) -> None:
+    """End leavers' grants, their absences, and the absences for which they were the deputy."""
     versions.advance(tx, _VERSION)
-    tx.execute(absences.delete().where((absences.c.name == name) | (absences.c.deputy == name)))
-    given = schema.grants.c.giver == name, schema.grants.c.revoked_at.is_(None)
+    tx.execute(absences.delete().where(absences.c.name.in_(names) | absences.c.deputy.in_(names)))
+    given = schema.grants.c.giver.in_(names), schema.grants.c.revoked_at.is_(None)
     tx.execute(schema.grants.update().where(*given).values(revoked_at=tx.now))
 
 
@@ -81,14 +82,9 @@ class People(Store):
     @writes
     def forget(self, tx: Tx, name: str) -> None:
         """Free a name for another account, and end what that one would otherwise inherit."""
-        _dismiss(tx, name)
+        dismiss(tx, [name])
         tx.execute(members.delete().where(members.c.name == name))
         tx.emit(timeline.member_forgotten(name), None)
-
-    @writes
-    def dismiss(self, tx: Tx, name: str) -> None:
-        """End a leaver's grants, their absence, and the absences for which they were the deputy."""
-        _dismiss(tx, name)
 
     @writes
     def go_away(self, tx: Tx, away: Away, now: datetime, people: Container[str]) -> None:

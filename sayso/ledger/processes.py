@@ -26,6 +26,9 @@ class Process(Record):
     pid: int
     policy_version: str
     policy: JsonObject
+    concealed: tuple[tuple[str | int, ...], ...] = ()
+    """The places in `policy` that have `${NAME}` instead of a value which may be secret."""
+    retention: float | None = None
     agents: tuple[AgentInfo, ...] = ()
     slots: dict[str, int] = Field(default_factory=dict)
     """A worker's capacity, by lane."""

@@ -1,12 +1,16 @@
-"""Rows that stand for something which several processes change: each is a lock and a counter."""
+"""Named row locks, each with a change counter and a JSON body."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from sayso.ledger.database import Tx
 from sayso.ledger.schema import versions
 
+T = TypeVar("T")
+
+_FILES = 8
 _ONE = sa.select(versions).where(versions.c.id == sa.bindparam("id"))
 _LOCK = _ONE.with_for_update()
 
@@ -28,3 +32,9 @@ def lock(tx: Tx, id: str) -> Any:
 
 def advance(tx: Tx, id: str, body: Any = None) -> None:
     tx.update(versions, id, version=lock(tx, id).version + 1, body=body)
+
+
+def with_latest(by_file: Mapping[str, T], file: str, value: T) -> dict[str, T]:
+    """Put one config file's value last. The oldest go, since each deploy may have a new path."""
+    others = [(name, each) for name, each in by_file.items() if name != file]
+    return dict([*others, (file, value)][-_FILES:])

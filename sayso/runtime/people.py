@@ -1,15 +1,20 @@
 """This process's view of who can act, kept in step with the config, the ledger and the clock."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import logging
+from collections.abc import Callable, Collection, Coroutine
 from datetime import datetime
 from typing import Any
 
 from sayso.config import Config
+from sayso.core.members import holder_of
 from sayso.core.roster import Roster
+from sayso.core.text import shorten
 from sayso.ledger import Ledger
 from sayso.ledger.people import Stored
 from sayso.runtime.background import compute
+
+log = logging.getLogger(__name__)
 
 Clock = Callable[[], Coroutine[Any, Any, datetime]]
 
@@ -19,7 +24,9 @@ class LivePeople:
         self._ledger, self._config, self._now = ledger, config, now
         self._stored = Stored()
         self._changing = asyncio.Lock()
-        self._leavers: list[str] = []
+        self._leavers: set[str] = set()
+        self._unrecorded: Config | None = config
+        self._accepted = config
         self.roster = config.roster
         self.on_change: Callable[[], None] = lambda: None
 
@@ -37,18 +44,30 @@ class LivePeople:
 
     async def adopt(self, config: Config) -> None:
         """Take a reloaded config. It needs no ledger, so that a removal holds in an outage too."""
+        before, self._accepted = _holders(self._accepted), config
+        await self.narrow(config, before.keys() - _holders(config).keys())
+        self._unrecorded = config
+
+    async def narrow(self, config: Config, leavers: Collection[str]) -> None:
+        """Take who can act from this config. Only `leavers` lose their credentials for good."""
         async with self._changing:
-            before = self._config.people
             await self._rebuild(config, self._stored)
-            self._leavers += [name for name in before if name not in self.roster.people]
+            self._leavers |= {name for name in leavers if not self.roster.principal(name)}
 
     async def record(self) -> None:
         """Bring the ledger up to date with the config's people, and read what it adds to them."""
-        while self._leavers:  # Whoever gets the name next must inherit nothing.
-            await self._ledger.tokens.revoke(name := self._leavers[0])
-            await self._ledger.links.revoke(name)
-            await self._ledger.people.dismiss(name)
-            del self._leavers[0]
+        if leavers := set(self._leavers):  # Whoever gets the name next must inherit nothing.
+            await self._ledger.holders.revoke(leavers)
+            self._leavers -= leavers
+        # With no file and nobody listed, this is the default config, and nobody has left.
+        if (config := self._unrecorded) and (config.path or "people" in config.outline):
+            if ended := await self._ledger.holders.note(config.file_name, _holders(config)):
+                log.warning(
+                    "Revoked the tokens, sign-ins, links and grants of %s: each name has left the "
+                    "config, or now belongs to someone else.",
+                    shorten(", ".join(sorted(ended)), 500),
+                )
+            self._unrecorded = None if self._unrecorded is config else self._unrecorded
         if addresses := self._config.roster.addresses:
             await self._ledger.people.note_names(addresses)
         async with self._changing:
@@ -58,6 +77,10 @@ class LivePeople:
         roster = await compute(roster_of, config, stored, await self._now())
         self._config, self._stored, self.roster = config, stored, roster
         self.on_change()
+
+
+def _holders(config: Config) -> dict[str, list[str]]:
+    return {name: holder_of(each) for name, each in (config.people | config.services).items()}
 
 
 def roster_of(config: Config, stored: Stored, now: datetime) -> Roster:

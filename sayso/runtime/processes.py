@@ -9,7 +9,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
 
-from sayso.core.errors import SaysoError, Unavailable
+from sayso.config import Config, variables
+from sayso.core.errors import ConfigError, SaysoError, Unavailable
 from sayso.core.lanes import Lane
 from sayso.core.roster import Roster
 from sayso.core.runs import AgentInfo
@@ -26,9 +27,9 @@ _PULSE_SECONDS = 8
 
 
 class LiveProcesses:
-    def __init__(self, ledger: Ledger, policy: Policy) -> None:
+    def __init__(self, ledger: Ledger, policy: Policy, config: Config | None = None) -> None:
         self._ledger = ledger
-        self._policy = policy
+        self._policy, self._config = policy, config
         self._known: dict[str, Process] = {}
         self._others: dict[str, Policy | None] = {}
         self._mine: dict[str, Process] = {}
@@ -84,11 +85,11 @@ class LiveProcesses:
         self.agents = {agent.name: agent for agent in served}
         self.worker_versions = {process.policy_version for process in workers}
 
-    def adopt(self, policy: Policy, fault: str | None) -> None:
+    def adopt(self, config: Config, fault: str | None) -> None:
         """Take a reloaded policy. The last one counts too, until no live process reports it."""
         self._others = {**self._others, self._policy.version: self._policy}
-        self._others.pop(policy.version, None)
-        self._policy, self._fault = policy, fault
+        self._others.pop(config.policy.version, None)
+        self._policy, self._config, self._fault = config.policy, config, fault
         for id, me in self._mine.items():
             self._mine[id] = me.but(revision=me.revision + 1, **self._present())
 
@@ -97,8 +98,14 @@ class LiveProcesses:
             await self._ledger.processes.publish(me)
 
     def _present(self) -> dict[str, Any]:
-        policy = {"policy_version": self._policy.version, "policy": self._policy.to_document()}
-        return {**policy, "config_fault": self._fault}
+        config = self._config
+        return {
+            "policy_version": self._policy.version,
+            "policy": config.stored_policy if config else self._policy.to_document(),
+            "concealed": tuple(config.concealed) if config else (),
+            "retention": config and config.retention,
+            "config_fault": self._fault,
+        }
 
     async def _read_policies(self, live: Sequence[Process]) -> None:
         by_version = {process.policy_version: process for process in live}
@@ -120,7 +127,7 @@ class LiveProcesses:
             *(process.role, process.host, version, self._policy.version),
         )
         try:
-            return Policy.from_document(process.policy)
+            return _read_policy(process)
         except (SaysoError, ValueError):
             log.exception("Policy %s cannot be read here, so every call is denied.", version)
             return None
@@ -166,6 +173,15 @@ class LiveProcesses:
             del self._mine[me.id]
             with suppress(Unavailable):
                 await self._ledger.processes.retire(me.id)
+
+
+def _read_policy(process: Process) -> Policy:
+    """Read another process's policy. Its secrets are known only if this process has the same."""
+    with suppress(ConfigError):
+        policy = Policy.from_document(variables.revealed(process.policy, process.concealed))
+        if policy.version == process.policy_version or not process.concealed:
+            return policy
+    return Policy.from_document(variables.failing(process.policy, process.concealed))
 
 
 def _is_running(pid: int) -> bool:

@@ -6,16 +6,21 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from sayso.config import Config, changes
-from sayso.config.config_file import ConfigFile
+from sayso.config.config_file import ConfigFile, RefusedFile
+from sayso.config.narrowing import narrowed
 from sayso.core import timeline
+from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
-from sayso.core.text import describe
-from sayso.runtime.background import attempt, compute, in_background, repeating
+from sayso.core.text import shorten
+from sayso.runtime import retention
+from sayso.runtime.background import attempt, compute, in_background, repeating, wait_for_event
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.whole_files import note_whole
 
 _POLL_SECONDS = 0.25
 # A writer that pauses for less than this is never caught half-way.
 _SETTLE_SECONDS = 1.5
+_REPORT_SECONDS = 1
 Tell = Callable[[str | ConfigError], None]
 """Hears a summary of what was reloaded, or why nothing was. It runs on a thread."""
 
@@ -24,11 +29,15 @@ async def put_in_force(runtime: Runtime, config: Config) -> str:
     """Replace the config in this process, and return a summary of what differs."""
     differs = changes.summary(changes.between(runtime.config.outline, config.outline))
     await runtime.people.adopt(config)
+    _swap(runtime, config, None)
+    return differs
+
+
+def _swap(runtime: Runtime, config: Config, fault: str | None) -> None:
     runtime.config = config
-    runtime.processes.adopt(config.policy, None)
+    runtime.processes.adopt(config, fault)
     for listener in runtime.on_reload:
         listener()
-    return differs
 
 
 async def report(runtime: Runtime) -> None:
@@ -36,28 +45,40 @@ async def report(runtime: Runtime) -> None:
     await runtime.processes.publish()
     await runtime.processes.refresh()
     await runtime.people.record()
+    await note_whole(runtime.ledger, runtime.config)
     await runtime.ledger.budgets.refile_charges(runtime.config.policy.budget_shapes)
     outline = changes.sealed(runtime.config.outline, runtime.ledger.values.digest_key)
+    rules = runtime.config.policy.rules
 
     def describe_change(before: changes.Outline) -> timeline.Entry:
+        # Release 0.2.0 stored a rule with its secrets, which must not be copied into the event.
+        for name in outline.get(changes.VARIABLES, {}).keys() - before.get(changes.VARIABLES, {}):
+            if before.get("rules", {}).get(name) == rules[name].as_written():
+                before["rules"][name] = outline["rules"][name]
         found = changes.between(before, outline)
         summary = f"The config changed ({changes.summary(found)})"
         return timeline.config_changed(summary, found, socket.gethostname())
 
     await runtime.ledger.changes.record(outline, describe_change)
+    await retention.settle(runtime)
 
 
 class Reloader:
     def __init__(self, runtime: Runtime, file: ConfigFile, tell: Tell) -> None:
         self._runtime, self._file, self._tell = runtime, file, tell
-        self._tried = file.in_force
+        self._tried = file.at_start
+        self._good = runtime.config
+        self._salvaged: dict[str, JsonObject] = {}
+        """The latest readable sections of the files that were refused since the last good one."""
+        self._is_asked = False
+        self._reported = asyncio.Event()
         self._asked = asyncio.Event()
         self._unreported = asyncio.Event()
         self._refusals: list[str] = []
 
     def ask(self) -> None:
-        """Load the file again even if it is unchanged, since what it refers to may not be."""
-        self._tried = "asked"
+        """Load the file again even if it is unchanged, and take it for whole if it looks cut."""
+        self._is_asked = True
         self._asked.set()
 
     def watching(self) -> AbstractAsyncContextManager[None]:
@@ -70,32 +91,45 @@ class Reloader:
             self._unreported.clear()
             while not await attempt(self._report, "record a reload"):  # noqa: ASYNC110
                 await asyncio.sleep(_SETTLE_SECONDS)
+            self._reported.set()
 
     async def _look(self) -> None:
-        if (content := await asyncio.to_thread(self._file.read)) == self._tried:
+        is_asked, self._is_asked = self._is_asked, False
+        if (content := await asyncio.to_thread(self._file.read)) == self._tried and not is_asked:
             return
-        loading = compute(self._load, content)
+        loading = compute(self._load, content, is_asked)
         loaded, _ = await asyncio.gather(loading, asyncio.sleep(_SETTLE_SECONDS))
         if await asyncio.to_thread(self._file.read) != content:
             return
         self._tried = content
         if isinstance(loaded, Config):
-            self._file.in_force = content
+            self._good, self._salvaged = loaded, {}
             outcome: str | ConfigError = await put_in_force(self._runtime, loaded)
         else:
-            self._runtime.processes.adopt(self._runtime.config.policy, str(loaded))
-            self._refusals.append(str(loaded))
-            outcome = loaded
+            outcome = await self._refuse(loaded)
+        self._reported.clear()
         self._unreported.set()
+        # Old credentials are revoked first, since `sayso dev` makes new ones when it is told.
+        await wait_for_event(self._reported, _REPORT_SECONDS)
         await compute(self._tell, outcome)
 
-    def _load(self, content: bytes | str) -> Config | ConfigError:
+    def _load(self, content: bytes | str, is_confirmed: bool) -> Config | RefusedFile:
         try:
-            return self._file.load(content, self._runtime.config)
-        except ConfigError as error:
-            return error
-        except (Exception, SystemExit) as error:  # A decider's module is the user's code.
-            return ConfigError(f"The config could not be loaded: {describe(error)}")
+            return self._file.load(content, self._good, is_confirmed=is_confirmed)
+        except RefusedFile as refused:
+            return refused
+
+    async def _refuse(self, refused: RefusedFile) -> ConfigError:
+        """Keep the last good config, without the rights that the refused file takes away."""
+        self._salvaged |= refused.salvaged.sections
+        config = await compute(narrowed, self._good, self._salvaged)
+        await self._runtime.people.narrow(config, refused.salvaged.leavers)
+        fault = str(refused)
+        if names := _with_fewer_rights(self._good, config):
+            fault += f"\nThe rights that it takes away have ended all the same, for: {names}."
+        _swap(self._runtime, config, fault)
+        self._refusals.append(fault)
+        return ConfigError(fault)
 
     async def _report(self) -> None:
         await report(self._runtime)
@@ -103,6 +137,15 @@ class Reloader:
             refused = timeline.config_refused(self._refusals[0], socket.gethostname())
             await self._runtime.ledger.events.add(refused, None)
             del self._refusals[0]
+
+
+def _with_fewer_rights(good: Config, narrow: Config) -> str:
+    def rights(config: Config) -> dict[str, object]:
+        deciding = dict.fromkeys(config.roster.channels, True)
+        return {**config.people, **config.services, **deciding, "`oidc`": config.oidc}
+
+    after = rights(narrow)
+    return shorten(", ".join(n for n, old in rights(good).items() if after.get(n) != old), 500)
 
 
 @asynccontextmanager

@@ -1,13 +1,42 @@
 """Erasing what has outlived the config's `retention`."""
 
 import logging
+import time
 from datetime import datetime
 
 from sayso.core.erasure import name_of
 from sayso.core.errors import Conflict, NotFound, Unreadable
 from sayso.ledger import Ledger
+from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
+
+# Writers wait while the file is rewritten, so that may take one part in this many of the time.
+_REWRITE_SHARE = 100
+
+
+async def settle(runtime: Runtime) -> float | None:
+    """Return the retention in force: the longest that a live process has, once it has waited."""
+    wanted = [runtime.config.retention, *(each.retention for each in runtime.processes.live)]
+    longest = None if None in wanted else max(filter(None, wanted))
+    seconds, announcement = await runtime.ledger.retention.settle(longest, await runtime.now())
+    if announcement:
+        log.warning("%s.", announcement)
+    return seconds
+
+
+class OldCopies:
+    """Clears a SQLite ledger's file and log of the rows that retention has erased."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._db, self._not_before = ledger.db, 0.0
+        self.are_left = False
+
+    async def drop(self) -> None:
+        if self.are_left and (began := time.monotonic()) >= self._not_before:
+            await self._db.run(self._db.drop_old_copies, self._db.writers, None)
+            self._not_before = began + (time.monotonic() - began) * _REWRITE_SHARE
+            self.are_left = False
 
 
 async def erase_ended_before(ledger: Ledger, moment: datetime) -> int:

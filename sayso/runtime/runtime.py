@@ -19,6 +19,7 @@ from sayso.runtime.settings import Settings
 from sayso.runtime.suggestions import KeptSuggestions
 from sayso.runtime.temporal import Temporal
 from sayso.runtime.watcher import EventWatcher
+from sayso.runtime.whole_files import require_whole
 
 _PEOPLE_SECONDS = 2
 
@@ -87,7 +88,9 @@ async def open_runtime(
 ) -> AsyncIterator[Runtime]:
     async with open_ledger(settings) as ledger:
         await ledger.require_signing_key()
-        processes, people = LiveProcesses(ledger, config.policy), LivePeople(ledger, config, now)
+        await require_whole(ledger, config)
+        processes = LiveProcesses(ledger, config.policy, config)
+        people = LivePeople(ledger, config, now)
         watcher, temporal = EventWatcher(ledger), temporal or Temporal(settings=settings)
         people.on_change = watcher.wake_streams
         await people.record()

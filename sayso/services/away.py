@@ -7,6 +7,7 @@ from sayso.core.limits import MAX_TIMEOUT_SECONDS
 from sayso.core.people import Away, NewAway, Principal
 from sayso.runtime.deputies import show_waiting
 from sayso.runtime.runtime import Runtime
+from sayso.services.sign_in import must_sign_in_again
 
 
 async def go_away(runtime: Runtime, caller: Principal, new: NewAway) -> Principal:
@@ -17,6 +18,8 @@ async def go_away(runtime: Runtime, caller: Principal, new: NewAway) -> Principa
             "Nobody can name a deputy here. That needs `delegation: true` in the config."
         )
     roster, now = await runtime.people.fresh(), await runtime.now()
+    if caller.name in roster.overdue:  # A deputy would vote with those groups.
+        raise must_sign_in_again(runtime, caller.name)
     deputy = roster.person(new.to, "to")
     if deputy.name in caller.names:
         raise Invalid.of(Fault("self", "to", "You cannot be your own deputy."))

@@ -31,7 +31,7 @@ from sayso.core.limits import CALL_SECONDS, check_json
 from sayso.core.outcomes import Statement
 from sayso.core.people import Principal
 from sayso.core.reassigning import leavers, reassign
-from sayso.core.requests import Reassigned, Request
+from sayso.core.requests import Reassigned, Request, RequestState
 from sayso.core.roster import Roster
 from sayso.core.text import listed
 from sayso.runtime.background import wait_for_event
@@ -40,6 +40,7 @@ from sayso.runtime.runtime import Runtime
 from sayso.services.grants import fault_of_condition
 from sayso.services.refusals import being_cancelled, error_of
 from sayso.services.requests import await_call
+from sayso.services.sign_in import must_sign_in_again
 from sayso.services.starts import note_if_no_worker
 
 CONFIRM_SECONDS = 3
@@ -82,7 +83,7 @@ async def decide(
     read = partial(_read, runtime, request_id, voter, decision_id)
     request, receipt = await read()
     if runtime.config.policy.delegates or runtime.roster.mapped:
-        voter = await _as_of_now(runtime, voter)
+        voter = await _as_of_now(runtime, voter, machine.escalate(request, arrived))
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
     if isinstance(body, Reassignment):
@@ -144,13 +145,19 @@ async def with_its_call(runtime: Runtime, decided: Decided) -> Decided:
     return decided
 
 
-async def _as_of_now(runtime: Runtime, voter: Principal) -> Principal:
+async def _as_of_now(runtime: Runtime, voter: Principal, state: RequestState) -> Principal:
     """Look a voter up again. Another process may just have ended an absence or a membership."""
     if voter.role != "person":
         return voter
-    if person := (await runtime.people.fresh()).people.get(voter.name):
-        return person
-    raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
+    roster = await runtime.people.fresh()
+    if (member := roster.people.get(voter.name)) is None:
+        raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
+    person = roster.voter(voter.name)
+    if person is None or (
+        machine.eligible_rules(state, member) and not machine.eligible_rules(state, person)
+    ):
+        raise must_sign_in_again(runtime, voter.name)
+    return person
 
 
 def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignment:

@@ -61,6 +61,8 @@ async def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
     ]
     if not rules_met(grant, runtime.roster.people.get(grant.by), rules):
         fault = "Its rule has changed, or its giver can no longer vote."
+    elif not rules_met(grant, runtime.roster.voter(grant.by), rules):
+        fault = "It applies again once its giver has signed in through the provider."
     # The API checks a condition as it comes. One sent by hand, or to release 0.1.0, was not.
     elif grant.when and not grant.used:
         request = await runtime.ledger.requests.get(grant.request_id)

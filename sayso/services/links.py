@@ -9,6 +9,7 @@ from sayso.core.base import JsonObject
 from sayso.core.decisions import Body, action_of
 from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
 from sayso.core.ids import derive
+from sayso.core.members import folded
 from sayso.core.people import Principal
 from sayso.core.permissions import eligible_rules
 from sayso.core.requests import Request
@@ -98,6 +99,10 @@ async def _find(runtime: Runtime, purpose: Purpose, secret: str) -> tuple[Link, 
     voter = next((each for each in named if (each.name, each.role) == (name, role)), None)
     if voter is None:
         raise Forbidden(f"This link is for {name}, who can no longer decide.", code="ineligible")
+    if (sent_to := link.data.get("sent_to")) and sent_to != folded(voter.email or ""):
+        raise Forbidden(
+            f"This link went to an address that is not {name}'s now.", code="ineligible"
+        )
     return link, voter, request
 
 

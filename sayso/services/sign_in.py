@@ -9,13 +9,11 @@ from functools import partial
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Forbidden, Unauthorized
-from sayso.core.members import Account, admit
+from sayso.core.members import SIGN_IN_SECONDS, Account, admit
 from sayso.core.people import Principal
 from sayso.runtime.runtime import Runtime
 
 _SESSION_SECONDS = 7 * 86400
-# Sayso is not told when a provider closes an account, so those sign-ins are short.
-_PROVIDER_SECONDS = 12 * 3600
 
 
 async def token_holder(runtime: Runtime, secret: str) -> tuple[Principal, str]:
@@ -59,6 +57,15 @@ async def proof_of_account(runtime: Runtime, account: Account) -> JsonObject:
     raise Forbidden(f"{cause} Nobody in the config has the address {account.email}, either.")
 
 
+def must_sign_in_again(runtime: Runtime, name: str) -> Forbidden:
+    return Forbidden(
+        f"{name} last signed in through the provider over {SIGN_IN_SECONDS // 3600} hours ago, so "
+        f"their groups do not count. Sign in at {runtime.settings.link('/sign-in/oidc')} and send "
+        "this again.",
+        code="ineligible",
+    )
+
+
 async def holder(runtime: Runtime, proof: JsonObject) -> Principal | None:
     """Return the person of a session or link, while the token or address behind it stands."""
     person = runtime.roster.people.get(proof["name"])
@@ -81,7 +88,7 @@ async def session_holder(runtime: Runtime, secret: str) -> Principal:
 
 async def begin_session(runtime: Runtime, proof: JsonObject) -> tuple[str, int]:
     """Return a session's secret and its seconds. `proof` has `name`, and `token_id` or `email`."""
-    seconds = _PROVIDER_SECONDS if "email" in proof else _SESSION_SECONDS
+    seconds = SIGN_IN_SECONDS if "email" in proof else _SESSION_SECONDS
     return await runtime.ledger.links.create("session", proof, seconds), seconds
 
 

@@ -223,6 +223,28 @@ def test_a_file_that_expands_without_end_is_refused(text):
 
 
 @pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("# " + "x" * 2**21, "2 MiB"),
+        ("public: [&a " + "x" * 100_000 + ", *a" * 50 + "]", "4,000,000 characters"),
+        ("public: ['" + "${LONG}" * 50_000 + "']", "4,000,000 characters"),
+        ("public: [&a [" + "x," * 1000 + "]" + ", *a" * 400 + "]", "300,000 keys and values"),
+    ],
+    ids=["bytes", "aliases of text", "variables", "aliases of lists"],
+)
+def test_a_file_past_a_limit_is_too_large(text, limit, monkeypatch):
+    monkeypatch.setenv("LONG", "x" * 100_000)
+    Path("sayso.yaml").write_text(text)
+    with pytest.raises(ConfigError, match=f"sayso.yaml is too large: the limit is {limit}"):
+        load_config()
+
+
+def test_a_file_that_is_all_mistakes_reports_the_first():
+    heading, *faults = mistakes("".join(f"key{n}: 1\n" for n in range(500))).splitlines()
+    assert (heading, len(faults)) == ("config has 21 mistakes, and perhaps more:", 21)
+
+
+@pytest.mark.parametrize(
     "secret",
     [
         "client_secret: 'hunter2",

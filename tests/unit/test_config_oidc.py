@@ -35,3 +35,11 @@ def test_trust_email_is_refused_for_an_issuer_that_anyone_can_join(issuer):
 )
 def test_trust_email_is_taken_for_one_tenant(issuer):
     assert options(issuer, trust_email=True).trust_email
+
+
+def test_with_the_providers_groups_every_entry_needs_its_email():
+    oidc = {"issuer": "https://id.example", "client_id": "c", "client_secret": "s"}
+    people = {"ana": {"email": "ana@example.com"}, "ben": {"groups": ["finance"]}, "cy": None}
+    assert len(config_from({"people": people, "oidc": oidc}).people) == 3
+    with pytest.raises(ConfigError, match=r"people.ben: .* needs its `email`.*\n.*people.cy: "):
+        config_from({"people": people, "oidc": oidc | {"groups": {"Finance": "finance"}}})

@@ -79,12 +79,9 @@ def test_another_agent_with_the_same_tool_is_a_gap_and_a_tool_without_facts_a_pr
     assert "budget.sum" in argument and "args.m, which is not an argument" in argument
 
 
-def test_approvers_that_the_model_chooses_and_people_who_could_be_two_are_reported():
+def test_approvers_that_the_model_chooses_are_reported():
     (found,) = warnings(ask(approvers_from="args.manager"))
     assert "the model chooses who approves" in found
-    oidc = {"issuer": "https://id.invalid", "client_id": "a", "client_secret": "b"}
-    (found,) = warnings(oidc=oidc | {"groups": {"Ops": "ops"}})
-    assert "ana and ben could also sign in" in found
 
 
 def test_a_default_of_deny_does_not_hide_that_a_spent_budget_asks_anyone():

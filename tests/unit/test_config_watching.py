@@ -1,5 +1,7 @@
 """Which changes to the file are taken, and how they are put into words."""
 
+from contextlib import suppress
+
 import pytest
 
 from sayso.config import changes, load_config
@@ -67,3 +69,39 @@ def test_a_change_is_summed_up_and_holds_no_secret(reload, encoding, ending):
     assert found["rules"]["large"]["after"]["when"] == "args.amount > 50"
     assert "key-" not in str(found)
     assert changes.summary(reload(GOOD, f"# A note.\n{GOOD}")) == "nothing differs"
+
+
+LONGER = f"""{GOOD}\
+  - name: reads
+    effect: allow
+    tool: look
+    when: args.table == "orders"
+  # The last.
+  - {{name: lists, tool: list, effect: allow}}
+"""
+
+
+@pytest.mark.parametrize("edit", [str, lambda text: text.replace("ben", "bea")])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_file_cut_at_the_end_of_a_line_is_taken_only_if_it_lost_whole_allow_rules(
+    reload, edit, ending
+):
+    before, taken = LONGER.replace("\n", ending), {}
+    lines = edit(before).splitlines(keepends=True)
+    for kept in range(4, len(lines)):
+        with suppress(ConfigError):
+            taken[kept] = list(reload(before, "".join(lines[:kept]))["rules"])
+    assert taken == {11: ["reads", "lists"], 15: ["lists"], 16: ["lists"]}
+
+
+def test_a_removed_last_rule_is_taken_once_it_is_confirmed(reload):
+    shorter = GOOD[: GOOD.index("  - name: large")]
+    with pytest.raises(ConfigError, match=r"half-written: .* last line of three dots"):
+        reload(GOOD, shorter)
+    assert changes.summary(reload(GOOD, f"{shorter}...\n")) == "rules: removed large"
+
+
+def test_moving_the_last_rule_or_removing_another_needs_no_confirming(reload):
+    small = "  - {name: small, tool: pay, effect: allow}\n"
+    assert reload(GOOD, GOOD.replace(small, "") + small) == {}
+    assert list(reload(GOOD, GOOD.replace(small, ""))["rules"]) == ["small"]

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from sayso.core.text import counted
+from sayso.runtime import retention
 from sayso.runtime.background import repeating
-from sayso.runtime.retention import erase_ended_before
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -19,19 +19,27 @@ _ORPHAN_AGE = timedelta(days=30)
 
 @asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[None]:
-    ledger = runtime.ledger
+    ledger, old_copies = runtime.ledger, retention.OldCopies(runtime.ledger)
 
     async def one_pass() -> None:
         if not ledger.chain_has_begun:  # An earlier release was still running at the last try.
             await ledger.migrate()
         while await ledger.links.drop_expired():
             pass
-        if not (ledger.chain_has_begun and (seconds := runtime.config.retention)):
-            return
+        await runtime.processes.refresh()
+        seconds = await retention.settle(runtime)
+        # A refused file may be the one that keeps content for longer.
+        is_in_doubt = any(process.config_fault for process in runtime.processes.live)
+        if seconds and ledger.chain_has_begun and not is_in_doubt:
+            await erase(timedelta(seconds=seconds))
+        await old_copies.drop()
+
+    async def erase(age: timedelta) -> None:
         now = await runtime.now()
-        if count := await erase_ended_before(ledger, now - timedelta(seconds=seconds)):
+        if count := await retention.erase_ended_before(ledger, now - age):
+            old_copies.are_left = True
             log.info("Retention erased %s.", counted(count, "record"))
-        while await ledger.erasure.drop_orphans(now - max(timedelta(seconds=seconds), _ORPHAN_AGE)):
+        while await ledger.erasure.drop_orphans(now - max(age, _ORPHAN_AGE)):
             pass
 
     async with repeating(PASS_SECONDS, one_pass, "apply retention", first=FIRST_PASS_SECONDS):

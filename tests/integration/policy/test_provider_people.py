@@ -1,5 +1,7 @@
 """People and groups from the identity provider, in the shapes that real ones send."""
 
+from datetime import timedelta
+
 import pytest
 
 from tests.support.oidc_server import OidcServer
@@ -137,3 +139,36 @@ async def test_one_human_stays_one_voter_when_their_name_changes(stack, sign_in)
     assert groups(stack, "zoe") is groups(stack, "zoe@example.com") is None
     await sign_in(ZOE)
     assert "started this" in (await stack.approve(listed, "zoe@example.com")).json()["detail"]
+
+
+async def test_groups_count_for_a_vote_only_while_a_sign_in_would_hold(stack, sign_in, books):
+    await stack.deploy(rules=[PAIR | {"quorum": 1}], delegation=True)
+    zoe, ben = "zoe@example.com", ZOE | {"sub": "b", "email": "ben@example.com"}
+    await sign_in(ZOE), await sign_in(ben)
+    first = await stack.pending(await stack.start(task(1)))
+    await stack.approve(first, zoe, grant={"scope": "agent"})
+    await stack.ended(first["run_id"])
+
+    def thirteen_hours_ago(name):
+        def age(known):
+            member = next(each for each in known if each.name == name)
+            return member.but(renewed_at=member.renewed_at - timedelta(hours=13))
+
+        return age
+
+    for name in (zoe, "ben"):
+        await stack.ledger.people.admit(stack.config["oidc"]["issuer"], thirteen_hours_ago(name))
+    await stack.worker_runtime.people.fresh()
+    request = await stack.pending(run := await stack.start(task(2)))  # The grant did not count.
+    for name in (zoe, "ben"):
+        refused = await stack.approve(request, name)
+        assert refused.status_code == 403 and "/sign-in/oidc" in refused.json()["detail"]
+        away = {"to": "ana", "until": request["expires_at"]}
+        assert (await stack.send("PUT", "/v1/me/away", name, json=away)).status_code == 403
+        await stack.signal(request, "approve", by=name)
+        await stack.event(run, "decision.refused", name)
+        assert groups(stack, name) == ("finance",)  # So they are still told.
+    await sign_in(ZOE)
+    await stack.approve(request, zoe)
+    await stack.ended(run)
+    assert books.paid == [1, 2]

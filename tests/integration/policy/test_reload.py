@@ -5,9 +5,13 @@ import json
 
 import pytest
 
+from sayso import Agent
+from sayso.agents.scripted import scripted
+from sayso.core.errors import ConfigError
 from sayso.core.verdicts import Call
 from sayso.runtime import reloading
 from tests.support import channels
+from tests.support.markers import Marked
 from tests.support.payments import PETTY, task
 from tests.support.slack_server import SlackServer
 from tests.support.stack import SERVICES, eventually
@@ -179,3 +183,64 @@ async def test_channels_deciders_and_services_come_and_go(stack, books):
     await agreed(stack)
     await stack.ended(await stack.start(task(6)))
     assert ((await stack.get("/v1/me", "backend")).status_code, books.paid) == (401, [5, 6])
+
+
+async def test_someone_whom_a_rule_still_names_is_out_though_the_file_is_refused(stack, books):
+    rules = [FINANCE | {"approvers": ["ben", "cy"]}]
+    await change(stack, rules=rules)
+    request = await stack.pending(run := await stack.start(task(5)))
+    await stack.token("ben")
+    people = {name: entry for name, entry in channels.PEOPLE.items() if name != "ben"}
+    assert "ended all the same, for: ben." in str(await change(stack, rules=rules, people=people))
+    assert (await stack.approve(request, "ben")).status_code == 401
+    await stack.signal(request, "approve", by="ben")
+    await stack.event(run, "decision.refused", "ben is not among")
+
+    assert "is too large" in str(await change(stack, text="#" * 5_000_000))
+    assert "ben" not in stack.runtime.roster.people
+    await change(stack, rules=rules)
+    assert (await stack.approve(request, "ben")).status_code == 401
+    await stack.approve(request, "cy")
+    await stack.ended(run)
+    assert books.paid == [5]
+
+
+async def test_a_link_stops_working_when_its_address_is_no_longer_the_persons(stack):
+    request = await stack.pending(await stack.start(task(5)))
+    data = {"request_id": request["id"], "revision": 1, "voter": "ben"}
+    data["sent_to"] = channels.PEOPLE["ben"]["email"]
+    mailed = f"/decide/{await stack.ledger.links.create('decide', data, 600)}"
+    assert (await stack.http.get(mailed)).status_code == 200
+    moved = channels.PEOPLE["ben"] | {"email": "moved@example.com"}
+    await change(stack, people=channels.PEOPLE | {"ben": moved})
+    assert (await stack.http.post(mailed, data={"action": "approve"})).status_code == 403
+
+
+async def test_a_secret_in_a_rule_binds_every_process_and_stays_out_of_the_ledger(
+    stack, monkeypatch
+):
+    marked = Marked()
+    monkeypatch.setenv("BLOCKED", marked.secret)
+    blocked = {"tool": "pay", "effect": "deny", "when": "args.vendor == '${BLOCKED}'"}
+    for role, file in stack.files.items():
+        file.write_text(
+            json.dumps(BASE | {"rules": [ALLOW, blocked][: 1 + (role == "api")]}) + "\n"
+        )
+    await stack.deploy()
+
+    def verdicts():
+        calls = (PAY.but(arguments={"vendor": each}) for each in (marked.secret, "acme"))
+        return [stack.worker_runtime.assess(call).effect for call in calls]
+
+    await eventually(lambda: verdicts() == ["deny", "allow"])
+    assert marked.in_tables(stack.ledger) == {}
+
+
+async def test_a_worker_refuses_a_variable_that_a_lifespan_changes(sayso, monkeypatch):
+    async def loading_dotenv():
+        monkeypatch.setenv("LIMIT", "10")
+        yield
+
+    agent = Agent("late", scripted("Done."), lifespan=loading_dotenv)
+    with pytest.raises(ConfigError, match="The variable LIMIT got another value"):
+        await sayso(agent, rules=[ALLOW | {"when": "args.amount <= ${LIMIT:-1000}"}])

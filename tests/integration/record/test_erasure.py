@@ -213,6 +213,49 @@ async def test_retention_erases_what_ended_long_enough_ago(sayso, shop, database
     assert shop.refunds == [300, 300]
 
 
+@pytest.mark.parametrize("before", [{}, {"retention": "90d"}])
+async def test_a_shorter_retention_is_announced_and_waits_a_day(sayso, caplog, before):
+    stack, day = await sayso(**before), 86400
+    began = await retention.settle(stack.worker_runtime)
+    assert began == (90 * day if before else None)
+
+    async def in_force(hours):
+        async def now():
+            return datetime.now(UTC) + timedelta(hours=hours)
+
+        stack.worker_runtime.now = now
+        await stack.worker_runtime.processes.refresh()
+        return await retention.settle(stack.worker_runtime)
+
+    await stack.stop_worker()
+    stack.config["retention"] = "9d"
+    await stack.start_worker()
+    assert [await in_force(hours) for hours in (0, 48)] == [began, began]  # The API has the old.
+    assert await stack.ledger.changes.latest(9) == []
+
+    await stack.deploy()
+    assert [await in_force(hours) for hours in (0, 23, 25)] == [began, began, 9 * day]
+    (event,) = await stack.ledger.changes.latest(9)
+    assert "over 9d ago will be erased" in event.summary and event.summary in caplog.text
+    await stack.deploy(retention="1y")
+    assert await in_force(0) == 366 * day
+
+
+async def test_retention_leaves_nothing_in_a_sqlite_file(sayso, monkeypatch):
+    monkeypatch.setattr(housekeeping, "FIRST_PASS_SECONDS", 0.05)
+    monkeypatch.setattr(housekeeping, "PASS_SECONDS", 0.05)
+    marked = Marked()
+    stack = await sayso(marked.agent, rules=RULES, retention="1y")
+    await marked.external(stack)
+    assert marked.in_files(stack.settings.data_dir, "ledger.db*")
+
+    async def two_years_on():
+        return datetime.now(UTC) + timedelta(days=732)
+
+    stack.worker_runtime.now = two_years_on
+    await eventually(lambda: not marked.in_files(stack.settings.data_dir, "ledger.db*"), 15)
+
+
 async def test_erasure_is_no_way_to_hide_tampering(sayso, shop, cli, monkeypatch, caplog):
     stack = await sayso(shop.agent(REFUND))
     settings_of(stack, monkeypatch)

@@ -1,0 +1,113 @@
+"""Recognising a config file that was cut short. Half of a YAML file is often valid, and looser."""
+
+from collections.abc import Collection
+from enum import IntEnum
+from typing import Self
+
+from sayso.config.source import Place, Source
+from sayso.core.base import Record
+from sayso.core.ids import digest, keyed
+
+_END = "..."
+"""YAML's mark for the end of a document."""
+_COMPARED_LINES = 8
+_DIGITS = 10
+
+
+class Loss(IntEnum):
+    """The worst of what goes with the end of a file."""
+
+    NOTHING = 0
+    """Comments, and whole allow rules that have no budget."""
+    NAMES = 1
+    """Whole entries of people or services."""
+    MORE = 2
+
+
+class Cut(Record):
+    loss: Loss
+    advice: str
+    is_mid_line: bool = False
+
+
+class Lines(Record):
+    """A digest of each line of a file that is not blank."""
+
+    digests: tuple[str, ...]
+    losses: tuple[Loss, ...]
+    """What the file would lose if it ended just before each of those lines."""
+    size: int
+    is_closed: bool
+    ends_its_line: bool
+
+    @classmethod
+    def of(cls, text: str, source: Source | None = None, allows: Collection[Place] = ()) -> Self:
+        """Describe a file. `allows` has the places of its allow rules that have no budget."""
+        lines = {n: kept for n, line in enumerate(text.split("\n"), 1) if (kept := line.rstrip())}
+        starts = _entries(source, allows) if source else {}
+        losses, worst, is_whole = [], Loss.NOTHING, True
+        for number, line in reversed(lines.items()):
+            if line != _END and not line.lstrip().startswith("#"):
+                is_whole = number in starts
+                worst = max(worst, starts.get(number, Loss.NOTHING))
+            losses.append(worst if is_whole else Loss.MORE)
+        return cls(
+            digests=tuple(digest(line)[:_DIGITS] for line in lines.values()),
+            losses=tuple(reversed(losses)),
+            size=len(text),
+            is_closed=next(reversed(lines.values()), "") == _END,
+            ends_its_line=text.endswith("\n"),
+        )
+
+    def sealed(self, key: str) -> Self:
+        """Key the digests, so that no secret in the file can be guessed from the ledger."""
+        return self.but(digests=tuple(keyed(key, each)[:_DIGITS] for each in self.digests))
+
+    def ends_like(self, before: Self) -> bool:
+        return self.is_closed or self.digests[-1:] == before.digests[-1:]
+
+    def cut_from(self, before: Self) -> Cut | None:
+        """Say what is lost, if this file stops at a point where `before` went on."""
+        if self.is_closed:
+            return None
+        lacks_line_break = before.ends_its_line and not self.ends_its_line
+        if 0 < self.size < before.size and lacks_line_break and not self.ends_like(before):
+            advice = "it has shrunk, and ends in the middle of a line. End it with a line break."
+            return Cut(loss=Loss.MORE, advice=advice, is_mid_line=True)
+        if (kept := self._end_in(before)) is None or before.losses[kept] == Loss.NOTHING:
+            return None
+        advice = (
+            "it stops where the last good config went on. If you removed its end on purpose, "
+            f"confirm that by adding a last line of three dots: {_END}"
+        )
+        return Cut(loss=before.losses[kept], advice=advice)
+
+    def _end_in(self, before: Self) -> int | None:
+        """Find where this file's last lines are in `before`, whatever was edited above them."""
+        new, old = self.digests, before.digests
+        if len(new) >= len(old):
+            return None
+        if new == old[: len(new)]:
+            return len(new)
+
+        def overlap(end: int) -> int:
+            backwards = range(1, min(_COMPARED_LINES, len(new), end) + 1)
+            return next((n - 1 for n in backwards if new[-n] != old[end - n]), len(backwards))
+
+        length, end = max((overlap(end), end) for end in range(1, len(old) + 1))
+        return end if length and end < len(old) else None
+
+
+def _entries(source: Source, allows: Collection[Place]) -> dict[int, Loss]:
+    """Give the line on which each section and entry starts, with what losing it would mean."""
+    found: dict[int, Loss] = {}
+    people = [place for place in source.lines if len(place) == 2 and place[0] == "people"]
+    others = set(people[1:])  # Losing the first one too would bring back the default admin.
+    for place, line in source.lines.items():
+        if 1 <= len(place) <= 2:
+            if place == ("rules",) or place in allows:
+                loss = Loss.NOTHING
+            else:
+                loss = Loss.NAMES if place in others or place[0] == "services" else Loss.MORE
+            found[line] = max(loss, found.get(line, loss))
+    return found

@@ -1,0 +1,40 @@
+"""Refusing to start on a config file that is the last good one, cut short."""
+
+from typing import Any
+
+from sayso.config import Config
+from sayso.config.cuts import Lines, Loss
+from sayso.core.errors import ConfigError
+from sayso.core.ids import digest
+from sayso.ledger import Ledger
+
+_VERSIONS = 50
+
+
+async def require_whole(ledger: Ledger, config: Config) -> None:
+    """Raise `ConfigError` if the file's end is missing, unless it is an earlier good version.
+
+    A rollback brings back an earlier version. A file that has lost only people or services is
+    taken too: it allows nothing more, and looks exactly like one from which the last was deleted.
+    """
+    if config.lines and (known := await ledger.changes.last_file(config.file_name)):
+        lines = config.lines.sealed(ledger.values.digest_key)
+        cut = lines.cut_from(Lines.model_validate(known["lines"]))
+        if cut and cut.loss == Loss.MORE and _version(lines) not in known["versions"]:
+            raise ConfigError(f"{config.path} may be half-written: {cut.advice}")
+
+
+async def note_whole(ledger: Ledger, config: Config) -> None:
+    """Remember what a file that is in force looks like, for the next start."""
+    if whole := config.lines:
+
+        def update(known: Any) -> Any:
+            lines = whole.sealed(ledger.values.digest_key)
+            versions = dict.fromkeys([_version(lines), *(known["versions"] if known else ())])
+            return {"lines": lines.model_dump(mode="json"), "versions": [*versions][:_VERSIONS]}
+
+        await ledger.changes.note_file(config.file_name, update)
+
+
+def _version(lines: Lines) -> str:
+    return digest(lines.digests)[:16]

@@ -1,0 +1,103 @@
+"""Whoever gets a name next inherits nothing, however its last holder left the config."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from sayso.config import load_config
+from sayso.core.errors import ConfigError
+from sayso.ledger import schema
+from sayso.runtime.runtime import open_runtime
+from sayso.runtime.settings import Settings
+from sayso.runtime.whole_files import note_whole
+from tests.support.payments import task
+from tests.support.stack import PEOPLE, SERVICES
+from tests.support.visitor import Visitor
+
+ANA = "people:\n  ana: {email: ana@example.com}\n"
+BEN = "  ben: {email: ben@example.com}\n"
+RULES = "rules:\n  - {tool: pay, effect: ask}\n"
+DENY = "  - {tool: drop, effect: deny}\n"
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(data_dir=tmp_path / ".sayso")
+
+
+@pytest.fixture
+def start(tmp_path, settings):
+    async def run(text, file="sayso.yaml", tokens_for=()):
+        """Start on a config, stop again, and return the names that have a live token."""
+        (path := tmp_path / file).write_text(text)
+        async with open_runtime(settings, config := load_config(path)) as runtime:
+            await note_whole(runtime.ledger, config)
+            for name in tokens_for:
+                await runtime.ledger.tokens.create(name)
+            return [each.name for each in await runtime.ledger.tokens.list() if not each.revoked_at]
+
+    return run
+
+
+async def test_someone_deleted_while_sayso_was_stopped_leaves_nothing_behind(sayso, books):
+    stack = await sayso(books.agent, delegation=True)
+    ben = await Visitor(stack).sign_in("ben")
+    granting = await stack.pending(await stack.start(task(1)))
+    await stack.approve(granting, "ben", grant={"scope": "agent"})
+    await stack.send("PUT", "/v1/me/away", "cy", json={"to": "ben", "until": in_a_week()})
+    assert (await stack.read("/v1/me", "ben"))["stands_for"] and await stack.token("backend")
+    await stack.ledger.links.create("sign-in", {"name": "ben"}, 600)
+
+    await stack.deploy(people={n: e for n, e in PEOPLE.items() if n != "ben"}, services={})
+    await stack.deploy(people=PEOPLE, services=SERVICES)
+    statuses = [(await stack.get("/v1/me", name)).status_code for name in ("ben", "backend", "cy")]
+    assert statuses == [401, 401, 200]
+    assert (await ben.http.get("/")).url.path == "/sign-in"
+    assert (await stack.read("/v1/grants"))["items"] == stack.runtime.roster.deputies == []
+    with stack.ledger.db.reading() as tx:
+        assert tx.execute(schema.links.select()).all() == []
+
+
+def in_a_week():
+    return (datetime.now(UTC) + timedelta(days=7)).isoformat()
+
+
+@pytest.mark.parametrize(
+    ("entry", "left"),
+    [
+        ("  ben: {email: Ben@example.com, slack: UBEN, admin: true}\n", ["ana", "ben"]),
+        ("  ben: {email: benedict@example.com}\n", ["ana"]),
+        ("services:\n  ben: {}\n", ["ana"]),
+    ],
+)
+async def test_a_name_that_changes_hands_in_one_edit_is_revoked(start, entry, left):
+    await start(ANA + BEN + RULES, tokens_for=["ana", "ben"])
+    assert await start(ANA + entry + RULES) == left
+
+
+async def test_a_token_made_for_the_next_holder_before_the_start_is_kept(start, cli, tmp_path):
+    await start(ANA + BEN, tokens_for=["ben"])
+    (tmp_path / "sayso.yaml").write_text(text := ANA + BEN.replace("ben@", "benedict@"))
+    await cli("token", "create", "ben")
+    assert "revoked" in (await cli("token", "list")).out.splitlines()[1]
+    assert await start(text) == ["ben"]
+
+
+async def test_another_config_on_the_same_ledger_revokes_only_a_name_that_it_takes_up(start):
+    await start(ANA + BEN, tokens_for=["ben"])
+    assert await start(ANA, "other.yaml") == await start(ANA + BEN) == ["ben"]
+    assert await start(ANA, "other.yaml") == ["ben"]
+    assert await start(ANA + BEN, "next-release.yaml") == []
+
+
+async def test_a_file_that_was_cut_short_starts_nothing_and_revokes_nothing(start):
+    await start(whole := ANA + BEN + RULES + DENY, tokens_for=["ben"])
+    for cut in ("", ANA, ANA + BEN + RULES, ANA + BEN[:-1]):
+        with pytest.raises(ConfigError, match="may be half-written"):
+            await start(cut)
+    assert await start(whole) == await start(f"{ANA}{BEN}{RULES}...\n") == ["ben"]
+
+
+async def test_a_rollback_is_not_taken_for_a_cut(start):
+    await start(ANA + RULES, tokens_for=["ana"])
+    assert await start(ANA + RULES + DENY) == await start(ANA + RULES) == ["ana"]
