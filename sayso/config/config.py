@@ -46,6 +46,8 @@ class Config:
     outline: Outline = field(default_factory=dict, repr=False)
     concealed: dict[Place, str] = field(default_factory=dict, repr=False)
     """The policy's expressions that may hold a secret, with `${NAME}` in its place."""
+    unlisted: dict[str, Principal] = field(default_factory=dict)
+    """Services that can act without being in the file, such as the one that `sayso dev` adds."""
     lines: Lines | None = field(default=None, repr=False)
     """What its file looked like, if it came from one."""
 
@@ -55,7 +57,8 @@ class Config:
     def __post_init__(self) -> None:
         deciding = [name for name, channel in self.channels.items() if channel.can_decide]
         mapped = self.oidc.groups if self.oidc else {}
-        object.__setattr__(self, "roster", Roster(self.people, self.services, deciding, mapped))
+        services = self.services | self.unlisted
+        object.__setattr__(self, "roster", Roster(self.people, services, deciding, mapped))
 
     @property
     def file_name(self) -> str:

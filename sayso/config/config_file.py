@@ -27,6 +27,8 @@ class ConfigFile:
         # The file is looked for each time only if there was none, since it may be made later.
         self._path, self._mode, self._import_code = find_config(path), mode, import_code
         self.at_start = self.read()
+        self.confirmed: bytes | str | None = None
+        """Content that an operator has said is whole."""
 
     def read(self) -> bytes | str:
         """Return the file's bytes, or why there are none. They are polled, to follow any swap."""
@@ -38,11 +40,8 @@ class ConfigFile:
         except ConfigError as error:
             return str(error)
 
-    def load(self, content: bytes | str, present: Config, *, is_confirmed: bool = False) -> Config:
-        """Build the config that is to replace `present`, or raise `RefusedFile`.
-
-        `is_confirmed` means that an operator has said that the file is whole.
-        """
+    def load(self, content: bytes | str, present: Config) -> Config:
+        """Build the config that is to replace `present`, or raise `RefusedFile`."""
         if isinstance(content, str):
             raise RefusedFile(content)
         if self._path is None:
@@ -53,7 +52,8 @@ class ConfigFile:
             text = reading.decode(content, source, errors="replace")
             data = reading.parse(reading.decode(content, source), source)
             config = build_config(data, source, self._path, self._mode, self._import_code)
-            self._require_whole(config := with_lines(config, text), present, is_confirmed)
+            config = with_lines(config, text)
+            self._require_whole(config, present, content == self.confirmed)
         except (Exception, SystemExit) as error:  # A decider's module is the user's code.
             is_ours = isinstance(error, ConfigError)
             cause = str(error) if is_ours else f"The config could not be loaded: {describe(error)}"

@@ -124,7 +124,10 @@ def narrowed(good: Config, sections: Mapping[str, JsonObject]) -> Config:
         }
     if oidc and (entries := sections.get("oidc")) is not None:
         oidc = _oidc(oidc, entries) if entries else None
-    return replace(good, people=people, services=services, channels=channels, oidc=oidc)
+    unlisted = {n: each for n, each in good.roster.services.items() if n not in good.services}
+    return replace(
+        good, people=people, services=services, unlisted=unlisted, channels=channels, oidc=oidc
+    )
 
 
 def _person(person: Principal, entry: JsonObject, is_mapped: bool) -> Principal | None:

@@ -97,7 +97,8 @@ class Reloader:
         is_asked, self._is_asked = self._is_asked, False
         if (content := await asyncio.to_thread(self._file.read)) == self._tried and not is_asked:
             return
-        loading = compute(self._load, content, is_asked)
+        self._file.confirmed = content if is_asked else None
+        loading = compute(self._load, content)
         loaded, _ = await asyncio.gather(loading, asyncio.sleep(_SETTLE_SECONDS))
         if await asyncio.to_thread(self._file.read) != content:
             return
@@ -113,9 +114,9 @@ class Reloader:
         await wait_for_event(self._reported, _REPORT_SECONDS)
         await compute(self._tell, outcome)
 
-    def _load(self, content: bytes | str, is_confirmed: bool) -> Config | RefusedFile:
+    def _load(self, content: bytes | str) -> Config | RefusedFile:
         try:
-            return self._file.load(content, self._good, is_confirmed=is_confirmed)
+            return self._file.load(content, self._good)
         except RefusedFile as refused:
             return refused
 

@@ -19,8 +19,13 @@ async def require_whole(ledger: Ledger, config: Config) -> None:
     """
     if config.lines and (known := await ledger.changes.last_file(config.file_name)):
         lines = config.lines.sealed(ledger.values.digest_key)
-        cut = lines.cut_from(Lines.model_validate(known["lines"]))
-        if cut and cut.loss == Loss.MORE and _version(lines) not in known["versions"]:
+        cut = lines.cut_from(before := Lines.model_validate(known["lines"]))
+        if cut is None or cut.loss != Loss.MORE or _version(lines) in known["versions"]:
+            return
+        # A file that was rewritten while Sayso was stopped may simply lack its last line break.
+        whole = lines.digests[:-1]
+        begins_alike = whole == before.digests[: len(whole)] and (whole or not config.outline)
+        if begins_alike or not cut.is_mid_line:
             raise ConfigError(f"{config.path} may be half-written: {cut.advice}")
 
 

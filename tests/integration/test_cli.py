@@ -21,7 +21,7 @@ from tests.support.payments import OWNER, PETTY, POLICY, task
 from tests.support.processes import SAYSO, environment
 from tests.support.servers import free_port
 from tests.support.shop import REFUND, told
-from tests.support.stack import eventually
+from tests.support.stack import ADDRESSED, eventually
 from tests.support.terminal import publish
 from tests.support.visitor import Visitor
 
@@ -359,7 +359,8 @@ async def test_revoking_a_name_ends_sign_ins_and_mailed_links_too(cli, waiting):
 
 async def test_budgets_away_reassign_and_people_at_the_terminal(cli, sayso, books, tmp_path):
     oidc = {"issuer": "https://id.invalid", "client_id": "a", "client_secret": "b"}
-    stack = await sayso(books.agent, oidc=oidc | {"groups": {"Fin": "finance"}}, **POLICY)
+    oidc["groups"] = {"Fin": "finance"}
+    stack = await sayso(books.agent, people=ADDRESSED, oidc=oidc, **POLICY)
     await publish(stack, tmp_path)
     await stack.ended(await stack.start(task(12.5)))
     id = (await stack.pending(await stack.start(task(900))))["id"]

@@ -22,7 +22,7 @@ from tests.replay.scene import Scene
 from tests.replay.world import World, config
 from tests.support.model_servers import Loopback, Reply
 from tests.support.servers import TemporalServer
-from tests.support.stack import Stack, eventually
+from tests.support.stack import ADDRESSED, Stack, eventually
 
 HERE = Path(__file__).parent
 IDENTITY = "recorder"
@@ -93,7 +93,8 @@ async def _playing(server_options):
     ):
         client = await Client.connect(server.address, data_converter=CONVERTER, identity=IDENTITY)
         world = World()
-        stack = Stack(client, Path(scratch), [world.agent, world.lead], config(hook.url))
+        keys = config(hook.url) | {"people": ADDRESSED}
+        stack = Stack(client, Path(scratch), [world.agent, world.lead], keys)
         try:
             await stack.start_api()
             await stack.start_worker()

@@ -30,6 +30,8 @@ PEOPLE = {
     "cy": {"groups": ["finance"]},
     "dee": {"groups": ["directors"]},
 }
+ADDRESSED = {name: entry | {"email": f"{name}@example.com"} for name, entry in PEOPLE.items()}
+"""The same people with the addresses that `oidc.groups` requires."""
 SERVICES = {"backend": {"agents": ["*"]}}
 
 

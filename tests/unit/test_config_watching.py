@@ -105,3 +105,13 @@ def test_moving_the_last_rule_or_removing_another_needs_no_confirming(reload):
     small = "  - {name: small, tool: pay, effect: allow}\n"
     assert reload(GOOD, GOOD.replace(small, "") + small) == {}
     assert list(reload(GOOD, GOOD.replace(small, ""))["rules"]) == ["small"]
+
+
+def test_an_operators_signal_confirms_a_cut_only_at_the_end_of_a_line(tmp_path):
+    (path := tmp_path / "sayso.yaml").write_text(GOOD)
+    file, present = ConfigFile(path), load_config(path)
+    file.confirmed = GOOD[: GOOD.index("  - name: large")].encode()
+    assert list(file.load(file.confirmed, present).policy.rules) == ["small"]
+    file.confirmed = GOOD[:-2].encode()
+    with pytest.raises(ConfigError, match="middle of a line"):
+        file.load(file.confirmed, present)

@@ -78,10 +78,10 @@ async def test_a_link_ends_with_its_revision_its_person_and_its_request(asking, 
     assert "ben edited the call. It needs 1 more from finance" in stale.text
 
     await restart_api(stack, people={**PEOPLE, "flo": {"email": "flo@example.com"}})
-    for name in ("eve", "flo"):
+    for name, status in (("eve", 404), ("flo", 403)):
         link = (await smtp.to(name, "Changed: ")).link
         for refused in (await stack.http.get(link), await stack.http.post(link, data=APPROVE)):
-            assert (refused.status_code, "A1" in refused.text) == (403, False)
+            assert (refused.status_code, "A1" in refused.text) == (status, False)
 
     await stack.reject(request, by="ben")
     late = await stack.http.post((await smtp.to("cy", "Changed: ")).link, data=APPROVE)

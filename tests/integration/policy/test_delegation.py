@@ -58,7 +58,7 @@ def test_the_owner_is_away_the_deputy_approves_on_day_two_and_the_window_rolls(b
 def test_a_harness_signs_people_in_lets_them_lapse_and_reloads(books):
     oidc = {"issuer": "${UNSET}", "groups": {"FIN": "finance"}, "lapse_after": "2d"}
     config = {
-        "people": {"ana": {}},
+        "people": {"ana": {"email": "ana@example.com"}},
         "oidc": oidc,
         "timeout": "7d",
         "default": {"approvers": "finance"},
