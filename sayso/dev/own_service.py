@@ -1,6 +1,5 @@
 """The service that `sayso dev` adds to every config, for the hook and the gateway to act as."""
 
-from copy import copy
 from dataclasses import replace
 
 from sayso.client.connection import DEV_SERVICE
@@ -13,12 +12,8 @@ def with_own_service(config: Config) -> Config:
     """Add the service, unless the config already uses its name."""
     if config.roster.has(DEV_SERVICE):
         return config
-    services = {**config.services, DEV_SERVICE: Principal(name=DEV_SERVICE, role="service")}
-    served = copy(config)
-    # Only to the roster: a service in `services` that may use any agent would silence the
-    # warnings about misspelt agents and tools.
-    object.__setattr__(served, "roster", replace(config.roster, services=services))
-    return served
+    # In `services`, one that may use any agent would silence the warnings about misspelt names.
+    return replace(config, unlisted={DEV_SERVICE: Principal(name=DEV_SERVICE, role="service")})
 
 
 class DevConfigFile(ConfigFile):

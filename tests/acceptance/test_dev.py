@@ -146,6 +146,8 @@ def test_nothing_that_can_approve_is_left_in_the_project(tmp_path):
         (tmp_path / "sayso.yaml").write_text("people: {ana: {admin: true}, backend: {}}\n")
         dev.wait_for("backend can sign in")
         assert role_of(was_a_service) is None
+        (tmp_path / "sayso.yaml").write_text("people: {ana: {admin: true}}\nrules: 3\n")
+        dev.wait_for("Not reloaded")
         assert roles_in_the_project() == {"service"}
         assert role_of(find_connection(data_dir=file.parent, for_agent=True).token) == "service"
         assert role_of(find_connection(data_dir=file.parent).token) == "person"
