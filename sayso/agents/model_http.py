@@ -51,6 +51,12 @@ class Exchange:
 
         response.aiter_bytes = counted
 
+    def forget(self) -> None:
+        """Free the body at once. An error's traceback would keep it until a garbage collection."""
+        self._chunks.clear()
+        if self.response is not None:
+            del self.response.aiter_bytes
+
     @property
     def _is_stream(self) -> bool:
         kind = self.response.headers.get("content-type", "")
@@ -93,8 +99,7 @@ def exchange_with(models: list[Any]) -> Iterator[Exchange]:
         raise
     finally:
         _current.reset(token)
-        if exchange.response is not None:  # It refers to itself, which would keep its body alive.
-            del exchange.response.aiter_bytes
+        exchange.forget()
 
 
 def as_written(arguments: Any) -> Any:
