@@ -1,8 +1,10 @@
 """Reading a model's reply into a turn: each call validated and assessed, or the final answer."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
 
@@ -11,7 +13,7 @@ from sayso.activities.assessment import assess, for_reviewers, request_spec
 from sayso.activities.base import retry_outages
 from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, stored_form
 from sayso.agents.base_tool import BaseTool, ToolContext
-from sayso.agents.model_replies import arguments_of, usage_of
+from sayso.agents.model_replies import arguments_of, size_of, usage_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import ask_human
@@ -20,7 +22,7 @@ from sayso.core.budgets import overdrawn
 from sayso.core.endings import Ending
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
-from sayso.core.masking import scrub
+from sayso.core.masking import Masked, scrub
 from sayso.core.messages import PlannedCall, Turn, TurnInput
 from sayso.core.runs import start_of
 from sayso.core.subjects import Subject
@@ -29,6 +31,8 @@ from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.turns import Entry, NewTurn, Progress
 from sayso.runtime.runtime import Runtime
 
+_T = TypeVar("_T")
+_LONG_CHARS = 20_000
 _ANSWER_CHARS = 50_000
 """How much of the final answer the workflow's result has. The ledger keeps all of it."""
 
@@ -95,20 +99,19 @@ class TurnReader:
         # One call's secret is masked in the model's words, and in the texts of every other call.
         secrets = union(self.about.secrets, *(proposal.subject.secrets for proposal in read))
         public = union(*(proposal.subject.public_keys for proposal in read))
-        said = scrub(well_formed(response.text or ""), secrets, public)
+        text = response.text or ""
+        said = await _sparing_the_loop(len(text), lambda: scrub(well_formed(text), secrets, public))
         task = scrub(self._task(past, prompt)[: TASK_CHARS * 10], secrets, public)
         task, words = shorten(task, TASK_CHARS), shorten(said, TASK_CHARS) or None
-        subjects, calls = [], []
-        for position, proposal in enumerate(read):
-            shown = proposal.subject.shown.but(task=task, last_words=words)
-            subject = proposal.subject.but(shown=shown).with_secrets(secrets)
-            subjects.append((subject, proposal.ending))
-            calls.append(self._plan(position, replace(proposal, subject=subject)))
+        size = size_of(response.parts)
+        planning = partial(self._planned, read, secrets, task, words)
+        subjects, calls = await _sparing_the_loop(size, planning)
 
         answer = Answer(output=None if response.tool_calls else said)
         if too_many:
             refused = f"[{len(response.tool_calls)} calls were refused. {TOO_MANY_CALLS}]"
-            said = scrub(f"{said}\n{refused}".strip(), ())
+            text = f"{said}\n{refused}".strip()
+            said = await _sparing_the_loop(len(text), partial(scrub, text, ()))
         elif shape:
             answer = await judge(shape, response, secrets, config.public_names(ANSWER_TOOL))
             said = said if response.tool_calls else answer.output or said
@@ -124,6 +127,17 @@ class TurnReader:
         entry = Entry(stored_form(prompt, response), new_secrets, answer.feedback)
         ending = answer.fault, output, answer.result
         return NewTurn(turn, entry, usage_of(response), said, subjects, [*self.run.unread], *ending)
+
+    def _planned(
+        self, read: Sequence[_Proposal], secrets: Sequence[str], task: Masked, words: Masked | None
+    ) -> tuple[list[tuple[Subject, Ending | None]], list[PlannedCall]]:
+        subjects, calls = [], []
+        for position, proposal in enumerate(read):
+            shown = proposal.subject.shown.but(task=task, last_words=words)
+            subject = proposal.subject.but(shown=shown).with_secrets(secrets)
+            subjects.append((subject, proposal.ending))
+            calls.append(self._plan(position, replace(proposal, subject=subject)))
+        return subjects, calls
 
     def _task(self, past: Conversation, prompt: ModelRequest) -> str:
         """Return the run's input. The ledger's copy is masked even where a tool says not to."""
@@ -148,7 +162,8 @@ class TurnReader:
                 about.check_choices(asked["choices"])
                 question = about.with_question(asked["question"])
                 return _Proposal(question, None, None, asked["choices"], asked["multiple"])
-            reading, ctx = await tool.checking(tool.read, arguments_of(part)), self._context()
+            arguments = await _sparing_the_loop(size_of([part]), partial(arguments_of, part))
+            reading, ctx = await tool.checking(tool.read, arguments), self._context()
             subject = await assess(self.runtime, about, tool, reading, ctx, self.run.context)
         except (Invalid, TooLarge) as error:
             return _Proposal(
@@ -178,6 +193,11 @@ class TurnReader:
         if verdict and verdict.effect == "ask":
             return call.but(asking=request_spec(subject, *verdict.terms))
         return call
+
+
+async def _sparing_the_loop(chars: int, work: Callable[[], _T]) -> _T:
+    """Do work on a long text in a thread. Masking a megabyte can take half a second."""
+    return await asyncio.to_thread(work) if chars > _LONG_CHARS else work()
 
 
 def _assessed(subject: Subject, tool: BaseTool) -> _Proposal:

@@ -18,6 +18,9 @@ from pydantic_ai.models.wrapper import WrapperModel
 from sayso.agents.model_http import as_written
 from sayso.core.exact_json import write_json
 
+COMPATIBLE = "openai-compatible"
+"""The name of the provider of a model that is reached by `base_url`."""
+FROM_OLLAMA = "sayso_ollama"
 _NEED_STORAGE = ("openai_previous_response_id", "openai_conversation_id", "openai_background")
 # OpenRouter's `reasoning_details`, LiteLLM's `thinking_blocks`, Gemini's `extra_content` and more.
 _REASONING_FIELD = re.compile(
@@ -66,8 +69,12 @@ def _is_openai(model: Model) -> bool:
 
 
 def _read_leniently(model: Any) -> None:
-    validate = model.validate_completion
+    validate, details_of = model.validate_completion, model._process_provider_details
     model.validate_completion = lambda reply: validate(_repaired(reply, model.model_name))
+    model._process_provider_details = lambda reply: (
+        (details_of(reply) or {})
+        | ({FROM_OLLAMA: True} if reply.system_fingerprint == "fp_ollama" else {})
+    )
 
 
 def _repaired(completion: Any, model_name: str) -> Any:

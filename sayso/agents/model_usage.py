@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 
+from sayso.agents.model_adapters import COMPATIBLE, FROM_OLLAMA
+from sayso.agents.model_failures import ModelFailure
 from sayso.agents.model_http import Exchange
-from sayso.agents.model_replies import size_of
+from sayso.agents.model_replies import size_of, usage_of
 
 _CHARS_PER_TOKEN = 4
 # Tokenizers split text at least this finely.
@@ -33,12 +35,43 @@ def with_usage(
     return replace(reply, usage=usage)
 
 
-def was_cut_short(prompt: str, read: int, *, maybe_ollama: bool) -> bool:
-    """Tell whether a server that reports `read` input tokens cannot have read all of a prompt."""
-    fewest = 0.9 * min(len(_PIECE.findall(prompt)), len(prompt) / _CHARS_PER_TOKEN)
-    # Ollama cuts a prompt to its window, or to half of it and the few tokens that it keeps.
-    at_a_window = read >= 2048 and read - 2 ** (read.bit_length() - 1) < 4
-    return (read > 0 and fewest > max(read, _SMALLEST_WINDOW)) or (maybe_ollama and at_a_window)
+def check_prompt_was_read(prompt: str, reply: ModelResponse) -> None:
+    """Refuse a judge's reply if there is any sign that its server cut the prompt."""
+    if _is_at_a_window(reply) or _is_too_few(reply.usage.input_tokens, [prompt]):
+        raise _cut_short(reply)
+
+
+def check_conversation_was_read(messages: Sequence[ModelMessage], reply: ModelResponse) -> None:
+    """Refuse an agent's reply if Ollama, or a server that acts like it, cut the conversation.
+
+    A low count alone is not enough to end a run: some proxies leave cached tokens out of it.
+    """
+    if _is_at_a_window(reply) or FROM_OLLAMA in (reply.provider_details or {}):
+        parts = (part for each in messages if isinstance(each, ModelRequest) for part in each.parts)
+        texts = [text for part in parts if isinstance(text := getattr(part, "content", ""), str)]
+        if _is_too_few(reply.usage.input_tokens, texts):
+            raise _cut_short(reply)
+
+
+def _is_at_a_window(reply: ModelResponse) -> bool:
+    """Ollama cuts a prompt to its window, or to half of that and the few tokens that it keeps."""
+    read, may_be_ollama = reply.usage.input_tokens, reply.provider_name in (COMPATIBLE, "ollama")
+    return may_be_ollama and read >= 2048 and read - 2 ** (read.bit_length() - 1) < 4
+
+
+def _is_too_few(tokens: int, texts: Sequence[str]) -> bool:
+    pieces = sum(len(_PIECE.findall(text)) for text in texts)
+    fewest = 0.9 * min(pieces, sum(map(len, texts)) / _CHARS_PER_TOKEN)
+    return tokens > 0 and fewest > max(tokens, _SMALLEST_WINDOW)
+
+
+def _cut_short(reply: ModelResponse) -> ModelFailure:
+    failure = ModelFailure(
+        f"The server read only {reply.usage.input_tokens:,} tokens, and dropped the rest of the "
+        "prompt. Give the model a larger context window."
+    )
+    failure.usage = usage_of(reply)
+    return failure
 
 
 async def with_hidden_cut(

@@ -25,13 +25,18 @@ from pydantic_ai.tools import ToolDefinition
 
 from sayso.agents.agent import Agent
 from sayso.agents.base_tool import BaseTool
-from sayso.agents.model_adapters import adapted, leaves
+from sayso.agents.model_adapters import COMPATIBLE, adapted, leaves
 from sayso.agents.model_failures import FilesRefused, ModelFailure, UnusableReply, failure_of
 from sayso.agents.model_files import file_bytes, with_newest_files, without_files
 from sayso.agents.model_http import exchange_with
 from sayso.agents.model_replies import check_size, complete_reply, joined, usage_of
 from sayso.agents.model_tools import offered_schema
-from sayso.agents.model_usage import was_cut_short, with_hidden_cut, with_usage
+from sayso.agents.model_usage import (
+    check_conversation_was_read,
+    check_prompt_was_read,
+    with_hidden_cut,
+    with_usage,
+)
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.user_code import run_on
 from sayso.agents.user_loop import UserLoop, user_loop
@@ -40,7 +45,6 @@ from sayso.core.errors import ConfigError
 
 # Building imports an SDK, and two threads importing one can each see it half loaded.
 _BUILDING = threading.Lock()
-_COMPATIBLE = "openai-compatible"
 _MOST_PAUSES = 10
 # An SDK takes seconds to read a reply of many small parts, which must hold up no heartbeat or tool.
 _sdk_loop = functools.cache(lambda: UserLoop("sayso-model-loop", watched=False))
@@ -110,6 +114,7 @@ async def ask_model(
                 raise
             # The tool has already run, so let the model go on with the rest of its result.
             reply = await _send(model, without_files(messages), parameters, settings)
+        check_conversation_was_read(messages, reply)
         return with_usage(reply, messages, parameters)
 
     return await _off_the_worker(f"the model of {agent.name}", ask(), by_name)
@@ -170,16 +175,11 @@ async def ask_for_json(
         output = OutputObjectDefinition(shape.model_json_schema(), shape.__name__, strict=True)
         parameters = replace(parameters, output_mode="native", output_object=output)
     # `thinking` is silently dropped for a model that the library does not know.
-    known = profile.get("supports_thinking") and model.system != _COMPATIBLE
+    known = profile.get("supports_thinking") and model.system != COMPATIBLE
     settings = {"thinking" if known else "openai_reasoning_effort": effort} if effort else {}
     asking = _send(model, [ModelRequest.user_text_prompt(prompt)], parameters, settings)
     response = await _off_the_worker("the model of a judge", asking, by_name)
-    read = response.usage.input_tokens
-    if was_cut_short(prompt, read, maybe_ollama=response.provider_name in (_COMPATIBLE, "ollama")):
-        raise ModelFailure(
-            f"The server read only {read:,} tokens of a prompt of {len(prompt):,} characters. "
-            "Give the model a larger context window."
-        )
+    check_prompt_was_read(prompt, response)
     return response.text or ""
 
 
@@ -238,7 +238,7 @@ def _build(name: str, base_url: str | None, api_key: str | None) -> Model:
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
         # This provider never falls back on OPENAI_API_KEY.
-        server = OpenAICompatibleProvider(_COMPATIBLE, base_url=base_url, api_key=api_key)
+        server = OpenAICompatibleProvider(COMPATIBLE, base_url=base_url, api_key=api_key)
         bare = name.removeprefix("openai:").removeprefix("openai-chat:")
         return OpenAIChatModel(bare, provider=server)
     if not api_key:

@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 import zlib
+from contextlib import nullcontext
 
 import pytest
 from pydantic_ai.direct import model_request
@@ -129,6 +130,28 @@ async def test_usage_that_a_server_does_not_report_is_estimated(monkeypatch):
         agent = Agent("a", instructions="i" * 4000, **server.use("chat", monkeypatch))
         usage = (await next_turn(agent, [ModelRequest.user_text_prompt("x" * 4000)])).usage
     assert (usage.input_tokens, usage.output_tokens // 10) == (2001, 10)
+
+
+@pytest.mark.parametrize(
+    ("read", "fingerprint", "is_cut"),
+    [
+        (4096, None, True),
+        (3000, "fp_ollama", True),
+        (3000, None, False),
+        (16_384, "fp_ollama", False),
+    ],
+)
+async def test_a_conversation_that_ollama_cut_gets_no_answer(
+    monkeypatch, read, fingerprint, is_cut
+):
+    with ModelServer("Done.") as server:
+        said = {"usage": {"prompt_tokens": read}, "system_fingerprint": fingerprint}
+        server.spoil = lambda reply: reply.update(said)
+        agent = Agent("a", **server.use("chat", monkeypatch))
+        refusal = pytest.raises(ModelFailure, match=f"read only {read:,} tokens")
+        with refusal if is_cut else nullcontext():
+            reply = await next_turn(agent, [ModelRequest.user_text_prompt("word " * 10_000)])
+            assert reply.text == "Done."
 
 
 @pytest.mark.parametrize(
