@@ -2,13 +2,16 @@
 
 import base64
 import re
+import sys
+from pathlib import Path
 
 import pytest
 from pydantic_ai import BinaryContent
 
-from sayso import Agent, tool
+from sayso import Agent, MCPServer, tool
 from sayso.activities import model_retries
 from sayso.agents.scripted import call, scripted
+from tests.support.mcp_servers import bare_server
 from tests.support.model_servers import API_NAMES, ModelServer
 from tests.support.servers import free_port
 from tests.support.shop import REFUND, echo, told
@@ -202,3 +205,24 @@ async def test_the_workflows_result_is_the_whole_answer_or_says_where_that_is(sa
     output = (await stack.temporal.get_workflow_handle(run_id).result())["output"]
     marked = f"of 60,000 characters. GET /v1/runs/{run_id} has all of them in `output`.]"
     assert output == "a" * length if length == 5000 else output.endswith(marked)
+
+
+@pytest.mark.parametrize("top", [{"type": "object"}, {}])
+async def test_an_mcp_tool_with_a_union_at_the_top_is_offered_and_checked_by_its_own_schema(
+    sayso, server, monkeypatch, tmp_path, top
+):
+    either = [{"properties": {key: {"type": "string"}}, "required": [key]} for key in ("id", "url")]
+    listed = [{"name": name, "inputSchema": top | {"anyOf": either}} for name in ("读", "删")]
+    script = Path(bare_server(tmp_path / "journal")[2]).read_text()
+    (tmp_path / "server.py").write_text(script.replace("PAGE = 4", f"PAGE, TOOLS = 4, {listed!a}"))
+    command = [sys.executable, "-S", tmp_path / "server.py", *bare_server(tmp_path / "journal")[3:]]
+
+    def second_tool(**arguments):
+        return lambda _: call(list(server.received[0].seen.tools)[1], **arguments)
+
+    server.turns = [second_tool(), second_tool(url="a")]
+    tools = [MCPServer("pages", command=command)]
+    stack = await sayso(Agent("a", tools=tools, **server.use("anthropic", monkeypatch)))
+    request = await stack.pending(await stack.start())
+    assert (request["tool"], request["arguments"]) == ("删", {"url": "a"})
+    assert "Invalid arguments for 删" in server.received[1].seen.results[0]
