@@ -3,7 +3,6 @@
 import base64
 import re
 import sys
-from pathlib import Path
 
 import pytest
 from pydantic_ai import BinaryContent
@@ -11,7 +10,7 @@ from pydantic_ai import BinaryContent
 from sayso import Agent, MCPServer, tool
 from sayso.activities import model_retries
 from sayso.agents.scripted import call, scripted
-from tests.support.mcp_servers import bare_server
+from tests.support.mcp_servers import HERE, bare_server
 from tests.support.model_servers import API_NAMES, ModelServer
 from tests.support.servers import free_port
 from tests.support.shop import REFUND, echo, told
@@ -213,7 +212,7 @@ async def test_an_mcp_tool_with_a_union_at_the_top_is_offered_and_checked_by_its
 ):
     either = [{"properties": {key: {"type": "string"}}, "required": [key]} for key in ("id", "url")]
     listed = [{"name": name, "inputSchema": top | {"anyOf": either}} for name in ("读", "删")]
-    script = Path(bare_server(tmp_path / "journal")[2]).read_text()
+    script = (HERE / "mcp_bare.py").read_text()
     (tmp_path / "server.py").write_text(script.replace("PAGE = 4", f"PAGE, TOOLS = 4, {listed!a}"))
     command = [sys.executable, "-S", tmp_path / "server.py", *bare_server(tmp_path / "journal")[3:]]
 
