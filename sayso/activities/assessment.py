@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sayso.agents.base_tool import BaseTool, ToolContext
-from sayso.agents.results import for_people
+from sayso.agents.results import previewed
 from sayso.agents.user_code import invoke, is_being_cancelled, time_limit
 from sayso.core.base import JsonObject
 from sayso.core.canonical import omitted, outermost
@@ -104,14 +104,10 @@ async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Su
         async with time_limit(_PREVIEW_SECONDS, tool.owner):
             bound = await tool.checking(tool.bind, subject.call.arguments, subject.sent)
             preview = await bound.preview(ctx)
-            previewed: Subject = await invoke(tool.owner, _previewed, subject, preview)
+            shown: Subject = await invoke(tool.owner, previewed, subject, preview)
     except Exception as error:
         return subject.with_preview(f"The preview failed: {describe(error)}")
-    return previewed
-
-
-def _previewed(subject: Subject, preview: Any) -> Subject:
-    return subject.with_preview(for_people(preview, subject))
+    return shown
 
 
 def request_spec(

@@ -11,6 +11,8 @@ from sayso.agents.tools import ToolResult
 from sayso.core import endings
 from sayso.core.converting import Converter, has_own_text
 from sayso.core.endings import Result
+from sayso.core.exact_json import read_json
+from sayso.core.ids import digest
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_RESULT_BYTES
 from sayso.core.masking import mask
 from sayso.core.subjects import Subject
@@ -25,23 +27,42 @@ def result_of(returned: Any, subject: Subject) -> Result:
     binaries = Binaries()
     converter = Converter(MAX_RESULT_BYTES, binaries.take)
     value = converter.convert(given.output)
-    told, files = value, tuple(binaries.files)
-    if given.observation is not None:
-        told, files = Converter(MAX_RESULT_BYTES).convert(_words(given.observation)), ()
-    ending = endings.succeeded(as_text(told))
+    if given.observation is None:
+        ending, files = endings.succeeded(as_text(value)), tuple(binaries.files)
+    else:
+        ending, files = endings.succeeded(_whole_text(given.observation)), ()
     if converter.is_cut:
         ending = ending.but(observation=f"{ending.observation}\n{_TOO_LARGE}")
-    shown = for_people(value if given.display is None else given.display, subject)
+    shown = _for_people(value if given.display is None else given.display, subject)
     output = {"result": value, "binary": binaries.recorded} if binaries.recorded else value
     return Result(ending, output, subject.scrub(shown[:MAX_OBSERVATION_CHARS]), files)
 
 
-def for_people(value: Any, subject: Subject) -> str:
+def previewed(subject: Subject, preview: Any) -> Subject:
+    """Add what a tool's preview returned. Its digest is of the whole, so that any change counts."""
+    whole = digest(_whole_text(preview))
+    return subject.with_preview(_for_people(preview, subject)).but(preview_digest=whole)
+
+
+def _whole_text(value: Any) -> str:
+    return as_text(Converter(MAX_RESULT_BYTES).convert(_words(value)))
+
+
+def _for_people(value: Any, subject: Subject) -> str:
     """Write a value as text, with its secret keys masked. The caller must still scrub the text."""
-    if isinstance(value := _words(value), str):
-        return str.__str__(value)
-    start = Converter(MAX_OBSERVATION_CHARS).convert(value)
-    return as_text(mask({"": start}, subject.secret_keys, subject.public_keys)[0][""])
+    value = _words(value)
+    text = str.__str__(value) if isinstance(value, str) else None
+    start = Converter(MAX_OBSERVATION_CHARS).convert(value if text is None else _json_in(text))
+    masked, secrets = mask({"": start}, subject.secret_keys, subject.public_keys)
+    return as_text(masked[""]) if text is None or secrets else text
+
+
+def _json_in(text: str) -> Any:
+    """Parse text that is a JSON object or list, as many tools return, to find its secret keys."""
+    if len(text) <= MAX_RESULT_BYTES and text[:100].lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return read_json(text)
+    return None
 
 
 def _words(value: Any) -> Any:

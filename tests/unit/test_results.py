@@ -23,7 +23,7 @@ from pydantic import BaseModel, Field, SecretStr, field_serializer
 
 from sayso import ToolResult
 from sayso.agents import results
-from sayso.agents.results import for_people, result_of
+from sayso.agents.results import previewed, result_of
 from sayso.client.external import _recordable
 from sayso.core.converting import CUT, Converter
 from sayso.core.exact_json import write_json
@@ -80,13 +80,22 @@ def test_a_table_is_whole_for_the_model_and_masked_by_column_for_people(table):
     assert json.loads(result.shown) == [row | {"password": MASK, "pin": MASK} for row in ROWS]
 
 
+def test_text_that_is_json_is_masked_by_key_and_is_otherwise_left_as_it_is():
+    text = json.dumps({"pin": 4821, "credentials": {"user": "kim", "phrase": "open sesame"}})
+    result = result_of(text, SUBJECT)
+    assert result.ending.observation == text
+    assert json.loads(result.shown) == {"pin": MASK, "credentials": {"user": MASK, "phrase": MASK}}
+    for harmless in ('{ "a":1.50 }', "[1] is a footnote"):
+        assert result_of(harmless, SUBJECT).shown == harmless
+
+
 def test_a_table_inside_a_model_a_display_or_a_preview_is_masked_too():
     frame = pd.DataFrame(ROWS)
     assert told(Report(rows=frame)) == {"rows": ROWS} == {"rows": told(ToolResult(0, frame))}
     shown = [
         result_of(Report(rows=frame), SUBJECT).shown,
         result_of(ToolResult(0, display=frame), SUBJECT).shown,
-        for_people(frame, SUBJECT),
+        previewed(SUBJECT, frame).shown.preview,
     ]
     assert [(text.count(MASK), "sesame" in text) for text in shown] == [(200, False)] * 3
 
@@ -155,6 +164,12 @@ def test_what_has_no_json_is_a_notice_and_hides_nothing_beside_it(odd):
         assert "sesame" not in text and " at 0x" not in text
 
 
+def test_a_preview_changes_when_only_a_masked_value_does():
+    before, after = (previewed(SUBJECT, {"password": word}) for word in ("open", "sesame"))
+    assert before.shown.preview == after.shown.preview
+    assert before.preview_digest != after.preview_digest
+
+
 def test_a_display_may_be_an_object_that_prints_itself():
     assert result_of(ToolResult(0, display=Talkative()), SUBJECT).shown == str(Talkative())
 
@@ -217,7 +232,7 @@ def test_a_huge_result_is_cut_before_it_is_copied(make, monkeypatch):
 @pytest.mark.parametrize("room", range(40))
 def test_a_cut_never_parts_a_secret_from_its_key(room):
     cut = Converter(room).convert({"a": 1, "password": "sesame"})
-    assert "ses" not in for_people(cut, SUBJECT)
+    assert "ses" not in result_of(cut, SUBJECT).shown
 
 
 @pytest.mark.parametrize("result", [ROWS * 100, ["\0" * 1000] * 2000], ids=["rows", "escapes"])
