@@ -16,6 +16,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import Replayer
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from sayso.core.limits import MAX_SAVED_BYTES
 from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, RUN_WORKFLOW
 from sayso.core.text import shorten
 from sayso.runtime.codecs import ENCRYPTED, Codecs, unmarked
@@ -126,6 +127,8 @@ def _files_at(path: Path) -> list[Path]:
 
 def _read(file: Path) -> WorkflowHistory | str:
     try:
+        if file.stat().st_size > MAX_SAVED_BYTES:
+            return f"It is over the limit of {MAX_SAVED_BYTES >> 20} MiB for a history."
         document = json.loads(file.read_bytes())
         events = WorkflowHistory.from_json("", document).events
     except OSError as error:

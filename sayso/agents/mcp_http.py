@@ -18,6 +18,7 @@ from mcp.types import JSONRPCError, JSONRPCMessage, JSONRPCResponse
 from sayso.agents import mcp_wire
 from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES, NOT_JSON_RPC, TOO_LARGE, Streams, Unanswered
 from sayso.core.base import JsonObject
+from sayso.core.limits import read_within
 
 _TICKET_SECONDS = 600
 _PROBE = "server/discover"
@@ -101,7 +102,9 @@ class _Client(httpx2.AsyncClient):
                 raise Unanswered(cause, unread=request.method == "POST")
             if status in (502, 503, 504):
                 raise Unanswered(f"it answered HTTP {status}")
-            body = await _read(response)
+            body = await read_within(
+                response.aiter_bytes(), MAX_MESSAGE_BYTES, Unanswered(TOO_LARGE)
+            )
         sent = json.loads(request.content) if request.method == "POST" else {}
         if "id" in sent and "method" in sent and not _sdk_goes_on(response, sent):
             text = body.decode(errors="replace")
@@ -136,15 +139,6 @@ def _answer(response: httpx2.Response, text: str, id: object) -> JSONRPCMessage:
     if isinstance(message, JSONRPCError) and (message.id == id or status < 500):
         return message
     raise fault
-
-
-async def _read(response: httpx2.Response) -> bytes:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        if len(body) + len(chunk) > MAX_MESSAGE_BYTES:
-            raise Unanswered(TOO_LARGE)
-        body += chunk
-    return bytes(body)
 
 
 class _Events(httpx2.AsyncByteStream):

@@ -12,8 +12,18 @@ from email.utils import parsedate_to_datetime
 import aiohttp
 
 from sayso.channels.base import ChannelError
+from sayso.core.limits import MAX_SERVICE_REPLY_BYTES, read_within
 
 ANSWER_SECONDS = 20
+
+
+class _LimitedResponse(aiohttp.ClientResponse):
+    async def read(self) -> bytes:
+        if self._body is None:
+            fault = f"The reply is over the limit of {MAX_SERVICE_REPLY_BYTES >> 20} MiB."
+            chunks = self.content.iter_any()
+            self._body = await read_within(chunks, MAX_SERVICE_REPLY_BYTES, ChannelError(fault))
+        return await super().read()
 
 
 @asynccontextmanager
@@ -21,7 +31,9 @@ async def reaching(what: str) -> AsyncIterator[aiohttp.ClientSession]:
     """Open an HTTP session. A failure of the network becomes a `ChannelError` that names `what`."""
     limit = aiohttp.ClientTimeout(total=ANSWER_SECONDS)
     try:
-        async with aiohttp.ClientSession(timeout=limit, trust_env=True) as session:
+        async with aiohttp.ClientSession(
+            timeout=limit, trust_env=True, response_class=_LimitedResponse
+        ) as session:
             yield session
     except (aiohttp.ClientError, OSError) as error:
         raise ChannelError(f"{what} was not reached: {cause_of(error)}.") from None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import AsyncIterable
 from typing import Any
 
 from sayso.core.errors import Invalid, TooLarge
@@ -25,6 +26,10 @@ MAX_REPLY_BYTES = 8 * 1024 * 1024
 MAX_REPLY_PARTS = 10_000
 MAX_STREAM_BYTES = 32 * 1024 * 1024
 """A streamed reply on the wire, where every few characters have an event of their own."""
+MAX_SERVICE_REPLY_BYTES = 4 * 1024 * 1024
+"""A reply from Slack, from a mail server's `token_url` or from the identity provider."""
+MAX_SAVED_BYTES = 128 * 1024 * 1024
+"""A saved history, or one line of an export or of a checkpoint file."""
 MAX_NOTE_CHARS = 10_000
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 """A page of a list ends early once it holds about this much."""
@@ -61,6 +66,16 @@ def check_json(value: Any, what: str = "The arguments", most: int = MAX_BYTES) -
     if size > most:
         limit = "1 MiB" if most == MAX_BYTES else f"{most // 1024} KiB"
         raise TooLarge(f"{what}: {size:,} bytes is over the limit of {limit}.")
+
+
+async def read_within(chunks: AsyncIterable[bytes], most: int, too_large: Exception) -> bytes:
+    """Join the chunks of a body, and raise `too_large` as soon as they pass `most` bytes."""
+    body = bytearray()
+    async for chunk in chunks:
+        if len(body) + len(chunk) > most:
+            raise too_large
+        body += chunk
+    return bytes(body)
 
 
 def check_context(context: Any) -> None:

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validato
 from sayso.core.addresses import check_url
 from sayso.core.exact_json import write_json
 from sayso.core.ids import derive
+from sayso.core.limits import read_within
 from sayso.core.requests import Request
 from sayso.core.signing import SigningSecret, signed_headers
 from sayso.deciders.base import Approve, Decider, DeciderFailure, Reject, read_answer
@@ -54,7 +55,8 @@ class Webhook(Decider):
             ):
                 if not response.is_success:
                     return Reject(f"The webhook answered HTTP {response.status_code}.")
-                content = await _read(response)
+                too_large = DeciderFailure("The webhook's reply is over the limit of 64 KiB.")
+                content = await read_within(response.aiter_bytes(), _MAX_REPLY_BYTES, too_large)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             # The error's text may quote the URL, which may hold a key.
             raise DeciderFailure(f"The webhook did not answer: {type(error).__name__}.") from None
@@ -71,15 +73,6 @@ def _payload(request: Request) -> str:
     """Encode the request, with three fields again under the names that a channel's payload has."""
     names = {"request_id": request.id, "agent_id": request.agent, "tool_name": request.tool}
     return write_json(request.model_dump(mode="json") | names)
-
-
-async def _read(response: httpx2.Response) -> bytes:
-    content = b""
-    async for chunk in response.aiter_bytes():
-        content += chunk
-        if len(content) > _MAX_REPLY_BYTES:
-            raise DeciderFailure("The webhook's reply is over the limit of 64 KiB.")
-    return content
 
 
 @cache

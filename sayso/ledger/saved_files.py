@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sayso.core.errors import Invalid
+from sayso.core.limits import MAX_SAVED_BYTES
 
 
 def lines_of(file: Path, noun: str) -> Iterator[str]:
     """Yield a file's lines. Files that were joined have a byte-order mark on several of them."""
     try:
         with file.open(encoding="utf-8") as lines:
-            for line in lines:
+            while line := lines.readline(MAX_SAVED_BYTES + 1):
+                if len(line) > MAX_SAVED_BYTES:
+                    limit = f"{MAX_SAVED_BYTES >> 20} MiB"
+                    raise Invalid(f"A line of the {noun} {file} is over the limit of {limit}.")
                 yield line.lstrip("\ufeff")
     except OSError as error:
         raise Invalid(f"Cannot read the {noun} {file}: {error.strerror}.") from None

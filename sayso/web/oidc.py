@@ -12,6 +12,7 @@ from joserfc.errors import JoseError
 
 from sayso.config.sections import OidcOptions
 from sayso.core.errors import Forbidden, Unavailable
+from sayso.core.limits import MAX_SERVICE_REPLY_BYTES, read_within
 from sayso.core.members import Account
 from sayso.core.text import shorten, visible
 
@@ -31,7 +32,12 @@ class Provider:
             client_id=options.client_id,
             client_secret=options.client_secret.get_secret_value(),
             server_metadata_url=f"{options.issuer.rstrip('/')}/.well-known/openid-configuration",
-            client_kwargs={"scope": _SCOPE, "code_challenge_method": "S256", "timeout": 10},
+            client_kwargs={
+                "scope": _SCOPE,
+                "code_challenge_method": "S256",
+                "timeout": 10,
+                "event_hooks": {"response": [_read_within_limit]},
+            },
         )
 
     async def begin(self) -> tuple[str, dict[str, str]]:
@@ -102,6 +108,12 @@ class Provider:
                 f"The provider at {self._issuer} did not answer as an OpenID Connect provider. "
                 "Try again, or sign in with a token."
             ) from None
+
+
+async def _read_within_limit(response: Any) -> None:
+    """Read the body before the client does, which would take one of any size."""
+    fault = ValueError(f"Its reply is over the limit of {MAX_SERVICE_REPLY_BYTES >> 20} MiB.")
+    response._content = await read_within(response.aiter_bytes(), MAX_SERVICE_REPLY_BYTES, fault)
 
 
 def _email(claims: Mapping[str, Any]) -> str | None:
