@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from decimal import Decimal
+from itertools import chain, compress
 from typing import Any, Self
 
 
@@ -67,17 +68,17 @@ def write_json(value: Any, **options: Any) -> str:
 
 
 def holds_number(value: Any, kind: type = Number) -> bool:
-    stack = [value]
-    while stack:
-        if isinstance(item := stack.pop(), str):
-            continue
-        if isinstance(item, dict):
-            stack += item.values()
-        elif isinstance(item, list | tuple):
-            stack += item
-        elif isinstance(item, kind):
+    """Look for a number of this kind. It takes a whole level at once, since `map` is fast."""
+    level = [value]
+    while True:
+        kinds = set(map(type, level))
+        if any(issubclass(each, kind) for each in kinds):
             return True
-    return False
+        containers = {each for each in kinds if issubclass(each, dict | list | tuple)}
+        if not containers:
+            return False
+        nested = compress(level, map(containers.__contains__, map(type, level)))
+        level = [*chain.from_iterable(i.values() if isinstance(i, dict) else i for i in nested)]
 
 
 def replace_numbers(value: Any, replacement: Callable[[Any], Any], kind: type = Number) -> Any:

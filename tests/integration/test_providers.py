@@ -206,7 +206,7 @@ async def test_the_workflows_result_is_the_whole_answer_or_says_where_that_is(sa
     assert output == "a" * length if length == 5000 else output.endswith(marked)
 
 
-@pytest.mark.parametrize("top", [{"type": "object"}])
+@pytest.mark.parametrize("top", [{"type": "object"}, {}])
 async def test_an_mcp_tool_with_a_union_at_the_top_is_offered_and_checked_by_its_own_schema(
     sayso, server, monkeypatch, tmp_path, top
 ):
