@@ -1,5 +1,6 @@
 """Recognising a config file that was cut short. Half of a YAML file is often valid, and looser."""
 
+from collections import Counter
 from collections.abc import Collection
 from enum import IntEnum
 from typing import Self
@@ -85,17 +86,22 @@ class Lines(Record):
     def _end_in(self, before: Self) -> int | None:
         """Find where this file's last lines are in `before`, whatever was edited above them."""
         new, old = self.digests, before.digests
-        if len(new) >= len(old):
-            return None
         if new == old[: len(new)]:
-            return len(new)
+            return len(new) if len(new) < len(old) else None
 
         def overlap(end: int) -> int:
             backwards = range(1, min(_COMPARED_LINES, len(new), end) + 1)
             return next((n - 1 for n in backwards if new[-n] != old[end - n]), len(backwards))
 
-        length, end = max((overlap(end), end) for end in range(1, len(old) + 1))
-        return end if length and end < len(old) else None
+        length, end = max((overlap(end), end) for end in range(len(old) + 1))
+        if not length or end == len(old):
+            return None
+        if len(new) < len(old):
+            return end
+        # It has not shrunk, so its last lines may be a copy, or the old ones may have moved up.
+        is_copy = any(new[at : at + length] == new[-length:] for at in range(len(new) - length))
+        is_lost = not (Counter(old) - Counter(new)).keys().isdisjoint(old[end:])
+        return end if is_lost and not is_copy else None
 
 
 def _entries(source: Source, allows: Collection[Place]) -> dict[int, Loss]:

@@ -28,6 +28,7 @@ from sayso.policy.rules import is_glob, matches
 
 _SECTIONS = ("people", "services", "channels", "oidc")
 _SECTION_START = re.compile(r"""^["']?(\w+)["']? *:""", re.MULTILINE)
+_KEY = re.compile(r"""^[ \t]*+["']?([^"':\n]*+)["']?:""", re.MULTILINE)
 _BOOLEAN = TypeAdapter(bool)
 
 
@@ -72,7 +73,8 @@ def salvage(text: str, data: Any, good: Config) -> Salvage:
             sections[key] |= entries
             if is_followed or (is_whole and not cut):
                 leavers |= names.keys() - sections[key].keys()
-    return Salvage(sections, frozenset(leavers))
+    # A slip in the YAML can hide a name that is still written there.
+    return Salvage(sections, frozenset(leavers.difference(_KEY.findall(text))))
 
 
 def _filled(section: Any, good: Config) -> JsonObject | None:

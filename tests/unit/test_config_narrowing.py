@@ -99,6 +99,10 @@ def test_a_slip_that_deletes_nobody_locks_nobody_out(refuse, old, new):
     assert (names(roster), leavers) == (["ana", "ben", "cy", "shop", "desk"], set())
 
 
+def test_a_name_that_a_slip_only_hides_is_not_revoked_for_good(refuse):
+    assert refuse(GOOD.replace("services:", "  services:"))[1] == set()
+
+
 def test_no_beginning_of_the_file_locks_anybody_out(refuse):
     for size in range(0, len(GOOD) - 2, 3):
         roster, leavers = refuse(GOOD[:size])

@@ -101,6 +101,18 @@ def test_a_removed_last_rule_is_taken_once_it_is_confirmed(reload):
     assert changes.summary(reload(GOOD, f"{shorter}...\n")) == "rules: removed large"
 
 
+def test_a_cut_is_seen_though_more_was_added_above_than_was_lost(reload):
+    longer = GOOD.replace("  ben: {}\n", "".join(f"  p{n}: {{}}\n" for n in range(9)))
+    with pytest.raises(ConfigError, match="half-written"):
+        reload(GOOD, longer[: longer.index("  - name: large")])
+
+
+def test_a_last_line_may_be_added_or_changed_to_one_that_is_also_above(reload):
+    rule = "  - name: drops\n    tool: drop\n    effect: {}\n"
+    assert list(reload(GOOD, GOOD + rule.format("deny"))["rules"]) == ["drops"]
+    assert list(reload(GOOD + rule.format("ask"), GOOD + rule.format("deny"))["rules"]) == ["drops"]
+
+
 def test_moving_the_last_rule_or_removing_another_needs_no_confirming(reload):
     small = "  - {name: small, tool: pay, effect: allow}\n"
     assert reload(GOOD, GOOD.replace(small, "") + small) == {}
