@@ -335,4 +335,4 @@ def _seconds(duration: str | float | timedelta, refusal: str) -> float:
 
 def _save(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+    path.write_text(text, "utf-8")
