@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PAGES = sorted(
     str(page.relative_to(ROOT))
-    for pattern in ("README.md", "docs/*.md", "examples/*/README.md")
+    for pattern in ("README.md", "CHANGELOG.md", "docs/*.md", "examples/*/README.md")
     for page in ROOT.glob(pattern)
 )
 

@@ -18,9 +18,8 @@ async def publish(stack, folder):
     names = [*stack.config["people"], *stack.config["services"]]
     tokens = {name: await stack.token(name) for name in names}
     (folder / ".sayso").mkdir(exist_ok=True)
-    published.write(
-        folder / ".sayso", published.Published(url=stack.url, default="ana", tokens=tokens)
-    )
+    found = published.Published(url=stack.url, default="ana", people_file=folder / "people.json")
+    published.write(folder / ".sayso", found, published.People(url=stack.url, tokens=tokens))
 
 
 class Terminal:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from decimal import Decimal
 from pathlib import Path
 
 from sayso import Agent, Ask, ToolContext, ask_human, tool
@@ -17,6 +18,12 @@ def effect(ctx, what):
 def refund(case: str, amount: int, ctx: ToolContext) -> str:
     effect(ctx, amount)
     return f"Refunded {amount}."
+
+
+@tool
+def wire(amount: Decimal, fee: Decimal, ctx: ToolContext) -> str:
+    effect(ctx, f"{amount}+{fee}")
+    return "Wired."
 
 
 @tool(requires_approval=False)
@@ -38,4 +45,4 @@ def follow(seen):
     return [call(name, **arguments) for name, arguments in turns[seen.step]]
 
 
-support = Agent("support", scripted(follow), tools=[refund, book, hang, ask_human])
+support = Agent("support", scripted(follow), tools=[refund, wire, book, hang, ask_human])

@@ -20,7 +20,10 @@ from tests.support.processes import SAYSO, Sayso, run_sayso
 from tests.support.servers import TemporalServer, free_port
 from tests.support.stack import eventually
 
-RELEASE = "e22a4344b6a09577f860e124512b83196d0398bc"
+RELEASES = {
+    "0.1.0": "e22a4344b6a09577f860e124512b83196d0398bc",
+    "0.2.0": "95e5fcd4a32361dbd4fca8ebd49ac93bff4b1eca",
+}
 HERE = Path(__file__).parent
 NAMES = ["ana", "ben", "cy", "dee", "backend"]
 # One process, where `sayso token create` would take one for each name.
@@ -47,6 +50,7 @@ RUNS = {
     "two-calls": [[refund("plain", 1), refund("plain", 2)]],
     "question": [[["ask_human", {"question": "Colour?", "choices": ["Red", "Blue"]}]]],
     "tool-asks": [[["book", {}]]],
+    "decimals": [[["wire", {"amount": "30.50", "fee": "2.00"}]]],
     "unknown": [[["hang", {}]]],
     "by-channel": [[refund("told")]],
 }
@@ -67,6 +71,7 @@ ENDINGS = {
     "two-calls": ("completed", "Refunded 1. Refunded 2.", ["1", "2"]),
     "question": ("completed", "Blue", []),
     "tool-asks": ("completed", "Booked Monday.", []),
+    "decimals": ("completed", "Wired.", ["30.50+2.00"]),
     "unknown": ("completed", "It went through", ["began"]),
     "by-channel": ("completed", "Refunded 300.", ["300"]),
     "expired": ("completed", "nobody answered", []),
@@ -110,11 +115,13 @@ class Api:
         return await self.post(path, by, revision=request["revision"], **body)
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
+def release(request, tmp_path_factory):
     """The released package, from Git. It runs on this environment's libraries."""
     folder = tmp_path_factory.mktemp("release")
-    archived = subprocess.run(["git", "archive", RELEASE, "sayso"], cwd=ROOT, capture_output=True)
+    archived = subprocess.run(
+        ["git", "archive", request.param, "sayso"], cwd=ROOT, capture_output=True
+    )
     assert archived.returncode == 0, f"This needs Git's whole history: {archived.stderr.decode()}"
     with tarfile.open(fileobj=io.BytesIO(archived.stdout)) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
@@ -158,11 +165,11 @@ async def test_every_kind_of_wait_outlives_an_upgrade(release, postgres, tmp_pat
             old, new = (
                 Api(http, p, dict(zip(NAMES, secrets, strict=True))) for p in ports.values()
             )
-            assert "/v1/budgets" not in (await old.send("GET", "/openapi.json")).json()["paths"]
+            assert "may_ask" not in (await old.send("GET", "/openapi.json")).text
 
             await open_waits(old)
             assert "replay" in await ended("replay", "--open")
-            assert "0001" in await ended("migrate")
+            assert "0006" in await ended("migrate")
             await ready(started(new_env, "api", "--port", ports["new"]))
             await new.decide("through-new-api")  # The old worker judges it, on the new schema.
             await old.start(TIMED)
@@ -202,7 +209,7 @@ async def open_waits(old):
 
 async def end_waits(new, channel):
     await new.start({"begun-later": PLAIN})
-    for run in ("approved", "begun-later"):
+    for run in ("approved", "decimals", "begun-later"):
         await new.decide(run)
     await new.decide("rejected", "reject", reason="Too much")
     await new.decide("edited-later", arguments={"case": "plain", "amount": 120})
