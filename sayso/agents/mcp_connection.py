@@ -136,9 +136,7 @@ class Connection:
         async def hold() -> None:
             try:
                 # A result that breaks its own schema is still a result, as the effect has happened.
-                async with Client(
-                    self._open(), cache=None, validate_tool_results=False, middleware=[_typed]
-                ) as client:
+                async with Client(self._open(), cache=None, validate_tool_results=False) as client:
                     opened.set_result(client)
                     await closing.wait()
             except Exception as error:
@@ -180,13 +178,3 @@ class Connection:
             text = error.message if isinstance(error, MCPError) else describe(error)
         secrets = [*self.server.headers.values(), *self.server.env.values(), self.server.url or ""]
         return shorten(scrub(text, secrets), 300).rstrip(".")
-
-
-async def _typed(message: Any, call_next: Any) -> Any:
-    """Give each listed schema the type `object`. The SDK refuses the whole list if one has none."""
-    result = await call_next(message)
-    tools = result.get("tools") if message.method == "tools/list" else None
-    for tool in tools if isinstance(tools, list) else ():
-        if isinstance(tool, dict) and isinstance(tool.get("inputSchema"), dict):
-            tool["inputSchema"]["type"] = "object"
-    return result

@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 from mcp import MCPError, SessionNotFoundError
 from mcp.shared.exceptions import ConnectionClosedError
-from mcp.types import JSONRPCMessage, jsonrpc_message_adapter
+from mcp.types import JSONRPCMessage, JSONRPCResponse, jsonrpc_message_adapter
 
 from sayso.core.base import JsonObject, part
 from sayso.core.exact_json import holds_number, read_json, write_json
@@ -64,9 +64,22 @@ def decode(text: str) -> JSONRPCMessage:
         raise Unanswered(f"its reply is over the limit of {MAX_VALUES:,} JSON values")
     try:
         # Pydantic's own parser rounds numbers, and takes 50 times the text's size in memory.
-        return jsonrpc_message_adapter.validate_python(read_json(text), by_name=False)
+        message = jsonrpc_message_adapter.validate_python(read_json(text), by_name=False)
     except (ValueError, RecursionError):
         raise Unanswered(NOT_JSON_RPC) from None
+    if isinstance(message, JSONRPCResponse):
+        _type_schemas(message.result)
+    return message
+
+
+def _type_schemas(result: JsonObject) -> None:
+    """Give each listed schema the type `object`. The SDK refuses the whole list if one has none.
+
+    A middleware of the SDK cannot do this, since having one rounds the numbers of every result.
+    """
+    for tool in part(result, "tools", list):
+        if isinstance(tool, dict) and isinstance(tool.get("inputSchema"), dict):
+            tool["inputSchema"]["type"] = "object"
 
 
 def _count_values(text: str) -> int:
