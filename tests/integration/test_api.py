@@ -38,7 +38,7 @@ async def test_a_token_stops_working_when_revoked_or_when_its_person_leaves(says
     assert "revoked" in detail(await stack.get("/v1/me", "ben"), 401)
     await stack.token("cy")
     await stack.deploy(people={"ana": PEOPLE["ana"]})
-    assert "not in the config" in detail(await stack.get("/v1/me", "cy"), 401)
+    assert "revoked" in detail(await stack.get("/v1/me", "cy"), 401)
 
 
 async def test_starting_a_run_is_idempotent_by_its_id(sayso, shop, database_url):

@@ -20,6 +20,12 @@ EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", "10"))
 SEED = int(os.environ.get("OPENAPI_SEED", "1"))
 VALID = [GenerationMode.POSITIVE]
 ENDLESS = "GET /v1/events"
+# The document cannot say which fields go together, so chance alone would seldom create anything.
+CREATING = {
+    "POST /v1/runs": {"continues": None, "on_behalf_of": None},
+    "POST /v1/requests": {"tool": "refund", "on_behalf_of": None}
+    | dict.fromkeys(("question", "choices", "form", "timeout")),
+}
 
 pytestmark = pytest.mark.timeout(180 + EXAMPLES * 10)
 
@@ -56,10 +62,13 @@ def fuzz(operation, modes, token, real, statuses):
     def send(case, id, known_agent):
         if id:
             case.path_parameters["id"] = id
-        if (known_agent or modes is VALID) and isinstance(case.body, dict) and "agent" in case.body:
+        if modes is VALID and operation.label in CREATING:
+            case.body |= CREATING[operation.label] | {"agent": "support"}
+        elif known_agent and isinstance(case.body, dict) and "agent" in case.body:
             case.body["agent"] = "support"
-        if would_hold(case.query.get("wait")):
-            case.query["wait"] = 0.01
+        for name in ("wait", "wait_call"):
+            if would_hold(case.query.get(name)):
+                case.query[name] = 0.01
         response = case.call(headers={"Authorization": f"Bearer {token}"}, allow_redirects=False)
         statuses[operation.label].add(response.status_code)
         assert response.status_code < 500, f"{response.text}\n{case.as_curl_command()}"
@@ -96,4 +105,5 @@ async def test_no_input_gets_a_server_error(sayso, shop, postgres):
 
     assert len(statuses) == sum(map(len, document["paths"].values())) - 1
     assert not any(401 in seen for label, seen in statuses.items() if " /v1/" in label)
-    assert {200, 201, 404, 409, 422} <= set().union(*statuses.values())
+    assert all(201 in statuses[label] for label in CREATING)
+    assert {200, 404, 409, 422} <= set().union(*statuses.values())

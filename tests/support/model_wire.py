@@ -114,7 +114,9 @@ class Responses(OpenAI):
             seen.offer(tool["name"], tool["parameters"])
         for item in body["input"]:
             if item.get("type") == "reasoning":
-                seen.begin_turn(item.get("encrypted_content"))
+                is_kept = seen.stored and item.get("id") == f"rs_{seen.step}"
+                kept = opaque_for(seen.step) if is_kept else None
+                seen.begin_turn(item.get("encrypted_content") or kept)
             elif item.get("type") == "function_call":
                 if not item["call_id"].startswith(f"call_{seen.step - 1}_"):
                     raise Refused(f"{item['call_id']} came without its reasoning item.")
