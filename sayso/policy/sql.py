@@ -58,11 +58,12 @@ def _only_selects(text: str, rules: Rules) -> bool:
     nodes = [node for statement in statements for node in statement.walk()]
     # In `WITH t(a) AS …` and `… AS t(a)`, the name before the parenthesis is no function's.
     aliases = {n.this.meta.get("start") for n in nodes if isinstance(n, exp.TableAlias) and n.this}
-    types = {node.this.name for node in nodes if isinstance(node, exp.DataType)}
+    types = {node.this.name for node in nodes if type(node) is exp.DataType}
     return (
         bool(statements)
         and all(isinstance(statement, exp.Query | exp.Values) for statement in statements)
         and all(_is_harmless(node, text, rules) for node in nodes)
+        and not _takes_a_call_for_a_column(tokens, nodes)
         and calls_are_known(text, tokens, rules, aliases, types)
         and not (rules.name == "postgres" and may_call_as_a_column(nodes))
     )
@@ -79,7 +80,15 @@ def _hide_function_names(text: str, tokens: Sequence[Token], rules: Rules) -> No
             token.text += " "
 
 
+def _takes_a_call_for_a_column(tokens: Sequence[Token], nodes: Sequence[exp.Expr]) -> bool:
+    """The parser reads `BETWEEN cube(1) AND 2` as between a column named cube and `(1)`."""
+    calls = {token.start for at, token in enumerate(tokens) if is_before_parenthesis(tokens, at)}
+    return any(isinstance(n, exp.Column) and n.this.meta.get("start") in calls for n in nodes)
+
+
 def _is_harmless(node: exp.Expr, text: str, rules: Rules) -> bool:
+    if isinstance(node, exp.Any) and rules.name == "mysql":  # There it can name a stored function.
+        return isinstance(node.parent, exp.Predicate) and isinstance(node.this, exp.Query)
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier | exp.Literal):
         # `FROM a f(x)` may be a keyword and a call to the database, or in T-SQL a locking hint.
         return not (node.alias_column_names or _may_be_a_file(node, rules))

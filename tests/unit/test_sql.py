@@ -32,6 +32,7 @@ ONLY_IN = {
         "with c as not materialized (select * from t) select c.a from c where b not like ('a')",
         "select 2*-a, a<>-1, a << 1, a::double precision, b::character varying(9) from t",
         "select date '2026-01-01', now() at time zone 'UTC', trim(both 'x' from b) from t",
+        "select 't'::regclass, to_tsvector(b) @@ to_tsquery('a') from t",
         "select make_interval(days => 1), quote_ident(b), regexp_count(b, 'a') from t",
         "select percentile_cont(0.5) within group (order by a), b from t group by cube(b)",
     ],
@@ -39,6 +40,7 @@ ONLY_IN = {
         "select `a`, ifnull(b, ''), date_format(now(), '%Y'), group_concat(b) from t limit 1, 2",
         "SELECT QUOTE(sku), CONVERT(sku USING utf8mb4), JSON_OBJECT('a', 1) FROM items",
         "select group_concat(distinct b order by b separator ','), if(a, 1, 2) from t",
+        "select a from t where a = any (select 1) or a < some (select 2)",
         "select date_add(now(), interval 1 day), timestampdiff(day, a, b) from t",
     ],
     "sqlite": [
@@ -47,6 +49,7 @@ ONLY_IN = {
     ],
     "tsql": [
         "select top (5) [a], getdate(), isnull(b, '') from dbo.t",
+        "select x.n from t cross apply (select a n) x outer apply (select b m) y",
         "select convert(varchar(9), a), dateadd(day, 1, a) from t, string_split(b, ',') s",
     ],
     "duckdb": ["select list_sum([1]), arg_max(a, b order by a), a::double from main.t, range(3)"],
@@ -114,6 +117,8 @@ HIDDEN_CALLS = [
     "select 'a'::datetime",
     "select cast('a' as datetime)",
     "select datetime 'a'",
+    "select 'a' between cube(1) and 'b'",
+    "select 'a' between symmetric over(1) and 'b'",
     "select join(1, 2)",
     "select 1, like(1, 2)",
     "select not like(1, 2) is null",
@@ -146,6 +151,7 @@ OTHERS = {
         *("select 1 into outfile 'a'", "select 1 into @a", "select @a := 1", "select sleep(9)"),
         *("select 1 /*!, sleep(9) */", "select 1 /*M!, sleep(9) */", "select 1 --sleep(9)"),
         *("select * from t lock in share mode", "select get_lock('a', 1)", "select load_file('a')"),
+        *("select any(1)", "select 1 = some(1)"),
         *("select 1e1into @a", "select sum (a) from t", "select next value for s"),
         *("select s.`NEXTVAL`", "select uuid_short()", "select a['], sleep(9) -- ']"),
     ],
@@ -220,6 +226,7 @@ def recording_postgres(postgres):
         for name in (
             *("f(int)", "f(name)", "f(jsonb)", "f(int, int)", '"F"(int)', "of_row(record)"),
             *("key(int)", "value(jsonb)", "ran\u212a(int)", "join(int, int)", "like(int, int)"),
+            *("cube(int)", "over(int)"),
         ):
             db.execute(f"create function {name} {body}")
         for sign in ("*~", "<=>"):
