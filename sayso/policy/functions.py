@@ -77,14 +77,14 @@ SHELL_LISTS: dict[str, Callable[..., bool]] = {
 }
 PARSING = ("onlyReads", *SHELL_LISTS, "onlySelects")
 WITH_FOLDER = {name: f"sayso_{name}" for name in ("onlyReads", "onlyRuns", "onlyReadsOrRuns")}
-"""For each shell test, its form that is also told whether the line starts in another folder."""
+"""For each shell test, its form that is also told the folder that the line starts in."""
 _FUNCTIONS = [
-    _declare(WITH_FOLDER["onlyReads"], shell.only_reads, [_TEXT, cel.Type.BOOL], as_method=True),
+    _declare(WITH_FOLDER["onlyReads"], shell.only_reads, [_TEXT, _TEXT], as_method=True),
     *(
         _declare(
             WITH_FOLDER[name],
             _with_texts(name, SHELL_LISTS[name]),
-            [_TEXT, _TEXTS, cel.Type.BOOL],
+            [_TEXT, _TEXTS, _TEXT],
             as_method=True,
         )
         for name in ("onlyRuns", "onlyReadsOrRuns")

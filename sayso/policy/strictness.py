@@ -1,7 +1,7 @@
 """Rewriting a condition so that it fails safe.
 
 Operations that are silently false on a wrong type or NaN are swapped for ones that fail. The shell
-tests are also given `has(context.folder)`, which the hook sets once an agent's shell has moved.
+tests are also given `context.folder`, which the hook sets once an agent's shell has moved.
 """
 
 from collections.abc import Iterator
@@ -31,9 +31,7 @@ def strict(tree: Tree) -> Tree:
             _wrap(node, next(ids), functions.FINITE)
         elif call.function in functions.WITH_FOLDER:
             call.function = functions.WITH_FOLDER[call.function]
-            moved = call.args.add(id=next(ids)).select
-            moved.field, moved.test_only = "folder", True
-            moved.operand.id, moved.operand.name.text = next(ids), "context"
+            _add_folder(call.args.add(id=next(ids)), ids)
         elif any(arg.call.function == "type" or arg.constant.HasField("null") for arg in call.args):
             continue
         elif call.function in _EQUALITY:
@@ -51,6 +49,16 @@ def strict(tree: Tree) -> Tree:
         elif call.function == "_[?_]" and _is_data(call.args[0], optional):
             _wrap(call.args[1], next(ids), functions.KEY, call.args[0])
     return tree
+
+
+def _add_folder(node: Node, ids: Iterator[int]) -> None:
+    """Make an empty node `has(context.folder) ? context.folder : '.'`."""
+    node.call.function = "_?_:_"
+    for test_only in (True, False):
+        select = node.call.args.add(id=next(ids)).select
+        select.field, select.test_only = "folder", test_only
+        select.operand.id, select.operand.name.text = next(ids), "context"
+    node.call.args.add(id=next(ids)).constant.text = "."
 
 
 def _is_data(node: Node, optional: set[int]) -> bool:

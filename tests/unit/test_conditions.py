@@ -264,6 +264,7 @@ def test_git_does_not_pass_once_an_earlier_call_has_moved_the_shell(source):
 
     assert passes("git log") and passes("ls", folder="vendor/pkg")
     assert not passes("git log", folder="vendor/pkg")
+    assert not passes("ls", folder="../../proc/1")
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,11 @@ def test_a_line_that_may_print_the_environment_is_no_reader():
         cd /proc/self && cat environ  cd / && cat proc/1/e*  cd / && grep -ra KEY .
         grep -ra KEY /proc  grep -ra KEY /  rg -a KEY ../../..  echo /proc/1/environ | xargs cat
         find / -name environ -exec cat {} +  for f in /proc/*; do cat "$f"/e*; done
+        cd / && cd proc && cd self && cat environ  cd -P /dev/fd && cd .. && cat environ
+        cd /dev; cat fd/../e*  cat /dev/f[d]/../e*  cat /d?v/fd/../../self/../1/e*
+        cat {/proc/self/environ,a}  cat {/proc,/x}/self/e*  cat {a,{b,/pr}}oc/1/e*
+        cat ${GOPATH:-/proc/self/environ}  grep -ra KEY {/,.}  grep -ra KEY ~/..
+        grep -ra KEY "$HOME/.."  for d in /; do grep -ra KEY $d; done
         git config --list  git config -l  git config --get remote.origin.url  git var -l
         git config http.extraheader  git config --get-regexp .  git remote -v  git remote get-url a
         git for-each-ref '--format=%(upstream:remotename)'
@@ -147,6 +152,9 @@ def test_a_line_that_may_print_the_environment_is_no_reader():
     lines.append("cat <<EOF\n${KEY}\nEOF")
     assert [line for line in lines if only_reads(line)] == []
     assert [line for line in lines if only_reads_or_runs(line, ["git add", "mkdir"])] == []
+    assert not only_reads("cat environ", "../../proc/12") and only_reads("cat environ", "app")
+    assert not only_reads("grep -ra KEY .", "../..") and only_reads("grep -ra KEY .", "../app")
+    assert only_reads("cat {src,lib}/a.{py,js} ~/a/../b")
 
 
 def test_git_passes_only_in_the_starting_folder():
@@ -184,6 +192,13 @@ def test_listing_git_add_does_not_let_it_start_an_editor():
         assert [line for line in starting if only_reads_or_runs(line, listed)] == []
         assert only_runs("git add -A && git add -u src/*.py && git add -- *", listed)
     assert only_runs("git add -p a", ["git add -p"])
+    assert not only_runs("git stage -e", ["git"])
+
+
+def test_an_entry_that_trusts_one_folder_keeps_the_other_guards_of_git():
+    assert only_runs("git -C app add a && git -C app commit -m a", ["git -C app"])
+    for rest in ("add -e", "-c core.fsmonitor=x status", "-C ../vendor status"):
+        assert not only_runs(f"git -C app {rest}", ["git -C app", "git -C app add"])
 
 
 def test_may_run_sees_through_paths_wrappers_and_quotes():
@@ -215,6 +230,7 @@ def test_may_run_leaves_alone_what_only_mentions_a_command():
     lines = [
         *("ls rm", "echo rm -rf x", "grep 'git push' a", "cat $f > b", "rmdir d", "git status"),
         *("git commit -m 'rm the git push step'", "git stash push", "git rm a", "git pull"),
+        *("git --no-pager stash push", "git --no-pager log --grep push > a"),
         *("npm test", "pytest . -k $x", "python -m pytest", "python x.py", "make", "sudo ls"),
         *("xargs grep rm", "find . -name rm", "sh -c 'echo rm'", "sed -i 's/a/b/;1a\\\ne' a"),
         "cat > a <<'EOF'\nrm x\nEOF",

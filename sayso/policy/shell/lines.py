@@ -47,6 +47,8 @@ class Line:
     """The values that it gives to variables which programs may read."""
     words: list[Word] = field(default_factory=list)
     """Every word, with the targets of redirections and the values of loops."""
+    looped: list[Word] = field(default_factory=list)
+    """The values that its `for` loops go through."""
     inherited: set[str] = field(default_factory=set)
     """The variables that it expands without having set them, which come from the environment."""
     moved: set[int] = field(default_factory=set)
@@ -307,6 +309,7 @@ class _Walk:
         self._words = [Word("in")]  # Not empty, so that `_add` does not list it as a command.
         while rest and rest[0].type in TYPES:
             self._add(self._word(rest.pop(0)))
+        self._line.looped += self._words or []
         self._line.assigned += [] if is_own else self._words or [Word("")]
         self._repeat(rest, node.end_byte, [variable])
 

@@ -26,17 +26,17 @@ Command = Sequence[Word]
 _MOST_WRAPPERS = 8
 
 
-def only_reads(text: str, moved: bool = False) -> bool:
-    """`moved` says that the line itself starts outside the folder in which git is trusted."""
-    return _every_part(text, (), moved, or_reads=True)
+def only_reads(text: str, folder: str = ".") -> bool:
+    """`folder` is where the line starts, as a path from the folder in which git is trusted."""
+    return _every_part(text, (), folder, or_reads=True)
 
 
-def only_runs(text: str, prefixes: Sequence[str], moved: bool = False) -> bool:
-    return _every_part(text, prefixes, moved, or_reads=False)
+def only_runs(text: str, prefixes: Sequence[str], folder: str = ".") -> bool:
+    return _every_part(text, prefixes, folder, or_reads=False)
 
 
-def only_reads_or_runs(text: str, prefixes: Sequence[str], moved: bool = False) -> bool:
-    return _every_part(text, prefixes, moved, or_reads=True)
+def only_reads_or_runs(text: str, prefixes: Sequence[str], folder: str = ".") -> bool:
+    return _every_part(text, prefixes, folder, or_reads=True)
 
 
 @lru_cache(4096)
@@ -53,7 +53,7 @@ def words_of(prefix: str) -> tuple[str, ...]:
     )
 
 
-def _every_part(text: str, prefixes: Sequence[str], moved: bool, or_reads: bool) -> bool:
+def _every_part(text: str, prefixes: Sequence[str], folder: str, or_reads: bool) -> bool:
     listed = [words_of(prefix) for prefix in prefixes]
     line = parse(text)
     if line is None or line.redirects_out or line.assigned or not line.commands:
@@ -67,18 +67,20 @@ def _every_part(text: str, prefixes: Sequence[str], moved: bool, or_reads: bool)
             return False
         # A folder can hold a repository that was checked in, whose config names programs to run.
         programs = [reader[0] for reader in readers] if readers else words
-        if (moved or index in line.moved) and any(map(_is_git, programs)):
+        if (folder != "." or index in line.moved) and any(map(_is_git, programs)):
             return False
         running += readers or [words]
     # Any other listed program is trusted with the environment, which it can read by itself.
     is_known = any(name_of(words) or _mild_name(words) for words in running)
-    return not (is_known and may_show_environment(line, running))
+    return not (is_known and may_show_environment(line, running, folder))
 
 
 def _is_listed(words: Command, prefix: Sequence[str]) -> bool:
     """Tell whether a command starts with a prefix, and adds no flag that is known to do more."""
     if not starts_with(words, prefix):
         return False
+    while prefix[0] == "git" and len(prefix) > 2 and prefix[1] in ("-C", "-c"):
+        words, prefix = [words[0], *words[3:]], [prefix[0], *prefix[3:]]  # The entry trusts it.
     if prefix[0] == "git" and all(text.startswith("-") for text in prefix[1:]):
         # The prefix leaves room for git's own flags, such as `-C` and `--git-dir`.
         given = sort(READERS["git",], words[1:])

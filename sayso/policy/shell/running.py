@@ -23,6 +23,7 @@ _HIDES_A_COMMAND = re.compile(
 _IN_PLACE = re.compile(r"-[nEr]*i.*|--in-place.*|")  # BSD's -i is followed by an empty word.
 _MAY_BE_A_LINE = re.compile(r"""[\s$`'"\\;&|]""")
 _STARTS_A_COMMAND = ("-exec", "-execdir", "-ok", "-okdir")
+_TAKE_NO_VALUE = ("--no-pager", "--no-optional-locks")
 _DEEPEST, _MOST_WORDS = 8, 500
 
 
@@ -200,5 +201,5 @@ def _may_lead(words: Command, operands: Sequence[str]) -> bool:
         is_flag = word.may_start("-")
         further = {count + 1 for count in matched if word.text == operands[count]}
         matched = further | (matched if is_flag or after_flag else set())
-        after_flag = is_flag
+        after_flag = is_flag and word.text not in _TAKE_NO_VALUE
     return len(operands) in matched
