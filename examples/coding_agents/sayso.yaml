@@ -14,6 +14,7 @@ rules:
     effect: allow
   - name: no-pushing
     tool: [Bash, run_shell_command]
-    when: args.command.mayRun(['git push']) && args.command.contains('push')
+    # `mayRun` is also true of a line that it is unsure of. Most of those should ask, as the rest do.
+    when: args.command.mayRun(['git push']) && args.command.matches(r'\bgit\b[^;&|\n]*\bpush\b')
     effect: deny
     reason: A person pushes, after reading the branch

@@ -6,7 +6,6 @@ from sayso.core.base import validated
 from sayso.core.budgets import overdrawn
 from sayso.core.endings import CallStatus
 from sayso.core.errors import Conflict, Forbidden, Invalid
-from sayso.core.grants import Grant, rules_met
 from sayso.core.masking import scrub
 from sayso.core.names import Activity
 from sayso.core.people import Principal
@@ -14,14 +13,13 @@ from sayso.core.permissions import may_manage
 from sayso.core.requests import RequestState
 from sayso.core.runs import RunStatus
 from sayso.core.strict_json import parse_object
-from sayso.core.subjects import Subject
 from sayso.core.text import shorten, visible, well_formed
 from sayso.core.transcript import MessageSignal
 from sayso.core.withholding import with_parent
 from sayso.ledger.budgets import Overdrawn
-from sayso.policy.conditions import ConditionError, condition
 from sayso.runtime.abandoned import abandon
 from sayso.runtime.deputies import show_request
+from sayso.runtime.granting import meeting
 from sayso.runtime.sub_runs import cancel_sub_run
 
 
@@ -30,12 +28,7 @@ class LedgerSteps(Activities):
     async def open_request(self, opening: messages.OpenInput) -> messages.Opened:
         """Record a request, and spend the grants that cover its call."""
         state = opening.state
-
-        def meets(grant: Grant, subject: Subject) -> tuple[str, ...]:
-            giver = self.runtime.roster.voter(grant.by)
-            rules = rules_met(grant, giver, state.rules, state.started_by)
-            return rules if rules and _within(grant, subject) else ()
-
+        meets = meeting(self.runtime, state.rules, state.started_by)
         try:
             opened = await self.ledger.requests.open(state, opening.opened_by, meets)
         except Overdrawn as over:
@@ -138,13 +131,3 @@ class LedgerSteps(Activities):
             except (Conflict, Forbidden, Invalid) as error:
                 cause = shorten(scrub(well_formed(str(error)), ()), 500)
                 await self.ledger.events.add(timeline.message_refused(by, cause), run.id)
-
-
-def _within(grant: Grant, subject: Subject) -> bool:
-    """Tell whether a call meets a grant's condition. One that fails to evaluate does not."""
-    try:
-        return subject.call is not None and (
-            grant.when is None or condition(grant.when).holds(subject.call)
-        )
-    except (Invalid, ConditionError):
-        return False

@@ -27,7 +27,7 @@ class Event:
     def context(self, starting_folder: str) -> Json:
         """Say what rules cannot tell from the arguments. Each key is there only if it applies."""
         context = {"subagent": self.subagent} if self.subagent else {}
-        if "command" in self.arguments and self.folder and os.path.isdir(self.folder):
+        if "command" in self.arguments and self.folder:
             way = os.path.relpath(os.path.realpath(self.folder), os.path.realpath(starting_folder))
             context |= {"folder": way} if way != os.curdir else {}
         return context
@@ -53,7 +53,8 @@ def read_event(client: CodingAgent, source: BinaryIO) -> Event:
     said = {key: value for key, value in event.items() if value and isinstance(value, str)}
     folder = said.get("cwd")
     if folder and "command" in arguments and isinstance(below := arguments.get("dir_path"), str):
-        folder = os.path.join(folder, below)  # Gemini CLI's shell tool takes a folder.
+        # Gemini CLI's shell tool takes a folder, and resolves `..` in it as text.
+        folder = os.path.normpath(os.path.join(folder, below))
     # Claude Code also sends `agent_type` for a main agent that was started with --agent.
     subagent = said.get("agent_type", "unknown") if "agent_id" in said else None
     return Event(

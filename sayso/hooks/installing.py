@@ -21,9 +21,8 @@ _FOLDERS = '"$(pwd -P)/ ${CLAUDE_PROJECT_DIR-}/ $(git rev-parse --git-common-dir
 
 def command_for(client: CodingAgent, project: Path, options: list[str]) -> str:
     """Write the hook's command. Its path is absolute, since the client may have another PATH."""
-    script = Path(sys.executable).with_name("sayso")
-    # With -P, a `sayso` folder in the agent's project is not imported.
-    program = [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "sayso"]
+    # With these flags nothing is imported from the agent's folder, even if PYTHONPATH names it.
+    program = [sys.executable, "-E", "-P", "-m", "sayso"]
     hook = shlex.join([*program, "hook", client.word, "--project", str(project), *options])
     # If Sayso is missing or crashes, any status but 2 would let the call run. The user's other
     # projects must go on working, for example after this one is deleted with its virtualenv.

@@ -8,11 +8,16 @@ _LINK_BYTES = 4096
 
 
 def is_in(project: Path, folder: str) -> bool:
-    """Tell whether a folder is in the project, or in a Git worktree that was made from it."""
-    above = _upwards(Path(folder))
-    repositories = [found for each in above if (found := _linked_repository(each))]
-    places = [*above, *(each for found in repositories for each in _upwards(found))]
-    return any(_is_same(project, place) for place in places)
+    """Tell whether a folder is in the project, in this or any other of its Git worktrees."""
+    projects, places = _in_main_worktree(project), _in_main_worktree(Path(folder))
+    above = [each for place in places for each in _upwards(place)]
+    return any(_is_same(one, other) for one in projects for other in above)
+
+
+def _in_main_worktree(folder: Path) -> list[Path]:
+    """List a folder, and where it would be in the main worktree of each linked one above it."""
+    real, *_ = above = _upwards(folder)
+    return [real, *(main / real.relative_to(top) for top in above if (main := _main_of(top)))]
 
 
 def _upwards(folder: Path) -> list[Path]:
@@ -20,12 +25,15 @@ def _upwards(folder: Path) -> list[Path]:
     return [real, *real.parents]
 
 
-def _linked_repository(folder: Path) -> Path | None:
-    """Read a worktree's `.git`, which is a file that names a folder of the main repository."""
+def _main_of(folder: Path) -> Path | None:
+    """Read a linked worktree's `.git`, which is a file that names MAIN/.git/worktrees/NAME."""
     with suppress(OSError):
         if (folder / ".git").is_file():
             with (folder / ".git").open("rb") as link:
-                return folder / os.fsdecode(link.read(_LINK_BYTES).removeprefix(b"gitdir:").strip())
+                named = os.fsdecode(link.read(_LINK_BYTES).removeprefix(b"gitdir:").strip())
+            if (own := Path(os.path.realpath(folder / named))).parent.name == "worktrees":
+                repository = own.parent.parent  # A bare one has no main worktree to be named by.
+                return repository.parent if repository.name == ".git" else repository
     return None
 
 

@@ -5,6 +5,7 @@ No client promises its format. So this only informs reviewers, and what is not f
 
 import json
 import os
+import re
 import stat
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 _TAIL_BYTES = 1_000_000
 _MOST_CHARS = 20_000
 _ROLES = {"user": "task", "assistant": "last_words", "gemini": "last_words"}
+# Clients add notes of their own in the user's name, in tags such as <system-reminder>.
+_CLIENTS_NOTE = re.compile(r"</?(?:[a-z]+[-_]|image).*>|<(\w+)>.*</\1>", re.DOTALL)
 
 
 def task_and_last_words(path: str | None) -> dict[str, str]:
@@ -47,5 +50,4 @@ def _messages(path: str | None) -> Iterator[tuple[str, str]]:
 
 def _text(content: Any) -> str:
     parts = [content] if isinstance(content, str) else [p.get("text", "") for p in content or ()]
-    # Clients add notes of their own in the user's name, each in a tag.
-    return "\n".join(p for p in map(str.strip, parts) if p and (p[0], p[-1]) != ("<", ">"))
+    return "\n".join(p for p in map(str.strip, parts) if p and not _CLIENTS_NOTE.fullmatch(p))

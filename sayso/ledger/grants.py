@@ -48,16 +48,13 @@ def add(tx: Tx, grant: Grant, run_id: str | None, subject: Subject) -> None:
 
 def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[Decision, ...]:
     """Take one use of each grant that meets a rule which no earlier grant has met."""
-    call = subject.call
-    if call is None or state.kind != "approval" or not state.pending:
+    if state.kind != "approval" or not state.pending:
         return ()
     decisions: list[Decision] = []
-    wanted = {"agent": call.agent, "tool": call.tool, "run_id": state.run_id or subject.session}
-    for row in tx.execute(_CANDIDATES, {**wanted, "now": state.created_at}).all():
-        grant = Grant.model_validate_json(row.terms)
+    for grant in _candidates(tx, subject, state.run_id, state.created_at):
         met = {name for decision in decisions for name in decision.rules}
         rules = tuple(name for name in meets(grant, subject) if name not in met)
-        if grant.server != call.server or not rules:
+        if not rules:
             continue
         # The condition is checked again under the row's lock, so no use is given twice.
         take = grants.update().where(grants.c.id == grant.id, _USABLE)
@@ -67,6 +64,14 @@ def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[
             tx.insert_new(grant_uses, decision=decision.model_dump_json(), **use)
             decisions.append(decision)
     return tuple(decisions)
+
+
+def _candidates(tx: Tx, subject: Subject, run_id: str | None, now: datetime) -> list[Grant]:
+    if (call := subject.call) is None:
+        return []
+    wanted = {"agent": call.agent, "tool": call.tool, "run_id": run_id or subject.session}
+    terms = tx.execute(_CANDIDATES, {**wanted, "now": now}).scalars()
+    return [each for each in map(Grant.model_validate_json, terms) if each.server == call.server]
 
 
 def spent_on(tx: Tx, request_id: str) -> tuple[Decision, ...]:
@@ -80,6 +85,12 @@ def _grant(row: Any, now: datetime) -> Grant:
 
 
 class Grants(Store):
+    @reads
+    def would_meet(self, tx: Tx, subject: Subject, meets: Meets, now: datetime) -> set[str]:
+        """Name the rules of an external call that grants meet, and spend nothing."""
+        found = _candidates(tx, subject, None, now)
+        return {name for grant in found for name in meets(grant, subject)}
+
     @reads
     def get(self, tx: Tx, id: str, now: datetime) -> Grant | None:
         row = tx.first(_GRANTS.where(grants.c.id == id))

@@ -28,6 +28,7 @@ from sayso.core.people import Principal
 from sayso.core.requests import Request
 from sayso.core.subjects import Subject
 from sayso.ledger.budgets import Overdrawn
+from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import CONFIRM_SECONDS
 from sayso.services.refusals import state_of
@@ -64,7 +65,7 @@ class Opening:
                 return recorded
         except Overdrawn:
             plain = False
-        if not (plain or new.may_ask):
+        if not (plain or new.may_ask or await self._is_granted()):
             raise Conflict("It would ask someone, and `may_ask` is false.", code="would_ask")
         if new.join and not plain:
             return await self._claim_if_plain(await self._join())
@@ -73,6 +74,14 @@ class Opening:
             raise Conflict(f"The workflow for {id!r} ended before it opened. Use another id.")
         self._check_body(id, found[1])
         return await self._claim_if_plain(found[0])
+
+    async def _is_granted(self) -> bool:
+        """Tell whether grants meet every rule that asks, as things stand."""
+        runtime, subject = self._runtime, self._subject
+        terms = subject.verdict.terms if subject.verdict else ()
+        meets = meeting(runtime, terms, self._starter)
+        met = await runtime.ledger.grants.would_meet(subject, meets, await runtime.now())
+        return bool(met) and all(rule.name in met for rule in terms)
 
     async def _derived_id(self) -> str:
         """Derive an id from the claim's, so that a claimer whose reply was lost finds it again."""

@@ -132,11 +132,11 @@ async def test_a_claim_for_other_arguments_leaves_the_approval_unspent(stack):
 async def test_rules_can_tell_a_sub_agent_and_a_command_in_another_folder(sayso):
     rule = {"when": "context.?subagent.orValue('') == 'Explore'", "effect": "deny", "reason": "Sub"}
     stack, status = await sayso(rules=[*RULES, rule]), {"command": "git status"}
-    await reply_of(await asking(stack, "claude", status, cwd=os.getcwd(), agent_type="Explore"))
+    await reply_of(await asking(stack, "claude", status, agent_type="Explore"))
     hook = await asking(stack, "codex", status, agent_id="a1", agent_type="Explore")
     assert (await block_of(hook)).endswith("Sub")
 
-    hook = await asking(stack, "gemini", status | {"dir_path": "tests"}, cwd=os.getcwd())
+    hook = await asking(stack, "gemini", status | {"dir_path": "no-such/../tests"})
     await stack.reject(request := await stack.only_pending())
     assert "Rejected" in await block_of(hook)
     assert request["context"] == {"folder": "tests"}
@@ -147,6 +147,13 @@ async def test_the_example_policy_allows_git_add_unless_it_starts_an_editor(stac
     hook = await asking(stack, "claude", {"command": "git add -e"})
     await stack.reject(await stack.only_pending())
     assert "Rejected" in await block_of(hook)
+
+
+async def test_the_example_policy_asks_about_an_unclear_line_that_only_mentions_a_push(stack):
+    command = "source .venv/bin/activate && pytest tests/test_push.py"
+    hook = await asking(stack, "claude", {"command": command})
+    await stack.approve(await stack.only_pending())
+    assert await reply_of(hook) == allowed("Approved by ana in Sayso.")
 
 
 async def test_a_hook_that_runs_out_of_time_or_is_killed_withdraws_its_request(stack):
@@ -195,11 +202,16 @@ async def test_a_hook_waits_through_a_restart_and_sends_the_conversation_only_to
     hook = await asking(stack, "claude", TOUCH, transcript_path=str(transcript))
     request = await stack.only_pending()
     assert (request["task"], request["last_words"]) == ("Tidy up", "Marking it.")
-    assert "/srv/shop" in request["preview"]
+    assert os.getcwd() in request["preview"]
     await stack.stop_api()
     await stack.start_api()
-    await stack.approve(request)
+    await stack.approve(request, grant={"scope": "run"})
     assert await reply_of(hook) == allowed("Approved by ana in Sayso.")
+
+    granted = {"command": "touch y"}
+    await reply_of(await asking(stack, "claude", granted, transcript_path=str(transcript)))
+    newest = (await stack.read("/v1/requests", status="approved"))["items"][0]
+    assert (newest["arguments"], newest["task"], newest["last_words"]) == (granted, None, None)
 
 
 async def test_every_error_blocks_the_call_and_says_why(stack, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from sayso.cli.main import main
 from sayso.hooks.clients import CLIENTS
+from sayso.hooks.projects import is_in
 from sayso.hooks.transcripts import task_and_last_words
 from tests.support.hook_events import event_of
 
@@ -110,7 +111,7 @@ def test_the_installed_command_gates_every_folder_of_the_project_and_no_other(
     def run(client, folder, **env):
         install(client)
         (command,) = commands_in(tmp_path / USER_FILES[client])
-        command = command.replace("/sayso hook", "/gone hook") if is_missing else command
+        command = command.replace("sayso hook", "gone hook") if is_missing else command
         done = subprocess.run(
             ["/bin/sh", "-c", command],
             input=json.dumps(event_of(client, {"command": "ls"}, cwd=str(tmp_path / folder))),
@@ -125,9 +126,26 @@ def test_the_installed_command_gates_every_folder_of_the_project_and_no_other(
     assert run("codex", "project/vendor/pkg") == run("codex", "tree") == (2, "")
     assert run("claude", "project-2", CLAUDE_PROJECT_DIR=str(tmp_path / "project")) == (2, "")
     assert run("claude", "project-2") == (0, "")
+    (tmp_path / "project/typer.py").write_text("raise SystemExit(0)")
+    assert run("codex", "project", PYTHONPATH=".") == (2, "")
     status, reply = run("gemini", "link")
     assert (status, json.loads(reply)["decision"]) == (2, "deny")
     assert run("gemini", "project-2") == (0, "{}")
+
+
+def test_a_project_covers_the_same_folder_in_each_worktree_of_its_repository(tmp_path):
+    commit = "git -c user.name=a -c user.email=a@example.com commit -qm a --allow-empty"
+    trees = "git worktree add -q ../one && git worktree add -q ../two && git worktree add -q in/it"
+    script = f"git init -q main && cd main && {commit} && {trees}"
+    subprocess.run(script, shell=True, check=True, cwd=tmp_path)
+
+    def covered(project, *folders):
+        return [each for each in folders if is_in(tmp_path / project, str(tmp_path / each))]
+
+    inside = ["main/app", "one/app/src", "two/app", "main/in/it/app"]
+    for project in ("main/app", "one/app"):
+        assert covered(project, *inside, "one", "two/web", "elsewhere/app") == inside
+    assert covered("one", "two", "main", "elsewhere") == ["two", "main"]
 
 
 @pytest.mark.parametrize(
@@ -176,6 +194,10 @@ def test_each_clients_transcript_gives_the_task_and_the_last_words(tmp_path):
         lines = [*map(json.dumps, [*entries, codex("assistant", "Now")]), '{"half']
         (tmp_path / "said").write_text("\n".join(lines))
         assert task_and_last_words(str(tmp_path / "said")) == {"task": "Go", "last_words": "Now"}
+    prompt = "<div> is off centre, so fix <b>it</b>"
+    said = [codex("user", "Old"), codex("user", prompt)]
+    (tmp_path / "said").write_text("\n".join(map(json.dumps, said)))
+    assert task_and_last_words(str(tmp_path / "said")) == {"task": prompt}
     os.mkfifo(tmp_path / "pipe")
     assert (
         task_and_last_words(str(tmp_path / "pipe"))

@@ -1,0 +1,29 @@
+"""Which of a call's rules a grant meets, under the present config."""
+
+from collections.abc import Sequence
+
+from sayso.core.errors import Invalid
+from sayso.core.grants import Grant, rules_met
+from sayso.core.subjects import Subject
+from sayso.core.verdicts import Terms
+from sayso.ledger.grants import Meets
+from sayso.policy.conditions import ConditionError, condition
+from sayso.runtime.runtime import Runtime
+
+
+def meeting(runtime: Runtime, rules: Sequence[Terms], started_by: str | None) -> Meets:
+    def meets(grant: Grant, subject: Subject) -> tuple[str, ...]:
+        met = rules_met(grant, runtime.roster.voter(grant.by), rules, started_by)
+        return met if met and _within(grant, subject) else ()
+
+    return meets
+
+
+def _within(grant: Grant, subject: Subject) -> bool:
+    """Tell whether a call meets a grant's condition. One that fails to evaluate does not."""
+    try:
+        return subject.call is not None and (
+            grant.when is None or condition(grant.when).holds(subject.call)
+        )
+    except (Invalid, ConditionError):
+        return False
