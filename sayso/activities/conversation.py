@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
@@ -21,10 +22,11 @@ from pydantic_ai.messages import (
 
 from sayso.agents.base_tool import TOOL_NAME
 from sayso.agents.model_files import file_bytes, with_newest_files
+from sayso.agents.model_replies import arguments_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.core import endings
 from sayso.core.errors import Invalid
-from sayso.core.exact_json import write_json
+from sayso.core.exact_json import exact, fits_a_float, holds_number, replace_numbers, write_json
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.text import well_formed
 from sayso.ledger.turns import Entry, Feedback, Observation
@@ -123,4 +125,13 @@ def _storable(part: ModelResponsePart) -> ModelResponsePart:
     except Invalid:
         text = part.args if isinstance(part.args, str) else write_json(part.args)
         call.args = well_formed(text)
+    with suppress(Invalid):
+        arguments = arguments_of(call)
+        if holds_number(arguments) and (kept := replace_numbers(arguments, _kept)) != arguments:
+            call.args = write_json(kept)
     return call
+
+
+def _kept(number: float) -> float | str:
+    """Quote a number that the libraries would round, so that the model rereads its own digits."""
+    return number if fits_a_float(exact(number)) else str(number)

@@ -124,7 +124,9 @@ class TurnReader:
             policy_version=config.policy.version,
         )
         new_secrets = [secret for secret in secrets if secret not in past.secrets]
-        entry = Entry(stored_form(prompt, response), new_secrets, answer.feedback)
+        storing = partial(stored_form, prompt, response)
+        stored = await _sparing_the_loop(size_of(response.parts), storing)
+        entry = Entry(stored, new_secrets, answer.feedback)
         ending = answer.fault, output, answer.result
         return NewTurn(turn, entry, usage_of(response), said, subjects, [*self.run.unread], *ending)
 

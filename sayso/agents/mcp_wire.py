@@ -68,15 +68,17 @@ def decode(text: str) -> JSONRPCMessage:
     except (ValueError, RecursionError):
         raise Unanswered(NOT_JSON_RPC) from None
     if isinstance(message, JSONRPCResponse):
-        _type_schemas(message.result)
+        _complete(message.result)
     return message
 
 
-def _type_schemas(result: JsonObject) -> None:
-    """Give each listed schema the type `object`. The SDK refuses the whole list if one has none.
+def _complete(result: JsonObject) -> None:
+    """Add what servers leave out, and for which the SDK refuses a whole result or list of tools.
 
     A middleware of the SDK cannot do this, since having one rounds the numbers of every result.
     """
+    if "structuredContent" in result:
+        result.setdefault("content", [])
     for tool in part(result, "tools", list):
         if isinstance(tool, dict) and isinstance(tool.get("inputSchema"), dict):
             tool["inputSchema"]["type"] = "object"

@@ -1,7 +1,8 @@
 """What a tool returned, as the record, the model and people each get it."""
 
+import threading
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,7 +12,6 @@ from sayso.agents.tools import ToolResult
 from sayso.core import endings
 from sayso.core.converting import Converter, has_own_text
 from sayso.core.endings import Result
-from sayso.core.exact_json import read_json
 from sayso.core.ids import digest
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_RESULT_BYTES
 from sayso.core.masking import mask
@@ -19,23 +19,32 @@ from sayso.core.subjects import Subject
 from sayso.core.text import as_text
 
 _TOO_LARGE = f"[The result is larger. Only {MAX_RESULT_BYTES >> 20} MiB, the limit, were stored.]"
+_READING_LARGE = threading.Lock()
+_LONGEST_WAIT_SECONDS = 60  # The one whose turn it is may be a generator that hangs.
 
 
 def result_of(returned: Any, subject: Subject) -> Result:
     """Turn what a tool returned into a result. It never raises, since the effect has happened."""
     given = returned if isinstance(returned, ToolResult) else ToolResult(returned)
     binaries = Binaries()
-    converter = Converter(MAX_RESULT_BYTES, binaries.take)
-    value = converter.convert(given.output)
-    if given.observation is None:
-        ending, files = endings.succeeded(as_text(value)), tuple(binaries.files)
-    else:
-        ending, files = endings.succeeded(_whole_text(given.observation)), ()
+    with ExitStack() as turn:
+        converter = Converter(MAX_RESULT_BYTES, binaries.take, on_large=lambda: _take(turn))
+        value = converter.convert(given.output)
+        if given.observation is None:
+            ending, files = endings.succeeded(as_text(value)), tuple(binaries.files)
+        else:
+            ending, files = endings.succeeded(_whole_text(given.observation)), ()
     if converter.is_cut:
         ending = ending.but(observation=f"{ending.observation}\n{_TOO_LARGE}")
     shown = _for_people(value if given.display is None else given.display, subject)
     output = {"result": value, "binary": binaries.recorded} if binaries.recorded else value
     return Result(ending, output, subject.scrub(shown[:MAX_OBSERVATION_CHARS]), files)
+
+
+def _take(turn: ExitStack) -> None:
+    """Wait for other large results. Many at once would starve the event loop, and fill memory."""
+    if _READING_LARGE.acquire(timeout=_LONGEST_WAIT_SECONDS):
+        turn.callback(_READING_LARGE.release)
 
 
 def previewed(subject: Subject, preview: Any) -> Subject:
@@ -50,19 +59,10 @@ def _whole_text(value: Any) -> str:
 
 def _for_people(value: Any, subject: Subject) -> str:
     """Write a value as text, with its secret keys masked. The caller must still scrub the text."""
-    value = _words(value)
-    text = str.__str__(value) if isinstance(value, str) else None
-    start = Converter(MAX_OBSERVATION_CHARS).convert(value if text is None else _json_in(text))
-    masked, secrets = mask({"": start}, subject.secret_keys, subject.public_keys)
-    return as_text(masked[""]) if text is None or secrets else text
-
-
-def _json_in(text: str) -> Any:
-    """Parse text that is a JSON object or list, as many tools return, to find its secret keys."""
-    if len(text) <= MAX_RESULT_BYTES and text[:100].lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return read_json(text)
-    return None
+    if isinstance(value := _words(value), str):
+        return str.__str__(value)
+    start = Converter(MAX_OBSERVATION_CHARS).convert(value)
+    return as_text(mask({"": start}, subject.secret_keys, subject.public_keys)[0][""])
 
 
 def _words(value: Any) -> Any:

@@ -24,6 +24,7 @@ KeyPath = tuple[str | int, ...]
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
 _SCALARS = (str, int, float, Number, bool, type(None))
 _LARGEST_EXACT = 2**53
+_LARGEST_EXPONENT = 999
 
 
 def plain(value: Any, sent: Any = None) -> Any:
@@ -150,6 +151,8 @@ def _number(value: Decimal, sent: Any) -> int | float | str:
     """
     if not value.is_finite():
         return float("nan")
+    if abs(value.adjusted()) > _LARGEST_EXPONENT:  # As a number, it is refused by its limit.
+        return Number(str(value))
     if isinstance(sent, Number) or (value.copy_abs() < _LARGEST_EXACT and fits_a_float(value)):
         return number_of(value)
     return str(value)

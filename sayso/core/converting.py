@@ -8,7 +8,8 @@ notice, and never its `repr`, which may be abridged and cannot be masked by key.
 import codecs
 import copy
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections import UserString
+from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
@@ -20,6 +21,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from sayso.core.base import JsonObject
+from sayso.core.credentials import is_credential
 from sayso.core.exact_json import Number, number_of
 from sayso.core.limits import MAX_DEPTH
 from sayso.core.tables import Row, unpacked
@@ -32,8 +34,10 @@ FILE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BYTES = bytes | bytearray | memoryview
 _MISSING_VALUES = ("NAType", "NaTType")  # Those of pandas.
-_TO_PYTHON = ("_asdict", "to_dict", "as_py")
+_TO_PYTHON = ("_asdict", "to_dict", "as_py", "as_string")
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_HOLDS_ITSELF = "it holds itself"
+_MANY_ITEMS = 50_000
 _LONGEST_INTEGER_BITS = 14_000  # Python refuses to print more than 4,300 digits.
 
 
@@ -53,12 +57,18 @@ class Converter:
     """Turn it off if the value's owner still needs it, since reading an iterator uses it up."""
     keeps_numbers: bool = False
     """Whether a `Decimal`, NaN and infinity stay numbers. Otherwise they become text."""
+    on_large: Callable[[], None] | None = None
+    """Called once, before the rest of a value that has turned out to have very many items."""
     is_cut: bool = False
     notices: list[str] = dataclasses.field(default_factory=list)
     """One for each part that could not be converted."""
     _open: set[int] = dataclasses.field(default_factory=set)
+    _items: int = 0
 
     def convert(self, value: Any) -> Any:
+        self._items += 1
+        if self._items == _MANY_ITEMS and self.on_large:
+            self.on_large()
         kind = type(value)
         if kind is str:
             return self._text(value)
@@ -69,7 +79,7 @@ class Converter:
             self.room -= len(text := repr(value)) + 2
             return value if self.keeps_numbers else _NOT_FINITE.get(text, value)
         if id(value) in self._open:
-            return self._notice(value, "it holds itself")
+            return self._notice(value, _HOLDS_ITSELF)
         if len(self._open) >= MAX_DEPTH:
             return self._notice(value, "it is nested too deeply")
         self._open.add(id(value))
@@ -141,12 +151,16 @@ class Converter:
             return self.convert(value.value)
         if isinstance(value, str):
             return self._text(str.__str__(value))
+        if isinstance(value, UserString):
+            return self._text(value.data)
         if isinstance(value, Decimal):
             return self.convert(number_of(value) if self.keeps_numbers else str(value))
         if type(value).__name__ in _MISSING_VALUES:
             return self.convert(None)
         if isinstance(value, Row):
             return self._object(value.pairs)
+        if isinstance(value, ItemsView):
+            return self._object(value)
         if (fields := _fields(value)) is not None:
             # Pydantic AI's `BinaryContent`, known by its fields since a model's dump has no class.
             if _is_file(fields):
@@ -162,8 +176,8 @@ class Converter:
             if callable(getattr(type(value), method, None)):
                 return self.convert(getattr(value, method)())
         has_items = hasattr(type(value), "__iter__") and hasattr(type(value), "__len__")
-        if has_items and hasattr(value, "keys"):  # As a row of `sqlite3` has.
-            return self._object((key, value[key]) for key in value.keys())  # noqa: SIM118
+        if has_items and hasattr(value, "keys") and hasattr(value, "items"):
+            return self._object(value.items())
         if has_items or isinstance(value, Iterator):
             return self._list(value)
         return self._single(value)
@@ -186,13 +200,17 @@ class Converter:
         self.is_cut |= start.is_cut
         if start.suits_json_mode and not self.keeps_numbers:
             with suppress(ValueError, TypeError):
-                return dump(mode="json", fallback=dataclasses.replace(self).convert)
+                return dump(mode="json", fallback=dataclasses.replace(self, on_large=None).convert)
         return dump()
 
     def _notice(self, value: Any, why: str = "it has no JSON") -> str:
-        self.notices.append(notice := f"[{type(value).__name__} not shown: {why}.]")
+        self.notices.append(notice := _notice(value, why))
         self.room -= len(notice) + 4
         return notice
+
+
+def _notice(value: Any, why: str) -> str:
+    return f"[{type(value).__name__} not shown: {why}.]"
 
 
 def has_own_text(value: Any) -> bool:
@@ -208,6 +226,8 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
         return vars(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if mapper := getattr(type(value), "__mapper__", None):  # An object of SQLAlchemy's ORM.
+        return {column.key: getattr(value, column.key) for column in mapper.column_attrs}
     if declared := getattr(type(value), "__attrs_attrs__", None):
         return {field.name: getattr(value, field.name) for field in declared if field.repr}
     return None
@@ -220,38 +240,63 @@ def _is_file(fields: Mapping[Any, Any]) -> bool:
 
 @dataclasses.dataclass
 class _Start:
-    """Copies as much of a model as fits, since Pydantic would copy all of it."""
+    """Copies as much of a model as fits, since Pydantic would copy all of it.
+
+    The copy has no cycle, which Pydantic may follow for ever. Nor has it a named tuple with a
+    credential, whose name Pydantic would drop.
+    """
 
     room: int
     is_cut: bool = False
     suits_json_mode: bool = True
     """False if it holds bytes or an iterator, which that mode would decode or drain."""
 
-    def of(self, value: Any, depth: int = 0) -> Any:
+    _open: set[int] = dataclasses.field(default_factory=set)
+    _changes: int = 0
+
+    def of(self, value: Any) -> Any:
         self.room -= len(value) if type(value) is str else 1
         if isinstance(value, _BYTES | Iterator):
             self.suits_json_mode = False
-        if isinstance(value, str | int | float | None) or depth > MAX_DEPTH:
+        if isinstance(value, str | int | float | None) or len(self._open) > MAX_DEPTH:
             return value
+        if id(value) in self._open:
+            return self._changed(_notice(value, _HOLDS_ITSELF))
+        self._open.add(id(value))
+        try:
+            return self._parts(value)
+        finally:
+            self._open.discard(id(value))
+
+    def _parts(self, value: Any) -> Any:
+        before = self._changes
+        if isinstance(value, tuple) and any(map(is_credential, getattr(value, "_fields", ()))):
+            value = self._changed(value._asdict())  # type: ignore[attr-defined]
         if type(value) in (list, tuple, set):
-            kept = [self.of(item, depth + 1) for item in self._while_room(value)]
-            return type(value)(kept) if self.is_cut else value
+            kept = [self.of(item) for item in self._while_room(value)]
+            return type(value)(kept) if self._changes > before else value
         if type(value) is dict:
-            pairs = {key: self.of(value[key], depth + 1) for key in self._while_room(value)}
-            return pairs if self.is_cut else value
+            pairs = {key: self.of(value[key]) for key in self._while_room(value)}
+            return pairs if self._changes > before else value
         if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-            own = _fields(value) or {}
-            fields = {name: self.of(item, depth + 1) for name, item in own.items()}
-            if self.is_cut:
+            if self.room < 0:
+                self.is_cut = True
+                return self._changed(CUT)
+            fields = {name: self.of(item) for name, item in (_fields(value) or {}).items()}
+            if self._changes > before:
                 value = copy.copy(value)
                 for name, item in fields.items():
                     object.__setattr__(value, name, item)
         return value
 
+    def _changed(self, replacement: Any) -> Any:
+        self._changes += 1
+        return replacement
+
     def _while_room(self, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:
             if self.room <= 0:
-                self.is_cut = True
+                self.is_cut = self._changed(True)
                 return
             self.room -= 4
             yield item

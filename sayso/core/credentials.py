@@ -11,10 +11,11 @@ from collections.abc import Collection, Iterator
 _WORD_BREAK = re.compile(
     r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d+$)|[-. ]"
 )
-# These name another copy or form of the same thing, as in `password_confirmation`.
+# These name another copy or form of the same thing, as in `password_confirmation`, or in the
+# `password_x` of a join.
 _SAME_THING = re.compile(
     r"(?:_(?:confirm(?:ation)?|again|repeat(?:ed)?|retyped?|new|old|current|(?<!token_)value"
-    r"|plain(?:text)?|raw|hash|hex|b64|base64|pem|\d+)){1,3}$"
+    r"|plain(?:text)?|raw|hash|hex|b64|base64|pem|\d+|(?<!token_)(?:x|y|left|right))){1,3}$"
 )
 _CONFIRMING = re.compile(r"^(?:confirm|repeat|retype|verify|new|old|current)_")
 _NAME = re.compile(

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticCustomError
 
 from sayso.core.canonical import parts_of, unwrapped
-from sayso.core.exact_json import exact, fits_a_float, holds_number
+from sayso.core.exact_json import exact, fits_a_float, holds_number, replace_numbers
+from sayso.core.limits import MAX_NUMBER_CHARS
 
 T = TypeVar("T")
 
@@ -20,6 +21,7 @@ def validate_exactly(adapter: TypeAdapter[T], value: Any, **options: Any) -> T:
     Pydantic's JSON mode decides what is valid and which member of a union applies, but it passes
     every number through a float. Its Python mode keeps the digits, so it makes the result.
     """
+    value = replace_numbers(value, _whole_if_large) if holds_number(value) else value
     rounded = adapter.validate_json(json.dumps(value), **options)
     if not (holds_number(value, float) and Decimal in (types := _types(rounded))):
         return rounded
@@ -30,6 +32,13 @@ def validate_exactly(adapter: TypeAdapter[T], value: Any, **options: Any) -> T:
         return rounded  # As for `int | Decimal` and `5.00`. Only trailing zeros are lost.
     fault = PydanticCustomError("inexact", "A number would lose digits here. Send it as text")
     raise ValidationError.from_exception_data("", [{"type": fault, "input": None}])
+
+
+def _whole_if_large(number: float) -> float:
+    """Give `9007199254740993.0` as an `int`, since Pydantic would round it on the way to one."""
+    value = exact(number)
+    is_whole = value.adjusted() < MAX_NUMBER_CHARS and value == value.to_integral_value()
+    return int(value) if is_whole and not fits_a_float(value) else number
 
 
 def _types(value: Any) -> list[type]:

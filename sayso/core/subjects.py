@@ -8,6 +8,7 @@ from sayso.core.exact_json import write_json
 from sayso.core.ids import call_digest, digest, keyed
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
 from sayso.core.masking import Masked, mask, mask_value, scrub
+from sayso.core.quoted_keys import mask_by_key
 from sayso.core.requests import Shown
 from sayso.core.text import call_summary, shorten, summary_line, union, well_formed
 from sayso.core.verdicts import Call, Charge, Verdict
@@ -96,7 +97,8 @@ class Subject(KeepsDigits, Record):
         return (self.digest, set(self.shown.omitted)) == (other.digest, set(other.shown.omitted))
 
     def scrub(self, text: str) -> Masked:
-        return scrub(text, self.secrets, self.public_keys)
+        by_key = mask_by_key(text, self.secret_keys, self.public_keys)
+        return scrub(by_key, self.secrets, self.public_keys)
 
     @property
     def summary(self) -> Masked:

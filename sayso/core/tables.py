@@ -1,9 +1,10 @@
-"""Reading the tables and arrays of pandas, Polars, Arrow and NumPy, without importing them.
+"""Reading database rows, and what pandas, Polars, Arrow and NumPy make, without importing them.
 
 Rows are given one at a time, so that a reader can stop early.
 """
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any
@@ -30,12 +31,35 @@ def unpacked(value: Any) -> Any:
         return value.iter_rows(named=True)
     if hasattr(kind, "to_pylist"):  # An Arrow table or array.
         starts = range(0, len(value), _ARROW_BATCH)
-        return chain.from_iterable(value.slice(at, _ARROW_BATCH).to_pylist() for at in starts)
-    if hasattr(kind, "iloc"):  # A pandas Series.
-        return Row(value.items()) if _is_meaningful(value.index) else iter(value)
+        return chain.from_iterable(_arrow_items(value.slice(at, _ARROW_BATCH)) for at in starts)
+    if hasattr(kind, "to_frame"):  # A series of pandas or Polars, or an index.
+        items: Any = map(_cell, value)
+        if hasattr(kind, "iloc") and _is_meaningful(value.index):
+            items = Row(zip(value.index, items, strict=True))
+        # A column is masked by its name.
+        return Row([(value.name, items)]) if isinstance(value.name, str) and value.name else items
+    if isinstance(value, Sequence) and (names := _column_names(value)):
+        return Row(zip(names, value, strict=True))
     if hasattr(kind, "ndim") and hasattr(kind, "tolist"):
         return _items(value) if value.ndim else _number(value)
     return value
+
+
+def _column_names(row: Any) -> Any:
+    """Name the cells of a named tuple or of a database's row. Two of a join's may be the same."""
+    return row.keys() if hasattr(type(row), "keys") else getattr(row, "_fields", None)
+
+
+def _arrow_items(batch: Any) -> Iterable[Any]:
+    if not hasattr(batch, "column_names"):
+        return list(batch.to_pylist())
+    rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    return (Row(zip(batch.column_names, row, strict=True)) for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    """pandas marks a missing cell with NaN, even among text."""
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _frame_rows(frame: Any) -> Iterator[Any]:
@@ -45,7 +69,7 @@ def _frame_rows(frame: Any) -> Iterator[Any]:
     names = [*labels, *frame.columns]
     for label, *cells in frame.itertuples(name=None):
         lead = label if len(labels) > 1 else [label] * len(labels)
-        pairs = zip(names, [*lead, *cells], strict=True)
+        pairs = zip(names, [*lead, *map(_cell, cells)], strict=True)
         yield Row(_nested(pairs) if frame.columns.nlevels > 1 else pairs)
 
 
@@ -62,7 +86,7 @@ def _nested(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
 
 def _is_meaningful(index: Any) -> bool:
     """Tell whether an index is data, and does not just number the rows."""
-    return any(index.names) or index.dtype.kind != "i"
+    return any(index.names) or (getattr(index, "start", 1), getattr(index, "step", 0)) != (0, 1)
 
 
 def _items(array: Any) -> Iterator[Any]:

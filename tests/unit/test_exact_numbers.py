@@ -11,8 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest, ModelResponse, ToolCallPart
 
 from sayso import tool
+from sayso.activities.conversation import stored_form
 from sayso.agents.outputs import OutputType
 from sayso.core import fields, forms
 from sayso.core.errors import Invalid
@@ -104,6 +106,25 @@ def test_a_float_is_shown_as_the_tool_gets_it():
     reading = weigh.read(read_json('{"kilos": 1.123456789012345678, "extra": {"a": 1.10}}'))
     assert write_json(reading.canonical) == '{"kilos": 1.1234567890123457, "extra": {"a": 1.1}}'
     assert type(values_of(weigh, reading)["extra"]["a"]) is float
+
+
+def test_a_large_whole_number_with_a_point_is_not_rounded():
+    reading = order.read(read_json('{"lines": [{"unitPrice": 1.10, "qty": 9007199254740993.0}]}'))
+    (line,) = values_of(order, reading)["lines"]
+    assert (str(line.price), line.qty) == ("1.10", 9007199254740993)
+
+
+def test_a_decimal_that_is_sent_as_text_has_the_same_limit():
+    with pytest.raises(Invalid, match="an exponent of three digits"):
+        order.read({"total": "1e999999999"})
+
+
+@pytest.mark.parametrize("parse", [str, read_json])
+def test_the_model_rereads_the_digits_that_it_wrote(parse):
+    call = ToolCallPart("pay", parse('{"a": 1.123456789012345678, "b": 2.5}'))
+    stored = stored_form(ModelRequest(parts=[]), ModelResponse([call]))
+    (again,) = ModelMessagesTypeAdapter.validate_json(stored)[1].parts
+    assert again.args_as_dict() == {"a": "1.123456789012345678", "b": 2.5}
 
 
 def test_a_union_keeps_its_member_and_refuses_to_round():

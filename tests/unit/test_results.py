@@ -4,12 +4,14 @@ import itertools
 import json
 import sqlite3
 import tracemalloc
-from collections import namedtuple
+from collections import UserString, namedtuple
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
+from threading import Event
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,7 +21,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 from pydantic import BaseModel, Field, SecretStr, field_serializer
+from sqlalchemy import orm
 
 from sayso import ToolResult
 from sayso.agents import results
@@ -89,6 +93,99 @@ def test_text_that_is_json_is_masked_by_key_and_is_otherwise_left_as_it_is():
         assert result_of(harmless, SUBJECT).shown == harmless
 
 
+ROW = {"id": 1, "password": "open sesame", "credentials": {"u": ["sesame"]}, "pin": 4821}
+
+
+@pytest.mark.parametrize(
+    "returned",
+    [
+        f"Found 1 row: {json.dumps(ROW, indent=2)}, and that's all",
+        f"{json.dumps(ROW)}\n{json.dumps(ROW)}",
+        json.dumps(ROW)[:37],
+        {"body": json.dumps(ROW, indent=1)},
+        json.dumps({"body": json.dumps(ROW)}),
+        ValueError(ROW),
+        str({"id": 1, "api_key": b"open sesame", "pin": Decimal(4821)}),
+        [{"Name": "DB_PASSWORD", "Type": "String", "Value": "sesame"}, {"name": "id", "value": 1}],
+        ROW.items(),
+        Report(rows=[namedtuple("User", ["id", "password"])(1, "sesame")]),
+        [pd.DataFrame([ROW])["password"], pl.Series("password", ["sesame"]), {"id": 1}],
+        pd.DataFrame([ROW])[["id", "password"]].pipe(lambda frame: frame.merge(frame, on="id")),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_secret_is_masked_by_its_key_however_a_result_holds_it(returned):
+    result = result_of(returned, SUBJECT)
+    assert "sesame" in result.ending.observation
+    assert "sesame" not in result.shown and "4821" not in result.shown
+    assert "id" in result.shown and "1" in result.shown
+
+
+def test_masking_by_key_in_text_leaves_the_rest_as_it_is():
+    text = """{"pwd": "/srv/app", "token": null, "password": ask(), "note": "it's \\"ok\\""} 7"""
+    assert SUBJECT.scrub(text) == text
+    assert SUBJECT.scrub("No: {'pin': 4821, 'n': 2}") == f"No: {{'pin': '{MASK}', 'n': 2}}"
+
+
+JOIN = "SELECT 1 id, 'kim' name, 77 id"
+
+
+def test_two_columns_of_one_name_both_keep_their_values():
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.row_factory = sqlite3.Row
+        of_sqlite = db.execute(JOIN).fetchall()
+    with sa.create_engine("sqlite://").connect() as db:
+        of_sqlalchemy = db.execute(sa.text(JOIN)).all()
+    of_arrow = pa.table([[1], ["kim"], [77]], names=["id", "name", "id"])
+    for rows in (of_sqlite, of_sqlalchemy, of_arrow):
+        assert told(rows) == [{"id": 1, "name": "kim", "id_3": 77}]
+
+
+def test_an_object_of_an_orm_gives_its_columns():
+    class Base(orm.DeclarativeBase): ...
+
+    class User(Base):
+        __tablename__ = "users"
+        id = sa.Column(sa.Integer, primary_key=True)
+
+    assert told(User(id=7)) == {"id": 7}
+
+
+class Node(BaseModel):
+    parent: "Node | None" = None
+    other: Any = None
+    children: list["Node"] = []
+
+
+@pytest.mark.parametrize("field", ["parent", "other"])
+def test_a_model_that_holds_itself_is_shown_up_to_there(field):
+    root = Node()
+    root.children = [Node(**{field: root}) for _ in range(3)]
+    child = {"parent": None, "other": None, "children": []}
+    notice = "[Node not shown: it holds itself.]"
+    assert told(root) == child | {"children": [child | {field: notice}] * 3}
+    assert getattr(root.children[0], field) is root
+
+
+def test_large_results_are_read_one_at_a_time_and_small_ones_do_not_wait():
+    def rows(is_large, goes_on):
+        yield from range(60_000)
+        is_large.set()
+        goes_on.wait()
+
+    first, second, goes_on = Event(), Event(), Event()
+    with ThreadPoolExecutor() as pool:
+        try:
+            large = [pool.submit(result_of, rows(first, goes_on), SUBJECT)]
+            first.wait()
+            large.append(pool.submit(result_of, rows(second, goes_on), SUBJECT))
+            assert told(iter([1])) == [1]
+            assert not second.wait(0.3)
+        finally:
+            goes_on.set()
+    assert [len(each.result().output) for each in large] == [60_000] * 2
+
+
 def test_a_table_inside_a_model_a_display_or_a_preview_is_masked_too():
     frame = pd.DataFrame(ROWS)
     assert told(Report(rows=frame)) == {"rows": ROWS} == {"rows": told(ToolResult(0, frame))}
@@ -115,6 +212,10 @@ def test_a_table_inside_a_model_a_display_or_a_preview_is_masked_too():
         (pd.Timestamp("2027-01-31 09:30:00.000000001"), "2027-01-31T09:30:00.000000001"),
         (pd.Period("2027-01"), "2027-01"),
         (pd.Series([3, 4]), [3, 4]),
+        (pd.Series({2023: 1.5, 2024: None}), {"2023": 1.5, "2024": None}),
+        (pd.Series([404, 404, 500]).value_counts(), {"count": {"404": 2, "500": 1}}),
+        (pd.DataFrame({"a": ["x", None]}).iloc[1:], [{"index": 1, "a": None}]),
+        (UserString("hello"), "hello"),
         (pd.Index(["a", "b"]), ["a", "b"]),
         (pl.Series([3, 4]), [3, 4]),
         (pd.DataFrame({"n": [1]}, index=pd.Index([7], name="id")), [{"id": 7, "n": 1}]),

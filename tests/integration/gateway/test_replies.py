@@ -121,6 +121,7 @@ async def test_a_tool_gives_structured_content_beside_text_with_exact_numbers(co
         assert write_json(both) == f'["Found 2 rows.", {ROWS}]'
     with pytest.raises(ToolFailed, match=f"(?s)Found 2 rows.*{EXACT}"):
         await run(connection, result=FOUND[:-1] + ', "isError": true}')
+    assert write_json(await run(connection, result=f'{{"structuredContent": {ROWS}}}')) == ROWS
     received = await run(connection, amount=number(EXACT))
     assert f'"amount":{EXACT}' in received and "sayso/" not in received
 
