@@ -210,12 +210,10 @@ class Condition(Expression):
         if self.gives not in ("BOOL", "DYN"):
             raise Invalid("The condition must be true or false, like args.amount > 100.")
         required = list(self.tree.required([*_OBJECTS, *TEXT_VARIABLES]))
-        self._names = [
-            (path[0], text)
-            for path, literals in self.tree.compared(("tool", "agent", "server"))
-            for text in literals
-            if isinstance(text, str)
-        ]
+        self._names: dict[str, list[str]] = {}
+        """The texts that it compares directly with each of the call's names that it reads."""
+        for path, literals in self.tree.compared(("tool", "agent", "server")):
+            self._names.setdefault(path[0], []).extend(t for t in literals if isinstance(t, str))
         self._texts = [
             (path, set(literals))
             for path, function, literals in required
@@ -237,11 +235,20 @@ class Condition(Expression):
     def other_spellings(self, call: Call) -> list[dict[str, Any]]:
         """List the ways to spell a call's tool, agent and server that this condition mentions."""
         choices = {}
-        for key in dict.fromkeys(key for key, _ in self._names):
+        for key, texts in self._names.items():
             name = getattr(call, key) or ""
-            texts = [text for each, text in self._names if each == key]
-            choices[key] = union([name], respelt(name, texts))
+            # If it has the exact name, its author tells this one from any that are like it.
+            others = () if name in texts else respelt(name, [*texts, *self._loose_texts])
+            choices[key] = union([name], others)
         return [dict(zip(choices, names, strict=True)) for names in product(*choices.values())][1:]
+
+    @cached_property
+    def _loose_texts(self) -> tuple[str, ...]:
+        """The texts that a name may meet indirectly, as in `server + '/' + tool == 'db/Wipe'`."""
+        paths = self.tree.compared([*_OBJECTS, *TEXT_VARIABLES])
+        direct = {text for _, literals in paths for text in literals}
+        texts = [t for t in map(syntax.text_of, self.tree.nodes) if t and t not in direct]
+        return union(texts, *(filter(None, re.split("[/:]|__", text)) for text in texts))
 
     def is_surely_false(self, inputs: Inputs) -> bool:
         """Tell quickly whether it gives false, and not true or a failure.

@@ -28,8 +28,6 @@ def is_alike(name: str, patterns: tuple[str, ...] | None) -> bool:
 
 def respelt(name: str, texts: Sequence[str]) -> Iterator[str]:
     """Yield a name as a condition spells it, given the texts that it compares the name with."""
-    if name in texts:  # Its author tells this name from any that are like it.
-        return
     _, folded, bare = _spellings(name)
     yield from (text for text in texts if _spellings(text)[2] == bare)
     for spelling in (folded, bare):  # For a part of a name, as in `tool.startsWith('Drop_')`.

@@ -30,6 +30,22 @@ def test_a_stricter_rule_covers_every_spelling(key, effect):
         assert assess(*rules, **{key: "sendfiles"}).effect == "allow"
 
 
+@pytest.mark.parametrize(
+    "when",
+    [
+        "['Send', 'Post'].exists(verb, tool.startsWith(verb))",
+        "agent + '/' + tool == 'a/Send_File'",
+        "tool.split('_')[0] == 'Send'",
+        "{'Send_File': 1}[?tool].orValue(9) < args.n",
+        "tool.lowerAscii() == 'send_file'",
+    ],
+)
+def test_a_condition_that_reads_a_name_indirectly_covers_its_spellings_too(when):
+    rules = EVERYTHING, {"when": when, "effect": "deny"}
+    assert [n for n in SPELLINGS[:5] if assess(*rules, tool=n).effect != "deny"] == []
+    assert assess(*rules, tool="read_file").effect == "allow"
+
+
 def test_a_rule_for_an_agent_covers_its_sub_agents_under_any_spelling():
     assert assess(EVERYTHING, {"agent": "Boss", "effect": "deny"}, above=("boss",)).effect == "deny"
 
