@@ -14,6 +14,7 @@ import typer
 
 from sayso.cli.options import ConfigPath, LedgerDir
 from sayso.core.durations import parse_duration
+from sayso.core.errors import ConfigError
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 
 if TYPE_CHECKING:
@@ -69,14 +70,18 @@ def worker(
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
     from sayso.config.config_file import ConfigFile
+    from sayso.config.source import changed_since_start
     from sayso.hosting import worker_service
     from sayso.runtime.settings import Settings
     from sayso.worker import Capacity
 
     config_file = ConfigFile(config_path)
     config = load_config(config_path, agents_file=file)
-    agents, settings = load_agents(file), Settings.at(data_dir)
+    settings, agents = Settings.at(data_dir), load_agents(file)
     config.source.check_environment()
+    for name, value in Settings.at(data_dir):
+        if value != getattr(settings, name):
+            raise ConfigError(changed_since_start(f"SAYSO_{name.upper()}"))
     slots = {
         Lane.MODEL: model_slots,
         Lane.ALLOWED_TOOL: allowed_tool_slots,

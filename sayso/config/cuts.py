@@ -29,6 +29,8 @@ class Cut(Record):
     loss: Loss
     advice: str
     is_mid_line: bool = False
+    is_placed: bool = True
+    """Whether its last lines were found in the old file, above more that is lost."""
 
 
 class Lines(Record):
@@ -71,11 +73,17 @@ class Lines(Record):
         """Say what is lost, if this file stops at a point where `before` went on."""
         if self.is_closed:
             return None
-        lacks_line_break = before.ends_its_line and not self.ends_its_line
-        if 0 < self.size < before.size and lacks_line_break and not self.ends_like(before):
-            advice = "it has shrunk, and ends in the middle of a line. End it with a line break."
-            return Cut(loss=Loss.MORE, advice=advice, is_mid_line=True)
-        if (kept := self._end_in(before)) is None or before.losses[kept] == Loss.NOTHING:
+        kept = _end_in(self.digests, before.digests)
+        if before.ends_its_line and not self.ends_its_line and not self.ends_like(before):
+            if kept is None:  # Its last line may be half of one. The old last may be edited.
+                kept = _end_in(self.digests[:-1], before.digests[:-1])
+            if 0 < self.size < before.size:
+                advice = (
+                    "it has shrunk, and ends in the middle of a line. End it with a line break."
+                )
+                is_placed = kept is not None and before.losses[kept] == Loss.MORE
+                return Cut(loss=Loss.MORE, advice=advice, is_mid_line=True, is_placed=is_placed)
+        if kept is None or before.losses[kept] == Loss.NOTHING:
             return None
         advice = (
             "it stops where the last good config went on. If you removed its end on purpose, "
@@ -83,25 +91,25 @@ class Lines(Record):
         )
         return Cut(loss=before.losses[kept], advice=advice)
 
-    def _end_in(self, before: Self) -> int | None:
-        """Find where this file's last lines are in `before`, whatever was edited above them."""
-        new, old = self.digests, before.digests
-        if new == old[: len(new)]:
-            return len(new) if len(new) < len(old) else None
 
-        def overlap(end: int) -> int:
-            backwards = range(1, min(_COMPARED_LINES, len(new), end) + 1)
-            return next((n - 1 for n in backwards if new[-n] != old[end - n]), len(backwards))
+def _end_in(new: tuple[str, ...], old: tuple[str, ...]) -> int | None:
+    """Find where a file's last lines are in the old one, whatever was edited above them."""
+    if new == old[: len(new)]:
+        return len(new) if len(new) < len(old) else None
 
-        length, end = max((overlap(end), end) for end in range(len(old) + 1))
-        if not length or end == len(old):
-            return None
-        if len(new) < len(old):
-            return end
-        # It has not shrunk, so its last lines may be a copy, or the old ones may have moved up.
-        is_copy = any(new[at : at + length] == new[-length:] for at in range(len(new) - length))
-        is_lost = not (Counter(old) - Counter(new)).keys().isdisjoint(old[end:])
-        return end if is_lost and not is_copy else None
+    def overlap(end: int) -> int:
+        backwards = range(1, min(_COMPARED_LINES, len(new), end) + 1)
+        return next((n - 1 for n in backwards if new[-n] != old[end - n]), len(backwards))
+
+    def copies(lines: tuple[str, ...]) -> int:
+        return sum(lines[at : at + length] == new[-length:] for at in range(len(lines)))
+
+    length, end = max((overlap(end), end) for end in range(len(old) + 1))
+    if not length or end == len(old):
+        return None
+    # Its last lines may be a new copy of earlier ones, or the old ones may have moved up.
+    is_lost = not (Counter(old) - Counter(new)).keys().isdisjoint(old[end:])
+    return end if is_lost and copies(new) <= copies(old) else None
 
 
 def _entries(source: Source, allows: Collection[Place]) -> dict[int, Loss]:

@@ -18,7 +18,7 @@ from sayso.core.verdicts import Mode
 
 log = logging.getLogger(__name__)
 
-_FILE_NAMES = ("sayso.yaml", "sayso.yml")
+FILE_NAMES = ("sayso.yaml", "sayso.yml")
 
 
 def load_config(
@@ -83,14 +83,14 @@ def find_config(path: str | Path | None) -> Path | None:
     if named := _named(path):
         return named
     # A broken link counts as present: falling back to the defaults would drop every deny rule.
-    found = [Path(name) for name in _FILE_NAMES if os.path.lexists(name)]
+    found = [Path(name) for name in FILE_NAMES if os.path.lexists(name)]
     if len(found) > 1:
         raise ConfigError("Both sayso.yaml and sayso.yml are here. Keep one, or pass --config.")
     return found[0] if found else None
 
 
 def _refuse_to_overlook(agents_file: str | None) -> None:
-    for name in _FILE_NAMES if agents_file else ():
+    for name in FILE_NAMES if agents_file else ():
         if (beside := Path(str(agents_file)).expanduser().parent / name).is_file():
             raise ConfigError(
                 f"There is no sayso.yaml in the working folder, but there is {beside}, whose rules "

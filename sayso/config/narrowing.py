@@ -6,7 +6,7 @@ names them.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,6 +29,8 @@ from sayso.policy.rules import is_glob, matches
 _SECTIONS = ("people", "services", "channels", "oidc")
 _SECTION_START = re.compile(r"""^["']?(\w+)["']? *:""", re.MULTILINE)
 _KEY = re.compile(r"""^[ \t]*+["']?([^"':\n]*+)["']?:""", re.MULTILINE)
+_WORD = r"[\w@.+-]++"
+_MAY_BE_A_NAME = re.compile(rf"""^[ \t]*+["']?({_WORD})|({_WORD})(["']? *:)?""", re.MULTILINE)
 _BOOLEAN = TypeAdapter(bool)
 
 
@@ -66,8 +68,12 @@ def salvage(text: str, data: Any, good: Config) -> Salvage:
             continue
         if key not in data and (unknown or key == "people"):  # Its key may be misspelt.
             continue
-        if (entries := _filled(data.get(key) or {}, good)) is not None:
-            names = {"people": good.people, "services": good.services}.get(key, {})
+        names = {"people": good.people, "services": good.services}.get(key, {})
+        entries = _filled(data.get(key) or {}, good)
+        if entries is None and names and isinstance(data[key], str) and "\ufffd" not in data[key]:
+            # It is not valid YAML, as when the slip is in the first line of the next section.
+            entries = {name: good.outline[key][name] for name in _still_written(names, text)}
+        if entries is not None:
             misplaced = _misplaced(entries, unknown) & names.keys()
             sections[key] = {name: good.outline.get(key, {}).get(name) for name in misplaced}
             sections[key] |= entries
@@ -75,6 +81,13 @@ def salvage(text: str, data: Any, good: Config) -> Salvage:
                 leavers |= names.keys() - sections[key].keys()
     # A slip in the YAML can hide a name that is still written there.
     return Salvage(sections, frozenset(leavers.difference(_KEY.findall(text))))
+
+
+def _still_written(names: Collection[str], text: str) -> list[str]:
+    """Pick the names that start a line or stand before a colon, and those that cannot be told."""
+    found = _MAY_BE_A_NAME.findall(text)
+    written = {first or word for first, word, colon in found if first or colon}
+    return [name for name in names if name in written or not re.fullmatch(_WORD, name)]
 
 
 def _filled(section: Any, good: Config) -> JsonObject | None:
@@ -126,10 +139,7 @@ def narrowed(good: Config, sections: Mapping[str, JsonObject]) -> Config:
         }
     if oidc and (entries := sections.get("oidc")) is not None:
         oidc = _oidc(oidc, entries) if entries else None
-    unlisted = {n: each for n, each in good.roster.services.items() if n not in good.services}
-    return replace(
-        good, people=people, services=services, unlisted=unlisted, channels=channels, oidc=oidc
-    )
+    return replace(good, people=people, services=services, channels=channels, oidc=oidc)
 
 
 def _person(person: Principal, entry: JsonObject, is_mapped: bool) -> Principal | None:

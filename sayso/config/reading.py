@@ -25,6 +25,7 @@ _TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "
 _SYNTAX_HINTS = {
     r"^\s*\t": "Indent with spaces, not tabs.",
     "\xa0": "Replace the no-break space on this line or the one above with a plain one.",
+    r"^\.\.\.\s*$": "Three dots end the file, so move them to its last line.",
     "^```": "Remove the Markdown fence.",
     r"[{\[][^\"']*\$\{": 'Inside { } or [ ], put "${NAME}" in quotes.',
     r"[:,\[-]\s*[*!@`%&]": "Put a value that starts with * ! @ ` % or & in quotes.",
@@ -70,7 +71,8 @@ def parse(text: str, source: Source) -> Any:
             yaml = YAML(typ="safe", pure=True)
             yaml.Scanner, yaml.Composer = _refusing_tags(source), _counting(source)
             source.raise_faults()
-            root = yaml.compose(text)
+            # The library refuses an end mark that has only comments before it.
+            root = yaml.compose(re.sub(r"(?m)^\.\.\.\s*\Z", "", text))
             source.raise_faults()
             return None if root is None else _Builder(yaml, source).build(root, ())
     except YAMLError as error:

@@ -78,12 +78,15 @@ class Source:
         for place, variables in self.variables.items():
             for name, default in sorted(variables):
                 if (os.environ.get(name) or default) != (self.environment.get(name) or default):
-                    message = (
-                        f"The variable {name} got another value after Sayso started, as it does "
-                        "from a .env that the agents' file loads. An API would never see that "
-                        f"value. Set {name} in the environment of every Sayso process, and restart."
-                    )
-                    raise ConfigError(self.describe(place, message))
+                    raise ConfigError(self.describe(place, changed_since_start(name)))
+
+
+def changed_since_start(name: str) -> str:
+    return (
+        f"The variable {name} got another value after Sayso started, as it does from a .env that "
+        f"the agents' file loads. An API would never see that value. Set {name} in the environment "
+        "of every Sayso process, and restart."
+    )
 
 
 def _shown_key(key: str) -> str:

@@ -1,9 +1,11 @@
 """Refusing to start on a config file that is the last good one, cut short."""
 
+import os
 from typing import Any
 
 from sayso.config import Config
 from sayso.config.cuts import Lines, Loss
+from sayso.config.loading import FILE_NAMES
 from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
 from sayso.ledger import Ledger
@@ -17,6 +19,8 @@ async def require_whole(ledger: Ledger, config: Config) -> None:
     A rollback brings back an earlier version. A file that has lost only people or services is
     taken too: it allows nothing more, and looks exactly like one from which the last was deleted.
     """
+    if config.path is None and config.source.variables:  # These are the defaults.
+        await _require_none_missing(ledger)
     if config.lines and (known := await ledger.changes.last_file(config.file_name)):
         lines = config.lines.sealed(ledger.values.digest_key)
         cut = lines.cut_from(before := Lines.model_validate(known["lines"]))
@@ -25,8 +29,18 @@ async def require_whole(ledger: Ledger, config: Config) -> None:
         # A file that was rewritten while Sayso was stopped may simply lack its last line break.
         whole = lines.digests[:-1]
         begins_alike = whole == before.digests[: len(whole)] and (whole or not config.outline)
-        if begins_alike or not cut.is_mid_line:
+        if begins_alike or cut.is_placed:
             raise ConfigError(f"{config.path} may be half-written: {cut.advice}")
+
+
+async def _require_none_missing(ledger: Ledger) -> None:
+    for path in map(os.path.abspath, FILE_NAMES):
+        known = await ledger.changes.last_file(path)
+        if known and Loss.MORE in known["lines"]["losses"]:
+            raise ConfigError(
+                f"{path} was used with this ledger, and is gone, so its rules would not apply. "
+                "Put it back. To start on the defaults, write only three dots in it: ..."
+            )
 
 
 async def note_whole(ledger: Ledger, config: Config) -> None:

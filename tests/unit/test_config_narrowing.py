@@ -51,6 +51,13 @@ def test_whoever_is_deleted_is_out_whatever_is_wrong_with_the_rules(refuse, mist
     assert (names(roster), leavers) == (["ana", "cy", "desk"], {"ben", "shop"})
 
 
+@pytest.mark.parametrize("slip", ["rules", " rules:", "# rules:"])
+def test_whoever_is_deleted_is_out_though_the_slip_is_in_the_next_sections_first_line(refuse, slip):
+    before = PEOPLE + REST[REST.index("rules:") :]
+    roster, _ = refuse(before.replace(BEN, "").replace("rules:", slip), before)
+    assert names(roster) == ["ana", "cy"] and roster.people["cy"].groups == ("finance",)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "left"),
     [

@@ -1,6 +1,8 @@
 """`${NAME}` has one value for the life of a process, or Sayso says why it cannot."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,14 @@ def test_a_variable_that_the_agents_file_changes_is_refused(
         main(["policy", *command, str(file)])
     is_named = f"The variable {name} got another value" in capsys.readouterr().err
     assert (ending.value.code, is_named) == (status, bool(status))
+
+
+def test_a_worker_refuses_a_setting_that_the_agents_file_changes(tmp_path):
+    (tmp_path / "late.py").write_text(AGENTS.format(name="SAYSO_ENCRYPTION_KEYS", value="k"))
+    command = [sys.executable, "-m", "sayso", "worker", "late.py"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "The variable SAYSO_ENCRYPTION_KEYS got another value" in done.stderr
 
 
 def test_a_reload_never_takes_a_value_that_came_after_the_start():

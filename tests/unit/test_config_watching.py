@@ -103,19 +103,34 @@ def test_a_removed_last_rule_is_taken_once_it_is_confirmed(reload):
 
 def test_a_cut_is_seen_though_more_was_added_above_than_was_lost(reload):
     longer = GOOD.replace("  ben: {}\n", "".join(f"  p{n}: {{}}\n" for n in range(9)))
+    for end in ("  - name: large", "name: large"):
+        with pytest.raises(ConfigError, match="half-written"):
+            reload(GOOD, longer[: longer.index(end)].removesuffix("- "))
+    comment = "  # Never drop anything.\n"
+    before, after = (
+        text.replace("  - name: l", f"{comment}  - name: l") for text in (GOOD, longer)
+    )
     with pytest.raises(ConfigError, match="half-written"):
-        reload(GOOD, longer[: longer.index("  - name: large")])
+        reload(before, after[: after.index(" anything")])
+
+
+def test_a_rule_after_the_end_mark_says_where_the_mark_belongs(reload):
+    with pytest.raises(ConfigError, match="move them to its last line"):
+        reload(GOOD, f"{GOOD}...\n  - {{tool: drop, effect: deny}}\n")
 
 
 def test_a_last_line_may_be_added_or_changed_to_one_that_is_also_above(reload):
     rule = "  - name: drops\n    tool: drop\n    effect: {}\n"
     assert list(reload(GOOD, GOOD + rule.format("deny"))["rules"]) == ["drops"]
     assert list(reload(GOOD + rule.format("ask"), GOOD + rule.format("deny"))["rules"]) == ["drops"]
+    asking = GOOD + rule.format("ask\n    approvers: [ben]")
+    for first in ("", "# A note.\n"):
+        assert list(reload(first + asking, GOOD + rule.format("deny"))["rules"]) == ["drops"]
 
 
 def test_moving_the_last_rule_or_removing_another_needs_no_confirming(reload):
     small = "  - {name: small, tool: pay, effect: allow}\n"
-    assert reload(GOOD, GOOD.replace(small, "") + small) == {}
+    assert reload(f"# A note.\n{GOOD}", GOOD.replace(small, "") + small) == {}
     assert list(reload(GOOD, GOOD.replace(small, ""))["rules"]) == ["small"]
 
 
