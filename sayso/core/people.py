@@ -73,6 +73,12 @@ class Principal(Someone):
     away: Away | None = None
     stands_for: tuple[Absent, ...] = ()
     """Those who are away, and have named this person as their deputy."""
+    since: datetime | None = Field(None, exclude=True)
+    """When someone else last gave this name up. What was started under it before is theirs."""
+
+    def was(self, name: str | None, at: datetime) -> bool:
+        """Tell whether this is who had a name at some time."""
+        return name == self.name and (self.since is None or at >= self.since)
 
     def may_use(self, agent: str) -> bool:
         return any(fnmatchcase(agent, pattern) for pattern in self.agents)

@@ -84,7 +84,8 @@ def _why_not_needed(eligible: Sequence[RuleState], person: Principal) -> str:
 
 def may_manage(run: Run, caller: Principal) -> bool:
     """Tell whether someone may cancel a run, message it, read its transcript and follow it up."""
-    return caller.admin or caller.name in (run.started_by, run.opened_by)
+    owners = run.started_by, run.opened_by
+    return caller.admin or any(caller.was(name, run.created_at) for name in owners)
 
 
 def open_rules(state: RequestState, voter: Principal) -> list[RuleState]:

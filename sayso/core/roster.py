@@ -132,6 +132,14 @@ class Roster:
                 overdue[person.name] = entry.groups if entry else None
         return replace(self._with(people, ends), overdue=overdue)
 
+    def with_earlier_holders(self, left: Mapping[str, datetime]) -> "Roster":
+        """Tell each person and service when their name was last given up by someone else."""
+
+        def dated(held: Mapping[str, Principal]) -> dict[str, Principal]:
+            return {n: each.but(since=left[n]) if n in left else each for n, each in held.items()}
+
+        return replace(self, people=dated(self.people), services=dated(self.services))
+
     def with_absences(self, absences: Iterable[Away], now: datetime) -> "Roster":
         """Add deputies. If ana stands in for ben, her own deputy does not stand in for ben."""
         people, ends = dict(self.people), []

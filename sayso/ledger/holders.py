@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from sayso.core.base import Record
+from sayso.core.errors import Conflict
 from sayso.core.members import is_same_holder
-from sayso.ledger import credentials, people, versions
+from sayso.ledger import credentials, leavers, people, processes, versions
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import grants, members, tokens
 
@@ -51,7 +52,8 @@ class Holders(Store):
         ended = known.with_new_holders(file, held) | (
             known.files.get(file, {}).keys() - held.keys()
         )
-        _revoke(tx, ended)
+        _revoke(tx, known, ended)
+        leavers.note_back(tx, {name: holder[1:] for name, holder in held.items()})
         # An entry that has lost its addresses keeps them here, to be compared with its next ones.
         kept = before.keys() - ended
         now = {
@@ -69,14 +71,20 @@ class Holders(Store):
         """Revoke what an earlier holder of a name has, before the present one gets a credential."""
         known = _locked(tx)
         if known.with_new_holders(file, {name: holder}):
-            _revoke(tx, {name})
+            if name in known.last_of(file) and processes.alive(tx):
+                raise Conflict(
+                    f"The running Sayso has another `email`, `slack` or role for {name}. If you "
+                    "have just changed it, try again in a few seconds. Otherwise give this command "
+                    "the same config and environment variables."
+                )
+            _revoke(tx, known, {name})
             if name in (before := known.last_of(file)):
                 before[name] = list(holder)
             _store(tx, known.but(absent=[each for each in known.absent if each != name]))
 
     @writes
     def revoke(self, tx: Tx, names: Collection[str]) -> None:
-        _revoke(tx, names)
+        _revoke(tx, _locked(tx), names)
 
 
 def _with_credentials(tx: Tx) -> set[str]:
@@ -94,7 +102,11 @@ def _store(tx: Tx, known: _Known) -> None:
     versions.advance(tx, _ROW, known.model_dump())
 
 
-def _revoke(tx: Tx, names: Collection[str]) -> None:
+def _revoke(tx: Tx, known: _Known, names: Collection[str]) -> None:
     if names:
+        # A name that is in no file may have been noted already, by another process.
+        held = {name: holder[1:] for file in known.files.values() for name, holder in file.items()}
+        noted = leavers.last_left(tx).keys() - held.keys()
+        leavers.note_left(tx, {name: held.get(name, ()) for name in names if name not in noted})
         credentials.revoke_all(tx, names)
         people.dismiss(tx, names)

@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from sayso.core import seats, timeline
 from sayso.core.errors import Fault, Invalid
+from sayso.core.ids import digest
 from sayso.core.members import Member
 from sayso.core.people import Away, Principal
 from sayso.core.requests import RequestState
 from sayso.core.text import union
-from sayso.ledger import queue, requests, schema, versions
+from sayso.ledger import leavers, queue, requests, schema, versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import absences, audience, members
 
@@ -27,12 +28,18 @@ class Stored:
     members: Sequence[Member] = ()
     absences: Sequence[Away] = ()
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Every name that the config has given to each address."""
+    """Every name that the config has given to each address, or that a forgotten account had."""
+    left: Mapping[str, datetime] = field(default_factory=dict)
+    """When each name that has changed hands was last given up."""
 
 
 def _members(tx: Tx, *where: sa.ColumnElement[bool]) -> list[Member]:
     query = sa.select(members.c.member).where(*where).order_by(members.c.name)
     return list(map(Member.model_validate_json, tx.execute(query).scalars()))
+
+
+def _account(member: Member) -> str:
+    return digest([member.issuer, member.subject])
 
 
 def dismiss(tx: Tx, names: Collection[str]) -> None:
@@ -53,7 +60,8 @@ class People(Store):
         present = versions.read(tx, _VERSION)  # First, so that the rest is no older than it.
         rows = tx.execute(sa.select(absences).order_by(absences.c.name)).all()
         away = [Away(name=row.name, to=row.deputy, until=row.until) for row in rows]
-        return Stored(present, _members(tx), away, versions.body(tx, _NAMES) or {})
+        names = versions.body(tx, _NAMES) or {}
+        return Stored(present, _members(tx), away, names, leavers.last_left(tx))
 
     @writes
     def note_names(self, tx: Tx, by_address: Mapping[str, str]) -> None:
@@ -72,6 +80,10 @@ class People(Store):
         versions.advance(tx, _VERSION)
         known = _members(tx, members.c.issuer == issuer)
         member = admit(known)
+        earlier = (versions.body(tx, _NAMES) or {}).get(account := _account(member), ())
+        former = (name for name in union(member.former_names, earlier) if name != member.name)
+        member = member.but(former_names=tuple(former))
+        leavers.note_back(tx, {member.name: [account]})
         key = {"issuer": issuer, "subject": member.subject}
         tx.execute(members.delete().filter_by(**key))
         tx.insert_new(members, name=member.name, member=member.model_dump_json(), **key)
@@ -83,6 +95,12 @@ class People(Store):
     def forget(self, tx: Tx, name: str) -> None:
         """Free a name for another account, and end what that one would otherwise inherit."""
         dismiss(tx, [name])
+        for member in _members(tx, members.c.name == name):
+            # If that account signs in again, it must not vote twice under a new name.
+            names = {_account(member): [*member.former_names, name]}
+            versions.advance(tx, _NAMES, (versions.lock(tx, _NAMES).body or {}) | names)
+            if not member.listed:
+                leavers.note_left(tx, {name: [_account(member)]})
         tx.execute(members.delete().where(members.c.name == name))
         tx.emit(timeline.member_forgotten(name), None)
 

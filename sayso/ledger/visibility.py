@@ -85,10 +85,12 @@ def ties_of_events() -> sa.Executable:
 
 @functools.cache
 def ties_of_requests(key: sa.Column[str]) -> sa.Executable:
-    """Select `key` and the ties of each request in which that column has one of `keys`."""
+    """Select `key`, the ties and the age of each request whose `key` is one of `keys`."""
     return sa.union_all(
         *(
-            sa.select(key, sa.literal(how), name).where(key.in_(_KEYS), id == requests.c.id)
+            sa.select(key, sa.literal(how), name, requests.c.created_at).where(
+                key.in_(_KEYS), id == requests.c.id
+            )
             for how, (id, name) in _OF_REQUEST.items()
         )
     )
@@ -96,11 +98,11 @@ def ties_of_requests(key: sa.Column[str]) -> sa.Executable:
 
 @functools.cache
 def ties_of_owners() -> sa.Executable:
-    """Select the id of each run in `keys`, and the ties that see every one of its requests."""
+    """Select the id of each run in `keys`, the ties that see all of its requests, and its age."""
     owners = {how: source for how, source in _OF_RUN.items() if how != "asked"}
     return sa.union_all(
         *(
-            sa.select(id, sa.literal(how), name).where(id.in_(_KEYS))
+            sa.select(id, sa.literal(how), name, runs.c.created_at).where(id.in_(_KEYS))
             for how, (id, name) in owners.items()
         )
     )
@@ -109,7 +111,7 @@ def ties_of_owners() -> sa.Executable:
 @functools.lru_cache(1024)
 def asked(viewer: Principal) -> Condition:
     """Match the requests of which the viewer is, or has been, an approver."""
-    return _tied(requests.c.id, _OF_REQUEST["asked"], names_of(viewer))
+    return _tied(requests.c.id, _OF_REQUEST["asked"], _is_for(viewer, "asked", _OF_REQUEST))
 
 
 @functools.lru_cache(1024)
@@ -147,14 +149,12 @@ def in_all_history(
             yield usual
             return
         sources = _OF_RUN if of_runs else _OF_REQUEST
-        ties = [(sources[how], names) for how, names in _names_by_tie(viewer).items()]
-        own = sa.union_all(
-            *(sa.select(of.id).where(of.name.in_(names)).correlate(None) for of, names in ties)
-        )
+        ties = [(sources[how], _is_for(viewer, how, sources)) for how in _names_by_tie(viewer)]
+        own = sa.union_all(*(sa.select(of.id).where(named).correlate(None) for of, named in ties))
         if tx.first(sa.select(sa.func.count()).select_from(own.limit(_FEW).subquery()))[0] < _FEW:
             yield id.in_(own)
         else:
-            yield sa.or_(*(_tied(id, of, names, row_by_row=True) for of, names in ties))
+            yield sa.or_(*(_tied(id, of, named, row_by_row=True) for of, named in ties))
 
 
 def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -> Condition:
@@ -162,17 +162,25 @@ def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -
         return sa.true()
     return sa.or_(
         *(
-            _tied(id, sources[how], names)
+            _tied(id, sources[how], _is_for(viewer, how, sources))
             for id, sources in ids.items()
-            for how, names in _names_by_tie(viewer).items()
+            for how in _names_by_tie(viewer)
         )
     )
 
 
+def _is_for(viewer: Principal, how: How, sources: Mapping[How, _Source]) -> Condition:
+    """Match the stored ties of one kind that are the viewer's."""
+    column, names = sources[how].name, _names_by_tie(viewer)[how]
+    named = column == names[0] if len(names) == 1 else column.in_(names)
+    if viewer.since and how != "asked":
+        return named & (column.table.c.created_at >= viewer.since)
+    return named
+
+
 def _tied(
-    id: sa.Column[str], source: _Source, names: list[str], *, row_by_row: bool = False
+    id: sa.Column[str], source: _Source, named: Condition, *, row_by_row: bool = False
 ) -> Condition:
-    named = source.name == names[0] if len(names) == 1 else source.name.in_(names)
     if source.id is id:
         return named
     if row_by_row:  # An offset keeps PostgreSQL from hashing the whole subquery.

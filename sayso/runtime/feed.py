@@ -28,7 +28,9 @@ class Feed:
         self.news = asyncio.Event()
 
     def offer(self, events: Sequence[Event]) -> None:
-        if not self._behind:
+        if self._viewer.since:  # Offers go by name, and some may be for its earlier holder.
+            self._behind = True
+        elif not self._behind:
             room = _MOST_HELD - len(self._held)
             self._held += events[:room]
             self._behind = len(events) > room

@@ -54,6 +54,10 @@ class LivePeople:
             await self._rebuild(config, self._stored)
             self._leavers |= {name for name in leavers if not self.roster.principal(name)}
 
+    def dismiss(self, names: Collection[str]) -> None:
+        """Have `record` revoke these names' credentials, even if the config has the names."""
+        self._leavers.update(names)
+
     async def record(self) -> None:
         """Bring the ledger up to date with the config's people, and read what it adds to them."""
         if leavers := set(self._leavers):  # Whoever gets the name next must inherit nothing.
@@ -90,4 +94,4 @@ def roster_of(config: Config, stored: Stored, now: datetime) -> Roster:
         roster = roster.with_members(members, oidc.lapse_after, now)
     if config.policy.delegates:
         roster = roster.with_absences(stored.absences, now)
-    return roster
+    return roster.with_earlier_holders(stored.left) if stored.left else roster

@@ -70,6 +70,8 @@ class Reloader:
         self._good = runtime.config
         self._salvaged: dict[str, JsonObject] = {}
         """The latest readable sections of the files that were refused since the last good one."""
+        self._missed: set[str] = set()
+        """The people and services that one of those files lacked."""
         self._is_asked = False
         self._reported = asyncio.Event()
         self._asked = asyncio.Event()
@@ -104,7 +106,8 @@ class Reloader:
             return
         self._tried = content
         if isinstance(loaded, Config):
-            self._good, self._salvaged = loaded, {}
+            self._runtime.people.dismiss(self._replaced_in(loaded))
+            self._good, self._salvaged, self._missed = loaded, {}, set()
             outcome: str | ConfigError = await put_in_force(self._runtime, loaded)
         else:
             outcome = await self._refuse(loaded)
@@ -113,6 +116,11 @@ class Reloader:
         # Old credentials are revoked first, since `sayso dev` makes new ones when it is told.
         await wait_for_event(self._reported, _REPORT_SECONDS)
         await compute(self._tell, outcome)
+
+    def _replaced_in(self, config: Config) -> set[str]:
+        """Name those who were missing, and did not come back unchanged as after a stalled write."""
+        good = self._good
+        return {name for name in self._missed if config.principal(name) != good.principal(name)}
 
     def _load(self, content: bytes | str) -> Config | RefusedFile:
         try:
@@ -125,6 +133,8 @@ class Reloader:
         self._salvaged |= refused.salvaged.sections
         config = await compute(narrowed, self._good, self._salvaged)
         await self._runtime.people.narrow(config, refused.salvaged.leavers)
+        self._missed |= self._good.people.keys() - config.people.keys()
+        self._missed |= self._good.services.keys() - config.services.keys()
         fault = str(refused)
         if names := _with_fewer_rights(self._good, config):
             fault += f"\nThe rights that it takes away have ended all the same, for: {names}."

@@ -86,6 +86,8 @@ async def decide(
         voter = await _as_of_now(runtime, voter, machine.escalate(request, arrived))
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
+    if not (voter.admin and isinstance(body, Reassignment)):
+        _refuse_inherited_seat(runtime.roster, request, voter)
     if isinstance(body, Reassignment):
         body = _by_name(runtime.roster, request, body)
     edit = body.arguments if isinstance(body, Approval) else None
@@ -158,6 +160,16 @@ async def _as_of_now(runtime: Runtime, voter: Principal, state: RequestState) ->
     ):
         raise must_sign_in_again(runtime, voter.name)
     return person
+
+
+def _refuse_inherited_seat(roster: Roster, request: Request, voter: Principal) -> None:
+    """Refuse someone who holds a seat only because it was handed to their name's last holder."""
+    handed = {moved.to: moved.at for moved in request.reassignments}
+    holding = {name for rule in request.rules for name in rule.reassigned.values()}
+    for name in holding & {voter.name, *(absent.name for absent in voter.stands_for)}:
+        if (holder := roster.people.get(name)) and not holder.was(name, handed[name]):
+            message = f"A seat was handed to an earlier {name}. An admin must reassign it first."
+            raise Forbidden(message, code="ineligible")
 
 
 def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignment:

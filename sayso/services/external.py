@@ -246,10 +246,10 @@ async def _claim(runtime: Runtime, id: str, owner: str) -> Approved | Conflict:
 
 async def _own(runtime: Runtime, caller: Principal, id: str) -> Request:
     request = await runtime.ledger.requests.get(id)
-    if request is None or request.opened_by != caller.name:
+    if request is None or not caller.was(request.opened_by, request.created_at):
         request = await get_request(runtime, caller, id)  # It hides what the caller may not see.
     if request.run_id or request.opened_by is None:
         raise Forbidden(f"Request {id} belongs to a workflow, which makes the call itself.")
-    if request.opened_by != caller.name:
+    if not caller.was(request.opened_by, request.created_at):
         raise Forbidden(f"Only {request.opened_by}, who opened request {id}, may act on its call.")
     return request

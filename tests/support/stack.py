@@ -153,6 +153,10 @@ class Stack:
             self._tokens[name] = await self.ledger.tokens.create(name)
         return self._tokens[name]
 
+    async def new_token(self, name):
+        """Replace the token that `token` gives, as after the last one was revoked."""
+        self._tokens[name] = await self.ledger.tokens.create(name)
+
     async def send(self, method, path, by="ana", **options):
         headers = {"Authorization": f"Bearer {await self.token(by)}", **options.pop("headers", {})}
         return await self.http.request(method, path, headers=headers, **options)

@@ -11,7 +11,7 @@ from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.whole_files import note_whole
 from tests.support.payments import task
-from tests.support.stack import PEOPLE, SERVICES
+from tests.support.stack import ADDRESSED, PEOPLE, SERVICES
 from tests.support.visitor import Visitor
 
 ANA = "people:\n  ana: {email: ana@example.com}\n"
@@ -58,6 +58,56 @@ async def test_someone_deleted_while_sayso_was_stopped_leaves_nothing_behind(say
         assert tx.execute(schema.links.select()).all() == []
 
 
+async def test_the_next_holder_of_a_name_gets_no_run_seat_or_approval_of_the_last(sayso, books):
+    rules = [{"tool": "pay", "effect": "ask", "approvers": ["cy"]}]
+    stack = await sayso(books.agent, delegation=True, rules=rules)
+    run = await stack.start(task(1), by="ben")
+    request = await stack.pending(run)
+    await stack.post(f"/v1/requests/{request['id']}/reassign", "cy", to="dee")
+    call = {"agent": "bot", "tool": "pay", "arguments": {"password": "hunter22"}}
+    outside = (await stack.post("/v1/requests", "backend", **call)).json()
+    assert (await stack.approve(outside, "cy")).json()["status"] == "approved"
+    await stack.deploy(people={n: PEOPLE[n] for n in ("ana", "cy")}, services={})
+    await stack.deploy(people=PEOPLE | {"ben": {}, "dee": {}}, services=SERVICES)
+
+    for name in ("ben", "dee", "backend"):
+        await stack.new_token(name)
+
+    assert (await stack.read("/v1/runs", "ben"))["items"] == []
+    for path in (f"runs/{run}/messages", f"runs/{run}/events", f"requests/{request['id']}"):
+        assert (await stack.get(f"/v1/{path}", "ben")).status_code == 404
+    assert "an earlier dee" in (await stack.approve(request, "dee")).text
+    assert (await stack.post(f"/v1/requests/{outside['id']}/claim", "backend")).status_code == 404
+
+    headers = {"Authorization": f"Bearer {await stack.token('ben')}"}
+    async with stack.http.stream("GET", "/v1/events", headers=headers) as stream:
+        await stack.post(f"/v1/runs/{run}/cancel")
+        own = await stack.start(task(2), by="ben")
+        first = await anext(line async for line in stream.aiter_lines() if line.startswith("data"))
+    assert own in first
+    assert (await stack.get(f"/v1/runs/{own}/messages", "ben")).status_code == 200
+
+
+async def test_someone_who_comes_back_with_their_address_has_their_runs_again(sayso, books):
+    stack = await sayso(books.agent, people=ADDRESSED)
+    run = await stack.start(task(1), by="dee")
+    await stack.deploy(people={"ana": ADDRESSED["ana"]})
+    await stack.deploy(people=ADDRESSED)
+    await stack.new_token("dee")
+    assert (await stack.get(f"/v1/runs/{run}/messages", "dee")).status_code == 200
+
+
+async def test_a_command_with_another_view_of_someone_revokes_nothing_under_a_running_sayso(
+    sayso, books, cli, tmp_path
+):
+    stack = await sayso(books.agent, people=ADDRESSED)
+    await stack.token("ben")
+    (tmp_path / "sayso.yaml").write_text(ANA + BEN.replace("example.com", "example.org"))
+    refused = await cli("sign-in", "ben", "--data-dir", stack.settings.data_dir, status=1)
+    assert "The running Sayso has another `email`" in refused.err
+    assert (await stack.get("/v1/me", "ben")).status_code == 200
+
+
 def in_a_week():
     return (datetime.now(UTC) + timedelta(days=7)).isoformat()
 
@@ -96,6 +146,24 @@ async def test_a_file_that_was_cut_short_starts_nothing_and_revokes_nothing(star
         with pytest.raises(ConfigError, match="may be half-written"):
             await start(cut)
     assert await start(whole) == await start(f"{ANA}{BEN}{RULES}...\n") == ["ben"]
+
+
+async def test_a_cut_in_the_middle_of_a_line_is_seen_at_the_start_below_an_edit(start):
+    await start(ANA + RULES + DENY)
+    with pytest.raises(ConfigError, match="may be half-written"):
+        await start(ANA + "  cy:\n" + RULES[:-1])
+
+
+async def test_a_config_that_has_gone_is_not_replaced_by_the_defaults(
+    start, settings, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    await start(ANA + RULES + DENY)
+    (tmp_path / "sayso.yaml").unlink()
+    with pytest.raises(ConfigError, match="is gone, so its rules would not apply"):
+        async with open_runtime(settings, load_config()):
+            pass
+    assert await start("...\n") == []
 
 
 async def test_a_rollback_is_not_taken_for_a_cut(start):

@@ -89,6 +89,16 @@ async def test_each_providers_shape_gives_the_right_groups_or_a_cause(stack, pro
     assert groups(stack, "o@example.com") == ("board",)
 
 
+async def test_an_account_that_is_forgotten_and_signs_in_again_is_still_one_voter(stack, sign_in):
+    request = await stack.pending(await stack.start(task(5)))
+    await sign_in(ZOE | {"email": "ben@example.com"})
+    await stack.approve(request, "ben")
+    await stack.ledger.people.forget("ben")
+    await sign_in(ZOE)
+    voted = (await stack.approve(request, "zoe@example.com")).json()
+    assert (voted["status"], voted["rules"][0]["votes"]) == ("pending", ["ben"])
+
+
 async def test_a_member_decides_until_the_provider_or_the_config_drops_them(stack, sign_in):
     request = await stack.pending(await stack.start(task(5)))
     zoe, page = await sign_in(ZOE)

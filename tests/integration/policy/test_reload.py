@@ -103,6 +103,23 @@ async def test_removing_a_person_ends_every_way_in(stack, books):
     await stack.pending(await stack.start(task(3)))
 
 
+@pytest.mark.parametrize(("entry", "status"), [("{}", 200), ("{admin: true}", 401)])
+async def test_a_name_that_was_cut_off_keeps_its_tokens_only_if_it_comes_back_unchanged(
+    stack, entry, status
+):
+    start = "rules: [{tool: pay, effect: ask, approvers: [eve]}]\npeople:\n  ana: {admin: true}\n"
+    await change(stack, text=f"{start}  eve: {{}}\n")
+    await stack.token("eve")
+    await change(stack, text=start)
+    assert (await stack.get("/v1/me", "eve")).status_code == 401
+    await change(stack, text=f"{start}  eve: {entry}\n")
+
+    async def settled():
+        return (await stack.get("/v1/me", "eve")).status_code == status
+
+    await eventually(settled)
+
+
 async def test_a_renamed_person_is_still_one_voter_and_still_the_starter(stack):
     rules = [FINANCE | {"quorum": 2, "self_approval": False}]
     await change(stack, rules=rules)
