@@ -108,11 +108,26 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
     tools = [tool for agent in ruled for tool in agent.tools]
     if tools:
         yield from _of_tools(rule, tools, reaches_external)
+    if rule.when:
+        yield from _of_names_in(condition(rule.when), ruled)
     covered = [t for t in tools if matches(t.name, rule.tool) and t.name != "ask_human"]
     for key, source in rule.sources.items() if covered else ():
         yield from _of_arguments(key, expression(source), covered, reaches_external)
         yield from _of_types(key, expression(source), covered)
         yield from _of_facts(key, expression(source), covered)
+
+
+def _of_names_in(when: Expression, agents: Sequence[AgentInfo]) -> Problems:
+    """Find a slip in a name that a condition tests. An unlike one may be known elsewhere."""
+    known = {
+        "agent": [agent.name for agent in agents],
+        "tool": [tool.name for agent in agents for tool in agent.tools],
+        "server": [name for agent in agents for name in agent.servers],
+    }
+    for kind, names in known.items():
+        for text in union(when.tree.equated(kind)):
+            if text not in names and (hint := did_you_mean(text, names)):
+                yield ("when",), f"tests for the {kind} {text!r}, which is not served here.{hint}"
 
 
 def _external(agents: Sequence[AgentInfo], services: Sequence[Principal]) -> tuple[str, ...]:

@@ -98,6 +98,13 @@ class Tree:
                 if options and (path := path_of(left, roots)):
                     yield path, call.function, list(map(_literal, options))
 
+    def equated(self, root: str) -> Iterator[str]:
+        """Yield each text that a variable is tested to be, or not to be."""
+        for call in (n.call for n in self.nodes if n.call.function in ("_==_", "_!=_", "@in")):
+            if any(each.name.text == root for each in call.args):
+                sides = (part for each in call.args for part in each.list.elements or [each])
+                yield from filter(None, map(text_of, sides))
+
     def compared(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
         """Yield each path that is read, and again with the literals of each call that takes it."""
         for node in self.nodes:

@@ -42,6 +42,8 @@ def problems(rule, services="{}", agents=AGENTS):
         ("tool: [refund, purge]", "tool[1]", "Did you mean 'desk__purge'?"),
         ("tool: 'close_*'", "tool", "match 'Close_Ticket'?"),
         ("tool: 'purge*'", "tool", "match 'desk__purge'?"),
+        ("when: \"tool == 'refnd'\"", "when", "Did you mean 'refund'?"),
+        ("when: \"agent in ['ops', 'suport']\"", "when", "Did you mean 'support'?"),
         ("tool: wire", "tool", "The tools are: Close_Ticket"),
         ("tool: refund, agent: ops", "tool", "no agent that it covers"),
         ("tool: ask_human", "tool", "`questions`"),
