@@ -75,7 +75,8 @@ class Lines(Record):
             return None
         kept = _end_in(self.digests, before.digests)
         if before.ends_its_line and not self.ends_its_line and not self.ends_like(before):
-            if kept is None:  # Its last line may be half of one. The old last may be edited.
+            # Its last line may be half of one, or an edit of the last that there was.
+            if kept is None and len(self.digests) > 1:
                 kept = _end_in(self.digests[:-1], before.digests[:-1])
             if 0 < self.size < before.size:
                 advice = (
