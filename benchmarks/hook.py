@@ -16,22 +16,18 @@ from sayso.hooks.installing import command_for
 from tests.support.hook_events import event_of
 from tests.support.processes import environment
 
-_RULE = "  - {name: reads, when: args.command.onlyReads(), agent: coder, effect: allow}\n"
+_RULE = "  - {tool: [Bash, run_shell_command], when: args.command.onlyReads(), effect: allow}\n"
 
 
 def _timed(client: str, number: int, env: dict[str, str]) -> float:
-    command = command_for(CLIENTS[client], ["--agent", "coder", "--timeout", "20"])
+    command = command_for(CLIENTS[client], Path.cwd(), ["--agent", "reader", "--timeout", "20"])
     event = json.dumps(event_of(client, {"command": f"git log -{number + 1} | grep fix"}))
     began = time.perf_counter()
     ended = subprocess.run(
         command, shell=True, input=event, env=env, capture_output=True, text=True
     )
     took = (time.perf_counter() - began) * 1000
-    if (
-        ended.returncode
-        or ('"allow"' in ended.stdout) != (client != "codex")
-        or "deny" in ended.stdout
-    ):
+    if (ended.returncode, ended.stdout.strip()) != (0, CLIENTS[client].no_objection):
         raise WrongResult(f"The hook printed: {ended.stdout}{ended.stderr}")
     return took
 
@@ -44,7 +40,7 @@ async def measure(options: Namespace) -> Section:
         await asyncio.to_thread(config.write_text, text.replace("rules:\n", f"rules:\n{_RULE}"))
         await asyncio.to_thread(sayso.programs["both"].wait_for, "Reloaded")
         user = sayso.user
-        token = user.headers["ana"]["Authorization"].removeprefix("Bearer ")
+        token = user.headers["backend"]["Authorization"].removeprefix("Bearer ")
         env = environment() | {"SAYSO_URL": user.url.removesuffix("/v1"), "SAYSO_TOKEN": token}
         times = {
             client: [
@@ -52,6 +48,9 @@ async def measure(options: Namespace) -> Section:
             ][1:]
             for client in CLIENTS
         }
+        # A call that the hook took for another project's would look the same, and be quicker.
+        if not (await user.send("GET", "/requests", headers=user.headers["ana"]))["items"]:
+            raise WrongResult("No call reached Sayso.")
     slowest = max(map(median, times.values()))
     about = "The installed command, through a shell, against `sayso dev` on the same machine."
     rows = rows_of({f"{client}, ms": Spread(each) for client, each in times.items()})

@@ -53,6 +53,10 @@ def test_approvals_are_timed_while_every_slow_call_is_held(tmp_path):
     assert [target["value"] for target in busy["targets"]] == [sayso / min(peers)]
 
 
+def test_each_clients_installed_hook_is_timed(tmp_path):
+    assert len(measured("hook", ["--calls", "1"], tmp_path)[0]["hook"]["rows"]) == 3
+
+
 async def test_each_page_is_timed_on_both_ledgers_for_each_viewer(monkeypatch):
     monkeypatch.setattr(settled, "_WARM_UP", 0)
     monkeypatch.setattr(settled, "_SAMPLES", 2)
