@@ -125,7 +125,7 @@ class TurnReader:
         )
         new_secrets = [secret for secret in secrets if secret not in past.secrets]
         storing = partial(stored_form, prompt, response)
-        stored = await _sparing_the_loop(size_of(response.parts), storing)
+        stored = await _sparing_the_loop(size, storing)
         entry = Entry(stored, new_secrets, answer.feedback)
         ending = answer.fault, output, answer.result
         return NewTurn(turn, entry, usage_of(response), said, subjects, [*self.run.unread], *ending)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from sayso.core.base import JsonObject
+from sayso.core.base import JsonObject, part
 from sayso.core.exact_json import write_json
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
@@ -26,12 +26,12 @@ def offered_schema(schema: JsonObject, *, for_claude: bool) -> tuple[JsonObject,
     whole = _portable(schema)
     offered = {key: value for key, value in whole.items() if key not in _NOT_AT_THE_TOP}
     left_out = {key: whole[key] for key in _NOT_AT_THE_TOP if key in whole}
-    properties = dict(_members(whole, "properties"))
+    properties = dict(part(whole, "properties"))
     required = [*dict.fromkeys(_required(whole, whole, set()))]
     if left_out:
         variants: dict[str, list[Any]] = {}
         for branch in _branches(whole, whole, set()):
-            for name, each in _members(branch, "properties").items():
+            for name, each in part(branch, "properties").items():
                 known = variants.setdefault(name, [])
                 known += [] if each in known else [each]
         merged = {name: of[0] if len(of) == 1 else {"anyOf": of} for name, of in variants.items()}
@@ -72,7 +72,7 @@ def _portable(root: JsonObject) -> JsonObject:
             return schema
         new = {key: item for key, item in schema.items() if not _is_outdated(key, item)}
         for key in _SCHEMAS_BY_NAME:
-            if named := _members(schema, key):
+            if named := part(schema, key):
                 new[key] = {name: copied({} if e is True else e) for name, e in named.items()}
         new |= {key: copied(schema[key]) for key in _SCHEMAS if key in schema}
         kinds = schema.get("type")
@@ -92,7 +92,7 @@ def _portable(root: JsonObject) -> JsonObject:
 
     whole: JsonObject = copied(root)
     for name, target in waiting:  # The list grows meanwhile.
-        whole["$defs"] = _members(whole, "$defs") | {name: copied(target)}
+        whole["$defs"] = part(whole, "$defs") | {name: copied(target)}
     return whole
 
 
@@ -112,11 +112,6 @@ def _at(root: JsonObject, ref: str) -> JsonObject | None:
     return found if isinstance(found, dict) else None
 
 
-def _members(schema: JsonObject, key: str) -> JsonObject:
-    members = schema.get(key)
-    return members if isinstance(members, dict) else {}
-
-
 def _below(
     schema: JsonObject, root: JsonObject, keys: tuple[str, ...], seen: set[int]
 ) -> Iterator[JsonObject]:
@@ -124,22 +119,22 @@ def _below(
     parts = [_at(root, schema["$ref"]) if "$ref" in schema else None]
     for key in keys:
         parts += given if isinstance(given := schema.get(key), list) else [given]
-    for part in parts:
-        if isinstance(part, dict) and id(part) not in seen:
-            seen.add(id(part))
-            yield part
+    for each in parts:
+        if isinstance(each, dict) and id(each) not in seen:
+            seen.add(id(each))
+            yield each
 
 
 def _branches(schema: JsonObject, root: JsonObject, seen: set[int]) -> Iterator[JsonObject]:
     """Yield a schema and each of its parts that may describe the same object."""
     yield schema
-    for part in _below(schema, root, (*_UNIONS, "then", "else"), seen):
-        yield from _branches(part, root, seen)
+    for each in _below(schema, root, (*_UNIONS, "then", "else"), seen):
+        yield from _branches(each, root, seen)
 
 
 def _required(schema: JsonObject, root: JsonObject, seen: set[int]) -> Iterator[str]:
     """Yield the names that are required whichever branch the arguments take."""
     names = schema.get("required")
     yield from (name for name in names if isinstance(name, str)) if isinstance(names, list) else ()
-    for part in _below(schema, root, ("allOf",), seen):
-        yield from _required(part, root, seen)
+    for each in _below(schema, root, ("allOf",), seen):
+        yield from _required(each, root, seen)

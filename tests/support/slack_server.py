@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
+from tests.support.model_wire import objects_in
 from tests.support.stack import eventually
 
 TOKEN = "xoxb-loopback-0123456789"
@@ -26,17 +27,10 @@ class Refused(Exception):
     pass
 
 
-def nodes(value):
-    """Every JSON object inside a value."""
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from nodes(child)
-
-
 def texts(value, *kinds):
-    return [n["text"] for n in nodes(value) if n.get("type") in (kinds or ("plain_text", "mrkdwn"))]
+    return [
+        n["text"] for n in objects_in(value) if n.get("type") in (kinds or ("plain_text", "mrkdwn"))
+    ]
 
 
 def check_blocks(blocks, most=50):
@@ -58,7 +52,7 @@ def check_blocks(blocks, most=50):
         ),
     }
     limits["multi_static_select"] = limits["static_select"]
-    typed = [node for node in nodes(blocks) if "type" in node]
+    typed = [node for node in objects_in(blocks) if "type" in node]
     if len(blocks) > most or not all(limits[node["type"]](node) for node in typed):
         raise Refused("invalid_blocks")
     # Slack does not publish this limit. The figure is the stand-in's own.
@@ -79,7 +73,7 @@ class Posted:
 
     @property
     def buttons(self):
-        return {n["action_id"]: n for n in nodes(self.body) if n.get("type") == "button"}
+        return {n["action_id"]: n for n in objects_in(self.body) if n.get("type") == "button"}
 
 
 @dataclass
