@@ -24,6 +24,7 @@ SECTIONS = (
 )
 _LEDGERS = ("PostgreSQL", "SQLite")
 _HELD, _ABOUT_HELD = 500, "busy: runs held inside model calls; with 0, peers leaves busy out"
+_ABOUT_READS = "peers, busy: allowed read-only calls before the gated call, one in each turn"
 _SIZES = (
     ("--rounds", 5, "peers, busy, record: rounds"),
     ("--runs", 40, "peers, streams, record: runs in a round, for each contender"),
@@ -53,6 +54,7 @@ def _options() -> argparse.Namespace:
     for flag, default, about in _SIZES:
         add(flag, type=_count, default=default, metavar="N", help=f"{about} (default: {default})")
     add("--held", type=int, default=_HELD, metavar="N", help=f"{_ABOUT_HELD} (default: {_HELD})")
+    add("--reads", type=int, default=0, metavar="N", help=f"{_ABOUT_READS} (default: 0)")
     add("--against", nargs="*", choices=peers.PEERS, default=peers.PEERS, help="only these peers")
     add(
         "--split",
@@ -77,8 +79,8 @@ def _options() -> argparse.Namespace:
         parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
     if min(options.step, options.pending, options.kept, options.settled) < 20:
         parser.error("--step, --pending, --kept and --settled are 20 or more: a tenth is measured")
-    if options.held < 0:
-        parser.error("--held must be 0 or more")
+    if min(options.held, options.reads) < 0:
+        parser.error("--held and --reads must be 0 or more")
     if options.baseline and not (options.baseline / "sayso" / "__init__.py").is_file():
         parser.error(f"--baseline: {options.baseline} is not a checkout of Sayso")
     if options.profile and not lab.find_py_spy():

@@ -42,7 +42,7 @@ class _Trial:
 async def measure(options: Namespace) -> Section:
     count = max(1, options.decisions * options.rounds // _ROUNDS)
     on_temporal = [name for name in options.against if name in peers.ON_TEMPORAL]
-    async with lab.opened() as bench:
+    async with lab.opened(options.reads) as bench:
         sayso = _Trial(await bench.sayso(ledger=options.ledger))
         others = bench.peers(options.against)
         others += bench.peers(on_temporal, slots=2 * options.held)
@@ -64,7 +64,7 @@ async def measure(options: Namespace) -> Section:
     about = (
         f"{_ROUNDS} rounds, each of {count} approvals one at a time while {options.held} other "
         "runs of the same worker are inside slow model calls. Each held run called its model "
-        "once, and completed."
+        f"once, and completed. {peers.describe_work(options.reads)}"
     )
     return Section(about, targets, [trial.row() for trial in trials])
 

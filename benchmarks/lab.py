@@ -42,6 +42,8 @@ class Contender:
     programs: dict[str, Sayso]
     """By role: "both", or "api" and "worker"."""
     folder: Path
+    reads: int = 0
+    """How many read-only calls each run makes before its gated call."""
 
     @property
     def processes(self) -> dict[str, psutil.Process]:
@@ -55,15 +57,21 @@ class Contender:
         return trace.read(self.folder / "trace")
 
     async def finish(self, run: str, order: str) -> None:
-        if (output := await self.user.result(run)) != f"Done. Refunded {order}.":
+        lines = [trace.order_line(order, line) for line in range(self.reads)]
+        expected = " ".join(["Done.", *lines, f"Refunded {order}."])
+        if (output := await self.user.result(run)) != expected:
             raise WrongResult(f"{self.name} answered {output!r} for the order {order}.")
 
     def tool_starts(self, orders: Sequence[str]) -> dict[str, int]:
-        """When the tool began for each order. It must have run once for each, and for no other."""
-        traced, wanted = self.traced(), set(orders)
-        for order in wanted | traced.keys():
-            if len(times := traced.get(order, ())) != (order in wanted):
-                raise WrongResult(f"{self.name} ran its tool {len(times)} times for {order}.")
+        """When the gated tool began for each order.
+
+        That call and each of the order's reads must have run once, and no other call at all.
+        """
+        reads = (trace.read_key(order, line) for order in orders for line in range(self.reads))
+        traced, wanted = self.traced(), {*orders, *reads}
+        for key in wanted | traced.keys():
+            if len(times := traced.get(key, ())) != (key in wanted):
+                raise WrongResult(f"{self.name} ran its tool {len(times)} times for {key}.")
         return {order: traced[order][0] for order in orders}
 
 
@@ -109,7 +117,7 @@ class Lab:
         self.temporal_address = dev.published["temporal_address"]
         self.temporal = _working_in(folder / ".sayso" / "temporal")
         user = SaysoUser(self._http, dev.url, dev.published["tokens"])
-        return self._announced(Contender("sayso", user, {"both": dev}, folder))
+        return self._announced(Contender("sayso", user, {"both": dev}, folder, self.provider.reads))
 
     def peers(
         self, names: Sequence[str], *, split: bool = True, slots: int | None = None
@@ -125,7 +133,7 @@ class Lab:
                 for role in (("api", "worker") if split and name != "langgraph" else ("both",))
             }
             user = PeerUser(self._http, f"http://127.0.0.1:{port}")
-            peers.append(Contender(label, user, programs, folder))
+            peers.append(Contender(label, user, programs, folder, self.provider.reads))
         for peer in peers:
             for program in peer.programs.values():
                 program.wait_for("The peer is ready")
@@ -177,7 +185,7 @@ class Lab:
         programs["api"].wait_for("The API is ready")
         programs["worker"].wait_for("The worker is ready")
         user = SaysoUser(self._http, f"http://127.0.0.1:{port}", tokens)
-        return self._announced(Contender(name, user, programs, folder))
+        return self._announced(Contender(name, user, programs, folder, self.provider.reads))
 
     def _announced(self, contender: Contender) -> Contender:
         pids = ", ".join(f"{role} {each.pid}" for role, each in contender.processes.items())
@@ -192,9 +200,9 @@ def _working_in(folder: Path) -> psutil.Process:
 
 
 @asynccontextmanager
-async def opened() -> AsyncIterator[Lab]:
+async def opened(reads: int = 0) -> AsyncIterator[Lab]:
     with tempfile.TemporaryDirectory(prefix="sayso-bench-") as folder, ExitStack() as cleanup:
-        async with users.session() as http, Provider().serving() as provider:
+        async with users.session() as http, Provider(reads).serving() as provider:
             lab = Lab(Path(folder), http, provider, cleanup)
             try:
                 yield lab

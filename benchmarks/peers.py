@@ -1,4 +1,7 @@
-"""One gated call (model, wait, approve, tool, model) on Sayso and on each peer."""
+"""One gated call (model, wait, approve, tool, model) on Sayso and on each peer.
+
+With `--reads N`, N turns that each make one allowed read-only call come before it.
+"""
 
 import asyncio
 import time
@@ -11,6 +14,7 @@ from benchmarks import history, lab
 from benchmarks.lab import Contender, cpu_seconds, say, settle
 from benchmarks.report import Section, Spread, Target
 from benchmarks.users import in_parallel
+from sayso.core.text import counted
 
 ON_TEMPORAL = ("hand-written", "pydantic-ai")
 PEERS = (*ON_TEMPORAL, "langgraph")
@@ -71,7 +75,7 @@ class Trial:
 
 
 async def measure(options: Namespace) -> Section:
-    async with lab.opened() as bench:
+    async with lab.opened(options.reads) as bench:
         sayso = await bench.sayso(split=options.split, ledger=options.ledger)
         contenders = [sayso, *bench.peers(options.against, split=options.split)]
         trials = [Trial(contender, bench) for contender in contenders]
@@ -92,10 +96,16 @@ async def measure(options: Namespace) -> Section:
         f"and the model behind HTTP. {options.rounds} rounds in rotating order, each of "
         f"{options.runs} runs, {options.concurrency} at a time, and then {options.decisions} "
         "alone, for the decision's time and the history's counts. "
-        "Every run's tool ran exactly once. The peers do no authentication and keep no ledger; "
+        f"{describe_work(options.reads)} Every tool call ran exactly once. "
+        "The peers do no authentication and keep no ledger; "
         "those on Temporal get eager start, and word that a run waits at no cost."
     )
     return Section(about, _targets({t.contender.name: t.samples for t in trials}), rows)
+
+
+def describe_work(reads: int) -> str:
+    before = f", after {counted(reads, 'allowed read')}, each in a turn of its own" if reads else ""
+    return f"A run makes one gated call{before}."
 
 
 async def _round(trials: list[Trial], options: Namespace) -> None:

@@ -1,7 +1,8 @@
 """The model that every contender calls: a Chat Completions server on loopback.
 
-It asks for a refund and then reports it, with no delay. It answers the input "Think." only when
-it is told to, which stands for a slow model.
+It asks for `reads` lines of an order, one in each turn, and then for a refund, with no delay. Its
+answer repeats every tool's result. It answers the input "Think." only when it is told to, which
+stands for a slow model.
 """
 
 import asyncio
@@ -18,23 +19,30 @@ THINK, THOUGHT = "Think.", "Thought."
 
 
 class Provider:
-    def __init__(self) -> None:
+    def __init__(self, reads: int = 0) -> None:
+        self.reads = reads
         self._port, self._wire = free_port(), Chat()
         self.url = f"http://127.0.0.1:{self._port}"
         self.slow_calls = 0
         self.answer_slow_calls = asyncio.Event()
 
     async def _complete(self, request: web.Request) -> web.Response:
-        seen, text, calls = self._wire.read(await request.json()), None, {}
+        body = await request.json()
+        seen, text, calls = self._wire.read(body), None, {}
         if seen.input == THINK:
             self.slow_calls += 1
             await self.answer_slow_calls.wait()
             text = THOUGHT
-        elif seen.step:
-            text = f"Done. {seen.results[0]}"
+        elif seen.step > self.reads:
+            results = [each["content"] for each in body["messages"] if each["role"] == "tool"]
+            text = " ".join(["Done.", *results])
         else:
             order_id, amount = seen.input.split()
-            calls = {"call_0": call("refund", order_id=order_id, amount=float(amount))}
+            calls[f"call_{seen.step}"] = (
+                call("look_up", order_id=order_id, line=seen.step)
+                if seen.step < self.reads
+                else call("refund", order_id=order_id, amount=float(amount))
+            )
         return web.json_response(self._wire.reply("bench", seen.step, text, calls, False))
 
     @asynccontextmanager

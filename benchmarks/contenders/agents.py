@@ -8,11 +8,17 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
 from benchmarks.contenders import trace
-from benchmarks.contenders.trace import refund
+from benchmarks.contenders.trace import look_up, refund
 from sayso import Agent, tool
 from sayso.agents.scripted import Seen, call, scripted
 
-support = Agent("support", model="bench", base_url=os.environ[trace.MODEL_URL], tools=[refund])
+support = Agent(
+    "support",
+    model="bench",
+    base_url=os.environ[trace.MODEL_URL],
+    tools=[tool(read_only=True)(look_up), refund],
+    max_steps=trace.MAX_TURNS,
+)
 
 
 def _refund_many(seen: Seen) -> list[call]:

@@ -17,6 +17,11 @@ async def take_turn(history: str, news: str) -> work.Turn:
 
 
 @activity.defn
+async def look_up(arguments: dict[str, Any]) -> str:
+    return await work.look_up(**arguments)
+
+
+@activity.defn
 async def refund(arguments: dict[str, Any]) -> str:
     return await work.refund(**arguments)
 
@@ -35,11 +40,13 @@ class Support:
             )
             if turn.arguments is None:
                 return turn.answer
-            doorbell.ring()
-            await workflow.wait_condition(lambda: self._approved, timeout=timedelta(days=1))
-            history, self._approved = turn.history, False
+            history, tool = turn.history, refund if turn.tool == "refund" else look_up
+            if tool is refund:
+                doorbell.ring()
+                await workflow.wait_condition(lambda: self._approved, timeout=timedelta(days=1))
+                self._approved = False
             news = await workflow.execute_activity(
-                refund, turn.arguments, start_to_close_timeout=_TIMEOUT
+                tool, turn.arguments, start_to_close_timeout=_TIMEOUT
             )
 
     @workflow.signal

@@ -47,9 +47,9 @@ async def opened(peer: str, role: str) -> AsyncIterator[Runs]:
 
 def _parts(peer: str) -> tuple[list[Any], dict[str, Any]]:
     if peer == "hand-written":
-        from benchmarks.contenders.hand_written import Support, refund, take_turn
+        from benchmarks.contenders.hand_written import Support, look_up, refund, take_turn
 
-        return [], {"workflows": [Support], "activities": [take_turn, refund]}
+        return [], {"workflows": [Support], "activities": [take_turn, look_up, refund]}
 
     from pydantic_ai.durable_exec.temporal import PydanticAIPlugin
 

@@ -5,9 +5,11 @@ from datetime import timedelta
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext, Tool
 from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.durable_exec.temporal import TemporalDurability
+from pydantic_ai.usage import UsageLimits
 from temporalio import workflow
 
-from benchmarks.contenders.work import MODEL, refund
+from benchmarks.contenders import trace
+from benchmarks.contenders.work import MODEL, look_up, refund
 
 
 async def _ask(ctx: RunContext, requests: DeferredToolRequests) -> DeferredToolResults:
@@ -19,9 +21,10 @@ async def _ask(ctx: RunContext, requests: DeferredToolRequests) -> DeferredToolR
 _DURABLE = TemporalDurability(
     model_activity_config={"start_to_close_timeout": timedelta(minutes=10)}
 )
+LIMITS = UsageLimits(request_limit=trace.MAX_TURNS)
 agent = Agent(
     MODEL,
     name="support",
-    tools=[Tool(refund, requires_approval=True)],
+    tools=[look_up, Tool(refund, requires_approval=True)],
     capabilities=[_DURABLE, HandleDeferredToolCalls(handler=_ask)],
 )

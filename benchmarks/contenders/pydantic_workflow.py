@@ -6,7 +6,7 @@ from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
     from benchmarks.contenders import doorbell
-    from benchmarks.contenders.pydantic_agent import agent
+    from benchmarks.contenders.pydantic_agent import LIMITS, agent
 
 
 @workflow.defn(name="Support")
@@ -18,7 +18,7 @@ class Support:
 
     @workflow.run
     async def run(self, input: str) -> str:
-        return (await agent.run(input)).output
+        return (await agent.run(input, usage_limits=LIMITS)).output
 
     async def until_approved(self) -> None:
         doorbell.ring()

@@ -1,4 +1,4 @@
-"""The tool of every contender, and the timestamps that it leaves for the load generator."""
+"""The tools of every contender, and the timestamps that they leave for the load generator."""
 
 import functools
 import os
@@ -9,12 +9,28 @@ from pathlib import Path
 VARIABLE = "BENCH_TRACE"
 MODEL_URL = "BENCH_MODEL_URL"
 SLOTS = "BENCH_SLOTS"
+# Each framework's own limit on a run's turns is raised to this, so that no `--reads` meets it.
+MAX_TURNS = 100_000
+
+
+async def look_up(order_id: str, line: int) -> str:
+    """Read one line of an order."""
+    note(read_key(order_id, line), time.time_ns())
+    return order_line(order_id, line)
 
 
 async def refund(order_id: str, amount: float) -> str:
     """Pay money back."""
     note(order_id, time.time_ns())
     return f"Refunded {order_id}."
+
+
+def order_line(order_id: str, line: int) -> str:
+    return f"Line {line} of {order_id} was delivered."
+
+
+def read_key(order_id: str, line: int) -> str:
+    return f"read {line} of {order_id}"
 
 
 def note(key: str, nanoseconds: int) -> None:

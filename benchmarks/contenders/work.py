@@ -12,18 +12,19 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
 from benchmarks.contenders import trace
-from benchmarks.contenders.trace import refund
+from benchmarks.contenders.trace import look_up, refund
 
 # This is the class that Sayso builds for an agent with a `base_url`.
 _PROVIDER = OpenAICompatibleProvider("openai-compatible", base_url=os.environ[trace.MODEL_URL])
 MODEL = OpenAIChatModel("bench", provider=_PROVIDER)
-_PARAMETERS = ModelRequestParameters(function_tools=[Tool(refund).tool_def])
+_PARAMETERS = ModelRequestParameters(function_tools=[Tool(look_up).tool_def, Tool(refund).tool_def])
 
 
 @dataclass
 class Turn:
     history: str
     answer: str | None
+    tool: str | None
     arguments: dict[str, Any] | None
 
 
@@ -39,5 +40,6 @@ async def take_turn(history: str, news: str) -> Turn:
     return Turn(
         ModelMessagesTypeAdapter.dump_json([*messages, response]).decode(),
         response.text,
+        response.tool_calls[0].tool_name if response.tool_calls else None,
         response.tool_calls[0].args_as_dict() if response.tool_calls else None,
     )

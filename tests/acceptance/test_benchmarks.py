@@ -28,9 +28,9 @@ def measured(section, sizes, folder):
     return json.loads((folder / "figures.json").read_text())["sections"], ended.stdout
 
 
-def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
+def test_every_contender_reads_waits_is_approved_and_runs_its_tool_once(tmp_path):
     sizes = ["--rounds", "1", "--runs", "2", "--concurrency", "2", "--decisions", "1"]
-    sections, printed = measured("peers", [*sizes, "--held", "0"], tmp_path)
+    sections, printed = measured("peers", [*sizes, "--held", "0", "--reads", "2"], tmp_path)
     peers = sections["peers"]
     # Two to warm up, two together and one alone.
     assert {row["contender"]: row["runs checked"] for row in peers["rows"]} == {
@@ -39,6 +39,7 @@ def test_every_contender_waits_is_approved_and_runs_its_tool_once(tmp_path):
         "pydantic-ai": 5,
         "langgraph": 5,
     }
+    assert "after 2 allowed reads" in printed
     assert len(peers["targets"]) == 2
     assert all(f"| {target['measure']} |" in printed for target in peers["targets"])
     assert "A short run" in printed
@@ -83,6 +84,14 @@ def test_a_tool_that_ran_never_twice_or_unapproved_voids_the_figures(tmp_path, t
 
     with pytest.raises(WrongResult, match=complaint):
         Contender("sayso", None, {}, tmp_path).tool_starts(["A0"])
+
+
+@pytest.mark.parametrize("times", [0, 2])
+def test_a_read_that_was_skipped_or_repeated_voids_the_figures(tmp_path, times):
+    (tmp_path / "trace").write_text("read 0 of A0 1\n" + "read 1 of A0 2\n" * times + "A0 3\n")
+
+    with pytest.raises(WrongResult, match=f"{times} times for read 1 of A0"):
+        Contender("sayso", None, {}, tmp_path, reads=2).tool_starts(["A0"])
 
 
 async def test_a_trace_is_measured_and_a_wrong_write_would_be_counted(tmp_path):
