@@ -1,18 +1,18 @@
 """What Sayso offers to programs, as one fact to a line.
 
-`python -m tests.surface.facts > tests/surface/released/VERSION.txt` records a release. Later
-releases may add facts, and may lose none.
+`python -m tests.surface.facts > tests/surface/released/VERSION.txt` records the facts that a
+release's docs and examples show. Later releases may add facts, and may lose none of those.
 """
 
 import inspect
 from importlib import import_module
+from pathlib import Path
 from pkgutil import resolve_name
-from types import SimpleNamespace
 from typing import get_args
 
 import typer
 from pydantic import BaseModel
-from temporalio import activity, workflow
+from temporalio import workflow
 
 from sayso.channels.registry import TYPES as CHANNELS
 from sayso.cli.main import COMMANDS, app
@@ -21,13 +21,15 @@ from sayso.deciders.registry import TYPES as DECIDERS
 from sayso.policy.rules import Document
 from sayso.runtime.settings import Settings
 from tests.surface import parts
+from tests.surface.manual import Manual
 
-PACKAGES = ["", ".client", ".config", ".deciders", ".ledger", ".policy", ".temporal", ".testing"]
-# The manual and the examples import these, though no `__all__` has them.
+PACKAGES = ["", ".deciders", ".temporal", ".testing"]
+# The manual and the examples show these too.
 DOCUMENTED = [
     *(f"sayso.agents.scripted:{name}" for name in ("Seen", "call", "scripted")),
     *(f"sayso.channels.base:{name}" for name in ("Channel", "ChannelError", "Message")),
     "sayso.channels.wording:title",
+    "sayso.client:Decided",
     "sayso.deciders.base:Decider",
     "sayso.testing.plugin:sayso_harness",
 ]
@@ -55,7 +57,8 @@ def _members(name, kind):
     yield from (f"{name}.{field}" for field in fields)
     yield from (f"{name} is a {base.__name__}" for base in ours[1:] if issubclass(base, Exception))
     for member in {member for base in ours for member in vars(base)}:
-        if member.startswith(("_", "model_")) and member not in ("__init__", "__call__"):
+        is_internal = member.startswith(("_", "model_")) or member == "but"
+        if is_internal and member not in ("__init__", "__call__"):
             continue
         yield f"{name}.{member}"
         if inspect.isroutine(value := getattr(kind, member)):
@@ -102,7 +105,6 @@ def http():
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             name = f"http {method.upper()} {path}"
-            yield f"{name} has the id {operation['operationId']}"
             for p in operation.get("parameters", ()):
                 yield from _shape(f"{name} {p['in']} {p['name']}", p["schema"], document, True)
             for content in operation.get("requestBody", {}).get("content", {}).values():
@@ -134,8 +136,6 @@ def temporal():
         definition = workflow._Definition.must_from_class(kind)
         yield f"temporal workflow {definition.name}"
         yield from (f"temporal workflow {definition.name} signal {s}" for s in definition.signals)
-    for function in parts.activities(SimpleNamespace(ledger=None)):
-        yield f"temporal activity {activity._Definition.must_from_callable(function).name}"
     yield from (f"temporal attribute {name} is {kind}" for name, kind in parts.ATTRIBUTES.items())
     yield f"temporal task queue {Settings.model_fields['task_queue'].default}"
 
@@ -164,4 +164,4 @@ def _keys(prefix, model):
 
 
 if __name__ == "__main__":
-    print("\n".join(facts()))
+    print("\n".join(filter(Manual(Path(__file__).parents[2]).shows, facts())))

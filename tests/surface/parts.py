@@ -5,7 +5,6 @@ from fastapi.routing import iter_route_contexts
 from sayso.api.callbacks import slack_http
 from sayso.core.names import ATTRIBUTE_TYPES
 from sayso.server import create_app
-from sayso.worker import activities_of
 from sayso.workflows import registry
 
 ATTRIBUTES = ATTRIBUTE_TYPES
@@ -21,7 +20,3 @@ def server():
 def routes(app):
     found = iter_route_contexts(app.routes)
     return [(method, route.path) for route in found for method in route.methods or ()]
-
-
-def activities(runtime):
-    return activities_of(runtime, {})

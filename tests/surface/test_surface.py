@@ -1,4 +1,4 @@
-"""A program that was written against a release goes on working."""
+"""A program that was written from a release's docs and examples goes on working."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.surface.facts import facts
+from tests.surface.manual import Manual
 
 RELEASES = sorted(Path(__file__).with_name("released").glob("*.txt"))
 
@@ -34,6 +35,28 @@ def asks_for_less(fact, offered):
 
 def names(listed):
     return set(listed.rstrip(")").split(", ")) - {""}
+
+
+@pytest.mark.parametrize(
+    ("shown", "hidden"),
+    [
+        ("python sayso.Client.approve", "python sayso.Client.close"),
+        ("python sayso.Client.approve takes comment=None", "python sayso.Client.approve takes via"),
+        ("command sayso run requires (agent)", "command sayso show requires (id)"),
+        ("command sayso run takes --detach, by default False", "command sayso run takes --id,"),
+        ("http GET /v1/runs/{id} query wait may be number", "http GET /runs/{id}"),
+        ("http model Run.comment may be string", "http model Run.close may be string"),
+        ("temporal workflow sayso.run signal approve", "temporal workflow sayso.run signal close"),
+        ("config rules.tool", "config rules.close"),
+    ],
+)
+def test_only_what_the_manual_shows_as_code_is_promised(tmp_path, shown, hidden):
+    (tmp_path / "README.md").write_text(
+        "Call `Client.approve(comment=)`, and close it. `sayso run --detach` starts `sayso.run`.\n"
+        "Read `GET /v1/runs/a1?wait=60`.\n```yaml\nrules: [{tool: pay}]  # close\n```\n"
+    )
+    assert Manual(tmp_path).shows(shown)
+    assert not Manual(tmp_path).shows(hidden)
 
 
 def test_requiring_more_is_a_break():
