@@ -1,7 +1,5 @@
 """The ledger's stores, on one database."""
 
-import sqlalchemy as sa
-
 from sayso.ledger import chain
 from sayso.ledger.backfill import backfill
 from sayso.ledger.budgets import Budgets
@@ -102,10 +100,6 @@ class Ledger(Store):
     def require_signing_key(self, tx: Tx) -> None:
         """Raise `Unreadable` if the chain is signed, and this process could not add to it."""
         chain.require_signing(chain.head(tx.connection), self.db.signing_key)
-
-    @reads
-    def ping(self, tx: Tx) -> None:
-        tx.execute(sa.text("SELECT version_num FROM sayso_version"))
 
     def close(self) -> None:
         self.db.close()

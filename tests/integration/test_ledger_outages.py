@@ -173,7 +173,7 @@ async def test_a_full_server_is_an_outage(url, ledger, operator):
     operator("CREATE ROLE $DATABASE LOGIN CONNECTION LIMIT 0")
     limited = url.replace("sayso@", f"{sa.make_url(url).database}@")
     with closing(Ledger(limited)) as other, pytest.raises(Unavailable, match="too many conn"):
-        await other.ping()
+        await other.tokens.list()
 
 
 @pytest.mark.parametrize("setting", ["lock_timeout", "statement_timeout"])
