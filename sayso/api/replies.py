@@ -1,4 +1,4 @@
-"""The bodies of the API's replies. Released clients read them, so no field may go or change.
+"""The bodies of the API's replies. A field that the docs show may not go or change.
 
 They are filled by name from Sayso's own records. A field that is added to a record stays out of
 the API until it is added here.

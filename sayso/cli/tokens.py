@@ -64,7 +64,7 @@ def sign_in(
 
 async def _note_holder(ledger: "Ledger", config: Config, name: str) -> None:
     """Revoke an earlier holder's credentials now, or the next start would take the new one too."""
-    if principal := config.principal(name):
+    if principal := config.roster.principal(name):
         await ledger.holders.note_one(config.file_name, name, holder_of(principal))
 
 

@@ -74,9 +74,6 @@ class Config:
         """Return the person or service of this name."""
         return self.roster.principal(name)
 
-    def voters(self) -> list[Principal]:
-        return self.roster.voters()
-
     def public_names(self, tool: str) -> tuple[str, ...]:
         return union(*(names for key, names in self.public.items() if matches(tool, (key,))))
 

@@ -90,7 +90,10 @@ async def test_people_see_what_they_started_or_were_asked_about(sayso, shop, dat
                 assert (await stack.get(path + suffix, name)).status_code == (200 if sees else 404)
         for path in ("/v1/runs", "/v1/requests"):
             assert len((await stack.read(path, name))["items"]) == sees
-        assert bool(await stack.ledger.events.list(stack.runtime.config.principal(name))) == sees
+        assert (
+            bool(await stack.ledger.events.list(stack.runtime.config.roster.principal(name)))
+            == sees
+        )
 
 
 async def test_lists_filter_and_page(sayso, shop):

@@ -61,11 +61,11 @@ def test_a_config_beside_the_agents_is_not_overlooked():
 
 def test_people_and_services_become_principals():
     config = config_from(SAMPLE)
-    ana, shop = config.principal("ana"), config.principal("shop")
+    ana, shop = config.roster.principal("ana"), config.roster.principal("shop")
     assert (ana.role, ana.groups, ana.admin, ana.slack) == ("person", ("support",), True, "U0123")
     assert (shop.role, shop.agents) == ("service", ("support",))
-    assert config.principal("no").admin is False
-    assert config.principal("dev") is None
+    assert config.roster.principal("no").admin is False
+    assert config.roster.principal("dev") is None
 
 
 def test_the_flag_beats_the_variable_which_beats_the_working_folder(monkeypatch):

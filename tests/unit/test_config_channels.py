@@ -18,7 +18,7 @@ def test_a_channel_that_can_decide_is_an_approver_and_counts_towards_a_quorum():
         rules:
           - {{tool: a, effect: ask, approvers: [dev, desk], quorum: 2, notify: [desk, log]}}
     """)
-    assert [voter.name for voter in config.voters()] == ["dev", "desk"]
+    assert [voter.name for voter in config.roster.voters()] == ["dev", "desk"]
     assert config.problems([]) == []
 
 

@@ -14,7 +14,6 @@ router = page_router()
 
 
 @router.api_route("/docs", methods=["GET", "HEAD"])
-@router.api_route("/docs/oauth2-redirect", methods=["GET", "HEAD"])  # Release 0.1.0 served it.
 async def reference(request: Request) -> Response:
     document = request.app.openapi()
     routes = [
