@@ -279,9 +279,3 @@ class Document(Written):
     @classmethod
     def _from_a_word(cls, default: Any) -> Any:
         return default if isinstance(default, dict | Default | None) else {"effect": default}
-
-    def as_written(self) -> JsonObject:
-        written = super().as_written()
-        if written.get("default", {}).keys() == {"effect"}:  # Release 0.1.0 reads only the word.
-            written["default"] = self.default.effect
-        return written

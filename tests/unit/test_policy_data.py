@@ -94,9 +94,9 @@ def test_the_terms_of_default_serve_every_ask_without_an_ask_rule():
     )
 
 
-def test_a_bare_default_is_stored_as_the_first_release_wrote_it():
-    word, mapping = (config_from({"default": d}).policy for d in ("deny", {"effect": "deny"}))
-    assert word.to_document() == mapping.to_document() == {"default": "deny"}
+def test_a_stored_policy_reads_back_as_the_same_version():
+    written = {"default": {"effect": "deny"}}
+    assert config_from(written).policy.to_document() == written
     whole = config_from({**BASE, "delegation": True, "rules": [PETTY, OWNER]}).policy
     assert Policy.from_document(whole.to_document()).version == whole.version
 
