@@ -156,7 +156,7 @@ async def api_service(
         try:
             await temporal.client()
         except Unavailable as error:
-            log.warning("%s. Until it is back, new runs and decisions get a 503.", error)
+            log.warning("%s. Until it is back, new runs get a 503, and decided calls wait.", error)
         yield
 
 

@@ -18,7 +18,8 @@ with workflow.unsafe.imports_passed_through():
     from sayso.core.base import JsonObject, validated
     from sayso.core.errors import SaysoError, TooLarge
     from sayso.core.exact_json import read_json, write_json
-    from sayso.core.external import Circumstances, NewRequest, Outcome
+    from sayso.core.external import Circumstances, NewRequest
+    from sayso.core.external_outcome import Outcome
     from sayso.core.limits import MAX_BYTES, check_shape
     from sayso.core.names import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
 

@@ -12,30 +12,29 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.activities.external import External
 from sayso.activities.ledger_steps import LedgerSteps
-from sayso.activities.model import Model
 from sayso.activities.notify import Notify
 from sayso.activities.review import Review
+from sayso.activities.signals import Signals
 from sayso.activities.tools import Tools
+from sayso.activities.turns import Turns
 from sayso.agents.agent import Agent
 from sayso.agents.serving import ServedAgent, served
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
+from sayso.core.names import FORMAT_MARK
 from sayso.runtime.attributes import indexing
 from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_endings
 from sayso.runtime.logs import milestones
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.tracing import trace_waits
-from sayso.workflows.legacy import decline_quick_turn
 from sayso.workflows.registry import WORKFLOWS
 
 log = logging.getLogger(__name__)
 
 
 def activities_of(runtime: Runtime, agents: Mapping[str, ServedAgent]) -> list[Callable[..., Any]]:
-    groups = [
-        kind(runtime, agents) for kind in (External, Model, Notify, LedgerSteps, Review, Tools)
-    ]
-    return [decline_quick_turn, *(each for group in groups for each in group.definitions())]
+    kinds = External, LedgerSteps, Notify, Review, Signals, Tools, Turns
+    return [each for kind in kinds for each in kind(runtime, agents).definitions()]
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ async def running_worker(
     """
     capacity = capacity or Capacity()
     slots = DEFAULT_SLOTS | dict(capacity.slots)
-    client = await runtime.temporal.client_with(runtime.ledger)
+    client = await runtime.temporal.client()
     interceptors = [Heartbeats(capacity.heartbeat), *options.pop("interceptors", ())]
     async with AsyncExitStack() as stack:
         ready = await stack.enter_async_context(served(agents))
@@ -74,6 +73,7 @@ async def running_worker(
         activities, base = activities_of(runtime, ready), runtime.settings.task_queue
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
+            "identity": f"{client.identity}{FORMAT_MARK}",
             # No code of a user's runs in these workflows, and replay checks ours in the sandbox.
             # Here it would cost CPU, and import half of an upgrade installed under a live worker.
             "workflow_runner": UnsandboxedWorkflowRunner(),
@@ -84,7 +84,7 @@ async def running_worker(
             Worker(
                 client,
                 task_queue=lane.task_queue(base),
-                activities=activities,  # All, since release 0.1.0 scheduled them all on one queue.
+                activities=activities,
                 max_concurrent_activities=slots[lane],
                 interceptors=interceptors,
                 max_heartbeat_throttle_interval=timedelta(seconds=1),  # Activities set the pace.
@@ -96,9 +96,10 @@ async def running_worker(
         stack.enter_context(runtime.ledger.db.on_commit(milestones))
         stack.enter_context(runtime.ledger.db.on_commit(trace_waits))
         infos = [each.info for each in ready.values()]
-        joining = runtime.processes.joined("worker", infos, slots, runtime.temporal.has_own_codec)
+        joining = runtime.processes.joined("worker", infos, slots)
         await stack.enter_async_context(joining)
         await stack.enter_async_context(indexing(runtime.temporal))
+        await stack.enter_async_context(runtime.courier.resending())
         await stack.enter_async_context(reconciler.running(runtime))
         await stack.enter_async_context(cards.running(runtime))
         await stack.enter_async_context(run_endings.running(runtime))

@@ -92,11 +92,8 @@ def ledger_url(request):
 
 
 @pytest.fixture
-async def time_skipping(stacks, monkeypatch):
+async def time_skipping(stacks):
     """Time keeps its usual pace until `await time_skipping.sleep(...)` skips it."""
-    # This server, unlike the real one, hangs a workflow that cancels a timer just as it fires. On
-    # a loaded machine a tool can take as long as this timer does.
-    monkeypatch.setattr("sayso.core.limits.HANDOVER_SECONDS", 20)
     async with await WorkflowEnvironment.start_time_skipping(
         test_server_existing_path=str(time_skipping_server()), data_converter=CONVERTER
     ) as environment:

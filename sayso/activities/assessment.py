@@ -1,7 +1,6 @@
 """Turning proposed arguments into a subject that is validated, assessed and previewed."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
 from sayso.agents.base_tool import BaseTool, ToolContext
@@ -12,12 +11,10 @@ from sayso.core.canonical import omitted, outermost
 from sayso.core.converting import Converter
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_FACTS_BYTES, check_json
-from sayso.core.messages import RequestSpec
 from sayso.core.rebuilding import Reading
-from sayso.core.requests import Kind
 from sayso.core.subjects import Subject
 from sayso.core.text import describe, union
-from sayso.core.verdicts import Call, Terms
+from sayso.core.verdicts import Call
 from sayso.runtime.runtime import Runtime
 
 _PREVIEW_SECONDS = 30
@@ -108,19 +105,3 @@ async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Su
     except Exception as error:
         return subject.with_preview(f"The preview failed: {describe(error)}")
     return shown
-
-
-def request_spec(
-    subject: Subject, *terms: Terms, choices: Sequence[str] | None = None, multiple: bool = False
-) -> RequestSpec:
-    shown = tuple(subject.scrub(choice) for choice in choices or ()) or None
-    kind: Kind = "approval" if subject.shown.question is None else "question"
-    return RequestSpec(
-        kind=kind,
-        subject=subject.ref,
-        summary=subject.summary,
-        terms=terms,
-        choices=shown,
-        multiple=multiple,
-        has_form=subject.shown.form is not None,
-    )

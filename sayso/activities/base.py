@@ -4,11 +4,14 @@ import asyncio
 import functools
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
 from sayso.agents.serving import ServedAgent
@@ -16,16 +19,26 @@ from sayso.core import timeline
 from sayso.core.errors import Erased, Unavailable
 from sayso.core.lanes import HEARTBEATS_MISSED, lane_of
 from sayso.core.masking import scrub
-from sayso.core.names import OUTAGE, Activity
-from sayso.runtime.background import in_background
+from sayso.core.messages import Display, LedgerBehind
+from sayso.core.names import CANNOT_GO_ON, OUTAGE, Activity
+from sayso.core.steps import Step, Wait
+from sayso.core.withholding import with_parent
+from sayso.runtime.deputies import show_request
+from sayso.runtime.granting import meeting
+from sayso.runtime.jobs.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.sub_runs import cancel_sub_run, is_stopping
+from sayso.runtime.temporal import OPEN
 
 log = logging.getLogger(__name__)
 
-P = ParamSpec("P")
+A = TypeVar("A", bound="Activities")
+T = TypeVar("T")
 R = TypeVar("R")
-Method = Callable[P, Coroutine[Any, Any, R]]
+Method = Callable[[A, T], Coroutine[Any, Any, R]]
+
+_ACCEPT_SECONDS = 10
+heartbeat_details: ContextVar[list[Any]] = ContextVar("heartbeat_details")
+"""What the activity's next heartbeat carries. It begins as what the last attempt left."""
 
 
 class Activities:
@@ -35,6 +48,12 @@ class Activities:
         self.runtime = runtime
         self.ledger = runtime.ledger
         self.agents = agents
+        self.meets = meeting(runtime)
+
+    @property
+    def display(self) -> Display:
+        runtime = self.runtime
+        return Display(indexed=runtime.temporal.indexed, trusts_signals=runtime.trusts_signals)
 
     def definitions(self) -> list[Callable[..., Any]]:
         members = vars(type(self)).items()
@@ -56,39 +75,79 @@ class Activities:
             lane = lane_of(info.task_queue, self.runtime.settings.task_queue)
             await self.ledger.events.add(timeline.waited_for_slot(lane, waited), run_id, request_id)
 
-    async def is_cancelled(self, run_id: str) -> bool:
-        """Ask Temporal whether the run is being cancelled. Raise if it has closed or been reset."""
-        workflow = await self.runtime.temporal.describe(run_id)
-        if workflow.close_time or workflow.run_id != activity.info().workflow_run_id:
-            raise run_has_ended()
-        return workflow.raw_description.workflow_extended_info.cancel_requested
+    def require_ledger(self, id: str | None) -> None:
+        """Refuse a run of another ledger, whose tools would run where no reviewer could see."""
+        if id not in (None, self.ledger.id):
+            raise Unavailable(
+                f"The run belongs in another ledger than this worker's, {self.ledger.db.place}. "
+                "Give the API and every worker the same SAYSO_DATABASE_URL or data folder."
+            )
 
-    async def lost_its_parent(self, run_id: str) -> bool:
-        """Tell whether a run above this one is ending. If so, have this one cancelled now.
+    async def show_to_deputies(self, *steps: Step) -> None:
+        """Let the deputies of absent approvers see the requests that these steps wait for."""
+        for step in steps if self.runtime.config.policy.delegates else ():
+            if isinstance(step, Wait):
+                await show_request(self.runtime, step.request_id)
 
-        Temporal's own parent close policy cannot do it, as it also strikes on continue-as-new.
+    async def stop_if_orphaned(self, run_id: str) -> bool:
+        """Stop a sub-agent's run if a workflow above it has been cancelled or has closed.
+
+        The ledger hears of a termination only some seconds later.
         """
-        for ancestor in await self.ledger.sub_runs.above(run_id):
-            if ancestor.status != "running" or await is_stopping(self.runtime, ancestor.id):
-                await cancel_sub_run(self.runtime, run_id, ancestor.id)
-                return True
+        for ancestor in await self.ledger.runs.above(run_id):
+            with suppress(RPCError):
+                workflow = await self.runtime.temporal.describe(ancestor.id)
+                extended = workflow.raw_description.workflow_extended_info
+                if workflow.status in OPEN and not extended.cancel_requested:
+                    continue
+            await self.ledger.stopping.cancel(run_id, with_parent(ancestor.id))
+            return True
         return False
 
+    async def cannot_go_on(self, cause: str) -> ApplicationError:
+        """Make a failure that only a deploy or a repair can end. The run shows as stuck by it."""
+        if activity.info().attempt >= STUCK_AT_ATTEMPT:
+            entry = timeline.cannot_go_on(scrub(cause, ()))
+            await self.ledger.orphans.set_stuck(workflow_id(), entry)
+        return expected_failure(cause, (), kind=CANNOT_GO_ON)
 
-def activity_named(name: Activity) -> Callable[[Method[P, R]], Method[P, R]]:
-    """Define an activity that reports an outage in one line, and heartbeats unless it is local."""
 
-    def define(function: Method[P, R]) -> Method[P, R]:
-        @functools.wraps(function)
-        async def run(*args: P.args, **kwargs: P.kwargs) -> R:
+def activity_named(name: Activity) -> Callable[[Method[A, T, R]], Method[A, T, R]]:
+    """Define an activity that heartbeats, and whose failures put no content in the history."""
+
+    def define(function: Method[A, T, R]) -> Method[A, T, R]:
+        async def attempt(self: A, input: T) -> R:
             try:
-                async with in_background(_heartbeat()):
-                    return await function(*args, **kwargs)
+                if position := getattr(input, "position", None):
+                    self.require_ledger(position.ledger)
+                return await function(self, input)
+            except LedgerBehind as behind:
+                await self.ledger.orphans.note_loss(behind.position)
+                pause = None if activity.info().is_local else _ACCEPT_SECONDS
+                raise expected_failure(timeline.LEDGER_BEHIND.summary, (), wait=pause) from None
+            except (Unavailable, Erased, ApplicationError):
+                raise
+            except Exception as error:
+                log.exception("The activity %s failed.", name)
+                cause = f"It failed with {type(error).__name__}; the worker's log says where."
+                raise await self.cannot_go_on(cause) from None
+
+        @functools.wraps(function)
+        async def run(self: A, input: T) -> R:
+            info = activity.info()
+            heartbeat_details.set(list(info.heartbeat_details))
+            timeout = info.heartbeat_timeout
+            beating = asyncio.create_task(_heartbeat(timeout)) if timeout else None
+            try:
+                return await attempt(self, input)
             except Unavailable as error:
                 log.warning("%s will be tried again. %s", name, error)
                 raise expected_failure(str(error), (), kind=OUTAGE) from None
             except Erased as error:  # Its workflow has been reset, or its id used again.
                 raise expected_failure(str(error), (), final=True) from None
+            finally:
+                if beating:
+                    beating.cancel()
 
         vars(run)["is_activity"] = True
         return activity.defn(name=str(name))(run)
@@ -140,8 +199,7 @@ async def retry_outages(work: Callable[[], Awaitable[R]]) -> R:
     return await work()
 
 
-async def _heartbeat() -> None:
-    info = activity.info()
-    while info.heartbeat_timeout:
-        await asyncio.sleep(info.heartbeat_timeout.total_seconds() / HEARTBEATS_MISSED)
-        activity.heartbeat(*info.heartbeat_details)  # What an earlier attempt left must stay.
+async def _heartbeat(timeout: timedelta) -> None:
+    while True:
+        await asyncio.sleep(timeout.total_seconds() / HEARTBEATS_MISSED)
+        activity.heartbeat(*heartbeat_details.get())

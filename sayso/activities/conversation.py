@@ -46,10 +46,11 @@ class Conversation:
     feedback: Feedback | None = None
     """On the last turn's typed answer."""
     wrong_answers: int = 0
+    epoch: int = 0
+    """The run's, when this was read. See `Progress.epoch`."""
 
-    @classmethod
-    def inherited(cls, entries: Sequence[Entry]) -> "Conversation":
-        return replace(cls().plus(entries), turns=0, wrong_answers=0)
+    def followed_up(self) -> "Conversation":
+        return replace(self, turns=0, wrong_answers=0)
 
     def plus(self, entries: Sequence[Entry]) -> "Conversation":
         messages, size = list(self.messages), self.size
@@ -67,6 +68,7 @@ class Conversation:
             size,
             entries[-1].feedback if entries else self.feedback,
             self.wrong_answers + sum(e.feedback.is_fault for e in entries if e.feedback),
+            self.epoch,
         )
 
     def prompt(self, observations: Sequence[Observation], texts: Sequence[str]) -> ModelRequest:
@@ -100,7 +102,7 @@ def _content(told: Observation) -> str | list[str | BinaryContent]:
 def conversation_cache() -> LRUCache[str, Conversation]:
     """Make a cache by run id, so that a step costs the same however long the run has grown.
 
-    Stored turns never change, so what it holds can be behind but never wrong.
+    Stored turns never change, so within an epoch what it holds can be behind but never wrong.
     """
     least = _KEPT_CHARS // _KEPT_RUNS  # Charging this much for each also bounds their number.
     return LRUCache(_KEPT_CHARS, lambda kept: min(max(kept.size, least), _KEPT_CHARS))

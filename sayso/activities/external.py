@@ -1,38 +1,62 @@
-"""The activities of an external request: assessing its call, and claiming its approval."""
+"""The activity of an external request: opening it, following it, and claiming its approval."""
 
-from sayso.activities.assessment import request_spec
+from typing import Any
+
+from temporalio import activity
+
 from sayso.activities.base import Activities, activity_named, expected_failure, workflow_id
 from sayso.core.base import validated
+from sayso.core.budgets import overdrawn
 from sayso.core.claims import UNCLAIMABLE
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.external import Approved, NewRequest, Outcome
-from sayso.core.messages import Assessed, ExternalInput, SpendInput
+from sayso.core.external import Approved, NewRequest, ending_of, first_state
+from sayso.core.external_outcome import Outcome
+from sayso.core.ids import external_request_id
+from sayso.core.messages import ExternalResult, ExternalStep
 from sayso.core.names import Activity
+from sayso.core.requests import RequestState
+from sayso.core.starts import ExternalInput
+from sayso.core.steps import Wait
+from sayso.ledger.budgets import Overdrawn
+
+_TRIES_TO_FIND = 10
 
 
 class External(Activities):
-    @activity_named(Activity.ASSESS_EXTERNAL)
-    async def assess(self, start: ExternalInput) -> Assessed:
-        """Ask policy about the call or question, and store its subject."""
+    @activity_named(Activity.CHECK_EXTERNAL)
+    async def check(self, step: ExternalStep) -> ExternalResult:
+        """Open the request unless it is open, and say what it waits for or how it ended."""
+        id, start = external_request_id(workflow_id()) or "", step.start
+        if (start.body_ref or start.body is not None) and not await self.ledger.requests.state(id):
+            await self._open(id, start)
+        while True:
+            found = await self.ledger.external.catch_up(id, step.cancel_reason)
+            if found is None:  # Another worker may have the right ledger.
+                lost = f"The ledger at {self.ledger.db.place} has no request {id}."
+                raise expected_failure(lost, (), final=activity.info().attempt >= _TRIES_TO_FIND)
+            if isinstance(found, Wait):
+                await self.show_to_deputies(found)
+                return ExternalResult(wait=found, display=self.display)
+            if (outcome := await self._outcome(found, start.claimant)) is not None:
+                return ExternalResult(status=found.status, outcome=outcome, display=self.display)
+
+    async def _open(self, id: str, start: ExternalInput) -> None:
+        runtime = self.runtime
         try:
             if start.body_ref:
                 new = NewRequest.model_validate(await self.ledger.values.get(start.body_ref))
             else:
                 new = await self._checked(start)
-            subject = self.runtime.assess_external(new, start.started_by, start.opened_by)
+            subject = runtime.assess_external(new, start.started_by, start.opened_by)
         except (Invalid, TooLarge) as error:
             raise expected_failure(str(error), (), final=True) from None
-        await self.ledger.values.put(subject, workflow_id())
-        if subject.verdict:
-            terms = subject.verdict.terms
-        else:
-            terms = (self.runtime.config.policy.question_terms(new.timeout),)
-        return Assessed.of(
-            subject,
-            request_spec(subject, *terms, choices=new.choices, multiple=new.multiple)
-            if terms
-            else None,
-        )
+        question, now = runtime.config.policy.question_terms(new.timeout), await runtime.now()
+        while True:
+            state = first_state(id, new, subject, question, start.started_by, now)
+            try:
+                return await self.ledger.external.open(state, subject, start.opened_by, self.meets)
+            except Overdrawn as over:
+                subject = overdrawn(subject, over.shortfalls)
 
     async def _checked(self, start: ExternalInput) -> NewRequest:
         """Validate what a user's workflow sent, since that has not passed through the API."""
@@ -42,15 +66,21 @@ class External(Activities):
             (await self.runtime.people.fresh()).check_on_behalf_of(start.started_by)
         return new
 
-    @activity_named(Activity.SPEND_APPROVAL)
-    async def spend_approval(self, spending: SpendInput) -> Outcome:
-        """Claim an approval for a user's workflow, under the policy as it is now."""
-        id, runtime = spending.request_id, self.runtime
-        await runtime.processes.refresh()
+    async def _outcome(self, request: RequestState, claimant: str | None) -> Outcome | None:
+        """Make the workflow's result. None means that a stricter rule has reopened the request."""
+        id, ending = request.id, None if request.status == "approved" else ending_of(request)
+        status: Any = ending.status if ending else "approved"
+        if claimant is None:  # Its opener reads the rest through the API.
+            return Outcome(request_id=id, status=status)
+        if ending:
+            message = "" if status == "answered" else ending.observation
+            answer = {"answer": request.answer, "value": request.parsed_answer}
+            return Outcome(request_id=id, status=status, message=message, **answer)
         claimed = await self.ledger.external.claim_for_workflow(
-            id, spending.claimant, runtime.assess, await runtime.now()
+            id, claimant, await self.runtime.today()
         )
         if isinstance(claimed, Approved):
             return Outcome(status="approved", **dict(claimed))
-        status = UNCLAIMABLE[claimed.code]
-        return Outcome(request_id=id, status=status, message=str(claimed))
+        if claimed.code == "unapproved":
+            return None
+        return Outcome(request_id=id, status=UNCLAIMABLE[claimed.code], message=str(claimed))

@@ -2,6 +2,7 @@
 
 from temporalio import activity
 
+from sayso.activities.base import heartbeat_details
 from sayso.core.base import Record
 from sayso.core.durations import format_duration
 
@@ -12,20 +13,28 @@ _LONGEST_PAUSE = 3600
 
 
 class Tries(Record):
-    """A turn's failures so far, which its activity's heartbeat details carry between attempts.
+    """A step and its failures so far, which heartbeat details carry between attempts.
 
     Temporal's own count and clock would include outages of the ledger and time with no worker.
     """
 
+    step: int
+    doing: str = "asking the model"
+    """For whoever looks at the activity in the Temporal UI."""
     failures: int = 0
     unusable_replies: int = 0
     seconds: float = 0
     """The time spent in those tries, and in the pauses after them."""
 
     @classmethod
-    def so_far(cls) -> "Tries":
-        details = activity.info().heartbeat_details
-        return cls.model_validate(details[0]) if details else cls()
+    def so_far(cls, step: int) -> "Tries":
+        details = heartbeat_details.get()
+        last = cls.model_validate(details[0]) if details else None
+        return last if last and last.step == step else cls(step=step)
+
+    def report(self) -> None:
+        """Have the activity's heartbeats carry this."""
+        heartbeat_details.get()[:] = [self]
 
     def why_give_up(self, *, unusable: bool) -> str | None:
         """Say why the failure that has just happened is the last, if it is."""
@@ -41,8 +50,8 @@ class Tries(Record):
 
     def record(self, seconds: float, *, unusable: bool) -> None:
         """Leave one more failure for the next attempt to find. Await nothing after this."""
-        counts = {
-            "failures": self.failures + 1,
-            "unusable_replies": self.unusable_replies + unusable,
-        }
-        activity.heartbeat(Tries(**counts, seconds=self.seconds + seconds))
+        failures, replies = self.failures + 1, self.unusable_replies + unusable
+        self.but(
+            failures=failures, unusable_replies=replies, seconds=self.seconds + seconds
+        ).report()
+        activity.heartbeat(*heartbeat_details.get())

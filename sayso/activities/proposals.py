@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart
 
 from sayso.activities.answers import Answer, judge
-from sayso.activities.assessment import assess, for_reviewers, request_spec
+from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import retry_outages
 from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, stored_form
 from sayso.agents.base_tool import BaseTool, ToolContext
@@ -23,18 +23,17 @@ from sayso.core.endings import Ending
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
 from sayso.core.masking import Masked, scrub
-from sayso.core.messages import PlannedCall, Turn, TurnInput
-from sayso.core.runs import start_of
+from sayso.core.messages import Position
 from sayso.core.subjects import Subject
 from sayso.core.text import did_you_mean, shorten, union, visible, well_formed
+from sayso.core.turns import PlannedCall, Turn, request_spec
 from sayso.ledger.budgets import Overdrawn
-from sayso.ledger.turns import Entry, NewTurn, Progress
+from sayso.ledger.turns import Added, Entry, NewTurn, Progress
+from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 
 _T = TypeVar("_T")
 _LONG_CHARS = 20_000
-_ANSWER_CHARS = 50_000
-"""How much of the final answer the workflow's result has. The ledger keeps all of it."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class _Proposal:
 @dataclass(frozen=True)
 class TurnReader:
     runtime: Runtime
-    input: TurnInput
+    position: Position
     run: Progress
     served: ServedAgent
     tools: dict[str, BaseTool]
@@ -61,13 +60,13 @@ class TurnReader:
 
     async def record(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse
-    ) -> Turn | None:
+    ) -> tuple[Added | None, Entry]:
         """Read a reply and store its turn, in which a call that does not fit a budget asks."""
-        new, input = await self._read(past, prompt, response), self.input
+        new, meets = await self._read(past, prompt, response), meeting(self.runtime)
+        storing = partial(self.runtime.ledger.turns.add, self.position, self.run.step)
         while True:
-            storing = partial(self.runtime.ledger.turns.add, input.run_id, input.step, new)
             try:
-                return await retry_outages(partial(storing, await self.runtime.now()))
+                return await retry_outages(partial(storing, new, meets)), new.entry
             except Overdrawn as over:
                 new = await self._asking_about(new, over)
 
@@ -87,7 +86,7 @@ class TurnReader:
         return replace(new, turn=new.turn.but(calls=tuple(calls)), subjects=subjects)
 
     def _context(self) -> ToolContext:
-        return self.served.context(self.input.run_id, self.run.started_by, self.run.context)
+        return self.served.context(self.position.run_id, self.run.started_by, self.run.context)
 
     async def _read(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse
@@ -116,13 +115,7 @@ class TurnReader:
             answer = await judge(shape, response, secrets, config.public_names(ANSWER_TOOL))
             said = said if response.tool_calls else answer.output or said
         output = answer.output
-        result = output and start_of(self.input.run_id, "output", output, _ANSWER_CHARS)
-        turn = Turn(
-            calls=tuple(calls),
-            final=output is not None,
-            said=shorten(said, 300) if result is None else result,
-            policy_version=config.policy.version,
-        )
+        turn = Turn(calls=tuple(calls), final=output is not None, said=shorten(said, 300))
         new_secrets = [secret for secret in secrets if secret not in past.secrets]
         storing = partial(stored_form, prompt, response)
         stored = await _sparing_the_loop(size, storing)
@@ -143,7 +136,7 @@ class TurnReader:
 
     def _task(self, past: Conversation, prompt: ModelRequest) -> str:
         """Return the run's input. The ledger's copy is masked even where a tool says not to."""
-        if self.run.is_follow_up:
+        if self.run.continues:
             return self.run.input
         return str(getattr((past.messages[0] if past.messages else prompt).parts[0], "content", ""))
 
@@ -174,17 +167,13 @@ class TurnReader:
         return _assessed(subject, tool)
 
     def _plan(self, position: int, read: _Proposal) -> PlannedCall:
-        """Describe a call for the workflow, with references in place of its arguments."""
+        """Describe a call for its turn, without its arguments."""
         subject, tool = read.subject, read.tool
-        verdict, digest = subject.verdict, subject.public_digest
+        verdict = subject.verdict
         call = PlannedCall(
-            id=ids.call_id(self.input.run_id, self.input.step, position, digest),
-            tool=subject.shown.tool or "",
+            id=ids.call_id(self.position.run_id, self.run.step, position, subject.public_digest),
             summary=subject.summary,
-            digest=digest,
-            subject=subject.ref,
             plan=verdict.effect if verdict else "invalid" if read.ending else "question",
-            reason=shorten(scrub(verdict.reason if verdict else "", subject.secrets), 200),
             read_only=bool(tool and tool.read_only),
             timeout=tool.timeout if tool else 0,
         )
@@ -192,8 +181,6 @@ class TurnReader:
             terms = self.runtime.config.policy.question_terms()
             asking = request_spec(subject, terms, choices=read.choices, multiple=read.multiple)
             return call.but(asking=asking)
-        if verdict and verdict.effect == "ask":
-            return call.but(asking=request_spec(subject, *verdict.terms))
         return call
 
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.activities.assessment import for_reviewers, request_spec, with_facts, with_preview
-from sayso.activities.tool_results import Execution
+from sayso.activities.assessment import for_reviewers, with_facts, with_preview
 from sayso.agents import form_classes
 from sayso.agents.base_tool import BaseTool, Bound, ToolContext
 from sayso.agents.mcp_server import ServerDown
@@ -12,13 +11,14 @@ from sayso.agents.serving import ServedAgent
 from sayso.core import endings, forms
 from sayso.core.budgets import overdrawn
 from sayso.core.endings import Ending
-from sayso.core.erasure import was_erased
 from sayso.core.errors import Invalid
-from sayso.core.executed import AskAgain
+from sayso.core.messages import CallResult
+from sayso.core.recount import recount
+from sayso.core.requests import RequestState
 from sayso.core.subjects import Subject
-from sayso.core.verdicts import asks_for_more
+from sayso.core.verdicts import Verdict, asks_for_more
 from sayso.ledger.budgets import Overdrawn
-from sayso.ledger.executions import Spending
+from sayso.ledger.claims import Job
 from sayso.runtime.runtime import Runtime
 
 
@@ -28,30 +28,29 @@ class Ready:
 
     bound: Bound
     ctx: ToolContext
-    spending: Spending | None
+    charged: Subject | None
+    """What it takes from budgets."""
 
 
 class Recheck:
-    def __init__(self, runtime: Runtime, job: Execution, agent: ServedAgent) -> None:
+    def __init__(self, runtime: Runtime, job: Job, agent: ServedAgent) -> None:
+        assert job.subject.call
         self._runtime, self._ledger, self._job, self._agent = runtime, runtime.ledger, job, agent
+        self._call = job.subject.call
 
-    async def run(self) -> Ready | Ending | AskAgain:
-        """Check a call again just before it runs, and say whether to run it, end it or ask."""
+    async def run(self) -> Ready | Ending | CallResult:
+        """Check a call again just before it runs. A `CallResult` means that people are asked."""
         job, seen = self._job, self._job.subject
-        if seen.call is None:  # A workflow that was reset has taken up what erasure left.
-            raise was_erased(job.input.run_id)
         try:
-            tool = await self._agent.tool(seen.call.server, seen.call.tool, now=True)
+            tool = await self._agent.tool(self._call.server, self._call.tool, now=True)
         except ServerDown as error:
             return endings.unreachable(str(error))
         if tool is None:
-            return endings.skipped(f"the agent has lost its tool {seen.call.tool} since the call.")
-        call = seen.call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
+            return endings.skipped(f"the agent has lost its tool {self._call.tool} since the call.")
+        call = self._call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
         verdict = before = self._runtime.assess(call)
         # A tool that has started may itself have changed its facts and its preview.
-        looks = tool.has_facts or seen.preview_digest is not None
-        unstarted = looks and await self._ledger.executions.is_unclaimed(*job.key)
-        fresh = seen
+        unstarted, fresh = job.call.execution is None, seen
         if unstarted and tool.has_facts:
             call, failure = await with_facts(call, seen.sent, tool, self._first_context())
             verdict = self._runtime.assess(call)
@@ -59,71 +58,68 @@ class Recheck:
         if verdict.effect == "deny":
             return endings.denied(verdict.reason)
         # Both verdicts are of today's policy, so only the facts can have made the difference.
-        if asks_for_more(before, verdict) and (again := await self._ask(fresh, tool)):
-            return again
-        if verdict.effect == "ask" and job.input.approval is None:
-            return endings.POLICY_NOW_ASKS
+        if asks_for_more(before, verdict):
+            return await self._ask(fresh, tool, "its facts changed")
+        if verdict.effect == "ask" and job.approval is None:
+            if not unstarted:
+                return endings.POLICY_NOW_ASKS
+            return await self._ask(fresh.but(verdict=verdict), tool, "the policy changed")
         try:
             bound = await tool.checking(tool.bind, call.arguments, seen.sent)
-            answers = [await self._answer(id, tool) for id in job.input.questions]
+            answers = [await self._answer(question, tool) for question in job.call.answered]
         except Invalid as error:
             return endings.skipped(str(error))
-        if unstarted and seen.preview_digest and tool.has_preview and not job.input.questions:
+        if unstarted and seen.preview_digest and tool.has_preview and not answers:
             previewed = await with_preview(fresh, tool, self._first_context())
             if previewed.preview_digest != seen.preview_digest:
                 previewed = previewed.but(verdict=verdict if verdict.terms else seen.verdict)
-                await self._ledger.values.put(previewed, job.input.run_id)
-                return self._asking(previewed)
+                return await self._ask_as_it_is(previewed, "its preview changed")
+        if unstarted and (reopened := await self._recounted(verdict)):
+            return await self._ledger.claims.recount(job, reopened)
         ctx = replace(
             self._first_context(),
-            approved_by=list(job.input.approved_by),
-            idempotency_key=job.key[0],
+            approved_by=list(job.approval.approved_by if job.approval else ()),
+            idempotency_key=job.call.execution_id,
             answers=answers,
         )
-        if job.input.questions or not (charged := seen.charged(verdict)):
+        if answers or not (charged := seen.charged(verdict)):
             return Ready(bound, ctx, None)
         charged = charged.but(call=fresh.call, shown=fresh.shown, secrets=fresh.secrets)
-        return Ready(bound, ctx, Spending(charged, await self._runtime.now()))
+        return Ready(bound, ctx, charged)
 
-    async def over_budget(self, ready: Ready, over: Overdrawn) -> AskAgain | Ending:
-        assert ready.spending
-        subject = overdrawn(ready.spending.subject, over.shortfalls)
+    async def over_budget(self, ready: Ready, over: Overdrawn) -> CallResult | Ending:
+        assert ready.charged
+        subject = overdrawn(ready.charged, over.shortfalls)
         assert subject.verdict
-        asking = subject.verdict.effect == "ask" and await self._ask(subject, ready.bound.tool)
-        return asking or endings.denied(subject.verdict.reason)
+        if subject.verdict.effect != "ask":
+            return endings.denied(subject.verdict.reason)
+        return await self._ask(subject, ready.bound.tool, "it no longer fits its budget")
 
-    async def already_asking(self) -> AskAgain:
-        """Repeat what an earlier attempt decided, that this allowed call must ask after all."""
-        return self._asking(await self._ledger.calls.subject(self._job.input.call_id))
+    async def _recounted(self, verdict: Verdict) -> RequestState | None:
+        """Return the call's request, pending again, if its votes do not meet today's rules."""
+        if (approval := self._job.approval) is None:
+            return None
+        state = recount(approval, verdict.terms, self._runtime.roster, await self._runtime.now())
+        return state if state.pending else None
 
-    async def _ask(self, subject: Subject, tool: BaseTool) -> AskAgain | None:
-        input = self._job.input
-        subject = await for_reviewers(subject, tool, self._first_context())
-        if input.approval:
-            await self._ledger.values.put(subject, input.run_id)
-            return self._asking(subject)
-        # It is stored with the call, or a reset would run it once its facts had changed back.
-        stored = await self._ledger.calls.ask_about(input.call_id, input.subject, subject)
-        return self._asking(stored) if stored else None
+    async def _ask(self, subject: Subject, tool: BaseTool, cause: str) -> CallResult:
+        previewed = await for_reviewers(subject, tool, self._first_context())
+        return await self._ask_as_it_is(previewed, cause)
 
-    def _asking(self, subject: Subject) -> AskAgain:
-        # A subject has no terms if an edit made policy allow it. Its request then exists, and the
-        # stored one replaces this one, so the terms of a question serve as a placeholder.
+    async def _ask_as_it_is(self, subject: Subject, cause: str) -> CallResult:
+        # A subject has no terms if an edit made policy allow it.
         terms = subject.verdict.terms if subject.verdict else ()
-        return AskAgain(
-            asking=request_spec(subject, *terms or [self._runtime.config.policy.question_terms()])
-        )
+        terms = terms or (self._runtime.config.policy.question_terms(),)
+        return await self._ledger.claims.ask_again(self._job, subject, terms, cause)
 
     def _first_context(self) -> ToolContext:
         """Make the `ctx` that the call was assessed with. Another could change the answers."""
-        call = self._job.subject.call
-        assert call
-        return self._agent.context(self._job.input.run_id, call.started_by, call.context)
+        call = self._call
+        return self._agent.context(self._job.position.run_id, call.started_by, call.context)
 
-    async def _answer(self, question_id: str, tool: BaseTool) -> Any:
+    async def _answer(self, question: RequestState, tool: BaseTool) -> Any:
         """Return an answer as the tool asked for it. Raises `Invalid` if its form has changed."""
-        question = await self._ledger.requests.state(question_id)
-        assert question and question.answer
+        assert question.answer
         name = (
             question.has_form and (await self._ledger.values.subject(question.subject)).form_class
         )

@@ -1,38 +1,32 @@
-"""What a pending request may need done: checking an edit or a form, and consulting a decider."""
+"""What a pending request needs of users' code: checking an edit or a form, and asking a decider."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 
 from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import Activities, activity_named, workflow_id
 from sayso.agents import form_classes
 from sayso.agents.mcp_server import ServerDown
-from sayso.core import forms
+from sayso.core import forms, machine
 from sayso.core.base import JsonObject
 from sayso.core.budgets import overdrawn
-from sayso.core.errors import Invalid, NotFound, SaysoError, TooLarge
+from sayso.core.decisions import Approval, Refusal, Reply, Sent
+from sayso.core.errors import Invalid, TooLarge
 from sayso.core.form_values import check_answer
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
-from sayso.core.masking import Masked, scrub
-from sayso.core.messages import (
-    ConsultInput,
-    EditAccepted,
-    EditChecked,
-    EditInput,
-    EditRefused,
-    FormInput,
-)
+from sayso.core.masking import scrub
+from sayso.core.messages import ChoreInput
 from sayso.core.names import Activity
 from sayso.core.rebuilding import still_omitted
-from sayso.core.requests import Opinion
+from sayso.core.requests import Opinion, RequestState
 from sayso.core.schemas import Schema
 from sayso.core.subjects import Subject
-from sayso.core.text import shorten
 from sayso.core.unmasking import unmask
 from sayso.deciders.consult import consult
+from sayso.runtime.deciding import count, refusal_of
 
 _HINTS = {
     "missing": " (An edit replaces all the arguments.)",
@@ -45,25 +39,50 @@ log = logging.getLogger(__name__)
 
 
 class Review(Activities):
-    @activity_named(Activity.CHECK_EDIT)
-    async def check_edit(self, edit: EditInput) -> EditChecked:
-        """Put edited arguments through the tool's validation and the policy, like the first."""
-        before = await self.ledger.values.owned_subject(edit.subject, workflow_id())
-        ref = edit.arguments_ref
+    @activity_named(Activity.REVIEW_REQUEST)
+    async def review(self, input: ChoreInput) -> None:
+        """Take a decider's opinion, or judge the request's queued decisions in their order."""
+        chore, decisions = input.chore, self.ledger.decisions
+        if chore.decider:
+            opinions = await self._opinions(chore.request_id, chore.decider, input.failure)
+            return await decisions.advise(chore, opinions)
+        while sent := await decisions.first_queued(chore.request_id):
+            if input.failure:
+                return await decisions.judge_queued(sent, partial(_unchecked, input.failure))
+            await decisions.judge_queued(sent, await self._judge_of(sent))
+        return None
+
+    async def _judge_of(self, sent: Sent) -> Callable[[RequestState, Sent], RequestState | Refusal]:
+        """Run users' code on a decision, and return what then counts it under the lock."""
+        roster, body = await self.runtime.people.fresh(), sent.body
+        plainly = partial(count, roster)
+        seen = await self.ledger.requests.state(sent.request_id)
+        assert seen
+        if isinstance(refusal := plainly(seen, sent), Refusal):
+            return lambda state, sent: refusal
+        before = after = await self.ledger.values.subject(seen.subject)
         try:
-            arguments = await self.ledger.values.get(ref) if ref else edit.arguments or {}
-            after = await self._edited(before, arguments, edit.in_run)
-        except (Invalid, NotFound, TooLarge) as error:
+            if isinstance(body, Reply) and before.shown.form:
+                await self._check_form(before, body.text)
+            elif isinstance(body, Approval) and body.arguments is not None:
+                after = await self._edited(before, body.arguments, seen.run_id is not None)
+        except (Invalid, TooLarge) as error:
             hints = (_HINTS[fault.kind] for fault in error.faults if fault.kind in _HINTS)
-            return _refused(error, before.secrets, next(hints, ""))
-        if after.is_same_call(before):
-            return EditAccepted(subject=edit.subject)
+            hint = next(hints, "") if isinstance(body, Approval) else ""
+            invalid = refusal_of(error, before.secrets, hint)
+            return lambda state, sent: invalid
+        if after is before or after.is_same_call(before):
+            return plainly
         assert after.verdict
         if after.verdict.effect == "deny":
-            denial = f"Policy denies the edited call: {after.verdict.reason}"
-            return EditRefused(fault=scrub(denial, after.secrets))
-        ref = await self.ledger.values.put(after, workflow_id())
-        return EditAccepted(subject=ref, summary=after.summary, terms=after.verdict.terms)
+            denial = scrub(f"Policy denies the edited call: {after.verdict.reason}", after.secrets)
+            return lambda state, sent: Refusal(code="invalid", message=denial)
+        (ref,), voter = await self.ledger.values.put(workflow_id(), after), sent.voter
+        decision, terms = sent.decision(), after.verdict.terms
+        return lambda state, sent: (
+            machine.check(state, decision, voter)
+            or machine.edit(state, decision, voter, ref, terms)
+        )
 
     async def _edited(self, before: Subject, edited: JsonObject, in_run: bool) -> Subject:
         call = before.call
@@ -108,38 +127,33 @@ class Review(Activities):
         found = await self.ledger.budgets.shortfalls(edited, run_id, await self.runtime.now())
         return overdrawn(edited, found) if found else edited
 
-    @activity_named(Activity.CHECK_FORM)
-    async def check_form(self, reply: FormInput) -> EditRefused | None:
+    async def _check_form(self, subject: Subject, answer: str) -> None:
         """Put a form's answer through its schema, and then through its class's own validators."""
-        subject = await self.ledger.values.owned_subject(reply.subject, workflow_id())
         call, name = subject.call, subject.form_class
         assert subject.shown.form
-        try:
-            await asyncio.to_thread(check_answer, subject.shown.form, reply.answer)
-            tool = call and name and self.agent(call.agent).agent.tools.get(call.tool)
-            if tool and name and (form := form_classes.find(name, tool)):
-                await tool.checking(forms.filled_in, form, reply.answer)
-        except Invalid as error:
-            if error.__cause__:
-                log.error("A validator of the form %s failed.", name, exc_info=error.__cause__)
-            return _refused(error, subject.secrets)
-        return None
+        await asyncio.to_thread(check_answer, subject.shown.form, answer)
+        tool = call and name and self.agent(call.agent).agent.tools.get(call.tool)
+        if tool and name and (form := form_classes.find(name, tool)):
+            try:
+                await tool.checking(forms.filled_in, form, answer)
+            except Invalid as error:
+                if error.__cause__:
+                    log.error("A validator of the form %s failed.", name, exc_info=error.__cause__)
+                raise
 
-    @activity_named(Activity.CONSULT_DECIDER)
-    async def consult_decider(self, asking: ConsultInput) -> list[Opinion]:
+    async def _opinions(self, request_id: str, decider: str, failure: str | None) -> list[Opinion]:
         """Ask a decider and its fallbacks in turn. They see the request with secrets masked."""
-        request = await self.ledger.requests.get(asking.request_id)
+        if failure:
+            reason = scrub(f"It could not be consulted: {failure}", ())
+            return [Opinion(decider=decider, verdict="pass", reason=reason)]
+        request = await self.ledger.requests.get(request_id)
         assert request
         await self.note_delay(request.run_id, request.id)
         secrets = (await self.ledger.values.subject(request.subject)).secrets
-        opinions = await consult(asking.decider, request, self.runtime.config.deciders)
+        opinions = await consult(decider, request, self.runtime.config.deciders)
         return [opinion.but(reason=scrub(opinion.reason, secrets)) for opinion in opinions]
 
 
-def _refused(error: SaysoError, secrets: Sequence[str], hint: str = "") -> EditRefused:
-    fields: dict[Masked, Masked] = {}
-    for fault in error.faults[:20]:
-        field, message = (shorten(scrub(t, secrets), 400) for t in (fault.field, fault.message))
-        fields.setdefault(field, message)
-    text = scrub(shorten(scrub(str(error), secrets), 2000) + hint, ())
-    return EditRefused(fault=text, fields=fields)
+def _unchecked(failure: str, state: RequestState, sent: Sent) -> Refusal:
+    what = "form" if sent.action == "reply" else "edit"
+    return Refusal(code="invalid", message=scrub(f"The {what} could not be checked: {failure}", ()))

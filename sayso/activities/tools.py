@@ -2,39 +2,43 @@
 
 import asyncio
 import logging
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
+from sayso.activities.base import (
+    Activities,
+    activity_named,
+    expected_failure,
+    retry_outages,
+    run_has_ended,
+)
 from sayso.activities.recheck import Ready, Recheck
-from sayso.activities.tool_results import Execution, ToolResults
+from sayso.activities.tool_results import ToolResults
 from sayso.agents.agent import SubAgent
 from sayso.agents.base_tool import BaseTool, NoAnswer, ToolFailed
 from sayso.agents.results import result_of
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import Ask, UnfitQuestion
 from sayso.agents.user_code import ends_within, invoke, is_being_cancelled, time_limit
-from sayso.core import endings, ids, timeline
+from sayso.core import endings, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
-from sayso.core.errors import Erased, Unavailable
-from sayso.core.executed import ApprovalOutdated, AskAgain, Delegated, Executed
-from sayso.core.masking import scrub
-from sayso.core.messages import ExecuteInput, RunInput
-from sayso.core.names import CANNOT_GO_ON, Activity
-from sayso.core.text import describe
+from sayso.core.errors import Unavailable
+from sayso.core.messages import CallInput, CallResult, Position
+from sayso.core.names import Activity
+from sayso.core.steps import Stop
+from sayso.core.text import describe, shorten
 from sayso.ledger.budgets import Overdrawn
-from sayso.ledger.executions import Claimed, HeldByAnother, Owner, StillRunning
+from sayso.ledger.claims import HeldByAnother, Job, StillRunning
+from sayso.ledger.executions import Owner
 from sayso.runtime import tracing
-from sayso.runtime.jobs.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -46,7 +50,7 @@ _MOST_TRIES = 3
 _MOST_CLAIMS = 5
 _FOLLOW_SECONDS = 0.5
 _SHORT_RESULT_CHARS = 10_000
-_JUST_NOW = timedelta(seconds=1)
+_JUST_NOW_SECONDS = 1
 
 
 class Tools(Activities):
@@ -56,42 +60,41 @@ class Tools(Activities):
         self._running: set[asyncio.Task[Any]] = set()
 
     @activity_named(Activity.EXECUTE_TOOL)
-    async def execute(self, input: ExecuteInput) -> Executed:
+    async def execute(self, input: CallInput) -> CallResult:
         """Run a tool, at most once unless it is repeatable, however often this is retried."""
-        try:
-            return await self._execute(input)
-        except (Unavailable, Erased, ApplicationError):
-            raise
-        except Exception as error:
-            log.exception("A tool's activity failed.")
-            cause = f"It failed with {type(error).__name__}; the worker's log says where."
-            raise await self._cannot_go_on(input.run_id, cause) from None
+        await self.note_delay(input.position.run_id)
+        result = await self.make(input.position, input.call_id)
+        await self.show_to_deputies(result.step)
+        return result
 
-    async def _execute(self, input: ExecuteInput) -> Executed:
-        await self.note_delay(input.run_id)
-        job = Execution(input, await self.ledger.values.owned_subject(input.subject, input.run_id))
+    async def make(
+        self, position: Position, call_id: str, *, only_to_read: bool = False
+    ) -> CallResult:
+        """Make a call if the ledger shows it ready, and return its next step."""
+        began, steps = time.monotonic(), self.ledger.steps
+        if (job := await self.ledger.claims.job(position, call_id, self.meets)) is None:
+            return await steps.of_call(position, call_id, self.meets)
         recheck = Recheck(self.runtime, job, await self._agent(job))
         checked = await recheck.run()
+        if isinstance(checked, Ready) and not checked.bound.tool.read_only:
+            if only_to_read:  # A deploy has changed the tool since its turn.
+                return await steps.of_call(position, call_id, self.meets)
+            if await self._was_cancelled(job, time.monotonic() - began):
+                return CallResult(progress=position.progress, step=Stop())
         try:
-            executed = await self._run_or_wait(job, checked)
+            return await self._run_or_wait(job, checked)
         except Overdrawn as over:
             assert isinstance(checked, Ready)
-            executed = await self._run_or_wait(job, await recheck.over_budget(checked, over))
-        if isinstance(executed, ApprovalOutdated) and input.approval is None:
-            return await recheck.already_asking()
-        return executed
+            return await self._run_or_wait(job, await recheck.over_budget(checked, over))
 
-    async def _run_or_wait(self, job: Execution, checked: Ready | Ending | AskAgain) -> Executed:
-        if isinstance(checked, AskAgain):
+    async def _run_or_wait(self, job: Job, checked: Ready | Ending | CallResult) -> CallResult:
+        if isinstance(checked, CallResult):
             return checked
-        input, tool = job.input, checked.bound.tool if isinstance(checked, Ready) else None
-        if tool and await self._was_cancelled(job, tool):
-            checked = endings.cancelled("its run was cancelled.")
-        harmless = bool(tool and tool.read_only)
+        harmless = isinstance(checked, Ready) and checked.bound.tool.read_only
         while True:
             task = self._start_task(self._claim_and_run(job, checked))
-            if executed := await self._await_tool(task, input.run_id, harmless=harmless):
-                return executed
+            if result := await self._await_tool(task, job.position.run_id, harmless=harmless):
+                return result
             # An earlier execution of the workflow is running the tool. Wait for its result.
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(_FOLLOW_SECONDS)
@@ -102,8 +105,8 @@ class Tools(Activities):
                 raise expected_failure("Another worker will wait for the tool.", ())
 
     async def _await_tool(
-        self, task: asyncio.Task[Executed | None], run_id: str, *, harmless: bool
-    ) -> Executed | None:
+        self, task: asyncio.Task[CallResult | None], run_id: str, *, harmless: bool
+    ) -> CallResult | None:
         """Await a tool's task, and decide whether a cancellation of the activity stops it.
 
         Stopping a tool with effects would leave its outcome unknown. One that only reads is
@@ -130,37 +133,33 @@ class Tools(Activities):
             return not latest.close_time and latest.run_id != activity.info().workflow_run_id
         return False
 
-    async def _cannot_go_on(self, run_id: str, cause: str) -> ApplicationError:
-        """Make a failure that only a deploy or a repair can end. The run shows as stuck by it."""
-        if activity.info().attempt >= STUCK_AT_ATTEMPT:
-            await self.ledger.orphans.set_stuck(run_id, timeline.cannot_go_on(scrub(cause, ())))
-        return expected_failure(cause, (), kind=CANNOT_GO_ON)
-
-    async def _agent(self, job: Execution) -> ServedAgent:
+    async def _agent(self, job: Job) -> ServedAgent:
         """Find the call's agent. If this worker lacks it, fail so that another can be tried."""
         shown, attempt = job.subject.shown, activity.info().attempt
         if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
-            delayed = timeline.call_delayed(job.input.call_id, shown.tool, shown.agent)
-            await self.ledger.events.add(delayed, job.input.run_id)
-        if shown.agent not in self.agents.keys() | self.runtime.processes.agents.keys():
-            cause = f"No worker serves the agent {shown.agent!r}."
-            raise await self._cannot_go_on(job.input.run_id, cause)
+            delayed = timeline.call_delayed(job.call.row.id, shown.tool, shown.agent)
+            await self.ledger.events.add(delayed, job.position.run_id)
+        if shown.agent not in self.agents and shown.agent not in self.runtime.processes.agents:
+            raise await self.cannot_go_on(f"No worker serves the agent {shown.agent!r}.")
         return self.agent(shown.agent)
 
-    async def _was_cancelled(self, job: Execution, tool: BaseTool) -> bool:
-        """Ask Temporal whether the run was cancelled, unless a vote has only just come.
+    async def _was_cancelled(self, job: Job, checking_seconds: float) -> bool:
+        """Ask Temporal for a cancel that was sent there, unless the workflow has only just looked.
 
-        An activity hears of a cancel only by heartbeat, which is too late to stop it starting.
+        An activity hears of one only by heartbeat, which is too late to stop it starting.
         """
-        input = job.input
-        if job.subject.shown.above and await self.lost_its_parent(input.run_id):
+        run_id, info = job.position.run_id, activity.info()
+        if job.subject.shown.above and await self.stop_if_orphaned(run_id):
             return True
-        fresh = input.voted_at and abs(datetime.now(UTC) - input.voted_at) < _JUST_NOW
-        if tool.read_only or (fresh and not (tool.has_preview or tool.has_facts)):
+        waited = (info.started_time - info.scheduled_time).total_seconds() + checking_seconds
+        if info.attempt == 1 and waited < _JUST_NOW_SECONDS:
             return False
-        return await self.is_cancelled(input.run_id)
+        workflow = await self.runtime.temporal.describe(run_id)
+        if workflow.close_time or workflow.run_id != info.workflow_run_id:
+            raise run_has_ended()
+        return workflow.raw_description.workflow_extended_info.cancel_requested
 
-    async def _claim_and_run(self, job: Execution, checked: Ready | Ending) -> Executed | None:
+    async def _claim_and_run(self, job: Job, checked: Ready | Ending) -> CallResult | None:
         """Claim the execution and run the tool. Given an `Ending`, end the call with it instead.
 
         That goes through the claim too, so that a refusal never hides an attempt that has run.
@@ -168,26 +167,21 @@ class Tools(Activities):
         """
         if isinstance(checked, Ready) and isinstance(checked.bound.tool, SubAgent):
             return await self._delegate(job, checked)
-        input, info = job.input, activity.info()
-        seconds = (info.start_to_close_timeout or timedelta()).total_seconds()
-        worker_id = self.runtime.processes.worker_id
-        owner = Owner(worker_id, info.workflow_run_id or "", uuid.uuid4().hex, seconds)
+        worker_id, execution = self.runtime.processes.worker_id, activity.info().workflow_run_id
+        owner = Owner(worker_id, execution or "", uuid.uuid4().hex)
         repeatable = isinstance(checked, Ready) and _repeatable(checked.bound.tool)
         claiming = partial(
-            self.ledger.executions.claim,
-            *job.key,
+            self.ledger.claims.claim,
+            job,
             owner,
             repeatable=repeatable,
             refusal=checked if isinstance(checked, Ending) else None,
-            approval=(input.approval, input.subject) if input.approval else None,
-            unsaved=input.unsaved,
-            allowed=None if input.approval else input.subject,
-            spending=checked.spending if isinstance(checked, Ready) else None,
+            charged=checked.charged if isinstance(checked, Ready) else None,
         )
         claim = await self._claim(job, claiming)
         if isinstance(claim, StillRunning):
             return None
-        if not isinstance(claim, Claimed | HeldByAnother):
+        if isinstance(claim, CallResult):
             return claim
         if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
             return await self._results.mark_unknown(job, "its worker stopped answering")
@@ -195,13 +189,13 @@ class Tools(Activities):
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
             ending = endings.failed(lost, harmless=tool.read_only)
-            return await self._results.store_result(job, Result(ending))
+            return await self._results.store(job, Result(ending))
         if repeatable:
             try:
                 return await self._run(job, checked)
             except asyncio.CancelledError:
                 if not activity.is_worker_shutdown():  # Or a later execution would wait for it.
-                    release = partial(self.ledger.executions.release, job.key[0], owner)
+                    release = partial(self.ledger.claims.release, job, owner)
                     self._start_task(retry_outages(release))
                 raise
 
@@ -215,7 +209,7 @@ class Tools(Activities):
             job, f"it passed its timeout of {format_duration(tool.timeout)}"
         )
 
-    async def _claim(self, job: Execution, claiming: Callable[[], Awaitable[T]]) -> T:
+    async def _claim(self, job: Job, claiming: Callable[[], Awaitable[T]]) -> T:
         """Make the claim. After an outage, go on with it only if it may have been committed.
 
         Otherwise the activity fails, so that its next attempt checks the call afresh: a cancel or
@@ -224,31 +218,27 @@ class Tools(Activities):
         try:
             return await claiming()
         except Unavailable:
-            if await retry_outages(partial(self.ledger.executions.is_unclaimed, *job.key)):
+            if await retry_outages(partial(self.ledger.claims.is_unclaimed, job)):
                 raise
         return await retry_outages(claiming)
 
-    async def _delegate(self, job: Execution, ready: Ready) -> Executed:
+    async def _delegate(self, job: Job, ready: Ready) -> CallResult:
         """Claim a call to a sub-agent. The workflow then starts the run that this records."""
-        task = await self.ledger.values.put(ready.bound.values["task"], job.input.run_id)
-        start = RunInput(agent=ready.bound.tool.name, input_ref=task, ledger=self.ledger.id)
-        id = ids.sub_run_id(self.ledger.values.digest_key, job.input.call_id)
-        run = Delegated(run_id=id, start=start)
-        claiming = partial(self.ledger.sub_runs.start, job.input, job.subject, run, ready.spending)
+        agent, task = ready.bound.tool.name, ready.bound.values["task"]
+        claiming = partial(self.ledger.claims.delegate, job, agent, task, ready.charged)
         claim = await self._claim(job, claiming)
-        # Before a deploy this tool was a function, which claimed the call and may have run.
-        if isinstance(claim, Claimed | HeldByAnother):
+        if isinstance(claim, HeldByAnother):
             return await self._results.mark_unknown(job, "its worker stopped answering")
         return claim
 
-    async def _run(self, job: Execution, ready: Ready) -> Executed:
+    async def _run(self, job: Job, ready: Ready) -> CallResult:
         """Call the tool's function, and store what it returned or raised."""
         tool = ready.bound.tool
         tries, seconds = (_MOST_TRIES, tool.timeout) if _repeatable(tool) else (1, None)
         for attempt in range(tries):
             await asyncio.sleep(attempt * 0.5)
             try:
-                with tracing.execute_tool(job.subject.shown, job.input):
+                with tracing.execute_tool(job.subject.shown, job.position.run_id, job.call.row.id):
                     async with time_limit(seconds, tool.owner) as limit:
                         returned = await ready.bound.run(ready.ctx)
             except UnfitQuestion as error:
@@ -263,17 +253,18 @@ class Tools(Activities):
                     return await self._results.mark_unknown(job, str(error))
                 late = f"it passed its timeout of {format_duration(tool.timeout)}."
                 fault = late if limit.expired() else describe(error)
-                where = {"run_id": job.input.run_id}
-                log.warning("%s failed: %s", tool.name, job.masked(fault), extra=where)
+                masked = shorten(job.subject.scrub(fault[:20_000]), 2000)
+                where = {"run_id": job.position.run_id}
+                log.warning("%s failed: %s", tool.name, masked, extra=where)
                 continue
             if isinstance(returned, Ask):
                 return await self._results.store_question(job, tool, returned)
             # Reading any other result may take long, or run the user's code, so it gets a thread.
             if type(returned) is str and len(returned) < _SHORT_RESULT_CHARS:
-                return await self._results.store_result(job, result_of(returned, job.subject))
+                return await self._results.store(job, result_of(returned, job.subject))
             result = await invoke(tool.owner, result_of, returned, job.subject)
-            return await self._results.store_result(job, result)
-        return await self._results.store_result(
+            return await self._results.store(job, result)
+        return await self._results.store(
             job, Result(endings.failed(fault, harmless=tool.read_only))
         )
 

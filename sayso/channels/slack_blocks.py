@@ -72,7 +72,7 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
         blocks.append({"type": "section", "text": warning})
     if request.pending and request.form:
         blocks.append({"type": "section", "text": _markup(_link(message, "Fill in the form"))})
-    if request.pending and interactive and not request.cancel_requested_by:
+    if request.pending and interactive:
         blocks.append(_buttons(message, cut_off))
     blocks.append(_footer(message))
     summary = title if request.pending else f"{wording.lead(request)}: {title}"

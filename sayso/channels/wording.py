@@ -11,7 +11,6 @@ from sayso.core.layouts import lay_out
 from sayso.core.outcomes import (
     CALL_LABELS,
     asked,
-    cannot_be_decided,
     of_call,
     status_line,
     still_needs,
@@ -91,8 +90,6 @@ def lead(request: Request) -> str:
 
 def outcome(request: Request) -> str | None:
     """Say what has become of an approved call, or what a pending request still needs."""
-    if request.pending and request.cancel_requested_by:
-        return one_line(cannot_be_decided(request))
     if request.pending:
         begun = request.approvals or any(rule.met for rule in request.rules)
         return shorten(one_line(f"It still needs {still_needs(request)}."), 400) if begun else None

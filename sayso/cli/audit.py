@@ -79,8 +79,6 @@ def export(
             # A signature says that nothing is left out, which only a check of the whole can tell.
             faults.add(Verification(ledger.db, _trusted(public_keys)).faults())
             signed = SignedExport(key)
-        if not ledger.chain_has_begun:
-            typer.echo("These are unchecked, as an earlier release still runs on it.", err=True)
         found = False
         records = Audit(ledger.db).records(since=start, until=end, agent=agent, person=person)
         async for record in records:
@@ -142,7 +140,7 @@ def verify(
         verification = Verification(ledger.db, trusted)
         faults.add(verification.faults())
         faults.add(filter(None, (check(ledger, point, trusted) for point in points)))
-        faults.conclude("The record is not what Sayso wrote", verification.hint())
+        faults.conclude("The record is not what Sayso wrote")
         return verification.summary(max(points, key=lambda point: point.links, default=None))
 
     return typer.echo("\n".join(on_ledger(data_dir, work)))
@@ -170,8 +168,8 @@ def accept(
 
     The chain then vouches only from now, and earlier checkpoints fail.
     """
-    from sayso.ledger.intake import link_old_records
-    from sayso.ledger.verifying import Verification, still_upgrading
+    from sayso.ledger.intake import link_records
+    from sayso.ledger.verifying import Verification
 
     async def work(ledger: "Ledger") -> None:
         await ledger.require_signing_key()
@@ -181,9 +179,7 @@ def accept(
             return typer.echo("The record has no fault, so there is nothing to accept.")
         if not yes:
             typer.confirm("Vouch for the record as it stands, and only from now?", abort=True)
-        if not link_old_records(ledger.db, again=True):
-            with ledger.db.reading() as tx:
-                raise still_upgrading(tx)
+        link_records(ledger.db, again=True)
         return typer.echo("The chain vouches from now. What was removed is still reported.")
 
     on_ledger(data_dir, work)
@@ -219,9 +215,9 @@ class _Faults:
                 self._lately[fault], self.count = True, self.count + 1
                 typer.echo(visible(fault), err=True)
 
-    def conclude(self, verdict: str, hint: str = "") -> None:
+    def conclude(self, verdict: str) -> None:
         if self.count:
-            raise SaysoError(f"{verdict}: {counted(self.count, 'fault')}.{hint}")
+            raise SaysoError(f"{verdict}: {counted(self.count, 'fault')}.")
 
 
 def _trusted(given: list[str] | None) -> "list[PublicKey]":

@@ -67,8 +67,6 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     if call := outcomes.of_call(request):
         lines += screen.field("Outcome", call.title, CALL_TONES[call.kind])
         lines += screen.quote("", call.quoted)
-    if request.pending and request.cancel_requested_by:
-        lines += screen.field("Status", outcomes.cancelling(request), "yellow")
     starter = f", started by {request.started_by}" if request.started_by else ""
     lines += screen.field("Agent", request.agent + starter)
     lines += screen.field("Works for", " > ".join(request.above))

@@ -178,8 +178,8 @@ def cancel(
         Screen().say(f"{run.id} is cancelled")
     else:
         Screen().say(
-            f"Queued. {run.id} has not ended yet: no worker is up, or a tool with effects is "
-            "still running. The cancellation is stored.",
+            f"{run.id} is cancelled, and nothing more will start. It ends once its running tool "
+            "has finished.",
             "yellow",
         )
     raise typer.Exit(Status.DONE if run.ended else Status.QUEUED)

@@ -43,7 +43,7 @@ def erase(
             left = await ledger.erasure.drop_unowned()
         finally:
             ledger.db.drop_old_copies()
-        typer.echo("Temporal keeps each history until its own retention ends.")
+        typer.echo("A worker deletes each history from Temporal within seconds.")
         if left:
             raise Conflict(
                 f"An earlier release stored {counted(left, 'value')} without saying whose, which "

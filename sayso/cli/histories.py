@@ -13,14 +13,13 @@ from temporalio.service import RPCError
 
 from sayso.core.errors import ConfigError, NotFound, Unreadable
 from sayso.core.ids import workflow_id
-from sayso.replay import TYPES, Found, decode, encoded_in
-from sayso.runtime.codecs import Codecs, EncryptionCodec
-from sayso.runtime.payloads import LedgerCodec, is_reference
-from sayso.runtime.runtime import open_ledger
+from sayso.core.names import WORKFLOW_TYPES
+from sayso.replay import Found
+from sayso.runtime.codecs import Codecs, EncryptionCodec, decode, encoded_in
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
 
-_OURS = f"WorkflowType IN {TYPES!r}"
+_OURS = f"WorkflowType IN {WORKFLOW_TYPES!r}"
 _FETCH_SECONDS = 60
 _LIST_SECONDS = 600
 
@@ -46,21 +45,21 @@ def find_cluster(data_dir: Path | None) -> Temporal:
         raise ConfigError(f"Cannot read {path}. Restart `sayso dev` to write it again.") from None
 
 
-async def fetch(temporal: Temporal, id: str, data_dir: Path | None) -> WorkflowHistory:
+async def fetch(temporal: Temporal, id: str) -> WorkflowHistory:
     """Fetch a history that stands by itself."""
     history = await _fetch(temporal, id)
-    await _decode(history, temporal, data_dir)
+    await _decode(history, temporal)
     return history
 
 
-async def decoded(found: Found, data_dir: Path | None) -> Found:
+async def decoded(found: Found) -> Found:
     """Decode history files that Temporal's own tools wrote, as far as the settings allow."""
     settings, temporal = Settings(), None
     async for name, history in found:
         if not isinstance(history, str) and encoded_in(history):
             try:
                 if settings.temporal_client:
-                    await _decode(history, temporal := temporal or Temporal(), data_dir)
+                    await _decode(history, temporal := temporal or Temporal())
                 else:
                     await decode(history, Codecs(EncryptionCodec(settings.cipher_keys())), "")
             except Unreadable as error:
@@ -69,12 +68,9 @@ async def decoded(found: Found, data_dir: Path | None) -> Found:
         yield name, history
 
 
-async def _decode(history: WorkflowHistory, temporal: Temporal, data_dir: Path | None) -> None:
+async def _decode(history: WorkflowHistory, temporal: Temporal) -> None:
     codec = (await temporal.client()).data_converter.payload_codec
     await decode(history, Codecs(codec), temporal.namespace)
-    if any(is_reference(payload) for _, payload in encoded_in(history)):
-        async with open_ledger(Settings.at(data_dir), create=False) as ledger:
-            await decode(history, Codecs(LedgerCodec(ledger)), temporal.namespace)
 
 
 async def _fetch(temporal: Temporal, id: str) -> WorkflowHistory:
@@ -88,7 +84,7 @@ async def _fetch(temporal: Temporal, id: str) -> WorkflowHistory:
     )
 
 
-async def open_on_cluster(temporal: Temporal, data_dir: Path | None) -> Found:
+async def open_on_cluster(temporal: Temporal) -> Found:
     queue = Settings().task_queue
     async with temporal.calling(_LIST_SECONDS) as client:
         listed = client.list_workflows(f"{_OURS} AND ExecutionStatus = 'Running'")
@@ -104,7 +100,7 @@ async def open_on_cluster(temporal: Temporal, data_dir: Path | None) -> Found:
     for id in ids:
         # By id alone: if it has continued as new since the list, the new execution is the open one.
         try:
-            yield id, await fetch(temporal, id, data_dir)
+            yield id, await fetch(temporal, id)
         except NotFound as error:
             yield id, f"Temporal lists it as open, but its history cannot be read. {error}"
         except Unreadable as error:

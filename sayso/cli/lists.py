@@ -91,8 +91,6 @@ def _call(request: Request) -> str:
 
 
 def _needs(request: Request) -> str:
-    if request.cancel_requested_by:
-        return "nothing: being cancelled"
     return ", ".join(map(rule_needs, request.unmet))
 
 

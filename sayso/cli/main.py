@@ -53,7 +53,12 @@ COMMANDS = {
     "Production": [
         ("worker", "processes:worker", "Run agents' models and tools."),
         ("api", "processes:api", "Serve the HTTP API and the inbox."),
-        ("migrate", "processes:migrate", "Bring the ledger up to this release's schema."),
+        ("migrate", "processes:migrate", "Bring the ledger and open workflows up to this release."),
+        (
+            "accept",
+            "accept:accept",
+            "Let runs go on after the ledger has lost some of their steps.",
+        ),
         ("audit", "audit:app", "Export and verify the record of who decided what."),
         ("keys", "keys:app", "Create and rotate the keys that encrypt and sign."),
         ("erase", "erase:erase", "Erase the content of runs or requests that have ended."),

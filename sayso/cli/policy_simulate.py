@@ -71,7 +71,7 @@ async def _changes(policy: Policy, roster: Roster, settings: Settings) -> tuple[
             total += 1
             after, run_id = policy.assess(past.call, roster), past.run_id
             if after.charges and run_id and past.call.above:
-                run_id = (await ledger.sub_runs.above(run_id))[-1].id
+                run_id = (await ledger.runs.above(run_id))[-1].id
             if found := budgets.take(after.charges, run_id or past.subject.session, past.at):
                 after = overdrawn(past.subject.but(verdict=after), found).verdict or after
             if differs(past.verdict, after):

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,8 +17,10 @@ from sayso.cli.options import ConfigPath, LedgerDir
 from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError
 from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
+from sayso.core.names import WORKFLOW_FORMAT
 
 if TYPE_CHECKING:
+    from sayso.ledger import Ledger
     from sayso.runtime.reloading import Reloader
 
 log = logging.getLogger(__name__)
@@ -109,20 +112,37 @@ def api(
 
 
 def migrate(data_dir: LedgerDir = None) -> None:
-    """Bring the ledger up to this release's schema. Workers and APIs also do so as they start."""
+    """Bring the ledger and the open workflows up to this release. Stop the old processes first.
+
+    It can be interrupted and repeated. Workers and APIs also do this as they start.
+    """
     from sayso.runtime.runtime import ledger_of
     from sayso.runtime.settings import Settings
 
-    with closing(ledger_of(Settings.at(data_dir))) as ledger:
+    settings = Settings.at(data_dir)
+    with closing(ledger_of(settings)) as ledger:
         before, after = asyncio.run(ledger.migrate())
-    if before == after:
-        typer.echo(f"The ledger is already at schema {after}.")
-    elif before is None:
-        typer.echo(f"Created the ledger at schema {after}.")
-    else:
-        typer.echo(f"Migrated the ledger from schema {before} to {after}.")
-    if not ledger.chain_has_begun:
-        typer.echo("Its records enter the audit chain once no earlier release runs on it.")
+        if before == after:
+            typer.echo(f"The ledger is already at schema {after}.")
+        elif before is None:
+            typer.echo(f"Created the ledger at schema {after}.")
+        else:
+            typer.echo(f"Migrated the ledger from schema {before} to {after}.")
+        if asyncio.run(ledger.upgrades.workflow_format()) < WORKFLOW_FORMAT:
+            _move_workflows(ledger, settings.task_queue, data_dir)
+
+
+def _move_workflows(ledger: "Ledger", task_queue: str, data_dir: Path | None) -> None:
+    from sayso.cli.histories import find_cluster
+    from sayso.runtime.migration.moving import Migration
+
+    try:
+        temporal = find_cluster(None if "TEMPORAL_ADDRESS" in os.environ else data_dir)
+    except ConfigError as error:
+        return typer.echo(f"The first worker or API to start will move the open workflows. {error}")
+    if not asyncio.run(Migration(ledger, temporal, task_queue, typer.echo).run()):
+        raise typer.Exit(1)
+    return None
 
 
 def _prepare() -> None:

@@ -10,7 +10,8 @@ from sayso.cli import histories
 from sayso.cli.options import DevDir
 from sayso.cli.screen import say
 from sayso.core.errors import SaysoError
-from sayso.replay import in_files, replayed
+from sayso.replay import Found, in_files, replayed
+from sayso.runtime.migration.leftovers import is_old
 
 
 def replay(
@@ -31,23 +32,39 @@ def replay(
         raise typer.BadParameter("give either history files or --open.")
 
     if files:
-        found = histories.decoded(in_files(files), data_dir)
+        found = histories.decoded(in_files(files))
     else:
-        found = histories.open_on_cluster(histories.find_cluster(data_dir), data_dir)
+        found = histories.open_on_cluster(histories.find_cluster(data_dir))
     checked = failed = 0
+    old: set[str] = set()
+
+    async def noting_the_old() -> Found:
+        async for name, history in found:
+            if not isinstance(history, str) and is_old(history):
+                old.add(name)
+            yield name, history
 
     async def report() -> None:
         nonlocal checked, failed
-        async for name, fault in replayed(found):
+        async for name, fault in replayed(noting_the_old()):
             checked, failed = checked + 1, failed + bool(fault)
             if fault:
                 say(f"{name}: {fault}")
 
     asyncio.run(report())
-    noun = "history" if checked == 1 else "histories"
     if failed:
-        raise SaysoError(f"{failed} of {checked} {noun} did not replay under this release.")
-    typer.echo(f"{checked} {noun} replayed." if checked else "Nothing is open, so none to replay.")
+        raise SaysoError(f"{failed} of {_histories(checked)} did not replay under this release.")
+    if old:
+        can = "`sayso migrate` can move" + (" it." if len(old) == 1 else " them.")
+        typer.echo(f"{_histories(len(old))} of an earlier release: {can}")
+    if checked > len(old):
+        typer.echo(f"{_histories(checked - len(old))} replayed.")
+    if not checked:
+        typer.echo("Nothing is open, so none to replay.")
+
+
+def _histories(count: int) -> str:
+    return "1 history" if count == 1 else f"{count} histories"
 
 
 def history(
@@ -58,5 +75,5 @@ def history(
 
     A run that has continued as new has several histories. This is the latest.
     """
-    fetching = histories.fetch(histories.find_cluster(data_dir), run, data_dir)
+    fetching = histories.fetch(histories.find_cluster(data_dir), run)
     typer.echo(asyncio.run(fetching).to_json())

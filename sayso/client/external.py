@@ -59,15 +59,18 @@ class ExternalCalls(RunCalls):
         hints |= {"public": public, "omitted": omitted}
         terms = {"on_behalf_of": on_behalf_of, "timeout": timeout}
         async with self._settled(id, **call, **hints, **terms, **_known(circumstances)) as request:
-            if request.status != "approved":
-                raise external.refusal_of(request)
-            claiming = partial(self.claim, request.id, claim_id=uuid.uuid4().hex)
-            try:
-                return await retry_unavailable(claiming, CLAIM_WINDOW_SECONDS)
-            except Conflict as error:
-                if code := UNCLAIMABLE.get(error.code):
-                    raise external.Refused(str(error), code=code, request_id=request.id) from None
-                raise
+            while request.status == "approved":
+                claiming = partial(self.claim, request.id, claim_id=uuid.uuid4().hex)
+                try:
+                    return await retry_unavailable(claiming, CLAIM_WINDOW_SECONDS)
+                except Conflict as error:
+                    if code := UNCLAIMABLE.get(error.code):
+                        refused = external.Refused(str(error), code=code, request_id=request.id)
+                        raise refused from None
+                    if error.code != "unapproved":
+                        raise
+                request = await self.wait_request(request.id)  # A stricter rule asks for more.
+            raise external.refusal_of(request)
 
     async def ask(
         self,

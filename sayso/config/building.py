@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 _CHANNELS = "sayso.channels.registry:TYPES"
 _DECIDERS = "sayso.deciders.registry:TYPES"
 _MAPPINGS = ("people", "services", "channels", "deciders", "questions", "runs", "filters")
-KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, "oidc", "public", "retention"]))
+_TRUST = "trust_temporal_signals"
+_OTHERS = ("oidc", "public", "retention", _TRUST)
+KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, *_OTHERS]))
 _HITL: Place = ("filters", "hitl")
 
 
@@ -46,6 +48,8 @@ def build_config(
     services = _principals(data, "services", source)
     public = _public(data.get("public") or {}, source)
     retention = _retention(data, source)
+    if not isinstance(data.get(_TRUST, False), bool):
+        source.fault((_TRUST,), "It must be true or false.")
     filters = validate(Filters, data["filters"], ("filters",), source)
     hitl = filters.hitl if filters and filters.hitl and filters.hitl.enabled else None
     channels = _channels(data, hitl, source)
@@ -78,6 +82,7 @@ def build_config(
         public=public,
         runs=runs,
         retention=retention,
+        trust_temporal_signals=data.get(_TRUST),
         source=source,
         places={rule.label: place for rule, place in rules},
     )

@@ -38,7 +38,8 @@ def outline_of(
         "deciders": written.get("deciders") or {},
         "oidc": {key: value for key, value in oidc.items() if key != "groups"},
         "settings": {key: value for key, value in document.items() if key != "rules"}
-        | {key: written[key] for key in ("public", "runs", "retention") if written.get(key)},
+        | {key: written[key] for key in ("public", "runs", "retention") if written.get(key)}
+        | {key: filled[key] for key in filled.keys() & {"trust_temporal_signals"}},
         "filters": written.get("filters") or {},
     }
     return {

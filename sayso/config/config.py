@@ -42,6 +42,8 @@ class Config:
     runs: Runs = field(default_factory=Runs)
     retention: float | None = None
     """The seconds after its end at which a run or an external request is erased."""
+    trust_temporal_signals: bool | None = None
+    """Whether a signal that is sent by hand can say yes. None if the file does not say."""
 
     outline: Outline = field(default_factory=dict, repr=False)
     concealed: dict[Place, str] = field(default_factory=dict, repr=False)
@@ -69,10 +71,6 @@ class Config:
     def stored_policy(self) -> JsonObject:
         """The policy as the ledger gets it, without secrets from the environment."""
         return variables.with_texts(self.policy.to_document(), self.concealed.items())
-
-    def principal(self, name: str) -> Principal | None:
-        """Return the person or service of this name."""
-        return self.roster.principal(name)
 
     def public_names(self, tool: str) -> tuple[str, ...]:
         return union(*(names for key, names in self.public.items() if matches(tool, (key,))))

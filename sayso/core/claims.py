@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from sayso.core import endings
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending
-from sayso.core.external import RefusedStatus, by_policy, ending_of
+from sayso.core.external import by_policy, ending_of
+from sayso.core.external_outcome import RefusedStatus
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
 from sayso.core.masking import scrub
 from sayso.core.requests import Request, RequestState

@@ -1,27 +1,24 @@
-"""Decisions: the bodies that people send, the signal that carries one, and the record kept."""
+"""Decisions: the bodies that people send, and the records that the ledger keeps of them."""
 
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, Field, StrictBool, StrictInt, ValidationError, model_validator
+from pydantic import Field, StrictBool, StrictInt, ValidationError, model_validator
 
 from sayso.core.base import Input, JsonObject, KeepsDigits, Record, explain
 from sayso.core.durations import Duration
 from sayso.core.errors import Invalid
-from sayso.core.ids import Id, derive, digest
+from sayso.core.ids import Id, digest, keyed
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.masking import Masked
-from sayso.core.people import Absent, Principal
+from sayso.core.people import Principal
 from sayso.core.text import as_text, listed, shorten, well_formed
 
 Action = Literal["approve", "reject", "reply", "reassign"]
 Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
-# Arithmetic on the calendar's first and last days overflows.
-Moment = Annotated[
-    AwareDatetime, Field(ge=datetime(2020, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
-]
 
 
 class GrantTerms(Input):
@@ -90,33 +87,6 @@ def action_of(body: Body) -> Action:
     return next(action for action, kind in BODIES.items() if isinstance(body, kind))
 
 
-class Envelope(Input):
-    """The fields of a signal beside the body's. The API stamps all; an operator gives two."""
-
-    request_id: Name
-    by: Name
-    role: Literal["person", "channel"] = "person"
-    groups: tuple[str, ...] | None = None
-    aliases: tuple[str, ...] | None = None
-    stands_for: tuple[Absent, ...] | None = None
-    at: Moment | None = None
-    via: Name = "signal"
-    arguments_ref: Name | None = None
-    """An edit that the API put in the ledger, to keep its size and secrets out of history."""
-
-    def voter(self) -> Principal | None:
-        """Return the voter as the API knew them, or None if the signal was sent by hand."""
-        if self.groups is None:
-            return None
-        return Principal(
-            name=self.by,
-            role=self.role,
-            groups=self.groups,
-            aliases=self.aliases or (),
-            stands_for=self.stands_for or (),
-        )
-
-
 class Decision(Record):
     """An approve, reject or reply. A reassignment is one only while it waits to be judged."""
 
@@ -147,14 +117,14 @@ class Decision(Record):
 class Refusal(Record):
     """Why a decision changed nothing."""
 
-    code: Literal["malformed", "unknown", "settled", "stale", "ineligible", "invalid"]
+    code: Literal["malformed", "untrusted", "unknown", "settled", "stale", "ineligible", "invalid"]
     message: str
     fields: dict[Masked, Masked] = Field(default_factory=dict)
     """For a bad edit: what is wrong with each argument, by its dotted path."""
 
 
 class Receipt(Record):
-    """The workflow's answer to one signal, which the API reads back."""
+    """What came of one decision. Sending it again under the same id gets the same answer."""
 
     request_id: str
     decision_id: str
@@ -165,48 +135,88 @@ class Receipt(Record):
     refusal: Refusal | None = None
 
 
-class Signal(Record):
-    """A validated approve, reject, reply or reassign signal."""
+class Sent(KeepsDigits, Record):
+    """A decision on its way to be judged. The ledger stores it only while it is queued."""
 
-    envelope: Envelope
-    body: Body
+    request_id: str
+    id: str
+    action: Action
+    by: str
+    voter: Principal
+    """Who `by` was at the time."""
+    via: str
+    fields: JsonObject
+    """Those of its body."""
+    fingerprint: str
+    """Tells a repeat from another decision under the same id."""
+    at: datetime | None = None
+    """When it arrived. The transaction that first takes it sets this."""
 
-    def payload(self) -> JsonObject:
-        """Return the one flat JSON object that goes to Temporal."""
-        parts = (self.envelope, self.body)
-        dumps = (part.model_dump(mode="json", exclude_none=True) for part in parts)
-        return {key: value for dump in dumps for key, value in dump.items()}
+    @classmethod
+    def of(cls, request_id: str, voter: Principal, body: Body, via: str, key: str) -> Self:
+        """Describe a body that has its `decision_id`. `key` is the ledger's key of digests."""
+        assert body.decision_id
+        fields = body.model_dump(mode="json", exclude_defaults=True)
+        edit = fields.get("arguments")
+        rest = {name: value for name, value in fields.items() if name != "arguments"}
+        same = [action_of(body), rest, None if edit is None else keyed(key, digest(edit))]
+        return cls(
+            request_id=request_id,
+            id=body.decision_id,
+            action=action_of(body),
+            by=voter.name,
+            voter=voter,
+            via=via,
+            fields=fields,
+            fingerprint=digest(same),
+        )
 
-    def fingerprint(self) -> str:
-        """Hash the content, to tell a repeat from another decision under the same id."""
-        body = self.body.model_dump(mode="json", exclude_defaults=True)
-        return digest([action_of(self.body), body, self.envelope.arguments_ref])
+    @cached_property
+    def body(self) -> Body:
+        return BODIES[self.action].model_validate(self.fields)
 
-    def decision(self, now: datetime, serial: str = "") -> Decision:
-        """Make the decision, dated by its arrival but no later than the workflow's clock."""
-        envelope = self.envelope
+    def decision(self) -> Decision:
+        assert self.at
         fields = {name: value for name, value in self.body if name in Decision.model_fields}
         if isinstance(self.body, Reply):
             fields["answer"] = self.body.text
+        role: Any = self.voter.role
         return Decision(
-            id=self.body.decision_id or derive("signal", serial),
-            action=action_of(self.body),
-            by=envelope.by,
-            role=envelope.role,
-            via=envelope.via,
-            at=min(envelope.at or now, now),
+            id=self.id,
+            action=self.action,
+            by=self.by,
+            role=role,
+            via=self.via,
+            at=self.at,
             **fields,
         )
 
+    def receipt(self, refusal: Refusal | None = None) -> Receipt:
+        assert self.at
+        return Receipt(
+            request_id=self.request_id,
+            decision_id=self.id,
+            by=self.by,
+            action=self.action,
+            at=self.at,
+            fingerprint=self.fingerprint,
+            refusal=refusal,
+        )
 
-def read_signal(action: Action, payload: Any) -> Signal:
-    """Validate raw JSON from anyone who can write to the namespace."""
-    if not isinstance(payload, dict):
-        raise Invalid("A signal takes one JSON object, with `request_id` and `by`.")
+
+class Addressed(Input):
+    """The fields that a signal sent by hand has beside those of its body."""
+
+    request_id: Name
+    by: Name
+
+
+def read_signal(action: Action, payload: JsonObject) -> tuple[Addressed, Body]:
+    """Validate JSON from anyone who can write to the namespace."""
     check_shape(payload, "The signal", MAX_DEPTH + 1)
-    outer = {key: value for key, value in payload.items() if key in Envelope.model_fields}
+    outer = {key: value for key, value in payload.items() if key in Addressed.model_fields}
     inner = {key: value for key, value in payload.items() if key not in outer}
     try:
-        return Signal(envelope=Envelope(**outer), body=BODIES[action].model_validate(inner))
+        return Addressed(**outer), BODIES[action].model_validate(inner)
     except ValidationError as error:
         raise Invalid(shorten(well_formed(explain(error)), 1000)) from None

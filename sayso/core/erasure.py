@@ -45,8 +45,9 @@ _KEPT: dict[type[Record], dict[str, Any]] = {
     Receipt: _fields("request_id decision_id by action at"),
     Shown: _SHOWN,
     RequestState: _fields(
-        "id run_id call_id kind subject started_by session multiple has_form status revision "
-        "version created_at opened_at expires_at announced channels settled_at settled_by stop_run",
+        "id run_id call_id kind subject started_by instructed_by session multiple has_form status "
+        "revision version recounts created_at opened_at expires_at announced channels settled_at "
+        "settled_by stop_run",
         rules=_each(_RULE),
         decisions=_each(_DECISION),
         reassignments=_each(_REASSIGNED),

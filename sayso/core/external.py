@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, Self, TypedDict
+from datetime import datetime
+from typing import Annotated, Any, Self, TypedDict
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
-from sayso.core import endings, forms, sessions
+from sayso.core import endings, forms, machine, sessions
 from sayso.core.base import Input, JsonObject, KeepsDigits, Record
 from sayso.core.decisions import Name
 from sayso.core.durations import Duration
 from sayso.core.endings import Ending
 from sayso.core.errors import SaysoError
 from sayso.core.exact_json import without_padding
-from sayso.core.ids import Id, digest, keyed
+from sayso.core.external_outcome import RefusedStatus
+from sayso.core.ids import Id, digest, external_call_id, keyed
 from sayso.core.limits import (
     MAX_CHOICE_CHARS,
     MAX_CHOICES,
@@ -24,14 +26,14 @@ from sayso.core.limits import (
     check_context,
     check_json,
 )
-from sayso.core.masking import mask
+from sayso.core.masking import mask, scrub
 from sayso.core.requests import Request, RequestState, Shown
 from sayso.core.subjects import Subject
 from sayso.core.text import shorten, union, well_formed
-from sayso.core.verdicts import Call, Verdict
+from sayso.core.turns import request_spec
+from sayso.core.verdicts import Call, Terms, Verdict
 
 Choice = Annotated[str, Field(min_length=1, max_length=MAX_CHOICE_CHARS)]
-RefusedStatus = Literal["rejected", "denied", "expired", "cancelled", "spent"]
 
 _DERIVED_ID = re.compile(r"req_[0-9a-f]{20}")
 _ONLY_FOR_CALLS = (
@@ -231,26 +233,6 @@ class Refused(SaysoError):
         return str(self.extra["request_id"])
 
 
-class Outcome(KeepsDigits, Record):
-    """How a request from a Temporal workflow ended. True only if approved or answered."""
-
-    request_id: str
-    status: Literal["approved", "answered"] | RefusedStatus
-    message: str = ""
-    """Why not, in words that suit a model."""
-    arguments: JsonObject = Field(default_factory=dict, repr=False)
-    """If approved: real and unmasked, with any edits. Make the call with these."""
-    edited: bool = False
-    approved_by: tuple[str, ...] = ()
-    idempotency_key: str = ""
-    answer: str | None = None
-    value: Any = None
-    """For a form, the answer as an object. For several choices, as a list."""
-
-    def __bool__(self) -> bool:
-        return self.status in ("approved", "answered")
-
-
 def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:
     """Hash who asks for what, leaving out what policy makes of it."""
     asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
@@ -288,3 +270,19 @@ def refusal_of(request: RequestState) -> Refused:
     """Make the error for a request that was rejected, expired or cancelled."""
     ending = ending_of(request)
     return Refused(ending.observation, code=ending.status, request_id=request.id)
+
+
+def first_state(
+    id: str, new: NewRequest, subject: Subject, question: Terms, by: str | None, now: datetime
+) -> RequestState:
+    """Make an external request as it opens. `question` has the terms for one that is a question."""
+    verdict = subject.verdict
+    fields: dict[str, Any] = {"id": id, "run_id": None, "call_id": external_call_id(id)}
+    fields |= {"subject": subject.ref, "started_by": by}
+    fields["session"] = subject.session and sessions.name_in(subject.session)
+    if verdict and verdict.effect != "ask":
+        reason = scrub(verdict.reason, subject.secrets)
+        return machine.settled_by_policy(verdict.effect == "allow", reason, now, **fields)
+    terms = verdict.terms if verdict else (question,)
+    spec = request_spec(subject, *terms, choices=new.choices, multiple=new.multiple)
+    return machine.open_request(terms, now, **spec.model_dump(exclude={"terms"}) | fields)

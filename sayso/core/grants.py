@@ -11,7 +11,7 @@ from sayso.core.durations import format_duration
 from sayso.core.ids import derive
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState, Shown
-from sayso.core.seats import may_vote
+from sayso.core.seats import Starters, may_vote
 from sayso.core.verdicts import Terms
 
 AGENT_SCOPE_SECONDS = 86400
@@ -111,7 +111,7 @@ def given(state: RequestState, shown: Shown) -> list[Grant]:
 
 
 def rules_met(
-    grant: Grant, giver: Principal | None, rules: Iterable[Terms], started_by: str | None = None
+    grant: Grant, giver: Principal | None, rules: Iterable[Terms], starters: Starters = ()
 ) -> tuple[str, ...]:
     """Pick the `rules` that are unchanged since the grant, and that its giver could meet now."""
     return tuple(
@@ -120,5 +120,5 @@ def rules_met(
         if giver is not None
         and grant.rules.get(rule.name) == rule.fingerprint
         and rule.grantable
-        and may_vote(rule, giver, started_by)
+        and may_vote(rule, giver, starters)
     )

@@ -13,7 +13,7 @@ class Lane(StrEnum):
 
     def task_queue(self, base: str) -> str:
         # Approved tools share the workflows' queue, where Temporal can hand one straight to the
-        # worker that scheduled it. Release 0.1.0 put every activity there.
+        # worker that scheduled it.
         return base if self is Lane.APPROVED_TOOL else f"{base}-{self}"
 
     @property

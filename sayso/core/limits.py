@@ -38,9 +38,11 @@ LISTED_CHARS = 10_000
 TASK_CHARS = 2000
 """How much of a task, and of a model's last words, reviewers see."""
 MAX_SECRETS = 1000
-# This is well within the 3 s for which the API waits to confirm a decision.
-HANDOVER_SECONDS = 1
-"""How long a workflow lets a tool's activity take to save an approval."""
+MAX_QUEUED_DECISIONS = 100
+MAX_SIGNAL_BYTES = 256 * 1024
+"""A signal that is sent by hand."""
+TURNS_SECONDS = 7200
+"""The longest that one activity may spend on turns and on the reads between them."""
 MAX_CONTEXT_BYTES = 16 * 1024
 MAX_FACTS_BYTES = 16 * 1024
 MAX_FORM_BYTES = 64 * 1024
@@ -49,7 +51,6 @@ MAX_LEVELS = 5
 MAX_UNREAD_MESSAGES = 100
 MAX_CHOICES = 25
 MAX_CHOICE_CHARS = 200
-INLINE_INPUT_CHARS = 2000
 CLAIM_WINDOW_SECONDS = 3600
 GATEWAY_WAIT_SECONDS = 300
 CALL_SECONDS = 1.5

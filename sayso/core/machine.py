@@ -8,17 +8,19 @@ from typing import Any
 
 from sayso.core import seats
 from sayso.core.decisions import Action, Decision, Refusal
-from sayso.core.people import Principal
+from sayso.core.people import Principal, Someone
 from sayso.core.requests import Opinion, RequestState, RequestStatus, RuleState
 from sayso.core.text import as_text, union
 from sayso.core.verdicts import Terms
+
+TOO_LATE = Refusal(code="settled", message="The deadline of this request has passed.")
 
 
 def open_request(terms: Sequence[Terms], now: datetime, **fields: Any) -> RequestState:
     """Make a pending request. `fields` are those of `RequestState` that identify it."""
     if not terms:
         raise ValueError("a request needs at least one rule to meet")
-    rules = tuple(_fresh(rule, _after(now, rule.timeout)) for rule in terms)
+    rules = tuple(fresh_rule(rule, _after(now, rule.timeout)) for rule in terms)
     expires_at = min(rule.deadline for rule in rules)
     return RequestState(rules=rules, created_at=now, opened_at=now, expires_at=expires_at, **fields)
 
@@ -38,6 +40,21 @@ def advance(state: RequestState, now: datetime) -> RequestState:
     return state.but(rules=tuple(_remind(rule, state.opened_at, now) for rule in state.rules))
 
 
+def catch_up(state: RequestState, now: datetime) -> RequestState:
+    """Act as `advance`, but let no deadline pass on a decision that came in time."""
+    return state if awaits_worker(state, now) else advance(state, now)
+
+
+def awaits_worker(state: RequestState, now: datetime) -> bool:
+    """Tell whether the deadline has passed on queued decisions, or on votes held for a decider."""
+    return state.pending and now >= state.expires_at and bool(state.queued or is_held(state, now))
+
+
+def is_held(state: RequestState, now: datetime) -> bool:
+    overdue = [rule for rule in state.unmet if rule.deadline <= now]
+    return bool(overdue) and all(rule.held for rule in overdue)
+
+
 def escalate(state: RequestState, now: datetime) -> RequestState:
     """Add the approvers and channels that are due. Votes stay."""
     rules = []
@@ -53,10 +70,9 @@ def escalate(state: RequestState, now: datetime) -> RequestState:
     return state.but(rules=tuple(rules))
 
 
-def next_wake(state: RequestState, *, reminders: bool = True) -> datetime:
+def next_wake(state: RequestState) -> datetime:
     """Return the next time at which `advance` would change a pending request."""
-    reminding = state.unmet if reminders else ()
-    waits = [rule.remind_every * (rule.reminded + 1) for rule in reminding if rule.remind_every]
+    waits = [rule.remind_every * (rule.reminded + 1) for rule in state.unmet if rule.remind_every]
     waits += [step.after for rule in state.unmet for step in rule.escalate[rule.escalated :]]
     return min([state.expires_at, *(_after(state.opened_at, wait) for wait in waits)])
 
@@ -76,7 +92,7 @@ def _remind(rule: RuleState, opened_at: datetime, now: datetime) -> RuleState:
 
 def eligible_rules(state: RequestState, voter: Principal) -> tuple[RuleState, ...]:
     """Return the rules under which this voter has a seat, filled or not."""
-    return tuple(rule for rule in state.rules if seats.of(rule, voter, state.started_by))
+    return tuple(rule for rule in state.rules if seats.of(rule, voter, state.starters))
 
 
 def is_repeat(state: RequestState, decision: Decision) -> bool:
@@ -88,9 +104,9 @@ def check(state: RequestState, decision: Decision, voter: Principal) -> Refusal 
     """Return why this decision by a person or channel must change nothing, if so."""
     if not state.pending:
         return already_settled(state)
-    if not eligible_rules(state, voter):
-        return Refusal(code="ineligible", message=_ineligible(state, voter))
-    if refusal := stale(state, decision):
+    if decision.at >= state.expires_at:  # It stays pending only for a decision that came in time.
+        return TOO_LATE
+    if refusal := ineligible(state, voter) or stale(state, decision):
         return refusal
     fault = _fault(state, decision, voter)
     return Refusal(code="invalid", message=fault) if fault else None
@@ -117,35 +133,39 @@ def already_settled(state: RequestState) -> Refusal:
     return Refusal(code="settled", message=message)
 
 
-def not_pending(request_id: str, state: RequestState | None) -> Refusal:
-    """Refuse a signal for a request that has settled, or that its workflow does not have."""
-    if state is None:
-        return Refusal(code="unknown", message=f"There is no request {request_id} here.")
-    return already_settled(state)
+def is_barred(state: RequestState, voter: Principal) -> bool:
+    """Tell whether a voter with no seat would have one, were self-approval allowed."""
+    return bool(eligible_rules(state.but(started_by=None, instructed_by=()), voter))
 
 
 def why_no_seat(state: RequestState, voter: Principal) -> str | None:
     """Say why someone who might expect a vote has none."""
-    if eligible_rules(state.but(started_by=None), voter):
-        starter = voter.name if state.started_by in voter.names else state.started_by
-        return f"{starter} started this, and the rule does not allow self-approval."
+    if is_barred(state, voter):
+        people: tuple[Someone, ...] = (voter, *voter.stands_for)
+        barred = next((p for p in people if set(p.names) & set(state.starters)), None)
+        started = barred is None or state.started_by in barred.names
+        did = "started this" if started else "instructed this run"
+        name = barred.name if barred else state.started_by
+        return f"{name} {did}, and the rule does not allow self-approval."
     for rule in state.rules:
         if holder := rule.reassigned.get(voter.name):
             return f"{voter.name}'s seat was handed to {holder}."
     for rule in state.rules:
-        if not rule.delegation and seats.of(rule.but(delegation=True), voter, state.started_by):
+        if not rule.delegation and seats.of(rule.but(delegation=True), voter, state.starters):
             return f"Rule {rule.name} takes no deputy's vote."
     return None
 
 
-def _ineligible(state: RequestState, voter: Principal) -> str:
+def ineligible(state: RequestState, voter: Principal) -> Refusal | None:
+    if eligible_rules(state, voter):
+        return None
     named = (
         [rule.reassigned.get(name, name) for name in rule.approvers or ("any person",)]
         for rule in state.rules
     )
     asked = ", ".join(union(*named))
     stranger = f"{voter.name} is not an approver of this request. It asks: {asked}."
-    return why_no_seat(state, voter) or stranger
+    return Refusal(code="ineligible", message=why_no_seat(state, voter) or stranger)
 
 
 def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | None:
@@ -164,9 +184,7 @@ def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | N
             return "Only a person can give a grant."
         if any(vote.grant and vote.by == decision.by for vote in state.approvals):
             return f"{decision.by} has already given a grant on this request."
-        own = [
-            r for r in eligible_rules(state, voter) if seats.may_vote(r, voter, state.started_by)
-        ]
+        own = [r for r in eligible_rules(state, voter) if seats.may_vote(r, voter, state.starters)]
         if not own:
             return "A grant cannot be given in someone else's place."
         if all(rule.quorum > 1 for rule in own):
@@ -204,20 +222,15 @@ def _choice(state: RequestState, answer: str | None) -> str | None:
 # Decisions
 
 
-def decide(
-    state: RequestState, decision: Decision, voter: Principal, *, hold: bool = True
-) -> RequestState:
-    """Count a person's or channel's decision. One that `check` refuses changes nothing.
-
-    Only histories of release 0.1.0 pass `hold=False`, which lets a vote outrun a decider.
-    """
+def decide(state: RequestState, decision: Decision, voter: Principal) -> RequestState:
+    """Count a person's or channel's decision. One that `check` refuses changes nothing."""
     if is_repeat(state, decision) or check(state, decision, voter):
         return state
-    fills = any(seats.free(rule, voter, state.started_by) for rule in state.rules)
+    fills = any(seats.free(rule, voter, state.starters) for rule in state.rules)
     gives = decision.grant and any(voter.name in rule.votes for rule in state.rules)
     if decision.action == "approve" and not (fills or gives):
         return state
-    return _count_seats(state, decision, voter, hold)
+    return _count_seats(state, decision, voter)
 
 
 def edit(
@@ -239,7 +252,7 @@ def edit(
         if kept := before.get((new.name, new.fingerprint)):
             rule = _renewed(kept, new)
         else:
-            rule = _fresh(new, _after(state.opened_at, new.timeout))
+            rule = fresh_rule(new, _after(state.opened_at, new.timeout))
         # A deadline that passed while its rule was met, or did not apply, cannot be missed now.
         rules.append(rule if rule.deadline > decision.at else rule.but(deadline=state.expires_at))
     state = state.but(rules=tuple(rules), subject=subject, revision=state.revision + 1)
@@ -263,6 +276,10 @@ def advise(
     awaited = [rule.name for rule in state.rules if rule.awaits_decider]
     if not state.pending or revision != state.revision or rule_name not in awaited:
         return state
+    if now >= state.expires_at:
+        if not is_held(state, now):
+            return state
+        now = state.expires_at - timedelta(microseconds=1)  # The votes came in time.
     last = opinions[-1]
     passed = last.verdict == "pass" or state.kind == "question"
 
@@ -292,24 +309,22 @@ def use_grant(state: RequestState, decision: Decision) -> RequestState:
     return state if is_repeat(state, decision) else _count(state, decision.but(rules=names))
 
 
-def _count_seats(
-    state: RequestState, decision: Decision, voter: Principal, hold: bool = True
-) -> RequestState:
+def _count_seats(state: RequestState, decision: Decision, voter: Principal) -> RequestState:
     """Count a decision for each rule under which its voter has a seat for it."""
     places: dict[str, tuple[str, ...]] = {}
     for rule in eligible_rules(state, voter):
-        if seat := seats.free(rule, voter, state.started_by):
+        if seat := seats.free(rule, voter, state.starters):
             places[rule.name] = seat.stands_for(voter)
         elif decision.action != "approve":
-            places[rule.name] = seats.of(rule, voter, state.started_by)[0].stands_for(voter)
+            places[rule.name] = seats.of(rule, voter, state.starters)[0].stands_for(voter)
         elif voter.name in rule.votes:
             places[rule.name] = ()
     rules = (r.but(stood_for=union(r.stood_for, places.get(r.name, ()))) for r in state.rules)
     decision = decision.but(rules=tuple(places), stands_for=union(*places.values()))
-    return _count(state.but(rules=tuple(rules)), decision, hold)
+    return _count(state.but(rules=tuple(rules)), decision)
 
 
-def _count(state: RequestState, decision: Decision, hold: bool = True) -> RequestState:
+def _count(state: RequestState, decision: Decision) -> RequestState:
     decision = decision.but(revision=state.revision)
     state = state.but(decisions=(*state.decisions, decision))
     by, at = decision.by, decision.at
@@ -320,7 +335,7 @@ def _count(state: RequestState, decision: Decision, hold: bool = True) -> Reques
     if decision.action == "reply":
         answer = _chosen(state, decision.answer) or decision.answer
         return _settle(state, "answered", at, by, answer=answer)
-    rules = (_vote(r, decision, hold) if r.name in decision.rules else r for r in state.rules)
+    rules = (_vote(r, decision) if r.name in decision.rules else r for r in state.rules)
     return _tally(state.but(rules=tuple(rules)), at, by)
 
 
@@ -330,7 +345,7 @@ def _tally(state: RequestState, at: datetime, by: str) -> RequestState:
     return state.but(expires_at=min(rule.deadline for rule in state.unmet))
 
 
-def _vote(rule: RuleState, decision: Decision, hold: bool) -> RuleState:
+def _vote(rule: RuleState, decision: Decision) -> RuleState:
     if decision.role == "decider":
         return rule.but(met=True)
     granted = decision.role == "grant"
@@ -338,8 +353,7 @@ def _vote(rule: RuleState, decision: Decision, hold: bool) -> RuleState:
     if not (granted or rule.met or len(rule.votes) >= rule.quorum):
         return rule
     # Being quick must not get round a decider that would reject the call.
-    held = rule.awaits_decider and hold
-    return rule.but(met=not held, held=held)
+    return rule.but(met=not rule.awaits_decider, held=rule.awaits_decider)
 
 
 # Cancelling, reopening, and settling by policy
@@ -356,7 +370,7 @@ def reopen(
     if state.status != "approved":
         return state
     kept = {"id", "run_id", "call_id", "kind", "started_by", "session"}
-    kept |= {"version", "decisions", "channels"}
+    kept |= {"instructed_by", "version", "recounts", "decisions", "channels"}
     fields = {name: getattr(state, name) for name in kept}
     fresh = open_request(terms, now, subject=subject, revision=state.revision + 1, **fields)
     before = {(rule.name, rule.approvers): rule for rule in state.rules if rule.reassigned}
@@ -389,7 +403,7 @@ def _settle(
     return state.but(status=status, settled_at=at, settled_by=by, **more)
 
 
-def _fresh(terms: Terms, deadline: datetime) -> RuleState:
+def fresh_rule(terms: Terms, deadline: datetime) -> RuleState:
     return RuleState(deadline=deadline, **{n: getattr(terms, n) for n in Terms.model_fields})
 
 

@@ -67,15 +67,16 @@ def of_delegation(event: Event, state: RequestState) -> list[Notice]:
 def due(state: RequestState) -> list[Notice]:
     """Return every notice that the present state calls for, sent already or not."""
     wanted: list[tuple[NoticeKind, object, tuple[str, ...]]] = []
+    asking = [state.revision, state.recounts] if state.recounts else state.revision
     if not state.pending:
-        wanted.append(("settled", state.revision, state.channels))
+        wanted.append(("settled", asking, state.channels))
     elif state.announced == state.revision:
         start = state.opened_at.timestamp()
         late = {c for rule in state.rules for step in rule.escalate for c in step.notify}
         first = {c for rule in state.rules if not rule.escalated for c in rule.notify}
         # A channel that an escalation brought in hears of that, and of later revisions.
         opened = [c for c in state.channels if state.revision > 1 or c in first or c not in late]
-        wanted.append(("opened", state.revision, tuple(opened)))
+        wanted.append(("opened", asking, tuple(opened)))
         for rule in state.unmet:
             if rule.escalated:
                 after = rule.escalate[rule.escalated - 1].after

@@ -65,8 +65,6 @@ def of_call(request: Request, *, results: bool = True) -> Statement | None:
     if request.status != "approved" or request.call_status not in _CALLS:
         return None
     kind, _, words = _CALLS[request.call_status]
-    if request.call_status == "waiting" and request.cancel_requested_by:
-        return Statement("working", f"The call {words}, and {cancelling(request)}")
     result = (request.call_result or "") if results or kind == "failed" else ""
     result = result.removeprefix("The tool failed: ").removeprefix("Outcome unknown: ")
     return Statement(kind, f"The call {words}", "", result)
@@ -96,15 +94,6 @@ def status_line(request: RequestState) -> str:
         return f"Pending, with approval so far from {names}" if names else "Pending"
     ended = _of_ending(request)
     return f"{ended.title}: {ended.quoted}" if ended.quoted else ended.title
-
-
-def cancelling(request: Request) -> str:
-    did = "has asked to cancel its run" if request.run_id else "has withdrawn it"
-    return f"{request.cancel_requested_by} {did}"
-
-
-def cannot_be_decided(request: Request) -> str:
-    return f"It cannot be decided, because {cancelling(request)}."
 
 
 def of_decision(
@@ -158,9 +147,9 @@ def of_reassignment(moved: Reassigned) -> Statement:
 
 
 def queued(*, has_worker: bool = True) -> Statement:
-    """Say that Temporal has stored a decision, and that no worker has judged it."""
-    cause = "No worker has confirmed it" if has_worker else "No worker is running"
-    later = "A worker will judge it by the time at which you sent it, after any earlier one."
+    """Say that an edit or a form is stored, and that no worker has checked it."""
+    cause = "No worker has checked it" if has_worker else "No worker is running"
+    later = "A worker will judge it by the time at which you sent it."
     detail = f"{cause}. Your decision is stored, but does not count yet. {later}"
     return Statement("queued", "Queued, not decided", detail)
 
@@ -174,8 +163,6 @@ def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool =
     if error.code == "stale":
         detail = f"It is at revision {error.extra['revision']}, and only that one can be decided."
         return Statement("refused", "This request changed. Look again", detail)
-    if error.code == "cancelling":
-        return Statement("refused", "Too late", f"{error} Nothing changed.")
     if error.code != "settled":
         return Statement("refused", "Nothing changed", str(error))
     if voter and error.extra["settled_by"] == voter:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sayso.core import machine, outcomes, seats
+from sayso.core import machine, seats
 from sayso.core.machine import eligible_rules as eligible_rules
 from sayso.core.people import Principal
-from sayso.core.requests import Request, RequestState, RuleState
+from sayso.core.requests import RequestState, RuleState
 from sayso.core.roster import Roster
 from sayso.core.runs import Run
 from sayso.core.verdicts import Terms
@@ -39,15 +39,13 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
     """Work out what a person can do with a request at this moment, or else why they cannot."""
     if not request.pending:
         return Permissions(why_not=f"It is already {request.outcome}.")
-    if isinstance(request, Request) and request.cancel_requested_by:
-        return Permissions(why_not=outcomes.cannot_be_decided(request))
     if now >= request.expires_at:
         return Permissions(why_not="Its deadline has passed, so a decision now would not count.")
     state = machine.escalate(request, now)
     if not (eligible := eligible_rules(state, person)):
-        if state.started_by in person.names and eligible_rules(state.but(started_by=None), person):
-            why_not = "You started this, and its rule does not allow self-approval."
-            return Permissions(why_not=why_not)
+        if set(state.starters) & set(person.names) and machine.is_barred(state, person):
+            did = "started this" if state.started_by in person.names else "instructed this run"
+            return Permissions(why_not=f"You {did}, and its rule does not allow self-approval.")
         why_not = machine.why_no_seat(state, person) or "You are not among its approvers."
         return Permissions(why_not=why_not)
     mine = open_rules(state, person)
@@ -58,7 +56,7 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
         why_not = f"{_why_not_needed(eligible, person)} It waits for others."
         return Permissions(reject=True, edit=True, why_not=why_not)
     # A grant is offered only if it helps with an open rule, but it covers those that are met too.
-    grantable = [r for r in eligible if r.grantable and seats.may_vote(r, person, state.started_by)]
+    grantable = [r for r in eligible if r.grantable and seats.may_vote(r, person, state.starters)]
     return Permissions(
         approve=True,
         reject=True,
@@ -90,9 +88,10 @@ def may_manage(run: Run, caller: Principal) -> bool:
 
 def open_rules(state: RequestState, voter: Principal) -> list[RuleState]:
     """Return the rules that this voter's approval would still count for."""
-    return [rule for rule in state.unmet if seats.free(rule, voter, state.started_by)]
+    return [rule for rule in state.unmet if seats.free(rule, voter, state.starters)]
 
 
 def able_to_vote(rule: Terms, roster: Roster, started_by: str | None) -> list[Principal]:
     """List those whom a rule names in their own right."""
-    return [v for v in roster.named(rule.approvers) if seats.may_vote(rule, v, started_by)]
+    starters = (started_by,) if started_by else ()
+    return [v for v in roster.named(rule.approvers) if seats.may_vote(rule, v, starters)]

@@ -27,6 +27,8 @@ def reassign(
     """Give `to` the seats that `holder` has yet to fill, or say why not."""
     if not state.pending:
         return machine.already_settled(state)
+    if asked.at >= state.expires_at:
+        return machine.TOO_LATE
     rules = movable(state, holder)
     if refusal := _refusal(state, rules, by, holder, to) or machine.stale(state, asked):
         return refusal
@@ -61,7 +63,7 @@ def _refusal(
 
     if by.role != "person" or not (by.name == holder.name or by.admin):
         return ineligible("Only an admin may hand on someone else's seat.")
-    if any(seats.is_barred(rule, by, state.started_by) for rule in rules or state.unmet):
+    if any(seats.is_barred(rule, by, state.starters) for rule in rules or state.unmet):
         return ineligible(f"{by.name} started this, so may not choose who approves it.")
     if not rules:
         return ineligible(_why_no_seat(state, by, holder))
@@ -73,7 +75,7 @@ def _refusal(
 def _why_no_seat(state: RequestState, by: Principal, holder: Principal) -> str:
     theirs = [rule for rule in state.unmet if _free_seats(state, rule, holder)]
     if not theirs:
-        if any(seats.free(rule, holder, state.started_by) for rule in state.unmet):
+        if any(seats.free(rule, holder, state.starters) for rule in state.unmet):
             return f"{holder.name} only stands in for someone here, and has no seat to hand on."
         hint = " Say whose seat it is, in `from`." if by.admin and by.name == holder.name else ""
         return f"{holder.name} has no vote left to give on this request.{hint}"
@@ -87,18 +89,18 @@ def _fault(
 ) -> str | None:
     if by.name in to.names or holder.name == to.name:
         return f"to: name someone other than {' or '.join(dict.fromkeys([by.name, holder.name]))}."
-    if seats.is_barred(rule, to, state.started_by):
+    if seats.is_barred(rule, to, state.starters):
         return f"{to.name} started this, and rule {rule.name} does not allow self-approval."
     if _free_seats(state, rule, holder) == [to.name]:  # It goes back to its owner.
         return None
     if any(name in rule.moved_by for name in to.names):
         return f"{to.name} has moved a seat of rule {rule.name} as an admin, so may not take one."
-    has_seat = seats.held_by(rule, to, state.started_by) or rule.reassigned.keys() & set(to.names)
+    has_seat = seats.held_by(rule, to, state.starters) or rule.reassigned.keys() & set(to.names)
     if rule.quorum > 1 and (has_seat or seats.is_used(rule, *to.names)):
         return f"{to.name} has a seat under rule {rule.name} already, and nobody fills two."
     return None
 
 
 def _free_seats(state: RequestState, rule: RuleState, holder: Principal) -> list[str]:
-    held = seats.held_by(rule, holder, state.started_by)
+    held = seats.held_by(rule, holder, state.starters)
     return [seat.owner for seat in held if seats.is_free(rule, seat)]

@@ -1,4 +1,4 @@
-"""A request: the state that the workflow keeps, and the fuller view that people get."""
+"""A request: its state in the ledger, and the fuller view that people get."""
 
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -91,6 +91,8 @@ class RequestState(Record):
     kind: Kind
     subject: str
     started_by: str | None = None
+    instructed_by: tuple[str, ...] = ()
+    """Others who told its run what to do. A rule against self-approval bars them too."""
     session: str | None = None
     """For an external request: its caller's name for the conversation that it belongs to."""
     choices: tuple[Masked, ...] | None = None
@@ -100,7 +102,11 @@ class RequestState(Record):
     status: RequestStatus = "pending"
     revision: int = 1
     version: int = 1
-    """Rises with every change; the ledger takes each version once."""
+    """Rises with every change."""
+    recounts: int = 0
+    """How often a stricter rule has made it pending again, with its votes kept."""
+    queued: int = 0
+    """How many decisions wait for a worker to check them. It does not expire meanwhile."""
     created_at: datetime
     opened_at: datetime
     """Where the timers count from. It moves only when the request is reopened."""
@@ -121,6 +127,10 @@ class RequestState(Record):
     @property
     def pending(self) -> bool:
         return self.status == "pending"
+
+    @property
+    def starters(self) -> tuple[str, ...]:
+        return (self.started_by, *self.instructed_by) if self.started_by else self.instructed_by
 
     @property
     def parsed_answer(self) -> Any:
@@ -238,7 +248,7 @@ class Request(Shown, RequestState):
     call_result: Masked | None = None
     """The start of what its call returned, or of why it did not."""
     cancel_requested_by: str | None = None
-    """Who has cancelled its run or withdrawn it, while no worker has acted on that."""
+    """Who has cancelled its run, while that waits for a running tool."""
     erased_at: datetime | None = None
     """When its content was erased. Who decided, and when, is all that is left."""
 

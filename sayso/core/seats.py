@@ -12,6 +12,9 @@ from sayso.core.requests import RequestState, RuleState
 from sayso.core.text import union
 from sayso.core.verdicts import Terms
 
+Starters = tuple[str, ...]
+"""Whoever started or instructed a run."""
+
 
 class Seat(NamedTuple):
     owner: str
@@ -23,34 +26,34 @@ class Seat(NamedTuple):
         return tuple(dict.fromkeys(n for n in (self.holder.name, self.owner) if n != voter.name))
 
 
-def may_vote(rule: Terms, voter: Principal, started_by: str | None) -> bool:
+def may_vote(rule: Terms, voter: Principal, starters: Starters) -> bool:
     """Tell whether a rule names this voter in their own right."""
     if voter.role == "channel":
         return rule.quorum == 1 if rule.approvers is None else voter.name in rule.approvers
-    return voter.role == "person" and _names(rule, voter) and not is_barred(rule, voter, started_by)
+    return voter.role == "person" and _names(rule, voter) and not is_barred(rule, voter, starters)
 
 
-def is_barred(rule: Terms, who: Someone, started_by: str | None) -> bool:
-    return not rule.self_approval and started_by in who.names
+def is_barred(rule: Terms, who: Someone, starters: Starters) -> bool:
+    return not rule.self_approval and any(name in starters for name in who.names)
 
 
-def held_by(rule: RuleState, who: Someone, started_by: str | None) -> list[Seat]:
+def held_by(rule: RuleState, who: Someone, starters: Starters) -> list[Seat]:
     """List the seats that a person holds, their own first."""
-    if is_barred(rule, who, started_by):
+    if is_barred(rule, who, starters):
         return []
     has_own = _names(rule, who) and rule.reassigned.keys().isdisjoint(who.names)
     given = [owner for owner, holder in rule.reassigned.items() if holder == who.name]
     return [Seat(owner, who) for owner in [who.name] * has_own + given]
 
 
-def of(rule: RuleState, voter: Principal, started_by: str | None) -> list[Seat]:
+def of(rule: RuleState, voter: Principal, starters: Starters) -> list[Seat]:
     """List the seats from which a voter may decide, whether or not they are filled."""
     if voter.role != "person":
-        return [Seat(voter.name, voter)] if may_vote(rule, voter, started_by) else []
-    if is_barred(rule, voter, started_by):
+        return [Seat(voter.name, voter)] if may_vote(rule, voter, starters) else []
+    if is_barred(rule, voter, starters):
         return []
     holders = (voter, *voter.stands_for) if rule.delegation else (voter,)
-    found = [seat for holder in holders for seat in held_by(rule, holder, started_by)]
+    found = [seat for holder in holders for seat in held_by(rule, holder, starters)]
     # An admin must not move a seat to a friend, and then get it back as that friend's deputy.
     if any(name in rule.moved_by for name in voter.names):
         return [
@@ -69,15 +72,15 @@ def is_free(rule: RuleState, seat: Seat) -> bool:
     return not is_used(rule, seat.owner, *seat.holder.names)
 
 
-def free(rule: RuleState, voter: Principal, started_by: str | None) -> Seat | None:
+def free(rule: RuleState, voter: Principal, starters: Starters) -> Seat | None:
     """Return the seat that this voter's approval would fill."""
-    seats = [] if is_used(rule, *voter.names) else of(rule, voter, started_by)
+    seats = [] if is_used(rule, *voter.names) else of(rule, voter, starters)
     return next((seat for seat in seats if is_free(rule, seat)), None)
 
 
 def stood_for(state: RequestState, voter: Principal) -> tuple[str, ...]:
     """Name those in whose place this voter's approval would count."""
-    seats = (free(rule, voter, state.started_by) for rule in state.unmet)
+    seats = (free(rule, voter, state.starters) for rule in state.unmet)
     return union(*(seat.stands_for(voter) for seat in seats if seat))
 
 

@@ -87,3 +87,13 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def describe(error: BaseException) -> str:
     return well_formed(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def fit(texts: Iterable[str], budget: int = 1500) -> list[str]:
+    """Take distinct texts up to `budget` bytes of JSON. The default suits an attribute."""
+    kept: dict[str, None] = {}
+    for text in texts:
+        if text not in kept and (budget := budget - len(write_json(text)) - 2) < 0:
+            break
+        kept[text] = None
+    return list(kept)

@@ -17,13 +17,13 @@ from sayso.core.grants import Grant
 from sayso.core.lanes import Lane
 from sayso.core.masking import Masked, scrub
 from sayso.core.members import Member
-from sayso.core.messages import PlannedCall
 from sayso.core.notices import Notice
 from sayso.core.outcomes import PAST_TENSE
 from sayso.core.people import Away
 from sayso.core.requests import RequestState, RuleState
 from sayso.core.runs import Event
 from sayso.core.text import listed, shorten, with_reason
+from sayso.core.turns import PlannedCall
 from sayso.core.verdicts import Verdict
 
 _PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
@@ -48,10 +48,17 @@ def _entry(kind: str, summary: str, at: datetime | None = None, /, **data: Any) 
 
 
 RUN_DELAYED = _entry("run.delayed", "No worker is up. The run waits for one")
-_FAILING = "Its workflow task keeps failing, so decisions queue up. The Temporal UI has the error."
+_FAILING = "Its workflow task keeps failing, so it cannot go on. The Temporal UI has the error."
 _MISSING = "Temporal has no workflow for it. Check that every process uses the same namespace."
 TASK_FAILING = _entry("run.stuck", _FAILING)
 WORKFLOW_MISSING = _entry("run.stuck", _MISSING)
+LEDGER_BEHIND = _entry(
+    "run.stuck",
+    "The ledger has lost some of this run's steps, as after restoring an older backup, so a call "
+    "that has run could run again. Check what its tools did. Then cancel it, or let it go on with "
+    "`sayso accept`.",
+)
+LOSS_ACCEPTED = _entry("run.unstuck", "An operator accepted the loss of its steps, so it goes on")
 RUN_UNSTUCK = _entry("run.unstuck", "The run goes on")
 RUN_RESET = _entry("run.reset", "Run reset in Temporal")
 ID_REUSED = _entry("run.refused", "Another workflow was started under this run's id, and refused")
@@ -122,7 +129,7 @@ def answer_refused(fault: Masked) -> Entry:
     return _entry("model.corrected", f"The answer was sent back: {shorten(fault, 300)}")
 
 
-def cancel_queued(by: str) -> Entry:
+def cancelling(by: str) -> Entry:
     return _entry("run.cancelling", f"{by} asked to cancel the run", by=by)
 
 
@@ -134,10 +141,12 @@ def model_retrying(cause: Masked) -> Entry:
     return _entry("model.retrying", f"Will try again: {cause}")
 
 
-def call_assessed(call: PlannedCall, verdict: Verdict | None, facts_error: Masked | None) -> Entry:
+def call_assessed(
+    call: PlannedCall, tool: str | None, verdict: Verdict | None, facts_error: Masked | None
+) -> Entry:
     """Report policy's verdict on a call. A verdict never quotes an argument's value."""
     summary = f"{_PLANS[call.plan]}: {call.summary}"
-    data: JsonObject = {"call_id": call.id, "tool": call.tool, "effect": call.plan}
+    data: JsonObject = {"call_id": call.id, "tool": tool or "", "effect": call.plan}
     if verdict:
         data |= verdict.model_dump(mode="json", exclude={"terms", "charges"})
         summary += "".join(f" ({terms.budget})" for terms in verdict.terms if terms.budget)
@@ -147,9 +156,9 @@ def call_assessed(call: PlannedCall, verdict: Verdict | None, facts_error: Maske
     return _entry("call.assessed", summary, **data)
 
 
-def call_reassessed(call_id: str, about: Masked, verdict: Verdict) -> Entry:
+def call_reassessed(call_id: str, about: Masked, verdict: Verdict, cause: str) -> Entry:
     why = " ".join(terms.budget for terms in verdict.terms if terms.budget)
-    summary = f"Policy now asks about {about} ({why or 'Its facts have changed.'})"
+    summary = f"Policy now asks about {about} ({why or cause})"
     return _entry("call.reassessed", summary, call_id=call_id)
 
 
@@ -259,6 +268,8 @@ def request_changed(
         yield _entry("request.opened", f"{lead}: {about}", after.created_at)
     elif not before.pending and after.pending:
         summary = f"The {cause} changed, so approval is needed again: {about}"
+        if after.revision == before.revision:
+            summary = f"A rule has become stricter, so more approval is needed: {about}"
         yield _entry("request.reopened", summary, after.opened_at, revision=after.revision)
     earlier = {rule.name: rule for rule in before.rules} if before else {}
     for rule in after.rules:

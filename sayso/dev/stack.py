@@ -94,7 +94,7 @@ async def serve(
     temporal = Temporal(site.temporal.address, settings=settings)
     await site.temporal.ready()
     async with (
-        open_runtime(settings, with_own_service(config), temporal) as runtime,
+        open_runtime(settings, with_own_service(config), temporal, for_development=True) as runtime,
         reloading(runtime, config_file, tell),
         running_worker(runtime, agents),
         serving(runtime, ports.LOOPBACK, site.port) as app,

@@ -92,6 +92,8 @@ class Gate:
                 try:
                     approved = await self._claim(request.id)
                 except Conflict as conflict:
+                    if conflict.code == "unapproved":  # A stricter rule asks for more votes.
+                        continue
                     if conflict.code in ("spent", "lapsed") and lost != request.id:
                         lost = request.id
                         continue

@@ -61,12 +61,8 @@ class Asking:
                 request = api.call(f"requests/{earlier}", patience=_OPEN_SECONDS)
                 return self._claim(api, request, event)
         request = self._open(api, event)
-        while request["status"] == "pending":
-            request = api.call(f"requests/{self.id}?wait={POLL_SECONDS}", patience=self.seconds)
-        if request["status"] != "approved":
-            return Refusal(_why_not(request))
         try:
-            return self._claim(api, request, event)
+            return self._claim_once_approved(api, request, event)
         except Conflict as error:
             if error.code != "edited":
                 return Refusal(str(error))
@@ -76,6 +72,17 @@ class Asking:
             "A reviewer edited this call, so it was not run. The edited call is approved, once: "
             f"call the tool again with exactly these arguments. {_as_text(edited.arguments)}"
         )
+
+    def _claim_once_approved(self, api: Api, request: Json, event: Event) -> str | Refusal:
+        while request["status"] in ("pending", "approved"):
+            if request["status"] == "approved":
+                try:
+                    return self._claim(api, request, event)
+                except Conflict as error:
+                    if error.code != "unapproved":  # That means that a stricter rule asks for more.
+                        raise
+            request = api.call(f"requests/{self.id}?wait={POLL_SECONDS}", patience=self.seconds)
+        return Refusal(_why_not(request))
 
     def _event_to_gate(self, source: BinaryIO) -> Event | None:
         """Read the event. Return None if neither the client nor its call is in the project."""

@@ -13,7 +13,7 @@ from sayso.core.errors import SaysoError
 from sayso.core.requests import Reassigned
 from sayso.core.revisions import Revision
 from sayso.core.runs import Cursor, Event, Page
-from sayso.ledger import intake, parts, revisions
+from sayso.ledger import parts, revisions
 from sayso.ledger.database import Store
 from sayso.ledger.paging import batches, page
 from sayso.ledger.parts import Part
@@ -109,7 +109,7 @@ class Audit(Store):
                     f"change {id}": each if isinstance(each, str) else [parts.of_change(each)]
                     for id, each in found.items()
                 }
-                faults = {} if intake.is_due(tx) else faults_of(tx, compared)
+                faults = faults_of(tx, compared)
             for id, each in found.items():
                 yield None if isinstance(each, str) else each, faults.get(f"change {id}", [])
 
@@ -131,7 +131,7 @@ class Audit(Store):
                     compared[f"call {id}"] = call.parts(self.db.digest_key)
                     if call.row.run_id:
                         compared[f"run {call.row.run_id}"] = call.run_parts()
-            faults = {} if intake.is_due(tx) else faults_of(tx, compared)
+            faults = faults_of(tx, compared)
 
         def record(id: str) -> AuditRecord | str:
             if isinstance(call := found[id], str):

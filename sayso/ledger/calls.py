@@ -3,30 +3,55 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, cast
+from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core import endings, search, timeline
 from sayso.core.endings import CallStatus, Ending, Result
+from sayso.core.external import ending_of
 from sayso.core.ids import external_request_id
 from sayso.core.masking import Masked
+from sayso.core.requests import RequestState
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.core.text import shorten
+from sayso.core.turns import Turn
 from sayso.core.verdicts import Call, Verdict
 from sayso.core.withholding import without_notes
 from sayso.ledger import budgets, parts, values
-from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
-from sayso.ledger.schema import calls, executions, requests
+from sayso.ledger.schema import calls, executions, requests, turns
 
 _SHOWN_CHARS = 500
-LOCK_CALL = sa.select(calls).where(calls.c.id == sa.bindparam("id")).with_for_update()
 _UNFINISHED = sa.select(executions.c.delegated).where(
     executions.c.call_id == sa.bindparam("id"), executions.c.result.is_(None)
 )
 _REQUEST = sa.select(requests.c.id).where(requests.c.call_id == sa.bindparam("id"))
+
+
+@dataclass
+class CallRow:
+    """A call's row. Whoever updates the row updates this too."""
+
+    id: str
+    run_id: str | None
+    step: int
+    position: int
+    tool: str | None
+    proposed: str
+    subject: str
+    status: CallStatus = "open"
+    shown: Masked | None = None
+
+
+_FIELDS = tuple(CallRow.__annotations__)
+ROW = sa.select(*calls.c[_FIELDS]).where(calls.c.id == sa.bindparam("id"))
+_TURN = sa.select(turns.c.turn).where(
+    turns.c.run_id == sa.bindparam("run_id"), turns.c.step == sa.bindparam("step")
+)
+_EXECUTED = sa.select(executions.c.id).where(executions.c.call_id == sa.bindparam("id")).limit(1)
 
 
 @dataclass(frozen=True)
@@ -39,47 +64,57 @@ class PastCall:
     verdict: Verdict
 
 
-def add(tx: Tx, id: str, subject: Subject, owner: str, step: int = 0, position: int = 0) -> None:
-    """Record a call. `owner` is the id of its run's workflow, or of its external request's."""
+def add(tx: Tx, id: str, subject: Subject, owner: str, step: int = 0, position: int = 0) -> CallRow:
+    """Record a new call. `owner` is the id of its run's workflow, or of its external request's."""
     ref, shown = values.put(tx, subject, owner), subject.shown
     run_id = None if external_request_id(owner) else owner
-    if tx.insert_new(
-        calls,
-        id=id,
-        run_id=run_id,
-        step=step,
-        position=position,
-        agent=shown.agent,
-        tool=shown.tool,
-        proposed=ref,
-        subject=ref,
-        status="open",
-        created_at=tx.now,
-    ):
-        digest = parts.digest_of(subject, tx.db.digest_key)
-        tx.link(parts.of_proposal(id, run_id, shown.agent, shown.tool, tx.now, digest))
-        tx.link(parts.of_assessment(id, subject, tx.db.digest_key))
+    row = tx.known[CallRow, id] = CallRow(id, run_id, step, position, shown.tool, ref, ref)
+    tx.insert(calls, **vars(row), agent=shown.agent, created_at=tx.now)
+    digest = parts.digest_of(subject, tx.db.digest_key)
+    tx.link(parts.of_proposal(id, run_id, shown.agent, shown.tool, tx.now, digest))
+    tx.link(parts.of_assessment(id, subject, tx.db.digest_key))
+    return row
+
+
+def read(tx: Tx, id: str) -> CallRow:
+    """Return the row of a call whose owner is locked."""
+    return tx.known.get((CallRow, id)) or row_of(tx, tx.first(ROW, id=id))
+
+
+def row_of(tx: Tx, found: Any) -> CallRow:
+    """Take a result that begins with the columns of `ROW`."""
+    row: CallRow = tx.known.setdefault((CallRow, found[0]), CallRow(*found[: len(_FIELDS)]))
+    return row
+
+
+def turn_of(tx: Tx, run_id: str, step: int) -> Turn:
+    if (key := (Turn, run_id, step)) not in tx.known:
+        tx.known[key] = Turn.model_validate_json(tx.first(_TURN, run_id=run_id, step=step).turn)
+    turn: Turn = tx.known[key]
+    return turn
 
 
 def replace_subject(tx: Tx, id: str, ref: str, subject: Subject) -> None:
+    read(tx, id).subject = ref
     tx.update(calls, id, subject=ref)
     tx.link(parts.of_assessment(id, subject, tx.db.digest_key))
 
 
-def set_outcome(tx: Tx, id: str, status: CallStatus, **content: Any) -> None:
-    tx.update(calls, id, status=status, ended_at=tx.now, **content)
-    tx.link(parts.of_outcome(id, status, tx.now))
+def set_outcome(tx: Tx, row: CallRow, status: CallStatus, **content: Any) -> None:
+    row.status, row.shown = status, content.get("shown")
+    tx.update(calls, row.id, status=status, ended_at=tx.now, **content)
+    tx.link(parts.of_outcome(row.id, status, tx.now))
     tx.count("calls", status)
 
 
-def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> CallStatus:
-    """End a call, and return how it ended: the first way, unless a tool's result overwrites it."""
-    row = tx.first(LOCK_CALL, id=id)
+def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> None:
+    """End a call. The first ending stands, unless a tool's result overwrites it."""
+    row = read(tx, id)
     if row.status != "open" and result is None:
-        return cast(CallStatus, row.status)
+        return
     if ending.status == "cancelled" and (unfinished := tx.first(_UNFINISHED, id=id)):
         if unfinished.delegated:  # The sub-agent is being stopped, and its end will end the call.
-            return ending.status
+            return
         ending = endings.interrupted()
     subject = values.subject(tx, row.subject)
     if subject.charges:
@@ -89,10 +124,20 @@ def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> C
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
         ending = endings.as_edited(ending, subject.shown.arguments, subject.shown.omitted)
     told = [ending.observation, *result.files] if result and result.files else ending.observation
-    set_outcome(tx, id, ending.status, observation=told, **result_columns(shown))
+    set_outcome(tx, row, ending.status, observation=told, **result_columns(shown))
     if ending.status != "answered":
         emit(tx, row, timeline.call_ended(id, row.tool, ending.status, shown))
-    return ending.status
+
+
+def close_for(tx: Tx, request: RequestState) -> None:
+    """End the call of a settled request, unless that request lets the call go on."""
+    id = request.call_id
+    if request.status == "approved" or read(tx, id).status != "open":
+        return
+    if request.kind == "question" and tx.first(_UNFINISHED, id=id):
+        close(tx, id, endings.unknown(request))  # It asked whether the tool had its effect.
+    elif not (request.status == "answered" and tx.first(_EXECUTED, id=id)):
+        close(tx, id, ending_of(request))
 
 
 def result_columns(shown: Masked) -> dict[str, str]:
@@ -107,32 +152,6 @@ def emit(tx: Tx, call: Any, entry: timeline.Entry) -> None:
 
 
 class Calls(Store):
-    @writes
-    def close(self, tx: Tx, id: str, ending: Ending) -> CallStatus:
-        return close(tx, id, ending)
-
-    @writes
-    def ask_about(self, tx: Tx, id: str, allowed: str, asking: Subject) -> Subject | None:
-        """Make a call that was `allowed` one that asks, and give back what it reserved.
-
-        Returns the subject that it asks with, which is the first to be stored. None if it is over.
-        """
-        row = tx.first(LOCK_CALL, id=id)
-        if row.subject != allowed:
-            return values.subject(tx, row.subject)
-        if row.status != "open" or tx.first(_UNFINISHED, id=id):
-            return None
-        replace_subject(tx, id, values.put(tx, asking, row.run_id), asking)
-        budgets.give_back(tx, id)
-        assert asking.verdict
-        emit(tx, row, timeline.call_reassessed(id, asking.summary, asking.verdict))
-        return asking
-
-    @reads
-    def subject(self, tx: Tx, id: str) -> Subject:
-        ref = tx.execute(sa.select(calls.c.subject).where(calls.c.id == id)).scalar_one()
-        return values.subject(tx, ref)
-
     async def past(self) -> AsyncIterator[PastCall]:
         """Yield every call that policy has assessed, as first asked for, oldest first."""
         cursor = None

@@ -10,7 +10,6 @@ from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.schema import requests
 
 _VOTES = ("decision.accepted", "decider.opinion", "request.reassigned")
-_CANCELS = ("run.cancelling", "run.reset")
 
 
 class Cards(Store):
@@ -18,15 +17,14 @@ class Cards(Store):
     def changed_by(self, tx: Tx, events: Sequence[Event]) -> list[tuple[RequestState, int]]:
         """Find the requests whose cards these events change, each with the last one that does."""
         voted = {e.request_id: e.id for e in events if e.kind in _VOTES}
-        cancelled = {e.run_id: e.id for e in events if e.kind in _CANCELS}
         called = {e.data["call_id"]: e.id for e in events if "call_id" in e.data}
-        # A request that has just settled gets a notice of its own, from its workflow.
-        changed = requests.c.id.in_(voted) | requests.c.run_id.in_(cancelled)
+        # A request that has just settled gets a notice of its own.
+        changed = requests.c.id.in_(voted)
         query = sa.select(requests.c.state).where(changed | requests.c.call_id.in_(called))
         found = []
         for state in map(RequestState.model_validate_json, tx.execute(query).scalars()):
             if state.pending:
-                mark = max(voted.get(state.id, 0), cancelled.get(state.run_id, 0))
+                mark = voted.get(state.id, 0)
             else:
                 mark = called.get(state.call_id, 0) if state.status == "approved" else 0
             found += [(state, mark)] if mark else []

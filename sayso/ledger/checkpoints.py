@@ -13,7 +13,7 @@ from sayso.ledger.keys import PublicKey
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.parts import moment
 from sayso.ledger.saved_files import lines_of
-from sayso.ledger.verifying import require_intake, when
+from sayso.ledger.verifying import when
 
 
 class Checkpoint(Record):
@@ -30,7 +30,6 @@ class Checkpoint(Record):
 
 def take(ledger: Ledger) -> Checkpoint:
     with ledger.db.reading() as tx:
-        require_intake(tx)
         if not (head := chain.head(tx.connection)):
             raise Conflict("The ledger's chain has been removed. Run `sayso audit verify`.")
     point = Checkpoint(ledger=str(ledger.id), at=tx.now, links=head.number, hash=head.hash)

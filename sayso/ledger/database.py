@@ -3,17 +3,19 @@
 import asyncio
 import contextvars
 import functools
+import uuid
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sayso.core.errors import ConfigError, Unavailable
+from sayso.core.outbox import Outgoing
 from sayso.core.runs import Event
 from sayso.core.timeline import Entry
 from sayso.ledger import chain, parts, schema
@@ -32,6 +34,7 @@ S = TypeVar("S", bound="Store")
 _THREADS = 8
 _READ_SECONDS = 5
 _WRITE_SECONDS = 20
+_SENT_WITHIN = timedelta(seconds=3)
 _ENGINE = {"pool_size": _THREADS, "hide_parameters": True}
 # With RETURNING, SQLAlchemy sends all the rows in one statement.
 _INSERT_EVENT = schema.events.insert().returning(schema.events.c.id)
@@ -39,19 +42,27 @@ _EMPTY_WRITE = schema.processes.delete().where(sa.false())
 
 
 class Tx:
-    """One transaction. Its events, links in the chain and totals go in just before the commit."""
+    """One transaction. Its events, links, totals and outgoing items go in before the commit."""
 
     def __init__(self, db: "Database", connection: sa.Connection) -> None:
         self.db = db
         self.connection = connection
         self.execute = connection.execute
-        self.now = datetime.now(UTC)
+        self.now = db.backend.now()
+        self.clock = self.now
+        """The time that judges deadlines and budgets. Only a time-skipping test moves it."""
+        self.known: dict[Any, Any] = {}
+        """What the transaction has locked or read already, so that it does not do so twice."""
+        self.outgoing: list[Outgoing] = []
         self.events: list[Event] = []
         self.links: list[dict[str, Any]] = []
         self.totals: Counter[tuple[str, str, str]] = Counter()
 
     def first(self, query: sa.Executable, **parameters: Any) -> Any:
         return self.execute(query, parameters).first()
+
+    def insert(self, table: sa.Table, **row: Any) -> None:
+        self.execute(_insert(table), row)
 
     def insert_new(self, table: sa.Table, **row: Any) -> bool:
         """Insert unless the key is taken. True if this call made the row."""
@@ -67,6 +78,10 @@ class Tx:
 
     def emit(self, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
         self.events.append(entry.event(self.now, run_id, request_id))
+
+    def send(self, item: Outgoing) -> None:
+        """Have something sent to Temporal if, and only if, this transaction commits."""
+        self.outgoing.append(item.but(id=str(uuid.uuid4())))
 
     def count(self, name: str, label: str, detail: str = "", amount: int = 1) -> None:
         """Add to one of the totals behind the metrics."""
@@ -93,6 +108,11 @@ def _add_to_totals(dialect: str) -> sa.Executable:
 
 
 @functools.cache
+def _insert(table: sa.Table) -> sa.Executable:
+    return table.insert()
+
+
+@functools.cache
 def _update(table: sa.Table) -> sa.Executable:
     return table.update().where(table.c.id == sa.bindparam("row_id"))
 
@@ -116,9 +136,17 @@ class Database:
         self.digest_key = ""
         """The key of digests, which never leaves the ledger. It is known once that is migrated."""
         self.listeners: list[Callable[[list[Event]], None]] = []
+        self.on_outgoing: Callable[[list[Outgoing]], object] | None = None
+        """Called on a ledger thread after a commit. Without it, a worker sends the items later."""
+        self.test_clock: Callable[[], Awaitable[datetime]] | None = None
+        """A time-skipping server's, which then judges deadlines."""
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
         # SQLite waits for a busy writer by sleeping, so its writers queue for one thread.
         self.writers = ThreadPoolExecutor(1, "ledger") if self.is_sqlite else self.readers
+
+    async def now(self) -> datetime:
+        """Return the time by which deadlines are judged."""
+        return await self.test_clock() if self.test_clock else self.backend.now()
 
     def reading(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
         """Open a connection for reads. Each sees its own instant, and `timeout` bounds each."""
@@ -132,6 +160,7 @@ class Database:
     def writing(self, timeout: float | None = None) -> Iterator[Tx]:
         with self._transaction(write=True, timeout=timeout) as tx:
             yield tx
+            _insert_outgoing(tx)
             if tx.events or tx.links or tx.totals:
                 last = self.backend.lock_commits(tx.connection, chain.HEAD)
                 _insert_events(tx)
@@ -144,6 +173,8 @@ class Database:
                 tx.insert_new(schema.encryption_keys, id=self.keys.ids[0])
             tx.connection.commit()
             self._key_is_listed |= lists_key
+        if tx.outgoing and (on_outgoing := self.on_outgoing):
+            on_outgoing(tx.outgoing)
         for listener in list(self.listeners) if tx.events else ():
             listener(tx.events)
 
@@ -242,6 +273,12 @@ def _insert_events(tx: Tx) -> None:
             tx.link(parts.of_change(event.but(id=id)))
 
 
+def _insert_outgoing(tx: Tx) -> None:
+    due_at = tx.now + _SENT_WITHIN
+    if rows := [{"id": o.id, "due_at": due_at, "item": o.model_dump_json()} for o in tx.outgoing]:
+        tx.execute(_insert(schema.outbox), rows)
+
+
 def _insert_totals(tx: Tx) -> None:
     names = "name", "label", "detail", "total"
     if rows := [dict(zip(names, (*key, n), strict=True)) for key, n in tx.totals.items()]:
@@ -268,8 +305,11 @@ def _transactional(method: Query[S, P, R], *, write: bool) -> Awaited[S, P, R]:
         db = store.db
         threads, timeout = (db.writers, _WRITE_SECONDS) if write else (db.readers, _READ_SECONDS)
 
+        skipped_to = await db.test_clock() if write and db.test_clock else None
+
         def attempt() -> R:
             with db.writing(timeout) if write else db.reading(timeout) as tx:
+                tx.clock = skipped_to or tx.now
                 return method(store, tx, *args, **kwargs)
 
         def work() -> R:

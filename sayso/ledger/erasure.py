@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import ids, search, timeline
+from sayso.core import ids, outbox, search, timeline
 from sayso.core.decisions import Receipt, Refusal
 from sayso.core.erasure import erased, erased_event, erased_subject, name_of
 from sayso.core.errors import Conflict, NotFound
@@ -26,7 +26,7 @@ from sayso.ledger.parts import Part
 from sayso.ledger.requests import state_columns
 from sayso.ledger.runs import ERASED
 from sayso.ledger.schema import calls, events, executions, grants, receipts, requests, runs
-from sayso.ledger.verifying import faults_in, require_intake
+from sayso.ledger.verifying import faults_in
 from sayso.ledger.visibility import Condition
 
 _AT_ONCE = 200
@@ -70,7 +70,6 @@ class Erasure(Store):
 
         Raises `Conflict` if it cannot be erased yet, or if it is not what Sayso wrote.
         """
-        require_intake(tx)
         request_id = ids.external_request_id(owner)
         members, call_ids = _lock_request(tx, request_id) if request_id else _lock_run(tx, owner)
         faults = _check(tx, [] if request_id else members, call_ids)
@@ -79,6 +78,7 @@ class Erasure(Store):
             raise Conflict(message, code="tampered")
         for member in members:
             (_erase_request if request_id else _erase_run)(tx, member, by)
+            tx.send(outbox.delete(member))
         return Erasing(members, faults)
 
     async def ended_before(self, moment: datetime) -> AsyncIterator[str]:
@@ -166,13 +166,14 @@ def _lock_run(tx: Tx, id: str) -> tuple[list[str], list[str]]:
             "conversation. Erase that first.",
             code="continued",
         )
-    its_calls = sa.select(calls.c.id).where(lineage.within(calls.c.run_id, id)).with_for_update()
+    its_calls = sa.select(calls.c.id).where(lineage.within(calls.c.run_id, id))
     return [each.id for each in members], list(tx.execute(its_calls).scalars())
 
 
 def _lock_request(tx: Tx, id: str) -> tuple[list[str], list[str]]:
     owner = ids.workflow_id(None, id)
-    request = tx.first(sa.select(requests.c.status).where(requests.c.id == id).with_for_update())
+    owners.lock(tx, owner)
+    request = tx.first(sa.select(requests.c.status).where(requests.c.id == id))
     call = tx.first(_CALLS.where(calls.c.id == ids.external_call_id(id)))
     if call is None:
         raise NotFound(f"The call of the request {id} is missing. Run `sayso audit verify`.")

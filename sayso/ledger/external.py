@@ -1,30 +1,53 @@
 """External requests: recording a plain call, joining, and the claim and outcome of each."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
 import sqlalchemy as sa
 
-from sayso.core import claims, endings, ids
-from sayso.core.endings import Ending, Result
+from sayso.core import claims, ids, outbox
+from sayso.core.endings import Result
 from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict
-from sayso.core.executed import CallEnded
-from sayso.core.external import Approved, body_digest, by_policy, circumstances_digest, ending_of
+from sayso.core.external import Approved, body_digest, by_policy, circumstances_digest
 from sayso.core.masking import scrub
+from sayso.core.recount import recount
 from sayso.core.requests import Request, RequestState, RequestStatus
+from sayso.core.roster import Roster
+from sayso.core.steps import Wait
 from sayso.core.subjects import Subject
+from sayso.core.text import with_reason
 from sayso.core.verdicts import Call, Verdict
-from sayso.ledger import budgets, calls, executions, owners, requests, schema, values
+from sayso.core.waits import wait_for
+from sayso.ledger import (
+    budgets,
+    calls,
+    executions,
+    owners,
+    requests,
+    schema,
+    settling,
+    steps,
+    stopping,
+    values,
+)
+from sayso.ledger.calls import CallRow
 from sayso.ledger.database import Store, Tx, reads, writes
-from sayso.ledger.executions import Spending
+from sayso.ledger.grants import Meets
 from sayso.ledger.views import VIEW, view
 
-Assess = Callable[[Call], Verdict]
+
+@dataclass(frozen=True)
+class Today:
+    """The present policy and people, by which a call is checked again as it is claimed."""
+
+    assess: Callable[[Call], Verdict]
+    roster: Roster
+
 
 _requests, _calls, _executions = schema.requests.c, schema.calls.c, schema.executions.c
-_EXECUTION = sa.select(schema.executions).where(_executions.call_id == sa.bindparam("id"))
 _FOUND = (
     VIEW.add_columns(_calls.proposed, _calls.status.label("call_status"), _executions.owner)
     .join(schema.calls, _calls.id == _requests.call_id)
@@ -46,18 +69,37 @@ class ExternalRequests(Store):
         if not requests.insert(tx, state, subject, opened_by):
             return False
         if state.status != "approved":
-            calls.close(tx, state.call_id, ending_of(state))
+            calls.close_for(tx, state)
         elif owner:
-            _take(
-                tx,
-                state,
-                owner,
-                None,
-                Spending(subject, state.created_at) if subject.charges else None,
-            )
+            _take(tx, state, owner, subject if subject.charges else None)
         else:
-            budgets.reserve(tx, {state.call_id: subject}, None, state.created_at)
+            budgets.reserve(tx, {state.call_id: subject}, None, tx.clock)
         return True
+
+    @writes
+    def open(
+        self, tx: Tx, state: RequestState, subject: Subject, opened_by: str | None, meets: Meets
+    ) -> None:
+        """Record a request for its workflow, unless it exists. It may raise `Overdrawn`."""
+        values.remember(tx, state.subject, subject)
+        if steps.open_request(tx, state, opened_by, meets) and by_policy(state):
+            calls.close_for(tx, state)
+            budgets.reserve(tx, {state.call_id: subject}, None, tx.clock)
+
+    @writes
+    def catch_up(self, tx: Tx, id: str, cancel_reason: str | None) -> Wait | RequestState | None:
+        """Apply time and any cancel to a request. Return its wait, or its settled state."""
+        owners.lock(tx, workflow_id := ids.workflow_id(None, id))
+        owners.refuse_if_erased(tx, workflow_id)
+        if cancel_reason:
+            stopping.cancel_external(tx, id, cancel_reason)
+        if (stored := requests.read(tx, id)) is None:
+            return None
+        state, summary = settling.catch_up(tx, stored)
+        if state.pending:
+            return wait_for(state, summary, tx.clock)
+        calls.close_for(tx, state)
+        return state
 
     @reads
     def opened(self, tx: Tx, id: str) -> tuple[Request, str] | None:
@@ -88,8 +130,7 @@ class ExternalRequests(Store):
         """
         shown = subject.shown
         same = _FOUND.where(
-            # Release 0.1.0 writes the plain digest.
-            _requests.digest.in_([ids.keyed(tx.db.digest_key, subject.digest), subject.digest]),
+            _requests.digest == ids.keyed(tx.db.digest_key, subject.digest),
             _requests.run_id.is_(None),
             _requests.opened_by == opened_by,
             _requests.started_by == started_by,
@@ -116,18 +157,14 @@ class ExternalRequests(Store):
         return view(last)
 
     @writes
-    def claim(
-        self, tx: Tx, id: str, owner: str, assess: Assess, now: datetime
-    ) -> Approved | Conflict:
+    def claim(self, tx: Tx, id: str, owner: str, today: Today) -> Approved | Conflict:
         """Spend an approval. A refusal is returned, since raising it would undo its record."""
-        return _claim(tx, id, owner, assess, now, lapses=True)
+        return _claim(tx, id, owner, today, by_workflow=False)
 
     @writes
-    def claim_for_workflow(
-        self, tx: Tx, id: str, owner: str, assess: Assess, now: datetime
-    ) -> Approved | Conflict:
+    def claim_for_workflow(self, tx: Tx, id: str, owner: str, today: Today) -> Approved | Conflict:
         """Claim for a user's workflow, which may wait any time for a worker and never reports."""
-        claimed = _claim(tx, id, owner, assess, now, lapses=False)
+        claimed = _claim(tx, id, owner, today, by_workflow=True)
         if isinstance(claimed, Approved):
             calls.close(tx, ids.external_call_id(id), claims.HANDED_TO_WORKFLOW)
         return claimed
@@ -135,27 +172,29 @@ class ExternalRequests(Store):
     @writes
     def report(self, tx: Tx, state: RequestState, read: Callable[[Subject], Result]) -> None:
         """Record what a claimed call did, as `read` gives it. The first report stands."""
-        call = tx.first(calls.LOCK_CALL, id=state.call_id)
-        row = tx.first(_EXECUTION, id=call.id)
-        if call.erased_at:
-            raise was_erased(state.workflow_id)
+        owners.lock(tx, state.workflow_id)
+        owners.refuse_if_erased(tx, state.workflow_id)
+        call, row = calls.read(tx, state.call_id), executions.of_call(tx, state.call_id)
         if row is None:
             message = f"The call of request {state.id} has not been claimed, so it has no outcome."
             raise Conflict(message, code="unclaimed")
         result = read(values.subject(tx, call.subject))
         if row.result is None:
-            executions.store(tx, row, CallEnded(status=result.ending.status), result)
+            executions.finish(tx, row.id, call.id, result)
         elif call.status != result.ending.status or not ids.same_json(row.output, result.output):
             message = f"Request {state.id} has another outcome already: the call {call.status}."
             raise Conflict(message, code="reported")
 
     @writes
-    def withdraw(self, tx: Tx, state: RequestState, reason: str) -> None:
-        """End a call so that it can never be claimed, or raise `Conflict` if it has been."""
-        tx.first(calls.LOCK_CALL, id=state.call_id)
-        if row := tx.first(_EXECUTION, id=state.call_id):
-            raise _spent(state.id, row)
-        calls.close(tx, state.call_id, endings.cancelled(reason))
+    def withdraw(self, tx: Tx, id: str, reason: str) -> None:
+        """Cancel a request and its call, or raise `Conflict` if the call has been claimed."""
+        owners.lock(tx, ids.workflow_id(None, id))
+        state = requests.must_read(tx, id).state
+        if row := executions.of_call(tx, state.call_id):
+            raise _spent(id, row)
+        stopping.cancel_external(tx, id, reason)
+        if state.pending:
+            tx.send(outbox.cancel(state.workflow_id, reason))
 
     async def close_abandoned(self, now: datetime, since: datetime | None) -> None:
         """End the calls that nobody claimed or reported in time. `since` is the last `now`."""
@@ -177,9 +216,11 @@ class ExternalRequests(Store):
 
     @writes
     def _abandon(self, tx: Tx, id: str, now: datetime) -> None:
+        owners.lock(tx, ids.workflow_id(None, id))
         request = view(tx.first(_ONE, id=id))
-        tx.first(calls.LOCK_CALL, id=request.call_id)
-        row = tx.first(_EXECUTION, id=request.call_id)
+        row = executions.of_call(tx, request.call_id)
+        if request.pending:  # A stricter rule has reopened it.
+            return
         if ending := claims.abandoned(request, row and row.claimed_at, now):
             calls.close(tx, request.call_id, ending)
 
@@ -191,11 +232,9 @@ def _is_joinable(row: Any, now: datetime) -> bool:
     return claims.is_joinable(view(row), now, unclaimed=unclaimed)
 
 
-def _take(
-    tx: Tx, state: RequestState, owner: str, refusal: Ending | None, spending: Spending | None
-) -> executions.Claim:
-    execution = ids.execution_id(state.call_id, 0)
-    return executions.claim_once(tx, execution, state.call_id, owner, refusal, spending)
+def _take(tx: Tx, state: RequestState, owner: str, charged: Subject | None) -> None:
+    id = ids.execution_id(state.call_id, 0)
+    executions.start(tx, id, calls.read(tx, state.call_id), owner, charged)
 
 
 def _spent(id: str, execution: Any) -> Conflict:
@@ -206,35 +245,47 @@ def _spent(id: str, execution: Any) -> Conflict:
     )
 
 
-def _claim(
-    tx: Tx, id: str, owner: str, assess: Assess, now: datetime, *, lapses: bool
-) -> Approved | Conflict:
-    state = requests.load(tx, id)
-    assert state
-    owners.refuse_if_erased(tx, state.workflow_id)
+def _claim(tx: Tx, id: str, owner: str, today: Today, *, by_workflow: bool) -> Approved | Conflict:
+    owners.lock(tx, workflow_id := ids.workflow_id(None, id))
+    owners.refuse_if_erased(tx, workflow_id)
+    stored = requests.must_read(tx, id)
+    state, call = stored.state, calls.read(tx, stored.state.call_id)
+    subject, held = values.subject(tx, state.subject), executions.of_call(tx, call.id)
+    if subject.call and state.status == "approved" and call.status == "open" and not held:
+        verdict = today.assess(subject.call)
+        refusal = claims.obstacle(state, subject, verdict, None if by_workflow else tx.clock)
+        if refusal:
+            calls.close(tx, call.id, refusal)
+        elif (recounted := recount(state, verdict.terms, today.roster, tx.clock)).pending:
+            state = settling.change(tx, stored, recounted).state
+            if not by_workflow:
+                tx.send(outbox.restart(workflow_id, subject.shown.agent))
+        else:
+            try:
+                _take(tx, state, owner, subject.charged(verdict))
+                return _approved(state, call, subject)
+            except budgets.Overdrawn:
+                calls.close(tx, call.id, claims.OVER_BUDGET)
     if state.status != "approved":
-        message = f"Request {id} is {state.outcome}, so there is no approval to claim."
+        why = "a stricter rule asks for more votes" if state.pending and state.recounts else ""
+        message = (
+            f"Request {id} is {with_reason(state.outcome, why)}, so there is no approval to claim."
+        )
         return Conflict(message, code="unapproved", request_status=state.status)
-    subject = values.subject(tx, state.subject)
+    if held is None:
+        told = tx.first(sa.select(_calls.observation).where(_calls.id == call.id)).observation
+        code = {"denied": "denied", "cancelled": "withdrawn"}.get(call.status, "lapsed")
+        return Conflict(scrub(told, subject.secrets), code=code)
+    # A workflow's activity may be retried after its first attempt has closed the call.
+    if held.owner == owner and (by_workflow or call.status == "open"):
+        return _approved(state, call, subject)
+    return _spent(id, held)
+
+
+def _approved(state: RequestState, call: CallRow, subject: Subject) -> Approved:
     assert subject.call
-    verdict = assess(subject.call)
-    refusal = claims.obstacle(state, subject, verdict, now if lapses else None)
-    charged = subject.charged(verdict)
-    try:
-        claim = _take(tx, state, owner, refusal, Spending(charged, now) if charged else None)
-    except budgets.Overdrawn:  # Nothing has been written yet.
-        claim = _take(tx, state, owner, claims.OVER_BUDGET, None)
-    call = tx.first(calls.LOCK_CALL, id=state.call_id)
-    if not isinstance(claim, executions.Claimed):
-        row = tx.first(_EXECUTION, id=call.id)
-        if row is None:
-            code = {"denied": "denied", "cancelled": "withdrawn"}.get(call.status, "lapsed")
-            return Conflict(scrub(call.observation, subject.secrets), code=code)
-        # A workflow's activity may be retried after its first attempt has closed the call.
-        if lapses or row.owner != owner:
-            return _spent(id, row)
     return Approved(
-        request_id=id,
+        request_id=state.id,
         arguments=subject.call.arguments,
         edited=call.subject != call.proposed,
         approved_by=() if by_policy(state) else state.approved_by,

@@ -1,6 +1,6 @@
 """Grants, and the count of their uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -12,13 +12,15 @@ from sayso.core.grants import Grant
 from sayso.core.people import Principal
 from sayso.core.requests import RequestState
 from sayso.core.runs import Cursor, Page
+from sayso.core.seats import Starters
 from sayso.core.subjects import Subject
+from sayso.core.verdicts import Terms
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
-from sayso.ledger.schema import grant_uses, grants, runs
+from sayso.ledger.schema import grants, runs
 
-Meets = Callable[[Grant, Subject], tuple[str, ...]]
-"""Names the rules that a grant meets for a call."""
+Meets = Callable[[Grant, Subject, Sequence[Terms], Starters], tuple[str, ...]]
+"""Names those of a call's rules that a grant meets."""
 
 _USABLE = sa.and_(
     grants.c.revoked_at.is_(None),
@@ -53,16 +55,15 @@ def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[
     decisions: list[Decision] = []
     for grant in _candidates(tx, subject, state.run_id, state.created_at):
         met = {name for decision in decisions for name in decision.rules}
-        rules = tuple(name for name in meets(grant, subject) if name not in met)
+        rules = tuple(
+            name for name in meets(grant, subject, state.rules, state.starters) if name not in met
+        )
         if not rules:
             continue
         # The condition is checked again under the row's lock, so no use is given twice.
         take = grants.update().where(grants.c.id == grant.id, _USABLE)
         if tx.execute(take.values(used=grants.c.used + 1)).rowcount:
-            decision = grant.vote(rules, state.created_at)
-            use = {"request_id": state.id, "grant_id": grant.id}
-            tx.insert_new(grant_uses, decision=decision.model_dump_json(), **use)
-            decisions.append(decision)
+            decisions.append(grant.vote(rules, state.created_at))
     return tuple(decisions)
 
 
@@ -74,11 +75,6 @@ def _candidates(tx: Tx, subject: Subject, run_id: str | None, now: datetime) -> 
     return [each for each in map(Grant.model_validate_json, terms) if each.server == call.server]
 
 
-def spent_on(tx: Tx, request_id: str) -> tuple[Decision, ...]:
-    query = sa.select(grant_uses.c.decision).where(grant_uses.c.request_id == request_id)
-    return tuple(map(Decision.model_validate_json, tx.execute(query).scalars()))
-
-
 def _grant(row: Any, now: datetime) -> Grant:
     grant = Grant.model_validate_json(row.terms)
     return grant.as_of(now, row.used, revoked=bool(row.revoked_at), run_ended=bool(row.ended_at))
@@ -86,10 +82,13 @@ def _grant(row: Any, now: datetime) -> Grant:
 
 class Grants(Store):
     @reads
-    def would_meet(self, tx: Tx, subject: Subject, meets: Meets, now: datetime) -> set[str]:
+    def would_meet(
+        self, tx: Tx, subject: Subject, meets: Meets, starter: str, now: datetime
+    ) -> set[str]:
         """Name the rules of an external call that grants meet, and spend nothing."""
         found = _candidates(tx, subject, None, now)
-        return {name for grant in found for name in meets(grant, subject)}
+        terms = subject.verdict.terms if subject.verdict else ()
+        return {name for grant in found for name in meets(grant, subject, terms, (starter,))}
 
     @reads
     def get(self, tx: Tx, id: str, now: datetime) -> Grant | None:

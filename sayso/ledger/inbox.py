@@ -7,14 +7,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.core import timeline
 from sayso.core.people import Principal
 from sayso.core.permissions import permissions
 from sayso.core.requests import Request, RequestState
 from sayso.core.runs import Cursor, Event, Page
+from sayso.ledger import receipts
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.queue import pending_page
-from sayso.ledger.schema import audience, cancellations, events, requests
+from sayso.ledger.schema import audience, events, requests
 from sayso.ledger.searching import in_order, searched
 from sayso.ledger.views import VIEW, matching, view
 from sayso.ledger.visibility import Condition, asked, in_all_history, sees_request
@@ -22,7 +24,6 @@ from sayso.ledger.visibility import Condition, asked, in_all_history, sees_reque
 _SPARE = 100
 _RECENT = 500
 _LONGEST_HISTORY = 200
-_GOES_ON = sa.func.coalesce(requests.c.run_id, "").not_in(sa.select(cancellations.c.run_id))
 
 
 class Inbox(Store):
@@ -76,15 +77,11 @@ class Inbox(Store):
     @reads
     def queued(self, tx: Tx, ids: Collection[str]) -> dict[str, list[str]]:
         """Describe the decisions on these requests that no worker has judged, oldest first."""
-        kinds = "signal.queued", "decision.accepted", "decision.refused"
-        query = sa.select(events).where(events.c.request_id.in_(ids), events.c.kind.in_(kinds))
-        found: dict[str, list[str]] = {}
-        for row in tx.execute(query.order_by(events.c.id)):
-            if row.kind == "signal.queued":
-                found.setdefault(row.request_id, []).append(row.summary)
-            else:  # A worker that has judged one is judging them all.
-                found.pop(row.request_id, None)
-        return found
+        found = {id: receipts.queued(tx, id) for id in ids}
+        return {
+            id: [timeline.signal_queued(each.by, each.action).summary for each in queued]
+            for id, queued in found.items()
+        }
 
     @reads
     def history(self, tx: Tx, request: Request) -> list[Event]:
@@ -111,7 +108,7 @@ def _waiting(
     state = sa.case((matters, requests.c.state)).label("state")
     query = sa.select(requests.c.id, requests.c.expires_at, state)
     q, read = only.pop("q", None), partial(pending_page, tx, person)
-    conditions = [requests.c.expires_at > now, _GOES_ON, asked(person), *matching(None, **only)]
+    conditions = [requests.c.expires_at > now, asked(person), *matching(None, **only)]
     found: list[str] = []
     while True:
         size = most - len(found) + _SPARE

@@ -1,39 +1,41 @@
 """The ledger's stores, on one database."""
 
 from sayso.ledger import chain
-from sayso.ledger.backfill import backfill
 from sayso.ledger.budgets import Budgets
 from sayso.ledger.calls import Calls
 from sayso.ledger.cards import Cards
 from sayso.ledger.changes import Changes
+from sayso.ledger.claims import Claims
 from sayso.ledger.credentials import Links, Tokens
 from sayso.ledger.cursors import Cursors
 from sayso.ledger.database import Database, Store, Tx, reads
+from sayso.ledger.decisions import Decisions
 from sayso.ledger.deliveries import Deliveries
 from sayso.ledger.erasure import Erasure
 from sayso.ledger.events import Events
-from sayso.ledger.executions import Executions
 from sayso.ledger.external import ExternalRequests
 from sayso.ledger.grants import Grants
 from sayso.ledger.holders import Holders
 from sayso.ledger.inbox import Inbox
-from sayso.ledger.intake import link_old_records
 from sayso.ledger.keys import Keys, SigningKey
 from sayso.ledger.messages import Messages
 from sayso.ledger.metrics import Metrics
 from sayso.ledger.migrate import migrate, read_digest_key, read_id
+from sayso.ledger.migrations.rows import migrate_rows
 from sayso.ledger.orphans import Orphans
+from sayso.ledger.outbox import Outbox
 from sayso.ledger.people import People
 from sayso.ledger.precedents import Precedents
 from sayso.ledger.processes import Processes
-from sayso.ledger.receipts import Receipts
 from sayso.ledger.requests import Requests
 from sayso.ledger.retention import Retention
 from sayso.ledger.runs import Runs
 from sayso.ledger.statistics import Statistics
-from sayso.ledger.sub_runs import SubRuns
+from sayso.ledger.steps import Steps
+from sayso.ledger.stopping import Stopping
 from sayso.ledger.transcripts import Transcripts
 from sayso.ledger.turns import Turns
+from sayso.ledger.upgrades import Upgrades
 from sayso.ledger.values import Values
 from sayso.ledger.visible_events import VisibleEvents
 
@@ -48,14 +50,16 @@ class Ledger(Store):
         self.id: str | None = None
         """Known once it has been migrated."""
         self.runs = Runs(db)
-        self.sub_runs = SubRuns(db)
+        self.stopping = Stopping(db)
         self.turns = Turns(db)
         self.messages = Messages(db)
         self.transcripts = Transcripts(db)
         self.calls = Calls(db)
-        self.executions = Executions(db)
+        self.steps = Steps(db)
+        self.claims = Claims(db)
         self.requests = Requests(db)
-        self.receipts = Receipts(db)
+        self.decisions = Decisions(db)
+        self.outbox = Outbox(db)
         self.grants = Grants(db)
         self.events = Events(db)
         self.values = Values(db)
@@ -78,19 +82,20 @@ class Ledger(Store):
         self.erasure = Erasure(db)
         self.metrics = Metrics(db)
         self.statistics = Statistics(db)
-        self.chain_has_begun = False
-        """Whether what the ledger held before its migration has entered the chain."""
+        self.upgrades = Upgrades(db)
 
     async def migrate(self) -> tuple[str | None, str]:
-        """Bring the schema up to date. Returns its revisions before and after."""
+        """Bring the schema up to date. Returns its revisions before and after.
+
+        Raises `OldProcesses` while an earlier release runs on the ledger.
+        """
 
         def work() -> tuple[str | None, str]:
             revisions = migrate(self.db)
             with self.db.reading() as tx:
                 self.db.require_keys(tx)
             self.id, self.db.digest_key = read_id(self.db), read_digest_key(self.db)
-            backfill(self.db)
-            self.chain_has_begun = link_old_records(self.db)
+            migrate_rows(self.db)
             return revisions
 
         # Not on the one thread of SQLite's writers, which a worker that is running needs meanwhile.

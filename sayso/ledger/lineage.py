@@ -16,6 +16,13 @@ _ABOVE = (
     .where(lineage.c.run_id == sa.bindparam("id"))
     .order_by(lineage.c.distance)
 )
+_CHILDREN = (
+    sa.select(runs.c.id)
+    .join(lineage, lineage.c.run_id == runs.c.id)
+    .where(lineage.c.ancestor_id == sa.bindparam("id"), lineage.c.distance == 1)
+    .where(runs.c.status == "running")
+    .order_by(runs.c.id)
+)
 _AGENT = sa.select(runs.c.agent).where(runs.c.id == sa.bindparam("id"))
 
 
@@ -28,8 +35,13 @@ class Ancestor:
 
 
 def above(tx: Tx, run_id: str) -> list[Ancestor]:
-    """List a run's ancestors, nearest first. Lock them in this order, and only after the run."""
+    """List a run's ancestors, nearest first."""
     return [Ancestor(*row) for row in tx.execute(_ABOVE, {"id": run_id})]
+
+
+def children(tx: Tx, run_id: str) -> list[str]:
+    """List the open runs directly below a run."""
+    return list(tx.execute(_CHILDREN, {"id": run_id}).scalars())
 
 
 def adopt(tx: Tx, run_id: str, parent_id: str) -> None:

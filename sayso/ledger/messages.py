@@ -11,16 +11,22 @@ from sayso.core.errors import Conflict
 from sayso.core.limits import MAX_UNREAD_MESSAGES
 from sayso.core.masking import scrub
 from sayso.core.transcript import Message
-from sayso.ledger import lineage, owners, runs, turns
-from sayso.ledger.database import Store, Tx, writes
-from sayso.ledger.schema import cancellations, messages
+from sayso.ledger import lineage, owners, runs, schema, turns
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.schema import messages
 
 
 class Messages(Store):
+    @reads
+    def has(self, tx: Tx, run_id: str, id: str, by: str, text: str) -> bool:
+        row = tx.first(sa.select(messages).filter_by(run_id=run_id, id=id))
+        return row is not None and (row.sender, row.text) == (by, text)
+
     @writes
     def add(self, tx: Tx, run_id: str, id: str, by: str, text: str) -> tuple[Message, bool]:
         """Store a message, and tell whether it is new. Raises `Conflict` if no turn can read it."""
-        is_open, ours = runs.is_open(tx, run_id), messages.c.run_id == run_id
+        run, ours = owners.run_of(tx, run_id), messages.c.run_id == run_id
+        is_open = run.status == "running"
         if not is_open:
             owners.refuse_if_erased(tx, run_id)
         shown = scrub(text, turns.secrets_of(tx, run_id))
@@ -34,12 +40,14 @@ class Messages(Store):
             raise Conflict(over, code="ended", top_run_id=above[-1].id)
         if not is_open:
             raise Conflict("This run has ended. Start a follow-up instead.", code="ended")
-        if tx.first(sa.select(cancellations).where(cancellations.c.run_id == run_id)):
+        if run.stopping:
             raise Conflict("This run is being cancelled.", code="cancelling")
         if len(runs.unread(tx, run_id)) >= MAX_UNREAD_MESSAGES:
             full = f"The agent has {MAX_UNREAD_MESSAGES} messages to read, which is the limit."
             raise Conflict(full, code="full")
         position = tx.execute(sa.select(sa.func.count()).where(ours)).scalar()
         tx.insert_new(messages, run_id=run_id, id=id, position=position, sender=by, text=text)
+        if by not in (run.started_by, *(run.instructed_by or ())):
+            tx.update(schema.runs, run_id, instructed_by=[*(run.instructed_by or ()), by])
         tx.emit(timeline.message_sent(id, by, shown), run_id)
         return message, True

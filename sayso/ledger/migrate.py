@@ -7,12 +7,20 @@ from pathlib import Path
 import sqlalchemy as sa
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from sayso.core.errors import ConfigError
+from sayso.core.errors import ConfigError, Conflict
+from sayso.core.names import WORKFLOW_FORMAT
+from sayso.core.text import listed
+from sayso.ledger import processes
 from sayso.ledger.database import Database, Tx
-from sayso.ledger.schema import KEY_SLOT, identity
+from sayso.ledger.schema import KEY_SLOT, identity, versions
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+WORKFLOW_FORMAT_ROW = "workflow format"
 _MIGRATION_LOCK = 0x5A750002
+
+
+class OldProcesses(Conflict):
+    """The ledger cannot be migrated yet."""
 
 
 def known_revisions() -> list[str]:
@@ -32,6 +40,8 @@ def migrate(db: Database) -> tuple[str | None, str]:
         _use_write_ahead_log(db)
     if found == head:
         return head, head
+    if found:
+        _require_no_old_process(db)
 
     from alembic import command
     from alembic.config import Config
@@ -47,6 +57,8 @@ def migrate(db: Database) -> tuple[str | None, str]:
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         try:
             command.upgrade(config, head)
+            if found is None:  # A new ledger has no workflows to move.
+                tx.update(versions, WORKFLOW_FORMAT_ROW, version=WORKFLOW_FORMAT)
         except sa.exc.DBAPIError as error:
             if db.backend.is_outage(error):
                 raise
@@ -55,6 +67,18 @@ def migrate(db: Database) -> tuple[str | None, str]:
                 "Sayso needs a database of its own, in which it may create tables."
             ) from error
     return found, head
+
+
+def _require_no_old_process(db: Database) -> None:
+    """Refuse to migrate under a live process. Once it is migrated, no old one can start."""
+    with db.reading() as tx:
+        # A process of this release joins only after its migration, so look at the revision last.
+        if (running := processes.alive(tx)) and _revision(tx) != known_revisions()[-1]:
+            raise OldProcesses(
+                f"An earlier release runs on this ledger: {listed(map(str, running), 'and')}. "
+                "Stop each of them. One that was killed counts for 30 s more.",
+                code="upgrading",
+            )
 
 
 def _require_unicode(tx: Tx) -> None:

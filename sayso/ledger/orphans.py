@@ -4,12 +4,14 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from sayso.core import endings, ids, machine, timeline
-from sayso.core.requests import RequestState
-from sayso.ledger import calls, requests, runs, schema
+from sayso.core import ids, timeline
+from sayso.core.errors import Conflict, NotFound
+from sayso.core.messages import Position
+from sayso.core.starts import RunInput
+from sayso.ledger import lineage, owners, requests, runs, schema, stopping
 from sayso.ledger.database import Store, Tx, reads, writes
 
-_RUNS, _REQUESTS, _CALLS = schema.runs.c, schema.requests.c, schema.calls.c
+_RUNS, _REQUESTS = schema.runs.c, schema.requests.c
 _OPEN_RUN = _RUNS.status == "running"
 _OPEN_EXTERNAL = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
 
@@ -43,34 +45,56 @@ class Orphans(Store):
         """Mark a run as stuck, with the entry that says why, or as going on again."""
         entry = cause or timeline.RUN_UNSTUCK
         was = _RUNS.stuck.is_(None) if cause else _RUNS.stuck.is_not(None)
-        update = schema.runs.update().where(_RUNS.id == run_id, _OPEN_RUN, was)
+        is_whole = _RUNS.progress >= sa.func.coalesce(_RUNS.lost_progress, 0)
+        update = schema.runs.update().where(_RUNS.id == run_id, _OPEN_RUN, was, is_whole)
         if tx.execute(update.values(stuck=cause and cause.summary)).rowcount:
             tx.emit(entry, run_id)
 
-    @writes
-    def abandon(self, tx: Tx, workflow_id: str, status: str, reason: str) -> list[RequestState]:
-        """End whatever a closed workflow left open.
+    @reads
+    def waits_until(self, tx: Tx, run_id: str) -> tuple[bool, datetime | None]:
+        """Tell whether a run has a sub-agent at work, and give its soonest deadline."""
+        pending = _REQUESTS.run_id == run_id, _REQUESTS.status == "pending"
+        soonest = tx.execute(sa.select(sa.func.min(_REQUESTS.expires_at)).where(*pending)).scalar()
+        return bool(lineage.children(tx, run_id)), soonest
 
-        Returns the requests whose channels may not have heard how they ended.
-        """
-        external = ids.external_request_id(workflow_id)
-        held = _REQUESTS.id == external if external else _REQUESTS.run_id == workflow_id
-        # A tool's claim saves its approval a moment before the workflow tells the channels.
-        under_way = sa.exists().where(_CALLS.id == _REQUESTS.call_id, _CALLS.status == "open")
-        pending = _REQUESTS.status == "pending"
-        unfinished = sa.select(_REQUESTS.id).where(held, pending | under_way)
-        cancelled, settled = [], []
-        for id in tx.execute(unfinished.order_by(_REQUESTS.id)).scalars().all():
-            state = requests.load(tx, id, lock=True)
-            assert state
-            if state.pending:
-                state = machine.cancel(state, reason, tx.now).but(version=state.version + 1)
-                requests.save(tx, state)
-                cancelled.append(state)
-            else:
-                settled.append(state)
-        if external and cancelled:
-            calls.close(tx, cancelled[0].call_id, endings.cancelled(reason))
-        elif runs.is_open(tx, workflow_id):
-            runs.end(tx, workflow_id, status, reason)
-        return [*cancelled, *settled]
+    @writes
+    def note_loss(self, tx: Tx, position: Position) -> None:
+        """Hold a run of which the ledger has less than its workflow saw, until it is accepted."""
+        id = position.run_id
+        if owners.lock_run(tx, id) is None and runs.ensure(tx, id, RunInput(agent=position.agent)):
+            tx.update(schema.runs, id, digest=runs.LOST)
+        run = owners.run_of(tx, id)
+        if max(run.progress, run.lost_progress or 0) >= position.progress:
+            return
+        if run.status != "running":  # Nothing of it can run, so there is nothing to accept.
+            tx.update(schema.runs, id, progress=position.progress)
+            return
+        cause = timeline.LEDGER_BEHIND
+        tx.update(schema.runs, id, lost_progress=position.progress, stuck=cause.summary)
+        tx.emit(cause, id)
+
+    @writes
+    def accept_loss(self, tx: Tx, run_id: str) -> None:
+        """Let a run that `note_loss` holds go on from what the ledger has."""
+        if (run := owners.lock_run(tx, run_id)) is None:
+            raise NotFound(f"There is no run {run_id!r} in {self.db.place}.")
+        if run.status != "running" or run.progress >= (run.lost_progress or 0):
+            raise Conflict(f"The run {run_id} does not wait for its lost steps to be accepted.")
+        if tx.first(sa.select(_RUNS.digest).where(_RUNS.id == run_id)).digest == runs.LOST:
+            raise Conflict(f"The ledger has nothing of the run {run_id} to go on from. Cancel it.")
+        tx.update(schema.runs, run_id, progress=run.lost_progress, stuck=None)
+        tx.emit(timeline.LOSS_ACCEPTED, run_id)
+
+    @writes
+    def abandon(self, tx: Tx, workflow_id: str, status: str, reason: str) -> None:
+        """End whatever a closed workflow has left open, as `failed` or `cancelled`."""
+        owners.lock(tx, workflow_id)
+        if request_id := ids.external_request_id(workflow_id):
+            stored = requests.read(tx, request_id)
+            # Its workflow completes once it is approved, and the caller claims it afterwards.
+            if stored and (
+                status == "cancelled" or (stored.state.pending and not stored.state.recounts)
+            ):
+                stopping.cancel_external(tx, request_id, reason)
+        elif run := owners.lock_run(tx, workflow_id):
+            stopping.end_now(tx, run, status, reason)

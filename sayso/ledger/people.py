@@ -136,7 +136,8 @@ class People(Store):
     def show(self, tx: Tx, ids: Sequence[str], deputies: Sequence[Principal], tell: bool) -> None:
         """Add to each request's audience the deputies who have a vote on it only as such."""
         for id in sorted(ids):
-            state = requests.load(tx, id, lock=True)
+            tx.first(sa.select(schema.requests.c.id).filter_by(id=id).with_for_update())
+            state = requests.load(tx, id)
             assert state
             for deputy in deputies if state.pending else ():
                 absent = stood_for(state, deputy)
@@ -149,5 +150,5 @@ class People(Store):
 
 
 def stood_for(state: RequestState, deputy: Principal) -> tuple[str, ...]:
-    free = (seats.free(rule, deputy, state.started_by) for rule in state.unmet)
+    free = (seats.free(rule, deputy, state.starters) for rule in state.unmet)
     return union(seat.holder.name for seat in free if seat and seat.holder.name != deputy.name)

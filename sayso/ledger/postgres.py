@@ -8,8 +8,9 @@ statements, and keeps its timeout in the session so that a read needs no transac
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import psycopg
@@ -21,6 +22,7 @@ T = TypeVar("T")
 _CHANNEL = "sayso_events"
 _IDLE_MILLISECONDS = 10_000
 _ANSWER_SECONDS = 5
+_CLOCK_SECONDS = 1
 _DEFAULTS: dict[str, Any] = {
     "client_encoding": "utf8",
     "connect_timeout": 3,
@@ -83,8 +85,28 @@ class _Connection(psycopg.Connection[Any]):
             return result
 
 
+class _Clock:
+    """The server's time, carried forward between readings by this process's monotonic clock."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+        self.read_at = 0.0
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
+
+    def read(self, fetch: Callable[[str], Sequence[Any]]) -> None:
+        """Ask the server. Move only as far as its answer proves, since the reply may be slow."""
+        asked = time.monotonic()
+        ((epoch,),) = fetch("SELECT date_part('epoch', clock_timestamp())")
+        self.read_at = time.monotonic()
+        self._offset = min(max(self._offset, epoch - self.read_at), epoch - asked)
+
+
 class Postgres:
     def __init__(self, url: sa.URL, **options: Any) -> None:
+        self._clock = _Clock()
+        self.now = self._clock.now
         self.engine = sa.create_engine(url, **options)
         self._options = {**_DEFAULTS, **self.engine.dialect.create_connect_args(url)[1]}
         sa.event.listen(self.engine, "do_connect", self._connect)
@@ -102,6 +124,8 @@ class Postgres:
             # It broke while it lay in the pool. After the rollback, SQLAlchemy connects again.
             connection.rollback()
             _begin(connection, write, timeout, snapshot)
+        if write and time.monotonic() - self._clock.read_at > _CLOCK_SECONDS:
+            self._clock.read(lambda sql: connection.exec_driver_sql(sql).fetchall())
 
     def lock_commits(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
         """Keep other transactions from adding events or links, and then read a query's first row.
@@ -160,6 +184,7 @@ class Postgres:
             "current_setting('synchronous_commit')"
         )
         ((pid, timeout, commit),) = asked.fetchall()
+        self._clock.read(lambda sql: connection.execute(sql.encode()).fetchall())
         connection.has_own_timeout = timeout != "0"
         # PgBouncer reports a made-up backend PID, so a mismatch means that we are behind a pooler.
         connection.is_direct = pid == connection.info.backend_pid

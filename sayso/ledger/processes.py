@@ -1,7 +1,9 @@
 """What each worker and API has published: its policy, and a worker's agents."""
 
+import os
+import socket
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -36,10 +38,20 @@ class Process(Record):
     """Rises with each reload, taken or refused."""
     config_fault: str | None = None
     """Why its config file was last refused, if that is not what it runs."""
-    keys: tuple[str, ...] | None = None
-    """The ids of its encryption keys. None means an earlier release, which keeps no chain."""
-    has_own_codec: bool = False
-    """Whether a worker's Temporal client has the user's codec."""
+    keys: tuple[str, ...] = ()
+    """The ids of its encryption keys."""
+
+    @property
+    def is_known_dead(self) -> bool:
+        """Whether it was on this host and is gone, which needs no wait for its silence."""
+        # Signal 0 is not a harmless probe on Windows.
+        if self.host != socket.gethostname() or os.name != "posix":
+            return False
+        try:
+            os.kill(self.pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
 
     def __str__(self) -> str:
         return f"the {self.role} {self.pid} on {self.host}"
@@ -56,13 +68,10 @@ def is_alive(tx: Tx, id: str) -> bool:
 
 
 def alive(tx: Tx) -> list[Process]:
-    rows = tx.execute(sa.select(processes)).all()
-    return [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
-
-
-def seen_since(tx: Tx, moment: datetime) -> list[Process]:
-    query = sa.select(processes.c.process).where(processes.c.seen_at > moment)
-    return list(map(Process.model_validate_json, tx.execute(query).scalars()))
+    """List the live processes. It reads only columns that every schema has had."""
+    rows = tx.execute(sa.select(*processes.c["seen_at", "stopped_at", "process"])).all()
+    found = [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
+    return [process for process in found if not process.is_known_dead]
 
 
 def _is_alive(tx: Tx, row: Any) -> bool:

@@ -1,13 +1,15 @@
-"""The workflow's answer to each signal."""
+"""What came of each decision. One that waits for a worker is kept whole beside its receipt."""
+
+import functools
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
-from sayso.core import timeline
-from sayso.core.decisions import Receipt
+from sayso.core import machine, timeline
+from sayso.core.decisions import Receipt, Refusal, Sent
 from sayso.core.ids import external_request_id
-from sayso.core.machine import not_pending
 from sayso.core.requests import RequestState
-from sayso.ledger.database import Store, Tx, writes
+from sayso.ledger.database import Tx
 from sayso.ledger.schema import receipts, requests
 
 RECEIPT = sa.select(receipts.c.receipt).where(
@@ -15,61 +17,56 @@ RECEIPT = sa.select(receipts.c.receipt).where(
     receipts.c.voter == sa.bindparam("by"),
     receipts.c.decision_id == sa.bindparam("decision_id"),
 )
+IS_QUEUED = RECEIPT.where(receipts.c.queued.is_not(None)).exists()
 
 
-def add(tx: Tx, receipt: Receipt, *, counted: bool = False) -> bool:
-    """Store the answer to a decision. The first is kept, unless a later signal was `counted`."""
-    key = {
-        "request_id": receipt.request_id,
-        "voter": receipt.by,
-        "decision_id": receipt.decision_id,
-    }
-    if tx.insert_new(receipts, receipt=receipt.model_dump_json(), **key):
-        return True
-    if counted:
-        tx.execute(receipts.update().filter_by(**key).values(receipt=receipt.model_dump_json()))
-    return False
+@functools.cache
+def _put(dialect: str) -> sa.Executable:
+    insert = sqlite.insert(receipts) if dialect == "sqlite" else postgresql.insert(receipts)
+    new = {name: insert.excluded[name] for name in ("receipt", "queued")}
+    return insert.on_conflict_do_update(index_elements=receipts.primary_key, set_=new)
 
 
-def was_refused(tx: Tx, receipt: Receipt) -> bool:
-    """Tell whether this very signal has been answered with a refusal."""
-    row = tx.first(RECEIPT, id=receipt.request_id, by=receipt.by, decision_id=receipt.decision_id)
-    first = row and Receipt.model_validate_json(row.receipt)
-    return bool(first and first.refusal and first.fingerprint == receipt.fingerprint)
+def _row(receipt: Receipt) -> dict[str, str]:
+    key = {"request_id": receipt.request_id, "voter": receipt.by}
+    return key | {"decision_id": receipt.decision_id, "receipt": receipt.model_dump_json()}
 
 
-class Receipts(Store):
-    @writes
-    def note(self, tx: Tx, receipt: Receipt, workflow: str) -> None:
-        """Record a signal that changed nothing, on the timeline of the workflow that got it."""
-        _note(tx, receipt, workflow, _request_of(tx, receipt, workflow))
-
-    @writes
-    def screen(self, tx: Tx, receipt: Receipt, workflow: str) -> bool:
-        """Judge a signal for a request that the workflow is not holding.
-
-        True means keep it: the request is pending, and a workflow that was reset or has
-        continued as new is about to take it up again.
-        """
-        state = _request_of(tx, receipt, workflow)
-        if state and state.pending:
-            return True
-        _note(tx, receipt.but(refusal=not_pending(receipt.request_id, state)), workflow, state)
-        return False
+def put(tx: Tx, receipt: Receipt, queued: Sent | None = None) -> None:
+    row = {**_row(receipt), "queued": queued and queued.model_dump_json()}
+    tx.execute(_put(tx.connection.dialect.name), row)
 
 
-def _request_of(tx: Tx, receipt: Receipt, workflow: str) -> RequestState | None:
-    row = tx.first(sa.select(requests.c.state).where(requests.c.id == receipt.request_id))
-    state = RequestState.model_validate_json(row.state) if row else None
-    return state if state and state.workflow_id == workflow else None
+def queued(tx: Tx, request_id: str) -> list[Sent]:
+    """Return a request's queued decisions, oldest first."""
+    theirs = receipts.c.request_id == request_id, receipts.c.queued.is_not(None)
+    found = tx.execute(sa.select(receipts.c.queued).where(*theirs)).scalars()
+    return sorted(map(Sent.model_validate_json, found), key=lambda sent: (sent.at, sent.id))
 
 
-def _note(tx: Tx, receipt: Receipt, workflow: str, state: RequestState | None) -> None:
-    if state is None:
-        # It must not answer for a request of another workflow, or one that is yet to open.
-        receipt = receipt.but(request_id=f"{workflow} {receipt.request_id}")
-    if add(tx, receipt) and receipt.refusal:
-        external = external_request_id(workflow)
-        request_id = state.id if state else external
+def is_queued(tx: Tx, sent: Sent) -> bool:
+    key = {"id": sent.request_id, "by": sent.by, "decision_id": sent.id}
+    return bool(tx.first(sa.select(IS_QUEUED), **key)[0])
+
+
+def refuse_queued(tx: Tx, sent: Sent, refusal: Refusal, state: RequestState) -> None:
+    put(tx, receipt := sent.receipt(refusal))
+    tx.emit(timeline.decision_refused(receipt, refusal), state.run_id, state.id)
+
+
+def refuse_all_queued(tx: Tx, settled: RequestState) -> None:
+    for sent in queued(tx, settled.id):
+        refuse_queued(tx, sent, machine.already_settled(settled), settled)
+
+
+def note_refusal(tx: Tx, receipt: Receipt, workflow_id: str) -> None:
+    assert receipt.refusal
+    external = external_request_id(workflow_id)
+    row = tx.first(sa.select(requests.c.run_id).where(requests.c.id == receipt.request_id))
+    is_ours = row and (receipt.request_id == external or row.run_id == workflow_id)
+    request_id = receipt.request_id if is_ours else external
+    if not is_ours:  # It must not answer for a request of another workflow.
+        receipt = receipt.but(request_id=f"{workflow_id} {receipt.request_id}")
+    if tx.insert_new(receipts, **_row(receipt)) and receipt.refusal:
         entry = timeline.decision_refused(receipt, receipt.refusal)
-        tx.emit(entry, None if external else workflow, request_id)
+        tx.emit(entry, None if external else workflow_id, request_id)

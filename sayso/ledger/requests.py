@@ -1,22 +1,20 @@
-"""Requests: the workflow's record of each, and the lists that people read."""
+"""Requests: the state of each, and the lists that people read."""
 
 import functools
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import search, timeline
+from sayso.core import notices, outbox, search, timeline
 from sayso.core.decisions import Receipt
-from sayso.core.external import by_policy
 from sayso.core.grants import given
 from sayso.core.ids import keyed
-from sayso.core.messages import Opened, Saved, SaveInput
+from sayso.core.masking import Masked
 from sayso.core.requests import Request, RequestState
 from sayso.core.runs import Cursor, Page
 from sayso.core.subjects import Subject
 from sayso.ledger import (
-    budgets,
     calls,
     grants,
     lineage,
@@ -28,20 +26,24 @@ from sayso.ledger import (
     revisions,
     values,
 )
-from sayso.ledger.database import Store, Tx, reads, writes
-from sayso.ledger.schema import audience, requests, runs
+from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.schema import audience, requests
 from sayso.ledger.searching import in_order, searched
 from sayso.ledger.views import VIEW, matching, view
 from sayso.ledger.visibility import ANY_PERSON, Viewer, in_all_history, sees_request
 
 _BY_ID = requests.c.id == sa.bindparam("id")
 _VIEW_ONE = VIEW.where(_BY_ID)
-_WITH_RECEIPT = _VIEW_ONE.add_columns(receipts.RECEIPT.scalar_subquery().label("receipt"))
-_STATE = sa.select(requests.c.state).where(_BY_ID)
-_PARENT = sa.select(runs.c.parent_id).where(runs.c.id == requests.c.run_id).label("parent_id")
-_SAVED = *requests.c["summary", "opened_by", "revision", "revisions"], _PARENT
-_LOCK = _STATE.add_columns(*_SAVED).with_for_update()
-_RUN_OPENER = sa.select(runs.c.opened_by).where(runs.c.id == sa.bindparam("id"))
+_WITH_RECEIPT = _VIEW_ONE.add_columns(
+    receipts.RECEIPT.scalar_subquery().label("receipt"), receipts.IS_QUEUED.label("is_queued")
+)
+STORED = sa.select(requests.c.state, requests.c.summary).where(_BY_ID)
+_REVISED = sa.select(requests.c.opened_by, requests.c.revisions).where(_BY_ID)
+
+
+class Stored(NamedTuple):
+    state: RequestState
+    summary: Masked
 
 
 @functools.lru_cache(1024)
@@ -49,10 +51,8 @@ def _view_for(viewer: Viewer) -> sa.Executable:
     return _VIEW_ONE.where(sees_request(viewer))
 
 
-def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None) -> bool:
-    """Record a new request. False if it is there already."""
-    if state.run_id:
-        opened_by = tx.first(_RUN_OPENER, id=state.run_id).opened_by
+def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None) -> Stored | None:
+    """Record a new request. None if it is there already."""
     created = tx.insert_new(
         requests,
         id=state.id,
@@ -69,73 +69,72 @@ def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None)
         **state_columns(state),
         **_subject_columns(state, subject, opened_by),
     )
-    if created:
-        if state.run_id is None:
-            calls.add(tx, state.call_id, subject, state.workflow_id)
-        tx.link(*parts.of_request(state))
-        _invite(tx, state, _approvers(state))
-        queue.refile(tx, None, state)
-        metrics.count_if_settled(tx, state)
-        for entry in timeline.request_changed(None, state, subject.summary):
-            tx.emit(entry, state.run_id, state.id)
-        if subject.shown.above:
-            lineage.tell_ancestors(tx, state)
-    return created
-
-
-def load(tx: Tx, id: str, *, lock: bool = False) -> RequestState | None:
-    row = tx.first(_LOCK if lock else _STATE, id=id)
-    return RequestState.model_validate_json(row.state) if row else None
-
-
-def save(tx: Tx, state: RequestState) -> RequestState | None:
-    """Take each version once. If the ledger has moved on, write nothing and return its state."""
-    row = tx.first(_LOCK, id=state.id)
-    stored = RequestState.model_validate_json(row.state)
-    if state.version != stored.version + 1:
-        return None if stored == state else stored
-    changes = {"summary": row.summary, **state_columns(state)}
-    cause, revised = "preview", []
-    if state.subject != stored.subject:
-        owners.refuse_if_erased(tx, state.workflow_id)
-        before, after = (values.subject(tx, each.subject) for each in (stored, state))
-        earlier = revisions.read(row.revisions) if row.revisions else revisions.recover(tx, stored)
-        revised = [revisions.latest(state, before, after)]
-        changes["revisions"], cause = revisions.dump([*earlier, *revised]), revised[0].cause
-        changes |= _subject_columns(state, after, row.opened_by)
-        values.adopt(tx, state.subject, state.workflow_id)
-        calls.replace_subject(tx, state.call_id, state.subject, after)
-    if row.revision is None:  # The backfill has yet to see it.
-        del changes["revision"]
-    tx.update(requests, state.id, **changes)
-    tx.link(*parts.of_request(state, revised, since=stored))
-    _invite(tx, state, _approvers(state) - _approvers(stored))
-    queue.refile(tx, stored, state)
-    if stored.pending:
-        metrics.count_if_settled(tx, state)
-    for entry in timeline.request_changed(stored, state, changes["summary"], cause):
+    if not created:
+        return None
+    if state.run_id is None:
+        calls.add(tx, state.call_id, subject, state.workflow_id)
+    tx.link(*parts.of_request(state))
+    _invite(tx, state, _approvers(state))
+    queue.refile(tx, None, state)
+    metrics.count_if_settled(tx, state)
+    for entry in timeline.request_changed(None, state, subject.summary):
         tx.emit(entry, state.run_id, state.id)
-    if row.parent_id and (state.pending, state.revision) != (stored.pending, stored.revision):
+    if subject.shown.above:
+        lineage.tell_ancestors(tx, state)
+    return Stored(state, subject.summary)
+
+
+def stored_of(row: Any) -> Stored:
+    return Stored(RequestState.model_validate_json(row.state), row.summary)
+
+
+def read(tx: Tx, id: str) -> Stored | None:
+    return stored_of(row) if (row := tx.first(STORED, id=id)) else None
+
+
+def must_read(tx: Tx, id: str) -> Stored:
+    return stored_of(tx.first(STORED, id=id))
+
+
+def load(tx: Tx, id: str) -> RequestState | None:
+    return stored.state if (stored := read(tx, id)) else None
+
+
+def save(tx: Tx, stored: Stored, state: RequestState) -> Stored:
+    """Write a request's next state, with its events and notices. Its owner must be locked."""
+    before, summary = stored
+    state = state.but(version=before.version + 1)
+    if state.queued and not state.pending:
+        receipts.refuse_all_queued(tx, state := state.but(queued=0))
+    changes, cause, revised = state_columns(state), "policy", []
+    if state.subject != before.subject:
+        row = tx.first(_REVISED, id=state.id)
+        old, new = (values.subject(tx, each.subject) for each in (before, state))
+        revised, summary = [revisions.latest(state, old, new)], new.summary
+        changes["revisions"] = revisions.dump([*revisions.read(row.revisions), *revised])
+        changes |= _subject_columns(state, new, row.opened_by)
+        calls.replace_subject(tx, state.call_id, state.subject, new)
+        cause = revised[0].cause
+    tx.update(requests, state.id, **changes)
+    tx.link(*parts.of_request(state, revised, since=before))
+    _invite(tx, state, _approvers(state) - _approvers(before))
+    queue.refile(tx, before, state)
+    if before.pending:
+        metrics.count_if_settled(tx, state)
+    for entry in timeline.request_changed(before, state, summary, cause):
+        tx.emit(entry, state.run_id, state.id)
+    if state.channels:
+        sent = notices.due(before)
+        for notice in (each for each in notices.due(state) if each not in sent):
+            tx.send(outbox.notice(notice))
+    is_news = (state.pending, state.revision) != (before.pending, before.revision)
+    if is_news and state.run_id and owners.run_of(tx, state.run_id).parent_id:
         lineage.tell_ancestors(tx, state)
     if any(vote.grant for vote in state.approvals):
         subject = values.subject(tx, state.subject)
         for grant in given(state, subject.shown):
             grants.add(tx, grant, state.run_id, subject)
-    return None
-
-
-def accept(tx: Tx, saving: SaveInput) -> Saved:
-    """Save a state together with the receipt of the signal that led to it.
-
-    After a reset the ledger may be ahead, or may have refused that signal. Then the ledger wins.
-    """
-    state, receipt = saving.state, saving.receipt
-    if receipt and receipts.was_refused(tx, receipt):
-        return Saved(stored=load(tx, state.id), refused_before=True)
-    stored = save(tx, state)
-    if receipt and stored is None:
-        receipts.add(tx, receipt, counted=True)
-    return Saved(stored=stored)
+    return Stored(state, summary)
 
 
 def state_columns(state: RequestState) -> dict[str, Any]:
@@ -143,7 +142,9 @@ def state_columns(state: RequestState) -> dict[str, Any]:
     return {
         "status": state.status,
         "revision": state.revision,
-        "untouched": not (state.decisions or state.reassignments or has_decider),
+        "untouched": not (
+            state.decisions or state.reassignments or has_decider or state.instructed_by
+        ),
         "delegable": any(rule.delegation for rule in state.rules),
         "expires_at": state.expires_at,
         "settled_at": state.settled_at,
@@ -173,25 +174,6 @@ def _invite(tx: Tx, state: RequestState, names: Collection[str]) -> None:
 
 
 class Requests(Store):
-    @writes
-    def open(
-        self, tx: Tx, state: RequestState, opened_by: str | None, meets: grants.Meets
-    ) -> Opened:
-        """Record a request and spend the grants that apply. `meets` names a grant's rules.
-
-        Raises `Overdrawn`, and stores nothing, if policy allowed a call that does not fit a budget.
-        """
-        subject = values.owned_subject(tx, state.subject, state.workflow_id)
-        if insert(tx, state, subject, opened_by):
-            if by_policy(state):
-                budgets.reserve(tx, {state.call_id: subject}, None, state.created_at)
-            return Opened(grants=grants.spend(tx, state, subject, meets))
-        return Opened(stored=load(tx, state.id), grants=grants.spent_on(tx, state.id))
-
-    @writes
-    def save(self, tx: Tx, state: RequestState, receipt: Receipt | None = None) -> Saved:
-        return accept(tx, SaveInput(state=state, receipt=receipt))
-
     @reads
     def state(self, tx: Tx, id: str) -> RequestState | None:
         return load(tx, id)
@@ -204,13 +186,14 @@ class Requests(Store):
     @reads
     def with_receipt(
         self, tx: Tx, id: str, by: str, decision_id: str
-    ) -> tuple[Request | None, Receipt | None]:
-        """Return a request, and the workflow's answer to one decision on it."""
-        # One statement, so that both come from the same instant.
+    ) -> tuple[Request | None, Receipt | None, bool]:
+        """Return a request, the receipt of one decision on it, and whether that is still queued."""
+        # One statement, so that all three come from the same instant.
         row = tx.first(_WITH_RECEIPT, id=id, by=by, decision_id=decision_id)
         if row is None:
-            return None, None
-        return view(row), Receipt.model_validate_json(row.receipt) if row.receipt else None
+            return None, None, False
+        receipt = Receipt.model_validate_json(row.receipt) if row.receipt else None
+        return view(row), receipt, bool(row.is_queued)
 
     @reads
     def list(

@@ -3,15 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import sqlalchemy as sa
-
 from sayso.core.exact_json import read_json
 from sayso.core.requests import RequestState
 from sayso.core.revisions import Revision, changes
 from sayso.core.subjects import Subject
-from sayso.ledger import values
-from sayso.ledger.database import Tx
-from sayso.ledger.schema import calls
 
 
 def read(text: str) -> list[Revision]:
@@ -46,15 +41,6 @@ def _cause(before: Subject, after: Subject) -> Literal["preview", "facts", "budg
     if (before.call.facts, before.call.facts_failed) != (after.call.facts, after.call.facts_failed):
         return "facts"
     return "budget" if before.verdict and before.verdict.effect == "allow" else "preview"
-
-
-def recover(tx: Tx, state: RequestState) -> list[Revision]:
-    """Rebuild one revision for a request of release 0.1.0, from its first and last subjects."""
-    if state.revision == 1:
-        return []
-    proposed = tx.first(sa.select(calls.c.proposed).where(calls.c.id == state.call_id)).proposed
-    first, last = values.subject(tx, proposed), values.subject(tx, state.subject)
-    return [latest(state, first, last, since=1)]
 
 
 def whole(state: RequestState, kept: Sequence[Revision]) -> tuple[Revision, ...]:

@@ -2,25 +2,25 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import endings, timeline
+from sayso.core import endings, ids, outbox, timeline
 from sayso.core.base import JsonObject
 from sayso.core.endings import Result
-from sayso.core.executed import CallEnded
 from sayso.core.ids import digest
 from sayso.core.masking import Masked, mask, scrub
-from sayso.core.messages import FinishInput, RunInput
-from sayso.core.requests import RequestState
-from sayso.core.runs import Cursor, Page, Run, RunStatus, Usage
-from sayso.core.text import shorten, union, with_reason
-from sayso.core.withholding import stopped_by, without_notes
+from sayso.core.messages import RunEnding
+from sayso.core.runs import Cursor, Page, Run, Usage, start_of
+from sayso.core.starts import RunInput
+from sayso.core.text import union, with_reason
+from sayso.core.withholding import without_notes
 from sayso.ledger import calls, executions, lineage, owners, parts, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.owners import LockedRun
 from sayso.ledger.paging import page
-from sayso.ledger.schema import USAGE, cancellations, messages, requests, runs, turns
+from sayso.ledger.schema import USAGE, messages, requests, runs, turns
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.visibility import Viewer, in_all_history, sees_run
 
@@ -40,24 +40,15 @@ _STATUS = sa.case(
     else_="running",
 )
 _SHOWN = [column for column in runs.c if column.name not in ("context", "digest", "secrets")]
-_RUNS = sa.select(
-    *_SHOWN,
-    _STATUS.label("present_status"),
-    cancellations.c.requested_by.label("cancel_requested_by"),
-).outerjoin(cancellations, cancellations.c.run_id == runs.c.id)
-_UNCANCEL = cancellations.delete().where(cancellations.c.run_id == sa.bindparam("id"))
+_RUNS = sa.select(*_SHOWN, _STATUS.label("present_status"))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
-_LOCK = (
-    sa.select(runs.c.status, runs.c.agent, runs.c.parent_id, runs.c.parent_call_id)
-    .where(runs.c.id == sa.bindparam("id"))
-    .with_for_update()
-)
 _CHARGE = (
     runs.update()
     .where(runs.c.id == sa.bindparam("run_id"))
     .values({name: runs.c[name] + sa.bindparam(f"more_{name}") for name in USAGE})
     .returning(runs.c.parent_id, runs.c.agent)
 )
+_COUNT_TURN = _CHARGE.values(progress=runs.c.progress + 1, retrying=None)
 _UNREAD = (
     sa.select(messages)
     .where(messages.c.run_id == sa.bindparam("id"), messages.c.step.is_(None))
@@ -75,38 +66,47 @@ def _run_for(viewer: Viewer) -> sa.Executable:
     return _RUN.where(sees_run(viewer))
 
 
+_RESULT_CHARS = 50_000
+_HASHED_WHOLE = 2000
+LOST = "lost"
+"""The digest of a run that a restored ledger knows only from its workflow."""
 ERASED = "erased"
 """The digest of an erased run. No start has it, so none passes for a repeat."""
 
 
-def start_digest(start: RunInput) -> str:
-    """Hash a start's body and credential, to tell a repeat from a clash."""
-    body = [start.agent, start.input, start.input_ref, start.started_by, start.opened_by]
+def start_digest(start: RunInput, text: str) -> str:
+    """Hash a start's input and credential, to tell a repeat from a clash. Runs store the result."""
+    is_long = start.input_ref and len(text) > _HASHED_WHOLE
+    input = ["", digest(text)] if is_long else [text, None]
+    body = [start.agent, *input, start.started_by, start.opened_by]
     more = [start.context_ref, start.continues]
     more += [start.first_execution] if start.first_execution else []
-    return digest(body + more if any(more) else body)  # Release 0.1.0 hashed only the first part.
+    return digest(body + more if any(more) else body)
 
 
 def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **row: Any) -> bool:
     """Record a run unless it is there. The API and the first activity race to do so."""
     context = values.get(tx, start.context_ref) if start.context_ref else start.context
     if start.continues:
-        tx.first(_LOCK, id=start.continues)  # So that an erasure of it sees this run.
-        context = _context(tx, start.continues)
+        earlier = owners.run_of(tx, start.continues)  # Locked, so that its erasure sees this run.
+        context = context_of(tx, start.continues)
         taken = sa.select(sa.func.count()).where(turns.c.run_id == start.continues)
         row |= {"continues": start.continues, "inherited_turns": tx.execute(taken).scalar()}
+        told_it = union([earlier.started_by or ""], earlier.instructed_by or ())
+        row["instructed_by"] = [n for n in told_it if n and n != start.started_by] or None
     if context:
         shown, hidden = mask(context)
         row |= {"context": context, "shown_context": shown}
         secrets = union(secrets, hidden)
-    text = scrub(values.get(tx, start.input_ref) if start.input_ref else start.input, secrets)
+    given = values.get(tx, start.input_ref) if start.input_ref else start.input
+    text = scrub(given, secrets)
     created = tx.insert_new(
         runs,
         id=run_id,
         agent=start.agent,
         status="running",
         input=text,
-        digest=start_digest(start),
+        digest=start_digest(start, given),
         started_by=start.started_by,
         opened_by=start.opened_by,
         created_at=tx.now,
@@ -121,14 +121,25 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
     return created
 
 
-def _context(tx: Tx, run_id: str) -> JsonObject | None:
+def context_of(tx: Tx, run_id: str) -> JsonObject | None:
     return tx.execute(sa.select(runs.c.context).where(runs.c.id == run_id)).scalar()
 
 
-def charge(tx: Tx, run_id: str, usage: Usage) -> None:
-    """Add to the usage of a run, and of each run above it."""
+def advance(tx: Tx, run: LockedRun) -> None:
+    """Count a claim. The run's workflow remembers the count, and so notices a restored ledger."""
+    run.progress += 1
+    tx.update(runs, run.id, progress=run.progress)
+
+
+def count_turn(tx: Tx, run: LockedRun, usage: Usage) -> None:
+    run.progress += 1
+    charge(tx, run.id, usage, _COUNT_TURN)
+
+
+def charge(tx: Tx, run_id: str, usage: Usage, update: sa.Executable = _CHARGE) -> None:
+    """Add to the usage of a locked run, and of each run above it."""
     more = {f"more_{name}": count for name, count in usage}
-    run = tx.first(_CHARGE, run_id=run_id, **more)
+    run = tx.first(update, run_id=run_id, **more)
     while run and run.parent_id:
         run = tx.first(_CHARGE, run_id=run.parent_id, **more)
     for name, count in usage if run else ():
@@ -140,55 +151,59 @@ def unread(tx: Tx, run_id: str) -> Sequence[Any]:
     return tx.execute(_UNREAD, {"id": run_id}).all()
 
 
-def is_open(tx: Tx, run_id: str) -> bool:
-    """Tell whether a run is open, and lock it so that it stays so in this transaction."""
-    row = tx.first(_LOCK, id=run_id)
-    return row is not None and row.status == "running"
-
-
 def end(
     tx: Tx,
-    run_id: str,
+    run: LockedRun,
     status: str,
     cause: str | None,
     output: Masked | None = None,
-    result: Any = None,
+    **columns: Any,
 ) -> None:
-    """End a run that `is_open`. Unless it completed, its open calls are cancelled."""
+    """End an open run that has no pending request. Unless it completed, its calls are cancelled."""
     error = scrub(cause, ()) if cause else None
     if status != "completed":
-        for id in tx.execute(_OPEN_CALLS, {"id": run_id}).scalars().all():
+        for id in tx.execute(_OPEN_CALLS, {"id": run.id}).scalars().all():
             calls.close(tx, id, endings.cancelled(error))
-        if left := unread(tx, run_id):
-            tx.emit(timeline.messages_unread([message.id for message in left]), run_id)
-    answer = {"output": output, "result": result}
-    tx.update(runs, run_id, status=status, error=error, stuck=None, ended_at=tx.now, **answer)
-    tx.link(parts.of_run_outcome(run_id, status, tx.now))
-    tx.execute(_UNCANCEL, {"id": run_id})
-    run = tx.first(_LOCK, id=run_id)
-    tx.emit(timeline.run_ended(status, error, run.parent_id), run_id)
-    if not run.parent_call_id:
-        return
-    if status == "completed":
+        if left := unread(tx, run.id):
+            tx.emit(timeline.messages_unread([message.id for message in left]), run.id)
+    run.status, run.stopping = status, None
+    over = dict.fromkeys(("stuck", "stopping", "cancelled_by", "retrying"))
+    ending = {"status": status, "error": error, "output": output, "ended_at": tx.now}
+    tx.update(runs, run.id, **ending, **over, **columns)
+    tx.link(parts.of_run_outcome(run.id, status, tx.now))
+    tx.emit(timeline.run_ended(status, error, run.parent_id), run.id)
+    if run.parent_id and run.parent_call_id:
+        _end_delegation(tx, run, run.parent_call_id, error, output)
+        tx.send(outbox.wake(run.parent_id, run.id))
+
+
+def _end_delegation(
+    tx: Tx, run: LockedRun, call_id: str, error: Masked | None, output: Masked | None
+) -> None:
+    """Store what came of a sub-agent's run as the result of the call that started it."""
+    if run.status == "completed":
         ending = endings.succeeded(output or "")
     else:
-        how = with_reason(status, error and without_notes(error))
-        ending = endings.sub_run_stopped(run.agent, how if status == "failed" else f"was {how}")
-    shown, stop = scrub(ending.observation, ()), status == "cancelled" and _stop(tx, run_id)
-    ended = CallEnded(status=ending.status, result=shorten(shown, 120), stop_reason=stop or None)
-    executions.end_delegation(tx, run.parent_call_id, ended, Result(ending, output, shown))
+        how = with_reason(run.status, error and without_notes(error))
+        ending = endings.sub_run_stopped(run.agent, how if run.status == "failed" else f"was {how}")
+    result = Result(ending, output, scrub(ending.observation, ()))
+    executions.finish(tx, ids.execution_id(call_id, 0), call_id, result)
 
 
-def _stop(tx: Tx, run_id: str) -> str | None:
-    """Say which request stopped this run or one below it, if any did."""
-    ended = requests.c.status.in_(["rejected", "expired"])
-    query = sa.select(requests.c.state).where(lineage.within(requests.c.run_id, run_id), ended)
-    states = map(RequestState.model_validate_json, tx.execute(query).scalars().all())
-    return next((shorten(stopped_by(state), 1000) for state in states if state.stop_run), None)
+def ending_of(tx: Tx, run_id: str) -> RunEnding | None:
+    row = tx.first(sa.select(*runs.c["status", "output", "error"]).where(runs.c.id == run_id))
+    return None if row.status == "running" else as_ending(run_id, *row)
+
+
+def as_ending(run_id: str, status: Any, output: Masked | None, error: Masked | None) -> RunEnding:
+    """Make a workflow's result, which has the start of the answer and no reviewer's words."""
+    start = output and start_of(run_id, "output", output, _RESULT_CHARS)
+    return RunEnding(status=status, output=start, error=error and without_notes(error))
 
 
 def _run(row: Any) -> Run:
-    shown = {"status": row.present_status, "error": row.error or row.stuck}
+    shown = {"status": row.present_status, "error": row.error or row.stuck or row.retrying}
+    shown |= {"cancel_requested_by": row.cancelled_by}
     shown |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
     return Run.model_validate({**row._mapping, **shown})
 
@@ -215,12 +230,11 @@ class Runs(Store):
         """
         if start.ledger is not None:
             return False
-        as_released = start.but(first_execution=None)
-        return await self.digest(run_id) not in (None, *map(start_digest, (start, as_released)))
+        return await self.digest(run_id) not in (None, start_digest(start, start.input))
 
     @reads
     def context(self, tx: Tx, run_id: str) -> JsonObject:
-        return _context(tx, run_id) or {}
+        return context_of(tx, run_id) or {}
 
     @reads
     def list(
@@ -238,40 +252,34 @@ class Runs(Store):
         with in_all_history(tx, viewer, runs.c.id) as seen:
             return page(tx, query.where(seen), runs.c.created_at, limit, cursor).map(_run)
 
+    @reads
+    def above(self, tx: Tx, run_id: str) -> Sequence[lineage.Ancestor]:
+        return lineage.above(tx, run_id)
+
+    @reads
+    def below(self, tx: Tx, run_id: str) -> Sequence[str]:
+        """List the runs below this one, each after its parent."""
+        below = schema.lineage.c
+        query = sa.select(below.run_id).where(below.ancestor_id == run_id)
+        return tx.execute(query.order_by(below.distance, below.run_id)).scalars().all()
+
     @writes
     def charge(self, tx: Tx, run_id: str, usage: Usage) -> None:
         """Count a reply that was paid for, and that made no turn."""
+        owners.lock_run(tx, run_id)
         charge(tx, run_id, usage)
 
     @writes
-    def finish(self, tx: Tx, ending: FinishInput) -> RunStatus:
-        """End a run that the model did not. Returns how it ended, for the first ending stands."""
-        if tx.first(_LOCK, id=ending.run_id) is None:
-            ensure(tx, ending.run_id, ending.start)
-        if is_open(tx, ending.run_id):
-            end(tx, ending.run_id, ending.status, ending.error)
-        return cast(RunStatus, tx.first(_LOCK, id=ending.run_id).status)
-
-    @writes
-    def note_cancel(self, tx: Tx, run_id: str, by: str) -> None:
-        """Record that Temporal has stored a cancellation, which a worker has yet to act on."""
-        if is_open(tx, run_id) and tx.insert_new(cancellations, run_id=run_id, requested_by=by):
-            tx.emit(timeline.cancel_queued(by), run_id)
-
-    @writes
-    def forget_cancel(self, tx: Tx, run_id: str) -> None:
-        """Record that a reset has dropped the cancellation, so that the run can be decided."""
-        if tx.execute(_UNCANCEL, {"id": run_id}).rowcount:
-            tx.emit(timeline.RUN_RESET, run_id)
-
-    @reads
-    def cancelling(self, tx: Tx) -> set[str]:
-        return set(tx.execute(sa.select(cancellations.c.run_id)).scalars())
+    def note_retry(self, tx: Tx, run_id: str, cause: Masked) -> None:
+        """Say on the timeline, and in the run's `error` until its next turn, why it is retrying."""
+        if (run := owners.lock_run(tx, run_id)) and run.status == "running":
+            tx.update(runs, run_id, retrying=f"Its model failed, and is being retried. {cause}")
+            tx.emit(timeline.model_retrying(cause), run_id)
 
     @writes
     def revive(self, tx: Tx, run_id: str) -> None:
-        """Reopen an ended run whose workflow an operator has reset."""
-        if tx.first(_LOCK, id=run_id).status != "running":
+        """Reopen a failed run whose workflow an operator has reset."""
+        if owners.run_of(tx, run_id).status == "failed":
             owners.refuse_if_erased(tx, run_id)
             tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
             tx.link(parts.of_run_outcome(run_id, "running", None))

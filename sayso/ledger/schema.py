@@ -48,6 +48,13 @@ runs = Table(
     Column("continues", Label),
     Column("inherited_turns", Integer),  # how many turns the run that it continues had then
     Column("erased_at", Time),
+    Column("instructed_by", Json),  # who has told it what to do, beside its starter
+    Column("stopping", EncryptedJson),  # why it was cancelled, while it waits for a running tool
+    Column("cancelled_by", Label),
+    Column("retrying", EncryptedJson),  # why its model keeps failing
+    Column("progress", Integer, nullable=False, server_default="0"),  # its turns and claims
+    Column("lost_progress", Integer),  # the `progress` that its workflow saw before a restore
+    Column("failed_in", Label),  # Temporal's id of the execution in which it failed
     _partial("runs_to_erase", "ended_at", "id", where="parent_id IS NULL AND erased_at IS NULL"),
     _partial("runs_by_continued", "continues", where="continues IS NOT NULL"),
     _partial("runs_stuck", "id", where="stuck IS NOT NULL"),
@@ -76,9 +83,6 @@ messages = Table(
     _needed("text", EncryptedJson),
     Column("step", Integer),  # the turn that read it
 )
-
-# The open runs whose cancellation Temporal has stored.
-cancellations = Table("cancellations", metadata, _key("run_id"), _needed("requested_by"))
 
 turns = Table(
     "turns",
@@ -154,10 +158,9 @@ requests = Table(
     _needed("shown", Encrypted),
     Column("search_state", EncryptedLabel),  # the part of `search` that changes with the state
     Column("revisions", Encrypted),
-    Column("revision", Integer),  # null in a row of an earlier release, until it is filled in
+    Column("revision", Integer),
     Column("untouched", sa.Boolean),  # no vote, no reassignment, and no decider to hear first
     Column("delegable", sa.Boolean),
-    _partial("requests_to_fill", "id", where="revision IS NULL"),
     Index("requests_by_deadline", "status", "expires_at", "id"),
     Index("requests_by_age", "created_at", "id"),
     Index("requests_by_settlement", "settled_at", "id"),
@@ -193,6 +196,17 @@ receipts = Table(
     _key("voter"),
     _key("decision_id"),
     _needed("receipt", Encrypted),
+    Column("queued", Encrypted),  # the decision itself, while it waits for a worker
+)
+
+# What committed transactions have asked of Temporal. A row goes once Temporal has taken it.
+outbox = Table(
+    "outbox",
+    metadata,
+    _key("id"),
+    _needed("due_at", Time),  # when a worker is to send it, if its own process has not
+    _needed("item", Encrypted),
+    Index("outbox_by_time", "due_at"),
 )
 
 events = Table(
@@ -264,10 +278,6 @@ grants = Table(
     Column("revoked_at", Time),
     _needed("terms", Encrypted),
     Index("grants_by_tool", "agent", "tool", "run_id"),
-)
-
-grant_uses = Table(
-    "grant_uses", metadata, _key("request_id"), _key("grant_id"), _needed("decision", Encrypted)
 )
 
 # What each call that a budget allowed has taken from it.

@@ -13,7 +13,7 @@ from sayso.core.runs import Cursor, Page
 from sayso.ledger.columns import Label
 from sayso.ledger.database import Tx
 from sayso.ledger.paging import Order, Select, page
-from sayso.ledger.schema import cancellations, requests
+from sayso.ledger.schema import requests
 from sayso.ledger.views import PROGRESS, VIEW, its_call
 from sayso.ledger.visibility import Condition
 
@@ -23,11 +23,6 @@ Read = Callable[[Select, list[Condition], int, Cursor], Page[Any]]
 MOST_DECRYPTED = 20_000
 _AT_ONCE = 500
 _LABELS = {status: search.indexed(label) for status, label in CALL_LABELS.items()}
-_BEING_CANCELLED = search.indexed("Being cancelled")
-_IS_BEING_CANCELLED = sa.and_(
-    requests.c.status == "pending",
-    requests.c.run_id.in_(sa.select(cancellations.c.run_id).correlate(None)),
-)
 _TRIGRAM, _MOST_TRIED = 3, 3
 # A term is rare if so many requests have it in all, and common if 10 of the latest 200 do.
 _RARE, _OFTEN = 1000, 10
@@ -51,7 +46,6 @@ _TEXTS = VIEW.with_only_columns(
     *requests.c["id", "status", "created_at", "expires_at", "settled_at", "search", "search_state"],
     its_call.c.search.label("call_search"),
     PROGRESS.label("progress"),
-    cancellations.c.requested_by,
 )
 
 
@@ -106,7 +100,7 @@ def _narrowed(tx: Tx, terms: list[search.Term]) -> Condition:
     """
     for term in sorted(terms, key=lambda term: -len(term.text))[:_MOST_TRIED]:
         text = term.text.replace(search.EDGE, "")
-        is_label = any(map(term.is_in, [*_LABELS.values(), _BEING_CANCELLED]))  # Those have no row.
+        is_label = any(map(term.is_in, _LABELS.values()))  # Those have no row.
         if len(text) >= _TRIGRAM and not is_label:
             pattern = "%" + re.sub(r"[%_\\]", r"\\\g<0>", text) + "%"
             if tx.first(_LATELY, pattern=pattern)[0] >= _OFTEN:  # The index would list them all.
@@ -120,8 +114,6 @@ def _narrowed(tx: Tx, terms: list[search.Term]) -> Condition:
 def _is_in(term: search.Term, row: Any) -> bool:
     """Do as `_has` does, for a row of `_TEXTS`."""
     texts = [row.search, row.search_state]
-    if row.status == "pending" and row.requested_by:
-        texts.append(_BEING_CANCELLED)
     if row.status == "approved":
         texts += row.call_search, _LABELS.get(row.progress)
     return any(term.is_in(text) for text in texts if text)
@@ -138,6 +130,5 @@ def _has(term: search.Term) -> Condition:
     return sa.or_(
         within(requests.c.search),
         within(requests.c.search_state),
-        _IS_BEING_CANCELLED if term.is_in(_BEING_CANCELLED) else sa.false(),
         (requests.c.status == "approved") & of_call.correlate(requests).exists(),
     )

@@ -1,6 +1,7 @@
 """What is particular to SQLite."""
 
 import sqlite3
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,10 @@ class Sqlite:
         self.engine = sa.create_engine(url, connect_args=connect_args, **options)
         sa.event.listen(self.engine, "connect", _configure)
         sa.event.listen(self.engine, "handle_error", _reopen_if_read_only)
+
+    def now(self) -> datetime:
+        """Return the database's time. All its processes are on this machine."""
+        return datetime.now(UTC)
 
     def begin(
         self, connection: sa.Connection, write: bool, timeout: float | None, snapshot: bool

@@ -1,9 +1,8 @@
 """The conversation: one immutable entry for each model turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,12 +11,16 @@ from sayso.core.base import JsonObject, Record
 from sayso.core.endings import Ending
 from sayso.core.erasure import was_erased
 from sayso.core.masking import Masked
-from sayso.core.messages import Turn
+from sayso.core.messages import OpenCall, Position, RunEnding
 from sayso.core.runs import Usage
 from sayso.core.subjects import Subject
-from sayso.ledger import budgets, calls, lineage, runs, values
+from sayso.core.turns import Turn
+from sayso.ledger import budgets, calls, lineage, owners, runs, steps, values
 from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.grants import Meets
 from sayso.ledger.lineage import Ancestor
+from sayso.ledger.open_calls import CallState
+from sayso.ledger.owners import LockedRun
 from sayso.ledger.schema import calls as calls_table
 from sayso.ledger.schema import messages, turns
 from sayso.ledger.schema import runs as runs_table
@@ -25,13 +28,14 @@ from sayso.ledger.schema import runs as runs_table
 _RUN_ID = sa.bindparam("run_id", type_=turns.c.run_id.type)
 _STEP = sa.bindparam("step", type_=sa.Integer)
 _SENT = sa.select(sa.func.count()).where(messages.c.run_id == runs_table.c.id).label("messages")
-_RUN = sa.select(runs_table, _SENT).where(runs_table.c.id == _RUN_ID)
+_LAST = sa.select(sa.func.max(turns.c.step)).where(turns.c.run_id == runs_table.c.id).label("last")
+_RUN = sa.select(runs_table, _SENT, _LAST).where(runs_table.c.id == _RUN_ID)
 _FROM_STEP = (
     sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step >= _STEP).order_by(turns.c.step)
 )
 _TURN = sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step == _STEP)
 _RESULTS = (
-    sa.select(calls_table.c.observation, calls_table.c.proposed, calls_table.c.subject)
+    sa.select(*calls_table.c["observation", "proposed", "subject", "status"])
     .where(calls_table.c.run_id == _RUN_ID, calls_table.c.step == _STEP)
     .order_by(calls_table.c.position)
 )
@@ -65,6 +69,9 @@ class Past:
     """Those of the last turn's edited calls, which no entry has yet."""
     unanswered: list[str] = field(default_factory=list)
     """What people said after the last turn: unread messages, and inputs that got no turn."""
+    has_open_calls: bool = False
+    first: int = 0
+    """How many turns come before `entries`, because the reader has them."""
 
 
 @dataclass(frozen=True)
@@ -75,13 +82,18 @@ class Progress:
     input: Masked
     context: JsonObject
     secrets: Sequence[str]
-    is_follow_up: bool
+    continues: str | None
     above: list[Ancestor]
     tokens: int
-    cut_short: bool
-    """It failed or was cancelled."""
-    stored: Turn | None
-    """This step's turn, if it has been taken already."""
+    step: int
+    """How many turns it has taken."""
+    count: int
+    """Its turns and claims, which its workflow remembers."""
+    epoch: int
+    """Changes when a restore has taken turns from it, which makes copies of those wrong."""
+    ending: RunEnding | None
+    failed_in: str | None
+    is_stopping: bool
     past: Past
     unread: dict[str, str]
     """The text of each message that no turn has read, by its id."""
@@ -104,6 +116,12 @@ class NewTurn:
     result: Any = None
 
 
+class Added(NamedTuple):
+    progress: int
+    calls: tuple[OpenCall, ...]
+    ending: RunEnding | None
+
+
 def chain(tx: Tx, run_id: str) -> list[tuple[Any, int | None]]:
     """List the rows of the runs that make up a conversation, oldest first and this run last.
 
@@ -115,9 +133,9 @@ def chain(tx: Tx, run_id: str) -> list[tuple[Any, int | None]]:
     return found[::-1]
 
 
-def left_unread(tx: Tx, run_id: str, steps: int) -> Sequence[Any]:
-    """Return the rows of the messages that a run's first `steps` turns did not read."""
-    unread = sa.or_(messages.c.step.is_(None), messages.c.step >= steps)
+def left_unread(tx: Tx, run_id: str, taken: int) -> Sequence[Any]:
+    """Return the rows of the messages that a run's first `taken` turns did not read."""
+    unread = sa.or_(messages.c.step.is_(None), messages.c.step >= taken)
     query = sa.select(messages).where(messages.c.run_id == run_id, unread)
     return tx.execute(query.order_by(messages.c.position)).all()
 
@@ -134,103 +152,134 @@ def secrets_of(tx: Tx, run_id: str) -> list[str]:
     return [secret for group in groups for secret in group]
 
 
-def _past(tx: Tx, run_id: str, rows: Sequence[Any], steps: int) -> Past:
-    """Read a run's first `steps` turns from its `rows`, and the results of the last."""
-    before = tx.execute(_RESULTS, {"run_id": run_id, "step": steps - 1}).all() if steps else []
+def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
+    """Read those of a run's first `taken` turns that are not known, and the last one's results."""
+    run_id, (epoch, first) = run.id, known
+    first = first if epoch == (run.lost_progress or 0) and first <= taken else 0
+    rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": first}).all() if first < taken else []
+    before = tx.execute(_RESULTS, {"run_id": run_id, "step": taken - 1}).all() if taken else []
     edited = [values.subject(tx, row.subject) for row in before if row.subject != row.proposed]
     entries = [
         Entry(
             row.messages, row.secrets, row.feedback and Feedback.model_validate_json(row.feedback)
         )
         for row in rows
-        if row.step < steps
+        if row.step < taken
     ]
     secrets = [secret for subject in edited for secret in subject.secrets]
-    return Past(entries, [row.observation for row in before], secrets)
+    is_open = any(row.status == "open" for row in before)
+    return Past(entries, [row.observation for row in before], secrets, [], is_open, first)
 
 
 class Turns(Store):
     @reads
-    def progress(self, tx: Tx, run_id: str, step: int, known: int) -> Progress | None:
-        """Read what a step needs. `known` is how many entries the caller has already."""
+    def progress(self, tx: Tx, position: Position, known: tuple[int, int]) -> Progress | None:
+        """Read what the next turn needs. `known` is the caller's epoch and number of entries."""
+        run_id = position.run_id
         run = tx.first(_RUN, run_id=run_id)
-        if run is None:
+        if run is None and not position.progress:
             return None
+        owners.require_progress(run, position)
         if run.erased_at:
             raise was_erased(run_id)
-        rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": min(known, step)}).all()
-        stored = [Turn.model_validate_json(row.turn) for row in rows if row.step == step]
+        step, epoch = 0 if run.last is None else run.last + 1, run.lost_progress or 0
+        is_over = run.status != "running"
         return Progress(
             started_by=run.started_by,
             input=run.input,
             context=run.context or {},
             secrets=run.secrets or (),
-            is_follow_up=run.continues is not None,
+            continues=run.continues,
             above=lineage.above(tx, run_id) if run.parent_id else [],
             tokens=run.input_tokens + run.output_tokens,
-            cut_short=run.status in ("failed", "cancelled"),
-            stored=stored[0] if stored else None,
-            past=_past(tx, run_id, rows, step),
+            step=step,
+            count=run.progress,
+            epoch=epoch,
+            ending=runs.as_ending(run_id, run.status, run.output, run.error) if is_over else None,
+            failed_in=run.failed_in,
+            is_stopping=bool(run.stopping),
+            past=_past(tx, run, known, step),
             unread={row.id: row.text for row in runs.unread(tx, run_id)} if run.messages else {},
             messages=run.messages,
         )
 
     @reads
-    def inherited(self, tx: Tx, run_id: str) -> Past:
-        """Read the conversation that a follow-up begins with. It is never copied."""
+    def inherited(self, tx: Tx, run_id: str, known: tuple[int, int]) -> Past:
+        """Read the conversation that a follow-up begins with. It is never copied.
+
+        `known` is of the run that it continues. With that, no earlier run need be read.
+        """
+        own = tx.first(_RUN, run_id=run_id)
+        before, count = tx.first(_RUN, run_id=own.continues), own.inherited_turns
+        if known[1] and not before.erased_at and (rest := _past(tx, before, known, count)).first:
+            return replace(rest, unanswered=[m.text for m in left_unread(tx, before.id, count)])
         entries: list[Entry] = []
         last, unanswered = Past(), list[str]()
-        for run, steps in chain(tx, run_id)[:-1]:
+        for run, taken in chain(tx, run_id)[:-1]:
             if run.erased_at:
                 raise was_erased(run.id)
-            if steps:
-                rows = tx.execute(_FROM_STEP, {"run_id": run.id, "step": 0}).all()
-                last, unanswered = _past(tx, run.id, rows, steps), []
+            if taken:
+                last, unanswered = _past(tx, run, (0, 0), taken), []
                 entries += last.entries
             else:
                 unanswered.append(run.input)
-            unanswered += [message.text for message in left_unread(tx, run.id, steps or 0)]
+            unanswered += [message.text for message in left_unread(tx, run.id, taken or 0)]
         return Past(entries, last.results, last.edited_secrets, unanswered)
 
     @writes
-    def add(self, tx: Tx, run_id: str, step: int, new: NewTurn, now: datetime) -> Turn | None:
-        """Store a turn with its calls, and complete the run if it is the last.
+    def add(
+        self, tx: Tx, position: Position, step: int, new: NewTurn, meets: Meets
+    ) -> Added | None:
+        """Store a turn, open the requests of its calls, and complete the run if it is the last.
 
-        If another attempt got there first, its turn stands. None if the run was cut short.
-        Raises `Overdrawn`, and stores nothing, if an allowed call does not fit a budget.
+        None if another attempt got there first, or the run was stopped. Raises `Overdrawn`, and
+        stores nothing, if an allowed call does not fit a budget.
         """
-        turn, entry, is_open = new.turn, new.entry, runs.is_open(tx, run_id)
-        overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run_id))
+        run, turn, entry = owners.lock_at(tx, position), new.turn, new.entry
+        overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run.id))
         turn = turn.but(final=False) if overtaken else turn
         row = {"messages": entry.messages, "secrets": list(entry.secrets)}
         row |= {"feedback": entry.feedback.model_dump_json()} if entry.feedback else {}
-        if not is_open or not tx.insert_new(
-            turns, run_id=run_id, step=step, turn=turn.model_dump_json(), **row
+        if not run.goes_on or not tx.insert_new(
+            turns, run_id=run.id, step=step, turn=turn.model_dump_json(), **row
         ):
-            first = tx.first(_TURN, run_id=run_id, step=step)
+            first = tx.first(_TURN, run_id=run.id, step=step)
             if not first or first.messages != entry.messages:  # This reply was paid for too.
-                runs.charge(tx, run_id, new.usage)
-            return Turn.model_validate_json(first.turn) if first else None
-        runs.charge(tx, run_id, new.usage)
+                runs.charge(tx, run.id, new.usage)
+            return None
+        tx.known[Turn, run.id, step] = turn
+        runs.count_turn(tx, run, new.usage)
         if new.read:
-            read = messages.c.run_id == run_id, messages.c.id.in_(new.read)
+            read = messages.c.run_id == run.id, messages.c.id.in_(new.read)
             tx.execute(messages.update().where(*read).values(step=step))
         if new.said:
-            tx.emit(timeline.model_said(step, new.said), run_id)
+            tx.emit(timeline.model_said(step, new.said), run.id)
         if new.fault:
-            tx.emit(timeline.answer_refused(new.fault), run_id)
+            tx.emit(timeline.answer_refused(new.fault), run.id)
         if overtaken:
-            tx.emit(timeline.ANSWER_OVERTAKEN, run_id)
-        for position, (subject, ending) in enumerate(new.subjects):
-            call = turn.calls[position]
-            calls.add(tx, call.id, subject, run_id, step, position)
-            if call.plan != "question":  # A question reaches the timeline as a request.
-                failure = subject.shown.facts_error
-                tx.emit(timeline.call_assessed(call, subject.verdict, failure), run_id)
-            if ending:
-                calls.close(tx, call.id, ending)
-        subjects = {call.id: new.subjects[n][0] for n, call in enumerate(turn.calls)}
-        budgets.reserve(tx, subjects, run_id, now)
+            tx.emit(timeline.ANSWER_OVERTAKEN, run.id)
         if turn.final:
-            runs.end(tx, run_id, "completed", None, new.output, new.result)
-        return turn
+            runs.end(tx, run, "completed", None, new.output, result=new.result)
+            return Added(run.progress, (), runs.as_ending(run.id, "completed", new.output, None))
+        return Added(run.progress, _add_calls(tx, run, step, new, meets), None)
+
+
+def _add_calls(
+    tx: Tx, run: LockedRun, step: int, new: NewTurn, meets: Meets
+) -> tuple[OpenCall, ...]:
+    planned, rows = new.turn.calls, []
+    for position, (subject, ending) in enumerate(new.subjects):
+        call, shown = planned[position], subject.shown
+        rows.append(calls.add(tx, call.id, subject, run.id, step, position))
+        if call.plan != "question":  # A question reaches the timeline as a request.
+            tx.emit(
+                timeline.call_assessed(call, shown.tool, subject.verdict, shown.facts_error), run.id
+            )
+        if ending:
+            calls.close(tx, call.id, ending)
+    subjects = {call.id: new.subjects[n][0] for n, call in enumerate(planned)}
+    budgets.reserve(tx, subjects, run.id, tx.clock)
+    return tuple(
+        steps.open_call(tx, run, CallState(row), call, meets)
+        for row, call in zip(rows, planned, strict=True)
+    )

@@ -24,19 +24,24 @@ def body_of(ref: sa.ColumnElement[str]) -> sa.ScalarSelect[Any]:
 
 
 _GET = sa.select(values.c.body).where(values.c.ref == sa.bindparam("ref")).limit(1)
-_OWN = _GET.where(values.c.owner == sa.bindparam("owner"))
 
 
 def put(tx: Tx, subject: Subject, owner: str) -> str:
     body = subject.model_dump(mode="json")
     tx.insert_new(values, ref=(ref := digest(body)), owner=owner, body=body)
+    remember(tx, ref, subject)
     return ref
 
 
-def adopt(tx: Tx, ref: str, owner: str) -> None:
-    """Give an owner its own copy of a value, if an earlier release stored it."""
-    if row := tx.first(_OWN, ref=ref, owner=UNOWNED):
-        tx.insert_new(values, ref=ref, owner=owner, body=row.body)
+def put_json(tx: Tx, value: Any, owner: str, **more: Any) -> str:
+    ref = keyed(tx.db.digest_key, digest(value))
+    tx.insert_new(values, ref=ref, owner=owner, body=value, **more)
+    return ref
+
+
+def remember(tx: Tx, ref: str, subject: Subject) -> None:
+    """Spare the transaction a read of a subject that its caller has."""
+    tx.known[Subject, ref] = subject
 
 
 def get(tx: Tx, ref: str) -> Any:
@@ -50,15 +55,10 @@ def get(tx: Tx, ref: str) -> Any:
 
 
 def subject(tx: Tx, ref: str) -> Subject:
-    return Subject.model_validate(get(tx, ref))
-
-
-def owned_subject(tx: Tx, ref: str, owner: str) -> Subject:
-    """Return a subject for its owner to act on. Raises `Erased`, though another may have a copy."""
-    if row := tx.first(_OWN, ref=ref, owner=owner):
-        return Subject.model_validate(row.body)
-    owners.refuse_if_erased(tx, owner)
-    return subject(tx, ref)
+    if (Subject, ref) not in tx.known:
+        remember(tx, ref, Subject.model_validate(get(tx, ref)))
+    known: Subject = tx.known[Subject, ref]
+    return known
 
 
 class Values(Store):
@@ -71,18 +71,18 @@ class Values(Store):
         return keyed(self.digest_key, digest(value))
 
     @writes
-    def put(self, tx: Tx, value: Any, owner: str, ref: str | None = None) -> str:
-        """Store a `Subject` or any JSON value, and return its reference.
+    def put(self, tx: Tx, owner: str, *stored: Any) -> list[str]:
+        """Store `Subject`s or JSON values, and return their references.
 
-        The owner need not be in the ledger yet. If it never comes, retention removes the value.
+        The owner need not be in the ledger yet. If it never comes, retention removes the values.
         """
         owners.refuse_if_erased(tx, owner)
-        if isinstance(value, Subject):
-            value = value.model_dump(mode="json")
-            ref = digest(value)
-        ref = ref or self.ref(value)
-        tx.insert_new(values, ref=ref, owner=owner, body=value, early_at=tx.now)
-        return ref
+        return [
+            put(tx, each, owner)
+            if isinstance(each, Subject)
+            else put_json(tx, each, owner, early_at=tx.now)
+            for each in stored
+        ]
 
     @reads
     def get(self, tx: Tx, ref: str) -> Any:
@@ -91,7 +91,3 @@ class Values(Store):
     @reads
     def subject(self, tx: Tx, ref: str) -> Subject:
         return subject(tx, ref)
-
-    @reads
-    def owned_subject(self, tx: Tx, ref: str, owner: str) -> Subject:
-        return owned_subject(tx, ref, owner)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from sayso.core.errors import Conflict
 from sayso.core.text import counted, listed
-from sayso.ledger import chain, intake, processes, records, schema
+from sayso.ledger import chain, records, schema
 from sayso.ledger.database import Database, Tx
 from sayso.ledger.keys import PublicKey
 from sayso.ledger.paging import batches
@@ -26,20 +25,6 @@ _WITHOUT_SALT = sa.select(*(column for column in _LINKS if column.name != "salt"
 
 def when(at: datetime | None) -> str:
     return f"{at:%Y-%m-%d %H:%M:%S} UTC"
-
-
-def require_intake(tx: Tx) -> None:
-    if intake.is_due(tx):
-        raise still_upgrading(tx)
-
-
-def still_upgrading(tx: Tx) -> Conflict:
-    running = listed(map(str, intake.old_processes(tx)), "and") or "one"
-    return Conflict(
-        f"The upgrade of this ledger is not finished, because {running} still runs an earlier "
-        "release. Stop it, and try again. One that was killed counts for 30 s more.",
-        code="upgrading",
-    )
 
 
 def faults_in(tx: Tx, kind: Kind, ids: Sequence[Any]) -> dict[str, list[str]]:
@@ -86,7 +71,6 @@ class Verification:
 
     def faults(self) -> Iterator[str]:
         with self.db.reading() as tx:
-            require_intake(tx)
             if begun := chain.beginning(tx.connection):
                 self.begun_at, self.taken_in = begun.at, begun.number > 1
         if not begun:
@@ -96,17 +80,6 @@ class Verification:
             yield "chain: no link is signed, though a key was given to check them with."
         for kind in records.KINDS:
             yield from self._of_records(kind)
-
-    def hint(self) -> str:
-        """Name an innocent cause of faults, if there is a sign of one."""
-        with self.db.reading() as tx:
-            late = processes.seen_since(tx, self.begun_at) if self.begun_at else []
-        if not (old := [str(process) for process in late if process.keys is None]):
-            return ""
-        return (
-            f" An earlier release, which writes no links, ran after the chain began: "
-            f"{listed(old, 'and')}. If that explains them all, run `sayso audit accept`."
-        )
 
     def summary(self, checkpoint: "Checkpoint | None") -> list[str]:
         """Say what was checked and what that proves, if there was no fault."""

@@ -8,11 +8,12 @@ from sayso.core.exact_json import read_json
 from sayso.core.requests import Request
 from sayso.core.withholding import without_notes
 from sayso.ledger import lineage, revisions
-from sayso.ledger.schema import calls, cancellations, executions, requests
+from sayso.ledger.schema import calls, executions, requests, runs
 from sayso.ledger.visibility import Condition, Viewer, sees_request
 
 # Aliases, so that a query can join these tables again for its own ends.
 its_call, _execution = calls.alias("its_call"), executions.alias("its_execution")
+_its_run = runs.alias("its_run")
 _of_call = (
     sa.select(_execution.c.id).where(_execution.c.call_id == its_call.c.id).correlate(its_call)
 )
@@ -29,10 +30,10 @@ VIEW = sa.select(
     PROGRESS.label("progress"),
     its_call.c.shown.label("call_result"),
     its_call.c.erased_at,
-    cancellations.c.requested_by,
+    _its_run.c.cancelled_by,
 ).select_from(
     requests.outerjoin(its_call, its_call.c.id == requests.c.call_id).outerjoin(
-        cancellations, cancellations.c.run_id == requests.c.run_id
+        _its_run, _its_run.c.id == requests.c.run_id
     )
 )
 
@@ -44,13 +45,12 @@ def view(row: Any, reader: str | None = None) -> Request:
     if fields["status"] == "cancelled":
         fields["reason"] = without_notes(fields["reason"] or "") or None
     cancelled = row.progress == "cancelled" and row.call_result
-    withdrawn = row.progress == "cancelled" and row.status == "pending" and not row.run_id
     fields |= {
         "opened_by": row.opened_by,
         "erased_at": row.erased_at,
         "call_status": row.progress,
         "call_result": without_notes(row.call_result) if cancelled else row.call_result,
-        "cancel_requested_by": row.opened_by if withdrawn else row.requested_by,
+        "cancel_requested_by": row.cancelled_by,
     }
     request = Request.model_validate(fields)
     if row.run_id or reader is None or reader != row.opened_by:

@@ -17,7 +17,6 @@ from temporalio.common import HeaderCodecBehavior
 from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import ConnectConfig, ServiceClient
 
-from sayso.ledger import Ledger
 from sayso.ledger.keys import Keys
 from sayso.runtime import tracing
 from sayso.runtime.codecs import converter_over
@@ -26,9 +25,9 @@ SIGNAL_ID = "sayso-signal-id"
 """In a signal's `rpc_metadata`: the id under which Temporal stores it only once."""
 
 
-def adapted(client: Client, keys: Keys, ledger: Ledger | None = None) -> Client:
+def adapted(client: Client, keys: Keys) -> Client:
     """Copy a client, with its codec, interceptors and plugins, and add Sayso's."""
-    config, ours = client.config(), _Sayso(keys, ledger)
+    config, ours = client.config(), _Sayso(keys)
     config["plugins"] = [*config["plugins"], ours]
     ours.client = Client(**config)
     return ours.client
@@ -44,8 +43,8 @@ class _Sayso(Plugin, Interceptor):
 
     client: Client
 
-    def __init__(self, keys: Keys, ledger: Ledger | None) -> None:
-        self._keys, self._ledger = keys, ledger
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
 
     def name(self) -> str:
         return "sayso"
@@ -53,9 +52,7 @@ class _Sayso(Plugin, Interceptor):
     def configure_client(self, config: ClientConfig) -> ClientConfig:
         theirs = config["interceptors"]
         config["interceptors"] = [*theirs, *tracing.interceptors(theirs), self]
-        config["data_converter"] = converter_over(
-            config["data_converter"], self._keys, self._ledger
-        )
+        config["data_converter"] = converter_over(config["data_converter"], self._keys)
         return config
 
     async def connect_service_client(

@@ -1,10 +1,12 @@
 """Encrypting Temporal's payloads and failures, and stacking that with other codecs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from google.protobuf.message import Message
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
+from temporalio.client import WorkflowHistory
 from temporalio.converter import (
     DataConverter,
     DefaultFailureConverter,
@@ -13,12 +15,12 @@ from temporalio.converter import (
     PayloadConverter,
     SerializationContext,
     WithSerializationContext,
+    WorkflowSerializationContext,
 )
 
 from sayso.core.names import IN_CLEAR, WAS_ENCRYPTED
-from sayso.ledger import Ledger
 from sayso.ledger.keys import Keys
-from sayso.runtime.payloads import CONVERTER, LedgerCodec
+from sayso.runtime.payloads import CONVERTER
 
 # Not `binary/encrypted`, which Temporal's sample uses, and so would a user's own codec.
 ENCRYPTED = b"binary/sayso-encrypted"
@@ -110,15 +112,49 @@ class _EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
             super().to_failure(exception, payload_converter, failure)
 
 
-def converter_over(theirs: DataConverter, keys: Keys, ledger: Ledger | None) -> DataConverter:
+def converter_over(theirs: DataConverter, keys: Keys) -> DataConverter:
     """Make Sayso's converter. A user's own codec stays, and is the nearest to Temporal."""
     own = (
         None if keys and isinstance(theirs.payload_codec, EncryptionCodec) else theirs.payload_codec
     )
-    codecs = LedgerCodec(ledger) if ledger else None, EncryptionCodec(keys), own
     return replace(
         theirs,
         payload_converter_class=CONVERTER.payload_converter_class,
-        payload_codec=Codecs(*codecs),
+        payload_codec=Codecs(EncryptionCodec(keys), own),
         failure_converter_class=_EncodedFailures if keys else theirs.failure_converter_class,
     )
+
+
+def encoded_in(history: WorkflowHistory) -> list[tuple[str, Payload]]:
+    """List the payloads that a codec has changed, each with the workflow that it is for."""
+    found = []
+    for event in history.events:
+        details = getattr(event, event.WhichOneof("attributes") or "", None)
+        child = getattr(details, "workflow_execution", details)
+        id = getattr(child, "workflow_id", "") or history.workflow_id
+        found += [(id, each) for each in _payloads(event) if not _is_plain(each)]
+    return found
+
+
+async def decode(history: WorkflowHistory, codec: Codecs, namespace: str) -> None:
+    """Decode a history in place."""
+    for id, payload in encoded_in(history):
+        context = WorkflowSerializationContext(namespace=namespace, workflow_id=id)
+        (decoded,) = await codec.with_context(context).decode([payload])
+        payload.CopyFrom(unmarked(decoded))
+
+
+def _is_plain(payload: Payload) -> bool:
+    others = payload.metadata.keys() - {"encoding", "type"}  # Search attributes have a `type`.
+    return not others and payload.metadata.get("encoding") in (b"json/plain", b"binary/null", None)
+
+
+def _payloads(value: object) -> Iterator[Payload]:
+    """Find every payload in an event, wherever its kind keeps them."""
+    if isinstance(value, Payload):
+        yield value
+    elif isinstance(value, Message):
+        yield from (each for _, field in value.ListFields() for each in _payloads(field))
+    elif isinstance(value, Mapping | Sequence) and not isinstance(value, str | bytes):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _payloads(item)

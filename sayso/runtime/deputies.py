@@ -5,20 +5,21 @@ whichever comes second finds the other.
 """
 
 from sayso.core.people import Principal
-from sayso.core.requests import RequestState
 from sayso.ledger.people import stood_for
 from sayso.runtime.runtime import Runtime
 
 _AT_ONCE = 100
 
 
-async def show_request(runtime: Runtime, state: RequestState) -> None:
+async def show_request(runtime: Runtime, id: str) -> None:
     """Show a request that has just been saved to the deputies of those whom it asks."""
-    if state.pending and any(rule.delegation for rule in state.unmet):
-        roster = await runtime.people.fresh()
-        if deputies := [each for each in roster.deputies if stood_for(state, each)]:
-            # After a reassignment, no notice of the request's own is on its way.
-            await runtime.ledger.people.show([state.id], deputies, bool(state.reassignments))
+    roster = await runtime.people.fresh()
+    state = await runtime.ledger.requests.state(id) if roster.deputies else None
+    if not (state and state.pending):
+        return
+    if deputies := [each for each in roster.deputies if stood_for(state, each)]:
+        # After a reassignment, no notice of the request's own is on its way.
+        await runtime.ledger.people.show([state.id], deputies, bool(state.reassignments))
 
 
 async def show_waiting(runtime: Runtime, deputy: Principal) -> None:

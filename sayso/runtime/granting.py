@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sayso.core.errors import Invalid
 from sayso.core.grants import Grant, rules_met
+from sayso.core.seats import Starters
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Terms
 from sayso.ledger.grants import Meets
@@ -11,9 +12,11 @@ from sayso.policy.conditions import ConditionError, condition
 from sayso.runtime.runtime import Runtime
 
 
-def meeting(runtime: Runtime, rules: Sequence[Terms], started_by: str | None) -> Meets:
-    def meets(grant: Grant, subject: Subject) -> tuple[str, ...]:
-        met = rules_met(grant, runtime.roster.voter(grant.by), rules, started_by)
+def meeting(runtime: Runtime) -> Meets:
+    def meets(
+        grant: Grant, subject: Subject, rules: Sequence[Terms], starters: Starters
+    ) -> tuple[str, ...]:
+        met = rules_met(grant, runtime.roster.voter(grant.by), rules, starters)
         return met if met and _within(grant, subject) else ()
 
     return meets

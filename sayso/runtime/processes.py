@@ -138,7 +138,6 @@ class LiveProcesses:
         role: Literal["worker", "api"],
         agents: Sequence[AgentInfo] = (),
         slots: Mapping[Lane, int] | None = None,
-        has_own_codec: bool = False,
     ) -> AsyncIterator[None]:
         """Publish this process, and keep the view of the others fresh."""
         me = Process(
@@ -149,7 +148,6 @@ class LiveProcesses:
             **self._present(),
             agents=tuple(agents),
             keys=self._ledger.db.keys.ids,
-            has_own_codec=has_own_codec,
             slots={str(lane): count for lane, count in (slots or {}).items()},
         )
         if role == "worker":
@@ -158,7 +156,7 @@ class LiveProcesses:
         await self._ledger.processes.publish(me)
         await self.refresh()
         # A killed predecessor's policy would otherwise linger until its silence was noticed.
-        if dead := [p.id for p in self.live if p.host == me.host and not _is_running(p.pid)]:
+        if dead := [p.id for p in self.live if p.is_known_dead]:
             for id in dead:
                 await self._ledger.processes.retire(id)
             await self.refresh()
@@ -182,13 +180,3 @@ def _read_policy(process: Process) -> Policy:
         if policy.version == process.policy_version or not process.concealed:
             return policy
     return Policy.from_document(variables.failing(process.policy, process.concealed))
-
-
-def _is_running(pid: int) -> bool:
-    if os.name != "posix":  # Signal 0 is not a harmless probe on Windows.
-        return True
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True

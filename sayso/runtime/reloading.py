@@ -120,7 +120,8 @@ class Reloader:
     def _replaced_in(self, config: Config) -> set[str]:
         """Name those who were missing, and did not come back unchanged as after a stalled write."""
         good = self._good
-        return {name for name in self._missed if config.principal(name) != good.principal(name)}
+        now, before = config.roster.principal, good.roster.principal
+        return {name for name in self._missed if now(name) != before(name)}
 
     def _load(self, content: bytes | str) -> Config | RefusedFile:
         try:

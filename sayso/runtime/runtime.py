@@ -1,18 +1,24 @@
 """Everything that a worker or an API needs, in one object."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sayso.config import Config
-from sayso.core.errors import NotFound
+from sayso.core.errors import NotFound, Unavailable
 from sayso.core.external import NewRequest
+from sayso.core.names import WORKFLOW_FORMAT
 from sayso.core.roster import Roster
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Verdict
 from sayso.ledger import Ledger
+from sayso.ledger.external import Today
+from sayso.ledger.migrate import OldProcesses
 from sayso.runtime.background import repeating
+from sayso.runtime.courier import Courier
 from sayso.runtime.people import Clock, LivePeople
 from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
@@ -21,7 +27,10 @@ from sayso.runtime.temporal import Temporal
 from sayso.runtime.watcher import EventWatcher
 from sayso.runtime.whole_files import require_whole
 
+log = logging.getLogger(__name__)
+
 _PEOPLE_SECONDS = 2
+_UPGRADE_SECONDS = 1
 
 
 @dataclass
@@ -34,8 +43,9 @@ class Runtime:
     processes: LiveProcesses
     people: LivePeople
     watcher: EventWatcher
-    now: Clock
-    """The wall clock, or a time-skipping server's."""
+    courier: Courier
+    for_development: bool = False
+    """Whether this is `sayso dev`, the demo or `sayso.testing`."""
     on_reload: list[Callable[[], None]] = field(default_factory=list)
     suggestions: KeptSuggestions = field(default_factory=KeptSuggestions)
 
@@ -43,6 +53,19 @@ class Runtime:
     def roster(self) -> Roster:
         """Who can act. `people.fresh()` also sees what other processes have just changed."""
         return self.people.roster
+
+    @property
+    def trusts_signals(self) -> bool:
+        written = self.config.trust_temporal_signals
+        return self.for_development if written is None else written
+
+    async def now(self) -> datetime:
+        """The database's time, or a time-skipping server's. A host's own clock judges nothing."""
+        return await self.ledger.db.now()
+
+    async def today(self) -> Today:
+        await self.processes.refresh()  # A deny rule that was deployed a moment ago must count.
+        return Today(self.assess, self.roster)
 
     def assess(self, call: Call) -> Verdict:
         return self.processes.assess(call, self.roster)
@@ -55,10 +78,6 @@ class Runtime:
         return new.subject(
             started_by, opened_by, self.assess, self.ledger.values.digest_key, public
         )
-
-
-async def _wall_clock() -> datetime:
-    return datetime.now(UTC)
 
 
 def ledger_of(settings: Settings) -> Ledger:
@@ -84,16 +103,47 @@ async def open_ledger(settings: Settings, *, create: bool = True) -> AsyncIterat
 
 @asynccontextmanager
 async def open_runtime(
-    settings: Settings, config: Config, temporal: Temporal | None = None, now: Clock = _wall_clock
+    settings: Settings,
+    config: Config,
+    temporal: Temporal | None = None,
+    now: Clock | None = None,
+    *,
+    for_development: bool = False,
 ) -> AsyncIterator[Runtime]:
-    async with open_ledger(settings) as ledger:
+    """Open the ledger, after finishing any upgrade. `now` is a time-skipping server's clock."""
+    temporal = temporal or Temporal(settings=settings)
+    with closing(ledger_of(settings)) as ledger:
+        await _until_possible(ledger.migrate, OldProcesses)
         await ledger.require_signing_key()
         await require_whole(ledger, config)
+        ledger.db.test_clock = now
         processes = LiveProcesses(ledger, config.policy, config)
-        people = LivePeople(ledger, config, now)
-        watcher, temporal = EventWatcher(ledger), temporal or Temporal(settings=settings)
+        people, watcher = LivePeople(ledger, config, ledger.db.now), EventWatcher(ledger)
         people.on_change = watcher.wake_streams
         await people.record()
         await ledger.budgets.refile_charges(config.policy.budget_shapes)
-        async with repeating(_PEOPLE_SECONDS, people.fresh, "look for changes to people"):
-            yield Runtime(settings, config, ledger, temporal, processes, people, watcher, now)
+        if await ledger.upgrades.workflow_format() < WORKFLOW_FORMAT:
+            from sayso.runtime.migration.moving import Migration  # Few starts need this import.
+
+            migration = Migration(ledger, temporal, settings.task_queue, log.info)
+            await _until_possible(migration.run, Unavailable)
+        courier = Courier(ledger, temporal, settings.task_queue)
+        async with (
+            courier.running(),
+            repeating(_PEOPLE_SECONDS, people.fresh, "look for changes to people"),
+        ):
+            parts = ledger, temporal, processes, people, watcher, courier
+            yield Runtime(settings, config, *parts, for_development)
+
+
+async def _until_possible(work: Callable[[], Awaitable[object]], obstacle: type[Exception]) -> None:
+    said = ""
+    while True:
+        try:
+            await work()
+        except obstacle as error:
+            if str(error) != said:
+                log.warning("Waiting to upgrade. %s", said := str(error))
+            await asyncio.sleep(_UPGRADE_SECONDS)
+        else:
+            return

@@ -18,7 +18,6 @@ from sayso.agents.loading import load_module
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.lanes import Lane
 from sayso.core.text import describe
-from sayso.ledger import Ledger
 from sayso.runtime.clients import adapted
 from sayso.runtime.settings import Settings
 
@@ -61,18 +60,9 @@ class Temporal:
         if client:
             self._adopt(client)
 
-    @property
-    def has_own_codec(self) -> bool:
-        """Whether the user's client has a payload codec. It is known once that has connected."""
-        return bool(self._clients and self._clients[0].data_converter.payload_codec)
-
     async def client(self) -> Client:
         """Connect on first use, so that an API can start while Temporal is down."""
         return (self._clients or await self._connect())[1]
-
-    async def client_with(self, ledger: Ledger) -> Client:
-        """Make a client on the same connection that keeps large payloads in the ledger."""
-        return adapted((self._clients or await self._connect())[0], self.keys, ledger)
 
     async def _connect(self) -> tuple[Client, Client]:
         try:
@@ -128,11 +118,6 @@ class Temporal:
         """Describe a workflow's latest execution. It raises `RPCError` if there is none."""
         async with self.calling() as client:
             return await client.get_workflow_handle(workflow_id).describe()
-
-    async def signal_if_open(self, workflow_id: str, name: str, argument: str) -> None:
-        with suppress(RPCError):
-            async with self.calling() as client:
-                await client.get_workflow_handle(workflow_id).signal(name, argument)
 
     async def backlogs(self, task_queue: str) -> dict[Lane, tuple[int, float]]:
         """Return each lane's waiting activities and the oldest one's seconds, as far as known."""

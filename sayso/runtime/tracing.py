@@ -14,7 +14,6 @@ from temporalio.client import Interceptor
 
 from sayso.core.errors import ConfigError
 from sayso.core.exact_json import write_json
-from sayso.core.messages import ExecuteInput
 from sayso.core.requests import Shown
 from sayso.core.runs import Event
 from sayso.runtime.quiet_spans import QuietProvider, QuietTracer, captures_content
@@ -117,12 +116,12 @@ def note_reply(span: Span, reply: "ModelResponse") -> None:
     span.set_attributes(_gen_ai(answered))
 
 
-def execute_tool(shown: Shown, order: ExecuteInput) -> AbstractContextManager[Span]:
-    about = {"tool.name": shown.tool, "tool.call.id": order.call_id, "tool.type": "function"}
+def execute_tool(shown: Shown, run_id: str, call_id: str) -> AbstractContextManager[Span]:
+    about = {"tool.name": shown.tool, "tool.call.id": call_id, "tool.type": "function"}
     if captures_content():
         about["tool.call.arguments"] = write_json(shown.arguments)
     tool = shown.tool or ""
-    return _span("execute_tool", tool, SpanKind.INTERNAL, shown.agent, order.run_id, about)
+    return _span("execute_tool", tool, SpanKind.INTERNAL, shown.agent, run_id, about)
 
 
 def trace_waits(events: list[Event]) -> None:

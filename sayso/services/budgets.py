@@ -20,7 +20,7 @@ async def list_budgets(
         name: (rule, rule.budget)
         for name, rule in policy.rules.items()
         if rule.budget and (terms := policy.terms_of(name))
-        if viewer.admin or may_vote(terms, viewer, None)
+        if viewer.admin or may_vote(terms, viewer, ())
     }
     if only and only not in rules:
         hint = did_you_mean(only, rules)

@@ -21,10 +21,7 @@ async def convert(
         given = json_format.Parse(body, Payloads(), ignore_unknown_fields=True)
     except (json_format.ParseError, ValueError, TypeError):
         raise Invalid('The body must be {"payloads": [...]}, in protobuf\'s JSON.') from None
-    # Only decoding reaches into the ledger. What is encoded here belongs to no run.
-    temporal = runtime.temporal
-    client = await (temporal.client_with(runtime.ledger) if way == "decode" else temporal.client())
-    codec = client.data_converter.payload_codec
+    codec = (await runtime.temporal.client()).data_converter.payload_codec
     assert codec
     done = await _convert(codec, way, list(given.payloads))
     return json_format.MessageToJson(Payloads(payloads=map(unmarked, done)), indent=None)

@@ -2,10 +2,8 @@
 
 import uuid
 from collections.abc import Collection
-from contextlib import suppress
 
 from temporalio.client import WorkflowExecutionStatus
-from temporalio.service import RPCError
 
 from sayso.agents.results import result_of
 from sayso.core import claims, endings, ids
@@ -20,20 +18,20 @@ from sayso.core.external import (
     Report,
     body_digest,
     by_policy,
+    first_state,
 )
 from sayso.core.masking import scrub
-from sayso.core.messages import Assessed, ExternalInput
 from sayso.core.names import REQUEST_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.requests import Request
+from sayso.core.starts import ExternalInput
 from sayso.core.subjects import Subject
 from sayso.ledger.budgets import Overdrawn
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
-from sayso.services.decisions import CONFIRM_SECONDS
 from sayso.services.refusals import state_of
 from sayso.services.requests import get_request
-from sayso.services.starts import check_may_vouch, start_workflow, starter
+from sayso.services.starts import check_may_vouch, is_same_body, start_workflow, starter
 
 OPEN_SECONDS = 10
 
@@ -59,7 +57,7 @@ class Opening:
         # An earlier try of this call may have found its budget spent, and be waiting or approved.
         if new.join and self._subject.charges and isinstance(live := await self._live(()), Request):
             return await self._claim_if_plain(live)
-        id = new.id or await self._derived_id()
+        id = new.id or self._derived_id()
         try:
             if plain and (recorded := await self._record(id)):
                 return recorded
@@ -79,17 +77,13 @@ class Opening:
         """Tell whether grants meet every rule that asks, as things stand."""
         runtime, subject = self._runtime, self._subject
         terms = subject.verdict.terms if subject.verdict else ()
-        meets = meeting(runtime, terms, self._starter)
-        met = await runtime.ledger.grants.would_meet(subject, meets, await runtime.now())
+        meets, now = meeting(runtime), await runtime.now()
+        met = await runtime.ledger.grants.would_meet(subject, meets, self._starter, now)
         return bool(met) and all(rule.name in met for rule in terms)
 
-    async def _derived_id(self) -> str:
+    def _derived_id(self) -> str:
         """Derive an id from the claim's, so that a claimer whose reply was lost finds it again."""
-        digests = self._subject.public_digest, self._subject.digest
-        id, plain = (f"req_{ids.digest([self._opener, self._owner, d])[:24]}" for d in digests)
-        # Release 0.2.0 stored the plain one. Missing that request would make its call again.
-        is_stored = self._new.claim_id and await self._runtime.ledger.requests.state(plain)
-        return plain if is_stored else id
+        return f"req_{ids.digest([self._opener, self._owner, self._subject.public_digest])[:24]}"
 
     async def _record(self, id: str) -> OpenedRequest | None:
         """Record a call that policy settles at once, in one transaction and with no workflow.
@@ -97,7 +91,7 @@ class Opening:
         None means that it is for a worker to open, or to be read from the ledger. Raises
         `Overdrawn` if it does not fit a budget.
         """
-        runtime, subject, assessed = self._runtime, self._subject, Assessed.of(self._subject)
+        runtime, subject = self._runtime, self._subject
         now = await runtime.now()
         if runtime.processes.worker_versions != {runtime.config.policy.version}:
             if subject.charges and (
@@ -105,13 +99,14 @@ class Opening:
             ):
                 raise Overdrawn({id: found})
             return None
-        state = assessed.settled(id, self._starter, now)
-        claimed = self._new.claim and assessed.allowed
+        question = runtime.config.policy.question_terms()
+        state = first_state(id, self._new, subject, question, self._starter, now)
+        claimed = self._new.claim and state.status == "approved"
         owner = self._owner if claimed else None
         if not await self._store.record(state, subject, self._opener, owner):
             return None
         self.created = True
-        if not assessed.allowed:
+        if state.status != "approved":
             return None
         # An allowed call is the hot path, so its request is not read back.
         fields = {**dict(state), **dict(subject.shown)}
@@ -143,12 +138,13 @@ class Opening:
                 "No worker is running, so the request cannot be opened. Start `sayso worker`."
             )
         workflow, body = ids.workflow_id(None, id), new.model_dump(mode="json", exclude_unset=True)
-        body_ref = await runtime.ledger.values.put(body, workflow)
+        (body_ref,) = await runtime.ledger.values.put(workflow, body)
         start = ExternalInput(
             agent=new.agent, body_ref=body_ref, started_by=self._starter, opened_by=self._opener
         )
-        memo = ids.keyed(self._subject.key, self._body)
-        earlier = await start_workflow(runtime, REQUEST_WORKFLOW, start, workflow, new.agent, memo)
+        earlier = await start_workflow(
+            runtime, REQUEST_WORKFLOW, start, workflow, new.agent, self._body
+        )
         self.created = earlier is None
         if earlier is not None:
             if not new.join:
@@ -168,8 +164,7 @@ class Opening:
         return body_digest(self._subject, self._opener, self._starter)
 
     def _check_body(self, id: str, earlier: str) -> None:
-        """Compare with an earlier body's digest: the ledger's, or the keyed one in Temporal."""
-        if earlier not in (self._body, ids.keyed(self._subject.key, self._body)):
+        if not is_same_body(self._runtime, earlier, self._body):
             raise Conflict(f"The id {id!r} belongs to a request with another body or opener.")
 
     async def _claim_if_plain(self, request: Request) -> OpenedRequest:
@@ -227,21 +222,13 @@ async def withdraw(runtime: Runtime, caller: Principal, id: str) -> Request:
     if request.status not in ("pending", "approved", "cancelled"):
         message = f"Request {id} is {request.outcome}, so there is nothing to withdraw."
         raise Conflict(message, code="settled", **state_of(request))
-    # Temporal first: if it is down, the request must not be left open with its call closed.
-    if request.pending:
-        with suppress(RPCError):  # Its workflow has just ended.
-            async with runtime.temporal.calling() as client:
-                await client.get_workflow_handle(request.workflow_id).cancel(reason=reason)
-    await runtime.ledger.external.withdraw(request, reason)
-    wait = CONFIRM_SECONDS if request.pending and await runtime.processes.finds_worker() else 0
-    return await runtime.watcher.until(
-        id, lambda: _own(runtime, caller, id), lambda found: not found.pending, wait
-    )
+    await runtime.ledger.external.withdraw(id, reason)
+    await runtime.courier.flush(request.workflow_id)
+    return await _own(runtime, caller, id)
 
 
 async def _claim(runtime: Runtime, id: str, owner: str) -> Approved | Conflict:
-    await runtime.processes.refresh()  # A deny rule that was deployed a moment ago must count.
-    return await runtime.ledger.external.claim(id, owner, runtime.assess, await runtime.now())
+    return await runtime.ledger.external.claim(id, owner, await runtime.today())
 
 
 async def _own(runtime: Runtime, caller: Principal, id: str) -> Request:

@@ -1,13 +1,10 @@
 """Listing and revoking grants."""
 
-from sayso.core.base import JsonObject
-from sayso.core.errors import Forbidden, Invalid, NotFound
+from sayso.core.errors import Forbidden, NotFound
 from sayso.core.grants import Grant, rules_met
 from sayso.core.people import Principal
-from sayso.core.requests import Request
 from sayso.core.runs import Cursor, Page
-from sayso.core.verdicts import Call
-from sayso.policy import bounds
+from sayso.runtime.deciding import fault_of_condition
 from sayso.runtime.runtime import Runtime
 
 
@@ -34,22 +31,6 @@ async def revoke_grant(runtime: Runtime, caller: Principal, id: str) -> Grant:
     return grant.but(status="revoked")
 
 
-def fault_of_condition(
-    when: str | None, request: Request, edit: JsonObject | None = None
-) -> str | None:
-    """Say why a grant's condition would never apply to calls like this request's, if so."""
-    if when is None:
-        return None
-    arguments = request.arguments or {} if edit is None else edit
-    names = request.model_dump(include={"agent", "server", "started_by"})
-    names |= {"context": request.context or {}, "facts": request.facts or {}}
-    try:
-        bounds.check(when, Call(tool=request.tool or "", arguments=arguments, **names))
-    except Invalid as error:
-        return str(error)
-    return None
-
-
 async def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
     if grant.status != "active":
         return grant
@@ -63,7 +44,7 @@ async def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
         fault = "Its rule has changed, or its giver can no longer vote."
     elif not rules_met(grant, runtime.roster.voter(grant.by), rules):
         fault = "It applies again once its giver has signed in through the provider."
-    # The API checks a condition as it comes. One sent by hand, or to release 0.1.0, was not.
+    # A condition is checked as it comes, but the ledger may hold one that never was.
     elif grant.when and not grant.used:
         request = await runtime.ledger.requests.get(grant.request_id)
         fault = fault_of_condition(grant.when, request) if request else None

@@ -16,7 +16,7 @@ from sayso.core.requests import Request
 from sayso.ledger.credentials import Link
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import Decided, DecisionIdTaken, decide, look_up
-from sayso.services.refusals import being_cancelled, out_of_date, state_of
+from sayso.services.refusals import out_of_date, state_of
 
 Purpose = Literal["callbacks", "decide"]
 """The first part of a link's path: a deciding channel's, or a person's."""
@@ -35,7 +35,7 @@ class DecisionLink:
 
     async def use(self, body: Body, via: str) -> Decided:
         """Decide, and spend the link. A refusal or an outage leaves the link as it was."""
-        # One id for each link, so the workflow takes one decision even from uses that race.
+        # One id for each link, so that one decision counts even from uses that race.
         body = body.but(revision=self.request.revision, decision_id=_decision_id(self.secret))
         try:
             decided = await decide(self.runtime, self.request.id, self.voter, body, via)
@@ -59,8 +59,6 @@ async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> Decision
         raise Forbidden(f"{voter.name} is not an approver of this request.", code="ineligible")
     if link.spent:
         raise _used(request)
-    if request.pending and request.cancel_requested_by:
-        raise being_cancelled(request)
     if not request.pending or request.revision != link.data["revision"]:
         raise out_of_date(request)
     return DecisionLink(runtime, purpose, secret, link.data, voter, request)

@@ -1,6 +1,6 @@
 """The errors that refuse a decision. Each says how its request stands."""
 
-from sayso.core import machine, outcomes
+from sayso.core import machine
 from sayso.core.base import JsonObject
 from sayso.core.decisions import (
     Refusal,
@@ -23,11 +23,6 @@ def error_of(refusal: Refusal, request: Request) -> SaysoError:
     return kind(
         without_notes(refusal.message), faults=faults, code=refusal.code, **state_of(request)
     )
-
-
-def being_cancelled(request: Request) -> Conflict:
-    message = f"This request cannot be decided, because {outcomes.cancelling(request)}."
-    return Conflict(message, code="cancelling", request_id=request.id, **state_of(request))
 
 
 def state_of(request: Request) -> JsonObject:

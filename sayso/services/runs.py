@@ -3,28 +3,30 @@
 import uuid
 from typing import Any
 
-from temporalio.service import RPCError
-
 from sayso.core import timeline
 from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
-from sayso.core.ids import digest, same_json
-from sayso.core.limits import INLINE_INPUT_CHARS, LISTED_CHARS, check_context
-from sayso.core.messages import RunInput
+from sayso.core.ids import same_json
+from sayso.core.limits import LISTED_CHARS, check_context
 from sayso.core.names import RUN_WORKFLOW
 from sayso.core.people import Principal
 from sayso.core.permissions import may_manage
 from sayso.core.runs import Cursor, NewRun, Page, Run, start_of
+from sayso.core.starts import RunInput
 from sayso.core.text import did_you_mean
 from sayso.core.transcript import Message, NewMessage
 from sayso.core.withholding import without_notes
 from sayso.ledger.runs import ERASED, start_digest
 from sayso.runtime import tracing
-from sayso.runtime.abandoned import abandon
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.sub_runs import cancel_sub_run
 from sayso.services.decisions import CONFIRM_SECONDS
-from sayso.services.starts import check_may_vouch, note_if_no_worker, start_workflow, starter
+from sayso.services.starts import (
+    check_may_vouch,
+    is_same_body,
+    note_if_no_worker,
+    start_workflow,
+    starter,
+)
 
 
 async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[Run, bool]:
@@ -37,35 +39,28 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
         agent, context = earlier_run.agent, None
         if caller.role == "service":  # Or whoever it acted for could now approve their own calls.
             on_behalf_of = earlier_run.started_by
-    long, values = len(new.input) > INLINE_INPUT_CHARS, runtime.ledger.values
+    values = runtime.ledger.values
     start = RunInput(
         agent=agent,
-        input="" if long else new.input,
-        input_ref=values.ref(new.input) if long else None,
+        input_ref=values.ref(new.input),
         started_by=starter(runtime, caller, agent, on_behalf_of),
         opened_by=caller.name,
         ledger=runtime.ledger.id,
         context_ref=values.ref(context) if context else None,
         continues=new.continues,
     )
-    id, body = new.id or f"run_{uuid.uuid4().hex[:20]}", start_digest(start)
+    id, body = new.id or f"run_{uuid.uuid4().hex[:20]}", start_digest(start, new.input)
     earlier = await runtime.ledger.runs.digest(id) if new.id else None
     if earlier == ERASED:
         raise was_erased(id)
     if earlier is None:
         await _check_agent(runtime, caller, agent)
-        if long:
-            await values.put(new.input, id, start.input_ref)
-        if context:
-            await values.put(context, id)
+        await values.put(id, new.input, *([context] if context else []))
         # Temporal first: a row with no workflow behind it would look like a run for ever.
         with tracing.invoke_agent(agent, id):
             earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, agent, body)
-    if earlier not in (None, body):
-        if long:  # Release 0.2.0 stored a long input under its plain digest.
-            start = start.but(input_ref=digest(new.input))
-        if earlier != start_digest(start):
-            raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
+    if earlier is not None and not is_same_body(runtime, earlier, body):
+        raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
     run = await runtime.ledger.runs.create(id, start)
     if earlier is None:
         await note_if_no_worker(runtime, timeline.RUN_DELAYED, id)
@@ -76,7 +71,7 @@ async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -
     """Return the run that a new one continues, if this caller may continue it in this way."""
     run = await managed_run(runtime, caller, id, "follow it up")
     if run.parent_id:
-        top = (await runtime.ledger.sub_runs.above(id))[-1].id
+        top = (await runtime.ledger.runs.above(id))[-1].id
         raise Invalid(f"continues: {id} is a sub-agent's run. Follow up {top} instead.")
     if run.erased_at:
         raise was_erased(id)
@@ -145,35 +140,15 @@ async def managed_run(runtime: Runtime, caller: Principal, id: str, act: str) ->
 
 
 async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
-    """Cancel a run. It has not ended while no worker is up, or a tool with effects runs."""
+    """Cancel a run. It has ended with that, unless a tool with effects is running."""
     run = await managed_run(runtime, caller, id, "cancel it")
     if not run.ended:
-        reason = f"cancelled by {caller.name}"
-        try:
-            async with runtime.temporal.calling() as client:
-                await client.get_workflow_handle(id).cancel(reason=reason)
-        except RPCError:
-            # It has just ended, or its workflow is gone and so can never record an end.
-            if run.status == "stuck":
-                await abandon(runtime, id, "cancelled", reason)
-            await get_run(runtime, caller, id, CONFIRM_SECONDS)
-        else:
-            # Its workflow cancels these too. But with no worker up, a decision could come first.
-            for sub_run in await runtime.ledger.sub_runs.below(id):
-                await cancel_sub_run(runtime, sub_run, id)
-            await _note_if_slow(runtime, caller, id)
-        run = await get_run(runtime, caller, id)
+        await runtime.ledger.stopping.cancel(id, f"cancelled by {caller.name}", caller.name)
+        await runtime.courier.flush(id)
+        run = await get_run(runtime, caller, id, CONFIRM_SECONDS)
     if run.ended and run.status != "cancelled":
         raise Conflict(f"This run has already {run.status}.")
     return run
-
-
-async def _note_if_slow(runtime: Runtime, caller: Principal, id: str) -> None:
-    """Give a worker a moment to end the run. If none does, record that the cancel is queued."""
-    if await runtime.processes.finds_worker():
-        await get_run(runtime, caller, id, CONFIRM_SECONDS)
-    for each in (id, *await runtime.ledger.sub_runs.below(id)):
-        await runtime.ledger.runs.note_cancel(each, caller.name)
 
 
 async def tell(
@@ -184,7 +159,7 @@ async def tell(
     It needs no signal: a turn reads the ledger, and no answer ends a run with a message unread.
     """
     run = await managed_run(runtime, caller, id, "send it a message")
-    above = await runtime.ledger.sub_runs.above(id)
+    above = await runtime.ledger.runs.above(id)
     agent = above[-1].agent if above else run.agent
     starter(runtime, caller, agent, None)  # The config may have taken the agent from it.
     message_id = new.id or f"msg_{uuid.uuid4().hex[:20]}"

@@ -57,15 +57,6 @@ async def proof_of_account(runtime: Runtime, account: Account) -> JsonObject:
     raise Forbidden(f"{cause} Nobody in the config has the address {account.email}, either.")
 
 
-def must_sign_in_again(runtime: Runtime, name: str) -> Forbidden:
-    return Forbidden(
-        f"{name} last signed in through the provider over {SIGN_IN_SECONDS // 3600} hours ago, so "
-        f"their groups do not count. Sign in at {runtime.settings.link('/sign-in/oidc')} and send "
-        "this again.",
-        code="ineligible",
-    )
-
-
 async def holder(runtime: Runtime, proof: JsonObject) -> Principal | None:
     """Return the person of a session or link, while the token or address behind it stands."""
     person = runtime.roster.people.get(proof["name"])

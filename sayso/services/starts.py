@@ -14,6 +14,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from sayso.core import names, timeline
 from sayso.core.base import Record
 from sayso.core.errors import Forbidden, Unavailable
+from sayso.core.ids import keyed
 from sayso.core.people import Principal
 from sayso.runtime.runtime import Runtime
 
@@ -53,7 +54,7 @@ async def start_workflow(
                 task_queue=runtime.settings.task_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 id_conflict_policy=WorkflowIDConflictPolicy.FAIL,
-                memo={"body": body_digest},
+                memo={"body": keyed(runtime.ledger.values.digest_key, body_digest)},
                 search_attributes=TypedSearchAttributes(pairs),
                 static_summary=f"Agent {agent}"[:100],
                 request_eager_start=True,
@@ -63,6 +64,11 @@ async def start_workflow(
             ours = described.task_queue == runtime.settings.task_queue
             return str(await described.memo_value("body", "")) if ours else ""
     return None
+
+
+def is_same_body(runtime: Runtime, earlier: str, body_digest: str) -> bool:
+    """Compare with an earlier start's digest: the ledger's, or the keyed one in Temporal."""
+    return earlier in (body_digest, keyed(runtime.ledger.values.digest_key, body_digest))
 
 
 async def note_if_no_worker(

@@ -10,27 +10,22 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
-from temporalio import workflow
 from temporalio.client import WorkflowHistory
 from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
-from temporalio.worker import ExecuteWorkflowInput, Interceptor, WorkflowInboundInterceptor
 
 from sayso.agents.agent import Agent
 from sayso.config import Config
 from sayso.core import machine, notices
 from sayso.core.errors import ConfigError
-from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.requests import Request
 from sayso.core.timeline import RUN_ENDINGS
-from sayso.replay import Found, decode
+from sayso.replay import Found
 from sayso.runtime import reloading
-from sayso.runtime.codecs import Codecs
 from sayso.runtime.jobs import deputies
 from sayso.runtime.jobs.run_endings import pass_on_endings
-from sayso.runtime.payloads import CONVERTER, LedgerCodec
+from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.temporal import Temporal
@@ -72,7 +67,7 @@ class Environment:
             await asyncio.sleep(0.01)
 
     async def family(self, run_id: str) -> list[str]:
-        return [run_id, *await self.runtime.ledger.sub_runs.below(run_id, only_open=False)]
+        return [run_id, *await self.runtime.ledger.runs.below(run_id)]
 
     async def histories(self, run_id: str) -> Found:
         """Yield the history of each execution of a run, and of the runs below it."""
@@ -82,7 +77,6 @@ class Environment:
             while execution or not chain:
                 handle = self.server.client.get_workflow_handle(id, run_id=execution)
                 chain.insert(0, history := await handle.fetch_history())
-                await decode(history, Codecs(LedgerCodec(self.runtime.ledger)), "")
                 started = history.events[0].workflow_execution_started_event_attributes
                 execution = started.continued_execution_run_id
             for number, history in enumerate(chain, 1):
@@ -115,7 +109,7 @@ class Environment:
             delivery = await ledger.deliveries.get(notice)
             if delivery is None or not delivery.attempts:
                 return False
-        return lengths == await self._idle_lengths(run_id)
+        return self.runtime.courier.is_idle and lengths == await self._idle_lengths(run_id)
 
     async def _idle_lengths(self, run_id: str) -> list[int | None]:
         return [await self._idle_length(id) for id in await self.family(run_id)]
@@ -144,23 +138,6 @@ class Environment:
         return len(kinds) if ended or waits else None
 
 
-class _OpenNotices(Interceptor):
-    """Keeps each notice's workflow open once it has done its work.
-
-    If a child workflow ends after its parent, the test server never lets time skip again.
-    """
-
-    class _Inbound(WorkflowInboundInterceptor):
-        async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
-            result = await super().execute_workflow(input)
-            if workflow.info().workflow_type == NOTICE_WORKFLOW:
-                await workflow.wait_condition(lambda: False)
-            return result
-
-    def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
-        return self._Inbound
-
-
 @asynccontextmanager
 async def open_environment(agents: Sequence[Agent], config: Config) -> AsyncIterator[Environment]:
     with tempfile.TemporaryDirectory(prefix="sayso-test-", ignore_cleanup_errors=True) as folder:
@@ -170,12 +147,13 @@ async def open_environment(agents: Sequence[Agent], config: Config) -> AsyncIter
         async with await _start_server() as server:
             temporal = Temporal(client=server.client, settings=settings)
             async with (
-                open_runtime(settings, config, temporal, server.get_current_time) as runtime,
+                open_runtime(
+                    settings, config, temporal, server.get_current_time, for_development=True
+                ) as runtime,
                 running_worker(
                     runtime,
                     agents,
                     graceful_shutdown_timeout=timedelta(0),
-                    interceptors=[_OpenNotices()],
                 ),
                 runtime.watcher.running(),
             ):

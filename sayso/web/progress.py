@@ -30,7 +30,7 @@ def progress(request: Request, config: Config, roster: Roster, now: datetime) ->
             for step in rule.escalate[rule.escalated :]
         )
         holders = roster.named(rule.approvers and (*rule.approvers, *rule.reassigned.values()))
-        free = ((v, seats.free(rule, v, request.started_by)) for v in (*holders, *roster.deputies))
+        free = ((v, seats.free(rule, v, request.starters)) for v in (*holders, *roster.deputies))
         return Progress(
             rule,
             written.when if written and written.fingerprint == rule.fingerprint else None,
@@ -49,7 +49,7 @@ def _named(voter: Principal, seat: seats.Seat) -> str:
 
 def movable_seats(request: Request, me: Principal, roster: Roster, now: datetime) -> list[str]:
     """List the people whose seat this person could reassign, themself first."""
-    if not request.pending or request.cancel_requested_by or now >= request.expires_at:
+    if not request.pending or now >= request.expires_at:
         return []
     state = machine.escalate(request, now)
     named = (
@@ -64,5 +64,5 @@ def movable_seats(request: Request, me: Principal, roster: Roster, now: datetime
         name
         for name, holder in holders.items()
         if holder.role == "person" and (rules := reassigning.movable(state, holder))
-        if not any(seats.is_barred(rule, me, state.started_by) for rule in rules)
+        if not any(seats.is_barred(rule, me, state.starters) for rule in rules)
     ]

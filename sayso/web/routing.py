@@ -58,8 +58,8 @@ class PageContext:
         return sorted(people.keys() - {self.person.name}) if len(people) <= _MOST_SUGGESTED else []
 
     async def queued(self, *requests: SaysoRequest) -> dict[str, list[str]]:
-        """Find the decisions that wait for a worker. While one is up, none waits for long."""
-        ids = [] if self.runtime.processes.has_worker else [r.id for r in requests if r.pending]
+        """Find the decisions that wait for a worker."""
+        ids = [request.id for request in requests if request.queued]
         return await self.runtime.ledger.inbox.queued(ids) if ids else {}
 
     def typed(self, name: str) -> str:

@@ -1,197 +1,203 @@
-"""The gate: all the requests of one workflow, and how that workflow stops or continues as new."""
+"""What both workflows share: taking signals, waiting on a request, and continuing as new."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeVar
 
 from temporalio import workflow
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError
 
-from sayso.core import machine
-from sayso.core.decisions import Action
-from sayso.core.messages import RawSignal, RequestSpec
-from sayso.core.names import Activity
-from sayso.core.requests import RequestState
-from sayso.core.text import shorten
-from sayso.workflows import legacy
-from sayso.workflows.handover import Handover
-from sayso.workflows.request_loop import RequestLoop
-from sayso.workflows.scheduler import Scheduler
-from sayso.workflows.signal_queue import SignalQueue
+from sayso.core.lanes import Lane
+from sayso.core.messages import ChoreInput, HandSignal, HandSignals
+from sayso.core.names import WAKE_SIGNAL, Activity
+from sayso.core.signals import Serials, cancel_reason, first_batch, news_in
+from sayso.core.starts import RunInput
+from sayso.core.steps import Chore, Wait
+from sayso.workflows.calling import cause_of, in_lane, label, on_ledger
 from sayso.workflows.temporal_ui import TemporalUi
 
 T = TypeVar("T")
 
+_FEW_TRIES = RetryPolicy(maximum_attempts=5)
+
+
+def raw_signal(name: str, description: str) -> Callable[..., None]:
+    """Define a handler that passes on whatever it is sent, so that even a bad signal is answered.
+
+    The SDK drops a signal that it cannot decode, and too many arguments fail the workflow task. So
+    this declares one raw argument, and accepts any number.
+    """
+
+    # The SDK recognises `self` only while it has no annotation.
+    def declared(self, payload: RawValue) -> None: ...  # type: ignore[no-untyped-def]
+
+    @functools.wraps(declared)
+    def handler(self: "Gate", *payloads: Any) -> None:
+        self.receive(name, payloads[0].payload.data if len(payloads) == 1 else b"")
+
+    handler.__name__ = name
+    return workflow.signal(name=name, description=description)(handler)
+
 
 class Gate:
-    """Runs a `RequestLoop` for each open request. Closing the gate cancels them all."""
+    """The base of a workflow that waits on requests."""
 
-    def __init__(self, agent: str, carried_over: Sequence[RawSignal]) -> None:
-        self.scheduler = Scheduler()
-        self.signals = SignalQueue(self.scheduler)
+    approve = raw_signal("approve", "{request_id, by, revision?, comment?, arguments?, grant?}")
+    reject = raw_signal("reject", "{request_id, by, reason?, stop_run?}")
+    reply = raw_signal("reply", "{request_id, by, answer or value}")
+    reassign = raw_signal("reassign", "{request_id, by, to, from?, reason?}")
+    wake = raw_signal(WAKE_SIGNAL, "Has the workflow read the ledger again.")
+
+    def __init__(self, agent: str) -> None:
         self.ui = TemporalUi(agent)
-        self.close_reason: str | None = None
-        """Why the workflow is stopping. Once it is set, nothing new may start."""
-        self.cancel_requested = False
-        self._loops: dict[str, RequestLoop] = {}
-        self._cancelled: dict[str, str] = {}
-        # A new execution redoes the present turn. So continue as new only after some progress,
-        # which is a finished turn or a request's second sleep, or it could repeat for ever.
-        self._progressed = False
-        self._slept: set[str] = set()
-        self._draining = False
-        """Whether to start no more reminders, and to continue as new even while tools run."""
-        self.signals.carry_over(carried_over)
+        self.start: RunInput | None = None
+        """A run's input, while the ledger may still lack it."""
+        self.cancel_reason: str | None = None
+        self.wakes = 0
+        """Rises when every wait must be read again. Note it before each read of the ledger."""
+        self.has_progressed = self.is_ending = False
+        self._waits: dict[str, Wait] = {}
+        self._news: dict[str, str] = {}
+        """The last status that was signalled for each request, until its wait takes it."""
+        self._rang: dict[str, datetime] = {}
+        self._chores: dict[Chore, asyncio.Task[None]] = {}
+        self._by_hand: list[HandSignal] = []
+        self._serials = Serials(workflow.info().continued_run_id)
+        self._holds = 0
         # A new seed is the one sign of a reset that workflow code gets.
-        workflow.register_random_seed_callback(self._on_reset)
+        workflow.register_random_seed_callback(lambda seed: self._note("", ""))
 
-    async def run(self, main: Coroutine[Any, Any, T]) -> T | None:
-        """Run the workflow's main coroutine, and return its result or None to continue as new.
+    def receive(self, name: str, data: bytes) -> None:
+        """Take news of a commit, or keep a signal that was sent by hand for the ledger to judge."""
+        self.has_progressed = True
+        if news := news_in(name, data):
+            self._note(*news)
+        else:
+            self._by_hand.append(self._serials.identify(name, data))
 
-        A cancellation closes the gate and does not interrupt `main`, so that it can record its
-        end. To continue as new, `main` is dropped at a moment when no activity is running, or
-        none but tools. The next execution finds its place again in the ledger, and waits there for
-        any tool that is still running.
+    async def wait(self, wait: Wait, seen: int) -> str:
+        """Wait for a signal, or for the next reminder or deadline. Return any signalled status."""
+        id, seconds = wait.request_id, wait.seconds
+        # `seconds` is stale if no worker was up. `until` rings early if Temporal's clock is fast.
+        if wait.until and self._rang.get(id) != wait.until:
+            seconds = min(seconds, (wait.until - workflow.now()).total_seconds())
+        summary = f"{'Deadline' if wait.until == wait.deadline else 'Reminder'}: {wait.summary}"
+        # Timers have whole milliseconds. Rounding down would wake just too early.
+        timeout = max(seconds, 0) + 0.001 if wait.until else None
+        status = await self.until_woken(id, seen, timeout, summary)
+        if status is None and wait.until:
+            self._rang[id] = wait.until
+        return status or ""
+
+    async def until_woken(
+        self, id: str, seen: int, seconds: float | None = None, summary: str = ""
+    ) -> str | None:
+        """Wait for news of a request or a sub-agent's run. None means that the timer fired."""
+
+        def is_woken() -> bool:
+            return id in self._news or self.wakes != seen
+
+        try:
+            if not is_woken():
+                await workflow.wait_condition(
+                    is_woken, timeout=seconds, timeout_summary=label(summary) or None
+                )
+        except TimeoutError:
+            return None
+        finally:
+            self.has_progressed = True
+        return self._news.pop(id, "")
+
+    def show(self, key: str, wait: Wait | None) -> None:
+        """Put a wait in the Temporal UI and start its chores, or with None take it away."""
+        before = self._waits.get(key) if wait else self._waits.pop(key, None)
+        if wait:
+            self._waits[key] = wait
+        wanted = wait.chores if wait else ()
+        for chore in before.chores if before else ():
+            if chore not in wanted and (task := self._chores.pop(chore, None)):
+                task.cancel()
+        for chore in wanted:
+            if chore not in self._chores:
+                self._chores[chore] = asyncio.create_task(self._do(chore))
+        if wait or before:
+            self.ui.show(self._waits.values())
+
+    async def between_turns(self) -> None:
+        """Let messages reach the ledger. If the history is long, stay here for continue-as-new."""
+        if self._by_hand or self._is_long():
+            await workflow.wait_condition(lambda: not (self._by_hand or self._is_long()))
+
+    async def holding(self, work: Awaitable[T]) -> T:
+        """Put off continue-as-new during work that the next execution would have to repeat."""
+        self._holds += 1
+        try:
+            return await work
+        finally:
+            self._holds -= 1
+
+    async def drive(self, main: Coroutine[Any, Any, T]) -> T | None:
+        """Run `main` and judge the signals sent by hand. None means: continue as new.
+
+        A cancel sets `cancel_reason` and does not interrupt `main`, which must record its end.
         """
         task = asyncio.create_task(main)
 
-        def ready() -> bool:
-            due = self._progressed and workflow.info().is_continue_as_new_suggested()
-            idle = self.scheduler.is_idle(but_for_tools=self._draining)
-            return idle and (task.done() or ((due or self._draining) and not self.close_reason))
+        def must_continue() -> bool:
+            return self._is_long() and not (self._holds or self.cancel_reason or self.is_ending)
 
-        await self._until(ready)
-        if not task.done() and not legacy.outruns_cancels():
-            # The SDK acts on a task's signals before it delivers that task's cancel, and Temporal
-            # does not pass a cancel on to the next execution. Continuing now could lose one.
-            self.scheduler.background(self.scheduler.local_activity(Activity.LET_CANCEL_IN, None))
-            await self._until(ready)
-        if not task.done():
-            task.cancel()
-            return None
-        self.signals.detach_all()
-        await self._until(ready)
+        while self._by_hand or not task.done():
+            await self._until(lambda: task.done() or bool(self._by_hand) or must_continue())
+            # Before continue-as-new this runs even with no signals. The SDK delivers a cancel last
+            # in its workflow task, and Temporal does not pass one on to the next execution.
+            if self._by_hand or not task.done():
+                judging = asyncio.create_task(self._judge_signals())
+                await self._until(judging.done)
+                judging.result()
+                if must_continue() and not (self._by_hand or task.done()):
+                    return None
         return task.result()
 
-    def receive(self, action: Action, payload: object, data: bytes) -> None:
-        """Queue a decision's signal for its request to judge."""
-        self.signals.receive(action, payload, data)
-        self.drain_if_long()
+    def _is_long(self) -> bool:
+        """Tell whether to continue as new. Without progress, that could repeat for ever."""
+        return self.has_progressed and workflow.info().is_continue_as_new_suggested()
 
-    async def ask(
-        self, id: str, spec: RequestSpec, *, hand_over: bool = False, **fields: Any
-    ) -> RequestState:
-        """Open a request and wait until it is settled. `fields` are those of `Request`."""
-        opened_by = fields.pop("opened_by", None)
-        about: dict[str, Any] = {
-            "kind": spec.kind,
-            "subject": spec.subject,
-            "choices": spec.choices,
-        }
-        about |= {"multiple": spec.multiple, "has_form": spec.has_form}
-        state = machine.open_request(spec.terms, workflow.now(), id=id, **about, **fields)
-        return await self.settle(state, spec.summary, opened_by, hand_over=hand_over)
-
-    async def settle(
-        self,
-        state: RequestState,
-        summary: str,
-        opened_by: str | None = None,
-        reopen: RequestSpec | None = None,
-        hand_over: bool = False,
-    ) -> RequestState:
-        """Record a request unless the ledger has it, and wait until it is settled.
-
-        With `reopen`, an approved request is first made pending again. With `hand_over`, the
-        result may be an approval that is not saved yet, and the caller must look for a `handover`.
-        """
-        loop = RequestLoop(state, summary, self.signals, hand_over)
-        loop.cancel_reason = self.close_reason or self._cancelled.get(state.id)
-        self._loops[state.id] = loop
-        self.signals.attach(state.id)
-        if reopen:
-            await loop.change(machine.reopen(state, reopen.subject, reopen.terms, workflow.now()))
-        else:
-            self.ui.indexed = (await loop.open(opened_by)).indexed
-        state = await loop.until_settled(lambda: self._on_idle(loop))
-        if loop.handover:
-            self.scheduler.background(self._finish_handover(loop, loop.handover))
-        else:
-            self._remove(state.id)
-        return state
-
-    def handover(self, request_id: str | None) -> Handover | None:
-        loop = self._loops.get(request_id or "")
-        return loop.handover if loop else None
-
-    def cancel(self, request_id: str, reason: str) -> None:
-        """Cancel one request, now or as soon as it opens."""
-        self._cancelled[request_id] = reason
-        if loop := self._loops.get(request_id):
-            loop.cancel_reason = reason
-
-    def close(self, reason: str) -> None:
-        """Cancel every request, and let nothing new start. The first reason stands."""
-        self.close_reason = self.close_reason or reason
-        for loop in self._loops.values():
-            loop.cancel_reason = self.close_reason
-
-    async def unless_closed(
-        self, work: Coroutine[Any, Any, T], or_when: Callable[[], bool] = lambda: False
-    ) -> T:
-        """Await an activity, and cancel it if the gate closes or `or_when` becomes true."""
-        task = asyncio.create_task(work)
-        await workflow.wait_condition(lambda: task.done() or bool(self.close_reason) or or_when())
-        task.cancel()
-        await workflow.wait_condition(task.done)
-        return task.result()
-
-    async def between_turns(self) -> None:
-        """Park here if history has grown long, until `run` cancels us to continue as new."""
-        self._progressed = True
-        if workflow.info().is_continue_as_new_suggested():
-            await workflow.wait_condition(lambda: bool(self.close_reason))
+    def _note(self, id: str, status: str) -> None:
+        """Wake one wait. News of anything else means that this workflow may be behind."""
+        if id:
+            self._news[id] = status
+        if all(wait.request_id != id for wait in self._waits.values()):
+            self.wakes += 1
 
     async def _until(self, ready: Callable[[], bool]) -> None:
-        # Check again after waking, since another task may have run first and started something.
         while not ready():
             try:
                 await workflow.wait_condition(ready)
             except asyncio.CancelledError:
-                self.cancel_requested = True
-                # Temporal puts words of its own before the reason that a parent gives its child.
-                reason = workflow.cancellation_reason() or "cancelled in Temporal"
-                if reason.startswith("Cancel requested by workflow"):
-                    reason = reason.partition(" with reason: ")[2] or reason
-                self.close(shorten(reason, 300))
+                self.cancel_reason = cancel_reason(workflow.cancellation_reason())
+                self.wakes += 1
 
-    async def _finish_handover(self, loop: RequestLoop, handover: Handover) -> None:
-        await loop.finish_handover(handover)
-        self._remove(loop.state.id)
-        handover.accepted = loop.state == handover.unsaved.state
+    async def _judge_signals(self) -> None:
+        batch = first_batch(self._by_hand)
+        input = HandSignals(start=self.start, signals=batch)
+        for request_id in await on_ledger(Activity.JUDGE_SIGNALS, input, list[str]):
+            self._note(request_id, "")
+        del self._by_hand[: len(batch)]
 
-    def _remove(self, request_id: str) -> None:
-        del self._loops[request_id]
-        self._slept.discard(request_id)
-        self.signals.detach(request_id)
-        self._update_ui()
-
-    def _on_idle(self, loop: RequestLoop) -> bool:
-        self._progressed = self._progressed or loop.state.id in self._slept
-        self._slept.add(loop.state.id)
-        self._update_ui()
-        if self._progressed:
-            self.drain_if_long()
-        return self._draining
-
-    def drain_if_long(self) -> None:
-        """Make way for continue-as-new. A busy workflow might never be idle by chance."""
-        if workflow.info().is_continue_as_new_suggested():
-            self._draining = not legacy.cannot_drain()
-
-    def _update_ui(self) -> None:
-        loops = self._loops.values()
-        self.ui.show([(loop.state, loop.summary) for loop in loops if loop.state.pending])
-
-    def _on_reset(self, seed: int) -> None:
-        for loop in self._loops.values():
-            loop.must_reload = True
+    async def _do(self, chore: Chore) -> None:
+        """Have a worker consult a decider or judge queued edits. Then read the request again."""
+        name, input = Activity.REVIEW_REQUEST, ChoreInput(chore=chore)
+        summary = f"Ask {chore.decider}" if chore.decider else "Check an edit or a form"
+        try:
+            await self.holding(in_lane(name, input, None, Lane.GATE, summary, 3600, _FEW_TRIES))
+        except ActivityError as error:
+            if chore not in self._chores:  # It was cancelled.
+                return
+            with suppress(ActivityError):
+                await on_ledger(name, input.but(failure=cause_of(error)))
+        if self._chores.pop(chore, None):
+            self._note(chore.request_id, "")

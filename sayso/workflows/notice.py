@@ -7,7 +7,7 @@ from temporalio import workflow
 from sayso.core.lanes import Lane
 from sayso.core.names import NOTICE_WORKFLOW, Activity
 from sayso.core.notices import Notice
-from sayso.workflows.scheduler import RETRY_FOREVER
+from sayso.workflows.calling import RETRY_FOREVER
 
 
 @workflow.defn(name=NOTICE_WORKFLOW)

@@ -1,152 +1,193 @@
-"""The agent run: model turns and their calls, until the model has its answer."""
+"""The agent run: the model's turns and their calls, until the model has its answer."""
 
 import asyncio
+from contextlib import suppress
+from typing import Any, Literal
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
 from sayso.core.base import JsonObject
 from sayso.core.lanes import Lane
-from sayso.core.messages import FinishInput, RunInput, Turn, TurnInput
-from sayso.core.names import (
-    LATE_RESULT_REASON,
-    LATE_RESULT_SIGNAL,
-    MESSAGE_SIGNAL,
-    RUN_WORKFLOW,
-    SUB_RUN_ENDED_SIGNAL,
-    Activity,
+from sayso.core.limits import TURNS_SECONDS
+from sayso.core.messages import (
+    CallInput,
+    CallResult,
+    FinishInput,
+    OpenCall,
+    Position,
+    RunEnding,
+    TurnsInput,
+    TurnsTaken,
 )
-from sayso.core.text import shorten
-from sayso.workflows import legacy
-from sayso.workflows.gate import Gate
-from sayso.workflows.run_messages import RunMessages
-from sayso.workflows.scheduler import cause_of
-from sayso.workflows.signals import GatedWorkflow, raw_signal
-from sayso.workflows.sub_runs import SubRuns
-from sayso.workflows.tool_call import ToolCall
+from sayso.core.names import MESSAGE_SIGNAL, RUN_WORKFLOW, Activity
+from sayso.core.starts import RunInput
+from sayso.core.steps import Done, RunSubAgent, RunTool, Step, Stop, Wait, WaitForCalls
+from sayso.workflows.calling import cause_of, in_lane, label, on_ledger
+from sayso.workflows.gate import Gate, raw_signal
 
-_MODEL_SECONDS = 3600
 _CRON = "a cron job starts every run under one id. Use a Schedule"
 NO_INPUT = RunInput(agent="", fault="it has no input. Give a JSON object with `agent` and `input`")
 
 
+class _Stopped(Exception):
+    """The run has been stopped, in the ledger or in Temporal."""
+
+
 @workflow.defn(name=RUN_WORKFLOW)
-class AgentRun(GatedWorkflow):
+class AgentRun(Gate):
+    message = raw_signal(MESSAGE_SIGNAL, "{text, by, id?}")
+
     @workflow.init
     def __init__(self, start: RunInput = NO_INPUT) -> None:
+        super().__init__(start.agent)
         info = workflow.info()
-        self._id = info.workflow_id
         if start.ledger is None:
             fault = _CRON if info.cron_schedule else start.fault
             start = start.but(first_execution=info.first_execution_run_id, fault=fault)
-        self._state = start.but(signals=())
-        """All that continue-as-new carries over. The conversation is in the ledger."""
-        self.gate = Gate(start.agent, start.signals)
-        self._messages = RunMessages(self.gate, self._state)
-        self._sub_runs = SubRuns(self.gate)
-        self._failure: str | None = None
+        self.start = None if start.progress else start
+        self._position = Position(
+            run_id=info.workflow_id, agent=start.agent, ledger=start.ledger, progress=start.progress
+        )
+        self._ended_calls: set[str] = set()
+        self._children: list[asyncio.Task[Any]] = []
 
     @workflow.run
     async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
-        gate = self.gate
-        result = await gate.run(self._main())
-        if result is None:
-            workflow.continue_as_new(self._state.but(signals=gate.signals.unanswered()))
-        gate.ui.show([], result["status"])
-        if result["status"] == "failed":
-            raise ApplicationError(result["error"], type="RunFailed", non_retryable=True)
-        if result["status"] == "cancelled" and gate.cancel_requested:
+        ending = await self.drive(self._run_to_its_end())
+        if ending is None:
+            kept = self._position.model_dump(exclude={"run_id"})
+            workflow.continue_as_new(self.start or RunInput(**kept))
+        self.ui.show([], ending.status)
+        if ending.status == "completed":
+            return {"status": ending.status, "output": ending.output}
+        if ending.status == "failed":
+            raise ApplicationError(ending.error or "", type="RunFailed", non_retryable=True)
+        if self.cancel_reason:
             raise asyncio.CancelledError
-        return result
+        return {"status": ending.status, "error": ending.error}
 
-    async def _main(self) -> JsonObject:
-        while turn := await self._take_turn():
-            if turn.final:
-                return {"status": "completed", "output": turn.said}
-            await self._make_calls(turn)
-            await self.gate.between_turns()
-        return await self._finish_early()
-
-    async def _take_turn(self) -> Turn | None:
-        """Ask the model for its next turn. Return None if the run has failed or been stopped."""
-        gate, state = self.gate, self._state
-        await self._messages.until_stored()
-        if gate.close_reason:
-            return None
-        start = None if state.step else state
-        turn_input = TurnInput(run_id=self._id, agent=state.agent, step=state.step, start=start)
-        turn = None
-        try:
-            if legacy.has_quick_turns():
-                turn = await legacy.quick_turn(gate, turn_input)
-            if not (turn or gate.close_reason):
-                summary = f"Model, step {state.step + 1}"
-                work = gate.scheduler.activity(
-                    Activity.TAKE_TURN, turn_input, Turn, Lane.MODEL, summary, _MODEL_SECONDS
-                )
-                turn = await gate.unless_closed(work)
-        except FailureError as error:
-            self._fail(error)
-        except asyncio.CancelledError:
-            if not gate.close_reason:
-                raise
-        return turn
-
-    async def _make_calls(self, turn: Turn) -> None:
-        """Run a turn's calls together. `_state` changes last, so a new execution can redo them."""
-        rejected = dict(self._state.rejected)
-        started_by = self._state.started_by
-        calls = [ToolCall(self.gate, self._sub_runs, each, started_by) for each in turn.calls]
-
-        async def make(position: int, call: ToolCall) -> None:
-            try:
-                await call.run(calls[:position], rejected.get(call.call.digest))
-            except ActivityError as error:
-                call.status = "failed"
-                self._fail(error)
-
-        await asyncio.gather(*(make(position, call) for position, call in enumerate(calls)))
-
-        # The model may not repeat a rejected call until a person has answered a question.
-        settled = [(request, each.call) for each in calls for request in each.requests]
-        for request, call in sorted(settled, key=lambda pair: pair[0].settled_at or workflow.now()):
-            if request.status == "answered":
-                rejected.clear()
-            elif request.status == "rejected" and request.kind == "approval":
-                rejected[call.digest] = shorten(request.outcome, 300)
-        self._state = self._state.but(step=self._state.step + 1, rejected=rejected)
-
-    async def _finish_early(self) -> JsonObject:
-        """Record that the run failed or was cancelled, once its sub-agents have stopped."""
-        ending = FinishInput(
-            run_id=self._id,
-            start=self._state,
-            status="failed" if self._failure else "cancelled",
-            error=self._failure or self.gate.close_reason,
-        )
+    async def _take_turns(self) -> RunEnding:
+        """Let the model take turns until it needs the workflow, make its calls, and repeat."""
         while True:
-            seed = workflow.random_seed()
-            status = await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending, str)
-            if status != "waiting":
-                break
-            await self._sub_runs.until_one_ends(seed)
-        # The run has completed after all if the model's answer was stored just before a cancel.
-        return {"status": status, "error": None if status == "completed" else ending.error}
+            await self.between_turns()
+            seen, info = self.wakes, workflow.info()
+            was_reset = info.original_execution_run_id != info.run_id
+            input = TurnsInput(position=self._position, start=self.start, was_reset=was_reset)
+            work = in_lane(Activity.TAKE_TURNS, input, TurnsTaken, Lane.MODEL, "", TURNS_SECONDS)
+            turns: TurnsTaken = await self.holding(work)
+            self.ui.display, self.has_progressed = turns.display, not turns.calls
+            self._advance(turns.position)
+            if turns.ending:
+                return turns.ending
+            if turns.is_stopping or self.cancel_reason:
+                raise _Stopped
+            calls = [asyncio.create_task(self._make_call(call, seen)) for call in turns.calls]
+            try:
+                await asyncio.gather(*calls)
+            finally:
+                for call in calls:
+                    call.cancel()
+            self._ended_calls.clear()
+            self.has_progressed = True
 
-    def _fail(self, error: FailureError) -> None:
-        if not self.gate.close_reason:
-            self._failure = cause_of(error)
-            self.gate.close("the run failed")
+    async def _make_call(self, call: OpenCall, seen: int) -> None:
+        """Take one call to its end: wait for a signal under a timer, and then run the tool.
 
-    message = raw_signal(MESSAGE_SIGNAL, "{text, by, id?}", lambda run, d: run._messages.receive(d))
+        A signal proves nothing. The tool's activity claims only what the ledger shows approved.
+        """
+        step = call.step
+        while not isinstance(step, Done):
+            if isinstance(step, Stop) or self.cancel_reason:
+                raise _Stopped
+            self.show(call.id, step if isinstance(step, Wait) else None)
+            match step:
+                case Wait():
+                    if await self.wait(step, seen) == "approved":
+                        step = RunTool(summary=step.summary, approved_by=())
+                        continue
+                case WaitForCalls():
+                    await self._until_ended(step.call_ids)
+                case RunSubAgent():
+                    await self._start_sub_agent(step, call.summary)
+                    await self.until_woken(step.run_id, seen)
+            seen, step = self.wakes, await self._run_or_check(call, step)
+        self.show(call.id, None)
+        self._ended_calls.add(call.id)
 
-    @workflow.signal(name=SUB_RUN_ENDED_SIGNAL, description="Sent by workers, not by people.")
-    def sub_run_ended(self, *run_ids: object) -> None:
-        for run_id in run_ids:
-            self._sub_runs.on_ended(str(run_id))
+    async def _run_or_check(self, call: OpenCall, step: Step) -> Step:
+        """Run the call's tool if that is its step, or else ask the ledger how the call stands."""
+        input = CallInput(position=self._position, call_id=call.id)
+        result: CallResult
+        if isinstance(step, RunTool):
+            lane = Lane.ALLOWED_TOOL if step.approved_by is None else Lane.APPROVED_TOOL
+            name = Activity.EXECUTE_TOOL
+            result = await in_lane(name, input, CallResult, lane, step.summary, call.seconds)
+        else:
+            result = await on_ledger(Activity.CHECK_CALL, input, CallResult)
+        self._advance(self._position.but(progress=result.progress))
+        next_step: Step = result.step
+        return next_step
 
-    @workflow.signal(name=LATE_RESULT_SIGNAL, description="Sent by workers, not by people.")
-    def late_result(self, *request_ids: object) -> None:
-        """Cancel a "Did it take effect?" question, because the tool has reported after all."""
-        for request_id in request_ids:
-            self.gate.cancel(str(request_id), LATE_RESULT_REASON)
+    async def _until_ended(self, call_ids: tuple[str, ...]) -> None:
+        await workflow.wait_condition(lambda: self._ended_calls.issuperset(call_ids))
+
+    async def _start_sub_agent(self, step: RunSubAgent, summary: str) -> None:
+        """Start a child, unless it has been. Its end is in the ledger, which then wakes this run.
+
+        It is abandoned, because any other parent close policy also strikes on continue-as-new.
+        """
+        with suppress(WorkflowAlreadyStartedError):
+            child = await self.holding(
+                workflow.start_child_workflow(
+                    RUN_WORKFLOW,
+                    step.start,
+                    id=step.run_id,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                    cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+                    search_attributes=self.ui.of_child(step.start.agent),
+                    static_summary=label(summary),
+                )
+            )
+            # Nothing reads its result, and asyncio would log a failure that nobody read.
+            child.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._children.append(child)
+
+    async def _run_to_its_end(self) -> RunEnding:
+        turns = asyncio.create_task(self._take_turns())
+        try:
+            await workflow.wait_condition(lambda: turns.done() or bool(self.cancel_reason))
+        finally:
+            turns.cancel()
+        try:
+            ending = turns.result() if turns.done() else await self._finish("cancelled")
+        except _Stopped:
+            ending = await self._finish("cancelled")
+        except ActivityError as error:
+            ending = await self._finish("failed", cause_of(error))
+        with suppress(TimeoutError):  # So that the Temporal UI shows how each child ended.
+            if not all(child.done() for child in self._children):
+                await workflow.wait_condition(
+                    lambda: all(child.done() for child in self._children), timeout=5
+                )
+        return ending
+
+    async def _finish(self, status: Literal["failed", "cancelled"], cause: str = "") -> RunEnding:
+        """End the run in the ledger. A cancelled one ends only when no tool with effects runs."""
+        error = cause or self.cancel_reason or status
+        input = FinishInput(position=self._position, start=self.start, status=status, error=error)
+        self.is_ending, pause = True, 2
+        while True:
+            seen = self.wakes
+            if ending := await on_ledger(Activity.FINISH_RUN, input, RunEnding | None):
+                return RunEnding.model_validate(ending)
+            pause = min(pause * 2, 60)  # The timer is for a tool whose worker has died.
+            await self.until_woken("", seen, pause, "Wait for a running tool")
+
+    def _advance(self, position: Position) -> None:
+        if position.progress >= self._position.progress:
+            self._position = position
+        if position.progress:
+            self.start = None

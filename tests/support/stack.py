@@ -140,7 +140,7 @@ class Stack:
         temporal = Temporal(client=self.temporal, settings=self.settings)
         file = self.files.get("api" if stack is self._api else "worker")
         config = load_config(file) if file else config_from(self.config)
-        opened = open_runtime(self.settings, config, temporal, **self._clock)
+        opened = open_runtime(self.settings, config, temporal, **self._clock, for_development=True)
         runtime = await stack.enter_async_context(opened)
         if file:
             await stack.enter_async_context(reloading(runtime, ConfigFile(file), self.heard.append))

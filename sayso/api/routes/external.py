@@ -40,9 +40,8 @@ async def outcome(runtime: RuntimeDep, caller: Caller, id: str, body: Report) ->
 @router.post(
     "/requests/{id}/withdraw",
     response_model=Request,
-    responses={202: {"model": Request, "description": "No worker has closed it yet"}},
 )
 async def withdraw(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
     """Take a request back, so that its call can never be claimed: for the opener."""
     request = await external.withdraw(runtime, caller, id)
-    return Request.of(request, 202 if request.pending else 200)
+    return Request.of(request, 200)

@@ -18,7 +18,7 @@ async def alive() -> dict[str, str]:
 
 @router.get("/readyz", responses=documented(503))
 async def ready(runtime: RuntimeDep) -> dict[str, str]:
-    """Check that the ledger and Temporal can be used. Decisions queue even without a worker."""
+    """Check that the ledger and Temporal can be used. It does not need a worker."""
     await operations.check_ready(runtime)
     return {"status": "ok"}
 

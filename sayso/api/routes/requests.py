@@ -17,7 +17,9 @@ router = v1_router("requests")
 
 _DECISION: dict[str, Any] = {
     "response_model": Request,
-    "responses": {202: {"model": Request, "description": "Stored; no worker has judged it yet"}},
+    "responses": {
+        202: {"model": Request, "description": "An edit or a form, which no worker has checked yet"}
+    },
 }
 
 

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from sayso.core import outbox
 from sayso.core.ids import derive
 from sayso.core.notices import Notice
 from sayso.core.runs import Event
 from sayso.runtime.background import repeating
-from sayso.runtime.notices import start_notice
 from sayso.runtime.runtime import Runtime
 
 _JOB = "cards"
@@ -38,4 +38,4 @@ async def _update(runtime: Runtime, channels: set[str], events: list[Event]) -> 
             notice = Notice(
                 id=id, kind="updated", channel=channel, request_id=state.id, revision=state.revision
             )
-            await start_notice(runtime, notice)
+            await runtime.courier.deliver(outbox.notice(notice))

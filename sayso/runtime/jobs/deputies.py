@@ -4,12 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.core import notices
+from sayso.core import notices, outbox
 from sayso.core.people import Principal
 from sayso.core.runs import Event
 from sayso.runtime.background import attempt, repeating
 from sayso.runtime.deputies import show_waiting
-from sayso.runtime.notices import start_notice
 from sayso.runtime.runtime import Runtime
 
 _JOB = "delegations"
@@ -45,4 +44,4 @@ async def _start_notices(runtime: Runtime, delegations: list[Event]) -> None:
     for event in delegations:
         state = await runtime.ledger.requests.state(str(event.request_id))
         for notice in notices.of_delegation(event, state) if state else ():
-            await start_notice(runtime, notice)
+            await runtime.courier.deliver(outbox.notice(notice))

@@ -1,4 +1,4 @@
-"""Finishing an upgrade of the ledger, deleting expired links, and applying `retention`."""
+"""Deleting expired links, and applying `retention`."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -22,15 +22,13 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
     ledger, old_copies = runtime.ledger, retention.OldCopies(runtime.ledger)
 
     async def one_pass() -> None:
-        if not ledger.chain_has_begun:  # An earlier release was still running at the last try.
-            await ledger.migrate()
         while await ledger.links.drop_expired():
             pass
         await runtime.processes.refresh()
         seconds = await retention.settle(runtime)
         # A refused file may be the one that keeps content for longer.
         is_in_doubt = any(process.config_fault for process in runtime.processes.live)
-        if seconds and ledger.chain_has_begun and not is_in_doubt:
+        if seconds and not is_in_doubt:
             await erase(timedelta(seconds=seconds))
         await old_copies.drop()
 

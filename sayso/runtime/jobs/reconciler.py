@@ -5,12 +5,13 @@ external caller never claims an approval or never reports its call. Each worker 
 """
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime, timedelta
 
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse as Description
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError
 
 from sayso.core import timeline
@@ -18,8 +19,8 @@ from sayso.core.errors import Unavailable
 from sayso.core.ids import external_request_id
 from sayso.core.lanes import Lane, lane_of
 from sayso.core.masking import scrub
-from sayso.core.names import CANNOT_GO_ON, REQUEST_WORKFLOW, RUN_WORKFLOW
-from sayso.runtime.abandoned import abandon, abandon_sub_run
+from sayso.core.names import CANNOT_GO_ON, DEADLINE, REQUEST_WORKFLOW, RUN_WORKFLOW, WAKE_SIGNAL
+from sayso.runtime.abandoned import abandon
 from sayso.runtime.background import repeating
 from sayso.runtime.clients import converter_for
 from sayso.runtime.runtime import Runtime
@@ -33,7 +34,7 @@ STUCK_AT_ATTEMPT = 3
 _STARTING = timedelta(minutes=1)
 _VISIBILITY_LAG = timedelta(minutes=5)
 _OURS = f"WorkflowType IN ('{RUN_WORKFLOW}', '{REQUEST_WORKFLOW}')"
-_STOPPED = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
+_DEADLINE = SearchAttributeKey.for_datetime(DEADLINE)
 
 
 class Reconciler:
@@ -56,7 +57,10 @@ class Reconciler:
         oldest = await self._orphans.oldest_open()
         if oldest is None:
             return
-        began, since = datetime.now(UTC), (self._listed_until or oldest) - _VISIBILITY_LAG
+        began, since = (
+            self._runtime.ledger.db.backend.now(),
+            (self._listed_until or oldest) - _VISIBILITY_LAG,
+        )
         ended = "ExecutionStatus IN ('Terminated', 'TimedOut')"
         terminated = await self._listed(f"{ended} AND CloseTime > '{since.isoformat()}'")
         troubled = await self._listed(
@@ -68,9 +72,8 @@ class Reconciler:
         sweep = _SWEPT_WHEN_BUSY if self._busy else _SWEPT_PER_PASS
         swept = await self._orphans.open_workflows(self._swept_to, sweep)
         stuck = await self._orphans.stuck()
-        cancelling = await self._runtime.ledger.runs.cancelling()
-        for workflow_id in {*(terminated or ()), *(troubled or ()), *swept, *stuck, *cancelling}:
-            await self._check(workflow_id, workflow_id in stuck, workflow_id in cancelling)
+        for workflow_id in {*(terminated or ()), *(troubled or ()), *swept, *stuck}:
+            await self._check(workflow_id, workflow_id in stuck)
         self._swept_to = swept[-1] if len(swept) == sweep else ""
         if terminated is not None:
             self._listed_until = began
@@ -85,10 +88,7 @@ class Reconciler:
         except (Unavailable, RPCError):
             return None
 
-    async def _check(self, workflow_id: str, was_stuck: bool, was_cancelled: bool) -> None:
-        for ancestor in await self._runtime.ledger.sub_runs.above(workflow_id):
-            if ancestor.status != "running":  # It began just as that run was ending.
-                return await abandon_sub_run(self._runtime, workflow_id, ancestor.id)
+    async def _check(self, workflow_id: str, was_stuck: bool) -> None:
         try:
             workflow = await self._runtime.temporal.describe(workflow_id)
         except RPCError:
@@ -99,16 +99,28 @@ class Reconciler:
             cause = await _why_stuck(workflow_id, workflow.raw_description, client)
             if bool(cause) != was_stuck:
                 await self._orphans.set_stuck(workflow_id, cause)
-            extended = workflow.raw_description.workflow_extended_info
-            if was_cancelled and not extended.cancel_requested:
-                await self._runtime.ledger.runs.forget_cancel(workflow_id)
             await self._note_delay(workflow_id, workflow.raw_description)
+            await self._wake_if_behind(workflow)
         elif status:
-            how = status.name.lower().replace("_", " ")
-            ending = "cancelled" if status in _STOPPED else "failed"
-            reason = f"its workflow ended in Temporal: {how}"
-            await abandon(self._runtime, workflow_id, ending, reason)
+            await abandon(self._runtime.ledger, workflow_id, status)
         return None
+
+    async def _wake_if_behind(self, workflow: WorkflowExecutionDescription) -> None:
+        """Wake an idle workflow that waits for something else than the ledger does.
+
+        That is so when either store has been restored, since a signal may then be gone for good.
+        """
+        raw = workflow.raw_description
+        if raw.pending_activities or raw.HasField("pending_workflow_task"):
+            return
+        if external_request_id(workflow.id) or not self._runtime.temporal.indexed:
+            return
+        has_sub_agent, deadline = await self._orphans.waits_until(workflow.id)
+        shown = workflow.typed_search_attributes.get(_DEADLINE)
+        if shown != deadline or not (deadline or has_sub_agent):
+            with suppress(RPCError):
+                async with self._runtime.temporal.calling() as client:
+                    await client.get_workflow_handle(workflow.id).signal(WAKE_SIGNAL)
 
     async def _note_delay(self, workflow_id: str, workflow: Description) -> None:
         """Say on the timeline if an activity is in the backlog of a lane that is full."""
@@ -128,11 +140,12 @@ class Reconciler:
         if id := external_request_id(workflow_id):
             state = await self._runtime.ledger.requests.state(id)
             if state and state.expires_at < await self._runtime.now():
-                await abandon(self._runtime, workflow_id, "cancelled", "its workflow is gone")
+                await self._orphans.abandon(workflow_id, "cancelled", "its workflow is gone")
         else:
             run = await self._runtime.ledger.runs.get(workflow_id)
             # A sub-agent's run is in the ledger a moment before its parent starts its workflow.
-            if not (run and run.parent_id and datetime.now(UTC) - run.created_at < _STARTING):
+            now = self._runtime.ledger.db.backend.now()
+            if not (run and run.parent_id and now - run.created_at < _STARTING):
                 await self._orphans.set_stuck(workflow_id, timeline.WORKFLOW_MISSING)
 
 

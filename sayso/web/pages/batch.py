@@ -53,7 +53,7 @@ async def decide(ctx: PageDep) -> Response:
     note = {field: ctx.typed("note").strip() or None}
     seen = {id: decisions.revision_in(ctx, f"revision {id}") for id in ids}
     sent = decisions.decision_id(ctx, action, note)
-    # The workflow keeps no receipt of what never reached it, so the address has to say.
+    # The ledger keeps no receipt of a refusal, so the address has to say.
     failures: dict[str, list[str]] = {"refused": [], "unconfirmed": []}
 
     async def one(id: str) -> None:
@@ -86,21 +86,19 @@ async def _review(ctx: PageContext, notice: Statement | None, status: int) -> Re
 
 
 async def _result(ctx: PageContext, request: Request, sent: str) -> Result:
-    refusal: SaysoError | None
     try:
         decided = await look_up(ctx.runtime, request.id, ctx.person, sent)
     except decisions.REFUSALS as error:
-        refusal = error
+        refusal = (error.code == "unrecorded" and _early_refusal(ctx, request)) or error
     else:
-        if decided.confirmed or not (refusal := _early_refusal(ctx, request)):
-            return Result(decided.request, decided.statement(), _label(decided))
+        return Result(decided.request, decided.statement(), _label(decided))
     label = "not confirmed" if isinstance(refusal, Unavailable) else "not accepted"
     return Result(request, outcomes.of_refusal(refusal, ctx.person.name), label)
 
 
 def _early_refusal(ctx: PageContext, request: Request) -> SaysoError | None:
     if request.id in ctx.query.getlist("unconfirmed"):
-        return Unavailable("Temporal or the ledger was unreachable")
+        return Unavailable("The ledger was unreachable")
     if request.id not in ctx.query.getlist("refused"):
         return None
     why_not = ctx.can(request).why_not

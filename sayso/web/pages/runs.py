@@ -108,10 +108,8 @@ async def _timeline(ctx: PageContext, id: str, notice: Statement | None, code: i
     events = await of_run(runtime, me, id, _EVENTS, str(after))
     pending = await ledger.requests.list(me, run_id=id, status="pending")
     if run.cancel_requested_by and not notice:
-        has_worker = runtime.processes.has_worker
-        cause = "a running tool has to finish" if has_worker else "no worker is running"
-        asked = f"{run.cancel_requested_by} has asked to cancel this run."
-        notice = Statement("queued", f"Queued: {cause}", f"{asked} It has not been cancelled yet.")
+        asked = f"{run.cancel_requested_by} has cancelled this run, so nothing more will start."
+        notice = Statement("queued", "A running tool has to finish", asked)
     ui, namespace = runtime.settings.temporal_ui_url, quote(runtime.temporal.namespace, safe="")
     return await ctx.render(
         "run.html",

@@ -1,0 +1,160 @@
+"""Taking turns, and making the allowed reads between them, until the workflow is needed.
+
+Each step is committed, so another attempt goes on from the last.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from temporalio import activity
+
+from sayso.activities.base import Activities, activity_named
+from sayso.activities.conversation import Conversation, conversation_cache
+from sayso.activities.model import Model
+from sayso.activities.model_retries import Tries
+from sayso.activities.starting import Starting
+from sayso.activities.tools import Tools
+from sayso.agents.serving import ServedAgent
+from sayso.core.limits import TURNS_SECONDS
+from sayso.core.messages import OpenCall, Position, TurnsInput, TurnsTaken
+from sayso.core.names import Activity
+from sayso.core.starts import RunInput
+from sayso.core.steps import Done, RunTool
+from sayso.ledger.turns import Past, Progress
+from sayso.runtime.runtime import Runtime
+
+# No turn begins after this, which leaves time for the slowest reply and the slowest read.
+_SHIFT_SECONDS = 300
+_SLOWEST_READ_SECONDS = TURNS_SECONDS / 2
+
+
+class Turns(Activities):
+    def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent]) -> None:
+        super().__init__(runtime, agents)
+        self._model, self._tools = Model(runtime, agents), Tools(runtime, agents)
+        self._starting = Starting(runtime, agents)
+        self._conversations = conversation_cache()
+
+    @activity_named(Activity.TAKE_TURNS)
+    async def take_turns(self, input: TurnsInput) -> TurnsTaken:
+        """Go on until a call has an effect or needs a person, or the run ends."""
+        run_id = input.position.run_id
+        # It is put back only after a success, so that what a failure left is read again.
+        past = self._conversations.pop(run_id, None)
+        run = await self._begin(input, past)
+        taken, past = await self._take_turns(input, run, past)
+        if past:
+            self._conversations[run_id] = past
+        await self.show_to_deputies(*(call.step for call in taken.calls))
+        return taken.but(display=self.display)
+
+    async def _take_turns(
+        self, input: TurnsInput, run: Progress, past: Conversation | None
+    ) -> tuple[TurnsTaken, Conversation | None]:
+        position, began = input.position.but(ledger=self.ledger.id), time.monotonic()
+        while True:
+            position = position.but(progress=run.count)
+            if run.ending or run.is_stopping:
+                stopped = TurnsTaken(position=position, ending=run.ending, is_stopping=True)
+                return stopped, past
+            calls: Sequence[OpenCall] = ()
+            if run.past.has_open_calls:
+                calls = await self.ledger.steps.of_turn(position, run.step - 1, self.meets)
+            else:
+                past, last = await self._conversation(position.run_id, input.start, run, past)
+                added, entry = await self._model.take_turn(position, run, past, last)
+                if added:
+                    past, calls = past.plus([entry]), added.calls
+                    position = position.but(progress=added.progress)
+                    if added.ending:
+                        return TurnsTaken(position=position, ending=added.ending), past
+            if all(_is_read(call) or isinstance(call.step, Done) for call in calls):
+                position, calls = await self._make_reads(position, calls, run.step)
+            if not all(isinstance(call.step, Done) for call in calls):
+                return TurnsTaken(position=position, calls=tuple(calls)), past
+            if activity.is_worker_shutdown() or time.monotonic() - began > _SHIFT_SECONDS:
+                return TurnsTaken(position=position), past
+            run = await self._progress(position, past)
+
+    async def _make_reads(
+        self, position: Position, calls: Sequence[OpenCall], step: int
+    ) -> tuple[Position, list[OpenCall]]:
+        reads = [call for call in calls if _is_read(call)]
+        if reads:
+            Tries(step=step, doing=f"reading: {reads[0].summary}").report()
+        making = (self._tools.make(position, call.id, only_to_read=True) for call in reads)
+        tasks = [asyncio.create_task(each) for each in making]
+        try:
+            results = await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+        steps = {call.id: result.step for call, result in zip(reads, results, strict=True)}
+        progress = max([position.progress, *(result.progress for result in results)])
+        after = [call.but(step=steps.get(call.id, call.step)) for call in calls]
+        return position.but(progress=progress), after
+
+    async def _begin(self, input: TurnsInput, past: Conversation | None) -> Progress:
+        """Read how far the run has come. Record it if nobody has, and revive it after a reset."""
+        position, start, run_id = input.position, input.start, input.position.run_id
+        run = await self.ledger.turns.progress(position, _known(past))
+        if start and start.ledger is None:
+            await self._starting.require_own_id(run_id, start)
+            if not (run and run.step):
+                self._starting.check_direct_start(run_id, start)
+        if run is None:
+            assert start
+            await self.ledger.runs.create(run_id, start)
+        elif input.was_reset and _can_be_revived(run):
+            await self.ledger.runs.revive(run_id)
+        elif not (run.above and not run.ending and await self.stop_if_orphaned(run_id)):
+            await self.note_delay(run_id)
+            return run
+        await self.note_delay(run_id)
+        return await self._progress(position, past)
+
+    async def _progress(self, position: Position, past: Conversation | None) -> Progress:
+        run = await self.ledger.turns.progress(position, _known(past))
+        assert run
+        return run
+
+    async def _conversation(
+        self, run_id: str, start: RunInput | None, run: Progress, past: Conversation | None
+    ) -> tuple[Conversation, Past]:
+        """Bring the conversation up to date, and return it with what the model has yet to hear."""
+        earlier = Past()
+        if past is None or run.past.first != past.turns or not run.step:
+            past, earlier = await self._inherited(run_id, run.continues)
+        past = replace(past.plus(run.past.entries), epoch=run.epoch)
+        if run.step:
+            return past, run.past
+        text: str = start.input if start else run.input
+        if start and start.input_ref:
+            text = await self.ledger.values.get(start.input_ref)
+        return past, replace(earlier, unanswered=[*earlier.unanswered, text])
+
+    async def _inherited(self, run_id: str, continues: str | None) -> tuple[Conversation, Past]:
+        """Read what a run begins with. If this worker took the last run's turns, it has them."""
+        if continues is None:
+            return Conversation(), Past()
+        kept = self._conversations.pop(continues, None)
+        earlier = await self.ledger.turns.inherited(run_id, _known(kept))
+        before = kept if kept and earlier.first else Conversation()
+        return before.plus(earlier.entries).followed_up(), earlier
+
+
+def _known(past: Conversation | None) -> tuple[int, int]:
+    return (past.epoch, past.turns) if past else (0, 0)
+
+
+def _is_read(call: OpenCall) -> bool:
+    is_allowed = isinstance(call.step, RunTool) and call.step.approved_by is None
+    return is_allowed and call.read_only and call.seconds <= _SLOWEST_READ_SECONDS
+
+
+def _can_be_revived(run: Progress) -> bool:
+    """Tell whether a run failed before this reset. A sub-agent's parent has moved on by then."""
+    has_failed = run.ending is not None and run.ending.status == "failed"
+    return has_failed and not run.above and run.failed_in != activity.info().workflow_run_id

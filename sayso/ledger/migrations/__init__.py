@@ -1,0 +1,1 @@
+"""Migrations of the ledger. Only they know what earlier releases stored."""

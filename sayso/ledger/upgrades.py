@@ -1,0 +1,75 @@
+"""What the migration of open workflows reads and writes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core import ids, notices, outbox
+from sayso.core.requests import RequestState
+from sayso.ledger import calls, lineage, owners, requests, schema, settling, stopping, versions
+from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.migrate import WORKFLOW_FORMAT_ROW
+from sayso.ledger.schema import versions as versions_table
+
+
+class Upgrades(Store):
+    @reads
+    def workflow_format(self, tx: Tx) -> int:
+        """Return the format that every open workflow is known to have reached."""
+        return versions.read(tx, WORKFLOW_FORMAT_ROW)
+
+    @writes
+    def set_workflow_format(self, tx: Tx, format: int) -> None:
+        tx.update(versions_table, WORKFLOW_FORMAT_ROW, version=format)
+
+    @writes
+    def prepare(
+        self, tx: Tx, id: str, cancel_reason: str | None, signals: Sequence[tuple[str, Any]]
+    ) -> bool:
+        """Finish what an old workflow had left half done. Tell whether its run has failed.
+
+        It needed several commits for what is one now, and may have been stopped between them.
+        """
+        owners.lock(tx, id)
+        request_id, run = ids.external_request_id(id), owners.lock_run(tx, id)
+        if cancel_reason:
+            tx.send(outbox.cancel(id, cancel_reason))
+            if request_id:
+                stopping.cancel_external(tx, request_id, cancel_reason)
+            elif run:
+                stopping.stop(tx, run, cancel_reason)
+        for name, body in signals:
+            tx.send(outbox.signal(id, name, body))
+        for each in _latest_requests(tx, id):
+            stored = requests.must_read(tx, each)
+            if not stored.state.pending:
+                settling.conclude(tx, stored.state)
+            elif calls.read(tx, stored.state.call_id).status != "open":
+                stored = stopping.cancel_request(tx, stored, "its call had ended")
+            _send_untold(tx, stored.state)
+        return run is not None and run.status == "failed"
+
+
+def _latest_requests(tx: Tx, workflow_id: str) -> Sequence[str]:
+    """List an external request, or those that a run and its sub-agents made since its last turn."""
+    ours, made = schema.requests.c, schema.calls.c
+    if request_id := ids.external_request_id(workflow_id):
+        return tx.execute(sa.select(ours.id).where(ours.id == request_id)).scalars().all()
+    last_turn = sa.select(sa.func.max(made.step)).where(made.run_id == workflow_id)
+    of_turn = made.run_id == workflow_id, made.step == last_turn.scalar_subquery()
+    last_calls = sa.select(made.id).where(*of_turn).correlate(None)
+    children = sa.select(schema.runs.c.id).where(
+        lineage.within(schema.runs.c.id, workflow_id), schema.runs.c.parent_call_id.in_(last_calls)
+    )
+    found = sa.select(ours.id).where(ours.run_id == workflow_id, ours.call_id.in_(last_calls))
+    latest = list(tx.execute(found).scalars())
+    for child in tx.execute(children).scalars().all():
+        latest += _latest_requests(tx, child)
+    return latest
+
+
+def _send_untold(tx: Tx, state: RequestState) -> None:
+    for notice in notices.due(state):
+        if not tx.first(sa.select(schema.deliveries.c.id).filter_by(id=notice.id)):
+            tx.send(outbox.notice(notice))

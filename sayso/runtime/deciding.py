@@ -1,0 +1,179 @@
+"""Committing a decision. The API, the inbox, channels and signals sent by hand all end here."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sayso.core import machine
+from sayso.core.base import JsonObject
+from sayso.core.decisions import Approval, Body, Reassignment, Refusal, Reply, Sent
+from sayso.core.errors import Fault, Forbidden, Invalid, NotFound, SaysoError, TooLarge
+from sayso.core.form_values import check_answer
+from sayso.core.limits import check_json
+from sayso.core.masking import Masked, scrub
+from sayso.core.members import SIGN_IN_SECONDS
+from sayso.core.people import Principal
+from sayso.core.reassigning import leavers, reassign
+from sayso.core.requests import Request, RequestState
+from sayso.core.roster import Roster
+from sayso.core.text import shorten, well_formed
+from sayso.core.verdicts import Call
+from sayso.ledger.decisions import Judged, Queue
+from sayso.policy import bounds
+from sayso.runtime.runtime import Runtime
+
+
+async def commit(
+    runtime: Runtime,
+    request_id: str,
+    voter: Principal,
+    body: Body,
+    via: str,
+    *,
+    signal: bool = True,
+) -> tuple[Sent, Judged]:
+    """Judge a body that has its `decision_id`. A refusal is raised, or is in the receipt."""
+    if voter.role == "service":
+        raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
+    roster, member, lapsed = await runtime.people.fresh(), voter, False
+    # Another process may just have ended an absence or a membership.
+    if voter.role == "person" and (runtime.config.policy.delegates or roster.mapped):
+        if voter.name not in roster.people:
+            raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
+        member, person = roster.people[voter.name], roster.voter(voter.name)
+        voter, lapsed = person or member, person is None
+    checked = await _checked(runtime, roster, request_id, body)
+
+    def judge(state: RequestState, sent: Sent) -> RequestState | Refusal | Queue:
+        if lapsed or (machine.ineligible(state, voter) and machine.eligible_rules(state, member)):
+            raise must_sign_in_again(runtime, voter.name)
+        if refusal := _without_standing(roster, state, voter, body):
+            return refusal
+        if isinstance(judged := count(roster, state, sent), Refusal):
+            return judged
+        if checked.fault:
+            raise checked.fault
+        return Queue() if checked.needs_worker else judged
+
+    sent = Sent.of(request_id, voter, checked.body, via, runtime.ledger.values.digest_key)
+    if judged := await runtime.ledger.decisions.commit(sent, judge, signal=signal):
+        return sent, judged
+    raise no_such_request(request_id)
+
+
+def count(roster: Roster, state: RequestState, sent: Sent) -> RequestState | Refusal:
+    """Apply a decision to a request, leaving aside any edit that it carries."""
+    decision, body, voter = sent.decision(), sent.body, sent.voter
+    if machine.is_repeat(state, decision):
+        return state
+    if not isinstance(body, Reassignment):
+        return machine.check(state, decision, voter) or machine.decide(state, decision, voter)
+    if (to := roster.people.get(body.to)) is None:
+        return Refusal(code="ineligible", message=f"{body.to} is not among the config's people.")
+    # The seat may be a leaver's.
+    holder = roster.people.get(body.holder, Principal(name=body.holder)) if body.holder else voter
+    return reassign(state, decision, roster.people.get(sent.by, voter), holder, to)
+
+
+@dataclass(frozen=True)
+class _Checked:
+    body: Body
+    fault: SaysoError | None = None
+    """What is wrong with the body. Only someone who could otherwise decide is told."""
+    needs_worker: bool = False
+
+
+async def _checked(runtime: Runtime, roster: Roster, request_id: str, body: Body) -> _Checked:
+    """Do the checks that are too slow for the request's lock. A plain vote needs none."""
+    edit, grant = (body.arguments, body.grant) if isinstance(body, Approval) else (None, None)
+    if edit is None and grant is None and not isinstance(body, Reply | Reassignment):
+        return _Checked(body)
+    if (request := await runtime.ledger.requests.get(request_id)) is None:
+        raise no_such_request(request_id)
+    if isinstance(body, Reassignment):
+        return _Checked(_by_name(roster, request, body))
+    try:
+        if isinstance(body, Reply):
+            return _Checked(body, None, await _check_reply(runtime, request, body))
+        if edit is not None:
+            check_json(edit)
+        if grant and (fault := fault_of_condition(grant.when, request, edit)):
+            raise Invalid.of(Fault("condition", "grant.when", fault), code="invalid")
+    except (Invalid, TooLarge) as error:
+        return _Checked(body, error)
+    return _Checked(body, None, edit is not None)
+
+
+async def _check_reply(runtime: Runtime, request: Request, reply: Reply) -> bool:
+    """Check an answer's shape, and tell whether its form has validators that only workers have."""
+    if request.form and request.pending:
+        await asyncio.to_thread(check_answer, request.form, reply.text)
+        return (await runtime.ledger.values.subject(request.subject)).form_class is not None
+    if not (request.multiple or isinstance(reply.value, str | None)):
+        advice = "This question is not a form. Send its `answer` as text."
+        raise Invalid.of(Fault("string_type", "value", advice), code="invalid")
+    return False
+
+
+def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignment:
+    holder = body.holder
+    if holder and Principal(name=holder) not in leavers(request, roster):
+        holder = roster.person(holder, "from").name
+    return body.but(to=roster.person(body.to, "to").name, holder=holder)
+
+
+def _without_standing(
+    roster: Roster, state: RequestState, voter: Principal, body: Body
+) -> Refusal | None:
+    """Refuse someone who has no say here, before they can learn how the request stands."""
+    is_handing_on = isinstance(body, Reassignment)
+    if is_handing_on and voter.admin:
+        return None
+    handed = {moved.to: moved.at for moved in state.reassignments}
+    holding = {name for rule in state.rules for name in rule.reassigned.values()}
+    for name in holding & {voter.name, *(absent.name for absent in voter.stands_for)}:
+        if (holder := roster.people.get(name)) and not holder.was(name, handed[name]):
+            message = f"A seat was handed to an earlier {name}. An admin must reassign it first."
+            return Refusal(code="ineligible", message=message)
+    return None if is_handing_on and state.pending else machine.ineligible(state, voter)
+
+
+def fault_of_condition(
+    when: str | None, request: Request, edit: JsonObject | None = None
+) -> str | None:
+    """Say why a grant's condition would never apply to calls like this request's, if so."""
+    if when is None:
+        return None
+    arguments = request.arguments or {} if edit is None else edit
+    names = request.model_dump(include={"agent", "server", "started_by"})
+    names |= {"context": request.context or {}, "facts": request.facts or {}}
+    try:
+        bounds.check(when, Call(tool=request.tool or "", arguments=arguments, **names))
+    except Invalid as error:
+        return str(error)
+    return None
+
+
+def refusal_of(error: SaysoError, secrets: Sequence[str] = (), hint: str = "") -> Refusal:
+    """Turn an error into a refusal that is fit to be stored."""
+    fields: dict[Masked, Masked] = {}
+    for fault in error.faults[:20]:
+        texts = (well_formed(fault.field), well_formed(fault.message))
+        field, message = (shorten(scrub(text, secrets), 400) for text in texts)
+        fields.setdefault(field, message)
+    text = shorten(scrub(well_formed(str(error)), secrets), 2000) + hint
+    code = error.code if error.code in ("ineligible", "untrusted") else "invalid"
+    return Refusal.model_validate({"code": code, "message": text, "fields": fields})
+
+
+def no_such_request(id: str) -> NotFound:
+    return NotFound(f"There is no request {id!r}.", code="unknown")
+
+
+def must_sign_in_again(runtime: Runtime, name: str) -> Forbidden:
+    return Forbidden(
+        f"{name} last signed in through the provider over {SIGN_IN_SECONDS // 3600} hours ago, so "
+        f"their groups do not count. Sign in at {runtime.settings.link('/sign-in/oidc')} and send "
+        "this again.",
+        code="ineligible",
+    )

@@ -1,0 +1,114 @@
+"""What an old history holds that the ledger may lack: a cancel, and signals not yet judged."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import AwareDatetime
+from temporalio.api.common.v1 import Payload
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import WorkflowHistory
+
+from sayso.core.base import JsonObject, Record
+from sayso.core.decisions import BODIES, Action, Body
+from sayso.core.exact_json import read_json
+from sayso.core.names import FORMAT_MARK
+from sayso.core.people import Absent, Principal
+from sayso.core.signals import cancel_reason
+
+REFERENCE = b"json/sayso-ledger"
+"""The encoding of a payload that releases 0.1.0 and 0.2.0 kept in the ledger, for its size."""
+
+
+class Stamp(Record):
+    """What the API of releases 0.1.0 and 0.2.0 added to a decision's signal."""
+
+    request_id: str
+    by: str
+    role: Literal["person", "channel"] = "person"
+    groups: tuple[str, ...]
+    aliases: tuple[str, ...] = ()
+    stands_for: tuple[Absent, ...] = ()
+    at: AwareDatetime
+    via: str
+    arguments_ref: str | None = None
+
+    @property
+    def voter(self) -> Principal:
+        known = {name: getattr(self, name) for name in ("role", "groups", "aliases", "stands_for")}
+        return Principal(name=self.by, **known)
+
+
+@dataclass
+class Leftovers:
+    decisions: list[tuple[Stamp, Body]] = field(default_factory=list)
+    """Those that the API sent, in their order."""
+    by_hand: list[tuple[str, Any]] = field(default_factory=list)
+    """The signals that were sent by hand, and that moving the workflow will not deliver again."""
+    cancel_reason: str | None = None
+
+    def add(self, name: Any, payload: Any, arrived: datetime, *, comes_again: bool) -> None:
+        try:
+            self.decisions.append(_stamped(name, payload, arrived))
+        except (ValueError, LookupError, TypeError):
+            self.by_hand += [] if comes_again else [(name, payload)]
+
+
+def first_task(history: WorkflowHistory) -> HistoryEvent | None:
+    tasks = (e for e in history.events if e.HasField("workflow_task_completed_event_attributes"))
+    return next(tasks, None)
+
+
+def is_old(history: WorkflowHistory) -> bool:
+    """Tell whether an earlier format's code has taken a step in a history."""
+    task = first_task(history)
+    return task is not None and not _identity(task).endswith(FORMAT_MARK)
+
+
+def is_current(history: WorkflowHistory) -> bool:
+    return first_task(history) is not None and not is_old(history)
+
+
+def start_of(history: WorkflowHistory) -> Payload:
+    payloads = history.events[0].workflow_execution_started_event_attributes.input.payloads
+    return payloads[0] if payloads else Payload()
+
+
+def leftovers(history: WorkflowHistory, *, will_be_reset: bool = True) -> Leftovers:
+    """Read a history whose payloads are decoded."""
+    found, first = Leftovers(), history.events[0]
+    if first.workflow_execution_started_event_attributes.continued_execution_run_id:
+        start = _json(start_of(history))
+        for carried in start.get("signals", ()) if isinstance(start, dict) else ():
+            found.add(carried["action"], carried["payload"], _time(first), comes_again=False)
+    for event in history.events:
+        if event.HasField("workflow_execution_signaled_event_attributes"):
+            signal = event.workflow_execution_signaled_event_attributes
+            payload = _json(signal.input.payloads[0]) if len(signal.input.payloads) == 1 else None
+            found.add(signal.signal_name, payload, _time(event), comes_again=will_be_reset)
+        elif event.HasField("workflow_execution_cancel_requested_event_attributes"):
+            cause = event.workflow_execution_cancel_requested_event_attributes.cause
+            found.cancel_reason = cancel_reason(cause)
+    return found
+
+
+def _stamped(action: Action, payload: JsonObject, arrived: datetime) -> tuple[Stamp, Body]:
+    stamp = Stamp.model_validate(payload)
+    fields = {name: value for name, value in payload.items() if name not in Stamp.model_fields}
+    body = BODIES[action].model_validate({**fields, "decision_id": payload["decision_id"]})
+    return stamp.but(at=min(stamp.at, arrived)), body
+
+
+def _identity(task: HistoryEvent) -> str:
+    return task.workflow_task_completed_event_attributes.identity
+
+
+def _time(event: HistoryEvent) -> datetime:
+    return event.event_time.ToDatetime(UTC)
+
+
+def _json(payload: Payload) -> Any:
+    try:
+        return read_json(payload.data)
+    except (ValueError, RecursionError):
+        return None
