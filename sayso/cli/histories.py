@@ -24,14 +24,18 @@ _FETCH_SECONDS = 60
 _LIST_SECONDS = 600
 
 
+def configured_cluster(settings: Settings) -> Temporal | None:
+    """Return the Temporal that the settings name, if they name one."""
+    temporal = Temporal(settings=settings)  # This also reports settings that are wrong.
+    if settings.temporal_client or ClientConfig.load_client_connect_config().get("target_host"):
+        return temporal
+    return None
+
+
 def find_cluster(data_dir: Path | None) -> Temporal:
     """Find Temporal by a named data folder, else by its own settings, else a `sayso dev` here."""
-    if data_dir is None:
-        configured = Temporal()  # This also reports settings that are wrong.
-        if Settings().temporal_client or ClientConfig.load_client_connect_config().get(
-            "target_host"
-        ):
-            return configured
+    if data_dir is None and (configured := configured_cluster(Settings())):
+        return configured
     path = Settings.at(data_dir).data_dir / "dev.json"
     try:
         return Temporal(str(json.loads(path.read_bytes())["temporal_address"]))

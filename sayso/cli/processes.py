@@ -8,7 +8,6 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -22,6 +21,7 @@ from sayso.core.names import WORKFLOW_FORMAT
 if TYPE_CHECKING:
     from sayso.ledger import Ledger
     from sayso.runtime.reloading import Reloader
+    from sayso.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -129,20 +129,20 @@ def migrate(data_dir: LedgerDir = None) -> None:
         else:
             typer.echo(f"Migrated the ledger from schema {before} to {after}.")
         if asyncio.run(ledger.upgrades.workflow_format()) < WORKFLOW_FORMAT:
-            _move_workflows(ledger, settings.task_queue, data_dir)
+            _move_workflows(ledger, settings)
 
 
-def _move_workflows(ledger: "Ledger", task_queue: str, data_dir: Path | None) -> None:
-    from sayso.cli.histories import find_cluster
+def _move_workflows(ledger: "Ledger", settings: "Settings") -> None:
+    from sayso.cli.histories import configured_cluster
     from sayso.runtime.migration.moving import Migration
 
-    try:
-        temporal = find_cluster(None if "TEMPORAL_ADDRESS" in os.environ else data_dir)
-    except ConfigError as error:
-        return typer.echo(f"The first worker or API to start will move the open workflows. {error}")
-    if not asyncio.run(Migration(ledger, temporal, task_queue, typer.echo).run()):
+    if (temporal := configured_cluster(settings)) is None:
+        typer.echo(
+            "TEMPORAL_ADDRESS is not set, so the first worker or API to start will move the open "
+            "workflows."
+        )
+    elif not asyncio.run(Migration(ledger, temporal, settings.task_queue, typer.echo).run()):
         raise typer.Exit(1)
-    return None
 
 
 def _prepare() -> None:

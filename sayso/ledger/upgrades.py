@@ -1,19 +1,43 @@
 """What the migration of open workflows reads and writes."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core import ids, notices, outbox
 from sayso.core.requests import RequestState
+from sayso.core.starts import RunInput
 from sayso.ledger import calls, lineage, owners, requests, schema, settling, stopping, versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.migrate import WORKFLOW_FORMAT_ROW
+from sayso.ledger.runs import start_digest
 from sayso.ledger.schema import versions as versions_table
+
+_MOVING_LOCK = 0x5A750003
 
 
 class Upgrades(Store):
+    @asynccontextmanager
+    async def turn_to_move(self) -> AsyncIterator[bool]:
+        """Try for the lock on moving workflows, which a killed process loses at once.
+
+        SQLite has no such lock, and every process gets its turn.
+        """
+
+        def try_for_it() -> bool:
+            tx = held.enter_context(self.db.writing())
+            tx.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            return bool(tx.first(sa.select(sa.func.pg_try_advisory_xact_lock(_MOVING_LOCK)))[0])
+
+        held = ExitStack()
+        try:
+            yield self.db.is_sqlite or await asyncio.to_thread(try_for_it)
+        finally:
+            await asyncio.to_thread(held.close)
+
     @reads
     def workflow_format(self, tx: Tx) -> int:
         """Return the format that every open workflow is known to have reached."""
@@ -22,6 +46,14 @@ class Upgrades(Store):
     @writes
     def set_workflow_format(self, tx: Tx, format: int) -> None:
         tx.update(versions_table, WORKFLOW_FORMAT_ROW, version=format)
+
+    @writes
+    def tie_to_execution(self, tx: Tx, id: str, start: RunInput, first_execution: str) -> None:
+        """Name the workflow of a direct start, as release 0.1.0 did not. It would seem a clash."""
+        run, tied = schema.runs.c, start.but(first_execution=first_execution)
+        untied = run.digest == start_digest(start.but(first_execution=None), start.input)
+        update = schema.runs.update().where(run.id == id, run.status == "running", untied)
+        tx.execute(update.values(digest=start_digest(tied, start.input)))
 
     @writes
     def prepare(

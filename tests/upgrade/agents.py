@@ -1,9 +1,12 @@
-"""What the workers of both releases serve. Tools write to a log that Sayso never sees."""
+"""What the workers of every release serve. Tools write to a log that Sayso never sees."""
 
 import asyncio
 import json
+import os
 from decimal import Decimal
 from pathlib import Path
+
+from pydantic import BaseModel, field_validator
 
 from sayso import Agent, Ask, ToolContext, ask_human, tool
 from sayso.agents.scripted import call, scripted
@@ -37,6 +40,22 @@ async def hang(ctx: ToolContext) -> str:
     await asyncio.Event().wait()
 
 
+class Address(BaseModel):
+    town: str
+
+    @field_validator("town")
+    @classmethod
+    def _is_served(cls, town):
+        if town == "Nowhere":
+            raise ValueError("nobody delivers there")
+        return town
+
+
+@tool(requires_approval=False)
+def deliver(ctx: ToolContext) -> str | Ask:
+    return f"To {ctx.answers[0].town}." if ctx.answers else Ask("Where?", form=Address)
+
+
 def follow(seen):
     """The input lists the turns, each a list of calls."""
     turns = json.loads(seen.input)
@@ -45,4 +64,7 @@ def follow(seen):
     return [call(name, **arguments) for name, arguments in turns[seen.step]]
 
 
-support = Agent("support", scripted(follow), tools=[refund, wire, book, hang, ask_human])
+tools = [refund, wire, book, hang, deliver, ask_human]
+if os.environ["UPGRADE_FROM"] != "0.1.0":  # It had no sub-agents.
+    tools.append(Agent("clerk", scripted(follow), tools=[refund]))
+support = Agent("support", scripted(follow), tools=tools)

@@ -12,7 +12,7 @@ rules:
   - {name: plain, tool: refund, when: "args.case == 'plain'", effect: ask}
   - {name: pair, tool: refund, when: "args.case == 'pair'", effect: ask, approvers: [finance], quorum: 2}
   - {name: told, tool: refund, when: "args.case == 'told'", effect: ask, notify: [hook]}
-  - {name: brief, tool: refund, when: "args.case == 'brief'", effect: ask, timeout: 6s}
+  - {name: brief, tool: refund, when: "args.case == 'brief'", effect: ask, timeout: 8s}
   - name: slow
     tool: refund
     when: args.case == 'slow'

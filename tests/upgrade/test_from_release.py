@@ -1,247 +1,355 @@
-"""The released processes open waits of every kind, and this version's processes end them."""
+"""Stop, migrate, start. A release opens waits of every kind, and this version ends them."""
 
 import asyncio
-import io
 import json
-import subprocess
-import sys
-import tarfile
-from collections import defaultdict
+import re
+import signal
+from collections import Counter
 from contextlib import ExitStack
-from pathlib import Path
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from temporalio.client import Client
 
+from sayso.core.names import RUN_WORKFLOW, WORKFLOW_FORMAT
+from sayso.ledger import schema
+from sayso.ledger.migrate import known_revisions
+from sayso.runtime.migration.leftovers import is_old, was_moved
 from tests.chaos.channel import Receiver
-from tests.support.docs import ROOT
-from tests.support.processes import SAYSO, Sayso, run_sayso
-from tests.support.servers import TemporalServer, free_port
+from tests.support.histories import executions
+from tests.support.servers import TemporalServer
 from tests.support.stack import eventually
+from tests.upgrade.releases import Deployment, printed
 
-RELEASES = {
-    "0.1.0": "e22a4344b6a09577f860e124512b83196d0398bc",
-    "0.2.0": "95e5fcd4a32361dbd4fca8ebd49ac93bff4b1eca",
-}
-HERE = Path(__file__).parent
-NAMES = ["ana", "ben", "cy", "dee", "backend"]
-# One process, where `sayso token create` would take one for each name.
-MAKE_TOKENS = f"""
-from contextlib import suppress
-from sayso.cli.main import main
-for name in {NAMES}:
-    with suppress(SystemExit):
-        main(["token", "create", name])
-"""
+KEY = "dGhlIHVwZ3JhZGUgdGVzdCdzIG93biBrZXksIG9wZW4="
+SERVER_OPTIONS = [
+    *("--namespace", "default", "--namespace", "elsewhere"),
+    *("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=60"),
+]
 
 
 def refund(case, amount=300):
     return ["refund", {"case": case, "amount": amount}]
 
 
-PLAIN = [[refund("plain")]]
+PLAIN, PAIR = [[refund("plain")]], [[refund("pair")]]
+DELEGATES = [[["clerk", {"task": json.dumps(PLAIN)}]]]
+REFUNDED, CANCELLED = ("completed", "Refunded 300.", ["300"]), ("cancelled", "", [])
+# Each run's turns. Then its status in the end, some words of its output, and what its tools did.
 RUNS = {
-    **dict.fromkeys(["approved", "rejected", "edited-later", "cancelled", "queued"], PLAIN),
-    **dict.fromkeys(["through-old-api", "through-new-api"], PLAIN),
-    "half-voted": [[refund("pair")]],
-    "edited-before": [[refund("pair")]],
-    "granted": [[refund("plain")], [["ask_human", {"question": "More?"}]], [refund("plain", 7)]],
-    "two-calls": [[refund("plain", 1), refund("plain", 2)]],
-    "question": [[["ask_human", {"question": "Colour?", "choices": ["Red", "Blue"]}]]],
-    "tool-asks": [[["book", {}]]],
-    "decimals": [[["wire", {"amount": "30.50", "fee": "2.00"}]]],
-    "unknown": [[["hang", {}]]],
-    "by-channel": [[refund("told")]],
+    "approved": (PLAIN, REFUNDED),
+    "rejected": (PLAIN, ("completed", "Too much", [])),
+    "rejected-by-hand": (PLAIN, ("completed", "From the UI", [])),
+    "edited-later": (PLAIN, ("completed", "Refunded 120.", ["120"])),
+    "cancelled": (PLAIN, CANCELLED),
+    "half-voted": (PAIR, REFUNDED),
+    "half-voted-by-hand": (PAIR, REFUNDED),
+    "edited-before": (PAIR, ("completed", "Refunded 80.", ["80"])),
+    "granted": (
+        [[refund("plain")], [["ask_human", {"question": "More?"}]], [refund("plain", 7)]],
+        ("completed", "Refunded 7.", ["300", "7"]),
+    ),
+    "repeats-a-rejected-call": (
+        [[refund("plain")], [refund("pair", 7)], [refund("plain")]],
+        ("completed", "Never", ["7"]),
+    ),
+    "two-calls": (
+        [[refund("plain", 1), refund("plain", 2)]],
+        ("completed", "Refunded 1. Refunded 2.", ["1", "2"]),
+    ),
+    "question": (
+        [[["ask_human", {"question": "Colour?", "choices": ["Red", "Blue"]}]]],
+        ("completed", "Blue", []),
+    ),
+    "tool-asks": ([[["book", {}]]], ("completed", "Booked Monday.", [])),
+    "decimals": (
+        [[["wire", {"amount": "30.50", "fee": "2.00"}]]],
+        ("completed", "Wired.", ["30.50+2.00"]),
+    ),
+    "unknown": ([[["hang", {}]]], ("completed", "It went through", ["began"])),
+    "by-channel": ([[refund("told")]], REFUNDED),
+    "queued": (PLAIN, REFUNDED),
+    "queued-edit": (PLAIN, ("completed", "Refunded 45.", ["45"])),
+    "queued-cancel": (PLAIN, CANCELLED),
 }
-# These start last, so that their timers fall due with no old worker up.
-TIMED = {"expired": [[refund("brief")]], "escalated": [[refund("slow")]]}
-# Each run's status, some words of its output, and what its tools did.
-ENDINGS = {
-    "approved": ("completed", "Refunded 300.", ["300"]),
-    "rejected": ("completed", "Too much", []),
-    "edited-later": ("completed", "Refunded 120.", ["120"]),
-    "cancelled": ("cancelled", "", []),
-    "queued": ("completed", "Refunded 300.", ["300"]),
-    "through-old-api": ("completed", "Refunded 300.", ["300"]),
-    "through-new-api": ("completed", "Refunded 300.", ["300"]),
-    "half-voted": ("completed", "Refunded 300.", ["300"]),
-    "edited-before": ("completed", "Refunded 80.", ["80"]),
-    "granted": ("completed", "Refunded 7.", ["300", "7"]),
-    "two-calls": ("completed", "Refunded 1. Refunded 2.", ["1", "2"]),
-    "question": ("completed", "Blue", []),
-    "tool-asks": ("completed", "Booked Monday.", []),
-    "decimals": ("completed", "Wired.", ["30.50+2.00"]),
-    "unknown": ("completed", "It went through", ["began"]),
-    "by-channel": ("completed", "Refunded 300.", ["300"]),
-    "expired": ("completed", "nobody answered", []),
-    "escalated": ("completed", "Refunded 300.", ["300"]),
-    "begun-later": ("completed", "Refunded 300.", ["300"]),
+SINCE_0_2_0 = {
+    "form": ([[["deliver", {}]]], ("completed", "To Leeds.", [])),
+    "queued-form": ([[["deliver", {}]]], ("completed", "To Ely.", [])),
+    "delegates": (DELEGATES, ("completed", "Refunded 300.", [])),
+    "queued-cancel-above": (DELEGATES, CANCELLED),
 }
+# These start last, so that their timers fall due with no worker up.
+TIMED = {
+    "expired": ([[refund("brief")]], ("completed", "nobody answered", [])),
+    "queued-in-time": ([[refund("brief")]], REFUNDED),
+    "escalated": ([[refund("slow")]], REFUNDED),
+}
+NEVER_BEGUN = {"queued-start": (PLAIN, REFUNDED)}
+OUTSIDE = {"agent": "support", "tool": "refund", "arguments": {"case": "plain", "amount": 5}}
 
 
-class Api:
-    def __init__(self, http, port, tokens):
-        self._http, self._url, self._tokens = http, f"http://127.0.0.1:{port}", tokens
-
-    async def send(self, method, path, by="ana", **options):
-        headers = {"Authorization": f"Bearer {self._tokens[by]}"}
-        return await self._http.request(method, self._url + path, headers=headers, **options)
-
-    async def get(self, path, **query):
-        return (await self.send("GET", f"/v1/{path}", params=query)).raise_for_status().json()
-
-    async def post(self, path, by="ana", **body):
-        reply = await self.send("POST", f"/v1/{path}", by, json=body)
-        assert reply.is_success, reply.text
-        return reply
-
-    async def start(self, runs):
-        for id, turns in runs.items():
-            await self.post("runs", "backend", agent="support", id=id, input=json.dumps(turns))
-        for id in runs:
-            await self.pending(id)
-
-    async def pending(self, run, kind=None):
-        async def found():
-            page = await self.get("requests", run_id=run, status="pending", wait=5)
-            return [each for each in page["items"] if kind in (None, each["kind"])]
-
-        return await eventually(found)
-
-    async def decide(self, run, action="approve", by="ana", **body):
-        request, *_ = await self.pending(run)
-        path = f"requests/{request['id']}/{action}"
-        return await self.post(path, by, revision=request["revision"], **body)
-
-
-@pytest.fixture(scope="module", params=RELEASES.values(), ids=RELEASES)
-def release(request, tmp_path_factory):
-    """The released package, from Git. It runs on this environment's libraries."""
-    folder = tmp_path_factory.mktemp("release")
-    archived = subprocess.run(
-        ["git", "archive", request.param, "sayso"], cwd=ROOT, capture_output=True
-    )
-    assert archived.returncode == 0, f"This needs Git's whole history: {archived.stderr.decode()}"
-    with tarfile.open(fileobj=io.BytesIO(archived.stdout)) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)
-        archive.extractall(folder)
-    return folder
-
-
-async def test_every_kind_of_wait_outlives_an_upgrade(release, postgres, tmp_path):
+@pytest.fixture
+async def deployed(postgres, tmp_path):
     async with Receiver(0).serving() as channel, httpx2.AsyncClient(timeout=40) as http:
         with ExitStack() as stack:
-            temporal = stack.enter_context(TemporalServer(tmp_path / "temporal"))
-            ports = {"old": free_port(), "new": free_port()}
-            new_env = {
-                "TEMPORAL_ADDRESS": temporal.address,
-                "SAYSO_DATABASE_URL": postgres.new_database(),
-                "SAYSO_CONFIG": HERE / "sayso.yaml",
-                "WEBHOOK": channel.url,
-            }
-            old_env = new_env | {"PYTHONPATH": release}
+            server = TemporalServer(tmp_path / "temporal", extra_args=SERVER_OPTIONS)
+            stack.enter_context(server)
 
-            def started(env, *arguments, program=SAYSO):
-                return stack.enter_context(
-                    Sayso(*arguments, cwd=tmp_path, env=env, program=program)
-                )
+            async def deploy(version, **env):
+                env |= {
+                    "TEMPORAL_ADDRESS": server.address,
+                    "SAYSO_DATABASE_URL": postgres.new_database(),
+                    "WEBHOOK": channel.url,
+                }
+                deployment = Deployment(version, tmp_path, env, http, stack)
+                return Story(deployment, await Client.connect(server.address), channel)
 
-            async def ready(*processes):
-                for process in processes:
-                    await asyncio.to_thread(process.wait_for, " is ready")
-
-            async def ended(*arguments):
-                done = await asyncio.to_thread(run_sayso, *arguments, cwd=tmp_path, env=new_env)
-                assert done.returncode == 0, done.stdout + done.stderr
-                return done.stdout
-
-            maker = started(old_env, "-c", MAKE_TOKENS, program=[sys.executable])
-            old_api = started(old_env, "api", "--port", ports["old"])
-            old_worker = started(old_env, "worker", HERE / "agents.py")
-            await ready(old_api, old_worker)
-            assert maker.process.wait(60) == 0
-            secrets = [line for line in maker.output.splitlines() if line and " " not in line]
-            old, new = (
-                Api(http, p, dict(zip(NAMES, secrets, strict=True))) for p in ports.values()
-            )
-            assert "may_ask" not in (await old.send("GET", "/openapi.json")).text
-
-            await open_waits(old)
-            assert "replay" in await ended("replay", "--open")
-            assert "0006" in await ended("migrate")
-            await ready(started(new_env, "api", "--port", ports["new"]))
-            await new.decide("through-new-api")  # The old worker judges it, on the new schema.
-            await old.start(TIMED)
-            await asyncio.to_thread(old_worker.stop)
-            assert (await old.decide("queued")).status_code == 202
-            await ready(new_worker := started(new_env, "worker", HERE / "agents.py"))
-            await old.decide("through-old-api")
-            await asyncio.to_thread(old_api.stop)
-
-            await end_waits(new, channel)
-            runs = {id: await new.get(f"runs/{id}", wait=30) for id in ENDINGS}
-            effects = defaultdict(list)
-            for run, what in map(str.split, (tmp_path / "effects").read_text().splitlines()):
-                effects[run].append(what)
-            for id, (status, words, done) in ENDINGS.items():
-                assert (runs[id]["status"], sorted(effects[id])) == (status, done), runs[id]
-                assert words in (runs[id]["output"] or ""), runs[id]
-            assert (await new.get("requests", status="pending"))["items"] == []
-            assert "Intact" in await ended("audit", "verify")
-            assert "Traceback" not in old_api.output + old_worker.output + new_worker.output
+            yield deploy
 
 
-async def open_waits(old):
-    await old.start(RUNS)
-    await old.decide("half-voted", by="ben")
-    await old.decide("edited-before", by="ben", arguments={"case": "pair", "amount": 80})
-    await old.decide("granted", grant={"scope": "run"})
-    await old.pending("granted", "question")
-    call = {"agent": "support", "tool": "refund", "arguments": {"case": "plain", "amount": 5}}
-    for id in ("outside-pending", "outside-approved", "outside-claimed"):
-        await old.post("requests", "backend", id=id, **call)
-    await old.post("requests", "backend", id="outside-question", agent="support", question="Why?")
-    await old.post("requests/outside-approved/approve")
-    await old.post("requests/outside-claimed/approve")
-    await old.post("requests/outside-claimed/claim", "backend")
+async def test_from_0_1_0_new_processes_wait_for_the_old_and_then_migrate_by_themselves(deployed):
+    story = await deployed("0.1.0")
+    site = story.site
+    await story.open_waits()
+    worker, api = site.start_worker(), site.start_api()
+    await printed(f"the worker {story.worker.process.pid} on ", worker, api)
+    assert "Waiting to upgrade" in worker.output
+    await story.stop_the_worker_and_queue()
+    assert " is ready" not in worker.output + api.output
+    assert site.rows("sayso_version") == [("0001",)]
+
+    await asyncio.to_thread(story.api.stop)
+    await printed(" is ready", worker, api)
+    assert re.search(r"Moved [1-9]", worker.output + api.output)
+    await story.end_waits()
 
 
-async def end_waits(new, channel):
-    await new.start({"begun-later": PLAIN})
-    for run in ("approved", "decimals", "begun-later"):
-        await new.decide(run)
-    await new.decide("rejected", "reject", reason="Too much")
-    await new.decide("edited-later", arguments={"case": "plain", "amount": 120})
-    await new.post("runs/cancelled/cancel")
-    for run in ("half-voted", "edited-before"):
-        await new.decide(run, by="cy")
-    for request in await new.pending("two-calls"):
-        await new.post(f"requests/{request['id']}/approve")
-    answers = {"granted": "Yes", "question": "Blue", "tool-asks": "Monday"}
-    for run, answer in (answers | {"unknown": "It went through"}).items():
-        await new.decide(run, "reply", answer=answer)
+async def test_from_0_2_0_encrypted_sayso_migrate_is_refused_killed_and_repeated(deployed):
+    story = await deployed("0.2.0", SAYSO_ENCRYPTION_KEYS=KEY)
+    site = story.site
+    await story.open_waits()
+    replayed, refusal = await asyncio.gather(
+        site.command("replay", "--open"), site.command("migrate", status=1)
+    )
+    assert "of an earlier release: `sayso migrate` can move them." in replayed
+    assert f"the worker {story.worker.process.pid} on " in refusal
+    assert f"the api {story.api.process.pid} on " in refusal
+    assert site.rows("sayso_version") == [("0006",)]
+    await story.stop_the_worker_and_queue()
+    await asyncio.to_thread(story.api.stop)
 
-    (told,) = await new.pending("by-channel")
-    (notice,) = await eventually(lambda: channel.notices[told["id"]])
-    path = urlsplit(notice["callback_url"]).path
-    assert (await new.send("POST", path, json={"approved": True})).is_success
-    await eventually(lambda: channel.notices[told["id"]][-1]["status"] == "approved")
+    astray = await site.command("migrate", status=1, TEMPORAL_NAMESPACE="elsewhere")
+    assert f"from schema 0006 to {known_revisions()[-1]}" in astray
+    assert "Nothing was moved: the namespace 'elsewhere'" in astray
+    assert site.workflow_format() < WORKFLOW_FORMAT
 
-    async def has_escalated():
-        return (await new.pending("escalated"))[0]["rules"][0]["escalated"]
+    with site.connect() as ledger:  # The migration gets no further with this run.
+        ledger.execute("SELECT FROM runs WHERE id = 'queued-cancel' FOR UPDATE")
+        migrating = site.start("migrate")
+        await printed(" open workflows", migrating)
+        total = int(re.search(r"(\d+) open workflows", migrating.output)[1])
+        await printed(f"{total - 1} of {total}\n", migrating)
+        assert migrating.stop(signal.SIGKILL) == -signal.SIGKILL
+    assert was_moved(await story.history("queued"))
+    assert is_old(await story.history("queued-cancel"))
+    assert site.workflow_format() < WORKFLOW_FORMAT
 
-    await eventually(has_escalated)
-    await new.decide("escalated", by="dee")
+    moved = await story.executions()
+    assert "Moved " in await site.command("migrate")
+    assert site.workflow_format() == WORKFLOW_FORMAT
+    before = await story.executions(), [site.rows(table) for table in schema.metadata.tables]
+    assert {id for id in moved if moved[id] != before[0][id]} == {"queued-cancel"}
+    assert "already" in await site.command("migrate")
+    assert (await story.executions(), [site.rows(t) for t in schema.metadata.tables]) == before
 
-    await new.post("requests/outside-pending/approve")
-    await new.post("requests/outside-question/reply", answer="Because")
-    assert (await new.get("requests/outside-question", wait=30))["answer"] == "Because"
-    for id in ("outside-pending", "outside-approved"):
-        await new.get(f"requests/{id}", wait=30)
-        assert (await new.post(f"requests/{id}/claim", "backend")).json()["arguments"][
-            "amount"
-        ] == 5
-    again = await new.send("POST", "/v1/requests/outside-claimed/claim", "backend", json={})
-    assert again.json()["code"] == "spent"
-    await new.post("requests/outside-claimed/outcome", "backend", result="Paid.")
+    await printed(" is ready", worker := site.start_worker(), site.start_api())
+    assert "Moving" not in worker.output
+    await story.end_waits()
+
+
+class Story:
+    def __init__(self, site, temporal, channel):
+        self.site, self.temporal, self.channel = site, temporal, channel
+        self.is_later = site.version != "0.1.0"
+        self.runs = RUNS | (SINCE_0_2_0 if self.is_later else {})
+        self.direct = ["direct", "direct-and-large"] if self.is_later else ["direct"]
+
+    def history(self, id):
+        return self.temporal.get_workflow_handle(id).fetch_history()
+
+    async def executions(self):
+        handles = map(self.temporal.get_workflow_handle, [*self.runs, *self.direct])
+        return {each.id: (await each.describe()).run_id for each in handles}
+
+    async def by_hand(self, api, run, name, **fields):
+        (request,) = await api.pending(run)
+        body = {"request_id": request["id"], **fields}
+        await self.temporal.get_workflow_handle(run).signal(name, body)
+
+    async def asked_by_checkout(self, api):
+        page = await api.get("requests", agent="Checkout", status="pending", wait=30)
+        (request,) = page["items"]
+        return request["id"]
+
+    async def open_waits(self):
+        site, old = self.site, self.site.old
+        own_worker = site.start_own_worker(old=True)
+        self.api, self.worker = await site.start_release()
+        await old.start(_turns(self.runs))
+        await self.temporal.start_workflow("Checkout", id="checkout", task_queue="own")
+        for id in self.direct:
+            padding = " " * 450_000 if id == "direct-and-large" else ""
+            start = {"agent": "support", "input": json.dumps(PLAIN) + padding}
+            await self.temporal.start_workflow(RUN_WORKFLOW, start, id=id, task_queue="sayso")
+        for id in self.runs:
+            await old.pending(id)
+        await old.decide("half-voted", by="ben")
+        for by in ("ben", "stranger"):
+            await self.by_hand(old, "half-voted-by-hand", "approve", by=by)
+        await old.decide("edited-before", by="ben", arguments={"case": "pair", "amount": 80})
+        await old.decide("granted", grant={"scope": "run"})
+        await old.pending("granted", "question")
+        await old.decide("repeats-a-rejected-call", "reject", reason="Never")
+        await old.pending("repeats-a-rejected-call")
+        for id in ("pending", "approved", "claimed", "queued"):
+            await old.post("requests", "backend", id=f"outside-{id}", **OUTSIDE)
+        await old.post("requests", "backend", id="outside-question", agent="support", question="Hm")
+        await old.post("requests/outside-approved/approve")
+        await old.post("requests/outside-claimed/approve")
+        await old.post("requests/outside-claimed/claim", "backend")
+        await self.asked_by_checkout(old)
+        own_worker.kill()
+        if self.is_later:
+            await self._lengthen("direct-and-large")
+
+    async def _lengthen(self, run):
+        """Make a run continue as new. A large input then goes by way of the ledger."""
+
+        async def has_continued():
+            await self.by_hand(self.site.old, run, "approve", by="stranger")
+            return len(await executions(self.temporal, run)) > 1
+
+        await eventually(has_continued)
+        started = (await self.history(run)).events[0].workflow_execution_started_event_attributes
+        assert started.input.ByteSize() < 1000
+
+    async def stop_the_worker_and_queue(self):
+        old = self.site.old
+        await old.start(_turns(TIMED))
+        (timed,), *_ = [await old.pending(id) for id in ("queued-in-time", "expired", "escalated")]
+        await asyncio.to_thread(self.worker.stop)
+        queuing = [
+            old.decide("queued-in-time"),
+            old.decide("queued"),
+            old.decide("queued-edit", arguments={"case": "plain", "amount": 45}),
+            old.decide("queued-cancel"),
+            old.post("requests/outside-queued/approve"),
+        ]
+        cancels = ["queued-cancel"]
+        if self.is_later:
+            queuing += [old.decide("queued-form", "reply", value={"town": "Ely"})]
+            queuing += [old.decide("queued-cancel-above")]
+            cancels += ["queued-cancel-above"]
+        assert {reply.status_code for reply in await asyncio.gather(*queuing)} == {202}
+        await asyncio.gather(*(old.post(f"runs/{id}/cancel") for id in cancels))
+        await old.start(_turns(NEVER_BEGUN))
+        self.refused_before = await self._refusals(old)
+        await eventually(lambda: datetime.now(UTC) > datetime.fromisoformat(timed["expires_at"]))
+
+    async def _refusals(self, api):
+        """Count the "Ignored" events of each run."""
+        found = Counter()
+        for id in [*self.runs, *self.direct, *TIMED]:
+            events = (await api.get(f"runs/{id}/events", limit=200))["items"]
+            found[id] = sum(event["summary"].startswith("Ignored") for event in events)
+        return +found
+
+    async def end_waits(self):
+        site, new = self.site, self.site.new
+        site.start_own_worker()
+        await new.start({"begun-later": PLAIN})
+        await self._decide_in_runs(new)
+        await self._end_external_requests(new)
+        await new.post(f"requests/{await self.asked_by_checkout(new)}/approve")
+        result = self.temporal.get_workflow_handle("checkout").result()
+        assert await asyncio.wait_for(result, 60) == ["approved", refund("plain")[1]]
+
+        endings = {id: each[1] for id, each in (self.runs | TIMED | NEVER_BEGUN).items()}
+        endings |= dict.fromkeys(["begun-later", *self.direct], REFUNDED)
+        runs = {id: await new.get(f"runs/{id}", wait=30) for id in endings}
+        effects = site.effects()
+        for id, (status, words, done) in endings.items():
+            assert (runs[id]["status"], sorted(effects.pop(id, []))) == (status, done), runs[id]
+            assert words in (runs[id]["output"] or ""), runs[id]
+        # What is left is the sub-agents'. The one below the cancelled run has done nothing.
+        assert list(effects.values()) == ([["300"]] if self.is_later else [])
+        assert (await new.get("requests", status="pending"))["items"] == []
+
+        await self._check_that_each_signal_counted_once(new)
+
+        async def all_have_closed():
+            return not (await self.temporal.count_workflows("ExecutionStatus = 'Running'")).count
+
+        await eventually(all_have_closed)
+        assert "Intact" in await site.command("audit", "verify")
+        assert not [each.command for each in site.processes if "Traceback" in each.output]
+
+    async def _decide_in_runs(self, new):
+        for run in ("approved", "decimals", "begun-later", *NEVER_BEGUN, *self.direct):
+            await new.decide(run)
+        await new.decide("rejected", "reject", reason="Too much")
+        await self.by_hand(new, "rejected-by-hand", "reject", by="ana", reason="From the UI")
+        await new.decide("edited-later", arguments={"case": "plain", "amount": 120})
+        await new.post("runs/cancelled/cancel")
+        await new.decide("repeats-a-rejected-call", by="ben")
+        for run in ("half-voted", "half-voted-by-hand", "edited-before", "repeats-a-rejected-call"):
+            await new.decide(run, by="cy")
+        for request in await new.pending("two-calls"):
+            await new.post(f"requests/{request['id']}/approve")
+        answers = {"granted": "Yes", "question": "Blue", "tool-asks": "Monday"}
+        for run, answer in (answers | {"unknown": "It went through"}).items():
+            await new.decide(run, "reply", answer=answer)
+        if self.is_later:
+            await new.decide("form", "reply", value={"town": "Leeds"})
+            await new.decide("delegates")
+
+        (told,) = await new.pending("by-channel")
+        notices = self.channel.notices[told["id"]]
+        (notice,) = await eventually(lambda: notices)
+        path = urlsplit(notice["callback_url"]).path
+        assert (await new.send("POST", path, json={"approved": True})).is_success
+        await eventually(lambda: notices[-1]["status"] == "approved")
+
+        async def has_escalated():
+            return (await new.pending("escalated"))[0]["rules"][0]["escalated"]
+
+        await eventually(has_escalated)
+        await new.decide("escalated", by="dee")
+
+    async def _end_external_requests(self, new):
+        await new.post("requests/outside-pending/approve")
+        await new.post("requests/outside-question/reply", answer="Because")
+        assert (await new.get("requests/outside-question"))["answer"] == "Because"
+        for id in ("pending", "approved", "queued"):
+            claimed = await new.post(f"requests/outside-{id}/claim", "backend")
+            assert claimed.json()["arguments"] == OUTSIDE["arguments"]
+        again = await new.send("POST", "/v1/requests/outside-claimed/claim", "backend", json={})
+        assert again.json()["code"] == "spent"
+        await new.post("requests/outside-claimed/outcome", "backend", result="Paid.")
+
+    async def _check_that_each_signal_counted_once(self, new):
+        """The move delivers each old signal again."""
+        voters = dict.fromkeys(("half-voted", "half-voted-by-hand", "edited-before"), "ben cy")
+        voters |= dict.fromkeys(("queued", "queued-edit", "queued-in-time"), "ana")
+        for run, names in voters.items():
+            (request,) = (await new.get("requests", run_id=run))["items"]
+            assert [vote["by"] for vote in request["decisions"]] == names.split(), run
+        assert self.refused_before["half-voted-by-hand"] == 1
+        # The approval that was queued beside a cancel is the only one that loses.
+        assert await self._refusals(new) == self.refused_before + Counter(["queued-cancel"])
+
+
+def _turns(runs):
+    return {id: turns for id, (turns, _) in runs.items()}

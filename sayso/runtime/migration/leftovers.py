@@ -12,12 +12,15 @@ from temporalio.client import WorkflowHistory
 from sayso.core.base import JsonObject, Record
 from sayso.core.decisions import BODIES, Action, Body
 from sayso.core.exact_json import read_json
-from sayso.core.names import FORMAT_MARK
+from sayso.core.ids import derive
+from sayso.core.names import FORMAT_MARK, MESSAGE_SIGNAL, WORKFLOW_FORMAT
 from sayso.core.people import Absent, Principal
-from sayso.core.signals import cancel_reason
+from sayso.core.signals import Serials, cancel_reason
 
 REFERENCE = b"json/sayso-ledger"
-"""The encoding of a payload that releases 0.1.0 and 0.2.0 kept in the ledger, for its size."""
+"""The encoding of a payload that release 0.2.0 kept in the ledger, for its size."""
+MOVED = f"sayso migrate: moved to workflow format {WORKFLOW_FORMAT}"
+"""The reason that the migration gives Temporal."""
 
 
 class Stamp(Record):
@@ -43,15 +46,24 @@ class Stamp(Record):
 class Leftovers:
     decisions: list[tuple[Stamp, Body]] = field(default_factory=list)
     """Those that the API sent, in their order."""
-    by_hand: list[tuple[str, Any]] = field(default_factory=list)
-    """The signals that were sent by hand, and that moving the workflow will not deliver again."""
+    by_hand: list[tuple[str, JsonObject]] = field(default_factory=list)
+    """The signals that were sent by hand, and that moving the workflow will not deliver again.
+
+    Each has the id that the old workflow would have given it, so that it counts only once.
+    """
     cancel_reason: str | None = None
 
-    def add(self, name: Any, payload: Any, arrived: datetime, *, comes_again: bool) -> None:
+    def add(self, name: Any, payload: Any, arrived: datetime, serial: str | None) -> None:
+        """Take a signal. Give no `serial` for one that Temporal will deliver again."""
         try:
             self.decisions.append(_stamped(name, payload, arrived))
         except (ValueError, LookupError, TypeError):
-            self.by_hand += [] if comes_again else [(name, payload)]
+            if serial is None or not isinstance(payload, dict):
+                return
+            if name == MESSAGE_SIGNAL:
+                self.by_hand.append((name, {"id": serial, **payload}))
+            elif name in BODIES:
+                self.by_hand.append((name, {"decision_id": derive("signal", serial), **payload}))
 
 
 def first_task(history: WorkflowHistory) -> HistoryEvent | None:
@@ -69,23 +81,36 @@ def is_current(history: WorkflowHistory) -> bool:
     return first_task(history) is not None and not is_old(history)
 
 
+def was_moved(history: WorkflowHistory) -> bool:
+    """Tell whether this execution is the one that the migration's reset began."""
+    failures = (event.workflow_task_failed_event_attributes.failure for event in history.events)
+    return any(failure.message == MOVED for failure in failures)
+
+
 def start_of(history: WorkflowHistory) -> Payload:
     payloads = history.events[0].workflow_execution_started_event_attributes.input.payloads
     return payloads[0] if payloads else Payload()
 
 
+def fields_of_start(history: WorkflowHistory) -> JsonObject:
+    start = _json(start_of(history))
+    return start if isinstance(start, dict) else {}
+
+
 def leftovers(history: WorkflowHistory, *, will_be_reset: bool = True) -> Leftovers:
     """Read a history whose payloads are decoded."""
     found, first = Leftovers(), history.events[0]
-    if first.workflow_execution_started_event_attributes.continued_execution_run_id:
-        start = _json(start_of(history))
-        for carried in start.get("signals", ()) if isinstance(start, dict) else ():
-            found.add(carried["action"], carried["payload"], _time(first), comes_again=False)
+    previous = first.workflow_execution_started_event_attributes.continued_execution_run_id
+    for carried in fields_of_start(history).get("signals", ()) if previous else ():
+        found.add(carried["action"], carried["payload"], _time(first), carried["serial"])
+    serials = Serials(previous or None)
     for event in history.events:
         if event.HasField("workflow_execution_signaled_event_attributes"):
             signal = event.workflow_execution_signaled_event_attributes
-            payload = _json(signal.input.payloads[0]) if len(signal.input.payloads) == 1 else None
-            found.add(signal.signal_name, payload, _time(event), comes_again=will_be_reset)
+            payload = signal.input.payloads[0] if len(signal.input.payloads) == 1 else Payload()
+            name = signal.signal_name
+            serial = None if will_be_reset else serials.identify(name, payload.data).serial
+            found.add(name, _json(payload), _time(event), serial)
         elif event.HasField("workflow_execution_cancel_requested_event_attributes"):
             cause = event.workflow_execution_cancel_requested_event_attributes.cause
             found.cancel_reason = cancel_reason(cause)
