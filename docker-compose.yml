@@ -97,6 +97,7 @@ services:
     command: [migrate]
     depends_on:
       postgres: {condition: service_healthy}
+      temporal-namespace: {condition: service_completed_successfully}
 
   api:
     <<: *sayso

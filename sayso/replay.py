@@ -15,7 +15,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from sayso.core.limits import MAX_SAVED_BYTES
 from sayso.core.names import WORKFLOW_TYPES
-from sayso.core.text import shorten
+from sayso.core.text import describe, shorten
 from sayso.runtime.codecs import ENCRYPTED, encoded_in
 from sayso.runtime.migration.leftovers import is_current, leftovers
 from sayso.runtime.payloads import CONVERTER
@@ -62,14 +62,22 @@ async def _fault(replayer: Replayer, history: WorkflowHistory) -> str | None:
         return "Some of its events are missing or out of order. Export it again."
     if any(each.metadata.get("encoding") == ENCRYPTED for _, each in encoded_in(history)):
         return "Some of its payloads are encrypted. `sayso history RUN` writes it with them."
+    if not is_current(history):
+        return _fault_in_moving(history)
     try:
-        if is_current(history):
-            await replayer.replay_workflow(history)
-        else:  # `sayso migrate` reads this much of it, and then none of it is replayed.
-            leftovers(history)
+        await replayer.replay_workflow(history)
     except Exception as error:
         inner = _MESSAGE.search(str(error))
         return shorten(" ".join((inner[1] if inner else str(error)).split()), 500)
+    return None
+
+
+def _fault_in_moving(history: WorkflowHistory) -> str | None:
+    """Read as much of a history as `sayso migrate` would. None of it is replayed after that."""
+    try:
+        leftovers(history)
+    except (LookupError, TypeError) as error:
+        return f"`sayso migrate` could not read it: {describe(error)}"
     return None
 
 

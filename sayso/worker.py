@@ -24,17 +24,19 @@ from sayso.core.names import FORMAT_MARK
 from sayso.runtime.attributes import indexing
 from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_endings
-from sayso.runtime.logs import milestones
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.tracing import trace_waits
 from sayso.workflows.registry import WORKFLOWS
 
 log = logging.getLogger(__name__)
 
 
-def activities_of(runtime: Runtime, agents: Mapping[str, ServedAgent]) -> list[Callable[..., Any]]:
-    kinds = External, LedgerSteps, Notify, Review, Signals, Tools, Turns
-    return [each for kind in kinds for each in kind(runtime, agents).definitions()]
+def activities_of(
+    runtime: Runtime, agents: Mapping[str, ServedAgent], slots: Mapping[Lane, int]
+) -> list[Callable[..., Any]]:
+    tools = Tools(runtime, agents, slots[Lane.ALLOWED_TOOL])
+    others = (kind(runtime, agents) for kind in (External, LedgerSteps, Notify, Review, Signals))
+    groups = tools, Turns(runtime, agents, tools, slots[Lane.MODEL]), *others
+    return [each for group in groups for each in group.definitions()]
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ async def running_worker(
         aliases = {key: name for each in ready.values() for key, name in each.aliases().items()}
         for problem in runtime.config.mcp_warnings([a.info for a in ready.values()], aliases):
             log.warning("%s", problem)
-        activities, base = activities_of(runtime, ready), runtime.settings.task_queue
+        activities, base = activities_of(runtime, ready, slots), runtime.settings.task_queue
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
             "identity": f"{client.identity}{FORMAT_MARK}",
@@ -93,8 +95,6 @@ async def running_worker(
             )
             for lane in Lane
         ]
-        stack.enter_context(runtime.ledger.db.on_commit(milestones))
-        stack.enter_context(runtime.ledger.db.on_commit(trace_waits))
         infos = [each.info for each in ready.values()]
         joining = runtime.processes.joined("worker", infos, slots)
         await stack.enter_async_context(joining)

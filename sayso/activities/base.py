@@ -23,6 +23,7 @@ from sayso.core.messages import Display, LedgerBehind
 from sayso.core.names import CANNOT_GO_ON, OUTAGE, Activity
 from sayso.core.steps import Step, Wait
 from sayso.core.withholding import with_parent
+from sayso.runtime import tracing
 from sayso.runtime.deputies import show_request
 from sayso.runtime.granting import meeting
 from sayso.runtime.jobs.reconciler import STUCK_AT_ATTEMPT
@@ -74,6 +75,12 @@ class Activities:
         if info.attempt == 1 and waited >= timeline.NOTABLE_DELAY_SECONDS:
             lane = lane_of(info.task_queue, self.runtime.settings.task_queue)
             await self.ledger.events.add(timeline.waited_for_slot(lane, waited), run_id, request_id)
+
+    async def trace_wait(self, request_id: str | None) -> None:
+        """Put a wait in its workflow's trace, if it has ended. The decision has one of its own."""
+        is_due = request_id and tracing.is_on() and activity.info().attempt == 1
+        if is_due and (request := await self.ledger.requests.state(str(request_id))):
+            tracing.wait(request)
 
     def require_ledger(self, id: str | None) -> None:
         """Refuse a run of another ledger, whose tools would run where no reviewer could see."""

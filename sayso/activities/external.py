@@ -27,8 +27,13 @@ class External(Activities):
     async def check(self, step: ExternalStep) -> ExternalResult:
         """Open the request unless it is open, and say what it waits for or how it ended."""
         id, start = external_request_id(workflow_id()) or "", step.start
-        if (start.body_ref or start.body is not None) and not await self.ledger.requests.state(id):
-            await self._open(id, start)
+        has_body = bool(start.body_ref) or start.body is not None
+        request = await self.ledger.requests.get(id) if has_body or start.claimant else None
+        if request and request.opened_by and start.claimant:
+            taken = f"The id {id!r} belongs to a request that was opened through the API."
+            raise expected_failure(taken, (), final=True)
+        if has_body and not request:
+            await self._open(id, start.but(opened_by=None) if start.claimant else start)
         while True:
             found = await self.ledger.external.catch_up(id, step.cancel_reason)
             if found is None:  # Another worker may have the right ledger.
@@ -38,6 +43,7 @@ class External(Activities):
                 await self.show_to_deputies(found)
                 return ExternalResult(wait=found, display=self.display)
             if (outcome := await self._outcome(found, start.claimant)) is not None:
+                await self.trace_wait(id)
                 return ExternalResult(status=found.status, outcome=outcome, display=self.display)
 
     async def _open(self, id: str, start: ExternalInput) -> None:

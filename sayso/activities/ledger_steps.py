@@ -13,6 +13,7 @@ class LedgerSteps(Activities):
     async def check_call(self, input: CallInput) -> CallResult:
         """Apply whatever time has brought to a call's request, and return the call's next step."""
         result = await self.ledger.steps.of_call(input.position, input.call_id, self.meets)
+        await self.trace_wait(input.after)
         await self.show_to_deputies(result.step)
         return result
 

@@ -59,11 +59,11 @@ class Recheck:
             return endings.denied(verdict.reason)
         # Both verdicts are of today's policy, so only the facts can have made the difference.
         if asks_for_more(before, verdict):
-            return await self._ask(fresh, tool, "its facts changed")
+            return await self._ask(fresh, tool, "Its facts have changed.")
         if verdict.effect == "ask" and job.approval is None:
             if not unstarted:
                 return endings.POLICY_NOW_ASKS
-            return await self._ask(fresh.but(verdict=verdict), tool, "the policy changed")
+            return await self._ask(fresh.but(verdict=verdict), tool, "The policy has changed.")
         try:
             bound = await tool.checking(tool.bind, call.arguments, seen.sent)
             answers = [await self._answer(question, tool) for question in job.call.answered]
@@ -73,7 +73,7 @@ class Recheck:
             previewed = await with_preview(fresh, tool, self._first_context())
             if previewed.preview_digest != seen.preview_digest:
                 previewed = previewed.but(verdict=verdict if verdict.terms else seen.verdict)
-                return await self._ask_as_it_is(previewed, "its preview changed")
+                return await self._ask_as_it_is(previewed, "Its preview has changed.")
         if unstarted and (reopened := await self._recounted(verdict)):
             return await self._ledger.claims.recount(job, reopened)
         ctx = replace(
@@ -93,7 +93,7 @@ class Recheck:
         assert subject.verdict
         if subject.verdict.effect != "ask":
             return endings.denied(subject.verdict.reason)
-        return await self._ask(subject, ready.bound.tool, "it no longer fits its budget")
+        return await self._ask(subject, ready.bound.tool, "It no longer fits its budget.")
 
     async def _recounted(self, verdict: Verdict) -> RequestState | None:
         """Return the call's request, pending again, if its votes do not meet today's rules."""

@@ -53,8 +53,9 @@ class Signals(Activities):
         try:
             addressed, body = read_signal(action, fields := _fields(signal))
         except (Invalid, TooLarge) as error:
-            refusal = deciding.refusal_of(error).but(code="malformed")
-            await self._refuse(action, fields, derive("malformed", signal.serial), refusal)
+            cause = deciding.refusal_of(error).message
+            refusal = Refusal(code="malformed", message=f"The signal is malformed. {cause}")
+            await self._refuse(action, fields, derive("signal", signal.serial), refusal)
             return None
         id, by = addressed.request_id, addressed.by
         decision_id = body.decision_id or derive("signal", signal.serial)
@@ -112,7 +113,9 @@ class Signals(Activities):
             await self.ledger.messages.add(run_id, id, sender.name, message.text)
         except _REFUSALS as error:
             cause = shorten(scrub(well_formed(str(error)), ()), 500)
-            await self.ledger.events.add(timeline.message_refused(by, cause), run_id)
+            await self.ledger.events.add_once(
+                timeline.message_refused(by, cause, signal.serial), run_id
+            )
 
     def _require_trust(self) -> None:
         if not self.runtime.trusts_signals:

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -31,6 +31,7 @@ from sayso.core import endings, timeline
 from sayso.core.durations import format_duration
 from sayso.core.endings import Ending, Result
 from sayso.core.errors import Unavailable
+from sayso.core.lanes import Lane, lane_of
 from sayso.core.messages import CallInput, CallResult, Position
 from sayso.core.names import Activity
 from sayso.core.steps import Stop
@@ -54,8 +55,10 @@ _JUST_NOW_SECONDS = 1
 
 
 class Tools(Activities):
-    def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent]) -> None:
+    def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent], slots: int) -> None:
+        """`slots` are those of allowed tools, which the reads between turns share."""
         super().__init__(runtime, agents)
+        self._slots, self.free_slots = asyncio.Semaphore(slots), slots
         self._results = ToolResults(runtime)
         self._running: set[asyncio.Task[Any]] = set()
 
@@ -63,11 +66,28 @@ class Tools(Activities):
     async def execute(self, input: CallInput) -> CallResult:
         """Run a tool, at most once unless it is repeatable, however often this is retried."""
         await self.note_delay(input.position.run_id)
-        result = await self.make(input.position, input.call_id)
+        await self.trace_wait(input.after)
+        lane = lane_of(activity.info().task_queue, self.runtime.settings.task_queue)
+        async with self._slot() if lane is Lane.ALLOWED_TOOL else nullcontext():
+            result = await self._make(input.position, input.call_id)
         await self.show_to_deputies(result.step)
         return result
 
-    async def make(
+    async def read(self, position: Position, call_id: str) -> CallResult:
+        """Make an allowed call within another activity, provided that its tool only reads."""
+        async with self._slot():
+            return await self._make(position, call_id, only_to_read=True)
+
+    @asynccontextmanager
+    async def _slot(self) -> AsyncIterator[None]:
+        self.free_slots -= 1
+        try:
+            async with self._slots:
+                yield
+        finally:
+            self.free_slots += 1
+
+    async def _make(
         self, position: Position, call_id: str, *, only_to_read: bool = False
     ) -> CallResult:
         """Make a call if the ledger shows it ready, and return its next step."""

@@ -31,9 +31,13 @@ _SLOWEST_READ_SECONDS = TURNS_SECONDS / 2
 
 
 class Turns(Activities):
-    def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent]) -> None:
+    def __init__(
+        self, runtime: Runtime, agents: Mapping[str, ServedAgent], tools: Tools, slots: int
+    ) -> None:
         super().__init__(runtime, agents)
-        self._model, self._tools = Model(runtime, agents), Tools(runtime, agents)
+        self._model, self._tools = Model(runtime, agents), tools
+        self._may_read = slots // 2
+        """How many more may stop to read. Slow reads must leave slots for other runs' turns."""
         self._starting = Starting(runtime, agents)
         self._conversations = conversation_cache()
 
@@ -55,6 +59,8 @@ class Turns(Activities):
     ) -> tuple[TurnsTaken, Conversation | None]:
         position, began = input.position.but(ledger=self.ledger.id), time.monotonic()
         while True:
+            if run.above and not run.ending and await self.stop_if_orphaned(position.run_id):
+                run = await self._progress(position, past)
             position = position.but(progress=run.count)
             if run.ending or run.is_stopping:
                 stopped = TurnsTaken(position=position, ending=run.ending, is_stopping=True)
@@ -70,7 +76,7 @@ class Turns(Activities):
                     position = position.but(progress=added.progress)
                     if added.ending:
                         return TurnsTaken(position=position, ending=added.ending), past
-            if all(_is_read(call) or isinstance(call.step, Done) for call in calls):
+            if self._can_join([call for call in calls if not isinstance(call.step, Done)]):
                 position, calls = await self._make_reads(position, calls, run.step)
             if not all(isinstance(call.step, Done) for call in calls):
                 return TurnsTaken(position=position, calls=tuple(calls)), past
@@ -78,17 +84,22 @@ class Turns(Activities):
                 return TurnsTaken(position=position), past
             run = await self._progress(position, past)
 
+    def _can_join(self, calls: Sequence[OpenCall]) -> bool:
+        """Tell whether to make these calls here. Otherwise each gets an activity of its own."""
+        has_room = self._may_read > 0 and 0 < len(calls) <= self._tools.free_slots
+        return has_room and all(map(_is_read, calls))
+
     async def _make_reads(
         self, position: Position, calls: Sequence[OpenCall], step: int
     ) -> tuple[Position, list[OpenCall]]:
         reads = [call for call in calls if _is_read(call)]
-        if reads:
-            Tries(step=step, doing=f"reading: {reads[0].summary}").report()
-        making = (self._tools.make(position, call.id, only_to_read=True) for call in reads)
-        tasks = [asyncio.create_task(each) for each in making]
+        Tries(step=step, doing=f"reading: {reads[0].summary}").report()
+        tasks = [asyncio.create_task(self._tools.read(position, call.id)) for call in reads]
+        self._may_read -= 1
         try:
             results = await asyncio.gather(*tasks)
         finally:
+            self._may_read += 1
             for task in tasks:
                 task.cancel()
         steps = {call.id: result.step for call, result in zip(reads, results, strict=True)}
@@ -109,11 +120,9 @@ class Turns(Activities):
             await self.ledger.runs.create(run_id, start)
         elif input.was_reset and _can_be_revived(run):
             await self.ledger.runs.revive(run_id)
-        elif not (run.above and not run.ending and await self.stop_if_orphaned(run_id)):
-            await self.note_delay(run_id)
-            return run
+            run = None
         await self.note_delay(run_id)
-        return await self._progress(position, past)
+        return run or await self._progress(position, past)
 
     async def _progress(self, position: Position, past: Conversation | None) -> Progress:
         run = await self.ledger.turns.progress(position, _known(past))

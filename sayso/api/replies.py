@@ -223,6 +223,9 @@ class Request(ReplyBody):
     above: tuple[str, ...] = ()
     facts: MaskedJson | None = None
     facts_error: Masked | None = None
+    instructed_by: tuple[str, ...] = ()
+    queued: int = 0
+    recounts: int = 0
     reassignments: tuple[Reassigned, ...] = ()
     erased_at: datetime | None = None
 

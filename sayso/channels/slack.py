@@ -90,7 +90,7 @@ class Slack(Channel):
         if not message.receipt:
             if not present:
                 await self._post_card(message)
-            elif message.kind == "opened":
+            elif message.kind == "opened" and not message.request.recounts:
                 return None  # A reminder overtook this, and posted the card.
             else:
                 where = {"channel": present[0]["channel"], "thread_ts": present[0]["ts"]}

@@ -17,7 +17,12 @@ _TEXT_CHARS = 3000
 _CARD_CHARS = 9000
 _LEAST_CHARS = 200
 _MENTIONS = 30
-_LEADS = {"reminded": "Reminder", "escalated": "Escalated", "delegated": "Handed on"}
+_LEADS = {
+    "opened": "Needs more approval",
+    "reminded": "Reminder",
+    "escalated": "Escalated",
+    "delegated": "Handed on",
+}
 
 
 class Target(Record):

@@ -70,6 +70,8 @@ class TurnsTaken(Record):
 class CallInput(Record):
     position: Position
     call_id: str
+    after: str | None = None
+    """The request that the workflow has just waited for."""
 
 
 class CallResult(Record):

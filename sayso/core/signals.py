@@ -13,6 +13,19 @@ from sayso.core.text import shorten
 
 _AT_ONCE = 100
 _LONGEST_NEWS = 2000
+_PLAIN = (b"", b"json/plain", b"json/protobuf", b"binary/null", b"binary/plain", b"binary/protobuf")
+
+
+def require_decoded(encoding: bytes) -> None:
+    """Fail the task on a payload that a codec still holds, so that another worker is tried.
+
+    Taking it for a malformed signal would make a history that the other workers cannot replay.
+    """
+    if encoding not in _PLAIN:
+        raise ValueError(
+            f"A signal has the encoding {encoding[:100]!r}, which this worker cannot read. Give it "
+            "the API's payload codec with SAYSO_TEMPORAL_CLIENT."
+        )
 
 
 def news_in(name: str, data: bytes) -> tuple[str, str] | None:

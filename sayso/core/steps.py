@@ -72,7 +72,7 @@ class RunSubAgent(Record):
 class Done(Record):
     next: Literal["done"] = "done"
     status: CallStatus
-    result: Masked = Masked("")
+    result: Masked | None = None
 
 
 class Stop(Record):

@@ -103,8 +103,9 @@ def message_sent(id: str, by: str, text: Masked) -> Entry:
     return _entry("message.sent", f"{by} told the agent: {shorten(text, 300)}", **data)
 
 
-def message_refused(by: str, cause: Masked) -> Entry:
-    return _entry("message.refused", f"Ignored a message from {by}: {cause}", by=by)
+def message_refused(by: str, cause: Masked, signal_id: str) -> Entry:
+    summary = f"Ignored a message from {by}: {cause}"
+    return _entry("message.refused", summary, by=by, signal_id=signal_id)
 
 
 def messages_unread(ids: Sequence[str]) -> Entry:

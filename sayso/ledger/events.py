@@ -30,6 +30,13 @@ class Events(Store):
         tx.emit(entry, run_id, request_id)
 
     @writes
+    def add_once(self, tx: Tx, entry: Entry, run_id: str) -> None:
+        """Record an event, unless the run has one of its kind with the same data, or is erased."""
+        same = sa.select(events.c.data).filter_by(run_id=run_id, kind=entry.kind)
+        if entry.data not in tx.execute(same).scalars().all() and not owners.is_erased(tx, run_id):
+            tx.emit(entry, run_id)
+
+    @writes
     def add_unless_said(
         self, tx: Tx, entry: Entry, run_id: str | None, request_id: str | None = None
     ) -> None:

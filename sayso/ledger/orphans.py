@@ -1,5 +1,6 @@
 """Records whose workflow has ended, or cannot go on, without telling the ledger."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -26,6 +27,15 @@ class Orphans(Store):
         )
         id = both.subquery().c.id
         return list(tx.execute(sa.select(id).where(id > after).order_by(id).limit(limit)).scalars())
+
+    @reads
+    def not_open(self, tx: Tx, workflow_ids: Sequence[str]) -> set[str]:
+        """Pick the workflows of which the ledger has no open run or pending request."""
+        external = [id for id in map(ids.external_request_id, workflow_ids) if id]
+        running = sa.select(_RUNS.id).where(_RUNS.id.in_(workflow_ids), _OPEN_RUN)
+        pending = sa.select(_REQUESTS.id).where(_REQUESTS.id.in_(external), _OPEN_EXTERNAL)
+        waiting = (ids.workflow_id(None, id) for id in tx.execute(pending).scalars().all())
+        return set(workflow_ids).difference(waiting, tx.execute(running).scalars().all())
 
     @reads
     def oldest_open(self, tx: Tx) -> datetime | None:

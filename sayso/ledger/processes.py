@@ -70,8 +70,7 @@ def is_alive(tx: Tx, id: str) -> bool:
 def alive(tx: Tx) -> list[Process]:
     """List the live processes. It reads only columns that every schema has had."""
     rows = tx.execute(sa.select(*processes.c["seen_at", "stopped_at", "process"])).all()
-    found = [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
-    return [process for process in found if not process.is_known_dead]
+    return [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
 
 
 def _is_alive(tx: Tx, row: Any) -> bool:

@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from sayso.core import endings, ids, machine
 from sayso.core.executed import ToolAsked
-from sayso.core.masking import Masked
 from sayso.core.messages import CallResult, OpenCall, Position
 from sayso.core.requests import RequestState
 from sayso.core.steps import Done, RunSubAgent, RunTool, Step, Stop, WaitForCalls
@@ -69,9 +68,9 @@ class NextStep:
         stopping.end_if_idle(self._tx, self._run)
         if self._run.stopping or self._run.status == "cancelled":
             return Stop()
-        return step or Done(
-            status=self._row.status, result=shorten(self._row.shown or Masked(""), 120)
-        )
+        # Any other ending may quote a reviewer, whose words stay out of histories.
+        shown = self._row.shown if self._row.status in ("succeeded", "failed") else None
+        return step or Done(status=self._row.status, result=shown and shorten(shown, 120))
 
     def _of_open_call(self) -> Step | None:
         """Return None if the call turns out to be over."""

@@ -19,6 +19,7 @@ from sayso.ledger.external import Today
 from sayso.ledger.migrate import OldProcesses
 from sayso.runtime.background import repeating
 from sayso.runtime.courier import Courier
+from sayso.runtime.logs import milestones
 from sayso.runtime.people import Clock, LivePeople
 from sayso.runtime.processes import LiveProcesses
 from sayso.runtime.settings import Settings
@@ -117,6 +118,7 @@ async def open_runtime(
         await ledger.require_signing_key()
         await require_whole(ledger, config)
         ledger.db.test_clock = now
+        ledger.db.listeners.append(milestones)
         processes = LiveProcesses(ledger, config.policy, config)
         people, watcher = LivePeople(ledger, config, ledger.db.now), EventWatcher(ledger)
         people.on_change = watcher.wake_streams

@@ -14,8 +14,7 @@ from temporalio.client import Interceptor
 
 from sayso.core.errors import ConfigError
 from sayso.core.exact_json import write_json
-from sayso.core.requests import Shown
-from sayso.core.runs import Event
+from sayso.core.requests import RequestState, Shown
 from sayso.runtime.quiet_spans import QuietProvider, QuietTracer, captures_content
 
 if TYPE_CHECKING:
@@ -124,15 +123,14 @@ def execute_tool(shown: Shown, run_id: str, call_id: str) -> AbstractContextMana
     return _span("execute_tool", tool, SpanKind.INTERNAL, shown.agent, run_id, about)
 
 
-def trace_waits(events: list[Event]) -> None:
-    """Make a wait's span as it ends, since no process need have lived through all of it."""
-    for event in events:
-        opened = event.data.get("opened_at")
-        if opened and (began := datetime.fromisoformat(opened)) < event.at:
-            status = event.kind.removeprefix("request.")
-            about = {"sayso.request.id": str(event.request_id), "sayso.request.status": status}
-            span = _TRACER.start_span("wait", attributes=about, start_time=_nanoseconds(began))
-            span.end(_nanoseconds(event.at))
+def wait(request: RequestState) -> None:
+    """Make a wait's span once it has ended, since no process need have lived through all of it."""
+    if request.settled_at and request.opened_at < request.settled_at:
+        about = {"sayso.request.id": request.id, "sayso.request.status": request.status}
+        span = _TRACER.start_span(
+            "wait", attributes=about, start_time=_nanoseconds(request.opened_at)
+        )
+        span.end(_nanoseconds(request.settled_at))
 
 
 def _span(

@@ -1,9 +1,10 @@
 """The two ways in which a workflow calls an activity."""
 
+import asyncio
 from datetime import timedelta
 from typing import Any
 
-from temporalio import exceptions, workflow
+from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
@@ -37,26 +38,47 @@ async def in_lane(
     )
 
 
-async def on_ledger(name: str, argument: Any, returns: Any = None) -> Any:
-    """Run a short, idempotent activity as a local one, and as an ordinary one if that fails.
+class LedgerCalls:
+    """Runs short, idempotent activities as local ones, and as ordinary ones if that fails.
 
-    So it is quick, and yet an outage of any length adds nothing more to the history.
+    So they are quick, and yet an outage of any length adds nothing more to the history.
     """
-    try:
-        return await workflow.execute_local_activity(
+
+    def __init__(self) -> None:
+        self.running = 0
+        """The local ones. Temporal refuses a task that closes its workflow before they end."""
+        self.is_closed = False
+
+    async def __call__(self, name: str, argument: Any, returns: Any = None) -> Any:
+        if self.is_closed:
+            await workflow.wait_condition(lambda: False)
+        local = workflow.start_local_activity(
             name,
             argument,
             result_type=returns,
             start_to_close_timeout=timedelta(seconds=30),
             retry_policy=_LOCAL_RETRY,
         )
-    except FailureError as error:
-        failure = error.cause if isinstance(error, ActivityError) else error
-        is_refusal = isinstance(failure, ApplicationError) and failure.non_retryable
-        if is_refusal or isinstance(failure, exceptions.CancelledError):
-            raise
-    summary = "Wait for the ledger"
-    return await in_lane(name, argument, returns, Lane.GATE, summary, 60, _LEDGER_RETRY)
+        self.running += 1
+        local.add_done_callback(self._ended)
+        try:
+            return await asyncio.shield(local)
+        except FailureError as error:
+            failure = error.cause if isinstance(error, ActivityError) else error
+            if isinstance(failure, ApplicationError) and failure.non_retryable:
+                raise
+        summary = "Wait for the ledger"
+        return await in_lane(name, argument, returns, Lane.GATE, summary, 60, _LEDGER_RETRY)
+
+    def _ended(self, local: asyncio.Future[Any]) -> None:
+        self.running -= 1
+        ignore_outcome(local)
+
+
+def ignore_outcome(task: asyncio.Future[Any]) -> None:
+    """A callback for a task that nothing may await. Asyncio would log its failure."""
+    if not task.cancelled():
+        task.exception()
 
 
 def label(text: str) -> str:

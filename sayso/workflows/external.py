@@ -9,7 +9,7 @@ from temporalio.exceptions import ApplicationError, FailureError
 from sayso.core.messages import ExternalResult, ExternalStep
 from sayso.core.names import IN_CLEAR, REQUEST_WORKFLOW, WAS_ENCRYPTED, Activity
 from sayso.core.starts import ExternalInput
-from sayso.workflows.calling import cause_of, on_ledger
+from sayso.workflows.calling import cause_of
 from sayso.workflows.gate import Gate
 
 
@@ -47,7 +47,7 @@ class ExternalRequest(Gate):
             seen = self.wakes
             input = ExternalStep(start=self._input, cancel_reason=self.cancel_reason)
             result: ExternalResult = await self.holding(
-                on_ledger(Activity.CHECK_EXTERNAL, input, ExternalResult)
+                self.on_ledger(Activity.CHECK_EXTERNAL, input, ExternalResult)
             )
             self._input, self.ui.display = self._input.but(body=None, body_ref=None), result.display
             if result.wait is None:

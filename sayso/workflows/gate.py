@@ -14,10 +14,10 @@ from temporalio.exceptions import ActivityError
 from sayso.core.lanes import Lane
 from sayso.core.messages import ChoreInput, HandSignal, HandSignals
 from sayso.core.names import WAKE_SIGNAL, Activity
-from sayso.core.signals import Serials, cancel_reason, first_batch, news_in
+from sayso.core.signals import Serials, cancel_reason, first_batch, news_in, require_decoded
 from sayso.core.starts import RunInput
 from sayso.core.steps import Chore, Wait
-from sayso.workflows.calling import cause_of, in_lane, label, on_ledger
+from sayso.workflows.calling import LedgerCalls, cause_of, in_lane, label
 from sayso.workflows.temporal_ui import TemporalUi
 
 T = TypeVar("T")
@@ -37,7 +37,9 @@ def raw_signal(name: str, description: str) -> Callable[..., None]:
 
     @functools.wraps(declared)
     def handler(self: "Gate", *payloads: Any) -> None:
-        self.receive(name, payloads[0].payload.data if len(payloads) == 1 else b"")
+        payload = payloads[0].payload if len(payloads) == 1 else None
+        require_decoded(payload.metadata.get("encoding", b"") if payload else b"")
+        self.receive(name, payload.data if payload else b"")
 
     handler.__name__ = name
     return workflow.signal(name=name, description=description)(handler)
@@ -54,6 +56,7 @@ class Gate:
 
     def __init__(self, agent: str) -> None:
         self.ui = TemporalUi(agent)
+        self.on_ledger = LedgerCalls()
         self.start: RunInput | None = None
         """A run's input, while the ledger may still lack it."""
         self.cancel_reason: str | None = None
@@ -147,20 +150,25 @@ class Gate:
         """
         task = asyncio.create_task(main)
 
-        def must_continue() -> bool:
-            return self._is_long() and not (self._holds or self.cancel_reason or self.is_ending)
+        def is_over() -> bool:
+            return task.done() and not self.on_ledger.running
 
-        while self._by_hand or not task.done():
-            await self._until(lambda: task.done() or bool(self._by_hand) or must_continue())
+        def must_continue() -> bool:
+            is_busy = self._holds or self.on_ledger.running or self.cancel_reason or self.is_ending
+            return self._is_long() and not (is_busy or task.done())
+
+        while self._by_hand or not is_over():
+            await self._until(lambda: is_over() or bool(self._by_hand) or must_continue())
             # Before continue-as-new this runs even with no signals. The SDK delivers a cancel last
             # in its workflow task, and Temporal does not pass one on to the next execution.
             if self._by_hand or not task.done():
                 judging = asyncio.create_task(self._judge_signals())
                 await self._until(judging.done)
                 judging.result()
-                if must_continue() and not (self._by_hand or task.done()):
-                    return None
-        return task.result()
+                if must_continue() and not self._by_hand:
+                    break
+        self.on_ledger.is_closed = True
+        return task.result() if task.done() else None
 
     def _is_long(self) -> bool:
         """Tell whether to continue as new. Without progress, that could repeat for ever."""
@@ -184,7 +192,7 @@ class Gate:
     async def _judge_signals(self) -> None:
         batch = first_batch(self._by_hand)
         input = HandSignals(start=self.start, signals=batch)
-        for request_id in await on_ledger(Activity.JUDGE_SIGNALS, input, list[str]):
+        for request_id in await self.on_ledger(Activity.JUDGE_SIGNALS, input, list[str]):
             self._note(request_id, "")
         del self._by_hand[: len(batch)]
 
@@ -198,6 +206,6 @@ class Gate:
             if chore not in self._chores:  # It was cancelled.
                 return
             with suppress(ActivityError):
-                await on_ledger(name, input.but(failure=cause_of(error)))
+                await self.on_ledger(name, input.but(failure=cause_of(error)))
         if self._chores.pop(chore, None):
             self._note(chore.request_id, "")

@@ -24,7 +24,7 @@ from sayso.core.messages import (
 from sayso.core.names import MESSAGE_SIGNAL, RUN_WORKFLOW, Activity
 from sayso.core.starts import RunInput
 from sayso.core.steps import Done, RunSubAgent, RunTool, Step, Stop, Wait, WaitForCalls
-from sayso.workflows.calling import cause_of, in_lane, label, on_ledger
+from sayso.workflows.calling import cause_of, ignore_outcome, in_lane, label
 from sayso.workflows.gate import Gate, raw_signal
 
 _CRON = "a cron job starts every run under one id. Use a Schedule"
@@ -81,8 +81,7 @@ class AgentRun(Gate):
             self._advance(turns.position)
             if turns.ending:
                 return turns.ending
-            if turns.is_stopping or self.cancel_reason:
-                raise _Stopped
+            self._stop_if_cancelled(turns.is_stopping)
             calls = [asyncio.create_task(self._make_call(call, seen)) for call in turns.calls]
             try:
                 await asyncio.gather(*calls)
@@ -99,33 +98,35 @@ class AgentRun(Gate):
         """
         step = call.step
         while not isinstance(step, Done):
-            if isinstance(step, Stop) or self.cancel_reason:
-                raise _Stopped
-            self.show(call.id, step if isinstance(step, Wait) else None)
+            self._stop_if_cancelled(isinstance(step, Stop))
+            wait = step if isinstance(step, Wait) else None
+            waited_for = wait.request_id if wait else None
+            self.show(call.id, wait)
             match step:
                 case Wait():
                     if await self.wait(step, seen) == "approved":
                         step = RunTool(summary=step.summary, approved_by=())
-                        continue
+                        self.show(call.id, None)
                 case WaitForCalls():
                     await self._until_ended(step.call_ids)
                 case RunSubAgent():
                     await self._start_sub_agent(step, call.summary)
                     await self.until_woken(step.run_id, seen)
-            seen, step = self.wakes, await self._run_or_check(call, step)
+            seen, step = self.wakes, await self._run_or_check(call, step, waited_for)
         self.show(call.id, None)
         self._ended_calls.add(call.id)
 
-    async def _run_or_check(self, call: OpenCall, step: Step) -> Step:
+    async def _run_or_check(self, call: OpenCall, step: Step, after: str | None) -> Step:
         """Run the call's tool if that is its step, or else ask the ledger how the call stands."""
-        input = CallInput(position=self._position, call_id=call.id)
+        self._stop_if_cancelled()
+        input = CallInput(position=self._position, call_id=call.id, after=after)
         result: CallResult
         if isinstance(step, RunTool):
             lane = Lane.ALLOWED_TOOL if step.approved_by is None else Lane.APPROVED_TOOL
             name = Activity.EXECUTE_TOOL
             result = await in_lane(name, input, CallResult, lane, step.summary, call.seconds)
         else:
-            result = await on_ledger(Activity.CHECK_CALL, input, CallResult)
+            result = await self.on_ledger(Activity.CHECK_CALL, input, CallResult)
         self._advance(self._position.but(progress=result.progress))
         next_step: Step = result.step
         return next_step
@@ -151,12 +152,12 @@ class AgentRun(Gate):
                     static_summary=label(summary),
                 )
             )
-            # Nothing reads its result, and asyncio would log a failure that nobody read.
-            child.add_done_callback(lambda task: task.cancelled() or task.exception())
+            child.add_done_callback(ignore_outcome)
             self._children.append(child)
 
     async def _run_to_its_end(self) -> RunEnding:
         turns = asyncio.create_task(self._take_turns())
+        turns.add_done_callback(ignore_outcome)
         try:
             await workflow.wait_condition(lambda: turns.done() or bool(self.cancel_reason))
         finally:
@@ -181,10 +182,14 @@ class AgentRun(Gate):
         self.is_ending, pause = True, 2
         while True:
             seen = self.wakes
-            if ending := await on_ledger(Activity.FINISH_RUN, input, RunEnding | None):
+            if ending := await self.on_ledger(Activity.FINISH_RUN, input, RunEnding | None):
                 return RunEnding.model_validate(ending)
             pause = min(pause * 2, 60)  # The timer is for a tool whose worker has died.
             await self.until_woken("", seen, pause, "Wait for a running tool")
+
+    def _stop_if_cancelled(self, in_ledger: bool = False) -> None:
+        if in_ledger or self.cancel_reason:
+            raise _Stopped
 
     def _advance(self, position: Position) -> None:
         if position.progress >= self._position.progress:

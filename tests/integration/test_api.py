@@ -173,6 +173,8 @@ async def test_an_outage_answers_503_and_loses_no_wait(sayso, shop, tmp_path, lo
                 stack.post("/v1/runs", agent="support", input="Go."),
                 stack.http.get("/readyz"),
             )
+        if lost == "Temporal":  # A decision needs only the ledger.
+            assert replies.pop(0).json()["status"] == "approved"
         assert all(detail(reply, 503).startswith(lost) for reply in replies)
         assert (await stack.http.get("/healthz")).status_code == 200
 

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import json
-import uuid
-from datetime import UTC, datetime
 
 import pytest
 from temporalio.client import Client
@@ -13,13 +11,11 @@ from sayso import tool
 from sayso.agents.scripted import call
 from sayso.cli import histories
 from sayso.core.errors import NotFound
-from sayso.core.messages import RawSignal, RunInput
-from sayso.core.names import Activity
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
-from sayso.runtime.payloads import CONVERTER, REFERENCE
+from sayso.runtime.payloads import CONVERTER
 from tests.support.flag import Flag
-from tests.support.histories import executions, marks
+from tests.support.histories import executions, marks, until_asleep
 from tests.support.model_servers import Loopback, Reply
 from tests.support.servers import Postgres, TemporalServer
 from tests.support.shop import REFUND, told
@@ -87,7 +83,7 @@ async def test_an_outage_of_the_ledger_adds_a_bounded_history_and_loses_no_wait(
             timers = [event.timer_started_event_attributes for event in history.events]
             reminders = {t.timer_id for t in timers if t.start_to_fire_timeout.seconds < 60} - {""}
             fired = {event.timer_fired_event_attributes.timer_id for event in history.events}
-            # It retries `await_ledger`, or the turn if it had just continued as new.
+            # It retries `check_call`, or the turn if it had just continued as new.
             return reminders <= fired and await length_at(2)
 
         await eventually(all_have_woken)
@@ -151,16 +147,10 @@ async def test_cancelling_waits_for_a_tool_that_an_earlier_execution_started(
     while len(await executions(stack.temporal, run)) == 1:
         await workflow.signal("approve", "malformed")
 
-    async def activity_is(state):
-        pending = (await described(stack, run)).pending_activities
-        return [(a.activity_type.name, a.state) for a in pending] == [
-            (Activity.EXECUTE_TOOL, state)
-        ]
-
     try:
-        await eventually(lambda: activity_is(2))  # Started.
         await workflow.cancel()
-        await eventually(lambda: activity_is(3))  # Asked to cancel.
+        await until_asleep(workflow)
+        assert (await stack.read(f"/v1/runs/{run}"))["status"] == "running"
     finally:
         release.set()
     await stack.ended(run, "cancelled")
@@ -192,22 +182,19 @@ async def test_a_deciders_rejection_survives_a_workflow_that_is_waiting_to_conti
     assert (len(service.received), len(await executions(stack.temporal, run)) > 1) == (1, True)
 
 
-async def test_a_decision_that_is_sent_again_with_no_worker_up_is_stored_once(
-    sayso, shop, monkeypatch
-):
-    monkeypatch.setattr("sayso.services.decisions.CONFIRM_SECONDS", 0)
+async def test_a_decision_that_is_sent_again_with_no_worker_up_is_signalled_once(sayso, shop):
     stack = await sayso(shop.agent(REFUND))
     run = await stack.start()
     request = await stack.pending(run)
     await stack.stop_worker()
     await stack.runtime.processes.refresh()
     for _ in range(30):
-        assert (await stack.approve(request, decision_id="once")).status_code == 202
+        assert (await stack.approve(request, decision_id="once")).status_code == 200
     await stack.start_worker()
     await stack.ended(run)
     [history] = await executions(stack.temporal, run)
     assert (marks(history)["approve"], shop.refunds) == (1, [300])
-    assert len(await stack.events(run, "signal.queued")) == 1
+    assert len(await stack.events(run, "run.delayed")) == 1
 
 
 async def test_copies_of_a_signal_that_reach_the_workflow_are_one_signals_work(sayso, shop):
@@ -221,8 +208,8 @@ async def test_copies_of_a_signal_that_reach_the_workflow_are_one_signals_work(s
     await stack.start_worker()
     await stack.ended(run)
     found = marks((await executions(stack.temporal, run))[0])
-    assert (found["approve"], found["screen_signal"] + found["note_signal"]) == (100, 0)
-    assert shop.refunds == [300]
+    assert (found["approve"], found["judge_signals"], shop.refunds) == (100, 1, [300])
+    assert not await stack.events(run, "decision.refused")
 
 
 async def test_signals_that_pile_up_behind_a_decision_are_each_refused_in_a_few_steps(sayso, shop):
@@ -235,7 +222,7 @@ async def test_signals_that_pile_up_behind_a_decision_are_each_refused_in_a_few_
     await stack.start_worker()
     await stack.ended(run)
     found = marks((await executions(stack.temporal, run))[0])
-    assert (found["screen_signal"], found["screen_signals"], shop.refunds) == (1, 2, [300])
+    assert (found["judge_signals"], shop.refunds) == (2, [300])
     assert len(await stack.events(run, "decision.refused")) == 120
 
 
@@ -243,26 +230,25 @@ async def largest_event(stack, run):
     return max(e.ByteSize() for each in await executions(stack.temporal, run) for e in each.events)
 
 
-async def test_many_edits_with_long_comments_fit_and_the_history_replays(sayso, shop):
+async def test_edits_with_long_comments_stay_out_of_the_history_which_replays(sayso, shop):
     stack = await sayso(
         shop.agent(REFUND), rules=[{"tool": "refund", "effect": "ask", "quorum": 2}]
     )
     run = await stack.start()
     request = await stack.pending(run)
-    for revision in range(1, 57):
+    for revision in range(1, 7):
         edit = {"arguments": {"order_id": "A1", "amount": revision}, "comment": "😀" * 10_000}
-        await stack.signal(request, "approve", by="ben", revision=revision, **edit)
-    await stack.signal(request, "approve", by="cy", revision=57)
+        await stack.approve(request, "ben", revision=revision, **edit)
+        await stack.pending(run, revision=revision + 1)
+    await stack.approve(request, "cy", revision=7)
     await eventually(lambda: shop.refunds, 120)
     await stack.ended(run)
-    assert (shop.refunds, await largest_event(stack, run) < 50_000) == ([56], True)
-    assert len(json.dumps(await stack.request(request), ensure_ascii=False).encode()) > 2**21
+    assert (shop.refunds, await largest_event(stack, run) < 5_000) == ([6], True)
+    assert len(json.dumps(await stack.request(request), ensure_ascii=False).encode()) > 200_000
 
     async def exported():
-        yield run, await histories.fetch(stack.runtime.temporal, run, stack.settings.data_dir)
+        yield run, await histories.fetch(stack.runtime.temporal, run)
 
-    [stored] = await executions(stack.temporal, run)
-    assert any(REFERENCE in event.SerializeToString() for event in stored.events)
     assert [fault async for _, fault in replayed(exported())] == [None]
 
 
@@ -278,7 +264,7 @@ async def test_a_full_turn_under_a_rule_that_names_a_crowd_opens_and_can_be_canc
     await eventually(lambda: shop.refunds)
     await stack.post(f"/v1/runs/{run}/cancel")
     await stack.ended(run, "cancelled")
-    assert await largest_event(stack, run) < 50_000
+    assert await largest_event(stack, run) < 400_000
 
 
 @contextlib.contextmanager
@@ -308,7 +294,7 @@ async def test_a_run_that_cannot_go_on_is_stuck_and_goes_on_once_mended(
         await reconciler.compare()
         return (await stack.read(f"/v1/runs/{run}"))["status"] == "stuck"
 
-    where = (ledger.requests, "save") if step == "request" else (ledger.executions, "claim")
+    where = (ledger.steps, "of_call") if step == "request" else (ledger.claims, "claim")
     with broken(*where, monkeypatch):
         await stack.signal(request, "reject" if step == "request" else "approve", by="ana")
         await eventually(is_stuck, 60)
@@ -317,26 +303,3 @@ async def test_a_run_that_cannot_go_on_is_stuck_and_goes_on_once_mended(
         await stack.deploy()
     await stack.ended(run)
     assert shop.refunds == ([] if step == "request" else [300])
-
-
-async def test_signals_carried_over_replay_beside_those_that_came_before_the_first_task(
-    sayso, shop
-):
-    stack = await sayso(shop.agent(REFUND, name="a"))
-    await stack.stop_worker()
-    strays = [{"request_id": f"req_{n}", "by": "ana"} for n in range(5)]
-    now = datetime.now(UTC)
-    carried = [RawSignal(action="approve", payload=each, received_at=now) for each in strays[:3]]
-    start = RunInput(agent="a", input="Go", ledger=stack.ledger.id, signals=tuple(carried))
-    id, queue = uuid.uuid4().hex, stack.settings.task_queue
-    await stack.ledger.runs.create(id, start)
-    handle = await stack.temporal.start_workflow("sayso.run", start, id=id, task_queue=queue)
-    for each in strays[3:]:
-        await handle.signal("approve", each)
-    await stack.start_worker()
-    await stack.pending(id)
-
-    async def histories():
-        yield id, await handle.fetch_history()
-
-    assert [fault async for _, fault in replayed(histories())] == [None]

@@ -2,16 +2,12 @@
 
 import json
 
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
-
 from sayso import Ask, ToolContext, tool
 from sayso.agents.scripted import call
 from sayso.core.masking import MASK
 from sayso.ledger.audit import Audit
-from sayso.runtime.jobs.reconciler import Reconciler
 from tests.support.flag import Flag
 from tests.support.shop import REFUND
-from tests.support.stack import eventually
 
 
 async def test_a_request_follows_its_call_to_the_end(sayso, shop, database_url):
@@ -66,56 +62,23 @@ async def test_each_revision_has_its_author_and_masked_difference(sayso, shop, d
     assert json.loads(record.model_dump_json())["revisions"] == revisions
 
 
-async def test_a_queued_cancel_refuses_decisions_until_a_reset_drops_it(sayso, shop):
-    stack = await sayso(shop.agent(REFUND))
-    request = await stack.pending(run := await stack.start())
-    workflow = stack.temporal.get_workflow_handle(run)
-
-    async def asleep():
-        events = (await workflow.fetch_history()).events
-        return any(e.HasField("timer_started_event_attributes") for e in events) and events
-
-    events = await eventually(asleep)
-    await stack.stop_worker()
-    cancelled = await stack.post(f"/v1/runs/{run}/cancel")
-    assert (cancelled.status_code, cancelled.json()["cancel_requested_by"]) == (202, "ana")
-    refused = await stack.approve(request, "ben")
-    assert (refused.status_code, refused.json()["code"]) == (409, "cancelling")
-    assert await stack.events(run, "run.cancelling")
-
-    tasks = [e.event_id for e in events if e.HasField("workflow_task_completed_event_attributes")]
-    reset = ResetWorkflowExecutionRequest(
-        namespace=stack.temporal.namespace,
-        workflow_execution={"workflow_id": run},
-        workflow_task_finish_event_id=tasks[-1],
-        request_id=run,
-    )
-    await stack.temporal.workflow_service.reset_workflow_execution(reset)
-    await Reconciler(stack.runtime).compare()
-    await stack.start_worker()
-    assert (await stack.approve(request, "ben")).is_success
-    assert (await stack.ended(run))["cancel_requested_by"] is None
-    assert shop.refunds == [300]
-
-
-async def test_an_approval_whose_repeat_met_a_queued_cancel_runs_nothing(sayso, shop):
+async def test_an_approval_that_a_cancel_follows_runs_nothing(sayso, shop):
     stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(run := await stack.start())
     await stack.stop_worker()
-    assert (await stack.approve(request, decision_id="once")).status_code == 202
+    assert (await stack.approve(request, decision_id="once")).status_code == 200
     await stack.post(f"/v1/runs/{run}/cancel")
-    assert (await stack.approve(request, decision_id="once")).json()["code"] == "cancelling"
+    assert (await stack.approve(request, decision_id="once")).json()["call_status"] == "cancelled"
     await stack.start_worker()
     await stack.ended(run, "cancelled")
     assert (await stack.request(request))["call_status"] == "cancelled"
     assert shop.refunds == []
 
 
-async def test_a_grant_sent_by_hand_that_can_never_apply_is_not_listed_as_active(sayso, shop):
+async def test_a_grant_sent_by_hand_that_can_never_apply_is_refused(sayso, shop):
     stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(run := await stack.start())
     grant = {"scope": "agent", "when": "args.total <= 100"}
     await stack.signal(request, "approve", by="ana", grant=grant)
-    await stack.ended(run)
-    (listed,) = (await stack.read("/v1/grants"))["items"]
-    assert (listed["status"], "no argument 'total'" in listed["fault"]) == ("lapsed", True)
+    await stack.event(run, "decision.refused", "no argument 'total'")
+    assert ((await stack.read("/v1/grants"))["items"], shop.refunds) == ([], [])

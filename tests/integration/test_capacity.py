@@ -178,7 +178,7 @@ async def test_other_code_of_the_users_cannot_stop_heartbeats(sayso, where):
 async def test_work_on_a_busy_lane_beats_more_slowly_and_other_lanes_keep_their_pace(sayso, shop):
     reading, release = [], Flag()
 
-    @tool(read_only=True)
+    @tool(requires_approval=False)
     async def crawl(page: int) -> str:
         reading.append(page)
         await release.wait()
@@ -195,7 +195,7 @@ async def test_work_on_a_busy_lane_beats_more_slowly_and_other_lanes_keep_their_
         }
 
     crawler = shop.agent([call("crawl", page=n) for n in range(30)], tools=[crawl], name="crawler")
-    stack = await sayso(shop.agent(call("find_order", order_id="A1")), crawler)
+    stack = await sayso(shop.agent(call("send_confirmation", text="Hi")), crawler)
     crawling = await stack.start(agent="crawler")
     await eventually(lambda: len(reading) == 30)
     await stack.ended(beside := await stack.start())

@@ -7,8 +7,7 @@ import pytest
 
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
-from sayso.ledger.executions import Executions
-from sayso.ledger.sub_runs import SubRuns
+from sayso.ledger.claims import Claims
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
@@ -79,8 +78,8 @@ async def test_a_deny_rule_that_came_in_the_outage_stops_the_call(
 async def test_a_claim_that_got_no_answer_runs_once_and_asks_nobody(
     sayso, shop, monkeypatch, first, committed
 ):
-    store, name = (Executions, "claim") if first is REFUND else (SubRuns, "start")
-    claim, lost = getattr(store, name), []
+    name = "claim" if first is REFUND else "delegate"
+    claim, lost = getattr(Claims, name), []
 
     async def unanswered(*arguments, **options):
         if lost:
@@ -88,7 +87,7 @@ async def test_a_claim_that_got_no_answer_runs_once_and_asks_nobody(
         lost.append(committed and await claim(*arguments, **options))
         raise Unavailable("The ledger gave no answer.")
 
-    monkeypatch.setattr(store, name, unanswered)
+    monkeypatch.setattr(Claims, name, unanswered)
     stack = await sayso(agent(shop, first), default="allow")
     await stack.ended(await stack.start())
     assert (len(lost), shop.refunds) == (1, [300])

@@ -21,7 +21,7 @@ from tests.support.payments import OWNER, PETTY, POLICY, task
 from tests.support.processes import SAYSO, environment
 from tests.support.servers import free_port
 from tests.support.shop import REFUND, told
-from tests.support.stack import ADDRESSED, eventually
+from tests.support.stack import ADDRESSED, eventually, save_state
 from tests.support.terminal import publish
 from tests.support.visitor import Visitor
 
@@ -153,19 +153,19 @@ async def test_a_reply_and_a_reason_reach_the_agent(cli, waiting):
     assert told(await stack.ended(run)) == ["Yes", "Rejected by ana, and not run: Too late"]
 
 
-async def test_with_no_worker_a_decision_and_a_cancellation_read_as_queued(
-    cli, waiting, monkeypatch
-):
-    for module in ("decisions", "runs"):
-        monkeypatch.setattr(f"sayso.services.{module}.CONFIRM_SECONDS", 0.1)
+async def test_with_no_worker_an_edit_reads_as_queued_and_a_cancel_as_done(cli, waiting):
     stack, run, request = await waiting()
     await stack.stop_worker()
-    queued = (await cli("approve", request, status=3)).out
+    await stack.runtime.processes.refresh()
+    edit = '{"order_id": "A1", "amount": 5}'
+    queued = (await cli("approve", request, "--arguments", edit, status=3)).out
     assert queued.startswith("Queued, not decided")
     assert "approved" not in queued
-    as_json = json.loads((await cli("approve", request, "--json", status=3)).out)
+    as_json = json.loads(
+        (await cli("approve", request, "--arguments", edit, "--json", status=3)).out
+    )
     assert (as_json["status"], as_json["confirmed"]) == ("pending", False)
-    assert "has not ended yet" in (await cli("cancel", run, status=3)).out
+    assert "is cancelled" in (await cli("cancel", run)).out
 
 
 async def test_a_grant_is_given_listed_and_revoked(cli, waiting):
@@ -223,7 +223,7 @@ async def test_whatever_is_down_is_named_in_one_line(cli, waiting, monkeypatch):
     changes = ["approve", request], ["run", "support", "Go"]
     with monkeypatch.context() as patch:
         patch.setattr(stack.runtime.temporal, "client", Temporal(nowhere).client)
-        await names(f"Temporal at {nowhere}", *changes)
+        await names(f"Temporal at {nowhere}", changes[1])
 
     ledger = f"The ledger at postgresql+psycopg://me:***@{nowhere}/sayso"
     with monkeypatch.context() as patch:
@@ -298,9 +298,7 @@ async def _decider_pending(stack, request):
 async def _deadline_passed(stack, request):
     await stack.stop_worker()
     state = await stack.ledger.requests.state(request)
-    await stack.ledger.requests.save(
-        state.but(expires_at=state.opened_at, version=state.version + 1)
-    )
+    save_state(stack.ledger, state.but(expires_at=state.opened_at))
 
 
 @pytest.mark.parametrize(

@@ -68,14 +68,16 @@ async def test_refusals_are_typed_and_carry_their_members(sayso, shop):
         assert (await cy.approve(edited)).request.status == "approved"
 
 
-async def test_a_decision_with_no_worker_is_unconfirmed(sayso, shop, monkeypatch):
+async def test_with_no_worker_only_an_edit_is_unconfirmed(sayso, shop, monkeypatch):
     monkeypatch.setattr("sayso.services.decisions.CONFIRM_SECONDS", 0.1)
     stack = await sayso(shop.agent(REFUND))
     async with Client(stack.url, await stack.token()) as client:
         request = await pending(client, await client.start_run("support", "Go"))
         await stack.stop_worker()
-        decided = await client.reject(request.id, reason="No")
+        decided = await client.approve(request, arguments={"order_id": "A1", "amount": 5})
         assert (decided.request.status, decided.confirmed) == ("pending", False)
+        decided = await client.reject(request.id, reason="No")
+        assert (decided.request.status, decided.confirmed) == ("rejected", True)
 
 
 async def test_the_blocking_client_works_inside_a_running_loop(sayso, shop):

@@ -13,7 +13,7 @@ from sayso.ledger import schema
 from sayso.ledger.external import ExternalRequests
 from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.processes import LiveProcesses
-from tests.support.histories import executions
+from tests.support.histories import executions, until_asleep
 from tests.support.servers import TemporalServer
 from tests.support.stack import eventually
 
@@ -63,7 +63,7 @@ def move_clock(stack, **delta):
         return datetime.now(UTC) + timedelta(**delta)
 
     for runtime in (stack.runtime, stack.worker_runtime):
-        object.__setattr__(runtime, "now", later)
+        runtime.ledger.db.test_clock = later
 
 
 async def test_a_call_is_approved_with_an_edit_claimed_once_and_reported(sayso, database_url):
@@ -253,7 +253,7 @@ async def test_identical_calls_join_until_the_approval_is_spent(sayso, database_
     move_clock(stack, minutes=6)
     third = await opened(stack, body)
     await stack.approve(third)
-    move_clock(stack, minutes=61)
+    move_clock(stack, minutes=6 + 61)
     assert (await opened(stack, body))["status"] == "pending"
 
 
@@ -302,6 +302,7 @@ async def test_votes_and_an_edit_outlast_continue_as_new(sayso, tmp_path):
         request = await opened(stack, PAY)
         await stack.approve(request, arguments={"amount": 5})
         for name in ("ben", "cy", "dee"):
+            await until_asleep(workflow(stack, request))
             await stack.approve(request, name, revision=2)
         await workflow(stack, request).result()
         _, approved = await act(stack, request, "claim")

@@ -119,7 +119,7 @@ async def test_with_no_worker_a_withdrawal_beats_an_approval_that_is_queued(stac
     await stack.stop_worker()
     await stack.signal(request.model_dump(), "approve", by="ana")
     response = await stack.post(f"/v1/requests/{request.id}/withdraw", "backend")
-    assert (response.status_code, response.json()["cancel_requested_by"]) == (202, "backend")
+    assert (response.status_code, response.json()["status"]) == (200, "cancelled")
     assert "withdrawn" in (await stack.approve({"id": request.id})).json()["detail"]
     await stack.start_worker()
     await client.wait_request(request)

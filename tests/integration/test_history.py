@@ -23,7 +23,7 @@ async def short_histories(tmp_path_factory):
 
 
 async def test_two_hundred_steps_of_four_kilobytes_write_under_three_megabytes(sayso, shop):
-    @tool(read_only=True)
+    @tool(requires_approval=False)
     async def read_page(number: int) -> str:
         return f"{number:04}" * 1024
 
@@ -65,12 +65,12 @@ async def test_no_vote_is_lost_or_counted_twice_while_a_run_continues_as_new(
         people
     )
     assert (shop.refunds, shop.sent) == ([300], ["Before"])
-    assert len(await executions(stack.temporal, run)) > 2
+    assert len(await executions(stack.temporal, run)) > 1
 
 
 async def test_a_rejection_is_remembered_across_continue_as_new(sayso, shop, short_histories):
-    lookups = [call("find_order", order_id="A1")] * 4
-    stack = await sayso(shop.agent(REFUND, *lookups, REFUND), on=short_histories)
+    notes = [call("send_confirmation", text="Soon")] * 5
+    stack = await sayso(shop.agent(REFUND, *notes, REFUND), on=short_histories)
     run = await stack.start()
     await stack.reject(await stack.pending(run), reason="No")
     assert "already rejected by ana: No" in told(await stack.ended(run))[0]

@@ -7,6 +7,7 @@ from sayso import tool
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
 from tests.support.shop import REFUND
+from tests.support.stack import refuse_decisions
 from tests.support.visitor import Visitor, words
 
 TWO_OF_FINANCE = {"tool": "refund", "effect": "ask", "approvers": ["finance"], "quorum": 2}
@@ -151,7 +152,7 @@ async def test_an_outage_is_told_and_keeps_what_was_typed(sayso, shop, monkeypat
         raise Unavailable("It is unreachable.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(stack.runtime.temporal, "client", unreachable)
+        refuse_decisions(stack, patch)
         page = await ana.submit(page, "approve", comment="My words")
         assert (page.status_code, 'value="My words"' in page.text) == (503, True)
         assert "Not confirmed" in words(page)

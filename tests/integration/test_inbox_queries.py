@@ -1,5 +1,6 @@
 """The inbox's lists and figures, on both databases."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -13,10 +14,11 @@ from sayso.core.people import Principal
 from sayso.core.requests import Shown
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Terms, Verdict
-from sayso.ledger import inbox, queue, searching, visibility
+from sayso.ledger import calls, inbox, queue, searching, visibility
 from sayso.ledger.requests import VIEW, matching, view
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
+from tests.support.stack import save_state
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 ANA = Principal(name="ana", groups=("support",), admin=True)
@@ -37,12 +39,10 @@ def rule(name="money", approvers=("finance",), timeout=86400, **terms):
 async def ask(ledger, id, *terms, age=0, **fields):
     call = Call(agent="support", tool="refund", arguments={"note": "a\0b"})
     verdict = Verdict(effect="ask", reason="", terms=terms)
-    subject = await ledger.values.put(
-        Subject(shown=Shown(agent="support")).with_call(call, verdict), f"request/{id}"
-    )
-    where = {"id": id, "run_id": None, "call_id": id, "kind": "approval", "subject": subject}
+    subject = Subject(shown=Shown(agent="support")).with_call(call, verdict)
+    where = {"id": id, "run_id": None, "call_id": id, "kind": "approval", "subject": subject.ref}
     state = machine.open_request(terms, NOW - timedelta(seconds=age), **where, **fields)
-    await ledger.requests.open(state, None, lambda grant, subject: ())
+    await ledger.external.open(state, subject, None, lambda *arguments: ())
     return state
 
 
@@ -51,7 +51,7 @@ def vote(person, action="approve"):
 
 
 async def save(ledger, state):
-    assert (await ledger.requests.save(state.but(version=state.version + 1))).stored is None
+    await asyncio.to_thread(save_state, ledger, state)
 
 
 async def test_what_waits_for_me_is_what_i_can_still_vote_on(ledger, monkeypatch):
@@ -172,7 +172,8 @@ async def test_a_search_finds_the_same_by_index_and_without(ledger, monkeypatch,
     monkeypatch.setattr(searching, "_RARE", rare)
     monkeypatch.setattr(visibility, "_FEW", rare)
     await settle_notes(ledger, one="Up 100% on a_b", two="C:\\new Café 日本語", three="100 aXb")
-    await ledger.calls.close("three", endings.succeeded("Receipt R-77"))
+    with ledger.db.writing() as tx:
+        calls.close(tx, "three", endings.succeeded("Receipt R-77"))
     await ask(ledger, "café-pending", rule())
     wanted = {
         "100%": {"one"},

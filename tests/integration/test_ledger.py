@@ -10,22 +10,34 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from sayso.core import endings, machine
+from sayso.core import endings, ids, machine
+from sayso.core.decisions import Approval, Rejection, Sent
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.core.executed import ApprovalOutdated, CallEnded
-from sayso.core.messages import RunInput
+from sayso.core.messages import Position
+from sayso.core.people import Principal
 from sayso.core.requests import Shown
+from sayso.core.runs import Usage
+from sayso.core.starts import RunInput
+from sayso.core.steps import Done, Stop, Wait
 from sayso.core.subjects import Subject
-from sayso.core.verdicts import Terms
+from sayso.core.turns import PlannedCall, Turn
+from sayso.core.verdicts import Call, Terms, Verdict
 from sayso.ledger import Ledger, runs, schema
-from sayso.ledger.executions import Claimed, HeldByAnother, Owner
+from sayso.ledger.claims import Claimed, HeldByAnother
+from sayso.ledger.executions import Owner
+from sayso.ledger.turns import Entry, NewTurn
 from tests.support.servers import free_port
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
+POSITION = Position(run_id="run", agent="a")
+
+
+def no_grants(*arguments):
+    return ()
 
 
 def owner(name):
-    return Owner("worker", "execution", str(name), 60)
+    return Owner("worker", "execution", str(name))
 
 
 @pytest.fixture
@@ -44,11 +56,35 @@ async def ledger(ledgers):
 
 
 async def open_request(ledger, id="r1", timeout=60, **shown):
-    ref = await ledger.values.put(Subject(shown=Shown(agent="a", tool="pay", **shown)), "r")
-    about = {"id": id, "run_id": None, "call_id": f"call-{id}", "kind": "approval", "subject": ref}
-    state = machine.open_request([Terms(name="any", timeout=timeout)], NOW, **about)
-    await ledger.requests.open(state, "backend", lambda grant, subject: ())
+    subject = Subject(shown=Shown(agent="a", tool="pay", **shown))
+    about = {"id": id, "run_id": None, "call_id": ids.external_call_id(id), "kind": "approval"}
+    terms = [Terms(name="any", timeout=timeout)]
+    state = machine.open_request(terms, NOW, subject=subject.ref, **about)
+    await ledger.external.open(state, subject, "backend", no_grants)
     return state
+
+
+async def propose(ledger, effect="allow"):
+    """Store a run's first turn, with one call. Return the call, if it is ready for its tool."""
+    await ledger.runs.create("run", RunInput(agent="a"))
+    terms = (Terms(name="any", timeout=60),) if effect == "ask" else ()
+    verdict = Verdict(effect=effect, reason="", policy_version="1", terms=terms)
+    call = Call(agent="a", tool="pay", arguments={})
+    subject = Subject(shown=Shown(agent="a", tool="pay")).with_call(call, verdict)
+    turn = Turn(calls=(PlannedCall(id="c", summary="pay()", plan=effect),))
+    new = NewTurn(turn, Entry("[]", []), Usage(), "", [(subject, None)], [])
+    await ledger.turns.add(POSITION, 0, new, no_grants)
+    return await ledger.claims.job(POSITION, "c", no_grants)
+
+
+async def decide(ledger, name, body):
+    def judge(state, sent):
+        decision = sent.decision()
+        refusal = machine.check(state, decision, sent.voter)
+        return refusal or machine.decide(state, decision, sent.voter)
+
+    sent = Sent.of(ids.request_id("c", "approval"), Principal(name=name), body, "api", "key")
+    return await ledger.decisions.commit(sent, judge)
 
 
 async def test_the_migrations_build_the_schema_that_the_code_uses(ledger):
@@ -74,50 +110,54 @@ async def test_a_ledger_newer_than_the_code_is_refused_untouched(ledger):
 
 
 async def test_one_of_many_claimants_gets_an_execution(ledger, ledgers):
-    call_id = (await open_request(ledger)).call_id
+    job = await propose(ledger)
     claims = await asyncio.gather(
-        *(other.executions.claim("e", call_id, owner(n)) for n, other in enumerate(ledgers))
+        *(other.claims.claim(job, owner(n)) for n, other in enumerate(ledgers))
     )
     assert sum(isinstance(claim, Claimed) for claim in claims) == 1
 
 
 async def test_a_refusal_does_not_hide_an_execution_that_may_have_run(ledger):
-    call_id = (await open_request(ledger)).call_id
-    await ledger.executions.claim("e", call_id, owner("first"))
-    claim = await ledger.executions.claim(
-        "e", call_id, owner("second"), refusal=endings.denied("No")
-    )
+    job = await propose(ledger)
+    await ledger.claims.claim(job, owner("first"))
+    claim = await ledger.claims.claim(job, owner("second"), refusal=endings.denied("No"))
     assert isinstance(claim, HeldByAnother)
 
 
-async def test_no_claim_is_given_on_a_request_that_the_ledger_does_not_hold_as_approved(ledger):
-    state = await open_request(ledger)
-    claim = await ledger.executions.claim(
-        "e", state.call_id, owner("me"), approval=("r1", state.subject)
-    )
-    assert claim == ApprovalOutdated()
+async def test_a_call_is_not_ready_until_the_ledger_holds_its_request_as_approved(ledger):
+    assert await propose(ledger, "ask") is None
+    assert isinstance((await ledger.steps.of_call(POSITION, "c", no_grants)).step, Wait)
+    await decide(ledger, "ana", Approval(decision_id="d"))
+    assert (await ledger.claims.job(POSITION, "c", no_grants)).approval.settled_by == "ana"
+
+
+async def test_no_claim_follows_a_cancel(ledger):
+    job = await propose(ledger)
+    await ledger.stopping.cancel("run", "cancelled by ana")
+    assert (await ledger.claims.claim(job, owner("me"))).step == Stop()
+    assert "call.started" not in [event.kind for event in await ledger.events.list()]
 
 
 async def test_the_first_result_stands(ledger):
-    call_id = (await open_request(ledger)).call_id
-    await ledger.executions.claim("e", call_id, owner("first"))
+    job = await propose(ledger)
+    await ledger.claims.claim(job, owner("first"))
     for text in ("one", "two"):
-        ended = CallEnded(status="succeeded", result=text)
-        stored = await ledger.executions.finish(
-            "e", call_id, ended, endings.Result(endings.succeeded(text))
-        )
-    assert stored.result == "one"
+        stored = await ledger.claims.finish(job, endings.Result(endings.succeeded(text)))
+    assert stored.step == Done(status="succeeded", result="one")
 
 
-async def test_a_settlement_is_written_once(ledger):
-    state = await open_request(ledger)
-    first, second = (machine.cancel(state, why, NOW).but(version=2) for why in ("one", "two"))
-    saved = [await ledger.requests.save(state) for state in (first, first, second)]
-    assert [each.stored for each in saved] == [None, None, first]
-    assert [event.kind for event in await ledger.events.list()] == [
-        "request.opened",
-        "request.cancelled",
+async def test_one_of_many_decisions_settles_a_request_and_sends_one_signal(ledger, ledgers):
+    await propose(ledger, "ask")
+    bodies = [Approval(decision_id="d"), Rejection(decision_id="d")] * 3
+    deciding = (decide(each, f"p{n}", bodies[n]) for n, each in enumerate(ledgers))
+    (winner,) = [
+        each.receipt for each in await asyncio.gather(*deciding) if not each.receipt.refusal
     ]
+    settled = [e for e in await ledger.events.list() if e.kind.startswith("request.")][1:]
+    assert [event.data["by"] for event in settled] == [winner.by]
+    with ledger.db.reading() as tx:
+        (item,) = tx.execute(sa.select(schema.outbox.c.item)).scalars()
+    assert f'"name":"{winner.action}"' in item
 
 
 async def test_awkward_text_comes_back_exactly_and_is_searched_literally(ledger):

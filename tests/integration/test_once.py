@@ -268,7 +268,7 @@ async def test_a_tool_does_not_start_after_a_cancel_that_came_during_its_preview
     run = await stack.start()
     await stack.approve(await stack.pending(run))
     await eventually(lambda: len(previews) == 2)
-    await stack.temporal.get_workflow_handle(run).cancel()
+    await stack.post(f"/v1/runs/{run}/cancel")
     release.set()
     await stack.ended(run, "cancelled")
     assert purged == []

@@ -20,10 +20,9 @@ from typer.testing import CliRunner
 
 from sayso.agents.scripted import call
 from sayso.cli.main import app
-from sayso.core.messages import RunInput
+from sayso.core.starts import RunInput
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER
-from sayso.worker import running_worker
 from tests.support.docs import text_of
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND
@@ -118,7 +117,7 @@ async def test_the_ledger_follows_a_cancel_or_a_termination(
         request = await stack.pending(run)
         await temporal_cli(verb, "-w", run)
         if verb == "terminate":
-            assert (await stack.approve(request)).status_code == 409
+            await stack.approve(request)  # The ledger may not know yet.
         assert "Temporal" in (await reconciled(stack, run, "cancelled"))["error"]
         assert (await stack.read("/v1/requests", status="pending"))["items"] == []
         await stack.event(run, "call.cancelled")
@@ -275,8 +274,10 @@ async def test_the_timeline_says_when_a_run_or_a_decision_waits_for_a_worker(say
     await stack.runtime.processes.refresh()
     assert await stack.events(await stack.start(), "run.delayed")
     assert not await stack.events(served, "run.delayed")
-    assert (await stack.approve(request, "ben")).status_code == 202
+    assert (await stack.approve(request, "ben", arguments=request["arguments"])).status_code == 202
     await stack.event(served, "signal.queued", "ben")
+    assert (await stack.approve(request, "cy")).status_code == 200
+    await stack.event(served, "run.delayed")
 
 
 async def test_a_request_that_outlasts_the_apis_shutdown_gets_a_503(sayso, monkeypatch):
@@ -292,12 +293,3 @@ async def test_a_request_that_outlasts_the_apis_shutdown_gets_a_503(sayso, monke
     await began.wait()
     await stack.stop_api()
     assert ((await asking).status_code, (await asking).json()["status"]) == (503, 503)
-
-
-async def test_a_worker_that_has_stopped_hears_no_more_commits(sayso):
-    stack = await sayso()
-    await stack.stop_worker()
-    before = list(stack.runtime.ledger.db.listeners)
-    async with running_worker(stack.runtime, []):
-        assert stack.runtime.ledger.db.listeners != before
-    assert stack.runtime.ledger.db.listeners == before

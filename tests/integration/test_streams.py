@@ -11,9 +11,9 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.core import machine, timeline
-from sayso.core.messages import RunInput
 from sayso.core.people import Principal
 from sayso.core.requests import Shown
+from sayso.core.starts import RunInput
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Terms
 from sayso.ledger import Ledger, requests, runs, values

@@ -61,11 +61,12 @@ async def test_an_approval_in_time_counts_though_no_worker_returns_until_later(
     await stack.stop_worker()
     if behind_a_bare_signal:
         await stack.signal(request, "approve", by="nobody")
-    queued = await stack.approve(request, decision_id="d1")
-    assert (queued.status_code, queued.json()["status"]) == (202, "pending")
-    # The API waited three seconds for a worker, so the deadline has now passed.
-    assert await stack.runtime.now() > datetime.fromisoformat(request["expires_at"])
+    assert (await stack.approve(request, decision_id="d1")).json()["status"] == "approved"
 
+    async def is_overdue():
+        return await stack.runtime.now() > datetime.fromisoformat(request["expires_at"])
+
+    await eventually(is_overdue)
     await stack.start_worker()
     await stack.ended(run)
     assert shop.refunds == [300]
@@ -95,7 +96,7 @@ async def test_an_approval_after_the_deadline_is_late_though_no_worker_saw_it_pa
     assert shop.refunds == []
 
 
-async def test_a_signal_from_the_edge_of_the_calendar_is_malformed(sayso, shop):
+async def test_a_signal_cannot_give_its_own_time(sayso, shop):
     stack = await sayso(shop.agent(REFUND))
     run = await stack.start()
     request = await stack.pending(run)
@@ -163,13 +164,15 @@ async def test_a_deny_rule_deployed_during_the_wait_wins(sayso, shop):
     assert shop.refunds == []
 
 
-async def test_an_allowed_call_that_now_needs_approval_does_not_run(sayso, shop):
+async def test_an_allowed_call_that_now_needs_approval_asks_for_it(sayso, shop):
     stack = await sayso(shop.agent([REFUND, call("send_confirmation", text="x")]))
     run = await stack.start()
     request = await stack.pending(run)
     await stack.deploy(rules=[{"tool": "send_confirmation", "effect": "ask"}])
     await stack.approve(request)
-    assert "now asks for approval" in told(await stack.ended(run))[1]
+    await stack.reject(await stack.pending(run, tool="send_confirmation"))
+    await stack.event(run, "call.reassessed", "The policy has changed")
+    await stack.ended(run)
     assert shop.sent == []
 
 

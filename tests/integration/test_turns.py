@@ -8,7 +8,6 @@ from sayso import tool
 from sayso.agents.models import ask_model
 from sayso.agents.scripted import call
 from tests.support.flag import Flag
-from tests.support.histories import marks
 from tests.support.shop import REFUND
 
 LOOKUP = call("find_order", order_id="A1")
@@ -26,18 +25,6 @@ def slow_second_turn(monkeypatch):
 
     monkeypatch.setattr("sayso.activities.model.ask_model", slow_model)
     return began, release
-
-
-async def marks_of(stack, run):
-    return marks(await stack.temporal.get_workflow_handle(run).fetch_history())
-
-
-async def test_each_turn_is_one_activity_however_quick_the_model(sayso, shop):
-    stack = await sayso(shop.agent(*[LOOKUP] * 3))
-    await stack.ended(run := await stack.start())
-    await stack.temporal.get_workflow_handle(run).result()
-    found = await marks_of(stack, run)
-    assert (found["take_turn"], found["take_quick_turn"]) == (4, 0)
 
 
 async def test_a_signal_is_answered_while_the_model_thinks(sayso, shop, slow_second_turn):
@@ -80,17 +67,3 @@ async def test_a_turn_that_hangs_in_a_preview_can_be_cancelled(sayso, shop):
     await stack.post(f"/v1/runs/{run}/cancel")
     await stack.ended(run, "cancelled")
     assert await stack.events(run, "request.") == []
-
-
-async def test_a_run_that_began_with_quick_turns_goes_on_to_its_end(sayso, shop, monkeypatch):
-    # This worker writes the history as release 0.1.0 did, with no patch marker.
-    with monkeypatch.context() as old:
-        old.setattr("sayso.workflows.legacy.has_quick_turns", lambda: True)
-        stack = await sayso(shop.agent(REFUND, LOOKUP))
-        request = await stack.pending(run := await stack.start())
-        await stack.stop_worker()
-    await stack.start_worker()
-    await stack.approve(request)
-    await stack.ended(run)
-    found = await marks_of(stack, run)
-    assert (found["take_quick_turn"], found["take_turn"], shop.refunds) == (3, 3, [300])

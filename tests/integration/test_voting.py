@@ -1,6 +1,7 @@
 """Who decides: approvers, quorum, escalation and signals sent by hand."""
 
 from datetime import timedelta
+from unittest.mock import ANY
 
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
@@ -123,7 +124,10 @@ async def test_a_bad_signal_is_recorded_and_changes_nothing(sayso, shop):
             return len(await stack.events(run, "decision.refused")) == count
 
         await eventually(recorded)
-    assert [await stack.request(request), await stack.request(foreign)] == [request, foreign]
+    assert [await stack.request(request), await stack.request(foreign)] == [
+        request | {"version": ANY},
+        foreign,
+    ]
 
     await stack.signal(request, "approve", by="ben", arguments={"order_id": "A1", "amount": 7})
     await stack.ended(run)

@@ -13,6 +13,8 @@ import httpx2
 
 from sayso.config import config_from, load_config
 from sayso.config.config_file import ConfigFile
+from sayso.core.errors import Unavailable
+from sayso.ledger import requests
 from sayso.ledger.database import Database
 from sayso.ledger.migrate import migrate
 from sayso.ledger.verifying import Verification
@@ -235,3 +237,18 @@ class Stack:
         workflow = request["run_id"] or f"request/{request['id']}"
         payload = {"request_id": request["id"], **fields}
         await self.temporal.get_workflow_handle(workflow).signal(name, payload)
+
+
+def save_state(ledger, state):
+    """Write a request's state behind the state machine's back."""
+    with ledger.db.writing() as tx:
+        requests.save(tx, requests.must_read(tx, state.id), state)
+
+
+def refuse_decisions(stack, patch, error="The ledger is unreachable."):
+    """Have the ledger fail just as a decision is to be committed."""
+
+    async def unreachable(*arguments, **options):
+        raise Unavailable(error)
+
+    patch.setattr(stack.ledger.decisions, "commit", unreachable)

@@ -25,7 +25,9 @@ def test_all_that_a_release_offered_is_still_offered(offered, area):
 
 
 def asks_for_less(fact, offered):
-    """What was required may become optional."""
+    """What was required may become optional, and what might answer 202 may always be done."""
+    if route := re.match(r"(http \w+ \S+) (answers )?202\b", fact):
+        return f"{route[1]} answers 200" in offered
     if taken := re.fullmatch(r"(python \S+ takes \w+)( at \d+|)", fact):
         return f"{taken[1]}=None{taken[2]}" in offered
     name, found, required = fact.partition(" requires (")

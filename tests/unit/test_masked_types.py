@@ -9,9 +9,9 @@ from tests.support.docs import ROOT
 PREAMBLE = """\
 from sayso.core import timeline
 from sayso.core.base import JsonObject
-from sayso.core.executed import CallEnded
 from sayso.core.masking import mask, scrub
-from sayso.core.messages import Turn
+from sayso.core.steps import Done
+from sayso.core.turns import Turn
 from sayso.core.requests import Opinion, Shown
 
 raw: str
@@ -23,7 +23,7 @@ USES = [
     "timeline.run_ended('failed', {text})",
     "Turn(said={text})",
     "Turn().but(said={text})",
-    "CallEnded(status='succeeded', result={text})",
+    "Done(status='succeeded', result={text})",
     "Opinion(decider='risk', verdict='pass', reason={text})",
     "shown.but(preview={text})",
     "shown.but(arguments={json})",

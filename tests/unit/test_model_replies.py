@@ -219,7 +219,12 @@ async def test_only_anthropic_is_asked_to_cache(ask, server, api):
 
 
 def test_a_minute_of_rate_limits_is_outlasted_and_a_long_wait_is_honoured():
-    assert Tries(failures=50, seconds=60).why_give_up(unusable=False) is None
-    assert Tries(failures=1, seconds=901).why_give_up(unusable=False) == "Gave up after 15m 1s."
-    pauses = [Tries(failures=n).pause(asked) for n, asked in ((0, None), (4, 1), (9, 1), (0, 300))]
+    assert Tries(step=0, failures=50, seconds=60).why_give_up(unusable=False) is None
+    assert (
+        Tries(step=0, failures=1, seconds=901).why_give_up(unusable=False)
+        == "Gave up after 15m 1s."
+    )
+    pauses = [
+        Tries(step=0, failures=n).pause(asked) for n, asked in ((0, None), (4, 1), (9, 1), (0, 300))
+    ]
     assert pauses == [1, 16, 60, 300]

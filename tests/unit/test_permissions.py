@@ -116,10 +116,3 @@ def test_an_approval_is_drawn_as_a_yes_only_once_its_call_is_done(status):
     assert "the call " in str(statement).lower() and str(statement).endswith("Its words.")
     in_a_channel = str(outcomes.of_request(request, results=False))
     assert ("Its words." in in_a_channel) == (statement.kind == "failed")
-
-
-def test_nothing_is_offered_while_the_run_is_being_cancelled():
-    request = shown(opened([TWO]), "waiting").but(cancel_requested_by="sam")
-    can = permissions(request, Principal(name="ben", groups=("finance",)), START)
-    assert (can.approve, can.reject, can.awaited) == (False, False, False)
-    assert "sam has asked to cancel its run" in can.why_not

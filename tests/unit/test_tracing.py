@@ -8,7 +8,6 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from sayso import Agent
 from sayso.agents.models import prepare
 from sayso.core.errors import ConfigError
-from sayso.core.messages import ExecuteInput
 from sayso.core.requests import Shown
 from sayso.runtime import tracing
 
@@ -61,7 +60,7 @@ def test_a_span_has_the_models_whole_name(spans, options, provider, model):
 def test_arguments_are_sent_only_if_content_is_asked_for(monkeypatch, spans, setting, sent):
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", setting)
     shown = Shown(agent="a", tool="pay", arguments={"to": "Bo"})
-    with tracing.execute_tool(shown, ExecuteInput(run_id="r", call_id="c", subject="s")):
+    with tracing.execute_tool(shown, "r", "c"):
         pass
     (span,) = spans.get_finished_spans()
     assert span.attributes.get("gen_ai.tool.call.arguments") == sent

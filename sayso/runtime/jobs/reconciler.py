@@ -4,6 +4,7 @@ That is when a workflow is terminated, when its task keeps failing or waits for 
 external caller never claims an approval or never reports its call. Each worker looks for these.
 """
 
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
@@ -30,6 +31,7 @@ _PASS_SECONDS = 10
 _CLOSE_SECONDS = 60
 _SWEPT_PER_PASS = 20
 _SWEPT_WHEN_BUSY = 200
+_PAGE = 200
 STUCK_AT_ATTEMPT = 3
 _STARTING = timedelta(minutes=1)
 _VISIBILITY_LAG = timedelta(minutes=5)
@@ -43,6 +45,7 @@ class Reconciler:
         self._orphans = runtime.ledger.orphans
         self._listed_until: datetime | None = None
         self._swept_to = ""
+        self._page_token: bytes | None = None
         self._busy: set[Lane] = set()
         self._closed_until: datetime | None = None
 
@@ -78,6 +81,22 @@ class Reconciler:
         if terminated is not None:
             self._listed_until = began
 
+    async def wake_strays(self) -> None:
+        """Wake a few of the workflows that are open in Temporal and not in the ledger.
+
+        Restoring either store from a backup leaves such workflows, which would sleep for days.
+        """
+        temporal, queue = self._runtime.temporal, json.dumps(self._runtime.settings.task_queue)
+        query = f"{_OURS} AND ExecutionStatus = 'Running' AND TaskQueue = {queue}"
+        token, self._page_token = self._page_token, None
+        with suppress(Unavailable, RPCError):
+            async with temporal.calling(30) as client:
+                page = client.list_workflows(query, page_size=_PAGE, next_page_token=token)
+                await page.fetch_next_page()
+            self._page_token = page.next_page_token
+            for id in await self._orphans.not_open([each.id for each in page.current_page or ()]):
+                await self._wake_if_idle(await temporal.describe(id))
+
     async def _listed(self, query: str) -> list[str] | None:
         """List the workflows that match, or return None if the server cannot answer."""
         queue = self._runtime.settings.task_queue
@@ -110,14 +129,16 @@ class Reconciler:
 
         That is so when either store has been restored, since a signal may then be gone for good.
         """
-        raw = workflow.raw_description
-        if raw.pending_activities or raw.HasField("pending_workflow_task"):
-            return
         if external_request_id(workflow.id) or not self._runtime.temporal.indexed:
             return
         has_sub_agent, deadline = await self._orphans.waits_until(workflow.id)
         shown = workflow.typed_search_attributes.get(_DEADLINE)
         if shown != deadline or not (deadline or has_sub_agent):
+            await self._wake_if_idle(workflow)
+
+    async def _wake_if_idle(self, workflow: WorkflowExecutionDescription) -> None:
+        raw = workflow.raw_description
+        if not (raw.pending_activities or raw.HasField("pending_workflow_task")):
             with suppress(RPCError):
                 async with self._runtime.temporal.calling() as client:
                     await client.get_workflow_handle(workflow.id).signal(WAKE_SIGNAL)
@@ -167,6 +188,7 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
     reconciler = Reconciler(runtime)
     async with (
         repeating(_PASS_SECONDS, reconciler.compare, "compare with Temporal"),
+        repeating(_PASS_SECONDS, reconciler.wake_strays, "look for stray workflows"),
         repeating(_CLOSE_SECONDS, reconciler.close_abandoned, "close abandoned calls"),
     ):
         yield

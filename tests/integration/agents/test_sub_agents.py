@@ -11,7 +11,7 @@ from temporalio.service import RPCError
 
 from sayso import Agent, ToolContext, tool
 from sayso.agents.scripted import call, scripted
-from sayso.ledger.sub_runs import SubRuns
+from sayso.ledger.claims import Claims
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER
@@ -202,14 +202,14 @@ async def test_no_child_outlives_its_parent_and_a_late_approval_runs_nothing(say
 async def test_a_child_whose_parent_is_cancelled_as_it_is_recorded_never_begins(
     sayso, shop, monkeypatch
 ):
-    record = SubRuns.start
+    record = Claims.delegate
 
-    async def record_and_cancel(self, input, *rest):
-        child = await record(self, input, *rest)
-        await stack.temporal.get_workflow_handle(input.run_id).cancel()
+    async def record_and_cancel(self, job, *rest):
+        child = await record(self, job, *rest)
+        await stack.temporal.get_workflow_handle(job.position.run_id).cancel()
         return child
 
-    monkeypatch.setattr(SubRuns, "start", record_and_cancel)
+    monkeypatch.setattr(Claims, "delegate", record_and_cancel)
     stack = await sayso(team(shop))
     run = await stack.start()
     await stack.ended(run, "cancelled")
@@ -225,7 +225,7 @@ async def test_terminating_reaches_a_child_that_nobody_touches(sayso, shop):
     request = await stack.pending(run)
     await stack.temporal.get_workflow_handle(run).terminate()
     await Reconciler(stack.runtime).compare()
-    assert (await described(stack, request["run_id"])).status.name == "TERMINATED"
+    await closed(stack, request["run_id"])
     assert (await stack.request(request))["status"] == "cancelled"
 
     # A reset of the child must not bring it back without its parent.

@@ -5,12 +5,10 @@ import json
 import pytest
 
 from sayso.agents.scripted import call
-from sayso.runtime.temporal import Temporal
 from tests.support.channels import PEOPLE, TWO_OF_FINANCE, restart_api
 from tests.support.mail_server import PASSWORD
-from tests.support.servers import free_port
 from tests.support.shop import REFUND, told
-from tests.support.stack import eventually
+from tests.support.stack import eventually, refuse_decisions
 
 APPROVE = {"action": "approve"}
 
@@ -88,22 +86,20 @@ async def test_a_link_ends_with_its_revision_its_person_and_its_request(asking, 
     assert (late.status_code, "already rejected by ben" in late.text) == (409, True)
 
 
-async def test_an_outage_keeps_the_link_and_the_text_and_queued_is_not_rejected(
+async def test_an_outage_keeps_the_link_and_the_text_and_no_worker_is_needed(
     asking, smtp, monkeypatch
 ):
     stack, run = await asking()
     await stack.event(run, "delivery.sent")
     link, form = (await smtp.to("ben")).link, {"action": "reject", "reason": "Ask me\r\nlater"}
     with monkeypatch.context() as patch:
-        patch.setattr(stack.runtime.temporal, "client", Temporal(f"127.0.0.1:{free_port()}").client)
+        refuse_decisions(stack, patch)
         page = await stack.http.post(link, data=form)
     assert (page.status_code, "Ask me\r\nlater</textarea>" in page.text) == (503, True)
 
-    monkeypatch.setattr("sayso.services.decisions.CONFIRM_SECONDS", 0.1)
     await stack.stop_worker()
-    page = await stack.http.post(link, data=form)
-    assert (page.status_code, "does not count yet" in page.text) == (202, True)
-    assert "Rejected" not in page.text
+    page = await stack.http.post(link, data=form, follow_redirects=True)
+    assert (page.status_code, "Rejected by ben" in page.text) == (200, True)
     await stack.start_worker()
     assert told(await stack.ended(run)) == ["Rejected by ben, and not run: Ask me\nlater"]
 

@@ -201,15 +201,15 @@ async def test_a_long_question_is_cut_after_escaping_and_its_refusal_is_recorded
 
 
 @both_ways
-async def test_slack_is_answered_in_time_when_temporal_is_slow(asking, slack, way, monkeypatch):
+async def test_slack_is_answered_in_time_when_the_ledger_is_slow(asking, slack, way, monkeypatch):
     stack, run = await asking(way=way)
     card, back = await slack.post(), asyncio.Event()
 
-    async def slow():
+    async def slow(*arguments, **options):
         await back.wait()
-        raise Unavailable("Temporal at temporal.internal:7233 is unreachable.")
+        raise Unavailable("The ledger at db.internal is unreachable.")
 
-    monkeypatch.setattr(stack.runtime.temporal, "client", slow)
+    monkeypatch.setattr(stack.ledger.decisions, "commit", slow)
     await slack.click(card, "approve", "UBEN")
     await slack.click(card, "reject", "UCY")
     view = await slack.view()
@@ -223,15 +223,24 @@ async def test_slack_is_answered_in_time_when_temporal_is_slow(asking, slack, wa
     assert (await stack.pending(run))["decisions"] == []
 
 
-async def test_a_queued_approval_is_not_called_approved(asking, slack, monkeypatch):
-    monkeypatch.setattr("sayso.services.decisions.CONFIRM_SECONDS", 0.1)
+async def test_an_approval_counts_with_no_worker_up(asking, slack):
     stack, run = await asking()
     card = await slack.post()
     await stack.event(run, "delivery.sent")
     await stack.stop_worker()
     await slack.click(card, "approve", "UBEN")
-    assert "does not count yet" in await slack.whisper("UBEN")
-    assert "Approved" not in card.text
+    assert await slack.whisper("UBEN") == "Approved by ben. The call has not started yet."
+
+
+async def test_a_stricter_rule_calls_people_back_to_the_card(asking, slack):
+    stack, run = await asking()
+    card = await slack.post()
+    await stack.event(run, "delivery.sent")
+    await stack.deploy(rules=[{"tool": "refund", "effect": "ask", "quorum": 2}])
+    await stack.approve(await stack.pending(run), "ben")
+    await stack.event(run, "request.reopened")
+    await slack.post("Needs more approval")
+    await eventually(lambda: "still needs" in card.text)
 
 
 async def test_socket_mode_outlasts_a_refusal_and_a_disconnection(asking, slack, caplog):

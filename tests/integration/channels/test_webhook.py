@@ -12,12 +12,11 @@ from sayso.core.names import NOTICE_WORKFLOW
 from sayso.core.notices import due
 from sayso.ledger.credentials import Links
 from sayso.ledger.deliveries import Deliveries
-from sayso.runtime.temporal import Temporal
 from tests.support.channels import SECRET, TWO_OF_FINANCE, URL_KEY, restart_api
 from tests.support.model_servers import Reply
 from tests.support.servers import free_port
 from tests.support.shop import REFUND, told
-from tests.support.stack import eventually
+from tests.support.stack import eventually, refuse_decisions
 
 REQUESTED = "hitl.approval.requested"
 
@@ -140,7 +139,7 @@ async def test_a_callback_outlives_an_outage_but_not_its_channel(asking, hook, m
     await eventually(lambda: len(hook.payloads) == 2)
     first, second = (payload["callback_url"] for payload in hook.payloads)
     with monkeypatch.context() as patch:
-        patch.setattr(stack.runtime.temporal, "client", Temporal(f"127.0.0.1:{free_port()}").client)
+        refuse_decisions(stack, patch)
         assert (await stack.http.post(first, json={"approved": True})).status_code == 503
     assert (await stack.http.post(first, json={"approved": True})).status_code == 200
     await restart_api(stack, channels={"desk": hook.config()})

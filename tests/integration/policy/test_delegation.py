@@ -174,11 +174,11 @@ async def test_a_seat_is_handed_on_once_and_only_to_someone_who_may_fill_it(says
 
     await stack.stop_worker()
     async with Client(stack.url, await stack.token("ana")) as ana:
-        assert not (await ana.reassign(request["id"], "dee", from_="cy")).confirmed
+        assert (await ana.reassign(request["id"], "dee", from_="cy")).confirmed
     await stack.signal(request, "reassign", by="dee", to="nobody")
     await stack.start_worker()
     await stack.event(run, "request.reassigned", "ana handed cy's seat to dee")
-    await stack.event(run, "decision.refused", "nobody is not among")
+    await stack.event(run, "decision.refused", "nobody")
     for name in ("eve", "dee"):
         await stack.approve(request, name)
     await stack.ended(run)

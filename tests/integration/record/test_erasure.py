@@ -183,7 +183,7 @@ async def test_retention_erases_what_ended_long_enough_ago(sayso, shop, database
     await stack.ended(later := await stack.start("And?", continues=run))
     plain = (await stack.post("/v1/requests", "backend", agent="a", tool="look", claim=True)).json()
     await stack.post(f"/v1/requests/{plain['id']}/outcome", "backend", result="Seen.")
-    await stack.ledger.values.put("The input of a start that never reached Temporal.", "lost")
+    await stack.ledger.values.put("lost", "The input of a start that never reached Temporal.")
 
     async def erased():
         listed = [await stack.read(f"/v1/{kind}") for kind in ("runs", "requests")]

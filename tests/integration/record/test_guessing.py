@@ -1,15 +1,11 @@
 """Without the ledger's key, nothing that stays in clear confirms a guess at content."""
 
-import uuid
-
 import sqlalchemy as sa
 
 from sayso.agents.scripted import call
 from sayso.core import ids
-from sayso.core.subjects import Subject
 from sayso.ledger import schema
 from sayso.ledger.keys import new_key
-from sayso.ledger.values import Values
 from tests.support.markers import Marked
 from tests.support.shop import REFUND
 
@@ -36,27 +32,6 @@ async def test_no_id_or_reference_is_a_plain_digest_of_content(sayso, shop):
 
     with stack.ledger.db.reading() as tx:
         assert ids.digest(LONG) not in tx.execute(sa.select(schema.values.c.ref)).scalars().all()
-
-
-async def test_what_began_under_plain_digests_is_not_made_twice(sayso, shop, monkeypatch):
-    stack = await sayso(shop.agent(REFUND), rules=ALLOWED)
-    start = {"agent": stack.agents[0].name, "input": LONG, "id": f"run-{uuid.uuid4().hex}"}
-    bodies = OUTSIDE | {"claim_id": "c1"}, OUTSIDE | {"tool": "drop", "join": True}
-
-    async def send_all():
-        assert (await stack.post("/v1/runs", **start)).is_success
-        outside = [(await stack.post("/v1/requests", "backend", **body)).json() for body in bodies]
-        return [each["id"] for each in (await stack.pending(start["id"]), *outside)]
-
-    with monkeypatch.context() as released:
-        released.setattr(Subject, "public_digest", Subject.digest)
-        released.setattr(Values, "ref", lambda self, value: ids.digest(value))
-        before = await send_all()
-    await stack.deploy()
-    assert await send_all() == before
-    await stack.approve({"id": before[0]})
-    await stack.ended(start["id"])
-    assert shop.refunds == [300]
 
 
 async def test_a_made_up_tool_name_is_encrypted_and_erased(sayso, shop):

@@ -77,17 +77,18 @@ async def test_sayso_runs_in_a_users_process_with_their_codec_and_interceptor(
     assert marked.in_files(temporal_server.folder, "temporal.db*") == set()
 
 
-async def test_a_decision_waits_while_a_worker_lacks_the_codec(site, sayso, shop, temporal_server):
+async def test_a_run_waits_while_its_worker_lacks_the_codec(
+    site, sayso, shop, temporal_server, caplog
+):
     stack = await sayso(shop.agent(REFUND), on=await Client.connect(temporal_server.address))
     request = await stack.pending(run := await stack.start())
     stack.temporal = await own_client.connect()
     await stack.stop_api()
     await stack.start_api()
-    held = await stack.approve(request)
-    assert held.status_code == 503 and "could not decode it" in held.text
+    assert (await stack.approve(request)).status_code == 200
+    await eventually(lambda: "which this worker cannot read" in caplog.text)
     await stack.stop_worker()
     await stack.start_worker()
-    await stack.approve(request)
     await stack.ended(run)
 
 
