@@ -1,10 +1,13 @@
 """Record the histories and the ledger that this version lacks: `python -m tests.replay.record`.
 
-It never changes a file that exists. A released recording stands for runs that are really waiting.
+It never changes a released file, which stands for runs that are really waiting. With `--again`, it
+replaces all that this version has recorded, unless this version is among the released.
 """
 
+import argparse
 import asyncio
 import json
+import shutil
 import socket
 import sqlite3
 import sys
@@ -12,25 +15,31 @@ import tempfile
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import patch
 
 from temporalio.client import Client, WorkflowHistory
 
+from sayso.core.errors import Unavailable
 from sayso.ledger.migrate import known_revisions
+from sayso.runtime.courier import Courier
 from sayso.runtime.payloads import CONVERTER
 from tests.replay.scenarios import ON_SHORT_HISTORIES, SCENARIOS
 from tests.replay.scene import Scene
-from tests.replay.world import World, config
+from tests.replay.world import World, config, refund
 from tests.support.model_servers import Loopback, Reply
 from tests.support.servers import TemporalServer
 from tests.support.stack import ADDRESSED, Stack, eventually
 
 HERE = Path(__file__).parent
+RELEASED = {"0.1.0": "0001", "0.2.0": "0006"}
+"""Each release, and its schema."""
 IDENTITY = "recorder"
+"""It stands in for this machine's name. A worker adds the format's mark to it."""
 # Between them, these put rows in nearly every table.
 IN_THE_LEDGER = [
     *("grant", "notice", "failed", "external-approve", "unknown-outcome"),
     *("waiting-question", "waiting-edited", "waiting-sub-agent", "waiting-form", "follow-up"),
-    *("over-budget", "deputy", "facts-reopened", "waiting-reassigned"),
+    *("over-budget", "deputy", "facts-reopened", "waiting-reassigned", "waiting-approval"),
 ]
 # A committed ledger is partly encrypted and signed with this, so that neither format can change.
 RECORDED_KEY = "c2F5c28ncyByZWNvcmRlZCBsZWRnZXJzLCBwdWJsaWM="
@@ -68,10 +77,30 @@ async def record(folder=HERE):
             await stack.deploy()
             await play("approve")
             await stack.stop_worker()
-            await stack.post("/v1/runs/waiting-question/cancel")
+            # These stay in the outbox, and the edit also in the queue for a worker.
+            with patch.object(Courier, "deliver", side_effect=Unavailable("Temporal is down.")):
+                await stack.post("/v1/runs/waiting-question/cancel")
+                request = await stack.pending("waiting-approval")
+                await stack.approve(request, arguments=refund("plain", 120)[1])
             await stack.ledger.cursors.begin("cards")
             added.append(_add(ledger_path(folder), _dump(stack.settings.data_dir / "ledger.db")))
     return added
+
+
+async def record_again(folder=HERE):
+    """Record afresh, and only then replace. Returns the new files."""
+    if version("sayso") in RELEASED:
+        raise SystemExit(f"{version('sayso')} is released. Raise the version first.")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        if known_revisions()[-1] in RELEASED.values():
+            _add(ledger_path(scratch), ledger_path(folder).read_text())
+        added = await record(scratch)
+        shutil.rmtree(history_path(folder, "approve").parent, ignore_errors=True)
+        for path in added:
+            (place := folder / path.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, place)
+    return [folder / path.relative_to(scratch) for path in added]
 
 
 @asynccontextmanager
@@ -133,4 +162,7 @@ def _add(path, text):
 
 
 if __name__ == "__main__":
-    print(f"Added {len(asyncio.run(record()))} files under {HERE}.")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--again", action="store_true", help="replace this version's recordings")
+    recording = record_again() if parser.parse_args().again else record()
+    print(f"Wrote {len(asyncio.run(recording))} files under {HERE}.")

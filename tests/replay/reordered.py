@@ -5,8 +5,9 @@ import time
 from temporalio import workflow
 
 from sayso.core.base import JsonObject
-from sayso.core.messages import FinishInput, RunInput
+from sayso.core.messages import FinishInput
 from sayso.core.names import RUN_WORKFLOW, Activity
+from sayso.core.starts import RunInput
 from sayso.workflows.run import NO_INPUT, AgentRun
 
 
@@ -25,8 +26,8 @@ class ReorderedRun(AgentRun):
 
     @workflow.run
     async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
-        ending = FinishInput(run_id=workflow.info().workflow_id, start=start, status="cancelled")
-        await self.gate.scheduler.local_activity(Activity.FINISH_RUN, ending)
+        ending = FinishInput(position=self._position, status="cancelled", error="Too soon")
+        await self.on_ledger(Activity.FINISH_RUN, ending)
         return await super().run(start)
 
 

@@ -4,16 +4,18 @@ import json
 from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
+from temporalio.api.enums.v1 import EventType
 from temporalio.worker import Worker
 
 from sayso.core.errors import Unavailable
 from sayso.core.members import Account
-from sayso.core.names import NOTICE_WORKFLOW, RUN_WORKFLOW
+from sayso.core.names import NOTICE_WORKFLOW, RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.services.sign_in import proof_of_account
 from tests.replay.caller import Caller
 from tests.replay.world import ISSUER, refund
 from tests.support.flag import Flag
-from tests.support.histories import executions, marks
+from tests.support.histories import closed, executions
+from tests.support.histories import reset as reset_to
 from tests.support.model_servers import Loopback, Reply
 from tests.support.stack import eventually
 
@@ -22,10 +24,10 @@ SEVERAL = ["ask_human", QUESTION[1] | {"multiple": True}]
 FORM = ["deliver", {}]
 DELEGATION = ["support", {"task": json.dumps([[refund("plain")]])}]
 LEAD = {"agent": "lead", "context": {"tenant": "acme"}}
+STRICTER = [{"tool": "refund", "effect": "ask", "approvers": ["finance"], "quorum": 2}]
 SCENARIOS = {}
 ON_SHORT_HISTORIES = (
     "continue-as-new",
-    "let-cancel-in",
     "continued",
     "waiting-continued",
     "slow-tool-beside-reminders",
@@ -46,6 +48,13 @@ async def allowed_and_denied(s):
 
 
 @scenario
+async def joined_reads(s):
+    """Three turns of reads, and the turn that asks, are one activity."""
+    await s.start(*[[["find_order", {}]]] * 3, [refund("plain")])
+    await s.decide("approve", await s.pending())
+
+
+@scenario
 async def approve(s):
     await s.decide("approve", await s.asks(refund("plain"), refund("allowed")))
 
@@ -60,18 +69,58 @@ async def approve_by_hand(s):
 
 
 @scenario
-async def approve_slow_tool(s):
-    async def saved_by_the_workflow():
-        return "save_request" in await s.steps()
-
-    await s.decide("approve", await s.asks(["transfer", {}]))
-    await eventually(saved_by_the_workflow)
-    s.world.sent.set()
+async def edit(s):
+    await s.decide("approve", await s.asks(refund("plain")), arguments=refund("plain", 120)[1])
 
 
 @scenario
-async def edit(s):
-    await s.decide("approve", await s.asks(refund("plain")), arguments=refund("plain", 120)[1])
+async def queued_edit(s):
+    request = await s.asks(refund("plain"))
+    async with s.without_worker():
+        queued = await s.stack.approve(request, arguments=refund("plain", 120)[1])
+        assert queued.status_code == 202, queued.text
+
+
+@scenario
+async def decided_without_worker(s):
+    request = await s.asks(refund("pair"))
+    async with s.without_worker():
+        await s.decide("approve", request, "ben")
+        await s.decide("approve", request, "cy")
+
+
+@scenario
+async def untrusted_signal(s):
+    async with s.deployed(trust_temporal_signals=False):
+        request = await s.asks(refund("plain"))
+        await s.stack.signal(request, "approve", by="ana")
+        await s.stack.event(s.name, "decision.refused", "trust_temporal_signals")
+        await s.stack.signal(request, "reject", by="ana")
+        await s.workflow().result()
+
+
+@scenario
+async def stricter_rule(s):
+    request = await s.asks(refund("plain"))
+    async with s.deployed(rules=STRICTER):
+        await s.decide("approve", request, "ben")
+        await s.decide("approve", await s.pending(), "cy")
+        await s.workflow().result()
+
+
+@scenario
+async def external_stricter_rule(s):
+    """The second execution, which a claim starts for the vote that is now missing."""
+    request = await s.external(tool="refund", arguments=refund("plain")[1])
+    await s.decide("approve", request, "ben")
+    await (handle := s.workflow(f"request/{s.name}")).result()
+    async with s.deployed(rules=STRICTER):
+        claim = await s.stack.post(f"/v1/requests/{s.name}/claim", "backend")
+        assert claim.json()["code"] == "unapproved"
+        await s.waits(handle.id)
+        await s.decide("approve", request, "cy")
+        await handle.result()
+    return handle
 
 
 @scenario
@@ -134,6 +183,23 @@ async def cancel(s):
 
 
 @scenario
+async def cancel_through_api(s):
+    await s.asks(refund("plain"), refund("pair"))
+    await s.waits()
+    await s.stack.post(f"/v1/runs/{s.name}/cancel")
+
+
+@scenario
+async def cancel_beside_a_running_tool(s):
+    s.world.sent = Flag()
+    await s.decide("approve", await s.asks(["transfer", {}]))
+    await s.stack.event(s.name, "call.started")
+    assert (await s.stack.post(f"/v1/runs/{s.name}/cancel")).status_code == 202
+    await s.has("finish_run")
+    s.world.sent.set()
+
+
+@scenario
 async def grant(s):
     await s.start([refund("plain", 1)], [refund("plain", 2)])
     await s.decide("approve", await s.pending(), grant={"scope": "run"})
@@ -171,14 +237,34 @@ async def failed(s):
 
 
 @scenario
+async def revived(s):
+    """It fails, is reset, and fails again."""
+    await s.start("fail")
+    await closed(s.stack, s.name)
+    await reset_to(s.stack, s.name, before=EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED)
+
+
+@scenario
+async def moved(s):
+    """The execution that the migration begins."""
+    await s.stack.stop_worker()
+    await s.stack.start_worker(identity="an earlier release")
+    request = await s.asks(refund("pair"))
+    await s.decide("approve", request, "ben")
+    async with s.without_worker():
+        await s.stack.ledger.upgrades.set_workflow_format(WORKFLOW_FORMAT - 1)
+    await s.decide("approve", request, "cy")
+
+
+@scenario
 async def notice(s):
+    before = await _notices(s)
     request = await s.asks(refund("told"))
     await s.stack.event(s.name, "delivery.sent")
+    handle = await _notice_of(s, request["id"], before)
     await s.decide("approve", request)
     await s.workflow().result()
-    events = (await s.workflow().fetch_history()).events
-    children = (e.child_workflow_execution_started_event_attributes for e in events)
-    return s.workflow(next(filter(None, (c.workflow_execution.workflow_id for c in children))))
+    return handle
 
 
 @scenario
@@ -201,12 +287,6 @@ async def continue_as_new(s):
 
 
 @scenario
-async def let_cancel_in(s):
-    """The same, under the patch that waits for a cancel. The history above is from without it."""
-    return await continue_as_new(s)
-
-
-@scenario
 async def continued(s):
     """The execution that takes the wait up, and ends the run."""
     request = await _continued(s)
@@ -217,52 +297,41 @@ async def continued(s):
 async def vote_before_decider(s):
     answer = Flag()
     with Loopback(lambda received: answer.block() or Reply(body='{"approved": false}')) as service:
-        before = dict(s.stack.config)
         rules = [{"tool": "refund", "effect": "ask", "decider": "slow"}]
-        await s.stack.deploy(
-            rules=rules, deciders={"slow": {"type": "webhook", "url": service.url}}
-        )
-        request = await s.asks(refund("plain"))
-        await eventually(lambda: service.received)
-        await s.decide("approve", request)
-        answer.set()
-        await s.workflow().result()
-    await s.stack.deploy(**before)
+        deciders = {"slow": {"type": "webhook", "url": service.url}}
+        async with s.deployed(rules=rules, deciders=deciders):
+            request = await s.asks(refund("plain"))
+            await eventually(lambda: service.received)
+            await s.decide("approve", request)
+            answer.set()
+            await s.workflow().result()
 
 
 @scenario
 async def repeated_signal(s):
     request = await s.asks(refund("pair"))
-    await s.waits()
-    await s.stack.stop_worker()
-    for by in ("ben", "ben", "cy", "cy"):
-        await s.stack.signal(request, "approve", by=by, decision_id="once")
-    await s.stack.start_worker()
+    async with s.without_worker():
+        for by in ("ben", "ben", "cy", "cy"):
+            await s.stack.signal(request, "approve", by=by, decision_id="once")
 
 
 @scenario
 async def stray_signals(s):
     request = await s.asks(refund("plain"))
-    await s.waits()
-    await s.stack.stop_worker()
-    for n in range(4):
-        await s.stack.signal(request, "reject", by="ana", decision_id=f"d{n}")
-    await s.stack.start_worker()
+    async with s.without_worker():
+        for n in range(4):
+            await s.stack.signal(request, "reject", by="ana", decision_id=f"d{n}")
 
 
 @scenario
 async def ledger_outage(s):
-    async def unreachable(*arguments):
-        raise Unavailable("The ledger is unreachable.")
-
-    async def waits_it_out():
-        found = marks(await s.workflow().fetch_history())
-        return found["await_ledger"] or found["save_request"] > 1
-
+    """The local activity fails, and an ordinary one waits for the ledger."""
     request = await s.asks(refund("plain"))
-    with patch.object(s.stack.worker_runtime.ledger.requests, "save", unreachable):
-        await s.stack.signal(request, "reject", by="ana")
-        await eventually(waits_it_out)
+    await s.waits()
+    unreachable = Unavailable("The ledger is unreachable.")
+    with patch.object(s.stack.worker_runtime.ledger.steps, "of_call", side_effect=unreachable):
+        await s.decide("reject", request)
+        await s.has("activity_task_scheduled", 2)
 
 
 @scenario
@@ -370,11 +439,7 @@ async def sub_agent_continue_as_new(s):
 async def sub_agent_continued(s):
     """The parent's execution that finds its child already there."""
     request = await _continued_above(s)
-
-    async def found():
-        return "start_child_workflow_execution_failed" in marks(await s.workflow().fetch_history())
-
-    await eventually(found)
+    await s.has("start_child_workflow_execution_failed")
     await s.decide("reject", request, stop_run=True)
 
 
@@ -425,20 +490,11 @@ async def scheduled_wrongly(s):
 
 @scenario
 async def run_ended(s):
-    async def notices():
-        query = f"WorkflowType = '{NOTICE_WORKFLOW}'"
-        return {each.id async for each in s.stack.temporal.list_workflows(query)}
-
-    before = await notices()
-    await s.stack.deploy(runs={"notify": ["hook"]})
-    await s.start()
-    await s.stack.event(s.name, "delivery.sent")
-    await s.stack.deploy(runs={})
-    for id in await notices() - before:
-        start = (await s.workflow(id).fetch_history()).events[0]
-        if s.name.encode() in start.SerializeToString():
-            return s.workflow(id)
-    raise AssertionError("No notice told of the run's end.")
+    before = await _notices(s)
+    async with s.deployed(runs={"notify": ["hook"]}):
+        await s.start()
+        await s.stack.event(s.name, "delivery.sent")
+    return await _notice_of(s, s.name, before)
 
 
 @scenario
@@ -560,6 +616,23 @@ async def reassign(s):
 @scenario
 async def waiting_reassigned(s):
     await _reassigned(s)
+
+
+async def _notices(s):
+    query = f"WorkflowType = '{NOTICE_WORKFLOW}'"
+    return {each.id async for each in s.stack.temporal.list_workflows(query)}
+
+
+async def _notice_of(s, id, known):
+    """Wait for a new notice about this request or run."""
+
+    async def find():
+        for handle in map(s.workflow, await _notices(s) - known):
+            if id.encode() in (await handle.fetch_history()).events[0].SerializeToString():
+                return handle
+        return None
+
+    return await eventually(find)
 
 
 async def _reassigned(s):

@@ -2,11 +2,12 @@
 
 import json
 import uuid
+from contextlib import asynccontextmanager
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
-from tests.support.histories import until_asleep
+from tests.support.histories import marks, until_asleep
 from tests.support.stack import eventually
 
 
@@ -44,11 +45,28 @@ class Scene:
     def workflow(self, id=None):
         return self.stack.temporal.get_workflow_handle(id or self.name)
 
-    async def steps(self):
-        """The local activities in its history so far."""
-        events = (await self.workflow().fetch_history()).events
-        markers = [e.marker_recorded_event_attributes.details.get("data") for e in events]
-        return [json.loads(m.payloads[0].data).get("activity_type") for m in markers if m]
+    async def has(self, mark, count=1):
+        """Wait until its history has so many of a kind of event, or of an activity."""
+
+        async def found():
+            return marks(await self.workflow().fetch_history())[mark] >= count
+
+        await eventually(found)
+
+    @asynccontextmanager
+    async def without_worker(self):
+        await self.waits()
+        await self.stack.stop_worker()
+        yield
+        await self.stack.start_worker()
+
+    @asynccontextmanager
+    async def deployed(self, **config):
+        before = dict(self.stack.config)
+        await self.stack.deploy(**config)
+        yield
+        self.stack.config = before
+        await self.stack.deploy()
 
     async def reset(self):
         """To the last workflow task that completed."""

@@ -10,10 +10,11 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.cli.main import main
-from sayso.core.messages import RunInput
-from sayso.core.names import RUN_WORKFLOW
+from sayso.core.names import FORMAT_MARK, RUN_WORKFLOW
+from sayso.core.starts import RunInput
 from sayso.dev.temporal_binary import find_temporal
-from tests.replay.record import HERE, history_path
+from sayso.runtime.migration.leftovers import start_of
+from tests.replay.record import HERE, RELEASED, history_path, read
 from tests.replay.reordered import StrayingRun
 from tests.support.processes import run_sayso
 from tests.support.servers import free_port
@@ -85,6 +86,25 @@ async def test_good_files_succeed_and_naming_nothing_does_not(command):
     assert (await command("replay", GOOD, "--open"))[0] == 2
 
 
+@pytest.mark.parametrize("release", RELEASED)
+async def test_of_a_releases_histories_it_says_that_the_migration_can_take_them(command, release):
+    folder, can = HERE / "histories" / release, "of an earlier release: `sayso migrate` can move"
+    count = len(list(folder.iterdir()))
+    assert await command("replay", folder) == (0, f"{count} histories {can} them.\n")
+    both = await command("replay", folder / "approve.json", GOOD)
+    assert both == (0, f"1 history {can} it.\n1 history replayed.\n")
+
+
+async def test_an_old_history_that_the_migration_cannot_read_fails(command, tmp_path):
+    history = read(HERE / "histories" / "0.2.0" / "continued.json")
+    start = start_of(history)
+    start.data = changed(start.data, b'"action"', b'"deed"')
+    (tmp_path / "odd.json").write_text(history.to_json())
+    status, output = await command("replay", "odd.json")
+    assert (status, "odd.json: `sayso migrate` could not read it" in output) == (1, True)
+    assert "can move" not in output
+
+
 async def test_an_exported_history_replays_and_is_what_temporals_cli_gives(
     command, waiting, temporal_server, tmp_path
 ):
@@ -135,6 +155,7 @@ async def test_open_replays_the_queues_open_runs_and_names_one_that_would_not_go
         temporal,
         task_queue=queue,
         workflows=[StrayingRun],
+        identity=f"stray{FORMAT_MARK}",
         workflow_runner=UnsandboxedWorkflowRunner(),
     ):
         stray = await temporal.start_workflow(RUN_WORKFLOW, start, id=id, task_queue=queue)

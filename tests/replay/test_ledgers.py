@@ -1,6 +1,6 @@
 """Ledgers that earlier releases wrote must open under this one, whole."""
 
-import json
+import asyncio
 import sqlite3
 from base64 import b64decode
 from collections import Counter
@@ -17,18 +17,21 @@ from alembic.operations import Operations
 from temporalio.api.common.v1 import Payload
 
 from sayso.activities.conversation import Conversation
-from sayso.core.names import RUN_WORKFLOW
+from sayso.core.ids import execution_id
+from sayso.core.messages import Position
+from sayso.core.names import RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.core.notices import Notice
 from sayso.core.people import Principal
 from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
-from sayso.ledger.executions import Claimed, Owner
+from sayso.ledger.exports import ExportCheck
 from sayso.ledger.keys import Keys, SigningKey
-from sayso.ledger.migrate import MIGRATIONS, known_revisions
+from sayso.ledger.migrate import MIGRATIONS, WORKFLOW_FORMAT_ROW, known_revisions
 from sayso.ledger.verifying import Verification
 from sayso.runtime.codecs import EncryptionCodec
-from tests.replay.record import HERE, RECORDED_KEY, ledger_path, read
+from tests.replay.record import HERE, RECORDED_KEY, RELEASED, ledger_path
 from tests.replay.world import World
+from tests.support.processes import run_sayso
 
 DUMPS = sorted((HERE / "ledgers").glob("*.sql"))
 each_dump = pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
@@ -94,8 +97,15 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
                     assert {row.ref for row in rows} == {row["ref"] for row in old[name]}
                 elif name == "ledger_identity":  # It has got a key beside its id, if it had none.
                     assert len(rows) == 2
+                elif name == "versions":
+                    assert {row.id for row in rows} == {
+                        WORKFLOW_FORMAT_ROW,
+                        *(row["id"] for row in old.get(name, ())),
+                    }
                 elif name in old or name not in ("chain", "encryption_keys", "totals"):
                     assert len(rows) == len(old.get(name, ())), name
+        is_moved = await ledger.upgrades.workflow_format() == WORKFLOW_FORMAT
+        assert is_moved == (dump == ledger_path(HERE))
         assert list(Verification(ledger.db, [signer.public]).faults()) == []
 
         admin = Principal(name="ana", admin=True)
@@ -108,28 +118,39 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
         assert len([each async for each in Audit(ledger.db).records()]) == len(old["calls"])
         for row in old["calls"]:
             assert (await ledger.values.subject(row["subject"])).shown.agent == row["agent"]
-        for row in old["turns"]:
-            progress = await ledger.turns.progress(row["run_id"], row["step"], 0)
-            assert progress.stored
-            whole = await ledger.turns.progress(row["run_id"], row["step"] + 1, 0)
-            assert Conversation().plus(whole.past.entries).turns == row["step"] + 1
         for row in old["runs"]:
             if row.get("erased_at"):
                 continue
             transcript = await ledger.transcripts.page(row["id"], 500, None)
             own = [m for m in transcript if (m.run_id, m.role) == (row["id"], "assistant")]
-            assert len(own) == sum(turn["run_id"] == row["id"] for turn in old["turns"])
+            taken = sum(turn["run_id"] == row["id"] for turn in old["turns"])
+            whole = await ledger.turns.progress(Position(run_id=row["id"], agent=""), (0, 0))
+            assert (len(own), Conversation().plus(whole.past.entries).turns) == (taken, taken)
         for row in old["receipts"]:
             key = row["request_id"], row["voter"], row["decision_id"]
             assert (await ledger.requests.with_receipt(*key))[1].by == row["voter"]
         for row in old["deliveries"]:
             assert row["id"] in await ledger.deliveries.for_channel(Notice.model_validate(row))
         for row in old["executions"]:
-            # What ran under the old release stays spent.
-            claim = await ledger.executions.claim(
-                row["id"], row["call_id"], Owner("new", "new", "new", 60)
-            )
-            assert not isinstance(claim, Claimed)
+            # What ran under the old release stays spent: a new claim would have the same id.
+            assert row["id"] == execution_id(row["call_id"], 0)
+            position = Position(run_id="any", agent="any")
+            assert await ledger.claims.job(position, row["call_id"], None) is None
+
+
+@pytest.mark.parametrize("revision", RELEASED.values())
+async def test_a_released_ledger_gives_a_signed_export_of_every_call(
+    revision, database_url, tmp_path
+):
+    restore(dump := HERE / "ledgers" / f"{revision}.sql", database_url)
+    keys = dict.fromkeys(("SAYSO_ENCRYPTION_KEYS", "SAYSO_SIGNING_KEY"), RECORDED_KEY)
+    env = {"SAYSO_DATABASE_URL": database_url, **keys}
+    done = await asyncio.to_thread(run_sayso, "audit", "export", cwd=tmp_path, env=env)
+    assert done.returncode == 0, done.stderr
+    (export := tmp_path / "export").write_text(done.stdout)
+    check = ExportCheck(export, [SigningKey(RECORDED_KEY).public])
+    assert (list(check.faults()), check.ledger_faults) == ([], 0)
+    assert f"Intact: {len(rows_of(dump)['calls'])} records" in check.summary()
 
 
 @each_dump
@@ -143,13 +164,13 @@ async def test_a_run_that_was_recorded_as_waiting_goes_on(dump, database_url, sa
     (request,) = (await stack.ledger.requests.list(run_id=run)).items
     assert (request.status, request.rules[0].votes) == ("pending", ("ben",))
 
-    history = read(HERE / "histories" / "0.1.0" / f"{run}.json")
-    started = history.events[0].workflow_execution_started_event_attributes
-    start, queue = json.loads(started.input.payloads[0].data), stack.settings.task_queue
+    start, queue = {"agent": "support", "ledger": stack.ledger.id}, stack.settings.task_queue
     await stack.temporal.start_workflow(RUN_WORKFLOW, start, id=run, task_queue=queue)
-    # Stamped as having come in time, so that this holds however old the recording is.
-    in_time = (request.expires_at - timedelta(days=1)).isoformat()
-    await stack.signal(dict(request), "approve", by="cy", revision=2, at=in_time)
+    # Queued in time for the migration, so that this holds however old the recording is.
+    in_time = (request.opened_at + timedelta(minutes=1)).isoformat()
+    stamp = {"groups": ["finance"], "at": in_time, "via": "api", "decision_id": "last"}
+    await stack.signal(dict(request), "approve", by="cy", revision=2, **stamp)
+    await stack.ledger.upgrades.set_workflow_format(WORKFLOW_FORMAT - 1)
     await stack.start_worker()
 
     assert "Refunded 120." in (await stack.ended(run))["output"]
@@ -175,16 +196,6 @@ async def test_requests_of_the_first_release_gain_search_revisions_and_results(d
         assert done and {(r.call_status, r.call_result) for r in done} == {
             ("succeeded", "Refunded 300.")
         }
-
-        # A process of that release may still be writing, and the next start fills its rows in.
-        with ledger.db.writing() as tx:
-            tx.execute(
-                schema.requests.update().values(revision=None, revisions=None, search_state=None)
-            )
-        (unfilled,) = await found("waiting-edited")
-        assert [(each.by, each.since) for each in unfilled.revisions] == [("ben", None)]
-        await ledger.migrate()
-        assert await found('"waiting-edited" finance') == [edited]
 
 
 async def test_a_payload_that_was_encrypted_for_a_history_still_opens():

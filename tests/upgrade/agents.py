@@ -40,6 +40,12 @@ async def hang(ctx: ToolContext) -> str:
     await asyncio.Event().wait()
 
 
+@tool(timeout=600)
+async def linger(ctx: ToolContext) -> str:
+    effect(ctx, "began")
+    await asyncio.Event().wait()
+
+
 class Address(BaseModel):
     town: str
 
@@ -64,7 +70,7 @@ def follow(seen):
     return [call(name, **arguments) for name, arguments in turns[seen.step]]
 
 
-tools = [refund, wire, book, hang, deliver, ask_human]
+tools = [refund, wire, book, hang, linger, deliver, ask_human]
 if os.environ["UPGRADE_FROM"] != "0.1.0":  # It had no sub-agents.
     tools.append(Agent("clerk", scripted(follow), tools=[refund]))
 support = Agent("support", scripted(follow), tools=tools)

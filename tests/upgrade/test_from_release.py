@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import signal
+import threading
 from collections import Counter
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ from sayso.ledger.migrate import known_revisions
 from sayso.runtime.migration.leftovers import is_old, was_moved
 from tests.chaos.channel import Receiver
 from tests.support.histories import executions
+from tests.support.model_servers import Loopback, Reply
 from tests.support.servers import TemporalServer
 from tests.support.stack import eventually
 from tests.upgrade.releases import Deployment, printed
@@ -70,6 +72,7 @@ RUNS = {
     ),
     "unknown": ([[["hang", {}]]], ("completed", "It went through", ["began"])),
     "by-channel": ([[refund("told")]], REFUNDED),
+    "notice-under-way": ([[refund("untold")]], REFUNDED),
     "queued": (PLAIN, REFUNDED),
     "queued-edit": (PLAIN, ("completed", "Refunded 45.", ["45"])),
     "queued-cancel": (PLAIN, CANCELLED),
@@ -86,6 +89,7 @@ TIMED = {
     "queued-in-time": ([[refund("brief")]], REFUNDED),
     "escalated": ([[refund("slow")]], REFUNDED),
 }
+KILLED = {"tool-under-way": ([[["linger", {}]]], ("completed", "It did not", ["began"]))}
 NEVER_BEGUN = {"queued-start": (PLAIN, REFUNDED)}
 OUTSIDE = {"agent": "support", "tool": "refund", "arguments": {"case": "plain", "amount": 5}}
 
@@ -96,15 +100,19 @@ async def deployed(postgres, tmp_path):
         with ExitStack() as stack:
             server = TemporalServer(tmp_path / "temporal", extra_args=SERVER_OPTIONS)
             stack.enter_context(server)
+            is_back = threading.Event()
+            down = Loopback(lambda received: Reply(200 if is_back.is_set() else 502))
+            stack.enter_context(down)
 
             async def deploy(version, **env):
                 env |= {
                     "TEMPORAL_ADDRESS": server.address,
                     "SAYSO_DATABASE_URL": postgres.new_database(),
                     "WEBHOOK": channel.url,
+                    "WEBHOOK_THAT_IS_DOWN": down.url,
                 }
                 deployment = Deployment(version, tmp_path, env, http, stack)
-                return Story(deployment, await Client.connect(server.address), channel)
+                return Story(deployment, await Client.connect(server.address), channel, is_back)
 
             yield deploy
 
@@ -116,7 +124,7 @@ async def test_from_0_1_0_new_processes_wait_for_the_old_and_then_migrate_by_the
     worker, api = site.start_worker(), site.start_api()
     await printed(f"the worker {story.worker.process.pid} on ", worker, api)
     assert "Waiting to upgrade" in worker.output
-    await story.stop_the_worker_and_queue()
+    await story.stop_the_worker_and_queue(kill=True)
     assert " is ready" not in worker.output + api.output
     assert site.rows("sayso_version") == [("0001",)]
 
@@ -170,8 +178,9 @@ async def test_from_0_2_0_encrypted_sayso_migrate_is_refused_killed_and_repeated
 
 
 class Story:
-    def __init__(self, site, temporal, channel):
+    def __init__(self, site, temporal, channel, webhook_is_back):
         self.site, self.temporal, self.channel = site, temporal, channel
+        self.webhook_is_back = webhook_is_back
         self.is_later = site.version != "0.1.0"
         self.runs = RUNS | (SINCE_0_2_0 if self.is_later else {})
         self.direct = ["direct", "direct-and-large"] if self.is_later else ["direct"]
@@ -235,11 +244,17 @@ class Story:
         started = (await self.history(run)).events[0].workflow_execution_started_event_attributes
         assert started.input.ByteSize() < 1000
 
-    async def stop_the_worker_and_queue(self):
+    async def stop_the_worker_and_queue(self, *, kill=False):
         old = self.site.old
+        if kill:
+            self.runs |= KILLED
+            await old.start(_turns(KILLED))
+            await old.decide("tool-under-way")
+            await eventually(lambda: self.site.effects()["tool-under-way"])
         await old.start(_turns(TIMED))
         (timed,), *_ = [await old.pending(id) for id in ("queued-in-time", "expired", "escalated")]
-        await asyncio.to_thread(self.worker.stop)
+        await asyncio.to_thread(self.worker.kill if kill else self.worker.stop)
+        self.webhook_is_back.set()
         queuing = [
             old.decide("queued-in-time"),
             old.decide("queued"),
@@ -311,9 +326,18 @@ class Story:
         answers = {"granted": "Yes", "question": "Blue", "tool-asks": "Monday"}
         for run, answer in (answers | {"unknown": "It went through"}).items():
             await new.decide(run, "reply", answer=answer)
+        if KILLED.keys() <= self.runs.keys():
+            await new.decide("tool-under-way", "reply", answer="It did not")
         if self.is_later:
             await new.decide("form", "reply", value={"town": "Leeds"})
             await new.decide("delegates")
+
+        async def was_told():
+            events = (await new.get("runs/notice-under-way/events"))["items"]
+            return "delivery.sent" in [event["kind"] for event in events]
+
+        await eventually(was_told)
+        await new.decide("notice-under-way")
 
         (told,) = await new.pending("by-channel")
         notices = self.channel.notices[told["id"]]
