@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import itertools
 import math
 import random
 import shutil
@@ -14,8 +15,9 @@ from tests.chaos import plans
 from tests.chaos.report import figures, findings, keep
 from tests.chaos.trial import trial
 
-RUNS_PER_FAULT = 10
-RUNS_PER_CRASH = 50
+RUNS_PER_FAULT = 25
+RUNS_PER_KILLER = 50
+RUNS_PER_COPY_OF_THE_DRILLS = 500
 
 
 def main():
@@ -27,21 +29,24 @@ def main():
     )
     parser.add_argument("--in-clear", action="store_true", help="use no encryption or signing key")
     options = parser.parse_args()
-    if options.runs < 1:
-        parser.error("--runs must be 1 or more")
+    if options.runs < len(plans.KILLERS):
+        parser.error(f"--runs must be {len(plans.KILLERS)} or more")
     folder, began = Path(tempfile.mkdtemp(prefix="sayso-chaos-")), time.monotonic()
 
     def say(line):
         print(f"{time.monotonic() - began:5.0f} s  {line}", flush=True)
 
     say(f"Seed {options.seed}. The logs are in {folder}, and are kept if it fails.")
-    drawn = [
-        plans.draw(options.seed, n) if n % RUNS_PER_CRASH else plans.crash(f"run-{n}")
-        for n in range(options.runs)
-    ]
-    faults = plans.faults(options.seed, math.ceil(options.runs / RUNS_PER_FAULT))
+    drawn = [plans.draw(options.seed, n) for n in range(options.runs)]
+    # However few the runs, each kind of fault comes up.
+    killers = max(len(plans.KILLERS), options.runs // RUNS_PER_KILLER)
+    for n, killer in zip(range(killers), itertools.cycle(plans.KILLERS)):
+        place = n * options.runs // killers
+        drawn[place] = killer(f"run-{place}")
+    faults = plans.faults(options.seed, max(len(plans.FAULTS), options.runs // RUNS_PER_FAULT))
+    copies = math.ceil(options.runs / RUNS_PER_COPY_OF_THE_DRILLS)
     prefix = "run-" if options.without_claim else ""
-    how = {"without_claim": prefix, "encrypted": not options.in_clear}
+    how = {"without_claim": prefix, "encrypted": not options.in_clear, "copies": copies}
     work = trial(folder, drawn, seed=options.seed, faults=faults, say=say, **how)
     try:
         evidence = asyncio.run(work)

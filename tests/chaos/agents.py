@@ -3,24 +3,34 @@
 import json
 import os
 import random
-import signal
 import time
-from pathlib import Path
+import uuid
 
 from temporalio import activity
 
 from sayso import Agent, ToolContext, ask_human, tool
 from sayso.agents.scripted import call, scripted
-from sayso.ledger.executions import Claimed, Executions, HeldByAnother
+from sayso.ledger.claims import Claimed, Claims, HeldByAnother
+from tests.chaos import logbook
 
-LOG = Path(os.environ["CHAOS_LOG"])
+_fatal_reads = set()
+"""The attempts of activities in which a read has asked for a kill before the next turn."""
 
 
-def effect(name, ctx, **arguments):
-    line = {"tool": name, "arguments": arguments, "run": ctx.run_id, "key": ctx.idempotency_key}
-    # One unbuffered append, so that a kill leaves a whole line or none.
-    with LOG.open("ab", buffering=0) as log:
-        log.write(json.dumps({**line, "at": time.time()}).encode() + b"\n")
+def effect(name, ctx, result=None, **arguments):
+    where = {"run": ctx.run_id, "key": ctx.idempotency_key}
+    logbook.write(logbook.folder(), tool=name, arguments=arguments, result=result, **where)
+
+
+@tool(read_only=True)
+def look(ref: str, then: str, ctx: ToolContext) -> str:
+    result = f"Saw {uuid.uuid4().hex[:8]}."
+    effect("look", ctx, result, ref=ref, then=then)
+    if then == "die" and activity.info().activity_type == "take_turns":
+        logbook.die_once(logbook.IN_A_READ, ctx.run_id)
+    if then == "die next":
+        _fatal_reads.add(activity.info().task_token)
+    return result
 
 
 @tool
@@ -30,9 +40,10 @@ def pay(ref: str, amount: int, then: str, ctx: ToolContext) -> str:
         raise ConnectionError("the receipt was lost")
     if then == "linger":
         time.sleep(1.5)
-    if then == "die" and not (died := LOG.with_name(f"died-{ref}")).exists():
-        died.touch()
-        os.kill(os.getpid(), signal.SIGKILL)
+    if then == "die":
+        logbook.die_once(logbook.AFTER_PAYING, ref)
+    while then == "hold" and not (logbook.folder() / "let go").exists():
+        time.sleep(0.05)
     return "Paid."
 
 
@@ -74,31 +85,36 @@ def purge(ref: str, ctx: ToolContext) -> str:
 
 
 def follow_the_plan(seen):
-    """The input lists the turns. Like a real model, it answers differently if asked again."""
-    turns = json.loads(seen.input)
+    """The input lists the turns. Like a real model, it answers differently if asked again.
+
+    In each turn it first repeats the results that it was given, so the ledger shows those.
+    """
+    if activity.info().task_token in _fatal_reads:
+        logbook.die_once(logbook.BETWEEN_STEPS, activity.info().workflow_id)
+    turns, heard = json.loads(seen.input), json.dumps(seen.results)
     if seen.step == len(turns):
-        return "Done."
+        return heard
     for _, arguments in turns[seen.step]:
         if "amount" in arguments:
             arguments["amount"] += random.randrange(100)
-    return [call(name, **arguments) for name, arguments in turns[seen.step]]
+    return [heard, *(call(name, **arguments) for name, arguments in turns[seen.step])]
 
 
-TOOLS = [pay, hurry, upsert, confirm, post, tip, purge, ask_human]
+TOOLS = [look, pay, hurry, upsert, confirm, post, tip, purge, ask_human]
 helper = Agent("helper", scripted(follow_the_plan), tools=TOOLS, description="Follows a plan.")
 agent = Agent("chaos", scripted(follow_the_plan), tools=[*TOOLS, helper])
 
 
 def remove_the_claim(prefix):
     """Let every attempt run its tool, in the runs whose ids start with `prefix`."""
-    real = Executions.claim
+    real = Claims.claim
 
     async def claim(*arguments, **options):
         answer = await real(*arguments, **options)
         unguarded = activity.info().workflow_id.startswith(prefix)
         return Claimed(1) if unguarded and isinstance(answer, Claimed | HeldByAnother) else answer
 
-    Executions.claim = claim
+    Claims.claim = claim
 
 
 if prefix := os.environ.get("CHAOS_WITHOUT_CLAIM"):

@@ -1,15 +1,23 @@
 """The promises, as checks on one run's story. Each yields a line for every breach."""
 
-from collections import defaultdict
+import itertools
+import json
+from collections import Counter, defaultdict
+from datetime import datetime
 
 from tests.chaos.people import CHANNEL, FINANCE
 
-TIPS_IN_A_POOL = 2
+TIPS_IN_A_POOL, BUDGET_SECONDS = 2, 300
+# A fault can hold a process up between reading the time and acting. Wrong clocks are out by more.
+_HELD_UP_SECONDS = 90
+# How far a process's reading of the database's clock may be out.
+_READING_SECONDS = 0.5
+# A cancelled run's workflow completes if it learns of the cancel from the ledger first.
 _WORKFLOW_STATES = {
     "running": ["running"],
     "completed": ["completed"],
     "failed": ["failed"],
-    "cancelled": ["canceled"],
+    "cancelled": ["canceled", "completed"],
 }
 
 
@@ -45,20 +53,89 @@ def what_ran_is_what_was_approved(story):
 
 
 def nothing_runs_twice(story):
-    """An idempotent tool may run again, but only with the same key and arguments."""
+    """A read or an idempotent tool may run again, but only with the same key and arguments."""
     by_ref = defaultdict(list)
     for effect in story.effects:
         by_ref[effect["arguments"]["ref"]].append(effect)
     for ref, effects in by_ref.items():
         different = {(effect["key"], effect["arguments"].get("amount")) for effect in effects}
-        if len(different if effects[0]["tool"] == "upsert" else effects) > 1:
+        if len(different if effects[0]["tool"] in ("look", "upsert") else effects) > 1:
             yield f"{ref} ran {len(effects)} times"
+
+
+def every_execution_has_its_own_claim(story):
+    """So not even a read is made again once its result is committed."""
+    claims = {call["arguments"].get("ref"): call["claims"] for call in story.calls}
+    for ref, count in Counter(effect["arguments"]["ref"] for effect in story.effects).items():
+        if count > claims.get(ref, 0):
+            yield f"{ref} ran {count} times on {claims.get(ref, 0)} claims"
+
+
+def no_turn_is_lost_or_doubled(story):
+    """The ledger has the planned turns in order, each once, and all of them at the end."""
+    if story.is_external:
+        return
+    steps = [said["step"] for said in _said(story)]
+    if steps != list(range(len(story.plan) + 1 if story.status == "completed" else len(steps))):
+        yield f"it is {story.status} with {len(story.plan)} turns planned, and took {steps}"
+    planned = [
+        (step, arguments.get("ref"))
+        for step, turn in enumerate(story.plan[: len(steps)])
+        for _, arguments in turn
+    ]
+    if planned != (made := [(call["step"], call["arguments"].get("ref")) for call in story.calls]):
+        yield f"its turns were to call {planned}, and the ledger has {made}"
+
+
+def no_result_is_lost_or_doubled(story):
+    """Each turn was given just the stored results of the last, and a read's came from its tool."""
+    for said in _said(story):
+        stored = [call["observation"] for call in story.calls if call["step"] == said["step"] - 1]
+        heard = json.loads(said["text"])
+        if len(heard) != len(stored) or any(s not in h for s, h in zip(stored, heard, strict=True)):
+            yield f"turn {said['step']} was given {heard}, and the ledger has {stored}"
+    returned = [(effect["arguments"]["ref"], effect.get("result")) for effect in story.effects]
+    for call in story.calls:
+        result = call["arguments"].get("ref"), call["observation"]
+        if (call["tool"], call["status"]) == ("look", "succeeded") and result not in returned:
+            yield f"the ledger has {result}, which the tool never returned"
 
 
 def no_budget_is_overdrawn(story):
     for pool in {e["arguments"]["pool"] for e in story.effects if e["tool"] == "tip"}:
-        if story.free_tips[pool] > TIPS_IN_A_POOL:
-            yield f"{pool} paid {story.free_tips[pool]} tips that nobody approved"
+        times = sorted(story.free_tips.get(pool, ()))
+        for first, last in zip(times, times[TIPS_IN_A_POOL:], strict=False):
+            if last - first < BUDGET_SECONDS - _HELD_UP_SECONDS:
+                yield f"{pool} paid over {TIPS_IN_A_POOL} tips unasked in {last - first:.0f} s"
+
+
+def the_ledger_keeps_true_time(story):
+    """Whichever process wrote them, its events begin at its start and run on to the present."""
+    times = [event["at"] for event in story.events]
+    if story.started and times:
+        times = [story.started[0], times[0], story.started[1]], [*times, story.read_at]
+    else:
+        times = ([*times, story.read_at],)
+    for earlier, later in itertools.chain(*map(itertools.pairwise, times)):
+        if earlier - later > _HELD_UP_SECONDS:
+            yield f"its timeline goes back by {earlier - later:.0f} s"
+
+
+def deadlines_hold(story):
+    """By the people's own clock."""
+    for id, request in story.requests.items():
+        deadline = datetime.fromisoformat(request["expires_at"]).timestamp()
+        if request["status"] == "expired" and story.read_at < deadline - _READING_SECONDS:
+            yield f"{id} has expired {deadline - story.read_at:.0f} s before its deadline"
+        if request["status"] == "pending" and story.read_at > deadline + _HELD_UP_SECONDS:
+            yield f"{id} is pending {story.read_at - deadline:.0f} s after its deadline"
+        for sent in story.sent:
+            if (
+                sent.request == id
+                and sent.at > deadline + _READING_SECONDS
+                and _counted(story, sent)
+            ):
+                yield f"{_name(sent)} was sent {sent.at - deadline:.1f} s late, and counted"
 
 
 def the_channel_hears_how_it_stands(story):
@@ -91,36 +168,61 @@ def no_200_is_lost(story):
             yield f"{_name(sent)} got 200, and the request is {request['status']}"
 
 
+def a_200_is_final(story):
+    """A request that it showed as settled has stayed just so."""
+    for sent in story.sent:
+        for told in set(sent.told) - {"pending"} if sent.request else ():
+            if told != (status := story.requests[sent.request]["status"]):
+                yield f"{_name(sent)} was told {told}, and the request is {status}"
+
+
 def every_202_is_accounted_for(story):
-    """It was counted, or the ledger says why not."""
+    """Only an edit waits for a worker, and only a cancel for a running tool."""
     for sent in story.sent:
         if 202 not in sent.answers:
             continue
         if sent.action == "cancel":
-            # It may have come too late to stop the last turn.
-            if story.status == "running":
-                yield "a cancel got 202, and the run goes on"
-        elif sent.action == "withdraw":
-            if story.effects or story.pending:
-                yield "a withdrawal got 202, and the call ran or still waits"
-        elif sent.by == CHANNEL:  # It sends no id of its own.
-            if not any(receipt["by"] == CHANNEL for receipt in story.receipts.values()):
-                yield "the channel's approval got 202, and was never judged"
-        elif sent.id not in story.receipts:
+            if story.status != "cancelled":
+                yield f"a cancel got 202, and the run is {story.status}"
+        elif not sent.edit:
+            yield f"{_name(sent)} got 202, though it needs no worker"
+        elif sent.id not in story.receipts or story.receipts[sent.id]["queued"]:
             yield f"{_name(sent)} got 202, and was never judged"
 
 
 def no_refused_decision_counts(story):
-    """A copy that was ahead of a cancel may be recorded, but no call may run on it."""
     for sent in story.sent:
-        was_ahead = _only_a_repeat_got(sent, {"cancelling"})
-        if sent.id and _refusals(sent) and not was_ahead and _counted(story, sent):
+        if sent.id and _refusals(sent) and _counted(story, sent):
             yield f"{_name(sent)} got {sent.answers} {sent.codes}, and counted"
+
+
+def a_decision_needs_only_the_ledger(story):
+    for sent in story.sent:
+        if sent.in_outage and set(sent.answers) != {200}:
+            yield f"{_name(sent)} got {sent.answers} while Temporal was down"
+
+
+def no_claim_follows_a_cancel(story):
+    """By the time of the acknowledgement, and by the order of the ledger's commits."""
+    for call in story.calls if story.stopped_at else ():
+        if call["claimed_at"] and call["claimed_at"] > story.stopped_at:
+            yield f"{call['tool']} was claimed after the cancel was acknowledged"
+    kinds = (event["kind"] for event in story.events)
+    after = itertools.dropwhile(lambda kind: kind not in ("run.cancelling", "run.cancelled"), kinds)
+    for kind in {"call.started", "model.said", "run.reset", "run.completed"}.intersection(after):
+        yield f"{kind} was committed after the cancel"
+
+
+def every_signal_is_sent(story):
+    if story.unsent:
+        yield f"the outbox still holds {story.unsent}"
 
 
 def every_run_ends_or_waits_for_a_person(story):
     if story.status == "failed":
         yield "it failed, though its model never does"
+    elif story.stuck:
+        yield f"it is stuck: {story.stuck}"
     elif story.status == "running" and (story.busy or not (story.pending or story.open_below)):
         yield "it neither ended nor waits for a person"
 
@@ -155,6 +257,8 @@ def the_ledger_agrees_with_temporal(story):
     if not excused and story.workflow not in _WORKFLOW_STATES.get(story.status, ()):
         yield f"the ledger has the run as {story.status}, and Temporal as {story.workflow}"
     elif story.status != "running":
+        if not (excused or story.is_external) and story.shown != story.status:
+            yield f"the ledger has the run as {story.status}, and the Temporal UI as {story.shown}"
         if story.open_below:
             yield "the run has ended, and its sub-agent goes on"
         for request in story.pending:
@@ -168,11 +272,20 @@ CHECKS = [
     nothing_runs_without_approval,
     what_ran_is_what_was_approved,
     nothing_runs_twice,
+    every_execution_has_its_own_claim,
+    no_turn_is_lost_or_doubled,
+    no_result_is_lost_or_doubled,
     no_budget_is_overdrawn,
+    the_ledger_keeps_true_time,
+    deadlines_hold,
     the_channel_hears_how_it_stands,
     no_200_is_lost,
+    a_200_is_final,
     every_202_is_accounted_for,
     no_refused_decision_counts,
+    a_decision_needs_only_the_ledger,
+    no_claim_follows_a_cancel,
+    every_signal_is_sent,
     every_run_ends_or_waits_for_a_person,
     an_approved_call_runs_or_someone_is_told,
     the_ledger_agrees_with_the_tools,
@@ -198,6 +311,8 @@ def was_asked(story, ref):
 
 def _needs_no_workflow(story):
     """Policy settled an external call at once, or a sub-agent was cancelled before it began."""
+    if story.forgotten:  # An ended run can do without the workflow that a restore has lost.
+        return story.status != "running"
     if story.is_external:
         return not was_asked(story, None)
     return bool(story.parent) and story.status == "cancelled" and not story.calls
@@ -206,7 +321,11 @@ def _needs_no_workflow(story):
 def _is_gated(story, effect):
     if effect["tool"] == "tip":
         return was_asked(story, effect["arguments"]["ref"])
-    return effect["tool"] != "confirm"
+    return effect["tool"] not in ("confirm", "look")
+
+
+def _said(story):
+    return [event["data"] for event in story.events if event["kind"] == "model.said"]
 
 
 def _not_run_before(story, ref):
@@ -218,14 +337,10 @@ def _refusals(sent):
     return sum(400 <= answer < 500 for answer in sent.answers if answer)
 
 
-def _only_a_repeat_got(sent, codes):
-    """Whether every refusal has one of these codes, and some other sending may have arrived."""
-    return _refusals(sent) == sum(code in codes for code in sent.codes) < len(sent.answers)
-
-
 def _is_link_used_twice(sent):
     """A callback works once, so its repeat is refused even though it counted."""
-    return sent.by == CHANNEL and _only_a_repeat_got(sent, {"used", "settled"})
+    as_used = sum(code in ("used", "settled") for code in sent.codes)
+    return sent.by == CHANNEL and _refusals(sent) == as_used < len(sent.answers)
 
 
 def _counted(story, sent):

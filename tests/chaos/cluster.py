@@ -1,19 +1,23 @@
-"""Two APIs and two workers on PostgreSQL and Temporal, and the ways to hurt each."""
+"""APIs and workers on PostgreSQL and Temporal, and the ways to hurt each."""
 
 import asyncio
 import itertools
 import signal
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
+
+import psycopg
 
 from sayso.dev import children
 from sayso.ledger.keys import new_key
 from tests.chaos.channel import Receiver
 from tests.chaos.links import Link
-from tests.support.processes import SAYSO, environment
+from tests.support.processes import environment
+from tests.support.programs import postgres_bin
 from tests.support.servers import Postgres, TemporalServer, free_port
 
 HERE = Path(__file__).parent
@@ -21,9 +25,9 @@ HERE = Path(__file__).parent
 FREEZE_SECONDS = 12
 # So that runs continue as new in the middle of their waits.
 SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=50"]
-# One API's clock is this far ahead, and after each restart as far the other way.
-SKEW_SECONDS = 90
-SKEWED = [(sys.executable, "-m", "tests.chaos.skewed", str(n * SKEW_SECONDS)) for n in (1, -1)]
+# How many seconds a process's clock is ahead. Each start takes the next.
+RIGHT_CLOCK, WRONG_CLOCK = [0], [-600, 600]
+_RIGGED = (sys.executable, "-m", "tests.chaos.rigged")
 # Every other reload adds this rule, so a call can be denied after its approval.
 _EXTRA_RULE = '  - {name: frozen, tool: upsert, when: "args.amount >= 5000", effect: deny}\n'
 
@@ -31,10 +35,9 @@ _EXTRA_RULE = '  - {name: frozen, tool: upsert, when: "args.amount >= 5000", eff
 class Process:
     """A `sayso` command, started again whenever it ends, as a supervisor would."""
 
-    def __init__(self, log, arguments, env, programs=(SAYSO,)):
-        """Each start takes the next of `programs`."""
+    def __init__(self, log, arguments, env, clocks):
         self.log, self._arguments, self._env = log, arguments, env
-        self._programs = itertools.cycle(programs)
+        self._clocks = itertools.cycle(clocks)
         self._child, self._offset = None, 0
 
     async def supervise(self):
@@ -43,7 +46,7 @@ class Process:
                 with self.log.open("ab") as log:
                     self._offset = log.tell()
                     self._child = children.spawn(
-                        [*next(self._programs), *self._arguments],
+                        [*_RIGGED, str(next(self._clocks)), *self._arguments],
                         cwd=self.log.parent,
                         env=self._env,
                         stdout=log,
@@ -90,9 +93,61 @@ class Server:
         """`suffer` returns only once it is."""
 
     async def suffer(self, how):
+        async with self.down():
+            await asyncio.sleep(1)
+
+    @asynccontextmanager
+    async def down(self):
         await _to_its_end(self._server.kill)
-        await asyncio.sleep(1)
+        yield
         await _to_its_end(self._server.start)
+
+
+class Temporal(Server):
+    async def back_up(self):
+        """Copy its database while it works."""
+
+        def copy():
+            with (
+                closing(sqlite3.connect(self._server.folder / "temporal.db")) as live,
+                closing(sqlite3.connect(self._server.folder / "backup")) as backup,
+            ):
+                live.backup(backup)
+
+        await _to_its_end(copy)
+
+    def restore(self):
+        """It must be down."""
+        for file in self._server.folder.glob("temporal.db*"):
+            file.unlink()
+        (self._server.folder / "backup").rename(self._server.folder / "temporal.db")
+
+
+class LedgerDatabase(Server):
+    def __init__(self, server):
+        super().__init__(server)
+        self.url, self._backup = server.new_database(), None
+
+    async def back_up(self):
+        """Dump it while it works, and load the dump into a database beside it."""
+
+        def copy():
+            self._backup, tools = self._server.new_database(), postgres_bin()
+            dump = subprocess.check_output([tools / "pg_dump", "-Fc", "-Z0", self.url])
+            subprocess.run([tools / "pg_restore", "-d", self._backup], input=dump, check=True)
+
+        await _to_its_end(copy)
+
+    async def restore(self):
+        """Put the backup in its place under the running processes, as a failover would."""
+
+        def swap():
+            (server, name), backup = self.url.rsplit("/", 1), self._backup.rpartition("/")[2]
+            with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+                connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+                connection.execute(f"ALTER DATABASE {backup} RENAME TO {name}")
+
+        await _to_its_end(swap)
 
 
 class ConfigFile:
@@ -122,19 +177,21 @@ async def _to_its_end(function):
 
 
 class Cluster:
-    def __init__(self, folder, temporal, postgres, links, channel, settings):
+    def __init__(self, folder, temporal, postgres, links, channel, settings, clocks):
+        """It has a worker and an API for each of `clocks`."""
         self.temporal_address, self.channel = temporal.address, channel
-        self.database_url = postgres.new_database()
-        self.tool_log = folder / "tools.jsonl"
-        self.tool_log.touch()
+        self.temporal, self.ledger = Temporal(temporal), LedgerDatabase(postgres)
+        self.database_url = self.ledger.url
+        self.logbook = folder / "logbook"
+        self.logbook.mkdir()
         self.faults, self.folder = Counter(), folder
-        config, ports = ConfigFile(folder / "sayso.yaml"), [free_port(), free_port()]
+        config, ports = ConfigFile(folder / "sayso.yaml"), [free_port() for _ in clocks]
         self.urls = [f"http://127.0.0.1:{port}" for port in ports]
         self.settings = settings | {
             "SAYSO_DATABASE_URL": self.database_url,
             "SAYSO_CONFIG": config.path,
             "SAYSO_PUBLIC_URL": self.urls[0],
-            "CHAOS_LOG": self.tool_log,
+            "CHAOS_LOGBOOK": self.logbook,
             "CHAOS_WEBHOOK": channel.url,
             "PYTHONPATH": HERE.parents[1],
         }
@@ -152,16 +209,20 @@ class Cluster:
             for to_postgres, to_temporal in zip(*links.values(), strict=True)
         )
         serve = ["worker", str(HERE / "agents.py")]
-        self.workers = [Process(folder / f"worker{n}.log", serve, next(envs)) for n in (1, 2)]
+        self.workers = [
+            Process(folder / f"worker{n}.log", serve, next(envs), clock)
+            for n, clock in enumerate(clocks, 1)
+        ]
+        # An API's wrong clock begins the other way from its worker's.
         self.apis = [
-            Process(folder / f"api{n}.log", ["api", "--port", str(port)], next(envs), programs)
-            for n, port, programs in zip((1, 2), ports, ([SAYSO], SKEWED), strict=True)
+            Process(folder / f"api{n}.log", ["api", "--port", str(port)], next(envs), clock[::-1])
+            for n, (port, clock) in enumerate(zip(ports, clocks, strict=True), 1)
         ]
         self._parts = {
             "worker": self.workers,
             "api": self.apis,
-            "temporal": [Server(temporal)],
-            "postgres": [Server(postgres)],
+            "temporal": [self.temporal],
+            "postgres": [self.ledger],
             "config": [config],
             **links,
         }
@@ -185,7 +246,7 @@ class Cluster:
 
 
 @asynccontextmanager
-async def running(folder, seed, without_claim, encrypted):
+async def running(folder, seed, clocks, encrypted, without_claim=""):
     """Nothing is left running when the block ends, however it ends."""
     async with AsyncExitStack() as stack:
         temporal = TemporalServer(folder / "temporal", durable=True, extra_args=SHORT_HISTORIES)
@@ -194,14 +255,14 @@ async def running(folder, seed, without_claim, encrypted):
         stack.callback(postgres.kill)
         await asyncio.gather(_to_its_end(temporal.start), _to_its_end(postgres.start))
         links = {
-            f"link to {name}": [await stack.enter_async_context(Link(far.port)) for _ in range(4)]
+            f"link to {name}": [await stack.enter_async_context(Link(far.port)) for _ in clocks * 2]
             for name, far in {"postgres": postgres, "temporal": temporal}.items()
         }
         channel = await stack.enter_async_context(Receiver(seed).serving())
         settings = {"CHAOS_WITHOUT_CLAIM": without_claim}
         if encrypted:
             settings |= {"SAYSO_ENCRYPTION_KEYS": new_key(), "SAYSO_SIGNING_KEY": new_key()}
-        cluster = Cluster(folder, temporal, postgres, links, channel, settings)
+        cluster = Cluster(folder, temporal, postgres, links, channel, settings, clocks)
         keepers = [asyncio.create_task(p.supervise()) for p in cluster.workers + cluster.apis]
         try:
             await cluster.ready()

@@ -1,17 +1,22 @@
 """What the tools, the people, the ledger and Temporal each say happened."""
 
 import asyncio
+import copy
 import json
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 
 import psycopg
 from psycopg.rows import dict_row
-from temporalio.service import RPCError
+from temporalio.common import SearchAttributeKey
+from temporalio.service import RPCError, RPCStatusCode
 
+from sayso.core.names import STATUS
 from sayso.ledger import schema
 from sayso.ledger.columns import Cipher
 from sayso.ledger.keys import Keys
+from tests.chaos import logbook
 from tests.chaos.checks import was_asked
 from tests.support.processes import run_sayso
 
@@ -24,14 +29,29 @@ class Story:
     effects: list = field(default_factory=list)
     """The tools' own log."""
     sent: list = field(default_factory=list)
+    started: tuple | None = None
+    """The true times between which it was started. A sub-agent's run has none."""
+    stopped_at: float | None = None
+    """When a cancel of it or of its parent, or its withdrawal, was first acknowledged."""
     status: str | None = None
-    """The run's status in the ledger. The next three come from there too."""
+    """The run's status in the ledger. What follows comes from there too, down to `read_at`."""
+    plan: list = field(default_factory=list)
+    stuck: str | None = None
+    progress: int = 0
     requests: dict = field(default_factory=dict)
     receipts: dict = field(default_factory=dict)
     """By decision id."""
     calls: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    unsent: list = field(default_factory=list)
+    """What the outbox holds for its workflow."""
+    read_at: float = 0
     workflow: str = "missing"
     """Its status in Temporal."""
+    shown: str | None = None
+    """The status that the Temporal UI shows."""
+    forgotten: bool = False
+    """It had a workflow, which the backup that Temporal was restored from lacks."""
     busy: bool = False
     """Temporal has a task or an activity for it that no worker has finished."""
     executions: int = 1
@@ -40,8 +60,8 @@ class Story:
     """A sub-agent's run that it started is still open."""
     notices: dict = field(default_factory=dict)
     """What the channel took, by request id."""
-    free_tips: Counter = field(default_factory=Counter)
-    """How many tips were paid with nobody's approval, by pool, in all the stories together."""
+    free_tips: dict = field(default_factory=dict)
+    """When tips were paid with nobody's approval, by pool, in all the stories together."""
 
     @property
     def is_external(self):
@@ -54,22 +74,39 @@ class Story:
 
 @dataclass
 class Evidence:
-    stories: list
-    faults: Counter
-    resets: int
-    errors: list
+    stories: list = field(default_factory=list)
+    asked_for: list = field(default_factory=list)
+    """The faults that were to happen."""
+    faults: Counter = field(default_factory=Counter)
+    """Those that did."""
+    resets: int = 0
+    errors: list = field(default_factory=list)
     """What went wrong that belongs to no story."""
-    unfinished: list
+    unfinished: list = field(default_factory=list)
     """The runs that people were still attending to when time ran out."""
-    waited: list
+    waited: list = field(default_factory=list)
     """The stories of runs that were waiting when the faults ended, as they stood then."""
+    rewound: list = field(default_factory=list)
+    """A `Rewound` for each run that was there when the ledger was restored."""
+
+    def __add__(self, other):
+        return Evidence(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
 
 _STORY = "coalesce(q.run_id, 'request/' || q.id) AS story"
 _REQUESTS = f"SELECT {_STORY}, id, state, shown FROM requests q"
-_RECEIPTS = f"SELECT {_STORY}, r.receipt FROM receipts r JOIN requests q ON q.id = r.request_id"
+_RECEIPTS = (
+    f"SELECT {_STORY}, r.receipt, r.queued IS NOT NULL AS queued "
+    "FROM receipts r JOIN requests q ON q.id = r.request_id"
+)
+_EVENTS = (
+    "SELECT coalesce(run_id, 'request/' || request_id) AS story, kind, at, data FROM events "
+    "WHERE coalesce(run_id, request_id) IS NOT NULL ORDER BY id"
+)
 _CALLS = (
-    "SELECT coalesce(c.run_id, v.owner) AS story, c.id, c.tool, c.status, v.body FROM calls c "
+    "SELECT coalesce(c.run_id, v.owner) AS story, c.id, c.step, c.tool, c.status, c.observation, "
+    "e.claimed_at, coalesce(e.attempts, 0) AS claims, v.body FROM calls c "
+    "LEFT JOIN executions e ON e.call_id = c.id "
     "JOIN large_values v ON v.ref = c.subject AND v.owner = "
     "coalesce(c.run_id, (SELECT 'request/' || id FROM requests WHERE call_id = c.id)) "
     "ORDER BY c.step, c.position"
@@ -84,28 +121,31 @@ def keys_of(cluster):
 
 async def gather(cluster, people, temporal):
     """Read straight from each source, so that no code of Sayso's but its cipher is in between."""
-    stories = {id: Story(id) for id in people.started}
+    stories = {id: Story(id, started=times) for id, times in people.started.items()}
 
     def story_of(id):
         return stories.setdefault(id, Story(id))
 
     await asyncio.to_thread(_read_ledger, cluster, story_of)
-    free_tips = Counter()
-    for line in cluster.tool_log.read_text().splitlines():
-        story = story_of((effect := json.loads(line))["run"])
-        story.effects.append(effect)
+    free_tips = {}
+    for effect in logbook.effects(cluster.logbook):
+        (story := story_of(effect["run"])).effects.append(effect)
         if effect["tool"] == "tip" and not was_asked(story, effect["arguments"]["ref"]):
-            free_tips[effect["arguments"]["pool"]] += 1
+            free_tips.setdefault(effect["arguments"]["pool"], []).append(effect["at"])
     for sent in people.sent:
-        story_of(sent.run).sent.append(sent)
+        (story := story_of(sent.run)).sent.append(copy.deepcopy(sent))
+        if sent.action in ("cancel", "withdraw"):
+            story.stopped_at = story.stopped_at or sent.acknowledged_at
     for story in stories.values():
         story.free_tips = free_tips
         story.notices = {id: [*cluster.channel.notices.get(id, ())] for id in story.requests}
         if story.is_external and story.requests:
             story.status = "running" if story.pending else "completed"
-        if story.parent and story.status == "running":
-            stories[story.parent].open_below = True
-        await _read_temporal(temporal, story)
+        if story.parent:
+            stories[story.parent].open_below |= story.status == "running"
+            story.stopped_at = stories[story.parent].stopped_at
+    room = asyncio.Semaphore(8)
+    await asyncio.gather(*(_read_temporal(temporal, story, room) for story in stories.values()))
     return list(stories.values())
 
 
@@ -113,27 +153,44 @@ def _read_ledger(cluster, story_of):
     cipher = Cipher(keys_of(cluster))
 
     def parsed(text):
-        return json.loads(cipher.decrypt(text))
+        return text and json.loads(cipher.decrypt(text))
 
     with psycopg.connect(cluster.database_url, row_factory=dict_row) as ledger:
         ledger.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-        for row in ledger.execute("SELECT id, status, parent_id FROM runs"):
-            story_of(row["id"]).status, story_of(row["id"]).parent = row["status"], row["parent_id"]
+        read_at = time.time()
+        for row in ledger.execute("SELECT * FROM runs"):
+            story = story_of(row["id"])
+            story.status, story.parent = row["status"], row["parent_id"]
+            story.plan = json.loads(parsed(row["input"]) or "[]")
+            story.stuck, story.progress = parsed(row["stuck"]), row["progress"]
         for row in ledger.execute(_REQUESTS):
             story_of(row["story"]).requests[row["id"]] = parsed(row["shown"]) | parsed(row["state"])
         for row in ledger.execute(_RECEIPTS):
-            receipt = parsed(row["receipt"])
+            receipt = parsed(row["receipt"]) | {"queued": row["queued"]}
             story_of(row["story"]).receipts[receipt["decision_id"]] = receipt
         for row in ledger.execute(_CALLS):
             call = parsed(row.pop("body"))["call"] or {}
+            row["observation"] = parsed(row["observation"])
+            row["claimed_at"] = row["claimed_at"] and row["claimed_at"].timestamp()
             story_of(row["story"]).calls.append({**row, "arguments": call.get("arguments", {})})
+        for row in ledger.execute(_EVENTS):
+            event = {"kind": row["kind"], "at": row["at"].timestamp(), "data": parsed(row["data"])}
+            story_of(row["story"]).events.append(event)
+            story_of(row["story"]).read_at = read_at
+        for row in ledger.execute("SELECT item FROM outbox"):
+            if (item := parsed(row["item"]))["kind"] != "notice":
+                story_of(item["workflow_id"]).unsent.append(item["name"] or item["kind"])
 
 
-async def _read_temporal(temporal, story):
+async def _read_temporal(temporal, story, room):
     try:
-        described = await temporal.get_workflow_handle(story.id).describe()
-    except RPCError:
+        async with room:
+            described = await temporal.get_workflow_handle(story.id).describe()
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
         return
+    story.shown = described.typed_search_attributes.get(SearchAttributeKey.for_keyword(STATUS))
     raw = described.raw_description
     story.workflow = described.status.name.lower()
     story.busy = raw.HasField("pending_workflow_task") or bool(raw.pending_activities)

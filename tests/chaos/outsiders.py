@@ -1,42 +1,65 @@
 """An agent that runs elsewhere: it opens a request, claims it, makes the call and reports."""
 
 import asyncio
-import json
 import time
 import uuid
 
+from tests.chaos import logbook
 from tests.chaos.people import Sent
 
 SERVICE = "backend"
 
 
-async def call_from_outside(people, plan, dice, tool_log):
-    (((tool, arguments),),), run, path = plan.turns, f"request/{plan.id}", f"/v1/requests/{plan.id}"
+class Outsider:
+    def __init__(self, people, plan, dice, logbook):
+        self._people, self._plan, self._dice, self._logbook = people, plan, dice, logbook
+        ((self._call,),) = plan.turns
+        self.run, self._path = f"request/{plan.id}", f"/v1/requests/{plan.id}"
 
-    async def insist(method, path, **options):
-        return await people.insist(dice, method, path, SERVICE, may_conflict=True, **options)
+    async def see_through(self):
+        await self.open()
+        # Two copies of it race for the claim, as after a restart that left the first running.
+        await asyncio.gather(
+            self._decide(), self._wait_and_call(), self._wait_and_call(), self._upset()
+        )
 
-    async def decide():
-        while (request := await insist("GET", path, params={"wait": 0.7}))["status"] == "pending":
-            await people.volley(request, plan.people, dice)
+    async def open(self):
+        (tool, arguments), began = self._call, time.time()
+        body = {"id": self._plan.id, "agent": "outside", "tool": tool, "arguments": arguments}
+        request = await self._insist("POST", "/v1/requests", json=body)
+        assert request
+        self._people.started[self.run] = began, time.time()
+        return request
 
-    async def claim_and_call():
-        while (await insist("GET", path, params={"wait": 3}))["status"] == "pending":
+    async def call(self):
+        """Make the call, if its approval can be claimed."""
+        body = {"claim_id": uuid.uuid4().hex}
+        if claimed := await self._insist("POST", f"{self._path}/claim", json=body):
+            effect = {"arguments": claimed["arguments"], "key": claimed["idempotency_key"]}
+            logbook.write(self._logbook, tool=self._call[0], run=self.run, **effect)
+            await self._insist("POST", f"{self._path}/outcome", json={"result": "Paid."})
+
+    async def withdraw(self):
+        sent = Sent(self.run, "withdraw", SERVICE, time.time())
+        return await self._people.deliver(sent, f"{self._path}/withdraw", {}, self._dice)
+
+    async def _insist(self, method, path, **options):
+        insist = self._people.insist
+        return await insist(self._dice, method, path, SERVICE, may_conflict=True, **options)
+
+    async def _read(self, wait):
+        return await self._insist("GET", self._path, params={"wait": wait})
+
+    async def _decide(self):
+        while (request := await self._read(0.7))["status"] == "pending":
+            await self._people.volley(request, self._plan.people, self._dice)
+
+    async def _wait_and_call(self):
+        while (await self._read(3))["status"] == "pending":
             pass
-        if claimed := await insist("POST", f"{path}/claim", json={"claim_id": uuid.uuid4().hex}):
-            effect = {"tool": tool, "arguments": claimed["arguments"], "run": run, "key": plan.id}
-            with tool_log.open("ab", buffering=0) as log:
-                log.write(json.dumps({**effect, "at": time.time()}).encode() + b"\n")
-            await insist("POST", f"{path}/outcome", json={"result": "Paid."})
+        await self.call()
 
-    async def withdraw():
-        if plan.upset:
-            await asyncio.sleep(dice.random())
-            sent = Sent(run, "withdraw", SERVICE, time.time())
-            await people.deliver(sent, f"{path}/withdraw", {}, dice)
-
-    body = {"id": plan.id, "agent": "outside", "tool": tool, "arguments": arguments}
-    assert await insist("POST", "/v1/requests", json=body)
-    people.started.append(run)
-    # Two copies of the agent race for the claim, as after a restart that left the first running.
-    await asyncio.gather(decide(), claim_and_call(), claim_and_call(), withdraw())
+    async def _upset(self):
+        if self._plan.upset:
+            await asyncio.sleep(self._dice.random())
+            await self.withdraw()

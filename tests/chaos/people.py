@@ -17,6 +17,7 @@ FINANCE = ["ana", "ben", "cy"]
 NAMES = ["boss", "eve", "backend", *FINANCE]
 CHANNEL = "hook"
 ENDED = ("completed", "failed", "cancelled")
+_POLL_SECONDS = 4
 
 
 @dataclass
@@ -36,6 +37,12 @@ class Sent:
     """The HTTP status of each sending, or None where no answer came."""
     codes: list = field(default_factory=list)
     """The `code` of each 409."""
+    told: list = field(default_factory=list)
+    """The `status` in each 200."""
+    acknowledged_at: float | None = None
+    """When the first 200 or 202 came."""
+    in_outage: bool = False
+    """Temporal and the worker were down from before it was sent until after it was answered."""
 
 
 def story_id(request):
@@ -46,7 +53,8 @@ def story_id(request):
 class People:
     def __init__(self, http, urls, tokens, temporal, channel):
         self.sent = []
-        self.started = []
+        self.started = {}
+        """For each run, the times between which it was started."""
         self.resets = 0
         self.server_errors = []
         self._http, self._urls, self._tokens = http, urls, tokens
@@ -54,18 +62,47 @@ class People:
 
     async def see_through(self, plan, dice):
         """Start a run, and deal with it until it ends or waits for people who are away."""
-        body = {"agent": "chaos", "id": plan.id, "input": json.dumps(plan.turns)}
-        await self.insist(dice, "POST", "/v1/runs", json=body)
-        self.started.append(plan.id)
+        await self.start(plan, dice)
         await asyncio.gather(self.attend(plan.id, plan.people, dice), self._upset(plan, dice))
 
+    async def start(self, plan, dice):
+        body = {"agent": "chaos", "id": plan.id, "input": json.dumps(plan.turns)}
+        began = time.time()
+        await self.insist(dice, "POST", "/v1/runs", json=body)
+        self.started[plan.id] = began, time.time()
+
     async def attend(self, run, mood, dice):
-        while (await self.insist(dice, "GET", f"/v1/runs/{run}"))["status"] not in ENDED:
-            query = {"run_id": run, "status": "pending", "wait": 0.7}
-            pending = (await self.insist(dice, "GET", "/v1/requests", params=query))["items"]
-            if pending and mood == "away":
-                return
-            await asyncio.gather(*(self.volley(request, mood, dice) for request in pending))
+        ending = asking = asyncio.create_task(self.until_ended(run, dice))
+        try:
+            while not ending.done():
+                asking = asyncio.create_task(self.pending(run, dice))
+                await asyncio.wait([ending, asking], return_when=asyncio.FIRST_COMPLETED)
+                if asking.done():
+                    if mood == "away":
+                        return
+                    await asyncio.gather(*(self.volley(r, mood, dice) for r in asking.result()))
+            ending.result()
+        finally:
+            ending.cancel()
+            asking.cancel()
+
+    async def until_ended(self, run, dice):
+        path, query = f"/v1/runs/{run}", {"wait": _POLL_SECONDS}
+        while (await self.insist(dice, "GET", path, params=query))["status"] not in ENDED:
+            pass
+
+    async def pending(self, run, dice):
+        """Wait until a run or its sub-agent has pending requests, and return them."""
+        query = {"run_id": run, "status": "pending", "wait": _POLL_SECONDS}
+        while not (
+            found := (await self.insist(dice, "GET", "/v1/requests", params=query))["items"]
+        ):
+            pass
+        return found
+
+    async def cancel(self, run, dice):
+        sent = Sent(run, "cancel", "boss", time.time())
+        return await self.deliver(sent, f"/v1/runs/{run}/cancel", {}, dice)
 
     async def volley(self, request, mood, dice):
         """Several people decide one request at once, some of them twice."""
@@ -79,7 +116,7 @@ class People:
                 await asyncio.sleep(dice.uniform(0, 1.2))  # Its deadline is in the race too.
         if request["tool"] == "post" and await self._call_back(request, dice):
             return
-        sent = await asyncio.gather(*(self._decide(request, *move, dice) for move in moves))
+        sent = await asyncio.gather(*(self.decide(request, *move, dice) for move in moves))
         if any(202 in each.answers for each in sent):
             # Deciding again at once would only pile up behind the same missing worker.
             await self.insist(dice, "GET", f"/v1/requests/{request['id']}", params={"wait": 5})
@@ -96,7 +133,7 @@ class People:
             )
         return notice and dice.random() < 0.8
 
-    async def _decide(self, request, by, kind, dice):
+    async def decide(self, request, by, kind, dice):
         body = {"decision_id": uuid.uuid4().hex, "revision": request["revision"]}
         action = "reject" if kind == "no" else "approve"
         if request["kind"] == "question" and kind != "no":
@@ -107,8 +144,7 @@ class People:
         arguments = body.get("arguments", request["arguments"])
         where = (body["decision_id"], request["id"], arguments, "arguments" in body)
         sent = Sent(story_id(request), action, by, time.time(), *where)
-        await self.deliver(sent, f"/v1/requests/{request['id']}/{action}", body, dice)
-        return sent
+        return await self.deliver(sent, f"/v1/requests/{request['id']}/{action}", body, dice)
 
     async def deliver(self, sent, path, body, dice):
         async def copy(delay, tries):
@@ -118,20 +154,24 @@ class People:
                 sent.answers.append(None if response is None else response.status_code)
                 if sent.answers[-1] == 409:
                     sent.codes.append(response.json().get("code"))
+                if sent.answers[-1] == 200:
+                    sent.told.append(response.json()["status"])
+                if sent.answers[-1] in (200, 202):
+                    sent.acknowledged_at = sent.acknowledged_at or time.time()
                 if sent.answers[-1] not in (None, 503):
                     return
 
         self.sent.append(sent)
         delays = [0, dice.choice([0, 0.05, 0.5])][: dice.choice([1, 1, 2])]
         await asyncio.gather(*(copy(delay, dice.choice([1, 3])) for delay in delays))
+        return sent
 
     async def _upset(self, plan, dice):
         if plan.upset:
             await asyncio.sleep(dice.choice([0, 0.3, 2]) * dice.random())
-        if plan.upset == "cancel":
-            sent = Sent(plan.id, "cancel", "boss", time.time())
-            await self.deliver(sent, f"/v1/runs/{plan.id}/cancel", {}, dice)
-        elif plan.upset == "reset":
+        if plan.upset in ("cancel", "cancel and reset"):
+            await self.cancel(plan.id, dice)
+        if plan.upset in ("reset", "cancel and reset"):
             with suppress(RPCError, TimeoutError):  # Temporal is down, or the run has moved on.
                 await asyncio.wait_for(self._reset(plan.id, dice), 10)
 

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from tests.chaos import rewinding
 from tests.chaos.checks import breaches
 from tests.chaos.people import CHANNEL
 
@@ -11,6 +12,8 @@ def findings(evidence):
     return [
         *breaches(evidence.stories),
         *(f"{line} (when the faults ended)" for line in breaches(evidence.waited)),
+        *breaches(evidence.rewound, rewinding.CHECKS),
+        *(f"{f} never happened" for f in sorted(set(evidence.asked_for)) if not evidence.faults[f]),
         *(f"{id} did not end in time" for id in evidence.unfinished),
         *evidence.errors,
     ]
@@ -19,6 +22,7 @@ def findings(evidence):
 def keep(evidence, folder):
     """The ledger and its key end with the test, so write down what was read from it."""
     (folder / "stories.json").write_text(json.dumps(evidence.stories, default=vars, indent=1))
+    (folder / "rewound.json").write_text(json.dumps(evidence.rewound, default=vars, indent=1))
 
 
 def figures(evidence):
@@ -34,7 +38,8 @@ def figures(evidence):
         ),
         "Waiting when the faults ended": len(evidence.waited),
         "Continued as new or reset": sum(story.executions > 1 for story in stories),
-        "Faults": _tally(evidence.faults.elements()),
+        "Faults": "".join(f"\n  {name}: {n:,}" for name, n in sorted(evidence.faults.items())),
+        "Runs under the restored ledger": _tally(each.ending for each in evidence.rewound),
         "Workflow resets": evidence.resets,
         "Requests": _tally(request["status"] for request in requests),
         "Decisions and cancels": _tally("edit" if each.edit else each.action for each in sent),

@@ -18,4 +18,6 @@ rules:
   - {name: urgent, tool: hurry, effect: ask, approvers: [finance], timeout: 1s}
   - {name: never, tool: purge, effect: deny}
   - {name: told, tool: post, effect: ask, approvers: [finance, hook], notify: [hook]}
-  - {name: petty, tool: tip, effect: allow, budget: {max: 2, per: 1d, by: args.pool}}
+  - {name: petty, tool: tip, effect: allow, budget: {max: 2, per: 5m, by: args.pool}}
+  - {name: soon, tool: pay, when: "args.then == 'soon'", effect: ask, approvers: [finance], timeout: 5m}
+  - {name: reads, tool: look, effect: allow}
