@@ -74,8 +74,9 @@ def _require_no_old_process(db: Database) -> None:
     with db.reading() as tx:
         # A process of this release joins only after its migration, so look at the revision last.
         if (running := processes.alive(tx)) and _revision(tx) != known_revisions()[-1]:
+            names = sorted(map(str, running))
             raise OldProcesses(
-                f"An earlier release runs on this ledger: {listed(map(str, running), 'and')}. "
+                f"An earlier release runs on this ledger: {listed(names, 'and')}. "
                 "Stop each of them. One that was killed counts for 30 s more.",
                 code="upgrading",
             )

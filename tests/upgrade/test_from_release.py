@@ -254,6 +254,12 @@ class Story:
         await old.start(_turns(TIMED))
         (timed,), *_ = [await old.pending(id) for id in ("queued-in-time", "expired", "escalated")]
         await asyncio.to_thread(self.worker.kill if kill else self.worker.stop)
+        if kill:
+            with self.site.connect() as ledger:  # It would count as alive for 30 s more.
+                ledger.execute(
+                    "UPDATE processes SET seen_at = seen_at - interval '30s'"
+                    " WHERE process::json ->> 'role' = 'worker'"
+                )
         self.webhook_is_back.set()
         queuing = [
             old.decide("queued-in-time"),
