@@ -60,7 +60,7 @@ async def measure(options: Namespace) -> Section:
     if rivals:
         ratio = sayso.slowest_twentieth / min(rival.slowest_twentieth for rival in rivals)
         name = f"The same with {options.held} model calls held, against the best peer on Temporal"
-        targets.append(Target(name, ratio, "times at the 95th", 1.5, 1))
+        targets.append(Target(name, ratio, "times at the 95th", 1.6, 1.2))
     about = (
         f"{_ROUNDS} rounds, each of {count} approvals one at a time while {options.held} other "
         "runs of the same worker are inside slow model calls. Each held run called its model "

@@ -12,8 +12,8 @@ import httpx2
 
 from sayso.config import Config, config_from
 from sayso.core import machine
-from sayso.core.messages import RunInput
 from sayso.core.requests import Shown
+from sayso.core.starts import RunInput
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call
 from sayso.ledger import Ledger, requests, runs, values

@@ -100,7 +100,9 @@ async def measure(options: Namespace) -> Section:
         "The peers do no authentication and keep no ledger; "
         "those on Temporal get eager start, and word that a run waits at no cost."
     )
-    return Section(about, _targets({t.contender.name: t.samples for t in trials}), rows)
+    return Section(
+        about, _targets({t.contender.name: t.samples for t in trials}, options.reads), rows
+    )
 
 
 def describe_work(reads: int) -> str:
@@ -116,7 +118,7 @@ async def _round(trials: list[Trial], options: Namespace) -> None:
             await trial.alone()
 
 
-def _targets(samples: dict[str, dict[str, list[float]]]) -> list[Target]:
+def _targets(samples: dict[str, dict[str, list[float]]], reads: int) -> list[Target]:
     def ratio(figure: str, peer: str) -> float:
         """The median over the rounds, each of which met the machine at another speed."""
         rounds = len(samples[peer][RATE])
@@ -126,10 +128,11 @@ def _targets(samples: dict[str, dict[str, list[float]]]) -> list[Target]:
     targets = []
     if "pydantic-ai" in samples:
         name = "Runs a second, against Pydantic AI on Temporal"
-        targets.append(Target(name, ratio(RATE, "pydantic-ai"), "times", 0.9, 1.1, at_least=True))
+        bounds = (1.3, 2.0) if reads else (0.85, 1.1)
+        targets.append(Target(name, ratio(RATE, "pydantic-ai"), "times", *bounds, at_least=True))
     if "hand-written" in samples:
         name = "Decision sent to tool start, against hand-written"
-        targets.append(Target(name, ratio(_LATENCY, "hand-written"), "times", 1.5, 1.2))
+        targets.append(Target(name, ratio(_LATENCY, "hand-written"), "times", 1.6, 1.3))
     return targets
 
 

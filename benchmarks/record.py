@@ -18,12 +18,12 @@ from benchmarks.report import Section, Spread, Target
 from benchmarks.users import WrongResult
 from sayso.core import endings, machine
 from sayso.core.decisions import Decision
-from sayso.core.messages import RunInput
 from sayso.core.people import Principal
 from sayso.core.requests import Shown
+from sayso.core.starts import RunInput
 from sayso.core.subjects import Subject
 from sayso.core.verdicts import Call, Terms, Verdict
-from sayso.ledger import Ledger, calls, executions, requests, runs
+from sayso.ledger import Ledger, calls, executions, owners, requests, runs
 from sayso.ledger.database import Tx
 from sayso.ledger.keys import Keys, SigningKey, new_key
 from sayso.runtime.retention import erase_ended_before
@@ -126,15 +126,15 @@ def add_run(tx: Tx, number: int) -> None:
     verdict = Verdict(effect="ask", reason="", terms=(terms,))
     subject = Subject(shown=Shown(agent="support", task=task)).with_call(call, verdict)
     runs.ensure(tx, run_id, RunInput(agent="support", input=task))
-    calls.add(tx, call_id, subject, run_id)
+    row = calls.add(tx, call_id, subject, run_id)
     ids = {"id": f"req_{number}", "run_id": run_id, "call_id": call_id, "subject": subject.ref}
     state = machine.open_request([terms], tx.now, kind="approval", **ids)
-    requests.insert(tx, state, subject, None)
+    stored = requests.insert(tx, state, subject, None)
     vote = Decision(id="d", action="approve", by="ana", via="api", at=tx.now, comment="Fine.")
-    requests.save(tx, machine.decide(state, vote, Principal(name="ana")).but(version=2))
-    executions.claim_once(tx, f"exec_{number}", call_id, "worker", None, None)
+    requests.save(tx, stored, machine.decide(state, vote, Principal(name="ana")))
+    executions.start(tx, f"exec_{number}", row, "worker", None)
     calls.close(tx, call_id, endings.succeeded("Refunded."))
-    runs.end(tx, run_id, "completed", None, "Done.")
+    runs.end(tx, owners.run_of(tx, run_id), "completed", None, "Done.")
 
 
 async def _peak(program: Sayso, expected: str) -> tuple[float, float]:

@@ -1,3 +1,5 @@
+trust_temporal_signals: true  # The section `scaling` sends signals by hand.
+
 people:
   ana: {admin: true}
   ben: {groups: [support]}

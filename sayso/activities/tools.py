@@ -16,6 +16,7 @@ from sayso.activities.base import (
     Activities,
     activity_named,
     expected_failure,
+    heartbeat_details,
     retry_outages,
     run_has_ended,
 )
@@ -67,9 +68,13 @@ class Tools(Activities):
         """Run a tool, at most once unless it is repeatable, however often this is retried."""
         await self.note_delay(input.position.run_id)
         await self.trace_wait(input.after)
+        # An earlier attempt's heartbeats tell of its claim, which a restored ledger may lack.
+        position = input.position.but(
+            progress=max([input.position.progress, *heartbeat_details.get()])
+        )
         lane = lane_of(activity.info().task_queue, self.runtime.settings.task_queue)
         async with self._slot() if lane is Lane.ALLOWED_TOOL else nullcontext():
-            result = await self._make(input.position, input.call_id)
+            result = await self._make(position, input.call_id)
         await self.show_to_deputies(result.step)
         return result
 
@@ -206,6 +211,8 @@ class Tools(Activities):
         if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
             return await self._results.mark_unknown(job, "its worker stopped answering")
         tool = checked.bound.tool
+        if not tool.read_only:
+            heartbeat_details.get()[:] = [claim.progress]
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
             ending = endings.failed(lost, harmless=tool.read_only)

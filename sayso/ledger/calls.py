@@ -19,7 +19,7 @@ from sayso.core.text import shorten
 from sayso.core.turns import Turn
 from sayso.core.verdicts import Call, Verdict
 from sayso.core.withholding import without_notes
-from sayso.ledger import budgets, parts, values
+from sayso.ledger import budgets, owners, parts, values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
 from sayso.ledger.schema import calls, executions, requests, turns
@@ -116,6 +116,8 @@ def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> N
         if unfinished.delegated:  # The sub-agent is being stopped, and its end will end the call.
             return
         ending = endings.interrupted()
+    elif ending.status == "cancelled" and row.run_id and owners.run_of(tx, row.run_id).is_behind:
+        ending = endings.unanswered("the ledger has lost steps of its run, so it may have run.")
     subject = values.subject(tx, row.subject)
     if subject.charges:
         budgets.give_back(tx, id)

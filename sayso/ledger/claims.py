@@ -57,6 +57,8 @@ class Claimed:
     """The caller holds the claim, and may run the tool."""
 
     attempts: int
+    progress: int = 0
+    """The run's, with this claim."""
 
 
 class HeldByAnother:
@@ -111,9 +113,9 @@ class Claims(Store):
                 return steps.result_of(tx, run, call, job.meets)
             executions.start(tx, call.execution_id, call.row, str(owner), charged)
             runs.advance(tx, run)
-            return Claimed(1)
+            return Claimed(1, run.progress)
         if held.owner == str(owner):
-            return Claimed(held.attempts)
+            return Claimed(held.attempts, run.progress)
         # Within one execution of a workflow, Temporal retries only once it has lost the attempt.
         planned = calls.turn_of(tx, run.id, call.row.step).calls[call.row.position]
         is_earlier = owner.workflow_run_id not in held.owner.split()
@@ -123,7 +125,7 @@ class Claims(Store):
             return HeldByAnother()
         attempts = held.attempts + 1
         tx.update(schema.executions, call.execution_id, owner=str(owner), attempts=attempts)
-        return Claimed(attempts)
+        return Claimed(attempts, run.progress)
 
     @writes
     def delegate(

@@ -74,10 +74,10 @@ class Orphans(Store):
         if owners.lock_run(tx, id) is None and runs.ensure(tx, id, RunInput(agent=position.agent)):
             tx.update(schema.runs, id, digest=runs.LOST)
         run = owners.run_of(tx, id)
-        if max(run.progress, run.lost_progress or 0) >= position.progress:
-            return
-        if run.status != "running":  # Nothing of it can run, so there is nothing to accept.
-            tx.update(schema.runs, id, progress=position.progress)
+        if (
+            run.status != "running"
+            or max(run.progress, run.lost_progress or 0) >= position.progress
+        ):
             return
         cause = timeline.LEDGER_BEHIND
         tx.update(schema.runs, id, lost_progress=position.progress, stuck=cause.summary)
@@ -88,12 +88,20 @@ class Orphans(Store):
         """Let a run that `note_loss` holds go on from what the ledger has."""
         if (run := owners.lock_run(tx, run_id)) is None:
             raise NotFound(f"There is no run {run_id!r} in {self.db.place}.")
-        if run.status != "running" or run.progress >= (run.lost_progress or 0):
+        if run.status != "running" or not run.is_behind:
             raise Conflict(f"The run {run_id} does not wait for its lost steps to be accepted.")
         if tx.first(sa.select(_RUNS.digest).where(_RUNS.id == run_id)).digest == runs.LOST:
             raise Conflict(f"The ledger has nothing of the run {run_id} to go on from. Cancel it.")
         tx.update(schema.runs, run_id, progress=run.lost_progress, stuck=None)
         tx.emit(timeline.LOSS_ACCEPTED, run_id)
+
+    @writes
+    def note_completion(self, tx: Tx, workflow_id: str) -> None:
+        """End a run whose workflow has completed. If it is still open, the ledger was restored."""
+        if (run := owners.lock_run(tx, workflow_id)) and run.status == "running":
+            run.lost_progress = run.progress + 1
+            lost = "its workflow completed, and the ledger has lost how, as after a restore"
+            stopping.end_now(tx, run, "failed", lost, lost_progress=run.lost_progress)
 
     @writes
     def abandon(self, tx: Tx, workflow_id: str, status: str, reason: str) -> None:

@@ -38,6 +38,11 @@ class LockedRun:
     def goes_on(self) -> bool:
         return self.status == "running" and not self.stopping
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether a restore has taken steps from it, and no operator has accepted that."""
+        return self.progress < (self.lost_progress or 0)
+
 
 def _locking(run_id: sa.ColumnElement[str]) -> sa.Executable:
     """Lock the run at the top of a run's family. Return its row, and the id that was asked for."""
@@ -98,7 +103,9 @@ def lock_at(tx: Tx, position: Position) -> LockedRun:
 
 
 def require_progress(run: Any, position: Position) -> None:
-    if run is None or run.progress < max(position.progress, run.lost_progress or 0):
+    if run is None:
+        raise LedgerBehind(position)
+    if run.status == "running" and run.progress < max(position.progress, run.lost_progress or 0):
         raise LedgerBehind(position)
 
 

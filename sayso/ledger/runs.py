@@ -279,8 +279,11 @@ class Runs(Store):
     @writes
     def revive(self, tx: Tx, run_id: str) -> None:
         """Reopen a failed run whose workflow an operator has reset."""
-        if owners.run_of(tx, run_id).status == "failed":
+        if (run := owners.run_of(tx, run_id)).status == "failed":
             owners.refuse_if_erased(tx, run_id)
             tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
             tx.link(parts.of_run_outcome(run_id, "running", None))
             tx.emit(timeline.RUN_RESET, run_id)
+            if run.is_behind:
+                tx.update(runs, run_id, stuck=timeline.LEDGER_BEHIND.summary)
+                tx.emit(timeline.LEDGER_BEHIND, run_id)

@@ -145,7 +145,7 @@ async def test_review_follows_what_others_do_while_it_waits_for_a_key(start, sho
         assert "Traceback" not in terminal.text
 
 
-async def test_review_outlasts_the_api_and_calls_a_queued_approval_queued(start, shop, tmp_path):
+async def test_review_outlasts_the_api_and_needs_no_worker(start, shop, tmp_path):
     others = FINANCE | {"agent": "other"}
     stack = await start(shop.agent(REFUND), shop.agent(REFUND, name="other"), rules=[others])
     not_hers = await stack.pending(await stack.start(agent="other"))
@@ -166,8 +166,7 @@ async def test_review_outlasts_the_api_and_calls_a_queued_approval_queued(start,
         await terminal.see("Not confirmed")
         await stack.start_api()
         await terminal.answer("Send it again?", "y")
-        await terminal.see("Queued, not decided")
-        assert "approved" not in terminal.text
+        await terminal.see("has not started yet")
         assert not_hers["id"] not in terminal.text
     await stack.start_worker()
     await stack.ended(run)

@@ -190,13 +190,16 @@ async def test_an_edit_by_someone_else_never_slips_under_the_reader(sayso, shop,
     await expect(button(page, "Approve")).to_be_enabled()
 
 
-async def test_a_queued_decision_reads_as_approved_only_once_it_is(sayso, shop, visit):
+async def test_a_queued_edit_reads_as_approved_only_once_it_is(sayso, shop, visit):
     stack = await sayso(shop.agent(REFUND))
     _, path = await waiting(stack)
     await stack.stop_worker()
     await stack.runtime.processes.refresh()
     page = await visit(stack, path)
-    await button(page, "Approve").click()
+    await page.goto(f"{path}/edit")
+    await page.get_by_label("amount").fill("120")
+    await button(page, "Review changes").click()
+    await button(page, "Approve with these changes").click()
     await expect(notice(page)).to_contain_text("Queued, not decided. No worker is running")
     assert "Approved" not in await page.locator("main").inner_text()
     other = await visit(stack, by="ben")

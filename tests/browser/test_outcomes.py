@@ -106,13 +106,9 @@ async def test_a_cancel_with_no_worker_shows_and_stops_later_decisions(sayso, sh
     await page.get_by_text("Cancel this run").click()
     await button(page, "Cancel the run").click()
     await page.goto(f"/runs/{request['run_id']}")
-    await expect(notice(page)).to_contain_text("ana has asked to cancel this run")
-    await expect(notice(watching)).to_contain_text("Being cancelled")
     await expect(button(watching, "Approve")).to_have_count(0)
     await button(late, "Approve").click()
-    await expect(notice(late)).to_contain_text("ana has asked to cancel its run")
-
-    await stack.start_worker()
+    await expect(notice(late)).to_contain_text("Too late")
     await expect(notice(page)).to_have_text("This run was cancelled by ana.")
     await expect(notice(watching)).to_have_text("Cancelled by ana.")
     for each in (page, watching):

@@ -26,7 +26,7 @@ async def test_an_admin_reads_an_encrypted_run(sayso, shop, browser, tmp_path):
         await page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
         await page.get_by_role("link", name="Workflow in Temporal").click()
         await expect(page.get_by_text("encryption-key-id").first).to_be_visible()
-        await expect(page.get_by_text("cracked kettle")).to_have_count(0)
+        await expect(page.get_by_text("input_ref")).to_have_count(0)
 
         await page.get_by_test_id("data-encoder-status").click()
         await page.get_by_text("Use my browser setting").click()
@@ -34,7 +34,7 @@ async def test_an_admin_reads_an_encrypted_run(sayso, shop, browser, tmp_path):
         await page.get_by_text("Include cross-origin credentials").click()
         await page.get_by_role("button", name="Apply").click()
         await page.reload()
-        await expect(page.get_by_text("cracked kettle").first).to_be_visible()
+        await expect(page.get_by_text("input_ref").first).to_be_visible()
         await page.get_by_text("User Metadata").click()
         await expect(page.get_by_role("heading", name="Current Details")).to_be_visible()
         details = page.locator("iframe").nth(1).content_frame

@@ -13,6 +13,7 @@ from sayso import Client, tool
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
 from sayso.runtime.jobs.reconciler import Reconciler
+from sayso.worker import Capacity
 from tests.support.channels import Receiver
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions, marks, reset, until_asleep
@@ -329,7 +330,7 @@ async def test_a_run_whose_ledger_is_behind_is_stuck_until_an_operator_acts(
     if then == "cancel":
         await stack.post(f"/v1/runs/{run}/cancel")
         await closed(stack, run)
-        assert shop.refunds == [300]
+        assert ((await stack.request(request))["call_status"], shop.refunds) == ("unknown", [300])
     else:
         assert "goes on" in (await cli("accept", run, "--data-dir", stack.settings.data_dir)).out
         await stack.reply(await stack.pending(run, kind="question"), "No")
@@ -365,3 +366,53 @@ async def test_a_workflow_that_the_ledger_does_not_hold_open_is_woken(
 
     await eventually(is_noticed)
     assert shop.refunds == []
+
+
+async def test_a_restored_run_whose_workflow_completed_does_not_say_that_nothing_ran(
+    sayso, shop, tmp_path
+):
+    stack = await sayso(shop.agent(REFUND))
+    request = await stack.pending(run := await stack.start())
+    copy_ledger(stack.settings.ledger_file, backup := tmp_path / "backup.db")
+    await stack.approve(request)
+    await closed(stack, run)
+    await stack.stop_worker()
+    copy_ledger(backup, stack.settings.ledger_file)
+    await stack.deploy()
+    await Reconciler(stack.worker_runtime).compare()
+    assert "restore" in (await stack.ended(run, "failed"))["error"]
+    assert (await stack.request(request))["call_status"] == "unknown"
+    await reset(stack, run, before=FIRST_TASK)
+    await stack.event(run, "run.stuck", "sayso accept")
+    assert shop.refunds == [300]
+
+
+async def test_a_restore_that_loses_the_claim_of_a_lost_worker_is_noticed(sayso, shop, tmp_path):
+    began, never = [], Flag()
+
+    @tool
+    async def pay() -> None:
+        began.append(True)
+        await never.wait()
+
+    stack = await sayso(shop.agent(call("pay"), tools=[pay]))
+    request = await stack.pending(run := await stack.start())
+    await stack.stop_worker()
+    await stack.approve(request)
+    copy_ledger(stack.settings.ledger_file, backup := tmp_path / "backup.db")
+    await stack.start_worker(capacity=Capacity(heartbeat=1))
+
+    async def has_beaten():
+        described = await stack.temporal.get_workflow_handle(run).describe()
+        return [
+            p
+            for a in described.raw_description.pending_activities
+            for p in a.heartbeat_details.payloads
+        ]
+
+    await eventually(has_beaten)
+    await stack.stop_worker()
+    copy_ledger(backup, stack.settings.ledger_file)
+    await stack.deploy()
+    await stack.event(run, "run.stuck", "sayso accept")
+    assert began == [True]

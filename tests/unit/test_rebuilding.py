@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationEr
 from pydantic_ai import RunContext
 
 from sayso import ToolContext, tool
-from sayso.core.canonical import omitted, outermost, parts_of
+from sayso.core.canonical import omitted, outermost, parts_of, plain
 from sayso.core.errors import ConfigError, Invalid
 from sayso.core.rebuilding import still_omitted
 
@@ -140,11 +140,17 @@ def test_an_edit_is_read_as_if_the_model_had_sent_the_change_or_is_refused(data)
         expected = pydantics(annotation, replaced(sent, path, new))
     except ValidationError:
         return
+    has_union = "|" in repr(made.arguments._adapter.core_schema).replace("'union'", "|")
     try:
         got = gets(made, sent, lambda value: replaced(value, path, new))
     except Invalid:
         # Only a union gives a reason to refuse what Pydantic takes.
-        assert "|" in repr(made.arguments._adapter.core_schema).replace("'union'", "|")
+        assert has_union
+        return
+    if has_union and got != expected:
+        # Another member has other defaults. Those that the reviewer was shown must stand.
+        seen, given = dict(parts_of(replaced(shown, path, new))), dict(parts_of(plain(got)))
+        assert all(given[each] == seen[each] for each in leaves if each != path and each in given)
         return
     assert got == expected
     assert list(omitted(got, None)) == list(omitted(expected, None))

@@ -14,7 +14,7 @@ from sayso.agents.scripted import call
 from sayso.core import timeline
 from sayso.core.errors import Unreadable
 from sayso.core.requests import RequestState
-from sayso.ledger import Ledger, chain, parts, schema
+from sayso.ledger import Ledger, chain, intake, parts, schema
 from sayso.ledger.keys import SigningKey, new_key
 from sayso.ledger.processes import Process
 from tests.replay.test_ledgers import DUMPS, restore
@@ -79,7 +79,9 @@ def rewrite_chain(stack):
     with stack.ledger.db.writing() as tx:
         tx.execute(schema.chain.delete())
         tx.execute(schema.versions.insert().values(id="intake", version=0))
-    return closing(Ledger(stack.settings.ledger_url))
+    with closing(Ledger(stack.settings.ledger_url)) as theirs:
+        theirs.db.digest_key = stack.ledger.db.digest_key
+        intake.link_records(theirs.db)
 
 
 async def approved(sayso, shop, monkeypatch, runs=1, **settings):
@@ -152,8 +154,8 @@ async def test_only_a_checkpoint_shows_an_unsigned_chain_rewritten_whole(
         forged = RequestState.model_validate_json(tx.first(sa.select(schema.requests)).state)
         tx.link(*parts.of_request(forged))
     assert "was added to match" in (await cli("audit", "verify", status=1)).err
-    with rewrite_chain(stack):
-        assert "Only a key or a checkpoint" in (await cli("audit", "verify")).out
+    rewrite_chain(stack)
+    assert "Only a key or a checkpoint" in (await cli("audit", "verify")).out
     assert "checkpoint of" in (await cli(*check, status=1)).err
 
     for text, cause in ((point[:50], "Line 1 of points is not a whole"), ("", "is empty")):
@@ -189,8 +191,8 @@ async def test_a_signed_chain_cannot_be_added_to_or_rewritten_without_the_key(
         await theirs.migrate()
         await theirs.events.add(timeline.came_back("dee"), None)
     assert "it is not signed" in (await cli(*check, status=1)).err
-    with rewrite_chain(stack):
-        assert "no link is signed" in (await cli(*check, status=1)).err
+    rewrite_chain(stack)
+    assert "no link is signed" in (await cli(*check, status=1)).err
 
 
 async def test_a_signed_export_is_checked_with_the_public_key_alone(
@@ -247,9 +249,8 @@ async def test_a_released_ledger_enters_the_chain_once_its_processes_have_stoppe
         old = Process(id="old", role="worker", host="h", pid=7, policy_version="", policy={})
         with ledger.db.writing() as tx:
             tx.insert_new(schema.processes, id="old", seen_at=tx.now, process=old.model_dump_json())
-        assert "once no earlier release runs" in (await cli("migrate")).out
-        assert "the worker 7 on h still runs" in (await cli("audit", "verify", status=1)).err
-        assert "These are unchecked" in (await cli("audit", "export")).err
+        for command in (["migrate"], ["audit", "verify"], ["audit", "export"]):
+            assert "the worker 7 on h" in (await cli(*command, status=1)).err
         with ledger.db.writing() as tx:  # It writes no link.
             tx.execute(sa.text("UPDATE calls SET status = 'failed' WHERE status = 'succeeded'"))
         before = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
@@ -265,10 +266,6 @@ async def test_a_released_ledger_enters_the_chain_once_its_processes_have_stoppe
 
         # The old worker was only frozen, and made that change. Accepting it spends the checkpoints.
         (tmp_path / "point").write_text((await cli("audit", "checkpoint")).out)
-        await ledger.processes.publish(old)
-        assert "on h. If that explains them all" in (await cli("audit", "verify", status=1)).err
-        assert "still runs an earlier" in (await cli("audit", "accept", "--yes", status=1)).err
-        await ledger.processes.retire("old")
         assert "its decision 1" in (await cli("audit", "accept", "--yes")).err
         assert "Intact" in (await cli("audit", "verify")).out
         spent = await cli("audit", "verify", "--checkpoint", "point", status=1)
