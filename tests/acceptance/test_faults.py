@@ -92,7 +92,7 @@ def test_a_worker_killed_after_paying_pays_once_and_people_are_asked(evidence):
 
 
 def test_a_run_goes_on_after_a_kill_before_its_signal_or_among_its_reads(evidence):
-    for id in ("unsignalled-run", "between", "reading"):
+    for id in ("unsignalled-run", "unsignalled-drill-0", "between", "reading"):
         story = story_of(evidence, id)
         assert story.status == "completed"
         assert [effect["tool"] for effect in story.effects].count("pay") == 1
@@ -140,7 +140,7 @@ def test_after_a_restore_of_temporal_a_cancelled_run_stays_so_and_others_go_on(e
 
 
 def test_what_runs_again_after_a_restore_of_the_ledger(evidence):
-    """The last three are the limits: an accepted run repeats its calls, and a claim is forgotten."""
+    """The last three are limits: an accepted run repeats its calls, and a claim is forgotten."""
     fates = {
         "back-still-0": ("had lost no step", 0),
         "back-completed-0": ("had ended", 0),
@@ -345,6 +345,10 @@ TAMPERINGS_AFTER_A_RESTORE = {
         ("back-cancelled-0", pay_again),
     ],
     rewinding.a_run_that_had_ended_runs_nothing: [("back-completed-0", pay_again)],
+    rewinding.no_call_that_ran_is_recorded_as_not_run: [
+        ("back-completed-0", lambda r: r.last.calls[0].update(status="cancelled")),
+        ("back-cancelled-0", lambda r: r.last.calls[0].update(status="cancelled")),
+    ],
     rewinding.a_call_that_runs_again_has_the_same_key: [
         ("back-accepted-0", lambda r: r.since.effects[0].update(key="new")),
         ("request/back-claimed-0", lambda r: r.since.effects[0].update(key="new")),

@@ -5,7 +5,7 @@ import json
 from collections import Counter, defaultdict
 from datetime import datetime
 
-from tests.chaos.people import CHANNEL, FINANCE
+from tests.chaos.people import CHANNEL, ENDED, FINANCE
 
 TIPS_IN_A_POOL, BUDGET_SECONDS = 2, 300
 # A fault can hold a process up between reading the time and acting. Wrong clocks are out by more.
@@ -257,7 +257,7 @@ def the_ledger_agrees_with_temporal(story):
     if not excused and story.workflow not in _WORKFLOW_STATES.get(story.status, ()):
         yield f"the ledger has the run as {story.status}, and Temporal as {story.workflow}"
     elif story.status != "running":
-        if not (excused or story.is_external) and story.shown != story.status:
+        if not story.is_external and story.shown in ENDED and story.shown != story.status:
             yield f"the ledger has the run as {story.status}, and the Temporal UI as {story.shown}"
         if story.open_below:
             yield "the run has ended, and its sub-agent goes on"

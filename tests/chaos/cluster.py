@@ -249,7 +249,7 @@ class Cluster:
 async def running(folder, seed, clocks, encrypted, without_claim=""):
     """Nothing is left running when the block ends, however it ends."""
     async with AsyncExitStack() as stack:
-        temporal = TemporalServer(folder / "temporal", durable=True, extra_args=SHORT_HISTORIES)
+        temporal = TemporalServer(folder / "temporal", extra_args=SHORT_HISTORIES)
         postgres = Postgres(folder / "postgres")
         stack.callback(temporal.kill)
         stack.callback(postgres.kill)

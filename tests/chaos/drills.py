@@ -148,7 +148,11 @@ async def outage_and_wrong_clocks(cases, evidence):
     await cases.start(hurry, "fast-hurry")
     await cases.each(cases.wake, "five-minutes")
     await cases.each(cases.ended, "fast-hurry", *decided)
-    await cases.each(cases.finish, "fast-tips", "five-minutes")
+    # In the random load another fault may get there first. Here this kill is certain.
+    await asyncio.gather(
+        cases.each(cases.finish, "fast-tips", "five-minutes"),
+        cases.each(lambda id: stage.see_through(plans.unsignalled(id)), "drill"),
+    )
 
 
 async def restore_temporal(cases, evidence):

@@ -17,7 +17,7 @@ FINANCE = ["ana", "ben", "cy"]
 NAMES = ["boss", "eve", "backend", *FINANCE]
 CHANNEL = "hook"
 ENDED = ("completed", "failed", "cancelled")
-_POLL_SECONDS = 4
+_POLL_SECONDS = 20
 
 
 @dataclass
@@ -51,14 +51,15 @@ def story_id(request):
 
 
 class People:
-    def __init__(self, http, urls, tokens, temporal, channel):
+    def __init__(self, http, urls, tokens, temporal, channel, patience):
+        """They give an answer `patience` seconds to come."""
         self.sent = []
         self.started = {}
         """For each run, the times between which it was started."""
         self.resets = 0
         self.server_errors = []
         self._http, self._urls, self._tokens = http, urls, tokens
-        self._temporal, self._channel = temporal, channel
+        self._temporal, self._channel, self._patience = temporal, channel, patience
 
     async def see_through(self, plan, dice):
         """Start a run, and deal with it until it ends or waits for people who are away."""
@@ -202,6 +203,7 @@ class People:
         """To either API. None if no answer came."""
         url, response = dice.choice(self._urls), None
         headers = {} if by == CHANNEL else {"Authorization": f"Bearer {self._tokens[by]}"}
+        options["timeout"] = self._patience + options.get("params", {}).get("wait", 0)
         with suppress(httpx2.TransportError):
             response = await self._http.request(method, url + path, headers=headers, **options)
         if response is None or response.status_code >= 500:

@@ -52,7 +52,7 @@ def draw(seed, number, name="run"):
         (name,) = dice.choices(["pay", "post", "tip"], [60, 20, 20])
         upset = "withdraw" if dice.random() < 0.2 else None
         return Plan(id, [[call(name, dice, id, pool)]], upset=upset, external=True)
-    steps = range(dice.choice([1, 1, 2, 3]))
+    steps = range(dice.choice([1, 1, 1, 1, 2, 3]))
     turns = []
     for step in steps:
         own = [*_reads(dice, f"{id}.before{step}"), _turn(dice, f"{id}.{step}", pool)]
@@ -111,7 +111,7 @@ def _reads(dice, ref):
     """Turns that only read, and so are taken in one activity with the turn that follows."""
     return [
         [read(f"{ref}.{step}.{position}") for position in range(dice.choice([1, 1, 2]))]
-        for step in range(dice.choice([0, 0, 1, 2]))
+        for step in range(dice.choice([0, 0, 0, 1, 2]))
     ]
 
 

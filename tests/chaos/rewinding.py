@@ -67,6 +67,11 @@ def a_run_that_had_ended_runs_nothing(run):
         yield f"{effect['arguments']['ref']} ran, though the workflow was {run.before.workflow}"
 
 
+def no_call_that_ran_is_recorded_as_not_run(run):
+    """Someone who read that might make the call again."""
+    yield from checks.the_ledger_agrees_with_the_tools(run.last)
+
+
 def a_call_that_runs_again_has_the_same_key(run):
     """That is all that guards an accepted run's call, or an external one that is claimed again."""
     keys = {effect["arguments"]["ref"]: effect["key"] for effect in run.before.effects}
@@ -111,6 +116,7 @@ CHECKS = [
     just_the_runs_that_are_behind_are_stuck,
     a_stuck_run_runs_nothing_until_it_is_accepted,
     a_run_that_had_ended_runs_nothing,
+    no_call_that_ran_is_recorded_as_not_run,
     a_call_that_runs_again_has_the_same_key,
     only_a_run_that_the_backup_has_can_be_accepted,
     every_run_comes_to_its_end,

@@ -70,15 +70,14 @@ class Stage:
 
 @asynccontextmanager
 async def staged(folder, seed, clocks, encrypted, without_claim="", patience=6):
-    """People wait `patience` seconds for an answer."""
     folder.mkdir()
     limits = httpx2.Limits(max_connections=None)
     async with (
         running(folder, seed, clocks, encrypted, without_claim) as cluster,
-        httpx2.AsyncClient(timeout=patience, trust_env=False, verify=False, limits=limits) as http,
+        httpx2.AsyncClient(trust_env=False, verify=False, limits=limits) as http,
     ):
         with closing(Ledger(cluster.database_url, keys_of(cluster))) as ledger:
             tokens = {name: await ledger.tokens.create(name) for name in NAMES}
         temporal = await Client.connect(cluster.temporal_address)
-        people = People(http, cluster.urls, tokens, temporal, cluster.channel)
+        people = People(http, cluster.urls, tokens, temporal, cluster.channel, patience)
         yield Stage(cluster, people, temporal, seed)

@@ -8,7 +8,7 @@ from tests.chaos.drills import drills
 from tests.chaos.evidence import Evidence
 from tests.chaos.stage import CALM_SECONDS, staged
 
-AT_ONCE = 50
+AT_ONCE = 75
 
 
 async def trial(
