@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 from sayso.activities.base import Activities, expected_failure
 from sayso.activities.conversation import Conversation
 from sayso.activities.model_retries import Tries
-from sayso.activities.proposals import TurnReader
+from sayso.activities.proposals import Reader, TurnReader
 from sayso.agents.agent import Agent
 from sayso.agents.model_failures import ModelFailure, UnusableReply
 from sayso.agents.models import ask_model
@@ -32,13 +32,13 @@ _MOST_WRONG_ANSWERS = 5
 
 class Model(Activities):
     async def take_turn(
-        self, position: Position, run: Progress, past: Conversation, last: Past
+        self, position: Position, run: Progress, past: Conversation, last: Past, reader: Reader
     ) -> tuple[Added | None, Entry]:
         """Give the model what is new in `last`, and store its turn."""
         began, tries = time.monotonic(), Tries.so_far(run.step)
         tries.report()
         try:
-            return await self._take_turn(position, run, past, last)
+            return await self._take_turn(position, run, past, last, reader)
         except (Unavailable, Erased, LedgerBehind):
             raise
         except Exception as error:
@@ -46,7 +46,7 @@ class Model(Activities):
             raise await self._failure(position.run_id, error, tries, seconds) from None
 
     async def _take_turn(
-        self, position: Position, run: Progress, past: Conversation, last: Past
+        self, position: Position, run: Progress, past: Conversation, last: Past, reader: Reader
     ) -> tuple[Added | None, Entry]:
         run_id, served = position.run_id, self.agent(position.agent)
         self._check_limits(served.agent, run, past)
@@ -72,8 +72,8 @@ class Model(Activities):
         except ModelFailure as error:  # A provider's complaint may quote the conversation.
             error.args = (scrub(str(error), about.secrets),)
             raise
-        reader = TurnReader(self.runtime, position, run, served, box.tools, about)
-        return await reader.record(past, prompt, response)
+        turn = TurnReader(self.runtime, position, run, served, box.tools, about)
+        return await turn.record(past, prompt, response, reader)
 
     def _check_limits(self, agent: Agent, run: Progress, past: Conversation) -> None:
         def fail(why: str) -> NoReturn:

@@ -28,10 +28,13 @@ from sayso.core.subjects import Subject
 from sayso.core.text import did_you_mean, shorten, union, visible, well_formed
 from sayso.core.turns import PlannedCall, Turn, request_spec
 from sayso.ledger.budgets import Overdrawn
+from sayso.ledger.executions import Owner
 from sayso.ledger.turns import Added, Entry, NewTurn, Progress
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 
+Reader = Callable[[int], Owner | None]
+"""Gives an owner for so many reads, if the turn's activity has room to make them itself."""
 _T = TypeVar("_T")
 _LONG_CHARS = 20_000
 
@@ -59,14 +62,15 @@ class TurnReader:
     """What all of the turn's calls have in common."""
 
     async def record(
-        self, past: Conversation, prompt: ModelRequest, response: ModelResponse
+        self, past: Conversation, prompt: ModelRequest, response: ModelResponse, reader: Reader
     ) -> tuple[Added | None, Entry]:
         """Read a reply and store its turn, in which a call that does not fit a budget asks."""
         new, meets = await self._read(past, prompt, response), meeting(self.runtime)
         storing = partial(self.runtime.ledger.turns.add, self.position, self.run.step)
         while True:
             try:
-                return await retry_outages(partial(storing, new, meets)), new.entry
+                owner = reader(len(new.turn.calls))
+                return await retry_outages(partial(storing, new, meets, owner)), new.entry
             except Overdrawn as over:
                 new = await self._asking_about(new, over)
 

@@ -50,7 +50,7 @@ class Recheck:
         call = self._call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
         verdict = before = self._runtime.assess(call)
         # A tool that has started may itself have changed its facts and its preview.
-        unstarted, fresh = job.call.execution is None, seen
+        unstarted, fresh = not (job.call.execution or job.owner), seen
         if unstarted and tool.has_facts:
             call, failure = await with_facts(call, seen.sent, tool, self._first_context())
             verdict = self._runtime.assess(call)
@@ -82,7 +82,7 @@ class Recheck:
             idempotency_key=job.call.execution_id,
             answers=answers,
         )
-        if answers or not (charged := seen.charged(verdict)):
+        if answers or job.owner or not (charged := seen.charged(verdict)):
             return Ready(bound, ctx, None)
         charged = charged.but(call=fresh.call, shown=fresh.shown, secrets=fresh.secrets)
         return Ready(bound, ctx, charged)

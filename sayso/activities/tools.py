@@ -38,7 +38,7 @@ from sayso.core.names import Activity
 from sayso.core.steps import Stop
 from sayso.core.text import describe, shorten
 from sayso.ledger.budgets import Overdrawn
-from sayso.ledger.claims import HeldByAnother, Job, StillRunning
+from sayso.ledger.claims import Claimed, HeldByAnother, Job, StillRunning
 from sayso.ledger.executions import Owner
 from sayso.runtime import tracing
 from sayso.runtime.runtime import Runtime
@@ -78,10 +78,19 @@ class Tools(Activities):
         await self.show_to_deputies(result.step)
         return result
 
-    async def read(self, position: Position, call_id: str) -> CallResult:
-        """Make an allowed call within another activity, provided that its tool only reads."""
+    async def read(self, job: Job) -> CallResult:
+        """Make a read that its turn has claimed, within that turn's activity."""
         async with self._slot():
-            return await self._make(position, call_id, only_to_read=True)
+            checked = await Recheck(self.runtime, job, self.agent(job.position.agent)).run()
+            if isinstance(checked, Ready) and not checked.bound.tool.read_only:
+                checked = endings.skipped("its server has just changed the tool. Call it again.")
+            if isinstance(checked, Ending):
+                return await self._results.store(job, Result(checked))
+            return await self._run_or_wait(job, checked)
+
+    def new_owner(self) -> Owner:
+        execution = activity.info().workflow_run_id or ""
+        return Owner(self.runtime.processes.worker_id, execution, uuid.uuid4().hex)
 
     @asynccontextmanager
     async def _slot(self) -> AsyncIterator[None]:
@@ -92,20 +101,16 @@ class Tools(Activities):
         finally:
             self.free_slots += 1
 
-    async def _make(
-        self, position: Position, call_id: str, *, only_to_read: bool = False
-    ) -> CallResult:
+    async def _make(self, position: Position, call_id: str) -> CallResult:
         """Make a call if the ledger shows it ready, and return its next step."""
-        began, steps = time.monotonic(), self.ledger.steps
+        began = time.monotonic()
         if (job := await self.ledger.claims.job(position, call_id, self.meets)) is None:
-            return await steps.of_call(position, call_id, self.meets)
+            return await self.ledger.steps.of_call(position, call_id, self.meets)
         recheck = Recheck(self.runtime, job, await self._agent(job))
         checked = await recheck.run()
-        if isinstance(checked, Ready) and not checked.bound.tool.read_only:
-            if only_to_read:  # A deploy has changed the tool since its turn.
-                return await steps.of_call(position, call_id, self.meets)
-            if await self._was_cancelled(job, time.monotonic() - began):
-                return CallResult(progress=position.progress, step=Stop())
+        has_effects = isinstance(checked, Ready) and not checked.bound.tool.read_only
+        if has_effects and await self._was_cancelled(job, time.monotonic() - began):
+            return CallResult(progress=position.progress, step=Stop())
         try:
             return await self._run_or_wait(job, checked)
         except Overdrawn as over:
@@ -192,8 +197,7 @@ class Tools(Activities):
         """
         if isinstance(checked, Ready) and isinstance(checked.bound.tool, SubAgent):
             return await self._delegate(job, checked)
-        worker_id, execution = self.runtime.processes.worker_id, activity.info().workflow_run_id
-        owner = Owner(worker_id, execution or "", uuid.uuid4().hex)
+        owner = job.owner or self.new_owner()
         repeatable = isinstance(checked, Ready) and _repeatable(checked.bound.tool)
         claiming = partial(
             self.ledger.claims.claim,
@@ -203,7 +207,7 @@ class Tools(Activities):
             refusal=checked if isinstance(checked, Ending) else None,
             charged=checked.charged if isinstance(checked, Ready) else None,
         )
-        claim = await self._claim(job, claiming)
+        claim = Claimed(1) if job.owner else await self._claim(job, claiming)
         if isinstance(claim, StillRunning):
             return None
         if isinstance(claim, CallResult):

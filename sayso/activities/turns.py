@@ -17,17 +17,16 @@ from sayso.activities.model_retries import Tries
 from sayso.activities.starting import Starting
 from sayso.activities.tools import Tools
 from sayso.agents.serving import ServedAgent
-from sayso.core.limits import TURNS_SECONDS
 from sayso.core.messages import OpenCall, Position, TurnsInput, TurnsTaken
 from sayso.core.names import Activity
 from sayso.core.starts import RunInput
-from sayso.core.steps import Done, RunTool
-from sayso.ledger.turns import Past, Progress
+from sayso.core.steps import Done
+from sayso.ledger.executions import Owner
+from sayso.ledger.turns import Added, Past, Progress
 from sayso.runtime.runtime import Runtime
 
 # No turn begins after this, which leaves time for the slowest reply and the slowest read.
 _SHIFT_SECONDS = 300
-_SLOWEST_READ_SECONDS = TURNS_SECONDS / 2
 
 
 class Turns(Activities):
@@ -70,42 +69,37 @@ class Turns(Activities):
                 calls = await self.ledger.steps.of_turn(position, run.step - 1, self.meets)
             else:
                 past, last = await self._conversation(position.run_id, input.start, run, past)
-                added, entry = await self._model.take_turn(position, run, past, last)
+                added, entry = await self._model.take_turn(position, run, past, last, self._reader)
                 if added:
                     past, calls = past.plus([entry]), added.calls
                     position = position.but(progress=added.progress)
                     if added.ending:
                         return TurnsTaken(position=position, ending=added.ending), past
-            if self._can_join([call for call in calls if not isinstance(call.step, Done)]):
-                position, calls = await self._make_reads(position, calls, run.step)
+                    if added.reads:
+                        calls = await self._make_reads(added, run.step)
             if not all(isinstance(call.step, Done) for call in calls):
                 return TurnsTaken(position=position, calls=tuple(calls)), past
             if activity.is_worker_shutdown() or time.monotonic() - began > _SHIFT_SECONDS:
                 return TurnsTaken(position=position), past
             run = await self._progress(position, past)
 
-    def _can_join(self, calls: Sequence[OpenCall]) -> bool:
-        """Tell whether to make these calls here. Otherwise each gets an activity of its own."""
-        has_room = self._may_read > 0 and 0 < len(calls) <= self._tools.free_slots
-        return has_room and all(map(_is_read, calls))
+    def _reader(self, calls: int) -> Owner | None:
+        """Offer to make a turn's reads here. Without room, each gets an activity of its own."""
+        has_room = self._may_read > 0 and 0 < calls <= self._tools.free_slots
+        return self._tools.new_owner() if has_room else None
 
-    async def _make_reads(
-        self, position: Position, calls: Sequence[OpenCall], step: int
-    ) -> tuple[Position, list[OpenCall]]:
-        reads = [call for call in calls if _is_read(call)]
-        Tries(step=step, doing=f"reading: {reads[0].summary}").report()
-        tasks = [asyncio.create_task(self._tools.read(position, call.id)) for call in reads]
+    async def _make_reads(self, added: Added, step: int) -> list[OpenCall]:
+        Tries(step=step, doing=f"reading: {added.reads[0].subject.summary}").report()
+        tasks = {job.call.row.id: asyncio.create_task(self._tools.read(job)) for job in added.reads}
         self._may_read -= 1
         try:
-            results = await asyncio.gather(*tasks)
+            await asyncio.gather(*tasks.values())
         finally:
             self._may_read += 1
-            for task in tasks:
+            for task in tasks.values():
                 task.cancel()
-        steps = {call.id: result.step for call, result in zip(reads, results, strict=True)}
-        progress = max([position.progress, *(result.progress for result in results)])
-        after = [call.but(step=steps.get(call.id, call.step)) for call in calls]
-        return position.but(progress=progress), after
+        steps = {id: task.result().step for id, task in tasks.items()}
+        return [call.but(step=steps.get(call.id, call.step)) for call in added.calls]
 
     async def _begin(self, input: TurnsInput, past: Conversation | None) -> Progress:
         """Read how far the run has come. Record it if nobody has, and revive it after a reset."""
@@ -156,11 +150,6 @@ class Turns(Activities):
 
 def _known(past: Conversation | None) -> tuple[int, int]:
     return (past.epoch, past.turns) if past else (0, 0)
-
-
-def _is_read(call: OpenCall) -> bool:
-    is_allowed = isinstance(call.step, RunTool) and call.step.approved_by is None
-    return is_allowed and call.read_only and call.seconds <= _SLOWEST_READ_SECONDS
 
 
 def _can_be_revived(run: Progress) -> bool:

@@ -46,6 +46,8 @@ class Job:
     call: CallState
     subject: Subject
     meets: Meets
+    owner: Owner | None = None
+    """Set if the call is claimed already, by its turn's commit."""
 
     @property
     def approval(self) -> RequestState | None:
@@ -67,6 +69,13 @@ class HeldByAnother:
 
 class StillRunning:
     """An earlier execution of the workflow started the tool, and its worker is still alive."""
+
+
+def claim_new(tx: Tx, position: Position, call_id: str, owner: Owner, meets: Meets) -> Job:
+    """Claim an allowed call in the transaction that has just added it."""
+    call = CallState(calls.read(tx, call_id))
+    executions.start(tx, call.execution_id, call.row, str(owner), None)
+    return Job(position, call, values.subject(tx, call.row.subject), meets, owner)
 
 
 class Claims(Store):

@@ -162,7 +162,9 @@ class Database:
             yield tx
             _insert_outgoing(tx)
             if tx.events or tx.links or tx.totals:
-                last = self.backend.lock_commits(tx.connection, chain.HEAD)
+                last = self.backend.lock_commits(
+                    tx.connection, chain.HEAD, {e.kind for e in tx.events}
+                )
                 _insert_events(tx)
                 _insert_totals(tx)  # Under the lock, or two commits could deadlock on these rows.
             if tx.links:
@@ -187,8 +189,8 @@ class Database:
         finally:
             self.listeners.remove(listener)
 
-    async def listen(self, on_events: Callable[[], None]) -> None:
-        """Call `on_events` once it is listening, and after any process commits events.
+    async def listen(self, on_events: Callable[[list[str]], None]) -> None:
+        """Call `on_events` once it is listening, and with the kinds of each commit's events.
 
         It returns at once if commits cannot be heard, as on SQLite or behind a pooler.
         """

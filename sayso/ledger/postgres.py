@@ -8,7 +8,7 @@ statements, and keeps its timeout in the session so that a read needs no transac
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -47,7 +47,7 @@ _OUTAGES = (
 # How often a direct connection runs a statement before it prepares it.
 _PREPARE_AFTER = 2
 # The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
-_LOCK_AND_NOTIFY = f"SELECT pg_advisory_xact_lock({0x5A750001}), pg_notify('{_CHANNEL}', '')"
+_LOCK = f"SELECT pg_advisory_xact_lock({0x5A750001})"
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -127,13 +127,17 @@ class Postgres:
         if write and time.monotonic() - self._clock.read_at > _CLOCK_SECONDS:
             self._clock.read(lambda sql: connection.exec_driver_sql(sql).fetchall())
 
-    def lock_commits(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
+    def lock_commits(
+        self, connection: sa.Connection, query: str = "SELECT 1", kinds: Iterable[str] = ()
+    ) -> Any:
         """Keep other transactions from adding events or links, and then read a query's first row.
 
         Every commit waits for this lock, so both go in one round trip. They must be two statements,
-        since one would see the rows as they were before it had the lock.
+        since one would see the rows as they were before it had the lock. Listeners are told the
+        `kinds` of the commit's events, which are Sayso's own words.
         """
-        with connection.exec_driver_sql(f"{_LOCK_AND_NOTIFY}; {query}") as results:
+        notify = f"pg_notify('{_CHANNEL}', '{' '.join(kinds)}')"
+        with connection.exec_driver_sql(f"{_LOCK}, {notify}; {query}") as results:
             results.cursor.nextset()
             return results.cursor.fetchone()
 
@@ -156,7 +160,7 @@ class Postgres:
         # libpq gives no code for a failure to connect, so a wrong password counts too.
         return isinstance(error, sa.exc.OperationalError) and error.statement is None
 
-    async def listen(self, on_events: Callable[[], None]) -> None:
+    async def listen(self, on_events: Callable[[list[str]], None]) -> None:
         """Call `on_events` once it is listening, and after any process commits events.
 
         Behind a pooler it returns at once. Otherwise it goes on until it is cancelled, or raises
@@ -171,9 +175,9 @@ class Postgres:
                 if await asked.fetchone() != (connection.info.backend_pid,):
                     return
                 await connection.execute(f"LISTEN {_CHANNEL}")
-                on_events()
-                async for _ in connection.notifies():
-                    on_events()
+                on_events([])
+                async for notice in connection.notifies():
+                    on_events(notice.payload.split())
         except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
             raise ConnectionError(str(error)) from error
 

@@ -38,7 +38,9 @@ class Sqlite:
         if write or snapshot:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
-    def lock_commits(self, connection: sa.Connection, query: str = "SELECT 1") -> Any:
+    def lock_commits(
+        self, connection: sa.Connection, query: str = "SELECT 1", kinds: object = ()
+    ) -> Any:
         """Only read a query's first row: there is never a second writer to wait for."""
         return connection.exec_driver_sql(query).first()
 

@@ -10,13 +10,17 @@ from sayso.core import timeline
 from sayso.core.base import JsonObject, Record
 from sayso.core.endings import Ending
 from sayso.core.erasure import was_erased
+from sayso.core.limits import TURNS_SECONDS
 from sayso.core.masking import Masked
 from sayso.core.messages import OpenCall, Position, RunEnding
 from sayso.core.runs import Usage
+from sayso.core.steps import Done, RunTool
 from sayso.core.subjects import Subject
 from sayso.core.turns import Turn
-from sayso.ledger import budgets, calls, lineage, owners, runs, steps, values
+from sayso.ledger import budgets, calls, claims, lineage, owners, runs, steps, values
+from sayso.ledger.claims import Job
 from sayso.ledger.database import Store, Tx, reads, writes
+from sayso.ledger.executions import Owner
 from sayso.ledger.grants import Meets
 from sayso.ledger.lineage import Ancestor
 from sayso.ledger.open_calls import CallState
@@ -120,6 +124,8 @@ class Added(NamedTuple):
     progress: int
     calls: tuple[OpenCall, ...]
     ending: RunEnding | None
+    reads: tuple[Job, ...] = ()
+    """The calls that this commit has claimed. If there are any, no other call is open."""
 
 
 def chain(tx: Tx, run_id: str) -> list[tuple[Any, int | None]]:
@@ -228,12 +234,19 @@ class Turns(Store):
 
     @writes
     def add(
-        self, tx: Tx, position: Position, step: int, new: NewTurn, meets: Meets
+        self,
+        tx: Tx,
+        position: Position,
+        step: int,
+        new: NewTurn,
+        meets: Meets,
+        reader: Owner | None = None,
     ) -> Added | None:
         """Store a turn, open the requests of its calls, and complete the run if it is the last.
 
         None if another attempt got there first, or the run was stopped. Raises `Overdrawn`, and
-        stores nothing, if an allowed call does not fit a budget.
+        stores nothing, if an allowed call does not fit a budget. If the turn only reads, its calls
+        are claimed for `reader` too, which spares each a commit.
         """
         run, turn, entry = owners.lock_at(tx, position), new.turn, new.entry
         overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run.id))
@@ -261,7 +274,20 @@ class Turns(Store):
         if turn.final:
             runs.end(tx, run, "completed", None, new.output, result=new.result)
             return Added(run.progress, (), runs.as_ending(run.id, "completed", new.output, None))
-        return Added(run.progress, _add_calls(tx, run, step, new, meets), None)
+        added = _add_calls(tx, run, step, new, meets)
+        still_open = [call for call in added if not isinstance(call.step, Done)]
+        subjects = [values.subject(tx, calls.read(tx, call.id).subject) for call in still_open]
+        if not (reader and all(map(_is_plain_read, still_open, subjects))):
+            return Added(run.progress, added, None)
+        position = position.but(progress=run.progress)
+        reads = (claims.claim_new(tx, position, call.id, reader, meets) for call in still_open)
+        return Added(run.progress, added, None, tuple(reads))
+
+
+def _is_plain_read(call: OpenCall, subject: Subject) -> bool:
+    is_allowed = isinstance(call.step, RunTool) and call.step.approved_by is None
+    is_quick = call.seconds <= TURNS_SECONDS / 2  # The rest is for the model.
+    return is_allowed and call.read_only and is_quick and not subject.charges
 
 
 def _add_calls(

@@ -1,6 +1,7 @@
 """Waking whatever waits for something to happen in the ledger."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar
@@ -50,6 +51,7 @@ class EventWatcher:
         self._ledger = ledger
         self._by_id: dict[str, set[Waiter]] = {}
         self._by_tie: dict[Tie, set[Waiter]] = {}
+        self._wanted: Counter[Kinds] = Counter()
         self._look_now = asyncio.Event()
         self._announced = False
         self._last_id = 0
@@ -63,9 +65,9 @@ class EventWatcher:
         """
         flag = _Flag(kinds)
         if isinstance(what, str):
-            filed = self._filed(flag, self._by_id, [what])
+            filed = self._filed(flag, self._by_id, [what], kinds)
         else:
-            filed = self._filed(flag, self._by_tie, ties_of(what))
+            filed = self._filed(flag, self._by_tie, ties_of(what), kinds)
         with filed:
             yield flag.news
 
@@ -125,24 +127,29 @@ class EventWatcher:
 
     @contextmanager
     def _filed(
-        self, waiter: Waiter, index: dict[T, set[Waiter]], keys: Collection[T]
+        self, waiter: Waiter, index: dict[T, set[Waiter]], keys: Collection[T], kinds: Kinds = ""
     ) -> Iterator[None]:
         if not (self._announced or self._by_id or self._by_tie):
             self._look_now.set()
         for key in keys:
             index.setdefault(key, set()).add(waiter)
+        self._wanted[kinds] += 1
         try:
             yield
         finally:
+            self._wanted -= Counter([kinds])
             for key in keys:
                 index[key].remove(waiter)
                 if not index[key]:
                     del index[key]
 
     async def _listen(self) -> None:
-        def on_events() -> None:
+        def on_events(kinds: list[str]) -> None:
+            # Most commits are of turns and calls, and most waiters want neither.
+            wanted = (kind.startswith(prefixes) for prefixes in self._wanted for kind in kinds)
+            if not self._announced or any(wanted):
+                self._look_now.set()
             self._announced = True
-            self._look_now.set()
 
         while not await attempt(lambda: self._ledger.db.listen(on_events), "listen for events"):
             self._announced = False
