@@ -69,7 +69,7 @@ async def with_facts(
         return call.but(facts={}, facts_failed=False), None
     try:
         async with time_limit(_LOOKUP_SECONDS, tool.owner) as limit:
-            bound = await tool.checking(tool.bind, call.arguments, sent)
+            bound = await tool.checked_bind(call.arguments, sent)
             facts = await invoke(tool.owner, _as_facts, await bound.facts(ctx))
     except (Exception, asyncio.CancelledError) as error:
         if is_being_cancelled():
@@ -99,7 +99,7 @@ async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Su
     assert subject.call
     try:
         async with time_limit(_PREVIEW_SECONDS, tool.owner):
-            bound = await tool.checking(tool.bind, subject.call.arguments, subject.sent)
+            bound = await tool.checked_bind(subject.call.arguments, subject.sent)
             preview = await bound.preview(ctx)
             shown: Subject = await invoke(tool.owner, previewed, subject, preview)
     except Exception as error:

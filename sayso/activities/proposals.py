@@ -162,7 +162,7 @@ class TurnReader:
                 question = about.with_question(asked["question"])
                 return _Proposal(question, None, None, asked["choices"], asked["multiple"])
             arguments = await _sparing_the_loop(size_of([part]), partial(arguments_of, part))
-            reading, ctx = await tool.checking(tool.read, arguments), self._context()
+            reading, ctx = await tool.checked_read(arguments), self._context()
             subject = await assess(self.runtime, about, tool, reading, ctx, self.run.context)
         except (Invalid, TooLarge) as error:
             return _Proposal(

@@ -65,7 +65,7 @@ class Recheck:
                 return endings.POLICY_NOW_ASKS
             return await self._ask(fresh.but(verdict=verdict), tool, "The policy has changed.")
         try:
-            bound = await tool.checking(tool.bind, call.arguments, seen.sent)
+            bound = await tool.checked_bind(call.arguments, seen.sent)
             answers = [await self._answer(question, tool) for question in job.call.answered]
         except Invalid as error:
             return endings.skipped(str(error))

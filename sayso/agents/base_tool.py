@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 DEFAULT_TIMEOUT = 600
+_QUICK_CHARS = 2000
 _VALIDATION_SECONDS = 30
 
 
@@ -62,6 +63,8 @@ class BaseTool(ABC):
     has_preview = False
     has_facts = False
     can_be_stopped = True
+    has_plain_parameters = False
+    """Whether its arguments are checked without any code of the user's."""
     secret: frozenset[str] = frozenset()
     public: frozenset[str] = frozenset()
 
@@ -101,6 +104,22 @@ class BaseTool(ABC):
                 "make the call again."
             )
         return Bound(self, values)
+
+    async def checked_read(self, raw: JsonObject) -> Reading:
+        return self.read(raw) if self._is_quick(raw) else await self.checking(self.read, raw)
+
+    async def checked_bind(self, arguments: JsonObject, raw: JsonObject) -> "Bound":
+        if self._is_quick(arguments) and self._is_quick(raw):
+            return self.bind(arguments, raw)
+        return await self.checking(self.bind, arguments, raw)
+
+    def _is_quick(self, arguments: JsonObject) -> bool:
+        """Tell whether checking these takes less time than starting a thread for it would."""
+        if not (self.has_plain_parameters and isinstance(arguments, dict)):
+            return False
+        sizes = (len(each) if isinstance(each, str) else 50 for each in arguments.values())
+        is_flat = not any(isinstance(each, dict | list) for each in arguments.values())
+        return is_flat and sum(sizes) < _QUICK_CHARS
 
     async def checking(self, check: Callable[..., T], *args: Any) -> T:
         """Call a method that validates, off the worker's loop: validators are the user's code."""

@@ -27,6 +27,9 @@ from sayso.core.text import did_you_mean, shorten, well_formed
 log = logging.getLogger(__name__)
 
 _CONFIG = ConfigDict(extra="forbid", validate_default=True)
+# The kinds of Pydantic's core schema that call no code of the user's.
+_PLAIN: tuple[str, ...] = ("typed-dict", "typed-dict-field", "default", "nullable", "literal")
+_PLAIN += ("str", "int", "float", "bool")
 # What other agent libraries pass to a tool, by package and class.
 _FOREIGN_CONTEXTS = {
     ("pydantic_ai", "RunContext"),
@@ -97,6 +100,9 @@ class Arguments:
             raise ConfigError(f"{owner} takes an iterable, which is checked late. Use a list.")
         # Nested models drop unknown keys by default; refuse them, unless one asks to keep them.
         self._open = any(node.get("extra_fields_behavior") == "allow" for node in core)
+        self.is_plain = all(
+            node.get("type", "str") in _PLAIN and "default_factory" not in node for node in core
+        )
         self.schema.pop("title", None)
         self.secret = frozenset(typed | self._named(owner, "secret", secret))
         self.public = frozenset(self._named(owner, "public", public))

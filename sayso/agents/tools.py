@@ -106,6 +106,7 @@ class Tool(BaseTool, Generic[P, R]):
         self.arguments = Arguments(owner, self._signature.visible, secret, public)
         self.description, self.schema = inspect.getdoc(function) or "", self.arguments.schema
         self.secret, self.public = self.arguments.secret, self.arguments.public
+        self.has_plain_parameters = self.arguments.is_plain
         self._preview = _companion(owner, "preview", options.get("preview"), self._signature)
         self._facts = _companion(owner, "facts", options.get("facts"), self._signature)
         self.has_preview, self.has_facts = self._preview is not None, self._facts is not None

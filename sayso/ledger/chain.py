@@ -16,8 +16,6 @@ from sayso.ledger.schema import chain
 
 _HASHED = ("number", "about", "part", "facts", "content", "signer")
 HEAD = "SELECT number, hash, signer FROM chain ORDER BY number DESC LIMIT 1"
-# With RETURNING, SQLAlchemy sends all the rows in one statement.
-_INSERT = chain.insert().returning(chain.c.number)
 _LINKS = sa.select(*chain.c["number", "about", "part", "facts", "content", "salt"]).where(
     chain.c.about.in_(sa.bindparam("abouts", expanding=True))
 )
@@ -53,14 +51,10 @@ def prepare(part: Part, digest_key: str) -> dict[str, Any]:
     return {"about": part.about, "part": part.name, **digests}
 
 
-def append(
-    connection: sa.Connection,
-    links: list[dict[str, Any]],
-    last: Head | None,
-    now: datetime,
-    key: SigningKey | None,
-) -> None:
-    """Add prepared links. The caller read `last` under the lock by which commits take turns."""
+def placed(
+    links: list[dict[str, Any]], last: Head | None, now: datetime, key: SigningKey | None
+) -> list[dict[str, Any]]:
+    """Put prepared links after `last`, as read under the lock by which commits take turns."""
     require_signing(last, key)
     number, previous = (last.number, last.hash) if last else (0, "")
     for link in links:
@@ -68,7 +62,7 @@ def append(
         link |= {"number": number, "at": now, "signer": key and key.public.id}
         link["hash"] = previous = hash_of(link, previous)
         link["signature"] = key and key.sign("link", previous)
-    connection.execute(_INSERT, links)
+    return links
 
 
 def require_signing(last: Head | None, key: SigningKey | None) -> None:

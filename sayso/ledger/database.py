@@ -22,6 +22,7 @@ from sayso.ledger import chain, parts, schema
 from sayso.ledger.columns import CIPHERS, Cipher
 from sayso.ledger.keys import Keys, SigningKey
 from sayso.ledger.parts import Part
+from sayso.ledger.pending_writes import PendingWrites
 from sayso.ledger.sqlite import Sqlite, is_damaged
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ _READ_SECONDS = 5
 _WRITE_SECONDS = 20
 _SENT_WITHIN = timedelta(seconds=3)
 _ENGINE = {"pool_size": _THREADS, "hide_parameters": True}
-# With RETURNING, SQLAlchemy sends all the rows in one statement.
 _INSERT_EVENT = schema.events.insert().returning(schema.events.c.id)
 _EMPTY_WRITE = schema.processes.delete().where(sa.false())
 
@@ -46,8 +46,8 @@ class Tx:
 
     def __init__(self, db: "Database", connection: sa.Connection) -> None:
         self.db = db
-        self.connection = connection
-        self.execute = connection.execute
+        self._connection, self._pending = connection, PendingWrites(connection)
+        self.write = self._pending.hold
         self.now = db.backend.now()
         self.clock = self.now
         """The time that judges deadlines and budgets. Only a time-skipping test moves it."""
@@ -58,23 +58,34 @@ class Tx:
         self.links: list[dict[str, Any]] = []
         self.totals: Counter[tuple[str, str, str]] = Counter()
 
+    @property
+    def connection(self) -> sa.Connection:
+        """The connection, on which every write so far has been made."""
+        self._pending.send()
+        return self._connection
+
+    def execute(
+        self, statement: sa.Executable, parameters: Any = None
+    ) -> sa.CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, parameters)
+
     def first(self, query: sa.Executable, **parameters: Any) -> Any:
         return self.execute(query, parameters).first()
 
     def insert(self, table: sa.Table, **row: Any) -> None:
-        self.execute(_insert(table), row)
+        self.write(table, "insert", row)
+
+    def insert_missing(self, table: sa.Table, **row: Any) -> None:
+        """Insert unless the key is taken."""
+        self.write(table, "insert_missing", row)
 
     def insert_new(self, table: sa.Table, **row: Any) -> bool:
         """Insert unless the key is taken. True if this call made the row."""
-        statement = _insert_new(self.connection.dialect.name, table)
+        statement = _insert_new(self._connection.dialect.name, table)
         return self.execute(statement, row).first() is not None
 
-    def insert_missing(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
-        """Insert the rows whose keys are not taken, in one statement."""
-        self.execute(_insert_new(self.connection.dialect.name, table), rows)
-
     def update(self, table: sa.Table, id: str | int, /, **changes: Any) -> None:
-        self.execute(_update(table), {"row_id": id, **changes})
+        self.write(table, "update", {"id": id, **changes})
 
     def emit(self, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
         self.events.append(entry.event(self.now, run_id, request_id))
@@ -97,24 +108,6 @@ class Tx:
 def _insert_new(dialect: str, table: sa.Table) -> sa.Executable:
     insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
     return insert.on_conflict_do_nothing().returning(*table.primary_key)
-
-
-@functools.cache
-def _add_to_totals(dialect: str) -> sa.Executable:
-    table = schema.totals
-    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    more = {"total": table.c.total + insert.excluded.total}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=more)
-
-
-@functools.cache
-def _insert(table: sa.Table) -> sa.Executable:
-    return table.insert()
-
-
-@functools.cache
-def _update(table: sa.Table) -> sa.Executable:
-    return table.update().where(table.c.id == sa.bindparam("row_id"))
 
 
 Query = Callable[Concatenate[S, Tx, P], R]
@@ -169,10 +162,11 @@ class Database:
                 _insert_totals(tx)  # Under the lock, or two commits could deadlock on these rows.
             if tx.links:
                 head = chain.Head(*last) if last else None
-                chain.append(tx.connection, tx.links, head, tx.now, self.signing_key)
+                for link in chain.placed(tx.links, head, tx.now, self.signing_key):
+                    tx.insert(schema.chain, **link)
             # Only a key that has been used is listed, so a wrong one cannot lock everyone out.
             if lists_key := self.cipher.has_encrypted and not self._key_is_listed:
-                tx.insert_new(schema.encryption_keys, id=self.keys.ids[0])
+                tx.insert_missing(schema.encryption_keys, id=self.keys.ids[0])
             tx.connection.commit()
             self._key_is_listed |= lists_key
         if tx.outgoing and (on_outgoing := self.on_outgoing):
@@ -267,24 +261,25 @@ def _insert_events(tx: Tx) -> None:
     def row(event: Event) -> dict[str, Any]:
         return {**event.model_dump(exclude={"id"}), "call_id": event.data.get("call_id")}
 
-    if on_timelines := [row(event) for event in tx.events if event.run_id or event.request_id]:
-        tx.execute(_INSERT_EVENT, on_timelines)
     for event in tx.events:
-        if not (event.run_id or event.request_id):  # `sayso audit changes` reports these.
+        if event.run_id or event.request_id:
+            tx.insert(schema.events, **row(event))
+        else:  # `sayso audit changes` reports these.
             id = tx.execute(_INSERT_EVENT, row(event)).scalar_one()
             tx.link(parts.of_change(event.but(id=id)))
 
 
 def _insert_outgoing(tx: Tx) -> None:
-    due_at = tx.now + _SENT_WITHIN
-    if rows := [{"id": o.id, "due_at": due_at, "item": o.model_dump_json()} for o in tx.outgoing]:
-        tx.execute(_insert(schema.outbox), rows)
+    for item in tx.outgoing:
+        tx.insert(
+            schema.outbox, id=item.id, due_at=tx.now + _SENT_WITHIN, item=item.model_dump_json()
+        )
 
 
 def _insert_totals(tx: Tx) -> None:
-    names = "name", "label", "detail", "total"
-    if rows := [dict(zip(names, (*key, n), strict=True)) for key, n in tx.totals.items()]:
-        tx.execute(_add_to_totals(tx.connection.dialect.name), rows)
+    for (name, label, detail), total in tx.totals.items():
+        row = {"name": name, "label": label, "detail": detail, "total": total}
+        tx.write(schema.totals, "add", row)
 
 
 class Store:

@@ -143,7 +143,7 @@ class Erasure(Store):
         if not any(any_old(table, table.c.erased_at.is_not(None)) for table in (runs, calls)):
             return 0
         if any_old(runs, runs.c.status == "running") or any_old(calls, calls.c.status == "open"):
-            return tx.execute(sa.select(sa.func.count()).where(_IS_UNOWNED)).scalar_one()
+            return int(tx.first(sa.select(sa.func.count()).where(_IS_UNOWNED))[0])
         tx.execute(schema.values.delete().where(_IS_UNOWNED, _VALUES.ref.in_(some)))
         return None
 

@@ -45,15 +45,14 @@ def children(tx: Tx, run_id: str) -> list[str]:
 
 
 def adopt(tx: Tx, run_id: str, parent_id: str) -> None:
-    ancestors = enumerate([parent_id, *(each.id for each in above(tx, parent_id))], 1)
-    rows = [{"run_id": run_id, "distance": n, "ancestor_id": id} for n, id in ancestors]
-    tx.insert_missing(lineage, rows)
+    for n, id in enumerate([parent_id, *(each.id for each in above(tx, parent_id))], 1):
+        tx.insert_missing(lineage, run_id=run_id, distance=n, ancestor_id=id)
 
 
-def within(column: sa.Column[str], run_id: str) -> Condition:
+def within(column: sa.Column[str], run_id: str | sa.BindParameter[str]) -> Condition:
     """Match this run's id, and those of all the runs below it."""
     below = sa.select(lineage.c.run_id).where(lineage.c.ancestor_id == run_id)
-    return column.in_(sa.union_all(sa.select(sa.literal(run_id, column.type)), below))
+    return column.in_(sa.union_all(sa.select(sa.type_coerce(run_id, column.type)), below))
 
 
 def tell_ancestors(tx: Tx, request: RequestState) -> None:

@@ -32,6 +32,9 @@ class LockedRun:
     progress: int
     lost_progress: int | None
     erased_at: Any
+    requests: int
+    input_tokens: int
+    output_tokens: int
     has_rejections: bool
 
     @property

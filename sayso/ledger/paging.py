@@ -1,6 +1,7 @@
 """Keyset paging, whose cost does not grow with the table."""
 
 import base64
+import functools
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -26,16 +27,20 @@ _LARGE: dict[Any, int] = {
 
 
 def page(
-    tx: Tx, query: Select, order: Order, limit: int, cursor: Cursor, newest_first: bool = True
+    tx: Tx,
+    query: Select,
+    order: Order,
+    limit: int,
+    cursor: Cursor,
+    newest_first: bool = True,
+    **parameters: Any,
 ) -> Page[Any]:
     """Read one page of rows, ordered by a time column and then by id. The query selects both.
 
     A page of large rows has fewer than `limit`, and a cursor for the rest.
     """
-    columns = order, order.table.c.id
-    query = query.where(after(columns, cursor, newest_first))
-    query = query.order_by(*(column.desc() if newest_first else column for column in columns))
-    rows, has_more = _rows_that_fit(tx, query, limit)
+    whole, light = _queries(query, order, limit, cursor, newest_first)
+    rows, has_more = _rows_that_fit(tx, whole, light, limit, parameters)
     more = None
     if has_more:
         row = rows[-1]
@@ -44,17 +49,29 @@ def page(
     return Page(items=list(rows), next_cursor=more)
 
 
-def _rows_that_fit(tx: Tx, query: Select, limit: int) -> tuple[Sequence[Any], bool]:
+# Building these costs more than running them, which a caller avoids by keeping its `query`.
+@functools.lru_cache(256)
+def _queries(
+    query: Select, order: Order, limit: int, cursor: Cursor, newest_first: bool
+) -> tuple[Select, Select]:
+    """Build the query for whole rows, and the one for a page that leaves out what is too large."""
+    columns = order, order.table.c.id
+    query = query.where(after(columns, cursor, newest_first))
+    query = query.order_by(*(column.desc() if newest_first else column for column in columns))
+    measuring = _measuring(tuple(query.selected_columns), MAX_PAGE_BYTES // limit)
+    return query, (query.with_only_columns(*measuring) if measuring else query).limit(limit + 1)
+
+
+def _rows_that_fit(
+    tx: Tx, query: Select, light: Select, limit: int, parameters: dict[str, Any]
+) -> tuple[Sequence[Any], bool]:
     """Read the first rows, and tell whether there are more. Only large rows take a second query."""
-    most = MAX_PAGE_BYTES // limit
-    measuring = _measuring(tuple(query.selected_columns), most)
-    light = query.with_only_columns(*measuring) if measuring else query
-    found = tx.execute(light.limit(limit + 1)).all()
-    if not measuring or all(row.size <= most for row in found[:limit]):
+    found, most = tx.execute(light, parameters).all(), MAX_PAGE_BYTES // limit
+    if "size" not in light.selected_columns or all(row.size <= most for row in found[:limit]):
         return found[:limit], len(found) > limit
     totals = accumulate(row.size for row in found[:limit])
     fitting = max(1, sum(total <= MAX_PAGE_BYTES for total in totals))
-    whole = tx.execute(query.limit(fitting)).all()
+    whole = tx.execute(query.limit(fitting), parameters).all()
     return whole, bool(whole) and len(found) > fitting
 
 

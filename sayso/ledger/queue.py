@@ -28,13 +28,12 @@ _FILE = queue.insert().from_select(
         requests, _CONCERNED, sa.and_(requests.c.id == _ID, _CONCERNED.c.name.is_not(None))
     ),
 )
-_UNFILE = queue.delete().where(queue.c.request_id == _ID)
 
 
 def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
     """Update a request's rows in the queue. Its own row and its audience must be written first."""
     if before and before.pending:
-        tx.execute(_UNFILE, {"id": now.id})
+        tx.write(queue, "delete", {"request_id": now.id})
     if now.pending:
         tx.execute(_FILE, {"id": now.id})
 

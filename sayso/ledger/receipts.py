@@ -1,9 +1,6 @@
 """What came of each decision. One that waits for a worker is kept whole beside its receipt."""
 
-import functools
-
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from sayso.core import machine, timeline
 from sayso.core.decisions import Receipt, Refusal, Sent
@@ -20,13 +17,6 @@ RECEIPT = sa.select(receipts.c.receipt).where(
 IS_QUEUED = RECEIPT.where(receipts.c.queued.is_not(None)).exists()
 
 
-@functools.cache
-def _put(dialect: str) -> sa.Executable:
-    insert = sqlite.insert(receipts) if dialect == "sqlite" else postgresql.insert(receipts)
-    new = {name: insert.excluded[name] for name in ("receipt", "queued")}
-    return insert.on_conflict_do_update(index_elements=receipts.primary_key, set_=new)
-
-
 def _row(receipt: Receipt) -> dict[str, str]:
     key = {"request_id": receipt.request_id, "voter": receipt.by}
     return key | {"decision_id": receipt.decision_id, "receipt": receipt.model_dump_json()}
@@ -34,7 +24,7 @@ def _row(receipt: Receipt) -> dict[str, str]:
 
 def put(tx: Tx, receipt: Receipt, queued: Sent | None = None) -> None:
     row = {**_row(receipt), "queued": queued and queued.model_dump_json()}
-    tx.execute(_put(tx.connection.dialect.name), row)
+    tx.write(receipts, "replace", row)
 
 
 def queued(tx: Tx, request_id: str) -> list[Sent]:

@@ -27,6 +27,7 @@ from sayso.ledger import (
     values,
 )
 from sayso.ledger.database import Store, Tx, reads
+from sayso.ledger.paging import Select, page
 from sayso.ledger.schema import audience, requests
 from sayso.ledger.searching import in_order, searched
 from sayso.ledger.views import VIEW, matching, view
@@ -49,6 +50,12 @@ class Stored(NamedTuple):
 @functools.lru_cache(1024)
 def _view_for(viewer: Viewer) -> sa.Executable:
     return _VIEW_ONE.where(sees_request(viewer))
+
+
+@functools.lru_cache(1024)
+def _of_a_run(viewer: Viewer, **exact: str | None) -> Select:
+    of_run = lineage.within(requests.c.run_id, sa.bindparam("run_id"))
+    return VIEW.where(of_run, *matching(viewer, **exact))
 
 
 def insert(tx: Tx, state: RequestState, subject: Subject, opened_by: str | None) -> Stored | None:
@@ -169,8 +176,8 @@ def _approvers(state: RequestState) -> set[str]:
 
 
 def _invite(tx: Tx, state: RequestState, names: Collection[str]) -> None:
-    if rows := [{"request_id": state.id, "name": name, "run_id": state.run_id} for name in names]:
-        tx.insert_missing(audience, rows)
+    for name in names:
+        tx.insert_missing(audience, request_id=state.id, name=name, run_id=state.run_id)
 
 
 class Requests(Store):
@@ -202,6 +209,11 @@ class Requests(Store):
         """List pending requests soonest deadline first, and any others newest first."""
         pending, q = only.get("status") == "pending", only.pop("q", None)
         seen_by = functools.partial(view, reader=viewer.name if viewer else None)
+        order = requests.c.expires_at if pending else requests.c.created_at
+        if only.get("run_id") and not q:  # Whoever follows a run asks this again and again.
+            run_id = only.pop("run_id")
+            query = _of_a_run(viewer, **only)
+            return page(tx, query, order, limit, cursor, not pending, run_id=run_id).map(seen_by)
         if not (pending or only.get("run_id")):
             read = functools.partial(in_order, tx, requests.c.created_at, True)
             with in_all_history(tx, viewer) as seen:
@@ -213,6 +225,5 @@ class Requests(Store):
             read = functools.partial(queue.pending_page, tx, viewer)
         else:
             where = matching(viewer, **only)
-            order = requests.c.expires_at if pending else requests.c.created_at
             read = functools.partial(in_order, tx, order, not pending)
         return searched(tx, read, VIEW, where, q, limit, cursor).map(seen_by)

@@ -20,8 +20,8 @@ from sayso.ledger import calls, executions, lineage, owners, parts, schema, valu
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.owners import LockedRun
 from sayso.ledger.paging import page
-from sayso.ledger.schema import USAGE, messages, requests, runs, turns
 from sayso.ledger.schema import calls as calls_table
+from sayso.ledger.schema import messages, requests, runs, turns
 from sayso.ledger.visibility import Viewer, in_all_history, sees_run
 
 _PENDING = requests.c.status == "pending"
@@ -42,13 +42,6 @@ _STATUS = sa.case(
 _SHOWN = [column for column in runs.c if column.name not in ("context", "digest", "secrets")]
 _RUNS = sa.select(*_SHOWN, _STATUS.label("present_status"))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
-_CHARGE = (
-    runs.update()
-    .where(runs.c.id == sa.bindparam("run_id"))
-    .values({name: runs.c[name] + sa.bindparam(f"more_{name}") for name in USAGE})
-    .returning(runs.c.parent_id, runs.c.agent)
-)
-_COUNT_TURN = _CHARGE.values(progress=runs.c.progress + 1, retrying=None)
 _UNREAD = (
     sa.select(messages)
     .where(messages.c.run_id == sa.bindparam("id"), messages.c.step.is_(None))
@@ -133,17 +126,20 @@ def advance(tx: Tx, run: LockedRun) -> None:
 
 def count_turn(tx: Tx, run: LockedRun, usage: Usage) -> None:
     run.progress += 1
-    charge(tx, run.id, usage, _COUNT_TURN)
+    charge(tx, run, usage, progress=run.progress, retrying=None)
 
 
-def charge(tx: Tx, run_id: str, usage: Usage, update: sa.Executable = _CHARGE) -> None:
-    """Add to the usage of a locked run, and of each run above it."""
-    more = {f"more_{name}": count for name, count in usage}
-    run = tx.first(update, run_id=run_id, **more)
-    while run and run.parent_id:
-        run = tx.first(_CHARGE, run_id=run.parent_id, **more)
-    for name, count in usage if run else ():
-        tx.count("usage", run.agent, name, count)
+def charge(tx: Tx, run: LockedRun, usage: Usage, **changes: Any) -> None:
+    """Add to the usage of a run, and of each run above it."""
+    for name, count in usage:
+        changes[name] = getattr(run, name) + count
+        setattr(run, name, changes[name])
+    tx.update(runs, run.id, **changes)
+    if run.parent_id:
+        charge(tx, owners.run_of(tx, run.parent_id), usage)
+    else:
+        for name, count in usage:
+            tx.count("usage", run.agent, name, count)
 
 
 def unread(tx: Tx, run_id: str) -> Sequence[Any]:
@@ -266,8 +262,8 @@ class Runs(Store):
     @writes
     def charge(self, tx: Tx, run_id: str, usage: Usage) -> None:
         """Count a reply that was paid for, and that made no turn."""
-        owners.lock_run(tx, run_id)
-        charge(tx, run_id, usage)
+        if run := owners.lock_run(tx, run_id):
+            charge(tx, run, usage)
 
     @writes
     def note_retry(self, tx: Tx, run_id: str, cause: Masked) -> None:

@@ -258,7 +258,7 @@ class Turns(Store):
         ):
             first = tx.first(_TURN, run_id=run.id, step=step)
             if not first or first.messages != entry.messages:  # This reply was paid for too.
-                runs.charge(tx, run.id, new.usage)
+                runs.charge(tx, run, new.usage)
             return None
         tx.known[Turn, run.id, step] = turn
         runs.count_turn(tx, run, new.usage)

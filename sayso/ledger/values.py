@@ -28,14 +28,14 @@ _GET = sa.select(values.c.body).where(values.c.ref == sa.bindparam("ref")).limit
 
 def put(tx: Tx, subject: Subject, owner: str) -> str:
     body = subject.model_dump(mode="json")
-    tx.insert_new(values, ref=(ref := digest(body)), owner=owner, body=body)
+    tx.insert_missing(values, ref=(ref := digest(body)), owner=owner, body=body)
     remember(tx, ref, subject)
     return ref
 
 
 def put_json(tx: Tx, value: Any, owner: str, **more: Any) -> str:
     ref = keyed(tx.db.digest_key, digest(value))
-    tx.insert_new(values, ref=ref, owner=owner, body=value, **more)
+    tx.insert_missing(values, ref=ref, owner=owner, body=value, **more)
     return ref
 
 

@@ -299,3 +299,29 @@ async def test_no_ledger_is_made_in_a_database_that_cannot_hold_all_text(postgre
         connection.execute(f"CREATE DATABASE {name} ENCODING 'LATIN1' TEMPLATE template0")
     with closing(Ledger(f"{url}_latin")) as ledger, pytest.raises(ConfigError, match="LATIN1"):
         await ledger.migrate()
+
+
+def test_held_writes_are_made_in_order_and_seen_by_the_next_read(ledger):
+    def stored(tx, table):
+        return sorted(map(tuple, tx.execute(sa.select(table))))
+
+    odd = 'it\'s "100%s" \\ ?'
+    with ledger.db.writing() as tx:
+        tx.insert(schema.cursors, id=odd, event_id=1)
+        tx.insert(schema.cursors, id="gone", event_id=2)
+        for label in ("a\0", "b", "a\ufffd"):  # The first is stored as the last is.
+            tx.write(schema.totals, "add", {"name": "n", "label": label, "detail": "", "total": 2})
+        tx.update(schema.cursors, odd, event_id=3)
+        tx.update(schema.cursors, odd, event_id=2**62)
+        tx.insert_missing(schema.cursors, id=odd, event_id=4)
+        assert stored(tx, schema.cursors) == [("gone", 2), (odd, 2**62)]
+        tx.write(schema.cursors, "delete", {"id": "gone"})
+        for event_id in (5, 6):
+            tx.write(schema.cursors, "replace", {"id": "new", "event_id": event_id})
+    with pytest.raises(ZeroDivisionError), ledger.db.writing() as tx:
+        tx.insert(schema.cursors, id="undone", event_id=7)
+        tx.update(schema.cursors, "new", event_id=1 // 0)
+
+    with ledger.db.reading() as tx:
+        assert stored(tx, schema.cursors) == [(odd, 2**62), ("new", 6)]
+        assert stored(tx, schema.totals)[-2:] == [("n", "a\ufffd", "", 4), ("n", "b", "", 2)]

@@ -365,3 +365,27 @@ def test_a_question_that_nobody_could_answer_is_refused(question, choices):
 def test_no_choices_means_any_answer():
     assert ask_human.validate({"question": "Q", "choices": []})["choices"] is None
     assert Ask("Q", ("a", "b", "a")).choices == ["a", "b"]
+
+
+async def test_no_code_of_a_users_runs_on_the_loop_that_checks_arguments():
+    threads = []
+
+    def noting(value=1):
+        threads.append(threading.current_thread())
+        return value
+
+    class Checked(BaseModel):
+        n: int = 1
+
+        def model_post_init(self, context):
+            noting()
+
+    def validated(n: Annotated[int, AfterValidator(noting)] = 1): ...
+    def made(n: Annotated[int, Field(default_factory=lambda: noting())]): ...
+    def nested(n: Checked = {}): ...  # noqa: B006
+
+    for function in (validated, made, nested):
+        checked, before = tool(function), len(threads)
+        await checked.checked_bind((await checked.checked_read({})).canonical, {})
+        assert len(threads) > before
+    assert threading.current_thread() not in threads

@@ -1,0 +1,115 @@
+"""Writes whose result nobody reads, held until the transaction's next statement or its commit.
+
+Most of a statement's cost is its way through the libraries and to the server. So PostgreSQL gets
+all the held writes as one statement, with each table's new rows as one JSON parameter.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+
+Row = Mapping[str, Any]
+How = Literal["insert", "insert_missing", "replace", "add", "update", "delete"]
+"""`replace` and `add` insert a row, or else overwrite or add to the one that has its key.
+
+`update` and `delete` find their rows by the first column.
+"""
+
+
+class _Shape(NamedTuple):
+    table: sa.Table
+    how: How
+    columns: tuple[str, ...]
+
+
+class PendingWrites:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._held: dict[sa.Table, tuple[_Shape, list[Row]]] = {}
+
+    def hold(self, table: sa.Table, how: How, row: Row) -> None:
+        """Hold a write. The parts of a statement cannot see each other, so a table has one part."""
+        shape, held = _Shape(table, how, tuple(row)), self._held.get(table)
+        convert = _converters(shape, self._connection.dialect)
+        row = {**row, **{name: each(row[name]) for name, each in convert.items()}}
+        if held and held[0] == shape and _can_join(shape, held[1], row):
+            held[1].append(row)
+            return
+        if held:
+            self.send()
+        self._held[table] = shape, [row]
+
+    def send(self) -> None:
+        if not self._held:
+            return
+        held, self._held = dict(self._held.values()), {}
+        run = self._connection.exec_driver_sql
+        if self._connection.dialect.name == "sqlite":
+            for shape, rows in held.items():
+                run(_sql(shape, "?"), [_in_order(shape, row) for row in rows])
+            return
+        parameters: list[Any] = []
+        for shape, rows in held.items():
+            is_one = shape.how in ("update", "delete")
+            parameters += _in_order(shape, rows[0]) if is_one else [to_json(rows).decode()]
+        run(_joined(tuple(held)), tuple(parameters))
+
+
+def _can_join(shape: _Shape, rows: Sequence[Row], row: Row) -> bool:
+    """Tell whether one statement can take both. It cannot change the same row twice."""
+    if shape.how in ("replace", "add"):
+        keys = _keys(shape.table)
+        return all(any(row[key] != other[key] for key in keys) for other in rows)
+    return shape.how in ("insert", "insert_missing")
+
+
+@functools.lru_cache(256)
+def _converters(shape: _Shape, dialect: sa.Dialect) -> dict[str, Callable[[Any], Any]]:
+    """Find what each column's type does to a value, such as encrypting it."""
+    types = {name: shape.table.c[name].type.dialect_impl(dialect) for name in shape.columns}
+    return {name: each for name, kind in types.items() if (each := kind.bind_processor(dialect))}
+
+
+def _in_order(shape: _Shape, row: Row) -> tuple[Any, ...]:
+    first, *rest = row.values()
+    return (*rest, first) if shape.how == "update" else (first, *rest)
+
+
+@functools.cache
+def _keys(table: sa.Table) -> list[str]:
+    return [column.name for column in table.primary_key]
+
+
+@functools.lru_cache(1024)
+def _joined(shapes: tuple[_Shape, ...]) -> str:
+    *others, last = (_sql(shape, "%s") for shape in shapes)
+    named = ", ".join(f"write_{n} AS ({sql})" for n, sql in enumerate(others))
+    return f"WITH {named} {last}" if others else last
+
+
+@functools.cache
+def _sql(shape: _Shape, mark: Literal["?", "%s"]) -> str:
+    """Write a statement for SQLite, whose `mark` for a parameter is "?", or for PostgreSQL."""
+    table, names = f'"{shape.table.name}"', [f'"{name}"' for name in shape.columns]
+    first, *rest = (f"{name} = {mark}" for name in names)
+    if shape.how == "update":
+        return f"UPDATE {table} SET {', '.join(rest)} WHERE {first}"
+    if shape.how == "delete":
+        return f"DELETE FROM {table} WHERE {first}"
+    columns = ", ".join(names)
+    if mark == "?":
+        rows = f"VALUES ({', '.join(mark * len(names))})"
+    else:
+        rows = f"SELECT {columns} FROM json_populate_recordset(NULL::{table}, %s)"
+    insert = f"INSERT INTO {table} ({columns}) {rows}"
+    if shape.how == "insert":
+        return insert
+    if shape.how == "insert_missing":
+        return f"{insert} ON CONFLICT DO NOTHING"
+    keys = [f'"{name}"' for name in _keys(shape.table)]
+    new = "{1}.{0} + excluded.{0}" if shape.how == "add" else "excluded.{0}"
+    changes = (f"{name} = {new.format(name, table)}" for name in names if name not in keys)
+    return f"{insert} ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {', '.join(changes)}"
