@@ -5,16 +5,17 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from sayso.core import ids, timeline
+from sayso.core import endings, ids, timeline
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.messages import Position
 from sayso.core.starts import RunInput
-from sayso.ledger import lineage, owners, requests, runs, schema, stopping
+from sayso.ledger import calls, lineage, owners, requests, runs, schema, stopping
 from sayso.ledger.database import Store, Tx, reads, writes
 
 _RUNS, _REQUESTS = schema.runs.c, schema.requests.c
 _OPEN_RUN = _RUNS.status == "running"
 _OPEN_EXTERNAL = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
+_LOST_DECISION = endings.unanswered("the ledger has lost its decision, so it may have run.")
 
 
 class Orphans(Store):
@@ -97,8 +98,13 @@ class Orphans(Store):
 
     @writes
     def note_completion(self, tx: Tx, workflow_id: str) -> None:
-        """End a run whose workflow has completed. If it is still open, the ledger was restored."""
-        if (run := owners.lock_run(tx, workflow_id)) and run.status == "running":
+        """End what a completed workflow seems to have left open. Only a restored ledger has any."""
+        owners.lock(tx, workflow_id)
+        if request_id := ids.external_request_id(workflow_id):
+            state = requests.load(tx, request_id)
+            if state and state.pending and state.kind == "approval" and not state.recounts:
+                calls.close(tx, state.call_id, _LOST_DECISION)
+        elif (run := owners.lock_run(tx, workflow_id)) and run.status == "running":
             run.lost_progress = run.progress + 1
             lost = "its workflow completed, and the ledger has lost how, as after a restore"
             stopping.end_now(tx, run, "failed", lost, lost_progress=run.lost_progress)

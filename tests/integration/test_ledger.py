@@ -9,6 +9,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from temporalio.client import WorkflowExecutionStatus
 
 from sayso.core import endings, ids, machine
 from sayso.core.decisions import Approval, Rejection, Sent
@@ -26,6 +27,7 @@ from sayso.ledger import Ledger, runs, schema
 from sayso.ledger.claims import Claimed, HeldByAnother
 from sayso.ledger.executions import Owner
 from sayso.ledger.turns import Entry, NewTurn
+from sayso.runtime.abandoned import abandon
 from tests.support.servers import free_port
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -325,3 +327,10 @@ def test_held_writes_are_made_in_order_and_seen_by_the_next_read(ledger):
     with ledger.db.reading() as tx:
         assert stored(tx, schema.cursors) == [(odd, 2**62), ("new", 6)]
         assert stored(tx, schema.totals)[-2:] == [("n", "a\ufffd", "", 4), ("n", "b", "", 2)]
+
+
+async def test_a_restored_request_whose_workflow_has_completed_may_have_had_its_call(ledger):
+    state = await open_request(ledger)
+    await abandon(ledger, state.workflow_id, WorkflowExecutionStatus.COMPLETED)
+    request = await ledger.requests.get(state.id)
+    assert (request.status, request.call_status) == ("cancelled", "unknown")

@@ -216,8 +216,12 @@ async def test_a_cancel_just_after_a_reset_leaves_nothing_pending_or_unanswered(
     await stack.signal(request, "approve", by="ben")
     await stack.start_worker()
     await stack.ended(run, "cancelled")
-    assert (await stack.request(request))["status"] == "cancelled"
-    await stack.event(run, "decision.refused", "cancelled")
+    # One workflow task brings both, and either may reach the ledger first.
+    ended = await stack.request(request)
+    assert ended["call_status"] == "cancelled"
+    if ended["status"] != "approved":
+        await stack.event(run, "decision.refused", "cancelled")
+    assert shop.refunds == []
 
 
 async def test_a_reset_revives_a_failed_run_without_paying_again(sayso, shop):

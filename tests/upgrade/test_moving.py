@@ -383,7 +383,7 @@ async def test_a_temporal_that_lacks_the_old_workflows_never_passes_for_moved(ea
     await stack.pending(await stack.start())  # New work there must not pass for the old.
     await stack.stop_worker()
     with old.ledger.db.writing() as tx:
-        tx.update(schema.runs, old.run, id="elsewhere")
+        tx.execute(schema.runs.update().filter_by(id=old.run).values(id="elsewhere"))
     stack.is_tampered = True
 
     assert not await old.migrate()
