@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks import traces
 from benchmarks.report import Section, Spread, Target
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
 from sayso.policy.conditions import condition
 from sayso.policy.shell.lines import parse
 from tests.support.shell_lines import CHANGES, READS

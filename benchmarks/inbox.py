@@ -11,11 +11,11 @@ from pathlib import Path
 import httpx2
 
 from sayso.config import Config, config_from
-from sayso.core import machine
-from sayso.core.requests import Shown
-from sayso.core.starts import RunInput
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Call
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call
+from sayso.core.requests import machine
+from sayso.core.requests.state import Shown
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger, requests, runs, values
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings

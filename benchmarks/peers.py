@@ -14,7 +14,7 @@ from benchmarks import history, lab
 from benchmarks.lab import Contender, cpu_seconds, say, settle
 from benchmarks.report import Section, Spread, Target
 from benchmarks.users import in_parallel
-from sayso.core.text import counted
+from sayso.core.wording.text import counted
 
 ON_TEMPORAL = ("hand-written", "pydantic-ai")
 PEERS = (*ON_TEMPORAL, "langgraph")

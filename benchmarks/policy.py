@@ -11,7 +11,7 @@ from benchmarks import lab
 from benchmarks.report import Section, Spread, Target, rows_of
 from benchmarks.users import WrongResult, session
 from sayso.config import config_from
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
 
 _CALLS = 500
 _PATIENCE_SECONDS = 60

@@ -16,13 +16,14 @@ from benchmarks.lab import say
 from benchmarks.peers import OWN_CPU, RATE, Trial
 from benchmarks.report import Section, Spread, Target
 from benchmarks.users import WrongResult
-from sayso.core import endings, machine
-from sayso.core.decisions import Decision
-from sayso.core.people import Principal
-from sayso.core.requests import Shown
-from sayso.core.starts import RunInput
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Call, Terms, Verdict
+from sayso.core.calls import outcomes
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, Terms, Verdict
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.state import Shown
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger, calls, executions, owners, requests, runs
 from sayso.ledger.database import Tx
 from sayso.ledger.keys import Keys, SigningKey, new_key
@@ -133,7 +134,7 @@ def add_run(tx: Tx, number: int) -> None:
     vote = Decision(id="d", action="approve", by="ana", via="api", at=tx.now, comment="Fine.")
     requests.save(tx, stored, machine.decide(state, vote, Principal(name="ana")))
     executions.start(tx, f"exec_{number}", row, "worker", None)
-    calls.close(tx, call_id, endings.succeeded("Refunded."))
+    calls.close(tx, call_id, outcomes.succeeded("Refunded."))
     runs.end(tx, owners.run_of(tx, run_id), "completed", None, "Done.")
 
 

@@ -13,7 +13,7 @@ from temporalio.client import Client
 from benchmarks import lab
 from benchmarks.report import Section, Spread, Target, rows_of
 from benchmarks.users import WrongResult, in_parallel
-from sayso.core.schemas import Schema
+from sayso.core.arguments.schemas import Schema
 
 _orders = (f"A{n}" for n in itertools.count())
 

@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks import traces
 from benchmarks.report import Section, Spread, Target
-from sayso.core.precedents import Precedent
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
+from sayso.core.requests.precedents import Precedent
 from sayso.policy import Policy
 from sayso.policy.suggesting.suggestions import suggest
 

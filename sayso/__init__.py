@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from sayso.agents.tools import tool as tool
     from sayso.client import Client as Client
     from sayso.client import SyncClient as SyncClient
+    from sayso.core.calls.external import Approved as Approved
+    from sayso.core.calls.external import Refused as Refused
     from sayso.core.errors import ConfigError as ConfigError
     from sayso.core.errors import Conflict as Conflict
     from sayso.core.errors import Forbidden as Forbidden
@@ -22,10 +24,8 @@ if TYPE_CHECKING:
     from sayso.core.errors import TooLarge as TooLarge
     from sayso.core.errors import Unauthorized as Unauthorized
     from sayso.core.errors import Unavailable as Unavailable
-    from sayso.core.external import Approved as Approved
-    from sayso.core.external import Refused as Refused
-    from sayso.core.requests import Request as Request
-    from sayso.core.runs import Run as Run
+    from sayso.core.requests.state import Request as Request
+    from sayso.core.runs.run import Run as Run
 
 # Exports are lazy so that a command, or a workflow's sandbox, imports only what it uses.
 _HOMES = {
@@ -47,10 +47,10 @@ _HOMES = {
     "TooLarge": "sayso.core.errors",
     "Unauthorized": "sayso.core.errors",
     "Unavailable": "sayso.core.errors",
-    "Approved": "sayso.core.external",
-    "Refused": "sayso.core.external",
-    "Request": "sayso.core.requests",
-    "Run": "sayso.core.runs",
+    "Approved": "sayso.core.calls.external",
+    "Refused": "sayso.core.calls.external",
+    "Request": "sayso.core.requests.state",
+    "Run": "sayso.core.runs.run",
 }
 __all__ = list(_HOMES)
 

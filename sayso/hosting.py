@@ -18,8 +18,8 @@ from sayso.agents.agent import Agent, described
 from sayso.config import Config, load_config
 from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, Lane
-from sayso.core.runs import AgentInfo
+from sayso.core.runs.run import AgentInfo
+from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, Lane
 from sayso.runtime import tracing
 from sayso.runtime.codecs import EncryptionCodec
 from sayso.runtime.reloading import Reloader, reloading

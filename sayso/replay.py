@@ -14,8 +14,8 @@ from temporalio.worker import Replayer
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from sayso.core.limits import MAX_SAVED_BYTES
-from sayso.core.names import WORKFLOW_TYPES
-from sayso.core.text import describe, shorten
+from sayso.core.wire.names import WORKFLOW_TYPES
+from sayso.core.wording.text import describe, shorten
 from sayso.runtime.codecs import ENCRYPTED, encoded_in
 from sayso.runtime.migration.leftovers import is_current, leftovers
 from sayso.runtime.payloads import CONVERTER

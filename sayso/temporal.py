@@ -16,12 +16,12 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 with workflow.unsafe.imports_passed_through():
     from sayso.core import ids
     from sayso.core.base import JsonObject, validated
+    from sayso.core.calls.external import Circumstances, NewRequest
     from sayso.core.errors import SaysoError, TooLarge
-    from sayso.core.exact_json import read_json, write_json
-    from sayso.core.external import Circumstances, NewRequest
-    from sayso.core.external_outcome import Outcome
+    from sayso.core.json.exact import read_json, write_json
     from sayso.core.limits import MAX_BYTES, check_shape
-    from sayso.core.names import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
+    from sayso.core.wire.external_outcome import Outcome
+    from sayso.core.wire.names import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
 
 __all__ = ["Outcome", "ask", "request_approval"]
 

@@ -19,8 +19,8 @@ from sayso.activities.tools import Tools
 from sayso.activities.turns import Turns
 from sayso.agents.agent import Agent
 from sayso.agents.serving import ServedAgent, served
-from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
-from sayso.core.names import FORMAT_MARK
+from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
+from sayso.core.wire.names import FORMAT_MARK
 from sayso.runtime.attributes import indexing
 from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_endings

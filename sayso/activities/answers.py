@@ -11,8 +11,8 @@ from sayso.agents.model_replies import arguments_of
 from sayso.agents.outputs import ANSWER_TOOL, OutputType
 from sayso.agents.user_code import invoke
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.masking import Masked, mask_value, scrub
-from sayso.core.text import shorten, well_formed
+from sayso.core.masking.masks import Masked, mask_value, scrub
+from sayso.core.wording.text import shorten, well_formed
 from sayso.ledger.turns import Feedback
 
 _CHECK_SECONDS = 30

@@ -6,15 +6,15 @@ from typing import Any
 from sayso.agents.base_tool import BaseTool, ToolContext
 from sayso.agents.results import previewed
 from sayso.agents.user_code import invoke, is_being_cancelled, time_limit
+from sayso.core.arguments.canonical import omitted, outermost
+from sayso.core.arguments.rebuilding import Reading
 from sayso.core.base import JsonObject
-from sayso.core.canonical import omitted, outermost
-from sayso.core.converting import Converter
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid, TooLarge
+from sayso.core.json.converting import Converter
 from sayso.core.limits import MAX_FACTS_BYTES, check_json
-from sayso.core.rebuilding import Reading
-from sayso.core.subjects import Subject
-from sayso.core.text import describe, union
-from sayso.core.verdicts import Call
+from sayso.core.wording.text import describe, union
 from sayso.runtime.runtime import Runtime
 
 _PREVIEW_SECONDS = 30

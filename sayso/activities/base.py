@@ -15,14 +15,14 @@ from temporalio.service import RPCError
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
 from sayso.agents.serving import ServedAgent
-from sayso.core import timeline
 from sayso.core.errors import Erased, Unavailable
-from sayso.core.lanes import HEARTBEATS_MISSED, lane_of
-from sayso.core.masking import scrub
-from sayso.core.messages import Display, LedgerBehind
-from sayso.core.names import CANNOT_GO_ON, OUTAGE, Activity
-from sayso.core.steps import Step, Wait
-from sayso.core.withholding import with_parent
+from sayso.core.masking.masks import scrub
+from sayso.core.runs import timeline
+from sayso.core.runs.withholding import with_parent
+from sayso.core.wire.activity_payloads import Display, LedgerBehind
+from sayso.core.wire.lanes import HEARTBEATS_MISSED, lane_of
+from sayso.core.wire.names import CANNOT_GO_ON, OUTAGE, Activity
+from sayso.core.wire.steps import Step, Wait
 from sayso.runtime import tracing
 from sayso.runtime.deputies import show_request
 from sayso.runtime.granting import meeting

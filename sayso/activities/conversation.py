@@ -24,11 +24,11 @@ from sayso.agents.base_tool import TOOL_NAME
 from sayso.agents.model_files import file_bytes, with_newest_files
 from sayso.agents.model_replies import arguments_of
 from sayso.agents.outputs import ANSWER_TOOL
-from sayso.core import endings
+from sayso.core.calls import outcomes
 from sayso.core.errors import Invalid
-from sayso.core.exact_json import exact, fits_a_float, holds_number, replace_numbers, write_json
+from sayso.core.json.exact import exact, fits_a_float, holds_number, replace_numbers, write_json
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
-from sayso.core.text import well_formed
+from sayso.core.wording.text import well_formed
 from sayso.ledger.turns import Entry, Feedback, Observation
 
 _KEPT_RUNS = 256
@@ -77,7 +77,7 @@ class Conversation:
         calls = [part for part in last if isinstance(part, ToolCallPart)]
         told = list(observations)
         if len(calls) > MAX_CALLS_PER_TURN:
-            told = [endings.invalid(TOO_MANY_CALLS).observation] * len(calls)
+            told = [outcomes.invalid(TOO_MANY_CALLS).observation] * len(calls)
         elif self.feedback:
             for position, call in enumerate(calls):
                 if call.tool_name == ANSWER_TOOL:

@@ -6,17 +6,17 @@ from temporalio import activity
 
 from sayso.activities.base import Activities, activity_named, expected_failure, workflow_id
 from sayso.core.base import validated
-from sayso.core.budgets import overdrawn
-from sayso.core.claims import UNCLAIMABLE
+from sayso.core.calls.budgets import overdrawn
+from sayso.core.calls.external import Approved, NewRequest, ending_of, first_state
+from sayso.core.calls.external_claims import UNCLAIMABLE
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.external import Approved, NewRequest, ending_of, first_state
-from sayso.core.external_outcome import Outcome
 from sayso.core.ids import external_request_id
-from sayso.core.messages import ExternalResult, ExternalStep
-from sayso.core.names import Activity
-from sayso.core.requests import RequestState
-from sayso.core.starts import ExternalInput
-from sayso.core.steps import Wait
+from sayso.core.requests.state import RequestState
+from sayso.core.wire.activity_payloads import ExternalResult, ExternalStep
+from sayso.core.wire.external_outcome import Outcome
+from sayso.core.wire.names import Activity
+from sayso.core.wire.steps import Wait
+from sayso.core.wire.workflow_inputs import ExternalInput
 from sayso.ledger.budgets import Overdrawn
 
 _TRIES_TO_FIND = 10

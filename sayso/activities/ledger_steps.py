@@ -3,9 +3,9 @@
 from temporalio import activity
 
 from sayso.activities.base import Activities, activity_named
-from sayso.core import timeline
-from sayso.core.messages import CallInput, CallResult, FinishInput, RunEnding
-from sayso.core.names import Activity
+from sayso.core.runs import timeline
+from sayso.core.wire.activity_payloads import CallInput, CallResult, FinishInput, RunEnding
+from sayso.core.wire.names import Activity
 
 
 class LedgerSteps(Activities):

@@ -14,12 +14,12 @@ from sayso.activities.proposals import Reader, TurnReader
 from sayso.agents.agent import Agent
 from sayso.agents.model_failures import ModelFailure, UnusableReply
 from sayso.agents.models import ask_model
+from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Erased, Unavailable
-from sayso.core.masking import mask, scrub
-from sayso.core.messages import LedgerBehind, Position
-from sayso.core.requests import Shown
-from sayso.core.subjects import Subject
-from sayso.core.text import describe
+from sayso.core.masking.masks import mask, scrub
+from sayso.core.requests.state import Shown
+from sayso.core.wire.activity_payloads import LedgerBehind, Position
+from sayso.core.wording.text import describe
 from sayso.ledger.turns import Added, Entry, Past, Progress
 from sayso.runtime import tracing
 

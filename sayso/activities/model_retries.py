@@ -4,7 +4,7 @@ from temporalio import activity
 
 from sayso.activities.base import heartbeat_details
 from sayso.core.base import Record
-from sayso.core.durations import format_duration
+from sayso.core.wording.durations import format_duration
 
 _PATIENCE_SECONDS = 900
 _MOST_UNUSABLE_REPLIES = 5

@@ -9,16 +9,16 @@ from collections.abc import Iterable
 from sayso.activities.base import Activities, activity_named, expected_failure, retry_outages
 from sayso.channels.base import ChannelError, Message
 from sayso.core.base import JsonObject
-from sayso.core.durations import format_duration
 from sayso.core.errors import Unavailable
-from sayso.core.masking import scrub
-from sayso.core.members import folded
-from sayso.core.names import Activity
-from sayso.core.notices import Notice
-from sayso.core.people import Principal
-from sayso.core.permissions import eligible_rules, open_rules
-from sayso.core.requests import Request
-from sayso.core.text import shorten, visible
+from sayso.core.masking.masks import scrub
+from sayso.core.people.members import folded
+from sayso.core.people.principals import Principal
+from sayso.core.requests.notices import Notice
+from sayso.core.requests.permissions import eligible_rules, open_rules
+from sayso.core.requests.state import Request
+from sayso.core.wire.names import Activity
+from sayso.core.wording.durations import format_duration
+from sayso.core.wording.text import shorten, visible
 from sayso.ledger.deliveries import DeliveryStatus
 from sayso.runtime.runtime import Runtime
 

@@ -17,16 +17,17 @@ from sayso.agents.model_replies import arguments_of, size_of, usage_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import ask_human
-from sayso.core import endings, ids
-from sayso.core.budgets import overdrawn
-from sayso.core.endings import Ending
+from sayso.core import ids
+from sayso.core.calls import outcomes
+from sayso.core.calls.budgets import overdrawn
+from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
-from sayso.core.masking import Masked, scrub
-from sayso.core.messages import Position
-from sayso.core.subjects import Subject
-from sayso.core.text import did_you_mean, shorten, union, visible, well_formed
-from sayso.core.turns import PlannedCall, Turn, request_spec
+from sayso.core.masking.masks import Masked, scrub
+from sayso.core.runs.turns import PlannedCall, Turn, request_spec
+from sayso.core.wire.activity_payloads import Position
+from sayso.core.wording.text import did_you_mean, shorten, union, visible, well_formed
 from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.executions import Owner
 from sayso.ledger.turns import Added, Entry, NewTurn, Progress
@@ -166,7 +167,7 @@ class TurnReader:
             subject = await assess(self.runtime, about, tool, reading, ctx, self.run.context)
         except (Invalid, TooLarge) as error:
             return _Proposal(
-                about, None if tool is ask_human else tool, endings.invalid(str(error))
+                about, None if tool is ask_human else tool, outcomes.invalid(str(error))
             )
         return _assessed(subject, tool)
 
@@ -196,4 +197,4 @@ async def _sparing_the_loop(chars: int, work: Callable[[], _T]) -> _T:
 def _assessed(subject: Subject, tool: BaseTool) -> _Proposal:
     assert subject.verdict
     denied = subject.verdict.effect == "deny"
-    return _Proposal(subject, tool, endings.denied(subject.verdict.reason) if denied else None)
+    return _Proposal(subject, tool, outcomes.denied(subject.verdict.reason) if denied else None)

@@ -8,15 +8,16 @@ from sayso.agents import form_classes
 from sayso.agents.base_tool import BaseTool, Bound, ToolContext
 from sayso.agents.mcp_server import ServerDown
 from sayso.agents.serving import ServedAgent
-from sayso.core import endings, forms
-from sayso.core.budgets import overdrawn
-from sayso.core.endings import Ending
+from sayso.core.arguments import forms
+from sayso.core.calls import outcomes
+from sayso.core.calls.budgets import overdrawn
+from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Verdict, asks_for_more
 from sayso.core.errors import Invalid
-from sayso.core.messages import CallResult
-from sayso.core.recount import recount
-from sayso.core.requests import RequestState
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Verdict, asks_for_more
+from sayso.core.requests.recount import recount
+from sayso.core.requests.state import RequestState
+from sayso.core.wire.activity_payloads import CallResult
 from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.claims import Job
 from sayso.runtime.runtime import Runtime
@@ -44,9 +45,11 @@ class Recheck:
         try:
             tool = await self._agent.tool(self._call.server, self._call.tool, now=True)
         except ServerDown as error:
-            return endings.unreachable(str(error))
+            return outcomes.unreachable(str(error))
         if tool is None:
-            return endings.skipped(f"the agent has lost its tool {self._call.tool} since the call.")
+            return outcomes.skipped(
+                f"the agent has lost its tool {self._call.tool} since the call."
+            )
         call = self._call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
         verdict = before = self._runtime.assess(call)
         # A tool that has started may itself have changed its facts and its preview.
@@ -56,19 +59,19 @@ class Recheck:
             verdict = self._runtime.assess(call)
             fresh = seen.but(call=call, verdict=verdict).with_facts(failure)
         if verdict.effect == "deny":
-            return endings.denied(verdict.reason)
+            return outcomes.denied(verdict.reason)
         # Both verdicts are of today's policy, so only the facts can have made the difference.
         if asks_for_more(before, verdict):
             return await self._ask(fresh, tool, "Its facts have changed.")
         if verdict.effect == "ask" and job.approval is None:
             if not unstarted:
-                return endings.POLICY_NOW_ASKS
+                return outcomes.POLICY_NOW_ASKS
             return await self._ask(fresh.but(verdict=verdict), tool, "The policy has changed.")
         try:
             bound = await tool.checked_bind(call.arguments, seen.sent)
             answers = [await self._answer(question, tool) for question in job.call.answered]
         except Invalid as error:
-            return endings.skipped(str(error))
+            return outcomes.skipped(str(error))
         if unstarted and seen.preview_digest and tool.has_preview and not answers:
             previewed = await with_preview(fresh, tool, self._first_context())
             if previewed.preview_digest != seen.preview_digest:
@@ -92,7 +95,7 @@ class Recheck:
         subject = overdrawn(ready.charged, over.shortfalls)
         assert subject.verdict
         if subject.verdict.effect != "ask":
-            return endings.denied(subject.verdict.reason)
+            return outcomes.denied(subject.verdict.reason)
         return await self._ask(subject, ready.bound.tool, "It no longer fits its budget.")
 
     async def _recounted(self, verdict: Verdict) -> RequestState | None:

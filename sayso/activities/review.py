@@ -9,22 +9,23 @@ from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import Activities, activity_named, workflow_id
 from sayso.agents import form_classes
 from sayso.agents.mcp_server import ServerDown
-from sayso.core import forms, machine
+from sayso.core.arguments import forms
+from sayso.core.arguments.form_values import check_answer
+from sayso.core.arguments.rebuilding import still_omitted
+from sayso.core.arguments.schemas import Schema
 from sayso.core.base import JsonObject
-from sayso.core.budgets import overdrawn
-from sayso.core.decisions import Approval, Refusal, Reply, Sent
+from sayso.core.calls.budgets import overdrawn
+from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.form_values import check_answer
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
-from sayso.core.masking import scrub
-from sayso.core.messages import ChoreInput
-from sayso.core.names import Activity
-from sayso.core.rebuilding import still_omitted
-from sayso.core.requests import Opinion, RequestState
-from sayso.core.schemas import Schema
-from sayso.core.subjects import Subject
-from sayso.core.unmasking import unmask
+from sayso.core.masking.masks import scrub
+from sayso.core.masking.unmasking import unmask
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Approval, Refusal, Reply, Sent
+from sayso.core.requests.state import Opinion, RequestState
+from sayso.core.wire.activity_payloads import ChoreInput
+from sayso.core.wire.names import Activity
 from sayso.deciders.consult import consult
 from sayso.runtime.deciding import count, refusal_of
 

@@ -8,19 +8,19 @@ from contextlib import suppress
 from typing import cast
 
 from sayso.activities.base import Activities, activity_named, workflow_id
-from sayso.core import timeline
 from sayso.core.base import JsonObject, validated
-from sayso.core.decisions import Action, Receipt, Refusal, read_signal
 from sayso.core.errors import Conflict, Erased, Forbidden, Invalid, NotFound, TooLarge
 from sayso.core.ids import derive
+from sayso.core.json.strict import parse_object
 from sayso.core.limits import MAX_SIGNAL_BYTES
-from sayso.core.masking import scrub
-from sayso.core.messages import HandSignal, HandSignals
-from sayso.core.names import MESSAGE_SIGNAL, Activity
-from sayso.core.permissions import may_manage
-from sayso.core.strict_json import parse_object
-from sayso.core.text import shorten, visible, well_formed
-from sayso.core.transcript import MessageSignal
+from sayso.core.masking.masks import scrub
+from sayso.core.requests.decisions import Action, Receipt, Refusal, read_signal
+from sayso.core.requests.permissions import may_manage
+from sayso.core.runs import timeline
+from sayso.core.runs.transcript import MessageSignal
+from sayso.core.wire.activity_payloads import HandSignal, HandSignals
+from sayso.core.wire.names import MESSAGE_SIGNAL, Activity
+from sayso.core.wording.text import shorten, visible, well_formed
 from sayso.runtime import deciding
 
 _REFUSALS = (Conflict, Forbidden, Invalid, NotFound, TooLarge)

@@ -8,8 +8,8 @@ from sayso.activities.base import Activities, expected_failure
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.ids import ID_PATTERN
 from sayso.core.limits import check_context
-from sayso.core.starts import RunInput
-from sayso.core.text import did_you_mean
+from sayso.core.wire.workflow_inputs import RunInput
+from sayso.core.wording.text import did_you_mean
 
 
 class Starting(Activities):

@@ -6,13 +6,13 @@ from sayso.activities.base import retry_outages
 from sayso.agents import form_classes
 from sayso.agents.base_tool import BaseTool
 from sayso.agents.tools import Ask
-from sayso.core import endings
-from sayso.core.endings import Result
+from sayso.core.calls import outcomes
+from sayso.core.calls.outcomes import Result
+from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid
-from sayso.core.messages import CallResult
-from sayso.core.subjects import Subject
-from sayso.core.text import union
-from sayso.core.turns import RequestSpec, request_spec
+from sayso.core.runs.turns import RequestSpec, request_spec
+from sayso.core.wire.activity_payloads import CallResult
+from sayso.core.wording.text import union
 from sayso.ledger.claims import Job
 from sayso.runtime.runtime import Runtime
 
@@ -44,7 +44,7 @@ class ToolResults:
 
     async def store_unasked(self, job: Job, error: Exception) -> CallResult:
         """Fail a call whose question is unfit. A tool asks before it acts, so it did nothing."""
-        failed = endings.failed(f"Its question could not be asked. {error}", harmless=True)
+        failed = outcomes.failed(f"Its question could not be asked. {error}", harmless=True)
         return await self.store(job, Result(failed))
 
     async def mark_unknown(self, job: Job, cause: str) -> CallResult:

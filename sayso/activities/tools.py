@@ -28,15 +28,16 @@ from sayso.agents.results import result_of
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import Ask, UnfitQuestion
 from sayso.agents.user_code import ends_within, invoke, is_being_cancelled, time_limit
-from sayso.core import endings, timeline
-from sayso.core.durations import format_duration
-from sayso.core.endings import Ending, Result
+from sayso.core.calls import outcomes
+from sayso.core.calls.outcomes import Ending, Result
 from sayso.core.errors import Unavailable
-from sayso.core.lanes import Lane, lane_of
-from sayso.core.messages import CallInput, CallResult, Position
-from sayso.core.names import Activity
-from sayso.core.steps import Stop
-from sayso.core.text import describe, shorten
+from sayso.core.runs import timeline
+from sayso.core.wire.activity_payloads import CallInput, CallResult, Position
+from sayso.core.wire.lanes import Lane, lane_of
+from sayso.core.wire.names import Activity
+from sayso.core.wire.steps import Stop
+from sayso.core.wording.durations import format_duration
+from sayso.core.wording.text import describe, shorten
 from sayso.ledger.budgets import Overdrawn
 from sayso.ledger.claims import Claimed, HeldByAnother, Job, StillRunning
 from sayso.ledger.executions import Owner
@@ -83,7 +84,7 @@ class Tools(Activities):
         async with self._slot():
             checked = await Recheck(self.runtime, job, self.agent(job.position.agent)).run()
             if isinstance(checked, Ready) and not checked.bound.tool.read_only:
-                checked = endings.skipped("its server has just changed the tool. Call it again.")
+                checked = outcomes.skipped("its server has just changed the tool. Call it again.")
             if isinstance(checked, Ending):
                 return await self._results.store(job, Result(checked))
             return await self._run_or_wait(job, checked)
@@ -219,7 +220,7 @@ class Tools(Activities):
             heartbeat_details.get()[:] = [claim.progress]
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
-            ending = endings.failed(lost, harmless=tool.read_only)
+            ending = outcomes.failed(lost, harmless=tool.read_only)
             return await self._results.store(job, Result(ending))
         if repeatable:
             try:
@@ -296,7 +297,7 @@ class Tools(Activities):
             result = await invoke(tool.owner, result_of, returned, job.subject)
             return await self._results.store(job, result)
         return await self._results.store(
-            job, Result(endings.failed(fault, harmless=tool.read_only))
+            job, Result(outcomes.failed(fault, harmless=tool.read_only))
         )
 
     def _start_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

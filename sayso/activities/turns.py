@@ -17,10 +17,10 @@ from sayso.activities.model_retries import Tries
 from sayso.activities.starting import Starting
 from sayso.activities.tools import Tools
 from sayso.agents.serving import ServedAgent
-from sayso.core.messages import OpenCall, Position, TurnsInput, TurnsTaken
-from sayso.core.names import Activity
-from sayso.core.starts import RunInput
-from sayso.core.steps import Done
+from sayso.core.wire.activity_payloads import OpenCall, Position, TurnsInput, TurnsTaken
+from sayso.core.wire.names import Activity
+from sayso.core.wire.steps import Done
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger.executions import Owner
 from sayso.ledger.turns import Added, Past, Progress
 from sayso.runtime.runtime import Runtime

@@ -12,10 +12,10 @@ from sayso.agents.mcp_server import MCPServer
 from sayso.agents.outputs import ANSWER_TOOL, OutputType
 from sayso.agents.tools import Tool, ask_human
 from sayso.core.addresses import check_url
-from sayso.core.annotations import takes
+from sayso.core.arguments.annotations import takes
 from sayso.core.errors import ConfigError
 from sayso.core.limits import MAX_LEVELS
-from sayso.core.runs import AgentInfo
+from sayso.core.runs.run import AgentInfo
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model

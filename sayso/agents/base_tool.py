@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sayso.agents.user_code import invoke
+from sayso.core.arguments.rebuilding import Reading
 from sayso.core.base import JsonObject
-from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError, Invalid
-from sayso.core.rebuilding import Reading
+from sayso.core.wording.durations import parse_duration
 
 T = TypeVar("T")
 

@@ -2,8 +2,8 @@
 
 import base64
 
-from sayso.core.converting import FILE_TYPES, note_for
-from sayso.core.endings import File
+from sayso.core.calls.outcomes import File
+from sayso.core.json.converting import FILE_TYPES, note_for
 from sayso.core.limits import MAX_FILE_BYTES, MAX_FILES, MAX_RESULT_BYTES
 
 

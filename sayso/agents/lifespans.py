@@ -10,8 +10,8 @@ from typing import Any
 
 from sayso.agents.user_code import invoke
 from sayso.core.errors import ConfigError
-from sayso.core.masking import scrub
-from sayso.core.text import describe
+from sayso.core.masking.masks import scrub
+from sayso.core.wording.text import describe
 
 log = logging.getLogger(__name__)
 

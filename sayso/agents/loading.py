@@ -11,7 +11,7 @@ from types import ModuleType
 from sayso.agents.agent import Agent, with_sub_agents
 from sayso.core.errors import ConfigError
 from sayso.core.ids import derive
-from sayso.core.text import did_you_mean
+from sayso.core.wording.text import did_you_mean
 
 _LIBRARIES = ("<", str(Path(__file__).parent), *map(sysconfig.get_path, ("stdlib", "purelib")))
 

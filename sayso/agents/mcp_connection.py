@@ -19,10 +19,10 @@ from sayso.agents.mcp_server import MCPServer, ServerDown
 from sayso.agents.mcp_stdio import stdio_streams
 from sayso.agents.mcp_wire import digits_of, fault_of, is_unanswered
 from sayso.core.base import JsonObject
+from sayso.core.calls.mcp_tools import needs_task
 from sayso.core.errors import ConfigError
-from sayso.core.listed_tools import needs_task
-from sayso.core.masking import scrub
-from sayso.core.text import describe, shorten
+from sayso.core.masking.masks import scrub
+from sayso.core.wording.text import describe, shorten
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from pydantic_ai.messages import BinaryContent
 
 from sayso.agents.base_tool import BaseTool, ToolContext, ToolFailed
 from sayso.agents.mcp_connection import Connection
+from sayso.core.arguments.rebuilding import Reading
 from sayso.core.base import JsonObject
+from sayso.core.calls.mcp_results import adds_to
+from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.errors import Invalid
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
-from sayso.core.listed_tools import ListedTool
-from sayso.core.rebuilding import Reading
-from sayso.core.structured_results import adds_to
-from sayso.core.text import as_text
+from sayso.core.wording.text import as_text
 
 
 class MCPTool(BaseTool):

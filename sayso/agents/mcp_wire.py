@@ -10,7 +10,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import JSONRPCMessage, JSONRPCResponse, jsonrpc_message_adapter
 
 from sayso.core.base import JsonObject, part
-from sayso.core.exact_json import holds_number, read_json, write_json
+from sayso.core.json.exact import holds_number, read_json, write_json
 from sayso.core.limits import MAX_RESULT_BYTES
 
 Streams = tuple[Any, Any]

@@ -16,7 +16,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from sayso.agents.model_http import as_written
-from sayso.core.exact_json import write_json
+from sayso.core.json.exact import write_json
 
 COMPATIBLE = "openai-compatible"
 """The name of the provider of a model that is reached by `base_url`."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic_ai import exceptions
 
-from sayso.core.masking import scrub
-from sayso.core.runs import Usage
-from sayso.core.text import shorten, well_formed
+from sayso.core.masking.masks import scrub
+from sayso.core.runs.run import Usage
+from sayso.core.wording.text import shorten, well_formed
 
 CONTEXT_FULL = (
     "The conversation has filled the model's context window. Have tools return less, split the "

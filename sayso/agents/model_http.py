@@ -12,7 +12,7 @@ from typing import Any
 
 from sayso.agents.model_failures import ReplyTooLarge, UnusableReply
 from sayso.core.base import JsonObject
-from sayso.core.exact_json import holds_number, read_json
+from sayso.core.json.exact import holds_number, read_json
 from sayso.core.limits import MAX_REPLY_BYTES, MAX_STREAM_BYTES
 
 # The attributes that lead from a model to its httpx client, in the providers' SDKs.

@@ -16,9 +16,9 @@ from pydantic_ai.tools import ToolDefinition
 from sayso.agents.model_failures import CONTEXT_FULL, ModelFailure, ReplyTooLarge, UnusableReply
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
+from sayso.core.json.strict import parse_json
 from sayso.core.limits import MAX_REPLY_BYTES, MAX_REPLY_PARTS
-from sayso.core.runs import Usage
-from sayso.core.strict_json import parse_json
+from sayso.core.runs.run import Usage
 
 # Servers have finish reasons of their own. One that is not here does not count as finished.
 _FINISHED = {

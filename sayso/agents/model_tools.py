@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from sayso.core.base import JsonObject, part
-from sayso.core.exact_json import write_json
+from sayso.core.json.exact import write_json
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
 # Anthropic refuses a union at the top of a schema, and OpenAI also `enum`, `const` and `not`.

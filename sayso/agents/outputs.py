@@ -7,12 +7,12 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from sayso.agents.parameters import Untitled
+from sayso.core.arguments.decimals import validate_exactly
+from sayso.core.arguments.forms import why
 from sayso.core.base import JsonObject, faults_of
-from sayso.core.decimals import validate_exactly
 from sayso.core.errors import ConfigError, Invalid
-from sayso.core.forms import why
+from sayso.core.json.strict import parse_json
 from sayso.core.limits import check_json
-from sayso.core.strict_json import parse_json
 
 # These two are Pydantic AI's own names, which models have met.
 ANSWER_TOOL = "final_result"

@@ -13,16 +13,16 @@ from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
 from sayso.agents.secret_types import secret_keys
-from sayso.core.annotations import annotation_of, fixed_keywords, signature_of
+from sayso.core.arguments.annotations import annotation_of, fixed_keywords, signature_of
+from sayso.core.arguments.canonical import key_of, plain
+from sayso.core.arguments.decimals import validate_exactly
+from sayso.core.arguments.forms import why
+from sayso.core.arguments.rebuilding import Reading, apply_edit, rebuild
 from sayso.core.base import JsonObject, faults_of
-from sayso.core.canonical import key_of, plain
-from sayso.core.decimals import validate_exactly
 from sayso.core.errors import ConfigError, Fault, Invalid, TooLarge
-from sayso.core.forms import why
 from sayso.core.limits import check_json
-from sayso.core.masking import mask, scrub
-from sayso.core.rebuilding import Reading, apply_edit, rebuild
-from sayso.core.text import did_you_mean, shorten, well_formed
+from sayso.core.masking.masks import mask, scrub
+from sayso.core.wording.text import did_you_mean, shorten, well_formed
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from pydantic import BaseModel
 
 from sayso.agents.binaries import Binaries
 from sayso.agents.tools import ToolResult
-from sayso.core import endings
-from sayso.core.converting import Converter, has_own_text
-from sayso.core.endings import Result
+from sayso.core.calls import outcomes
+from sayso.core.calls.outcomes import Result
+from sayso.core.calls.subjects import Subject
 from sayso.core.ids import digest
+from sayso.core.json.converting import Converter, has_own_text
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_RESULT_BYTES
-from sayso.core.masking import mask
-from sayso.core.subjects import Subject
-from sayso.core.text import as_text
+from sayso.core.masking.masks import mask
+from sayso.core.wording.text import as_text
 
 _TOO_LARGE = f"[The result is larger. Only {MAX_RESULT_BYTES >> 20} MiB, the limit, were stored.]"
 _READING_LARGE = threading.Lock()
@@ -31,9 +31,9 @@ def result_of(returned: Any, subject: Subject) -> Result:
         converter = Converter(MAX_RESULT_BYTES, binaries.take, on_large=lambda: _take(turn))
         value = converter.convert(given.output)
         if given.observation is None:
-            ending, files = endings.succeeded(as_text(value)), tuple(binaries.files)
+            ending, files = outcomes.succeeded(as_text(value)), tuple(binaries.files)
         else:
-            ending, files = endings.succeeded(_whole_text(given.observation)), ()
+            ending, files = outcomes.succeeded(_whole_text(given.observation)), ()
     if converter.is_cut:
         ending = ending.but(observation=f"{ending.observation}\n{_TOO_LARGE}")
     shown = _for_people(value if given.display is None else given.display, subject)

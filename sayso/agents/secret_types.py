@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 from pydantic import RootModel
 from typing_extensions import is_typeddict
 
-from sayso.core.canonical import SECRET_TYPES, key_of
+from sayso.core.arguments.canonical import SECRET_TYPES, key_of
 
 
 def secret_keys(key: str, annotation: Any, seen: set[tuple[str, int]]) -> Iterator[str]:

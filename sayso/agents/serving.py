@@ -20,8 +20,8 @@ from sayso.agents.tools import ask_human
 from sayso.agents.user_code import invoke, time_limit
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
-from sayso.core.runs import AgentInfo
-from sayso.core.text import describe
+from sayso.core.runs.run import AgentInfo
+from sayso.core.wording.text import describe
 
 if TYPE_CHECKING:
     from sayso.agents.mcp_connection import Connection

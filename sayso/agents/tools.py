@@ -14,13 +14,13 @@ from sayso.agents.base_tool import DEFAULT_TIMEOUT, TOOL_NAME, BaseTool, timeout
 from sayso.agents.base_tool import ToolContext as ToolContext
 from sayso.agents.parameters import Arguments, Signature
 from sayso.agents.user_code import invoke
-from sayso.core import forms
+from sayso.core.arguments import forms
+from sayso.core.arguments.rebuilding import Reading
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError, Invalid, TooLarge
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
-from sayso.core.rebuilding import Reading
-from sayso.core.runs import ToolInfo
-from sayso.core.text import did_you_mean
+from sayso.core.runs.run import ToolInfo
+from sayso.core.wording.text import did_you_mean
 
 P = ParamSpec("P")
 R = TypeVar("R")

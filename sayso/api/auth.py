@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from fastapi import Request
 
 from sayso.core.errors import Unauthorized
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 

@@ -5,8 +5,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sayso.api.problems import problem_for
 from sayso.core.base import JsonObject
 from sayso.core.errors import TooLarge
+from sayso.core.json.strict import parse_object
 from sayso.core.limits import MAX_BYTES, MAX_DEPTH
-from sayso.core.strict_json import parse_object
 
 # A client that is still sending would see a broken connection, not the refusal.
 _DRAINED_BYTES = 64 * MAX_BYTES

@@ -11,10 +11,10 @@ from fastapi import Response
 from pydantic import ConfigDict, Field
 
 from sayso.core.base import JsonObject, KeepsDigits
-from sayso.core.decisions import GrantTerms
-from sayso.core.masking import Masked, MaskedJson
-from sayso.core.requests import CallProgress, Kind, RequestStatus
-from sayso.core.runs import RunStatus
+from sayso.core.masking.masks import Masked, MaskedJson
+from sayso.core.requests.decisions import GrantTerms
+from sayso.core.requests.state import CallProgress, Kind, RequestStatus
+from sayso.core.runs.run import RunStatus
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from sayso.api.auth import authenticate
 from sayso.api.bodies import read_json
 from sayso.api.problems import documented
 from sayso.core.errors import Invalid
-from sayso.core.people import Principal
-from sayso.core.text import did_you_mean
+from sayso.core.people.principals import Principal
+from sayso.core.wording.text import did_you_mean
 from sayso.runtime.asgi import disconnected
 
 MAX_WAIT_SECONDS = 300

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal
 from pydantic import ConfigDict, field_validator
 
 from sayso.core.base import Input, JsonObject
-from sayso.core.notices import NoticeKind
-from sayso.core.people import Principal
-from sayso.core.requests import Request
-from sayso.core.runs import Run
+from sayso.core.people.principals import Principal
+from sayso.core.requests.notices import NoticeKind
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Run
 
 
 class ChannelError(Exception):

@@ -19,9 +19,9 @@ from sayso.channels.mail_oauth import OAuth
 from sayso.channels.network import ANSWER_SECONDS, cause_of
 from sayso.core.addresses import is_loopback
 from sayso.core.ids import derive
-from sayso.core.masking import scrub
-from sayso.core.people import Principal
-from sayso.core.text import shorten
+from sayso.core.masking.masks import scrub
+from sayso.core.people.principals import Principal
+from sayso.core.wording.text import shorten
 
 _PART_CHARS = 20_000
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}

@@ -10,8 +10,8 @@ from sayso.channels.base import ChannelError
 from sayso.channels.network import reaching, retry_after
 from sayso.core.addresses import check_private_url
 from sayso.core.base import Input, JsonObject
-from sayso.core.masking import scrub
-from sayso.core.text import shorten
+from sayso.core.masking.masks import scrub
+from sayso.core.wording.text import shorten
 
 
 class OAuth(Input):

@@ -14,8 +14,8 @@ from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import reaching, retry_after
 from sayso.core.addresses import check_private_url
 from sayso.core.base import JsonObject
-from sayso.core.requests import Request
-from sayso.core.text import shorten
+from sayso.core.requests.state import Request
+from sayso.core.wording.text import shorten
 
 _SECRETS = {
     "token": (r"xoxb-[!-~]+", "a bot token, which starts with xoxb-"),

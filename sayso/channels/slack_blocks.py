@@ -7,8 +7,8 @@ from sayso.channels import wording
 from sayso.channels.base import Message
 from sayso.core.base import JsonObject, Record
 from sayso.core.ids import digest
-from sayso.core.requests import Request
-from sayso.core.text import visible
+from sayso.core.requests.state import Request
+from sayso.core.wording.text import visible
 
 FIELD = "text"
 """The id of a modal's one input, and of its block."""

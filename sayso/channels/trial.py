@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from sayso.channels.base import ChannelError, Message
 from sayso.core.base import JsonObject
-from sayso.core.masking import mask
-from sayso.core.people import Principal
-from sayso.core.requests import Request
+from sayso.core.masking.masks import mask
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import Request
 
 
 def trial(channel: str, people: Sequence[Principal], url: str) -> Message:

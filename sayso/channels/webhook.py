@@ -9,9 +9,9 @@ from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.network import reaching, retry_after
 from sayso.core.addresses import host_of
 from sayso.core.base import JsonObject
-from sayso.core.exact_json import write_json
-from sayso.core.people import Principal
-from sayso.core.runs import Run
+from sayso.core.json.exact import write_json
+from sayso.core.people.principals import Principal
+from sayso.core.runs.run import Run
 from sayso.core.signing import SigningSecret, signed_headers
 
 _AS_IN_THE_API = {

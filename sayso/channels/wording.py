@@ -5,20 +5,14 @@ Everything returned is plain text with its control characters spelt out, and is 
 
 from datetime import UTC, datetime
 
-from sayso.core import seats
-from sayso.core.exact_json import write_json
-from sayso.core.layouts import lay_out
-from sayso.core.outcomes import (
-    CALL_LABELS,
-    asked,
-    of_call,
-    status_line,
-    still_needs,
-)
-from sayso.core.people import Principal
-from sayso.core.requests import Request, RuleState
-from sayso.core.revisions import Revision
-from sayso.core.text import listed, shorten, visible
+from sayso.core.json.exact import write_json
+from sayso.core.people.principals import Principal
+from sayso.core.requests import seats
+from sayso.core.requests.revisions import Revision
+from sayso.core.requests.state import Request, RuleState
+from sayso.core.wording.layouts import lay_out
+from sayso.core.wording.statements import CALL_LABELS, asked, of_call, status_line, still_needs
+from sayso.core.wording.text import listed, shorten, visible
 
 _MOST_CHANGES = 10
 TEST = "This is a test message from Sayso. The channel works, and there is nothing to decide."

@@ -4,11 +4,11 @@ import difflib
 from typing import Any
 
 from sayso.core.base import JsonObject
-from sayso.core.exact_json import write_json
+from sayso.core.json.exact import write_json
+from sayso.core.json.strict import parse_object
 from sayso.core.limits import check_json
-from sayso.core.revisions import Revision
-from sayso.core.strict_json import parse_object
-from sayso.core.text import visible_json
+from sayso.core.requests.revisions import Revision
+from sayso.core.wording.text import visible_json
 
 _ONE_LINE = 60
 

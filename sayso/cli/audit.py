@@ -15,8 +15,8 @@ from cachetools import LRUCache
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import LedgerDir
 from sayso.core.errors import Invalid, SaysoError
-from sayso.core.exact_json import write_json
-from sayso.core.text import as_text, counted, visible
+from sayso.core.json.exact import write_json
+from sayso.core.wording.text import as_text, counted, visible
 from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:

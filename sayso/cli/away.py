@@ -9,8 +9,8 @@ import typer
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session
-from sayso.core.durations import parse_duration
 from sayso.core.errors import Invalid
+from sayso.core.wording.durations import parse_duration
 
 
 def away(

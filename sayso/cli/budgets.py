@@ -8,8 +8,8 @@ from sayso.cli.lists import print_page
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.screen import Screen, moment
 from sayso.cli.session import Session
-from sayso.core.budgets import Budget, figure
-from sayso.core.durations import format_duration
+from sayso.core.calls.budgets import Budget, figure
+from sayso.core.wording.durations import format_duration
 
 _HEAD = ["RULE", "USED", "LEFT", "MAX", "PER", "CALLS", "SOME BACK AT", "FOR"]
 _NONE = "No budgets. Only admins, and those who are asked when one runs out, see them."

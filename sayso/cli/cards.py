@@ -5,16 +5,17 @@ from datetime import UTC, datetime
 
 from sayso.cli import arguments
 from sayso.cli.screen import Screen, Tone, moment
-from sayso.core import fields, outcomes
+from sayso.core.arguments import fields
 from sayso.core.base import JsonObject
-from sayso.core.decisions import Decision
-from sayso.core.durations import format_duration
-from sayso.core.layouts import Block, lay_out
-from sayso.core.people import Principal
-from sayso.core.permissions import Permissions, permissions
-from sayso.core.requests import Opinion, Request, RuleState
-from sayso.core.revisions import Revision
-from sayso.core.text import call_summary, shorten
+from sayso.core.people.principals import Principal
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.permissions import Permissions, permissions
+from sayso.core.requests.revisions import Revision
+from sayso.core.requests.state import Opinion, Request, RuleState
+from sayso.core.wording import statements
+from sayso.core.wording.durations import format_duration
+from sayso.core.wording.layouts import Block, lay_out
+from sayso.core.wording.text import call_summary, shorten
 
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("approved", "answered", "completed"), "green"),
@@ -54,7 +55,7 @@ def time_left(request: Request) -> str:
 
 def status(request: Request) -> str:
     """Say how a request stands, to follow the word "is"."""
-    line = outcomes.status_line(request)
+    line = statements.status_line(request)
     return line[0].lower() + line[1:]
 
 
@@ -64,7 +65,7 @@ def request_card(screen: Screen, request: Request) -> list[str]:
     lines = screen.text(f"{title} {request.id}", "bold")
     if not request.pending:
         lines += screen.field("Status", status(request), tone_of(request.status))
-    if call := outcomes.of_call(request):
+    if call := statements.of_call(request):
         lines += screen.field("Outcome", call.title, CALL_TONES[call.kind])
         lines += screen.quote("", call.quoted)
     starter = f", started by {request.started_by}" if request.started_by else ""
@@ -151,7 +152,7 @@ def news(screen: Screen, before: Request, after: Request) -> list[str]:
     for old, new in zip(before.rules, after.rules, strict=True):
         lines += _opinions(screen, new.opinions[len(old.opinions) :])
     lines += _decisions(screen, after, after.decisions[len(before.decisions) :])
-    return lines and lines + screen.field("Needs", outcomes.still_needs(after))
+    return lines and lines + screen.field("Needs", statements.still_needs(after))
 
 
 def _deadline(request: Request) -> str:
@@ -163,14 +164,15 @@ def _deadline(request: Request) -> str:
 
 def _rule(screen: Screen, request: Request, rule: RuleState) -> list[str]:
     if request.kind == "question":
-        return screen.field("Asked of", " or ".join(outcomes.asked(rule) or ["any person"]))
+        return screen.field("Asked of", " or ".join(statements.asked(rule) or ["any person"]))
     facts = [f"approved by {', '.join(rule.votes)}"] if rule.votes else []
     if rule.met:
         facts.append("met")
     elif request.pending:
         barred = not rule.self_approval and request.started_by
         facts.append(
-            f"needs {outcomes.rule_needs(rule)}" + (f", not {request.started_by}" if barred else "")
+            f"needs {statements.rule_needs(rule)}"
+            + (f", not {request.started_by}" if barred else "")
         )
         facts += [f"decider {rule.decider} is looking at it"] if rule.awaits_decider else []
     else:
@@ -187,7 +189,7 @@ def _opinions(screen: Screen, opinions: Iterable[Opinion]) -> list[str]:
     for opinion in opinions:
         sure = "" if opinion.confidence is None else f" (confidence {opinion.confidence:.2f})"
         lines += screen.field(
-            "Decider", f"{opinion.decider} {outcomes.PAST_TENSE[opinion.verdict]}{sure}"
+            "Decider", f"{opinion.decider} {statements.PAST_TENSE[opinion.verdict]}{sure}"
         )
         lines += screen.quote("", opinion.reason)
     return lines
@@ -199,7 +201,7 @@ def _decisions(screen: Screen, request: Request, decisions: Iterable[Decision]) 
         if decision.role == "decider":  # It is shown with its rule.
             continue
         who = f"a grant from {decision.by}" if decision.role == "grant" else decision.credit
-        did = outcomes.did(request, decision)
+        did = statements.did(request, decision)
         old = f" revision {decision.revision}" if decision.revision != request.revision else ""
         lines += screen.field("Decision", f"{who} {did}{old} at {moment(decision.at)}")
         lines += screen.quote("", decision.answer or decision.reason or decision.comment)

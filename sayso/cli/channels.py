@@ -10,7 +10,7 @@ from sayso.channels.trial import trial
 from sayso.cli.config_lookup import config_to_try
 from sayso.cli.options import ConfigPath
 from sayso.core.errors import NotFound, SaysoError
-from sayso.core.text import did_you_mean
+from sayso.core.wording.text import did_you_mean
 from sayso.runtime.settings import Settings
 
 app = typer.Typer(help="Try out Slack, webhook and e-mail channels.", no_args_is_help=True)

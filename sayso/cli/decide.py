@@ -13,10 +13,10 @@ from sayso.cli.reports import report
 from sayso.cli.screen import Screen, print_json
 from sayso.cli.session import Session, Status
 from sayso.client import Client, Decided
-from sayso.core import outcomes
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Invalid, NotFound, Unavailable
-from sayso.core.strict_json import parse_json
+from sayso.core.json.strict import parse_json
+from sayso.core.wording import statements
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id.")]
 Revision = Annotated[
@@ -147,7 +147,7 @@ def _decide(
         # No revision is offered here: it is to be read off the request, with what changed.
         raise Conflict(f"{error}\n  {session.command('show', id)}") from None
     except Unavailable as error:
-        raise Unavailable(str(outcomes.of_refusal(error))) from None
+        raise Unavailable(str(statements.of_refusal(error))) from None
     raise typer.Exit(Status.DONE if confirmed else Status.QUEUED)
 
 

@@ -6,9 +6,9 @@ import typer
 
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import LedgerDir
-from sayso.core.erasure import name_of
 from sayso.core.errors import Conflict
-from sayso.core.text import counted, visible
+from sayso.core.runs.erasure import name_of
+from sayso.core.wording.text import counted, visible
 
 if TYPE_CHECKING:
     from sayso.ledger import Ledger

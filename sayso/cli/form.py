@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from sayso.cli import cards
 from sayso.cli.screen import Screen
-from sayso.core import fields
+from sayso.core.arguments import fields
+from sayso.core.arguments.form_values import faults
 from sayso.core.base import JsonObject
 from sayso.core.errors import Fault, Invalid
-from sayso.core.form_values import faults
-from sayso.core.text import visible
+from sayso.core.wording.text import visible
 
 Read = Callable[[str, str], Awaitable[str | None]]
 """Takes a prompt and the text to start from, and gives what was typed, or None on Esc."""

@@ -14,8 +14,8 @@ from sayso.cli.options import DevDir
 from sayso.client import Client
 from sayso.client.connection import Connection, find_connection
 from sayso.core.base import explain
+from sayso.core.calls.external import NewRequest
 from sayso.core.errors import ConfigError
-from sayso.core.external import NewRequest
 
 if TYPE_CHECKING:
     from sayso.gateway.endpoints import Endpoint

@@ -9,7 +9,7 @@ from sayso.cli.lists import print_page
 from sayso.cli.options import As, DevDir, Json, Limit
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session, collect
-from sayso.core.grants import Grant
+from sayso.core.requests.grants import Grant
 
 app = typer.Typer()
 

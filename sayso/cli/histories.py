@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 
 from sayso.core.errors import ConfigError, NotFound, Unreadable
 from sayso.core.ids import workflow_id
-from sayso.core.names import WORKFLOW_TYPES
+from sayso.core.wire.names import WORKFLOW_TYPES
 from sayso.replay import Found
 from sayso.runtime.codecs import Codecs, EncryptionCodec, decode, encoded_in
 from sayso.runtime.settings import Settings

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from sayso.core.errors import ConfigError
-from sayso.core.text import listed
+from sayso.core.wording.text import listed
 
 # The templates have a suffix, so that neither pytest nor an import finds them in the package.
 _FILES = {

@@ -7,7 +7,7 @@ import typer
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import LedgerDir
 from sayso.core.errors import ConfigError, SaysoError
-from sayso.core.text import counted, visible
+from sayso.core.wording.text import counted, visible
 from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:

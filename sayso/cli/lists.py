@@ -9,10 +9,10 @@ from sayso.cli import cards
 from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.cli.session import Session, collect
-from sayso.core.outcomes import CALL_LABELS, approvers, of_call, rule_needs
-from sayso.core.requests import Request
-from sayso.core.runs import Page, Run, RunStatus
-from sayso.core.text import listed, shorten
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Page, Run, RunStatus
+from sayso.core.wording.statements import CALL_LABELS, approvers, of_call, rule_needs
+from sayso.core.wording.text import listed, shorten
 
 Statuses = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled", "all"]
 

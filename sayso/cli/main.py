@@ -142,7 +142,7 @@ def main(args: Sequence[str] | None = None) -> None:
         finally:
             sys.stdout.flush()
     except SaysoError as error:
-        from sayso.core.text import visible
+        from sayso.core.wording.text import visible
 
         typer.echo(f"Error: {visible(str(error))}", err=True)
         sys.exit(1)

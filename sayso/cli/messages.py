@@ -10,8 +10,8 @@ from sayso.cli.options import As, DevDir, Json
 from sayso.cli.screen import Screen, print_json
 from sayso.cli.session import Session, collect
 from sayso.core.errors import Conflict, Unavailable
-from sayso.core.text import visible_json
-from sayso.core.transcript import Message
+from sayso.core.runs.transcript import Message
+from sayso.core.wording.text import visible_json
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 _SPEAKERS = {"assistant": "Agent", "tool": "Result"}

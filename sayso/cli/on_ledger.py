@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import typer
 
 from sayso.config import Config
-from sayso.core.roster import Roster
+from sayso.core.people.roster import Roster
 from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from sayso.cli.policy_suggest import suggest
 from sayso.cli.screen import say
 from sayso.config import Config
 from sayso.core.errors import ConfigError
-from sayso.core.masking import mask
-from sayso.core.text import counted
+from sayso.core.masking.masks import mask
+from sayso.core.wording.text import counted
 
 
 def check(

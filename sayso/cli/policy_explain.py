@@ -12,14 +12,14 @@ from sayso.cli.config_lookup import config_to_try
 from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import say
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid, NotFound
-from sayso.core.exact_json import write_json
+from sayso.core.json.exact import write_json
+from sayso.core.json.strict import parse_object
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
-from sayso.core.masking import mask
-from sayso.core.permissions import able_to_vote
-from sayso.core.strict_json import parse_object
-from sayso.core.text import call_summary, did_you_mean
-from sayso.core.verdicts import Call
+from sayso.core.masking.masks import mask
+from sayso.core.requests.permissions import able_to_vote
+from sayso.core.wording.text import call_summary, did_you_mean
 from sayso.policy import Policy
 from sayso.policy.conditions import expression
 from sayso.policy.wording import demands, takes

@@ -11,11 +11,11 @@ from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import Json, LedgerDir
 from sayso.cli.screen import say
 from sayso.config import load_config
-from sayso.core.budgets import overdrawn
-from sayso.core.exact_json import write_json
-from sayso.core.roster import Roster
-from sayso.core.text import counted
-from sayso.core.verdicts import Verdict
+from sayso.core.calls.budgets import overdrawn
+from sayso.core.calls.verdicts import Verdict
+from sayso.core.json.exact import write_json
+from sayso.core.people.roster import Roster
+from sayso.core.wording.text import counted
 from sayso.policy import Policy
 from sayso.policy.budgets import SimulatedBudgets
 from sayso.policy.wording import differs, outline

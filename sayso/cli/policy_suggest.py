@@ -8,7 +8,7 @@ import typer
 from sayso.cli.config_lookup import config_for
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.core.text import counted, visible
+from sayso.core.wording.text import counted, visible
 from sayso.policy.suggesting import suggestions
 from sayso.policy.suggesting.suggestions import LEAST_APPROVALS, Findings
 

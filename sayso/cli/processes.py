@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sayso.cli.options import ConfigPath, LedgerDir
-from sayso.core.durations import parse_duration
 from sayso.core.errors import ConfigError
-from sayso.core.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
-from sayso.core.names import WORKFLOW_FORMAT
+from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
+from sayso.core.wire.names import WORKFLOW_FORMAT
+from sayso.core.wording.durations import parse_duration
 
 if TYPE_CHECKING:
     from sayso.ledger import Ledger

@@ -9,14 +9,14 @@ from sayso.cli import arguments, cards, reports
 from sayso.cli.form import FormDialogue
 from sayso.cli.terminal import Terminal
 from sayso.client import Client, Decided
-from sayso.core import outcomes
 from sayso.core.base import JsonObject
-from sayso.core.decisions import GrantTerms
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, TooLarge, Unavailable
 from sayso.core.ids import same_json
-from sayso.core.people import Principal
-from sayso.core.requests import Request
-from sayso.core.text import listed
+from sayso.core.people.principals import Principal
+from sayso.core.requests.decisions import GrantTerms
+from sayso.core.requests.state import Request
+from sayso.core.wording import statements
+from sayso.core.wording.text import listed
 
 # A held read ends at once when the request settles. Edits and votes are seen this much later.
 _LOOK_SECONDS = 0.5
@@ -199,9 +199,9 @@ class Prompt:
             try:
                 decided = await send(decision_id=decision_id)
             except (Conflict, Forbidden) as error:
-                raise _Overtaken(str(outcomes.of_refusal(error, self._me.name))) from None
+                raise _Overtaken(str(statements.of_refusal(error, self._me.name))) from None
             except Unavailable as error:
-                self._screen.say(str(outcomes.of_refusal(error)), "red")
+                self._screen.say(str(statements.of_refusal(error)), "red")
                 if await self._agrees("Send it again? (y, or Enter to go back) "):
                     continue
                 return False
@@ -233,7 +233,7 @@ class Prompt:
                 await asyncio.sleep(_LOOK_SECONDS)
                 continue
             if not now.pending:
-                call = outcomes.of_call(await reports.with_its_call(self._client, now))
+                call = statements.of_call(await reports.with_its_call(self._client, now))
                 return f"Meanwhile, {now.id} is {cards.status(now)}" + (f"\n{call}" if call else "")
             if now.revision != seen.revision:
                 cause = f": {now.revisions[-1].headline}" if now.revisions else ""

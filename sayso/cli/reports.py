@@ -5,11 +5,11 @@ from contextlib import suppress
 from sayso.cli.cards import CALL_TONES, status, tone_of
 from sayso.cli.screen import Screen
 from sayso.client import Client, Decided
-from sayso.core import outcomes
 from sayso.core.errors import Unavailable
-from sayso.core.grants import given
 from sayso.core.limits import CALL_SECONDS
-from sayso.core.requests import Request
+from sayso.core.requests.grants import given
+from sayso.core.requests.state import Request
+from sayso.core.wording import statements
 
 
 async def report(
@@ -19,24 +19,24 @@ async def report(
     request = decided.request
     vote = next((each for each in request.decisions if each.id == decision_id), None)
     if not decided.confirmed:
-        screen.say(str(outcomes.queued()), "yellow")
+        screen.say(str(statements.queued()), "yellow")
         return
     if moved := next((each for each in request.reassignments if each.id == decision_id), None):
-        screen.say(str(outcomes.of_reassignment(moved)), "green")
+        screen.say(str(statements.of_reassignment(moved)), "green")
         return
     if not request.pending:
         screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
         grants = [grant for grant in given(request, request) if grant.by == giver]
         for grant in grants:
-            screen.say(outcomes.of_grant(grant))
+            screen.say(statements.of_grant(grant))
             screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
         if giver and not grants:
-            screen.say(outcomes.of_grant(None), "yellow")
+            screen.say(statements.of_grant(None), "yellow")
         request = await with_its_call(client, request)
-    if call := outcomes.of_call(request):
+    if call := statements.of_call(request):
         screen.say(str(call), CALL_TONES[call.kind])
     elif request.pending:
-        screen.say(str(outcomes.of_decision(request, vote, request.id)), "yellow")
+        screen.say(str(statements.of_decision(request, vote, request.id)), "yellow")
 
 
 async def with_its_call(client: Client, request: Request) -> Request:

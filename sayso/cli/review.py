@@ -11,8 +11,8 @@ from sayso.cli.session import Session, through_outages
 from sayso.cli.terminal import Terminal, require
 from sayso.client import Client
 from sayso.core.errors import Forbidden
-from sayso.core.people import Principal
-from sayso.core.requests import Request
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import Request
 
 _HOLD_SECONDS = 20
 _PAUSE_SECONDS = 0.5

@@ -13,11 +13,11 @@ from sayso.cli.screen import Screen, print_json
 from sayso.cli.session import Session, Status, through_outages
 from sayso.client import Client
 from sayso.core.errors import Unavailable
-from sayso.core.outcomes import still_needs
-from sayso.core.requests import Request
-from sayso.core.runs import Run
-from sayso.core.strict_json import parse_object
-from sayso.core.text import visible
+from sayso.core.json.strict import parse_object
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Run
+from sayso.core.wording.statements import still_needs
+from sayso.core.wording.text import visible
 
 _HOLD_SECONDS = 20
 _STATUS = {"failed": Status.FAILED, "cancelled": Status.CANCELLED}

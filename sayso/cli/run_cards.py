@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sayso.cli.cards import object_lines, tone_of
 from sayso.cli.screen import Screen, moment
-from sayso.core.runs import Event, Run
+from sayso.core.runs.run import Event, Run
 
 
 def run_card(screen: Screen, run: Run) -> list[str]:

@@ -11,9 +11,9 @@ import typer
 from rich.cells import cell_len, chop_cells
 
 from sayso.core.base import jsonable
-from sayso.core.exact_json import write_json
-from sayso.core.hidden import JOINER, NON_JOINER
-from sayso.core.text import visible
+from sayso.core.json.exact import write_json
+from sayso.core.wording.invisible_characters import JOINER, NON_JOINER
+from sayso.core.wording.text import visible
 
 Tone = Literal["bold", "dim", "green", "yellow", "red"]
 

@@ -13,7 +13,7 @@ from sayso.client import Client
 from sayso.client.connection import find_connection
 from sayso.client.transport import retry_unavailable
 from sayso.core.errors import Invalid
-from sayso.core.runs import Page
+from sayso.core.runs.run import Page
 
 T = TypeVar("T")
 

@@ -12,10 +12,10 @@ from sayso.cli.screen import Screen, print_json
 from sayso.cli.session import Session
 from sayso.client import Client
 from sayso.core.errors import NotFound
-from sayso.core.people import Principal
-from sayso.core.reassigning import movable
-from sayso.core.requests import Request
-from sayso.core.runs import Run
+from sayso.core.people.principals import Principal
+from sayso.core.requests.reassigning import movable
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Run
 
 
 def show(

@@ -12,8 +12,8 @@ from sayso.cli.options import ConfigPath, Json, LedgerDir
 from sayso.cli.screen import Screen, moment, print_json
 from sayso.config import Config
 from sayso.core.errors import ConfigError, NotFound
-from sayso.core.members import holder_of
-from sayso.core.text import counted, did_you_mean, listed
+from sayso.core.people.members import holder_of
+from sayso.core.wording.text import counted, did_you_mean, listed
 from sayso.dev import published
 from sayso.runtime.settings import Settings
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel, TypeAdapter
 
-from sayso.core.canonical import SECRET_TYPES, members_of, plain, unwrapped
+from sayso.core.arguments.canonical import SECRET_TYPES, members_of, plain, unwrapped
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 

@@ -14,12 +14,12 @@ from pydantic import (
 
 from sayso.client.arguments import as_json
 from sayso.client.edits import edited
-from sayso.core.annotations import annotation_of, signature_of
+from sayso.core.arguments.annotations import annotation_of, signature_of
+from sayso.core.arguments.canonical import omitted, outermost
 from sayso.core.base import JsonObject, explain
-from sayso.core.canonical import omitted, outermost
 from sayso.core.errors import ConfigError, Invalid
 from sayso.core.ids import digest, same_json
-from sayso.core.text import did_you_mean
+from sayso.core.wording.text import did_you_mean
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _Kind = inspect.Parameter

@@ -93,7 +93,7 @@ def _dev_token(dev: _DevFile, name: str) -> str:
             )
         tokens = people.tokens | tokens
     if name not in tokens:
-        from sayso.core.text import did_you_mean
+        from sayso.core.wording.text import did_you_mean
 
         raise ConfigError(
             f"`sayso dev` has no token for {name!r}.{did_you_mean(name, tokens)} "

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
 from sayso.client.arguments import field_names
+from sayso.core.arguments.rebuilding import old_keys, origins_of
 from sayso.core.ids import same_json
-from sayso.core.rebuilding import old_keys, origins_of
 
 
 def edited(value: Any, before: Any, after: Any) -> Any:

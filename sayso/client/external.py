@@ -10,16 +10,17 @@ from typing import Any, Unpack
 
 from sayso.client.runs import RunCalls
 from sayso.client.transport import POLL_SECONDS, body_of, countdown, log, path_of, retry_unavailable
-from sayso.core import external, forms
+from sayso.core.arguments import forms
 from sayso.core.base import JsonObject
-from sayso.core.claims import UNCLAIMABLE
-from sayso.core.converting import Converter
+from sayso.core.calls import external
+from sayso.core.calls.external import Circumstances
+from sayso.core.calls.external_claims import UNCLAIMABLE
 from sayso.core.errors import Conflict, NotFound, SaysoError, Unavailable
-from sayso.core.exact_json import write_json
-from sayso.core.external import Circumstances
+from sayso.core.json.converting import Converter
+from sayso.core.json.exact import write_json
 from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS
-from sayso.core.requests import Request
-from sayso.core.text import well_formed
+from sayso.core.requests.state import Request
+from sayso.core.wording.text import well_formed
 
 # How long an outage may last where no deadline says.
 PATIENCE_SECONDS = 60

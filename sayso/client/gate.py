@@ -10,9 +10,9 @@ from sayso.client.binding import Binding, Parameters
 from sayso.client.external import ExternalCalls
 from sayso.client.transport import log, retry_unavailable
 from sayso.core.base import JsonObject
+from sayso.core.calls.external import Circumstances, Refused
 from sayso.core.errors import ConfigError, SaysoError
-from sayso.core.external import Circumstances, Refused
-from sayso.core.text import describe
+from sayso.core.wording.text import describe
 
 F = TypeVar("F", bound=Callable[..., Any])
 

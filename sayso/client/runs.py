@@ -6,16 +6,16 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from sayso.client import transport
-from sayso.core import forms
+from sayso.core.arguments import forms
 from sayso.core.base import JsonObject
-from sayso.core.budgets import Budget
-from sayso.core.decisions import BODIES, Action, GrantTerms
+from sayso.core.calls.budgets import Budget
 from sayso.core.errors import Unavailable
-from sayso.core.grants import Grant
-from sayso.core.people import NewAway, Principal
-from sayso.core.requests import Request, RequestStatus
-from sayso.core.runs import Event, NewRun, Page, Run, RunStatus
-from sayso.core.transcript import Message, NewMessage
+from sayso.core.people.principals import NewAway, Principal
+from sayso.core.requests.decisions import BODIES, Action, GrantTerms
+from sayso.core.requests.grants import Grant
+from sayso.core.requests.state import Request, RequestStatus
+from sayso.core.runs.run import Event, NewRun, Page, Run, RunStatus
+from sayso.core.runs.transcript import Message, NewMessage
 
 
 class Decided(NamedTuple):

@@ -16,12 +16,12 @@ from tenacity import RetryCallState, retry, retry_if_exception, wait_exponential
 
 from sayso.client.connection import PROXY_IS_BUSY, Connection, find_connection
 from sayso.core.base import Input, validated
-from sayso.core.durations import parse_duration
 from sayso.core.errors import BY_STATUS, ConfigError, Invalid, NotFound, SaysoError, Unavailable
-from sayso.core.exact_json import number_of, replace_numbers, write_json
-from sayso.core.requests import Request
-from sayso.core.runs import Run
-from sayso.core.text import shorten, visible
+from sayso.core.json.exact import number_of, replace_numbers, write_json
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Run
+from sayso.core.wording.durations import parse_duration
+from sayso.core.wording.text import shorten, visible
 
 log = logging.getLogger("sayso.client")
 

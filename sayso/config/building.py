@@ -11,9 +11,9 @@ from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Ru
 from sayso.config.source import Place, Source
 from sayso.config.validation import MAPPING, build, unknown_key, validate
 from sayso.core.base import JsonObject
-from sayso.core.durations import parse_retention
-from sayso.core.people import Principal
-from sayso.core.verdicts import Mode
+from sayso.core.calls.verdicts import Mode
+from sayso.core.people.principals import Principal
+from sayso.core.wording.durations import parse_retention
 from sayso.policy import Policy
 from sayso.policy.rules import Document, Rule
 

@@ -7,7 +7,7 @@ from sayso.config.source import Place
 from sayso.config.variables import with_texts
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest, keyed
-from sayso.core.text import listed
+from sayso.core.wording.text import listed
 from sayso.policy import Policy
 
 Outline = dict[str, JsonObject]

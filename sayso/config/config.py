@@ -13,10 +13,10 @@ from sayso.config.problems import Aliases
 from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
 from sayso.core.base import JsonObject
-from sayso.core.people import Principal
-from sayso.core.roster import Roster
-from sayso.core.runs import AgentInfo
-from sayso.core.text import union
+from sayso.core.people.principals import Principal
+from sayso.core.people.roster import Roster
+from sayso.core.runs.run import AgentInfo
+from sayso.core.wording.text import union
 from sayso.policy import Policy
 from sayso.policy.rules import DEFAULT_RULE, matches
 

@@ -9,9 +9,9 @@ from sayso.config.cuts import Lines
 from sayso.config.loading import find_config, with_lines
 from sayso.config.narrowing import Salvage, salvage
 from sayso.config.source import Source
+from sayso.core.calls.verdicts import Mode
 from sayso.core.errors import ConfigError
-from sayso.core.text import describe
-from sayso.core.verdicts import Mode
+from sayso.core.wording.text import describe
 
 
 class RefusedFile(ConfigError):

@@ -10,8 +10,8 @@ from typing import Any
 
 from sayso.config.made_up import combinations, values_to_try, with_values
 from sayso.config.shapes import KeyPath
-from sayso.core.runs import AgentInfo
-from sayso.core.verdicts import Call, Verdict
+from sayso.core.calls.verdicts import Call, Verdict
+from sayso.core.runs.run import AgentInfo
 from sayso.policy import Policy
 from sayso.policy.rules import DEFAULT_RULE, Rule, matches
 

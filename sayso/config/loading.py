@@ -13,8 +13,8 @@ from sayso.config.config import Config
 from sayso.config.cuts import Lines
 from sayso.config.source import Source
 from sayso.core.base import JsonObject
+from sayso.core.calls.verdicts import Mode
 from sayso.core.errors import ConfigError
-from sayso.core.verdicts import Mode
 
 log = logging.getLogger(__name__)
 

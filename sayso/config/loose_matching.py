@@ -3,7 +3,7 @@
 import re
 
 from sayso.config.problems import Problems
-from sayso.core.layouts import COMMAND_KEYS, SQL_KEYS
+from sayso.core.wording.layouts import COMMAND_KEYS, SQL_KEYS
 from sayso.policy.conditions import condition
 from sayso.policy.rules import Rule
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sayso.config.shapes import KeyPath
 from sayso.core.base import JsonObject
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
 from sayso.policy.conditions import condition
 from sayso.policy.rules import Rule
 

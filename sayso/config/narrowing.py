@@ -21,9 +21,9 @@ from sayso.config.sections import OidcOptions
 from sayso.config.source import Source
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
-from sayso.core.members import folded, holder_of, is_same_holder
-from sayso.core.people import Principal
-from sayso.core.text import union
+from sayso.core.people.members import folded, holder_of, is_same_holder
+from sayso.core.people.principals import Principal
+from sayso.core.wording.text import union
 from sayso.policy.rules import is_glob, matches
 
 _SECTIONS = ("people", "services", "channels", "oidc")

@@ -6,8 +6,8 @@ from typing import Any
 
 from sayso.config.made_up import combinations, values_to_try, with_values
 from sayso.config.shapes import KeyPath, may_be_any_negative
-from sayso.core.runs import AgentInfo, ToolInfo
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
+from sayso.core.runs.run import AgentInfo, ToolInfo
 from sayso.policy import Policy
 from sayso.policy.conditions import condition
 from sayso.policy.rules import Rule

@@ -5,13 +5,13 @@ from difflib import SequenceMatcher
 
 from sayso.config.shapes import keys_at, sample
 from sayso.config.source import Place
-from sayso.core.durations import format_duration
-from sayso.core.people import Principal
-from sayso.core.permissions import able_to_vote
-from sayso.core.roster import Roster
-from sayso.core.runs import AgentInfo, ToolInfo
-from sayso.core.text import did_you_mean, nearest, union
-from sayso.core.verdicts import Call, Terms
+from sayso.core.calls.verdicts import Call, Terms
+from sayso.core.people.principals import Principal
+from sayso.core.people.roster import Roster
+from sayso.core.requests.permissions import able_to_vote
+from sayso.core.runs.run import AgentInfo, ToolInfo
+from sayso.core.wording.durations import format_duration
+from sayso.core.wording.text import did_you_mean, nearest, union
 from sayso.policy.conditions import ConditionError, Expression, condition, expression
 from sayso.policy.rules import Asking, Rule, is_glob, matches
 from sayso.policy.spellings import is_alike

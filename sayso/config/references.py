@@ -9,7 +9,7 @@ from typing import Any
 
 from sayso.config.source import Place, Source
 from sayso.core.base import JsonObject
-from sayso.core.text import did_you_mean
+from sayso.core.wording.text import did_you_mean
 from sayso.policy.rules import check_name
 
 _RESERVED = ("*", "policy")

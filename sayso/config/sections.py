@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from sayso.core.addresses import host_of, is_loopback
-from sayso.core.durations import Duration
+from sayso.core.wording.durations import Duration
 from sayso.policy.rules import Name, Names, SomeNames, Written
 
 # Microsoft's issuers that anyone can join. The last is the tenant of all personal accounts.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from sayso.core.errors import ConfigError
-from sayso.core.text import shorten, visible
+from sayso.core.wording.text import shorten, visible
 
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""

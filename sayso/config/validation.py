@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from sayso.config.source import Place, Source
-from sayso.core.text import did_you_mean, nearest
+from sayso.core.wording.text import did_you_mean, nearest
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
 from sayso.core.errors import Fault, Invalid
-from sayso.core.exact_json import holds_number, read_json, with_numbers_of, write_json
+from sayso.core.json.exact import holds_number, read_json, with_numbers_of, write_json
 
 JsonObject = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import StringConstraints
 
 from sayso.core.base import JsonObject
-from sayso.core.exact_json import Number, exact, without_padding, write_json
+from sayso.core.json.exact import Number, exact, without_padding, write_json
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$"
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]

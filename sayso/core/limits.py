@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable
 from typing import Any
 
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.exact_json import Number, write_json
+from sayso.core.json.exact import Number, write_json
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64

@@ -1,6 +1,6 @@
 """Machines that may settle an approval. Each is awaited with a request, so they compose."""
 
-from sayso.core.requests import Request
+from sayso.core.requests.state import Request
 from sayso.deciders.automatic import auto_approve, auto_reject
 from sayso.deciders.base import Approve, Pass, Reject
 from sayso.deciders.judge_decider import judge

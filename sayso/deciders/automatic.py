@@ -1,6 +1,6 @@
 """The deciders that always say yes, and always say no."""
 
-from sayso.core.requests import Request
+from sayso.core.requests.state import Request
 from sayso.deciders.base import Approve, Decider, Reject
 
 _REASON = "Auto-rejected"

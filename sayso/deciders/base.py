@@ -8,10 +8,10 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import ConfigDict, Field, ValidationError
 
 from sayso.core.base import Input, M, explain
-from sayso.core.durations import Duration
 from sayso.core.errors import Invalid
-from sayso.core.requests import Request
-from sayso.core.strict_json import RepeatedKey, parse_json
+from sayso.core.json.strict import RepeatedKey, parse_json
+from sayso.core.requests.state import Request
+from sayso.core.wording.durations import Duration
 
 PEOPLE = "people"
 TimeLimit = Annotated[Duration, Field(le=600)]

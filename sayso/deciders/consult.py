@@ -4,9 +4,9 @@ import logging
 from collections.abc import Mapping
 from pkgutil import resolve_name
 
-from sayso.core.masking import scrub
-from sayso.core.requests import Opinion, Request
-from sayso.core.text import shorten, well_formed
+from sayso.core.masking.masks import scrub
+from sayso.core.requests.state import Opinion, Request
+from sayso.core.wording.text import shorten, well_formed
 from sayso.deciders.base import PEOPLE, Decider, Pass, Ruling
 from sayso.deciders.registry import TYPES, UNDECLARED
 

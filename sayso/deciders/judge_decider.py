@@ -10,9 +10,9 @@ from sayso.agents.user_code import invoke
 from sayso.core.addresses import check_url
 from sayso.core.base import Input
 from sayso.core.limits import MAX_OBSERVATION_CHARS
-from sayso.core.masking import MASK
-from sayso.core.requests import Request
-from sayso.core.text import visible_json
+from sayso.core.masking.masks import MASK
+from sayso.core.requests.state import Request
+from sayso.core.wording.text import visible_json
 from sayso.deciders.base import (
     Approve,
     Decider,

@@ -9,10 +9,10 @@ from pydantic import ValidationInfo, field_validator
 
 from sayso.agents.loading import load_module
 from sayso.agents.user_code import ends_within, invoke
-from sayso.core.annotations import takes
+from sayso.core.arguments.annotations import takes
 from sayso.core.errors import ConfigError
-from sayso.core.requests import Request
-from sayso.core.text import did_you_mean
+from sayso.core.requests.state import Request
+from sayso.core.wording.text import did_you_mean
 from sayso.deciders.base import Decider, Ruling, TimeLimit
 
 

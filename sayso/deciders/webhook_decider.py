@@ -10,10 +10,10 @@ import httpx2
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator
 
 from sayso.core.addresses import check_url
-from sayso.core.exact_json import write_json
 from sayso.core.ids import derive
+from sayso.core.json.exact import write_json
 from sayso.core.limits import read_within
-from sayso.core.requests import Request
+from sayso.core.requests.state import Request
 from sayso.core.signing import SigningSecret, signed_headers
 from sayso.deciders.base import Approve, Decider, DeciderFailure, Reject, read_answer
 

@@ -13,8 +13,8 @@ import typer
 from sayso.agents.agent import Agent, described
 from sayso.config import Config
 from sayso.core.errors import ConfigError
-from sayso.core.runs import AgentInfo
-from sayso.core.text import visible
+from sayso.core.runs.run import AgentInfo
+from sayso.core.wording.text import visible
 from sayso.dev import project
 from sayso.dev.launch import Site
 from sayso.runtime.runtime import Runtime

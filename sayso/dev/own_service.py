@@ -5,7 +5,7 @@ from dataclasses import replace
 from sayso.client.connection import DEV_SERVICE
 from sayso.config import Config
 from sayso.config.config_file import ConfigFile
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
 
 
 def with_own_service(config: Config) -> Config:

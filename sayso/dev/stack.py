@@ -12,8 +12,8 @@ from typing import Any
 from sayso.agents.agent import Agent
 from sayso.agents.loading import load_agents
 from sayso.config import Config, load_config
+from sayso.core.calls.verdicts import Mode
 from sayso.core.errors import ConfigError
-from sayso.core.verdicts import Mode
 from sayso.dev import access, banner, ports
 from sayso.dev.launch import Site, on_stop_signal
 from sayso.dev.own_service import DevConfigFile, with_own_service

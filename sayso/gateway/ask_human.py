@@ -3,8 +3,8 @@
 from mcp.types import METHOD_NOT_FOUND
 
 from sayso.core.base import JsonObject, part
+from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
-from sayso.core.listed_tools import ListedTool
 from sayso.gateway.messages import Message, is_modern
 
 _LISTED: JsonObject = {

@@ -8,14 +8,14 @@ from mcp.shared import inbound
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND
 
 from sayso.agents.mcp_wire import digits_of
-from sayso.core import endings
 from sayso.core.base import JsonObject, part
+from sayso.core.calls import outcomes
+from sayso.core.calls.external import Refused, ending_of
+from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.errors import Invalid, SaysoError, TooLarge
-from sayso.core.external import Refused, ending_of
 from sayso.core.ids import same_json
 from sayso.core.limits import check_json
-from sayso.core.listed_tools import ListedTool
-from sayso.core.text import did_you_mean, shorten
+from sayso.core.wording.text import did_you_mean, shorten
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.catalog import Catalog
@@ -51,7 +51,7 @@ class Calls:
         try:
             return await self._answer(caller)
         except _Misfit as misfit:
-            text = endings.invalid(str(misfit)).observation
+            text = outcomes.invalid(str(misfit)).observation
             if _wants_task(caller):
                 raise RpcError(INVALID_PARAMS, text) from None
             return text_result(caller.params, text, is_error=True)

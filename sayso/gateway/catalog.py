@@ -9,7 +9,7 @@ from mcp import MCPError
 from sayso.agents.mcp_listing import list_tools, tools_on
 from sayso.agents.mcp_wire import Unanswered
 from sayso.core.base import JsonObject, part
-from sayso.core.listed_tools import ListedTool
+from sayso.core.calls.mcp_tools import ListedTool
 from sayso.gateway.link import Down
 from sayso.gateway.messages import Message, RpcError, same_client
 from sayso.gateway.upstream import Upstream

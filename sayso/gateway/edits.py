@@ -7,10 +7,10 @@ no room for the note is given some when it is listed.
 
 from typing import Any
 
-from sayso.core import endings
 from sayso.core.base import JsonObject, part
-from sayso.core.exact_json import write_json
-from sayso.core.masking import MaskedJson
+from sayso.core.calls import outcomes
+from sayso.core.json.exact import write_json
+from sayso.core.masking.masks import MaskedJson
 from sayso.gateway.messages import Message
 
 KEY = "sayso_note"
@@ -26,7 +26,7 @@ _OVERRULING = frozenset(
 
 
 def note(shown: MaskedJson | None) -> str:
-    return endings.as_edited(endings.succeeded(""), shown).observation.strip()
+    return outcomes.as_edited(outcomes.succeeded(""), shown).observation.strip()
 
 
 def in_answer(answer: Message, note: str | None) -> Message:

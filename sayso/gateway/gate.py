@@ -13,14 +13,14 @@ from typing import Any, Literal, TypeVar
 from sayso.client import Client
 from sayso.client.transport import retry_unavailable
 from sayso.core.base import JsonObject, part
-from sayso.core.claims import UNCLAIMABLE
+from sayso.core.calls.external import Approved, OpenedRequest, Refused, refusal_of
+from sayso.core.calls.external_claims import UNCLAIMABLE
+from sayso.core.calls.mcp_results import adds_to
+from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.errors import Conflict, SaysoError, Unavailable
-from sayso.core.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.limits import GATEWAY_WAIT_SECONDS
-from sayso.core.listed_tools import ListedTool
-from sayso.core.requests import Request
-from sayso.core.structured_results import adds_to
-from sayso.core.text import as_text
+from sayso.core.requests.state import Request
+from sayso.core.wording.text import as_text
 from sayso.gateway import edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.messages import Message

@@ -2,7 +2,7 @@
 
 import logging
 
-from sayso.core.text import shorten, visible
+from sayso.core.wording.text import shorten, visible
 
 
 class _Lines(logging.Formatter):

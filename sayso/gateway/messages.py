@@ -15,9 +15,9 @@ from mcp.types import (
 from sayso.agents.mcp_wire import END_BYTES, guess_id
 from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid
-from sayso.core.exact_json import write_json
+from sayso.core.json.exact import write_json
+from sayso.core.json.strict import RepeatedKey, parse_json
 from sayso.core.limits import MAX_DEPTH, check_shape
-from sayso.core.strict_json import RepeatedKey, parse_json
 
 Message = JsonObject
 Id = int | str

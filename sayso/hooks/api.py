@@ -7,7 +7,7 @@ from urllib import request as http
 
 from sayso.client.connection import PROXY_IS_BUSY, Connection
 from sayso.core.errors import BY_STATUS, SaysoError, Unavailable
-from sayso.core.exact_json import read_json, write_json
+from sayso.core.json.exact import read_json, write_json
 
 POLL_SECONDS = 25
 _REPLY_SECONDS = POLL_SECONDS + 10

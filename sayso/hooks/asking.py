@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from sayso.client.connection import Connection
 from sayso.core.errors import ConfigError, Conflict, NotFound, SaysoError, Unavailable
-from sayso.core.exact_json import write_json
+from sayso.core.json.exact import write_json
 from sayso.hooks import edits, projects
 from sayso.hooks.api import POLL_SECONDS, Api
 from sayso.hooks.clients import CodingAgent, Json
@@ -183,7 +183,7 @@ def _as_text(arguments: Json) -> str:
 
 def _why_not(request: Json) -> str:
     # Slow to import, so only a call that is refused pays for it.
-    from sayso.core.external import refusal_of
-    from sayso.core.requests import Request
+    from sayso.core.calls.external import refusal_of
+    from sayso.core.requests.state import Request
 
     return str(refusal_of(Request.model_validate(request)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.exact_json import read_json
+from sayso.core.json.exact import read_json
 from sayso.hooks.clients import CodingAgent, Json
 
 # Arguments may have 1 MiB, and JSON's escapes can make them six times as long.

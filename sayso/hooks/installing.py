@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sayso.client.own_files import write_whole
 from sayso.core.errors import ConfigError, SaysoError
-from sayso.core.exact_json import write_json
-from sayso.core.strict_json import parse_object
+from sayso.core.json.exact import write_json
+from sayso.core.json.strict import parse_object
 from sayso.hooks.clients import CodingAgent, Json
 
 MARGIN_SECONDS = 30

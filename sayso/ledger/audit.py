@@ -7,12 +7,12 @@ from functools import partial
 import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, KeepsDigits, Record
-from sayso.core.decisions import Decision
-from sayso.core.erasure import erased, erased_subject
 from sayso.core.errors import SaysoError
-from sayso.core.requests import Reassigned
-from sayso.core.revisions import Revision
-from sayso.core.runs import Cursor, Event, Page
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.revisions import Revision
+from sayso.core.requests.state import Reassigned
+from sayso.core.runs.erasure import erased, erased_subject
+from sayso.core.runs.run import Cursor, Event, Page
 from sayso.ledger import parts, revisions
 from sayso.ledger.database import Store
 from sayso.ledger.paging import batches, page

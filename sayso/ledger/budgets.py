@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from sayso.core import budgets, sessions
-from sayso.core.budgets import Budget, Shortfall
+from sayso.core.calls import budgets, sessions
+from sayso.core.calls.budgets import Budget, Shortfall
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Charge
 from sayso.core.ids import keyed
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Charge
 from sayso.ledger import lineage, versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import charges, runs

@@ -7,18 +7,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import endings, search, timeline
-from sayso.core.endings import CallStatus, Ending, Result
-from sayso.core.external import ending_of
+from sayso.core.calls import outcomes
+from sayso.core.calls.external import ending_of
+from sayso.core.calls.outcomes import CallStatus, Ending, Result
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.ids import external_request_id
-from sayso.core.masking import Masked
-from sayso.core.requests import RequestState
-from sayso.core.runs import Cursor, Page
-from sayso.core.subjects import Subject
-from sayso.core.text import shorten
-from sayso.core.turns import Turn
-from sayso.core.verdicts import Call, Verdict
-from sayso.core.withholding import without_notes
+from sayso.core.masking.masks import Masked
+from sayso.core.requests import search
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
+from sayso.core.runs.run import Cursor, Page
+from sayso.core.runs.turns import Turn
+from sayso.core.runs.withholding import without_notes
+from sayso.core.wording.text import shorten
 from sayso.ledger import budgets, owners, parts, values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page
@@ -115,16 +117,16 @@ def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> N
     if ending.status == "cancelled" and (unfinished := tx.first(_UNFINISHED, id=id)):
         if unfinished.delegated:  # The sub-agent is being stopped, and its end will end the call.
             return
-        ending = endings.interrupted()
+        ending = outcomes.interrupted()
     elif ending.status == "cancelled" and row.run_id and owners.run_of(tx, row.run_id).is_behind:
-        ending = endings.unanswered("the ledger has lost steps of its run, so it may have run.")
+        ending = outcomes.unanswered("the ledger has lost steps of its run, so it may have run.")
     subject = values.subject(tx, row.subject)
     if subject.charges:
         budgets.give_back(tx, id)
     shown = result.shown if result else None
     shown = subject.scrub(ending.observation) if shown is None else shown
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
-        ending = endings.as_edited(ending, subject.shown.arguments, subject.shown.omitted)
+        ending = outcomes.as_edited(ending, subject.shown.arguments, subject.shown.omitted)
     told = [ending.observation, *result.files] if result and result.files else ending.observation
     set_outcome(tx, row, ending.status, observation=told, **result_columns(shown))
     if ending.status != "answered":
@@ -137,7 +139,7 @@ def close_for(tx: Tx, request: RequestState) -> None:
     if request.status == "approved" or read(tx, id).status != "open":
         return
     if request.kind == "question" and tx.first(_UNFINISHED, id=id):
-        close(tx, id, endings.unknown(request))  # It asked whether the tool had its effect.
+        close(tx, id, outcomes.unknown(request))  # It asked whether the tool had its effect.
     elif not (request.status == "answered" and tx.first(_EXECUTED, id=id)):
         close(tx, id, ending_of(request))
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from sayso.core.requests import RequestState
-from sayso.core.runs import Event
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.run import Event
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.schema import requests
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core.runs import Event
-from sayso.core.timeline import Entry
+from sayso.core.runs.run import Event
+from sayso.core.runs.timeline import Entry
 from sayso.ledger import versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events

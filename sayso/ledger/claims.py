@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 
-from sayso.core import endings, ids, machine, outbox, timeline
-from sayso.core.endings import Ending, Result
-from sayso.core.executed import CallEnded, ToolAsked
-from sayso.core.messages import CallResult, LedgerBehind, Position
-from sayso.core.requests import RequestState
-from sayso.core.starts import RunInput
-from sayso.core.steps import RunSubAgent, RunTool
-from sayso.core.subjects import Subject
-from sayso.core.turns import RequestSpec
-from sayso.core.verdicts import Terms
+from sayso.core import ids
+from sayso.core.calls import outcomes
+from sayso.core.calls.outcomes import Ending, Result
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.tool_outcomes import CallEnded, ToolAsked
+from sayso.core.calls.verdicts import Terms
+from sayso.core.requests import machine
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
+from sayso.core.runs.turns import RequestSpec
+from sayso.core.wire import outbox
+from sayso.core.wire.activity_payloads import CallResult, LedgerBehind, Position
+from sayso.core.wire.steps import RunSubAgent, RunTool
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import (
     budgets,
     calls,
@@ -33,7 +37,7 @@ from sayso.ledger.open_calls import CallState
 from sayso.ledger.owners import LockedRun
 
 _MOST_REOPENINGS = 5
-_KEPT_CHANGING = endings.skipped("its facts or its preview kept changing after each approval.")
+_KEPT_CHANGING = outcomes.skipped("its facts or its preview kept changing after each approval.")
 _LATE_RESULT = "the tool reported back"
 _JOB = open_calls.CALL.add_columns(values.body_of(schema.calls.c.subject).label("body"))
 

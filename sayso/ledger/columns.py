@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
-from sayso.core.exact_json import read_json, write_json
-from sayso.core.text import well_formed
+from sayso.core.json.exact import read_json, write_json
+from sayso.core.wording.text import well_formed
 from sayso.ledger.keys import Keys, damaged, to_base64
 
 # No text in clear begins so: it is JSON, or a label, from which the mark is taken out.

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import sqlalchemy as sa
 
-from sayso.core.runs import Event
+from sayso.core.runs.run import Event
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import cursors, events
 

@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.core.outbox import Outgoing
-from sayso.core.runs import Event
-from sayso.core.timeline import Entry
+from sayso.core.runs.run import Event
+from sayso.core.runs.timeline import Entry
+from sayso.core.wire.outbox import Outgoing
 from sayso.ledger import chain, parts, schema
 from sayso.ledger.columns import CIPHERS, Cipher
 from sayso.ledger.keys import Keys, SigningKey

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sayso.core import machine, outbox
-from sayso.core.decisions import Receipt, Refusal, Sent
-from sayso.core.erasure import was_erased
 from sayso.core.limits import MAX_QUEUED_DECISIONS
-from sayso.core.requests import Opinion, RequestState
-from sayso.core.steps import Chore
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Receipt, Refusal, Sent
+from sayso.core.requests.state import Opinion, RequestState
+from sayso.core.runs.erasure import was_erased
+from sayso.core.wire import outbox
+from sayso.core.wire.steps import Chore
 from sayso.ledger import owners, receipts, requests, settling
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.requests import Stored

@@ -5,10 +5,10 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
 from sayso.core.base import JsonObject
-from sayso.core.masking import Masked
-from sayso.core.notices import Notice
+from sayso.core.masking.masks import Masked
+from sayso.core.requests.notices import Notice
+from sayso.core.runs import timeline
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import deliveries, requests
 

@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import ids, outbox, search, timeline
-from sayso.core.decisions import Receipt, Refusal
-from sayso.core.erasure import erased, erased_event, erased_subject, name_of
+from sayso.core import ids
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.tool_outcomes import CallEnded
 from sayso.core.errors import Conflict, NotFound
-from sayso.core.executed import CallEnded
-from sayso.core.grants import Grant, grant_id
-from sayso.core.requests import RequestState, Shown
-from sayso.core.runs import Cursor, Page
-from sayso.core.subjects import Subject
-from sayso.core.text import listed, union
+from sayso.core.requests import search
+from sayso.core.requests.decisions import Receipt, Refusal
+from sayso.core.requests.grants import Grant, grant_id
+from sayso.core.requests.state import RequestState, Shown
+from sayso.core.runs import timeline
+from sayso.core.runs.erasure import erased, erased_event, erased_subject, name_of
+from sayso.core.runs.run import Cursor, Page
+from sayso.core.wire import outbox
+from sayso.core.wording.text import listed, union
 from sayso.ledger import chain, lineage, owners, parts, records, revisions, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page

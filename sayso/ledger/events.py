@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from sayso.core.erasure import erased_event
-from sayso.core.runs import Event
-from sayso.core.timeline import Entry
+from sayso.core.runs.erasure import erased_event
+from sayso.core.runs.run import Event
+from sayso.core.runs.timeline import Entry
 from sayso.ledger import owners
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import events

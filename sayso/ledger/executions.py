@@ -5,10 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
-from sayso.core.endings import Result
-from sayso.core.executed import CallEnded
-from sayso.core.subjects import Subject
+from sayso.core.calls.outcomes import Result
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.tool_outcomes import CallEnded
+from sayso.core.runs import timeline
 from sayso.ledger import budgets, calls, parts, processes, schema
 from sayso.ledger.database import Tx
 from sayso.ledger.schema import executions

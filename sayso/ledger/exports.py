@@ -14,8 +14,8 @@ from typing import Any
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
 from sayso.core.ids import digest
-from sayso.core.strict_json import parse_object
-from sayso.core.text import counted
+from sayso.core.json.strict import parse_object
+from sayso.core.wording.text import counted
 from sayso.ledger.keys import PublicKey, SigningKey
 from sayso.ledger.saved_files import lines_of
 from sayso.ledger.verifying import when

@@ -7,20 +7,22 @@ from typing import Any, get_args
 
 import sqlalchemy as sa
 
-from sayso.core import claims, ids, outbox
-from sayso.core.endings import Result
-from sayso.core.erasure import was_erased
+from sayso.core import ids
+from sayso.core.calls import external_claims
+from sayso.core.calls.external import Approved, body_digest, by_policy, circumstances_digest
+from sayso.core.calls.outcomes import Result
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.errors import Conflict
-from sayso.core.external import Approved, body_digest, by_policy, circumstances_digest
-from sayso.core.masking import scrub
-from sayso.core.recount import recount
-from sayso.core.requests import Request, RequestState, RequestStatus
-from sayso.core.roster import Roster
-from sayso.core.steps import Wait
-from sayso.core.subjects import Subject
-from sayso.core.text import with_reason
-from sayso.core.verdicts import Call, Verdict
-from sayso.core.waits import wait_for
+from sayso.core.masking.masks import scrub
+from sayso.core.people.roster import Roster
+from sayso.core.requests.recount import recount
+from sayso.core.requests.state import Request, RequestState, RequestStatus
+from sayso.core.runs.erasure import was_erased
+from sayso.core.wire import outbox
+from sayso.core.wire.steps import Wait
+from sayso.core.wire.waits import wait_for
+from sayso.core.wording.text import with_reason
 from sayso.ledger import (
     budgets,
     calls,
@@ -166,7 +168,7 @@ class ExternalRequests(Store):
         """Claim for a user's workflow, which may wait any time for a worker and never reports."""
         claimed = _claim(tx, id, owner, today, by_workflow=True)
         if isinstance(claimed, Approved):
-            calls.close(tx, ids.external_call_id(id), claims.HANDED_TO_WORKFLOW)
+            calls.close(tx, ids.external_call_id(id), external_claims.HANDED_TO_WORKFLOW)
         return claimed
 
     @writes
@@ -207,11 +209,11 @@ class ExternalRequests(Store):
         query = query.where(
             _requests.status.in_(set(get_args(RequestStatus)) - {"pending"}),
             _requests.run_id.is_(None),
-            _requests.settled_at < now - claims.WINDOW,
+            _requests.settled_at < now - external_claims.WINDOW,
             _calls.status == "open",
         )
         if since:  # One window to claim and one to report: anything older was closed last time.
-            query = query.where(_requests.expires_at >= since - 3 * claims.WINDOW)
+            query = query.where(_requests.expires_at >= since - 3 * external_claims.WINDOW)
         return list(tx.execute(query).scalars())
 
     @writes
@@ -221,7 +223,7 @@ class ExternalRequests(Store):
         row = executions.of_call(tx, request.call_id)
         if request.pending:  # A stricter rule has reopened it.
             return
-        if ending := claims.abandoned(request, row and row.claimed_at, now):
+        if ending := external_claims.abandoned(request, row and row.claimed_at, now):
             calls.close(tx, request.call_id, ending)
 
 
@@ -229,7 +231,7 @@ def _is_joinable(row: Any, now: datetime) -> bool:
     if row.erased_at:
         return False
     unclaimed = row.call_status == "open" and row.owner is None
-    return claims.is_joinable(view(row), now, unclaimed=unclaimed)
+    return external_claims.is_joinable(view(row), now, unclaimed=unclaimed)
 
 
 def _take(tx: Tx, state: RequestState, owner: str, charged: Subject | None) -> None:
@@ -253,7 +255,9 @@ def _claim(tx: Tx, id: str, owner: str, today: Today, *, by_workflow: bool) -> A
     subject, held = values.subject(tx, state.subject), executions.of_call(tx, call.id)
     if subject.call and state.status == "approved" and call.status == "open" and not held:
         verdict = today.assess(subject.call)
-        refusal = claims.obstacle(state, subject, verdict, None if by_workflow else tx.clock)
+        refusal = external_claims.obstacle(
+            state, subject, verdict, None if by_workflow else tx.clock
+        )
         if refusal:
             calls.close(tx, call.id, refusal)
         elif (recounted := recount(state, verdict.terms, today.roster, tx.clock)).pending:
@@ -265,7 +269,7 @@ def _claim(tx: Tx, id: str, owner: str, today: Today, *, by_workflow: bool) -> A
                 _take(tx, state, owner, subject.charged(verdict))
                 return _approved(state, call, subject)
             except budgets.Overdrawn:
-                calls.close(tx, call.id, claims.OVER_BUDGET)
+                calls.close(tx, call.id, external_claims.OVER_BUDGET)
     if state.status != "approved":
         why = "a stricter rule asks for more votes" if state.pending and state.recounts else ""
         message = (

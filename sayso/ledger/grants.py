@@ -6,15 +6,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
-from sayso.core.decisions import Decision
-from sayso.core.grants import Grant
-from sayso.core.people import Principal
-from sayso.core.requests import RequestState
-from sayso.core.runs import Cursor, Page
-from sayso.core.seats import Starters
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Terms
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Terms
+from sayso.core.people.principals import Principal
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.grants import Grant
+from sayso.core.requests.seats import Starters
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
+from sayso.core.runs.run import Cursor, Page
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.paging import page
 from sayso.ledger.schema import grants, runs

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from sayso.core.base import Record
 from sayso.core.errors import Conflict
-from sayso.core.members import is_same_holder
+from sayso.core.people.members import is_same_holder
 from sayso.ledger import credentials, leavers, people, processes, versions
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import grants, members, tokens

@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
-from sayso.core.people import Principal
-from sayso.core.permissions import permissions
-from sayso.core.requests import Request, RequestState
-from sayso.core.runs import Cursor, Event, Page
+from sayso.core.people.principals import Principal
+from sayso.core.requests.permissions import permissions
+from sayso.core.requests.state import Request, RequestState
+from sayso.core.runs import timeline
+from sayso.core.runs.run import Cursor, Event, Page
 from sayso.ledger import receipts
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import page

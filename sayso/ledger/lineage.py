@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
-from sayso.core.requests import RequestState
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
 from sayso.ledger.database import Tx
 from sayso.ledger.schema import lineage, runs
 from sayso.ledger.visibility import Condition

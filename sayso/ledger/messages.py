@@ -6,11 +6,11 @@ answer, which then does not end the run, or it finds the run ended and is refuse
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
 from sayso.core.errors import Conflict
 from sayso.core.limits import MAX_UNREAD_MESSAGES
-from sayso.core.masking import scrub
-from sayso.core.transcript import Message
+from sayso.core.masking.masks import scrub
+from sayso.core.runs import timeline
+from sayso.core.runs.transcript import Message
 from sayso.ledger import lineage, owners, runs, schema, turns
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import messages

@@ -9,8 +9,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from sayso.core.requests import RequestState
-from sayso.core.runs import Usage
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.run import Usage
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.schema import deliveries, requests, runs, totals
 

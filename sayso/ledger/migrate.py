@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from sayso.core.errors import ConfigError, Conflict
-from sayso.core.names import WORKFLOW_FORMAT
-from sayso.core.text import listed
+from sayso.core.wire.names import WORKFLOW_FORMAT
+from sayso.core.wording.text import listed
 from sayso.ledger import processes
 from sayso.ledger.database import Database, Tx
 from sayso.ledger.schema import KEY_SLOT, identity, versions

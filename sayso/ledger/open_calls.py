@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core import ids
-from sayso.core.requests import RequestState
+from sayso.core.requests.state import RequestState
 from sayso.ledger import calls, requests, schema
 from sayso.ledger.calls import CallRow
 from sayso.ledger.database import Tx

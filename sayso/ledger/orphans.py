@@ -5,17 +5,19 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from sayso.core import endings, ids, timeline
+from sayso.core import ids
+from sayso.core.calls import outcomes
 from sayso.core.errors import Conflict, NotFound
-from sayso.core.messages import Position
-from sayso.core.starts import RunInput
+from sayso.core.runs import timeline
+from sayso.core.wire.activity_payloads import Position
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import calls, lineage, owners, requests, runs, schema, stopping
 from sayso.ledger.database import Store, Tx, reads, writes
 
 _RUNS, _REQUESTS = schema.runs.c, schema.requests.c
 _OPEN_RUN = _RUNS.status == "running"
 _OPEN_EXTERNAL = sa.and_(_REQUESTS.status == "pending", _REQUESTS.run_id.is_(None))
-_LOST_DECISION = endings.unanswered("the ledger has lost its decision, so it may have run.")
+_LOST_DECISION = outcomes.unanswered("the ledger has lost its decision, so it may have run.")
 
 
 class Orphans(Store):

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from sayso.core.outbox import Outgoing
+from sayso.core.wire.outbox import Outgoing
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import outbox
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core.erasure import was_erased
 from sayso.core.ids import external_call_id, external_request_id
-from sayso.core.messages import LedgerBehind, Position
+from sayso.core.runs.erasure import was_erased
+from sayso.core.wire.activity_payloads import LedgerBehind, Position
 from sayso.ledger.database import Tx
 from sayso.ledger.schema import calls, lineage, requests, runs
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_PAGE_BYTES
-from sayso.core.runs import Cursor, Page
+from sayso.core.runs.run import Cursor, Page
 from sayso.ledger.database import Database, Tx
 from sayso.ledger.schema import requests, runs
 

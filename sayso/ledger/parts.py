@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from sayso.core.base import Record
-from sayso.core.erasure import erased
-from sayso.core.requests import RequestState
-from sayso.core.revisions import Revision
-from sayso.core.runs import Event
-from sayso.core.subjects import Subject
-from sayso.core.text import union
+from sayso.core.calls.subjects import Subject
+from sayso.core.requests.revisions import Revision
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.erasure import erased
+from sayso.core.runs.run import Event
+from sayso.core.wording.text import union
 from sayso.ledger.columns import as_label
 
 _SHOWN = {"arguments", "question", "context", "facts", "facts_error"}

@@ -6,13 +6,14 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from sayso.core import seats, timeline
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest
-from sayso.core.members import Member
-from sayso.core.people import Away, Principal
-from sayso.core.requests import RequestState
-from sayso.core.text import union
+from sayso.core.people.members import Member
+from sayso.core.people.principals import Away, Principal
+from sayso.core.requests import seats
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
+from sayso.core.wording.text import union
 from sayso.ledger import leavers, queue, requests, schema, versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import absences, audience, members

@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
-from sayso.core.precedents import Precedent, precedent_of
-from sayso.core.requests import RequestState
-from sayso.core.subjects import Subject
+from sayso.core.calls.subjects import Subject
+from sayso.core.requests.precedents import Precedent, precedent_of
+from sayso.core.requests.state import RequestState
 from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.schema import calls, requests

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from sayso.core.base import JsonObject, Record
-from sayso.core.runs import AgentInfo
+from sayso.core.runs.run import AgentInfo
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import processes
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core.people import Principal
-from sayso.core.requests import RequestState
-from sayso.core.runs import Cursor, Page
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.run import Cursor, Page
 from sayso.ledger.database import Tx
 from sayso.ledger.paging import Select, after, page
 from sayso.ledger.schema import audience, queue, requests

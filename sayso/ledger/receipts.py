@@ -2,10 +2,11 @@
 
 import sqlalchemy as sa
 
-from sayso.core import machine, timeline
-from sayso.core.decisions import Receipt, Refusal, Sent
 from sayso.core.ids import external_request_id
-from sayso.core.requests import RequestState
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Receipt, Refusal, Sent
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
 from sayso.ledger.database import Tx
 from sayso.ledger.schema import receipts, requests
 

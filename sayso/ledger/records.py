@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Unreadable
 from sayso.core.ids import workflow_id
-from sayso.core.requests import RequestState
-from sayso.core.revisions import Revision
-from sayso.core.runs import Event
-from sayso.core.subjects import Subject
+from sayso.core.requests.revisions import Revision
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.run import Event
 from sayso.ledger import parts, revisions
 from sayso.ledger.changes import IS_CHANGE
 from sayso.ledger.database import Tx

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import notices, outbox, search, timeline
-from sayso.core.decisions import Receipt
-from sayso.core.grants import given
+from sayso.core.calls.subjects import Subject
 from sayso.core.ids import keyed
-from sayso.core.masking import Masked
-from sayso.core.requests import Request, RequestState
-from sayso.core.runs import Cursor, Page
-from sayso.core.subjects import Subject
+from sayso.core.masking.masks import Masked
+from sayso.core.requests import notices, search
+from sayso.core.requests.decisions import Receipt
+from sayso.core.requests.grants import given
+from sayso.core.requests.state import Request, RequestState
+from sayso.core.runs import timeline
+from sayso.core.runs.run import Cursor, Page
+from sayso.core.wire import outbox
 from sayso.ledger import (
     calls,
     grants,

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
 from sayso.core.base import Record
+from sayso.core.runs import timeline
 from sayso.ledger import versions
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.schema import calls, runs

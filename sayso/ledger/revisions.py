@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from sayso.core.exact_json import read_json
-from sayso.core.requests import RequestState
-from sayso.core.revisions import Revision, changes
-from sayso.core.subjects import Subject
+from sayso.core.calls.subjects import Subject
+from sayso.core.json.exact import read_json
+from sayso.core.requests.revisions import Revision, changes
+from sayso.core.requests.state import RequestState
 
 
 def read(text: str) -> list[Revision]:

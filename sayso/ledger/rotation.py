@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from sayso.core.errors import ConfigError, Conflict, Unavailable, Unreadable
-from sayso.core.text import listed
+from sayso.core.wording.text import listed
 from sayso.ledger import processes
 from sayso.ledger.columns import is_encrypted
 from sayso.ledger.database import Database, Tx

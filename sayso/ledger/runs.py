@@ -6,16 +6,19 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import endings, ids, outbox, timeline
+from sayso.core import ids
 from sayso.core.base import JsonObject
-from sayso.core.endings import Result
+from sayso.core.calls import outcomes
+from sayso.core.calls.outcomes import Result
 from sayso.core.ids import digest
-from sayso.core.masking import Masked, mask, scrub
-from sayso.core.messages import RunEnding
-from sayso.core.runs import Cursor, Page, Run, Usage, start_of
-from sayso.core.starts import RunInput
-from sayso.core.text import union, with_reason
-from sayso.core.withholding import without_notes
+from sayso.core.masking.masks import Masked, mask, scrub
+from sayso.core.runs import timeline
+from sayso.core.runs.run import Cursor, Page, Run, Usage, start_of
+from sayso.core.runs.withholding import without_notes
+from sayso.core.wire import outbox
+from sayso.core.wire.activity_payloads import RunEnding
+from sayso.core.wire.workflow_inputs import RunInput
+from sayso.core.wording.text import union, with_reason
 from sayso.ledger import calls, executions, lineage, owners, parts, schema, values
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.owners import LockedRun
@@ -159,7 +162,7 @@ def end(
     error = scrub(cause, ()) if cause else None
     if status != "completed":
         for id in tx.execute(_OPEN_CALLS, {"id": run.id}).scalars().all():
-            calls.close(tx, id, endings.cancelled(error))
+            calls.close(tx, id, outcomes.cancelled(error))
         if left := unread(tx, run.id):
             tx.emit(timeline.messages_unread([message.id for message in left]), run.id)
     run.status, run.stopping = status, None
@@ -178,10 +181,12 @@ def _end_delegation(
 ) -> None:
     """Store what came of a sub-agent's run as the result of the call that started it."""
     if run.status == "completed":
-        ending = endings.succeeded(output or "")
+        ending = outcomes.succeeded(output or "")
     else:
         how = with_reason(run.status, error and without_notes(error))
-        ending = endings.sub_run_stopped(run.agent, how if run.status == "failed" else f"was {how}")
+        ending = outcomes.sub_run_stopped(
+            run.agent, how if run.status == "failed" else f"was {how}"
+        )
     result = Result(ending, output, scrub(ending.observation, ()))
     executions.finish(tx, ids.execution_id(call_id, 0), call_id, result)
 

@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
-from sayso.core import search
-from sayso.core.outcomes import CALL_LABELS
-from sayso.core.runs import Cursor, Page
+from sayso.core.requests import search
+from sayso.core.runs.run import Cursor, Page
+from sayso.core.wording.statements import CALL_LABELS
 from sayso.ledger.columns import Label
 from sayso.ledger.database import Tx
 from sayso.ledger.paging import Order, Select, page

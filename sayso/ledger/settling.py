@@ -1,8 +1,8 @@
 """Changing a request, together with all that follows from the change."""
 
-from sayso.core import machine, notices
-from sayso.core.requests import RequestState
-from sayso.core.withholding import stopped_by
+from sayso.core.requests import machine, notices
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.withholding import stopped_by
 from sayso.ledger import calls, requests, stopping
 from sayso.ledger.database import Tx
 from sayso.ledger.requests import Stored

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from sayso.core.people import Principal
-from sayso.core.requests import RequestState
-from sayso.core.statistics import Settled
-from sayso.core.verdicts import Terms
+from sayso.core.calls.verdicts import Terms
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import RequestState
+from sayso.core.requests.statistics import Settled
 from sayso.ledger import values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.schema import calls, requests

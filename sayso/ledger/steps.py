@@ -7,14 +7,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import endings, ids, machine
-from sayso.core.executed import ToolAsked
-from sayso.core.messages import CallResult, OpenCall, Position
-from sayso.core.requests import RequestState
-from sayso.core.steps import Done, RunSubAgent, RunTool, Step, Stop, WaitForCalls
-from sayso.core.text import shorten
-from sayso.core.turns import PlannedCall, RequestSpec
-from sayso.core.waits import wait_for
+from sayso.core import ids
+from sayso.core.calls import outcomes
+from sayso.core.calls.tool_outcomes import ToolAsked
+from sayso.core.requests import machine
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.turns import PlannedCall, RequestSpec
+from sayso.core.wire.activity_payloads import CallResult, OpenCall, Position
+from sayso.core.wire.steps import Done, RunSubAgent, RunTool, Step, Stop, WaitForCalls
+from sayso.core.wire.waits import wait_for
+from sayso.core.wording.text import shorten
 from sayso.ledger import (
     calls,
     grants,
@@ -146,7 +148,7 @@ class NextStep:
         if not (self._run.has_rejections and (row := self._tx.first(_REJECTED, **where))):
             return False
         outcome = shorten(RequestState.model_validate_json(row.state).outcome, 300)
-        calls.close(self._tx, self._row.id, endings.repeated(outcome))
+        calls.close(self._tx, self._row.id, outcomes.repeated(outcome))
         return True
 
     def _gated_calls_ahead(self) -> list[Any]:
@@ -176,7 +178,7 @@ class NextStep:
         reason = (
             f"{ahead[0].tool or 'A question'}, earlier in this turn, ended as {ahead[0].status}."
         )
-        calls.close(self._tx, self._row.id, endings.skipped(reason))
+        calls.close(self._tx, self._row.id, outcomes.skipped(reason))
         return None
 
 

@@ -8,11 +8,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import endings, ids, machine, outbox, timeline
-from sayso.core.masking import scrub
-from sayso.core.messages import FinishInput, RunEnding
-from sayso.core.starts import RunInput
-from sayso.core.withholding import with_parent
+from sayso.core import ids
+from sayso.core.calls import outcomes
+from sayso.core.masking.masks import scrub
+from sayso.core.requests import machine
+from sayso.core.runs import timeline
+from sayso.core.runs.withholding import with_parent
+from sayso.core.wire import outbox
+from sayso.core.wire.activity_payloads import FinishInput, RunEnding
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import calls, executions, lineage, owners, requests, runs, schema
 from sayso.ledger.database import Store, Tx, writes
 from sayso.ledger.owners import LockedRun
@@ -71,7 +75,7 @@ def cancel_external(tx: Tx, request_id: str, reason: str) -> None:
     if stored and stored.state.pending:
         cancel_request(tx, stored, reason)
     elif stored and not executions.of_call(tx, call_id := ids.external_call_id(request_id)):
-        calls.close(tx, call_id, endings.cancelled(reason))
+        calls.close(tx, call_id, outcomes.cancelled(reason))
 
 
 def end_if_idle(tx: Tx, run: LockedRun) -> None:

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Invalid
 from sayso.core.limits import MAX_PAGE_BYTES
-from sayso.core.masking import Masked, scrub
-from sayso.core.runs import Cursor, Page
-from sayso.core.transcript import CallMade, Message
-from sayso.core.turns import Turn
+from sayso.core.masking.masks import Masked, scrub
+from sayso.core.runs.run import Cursor, Page
+from sayso.core.runs.transcript import CallMade, Message
+from sayso.core.runs.turns import Turn
 from sayso.ledger import owners, values
 from sayso.ledger.database import Store, Tx, reads
 from sayso.ledger.paging import BAD_CURSOR

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import timeline
 from sayso.core.base import JsonObject, Record
-from sayso.core.endings import Ending
-from sayso.core.erasure import was_erased
+from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.subjects import Subject
 from sayso.core.limits import TURNS_SECONDS
-from sayso.core.masking import Masked
-from sayso.core.messages import OpenCall, Position, RunEnding
-from sayso.core.runs import Usage
-from sayso.core.steps import Done, RunTool
-from sayso.core.subjects import Subject
-from sayso.core.turns import Turn
+from sayso.core.masking.masks import Masked
+from sayso.core.runs import timeline
+from sayso.core.runs.erasure import was_erased
+from sayso.core.runs.run import Usage
+from sayso.core.runs.turns import Turn
+from sayso.core.wire.activity_payloads import OpenCall, Position, RunEnding
+from sayso.core.wire.steps import Done, RunTool
 from sayso.ledger import budgets, calls, claims, lineage, owners, runs, steps, values
 from sayso.ledger.claims import Job
 from sayso.ledger.database import Store, Tx, reads, writes

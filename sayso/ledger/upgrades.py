@@ -7,9 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import ids, notices, outbox
-from sayso.core.requests import RequestState
-from sayso.core.starts import RunInput
+from sayso.core import ids
+from sayso.core.requests import notices
+from sayso.core.requests.state import RequestState
+from sayso.core.wire import outbox
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import calls, lineage, owners, requests, schema, settling, stopping, versions
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.migrate import WORKFLOW_FORMAT_ROW

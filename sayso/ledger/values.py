@@ -8,9 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.core.calls.subjects import Subject
 from sayso.core.errors import NotFound
 from sayso.core.ids import digest, keyed
-from sayso.core.subjects import Subject
 from sayso.ledger import owners
 from sayso.ledger.database import Store, Tx, reads, writes
 from sayso.ledger.schema import values

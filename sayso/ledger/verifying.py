@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from sayso.core.text import counted, listed
+from sayso.core.wording.text import counted, listed
 from sayso.ledger import chain, records, schema
 from sayso.ledger.database import Database, Tx
 from sayso.ledger.keys import PublicKey

@@ -4,9 +4,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core.exact_json import read_json
-from sayso.core.requests import Request
-from sayso.core.withholding import without_notes
+from sayso.core.json.exact import read_json
+from sayso.core.requests.state import Request
+from sayso.core.runs.withholding import without_notes
 from sayso.ledger import lineage, revisions
 from sayso.ledger.schema import calls, executions, requests, runs
 from sayso.ledger.visibility import Condition, Viewer, sees_request

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
 from sayso.ledger.database import Tx
 from sayso.ledger.schema import audience, events, requests, runs
 from sayso.ledger.sqlite import Sqlite

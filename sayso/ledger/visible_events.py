@@ -11,9 +11,9 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from sayso.core.people import Principal
-from sayso.core.runs import Event
-from sayso.core.withholding import for_reviewer
+from sayso.core.people.principals import Principal
+from sayso.core.runs.run import Event
+from sayso.core.runs.withholding import for_reviewer
 from sayso.ledger.batching import batched
 from sayso.ledger.database import Store, Tx
 from sayso.ledger.schema import requests

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sayso.core.permissions import able_to_vote
-from sayso.core.roster import Roster
-from sayso.core.text import listed, union
-from sayso.core.verdicts import Terms
+from sayso.core.calls.verdicts import Terms
+from sayso.core.people.roster import Roster
+from sayso.core.requests.permissions import able_to_vote
+from sayso.core.wording.text import listed, union
 from sayso.policy.conditions import ConditionError, Inputs, expression
 
 _MOST_NAMES = 100

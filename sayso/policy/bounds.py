@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.core.base import JsonObject
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid
-from sayso.core.exact_json import write_json
-from sayso.core.masking import MASK
-from sayso.core.text import did_you_mean
-from sayso.core.verdicts import Call
+from sayso.core.json.exact import write_json
+from sayso.core.masking.masks import MASK
+from sayso.core.wording.text import did_you_mean
 from sayso.policy.conditions import Condition, ConditionError
 
 _MISSING = object()

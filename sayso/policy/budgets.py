@@ -4,9 +4,9 @@ import math
 from collections import Counter, defaultdict, deque
 from datetime import datetime, timedelta
 
-from sayso.core import budgets
-from sayso.core.budgets import Shortfall
-from sayso.core.verdicts import Charge, Terms
+from sayso.core.calls import budgets
+from sayso.core.calls.budgets import Shortfall
+from sayso.core.calls.verdicts import Charge, Terms
 from sayso.policy.conditions import ConditionError, Inputs, expression
 from sayso.policy.rules import Rule
 

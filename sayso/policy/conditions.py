@@ -13,11 +13,11 @@ from typing import Any
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError
 
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid
-from sayso.core.exact_json import Number, exact, holds_number, replace_numbers
+from sayso.core.json.exact import Number, exact, holds_number, replace_numbers
 from sayso.core.limits import MAX_DEPTH
-from sayso.core.text import did_you_mean, union, visible
-from sayso.core.verdicts import Call
+from sayso.core.wording.text import did_you_mean, union, visible
 from sayso.policy import functions, syntax
 from sayso.policy.comparing import WRONG_TYPE
 from sayso.policy.functions import ENVIRONMENT, OURS, TEXT_VARIABLES

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 from pydantic import ValidationError
 
 from sayso.core.base import JsonObject, explain
+from sayso.core.calls.verdicts import Call, Effect, Escalation, Mode, Terms, Verdict
 from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
-from sayso.core.roster import Roster
-from sayso.core.text import union
-from sayso.core.verdicts import Call, Effect, Escalation, Mode, Terms, Verdict
+from sayso.core.people.roster import Roster
+from sayso.core.wording.text import union
 from sayso.policy.approvers import named_by
 from sayso.policy.budgets import charge_of
 from sayso.policy.conditions import Condition, ConditionError, Inputs, condition

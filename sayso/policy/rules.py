@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from sayso.core.base import Input, JsonObject
-from sayso.core.budgets import MAX_BUDGET
-from sayso.core.durations import Duration, parse_duration
+from sayso.core.calls.budgets import MAX_BUDGET
+from sayso.core.calls.verdicts import Effect, Mode
 from sayso.core.errors import Invalid
 from sayso.core.ids import digest
-from sayso.core.verdicts import Effect, Mode
+from sayso.core.wording.durations import Duration, parse_duration
 from sayso.policy.conditions import condition, expression
 
 DEFAULT_RULE = "default"

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from sayso.core.hidden import is_unseen
+from sayso.core.wording.invisible_characters import is_unseen
 
 _SEPARATORS = ". "
 _PARTS = (str.startswith, str.endswith, str.__contains__)

@@ -1,8 +1,8 @@
 """Verdicts and terms in words, for people who are working on a policy."""
 
-from sayso.core.budgets import figure, period
-from sayso.core.durations import format_duration
-from sayso.core.verdicts import Charge, Terms, Verdict
+from sayso.core.calls.budgets import figure, period
+from sayso.core.calls.verdicts import Charge, Terms, Verdict
+from sayso.core.wording.durations import format_duration
 
 
 def demands(terms: Terms) -> str:

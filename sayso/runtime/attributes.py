@@ -12,8 +12,8 @@ from temporalio.api.operatorservice.v1 import (
 )
 from temporalio.service import RPCError
 
-from sayso.core import names
 from sayso.core.errors import Unavailable
+from sayso.core.wire import names
 from sayso.runtime.background import in_background
 from sayso.runtime.temporal import Temporal
 

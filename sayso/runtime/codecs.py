@@ -18,7 +18,7 @@ from temporalio.converter import (
     WorkflowSerializationContext,
 )
 
-from sayso.core.names import IN_CLEAR, WAS_ENCRYPTED
+from sayso.core.wire.names import IN_CLEAR, WAS_ENCRYPTED
 from sayso.ledger.keys import Keys
 from sayso.runtime.payloads import CONVERTER
 

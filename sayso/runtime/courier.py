@@ -18,8 +18,8 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from sayso.core.errors import Unavailable
-from sayso.core.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, WAKE_SIGNAL
-from sayso.core.outbox import Outgoing
+from sayso.core.wire.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, WAKE_SIGNAL
+from sayso.core.wire.outbox import Outgoing
 from sayso.ledger import Ledger
 from sayso.runtime.abandoned import abandon
 from sayso.runtime.background import repeating

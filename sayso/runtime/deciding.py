@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.core import machine
+from sayso.core.arguments.form_values import check_answer
 from sayso.core.base import JsonObject
-from sayso.core.decisions import Approval, Body, Reassignment, Refusal, Reply, Sent
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Fault, Forbidden, Invalid, NotFound, SaysoError, TooLarge
-from sayso.core.form_values import check_answer
 from sayso.core.limits import check_json
-from sayso.core.masking import Masked, scrub
-from sayso.core.members import SIGN_IN_SECONDS
-from sayso.core.people import Principal
-from sayso.core.reassigning import leavers, reassign
-from sayso.core.requests import Request, RequestState
-from sayso.core.roster import Roster
-from sayso.core.text import shorten, well_formed
-from sayso.core.verdicts import Call
+from sayso.core.masking.masks import Masked, scrub
+from sayso.core.people.members import SIGN_IN_SECONDS
+from sayso.core.people.principals import Principal
+from sayso.core.people.roster import Roster
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Approval, Body, Reassignment, Refusal, Reply, Sent
+from sayso.core.requests.reassigning import leavers, reassign
+from sayso.core.requests.state import Request, RequestState
+from sayso.core.wording.text import shorten, well_formed
 from sayso.ledger.decisions import Judged, Queue
 from sayso.policy import bounds
 from sayso.runtime.runtime import Runtime

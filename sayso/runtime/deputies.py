@@ -4,7 +4,7 @@ A request is saved and then looks for deputies. An absence is saved and then loo
 whichever comes second finds the other.
 """
 
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
 from sayso.ledger.people import stood_for
 from sayso.runtime.runtime import Runtime
 

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from sayso.core.people import Principal
-from sayso.core.runs import Event
+from sayso.core.people.principals import Principal
+from sayso.core.runs.run import Event
 from sayso.ledger import Ledger
 
 _MOST_HELD = 200

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Terms
 from sayso.core.errors import Invalid
-from sayso.core.grants import Grant, rules_met
-from sayso.core.seats import Starters
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Terms
+from sayso.core.requests.grants import Grant, rules_met
+from sayso.core.requests.seats import Starters
 from sayso.ledger.grants import Meets
 from sayso.policy.conditions import ConditionError, condition
 from sayso.runtime.runtime import Runtime

@@ -19,7 +19,7 @@ from temporalio.worker import (
     WorkflowOutboundInterceptor,
 )
 
-from sayso.core.lanes import HEARTBEATS_MISSED
+from sayso.core.wire.lanes import HEARTBEATS_MISSED
 
 _AT_FULL_PACE = 10
 _SLOWEST_SECONDS = 24.0

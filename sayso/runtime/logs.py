@@ -10,8 +10,8 @@ from temporalio import activity, workflow
 
 from sayso.core.errors import ConfigError
 from sayso.core.ids import external_request_id
-from sayso.core.runs import Event
-from sayso.core.text import visible
+from sayso.core.runs.run import Event
+from sayso.core.wording.text import visible
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import CompositePayloadConverter, DataConverter
 
 from sayso.core.base import KeepsDigits
-from sayso.core.exact_json import holds_number, write_json
+from sayso.core.json.exact import holds_number, write_json
 
 _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 

@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from sayso.config import Config
-from sayso.core.members import holder_of
-from sayso.core.roster import Roster
-from sayso.core.text import shorten
+from sayso.core.people.members import holder_of
+from sayso.core.people.roster import Roster
+from sayso.core.wording.text import shorten
 from sayso.ledger import Ledger
 from sayso.ledger.people import Stored
 from sayso.runtime.background import compute

@@ -10,11 +10,11 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
 
 from sayso.config import Config, variables
+from sayso.core.calls.verdicts import Call, Verdict, strictest
 from sayso.core.errors import ConfigError, SaysoError, Unavailable
-from sayso.core.lanes import Lane
-from sayso.core.roster import Roster
-from sayso.core.runs import AgentInfo
-from sayso.core.verdicts import Call, Verdict, strictest
+from sayso.core.people.roster import Roster
+from sayso.core.runs.run import AgentInfo
+from sayso.core.wire.lanes import Lane
 from sayso.ledger import Ledger
 from sayso.ledger.processes import Process
 from sayso.policy import Policy

@@ -8,10 +8,10 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from sayso.config import Config, changes
 from sayso.config.config_file import ConfigFile, RefusedFile
 from sayso.config.narrowing import narrowed
-from sayso.core import timeline
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
-from sayso.core.text import shorten
+from sayso.core.runs import timeline
+from sayso.core.wording.text import shorten
 from sayso.runtime import retention
 from sayso.runtime.background import attempt, compute, in_background, repeating, wait_for_event
 from sayso.runtime.runtime import Runtime

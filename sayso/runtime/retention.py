@@ -4,8 +4,8 @@ import logging
 import time
 from datetime import datetime
 
-from sayso.core.erasure import name_of
 from sayso.core.errors import Conflict, NotFound, Unreadable
+from sayso.core.runs.erasure import name_of
 from sayso.ledger import Ledger
 from sayso.runtime.runtime import Runtime
 

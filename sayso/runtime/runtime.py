@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sayso.config import Config
+from sayso.core.calls.external import NewRequest
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.errors import NotFound, Unavailable
-from sayso.core.external import NewRequest
-from sayso.core.names import WORKFLOW_FORMAT
-from sayso.core.roster import Roster
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Call, Verdict
+from sayso.core.people.roster import Roster
+from sayso.core.wire.names import WORKFLOW_FORMAT
 from sayso.ledger import Ledger
 from sayso.ledger.external import Today
 from sayso.ledger.migrate import OldProcesses

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from pydantic import SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from sayso.core.names import DEFAULT_TASK_QUEUE
+from sayso.core.wire.names import DEFAULT_TASK_QUEUE
 
 if TYPE_CHECKING:
     from sayso.ledger.keys import Keys, SigningKey

@@ -16,8 +16,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from sayso.agents.loading import load_module
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.core.lanes import Lane
-from sayso.core.text import describe
+from sayso.core.wire.lanes import Lane
+from sayso.core.wording.text import describe
 from sayso.runtime.clients import adapted
 from sayso.runtime.settings import Settings
 

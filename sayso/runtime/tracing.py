@@ -13,8 +13,8 @@ from opentelemetry.trace import Span, SpanKind
 from temporalio.client import Interceptor
 
 from sayso.core.errors import ConfigError
-from sayso.core.exact_json import write_json
-from sayso.core.requests import RequestState, Shown
+from sayso.core.json.exact import write_json
+from sayso.core.requests.state import RequestState, Shown
 from sayso.runtime.quiet_spans import QuietProvider, QuietTracer, captures_content
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iter
 from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar
 
-from sayso.core.people import Principal
-from sayso.core.runs import Event
+from sayso.core.people.principals import Principal
+from sayso.core.runs.run import Event
 from sayso.ledger import Ledger
 from sayso.ledger.visibility import Tie, ties_of
 from sayso.runtime.background import attempt, in_background, repeating, wait_for_event

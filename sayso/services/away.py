@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from sayso.core.errors import Fault, Forbidden, Invalid
 from sayso.core.limits import MAX_TIMEOUT_SECONDS
-from sayso.core.people import Away, NewAway, Principal
+from sayso.core.people.principals import Away, NewAway, Principal
 from sayso.runtime.deciding import must_sign_in_again
 from sayso.runtime.deputies import show_waiting
 from sayso.runtime.runtime import Runtime

@@ -1,10 +1,10 @@
 """How the budgets stand."""
 
-from sayso.core.budgets import Budget
+from sayso.core.calls.budgets import Budget
 from sayso.core.errors import NotFound
-from sayso.core.people import Principal
-from sayso.core.seats import may_vote
-from sayso.core.text import did_you_mean
+from sayso.core.people.principals import Principal
+from sayso.core.requests.seats import may_vote
+from sayso.core.wording.text import did_you_mean
 from sayso.runtime.runtime import Runtime
 
 

@@ -7,7 +7,7 @@ from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.converter import PayloadCodec
 
 from sayso.core.errors import Forbidden, Invalid, SaysoError, Unreadable
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
 from sayso.runtime.codecs import unmarked
 from sayso.runtime.runtime import Runtime
 

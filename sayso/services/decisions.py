@@ -5,13 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sayso.core import machine, outcomes, timeline
-from sayso.core.decisions import Body, Decision, Receipt
 from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
 from sayso.core.limits import CALL_SECONDS
-from sayso.core.outcomes import Statement
-from sayso.core.people import Principal
-from sayso.core.requests import Reassigned, Request
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Body, Decision, Receipt
+from sayso.core.requests.state import Reassigned, Request
+from sayso.core.runs import timeline
+from sayso.core.wording import statements
+from sayso.core.wording.statements import Statement
 from sayso.runtime import deciding
 from sayso.runtime.runtime import Runtime
 from sayso.services.refusals import error_of
@@ -41,10 +43,10 @@ class Decided:
     def statement(self, *, results: bool = True) -> Statement:
         """Say it to the voter. `results` is as for `outcomes.of_call`."""
         if not self.confirmed:
-            return outcomes.queued(has_worker=self.has_worker)
+            return statements.queued(has_worker=self.has_worker)
         if self.moved:
-            return outcomes.of_reassignment(self.moved)
-        return outcomes.of_decision(self.request, self.vote, results=results)
+            return statements.of_reassignment(self.moved)
+        return statements.of_decision(self.request, self.vote, results=results)
 
 
 async def decide(

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from sayso.core.errors import Invalid
-from sayso.core.people import Principal
-from sayso.core.runs import Cursor, Event, Page
+from sayso.core.people.principals import Principal
+from sayso.core.runs.run import Cursor, Event, Page
 from sayso.ledger.paging import BAD_CURSOR
 from sayso.runtime.runtime import Runtime
 from sayso.services.requests import get_request

@@ -6,11 +6,10 @@ from collections.abc import Collection
 from temporalio.client import WorkflowExecutionStatus
 
 from sayso.agents.results import result_of
-from sayso.core import claims, endings, ids
+from sayso.core import ids
 from sayso.core.base import JsonObject
-from sayso.core.endings import Result
-from sayso.core.errors import Conflict, Forbidden, Unavailable
-from sayso.core.external import (
+from sayso.core.calls import external_claims, outcomes
+from sayso.core.calls.external import (
     Approved,
     NewClaim,
     NewRequest,
@@ -20,12 +19,14 @@ from sayso.core.external import (
     by_policy,
     first_state,
 )
-from sayso.core.masking import scrub
-from sayso.core.names import REQUEST_WORKFLOW
-from sayso.core.people import Principal
-from sayso.core.requests import Request
-from sayso.core.starts import ExternalInput
-from sayso.core.subjects import Subject
+from sayso.core.calls.outcomes import Result
+from sayso.core.calls.subjects import Subject
+from sayso.core.errors import Conflict, Forbidden, Unavailable
+from sayso.core.masking.masks import scrub
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import Request
+from sayso.core.wire.names import REQUEST_WORKFLOW
+from sayso.core.wire.workflow_inputs import ExternalInput
 from sayso.ledger.budgets import Overdrawn
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
@@ -203,13 +204,13 @@ async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> 
 
     def read(subject: Subject) -> Result:
         if body.handed_over:
-            return Result(claims.HANDED_OVER)
+            return Result(external_claims.HANDED_OVER)
         if body.error is None:
             return result_of(body.result, subject)
         if body.unknown:
-            return Result(endings.unanswered(body.error), body.error)
+            return Result(outcomes.unanswered(body.error), body.error)
         harmless = bool(subject.call and subject.call.read_only)
-        return Result(endings.failed(body.error, harmless=harmless), body.error)
+        return Result(outcomes.failed(body.error, harmless=harmless), body.error)
 
     request = await _own(runtime, caller, id)
     await runtime.ledger.external.report(request, read)

@@ -1,9 +1,9 @@
 """Listing and revoking grants."""
 
 from sayso.core.errors import Forbidden, NotFound
-from sayso.core.grants import Grant, rules_met
-from sayso.core.people import Principal
-from sayso.core.runs import Cursor, Page
+from sayso.core.people.principals import Principal
+from sayso.core.requests.grants import Grant, rules_met
+from sayso.core.runs.run import Cursor, Page
 from sayso.runtime.deciding import fault_of_condition
 from sayso.runtime.runtime import Runtime
 

@@ -4,15 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sayso.core import machine, outcomes
 from sayso.core.base import JsonObject
-from sayso.core.decisions import Body, action_of
 from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
 from sayso.core.ids import derive
-from sayso.core.members import folded
-from sayso.core.people import Principal
-from sayso.core.permissions import eligible_rules
-from sayso.core.requests import Request
+from sayso.core.people.members import folded
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Body, action_of
+from sayso.core.requests.permissions import eligible_rules
+from sayso.core.requests.state import Request
+from sayso.core.wording import statements
 from sayso.ledger.credentials import Link
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import Decided, DecisionIdTaken, decide, look_up
@@ -78,9 +79,9 @@ async def news_of_link(runtime: Runtime, secret: str) -> str:
     """Say what has overtaken a person's link: a revision, or else what became of the call."""
     _, _, request = await _find(runtime, "decide", secret)
     if request.pending and request.revisions:
-        needs = outcomes.still_needs(request)
+        needs = statements.still_needs(request)
         return f"In that revision, {request.revisions[-1].headline}. It needs {needs}."
-    return str(outcomes.of_call(request, results=False) or "")
+    return str(statements.of_call(request, results=False) or "")
 
 
 def _decision_id(secret: str) -> str:

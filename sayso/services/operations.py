@@ -8,8 +8,8 @@ from typing import Any, get_args
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from sayso.core.lanes import Lane
-from sayso.core.requests import Kind
+from sayso.core.requests.state import Kind
+from sayso.core.wire.lanes import Lane
 from sayso.ledger.metrics import BOUNDS, Counts
 from sayso.runtime.runtime import Runtime
 

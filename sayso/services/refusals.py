@@ -1,13 +1,11 @@
 """The errors that refuse a decision. Each says how its request stands."""
 
-from sayso.core import machine
 from sayso.core.base import JsonObject
-from sayso.core.decisions import (
-    Refusal,
-)
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError
-from sayso.core.requests import Request
-from sayso.core.withholding import without_notes
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Refusal
+from sayso.core.requests.state import Request
+from sayso.core.runs.withholding import without_notes
 
 _ERRORS: dict[str, type[SaysoError]] = {
     "unknown": NotFound,

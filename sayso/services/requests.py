@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from sayso.core.errors import NotFound
-from sayso.core.people import Principal
-from sayso.core.requests import Request
-from sayso.core.runs import Page
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Page
 from sayso.runtime.runtime import Runtime
 
 

@@ -3,19 +3,19 @@
 import uuid
 from typing import Any
 
-from sayso.core import timeline
-from sayso.core.erasure import was_erased
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
 from sayso.core.ids import same_json
 from sayso.core.limits import LISTED_CHARS, check_context
-from sayso.core.names import RUN_WORKFLOW
-from sayso.core.people import Principal
-from sayso.core.permissions import may_manage
-from sayso.core.runs import Cursor, NewRun, Page, Run, start_of
-from sayso.core.starts import RunInput
-from sayso.core.text import did_you_mean
-from sayso.core.transcript import Message, NewMessage
-from sayso.core.withholding import without_notes
+from sayso.core.people.principals import Principal
+from sayso.core.requests.permissions import may_manage
+from sayso.core.runs import timeline
+from sayso.core.runs.erasure import was_erased
+from sayso.core.runs.run import Cursor, NewRun, Page, Run, start_of
+from sayso.core.runs.transcript import Message, NewMessage
+from sayso.core.runs.withholding import without_notes
+from sayso.core.wire.names import RUN_WORKFLOW
+from sayso.core.wire.workflow_inputs import RunInput
+from sayso.core.wording.text import did_you_mean
 from sayso.ledger.runs import ERASED, start_digest
 from sayso.runtime import tracing
 from sayso.runtime.runtime import Runtime

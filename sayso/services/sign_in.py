@@ -9,8 +9,8 @@ from functools import partial
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Forbidden, Unauthorized
-from sayso.core.members import SIGN_IN_SECONDS, Account, admit
-from sayso.core.people import Principal
+from sayso.core.people.members import SIGN_IN_SECONDS, Account, admit
+from sayso.core.people.principals import Principal
 from sayso.runtime.runtime import Runtime
 
 _SESSION_SECONDS = 7 * 86400

@@ -11,11 +11,12 @@ from temporalio.common import (
 )
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from sayso.core import names, timeline
 from sayso.core.base import Record
 from sayso.core.errors import Forbidden, Unavailable
 from sayso.core.ids import keyed
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
+from sayso.core.runs import timeline
+from sayso.core.wire import names
 from sayso.runtime.runtime import Runtime
 
 

@@ -17,10 +17,10 @@ from temporalio.testing import WorkflowEnvironment
 
 from sayso.agents.agent import Agent
 from sayso.config import Config
-from sayso.core import machine, notices
 from sayso.core.errors import ConfigError
-from sayso.core.requests import Request
-from sayso.core.timeline import RUN_ENDINGS
+from sayso.core.requests import machine, notices
+from sayso.core.requests.state import Request
+from sayso.core.runs.timeline import RUN_ENDINGS
 from sayso.replay import Found
 from sayso.runtime import reloading
 from sayso.runtime.jobs import deputies

@@ -13,20 +13,20 @@ from pydantic_ai.models import Model
 
 from sayso.agents.agent import Agent
 from sayso.client.background import wait_for
-from sayso.core import forms
+from sayso.core.arguments import forms
 from sayso.core.base import JsonObject, validated
-from sayso.core.budgets import Budget
-from sayso.core.decisions import BODIES, Action, Body
-from sayso.core.durations import parse_duration
+from sayso.core.calls.budgets import Budget
 from sayso.core.errors import ConfigError, Invalid, SaysoError
-from sayso.core.members import Account, folded
-from sayso.core.people import NewAway, Principal
-from sayso.core.permissions import eligible_rules, open_rules
-from sayso.core.requests import Request
-from sayso.core.roster import Roster
-from sayso.core.runs import Event, NewRun, Run
-from sayso.core.text import did_you_mean, visible
-from sayso.core.transcript import Message, NewMessage
+from sayso.core.people.members import Account, folded
+from sayso.core.people.principals import NewAway, Principal
+from sayso.core.people.roster import Roster
+from sayso.core.requests.decisions import BODIES, Action, Body
+from sayso.core.requests.permissions import eligible_rules, open_rules
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Event, NewRun, Run
+from sayso.core.runs.transcript import Message, NewMessage
+from sayso.core.wording.durations import parse_duration
+from sayso.core.wording.text import did_you_mean, visible
 from sayso.deciders.base import Ruling
 from sayso.replay import Found
 from sayso.services import away, runs

@@ -16,9 +16,9 @@ from sayso.config.loading import find_config, read_config
 from sayso.config.source import Source
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
-from sayso.core.requests import Request
-from sayso.core.runs import Run
-from sayso.core.text import did_you_mean
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import Run
+from sayso.core.wording.text import did_you_mean
 from sayso.deciders.base import Approve, Decider, Pass, Reject, Ruling
 
 Names = Collection[str]

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sayso.core import outcomes
 from sayso.core.base import validated
-from sayso.core.decisions import BODIES, Action
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound
 from sayso.core.ids import derive
-from sayso.core.outcomes import Statement
+from sayso.core.requests.decisions import BODIES, Action
+from sayso.core.wording import statements
+from sayso.core.wording.statements import Statement
 from sayso.services.decisions import decide, look_up
 from sayso.web import cookies
 from sayso.web.routing import PageContext, address
@@ -62,4 +62,4 @@ async def follow_up(ctx: PageContext, request_id: str) -> Statement | None:
     try:
         return (await look_up(ctx.runtime, request_id, ctx.person, id)).statement()
     except REFUSALS as error:
-        return outcomes.of_refusal(error, ctx.person.name)
+        return statements.of_refusal(error, ctx.person.name)

@@ -8,14 +8,14 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from sayso.core.durations import format_duration
-from sayso.core.exact_json import write_json
-from sayso.core.hidden import replace_hidden
-from sayso.core.layouts import COMMAND_KEYS, Line, compare
-from sayso.core.requests import Shown
-from sayso.core.revisions import Change
-from sayso.core.runs import Event
-from sayso.core.text import shorten, visible, visible_json
+from sayso.core.json.exact import write_json
+from sayso.core.requests.revisions import Change
+from sayso.core.requests.state import Shown
+from sayso.core.runs.run import Event
+from sayso.core.wording.durations import format_duration
+from sayso.core.wording.invisible_characters import replace_hidden
+from sayso.core.wording.layouts import COMMAND_KEYS, Line, compare
+from sayso.core.wording.text import shorten, visible, visible_json
 
 _LOOKS_LIKE_JSON = re.compile(
     r'true|false|null|-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]'

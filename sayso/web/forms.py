@@ -1,9 +1,9 @@
 """A question's form on its page: what has been typed into it, and what is wrong with that."""
 
-from sayso.core import fields
+from sayso.core.arguments import fields
+from sayso.core.arguments.form_values import faults
 from sayso.core.base import JsonObject
 from sayso.core.errors import Fault, Invalid, SaysoError
-from sayso.core.form_values import faults
 from sayso.web.routing import PageContext
 
 

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from sayso.core.masking import MASK
+from sayso.core.masking.masks import MASK
 from sayso.web.formatting import is_prose, marked
 
 _LONGEST = 20_000

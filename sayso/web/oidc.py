@@ -13,8 +13,8 @@ from joserfc.errors import JoseError
 from sayso.config.sections import OidcOptions
 from sayso.core.errors import Forbidden, Unavailable
 from sayso.core.limits import MAX_SERVICE_REPLY_BYTES, read_within
-from sayso.core.members import Account
-from sayso.core.text import shorten, visible
+from sayso.core.people.members import Account
+from sayso.core.wording.text import shorten, visible
 
 log = logging.getLogger(__name__)
 

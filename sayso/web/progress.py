@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sayso.config import Config
-from sayso.core import machine, reassigning, seats
-from sayso.core.people import Principal
-from sayso.core.requests import Request, RuleState
-from sayso.core.roster import Roster
-from sayso.core.text import listed
-from sayso.core.verdicts import Escalation
+from sayso.core.calls.verdicts import Escalation
+from sayso.core.people.principals import Principal
+from sayso.core.people.roster import Roster
+from sayso.core.requests import machine, reassigning, seats
+from sayso.core.requests.state import Request, RuleState
+from sayso.core.wording.text import listed
 
 
 @dataclass(frozen=True)

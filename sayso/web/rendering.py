@@ -9,10 +9,11 @@ import jinja2
 from fastapi.responses import HTMLResponse
 from markupsafe import escape
 
-from sayso.core import budgets, layouts, outcomes
-from sayso.core.durations import format_duration
-from sayso.core.masking import MASK
-from sayso.core.text import listed, visible_json
+from sayso.core.calls import budgets
+from sayso.core.masking.masks import MASK
+from sayso.core.wording import layouts, statements
+from sayso.core.wording.durations import format_duration
+from sayso.core.wording.text import listed, visible_json
 from sayso.web import formatting, markdown
 
 STATIC = Path(__file__).with_name("static")
@@ -44,7 +45,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(static=_static, MASK=MASK, outcomes=outcomes, lay_out=layouts.lay_out)
+_templates.globals.update(static=_static, MASK=MASK, outcomes=statements, lay_out=layouts.lay_out)
 _templates.filters.update(
     ago=formatting.ago,
     as_json=visible_json,

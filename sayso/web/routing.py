@@ -15,9 +15,9 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import QueryParams
 
 from sayso.core.errors import Forbidden, SaysoError, Unauthorized
-from sayso.core.people import Principal
-from sayso.core.permissions import Permissions, permissions
-from sayso.core.requests import Request as SaysoRequest
+from sayso.core.people.principals import Principal
+from sayso.core.requests.permissions import Permissions, permissions
+from sayso.core.requests.state import Request as SaysoRequest
 from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in

@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
-from sayso.core.lanes import Lane
+from sayso.core.wire.lanes import Lane
 
 # Temporal retries an ordinary activity without writing to the history, so these need no limit. One
 # that should give up raises a non-retryable error itself.

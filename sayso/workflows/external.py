@@ -6,9 +6,9 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
 
-from sayso.core.messages import ExternalResult, ExternalStep
-from sayso.core.names import IN_CLEAR, REQUEST_WORKFLOW, WAS_ENCRYPTED, Activity
-from sayso.core.starts import ExternalInput
+from sayso.core.wire.activity_payloads import ExternalResult, ExternalStep
+from sayso.core.wire.names import IN_CLEAR, REQUEST_WORKFLOW, WAS_ENCRYPTED, Activity
+from sayso.core.wire.workflow_inputs import ExternalInput
 from sayso.workflows.calling import cause_of
 from sayso.workflows.gate import Gate
 

@@ -11,12 +11,12 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from sayso.core.lanes import Lane
-from sayso.core.messages import ChoreInput, HandSignal, HandSignals
-from sayso.core.names import WAKE_SIGNAL, Activity
-from sayso.core.signals import Serials, cancel_reason, first_batch, news_in, require_decoded
-from sayso.core.starts import RunInput
-from sayso.core.steps import Chore, Wait
+from sayso.core.wire.activity_payloads import ChoreInput, HandSignal, HandSignals
+from sayso.core.wire.lanes import Lane
+from sayso.core.wire.names import WAKE_SIGNAL, Activity
+from sayso.core.wire.signals import Serials, cancel_reason, first_batch, news_in, require_decoded
+from sayso.core.wire.steps import Chore, Wait
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.workflows.calling import LedgerCalls, cause_of, in_lane, label
 from sayso.workflows.temporal_ui import TemporalUi
 

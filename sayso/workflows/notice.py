@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from temporalio import workflow
 
-from sayso.core.lanes import Lane
-from sayso.core.names import NOTICE_WORKFLOW, Activity
-from sayso.core.notices import Notice
+from sayso.core.requests.notices import Notice
+from sayso.core.wire.lanes import Lane
+from sayso.core.wire.names import NOTICE_WORKFLOW, Activity
 from sayso.workflows.calling import RETRY_FOREVER
 
 

@@ -9,9 +9,8 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
 from sayso.core.base import JsonObject
-from sayso.core.lanes import Lane
 from sayso.core.limits import TURNS_SECONDS
-from sayso.core.messages import (
+from sayso.core.wire.activity_payloads import (
     CallInput,
     CallResult,
     FinishInput,
@@ -21,9 +20,10 @@ from sayso.core.messages import (
     TurnsInput,
     TurnsTaken,
 )
-from sayso.core.names import MESSAGE_SIGNAL, RUN_WORKFLOW, Activity
-from sayso.core.starts import RunInput
-from sayso.core.steps import Done, RunSubAgent, RunTool, Step, Stop, Wait, WaitForCalls
+from sayso.core.wire.lanes import Lane
+from sayso.core.wire.names import MESSAGE_SIGNAL, RUN_WORKFLOW, Activity
+from sayso.core.wire.steps import Done, RunSubAgent, RunTool, Step, Stop, Wait, WaitForCalls
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.workflows.calling import cause_of, ignore_outcome, in_lane, label
 from sayso.workflows.gate import Gate, raw_signal
 

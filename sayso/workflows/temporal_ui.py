@@ -7,10 +7,10 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
-from sayso.core import names
-from sayso.core.messages import Display
-from sayso.core.steps import Wait
-from sayso.core.text import fit
+from sayso.core.wire import names
+from sayso.core.wire.activity_payloads import Display
+from sayso.core.wire.steps import Wait
+from sayso.core.wording.text import fit
 
 _AGENT = SearchAttributeKey.for_keyword(names.AGENT)
 _STATUS = SearchAttributeKey.for_keyword(names.STATUS)

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
-from sayso.core import names
+from sayso.core.wire import names
 from tests.support.docs import ROOT
 from tests.support.processes import Sayso, environment, run_sayso, wait_until
 from tests.support.programs import docker_compose, postgres_bin

@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 from sayso.cli.policy import app
 from sayso.config import load_config
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import SaysoError
-from sayso.core.requests import Shown
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Call
+from sayso.core.requests.state import Shown
 from sayso.ledger import Ledger, calls
 from sayso.runtime.settings import Settings
 from tests.support.mcp_servers import bare_server

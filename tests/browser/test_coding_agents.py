@@ -10,7 +10,7 @@ from sayso.channels import wording
 from sayso.cli import cards
 from sayso.cli.policy_suggest import suggest
 from sayso.cli.screen import Screen
-from sayso.core.requests import Request
+from sayso.core.requests.state import Request
 from tests.support.pages import PHONE, is_sound, notice
 
 

@@ -12,7 +12,7 @@ from psycopg.rows import dict_row
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
-from sayso.core.names import STATUS
+from sayso.core.wire.names import STATUS
 from sayso.ledger import schema
 from sayso.ledger.columns import Cipher
 from sayso.ledger.keys import Keys

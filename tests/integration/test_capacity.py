@@ -9,8 +9,8 @@ from pydantic import AfterValidator
 
 from sayso import Agent, tool
 from sayso.agents.scripted import call, scripted
-from sayso.core import timeline
-from sayso.core.lanes import Lane
+from sayso.core.runs import timeline
+from sayso.core.wire.lanes import Lane
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.worker import Capacity
 from tests.support.flag import Flag

@@ -11,7 +11,7 @@ import pytest
 from sayso import Agent
 from sayso.agents.scripted import call, scripted
 from sayso.cli.main import COMMANDS
-from sayso.core.members import Account
+from sayso.core.people.members import Account
 from sayso.ledger.database import Database
 from sayso.runtime.temporal import Temporal
 from sayso.services.sign_in import proof_of_account

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, SecretStr
 from sayso import tool
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call
-from sayso.core.masking import MASK
+from sayso.core.masking.masks import MASK
 from tests.support.shop import REFUND, told
 
 RULES = [

@@ -7,13 +7,14 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from sayso.core import endings, machine
-from sayso.core.decisions import Decision
-from sayso.core.outcomes import CALL_LABELS
-from sayso.core.people import Principal
-from sayso.core.requests import Shown
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Call, Terms, Verdict
+from sayso.core.calls import outcomes
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, Terms, Verdict
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.state import Shown
+from sayso.core.wording.statements import CALL_LABELS
 from sayso.ledger import calls, inbox, queue, searching, visibility
 from sayso.ledger.requests import VIEW, matching, view
 from sayso.runtime.runtime import open_ledger
@@ -173,7 +174,7 @@ async def test_a_search_finds_the_same_by_index_and_without(ledger, monkeypatch,
     monkeypatch.setattr(visibility, "_FEW", rare)
     await settle_notes(ledger, one="Up 100% on a_b", two="C:\\new Café 日本語", three="100 aXb")
     with ledger.db.writing() as tx:
-        calls.close(tx, "three", endings.succeeded("Receipt R-77"))
+        calls.close(tx, "three", outcomes.succeeded("Receipt R-77"))
     await ask(ledger, "café-pending", rule())
     wanted = {
         "100%": {"one"},

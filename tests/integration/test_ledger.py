@@ -11,18 +11,20 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from temporalio.client import WorkflowExecutionStatus
 
-from sayso.core import endings, ids, machine
-from sayso.core.decisions import Approval, Rejection, Sent
+from sayso.core import ids
+from sayso.core.calls import outcomes
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, Terms, Verdict
 from sayso.core.errors import ConfigError, Unavailable
-from sayso.core.messages import Position
-from sayso.core.people import Principal
-from sayso.core.requests import Shown
-from sayso.core.runs import Usage
-from sayso.core.starts import RunInput
-from sayso.core.steps import Done, Stop, Wait
-from sayso.core.subjects import Subject
-from sayso.core.turns import PlannedCall, Turn
-from sayso.core.verdicts import Call, Terms, Verdict
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Approval, Rejection, Sent
+from sayso.core.requests.state import Shown
+from sayso.core.runs.run import Usage
+from sayso.core.runs.turns import PlannedCall, Turn
+from sayso.core.wire.activity_payloads import Position
+from sayso.core.wire.steps import Done, Stop, Wait
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger, runs, schema
 from sayso.ledger.claims import Claimed, HeldByAnother
 from sayso.ledger.executions import Owner
@@ -122,7 +124,7 @@ async def test_one_of_many_claimants_gets_an_execution(ledger, ledgers):
 async def test_a_refusal_does_not_hide_an_execution_that_may_have_run(ledger):
     job = await propose(ledger)
     await ledger.claims.claim(job, owner("first"))
-    claim = await ledger.claims.claim(job, owner("second"), refusal=endings.denied("No"))
+    claim = await ledger.claims.claim(job, owner("second"), refusal=outcomes.denied("No"))
     assert isinstance(claim, HeldByAnother)
 
 
@@ -144,7 +146,7 @@ async def test_the_first_result_stands(ledger):
     job = await propose(ledger)
     await ledger.claims.claim(job, owner("first"))
     for text in ("one", "two"):
-        stored = await ledger.claims.finish(job, endings.Result(endings.succeeded(text)))
+        stored = await ledger.claims.finish(job, outcomes.Result(outcomes.succeeded(text)))
     assert stored.step == Done(status="succeeded", result="one")
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sayso import ConfigError, tool
 from sayso.agents.scripted import call
 from sayso.config import config_from
-from sayso.core.converting import CUT
+from sayso.core.json.converting import CUT
 from sayso.ledger import paging, transcripts
 from sayso.ledger.schema import executions
 from tests.support.shop import told

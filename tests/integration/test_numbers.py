@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from sayso import Agent, Ask, Client, ToolContext, tool
 from sayso.agents.scripted import call, scripted
-from sayso.core.exact_json import read_json
+from sayso.core.json.exact import read_json
 from sayso.ledger.audit import Audit
 from tests.support.channels import Receiver
 from tests.support.shop import echo, told

@@ -20,7 +20,7 @@ from typer.testing import CliRunner
 
 from sayso.agents.scripted import call
 from sayso.cli.main import app
-from sayso.core.starts import RunInput
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER
 from tests.support.docs import text_of

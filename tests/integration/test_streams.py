@@ -10,12 +10,13 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
-from sayso.core import machine, timeline
-from sayso.core.people import Principal
-from sayso.core.requests import Shown
-from sayso.core.starts import RunInput
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Terms
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Terms
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine
+from sayso.core.requests.state import Shown
+from sayso.core.runs import timeline
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger, requests, runs, values
 from sayso.ledger.visibility import ADMINS
 from sayso.runtime.watcher import EventWatcher

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from sayso.core import timeline
+from sayso.core.runs import timeline
 from sayso.ledger import Ledger
 from sayso.runtime.watcher import EventWatcher
 from tests.support.stack import eventually

@@ -5,9 +5,9 @@ import time
 from temporalio import workflow
 
 from sayso.core.base import JsonObject
-from sayso.core.messages import FinishInput
-from sayso.core.names import RUN_WORKFLOW, Activity
-from sayso.core.starts import RunInput
+from sayso.core.wire.activity_payloads import FinishInput
+from sayso.core.wire.names import RUN_WORKFLOW, Activity
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.workflows.run import NO_INPUT, AgentRun
 
 

@@ -8,8 +8,8 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.worker import Worker
 
 from sayso.core.errors import Unavailable
-from sayso.core.members import Account
-from sayso.core.names import NOTICE_WORKFLOW, RUN_WORKFLOW, WORKFLOW_FORMAT
+from sayso.core.people.members import Account
+from sayso.core.wire.names import NOTICE_WORKFLOW, RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.services.sign_in import proof_of_account
 from tests.replay.caller import Caller
 from tests.replay.world import ISSUER, refund

@@ -10,8 +10,8 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso.cli.main import main
-from sayso.core.names import FORMAT_MARK, RUN_WORKFLOW
-from sayso.core.starts import RunInput
+from sayso.core.wire.names import FORMAT_MARK, RUN_WORKFLOW
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.dev.temporal_binary import find_temporal
 from sayso.runtime.migration.leftovers import start_of
 from tests.replay.record import HERE, RELEASED, history_path, read

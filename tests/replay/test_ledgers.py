@@ -18,10 +18,10 @@ from temporalio.api.common.v1 import Payload
 
 from sayso.activities.conversation import Conversation
 from sayso.core.ids import execution_id
-from sayso.core.messages import Position
-from sayso.core.names import RUN_WORKFLOW, WORKFLOW_FORMAT
-from sayso.core.notices import Notice
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
+from sayso.core.requests.notices import Notice
+from sayso.core.wire.activity_payloads import Position
+from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.ledger import Ledger, schema
 from sayso.ledger.audit import Audit
 from sayso.ledger.exports import ExportCheck

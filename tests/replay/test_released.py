@@ -4,8 +4,8 @@ from datetime import UTC
 
 import pytest
 
-from sayso.core.decisions import BODIES, GrantTerms, action_of
-from sayso.core.names import FORMAT_MARK
+from sayso.core.requests.decisions import BODIES, GrantTerms, action_of
+from sayso.core.wire.names import FORMAT_MARK
 from sayso.runtime.migration.leftovers import first_task, is_current, is_old, leftovers, was_moved
 from tests.replay.record import HERE, RELEASED, history_path, read
 

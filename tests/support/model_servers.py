@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from sayso.agents.models import ask_model
 from sayso.agents.scripted import Seen
-from sayso.core.exact_json import write_json
+from sayso.core.json.exact import write_json
 from tests.support.model_wire import APIS, Conversation, Refused
 
 KEY = "sk-loopback-0123456789"

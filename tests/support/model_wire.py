@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from sayso.core.exact_json import read_json, write_json
+from sayso.core.json.exact import read_json, write_json
 
 
 class Refused(Exception):

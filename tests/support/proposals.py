@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from sayso.core.requests import Request
+from sayso.core.requests.state import Request
 
 
 def proposal(**changes):

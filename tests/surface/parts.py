@@ -3,7 +3,7 @@
 from fastapi.routing import iter_route_contexts
 
 from sayso.api.callbacks import slack_http
-from sayso.core.names import ATTRIBUTE_TYPES
+from sayso.core.wire.names import ATTRIBUTE_TYPES
 from sayso.server import create_app
 from sayso.workflows import registry
 

@@ -9,9 +9,9 @@ from pydantic_ai import BinaryContent, ToolReturn
 
 from sayso import ToolResult
 from sayso.agents.results import result_of
+from sayso.core.calls.subjects import Subject
 from sayso.core.limits import MAX_FILE_BYTES, MAX_FILES
-from sayso.core.requests import Shown
-from sayso.core.subjects import Subject
+from sayso.core.requests.state import Shown
 
 PNG = b"\x89PNG\r\n" + bytes(range(256)) * 350
 IMAGE = BinaryContent(PNG, media_type="image/png")

@@ -20,7 +20,7 @@ from sayso.channels.trial import trial
 from sayso.cli.main import main
 from sayso.config import config_from, load_config
 from sayso.core.errors import ConfigError
-from sayso.core.people import Principal
+from sayso.core.people.principals import Principal
 from tests.support.channels import PEOPLE, SECRET, Receiver
 from tests.support.docs import ROOT
 from tests.support.mail_server import PASSWORD, MailServer, OAuthMailServer

@@ -22,7 +22,7 @@ from pydantic import (
 
 from sayso import Invalid
 from sayso.client.binding import Binding, Parameters
-from sayso.core.masking import mask
+from sayso.core.masking.masks import mask
 
 
 def bind(value, annotation=Any):

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid
-from sayso.core.verdicts import Call
 from sayso.policy.conditions import Condition, ConditionError
 
 

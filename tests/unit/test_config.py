@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from sayso.config import config_from, load_config
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import ConfigError
-from sayso.core.verdicts import Call
 
 SAMPLE = """\
 timeout: 3 days

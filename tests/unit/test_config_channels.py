@@ -3,8 +3,8 @@ import base64
 import pytest
 
 from sayso.config import config_from
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import ConfigError
-from sayso.core.verdicts import Call
 
 URL = "https://hooks.example/in"
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()

@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel
 
 from sayso.config import config_from
-from sayso.core.runs import AgentInfo, ToolInfo
+from sayso.core.runs.run import AgentInfo, ToolInfo
 
 
 class Address(BaseModel):

@@ -10,8 +10,8 @@ import pytest
 from sayso.cli.main import main
 from sayso.config import config_from, load_config, variables
 from sayso.config.config_file import ConfigFile
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import ConfigError
-from sayso.core.verdicts import Call
 from sayso.policy import Policy
 
 LIMITED = 'rules: [{tool: pay, effect: allow, when: "args.amount <= ${LIMIT:-1000}"}]\n'

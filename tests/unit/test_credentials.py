@@ -5,7 +5,7 @@ import pytest
 from sayso import tool
 from sayso.config import config_from
 from sayso.core.errors import ConfigError
-from sayso.core.masking import MASK, mask, scrub
+from sayso.core.masking.masks import MASK, mask, scrub
 
 COIN = "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48"
 

@@ -7,7 +7,7 @@ from pydantic_ai.messages import ModelRequest, ToolReturnPart, UserPromptPart
 
 from sayso import ToolContext
 from sayso.config import load_config
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
 from sayso.dev.demo.agent import MAIN_RUN, TICKETS, support_agent
 from sayso.dev.demo.shop import Shop
 from sayso.dev.demo.tour import POLICY

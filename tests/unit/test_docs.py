@@ -13,7 +13,7 @@ from sayso.channels.base import Channel, ChannelError, Message
 from sayso.channels.trial import trial
 from sayso.cli.main import app
 from sayso.config import config_from
-from sayso.core.decisions import Approval
+from sayso.core.requests.decisions import Approval
 from tests.support.docs import EXAMPLES, PAGES, ROOT, blocks, pages_with, text_of
 
 SELF_CONTAINED = ["docs/agents.md", "docs/approval-terms.md", "docs/deciders.md"]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core.durations import format_duration, parse_duration
+from sayso.core.wording.durations import format_duration, parse_duration
 
 
 @pytest.mark.parametrize(

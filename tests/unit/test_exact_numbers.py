@@ -16,13 +16,13 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest, ModelRe
 from sayso import tool
 from sayso.activities.conversation import stored_form
 from sayso.agents.outputs import OutputType
-from sayso.core import fields, forms
+from sayso.core.arguments import fields, forms
+from sayso.core.arguments.schemas import Schema
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid
-from sayso.core.exact_json import read_json, write_json
 from sayso.core.ids import call_digest, same_json
-from sayso.core.schemas import Schema
-from sayso.core.strict_json import parse_json, parse_object
-from sayso.core.verdicts import Call
+from sayso.core.json.exact import read_json, write_json
+from sayso.core.json.strict import parse_json, parse_object
 from sayso.policy.conditions import Condition
 
 SPELLINGS = ["1.10", "1.123456789012345678", "100.00", "1.0", "0.000000100", "9007199254740993.5"]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sayso.core.listed_tools import ListedTool
+from sayso.core.calls.mcp_tools import ListedTool
 from sayso.gateway import ask_human
 from sayso.gateway.endpoints import Address, Command
 from sayso.gateway.messages import RpcError, decode, too_large

@@ -1,8 +1,8 @@
 import pytest
 
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid
-from sayso.core.masking import MASK
-from sayso.core.verdicts import Call
+from sayso.core.masking.masks import MASK
 from sayso.policy import bounds
 from sayso.policy.conditions import Condition
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.channels import wording
-from sayso.core.text import shorten, visible, visible_json
+from sayso.core.wording.text import shorten, visible, visible_json
 from sayso.web import formatting
 
 

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from sayso.core import fields
+from sayso.core.arguments import fields
 from sayso.core.errors import Fault
-from sayso.core.masking import MASK
-from sayso.core.revisions import changes
-from sayso.core.text import visible_json
+from sayso.core.masking.masks import MASK
+from sayso.core.requests.revisions import changes
+from sayso.core.wording.text import visible_json
 from sayso.web.formatting import lines_of
 
 VALUES = st.recursive(

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sayso.core.masking import MASK
+from sayso.core.masking.masks import MASK
 from sayso.web.formatting import message, percent
 from sayso.web.markdown import drawn
 

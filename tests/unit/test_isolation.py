@@ -1,7 +1,7 @@
 """The harness's config gives the verdicts that the real one does, and sends nothing."""
 
 from sayso.channels.webhook import Webhook
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
 from sayso.testing.isolation import isolated
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sayso.core.layouts import lay_out
+from sayso.core.wording.layouts import lay_out
 
 PATCH = "*** Update File: a\n-old\n+new\n same"
 EDIT = {"oldText": "a", "newText": "b"}

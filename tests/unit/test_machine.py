@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core import machine, notices, seats
-from sayso.core.decisions import Decision
-from sayso.core.people import Principal
-from sayso.core.requests import Opinion, RequestState
-from sayso.core.verdicts import Escalation, Terms
+from sayso.core.calls.verdicts import Escalation, Terms
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine, notices, seats
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.state import Opinion, RequestState
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 GROUPS = {"ana": ["support"], "ben": ["finance"], "cy": ["finance"], "dee": ["directors"]}

@@ -9,10 +9,10 @@ from tests.support.docs import ROOT
 PREAMBLE = """\
 from sayso.core import timeline
 from sayso.core.base import JsonObject
-from sayso.core.masking import mask, scrub
-from sayso.core.steps import Done
-from sayso.core.turns import Turn
-from sayso.core.requests import Opinion, Shown
+from sayso.core.masking.masks import mask, scrub
+from sayso.core.wire.steps import Done
+from sayso.core.runs.turns import Turn
+from sayso.core.requests.state import Opinion, Shown
 
 raw: str
 arguments: JsonObject

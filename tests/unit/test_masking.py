@@ -5,12 +5,12 @@ from urllib.parse import quote
 import pytest
 
 from sayso.agents.results import result_of
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import TooLarge
-from sayso.core.masking import MASK, mask, scrub
-from sayso.core.requests import Shown
-from sayso.core.subjects import Subject
-from sayso.core.text import visible
-from sayso.core.verdicts import Call
+from sayso.core.masking.masks import MASK, mask, scrub
+from sayso.core.requests.state import Shown
+from sayso.core.wording.text import visible
 
 
 @pytest.mark.parametrize(

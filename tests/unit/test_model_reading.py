@@ -18,7 +18,7 @@ from sayso import Agent
 from sayso.agents.model_failures import ModelFailure, ReplyTooLarge
 from sayso.agents.model_replies import arguments_of
 from sayso.agents.scripted import call, scripted
-from sayso.core.exact_json import read_json, write_json
+from sayso.core.json.exact import read_json, write_json
 from sayso.core.limits import MAX_REPLY_BYTES, MAX_REPLY_PARTS
 from sayso.deciders import Pass, judge
 from tests.support.model_servers import API_NAMES, KEY, Loopback, ModelServer, Reply, next_turn

@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.core import machine, outcomes
-from sayso.core.decisions import Decision
+from sayso.core.calls.verdicts import Terms
 from sayso.core.errors import Conflict, Unavailable
-from sayso.core.people import Principal
-from sayso.core.permissions import permissions
-from sayso.core.requests import CallProgress, Request
-from sayso.core.verdicts import Terms
+from sayso.core.people.principals import Principal
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.permissions import permissions
+from sayso.core.requests.state import CallProgress, Request
+from sayso.core.wording import statements
 from tests.unit.test_machine import GROUPS, START, people, person, rule_sets, seeded
 
 TWO = Terms(name="big", timeout=60, approvers=("finance",), quorum=2)
@@ -73,13 +74,13 @@ def test_what_is_offered_is_what_the_state_machine_would_count(terms, starter, b
 )
 def test_a_decision_is_answered_with_how_the_request_now_stands(votes, said, kind):
     state = after(opened([TWO]), *votes)
-    statement = outcomes.of_decision(shown(state, "succeeded"), state.decisions[-1])
+    statement = statements.of_decision(shown(state, "succeeded"), state.decisions[-1])
     assert (str(statement), statement.kind) == (said, kind)
 
 
 def test_a_vote_on_a_request_that_then_expired_does_not_read_as_a_yes():
     state = machine.advance(after(opened([TWO]), vote("ben")), START + timedelta(days=1))
-    statement = outcomes.of_decision(state, state.decisions[0])
+    statement = statements.of_decision(state, state.decisions[0])
     assert (statement.kind, statement.title) == ("refused", "It was not approved")
 
 
@@ -95,13 +96,13 @@ def test_a_vote_on_a_request_that_then_expired_does_not_read_as_a_yes():
 )
 def test_a_refusal_is_worded_by_its_code_whatever_its_message_says(extra, title):
     error = Conflict("It is already stale, and has changed.", **extra)
-    assert outcomes.of_refusal(error, "ben").title == title
+    assert statements.of_refusal(error, "ben").title == title
 
 
 def test_the_holder_of_a_link_is_not_told_which_server_is_down():
     error = Unavailable("Temporal at temporal.internal is unreachable")
-    assert "temporal.internal" in str(outcomes.of_refusal(error))
-    assert "temporal.internal" not in str(outcomes.of_refusal(error, signed_in=False))
+    assert "temporal.internal" in str(statements.of_refusal(error))
+    assert "temporal.internal" not in str(statements.of_refusal(error, signed_in=False))
 
 
 def shown(state, call_status, result=None):
@@ -111,8 +112,8 @@ def shown(state, call_status, result=None):
 @pytest.mark.parametrize("status", sorted(set(get_args(CallProgress)) - {"answered", "invalid"}))
 def test_an_approval_is_drawn_as_a_yes_only_once_its_call_is_done(status):
     request = shown(after(opened([TWO]), vote("ben"), vote("cy")), status, "Its words.")
-    statement = outcomes.of_request(request)
+    statement = statements.of_request(request)
     assert (statement.kind == "accepted") == (status in ("succeeded", "handed_over"))
     assert "the call " in str(statement).lower() and str(statement).endswith("Its words.")
-    in_a_channel = str(outcomes.of_request(request, results=False))
+    in_a_channel = str(statements.of_request(request, results=False))
     assert ("Its words." in in_a_channel) == (statement.kind == "failed")

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from sayso.config import config_from
+from sayso.core.calls.verdicts import Call, Escalation
 from sayso.core.errors import ConfigError
-from sayso.core.verdicts import Call, Escalation
 from sayso.policy import Policy
 from sayso.policy.conditions import Condition
 

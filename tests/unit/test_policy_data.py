@@ -5,11 +5,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sayso.config import config_from
-from sayso.core.budgets import overdrawn, shortfall, to_units
+from sayso.core.calls.budgets import overdrawn, shortfall, to_units
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, strictest
 from sayso.core.errors import ConfigError
-from sayso.core.requests import Shown
-from sayso.core.subjects import Subject
-from sayso.core.verdicts import Call, strictest
+from sayso.core.requests.state import Shown
 from sayso.policy import Policy
 from sayso.policy.conditions import Condition, ConditionError, Inputs
 from tests.unit.test_machine import seeded

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
 from sayso.policy import Policy
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None)

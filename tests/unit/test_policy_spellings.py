@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
 from sayso.policy import Policy
 
 EVERYTHING = {"name": "all", "tool": "*", "effect": "allow"}

@@ -16,9 +16,9 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationEr
 from pydantic_ai import RunContext
 
 from sayso import ToolContext, tool
-from sayso.core.canonical import omitted, outermost, parts_of, plain
+from sayso.core.arguments.canonical import omitted, outermost, parts_of, plain
+from sayso.core.arguments.rebuilding import still_omitted
 from sayso.core.errors import ConfigError, Invalid
-from sayso.core.rebuilding import still_omitted
 
 CTX = ToolContext("run-1")
 

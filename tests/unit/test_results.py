@@ -29,12 +29,12 @@ from sayso import ToolResult
 from sayso.agents import results
 from sayso.agents.results import previewed, result_of
 from sayso.client.external import _recordable
-from sayso.core.converting import CUT, Converter
-from sayso.core.exact_json import write_json
+from sayso.core.calls.subjects import Subject
+from sayso.core.json.converting import CUT, Converter
+from sayso.core.json.exact import write_json
 from sayso.core.limits import MAX_BYTES
-from sayso.core.masking import MASK
-from sayso.core.requests import Shown
-from sayso.core.subjects import Subject
+from sayso.core.masking.masks import MASK
+from sayso.core.requests.state import Shown
 
 SUBJECT = Subject(shown=Shown(agent="a"), secret_keys=("pin",))
 ROWS = [

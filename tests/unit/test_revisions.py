@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.core.ids import same_json
-from sayso.core.masking import MASK
-from sayso.core.revisions import Revision, arguments_at, changes, merged
+from sayso.core.masking.masks import MASK
+from sayso.core.requests.revisions import Revision, arguments_at, changes, merged
 
 KEYS = st.sampled_from("abc")
 VALUES = st.recursive(

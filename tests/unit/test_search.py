@@ -1,6 +1,6 @@
 import pytest
 
-from sayso.core.search import indexed, terms
+from sayso.core.requests.search import indexed, terms
 
 TEXT = indexed(
     "Pays $84.50 back to Lena\nDuarte, customer C-10.",

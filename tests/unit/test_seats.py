@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core import grants, machine
-from sayso.core.decisions import GrantTerms, Refusal
-from sayso.core.people import Away, Principal
-from sayso.core.permissions import permissions
-from sayso.core.reassigning import reassign
-from sayso.core.requests import RequestState
-from sayso.core.roster import Roster
-from sayso.core.verdicts import Escalation, Terms
+from sayso.core.calls.verdicts import Escalation, Terms
+from sayso.core.people.principals import Away, Principal
+from sayso.core.people.roster import Roster
+from sayso.core.requests import grants, machine
+from sayso.core.requests.decisions import GrantTerms, Refusal
+from sayso.core.requests.permissions import permissions
+from sayso.core.requests.reassigning import reassign
+from sayso.core.requests.state import RequestState
 from tests.unit.test_machine import START, decision, opened
 
 STARTER = "ben"

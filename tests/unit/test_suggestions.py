@@ -1,9 +1,9 @@
 import pytest
 from ruamel.yaml import YAML
 
-from sayso.core.masking import mask
-from sayso.core.precedents import Precedent
-from sayso.core.verdicts import Call
+from sayso.core.calls.verdicts import Call
+from sayso.core.masking.masks import mask
+from sayso.core.requests.precedents import Precedent
 from sayso.policy import Policy
 from sayso.policy.suggesting.suggestions import suggest
 

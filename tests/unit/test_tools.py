@@ -34,7 +34,7 @@ from typing_extensions import TypedDict
 
 from sayso import Ask, ToolContext, ask_human, tool
 from sayso.core.errors import ConfigError, Invalid, TooLarge
-from sayso.core.masking import MASK, mask
+from sayso.core.masking.masks import MASK, mask
 
 CTX = ToolContext("run-1", "ana", ["ben"], "key-1", [])
 

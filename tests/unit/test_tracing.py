@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from sayso import Agent
 from sayso.agents.models import prepare
 from sayso.core.errors import ConfigError
-from sayso.core.requests import Shown
+from sayso.core.requests.state import Shown
 from sayso.runtime import tracing
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.core.errors import Invalid
-from sayso.core.masking import MASK, mask
-from sayso.core.unmasking import unmask
+from sayso.core.masking.masks import MASK, mask
+from sayso.core.masking.unmasking import unmask
 
 REAL = {"pin": 1234, "hosts": [{"token": "aaaa"}, {"token": "bbbb"}], "note": f"{MASK} banner"}
 SHOWN = mask(REAL, ["pin"])[0]

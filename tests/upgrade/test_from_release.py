@@ -14,7 +14,7 @@ import httpx2
 import pytest
 from temporalio.client import Client
 
-from sayso.core.names import RUN_WORKFLOW, WORKFLOW_FORMAT
+from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.ledger import schema
 from sayso.ledger.migrate import known_revisions
 from sayso.runtime.migration.leftovers import is_old, was_moved

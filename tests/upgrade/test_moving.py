@@ -19,9 +19,9 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sayso import Ask, ToolContext, tool
 from sayso.agents.scripted import call
-from sayso.core import machine
 from sayso.core.errors import Unavailable, Unreadable
-from sayso.core.names import RUN_WORKFLOW, WORKFLOW_FORMAT
+from sayso.core.requests import machine
+from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.ledger import owners, requests, schema, stopping
 from sayso.runtime.migration.leftovers import REFERENCE, is_old, was_moved
 from sayso.runtime.migration.moving import Migration
@@ -368,7 +368,7 @@ async def test_a_notice_that_was_due_and_not_started_is_sent(earlier):
     with Loopback(lambda received: Reply()) as hook:
         channels = {"hook": {"type": "webhook", "url": hook.url}}
         rules = [{"tool": "refund", "effect": "ask", "notify": ["hook"]}]
-        with patch("sayso.core.notices.due", return_value=[]):
+        with patch("sayso.core.requests.notices.due", return_value=[]):
             old = await earlier(channels=channels, rules=rules)
         assert not hook.received
         await old.upgrade()

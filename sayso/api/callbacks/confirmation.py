@@ -14,13 +14,13 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from sayso.channels import wording
-from sayso.core import outcomes
 from sayso.core.base import JsonObject, validated
-from sayso.core.decisions import Approval, Body, Rejection, Reply
 from sayso.core.errors import Conflict, Invalid, SaysoError, Unavailable
-from sayso.core.exact_json import write_json
-from sayso.core.layouts import lay_out
-from sayso.core.text import visible
+from sayso.core.json.exact import write_json
+from sayso.core.requests.decisions import Approval, Body, Rejection, Reply
+from sayso.core.wording import statements
+from sayso.core.wording.layouts import lay_out
+from sayso.core.wording.text import visible
 from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import Decided, with_its_call
@@ -157,10 +157,10 @@ async def _refusal(
     )
 
 
-def _explained(error: SaysoError, link: DecisionLink | None) -> outcomes.Statement:
+def _explained(error: SaysoError, link: DecisionLink | None) -> statements.Statement:
     if isinstance(error, Unavailable):
         log.warning("An e-mailed link could not be served. %s", error)
-    return outcomes.of_refusal(error, link.voter.name if link else None, signed_in=False)
+    return statements.of_refusal(error, link.voter.name if link else None, signed_in=False)
 
 
 def _page(status: int, **values: Any) -> Response:

@@ -16,14 +16,14 @@ from sayso.channels import slack_blocks
 from sayso.channels.base import ChannelError
 from sayso.channels.slack import Slack
 from sayso.channels.slack_blocks import FIELD, Target
-from sayso.core import outcomes
 from sayso.core.base import JsonObject
-from sayso.core.decisions import Approval, Body, Rejection, Reply
 from sayso.core.errors import Conflict, Forbidden, Invalid, NotFound, SaysoError, Unavailable
 from sayso.core.ids import derive
 from sayso.core.limits import MAX_NOTE_CHARS
-from sayso.core.people import Principal
-from sayso.core.text import shorten, well_formed
+from sayso.core.people.principals import Principal
+from sayso.core.requests.decisions import Approval, Body, Rejection, Reply
+from sayso.core.wording import statements
+from sayso.core.wording.text import shorten, well_formed
 from sayso.runtime.runtime import Runtime
 from sayso.services import requests
 from sayso.services.decisions import Decided, decide, with_its_call
@@ -100,7 +100,7 @@ class _Click:
         try:
             await self._open_modal(self._voter())
         except (Forbidden, Conflict) as error:
-            await self._whisper(str(outcomes.of_refusal(error)))
+            await self._whisper(str(statements.of_refusal(error)))
         except ChannelError as error:
             log.warning("A Slack modal did not open. %s", error)
             await self._whisper("The form did not open, and nothing changed. Click again.")
@@ -118,7 +118,7 @@ class _Click:
         except SaysoError as error:
             if isinstance(error, Unavailable):
                 log.warning("A decision from Slack was not confirmed. %s", error)
-            text = str(outcomes.of_refusal(error, voter.name if voter else None, signed_in=False))
+            text = str(statements.of_refusal(error, voter.name if voter else None, signed_in=False))
             return _Outcome(text, may_retry=isinstance(error, Invalid | Unavailable))
         return _Outcome("", decided=decided)
 

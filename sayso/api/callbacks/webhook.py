@@ -8,9 +8,9 @@ from pydantic import StrictBool, ValidationError
 from sayso.api import replies
 from sayso.api.bodies import read_json
 from sayso.core.base import Input, JsonObject, explain
-from sayso.core.decisions import Approval, Body, Note, Rejection, Reply
 from sayso.core.errors import Invalid
-from sayso.core.text import shorten
+from sayso.core.requests.decisions import Approval, Body, Note, Rejection, Reply
+from sayso.core.wording.text import shorten
 from sayso.runtime.depends import RuntimeDep
 from sayso.services.links import open_link
 

@@ -9,7 +9,7 @@ from sayso.api.auth import authenticate
 from sayso.api.replies import Event, Page
 from sayso.api.routing import Caller, Limit, Wait, v1_router
 from sayso.core.errors import SaysoError
-from sayso.core.runs import Cursor
+from sayso.core.runs.run import Cursor
 from sayso.runtime.depends import RuntimeDep
 from sayso.services import events
 

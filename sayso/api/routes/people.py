@@ -2,7 +2,7 @@ from fastapi import Response
 
 from sayso.api.replies import Principal
 from sayso.api.routing import Caller, v1_router
-from sayso.core.people import NewAway
+from sayso.core.people.principals import NewAway
 from sayso.runtime.depends import RuntimeDep
 from sayso.services import away
 

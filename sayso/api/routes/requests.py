@@ -4,10 +4,10 @@ from fastapi import Response
 
 from sayso.api.replies import Page, Request
 from sayso.api.routing import Caller, Limit, Wait, v1_router
-from sayso.core.decisions import Approval, Body, Reassignment, Rejection, Reply
-from sayso.core.people import Principal
-from sayso.core.requests import RequestStatus
-from sayso.core.runs import Cursor
+from sayso.core.people.principals import Principal
+from sayso.core.requests.decisions import Approval, Body, Reassignment, Rejection, Reply
+from sayso.core.requests.state import RequestStatus
+from sayso.core.runs.run import Cursor
 from sayso.runtime.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import requests

@@ -2,8 +2,8 @@ from fastapi import Response
 
 from sayso.api.replies import Message, Page, Run
 from sayso.api.routing import Caller, Limit, Wait, v1_router
-from sayso.core.runs import Cursor, NewRun, RunStatus
-from sayso.core.transcript import NewMessage
+from sayso.core.runs.run import Cursor, NewRun, RunStatus
+from sayso.core.runs.transcript import NewMessage
 from sayso.runtime.depends import RuntimeDep
 from sayso.services import runs
 

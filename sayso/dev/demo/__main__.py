@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from sayso.core.text import visible
+from sayso.core.wording.text import visible
 from sayso.dev.demo.shop import Shop
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.models import prepare
 from sayso.config import load_config
+from sayso.core.calls.verdicts import Mode
 from sayso.core.errors import ConfigError
-from sayso.core.people import Principal
-from sayso.core.requests import Request
-from sayso.core.runs import NewRun, Run
-from sayso.core.text import call_summary, visible
-from sayso.core.verdicts import Mode
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import NewRun, Run
+from sayso.core.wording.text import call_summary, visible
 from sayso.dev import stack
 from sayso.dev.banner import bold, command, program_name, say, short
 from sayso.dev.demo.agent import MAIN_RUN, TICKETS, support_agent

@@ -8,11 +8,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import search
 from sayso.core.ids import digest, keyed
-from sayso.core.requests import RequestState, Shown
-from sayso.core.revisions import Revision
-from sayso.core.text import union
+from sayso.core.requests import search
+from sayso.core.requests.revisions import Revision
+from sayso.core.requests.state import RequestState, Shown
+from sayso.core.wording.text import union
 from sayso.ledger import calls, intake, records, revisions, values
 from sayso.ledger.database import Database, Tx
 from sayso.ledger.paging import Select, batches

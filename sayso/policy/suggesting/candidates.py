@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sayso.core.layouts import COMMAND_KEYS, SQL_KEYS, looks_like_sql
-from sayso.core.precedents import Precedent
+from sayso.core.requests.precedents import Precedent
+from sayso.core.wording.layouts import COMMAND_KEYS, SQL_KEYS, looks_like_sql
 from sayso.policy import shell
 from sayso.policy.bounds import argument
 from sayso.policy.shell.lines import parse

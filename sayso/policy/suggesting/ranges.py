@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sayso.core.precedents import Precedent
+from sayso.core.requests.precedents import Precedent
 from sayso.policy.bounds import argument, boundable
 from sayso.policy.conditions import ConditionError, condition, is_exact
 

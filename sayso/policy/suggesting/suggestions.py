@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from sayso.core.base import JsonObject, Record
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid
-from sayso.core.precedents import Precedent
-from sayso.core.verdicts import Call
+from sayso.core.requests.precedents import Precedent
 from sayso.policy.policy import Policy
 from sayso.policy.rules import DEFAULT_RULE, Rule, is_glob
 from sayso.policy.suggesting import candidates

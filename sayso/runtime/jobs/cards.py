@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.core import outbox
 from sayso.core.ids import derive
-from sayso.core.notices import Notice
-from sayso.core.runs import Event
+from sayso.core.requests.notices import Notice
+from sayso.core.runs.run import Event
+from sayso.core.wire import outbox
 from sayso.runtime.background import repeating
 from sayso.runtime.runtime import Runtime
 

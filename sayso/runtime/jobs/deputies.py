@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.core import notices, outbox
-from sayso.core.people import Principal
-from sayso.core.runs import Event
+from sayso.core.people.principals import Principal
+from sayso.core.requests import notices
+from sayso.core.runs.run import Event
+from sayso.core.wire import outbox
 from sayso.runtime.background import attempt, repeating
 from sayso.runtime.deputies import show_waiting
 from sayso.runtime.runtime import Runtime

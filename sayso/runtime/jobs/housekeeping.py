@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
-from sayso.core.text import counted
+from sayso.core.wording.text import counted
 from sayso.runtime import retention
 from sayso.runtime.background import repeating
 from sayso.runtime.runtime import Runtime

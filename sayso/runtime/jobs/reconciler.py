@@ -15,12 +15,18 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError
 
-from sayso.core import timeline
 from sayso.core.errors import Unavailable
 from sayso.core.ids import external_request_id
-from sayso.core.lanes import Lane, lane_of
-from sayso.core.masking import scrub
-from sayso.core.names import CANNOT_GO_ON, DEADLINE, REQUEST_WORKFLOW, RUN_WORKFLOW, WAKE_SIGNAL
+from sayso.core.masking.masks import scrub
+from sayso.core.runs import timeline
+from sayso.core.wire.lanes import Lane, lane_of
+from sayso.core.wire.names import (
+    CANNOT_GO_ON,
+    DEADLINE,
+    REQUEST_WORKFLOW,
+    RUN_WORKFLOW,
+    WAKE_SIGNAL,
+)
 from sayso.runtime.abandoned import abandon
 from sayso.runtime.background import repeating
 from sayso.runtime.clients import converter_for

@@ -9,10 +9,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.core import outbox
-from sayso.core.notices import of_ending
-from sayso.core.runs import Event
-from sayso.core.timeline import RUN_ENDINGS
+from sayso.core.requests.notices import of_ending
+from sayso.core.runs.run import Event
+from sayso.core.runs.timeline import RUN_ENDINGS
+from sayso.core.wire import outbox
 from sayso.runtime.background import repeating
 from sayso.runtime.runtime import Runtime
 

@@ -10,12 +10,12 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowHistory
 
 from sayso.core.base import JsonObject, Record
-from sayso.core.decisions import BODIES, Action, Body
-from sayso.core.exact_json import read_json
 from sayso.core.ids import derive
-from sayso.core.names import FORMAT_MARK, MESSAGE_SIGNAL, WORKFLOW_FORMAT
-from sayso.core.people import Absent, Principal
-from sayso.core.signals import Serials, cancel_reason
+from sayso.core.json.exact import read_json
+from sayso.core.people.principals import Absent, Principal
+from sayso.core.requests.decisions import BODIES, Action, Body
+from sayso.core.wire.names import FORMAT_MARK, MESSAGE_SIGNAL, WORKFLOW_FORMAT
+from sayso.core.wire.signals import Serials, cancel_reason
 
 REFERENCE = b"json/sayso-ledger"
 """The encoding of a payload that release 0.2.0 kept in the ledger, for its size."""

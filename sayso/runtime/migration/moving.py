@@ -14,14 +14,14 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowHistory
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from sayso.core import machine
-from sayso.core.decisions import Approval, Body, Reassignment, Refusal, Sent
 from sayso.core.errors import Erased, NotFound, Unreadable
-from sayso.core.exact_json import read_json, write_json
-from sayso.core.names import RUN_WORKFLOW, WORKFLOW_FORMAT, WORKFLOW_TYPES
-from sayso.core.requests import RequestState
-from sayso.core.starts import RunInput
-from sayso.core.text import counted
+from sayso.core.json.exact import read_json, write_json
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Approval, Body, Reassignment, Refusal, Sent
+from sayso.core.requests.state import RequestState
+from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT, WORKFLOW_TYPES
+from sayso.core.wire.workflow_inputs import RunInput
+from sayso.core.wording.text import counted
 from sayso.ledger import Ledger
 from sayso.ledger.decisions import Queue
 from sayso.runtime.codecs import Codecs, decode, encoded_in

@@ -4,8 +4,8 @@ from fastapi import Response
 
 from sayso.core.base import validated
 from sayso.core.errors import Forbidden, Invalid, SaysoError
-from sayso.core.outcomes import Statement
-from sayso.core.people import NewAway
+from sayso.core.people.principals import NewAway
+from sayso.core.wording.statements import Statement
 from sayso.services import away
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
 

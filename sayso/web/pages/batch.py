@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from fastapi import Response
 
-from sayso.core import outcomes
-from sayso.core.decisions import Action
 from sayso.core.errors import Invalid, SaysoError, TooLarge, Unavailable
-from sayso.core.outcomes import Statement
-from sayso.core.requests import Request
+from sayso.core.requests.decisions import Action
+from sayso.core.requests.state import Request
+from sayso.core.wording import statements
+from sayso.core.wording.statements import Statement
 from sayso.services.decisions import Decided, look_up
 from sayso.services.refusals import out_of_date
 from sayso.web import decisions
@@ -93,7 +93,7 @@ async def _result(ctx: PageContext, request: Request, sent: str) -> Result:
     else:
         return Result(decided.request, decided.statement(), _label(decided))
     label = "not confirmed" if isinstance(refusal, Unavailable) else "not accepted"
-    return Result(request, outcomes.of_refusal(refusal, ctx.person.name), label)
+    return Result(request, statements.of_refusal(refusal, ctx.person.name), label)
 
 
 def _early_refusal(ctx: PageContext, request: Request) -> SaysoError | None:
@@ -112,7 +112,7 @@ def _label(decided: Decided) -> str:
     if request.pending:
         return "asked again" if vote and vote.revision != request.revision else "waiting for others"
     call = request.call_status if request.status == "approved" else None
-    return outcomes.CALL_LABELS.get(call or "", request.status).lower()
+    return statements.CALL_LABELS.get(call or "", request.status).lower()
 
 
 async def _requests(ctx: PageContext, ids: Iterable[str]) -> list[Request]:

@@ -4,16 +4,17 @@ from dataclasses import dataclass, field
 
 from fastapi import Response
 
-from sayso.core import fields, outcomes
+from sayso.core.arguments import fields
+from sayso.core.arguments.rebuilding import still_omitted
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, SaysoError
-from sayso.core.exact_json import write_json
-from sayso.core.outcomes import Statement
-from sayso.core.rebuilding import still_omitted
-from sayso.core.requests import Request
-from sayso.core.revisions import arguments_at, changes, merged
-from sayso.core.strict_json import parse_object
-from sayso.core.text import listed, visible_json
+from sayso.core.json.exact import write_json
+from sayso.core.json.strict import parse_object
+from sayso.core.requests.revisions import arguments_at, changes, merged
+from sayso.core.requests.state import Request
+from sayso.core.wording import statements
+from sayso.core.wording.statements import Statement
+from sayso.core.wording.text import listed, visible_json
 from sayso.web import decisions
 from sayso.web.pages.request import request_page, tool_of
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
@@ -103,7 +104,7 @@ async def _send(ctx: PageContext, request: Request) -> Response:
         to = await decisions.send_one(ctx, request.id, "approve", comment=comment, **edit)
     except SaysoError as error:
         request = await ctx.request(request.id)
-        notice = outcomes.of_refusal(error, ctx.person.name)
+        notice = statements.of_refusal(error, ctx.person.name)
         if not ctx.can(request).edit:
             return await request_page(ctx, request, notice, error)
         draft = await _posted(ctx, request)

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from sayso.core.outcomes import Statement
+from sayso.core.wording.statements import Statement
 from sayso.services.grants import list_grants, revoke_grant
 from sayso.web.routing import PageDep, address, page_router, redirect
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 from fastapi import Response
 
 from sayso.core.errors import Invalid
-from sayso.core.requests import RequestStatus
+from sayso.core.requests.state import RequestStatus
 from sayso.web.pages.batch import MOST_TICKED
 from sayso.web.routing import PageDep, page_router
 

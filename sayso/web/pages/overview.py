@@ -7,7 +7,7 @@ from statistics import median
 
 from fastapi import Response
 
-from sayso.core.statistics import Tally
+from sayso.core.requests.statistics import Tally
 from sayso.ledger.statistics import MOST_READ
 from sayso.policy.suggesting.suggestions import Suggestion
 from sayso.services.budgets import list_budgets

@@ -5,12 +5,13 @@ from typing import Any
 
 from fastapi import Response
 
-from sayso.core import fields, outcomes
-from sayso.core.decisions import Action
+from sayso.core.arguments import fields
 from sayso.core.errors import Fault, Invalid, SaysoError
-from sayso.core.outcomes import Statement
-from sayso.core.requests import Request
-from sayso.core.runs import ToolInfo
+from sayso.core.requests.decisions import Action
+from sayso.core.requests.state import Request
+from sayso.core.runs.run import ToolInfo
+from sayso.core.wording import statements
+from sayso.core.wording.statements import Statement
 from sayso.policy import bounds
 from sayso.web import decisions
 from sayso.web.forms import PostedForm
@@ -42,7 +43,7 @@ async def decide(ctx: PageDep, id: str) -> Response:
         to = await decisions.send_one(ctx, id, action, **body)
     except SaysoError as error:
         request = await ctx.request(id)
-        notice = outcomes.of_refusal(error, ctx.person.name)
+        notice = statements.of_refusal(error, ctx.person.name)
         return await request_page(ctx, request, notice, error)
     return redirect(to)
 
@@ -63,7 +64,7 @@ async def request_page(
         "request.html",
         error.status if error else 200,
         faulty=[fault.field for fault in error.faults] if error else [],
-        ended=outcomes.of_request(request),
+        ended=statements.of_request(request),
         waiting=len(queue) if len(queue) < _QUEUE else None,
         request=request,
         notice=notice,

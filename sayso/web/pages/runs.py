@@ -8,10 +8,10 @@ from fastapi import Response
 from sayso.core.base import validated
 from sayso.core.errors import Invalid, SaysoError
 from sayso.core.ids import derive
-from sayso.core.outcomes import Statement
-from sayso.core.permissions import may_manage
-from sayso.core.runs import NewRun, Run, RunStatus
-from sayso.core.transcript import NewMessage
+from sayso.core.requests.permissions import may_manage
+from sayso.core.runs.run import NewRun, Run, RunStatus
+from sayso.core.runs.transcript import NewMessage
+from sayso.core.wording.statements import Statement
 from sayso.services.events import of_run
 from sayso.services.runs import cancel_run, get_run, list_runs, start_run, tell
 from sayso.web.routing import PageContext, PageDep, page_router, redirect

@@ -9,7 +9,7 @@ import pytest
 from sayso import tool
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
-from sayso.core.notices import due
+from sayso.core.requests.notices import due
 from tests.support.channels import PEOPLE, TWO_OF_FINANCE
 from tests.support.flag import Flag
 from tests.support.shop import REFUND, told

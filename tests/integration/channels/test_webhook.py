@@ -8,8 +8,8 @@ import pytest
 
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
-from sayso.core.names import NOTICE_WORKFLOW
-from sayso.core.notices import due
+from sayso.core.requests.notices import due
+from sayso.core.wire.names import NOTICE_WORKFLOW
 from sayso.ledger.credentials import Links
 from sayso.ledger.deliveries import Deliveries
 from tests.support.channels import SECRET, TWO_OF_FINANCE, URL_KEY, restart_api

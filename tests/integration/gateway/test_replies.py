@@ -10,8 +10,8 @@ from sayso.agents.mcp_connection import Connection
 from sayso.agents.mcp_listing import list_tools
 from sayso.agents.mcp_tools import MCPTool
 from sayso.agents.mcp_wire import MAX_VALUES, Unanswered, decode
-from sayso.core.exact_json import number, write_json
-from sayso.core.structured_results import adds_to
+from sayso.core.calls.mcp_results import adds_to
+from sayso.core.json.exact import number, write_json
 from tests.support import mcp_broken
 from tests.support.mcp_gateway import rpc
 from tests.support.model_servers import Loopback, Reply

@@ -7,8 +7,8 @@ import pytest
 
 from sayso import Agent
 from sayso.agents.scripted import scripted
+from sayso.core.calls.verdicts import Call
 from sayso.core.errors import ConfigError
-from sayso.core.verdicts import Call
 from sayso.runtime import reloading
 from tests.support import channels
 from tests.support.markers import Marked

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from sayso.agents.scripted import call
-from sayso.core import timeline
 from sayso.core.errors import Unreadable
-from sayso.core.requests import RequestState
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
 from sayso.ledger import Ledger, chain, intake, parts, schema
 from sayso.ledger.keys import SigningKey, new_key
 from sayso.ledger.processes import Process

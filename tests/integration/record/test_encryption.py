@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sayso import Agent
 from sayso.agents.scripted import call, scripted
 from sayso.core.errors import Unreadable
-from sayso.core.starts import RunInput
+from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger, schema, searching
 from sayso.ledger.keys import Keys, new_key
 from sayso.ledger.rotation import Rotation

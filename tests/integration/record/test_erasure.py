@@ -10,7 +10,7 @@ from sayso import tool
 from sayso.agents.scripted import call
 from sayso.config import config_from
 from sayso.core.errors import ConfigError
-from sayso.core.names import RUN_WORKFLOW
+from sayso.core.wire.names import RUN_WORKFLOW
 from sayso.ledger import Ledger, schema
 from sayso.runtime import retention
 from sayso.runtime.jobs import housekeeping

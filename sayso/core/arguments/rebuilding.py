@@ -1,0 +1,233 @@
+"""Getting a function's Python values back from JSON, as they were approved or as they were edited.
+
+The values are always Pydantic's reading of what was sent. Reading the canonical JSON instead would
+mark every default as set, and could pick another member of a union.
+"""
+
+import dataclasses
+import json
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from sayso.core.arguments.canonical import (
+    KeyPath,
+    dotted,
+    key_of,
+    omitted,
+    outermost,
+    parts_of,
+    plain,
+    unwrapped,
+)
+from sayso.core.errors import Fault, Invalid
+from sayso.core.ids import digest, same_json
+
+ABSENT: Any = object()
+# Pairing each changed item of a list with every item that is gone would take quadratic time.
+_MOST_COMPARED = 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What validation made of some JSON."""
+
+    sent: Any
+    value: Any
+    canonical: Any
+
+    def is_exactly(self, canonical: Any) -> bool:
+        """Compare with stored JSON. `5` is not `5.0`, unless the value is a `Decimal`."""
+        if digest(self.canonical) == digest(canonical):
+            return True
+        values, theirs = dict(parts_of(self.value)), dict(parts_of(canonical))
+        return same_json(self.canonical, canonical) and all(
+            type(part) is type(theirs[path]) or isinstance(unwrapped(values.get(path)), Decimal)
+            for path, part in parts_of(self.canonical)
+        )
+
+
+Read = Callable[[Any], Reading]
+"""Validates JSON, or raises `Invalid`."""
+
+
+def rebuild(read: Read, sent: Any, wanted: Any) -> Reading:
+    """Read `sent`, keeping to `wanted` wherever a second reading differs from the first.
+
+    That happens with a default such as the time, or one that a deploy has changed. The caller must
+    still compare the result with `wanted`, since a validator can change what was put back.
+    """
+    fresh = read(sent)
+    if same_json(fresh.canonical, wanted):
+        return fresh
+    kept = read(_pinned(sent, fresh.canonical, wanted))
+    meant = dict(parts_of(fresh.value))
+    for path, part in parts_of(kept.value):
+        first = meant.get(path, part)
+        if type(first) is not type(part) and type(plain(first)) is type(plain(part)):
+            raise _other_type(path, first, part)
+        if isinstance(first, BaseModel) and isinstance(part, BaseModel):
+            part.model_fields_set.intersection_update(first.model_fields_set)
+    return dataclasses.replace(kept, sent=sent)
+
+
+def apply_edit(read: Read, before: Reading, edited: Any) -> Reading:
+    """Read an edit of the canonical JSON, as if the caller had sent the changes themselves.
+
+    Raises `Invalid` unless the result is what the editor saw and wrote, since their vote counts
+    for it.
+    """
+    edit = _Edit(set(omitted(before.value, before.sent)) - set(_tags(before.value)))
+    after = rebuild(read, edit.sent(before.sent, before.canonical, edited, (), ()), edited)
+    old = dict(parts_of(before.value))
+    for path, part in parts_of(after.value):
+        was = old.get(edit.origins[path], part) if path in edit.origins else part
+        if type(was) is not type(part) and _would_hold(was, part):
+            raise _other_type(path, was, part)
+    if not same_json(after.canonical, edited):
+        for path in _unstable(edited, after.canonical, read(after.canonical).canonical):
+            cause = "the tool changes this value each time that it validates it"
+            message = f"{cause}, so an edit would not run as written."
+            raise Invalid.of(Fault("unstable", dotted(path), message))
+    return after
+
+
+def still_omitted(paths: Sequence[str], before: Any, edited: Any) -> tuple[str, ...]:
+    """Return the dotted paths that an edit leaves unset, for a call that is known only as JSON."""
+    names = set(paths)
+    left_out = {path for path, _ in parts_of(before) if dotted(path) in names} if names else set()
+    return outermost(omitted(edited, _Edit(left_out).sent(ABSENT, before, edited, (), ())))
+
+
+class _Edit:
+    def __init__(self, left_out: set[KeyPath]) -> None:
+        self._omitted = left_out
+        self.origins: dict[KeyPath, KeyPath] = {}
+        """Where each part of the edit was before it. Items of a list may have moved."""
+
+    def sent(self, sent: Any, old: Any, new: Any, old_path: KeyPath, path: KeyPath) -> Any:
+        """Return what to validate: what was sent where nothing changed, and otherwise the edit."""
+        self.origins[path] = old_path
+        if sent is not ABSENT and same_json(old, new):
+            return sent
+        if isinstance(old, dict) and isinstance(new, dict):
+            given, was = sent if isinstance(sent, dict) else {}, old_keys(old, new)
+            return {
+                key: self.sent(
+                    given.get(was[key], ABSENT),
+                    old.get(was[key]),
+                    item,
+                    (*old_path, was[key]),
+                    (*path, key),
+                )
+                for key, item in new.items()
+                if not ((*old_path, key) in self._omitted and same_json(old.get(key), item))
+            }
+        if isinstance(old, list) and isinstance(new, list) and old:
+            # Of two items that are as near, take the one that sets less.
+            def unset(at: int) -> int:
+                keys = old[at] if isinstance(old[at], dict) else ()
+                return sum((*old_path, at, key) in self._omitted for key in keys)
+
+            # What was sent is of no use here. A set or a validator may have reordered it.
+            return [
+                self.sent(ABSENT, old[origin], new[at], (*old_path, origin), (*path, at))
+                for at, origin in enumerate(origins_of(old, new, unset))
+            ]
+        return old if same_json(old, new) else new  # An editor's client may send 19.90 as 19.9.
+
+
+def origins_of(old: list[Any], new: list[Any], rank: Callable[[int], int]) -> list[int]:
+    """Pair each item of an edited list with the one that it was, or was copied from.
+
+    That is the same item, or else the nearest, with `rank` of its position to break a tie.
+    """
+    pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
+    origins = {at: at for at, (was, item) in enumerate(pairs) if same_json(was, item)}
+    gone = {at: was for at, was in enumerate(old) if at not in origins}
+    places: defaultdict[str, deque[int]] = defaultdict(deque)
+    for at, was in gone.items():
+        places[digest(was)].append(at)
+    for at, item in enumerate(new):
+        if at not in origins and (same := places[digest(item)]):
+            origins[at] = same.popleft()
+            del gone[origins[at]]
+    left = list(gone)
+    for at, item in enumerate(new):
+        if at not in origins:
+            among = (left or range(len(old)))[:_MOST_COMPARED]
+            origins[at] = max(among, key=lambda was: (_shared(old[was], item), rank(was)))
+            if left:
+                left.remove(origins[at])
+    return [origins[at] for at in range(len(new))]
+
+
+def old_keys(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
+    """Map each key of an edited object to itself, or to the one it was renamed or copied from."""
+    gone_first = sorted(old, key=lambda key: key in new)
+    objects = [key for key in gone_first if isinstance(old[key], dict)][:_MOST_COMPARED]
+
+    def origin(key: str, item: Any) -> str:
+        if key in old or not isinstance(item, dict):
+            return key
+        alike = (each for each in objects if old[each].keys() == item.keys())
+        return max(alike, key=lambda each: _shared(old[each], item), default=key)
+
+    return {key: origin(key, item) for key, item in new.items()}
+
+
+def _tags(value: Any) -> Iterator[KeyPath]:
+    """Yield the fields that can have only one value. A tagged union needs them to be sent."""
+    for path, part in parts_of(value):
+        for name, field in type(part).model_fields.items() if isinstance(part, BaseModel) else ():
+            if get_origin(field.annotation) is Literal and len(get_args(field.annotation)) == 1:
+                yield (*path, key_of(name, field))
+
+
+def _shared(one: Any, other: Any) -> int:
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return 0
+    return sum(same_json(one[key], other.get(key, ABSENT)) for key in one)
+
+
+def _pinned(sent: Any, got: Any, wanted: Any) -> Any:
+    """Return `sent` with the wanted value wherever reading it gave another."""
+    if same_json(got, wanted):
+        return sent
+    if all(isinstance(each, dict) for each in (sent, got, wanted)):
+        pins = {k: _pinned(sent.get(k, ABSENT), got.get(k, ABSENT), v) for k, v in wanted.items()}
+        return {key: item for key, item in (sent | pins).items() if item is not ABSENT}
+    if all(isinstance(each, list) and len(each) == len(wanted) for each in (wanted, sent, got)):
+        return list(map(_pinned, sent, got, wanted))
+    return wanted
+
+
+def _would_hold(old: Any, new: Any) -> bool:
+    """Tell whether the old type fits the new value too, so that nobody could see it change."""
+    if not (isinstance(old, BaseModel) or dataclasses.is_dataclass(old)):
+        return type(old) is not dict and digest(plain(old)) == digest(plain(new))
+    try:
+        TypeAdapter(type(old)).validate_json(json.dumps(plain(new)), extra="forbid")
+    except ValidationError:
+        return False
+    return True
+
+
+def _unstable(written: Any, first: Any, second: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
+    """Yield where validation changed what was written, and would change the result again."""
+    if same_json(written, first) or same_json(first, second):
+        return
+    if all(isinstance(each, dict) for each in (written, first, second)):
+        for key, item in first.items():
+            yield from _unstable(written.get(key, item), item, second.get(key), (*path, key))
+    else:
+        yield path
+
+
+def _other_type(path: KeyPath, old: Any, new: Any) -> Invalid:
+    types = f"{type(new).__name__}, and not {type(old).__name__}"
+    return Invalid.of(Fault("ambiguous", dotted(path), f"this would be read as {types}."))

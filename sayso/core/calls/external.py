@@ -1,0 +1,292 @@
+"""External requests, from agents that run elsewhere: what a caller sends, and what it gets back."""
+
+import re
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Annotated, Any, Self, TypedDict
+
+from pydantic import Field, StrictBool, field_validator, model_validator
+
+from sayso.core.arguments import forms
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record
+from sayso.core.calls import outcomes, sessions
+from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Call, Terms, Verdict
+from sayso.core.errors import SaysoError
+from sayso.core.ids import Id, digest, external_call_id, keyed
+from sayso.core.json.exact import without_padding
+from sayso.core.limits import (
+    MAX_CHOICE_CHARS,
+    MAX_CHOICES,
+    MAX_FACTS_BYTES,
+    MAX_OBSERVATION_CHARS,
+    MAX_SECRETS,
+    TASK_CHARS,
+    check_context,
+    check_json,
+)
+from sayso.core.masking.masks import mask, scrub
+from sayso.core.requests import machine
+from sayso.core.requests.decisions import Name
+from sayso.core.requests.state import Request, RequestState, Shown
+from sayso.core.runs.turns import request_spec
+from sayso.core.wire.external_outcome import RefusedStatus
+from sayso.core.wording.durations import Duration
+from sayso.core.wording.text import shorten, union, well_formed
+
+Choice = Annotated[str, Field(min_length=1, max_length=MAX_CHOICE_CHARS)]
+
+_DERIVED_ID = re.compile(r"req_[0-9a-f]{20}")
+_ONLY_FOR_CALLS = (
+    *("arguments", "read_only", "parameters", "secret", "public", "omitted", "claim"),
+    *("preview", "facts"),
+)
+
+
+class Circumstances(TypedDict, total=False):
+    """What a caller may tell policy and reviewers about a call. `NewRequest` explains each."""
+
+    task: str | None
+    last_words: str | None
+    preview: str | None
+    context: JsonObject | None
+    facts: JsonObject | None
+    session: str | None
+
+
+class NewRequest(KeepsDigits, Input):
+    """A call (`tool` and `arguments`) to approve, or a `question` to answer."""
+
+    agent: Name
+    tool: Name | None = None
+    arguments: JsonObject | None = None
+    question: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
+    choices: tuple[Choice, ...] | None = Field(None, min_length=1, max_length=MAX_CHOICES)
+    multiple: StrictBool = Field(False, description="The answer is a list of the choices.")
+    form: JsonObject | None = Field(None, description="The JSON Schema of the answer.")
+    id: Id | None = Field(None, description="Makes sending it again safe.")
+    server: Name | None = None
+    on_behalf_of: Name | None = None
+    timeout: Duration | None = Field(None, description="The wait, where the config names none.")
+    read_only: StrictBool = False
+    parameters: JsonObject | None = Field(None, description="A JSON Schema that edits must fit.")
+    secret: tuple[Name, ...] = Field((), description="Names of arguments to mask.")
+    public: tuple[Name, ...] = Field((), description="Names of arguments not to mask on a guess.")
+    omitted: tuple[str, ...] = Field((), description="Paths of arguments that only show a default.")
+    join: StrictBool = Field(False, description="Take up a live request for the same call.")
+    claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
+    claim_id: Id | None = None
+    may_ask: StrictBool = Field(True, description="If false, a call that would ask gets 409.")
+    task: str | None = Field(None, description="What the agent was asked to do.")
+    last_words: str | None = Field(None, description="What the model said as it made the call.")
+    preview: str | None = Field(None, description="What the call would do, in words or as a diff.")
+    context: JsonObject | None = Field(None, description="Policy trusts it. Services and admins.")
+    facts: JsonObject | None = Field(None, description="What your systems say about the call.")
+    session: Name | None = Field(None, description="It stands for a run in grants and budgets.")
+
+    @field_validator("id")
+    @classmethod
+    def _is_not_derived(cls, id: str | None) -> str | None:
+        if id and _DERIVED_ID.fullmatch(id):
+            raise ValueError("`req_` and 20 hex digits is the form of Sayso's own ids; use another")
+        return id
+
+    @field_validator("form", mode="before")
+    @classmethod
+    def _as_a_schema(cls, form: Any) -> JsonObject | None:
+        return None if form is None else forms.schema_of(form)
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.tool is None) == (self.question is None):
+            raise ValueError("give either `tool` with its `arguments`, or `question`")
+        for name in ("choices", "form") if self.question is None else ():
+            if getattr(self, name):
+                raise ValueError(f"`{name}` goes with `question`, not with `tool`")
+        forms.check_kind(self.choices, self.multiple, self.form)
+        if self.question is not None:
+            if not self.question.strip():
+                raise ValueError("the question is empty")
+            for name in filter(lambda name: getattr(self, name), _ONLY_FOR_CALLS):
+                raise ValueError(f"`{name}` goes with `tool`, not with `question`")
+        for name in sorted({*self.secret} & {*self.public}):
+            raise ValueError(f"{name!r} is in both `secret` and `public`")
+        if self.join and self.id:
+            raise ValueError("give `id` or `join`, not both")
+        return self
+
+    def check_sizes(self) -> None:
+        check_json(self.arguments)
+        check_context(self.context)
+        check_json(self.facts, "The facts", MAX_FACTS_BYTES)
+
+    def subject(
+        self,
+        started_by: str | None,
+        opened_by: str | None,
+        assess: Callable[[Call], Verdict],
+        key: str,
+        public: Iterable[str],
+    ) -> Subject:
+        """Assess and mask it. `key` is the ledger's, and `public` the config's for its tool."""
+        context, hidden = mask(self.context or {}, self.secret)
+        subject = Subject(
+            shown=Shown(agent=self.agent, server=self.server, context=context or None),
+            key=key,
+            session=self.session and sessions.key_of(opened_by, self.session),
+        ).with_secrets(hidden[:MAX_SECRETS])
+        if self.tool is None:
+            subject.check_choices(self.choices)
+            asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
+            asked |= self.model_dump(include={"multiple", "form", "context"}, exclude_defaults=True)
+            subject = subject.but(raw=asked).with_question(self.question or "", self.form)
+            return self._with_task_and_last_words(subject)
+        call = Call(
+            agent=self.agent,
+            server=self.server,
+            tool=self.tool,
+            arguments=self.arguments or {},
+            started_by=started_by,
+            read_only=self.read_only,
+            default_timeout=self.timeout,
+            context=self.context or {},
+            facts=self.facts or {},
+        )
+        subject = subject.but(
+            secret_keys=tuple(sorted(set(self.secret))),
+            public_keys=union(self.public, public),
+            parameters=self.parameters,
+        ).with_call(call, assess(call), omitted=self.omitted)
+        subject = subject.with_facts(None) if self.facts else subject
+        return self._with_task_and_last_words(
+            subject.with_preview(self.preview) if self.preview else subject
+        )
+
+    def _with_task_and_last_words(self, subject: Subject) -> Subject:
+        task, words = (
+            shorten(subject.scrub(well_formed(text[: TASK_CHARS * 10])), TASK_CHARS)
+            if text
+            else None
+            for text in (self.task, self.last_words)
+        )
+        return subject.but(shown=subject.shown.but(task=task, last_words=words))
+
+
+class OpenedRequest(Request):
+    claimed: bool = False
+    """Policy allowed the call and it is claimed: run it as it was sent, and report the outcome."""
+
+
+class NewClaim(Input):
+    claim_id: Id | None = Field(None, description="The same id may claim again.")
+    arguments: JsonObject | None = Field(None, description="Claim only if these are approved.")
+
+
+class Approved(KeepsDigits, Record):
+    """The right to make one call, once."""
+
+    request_id: str
+    arguments: JsonObject = Field(repr=False)
+    """Real and unmasked, with any edits. Make the call with these."""
+    edited: bool = False
+    approved_by: tuple[str, ...] = ()
+    """Empty when policy allowed the call."""
+    idempotency_key: str
+
+
+class Report(Input):
+    """What a claimed call did."""
+
+    result: Any = None
+    error: str | None = None
+    unknown: StrictBool = Field(False, description="With `error`: the call got no answer.")
+    handed_over: StrictBool = Field(
+        False, description="Another program makes it, and will not say."
+    )
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if self.unknown and self.error is None:
+            raise ValueError("`unknown` goes with an `error` that says why")
+        if self.handed_over:
+            if self.error is not None or self.result is not None:
+                raise ValueError("a call that was `handed_over` has no `result` or `error`")
+            return self
+        if self.error is None and "result" not in self.model_fields_set:
+            raise ValueError("give `result`, which may be null, or `error`")
+        if self.error is not None and self.result is not None:
+            raise ValueError("give `result` or `error`, not both")
+        return self
+
+
+class Refused(SaysoError):
+    """The call must not be made, or the question got no answer. The message suits a model."""
+
+    status = 409
+
+    @property
+    def code(self) -> RefusedStatus:
+        code: RefusedStatus = self.extra["code"]
+        return code
+
+    @property
+    def request_id(self) -> str:
+        return str(self.extra["request_id"])
+
+
+def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:
+    """Hash who asks for what, leaving out what policy makes of it."""
+    asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
+    asked |= subject.model_dump(include={"session", "preview_digest"}, exclude_none=True)
+    who = [opened_by, started_by, subject.shown.agent, subject.shown.server]
+    return digest([*who, without_padding(asked)])
+
+
+def circumstances_digest(subject: Subject) -> list[str]:
+    """Hash what makes two equal calls differ for policy or a reviewer, if anything does."""
+    call = subject.call
+    context = call.context if call else (subject.raw or {}).get("context")
+    parts = [
+        subject.session,
+        subject.preview_digest,
+        context or None,
+        (call and call.facts) or None,
+    ]
+    return [keyed(subject.key, digest(parts))] if any(parts) else []
+
+
+def by_policy(request: RequestState) -> bool:
+    """Tell whether a request never waited, because policy plainly allowed or denied its call."""
+    return any(decision.role == "policy" for decision in request.decisions)
+
+
+def ending_of(request: RequestState) -> Ending:
+    """End the call of a settled request that leaves nothing to claim."""
+    if request.kind == "question":
+        return outcomes.replied(request)
+    return (
+        outcomes.denied(request.reason or "") if by_policy(request) else outcomes.refused(request)
+    )
+
+
+def refusal_of(request: RequestState) -> Refused:
+    """Make the error for a request that was rejected, expired or cancelled."""
+    ending = ending_of(request)
+    return Refused(ending.observation, code=ending.status, request_id=request.id)
+
+
+def first_state(
+    id: str, new: NewRequest, subject: Subject, question: Terms, by: str | None, now: datetime
+) -> RequestState:
+    """Make an external request as it opens. `question` has the terms for one that is a question."""
+    verdict = subject.verdict
+    fields: dict[str, Any] = {"id": id, "run_id": None, "call_id": external_call_id(id)}
+    fields |= {"subject": subject.ref, "started_by": by}
+    fields["session"] = subject.session and sessions.name_in(subject.session)
+    if verdict and verdict.effect != "ask":
+        reason = scrub(verdict.reason, subject.secrets)
+        return machine.settled_by_policy(verdict.effect == "allow", reason, now, **fields)
+    terms = verdict.terms if verdict else (question,)
+    spec = request_spec(subject, *terms, choices=new.choices, multiple=new.multiple)
+    return machine.open_request(terms, now, **spec.model_dump(exclude={"terms"}) | fields)

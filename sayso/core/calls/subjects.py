@@ -1,0 +1,173 @@
+"""The subject of a call or request: what it is about, both real and masked."""
+
+from collections.abc import Iterable
+
+from sayso.core.base import JsonObject, KeepsDigits, Record
+from sayso.core.calls.verdicts import Call, Charge, Verdict
+from sayso.core.errors import Invalid, TooLarge
+from sayso.core.ids import call_digest, digest, keyed
+from sayso.core.json.exact import write_json
+from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
+from sayso.core.masking.masks import Masked, mask, mask_value, scrub
+from sayso.core.masking.quoted_keys import mask_by_key
+from sayso.core.requests.state import Shown
+from sayso.core.wording.text import call_summary, shorten, summary_line, union, well_formed
+
+UNKNOWN_TOOL = "(unknown tool)"
+
+
+class Subject(KeepsDigits, Record):
+    """A call or a question in full. It holds real secrets, so it never leaves the ledger whole.
+
+    It is stored under its digest, `ref`, and a workflow history holds only that reference.
+    """
+
+    shown: Shown
+    call: Call | None = None
+    raw: JsonObject | None = None
+    """The arguments as they were sent, where those differ from the canonical ones."""
+    secrets: tuple[str, ...] = ()
+    secret_keys: tuple[str, ...] = ()
+    public_keys: tuple[str, ...] = ()
+    key: str = ""
+    """The ledger's digest key. Without it here, a short secret could be guessed from `ref`."""
+    verdict: Verdict | None = None
+    preview_digest: str | None = None
+    """Of the whole, unmasked preview."""
+    parameters: JsonObject | None = None
+    """The JSON Schema that an external caller or an MCP server gave, for checking edits."""
+    form_class: str | None = None
+    """The name of the class that a tool gave as its form."""
+    session: str | None = None
+    """The key of an external caller's session."""
+
+    @property
+    def ref(self) -> str:
+        return digest(self.model_dump(mode="json"))
+
+    @property
+    def digest(self) -> str:
+        """The hash of the real call. It stays in the ledger: see `public_digest`."""
+        call = self.call
+        if call is None:
+            return digest([self.shown.tool, self.shown.question])
+        return call_digest(call.agent, call.server, call.tool, call.arguments)
+
+    @property
+    def hides_arguments(self) -> bool:
+        return self.call is not None and self.call.arguments != self.shown.arguments
+
+    @property
+    def public_digest(self) -> str:
+        """The digest for ids and histories. Without the ledger's key it confirms no guess."""
+        return keyed(self.key, self.digest)
+
+    @property
+    def audit_digest(self) -> str:
+        """The digest that an export gives beside the arguments. It is keyed if any is masked."""
+        return self.public_digest if self.hides_arguments else self.digest
+
+    @property
+    def made_up_tool(self) -> str | None:
+        """The name that the model gave, if it called a tool that does not exist."""
+        return (self.raw or {}).get("tool") if self.shown.tool == UNKNOWN_TOOL else None
+
+    @property
+    def charges(self) -> tuple[Charge, ...]:
+        return self.verdict.charges if self.verdict else ()
+
+    def charged(self, verdict: Verdict) -> "Subject | None":
+        """Return it with a later verdict's charges, or None if no budget is concerned.
+
+        Once people have been asked about a call, it is theirs, and takes nothing from a budget.
+        """
+        was_allowed = self.verdict is not None and self.verdict.effect == "allow"
+        return (
+            self.but(verdict=verdict) if was_allowed and (self.charges or verdict.charges) else None
+        )
+
+    @property
+    def sent(self) -> JsonObject:
+        """The call's arguments before validation."""
+        assert self.call
+        return self.call.arguments if self.raw is None else self.raw
+
+    def is_same_call(self, other: "Subject") -> bool:
+        """Tell whether a tool would get the same from both, down to which fields are set."""
+        return (self.digest, set(self.shown.omitted)) == (other.digest, set(other.shown.omitted))
+
+    def scrub(self, text: str) -> Masked:
+        by_key = mask_by_key(text, self.secret_keys, self.public_keys)
+        return scrub(by_key, self.secrets, self.public_keys)
+
+    @property
+    def summary(self) -> Masked:
+        shown = self.shown
+        if shown.question is not None:
+            return summary_line(shown.question)
+        if shown.arguments is None:
+            return Masked(shown.tool or "")
+        return call_summary(shown.tool or "", shown.arguments)
+
+    def with_call(
+        self,
+        call: Call,
+        verdict: Verdict,
+        raw: JsonObject | None = None,
+        omitted: tuple[str, ...] = (),
+    ) -> "Subject":
+        """Copy the subject with another call. This is the one place that masks arguments."""
+        masked, secrets = mask(call.arguments, self.secret_keys, self.public_keys)
+        if len(set(secrets)) > MAX_SECRETS:  # Each is looked for in every later text.
+            raise TooLarge(f"The arguments hold more secrets than the limit of {MAX_SECRETS:,}.")
+        return self.but(
+            shown=self.shown.but(
+                server=call.server, tool=call.tool, arguments=masked, omitted=omitted
+            ),
+            call=call,
+            raw=None if write_json(raw) == write_json(call.arguments) else raw,
+            verdict=verdict,
+        ).with_secrets(secrets)
+
+    def with_facts(self, error: str | None) -> "Subject":
+        """Show the facts of its call, masked, or the `error` of their lookup."""
+        assert self.call
+        masked, secrets = mask(self.call.facts, self.secret_keys, self.public_keys)
+        subject = self.with_secrets(secrets[:MAX_SECRETS])
+        facts = mask_value(masked, subject.secrets, self.public_keys)[0] or None
+        why = shorten(subject.scrub(error), 1000) if error else None
+        return subject.but(shown=subject.shown.but(facts=facts, facts_error=why))
+
+    def with_preview(self, text: str) -> "Subject":
+        # It is masked before it is cut, with room to spare, or the cut could split a secret.
+        start = text[: 2 * MAX_OBSERVATION_CHARS]
+        shown = self.scrub(well_formed(start))
+        if len(shown) > MAX_OBSERVATION_CHARS or len(text) > len(start):
+            notice = f"[Cut off: the preview has {len(text):,} characters.]"
+            shown = scrub(f"{shown[:MAX_OBSERVATION_CHARS]}\n{notice}", (), self.public_keys)
+        return self.but(shown=self.shown.but(preview=shown), preview_digest=digest(text))
+
+    def without_preview(self) -> "Subject":
+        return self.but(shown=self.shown.but(preview=None), preview_digest=None)
+
+    def with_secrets(self, secrets: Iterable[str]) -> "Subject":
+        """Add secrets to keep out of its question, its preview and its result."""
+        known = union(self.secrets, secrets)
+        if known == self.secrets:
+            return self
+        texts = self.shown.question, self.shown.preview
+        question, preview = (text and scrub(text, known, self.public_keys) for text in texts)
+        return self.but(shown=self.shown.but(question=question, preview=preview), secrets=known)
+
+    def check_choices(self, choices: Iterable[str] | None) -> None:
+        """Refuse a choice that would be masked. The answer would be the mask, not the choice."""
+        for place, choice in enumerate(choices or (), 1):
+            if self.scrub(choice) != choice:
+                raise Invalid(f"Choice {place} holds a secret. Give people a label for it instead.")
+
+    def with_made_up_tool(self, name: str) -> "Subject":
+        """Keep the name as content. A tool's name would stay in clear, and outlast erasure."""
+        return self.but(shown=self.shown.but(tool=UNKNOWN_TOOL), raw={"tool": self.scrub(name)})
+
+    def with_question(self, question: str, form: JsonObject | None = None) -> "Subject":
+        return self.but(shown=self.shown.but(question=self.scrub(question), form=form))

@@ -1,0 +1,1 @@
+"""Who can act: people, services, accounts from the identity provider, and deputies."""

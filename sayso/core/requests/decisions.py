@@ -1,0 +1,222 @@
+"""Decisions: the bodies that people send, and the records that the ledger keeps of them."""
+
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, StrictInt, ValidationError, model_validator
+
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record, explain
+from sayso.core.errors import Invalid
+from sayso.core.ids import Id, digest, keyed
+from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
+from sayso.core.masking.masks import Masked
+from sayso.core.people.principals import Principal
+from sayso.core.wording.durations import Duration
+from sayso.core.wording.text import as_text, listed, shorten, well_formed
+
+Action = Literal["approve", "reject", "reply", "reassign"]
+Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
+
+
+class GrantTerms(Input):
+    """The bounds of an "always allow"."""
+
+    scope: Literal["run", "agent"] = "run"
+    lasts: Duration | None = Field(None, alias="for")
+    uses: Count | None = None
+    when: Note | None = None
+
+
+class _Body(Input):
+    revision: Count | None = None
+    decision_id: Id | None = None
+
+
+class Approval(KeepsDigits, _Body):
+    comment: Note | None = None
+    arguments: JsonObject | None = None
+    grant: GrantTerms | None = None
+
+
+class Rejection(_Body):
+    reason: Note | None = None
+    stop_run: StrictBool = False
+
+
+class Reply(KeepsDigits, _Body):
+    answer: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
+    value: Any = Field(None, description="For a form, an object. For several choices, a list.")
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.answer is None) == (self.value is None):
+            raise ValueError("give either `answer`, which is text, or `value`")
+        try:
+            check_shape(self.value, "value")
+            size = len(self.text)
+        except (Invalid, TypeError) as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        if size > MAX_OBSERVATION_CHARS:
+            raise ValueError(f"`value` is over the limit of {MAX_OBSERVATION_CHARS:,} characters")
+        return self
+
+    @property
+    def text(self) -> str:
+        return as_text(self.value) if self.answer is None else self.answer
+
+
+class Reassignment(_Body):
+    to: Name
+    holder: Name | None = Field(None, alias="from", description="Whose seat, for an admin.")
+    reason: Note | None = None
+
+
+Body = Approval | Rejection | Reply | Reassignment
+BODIES: dict[Action, type[Body]] = {
+    "approve": Approval,
+    "reject": Rejection,
+    "reply": Reply,
+    "reassign": Reassignment,
+}
+
+
+def action_of(body: Body) -> Action:
+    return next(action for action, kind in BODIES.items() if isinstance(body, kind))
+
+
+class Decision(Record):
+    """An approve, reject or reply. A reassignment is one only while it waits to be judged."""
+
+    id: str
+    action: Action
+    by: str
+    role: Literal["person", "channel", "decider", "grant", "policy"] = "person"
+    via: str
+    at: datetime
+    revision: int | None = None
+    rules: tuple[str, ...] = ()
+    """The rules that it counted for."""
+    edited: bool = False
+    comment: str | None = None
+    grant: GrantTerms | None = None
+    reason: str | None = None
+    stop_run: bool = False
+    answer: str | None = None
+    stands_for: tuple[str, ...] = ()
+    """Those in whose place it was made: an absent person, or one who reassigned their seat."""
+
+    @property
+    def credit(self) -> str:
+        """Name who made it, as in "ben (for ana)"."""
+        return f"{self.by} (for {listed(self.stands_for, 'and')})" if self.stands_for else self.by
+
+
+class Refusal(Record):
+    """Why a decision changed nothing."""
+
+    code: Literal["malformed", "untrusted", "unknown", "settled", "stale", "ineligible", "invalid"]
+    message: str
+    fields: dict[Masked, Masked] = Field(default_factory=dict)
+    """For a bad edit: what is wrong with each argument, by its dotted path."""
+
+
+class Receipt(Record):
+    """What came of one decision. Sending it again under the same id gets the same answer."""
+
+    request_id: str
+    decision_id: str
+    by: str
+    action: Action
+    at: datetime
+    fingerprint: str = ""
+    refusal: Refusal | None = None
+
+
+class Sent(KeepsDigits, Record):
+    """A decision on its way to be judged. The ledger stores it only while it is queued."""
+
+    request_id: str
+    id: str
+    action: Action
+    by: str
+    voter: Principal
+    """Who `by` was at the time."""
+    via: str
+    fields: JsonObject
+    """Those of its body."""
+    fingerprint: str
+    """Tells a repeat from another decision under the same id."""
+    at: datetime | None = None
+    """When it arrived. The transaction that first takes it sets this."""
+
+    @classmethod
+    def of(cls, request_id: str, voter: Principal, body: Body, via: str, key: str) -> Self:
+        """Describe a body that has its `decision_id`. `key` is the ledger's key of digests."""
+        assert body.decision_id
+        fields = body.model_dump(mode="json", exclude_defaults=True)
+        edit = fields.get("arguments")
+        rest = {name: value for name, value in fields.items() if name != "arguments"}
+        same = [action_of(body), rest, None if edit is None else keyed(key, digest(edit))]
+        return cls(
+            request_id=request_id,
+            id=body.decision_id,
+            action=action_of(body),
+            by=voter.name,
+            voter=voter,
+            via=via,
+            fields=fields,
+            fingerprint=digest(same),
+        )
+
+    @cached_property
+    def body(self) -> Body:
+        return BODIES[self.action].model_validate(self.fields)
+
+    def decision(self) -> Decision:
+        assert self.at
+        fields = {name: value for name, value in self.body if name in Decision.model_fields}
+        if isinstance(self.body, Reply):
+            fields["answer"] = self.body.text
+        role: Any = self.voter.role
+        return Decision(
+            id=self.id,
+            action=self.action,
+            by=self.by,
+            role=role,
+            via=self.via,
+            at=self.at,
+            **fields,
+        )
+
+    def receipt(self, refusal: Refusal | None = None) -> Receipt:
+        assert self.at
+        return Receipt(
+            request_id=self.request_id,
+            decision_id=self.id,
+            by=self.by,
+            action=self.action,
+            at=self.at,
+            fingerprint=self.fingerprint,
+            refusal=refusal,
+        )
+
+
+class Addressed(Input):
+    """The fields that a signal sent by hand has beside those of its body."""
+
+    request_id: Name
+    by: Name
+
+
+def read_signal(action: Action, payload: JsonObject) -> tuple[Addressed, Body]:
+    """Validate JSON from anyone who can write to the namespace."""
+    check_shape(payload, "The signal", MAX_DEPTH + 1)
+    outer = {key: value for key, value in payload.items() if key in Addressed.model_fields}
+    inner = {key: value for key, value in payload.items() if key not in outer}
+    try:
+        return Addressed(**outer), BODIES[action].model_validate(inner)
+    except ValidationError as error:
+        raise Invalid(shorten(well_formed(explain(error)), 1000)) from None

@@ -1,0 +1,76 @@
+"""Holding an approval to today's rules, which may ask for more than those that it opened with."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from sayso.core.calls.verdicts import Terms
+from sayso.core.people.principals import Absent
+from sayso.core.people.roster import Roster
+from sayso.core.requests import machine, seats
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.state import RequestState, RuleState
+from sayso.core.wording.text import union
+
+
+def recount(
+    state: RequestState, terms: Sequence[Terms], roster: Roster, now: datetime
+) -> RequestState:
+    """Count an approved request's votes under each rule that is new or has changed.
+
+    If they meet all of those, the state is returned as it is. Otherwise the request is pending
+    again, with its votes, and asks for what is missing. A grant meets no changed rule.
+    """
+    known = {rule.fingerprint for rule in state.rules}
+    recounted = (_recounted(state, t, roster) for t in terms if t.fingerprint not in known)
+    missing = {
+        rule.name: rule.but(deadline=now + timedelta(seconds=rule.timeout))
+        for rule in recounted
+        if not rule.met
+    }
+    if not missing:
+        return state
+    return state.but(
+        status="pending",
+        settled_at=None,
+        settled_by=None,
+        opened_at=now,
+        expires_at=min(rule.deadline for rule in missing.values()),
+        rules=tuple(({rule.name: rule for rule in state.rules} | missing).values()),
+        recounts=state.recounts + 1,
+        announced=0,
+    )
+
+
+def _recounted(state: RequestState, terms: Terms, roster: Roster) -> RuleState:
+    rule = machine.fresh_rule(terms, state.expires_at)
+    if old := next((each for each in state.rules if each.name == terms.name), None):
+        if rule.delegation and old.approvers == rule.approvers:
+            rule = rule.but(reassigned=old.reassigned, moved_by=old.moved_by)
+        if old.decider == rule.decider and old.opinions and old.opinions[-1].verdict == "pass":
+            rule = rule.but(opinions=old.opinions)
+    for vote in state.approvals:
+        if vote.role in ("person", "channel"):
+            rule = _with_vote(state, rule, vote, roster)
+    has_quorum = len(rule.votes) >= rule.quorum
+    return rule.but(
+        met=has_quorum and not rule.awaits_decider, held=has_quorum and rule.awaits_decider
+    )
+
+
+def _with_vote(state: RequestState, rule: RuleState, vote: Decision, roster: Roster) -> RuleState:
+    """Count a vote if its voter has a seat, or had one by escalation or as a deputy at the time."""
+    voter = next(
+        (v for v in roster.named([vote.by]) if (v.name, v.role) == (vote.by, vote.role)), None
+    )
+    if voter is None or not voter.was(vote.by, vote.at):
+        return rule
+    absent = (roster.people[name] for name in vote.stands_for if name in roster.people)
+    stands_for = (
+        Absent(name=p.name, groups=p.groups, aliases=p.aliases, until=vote.at) for p in absent
+    )
+    voter = voter.but(stands_for=tuple(stands_for))
+    (then,) = machine.escalate(state.but(status="pending", rules=(rule,)), vote.at).rules
+    if (seat := seats.free(then, voter, state.starters)) is None:
+        return rule
+    stood_for = union(rule.stood_for, seat.stands_for(voter))
+    return rule.but(votes=union(rule.votes, [vote.by]), stood_for=stood_for)

@@ -1,0 +1,263 @@
+"""A request: its state in the ledger, and the fuller view that people get."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import AliasChoices, Field, computed_field
+
+from sayso.core import ids
+from sayso.core.base import JsonObject, KeepsDigits, Record
+from sayso.core.calls.verdicts import Terms
+from sayso.core.json.exact import read_json
+from sayso.core.masking.masks import Masked, MaskedJson, mask_value, scrub
+from sayso.core.requests.decisions import Decision
+from sayso.core.requests.revisions import Revision
+from sayso.core.wording.text import union, with_reason
+
+Kind = Literal["approval", "question"]
+RequestStatus = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled"]
+CallEnd = Literal[
+    "succeeded",
+    "failed",
+    "unknown",
+    "answered",
+    "invalid",
+    "denied",
+    "rejected",
+    "expired",
+    "cancelled",
+    "skipped",
+    "handed_over",
+]
+CallProgress = Literal["waiting", "running", "asking", CallEnd]
+
+
+class Opinion(Record):
+    """What one decider in a chain said."""
+
+    decider: str
+    verdict: Literal["approve", "reject", "pass"]
+    reason: Masked = Masked("")
+    confidence: float | None = None
+
+
+class RuleState(Terms):
+    """An ask rule's progress on one request. Escalation extends `approvers` and `notify`."""
+
+    deadline: datetime
+    votes: tuple[str, ...] = ()
+    met: bool = False
+    escalated: int = 0
+    reminded: int = 0
+    opinions: tuple[Opinion, ...] = ()
+    held: bool = False
+    """Votes or a grant have met it, unless its decider, which has yet to answer, rejects."""
+    stood_for: tuple[str, ...] = ()
+    """Those in whose place someone among `votes` has voted."""
+    reassigned: dict[str, str] = Field(default_factory=dict)
+    """Who holds each seat that was reassigned, by the person whom the rule names."""
+    moved_by: tuple[str, ...] = ()
+    """The admins who have reassigned someone else's seat."""
+
+    @property
+    def awaits_decider(self) -> bool:
+        return self.decider is not None and not self.met and not self.opinions
+
+
+class Reassigned(Record):
+    """One reassignment of a seat. Released clients know no such decision, so it is kept apart."""
+
+    id: str
+    by: str
+    holder: str = Field(serialization_alias="from", validation_alias=AliasChoices("from", "holder"))
+    to: str
+    reason: str | None = None
+    via: str
+    at: datetime
+    rules: tuple[str, ...]
+
+    @property
+    def headline(self) -> str:
+        whose = "their" if self.by == self.holder else f"{self.holder}'s"
+        return f"{self.by} handed {whose} seat to {self.to}"
+
+
+class RequestState(Record):
+    """Small whatever the call's size: the arguments stay in the ledger, under `subject`."""
+
+    id: str
+    run_id: str | None
+    call_id: str
+    kind: Kind
+    subject: str
+    started_by: str | None = None
+    instructed_by: tuple[str, ...] = ()
+    """Others who told its run what to do. A rule against self-approval bars them too."""
+    session: str | None = None
+    """For an external request: its caller's name for the conversation that it belongs to."""
+    choices: tuple[Masked, ...] | None = None
+    multiple: bool = False
+    """Whether the answer is a list of the choices."""
+    has_form: bool = False
+    status: RequestStatus = "pending"
+    revision: int = 1
+    version: int = 1
+    """Rises with every change."""
+    recounts: int = 0
+    """How often a stricter rule has made it pending again, with its votes kept."""
+    queued: int = 0
+    """How many decisions wait for a worker to check them. It does not expire meanwhile."""
+    created_at: datetime
+    opened_at: datetime
+    """Where the timers count from. It moves only when the request is reopened."""
+    expires_at: datetime
+    rules: tuple[RuleState, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    reassignments: tuple[Reassigned, ...] = ()
+    announced: int = 0
+    """The last revision that channels were told of."""
+    channels: tuple[str, ...] = ()
+    """Every channel told so far."""
+    settled_at: datetime | None = None
+    settled_by: str | None = None
+    reason: str | None = None
+    answer: str | None = None
+    stop_run: bool = False
+
+    @property
+    def pending(self) -> bool:
+        return self.status == "pending"
+
+    @property
+    def starters(self) -> tuple[str, ...]:
+        return (self.started_by, *self.instructed_by) if self.started_by else self.instructed_by
+
+    @property
+    def parsed_answer(self) -> Any:
+        is_json = self.answer is not None and (self.has_form or self.multiple)
+        return read_json(self.answer or "") if is_json else self.answer
+
+    @property
+    def workflow_id(self) -> str:
+        return ids.workflow_id(self.run_id, self.id)
+
+    @property
+    def unmet(self) -> tuple[RuleState, ...]:
+        return tuple(rule for rule in self.rules if not rule.met)
+
+    @property
+    def approvals(self) -> tuple[Decision, ...]:
+        """The approvals of the present revision."""
+        present = (each for each in self.decisions if each.revision == self.revision)
+        return tuple(decision for decision in present if decision.action == "approve")
+
+    def counts(self, vote: Decision) -> bool:
+        """Whether an approval counted. An editor's does not if the new rules leave them out."""
+        return bool(vote.rules or not self.rules)
+
+    @property
+    def approved_by(self) -> tuple[str, ...]:
+        return union(vote.by for vote in self.approvals if self.counts(vote))
+
+    @property
+    def outcome(self) -> str:
+        """How it stands, as in "rejected by ana: too much"."""
+        by = f" by {self.credited(self.settled_by)}" if self.settled_by else ""
+        return with_reason(f"{self.status}{by}", self.reason)
+
+    def masked(self) -> Self:
+        """Return it for people to read, with credentials masked in answers, reasons and comments.
+
+        The agent that asked gets those as they were written.
+        """
+        if not (self.decisions or self.reassignments):
+            return self
+
+        def note(text: str | None) -> str | None:
+            return text and scrub(text, ())
+
+        def answer(text: str | None) -> str | None:
+            if not (text and self.has_form):
+                return note(text)
+            masked, written = mask_value(value := read_json(text), (), ())
+            return text if masked == value else written
+
+        decisions = (
+            each.but(
+                answer=answer(each.answer), reason=note(each.reason), comment=note(each.comment)
+            )
+            for each in self.decisions
+        )
+        return self.but(
+            answer=answer(self.answer),
+            reason=note(self.reason),
+            decisions=tuple(decisions),
+            reassignments=tuple(each.but(reason=note(each.reason)) for each in self.reassignments),
+        )
+
+    def credited(self, name: str) -> str:
+        """Name a voter. One whose grant voted never saw this call, and must not seem to have."""
+        theirs = [d for d in self.decisions if (d.by, d.revision) == (name, self.revision)]
+        if {each.role for each in theirs} == {"grant"}:
+            return f"a grant from {name}"
+        return theirs[-1].credit if theirs else name
+
+    def decision(self, by: str, id: str) -> Decision | None:
+        """Find a decision that counted."""
+        return next((each for each in self.decisions if (each.by, each.id) == (by, id)), None)
+
+    def reassignment(self, by: str, id: str) -> Reassigned | None:
+        return next((each for each in self.reassignments if (each.by, each.id) == (by, id)), None)
+
+
+class Shown(KeepsDigits, Record):
+    """What a request is about, with secrets masked."""
+
+    agent: str
+    server: str | None = None
+    tool: str | None = None
+    arguments: MaskedJson | None = None
+    omitted: tuple[str, ...] = ()
+    """The dotted paths of the arguments that the caller left out, which show their defaults."""
+    question: Masked | None = None
+    preview: Masked | None = None
+    task: Masked | None = None
+    """The start of the run's input."""
+    last_words: Masked | None = None
+    """What the model said as it made the call."""
+    form: JsonObject | None = None
+    """The JSON Schema of a question's answer."""
+    context: MaskedJson | None = None
+    above: tuple[str, ...] = ()
+    """For a sub-agent: the agents that it works for, from the top down."""
+    facts: MaskedJson | None = None
+    """What the user's own systems say about the call."""
+    facts_error: Masked | None = None
+    """Why they could not be looked up."""
+
+
+class Request(Shown, RequestState):
+    """Something that waits, or waited, for a person."""
+
+    opened_by: str | None = None
+    """The person or service whose credential started the run or opened the external request."""
+    revisions: tuple[Revision, ...] = ()
+    """Each after the first, oldest first."""
+    call_status: CallProgress | None = None
+    """How its call stands. `waiting` is before it starts, and `asking` is on its own question."""
+    call_result: Masked | None = None
+    """The start of what its call returned, or of why it did not."""
+    cancel_requested_by: str | None = None
+    """Who has cancelled its run, while that waits for a running tool."""
+    erased_at: datetime | None = None
+    """When its content was erased. Who decided, and when, is all that is left."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def value(self) -> Any:
+        """The answer: an object for a form, a list for several choices, and otherwise text."""
+        return self.parsed_answer
+
+    @property
+    def approved_call_is_open(self) -> bool:
+        return self.status == "approved" and self.call_status in ("waiting", "running", "asking")

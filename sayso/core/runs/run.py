@@ -1,0 +1,138 @@
+"""Runs, their timelines, and the agents that workers publish."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record
+from sayso.core.ids import Id
+from sayso.core.masking.masks import Masked, MaskedJson
+from sayso.core.requests.decisions import Name
+from sayso.core.wording.text import counted
+
+RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
+Cursor = str | None
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class NewRun(Input):
+    agent: Name | None = Field(None, description="Needed, unless `continues` is given.")
+    input: str = Field(min_length=1)
+    id: Id | None = None
+    on_behalf_of: Name | None = None
+    context: JsonObject | None = Field(None, description="Only a service or an admin may set it.")
+    continues: Id | None = Field(None, description="An ended run, whose conversation goes on.")
+
+    @model_validator(mode="after")
+    def _names_an_agent(self) -> Self:
+        if self.agent is None and self.continues is None:
+            raise ValueError("give the `agent`, or the run that this one `continues`")
+        return self
+
+
+class Usage(Record):
+    """What a run has asked of models, with its sub-agents."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __str__(self) -> str:
+        requests = counted(self.requests, "model request")
+        return f"{requests}, {self.input_tokens:,} tokens in and {self.output_tokens:,} out"
+
+
+class Run(KeepsDigits, Record):
+    """One agent working on one input."""
+
+    id: str
+    agent: str
+    status: RunStatus
+    input: Masked
+    output: Masked | None = None
+    error: Masked | None = None
+    started_by: str | None = None
+    opened_by: str | None = None
+    """Whose credential started it: a service, when `started_by` is the person it acted for."""
+    created_at: datetime
+    ended_at: datetime | None = None
+    cancel_requested_by: str | None = None
+    """Who has cancelled it, until it ends."""
+    context: MaskedJson = Field(default_factory=lambda: MaskedJson({}))
+    result: Any = None
+    """The final answer as masked JSON, if the agent has an `output_type`."""
+    usage: Usage = Usage()
+    parent_id: str | None = None
+    """For a sub-agent's run: the run that gave it its task."""
+    continues: str | None = None
+    erased_at: datetime | None = None
+    """When its content was erased."""
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ("completed", "failed", "cancelled")
+
+
+def start_of(run_id: str, field: str, text: Masked, most: int) -> Masked:
+    """Cut a run's input or output to `most` characters, and say where the whole of it is."""
+    if len(text) <= most:
+        return text
+    kept = f"the first {most:,} of {len(text):,} characters"
+    notice = f"[Cut off: these are {kept}. GET /v1/runs/{run_id} has all of them in `{field}`.]"
+    return Masked(f"{text[:most]}\n{notice}")
+
+
+class Event(Record):
+    """One line of a timeline. `summary` and `data` are masked, but may hold an agent's text."""
+
+    id: int = 0
+    kind: str
+    at: datetime
+    summary: Masked
+    run_id: str | None = None
+    request_id: str | None = None
+    data: JsonObject = Field(default_factory=dict)
+
+
+class ToolInfo(Record):
+    name: str
+    description: str = ""
+    parameters: JsonObject
+    """The JSON Schema of the arguments."""
+    read_only: bool = False
+    requires_approval: bool | None = None
+    has_facts: bool = False
+
+
+class AgentInfo(Record):
+    name: str
+    model: str
+    tools: tuple[ToolInfo, ...] = ()
+    servers: tuple[str, ...] = ()
+    """Its MCP servers. Their tools are known only to a worker that has reached them."""
+    sub_agents: tuple[str, ...] = ()
+    startable: bool = True
+    """False for an agent that is served only as a sub-agent."""
+    token_limit: int | None = None
+
+
+class Page(KeepsDigits, Record, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = None
+
+    def map(self, convert: Callable[[T], U]) -> "Page[U]":
+        return Page(items=[convert(item) for item in self.items], next_cursor=self.next_cursor)
+
+    # A model's own iteration gives its fields, which a loop over a page would take for items.
+    def __iter__(self) -> Iterator[T]:  # type: ignore[override]
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)

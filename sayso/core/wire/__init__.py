@@ -1,0 +1,1 @@
+"""What workflows, activities and signals exchange. Temporal's histories hold these types."""

@@ -1,0 +1,75 @@
+"""The inputs of the workflows. Open workflows hold them, so add fields only with defaults."""
+
+from typing import Any
+
+from pydantic import Field, ValidationError, ValidationInfo, model_validator
+
+from sayso.core.base import Input, JsonObject, KeepsDigits, Record, explain
+from sayso.core.requests.decisions import Name
+from sayso.core.wording.text import shorten, well_formed
+
+
+class DirectStart(Input):
+    """The public input of the workflow `sayso.run`, for a Temporal Schedule or another starter."""
+
+    agent: Name
+    input: str = Field(min_length=1)
+    context: JsonObject | None = None
+    started_by: Name | None = None
+
+
+class RunInput(KeepsDigits, Record):
+    """Starts a run, and carries it across continue-as-new."""
+
+    agent: str
+    input: str = ""
+    input_ref: str | None = None
+    """A ledger value, in place of `input`. The API always uses it, to keep content out."""
+    started_by: str | None = None
+    opened_by: str | None = None
+    ledger: str | None = None
+    """The id of the ledger that the run belongs in."""
+    progress: int = 0
+    """Only after continue-as-new: see `Position`."""
+    context: JsonObject | None = None
+    context_ref: str | None = None
+    """A ledger value, in place of `context`."""
+    continues: str | None = None
+    fault: str | None = None
+    """What is wrong with a `DirectStart`. The run's first turn fails with it."""
+    first_execution: str | None = None
+    """Of a `DirectStart`. A reset keeps it, and another start under the same id does not."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_any_input(cls, data: Any, handler: Any, info: ValidationInfo) -> Any:
+        """Take even a bad input. The SDK would retry it for ever, and show it nowhere."""
+        if info.mode == "python" or (isinstance(data, dict) and "ledger" in data):
+            return handler(data)
+        try:
+            DirectStart.model_validate(data)
+        except ValidationError as error:
+            given = data if isinstance(data, dict) else {}
+            texts = {key: given[key] for key in _TEXTS if isinstance(given.get(key), str)}
+            fault = explain(error) if given else "it must be a JSON object with `agent` and `input`"
+            data = {"agent": "", **texts, "fault": shorten(well_formed(fault), 500)}
+        return handler(data)
+
+
+_TEXTS = ("agent", "input", "input_ref", "started_by", "opened_by")
+
+
+class ExternalInput(KeepsDigits, Record):
+    """Starts an external request. It needs no body once the ledger has the request."""
+
+    agent: str
+    body_ref: str | None = None
+    """From the API: the ledger value that holds the `NewRequest`."""
+    body: JsonObject | None = None
+    """From a user's own workflow, which cannot reach the ledger."""
+    started_by: str | None = None
+    opened_by: str | None = None
+    claimant: str | None = None
+    """The run of a user's workflow, for which the approval is spent as soon as it is given."""
+    came_encrypted: bool = False
+    """Whether that workflow has Sayso's codec."""
