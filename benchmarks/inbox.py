@@ -16,7 +16,10 @@ from sayso.core.calls.verdicts import Call
 from sayso.core.requests import machine
 from sayso.core.requests.state import Shown
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.ledger import Ledger, requests, runs, values
+from sayso.ledger import Ledger
+from sayso.ledger.db import values
+from sayso.ledger.requests import requests
+from sayso.ledger.runs import runs
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
 from sayso.server import serving

@@ -24,9 +24,12 @@ from sayso.core.requests import machine
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.state import Shown
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.ledger import Ledger, calls, executions, owners, requests, runs
-from sayso.ledger.database import Tx
-from sayso.ledger.keys import Keys, SigningKey, new_key
+from sayso.ledger import Ledger
+from sayso.ledger.calls import calls, executions
+from sayso.ledger.db.database import Tx
+from sayso.ledger.db.keys import Keys, SigningKey, new_key
+from sayso.ledger.requests import requests
+from sayso.ledger.runs import owners, runs
 from sayso.runtime.retention import erase_ended_before
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings

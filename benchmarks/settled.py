@@ -12,7 +12,8 @@ import psycopg
 from benchmarks import lab, record
 from benchmarks.report import Section, Spread, Target
 from benchmarks.users import WrongResult
-from sayso.ledger import Ledger, schema
+from sayso.ledger import Ledger
+from sayso.ledger.db import schema
 
 _WRITTEN, _WARM_UP, _SAMPLES = 500, 8, 30
 # Each with what its page must hold. Order A-7-0 is among the oldest.

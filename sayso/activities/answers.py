@@ -13,7 +13,7 @@ from sayso.agents.user_code import invoke
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.masking.masks import Masked, mask_value, scrub
 from sayso.core.wording.text import shorten, well_formed
-from sayso.ledger.turns import Feedback
+from sayso.ledger.runs.turns import Feedback
 
 _CHECK_SECONDS = 30
 _NOT_PROSE = f"call {ANSWER_TOOL} if you have that tool, or else reply with the JSON alone"

@@ -17,7 +17,7 @@ from sayso.core.wire.external_outcome import Outcome
 from sayso.core.wire.names import Activity
 from sayso.core.wire.steps import Wait
 from sayso.core.wire.workflow_inputs import ExternalInput
-from sayso.ledger.budgets import Overdrawn
+from sayso.ledger.calls.budgets import Overdrawn
 
 _TRIES_TO_FIND = 10
 

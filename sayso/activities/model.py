@@ -20,7 +20,7 @@ from sayso.core.masking.masks import mask, scrub
 from sayso.core.requests.state import Shown
 from sayso.core.wire.activity_payloads import LedgerBehind, Position
 from sayso.core.wording.text import describe
-from sayso.ledger.turns import Added, Entry, Past, Progress
+from sayso.ledger.runs.turns import Added, Entry, Past, Progress
 from sayso.runtime import tracing
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from sayso.core.requests.state import Request
 from sayso.core.wire.names import Activity
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.text import shorten, visible
-from sayso.ledger.deliveries import DeliveryStatus
+from sayso.ledger.events.deliveries import DeliveryStatus
 from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)

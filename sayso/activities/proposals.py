@@ -28,9 +28,9 @@ from sayso.core.masking.masks import Masked, scrub
 from sayso.core.runs.turns import PlannedCall, Turn, request_spec
 from sayso.core.wire.activity_payloads import Position
 from sayso.core.wording.text import did_you_mean, shorten, union, visible, well_formed
-from sayso.ledger.budgets import Overdrawn
-from sayso.ledger.executions import Owner
-from sayso.ledger.turns import Added, Entry, NewTurn, Progress
+from sayso.ledger.calls.budgets import Overdrawn
+from sayso.ledger.calls.executions import Owner
+from sayso.ledger.runs.turns import Added, Entry, NewTurn, Progress
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 

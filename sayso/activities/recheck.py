@@ -18,8 +18,8 @@ from sayso.core.errors import Invalid
 from sayso.core.requests.recount import recount
 from sayso.core.requests.state import RequestState
 from sayso.core.wire.activity_payloads import CallResult
-from sayso.ledger.budgets import Overdrawn
-from sayso.ledger.claims import Job
+from sayso.ledger.calls.budgets import Overdrawn
+from sayso.ledger.calls.claims import Job
 from sayso.runtime.runtime import Runtime
 
 

@@ -13,7 +13,7 @@ from sayso.core.errors import Invalid
 from sayso.core.runs.turns import RequestSpec, request_spec
 from sayso.core.wire.activity_payloads import CallResult
 from sayso.core.wording.text import union
-from sayso.ledger.claims import Job
+from sayso.ledger.calls.claims import Job
 from sayso.runtime.runtime import Runtime
 
 

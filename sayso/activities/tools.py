@@ -38,9 +38,9 @@ from sayso.core.wire.names import Activity
 from sayso.core.wire.steps import Stop
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.text import describe, shorten
-from sayso.ledger.budgets import Overdrawn
-from sayso.ledger.claims import Claimed, HeldByAnother, Job, StillRunning
-from sayso.ledger.executions import Owner
+from sayso.ledger.calls.budgets import Overdrawn
+from sayso.ledger.calls.claims import Claimed, HeldByAnother, Job, StillRunning
+from sayso.ledger.calls.executions import Owner
 from sayso.runtime import tracing
 from sayso.runtime.runtime import Runtime
 

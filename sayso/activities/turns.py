@@ -21,8 +21,8 @@ from sayso.core.wire.activity_payloads import OpenCall, Position, TurnsInput, Tu
 from sayso.core.wire.names import Activity
 from sayso.core.wire.steps import Done
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.ledger.executions import Owner
-from sayso.ledger.turns import Added, Past, Progress
+from sayso.ledger.calls.executions import Owner
+from sayso.ledger.runs.turns import Added, Past, Progress
 from sayso.runtime.runtime import Runtime
 
 # No turn begins after this, which leaves time for the slowest reply and the slowest read.

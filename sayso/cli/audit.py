@@ -21,7 +21,7 @@ from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:
     from sayso.ledger import Ledger
-    from sayso.ledger.keys import PublicKey
+    from sayso.ledger.db.keys import PublicKey
 
 app = typer.Typer(help="Export and verify the record of who decided what.", no_args_is_help=True)
 
@@ -60,9 +60,9 @@ def export(
     With SAYSO_SIGNING_KEY, JSON Lines are signed. The exit status is 1 if any record has been
     tampered with.
     """
-    from sayso.ledger.audit import Audit, AuditRecord
-    from sayso.ledger.exports import SignedExport
-    from sayso.ledger.verifying import Verification
+    from sayso.ledger.audit.audit import Audit, AuditRecord
+    from sayso.ledger.audit.exports import SignedExport
+    from sayso.ledger.audit.verifying import Verification
 
     start, end = _moment("--since", since, 0), _moment("--until", until, 1)
     if start and end and start >= end:
@@ -117,9 +117,9 @@ def verify(
 
     The exit status is 1 if anything was.
     """
-    from sayso.ledger.checkpoints import check, read_checkpoints
-    from sayso.ledger.exports import ExportCheck
-    from sayso.ledger.verifying import Verification
+    from sayso.ledger.audit.checkpoints import check, read_checkpoints
+    from sayso.ledger.audit.exports import ExportCheck
+    from sayso.ledger.audit.verifying import Verification
 
     trusted, faults = _trusted(public_keys), _Faults()
     if export:
@@ -149,7 +149,7 @@ def verify(
 @app.command()
 def checkpoint(data_dir: LedgerDir = None) -> None:
     """Print the chain's present end, as a line to keep where the ledger's writers cannot reach."""
-    from sayso.ledger.checkpoints import take
+    from sayso.ledger.audit.checkpoints import take
 
     async def work(ledger: "Ledger") -> str:
         await ledger.require_signing_key()
@@ -168,8 +168,8 @@ def accept(
 
     The chain then vouches only from now, and earlier checkpoints fail.
     """
-    from sayso.ledger.intake import link_records
-    from sayso.ledger.verifying import Verification
+    from sayso.ledger.audit.backfill import link_records
+    from sayso.ledger.audit.verifying import Verification
 
     async def work(ledger: "Ledger") -> None:
         await ledger.require_signing_key()
@@ -188,7 +188,7 @@ def accept(
 @app.command()
 def changes(data_dir: LedgerDir = None) -> None:
     """Write each change to the config, to memberships and to absences as JSON, oldest first."""
-    from sayso.ledger.audit import Audit
+    from sayso.ledger.audit.audit import Audit
 
     faults = _Faults()
 
@@ -221,7 +221,7 @@ class _Faults:
 
 
 def _trusted(given: list[str] | None) -> "list[PublicKey]":
-    from sayso.ledger.keys import PublicKey
+    from sayso.ledger.db.keys import PublicKey
 
     own = Settings().signer()
     named = [PublicKey(text) for each in given or () for text in each.split(",") if text]

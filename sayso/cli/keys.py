@@ -19,7 +19,7 @@ app = typer.Typer(help="Create and rotate the keys that encrypt and sign.", no_a
 @app.command()
 def create() -> None:
     """Print a new key, for SAYSO_ENCRYPTION_KEYS or for SAYSO_SIGNING_KEY. It is stored nowhere."""
-    from sayso.ledger.keys import new_key
+    from sayso.ledger.db.keys import new_key
 
     typer.echo(new_key())
 
@@ -38,7 +38,7 @@ def rotate(data_dir: LedgerDir = None) -> None:
 
     That takes in what was stored in clear. Sayso can go on running, and this can be repeated.
     """
-    from sayso.ledger.rotation import Rotation
+    from sayso.ledger.maintenance.rotation import Rotation
 
     async def work(ledger: "Ledger") -> None:
         rotation, damaged = Rotation(ledger.db), 0

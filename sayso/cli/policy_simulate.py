@@ -22,7 +22,7 @@ from sayso.policy.wording import differs, outline
 from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from sayso.ledger.calls import PastCall
+    from sayso.ledger.calls.calls import PastCall
 
 Change = tuple["PastCall", Verdict]
 _EXAMPLES_SHOWN = 5

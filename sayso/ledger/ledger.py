@@ -1,43 +1,43 @@
 """The ledger's stores, on one database."""
 
-from sayso.ledger import chain
-from sayso.ledger.budgets import Budgets
-from sayso.ledger.calls import Calls
-from sayso.ledger.cards import Cards
-from sayso.ledger.changes import Changes
-from sayso.ledger.claims import Claims
-from sayso.ledger.credentials import Links, Tokens
-from sayso.ledger.cursors import Cursors
-from sayso.ledger.database import Database, Store, Tx, reads
-from sayso.ledger.decisions import Decisions
-from sayso.ledger.deliveries import Deliveries
-from sayso.ledger.erasure import Erasure
-from sayso.ledger.events import Events
-from sayso.ledger.external import ExternalRequests
-from sayso.ledger.grants import Grants
-from sayso.ledger.holders import Holders
-from sayso.ledger.inbox import Inbox
-from sayso.ledger.keys import Keys, SigningKey
-from sayso.ledger.messages import Messages
-from sayso.ledger.metrics import Metrics
-from sayso.ledger.migrate import migrate, read_digest_key, read_id
-from sayso.ledger.migrations.rows import migrate_rows
-from sayso.ledger.orphans import Orphans
-from sayso.ledger.outbox import Outbox
-from sayso.ledger.people import People
-from sayso.ledger.precedents import Precedents
-from sayso.ledger.processes import Processes
-from sayso.ledger.requests import Requests
-from sayso.ledger.retention import Retention
-from sayso.ledger.runs import Runs
-from sayso.ledger.statistics import Statistics
-from sayso.ledger.steps import Steps
-from sayso.ledger.stopping import Stopping
-from sayso.ledger.transcripts import Transcripts
-from sayso.ledger.turns import Turns
-from sayso.ledger.upgrades import Upgrades
-from sayso.ledger.values import Values
-from sayso.ledger.visible_events import VisibleEvents
+from sayso.ledger.access.holders import Holders
+from sayso.ledger.access.people import People
+from sayso.ledger.access.tokens import Links, Tokens
+from sayso.ledger.access.visible_events import VisibleEvents
+from sayso.ledger.audit import chain
+from sayso.ledger.calls.budgets import Budgets
+from sayso.ledger.calls.calls import Calls
+from sayso.ledger.calls.claims import Claims
+from sayso.ledger.calls.external import ExternalRequests
+from sayso.ledger.calls.steps import Steps
+from sayso.ledger.db.database import Database, Store, Tx, reads
+from sayso.ledger.db.keys import Keys, SigningKey
+from sayso.ledger.db.migrate import migrate, read_digest_key, read_id
+from sayso.ledger.db.migrations.rows import migrate_rows
+from sayso.ledger.db.values import Values
+from sayso.ledger.events.cards import Cards
+from sayso.ledger.events.config_changes import Changes
+from sayso.ledger.events.cursors import Cursors
+from sayso.ledger.events.deliveries import Deliveries
+from sayso.ledger.events.events import Events
+from sayso.ledger.events.outbox import Outbox
+from sayso.ledger.maintenance.erasure import Erasure
+from sayso.ledger.maintenance.orphans import Orphans
+from sayso.ledger.maintenance.processes import Processes
+from sayso.ledger.maintenance.retention import Retention
+from sayso.ledger.maintenance.upgrades import Upgrades
+from sayso.ledger.queries.inbox import Inbox
+from sayso.ledger.queries.metrics import Metrics
+from sayso.ledger.queries.precedents import Precedents
+from sayso.ledger.queries.statistics import Statistics
+from sayso.ledger.requests.decisions import Decisions
+from sayso.ledger.requests.grants import Grants
+from sayso.ledger.requests.requests import Requests
+from sayso.ledger.runs.messages import Messages
+from sayso.ledger.runs.runs import Runs
+from sayso.ledger.runs.stopping import Stopping
+from sayso.ledger.runs.transcripts import Transcripts
+from sayso.ledger.runs.turns import Turns
 
 
 class Ledger(Store):

@@ -17,7 +17,7 @@ from temporalio.common import HeaderCodecBehavior
 from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import ConnectConfig, ServiceClient
 
-from sayso.ledger.keys import Keys
+from sayso.ledger.db.keys import Keys
 from sayso.runtime import tracing
 from sayso.runtime.codecs import converter_over
 

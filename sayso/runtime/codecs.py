@@ -19,7 +19,7 @@ from temporalio.converter import (
 )
 
 from sayso.core.wire.names import IN_CLEAR, WAS_ENCRYPTED
-from sayso.ledger.keys import Keys
+from sayso.ledger.db.keys import Keys
 from sayso.runtime.payloads import CONVERTER
 
 # Not `binary/encrypted`, which Temporal's sample uses, and so would a user's own codec.

@@ -18,7 +18,7 @@ from sayso.core.requests.decisions import Approval, Body, Reassignment, Refusal,
 from sayso.core.requests.reassigning import leavers, reassign
 from sayso.core.requests.state import Request, RequestState
 from sayso.core.wording.text import shorten, well_formed
-from sayso.ledger.decisions import Judged, Queue
+from sayso.ledger.requests.decisions import Judged, Queue
 from sayso.policy import bounds
 from sayso.runtime.runtime import Runtime
 

@@ -5,7 +5,7 @@ whichever comes second finds the other.
 """
 
 from sayso.core.people.principals import Principal
-from sayso.ledger.people import stood_for
+from sayso.ledger.access.people import stood_for
 from sayso.runtime.runtime import Runtime
 
 _AT_ONCE = 100

@@ -7,7 +7,7 @@ from sayso.core.calls.verdicts import Terms
 from sayso.core.errors import Invalid
 from sayso.core.requests.grants import Grant, rules_met
 from sayso.core.requests.seats import Starters
-from sayso.ledger.grants import Meets
+from sayso.ledger.requests.grants import Meets
 from sayso.policy.conditions import ConditionError, condition
 from sayso.runtime.runtime import Runtime
 

@@ -11,7 +11,7 @@ from sayso.core.people.members import holder_of
 from sayso.core.people.roster import Roster
 from sayso.core.wording.text import shorten
 from sayso.ledger import Ledger
-from sayso.ledger.people import Stored
+from sayso.ledger.access.people import Stored
 from sayso.runtime.background import compute
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from sayso.core.people.roster import Roster
 from sayso.core.runs.run import AgentInfo
 from sayso.core.wire.lanes import Lane
 from sayso.ledger import Ledger
-from sayso.ledger.processes import Process
+from sayso.ledger.maintenance.processes import Process
 from sayso.policy import Policy
 from sayso.runtime.background import compute, repeating
 

@@ -15,8 +15,8 @@ from sayso.core.errors import NotFound, Unavailable
 from sayso.core.people.roster import Roster
 from sayso.core.wire.names import WORKFLOW_FORMAT
 from sayso.ledger import Ledger
-from sayso.ledger.external import Today
-from sayso.ledger.migrate import OldProcesses
+from sayso.ledger.calls.external import Today
+from sayso.ledger.db.migrate import OldProcesses
 from sayso.runtime.background import repeating
 from sayso.runtime.courier import Courier
 from sayso.runtime.logs import milestones

@@ -9,7 +9,7 @@ from typing import TypeVar
 from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Event
 from sayso.ledger import Ledger
-from sayso.ledger.visibility import Tie, ties_of
+from sayso.ledger.access.visibility import Tie, ties_of
 from sayso.runtime.background import attempt, in_background, repeating, wait_for_event
 from sayso.runtime.feed import Feed
 

@@ -7,7 +7,7 @@ from typing import Any
 from sayso.core.errors import Invalid
 from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Cursor, Event, Page
-from sayso.ledger.paging import BAD_CURSOR
+from sayso.ledger.db.paging import BAD_CURSOR
 from sayso.runtime.runtime import Runtime
 from sayso.services.requests import get_request
 from sayso.services.runs import get_run

@@ -27,7 +27,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.requests.state import Request
 from sayso.core.wire.names import REQUEST_WORKFLOW
 from sayso.core.wire.workflow_inputs import ExternalInput
-from sayso.ledger.budgets import Overdrawn
+from sayso.ledger.calls.budgets import Overdrawn
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 from sayso.services.refusals import state_of

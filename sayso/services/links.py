@@ -14,7 +14,7 @@ from sayso.core.requests.decisions import Body, action_of
 from sayso.core.requests.permissions import eligible_rules
 from sayso.core.requests.state import Request
 from sayso.core.wording import statements
-from sayso.ledger.credentials import Link
+from sayso.ledger.access.tokens import Link
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import Decided, DecisionIdTaken, decide, look_up
 from sayso.services.refusals import out_of_date, state_of

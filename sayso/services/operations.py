@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from sayso.core.requests.state import Kind
 from sayso.core.wire.lanes import Lane
-from sayso.ledger.metrics import BOUNDS, Counts
+from sayso.ledger.queries.metrics import BOUNDS, Counts
 from sayso.runtime.runtime import Runtime
 
 

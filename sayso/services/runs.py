@@ -16,7 +16,7 @@ from sayso.core.runs.withholding import without_notes
 from sayso.core.wire.names import RUN_WORKFLOW
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.core.wording.text import did_you_mean
-from sayso.ledger.runs import ERASED, start_digest
+from sayso.ledger.runs.runs import ERASED, start_digest
 from sayso.runtime import tracing
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import CONFIRM_SECONDS

@@ -13,7 +13,8 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import SaysoError
 from sayso.core.requests.state import Shown
-from sayso.ledger import Ledger, calls
+from sayso.ledger import Ledger
+from sayso.ledger.calls import calls
 from sayso.runtime.settings import Settings
 from tests.support.mcp_servers import bare_server
 

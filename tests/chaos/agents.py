@@ -10,7 +10,7 @@ from temporalio import activity
 
 from sayso import Agent, ToolContext, ask_human, tool
 from sayso.agents.scripted import call, scripted
-from sayso.ledger.claims import Claimed, Claims, HeldByAnother
+from sayso.ledger.calls.claims import Claimed, Claims, HeldByAnother
 from tests.chaos import logbook
 
 _fatal_reads = set()

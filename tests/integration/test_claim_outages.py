@@ -7,7 +7,7 @@ import pytest
 
 from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
-from sayso.ledger.claims import Claims
+from sayso.ledger.calls.claims import Claims
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 

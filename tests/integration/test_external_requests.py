@@ -9,8 +9,8 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from sayso.config import config_from
-from sayso.ledger import schema
-from sayso.ledger.external import ExternalRequests
+from sayso.ledger.calls.external import ExternalRequests
+from sayso.ledger.db import schema
 from sayso.runtime.payloads import CONVERTER
 from sayso.runtime.processes import LiveProcesses
 from tests.support.histories import executions, until_asleep

@@ -15,8 +15,11 @@ from sayso.core.requests import machine
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.state import Shown
 from sayso.core.wording.statements import CALL_LABELS
-from sayso.ledger import calls, inbox, queue, searching, visibility
-from sayso.ledger.requests import VIEW, matching, view
+from sayso.ledger.access import visibility
+from sayso.ledger.calls import calls
+from sayso.ledger.queries import inbox, searching
+from sayso.ledger.requests import pending_index
+from sayso.ledger.requests.requests import VIEW, matching, view
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
 from tests.support.stack import save_state
@@ -148,7 +151,7 @@ async def test_someone_who_is_rarely_asked_does_not_pay_for_the_requests_of_othe
         with ledger.db.reading() as tx:
             driver = tx.connection.connection.driver_connection
             driver.set_progress_handler(lambda: counted.append(1), 1)
-            found = queue.pending_page(tx, BEN, VIEW, matching(BEN), 50, None).map(view)
+            found = pending_index.pending_page(tx, BEN, VIEW, matching(BEN), 50, None).map(view)
             driver.set_progress_handler(None, 1)
         assert [request.id for request in found.items] == ["bens"]
         return len(counted)

@@ -6,7 +6,7 @@ from sayso import Agent, tool
 from sayso.agents.model_failures import ModelFailure
 from sayso.agents.scripted import call, scripted
 from sayso.core.errors import Unavailable
-from sayso.ledger.turns import Turns
+from sayso.ledger.runs.turns import Turns
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions, marks
 from tests.support.shop import REFUND
@@ -101,7 +101,7 @@ async def test_a_run_whose_model_keeps_failing_says_so_until_its_next_turn(sayso
 
 def count_turns_read(stack, monkeypatch):
     """Return a list that gains the number of stored turns that each step reads."""
-    from sayso.ledger import turns
+    from sayso.ledger.runs import turns
 
     counts, past = [], turns._past
 

@@ -25,10 +25,12 @@ from sayso.core.runs.turns import PlannedCall, Turn
 from sayso.core.wire.activity_payloads import Position
 from sayso.core.wire.steps import Done, Stop, Wait
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.ledger import Ledger, runs, schema
-from sayso.ledger.claims import Claimed, HeldByAnother
-from sayso.ledger.executions import Owner
-from sayso.ledger.turns import Entry, NewTurn
+from sayso.ledger import Ledger
+from sayso.ledger.calls.claims import Claimed, HeldByAnother
+from sayso.ledger.calls.executions import Owner
+from sayso.ledger.db import schema
+from sayso.ledger.runs import runs
+from sayso.ledger.runs.turns import Entry, NewTurn
 from sayso.runtime.abandoned import abandon
 from tests.support.servers import free_port
 
@@ -200,7 +202,7 @@ async def test_a_token_is_stored_only_as_a_hash(ledger):
 
 
 async def test_look_ups_that_share_a_query_each_get_their_own_answer(ledger, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.batching._MOST_KEYS", 2)
+    monkeypatch.setattr("sayso.ledger.db.batching._MOST_KEYS", 2)
     secrets = [await ledger.tokens.create(name) for name in ("gone", "ana", "ben", "cy")]
     await ledger.tokens.revoke("ben")
     impatient, *asking = (asyncio.create_task(ledger.tokens.find(s)) for s in [*secrets, "\0"])
@@ -250,7 +252,7 @@ def test_an_address_that_cannot_hold_a_ledger_is_refused(url):
 
 @pytest.mark.parametrize("ledger_url", ["postgresql", "pgbouncer"], indirect=True)
 async def test_a_process_frozen_in_a_transaction_does_not_hold_up_the_others(ledgers, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.postgres._IDLE_MILLISECONDS", 1000)
+    monkeypatch.setattr("sayso.ledger.db.postgres._IDLE_MILLISECONDS", 1000)
     frozen, other, *_ = ledgers
     await other.migrate()
     with pytest.raises(Unavailable), frozen.db.writing() as tx:

@@ -121,7 +121,7 @@ async def test_a_read_on_a_connection_that_broke_in_the_pool_is_made_again(ledge
 
 
 async def test_a_read_that_was_given_up_on_does_not_wait_on(ledger, operator, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.database._READ_SECONDS", 0.3)
+    monkeypatch.setattr("sayso.ledger.db.database._READ_SECONDS", 0.3)
     operator("BEGIN; LOCK events")
     with pytest.raises(Unavailable):
         await ledger.events.last_id()
@@ -185,7 +185,7 @@ async def test_the_databases_own_timeouts_stand_and_are_outages(ledger, operator
 
 
 async def test_a_statement_that_was_given_up_on_does_not_wait_on(ledger, operator, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.database._WRITE_SECONDS", 0.3)
+    monkeypatch.setattr("sayso.ledger.db.database._WRITE_SECONDS", 0.3)
     operator("BEGIN; LOCK tokens")
     with pytest.raises(Unavailable):
         await ledger.tokens.create("ana")
@@ -205,8 +205,8 @@ def frozen(operator):
 
 
 async def test_connections_that_never_answer_do_not_keep_the_threads(ledger, operator, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.database._WRITE_SECONDS", 0.3)
-    monkeypatch.setattr("sayso.ledger.postgres._ANSWER_SECONDS", 1)
+    monkeypatch.setattr("sayso.ledger.db.database._WRITE_SECONDS", 0.3)
+    monkeypatch.setattr("sayso.ledger.db.postgres._ANSWER_SECONDS", 1)
     fill_pool(ledger)
     with frozen(operator):
         assert not any(await asyncio.gather(*(can_write(ledger) for _ in range(8))))
@@ -248,7 +248,7 @@ async def test_a_full_sqlite_file_is_an_outage(on_file):
 
 
 async def test_a_locked_sqlite_file_is_an_outage(on_file, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.database._WRITE_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.ledger.db.database._WRITE_SECONDS", 0.1)
     with closing(Ledger(str(on_file.db.url))) as other, on_file.db.writing():
         assert fail(other, "SELECT 1") is Unavailable
 

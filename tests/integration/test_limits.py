@@ -9,8 +9,9 @@ from sayso import ConfigError, tool
 from sayso.agents.scripted import call
 from sayso.config import config_from
 from sayso.core.json.converting import CUT
-from sayso.ledger import paging, transcripts
-from sayso.ledger.schema import executions
+from sayso.ledger.db import paging
+from sayso.ledger.db.schema import executions
+from sayso.ledger.runs import transcripts
 from tests.support.shop import told
 from tests.support.stack import eventually
 

@@ -127,7 +127,7 @@ async def test_the_ledger_follows_a_cancel_or_a_termination(
 async def test_a_worker_finds_a_termination_by_itself_among_many_waits(sayso, shop, monkeypatch):
     monkeypatch.setattr("sayso.runtime.jobs.reconciler._PASS_SECONDS", 0.2)
     monkeypatch.setattr(
-        "sayso.ledger.orphans.Orphans.open_workflows", lambda *_: asyncio.sleep(0, [])
+        "sayso.ledger.maintenance.orphans.Orphans.open_workflows", lambda *_: asyncio.sleep(0, [])
     )
     stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(await stack.start())
@@ -215,7 +215,7 @@ async def test_metrics_need_a_token_unless_the_scrape_is_direct_and_private(says
 async def test_the_audit_export_has_each_call_and_keeps_cells_as_text(
     sayso, shop, database_url, monkeypatch
 ):
-    monkeypatch.setattr("sayso.ledger.audit._BATCH", 2)
+    monkeypatch.setattr("sayso.ledger.audit.audit._BATCH", 2)
     turn = [call("find_order", order_id="A1"), call("=cmd|' /C calc'!A0"), call("007")]
     stack = await sayso(shop.agent(turn, REFUND), rules=RULES, database_url=database_url)
     run = await stack.start(by="dee")

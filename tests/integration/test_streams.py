@@ -17,8 +17,11 @@ from sayso.core.requests import machine
 from sayso.core.requests.state import Shown
 from sayso.core.runs import timeline
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.ledger import Ledger, requests, runs, values
-from sayso.ledger.visibility import ADMINS
+from sayso.ledger import Ledger
+from sayso.ledger.access.visibility import ADMINS
+from sayso.ledger.db import values
+from sayso.ledger.requests import requests
+from sayso.ledger.runs import runs
 from sayso.runtime.watcher import EventWatcher
 from sayso.services import sign_in
 from tests.support.shop import REFUND

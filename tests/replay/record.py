@@ -20,7 +20,7 @@ from unittest.mock import patch
 from temporalio.client import Client, WorkflowHistory
 
 from sayso.core.errors import Unavailable
-from sayso.ledger.migrate import known_revisions
+from sayso.ledger.db.migrate import known_revisions
 from sayso.runtime.courier import Courier
 from sayso.runtime.payloads import CONVERTER
 from tests.replay.scenarios import ON_SHORT_HISTORIES, SCENARIOS

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sayso import Agent, ask_human, tool
 from sayso.agents.scripted import call, scripted
-from sayso.ledger import schema
+from sayso.ledger.db import schema
 from tests.support.histories import closed
 
 KINDS = {

@@ -14,10 +14,10 @@ import httpx2
 from sayso.config import config_from, load_config
 from sayso.config.config_file import ConfigFile
 from sayso.core.errors import Unavailable
-from sayso.ledger import requests
-from sayso.ledger.database import Database
-from sayso.ledger.migrate import migrate
-from sayso.ledger.verifying import Verification
+from sayso.ledger.audit.verifying import Verification
+from sayso.ledger.db.database import Database
+from sayso.ledger.db.migrate import migrate
+from sayso.ledger.requests import requests
 from sayso.runtime.reloading import reloading
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings

@@ -19,7 +19,7 @@ from sayso.agents.model_tools import distinct_names
 from sayso.agents.models import ask_model
 from sayso.agents.scripted import call
 from sayso.core.limits import MAX_SHOWN_FILE_BYTES, MAX_SHOWN_FILES
-from sayso.ledger.turns import Entry
+from sayso.ledger.runs.turns import Entry
 from tests.support.model_servers import API_NAMES, ModelServer, next_turn
 
 every_api = pytest.mark.parametrize("api", API_NAMES)

@@ -9,7 +9,7 @@ from sayso.channels.mail_oauth import OAuth
 from sayso.channels.slack import Slack
 from sayso.config.sections import OidcOptions
 from sayso.core.errors import Invalid, Unavailable
-from sayso.ledger.checkpoints import read_checkpoints
+from sayso.ledger.audit.checkpoints import read_checkpoints
 from sayso.replay import in_files
 from sayso.web.oidc import Provider
 from tests.support.model_servers import Loopback, Reply

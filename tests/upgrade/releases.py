@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from sayso.ledger.migrate import WORKFLOW_FORMAT_ROW
+from sayso.ledger.db.migrate import WORKFLOW_FORMAT_ROW
 from tests.support.docs import ROOT
 from tests.support.processes import SAYSO, Sayso, run_sayso
 from tests.support.servers import free_port

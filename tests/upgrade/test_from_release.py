@@ -15,8 +15,8 @@ import pytest
 from temporalio.client import Client
 
 from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT
-from sayso.ledger import schema
-from sayso.ledger.migrate import known_revisions
+from sayso.ledger.db import schema
+from sayso.ledger.db.migrate import known_revisions
 from sayso.runtime.migration.leftovers import is_old, was_moved
 from tests.chaos.channel import Receiver
 from tests.support.histories import executions

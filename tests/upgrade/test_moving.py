@@ -22,7 +22,9 @@ from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable, Unreadable
 from sayso.core.requests import machine
 from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT
-from sayso.ledger import owners, requests, schema, stopping
+from sayso.ledger.db import schema
+from sayso.ledger.requests import requests
+from sayso.ledger.runs import owners, stopping
 from sayso.runtime.migration.leftovers import REFERENCE, is_old, was_moved
 from sayso.runtime.migration.moving import Migration
 from sayso.runtime.runtime import open_ledger

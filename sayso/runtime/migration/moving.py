@@ -23,7 +23,7 @@ from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT, WORKFLOW_TYPES
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.core.wording.text import counted
 from sayso.ledger import Ledger
-from sayso.ledger.decisions import Queue
+from sayso.ledger.requests.decisions import Queue
 from sayso.runtime.codecs import Codecs, decode, encoded_in
 from sayso.runtime.migration import leftovers
 from sayso.runtime.migration.leftovers import MOVED, REFERENCE, Stamp

@@ -8,7 +8,7 @@ from statistics import median
 from fastapi import Response
 
 from sayso.core.requests.statistics import Tally
-from sayso.ledger.statistics import MOST_READ
+from sayso.ledger.queries.statistics import MOST_READ
 from sayso.policy.suggesting.suggestions import Suggestion
 from sayso.services.budgets import list_budgets
 from sayso.web.routing import PageDep, page_router

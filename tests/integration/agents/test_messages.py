@@ -137,7 +137,7 @@ async def test_messages_that_race_the_final_answer_are_read_or_refused(sayso, po
 
 
 async def test_a_run_that_is_stopped_says_which_messages_it_never_read(sayso, shop, monkeypatch):
-    monkeypatch.setattr("sayso.ledger.messages.MAX_UNREAD_MESSAGES", 1)
+    monkeypatch.setattr("sayso.ledger.runs.messages.MAX_UNREAD_MESSAGES", 1)
     stack = await sayso(shop.agent(REFUND))
     run = await stack.start()
     await stack.pending(run)

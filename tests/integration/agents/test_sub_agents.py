@@ -11,7 +11,7 @@ from temporalio.service import RPCError
 
 from sayso import Agent, ToolContext, tool
 from sayso.agents.scripted import call, scripted
-from sayso.ledger.claims import Claims
+from sayso.ledger.calls.claims import Claims
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.payloads import CONVERTER

@@ -10,8 +10,8 @@ from sayso.agents.scripted import call
 from sayso.core.errors import Unavailable
 from sayso.core.requests.notices import due
 from sayso.core.wire.names import NOTICE_WORKFLOW
-from sayso.ledger.credentials import Links
-from sayso.ledger.deliveries import Deliveries
+from sayso.ledger.access.tokens import Links
+from sayso.ledger.events.deliveries import Deliveries
 from tests.support.channels import SECRET, TWO_OF_FINANCE, URL_KEY, restart_api
 from tests.support.model_servers import Reply
 from tests.support.servers import free_port

@@ -6,7 +6,7 @@ import pytest
 
 from sayso.config import load_config
 from sayso.core.errors import ConfigError
-from sayso.ledger import schema
+from sayso.ledger.db import schema
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
 from sayso.runtime.whole_files import note_whole

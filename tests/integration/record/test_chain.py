@@ -14,9 +14,11 @@ from sayso.agents.scripted import call
 from sayso.core.errors import Unreadable
 from sayso.core.requests.state import RequestState
 from sayso.core.runs import timeline
-from sayso.ledger import Ledger, chain, intake, parts, schema
-from sayso.ledger.keys import SigningKey, new_key
-from sayso.ledger.processes import Process
+from sayso.ledger import Ledger
+from sayso.ledger.audit import backfill, chain, entries
+from sayso.ledger.db import schema
+from sayso.ledger.db.keys import SigningKey, new_key
+from sayso.ledger.maintenance.processes import Process
 from tests.replay.test_ledgers import DUMPS, restore
 from tests.support.markers import RULES, Marked, settings_of
 from tests.support.processes import SAYSO, environment
@@ -81,7 +83,7 @@ def rewrite_chain(stack):
         tx.execute(schema.versions.insert().values(id="intake", version=0))
     with closing(Ledger(stack.settings.ledger_url)) as theirs:
         theirs.db.digest_key = stack.ledger.db.digest_key
-        intake.link_records(theirs.db)
+        backfill.link_records(theirs.db)
 
 
 async def approved(sayso, shop, monkeypatch, runs=1, **settings):
@@ -152,7 +154,7 @@ async def test_only_a_checkpoint_shows_an_unsigned_chain_rewritten_whole(
     with stack.ledger.db.writing() as tx:
         tx.connection.exec_driver_sql(OTHER_VOTER)
         forged = RequestState.model_validate_json(tx.first(sa.select(schema.requests)).state)
-        tx.link(*parts.of_request(forged))
+        tx.link(*entries.of_request(forged))
     assert "was added to match" in (await cli("audit", "verify", status=1)).err
     rewrite_chain(stack)
     assert "Only a key or a checkpoint" in (await cli("audit", "verify")).out

@@ -9,9 +9,11 @@ from sayso import Agent
 from sayso.agents.scripted import call, scripted
 from sayso.core.errors import Unreadable
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.ledger import Ledger, schema, searching
-from sayso.ledger.keys import Keys, new_key
-from sayso.ledger.rotation import Rotation
+from sayso.ledger import Ledger
+from sayso.ledger.db import schema
+from sayso.ledger.db.keys import Keys, new_key
+from sayso.ledger.maintenance.rotation import Rotation
+from sayso.ledger.queries import searching
 from tests.support.histories import closed
 from tests.support.markers import KINDS, RULES, Marked, settings_of
 from tests.support.shop import REFUND

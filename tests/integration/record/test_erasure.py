@@ -11,7 +11,8 @@ from sayso.agents.scripted import call
 from sayso.config import config_from
 from sayso.core.errors import ConfigError
 from sayso.core.wire.names import RUN_WORKFLOW
-from sayso.ledger import Ledger, schema
+from sayso.ledger import Ledger
+from sayso.ledger.db import schema
 from sayso.runtime import retention
 from sayso.runtime.jobs import housekeeping
 from tests.replay.test_ledgers import DUMPS, restore

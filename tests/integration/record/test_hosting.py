@@ -14,7 +14,7 @@ from sayso import Client as SaysoClient
 from sayso import ConfigError, Unavailable
 from sayso.dev.ports import is_listening
 from sayso.hosting import encryption_codec, run_api, run_worker
-from sayso.ledger.keys import new_key
+from sayso.ledger.db.keys import new_key
 from sayso.runtime.temporal import Temporal
 from tests.support import own_client
 from tests.support.docs import blocks

@@ -1,0 +1,1 @@
+"""Who is who, and who sees what: tokens, people, absences and visibility."""

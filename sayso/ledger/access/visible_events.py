@@ -1,0 +1,69 @@
+"""Cutting a run's timeline down to what one viewer may see of it.
+
+`visibility` says who sees a run, and who sees a request. An event of a request, or of a call that
+has one, needs the second as well as the first.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from sayso.core.people.principals import Principal
+from sayso.core.runs.run import Event
+from sayso.core.runs.withholding import for_reviewer
+from sayso.ledger.access.visibility import Tie, ties_of, ties_of_owners, ties_of_requests
+from sayso.ledger.db.batching import batched
+from sayso.ledger.db.database import Store, Tx
+from sayso.ledger.db.schema import requests
+
+_Ties = dict[Tie, datetime]
+"""The ties of a run or a request, each with when that began."""
+
+
+class VisibleEvents(Store):
+    async def for_viewer(self, viewer: Principal, events: Sequence[Event]) -> list[Event]:
+        """Return the events as the viewer sees them. The viewer must see their runs."""
+        if viewer.admin:
+            return list(events)
+        mine = ties_of(viewer)
+
+        def is_mine(ties: _Ties) -> bool:
+            held = (tie for tie in mine if tie in ties)
+            return any(how == "asked" or viewer.was(name, ties[how, name]) for how, name in held)
+
+        seen = await asyncio.gather(*(self._one(event, is_mine) for event in events))
+        return [event for event in seen if event]
+
+    async def _one(self, event: Event, is_mine: Callable[[_Ties], bool]) -> Event | None:
+        if event.run_id is None or is_mine(await self._owners(event.run_id) or {}):
+            return event
+        ties = None
+        if event.request_id:
+            ties = await self._of_request(event.request_id) or {}
+        elif call_id := event.data.get("call_id"):
+            ties = await self._of_call(call_id)
+        return for_reviewer(event, None if ties is None else is_mine(ties))
+
+    # Streams that are given the same events share these queries.
+
+    @batched
+    def _owners(self, tx: Tx, ids: Collection[str]) -> dict[str, _Ties]:
+        return _grouped(tx, ties_of_owners(), ids)
+
+    @batched
+    def _of_request(self, tx: Tx, ids: Collection[str]) -> dict[str, _Ties]:
+        return _grouped(tx, ties_of_requests(requests.c.id), ids)
+
+    @batched
+    def _of_call(self, tx: Tx, ids: Collection[str]) -> dict[str, _Ties]:
+        return _grouped(tx, ties_of_requests(requests.c.call_id), ids)
+
+
+def _grouped(tx: Tx, query: sa.Executable, keys: Collection[str]) -> dict[str, _Ties]:
+    found: dict[str, _Ties] = defaultdict(dict)
+    for key, how, name, created_at in tx.execute(query, {"keys": keys}):
+        found[key][how, name] = created_at
+    return dict(found)

@@ -1,0 +1,59 @@
+"""Taking the records as they stand into the audit chain.
+
+It runs once, when a ledger gains its chain, and again only for `sayso audit accept`. Running it
+at every start would vouch for whatever had been changed or added since.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.ledger.audit import chain, records
+from sayso.ledger.audit.entries import BEGINNING
+from sayso.ledger.audit.records import Kind, each_or_why_not
+from sayso.ledger.db.database import Database, Tx
+from sayso.ledger.db.paging import Select, batches
+from sayso.ledger.db.schema import versions
+
+_AT_ONCE = 100
+_MARKER = versions.c.id == "intake"
+
+
+def is_due(tx: Tx) -> bool:
+    marked = tx.first(sa.select(versions.c.id).where(_MARKER))
+    return bool(marked) and chain.beginning(tx.connection) is None
+
+
+def link_records(db: Database, *, again: bool = False) -> None:
+    """Link each record. It may be cut short and repeated, and may run in several processes."""
+    with db.reading() as tx:
+        if not (again or is_due(tx)):
+            return
+
+    def walk(ids: Select, column: Any, work: Callable[[Tx, list[Any]], None]) -> None:
+        for rows in batches(db, ids, [column], _AT_ONCE):
+            with db.writing() as tx:
+                # With this lock, a write that the reads miss adds its links after ours.
+                db.backend.lock_commits(tx.connection)
+                if again or is_due(tx):
+                    work(tx, [row[0] for row in rows])
+
+    for kind in records.KINDS:
+        walk(kind.ids, kind.id, partial(_link, kind))
+    with db.writing() as tx:
+        db.backend.lock_commits(tx.connection)
+        if again or is_due(tx):
+            tx.execute(versions.delete().where(_MARKER))
+            tx.link(BEGINNING)
+
+
+def _link(kind: Kind, tx: Tx, ids: Sequence[Any]) -> None:
+    """Link each part that has no link, or has changed since. `verify` names what cannot be read."""
+    links = chain.links_of(tx.connection, [f"{kind.noun} {id}" for id in ids])
+    for _, found in each_or_why_not(tx, kind.parts, ids):
+        for part in () if isinstance(found, str) else found:
+            its = links[part.about].get(part.name)
+            if not (chain.matches(part, its[-1], tx.db.digest_key) if its else part.is_initial):
+                tx.link(part)

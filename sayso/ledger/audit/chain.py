@@ -1,0 +1,112 @@
+"""The audit chain. Each link has the digests of one part of the record, and the hash before it."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sayso.core.errors import Unreadable
+from sayso.core.ids import digest, keyed
+from sayso.ledger.audit.entries import BEGINNING, TAMPERED, Part, moment
+from sayso.ledger.db.keys import SigningKey
+from sayso.ledger.db.schema import chain
+
+_HASHED = ("number", "about", "part", "facts", "content", "signer")
+HEAD = "SELECT number, hash, signer FROM chain ORDER BY number DESC LIMIT 1"
+_LINKS = sa.select(*chain.c["number", "about", "part", "facts", "content", "salt"]).where(
+    chain.c.about.in_(sa.bindparam("abouts", expanding=True))
+)
+
+Links = Mapping[str, Sequence[Any]]
+"""One record's links, oldest first, by the name of their part."""
+
+
+class Head(NamedTuple):
+    number: int
+    hash: str
+    signer: str | None
+
+
+def head(connection: sa.Connection) -> Head | None:
+    return Head(*row) if (row := connection.exec_driver_sql(HEAD).first()) else None
+
+
+def beginning(connection: sa.Connection) -> Any:
+    """Return the link from which the chain vouches, or None if it does not yet."""
+    query = sa.select(chain.c.number, chain.c.at).where(chain.c.about == BEGINNING.about)
+    return max(connection.execute(query), default=None)
+
+
+def prepare(part: Part, digest_key: str) -> dict[str, Any]:
+    """Make a link without its place. Erasure drops the salt, so that no guess can be tested."""
+    salt = None if part.content is None else secrets.token_hex(16)
+    digests = {
+        "facts": digest(part.facts),
+        "content": _content(part, salt, digest_key),
+        "salt": salt,
+    }
+    return {"about": part.about, "part": part.name, **digests}
+
+
+def placed(
+    links: list[dict[str, Any]], last: Head | None, now: datetime, key: SigningKey | None
+) -> list[dict[str, Any]]:
+    """Put prepared links after `last`, as read under the lock by which commits take turns."""
+    require_signing(last, key)
+    number, previous = (last.number, last.hash) if last else (0, "")
+    for link in links:
+        number += 1
+        link |= {"number": number, "at": now, "signer": key and key.public.id}
+        link["hash"] = previous = hash_of(link, previous)
+        link["signature"] = key and key.sign("link", previous)
+    return links
+
+
+def require_signing(last: Head | None, key: SigningKey | None) -> None:
+    """Refuse to go on unsigned. If that were ever right, anyone could pass off a forged link."""
+    if last and last.signer and key is None:
+        raise Unreadable(
+            f"The ledger's audit chain is signed with the key {last.signer}, and "
+            "SAYSO_SIGNING_KEY is not set. Give this process that key. Nothing was changed.",
+            code="key_missing",
+        )
+
+
+def hash_of(link: Mapping[str, Any], previous: str) -> str:
+    return digest([previous, moment(link["at"]), *(link[name] for name in _HASHED)])
+
+
+def links_of(connection: sa.Connection, abouts: Collection[str]) -> dict[str, Links]:
+    found: dict[str, Any] = defaultdict(lambda: defaultdict(list))
+    for row in sorted(connection.execute(_LINKS, {"abouts": list(abouts)}), key=lambda r: r.number):
+        found[row.about][row.part].append(row)
+    return {about: dict(found[about]) for about in abouts}
+
+
+def matches(part: Part, link: Any, digest_key: str, *, erased: bool = False) -> bool:
+    same_content = erased or link.content == _content(part, link.salt, digest_key)
+    return bool(same_content and link.facts == digest(part.facts))
+
+
+def differences(parts: Sequence[Part], links: Links, digest_key: str, begun: int) -> Iterator[str]:
+    """Say how one record differs from its links. `begun` is the number of the beginning."""
+    erased = any(part.name == "erasure" for part in parts)
+    for part in parts:
+        if not (its := links.get(part.name)):
+            yield from () if part.is_initial else [f"its {part.name} is not in the chain"]
+        elif not matches(part, its[-1], digest_key, erased=erased):
+            yield f"its {part.name} was changed"
+        elif len(its) > 1 and its[-1].number > begun and not part.may_change:
+            yield f"its {part.name} was changed, and link {its[-1].number} was added to match"
+    names = [part.name for part in parts]
+    for name in (name for name in links if name not in names):
+        yield "it had faults when it was erased" if name == TAMPERED else f"its {name} was removed"
+    if len(set(names)) < len(names):
+        yield "a part of it is there twice"
+
+
+def _content(part: Part, salt: str | None, digest_key: str) -> str | None:
+    return None if part.content is None else keyed(f"{digest_key}{salt}", digest(part.content))

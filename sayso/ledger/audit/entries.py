@@ -1,0 +1,134 @@
+"""The parts of the record that the chain vouches for.
+
+They are made twice: from what Sayso has in memory as it writes, and from the rows when it verifies.
+So a row that someone has changed is never vouched for by a later write. Stored links have their
+digests, so what goes into a part must never change.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sayso.core.base import Record
+from sayso.core.calls.subjects import Subject
+from sayso.core.requests.revisions import Revision
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.erasure import erased
+from sayso.core.runs.run import Event
+from sayso.core.wording.text import union
+from sayso.ledger.db.columns import as_label
+
+_SHOWN = {"arguments", "question", "context", "facts", "facts_error"}
+_MAY_CHANGE = ("assessment", "outcome", "request ")
+
+
+@dataclass(frozen=True)
+class Part:
+    about: str
+    """The record that it belongs to: "call ID", "run ID" or "change NUMBER"."""
+    name: str
+    facts: Any
+    """What stays after erasure."""
+    content: Any = None
+    is_initial: bool = False
+    """Whether it is as every such record begins, and so needs no link."""
+
+    @property
+    def may_change(self) -> bool:
+        """Whether a later link may replace it. A decision, for one, is made once and for all."""
+        return self.name.startswith(_MAY_CHANGE)
+
+
+BEGINNING = Part("chain", "beginning", None)
+"""The chain vouches from this link on. Those before it took in the ledger as it stood."""
+TAMPERED = "tampering"
+"""The part that marks a call which had faults as it was erased. Erasure would hide some."""
+FIRST_PARTS = ("proposal", "start", "entry")
+"""The part that each call, run and change has from its creation."""
+
+
+def of_run(id: str, started_by: str | None, parent_id: str | None) -> Part:
+    return Part(f"run {id}", "start", [as_label(started_by), as_label(parent_id)])
+
+
+def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> Part:
+    """Cover how and when a run ended. The export does not have it, but retention acts on it."""
+    facts = [status, ended_at and moment(ended_at)]
+    return Part(f"run {id}", "outcome", facts, is_initial=facts == ["running", None])
+
+
+def of_change(event: Event) -> Part:
+    data = event.model_dump(mode="json")["data"]
+    return Part(f"change {event.id}", "entry", [event.kind, moment(event.at), event.summary, data])
+
+
+def of_proposal(
+    call_id: str, run_id: str | None, agent: str, tool: str | None, at: datetime, digest: str
+) -> Part:
+    facts = [*map(as_label, (run_id, agent, tool)), moment(at)]
+    return Part(f"call {call_id}", "proposal", facts, digest)
+
+
+def of_assessment(call_id: str, subject: Subject, key: str) -> Part:
+    """Cover the call as it now stands, with policy's verdict on it."""
+    verdict = subject.verdict
+    policy = verdict and [verdict.effect, verdict.rules, verdict.mode, verdict.policy_version]
+    facts = [subject.shown.server, policy, budgets_of(subject)]
+    shown = subject.shown.model_dump(mode="json", include=_SHOWN)
+    content = [digest_of(subject, key), shown, verdict and verdict.reason]
+    return Part(f"call {call_id}", "assessment", facts, content)
+
+
+def of_execution(call_id: str, id: str, claimed_at: datetime) -> Part:
+    return Part(f"call {call_id}", f"execution {id}", moment(claimed_at))
+
+
+def of_outcome(call_id: str, status: str, ended_at: datetime | None) -> Part:
+    facts = [status, ended_at and moment(ended_at)]
+    return Part(f"call {call_id}", "outcome", facts, is_initial=facts == ["open", None])
+
+
+def of_erasure(call_id: str, at: datetime) -> Part:
+    return Part(f"call {call_id}", "erasure", moment(at))
+
+
+def of_request(
+    state: RequestState, revisions: Sequence[Revision] = (), since: RequestState | None = None
+) -> Iterator[Part]:
+    """Cover a request and each thing done to it, or only what is new `since` an earlier state."""
+    about = f"call {state.call_id}"
+
+    def status_fields(each: RequestState) -> list[Any]:
+        times = moment(each.created_at), moment(each.opened_at)
+        return [each.status, each.revision, each.started_by, *times]
+
+    def part(name: str, record: Record) -> Part:
+        return Part(about, f"{name} on {state.id}", _dump(erased(record)), _dump(record))
+
+    if since is None or status_fields(since) != status_fields(state):
+        yield Part(about, f"request {state.id}", status_fields(state))
+    for n in range(len(since.decisions) if since else 0, len(state.decisions)):
+        yield part(f"decision {n + 1}", state.decisions[n])
+    for n in range(len(since.reassignments) if since else 0, len(state.reassignments)):
+        yield part(f"reassignment {n + 1}", state.reassignments[n])
+    for revision in revisions:
+        yield part(f"revision {revision.revision}", revision)
+
+
+def digest_of(subject: Subject, key: str) -> str:
+    """Give a call's digest as the export has it. Release 0.1.0 stored subjects without the key."""
+    return f"{'hmac-' * subject.hides_arguments}sha256:{subject.but(key=key).audit_digest}"
+
+
+def budgets_of(subject: Subject) -> tuple[str, ...]:
+    return union(charge.rule for charge in subject.charges)
+
+
+def moment(at: datetime) -> str:
+    return at.astimezone(UTC).isoformat()
+
+
+def _dump(record: Record) -> Any:
+    # Without defaults, a field that a later release adds leaves the digest as it was.
+    return record.model_dump(mode="json", exclude_defaults=True)

@@ -1,0 +1,182 @@
+"""What calls have taken from budgets.
+
+A call reserves its charges in the transaction that records it as allowed. They count from then on,
+and begin to age only once it starts. If it ends without starting, they are given back.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from sayso.core.calls import budgets, sessions
+from sayso.core.calls.budgets import Budget, Shortfall
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.verdicts import Charge
+from sayso.core.ids import keyed
+from sayso.ledger.access.visibility import Condition
+from sayso.ledger.db import locks
+from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.db.schema import charges, runs
+from sayso.ledger.runs import lineage
+
+_UNSTARTED = datetime(9000, 1, 1, tzinfo=UTC)
+# All budgets share one lock. Commits already take turns, to number their events.
+_LOCK = "budgets"
+
+
+class Overdrawn(Exception):
+    """Some calls do not fit their budgets. Raising it undoes the transaction."""
+
+    def __init__(self, by_call: Mapping[str, Sequence[Shortfall]]) -> None:
+        self.by_call = by_call
+
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        return [each for found in self.by_call.values() for each in found]
+
+
+def reserve(tx: Tx, calls: Mapping[str, Subject], run_id: str | None, now: datetime) -> None:
+    """Take what these calls' verdicts charge, in their order, or raise `Overdrawn`."""
+    over = {
+        id: found
+        for id, subject in calls.items()
+        if subject.charges and (found := _take(tx, id, subject, run_id, now, _UNSTARTED))
+    }
+    if over:
+        raise Overdrawn(over)
+
+
+def start(tx: Tx, call_id: str, subject: Subject, run_id: str | None, now: datetime) -> None:
+    """Charge a call that is starting as `subject` now says, or raise `Overdrawn`.
+
+    That may be more than it reserved, if the rules, its facts or its arguments have changed.
+    """
+    if found := _take(tx, call_id, subject, run_id, now, now):
+        raise Overdrawn({call_id: found})
+
+
+def give_back(tx: Tx, call_id: str) -> None:
+    tx.execute(charges.delete().where(charges.c.call_id == call_id, charges.c.at == _UNSTARTED))
+
+
+def _take(
+    tx: Tx, call_id: str, subject: Subject, run_id: str | None, now: datetime, at: datetime
+) -> list[Shortfall]:
+    locks.lock(tx, _LOCK)
+    top = _top(tx, subject, run_id)
+    if found := _shortfalls(tx, call_id, subject, top, now):
+        return found
+    give_back(tx, call_id)
+    # While two policies disagree about one rule's sum, the larger is kept.
+    for charge in sorted(subject.charges, key=lambda each: -each.amount):
+        tx.insert_new(
+            charges,
+            call_id=call_id,
+            rule=charge.rule,
+            pool=_pool(subject, charge),
+            shape=charge.shape,
+            label=budgets.label(charge, subject),
+            run_id=top,
+            amount=budgets.to_units(charge.amount),
+            at=at,
+        )
+    return []
+
+
+def _top(tx: Tx, subject: Subject, run_id: str | None) -> str | None:
+    """Find the run or session that a budget `per: run` is for. Delegating must not refill it."""
+    if run_id is None:
+        return subject.session
+    above = lineage.above(tx, run_id)
+    return above[-1].id if above else run_id
+
+
+def _pool(subject: Subject, charge: Charge) -> str:
+    return keyed(subject.key, charge.by)[:32]
+
+
+def _shortfalls(
+    tx: Tx, call_id: str, subject: Subject, top: str | None, now: datetime
+) -> list[Shortfall]:
+    found = []
+    for charge in subject.charges:
+        if charge.per is None and top is None:
+            found.append(Shortfall(charge, None))
+            continue
+        since = charges.c.at > now - timedelta(seconds=charge.per or 0)
+        where = [charges.c.run_id == top if charge.per is None else since]
+        where += [charges.c.pool == _pool(subject, charge), charges.c.call_id != call_id]
+        each = _by_call(charge.rule, charge.shape, where)
+        used = tx.execute(sa.select(sa.func.sum(each.c.amount))).scalar() or 0
+        found += filter(None, [budgets.shortfall(charge, int(used))])
+    return found
+
+
+def _by_call(rule: str, shape: str, where: Sequence[Condition]) -> sa.Subquery:
+    """Select what each call took from a rule's budget, also from before a change to the rule.
+
+    A reworded rule has its name still, and a renamed one its shape.
+    """
+    same = sa.or_(charges.c.rule == rule, charges.c.shape == shape)
+    keys = charges.c.call_id, charges.c.pool, charges.c.run_id
+    values = (sa.func.max(charges.c[name]).label(name) for name in ("amount", "at", "label"))
+    return sa.select(*keys, *values).where(same, *where).group_by(*keys).subquery()
+
+
+class Budgets(Store):
+    @writes
+    def refile_charges(self, tx: Tx, shapes: Mapping[str, str]) -> None:
+        """File charges under their rules' present names and shapes, ready for the next change."""
+        if not shapes:
+            return
+        filed = tx.execute(sa.select(charges.c.rule, charges.c.shape).distinct()).all()
+        twin = charges.alias()
+        for rule, shape in filed:
+            theirs = charges.update().filter_by(rule=rule, shape=shape)
+            if shapes.get(rule, shape) != shape:
+                locks.lock(tx, _LOCK)
+                tx.execute(theirs.values(shape=shapes[rule]))
+            for name in (n for n in shapes if rule not in shapes and shapes[n] == shape):
+                locks.lock(tx, _LOCK)
+                same = twin.c.call_id == charges.c.call_id, twin.c.pool == charges.c.pool
+                is_filed = sa.exists().where(*same, twin.c.rule == name)
+                tx.execute(theirs.where(~is_filed).values(rule=name))
+
+    @reads
+    def shortfalls(
+        self, tx: Tx, subject: Subject, run_id: str | None, now: datetime
+    ) -> list[Shortfall]:
+        """Tell whether a call would fit just now. Nothing is reserved."""
+        return _shortfalls(tx, "", subject, _top(tx, subject, run_id), now)
+
+    @reads
+    def usage(self, tx: Tx, empty: Budget, shape: str, now: datetime, most: int) -> list[Budget]:
+        """List the budgets of one rule that have been drawn on, the fullest first."""
+        if empty.per is None:
+            going = sa.select(runs.c.id).where(runs.c.status == "running")
+            lately = charges.alias()
+            since = now - timedelta(seconds=sessions.LASTS_SECONDS)
+            active = sa.select(lately.c.run_id).where(
+                lately.c.run_id.contains("/"), lately.c.at > since
+            )
+            each = _by_call(empty.rule, shape, [charges.c.run_id.in_(going.union(active))])
+        else:
+            window = timedelta(seconds=empty.per)
+            each = _by_call(empty.rule, shape, [charges.c.at > now - window])
+        keys = [each.c.pool, *([each.c.run_id] if empty.per is None else [])]
+        used = sa.func.sum(each.c.amount).label("used")
+        figures = sa.func.count().label("calls"), sa.func.min(each.c.at).label("oldest")
+        query = sa.select(*keys, used, *figures, sa.func.max(each.c.label).label("label"))
+        return [
+            empty.but(
+                by=row.label or None,
+                session=(session := None if empty.per else sessions.name_in(row.run_id)),
+                run_id=None if empty.per or session else row.run_id,
+                used=budgets.from_units(int(row.used)),
+                left=budgets.from_units(max(budgets.to_units(empty.max) - int(row.used), 0)),
+                calls=row.calls,
+                frees_at=row.oldest + window if empty.per and row.oldest < _UNSTARTED else None,
+            )
+            for row in tx.execute(query.group_by(*keys).order_by(used.desc(), *keys).limit(most))
+        ]

@@ -1,0 +1,285 @@
+"""Claiming a run's call for its tool, and storing what came of the tool."""
+
+from dataclasses import dataclass
+
+from sayso.core import ids
+from sayso.core.calls import outcomes
+from sayso.core.calls.outcomes import Ending, Result
+from sayso.core.calls.subjects import Subject
+from sayso.core.calls.tool_outcomes import CallEnded, ToolAsked
+from sayso.core.calls.verdicts import Terms
+from sayso.core.requests import machine
+from sayso.core.requests.state import RequestState
+from sayso.core.runs import timeline
+from sayso.core.runs.turns import RequestSpec
+from sayso.core.wire import outbox
+from sayso.core.wire.activity_payloads import CallResult, LedgerBehind, Position
+from sayso.core.wire.steps import RunSubAgent, RunTool
+from sayso.core.wire.workflow_inputs import RunInput
+from sayso.ledger.calls import budgets, calls, executions, open_calls, steps
+from sayso.ledger.calls.executions import Owner
+from sayso.ledger.calls.open_calls import CallState
+from sayso.ledger.db import schema, values
+from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.requests import requests, settling
+from sayso.ledger.requests.grants import Meets
+from sayso.ledger.runs import lineage, owners, runs
+from sayso.ledger.runs.owners import LockedRun
+
+_MOST_REOPENINGS = 5
+_KEPT_CHANGING = outcomes.skipped("its facts or its preview kept changing after each approval.")
+_LATE_RESULT = "the tool reported back"
+_JOB = open_calls.CALL.add_columns(values.body_of(schema.calls.c.subject).label("body"))
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call that was ready for its tool when it was read. The claim checks that it still is."""
+
+    position: Position
+    call: CallState
+    subject: Subject
+    meets: Meets
+    owner: Owner | None = None
+    """Set if the call is claimed already, by its turn's commit."""
+
+    @property
+    def approval(self) -> RequestState | None:
+        return self.call.approval.state if self.call.approval else None
+
+
+@dataclass(frozen=True)
+class Claimed:
+    """The caller holds the claim, and may run the tool."""
+
+    attempts: int
+    progress: int = 0
+    """The run's, with this claim."""
+
+
+class HeldByAnother:
+    """Another owner claimed the execution and has stored no result, so the tool may have run."""
+
+
+class StillRunning:
+    """An earlier execution of the workflow started the tool, and its worker is still alive."""
+
+
+def claim_new(tx: Tx, position: Position, call_id: str, owner: Owner, meets: Meets) -> Job:
+    """Claim an allowed call in the transaction that has just added it."""
+    call = CallState(calls.read(tx, call_id))
+    executions.start(tx, call.execution_id, call.row, str(owner), None)
+    return Job(position, call, values.subject(tx, call.row.subject), meets, owner)
+
+
+class Claims(Store):
+    """A method that returns a `CallResult` has found that there is nothing to run."""
+
+    @reads
+    def job(self, tx: Tx, position: Position, call_id: str, meets: Meets) -> Job | None:
+        """Read a call for the checks before its claim. None if it is plainly not ready."""
+        row = tx.first(_JOB, **open_calls.parameters(call_id))
+        call = open_calls.state_of(tx, row)
+        if call is None or call.row.status != "open":
+            return None
+        if (held := call.execution) and (held.result or held.doubt or held.delegated):
+            return None
+        subject = Subject.model_validate(row.body)
+        if call.approval:
+            is_ready = call.approval.state.status == "approved"
+        else:
+            is_ready = subject.verdict is not None and subject.verdict.effect == "allow"
+        return Job(position, call, subject, meets) if is_ready else None
+
+    @writes
+    def claim(
+        self,
+        tx: Tx,
+        job: Job,
+        owner: Owner,
+        *,
+        repeatable: bool = False,
+        refusal: Ending | None = None,
+        charged: Subject | None = None,
+    ) -> Claimed | HeldByAnother | StillRunning | CallResult:
+        """Take the claim, or say why not. The same `owner` may ask again.
+
+        A `refusal` ends a call that has not started. It never hides one that may have run.
+        Raises `Overdrawn`, and changes nothing, if `charged` does not fit a budget.
+        """
+        run, call = _enter(tx, job)
+        if isinstance(call, CallResult):
+            return call
+        if (held := call.execution) is None:
+            if refusal:
+                calls.close(tx, call.row.id, refusal)
+                return steps.result_of(tx, run, call, job.meets)
+            executions.start(tx, call.execution_id, call.row, str(owner), charged)
+            runs.advance(tx, run)
+            return Claimed(1, run.progress)
+        if held.owner == str(owner):
+            return Claimed(held.attempts, run.progress)
+        # Within one execution of a workflow, Temporal retries only once it has lost the attempt.
+        planned = calls.turn_of(tx, run.id, call.row.step).calls[call.row.position]
+        is_earlier = owner.workflow_run_id not in held.owner.split()
+        if is_earlier and executions.is_running(tx, held, planned.seconds):
+            return StillRunning()
+        if refusal or not repeatable:
+            return HeldByAnother()
+        attempts = held.attempts + 1
+        tx.update(schema.executions, call.execution_id, owner=str(owner), attempts=attempts)
+        return Claimed(attempts, run.progress)
+
+    @writes
+    def delegate(
+        self, tx: Tx, job: Job, agent: str, task: str, charged: Subject | None
+    ) -> HeldByAnother | CallResult:
+        """Claim a call to a sub-agent, and record the sub-agent's run."""
+        run, call = _enter(tx, job)
+        if isinstance(call, CallResult):
+            return call
+        if call.execution:  # Before a deploy this tool was a function, which may have run.
+            return HeldByAnother()
+        id = ids.sub_run_id(tx.db.digest_key, call.row.id)
+        start = RunInput(
+            agent=agent,
+            input_ref=values.put_json(tx, task, run.id),
+            started_by=run.started_by,
+            opened_by=run.opened_by,
+            ledger=job.position.ledger,
+        )
+        step = RunSubAgent(run_id=id, start=start)
+        delegated = step.model_dump_json()
+        executions.start(tx, call.execution_id, call.row, id, charged, delegated=delegated)
+        runs.advance(tx, run)
+        tx.emit(timeline.sub_run_started(call.row.id, agent, id), run.id)
+        under = {"parent_id": run.id, "parent_call_id": call.row.id}
+        whole = start.but(context=runs.context_of(tx, run.id))
+        runs.ensure(tx, id, whole, job.subject.secrets, instructed_by=run.instructed_by, **under)
+        lineage.adopt(tx, id, run.id)
+        return CallResult(progress=run.progress, step=step)
+
+    @writes
+    def ask_again(
+        self, tx: Tx, job: Job, subject: Subject, terms: tuple[Terms, ...], cause: str
+    ) -> CallResult:
+        """Have people asked about a call as it now stands, unless it has started meanwhile."""
+        run, call = _enter(tx, job)
+        if isinstance(call, CallResult):
+            return call
+        if not call.execution:
+            ref = values.put(tx, subject, run.id)
+            if call.approval:
+                _reopen(tx, call, machine.reopen(call.approval.state, ref, terms, tx.clock))
+            else:
+                assert subject.verdict
+                calls.replace_subject(tx, call.row.id, ref, subject)
+                budgets.give_back(tx, call.row.id)
+                entry = timeline.call_reassessed(
+                    call.row.id, subject.summary, subject.verdict, cause
+                )
+                tx.emit(entry, run.id)
+        return steps.result_of(tx, run, call, job.meets)
+
+    @writes
+    def recount(self, tx: Tx, job: Job, recounted: RequestState) -> CallResult:
+        """Make the call's request pending again, for the votes that a stricter rule needs."""
+        run, call = _enter(tx, job)
+        if isinstance(call, CallResult):
+            return call
+        if not call.execution:
+            _reopen(tx, call, recounted)
+        return steps.result_of(tx, run, call, job.meets)
+
+    @reads
+    def is_unclaimed(self, tx: Tx, job: Job) -> bool:
+        """Tell whether the call is open and unclaimed, once any commit under way has ended."""
+        owners.lock_run(tx, job.position.run_id)
+        call = open_calls.read(tx, job.call.row.id)
+        return bool(call and call.row.status == "open" and not call.execution)
+
+    @writes
+    def release(self, tx: Tx, job: Job, owner: Owner) -> None:
+        """Record that the owner of a repeatable tool's claim has stopped running it."""
+        ours = schema.executions.update().filter_by(id=job.call.execution_id, owner=str(owner))
+        tx.execute(ours.values(owner="nobody"))
+
+    @writes
+    def mark_unknown(self, tx: Tx, job: Job, subject: Subject, question: RequestSpec) -> CallResult:
+        """Ask people whether the tool had its effect, unless its result has come in meanwhile."""
+        run, call = _revisit(tx, job)
+        if _is_unfinished(call, job) and not call.execution.doubt and not run.erased_at:
+            values.put(tx, subject, run.id)
+            tx.update(schema.executions, call.execution_id, doubt=question.model_dump_json())
+            tx.emit(timeline.call_doubted(call.row.id, str(call.row.tool)), run.id)
+        return steps.result_of(tx, run, open_calls.read(tx, call.row.id), job.meets)
+
+    @writes
+    def finish(self, tx: Tx, job: Job, outcome: Result | tuple[Subject, RequestSpec]) -> CallResult:
+        """Store the tool's result, or the question that it asked. The first to arrive stands."""
+        run, call = _revisit(tx, job)
+        id = job.call.execution_id
+        if not _is_unfinished(call, job):
+            return steps.result_of(tx, run, call, job.meets)
+        if call.execution.doubt:
+            _withdraw_doubt(tx, job.call)
+        if run.erased_at:  # The tool outlasted its run. Only how it ended is kept.
+            status = outcome.ending.status if isinstance(outcome, Result) else "unknown"
+            ended = CallEnded(status=status).model_dump_json()
+            tx.update(schema.executions, id, result=ended, ended_at=tx.now)
+            calls.set_outcome(tx, call.row, status)
+        elif isinstance(outcome, Result):
+            executions.finish(tx, id, call.row.id, outcome)
+        else:
+            values.put(tx, outcome[0], run.id)
+            asked = ToolAsked(asking=outcome[1]).model_dump_json()
+            tx.update(schema.executions, id, result=asked, ended_at=tx.now)
+            return steps.result_of(tx, run, open_calls.read(tx, call.row.id), job.meets)
+        return steps.result_of(tx, run, call, job.meets)
+
+
+def _enter(tx: Tx, job: Job) -> tuple[LockedRun, CallState | CallResult]:
+    """Lock the run, and return the call if it is ready as the job has it, or else its next step."""
+    run = owners.lock_at(tx, job.position)
+    values.remember(tx, job.call.row.subject, job.subject)
+    call = open_calls.read(tx, job.call.row.id)
+    result = steps.result_of(tx, run, call, job.meets)
+    if call and isinstance(result.step, RunTool) and call.basis == job.call.basis:
+        return run, call
+    return run, result
+
+
+def _revisit(tx: Tx, job: Job) -> tuple[LockedRun, CallState]:
+    """Lock the run of a call that has been claimed. The ledger must still have that claim."""
+    run, call = owners.lock_run(tx, job.position.run_id), open_calls.read(tx, job.call.row.id)
+    if run and call and call.row.status != "open":  # Its questions were not followed.
+        call.answered = job.call.answered
+        call.execution = open_calls.execution(tx, call.execution_id)
+    if not (run and call and (call.execution or len(call.answered) > len(job.call.answered))):
+        raise LedgerBehind(
+            job.position.but(progress=max(job.position.progress, run.progress if run else 0) + 1)
+        )
+    values.remember(tx, job.call.row.subject, job.subject)
+    return run, call
+
+
+def _is_unfinished(call: CallState, job: Job) -> bool:
+    return call.execution_id == job.call.execution_id and not call.execution.result
+
+
+def _withdraw_doubt(tx: Tx, call: CallState) -> None:
+    """Cancel "Did it take effect?", because the tool has reported after all."""
+    question = requests.read(tx, call.outcome_question_id)
+    if question and question.state.pending:
+        requests.save(tx, question, machine.cancel(question.state, _LATE_RESULT, tx.clock))
+        tx.send(outbox.wake(question.state.workflow_id, question.state.id))
+
+
+def _reopen(tx: Tx, call: CallState, state: RequestState) -> None:
+    assert call.approval
+    before = call.approval.state
+    edits = sum(decision.edited for decision in before.decisions)
+    if before.revision - 1 - edits + before.recounts >= _MOST_REOPENINGS:
+        calls.close(tx, call.row.id, _KEPT_CHANGING)
+    else:
+        call.approval = settling.change(tx, call.approval, state)

@@ -1,0 +1,1 @@
+"""The database itself: connections, transactions, tables, column types, locks and migrations."""

@@ -1,0 +1,40 @@
+"""Named row locks, each with a change counter and a JSON body."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from sayso.ledger.db.database import Tx
+from sayso.ledger.db.schema import versions
+
+T = TypeVar("T")
+
+_FILES = 8
+_ONE = sa.select(versions).where(versions.c.id == sa.bindparam("id"))
+_LOCK = _ONE.with_for_update()
+
+
+def read(tx: Tx, id: str) -> int:
+    return int(row.version) if (row := tx.first(_ONE, id=id)) else 0
+
+
+def body(tx: Tx, id: str) -> Any:
+    return row.body if (row := tx.first(_ONE, id=id)) else None
+
+
+def lock(tx: Tx, id: str) -> Any:
+    """Return the row, which no other transaction gets until this one ends."""
+    if (row := tx.first(_LOCK, id=id)) is None:
+        tx.insert_new(versions, id=id, version=0)
+    return row or tx.first(_LOCK, id=id)
+
+
+def advance(tx: Tx, id: str, body: Any = None) -> None:
+    tx.update(versions, id, version=lock(tx, id).version + 1, body=body)
+
+
+def with_latest(by_file: Mapping[str, T], file: str, value: T) -> dict[str, T]:
+    """Put one config file's value last. The oldest go, since each deploy may have a new path."""
+    others = [(name, each) for name, each in by_file.items() if name != file]
+    return dict([*others, (file, value)][-_FILES:])

@@ -1,0 +1,1 @@
+"""What a commit tells others: timeline events, the outbox for Temporal, and notices."""

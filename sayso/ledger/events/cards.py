@@ -1,0 +1,31 @@
+"""Finding the requests whose cards have gone out of date."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.run import Event
+from sayso.ledger.db.database import Store, Tx, reads
+from sayso.ledger.db.schema import requests
+
+_VOTES = ("decision.accepted", "decider.opinion", "request.reassigned")
+
+
+class Cards(Store):
+    @reads
+    def changed_by(self, tx: Tx, events: Sequence[Event]) -> list[tuple[RequestState, int]]:
+        """Find the requests whose cards these events change, each with the last one that does."""
+        voted = {e.request_id: e.id for e in events if e.kind in _VOTES}
+        called = {e.data["call_id"]: e.id for e in events if "call_id" in e.data}
+        # A request that has just settled gets a notice of its own.
+        changed = requests.c.id.in_(voted)
+        query = sa.select(requests.c.state).where(changed | requests.c.call_id.in_(called))
+        found = []
+        for state in map(RequestState.model_validate_json, tx.execute(query).scalars()):
+            if state.pending:
+                mark = voted.get(state.id, 0)
+            else:
+                mark = called.get(state.call_id, 0) if state.status == "approved" else 0
+            found += [(state, mark)] if mark else []
+        return found

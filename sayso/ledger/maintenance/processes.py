@@ -1,0 +1,105 @@
+"""What each worker and API has published: its policy, and a worker's agents."""
+
+import os
+import socket
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from sayso.core.base import JsonObject, Record
+from sayso.core.runs.run import AgentInfo
+from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.db.schema import processes
+
+SILENCE = timedelta(seconds=30)
+_FORGOTTEN = timedelta(days=1)
+_PULSES = sa.select(
+    processes.c.id, processes.c.seen_at, processes.c.stopped_at, processes.c.revision
+).order_by(processes.c.seen_at)
+
+
+class Process(Record):
+    id: str
+    role: Literal["worker", "api"]
+    host: str
+    pid: int
+    policy_version: str
+    policy: JsonObject
+    concealed: tuple[tuple[str | int, ...], ...] = ()
+    """The places in `policy` that have `${NAME}` instead of a value which may be secret."""
+    retention: float | None = None
+    agents: tuple[AgentInfo, ...] = ()
+    slots: dict[str, int] = Field(default_factory=dict)
+    """A worker's capacity, by lane."""
+    revision: int = 0
+    """Rises with each reload, taken or refused."""
+    config_fault: str | None = None
+    """Why its config file was last refused, if that is not what it runs."""
+    keys: tuple[str, ...] = ()
+    """The ids of its encryption keys."""
+
+    @property
+    def is_known_dead(self) -> bool:
+        """Whether it was on this host and is gone, which needs no wait for its silence."""
+        # Signal 0 is not a harmless probe on Windows.
+        if self.host != socket.gethostname() or os.name != "posix":
+            return False
+        try:
+            os.kill(self.pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
+
+    def __str__(self) -> str:
+        return f"the {self.role} {self.pid} on {self.host}"
+
+
+class Pulse(NamedTuple):
+    is_alive: bool
+    revision: int
+
+
+def is_alive(tx: Tx, id: str) -> bool:
+    row = tx.first(_PULSES.where(processes.c.id == id))
+    return row is not None and _is_alive(tx, row)
+
+
+def alive(tx: Tx) -> list[Process]:
+    """List the live processes. It reads only columns that every schema has had."""
+    rows = tx.execute(sa.select(*processes.c["seen_at", "stopped_at", "process"])).all()
+    return [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
+
+
+def _is_alive(tx: Tx, row: Any) -> bool:
+    return not row.stopped_at and tx.now - row.seen_at < SILENCE
+
+
+class Processes(Store):
+    @writes
+    def publish(self, tx: Tx, process: Process) -> None:
+        """Record a process at its start, and again as a sign of life."""
+        body = process.model_dump_json()
+        fields = {"seen_at": tx.now, "process": body, "revision": process.revision}
+        if not tx.insert_new(processes, id=process.id, **fields):
+            tx.update(processes, process.id, seen_at=tx.now, stopped_at=None)
+            older = processes.c.id == process.id, processes.c.revision < process.revision
+            tx.execute(processes.update().where(*older).values(fields))
+        elif process.role == "worker":
+            tx.execute(processes.delete().where(processes.c.seen_at < tx.now - _FORGOTTEN))
+
+    @writes
+    def retire(self, tx: Tx, id: str) -> None:
+        tx.update(processes, id, stopped_at=tx.now)
+
+    @reads
+    def pulses(self, tx: Tx) -> dict[str, Pulse]:
+        """Tell how each process stands, the one heard from last coming last."""
+        return {row.id: Pulse(_is_alive(tx, row), row.revision or 0) for row in tx.execute(_PULSES)}
+
+    @reads
+    def get(self, tx: Tx, ids: Collection[str]) -> list[Process]:
+        query = sa.select(processes.c.process).where(processes.c.id.in_(ids))
+        return [Process.model_validate_json(body) for body in tx.execute(query).scalars()]

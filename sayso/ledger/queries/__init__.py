@@ -1,0 +1,1 @@
+"""Read-only queries for the inbox, search, the overview, metrics and suggested rules."""

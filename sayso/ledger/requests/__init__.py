@@ -1,0 +1,1 @@
+"""Storing requests, and committing the decisions and grants that settle them."""

@@ -1,0 +1,57 @@
+"""An index of pending requests by whom they concern, soonest deadline first.
+
+Without it, someone who is rarely asked would pay for a walk past everyone else's requests. It only
+says where to look: conditions from `visibility` still say what a viewer sees.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.people.principals import Principal
+from sayso.core.requests.state import RequestState
+from sayso.core.runs.run import Cursor, Page
+from sayso.ledger.access.visibility import Condition, names_of
+from sayso.ledger.db.database import Tx
+from sayso.ledger.db.paging import Select, after, page
+from sayso.ledger.db.schema import audience, queue, requests
+
+_ID = sa.bindparam("id", type_=requests.c.id.type)
+_CONCERNED = sa.union(
+    sa.select(audience.c.name).where(audience.c.request_id == _ID),
+    sa.select(requests.c.started_by).where(requests.c.id == _ID),
+    sa.select(requests.c.opened_by).where(requests.c.id == _ID),
+).subquery()
+_FILE = queue.insert().from_select(
+    ["request_id", "name", "expires_at"],
+    sa.select(requests.c.id, _CONCERNED.c.name, requests.c.expires_at).join_from(
+        requests, _CONCERNED, sa.and_(requests.c.id == _ID, _CONCERNED.c.name.is_not(None))
+    ),
+)
+
+
+def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
+    """Update a request's rows in the queue. Its own row and its audience must be written first."""
+    if before and before.pending:
+        tx.write(queue, "delete", {"request_id": now.id})
+    if now.pending:
+        tx.execute(_FILE, {"id": now.id})
+
+
+def pending_page(
+    tx: Tx, viewer: Principal, query: Select, where: list[Condition], limit: int, cursor: Cursor
+) -> Page[Any]:
+    """Read one page of a viewer's pending requests, soonest deadline first.
+
+    Leave the status out of `where`, or SQLite may walk its index instead.
+    """
+    order = queue.c.expires_at, queue.c.request_id
+    filed = sa.select(queue.c.request_id).join(requests, requests.c.id == queue.c.request_id)
+    filed = filed.where(*where, after(order, cursor, newest_first=False))
+    # The first pages under each of the viewer's names together hold the first page of all.
+    firsts = (
+        filed.where(queue.c.name == name).order_by(*order).limit(limit + 1).subquery()
+        for name in names_of(viewer)
+    )
+    query = query.where(requests.c.id.in_(sa.union_all(*(sa.select(first) for first in firsts))))
+    return page(tx, query, requests.c.expires_at, limit, None, newest_first=False)

@@ -1,0 +1,293 @@
+"""Runs."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core import ids
+from sayso.core.base import JsonObject
+from sayso.core.calls import outcomes
+from sayso.core.calls.outcomes import Result
+from sayso.core.ids import digest
+from sayso.core.masking.masks import Masked, mask, scrub
+from sayso.core.runs import timeline
+from sayso.core.runs.run import Cursor, Page, Run, Usage, start_of
+from sayso.core.runs.withholding import without_notes
+from sayso.core.wire import outbox
+from sayso.core.wire.activity_payloads import RunEnding
+from sayso.core.wire.workflow_inputs import RunInput
+from sayso.core.wording.text import union, with_reason
+from sayso.ledger.access.visibility import Viewer, in_all_history, sees_run
+from sayso.ledger.audit import entries
+from sayso.ledger.calls import calls, executions
+from sayso.ledger.db import schema, values
+from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.db.paging import page
+from sayso.ledger.db.schema import calls as calls_table
+from sayso.ledger.db.schema import messages, requests, runs, turns
+from sayso.ledger.runs import lineage, owners
+from sayso.ledger.runs.owners import LockedRun
+
+_PENDING = requests.c.status == "pending"
+_WAITS = sa.or_(
+    sa.exists().where(requests.c.run_id == runs.c.id, _PENDING),
+    sa.exists().where(
+        schema.lineage.c.ancestor_id == runs.c.id,
+        requests.c.run_id == schema.lineage.c.run_id,
+        _PENDING,
+    ),
+)
+_STATUS = sa.case(
+    (runs.c.status != "running", runs.c.status),
+    (runs.c.stuck.is_not(None), "stuck"),
+    (_WAITS, "waiting"),
+    else_="running",
+)
+_SHOWN = [column for column in runs.c if column.name not in ("context", "digest", "secrets")]
+_RUNS = sa.select(*_SHOWN, _STATUS.label("present_status"))
+_RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
+_UNREAD = (
+    sa.select(messages)
+    .where(messages.c.run_id == sa.bindparam("id"), messages.c.step.is_(None))
+    .order_by(messages.c.position)
+)
+_OPEN_CALLS = (
+    sa.select(calls_table.c.id)
+    .where(calls_table.c.run_id == sa.bindparam("id"), calls_table.c.status == "open")
+    .order_by(calls_table.c.position)
+)
+
+
+@functools.lru_cache(1024)
+def _run_for(viewer: Viewer) -> sa.Executable:
+    return _RUN.where(sees_run(viewer))
+
+
+_RESULT_CHARS = 50_000
+_HASHED_WHOLE = 2000
+LOST = "lost"
+"""The digest of a run that a restored ledger knows only from its workflow."""
+ERASED = "erased"
+"""The digest of an erased run. No start has it, so none passes for a repeat."""
+
+
+def start_digest(start: RunInput, text: str) -> str:
+    """Hash a start's input and credential, to tell a repeat from a clash. Runs store the result."""
+    is_long = start.input_ref and len(text) > _HASHED_WHOLE
+    input = ["", digest(text)] if is_long else [text, None]
+    body = [start.agent, *input, start.started_by, start.opened_by]
+    more = [start.context_ref, start.continues]
+    more += [start.first_execution] if start.first_execution else []
+    return digest(body + more if any(more) else body)
+
+
+def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **row: Any) -> bool:
+    """Record a run unless it is there. The API and the first activity race to do so."""
+    context = values.get(tx, start.context_ref) if start.context_ref else start.context
+    if start.continues:
+        earlier = owners.run_of(tx, start.continues)  # Locked, so that its erasure sees this run.
+        context = context_of(tx, start.continues)
+        taken = sa.select(sa.func.count()).where(turns.c.run_id == start.continues)
+        row |= {"continues": start.continues, "inherited_turns": tx.execute(taken).scalar()}
+        told_it = union([earlier.started_by or ""], earlier.instructed_by or ())
+        row["instructed_by"] = [n for n in told_it if n and n != start.started_by] or None
+    if context:
+        shown, hidden = mask(context)
+        row |= {"context": context, "shown_context": shown}
+        secrets = union(secrets, hidden)
+    given = values.get(tx, start.input_ref) if start.input_ref else start.input
+    text = scrub(given, secrets)
+    created = tx.insert_new(
+        runs,
+        id=run_id,
+        agent=start.agent,
+        status="running",
+        input=text,
+        digest=start_digest(start, given),
+        started_by=start.started_by,
+        opened_by=start.opened_by,
+        created_at=tx.now,
+        secrets=list(secrets) or None,
+        **row,
+    )
+    if created:
+        tx.link(entries.of_run(run_id, start.started_by, row.get("parent_id")))
+        tx.emit(timeline.run_started(start.started_by, text), run_id)
+        if start.continues:
+            tx.emit(timeline.run_continued(run_id), start.continues)
+    return created
+
+
+def context_of(tx: Tx, run_id: str) -> JsonObject | None:
+    return tx.execute(sa.select(runs.c.context).where(runs.c.id == run_id)).scalar()
+
+
+def advance(tx: Tx, run: LockedRun) -> None:
+    """Count a claim. The run's workflow remembers the count, and so notices a restored ledger."""
+    run.progress += 1
+    tx.update(runs, run.id, progress=run.progress)
+
+
+def count_turn(tx: Tx, run: LockedRun, usage: Usage) -> None:
+    run.progress += 1
+    charge(tx, run, usage, progress=run.progress, retrying=None)
+
+
+def charge(tx: Tx, run: LockedRun, usage: Usage, **changes: Any) -> None:
+    """Add to the usage of a run, and of each run above it."""
+    for name, count in usage:
+        changes[name] = getattr(run, name) + count
+        setattr(run, name, changes[name])
+    tx.update(runs, run.id, **changes)
+    if run.parent_id:
+        charge(tx, owners.run_of(tx, run.parent_id), usage)
+    else:
+        for name, count in usage:
+            tx.count("usage", run.agent, name, count)
+
+
+def unread(tx: Tx, run_id: str) -> Sequence[Any]:
+    """Return the rows of the messages that no turn has read, oldest first."""
+    return tx.execute(_UNREAD, {"id": run_id}).all()
+
+
+def end(
+    tx: Tx,
+    run: LockedRun,
+    status: str,
+    cause: str | None,
+    output: Masked | None = None,
+    **columns: Any,
+) -> None:
+    """End an open run that has no pending request. Unless it completed, its calls are cancelled."""
+    error = scrub(cause, ()) if cause else None
+    if status != "completed":
+        for id in tx.execute(_OPEN_CALLS, {"id": run.id}).scalars().all():
+            calls.close(tx, id, outcomes.cancelled(error))
+        if left := unread(tx, run.id):
+            tx.emit(timeline.messages_unread([message.id for message in left]), run.id)
+    run.status, run.stopping = status, None
+    over = dict.fromkeys(("stuck", "stopping", "cancelled_by", "retrying"))
+    ending = {"status": status, "error": error, "output": output, "ended_at": tx.now}
+    tx.update(runs, run.id, **ending, **over, **columns)
+    tx.link(entries.of_run_outcome(run.id, status, tx.now))
+    tx.emit(timeline.run_ended(status, error, run.parent_id), run.id)
+    if run.parent_id and run.parent_call_id:
+        _end_delegation(tx, run, run.parent_call_id, error, output)
+        tx.send(outbox.wake(run.parent_id, run.id))
+
+
+def _end_delegation(
+    tx: Tx, run: LockedRun, call_id: str, error: Masked | None, output: Masked | None
+) -> None:
+    """Store what came of a sub-agent's run as the result of the call that started it."""
+    if run.status == "completed":
+        ending = outcomes.succeeded(output or "")
+    else:
+        how = with_reason(run.status, error and without_notes(error))
+        ending = outcomes.sub_run_stopped(
+            run.agent, how if run.status == "failed" else f"was {how}"
+        )
+    result = Result(ending, output, scrub(ending.observation, ()))
+    executions.finish(tx, ids.execution_id(call_id, 0), call_id, result)
+
+
+def ending_of(tx: Tx, run_id: str) -> RunEnding | None:
+    row = tx.first(sa.select(*runs.c["status", "output", "error"]).where(runs.c.id == run_id))
+    return None if row.status == "running" else as_ending(run_id, *row)
+
+
+def as_ending(run_id: str, status: Any, output: Masked | None, error: Masked | None) -> RunEnding:
+    """Make a workflow's result, which has the start of the answer and no reviewer's words."""
+    start = output and start_of(run_id, "output", output, _RESULT_CHARS)
+    return RunEnding(status=status, output=start, error=error and without_notes(error))
+
+
+def _run(row: Any) -> Run:
+    shown = {"status": row.present_status, "error": row.error or row.stuck or row.retrying}
+    shown |= {"cancel_requested_by": row.cancelled_by}
+    shown |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
+    return Run.model_validate({**row._mapping, **shown})
+
+
+class Runs(Store):
+    @writes
+    def create(self, tx: Tx, run_id: str, start: RunInput) -> Run:
+        ensure(tx, run_id, start)
+        return _run(tx.first(_RUN, id=run_id))
+
+    @reads
+    def get(self, tx: Tx, run_id: str, viewer: Viewer = None) -> Run | None:
+        row = tx.first(_run_for(viewer), id=run_id)
+        return _run(row) if row else None
+
+    @reads
+    def digest(self, tx: Tx, run_id: str) -> str | None:
+        return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
+
+    async def id_is_taken(self, run_id: str, start: RunInput) -> bool:
+        """Tell whether a workflow that the API did not start has taken an earlier run's id.
+
+        Temporal allows that by default. It would get that run's turns, context and starter.
+        """
+        if start.ledger is not None:
+            return False
+        return await self.digest(run_id) not in (None, start_digest(start, start.input))
+
+    @reads
+    def context(self, tx: Tx, run_id: str) -> JsonObject:
+        return context_of(tx, run_id) or {}
+
+    @reads
+    def list(
+        self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
+    ) -> Page[Run]:
+        """List runs, newest first. `only` may give a `status`, an `agent` and a `parent_id`."""
+        query = _RUNS
+        if status := only.get("status"):
+            stored = "running" if status in ("waiting", "stuck") else status
+            query = query.where(runs.c.status == stored, _STATUS == status)  # noqa: SIM300
+        if agent := only.get("agent"):
+            query = query.where(runs.c.agent == agent)
+        if parent_id := only.get("parent_id"):
+            query = query.where(lineage.within(runs.c.id, parent_id), runs.c.parent_id == parent_id)
+        with in_all_history(tx, viewer, runs.c.id) as seen:
+            return page(tx, query.where(seen), runs.c.created_at, limit, cursor).map(_run)
+
+    @reads
+    def above(self, tx: Tx, run_id: str) -> Sequence[lineage.Ancestor]:
+        return lineage.above(tx, run_id)
+
+    @reads
+    def below(self, tx: Tx, run_id: str) -> Sequence[str]:
+        """List the runs below this one, each after its parent."""
+        below = schema.lineage.c
+        query = sa.select(below.run_id).where(below.ancestor_id == run_id)
+        return tx.execute(query.order_by(below.distance, below.run_id)).scalars().all()
+
+    @writes
+    def charge(self, tx: Tx, run_id: str, usage: Usage) -> None:
+        """Count a reply that was paid for, and that made no turn."""
+        if run := owners.lock_run(tx, run_id):
+            charge(tx, run, usage)
+
+    @writes
+    def note_retry(self, tx: Tx, run_id: str, cause: Masked) -> None:
+        """Say on the timeline, and in the run's `error` until its next turn, why it is retrying."""
+        if (run := owners.lock_run(tx, run_id)) and run.status == "running":
+            tx.update(runs, run_id, retrying=f"Its model failed, and is being retried. {cause}")
+            tx.emit(timeline.model_retrying(cause), run_id)
+
+    @writes
+    def revive(self, tx: Tx, run_id: str) -> None:
+        """Reopen a failed run whose workflow an operator has reset."""
+        if (run := owners.run_of(tx, run_id)).status == "failed":
+            owners.refuse_if_erased(tx, run_id)
+            tx.update(runs, run_id, status="running", output=None, error=None, ended_at=None)
+            tx.link(entries.of_run_outcome(run_id, "running", None))
+            tx.emit(timeline.RUN_RESET, run_id)
+            if run.is_behind:
+                tx.update(runs, run_id, stuck=timeline.LEDGER_BEHIND.summary)
+                tx.emit(timeline.LEDGER_BEHIND, run_id)

@@ -1,0 +1,313 @@
+"""The conversation: one immutable entry for each model turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sayso.core.base import JsonObject, Record
+from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.subjects import Subject
+from sayso.core.limits import TURNS_SECONDS
+from sayso.core.masking.masks import Masked
+from sayso.core.runs import timeline
+from sayso.core.runs.erasure import was_erased
+from sayso.core.runs.run import Usage
+from sayso.core.runs.turns import Turn
+from sayso.core.wire.activity_payloads import OpenCall, Position, RunEnding
+from sayso.core.wire.steps import Done, RunTool
+from sayso.ledger.calls import budgets, calls, claims, steps
+from sayso.ledger.calls.claims import Job
+from sayso.ledger.calls.executions import Owner
+from sayso.ledger.calls.open_calls import CallState
+from sayso.ledger.db import values
+from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.db.schema import calls as calls_table
+from sayso.ledger.db.schema import messages, turns
+from sayso.ledger.db.schema import runs as runs_table
+from sayso.ledger.requests.grants import Meets
+from sayso.ledger.runs import lineage, owners, runs
+from sayso.ledger.runs.lineage import Ancestor
+from sayso.ledger.runs.owners import LockedRun
+
+_RUN_ID = sa.bindparam("run_id", type_=turns.c.run_id.type)
+_STEP = sa.bindparam("step", type_=sa.Integer)
+_SENT = sa.select(sa.func.count()).where(messages.c.run_id == runs_table.c.id).label("messages")
+_LAST = sa.select(sa.func.max(turns.c.step)).where(turns.c.run_id == runs_table.c.id).label("last")
+_RUN = sa.select(runs_table, _SENT, _LAST).where(runs_table.c.id == _RUN_ID)
+_FROM_STEP = (
+    sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step >= _STEP).order_by(turns.c.step)
+)
+_TURN = sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step == _STEP)
+_RESULTS = (
+    sa.select(*calls_table.c["observation", "proposed", "subject", "status"])
+    .where(calls_table.c.run_id == _RUN_ID, calls_table.c.step == _STEP)
+    .order_by(calls_table.c.position)
+)
+
+
+Observation = str | list[Any] | None
+"""Text, or a list of the text and then its files. None if the call has not ended."""
+
+
+class Feedback(Record):
+    """What the model is told, in its next turn, of a typed answer."""
+
+    text: str
+    is_fault: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    messages: str
+    secrets: Sequence[str]
+    feedback: Feedback | None = None
+
+
+@dataclass(frozen=True)
+class Past:
+    """Some turns, and what came of the last one's calls."""
+
+    entries: list[Entry] = field(default_factory=list)
+    results: list[Observation] = field(default_factory=list)
+    edited_secrets: list[str] = field(default_factory=list)
+    """Those of the last turn's edited calls, which no entry has yet."""
+    unanswered: list[str] = field(default_factory=list)
+    """What people said after the last turn: unread messages, and inputs that got no turn."""
+    has_open_calls: bool = False
+    first: int = 0
+    """How many turns come before `entries`, because the reader has them."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the ledger holds of a run as it comes to a step."""
+
+    started_by: str | None
+    input: Masked
+    context: JsonObject
+    secrets: Sequence[str]
+    continues: str | None
+    above: list[Ancestor]
+    tokens: int
+    step: int
+    """How many turns it has taken."""
+    count: int
+    """Its turns and claims, which its workflow remembers."""
+    epoch: int
+    """Changes when a restore has taken turns from it, which makes copies of those wrong."""
+    ending: RunEnding | None
+    failed_in: str | None
+    is_stopping: bool
+    past: Past
+    unread: dict[str, str]
+    """The text of each message that no turn has read, by its id."""
+    messages: int
+    """How many it has been sent in all."""
+
+
+@dataclass(frozen=True)
+class NewTurn:
+    turn: Turn
+    entry: Entry
+    usage: Usage
+    said: Masked
+    subjects: Sequence[tuple[Subject, Ending | None]]
+    read: Sequence[str]
+    """The ids of the messages that the model was given."""
+    fault: Masked | None = None
+    """What is wrong with its typed answer."""
+    output: Masked | None = None
+    result: Any = None
+
+
+class Added(NamedTuple):
+    progress: int
+    calls: tuple[OpenCall, ...]
+    ending: RunEnding | None
+    reads: tuple[Job, ...] = ()
+    """The calls that this commit has claimed. If there are any, no other call is open."""
+
+
+def chain(tx: Tx, run_id: str) -> list[tuple[Any, int | None]]:
+    """List the rows of the runs that make up a conversation, oldest first and this run last.
+
+    Each earlier one comes with its number of turns when it was followed up. A reset may add more.
+    """
+    found: list[tuple[Any, int | None]] = [(tx.first(_RUN, run_id=run_id), None)]
+    while (later := found[-1][0]).continues:
+        found.append((tx.first(_RUN, run_id=later.continues), later.inherited_turns))
+    return found[::-1]
+
+
+def left_unread(tx: Tx, run_id: str, taken: int) -> Sequence[Any]:
+    """Return the rows of the messages that a run's first `taken` turns did not read."""
+    unread = sa.or_(messages.c.step.is_(None), messages.c.step >= taken)
+    query = sa.select(messages).where(messages.c.run_id == run_id, unread)
+    return tx.execute(query.order_by(messages.c.position)).all()
+
+
+def secrets_of(tx: Tx, run_id: str) -> list[str]:
+    """Return every secret that a run's conversation is known to hold."""
+    rows = [row for row, _ in chain(tx, run_id)]
+    ids = [row.id for row in rows]
+    found = tx.execute(sa.select(turns.c.secrets).where(turns.c.run_id.in_(ids))).scalars().all()
+    edited = calls_table.c.run_id.in_(ids), calls_table.c.subject != calls_table.c.proposed
+    refs = tx.execute(sa.select(calls_table.c.subject).where(*edited)).scalars().all()
+    groups = (*found, *(row.secrets or () for row in rows))
+    groups += tuple(values.subject(tx, ref).secrets for ref in refs)
+    return [secret for group in groups for secret in group]
+
+
+def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
+    """Read those of a run's first `taken` turns that are not known, and the last one's results."""
+    run_id, (epoch, first) = run.id, known
+    first = first if epoch == (run.lost_progress or 0) and first <= taken else 0
+    rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": first}).all() if first < taken else []
+    before = tx.execute(_RESULTS, {"run_id": run_id, "step": taken - 1}).all() if taken else []
+    edited = [values.subject(tx, row.subject) for row in before if row.subject != row.proposed]
+    entries = [
+        Entry(
+            row.messages, row.secrets, row.feedback and Feedback.model_validate_json(row.feedback)
+        )
+        for row in rows
+        if row.step < taken
+    ]
+    secrets = [secret for subject in edited for secret in subject.secrets]
+    is_open = any(row.status == "open" for row in before)
+    return Past(entries, [row.observation for row in before], secrets, [], is_open, first)
+
+
+class Turns(Store):
+    @reads
+    def progress(self, tx: Tx, position: Position, known: tuple[int, int]) -> Progress | None:
+        """Read what the next turn needs. `known` is the caller's epoch and number of entries."""
+        run_id = position.run_id
+        run = tx.first(_RUN, run_id=run_id)
+        if run is None and not position.progress:
+            return None
+        owners.require_progress(run, position)
+        if run.erased_at:
+            raise was_erased(run_id)
+        step, epoch = 0 if run.last is None else run.last + 1, run.lost_progress or 0
+        is_over = run.status != "running"
+        return Progress(
+            started_by=run.started_by,
+            input=run.input,
+            context=run.context or {},
+            secrets=run.secrets or (),
+            continues=run.continues,
+            above=lineage.above(tx, run_id) if run.parent_id else [],
+            tokens=run.input_tokens + run.output_tokens,
+            step=step,
+            count=run.progress,
+            epoch=epoch,
+            ending=runs.as_ending(run_id, run.status, run.output, run.error) if is_over else None,
+            failed_in=run.failed_in,
+            is_stopping=bool(run.stopping),
+            past=_past(tx, run, known, step),
+            unread={row.id: row.text for row in runs.unread(tx, run_id)} if run.messages else {},
+            messages=run.messages,
+        )
+
+    @reads
+    def inherited(self, tx: Tx, run_id: str, known: tuple[int, int]) -> Past:
+        """Read the conversation that a follow-up begins with. It is never copied.
+
+        `known` is of the run that it continues. With that, no earlier run need be read.
+        """
+        own = tx.first(_RUN, run_id=run_id)
+        before, count = tx.first(_RUN, run_id=own.continues), own.inherited_turns
+        if known[1] and not before.erased_at and (rest := _past(tx, before, known, count)).first:
+            return replace(rest, unanswered=[m.text for m in left_unread(tx, before.id, count)])
+        entries: list[Entry] = []
+        last, unanswered = Past(), list[str]()
+        for run, taken in chain(tx, run_id)[:-1]:
+            if run.erased_at:
+                raise was_erased(run.id)
+            if taken:
+                last, unanswered = _past(tx, run, (0, 0), taken), []
+                entries += last.entries
+            else:
+                unanswered.append(run.input)
+            unanswered += [message.text for message in left_unread(tx, run.id, taken or 0)]
+        return Past(entries, last.results, last.edited_secrets, unanswered)
+
+    @writes
+    def add(
+        self,
+        tx: Tx,
+        position: Position,
+        step: int,
+        new: NewTurn,
+        meets: Meets,
+        reader: Owner | None = None,
+    ) -> Added | None:
+        """Store a turn, open the requests of its calls, and complete the run if it is the last.
+
+        None if another attempt got there first, or the run was stopped. Raises `Overdrawn`, and
+        stores nothing, if an allowed call does not fit a budget. If the turn only reads, its calls
+        are claimed for `reader` too, which spares each a commit.
+        """
+        run, turn, entry = owners.lock_at(tx, position), new.turn, new.entry
+        overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run.id))
+        turn = turn.but(final=False) if overtaken else turn
+        row = {"messages": entry.messages, "secrets": list(entry.secrets)}
+        row |= {"feedback": entry.feedback.model_dump_json()} if entry.feedback else {}
+        if not run.goes_on or not tx.insert_new(
+            turns, run_id=run.id, step=step, turn=turn.model_dump_json(), **row
+        ):
+            first = tx.first(_TURN, run_id=run.id, step=step)
+            if not first or first.messages != entry.messages:  # This reply was paid for too.
+                runs.charge(tx, run, new.usage)
+            return None
+        tx.known[Turn, run.id, step] = turn
+        runs.count_turn(tx, run, new.usage)
+        if new.read:
+            read = messages.c.run_id == run.id, messages.c.id.in_(new.read)
+            tx.execute(messages.update().where(*read).values(step=step))
+        if new.said:
+            tx.emit(timeline.model_said(step, new.said), run.id)
+        if new.fault:
+            tx.emit(timeline.answer_refused(new.fault), run.id)
+        if overtaken:
+            tx.emit(timeline.ANSWER_OVERTAKEN, run.id)
+        if turn.final:
+            runs.end(tx, run, "completed", None, new.output, result=new.result)
+            return Added(run.progress, (), runs.as_ending(run.id, "completed", new.output, None))
+        added = _add_calls(tx, run, step, new, meets)
+        still_open = [call for call in added if not isinstance(call.step, Done)]
+        subjects = [values.subject(tx, calls.read(tx, call.id).subject) for call in still_open]
+        if not (reader and all(map(_is_plain_read, still_open, subjects))):
+            return Added(run.progress, added, None)
+        position = position.but(progress=run.progress)
+        reads = (claims.claim_new(tx, position, call.id, reader, meets) for call in still_open)
+        return Added(run.progress, added, None, tuple(reads))
+
+
+def _is_plain_read(call: OpenCall, subject: Subject) -> bool:
+    is_allowed = isinstance(call.step, RunTool) and call.step.approved_by is None
+    is_quick = call.seconds <= TURNS_SECONDS / 2  # The rest is for the model.
+    return is_allowed and call.read_only and is_quick and not subject.charges
+
+
+def _add_calls(
+    tx: Tx, run: LockedRun, step: int, new: NewTurn, meets: Meets
+) -> tuple[OpenCall, ...]:
+    planned, rows = new.turn.calls, []
+    for position, (subject, ending) in enumerate(new.subjects):
+        call, shown = planned[position], subject.shown
+        rows.append(calls.add(tx, call.id, subject, run.id, step, position))
+        if call.plan != "question":  # A question reaches the timeline as a request.
+            tx.emit(
+                timeline.call_assessed(call, shown.tool, subject.verdict, shown.facts_error), run.id
+            )
+        if ending:
+            calls.close(tx, call.id, ending)
+    subjects = {call.id: new.subjects[n][0] for n, call in enumerate(planned)}
+    budgets.reserve(tx, subjects, run.id, tx.clock)
+    return tuple(
+        steps.open_call(tx, run, CallState(row), call, meets)
+        for row, call in zip(rows, planned, strict=True)
+    )
