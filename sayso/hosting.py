@@ -20,12 +20,12 @@ from sayso.config.config_file import ConfigFile
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.runs.run import AgentInfo
 from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, Lane
-from sayso.runtime import tracing
-from sayso.runtime.codecs import EncryptionCodec
-from sayso.runtime.reloading import Reloader, reloading
+from sayso.runtime.live.reloading import Reloader, reloading
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.telemetry import tracing
+from sayso.runtime.temporal.codecs import EncryptionCodec
+from sayso.runtime.temporal.connection import Temporal
 
 if TYPE_CHECKING:
     from sayso.worker import Capacity

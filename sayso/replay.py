@@ -16,9 +16,9 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from sayso.core.limits import MAX_SAVED_BYTES
 from sayso.core.wire.names import WORKFLOW_TYPES
 from sayso.core.wording.text import describe, shorten
-from sayso.runtime.codecs import ENCRYPTED, encoded_in
 from sayso.runtime.migration.leftovers import is_current, leftovers
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.codecs import ENCRYPTED, encoded_in
+from sayso.runtime.temporal.payloads import CONVERTER
 from sayso.workflows.registry import WORKFLOWS
 
 Found = AsyncIterator[tuple[str, WorkflowHistory | str]]

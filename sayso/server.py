@@ -23,10 +23,11 @@ from sayso.api.routes import (
     requests,
     runs,
 )
-from sayso.runtime import http, tracing
-from sayso.runtime.attributes import indexing
 from sayso.runtime.background import in_background
+from sayso.runtime.http import server
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.telemetry import tracing
+from sayso.runtime.temporal.search_attributes import indexing
 from sayso.web.pages import away, batch, edit, lists, overview, reference, sign_in
 from sayso.web.pages import grants as grants_page
 from sayso.web.pages import request as request_page
@@ -72,12 +73,12 @@ async def serving(runtime: Runtime, host: str, port: int) -> AsyncIterator[FastA
     stopping = "This API is stopping, and could not finish. Send it again."
     cut_off = problems.problem(503, stopping, {})
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(http.listen(host, port, "The API"))
+        listener = stack.enter_context(server.listen(host, port, "The API"))
         await stack.enter_async_context(runtime.processes.joined("api"))
         await stack.enter_async_context(indexing(runtime.temporal))
         await stack.enter_async_context(runtime.watcher.running())
         await stack.enter_async_context(_taking_clicks(app, runtime))
-        async with http.serving(app, listener, runtime.watcher.close, cut_off):
+        async with server.serving(app, listener, runtime.watcher.close, cut_off):
             yield app
 
 

@@ -21,10 +21,10 @@ from sayso.agents.agent import Agent
 from sayso.agents.serving import ServedAgent, served
 from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.core.wire.names import FORMAT_MARK
-from sayso.runtime.attributes import indexing
-from sayso.runtime.heartbeats import Heartbeats
 from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_endings
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.temporal.heartbeats import Heartbeats
+from sayso.runtime.temporal.search_attributes import indexing
 from sayso.workflows.registry import WORKFLOWS
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
 from sayso.core.errors import Unavailable
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.programs import time_skipping_server
 from tests.support.servers import PgBouncer, Postgres, TemporalServer
 

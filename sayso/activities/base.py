@@ -23,12 +23,12 @@ from sayso.core.wire.activity_payloads import Display, LedgerBehind
 from sayso.core.wire.lanes import HEARTBEATS_MISSED, lane_of
 from sayso.core.wire.names import CANNOT_GO_ON, OUTAGE, Activity
 from sayso.core.wire.steps import Step, Wait
-from sayso.runtime import tracing
 from sayso.runtime.deputies import show_request
 from sayso.runtime.granting import meeting
 from sayso.runtime.jobs.reconciler import STUCK_AT_ATTEMPT
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.temporal import OPEN
+from sayso.runtime.telemetry import tracing
+from sayso.runtime.temporal.connection import OPEN
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from sayso.core.requests.state import Shown
 from sayso.core.wire.activity_payloads import LedgerBehind, Position
 from sayso.core.wording.text import describe
 from sayso.ledger.runs.turns import Added, Entry, Past, Progress
-from sayso.runtime import tracing
+from sayso.runtime.telemetry import tracing
 
 log = logging.getLogger(__name__)
 

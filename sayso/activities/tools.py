@@ -41,8 +41,8 @@ from sayso.core.wording.text import describe, shorten
 from sayso.ledger.calls.budgets import Overdrawn
 from sayso.ledger.calls.claims import Claimed, HeldByAnother, Job, StillRunning
 from sayso.ledger.calls.executions import Owner
-from sayso.runtime import tracing
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.telemetry import tracing
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from sayso.api.problems import documented
 from sayso.core.errors import Invalid
 from sayso.core.people.principals import Principal
 from sayso.core.wording.text import did_you_mean
-from sayso.runtime.asgi import disconnected
+from sayso.runtime.http.disconnects import disconnected
 
 MAX_WAIT_SECONDS = 300
 _WAITS = {"wait", "wait_call"}

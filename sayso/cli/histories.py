@@ -15,9 +15,9 @@ from sayso.core.errors import ConfigError, NotFound, Unreadable
 from sayso.core.ids import workflow_id
 from sayso.core.wire.names import WORKFLOW_TYPES
 from sayso.replay import Found
-from sayso.runtime.codecs import Codecs, EncryptionCodec, decode, encoded_in
 from sayso.runtime.settings import Settings
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.codecs import Codecs, EncryptionCodec, decode, encoded_in
+from sayso.runtime.temporal.connection import Temporal
 
 _OURS = f"WorkflowType IN {WORKFLOW_TYPES!r}"
 _FETCH_SECONDS = 60

@@ -43,7 +43,7 @@ def roster_for(config: Config, data_dir: Path | None) -> Roster:
         or Settings.at(data_dir).ledger_is_missing
     ):
         return config.roster
-    from sayso.runtime.people import roster_of
+    from sayso.runtime.live.people import roster_of
 
     stored = on_ledger(data_dir, lambda ledger: ledger.people.stored())
     return roster_of(config, stored, datetime.now(UTC))

@@ -20,7 +20,7 @@ from sayso.core.wording.durations import parse_duration
 
 if TYPE_CHECKING:
     from sayso.ledger import Ledger
-    from sayso.runtime.reloading import Reloader
+    from sayso.runtime.live.reloading import Reloader
     from sayso.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -150,7 +150,7 @@ def _prepare() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if os.name == "posix":  # Until it can reload, as it soon will on this signal.
         signal.signal(signal.SIGHUP, lambda *_: None)
-    from sayso.runtime import logs
+    from sayso.runtime.telemetry import logs
 
     logs.configure()
 

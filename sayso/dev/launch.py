@@ -72,7 +72,7 @@ def _launch(temporal: DevServer) -> None:
 
 
 def _configure_logs() -> None:
-    from sayso.runtime import logs
+    from sayso.runtime.telemetry import logs
 
     os.environ.setdefault("SAYSO_LOG_FORMAT", "text")
     os.environ.setdefault("SAYSO_LOG_LEVEL", "warning")

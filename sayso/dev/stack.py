@@ -17,11 +17,11 @@ from sayso.core.errors import ConfigError
 from sayso.dev import access, banner, ports
 from sayso.dev.launch import Site, on_stop_signal
 from sayso.dev.own_service import DevConfigFile, with_own_service
-from sayso.runtime import tracing
-from sayso.runtime.reloading import reloading
+from sayso.runtime.live.reloading import reloading
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.telemetry import tracing
+from sayso.runtime.temporal.connection import Temporal
 from sayso.server import serving
 from sayso.worker import running_worker
 

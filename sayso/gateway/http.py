@@ -33,7 +33,7 @@ from sayso.gateway.messages import (
     too_large,
 )
 from sayso.gateway.sessions import Session, Sessions, Stream
-from sayso.runtime.asgi import disconnected
+from sayso.runtime.http.disconnects import disconnected
 
 PATH = "/mcp"
 

@@ -13,7 +13,7 @@ from sayso.gateway.gate import Gate
 from sayso.gateway.http import PATH, App
 from sayso.gateway.messages import RpcError
 from sayso.gateway.sessions import Sessions
-from sayso.runtime import http
+from sayso.runtime.http import server
 
 
 @asynccontextmanager
@@ -31,9 +31,9 @@ async def serving(
     sessions = Sessions(endpoint, gate)
     app = App(sessions, token, name if is_loopback(host) else None)
     stopping = RpcError(INTERNAL_ERROR, "The gateway is stopping, and could not finish.")
-    with http.listen(host, port, "The gateway") as listener:
+    with server.listen(host, port, "The gateway") as listener:
         try:
-            async with http.serving(
+            async with server.serving(
                 app, listener, sessions.close, JSONResponse(stopping.reply, 503)
             ):
                 yield f"http://{name}:{listener.getsockname()[1]}{PATH}"

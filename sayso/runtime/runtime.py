@@ -18,15 +18,15 @@ from sayso.ledger import Ledger
 from sayso.ledger.calls.external import Today
 from sayso.ledger.db.migrate import OldProcesses
 from sayso.runtime.background import repeating
-from sayso.runtime.courier import Courier
-from sayso.runtime.logs import milestones
-from sayso.runtime.people import Clock, LivePeople
-from sayso.runtime.processes import LiveProcesses
+from sayso.runtime.live.people import Clock, LivePeople
+from sayso.runtime.live.processes import LiveProcesses
+from sayso.runtime.live.truncated_config import require_whole
+from sayso.runtime.live.watcher import EventWatcher
 from sayso.runtime.settings import Settings
 from sayso.runtime.suggestions import KeptSuggestions
-from sayso.runtime.temporal import Temporal
-from sayso.runtime.watcher import EventWatcher
-from sayso.runtime.whole_files import require_whole
+from sayso.runtime.telemetry.logs import milestones
+from sayso.runtime.temporal.connection import Temporal
+from sayso.runtime.temporal.courier import Courier
 
 log = logging.getLogger(__name__)
 

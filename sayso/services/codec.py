@@ -8,8 +8,8 @@ from temporalio.converter import PayloadCodec
 
 from sayso.core.errors import Forbidden, Invalid, SaysoError, Unreadable
 from sayso.core.people.principals import Principal
-from sayso.runtime.codecs import unmarked
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.temporal.codecs import unmarked
 
 
 async def convert(

@@ -17,8 +17,8 @@ from sayso.core.wire.names import RUN_WORKFLOW
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.core.wording.text import did_you_mean
 from sayso.ledger.runs.runs import ERASED, start_digest
-from sayso.runtime import tracing
 from sayso.runtime.runtime import Runtime
+from sayso.runtime.telemetry import tracing
 from sayso.services.decisions import CONFIRM_SECONDS
 from sayso.services.starts import (
     check_may_vouch,

@@ -22,13 +22,13 @@ from sayso.core.requests import machine, notices
 from sayso.core.requests.state import Request
 from sayso.core.runs.timeline import RUN_ENDINGS
 from sayso.replay import Found
-from sayso.runtime import reloading
 from sayso.runtime.jobs import deputies
 from sayso.runtime.jobs.run_endings import pass_on_endings
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.live import reloading
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.connection import Temporal
+from sayso.runtime.temporal.payloads import CONVERTER
 from sayso.worker import running_worker
 
 _SERVER = "temporal-test-server"

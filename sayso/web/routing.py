@@ -18,7 +18,7 @@ from sayso.core.errors import Forbidden, SaysoError, Unauthorized
 from sayso.core.people.principals import Principal
 from sayso.core.requests.permissions import Permissions, permissions
 from sayso.core.requests.state import Request as SaysoRequest
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 from sayso.services.requests import get_request

@@ -6,7 +6,7 @@ import json
 import pytest
 from temporalio.client import Client
 
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.servers import Postgres, TemporalServer
 from tests.support.shop import REFUND
 from tests.support.stack import PEOPLE, eventually

@@ -13,7 +13,7 @@ from sayso.cli import histories
 from sayso.core.errors import NotFound
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.flag import Flag
 from tests.support.histories import executions, marks, until_asleep
 from tests.support.model_servers import Loopback, Reply

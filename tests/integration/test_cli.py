@@ -13,7 +13,7 @@ from sayso.agents.scripted import call, scripted
 from sayso.cli.main import COMMANDS
 from sayso.core.people.members import Account
 from sayso.ledger.db.database import Database
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.connection import Temporal
 from sayso.services.sign_in import proof_of_account
 from tests.support.forms import CODE, CODED, FILLED, clerk
 from tests.support.model_servers import Loopback

@@ -11,8 +11,8 @@ from temporalio.service import RPCError
 from sayso.config import config_from
 from sayso.ledger.calls.external import ExternalRequests
 from sayso.ledger.db import schema
-from sayso.runtime.payloads import CONVERTER
-from sayso.runtime.processes import LiveProcesses
+from sayso.runtime.live.processes import LiveProcesses
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.histories import executions, until_asleep
 from tests.support.servers import TemporalServer
 from tests.support.stack import eventually

@@ -7,7 +7,7 @@ from functools import partial
 from temporalio.client import Client
 
 from sayso.agents.scripted import call
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.shop import told
 from tests.support.stack import PEOPLE, eventually
 

@@ -7,7 +7,7 @@ from temporalio.client import Client
 
 from sayso import tool
 from sayso.agents.scripted import call
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.histories import executions, until_asleep
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND, told

@@ -22,7 +22,7 @@ from sayso.agents.scripted import call
 from sayso.cli.main import app
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.runtime.jobs.reconciler import Reconciler
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.docs import text_of
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND
@@ -281,7 +281,7 @@ async def test_the_timeline_says_when_a_run_or_a_decision_waits_for_a_worker(say
 
 
 async def test_a_request_that_outlasts_the_apis_shutdown_gets_a_503(sayso, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.http._GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.runtime.http.server._GRACE_SECONDS", 0.1)
     stack, began = await sayso(), asyncio.Event()
 
     async def hang(secret):

@@ -11,7 +11,7 @@ from temporalio.converter import DataConverter
 from temporalio.worker import Replayer, Worker
 
 from sayso.config import config_from
-from sayso.runtime.processes import LiveProcesses
+from sayso.runtime.live.processes import LiveProcesses
 from tests.support.forms import FILLED, Coding
 from tests.support.model_servers import Loopback
 from tests.support.own_client import Wrapping

@@ -22,7 +22,7 @@ from sayso.ledger.access.visibility import ADMINS
 from sayso.ledger.db import values
 from sayso.ledger.requests import requests
 from sayso.ledger.runs import runs
-from sayso.runtime.watcher import EventWatcher
+from sayso.runtime.live.watcher import EventWatcher
 from sayso.services import sign_in
 from tests.support.shop import REFUND
 from tests.support.stack import PEOPLE, eventually
@@ -123,9 +123,9 @@ async def test_a_slow_reader_is_held_little_and_misses_nothing(ledger, watcher):
 
 
 async def test_catching_up_while_events_come_gives_each_once(ledger, watcher, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.feed._MOST_HELD", 4)
-    monkeypatch.setattr("sayso.runtime.feed._MOST_SEARCHED", 9)
-    monkeypatch.setattr("sayso.runtime.watcher._READ_AT_ONCE", 5)
+    monkeypatch.setattr("sayso.runtime.live.feed._MOST_HELD", 4)
+    monkeypatch.setattr("sayso.runtime.live.feed._MOST_SEARCHED", 9)
+    monkeypatch.setattr("sayso.runtime.live.watcher._READ_AT_ONCE", 5)
     viewer = Principal(name="dee")
     await ledger.runs.create("run", RunInput(agent="a", started_by="dee"))
 
@@ -275,7 +275,7 @@ async def test_no_event_from_after_a_revocation_is_sent(sayso, credential):
 
 
 async def test_an_idle_stream_is_kept_alive_until_its_credential_ends(sayso, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.watcher._PULSE_SECONDS", 0.05)
+    monkeypatch.setattr("sayso.runtime.live.watcher._PULSE_SECONDS", 0.05)
     stack = await sayso()
     session = await cookie(stack, "cy")
     async with (

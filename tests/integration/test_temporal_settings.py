@@ -13,7 +13,7 @@ from sayso.config import config_from
 from sayso.core.errors import Unavailable
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.connection import Temporal
 from sayso.server import serving
 from tests.support.servers import free_port
 from tests.support.temporal_gate import refusing_temporal

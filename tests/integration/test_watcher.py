@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sayso.core.runs import timeline
 from sayso.ledger import Ledger
-from sayso.runtime.watcher import EventWatcher
+from sayso.runtime.live.watcher import EventWatcher
 from tests.support.stack import eventually
 
 LISTENERS = "FROM pg_stat_activity WHERE query LIKE 'LISTEN %' AND datname = current_database()"
@@ -41,7 +41,7 @@ async def hears(watcher, there):
 
 
 async def test_a_commit_is_heard_with_no_poll(ledgers, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.watcher._SLOW_POLL_SECONDS", 3600)
+    monkeypatch.setattr("sayso.runtime.live.watcher._SLOW_POLL_SECONDS", 3600)
     here, there = ledgers
     async with (watcher := EventWatcher(here)).running():
         await eventually(lambda: select(there, "pid"))
@@ -66,7 +66,7 @@ async def test_the_poll_finds_a_commit_that_was_not_announced(ledgers, monkeypat
 
     here, there = ledgers
     monkeypatch.setattr(here.db, "listen", deaf)
-    monkeypatch.setattr("sayso.runtime.watcher._SLOW_POLL_SECONDS", 0.2)
+    monkeypatch.setattr("sayso.runtime.live.watcher._SLOW_POLL_SECONDS", 0.2)
     async with (watcher := EventWatcher(here)).running():
         for _ in range(2):
             await hears(watcher, there)
@@ -74,7 +74,7 @@ async def test_the_poll_finds_a_commit_that_was_not_announced(ledgers, monkeypat
 
 @pytest.mark.parametrize("url", ["pgbouncer"], indirect=True)
 async def test_behind_a_pooler_a_commit_does_not_wait_for_the_slow_poll(ledgers, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.watcher._SLOW_POLL_SECONDS", 3600)
+    monkeypatch.setattr("sayso.runtime.live.watcher._SLOW_POLL_SECONDS", 3600)
     here, there = ledgers
     async with (watcher := EventWatcher(here)).running():
         for _ in range(5):

@@ -21,8 +21,8 @@ from temporalio.client import Client, WorkflowHistory
 
 from sayso.core.errors import Unavailable
 from sayso.ledger.db.migrate import known_revisions
-from sayso.runtime.courier import Courier
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.courier import Courier
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.replay.scenarios import ON_SHORT_HISTORIES, SCENARIOS
 from tests.replay.scene import Scene
 from tests.replay.world import World, config, refund

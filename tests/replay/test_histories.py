@@ -8,7 +8,7 @@ from temporalio.worker import Replayer
 
 from sayso.replay import in_files, replayed
 from sayso.runtime.migration.leftovers import is_current
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.replay.caller import Caller
 from tests.replay.record import HERE, RELEASED, history_path, read, record, record_again
 from tests.replay.reordered import ClockReadingRun, ReorderedRun, UnchangedRun

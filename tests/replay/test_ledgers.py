@@ -29,7 +29,7 @@ from sayso.ledger.audit.verifying import Verification
 from sayso.ledger.db import schema
 from sayso.ledger.db.keys import Keys, SigningKey
 from sayso.ledger.db.migrate import MIGRATIONS, WORKFLOW_FORMAT_ROW, known_revisions
-from sayso.runtime.codecs import EncryptionCodec
+from sayso.runtime.temporal.codecs import EncryptionCodec
 from tests.replay.record import HERE, RECORDED_KEY, RELEASED, ledger_path
 from tests.replay.world import World
 from tests.support.processes import run_sayso

@@ -18,10 +18,10 @@ from sayso.ledger.audit.verifying import Verification
 from sayso.ledger.db.database import Database
 from sayso.ledger.db.migrate import migrate
 from sayso.ledger.requests import requests
-from sayso.runtime.reloading import reloading
+from sayso.runtime.live.reloading import reloading
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.connection import Temporal
 from sayso.server import serving
 from sayso.worker import running_worker
 from tests.support.servers import free_port

@@ -6,7 +6,7 @@ import pytest
 from temporalio.testing import ActivityEnvironment
 
 from sayso.core.errors import ConfigError
-from sayso.runtime import logs
+from sayso.runtime.telemetry import logs
 
 log = logging.getLogger("sayso.test")
 

@@ -9,7 +9,7 @@ from sayso import Agent
 from sayso.agents.models import prepare
 from sayso.core.errors import ConfigError
 from sayso.core.requests.state import Shown
-from sayso.runtime import tracing
+from sayso.runtime.telemetry import tracing
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from sayso.ledger.runs import owners, stopping
 from sayso.runtime.migration.leftovers import REFERENCE, is_old, was_moved
 from sayso.runtime.migration.moving import Migration
 from sayso.runtime.runtime import open_ledger
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.connection import Temporal
 from tests.support.histories import until_asleep
 from tests.support.model_servers import Loopback, Reply
 from tests.support.processes import run_sayso

@@ -21,7 +21,7 @@ from sayso.core.requests.decisions import Approval, Body, Rejection, Reply
 from sayso.core.wording import statements
 from sayso.core.wording.layouts import lay_out
 from sayso.core.wording.text import visible
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services.decisions import Decided, with_its_call
 from sayso.services.links import DecisionLink, decided_by_link, news_of_link, open_link

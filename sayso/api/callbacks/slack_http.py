@@ -11,7 +11,7 @@ from starlette.background import BackgroundTask
 from sayso.api.callbacks.slack_clicks import receive, slack_channels
 from sayso.channels.slack import Slack
 from sayso.core.errors import Invalid, Unauthorized
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 
 router = APIRouter(include_in_schema=False)
 

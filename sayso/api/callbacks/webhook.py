@@ -11,7 +11,7 @@ from sayso.core.base import Input, JsonObject, explain
 from sayso.core.errors import Invalid
 from sayso.core.requests.decisions import Approval, Body, Note, Rejection, Reply
 from sayso.core.wording.text import shorten
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services.links import open_link
 
 router = APIRouter(include_in_schema=False)

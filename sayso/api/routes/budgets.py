@@ -2,7 +2,7 @@ from fastapi import Response
 
 from sayso.api.replies import Budget, Page
 from sayso.api.routing import Caller, Limit, v1_router
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services.budgets import list_budgets
 
 router = v1_router("budgets")

@@ -8,7 +8,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.api.auth import authenticate
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import codec
 

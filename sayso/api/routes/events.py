@@ -10,7 +10,7 @@ from sayso.api.replies import Event, Page
 from sayso.api.routing import Caller, Limit, Wait, v1_router
 from sayso.core.errors import SaysoError
 from sayso.core.runs.run import Cursor
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import events
 
 router = v1_router("events")

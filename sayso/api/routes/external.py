@@ -3,7 +3,7 @@ from fastapi import Response
 from sayso.api.replies import Approved, OpenedRequest, Request
 from sayso.api.routing import Caller, v1_router
 from sayso.core.calls.external import NewClaim, NewRequest, Report
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import external
 
 router = v1_router("external requests")

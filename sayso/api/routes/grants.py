@@ -3,7 +3,7 @@ from fastapi import Response
 from sayso.api.replies import Grant, Page
 from sayso.api.routing import Caller, Limit, v1_router
 from sayso.core.runs.run import Cursor
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services.grants import list_grants, revoke_grant
 
 router = v1_router("grants")

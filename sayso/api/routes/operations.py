@@ -4,7 +4,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from sayso.api.auth import authenticate, is_direct_and_private
 from sayso.api.problems import documented
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import operations
 
 router = APIRouter(tags=["operations"])

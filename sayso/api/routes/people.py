@@ -3,7 +3,7 @@ from fastapi import Response
 from sayso.api.replies import Principal
 from sayso.api.routing import Caller, v1_router
 from sayso.core.people.principals import NewAway
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import away
 
 router = v1_router("people")

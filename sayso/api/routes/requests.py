@@ -8,7 +8,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Approval, Body, Reassignment, Rejection, Reply
 from sayso.core.requests.state import RequestStatus
 from sayso.core.runs.run import Cursor
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import requests
 from sayso.services.decisions import decide

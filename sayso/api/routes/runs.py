@@ -4,7 +4,7 @@ from sayso.api.replies import Message, Page, Run
 from sayso.api.routing import Caller, Limit, Wait, v1_router
 from sayso.core.runs.run import Cursor, NewRun, RunStatus
 from sayso.core.runs.transcript import NewMessage
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import runs
 
 router = v1_router("runs")

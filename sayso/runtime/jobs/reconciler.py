@@ -29,9 +29,9 @@ from sayso.core.wire.names import (
 )
 from sayso.runtime.abandoned import abandon
 from sayso.runtime.background import repeating
-from sayso.runtime.clients import converter_for
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.temporal import OPEN
+from sayso.runtime.temporal.clients import converter_for
+from sayso.runtime.temporal.connection import OPEN
 
 _PASS_SECONDS = 10
 _CLOSE_SECONDS = 60

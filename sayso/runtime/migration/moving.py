@@ -24,10 +24,10 @@ from sayso.core.wire.workflow_inputs import RunInput
 from sayso.core.wording.text import counted
 from sayso.ledger import Ledger
 from sayso.ledger.requests.decisions import Queue
-from sayso.runtime.codecs import Codecs, decode, encoded_in
 from sayso.runtime.migration import leftovers
 from sayso.runtime.migration.leftovers import MOVED, REFERENCE, Stamp
-from sayso.runtime.temporal import OPEN, Temporal
+from sayso.runtime.temporal.codecs import Codecs, decode, encoded_in
+from sayso.runtime.temporal.connection import OPEN, Temporal
 
 _AT_ONCE = 16
 _CALL_SECONDS = 60

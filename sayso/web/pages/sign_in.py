@@ -12,7 +12,7 @@ from starlette.datastructures import QueryParams
 from sayso.core.base import JsonObject
 from sayso.core.errors import Forbidden, NotFound, SaysoError
 from sayso.core.wording.text import shorten
-from sayso.runtime.depends import RuntimeDep
+from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 from sayso.web import cookies

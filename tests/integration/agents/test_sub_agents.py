@@ -14,7 +14,7 @@ from sayso.agents.scripted import call, scripted
 from sayso.ledger.calls.claims import Claims
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions
 from tests.support.servers import TemporalServer

@@ -7,9 +7,9 @@ import pytest
 from sayso.config import load_config
 from sayso.core.errors import ConfigError
 from sayso.ledger.db import schema
+from sayso.runtime.live.truncated_config import note_whole
 from sayso.runtime.runtime import open_runtime
 from sayso.runtime.settings import Settings
-from sayso.runtime.whole_files import note_whole
 from tests.support.payments import task
 from tests.support.stack import ADDRESSED, PEOPLE, SERVICES
 from tests.support.visitor import Visitor

@@ -9,7 +9,7 @@ from sayso import Agent
 from sayso.agents.scripted import scripted
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import ConfigError
-from sayso.runtime import reloading
+from sayso.runtime.live import reloading
 from tests.support import channels
 from tests.support.markers import Marked
 from tests.support.payments import PETTY, task

@@ -15,7 +15,7 @@ from sayso import ConfigError, Unavailable
 from sayso.dev.ports import is_listening
 from sayso.hosting import encryption_codec, run_api, run_worker
 from sayso.ledger.db.keys import new_key
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.connection import Temporal
 from tests.support import own_client
 from tests.support.docs import blocks
 from tests.support.markers import Marked

@@ -23,8 +23,8 @@ from sayso.core.wire.outbox import Outgoing
 from sayso.ledger import Ledger
 from sayso.runtime.abandoned import abandon
 from sayso.runtime.background import repeating
-from sayso.runtime.clients import SIGNAL_ID
-from sayso.runtime.temporal import OPEN, Temporal, is_gone
+from sayso.runtime.temporal.clients import SIGNAL_ID
+from sayso.runtime.temporal.connection import OPEN, Temporal, is_gone
 
 log = logging.getLogger(__name__)
 

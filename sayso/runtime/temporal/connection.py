@@ -18,8 +18,8 @@ from sayso.agents.loading import load_module
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.wire.lanes import Lane
 from sayso.core.wording.text import describe
-from sayso.runtime.clients import adapted
 from sayso.runtime.settings import Settings
+from sayso.runtime.temporal.clients import adapted
 
 OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _ANSWER_SECONDS = 3

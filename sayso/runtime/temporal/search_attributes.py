@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 from sayso.core.errors import Unavailable
 from sayso.core.wire import names
 from sayso.runtime.background import in_background
-from sayso.runtime.temporal import Temporal
+from sayso.runtime.temporal.connection import Temporal
 
 log = logging.getLogger(__name__)
 

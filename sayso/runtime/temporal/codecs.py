@@ -20,7 +20,7 @@ from temporalio.converter import (
 
 from sayso.core.wire.names import IN_CLEAR, WAS_ENCRYPTED
 from sayso.ledger.db.keys import Keys
-from sayso.runtime.payloads import CONVERTER
+from sayso.runtime.temporal.payloads import CONVERTER
 
 # Not `binary/encrypted`, which Temporal's sample uses, and so would a user's own codec.
 ENCRYPTED = b"binary/sayso-encrypted"

@@ -14,8 +14,8 @@ from sayso.core.runs import timeline
 from sayso.core.wording.text import shorten
 from sayso.runtime import retention
 from sayso.runtime.background import attempt, compute, in_background, repeating, wait_for_event
+from sayso.runtime.live.truncated_config import note_whole
 from sayso.runtime.runtime import Runtime
-from sayso.runtime.whole_files import note_whole
 
 _POLL_SECONDS = 0.25
 # A writer that pauses for less than this is never caught half-way.

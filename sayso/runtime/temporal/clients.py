@@ -18,8 +18,8 @@ from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import ConnectConfig, ServiceClient
 
 from sayso.ledger.db.keys import Keys
-from sayso.runtime import tracing
-from sayso.runtime.codecs import converter_over
+from sayso.runtime.telemetry import tracing
+from sayso.runtime.temporal.codecs import converter_over
 
 SIGNAL_ID = "sayso-signal-id"
 """In a signal's `rpc_metadata`: the id under which Temporal stores it only once."""

@@ -15,7 +15,7 @@ from temporalio.client import Interceptor
 from sayso.core.errors import ConfigError
 from sayso.core.json.exact import write_json
 from sayso.core.requests.state import RequestState, Shown
-from sayso.runtime.quiet_spans import QuietProvider, QuietTracer, captures_content
+from sayso.runtime.telemetry.quiet_spans import QuietProvider, QuietTracer, captures_content
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse

@@ -11,7 +11,7 @@ from sayso.core.runs.run import Event
 from sayso.ledger import Ledger
 from sayso.ledger.access.visibility import Tie, ties_of
 from sayso.runtime.background import attempt, in_background, repeating, wait_for_event
-from sayso.runtime.feed import Feed
+from sayso.runtime.live.feed import Feed
 
 T = TypeVar("T")
 Kinds = str | tuple[str, ...]

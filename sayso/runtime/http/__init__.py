@@ -1,0 +1,1 @@
+"""Serving HTTP, for the API, the inbox and the gateway."""

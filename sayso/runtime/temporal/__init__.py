@@ -1,0 +1,1 @@
+"""Talking to Temporal: the connection, payloads and their encryption, and sending the outbox."""
