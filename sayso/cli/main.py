@@ -15,55 +15,67 @@ from typer.core import TyperCommand, TyperGroup
 
 from sayso.core.errors import SaysoError
 
-# Each row: the name, its home in this package (a function or a Typer), and one line of help.
+# Each row: the name, its home in `commands` (a function or a Typer), and one line of help.
 COMMANDS = {
     "Start here": [
-        ("demo", "dev:demo", "Run an example shop whose agent waits for you. Needs no key."),
-        ("init", "init:init", "Write an agent, a config and tests to start from. Needs no key."),
-        ("dev", "dev:dev", "Run your agents, Temporal and the inbox on this machine."),
+        ("demo", "start.dev:demo", "Run an example shop whose agent waits for you. Needs no key."),
+        (
+            "init",
+            "start.init:init",
+            "Write an agent, a config and tests to start from. Needs no key.",
+        ),
+        ("dev", "start.dev:dev", "Run your agents, Temporal and the inbox on this machine."),
     ],
     "Runs": [
-        ("run", "run:run", "Start a run and follow it."),
-        ("runs", "lists:runs", "List runs."),
-        ("show", "show:show", "Show a run with its timeline, or a request."),
-        ("tell", "messages:tell", "Send a message to a run."),
-        ("transcript", "messages:transcript", "Print a run's conversation."),
-        ("cancel", "decide:cancel", "Cancel a run."),
+        ("run", "runs.run:run", "Start a run and follow it."),
+        ("runs", "runs.lists:runs", "List runs."),
+        ("show", "runs.show:show", "Show a run with its timeline, or a request."),
+        ("tell", "runs.messages:tell", "Send a message to a run."),
+        ("transcript", "runs.messages:transcript", "Print a run's conversation."),
+        ("cancel", "requests.decide:cancel", "Cancel a run."),
     ],
     "Requests": [
-        ("review", "review:command", "Prompt through pending requests as they arrive."),
-        ("requests", "lists:requests", "List the requests that are waiting."),
-        ("approve", "decide:approve", "Approve a request."),
-        ("reject", "decide:reject", "Reject a request."),
-        ("reply", "decide:reply", "Answer a question."),
-        ("reassign", "decide:reassign", "Hand your seat on a request to someone else."),
-        ("away", "away:away", "Name a deputy for while you are away."),
-        ("grants", "grants:app", 'List and revoke what is "always allowed".'),
-        ("budgets", "budgets:budgets", "Show what is left of each budget."),
+        ("review", "requests.review:command", "Prompt through pending requests as they arrive."),
+        ("requests", "runs.lists:requests", "List the requests that are waiting."),
+        ("approve", "requests.decide:approve", "Approve a request."),
+        ("reject", "requests.decide:reject", "Reject a request."),
+        ("reply", "requests.decide:reply", "Answer a question."),
+        ("reassign", "requests.decide:reassign", "Hand your seat on a request to someone else."),
+        ("away", "requests.away:away", "Name a deputy for while you are away."),
+        ("grants", "requests.grants:app", 'List and revoke what is "always allowed".'),
+        ("budgets", "requests.budgets:budgets", "Show what is left of each budget."),
     ],
     "Set up": [
-        ("policy", "policy:app", "Check, explain and try out the rules."),
-        ("channels", "channels:app", "Try out Slack, webhook and e-mail channels."),
-        ("people", "people:app", "List who can decide, from the config and the provider."),
-        ("token", "tokens:app", "Create, list and revoke tokens."),
-        ("sign-in", "tokens:sign_in", "Print a link that signs a person in to the inbox."),
-        ("gateway", "gateway:gateway", "Put an MCP server's tools behind the policy."),
-        ("hook", "hook:app", "Put a coding agent's tools behind the policy."),
+        ("policy", "setup.policy:app", "Check, explain and try out the rules."),
+        ("channels", "setup.channels:app", "Try out Slack, webhook and e-mail channels."),
+        ("people", "setup.people:app", "List who can decide, from the config and the provider."),
+        ("token", "setup.tokens:app", "Create, list and revoke tokens."),
+        ("sign-in", "setup.tokens:sign_in", "Print a link that signs a person in to the inbox."),
+        ("gateway", "setup.gateway:gateway", "Put an MCP server's tools behind the policy."),
+        ("hook", "setup.hook:app", "Put a coding agent's tools behind the policy."),
     ],
     "Production": [
-        ("worker", "processes:worker", "Run agents' models and tools."),
-        ("api", "processes:api", "Serve the HTTP API and the inbox."),
-        ("migrate", "processes:migrate", "Bring the ledger and open workflows up to this release."),
+        ("worker", "production.processes:worker", "Run agents' models and tools."),
+        ("api", "production.processes:api", "Serve the HTTP API and the inbox."),
+        (
+            "migrate",
+            "production.processes:migrate",
+            "Bring the ledger and open workflows up to this release.",
+        ),
         (
             "accept",
-            "accept:accept",
+            "production.accept:accept",
             "Let runs go on after the ledger has lost some of their steps.",
         ),
-        ("audit", "audit:app", "Export and verify the record of who decided what."),
-        ("keys", "keys:app", "Create and rotate the keys that encrypt and sign."),
-        ("erase", "erase:erase", "Erase the content of runs or requests that have ended."),
-        ("history", "replay:history", "Print a run's Temporal history."),
-        ("replay", "replay:replay", "Check that runs replay under this release."),
+        ("audit", "production.audit:app", "Export and verify the record of who decided what."),
+        ("keys", "production.keys:app", "Create and rotate the keys that encrypt and sign."),
+        (
+            "erase",
+            "production.erase:erase",
+            "Erase the content of runs or requests that have ended.",
+        ),
+        ("history", "production.replay:history", "Print a run's Temporal history."),
+        ("replay", "production.replay:replay", "Check that runs replay under this release."),
     ],
 }
 _HOMES = {name: home for rows in COMMANDS.values() for name, home, _ in rows}
@@ -82,7 +94,7 @@ class _Lazy(TyperGroup):
         if cmd_name not in _HOMES:
             return None
         module, _, attribute = _HOMES[cmd_name].partition(":")
-        target = getattr(import_module(f"sayso.cli.{module}"), attribute)
+        target = getattr(import_module(f"sayso.cli.commands.{module}"), attribute)
         holder = typer.Typer(**_PLAIN)
         if isinstance(target, typer.Typer):
             holder.add_typer(target, name=cmd_name)

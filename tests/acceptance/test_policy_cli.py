@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from sayso.cli.policy import app
+from sayso.cli.commands.setup.policy import app
 from sayso.config import load_config
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call

@@ -9,7 +9,7 @@ from temporalio.client import Client
 
 from sayso import tool
 from sayso.agents.scripted import call
-from sayso.cli import histories
+from sayso.cli.commands.production import histories
 from sayso.core.errors import NotFound
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler

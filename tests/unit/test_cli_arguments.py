@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.cli.arguments import change, editable, parse, readable
+from sayso.cli.terminal.arguments import change, editable, parse, readable
 from sayso.core.wording.text import visible
 
 TEXT = st.text(st.sampled_from('ab :>-"\\\n\t\r\x1b\x7f\x85\u202e\u2028\U000e0041é日'), max_size=8)

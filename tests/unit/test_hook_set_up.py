@@ -208,6 +208,6 @@ def test_each_clients_transcript_gives_the_task_and_the_last_words(tmp_path):
 
 
 def test_the_hook_imports_no_slow_library():
-    code = "import sys, sayso.cli.main, sayso.cli.hook; print(*sys.modules)"
+    code = "import sys, sayso.cli.main, sayso.cli.commands.setup.hook; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"pydantic", "httpx2", "rich", "asyncio"}.isdisjoint(imported)

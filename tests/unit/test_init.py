@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.cli.init import init
+from sayso.cli.commands.start.init import init
 from sayso.core.errors import ConfigError
 
 

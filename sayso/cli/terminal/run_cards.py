@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from sayso.cli.cards import object_lines, tone_of
-from sayso.cli.screen import Screen, moment
+from sayso.cli.terminal.printing import Screen, moment
+from sayso.cli.terminal.request_cards import object_lines, tone_of
 from sayso.core.runs.run import Event, Run
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from sayso.cli import cards
-from sayso.cli.screen import Screen
+from sayso.cli.terminal import request_cards
+from sayso.cli.terminal.printing import Screen
 from sayso.core.arguments import fields
 from sayso.core.arguments.form_values import faults
 from sayso.core.base import JsonObject
@@ -35,7 +35,9 @@ class FormDialogue:
         may_be_empty = field.nullable or not field.required
         offered = [each for each in field.options if field.choices and (each[0] or may_be_empty)]
         options = {str(number): option for number, option in enumerate(offered, 1)}
-        self._screen.write(self._screen.quote("", cards.field_line(field, choices=False), "bold"))
+        self._screen.write(
+            self._screen.quote("", request_cards.field_line(field, choices=False), "bold")
+        )
         for number, (_, label) in options.items():
             self._screen.write(self._screen.quote(f"[{number}]", label))
         text = "" if options else self._texts[field.name]

@@ -9,12 +9,12 @@ import typer
 from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.loading import load_agents
 from sayso.agents.serving import list_mcp_tools
+from sayso.cli.commands.setup.policy_explain import explain
+from sayso.cli.commands.setup.policy_simulate import simulate
+from sayso.cli.commands.setup.policy_suggest import suggest
 from sayso.cli.config_lookup import config_to_try
 from sayso.cli.options import ConfigPath
-from sayso.cli.policy_explain import explain
-from sayso.cli.policy_simulate import simulate
-from sayso.cli.policy_suggest import suggest
-from sayso.cli.screen import say
+from sayso.cli.terminal.printing import say
 from sayso.config import Config
 from sayso.core.errors import ConfigError
 from sayso.core.masking.masks import mask

@@ -133,7 +133,7 @@ def migrate(data_dir: LedgerDir = None) -> None:
 
 
 def _move_workflows(ledger: "Ledger", settings: "Settings") -> None:
-    from sayso.cli.histories import configured_cluster
+    from sayso.cli.commands.production.histories import configured_cluster
     from sayso.runtime.migration.moving import Migration
 
     if (temporal := configured_cluster(settings)) is None:

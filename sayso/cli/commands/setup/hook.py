@@ -95,7 +95,7 @@ def install(
     skip_prompt: SkipPrompt = False,
 ) -> None:
     """Gate claude, codex or gemini in this folder and below, through your user settings."""
-    from sayso.cli.screen import say
+    from sayso.cli.terminal.printing import say
     from sayso.hooks import installing
 
     coder, project = CLIENTS[client], Path.cwd()
@@ -131,7 +131,7 @@ def install(
 @app.command()
 def uninstall(client: Client, project: Project = None) -> None:
     """Take out the hook that was installed in this folder, or in --project."""
-    from sayso.cli.screen import say
+    from sayso.cli.terminal.printing import say
     from sayso.hooks import installing
 
     coder, project = CLIENTS[client], (project or Path()).resolve()

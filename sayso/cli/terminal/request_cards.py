@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from sayso.cli import arguments
-from sayso.cli.screen import Screen, Tone, moment
+from sayso.cli.terminal import arguments
+from sayso.cli.terminal.printing import Screen, Tone, moment
 from sayso.core.arguments import fields
 from sayso.core.base import JsonObject
 from sayso.core.people.principals import Principal

@@ -15,7 +15,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from sayso.cli.screen import Screen
+from sayso.cli.terminal.printing import Screen
 from sayso.core.errors import ConfigError
 
 _QUIET_SECONDS = 0.3

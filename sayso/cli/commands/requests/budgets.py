@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli.lists import print_page
+from sayso.cli.api_session import Session
+from sayso.cli.commands.runs.lists import print_page
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.screen import Screen, moment
-from sayso.cli.session import Session
+from sayso.cli.terminal.printing import Screen, moment
 from sayso.core.calls.budgets import Budget, figure
 from sayso.core.wording.durations import format_duration
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli import histories
+from sayso.cli.commands.production import histories
 from sayso.cli.options import DevDir
-from sayso.cli.screen import say
+from sayso.cli.terminal.printing import say
 from sayso.core.errors import SaysoError
 from sayso.replay import Found, in_files, replayed
 from sayso.runtime.migration.leftovers import is_old

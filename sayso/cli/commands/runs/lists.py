@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, get_args
 
 import typer
 
-from sayso.cli import cards
+from sayso.cli.api_session import Session, collect
 from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
-from sayso.cli.screen import Screen, moment, print_json
-from sayso.cli.session import Session, collect
+from sayso.cli.terminal import request_cards
+from sayso.cli.terminal.printing import Screen, moment, print_json
 from sayso.core.requests.state import Request
 from sayso.core.runs.run import Page, Run, RunStatus
 from sayso.core.wording.statements import CALL_LABELS, approvers, of_call, rule_needs
@@ -65,11 +65,22 @@ def requests(
     )
     if status == "pending":
         head = ["ID", "AGENT", "TIME LEFT", "NEEDS", "ABOUT"]
-        rows = [[r.id, r.agent, cards.time_left(r), _needs(r), cards.about(r)] for r in page.items]
+        rows = [
+            [r.id, r.agent, request_cards.time_left(r), _needs(r), request_cards.about(r)]
+            for r in page.items
+        ]
     else:
         head = ["ID", "AGENT", "STATUS", "BY", "CALL", "OPENED", "ABOUT"]
         rows = [
-            [r.id, r.agent, r.status, _by(r), _call(r), moment(r.created_at), cards.about(r)]
+            [
+                r.id,
+                r.agent,
+                r.status,
+                _by(r),
+                _call(r),
+                moment(r.created_at),
+                request_cards.about(r),
+            ]
             for r in page.items
         ]
     none = f"No {only} requests." if only else "No requests."

@@ -137,12 +137,12 @@ async def _serve(
 
 async def _prompt_until(stop: asyncio.Event, url: str, agent: str) -> None:
     """Prompt in this terminal. If that fails the gateway goes on: people can decide elsewhere."""
-    from sayso.cli import terminal
+    from sayso.cli.terminal import keyboard
 
     log = logging.getLogger("sayso.gateway")
 
     async def prompt(token: str) -> None:
-        from sayso.cli.review import review
+        from sayso.cli.commands.requests.review import review
 
         try:
             async with Client(url, token) as reviewer:
@@ -154,10 +154,10 @@ async def _prompt_until(stop: asyncio.Event, url: str, agent: str) -> None:
             log.setLevel(logging.NOTSET)
 
     token = os.environ.get("SAYSO_REVIEWER_TOKEN", "").strip()
-    if token and not terminal.is_there():
+    if token and not keyboard.is_there():
         log.warning("SAYSO_REVIEWER_TOKEN is set, but there is no terminal to prompt on.")
     async with asyncio.TaskGroup() as group:
-        prompting = group.create_task(prompt(token)) if token and terminal.is_there() else None
+        prompting = group.create_task(prompt(token)) if token and keyboard.is_there() else None
         await stop.wait()
         if prompting:
             prompting.cancel()

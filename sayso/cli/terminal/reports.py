@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from sayso.cli.cards import CALL_TONES, status, tone_of
-from sayso.cli.screen import Screen
+from sayso.cli.terminal.printing import Screen
+from sayso.cli.terminal.request_cards import CALL_TONES, status, tone_of
 from sayso.client import Client, Decided
 from sayso.core.errors import Unavailable
 from sayso.core.limits import CALL_SECONDS

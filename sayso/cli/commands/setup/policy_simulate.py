@@ -9,7 +9,7 @@ import typer
 
 from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import Json, LedgerDir
-from sayso.cli.screen import say
+from sayso.cli.terminal.printing import say
 from sayso.config import load_config
 from sayso.core.calls.budgets import overdrawn
 from sayso.core.calls.verdicts import Verdict

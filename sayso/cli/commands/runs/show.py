@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli import cards, run_cards
+from sayso.cli.api_session import Session
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.screen import Screen, print_json
-from sayso.cli.session import Session
+from sayso.cli.terminal import request_cards, run_cards
+from sayso.cli.terminal.printing import Screen, print_json
 from sayso.client import Client
 from sayso.core.errors import NotFound
 from sayso.core.people.principals import Principal
@@ -42,7 +42,7 @@ def show(
             steps = [session.command("show", request.id) for request in pending.items]
             heading = "It waits for"
         else:
-            lines = cards.request_card(screen, found)
+            lines = request_cards.request_card(screen, found)
             steps, heading = _ways_to_decide(session, found, await client.me()), "To decide"
         lines += ["", *screen.text("Timeline", "bold"), *run_cards.timeline(screen, events)]
         if steps:
@@ -62,7 +62,7 @@ async def _find(client: Client, id: str) -> Run | Request:
 
 
 def _ways_to_decide(session: Session, request: Request, me: Principal) -> list[str]:
-    can = cards.can(request, me)
+    can = request_cards.can(request, me)
     revision = [f"--revision {request.revision}"] if request.revision > 1 else []
     answer = "--value JSON" if request.has_form or request.multiple else "TEXT"
     offers = [

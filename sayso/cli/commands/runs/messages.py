@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from sayso.cli.api_session import Session, collect
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.screen import Screen, print_json
-from sayso.cli.session import Session, collect
+from sayso.cli.terminal.printing import Screen, print_json
 from sayso.core.errors import Conflict, Unavailable
 from sayso.core.runs.transcript import Message
 from sayso.core.wording.text import visible_json

@@ -8,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TypeVar
 
-from sayso.cli.screen import Screen
+from sayso.cli.terminal.printing import Screen
 from sayso.client import Client
 from sayso.client.connection import find_connection
 from sayso.client.transport import retry_unavailable

@@ -9,7 +9,7 @@ import typer
 from sayso.cli.config_lookup import config_for, settings_for
 from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.screen import Screen, moment, print_json
+from sayso.cli.terminal.printing import Screen, moment, print_json
 from sayso.config import Config
 from sayso.core.errors import ConfigError, NotFound
 from sayso.core.people.members import holder_of

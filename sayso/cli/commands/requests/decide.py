@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from sayso.cli import arguments
+from sayso.cli.api_session import Session, Status
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.reports import report
-from sayso.cli.screen import Screen, print_json
-from sayso.cli.session import Session, Status
+from sayso.cli.terminal import arguments
+from sayso.cli.terminal.printing import Screen, print_json
+from sayso.cli.terminal.reports import report
 from sayso.client import Client, Decided
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Invalid, NotFound, Unavailable

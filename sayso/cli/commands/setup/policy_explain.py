@@ -7,11 +7,11 @@ import typer
 
 from sayso.agents.agent import with_sub_agents
 from sayso.agents.loading import load_agents
-from sayso.cli.arguments import parse
 from sayso.cli.config_lookup import config_to_try
 from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.screen import say
+from sayso.cli.terminal.arguments import parse
+from sayso.cli.terminal.printing import say
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid, NotFound
 from sayso.core.json.exact import write_json

@@ -7,7 +7,7 @@ import typer
 from sayso.cli.config_lookup import config_for
 from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.screen import Screen, moment, print_json
+from sayso.cli.terminal.printing import Screen, moment, print_json
 from sayso.core.errors import NotFound
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from sayso.cli import arguments, cards, reports
-from sayso.cli.form import FormDialogue
-from sayso.cli.terminal import Terminal
+from sayso.cli.terminal import arguments, reports, request_cards
+from sayso.cli.terminal.form import FormDialogue
+from sayso.cli.terminal.keyboard import Terminal
 from sayso.client import Client, Decided
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, TooLarge, Unavailable
@@ -44,11 +44,11 @@ class Prompt:
 
     async def run(self) -> None:
         """Ask until the person decides or skips, or someone else changes the request."""
-        card, size = cards.request_card(self._screen, self._request), self._screen.size
+        card, size = request_cards.request_card(self._screen, self._request), self._screen.size
         self._screen.write(["", *card, ""])
         if size and len(card) + 4 > size.lines:
             self._screen.say(f"This is {len(card)} lines long. Scroll up to read it all.", "yellow")
-        if others := cards.can(self._request, self._me).stands_for:
+        if others := request_cards.can(self._request, self._me).stands_for:
             self._screen.say(f"You decide for {listed(others, 'and')}.", "yellow")
         await self._terminal.forget_keys()
         try:
@@ -63,7 +63,9 @@ class Prompt:
         if (count := len(self._request.choices or ())) and not self._request.multiple:
             menu.insert(0, f"[1{f'-{count}' * (count > 1)}] reply with that choice")
         self._screen.say("  ".join(menu), "bold")
-        typed = await self._read(lambda: f"({cards.time_left(self._request)} left) Your choice: ")
+        typed = await self._read(
+            lambda: f"({request_cards.time_left(self._request)} left) Your choice: "
+        )
         key = (typed or "").strip().lower()
         if key not in actions:
             self._screen.say("Nothing was decided. Type one of these, then Enter:", "dim")
@@ -75,7 +77,7 @@ class Prompt:
         if self._request.kind == "approval":
             approve = partial(self._client.approve, self._request)
             actions["y"] = "allow once", partial(self._send, approve)
-            if cards.can(self._request, self._me).grant:
+            if request_cards.can(self._request, self._me).grant:
                 actions["a"] = "allow always", self._grant
             actions |= {"n": ("reject", self._reject), "e": ("edit", self._edit)}
         elif self._request.form or self._request.multiple:
@@ -140,8 +142,8 @@ class Prompt:
         return False
 
     async def _grant(self) -> bool:
-        request, rules = self._request, cards.can(self._request, self._me).grant
-        tool = cards.tool_of(request)
+        request, rules = self._request, request_cards.can(self._request, self._me).grant
+        tool = request_cards.tool_of(request)
         self._screen.say(
             f"Allow this call, and let {request.agent} call {tool} with any arguments, without "
             f"asking under the rule{'s' * (len(rules) > 1)} {', '.join(rules)}. "
@@ -169,7 +171,7 @@ class Prompt:
         if same_json(shown, edited):
             raise Invalid("Nothing has changed. To allow it as it is, go back with Esc.")
         for index, line in enumerate(arguments.change(shown, edited)):
-            label, tone = "" if index else "Change", cards.DIFF_TONES.get(line[0])
+            label, tone = "" if index else "Change", request_cards.DIFF_TONES.get(line[0])
             self._screen.write(self._screen.quote(label, line, tone, exact=True))
         # A paste with further lines must not answer the next question.
         await self._terminal.forget_keys()
@@ -234,10 +236,12 @@ class Prompt:
                 continue
             if not now.pending:
                 call = statements.of_call(await reports.with_its_call(self._client, now))
-                return f"Meanwhile, {now.id} is {cards.status(now)}" + (f"\n{call}" if call else "")
+                return f"Meanwhile, {now.id} is {request_cards.status(now)}" + (
+                    f"\n{call}" if call else ""
+                )
             if now.revision != seen.revision:
                 cause = f": {now.revisions[-1].headline}" if now.revisions else ""
                 return f"Meanwhile, {now.id} has changed{cause}."
             self._request = now
-            if news := cards.news(self._screen, seen, now):
+            if news := request_cards.news(self._screen, seen, now):
                 await self._terminal.interject(news)

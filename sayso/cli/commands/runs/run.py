@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli import cards, run_cards, terminal
+from sayso.cli.api_session import Session, Status, through_outages
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.prompt import Prompt
-from sayso.cli.screen import Screen, print_json
-from sayso.cli.session import Session, Status, through_outages
+from sayso.cli.terminal import keyboard, request_cards, run_cards
+from sayso.cli.terminal.printing import Screen, print_json
+from sayso.cli.terminal.prompt import Prompt
 from sayso.client import Client
 from sayso.core.errors import Unavailable
 from sayso.core.json.strict import parse_object
@@ -82,7 +82,7 @@ class _Follower:
     def __init__(self, session: Session, client: Client, id: str) -> None:
         self._session, self._client, self._id = session, client, id
         self._screen = Screen(err=True)
-        self._terminal = terminal.Terminal() if terminal.is_there() else None
+        self._terminal = keyboard.Terminal() if keyboard.is_there() else None
         self._after = 0
         self._prompted: set[tuple[str, int]] = set()
         self._announced: set[tuple[str, int]] = set()
@@ -130,7 +130,7 @@ class _Follower:
             key = request.id, request.revision
             if key in self._prompted or all(rule.awaits_decider for rule in request.unmet):
                 continue
-            if self._terminal and cards.can(request, me).awaited:
+            if self._terminal and request_cards.can(request, me).awaited:
                 self._prompted.add(key)
                 await Prompt(self._terminal, self._client, me, request).run()
                 self._screen.say()
@@ -138,7 +138,9 @@ class _Follower:
             if key not in self._announced:
                 self._announced.add(key)
                 why = (
-                    "There is no terminal to prompt on. " if cards.can(request, me).awaited else ""
+                    "There is no terminal to prompt on. "
+                    if request_cards.can(request, me).awaited
+                    else ""
                 )
                 self._screen.say(f"{why}Waiting for {still_needs(request)}:", "yellow")
                 self._screen.write([f"  {self._session.command('show', request.id)}"])

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from sayso.cli.api_session import Session
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.screen import Screen, moment, print_json
-from sayso.cli.session import Session
+from sayso.cli.terminal.printing import Screen, moment, print_json
 from sayso.core.errors import Invalid
 from sayso.core.wording.durations import parse_duration
 

@@ -4,11 +4,11 @@ import asyncio
 import time
 from functools import partial
 
-from sayso.cli.cards import can
+from sayso.cli.api_session import Session, through_outages
 from sayso.cli.options import AgentFilter, As, DevDir
-from sayso.cli.prompt import Prompt
-from sayso.cli.session import Session, through_outages
-from sayso.cli.terminal import Terminal, require
+from sayso.cli.terminal.keyboard import Terminal, require
+from sayso.cli.terminal.prompt import Prompt
+from sayso.cli.terminal.request_cards import can
 from sayso.client import Client
 from sayso.core.errors import Forbidden
 from sayso.core.people.principals import Principal

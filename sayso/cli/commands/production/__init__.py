@@ -1,0 +1,1 @@
+"""The commands under "Production": the servers, upgrades, audit, keys and erasure."""

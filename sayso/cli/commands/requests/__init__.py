@@ -1,0 +1,1 @@
+"""The commands under "Requests": deciding, deputies, grants and budgets."""

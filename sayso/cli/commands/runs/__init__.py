@@ -1,0 +1,1 @@
+"""The commands under "Runs": starting, reading, steering and cancelling runs."""

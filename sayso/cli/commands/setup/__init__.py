@@ -1,0 +1,1 @@
+"""The commands under "Set up": policy, channels, people, tokens, the gateway and the hook."""

@@ -1,0 +1,1 @@
+"""The commands under "Start here": trying Sayso and developing with it."""

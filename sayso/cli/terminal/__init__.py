@@ -1,0 +1,1 @@
+"""Printing to a terminal and prompting on it, for any command."""
