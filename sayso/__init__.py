@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sayso.agents.agent import Agent as Agent
-    from sayso.agents.mcp_server import MCPServer as MCPServer
-    from sayso.agents.tools import Ask as Ask
-    from sayso.agents.tools import ToolContext as ToolContext
-    from sayso.agents.tools import ToolResult as ToolResult
-    from sayso.agents.tools import ask_human as ask_human
-    from sayso.agents.tools import tool as tool
+    from sayso.agents.mcp.server import MCPServer as MCPServer
+    from sayso.agents.tools.functions import Ask as Ask
+    from sayso.agents.tools.functions import ToolContext as ToolContext
+    from sayso.agents.tools.functions import ToolResult as ToolResult
+    from sayso.agents.tools.functions import ask_human as ask_human
+    from sayso.agents.tools.functions import tool as tool
     from sayso.client import Client as Client
     from sayso.client import SyncClient as SyncClient
     from sayso.core.calls.external import Approved as Approved
@@ -30,12 +30,12 @@ if TYPE_CHECKING:
 # Exports are lazy so that a command, or a workflow's sandbox, imports only what it uses.
 _HOMES = {
     "Agent": "sayso.agents.agent",
-    "Ask": "sayso.agents.tools",
-    "MCPServer": "sayso.agents.mcp_server",
-    "ToolContext": "sayso.agents.tools",
-    "ToolResult": "sayso.agents.tools",
-    "ask_human": "sayso.agents.tools",
-    "tool": "sayso.agents.tools",
+    "Ask": "sayso.agents.tools.functions",
+    "MCPServer": "sayso.agents.mcp.server",
+    "ToolContext": "sayso.agents.tools.functions",
+    "ToolResult": "sayso.agents.tools.functions",
+    "ask_human": "sayso.agents.tools.functions",
+    "tool": "sayso.agents.tools.functions",
     "Client": "sayso.client",
     "SyncClient": "sayso.client",
     "ConfigError": "sayso.core.errors",

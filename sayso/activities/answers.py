@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_ai.messages import ModelResponse
 
-from sayso.agents.model_replies import arguments_of
+from sayso.agents.models.replies import arguments_of
 from sayso.agents.outputs import ANSWER_TOOL, OutputType
 from sayso.agents.user_code import invoke
 from sayso.core.errors import Invalid, TooLarge

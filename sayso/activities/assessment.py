@@ -3,8 +3,8 @@
 import asyncio
 from typing import Any
 
-from sayso.agents.base_tool import BaseTool, ToolContext
-from sayso.agents.results import previewed
+from sayso.agents.tools.base import BaseTool, ToolContext
+from sayso.agents.tools.results import previewed
 from sayso.agents.user_code import invoke, is_being_cancelled, time_limit
 from sayso.core.arguments.canonical import omitted, outermost
 from sayso.core.arguments.rebuilding import Reading

@@ -20,10 +20,10 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from sayso.agents.base_tool import TOOL_NAME
-from sayso.agents.model_files import file_bytes, with_newest_files
-from sayso.agents.model_replies import arguments_of
+from sayso.agents.models.files import file_bytes, with_newest_files
+from sayso.agents.models.replies import arguments_of
 from sayso.agents.outputs import ANSWER_TOOL
+from sayso.agents.tools.base import TOOL_NAME
 from sayso.core.calls import outcomes
 from sayso.core.errors import Invalid
 from sayso.core.json.exact import exact, fits_a_float, holds_number, replace_numbers, write_json

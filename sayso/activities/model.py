@@ -12,8 +12,8 @@ from sayso.activities.conversation import Conversation
 from sayso.activities.model_retries import Tries
 from sayso.activities.proposals import Reader, TurnReader
 from sayso.agents.agent import Agent
-from sayso.agents.model_failures import ModelFailure, UnusableReply
-from sayso.agents.models import ask_model
+from sayso.agents.models.asking import ask_model
+from sayso.agents.models.failures import ModelFailure, UnusableReply
 from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Erased, Unavailable
 from sayso.core.masking.masks import mask, scrub

@@ -12,11 +12,11 @@ from sayso.activities.answers import Answer, judge
 from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import retry_outages
 from sayso.activities.conversation import TOO_MANY_CALLS, Conversation, stored_form
-from sayso.agents.base_tool import BaseTool, ToolContext
-from sayso.agents.model_replies import arguments_of, size_of, usage_of
+from sayso.agents.models.replies import arguments_of, size_of, usage_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.serving import ServedAgent
-from sayso.agents.tools import ask_human
+from sayso.agents.tools.base import BaseTool, ToolContext
+from sayso.agents.tools.functions import ask_human
 from sayso.core import ids
 from sayso.core.calls import outcomes
 from sayso.core.calls.budgets import overdrawn

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.activities.assessment import for_reviewers, with_facts, with_preview
-from sayso.agents import form_classes
-from sayso.agents.base_tool import BaseTool, Bound, ToolContext
-from sayso.agents.mcp_server import ServerDown
+from sayso.agents.mcp.server import ServerDown
 from sayso.agents.serving import ServedAgent
+from sayso.agents.tools import form_classes
+from sayso.agents.tools.base import BaseTool, Bound, ToolContext
 from sayso.core.arguments import forms
 from sayso.core.calls import outcomes
 from sayso.core.calls.budgets import overdrawn

@@ -7,8 +7,8 @@ from functools import partial
 
 from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import Activities, activity_named, workflow_id
-from sayso.agents import form_classes
-from sayso.agents.mcp_server import ServerDown
+from sayso.agents.mcp.server import ServerDown
+from sayso.agents.tools import form_classes
 from sayso.core.arguments import forms
 from sayso.core.arguments.form_values import check_answer
 from sayso.core.arguments.rebuilding import still_omitted

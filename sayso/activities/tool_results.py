@@ -3,9 +3,9 @@
 import asyncio
 
 from sayso.activities.base import retry_outages
-from sayso.agents import form_classes
-from sayso.agents.base_tool import BaseTool
-from sayso.agents.tools import Ask
+from sayso.agents.tools import form_classes
+from sayso.agents.tools.base import BaseTool
+from sayso.agents.tools.functions import Ask
 from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import Result
 from sayso.core.calls.subjects import Subject

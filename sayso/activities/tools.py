@@ -23,10 +23,10 @@ from sayso.activities.base import (
 from sayso.activities.recheck import Ready, Recheck
 from sayso.activities.tool_results import ToolResults
 from sayso.agents.agent import SubAgent
-from sayso.agents.base_tool import BaseTool, NoAnswer, ToolFailed
-from sayso.agents.results import result_of
 from sayso.agents.serving import ServedAgent
-from sayso.agents.tools import Ask, UnfitQuestion
+from sayso.agents.tools.base import BaseTool, NoAnswer, ToolFailed
+from sayso.agents.tools.functions import Ask, UnfitQuestion
+from sayso.agents.tools.results import result_of
 from sayso.agents.user_code import ends_within, invoke, is_being_cancelled, time_limit
 from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import Ending, Result

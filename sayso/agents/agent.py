@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from sayso.agents.base_tool import TOOL_NAME, ToolContext
 from sayso.agents.lifespans import Lifespan
-from sayso.agents.mcp_server import MCPServer
+from sayso.agents.mcp.server import MCPServer
 from sayso.agents.outputs import ANSWER_TOOL, OutputType
-from sayso.agents.tools import Tool, ask_human
+from sayso.agents.tools.base import TOOL_NAME, ToolContext
+from sayso.agents.tools.functions import Tool, ask_human
 from sayso.core.addresses import check_url
 from sayso.core.arguments.annotations import takes
 from sayso.core.errors import ConfigError

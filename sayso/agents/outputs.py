@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from sayso.agents.parameters import Untitled
+from sayso.agents.tools.parameters import Untitled
 from sayso.core.arguments.decimals import validate_exactly
 from sayso.core.arguments.forms import why
 from sayso.core.base import JsonObject, faults_of

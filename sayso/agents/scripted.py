@@ -17,7 +17,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models.failures import ModelFailure
 from sayso.core.base import JsonObject
 
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from sayso.agents.agent import Agent, described, with_sub_agents
-from sayso.agents.base_tool import BaseTool, ToolContext
 from sayso.agents.lifespans import entered
-from sayso.agents.mcp_server import MCPServer
-from sayso.agents.model_failures import ModelFailure
-from sayso.agents.model_tools import distinct_names
-from sayso.agents.models import check_settings, prepare
+from sayso.agents.mcp.server import MCPServer
+from sayso.agents.models.asking import check_settings, prepare
+from sayso.agents.models.failures import ModelFailure
+from sayso.agents.models.offered_tools import distinct_names
 from sayso.agents.outputs import ANSWER_TOOL
-from sayso.agents.tools import ask_human
+from sayso.agents.tools.base import BaseTool, ToolContext
+from sayso.agents.tools.functions import ask_human
 from sayso.agents.user_code import invoke, time_limit
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
@@ -24,7 +24,7 @@ from sayso.core.runs.run import AgentInfo
 from sayso.core.wording.text import describe
 
 if TYPE_CHECKING:
-    from sayso.agents.mcp_connection import Connection
+    from sayso.agents.mcp.connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -167,12 +167,12 @@ def _aliases(connections: Sequence["Connection"]) -> dict[tuple[str, str], str]:
 
 # MCP's library takes a second to import, and 24 MB. A worker with no such server is spared both.
 def _connect(server: MCPServer) -> "Connection":
-    from sayso.agents.mcp_connection import Connection
+    from sayso.agents.mcp.connection import Connection
 
     return Connection(server)
 
 
 def _as_tool(connection: "Connection", listed: JsonObject) -> BaseTool:
-    from sayso.agents.mcp_tools import MCPTool
+    from sayso.agents.mcp.tools import MCPTool
 
     return MCPTool(connection, listed)

@@ -118,8 +118,8 @@ class Judge(Decider):
 
     async def _ask(self, document: str) -> str:
         self._resolved = self._resolved or await invoke("a judge", self._resolve)
-        from sayso.agents.model_failures import ModelFailure
-        from sayso.agents.models import ask_for_json
+        from sayso.agents.models.asking import ask_for_json
+        from sayso.agents.models.failures import ModelFailure
 
         instructions = _INSTRUCTIONS.format(criteria=self.criteria, mask=MASK)
 
@@ -141,8 +141,8 @@ class Judge(Decider):
 
     def _resolve(self) -> "Model":
         """Build the model. Call it on a thread, because these imports take seconds."""
-        from sayso.agents.model_failures import ModelFailure
-        from sayso.agents.models import resolve_model
+        from sayso.agents.models.asking import resolve_model
+        from sayso.agents.models.failures import ModelFailure
 
         key = self.api_key.get_secret_value() if self.api_key else None
         try:

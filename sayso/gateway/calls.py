@@ -7,7 +7,7 @@ from contextlib import suppress
 from mcp.shared import inbound
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND
 
-from sayso.agents.mcp_wire import digits_of
+from sayso.agents.mcp.wire import digits_of
 from sayso.core.base import JsonObject, part
 from sayso.core.calls import outcomes
 from sayso.core.calls.external import Refused, ending_of

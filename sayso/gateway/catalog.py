@@ -6,8 +6,8 @@ from typing import Any
 
 from mcp import MCPError
 
-from sayso.agents.mcp_listing import list_tools, tools_on
-from sayso.agents.mcp_wire import Unanswered
+from sayso.agents.mcp.listing import list_tools, tools_on
+from sayso.agents.mcp.wire import Unanswered
 from sayso.core.base import JsonObject, part
 from sayso.core.calls.mcp_tools import ListedTool
 from sayso.gateway.link import Down

@@ -10,9 +10,9 @@ from typing import Protocol
 
 import httpx2
 
-from sayso.agents.mcp_http import http_streams
-from sayso.agents.mcp_stdio import stdio_streams
-from sayso.agents.mcp_wire import Streams
+from sayso.agents.mcp.http import http_streams
+from sayso.agents.mcp.stdio import stdio_streams
+from sayso.agents.mcp.wire import Streams
 from sayso.core.errors import ConfigError
 
 _OUR_TOKENS = ("SAYSO_TOKEN", "SAYSO_REVIEWER_TOKEN", "SAYSO_GATEWAY_TOKEN")

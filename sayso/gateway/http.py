@@ -19,7 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES
+from sayso.agents.mcp.wire import MAX_MESSAGE_BYTES
 from sayso.core.base import part
 from sayso.core.errors import Unavailable
 from sayso.gateway.caller import Caller

@@ -20,7 +20,7 @@ from mcp.types import (
     jsonrpc_message_adapter,
 )
 
-from sayso.agents.mcp_wire import Unanswered
+from sayso.agents.mcp.wire import Unanswered
 from sayso.core.base import JsonObject, part
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint

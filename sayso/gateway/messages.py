@@ -12,7 +12,7 @@ from mcp.types import (
     PROTOCOL_VERSION_META_KEY,
 )
 
-from sayso.agents.mcp_wire import END_BYTES, guess_id
+from sayso.agents.mcp.wire import END_BYTES, guess_id
 from sayso.core.base import JsonObject, part
 from sayso.core.errors import Invalid
 from sayso.core.json.exact import write_json

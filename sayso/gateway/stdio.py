@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES
+from sayso.agents.mcp.wire import MAX_MESSAGE_BYTES
 from sayso.gateway import messages
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from temporalio.client import WorkflowExecutionStatus
 
-from sayso.agents.results import result_of
+from sayso.agents.tools.results import result_of
 from sayso.core import ids
 from sayso.core.base import JsonObject
 from sayso.core.calls import external_claims, outcomes

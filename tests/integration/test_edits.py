@@ -7,7 +7,7 @@ from unittest.mock import ANY
 from pydantic import AfterValidator, SecretStr
 
 from sayso import tool
-from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models.failures import ModelFailure
 from sayso.agents.scripted import call
 from sayso.core.masking.masks import MASK
 from tests.support.shop import REFUND, told

@@ -3,7 +3,7 @@
 import json
 
 from sayso import Agent, tool
-from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models.failures import ModelFailure
 from sayso.agents.scripted import call, scripted
 from sayso.core.errors import Unavailable
 from sayso.ledger.runs.turns import Turns

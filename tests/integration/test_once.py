@@ -7,7 +7,7 @@ import pytest
 from temporalio.api.enums.v1 import EventType
 
 from sayso import tool
-from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models.failures import ModelFailure
 from sayso.agents.scripted import call
 from tests.support.flag import Flag
 from tests.support.histories import reset

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sayso import tool
-from sayso.agents.models import ask_model
+from sayso.agents.models.asking import ask_model
 from sayso.agents.scripted import call
 from tests.support.flag import Flag
 from tests.support.shop import REFUND

@@ -9,7 +9,7 @@ import json
 from pydantic import BaseModel, field_validator
 
 from sayso import Agent, Ask, ToolContext, ask_human, tool
-from sayso.agents.model_failures import ModelFailure
+from sayso.agents.models.failures import ModelFailure
 from sayso.agents.scripted import call, scripted
 from tests.support.flag import Flag
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from sayso.agents.models import ask_model
+from sayso.agents.models.asking import ask_model
 from sayso.agents.scripted import Seen
 from sayso.core.json.exact import write_json
 from tests.support.model_wire import APIS, Conversation, Refused

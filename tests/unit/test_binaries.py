@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_ai import BinaryContent, ToolReturn
 
 from sayso import ToolResult
-from sayso.agents.results import result_of
+from sayso.agents.tools.results import result_of
 from sayso.core.calls.subjects import Subject
 from sayso.core.limits import MAX_FILE_BYTES, MAX_FILES
 from sayso.core.requests.state import Shown

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from sayso.agents.results import result_of
+from sayso.agents.tools.results import result_of
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import TooLarge

@@ -15,8 +15,8 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
 
 from sayso import Agent
-from sayso.agents.model_failures import ModelFailure, ReplyTooLarge
-from sayso.agents.model_replies import arguments_of
+from sayso.agents.models.failures import ModelFailure, ReplyTooLarge
+from sayso.agents.models.replies import arguments_of
 from sayso.agents.scripted import call, scripted
 from sayso.core.json.exact import read_json, write_json
 from sayso.core.limits import MAX_REPLY_BYTES, MAX_REPLY_PARTS

@@ -9,8 +9,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from sayso import Agent
 from sayso.activities.model_retries import Tries
-from sayso.agents.model_failures import ModelFailure, UnusableReply
-from sayso.agents.model_replies import arguments_of
+from sayso.agents.models.failures import ModelFailure, UnusableReply
+from sayso.agents.models.replies import arguments_of
 from sayso.agents.scripted import call
 from sayso.core.errors import Invalid
 from tests.support.model_servers import API_NAMES, KEY, ModelServer, next_turn

@@ -13,10 +13,10 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from sayso import Agent
 from sayso.activities.conversation import Conversation, stored_form
-from sayso.agents.model_failures import ModelFailure
-from sayso.agents.model_files import file_bytes
-from sayso.agents.model_tools import distinct_names
-from sayso.agents.models import ask_model
+from sayso.agents.models.asking import ask_model
+from sayso.agents.models.failures import ModelFailure
+from sayso.agents.models.files import file_bytes
+from sayso.agents.models.offered_tools import distinct_names
 from sayso.agents.scripted import call
 from sayso.core.limits import MAX_SHOWN_FILE_BYTES, MAX_SHOWN_FILES
 from sayso.ledger.runs.turns import Entry

@@ -10,8 +10,8 @@ from pydantic_ai.models import infer_model
 from pydantic_ai.models.fallback import FallbackModel
 
 from sayso import Agent, ToolContext
-from sayso.agents.model_failures import ModelFailure
-from sayso.agents.models import resolve_model
+from sayso.agents.models.asking import resolve_model
+from sayso.agents.models.failures import ModelFailure
 from sayso.agents.scripted import call, scripted
 from tests.support.model_servers import API_NAMES, KEY, ModelServer, next_turn
 

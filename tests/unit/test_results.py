@@ -26,8 +26,8 @@ from pydantic import BaseModel, Field, SecretStr, field_serializer
 from sqlalchemy import orm
 
 from sayso import ToolResult
-from sayso.agents import results
-from sayso.agents.results import previewed, result_of
+from sayso.agents.tools import results
+from sayso.agents.tools.results import previewed, result_of
 from sayso.client.external import _recordable
 from sayso.core.calls.subjects import Subject
 from sayso.core.json.converting import CUT, Converter

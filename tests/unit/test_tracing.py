@@ -6,7 +6,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from sayso import Agent
-from sayso.agents.models import prepare
+from sayso.agents.models.asking import prepare
 from sayso.core.errors import ConfigError
 from sayso.core.requests.state import Shown
 from sayso.runtime.telemetry import tracing

@@ -1,7 +1,7 @@
 """The shop's support agent, and the tickets that it starts with."""
 
 from sayso.agents.agent import Agent
-from sayso.agents.tools import ask_human, tool
+from sayso.agents.tools.functions import ask_human, tool
 from sayso.dev.demo.script import scripted_support
 from sayso.dev.demo.shop import Shop
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from sayso.agents.tools import ToolContext
+from sayso.agents.tools.functions import ToolContext
 
 Dollars = Annotated[float, Field(ge=0.01, le=1_000_000, description="In US dollars")]
 

@@ -7,8 +7,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from sayso.agents.model_failures import ModelFailure
-from sayso.agents.models import prepare
+from sayso.agents.models.asking import prepare
+from sayso.agents.models.failures import ModelFailure
 from sayso.config import load_config
 from sayso.core.calls.verdicts import Mode
 from sayso.core.errors import ConfigError

@@ -182,7 +182,7 @@ async def test_stateless_clients_with_the_same_ids_get_their_own_messages(scene,
 async def test_a_tool_on_the_last_page_can_be_called_whatever_the_cursors(
     scene, paging, most_pages, monkeypatch
 ):
-    monkeypatch.setattr("sayso.agents.mcp_listing._MAX_PAGES", 20)
+    monkeypatch.setattr("sayso.agents.mcp.listing._MAX_PAGES", 20)
     await scene.start(bare_server(scene.journal, paging))
     call = rpc("tools/call", name="environment")
     response = await scene.http.post(scene.url, json=call, headers=await scene.handshake())

@@ -5,11 +5,11 @@ import sys
 import pytest
 
 from sayso import MCPServer
-from sayso.agents.base_tool import NoAnswer, ToolFailed
-from sayso.agents.mcp_connection import Connection
-from sayso.agents.mcp_listing import list_tools
-from sayso.agents.mcp_tools import MCPTool
-from sayso.agents.mcp_wire import MAX_VALUES, Unanswered, decode
+from sayso.agents.mcp.connection import Connection
+from sayso.agents.mcp.listing import list_tools
+from sayso.agents.mcp.tools import MCPTool
+from sayso.agents.mcp.wire import MAX_VALUES, Unanswered, decode
+from sayso.agents.tools.base import NoAnswer, ToolFailed
 from sayso.core.calls.mcp_results import adds_to
 from sayso.core.json.exact import number, write_json
 from tests.support import mcp_broken

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from sayso.agents.base_tool import DEFAULT_TIMEOUT, timeout_of
+from sayso.agents.tools.base import DEFAULT_TIMEOUT, timeout_of
 from sayso.core.addresses import check_url
 from sayso.core.errors import ConfigError
 

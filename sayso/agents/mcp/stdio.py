@@ -17,8 +17,8 @@ from mcp.os.posix.utilities import terminate_posix_process_tree
 from mcp.shared.message import SessionMessage
 from mcp.types import CONNECTION_CLOSED, ErrorData, JSONRPCError, JSONRPCResponse, RequestId
 
-from sayso.agents import mcp_wire
-from sayso.agents.mcp_wire import END_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE, Streams, Unanswered
+from sayso.agents.mcp import wire
+from sayso.agents.mcp.wire import END_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE, Streams, Unanswered
 from sayso.core.base import part
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class _Pipes:
                         self._waiting.add(message["id"])
                     elif message.get("method") == "notifications/cancelled":
                         self._waiting.discard(part(message, "params").get("requestId", ""))
-                    await stdin.send(mcp_wire.encode(message) + b"\n")
+                    await stdin.send(wire.encode(message) + b"\n")
         except _CLOSED:
             await self._heard.aclose()  # Otherwise requests would wait for a server that is deaf.
 
@@ -92,7 +92,7 @@ class _Pipes:
 
     async def _pass_on(self, line: bytes) -> None:
         try:
-            message = await asyncio.to_thread(mcp_wire.decode, line.decode(errors="replace"))
+            message = await asyncio.to_thread(wire.decode, line.decode(errors="replace"))
         except Unanswered as fault:
             await self._give_up(line, line, fault, or_all=False)
             return
@@ -104,7 +104,7 @@ class _Pipes:
         """End the request that a line was meant to answer. A stray print ends none."""
         starts = head[:END_BYTES]
         is_answer = starts.lstrip().startswith(b"{") and b'"method"' not in starts
-        id = mcp_wire.guess_id(head, tail) if is_answer else None
+        id = wire.guess_id(head, tail) if is_answer else None
         lost = {id} if id is not None else {*self._waiting} if is_answer and or_all else set()
         if not lost and tail:
             log.warning("An MCP server printed a line that is no message, or is too long.")

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
-from sayso.agents.secret_types import secret_keys
+from sayso.agents.tools.secret_types import secret_keys
 from sayso.core.arguments.annotations import annotation_of, fixed_keywords, signature_of
 from sayso.core.arguments.canonical import key_of, plain
 from sayso.core.arguments.decimals import validate_exactly

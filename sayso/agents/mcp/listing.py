@@ -8,7 +8,7 @@ from typing import Any
 from mcp import MCPError
 from mcp.types import METHOD_NOT_FOUND
 
-from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES, Unanswered, is_unanswered
+from sayso.agents.mcp.wire import MAX_MESSAGE_BYTES, Unanswered, is_unanswered
 from sayso.core.base import JsonObject, part
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpac
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from sayso.agents.base_tool import DEFAULT_TIMEOUT, TOOL_NAME, BaseTool, timeout_of
-from sayso.agents.base_tool import ToolContext as ToolContext
-from sayso.agents.parameters import Arguments, Signature
+from sayso.agents.tools.base import DEFAULT_TIMEOUT, TOOL_NAME, BaseTool, timeout_of
+from sayso.agents.tools.base import ToolContext as ToolContext
+from sayso.agents.tools.parameters import Arguments, Signature
 from sayso.agents.user_code import invoke
 from sayso.core.arguments import forms
 from sayso.core.arguments.rebuilding import Reading

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sayso.agents.binaries import Binaries
-from sayso.agents.tools import ToolResult
+from sayso.agents.tools.binaries import Binaries
+from sayso.agents.tools.functions import ToolResult
 from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import Result
 from sayso.core.calls.subjects import Subject

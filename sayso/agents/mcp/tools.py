@@ -7,8 +7,8 @@ from typing import Any
 from mcp import types
 from pydantic_ai.messages import BinaryContent
 
-from sayso.agents.base_tool import BaseTool, ToolContext, ToolFailed
-from sayso.agents.mcp_connection import Connection
+from sayso.agents.mcp.connection import Connection
+from sayso.agents.tools.base import BaseTool, ToolContext, ToolFailed
 from sayso.core.arguments.rebuilding import Reading
 from sayso.core.base import JsonObject
 from sayso.core.calls.mcp_results import adds_to

@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelResponse, ModelResponsePart, ToolCallPart
 from pydantic_ai.models import Model
 from pydantic_ai.tools import ToolDefinition
 
-from sayso.agents.model_failures import CONTEXT_FULL, ModelFailure, ReplyTooLarge, UnusableReply
+from sayso.agents.models.failures import CONTEXT_FULL, ModelFailure, ReplyTooLarge, UnusableReply
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid
 from sayso.core.json.strict import parse_json

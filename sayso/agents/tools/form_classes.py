@@ -4,7 +4,7 @@ import inspect
 from contextlib import suppress
 from pkgutil import resolve_name
 
-from sayso.agents.base_tool import BaseTool
+from sayso.agents.tools.base import BaseTool
 from sayso.core.errors import Invalid
 
 

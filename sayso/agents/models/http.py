@@ -10,7 +10,7 @@ from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from sayso.agents.model_failures import ReplyTooLarge, UnusableReply
+from sayso.agents.models.failures import ReplyTooLarge, UnusableReply
 from sayso.core.base import JsonObject
 from sayso.core.json.exact import holds_number, read_json
 from sayso.core.limits import MAX_REPLY_BYTES, MAX_STREAM_BYTES

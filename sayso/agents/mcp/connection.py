@@ -12,12 +12,12 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import CallToolResult
 from pydantic import ValidationError
 
-from sayso.agents.base_tool import NoAnswer, ToolFailed
-from sayso.agents.mcp_http import http_streams
-from sayso.agents.mcp_listing import list_tools
-from sayso.agents.mcp_server import MCPServer, ServerDown
-from sayso.agents.mcp_stdio import stdio_streams
-from sayso.agents.mcp_wire import digits_of, fault_of, is_unanswered
+from sayso.agents.mcp.http import http_streams
+from sayso.agents.mcp.listing import list_tools
+from sayso.agents.mcp.server import MCPServer, ServerDown
+from sayso.agents.mcp.stdio import stdio_streams
+from sayso.agents.mcp.wire import digits_of, fault_of, is_unanswered
+from sayso.agents.tools.base import NoAnswer, ToolFailed
 from sayso.core.base import JsonObject
 from sayso.core.calls.mcp_tools import needs_task
 from sayso.core.errors import ConfigError

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 
-from sayso.agents.model_adapters import COMPATIBLE, FROM_OLLAMA
-from sayso.agents.model_failures import ModelFailure
-from sayso.agents.model_http import Exchange
-from sayso.agents.model_replies import size_of, usage_of
+from sayso.agents.models.adapters import COMPATIBLE, FROM_OLLAMA
+from sayso.agents.models.failures import ModelFailure
+from sayso.agents.models.http import Exchange
+from sayso.agents.models.replies import size_of, usage_of
 
 _CHARS_PER_TOKEN = 4
 # Tokenizers split text at least this finely.

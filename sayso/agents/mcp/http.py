@@ -15,8 +15,8 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCError, JSONRPCMessage, JSONRPCResponse
 
-from sayso.agents import mcp_wire
-from sayso.agents.mcp_wire import MAX_MESSAGE_BYTES, NOT_JSON_RPC, TOO_LARGE, Streams, Unanswered
+from sayso.agents.mcp import wire
+from sayso.agents.mcp.wire import MAX_MESSAGE_BYTES, NOT_JSON_RPC, TOO_LARGE, Streams, Unanswered
 from sayso.core.base import JsonObject
 from sayso.core.limits import read_within
 
@@ -84,7 +84,7 @@ class _Client(httpx2.AsyncClient):
 
     def build_request(self, *target: Any, **options: Any) -> httpx2.Request:
         if (message := options.pop("json", None)) is not None:
-            options["content"] = mcp_wire.encode(message)
+            options["content"] = wire.encode(message)
         return super().build_request(*target, **options)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
@@ -130,7 +130,7 @@ def _answer(response: httpx2.Response, text: str, id: object) -> JSONRPCMessage:
     if _media_type(response) != "application/json" or status == 202 or 300 <= status < 400:
         raise fault
     try:
-        message = mcp_wire.decode(text)
+        message = wire.decode(text)
     except Unanswered as cause:
         raise (cause if status == 200 else fault) from None
     if isinstance(message, JSONRPCResponse) and response.is_success and str(message.id) == str(id):
@@ -159,7 +159,7 @@ class _Events(httpx2.AsyncByteStream):
 
     async def _checked(self, data: str) -> str:
         try:
-            message = await asyncio.to_thread(mcp_wire.decode, data)
+            message = await asyncio.to_thread(wire.decode, data)
         except Unanswered:
             if data and self._response.request.method == "POST":
                 raise

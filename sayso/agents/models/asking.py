@@ -24,20 +24,20 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from sayso.agents.agent import Agent
-from sayso.agents.base_tool import BaseTool
-from sayso.agents.model_adapters import COMPATIBLE, adapted, leaves
-from sayso.agents.model_failures import FilesRefused, ModelFailure, UnusableReply, failure_of
-from sayso.agents.model_files import file_bytes, with_newest_files, without_files
-from sayso.agents.model_http import exchange_with
-from sayso.agents.model_replies import check_size, complete_reply, joined, usage_of
-from sayso.agents.model_tools import offered_schema
-from sayso.agents.model_usage import (
+from sayso.agents.models.adapters import COMPATIBLE, adapted, leaves
+from sayso.agents.models.failures import FilesRefused, ModelFailure, UnusableReply, failure_of
+from sayso.agents.models.files import file_bytes, with_newest_files, without_files
+from sayso.agents.models.http import exchange_with
+from sayso.agents.models.offered_tools import offered_schema
+from sayso.agents.models.replies import check_size, complete_reply, joined, usage_of
+from sayso.agents.models.usage import (
     check_conversation_was_read,
     check_prompt_was_read,
     with_hidden_cut,
     with_usage,
 )
 from sayso.agents.outputs import ANSWER_TOOL
+from sayso.agents.tools.base import BaseTool
 from sayso.agents.user_code import run_on
 from sayso.agents.user_loop import UserLoop, user_loop
 from sayso.core.base import JsonObject

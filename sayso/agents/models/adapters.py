@@ -15,7 +15,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from sayso.agents.model_http import as_written
+from sayso.agents.models.http import as_written
 from sayso.core.json.exact import write_json
 
 COMPATIBLE = "openai-compatible"

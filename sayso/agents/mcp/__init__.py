@@ -1,0 +1,1 @@
+"""Using an MCP server's tools: connecting over stdio or HTTP, listing the tools, calling them."""

@@ -1,0 +1,1 @@
+"""Users' tools: defining them, validating their arguments, and reading their results."""
