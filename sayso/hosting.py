@@ -16,7 +16,7 @@ from temporalio.converter import PayloadCodec
 
 from sayso.agents.agent import Agent, described
 from sayso.config import Config, load_config
-from sayso.config.config_file import ConfigFile
+from sayso.config.reloading.config_file import ConfigFile
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.runs.run import AgentInfo
 from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, Lane

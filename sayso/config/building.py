@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sayso.config import references, variables
-from sayso.config.changes import outline_of
 from sayso.config.config import Config
+from sayso.config.reloading.changes import outline_of
 from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Runs, Service
 from sayso.config.source import Place, Source
 from sayso.config.validation import MAPPING, build, unknown_key, validate

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.config import gaps, loose_matching, negatives, problems, variables
-from sayso.config.changes import Outline
-from sayso.config.cuts import Lines
-from sayso.config.problems import Aliases
+from sayso.config import variables
+from sayso.config.checks import gaps, negatives, problems, unsafe_allows
+from sayso.config.checks.problems import Aliases
+from sayso.config.reloading.changes import Outline
+from sayso.config.reloading.truncation import Lines
 from sayso.config.sections import OidcOptions, Runs
 from sayso.config.source import Place, Source
 from sayso.core.base import JsonObject
@@ -100,7 +101,7 @@ class Config:
             for text in self._placed(name, problems.of_approvers_from(asking))
         ]
         for name, rule in self.policy.rules.items():
-            found += self._placed(name, loose_matching.find(rule))
+            found += self._placed(name, unsafe_allows.find(rule))
             found += self._placed(name, problems.of_budget(rule))
             found += self._placed(
                 name, problems.of_servers(rule, agents, [*self.services.values()])

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from sayso.config import reading
 from sayso.config.building import build_config
 from sayso.config.config import Config
-from sayso.config.cuts import Lines
+from sayso.config.reloading.truncation import Lines
 from sayso.config.source import Source
 from sayso.core.base import JsonObject
 from sayso.core.calls.verdicts import Mode

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sayso.client.connection import DEV_SERVICE
 from sayso.config import Config
-from sayso.config.config_file import ConfigFile
+from sayso.config.reloading.config_file import ConfigFile
 from sayso.core.people.principals import Principal
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 
 from sayso.config import config_from, load_config
-from sayso.config.config_file import ConfigFile
+from sayso.config.reloading.config_file import ConfigFile
 from sayso.core.errors import Unavailable
 from sayso.ledger.audit.verifying import Verification
 from sayso.ledger.db.database import Database

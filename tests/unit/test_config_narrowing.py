@@ -3,8 +3,8 @@
 import pytest
 
 from sayso.config import load_config
-from sayso.config.config_file import ConfigFile, RefusedFile
-from sayso.config.narrowing import narrowed
+from sayso.config.reloading.config_file import ConfigFile, RefusedFile
+from sayso.config.reloading.narrowing import narrowed
 
 BEN = "  ben: {groups: [finance, support], email: ben@example.com, slack: UBEN, admin: true}\n"
 CY = "  cy: {groups: [finance]}\n"

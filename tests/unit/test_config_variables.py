@@ -9,7 +9,7 @@ import pytest
 
 from sayso.cli.main import main
 from sayso.config import config_from, load_config, variables
-from sayso.config.config_file import ConfigFile
+from sayso.config.reloading.config_file import ConfigFile
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import ConfigError
 from sayso.policy import Policy

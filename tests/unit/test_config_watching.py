@@ -4,8 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from sayso.config import changes, load_config
-from sayso.config.config_file import ConfigFile
+from sayso.config import load_config
+from sayso.config.reloading import changes
+from sayso.config.reloading.config_file import ConfigFile
 from sayso.core.errors import ConfigError
 
 GOOD = """\

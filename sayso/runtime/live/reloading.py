@@ -5,9 +5,10 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from sayso.config import Config, changes
-from sayso.config.config_file import ConfigFile, RefusedFile
-from sayso.config.narrowing import narrowed
+from sayso.config import Config
+from sayso.config.reloading import changes
+from sayso.config.reloading.config_file import ConfigFile, RefusedFile
+from sayso.config.reloading.narrowing import narrowed
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
 from sayso.core.runs import timeline

@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from sayso.config import Config
-from sayso.config.cuts import Lines, Loss
 from sayso.config.loading import FILE_NAMES
+from sayso.config.reloading.truncation import Lines, Loss
 from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
 from sayso.ledger import Ledger

@@ -72,7 +72,7 @@ def worker(
     _prepare()
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
-    from sayso.config.config_file import ConfigFile
+    from sayso.config.reloading.config_file import ConfigFile
     from sayso.config.source import changed_since_start
     from sayso.hosting import worker_service
     from sayso.runtime.settings import Settings

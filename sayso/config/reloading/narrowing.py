@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from sayso.config import reading, variables
 from sayso.config.building import KEYS
 from sayso.config.config import Config
-from sayso.config.cuts import Lines, Loss
+from sayso.config.reloading.truncation import Lines, Loss
 from sayso.config.sections import OidcOptions
 from sayso.config.source import Source
 from sayso.core.base import JsonObject

@@ -5,9 +5,9 @@ from pathlib import Path
 from sayso.config import reading
 from sayso.config.building import build_config
 from sayso.config.config import Config
-from sayso.config.cuts import Lines
 from sayso.config.loading import find_config, with_lines
-from sayso.config.narrowing import Salvage, salvage
+from sayso.config.reloading.narrowing import Salvage, salvage
+from sayso.config.reloading.truncation import Lines
 from sayso.config.source import Source
 from sayso.core.calls.verdicts import Mode
 from sayso.core.errors import ConfigError

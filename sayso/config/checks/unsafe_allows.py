@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.config.problems import Problems
+from sayso.config.checks.problems import Problems
 from sayso.core.wording.layouts import COMMAND_KEYS, SQL_KEYS
 from sayso.policy.conditions import condition
 from sayso.policy.rules import Rule

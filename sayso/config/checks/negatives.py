@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from sayso.config.made_up import combinations, values_to_try, with_values
-from sayso.config.shapes import KeyPath, may_be_any_negative
+from sayso.config.checks.sample_calls import combinations, values_to_try, with_values
+from sayso.config.checks.shapes import KeyPath, may_be_any_negative
 from sayso.core.calls.verdicts import Call
 from sayso.core.runs.run import AgentInfo, ToolInfo
 from sayso.policy import Policy
