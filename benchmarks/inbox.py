@@ -14,7 +14,7 @@ from sayso.config import Config, config_from
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call
 from sayso.core.requests import machine
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger
 from sayso.ledger.db import values
@@ -51,7 +51,7 @@ def _fill(ledger: Ledger, config: Config) -> None:
             arguments = {"order_id": f"A-{n}", "amount": n % 1000, "reason": "Arrived damaged"}
             call = Call(agent="support", tool="refund", arguments=arguments)
             verdict = config.policy.assess(call)
-            shown = Shown(agent="support", task=task, last_words="I propose a refund. " * 5)
+            shown = MaskedSubject(agent="support", task=task, last_words="I propose a refund. " * 5)
             subject = Subject(shown=shown).with_call(call, verdict)
             ids = {"id": f"req_{n}", "run_id": f"run_{n}", "call_id": f"call_{n}"}
             runs.ensure(tx, ids["run_id"], RunInput(agent="support", input=task))

@@ -22,7 +22,7 @@ from sayso.core.calls.verdicts import Call, Terms, Verdict
 from sayso.core.people.principals import Principal
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Decision
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger
 from sayso.ledger.calls import calls, executions
@@ -128,7 +128,7 @@ def add_run(tx: Tx, number: int) -> None:
     task = f"The kettle in order A-{number} arrived cracked. Can I have my money back?"
     call = Call(agent="support", tool="refund", arguments={"order_id": f"A-{number}", "amount": 49})
     verdict = Verdict(effect="ask", reason="", terms=(terms,))
-    subject = Subject(shown=Shown(agent="support", task=task)).with_call(call, verdict)
+    subject = Subject(shown=MaskedSubject(agent="support", task=task)).with_call(call, verdict)
     runs.ensure(tx, run_id, RunInput(agent="support", input=task))
     row = calls.add(tx, call_id, subject, run_id)
     ids = {"id": f"req_{number}", "run_id": run_id, "call_id": call_id, "subject": subject.ref}

@@ -21,7 +21,7 @@ from sayso.agents.agent import Agent
 from sayso.agents.serving import ServedAgent, served
 from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, DEFAULT_SLOTS, Lane
 from sayso.core.wire.names import FORMAT_MARK
-from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_endings
+from sayso.runtime.jobs import cards, deputies, housekeeping, reconciler, run_outcomes
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.temporal.heartbeats import Heartbeats
 from sayso.runtime.temporal.search_attributes import indexing
@@ -102,7 +102,7 @@ async def running_worker(
         await stack.enter_async_context(runtime.courier.resending())
         await stack.enter_async_context(reconciler.running(runtime))
         await stack.enter_async_context(cards.running(runtime))
-        await stack.enter_async_context(run_endings.running(runtime))
+        await stack.enter_async_context(run_outcomes.running(runtime))
         await stack.enter_async_context(deputies.running(runtime))
         await stack.enter_async_context(housekeeping.running(runtime))
         for worker in workers:

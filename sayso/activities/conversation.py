@@ -29,7 +29,7 @@ from sayso.core.errors import Invalid
 from sayso.core.json.exact import exact, fits_a_float, holds_number, replace_numbers, write_json
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.wording.text import well_formed
-from sayso.ledger.runs.turns import Entry, Feedback, Observation
+from sayso.ledger.runs.turns import TurnEntry, Feedback, Observation
 
 _KEPT_RUNS = 256
 _KEPT_CHARS = 32_000_000
@@ -52,7 +52,7 @@ class Conversation:
     def followed_up(self) -> "Conversation":
         return replace(self, turns=0, wrong_answers=0)
 
-    def plus(self, entries: Sequence[Entry]) -> "Conversation":
+    def plus(self, entries: Sequence[TurnEntry]) -> "Conversation":
         messages, size = list(self.messages), self.size
         for entry in entries:
             new = ModelMessagesTypeAdapter.validate_json(entry.messages)

@@ -7,7 +7,7 @@ from temporalio import activity
 from sayso.activities.base import Activities, activity_named, expected_failure, workflow_id
 from sayso.core.base import validated
 from sayso.core.calls.budgets import overdrawn
-from sayso.core.calls.external import Approved, NewRequest, ending_of, first_state
+from sayso.core.calls.external import Approved, NewRequest, outcome_of, first_state
 from sayso.core.calls.external_claims import UNCLAIMABLE
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.ids import external_request_id
@@ -74,12 +74,12 @@ class External(Activities):
 
     async def _outcome(self, request: RequestState, claimant: str | None) -> Outcome | None:
         """Make the workflow's result. None means that a stricter rule has reopened the request."""
-        id, ending = request.id, None if request.status == "approved" else ending_of(request)
-        status: Any = ending.status if ending else "approved"
+        id, outcome = request.id, None if request.status == "approved" else outcome_of(request)
+        status: Any = outcome.status if outcome else "approved"
         if claimant is None:  # Its opener reads the rest through the API.
             return Outcome(request_id=id, status=status)
-        if ending:
-            message = "" if status == "answered" else ending.observation
+        if outcome:
+            message = "" if status == "answered" else outcome.observation
             answer = {"answer": request.answer, "value": request.parsed_answer}
             return Outcome(request_id=id, status=status, message=message, **answer)
         claimed = await self.ledger.external.claim_for_workflow(

@@ -4,7 +4,7 @@ from temporalio import activity
 
 from sayso.activities.base import Activities, activity_named
 from sayso.core.runs import timeline
-from sayso.core.wire.activity_payloads import CallInput, CallResult, FinishInput, RunEnding
+from sayso.core.wire.activity_payloads import CallInput, CallResult, FinishInput, RunOutcome
 from sayso.core.wire.names import Activity
 
 
@@ -18,12 +18,12 @@ class LedgerSteps(Activities):
         return result
 
     @activity_named(Activity.FINISH_RUN)
-    async def finish_run(self, ending: FinishInput) -> RunEnding | None:
+    async def finish_run(self, finish: FinishInput) -> RunOutcome | None:
         """End the run. None means that it waits for a running tool."""
-        id = ending.position.run_id
-        if ending.start and await self.ledger.runs.id_is_taken(id, ending.start):
+        id = finish.position.run_id
+        if finish.start and await self.ledger.runs.id_is_taken(id, finish.start):
             # The reconciler may not have seen the earlier workflow's end, and now never would.
             await self.ledger.orphans.abandon(id, "cancelled", "its workflow ended in Temporal")
             await self.ledger.events.add(timeline.ID_REUSED, id)
-            return RunEnding(status=ending.status, error=ending.error)
-        return await self.ledger.stopping.finish(ending, activity.info().workflow_run_id or "")
+            return RunOutcome(status=finish.status, error=finish.error)
+        return await self.ledger.stopping.finish(finish, activity.info().workflow_run_id or "")

@@ -17,10 +17,10 @@ from sayso.agents.models.failures import ModelFailure, UnusableReply
 from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Erased, Unavailable
 from sayso.core.masking.masks import mask, scrub
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.wire.activity_payloads import LedgerBehind, Position
 from sayso.core.wording.text import describe
-from sayso.ledger.runs.turns import Added, Entry, Past, Progress
+from sayso.ledger.runs.turns import Added, TurnEntry, Past, Progress
 from sayso.runtime.telemetry import tracing
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ _MOST_WRONG_ANSWERS = 5
 class Model(Activities):
     async def take_turn(
         self, position: Position, run: Progress, past: Conversation, last: Past, reader: Reader
-    ) -> tuple[Added | None, Entry]:
+    ) -> tuple[Added | None, TurnEntry]:
         """Give the model what is new in `last`, and store its turn."""
         began, tries = time.monotonic(), Tries.so_far(run.step)
         tries.report()
@@ -47,13 +47,13 @@ class Model(Activities):
 
     async def _take_turn(
         self, position: Position, run: Progress, past: Conversation, last: Past, reader: Reader
-    ) -> tuple[Added | None, Entry]:
+    ) -> tuple[Added | None, TurnEntry]:
         run_id, served = position.run_id, self.agent(position.agent)
         self._check_limits(served.agent, run, past)
         prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
 
         above = tuple(ancestor.agent for ancestor in reversed(run.above))
-        shown = Shown(agent=position.agent, context=mask(run.context)[0] or None, above=above)
+        shown = MaskedSubject(agent=position.agent, context=mask(run.context)[0] or None, above=above)
         about = Subject(shown=shown, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
         box = await served.toolbox()

@@ -20,7 +20,7 @@ from sayso.agents.tools.functions import ask_human
 from sayso.core import ids
 from sayso.core.calls import outcomes
 from sayso.core.calls.budgets import overdrawn
-from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.outcomes import CallOutcome
 from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
@@ -30,7 +30,7 @@ from sayso.core.wire.activity_payloads import Position
 from sayso.core.wording.text import did_you_mean, shorten, union, visible, well_formed
 from sayso.ledger.calls.budgets import Overdrawn
 from sayso.ledger.calls.executions import Owner
-from sayso.ledger.runs.turns import Added, Entry, NewTurn, Progress
+from sayso.ledger.runs.turns import Added, TurnEntry, NewTurn, Progress
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 
@@ -46,7 +46,7 @@ class _Proposal:
 
     subject: Subject
     tool: BaseTool | None = None
-    ending: Ending | None = None
+    outcome: CallOutcome | None = None
     """Set if the call is invalid or denied, and so is over already."""
     choices: list[str] | None = None
     multiple: bool = False
@@ -64,7 +64,7 @@ class TurnReader:
 
     async def record(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse, reader: Reader
-    ) -> tuple[Added | None, Entry]:
+    ) -> tuple[Added | None, TurnEntry]:
         """Read a reply and store its turn, in which a call that does not fit a budget asks."""
         new, meets = await self._read(past, prompt, response), meeting(self.runtime)
         storing = partial(self.runtime.ledger.turns.add, self.position, self.run.step)
@@ -85,7 +85,7 @@ class TurnReader:
             tool = tools[subject.call.server, subject.call.tool]
             read = _assessed(await for_reviewers(subject, tool, self._context()), tool)
             calls[position] = self._plan(position, read)
-            subjects[position] = read.subject, read.ending
+            subjects[position] = read.subject, read.outcome
 
         await asyncio.gather(*(amend(n) for n, call in enumerate(calls) if call.id in over.by_call))
         return replace(new, turn=new.turn.but(calls=tuple(calls)), subjects=subjects)
@@ -124,18 +124,18 @@ class TurnReader:
         new_secrets = [secret for secret in secrets if secret not in past.secrets]
         storing = partial(stored_form, prompt, response)
         stored = await _sparing_the_loop(size, storing)
-        entry = Entry(stored, new_secrets, answer.feedback)
-        ending = answer.fault, output, answer.result
-        return NewTurn(turn, entry, usage_of(response), said, subjects, [*self.run.unread], *ending)
+        entry = TurnEntry(stored, new_secrets, answer.feedback)
+        outcome = answer.fault, output, answer.result
+        return NewTurn(turn, entry, usage_of(response), said, subjects, [*self.run.unread], *outcome)
 
     def _planned(
         self, read: Sequence[_Proposal], secrets: Sequence[str], task: Masked, words: Masked | None
-    ) -> tuple[list[tuple[Subject, Ending | None]], list[PlannedCall]]:
+    ) -> tuple[list[tuple[Subject, CallOutcome | None]], list[PlannedCall]]:
         subjects, calls = [], []
         for position, proposal in enumerate(read):
             shown = proposal.subject.shown.but(task=task, last_words=words)
             subject = proposal.subject.but(shown=shown).with_secrets(secrets)
-            subjects.append((subject, proposal.ending))
+            subjects.append((subject, proposal.outcome))
             calls.append(self._plan(position, replace(proposal, subject=subject)))
         return subjects, calls
 
@@ -178,7 +178,7 @@ class TurnReader:
         call = PlannedCall(
             id=ids.call_id(self.position.run_id, self.run.step, position, subject.public_digest),
             summary=subject.summary,
-            plan=verdict.effect if verdict else "invalid" if read.ending else "question",
+            plan=verdict.effect if verdict else "invalid" if read.outcome else "question",
             read_only=bool(tool and tool.read_only),
             timeout=tool.timeout if tool else 0,
         )

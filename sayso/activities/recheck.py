@@ -11,7 +11,7 @@ from sayso.agents.tools.base import BaseTool, Bound, ToolContext
 from sayso.core.arguments import forms
 from sayso.core.calls import outcomes
 from sayso.core.calls.budgets import overdrawn
-from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.outcomes import CallOutcome
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Verdict, asks_for_more
 from sayso.core.errors import Invalid
@@ -39,7 +39,7 @@ class Recheck:
         self._runtime, self._ledger, self._job, self._agent = runtime, runtime.ledger, job, agent
         self._call = job.subject.call
 
-    async def run(self) -> Ready | Ending | CallResult:
+    async def run(self) -> Ready | CallOutcome | CallResult:
         """Check a call again just before it runs. A `CallResult` means that people are asked."""
         job, seen = self._job, self._job.subject
         try:
@@ -90,7 +90,7 @@ class Recheck:
         charged = charged.but(call=fresh.call, shown=fresh.shown, secrets=fresh.secrets)
         return Ready(bound, ctx, charged)
 
-    async def over_budget(self, ready: Ready, over: Overdrawn) -> CallResult | Ending:
+    async def over_budget(self, ready: Ready, over: Overdrawn) -> CallResult | CallOutcome:
         assert ready.charged
         subject = overdrawn(ready.charged, over.shortfalls)
         assert subject.verdict

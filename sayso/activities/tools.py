@@ -29,7 +29,7 @@ from sayso.agents.tools.functions import Ask, UnfitQuestion
 from sayso.agents.tools.results import result_of
 from sayso.agents.user_code import ends_within, invoke, is_being_cancelled, time_limit
 from sayso.core.calls import outcomes
-from sayso.core.calls.outcomes import Ending, Result
+from sayso.core.calls.outcomes import CallOutcome, Result
 from sayso.core.errors import Unavailable
 from sayso.core.runs import timeline
 from sayso.core.wire.activity_payloads import CallInput, CallResult, Position
@@ -85,7 +85,7 @@ class Tools(Activities):
             checked = await Recheck(self.runtime, job, self.agent(job.position.agent)).run()
             if isinstance(checked, Ready) and not checked.bound.tool.read_only:
                 checked = outcomes.skipped("its server has just changed the tool. Call it again.")
-            if isinstance(checked, Ending):
+            if isinstance(checked, CallOutcome):
                 return await self._results.store(job, Result(checked))
             return await self._run_or_wait(job, checked)
 
@@ -118,7 +118,7 @@ class Tools(Activities):
             assert isinstance(checked, Ready)
             return await self._run_or_wait(job, await recheck.over_budget(checked, over))
 
-    async def _run_or_wait(self, job: Job, checked: Ready | Ending | CallResult) -> CallResult:
+    async def _run_or_wait(self, job: Job, checked: Ready | CallOutcome | CallResult) -> CallResult:
         if isinstance(checked, CallResult):
             return checked
         harmless = isinstance(checked, Ready) and checked.bound.tool.read_only
@@ -190,8 +190,8 @@ class Tools(Activities):
             raise run_has_ended()
         return workflow.raw_description.workflow_extended_info.cancel_requested
 
-    async def _claim_and_run(self, job: Job, checked: Ready | Ending) -> CallResult | None:
-        """Claim the execution and run the tool. Given an `Ending`, end the call with it instead.
+    async def _claim_and_run(self, job: Job, checked: Ready | CallOutcome) -> CallResult | None:
+        """Claim the execution and run the tool. Given an `CallOutcome`, end the call with it instead.
 
         That goes through the claim too, so that a refusal never hides an attempt that has run.
         None means that an earlier execution of the workflow is still running the tool.
@@ -205,7 +205,7 @@ class Tools(Activities):
             job,
             owner,
             repeatable=repeatable,
-            refusal=checked if isinstance(checked, Ending) else None,
+            refusal=checked if isinstance(checked, CallOutcome) else None,
             charged=checked.charged if isinstance(checked, Ready) else None,
         )
         claim = Claimed(1) if job.owner else await self._claim(job, claiming)
@@ -213,15 +213,15 @@ class Tools(Activities):
             return None
         if isinstance(claim, CallResult):
             return claim
-        if isinstance(claim, HeldByAnother) or isinstance(checked, Ending):
+        if isinstance(claim, HeldByAnother) or isinstance(checked, CallOutcome):
             return await self._results.mark_unknown(job, "its worker stopped answering")
         tool = checked.bound.tool
         if not tool.read_only:
             heartbeat_details.get()[:] = [claim.progress]
         if claim.attempts > _MOST_CLAIMS:
             lost = f"its worker stopped answering {_MOST_CLAIMS} times."
-            ending = outcomes.failed(lost, harmless=tool.read_only)
-            return await self._results.store(job, Result(ending))
+            outcome = outcomes.failed(lost, harmless=tool.read_only)
+            return await self._results.store(job, Result(outcome))
         if repeatable:
             try:
                 return await self._run(job, checked)

@@ -58,11 +58,11 @@ class Turns(Activities):
     ) -> tuple[TurnsTaken, Conversation | None]:
         position, began = input.position.but(ledger=self.ledger.id), time.monotonic()
         while True:
-            if run.above and not run.ending and await self.stop_if_orphaned(position.run_id):
+            if run.above and not run.outcome and await self.stop_if_orphaned(position.run_id):
                 run = await self._progress(position, past)
             position = position.but(progress=run.count)
-            if run.ending or run.is_stopping:
-                stopped = TurnsTaken(position=position, ending=run.ending, is_stopping=True)
+            if run.outcome or run.is_stopping:
+                stopped = TurnsTaken(position=position, outcome=run.outcome, is_stopping=True)
                 return stopped, past
             calls: Sequence[OpenCall] = ()
             if run.past.has_open_calls:
@@ -73,8 +73,8 @@ class Turns(Activities):
                 if added:
                     past, calls = past.plus([entry]), added.calls
                     position = position.but(progress=added.progress)
-                    if added.ending:
-                        return TurnsTaken(position=position, ending=added.ending), past
+                    if added.outcome:
+                        return TurnsTaken(position=position, outcome=added.outcome), past
                     if added.reads:
                         calls = await self._make_reads(added, run.step)
             if not all(isinstance(call.step, Done) for call in calls):
@@ -154,5 +154,5 @@ def _known(past: Conversation | None) -> tuple[int, int]:
 
 def _can_be_revived(run: Progress) -> bool:
     """Tell whether a run failed before this reset. A sub-agent's parent has moved on by then."""
-    has_failed = run.ending is not None and run.ending.status == "failed"
+    has_failed = run.outcome is not None and run.outcome.status == "failed"
     return has_failed and not run.above and run.failed_in != activity.info().workflow_run_id

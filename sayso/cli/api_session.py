@@ -8,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TypeVar
 
-from sayso.cli.terminal.printing import Screen
+from sayso.cli.terminal.printing import Printer
 from sayso.client import Client
 from sayso.client.connection import find_connection
 from sayso.client.transport import retry_unavailable
@@ -66,13 +66,13 @@ async def collect(read: Callable[..., Awaitable[Page[T]]], limit: int) -> Page[T
 
 async def through_outages(read: Callable[[], Awaitable[T]]) -> T:
     """Repeat a read for as long as it takes, and say when an outage starts and ends."""
-    screen, outages = Screen(err=True), []
+    printer, outages = Printer(err=True), []
 
     def warn(text: str) -> None:
         outages.append(text)
-        screen.say(text, "yellow")
+        printer.say(text, "yellow")
 
     found = await retry_unavailable(read, None, warn)
     if outages:
-        screen.say("Connected again.", "dim")
+        printer.say("Connected again.", "dim")
     return found

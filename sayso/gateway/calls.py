@@ -10,7 +10,7 @@ from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND
 from sayso.agents.mcp.wire import digits_of
 from sayso.core.base import JsonObject, part
 from sayso.core.calls import outcomes
-from sayso.core.calls.external import Refused, ending_of
+from sayso.core.calls.external import Refused, outcome_of
 from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.errors import Invalid, SaysoError, TooLarge
 from sayso.core.ids import same_json
@@ -196,8 +196,8 @@ class Calls:
         if fault := ask_human.TOOL.fault(arguments):
             raise _Misfit(fault)
         request = await self._gate.ask(caller, arguments["question"], arguments.get("choices"))
-        ending = ending_of(request)
-        return text_result(caller.params, ending.observation, is_error=ending.status != "answered")
+        outcome = outcome_of(request)
+        return text_result(caller.params, outcome.observation, is_error=outcome.status != "answered")
 
     def _refusal(self, caller: Caller, cause: str, request_id: str | None, status: str) -> Message:
         text = f"Security policy violation: {cause[:1].lower()}{cause[1:]}"

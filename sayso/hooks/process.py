@@ -63,9 +63,9 @@ def answer(asking: Asking) -> NoReturn:
             for_stdout = asking.client.fail if faults else asking.client.refuse
             _send(for_stdout(reply.reason), sys.stdout)
     with suppress(Exception):
-        ending = threading.Thread(target=lambda: asking.finish(replied=replied), daemon=True)
-        ending.start()
-        ending.join(_FINISH_SECONDS)
+        finisher = threading.Thread(target=lambda: asking.finish(replied=replied), daemon=True)
+        finisher.start()
+        finisher.join(_FINISH_SECONDS)
     # An ordinary exit could hang on a thread that is still reading.
     os._exit(_BLOCK if isinstance(reply, Refusal) else 0)
 

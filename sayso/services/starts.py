@@ -73,7 +73,7 @@ def is_same_body(runtime: Runtime, earlier: str, body_digest: str) -> bool:
 
 
 async def note_if_no_worker(
-    runtime: Runtime, entry: timeline.Entry, run_id: str | None, request_id: str | None = None
+    runtime: Runtime, entry: timeline.NewEvent, run_id: str | None, request_id: str | None = None
 ) -> None:
     """Say on the timeline why nothing is happening, if that is because no worker is up."""
     with suppress(Unavailable):

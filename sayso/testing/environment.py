@@ -23,7 +23,7 @@ from sayso.core.requests.state import Request
 from sayso.core.runs.timeline import RUN_ENDINGS
 from sayso.replay import Found
 from sayso.runtime.jobs import deputies
-from sayso.runtime.jobs.run_endings import pass_on_endings
+from sayso.runtime.jobs.run_outcomes import pass_on_outcomes
 from sayso.runtime.live import reloading
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
@@ -87,15 +87,15 @@ class Environment:
         lengths = await self._idle_lengths(run_id)
         if None in lengths:
             return False
-        await pass_on_endings(self.runtime)
+        await pass_on_outcomes(self.runtime)
         now, ledger = await self.server.get_current_time(), self.runtime.ledger
         requests, channels = await self.requests(run_id), self.runtime.config.runs.notify
         if any(request.pending and machine.next_wake(request) <= now for request in requests):
             return False
         due = [notice for request in requests for notice in notices.due(request)]
         for kind in RUN_ENDINGS if channels else ():
-            for ending in await ledger.events.list(run_id=run_id, kind=kind):
-                due += notices.of_ending(ending, channels)
+            for outcome in await ledger.events.list(run_id=run_id, kind=kind):
+                due += notices.of_run_outcome(outcome, channels)
         if self.runtime.config.policy.delegates:
             await deputies.tell(self.runtime)
             for request in requests:

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from sayso.core.json.exact import write_json
 from sayso.core.requests.revisions import Change
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.runs.run import Event
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.invisible_characters import replace_hidden
@@ -72,7 +72,7 @@ def brief(value: Any, limit: int = 80) -> str:
     return shorten(line, limit).replace("\n", " ")
 
 
-def gist(request: Shown) -> list[tuple[str, str]]:
+def gist(request: MaskedSubject) -> list[tuple[str, str]]:
     """Pick enough to tell a request from its neighbours in a list, though not to decide it."""
     # A command says more about itself than its preview does.
     is_command = not set(COMMAND_KEYS).isdisjoint(request.arguments or ())

@@ -16,7 +16,7 @@ from sayso.core.wire.activity_payloads import (
     FinishInput,
     OpenCall,
     Position,
-    RunEnding,
+    RunOutcome,
     TurnsInput,
     TurnsTaken,
 )
@@ -55,20 +55,20 @@ class AgentRun(Gate):
 
     @workflow.run
     async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
-        ending = await self.drive(self._run_to_its_end())
-        if ending is None:
+        outcome = await self.drive(self._run_to_its_end())
+        if outcome is None:
             kept = self._position.model_dump(exclude={"run_id"})
             workflow.continue_as_new(self.start or RunInput(**kept))
-        self.ui.show([], ending.status)
-        if ending.status == "completed":
-            return {"status": ending.status, "output": ending.output}
-        if ending.status == "failed":
-            raise ApplicationError(ending.error or "", type="RunFailed", non_retryable=True)
+        self.ui.show([], outcome.status)
+        if outcome.status == "completed":
+            return {"status": outcome.status, "output": outcome.output}
+        if outcome.status == "failed":
+            raise ApplicationError(outcome.error or "", type="RunFailed", non_retryable=True)
         if self.cancel_reason:
             raise asyncio.CancelledError
-        return {"status": ending.status, "error": ending.error}
+        return {"status": outcome.status, "error": outcome.error}
 
-    async def _take_turns(self) -> RunEnding:
+    async def _take_turns(self) -> RunOutcome:
         """Let the model take turns until it needs the workflow, make its calls, and repeat."""
         while True:
             await self.between_turns()
@@ -79,8 +79,8 @@ class AgentRun(Gate):
             turns: TurnsTaken = await self.holding(work)
             self.ui.display, self.has_progressed = turns.display, not turns.calls
             self._advance(turns.position)
-            if turns.ending:
-                return turns.ending
+            if turns.outcome:
+                return turns.outcome
             self._stop_if_cancelled(turns.is_stopping)
             calls = [asyncio.create_task(self._make_call(call, seen)) for call in turns.calls]
             try:
@@ -155,7 +155,7 @@ class AgentRun(Gate):
             child.add_done_callback(ignore_outcome)
             self._children.append(child)
 
-    async def _run_to_its_end(self) -> RunEnding:
+    async def _run_to_its_end(self) -> RunOutcome:
         turns = asyncio.create_task(self._take_turns())
         turns.add_done_callback(ignore_outcome)
         try:
@@ -163,27 +163,27 @@ class AgentRun(Gate):
         finally:
             turns.cancel()
         try:
-            ending = turns.result() if turns.done() else await self._finish("cancelled")
+            outcome = turns.result() if turns.done() else await self._finish("cancelled")
         except _Stopped:
-            ending = await self._finish("cancelled")
+            outcome = await self._finish("cancelled")
         except ActivityError as error:
-            ending = await self._finish("failed", cause_of(error))
+            outcome = await self._finish("failed", cause_of(error))
         with suppress(TimeoutError):  # So that the Temporal UI shows how each child ended.
             if not all(child.done() for child in self._children):
                 await workflow.wait_condition(
                     lambda: all(child.done() for child in self._children), timeout=5
                 )
-        return ending
+        return outcome
 
-    async def _finish(self, status: Literal["failed", "cancelled"], cause: str = "") -> RunEnding:
+    async def _finish(self, status: Literal["failed", "cancelled"], cause: str = "") -> RunOutcome:
         """End the run in the ledger. A cancelled one ends only when no tool with effects runs."""
         error = cause or self.cancel_reason or status
         input = FinishInput(position=self._position, start=self.start, status=status, error=error)
         self.is_ending, pause = True, 2
         while True:
             seen = self.wakes
-            if ending := await self.on_ledger(Activity.FINISH_RUN, input, RunEnding | None):
-                return RunEnding.model_validate(ending)
+            if outcome := await self.on_ledger(Activity.FINISH_RUN, input, RunOutcome | None):
+                return RunOutcome.model_validate(outcome)
             pause = min(pause * 2, 60)  # The timer is for a tool whose worker has died.
             await self.until_woken("", seen, pause, "Wait for a running tool")
 

@@ -12,7 +12,7 @@ from sayso.config import load_config
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import SaysoError
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.ledger import Ledger
 from sayso.ledger.calls import calls
 from sayso.runtime.settings import Settings
@@ -188,7 +188,7 @@ def record_refunds(amounts, data_dir, session=None):
             for index, amount in enumerate(amounts):
                 arguments = {"amount": amount, "password": "hunter2"}
                 call = Call(agent="support", tool="refund", arguments=arguments)
-                subject = Subject(shown=Shown(agent="support"), session=session)
+                subject = Subject(shown=MaskedSubject(agent="support"), session=session)
                 subject = subject.with_call(call, assess(call))
                 calls.add(tx, f"call_{index:04}", subject, f"request/req_{index}")
 

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from sayso.channels import wording
 from sayso.cli.commands.setup.policy_suggest import suggest
 from sayso.cli.terminal import request_cards
-from sayso.cli.terminal.printing import Screen
+from sayso.cli.terminal.printing import Printer
 from sayso.core.requests.state import Request
 from tests.support.pages import PHONE, is_sound, notice
 
@@ -41,7 +41,7 @@ async def test_a_command_and_an_edit_are_laid_out_and_a_session_gets_a_grant(say
 
     request = Request.model_validate(edit)
     assert ("Edit", "  x\n- y\n+ z") in wording.parts(request)
-    card = "\n".join(request_cards.request_card(Screen(), request))
+    card = "\n".join(request_cards.request_card(Printer(), request))
     assert "│ - y" in card and "a.py" in card and "s<1>" in card
 
 

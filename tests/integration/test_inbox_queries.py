@@ -13,7 +13,7 @@ from sayso.core.calls.verdicts import Call, Terms, Verdict
 from sayso.core.people.principals import Principal
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Decision
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.wording.statements import CALL_LABELS
 from sayso.ledger.access import visibility
 from sayso.ledger.calls import calls
@@ -43,7 +43,7 @@ def rule(name="money", approvers=("finance",), timeout=86400, **terms):
 async def ask(ledger, id, *terms, age=0, **fields):
     call = Call(agent="support", tool="refund", arguments={"note": "a\0b"})
     verdict = Verdict(effect="ask", reason="", terms=terms)
-    subject = Subject(shown=Shown(agent="support")).with_call(call, verdict)
+    subject = Subject(shown=MaskedSubject(agent="support")).with_call(call, verdict)
     where = {"id": id, "run_id": None, "call_id": id, "kind": "approval", "subject": subject.ref}
     state = machine.open_request(terms, NOW - timedelta(seconds=age), **where, **fields)
     await ledger.external.open(state, subject, None, lambda *arguments: ())

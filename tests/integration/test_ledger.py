@@ -19,7 +19,7 @@ from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.people.principals import Principal
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Approval, Rejection, Sent
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.runs.run import Usage
 from sayso.core.runs.turns import PlannedCall, Turn
 from sayso.core.wire.activity_payloads import Position
@@ -30,7 +30,7 @@ from sayso.ledger.calls.claims import Claimed, HeldByAnother
 from sayso.ledger.calls.executions import Owner
 from sayso.ledger.db import schema
 from sayso.ledger.runs import runs
-from sayso.ledger.runs.turns import Entry, NewTurn
+from sayso.ledger.runs.turns import TurnEntry, NewTurn
 from sayso.runtime.abandoned import abandon
 from tests.support.servers import free_port
 
@@ -62,7 +62,7 @@ async def ledger(ledgers):
 
 
 async def open_request(ledger, id="r1", timeout=60, **shown):
-    subject = Subject(shown=Shown(agent="a", tool="pay", **shown))
+    subject = Subject(shown=MaskedSubject(agent="a", tool="pay", **shown))
     about = {"id": id, "run_id": None, "call_id": ids.external_call_id(id), "kind": "approval"}
     terms = [Terms(name="any", timeout=timeout)]
     state = machine.open_request(terms, NOW, subject=subject.ref, **about)
@@ -76,9 +76,9 @@ async def propose(ledger, effect="allow"):
     terms = (Terms(name="any", timeout=60),) if effect == "ask" else ()
     verdict = Verdict(effect=effect, reason="", policy_version="1", terms=terms)
     call = Call(agent="a", tool="pay", arguments={})
-    subject = Subject(shown=Shown(agent="a", tool="pay")).with_call(call, verdict)
+    subject = Subject(shown=MaskedSubject(agent="a", tool="pay")).with_call(call, verdict)
     turn = Turn(calls=(PlannedCall(id="c", summary="pay()", plan=effect),))
-    new = NewTurn(turn, Entry("[]", []), Usage(), "", [(subject, None)], [])
+    new = NewTurn(turn, TurnEntry("[]", []), Usage(), "", [(subject, None)], [])
     await ledger.turns.add(POSITION, 0, new, no_grants)
     return await ledger.claims.job(POSITION, "c", no_grants)
 

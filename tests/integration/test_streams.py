@@ -14,7 +14,7 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Terms
 from sayso.core.people.principals import Principal
 from sayso.core.requests import machine
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.runs import timeline
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger
@@ -53,7 +53,7 @@ def emit(ledger, count, run="run"):
 
 
 def ask(tx, id, approvers, run_id=None, started_by=None, opened_by=None):
-    subject = Subject(shown=Shown(agent="a", tool="pay"))
+    subject = Subject(shown=MaskedSubject(agent="a", tool="pay"))
     about = {"id": id, "run_id": run_id, "call_id": f"call-{id}", "started_by": started_by}
     terms = [Terms(name="rule", approvers=approvers, timeout=60)]
     state = machine.open_request(

@@ -9,7 +9,7 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import TooLarge
 from sayso.core.masking.masks import MASK, mask, scrub
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.wording.text import visible
 
 
@@ -76,7 +76,7 @@ def test_an_escaped_echo_is_scrubbed_too(spell):
 def test_a_call_may_hold_only_so_many_secrets():
     def subject(count):
         call = Call(agent="a", tool="t", arguments={"password": [f"pw{n}" for n in range(count)]})
-        return Subject(shown=Shown(agent="a")).with_call(call, None)
+        return Subject(shown=MaskedSubject(agent="a")).with_call(call, None)
 
     assert len(subject(1000).secrets) == 1000
     with pytest.raises(TooLarge, match="limit of 1,000"):
@@ -85,8 +85,8 @@ def test_a_call_may_hold_only_so_many_secrets():
 
 @pytest.mark.parametrize("odd", [b"\xff", functools.reduce(lambda a, _: [a], range(400), [])])
 def test_a_result_that_is_not_plain_json_still_hides_its_secrets(odd):
-    result = result_of({"password": "hunter22", "odd": odd}, Subject(shown=Shown(agent="a")))
-    assert "hunter22" in result.ending.observation
+    result = result_of({"password": "hunter22", "odd": odd}, Subject(shown=MaskedSubject(agent="a")))
+    assert "hunter22" in result.outcome.observation
     assert "hunter22" not in result.shown
 
 

@@ -19,7 +19,7 @@ from sayso.agents.models.files import file_bytes
 from sayso.agents.models.offered_tools import distinct_names
 from sayso.agents.scripted import call
 from sayso.core.limits import MAX_SHOWN_FILE_BYTES, MAX_SHOWN_FILES
-from sayso.ledger.runs.turns import Entry
+from sayso.ledger.runs.turns import TurnEntry
 from tests.support.model_servers import API_NAMES, ModelServer, next_turn
 
 every_api = pytest.mark.parametrize("api", API_NAMES)
@@ -47,7 +47,7 @@ async def converse(agent, *results, past=None):
     for result in results if past.messages else [None, *results]:
         prompt = past.prompt([result], []) if past.messages else HELLO[0]
         reply = await next_turn(agent, [*past.messages, prompt])
-        past = past.plus([Entry(stored_form(prompt, reply), [], None)])
+        past = past.plus([TurnEntry(stored_form(prompt, reply), [], None)])
     return past
 
 

@@ -9,7 +9,7 @@ from sayso.core.calls.budgets import overdrawn, shortfall, to_units
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, strictest
 from sayso.core.errors import ConfigError
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.policy import Policy
 from sayso.policy.conditions import Condition, ConditionError, Inputs
 from tests.unit.test_machine import seeded
@@ -146,7 +146,7 @@ def test_sums_are_exact_and_a_spent_budget_names_no_secret():
         verdict = assess(PETTY, top={"mode": mode}, arguments={"amount": 60}, read_only=True)
         (charge,) = verdict.charges
         assert shortfall(charge, to_units(40)) is None
-        subject = Subject(shown=Shown(agent="clerk"), verdict=verdict, secrets=("acme",))
+        subject = Subject(shown=MaskedSubject(agent="clerk"), verdict=verdict, secrets=("acme",))
         over = overdrawn(subject, [shortfall(charge, to_units(40.01))]).verdict
         assert (over.effect, over.charges) == (effect, ())
         assert "for ********, which had 59.99 left of 100 in any 1d" in over.reason

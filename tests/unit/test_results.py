@@ -34,9 +34,9 @@ from sayso.core.json.converting import CUT, Converter
 from sayso.core.json.exact import write_json
 from sayso.core.limits import MAX_BYTES
 from sayso.core.masking.masks import MASK
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 
-SUBJECT = Subject(shown=Shown(agent="a"), secret_keys=("pin",))
+SUBJECT = Subject(shown=MaskedSubject(agent="a"), secret_keys=("pin",))
 ROWS = [
     {"id": n, "note": "long " * 40, "password": f"open-sesame-{n}", "pin": f"{n:04}x"}
     for n in range(100)
@@ -45,7 +45,7 @@ FIELDS = list(ROWS[0])
 
 
 def told(returned):
-    return json.loads(result_of(returned, SUBJECT).ending.observation)
+    return json.loads(result_of(returned, SUBJECT).outcome.observation)
 
 
 def sqlite_rows(rows):
@@ -80,14 +80,14 @@ TABLES = {
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_a_table_is_whole_for_the_model_and_masked_by_column_for_people(table):
     result = result_of(table(ROWS), SUBJECT)
-    assert json.loads(result.ending.observation) == result.output == ROWS
+    assert json.loads(result.outcome.observation) == result.output == ROWS
     assert json.loads(result.shown) == [row | {"password": MASK, "pin": MASK} for row in ROWS]
 
 
 def test_text_that_is_json_is_masked_by_key_and_is_otherwise_left_as_it_is():
     text = json.dumps({"pin": 4821, "credentials": {"user": "kim", "phrase": "open sesame"}})
     result = result_of(text, SUBJECT)
-    assert result.ending.observation == text
+    assert result.outcome.observation == text
     assert json.loads(result.shown) == {"pin": MASK, "credentials": {"user": MASK, "phrase": MASK}}
     for harmless in ('{ "a":1.50 }', "[1] is a footnote"):
         assert result_of(harmless, SUBJECT).shown == harmless
@@ -116,7 +116,7 @@ ROW = {"id": 1, "password": "open sesame", "credentials": {"u": ["sesame"]}, "pi
 )
 def test_a_secret_is_masked_by_its_key_however_a_result_holds_it(returned):
     result = result_of(returned, SUBJECT)
-    assert "sesame" in result.ending.observation
+    assert "sesame" in result.outcome.observation
     assert "sesame" not in result.shown and "4821" not in result.shown
     assert "id" in result.shown and "1" in result.shown
 
@@ -260,7 +260,7 @@ LOOP.append(LOOP)
 )
 def test_what_has_no_json_is_a_notice_and_hides_nothing_beside_it(odd):
     result = result_of({"paid": True, "odd": odd}, SUBJECT)
-    for text in (result.ending.observation, result.shown, json.dumps(_recordable([True, odd]))):
+    for text in (result.outcome.observation, result.shown, json.dumps(_recordable([True, odd]))):
         assert "not shown" in text and "true" in text
         assert "sesame" not in text and " at 0x" not in text
 
@@ -326,7 +326,7 @@ def test_a_huge_result_is_cut_before_it_is_copied(make, monkeypatch):
     assert peak < 10_000_000
     assert 150_000 < len(write_json(result.output, ensure_ascii=False).encode()) < 210_000
     assert CUT in write_json(result.output)
-    assert result.ending.observation.endswith("the limit, were stored.]")
+    assert result.outcome.observation.endswith("the limit, were stored.]")
     assert "sesame" not in result.shown
 
 

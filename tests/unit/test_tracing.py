@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from sayso import Agent
 from sayso.agents.models.asking import prepare
 from sayso.core.errors import ConfigError
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.runtime.telemetry import tracing
 
 
@@ -59,7 +59,7 @@ def test_a_span_has_the_models_whole_name(spans, options, provider, model):
 @pytest.mark.parametrize(("setting", "sent"), [("", None), ("true", '{"to": "Bo"}')])
 def test_arguments_are_sent_only_if_content_is_asked_for(monkeypatch, spans, setting, sent):
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", setting)
-    shown = Shown(agent="a", tool="pay", arguments={"to": "Bo"})
+    shown = MaskedSubject(agent="a", tool="pay", arguments={"to": "Bo"})
     with tracing.execute_tool(shown, "r", "c"):
         pass
     (span,) = spans.get_finished_spans()

@@ -31,14 +31,14 @@ def result_of(returned: Any, subject: Subject) -> Result:
         converter = Converter(MAX_RESULT_BYTES, binaries.take, on_large=lambda: _take(turn))
         value = converter.convert(given.output)
         if given.observation is None:
-            ending, files = outcomes.succeeded(as_text(value)), tuple(binaries.files)
+            outcome, files = outcomes.succeeded(as_text(value)), tuple(binaries.files)
         else:
-            ending, files = outcomes.succeeded(_whole_text(given.observation)), ()
+            outcome, files = outcomes.succeeded(_whole_text(given.observation)), ()
     if converter.is_cut:
-        ending = ending.but(observation=f"{ending.observation}\n{_TOO_LARGE}")
+        outcome = outcome.but(observation=f"{outcome.observation}\n{_TOO_LARGE}")
     shown = _for_people(value if given.display is None else given.display, subject)
     output = {"result": value, "binary": binaries.recorded} if binaries.recorded else value
-    return Result(ending, output, subject.scrub(shown[:MAX_OBSERVATION_CHARS]), files)
+    return Result(outcome, output, subject.scrub(shown[:MAX_OBSERVATION_CHARS]), files)
 
 
 def _take(turn: ExitStack) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from sayso.cli.terminal import request_cards
-from sayso.cli.terminal.printing import Screen
+from sayso.cli.terminal.printing import Printer
 from sayso.core.arguments import fields
 from sayso.core.arguments.form_values import faults
 from sayso.core.base import JsonObject
@@ -17,8 +17,8 @@ Read = Callable[[str, str], Awaitable[str | None]]
 class FormDialogue:
     """Keeps what has been typed, so that a refusal or a step back loses nothing."""
 
-    def __init__(self, screen: Screen, read: Read, form: JsonObject) -> None:
-        self._screen, self._read, self._form = screen, read, form
+    def __init__(self, printer: Printer, read: Read, form: JsonObject) -> None:
+        self._printer, self._read, self._form = printer, read, form
         blank = fields.blank(form)
         self._fields = fields.fields_for(blank, form)
         self._texts = fields.texts_for(self._fields, blank)
@@ -35,11 +35,11 @@ class FormDialogue:
         may_be_empty = field.nullable or not field.required
         offered = [each for each in field.options if field.choices and (each[0] or may_be_empty)]
         options = {str(number): option for number, option in enumerate(offered, 1)}
-        self._screen.write(
-            self._screen.quote("", request_cards.field_line(field, choices=False), "bold")
+        self._printer.write(
+            self._printer.quote("", request_cards.field_line(field, choices=False), "bold")
         )
         for number, (_, label) in options.items():
-            self._screen.write(self._screen.quote(f"[{number}]", label))
+            self._printer.write(self._printer.quote(f"[{number}]", label))
         text = "" if options else self._texts[field.name]
         kept = (
             dict(options.values()).get(self._texts[field.name]) if self._texts[field.name] else ""
@@ -55,7 +55,7 @@ class FormDialogue:
                     return True
                 raise Invalid(marked[field.name])
             except Invalid as error:
-                self._screen.say(str(error), "red")
+                self._printer.say(str(error), "red")
         return False
 
     def _chosen(self, field: fields.Field, options: dict[str, tuple[str, str]], typed: str) -> str:

@@ -15,7 +15,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from sayso.cli.terminal.printing import Screen
+from sayso.cli.terminal.printing import Printer
 from sayso.core.errors import ConfigError
 
 _QUIET_SECONDS = 0.3
@@ -44,7 +44,7 @@ class Terminal:
 
     def __init__(self) -> None:
         require()
-        self.screen = Screen(err=True)
+        self.printer = Printer(err=True)
         self._input = create_input(sys.stdin)
         self._output = create_output(sys.stderr)
         if isinstance(self._output, Vt100_Output):
@@ -92,4 +92,4 @@ class Terminal:
     async def interject(self, lines: Iterable[str]) -> None:
         """Print above the line that is being typed."""
         async with in_terminal():
-            self.screen.write(lines)
+            self.printer.write(lines)

@@ -22,7 +22,7 @@ _NARROWEST = 20
 _SHORTEST_SUMMARY = 36
 
 
-class Screen:
+class Printer:
     """Standard output, or standard error. Lines are wrapped and coloured only on a terminal."""
 
     def __init__(self, *, err: bool = False) -> None:

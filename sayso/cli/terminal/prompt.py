@@ -38,37 +38,37 @@ class _Overtaken(Exception):
 
 class Prompt:
     def __init__(self, terminal: Terminal, client: Client, me: Principal, request: Request) -> None:
-        self._terminal, self._screen = terminal, terminal.screen
+        self._terminal, self._printer = terminal, terminal.printer
         self._client, self._me, self._request = client, me, request
         self._form: FormDialogue | None = None
 
     async def run(self) -> None:
         """Ask until the person decides or skips, or someone else changes the request."""
-        card, size = request_cards.request_card(self._screen, self._request), self._screen.size
-        self._screen.write(["", *card, ""])
+        card, size = request_cards.request_card(self._printer, self._request), self._printer.size
+        self._printer.write(["", *card, ""])
         if size and len(card) + 4 > size.lines:
-            self._screen.say(f"This is {len(card)} lines long. Scroll up to read it all.", "yellow")
+            self._printer.say(f"This is {len(card)} lines long. Scroll up to read it all.", "yellow")
         if others := request_cards.can(self._request, self._me).stands_for:
-            self._screen.say(f"You decide for {listed(others, 'and')}.", "yellow")
+            self._printer.say(f"You decide for {listed(others, 'and')}.", "yellow")
         await self._terminal.forget_keys()
         try:
             while not await self._choose():
                 pass
         except _Overtaken as news:
-            self._screen.say(str(news), "yellow")
+            self._printer.say(str(news), "yellow")
 
     async def _choose(self) -> bool:
         actions = self._actions()
         menu = [f"[{key}] {words}" for key, (words, _) in actions.items() if words]
         if (count := len(self._request.choices or ())) and not self._request.multiple:
             menu.insert(0, f"[1{f'-{count}' * (count > 1)}] reply with that choice")
-        self._screen.say("  ".join(menu), "bold")
+        self._printer.say("  ".join(menu), "bold")
         typed = await self._read(
             lambda: f"({request_cards.time_left(self._request)} left) Your choice: "
         )
         key = (typed or "").strip().lower()
         if key not in actions:
-            self._screen.say("Nothing was decided. Type one of these, then Enter:", "dim")
+            self._printer.say("Nothing was decided. Type one of these, then Enter:", "dim")
             return False
         return await actions[key][1]()
 
@@ -93,18 +93,18 @@ class Prompt:
         return actions | {"s": ("skip", self._skip)}
 
     async def _skip(self) -> bool:
-        self._screen.say(f"Skipped. {self._request.id} still waits.", "dim")
+        self._printer.say(f"Skipped. {self._request.id} still waits.", "dim")
         return True
 
     async def _reject(self) -> bool:
-        self._screen.say("The agent is told your reason. Esc goes back.", "dim")
+        self._printer.say("The agent is told your reason. Esc goes back.", "dim")
         reject = partial(self._client.reject, self._request)
         return await self._write(
             "Reason: ", lambda text: self._send(partial(reject, reason=text.strip() or None))
         )
 
     async def _reply(self) -> bool:
-        self._screen.say("Enter sends your answer. Esc goes back.", "dim")
+        self._printer.say("Enter sends your answer. Esc goes back.", "dim")
         return await self._write(
             "Answer: ", lambda text: self._send(partial(self._client.reply, self._request, text))
         )
@@ -119,32 +119,32 @@ class Prompt:
             value = [choices[number] for number in numbers]
             return await self._send(partial(self._client.reply, self._request, value=value))
 
-        self._screen.say(
+        self._printer.say(
             "Type the numbers of your choices. Enter sends them. Esc goes back.", "dim"
         )
         return await self._write("Numbers: ", send)
 
     async def _fill(self) -> bool:
         assert self._request.form
-        self._screen.say("Enter goes to the next field. Esc goes back.", "dim")
-        form = self._form = self._form or FormDialogue(self._screen, self._read, self._request.form)
+        self._printer.say("Enter goes to the next field. Esc goes back.", "dim")
+        form = self._form = self._form or FormDialogue(self._printer, self._read, self._request.form)
         refused: list[Fault] = []
         while (value := await form.fill(refused)) is not None:
             text, refused = "\n".join(arguments.readable(value)), []
-            self._screen.write(self._screen.quote("Answer", text, exact=True))
+            self._printer.write(self._printer.quote("Answer", text, exact=True))
             await self._terminal.forget_keys()  # A paste must not answer the next question.
             try:
                 if await self._agrees("Send it? (y, or Enter to go through it again) "):
                     return await self._send(partial(self._client.reply, self._request, value=value))
             except Invalid as error:
-                self._screen.say(str(error), "red")
+                self._printer.say(str(error), "red")
                 refused = [Fault("invalid", **each) for each in error.extra.get("errors", ())]
         return False
 
     async def _grant(self) -> bool:
         request, rules = self._request, request_cards.can(self._request, self._me).grant
         tool = request_cards.tool_of(request)
-        self._screen.say(
+        self._printer.say(
             f"Allow this call, and let {request.agent} call {tool} with any arguments, without "
             f"asking under the rule{'s' * (len(rules) > 1)} {', '.join(rules)}. "
             "Other rules still apply."
@@ -152,7 +152,7 @@ class Prompt:
         has = {_IN_RUN: request.run_id, _IN_SESSION: request.session}
         offered = [words for words in _GRANTS if has.get(words, True)]
         options = {str(number): words for number, words in enumerate(offered, 1)}
-        self._screen.write(f"  [{number}] {words}" for number, words in options.items())
+        self._printer.write(f"  [{number}] {words}" for number, words in options.items())
         typed = (await self._read("How long (Enter goes back): ") or "").strip()
         if typed not in options:
             return False
@@ -160,7 +160,7 @@ class Prompt:
         return await self._send(partial(self._client.approve, request, grant=grant), grants=True)
 
     async def _edit(self) -> bool:
-        self._screen.say("Edit the JSON. Enter shows your change first. Esc goes back.", "dim")
+        self._printer.say("Edit the JSON. Enter shows your change first. Esc goes back.", "dim")
         return await self._write(
             "", self._confirm_edit, arguments.editable(self._request.arguments or {})
         )
@@ -172,7 +172,7 @@ class Prompt:
             raise Invalid("Nothing has changed. To allow it as it is, go back with Esc.")
         for index, line in enumerate(arguments.change(shown, edited)):
             label, tone = "" if index else "Change", request_cards.DIFF_TONES.get(line[0])
-            self._screen.write(self._screen.quote(label, line, tone, exact=True))
+            self._printer.write(self._printer.quote(label, line, tone, exact=True))
         # A paste with further lines must not answer the next question.
         await self._terminal.forget_keys()
         if not await self._agrees("Allow it with this change? (y, or Enter to edit more) "):
@@ -189,7 +189,7 @@ class Prompt:
                 if await use(text):
                     return True
             except (Invalid, TooLarge) as error:
-                self._screen.say(str(error), "red")
+                self._printer.say(str(error), "red")
         return False
 
     async def _agrees(self, question: str) -> bool:
@@ -203,12 +203,12 @@ class Prompt:
             except (Conflict, Forbidden) as error:
                 raise _Overtaken(str(statements.of_refusal(error, self._me.name))) from None
             except Unavailable as error:
-                self._screen.say(str(statements.of_refusal(error)), "red")
+                self._printer.say(str(statements.of_refusal(error)), "red")
                 if await self._agrees("Send it again? (y, or Enter to go back) "):
                     continue
                 return False
             giver = self._me.name if grants else None
-            await reports.report(self._screen, self._client, decided, decision_id, giver)
+            await reports.report(self._printer, self._client, decided, decision_id, giver)
             return True
 
     async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
@@ -243,5 +243,5 @@ class Prompt:
                 cause = f": {now.revisions[-1].headline}" if now.revisions else ""
                 return f"Meanwhile, {now.id} has changed{cause}."
             self._request = now
-            if news := request_cards.news(self._screen, seen, now):
+            if news := request_cards.news(self._printer, seen, now):
                 await self._terminal.interject(news)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sayso.cli.terminal.printing import Screen
+from sayso.cli.terminal.printing import Printer
 from sayso.cli.terminal.request_cards import CALL_TONES, status, tone_of
 from sayso.client import Client, Decided
 from sayso.core.errors import Unavailable
@@ -13,30 +13,30 @@ from sayso.core.wording import statements
 
 
 async def report(
-    screen: Screen, client: Client, decided: Decided, decision_id: str, giver: str | None
+    printer: Printer, client: Client, decided: Decided, decision_id: str, giver: str | None
 ) -> None:
     """Print what came of a decision, as far as confirmed. `giver` is who sent a grant with it."""
     request = decided.request
     vote = next((each for each in request.decisions if each.id == decision_id), None)
     if not decided.confirmed:
-        screen.say(str(statements.queued()), "yellow")
+        printer.say(str(statements.queued()), "yellow")
         return
     if moved := next((each for each in request.reassignments if each.id == decision_id), None):
-        screen.say(str(statements.of_reassignment(moved)), "green")
+        printer.say(str(statements.of_reassignment(moved)), "green")
         return
     if not request.pending:
-        screen.say(f"{request.id} is {status(request)}", tone_of(request.status))
+        printer.say(f"{request.id} is {status(request)}", tone_of(request.status))
         grants = [grant for grant in given(request, request) if grant.by == giver]
         for grant in grants:
-            screen.say(statements.of_grant(grant))
-            screen.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
+            printer.say(statements.of_grant(grant))
+            printer.say(f"To undo that, revoke {grant.id} with `sayso grants revoke`.", "dim")
         if giver and not grants:
-            screen.say(statements.of_grant(None), "yellow")
+            printer.say(statements.of_grant(None), "yellow")
         request = await with_its_call(client, request)
     if call := statements.of_call(request):
-        screen.say(str(call), CALL_TONES[call.kind])
+        printer.say(str(call), CALL_TONES[call.kind])
     elif request.pending:
-        screen.say(str(statements.of_decision(request, vote, request.id)), "yellow")
+        printer.say(str(statements.of_decision(request, vote, request.id)), "yellow")
 
 
 async def with_its_call(client: Client, request: Request) -> Request:

@@ -10,7 +10,7 @@ from pydantic import Field, StrictBool, field_validator, model_validator
 from sayso.core.arguments import forms
 from sayso.core.base import Input, JsonObject, KeepsDigits, Record
 from sayso.core.calls import outcomes, sessions
-from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.outcomes import CallOutcome
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, Terms, Verdict
 from sayso.core.errors import SaysoError
@@ -29,7 +29,7 @@ from sayso.core.limits import (
 from sayso.core.masking.masks import mask, scrub
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Name
-from sayso.core.requests.state import Request, RequestState, Shown
+from sayso.core.requests.state import Request, RequestState, MaskedSubject
 from sayso.core.runs.turns import request_spec
 from sayso.core.wire.external_outcome import RefusedStatus
 from sayso.core.wording.durations import Duration
@@ -132,7 +132,7 @@ class NewRequest(KeepsDigits, Input):
         """Assess and mask it. `key` is the ledger's, and `public` the config's for its tool."""
         context, hidden = mask(self.context or {}, self.secret)
         subject = Subject(
-            shown=Shown(agent=self.agent, server=self.server, context=context or None),
+            shown=MaskedSubject(agent=self.agent, server=self.server, context=context or None),
             key=key,
             session=self.session and sessions.key_of(opened_by, self.session),
         ).with_secrets(hidden[:MAX_SECRETS])
@@ -261,7 +261,7 @@ def by_policy(request: RequestState) -> bool:
     return any(decision.role == "policy" for decision in request.decisions)
 
 
-def ending_of(request: RequestState) -> Ending:
+def outcome_of(request: RequestState) -> CallOutcome:
     """End the call of a settled request that leaves nothing to claim."""
     if request.kind == "question":
         return outcomes.replied(request)
@@ -272,8 +272,8 @@ def ending_of(request: RequestState) -> Ending:
 
 def refusal_of(request: RequestState) -> Refused:
     """Make the error for a request that was rejected, expired or cancelled."""
-    ending = ending_of(request)
-    return Refused(ending.observation, code=ending.status, request_id=request.id)
+    outcome = outcome_of(request)
+    return Refused(outcome.observation, code=outcome.status, request_id=request.id)
 
 
 def first_state(

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from sayso.core.calls import outcomes
-from sayso.core.calls.external import by_policy, ending_of
-from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.external import by_policy, outcome_of
+from sayso.core.calls.outcomes import CallOutcome
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Verdict
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
@@ -21,11 +21,11 @@ UNCLAIMABLE: dict[str, RefusedStatus] = {
     "withdrawn": "cancelled",
 }
 """The code of a refused claim, and what it means to whoever waited for the approval."""
-HANDED_TO_WORKFLOW = Ending(
+HANDED_TO_WORKFLOW = CallOutcome(
     status="unknown",
     observation="Handed to the workflow that asked, whose own history has the outcome.",
 )
-HANDED_OVER = Ending(
+HANDED_OVER = CallOutcome(
     status="handed_over", observation="Its agent makes it, and does not report how it went."
 )
 
@@ -34,12 +34,12 @@ _REJECTION_LASTS = timedelta(minutes=5)
 _LAPSED = outcomes.skipped(
     f"its approval was not claimed within {format_duration(CLAIM_WINDOW_SECONDS)}."
 )
-_SILENT = Ending(status="unknown", observation="Outcome unknown: its caller did not report back.")
+_SILENT = CallOutcome(status="unknown", observation="Outcome unknown: its caller did not report back.")
 
 
 def obstacle(
     state: RequestState, subject: Subject, verdict: Verdict, now: datetime | None
-) -> Ending | None:
+) -> CallOutcome | None:
     """Return why an approved call must not be made after all. With no `now`, it cannot lapse."""
     assert state.settled_at
     if verdict.effect == "deny":
@@ -59,10 +59,10 @@ def is_joinable(request: RequestState, now: datetime, *, unclaimed: bool) -> boo
     return (usable or refused) and not by_policy(request)
 
 
-def abandoned(request: Request, claimed_at: datetime | None, now: datetime) -> Ending | None:
+def abandoned(request: Request, claimed_at: datetime | None, now: datetime) -> CallOutcome | None:
     """Return the ending of a call that is still open a whole `WINDOW` after it was decided."""
     if request.status != "approved":
-        return ending_of(request)
+        return outcome_of(request)
     if claimed_at:
         return _SILENT if claimed_at < now - WINDOW else None
     return _LAPSED if request.opened_by else None  # A user's workflow may claim at any time.

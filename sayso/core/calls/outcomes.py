@@ -13,7 +13,7 @@ from sayso.core.requests.state import CallEnd, RequestState
 CallStatus = Literal["open", CallEnd]
 
 
-class Ending(Record):
+class CallOutcome(Record):
     """How a call ended, and the one result that the model gets for it."""
 
     status: CallStatus
@@ -27,84 +27,84 @@ class File(TypedDict):
 
 @dataclass(frozen=True)
 class Result:
-    """What a tool's run leaves: `ending` for the model, `output` on record, `shown` for people."""
+    """What a tool's run leaves: `outcome` for the model, `output` on record, `shown` for people."""
 
-    ending: Ending
+    outcome: CallOutcome
     output: Any = None
     shown: Masked | None = None
     files: tuple[File, ...] = ()
     """Images and documents, which the model gets after the observation."""
 
 
-def invalid(fault: str) -> Ending:
-    return Ending(status="invalid", observation=f"Error: {_closed(fault)} Nothing was run.")
+def invalid(fault: str) -> CallOutcome:
+    return CallOutcome(status="invalid", observation=f"Error: {_closed(fault)} Nothing was run.")
 
 
-def denied(reason: str) -> Ending:
-    return Ending(status="denied", observation=f"Denied by policy, and not run: {reason}")
+def denied(reason: str) -> CallOutcome:
+    return CallOutcome(status="denied", observation=f"Denied by policy, and not run: {reason}")
 
 
-def skipped(reason: str) -> Ending:
-    return Ending(status="skipped", observation=f"Skipped, and not run: {reason}")
+def skipped(reason: str) -> CallOutcome:
+    return CallOutcome(status="skipped", observation=f"Skipped, and not run: {reason}")
 
 
 POLICY_NOW_ASKS = skipped("the policy changed, and now asks for approval. Call it again.")
 
 
-def cancelled(reason: str | None) -> Ending:
+def cancelled(reason: str | None) -> CallOutcome:
     if not reason:
         text = "Cancelled, and not run."
     elif reason.startswith("cancelled "):
         text = f"Cancelled {reason.removeprefix('cancelled ')}, and not run."
     else:
         text = f"Cancelled, and not run: {reason}"
-    return Ending(status="cancelled", observation=text)
+    return CallOutcome(status="cancelled", observation=text)
 
 
-def unanswered(cause: str) -> Ending:
-    return Ending(status="unknown", observation=f"Outcome unknown: {_cut(cause)}")
+def unanswered(cause: str) -> CallOutcome:
+    return CallOutcome(status="unknown", observation=f"Outcome unknown: {_cut(cause)}")
 
 
-def interrupted() -> Ending:
+def interrupted() -> CallOutcome:
     text = "Outcome unknown: the run was stopped after the tool had started."
-    return Ending(status="unknown", observation=text)
+    return CallOutcome(status="unknown", observation=text)
 
 
-def repeated(outcome: str) -> Ending:
-    return Ending(
+def repeated(outcome: str) -> CallOutcome:
+    return CallOutcome(
         status="rejected",
         observation=f"Not run: the same call was already {outcome}\n"
         "Do not repeat it. Try something else, or ask a person.",
     )
 
 
-def refused(request: RequestState) -> Ending:
+def refused(request: RequestState) -> CallOutcome:
     """End a call whose approval did not come to a yes."""
     if request.status == "rejected":
         reason = request.reason or "no reason was given."
         text = f"Rejected by {request.credited(request.settled_by or '')}, and not run: {reason}"
-        return Ending(status="rejected", observation=text)
+        return CallOutcome(status="rejected", observation=text)
     if request.status == "expired":
         text = "Expired: nobody answered the request for approval in time, so this was not run."
-        return Ending(status="expired", observation=text)
+        return CallOutcome(status="expired", observation=text)
     return cancelled(request.reason)
 
 
-def replied(question: RequestState) -> Ending:
+def replied(question: RequestState) -> CallOutcome:
     """End the call that asked a question, however that ended."""
     if question.status == "answered":
-        return Ending(status="answered", observation=question.answer or "")
+        return CallOutcome(status="answered", observation=question.answer or "")
     if question.status == "rejected":
         reason = f": {question.reason}" if question.reason else "."
         text = f"{question.settled_by} declined to answer the question{reason}"
-        return Ending(status="rejected", observation=text)
+        return CallOutcome(status="rejected", observation=text)
     if question.status == "expired":
         text = "Expired: nobody answered the question in time."
-        return Ending(status="expired", observation=text)
-    return Ending(status="cancelled", observation=f"The question was {question.outcome}")
+        return CallOutcome(status="expired", observation=text)
+    return CallOutcome(status="cancelled", observation=f"The question was {question.outcome}")
 
 
-def unknown(question: RequestState) -> Ending:
+def unknown(question: RequestState) -> CallOutcome:
     """End a call that started and never reported back."""
     finding = (
         f"Asked whether it took effect, {question.settled_by} answered: {question.answer}"
@@ -112,35 +112,35 @@ def unknown(question: RequestState) -> Ending:
         else "Nobody said whether it took effect, so that is unknown."
     )
     text = f"Outcome unknown: the tool started but did not report back. {finding}"
-    return Ending(status="unknown", observation=f"{text}\nAnother try would be a new call.")
+    return CallOutcome(status="unknown", observation=f"{text}\nAnother try would be a new call.")
 
 
-def failed(error: str, *, harmless: bool) -> Ending:
+def failed(error: str, *, harmless: bool) -> CallOutcome:
     effect = "" if harmless else "\nIt may have had its effect before it failed."
-    return Ending(status="failed", observation=f"The tool failed: {_cut(error)}{effect}")
+    return CallOutcome(status="failed", observation=f"The tool failed: {_cut(error)}{effect}")
 
 
-def unreachable(cause: str) -> Ending:
-    return Ending(status="failed", observation=f"The tool failed: {cause} Nothing was run.")
+def unreachable(cause: str) -> CallOutcome:
+    return CallOutcome(status="failed", observation=f"The tool failed: {cause} Nothing was run.")
 
 
-def sub_run_stopped(agent: str, how: str) -> Ending:
+def sub_run_stopped(agent: str, how: str) -> CallOutcome:
     """End a call whose sub-agent gave no answer. `how` is as in "failed: no key"."""
     text = f"The run of {agent} {_closed(how)} Whatever it had already done stays done."
-    return Ending(status="failed", observation=text)
+    return CallOutcome(status="failed", observation=text)
 
 
-def succeeded(text: str) -> Ending:
-    return Ending(status="succeeded", observation=_cut(text))
+def succeeded(text: str) -> CallOutcome:
+    return CallOutcome(status="succeeded", observation=_cut(text))
 
 
-def as_edited(ending: Ending, arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> Ending:
+def as_edited(outcome: CallOutcome, arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> CallOutcome:
     """Tell the model, whose own message is never rewritten, which arguments were used."""
     used = _cut(write_json(arguments or {}, ensure_ascii=False))
     note = f"A reviewer edited this call. Its arguments became: {used}"
     if omitted:
         note += f"\nOf those, these were left unset: {_cut(', '.join(omitted))}"
-    return ending.but(observation=f"{note}\n{ending.observation}")
+    return outcome.but(observation=f"{note}\n{outcome.observation}")
 
 
 def _closed(sentence: str) -> str:

@@ -10,7 +10,7 @@ from sayso.core.json.exact import write_json
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
 from sayso.core.masking.masks import Masked, mask, mask_value, scrub
 from sayso.core.masking.quoted_keys import mask_by_key
-from sayso.core.requests.state import Shown
+from sayso.core.requests.state import MaskedSubject
 from sayso.core.wording.text import call_summary, shorten, summary_line, union, well_formed
 
 UNKNOWN_TOOL = "(unknown tool)"
@@ -22,7 +22,7 @@ class Subject(KeepsDigits, Record):
     It is stored under its digest, `ref`, and a workflow history holds only that reference.
     """
 
-    shown: Shown
+    shown: MaskedSubject
     call: Call | None = None
     raw: JsonObject | None = None
     """The arguments as they were sent, where those differ from the canonical ones."""

@@ -11,7 +11,7 @@ from sayso.core.ids import derive
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.seats import Starters, may_vote
-from sayso.core.requests.state import RequestState, Shown
+from sayso.core.requests.state import RequestState, MaskedSubject
 from sayso.core.wording.durations import format_duration
 
 AGENT_SCOPE_SECONDS = 86400
@@ -76,7 +76,7 @@ def grant_id(state: RequestState, vote: Decision) -> str:
     return derive("grant", state.id, vote.by, vote.id)
 
 
-def given(state: RequestState, shown: Shown) -> list[Grant]:
+def given(state: RequestState, shown: MaskedSubject) -> list[Grant]:
     """List the grants that an approved request's votes carry. A refused request gives none."""
     grants, start = [], state.settled_at
     if state.status != "approved" or start is None:

@@ -40,11 +40,11 @@ def announce(state: RequestState) -> RequestState:
     return state.but(announced=state.revision, channels=told) if told else state
 
 
-def of_ending(ending: Event, channels: Iterable[str]) -> list[Notice]:
+def of_run_outcome(outcome: Event, channels: Iterable[str]) -> list[Notice]:
     """Return the notices of a run's end. A run that is reset in Temporal may end again."""
-    told = Notice(id="", kind="ended", channel="", request_id="", revision=0, run_id=ending.run_id)
+    told = Notice(id="", kind="ended", channel="", request_id="", revision=0, run_id=outcome.run_id)
     return [
-        told.but(id=derive("msg", ending.run_id, "ended", ending.id, channel), channel=channel)
+        told.but(id=derive("msg", outcome.run_id, "ended", outcome.id, channel), channel=channel)
         for channel in dict.fromkeys(channels)
     ]
 

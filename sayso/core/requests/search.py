@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sayso.core.requests.state import RequestState, Shown
+from sayso.core.requests.state import RequestState, MaskedSubject
 from sayso.core.runs.withholding import without_notes
 from sayso.core.wording.statements import rule_briefly, status_line
 from sayso.core.wording.text import as_text, visible
@@ -48,7 +48,7 @@ def indexed(*texts: str | None) -> str:
     return "\n".join(_WORD.sub(rf"{EDGE}\g<0>{EDGE}", _folded(text)) for text in texts if text)
 
 
-def of_subject(state: RequestState, shown: Shown, opened_by: str | None) -> str:
+def of_subject(state: RequestState, shown: MaskedSubject, opened_by: str | None) -> str:
     arguments: dict[str, Any] = shown.arguments or {}
     return indexed(
         *(state.id, state.run_id, state.session, state.started_by, opened_by),

@@ -210,7 +210,7 @@ class RequestState(Record):
         return next((each for each in self.reassignments if (each.by, each.id) == (by, id)), None)
 
 
-class Shown(KeepsDigits, Record):
+class MaskedSubject(KeepsDigits, Record):
     """What a request is about, with secrets masked."""
 
     agent: str
@@ -236,7 +236,7 @@ class Shown(KeepsDigits, Record):
     """Why they could not be looked up."""
 
 
-class Request(Shown, RequestState):
+class Request(MaskedSubject, RequestState):
     """Something that waits, or waited, for a person."""
 
     opened_by: str | None = None

@@ -13,7 +13,7 @@ from sayso.core.ids import external_request_id
 from sayso.core.masking.masks import Masked
 from sayso.core.requests.decisions import Decision, Receipt
 from sayso.core.requests.revisions import Revision
-from sayso.core.requests.state import Reassigned, RequestState, Shown
+from sayso.core.requests.state import Reassigned, RequestState, MaskedSubject
 
 R = TypeVar("R", bound=Record)
 
@@ -43,7 +43,7 @@ _KEPT: dict[type[Record], dict[str, Any]] = {
     Reassigned: _REASSIGNED,
     Revision: _fields("revision cause by at since"),
     Receipt: _fields("request_id decision_id by action at"),
-    Shown: _SHOWN,
+    MaskedSubject: _SHOWN,
     RequestState: _fields(
         "id run_id call_id kind subject started_by instructed_by session multiple has_form status "
         "revision version recounts created_at opened_at expires_at announced channels settled_at "

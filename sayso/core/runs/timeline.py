@@ -30,7 +30,7 @@ _PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "inv
 
 
 @dataclass(frozen=True)
-class Entry:
+class NewEvent:
     """An event that is not on a timeline yet. With no `at`, it takes its transaction's time."""
 
     kind: str
@@ -43,8 +43,8 @@ class Entry:
         return Event(**fields, run_id=run_id, request_id=request_id)
 
 
-def _entry(kind: str, summary: str, at: datetime | None = None, /, **data: Any) -> Entry:
-    return Entry(kind, Masked(summary), data, at)
+def _entry(kind: str, summary: str, at: datetime | None = None, /, **data: Any) -> NewEvent:
+    return NewEvent(kind, Masked(summary), data, at)
 
 
 RUN_DELAYED = _entry("run.delayed", "No worker is up. The run waits for one")
@@ -67,84 +67,84 @@ RUN_ENDINGS = ("run.completed", "run.failed", "run.cancelled")
 NOTABLE_DELAY_SECONDS = 5
 
 
-def cannot_go_on(cause: Masked) -> Entry:
+def cannot_go_on(cause: Masked) -> NewEvent:
     return _entry("run.stuck", f"A step keeps failing, and is retried until it is mended. {cause}")
 
 
-def waits_for_slot(lane: Lane) -> Entry:
+def waits_for_slot(lane: Lane) -> NewEvent:
     summary = f"Waits for a slot. Every worker is busy with {lane.work}"
     return _entry("slot.delayed", summary, lane=lane)
 
 
-def waited_for_slot(lane: Lane, seconds: float) -> Entry:
+def waited_for_slot(lane: Lane, seconds: float) -> NewEvent:
     summary = f"Waited {format_duration(round(seconds))} for a worker with a slot for {lane.work}"
     return _entry("slot.taken", summary, lane=lane, seconds=seconds)
 
 
-def run_started(by: str | None, task: Masked) -> Entry:
+def run_started(by: str | None, task: Masked) -> NewEvent:
     return _entry("run.started", f"Started{f' by {by}' if by else ''}: {shorten(task, 300)}")
 
 
-def run_ended(status: str, error: Masked | None, parent_id: str | None = None) -> Entry:
+def run_ended(status: str, error: Masked | None, parent_id: str | None = None) -> NewEvent:
     data = {"parent_id": parent_id} if parent_id else {}
     return _entry(f"run.{status}", f"Run {with_reason(status, error)}", **data)
 
 
-def erased(noun: str, by: str) -> Entry:
+def erased(noun: str, by: str) -> NewEvent:
     return _entry(f"{noun}.erased", f"Its content was erased by {by}")
 
 
-def run_continued(by_run: str) -> Entry:
+def run_continued(by_run: str) -> NewEvent:
     return _entry("run.continued", f"Followed up in the run {by_run}", follow_up_id=by_run)
 
 
-def message_sent(id: str, by: str, text: Masked) -> Entry:
+def message_sent(id: str, by: str, text: Masked) -> NewEvent:
     data = {"message_id": id, "by": by, "text": shorten(text, 10_000)}
     return _entry("message.sent", f"{by} told the agent: {shorten(text, 300)}", **data)
 
 
-def message_refused(by: str, cause: Masked, signal_id: str) -> Entry:
+def message_refused(by: str, cause: Masked, signal_id: str) -> NewEvent:
     summary = f"Ignored a message from {by}: {cause}"
     return _entry("message.refused", summary, by=by, signal_id=signal_id)
 
 
-def messages_unread(ids: Sequence[str]) -> Entry:
+def messages_unread(ids: Sequence[str]) -> NewEvent:
     count = "a message" if len(ids) == 1 else f"{len(ids)} messages"
     summary = f"The run ended before the agent had read {count}"
     return _entry("message.unread", summary, message_ids=list(ids))
 
 
-def sub_run_started(call_id: str, agent: str, run_id: str) -> Entry:
+def sub_run_started(call_id: str, agent: str, run_id: str) -> NewEvent:
     summary = f"{agent} took the task, in the run {run_id}"
     return _entry("subrun.started", summary, call_id=call_id, sub_run_id=run_id)
 
 
-def sub_run_request(agent: str, run_id: str, *, pending: bool) -> Entry:
+def sub_run_request(agent: str, run_id: str, *, pending: bool) -> NewEvent:
     """Tell a run of a request below it. Its reviewers may be others, so this says nothing more."""
     if pending:
         return _entry("subrun.asked", f"{agent} waits for a person", sub_run_id=run_id)
     return _entry("subrun.settled", f"A request of {agent} was settled", sub_run_id=run_id)
 
 
-def answer_refused(fault: Masked) -> Entry:
+def answer_refused(fault: Masked) -> NewEvent:
     return _entry("model.corrected", f"The answer was sent back: {shorten(fault, 300)}")
 
 
-def cancelling(by: str) -> Entry:
+def cancelling(by: str) -> NewEvent:
     return _entry("run.cancelling", f"{by} asked to cancel the run", by=by)
 
 
-def model_said(step: int, text: Masked) -> Entry:
+def model_said(step: int, text: Masked) -> NewEvent:
     return _entry("model.said", shorten(text, 300), step=step, text=shorten(text, 10_000))
 
 
-def model_retrying(cause: Masked) -> Entry:
+def model_retrying(cause: Masked) -> NewEvent:
     return _entry("model.retrying", f"Will try again: {cause}")
 
 
 def call_assessed(
     call: PlannedCall, tool: str | None, verdict: Verdict | None, facts_error: Masked | None
-) -> Entry:
+) -> NewEvent:
     """Report policy's verdict on a call. A verdict never quotes an argument's value."""
     summary = f"{_PLANS[call.plan]}: {call.summary}"
     data: JsonObject = {"call_id": call.id, "tool": tool or "", "effect": call.plan}
@@ -157,26 +157,26 @@ def call_assessed(
     return _entry("call.assessed", summary, **data)
 
 
-def call_reassessed(call_id: str, about: Masked, verdict: Verdict, cause: str) -> Entry:
+def call_reassessed(call_id: str, about: Masked, verdict: Verdict, cause: str) -> NewEvent:
     why = " ".join(terms.budget for terms in verdict.terms if terms.budget)
     summary = f"Policy now asks about {about} ({why or cause})"
     return _entry("call.reassessed", summary, call_id=call_id)
 
 
-def call_delayed(call_id: str, tool: str | None, agent: str) -> Entry:
+def call_delayed(call_id: str, tool: str | None, agent: str) -> NewEvent:
     summary = f"{tool} waits for a worker that serves the agent {agent!r}"
     return _entry("call.delayed", summary, call_id=call_id)
 
 
-def call_started(call_id: str, tool: str) -> Entry:
+def call_started(call_id: str, tool: str) -> NewEvent:
     return _entry("call.started", f"{tool} started", call_id=call_id, tool=tool)
 
 
-def call_doubted(call_id: str, tool: str) -> Entry:
+def call_doubted(call_id: str, tool: str) -> NewEvent:
     return _entry("call.doubted", f"{tool} started but has not reported back", call_id=call_id)
 
 
-def call_ended(call_id: str, tool: str | None, status: CallStatus, result: Masked) -> Entry:
+def call_ended(call_id: str, tool: str | None, status: CallStatus, result: Masked) -> NewEvent:
     lead = f"{tool or 'Question'}{' returned' if status == 'succeeded' else ''}"
     data = {"call_id": call_id, "tool": tool, "result": shorten(result, 10_000)}
     return _entry(f"call.{status}", f"{lead}: {shorten(result, 300)}", **data)
@@ -187,53 +187,53 @@ def withheld(kind: str, summary: str, like: Event) -> Event:
     return like.but(kind=kind, summary=Masked(summary), request_id=None, data={})
 
 
-def signal_queued(by: str, action: str) -> Entry:
+def signal_queued(by: str, action: str) -> NewEvent:
     summary = f"A decision by {by} to {action} is stored, and waits for a worker"
     return _entry("signal.queued", summary, by=by, action=action)
 
 
-def decision_refused(receipt: Receipt, refusal: Refusal) -> Entry:
+def decision_refused(receipt: Receipt, refusal: Refusal) -> NewEvent:
     summary = f"Ignored {receipt.action} from {receipt.by}: {scrub(refusal.message, ())}"
     data = {"by": receipt.by, "action": receipt.action, "code": refusal.code}
     return _entry("decision.refused", summary, receipt.at, **data)
 
 
-def request_delegated(deputy: str, absent: Sequence[str], *, tell: bool) -> Entry:
+def request_delegated(deputy: str, absent: Sequence[str], *, tell: bool) -> NewEvent:
     """Say that a deputy can now vote. Pass `tell=False` if the request's own notice tells them."""
     verb = "is" if len(absent) == 1 else "are"
     summary = f"{deputy} stands in for {listed(absent, 'and')}, who {verb} away"
     return _entry("request.delegated", summary, to=deputy, stands_for=list(absent), tell=tell)
 
 
-def went_away(away: Away) -> Entry:
+def went_away(away: Away) -> NewEvent:
     summary = f"{away.name} is away until {away.until:%Y-%m-%d %H:%M} UTC, and {away.to} stands in"
     return _entry("person.away", summary, **away.model_dump(mode="json"))
 
 
-def came_back(name: str) -> Entry:
+def came_back(name: str) -> NewEvent:
     return _entry("person.back", f"{name} is back", name=name)
 
 
-def member_changed(member: Member) -> Entry:
+def member_changed(member: Member) -> NewEvent:
     summary = f"The provider has {member.name} in: {', '.join(member.groups) or 'no mapped group'}"
     data = member.model_dump(mode="json", include={"name", "email", "subject", "groups"})
     return _entry("person.admitted", summary, **data)
 
 
-def member_forgotten(name: str) -> Entry:
+def member_forgotten(name: str) -> NewEvent:
     return _entry("person.forgotten", f"The account of {name} was forgotten", name=name)
 
 
-def config_changed(summary: str, changes: JsonObject, host: str) -> Entry:
+def config_changed(summary: str, changes: JsonObject, host: str) -> NewEvent:
     return _entry("config.changed", summary, changes=changes, host=host)
 
 
-def config_refused(fault: str, host: str) -> Entry:
+def config_refused(fault: str, host: str) -> NewEvent:
     summary = f"A change to the config was refused on {host}: {shorten(fault, 2000)}"
     return _entry("config.refused", summary, host=host)
 
 
-def retention_shortened(seconds: float, start: datetime) -> Entry:
+def retention_shortened(seconds: float, start: datetime) -> NewEvent:
     summary = (
         f"From {start.astimezone(UTC):%Y-%m-%d %H:%M} UTC, whatever ended over "
         f"{format_duration(seconds)} ago will be erased for good. To prevent that, change "
@@ -242,22 +242,22 @@ def retention_shortened(seconds: float, start: datetime) -> Entry:
     return _entry("config.retention", summary, seconds=seconds, start=start.isoformat())
 
 
-def grant_given(grant: Grant) -> Entry:
+def grant_given(grant: Grant) -> NewEvent:
     return _entry("grant.given", f"{grant.by} will always allow {grant.bounds}", grant_id=grant.id)
 
 
-def grant_revoked(grant: Grant, by: str) -> Entry:
+def grant_revoked(grant: Grant, by: str) -> NewEvent:
     return _entry("grant.revoked", f"{by} revoked the grant for {grant.bounds}", grant_id=grant.id)
 
 
-def delivery(notice: Notice, attempt: int, status: str, summary: Masked) -> Entry:
+def delivery(notice: Notice, attempt: int, status: str, summary: Masked) -> NewEvent:
     data = {"status": status, "channel": notice.channel, "notice": notice.kind, "attempt": attempt}
     return _entry("delivery.sent" if status == "sent" else "delivery.failed", summary, **data)
 
 
 def request_changed(
     before: RequestState | None, after: RequestState, about: Masked, cause: str = "preview"
-) -> Iterator[Entry]:
+) -> Iterator[NewEvent]:
     """Report each difference between two states.
 
     `about` is the summary of the call or question, and `cause` is that of a new revision.
@@ -291,7 +291,7 @@ def request_changed(
         yield _entry(f"request.{after.status}", summary, after.settled_at, **data)
 
 
-def _rule_changed(old: RuleState, rule: RuleState) -> Iterator[Entry]:
+def _rule_changed(old: RuleState, rule: RuleState) -> Iterator[NewEvent]:
     for step in rule.escalate[old.escalated : rule.escalated]:
         to = ", ".join(step.approvers or step.notify)
         yield _entry("request.escalated", f"Rule {rule.name} escalated to {to}", rule=rule.name)

@@ -51,7 +51,7 @@ class OpenCall(Record):
     step: Step
 
 
-class RunEnding(Record):
+class RunOutcome(Record):
     status: Literal["completed", "failed", "cancelled"]
     output: Masked | None = None
     error: str | None = None
@@ -62,7 +62,7 @@ class TurnsTaken(Record):
 
     position: Position
     calls: tuple[OpenCall, ...] = ()
-    ending: RunEnding | None = None
+    outcome: RunOutcome | None = None
     is_stopping: bool = False
     display: Display = Display()
 

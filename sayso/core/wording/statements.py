@@ -49,7 +49,7 @@ class Statement:
 
 def of_request(request: Request, *, results: bool = True) -> Statement:
     """Say how a settled request ended, as in "Approved by ben and cy", and what its call did."""
-    decided, call = _of_ending(request), of_call(request, results=results)
+    decided, call = _of_settled(request), of_call(request, results=results)
     if call is None:
         return decided
     if call.kind == "failed":
@@ -70,7 +70,7 @@ def of_call(request: Request, *, results: bool = True) -> Statement | None:
     return Statement(kind, f"The call {words}", "", result)
 
 
-def _of_ending(request: RequestState) -> Statement:
+def _of_settled(request: RequestState) -> Statement:
     if request.status == "expired":
         return Statement("ended", "Expired", "", "nobody answered in time")
     if request.status == "cancelled":
@@ -92,7 +92,7 @@ def status_line(request: RequestState) -> str:
     if request.pending:
         names = approvers(request)
         return f"Pending, with approval so far from {names}" if names else "Pending"
-    ended = _of_ending(request)
+    ended = _of_settled(request)
     return f"{ended.title}: {ended.quoted}" if ended.quoted else ended.title
 
 

@@ -58,11 +58,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def with_reason(ending: str, reason: str | None) -> str:
+def with_reason(outcome: str, reason: str | None) -> str:
     """Join as in "failed: no key", but do not say "cancelled" before "cancelled by sam"."""
     if not reason:
-        return ending
-    return reason if reason.startswith(f"{ending} ") else f"{ending}: {reason}"
+        return outcome
+    return reason if reason.startswith(f"{outcome} ") else f"{outcome}: {reason}"
 
 
 def union(*groups: Iterable[str]) -> tuple[str, ...]:

@@ -122,8 +122,8 @@ class People(Store):
     @writes
     def come_back(self, tx: Tx, name: str, now: datetime) -> None:
         locks.advance(tx, _VERSION)
-        ending = absences.delete().where(absences.c.name == name, absences.c.until > now)
-        if tx.execute(ending).rowcount:
+        end_absence = absences.delete().where(absences.c.name == name, absences.c.until > now)
+        if tx.execute(end_absence).rowcount:
             tx.emit(timeline.came_back(name), None)
 
     @reads

@@ -14,7 +14,7 @@ from sayso.core.requests.state import Reassigned
 from sayso.core.runs.erasure import erased, erased_subject
 from sayso.core.runs.run import Cursor, Event, Page
 from sayso.ledger.audit import entries
-from sayso.ledger.audit.entries import Part
+from sayso.ledger.audit.entries import AuditEntry
 from sayso.ledger.audit.records import (
     CHANGES,
     StoredCall,
@@ -132,7 +132,7 @@ class Audit(Store):
                     "A call's time is damaged. `sayso audit verify` names it."
                 ) from None
             found = dict(each_or_why_not(tx, stored_calls, [row.id for row in listed.items]))
-            compared: dict[str, list[Part]] = {}
+            compared: dict[str, list[AuditEntry]] = {}
             for id, call in found.items():
                 if not isinstance(call, str):
                     compared[f"call {id}"] = call.parts(self.db.digest_key)

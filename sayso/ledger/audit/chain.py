@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Unreadable
 from sayso.core.ids import digest, keyed
-from sayso.ledger.audit.entries import BEGINNING, TAMPERED, Part, moment
+from sayso.ledger.audit.entries import BEGINNING, TAMPERED, AuditEntry, moment
 from sayso.ledger.db.keys import SigningKey
 from sayso.ledger.db.schema import chain
 
@@ -40,7 +40,7 @@ def beginning(connection: sa.Connection) -> Any:
     return max(connection.execute(query), default=None)
 
 
-def prepare(part: Part, digest_key: str) -> dict[str, Any]:
+def prepare(part: AuditEntry, digest_key: str) -> dict[str, Any]:
     """Make a link without its place. Erasure drops the salt, so that no guess can be tested."""
     salt = None if part.content is None else secrets.token_hex(16)
     digests = {
@@ -86,12 +86,12 @@ def links_of(connection: sa.Connection, abouts: Collection[str]) -> dict[str, Li
     return {about: dict(found[about]) for about in abouts}
 
 
-def matches(part: Part, link: Any, digest_key: str, *, erased: bool = False) -> bool:
+def matches(part: AuditEntry, link: Any, digest_key: str, *, erased: bool = False) -> bool:
     same_content = erased or link.content == _content(part, link.salt, digest_key)
     return bool(same_content and link.facts == digest(part.facts))
 
 
-def differences(parts: Sequence[Part], links: Links, digest_key: str, begun: int) -> Iterator[str]:
+def differences(parts: Sequence[AuditEntry], links: Links, digest_key: str, begun: int) -> Iterator[str]:
     """Say how one record differs from its links. `begun` is the number of the beginning."""
     erased = any(part.name == "erasure" for part in parts)
     for part in parts:
@@ -108,5 +108,5 @@ def differences(parts: Sequence[Part], links: Links, digest_key: str, begun: int
         yield "a part of it is there twice"
 
 
-def _content(part: Part, salt: str | None, digest_key: str) -> str | None:
+def _content(part: AuditEntry, salt: str | None, digest_key: str) -> str | None:
     return None if part.content is None else keyed(f"{digest_key}{salt}", digest(part.content))

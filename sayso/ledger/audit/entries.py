@@ -24,7 +24,7 @@ _MAY_CHANGE = ("assessment", "outcome", "request ")
 
 
 @dataclass(frozen=True)
-class Part:
+class AuditEntry:
     about: str
     """The record that it belongs to: "call ID", "run ID" or "change NUMBER"."""
     name: str
@@ -40,7 +40,7 @@ class Part:
         return self.name.startswith(_MAY_CHANGE)
 
 
-BEGINNING = Part("chain", "beginning", None)
+BEGINNING = AuditEntry("chain", "beginning", None)
 """The chain vouches from this link on. Those before it took in the ledger as it stood."""
 TAMPERED = "tampering"
 """The part that marks a call which had faults as it was erased. Erasure would hide some."""
@@ -48,54 +48,54 @@ FIRST_PARTS = ("proposal", "start", "entry")
 """The part that each call, run and change has from its creation."""
 
 
-def of_run(id: str, started_by: str | None, parent_id: str | None) -> Part:
-    return Part(f"run {id}", "start", [as_label(started_by), as_label(parent_id)])
+def of_run(id: str, started_by: str | None, parent_id: str | None) -> AuditEntry:
+    return AuditEntry(f"run {id}", "start", [as_label(started_by), as_label(parent_id)])
 
 
-def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> Part:
+def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> AuditEntry:
     """Cover how and when a run ended. The export does not have it, but retention acts on it."""
     facts = [status, ended_at and moment(ended_at)]
-    return Part(f"run {id}", "outcome", facts, is_initial=facts == ["running", None])
+    return AuditEntry(f"run {id}", "outcome", facts, is_initial=facts == ["running", None])
 
 
-def of_change(event: Event) -> Part:
+def of_change(event: Event) -> AuditEntry:
     data = event.model_dump(mode="json")["data"]
-    return Part(f"change {event.id}", "entry", [event.kind, moment(event.at), event.summary, data])
+    return AuditEntry(f"change {event.id}", "entry", [event.kind, moment(event.at), event.summary, data])
 
 
 def of_proposal(
     call_id: str, run_id: str | None, agent: str, tool: str | None, at: datetime, digest: str
-) -> Part:
+) -> AuditEntry:
     facts = [*map(as_label, (run_id, agent, tool)), moment(at)]
-    return Part(f"call {call_id}", "proposal", facts, digest)
+    return AuditEntry(f"call {call_id}", "proposal", facts, digest)
 
 
-def of_assessment(call_id: str, subject: Subject, key: str) -> Part:
+def of_assessment(call_id: str, subject: Subject, key: str) -> AuditEntry:
     """Cover the call as it now stands, with policy's verdict on it."""
     verdict = subject.verdict
     policy = verdict and [verdict.effect, verdict.rules, verdict.mode, verdict.policy_version]
     facts = [subject.shown.server, policy, budgets_of(subject)]
     shown = subject.shown.model_dump(mode="json", include=_SHOWN)
     content = [digest_of(subject, key), shown, verdict and verdict.reason]
-    return Part(f"call {call_id}", "assessment", facts, content)
+    return AuditEntry(f"call {call_id}", "assessment", facts, content)
 
 
-def of_execution(call_id: str, id: str, claimed_at: datetime) -> Part:
-    return Part(f"call {call_id}", f"execution {id}", moment(claimed_at))
+def of_execution(call_id: str, id: str, claimed_at: datetime) -> AuditEntry:
+    return AuditEntry(f"call {call_id}", f"execution {id}", moment(claimed_at))
 
 
-def of_outcome(call_id: str, status: str, ended_at: datetime | None) -> Part:
+def of_outcome(call_id: str, status: str, ended_at: datetime | None) -> AuditEntry:
     facts = [status, ended_at and moment(ended_at)]
-    return Part(f"call {call_id}", "outcome", facts, is_initial=facts == ["open", None])
+    return AuditEntry(f"call {call_id}", "outcome", facts, is_initial=facts == ["open", None])
 
 
-def of_erasure(call_id: str, at: datetime) -> Part:
-    return Part(f"call {call_id}", "erasure", moment(at))
+def of_erasure(call_id: str, at: datetime) -> AuditEntry:
+    return AuditEntry(f"call {call_id}", "erasure", moment(at))
 
 
 def of_request(
     state: RequestState, revisions: Sequence[Revision] = (), since: RequestState | None = None
-) -> Iterator[Part]:
+) -> Iterator[AuditEntry]:
     """Cover a request and each thing done to it, or only what is new `since` an earlier state."""
     about = f"call {state.call_id}"
 
@@ -103,11 +103,11 @@ def of_request(
         times = moment(each.created_at), moment(each.opened_at)
         return [each.status, each.revision, each.started_by, *times]
 
-    def part(name: str, record: Record) -> Part:
-        return Part(about, f"{name} on {state.id}", _dump(erased(record)), _dump(record))
+    def part(name: str, record: Record) -> AuditEntry:
+        return AuditEntry(about, f"{name} on {state.id}", _dump(erased(record)), _dump(record))
 
     if since is None or status_fields(since) != status_fields(state):
-        yield Part(about, f"request {state.id}", status_fields(state))
+        yield AuditEntry(about, f"request {state.id}", status_fields(state))
     for n in range(len(since.decisions) if since else 0, len(state.decisions)):
         yield part(f"decision {n + 1}", state.decisions[n])
     for n in range(len(since.reassignments) if since else 0, len(state.reassignments)):

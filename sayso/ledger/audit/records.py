@@ -16,7 +16,7 @@ from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import RequestState
 from sayso.core.runs.run import Event
 from sayso.ledger.audit import entries
-from sayso.ledger.audit.entries import Part
+from sayso.ledger.audit.entries import AuditEntry
 from sayso.ledger.db.database import Tx
 from sayso.ledger.db.schema import calls, events, executions, requests, runs, values
 from sayso.ledger.db.values import UNOWNED
@@ -51,7 +51,7 @@ class StoredCall:
     requests: Sequence[tuple[RequestState, Sequence[Revision]]]
     executions: Sequence[Any]
 
-    def parts(self, digest_key: str) -> list[Part]:
+    def parts(self, digest_key: str) -> list[AuditEntry]:
         row, digest = self.row, entries.digest_of(self.proposed, digest_key)
         found = [
             entries.of_proposal(row.id, row.run_id, row.agent, row.tool, row.created_at, digest),
@@ -62,7 +62,7 @@ class StoredCall:
         ]
         return [*found, entries.of_erasure(row.id, row.erased_at)] if row.erased_at else found
 
-    def run_parts(self) -> list[Part]:
+    def run_parts(self) -> list[AuditEntry]:
         row = self.row
         run = row.run_id, row.started_by, row.parent_id, row.run_status, row.run_ended_at
         return _of_run(*run) if row.its_run else []
@@ -109,18 +109,18 @@ def _owner(row: Any, asked: Sequence[tuple[RequestState, Any]]) -> str:
     return str(row.run_id or workflow_id(None, asked[0][0].id))
 
 
-def _call_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[Part]]:
+def _call_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
     return {id: call.parts(tx.db.digest_key) for id, call in stored_calls(tx, ids).items()}
 
 
-def _run_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[Part]]:
+def _run_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
     query = sa.select(*runs.c["id", "started_by", "parent_id", "status", "ended_at"])
     return {row.id: _of_run(*row) for row in tx.execute(query.where(runs.c.id.in_(ids))).all()}
 
 
 def _of_run(
     id: str, started_by: str | None, parent_id: str | None, status: str, ended_at: datetime | None
-) -> list[Part]:
+) -> list[AuditEntry]:
     return [entries.of_run(id, started_by, parent_id), entries.of_run_outcome(id, status, ended_at)]
 
 
@@ -129,7 +129,7 @@ def stored_changes(tx: Tx, ids: Sequence[int]) -> dict[int, Event]:
     return {row.id: Event.model_validate(row._mapping) for row in rows}
 
 
-def _change_parts(tx: Tx, ids: Sequence[int]) -> dict[int, list[Part]]:
+def _change_parts(tx: Tx, ids: Sequence[int]) -> dict[int, list[AuditEntry]]:
     return {id: [entries.of_change(event)] for id, event in stored_changes(tx, ids).items()}
 
 
@@ -140,7 +140,7 @@ class Kind:
     noun: str
     id: sa.Column[Any]
     where: sa.ColumnElement[bool]
-    parts: Callable[[Tx, Sequence[Any]], Mapping[Any, list[Part]]]
+    parts: Callable[[Tx, Sequence[Any]], Mapping[Any, list[AuditEntry]]]
 
     @property
     def ids(self) -> sa.Select[Any]:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sayso.core.wording.text import counted, listed
 from sayso.ledger.audit import chain, records
-from sayso.ledger.audit.entries import FIRST_PARTS, Part
+from sayso.ledger.audit.entries import FIRST_PARTS, AuditEntry
 from sayso.ledger.audit.records import Kind, each_or_why_not
 from sayso.ledger.db import schema
 from sayso.ledger.db.database import Database, Tx
@@ -33,12 +33,12 @@ def faults_in(tx: Tx, kind: Kind, ids: Sequence[Any]) -> dict[str, list[str]]:
     return faults_of(tx, {f"{kind.noun} {id}": parts for id, parts in found})
 
 
-def faults_of(tx: Tx, found: Mapping[str, Sequence[Part] | str]) -> dict[str, list[str]]:
+def faults_of(tx: Tx, found: Mapping[str, Sequence[AuditEntry] | str]) -> dict[str, list[str]]:
     """Compare records with their links. Each is given as its parts, or as why it has none."""
     begun = chain.beginning(tx.connection)
     links = dict(each_or_why_not(tx, lambda tx, of: chain.links_of(tx.connection, of), list(found)))
 
-    def differences(parts: Sequence[Part] | str, its: chain.Links | str) -> list[str]:
+    def differences(parts: Sequence[AuditEntry] | str, its: chain.Links | str) -> list[str]:
         if isinstance(parts, str):
             return [parts]
         if isinstance(its, str):

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.calls import outcomes
-from sayso.core.calls.external import ending_of
-from sayso.core.calls.outcomes import CallStatus, Ending, Result
+from sayso.core.calls.external import outcome_of
+from sayso.core.calls.outcomes import CallStatus, CallOutcome, Result
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.ids import external_request_id
@@ -112,28 +112,28 @@ def set_outcome(tx: Tx, row: CallRow, status: CallStatus, **content: Any) -> Non
     tx.count("calls", status)
 
 
-def close(tx: Tx, id: str, ending: Ending, *, result: Result | None = None) -> None:
+def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None) -> None:
     """End a call. The first ending stands, unless a tool's result overwrites it."""
     row = read(tx, id)
     if row.status != "open" and result is None:
         return
-    if ending.status == "cancelled" and (unfinished := tx.first(_UNFINISHED, id=id)):
+    if outcome.status == "cancelled" and (unfinished := tx.first(_UNFINISHED, id=id)):
         if unfinished.delegated:  # The sub-agent is being stopped, and its end will end the call.
             return
-        ending = outcomes.interrupted()
-    elif ending.status == "cancelled" and row.run_id and owners.run_of(tx, row.run_id).is_behind:
-        ending = outcomes.unanswered("the ledger has lost steps of its run, so it may have run.")
+        outcome = outcomes.interrupted()
+    elif outcome.status == "cancelled" and row.run_id and owners.run_of(tx, row.run_id).is_behind:
+        outcome = outcomes.unanswered("the ledger has lost steps of its run, so it may have run.")
     subject = values.subject(tx, row.subject)
     if subject.charges:
         budgets.give_back(tx, id)
     shown = result.shown if result else None
-    shown = subject.scrub(ending.observation) if shown is None else shown
+    shown = subject.scrub(outcome.observation) if shown is None else shown
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
-        ending = outcomes.as_edited(ending, subject.shown.arguments, subject.shown.omitted)
-    told = [ending.observation, *result.files] if result and result.files else ending.observation
-    set_outcome(tx, row, ending.status, observation=told, **result_columns(shown))
-    if ending.status != "answered":
-        emit(tx, row, timeline.call_ended(id, row.tool, ending.status, shown))
+        outcome = outcomes.as_edited(outcome, subject.shown.arguments, subject.shown.omitted)
+    told = [outcome.observation, *result.files] if result and result.files else outcome.observation
+    set_outcome(tx, row, outcome.status, observation=told, **result_columns(shown))
+    if outcome.status != "answered":
+        emit(tx, row, timeline.call_ended(id, row.tool, outcome.status, shown))
 
 
 def close_for(tx: Tx, request: RequestState) -> None:
@@ -144,7 +144,7 @@ def close_for(tx: Tx, request: RequestState) -> None:
     if request.kind == "question" and tx.first(_UNFINISHED, id=id):
         close(tx, id, outcomes.unknown(request))  # It asked whether the tool had its effect.
     elif not (request.status == "answered" and tx.first(_EXECUTED, id=id)):
-        close(tx, id, ending_of(request))
+        close(tx, id, outcome_of(request))
 
 
 def result_columns(shown: Masked) -> dict[str, str]:
@@ -152,7 +152,7 @@ def result_columns(shown: Masked) -> dict[str, str]:
     return {"shown": start, "search": search.indexed(without_notes(start))}
 
 
-def emit(tx: Tx, call: Any, entry: timeline.Entry) -> None:
+def emit(tx: Tx, call: Any, entry: timeline.NewEvent) -> None:
     """Put an event on the timeline of the call's run or, with no run, of its request."""
     request_id = None if call.run_id else tx.execute(_REQUEST, {"id": call.id}).scalar()
     tx.emit(entry, call.run_id, request_id)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sayso.core import ids
 from sayso.core.calls import outcomes
-from sayso.core.calls.outcomes import Ending, Result
+from sayso.core.calls.outcomes import CallOutcome, Result
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.tool_outcomes import CallEnded, ToolAsked
 from sayso.core.calls.verdicts import Terms
@@ -99,7 +99,7 @@ class Claims(Store):
         owner: Owner,
         *,
         repeatable: bool = False,
-        refusal: Ending | None = None,
+        refusal: CallOutcome | None = None,
         charged: Subject | None = None,
     ) -> Claimed | HeldByAnother | StillRunning | CallResult:
         """Take the claim, or say why not. The same `owner` may ask again.
@@ -224,7 +224,7 @@ class Claims(Store):
         if call.execution.doubt:
             _withdraw_doubt(tx, job.call)
         if run.erased_at:  # The tool outlasted its run. Only how it ended is kept.
-            status = outcome.ending.status if isinstance(outcome, Result) else "unknown"
+            status = outcome.outcome.status if isinstance(outcome, Result) else "unknown"
             ended = CallEnded(status=status).model_dump_json()
             tx.update(schema.executions, id, result=ended, ended_at=tx.now)
             calls.set_outcome(tx, call.row, status)

@@ -175,7 +175,7 @@ class ExternalRequests(Store):
         result = read(values.subject(tx, call.subject))
         if row.result is None:
             executions.finish(tx, row.id, call.id, result)
-        elif call.status != result.ending.status or not ids.same_json(row.output, result.output):
+        elif call.status != result.outcome.status or not ids.same_json(row.output, result.output):
             message = f"Request {state.id} has another outcome already: the call {call.status}."
             raise Conflict(message, code="reported")
 
@@ -215,8 +215,8 @@ class ExternalRequests(Store):
         row = executions.of_call(tx, request.call_id)
         if request.pending:  # A stricter rule has reopened it.
             return
-        if ending := external_claims.abandoned(request, row and row.claimed_at, now):
-            calls.close(tx, request.call_id, ending)
+        if outcome := external_claims.abandoned(request, row and row.claimed_at, now):
+            calls.close(tx, request.call_id, outcome)
 
 
 def _is_joinable(row: Any, now: datetime) -> bool:

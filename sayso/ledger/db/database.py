@@ -16,10 +16,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.runs.run import Event
-from sayso.core.runs.timeline import Entry
+from sayso.core.runs.timeline import NewEvent
 from sayso.core.wire.outbox import Outgoing
 from sayso.ledger.audit import chain, entries
-from sayso.ledger.audit.entries import Part
+from sayso.ledger.audit.entries import AuditEntry
 from sayso.ledger.db import schema
 from sayso.ledger.db.columns import CIPHERS, Cipher
 from sayso.ledger.db.keys import Keys, SigningKey
@@ -88,7 +88,7 @@ class Tx:
     def update(self, table: sa.Table, id: str | int, /, **changes: Any) -> None:
         self.write(table, "update", {"id": id, **changes})
 
-    def emit(self, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
+    def emit(self, entry: NewEvent, run_id: str | None, request_id: str | None = None) -> None:
         self.events.append(entry.event(self.now, run_id, request_id))
 
     def send(self, item: Outgoing) -> None:
@@ -99,7 +99,7 @@ class Tx:
         """Add to one of the totals behind the metrics."""
         self.totals[name, label, detail] += amount
 
-    def link(self, *written: Part) -> None:
+    def link(self, *written: AuditEntry) -> None:
         """Put what this transaction writes in the audit chain."""
         self.links += (chain.prepare(part, self.db.digest_key) for part in written)
 

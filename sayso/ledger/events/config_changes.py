@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.runs.run import Event
-from sayso.core.runs.timeline import Entry
+from sayso.core.runs.timeline import NewEvent
 from sayso.ledger.db import locks
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import events
@@ -18,7 +18,7 @@ _EVENTS = sa.select(events).where(IS_CHANGE)
 
 class Changes(Store):
     @writes
-    def record(self, tx: Tx, outline: Any, describe: Callable[[Any], Entry]) -> None:
+    def record(self, tx: Tx, outline: Any, describe: Callable[[Any], NewEvent]) -> None:
         """Record a config that differs from the last. Of processes that load it, the first does."""
         before = locks.lock(tx, _VERSION).body
         if before != outline:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.core.runs.erasure import erased_event
 from sayso.core.runs.run import Event
-from sayso.core.runs.timeline import Entry
+from sayso.core.runs.timeline import NewEvent
 from sayso.ledger.access.visibility import ADMINS, Tie, Viewer, sees_event, ties_of_events
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import events
@@ -23,14 +23,14 @@ _FROM = (
 
 class Events(Store):
     @writes
-    def add(self, tx: Tx, entry: Entry, run_id: str | None, request_id: str | None = None) -> None:
+    def add(self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None) -> None:
         """Record an event that goes with no other change in the ledger."""
         if run_id and owners.is_erased(tx, run_id):  # A reset or a slow attempt came after that.
-            entry = Entry(entry.kind, *erased_event(entry.kind, entry.data), entry.at)
+            entry = NewEvent(entry.kind, *erased_event(entry.kind, entry.data), entry.at)
         tx.emit(entry, run_id, request_id)
 
     @writes
-    def add_once(self, tx: Tx, entry: Entry, run_id: str) -> None:
+    def add_once(self, tx: Tx, entry: NewEvent, run_id: str) -> None:
         """Record an event, unless the run has one of its kind with the same data, or is erased."""
         same = sa.select(events.c.data).filter_by(run_id=run_id, kind=entry.kind)
         if entry.data not in tx.execute(same).scalars().all() and not owners.is_erased(tx, run_id):
@@ -38,7 +38,7 @@ class Events(Store):
 
     @writes
     def add_unless_said(
-        self, tx: Tx, entry: Entry, run_id: str | None, request_id: str | None = None
+        self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None
     ) -> None:
         """Add a "delayed" or "queued" event, unless it is among those that end the timeline."""
         of = events.c.request_id == request_id if request_id else events.c.run_id == run_id

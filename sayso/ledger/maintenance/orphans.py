@@ -57,7 +57,7 @@ class Orphans(Store):
         return set(tx.execute(query).scalars())
 
     @writes
-    def set_stuck(self, tx: Tx, run_id: str, cause: timeline.Entry | None) -> None:
+    def set_stuck(self, tx: Tx, run_id: str, cause: timeline.NewEvent | None) -> None:
         """Mark a run as stuck, with the entry that says why, or as going on again."""
         entry = cause or timeline.RUN_UNSTUCK
         was = _RUNS.stuck.is_(None) if cause else _RUNS.stuck.is_not(None)

@@ -16,7 +16,7 @@ from sayso.core.runs import timeline
 from sayso.core.runs.run import Cursor, Page, Run, Usage, start_of
 from sayso.core.runs.withholding import without_notes
 from sayso.core.wire import outbox
-from sayso.core.wire.activity_payloads import RunEnding
+from sayso.core.wire.activity_payloads import RunOutcome
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.core.wording.text import union, with_reason
 from sayso.ledger.access.visibility import Viewer, in_all_history, sees_run
@@ -170,8 +170,8 @@ def end(
             tx.emit(timeline.messages_unread([message.id for message in left]), run.id)
     run.status, run.stopping = status, None
     over = dict.fromkeys(("stuck", "stopping", "cancelled_by", "retrying"))
-    ending = {"status": status, "error": error, "output": output, "ended_at": tx.now}
-    tx.update(runs, run.id, **ending, **over, **columns)
+    outcome = {"status": status, "error": error, "output": output, "ended_at": tx.now}
+    tx.update(runs, run.id, **outcome, **over, **columns)
     tx.link(entries.of_run_outcome(run.id, status, tx.now))
     tx.emit(timeline.run_ended(status, error, run.parent_id), run.id)
     if run.parent_id and run.parent_call_id:
@@ -184,25 +184,25 @@ def _end_delegation(
 ) -> None:
     """Store what came of a sub-agent's run as the result of the call that started it."""
     if run.status == "completed":
-        ending = outcomes.succeeded(output or "")
+        outcome = outcomes.succeeded(output or "")
     else:
         how = with_reason(run.status, error and without_notes(error))
-        ending = outcomes.sub_run_stopped(
+        outcome = outcomes.sub_run_stopped(
             run.agent, how if run.status == "failed" else f"was {how}"
         )
-    result = Result(ending, output, scrub(ending.observation, ()))
+    result = Result(outcome, output, scrub(outcome.observation, ()))
     executions.finish(tx, ids.execution_id(call_id, 0), call_id, result)
 
 
-def ending_of(tx: Tx, run_id: str) -> RunEnding | None:
+def outcome_of(tx: Tx, run_id: str) -> RunOutcome | None:
     row = tx.first(sa.select(*runs.c["status", "output", "error"]).where(runs.c.id == run_id))
-    return None if row.status == "running" else as_ending(run_id, *row)
+    return None if row.status == "running" else as_outcome(run_id, *row)
 
 
-def as_ending(run_id: str, status: Any, output: Masked | None, error: Masked | None) -> RunEnding:
+def as_outcome(run_id: str, status: Any, output: Masked | None, error: Masked | None) -> RunOutcome:
     """Make a workflow's result, which has the start of the answer and no reviewer's words."""
     start = output and start_of(run_id, "output", output, _RESULT_CHARS)
-    return RunEnding(status=status, output=start, error=error and without_notes(error))
+    return RunOutcome(status=status, output=start, error=error and without_notes(error))
 
 
 def _run(row: Any) -> Run:

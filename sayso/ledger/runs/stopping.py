@@ -15,7 +15,7 @@ from sayso.core.requests import machine
 from sayso.core.runs import timeline
 from sayso.core.runs.withholding import with_parent
 from sayso.core.wire import outbox
-from sayso.core.wire.activity_payloads import FinishInput, RunEnding
+from sayso.core.wire.activity_payloads import FinishInput, RunOutcome
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger.calls import calls, executions
 from sayso.ledger.db import schema
@@ -116,16 +116,16 @@ class Stopping(Store):
             end_if_idle(tx, run)
 
     @writes
-    def finish(self, tx: Tx, ending: FinishInput, execution: str) -> RunEnding | None:
+    def finish(self, tx: Tx, finish: FinishInput, execution: str) -> RunOutcome | None:
         """End a run for its workflow, unless it has ended. None while it waits for a tool."""
-        id = ending.position.run_id
+        id = finish.position.run_id
         if owners.lock_run(tx, id) is None:
-            runs.ensure(tx, id, ending.start or RunInput(agent=ending.position.agent))
+            runs.ensure(tx, id, finish.start or RunInput(agent=finish.position.agent))
         run = owners.run_of(tx, id)
-        if ending.status == "failed" and run.goes_on:
-            end_now(tx, run, "failed", ending.error, failed_in=execution)
+        if finish.status == "failed" and run.goes_on:
+            end_now(tx, run, "failed", finish.error, failed_in=execution)
         elif run.goes_on:
-            stop(tx, run, ending.error)
+            stop(tx, run, finish.error)
         else:
             end_if_idle(tx, run)
-        return runs.ending_of(tx, id)
+        return runs.outcome_of(tx, id)

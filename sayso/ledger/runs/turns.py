@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sayso.core.base import JsonObject, Record
-from sayso.core.calls.outcomes import Ending
+from sayso.core.calls.outcomes import CallOutcome
 from sayso.core.calls.subjects import Subject
 from sayso.core.limits import TURNS_SECONDS
 from sayso.core.masking.masks import Masked
@@ -15,7 +15,7 @@ from sayso.core.runs import timeline
 from sayso.core.runs.erasure import was_erased
 from sayso.core.runs.run import Usage
 from sayso.core.runs.turns import Turn
-from sayso.core.wire.activity_payloads import OpenCall, Position, RunEnding
+from sayso.core.wire.activity_payloads import OpenCall, Position, RunOutcome
 from sayso.core.wire.steps import Done, RunTool
 from sayso.ledger.calls import budgets, calls, claims, steps
 from sayso.ledger.calls.claims import Job
@@ -59,7 +59,7 @@ class Feedback(Record):
 
 
 @dataclass(frozen=True)
-class Entry:
+class TurnEntry:
     messages: str
     secrets: Sequence[str]
     feedback: Feedback | None = None
@@ -69,7 +69,7 @@ class Entry:
 class Past:
     """Some turns, and what came of the last one's calls."""
 
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[TurnEntry] = field(default_factory=list)
     results: list[Observation] = field(default_factory=list)
     edited_secrets: list[str] = field(default_factory=list)
     """Those of the last turn's edited calls, which no entry has yet."""
@@ -97,7 +97,7 @@ class Progress:
     """Its turns and claims, which its workflow remembers."""
     epoch: int
     """Changes when a restore has taken turns from it, which makes copies of those wrong."""
-    ending: RunEnding | None
+    outcome: RunOutcome | None
     failed_in: str | None
     is_stopping: bool
     past: Past
@@ -110,10 +110,10 @@ class Progress:
 @dataclass(frozen=True)
 class NewTurn:
     turn: Turn
-    entry: Entry
+    entry: TurnEntry
     usage: Usage
     said: Masked
-    subjects: Sequence[tuple[Subject, Ending | None]]
+    subjects: Sequence[tuple[Subject, CallOutcome | None]]
     read: Sequence[str]
     """The ids of the messages that the model was given."""
     fault: Masked | None = None
@@ -125,7 +125,7 @@ class NewTurn:
 class Added(NamedTuple):
     progress: int
     calls: tuple[OpenCall, ...]
-    ending: RunEnding | None
+    outcome: RunOutcome | None
     reads: tuple[Job, ...] = ()
     """The calls that this commit has claimed. If there are any, no other call is open."""
 
@@ -168,7 +168,7 @@ def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
     before = tx.execute(_RESULTS, {"run_id": run_id, "step": taken - 1}).all() if taken else []
     edited = [values.subject(tx, row.subject) for row in before if row.subject != row.proposed]
     entries = [
-        Entry(
+        TurnEntry(
             row.messages, row.secrets, row.feedback and Feedback.model_validate_json(row.feedback)
         )
         for row in rows
@@ -203,7 +203,7 @@ class Turns(Store):
             step=step,
             count=run.progress,
             epoch=epoch,
-            ending=runs.as_ending(run_id, run.status, run.output, run.error) if is_over else None,
+            outcome=runs.as_outcome(run_id, run.status, run.output, run.error) if is_over else None,
             failed_in=run.failed_in,
             is_stopping=bool(run.stopping),
             past=_past(tx, run, known, step),
@@ -221,7 +221,7 @@ class Turns(Store):
         before, count = tx.first(_RUN, run_id=own.continues), own.inherited_turns
         if known[1] and not before.erased_at and (rest := _past(tx, before, known, count)).first:
             return replace(rest, unanswered=[m.text for m in left_unread(tx, before.id, count)])
-        entries: list[Entry] = []
+        entries: list[TurnEntry] = []
         last, unanswered = Past(), list[str]()
         for run, taken in chain(tx, run_id)[:-1]:
             if run.erased_at:
@@ -275,7 +275,7 @@ class Turns(Store):
             tx.emit(timeline.ANSWER_OVERTAKEN, run.id)
         if turn.final:
             runs.end(tx, run, "completed", None, new.output, result=new.result)
-            return Added(run.progress, (), runs.as_ending(run.id, "completed", new.output, None))
+            return Added(run.progress, (), runs.as_outcome(run.id, "completed", new.output, None))
         added = _add_calls(tx, run, step, new, meets)
         still_open = [call for call in added if not isinstance(call.step, Done)]
         subjects = [values.subject(tx, calls.read(tx, call.id).subject) for call in still_open]
@@ -296,15 +296,15 @@ def _add_calls(
     tx: Tx, run: LockedRun, step: int, new: NewTurn, meets: Meets
 ) -> tuple[OpenCall, ...]:
     planned, rows = new.turn.calls, []
-    for position, (subject, ending) in enumerate(new.subjects):
+    for position, (subject, outcome) in enumerate(new.subjects):
         call, shown = planned[position], subject.shown
         rows.append(calls.add(tx, call.id, subject, run.id, step, position))
         if call.plan != "question":  # A question reaches the timeline as a request.
             tx.emit(
                 timeline.call_assessed(call, shown.tool, subject.verdict, shown.facts_error), run.id
             )
-        if ending:
-            calls.close(tx, call.id, ending)
+        if outcome:
+            calls.close(tx, call.id, outcome)
     subjects = {call.id: new.subjects[n][0] for n, call in enumerate(planned)}
     budgets.reserve(tx, subjects, run.id, tx.clock)
     return tuple(

@@ -37,6 +37,6 @@ def body_of(start: re.Match[bytes], whole_line: bool) -> range | None:
     """Find a here-document's text, from the newline before it to the end of its delimiter."""
     first = start.string.find(b"\n", start.end())
     indent = rb"\t*" if start["tabs"] else b""
-    ending = re.compile(rb"\n" + indent + re.escape(start["name"]) + rb"$" * whole_line, re.M)
-    found = ending.search(start.string, first) if first >= 0 else None
+    terminator = re.compile(rb"\n" + indent + re.escape(start["name"]) + rb"$" * whole_line, re.M)
+    found = terminator.search(start.string, first) if first >= 0 else None
     return range(first, found.end()) if found else None

@@ -176,7 +176,7 @@ class Reconciler:
                 await self._orphans.set_stuck(workflow_id, timeline.WORKFLOW_MISSING)
 
 
-async def _why_stuck(id: str, workflow: Description, client: Client) -> timeline.Entry | None:
+async def _why_stuck(id: str, workflow: Description, client: Client) -> timeline.NewEvent | None:
     if workflow.pending_workflow_task.attempt >= STUCK_AT_ATTEMPT:
         return timeline.TASK_FAILING
     for each in workflow.pending_activities:

@@ -51,7 +51,7 @@ async def report(runtime: Runtime) -> None:
     outline = changes.sealed(runtime.config.outline, runtime.ledger.values.digest_key)
     rules = runtime.config.policy.rules
 
-    def describe_change(before: changes.Outline) -> timeline.Entry:
+    def describe_change(before: changes.Outline) -> timeline.NewEvent:
         # Release 0.2.0 stored a rule with its secrets, which must not be copied into the event.
         for name in outline.get(changes.VARIABLES, {}).keys() - before.get(changes.VARIABLES, {}):
             if before.get("rules", {}).get(name) == rules[name].as_written():

@@ -14,7 +14,7 @@ from temporalio.client import Interceptor
 
 from sayso.core.errors import ConfigError
 from sayso.core.json.exact import write_json
-from sayso.core.requests.state import RequestState, Shown
+from sayso.core.requests.state import RequestState, MaskedSubject
 from sayso.runtime.telemetry.quiet_spans import QuietProvider, QuietTracer, captures_content
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def note_reply(span: Span, reply: "ModelResponse") -> None:
     span.set_attributes(_gen_ai(answered))
 
 
-def execute_tool(shown: Shown, run_id: str, call_id: str) -> AbstractContextManager[Span]:
+def execute_tool(shown: MaskedSubject, run_id: str, call_id: str) -> AbstractContextManager[Span]:
     about = {"tool.name": shown.tool, "tool.call.id": call_id, "tool.type": "function"}
     if captures_content():
         about["tool.call.arguments"] = write_json(shown.arguments)

@@ -30,8 +30,8 @@ async def inbox(
     elif status == "pending":
         tab, page = status, await ctx.runtime.ledger.requests.list(me, status="pending", **filters)
     elif status in ("settled", *_ENDINGS):
-        ending = status if status in _ENDINGS else None
-        tab, page = "settled", await inbox.settled(me, status=ending, **filters)
+        outcome = status if status in _ENDINGS else None
+        tab, page = "settled", await inbox.settled(me, status=outcome, **filters)
     else:
         known = ", ".join(["pending", "settled", *_ENDINGS])
         raise Invalid(f"There is no status {status!r}. Use {known}.")

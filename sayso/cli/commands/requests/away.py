@@ -8,7 +8,7 @@ import typer
 
 from sayso.cli.api_session import Session
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.terminal.printing import Screen, moment, print_json
+from sayso.cli.terminal.printing import Printer, moment, print_json
 from sayso.core.errors import Invalid
 from sayso.core.wording.durations import parse_duration
 
@@ -27,7 +27,7 @@ def away(
     """Name a deputy, who may vote for you. With no option, show who stands in for whom."""
     if (to is None) != (until is None) or (end and to is not None):
         raise typer.BadParameter("give both --to and --until, or --end, or none of them.")
-    session, screen = Session(name, data_dir), Screen()
+    session, printer = Session(name, data_dir), Printer()
     if to is not None and until is not None:
         deputy, last = to, _end_of(until)
         me = session.run(lambda client: client.go_away(deputy, last))
@@ -37,12 +37,12 @@ def away(
         print_json(me)
         return
     if me.away:
-        screen.say(f"{me.away.to} stands in for {me.name} until {moment(me.away.until)}.")
+        printer.say(f"{me.away.to} stands in for {me.name} until {moment(me.away.until)}.")
     else:
-        screen.say(f"{me.name} is not away.")
+        printer.say(f"{me.name} is not away.")
     for absent in me.stands_for:
         rest = f" That does not pass on to {me.away.to}." if me.away else ""
-        screen.say(f"{me.name} stands in for {absent.name} until {moment(absent.until)}.{rest}")
+        printer.say(f"{me.name} stands in for {absent.name} until {moment(absent.until)}.{rest}")
 
 
 def _end_of(text: str) -> datetime:

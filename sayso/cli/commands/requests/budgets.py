@@ -7,7 +7,7 @@ import typer
 from sayso.cli.api_session import Session
 from sayso.cli.commands.runs.lists import print_page
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.terminal.printing import Screen, moment
+from sayso.cli.terminal.printing import Printer, moment
 from sayso.core.calls.budgets import Budget, figure
 from sayso.core.wording.durations import format_duration
 
@@ -27,7 +27,7 @@ def budgets(
     """Show what is left of each budget, the fullest of each rule first."""
     page = Session(name, data_dir).run(lambda client: client.list_budgets(rule=rule, limit=limit))
     rows = list(map(_row, page.items))
-    print_page(page, Screen().table(_HEAD, rows) if rows else [_NONE], as_json)
+    print_page(page, Printer().table(_HEAD, rows) if rows else [_NONE], as_json)
 
 
 def _row(budget: Budget) -> list[str]:

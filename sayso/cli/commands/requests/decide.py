@@ -10,7 +10,7 @@ import typer
 from sayso.cli.api_session import Session, Status
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.terminal import arguments
-from sayso.cli.terminal.printing import Screen, print_json
+from sayso.cli.terminal.printing import Printer, print_json
 from sayso.cli.terminal.reports import report
 from sayso.client import Client, Decided
 from sayso.core.base import JsonObject
@@ -136,7 +136,7 @@ def _decide(
         if as_json:
             print_json({**decided.request.model_dump(mode="json"), "confirmed": decided.confirmed})
         else:
-            await report(Screen(), client, decided, decision_id, giver)
+            await report(Printer(), client, decided, decision_id, giver)
         return decided.confirmed
 
     try:
@@ -175,9 +175,9 @@ def cancel(
     if as_json:
         print_json({**run.model_dump(mode="json"), "confirmed": run.ended})
     elif run.ended:
-        Screen().say(f"{run.id} is cancelled")
+        Printer().say(f"{run.id} is cancelled")
     else:
-        Screen().say(
+        Printer().say(
             f"{run.id} is cancelled, and nothing more will start. It ends once its running tool "
             "has finished.",
             "yellow",

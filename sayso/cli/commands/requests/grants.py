@@ -8,7 +8,7 @@ import typer
 from sayso.cli.api_session import Session, collect
 from sayso.cli.commands.runs.lists import print_page
 from sayso.cli.options import As, DevDir, Json, Limit
-from sayso.cli.terminal.printing import Screen, moment, print_json
+from sayso.cli.terminal.printing import Printer, moment, print_json
 from sayso.core.requests.grants import Grant
 
 app = typer.Typer()
@@ -29,24 +29,24 @@ def grants(
     if context.invoked_subcommand:
         return
     page = session.run(lambda client: collect(partial(client.list_grants, revoked=revoked), limit))
-    screen = Screen()
-    lines = [line for grant in page.items for line in ["", *_card(screen, grant)]]
+    printer = Printer()
+    lines = [line for grant in page.items for line in ["", *_card(printer, grant)]]
     print_page(page, lines[1:] or ["No grants."], as_json)
 
 
-def _card(screen: Screen, grant: Grant) -> list[str]:
+def _card(printer: Printer, grant: Grant) -> list[str]:
     """Show a grant on several lines, since a table's row would cut its bounds."""
     used = f"{grant.used} of {grant.uses}" if grant.uses else str(grant.used)
     until = f", until {moment(grant.expires_at)}" if grant.expires_at else ""
     active = grant.status == "active"
     return [
-        *screen.text(grant.id, "bold"),
-        *screen.field("Allows" if active else "Allowed", grant.bounds),
-        *screen.field("Status", grant.status + until * active, "green" if active else "dim"),
-        *screen.field("", grant.fault, "yellow"),
-        *screen.field("Used", used),
-        *screen.field("Given", f"{moment(grant.created_at)} by {grant.by}"),
-        *screen.field("Rules", ", ".join(grant.rules)),
+        *printer.text(grant.id, "bold"),
+        *printer.field("Allows" if active else "Allowed", grant.bounds),
+        *printer.field("Status", grant.status + until * active, "green" if active else "dim"),
+        *printer.field("", grant.fault, "yellow"),
+        *printer.field("Used", used),
+        *printer.field("Given", f"{moment(grant.created_at)} by {grant.by}"),
+        *printer.field("Rules", ", ".join(grant.rules)),
     ]
 
 
@@ -65,4 +65,4 @@ def revoke(
     if as_json or outer_json:
         print_json(grant)
     else:
-        Screen().say(f"Revoked {grant.id}: {grant.bounds}.")
+        Printer().say(f"Revoked {grant.id}: {grant.bounds}.")

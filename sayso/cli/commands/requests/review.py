@@ -46,7 +46,7 @@ async def review(client: Client, *, agent: str | None = None) -> None:
             shown.add((request.id, request.revision))
             await Prompt(terminal, client, me, request).run()
         elif not idle:
-            terminal.screen.say(f"\nWaiting for requests for {me.name}. Ctrl-C ends this.", "dim")
+            terminal.printer.say(f"\nWaiting for requests for {me.name}. Ctrl-C ends this.", "dim")
         else:
             # Others' requests keep the list from being held, so a long list is read less often.
             await asyncio.sleep(min(max(_PAUSE_SECONDS, 4 * (time.monotonic() - began)), 10))

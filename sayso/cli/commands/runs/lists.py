@@ -8,7 +8,7 @@ import typer
 from sayso.cli.api_session import Session, collect
 from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
 from sayso.cli.terminal import request_cards
-from sayso.cli.terminal.printing import Screen, moment, print_json
+from sayso.cli.terminal.printing import Printer, moment, print_json
 from sayso.core.requests.state import Request
 from sayso.core.runs.run import Page, Run, RunStatus
 from sayso.core.wording.statements import CALL_LABELS, approvers, of_call, rule_needs
@@ -38,7 +38,7 @@ def runs(
     ]
     head = ["ID", "STATUS", "AGENT", "STARTED", "INPUT"]
     none = f"No {status} runs." if status else "No runs."
-    print_page(page, Screen().table(head, rows) if rows else [none], as_json)
+    print_page(page, Printer().table(head, rows) if rows else [none], as_json)
 
 
 def requests(
@@ -84,7 +84,7 @@ def requests(
             for r in page.items
         ]
     none = f"No {only} requests." if only else "No requests."
-    print_page(page, Screen().table(head, rows) if rows else [none], as_json)
+    print_page(page, Printer().table(head, rows) if rows else [none], as_json)
 
 
 def _task(run: Run) -> str:
@@ -109,6 +109,6 @@ def print_page(page: Page[Any], lines: list[str], as_json: bool) -> None:
     if as_json:
         print_json(page)
         return
-    Screen().write(lines)
+    Printer().write(lines)
     if page.next_cursor:
-        Screen(err=True).say(f"There are more than these {len(page)}. Raise --limit.", "dim")
+        Printer(err=True).say(f"There are more than these {len(page)}. Raise --limit.", "dim")

@@ -8,7 +8,7 @@ import typer
 
 from sayso.cli.api_session import Session, collect
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.terminal.printing import Screen, print_json
+from sayso.cli.terminal.printing import Printer, print_json
 from sayso.core.errors import Conflict, Unavailable
 from sayso.core.runs.transcript import Message
 from sayso.core.wording.text import visible_json
@@ -41,24 +41,24 @@ def tell(
     if as_json:
         print_json(message)
     else:
-        Screen().say("Sent. The agent reads it at its next turn, once nothing waits for a person.")
+        Printer().say("Sent. The agent reads it at its next turn, once nothing waits for a person.")
 
 
 def transcript(run: RunId, as_json: Json = False, name: As = None, data_dir: DevDir = None) -> None:
     """Print a run's conversation, with secrets masked."""
-    session, screen = Session(name, data_dir), Screen()
+    session, printer = Session(name, data_dir), Printer()
     page = session.run(lambda client: collect(partial(client.transcript, run), sys.maxsize))
     if as_json:
         print_json(page)
     else:
-        screen.write(line for message in page for line in _lines(screen, message))
+        printer.write(line for message in page for line in _lines(printer, message))
 
 
-def _lines(screen: Screen, message: Message) -> list[str]:
-    lines = screen.quote(_SPEAKERS.get(message.role, message.by or "Input"), message.text)
+def _lines(printer: Printer, message: Message) -> list[str]:
+    lines = printer.quote(_SPEAKERS.get(message.role, message.by or "Input"), message.text)
     if not message.read:
-        lines += screen.field("", "The agent has not read this.", "yellow")
+        lines += printer.field("", "The agent has not read this.", "yellow")
     for call in message.calls:
         given = call.question or visible_json(call.arguments or {})
-        lines += screen.quote("Call", f"{call.tool} {given}")
+        lines += printer.quote("Call", f"{call.tool} {given}")
     return lines

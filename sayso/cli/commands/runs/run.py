@@ -9,7 +9,7 @@ import typer
 from sayso.cli.api_session import Session, Status, through_outages
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.terminal import keyboard, request_cards, run_cards
-from sayso.cli.terminal.printing import Screen, print_json
+from sayso.cli.terminal.printing import Printer, print_json
 from sayso.cli.terminal.prompt import Prompt
 from sayso.client import Client
 from sayso.core.errors import Unavailable
@@ -81,21 +81,21 @@ def run(
 class _Follower:
     def __init__(self, session: Session, client: Client, id: str) -> None:
         self._session, self._client, self._id = session, client, id
-        self._screen = Screen(err=True)
+        self._printer = Printer(err=True)
         self._terminal = keyboard.Terminal() if keyboard.is_there() else None
         self._after = 0
         self._prompted: set[tuple[str, int]] = set()
         self._announced: set[tuple[str, int]] = set()
 
     async def follow(self) -> Run:
-        self._screen.say(f"Run {self._id}", "bold")
+        self._printer.say(f"Run {self._id}", "bold")
         try:
             while not (run := await through_outages(self._step)).ended:
                 pass
         except asyncio.CancelledError:
-            self._screen.say("\nThe run goes on without this terminal. To look at it, or end it:")
+            self._printer.say("\nThe run goes on without this terminal. To look at it, or end it:")
             commands = (self._session.command(verb, self._id) for verb in ("show", "cancel"))
-            self._screen.write(f"  {command}" for command in commands)
+            self._printer.write(f"  {command}" for command in commands)
             raise
         return run
 
@@ -119,7 +119,7 @@ class _Follower:
             # Words that lead to no call are the output, which is printed whole at the end.
             is_output = following is None or following.kind == "run.completed"
             if not (event.kind == "model.said" and is_output):
-                self._screen.write(run_cards.event_lines(self._screen, event))
+                self._printer.write(run_cards.event_lines(self._printer, event))
 
     async def _attend(self, pending: list[Request]) -> bool:
         """Prompt for pending requests, or name them. Return whether there was a prompt."""
@@ -133,7 +133,7 @@ class _Follower:
             if self._terminal and request_cards.can(request, me).awaited:
                 self._prompted.add(key)
                 await Prompt(self._terminal, self._client, me, request).run()
-                self._screen.say()
+                self._printer.say()
                 return True
             if key not in self._announced:
                 self._announced.add(key)
@@ -142,6 +142,6 @@ class _Follower:
                     if request_cards.can(request, me).awaited
                     else ""
                 )
-                self._screen.say(f"{why}Waiting for {still_needs(request)}:", "yellow")
-                self._screen.write([f"  {self._session.command('show', request.id)}"])
+                self._printer.say(f"{why}Waiting for {still_needs(request)}:", "yellow")
+                self._printer.write([f"  {self._session.command('show', request.id)}"])
         return False

@@ -9,7 +9,7 @@ import typer
 from sayso.cli.api_session import Session
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.terminal import request_cards, run_cards
-from sayso.cli.terminal.printing import Screen, print_json
+from sayso.cli.terminal.printing import Printer, print_json
 from sayso.client import Client
 from sayso.core.errors import NotFound
 from sayso.core.people.principals import Principal
@@ -25,7 +25,7 @@ def show(
     data_dir: DevDir = None,
 ) -> None:
     """Show a run with its timeline, or a request in full."""
-    session, screen = Session(name, data_dir), Screen()
+    session, printer = Session(name, data_dir), Printer()
 
     async def look(client: Client) -> None:
         found = await _find(client, id)
@@ -35,19 +35,19 @@ def show(
             print_json({**found.model_dump(mode="json"), "events": events})
             return
         if isinstance(found, Run):
-            lines = run_cards.run_card(screen, found)
+            lines = run_cards.run_card(printer, found)
             for below in (await client.list_runs(parent_id=id, limit=500)).items[::-1]:
-                lines += screen.field("Sub-agent", f"{below.agent}, {below.status}: {below.id}")
+                lines += printer.field("Sub-agent", f"{below.agent}, {below.status}: {below.id}")
             pending = await client.list_requests(status="pending", run_id=id, limit=500)
             steps = [session.command("show", request.id) for request in pending.items]
             heading = "It waits for"
         else:
-            lines = request_cards.request_card(screen, found)
+            lines = request_cards.request_card(printer, found)
             steps, heading = _ways_to_decide(session, found, await client.me()), "To decide"
-        lines += ["", *screen.text("Timeline", "bold"), *run_cards.timeline(screen, events)]
+        lines += ["", *printer.text("Timeline", "bold"), *run_cards.timeline(printer, events)]
         if steps:
-            lines += ["", *screen.text(heading, "bold"), *(f"  {step}" for step in steps)]
-        screen.write(lines)
+            lines += ["", *printer.text(heading, "bold"), *(f"  {step}" for step in steps)]
+        printer.write(lines)
 
     session.run(look)
 

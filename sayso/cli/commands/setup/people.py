@@ -7,7 +7,7 @@ import typer
 from sayso.cli.config_lookup import config_for
 from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.terminal.printing import Screen, moment, print_json
+from sayso.cli.terminal.printing import Printer, moment, print_json
 from sayso.core.errors import NotFound
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def people(
         ]
         for person in found
     ]
-    screen = Screen()
-    screen.write(screen.table(["NAME", "FROM", "DEPUTY", "GROUPS"], rows))
+    printer = Printer()
+    printer.write(printer.table(["NAME", "FROM", "DEPUTY", "GROUPS"], rows))
 
 
 @app.command()
@@ -61,6 +61,6 @@ def forget(
         await ledger.people.forget(name)
 
     on_ledger(data_dir or context.obj, end)
-    Screen().say(
+    Printer().say(
         f"Forgot {name}. Unless the provider has removed them too, they can sign in again."
     )

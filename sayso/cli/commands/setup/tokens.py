@@ -9,7 +9,7 @@ import typer
 from sayso.cli.config_lookup import config_for, settings_for
 from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.terminal.printing import Screen, moment, print_json
+from sayso.cli.terminal.printing import Printer, moment, print_json
 from sayso.config import Config
 from sayso.core.errors import ConfigError, NotFound
 from sayso.core.people.members import holder_of
@@ -90,8 +90,8 @@ def list_tokens(
         if token.revoked_at:
             state = f"revoked {moment(token.revoked_at)}"
         rows.append([token.id, token.name, moment(token.created_at), state])
-    screen = Screen()
-    screen.write(screen.table(["ID", "NAME", "CREATED", "STATE"], rows) if rows else ["No tokens."])
+    printer = Printer()
+    printer.write(printer.table(["ID", "NAME", "CREATED", "STATE"], rows) if rows else ["No tokens."])
 
 
 @app.command()

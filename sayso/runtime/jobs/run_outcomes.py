@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from sayso.core.requests.notices import of_ending
+from sayso.core.requests.notices import of_run_outcome
 from sayso.core.runs.run import Event
 from sayso.core.runs.timeline import RUN_ENDINGS
 from sayso.core.wire import outbox
@@ -23,15 +23,15 @@ _PASS_SECONDS = 1
 @asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[None]:
     await runtime.ledger.cursors.begin(_JOB)
-    work = partial(pass_on_endings, runtime)
+    work = partial(pass_on_outcomes, runtime)
     async with repeating(_PASS_SECONDS, work, "pass on the ends of runs", first=0):
         yield
 
 
-async def pass_on_endings(runtime: Runtime) -> None:
+async def pass_on_outcomes(runtime: Runtime) -> None:
     async def pass_on(endings: list[Event]) -> None:
-        tops = (ending for ending in endings if "parent_id" not in ending.data)
-        due = (each for ending in tops for each in of_ending(ending, runtime.config.runs.notify))
+        tops = (outcome for outcome in endings if "parent_id" not in outcome.data)
+        due = (each for outcome in tops for each in of_run_outcome(outcome, runtime.config.runs.notify))
         await asyncio.gather(*(runtime.courier.deliver(outbox.notice(each)) for each in due))
 
     await runtime.ledger.cursors.consume(_JOB, RUN_ENDINGS, pass_on)
