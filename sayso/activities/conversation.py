@@ -29,7 +29,7 @@ from sayso.core.errors import Invalid
 from sayso.core.json.exact import exact, fits_a_float, holds_number, replace_numbers, write_json
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.wording.text import well_formed
-from sayso.ledger.runs.turns import TurnEntry, Feedback, Observation
+from sayso.ledger.runs.turns import Feedback, Observation, TurnEntry
 
 _KEPT_RUNS = 256
 _KEPT_CHARS = 32_000_000

@@ -7,7 +7,7 @@ from temporalio import activity
 from sayso.activities.base import Activities, activity_named, expected_failure, workflow_id
 from sayso.core.base import validated
 from sayso.core.calls.budgets import overdrawn
-from sayso.core.calls.external import Approved, NewRequest, outcome_of, first_state
+from sayso.core.calls.external import Approved, NewRequest, first_state, outcome_of
 from sayso.core.calls.external_claims import UNCLAIMABLE
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.ids import external_request_id

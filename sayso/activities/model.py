@@ -20,7 +20,7 @@ from sayso.core.masking.masks import mask, scrub
 from sayso.core.requests.state import MaskedSubject
 from sayso.core.wire.activity_payloads import LedgerBehind, Position
 from sayso.core.wording.text import describe
-from sayso.ledger.runs.turns import Added, TurnEntry, Past, Progress
+from sayso.ledger.runs.turns import Added, Past, Progress, TurnEntry
 from sayso.runtime.telemetry import tracing
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,9 @@ class Model(Activities):
         prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
 
         above = tuple(ancestor.agent for ancestor in reversed(run.above))
-        shown = MaskedSubject(agent=position.agent, context=mask(run.context)[0] or None, above=above)
+        shown = MaskedSubject(
+            agent=position.agent, context=mask(run.context)[0] or None, above=above
+        )
         about = Subject(shown=shown, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
         box = await served.toolbox()

@@ -30,7 +30,7 @@ from sayso.core.wire.activity_payloads import Position
 from sayso.core.wording.text import did_you_mean, shorten, union, visible, well_formed
 from sayso.ledger.calls.budgets import Overdrawn
 from sayso.ledger.calls.executions import Owner
-from sayso.ledger.runs.turns import Added, TurnEntry, NewTurn, Progress
+from sayso.ledger.runs.turns import Added, NewTurn, Progress, TurnEntry
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 
@@ -126,7 +126,9 @@ class TurnReader:
         stored = await _sparing_the_loop(size, storing)
         entry = TurnEntry(stored, new_secrets, answer.feedback)
         outcome = answer.fault, output, answer.result
-        return NewTurn(turn, entry, usage_of(response), said, subjects, [*self.run.unread], *outcome)
+        return NewTurn(
+            turn, entry, usage_of(response), said, subjects, [*self.run.unread], *outcome
+        )
 
     def _planned(
         self, read: Sequence[_Proposal], secrets: Sequence[str], task: Masked, words: Masked | None

@@ -191,7 +191,7 @@ class Tools(Activities):
         return workflow.raw_description.workflow_extended_info.cancel_requested
 
     async def _claim_and_run(self, job: Job, checked: Ready | CallOutcome) -> CallResult | None:
-        """Claim the execution and run the tool. Given an `CallOutcome`, end the call with it instead.
+        """Claim the execution and run the tool. Given an outcome, end the call with that instead.
 
         That goes through the claim too, so that a refusal never hides an attempt that has run.
         None means that an earlier execution of the workflow is still running the tool.

@@ -28,15 +28,15 @@ COMMANDS = {
     ],
     "Runs": [
         ("run", "runs.run:run", "Start a run and follow it."),
-        ("runs", "runs.lists:runs", "List runs."),
+        ("runs", "runs.listing:runs", "List runs."),
         ("show", "runs.show:show", "Show a run with its timeline, or a request."),
         ("tell", "runs.messages:tell", "Send a message to a run."),
         ("transcript", "runs.messages:transcript", "Print a run's conversation."),
-        ("cancel", "requests.decide:cancel", "Cancel a run."),
+        ("cancel", "runs.cancel:cancel", "Cancel a run."),
     ],
     "Requests": [
         ("review", "requests.review:command", "Prompt through pending requests as they arrive."),
-        ("requests", "runs.lists:requests", "List the requests that are waiting."),
+        ("requests", "requests.listing:requests", "List the requests that are waiting."),
         ("approve", "requests.decide:approve", "Approve a request."),
         ("reject", "requests.decide:reject", "Reject a request."),
         ("reply", "requests.decide:reply", "Answer a question."),

@@ -197,7 +197,9 @@ class Calls:
             raise _Misfit(fault)
         request = await self._gate.ask(caller, arguments["question"], arguments.get("choices"))
         outcome = outcome_of(request)
-        return text_result(caller.params, outcome.observation, is_error=outcome.status != "answered")
+        return text_result(
+            caller.params, outcome.observation, is_error=outcome.status != "answered"
+        )
 
     def _refusal(self, caller: Caller, cause: str, request_id: str | None, status: str) -> Message:
         text = f"Security policy violation: {cause[:1].lower()}{cause[1:]}"

@@ -9,7 +9,8 @@ from functools import partial
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Forbidden, Unauthorized
-from sayso.core.people.members import SIGN_IN_SECONDS, Account, admit
+from sayso.core.people.admission import admit
+from sayso.core.people.members import SIGN_IN_SECONDS, Account
 from sayso.core.people.principals import Principal
 from sayso.runtime.runtime import Runtime
 

@@ -30,7 +30,7 @@ from sayso.ledger.calls.claims import Claimed, HeldByAnother
 from sayso.ledger.calls.executions import Owner
 from sayso.ledger.db import schema
 from sayso.ledger.runs import runs
-from sayso.ledger.runs.turns import TurnEntry, NewTurn
+from sayso.ledger.runs.turns import NewTurn, TurnEntry
 from sayso.runtime.abandoned import abandon
 from tests.support.servers import free_port
 

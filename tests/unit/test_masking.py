@@ -85,7 +85,9 @@ def test_a_call_may_hold_only_so_many_secrets():
 
 @pytest.mark.parametrize("odd", [b"\xff", functools.reduce(lambda a, _: [a], range(400), [])])
 def test_a_result_that_is_not_plain_json_still_hides_its_secrets(odd):
-    result = result_of({"password": "hunter22", "odd": odd}, Subject(shown=MaskedSubject(agent="a")))
+    result = result_of(
+        {"password": "hunter22", "odd": odd}, Subject(shown=MaskedSubject(agent="a"))
+    )
     assert "hunter22" in result.outcome.observation
     assert "hunter22" not in result.shown
 

@@ -47,7 +47,9 @@ class Prompt:
         card, size = request_cards.request_card(self._printer, self._request), self._printer.size
         self._printer.write(["", *card, ""])
         if size and len(card) + 4 > size.lines:
-            self._printer.say(f"This is {len(card)} lines long. Scroll up to read it all.", "yellow")
+            self._printer.say(
+                f"This is {len(card)} lines long. Scroll up to read it all.", "yellow"
+            )
         if others := request_cards.can(self._request, self._me).stands_for:
             self._printer.say(f"You decide for {listed(others, 'and')}.", "yellow")
         await self._terminal.forget_keys()
@@ -127,7 +129,9 @@ class Prompt:
     async def _fill(self) -> bool:
         assert self._request.form
         self._printer.say("Enter goes to the next field. Esc goes back.", "dim")
-        form = self._form = self._form or FormDialogue(self._printer, self._read, self._request.form)
+        form = self._form = self._form or FormDialogue(
+            self._printer, self._read, self._request.form
+        )
         refused: list[Fault] = []
         while (value := await form.fill(refused)) is not None:
             text, refused = "\n".join(arguments.readable(value)), []

@@ -84,7 +84,9 @@ def request_card(printer: Printer, request: Request) -> list[str]:
         lines += object_lines(printer, "Arguments", rest)
         lines += [line for b in blocks if b.is_difference for line in _block(printer, b)]
         if request.omitted:
-            lines += printer.quote("Not sent", f"{', '.join(request.omitted)} (shown with defaults)")
+            lines += printer.quote(
+                "Not sent", f"{', '.join(request.omitted)} (shown with defaults)"
+            )
     elif request.erased_at:
         lines += printer.field("Erased", moment(request.erased_at))
     elif request.kind == "approval":

@@ -29,7 +29,7 @@ from sayso.core.limits import (
 from sayso.core.masking.masks import mask, scrub
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Name
-from sayso.core.requests.state import Request, RequestState, MaskedSubject
+from sayso.core.requests.state import MaskedSubject, Request, RequestState
 from sayso.core.runs.turns import request_spec
 from sayso.core.wire.external_outcome import RefusedStatus
 from sayso.core.wording.durations import Duration

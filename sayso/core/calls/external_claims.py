@@ -34,7 +34,9 @@ _REJECTION_LASTS = timedelta(minutes=5)
 _LAPSED = outcomes.skipped(
     f"its approval was not claimed within {format_duration(CLAIM_WINDOW_SECONDS)}."
 )
-_SILENT = CallOutcome(status="unknown", observation="Outcome unknown: its caller did not report back.")
+_SILENT = CallOutcome(
+    status="unknown", observation="Outcome unknown: its caller did not report back."
+)
 
 
 def obstacle(

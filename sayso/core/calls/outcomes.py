@@ -134,7 +134,9 @@ def succeeded(text: str) -> CallOutcome:
     return CallOutcome(status="succeeded", observation=_cut(text))
 
 
-def as_edited(outcome: CallOutcome, arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> CallOutcome:
+def as_edited(
+    outcome: CallOutcome, arguments: MaskedJson | None, omitted: Sequence[str] = ()
+) -> CallOutcome:
     """Tell the model, whose own message is never rewritten, which arguments were used."""
     used = _cut(write_json(arguments or {}, ensure_ascii=False))
     note = f"A reviewer edited this call. Its arguments became: {used}"

@@ -11,7 +11,7 @@ from sayso.core.ids import derive
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.seats import Starters, may_vote
-from sayso.core.requests.state import RequestState, MaskedSubject
+from sayso.core.requests.state import MaskedSubject, RequestState
 from sayso.core.wording.durations import format_duration
 
 AGENT_SCOPE_SECONDS = 86400

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sayso.core.requests.state import RequestState, MaskedSubject
+from sayso.core.requests.state import MaskedSubject, RequestState
 from sayso.core.runs.withholding import without_notes
 from sayso.core.wording.statements import rule_briefly, status_line
 from sayso.core.wording.text import as_text, visible

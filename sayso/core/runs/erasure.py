@@ -13,7 +13,7 @@ from sayso.core.ids import external_request_id
 from sayso.core.masking.masks import Masked
 from sayso.core.requests.decisions import Decision, Receipt
 from sayso.core.requests.revisions import Revision
-from sayso.core.requests.state import Reassigned, RequestState, MaskedSubject
+from sayso.core.requests.state import MaskedSubject, Reassigned, RequestState
 
 R = TypeVar("R", bound=Record)
 

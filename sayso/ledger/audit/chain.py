@@ -91,7 +91,9 @@ def matches(part: AuditEntry, link: Any, digest_key: str, *, erased: bool = Fals
     return bool(same_content and link.facts == digest(part.facts))
 
 
-def differences(parts: Sequence[AuditEntry], links: Links, digest_key: str, begun: int) -> Iterator[str]:
+def differences(
+    parts: Sequence[AuditEntry], links: Links, digest_key: str, begun: int
+) -> Iterator[str]:
     """Say how one record differs from its links. `begun` is the number of the beginning."""
     erased = any(part.name == "erasure" for part in parts)
     for part in parts:

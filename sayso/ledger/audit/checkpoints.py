@@ -9,12 +9,12 @@ from pydantic import AwareDatetime, Field, ValidationError
 from sayso.core.base import Record
 from sayso.core.errors import Conflict, Invalid
 from sayso.ledger.audit import chain
-from sayso.ledger.audit.entries import moment
+from sayso.ledger.audit.entries import moment, when
 from sayso.ledger.audit.saved_files import lines_of
-from sayso.ledger.audit.verifying import when
 from sayso.ledger.db import schema
+from sayso.ledger.db.database import Database
 from sayso.ledger.db.keys import PublicKey
-from sayso.ledger.ledger import Ledger
+from sayso.ledger.db.migrate import read_id
 
 
 class Checkpoint(Record):
@@ -29,12 +29,12 @@ class Checkpoint(Record):
         return f"{self.ledger} {moment(self.at)} {self.links} {self.hash}"
 
 
-def take(ledger: Ledger) -> Checkpoint:
-    with ledger.db.reading() as tx:
+def take(db: Database) -> Checkpoint:
+    with db.reading() as tx:
         if not (head := chain.head(tx.connection)):
             raise Conflict("The ledger's chain has been removed. Run `sayso audit verify`.")
-    point = Checkpoint(ledger=str(ledger.id), at=tx.now, links=head.number, hash=head.hash)
-    key = ledger.db.signing_key
+    point = Checkpoint(ledger=read_id(db), at=tx.now, links=head.number, hash=head.hash)
+    key = db.signing_key
     return point.but(signature=key.sign("checkpoint", point.message)) if key else point
 
 
@@ -54,15 +54,15 @@ def read_checkpoints(file: Path) -> list[Checkpoint]:
     return found
 
 
-def check(ledger: Ledger, point: Checkpoint, trusted: Sequence[PublicKey]) -> str | None:
+def check(db: Database, point: Checkpoint, trusted: Sequence[PublicKey]) -> str | None:
     """Say why the chain does not hold this checkpoint, if it does not."""
     name = f"checkpoint of {when(point.at)}"
     signed = (key.made(point.signature, "checkpoint", point.message) for key in trusted)
     if point.signature and trusted and not any(signed):
         return f"{name}: it was changed, or signed with a key that was not given."
-    if point.ledger != ledger.id:
+    if point.ledger != read_id(db):
         return f"{name}: it is of another ledger."
-    with ledger.db.reading() as tx:
+    with db.reading() as tx:
         link = tx.first(sa.select(schema.chain.c.hash).filter_by(number=point.links))
         begun = chain.beginning(tx.connection)
     if link is None:

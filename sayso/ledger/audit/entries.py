@@ -60,7 +60,9 @@ def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> AuditEntr
 
 def of_change(event: Event) -> AuditEntry:
     data = event.model_dump(mode="json")["data"]
-    return AuditEntry(f"change {event.id}", "entry", [event.kind, moment(event.at), event.summary, data])
+    return AuditEntry(
+        f"change {event.id}", "entry", [event.kind, moment(event.at), event.summary, data]
+    )
 
 
 def of_proposal(
@@ -132,3 +134,8 @@ def moment(at: datetime) -> str:
 def _dump(record: Record) -> Any:
     # Without defaults, a field that a later release adds leaves the digest as it was.
     return record.model_dump(mode="json", exclude_defaults=True)
+
+
+def when(at: datetime | None) -> str:
+    """Write a time for the reports that people read."""
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC"

@@ -16,8 +16,8 @@ from sayso.core.errors import Invalid
 from sayso.core.ids import digest
 from sayso.core.json.strict import parse_object
 from sayso.core.wording.text import counted
+from sayso.ledger.audit.entries import when
 from sayso.ledger.audit.saved_files import lines_of
-from sayso.ledger.audit.verifying import when
 from sayso.ledger.db.keys import PublicKey, SigningKey
 
 _DEEPEST = 200

@@ -3,29 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core.wording.text import counted, listed
 from sayso.ledger.audit import chain, records
-from sayso.ledger.audit.entries import FIRST_PARTS, AuditEntry
+from sayso.ledger.audit.checkpoints import Checkpoint
+from sayso.ledger.audit.entries import FIRST_PARTS, AuditEntry, when
 from sayso.ledger.audit.records import Kind, each_or_why_not
 from sayso.ledger.db import schema
 from sayso.ledger.db.database import Database, Tx
 from sayso.ledger.db.keys import PublicKey
 from sayso.ledger.db.paging import batches
 
-if TYPE_CHECKING:
-    from sayso.ledger.audit.checkpoints import Checkpoint
-
 _AT_ONCE = 200
 _LINKS = schema.chain.c
 _WITHOUT_SALT = sa.select(*(column for column in _LINKS if column.name != "salt"))
-
-
-def when(at: datetime | None) -> str:
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def faults_in(tx: Tx, kind: Kind, ids: Sequence[Any]) -> dict[str, list[str]]:
@@ -82,7 +76,7 @@ class Verification:
         for kind in records.KINDS:
             yield from self._of_records(kind)
 
-    def summary(self, checkpoint: "Checkpoint | None") -> list[str]:
+    def summary(self, checkpoint: Checkpoint | None) -> list[str]:
         """Say what was checked and what that proves, if there was no fault."""
         calls, runs, changes = (counted(self.counts[n], n) for n in ("call", "run", "change"))
         erased = f" ({self.erased:,} erased)" if self.erased else ""

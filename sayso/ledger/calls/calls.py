@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from sayso.core.calls import outcomes
 from sayso.core.calls.external import outcome_of
-from sayso.core.calls.outcomes import CallStatus, CallOutcome, Result
+from sayso.core.calls.outcomes import CallOutcome, CallStatus, Result
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.ids import external_request_id

@@ -23,7 +23,9 @@ _FROM = (
 
 class Events(Store):
     @writes
-    def add(self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None) -> None:
+    def add(
+        self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None
+    ) -> None:
         """Record an event that goes with no other change in the ledger."""
         if run_id and owners.is_erased(tx, run_id):  # A reset or a slow attempt came after that.
             entry = NewEvent(entry.kind, *erased_event(entry.kind, entry.data), entry.at)

@@ -16,7 +16,7 @@ from sayso.core.errors import Conflict, NotFound
 from sayso.core.requests import search
 from sayso.core.requests.decisions import Receipt, Refusal
 from sayso.core.requests.grants import Grant, grant_id
-from sayso.core.requests.state import RequestState, MaskedSubject
+from sayso.core.requests.state import MaskedSubject, RequestState
 from sayso.core.runs import timeline
 from sayso.core.runs.erasure import erased, erased_event, erased_subject, name_of
 from sayso.core.runs.run import Cursor, Page
@@ -197,7 +197,9 @@ def _check(tx: Tx, run_ids: Sequence[str], call_ids: Sequence[str]) -> list[str]
     of_calls: dict[str, list[str]] = {}
     for first in range(0, len(call_ids), _AT_ONCE):
         of_calls |= faults_in(tx, records.CALLS, call_ids[first : first + _AT_ONCE])
-    tx.link(*(AuditEntry(about, entries.TAMPERED, found) for about, found in of_calls.items() if found))
+    tx.link(
+        *(AuditEntry(about, entries.TAMPERED, found) for about, found in of_calls.items() if found)
+    )
     of_runs = faults_in(tx, records.RUNS, run_ids) if run_ids else {}
     return [fault for found in (of_runs | of_calls).values() for fault in found]
 
@@ -254,7 +256,10 @@ def _erase_asked(tx: Tx, row: Any, ref: str) -> None:
     whole = RequestState.model_validate_json(row.state)
     if whole.pending:
         raise _still_open(whole.workflow_id, f"Its request {row.id} has yet to be cancelled.")
-    state, shown = erased(whole).but(subject=ref), erased(MaskedSubject.model_validate_json(row.shown))
+    state, shown = (
+        erased(whole).but(subject=ref),
+        erased(MaskedSubject.model_validate_json(row.shown)),
+    )
     tx.update(
         requests,
         row.id,

@@ -31,7 +31,9 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
 async def pass_on_outcomes(runtime: Runtime) -> None:
     async def pass_on(endings: list[Event]) -> None:
         tops = (outcome for outcome in endings if "parent_id" not in outcome.data)
-        due = (each for outcome in tops for each in of_run_outcome(outcome, runtime.config.runs.notify))
+        due = (
+            each for outcome in tops for each in of_run_outcome(outcome, runtime.config.runs.notify)
+        )
         await asyncio.gather(*(runtime.courier.deliver(outbox.notice(each)) for each in due))
 
     await runtime.ledger.cursors.consume(_JOB, RUN_ENDINGS, pass_on)

@@ -14,7 +14,7 @@ from temporalio.client import Interceptor
 
 from sayso.core.errors import ConfigError
 from sayso.core.json.exact import write_json
-from sayso.core.requests.state import RequestState, MaskedSubject
+from sayso.core.requests.state import MaskedSubject, RequestState
 from sayso.runtime.telemetry.quiet_spans import QuietProvider, QuietTracer, captures_content
 
 if TYPE_CHECKING:

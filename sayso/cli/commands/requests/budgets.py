@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sayso.cli.api_session import Session
-from sayso.cli.commands.runs.lists import print_page
+from sayso.cli.lists import print_page
 from sayso.cli.options import As, DevDir, Json
 from sayso.cli.terminal.printing import Printer, moment
 from sayso.core.calls.budgets import Budget, figure

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sayso.cli.api_session import Session, collect
-from sayso.cli.commands.runs.lists import print_page
+from sayso.cli.lists import print_page
 from sayso.cli.options import As, DevDir, Json, Limit
 from sayso.cli.terminal.printing import Printer, moment, print_json
 from sayso.core.requests.grants import Grant

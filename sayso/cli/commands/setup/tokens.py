@@ -91,7 +91,9 @@ def list_tokens(
             state = f"revoked {moment(token.revoked_at)}"
         rows.append([token.id, token.name, moment(token.created_at), state])
     printer = Printer()
-    printer.write(printer.table(["ID", "NAME", "CREATED", "STATE"], rows) if rows else ["No tokens."])
+    printer.write(
+        printer.table(["ID", "NAME", "CREATED", "STATE"], rows) if rows else ["No tokens."]
+    )
 
 
 @app.command()

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sayso.core.ids import digest, keyed
 from sayso.core.requests import search
 from sayso.core.requests.revisions import Revision
-from sayso.core.requests.state import RequestState, MaskedSubject
+from sayso.core.requests.state import MaskedSubject, RequestState
 from sayso.core.wording.text import union
 from sayso.ledger.audit import backfill, records
 from sayso.ledger.audit.records import each_or_why_not
@@ -96,7 +96,10 @@ def _fill_requests(tx: Tx, ids: Sequence[str]) -> None:
 
 
 def _fill(tx: Tx, row: Any) -> None:
-    state, shown = RequestState.model_validate_json(row.state), MaskedSubject.model_validate_json(row.shown)
+    state, shown = (
+        RequestState.model_validate_json(row.state),
+        MaskedSubject.model_validate_json(row.shown),
+    )
     tx.update(
         requests,
         row.id,

@@ -1,48 +1,23 @@
-"""`sayso runs` and `sayso requests`."""
+"""`sayso requests`."""
 
 from functools import partial
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import typer
 
 from sayso.cli.api_session import Session, collect
+from sayso.cli.lists import print_page, status_option
 from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
 from sayso.cli.terminal import request_cards
-from sayso.cli.terminal.printing import Printer, moment, print_json
+from sayso.cli.terminal.printing import Printer, moment
 from sayso.core.requests.state import Request
-from sayso.core.runs.run import Page, Run, RunStatus
 from sayso.core.wording.statements import CALL_LABELS, approvers, of_call, rule_needs
-from sayso.core.wording.text import listed, shorten
 
 Statuses = Literal["pending", "approved", "rejected", "answered", "expired", "cancelled", "all"]
 
 
-def _status_option(statuses: Any) -> Any:
-    return typer.Option(metavar="STATUS", help=f"{listed(get_args(statuses))}.")
-
-
-def runs(
-    status: Annotated[RunStatus | None, _status_option(RunStatus)] = None,
-    agent: AgentFilter = None,
-    limit: Limit = 50,
-    as_json: Json = False,
-    name: As = None,
-    data_dir: DevDir = None,
-) -> None:
-    """List runs, newest first."""
-    page = Session(name, data_dir).run(
-        lambda client: collect(partial(client.list_runs, status=status, agent=agent), limit)
-    )
-    rows = [
-        [run.id, run.status, run.agent, moment(run.created_at), _task(run)] for run in page.items
-    ]
-    head = ["ID", "STATUS", "AGENT", "STARTED", "INPUT"]
-    none = f"No {status} runs." if status else "No runs."
-    print_page(page, Printer().table(head, rows) if rows else [none], as_json)
-
-
 def requests(
-    status: Annotated[Statuses, _status_option(Statuses)] = "pending",
+    status: Annotated[Statuses, status_option(Statuses)] = "pending",
     run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.")] = None,
     agent: AgentFilter = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")] = None,
@@ -87,10 +62,6 @@ def requests(
     print_page(page, Printer().table(head, rows) if rows else [none], as_json)
 
 
-def _task(run: Run) -> str:
-    return "(erased)" if run.erased_at else shorten(run.input, 160)
-
-
 def _by(request: Request) -> str:
     if request.status == "approved":
         return approvers(request)
@@ -103,12 +74,3 @@ def _call(request: Request) -> str:
 
 def _needs(request: Request) -> str:
     return ", ".join(map(rule_needs, request.unmet))
-
-
-def print_page(page: Page[Any], lines: list[str], as_json: bool) -> None:
-    if as_json:
-        print_json(page)
-        return
-    Printer().write(lines)
-    if page.next_cursor:
-        Printer(err=True).say(f"There are more than these {len(page)}. Raise --limit.", "dim")
