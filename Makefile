@@ -11,13 +11,13 @@ FLOORS := .tools/floors
 COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --generate-hashes \
 	--python-version 3.11 --no-header --no-annotate
 
-.PHONY: help demo test lint bench chaos lock floors programs
+.PHONY: help demo test lint bench chaos reference lock floors programs
 .NOTPARALLEL:
 # Tests and benchmarks start many processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-12s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1:\2/p' Makefile | awk -F: '{printf "%-16s%s\n", $$1, $$2}'
 
 demo: .venv/.demo ## Run the example shop; needs no key
 	@exec $(BIN)/sayso demo $(ARGS)
@@ -37,6 +37,9 @@ bench: .venv/.dev ## Measure Sayso beside its peers
 
 chaos: programs ## Run the long fault test
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+reference: .venv/.runtime ## Write docs/reference from the code
+	$(BIN)/python -m scripts.reference
 
 lock: .venv/.uv ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
 	$(COMPILE) --extra otel --group dev $(ARGS) -o requirements-dev.lock

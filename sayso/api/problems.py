@@ -14,6 +14,20 @@ from sayso.core.json.exact import write_json
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+MEANINGS = {
+    401: "The token is missing, unknown or revoked.",
+    403: "The caller may not do this. For a decision, the caller is not an approver of the "
+    "request, which a service never is.",
+    404: "There is no such thing, or the caller may not see it.",
+    409: "The present state forbids this. `detail` says why, and `code` may name the cause. For a "
+    "decision, `code` is `settled` (already settled, or past its deadline) or `stale` (the request "
+    "has a newer revision).",
+    413: "The body is over 1 MiB, or one of its fields is over a limit of its own.",
+    422: "The body or a parameter is invalid, or has a name that the route does not know.",
+    503: "The ledger or Temporal cannot be used at present. A change may or may not have been "
+    "made, so send it again with the same id.",
+}
+"""What each error status means, for the OpenAPI document and the reference."""
 
 
 class Problem(BaseModel, extra="allow"):
@@ -64,4 +78,4 @@ def install(app: FastAPI) -> None:
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """Describe a route's error replies, for its `responses`."""
     content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
-    return {code: {"description": HTTPStatus(code).phrase, "content": content} for code in statuses}
+    return {code: {"description": MEANINGS[code], "content": content} for code in statuses}
