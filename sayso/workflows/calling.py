@@ -10,14 +10,14 @@ from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from sayso.core.wire.lanes import Lane
 
-# Temporal retries an ordinary activity without writing to the history, so these need no limit. One
-# that should give up raises a non-retryable error itself.
+# Temporal retries an ordinary activity without writing to the history, so retries need no limit.
+# An activity that should give up raises a non-retryable error itself.
 RETRY_FOREVER = RetryPolicy(timedelta(seconds=1), maximum_interval=timedelta(seconds=60))
 _LEDGER_RETRY = RetryPolicy(timedelta(seconds=0.5), maximum_interval=timedelta(seconds=20))
 _LOCAL_RETRY = RetryPolicy(timedelta(seconds=0.2), maximum_attempts=2)
 
 
-async def in_lane(
+async def run_activity(
     name: str,
     argument: Any,
     returns: Any,
@@ -26,7 +26,7 @@ async def in_lane(
     seconds: float,
     retry: RetryPolicy = RETRY_FOREVER,
 ) -> Any:
-    """Run an ordinary activity. The worker adds its heartbeat timeout."""
+    """Run an ordinary activity on a lane's task queue. The worker adds its heartbeat timeout."""
     return await workflow.execute_activity(
         name,
         argument,
@@ -38,16 +38,18 @@ async def in_lane(
     )
 
 
-class LedgerCalls:
+class LedgerActivities:
     """Runs short, idempotent activities as local ones, and as ordinary ones if that fails.
 
-    So they are quick, and yet an outage of any length adds nothing more to the history.
+    A local activity is quick, but its retries add to the history. An ordinary activity's do not, so
+    the history does not grow during an outage of the ledger.
     """
 
     def __init__(self) -> None:
         self.running = 0
-        """The local ones. Temporal refuses a task that closes its workflow before they end."""
+        """How many local activities run. Temporal refuses to close a workflow before they end."""
         self.is_closed = False
+        """Set once the workflow is about to close or continue as new. Nothing starts after that."""
 
     async def __call__(self, name: str, argument: Any, returns: Any = None) -> Any:
         if self.is_closed:
@@ -68,15 +70,15 @@ class LedgerCalls:
             if isinstance(failure, ApplicationError) and failure.non_retryable:
                 raise
         summary = "Wait for the ledger"
-        return await in_lane(name, argument, returns, Lane.GATE, summary, 60, _LEDGER_RETRY)
+        return await run_activity(name, argument, returns, Lane.GATE, summary, 60, _LEDGER_RETRY)
 
     def _ended(self, local: asyncio.Future[Any]) -> None:
         self.running -= 1
-        ignore_outcome(local)
+        ignore_failure(local)
 
 
-def ignore_outcome(task: asyncio.Future[Any]) -> None:
-    """A callback for a task that nothing may await. Asyncio would log its failure."""
+def ignore_failure(task: asyncio.Future[Any]) -> None:
+    """Read the failure of a task that might never be awaited, so that asyncio does not log it."""
     if not task.cancelled():
         task.exception()
 

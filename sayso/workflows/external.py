@@ -10,11 +10,17 @@ from sayso.core.wire.activity_payloads import ExternalResult, ExternalStep
 from sayso.core.wire.names import IN_CLEAR, REQUEST_WORKFLOW, WAS_ENCRYPTED, Activity
 from sayso.core.wire.workflow_inputs import ExternalInput
 from sayso.workflows.calling import cause_of
-from sayso.workflows.gate import Gate
+from sayso.workflows.waiting import WaitingWorkflow
 
 
 @workflow.defn(name=REQUEST_WORKFLOW)
-class ExternalRequest(Gate):
+class ExternalRequest(WaitingWorkflow):
+    """Waits on one request. The caller runs the tool itself, so there is no tool activity.
+
+    A user's own workflow can start this as a child. If that parent sent its input unencrypted, it
+    has no key, so the result or the failure is marked for Sayso's codec to leave in clear.
+    """
+
     @workflow.init
     def __init__(self, raw: RawValue) -> None:
         start = _decoded(raw)
@@ -44,24 +50,24 @@ class ExternalRequest(Gate):
 
     async def _until_settled(self) -> ExternalResult:
         while True:
-            seen = self.wakes
+            wakes_seen = self.wakes
             input = ExternalStep(start=self._input, cancel_reason=self.cancel_reason)
-            result: ExternalResult = await self.holding(
-                self.on_ledger(Activity.CHECK_EXTERNAL, input, ExternalResult)
+            result: ExternalResult = await self.in_this_execution(
+                self.ledger_activity(Activity.CHECK_EXTERNAL, input, ExternalResult)
             )
             self._input, self.ui.display = self._input.but(body=None, body_ref=None), result.display
             if result.wait is None:
                 return result
-            self.show("", result.wait)
-            await self.wait(result.wait, seen)
+            self.track_wait("", result.wait)
+            await self.wait(result.wait, wakes_seen)
 
 
 def _decoded(raw: RawValue) -> ExternalInput:
-    """Read the input, or fail the workflow. The SDK would retry for ever, and show it nowhere."""
+    """Decode the input, or fail the workflow. Left to the SDK, the task would retry for ever."""
     try:
         start: ExternalInput = workflow.payload_converter().from_payload(raw.payload, ExternalInput)
     except Exception:
-        if workflow.info().continued_run_id:  # Sayso wrote this one, and a request is waiting.
+        if workflow.info().continued_run_id:  # A request is waiting, so keep retrying the task.
             raise
         encoding = raw.payload.metadata.get("encoding", b"").decode(errors="replace")
         raise ApplicationError(

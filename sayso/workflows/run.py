@@ -24,8 +24,8 @@ from sayso.core.wire.lanes import Lane
 from sayso.core.wire.names import MESSAGE_SIGNAL, RUN_WORKFLOW, Activity
 from sayso.core.wire.steps import Done, RunSubAgent, RunTool, Step, Stop, Wait, WaitForCalls
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.workflows.calling import cause_of, ignore_outcome, in_lane, label
-from sayso.workflows.gate import Gate, raw_signal
+from sayso.workflows.calling import cause_of, ignore_failure, label, run_activity
+from sayso.workflows.waiting import WaitingWorkflow, raw_signal
 
 _CRON = "a cron job starts every run under one id. Use a Schedule"
 NO_INPUT = RunInput(agent="", fault="it has no input. Give a JSON object with `agent` and `input`")
@@ -36,20 +36,23 @@ class _Stopped(Exception):
 
 
 @workflow.defn(name=RUN_WORKFLOW)
-class AgentRun(Gate):
+class AgentRun(WaitingWorkflow):
+    """One run of an agent. Its workflow id is the run's id."""
+
     message = raw_signal(MESSAGE_SIGNAL, "{text, by, id?}")
 
     @workflow.init
     def __init__(self, start: RunInput = NO_INPUT) -> None:
         super().__init__(start.agent)
         info = workflow.info()
-        if start.ledger is None:
+        if start.ledger is None:  # It was started in Temporal, as by a Schedule, not by the API.
             fault = _CRON if info.cron_schedule else start.fault
             start = start.but(first_execution=info.first_execution_run_id, fault=fault)
         self.start = None if start.progress else start
         self._position = Position(
             run_id=info.workflow_id, agent=start.agent, ledger=start.ledger, progress=start.progress
         )
+        """Names the run to each activity. `progress` lets one notice a restored, older ledger."""
         self._ended_calls: set[str] = set()
         self._children: list[asyncio.Task[Any]] = []
 
@@ -69,20 +72,26 @@ class AgentRun(Gate):
         return {"status": outcome.status, "error": outcome.error}
 
     async def _take_turns(self) -> RunOutcome:
-        """Let the model take turns until it needs the workflow, make its calls, and repeat."""
+        """Let the model take turns, make the calls that it leaves open, and repeat.
+
+        The activity makes allowed read-only calls itself. It returns when a call has an effect or
+        needs a person, or when the run has ended.
+        """
         while True:
             await self.between_turns()
-            seen, info = self.wakes, workflow.info()
+            wakes_seen, info = self.wakes, workflow.info()
             was_reset = info.original_execution_run_id != info.run_id
             input = TurnsInput(position=self._position, start=self.start, was_reset=was_reset)
-            work = in_lane(Activity.TAKE_TURNS, input, TurnsTaken, Lane.MODEL, "", TURNS_SECONDS)
-            turns: TurnsTaken = await self.holding(work)
+            work = run_activity(
+                Activity.TAKE_TURNS, input, TurnsTaken, Lane.MODEL, "", TURNS_SECONDS
+            )
+            turns: TurnsTaken = await self.in_this_execution(work)
             self.ui.display, self.has_progressed = turns.display, not turns.calls
-            self._advance(turns.position)
+            self._record_progress(turns.position)
             if turns.outcome:
                 return turns.outcome
             self._stop_if_cancelled(turns.is_stopping)
-            calls = [asyncio.create_task(self._make_call(call, seen)) for call in turns.calls]
+            calls = [asyncio.create_task(self._make_call(call, wakes_seen)) for call in turns.calls]
             try:
                 await asyncio.gather(*calls)
             finally:
@@ -91,7 +100,7 @@ class AgentRun(Gate):
             self._ended_calls.clear()
             self.has_progressed = True
 
-    async def _make_call(self, call: OpenCall, seen: int) -> None:
+    async def _make_call(self, call: OpenCall, wakes_seen: int) -> None:
         """Take one call to its end: wait for a signal under a timer, and then run the tool.
 
         A signal proves nothing. The tool's activity claims only what the ledger shows approved.
@@ -101,19 +110,21 @@ class AgentRun(Gate):
             self._stop_if_cancelled(isinstance(step, Stop))
             wait = step if isinstance(step, Wait) else None
             waited_for = wait.request_id if wait else None
-            self.show(call.id, wait)
+            self.track_wait(call.id, wait)
             match step:
                 case Wait():
-                    if await self.wait(step, seen) == "approved":
+                    # On "approved", skip `check_call`: the tool's activity reads the ledger anyway,
+                    # and returns `Wait` again if the request is still pending.
+                    if await self.wait(step, wakes_seen) == "approved":
                         step = RunTool(summary=step.summary, approved_by=())
-                        self.show(call.id, None)
+                        self.track_wait(call.id, None)
                 case WaitForCalls():
                     await self._until_ended(step.call_ids)
                 case RunSubAgent():
                     await self._start_sub_agent(step, call.summary)
-                    await self.until_woken(step.run_id, seen)
-            seen, step = self.wakes, await self._run_or_check(call, step, waited_for)
-        self.show(call.id, None)
+                    await self.until_woken(step.run_id, wakes_seen)
+            wakes_seen, step = self.wakes, await self._run_or_check(call, step, waited_for)
+        self.track_wait(call.id, None)
         self._ended_calls.add(call.id)
 
     async def _run_or_check(self, call: OpenCall, step: Step, after: str | None) -> Step:
@@ -124,10 +135,10 @@ class AgentRun(Gate):
         if isinstance(step, RunTool):
             lane = Lane.ALLOWED_TOOL if step.approved_by is None else Lane.APPROVED_TOOL
             name = Activity.EXECUTE_TOOL
-            result = await in_lane(name, input, CallResult, lane, step.summary, call.seconds)
+            result = await run_activity(name, input, CallResult, lane, step.summary, call.seconds)
         else:
-            result = await self.on_ledger(Activity.CHECK_CALL, input, CallResult)
-        self._advance(self._position.but(progress=result.progress))
+            result = await self.ledger_activity(Activity.CHECK_CALL, input, CallResult)
+        self._record_progress(self._position.but(progress=result.progress))
         next_step: Step = result.step
         return next_step
 
@@ -135,12 +146,13 @@ class AgentRun(Gate):
         await workflow.wait_condition(lambda: self._ended_calls.issuperset(call_ids))
 
     async def _start_sub_agent(self, step: RunSubAgent, summary: str) -> None:
-        """Start a child, unless it has been. Its end is in the ledger, which then wakes this run.
+        """Start a sub-agent's workflow, unless an earlier execution has started it.
 
-        It is abandoned, because any other parent close policy also strikes on continue-as-new.
+        The commit that ends the child signals this run. The parent close policy is `ABANDON`,
+        because any other would also end the child when this run continues as new.
         """
         with suppress(WorkflowAlreadyStartedError):
-            child = await self.holding(
+            child = await self.in_this_execution(
                 workflow.start_child_workflow(
                     RUN_WORKFLOW,
                     step.start,
@@ -152,12 +164,13 @@ class AgentRun(Gate):
                     static_summary=label(summary),
                 )
             )
-            child.add_done_callback(ignore_outcome)
+            child.add_done_callback(ignore_failure)
             self._children.append(child)
 
     async def _run_to_its_end(self) -> RunOutcome:
+        """Take turns until the run ends. After a cancel or a failure, end it in the ledger too."""
         turns = asyncio.create_task(self._take_turns())
-        turns.add_done_callback(ignore_outcome)
+        turns.add_done_callback(ignore_failure)
         try:
             await workflow.wait_condition(lambda: turns.done() or bool(self.cancel_reason))
         finally:
@@ -176,22 +189,22 @@ class AgentRun(Gate):
         return outcome
 
     async def _finish(self, status: Literal["failed", "cancelled"], cause: str = "") -> RunOutcome:
-        """End the run in the ledger. A cancelled one ends only when no tool with effects runs."""
+        """End the run in the ledger. If a tool with effects is running, wait for its result."""
         error = cause or self.cancel_reason or status
         input = FinishInput(position=self._position, start=self.start, status=status, error=error)
-        self.is_ending, pause = True, 2
+        self.is_finishing, pause = True, 2
         while True:
-            seen = self.wakes
-            if outcome := await self.on_ledger(Activity.FINISH_RUN, input, RunOutcome | None):
+            wakes_seen = self.wakes
+            if outcome := await self.ledger_activity(Activity.FINISH_RUN, input, RunOutcome | None):
                 return RunOutcome.model_validate(outcome)
             pause = min(pause * 2, 60)  # The timer is for a tool whose worker has died.
-            await self.until_woken("", seen, pause, "Wait for a running tool")
+            await self.until_woken("", wakes_seen, pause, "Wait for a running tool")
 
     def _stop_if_cancelled(self, in_ledger: bool = False) -> None:
         if in_ledger or self.cancel_reason:
             raise _Stopped
 
-    def _advance(self, position: Position) -> None:
+    def _record_progress(self, position: Position) -> None:
         if position.progress >= self._position.progress:
             self._position = position
         if position.progress:

@@ -1,0 +1,246 @@
+"""What runs and external requests share: signals, waiting on a request, and continue-as-new."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError
+
+from sayso.core.wire.activity_payloads import ChoreInput, HandSignal, HandSignals
+from sayso.core.wire.lanes import Lane
+from sayso.core.wire.names import WAKE_SIGNAL, Activity
+from sayso.core.wire.signals import Serials, cancel_reason, first_batch, news_in, require_decoded
+from sayso.core.wire.steps import Chore, Wait
+from sayso.core.wire.workflow_inputs import RunInput
+from sayso.workflows.calling import LedgerActivities, cause_of, label, run_activity
+from sayso.workflows.temporal_ui import TemporalUi
+
+T = TypeVar("T")
+
+_FEW_TRIES = RetryPolicy(maximum_attempts=5)
+
+
+def raw_signal(name: str, description: str) -> Callable[..., None]:
+    """Define a signal handler that takes any payload, so that a malformed one can be reported.
+
+    The SDK drops a signal that it cannot decode, and too many arguments fail the workflow task. So
+    the handler declares one raw argument, and accepts any number.
+    """
+
+    # The SDK recognises `self` only while it has no annotation.
+    def declared(self, payload: RawValue) -> None: ...  # type: ignore[no-untyped-def]
+
+    @functools.wraps(declared)
+    def handler(self: "WaitingWorkflow", *payloads: Any) -> None:
+        payload = payloads[0].payload if len(payloads) == 1 else None
+        require_decoded(payload.metadata.get("encoding", b"") if payload else b"")
+        self.receive(name, payload.data if payload else b"")
+
+    handler.__name__ = name
+    return workflow.signal(name=name, description=description)(handler)
+
+
+class WaitingWorkflow:
+    """The base of a workflow that waits on requests.
+
+    A signal has one of two senders. Sayso sends one after the ledger has committed a decision, and
+    that signal only wakes the wait. An operator may send one by hand, from the Temporal UI or CLI.
+    That signal goes to an activity, which commits it as the API would, or refuses it.
+    """
+
+    approve = raw_signal("approve", "{request_id, by, revision?, comment?, arguments?, grant?}")
+    reject = raw_signal("reject", "{request_id, by, reason?, stop_run?}")
+    reply = raw_signal("reply", "{request_id, by, answer or value}")
+    reassign = raw_signal("reassign", "{request_id, by, to, from?, reason?}")
+    wake = raw_signal(WAKE_SIGNAL, "Makes the workflow read the ledger again.")
+
+    def __init__(self, agent: str) -> None:
+        self.ui = TemporalUi(agent)
+        self.ledger_activity = LedgerActivities()
+        self.start: RunInput | None = None
+        """A run's input. It is passed to activities until the ledger is known to have stored it."""
+        self.cancel_reason: str | None = None
+        self.wakes = 0
+        """Counts the signals that matched no present wait, after which every wait is read again.
+
+        Callers note the count, as `wakes_seen`, before an activity reads the ledger. If it has
+        risen by the time they would wait, the activity's answer may be stale, so they do not wait.
+        """
+        self.has_progressed = False
+        """Whether this execution has done anything. Until then, it does not continue as new."""
+        self.is_finishing = False
+        self._waits: dict[str, Wait] = {}
+        self._signalled: dict[str, str] = {}
+        """The last status that was signalled for each request, until its wait takes it."""
+        self._fired_for: dict[str, datetime] = {}
+        """For each request, the time for which its timer last fired."""
+        self._chores: dict[Chore, asyncio.Task[None]] = {}
+        """The running activities that ask a decider or check an edit, beside the waits."""
+        self._by_hand: list[HandSignal] = []
+        """The signals that were sent by hand, and that the ledger has not judged yet."""
+        self._serials = Serials(workflow.info().continued_run_id)
+        self._uninterruptible = 0
+        # After a reset the ledger may be ahead. A new seed is the only sign of a reset that
+        # workflow code gets.
+        workflow.register_random_seed_callback(lambda seed: self._wake("", ""))
+
+    def receive(self, name: str, data: bytes) -> None:
+        """Wake a wait if Sayso sent the signal. Otherwise queue it for the ledger to judge."""
+        self.has_progressed = True
+        if news := news_in(name, data):
+            self._wake(*news)
+        else:
+            self._by_hand.append(self._serials.identify(name, data))
+
+    async def wait(self, wait: Wait, wakes_seen: int) -> str:
+        """Wait for a signal, or for the next reminder or deadline. Return any signalled status."""
+        id, seconds = wait.request_id, wait.seconds
+        # `seconds` is too long if the activity's result lay unread while no worker was up, so go
+        # by `until`. But if Temporal's clock is ahead of the ledger's, that timer fires too early
+        # and the ledger returns the same `until`. The second time, go by `seconds`.
+        if wait.until and self._fired_for.get(id) != wait.until:
+            seconds = min(seconds, (wait.until - workflow.now()).total_seconds())
+        summary = f"{'Deadline' if wait.until == wait.deadline else 'Reminder'}: {wait.summary}"
+        # Timers have whole milliseconds. Rounding down would wake just too early.
+        timeout = max(seconds, 0) + 0.001 if wait.until else None
+        status = await self.until_woken(id, wakes_seen, timeout, summary)
+        if status is None and wait.until:
+            self._fired_for[id] = wait.until
+        return status or ""
+
+    async def until_woken(
+        self, id: str, wakes_seen: int, seconds: float | None = None, summary: str = ""
+    ) -> str | None:
+        """Wait for a signal about a request or a sub-agent's run, and return the status it names.
+
+        An empty status means "read the ledger again", and None means that the timer fired.
+        """
+
+        def is_woken() -> bool:
+            return id in self._signalled or self.wakes != wakes_seen
+
+        try:
+            if not is_woken():
+                await workflow.wait_condition(
+                    is_woken, timeout=seconds, timeout_summary=label(summary) or None
+                )
+        except TimeoutError:
+            return None
+        finally:
+            self.has_progressed = True
+        return self._signalled.pop(id, "")
+
+    def track_wait(self, key: str, wait: Wait | None) -> None:
+        """Show a wait in the Temporal UI and start its chores. None removes the wait at `key`."""
+        before = self._waits.get(key) if wait else self._waits.pop(key, None)
+        if wait:
+            self._waits[key] = wait
+        wanted = wait.chores if wait else ()
+        for chore in before.chores if before else ():
+            if chore not in wanted and (task := self._chores.pop(chore, None)):
+                task.cancel()
+        for chore in wanted:
+            if chore not in self._chores:
+                self._chores[chore] = asyncio.create_task(self._do_chore(chore))
+        if wait or before:
+            self.ui.show(self._waits.values())
+
+    async def between_turns(self) -> None:
+        """Wait until signals sent by hand are in the ledger, so that the next turn reads them.
+
+        If the history is long this does not return, because `drive` continues as new.
+        """
+        if self._by_hand or self._should_continue_as_new():
+            await workflow.wait_condition(
+                lambda: not (self._by_hand or self._should_continue_as_new())
+            )
+
+    async def in_this_execution(self, work: Awaitable[T]) -> T:
+        """Await work, and put off continue-as-new meanwhile, since that would repeat the work."""
+        self._uninterruptible += 1
+        try:
+            return await work
+        finally:
+            self._uninterruptible -= 1
+
+    async def drive(self, main: Coroutine[Any, Any, T]) -> T | None:
+        """Run `main`, and have signals sent by hand judged. Return None to continue as new.
+
+        A cancel sets `cancel_reason` and does not interrupt `main`, which must record its end.
+        """
+        task = asyncio.create_task(main)
+
+        def is_over() -> bool:
+            return task.done() and not self.ledger_activity.running
+
+        def must_continue() -> bool:
+            is_busy = (
+                self._uninterruptible
+                or self.ledger_activity.running
+                or self.cancel_reason
+                or self.is_finishing
+            )
+            return self._should_continue_as_new() and not (is_busy or task.done())
+
+        while self._by_hand or not is_over():
+            await self._wait_noting_cancel(
+                lambda: is_over() or bool(self._by_hand) or must_continue()
+            )
+            # Before continue-as-new the activity runs even with no signals, to give a cancel time
+            # to arrive. The SDK delivers a cancel last in its workflow task, and Temporal does not
+            # pass a cancel on to the next execution.
+            if self._by_hand or not task.done():
+                judging = asyncio.create_task(self._judge_signals())
+                await self._wait_noting_cancel(judging.done)
+                judging.result()
+                if must_continue() and not self._by_hand:
+                    break
+        self.ledger_activity.is_closed = True
+        return task.result() if task.done() else None
+
+    def _should_continue_as_new(self) -> bool:
+        """Follow Temporal's advice, but only after progress, or the workflow could loop."""
+        return self.has_progressed and workflow.info().is_continue_as_new_suggested()
+
+    def _wake(self, id: str, status: str) -> None:
+        """Wake the wait for `id`. If there is none, the ledger may be ahead, so wake every wait."""
+        if id:
+            self._signalled[id] = status
+        if all(wait.request_id != id for wait in self._waits.values()):
+            self.wakes += 1
+
+    async def _wait_noting_cancel(self, ready: Callable[[], bool]) -> None:
+        while not ready():
+            try:
+                await workflow.wait_condition(ready)
+            except asyncio.CancelledError:
+                self.cancel_reason = cancel_reason(workflow.cancellation_reason())
+                self.wakes += 1
+
+    async def _judge_signals(self) -> None:
+        batch = first_batch(self._by_hand)
+        input = HandSignals(start=self.start, signals=batch)
+        for request_id in await self.ledger_activity(Activity.JUDGE_SIGNALS, input, list[str]):
+            self._wake(request_id, "")
+        del self._by_hand[: len(batch)]
+
+    async def _do_chore(self, chore: Chore) -> None:
+        """Have a worker consult a decider or judge queued edits. Then read the request again."""
+        name, input = Activity.REVIEW_REQUEST, ChoreInput(chore=chore)
+        summary = f"Ask {chore.decider}" if chore.decider else "Check an edit or a form"
+        try:
+            await self.in_this_execution(
+                run_activity(name, input, None, Lane.GATE, summary, 3600, _FEW_TRIES)
+            )
+        except ActivityError as error:
+            if chore not in self._chores:  # It was cancelled.
+                return
+            with suppress(ActivityError):
+                await self.ledger_activity(name, input.but(failure=cause_of(error)))
+        if self._chores.pop(chore, None):
+            self._wake(chore.request_id, "")
