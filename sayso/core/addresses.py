@@ -1,4 +1,4 @@
-"""Checks of the URLs in a config. None quotes the value, which may be secret."""
+"""Checks of the URLs in a config. No error quotes the URL, which may contain a secret."""
 
 import ipaddress
 from urllib.parse import urlsplit
@@ -11,13 +11,14 @@ def check_url(url: str) -> str:
 
 
 def check_private_url(url: str) -> str:
-    """Return the URL, or raise `ValueError` if a secret sent to it could be overheard."""
+    """Return the URL, or raise `ValueError` unless it uses HTTPS or a loopback host."""
     if not is_loopback(host_of(url)) and not url.startswith("https://"):
         raise ValueError("it must be an https:// URL; http:// is for loopback only")
     return url
 
 
 def host_of(url: str) -> str:
+    """Return the host of an HTTP or HTTPS URL. Raises `ValueError` for anything else."""
     try:
         parts = urlsplit(url)
         host = parts.hostname if parts.scheme in ("http", "https") and parts.port != 0 else None

@@ -1,4 +1,4 @@
-"""Base classes for the two kinds of data: records that we wrote, and input that others wrote."""
+"""Base models: `Record` for data that Sayso wrote, and `Input` for data that others wrote."""
 
 from typing import Any, Self, TypeVar, overload
 
@@ -12,7 +12,7 @@ JsonObject = dict[str, Any]
 
 
 class KeepsDigits(BaseModel):
-    """A mixin for a model that holds users' JSON, whose numbers Pydantic alone would round."""
+    """A mixin that keeps the exact digits of numbers in users' JSON, which Pydantic would round."""
 
     def model_dump(self, *, mode: str = "python", **options: Any) -> JsonObject:
         original = super().model_dump(**options)
@@ -44,7 +44,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, serialize_by_alias=True, defer_build=True)
 
     def but(self, **changes: Any) -> Self:
-        """Return a copy with these fields changed. Mypy checks them, but nothing validates."""
+        """Return a copy with these fields changed. Mypy checks them, but Pydantic does not."""
         return self.model_copy(update=changes)
 
 
@@ -81,6 +81,7 @@ def faults_of(error: ValidationError) -> list[Fault]:
 
 
 def explain(error: ValidationError) -> str:
+    """Put all of a validation error's faults on one line, without the values."""
     return "; ".join(map(str, faults_of(error)))
 
 
@@ -89,5 +90,5 @@ def part(parent: JsonObject, key: str) -> JsonObject: ...
 @overload
 def part(parent: JsonObject, key: str, kind: type) -> Any: ...
 def part(parent: JsonObject, key: str, kind: type = dict) -> Any:
-    """Return the value under `key` if it is of this kind, and otherwise an empty one."""
+    """Return the value under `key` if its type is `kind`, and otherwise an empty `kind()`."""
     return value if isinstance(value := parent.get(key), kind) else kind()

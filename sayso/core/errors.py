@@ -1,4 +1,4 @@
-"""Errors whose message is fit to show. The API answers with `status`; the client raises them."""
+"""Errors that users may read. The API answers with their `status`, and the client raises them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ class Fault:
     """One thing that is wrong with some input."""
 
     kind: str
-    """Pydantic's name for it, such as `missing`, or one of Sayso's in the same style."""
+    """Pydantic's error type, such as `missing`, or a name of Sayso's in the same style."""
     field: str
     """The dotted path to the value. It is empty if the input as a whole is at fault."""
     message: str
@@ -20,9 +20,10 @@ class Fault:
 
 
 class SaysoError(Exception):
-    """An error to show to a user. Code branches on its class, `code` and `faults`, never its words.
+    """An error to show to a user.
 
-    `extra` holds the other members of the API's problem document, `code` among them.
+    Branch on its class, `code` and `faults`, never on its message. `extra` holds the other members
+    of the API's problem document, including `code`.
     """
 
     status: ClassVar[int] = 500
@@ -34,7 +35,7 @@ class SaysoError(Exception):
 
     @property
     def code(self) -> str:
-        """The kind of refusal, such as `stale` or `spent`. Empty if the class says it all."""
+        """The kind of refusal, such as `stale` or `spent`. Empty if the class alone is enough."""
         return str(self.extra.get("code", ""))
 
 
@@ -77,7 +78,12 @@ class Unavailable(SaysoError):
 
 
 class Unreadable(Unavailable):
-    """A key is missing, or ciphertext is damaged. Work waits until that is mended."""
+    """Encrypted data cannot be read, because a key is missing or the ciphertext is damaged.
+
+    Most work waits until that is mended. The check of an edit and a decider's opinion get only a
+    few tries: if each lands on a worker without the key, the edit is refused, and the decider
+    passes the request to people.
+    """
 
 
 class ConfigError(SaysoError):

@@ -1,4 +1,9 @@
-"""Ids and digests. They derive from content alone, so a retry or a reset finds the same rows."""
+"""Ids and digests. They derive from content alone, so a retry or a reset finds the same rows.
+
+A digest of content that may be secret is `keyed`, so that guesses cannot be tested against it.
+Workflow code has no key, so the ids that it makes are not keyed: those of a signal sent by hand,
+and of a request from a user's own workflow.
+"""
 
 import hashlib
 import hmac
@@ -14,12 +19,17 @@ Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 
 
 def digest(value: Any) -> str:
+    """Return the SHA-256 of a value's JSON. The order of its keys makes no difference."""
     text = write_json(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def keyed(key: str, digest: str) -> str:
-    """Make a digest that nobody without the key can test guesses against."""
+    """Return the HMAC of a digest. Without the key, nobody can test guesses against it.
+
+    The ids of calls made under release 0.1.0 are not keyed, so a short secret such as a PIN can be
+    guessed from them.
+    """
     return hmac.new(key.encode(), digest.encode(), "sha256").hexdigest()
 
 
@@ -35,7 +45,7 @@ def same_json(one: Any, other: Any) -> bool:
 
 
 def derive(prefix: str, *parts: Any) -> str:
-    """Make an id that is the same whenever its parts are."""
+    """Make an id that is the same whenever `prefix` and `parts` are the same."""
     return f"{prefix}_{digest(parts)[:20]}"
 
 
@@ -49,7 +59,7 @@ def call_id(run_id: str, step: int, position: int, call_digest: str) -> str:
 
 
 def sub_run_id(key: str, call_id: str) -> str:
-    """Name a sub-agent's run. The ledger's key keeps a caller from taking the id beforehand."""
+    """Return the id of a sub-agent's run. It is keyed, so no caller can take the id first."""
     return derive("run", keyed(key, call_id))
 
 
@@ -62,18 +72,23 @@ def request_id(call_id: str, purpose: str) -> str:
 
 
 def execution_id(call_id: str, answers: int) -> str:
-    """Name one execution. A tool that asks is run again, and claimed anew, for each answer."""
+    """Return an execution's id. A tool that asks questions is executed again for each answer."""
     return derive("exec", call_id, answers)
 
 
 def outcome_question_id(call_id: str, answers: int) -> str:
+    """Return the id of the question that asks people about an unknown outcome."""
     return request_id(call_id, f"outcome {answers}")
 
 
 def workflow_id(run_id: str | None, request_id: str) -> str:
-    """Name the workflow that holds a request. No run id has a slash, so names never clash."""
+    """Return the id of the workflow that waits for a request.
+
+    A run's id cannot contain a slash, so it never clashes with an external request's workflow.
+    """
     return run_id or f"request/{request_id}"
 
 
 def external_request_id(workflow_id: str) -> str | None:
+    """Return the id of the external request that a workflow is for, or None if it is a run."""
     return workflow_id.removeprefix("request/") if workflow_id.startswith("request/") else None

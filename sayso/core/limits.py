@@ -1,4 +1,13 @@
-"""The limits, and the check that a JSON value is within them."""
+"""Limits on sizes, counts and times, and the checks that JSON is within them.
+
+These limits are defined beside the code that they protect:
+
+- A coding agent's event: 8 MiB.
+- An MCP message or list of tools: 16 MiB, and 2 million values.
+- A webhook decider's reply: 64 KiB.
+- A shell line in a condition: 100,000 characters. An SQL query: 20,000.
+- The config, once expanded: 300,000 values, and 4 million characters.
+"""
 
 import math
 import re
@@ -18,50 +27,51 @@ MAX_OBSERVATION_CHARS = 100_000
 # As base64 this is 5 MB, which is the most that Anthropic takes for an image.
 MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
-# Anthropic takes a request of 32 MB, and limits the size of images once there are more than 20.
+# Anthropic takes an HTTP request of up to 32 MB, and limits the size of images if there are more
+# than 20.
 MAX_SHOWN_FILE_BYTES = 15_000_000
 MAX_SHOWN_FILES = 20
 """How many of a conversation's files the model is sent."""
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 MAX_REPLY_PARTS = 10_000
 MAX_STREAM_BYTES = 32 * 1024 * 1024
-"""A streamed reply on the wire, where every few characters have an event of their own."""
+"""The most bytes of a streamed reply, in which every few characters have their own SSE event."""
 MAX_SERVICE_REPLY_BYTES = 4 * 1024 * 1024
-"""A reply from Slack, from a mail server's `token_url` or from the identity provider."""
+"""The most bytes of a reply from Slack, a mail server's `token_url` or the identity provider."""
 MAX_SAVED_BYTES = 128 * 1024 * 1024
-"""A saved history, or one line of an export or of a checkpoint file."""
+"""The most bytes of a saved history, or of one line of an export or a checkpoint file."""
 MAX_NOTE_CHARS = 10_000
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 """A page of a list ends early once it holds about this much."""
 LISTED_CHARS = 10_000
-"""How much of a run's input and output a list has."""
+"""How much of each run's input and output a list of runs includes."""
 TASK_CHARS = 2000
 """How much of a task, and of a model's last words, reviewers see."""
 MAX_SECRETS = 1000
 MAX_QUEUED_DECISIONS = 100
 MAX_SIGNAL_BYTES = 256 * 1024
-"""A signal that is sent by hand."""
+"""The most bytes of a signal that someone sends by hand, straight to Temporal."""
 TURNS_SECONDS = 7200
-"""The longest that one activity may spend on turns and on the reads between them."""
+"""The longest that one activity may spend on turns and on the read-only calls between them."""
 MAX_CONTEXT_BYTES = 16 * 1024
 MAX_FACTS_BYTES = 16 * 1024
 MAX_FORM_BYTES = 64 * 1024
 MAX_LEVELS = 5
-"""How many agents may stand one above another, the first included."""
+"""How deeply agents may nest, counting the top agent as the first level."""
 MAX_UNREAD_MESSAGES = 100
 MAX_CHOICES = 25
 MAX_CHOICE_CHARS = 200
 CLAIM_WINDOW_SECONDS = 3600
 GATEWAY_WAIT_SECONDS = 300
 CALL_SECONDS = 1.5
-"""How long a command or a mailed link waits, after an approval, to say what its call did."""
+"""How long a command or a mailed link waits after an approval, to report the call's outcome."""
 
 # Exact arithmetic on 1e-999999999 would take minutes.
 _LONG_EXPONENT = re.compile(r"[eE][-+]?0*[1-9]\d{3}")
 
 
 def check_json(value: Any, what: str = "The arguments", most: int = MAX_BYTES) -> None:
-    """Refuse a value that is too big, too deep, or not the same thing to every JSON reader."""
+    """Refuse a value that is too big or too deep, or that JSON parsers could read differently."""
     check_shape(value, what)
     size = len(write_json(value, ensure_ascii=False, separators=(",", ":")).encode())
     if size > most:
@@ -86,6 +96,7 @@ def check_context(context: Any) -> None:
 
 
 def check_shape(value: Any, what: str, max_depth: int = MAX_DEPTH) -> None:
+    """Raise `Invalid` for deep nesting, an overlong or non-finite number, or a lone surrogate."""
     stack = [(value, 1)]
     while stack:
         item, depth = stack.pop()

@@ -1,4 +1,4 @@
-"""Signing what Sayso POSTs, by Standard Webhooks."""
+"""Signing the HTTP requests that Sayso posts, as the Standard Webhooks specification says."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from pydantic import AfterValidator, SecretStr
 
 
 def _key(secret: SecretStr) -> bytes:
-    """Decode a secret. The library would sign with a weak or mistyped one."""
+    """Decode and check a secret. The library would accept a weak or mistyped secret."""
     found = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)={0,2}", secret.get_secret_value())
     key = base64.b64decode(found[1] + "==") if found and len(found[1]) % 4 != 1 else b""
     if not 24 <= len(key) <= 64:

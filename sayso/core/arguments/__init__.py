@@ -1,1 +1,4 @@
-"""Tool arguments and form answers: their schemas, and the way from JSON to Python and back."""
+"""Tool arguments and form answers: checking them, and converting between JSON and Python.
+
+- `schemas`: checking arguments against a JSON Schema that someone else wrote.
+"""

@@ -8,7 +8,11 @@ from typing import Any, get_type_hints
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """Return what a function really takes. A partial given its function's name hides that."""
+    """Return the signature with which a function can really be called.
+
+    For a `partial` decorated with `wraps`, `inspect.signature` would give the wrapped function's
+    signature, including the arguments that are already bound.
+    """
     inner = _partial_in(function)
     if inner is None:
         return inspect.signature(function)
@@ -20,12 +24,12 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def takes(function: Any, count: int) -> bool:
-    """Tell whether this is a function that can be called with so many positional arguments."""
+    """Tell whether this is a function that can be called with `count` positional arguments."""
     try:
         inspect.signature(function).bind(*range(count))
     except TypeError:
         return False
-    except ValueError:  # A built-in one, whose signature is not known.
+    except ValueError:  # A built-in function, whose signature is not known.
         pass
     return True
 
@@ -37,7 +41,10 @@ def fixed_keywords(function: Callable[..., Any]) -> set[str]:
 
 
 def annotation_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
-    """Resolve one annotation by itself, since another may name what only type checkers import."""
+    """Resolve one parameter's annotation.
+
+    Resolving them all at once would fail if any names a type imported under `TYPE_CHECKING`.
+    """
     if parameter.annotation is parameter.empty:
         return Any
     while inner := _partial_in(function):

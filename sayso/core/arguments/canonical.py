@@ -1,4 +1,4 @@
-"""Validated Python values as plain JSON: the one form that policy and reviewers get.
+"""Canonical JSON: the one form in which policy and reviewers get validated Python values.
 
 Pydantic's serializers are not used: `exclude`, `field_serializer` and the like could show policy
 and reviewers something other than what the tool gets.
@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from sayso.core.json.exact import Number, fits_a_float, number_of
 
 KeyPath = tuple[str | int, ...]
-"""The keys and positions that lead to a part of a value's JSON."""
+"""The keys and indexes that lead to a value nested in JSON."""
 
 SECRET_TYPES = (Secret, SecretStr, SecretBytes)
 _SCALARS = (str, int, float, Number, bool, type(None))
@@ -30,7 +30,8 @@ _LARGEST_EXPONENT = 999
 def plain(value: Any, sent: Any = None) -> Any:
     """Turn a value into JSON that is the same in every process, with secrets revealed.
 
-    `sent` is the JSON that it was validated from, for what it took in and keeps in no field.
+    `sent` is the JSON that the value was validated from. It supplies the inputs that no field
+    stores, such as an `InitVar`.
     """
     if type(value := unwrapped(value)) in _SCALARS:
         return value
@@ -38,7 +39,7 @@ def plain(value: Any, sent: Any = None) -> Any:
     if isinstance(members, dict):
         given = sent if isinstance(sent, dict) else {}
         own = {key: plain(item, given.get(key)) for key, item in members.items()}
-        return own | _taken_in(value, given)
+        return own | _unstored_inputs(value, given)
     if isinstance(members, list):
         return list(map(plain, members, _aligned(sent, members)))
     return _number(value, sent) if isinstance(value, Decimal) else to_jsonable_python(value)
@@ -68,7 +69,7 @@ def omitted(value: Any, sent: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
 
 
 def outermost(paths: Iterable[KeyPath]) -> tuple[str, ...]:
-    """Write paths with dots, leaving out those inside an earlier one."""
+    """Write paths with dots, leaving out any path that lies inside an earlier path."""
     kept: list[KeyPath] = []
     for path in paths:
         if not kept or path[: len(kept[-1])] != kept[-1]:
@@ -121,7 +122,7 @@ def _aligned(sent: Any, members: list[Any]) -> list[Any]:
     return sent if isinstance(sent, list) and len(sent) == len(members) else [None] * len(members)
 
 
-def _taken_in(value: Any, sent: dict[str, Any]) -> dict[str, Any]:
+def _unstored_inputs(value: Any, sent: dict[str, Any]) -> dict[str, Any]:
     """Return what was sent for an `InitVar`, or for a validator to put in a private attribute."""
     if isinstance(value, BaseModel) and value.__pydantic_private__:
         fields = type(value).model_fields.items()
@@ -139,19 +140,25 @@ def _left_out(value: Any, members: dict[str, Any], sent: Any) -> set[str]:
     if isinstance(value, BaseModel):
         fields, given = type(value).model_fields.items(), value.model_fields_set
         return {key_of(name, field) for name, field in fields if name not in given}
-    # Only a model remembers. For the rest the keys tell, unless an alias has renamed some.
-    comparable = isinstance(sent, dict) and sent.keys() <= {*members, *_taken_in(value, sent)}
+    # Only a Pydantic model records which fields were set. For other types compare the keys, unless
+    # an alias has renamed some.
+    comparable = isinstance(sent, dict) and sent.keys() <= {
+        *members,
+        *_unstored_inputs(value, sent),
+    }
     return members.keys() - sent.keys() if comparable else set()
 
 
 def _number(value: Decimal, sent: Any) -> int | float | str:
     """Give a `Decimal` as a number, so that a rule can say `args.amount > 100`.
 
-    Text with more digits than a float holds stays text, since many JSON readers would round it.
+    A value that was sent as text stays text if it has more digits than a float holds, since many
+    JSON readers would round it.
     """
     if not value.is_finite():
         return float("nan")
-    if abs(value.adjusted()) > _LARGEST_EXPONENT:  # As a number, it is refused by its limit.
+    # Stay a number, so that the limit on exponents refuses it.
+    if abs(value.adjusted()) > _LARGEST_EXPONENT:
         return Number(str(value))
     if isinstance(sent, Number) or (value.copy_abs() < _LARGEST_EXACT and fits_a_float(value)):
         return number_of(value)

@@ -19,7 +19,8 @@ def validate_exactly(adapter: TypeAdapter[T], value: Any, **options: Any) -> T:
     """Validate a parsed JSON value. Raises Pydantic's `ValidationError`.
 
     Pydantic's JSON mode decides what is valid and which member of a union applies, but it passes
-    every number through a float. Its Python mode keeps the digits, so it makes the result.
+    every number through a float. Python mode keeps the digits, so the value is validated in both
+    modes, and Python mode's value is returned if its types are the same.
     """
     value = replace_numbers(value, _whole_if_large) if holds_number(value) else value
     rounded = adapter.validate_json(json.dumps(value), **options)
@@ -29,13 +30,13 @@ def validate_exactly(adapter: TypeAdapter[T], value: Any, **options: Any) -> T:
     if _types(whole) == types:
         return whole
     if all(fits_a_float(exact(each)) for _, each in parts_of(value) if isinstance(each, float)):
-        return rounded  # As for `int | Decimal` and `5.00`. Only trailing zeros are lost.
+        return rounded  # For example `5.00` as `int | Decimal`. Only trailing zeros are lost.
     fault = PydanticCustomError("inexact", "A number would lose digits here. Send it as text")
     raise ValidationError.from_exception_data("", [{"type": fault, "input": None}])
 
 
 def _whole_if_large(number: float) -> float:
-    """Give `9007199254740993.0` as an `int`, since Pydantic would round it on the way to one."""
+    """Turn `9007199254740993.0` into an `int`. Pydantic's own conversion would round it."""
     value = exact(number)
     is_whole = value.adjusted() < MAX_NUMBER_CHARS and value == value.to_integral_value()
     return int(value) if is_whole and not fits_a_float(value) else number

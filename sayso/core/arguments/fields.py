@@ -1,4 +1,4 @@
-"""Fields to type a JSON object into, built from its schema, and the way back to JSON.
+"""Input fields built from a JSON Schema, and turning what people type in them back into JSON.
 
 Edits and forms use the same fields, in the inbox and on a terminal.
 """
@@ -38,10 +38,12 @@ Kind = Literal["text", "number", "choice", "json"]
 
 @dataclass(frozen=True)
 class Field:
+    """One input that a person fills in, for the value at `path`."""
+
     path: tuple[str, ...]
     kind: Kind
     value: Any
-    """As the request shows it, or `ABSENT`."""
+    """The current value, masked as in the request, or `ABSENT`."""
     required: bool
     nullable: bool
     hint: str
@@ -58,13 +60,13 @@ class Field:
 
     @property
     def heading(self) -> str:
-        """What a form calls it: its title, after the names of the objects that it is in."""
+        """The field's title on a form, after the names of the objects that contain it."""
         names = [key.replace("_", " ").capitalize() for key in self.path]
         return ": ".join([*names[:-1], self.title or names[-1]])
 
     @property
     def options(self) -> list[tuple[str, str]]:
-        """Each choice's text in the form, and its label."""
+        """The value and the label of each option in the form."""
         plain = all(isinstance(choice, str) for choice in self.choices)
         options = {self.write(c): c if plain else visible_json(c) for c in self.choices}
         if self.nullable or not self.required:
@@ -73,6 +75,7 @@ class Field:
         return list(options.items())
 
     def write(self, value: Any) -> str:
+        """Return the text that the input shows for a value."""
         if value is ABSENT or (value is None and self.nullable and self.kind != "json"):
             return ""
         if isinstance(value, str) and (self.kind == "text" or value == MASK):
@@ -100,7 +103,7 @@ def number(text: str) -> float:
 
 
 def parse(text: str) -> Any:
-    """Parse one JSON value, under the same rules as a body of the API."""
+    """Parse one JSON value, under the same rules as the body of an HTTP request to the API."""
     check_shape(value := parse_json(text, "This text"), "This text")
     return value
 
@@ -128,7 +131,7 @@ def fields_for(arguments: JsonObject, schema: JsonObject | None) -> list[Field]:
 
 
 def blank(form: JsonObject) -> JsonObject:
-    """Return what a form starts out with: its defaults, and room for its nested objects."""
+    """Return a form's initial value: its defaults, and its required nested objects."""
 
     def of(about: JsonObject, depth: int) -> JsonObject:
         found = {}
@@ -144,6 +147,8 @@ def blank(form: JsonObject) -> JsonObject:
 
 
 def texts_for(fields: Sequence[Field], arguments: JsonObject) -> dict[str, str]:
+    """Return the text that each field shows for these arguments, by field name."""
+
     def at(path: tuple[str, ...]) -> Any:
         value: Any = arguments
         for key in path:
@@ -156,7 +161,7 @@ def texts_for(fields: Sequence[Field], arguments: JsonObject) -> dict[str, str]:
 def apply(
     fields: Sequence[Field], arguments: JsonObject, texts: Mapping[str, str]
 ) -> tuple[JsonObject, dict[str, str]]:
-    """Return the edited arguments, and a fault by name for each field that was unreadable."""
+    """Return the edited arguments, and an error by field name for each text that was unreadable."""
     edited, faults = copy.deepcopy(arguments), {}
     for field in fields:
         *parents, key = field.path
@@ -184,7 +189,7 @@ def filled(
 
 
 def marked(faults: Sequence[Fault], fields: Sequence[Field]) -> dict[str, str]:
-    """Give each fault to the field that holds its value. Returns the messages by field name."""
+    """Match each fault to the field that holds its value. Return the messages by field name."""
     found = {
         field.name: "; ".join(
             fault.message if fault.field == field.label else str(fault)
@@ -197,7 +202,10 @@ def marked(faults: Sequence[Fault], fields: Sequence[Field]) -> dict[str, str]:
 
 
 def resolve(schema: Any, root: JsonObject) -> tuple[JsonObject, bool]:
-    """Follow references within the schema, and take "or null" off it. Nothing is fetched."""
+    """Follow a schema's `$ref` and strip its "or null". Return it, and whether it was nullable.
+
+    Only references within `root` are followed, so nothing is fetched.
+    """
     found, nullable = dict(schema) if isinstance(schema, dict) else {}, False
     for _ in range(8):
         types = part(found, "type", list)

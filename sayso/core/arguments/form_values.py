@@ -1,4 +1,4 @@
-"""Checking the answer to a form against its JSON Schema, with each fault put on its field."""
+"""Checking the answer to a form against its JSON Schema, and naming the field of each fault."""
 
 import json
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _FORMATS: dict[str, tuple[Any, str]] = {
 
 
 def check_answer(form: JsonObject, answer: str) -> None:
-    """Raise `Invalid` unless the text is JSON that fills the form in."""
+    """Raise `Invalid` unless the text is a JSON object that fits the form."""
     try:
         check_shape(value := parse_json(answer, "The answer"), "The answer")
     except Invalid:
@@ -64,7 +64,7 @@ def _plain_faults(value: Any, schema: Any, root: JsonObject, place: str) -> Iter
         for key in part(about, "required", list):
             if isinstance(key, str) and key not in value:
                 yield Fault("missing", prefix + key, "It needs a value.")
-        # A misspelt optional field would otherwise be dropped without a word.
+        # A misspelt optional field would otherwise be dropped silently.
         is_open = about.get("additionalProperties") or about.keys() & _ADD_FIELDS
         for key, item in value.items():
             if key in fields:

@@ -16,7 +16,11 @@ Form = type | JsonObject
 
 
 def schema_of(form: Any) -> JsonObject:
-    """Return a form's JSON Schema. Raises `ValueError` if people could not fill it in."""
+    """Return a form's JSON Schema. Raises `ValueError` if people could not fill it in.
+
+    A form may have no secret field, because the inbox shows each field as it is typed, and the
+    ledger stores the answer.
+    """
     if not isinstance(form, type | dict):
         raise ValueError(f"a form is a model's class or a JSON Schema, not a {type(form).__name__}")
     try:
@@ -47,7 +51,7 @@ def check_kind(choices: Any, multiple: bool, form: Any) -> None:
 
 
 def why(error: Exception) -> str:
-    """Take the cause from one of Pydantic's long complaints about a type."""
+    """Return the first sentence of an error. Pydantic's errors about types are long."""
     return str(error).split(". ")[0].partition("\n")[0].rstrip(".")
 
 

@@ -1,7 +1,7 @@
-"""Getting a function's Python values back from JSON, as they were approved or as they were edited.
+"""Rebuilding a function's Python arguments from JSON, as they were approved or edited.
 
-The values are always Pydantic's reading of what was sent. Reading the canonical JSON instead would
-mark every default as set, and could pick another member of a union.
+The values always come from validating what the caller sent. Validating the canonical JSON instead
+would mark every default as set, and could pick another member of a union.
 """
 
 import dataclasses
@@ -28,13 +28,13 @@ from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest, same_json
 
 ABSENT: Any = object()
-# Pairing each changed item of a list with every item that is gone would take quadratic time.
+# Comparing each changed item of a list with every removed item would take quadratic time.
 _MOST_COMPARED = 20
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What validation made of some JSON."""
+    """One validation: the JSON that was `sent`, its Python `value`, and that as canonical JSON."""
 
     sent: Any
     value: Any
@@ -56,15 +56,19 @@ Read = Callable[[Any], Reading]
 
 
 def rebuild(read: Read, sent: Any, wanted: Any) -> Reading:
-    """Read `sent`, keeping to `wanted` wherever a second reading differs from the first.
+    """Validate `sent` again, and restore `wanted` wherever the values now come out differently.
 
-    That happens with a default such as the time, or one that a deploy has changed. The caller must
-    still compare the result with `wanted`, since a validator can change what was put back.
+    Arguments are validated again just before the tool runs, with unknown keys forbidden unless one
+    of the tool's models allows them. A value can differ by then if its default is the current time,
+    or if a deploy has changed the default. A restored default still counts as unset.
+
+    The caller must still compare the canonical JSON with `wanted`, since a validator can change a
+    restored value.
     """
     fresh = read(sent)
     if same_json(fresh.canonical, wanted):
         return fresh
-    kept = read(_pinned(sent, fresh.canonical, wanted))
+    kept = read(_with_wanted(sent, fresh.canonical, wanted))
     meant = dict(parts_of(fresh.value))
     for path, part in parts_of(kept.value):
         first = meant.get(path, part)
@@ -76,10 +80,13 @@ def rebuild(read: Read, sent: Any, wanted: Any) -> Reading:
 
 
 def apply_edit(read: Read, before: Reading, edited: Any) -> Reading:
-    """Read an edit of the canonical JSON, as if the caller had sent the changes themselves.
+    """Validate an edit of the canonical JSON, as if the original caller had sent the changes.
 
-    Raises `Invalid` unless the result is what the editor saw and wrote, since their vote counts
-    for it.
+    An untouched field stays set or unset as it was, so an edit cannot set an unset field to its own
+    default. A field that the edit removes becomes unset.
+
+    Raises `Invalid` if the tool would not get what the editor saw and wrote, since the editor's
+    vote approves those values.
     """
     edit = _Edit(set(omitted(before.value, before.sent)) - set(_tags(before.value)))
     after = rebuild(read, edit.sent(before.sent, before.canonical, edited, (), ()), edited)
@@ -107,7 +114,7 @@ class _Edit:
     def __init__(self, left_out: set[KeyPath]) -> None:
         self._omitted = left_out
         self.origins: dict[KeyPath, KeyPath] = {}
-        """Where each part of the edit was before it. Items of a list may have moved."""
+        """Maps each path in the edit to its path before the edit. List items may have moved."""
 
     def sent(self, sent: Any, old: Any, new: Any, old_path: KeyPath, path: KeyPath) -> Any:
         """Return what to validate: what was sent where nothing changed, and otherwise the edit."""
@@ -128,12 +135,12 @@ class _Edit:
                 if not ((*old_path, key) in self._omitted and same_json(old.get(key), item))
             }
         if isinstance(old, list) and isinstance(new, list) and old:
-            # Of two items that are as near, take the one that sets less.
+            # Between two equally similar items, prefer the item with more unset fields.
             def unset(at: int) -> int:
                 keys = old[at] if isinstance(old[at], dict) else ()
                 return sum((*old_path, at, key) in self._omitted for key in keys)
 
-            # What was sent is of no use here. A set or a validator may have reordered it.
+            # Ignore `sent` here: a set or a validator may have reordered its items.
             return [
                 self.sent(ABSENT, old[origin], new[at], (*old_path, origin), (*path, at))
                 for at, origin in enumerate(origins_of(old, new, unset))
@@ -142,9 +149,9 @@ class _Edit:
 
 
 def origins_of(old: list[Any], new: list[Any], rank: Callable[[int], int]) -> list[int]:
-    """Pair each item of an edited list with the one that it was, or was copied from.
+    """For each item of an edited list, return the index of the old item that it came from.
 
-    That is the same item, or else the nearest, with `rank` of its position to break a tie.
+    That is an equal item, or else the most similar. `rank` of the index breaks a tie.
     """
     pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
     origins = {at: at for at, (was, item) in enumerate(pairs) if same_json(was, item)}
@@ -167,7 +174,7 @@ def origins_of(old: list[Any], new: list[Any], rank: Callable[[int], int]) -> li
 
 
 def old_keys(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
-    """Map each key of an edited object to itself, or to the one it was renamed or copied from."""
+    """Map each key of an edited object to itself, or to the key it was renamed or copied from."""
     gone_first = sorted(old, key=lambda key: key in new)
     objects = [key for key in gone_first if isinstance(old[key], dict)][:_MOST_COMPARED]
 
@@ -194,20 +201,22 @@ def _shared(one: Any, other: Any) -> int:
     return sum(same_json(one[key], other.get(key, ABSENT)) for key in one)
 
 
-def _pinned(sent: Any, got: Any, wanted: Any) -> Any:
-    """Return `sent` with the wanted value wherever reading it gave another."""
+def _with_wanted(sent: Any, got: Any, wanted: Any) -> Any:
+    """Return `sent`, with the `wanted` value put in wherever validation gave another value."""
     if same_json(got, wanted):
         return sent
     if all(isinstance(each, dict) for each in (sent, got, wanted)):
-        pins = {k: _pinned(sent.get(k, ABSENT), got.get(k, ABSENT), v) for k, v in wanted.items()}
+        pins = {
+            k: _with_wanted(sent.get(k, ABSENT), got.get(k, ABSENT), v) for k, v in wanted.items()
+        }
         return {key: item for key, item in (sent | pins).items() if item is not ABSENT}
     if all(isinstance(each, list) and len(each) == len(wanted) for each in (wanted, sent, got)):
-        return list(map(_pinned, sent, got, wanted))
+        return list(map(_with_wanted, sent, got, wanted))
     return wanted
 
 
 def _would_hold(old: Any, new: Any) -> bool:
-    """Tell whether the old type fits the new value too, so that nobody could see it change."""
+    """Tell whether the old type fits the new value too, so an editor could not see a new type."""
     if not (isinstance(old, BaseModel) or dataclasses.is_dataclass(old)):
         return type(old) is not dict and digest(plain(old)) == digest(plain(new))
     try:
@@ -218,7 +227,7 @@ def _would_hold(old: Any, new: Any) -> bool:
 
 
 def _unstable(written: Any, first: Any, second: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
-    """Yield where validation changed what was written, and would change the result again."""
+    """Yield the paths where validation changed what was written, and would change it again."""
     if same_json(written, first) or same_json(first, second):
         return
     if all(isinstance(each, dict) for each in (written, first, second)):

@@ -1,1 +1,1 @@
-"""A tool call: what it asks for, policy's verdict, its budgets and its outcome."""
+"""A tool call: its arguments, policy's verdict on it, its budgets and its outcome."""

@@ -1,4 +1,4 @@
-"""Budgets: their arithmetic, how one stands, and the verdict on a call that does not fit."""
+"""Budgets: their arithmetic, their usage, and the verdict on a call that does not fit."""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from sayso.core.wording.text import shorten, union, visible
 # Sums are kept in whole millionths, so that ten charges of 0.1 fill a budget of 1 exactly.
 _UNITS = 1_000_000
 MAX_BUDGET = 10**12
-"""In millionths, this leaves room in a 64-bit column."""
+"""The largest budget. Counted in millionths, it still fits a 64-bit column."""
 
 
 def to_units(amount: float) -> int:
-    """Round up, but not for the noise in a float's last digits."""
+    """Convert to millionths, rounding up. Noise in a float's last digits is ignored."""
     return math.ceil(Decimal(f"{amount:.15g}") * _UNITS)
 
 
@@ -38,7 +38,7 @@ def period(per: float | None) -> str:
 
 
 class Budget(Record):
-    """How one budget stands. A rule has one for each value of its `by`."""
+    """The usage of one budget. A rule has a separate budget for each value of its `by`."""
 
     rule: str
     by: Masked | None = None
@@ -46,7 +46,7 @@ class Budget(Record):
     session: str | None = None
     max: float
     per: float | None = None
-    """Seconds, or None for one run."""
+    """The length of its window in seconds, or None for a budget per run."""
     used: float = 0
     left: float
     calls: int = 0
@@ -60,7 +60,7 @@ class Shortfall:
 
     charge: Charge
     left: int | None
-    """None if the budget is for one run, and the call is in none."""
+    """None if the budget is per run, and the call belongs to no run or session."""
 
 
 def shortfall(charge: Charge, used: int) -> Shortfall | None:
@@ -69,13 +69,16 @@ def shortfall(charge: Charge, used: int) -> Shortfall | None:
 
 
 def label(charge: Charge, subject: Subject) -> Masked:
-    """Return the value of a charge's `by` as people may see it."""
+    """Return the value of a charge's `by`, masked and shortened."""
     text = Masked(MASK) if charge.by in subject.secrets else subject.scrub(charge.by)
     return shorten(visible(text), 200)
 
 
 def overdrawn(subject: Subject, shortfalls: Sequence[Shortfall]) -> Subject:
-    """Turn an allowed call into one that asks, and says why."""
+    """Change an allowed call's verdict to ask, with the exceeded budgets as the reason.
+
+    In the mode `dry_run`, the call is denied instead.
+    """
     assert subject.verdict
     terms: list[Terms] = []
     for each in shortfalls:
@@ -85,7 +88,7 @@ def overdrawn(subject: Subject, shortfalls: Sequence[Shortfall]) -> Subject:
     reason = " ".join(union(each.budget or "" for each in terms))
     rules = union(each.charge.rule for each in shortfalls)
     verdict = subject.verdict.but(reason=reason, rules=rules, charges=())
-    if verdict.mode == "dry_run":  # Nobody is asked in that mode.
+    if verdict.mode == "dry_run":  # A dry run asks nobody.
         return subject.but(verdict=verdict.but(effect="deny"))
     return subject.but(verdict=verdict.but(effect="ask", terms=tuple(terms)))
 

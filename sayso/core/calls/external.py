@@ -45,7 +45,7 @@ _ONLY_FOR_CALLS = (
 
 
 class Circumstances(TypedDict, total=False):
-    """What a caller may tell policy and reviewers about a call. `NewRequest` explains each."""
+    """What a caller may tell policy and reviewers about a call. `NewRequest` has each field."""
 
     task: str | None
     last_words: str | None
@@ -75,11 +75,23 @@ class NewRequest(KeepsDigits, Input):
     public: tuple[Name, ...] = Field((), description="Names of arguments not to mask on a guess.")
     omitted: tuple[str, ...] = Field((), description="Paths of arguments that only show a default.")
     join: StrictBool = Field(False, description="Take up a live request for the same call.")
+    """Reuse a request that is pending, claimable, or was rejected in the last five minutes.
+
+    Its opener, starter, agent, server, tool, session, context, facts, preview and original
+    arguments must all match. A call that policy settles never joins, and an answer is never given
+    twice.
+    """
     claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
+    """If the call is claimed, the reply has `claimed: true`."""
     claim_id: Id | None = None
     may_ask: StrictBool = Field(True, description="If false, a call that would ask gets 409.")
+    """If false, a call that would ask, and that no grant covers, gets 409 with `would_ask`.
+
+    So a caller can keep `task` private until it knows that someone must be asked.
+    """
     task: str | None = Field(None, description="What the agent was asked to do.")
     last_words: str | None = Field(None, description="What the model said as it made the call.")
+    """Reviewers see the first `TASK_CHARS` characters of this, and of `task`."""
     preview: str | None = Field(None, description="What the call would do, in words or as a diff.")
     context: JsonObject | None = Field(None, description="Policy trusts it. Services and admins.")
     facts: JsonObject | None = Field(None, description="What your systems say about the call.")
@@ -129,13 +141,17 @@ class NewRequest(KeepsDigits, Input):
         key: str,
         public: Iterable[str],
     ) -> Subject:
-        """Assess and mask it. `key` is the ledger's, and `public` the config's for its tool."""
-        context, hidden = mask(self.context or {}, self.secret)
+        """Assess the call or question, and mask it.
+
+        `key` is the ledger's digest key. `public` names the arguments that the config makes public
+        for this tool.
+        """
+        context, secrets = mask(self.context or {}, self.secret)
         subject = Subject(
             shown=MaskedSubject(agent=self.agent, server=self.server, context=context or None),
             key=key,
             session=self.session and sessions.key_of(opened_by, self.session),
-        ).with_secrets(hidden[:MAX_SECRETS])
+        ).with_secrets(secrets[:MAX_SECRETS])
         if self.tool is None:
             subject.check_choices(self.choices)
             asked = self.model_dump(mode="json", include={"question", "choices", "timeout"})
@@ -174,6 +190,8 @@ class NewRequest(KeepsDigits, Input):
 
 
 class OpenedRequest(Request):
+    """The reply to opening an external request."""
+
     claimed: bool = False
     """Policy allowed the call and it is claimed: run it as it was sent, and report the outcome."""
 
@@ -184,7 +202,7 @@ class NewClaim(Input):
 
 
 class Approved(KeepsDigits, Record):
-    """The right to make one call, once."""
+    """A claimed approval: permission to make one call, once."""
 
     request_id: str
     arguments: JsonObject = Field(repr=False)
@@ -221,7 +239,7 @@ class Report(Input):
 
 
 class Refused(SaysoError):
-    """The call must not be made, or the question got no answer. The message suits a model."""
+    """The call must not be made, or the question got no answer. The message is for the model."""
 
     status = 409
 
@@ -236,7 +254,7 @@ class Refused(SaysoError):
 
 
 def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:
-    """Hash who asks for what, leaving out what policy makes of it."""
+    """Hash who asks and what they ask for, without the verdict, to recognise a retry."""
     asked = subject.model_dump(mode="json", include={"call", "raw", "secret_keys", "parameters"})
     asked |= subject.model_dump(include={"session", "preview_digest"}, exclude_none=True)
     who = [opened_by, started_by, subject.shown.agent, subject.shown.server]
@@ -244,7 +262,10 @@ def body_digest(subject: Subject, opened_by: str | None, started_by: str | None)
 
 
 def circumstances_digest(subject: Subject) -> list[str]:
-    """Hash what makes two equal calls differ for policy or a reviewer, if anything does."""
+    """Hash a call's session, preview, context and facts. The list is empty if it has none.
+
+    Two calls with equal arguments may join the same request only if these are equal too.
+    """
     call = subject.call
     context = call.context if call else (subject.raw or {}).get("context")
     parts = [
@@ -257,12 +278,12 @@ def circumstances_digest(subject: Subject) -> list[str]:
 
 
 def by_policy(request: RequestState) -> bool:
-    """Tell whether a request never waited, because policy plainly allowed or denied its call."""
+    """Tell whether policy allowed or denied the call outright, so that the request never waited."""
     return any(decision.role == "policy" for decision in request.decisions)
 
 
 def outcome_of(request: RequestState) -> CallOutcome:
-    """End the call of a settled request that leaves nothing to claim."""
+    """Return the call's outcome for a request that was settled other than by approval."""
     if request.kind == "question":
         return outcomes.replied(request)
     return (
@@ -279,7 +300,7 @@ def refusal_of(request: RequestState) -> Refused:
 def first_state(
     id: str, new: NewRequest, subject: Subject, question: Terms, by: str | None, now: datetime
 ) -> RequestState:
-    """Make an external request as it opens. `question` has the terms for one that is a question."""
+    """Return a new external request's state. `question` holds the terms to use for a question."""
     verdict = subject.verdict
     fields: dict[str, Any] = {"id": id, "run_id": None, "call_id": external_call_id(id)}
     fields |= {"subject": subject.ref, "started_by": by}

@@ -1,4 +1,4 @@
-"""The rules for an external call once it is decided: when it can be claimed, joined or closed."""
+"""When a decided external request can still be claimed or joined, and when its call is closed."""
 
 from datetime import datetime, timedelta
 
@@ -20,7 +20,7 @@ UNCLAIMABLE: dict[str, RefusedStatus] = {
     "spent": "spent",
     "withdrawn": "cancelled",
 }
-"""The code of a refused claim, and what it means to whoever waited for the approval."""
+"""Maps the code of a refused claim to the status that a user's waiting workflow gets."""
 HANDED_TO_WORKFLOW = CallOutcome(
     status="unknown",
     observation="Handed to the workflow that asked, whose own history has the outcome.",
@@ -42,7 +42,10 @@ _SILENT = CallOutcome(
 def obstacle(
     state: RequestState, subject: Subject, verdict: Verdict, now: datetime | None
 ) -> CallOutcome | None:
-    """Return why an approved call must not be made after all. With no `now`, it cannot lapse."""
+    """Return the outcome that stops an approved call from being claimed, or None if nothing does.
+
+    `verdict` is from the current policy. Pass `now=None` for an approval that never lapses.
+    """
     assert state.settled_at
     if verdict.effect == "deny":
         return outcomes.denied(scrub(verdict.reason, subject.secrets))
@@ -52,7 +55,7 @@ def obstacle(
 
 
 def is_joinable(request: RequestState, now: datetime, *, unclaimed: bool) -> bool:
-    """Tell whether a repeat of the same call gets this request, in place of a new one."""
+    """Tell whether a repeat of the same call joins this request, instead of opening a new one."""
     if request.settled_at is None:
         return unclaimed  # A pending request whose call is closed has been withdrawn.
     age = now - request.settled_at
@@ -62,7 +65,10 @@ def is_joinable(request: RequestState, now: datetime, *, unclaimed: bool) -> boo
 
 
 def abandoned(request: Request, claimed_at: datetime | None, now: datetime) -> CallOutcome | None:
-    """Return the ending of a call that is still open a whole `WINDOW` after it was decided."""
+    """Return the outcome for a call that is still open a whole `WINDOW` after it was decided.
+
+    None means that the call stays open.
+    """
     if request.status != "approved":
         return outcome_of(request)
     if claimed_at:

@@ -12,7 +12,7 @@ def adds_to(texts: Sequence[str], structured: Any) -> bool:
     if structured is None:
         return False
     forms = [structured]
-    # Servers wrap a value that is no object, as in {"result": 3}, and give the bare value as text.
+    # Servers wrap a non-object, as in {"result": 3}, and give the bare value as text.
     if isinstance(structured, dict) and len(structured) == 1:
         forms += structured.values()
     values = list(map(_value_in, texts))
@@ -21,7 +21,7 @@ def adds_to(texts: Sequence[str], structured: Any) -> bool:
 
 
 def _value_in(text: str) -> Any:
-    """Parse text that is JSON, or that has an object amid words or in a code fence."""
+    """Parse text that is JSON, or that has a JSON object inside prose or a code fence."""
     for candidate in (text, text[text.find("{") : text.rfind("}") + 1]):
         try:
             return read_json(candidate)

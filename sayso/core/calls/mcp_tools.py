@@ -28,7 +28,7 @@ class ListedTool:
         declared = self._checked.names
         folded = {name.casefold(): name for name in declared}
         for key in arguments.keys() - declared:
-            # Some servers match names in any case, and would use a value that no rule looked at.
+            # Some servers ignore the case of names, and would use a value that no rule checked.
             if meant := folded.get(key.casefold()):
                 return f"{self.name} has no argument {key!r}. Did you mean {meant!r}?"
         fault = self._checked.fault(arguments)

@@ -1,4 +1,4 @@
-"""The ways in which a call can end, and what the model is told of each."""
+"""The outcomes that a call can have, and what the model is told about each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,20 +14,26 @@ CallStatus = Literal["open", CallEnd]
 
 
 class CallOutcome(Record):
-    """How a call ended, and the one result that the model gets for it."""
+    """How a call ended. `observation` is the text that the model gets in reply to the call."""
 
     status: CallStatus
     observation: str
 
 
 class File(TypedDict):
+    """An image or a document that a tool returned."""
+
     media_type: str
     base64: str
 
 
 @dataclass(frozen=True)
 class Result:
-    """What a tool's run leaves: `outcome` for the model, `output` on record, `shown` for people."""
+    """What an execution produced.
+
+    `outcome` is for the model, `output` is the tool's result as the ledger stores it, and `shown`
+    is the masked text for people.
+    """
 
     outcome: CallOutcome
     output: Any = None
@@ -37,7 +43,9 @@ class Result:
 
 
 def invalid(fault: str) -> CallOutcome:
-    return CallOutcome(status="invalid", observation=f"Error: {_closed(fault)} Nothing was run.")
+    return CallOutcome(
+        status="invalid", observation=f"Error: {_with_full_stop(fault)} Nothing was run."
+    )
 
 
 def denied(reason: str) -> CallOutcome:
@@ -62,6 +70,7 @@ def cancelled(reason: str | None) -> CallOutcome:
 
 
 def unanswered(cause: str) -> CallOutcome:
+    """The outcome of a call that was sent and got no reply, so it may have had its effect."""
     return CallOutcome(status="unknown", observation=f"Outcome unknown: {_cut(cause)}")
 
 
@@ -71,6 +80,7 @@ def interrupted() -> CallOutcome:
 
 
 def repeated(outcome: str) -> CallOutcome:
+    """The outcome of a call that repeats a rejected call. `outcome` describes the rejection."""
     return CallOutcome(
         status="rejected",
         observation=f"Not run: the same call was already {outcome}\n"
@@ -79,7 +89,7 @@ def repeated(outcome: str) -> CallOutcome:
 
 
 def refused(request: RequestState) -> CallOutcome:
-    """End a call whose approval did not come to a yes."""
+    """The outcome of a call whose request was rejected, expired or was cancelled."""
     if request.status == "rejected":
         reason = request.reason or "no reason was given."
         text = f"Rejected by {request.credited(request.settled_by or '')}, and not run: {reason}"
@@ -91,7 +101,7 @@ def refused(request: RequestState) -> CallOutcome:
 
 
 def replied(question: RequestState) -> CallOutcome:
-    """End the call that asked a question, however that ended."""
+    """The outcome of a call that asked a question, whether or not anyone answered."""
     if question.status == "answered":
         return CallOutcome(status="answered", observation=question.answer or "")
     if question.status == "rejected":
@@ -105,7 +115,10 @@ def replied(question: RequestState) -> CallOutcome:
 
 
 def unknown(question: RequestState) -> CallOutcome:
-    """End a call that started and never reported back."""
+    """The outcome of a tool that started and never reported back.
+
+    `question` is the request that asked people whether the tool had its effect.
+    """
     finding = (
         f"Asked whether it took effect, {question.settled_by} answered: {question.answer}"
         if question.status == "answered"
@@ -125,8 +138,8 @@ def unreachable(cause: str) -> CallOutcome:
 
 
 def sub_run_stopped(agent: str, how: str) -> CallOutcome:
-    """End a call whose sub-agent gave no answer. `how` is as in "failed: no key"."""
-    text = f"The run of {agent} {_closed(how)} Whatever it had already done stays done."
+    """The outcome of a call whose sub-agent gave no output. `how` is as in "failed: no key"."""
+    text = f"The run of {agent} {_with_full_stop(how)} Whatever it had already done stays done."
     return CallOutcome(status="failed", observation=text)
 
 
@@ -137,7 +150,7 @@ def succeeded(text: str) -> CallOutcome:
 def as_edited(
     outcome: CallOutcome, arguments: MaskedJson | None, omitted: Sequence[str] = ()
 ) -> CallOutcome:
-    """Tell the model, whose own message is never rewritten, which arguments were used."""
+    """Add the edited arguments to an outcome, since the model's own message is never rewritten."""
     used = _cut(write_json(arguments or {}, ensure_ascii=False))
     note = f"A reviewer edited this call. Its arguments became: {used}"
     if omitted:
@@ -145,7 +158,7 @@ def as_edited(
     return outcome.but(observation=f"{note}\n{outcome.observation}")
 
 
-def _closed(sentence: str) -> str:
+def _with_full_stop(sentence: str) -> str:
     return sentence if sentence.endswith((".", "?")) else f"{sentence}."
 
 

@@ -1,4 +1,4 @@
-"""The subject of a call or request: what it is about, both real and masked."""
+"""`Subject`: the call or question that a request is about, with real and masked values."""
 
 from collections.abc import Iterable
 
@@ -19,21 +19,23 @@ UNKNOWN_TOOL = "(unknown tool)"
 class Subject(KeepsDigits, Record):
     """A call or a question in full. It holds real secrets, so it never leaves the ledger whole.
 
-    It is stored under its digest, `ref`, and a workflow history holds only that reference.
+    The ledger stores a subject under its digest, `ref`. A workflow's history holds only `ref`.
     """
 
     shown: MaskedSubject
+    """The masked copy, which is all that people see."""
     call: Call | None = None
     raw: JsonObject | None = None
     """The arguments as they were sent, where those differ from the canonical ones."""
     secrets: tuple[str, ...] = ()
+    """The secret values found so far, which are masked in any later text."""
     secret_keys: tuple[str, ...] = ()
     public_keys: tuple[str, ...] = ()
     key: str = ""
     """The ledger's digest key. Without it here, a short secret could be guessed from `ref`."""
     verdict: Verdict | None = None
     preview_digest: str | None = None
-    """Of the whole, unmasked preview."""
+    """The digest of the whole, unmasked preview."""
     parameters: JsonObject | None = None
     """The JSON Schema that an external caller or an MCP server gave, for checking edits."""
     form_class: str | None = None
@@ -47,7 +49,7 @@ class Subject(KeepsDigits, Record):
 
     @property
     def digest(self) -> str:
-        """The hash of the real call. It stays in the ledger: see `public_digest`."""
+        """The hash of the unmasked call. It must stay in the ledger: see `public_digest`."""
         call = self.call
         if call is None:
             return digest([self.shown.tool, self.shown.question])
@@ -59,12 +61,12 @@ class Subject(KeepsDigits, Record):
 
     @property
     def public_digest(self) -> str:
-        """The digest for ids and histories. Without the ledger's key it confirms no guess."""
+        """The digest for ids and histories. It is keyed, so it cannot be used to guess a secret."""
         return keyed(self.key, self.digest)
 
     @property
     def audit_digest(self) -> str:
-        """The digest that an export gives beside the arguments. It is keyed if any is masked."""
+        """The digest that an export gives beside the arguments. Keyed if any of them is masked."""
         return self.public_digest if self.hides_arguments else self.digest
 
     @property
@@ -77,9 +79,10 @@ class Subject(KeepsDigits, Record):
         return self.verdict.charges if self.verdict else ()
 
     def charged(self, verdict: Verdict) -> "Subject | None":
-        """Return it with a later verdict's charges, or None if no budget is concerned.
+        """Return a copy with a newer verdict and its charges, or None if no budget applies.
 
-        Once people have been asked about a call, it is theirs, and takes nothing from a budget.
+        Only calls that policy allowed are charged. A call that people were asked about takes
+        nothing from a budget.
         """
         was_allowed = self.verdict is not None and self.verdict.effect == "allow"
         return (
@@ -93,21 +96,22 @@ class Subject(KeepsDigits, Record):
         return self.call.arguments if self.raw is None else self.raw
 
     def is_same_call(self, other: "Subject") -> bool:
-        """Tell whether a tool would get the same from both, down to which fields are set."""
+        """Tell whether a tool would get the same arguments from both, with the same fields set."""
         return (self.digest, set(self.shown.omitted)) == (other.digest, set(other.shown.omitted))
 
     def scrub(self, text: str) -> Masked:
+        """Mask free text, such as a result or an error, including any of this call's secrets."""
         by_key = mask_by_key(text, self.secret_keys, self.public_keys)
         return scrub(by_key, self.secrets, self.public_keys)
 
     @property
     def summary(self) -> Masked:
-        shown = self.shown
-        if shown.question is not None:
-            return summary_line(shown.question)
-        if shown.arguments is None:
-            return Masked(shown.tool or "")
-        return call_summary(shown.tool or "", shown.arguments)
+        masked = self.shown
+        if masked.question is not None:
+            return summary_line(masked.question)
+        if masked.arguments is None:
+            return Masked(masked.tool or "")
+        return call_summary(masked.tool or "", masked.arguments)
 
     def with_call(
         self,
@@ -118,7 +122,7 @@ class Subject(KeepsDigits, Record):
     ) -> "Subject":
         """Copy the subject with another call. This is the one place that masks arguments."""
         masked, secrets = mask(call.arguments, self.secret_keys, self.public_keys)
-        if len(set(secrets)) > MAX_SECRETS:  # Each is looked for in every later text.
+        if len(set(secrets)) > MAX_SECRETS:  # Every later text is searched for each secret.
             raise TooLarge(f"The arguments hold more secrets than the limit of {MAX_SECRETS:,}.")
         return self.but(
             shown=self.shown.but(
@@ -130,7 +134,7 @@ class Subject(KeepsDigits, Record):
         ).with_secrets(secrets)
 
     def with_facts(self, error: str | None) -> "Subject":
-        """Show the facts of its call, masked, or the `error` of their lookup."""
+        """Add the call's facts to the masked copy, with the `error` if their lookup failed."""
         assert self.call
         masked, secrets = mask(self.call.facts, self.secret_keys, self.public_keys)
         subject = self.with_secrets(secrets[:MAX_SECRETS])
@@ -139,19 +143,19 @@ class Subject(KeepsDigits, Record):
         return subject.but(shown=subject.shown.but(facts=facts, facts_error=why))
 
     def with_preview(self, text: str) -> "Subject":
-        # It is masked before it is cut, with room to spare, or the cut could split a secret.
+        # Mask more than is kept, and cut afterwards. A secret split by the cut would not be masked.
         start = text[: 2 * MAX_OBSERVATION_CHARS]
-        shown = self.scrub(well_formed(start))
-        if len(shown) > MAX_OBSERVATION_CHARS or len(text) > len(start):
+        masked = self.scrub(well_formed(start))
+        if len(masked) > MAX_OBSERVATION_CHARS or len(text) > len(start):
             notice = f"[Cut off: the preview has {len(text):,} characters.]"
-            shown = scrub(f"{shown[:MAX_OBSERVATION_CHARS]}\n{notice}", (), self.public_keys)
-        return self.but(shown=self.shown.but(preview=shown), preview_digest=digest(text))
+            masked = scrub(f"{masked[:MAX_OBSERVATION_CHARS]}\n{notice}", (), self.public_keys)
+        return self.but(shown=self.shown.but(preview=masked), preview_digest=digest(text))
 
     def without_preview(self) -> "Subject":
         return self.but(shown=self.shown.but(preview=None), preview_digest=None)
 
     def with_secrets(self, secrets: Iterable[str]) -> "Subject":
-        """Add secrets to keep out of its question, its preview and its result."""
+        """Add secrets to mask in the question, the preview and the result."""
         known = union(self.secrets, secrets)
         if known == self.secrets:
             return self
@@ -160,13 +164,16 @@ class Subject(KeepsDigits, Record):
         return self.but(shown=self.shown.but(question=question, preview=preview), secrets=known)
 
     def check_choices(self, choices: Iterable[str] | None) -> None:
-        """Refuse a choice that would be masked. The answer would be the mask, not the choice."""
+        """Refuse a choice that would be masked, since the answer would then contain the mask."""
         for place, choice in enumerate(choices or (), 1):
             if self.scrub(choice) != choice:
                 raise Invalid(f"Choice {place} holds a secret. Give people a label for it instead.")
 
     def with_made_up_tool(self, name: str) -> "Subject":
-        """Keep the name as content. A tool's name would stay in clear, and outlast erasure."""
+        """Record that the model called a tool that does not exist.
+
+        The made-up name goes in `raw`, because a tool's name is neither encrypted nor erased.
+        """
         return self.but(shown=self.shown.but(tool=UNKNOWN_TOOL), raw={"tool": self.scrub(name)})
 
     def with_question(self, question: str, form: JsonObject | None = None) -> "Subject":

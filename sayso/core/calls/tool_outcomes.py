@@ -1,4 +1,4 @@
-"""What the ledger stores of an execution. Never rename a field."""
+"""How an execution ended, as the ledger stores it. Never rename a field."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ class CallEnded(Record):
 
 
 class ToolAsked(Record):
-    """The tool returned a question. It runs again once that is answered."""
+    """The tool returned a question, and is executed again once the question is answered."""
 
     status: Literal["asked"] = "asked"
     asking: RequestSpec

@@ -1,4 +1,4 @@
-"""What policy is asked, and what it answers."""
+"""Policy's input and output: a `Call`, and the `Verdict` on it with its terms and charges."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -12,7 +12,7 @@ Mode = Literal["default", "auto_approve", "dry_run", "yolo"]
 
 
 class Call(Record):
-    """One tool with validated, unmasked arguments, and what else policy may know of it."""
+    """A tool call as policy sees it, with validated and unmasked arguments."""
 
     agent: str
     tool: str
@@ -32,6 +32,8 @@ class Call(Record):
 
 
 class Escalation(Record):
+    """Approvers and channels to add once a request has waited for `after` seconds."""
+
     after: float
     approvers: tuple[str, ...] = ()
     notify: tuple[str, ...] = ()
@@ -43,7 +45,7 @@ class Terms(Record):
     name: str
     timeout: float
     fingerprint: str = ""
-    """Changes whenever the rule does, which makes its grants lapse."""
+    """A hash that changes whenever the rule does, which makes the rule's grants lapse."""
     reason: str | None = None
     approvers: tuple[str, ...] | None = None
     quorum: int = 1
@@ -55,17 +57,17 @@ class Terms(Record):
     notify: tuple[str, ...] = ()
     decider: str | None = None
     error: str | None = None
-    """Why the rule's condition failed to evaluate, if it asks for that reason."""
+    """Set if the rule asks because its condition could not be evaluated. Says what failed."""
     budget: str | None = None
-    """Why the call did not fit a budget, if it asks for that reason."""
+    """Set if the rule asks because the call does not fit its budget. Says why."""
     note: str | None = None
-    """Why the rule's `approvers_from` did not give all of `approvers`."""
+    """Explains the choice of `approvers`, if `approvers_from` could not be used as it was."""
     delegation: bool = False
     """Whether a deputy may vote, and a seat may be reassigned."""
 
     @property
     def needs_people(self) -> bool:
-        """Whether the call is one that no grant was given for."""
+        """Whether the rule asks because of a failed condition or a budget. No grant covers that."""
         return bool(self.error or self.budget)
 
     @property
@@ -75,21 +77,23 @@ class Terms(Record):
 
 
 class Charge(Record):
-    """What an allowed call must take from one budget. `by` may be a secret."""
+    """What an allowed call must take from one budget. `by` may hold a secret."""
 
     rule: str
     shape: str
-    """The hash of which calls the rule counts, and how. It finds the budget after a renaming."""
+    """A hash of which calls the rule counts, and how. It lets a renamed rule keep its budget."""
     max: float
     per: float | None
-    """Seconds, or None for one run."""
+    """The length of the budget's window in seconds, or None for a budget per run."""
     by: str = ""
     amount: float
     terms: Terms
-    """Who is asked if it does not fit."""
+    """Who is asked if the charge does not fit the budget."""
 
 
 class Verdict(Record):
+    """What policy says of a call: allow, deny, or ask on these `terms`."""
+
     effect: Effect
     reason: str
     rules: tuple[str, ...] = ()
@@ -103,7 +107,7 @@ class Verdict(Record):
     policy_version: str = ""
 
     def shown(self) -> JsonObject:
-        """Return it as JSON, without the values that budgets are kept by."""
+        """Return the verdict as JSON for people, without the charges' `by`, which may be secret."""
         return self.model_dump(mode="json", exclude={"charges": {"__all__": {"by"}}})
 
 
@@ -124,7 +128,10 @@ def strictest(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def with_terms(terms: list[Terms], new: Terms, mark: str) -> list[Terms]:
-    """Add what one version of a rule demands. `mark` tells it from another of the same name."""
+    """Add a rule's terms to a list, unless the same version of the rule is there already.
+
+    If another version has the same name, the new terms are named `name@mark`.
+    """
     for index, known in enumerate(terms):
         if known.fingerprint == new.fingerprint:
             both = known.but(delegation=known.delegation and new.delegation)
@@ -134,7 +141,7 @@ def with_terms(terms: list[Terms], new: Terms, mark: str) -> list[Terms]:
 
 
 def asks_for_more(before: Verdict, after: Verdict) -> bool:
-    """Tell whether an approval under one verdict would leave a demand of another unmet."""
+    """Tell whether `after` demands anything that an approval under `before` would not meet."""
 
     def demands(verdict: Verdict) -> set[object]:
         return {

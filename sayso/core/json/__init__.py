@@ -1,1 +1,1 @@
-"""Reading and writing JSON, so that numbers keep their digits and every parser reads the same."""
+"""Reading and writing JSON, so that numbers keep their digits and all parsers agree."""

@@ -1,8 +1,9 @@
-"""Turning any Python value into JSON, up to a size.
+"""Turning any Python value into JSON, up to a size limit.
 
-The value is read lazily, so what lies past the size is never copied. Tables and arrays are known by
-their methods, so that Sayso needs neither pandas nor NumPy. An object that has no JSON becomes a
-notice, and never its `repr`, which may be abridged and cannot be masked by key.
+The value is read lazily, so whatever lies past the limit is never copied. Tables and arrays are
+recognised by their methods, so Sayso needs neither pandas nor NumPy. An object with no JSON form
+becomes a short note. Its `repr` is never used, because that may be abridged and cannot be masked by
+key.
 """
 
 import codecs
@@ -33,7 +34,7 @@ FILE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BYTES = bytes | bytearray | memoryview
-_MISSING_VALUES = ("NAType", "NaTType")  # Those of pandas.
+_MISSING_VALUES = ("NAType", "NaTType")  # pandas' `NA` and `NaT`.
 _TO_PYTHON = ("_asdict", "to_dict", "as_py", "as_string")
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _HOLDS_ITSELF = "it holds itself"
@@ -47,21 +48,28 @@ def note_for(data: bytes, media_type: str | None) -> str:
 
 @dataclasses.dataclass
 class Converter:
-    """Converts one value. It never raises, since the value may be all that is left of an effect."""
+    """Converts one value to JSON.
+
+    It never raises, since the value may be the only evidence of what a tool did.
+
+    By default a `Decimal` becomes text with its digits. A table, an array or an iterator becomes a
+    list of all its rows. A named series goes under its name, and an index is kept unless it only
+    numbers the rows.
+    """
 
     room: int
-    """About how many more bytes of JSON to make. `CUT` stands where they ran out."""
+    """Roughly how many more bytes of JSON may be made. `CUT` marks where they ran out."""
     binary: Callable[[bytes, str | None], str] = note_for
-    """Gives what replaces bytes that are not text. It is told their media type, if any."""
+    """Returns the text that replaces binary data, given the data and its media type, if any."""
     reads_iterators: bool = True
-    """Turn it off if the value's owner still needs it, since reading an iterator uses it up."""
+    """Set to False if the caller still needs the value, since reading an iterator uses it up."""
     keeps_numbers: bool = False
     """Whether a `Decimal`, NaN and infinity stay numbers. Otherwise they become text."""
     on_large: Callable[[], None] | None = None
-    """Called once, before the rest of a value that has turned out to have very many items."""
+    """Called once, as soon as the value turns out to have very many items."""
     is_cut: bool = False
     notices: list[str] = dataclasses.field(default_factory=list)
-    """One for each part that could not be converted."""
+    """A note for each nested value that could not be converted."""
     _open: set[int] = dataclasses.field(default_factory=set)
     _items: int = 0
 
@@ -129,10 +137,11 @@ class Converter:
         self.room -= 4
         for key, item in pairs:
             name = self._text(key if type(key) is str else self._name(key))
-            if self.room <= 0:  # Under half of its key, a secret would not be masked.
+            # Drop the value too: under a truncated key, a secret would not be masked.
+            if self.room <= 0:
                 self.is_cut = True
                 return {**converted, CUT: None}
-            while name in converted:  # As for 1 and "1", or two columns of one name.
+            while name in converted:  # For example 1 and "1", or two columns of the same name.
                 name = f"{name}_{len(converted) + 1}"
             converted[name] = self.convert(item)
         return converted
@@ -162,7 +171,7 @@ class Converter:
         if isinstance(value, ItemsView):
             return self._object(value)
         if (fields := _fields(value)) is not None:
-            # Pydantic AI's `BinaryContent`, known by its fields since a model's dump has no class.
+            # Pydantic AI's `BinaryContent`. Match its fields, since a dumped model has no class.
             if _is_file(fields):
                 return self._bytes(fields["data"], str(fields.get("media_type")))
             if hasattr(type(value), "__pydantic_serializer__"):
@@ -183,7 +192,7 @@ class Converter:
         return self._single(value)
 
     def _single(self, value: Any) -> Any:
-        """Convert what has no parts: a date, a UUID, a path, an id or the like."""
+        """Convert a value that is not a container, such as a date, a UUID or a path."""
         if getattr(value, "nanosecond", 0):  # A pandas Timestamp, which Pydantic would round.
             return self._text(value.isoformat())
         with suppress(ValueError, TypeError):
@@ -194,11 +203,11 @@ class Converter:
         return self._text(str(value)) if is_a_value and has_own_text(value) else self._notice(value)
 
     def _dumped(self, model: Any) -> Any:
-        """Apply a model's own serializers, which may leave secrets out, to as much as fits."""
-        start = _Start(max(self.room, 0))
-        dump = partial(_ANY.dump_python, start.of(model), by_alias=True, warnings=False)
-        self.is_cut |= start.is_cut
-        if start.suits_json_mode and not self.keeps_numbers:
+        """Dump as much of a model as fits, with its own serializers, which may omit secrets."""
+        trimmer = _Trimmer(max(self.room, 0))
+        dump = partial(_ANY.dump_python, trimmer.of(model), by_alias=True, warnings=False)
+        self.is_cut |= trimmer.is_cut
+        if trimmer.suits_json_mode and not self.keeps_numbers:
             with suppress(ValueError, TypeError):
                 return dump(mode="json", fallback=dataclasses.replace(self, on_large=None).convert)
         return dump()
@@ -214,7 +223,7 @@ def _notice(value: Any, why: str) -> str:
 
 
 def has_own_text(value: Any) -> bool:
-    """Tell whether its class says how to print it for people, apart from its `repr`."""
+    """Tell whether the value's class defines a `__str__` that is not just its `__repr__`."""
     return type(value).__str__ not in (object.__str__, type(value).__repr__)
 
 
@@ -239,17 +248,17 @@ def _is_file(fields: Mapping[Any, Any]) -> bool:
 
 
 @dataclasses.dataclass
-class _Start:
-    """Copies as much of a model as fits, since Pydantic would copy all of it.
+class _Trimmer:
+    """Copies as much of a model as fits, since Pydantic would dump all of it.
 
-    The copy has no cycle, which Pydantic may follow for ever. Nor has it a named tuple with a
-    credential, whose name Pydantic would drop.
+    The copy has no cycles, which Pydantic may follow for ever. A named tuple with a credential
+    becomes a dict, because Pydantic would drop the names that masking goes by.
     """
 
     room: int
     is_cut: bool = False
     suits_json_mode: bool = True
-    """False if it holds bytes or an iterator, which that mode would decode or drain."""
+    """False if the model holds bytes or an iterator, which JSON mode would decode or use up."""
 
     _open: set[int] = dataclasses.field(default_factory=set)
     _changes: int = 0
@@ -264,11 +273,11 @@ class _Start:
             return self._changed(_notice(value, _HOLDS_ITSELF))
         self._open.add(id(value))
         try:
-            return self._parts(value)
+            return self._contents(value)
         finally:
             self._open.discard(id(value))
 
-    def _parts(self, value: Any) -> Any:
+    def _contents(self, value: Any) -> Any:
         before = self._changes
         if isinstance(value, tuple) and any(map(is_credential, getattr(value, "_fields", ()))):
             value = self._changed(value._asdict())  # type: ignore[attr-defined]

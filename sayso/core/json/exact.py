@@ -51,7 +51,7 @@ def fits_a_float(value: Decimal) -> bool:
 
 
 def read_json(text: str | bytes, **options: Any) -> Any:
-    """Act as `json.loads`. For text that others wrote, use `strict_json.parse_json`."""
+    """Act as `json.loads`. For text that others wrote, use `strict.parse_json`."""
     return json.loads(text, parse_float=number, **options)
 
 
@@ -60,15 +60,15 @@ def write_json(value: Any, **options: Any) -> str:
     text = json.dumps(value, **options)
     if not holds_number(value):
         return text
-    # `json` has no way to write raw text, so each number goes in as a string between two marks.
-    # The mark is the hash of the text, which therefore cannot contain it.
+    # `json` cannot write raw text, so each number goes in as a string between two marks, which are
+    # then removed with the quotes. The mark is a hash of the JSON, so the JSON cannot contain it.
     mark = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
     text = json.dumps(replace_numbers(value, lambda each: f"{mark}{each}{mark}"), **options)
     return text.replace(f'"{mark}', "").replace(f'{mark}"', "")
 
 
 def holds_number(value: Any, kind: type = Number) -> bool:
-    """Look for a number of this kind. It takes a whole level at once, since `map` is fast."""
+    """Tell whether a value contains a number of this type. Goes level by level, for speed."""
     level = [value]
     while True:
         kinds = set(map(type, level))
@@ -82,7 +82,7 @@ def holds_number(value: Any, kind: type = Number) -> bool:
 
 
 def replace_numbers(value: Any, replacement: Callable[[Any], Any], kind: type = Number) -> Any:
-    """Copy a value, with something else in the place of each number of this kind."""
+    """Copy a value, applying `replacement` to each number of this type."""
     if isinstance(value, dict):
         return {key: replace_numbers(item, replacement, kind) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -98,7 +98,7 @@ def without_padding(value: Any) -> Any:
 
 
 def with_numbers_of(original: Any, rounded: Any) -> Any:
-    """Put each `Number` of a value back into a copy that another library has made of it."""
+    """Put each `Number` of `original` back into `rounded`, a copy made by another library."""
     if isinstance(original, dict) and isinstance(rounded, dict):
         return {key: with_numbers_of(original.get(key), item) for key, item in rounded.items()}
     if isinstance(original, list | tuple) and isinstance(rounded, list | tuple):

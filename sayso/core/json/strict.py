@@ -10,8 +10,10 @@ from sayso.core.limits import MAX_DEPTH, check_shape
 
 
 class RepeatedKey(Invalid):
+    """A JSON object has the same key twice."""
+
     value: Any
-    """What a lenient parser reads, so that a caller can still tell whom to answer."""
+    """What a lenient parser would read, so that a caller can still find the id to reply to."""
 
 
 def parse_json(text: str | bytes, what: str) -> Any:

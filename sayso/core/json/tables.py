@@ -1,6 +1,6 @@
-"""Reading database rows, and what pandas, Polars, Arrow and NumPy make, without importing them.
+"""Reading database rows and pandas, Polars, Arrow and NumPy values, without those imports.
 
-Rows are given one at a time, so that a reader can stop early.
+Rows are yielded one at a time, so that a reader can stop early.
 """
 
 import math
@@ -14,15 +14,15 @@ _ARROW_BATCH = 1000
 
 @dataclass(frozen=True)
 class Row:
-    """Names with their values. Unlike in a dict, two may have the same name."""
+    """A row's names and values. Unlike in a dict, a name may occur twice."""
 
     pairs: Iterable[tuple[Any, Any]]
 
 
 def unpacked(value: Any) -> Any:
-    """Return a table as an iterator of rows, and an array as one of items.
+    """Return a table as an iterator of rows, and an array as an iterator of items.
 
-    A lone NumPy number becomes Python's own. Any other value is returned as it is.
+    A NumPy scalar becomes a Python value. Any other value is returned as it is.
     """
     kind = type(value)
     if hasattr(kind, "itertuples"):  # A pandas DataFrame.
@@ -36,7 +36,7 @@ def unpacked(value: Any) -> Any:
         items: Any = map(_cell, value)
         if hasattr(kind, "iloc") and _is_meaningful(value.index):
             items = Row(zip(value.index, items, strict=True))
-        # A column is masked by its name.
+        # Keep the column's name, since masking goes by name.
         return Row([(value.name, items)]) if isinstance(value.name, str) and value.name else items
     if isinstance(value, Sequence) and (names := _column_names(value)):
         return Row(zip(names, value, strict=True))
@@ -46,7 +46,7 @@ def unpacked(value: Any) -> Any:
 
 
 def _column_names(row: Any) -> Any:
-    """Name the cells of a named tuple or of a database's row. Two of a join's may be the same."""
+    """Return the column names of a named tuple or a database row. A join may repeat a name."""
     return row.keys() if hasattr(type(row), "keys") else getattr(row, "_fields", None)
 
 
@@ -74,7 +74,7 @@ def _frame_rows(frame: Any) -> Iterator[Any]:
 
 
 def _nested(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
-    """Nest columns such as `("price", "max")` under their first name, by which they are masked."""
+    """Nest columns such as `("price", "max")` under their first name, so that masking sees it."""
     paths = ((name if isinstance(name, tuple) else (name,), cell) for name, cell in pairs)
     for first, group in groupby(paths, lambda pair: pair[0][0]):
         inner = [(path[1:], cell) for path, cell in group]

@@ -1,4 +1,4 @@
-"""Guessing where a call sends things, so that an edit cannot steer a secret that it kept."""
+"""Guessing where a call sends data, so that an edit cannot redirect a masked secret."""
 
 import re
 from collections import Counter
@@ -44,12 +44,12 @@ def destinations(key: str, value: Any, *, recipients: bool, commands: bool) -> I
 
 
 def is_command(path: tuple[str, ...], text: str = "") -> bool:
-    """Guess whether text is run. In a command, one plain word can name a host."""
+    """Guess whether an argument is a command, in which any plain word could name a host."""
     return any(words_of(key) & _COMMANDS for key in path) or bool(_COMMAND.search(text))
 
 
 def ways_out(text: str) -> Counter[str]:
-    """Count the parts of some prose that could carry another part of it away."""
+    """Count the tags, addresses and links in prose, any of which could leak a secret beside it."""
     bare = _TAG.sub(" ", text).split()
     return Counter([*_TAG.findall(text), *filter(_LEADS_OUT.search, bare)])
 

@@ -1,8 +1,8 @@
-"""Hiding secrets from everyone but the tool.
+"""Masking secrets, so that only the tool sees them.
 
 Events, workflow histories and channels take free text only as `Masked`, and arguments only as
 `MaskedJson`, so mypy rejects a value that has not been through `scrub` or `mask`. Only `core` may
-cast to these types, to join masked text with names and with words of its own.
+cast to these types, which it does to join masked text with names and with Sayso's own words.
 """
 
 import json
@@ -20,9 +20,9 @@ MaskedJson = NewType("MaskedJson", JsonObject)
 
 MASK = "********"
 
-# Only a credential's own characters are hidden, so that masking cannot hide a command or a host.
+# Mask only characters that credentials use, so that a mask cannot cover a command or a host.
 _PLAIN_RUN = re.compile(r"[\w.~%+=!*^:,/@-]+")
-# Blanking a shorter value wherever it occurs would mangle ordinary text.
+# Masking a shorter value wherever it occurs would mangle ordinary text.
 _SHORTEST_SCRUBBED = 4
 
 _Treatment = Literal["declared", "guessed", "public", "text"]
@@ -31,9 +31,10 @@ _Treatment = Literal["declared", "guessed", "public", "text"]
 def mask(
     arguments: JsonObject, secret: Collection[str] = (), public: Collection[str] = ()
 ) -> tuple[MaskedJson, list[str]]:
-    """Return the arguments as people may see them, and the secret strings that were hidden.
+    """Return the masked arguments, and the secret strings that were replaced.
 
-    `secret` names keys to hide and `public` keys not to guess about, at any depth. Secret wins.
+    Keys in `secret` are always masked, and keys in `public` are never masked on a guess. Both apply
+    at any depth, and `secret` wins.
     """
     found: list[str] = []
 
@@ -42,8 +43,8 @@ def mask(
             return "declared"
         if key in public:
             return "public"
-        hidden = outer == "guessed" or is_credential(key, value) or is_copy_of(key, secret)
-        return "guessed" if hidden else "text"
+        is_secret = outer == "guessed" or is_credential(key, value) or is_copy_of(key, secret)
+        return "guessed" if is_secret else "text"
 
     def walk(value: Any, how: _Treatment) -> Any:
         if isinstance(value, dict):

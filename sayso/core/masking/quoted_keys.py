@@ -1,6 +1,6 @@
 """Masking by key in text that holds JSON or a Python dict, as results and errors often do.
 
-The text is not parsed, since it may be cut off, stand among words, or be JSON inside a JSON string.
+The text is not parsed, since the JSON may be cut off, surrounded by prose, or inside a JSON string.
 """
 
 import re
@@ -28,7 +28,7 @@ _TOKENS = {
 
 
 def mask_by_key(text: str, secret: Collection[str], public: Collection[str]) -> str:
-    """Hide every text and number under a quoted key that is secret, or names a credential."""
+    """Mask every string and number under a quoted key that is secret, or names a credential."""
     pieces, done = [], 0
     for key in _KEY.finditer(text):
         quote, name, at = key[1], key[2] or key[4], key.end() + len(key[3] or "")

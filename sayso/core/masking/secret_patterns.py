@@ -1,7 +1,7 @@
 """Guessing what is a credential, by its name or its shape.
 
-A wrong guess either shows a secret or hides what a reviewer is approving. `secret` and `public`
-overrule these guesses.
+A wrong guess either reveals a secret or masks something that a reviewer needs to see. `secret` and
+`public` overrule these guesses.
 """
 
 import functools
@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 _WORD_BREAK = re.compile(
     r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d+$)|[-. ]"
 )
-# These name another copy or form of the same thing, as in `password_confirmation`, or in the
-# `password_x` of a join.
+# Suffixes that name another copy or form of the same value, as in `password_confirmation`, or
+# `password_x` after a pandas merge.
 _SAME_THING = re.compile(
     r"(?:_(?:confirm(?:ation)?|again|repeat(?:ed)?|retyped?|new|old|current|(?<!token_)value"
     r"|plain(?:text)?|raw|hash|hex|b64|base64|pem|\d+|(?<!token_)(?:x|y|left|right))){1,3}$"
@@ -23,7 +23,7 @@ _NAME = re.compile(
     r"|cookie|cvv|cvc|seed_phrase|(?:access|refresh|api|auth)_?tokens?|(?:db|smtp|admin|root)_pass"
     r"|(?:api|access|secret|private|signing|encryption|master)_?keys?)$"
 )
-# A token is also a coin, a place in a list, and a piece of a model's text.
+# "Token" can also mean a cryptocurrency, a pagination cursor or a piece of a model's text.
 _OTHER_TOKEN = re.compile(
     r"(?:from|to|in|out|input|output|buy|sell|base|quote|collateral|reward|erc20|(?:next_)?page"
     r"|next|prev(?:ious)?|(?:next_)?continuation|pagination|cursor|stop|eos|bos|pad)_token"
@@ -44,12 +44,13 @@ _SHAPES = re.compile(
 )
 _WHOLE_BEARER = re.compile(r"(?i)bearer +([\w.~+/-]+=*)")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,16}PRIVATE KEY-----([^-]{1,20000})-----END")
-# A path is made of the same characters as base64, but is not this long and has no padding.
+# A path can look like base64, so a line of a key must be long or end in padding.
 _KEY_LINE = re.compile(r"(?:\s|\\n)(?!\S*?///)([A-Za-z0-9+/]{60,}={0,2}|[A-Za-z0-9+/]+={1,2})")
 _NAME_END = re.compile(r"(?i)(?:pass|pwd|secret|token|credential|cookie|key)[\w-]{0,32}")
 _NAME_START = re.compile(r"[\w-]*")
 _IN_QUERY = re.compile(r"=([\w.~+%-]+)")
-# One word, with no operator, and no variable, path or call: it must not be able to do anything.
+# In free text, mask only a single word with no operator, variable, path or call in it. Otherwise a
+# mask could conceal code from a reviewer.
 _QUOTED = re.compile(
     r"""(?:\\?["'])?\]?(?:: ?str)? {0,8}(?::=|=>|[=:]) {0,8}(\\?["'])"""
     r"""([\w%@#*^!+][\w.~+/=%@#*^!:,$?-]*+)\1"""
@@ -66,12 +67,12 @@ def is_copy_of(key: str, declared: Collection[str]) -> bool:
 
 
 def is_credential(key: str, value: object = None) -> bool:
-    """Guess whether a key names a credential. Its value may show that it is a coin or a path."""
+    """Guess whether a key names a credential. The value may show it to be a currency or a path."""
     root = _root(key)
     if not _NAME.search(root) or _OTHER_TOKEN.fullmatch(root):
         return False
     text = value if isinstance(value, str) else ""
-    if key.lower() == "pwd":  # A shell's name for the working folder.
+    if key.lower() == "pwd":  # The shell's variable for the working folder.
         return not _FOLDER.fullmatch(text)
     if _MAY_BE_A_FILE.search(root):
         return not _FILE.fullmatch(text)
@@ -122,7 +123,8 @@ def _is_literal(name: str, before: str, sign: str, word: str) -> bool:
     has_digit = re.search(r"\d", word) is not None
     if _NO_VALUE.fullmatch(word) or _SWITCH.match(name):
         return False
-    if sign == "=" and not before.endswith(("(", ", ")):  # Those begin a keyword argument.
+    # After "(" or ", ", it is a keyword argument.
+    if sign == "=" and not before.endswith(("(", ", ")):
         return has_digit or name.isupper() or "password" in name.lower()
     if sign == " " and not name.startswith("--"):
         return False

@@ -1,7 +1,7 @@
-"""Putting real secrets back into an edit, without letting the editor send one somewhere new.
+"""Putting real secrets back into an edit, without letting the editor send them somewhere new.
 
-An editor cannot read a secret. So they must not be able to point it at a server of their own, or
-to change its surroundings so that it is shown.
+An editor sees only masks. So an edit must not point a secret at the editor's own server, or change
+the text around a secret so that it stops being masked.
 """
 
 import math
@@ -24,10 +24,10 @@ _REPAIR = "Undo that, or write the secret out in full."
 
 
 def unmask(
-    edited: JsonObject, shown: JsonObject, real: JsonObject, public: Collection[str] = ()
+    edited: JsonObject, masked: JsonObject, real: JsonObject, public: Collection[str] = ()
 ) -> JsonObject:
     """Put the real value back wherever an edit kept a masked one. Raises `Invalid`."""
-    restored: JsonObject = _restore(edited, shown, real, (), public)
+    restored: JsonObject = _restore(edited, masked, real, (), public)
     return restored
 
 
@@ -58,23 +58,23 @@ def _restore(new: Any, seen: Any, true: Any, path: KeyPath, public: Collection[s
 
 
 def _restore_text(new: str, seen: str, true: str, path: KeyPath, public: Collection[str]) -> str:
-    """Restore text in which only plain words have changed. Each secret's own word stays whole."""
-    # Masking hides no white space, so the two have the same words in the same places.
-    hidden: dict[str, list[str]] = {}
-    for shown, real in zip(seen.split(), true.split(), strict=True):
-        if MASK in shown:
-            hidden.setdefault(shown, []).append(real)
+    """Restore the secrets in edited text. Each word that contains a mask must be unchanged."""
+    # Masking keeps white space, so the masked and real texts have their words in the same places.
+    real_words: dict[str, list[str]] = {}
+    for masked_word, real in zip(seen.split(), true.split(), strict=True):
+        if MASK in masked_word:
+            real_words.setdefault(masked_word, []).append(real)
     words = Counter(new.split())
     for word, count in words.items():
-        reals = hidden.get(word, [])
-        # Of two that look alike, nobody can say which was removed.
+        reals = real_words.get(word, [])
+        # If two secrets look the same once masked, nobody can say which was removed.
         if MASK in word and (count > len(reals) or (count < len(reals) and len(set(reals)) > 1)):
             raise _moved(path)
     if is_command(path, f"{seen}\n{new}"):
         raise _fault(path, _COMMAND)
     if ways_out(new) - ways_out(seen):
         raise _fault(path, "this adds an address or markup to text that holds a masked secret.")
-    text = re.sub(r"\S+", lambda w: hidden[w[0]].pop(0) if MASK in w[0] else w[0], new)
+    text = re.sub(r"\S+", lambda w: real_words[w[0]].pop(0) if MASK in w[0] else w[0], new)
     for kept, masked in zip(new.split(), scrub(text, (), public).split(), strict=True):
         if MASK in kept and masked != kept:
             raise _fault(path, "after this change, its masked secret would be shown.")
@@ -82,12 +82,12 @@ def _restore_text(new: str, seen: str, true: str, path: KeyPath, public: Collect
 
 
 def _origins(new: list[Any], seen: list[Any], true: list[Any], path: KeyPath) -> list[int | None]:
-    """Find the item that each one of an edited list came from, so that it keeps its own secrets."""
+    """Find the old index of each masked item in an edited list, so that it keeps its secrets."""
     if same_json(new, seen):
         return list(range(len(new)))
     masked = [n for n, item in enumerate(new) if _holds_mask(item)]
     secret = [n for n, item in enumerate(seen) if _holds_mask(item)]
-    # If at most one secret's item differs, positions still say whose each is.
+    # If at most one masked item changed, positions still show which item is which.
     in_place = len(new) == len(seen) and sum(not same_json(new[n], seen[n]) for n in secret) < 2
     origins: list[int | None] = [None] * len(new)
     for n in masked:
@@ -106,7 +106,7 @@ def _origins(new: list[Any], seen: list[Any], true: list[Any], path: KeyPath) ->
             origins[n] = next((old for old in alike if old not in origins), None)
     if len({origins[n] for n in masked} - {None}) < len(masked):
         raise _moved(path)
-    # A list may be the words of a command, which are then the surroundings of a secret.
+    # A list may be a command's words, and any added word could send the secret elsewhere.
     added = [item for item in new if item not in seen]
     if added and is_command(path) and any(isinstance(new[n], str) for n in masked):
         raise _fault(path, _COMMAND)
@@ -125,10 +125,10 @@ def _likeness(new: Any, old: Any) -> float:
 def _check_destinations(
     new: JsonObject, seen: JsonObject, restored: JsonObject, path: KeyPath
 ) -> None:
-    """Refuse an object that keeps a secret and also names a server that it did not before.
+    """Refuse an edited object that keeps a secret and also names a new server.
 
-    A secret inside text travels with that text, so then recipients count as well. One in an
-    environment can be read by any command.
+    If the secret is inside text, new recipients are refused too, since they would get the text. If
+    the secret is in an environment, so are new commands, since any command can read it.
     """
     kept = {key: item for key, item in new.items() if not same_json(item, restored[key])}
     if not kept:
@@ -136,10 +136,10 @@ def _check_destinations(
     travels = any(MASK in text and text != MASK for text in _texts(kept))
     exposed = any(words_of(key) & {"env", "environment"} for key in kept)
     find = partial(destinations, recipients=travels, commands=exposed)
-    # Beside a list of secrets, a position in another list may say whose each one is.
+    # A list of secrets may be matched by position with a list of hosts, so the order must stay.
     paired = any(isinstance(item, list) and item.count(MASK) > 1 for item in kept.values())
     for key, value in new.items():
-        # Each object in a list has been checked by itself, so another may be added beside them.
+        # Each object in the list has been checked already, so adding another object is safe.
         if _is_list_of_objects(value) and list(kept) == [key]:
             continue
         now, before = list(find(key, value)), list(find(key, seen.get(key)))

@@ -11,9 +11,11 @@ from sayso.core.wording.text import union, visible
 
 
 def admit(account: Account, known: Sequence[Member], config: Roster, now: datetime) -> Member:
-    """Name an account, or raise `Forbidden`. `known` is the issuer's, and `config` has no members.
+    """Choose the name that an account signs in under, or raise `Forbidden`.
 
-    An account is known by its subject, since an address can be changed or given to someone else.
+    `known` lists the issuer's accounts that have signed in before. `config` is the roster from the
+    config alone. An account is identified by its OIDC subject, since an address can be changed or
+    given to someone else.
     """
     email = folded(account.email)
     if not (

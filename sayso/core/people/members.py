@@ -7,49 +7,49 @@ from datetime import datetime
 from sayso.core.base import Record
 from sayso.core.people.principals import Principal
 
-# Sayso is not told when a provider closes an account, so what a sign-in shows is trusted briefly.
+# Sayso is not told when a provider closes an account, so a sign-in is trusted only for this long.
 SIGN_IN_SECONDS = 12 * 3600
 
 
 def folded(email: str) -> str:
-    """Lower only ASCII letters: the Kelvin sign, for one, would become a "k"."""
+    """Lower-case only the ASCII letters. `str.lower` would turn the Kelvin sign into a "k"."""
     return email.encode(errors="replace").lower().decode()
 
 
 def holder_of(principal: Principal) -> list[str]:
-    """List what tells who holds a name: their role, and then their e-mail address and Slack id."""
+    """Return what identifies the holder of a name: their role, e-mail address and Slack id."""
     return [principal.role, *(folded(each) for each in (principal.email, principal.slack) if each)]
 
 
 def is_same_holder(before: Sequence[str], after: Sequence[str]) -> bool:
-    """Tell whether a name is still the same person's or service's, as far as anything shows."""
+    """Tell whether two values of `holder_of` could be the same person or service."""
     old, new = set(before[1:]), set(after[1:])
     return before[0] == after[0] and bool(not old or not new or old & new)
 
 
 @dataclass(frozen=True)
 class Account:
-    """What the provider has just said of someone."""
+    """What the identity provider says about someone as they sign in."""
 
     issuer: str
     subject: str
     email: str
     groups: tuple[str, ...] = ()
-    """In the provider's own names."""
+    """The groups, as the provider names them."""
     fault: str | None = None
     """Why its groups could not be read."""
 
 
 class Member(Record):
-    """An account of the provider's, as of its last sign-in."""
+    """An account from the identity provider, as of its last sign-in."""
 
     issuer: str
     subject: str
     name: str
     email: str
     groups: tuple[str, ...] = ()
-    """In the provider's own names, so that a change to `oidc.groups` applies at once."""
+    """As the provider names them, so that a change to `oidc.groups` applies at once."""
     listed: bool
-    """Whether `name` is that of an entry under `people`. If so, it goes when the entry does."""
+    """Whether `name` comes from an entry under `people`. If so, it is lost with that entry."""
     former_names: tuple[str, ...] = ()
     renewed_at: datetime

@@ -1,4 +1,4 @@
-"""Who is acting, and for whom."""
+"""`Principal`, the person, service or channel that acts, and people's absences."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from fnmatch import fnmatchcase
@@ -15,7 +15,7 @@ class Someone(Record):
     name: str
     groups: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
-    """Other names that the same human has had. They bar a second vote, and give no right."""
+    """The person's earlier names. They prevent a second vote, but give no rights."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -23,7 +23,7 @@ class Someone(Record):
 
 
 class Absent(Someone):
-    """A person who is away, as their deputy knows them."""
+    """A person who is away, as listed in their deputy's `stands_for`."""
 
     until: datetime
 
@@ -63,7 +63,7 @@ class NewAway(Input):
 
 
 class Principal(Someone):
-    """A person, a service or a deciding channel, as they stand now."""
+    """A person, a service or a channel that can decide, with their current groups and rights."""
 
     role: Literal["person", "service", "channel"] = "person"
     admin: bool = False
@@ -74,10 +74,10 @@ class Principal(Someone):
     stands_for: tuple[Absent, ...] = ()
     """Those who are away, and have named this person as their deputy."""
     since: datetime | None = Field(None, exclude=True)
-    """When someone else last gave this name up. What was started under it before is theirs."""
+    """When an earlier holder gave up this name. Anything started before then is that holder's."""
 
     def was(self, name: str | None, at: datetime) -> bool:
-        """Tell whether this is who had a name at some time."""
+        """Tell whether this principal was the holder of `name` at the time `at`."""
         return name == self.name and (self.since is None or at >= self.since)
 
     def may_use(self, agent: str) -> bool:

@@ -1,4 +1,4 @@
-"""Everyone who can act at one moment: the config's people, the provider's, and their deputies."""
+"""`Roster`: people from the config and the identity provider, with services and deputies."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,26 +14,31 @@ from sayso.core.wording.text import did_you_mean, union
 
 @dataclass(frozen=True)
 class Roster:
+    """Everyone who can act at one moment. It is out of date from `changes_at`."""
+
     people: Mapping[str, Principal] = field(default_factory=dict)
     services: Mapping[str, Principal] = field(default_factory=dict)
     channels: Sequence[str] = ()
-    """Those that can decide."""
+    """The names of the channels that can decide."""
     mapped: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Our groups, by the provider's name for them."""
+    """Maps each of the identity provider's group names to Sayso's groups."""
     changes_at: datetime | None = None
     """When the next sign-in or membership lapses, or the next absence ends."""
     overdue: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
-    """Those whose groups the provider has not confirmed lately. Each has the groups of their entry
-    under `people`, or None if they have no entry."""
+    """People whose groups the provider has not confirmed lately.
+
+    Each name maps to the groups of the person's entry under `people`, or to None without an entry.
+    """
 
     def principal(self, name: str) -> Principal | None:
         """Return the person or service of this name."""
         return self.people.get(name) or self.services.get(name)
 
     def voter(self, name: str) -> Principal | None:
-        """Return a person with only the groups that count for a vote, or None if they have none.
+        """Return a person with only the groups that count for a vote, or None if they cannot vote.
 
-        The provider may have dropped someone since their last sign-in, and Sayso is not told.
+        The provider's groups count only after a recent sign-in, because Sayso is not told when the
+        provider removes someone.
         """
         person = self.people.get(name)
         if person is None or name not in self.overdue:
@@ -58,7 +63,7 @@ class Roster:
         return list({voter.name: voter for voter in found}.values())
 
     def approver(self, text: str) -> str | None:
-        """Return the person or group that a name or an e-mail address from some data stands for."""
+        """Resolve a name or e-mail address from `approvers_from` to a person or group, or None."""
         if text in self._by_approver:
             return None if text in self.channels else text
         return person.name if (person := self.with_email(text)) else None
@@ -92,12 +97,12 @@ class Roster:
 
     @property
     def addresses(self) -> dict[str, str]:
-        """Each person's name, by what tells that two names are one human: e-mail, or Slack id."""
+        """Maps each e-mail address and Slack id to its person's name, to detect renamed people."""
         pairs = ((key, p.name) for p in self.people.values() for key in (p.email, p.slack))
         return {folded(key): name for key, name in pairs if key}
 
     def with_former_names(self, names: Mapping[str, Sequence[str]]) -> "Roster":
-        """Give renamed people their earlier names. `names` has all that each address has had."""
+        """Give renamed people their earlier names as aliases. `names` lists them by address."""
         people = dict(self.people)
         for address, name in self.addresses.items():
             if former := [each for each in names.get(address, ()) if each not in people]:
@@ -105,8 +110,8 @@ class Roster:
         return self._with(people, ())
 
     def with_members(self, members: Iterable[Member], lasts: float, now: datetime) -> "Roster":
-        """Add the provider's people and groups. A membership `lasts` from its last sign-in."""
-        # An entry's address is the name that its person has without the entry.
+        """Add the provider's people and groups. A membership ends `lasts` seconds after sign-in."""
+        # Without an entry under `people`, a person is named by their address, so that is an alias.
         people = {
             name: p.but(aliases=union(p.aliases, [folded(p.email)])) if p.email else p
             for name, p in self.people.items()
@@ -133,10 +138,12 @@ class Roster:
         return replace(self._with(people, ends), overdue=overdue)
 
     def with_earlier_holders(self, left: Mapping[str, datetime]) -> "Roster":
-        """Tell each person and service when their name was last given up by someone else."""
+        """Set `since` for each person or service whose name someone else had before."""
 
-        def dated(held: Mapping[str, Principal]) -> dict[str, Principal]:
-            return {n: each.but(since=left[n]) if n in left else each for n, each in held.items()}
+        def dated(principals: Mapping[str, Principal]) -> dict[str, Principal]:
+            return {
+                n: each.but(since=left[n]) if n in left else each for n, each in principals.items()
+            }
 
         return replace(self, people=dated(self.people), services=dated(self.services))
 

@@ -88,7 +88,10 @@ def action_of(body: Body) -> Action:
 
 
 class Decision(Record):
-    """An approve, reject or reply. A reassignment is one only while it waits to be judged."""
+    """An approval, rejection or reply, as a request's state stores it.
+
+    A reassignment takes this form only while it is judged, and is stored as `Reassigned`.
+    """
 
     id: str
     action: Action
@@ -106,7 +109,7 @@ class Decision(Record):
     stop_run: bool = False
     answer: str | None = None
     stands_for: tuple[str, ...] = ()
-    """Those in whose place it was made: an absent person, or one who reassigned their seat."""
+    """The people in whose place it was made, because they are away or reassigned their seat."""
 
     @property
     def credit(self) -> str:
@@ -124,7 +127,7 @@ class Refusal(Record):
 
 
 class Receipt(Record):
-    """What came of one decision. Sending it again under the same id gets the same answer."""
+    """The ledger's answer to one decision. A retry under the same id gets the same answer."""
 
     request_id: str
     decision_id: str
@@ -136,25 +139,25 @@ class Receipt(Record):
 
 
 class Sent(KeepsDigits, Record):
-    """A decision on its way to be judged. The ledger stores it only while it is queued."""
+    """A decision as it was sent, before it is judged. The ledger stores it only while queued."""
 
     request_id: str
     id: str
     action: Action
     by: str
     voter: Principal
-    """Who `by` was at the time."""
+    """The principal named `by`, with the groups that they had when they sent it."""
     via: str
     fields: JsonObject
-    """Those of its body."""
+    """The fields of the decision's body."""
     fingerprint: str
-    """Tells a repeat from another decision under the same id."""
+    """A hash of the body, which tells a retry from a different decision under the same id."""
     at: datetime | None = None
-    """When it arrived. The transaction that first takes it sets this."""
+    """When the decision arrived. Set by the first transaction that handles it."""
 
     @classmethod
     def of(cls, request_id: str, voter: Principal, body: Body, via: str, key: str) -> Self:
-        """Describe a body that has its `decision_id`. `key` is the ledger's key of digests."""
+        """Wrap a body whose `decision_id` is set. `key` is the ledger's digest key."""
         assert body.decision_id
         fields = body.model_dump(mode="json", exclude_defaults=True)
         edit = fields.get("arguments")
@@ -205,14 +208,14 @@ class Sent(KeepsDigits, Record):
 
 
 class Addressed(Input):
-    """The fields that a signal sent by hand has beside those of its body."""
+    """The fields that a signal sent by hand needs in addition to the decision's body."""
 
     request_id: Name
     by: Name
 
 
 def read_signal(action: Action, payload: JsonObject) -> tuple[Addressed, Body]:
-    """Validate JSON from anyone who can write to the namespace."""
+    """Validate a signal sent by hand. Anyone who can write to the namespace may have sent it."""
     check_shape(payload, "The signal", MAX_DEPTH + 1)
     outer = {key: value for key, value in payload.items() if key in Addressed.model_fields}
     inner = {key: value for key, value in payload.items() if key not in outer}

@@ -1,4 +1,4 @@
-"""Grants: what one covers, and when it stops."""
+"""Grants, which are standing approvals: what a grant covers, and when it ends."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -18,7 +18,7 @@ AGENT_SCOPE_SECONDS = 86400
 
 
 class Grant(Record):
-    """A bounded "always allow"."""
+    """A standing approval ("always allow") for one agent's tool, with its limits."""
 
     id: str
     by: str
@@ -36,6 +36,7 @@ class Grant(Record):
     used: int = 0
     created_at: datetime
     expires_at: datetime | None = None
+    """Counted from the request's approval. A session's grant lasts 24 hours by default."""
     status: Literal["active", "spent", "expired", "revoked", "lapsed"] = "active"
     fault: str | None = None
     """Why it has lapsed."""
@@ -76,8 +77,8 @@ def grant_id(state: RequestState, vote: Decision) -> str:
     return derive("grant", state.id, vote.by, vote.id)
 
 
-def given(state: RequestState, shown: MaskedSubject) -> list[Grant]:
-    """List the grants that an approved request's votes carry. A refused request gives none."""
+def given(state: RequestState, masked: MaskedSubject) -> list[Grant]:
+    """List the grants that came with a request's votes. Only an approved request gives any."""
     grants, start = [], state.settled_at
     if state.status != "approved" or start is None:
         return []
@@ -89,14 +90,14 @@ def given(state: RequestState, shown: MaskedSubject) -> list[Grant]:
         session = state.session if terms.scope == "run" else None
         lasts = terms.lasts or (AGENT_SCOPE_SECONDS if terms.scope == "agent" else None)
         lasts = lasts or (sessions.LASTS_SECONDS if session else None)
-        if rules and shown.tool:
+        if rules and masked.tool:
             grant = Grant(
                 id=grant_id(state, vote),
                 by=vote.by,
                 request_id=state.id,
-                agent=shown.agent,
-                server=shown.server,
-                tool=shown.tool,
+                agent=masked.agent,
+                server=masked.server,
+                tool=masked.tool,
                 scope=terms.scope,
                 run_id=state.run_id if terms.scope == "run" else None,
                 session=session,
@@ -113,7 +114,7 @@ def given(state: RequestState, shown: MaskedSubject) -> list[Grant]:
 def rules_met(
     grant: Grant, giver: Principal | None, rules: Iterable[Terms], starters: Starters = ()
 ) -> tuple[str, ...]:
-    """Pick the `rules` that are unchanged since the grant, and that its giver could meet now."""
+    """Name the `rules` that a grant meets: unchanged since, and still open to its giver's vote."""
     return tuple(
         rule.name
         for rule in rules

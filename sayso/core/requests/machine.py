@@ -1,4 +1,4 @@
-"""The request state machine: plain functions from a state, an event and a time to a new state."""
+"""The request state machine: pure functions from a state, an input and a time to a new state."""
 
 import json
 from collections.abc import Sequence
@@ -41,22 +41,26 @@ def advance(state: RequestState, now: datetime) -> RequestState:
 
 
 def catch_up(state: RequestState, now: datetime) -> RequestState:
-    """Act as `advance`, but let no deadline pass on a decision that came in time."""
+    """Act as `advance`, but do not expire a request whose decision came in time and is unjudged."""
     return state if awaits_worker(state, now) else advance(state, now)
 
 
 def awaits_worker(state: RequestState, now: datetime) -> bool:
-    """Tell whether the deadline has passed on queued decisions, or on votes held for a decider."""
+    """Tell whether the deadline has passed while a worker still has to judge an earlier decision.
+
+    That decision is either queued, or a vote that waits for a decider's opinion.
+    """
     return state.pending and now >= state.expires_at and bool(state.queued or is_held(state, now))
 
 
 def is_held(state: RequestState, now: datetime) -> bool:
+    """Tell whether rules are overdue, and each has its votes and waits only for its decider."""
     overdue = [rule for rule in state.unmet if rule.deadline <= now]
     return bool(overdue) and all(rule.held for rule in overdue)
 
 
 def escalate(state: RequestState, now: datetime) -> RequestState:
-    """Add the approvers and channels that are due. Votes stay."""
+    """Add the approvers and channels of each escalation that is due. Existing votes are kept."""
     rules = []
     for rule in state.rules:
         for step in () if rule.met or not state.pending else rule.escalate[rule.escalated :]:
@@ -101,10 +105,11 @@ def is_repeat(state: RequestState, decision: Decision) -> bool:
 
 
 def check(state: RequestState, decision: Decision, voter: Principal) -> Refusal | None:
-    """Return why this decision by a person or channel must change nothing, if so."""
+    """Return why a person's or channel's decision is refused, or None if it can be counted."""
     if not state.pending:
         return already_settled(state)
-    if decision.at >= state.expires_at:  # It stays pending only for a decision that came in time.
+    # Past its deadline, a request stays pending only for decisions that came in time.
+    if decision.at >= state.expires_at:
         return TOO_LATE
     if refusal := ineligible(state, voter) or stale(state, decision):
         return refusal
@@ -113,7 +118,10 @@ def check(state: RequestState, decision: Decision, voter: Principal) -> Refusal 
 
 
 def stale(state: RequestState, decision: Decision) -> Refusal | None:
-    """Refuse a decision on any revision but the present one. An approval of none means 1."""
+    """Refuse a decision on any revision but the current one.
+
+    An approval that names no revision means revision 1, so it never approves an unseen edit.
+    """
     named = decision.revision or (1 if decision.action == "approve" else state.revision)
     if named == state.revision:
         return None
@@ -157,6 +165,7 @@ def why_no_seat(state: RequestState, voter: Principal) -> str | None:
 
 
 def ineligible(state: RequestState, voter: Principal) -> Refusal | None:
+    """Refuse a voter who has no seat under any rule, and say why. Otherwise return None."""
     if eligible_rules(state, voter):
         return None
     named = (
@@ -223,7 +232,7 @@ def _choice(state: RequestState, answer: str | None) -> str | None:
 
 
 def decide(state: RequestState, decision: Decision, voter: Principal) -> RequestState:
-    """Count a person's or channel's decision. One that `check` refuses changes nothing."""
+    """Count a person's or channel's decision. A retry, or what `check` refuses, changes nothing."""
     if is_repeat(state, decision) or check(state, decision, voter):
         return state
     fills = any(seats.free(rule, voter, state.starters) for rule in state.rules)
@@ -240,9 +249,11 @@ def edit(
     subject: str,
     terms: Sequence[Terms],
 ) -> RequestState:
-    """Replace the arguments, under the rules that now match, and count the editor's vote.
+    """Start a revision with edited arguments, clear the votes, and count the editor's vote.
 
-    No terms means that policy allows the new arguments.
+    `terms` are those of the rules that match the new arguments. Empty `terms` mean that policy
+    allows the edited call. A new rule's deadline counts from when the request opened, not from the
+    edit.
     """
     if is_repeat(state, decision) or check(state, decision, voter):
         return state
@@ -253,7 +264,7 @@ def edit(
             rule = _renewed(kept, new)
         else:
             rule = fresh_rule(new, _after(state.opened_at, new.timeout))
-        # A deadline that passed while its rule was met, or did not apply, cannot be missed now.
+        # If a rule's deadline passed while it was met or did not apply, use the request's deadline.
         rules.append(rule if rule.deadline > decision.at else rule.but(deadline=state.expires_at))
     state = state.but(rules=tuple(rules), subject=subject, revision=state.revision + 1)
     state = escalate(state, decision.at)
@@ -272,7 +283,7 @@ def _renewed(kept: RuleState, new: Terms) -> RuleState:
 def advise(
     state: RequestState, rule_name: str, revision: int, opinions: Sequence[Opinion], now: datetime
 ) -> RequestState:
-    """Take a chain of deciders' opinions on their own rule. The last one stands."""
+    """Apply the opinions of a rule's decider and its fallbacks. The last opinion decides."""
     awaited = [rule.name for rule in state.rules if rule.awaits_decider]
     if not state.pending or revision != state.revision or rule_name not in awaited:
         return state
@@ -352,7 +363,7 @@ def _vote(rule: RuleState, decision: Decision) -> RuleState:
     rule = rule if granted else rule.but(votes=union(rule.votes, [decision.by]))
     if not (granted or rule.met or len(rule.votes) >= rule.quorum):
         return rule
-    # Being quick must not get round a decider that would reject the call.
+    # Votes must wait for the rule's decider, or a quick approval would get round a rejection.
     return rule.but(met=not rule.awaits_decider, held=rule.awaits_decider)
 
 
@@ -384,7 +395,7 @@ def reopen(
 
 
 def settled_by_policy(allowed: bool, reason: str, now: datetime, **fields: Any) -> RequestState:
-    """Make an external request that policy plainly allows or denies, so that it never waits."""
+    """Make an external request that policy allows or denies outright, so that it never waits."""
     state = RequestState(kind="approval", created_at=now, opened_at=now, expires_at=now, **fields)
     action: Action = "approve" if allowed else "reject"
     decision = Decision(
@@ -404,6 +415,7 @@ def _settle(
 
 
 def fresh_rule(terms: Terms, deadline: datetime) -> RuleState:
+    """Return a rule's state with no votes or timers yet."""
     return RuleState(deadline=deadline, **{n: getattr(terms, n) for n in Terms.model_fields})
 
 

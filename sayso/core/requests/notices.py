@@ -1,4 +1,4 @@
-"""Which channels should hear what. Derived from the state, so a crash loses no notice."""
+"""Which notices a request calls for. They derive from its state, so a crash loses none."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -9,7 +9,7 @@ from sayso.core.requests.state import RequestState
 from sayso.core.runs.run import Event
 
 NoticeKind = Literal["opened", "reminded", "escalated", "delegated", "settled", "updated", "ended"]
-"""`updated` sends nothing. It only brings what was sent up to date."""
+"""`updated` sends no new message. It only edits the messages that were already sent."""
 
 
 class Notice(Record):
@@ -32,7 +32,7 @@ class Notice(Record):
 
 
 def announce(state: RequestState) -> RequestState:
-    """Mark a request as one that people must hear of, once every decider has had its say."""
+    """Mark the current revision as announced to channels, unless a decider has yet to answer."""
     channels = [channel for rule in state.unmet for channel in rule.notify]
     if not state.pending or any(rule.awaits_decider for rule in state.rules):
         return state
@@ -74,7 +74,7 @@ def due(state: RequestState) -> list[Notice]:
         start = state.opened_at.timestamp()
         late = {c for rule in state.rules for step in rule.escalate for c in step.notify}
         first = {c for rule in state.rules if not rule.escalated for c in rule.notify}
-        # A channel that an escalation brought in hears of that, and of later revisions.
+        # A channel added by an escalation gets `escalated`, and `opened` only for later revisions.
         opened = [c for c in state.channels if state.revision > 1 or c in first or c not in late]
         wanted.append(("opened", asking, tuple(opened)))
         for rule in state.unmet:

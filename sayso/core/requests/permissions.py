@@ -1,6 +1,6 @@
-"""What a person can do with a request. Every page, command and channel takes its answer from here.
+"""What a person can do with a request. Every page, command and channel asks this module.
 
-The state machine still judges each decision. This module predicts what it would count.
+The state machine still judges each decision. This module predicts what the machine would accept.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from sayso.core.runs.run import Run
 
 @dataclass(frozen=True)
 class Permissions:
-    """The actions to offer one person, and why there are no more."""
+    """The actions to offer one person. `why_not` explains any that are missing."""
 
     approve: bool = False
     reply: bool = False
@@ -55,7 +55,7 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
     if not mine:
         why_not = f"{_why_not_needed(eligible, person)} It waits for others."
         return Permissions(reject=True, edit=True, why_not=why_not)
-    # A grant is offered only if it helps with an open rule, but it covers those that are met too.
+    # Offer a grant only if it helps with an unmet rule. It then covers the met rules too.
     grantable = [r for r in eligible if r.grantable and seats.may_vote(r, person, state.starters)]
     return Permissions(
         approve=True,
@@ -66,7 +66,7 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
             rule in mine and len(rule.votes) + 1 >= rule.quorum and not rule.awaits_decider
             for rule in state.unmet
         ),
-        # A person may vote before a decider has answered, but is not called on until then.
+        # A person may vote before a decider has answered, but is not prompted until then.
         awaited=not all(rule.awaits_decider for rule in mine),
         stands_for=others,
     )
@@ -92,6 +92,6 @@ def open_rules(state: RequestState, voter: Principal) -> list[RuleState]:
 
 
 def able_to_vote(rule: Terms, roster: Roster, started_by: str | None) -> list[Principal]:
-    """List those whom a rule names in their own right."""
+    """List the voters whom a rule names directly, without deputies or a barred starter."""
     starters = (started_by,) if started_by else ()
     return [v for v in roster.named(rule.approvers) if seats.may_vote(rule, v, starters)]

@@ -1,4 +1,4 @@
-"""A past decision about a call, as something to learn a rule from."""
+"""Past decisions about calls, from which `sayso policy suggest` learns rules."""
 
 from dataclasses import dataclass
 
@@ -11,17 +11,18 @@ from sayso.core.requests.state import RequestState
 @dataclass(frozen=True)
 class Precedent:
     call: Call
-    """As it was first proposed."""
+    """The call as it was first proposed, before any edit."""
     shown: JsonObject
-    """Its arguments, masked. Only values that are the same here may go into a rule."""
+    """The masked arguments. Only values that masking left unchanged may go into a rule."""
     approved: bool
     """Whether a person approved it unchanged. Otherwise it was rejected or edited."""
 
 
 def precedent_of(state: RequestState, proposed: Subject) -> Precedent | None:
-    """Make a precedent of a call that people approved, rejected or edited.
+    """Make a precedent of a call that a person approved, or that was rejected or edited.
 
-    Return None for any other, such as one that expired or that a grant met.
+    Return None for any other call, such as a call that expired, or that only a grant, a decider or
+    a channel approved.
     """
     refused = state.status == "rejected" or any(each.edited for each in state.decisions)
     by_people = any(vote.role == "person" for vote in state.approvals)

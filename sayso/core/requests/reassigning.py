@@ -1,4 +1,4 @@
-"""Handing a seat on to someone else: the part of the state machine that no vote touches."""
+"""The state machine's transition for reassigning a seat to someone else."""
 
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
@@ -9,13 +9,16 @@ from sayso.core.wording.text import union
 
 
 def movable(state: RequestState, holder: Principal) -> list[RuleState]:
-    """List the rules under which this person has a seat to reassign."""
+    """List the rules under which this person has a seat to reassign.
+
+    A rule that asks any person has no seats to reassign.
+    """
     rules = (rule for rule in state.unmet if rule.delegation and rule.approvers and not rule.held)
     return [rule for rule in rules if _free_seats(state, rule, holder)]
 
 
 def leavers(state: RequestState, roster: Roster) -> list[Principal]:
-    """List those whom a request asks by a name that is gone. An admin can reassign their seats."""
+    """List the approvers who have left the roster. An admin can reassign their seats."""
     asked = union(*((*(rule.approvers or ()), *rule.reassigned.values()) for rule in state.rules))
     earlier = (moved.holder for moved in state.reassignments)
     return [Principal(name=name) for name in union(asked, earlier) if not roster.has(name)]
@@ -91,7 +94,7 @@ def _fault(
         return f"to: name someone other than {' or '.join(dict.fromkeys([by.name, holder.name]))}."
     if seats.is_barred(rule, to, state.starters):
         return f"{to.name} started this, and rule {rule.name} does not allow self-approval."
-    if _free_seats(state, rule, holder) == [to.name]:  # It goes back to its owner.
+    if _free_seats(state, rule, holder) == [to.name]:  # The seat goes back to its owner.
         return None
     if any(name in rule.moved_by for name in to.names):
         return f"{to.name} has moved a seat of rule {rule.name} as an admin, so may not take one."
@@ -102,5 +105,5 @@ def _fault(
 
 
 def _free_seats(state: RequestState, rule: RuleState, holder: Principal) -> list[str]:
-    held = seats.held_by(rule, holder, state.starters)
-    return [seat.owner for seat in held if seats.is_free(rule, seat)]
+    theirs = seats.held_by(rule, holder, state.starters)
+    return [seat.owner for seat in theirs if seats.is_free(rule, seat)]

@@ -1,4 +1,4 @@
-"""Holding an approval to today's rules, which may ask for more than those that it opened with."""
+"""Recounting an approved request's votes under the current rules, which may be stricter."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -17,8 +17,10 @@ def recount(
 ) -> RequestState:
     """Count an approved request's votes under each rule that is new or has changed.
 
-    If they meet all of those, the state is returned as it is. Otherwise the request is pending
-    again, with its votes, and asks for what is missing. A grant meets no changed rule.
+    If the votes meet all such rules, the state is returned unchanged. Otherwise the request is
+    pending again: it keeps its votes, and asks for the rest. Only the votes of people and channels
+    carry over. So a grant never meets a changed rule, and a decider that had approved is asked
+    again.
     """
     known = {rule.fingerprint for rule in state.rules}
     recounted = (_recounted(state, t, roster) for t in terms if t.fingerprint not in known)

@@ -11,7 +11,7 @@ from sayso.core.masking.masks import Masked
 
 
 class Change(Record):
-    """One argument that differs. A masked value that was replaced reads the same on both sides."""
+    """One argument that differs. For a replaced secret, `before` and `after` are the same mask."""
 
     path: tuple[str, ...]
     kind: Literal["added", "removed", "changed"]
@@ -24,6 +24,7 @@ class Change(Record):
 
     @property
     def is_hidden(self) -> bool:
+        """Whether the change is inside a masked value, so that people cannot see it."""
         return self.kind == "changed" and same_json(self.before, self.after)
 
     def reversed(self) -> "Change":
@@ -34,7 +35,7 @@ class Change(Record):
 
 
 class Revision(KeepsDigits, Record):
-    """How a request came to one of its later revisions. Everything in it is masked."""
+    """What changed in a revision after the first, and why. Every value here is masked."""
 
     revision: int
     cause: Literal["edit", "preview", "facts", "budget"]
@@ -42,9 +43,10 @@ class Revision(KeepsDigits, Record):
     """The editor. The other causes have no author."""
     at: datetime | None = None
     since: int | None = None
-    """The revision that it is compared with, or None if no difference was kept.
+    """The revision that `changes` are relative to, or None if they were not stored.
 
-    That is the one before, except that release 0.1.0 kept only the first and the last.
+    That is the previous revision, except in requests from release 0.1.0, which stored only the
+    first and the last.
     """
     changes: tuple[Change, ...] = ()
     preview_before: Masked | None = None
@@ -69,7 +71,7 @@ class Revision(KeepsDigits, Record):
 def changes(
     before: JsonObject, after: JsonObject, real: tuple[JsonObject, JsonObject] | None = None
 ) -> tuple[Change, ...]:
-    """List what differs. With the `real` arguments behind masked ones, a replaced secret counts."""
+    """List what differs. Pass the `real` arguments too, to detect a replaced secret."""
 
     def walk(old: Any, new: Any, was: Any, now: Any, path: tuple[str, ...]) -> Iterator[Change]:
         for key in {**old, **new}:
@@ -130,7 +132,7 @@ def merged(base: JsonObject, mine: JsonObject, theirs: JsonObject) -> tuple[Json
             }
             return {key: value for key, value in both.items() if value is not absent}
         if not whole and all(isinstance(side, list) and len(side) == len(old) for side in sides):
-            # An item is taken whole, since one of the two may have put another in its place.
+            # Merge list items whole, since either edit may have put a different item there.
             return [merge(old[n], new[n], other[n], (*path, str(n)), True) for n in range(len(old))]
         clashes.append(".".join(path))
         return new

@@ -1,7 +1,8 @@
-"""What is searched in a request, and how a query is read.
+"""Searching requests: the text that is indexed, and how a query is parsed.
 
-A query's words match anywhere, and what is in quotes matches whole words. So that both are a plain
-search for a substring, stored text has `EDGE` at each end of each word.
+A bare word in a query matches anywhere, and a quoted phrase matches only whole words. The stored
+text has `EDGE` at both ends of each word, so that both are plain substring searches. The ledger
+also indexes the first 500 characters of each call's result.
 """
 
 import re
@@ -16,7 +17,7 @@ from sayso.core.wording.text import as_text, visible
 
 EDGE = "\x1f"
 _MOST_TERMS = 20
-# Scripts that put no spaces between words have no edges.
+# Scripts that put no spaces between words, such as Thai and Chinese, get no `EDGE`.
 _LETTER = r"[^\W\u0e00-\u0eff\u2e80-\u9fff\uf900-\ufaff]"
 # C-1, 84.50, 1,200 and lena@example.com are each one word.
 _WORD = re.compile(rf"{_LETTER}+(?:(?:[-.@]|(?<=\d),(?=\d)){_LETTER}+)*")
@@ -26,9 +27,11 @@ _QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
 
 
 class Term(NamedTuple):
+    """One word or quoted phrase of a query."""
+
     text: str
     exact: bool
-    """Whether `text` has edges. If not, it is to be looked for in text without them."""
+    """True for a quoted phrase. Otherwise search the stored text with each `EDGE` removed."""
 
     def is_in(self, stored: str) -> bool:
         return self.text in (stored if self.exact else stored.replace(EDGE, ""))
@@ -37,7 +40,7 @@ class Term(NamedTuple):
 def terms(query: str) -> list[Term]:
     found = []
     for match in _TERM.finditer(query.translate(_QUOTES)):
-        # Someone who copies from a row may bring its separators along.
+        # Text copied from a row of a list may include the row's separators.
         text = indexed(match[1]) if match[1] else _folded(match[0].strip('"·…'))
         found += [Term(text, bool(match[1]))] if text else []
     return found[:_MOST_TERMS]
@@ -48,21 +51,23 @@ def indexed(*texts: str | None) -> str:
     return "\n".join(_WORD.sub(rf"{EDGE}\g<0>{EDGE}", _folded(text)) for text in texts if text)
 
 
-def of_subject(state: RequestState, shown: MaskedSubject, opened_by: str | None) -> str:
-    arguments: dict[str, Any] = shown.arguments or {}
+def of_subject(state: RequestState, masked: MaskedSubject, opened_by: str | None) -> str:
+    """Return the searchable text for what a request is about."""
+    arguments: dict[str, Any] = masked.arguments or {}
     return indexed(
         *(state.id, state.run_id, state.session, state.started_by, opened_by),
-        *(shown.agent, shown.server, shown.tool, shown.question and "question"),
-        *(shown.question, *(state.choices or ()), shown.preview, shown.task, shown.last_words),
+        *(masked.agent, masked.server, masked.tool, masked.question and "question"),
+        *(masked.question, *(state.choices or ()), masked.preview, masked.task, masked.last_words),
         *(f"{name} {as_text(value)}" for name, value in arguments.items()),
-        *(f"{name} {as_text(value)}" for name, value in (shown.context or {}).items()),
-        *(f"{name} {as_text(value)}" for name, value in (shown.facts or {}).items()),
-        *shown.above,
+        *(f"{name} {as_text(value)}" for name, value in (masked.context or {}).items()),
+        *(f"{name} {as_text(value)}" for name, value in (masked.facts or {}).items()),
+        *masked.above,
         *(text for value in arguments.values() for text in _escaped_texts(value)),
     )
 
 
 def of_state(state: RequestState) -> str:
+    """Return the searchable text for a request's status, approvers and comments."""
     state = state.masked()
     notes = (each.comment for each in state.decisions)
     edited = any(each.edited for each in state.approvals)
@@ -78,7 +83,7 @@ def _folded(text: str) -> str:
 
 
 def _escaped_texts(value: Any) -> Iterator[str]:
-    """Yield the strings inside a structure that its JSON spells differently."""
+    """Yield the nested strings that JSON would escape, so that they can be found as typed."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             if isinstance(item, str) and as_text([item])[2:-2] != item:

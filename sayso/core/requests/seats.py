@@ -1,8 +1,8 @@
-"""Who may vote on a rule, and in whose place.
+"""Seats: who may vote on a rule, and in whose place.
 
-Each person whom a rule names has one seat. Its holder is that person, or whoever it was reassigned
-to, and the holder's deputy may fill it too. A vote uses up the voter, the holder and the seat, so
-none of the three counts twice.
+Each person whom a rule names owns one seat. The seat's holder is that person, or whoever the seat
+was reassigned to. The holder's deputy may fill it too. A vote uses up the voter, the holder and the
+owner, so that none of the three counts twice.
 """
 
 from typing import NamedTuple
@@ -22,18 +22,19 @@ class Seat(NamedTuple):
     holder: Someone
 
     def stands_for(self, voter: Someone) -> tuple[str, ...]:
-        """Name those in whose place a voter fills it."""
+        """Name the people in whose place `voter` would fill this seat."""
         return tuple(dict.fromkeys(n for n in (self.holder.name, self.owner) if n != voter.name))
 
 
 def may_vote(rule: Terms, voter: Principal, starters: Starters) -> bool:
-    """Tell whether a rule names this voter in their own right."""
+    """Tell whether a rule names this voter directly, and does not bar them as a starter."""
     if voter.role == "channel":
         return rule.quorum == 1 if rule.approvers is None else voter.name in rule.approvers
     return voter.role == "person" and _names(rule, voter) and not is_barred(rule, voter, starters)
 
 
 def is_barred(rule: Terms, who: Someone, starters: Starters) -> bool:
+    """Tell whether the rule's ban on self-approval applies to this person."""
     return not rule.self_approval and any(name in starters for name in who.names)
 
 
@@ -65,6 +66,7 @@ def of(rule: RuleState, voter: Principal, starters: Starters) -> list[Seat]:
 
 
 def is_used(rule: RuleState, *names: str) -> bool:
+    """Tell whether any of these people has voted on the rule, or had a vote cast for them."""
     return any(name in rule.votes or name in rule.stood_for for name in names)
 
 

@@ -48,24 +48,30 @@ class RuleState(Terms):
     votes: tuple[str, ...] = ()
     met: bool = False
     escalated: int = 0
+    """How many of the steps in `escalate` have happened."""
     reminded: int = 0
+    """How many reminders have come due."""
     opinions: tuple[Opinion, ...] = ()
     held: bool = False
-    """Votes or a grant have met it, unless its decider, which has yet to answer, rejects."""
+    """The rule has enough votes or a grant, and waits only for its decider, which may reject."""
     stood_for: tuple[str, ...] = ()
-    """Those in whose place someone among `votes` has voted."""
+    """The people in whose place someone in `votes` has voted."""
     reassigned: dict[str, str] = Field(default_factory=dict)
-    """Who holds each seat that was reassigned, by the person whom the rule names."""
+    """Maps the owner of each reassigned seat to its current holder."""
     moved_by: tuple[str, ...] = ()
     """The admins who have reassigned someone else's seat."""
 
     @property
     def awaits_decider(self) -> bool:
+        """Whether the rule is unmet, and has a decider that has yet to give an opinion."""
         return self.decider is not None and not self.met and not self.opinions
 
 
 class Reassigned(Record):
-    """One reassignment of a seat. Released clients know no such decision, so it is kept apart."""
+    """One reassignment of a seat.
+
+    It is not a `Decision`, because older clients could not read it.
+    """
 
     id: str
     by: str
@@ -83,7 +89,11 @@ class Reassigned(Record):
 
 
 class RequestState(Record):
-    """Small whatever the call's size: the arguments stay in the ledger, under `subject`."""
+    """A request as the state machine sees it.
+
+    It stays small however large the call is: `subject` is only the `ref` of a `Subject` that the
+    ledger stores separately.
+    """
 
     id: str
     run_id: str | None
@@ -92,7 +102,7 @@ class RequestState(Record):
     subject: str
     started_by: str | None = None
     instructed_by: tuple[str, ...] = ()
-    """Others who told its run what to do. A rule against self-approval bars them too."""
+    """Others who instructed the run, as by a message. A ban on self-approval bars them too."""
     session: str | None = None
     """For an external request: its caller's name for the conversation that it belongs to."""
     choices: tuple[Masked, ...] | None = None
@@ -106,7 +116,7 @@ class RequestState(Record):
     recounts: int = 0
     """How often a stricter rule has made it pending again, with its votes kept."""
     queued: int = 0
-    """How many decisions wait for a worker to check them. It does not expire meanwhile."""
+    """How many decisions wait for a worker to check them. The request cannot expire meanwhile."""
     created_at: datetime
     opened_at: datetime
     """Where the timers count from. It moves only when the request is reopened."""
@@ -152,7 +162,7 @@ class RequestState(Record):
         return tuple(decision for decision in present if decision.action == "approve")
 
     def counts(self, vote: Decision) -> bool:
-        """Whether an approval counted. An editor's does not if the new rules leave them out."""
+        """Whether an approval counted. An editor's does not if no new rule names the editor."""
         return bool(vote.rules or not self.rules)
 
     @property
@@ -161,14 +171,14 @@ class RequestState(Record):
 
     @property
     def outcome(self) -> str:
-        """How it stands, as in "rejected by ana: too much"."""
+        """The status in words, as in "rejected by ana: too much"."""
         by = f" by {self.credited(self.settled_by)}" if self.settled_by else ""
         return with_reason(f"{self.status}{by}", self.reason)
 
     def masked(self) -> Self:
-        """Return it for people to read, with credentials masked in answers, reasons and comments.
+        """Return a copy for people, with credentials masked in answers, reasons and comments.
 
-        The agent that asked gets those as they were written.
+        The agent that asked gets those texts unmasked.
         """
         if not (self.decisions or self.reassignments):
             return self
@@ -196,7 +206,7 @@ class RequestState(Record):
         )
 
     def credited(self, name: str) -> str:
-        """Name a voter. One whose grant voted never saw this call, and must not seem to have."""
+        """Name a voter. A grant reads "a grant from ana", because ana never saw this call."""
         theirs = [d for d in self.decisions if (d.by, d.revision) == (name, self.revision)]
         if {each.role for each in theirs} == {"grant"}:
             return f"a grant from {name}"
@@ -233,22 +243,22 @@ class MaskedSubject(KeepsDigits, Record):
     facts: MaskedJson | None = None
     """What the user's own systems say about the call."""
     facts_error: Masked | None = None
-    """Why they could not be looked up."""
+    """Why the facts could not be looked up."""
 
 
 class Request(MaskedSubject, RequestState):
-    """Something that waits, or waited, for a person."""
+    """A call or question that waits, or waited, for people: its state and its masked subject."""
 
     opened_by: str | None = None
     """The person or service whose credential started the run or opened the external request."""
     revisions: tuple[Revision, ...] = ()
-    """Each after the first, oldest first."""
+    """Every revision after the first, oldest first."""
     call_status: CallProgress | None = None
-    """How its call stands. `waiting` is before it starts, and `asking` is on its own question."""
+    """The call's status. `waiting`: not started. `asking`: the tool waits for an answer."""
     call_result: Masked | None = None
-    """The start of what its call returned, or of why it did not."""
+    """The start of the call's masked result, or of the reason why it has none."""
     cancel_requested_by: str | None = None
-    """Who has cancelled its run, while that waits for a running tool."""
+    """Who cancelled the run, while the cancellation waits for a running tool to finish."""
     erased_at: datetime | None = None
     """When its content was erased. Who decided, and when, is all that is left."""
 

@@ -15,7 +15,11 @@ _PEOPLE = ("person", "channel")
 
 @dataclass
 class Tally:
-    """One rule's requests. `waits` has the seconds that people took over those they decided."""
+    """The outcomes under one rule. `waits` has the seconds that each decision by people took.
+
+    A wait runs from the request's opening to the decision by a person or channel. Expiries,
+    deciders and grants have no wait, and are not part of the approval rate.
+    """
 
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     waits: list[float] = field(default_factory=list)
@@ -26,12 +30,14 @@ class Tally:
 
     @property
     def approval_rate(self) -> float | None:
-        """The share of people's decisions that approved the call as it was."""
+        """The share of people's decisions that approved the call without an edit."""
         return self.outcomes["approved"] / self.decided if self.decided else None
 
 
 @dataclass
 class Settled:
+    """Totals over settled requests, overall and for each rule."""
+
     count: int = 0
     expired: int = 0
     waits: list[float] = field(default_factory=list)
@@ -57,7 +63,7 @@ def _wait(state: RequestState, until: datetime) -> float:
 def _outcomes(
     state: RequestState, first_terms: Sequence[Terms]
 ) -> Iterator[tuple[str, Outcome, datetime | None]]:
-    """Return what happened under each rule, and when a person made it so."""
+    """Yield each rule's name and outcome, with the time of the decision if people made it."""
     edits = [decision for decision in state.decisions if decision.edited]
     for rule in state.rules:
         counted = [d for d in state.decisions if rule.name in d.rules]
@@ -71,7 +77,7 @@ def _outcomes(
                 yield rule.name, "edited" if edits else "approved", last.at
         elif state.status == "expired":
             yield rule.name, "expired", None
-    # An edit can take a call out of the rule that caught it, which is that rule at work.
+    # If an edit took the call out of a rule's reach, count it as edited under that rule.
     for terms in first_terms if edits else ():
         if all(terms.name != rule.name for rule in state.rules):
             yield terms.name, "edited", edits[0].at

@@ -1,1 +1,1 @@
-"""A run: its turns, timeline and transcript, who may read which part, and what erasure keeps."""
+"""A run: its turns, timeline and transcript, what reviewers may read, and what erasure keeps."""

@@ -1,7 +1,8 @@
-"""What stays of each record once its content is erased.
+"""Which fields of each record survive erasure.
 
-Each list names what is kept, so a field that is added later is erased. The audit chain has digests
-of what is kept, so nothing that exists today may be added to a list or taken from it.
+Each list names the fields to keep, so a field that is added later is erased by default. The audit
+chain holds digests of the kept fields, so adding an existing field to a list, or removing a field,
+would make old records fail verification.
 """
 
 from typing import Any, TypeVar
@@ -37,13 +38,13 @@ _RULE = _fields(
     "moved_by",
     opinions=_each(_fields("decider verdict confidence")),
 )
-_SHOWN = _fields("agent server tool above")
+_MASKED_SUBJECT = _fields("agent server tool above")
 _KEPT: dict[type[Record], dict[str, Any]] = {
     Decision: _DECISION,
     Reassigned: _REASSIGNED,
     Revision: _fields("revision cause by at since"),
     Receipt: _fields("request_id decision_id by action at"),
-    MaskedSubject: _SHOWN,
+    MaskedSubject: _MASKED_SUBJECT,
     RequestState: _fields(
         "id run_id call_id kind subject started_by instructed_by session multiple has_form status "
         "revision version recounts created_at opened_at expires_at announced channels settled_at "
@@ -53,17 +54,18 @@ _KEPT: dict[type[Record], dict[str, Any]] = {
         reassignments=_each(_REASSIGNED),
     ),
 }
-# Background jobs and the rules of who sees what read these from an event.
+# Keys of an event's data to keep, because background jobs and visibility checks read them.
 _EVENT_DATA = {"action", "by", "call_id", "follow_up_id", "parent_id", "sub_run_id", "tool"}
 
 
 def erased(record: R) -> R:
+    """Return a copy of a record with only the fields that survive erasure."""
     kept = record.model_dump(mode="json", include=_KEPT[type(record)])
     return type(record).model_validate(kept)
 
 
 def erased_subject(subject: Subject) -> Subject:
-    """Keep what policy made of the call. With no `call`, there is nothing that could run."""
+    """Keep only the names and the bare verdict. With `call` gone, the call can never run."""
     verdict = subject.verdict
     if verdict:
         charges = tuple(charge.but(by="", amount=0) for charge in verdict.charges)
@@ -72,9 +74,9 @@ def erased_subject(subject: Subject) -> Subject:
 
 
 def erased_event(kind: str, data: JsonObject) -> tuple[Masked, JsonObject]:
-    """Return a summary that says only what happened, as in "Request approved by ben"."""
+    """Return an erased event's summary, as in "Request approved by ben", and its remaining data."""
     kept = {key: value for key, value in data.items() if key in _EVENT_DATA}
-    if kind == "model.said":  # Its summary is shown as the model's own words.
+    if kind == "model.said":  # People would read any summary here as the model's own words.
         return Masked("(erased)"), kept
     what = kind.replace(".", " ").replace("_", " ").capitalize()
     if kind.startswith("decision.") and {"by", "action"} <= kept.keys():

@@ -34,7 +34,7 @@ class NewRun(Input):
 
 
 class Usage(Record):
-    """What a run has asked of models, with its sub-agents."""
+    """The model requests and tokens that a run has used, including its sub-agents."""
 
     requests: int = 0
     input_tokens: int = 0
@@ -64,10 +64,10 @@ class Run(KeepsDigits, Record):
     created_at: datetime
     ended_at: datetime | None = None
     cancel_requested_by: str | None = None
-    """Who has cancelled it, until it ends."""
+    """Who cancelled the run, from the cancellation until the run ends."""
     context: MaskedJson = Field(default_factory=lambda: MaskedJson({}))
     result: Any = None
-    """The final answer as masked JSON, if the agent has an `output_type`."""
+    """The run's output as masked JSON, if the agent has an `output_type`."""
     usage: Usage = Usage()
     parent_id: str | None = None
     """For a sub-agent's run: the run that gave it its task."""
@@ -81,7 +81,7 @@ class Run(KeepsDigits, Record):
 
 
 def start_of(run_id: str, field: str, text: Masked, most: int) -> Masked:
-    """Cut a run's input or output to `most` characters, and say where the whole of it is."""
+    """Cut a run's input or output to `most` characters, and say where to get the full text."""
     if len(text) <= most:
         return text
     kept = f"the first {most:,} of {len(text):,} characters"
@@ -102,6 +102,8 @@ class Event(Record):
 
 
 class ToolInfo(Record):
+    """A tool, as a worker describes it in the ledger."""
+
     name: str
     description: str = ""
     parameters: JsonObject
@@ -112,6 +114,8 @@ class ToolInfo(Record):
 
 
 class AgentInfo(Record):
+    """An agent, as a worker describes it in the ledger for processes that lack its code."""
+
     name: str
     model: str
     tools: tuple[ToolInfo, ...] = ()
@@ -130,7 +134,7 @@ class Page(KeepsDigits, Record, Generic[T]):
     def map(self, convert: Callable[[T], U]) -> "Page[U]":
         return Page(items=[convert(item) for item in self.items], next_cursor=self.next_cursor)
 
-    # A model's own iteration gives its fields, which a loop over a page would take for items.
+    # Pydantic's `__iter__` yields fields, which a loop over a page would mistake for items.
     def __iter__(self) -> Iterator[T]:  # type: ignore[override]
         return iter(self.items)
 

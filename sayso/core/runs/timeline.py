@@ -31,7 +31,7 @@ _PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "inv
 
 @dataclass(frozen=True)
 class NewEvent:
-    """An event that is not on a timeline yet. With no `at`, it takes its transaction's time."""
+    """An event that is not stored yet. If `at` is None, it gets its transaction's time."""
 
     kind: str
     summary: Masked
@@ -43,103 +43,103 @@ class NewEvent:
         return Event(**fields, run_id=run_id, request_id=request_id)
 
 
-def _entry(kind: str, summary: str, at: datetime | None = None, /, **data: Any) -> NewEvent:
+def _event(kind: str, summary: str, at: datetime | None = None, /, **data: Any) -> NewEvent:
     return NewEvent(kind, Masked(summary), data, at)
 
 
-RUN_DELAYED = _entry("run.delayed", "No worker is up. The run waits for one")
+RUN_DELAYED = _event("run.delayed", "No worker is up. The run waits for one")
 _FAILING = "Its workflow task keeps failing, so it cannot go on. The Temporal UI has the error."
 _MISSING = "Temporal has no workflow for it. Check that every process uses the same namespace."
-TASK_FAILING = _entry("run.stuck", _FAILING)
-WORKFLOW_MISSING = _entry("run.stuck", _MISSING)
-LEDGER_BEHIND = _entry(
+TASK_FAILING = _event("run.stuck", _FAILING)
+WORKFLOW_MISSING = _event("run.stuck", _MISSING)
+LEDGER_BEHIND = _event(
     "run.stuck",
     "The ledger has lost some of this run's steps, as after restoring an older backup, so a call "
     "that has run could run again. Check what its tools did. Then cancel it, or let it go on with "
     "`sayso accept`.",
 )
-LOSS_ACCEPTED = _entry("run.unstuck", "An operator accepted the loss of its steps, so it goes on")
-RUN_UNSTUCK = _entry("run.unstuck", "The run goes on")
-RUN_RESET = _entry("run.reset", "Run reset in Temporal")
-ID_REUSED = _entry("run.refused", "Another workflow was started under this run's id, and refused")
-ANSWER_OVERTAKEN = _entry("model.overtaken", "A message came meanwhile, so the agent goes on")
+LOSS_ACCEPTED = _event("run.unstuck", "An operator accepted the loss of its steps, so it goes on")
+RUN_UNSTUCK = _event("run.unstuck", "The run goes on")
+RUN_RESET = _event("run.reset", "Run reset in Temporal")
+ID_REUSED = _event("run.refused", "Another workflow was started under this run's id, and refused")
+ANSWER_OVERTAKEN = _event("model.overtaken", "A message came meanwhile, so the agent goes on")
 RUN_ENDINGS = ("run.completed", "run.failed", "run.cancelled")
 NOTABLE_DELAY_SECONDS = 5
 
 
 def cannot_go_on(cause: Masked) -> NewEvent:
-    return _entry("run.stuck", f"A step keeps failing, and is retried until it is mended. {cause}")
+    return _event("run.stuck", f"A step keeps failing, and is retried until it is mended. {cause}")
 
 
 def waits_for_slot(lane: Lane) -> NewEvent:
     summary = f"Waits for a slot. Every worker is busy with {lane.work}"
-    return _entry("slot.delayed", summary, lane=lane)
+    return _event("slot.delayed", summary, lane=lane)
 
 
 def waited_for_slot(lane: Lane, seconds: float) -> NewEvent:
     summary = f"Waited {format_duration(round(seconds))} for a worker with a slot for {lane.work}"
-    return _entry("slot.taken", summary, lane=lane, seconds=seconds)
+    return _event("slot.taken", summary, lane=lane, seconds=seconds)
 
 
 def run_started(by: str | None, task: Masked) -> NewEvent:
-    return _entry("run.started", f"Started{f' by {by}' if by else ''}: {shorten(task, 300)}")
+    return _event("run.started", f"Started{f' by {by}' if by else ''}: {shorten(task, 300)}")
 
 
 def run_ended(status: str, error: Masked | None, parent_id: str | None = None) -> NewEvent:
     data = {"parent_id": parent_id} if parent_id else {}
-    return _entry(f"run.{status}", f"Run {with_reason(status, error)}", **data)
+    return _event(f"run.{status}", f"Run {with_reason(status, error)}", **data)
 
 
 def erased(noun: str, by: str) -> NewEvent:
-    return _entry(f"{noun}.erased", f"Its content was erased by {by}")
+    return _event(f"{noun}.erased", f"Its content was erased by {by}")
 
 
 def run_continued(by_run: str) -> NewEvent:
-    return _entry("run.continued", f"Followed up in the run {by_run}", follow_up_id=by_run)
+    return _event("run.continued", f"Followed up in the run {by_run}", follow_up_id=by_run)
 
 
 def message_sent(id: str, by: str, text: Masked) -> NewEvent:
     data = {"message_id": id, "by": by, "text": shorten(text, 10_000)}
-    return _entry("message.sent", f"{by} told the agent: {shorten(text, 300)}", **data)
+    return _event("message.sent", f"{by} told the agent: {shorten(text, 300)}", **data)
 
 
 def message_refused(by: str, cause: Masked, signal_id: str) -> NewEvent:
     summary = f"Ignored a message from {by}: {cause}"
-    return _entry("message.refused", summary, by=by, signal_id=signal_id)
+    return _event("message.refused", summary, by=by, signal_id=signal_id)
 
 
 def messages_unread(ids: Sequence[str]) -> NewEvent:
     count = "a message" if len(ids) == 1 else f"{len(ids)} messages"
     summary = f"The run ended before the agent had read {count}"
-    return _entry("message.unread", summary, message_ids=list(ids))
+    return _event("message.unread", summary, message_ids=list(ids))
 
 
 def sub_run_started(call_id: str, agent: str, run_id: str) -> NewEvent:
     summary = f"{agent} took the task, in the run {run_id}"
-    return _entry("subrun.started", summary, call_id=call_id, sub_run_id=run_id)
+    return _event("subrun.started", summary, call_id=call_id, sub_run_id=run_id)
 
 
 def sub_run_request(agent: str, run_id: str, *, pending: bool) -> NewEvent:
-    """Tell a run of a request below it. Its reviewers may be others, so this says nothing more."""
+    """Tell a run about a sub-agent's request. No details: the reviewers may be other people."""
     if pending:
-        return _entry("subrun.asked", f"{agent} waits for a person", sub_run_id=run_id)
-    return _entry("subrun.settled", f"A request of {agent} was settled", sub_run_id=run_id)
+        return _event("subrun.asked", f"{agent} waits for a person", sub_run_id=run_id)
+    return _event("subrun.settled", f"A request of {agent} was settled", sub_run_id=run_id)
 
 
 def answer_refused(fault: Masked) -> NewEvent:
-    return _entry("model.corrected", f"The answer was sent back: {shorten(fault, 300)}")
+    return _event("model.corrected", f"The answer was sent back: {shorten(fault, 300)}")
 
 
 def cancelling(by: str) -> NewEvent:
-    return _entry("run.cancelling", f"{by} asked to cancel the run", by=by)
+    return _event("run.cancelling", f"{by} asked to cancel the run", by=by)
 
 
 def model_said(step: int, text: Masked) -> NewEvent:
-    return _entry("model.said", shorten(text, 300), step=step, text=shorten(text, 10_000))
+    return _event("model.said", shorten(text, 300), step=step, text=shorten(text, 10_000))
 
 
 def model_retrying(cause: Masked) -> NewEvent:
-    return _entry("model.retrying", f"Will try again: {cause}")
+    return _event("model.retrying", f"Will try again: {cause}")
 
 
 def call_assessed(
@@ -154,83 +154,84 @@ def call_assessed(
         summary += "".join(f" ({error})" for error in verdict.errors)
         summary += f" (The lookup: {shorten(facts_error, 300)})" if facts_error else ""
         summary += "" if verdict.mode == "default" else f" (mode {verdict.mode})"
-    return _entry("call.assessed", summary, **data)
+    return _event("call.assessed", summary, **data)
 
 
 def call_reassessed(call_id: str, about: Masked, verdict: Verdict, cause: str) -> NewEvent:
     why = " ".join(terms.budget for terms in verdict.terms if terms.budget)
     summary = f"Policy now asks about {about} ({why or cause})"
-    return _entry("call.reassessed", summary, call_id=call_id)
+    return _event("call.reassessed", summary, call_id=call_id)
 
 
 def call_delayed(call_id: str, tool: str | None, agent: str) -> NewEvent:
     summary = f"{tool} waits for a worker that serves the agent {agent!r}"
-    return _entry("call.delayed", summary, call_id=call_id)
+    return _event("call.delayed", summary, call_id=call_id)
 
 
 def call_started(call_id: str, tool: str) -> NewEvent:
-    return _entry("call.started", f"{tool} started", call_id=call_id, tool=tool)
+    return _event("call.started", f"{tool} started", call_id=call_id, tool=tool)
 
 
 def call_doubted(call_id: str, tool: str) -> NewEvent:
-    return _entry("call.doubted", f"{tool} started but has not reported back", call_id=call_id)
+    """Report an unknown outcome: the tool started, and has not reported back."""
+    return _event("call.doubted", f"{tool} started but has not reported back", call_id=call_id)
 
 
 def call_ended(call_id: str, tool: str | None, status: CallStatus, result: Masked) -> NewEvent:
     lead = f"{tool or 'Question'}{' returned' if status == 'succeeded' else ''}"
     data = {"call_id": call_id, "tool": tool, "result": shorten(result, 10_000)}
-    return _entry(f"call.{status}", f"{lead}: {shorten(result, 300)}", **data)
+    return _event(f"call.{status}", f"{lead}: {shorten(result, 300)}", **data)
 
 
 def withheld(kind: str, summary: str, like: Event) -> Event:
-    """Stand in for an event whose content is not for this viewer."""
+    """Return a placeholder for an event whose content this viewer may not see."""
     return like.but(kind=kind, summary=Masked(summary), request_id=None, data={})
 
 
 def signal_queued(by: str, action: str) -> NewEvent:
     summary = f"A decision by {by} to {action} is stored, and waits for a worker"
-    return _entry("signal.queued", summary, by=by, action=action)
+    return _event("signal.queued", summary, by=by, action=action)
 
 
 def decision_refused(receipt: Receipt, refusal: Refusal) -> NewEvent:
     summary = f"Ignored {receipt.action} from {receipt.by}: {scrub(refusal.message, ())}"
     data = {"by": receipt.by, "action": receipt.action, "code": refusal.code}
-    return _entry("decision.refused", summary, receipt.at, **data)
+    return _event("decision.refused", summary, receipt.at, **data)
 
 
 def request_delegated(deputy: str, absent: Sequence[str], *, tell: bool) -> NewEvent:
     """Say that a deputy can now vote. Pass `tell=False` if the request's own notice tells them."""
     verb = "is" if len(absent) == 1 else "are"
     summary = f"{deputy} stands in for {listed(absent, 'and')}, who {verb} away"
-    return _entry("request.delegated", summary, to=deputy, stands_for=list(absent), tell=tell)
+    return _event("request.delegated", summary, to=deputy, stands_for=list(absent), tell=tell)
 
 
 def went_away(away: Away) -> NewEvent:
     summary = f"{away.name} is away until {away.until:%Y-%m-%d %H:%M} UTC, and {away.to} stands in"
-    return _entry("person.away", summary, **away.model_dump(mode="json"))
+    return _event("person.away", summary, **away.model_dump(mode="json"))
 
 
 def came_back(name: str) -> NewEvent:
-    return _entry("person.back", f"{name} is back", name=name)
+    return _event("person.back", f"{name} is back", name=name)
 
 
 def member_changed(member: Member) -> NewEvent:
     summary = f"The provider has {member.name} in: {', '.join(member.groups) or 'no mapped group'}"
     data = member.model_dump(mode="json", include={"name", "email", "subject", "groups"})
-    return _entry("person.admitted", summary, **data)
+    return _event("person.admitted", summary, **data)
 
 
 def member_forgotten(name: str) -> NewEvent:
-    return _entry("person.forgotten", f"The account of {name} was forgotten", name=name)
+    return _event("person.forgotten", f"The account of {name} was forgotten", name=name)
 
 
 def config_changed(summary: str, changes: JsonObject, host: str) -> NewEvent:
-    return _entry("config.changed", summary, changes=changes, host=host)
+    return _event("config.changed", summary, changes=changes, host=host)
 
 
 def config_refused(fault: str, host: str) -> NewEvent:
     summary = f"A change to the config was refused on {host}: {shorten(fault, 2000)}"
-    return _entry("config.refused", summary, host=host)
+    return _event("config.refused", summary, host=host)
 
 
 def retention_shortened(seconds: float, start: datetime) -> NewEvent:
@@ -239,39 +240,40 @@ def retention_shortened(seconds: float, start: datetime) -> NewEvent:
         f"{format_duration(seconds)} ago will be erased for good. To prevent that, change "
         "`retention` before then"
     )
-    return _entry("config.retention", summary, seconds=seconds, start=start.isoformat())
+    return _event("config.retention", summary, seconds=seconds, start=start.isoformat())
 
 
 def grant_given(grant: Grant) -> NewEvent:
-    return _entry("grant.given", f"{grant.by} will always allow {grant.bounds}", grant_id=grant.id)
+    return _event("grant.given", f"{grant.by} will always allow {grant.bounds}", grant_id=grant.id)
 
 
 def grant_revoked(grant: Grant, by: str) -> NewEvent:
-    return _entry("grant.revoked", f"{by} revoked the grant for {grant.bounds}", grant_id=grant.id)
+    return _event("grant.revoked", f"{by} revoked the grant for {grant.bounds}", grant_id=grant.id)
 
 
 def delivery(notice: Notice, attempt: int, status: str, summary: Masked) -> NewEvent:
     data = {"status": status, "channel": notice.channel, "notice": notice.kind, "attempt": attempt}
-    return _entry("delivery.sent" if status == "sent" else "delivery.failed", summary, **data)
+    return _event("delivery.sent" if status == "sent" else "delivery.failed", summary, **data)
 
 
 def request_changed(
     before: RequestState | None, after: RequestState, about: Masked, cause: str = "preview"
 ) -> Iterator[NewEvent]:
-    """Report each difference between two states.
+    """Yield an event for each difference between two states of a request.
 
-    `about` is the summary of the call or question, and `cause` is that of a new revision.
+    `about` is the summary of the call or question. `cause` names what changed, if the request was
+    reopened with a new revision.
     """
     after = after.masked()
     if before is None:
         asks = "Question" if after.kind == "question" else "Approval needed"
         lead = asks if after.pending else "Call"
-        yield _entry("request.opened", f"{lead}: {about}", after.created_at)
+        yield _event("request.opened", f"{lead}: {about}", after.created_at)
     elif not before.pending and after.pending:
         summary = f"The {cause} changed, so approval is needed again: {about}"
         if after.revision == before.revision:
             summary = f"A rule has become stricter, so more approval is needed: {about}"
-        yield _entry("request.reopened", summary, after.opened_at, revision=after.revision)
+        yield _event("request.reopened", summary, after.opened_at, revision=after.revision)
     earlier = {rule.name: rule for rule in before.rules} if before else {}
     for rule in after.rules:
         if old := earlier.get(rule.name):
@@ -279,28 +281,28 @@ def request_changed(
     for moved in after.reassignments[len(before.reassignments) if before else 0 :]:
         summary = with_reason(moved.headline, moved.reason and shorten(moved.reason, 300))
         data = moved.model_dump(mode="json", exclude={"at"})
-        yield _entry("request.reassigned", summary, moved.at, **data)
+        yield _event("request.reassigned", summary, moved.at, **data)
     for decision in after.decisions[len(before.decisions) if before else 0 :]:
         data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
         summary = _describe(decision, about, counted=after.counts(decision))
-        yield _entry("decision.accepted", summary, decision.at, **data)
+        yield _event("decision.accepted", summary, decision.at, **data)
     if after.settled_at and (before is None or before.pending):
         outcome = "expired: nobody answered" if after.status == "expired" else after.outcome
         summary = f"Request {shorten(outcome, 300)}"
         data = {"by": after.settled_by, "opened_at": after.opened_at.isoformat()}
-        yield _entry(f"request.{after.status}", summary, after.settled_at, **data)
+        yield _event(f"request.{after.status}", summary, after.settled_at, **data)
 
 
 def _rule_changed(old: RuleState, rule: RuleState) -> Iterator[NewEvent]:
     for step in rule.escalate[old.escalated : rule.escalated]:
         to = ", ".join(step.approvers or step.notify)
-        yield _entry("request.escalated", f"Rule {rule.name} escalated to {to}", rule=rule.name)
+        yield _event("request.escalated", f"Rule {rule.name} escalated to {to}", rule=rule.name)
     if rule.reminded > old.reminded:
-        yield _entry("request.reminded", f"Reminder for rule {rule.name}", rule=rule.name)
+        yield _event("request.reminded", f"Reminder for rule {rule.name}", rule=rule.name)
     for opinion in rule.opinions[len(old.opinions) :]:
         summary = f"Decider {opinion.decider} {PAST_TENSE[opinion.verdict]}"
         summary += f": {opinion.reason}" if opinion.reason else ""
-        yield _entry("decider.opinion", summary, rule=rule.name, **opinion.model_dump())
+        yield _event("decider.opinion", summary, rule=rule.name, **opinion.model_dump())
 
 
 def _describe(decision: Decision, about: Masked, counted: bool) -> str:

@@ -24,10 +24,14 @@ class NewMessage(Input):
 
 
 class MessageSignal(NewMessage):
+    """A message that someone sends by hand, as a Temporal signal."""
+
     by: Name
 
 
 class CallMade(Record):
+    """A call or question in one of the model's messages, masked."""
+
     id: str
     tool: str | None = None
     server: str | None = None
@@ -41,9 +45,12 @@ class Message(Record):
     role: Literal["user", "assistant", "tool"]
     text: Masked
     run_id: str
-    """A follow-up's conversation begins with those of the runs that it continues."""
+    """The run that this is from.
+
+    A follow-up's transcript begins with the runs that it continues.
+    """
     id: str | None = None
-    """A sent message's id, or that of the call whose result this is."""
+    """The id of a sent message, or of the call whose result this is."""
     by: str | None = None
     read: bool = True
     """False for a sent message that the model has not been given."""

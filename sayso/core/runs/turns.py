@@ -24,17 +24,22 @@ class RequestSpec(Record):
 
 
 class PlannedCall(Record):
+    """One call of a turn. `plan` is policy's verdict, or else `question` or `invalid`."""
+
     id: str
     summary: Masked
     plan: Literal["allow", "ask", "deny", "question", "invalid"]
     asking: RequestSpec | None = None
-    """Only a question needs it. An approval's terms are in its subject's verdict."""
+    """Set only for a question. An approval's terms are in its subject's verdict."""
     read_only: bool = False
     timeout: float = 0
 
     @property
     def is_gated(self) -> bool:
-        """Whether later calls of the turn depend on it. An invalid call might have been gated."""
+        """Whether later calls of the turn must wait for this call to succeed.
+
+        An invalid call counts unless it is read-only, since a valid one might have needed approval.
+        """
         return self.plan != "allow" and not (self.plan == "invalid" and self.read_only)
 
     @property
@@ -59,13 +64,13 @@ def longest_execution(timeout: float) -> float:
 def request_spec(
     subject: Subject, *terms: Terms, choices: Sequence[str] | None = None, multiple: bool = False
 ) -> RequestSpec:
-    shown = tuple(subject.scrub(choice) for choice in choices or ()) or None
+    masked = tuple(subject.scrub(choice) for choice in choices or ()) or None
     kind: Kind = "approval" if subject.shown.question is None else "question"
     return RequestSpec(
         kind=kind,
         subject=subject.ref,
         terms=terms,
-        choices=shown,
+        choices=masked,
         multiple=multiple,
         has_form=subject.shown.form is not None,
     )

@@ -1,6 +1,6 @@
-"""What a run shows to someone who was only asked about part of it.
+"""Filtering a run's timeline for a reviewer who was asked about only some of its requests.
 
-Whoever sees a request sees its call. Everyone else sees that another team was asked, and no more.
+Whoever may see a request also sees its call. Other reviewers see only that another team was asked.
 """
 
 import re
@@ -12,7 +12,7 @@ from sayso.core.runs.timeline import withheld
 from sayso.core.wording.text import Text
 
 _STOPPED = re.compile(r"(stopped because request \S+ was \w+).*", re.DOTALL)
-# A call can have these with no request only if policy allowed it.
+# A call with no request has these events only if policy allowed it.
 _OF_ALLOWED = ("call.started", "call.succeeded", "call.failed", "call.doubted", "call.unknown")
 _NOT_RUN = {
     "call.denied": "was denied by policy",
@@ -22,22 +22,22 @@ _NOT_RUN = {
 
 
 def stopped_by(request: RequestState) -> str:
-    """Say why a request stopped its run. `without_notes` knows these words."""
+    """Say why a request stopped its run. `_STOPPED` must keep matching this wording."""
     return f"stopped because request {request.id} was {request.outcome}"
 
 
 def with_parent(run_id: str) -> str:
-    """Say why a sub-agent's run stops. Its reviewers need not be those of the run above."""
+    """Say why a sub-agent's run stops, without the parent's reason: its reviewers may differ."""
     return f"cancelled with the run {run_id}, which it worked for"
 
 
 def without_notes(text: Text) -> Text:
-    """Take the reviewer and their reason out of any quotation of `stopped_by`."""
+    """Remove the reviewer's name and reason from any text that quotes `stopped_by`."""
     return cast(Text, _STOPPED.sub(r"\1", text))
 
 
 def for_reviewer(event: Event, sees_its_request: bool | None) -> Event | None:
-    """Return an event, a stand-in for it, or None if it is left out.
+    """Return the event as a reviewer may see it: unchanged, a placeholder, or None to omit it.
 
     `sees_its_request` is None if neither the event nor its call has a request.
     """
@@ -45,7 +45,7 @@ def for_reviewer(event: Event, sees_its_request: bool | None) -> Event | None:
         asked = event.kind == "request.opened"
         return withheld("request.withheld", "Another team was asked", event) if asked else None
     if sees_its_request is None and event.kind.startswith("call."):
-        # A call that was denied or invalid may be one that another team would have been asked.
+        # Withhold a denied or invalid call's details: it may have been another team's to review.
         if event.kind in _NOT_RUN:
             summary = f"A call of {event.data.get('tool')} {_NOT_RUN[event.kind]}"
             return withheld(event.kind, summary, event)

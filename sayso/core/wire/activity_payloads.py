@@ -1,4 +1,4 @@
-"""The inputs and results of activities. Histories hold them, so they have no users' content."""
+"""The inputs and results of activities. Histories hold them, so keep users' content out."""
 
 from typing import Literal
 
@@ -10,7 +10,10 @@ from sayso.core.wire.workflow_inputs import ExternalInput, RunInput
 
 
 class Position(Record):
-    """How far a workflow has seen its run come. A ledger that has less was restored."""
+    """A run's progress as its workflow last saw it.
+
+    A ledger that shows less progress has been restored from an older backup.
+    """
 
     run_id: str
     agent: str
@@ -21,28 +24,34 @@ class Position(Record):
 
 
 class LedgerBehind(Exception):
-    """The ledger has less of a run than its workflow saw. Raising it undoes the transaction."""
+    """The ledger shows less progress than the workflow saw.
+
+    Raising this rolls the transaction back.
+    """
 
     def __init__(self, position: Position) -> None:
         self.position = position
 
 
 class Display(Record):
-    """What a workflow must know of its worker, to show its waits in the Temporal UI."""
+    """The worker's settings that a workflow needs, to describe its waits in the Temporal UI."""
 
     indexed: bool = False
     """Whether the namespace has Sayso's search attributes."""
     trusts_signals: bool = False
+    """Whether decisions that are sent by hand, as Temporal signals, are accepted."""
 
 
 class TurnsInput(KeepsDigits, Record):
     position: Position
     start: RunInput | None = None
-    """Only until the run has made progress. After that the ledger has all of it."""
+    """Set only until the run has made progress. After that the ledger has the input."""
     was_reset: bool = False
 
 
 class OpenCall(Record):
+    """A call that has not ended, with the workflow's next step for it."""
+
     id: str
     summary: Masked
     seconds: float
@@ -58,7 +67,7 @@ class RunOutcome(Record):
 
 
 class TurnsTaken(Record):
-    """Where `take_turns` stopped: at calls that it must not make itself, or at the run's end."""
+    """Where `take_turns` stopped: at calls that the workflow must handle, or at the run's end."""
 
     position: Position
     calls: tuple[OpenCall, ...] = ()
@@ -89,17 +98,17 @@ class FinishInput(KeepsDigits, Record):
 class ChoreInput(Record):
     chore: Chore
     failure: str | None = None
-    """Why the chore kept failing. With it, the activity only records that."""
+    """Why the chore kept failing. If set, the activity gives the chore up and records this."""
 
 
 class HandSignal(Record):
-    """A signal that somebody sent through Temporal, before any validation."""
+    """A signal that someone sent straight to Temporal, and that has not been validated."""
 
     name: str
     serial: str
     """Identifies the signal, also after a reset."""
     body: str | None
-    """None if it is too large."""
+    """None if the body is over `MAX_SIGNAL_BYTES`."""
 
 
 class HandSignals(KeepsDigits, Record):
@@ -113,7 +122,7 @@ class ExternalStep(KeepsDigits, Record):
 
 
 class ExternalResult(KeepsDigits, Record):
-    """Either the request's `wait`, or its `status` and `outcome`."""
+    """An external request's `wait` while it is pending, and then its `status` and `outcome`."""
 
     wait: Wait | None = None
     status: str = "waiting"

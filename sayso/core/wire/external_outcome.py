@@ -1,4 +1,4 @@
-"""The result of an external request's workflow. Users' workflows hold it: rename no field."""
+"""What an external request's workflow returns. Users' histories hold it, so rename no field."""
 
 from typing import Any, Literal
 
@@ -10,12 +10,12 @@ RefusedStatus = Literal["rejected", "denied", "expired", "cancelled", "spent"]
 
 
 class Outcome(KeepsDigits, Record):
-    """How a request from a Temporal workflow ended. True only if approved or answered."""
+    """How a request from a Temporal workflow ended. It is truthy only if approved or answered."""
 
     request_id: str
     status: Literal["approved", "answered"] | RefusedStatus
     message: str = ""
-    """Why not, in words that suit a model."""
+    """Why the request was refused, worded for a model."""
     arguments: JsonObject = Field(default_factory=dict, repr=False)
     """If approved: real and unmasked, with any edits. Make the call with these."""
     edited: bool = False

@@ -1,10 +1,10 @@
-"""The kinds of work that have capacity of their own, so that none can hold up another."""
+"""Lanes: kinds of work with separate capacity, so that one kind cannot starve another."""
 
 from enum import StrEnum
 
 
 class Lane(StrEnum):
-    """Each has its own task queue, and its own slots on every worker."""
+    """A kind of work with its own task queue, and its own slots on every worker."""
 
     MODEL = "model"
     ALLOWED_TOOL = "allowed-tool"
@@ -12,8 +12,8 @@ class Lane(StrEnum):
     GATE = "gate"
 
     def task_queue(self, base: str) -> str:
-        # Approved tools share the workflows' queue, where Temporal can hand one straight to the
-        # worker that scheduled it.
+        # Approved tools share the workflows' queue, so that Temporal can start them eagerly on the
+        # worker that scheduled them.
         return base if self is Lane.APPROVED_TOOL else f"{base}-{self}"
 
     @property

@@ -1,4 +1,4 @@
-"""The names that Sayso goes by in Temporal. They are in histories, so none may change."""
+"""Sayso's workflow, activity, signal and attribute names. Histories hold them: rename none."""
 
 from enum import StrEnum
 
@@ -9,17 +9,18 @@ WORKFLOW_TYPES = (RUN_WORKFLOW, REQUEST_WORKFLOW, NOTICE_WORKFLOW)
 MESSAGE_SIGNAL = "message"
 WAKE_SIGNAL = "wake"
 RECORDED = "recorded"
-"""The key that marks a decision's signal as one that the ledger has already committed."""
+"""The key that marks a decision's signal as already committed to the ledger."""
 WORKFLOW_FORMAT = 2
-"""Rises when old histories no longer replay. `sayso migrate` then moves the open workflows."""
+"""Raise this when old histories cannot replay. `sayso migrate` then moves the open workflows."""
 FORMAT_MARK = f" (sayso format {WORKFLOW_FORMAT})"
-"""Ends a worker's identity, and so shows in each history which format it has."""
+"""The suffix of a worker's identity, which records the format in each history."""
 DEFAULT_TASK_QUEUE = "sayso"
-# The types of an activity's failure that code acts on.
+# The `ApplicationError` types that code branches on.
 OUTAGE = "Unavailable"
 CANNOT_GO_ON = "CannotGoOn"
-# A user's workflow may lack Sayso's codec, so it is answered in the way that it asked. The codec
-# marks what it has decrypted with the first. It leaves alone a payload or failure with the second.
+# A user's workflow may lack Sayso's codec, so its reply is encrypted only if its input was. The
+# codec marks each payload that it decrypts with `WAS_ENCRYPTED`, and does not encrypt a payload or
+# failure that is marked `IN_CLEAR`.
 WAS_ENCRYPTED = "saysoWasEncrypted"
 IN_CLEAR = "saysoInClear"
 

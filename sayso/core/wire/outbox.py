@@ -1,4 +1,4 @@
-"""What a transaction asks of Temporal. It is stored with the commit, and sent after it."""
+"""The outbox: commands for Temporal that a transaction stores, to be sent after its commit."""
 
 from typing import Any, Literal
 
@@ -11,8 +11,10 @@ from sayso.core.wire.workflow_inputs import ExternalInput
 
 
 class Outgoing(KeepsDigits, Record):
+    """One command in the outbox."""
+
     id: str = ""
-    """Temporal stores a signal once under this id, however often it is sent."""
+    """Temporal deduplicates signals by this id, so sending the command again is safe."""
     kind: Literal["signal", "cancel", "notice", "restart", "delete"]
     workflow_id: str
     name: str = ""
@@ -32,7 +34,7 @@ def decided(state: RequestState, action: Action, by: str) -> Outgoing:
 
 
 def wake(workflow_id: str, about: str | None = None) -> Outgoing:
-    """Have a workflow look at the ledger again: for one request or sub-agent's run, or for all."""
+    """Make a workflow reread the ledger. `about` narrows that to a request or a sub-agent's run."""
     return signal(workflow_id, WAKE_SIGNAL, about)
 
 
@@ -45,7 +47,7 @@ def notice(what: Notice) -> Outgoing:
 
 
 def restart(workflow_id: str, agent: str) -> Outgoing:
-    """Give an external request that is pending again a workflow, if its first one has ended."""
+    """Start a new workflow for a reopened external request, if its first workflow has ended."""
     start = ExternalInput(agent=agent).model_dump(mode="json", exclude_defaults=True)
     return Outgoing(kind="restart", workflow_id=workflow_id, body=start)
 

@@ -1,4 +1,4 @@
-"""Telling apart the signals that a workflow gets: news of a commit, or somebody's own words."""
+"""Reading a workflow's signals: Sayso's own, which report a commit, and those sent by hand."""
 
 import hashlib
 import json
@@ -12,14 +12,15 @@ from sayso.core.wire.names import RECORDED, WAKE_SIGNAL
 from sayso.core.wording.text import shorten
 
 _AT_ONCE = 100
-_LONGEST_NEWS = 2000
+_LONGEST_OWN_SIGNAL = 2000
 _PLAIN = (b"", b"json/plain", b"json/protobuf", b"binary/null", b"binary/plain", b"binary/protobuf")
 
 
 def require_decoded(encoding: bytes) -> None:
-    """Fail the task on a payload that a codec still holds, so that another worker is tried.
+    """Fail the workflow task if a payload is still encoded, so that another worker is tried.
 
-    Taking it for a malformed signal would make a history that the other workers cannot replay.
+    Treating the payload as a malformed signal would write a history that workers with the codec
+    cannot replay.
     """
     if encoding not in _PLAIN:
         raise ValueError(
@@ -29,9 +30,9 @@ def require_decoded(encoding: bytes) -> None:
 
 
 def news_in(name: str, data: bytes) -> tuple[str, str] | None:
-    """Return the id and status that Sayso's own signal tells of. None if it was sent by hand."""
+    """Return the id and status that a signal from Sayso reports, or None if it was sent by hand."""
     try:
-        body = json.loads(data) if len(data) < _LONGEST_NEWS else None
+        body = json.loads(data) if len(data) < _LONGEST_OWN_SIGNAL else None
     except (ValueError, RecursionError):
         body = None
     if name == WAKE_SIGNAL:
@@ -42,7 +43,7 @@ def news_in(name: str, data: bytes) -> tuple[str, str] | None:
 
 
 class Serials:
-    """Names the signals of one execution, as a reset would name them again."""
+    """Gives ids to the signals of one workflow execution. After a reset they get the same ids."""
 
     def __init__(self, previous_execution: str | None) -> None:
         self._previous = previous_execution
@@ -57,7 +58,7 @@ class Serials:
 
 
 def first_batch(signals: Sequence[HandSignal]) -> tuple[HandSignal, ...]:
-    """Take as many as fit in one activity's input."""
+    """Return as many signals, from the first, as fit in one activity's input."""
     size = 0
     for count, signal in enumerate(signals):
         size += len((signal.body or "").encode())
@@ -67,7 +68,7 @@ def first_batch(signals: Sequence[HandSignal]) -> tuple[HandSignal, ...]:
 
 
 def cancel_reason(cause: str | None) -> str:
-    """Read a cancel's cause. Temporal puts words of its own before those of a parent workflow."""
+    """Return a cancellation's reason, without the prefix that Temporal adds to a parent's."""
     reason = cause or "cancelled in Temporal"
     if reason.startswith("Cancel requested by workflow"):
         reason = reason.partition(" with reason: ")[2] or reason

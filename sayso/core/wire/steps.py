@@ -32,7 +32,7 @@ class Wait(Record):
     until: datetime | None
     """None if the deadline has passed, and only the chores keep the request pending."""
     seconds: float = 0
-    """The time left until then, by the ledger's clock."""
+    """The time left until `until`, by the ledger's clock."""
     chores: tuple[Chore, ...] = ()
     # The rest is for the Temporal UI.
     summary: Masked
@@ -42,11 +42,11 @@ class Wait(Record):
     approvers: tuple[str, ...] = ()
     needs: str = ""
     example: JsonObject = Field(default_factory=dict)
-    """The fields of a signal that says yes, beside `request_id` and `by`."""
+    """Example fields for a signal that approves or answers, besides `request_id` and `by`."""
 
 
 class RunTool(Record):
-    """Policy or a request has said yes. Run the tool's activity."""
+    """The call is allowed or approved. Run the tool's activity."""
 
     next: Literal["run"] = "run"
     summary: Masked
@@ -70,6 +70,8 @@ class RunSubAgent(Record):
 
 
 class Done(Record):
+    """The call has ended. `result` is the start of its masked result or error."""
+
     next: Literal["done"] = "done"
     status: CallStatus
     result: Masked | None = None

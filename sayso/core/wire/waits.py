@@ -1,4 +1,4 @@
-"""Describing a pending request to its workflow."""
+"""Building the `Wait` step that describes a pending request to its workflow."""
 
 from datetime import datetime
 
@@ -14,7 +14,7 @@ _LONGEST_EXAMPLE = 100
 
 
 def wait_for(state: RequestState, summary: Masked, now: datetime) -> Wait:
-    """Say until when a request waits, what a worker must do meanwhile, and what to show of it."""
+    """Say when to wake, which chores need a worker meanwhile, and what the Temporal UI shows."""
     is_overdue = now >= state.expires_at
     until = None if is_overdue else machine.next_wake(state)
     chores = [Chore(request_id=state.id)] if state.queued else []

@@ -24,7 +24,10 @@ class RunInput(KeepsDigits, Record):
     agent: str
     input: str = ""
     input_ref: str | None = None
-    """A ledger value, in place of `input`. The API always uses it, to keep content out."""
+    """Refers to the input in the ledger.
+
+    The API always uses this, to keep it out of the history.
+    """
     started_by: str | None = None
     opened_by: str | None = None
     ledger: str | None = None
@@ -33,17 +36,17 @@ class RunInput(KeepsDigits, Record):
     """Only after continue-as-new: see `Position`."""
     context: JsonObject | None = None
     context_ref: str | None = None
-    """A ledger value, in place of `context`."""
+    """Refers to the context in the ledger, in place of `context`."""
     continues: str | None = None
     fault: str | None = None
     """What is wrong with a `DirectStart`. The run's first turn fails with it."""
     first_execution: str | None = None
-    """Of a `DirectStart`. A reset keeps it, and another start under the same id does not."""
+    """For a `DirectStart`, Temporal's first execution run id. It tells a reset from a new start."""
 
     @model_validator(mode="wrap")
     @classmethod
     def _read_any_input(cls, data: Any, handler: Any, info: ValidationInfo) -> Any:
-        """Take even a bad input. The SDK would retry it for ever, and show it nowhere."""
+        """Accept a bad input, and set `fault`. If this raised, the SDK would retry for ever."""
         if info.mode == "python" or (isinstance(data, dict) and "ledger" in data):
             return handler(data)
         try:
@@ -64,12 +67,12 @@ class ExternalInput(KeepsDigits, Record):
 
     agent: str
     body_ref: str | None = None
-    """From the API: the ledger value that holds the `NewRequest`."""
+    """From the API: refers to the `NewRequest` in the ledger."""
     body: JsonObject | None = None
-    """From a user's own workflow, which cannot reach the ledger."""
+    """From a user's own workflow, which cannot reach the ledger: the `NewRequest` itself."""
     started_by: str | None = None
     opened_by: str | None = None
     claimant: str | None = None
-    """The run of a user's workflow, for which the approval is spent as soon as it is given."""
+    """The Temporal run id of a user's workflow. The call is claimed for it as soon as approved."""
     came_encrypted: bool = False
     """Whether that workflow has Sayso's codec."""

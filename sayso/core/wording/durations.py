@@ -21,7 +21,7 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
-# A leap year, so that "7y" never erases before seven years are over.
+# A year counts as 366 days, so that "7y" never erases before seven years are over.
 _YEARS = dict.fromkeys(("y", "yr", "yrs", "year", "years"), 366 * 86400.0)
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _PART = re.compile(rf"({_NUMBER})\s*([a-z]+)(?:\s*,\s+|\s*)")

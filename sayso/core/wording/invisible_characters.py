@@ -1,4 +1,4 @@
-"""Which characters a reader would not see, and which of those belong to the spelling."""
+"""Finding invisible characters, except those that a word or an emoji needs for its spelling."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 _CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp"}
-# Unicode files these as marks, letters or unassigned, yet they are drawn as nothing.
+# Unicode classes these as marks, letters or unassigned, but they are drawn as nothing.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2065\u3164\ufe00-\ufe0f\uffa0\ufff0-\ufff8"
     "\U000e0000-\U000e0fff]"
@@ -26,7 +26,7 @@ _EMOJI = (
     "\u2b05-\u2b55\u3030\u303d\u3297\u3299\U0001f000-\U0001faff]"
 )
 _IDEOGRAPH = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-# Tags can spell any text. Only these three flags are drawn, so any other would conceal its tags.
+# Tag characters can spell any text invisibly. Only these three flags use them legitimately.
 _FLAGS = "|".join(
     "".join(chr(0xE0000 + ord(letter)) for letter in region)
     for region in ("gbeng", "gbsct", "gbwls")
@@ -50,8 +50,8 @@ _LOOSE_END = re.compile(
 def replace_hidden(text: str, spell: Callable[[str], str]) -> str:
     """Put `spell(char)` in place of each character that could conceal something.
 
-    Those are the control, format and blank characters, except newline, tab, and the ones that a
-    word or an emoji is spelt with. Every surface decides by this function.
+    These are the control, format and blank characters, except newline, tab, and any that a word or
+    an emoji is spelt with. The inbox, the terminal and the channels all rely on this function.
     """
     if text.isascii() and text.isprintable():
         return text
@@ -66,7 +66,7 @@ def replace_hidden(text: str, spell: Callable[[str], str]) -> str:
 
 
 def without_loose_end(text: str) -> str:
-    """Drop what a cut has parted from its word or emoji, which would otherwise be spelt out."""
+    """Drop a joiner or tag left dangling by a cut, which would otherwise be shown as an escape."""
     return text[:-5] + _LOOSE_END.sub("", text[-5:])
 
 
@@ -78,7 +78,7 @@ def is_unseen(char: str) -> bool:
 
 
 def _joins(text: str, at: int) -> bool:
-    """Tell whether this is a lone joiner, at a place where its script uses one."""
+    """Tell whether the character at `at` is a single joiner, placed where its script uses one."""
     if at == 0 or text[at] not in (NON_JOINER, JOINER):
         return False
     before, after = text[at - 1], text[at + 1 : at + 2] or " "
@@ -87,7 +87,7 @@ def _joins(text: str, at: int) -> bool:
         return False
     if _script(after) == script:
         return True
-    # A word can end in one: after a virama, as Malayalam's do, or in the Hijri year's initial.
+    # A word can end in a joiner: after a virama, as in Malayalam, or in the Hijri year's initial.
     return unicodedata.combining(before) == _VIRAMA or (
         text[at] == JOINER and before == "\N{ARABIC LETTER HEH}"
     )

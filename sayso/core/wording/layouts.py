@@ -1,7 +1,7 @@
-"""Arguments that a reviewer reads better as a command, a query or a difference.
+"""Laying out a call's arguments as a command, a query or a diff, for reviewers.
 
-They are recognised by name, so a layout is a guess about their meaning. It never leaves anything
-out: each argument is either whole in a block, or among the rest.
+Arguments are recognised by name, so a layout is a guess about their meaning. Nothing is ever left
+out: each argument is either complete in a block, or returned with the remaining arguments.
 """
 
 import difflib
@@ -28,7 +28,7 @@ _MOST_MATCHED = 500
 _MOST_EDITS = 10
 
 Line = tuple[str, str]
-"""One of "-", "+" and " ", and the line. A patch's own headings have no sign."""
+"""A sign ("-", "+" or " ") and the line's text. The headings in a patch have no sign."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Block:
 
     @property
     def text(self) -> str:
-        """Its lines, each after its sign if it is a difference."""
+        """The block's lines. In a diff, each starts with its sign."""
         signed = self.is_difference
         return "\n".join(f"{sign} {line}" if signed and sign else line for sign, line in self.lines)
 
@@ -52,7 +52,7 @@ class Block:
 
 
 def lay_out(tool: str | None, arguments: JsonObject | None) -> tuple[list[Block], JsonObject]:
-    """Return the blocks, and the arguments that are in none. A file's path is one of those."""
+    """Return the blocks, and the arguments that are in no block, such as a file's path."""
     rest = dict(arguments or {})
     texts = {key: value for key, value in rest.items() if isinstance(value, str) and value.strip()}
     blocks = []
@@ -65,7 +65,7 @@ def lay_out(tool: str | None, arguments: JsonObject | None) -> tuple[list[Block]
 def _blocks(
     tool: str, arguments: JsonObject, texts: dict[str, str]
 ) -> Iterator[tuple[tuple[str, ...], list[Block]]]:
-    # Of two arguments that could each be the command, a reviewer must see which is which.
+    # If two arguments could each be the command, lay out neither, so that both keep their names.
     def only(keys: tuple[str, ...]) -> str | None:
         given = [key for key in keys if key in arguments]
         return given[0] if len(given) == 1 and given[0] in texts else None
@@ -73,7 +73,8 @@ def _blocks(
     has_path = not texts.keys().isdisjoint(_PATH_KEYS)
     if "patch" in tool.lower() and (key := only(("command", "patch", "diff", "input"))):
         yield (key,), [Block("Patch", [_of_patch(line) for line in texts[key].split("\n")])]
-    elif (key := only(COMMAND_KEYS)) and not has_path:  # An editor's `command` is a verb.
+    elif (key := only(COMMAND_KEYS)) and not has_path:
+        # In a file-editing tool, `command` is a verb and not a shell line.
         yield (key,), [Block("Command", _plain(texts[key]))]
     if (key := only(SQL_KEYS)) and (key == "sql" or looks_like_sql(texts[key])):
         yield (key,), [Block("Query", _plain(texts[key]))]

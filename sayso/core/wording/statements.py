@@ -1,6 +1,7 @@
-"""How a request stands, and what came of a decision, in the words that every surface uses.
+"""Sentences about a request's status and a decision's effect, shared by every interface.
 
-The text is plain and may quote a person or an agent. Each surface escapes it and lays it out.
+The text is plain, and may quote a person or an agent. The inbox, the terminal and each channel must
+escape it and lay it out.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ PAST_TENSE = {"approve": "approved", "reject": "rejected", "reply": "replied", "
 
 Kind = Literal["accepted", "working", "failed", "ended", "queued", "refused"]
 
-# For each status of a call: how it is drawn, its label in a list, and what follows "the call".
+# For each status of a call: its `Kind`, its label in a list, and the words after "The call".
 _NOT_RUN: tuple[Kind, str, str] = ("failed", "Not run", "did not go ahead")
 _CALLS: dict[str, tuple[Kind, str, str]] = {
     "waiting": ("working", "Not started", "has not started yet"),
@@ -33,11 +34,14 @@ CALL_LABELS = {status: label for status, (_, label, _) in _CALLS.items()}
 
 @dataclass(frozen=True)
 class Statement:
-    """One thing to tell a person: a few words, and then a sentence or two."""
+    """One thing to tell a person: a short title, and then a sentence or two."""
 
     kind: Kind
-    """Only `accepted` may be drawn like a "yes". A rejection is `ended`. An approval is `working`
-    until its call is done, and `failed` if the call never will be."""
+    """How to style it. Only `accepted` may look like success.
+
+    A rejection is `ended`. An approval is `working` until its call is done, and `failed` if the
+    call fails or does not run.
+    """
     title: str
     detail: str = ""
     quoted: str = ""
@@ -60,7 +64,7 @@ def of_request(request: Request, *, results: bool = True) -> Statement:
 def of_call(request: Request, *, results: bool = True) -> Statement | None:
     """Say what has become of an approved call.
 
-    A channel passes `results=False`: what a tool returns is not for everyone who reads there.
+    A channel passes `results=False`, because not everyone who reads it may see a tool's result.
     """
     if request.status != "approved" or request.call_status not in _CALLS:
         return None
@@ -99,9 +103,9 @@ def status_line(request: RequestState) -> str:
 def of_decision(
     request: Request, vote: Decision | None, it: str = "It", *, results: bool = True
 ) -> Statement:
-    """Say what came of a decision that the workflow accepted. `it` is what to call the request.
+    """Say what came of a decision that was accepted. `it` is how the text refers to the request.
 
-    `vote` is its record in the request. A second approval by the same person leaves none.
+    `vote` is the decision as the request stores it, or None for a person's second approval.
     """
     if vote and vote.revision != request.revision:
         later = [each for each in request.revisions if each.revision > (vote.revision or 0)]
@@ -135,7 +139,7 @@ def of_decision(
 
 
 def of_grant(grant: Grant | None) -> str:
-    """Say what came of an "always allow": the grant that it gave, or that it gave none."""
+    """Describe the grant that an "always allow" gave, or say that it gave none."""
     if grant is None:
         return "No grant was given: none of this request's rules allows one."
     return f"Always allowed: {grant.bounds}."
@@ -157,7 +161,7 @@ def queued(*, has_worker: bool = True) -> Statement:
 def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool = True) -> Statement:
     """Say why a decision changed nothing, or may not have arrived."""
     if isinstance(error, Unavailable):
-        # The error names servers, which are no business of whoever holds a link.
+        # The error names internal servers, which someone with only a link must not learn.
         cause = str(error).rstrip(".") if signed_in else "Part of Sayso is unreachable"
         return Statement("refused", "Not confirmed", f"{cause}. It is safe to try again.")
     if error.code == "stale":
@@ -196,6 +200,7 @@ def asked(rule: RuleState) -> list[str]:
 
 
 def rule_needs(rule: RuleState) -> str:
+    """Say what one unmet rule waits for, as in "1 more from finance"."""
     if rule.held:
         return f"the verdict of {rule.decider}"
     who = " or ".join(asked(rule) or ["any person"])

@@ -1,4 +1,4 @@
-"""Making untrusted text safe to store and honest to show."""
+"""Small helpers for text: escaping invisible characters, shortening, listing and suggesting."""
 
 import difflib
 import json
@@ -10,7 +10,7 @@ from sayso.core.masking.masks import Masked, MaskedJson
 from sayso.core.wording.invisible_characters import replace_hidden, without_loose_end
 
 Text = TypeVar("Text", bound=str)
-"""Cutting masked text, or spelling out its hidden characters, leaves it masked."""
+"""`str` or `Masked`. Masked text stays masked when it is shortened or escaped."""
 
 
 def visible(text: Text) -> Text:
@@ -19,7 +19,7 @@ def visible(text: Text) -> Text:
 
 
 def visible_json(value: Any, indent: int | None = None) -> str:
-    """Dump JSON that reads back as the same value, escaping only the characters that are hidden."""
+    """Dump JSON that reads back as the same value, escaping only the invisible characters."""
     text = write_json(value, ensure_ascii=False, indent=indent)
     return replace_hidden(text, lambda char: json.dumps(char)[1:-1])
 
@@ -43,8 +43,10 @@ def summary_line(text: Masked) -> Masked:
     return Masked(shorten(visible(text[:200]).replace("\n", " "), 160))
 
 
-def call_summary(tool: str, shown: MaskedJson | None) -> Masked:
-    pairs = ", ".join(f"{k}={write_json(v, ensure_ascii=False)}" for k, v in (shown or {}).items())
+def call_summary(tool: str, arguments: MaskedJson | None) -> Masked:
+    pairs = ", ".join(
+        f"{k}={write_json(v, ensure_ascii=False)}" for k, v in (arguments or {}).items()
+    )
     return summary_line(Masked(f"{tool}({pairs})"))
 
 
@@ -90,7 +92,7 @@ def describe(error: BaseException) -> str:
 
 
 def fit(texts: Iterable[str], budget: int = 1500) -> list[str]:
-    """Take distinct texts up to `budget` bytes of JSON. The default suits an attribute."""
+    """Take distinct texts up to `budget` bytes of JSON. The default fits a search attribute."""
     kept: dict[str, None] = {}
     for text in texts:
         if text not in kept and (budget := budget - len(write_json(text)) - 2) < 0:
