@@ -1,4 +1,11 @@
-"""Rules, conditions and verdicts."""
+"""Policy: the rules that allow, deny or ask about a call, and their CEL conditions.
+
+Start at `policy.py`, which turns rules and a call into a verdict. The `sql*.py` modules implement
+the condition function `onlySelects`.
+
+- `shell`: the condition functions that analyse shell commands, such as `onlyReads` and `mayRun`.
+- `suggesting`: learning allow rules from past decisions, for `sayso policy suggest`.
+"""
 
 from sayso.policy.policy import Policy
 

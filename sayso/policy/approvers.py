@@ -1,4 +1,4 @@
-"""Approvers that a call's own data names."""
+"""Evaluating `approvers_from`, which picks a rule's approvers from the call's own data."""
 
 from typing import Any
 
@@ -12,9 +12,10 @@ _MOST_NAMES = 100
 
 
 def named_by(source: str, terms: Terms, inputs: Inputs, roster: Roster) -> Terms:
-    """Put those whom `approvers_from` names in place of the rule's own, if they can meet it.
+    """Replace a rule's approvers with the people whom the expression `source` names.
 
-    The note quotes no value, since the expression may read a secret.
+    If they are too few to meet the rule, its own approvers are asked, and `note` says why. The note
+    quotes no value, since the expression may read a secret.
     """
     assert terms.approvers
     fallback = listed(terms.approvers)

@@ -14,20 +14,21 @@ from sayso.policy.conditions import Condition, ConditionError
 _MISSING = object()
 
 
-def check(source: str, shown: Call) -> None:
-    """Raise `Invalid` if a condition cannot be judged on calls like this one, which is masked.
+def check(source: str, masked: Call) -> None:
+    """Raise `Invalid` if a grant's condition could never apply to calls like this masked call.
 
-    It need not hold for this call. Real secrets are never tried, or the answer would tell of them.
+    The condition need not hold for this call. It is never evaluated on real secrets, since its
+    answer would reveal something about them.
     """
     when = Condition(source)
-    read = [_read(shown.arguments, path, when) for path in when.arguments]
-    if MASK in read or None in read:  # Neither says what type the next call's value has.
+    read = [_read(masked.arguments, path, when) for path in when.arguments]
+    if MASK in read or None in read:  # A mask or a null does not show the argument's real type.
         return
     try:
-        when.check_every_part(shown)
+        when.check_every_part(masked)
     except ConditionError as cause:
         raise Invalid(f"The condition fails on this call: {cause}.{_hint(cause)}") from None
-    if when.variables.isdisjoint({"args", "started_by", "facts"}) and not when.holds(shown):
+    if when.variables.isdisjoint({"args", "started_by", "facts"}) and not when.holds(masked):
         raise Invalid("The condition is false for every call of this tool.")
 
 
@@ -61,7 +62,10 @@ def boundable(arguments: JsonObject) -> Iterator[tuple[str, str | float | bool]]
 
 
 def at_most(name: str, limit: float) -> str:
-    """Bound a number. It is kept from below zero too: a refund of -5,000 is not a small one."""
+    """Write a condition for an upper limit.
+
+    It excludes negatives too: -5,000 is no small refund.
+    """
     upper = f"{argument(name)} <= {limit!r}"
     return f"{argument(name)} >= 0 && {upper}" if limit >= 0 else upper
 
@@ -71,6 +75,7 @@ def exactly(name: str, value: str | float | bool) -> str:
 
 
 def argument(name: str) -> str:
+    """Write the CEL expression that reads an argument, as `args.name` or `args["name"]`."""
     # CEL has reserved words, such as `in` and `package`, which cannot follow a dot.
     try:
         if Condition(f"args.{name} == 1").arguments == ((name,),):

@@ -1,4 +1,4 @@
-"""What a call would take from a rule's budget, and budgets kept in memory."""
+"""Working out a call's charge against a budget, and in-memory budgets for simulations."""
 
 import math
 from collections import Counter, defaultdict, deque
@@ -14,7 +14,10 @@ _Key = tuple[str, str, str | None]
 
 
 def charge_of(rule: Rule, inputs: Inputs, asking: Terms) -> Charge:
-    """Work out the charge, or raise `ConditionError`. `asking` is for when it does not fit."""
+    """Work out the charge, or raise `ConditionError`.
+
+    `asking` applies if the charge does not fit.
+    """
     budget = rule.budget
     assert budget
     amount = expression(budget.sum).value(inputs)
@@ -41,7 +44,7 @@ def charge_of(rule: Rule, inputs: Inputs, asking: Terms) -> Charge:
 
 
 class SimulatedBudgets:
-    """Budgets for trying a policy on past calls, which it must be given oldest first."""
+    """In-memory budgets for trying a policy on past calls. Give it the calls oldest first."""
 
     def __init__(self) -> None:
         self._used: Counter[_Key] = Counter()

@@ -3,7 +3,7 @@
 from typing import Any
 
 WRONG_TYPE = "sayso-type: "
-"""Tags the errors raised here, which the library hands back as text. They hold no values."""
+"""Marks the errors raised here, since the CEL library returns only text. They quote no values."""
 
 _KINDS = {str: "text", bool: "a boolean", int: "a number", float: "a number", list: "a list"}
 
@@ -34,7 +34,7 @@ def differs(left: Any, right: Any) -> bool:
 
 
 def among(value: Any, items: Any) -> bool:
-    """Test `in`. If the value is not found, fail if an item of another type may stand for it."""
+    """Test `in`. If the value is not found, raise if any item has another type."""
     if not isinstance(items, list | dict):
         raise ValueError(f"{WRONG_TYPE}it looks for a value in {_kind(items)}")
     failure = None
@@ -50,7 +50,7 @@ def among(value: Any, items: Any) -> bool:
 
 
 def one_of(value: Any, options: list[Any]) -> bool:
-    """Test `in` for a list that is written out, and so may mix types on purpose: `['all', 0]`."""
+    """Test `in` for a literal list, which may mix types on purpose, as in `['all', 0]`."""
     alike = [option for option in options if option is None or _kind(option) == _kind(value)]
     if value is None or value in alike:
         return value in alike
@@ -70,7 +70,7 @@ def _as_text(value: Any) -> str:
 
 
 def key_of(container: Any, key: Any) -> Any:
-    """Pass on the key of `container[?key]`, which CEL finds absent if its type is wrong."""
+    """Check the key of `container[?key]`. CEL would treat a key of the wrong type as absent."""
     if isinstance(container, dict) and not isinstance(key, str):
         raise _mixed(key, "")
     return key

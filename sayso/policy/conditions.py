@@ -1,4 +1,4 @@
-"""CEL conditions and expressions over a call. One that cannot give an honest answer raises."""
+"""CEL conditions and expressions over a call. They raise rather than give a misleading answer."""
 
 import copy
 import math
@@ -54,22 +54,26 @@ _KNOWN_FAILURES = {
 
 
 class ConditionError(Exception):
-    """A condition could not be evaluated. The message is a clause, and holds no argument values."""
+    """A condition could not be evaluated. The message is a clause, and quotes no argument.
+
+    Besides a missing key or a wrong type, the cause may be a loop over more than about 10,000
+    items, or an object that holds a NUL, a lone surrogate or an integer beyond 64 bits.
+    """
 
     def __init__(self, message: str, wrong_types: Collection[str] | None = None) -> None:
         super().__init__(message)
         self.wrong_types = wrong_types
-        """Set if the cause is a value's type, to the types involved where those are known."""
+        """None unless a value had the wrong type. Then it lists the types, if they are known."""
 
     @property
     def arithmetic_hint(self) -> str:
-        """A sentence to append if whole numbers met decimals, and otherwise nothing."""
+        """A sentence to append if arithmetic mixed ints with doubles, and otherwise ""."""
         mixed = {"double", "int"} <= set(self.wrong_types or ())
         return " Arithmetic does not mix them: write args.x * 2.0 > 100.0." if mixed else ""
 
 
 class Inputs:
-    """A call as CEL sees it. Share one among conditions, so that it is inspected once."""
+    """A call as CEL sees it. Share an instance among conditions, so the call is inspected once."""
 
     def __init__(self, call: Call) -> None:
         given = {"args": call.arguments, "context": call.context, "facts": call.facts}
@@ -80,7 +84,10 @@ class Inputs:
 
     @cached_property
     def flaws(self) -> dict[str, str]:
-        """What in each object CEL would misread without saying so. That under "" is in a name."""
+        """Maps each variable that CEL would silently misread to the reason.
+
+        The key "" stands for the text variables, such as `tool`, and fails every expression.
+        """
         found = {name: _flaw(value, *_OBJECTS[name]) for name, value in self.objects.items()}
         if _UNFIT_TEXT.search("".join(self.names.values())):
             found[""] = "a name holds a NUL character or a lone surrogate"
@@ -108,14 +115,14 @@ class Inputs:
 
 
 def _as_double(number: Number) -> float:
-    """Round a number for CEL, but never onto a limit: 20.00000000000000001 is more than 20."""
+    """Round a number for CEL, but never onto a rule's limit: 20.00000000000000001 is over 20."""
     nearest = float(number)
     could_be_a_limit = float(f"{nearest:.15g}") == nearest
     side = exact(number).compare(exact(nearest))
     return math.nextafter(nearest, math.inf * int(side)) if side and could_be_a_limit else nearest
 
 
-def _flaw(value: Any, whole: str, part: str) -> str | None:
+def _flaw(value: Any, whole: str, member: str) -> str | None:
     stack: list[tuple[Any, int]] = [([value], 0)]
     while stack:
         items, depth = stack.pop()
@@ -124,16 +131,16 @@ def _flaw(value: Any, whole: str, part: str) -> str | None:
         for item in items:
             if isinstance(item, str):
                 if _UNFIT_TEXT.search(item):
-                    return f"{part} holds a NUL character or a lone surrogate"
+                    return f"{member} holds a NUL character or a lone surrogate"
             elif isinstance(item, dict):
                 stack.append(([*item, *item.values()], depth + 1))
             elif isinstance(item, list | tuple):
                 stack.append((item, depth + 1))
             elif isinstance(item, float):
                 if not math.isfinite(item):
-                    return f"{part} is NaN or infinite"
+                    return f"{member} is NaN or infinite"
             elif item is not None and not isinstance(item, int):
-                return f"{part} is not a JSON value"
+                return f"{member} is not a JSON value"
     return None
 
 
@@ -146,20 +153,20 @@ class Expression:
             with _LIBRARY:
                 program = _compile(source, noun)
                 self.gives = str(program.return_type()).partition("<")[0]
-                """The CEL type of its value, such as `BOOL`. `DYN` if only a call can tell."""
+                """The CEL type of its value, such as `BOOL`. `DYN` if that depends on the call."""
                 compiled = program.serialize()
                 self._program = ENVIRONMENT.deserialize(strict(syntax.Tree(compiled)).serialize())
                 self.tree = tree = syntax.Tree(compiled)
                 _check_patterns(tree)
                 _check_parsing(tree)
-        except (DecodeError, RuntimeError):  # Protobuf's limit on depth is below the parser's.
+        except (DecodeError, RuntimeError):  # Protobuf allows less nesting than the CEL parser.
             raise Invalid(f"The {noun} does not compile: it is nested too deeply.") from None
         found = [(syntax.argument_path(node), node) for node in tree.nodes]
         self.variables = frozenset(node.name.text for node in tree.nodes) | {""}
         self.arguments = tuple(dict.fromkeys(path for path, _ in found if path))
         """The arguments that it reads by name, each as a path of keys."""
         self.optional = frozenset(p for p, node in found if p and syntax.tests_presence(node))
-        """Those of them that it copes without."""
+        """The arguments whose presence it tests, and which may therefore be missing."""
         paths = (syntax.path_of(node, self.variables & _OBJECTS.keys()) for node in tree.nodes)
         self._read = [path for path in paths if len(path) > 1]
 
@@ -211,7 +218,7 @@ class Condition(Expression):
             raise Invalid("The condition must be true or false, like args.amount > 100.")
         required = list(self.tree.required([*_OBJECTS, *TEXT_VARIABLES]))
         self._names: dict[str, list[str]] = {}
-        """The texts that it compares directly with each of the call's names that it reads."""
+        """For `tool`, `agent` and `server`: the strings that it compares directly with each."""
         for path, literals in self.tree.compared(("tool", "agent", "server")):
             self._names.setdefault(path[0], []).extend(t for t in literals if isinstance(t, str))
         self._texts = [
@@ -233,28 +240,31 @@ class Condition(Expression):
         return value
 
     def other_spellings(self, call: Call) -> list[dict[str, Any]]:
-        """List the ways to spell a call's tool, agent and server that this condition mentions."""
+        """List the ways to spell a call's tool, agent and server that this condition mentions.
+
+        A regular expression matches a name as it is written, and covers no other spelling.
+        """
         choices = {}
         for key, texts in self._names.items():
             name = getattr(call, key) or ""
-            # If it has the exact name, its author tells this one from any that are like it.
+            # A condition that has the exact name means to tell it from similar names.
             others = () if name in texts else respelt(name, [*texts, *self._loose_texts])
             choices[key] = union([name], others)
         return [dict(zip(choices, names, strict=True)) for names in product(*choices.values())][1:]
 
     @cached_property
     def _loose_texts(self) -> tuple[str, ...]:
-        """The texts that a name may meet indirectly, as in `server + '/' + tool == 'db/Wipe'`."""
+        """Strings that may be compared indirectly with a name: `server + '/' + tool == 'a/B'`."""
         paths = self.tree.compared([*_OBJECTS, *TEXT_VARIABLES])
         direct = {text for _, literals in paths for text in literals}
         texts = [t for t in map(syntax.text_of, self.tree.nodes) if t and t not in direct]
         return union(texts, *(filter(None, re.split("[/:]|__", text)) for text in texts))
 
     def is_surely_false(self, inputs: Inputs) -> bool:
-        """Tell quickly whether it gives false, and not true or a failure.
+        """Tell whether the condition is false, rather than true or failing, as cheaply as possible.
 
-        One that wants another text than the call has, or a number in another range, is not
-        evaluated at all. So a rule for each of a thousand cost centres costs little.
+        CEL is skipped if the condition requires a string that the call lacks, or a number in
+        another range. So a rule for each of a thousand cost centres costs little.
         """
         if inputs.flaws and not self.variables.isdisjoint(inputs.flaws):
             return False
@@ -270,14 +280,14 @@ class Condition(Expression):
             return False
 
     def check_every_part(self, call: Call) -> None:
-        """Raise what `holds` would, or a wrong type in a part that `&&` or `||` would pass over."""
+        """Raise as `holds` does, and for a wrong type in an operand that `&&` or `||` skips."""
         self.holds(call)
         with _LIBRARY:
             whole = self._program.serialize()
-        for part in syntax.Tree(whole).parts():
+        for operand in syntax.Tree(whole).parts():
             alone = copy.copy(self)
             with _LIBRARY:
-                alone._program = ENVIRONMENT.deserialize(part)
+                alone._program = ENVIRONMENT.deserialize(operand)
             try:
                 alone.holds(call)
             except ConditionError as error:
@@ -290,7 +300,7 @@ def is_exact(value: Any) -> bool:
     return type(value) in (int, float, Number) and abs(value) < _LARGEST_EXACT
 
 
-# A reload compiles only what has changed.
+# Cached, so that a reload of the config compiles only what has changed.
 condition = lru_cache(8192)(Condition)
 expression = lru_cache(8192)(Expression)
 
@@ -331,7 +341,7 @@ def _check_patterns(tree: syntax.Tree) -> None:
 
 
 def _check_parsing(tree: syntax.Tree) -> None:
-    """Check the commands and dialects that are written out, as `_check_patterns` does patterns."""
+    """Check literal command lists and SQL dialects now, rather than when a call reaches them."""
     for call in tree.calls(*functions.SHELL_LISTS, "onlySelects"):
         given, is_sql = call.args[-1], call.function == "onlySelects"
         if given.HasField("list") and not given.list.elements:

@@ -11,7 +11,7 @@ from sayso.policy import comparing, paths, shell
 
 TEXT_VARIABLES = ("tool", "agent", "server", "started_by")
 OURS = "sayso: "
-"""Tags the errors raised here, which the library hands back as text. They hold no values."""
+"""Marks the errors raised here, since the CEL library returns only text. They quote no values."""
 
 EQUALS, DIFFERS, ONE_OF, FINITE = "sayso_equals", "sayso_differs", "sayso_one_of", "sayso_finite"
 AMONG, KEY = "sayso_among", "sayso_key"
@@ -24,6 +24,7 @@ def _finite(number: float) -> float:
 
 
 def _under(path: str, folder: str) -> bool:
+    """Implement `path.under(folder)`, which may also be written `under(path, folder)`."""
     answer = paths.under(path, folder)
     if answer is None:
         raise ValueError(
@@ -41,7 +42,7 @@ def _only_selects(text: str, dialect: str) -> bool:
 
 
 def _with_texts(name: str, test: Callable[..., bool]) -> Callable[..., bool]:
-    """Pass on a function's complaint about its second argument, which never quotes it."""
+    """Wrap a test, so that its `ValueError` about its second argument reaches the rule's author."""
 
     def tested(text: str, given: Any, *more: Any) -> bool:
         try:
@@ -77,7 +78,7 @@ SHELL_LISTS: dict[str, Callable[..., bool]] = {
 }
 PARSING = ("onlyReads", *SHELL_LISTS, "onlySelects")
 WITH_FOLDER = {name: f"sayso_{name}" for name in ("onlyReads", "onlyRuns", "onlyReadsOrRuns")}
-"""For each shell test, its form that is also told the folder that the line starts in."""
+"""Maps each shell function to its internal variant, which also takes the starting folder."""
 _FUNCTIONS = [
     _declare(WITH_FOLDER["onlyReads"], shell.only_reads, [_TEXT, _TEXT], as_method=True),
     *(

@@ -19,8 +19,8 @@ _MOST_DECODINGS = 3
 def under(path: str, folder: str) -> bool | None:
     """Tell whether `path` is `folder` or inside it, or return None if the text cannot say.
 
-    The tool may ignore case, split on backslashes, decode `%2e`, or expand `$HOME` and `*`. An
-    answer is given only when it is the same whichever of these it does.
+    The tool may ignore case, split on backslashes, decode `%2e`, or expand `$HOME` and `*`. This
+    returns True or False only if the answer is the same under every such reading.
     """
     readings = [(path, folder)]
     while (decoded := (unquote(readings[-1][0]), unquote(readings[-1][1]))) != readings[-1]:
@@ -56,13 +56,14 @@ def _under(path: str, folder: str) -> bool | None:
 
 
 def _may_leave(path: str, folder: str) -> bool:
-    """Tell whether expanding what follows the names that both start with could lead anywhere."""
+    """Tell whether a variable or wildcard after the two paths' common start could lead anywhere."""
     names, folder_names = path.split("/"), folder.split("/")
     shared = len(posixpath.commonprefix([names, folder_names]))
     rest = names[shared:]
     if _EXPANDS.search("/".join([*rest, *folder_names[shared:]])):
         return True
-    if ".." in rest and ("**" in path or _EXPANDS.search(path)):  # Their depth is unknown.
+    # `**` and variables stand for an unknown number of folders.
+    if ".." in rest and ("**" in path or _EXPANDS.search(path)):
         return True
     return any(name.startswith(".") and _may_match(name, "..") for name in rest)
 

@@ -1,4 +1,4 @@
-"""From rules and a call to a verdict."""
+"""`Policy`, which turns rules and a call into a verdict."""
 
 import logging
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ _NO_RULE: dict[Effect, str] = {
 
 @dataclass(frozen=True)
 class Match:
-    """How one rule met one call."""
+    """Whether one rule matches one call, and why."""
 
     name: str
     rule: Rule
@@ -57,11 +57,15 @@ class _Candidate(NamedTuple):
     when: Condition | None
     exact: bool
     spellings: list[JsonObject]
-    """Other spellings of those names, for which its condition is tried too."""
+    """Other spellings of those names, with which the condition is also tried."""
 
 
 class Policy:
-    """All rules. Immutable, and safe to share among threads."""
+    """A set of rules that gives verdicts. Immutable, and safe to share among threads.
+
+    A rule is skipped cheaply if it is for another tool, or if its condition requires a string or a
+    range that the call lacks. Every other condition is evaluated.
+    """
 
     def __init__(self, document: Document | None = None) -> None:
         self._document = document = document or Document()
@@ -108,7 +112,7 @@ class Policy:
         return [self.rules[each.name] for each in found]
 
     def terms_of(self, name: str) -> Terms | None:
-        """Return the present terms of an ask rule, of `default`, or of a budget that runs out."""
+        """Return the current terms of an ask rule, of `default`, or of a rule with a budget."""
         return self._terms.get(name)
 
     def approvers_from(self, name: str) -> str | None:
@@ -126,9 +130,9 @@ class Policy:
         )
 
     def assess(self, call: Call, roster: Roster | None = None) -> Verdict:
-        """Give the verdict on a call. It never raises: one that cannot be assessed is denied.
+        """Give the verdict on a call. This never raises: a call that cannot be assessed is denied.
 
-        `roster` has those whom an `approvers_from` can name.
+        `roster` holds the people whom an `approvers_from` can name.
         """
         try:
             verdict = self._assess(call, roster or Roster())
@@ -173,7 +177,7 @@ class Policy:
         self, tool: str, agent: str, server: str | None, above: tuple[str, ...]
     ) -> list[_Candidate]:
         call = Call(agent=agent, tool=tool, server=server, above=above, arguments={})
-        # By name, so that the order of the file changes nothing, not even the wording.
+        # Sort by name, so that the order of the rules in the file does not even change the wording.
         names = sorted(name for name, rule in self.rules.items() if not _out_of_scope(rule, call))
         return [self._candidate(name, call) for name in names]
 
@@ -193,9 +197,12 @@ class Policy:
         ]
         matched = [match for match in tested if match.matched]
         verdict = self._weigh(call, matched)
-        # A grant or a decider of `default` must not pass what a budget may have been for.
-        in_doubt = DEFAULT_RULE in verdict.rules and any(m.error and m.rule.budget for m in tested)
-        if (verdict.effect == "allow" or in_doubt) and self.mode != "auto_approve":
+        # If a budget rule's condition failed, ask under that rule. Otherwise a grant or a decider
+        # for `default` could approve a call that the budget was meant to limit.
+        budget_failed = DEFAULT_RULE in verdict.rules and any(
+            m.error and m.rule.budget for m in tested
+        )
+        if (verdict.effect == "allow" or budget_failed) and self.mode != "auto_approve":
             verdict = self._with_budgets(verdict, call, tested, inputs)
         verdict = verdict.but(
             errors=tuple(match.error for match in tested if match.error),
@@ -205,7 +212,7 @@ class Policy:
             ),
         )
         if self.mode == "auto_approve" and verdict.effect == "ask":
-            # A failed condition must not turn what would be denied without it into an allow.
+            # A failed condition makes an ask rule match. That must not turn a denial into an allow.
             if self._weigh(call, [match for match in matched if not match.error]).effect == "deny":
                 return verdict
             reason = "Mode auto_approve allows this call without asking."
@@ -237,14 +244,17 @@ class Policy:
         return Verdict(effect="ask", reason=reason, rules=(DEFAULT_RULE,), terms=terms)
 
     def _by_ask_rules(self, call: Call, ask: Sequence[Match], allow: Sequence[Match]) -> Verdict:
-        """Ask. A rule for another spelling only adds to what the call would need without it."""
+        """Give an ask verdict.
+
+        A rule that matches only by another spelling can only add demands.
+        """
         terms = [self._asking(match.name, call, match.error) for match in ask]
         terms = [t if m.exact else t.but(decider=None) for m, t in zip(ask, terms, strict=True)]
         if not any(match.exact for match in ask):
             without = self._weigh(call, allow)
             if without.effect == "deny":
                 return without
-            # Whoever meets a rule would also meet a default that any one person can.
+            # A default that any one person can meet adds nothing, so keep only a stricter default.
             terms += filter(_is_narrow, without.terms)
         verdict = _by_rules("ask", "Approval is needed under", ask)
         return verdict.but(terms=tuple(terms), rules=tuple(each.name for each in terms))
@@ -252,7 +262,10 @@ class Policy:
     def _with_budgets(
         self, allowed: Verdict, call: Call, tested: Sequence[Match], inputs: Inputs
     ) -> Verdict:
-        """Charge every budget that covers a call, whichever rule allowed it, or else ask."""
+        """Add a charge for every budget that covers the call.
+
+        Ask if a charge cannot be computed.
+        """
         charges, terms = [], []
         for match in (m for m in tested if m.rule.budget and _counts(m)):
             asking = self._asking(match.name, call)
@@ -281,7 +294,7 @@ class Policy:
         terms = self._terms[name]
         if call.default_timeout and not self._askers[name].timeout:
             terms = terms.but(timeout=call.default_timeout)
-        # A decider is trusted with the calls that its condition picks, and this may not be one.
+        # A decider is trusted only with calls that meet the condition, so skip it if that failed.
         return terms.but(error=error, decider=None) if error else terms
 
     def _named(self, terms: Terms, inputs: Inputs, roster: Roster) -> Terms:
@@ -309,13 +322,13 @@ class Policy:
             remind_every=asker.remind_every,
             escalate=tuple(Escalation(**step.model_dump()) for step in steps),
             notify=union(asker.notify, document.notify),
-            # A budget is there so that a person looks once it has run out.
+            # No decider for a budget: its purpose is that a person looks once it has run out.
             decider=None if rule and rule.budget else asker.decider,
         )
 
 
 def _counts(match: Match) -> bool:
-    """Tell whether a rule restricts a call, as a budget does even if its condition fails."""
+    """Tell whether a rule restricts a call. A budget rule does so even if its condition fails."""
     return match.matched or match.error is not None
 
 
@@ -331,7 +344,8 @@ def _out_of_scope(rule: Rule, call: Call, exactly: bool = False) -> str | None:
     covers = is_alike if _restricts(rule) and not exactly else matches
     if not covers(call.tool, rule.tool):
         return "it is for another tool"
-    # An agent must not get round a rule by delegating, nor lend its own allowance to another.
+    # An ask or deny rule also covers an agent's sub-agents, so that delegating cannot get round it.
+    # An allow rule covers only the agent itself.
     agents = (call.agent,) if rule.effect == "allow" else (call.agent, *call.above)
     if not any(covers(agent, rule.agent) for agent in agents):
         return "it is for another agent"

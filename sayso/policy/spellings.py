@@ -1,7 +1,7 @@
-"""Names that differ only in case, width, full stops, white space or invisible characters.
+"""Matching names that differ only in case, width, full stops, spaces or invisible characters.
 
-Whatever runs the tool may take such names for the same one, so a rule that restricts covers them
-all. A rule that allows is matched exactly.
+Whatever runs the tool may treat such names as the same, so ask, deny and budget rules cover every
+spelling. A rule allows only the exact name.
 """
 
 import re
@@ -14,7 +14,7 @@ from sayso.core.wording.invisible_characters import is_unseen
 
 _SEPARATORS = ". "
 _PARTS = (str.startswith, str.endswith, str.__contains__)
-# Beside a wildcard a separator has a meaning: `db.*` is not meant to cover `dbt_run`.
+# Keep a separator that is beside a wildcard: `db.*` is not meant to cover `dbt_run`.
 _BETWEEN_LETTERS = re.compile(r"(?<![*?. ])[. ]+(?![*?. ])")
 
 
@@ -27,7 +27,7 @@ def is_alike(name: str, patterns: tuple[str, ...] | None) -> bool:
 
 
 def respelt(name: str, texts: Sequence[str]) -> Iterator[str]:
-    """Yield a name as a condition spells it, given the texts that it compares the name with."""
+    """Yield the spellings of `name` that would match the `texts` in a condition."""
     _, folded, bare = _spellings(name)
     yield from (text for text in texts if _spellings(text)[2] == bare)
     for spelling in (folded, bare):  # For a part of a name, as in `tool.startsWith('Drop_')`.
@@ -52,7 +52,7 @@ def _globs(pattern: str) -> frozenset[str]:
 @lru_cache(8192)
 def _folded(text: str) -> str:
     seen = "".join(char for char in text if char.isspace() or not is_unseen(char))
-    # By way of capitals, so that Turkish's dotless i is an i too.
+    # Upper-case first, so that Turkish's dotless i becomes an i too.
     plain = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", seen).upper().casefold())
     plain = plain.replace("i\u0307", "i").replace("\u3002", ".").replace("\u2800", " ")
     return re.sub(r"\.+", ".", re.sub(r"\s+", " ", plain))

@@ -1,4 +1,4 @@
-"""Calls that are written as columns. In PostgreSQL `g.f` calls `f(g)`, if `g` has no column `f`."""
+"""Finding function calls that look like columns. In PostgreSQL, `g.f` can mean `f(g)`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class _Source:
     """An item of a FROM clause."""
 
     name: str | None
-    """None for a function with no alias, which any qualifier is taken to mean."""
+    """None for a function with no alias. Any qualifier is assumed to refer to it."""
     columns: list[str] | None
     """None if only the database knows them, as for a table."""
     is_function: bool
@@ -36,7 +36,10 @@ class _Source:
 
 
 def may_call_as_a_column(nodes: Sequence[exp.Expr]) -> bool:
-    """Look for a qualified column that the query does not show its source to have."""
+    """Tell whether some `a.b` may be a call, because the query does not show `a` to have a `b`.
+
+    To pass, a query must name a function's columns, as in `SELECT g.f FROM unnest(a) g(f)`.
+    """
     if sum(isinstance(node, exp.Table) for node in nodes) > _MOST_TABLES:
         return True
     ctes = {_folded(n.args["alias"].this): n for n in nodes if isinstance(n, exp.CTE)}
@@ -54,9 +57,10 @@ def may_call_as_a_column(nodes: Sequence[exp.Expr]) -> bool:
 
 
 def _meant_by(qualifier: str, column: exp.Column, sources: Sequence[_Source]) -> list[_Source]:
-    """Find the nearest sources of a column's qualifier, and all functions that it might name.
+    """Find the nearest sources that a column's qualifier names, and all functions that it may name.
 
-    Any function of one argument can be called on a function's result, so every scope counts there.
+    PostgreSQL can call any function of one argument on another function's value, so functions in
+    every scope count.
     """
     # With some encodings the server also folds letters that are not ASCII.
     named = [s for s in sources if s.name is None or s.name.casefold() == qualifier.casefold()]

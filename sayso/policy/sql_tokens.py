@@ -1,4 +1,4 @@
-"""Checks on a query's tokens. They hold whatever the parser makes of a token."""
+"""Checks on a query's tokens, which do not depend on how the parser interprets them."""
 
 import re
 import unicodedata
@@ -9,8 +9,8 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from sayso.policy.sql_dialects import Rules, lower
 
-# Only comments that every database ends at the same place. MySQL runs /*! … */, and takes --x for
-# two minus signs. Some databases nest comments, and some end one at a carriage return.
+# Accept only comments that every database ends at the same place. MySQL runs /*! … */, and reads
+# --x as two minus signs. Some databases nest comments, and some end a comment at a carriage return.
 _SPACE = r"[ \t\r\n]|/\*(?![!+]|M!)(?:(?!/\*|\*/).)*\*/"
 _GAP = re.compile(rf"(?:{_SPACE}|--[^\r\n]*(?:\r?\n|\Z))*", re.DOTALL)
 _MYSQL_GAP = re.compile(rf"(?:{_SPACE}|--(?:[ \t][^\r\n]*)?(?:\r?\n|\Z))*", re.DOTALL)
@@ -75,7 +75,7 @@ def _loosely(word: str) -> str:
 
 
 def _operators_are_known(text: str, tokens: Sequence[Token], rules: Rules) -> bool:
-    """Check each run of signs. To PostgreSQL `*~` is one operator, and so somebody's function."""
+    """Check each run of operator characters. PostgreSQL reads `*~` as a user-defined operator."""
     signs = {
         position
         for token in tokens
@@ -84,7 +84,8 @@ def _operators_are_known(text: str, tokens: Sequence[Token], rules: Rules) -> bo
     }
     for is_operator, positions in groupby(range(len(text)), signs.__contains__):
         run = "".join(text[position] for position in positions)
-        if re.fullmatch(r"[-+*/<>=]+", run):  # After these alone, a sign belongs to the operand.
+        # After only these characters, a final + or - is the operand's sign.
+        if re.fullmatch(r"[-+*/<>=]+", run):
             run = run.rstrip("+-") or "+"
         if is_operator and run not in rules.operators:
             return False
@@ -92,7 +93,7 @@ def _operators_are_known(text: str, tokens: Sequence[Token], rules: Rules) -> bo
 
 
 def _types_are_known(text: str, tokens: Sequence[Token], rules: Rules) -> bool:
-    """Check the type in each `a::T`, `CAST(a AS T)` and `T 'a'`. Somebody's own type runs code."""
+    """Check the type in each `a::T`, `CAST(a AS T)` and `T 'a'`. A user-defined type runs code."""
     words = [written(text, token) for token in tokens]
     openers = [""]  # The word before each parenthesis that is still open.
     for at, word in enumerate(words):
@@ -118,7 +119,7 @@ def calls_are_known(
         is_name = re.search(r"""[\w"'`\]]""", word)
         if not (is_name and is_before_parenthesis(tokens, at)) or token.start in aliases:
             continue
-        # A function of some schema is somebody's own, and to SQLite `:a(…)` is one name.
+        # A function with a schema may be user-defined, and SQLite reads `:a(…)` as one name.
         if before in (TokenType.DOT, TokenType.COLON):
             return False
         is_type = token.token_type.name in types and before in _BEFORE_A_TYPE

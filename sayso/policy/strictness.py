@@ -1,7 +1,8 @@
 """Rewriting a condition so that it fails safe.
 
-Operations that are silently false on a wrong type or NaN are swapped for ones that fail. The shell
-tests are also given `context.folder`, which the hook sets once an agent's shell has moved.
+Operations that would silently be false for a wrong type or NaN are replaced by functions that
+raise. The shell tests are also passed `context.folder`, which the coding agents' hook sets once an
+agent's shell has changed folder.
 """
 
 from collections.abc import Iterator
@@ -52,7 +53,7 @@ def strict(tree: Tree) -> Tree:
 
 
 def _add_folder(node: Node, ids: Iterator[int]) -> None:
-    """Make an empty node `has(context.folder) ? context.folder : '.'`."""
+    """Turn an empty node into `has(context.folder) ? context.folder : '.'`."""
     node.call.function = "_?_:_"
     for test_only in (True, False):
         select = node.call.args.add(id=next(ids)).select

@@ -51,7 +51,7 @@ _Checked = _checked_class()
 
 
 class Tree:
-    """Its nodes may be changed in place, and `serialize` then gives the changed program."""
+    """A compiled condition's nodes. Change them in place, and `serialize` gives the new program."""
 
     def __init__(self, serialized: bytes) -> None:
         self._envelope = any_pb2.Any.FromString(serialized)
@@ -64,7 +64,8 @@ class Tree:
     def optional_ids(self) -> set[int]:
         """Return the ids of the nodes whose value is optional, such as `args.?limit`."""
         found = {each.id for each in self._checked.types if each.type.HasField("abstract")}
-        # The checker loses track in `args.a[?0]`, and then in whatever is built on that.
+        # CEL's type checker misses that `args.a[?0]` is optional, and so is whatever is built on
+        # it.
         for node in reversed(self.nodes):
             call = node.call
             passed_on = {"_[_]": call.args[:1], "_?_:_": call.args[1:]}.get(call.function, [])
@@ -76,10 +77,10 @@ class Tree:
         return found
 
     def parts(self) -> list[bytes]:
-        """Serialise each test that the outermost `&&` and `||` join, as a program of its own."""
+        """Serialise each operand of the outermost `&&` and `||` as a program of its own."""
         whole, found = self._checked.expr.SerializeToString(), []
-        for part in [node.SerializeToString() for node in _joined(self._checked.expr)]:
-            self._checked.expr.ParseFromString(part)
+        for operand in [node.SerializeToString() for node in _joined(self._checked.expr)]:
+            self._checked.expr.ParseFromString(operand)
             found.append(self.serialize())
         self._checked.expr.ParseFromString(whole)
         self.nodes = list(_walk(self._checked.expr))
@@ -87,11 +88,11 @@ class Tree:
 
     def required(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], str, list[Any]]]:
         """Yield each comparison of a path with literals that must hold for the whole to be true."""
-        parts = [self._checked.expr]
-        while parts:
-            call = parts.pop().call
+        waiting = [self._checked.expr]
+        while waiting:
+            call = waiting.pop().call
             if call.function == "_&&_":
-                parts += call.args
+                waiting += call.args
             elif len(call.args) == 2 and _is_plain(call.args[0]):
                 left, right = call.args
                 options = right.list.elements if call.function == "@in" else [right]
@@ -99,14 +100,18 @@ class Tree:
                     yield path, call.function, list(map(_literal, options))
 
     def equated(self, root: str) -> Iterator[str]:
-        """Yield each text that a variable is tested to be, or not to be."""
+        """Yield each string that the variable `root` is compared with by `==`, `!=` or `in`."""
         for call in (n.call for n in self.nodes if n.call.function in ("_==_", "_!=_", "@in")):
             if any(each.name.text == root for each in call.args):
                 sides = (part for each in call.args for part in each.list.elements or [each])
                 yield from filter(None, map(text_of, sides))
 
     def compared(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
-        """Yield each path that is read, and again with the literals of each call that takes it."""
+        """Yield each path that the condition reads, with the literals that it is compared with.
+
+        A path comes once for each read, with `[None]` if the read tests its presence, and once more
+        for each function or operator that takes it.
+        """
         for node in self.nodes:
             if path := path_of(node, roots):
                 yield path, [None] * tests_presence(node)
@@ -118,17 +123,18 @@ class Tree:
     def text_tests(
         self, *functions: str, required: bool = False
     ) -> Iterator[tuple[str, tuple[str, ...], str | None]]:
-        """Yield each use of these functions on an argument: the function, its path, and any text.
+        """Yield each use of these functions on an argument: the function, the path and any literal.
 
-        A use under `!` is left out. With `required`, so is one that need not hold for the whole to.
+        Uses under `!` are left out. With `required`, so are uses that can be false while the whole
+        condition is true.
         """
-        parts = [self._checked.expr]
-        while parts:
-            call = (node := parts.pop()).call
+        waiting = [self._checked.expr]
+        while waiting:
+            call = (node := waiting.pop()).call
             if node.HasField("loop") and not required:  # As in `[…].exists(p, …startsWith(p))`.
-                parts.append(node.loop.step)
+                waiting.append(node.loop.step)
             elif call.function in ("_&&_", *(() if required else ("_||_", "_?_:_"))):
-                parts += call.args[::-1]
+                waiting += call.args[::-1]
             elif call.function in functions:
                 tested = call.target if call.HasField("target") else call.args[0]
                 while tested.call.HasField("target"):  # As in `args.sql.trim().lowerAscii()`.
@@ -144,10 +150,10 @@ class Tree:
 def _joined(node: Node) -> Iterator[Node]:
     if node.call.function not in ("_&&_", "_||_"):
         yield node
-    # A test of a value's type, or for null, guards what comes after it.
+    # Do not split a test of a value's type, or for null, from the operands that it guards.
     elif not any(n.call.function == "type" or n.constant.HasField("null") for n in _walk(node)):
-        for part in node.call.args:
-            yield from _joined(part)
+        for operand in node.call.args:
+            yield from _joined(operand)
 
 
 def _walk(message: Any) -> Iterator[Node]:

@@ -38,6 +38,7 @@ def takes(charge: Charge) -> str:
 
 
 def outline(verdict: Verdict) -> str:
+    """Put a verdict on one line, with its rules and what each demands."""
     names = (f"{terms.name}{', by its budget' * bool(terms.budget)}" for terms in verdict.terms)
     asked = zip(names, map(demands, verdict.terms), strict=True)
     text = verdict.effect + "".join(f" [{name}: {wanted}]" for name, wanted in asked)

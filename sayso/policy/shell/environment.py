@@ -22,7 +22,10 @@ _MOST_PATHS = 64
 
 
 def may_show_environment(line: Line, commands: Sequence[Sequence[Word]], folder: str) -> bool:
-    """`commands` are the line's own, and those that `xargs` and the like start."""
+    """Tell whether a line may print the environment.
+
+    `commands` are the line's own commands, and any that wrappers such as `xargs` start.
+    """
     if not all(re.fullmatch(PATTERNS["public_variable"], name) for name in line.inherited):
         return True
     if any(map(_is_in_proc, _paths(filter(_is_private, line.words)))):
@@ -50,7 +53,7 @@ def _paths(words: Iterable[Word]) -> Iterator[str]:
 
 
 def _spelt_out(written: str) -> Iterator[str]:
-    """Take each choice of `{a,b}` and `${x:-a}`. Too many of them may lead anywhere."""
+    """Yield each alternative of `{a,b}` and `${x:-a}`. If there are too many, assume /proc."""
     waiting = [written]
     for _ in range(_MOST_PATHS):
         text = waiting.pop()
@@ -65,7 +68,10 @@ def _spelt_out(written: str) -> Iterator[str]:
 
 
 def _normal(path: str) -> str:
-    """Resolve `..` as text. What is above a home folder or a variable's is outside too."""
+    """Resolve `..` as text.
+
+    Above a home folder or a variable, assume that it may reach the root.
+    """
     return posixpath.normpath(re.sub(r"^(?:~[^/]*|\*)/(?=.*\.\.)", "../", path))
 
 
@@ -83,7 +89,7 @@ def _is_in_proc(path: str) -> bool:
 
 
 def _may_be(top: str, path: str) -> bool:
-    """Tell whether a path may be in this folder of the root."""
+    """Tell whether a path may be inside `/top`."""
     normal = _normal(path)
     first = next((name for name in normal.split("/") if name not in ("", "..")), "")
     return first == top or (normal.startswith(("/", "../")) and _may_match(top, first))

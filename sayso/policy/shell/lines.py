@@ -1,8 +1,8 @@
-"""From a shell line to the simple commands in it.
+"""Parsing a shell line into its simple commands.
 
-The parser gives the structure. It is made for editors, so it forgives much, and in places it cuts
-the text differently from Bash. This walk accepts only node types that it knows, and checks every
-character between them. Anything else makes the line unclear.
+Tree-sitter gives the structure. That parser is made for editors, so it tolerates errors, and in
+places it splits the text differently from Bash. `_Walk` therefore accepts only node types that it
+knows, and checks every character between them. Anything else makes the line unclear.
 """
 
 import re
@@ -33,14 +33,17 @@ _VARIABLE_NAME = re.compile(rb"\\.|\$\{?(\w+)", re.DOTALL)
 _WHILE_READ = re.compile(rb"while +read(?: +-r)?((?: +\w+)+) *[;\n]\s*do\s")
 _CHANGING_FOLDER = {"cd", "chdir", "pushd", "popd"}
 _ACTS_IN_A_HEREDOC = re.compile(rb"`|\$[([]|\$\{(?!\w+\})|\\\n")
-# Programs read variables in capitals, and some with underscores. Zsh ties `path` to PATH.
+# Loop variables that no program reads. Programs read names in capitals, and some with underscores,
+# and zsh links `path` to PATH.
 _OWN_VARIABLE = re.compile(r"(?!\w*path$)[a-z][a-z0-9]*")
 
 
 @dataclass
 class Line:
+    """What a shell line runs, reads and sets."""
+
     commands: list[list[Word]] = field(default_factory=list)
-    """Each as its words. Those of substitutions, loops and subshells are here too."""
+    """Each command as a list of words, including those in substitutions, loops and subshells."""
     redirects_out: bool = False
     """Whether a redirection writes a file, or may open a connection."""
     assigned: list[Word] = field(default_factory=list)
@@ -57,7 +60,11 @@ class Line:
 
 @lru_cache(16)  # Several rules usually test the same call.
 def parse(text: str) -> Line | None:
-    """Return what a line runs, or None if that is unclear. Do not change the result."""
+    """Return what a line runs, or None if that is unclear. The `Line` is cached: do not change it.
+
+    Unclear syntax includes arithmetic, `[[ ]]`, `case`, function definitions, most forms of
+    `${...}`, a substitution in a here-document, and two here-documents on one line.
+    """
     if len(text) > MAX_CHARS or "\0" in text:
         return None
     try:
@@ -73,7 +80,7 @@ def parse(text: str) -> Line | None:
 
 
 def _tree_of(source: bytes) -> Node:
-    """Parse, or raise `ValueError`. Recovering from some errors would take the parser minutes."""
+    """Parse, or raise `ValueError` on a timeout. Recovery from some errors would take minutes."""
     until = time.thread_time() + _MOST_SECONDS
     return (
         Parser(_BASH)
@@ -93,16 +100,16 @@ class _Walk:
     ) -> None:
         self._source, self._line, self._at, self._nested = source, line, at, at > 0
         self._words: list[Word] | None = None
-        """Those of the command that Bash would still be reading at this point."""
+        """The words of the command that Bash is still reading here, or None between commands."""
         self._closed: list[Word] | None = None
-        """Those of the last command with a `&>`, which may take no more."""
+        """The words of the last command with a `&>`. Any further word makes the line unclear."""
         self._body: range | None = None
         """The text of a here-document that has been opened, which starts on the next line."""
         self._own = own
         """Each variable that a loop sets, and the offset at which that loop ends."""
         self._moved = moved
         self._latest: list[Word] = []
-        """The last command in this shell. `_moved` covers only those before it."""
+        """The latest command in this shell. `_moved` covers only the commands before it."""
 
     def finish(self, nodes: list[Node], end: int) -> None:
         self._through(nodes, end)
@@ -175,7 +182,7 @@ class _Walk:
             raise Unclear
         return text
 
-    def _whole(self) -> None:
+    def _check_word_end(self) -> None:
         """Check that Bash would end a word here too."""
         if not _ENDS_A_WORD.match(self._source, self._at):
             raise Unclear
@@ -184,7 +191,7 @@ class _Walk:
 
     def _keyword(self, node: Node) -> None:
         self._token(node)
-        self._whole()
+        self._check_word_end()
         if self._words is not None:  # To Bash it would be an argument.
             raise Unclear
 
@@ -208,7 +215,7 @@ class _Walk:
         if node.type not in TYPES:
             raise Unclear
         self._token(node)
-        self._whole()
+        self._check_word_end()
         word = read_word(node, self._source, self._enter)
         self._line.words.append(word)
         return word
@@ -268,7 +275,7 @@ class _Walk:
         if self._words or (value and value[0].start_byte != self._at):
             raise Unclear
         self._line.assigned.append(self._word(value[0]) if value else Word(""))
-        self._whole()
+        self._check_word_end()
         self._words = []
 
     def _export(self, node: Node) -> None:
@@ -281,7 +288,7 @@ class _Walk:
                 self._assignment(child)
             elif child.type != "variable_name" or not self._token(child).isascii():
                 raise Unclear
-            self._whole()
+            self._check_word_end()
 
     def _test(self, node: Node) -> None:
         """Read `[ … ]` as the command that it is. `[[ … ]]` can evaluate what it is given."""
@@ -290,7 +297,7 @@ class _Walk:
                 self._test(child)
             elif child.type in _TESTS:
                 text = self._token(child)
-                self._whole()
+                self._check_word_end()
                 if not re.fullmatch(rb"[][!=]+|-[a-zA-Z]+", text):
                     raise Unclear
                 self._add(Word(text.decode()))
@@ -302,7 +309,7 @@ class _Walk:
         self._keyword(keyword)
         variable = self._token(name)
         is_own = _OWN_VARIABLE.fullmatch(variable.decode())
-        self._whole()
+        self._check_word_end()
         if keyword.type != "for" or within.type != "in":
             raise Unclear
         self._keyword(within)
@@ -319,7 +326,7 @@ class _Walk:
             self._own[name] = max(end, self._own.get(name, 0))
         first = len(self._line.commands)
         self._through(nodes, end)
-        if self._has_moved():  # The next round starts where this one ended.
+        if self._has_moved():  # After a `cd`, the next iteration starts in the new folder.
             self._line.moved.update(range(first, len(self._line.commands)))
 
     def _sign(self, node: Node) -> tuple[str, list[Node]]:
@@ -343,20 +350,21 @@ class _Walk:
             if self._words is None:
                 raise Unclear
             self._line.redirects_out |= not _stays_inside(sign, target)
-        self._whole()
+        self._check_word_end()
         if sign.startswith("&"):
-            # To a shell that lacks `&>`, the `&` ends the command, and later words are another.
+            # In a shell without `&>`, the `&` ends the command, and later words are a new command.
             self._closed = self._words
-        # The parser files a command's later words here, as in `find . 2>/dev/null -delete`.
+        # The parser puts a command's later words here, as in `find . 2>/dev/null -delete`.
         for child in rest:
             self._argument(child)
 
     def _heredoc(self, target: Node) -> None:
-        """Read a here-document's delimiter. The parser was shown it as the file after a `<`."""
+        """Read a here-document's delimiter, which `disguised` made look like a file after a `<`."""
         start = HEREDOC.match(self._source, self._at - 1)
         if not start or start.end() != target.end_byte or self._body:
             raise Unclear
-        # Bash ends it at the first line that is the delimiter, or in `$(…)` that starts with it.
+        # Bash ends the text at the first line that equals the delimiter, or, inside `$(…)`, that
+        # starts with the delimiter.
         body = body_of(start, whole_line=not self._nested)
         if not body or self._source[body.start - 1] == ord("\\"):
             raise Unclear
@@ -377,6 +385,7 @@ def _changes_folder(words: list[Word]) -> bool:
 
 
 def _stays_inside(sign: str, target: Word) -> bool:
+    """Tell whether a redirection surely writes no file and opens no connection."""
     if sign == "<<<":
         return True
     if sign == "<":  # Bash itself connects to /dev/tcp/HOST/PORT.

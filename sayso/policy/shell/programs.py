@@ -1,4 +1,4 @@
-"""The table of programs, and a command's words sorted into flags and operands by it."""
+"""Loading `programs.toml`, and using it to sort a command's words into flags and operands."""
 
 import re
 import tomllib
@@ -14,7 +14,7 @@ _TABLE = tomllib.loads(files(__package__).joinpath("programs.toml").read_text("u
 
 @dataclass(frozen=True)
 class Reader:
-    """One row of the table, which explains these fields."""
+    """One program's row in `programs.toml`, whose opening comment explains these fields."""
 
     flags: str = ""
     any_word: bool = False
@@ -35,7 +35,7 @@ class Reader:
 
     @cached_property
     def patterns(self) -> dict[str, str]:
-        """For a flag that is harmless only with some values, the pattern of those."""
+        """Maps each flag that is harmless only with some values to the pattern of those values."""
         return {name: PATTERNS[pattern] for name, _, pattern in self._listed if pattern}
 
     @property
@@ -46,6 +46,8 @@ class Reader:
 
 @dataclass
 class Sorted:
+    """A command's words, sorted into flags' values and operands."""
+
     values: list[tuple[str, Word]] = field(default_factory=list)
     """Each flag that was given a value, with that value."""
     operands: list[Word] = field(default_factory=list)
@@ -90,7 +92,7 @@ def sort(reader: Reader, words: Sequence[Word]) -> Sorted | None:
         elif not word.may_start("-") or word == Word("-") or "*" in reader.takes:
             found.operands.append(word)
             if reader.leads or reader.runs is not None or reader.script in ("awk", "printf"):
-                # It reads no flag after its first operand.
+                # Such a program reads no flags after its first operand.
                 found.operands += rest
         elif found.operands and reader.operands is not None:
             return None  # BSD's programs would take this as one more operand.
@@ -129,7 +131,7 @@ def _is_a_value(reader: Reader, word: Word) -> bool:
         return True
     if reader.words:
         return word.single
-    # Where another version of the program takes no value there, it would read this as a flag.
+    # Another version of the program may take no value here, and would read this word as a flag.
     return word.single and (not word.may_start("-") or (word.known and _is_count(word.text)))
 
 

@@ -1,4 +1,7 @@
-"""The tests for allow rules. Each is true only of a line that is understood in full."""
+"""The shell tests for allow rules: `onlyReads`, `onlyRuns` and `onlyReadsOrRuns`.
+
+Each is true only if the whole line is understood.
+"""
 
 import shlex
 from collections.abc import Sequence
@@ -27,16 +30,26 @@ _MOST_WRAPPERS = 8
 
 
 def only_reads(text: str, folder: str = ".") -> bool:
-    """`folder` is where the line starts, as a path from the folder in which git is trusted."""
-    return _every_part(text, (), folder, or_reads=True)
+    """Tell whether every command in the line is a reader.
+
+    `folder` is where the line starts, relative to the agent's starting folder. Git is trusted only
+    in that starting folder.
+    """
+    return _every_command(text, (), folder, or_reads=True)
 
 
 def only_runs(text: str, prefixes: Sequence[str], folder: str = ".") -> bool:
-    return _every_part(text, prefixes, folder, or_reads=False)
+    """Tell whether every command in the line starts with one of the `prefixes`.
+
+    A prefix is whole words with no `*`. Any arguments may follow it, except flags that are known to
+    do more, such as starting an editor or moving git to another repository.
+    """
+    return _every_command(text, prefixes, folder, or_reads=False)
 
 
 def only_reads_or_runs(text: str, prefixes: Sequence[str], folder: str = ".") -> bool:
-    return _every_part(text, prefixes, folder, or_reads=True)
+    """Tell whether every command in the line is a reader, or starts with one of the `prefixes`."""
+    return _every_command(text, prefixes, folder, or_reads=True)
 
 
 @lru_cache(4096)
@@ -53,7 +66,7 @@ def words_of(prefix: str) -> tuple[str, ...]:
     )
 
 
-def _every_part(text: str, prefixes: Sequence[str], folder: str, or_reads: bool) -> bool:
+def _every_command(text: str, prefixes: Sequence[str], folder: str, or_reads: bool) -> bool:
     listed = [words_of(prefix) for prefix in prefixes]
     line = parse(text)
     if line is None or line.redirects_out or line.assigned or not line.commands:
@@ -65,12 +78,13 @@ def _every_part(text: str, prefixes: Sequence[str], folder: str, or_reads: bool)
             return False
         if readers is None and _wraps_git(words, listed):
             return False
-        # A folder can hold a repository that was checked in, whose config names programs to run.
+        # Another folder may hold a checked-in repository, whose config makes git run programs.
         programs = [reader[0] for reader in readers] if readers else words
         if (folder != "." or index in line.moved) and any(map(_is_git, programs)):
             return False
         running += readers or [words]
-    # Any other listed program is trusted with the environment, which it can read by itself.
+    # A listed program that is not in the table can read the environment anyway, so check only lines
+    # with a program from the table.
     is_known = any(name_of(words) or _mild_name(words) for words in running)
     return not (is_known and may_show_environment(line, running, folder))
 
@@ -80,7 +94,8 @@ def _is_listed(words: Command, prefix: Sequence[str]) -> bool:
     if not starts_with(words, prefix):
         return False
     while prefix[0] == "git" and len(prefix) > 2 and prefix[1] in ("-C", "-c"):
-        words, prefix = [words[0], *words[3:]], [prefix[0], *prefix[3:]]  # The entry trusts it.
+        # The rule's own entry has this flag, so it is trusted.
+        words, prefix = [words[0], *words[3:]], [prefix[0], *prefix[3:]]
     if prefix[0] == "git" and all(text.startswith("-") for text in prefix[1:]):
         # The prefix leaves room for git's own flags, such as `-C` and `--git-dir`.
         given = sort(READERS["git",], words[1:])
@@ -96,7 +111,7 @@ def _mild_name(words: Command) -> tuple[str, ...]:
 
 
 def _wraps_git(words: Command, listed: Sequence[Sequence[str]]) -> bool:
-    """Tell whether a listed wrapper is given git, which `env -C` or `find -execdir` can move."""
+    """Tell whether a listed wrapper runs git. `env -C` or `find -execdir` can change its folder."""
     named = max(len(each) for each in listed if starts_with(words, each))
     is_wrapper = words[0].text in (*RUNNING["wrappers"], "find")
     return is_wrapper and any(map(_is_git, words[named:]))
@@ -120,7 +135,7 @@ def _readers_in(words: Command, depth: int = 0) -> list[Command] | None:
 
 
 def started_by(words: Command) -> list[Command] | None:
-    """List the commands that a reader starts. None if it is no reader, whatever those may be."""
+    """List the commands that a reader starts, without checking them. None if it is no reader."""
     if not (found := reader_of(words)):
         return None
     reader, rest = found
@@ -157,7 +172,10 @@ def _replaced(word: Word, mark: str, start: str) -> Word:
 
 
 def split_find(words: Command) -> tuple[Command, list[Command]]:
-    """Take each `-exec … ;` out of the words of `find`. One that is in doubt is left in."""
+    """Split the words of `find` into its own and each `-exec … ;`.
+
+    An unclear `-exec` is left in.
+    """
     own: list[Word] = []
     started: list[Command] = []
     at = 0
@@ -170,7 +188,7 @@ def split_find(words: Command) -> tuple[Command, list[Command]]:
         elif (end := _end_of_exec(words, at + 1)) is None:
             return [*own, *words[at:]], started
         else:
-            # A path that find gives starts as its starting point does, so it is never a flag.
+            # Each path that find substitutes begins with its starting point, so it is never a flag.
             started.append([_replaced(word, "{}", "./") for word in words[at + 1 : end]])
             at = end + 1
     return own, started

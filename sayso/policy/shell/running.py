@@ -1,4 +1,4 @@
-"""The test for ask and deny rules. It is false only if the line shows that a command is absent."""
+"""`mayRun`, the shell test for ask and deny rules. When in doubt, it is true."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,6 +28,7 @@ _DEEPEST, _MOST_WORDS = 8, 500
 
 
 def may_run(text: str, names: Sequence[str]) -> bool:
+    """Tell whether the line may run any of these commands. False only if it surely runs none."""
     wanted = [words_of(name) for name in names]
     commands = _commands(text)
     return commands is None or any(_may_be(c, each) for c in commands for each in wanted)
@@ -68,13 +69,16 @@ def _from(words: Command, depth: int) -> Iterator[Command]:
         for command in started:
             yield from _from(command, depth + 1)
     elif not any(starts_with(words, plain) for plain in _PLAIN):
-        yield from _by_itself(words, depth)
+        yield from _in_script(words, depth)
         if not _is("shells", words[0].text):
-            yield from _among(words, depth)
+            yield from _in_arguments(words, depth)
 
 
-def _by_itself(words: Command, depth: int) -> Iterator[Command]:
-    """Yield what a shell is told to run. Raises `Unclear` for a program that may run anything."""
+def _in_script(words: Command, depth: int) -> Iterator[Command]:
+    """Yield the commands in a shell's `-c` script.
+
+    Raises `Unclear` if a program may run anything.
+    """
     name, rest = _program(words[0].text), words[1:]
     if _is("shells", name):
         flag, script = [*rest, ANYTHING, ANYTHING][:2]
@@ -113,8 +117,8 @@ def _only_edits(words: Command) -> bool:
     return all(word.known and sed_starts_nothing(word.text) for word in scripts)
 
 
-def _among(words: Command, depth: int) -> Iterator[Command]:
-    """Take any program for a wrapper: each argument may start a command, or hold a line."""
+def _in_arguments(words: Command, depth: int) -> Iterator[Command]:
+    """Treat any program as a wrapper: each argument may start a command, or be a shell line."""
     if len(words) > _MOST_WORDS:
         raise Unclear
     wrapped = False
@@ -129,8 +133,9 @@ def _among(words: Command, depth: int) -> Iterator[Command]:
             # Among arguments, `.` and `test` are usually folders.
             is_folder = name in (".", "test") and words[0].text not in ("command", "builtin")
             if (wrapped and not is_folder) or _runs_code(name, rest[1:]):
-                yield from _by_itself(rest, depth)
-        if wrapped and _MAY_BE_A_LINE.search(word.text):  # As ssh and watch take it.
+                yield from _in_script(rest, depth)
+        # ssh and watch run an argument as a shell line.
+        if wrapped and _MAY_BE_A_LINE.search(word.text):
             yield from _in_line(word.text, depth + 1)
         if at:
             yield from _in_text(word)
@@ -145,7 +150,7 @@ def _starts_a_shell(words: Command) -> bool:
 
 
 def _in_text(word: Word) -> Iterator[Command]:
-    """Yield every command that an argument mentions, in case its program takes it for a line."""
+    """Yield every command that an argument mentions, in case it is run as a shell line."""
     text = word.text if word.known else word.written
     if _HIDES_A_COMMAND.search(text):
         raise Unclear
@@ -179,7 +184,7 @@ def _may_be(words: Command, wanted: Sequence[str]) -> bool:
 
 
 def _may_have(words: Command, flag: str) -> bool:
-    """Look for a flag anywhere, shortened, or with its letters apart or in another order."""
+    """Tell whether a flag may be present: anywhere, abbreviated, or with its letters rearranged."""
     given = [word for word in words if word.may_start("-")]
     if not all(word.known for word in given):
         return True
@@ -191,7 +196,7 @@ def _may_have(words: Command, flag: str) -> bool:
 
 
 def _may_lead(words: Command, operands: Sequence[str]) -> bool:
-    """Tell whether these may be the first operands. A word after a flag may be its value."""
+    """Tell whether `operands` may be the command's first. A word after a flag may be its value."""
     matched, after_flag = {0}, False
     for word in words:
         if len(operands) in matched or not matched:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 
 def _regex(end: str) -> str:
-    """Match a regular expression up to `end`. Seds disagree on whether brackets can hide that."""
+    """Match a regular expression up to `end`. Versions of sed differ on `end` inside brackets."""
     inside = rf"(?:\[:[a-z]+:\]|\[(?![:.=])|\\(?!{end})[^]\n[]|(?!{end})[^]\\\n[])"
     brackets = rf"\[(?:\^|(?!\^))(?:\]|(?!\])){inside}*\]"
     return rf"(?:\\[^\n]|{brackets}|(?!{end})[^\\\n[])*"
@@ -30,11 +30,11 @@ _SED_PRINTS, _SED_EDITS = (
 )
 # ARGV and SYMTAB can name a new file to read, and gawk takes /inet/… as a connection.
 _AWK_ACTS = re.compile(r"system|getline|extension|ARGV|SYMTAB|ENVIRON|@|\\\r?\n")
-# Only in a print statement are these redirections, and nothing before the first one is in one.
+# `>` and `|` redirect only in a print statement, so the text before the first `print` is safe.
 _AWK_REDIRECTS = re.compile(r">(?!=)|(?<!\|)\|(?!\|)")
-# After a dot or a quote, `env` is a key. A module is a filter that the line does not show.
+# After a dot or a quote, `env` is only a key. A module could hold code that the line does not show.
 _JQ_ACTS = re.compile(r'(?<![\w."])(?:env|ENV|import|include|modulemeta)\b', re.ASCII)
-# Bash's %n assigns to a variable, and zsh does arithmetic on the values for numbers.
+# Bash's %n assigns to a variable, and zsh evaluates the values for numeric formats as arithmetic.
 _FORMAT = re.compile(r"(?:[^%]|%[-\d.]*[sbq%])*", re.DOTALL)
 
 
@@ -48,7 +48,7 @@ def _is_made_of(commands: re.Pattern[str], script: str) -> bool:
 
 
 def sed_starts_nothing(script: str) -> bool:
-    """Tell whether a script, which may write, surely lacks GNU's `e`, which runs a command."""
+    """Tell whether a sed script surely runs no command, as GNU's `e` does. It may still write."""
     return _is_made_of(_SED_EDITS, script)
 
 

@@ -31,8 +31,13 @@ class Unclear(Exception):
 
 
 class Word(NamedTuple):
+    """A shell word, whose value may depend on variables, globs or substitutions."""
+
     text: str
-    """Its value. If that is not `known`, what each word that it becomes starts with."""
+    """The word's value.
+
+    If that is not `known`, the prefix that every expansion of it starts with.
+    """
     known: bool = True
     single: bool = True
     """Whether it stays one word. A glob or an unquoted variable may become several."""
@@ -52,30 +57,31 @@ def read_word(node: Node, source: bytes, enter: Callable[[Node], None]) -> Word:
     Raises `Unclear`.
     """
     pieces: list[bytes | None] = []
-    bare, splits, at = b"", False, node.start_byte  # In `bare`, what is quoted reads as "x".
-    for part in node.children if node.type == "concatenation" else [node]:
-        start, end = part.start_byte, part.end_byte
+    # In `bare`, each quoted character is replaced by "x".
+    bare, splits, at = b"", False, node.start_byte
+    for child in node.children if node.type == "concatenation" else [node]:
+        start, end = child.start_byte, child.end_byte
         if start != at:
             raise Unclear
         at, text = end, source[start:end]
-        if part.type in _LITERALS:
+        if child.type in _LITERALS:
             found = _UNQUOTED.match(source, start, end + 1)
             if not found or found.end() < end or (text.endswith(b"\\") and found.end() > end):
                 raise Unclear
             pieces.append(_ESCAPED.sub(rb"\1", text))
             bare += _ESCAPED.sub(b"x", text)
             continue
-        if part.type == "raw_string" and _RAW.fullmatch(text):
+        if child.type == "raw_string" and _RAW.fullmatch(text):
             inner: list[bytes | None] = [text[1:-1]]
-        elif part.type == "ansi_c_string" and _ESCAPES.fullmatch(text):
+        elif child.type == "ansi_c_string" and _ESCAPES.fullmatch(text):
             inner = [None]
-        elif part.type == "string":
-            inner = _in_quotes(part, source, enter)
+        elif child.type == "string":
+            inner = _in_quotes(child, source, enter)
             splits |= b"$@" in text
         else:
-            _expand(part, start, source, enter)
-            inner = [b"/dev/fd/", None] if part.type == "process_substitution" else [None]
-            splits |= part.type != "process_substitution"
+            _expand(child, start, source, enter)
+            inner = [b"/dev/fd/", None] if child.type == "process_substitution" else [None]
+            splits |= child.type != "process_substitution"
         pieces += inner
         bare += b"x" * sum(1 if piece is None else len(piece) for piece in inner)
     return _joined(pieces, bare, splits, source[node.start_byte : at])

@@ -1,1 +1,1 @@
-"""Allow rules, learnt from what people have decided."""
+"""Suggesting allow rules from people's past decisions, for `sayso policy suggest`."""

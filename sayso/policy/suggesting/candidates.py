@@ -36,15 +36,21 @@ _LEAST_REPEATS = 3
 
 @dataclass(frozen=True)
 class Candidate:
+    """A condition that might make a good allow rule.
+
+    With `when=None`, the rule allows every call.
+    """
+
     kind: str
     """A word for the rule's name."""
     when: str | None
     reads: bool = False
-    """Whether there is reason beyond the decisions to think it harmless, so that fewer will do."""
+    """Whether the calls appear only to read, so that fewer approvals are needed as evidence."""
     caution: str = ""
 
 
 def for_tool(earlier: Sequence[Precedent]) -> Iterator[Candidate]:
+    """Yield the candidates for one tool, judging by its name and its earlier calls."""
     words = _words(earlier[0].call.tool)
     texts = Counter(k for p in earlier for k, v in p.call.arguments.items() if isinstance(v, str))
     keys = {key for each in earlier for key in each.call.arguments}
@@ -67,7 +73,7 @@ def for_tool(earlier: Sequence[Precedent]) -> Iterator[Candidate]:
         )
     elif found := ranges_around(earlier):
         when, free = found
-        # Whatever was approved before, the next piece of code is another.
+        # Earlier approvals of code say nothing about the next piece of code.
         if not (runs_code and free) and keys.isdisjoint((*COMMAND_KEYS, "code", "script")):
             caution = f"It allows any value of: {', '.join(free)}." if free else ""
             yield Candidate("usual", when, caution=caution)
@@ -91,11 +97,11 @@ def _for_commands(earlier: Sequence[Precedent], key: str) -> Iterator[Candidate]
     approved, refused = _texts(earlier, key, True), _texts(earlier, key, False)
     if not any(map(shell.only_reads, refused)):
         yield Candidate("reads", f"{command}.onlyReads()", True, leaks)
-    else:  # People mind what is read, so only programs that they never refused are proposed.
+    else:  # People refused some reads, so propose only programs that they never refused.
         used = Counter(name for text in filter(shell.only_reads, approved) for name in _names(text))
         barred = {name for text in filter(shell.only_reads, refused) for name in _names(text)}
         barred |= {" ".join(n) for n, row in READERS.items() if row.leads or row.runs is not None}
-        barred.add("find")  # Each of these could start one that was refused.
+        barred.add("find")  # Like the wrappers above, find could start a refused program.
         if names := sorted(n for n in used if n not in barred and used[n] >= _LEAST_REPEATS):
             when = f"{command}.onlyReads() && {command}.onlyRuns({json.dumps(names)})"
             yield Candidate("reads", when, caution=leaks)

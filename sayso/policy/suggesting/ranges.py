@@ -22,11 +22,11 @@ def ranges_around(earlier: Sequence[Precedent]) -> tuple[str, list[str]] | None:
     keys = sorted({key for each in approved for key in each.call.arguments})
     if not approved or len(keys) > _MOST_ARGUMENTS or not all(map(str.isprintable, keys)):
         return None
-    # If the ranges take in a refusal, give up the approvals on its side of one argument.
+    # If the ranges include a refused call, narrow one argument's range to exclude the refusals.
     choices = [approved, *(_apart_from(approved, refused, key) for key in keys if refused)]
     for kept in sorted(filter(None, choices), key=len, reverse=True):
         tests = {key: _test(key, kept) for key in keys}
-        # An argument that nobody has seen, such as `force`, must ask.
+        # A call with an argument that nobody has reviewed, such as `force`, must still ask.
         known = f"args.all(name, name in {_written(keys)})" if keys else "size(args) == 0"
         when = " && ".join([*filter(None, tests.values()), known])
         if not any(may_meet(when, each) for each in refused):

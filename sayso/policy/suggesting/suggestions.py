@@ -1,4 +1,4 @@
-"""Learning each tool's candidates from its earlier decisions, and trying them on the later ones."""
+"""Suggesting rules: each is learnt from a tool's earlier decisions, and tested on later ones."""
 
 import io
 import json
@@ -21,26 +21,28 @@ from sayso.policy.suggesting import candidates
 from sayso.policy.suggesting.candidates import Candidate
 from sayso.policy.suggesting.ranges import may_meet
 
-# Calls that people refuse one time in ten make a streak this long 1.5% of the time.
+# If people refuse one call in ten, 40 approvals in a row happen by chance 1.5% of the time.
 LEAST_APPROVALS = 40
 LEAST_FOR_READS = 5
 _LEARNT_SHARE = 0.7
 
 
 class Suggestion(Record):
+    """An allow rule to add, with the evidence for it."""
+
     rule: JsonObject
-    """As it is written in the config."""
+    """The rule as it would be written in the config."""
     narrow: dict[str, str]
-    """The ask rules that would beat it, each with the `when` that makes room for it."""
+    """The ask rules that would override it, each with a new `when` that excludes its calls."""
     asked_by: tuple[str, ...]
     prompts_saved: int
     decisions: int
-    """All of those about its tool and agent."""
+    """How many decisions there are about its tool and agent."""
     later_decisions: int
-    """The latest of those, which it was not learnt from."""
+    """How many of the latest decisions were kept back to test the rule."""
     later_saved: int
     later_wrong: int
-    """How many of the later ones it would have allowed against people's decision."""
+    """How many of the later calls it would have allowed, though people rejected or edited them."""
     caution: str
 
     @property
@@ -52,7 +54,11 @@ class Suggestion(Record):
         )
 
     def as_yaml(self) -> str:
-        """Write the rule as an item of `rules`, with any change to an ask rule as a comment."""
+        """Write the rule as an item of `rules`, with any change to an ask rule as a comment.
+
+        If several suggestions narrow the same ask rule, the user must join their conditions with
+        `&&`.
+        """
         lines = _dumped([self.rule])
         for name, when in self.narrow.items():
             lines += [f"# Ask beats allow, so also give the rule {name!r} this condition:"]
@@ -77,7 +83,10 @@ class Findings(Record):
 
 
 def suggest(policy: Policy, past: Sequence[Precedent], least: int = LEAST_APPROVALS) -> Findings:
-    """Find allow rules to add to a policy. `past` must be oldest first."""
+    """Find allow rules to add to a policy. `past` must be oldest first.
+
+    Each rule is learnt from the earlier 70% of a tool's decisions, and tested on the rest.
+    """
     policy = policy.in_default_mode()
     by_tool: dict[tuple[str, str | None, str], list[Precedent]] = defaultdict(list)
     for each in past:
@@ -119,7 +128,7 @@ class _Trial:
         self._asked = {at: v for at, v in enumerate(verdicts) if v.effect == "ask"}
 
     def results(self) -> Iterator[Suggestion | str]:
-        """Yield a suggestion or a reason for each candidate, and nothing if policy asks no more."""
+        """Yield each candidate's suggestion or reason for failing. Nothing if policy never asks."""
         if not self._asked:
             return
         # A rule that cannot be written, say for a name with a comma in it, is not suggested.
@@ -142,7 +151,7 @@ class _Trial:
         rule = self._rule(candidate)
         covered = [at for at in self._asked if may_meet(candidate.when, own[at])]
         asking = {terms.name: terms for at in covered for terms in self._asked[at].terms}
-        # Two people, or someone other than the starter, is a control and not a habit.
+        # A quorum, or a ban on self-approval, is a deliberate control: never suggest a way round.
         guarded = {name for name, t in asking.items() if t.quorum > 1 or not t.self_approval}
         covered = [at for at in covered if guarded.isdisjoint(self._asked[at].rules)]
         asked_by = sorted({name for at in covered for name in self._asked[at].rules})
@@ -158,7 +167,8 @@ class _Trial:
         later = [own[at].approved for at in allowed if at >= self._split]
         needed = min(self._least, LEAST_FOR_READS) if candidate.reads else self._least
         if self._refused and candidate.kind == "usual":
-            needed += needed // 2  # It was picked from several, for missing every refusal so far.
+            # Ranges were fitted to avoid the refusals, so demand more evidence.
+            needed += needed // 2
         if guarded and (not covered or DEFAULT_RULE in guarded):
             return f"rule {min(guarded)!r} wants a second person"
         if len(allowed) < needed:
@@ -188,7 +198,7 @@ class _Trial:
 
 
 def _narrowed(asking: Rule, call: Call, when: str | None) -> str:
-    """Write an ask rule's condition again, less the calls that a suggestion allows."""
+    """Rewrite an ask rule's condition to exclude the calls that a suggestion allows."""
     names = {"tool": call.tool, "agent": call.agent, "server": call.server}
     same = [
         f"{key} == {json.dumps(name, ensure_ascii=False)}"
@@ -197,7 +207,7 @@ def _narrowed(asking: Rule, call: Call, when: str | None) -> str:
         if name and (key == "agent" or getattr(asking, key) != (name,))
     ]
     exception = f"!({' && '.join([*same, *filter(None, [when])])})"
-    # A comment in the old condition would run on over what is added to its line.
+    # A `//` comment in the old condition would swallow whatever is added to its line.
     old = asking.when and asking.when.strip() + "\n" * ("//" in asking.when)
     return f"({old}) && {exception}" if old else exception
 
