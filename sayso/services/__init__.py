@@ -1,1 +1,4 @@
-"""The use cases. The API, the inbox, channels and the test harness all go through these."""
+"""What callers can do, such as start a run or decide a request, with the checks of their rights.
+
+The API, the inbox, channels and the test harness all go through these functions.
+"""

@@ -1,4 +1,4 @@
-"""Going away, and coming back."""
+"""Starting and ending a person's absence, during which a deputy may vote for them."""
 
 from datetime import timedelta
 
@@ -11,14 +11,15 @@ from sayso.runtime.runtime import Runtime
 
 
 async def go_away(runtime: Runtime, caller: Principal, new: NewAway) -> Principal:
-    """Name a deputy, in place of any earlier one. Return the caller as they then stand."""
+    """Name a deputy, replacing any earlier deputy. Return the caller's updated principal."""
     _check_is_person(caller)
     if not runtime.config.policy.delegates:
         raise Forbidden(
             "Nobody can name a deputy here. That needs `delegation: true` in the config."
         )
     roster, now = await runtime.people.fresh(), await runtime.now()
-    if caller.name in roster.overdue:  # A deputy would vote with those groups.
+    # The deputy would vote with groups that the provider has not confirmed lately.
+    if caller.name in roster.overdue:
         raise must_sign_in_again(runtime, caller.name)
     deputy = roster.person(new.to, "to")
     if deputy.name in caller.names:

@@ -1,4 +1,4 @@
-"""How the budgets stand."""
+"""Listing budgets and their usage."""
 
 from sayso.core.calls.budgets import Budget
 from sayso.core.errors import NotFound
@@ -11,9 +11,9 @@ from sayso.runtime.runtime import Runtime
 async def list_budgets(
     runtime: Runtime, viewer: Principal, most: int, only: str | None = None
 ) -> list[Budget]:
-    """List up to `most` budgets of each rule, the fullest first. An untouched rule has one.
+    """List up to `most` budgets of each rule, fullest first. An unused rule gets one empty budget.
 
-    They name tenants and sums, so only admins and those who are asked when one runs out see them.
+    Budgets reveal tenants and sums, so only admins and the rule's approvers see them.
     """
     policy, now, found = runtime.config.policy, await runtime.now(), []
     rules = {

@@ -1,4 +1,8 @@
-"""Temporal's codec server protocol, by which its UI and its CLI read encrypted payloads."""
+"""Temporal's codec server protocol, by which its UI and its CLI read encrypted payloads.
+
+A user's own codec gets no serialization context here. `sayso history` and `sayso replay` do give it
+the workflow's context.
+"""
 
 from typing import Literal
 
@@ -15,6 +19,7 @@ from sayso.runtime.temporal.codecs import unmarked
 async def convert(
     runtime: Runtime, caller: Principal, way: Literal["encode", "decode"], body: bytes
 ) -> str:
+    """Encode or decode a JSON body of payloads, for an admin."""
     if not caller.admin:
         raise Forbidden("Only an admin may use the codec, since it opens every run.")
     try:

@@ -1,4 +1,4 @@
-"""Making a decision, and saying what came of it."""
+"""Committing a decision, and reporting its effect to the voter."""
 
 import uuid
 from contextlib import suppress
@@ -33,15 +33,17 @@ class DecisionIdTaken(Conflict):
 
 @dataclass(frozen=True)
 class Decided:
+    """A decision that was accepted or queued, with the request as it is afterwards."""
+
     request: Request
     confirmed: bool
-    """False means that it is an edit or a form, which is stored and waits for a worker's check."""
+    """False if the decision is an edit or a form's answer that still waits for a worker's check."""
     vote: Decision | None
     has_worker: bool
     moved: Reassigned | None = None
 
     def statement(self, *, results: bool = True) -> Statement:
-        """Say it to the voter. `results` is as for `outcomes.of_call`."""
+        """Word the effect for the voter. `results` is as for `statements.of_call`."""
         if not self.confirmed:
             return statements.queued(has_worker=self.has_worker)
         if self.moved:
@@ -54,7 +56,8 @@ async def decide(
 ) -> Decided:
     """Commit a decision, and then signal its workflow. If it needs a worker, wait a moment.
 
-    A refusal is raised, with its `code` and with how the request stands in the error's `extra`.
+    Only the database's clock decides whether the decision came before the deadline. A refusal
+    raises an error, whose `extra` has the refusal's `code` and the request's status.
     """
     body = body.but(decision_id=body.decision_id or f"dec_{uuid.uuid4().hex}")
     sent, judged = await deciding.commit(runtime, request_id, voter, body, via)
@@ -75,20 +78,20 @@ async def decide(
         )
     request, _, is_queued = found
     if is_queued or (request.status == "approved" and request.run_id):
-        entry = (
+        event = (
             timeline.signal_queued(voter.name, sent.action) if is_queued else timeline.RUN_DELAYED
         )
-        await note_if_no_worker(runtime, entry, request.run_id, request.id)
-    return _outcome(runtime, *found)
+        await note_if_no_worker(runtime, event, request.run_id, request.id)
+    return _decided(runtime, *found)
 
 
 async def look_up(runtime: Runtime, request_id: str, voter: Principal, decision_id: str) -> Decided:
-    """Return or raise what `decide` would by now, for a decision that was sent earlier."""
-    return _outcome(runtime, *await _read(runtime, request_id, voter, decision_id))
+    """Report on a decision that was sent earlier, returning or raising as `decide` does."""
+    return _decided(runtime, *await _read(runtime, request_id, voter, decision_id))
 
 
 async def with_its_call(runtime: Runtime, decided: Decided) -> Decided:
-    """Give an approved call a moment to end, for a reply that cannot be updated afterwards."""
+    """Wait briefly for an approved call to end, for a reply that cannot be updated afterwards."""
     with suppress(Unavailable):
         request = await await_call(runtime, decided.request, CALL_SECONDS)
         return replace(decided, request=request)
@@ -104,7 +107,7 @@ async def _read(runtime: Runtime, id: str, voter: Principal, decision_id: str) -
     return request, receipt, is_queued
 
 
-def _outcome(
+def _decided(
     runtime: Runtime, request: Request, receipt: Receipt | None, is_queued: bool
 ) -> Decided:
     if receipt is None:
@@ -119,7 +122,7 @@ def _outcome(
 
 
 def _is_final(found: _Found) -> bool:
-    """Tell whether nothing more will follow. A vote's fate may still hang on a decider."""
+    """Tell whether a decision's effect is known: it is not queued, nor waiting for a decider."""
     request, receipt, is_queued = found
     is_held = request.pending and any(rule.held for rule in request.rules)
     return not is_queued and (not is_held or bool(receipt and receipt.refusal))

@@ -16,6 +16,7 @@ from sayso.services.runs import get_run
 async def of_run(
     runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: Cursor, wait: float = 0
 ) -> Page[Event]:
+    """Read a page of a run's timeline, waiting up to `wait` seconds if the page is empty."""
     await get_run(runtime, viewer, id)
     read = partial(_page, runtime, viewer, limit, cursor, run_id=id)
     return await runtime.watcher.until(id, read, bool, wait)
@@ -52,16 +53,17 @@ async def resume_point(runtime: Runtime, last_event_id: str | None) -> int:
 async def follow(
     runtime: Runtime, viewer: Callable[[], Awaitable[Principal]], after: int
 ) -> AsyncIterator[list[Event]]:
-    """Yield the events that the viewer may see, for as long as `viewer` gives the same answer.
+    """Yield batches of the events that the viewer may see, until the viewer's rights change.
 
-    They come in batches. While nothing happens, an empty one comes at each of the watcher's pulses.
+    `viewer` authenticates the caller again for each batch. While nothing happens, an empty batch is
+    yielded at regular intervals.
     """
     first = await viewer()
     with runtime.watcher.feed(first, after) as feed:
         while not runtime.watcher.closing:
             events = await feed.take()
             seen = await runtime.ledger.visible_events.for_viewer(first, events) if events else []
-            # Asked after the events were read, so that none from after a revocation gets out.
+            # Check after reading, so that no event from after a revocation is sent.
             if await viewer() != first:
                 return
             if seen or not events:

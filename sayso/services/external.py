@@ -49,13 +49,17 @@ class Opening:
         self._subject = runtime.assess_external(new, self._starter, caller.name)
         self._owner = new.claim_id or uuid.uuid4().hex
         self.created = False
-        """Whether this call made the request."""
+        """Whether `open` created the request, rather than finding it."""
 
     async def open(self) -> OpenedRequest:
-        """Start the request's workflow, unless this policy is the workers' and asks nobody."""
+        """Open the request, or return the earlier request that this one repeats or joins.
+
+        No workflow is started if policy allows or denies the call outright, and every worker has
+        the same policy as this process.
+        """
         new, verdict = self._new, self._subject.verdict
         plain = verdict is not None and verdict.effect != "ask"
-        # An earlier try of this call may have found its budget spent, and be waiting or approved.
+        # An earlier try may have been over budget, and its request may be pending or approved.
         if new.join and self._subject.charges and isinstance(live := await self._live(()), Request):
             return await self._claim_if_plain(live)
         id = new.id or self._derived_id()
@@ -75,7 +79,7 @@ class Opening:
         return await self._claim_if_plain(found[0])
 
     async def _is_granted(self) -> bool:
-        """Tell whether grants meet every rule that asks, as things stand."""
+        """Tell whether the current grants meet every rule that asks."""
         runtime, subject = self._runtime, self._subject
         terms = subject.verdict.terms if subject.verdict else ()
         meets, now = meeting(runtime), await runtime.now()
@@ -83,14 +87,14 @@ class Opening:
         return bool(met) and all(rule.name in met for rule in terms)
 
     def _derived_id(self) -> str:
-        """Derive an id from the claim's, so that a claimer whose reply was lost finds it again."""
+        """Derive the request's id from the claim's id, so that a retry finds the same request."""
         return f"req_{ids.digest([self._opener, self._owner, self._subject.public_digest])[:24]}"
 
     async def _record(self, id: str) -> OpenedRequest | None:
         """Record a call that policy settles at once, in one transaction and with no workflow.
 
-        None means that it is for a worker to open, or to be read from the ledger. Raises
-        `Overdrawn` if it does not fit a budget.
+        Return None if a worker must open the request, or if the caller must read it from the
+        ledger. Raises `Overdrawn` if the call does not fit a budget.
         """
         runtime, subject = self._runtime, self._subject
         now = await runtime.now()
@@ -115,6 +119,7 @@ class Opening:
         return OpenedRequest(**fields, opened_by=self._opener, claimed=claimed)
 
     async def _live(self, dead: Collection[str]) -> Request | str:
+        """Return the request to join, or else the id for a new request. Skips the `dead` ids."""
         choices = tuple(scrub(choice, ()) for choice in self._new.choices or ()) or None
         now = await self._runtime.now()
         return await self._store.to_join(
@@ -176,9 +181,10 @@ class Opening:
 
 
 async def claim(runtime: Runtime, caller: Principal, id: str, body: NewClaim) -> Approved:
-    """Spend the approval of the caller's own request, or raise `Conflict` with the reason."""
+    """Claim the approval of the caller's own request, or raise `Conflict` with the reason."""
     request = await _own(runtime, caller, id)
-    starter(runtime, caller, request.agent, None)  # The config may have taken the agent from it.
+    # The caller may have lost the right to use this agent.
+    starter(runtime, caller, request.agent, None)
     if body.arguments is not None:
         await _require_arguments(runtime, request, body.arguments)
     claimed = await _claim(runtime, id, body.claim_id or uuid.uuid4().hex)
@@ -188,7 +194,7 @@ async def claim(runtime: Runtime, caller: Principal, id: str, body: NewClaim) ->
 
 
 async def _require_arguments(runtime: Runtime, request: Request, arguments: JsonObject) -> None:
-    """Refuse a claim for other arguments than the approved ones, and leave the approval unspent."""
+    """Refuse a claim whose arguments differ from those approved, leaving the approval unclaimed."""
     if request.pending:  # Otherwise an edit could be approved between this check and the claim.
         message = f"Request {request.id} is pending, so there is no approval to claim."
         raise Conflict(message, code="unapproved", request_status=request.status)
@@ -200,7 +206,7 @@ async def _require_arguments(runtime: Runtime, request: Request, arguments: Json
 
 
 async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> Request:
-    """Record what the call of the caller's own claimed request did."""
+    """Record the outcome of a call that the caller has claimed."""
 
     def read(subject: Subject) -> Result:
         if body.handed_over:
@@ -233,9 +239,11 @@ async def _claim(runtime: Runtime, id: str, owner: str) -> Approved | Conflict:
 
 
 async def _own(runtime: Runtime, caller: Principal, id: str) -> Request:
+    """Return an external request that the caller opened. Raises `Forbidden` or `NotFound`."""
     request = await runtime.ledger.requests.get(id)
     if request is None or not caller.was(request.opened_by, request.created_at):
-        request = await get_request(runtime, caller, id)  # It hides what the caller may not see.
+        # Raises `NotFound` unless the caller may see it.
+        request = await get_request(runtime, caller, id)
     if request.run_id or request.opened_by is None:
         raise Forbidden(f"Request {id} belongs to a workflow, which makes the call itself.")
     if not caller.was(request.opened_by, request.created_at):

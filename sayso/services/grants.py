@@ -32,10 +32,11 @@ async def revoke_grant(runtime: Runtime, caller: Principal, id: str) -> Grant:
 
 
 async def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
+    """Mark an active grant as lapsed if it could not be used under the current config."""
     if grant.status != "active":
         return grant
     policy, fault = runtime.config.policy, None
-    # Whom an `approvers_from` names is known only for each call.
+    # `approvers_from` names different people for each call, so the giver cannot be checked here.
     rules = [
         terms.but(approvers=None) if policy.approvers_from(terms.name) else terms
         for terms in filter(None, map(policy.terms_of, grant.rules))
@@ -44,7 +45,7 @@ async def _as_it_stands(runtime: Runtime, grant: Grant) -> Grant:
         fault = "Its rule has changed, or its giver can no longer vote."
     elif not rules_met(grant, runtime.roster.voter(grant.by), rules):
         fault = "It applies again once its giver has signed in through the provider."
-    # A condition is checked as it comes, but the ledger may hold one that never was.
+    # A condition is checked when its grant is given, but the ledger may hold an unchecked one.
     elif grant.when and not grant.used:
         request = await runtime.ledger.requests.get(grant.request_id)
         fault = fault_of_condition(grant.when, request) if request else None

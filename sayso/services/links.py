@@ -20,7 +20,7 @@ from sayso.services.decisions import Decided, DecisionIdTaken, decide, look_up
 from sayso.services.refusals import out_of_date, state_of
 
 Purpose = Literal["callbacks", "decide"]
-"""The first part of a link's path: a deciding channel's, or a person's."""
+"""The first segment of a link's path: `callbacks` for a channel, and `decide` for a person."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class DecisionLink:
 
     async def use(self, body: Body, via: str) -> Decided:
         """Decide, and spend the link. A refusal or an outage leaves the link as it was."""
-        # One id for each link, so that one decision counts even from uses that race.
+        # The decision's id derives from the link, so concurrent uses count as one decision.
         body = body.but(revision=self.request.revision, decision_id=_decision_id(self.secret))
         try:
             decided = await decide(self.runtime, self.request.id, self.voter, body, via)
@@ -52,7 +52,8 @@ class DecisionLink:
 async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> DecisionLink:
     """Look up a link without changing it, or raise the reason why it cannot be used."""
     link, voter, request = await _find(runtime, purpose, secret)
-    # An edit may have moved it to another team. Whoever can still see it is told that.
+    # An edit may have moved the request to another team. If the voter can still see the request,
+    # say that it changed, rather than that they are not an approver.
     revised = request.pending and request.revision != link.data["revision"] and not link.spent
     if revised and await runtime.ledger.requests.get(request.id, voter):
         raise out_of_date(request)
@@ -66,7 +67,10 @@ async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> Decision
 
 
 async def decided_by_link(runtime: Runtime, secret: str) -> tuple[str, Decided] | None:
-    """Return the action that a person's link has sent, if any, and how that decision stands."""
+    """Return the action that a person's link was used for, with its effect.
+
+    None if it is unused.
+    """
     link, voter, request = await _find(runtime, "decide", secret)
     # A second tap can come after the first has decided, and before it has spent the link.
     vote = request.decision(voter.name, _decision_id(secret))
@@ -76,7 +80,7 @@ async def decided_by_link(runtime: Runtime, secret: str) -> tuple[str, Decided] 
 
 
 async def news_of_link(runtime: Runtime, secret: str) -> str:
-    """Say what has overtaken a person's link: a revision, or else what became of the call."""
+    """Say what has happened since a link was sent: a new revision, or else the call's outcome."""
     _, _, request = await _find(runtime, "decide", secret)
     if request.pending and request.revisions:
         needs = statements.still_needs(request)

@@ -15,12 +15,16 @@ from sayso.runtime.runtime import Runtime
 
 
 async def check_ready(runtime: Runtime) -> None:
-    """Raise `Unavailable` unless the ledger takes writes, and Temporal serves the namespace."""
+    """Raise `Unavailable` unless the ledger takes writes, and Temporal serves the namespace.
+
+    The check changes nothing, so it passes with Temporal credentials that may read but not write.
+    """
     await runtime.ledger.db.check()
     await runtime.temporal.check()
 
 
 async def metrics(runtime: Runtime) -> bytes:
+    """Return the metrics in Prometheus's text format."""
     counts, now = await runtime.ledger.metrics.counts(), await runtime.now()
     backlogs = await runtime.temporal.backlogs(runtime.settings.task_queue)
     families = [*_families(runtime, counts, now), *_capacity(runtime, backlogs)]

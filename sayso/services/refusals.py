@@ -1,4 +1,4 @@
-"""The errors that refuse a decision. Each says how its request stands."""
+"""The errors that refuse a decision. Each carries the request's status and revision."""
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError
@@ -24,7 +24,7 @@ def error_of(refusal: Refusal, request: Request) -> SaysoError:
 
 
 def state_of(request: Request) -> JsonObject:
-    """Return what a refusal says of its request, as members of the problem document."""
+    """Return the request's status, settler and revision, as members of a problem document."""
     settled = {"request_status": request.status, "settled_by": request.settled_by}
     return {**settled, "revision": request.revision}
 

@@ -1,4 +1,4 @@
-"""Reading requests. One that a viewer may not see is not found."""
+"""Reading requests. A request that the viewer may not see raises `NotFound`."""
 
 from functools import partial
 from typing import Any

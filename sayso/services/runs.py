@@ -37,7 +37,8 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     if new.continues:
         earlier_run = await _followed(runtime, caller, new, new.continues)
         agent, context = earlier_run.agent, None
-        if caller.role == "service":  # Or whoever it acted for could now approve their own calls.
+        # Keep the starter. Otherwise that person could approve the follow-up's calls.
+        if caller.role == "service":
             on_behalf_of = earlier_run.started_by
     values = runtime.ledger.values
     start = RunInput(
@@ -68,7 +69,11 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
 
 
 async def _followed(runtime: Runtime, caller: Principal, new: NewRun, id: str) -> Run:
-    """Return the run that a new one continues, if this caller may continue it in this way."""
+    """Return the run that a follow-up continues, after checking that the follow-up is allowed.
+
+    Whoever starts a follow-up becomes its starter, except that a service still acts for the same
+    person as before. A sub-agent's run cannot be followed up.
+    """
     run = await managed_run(runtime, caller, id, "follow it up")
     if run.parent_id:
         top = (await runtime.ledger.runs.above(id))[-1].id
@@ -103,7 +108,7 @@ async def _check_agent(runtime: Runtime, caller: Principal, agent: str) -> None:
 
 
 async def get_run(runtime: Runtime, viewer: Principal, id: str, wait: float = 0) -> Run:
-    """Read a run, waiting up to `wait` seconds for its end. One that is hidden is not found."""
+    """Read a run, waiting up to `wait` seconds for its end. `NotFound` if the viewer may not."""
 
     async def read() -> Run:
         if run := await runtime.ledger.runs.get(id, viewer):
@@ -140,7 +145,7 @@ async def managed_run(runtime: Runtime, caller: Principal, id: str, act: str) ->
 
 
 async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
-    """Cancel a run. It has ended with that, unless a tool with effects is running."""
+    """Cancel a run. It ends at once, unless it must wait for a running tool that has effects."""
     run = await managed_run(runtime, caller, id, "cancel it")
     if not run.ended:
         await runtime.ledger.stopping.cancel(id, f"cancelled by {caller.name}", caller.name)
@@ -154,14 +159,18 @@ async def cancel_run(runtime: Runtime, caller: Principal, id: str) -> Run:
 async def tell(
     runtime: Runtime, caller: Principal, id: str, new: NewMessage
 ) -> tuple[Message, bool]:
-    """Store a message for the run's next turn. Return it, and whether this call stored it.
+    """Store a message for the run's next turn. Return the message, and whether it is new.
 
-    It needs no signal: a turn reads the ledger, and no answer ends a run with a message unread.
+    No signal is needed: each turn reads the ledger, and a run cannot complete with a message
+    unread. If the run fails or is cancelled first, a follow-up reads the message.
+
+    A message goes only to the run that is named, so a parent reads its messages once its sub-agent
+    has answered.
     """
     run = await managed_run(runtime, caller, id, "send it a message")
     above = await runtime.ledger.runs.above(id)
     agent = above[-1].agent if above else run.agent
-    starter(runtime, caller, agent, None)  # The config may have taken the agent from it.
+    starter(runtime, caller, agent, None)  # The caller may have lost the right to use this agent.
     message_id = new.id or f"msg_{uuid.uuid4().hex[:20]}"
     return await runtime.ledger.messages.add(id, message_id, caller.name, new.text)
 

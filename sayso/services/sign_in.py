@@ -1,7 +1,8 @@
-"""From a token or a browser's session to a person or service.
+"""Authentication: finding the person or service behind a token or a browser's session.
 
-Sessions live in the ledger, so every API process honours them. Groups come from the present roster,
-so no credential carries rights of its own.
+Sessions live in the ledger, so every API process honours them. A session or sign-in link stores a
+"proof": the person's `name`, with the `token_id` or `email` that they signed in by. Groups come
+from the current roster, so no credential carries rights of its own.
 """
 
 from dataclasses import replace
@@ -31,6 +32,7 @@ async def token_holder(runtime: Runtime, secret: str) -> tuple[Principal, str]:
 
 
 async def proof_of_token(runtime: Runtime, secret: str) -> JsonObject:
+    """Return the proof for a person who signs in to the inbox with a token."""
     person, token_id = await token_holder(runtime, secret)
     if person.role != "person":
         raise Forbidden(f"{person.name} is a service, and the inbox is for people.")
@@ -38,7 +40,7 @@ async def proof_of_token(runtime: Runtime, secret: str) -> JsonObject:
 
 
 async def proof_of_account(runtime: Runtime, account: Account) -> JsonObject:
-    """Find the person whom the provider has vouched for, and renew their groups."""
+    """Return the proof for a person who signed in through the provider, and renew their groups."""
     config = runtime.config.roster
     if not config.mapped:
         if person := config.with_email(account.email):
@@ -48,7 +50,7 @@ async def proof_of_account(runtime: Runtime, account: Account) -> JsonObject:
         )
     account = replace(account, groups=tuple(sorted(config.mapped.keys() & set(account.groups))))
     is_welcome = account.groups or config.with_email(account.email)
-    # A refused sign-in of someone who is known must still end the groups that they had.
+    # Record a known person's sign-in even if it is then refused, so that they lose their groups.
     if is_welcome or await runtime.ledger.people.knows(account.issuer, account.subject):
         naming = partial(admit, account, config=config, now=await runtime.now())
         member = await runtime.ledger.people.admit(account.issuer, naming)
@@ -59,7 +61,7 @@ async def proof_of_account(runtime: Runtime, account: Account) -> JsonObject:
 
 
 async def holder(runtime: Runtime, proof: JsonObject) -> Principal | None:
-    """Return the person of a session or link, while the token or address behind it stands."""
+    """Return a proof's person, or None if its token was revoked or its address has changed."""
     person = runtime.roster.people.get(proof["name"])
     if person is None or person.email != proof.get("email", person.email):
         person = (await runtime.people.fresh()).people.get(proof["name"])  # They may be new.
@@ -79,7 +81,7 @@ async def session_holder(runtime: Runtime, secret: str) -> Principal:
 
 
 async def begin_session(runtime: Runtime, proof: JsonObject) -> tuple[str, int]:
-    """Return a session's secret and its seconds. `proof` has `name`, and `token_id` or `email`."""
+    """Start a session. Return its secret, and how many seconds it lasts."""
     seconds = SIGN_IN_SECONDS if "email" in proof else _SESSION_SECONDS
     return await runtime.ledger.links.create("session", proof, seconds), seconds
 

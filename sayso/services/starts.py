@@ -21,7 +21,7 @@ from sayso.runtime.runtime import Runtime
 
 
 def starter(runtime: Runtime, caller: Principal, agent: str, on_behalf_of: str | None) -> str:
-    """Name who counts as having started something, if the caller may start it at all."""
+    """Return the name to record as `started_by`. Raises if the caller may not start this agent."""
     if not caller.may_use(agent):
         allowed = ", ".join(caller.agents) or "none"
         raise Forbidden(f"{caller.name} may not use the agent {agent!r}. It may use: {allowed}.")
@@ -34,6 +34,7 @@ def starter(runtime: Runtime, caller: Principal, agent: str, on_behalf_of: str |
 
 
 def check_may_vouch(caller: Principal, **fields: object) -> None:
+    """Refuse fields that policy trusts, such as `context`, unless from a service or an admin."""
     for name, value in fields.items():
         if value and not (caller.admin or caller.role == "service"):
             raise Forbidden(f"{name}: policy trusts it, so only a service or an admin may set it.")
@@ -42,7 +43,7 @@ def check_may_vouch(caller: Principal, **fields: object) -> None:
 async def start_workflow(
     runtime: Runtime, workflow: str, argument: Record, id: str, agent: str, body_digest: str
 ) -> str | None:
-    """Start it once, ever. If the id is taken, return the digest that it was started with."""
+    """Start a workflow and return None. If the id was ever used, return that start's digest."""
     temporal = runtime.temporal
     labels = {names.AGENT: agent, names.STATUS: "running"} if temporal.indexed else {}
     pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in labels.items()]
@@ -73,9 +74,9 @@ def is_same_body(runtime: Runtime, earlier: str, body_digest: str) -> bool:
 
 
 async def note_if_no_worker(
-    runtime: Runtime, entry: timeline.NewEvent, run_id: str | None, request_id: str | None = None
+    runtime: Runtime, event: timeline.NewEvent, run_id: str | None, request_id: str | None = None
 ) -> None:
     """Say on the timeline why nothing is happening, if that is because no worker is up."""
     with suppress(Unavailable):
         if not await runtime.processes.finds_worker():
-            await runtime.ledger.events.add_unless_said(entry, run_id, request_id)
+            await runtime.ledger.events.add_unless_said(event, run_id, request_id)
