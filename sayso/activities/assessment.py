@@ -101,7 +101,7 @@ async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Su
         async with time_limit(_PREVIEW_SECONDS, tool.owner):
             bound = await tool.checked_bind(subject.call.arguments, subject.sent)
             preview = await bound.preview(ctx)
-            shown: Subject = await invoke(tool.owner, previewed, subject, preview)
+            result: Subject = await invoke(tool.owner, previewed, subject, preview)
     except Exception as error:
         return subject.with_preview(f"The preview failed: {describe(error)}")
-    return shown
+    return result

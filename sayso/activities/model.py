@@ -53,10 +53,10 @@ class Model(Activities):
         prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
 
         above = tuple(ancestor.agent for ancestor in reversed(run.above))
-        shown = MaskedSubject(
+        masked = MaskedSubject(
             agent=position.agent, context=mask(run.context)[0] or None, above=above
         )
-        about = Subject(shown=shown, secrets=past.secrets, key=self.ledger.values.digest_key)
+        about = Subject(shown=masked, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
         box = await served.toolbox()
         for clash in box.clashes:  # The server has changed its tools since the worker started.

@@ -135,8 +135,8 @@ class TurnReader:
     ) -> tuple[list[tuple[Subject, CallOutcome | None]], list[PlannedCall]]:
         subjects, calls = [], []
         for position, proposal in enumerate(read):
-            shown = proposal.subject.shown.but(task=task, last_words=words)
-            subject = proposal.subject.but(shown=shown).with_secrets(secrets)
+            masked = proposal.subject.shown.but(task=task, last_words=words)
+            subject = proposal.subject.but(shown=masked).with_secrets(secrets)
             subjects.append((subject, proposal.outcome))
             calls.append(self._plan(position, replace(proposal, subject=subject)))
         return subjects, calls

@@ -26,7 +26,7 @@ from sayso.ledger.runs.turns import Added, Past, Progress
 from sayso.runtime.runtime import Runtime
 
 # No turn begins after this, which leaves time for the slowest reply and the slowest read.
-_SHIFT_SECONDS = 300
+_LAST_START_SECONDS = 300
 
 
 class Turns(Activities):
@@ -79,7 +79,7 @@ class Turns(Activities):
                         calls = await self._make_reads(added, run.step)
             if not all(isinstance(call.step, Done) for call in calls):
                 return TurnsTaken(position=position, calls=tuple(calls)), past
-            if activity.is_worker_shutdown() or time.monotonic() - began > _SHIFT_SECONDS:
+            if activity.is_worker_shutdown() or time.monotonic() - began > _LAST_START_SECONDS:
                 return TurnsTaken(position=position), past
             run = await self._progress(position, past)
 

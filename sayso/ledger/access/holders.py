@@ -21,7 +21,7 @@ from sayso.ledger.db.schema import grants, members, tokens
 from sayso.ledger.maintenance import processes
 
 _ROW = "holders"
-Held = Mapping[str, Sequence[str]]
+HoldersByName = Mapping[str, Sequence[str]]
 """The `holder_of` each name."""
 
 
@@ -35,35 +35,35 @@ class _Known(Record):
         """Return a file's names. A new file is taken for the latest one, moved."""
         return self.files.get(file, next(reversed(self.files.values()), {}))
 
-    def with_new_holders(self, file: str, held: Held) -> set[str]:
+    def with_new_holders(self, file: str, holders: HoldersByName) -> set[str]:
         before, absent = self.last_of(file), set(self.absent)
         return {
             name
-            for name, holder in held.items()
+            for name, holder in holders.items()
             if (not is_same_holder(before[name], holder) if name in before else name in absent)
         }
 
 
 class Holders(Store):
     @writes
-    def note(self, tx: Tx, file: str, held: Held) -> set[str]:
+    def note(self, tx: Tx, file: str, holders: HoldersByName) -> set[str]:
         """Record all of a file's names. Revoke and return those that left it or changed hands."""
         known = _locked(tx)
         before = known.last_of(file)
         # On a ledger with no record yet, credentials show which names have been in use.
         latest = next(reversed(known.files.values())) if known.files else _with_credentials(tx)
-        ended = known.with_new_holders(file, held) | (
-            known.files.get(file, {}).keys() - held.keys()
+        ended = known.with_new_holders(file, holders) | (
+            known.files.get(file, {}).keys() - holders.keys()
         )
         _revoke(tx, known, ended)
-        leavers.note_back(tx, {name: holder[1:] for name, holder in held.items()})
+        leavers.note_back(tx, {name: holder[1:] for name, holder in holders.items()})
         # An entry that has lost its addresses keeps them here, to be compared with its next ones.
         kept = before.keys() - ended
         now = {
             name: before[name] if len(each) == 1 and name in kept else list(each)
-            for name, each in held.items()
+            for name, each in holders.items()
         }
-        absent = {*known.absent, *latest} - held.keys() - ended
+        absent = {*known.absent, *latest} - holders.keys() - ended
         _store(tx, _Known(files=locks.with_latest(known.files, file, now), absent=sorted(absent)))
         return ended
 
@@ -106,8 +106,10 @@ def _store(tx: Tx, known: _Known) -> None:
 def _revoke(tx: Tx, known: _Known, names: Collection[str]) -> None:
     if names:
         # A name that is in no file may have been noted already, by another process.
-        held = {name: holder[1:] for file in known.files.values() for name, holder in file.items()}
-        noted = leavers.last_left(tx).keys() - held.keys()
-        leavers.note_left(tx, {name: held.get(name, ()) for name in names if name not in noted})
+        holders = {
+            name: holder[1:] for file in known.files.values() for name, holder in file.items()
+        }
+        noted = leavers.last_left(tx).keys() - holders.keys()
+        leavers.note_left(tx, {name: holders.get(name, ()) for name in names if name not in noted})
         revoke_all(tx, names)
         people.dismiss(tx, names)

@@ -19,10 +19,10 @@ from sayso.ledger.db.sqlite import Sqlite
 Condition = sa.ColumnElement[bool]
 Viewer = Principal | None
 How = Literal["admin", "opened", "started", "asked"]
-Tie = tuple[How, str]
+Relation = tuple[How, str]
 ANY_PERSON = "*"
 _FEW = 5000
-ADMINS: Tie = ("admin", "")
+ADMINS: Relation = ("admin", "")
 """Everything has this tie."""
 
 
@@ -53,20 +53,20 @@ def names_of(viewer: Principal) -> list[str]:
     return [viewer.name, ANY_PERSON, *viewer.groups] if viewer.role == "person" else [viewer.name]
 
 
-def _names_by_tie(viewer: Principal) -> dict[How, list[str]]:
+def _names_by_relation(viewer: Principal) -> dict[How, list[str]]:
     if viewer.role != "person":
         return {"opened": [viewer.name]}
     return {"started": [viewer.name], "asked": names_of(viewer)}
 
 
-def ties_of(viewer: Principal) -> set[Tie]:
+def relations_of(viewer: Principal) -> set[Relation]:
     if viewer.admin:
         return {ADMINS}
-    return {(how, name) for how, names in _names_by_tie(viewer).items() for name in names}
+    return {(how, name) for how, names in _names_by_relation(viewer).items() for name in names}
 
 
 @functools.cache
-def ties_of_events() -> sa.Executable:
+def relations_of_events() -> sa.Executable:
     """Select the ties of the events with ids from `first` to `last`, once for each run and request.
 
     A row has the name of the event's column, that column's value, and the two parts of the tie.
@@ -84,7 +84,7 @@ def ties_of_events() -> sa.Executable:
 
 
 @functools.cache
-def ties_of_requests(key: sa.Column[str]) -> sa.Executable:
+def relations_of_requests(key: sa.Column[str]) -> sa.Executable:
     """Select `key`, the ties and the age of each request whose `key` is one of `keys`."""
     return sa.union_all(
         *(
@@ -97,7 +97,7 @@ def ties_of_requests(key: sa.Column[str]) -> sa.Executable:
 
 
 @functools.cache
-def ties_of_owners() -> sa.Executable:
+def relations_of_owners() -> sa.Executable:
     """Select the id of each run in `keys`, the ties that see all of its requests, and its age."""
     owners = {how: source for how, source in _OF_RUN.items() if how != "asked"}
     return sa.union_all(
@@ -111,7 +111,7 @@ def ties_of_owners() -> sa.Executable:
 @functools.lru_cache(1024)
 def asked(viewer: Principal) -> Condition:
     """Match the requests of which the viewer is, or has been, an approver."""
-    return _tied(requests.c.id, _OF_REQUEST["asked"], _is_for(viewer, "asked", _OF_REQUEST))
+    return _related(requests.c.id, _OF_REQUEST["asked"], _is_for(viewer, "asked", _OF_REQUEST))
 
 
 @functools.lru_cache(1024)
@@ -149,12 +149,16 @@ def in_all_history(
             yield usual
             return
         sources = _OF_RUN if of_runs else _OF_REQUEST
-        ties = [(sources[how], _is_for(viewer, how, sources)) for how in _names_by_tie(viewer)]
-        own = sa.union_all(*(sa.select(of.id).where(named).correlate(None) for of, named in ties))
+        relations = [
+            (sources[how], _is_for(viewer, how, sources)) for how in _names_by_relation(viewer)
+        ]
+        own = sa.union_all(
+            *(sa.select(of.id).where(named).correlate(None) for of, named in relations)
+        )
         if tx.first(sa.select(sa.func.count()).select_from(own.limit(_FEW).subquery()))[0] < _FEW:
             yield id.in_(own)
         else:
-            yield sa.or_(*(_tied(id, of, named, row_by_row=True) for of, named in ties))
+            yield sa.or_(*(_related(id, of, named, row_by_row=True) for of, named in relations))
 
 
 def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -> Condition:
@@ -162,23 +166,23 @@ def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -
         return sa.true()
     return sa.or_(
         *(
-            _tied(id, sources[how], _is_for(viewer, how, sources))
+            _related(id, sources[how], _is_for(viewer, how, sources))
             for id, sources in ids.items()
-            for how in _names_by_tie(viewer)
+            for how in _names_by_relation(viewer)
         )
     )
 
 
 def _is_for(viewer: Principal, how: How, sources: Mapping[How, _Source]) -> Condition:
     """Match the stored ties of one kind that are the viewer's."""
-    column, names = sources[how].name, _names_by_tie(viewer)[how]
+    column, names = sources[how].name, _names_by_relation(viewer)[how]
     named = column == names[0] if len(names) == 1 else column.in_(names)
     if viewer.since and how != "asked":
         return named & (column.table.c.created_at >= viewer.since)
     return named
 
 
-def _tied(
+def _related(
     id: sa.Column[str], source: _Source, named: Condition, *, row_by_row: bool = False
 ) -> Condition:
     if source.id is id:

@@ -14,12 +14,17 @@ import sqlalchemy as sa
 from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Event
 from sayso.core.runs.withholding import for_reviewer
-from sayso.ledger.access.visibility import Tie, ties_of, ties_of_owners, ties_of_requests
+from sayso.ledger.access.visibility import (
+    Relation,
+    relations_of,
+    relations_of_owners,
+    relations_of_requests,
+)
 from sayso.ledger.db.batching import batched
 from sayso.ledger.db.database import Store, Tx
 from sayso.ledger.db.schema import requests
 
-_Ties = dict[Tie, datetime]
+_Relations = dict[Relation, datetime]
 """The ties of a run or a request, each with when that began."""
 
 
@@ -28,42 +33,44 @@ class VisibleEvents(Store):
         """Return the events as the viewer sees them. The viewer must see their runs."""
         if viewer.admin:
             return list(events)
-        mine = ties_of(viewer)
+        mine = relations_of(viewer)
 
-        def is_mine(ties: _Ties) -> bool:
-            held = (tie for tie in mine if tie in ties)
-            return any(how == "asked" or viewer.was(name, ties[how, name]) for how, name in held)
+        def is_mine(relations: _Relations) -> bool:
+            shared = (relation for relation in mine if relation in relations)
+            return any(
+                how == "asked" or viewer.was(name, relations[how, name]) for how, name in shared
+            )
 
         seen = await asyncio.gather(*(self._one(event, is_mine) for event in events))
         return [event for event in seen if event]
 
-    async def _one(self, event: Event, is_mine: Callable[[_Ties], bool]) -> Event | None:
+    async def _one(self, event: Event, is_mine: Callable[[_Relations], bool]) -> Event | None:
         if event.run_id is None or is_mine(await self._owners(event.run_id) or {}):
             return event
-        ties = None
+        relations = None
         if event.request_id:
-            ties = await self._of_request(event.request_id) or {}
+            relations = await self._of_request(event.request_id) or {}
         elif call_id := event.data.get("call_id"):
-            ties = await self._of_call(call_id)
-        return for_reviewer(event, None if ties is None else is_mine(ties))
+            relations = await self._of_call(call_id)
+        return for_reviewer(event, None if relations is None else is_mine(relations))
 
     # Streams that are given the same events share these queries.
 
     @batched
-    def _owners(self, tx: Tx, ids: Collection[str]) -> dict[str, _Ties]:
-        return _grouped(tx, ties_of_owners(), ids)
+    def _owners(self, tx: Tx, ids: Collection[str]) -> dict[str, _Relations]:
+        return _grouped(tx, relations_of_owners(), ids)
 
     @batched
-    def _of_request(self, tx: Tx, ids: Collection[str]) -> dict[str, _Ties]:
-        return _grouped(tx, ties_of_requests(requests.c.id), ids)
+    def _of_request(self, tx: Tx, ids: Collection[str]) -> dict[str, _Relations]:
+        return _grouped(tx, relations_of_requests(requests.c.id), ids)
 
     @batched
-    def _of_call(self, tx: Tx, ids: Collection[str]) -> dict[str, _Ties]:
-        return _grouped(tx, ties_of_requests(requests.c.call_id), ids)
+    def _of_call(self, tx: Tx, ids: Collection[str]) -> dict[str, _Relations]:
+        return _grouped(tx, relations_of_requests(requests.c.call_id), ids)
 
 
-def _grouped(tx: Tx, query: sa.Executable, keys: Collection[str]) -> dict[str, _Ties]:
-    found: dict[str, _Ties] = defaultdict(dict)
+def _grouped(tx: Tx, query: sa.Executable, keys: Collection[str]) -> dict[str, _Relations]:
+    found: dict[str, _Relations] = defaultdict(dict)
     for key, how, name, created_at in tx.execute(query, {"keys": keys}):
         found[key][how, name] = created_at
     return dict(found)

@@ -135,9 +135,9 @@ class Audit(Store):
             compared: dict[str, list[AuditEntry]] = {}
             for id, call in found.items():
                 if not isinstance(call, str):
-                    compared[f"call {id}"] = call.parts(self.db.digest_key)
+                    compared[f"call {id}"] = call.audit_entries(self.db.digest_key)
                     if call.row.run_id:
-                        compared[f"run {call.row.run_id}"] = call.run_parts()
+                        compared[f"run {call.row.run_id}"] = call.run_audit_entries()
             faults = faults_of(tx, compared)
 
         def record(id: str) -> AuditRecord | str:
@@ -156,17 +156,17 @@ def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> Audit
     if row.erased_at:  # The chain cannot check its content, so none is reported, whatever is there.
         subject, asked = erased_subject(subject), list(map(erased, asked))
         revised = list(map(erased, revised))
-    shown, verdict = subject.shown, subject.verdict
+    masked, verdict = subject.shown, subject.verdict
     return AuditRecord(
         at=row.created_at,
         call_id=row.id,
         run_id=row.run_id,
         agent=row.agent,
-        server=shown.server,
+        server=masked.server,
         tool=subject.made_up_tool or row.tool,
         started_by=asked[0].started_by if asked else row.started_by,
-        arguments=shown.arguments,
-        question=shown.question,
+        arguments=masked.arguments,
+        question=masked.question,
         digest=None if row.erased_at else entries.digest_of(subject, digest_key),
         proposed_digest=None if row.erased_at else entries.digest_of(call.proposed, digest_key),
         effect=verdict.effect if verdict else None,
@@ -180,10 +180,10 @@ def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> Audit
         outcome=row.status,
         ended_at=row.ended_at,
         revisions=tuple(revised),
-        context=shown.context,
+        context=masked.context,
         parent_id=row.parent_id,
-        facts=shown.facts,
-        facts_error=shown.facts_error,
+        facts=masked.facts,
+        facts_error=masked.facts_error,
         budgets=entries.budgets_of(subject),
         reassignments=tuple(moved for state in asked for moved in state.reassignments),
         erased_at=row.erased_at,

@@ -52,8 +52,8 @@ def link_records(db: Database, *, again: bool = False) -> None:
 def _link(kind: Kind, tx: Tx, ids: Sequence[Any]) -> None:
     """Link each part that has no link, or has changed since. `verify` names what cannot be read."""
     links = chain.links_of(tx.connection, [f"{kind.noun} {id}" for id in ids])
-    for _, found in each_or_why_not(tx, kind.parts, ids):
-        for part in () if isinstance(found, str) else found:
-            its = links[part.about].get(part.name)
-            if not (chain.matches(part, its[-1], tx.db.digest_key) if its else part.is_initial):
-                tx.link(part)
+    for _, found in each_or_why_not(tx, kind.audit_entries, ids):
+        for entry in () if isinstance(found, str) else found:
+            its = links[entry.about].get(entry.name)
+            if not (chain.matches(entry, its[-1], tx.db.digest_key) if its else entry.is_initial):
+                tx.link(entry)

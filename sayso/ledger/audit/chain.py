@@ -40,15 +40,15 @@ def beginning(connection: sa.Connection) -> Any:
     return max(connection.execute(query), default=None)
 
 
-def prepare(part: AuditEntry, digest_key: str) -> dict[str, Any]:
+def prepare(entry: AuditEntry, digest_key: str) -> dict[str, Any]:
     """Make a link without its place. Erasure drops the salt, so that no guess can be tested."""
-    salt = None if part.content is None else secrets.token_hex(16)
+    salt = None if entry.content is None else secrets.token_hex(16)
     digests = {
-        "facts": digest(part.facts),
-        "content": _content(part, salt, digest_key),
+        "facts": digest(entry.facts),
+        "content": _content(entry, salt, digest_key),
         "salt": salt,
     }
-    return {"about": part.about, "part": part.name, **digests}
+    return {"about": entry.about, "part": entry.name, **digests}
 
 
 def placed(
@@ -86,29 +86,29 @@ def links_of(connection: sa.Connection, abouts: Collection[str]) -> dict[str, Li
     return {about: dict(found[about]) for about in abouts}
 
 
-def matches(part: AuditEntry, link: Any, digest_key: str, *, erased: bool = False) -> bool:
-    same_content = erased or link.content == _content(part, link.salt, digest_key)
-    return bool(same_content and link.facts == digest(part.facts))
+def matches(entry: AuditEntry, link: Any, digest_key: str, *, erased: bool = False) -> bool:
+    same_content = erased or link.content == _content(entry, link.salt, digest_key)
+    return bool(same_content and link.facts == digest(entry.facts))
 
 
 def differences(
-    parts: Sequence[AuditEntry], links: Links, digest_key: str, begun: int
+    entries: Sequence[AuditEntry], links: Links, digest_key: str, begun: int
 ) -> Iterator[str]:
     """Say how one record differs from its links. `begun` is the number of the beginning."""
-    erased = any(part.name == "erasure" for part in parts)
-    for part in parts:
-        if not (its := links.get(part.name)):
-            yield from () if part.is_initial else [f"its {part.name} is not in the chain"]
-        elif not matches(part, its[-1], digest_key, erased=erased):
-            yield f"its {part.name} was changed"
-        elif len(its) > 1 and its[-1].number > begun and not part.may_change:
-            yield f"its {part.name} was changed, and link {its[-1].number} was added to match"
-    names = [part.name for part in parts]
+    erased = any(entry.name == "erasure" for entry in entries)
+    for entry in entries:
+        if not (its := links.get(entry.name)):
+            yield from () if entry.is_initial else [f"its {entry.name} is not in the chain"]
+        elif not matches(entry, its[-1], digest_key, erased=erased):
+            yield f"its {entry.name} was changed"
+        elif len(its) > 1 and its[-1].number > begun and not entry.may_change:
+            yield f"its {entry.name} was changed, and link {its[-1].number} was added to match"
+    names = [entry.name for entry in entries]
     for name in (name for name in links if name not in names):
         yield "it had faults when it was erased" if name == TAMPERED else f"its {name} was removed"
     if len(set(names)) < len(names):
         yield "a part of it is there twice"
 
 
-def _content(part: AuditEntry, salt: str | None, digest_key: str) -> str | None:
-    return None if part.content is None else keyed(f"{digest_key}{salt}", digest(part.content))
+def _content(entry: AuditEntry, salt: str | None, digest_key: str) -> str | None:
+    return None if entry.content is None else keyed(f"{digest_key}{salt}", digest(entry.content))

@@ -19,7 +19,7 @@ from sayso.core.runs.run import Event
 from sayso.core.wording.text import union
 from sayso.ledger.db.columns import as_label
 
-_SHOWN = {"arguments", "question", "context", "facts", "facts_error"}
+_MASKED_FIELDS = {"arguments", "question", "context", "facts", "facts_error"}
 _MAY_CHANGE = ("assessment", "outcome", "request ")
 
 
@@ -44,7 +44,7 @@ BEGINNING = AuditEntry("chain", "beginning", None)
 """The chain vouches from this link on. Those before it took in the ledger as it stood."""
 TAMPERED = "tampering"
 """The part that marks a call which had faults as it was erased. Erasure would hide some."""
-FIRST_PARTS = ("proposal", "start", "entry")
+FIRST_ENTRY_NAMES = ("proposal", "start", "entry")
 """The part that each call, run and change has from its creation."""
 
 
@@ -77,8 +77,8 @@ def of_assessment(call_id: str, subject: Subject, key: str) -> AuditEntry:
     verdict = subject.verdict
     policy = verdict and [verdict.effect, verdict.rules, verdict.mode, verdict.policy_version]
     facts = [subject.shown.server, policy, budgets_of(subject)]
-    shown = subject.shown.model_dump(mode="json", include=_SHOWN)
-    content = [digest_of(subject, key), shown, verdict and verdict.reason]
+    masked = subject.shown.model_dump(mode="json", include=_MASKED_FIELDS)
+    content = [digest_of(subject, key), masked, verdict and verdict.reason]
     return AuditEntry(f"call {call_id}", "assessment", facts, content)
 
 
@@ -105,17 +105,17 @@ def of_request(
         times = moment(each.created_at), moment(each.opened_at)
         return [each.status, each.revision, each.started_by, *times]
 
-    def part(name: str, record: Record) -> AuditEntry:
+    def entry(name: str, record: Record) -> AuditEntry:
         return AuditEntry(about, f"{name} on {state.id}", _dump(erased(record)), _dump(record))
 
     if since is None or status_fields(since) != status_fields(state):
         yield AuditEntry(about, f"request {state.id}", status_fields(state))
     for n in range(len(since.decisions) if since else 0, len(state.decisions)):
-        yield part(f"decision {n + 1}", state.decisions[n])
+        yield entry(f"decision {n + 1}", state.decisions[n])
     for n in range(len(since.reassignments) if since else 0, len(state.reassignments)):
-        yield part(f"reassignment {n + 1}", state.reassignments[n])
+        yield entry(f"reassignment {n + 1}", state.reassignments[n])
     for revision in revisions:
-        yield part(f"revision {revision.revision}", revision)
+        yield entry(f"revision {revision.revision}", revision)
 
 
 def digest_of(subject: Subject, key: str) -> str:

@@ -51,18 +51,18 @@ class StoredCall:
     requests: Sequence[tuple[RequestState, Sequence[Revision]]]
     executions: Sequence[Any]
 
-    def parts(self, digest_key: str) -> list[AuditEntry]:
+    def audit_entries(self, digest_key: str) -> list[AuditEntry]:
         row, digest = self.row, entries.digest_of(self.proposed, digest_key)
         found = [
             entries.of_proposal(row.id, row.run_id, row.agent, row.tool, row.created_at, digest),
             entries.of_assessment(row.id, self.subject, digest_key),
-            *(part for each in self.requests for part in entries.of_request(*each)),
+            *(entry for each in self.requests for entry in entries.of_request(*each)),
             *(entries.of_execution(row.id, each.id, each.claimed_at) for each in self.executions),
             entries.of_outcome(row.id, row.status, row.ended_at),
         ]
         return [*found, entries.of_erasure(row.id, row.erased_at)] if row.erased_at else found
 
-    def run_parts(self) -> list[AuditEntry]:
+    def run_audit_entries(self) -> list[AuditEntry]:
         row = self.row
         run = row.run_id, row.started_by, row.parent_id, row.run_status, row.run_ended_at
         return _of_run(*run) if row.its_run else []
@@ -109,11 +109,11 @@ def _owner(row: Any, asked: Sequence[tuple[RequestState, Any]]) -> str:
     return str(row.run_id or workflow_id(None, asked[0][0].id))
 
 
-def _call_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
-    return {id: call.parts(tx.db.digest_key) for id, call in stored_calls(tx, ids).items()}
+def _call_entries(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
+    return {id: call.audit_entries(tx.db.digest_key) for id, call in stored_calls(tx, ids).items()}
 
 
-def _run_parts(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
+def _run_entries(tx: Tx, ids: Sequence[str]) -> dict[str, list[AuditEntry]]:
     query = sa.select(*runs.c["id", "started_by", "parent_id", "status", "ended_at"])
     return {row.id: _of_run(*row) for row in tx.execute(query.where(runs.c.id.in_(ids))).all()}
 
@@ -129,7 +129,7 @@ def stored_changes(tx: Tx, ids: Sequence[int]) -> dict[int, Event]:
     return {row.id: Event.model_validate(row._mapping) for row in rows}
 
 
-def _change_parts(tx: Tx, ids: Sequence[int]) -> dict[int, list[AuditEntry]]:
+def _change_entries(tx: Tx, ids: Sequence[int]) -> dict[int, list[AuditEntry]]:
     return {id: [entries.of_change(event)] for id, event in stored_changes(tx, ids).items()}
 
 
@@ -140,16 +140,16 @@ class Kind:
     noun: str
     id: sa.Column[Any]
     where: sa.ColumnElement[bool]
-    parts: Callable[[Tx, Sequence[Any]], Mapping[Any, list[AuditEntry]]]
+    audit_entries: Callable[[Tx, Sequence[Any]], Mapping[Any, list[AuditEntry]]]
 
     @property
     def ids(self) -> sa.Select[Any]:
         return sa.select(self.id).where(self.where)
 
 
-CALLS = Kind("call", calls.c.id, sa.true(), _call_parts)
-CHANGES = Kind("change", events.c.id, IS_CHANGE, _change_parts)
-RUNS = Kind("run", runs.c.id, sa.true(), _run_parts)
+CALLS = Kind("call", calls.c.id, sa.true(), _call_entries)
+CHANGES = Kind("change", events.c.id, IS_CHANGE, _change_entries)
+RUNS = Kind("run", runs.c.id, sa.true(), _run_entries)
 KINDS = (RUNS, CALLS, CHANGES)
 
 

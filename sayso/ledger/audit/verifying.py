@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sayso.core.wording.text import counted, listed
 from sayso.ledger.audit import chain, records
 from sayso.ledger.audit.checkpoints import Checkpoint
-from sayso.ledger.audit.entries import FIRST_PARTS, AuditEntry, when
+from sayso.ledger.audit.entries import FIRST_ENTRY_NAMES, AuditEntry, when
 from sayso.ledger.audit.records import Kind, each_or_why_not
 from sayso.ledger.db import schema
 from sayso.ledger.db.database import Database, Tx
@@ -23,8 +23,8 @@ _WITHOUT_SALT = sa.select(*(column for column in _LINKS if column.name != "salt"
 
 
 def faults_in(tx: Tx, kind: Kind, ids: Sequence[Any]) -> dict[str, list[str]]:
-    found = each_or_why_not(tx, kind.parts, ids)
-    return faults_of(tx, {f"{kind.noun} {id}": parts for id, parts in found})
+    found = each_or_why_not(tx, kind.audit_entries, ids)
+    return faults_of(tx, {f"{kind.noun} {id}": entries for id, entries in found})
 
 
 def faults_of(tx: Tx, found: Mapping[str, Sequence[AuditEntry] | str]) -> dict[str, list[str]]:
@@ -32,18 +32,18 @@ def faults_of(tx: Tx, found: Mapping[str, Sequence[AuditEntry] | str]) -> dict[s
     begun = chain.beginning(tx.connection)
     links = dict(each_or_why_not(tx, lambda tx, of: chain.links_of(tx.connection, of), list(found)))
 
-    def differences(parts: Sequence[AuditEntry] | str, its: chain.Links | str) -> list[str]:
-        if isinstance(parts, str):
-            return [parts]
+    def differences(entries: Sequence[AuditEntry] | str, its: chain.Links | str) -> list[str]:
+        if isinstance(entries, str):
+            return [entries]
         if isinstance(its, str):
             return [its]
         if not its:
             return ["it is not in the chain"]
-        return list(chain.differences(parts, its, tx.db.digest_key, begun.number if begun else 0))
+        return list(chain.differences(entries, its, tx.db.digest_key, begun.number if begun else 0))
 
     return {
-        about: [f"{about}: {each}." for each in differences(parts, links[about])]
-        for about, parts in found.items()
+        about: [f"{about}: {each}." for each in differences(entries, links[about])]
+        for about, entries in found.items()
     }
 
 
@@ -59,7 +59,7 @@ class Verification:
     head: Any = None
     """The last link that was checked."""
     begun_at: datetime | None = None
-    taken_in: bool = False
+    was_backfilled: bool = False
     """Whether the ledger had records before the chain began."""
     first_signed: Any = None
     signers: set[str] = field(default_factory=set)
@@ -67,7 +67,7 @@ class Verification:
     def faults(self) -> Iterator[str]:
         with self.db.reading() as tx:
             if begun := chain.beginning(tx.connection):
-                self.begun_at, self.taken_in = begun.at, begun.number > 1
+                self.begun_at, self.was_backfilled = begun.at, begun.number > 1
         if not begun:
             yield "chain: its beginning was removed."
         yield from self._of_links()
@@ -84,7 +84,7 @@ class Verification:
         lines = [
             f"Intact: {calls}{erased}, {runs} and {changes}, in {links}.",
             f"The chain vouches from {when(self.begun_at)}."
-            + " What is older entered it then, as it stood." * self.taken_in,
+            + " What is older entered it then, as it stood." * self.was_backfilled,
         ]
         if signed := self.first_signed:
             keys = listed(sorted(self.signers), "and")
@@ -110,7 +110,9 @@ class Verification:
                 for link in links:
                     yield from self._of_link(link, keys)
                     self.head = link
-                yield from self._removed([link.about for link in links if link.part in FIRST_PARTS])
+                yield from self._removed(
+                    [link.about for link in links if link.part in FIRST_ENTRY_NAMES]
+                )
         except (ValueError, TypeError) as error:
             yield f"chain: a link after {self.head.number if self.head else 0} is damaged: {error}."
 

@@ -29,7 +29,7 @@ from sayso.ledger.db.paging import page
 from sayso.ledger.db.schema import calls, executions, requests, turns
 from sayso.ledger.runs import owners
 
-_SHOWN_CHARS = 500
+_MASKED_RESULT_CHARS = 500
 _UNFINISHED = sa.select(executions.c.delegated).where(
     executions.c.call_id == sa.bindparam("id"), executions.c.result.is_(None)
 )
@@ -56,7 +56,9 @@ ROW = sa.select(*calls.c[_FIELDS]).where(calls.c.id == sa.bindparam("id"))
 _TURN = sa.select(turns.c.turn).where(
     turns.c.run_id == sa.bindparam("run_id"), turns.c.step == sa.bindparam("step")
 )
-_EXECUTED = sa.select(executions.c.id).where(executions.c.call_id == sa.bindparam("id")).limit(1)
+_ANY_EXECUTION = (
+    sa.select(executions.c.id).where(executions.c.call_id == sa.bindparam("id")).limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,12 @@ class PastCall:
 
 def add(tx: Tx, id: str, subject: Subject, owner: str, step: int = 0, position: int = 0) -> CallRow:
     """Record a new call. `owner` is the id of its run's workflow, or of its external request's."""
-    ref, shown = values.put(tx, subject, owner), subject.shown
+    ref, masked = values.put(tx, subject, owner), subject.shown
     run_id = None if external_request_id(owner) else owner
-    row = tx.known[CallRow, id] = CallRow(id, run_id, step, position, shown.tool, ref, ref)
-    tx.insert(calls, **vars(row), agent=shown.agent, created_at=tx.now)
+    row = tx.known[CallRow, id] = CallRow(id, run_id, step, position, masked.tool, ref, ref)
+    tx.insert(calls, **vars(row), agent=masked.agent, created_at=tx.now)
     digest = entries.digest_of(subject, tx.db.digest_key)
-    tx.link(entries.of_proposal(id, run_id, shown.agent, shown.tool, tx.now, digest))
+    tx.link(entries.of_proposal(id, run_id, masked.agent, masked.tool, tx.now, digest))
     tx.link(entries.of_assessment(id, subject, tx.db.digest_key))
     return row
 
@@ -126,14 +128,14 @@ def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None
     subject = values.subject(tx, row.subject)
     if subject.charges:
         budgets.give_back(tx, id)
-    shown = result.shown if result else None
-    shown = subject.scrub(outcome.observation) if shown is None else shown
+    masked = result.shown if result else None
+    masked = subject.scrub(outcome.observation) if masked is None else masked
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
         outcome = outcomes.as_edited(outcome, subject.shown.arguments, subject.shown.omitted)
     told = [outcome.observation, *result.files] if result and result.files else outcome.observation
-    set_outcome(tx, row, outcome.status, observation=told, **result_columns(shown))
+    set_outcome(tx, row, outcome.status, observation=told, **result_columns(masked))
     if outcome.status != "answered":
-        emit(tx, row, timeline.call_ended(id, row.tool, outcome.status, shown))
+        emit(tx, row, timeline.call_ended(id, row.tool, outcome.status, masked))
 
 
 def close_for(tx: Tx, request: RequestState) -> None:
@@ -143,12 +145,12 @@ def close_for(tx: Tx, request: RequestState) -> None:
         return
     if request.kind == "question" and tx.first(_UNFINISHED, id=id):
         close(tx, id, outcomes.unknown(request))  # It asked whether the tool had its effect.
-    elif not (request.status == "answered" and tx.first(_EXECUTED, id=id)):
+    elif not (request.status == "answered" and tx.first(_ANY_EXECUTION, id=id)):
         close(tx, id, outcome_of(request))
 
 
-def result_columns(shown: Masked) -> dict[str, str]:
-    start = shorten(shown, _SHOWN_CHARS)
+def result_columns(masked: Masked) -> dict[str, str]:
+    start = shorten(masked, _MASKED_RESULT_CHARS)
     return {"shown": start, "search": search.indexed(without_notes(start))}
 
 

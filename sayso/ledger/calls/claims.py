@@ -82,7 +82,8 @@ class Claims(Store):
         call = open_calls.state_of(tx, row)
         if call is None or call.row.status != "open":
             return None
-        if (held := call.execution) and (held.result or held.doubt or held.delegated):
+        execution = call.execution
+        if execution and (execution.result or execution.doubt or execution.delegated):
             return None
         subject = Subject.model_validate(row.body)
         if call.approval:
@@ -110,23 +111,23 @@ class Claims(Store):
         run, call = _enter(tx, job)
         if isinstance(call, CallResult):
             return call
-        if (held := call.execution) is None:
+        if (execution := call.execution) is None:
             if refusal:
                 calls.close(tx, call.row.id, refusal)
                 return steps.result_of(tx, run, call, job.meets)
             executions.start(tx, call.execution_id, call.row, str(owner), charged)
             runs.advance(tx, run)
             return Claimed(1, run.progress)
-        if held.owner == str(owner):
-            return Claimed(held.attempts, run.progress)
+        if execution.owner == str(owner):
+            return Claimed(execution.attempts, run.progress)
         # Within one execution of a workflow, Temporal retries only once it has lost the attempt.
         planned = calls.turn_of(tx, run.id, call.row.step).calls[call.row.position]
-        is_earlier = owner.workflow_run_id not in held.owner.split()
-        if is_earlier and executions.is_running(tx, held, planned.seconds):
+        is_earlier = owner.workflow_run_id not in execution.owner.split()
+        if is_earlier and executions.is_running(tx, execution, planned.seconds):
             return StillRunning()
         if refusal or not repeatable:
             return HeldByAnother()
-        attempts = held.attempts + 1
+        attempts = execution.attempts + 1
         tx.update(schema.executions, call.execution_id, owner=str(owner), attempts=attempts)
         return Claimed(attempts, run.progress)
 
@@ -222,7 +223,7 @@ class Claims(Store):
         if not _is_unfinished(call, job):
             return steps.result_of(tx, run, call, job.meets)
         if call.execution.doubt:
-            _withdraw_doubt(tx, job.call)
+            _cancel_outcome_question(tx, job.call)
         if run.erased_at:  # The tool outlasted its run. Only how it ended is kept.
             status = outcome.outcome.status if isinstance(outcome, Result) else "unknown"
             ended = CallEnded(status=status).model_dump_json()
@@ -267,7 +268,7 @@ def _is_unfinished(call: CallState, job: Job) -> bool:
     return call.execution_id == job.call.execution_id and not call.execution.result
 
 
-def _withdraw_doubt(tx: Tx, call: CallState) -> None:
+def _cancel_outcome_question(tx: Tx, call: CallState) -> None:
     """Cancel "Did it take effect?", because the tool has reported after all."""
     question = requests.read(tx, call.outcome_question_id)
     if question and question.state.pending:

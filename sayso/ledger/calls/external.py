@@ -122,27 +122,27 @@ class ExternalRequests(Store):
         That id derives from the last request's, so callers that race arrive at the same one.
         `dead` are ids whose workflow ended before it opened anything.
         """
-        shown = subject.shown
+        masked = subject.shown
         same = _FOUND.where(
             _requests.digest == ids.keyed(tx.db.digest_key, subject.digest),
             _requests.run_id.is_(None),
             _requests.opened_by == opened_by,
             _requests.started_by == started_by,
-            _requests.agent == shown.agent,
+            _requests.agent == masked.agent,
             _requests.expires_at > _requests.created_at,  # Not settled by policy.
         )
         # A question's digest leaves out its server, and the shape of its answer.
-        shape = [multiple, shown.form] if multiple or shown.form else []
+        shape = [multiple, masked.form] if multiple or masked.form else []
         last, setting = None, circumstances_digest(subject)
         for row in tx.execute(same.order_by(_requests.created_at.desc()).limit(20)).all():
             request = view(row)
             asked = request.server, request.choices, request.multiple, request.form
-            if asked == (shown.server, choices, multiple, shown.form) and (
+            if asked == (masked.server, choices, multiple, masked.form) and (
                 circumstances_digest(values.subject(tx, row.proposed)) == setting
             ):
                 last = row
                 break
-        key = [opened_by, started_by, shown.agent, shown.server, subject.public_digest, choices]
+        key = [opened_by, started_by, masked.agent, masked.server, subject.public_digest, choices]
         id = last.id if last else ""
         while not (last and _is_joinable(last, now)):
             id = ids.derive("req", "join", [*key, *shape, *setting], id)
@@ -244,8 +244,8 @@ def _claim(tx: Tx, id: str, owner: str, today: Today, *, by_workflow: bool) -> A
     owners.refuse_if_erased(tx, workflow_id)
     stored = requests.must_read(tx, id)
     state, call = stored.state, calls.read(tx, stored.state.call_id)
-    subject, held = values.subject(tx, state.subject), executions.of_call(tx, call.id)
-    if subject.call and state.status == "approved" and call.status == "open" and not held:
+    subject, execution = values.subject(tx, state.subject), executions.of_call(tx, call.id)
+    if subject.call and state.status == "approved" and call.status == "open" and not execution:
         verdict = today.assess(subject.call)
         refusal = external_claims.obstacle(
             state, subject, verdict, None if by_workflow else tx.clock
@@ -268,14 +268,14 @@ def _claim(tx: Tx, id: str, owner: str, today: Today, *, by_workflow: bool) -> A
             f"Request {id} is {with_reason(state.outcome, why)}, so there is no approval to claim."
         )
         return Conflict(message, code="unapproved", request_status=state.status)
-    if held is None:
+    if execution is None:
         told = tx.first(sa.select(_calls.observation).where(_calls.id == call.id)).observation
         code = {"denied": "denied", "cancelled": "withdrawn"}.get(call.status, "lapsed")
         return Conflict(scrub(told, subject.secrets), code=code)
     # A workflow's activity may be retried after its first attempt has closed the call.
-    if held.owner == owner and (by_workflow or call.status == "open"):
+    if execution.owner == owner and (by_workflow or call.status == "open"):
         return _approved(state, call, subject)
-    return _spent(id, held)
+    return _spent(id, execution)
 
 
 def _approved(state: RequestState, call: CallRow, subject: Subject) -> Approved:

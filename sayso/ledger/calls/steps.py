@@ -64,8 +64,8 @@ class NextStep:
         if self._run.stopping or self._run.status == "cancelled":
             return Stop()
         # Any other ending may quote a reviewer, whose words stay out of histories.
-        shown = self._row.shown if self._row.status in ("succeeded", "failed") else None
-        return step or Done(status=self._row.status, result=shown and shorten(shown, 120))
+        result = self._row.shown if self._row.status in ("succeeded", "failed") else None
+        return step or Done(status=self._row.status, result=result and shorten(result, 120))
 
     def _of_open_call(self) -> Step | None:
         """Return None if the call turns out to be over."""

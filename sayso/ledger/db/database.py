@@ -24,7 +24,7 @@ from sayso.ledger.db import schema
 from sayso.ledger.db.columns import CIPHERS, Cipher
 from sayso.ledger.db.keys import Keys, SigningKey
 from sayso.ledger.db.sqlite import Sqlite, is_damaged
-from sayso.ledger.db.write_buffer import PendingWrites
+from sayso.ledger.db.write_buffer import WriteBuffer
 
 if TYPE_CHECKING:
     from sayso.ledger.db.postgres import Postgres
@@ -47,8 +47,8 @@ class Tx:
 
     def __init__(self, db: "Database", connection: sa.Connection) -> None:
         self.db = db
-        self._connection, self._pending = connection, PendingWrites(connection)
-        self.write = self._pending.hold
+        self._connection, self._buffer = connection, WriteBuffer(connection)
+        self.write = self._buffer.add
         self.now = db.backend.now()
         self.clock = self.now
         """The time that judges deadlines and budgets. Only a time-skipping test moves it."""
@@ -62,7 +62,7 @@ class Tx:
     @property
     def connection(self) -> sa.Connection:
         """The connection, on which every write so far has been made."""
-        self._pending.send()
+        self._buffer.send()
         return self._connection
 
     def execute(
@@ -101,7 +101,7 @@ class Tx:
 
     def link(self, *written: AuditEntry) -> None:
         """Put what this transaction writes in the audit chain."""
-        self.links += (chain.prepare(part, self.db.digest_key) for part in written)
+        self.links += (chain.prepare(entry, self.db.digest_key) for entry in written)
 
 
 # Building a statement costs more than running it, so the hot ones are built once.

@@ -25,37 +25,37 @@ class _Shape(NamedTuple):
     columns: tuple[str, ...]
 
 
-class PendingWrites:
+class WriteBuffer:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
-        self._held: dict[sa.Table, tuple[_Shape, list[Row]]] = {}
+        self._buffered: dict[sa.Table, tuple[_Shape, list[Row]]] = {}
 
-    def hold(self, table: sa.Table, how: How, row: Row) -> None:
+    def add(self, table: sa.Table, how: How, row: Row) -> None:
         """Hold a write. The parts of a statement cannot see each other, so a table has one part."""
-        shape, held = _Shape(table, how, tuple(row)), self._held.get(table)
+        shape, buffered = _Shape(table, how, tuple(row)), self._buffered.get(table)
         convert = _converters(shape, self._connection.dialect)
         row = {**row, **{name: each(row[name]) for name, each in convert.items()}}
-        if held and held[0] == shape and _can_join(shape, held[1], row):
-            held[1].append(row)
+        if buffered and buffered[0] == shape and _can_join(shape, buffered[1], row):
+            buffered[1].append(row)
             return
-        if held:
+        if buffered:
             self.send()
-        self._held[table] = shape, [row]
+        self._buffered[table] = shape, [row]
 
     def send(self) -> None:
-        if not self._held:
+        if not self._buffered:
             return
-        held, self._held = dict(self._held.values()), {}
+        buffered, self._buffered = dict(self._buffered.values()), {}
         run = self._connection.exec_driver_sql
         if self._connection.dialect.name == "sqlite":
-            for shape, rows in held.items():
+            for shape, rows in buffered.items():
                 run(_sql(shape, "?"), [_in_order(shape, row) for row in rows])
             return
         parameters: list[Any] = []
-        for shape, rows in held.items():
+        for shape, rows in buffered.items():
             is_one = shape.how in ("update", "delete")
             parameters += _in_order(shape, rows[0]) if is_one else [to_json(rows).decode()]
-        run(_joined(tuple(held)), tuple(parameters))
+        run(_joined(tuple(buffered)), tuple(parameters))
 
 
 def _can_join(shape: _Shape, rows: Sequence[Row], row: Row) -> bool:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sayso.core.runs.erasure import erased_event
 from sayso.core.runs.run import Event
 from sayso.core.runs.timeline import NewEvent
-from sayso.ledger.access.visibility import ADMINS, Tie, Viewer, sees_event, ties_of_events
+from sayso.ledger.access.visibility import ADMINS, Relation, Viewer, relations_of_events, sees_event
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import events
 from sayso.ledger.runs import owners
@@ -65,16 +65,18 @@ class Events(Store):
         return [Event.model_validate(row._mapping) for row in rows if row.id > id]
 
     @reads
-    def by_tie(self, tx: Tx, batch: Sequence[Event]) -> dict[Tie, Sequence[Event]]:
+    def by_relation(self, tx: Tx, batch: Sequence[Event]) -> dict[Relation, Sequence[Event]]:
         """Sort consecutive events by who may see them. An event is under each of its ties."""
-        ties = defaultdict(set)
+        relations = defaultdict(set)
         span = {"first": batch[0].id, "last": batch[-1].id}
-        for column, id, how, name in tx.execute(ties_of_events(), span):
-            ties[column, id].add((how, name))
+        for column, id, how, name in tx.execute(relations_of_events(), span):
+            relations[column, id].add((how, name))
         found = defaultdict(list)
         for event in batch:
-            for tie in ties["run_id", event.run_id] | ties["request_id", event.request_id]:
-                found[tie].append(event)
+            for relation in (
+                relations["run_id", event.run_id] | relations["request_id", event.request_id]
+            ):
+                found[relation].append(event)
         return {**found, ADMINS: batch}
 
     @reads

@@ -256,7 +256,7 @@ def _erase_asked(tx: Tx, row: Any, ref: str) -> None:
     whole = RequestState.model_validate_json(row.state)
     if whole.pending:
         raise _still_open(whole.workflow_id, f"Its request {row.id} has yet to be cancelled.")
-    state, shown = (
+    state, masked = (
         erased(whole).but(subject=ref),
         erased(MaskedSubject.model_validate_json(row.shown)),
     )
@@ -265,8 +265,8 @@ def _erase_asked(tx: Tx, row: Any, ref: str) -> None:
         row.id,
         digest="",
         summary=row.tool or "",
-        shown=shown.model_dump_json(),
-        search=search.of_subject(state, shown, row.opened_by),
+        shown=masked.model_dump_json(),
+        search=search.of_subject(state, masked, row.opened_by),
         revisions=revisions.dump([erased(each) for each in revisions.read(row.revisions or "[]")]),
         **state_columns(state),
     )

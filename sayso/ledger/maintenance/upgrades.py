@@ -33,15 +33,15 @@ class Upgrades(Store):
         """
 
         def try_for_it() -> bool:
-            tx = held.enter_context(self.db.writing())
+            tx = transaction.enter_context(self.db.writing())
             tx.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
             return bool(tx.first(sa.select(sa.func.pg_try_advisory_xact_lock(_MOVING_LOCK)))[0])
 
-        held = ExitStack()
+        transaction = ExitStack()
         try:
             yield self.db.is_sqlite or await asyncio.to_thread(try_for_it)
         finally:
-            await asyncio.to_thread(held.close)
+            await asyncio.to_thread(transaction.close)
 
     @reads
     def workflow_format(self, tx: Tx) -> int:
@@ -53,12 +53,14 @@ class Upgrades(Store):
         tx.update(versions_table, WORKFLOW_FORMAT_ROW, version=format)
 
     @writes
-    def tie_to_execution(self, tx: Tx, id: str, start: RunInput, first_execution: str) -> None:
+    def add_execution_to_digest(
+        self, tx: Tx, id: str, start: RunInput, first_execution: str
+    ) -> None:
         """Name the workflow of a direct start, as release 0.1.0 did not. It would seem a clash."""
-        run, tied = schema.runs.c, start.but(first_execution=first_execution)
-        untied = run.digest == start_digest(start.but(first_execution=None), start.input)
-        update = schema.runs.update().where(run.id == id, run.status == "running", untied)
-        tx.execute(update.values(digest=start_digest(tied, start.input)))
+        run, with_execution = schema.runs.c, start.but(first_execution=first_execution)
+        has_old_digest = run.digest == start_digest(start.but(first_execution=None), start.input)
+        update = schema.runs.update().where(run.id == id, run.status == "running", has_old_digest)
+        tx.execute(update.values(digest=start_digest(with_execution, start.input)))
 
     @writes
     def prepare(

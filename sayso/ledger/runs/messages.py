@@ -30,8 +30,8 @@ class Messages(Store):
         is_open = run.status == "running"
         if not is_open:
             owners.refuse_if_erased(tx, run_id)
-        shown = scrub(text, turns.secrets_of(tx, run_id))
-        message = Message(role="user", text=shown, run_id=run_id, id=id, by=by, read=False)
+        masked = scrub(text, turns.secrets_of(tx, run_id))
+        message = Message(role="user", text=masked, run_id=run_id, id=id, by=by, read=False)
         if earlier := tx.first(sa.select(messages).where(ours, messages.c.id == id)):
             if (earlier.sender, earlier.text) != (by, text):
                 raise Conflict(f"The id {id!r} belongs to another message.", code="id_taken")
@@ -50,5 +50,5 @@ class Messages(Store):
         tx.insert_new(messages, run_id=run_id, id=id, position=position, sender=by, text=text)
         if by not in (run.started_by, *(run.instructed_by or ())):
             tx.update(schema.runs, run_id, instructed_by=[*(run.instructed_by or ()), by])
-        tx.emit(timeline.message_sent(id, by, shown), run_id)
+        tx.emit(timeline.message_sent(id, by, masked), run_id)
         return message, True

@@ -45,8 +45,8 @@ _STATUS = sa.case(
     (_WAITS, "waiting"),
     else_="running",
 )
-_SHOWN = [column for column in runs.c if column.name not in ("context", "digest", "secrets")]
-_RUNS = sa.select(*_SHOWN, _STATUS.label("present_status"))
+_PUBLIC_COLUMNS = [each for each in runs.c if each.name not in ("context", "digest", "secrets")]
+_RUNS = sa.select(*_PUBLIC_COLUMNS, _STATUS.label("present_status"))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
 _UNREAD = (
     sa.select(messages)
@@ -94,9 +94,9 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
         told_it = union([earlier.started_by or ""], earlier.instructed_by or ())
         row["instructed_by"] = [n for n in told_it if n and n != start.started_by] or None
     if context:
-        shown, hidden = mask(context)
-        row |= {"context": context, "shown_context": shown}
-        secrets = union(secrets, hidden)
+        masked, found_secrets = mask(context)
+        row |= {"context": context, "shown_context": masked}
+        secrets = union(secrets, found_secrets)
     given = values.get(tx, start.input_ref) if start.input_ref else start.input
     text = scrub(given, secrets)
     created = tx.insert_new(
@@ -206,10 +206,10 @@ def as_outcome(run_id: str, status: Any, output: Masked | None, error: Masked | 
 
 
 def _run(row: Any) -> Run:
-    shown = {"status": row.present_status, "error": row.error or row.stuck or row.retrying}
-    shown |= {"cancel_requested_by": row.cancelled_by}
-    shown |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
-    return Run.model_validate({**row._mapping, **shown})
+    derived = {"status": row.present_status, "error": row.error or row.stuck or row.retrying}
+    derived |= {"cancel_requested_by": row.cancelled_by}
+    derived |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
+    return Run.model_validate({**row._mapping, **derived})
 
 
 class Runs(Store):

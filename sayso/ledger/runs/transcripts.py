@@ -99,5 +99,5 @@ def _results(tx: Tx, run_id: str, ended: Sequence[Any]) -> dict[str, Masked]:
     same_time = events.c.at.in_({row.ended_at for row in ended})
     query = sa.select(events.c.data).where(events.c.run_id == run_id, same_time)
     found = tx.execute(query.order_by(events.c.id)).scalars()
-    shown = {data["call_id"]: data["result"] for data in found if "result" in data}
-    return {r.id: r.observation if r.status == "answered" else shown.get(r.id, "") for r in ended}
+    masked = {data["call_id"]: data["result"] for data in found if "result" in data}
+    return {r.id: r.observation if r.status == "answered" else masked.get(r.id, "") for r in ended}

@@ -297,11 +297,12 @@ def _add_calls(
 ) -> tuple[OpenCall, ...]:
     planned, rows = new.turn.calls, []
     for position, (subject, outcome) in enumerate(new.subjects):
-        call, shown = planned[position], subject.shown
+        call, masked = planned[position], subject.shown
         rows.append(calls.add(tx, call.id, subject, run.id, step, position))
         if call.plan != "question":  # A question reaches the timeline as a request.
             tx.emit(
-                timeline.call_assessed(call, shown.tool, subject.verdict, shown.facts_error), run.id
+                timeline.call_assessed(call, masked.tool, subject.verdict, masked.facts_error),
+                run.id,
             )
         if outcome:
             calls.close(tx, call.id, outcome)

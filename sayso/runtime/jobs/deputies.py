@@ -19,15 +19,15 @@ _PASS_SECONDS = 1
 
 @asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[None]:
-    shown: set[Principal] = set()
+    caught_up: set[Principal] = set()
 
     async def one_pass() -> None:
         # An absent person may have joined a group, or their own API may have been cut off.
         present = set(runtime.roster.deputies)
-        for deputy in present - shown:
+        for deputy in present - caught_up:
             if await attempt(partial(show_waiting, runtime, deputy), "find a deputy's requests"):
-                shown.add(deputy)
-        shown.intersection_update(present)
+                caught_up.add(deputy)
+        caught_up.intersection_update(present)
         if runtime.config.policy.delegates:
             await tell(runtime)
 

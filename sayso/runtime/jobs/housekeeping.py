@@ -27,8 +27,8 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
         await runtime.processes.refresh()
         seconds = await retention.settle(runtime)
         # A refused file may be the one that keeps content for longer.
-        is_in_doubt = any(process.config_fault for process in runtime.processes.live)
-        if seconds and not is_in_doubt:
+        has_refused_config = any(process.config_fault for process in runtime.processes.live)
+        if seconds and not has_refused_config:
             await erase(timedelta(seconds=seconds))
         await old_copies.drop()
 

@@ -138,8 +138,8 @@ class Reconciler:
         if external_request_id(workflow.id) or not self._runtime.temporal.indexed:
             return
         has_sub_agent, deadline = await self._orphans.waits_until(workflow.id)
-        shown = workflow.typed_search_attributes.get(_DEADLINE)
-        if shown != deadline or not (deadline or has_sub_agent):
+        indexed_deadline = workflow.typed_search_attributes.get(_DEADLINE)
+        if indexed_deadline != deadline or not (deadline or has_sub_agent):
             await self._wake_if_idle(workflow)
 
     async def _wake_if_idle(self, workflow: WorkflowExecutionDescription) -> None:

@@ -29,8 +29,8 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
 
 
 async def pass_on_outcomes(runtime: Runtime) -> None:
-    async def pass_on(endings: list[Event]) -> None:
-        tops = (outcome for outcome in endings if "parent_id" not in outcome.data)
+    async def pass_on(outcomes: list[Event]) -> None:
+        tops = (outcome for outcome in outcomes if "parent_id" not in outcome.data)
         due = (
             each for outcome in tops for each in of_run_outcome(outcome, runtime.config.runs.notify)
         )

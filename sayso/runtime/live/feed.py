@@ -23,7 +23,7 @@ class Feed:
         self._ledger = ledger
         self._viewer = viewer
         self._after = after
-        self._held: list[Event] = []
+        self._buffered: list[Event] = []
         self._behind = True
         self.news = asyncio.Event()
 
@@ -31,20 +31,20 @@ class Feed:
         if self._viewer.since:  # Offers go by name, and some may be for its earlier holder.
             self._behind = True
         elif not self._behind:
-            room = _MOST_HELD - len(self._held)
-            self._held += events[:room]
+            room = _MOST_HELD - len(self._buffered)
+            self._buffered += events[:room]
             self._behind = len(events) > room
         self.news.set()
 
     async def take(self) -> list[Event]:
         """Wait for the next events. There may be none, as when `news` was set by someone else."""
-        if not (self._held or self._behind):
+        if not (self._buffered or self._behind):
             await self.news.wait()
         self.news.clear()
-        if self._behind and not self._held:
+        if self._behind and not self._buffered:
             return await self._catch_up()
         # Catching up may have read some of these before the watcher offered them.
-        events, self._held = [event for event in self._held if event.id > self._after], []
+        events, self._buffered = [event for event in self._buffered if event.id > self._after], []
         if events:
             self._after = events[-1].id
         return events
@@ -59,5 +59,5 @@ class Feed:
         events = await self._ledger.events.list(self._viewer, self._after, _MOST_HELD, last)
         self._after = events[-1].id if len(events) == _MOST_HELD else last
         if self._after < newest:
-            self._behind, self._held = True, []
+            self._behind, self._buffered = True, []
         return events

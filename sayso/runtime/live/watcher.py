@@ -9,7 +9,7 @@ from typing import TypeVar
 from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Event
 from sayso.ledger import Ledger
-from sayso.ledger.access.visibility import Tie, ties_of
+from sayso.ledger.access.visibility import Relation, relations_of
 from sayso.runtime.background import attempt, in_background, repeating, wait_for_event
 from sayso.runtime.live.feed import Feed
 
@@ -50,7 +50,7 @@ class EventWatcher:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._by_id: dict[str, set[Waiter]] = {}
-        self._by_tie: dict[Tie, set[Waiter]] = {}
+        self._by_relation: dict[Relation, set[Waiter]] = {}
         self._wanted: Counter[Kinds] = Counter()
         self._look_now = asyncio.Event()
         self._announced = False
@@ -67,7 +67,7 @@ class EventWatcher:
         if isinstance(what, str):
             filed = self._filed(flag, self._by_id, [what], kinds)
         else:
-            filed = self._filed(flag, self._by_tie, ties_of(what), kinds)
+            filed = self._filed(flag, self._by_relation, relations_of(what), kinds)
         with filed:
             yield flag.news
 
@@ -75,7 +75,7 @@ class EventWatcher:
     def feed(self, viewer: Principal, after: int) -> Iterator[Feed]:
         """Yield a feed of the viewer's events, from after the id given."""
         feed = Feed(self._ledger, viewer, after)
-        with self._filed(feed, self._by_tie, ties_of(viewer)):
+        with self._filed(feed, self._by_relation, relations_of(viewer)):
             yield feed
 
     async def until(
@@ -112,7 +112,7 @@ class EventWatcher:
         loop = asyncio.get_running_loop()
 
         def on_commit(events: list[Event]) -> None:
-            if self._by_id or self._by_tie:
+            if self._by_id or self._by_relation:
                 delay = _HEAD_START_SECONDS if events[-1].kind == "call.started" else 0
                 loop.call_soon_threadsafe(loop.call_later, delay, self._committed_here, events)
 
@@ -129,7 +129,7 @@ class EventWatcher:
     def _filed(
         self, waiter: Waiter, index: dict[T, set[Waiter]], keys: Collection[T], kinds: Kinds = ""
     ) -> Iterator[None]:
-        if not (self._announced or self._by_id or self._by_tie):
+        if not (self._announced or self._by_id or self._by_relation):
             self._look_now.set()
         for key in keys:
             index.setdefault(key, set()).add(waiter)
@@ -163,7 +163,7 @@ class EventWatcher:
                 await asyncio.sleep(_SLOW_POLL_SECONDS)
 
     def _poll_seconds(self) -> float:
-        if self._announced or not (self._by_id or self._by_tie):
+        if self._announced or not (self._by_id or self._by_relation):
             return _SLOW_POLL_SECONDS
         return _SQLITE_POLL_SECONDS if self._ledger.db.is_sqlite else _POSTGRES_POLL_SECONDS
 
@@ -174,15 +174,15 @@ class EventWatcher:
             self._wake_all()
         elif events:
             self._offer_by_id(events)
-            if self._by_tie:
-                self._offer_by_tie(await self._ledger.events.by_tie(events))
+            if self._by_relation:
+                self._offer_by_relation(await self._ledger.events.by_relation(events))
             self._last_id = events[-1].id
             if len(events) >= _READ_AT_ONCE:
                 self._look_now.set()
 
     def _committed_here(self, events: Sequence[Event]) -> None:
         self._offer_by_id(events)
-        if self._by_tie:  # Their ids and their ties are known only to the ledger.
+        if self._by_relation:  # Their ids and their ties are known only to the ledger.
             self._look_now.set()
 
     def _offer_by_id(self, events: Sequence[Event]) -> None:
@@ -191,11 +191,11 @@ class EventWatcher:
                 for waiter in self._by_id.get(id or "", ()):
                     waiter.offer([event])
 
-    def _offer_by_tie(self, by_tie: dict[Tie, Sequence[Event]]) -> None:
+    def _offer_by_relation(self, by_relation: dict[Relation, Sequence[Event]]) -> None:
         # A viewer can have several ties to one event, and must get it once.
         offers: dict[Waiter, dict[int, Event]] = {}
-        for tie, events in by_tie.items():
-            for waiter in self._by_tie.get(tie, ()):
+        for relation, events in by_relation.items():
+            for waiter in self._by_relation.get(relation, ()):
                 offers.setdefault(waiter, {}).update((event.id, event) for event in events)
         for waiter, by_id in offers.items():
             waiter.offer([by_id[id] for id in sorted(by_id)])
@@ -205,10 +205,10 @@ class EventWatcher:
 
     def wake_streams(self) -> None:
         """Wake every stream at once, so that the checks of their credentials share a query."""
-        for waiter in set().union(*self._by_tie.values()):
+        for waiter in set().union(*self._by_relation.values()):
             if isinstance(waiter, Feed):
                 waiter.news.set()
 
     def _wake_all(self) -> None:
-        for waiter in set().union(*self._by_id.values(), *self._by_tie.values()):
+        for waiter in set().union(*self._by_id.values(), *self._by_relation.values()):
             waiter.news.set()

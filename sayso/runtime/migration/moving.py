@@ -148,7 +148,7 @@ class Migration:
             return "moved before"
         _require_decoded(history)
         if workflow.workflow_type == RUN_WORKFLOW and not ledger_id and leftovers.is_old(history):
-            await self._tie_to_execution(id, history)
+            await self._add_execution_to_digest(id, history)
         left = leftovers.leftovers(history, will_be_reset=not by_reference)
         has_failed = await self._ledger.upgrades.prepare(id, left.cancel_reason, left.by_hand)
         for stamp, body in left.decisions:
@@ -165,11 +165,13 @@ class Migration:
             return "left"
         return "moved"
 
-    async def _tie_to_execution(self, id: str, history: WorkflowHistory) -> None:
+    async def _add_execution_to_digest(self, id: str, history: WorkflowHistory) -> None:
         started = history.events[0].workflow_execution_started_event_attributes
         with suppress(ValueError):  # It was started wrongly, and is about to fail.
             start = RunInput.model_validate_json(leftovers.start_of(history).data)
-            await self._ledger.upgrades.tie_to_execution(id, start, started.first_execution_run_id)
+            await self._ledger.upgrades.add_execution_to_digest(
+                id, start, started.first_execution_run_id
+            )
 
     async def _commit(self, workflow_id: str, stamp: Stamp, body: Body) -> None:
         """Judge a decision as of its arrival, unless the old workflow did."""

@@ -115,12 +115,12 @@ def note_reply(span: Span, reply: "ModelResponse") -> None:
     span.set_attributes(_gen_ai(answered))
 
 
-def execute_tool(shown: MaskedSubject, run_id: str, call_id: str) -> AbstractContextManager[Span]:
-    about = {"tool.name": shown.tool, "tool.call.id": call_id, "tool.type": "function"}
+def execute_tool(masked: MaskedSubject, run_id: str, call_id: str) -> AbstractContextManager[Span]:
+    about = {"tool.name": masked.tool, "tool.call.id": call_id, "tool.type": "function"}
     if captures_content():
-        about["tool.call.arguments"] = write_json(shown.arguments)
-    tool = shown.tool or ""
-    return _span("execute_tool", tool, SpanKind.INTERNAL, shown.agent, run_id, about)
+        about["tool.call.arguments"] = write_json(masked.arguments)
+    tool = masked.tool or ""
+    return _span("execute_tool", tool, SpanKind.INTERNAL, masked.agent, run_id, about)
 
 
 def wait(request: RequestState) -> None:
