@@ -26,8 +26,8 @@ class ReorderedRun(AgentRun):
 
     @workflow.run
     async def run(self, start: RunInput = NO_INPUT) -> JsonObject:
-        ending = FinishInput(position=self._position, status="cancelled", error="Too soon")
-        await self.on_ledger(Activity.FINISH_RUN, ending)
+        finish = FinishInput(position=self._position, status="cancelled", error="Too soon")
+        await self.ledger_activity(Activity.FINISH_RUN, finish)
         return await super().run(start)
 
 

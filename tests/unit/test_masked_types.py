@@ -46,4 +46,4 @@ def test_mypy_refuses_each_unmasked_use_and_takes_the_masked_one(tmp_path):
 def test_only_core_declares_text_to_be_masked():
     cast = re.compile(r"\bMasked(Json)?\(|cast\(\s*\"?Masked")
     casting = [file for file in (ROOT / "sayso").rglob("*.py") if cast.search(file.read_text())]
-    assert {file.parent.name for file in casting} == {"core"}
+    assert {file.relative_to(ROOT).parts[1] for file in casting} == {"core"}
