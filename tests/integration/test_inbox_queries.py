@@ -206,7 +206,14 @@ async def test_postgresql_can_answer_a_search_from_its_indexes(postgres):
     assert ("requests_by_text" in text, "calls_by_text" in text) == (True, True), text
 
 
-async def test_a_role_that_may_not_add_pg_trgm_is_warned_and_can_search(postgres, caplog):
+async def test_a_role_that_may_not_add_pg_trgm_can_search_and_migrate_adds_the_indexes_later(
+    postgres, caplog, cli, monkeypatch
+):
+    def search_indexes(url):
+        with psycopg.connect(str(url)) as admin:
+            query = "SELECT indexdef FROM pg_indexes WHERE indexname LIKE '%_by_text' ORDER BY 1"
+            return admin.execute(query).fetchall()
+
     url = sa.make_url(postgres.new_database())
     with psycopg.connect(str(url), autocommit=True) as admin:
         admin.execute(f"CREATE ROLE {url.database} LOGIN")
@@ -215,3 +222,13 @@ async def test_a_role_that_may_not_add_pg_trgm_is_warned_and_can_search(postgres
         await settle_notes(ledger, one="teapot", two="kettle")
         assert [each.id for each in (await ledger.inbox.settled(BEN, q="teap")).items] == ["one"]
     assert "pg_trgm cannot be used: permission denied" in caplog.text
+
+    monkeypatch.setenv("SAYSO_DATABASE_URL", str(url.set(username=url.database)))
+    assert "CREATE EXTENSION pg_trgm" in (await cli("migrate")).err
+    assert search_indexes(url) == []
+    with psycopg.connect(str(url), autocommit=True) as admin:
+        admin.execute("CREATE EXTENSION pg_trgm")
+    assert "Added the search indexes." in (await cli("migrate")).out
+    assert "Added" not in (await cli("migrate")).out
+    async with open_ledger(Settings(database_url=(usual := postgres.new_database()))):
+        assert search_indexes(url) == search_indexes(usual) != []

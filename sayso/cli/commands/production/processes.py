@@ -128,8 +128,19 @@ def migrate(data_dir: LedgerDir = None) -> None:
             typer.echo(f"Created the ledger at schema {after}.")
         else:
             typer.echo(f"Migrated the ledger from schema {before} to {after}.")
+        _add_search_indexes(ledger)
         if asyncio.run(ledger.upgrades.workflow_format()) < WORKFLOW_FORMAT:
             _move_workflows(ledger, settings)
+
+
+def _add_search_indexes(ledger: "Ledger") -> None:
+    from sayso.ledger.db import search_indexes
+
+    try:
+        if search_indexes.add_missing(ledger.db):
+            typer.echo("Added the search indexes.")
+    except ConfigError as error:  # Search works without them, so the migration goes on.
+        typer.echo(error, err=True)
 
 
 def _move_workflows(ledger: "Ledger", settings: "Settings") -> None:
@@ -150,9 +161,11 @@ def _prepare() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if os.name == "posix":  # Until it can reload, as it soon will on this signal.
         signal.signal(signal.SIGHUP, lambda *_: None)
+    from sayso.runtime.live.computing import allow_tuning
     from sayso.runtime.telemetry import logs
 
     logs.configure()
+    allow_tuning()
 
 
 def _run(main: Coroutine[Any, Any, None]) -> None:

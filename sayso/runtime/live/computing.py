@@ -1,0 +1,50 @@
+"""Running long Python code, such as reading a large config, without stalling the event loop."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_SHORT_SWITCH_SECONDS = 0.0002
+
+
+class _Tuning:
+    """While any computation runs, makes threads switch more often and puts off full collections.
+
+    An HTTP request waits for the GIL dozens of times, and a full collection stops every thread.
+    """
+
+    def __init__(self) -> None:
+        self._usual_interval, self._usual_thresholds = sys.getswitchinterval(), gc.get_threshold()
+        self._running = 0
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self._running += 1
+        sys.setswitchinterval(_SHORT_SWITCH_SECONDS)
+        gc.set_threshold(*self._usual_thresholds[:2], 1_000)
+        try:
+            yield
+        finally:
+            self._running -= 1
+            if not self._running:
+                sys.setswitchinterval(self._usual_interval)
+                gc.set_threshold(*self._usual_thresholds)
+
+
+_tuning: _Tuning | None = None
+
+
+def allow_tuning() -> None:
+    """Let `compute` change the interpreter's settings. Call it only in Sayso's own processes."""
+    global _tuning
+    _tuning = _Tuning()
+
+
+async def compute(work: Callable[..., T], *arguments: Any) -> T:
+    with _tuning.applied() if _tuning else nullcontext():
+        return await asyncio.to_thread(work, *arguments)
