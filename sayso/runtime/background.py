@@ -1,25 +1,18 @@
-"""Work that goes on beside a process's main job."""
+"""Helpers for background tasks, periodic work and CPU-heavy work."""
 
 import asyncio
-import gc
 import logging
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from sayso.core.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-_USUAL_TURN_SECONDS, _SHORT_TURN_SECONDS = sys.getswitchinterval(), 0.0002
-_USUAL_THRESHOLDS = gc.get_threshold()
-_computing: set[object] = set()
-
 
 @asynccontextmanager
-async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+async def in_background(work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     """Run a task for the length of the block."""
     task = asyncio.create_task(work)
     try:
@@ -51,7 +44,7 @@ def repeating(
 
 
 async def wait_for_event(news: asyncio.Event, seconds: float) -> None:
-    """Wait for the event or the time, and leave the event clear."""
+    """Wait until the event is set or `seconds` have passed, and then clear the event."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await news.wait()
@@ -59,28 +52,10 @@ async def wait_for_event(news: asyncio.Event, seconds: float) -> None:
 
 
 async def attempt(work: Callable[[], Awaitable[object]], purpose: str) -> bool:
-    """Do work, and return whether it succeeded. A failure is logged, and an outage in one line."""
+    """Do work, and return whether it succeeded. Errors are logged, outages without a traceback."""
     try:
         await work()
     except Exception as error:
         log.warning("Could not %s. %s", purpose, error, exc_info=not isinstance(error, Unavailable))
         return False
     return True
-
-
-async def compute(work: Callable[..., T], *arguments: Any) -> T:
-    """Run long Python code on a thread, so that the event loop hardly notices.
-
-    Meanwhile threads switch more often, since each HTTP request waits for the GIL dozens of times.
-    Full garbage collections are put off, since each one stops every thread.
-    """
-    _computing.add(this := object())
-    sys.setswitchinterval(_SHORT_TURN_SECONDS)
-    gc.set_threshold(*_USUAL_THRESHOLDS[:2], 1_000)
-    try:
-        return await asyncio.to_thread(work, *arguments)
-    finally:
-        _computing.discard(this)
-        if not _computing:
-            sys.setswitchinterval(_USUAL_TURN_SECONDS)
-            gc.set_threshold(*_USUAL_THRESHOLDS)

@@ -12,7 +12,7 @@ from sayso.core.people.roster import Roster
 from sayso.core.wording.text import shorten
 from sayso.ledger import Ledger
 from sayso.ledger.access.people import Stored
-from sayso.runtime.background import compute
+from sayso.runtime.live.computing import compute
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,8 @@ Clock = Callable[[], Coroutine[Any, Any, datetime]]
 
 
 class LivePeople:
+    """Keeps the `Roster`: the config's people, with the ledger's sign-ins and absences."""
+
     def __init__(self, ledger: Ledger, config: Config, now: Clock) -> None:
         self._ledger, self._config, self._now = ledger, config, now
         self._stored = Stored()
@@ -31,7 +33,7 @@ class LivePeople:
         self.on_change: Callable[[], None] = lambda: None
 
     async def fresh(self) -> Roster:
-        """Return the roster as of now. It reads the ledger only if the config has a use for it."""
+        """Return an up-to-date roster. The ledger is read only for provider groups or deputies."""
         if self._config.roster.mapped or self._config.policy.delegates:
             version, due = await self._ledger.people.version(), self.roster.changes_at
             if version != self._stored.version or (due and await self._now() >= due):
@@ -43,13 +45,13 @@ class LivePeople:
         return self.roster
 
     async def adopt(self, config: Config) -> None:
-        """Take a reloaded config. It needs no ledger, so that a removal holds in an outage too."""
+        """Adopt a reloaded config. This needs no ledger, so a removal applies even in an outage."""
         before, self._accepted = _holders(self._accepted), config
         await self.narrow(config, before.keys() - _holders(config).keys())
         self._unrecorded = config
 
     async def narrow(self, config: Config, leavers: Collection[str]) -> None:
-        """Take who can act from this config. Only `leavers` lose their credentials for good."""
+        """Let only this config's people act. Only `leavers` have their credentials revoked."""
         async with self._changing:
             await self._rebuild(config, self._stored)
             self._leavers |= {name for name in leavers if not self.roster.principal(name)}
@@ -59,7 +61,7 @@ class LivePeople:
         self._leavers.update(names)
 
     async def record(self) -> None:
-        """Bring the ledger up to date with the config's people, and read what it adds to them."""
+        """Record the config's people in the ledger, revoke leavers, and rebuild the roster."""
         if leavers := set(self._leavers):  # Whoever gets the name next must inherit nothing.
             await self._ledger.holders.revoke(leavers)
             self._leavers -= leavers

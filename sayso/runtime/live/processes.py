@@ -1,4 +1,4 @@
-"""The other workers and APIs on this ledger, and the one policy that they make together."""
+"""Tracking the workers and APIs on this ledger. Each call gets the strictest of their verdicts."""
 
 import asyncio
 import logging
@@ -18,7 +18,8 @@ from sayso.core.wire.lanes import Lane
 from sayso.ledger import Ledger
 from sayso.ledger.maintenance.processes import Process
 from sayso.policy import Policy
-from sayso.runtime.background import compute, repeating
+from sayso.runtime.background import repeating
+from sayso.runtime.live.computing import compute
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class LiveProcesses:
         """This process's id as a worker."""
         self.live: list[Process] = []
         self.agents: dict[str, AgentInfo] = {}
-        """Those of the live workers, or of the last one heard from if none is live."""
+        """The agents of the live workers or, if none is live, of the last worker seen."""
         self.worker_versions: set[str] = set()
         """The policy versions of those same workers."""
 
@@ -80,13 +81,13 @@ class LiveProcesses:
         self.live = live
         workers = [process for process in seen if process.role == "worker"]
         workers = [each for each in workers if pulses[each.id].is_alive] or workers[-1:]
-        # One worker may serve as a sub-agent what another has at its top level. The latter counts.
+        # An agent may be top-level on one worker and only a sub-agent on another. Top-level wins.
         served = sorted((a for each in workers for a in each.agents), key=lambda a: a.startable)
         self.agents = {agent.name: agent for agent in served}
         self.worker_versions = {process.policy_version for process in workers}
 
     def adopt(self, config: Config, fault: str | None) -> None:
-        """Take a reloaded policy. The last one counts too, until no live process reports it."""
+        """Adopt a reloaded policy. The previous policy also applies while any process reports it."""
         self._others = {**self._others, self._policy.version: self._policy}
         self._others.pop(config.policy.version, None)
         self._policy, self._config, self._fault = config.policy, config, fault
@@ -112,7 +113,7 @@ class LiveProcesses:
         async with self._refreshing:
             read = {}
             for version in by_version.keys() - {self._policy.version, *self._others}:
-                # Compiling a thousand rules would hold up every request.
+                # Compiling a thousand rules on the event loop would block every HTTP request.
                 read[version] = await compute(self._policy_of, by_version[version])
             self._others = {
                 version: policy
@@ -155,7 +156,8 @@ class LiveProcesses:
         self._mine[me.id] = me
         await self._ledger.processes.publish(me)
         await self.refresh()
-        # A killed predecessor's policy would otherwise linger until its silence was noticed.
+        # Retire dead processes on this host now. Otherwise their policies would apply until their
+        # pulses timed out.
         if dead := [p.id for p in self.live if p.is_known_dead]:
             for id in dead:
                 await self._ledger.processes.retire(id)
@@ -174,7 +176,10 @@ class LiveProcesses:
 
 
 def _read_policy(process: Process) -> Policy:
-    """Read another process's policy. Its secrets are known only if this process has the same."""
+    """Read another process's policy, filling in its secret variables from this environment.
+
+    If this process has different values, the conditions that use them fail.
+    """
     with suppress(ConfigError):
         policy = Policy.from_document(variables.revealed(process.policy, process.concealed))
         if policy.version == process.policy_version or not process.concealed:

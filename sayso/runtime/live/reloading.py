@@ -1,4 +1,4 @@
-"""Putting a changed config in force while the process runs, and on the record."""
+"""Reloading the config while the process runs, and recording each change in the ledger."""
 
 import asyncio
 import socket
@@ -14,16 +14,17 @@ from sayso.core.errors import ConfigError
 from sayso.core.runs import timeline
 from sayso.core.wording.text import shorten
 from sayso.runtime import retention
-from sayso.runtime.background import attempt, compute, in_background, repeating, wait_for_event
+from sayso.runtime.background import attempt, in_background, repeating, wait_for_event
+from sayso.runtime.live.computing import compute
 from sayso.runtime.live.truncated_config import note_whole
 from sayso.runtime.runtime import Runtime
 
 _POLL_SECONDS = 0.25
-# A writer that pauses for less than this is never caught half-way.
+# A file must stay unchanged for this long before it is used, in case it is still being written.
 _SETTLE_SECONDS = 1.5
 _REPORT_SECONDS = 1
 Tell = Callable[[str | ConfigError], None]
-"""Hears a summary of what was reloaded, or why nothing was. It runs on a thread."""
+"""Gets a summary of what was reloaded, or the reason for a refusal. It runs on a thread."""
 
 
 async def put_in_force(runtime: Runtime, config: Config) -> str:
@@ -42,7 +43,7 @@ def _swap(runtime: Runtime, config: Config, fault: str | None) -> None:
 
 
 async def report(runtime: Runtime) -> None:
-    """Tell the other processes what this one runs, and put it on the record if it is new."""
+    """Publish this process's config to the other processes, and record the config if it is new."""
     await runtime.processes.publish()
     await runtime.processes.refresh()
     await runtime.people.record()
@@ -65,6 +66,8 @@ async def report(runtime: Runtime) -> None:
 
 
 class Reloader:
+    """Polls the config file, and adopts or refuses each new version."""
+
     def __init__(self, runtime: Runtime, file: ConfigFile, tell: Tell) -> None:
         self._runtime, self._file, self._tell = runtime, file, tell
         self._tried = file.at_start
@@ -72,7 +75,7 @@ class Reloader:
         self._salvaged: dict[str, JsonObject] = {}
         """The latest readable sections of the files that were refused since the last good one."""
         self._missed: set[str] = set()
-        """The people and services that one of those files lacked."""
+        """The people and services that any of those refused files lacked."""
         self._is_asked = False
         self._reported = asyncio.Event()
         self._asked = asyncio.Event()
@@ -80,7 +83,7 @@ class Reloader:
         self._refusals: list[str] = []
 
     def ask(self) -> None:
-        """Load the file again even if it is unchanged, and take it for whole if it looks cut."""
+        """Reload the file even if it is unchanged, and accept it even if it looks truncated."""
         self._is_asked = True
         self._asked.set()
 
@@ -88,7 +91,7 @@ class Reloader:
         return repeating(_POLL_SECONDS, self._look, "reload the config", wake=self._asked)
 
     async def keep_reporting(self) -> None:
-        """Report apart from reloading, so that an outage of the ledger holds up no removal."""
+        """Record reloads in a separate task, so that a ledger outage cannot delay a removal."""
         while True:
             await self._unreported.wait()
             self._unreported.clear()
@@ -114,12 +117,16 @@ class Reloader:
             outcome = await self._refuse(loaded)
         self._reported.clear()
         self._unreported.set()
-        # Old credentials are revoked first, since `sayso dev` makes new ones when it is told.
+        # Let `report` revoke old credentials first, because `sayso dev` makes new ones when it is
+        # told.
         await wait_for_event(self._reported, _REPORT_SECONDS)
         await compute(self._tell, outcome)
 
     def _replaced_in(self, config: Config) -> set[str]:
-        """Name those who were missing, and did not come back unchanged as after a stalled write."""
+        """Return the names that a refused file lacked, and that have not come back unchanged.
+
+        A name that comes back unchanged was probably missing only because a write had stalled.
+        """
         good = self._good
         now, before = config.roster.principal, good.roster.principal
         return {name for name in self._missed if now(name) != before(name)}
