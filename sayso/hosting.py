@@ -104,7 +104,7 @@ async def worker_service(
     client: Client | None = None,
     can_reload: Callable[[Reloader], None] = lambda reloader: None,
 ) -> AsyncIterator[None]:
-    from sayso.worker import running_worker  # An API is spared this import.
+    from sayso.worker import running_worker  # Imported late, so that an API starts faster.
 
     _warn_of(config, described(agents))
     tracing.configure()
@@ -115,7 +115,7 @@ async def worker_service(
         await connected.workflow_service.describe_namespace(asking, retry=True)
     async with (
         open_runtime(settings, config, temporal) as runtime,
-        # Outside the worker, so that it goes on while running tools finish.
+        # Entered before the worker, so that reloads go on while running tools finish.
         _reloading(runtime, file, described(agents), can_reload),
         running_worker(runtime, agents, capacity),
     ):
@@ -136,7 +136,7 @@ async def api_service(
     client: Client | None = None,
     can_reload: Callable[[Reloader], None] = lambda reloader: None,
 ) -> AsyncIterator[None]:
-    from sayso.server import serving  # A worker is spared this import.
+    from sayso.server import serving  # Imported late, so that a worker starts faster.
 
     file = ConfigFile(config_path, import_code=False)
     config = load_config(config_path, import_code=False)

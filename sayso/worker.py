@@ -41,7 +41,7 @@ def activities_of(
 
 @dataclass(frozen=True)
 class Capacity:
-    """How much one worker takes on at once, and how often it reports on each piece."""
+    """How many activities one worker runs at once, and the seconds between their heartbeats."""
 
     slots: Mapping[Lane, int] = field(default_factory=dict)
     """For the lanes that differ from the defaults."""
@@ -76,10 +76,10 @@ async def running_worker(
         for_workflows: dict[str, Any] = {
             "workflows": WORKFLOWS,
             "identity": f"{client.identity}{FORMAT_MARK}",
-            # No code of a user's runs in these workflows, and replay checks ours in the sandbox.
-            # Here it would cost CPU, and import half of an upgrade installed under a live worker.
+            # These workflows run no user code, and the replay tests check them in the sandbox. Here
+            # it would cost CPU, and would re-import files that an upgrade was halfway through.
             "workflow_runner": UnsandboxedWorkflowRunner(),
-            # Most waits outlast any cache. One that is out of it replays in milliseconds.
+            # Most waits outlast any cache, and an evicted workflow replays in milliseconds.
             "max_cached_workflows": 250,
         } | options
         workers = [
@@ -109,5 +109,5 @@ async def running_worker(
             await stack.enter_async_context(worker)
         try:
             yield
-        finally:  # Together, or one would take on new work while another finished its own.
+        finally:  # All at once, or one lane would take on new work while another drained.
             await asyncio.gather(*(worker.shutdown() for worker in workers))

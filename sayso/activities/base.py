@@ -1,4 +1,4 @@
-"""What all activities share."""
+"""The base class and decorator of all activities: heartbeats, outages and masked failures."""
 
 import asyncio
 import functools
@@ -77,13 +77,13 @@ class Activities:
             await self.ledger.events.add(timeline.waited_for_slot(lane, waited), run_id, request_id)
 
     async def trace_wait(self, request_id: str | None) -> None:
-        """Put a wait in its workflow's trace, if it has ended. The decision has one of its own."""
+        """Add a finished wait to the workflow's trace. The decision is in a separate trace."""
         is_due = request_id and tracing.is_on() and activity.info().attempt == 1
         if is_due and (request := await self.ledger.requests.state(str(request_id))):
             tracing.wait(request)
 
     def require_ledger(self, id: str | None) -> None:
-        """Refuse a run of another ledger, whose tools would run where no reviewer could see."""
+        """Refuse a run that another ledger holds. Its requests would never reach its reviewers."""
         if id not in (None, self.ledger.id):
             raise Unavailable(
                 f"The run belongs in another ledger than this worker's, {self.ledger.db.place}. "
@@ -112,7 +112,7 @@ class Activities:
         return False
 
     async def cannot_go_on(self, cause: str) -> ApplicationError:
-        """Make a failure that only a deploy or a repair can end. The run shows as stuck by it."""
+        """Make a failure that lasts until a deploy or a repair. Repeats mark the run stuck."""
         if activity.info().attempt >= STUCK_AT_ATTEMPT:
             entry = timeline.cannot_go_on(scrub(cause, ()))
             await self.ledger.orphans.set_stuck(workflow_id(), entry)
@@ -202,7 +202,7 @@ def _log_retry(state: RetryCallState) -> None:
     before_sleep=_log_retry,
 )
 async def retry_outages(work: Callable[[], Awaitable[R]]) -> R:
-    """Retry within this attempt of the activity, for a write whose loss could not be repaired."""
+    """Retry through an outage within this attempt, for a write that a new attempt would lose."""
     return await work()
 
 

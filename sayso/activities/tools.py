@@ -48,7 +48,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# A repeatable tool gets so many tries after exceptions, and so many claims after lost workers.
+# A read-only or idempotent tool is repeatable. These limit its tries after an exception, and its
+# claims after a worker was lost.
 _MOST_TRIES = 3
 _MOST_CLAIMS = 5
 _FOLLOW_SECONDS = 0.5
@@ -57,8 +58,10 @@ _JUST_NOW_SECONDS = 1
 
 
 class Tools(Activities):
+    """The activity `execute_tool`, and the reads that `take_turns` makes without it."""
+
     def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent], slots: int) -> None:
-        """`slots` are those of allowed tools, which the reads between turns share."""
+        """`slots` limits how many allowed tools run at once, counting the reads between turns."""
         super().__init__(runtime, agents)
         self._slots, self.free_slots = asyncio.Semaphore(slots), slots
         self._results = ToolResults(runtime)
@@ -69,7 +72,8 @@ class Tools(Activities):
         """Run a tool, at most once unless it is repeatable, however often this is retried."""
         await self.note_delay(input.position.run_id)
         await self.trace_wait(input.after)
-        # An earlier attempt's heartbeats tell of its claim, which a restored ledger may lack.
+        # An earlier attempt's heartbeat records that it claimed the call. If the ledger has since
+        # been restored from an older backup, that is the only trace of the claim.
         position = input.position.but(
             progress=max([input.position.progress, *heartbeat_details.get()])
         )
@@ -80,7 +84,7 @@ class Tools(Activities):
         return result
 
     async def read(self, job: Job) -> CallResult:
-        """Make a read that its turn has claimed, within that turn's activity."""
+        """Run a read-only call inside `take_turns`. Its turn's commit has claimed it already."""
         async with self._slot():
             checked = await Recheck(self.runtime, job, self.agent(job.position.agent)).run()
             if isinstance(checked, Ready) and not checked.bound.tool.read_only:
@@ -140,8 +144,8 @@ class Tools(Activities):
     ) -> CallResult | None:
         """Await a tool's task, and decide whether a cancellation of the activity stops it.
 
-        Stopping a tool with effects would leave its outcome unknown. One that only reads is
-        stopped, unless its run has merely moved on to a new execution, which waits for it.
+        A tool with effects goes on, since stopping it would leave its outcome unknown. A read-only
+        tool is stopped, unless its workflow has continued as new or been reset, and waits for it.
         """
         while True:
             try:
@@ -175,9 +179,9 @@ class Tools(Activities):
         return self.agent(shown.agent)
 
     async def _was_cancelled(self, job: Job, checking_seconds: float) -> bool:
-        """Ask Temporal for a cancel that was sent there, unless the workflow has only just looked.
+        """Ask Temporal whether the workflow was cancelled there, unless it scheduled this just now.
 
-        An activity hears of one only by heartbeat, which is too late to stop it starting.
+        An activity hears of a cancel only by heartbeat, and by then the tool would have started.
         """
         run_id, info = job.position.run_id, activity.info()
         if job.subject.shown.above and await self.stop_if_orphaned(run_id):
@@ -193,7 +197,7 @@ class Tools(Activities):
     async def _claim_and_run(self, job: Job, checked: Ready | CallOutcome) -> CallResult | None:
         """Claim the execution and run the tool. Given an outcome, end the call with that instead.
 
-        That goes through the claim too, so that a refusal never hides an attempt that has run.
+        A refusal also goes through the claim, so it never overwrites an attempt that may have run.
         None means that an earlier execution of the workflow is still running the tool.
         """
         if isinstance(checked, Ready) and isinstance(checked.bound.tool, SubAgent):
@@ -226,7 +230,8 @@ class Tools(Activities):
             try:
                 return await self._run(job, checked)
             except asyncio.CancelledError:
-                if not activity.is_worker_shutdown():  # Or a later execution would wait for it.
+                # Give the claim up, or a later execution of the workflow would wait for this tool.
+                if not activity.is_worker_shutdown():
                     release = partial(self.ledger.claims.release, job, owner)
                     self._start_task(retry_outages(release))
                 raise
@@ -245,7 +250,8 @@ class Tools(Activities):
         """Make the claim. After an outage, go on with it only if it may have been committed.
 
         Otherwise the activity fails, so that its next attempt checks the call afresh: a cancel or
-        a deny rule may have come meanwhile. To fail with a committed claim would put it in doubt.
+        a deny rule may have come meanwhile. But failing after the claim was committed would make
+        the outcome of a tool that never started unknown.
         """
         try:
             return await claiming()

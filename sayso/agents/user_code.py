@@ -32,7 +32,11 @@ async def run_on(loop: UserLoop, owner: str, work: Awaitable[Any]) -> Any:
 
 @asynccontextmanager
 async def time_limit(seconds: float | None, owner: str) -> AsyncIterator[asyncio.Timeout]:
-    """Act as `asyncio.timeout`, not counting time for which others' code held up `owner`'s."""
+    """Act as `asyncio.timeout`, but add any time for which other code blocked the users' loop.
+
+    Otherwise one tool's blocking call would time out a payment beside it, and leave that payment's
+    outcome unknown.
+    """
     loop, blocked = asyncio.get_running_loop(), partial(user_loop().blocked_by_others, owner)
     timer: asyncio.TimerHandle | None = None
 
@@ -62,7 +66,7 @@ async def ends_within(seconds: float, task: asyncio.Task[Any], owner: str) -> bo
 
 
 async def _on_a_thread(work: Callable[[], Any]) -> Outcome:
-    """Run work on a thread of its own. In a pool, a hung tool would block others, and exit."""
+    """Run work on a new thread. In a pool, a hung tool would hold up others, and the exit."""
     done: Future[Outcome] = Future()
     done.set_running_or_notify_cancel()
     context = contextvars.copy_context()

@@ -28,6 +28,8 @@ _owner = ContextVar("owner", default="a callback")
 
 
 class UserLoop:
+    """An event loop on its own thread. If `watched`, a second thread logs code that blocks it."""
+
     def __init__(self, name: str = "sayso-user-loop", *, watched: bool = True) -> None:
         self._loop = asyncio.new_event_loop()
         self._loop.set_task_factory(_owned_task)
@@ -39,7 +41,7 @@ class UserLoop:
             threading.Thread(target=self._watch, name=f"{name}-watch", daemon=True).start()
 
     async def run(self, owner: str, work: Awaitable[Any]) -> Outcome:
-        """Await work on this loop. A cancellation is passed on, and the work's own end awaited."""
+        """Await work on this loop. If cancelled, cancel the work, and still wait for it to end."""
         done: Future[Outcome] = Future()
         done.set_running_or_notify_cancel()
         tasks: list[asyncio.Task[None]] = []
@@ -55,7 +57,7 @@ class UserLoop:
             tasks.append(self._loop.create_task(main()))
 
         def cancel() -> None:
-            # One turn later, so that the task has begun. If it had not, it would set no result.
+            # Wait one iteration, since a task that is cancelled before it starts sets no result.
             self._loop.call_soon(tasks[0].cancel)
 
         self._loop.call_soon_threadsafe(start)

@@ -1,4 +1,7 @@
-"""Reaching a service, and saying what failed without the URLs that libraries quote."""
+"""The channels' HTTP session. It is aiohttp's because Slack's SDK needs that.
+
+Errors are reworded, since the library's own quote the URL, which may hold a secret.
+"""
 
 import math
 import os

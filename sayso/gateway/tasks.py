@@ -169,7 +169,8 @@ class Tasks:
         if is_modern(task.params):
             self._give_up(task, "The task ended without a result.")
             return
-        # Not sooner: this request would also take the server's questions for the client.
+        # Only once the task has ended. Before that, the server would send its questions for the
+        # client in reply to this request.
         answer = await self._upstream.request({"method": _RESULT, "params": task.params})
         if "error" in answer:
             self._give_up(task, answer["error"]["message"])

@@ -41,7 +41,7 @@ from sayso.ledger.runs.turns import Turns
 
 
 class Ledger(Store):
-    """The SQL record. Every query raises `Unavailable` when the database cannot be reached."""
+    """Sayso's database, as one store for each subject. An outage raises `Unavailable`."""
 
     def __init__(
         self, url: str, keys: Keys | None = None, signing_key: SigningKey | None = None

@@ -11,6 +11,7 @@ from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.socket_mode.response import SocketModeResponse
+from tenacity import AsyncRetrying, RetryCallState, wait_exponential
 
 from sayso.api.callbacks.slack_clicks import receive, slack_channels
 from sayso.channels.base import ChannelError
@@ -48,13 +49,19 @@ async def connected(runtime: Runtime) -> AsyncIterator[None]:
         yield
     finally:
         runtime.on_reload.remove(follow_config)
-        # An acknowledged click is never sent again, so it must be seen through.
+        # An acknowledged click is never sent again, so let its handler finish.
         if busy := [task for connection in connections.values() for task in connection.busy]:
             await asyncio.wait(busy, timeout=_DRAIN_SECONDS)
         tasks = [connection.task for connection in connections.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    asked = error.retry_after if isinstance(error, ChannelError) else None
+    return max(wait_exponential(max=60)(state), asked or 0)
 
 
 class _Connection:
@@ -72,21 +79,27 @@ class _Connection:
         return ", ".join(self.channels)
 
     async def keep_open(self) -> None:
-        pause = 1.0
+        """Reconnect for ever, and back off for as long as connecting fails."""
         while True:
-            try:
-                await self._until_lost()
-                cause, pause = "The connection was lost.", 1
-            except ChannelError as error:
-                cause, pause = str(error), max(pause, error.retry_after or 0)
-            except Exception as error:
-                cause = f"The socket did not open: {type(error).__name__}."
-            log.warning("Slack's buttons do not work for %s just now. %s", self._names, cause)
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 60)
+            await AsyncRetrying(wait=_pause, before_sleep=self._log_failure)(self._until_lost)
+            self._warn("The connection was lost.")
+            await asyncio.sleep(1)
+
+    def _log_failure(self, state: RetryCallState) -> None:
+        error = state.outcome and state.outcome.exception()
+        if isinstance(error, ChannelError):
+            self._warn(str(error))
+        else:  # The library's own text may quote the socket's URL, which is a credential.
+            self._warn(f"The socket did not open: {type(error).__name__}.")
+
+    def _warn(self, cause: str) -> None:
+        log.warning("Slack's buttons do not work for %s just now. %s", self._names, cause)
 
     async def _until_lost(self) -> None:
-        """Connect, until a lasting break. The library can get stuck on an expired URL."""
+        """Connect, and return once the library has failed to reconnect for three checks.
+
+        The library can get stuck on an expired URL, so the caller then starts afresh.
+        """
         opened = await self._slack.call("apps.connections.open", token=self._token)
         client = SocketModeClient(self._token.get_secret_value(), SILENT, self._slack.client())
         try:

@@ -70,7 +70,7 @@ def migrate(db: Database) -> tuple[str | None, str]:
 
 
 def _require_no_old_process(db: Database) -> None:
-    """Refuse to migrate under a live process. Once it is migrated, no old one can start."""
+    """Refuse to migrate under a live process. After the migration, no old process can start."""
     with db.reading() as tx:
         # A process of this release joins only after its migration, so look at the revision last.
         if (running := processes.alive(tx)) and _revision(tx) != known_revisions()[-1]:

@@ -2,7 +2,7 @@
 
 Each heartbeat is a write to Temporal's database. At a fixed pace, a few hundred slow model calls
 would keep Temporal too busy to deliver a decision promptly. So work that is scheduled on a busy
-lane gets a longer timeout, and activities take their pace from that.
+lane gets a longer heartbeat timeout, and each activity spaces its heartbeats by its timeout.
 """
 
 from collections import Counter

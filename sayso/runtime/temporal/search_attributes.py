@@ -1,6 +1,5 @@
-"""Sayso's search attributes: registered where that is allowed, and done without elsewhere."""
+"""Sayso's search attributes: registering them, and running without them where that is refused."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -11,6 +10,7 @@ from temporalio.api.operatorservice.v1 import (
     ListSearchAttributesRequest,
 )
 from temporalio.service import RPCError
+from tenacity import RetryCallState, retry, retry_if_not_result, wait_exponential
 
 from sayso.core.errors import Unavailable
 from sayso.core.wire import names
@@ -31,19 +31,20 @@ _USES_ALL = " AND ".join(f"{name} IS NOT NULL" for name in _WANTED)
 @asynccontextmanager
 async def indexing(temporal: Temporal) -> AsyncIterator[None]:
     """Set `temporal.indexed` once the attributes can be used, now or later."""
-
-    async def keep_trying() -> None:
-        pause = 2
-        while not temporal.indexed:
-            await asyncio.sleep(pause)
-            temporal.indexed = await _usable(temporal)
-            if pause == 8 and not temporal.indexed:
-                log.info("Running without search attributes. docs/operations.md lists them.")
-            pause = min(pause * 2, 300)
-
     temporal.indexed = temporal.indexed or await _usable(temporal)
-    async with in_background(keep_trying()):
+    async with in_background(_keep_trying(temporal)):
         yield
+
+
+def _log_once(state: RetryCallState) -> None:
+    if state.attempt_number == 4:  # New attributes take a few seconds to become usable.
+        log.info("Running without search attributes. docs/operations.md lists them.")
+
+
+@retry(retry=retry_if_not_result(bool), wait=wait_exponential(2, max=300), after=_log_once)
+async def _keep_trying(temporal: Temporal) -> bool:
+    temporal.indexed = temporal.indexed or await _usable(temporal)
+    return temporal.indexed
 
 
 async def _usable(temporal: Temporal) -> bool:

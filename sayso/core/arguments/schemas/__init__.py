@@ -1,7 +1,8 @@
 """Checking arguments against a JSON Schema that someone else wrote.
 
-Such a schema comes in any dialect, and with mistakes. What it plainly says is checked, and the rest
-is left to the tool, so that the way it is written blocks no call.
+MCP servers and external callers send schemas in any dialect, and often with mistakes. Sayso checks
+the keywords that it can read, and leaves the rest to the tool, so a sloppy schema blocks no call.
+`dialects` rewrites a schema into the one form that `nodes` describes, and `keywords` checks it.
 """
 
 import functools

@@ -1,7 +1,7 @@
 """Bringing a schema of any dialect into normal form.
 
-A keyword is read by its shape, since `$schema` is often absent or wrong. One that cannot be read
-is left out, and takes no other check with it.
+A keyword is recognised by the shape of its value, since `$schema` is often absent or wrong. A
+keyword that cannot be read is dropped, and the others are still checked.
 """
 
 import math
@@ -48,7 +48,7 @@ _KEYWORDS = (
     *("$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf", "not", "if", "then"),
     *("else", "unevaluatedProperties", "unevaluatedItems", "format"),
 )
-# Each of these governs whatever the keyword before it does not name.
+# Each value governs the members that its key does not name. If the key is dropped, so is the value.
 _REST = {
     "properties": "additionalProperties",
     "patternProperties": "additionalProperties",
@@ -75,9 +75,9 @@ def _specification(dialect: str) -> Any:
 
 
 class _Reader:
-    """An `exact` reader raises `_Unreadable` where another would leave something out.
+    """Turns a schema into nodes. With `exact`, it raises `_Unreadable` instead of loosening one.
 
-    It reads the schemas under `not` and `if`, where a looser part makes the whole stricter.
+    Schemas under `not` and `if` need that, since loosening one of them makes the whole stricter.
     """
 
     def __init__(self, dialect: str, *, exact: bool) -> None:

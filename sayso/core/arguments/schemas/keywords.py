@@ -41,7 +41,7 @@ def first_error(
         _followed.reset(token)
 
 
-def _shown(value: Any) -> str:
+def _name_of(value: Any) -> str:
     """Name a value. Spelling out a large one for each member of a union would be slow."""
     return {"array": "the list", "object": "the object"}.get(type_of(value)) or repr(value)
 
@@ -49,12 +49,12 @@ def _shown(value: Any) -> str:
 def _type(validator: Any, types: tuple[str, ...], value: Any, node: Node) -> Errors:
     if not has_type(type_of(value), types):
         fault = f"is not of type {', '.join(map(repr, types))}" if types else "is not allowed"
-        yield ValidationError(f"{_shown(value)} {fault}")
+        yield ValidationError(f"{_name_of(value)} {fault}")
 
 
 def _enum(validator: Any, choices: Choices, value: Any, node: Node) -> Errors:
     if value not in choices:
-        yield ValidationError(f"{_shown(value)} is not one of {choices!r}")
+        yield ValidationError(f"{_name_of(value)} is not one of {choices!r}")
 
 
 def _multiple_of(validator: Any, step: float, value: Any, node: Node) -> Errors:
@@ -97,7 +97,7 @@ def _additional_properties(validator: Any, rest: Node, value: Any, node: Node) -
 
 
 def _unevaluated_properties(validator: Any, rest: Node, value: Any, node: Node) -> Errors:
-    """Check the members that no branch speaks of, whichever branches the value fits."""
+    """Check the properties that no branch declares, even a branch that the value does not fit."""
     branches = in_place(node)
     if isinstance(value, dict) and not _any_other(branches, node, "unevaluatedProperties"):
         for key in value:
@@ -106,7 +106,7 @@ def _unevaluated_properties(validator: Any, rest: Node, value: Any, node: Node) 
 
 
 def _unevaluated_items(validator: Any, rest: Node, value: Any, node: Node) -> Errors:
-    """Check the items that no branch speaks of, whichever branches the value fits."""
+    """Check the items that no branch declares, even a branch that the value does not fit."""
     branches = in_place(node)
     if any("contains" in branch for branch in branches):
         return
@@ -142,12 +142,12 @@ def _any_of(validator: Any, options: list[Node], value: Any, node: Node) -> Erro
     if len(telling) == 1:
         yield telling[0]
     else:
-        yield ValidationError(f"{_shown(value)} is not valid under any of the given schemas")
+        yield ValidationError(f"{_name_of(value)} is not valid under any of the given schemas")
 
 
 def _not(validator: Any, barred: Node, value: Any, node: Node) -> Errors:
     if next(validator.descend(value, barred), None) is None:
-        yield ValidationError(f"{_shown(value)} is ruled out by the schema's `not`")
+        yield ValidationError(f"{_name_of(value)} is ruled out by the schema's `not`")
 
 
 def _ref(validator: Any, reference: Reference, value: Any, node: Node) -> Errors:

@@ -16,7 +16,7 @@ Node = dict[str, Any]
 TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
 NOTHING: Node = {"type": ()}
 UNKNOWN: Node = {"additionalProperties": {}, "items": {}}
-"""Stands for a schema that cannot be read. It takes any value, and vouches for all its members."""
+"""Stands for a schema that cannot be read. It accepts any value, with any members."""
 
 _TYPE_OF = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 

@@ -1,4 +1,4 @@
-"""Regular expressions that were written for some other engine."""
+"""A schema's regular expressions, which may have been written for JavaScript, Go or Python."""
 
 import functools
 import re

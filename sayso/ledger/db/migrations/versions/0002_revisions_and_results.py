@@ -1,6 +1,6 @@
 """Revisions, calls' results, queued cancellations and cursors.
 
-The new columns start empty. `sayso.ledger.backfill` fills them in.
+The new columns start empty. `migrations/rows.py` fills them in.
 """
 
 import sqlalchemy as sa
