@@ -1,4 +1,9 @@
-"""AI agents whose risky tool calls wait for a person."""
+"""AI agents whose risky tool calls wait for a person.
+
+`Agent`, `tool` and `MCPServer` define an agent that Sayso runs. `Client` and `SyncClient` start
+runs, decide requests, and ask for approval on behalf of code that runs elsewhere. `sayso.testing`
+tests an agent, and `sayso.temporal` asks for approval from a workflow of your own.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

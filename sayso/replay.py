@@ -1,4 +1,4 @@
-"""Replaying workflow histories under this release's code."""
+"""Replaying workflow histories under this release's code, for `sayso replay` and for tests."""
 
 import json
 import logging
@@ -22,9 +22,10 @@ from sayso.runtime.temporal.payloads import CONVERTER
 from sayso.workflows.registry import WORKFLOWS
 
 Found = AsyncIterator[tuple[str, WorkflowHistory | str]]
-"""Names, each with its history or with why that cannot be read."""
+"""Pairs of a name and a history. A `str` in place of the history says why it is unreadable."""
 
-# The core is pure. Pytest's import hook, where there is one, imports pytest for each workflow.
+# `sayso.core` is deterministic. Without `_pytest`, its import hook would import pytest again for
+# each workflow.
 _SANDBOX = SandboxRestrictions.default.with_passthrough_modules("sayso.core", "_pytest")
 # The SDK reports a failed workflow task as a Rust structure with the message inside.
 _MESSAGE = re.compile(r'message: "((?:[^"\\]|\\.)+)"')
@@ -33,7 +34,7 @@ _MESSAGE = re.compile(r'message: "((?:[^"\\]|\\.)+)"')
 async def replayed(
     found: Found, workflows: Sequence[type] = WORKFLOWS
 ) -> AsyncIterator[tuple[str, str | None]]:
-    """Replay each history, and yield its name with what went wrong, if anything did."""
+    """Replay each history, and yield its name with the failure, or with None if it passed."""
     # The SDK would log each failure again, at length.
     quiet = Runtime(telemetry=TelemetryConfig(logging=None))
     log = logging.getLogger("temporalio")
@@ -73,7 +74,7 @@ async def _fault(replayer: Replayer, history: WorkflowHistory) -> str | None:
 
 
 def _fault_in_moving(history: WorkflowHistory) -> str | None:
-    """Read as much of a history as `sayso migrate` would. None of it is replayed after that."""
+    """Check that `sayso migrate` can read an old history. Migration does not replay it."""
     try:
         leftovers(history)
     except (LookupError, TypeError) as error:
@@ -82,6 +83,7 @@ def _fault_in_moving(history: WorkflowHistory) -> str | None:
 
 
 async def in_files(paths: Sequence[Path]) -> Found:
+    """Read the histories in these files, and in the .json files under these folders."""
     for path in paths:
         files = _files_at(path)
         if not files:

@@ -25,7 +25,8 @@ with workflow.unsafe.imports_passed_through():
 
 __all__ = ["Outcome", "ask", "request_approval"]
 
-# How often each workflow has asked each thing. A replay has a new loop, and so counts afresh.
+# Counts each workflow's identical requests, to give each its own id. A replay has a new event loop,
+# and so counts from zero.
 _asked: WeakKeyDictionary[asyncio.AbstractEventLoop, Counter[str]] = WeakKeyDictionary()
 
 
@@ -44,9 +45,21 @@ async def request_approval(
     task_queue: str = DEFAULT_TASK_QUEUE,
     **circumstances: Unpack[Circumstances],
 ) -> Outcome:
-    """Wait for a call's say-so. If the outcome is true, make the call with its `arguments`.
+    """Wait until policy or people decide on a call. Use this only in workflow code.
 
-    `agent` defaults to the workflow's type. Bad input raises a non-retryable ApplicationError.
+    The `Outcome` is truthy if the call is approved. Make the call with `outcome.arguments`, which
+    include any edits, and guard it against a reset with `outcome.idempotency_key`. Otherwise
+    `outcome.status` and `outcome.message` say why it must not be made.
+
+    arguments: the call's arguments, as plain JSON only.
+    agent: the agent's name for rules. By default, the workflow's type.
+    task_queue: the task queue of Sayso's workers. Nothing needs registering on your own worker.
+
+    The other arguments are as for `sayso.Client.request_approval`. If the workflow ends or is
+    cancelled, the request is withdrawn. If the workflow is retried, or started again under the same
+    id, it opens a new request.
+
+    Bad input raises a non-retryable `ApplicationError` of type `SaysoInvalid`.
     """
     about = {"tool": tool, "arguments": arguments or {}, "server": server}
     options = {"read_only": read_only, "parameters": parameters, "secret": secret}
@@ -67,12 +80,14 @@ async def ask(
     task_queue: str = DEFAULT_TASK_QUEUE,
     **circumstances: Unpack[Circumstances],
 ) -> Outcome:
-    """Wait for a person's answer. If the outcome is true, it has the `answer`.
+    """Ask a person a question, and wait for the answer. Use this only in workflow code.
 
-    With `multiple` or a `form`, its `value` is that answer as a list or a dict.
+    The `Outcome` is truthy if the question was answered, and `outcome.answer` is then the text.
+    With `multiple`, `outcome.value` is a list of the `choices`. With a `form`, which is a class or
+    a JSON Schema, `outcome.value` is a dict. The other arguments are as for `request_approval`.
     """
     about = {"question": question, "choices": choices}
-    # Among the options, so that a form which changes in a deploy changes no request's id.
+    # Options are not part of the request's id, so a deploy can change a form and still replay.
     shape = {name: given for name, given in (("multiple", multiple), ("form", form)) if given}
     options = {"timeout": timeout, **shape, **_given(circumstances)}
     return await _request(about, options, agent, on_behalf_of, task_queue)
@@ -91,7 +106,8 @@ async def _request(
     agent = agent or info.workflow_type
     body = _checked({"agent": agent, **about, **options})
 
-    # The id is in users' histories, so its recipe is fixed. A reset keeps the original run id.
+    # Users' histories hold this id, so never change how it is derived. A reset keeps the original
+    # run id, and so the same request.
     what = ids.digest([agent, person, {name: body[name] for name in about}])
     asked = _asked.setdefault(asyncio.get_running_loop(), Counter())
     asked[what] += 1
@@ -113,12 +129,12 @@ async def _request(
 
 
 async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
-    """Wait for the request's child workflow.
+    """Start the request's child workflow, and wait for its result.
 
-    After a reset, an earlier child answers for the old run, which may have made the call. So a new
-    child takes its place, and learns from the ledger whether the approval is spent.
+    After a reset, the existing child belongs to the old Temporal run, which may already have made
+    the call. So a new child replaces it, and checks in the ledger whether the approval is spent.
     """
-    seed = workflow.random_seed()  # A new seed is the one sign of a reset that workflow code gets.
+    seed = workflow.random_seed()  # Workflow code can detect a reset only by a new seed.
     child = asyncio.create_task(
         workflow.execute_child_workflow(
             REQUEST_WORKFLOW,
@@ -132,7 +148,7 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
             static_summary=f"Agent {start['agent']}"[:30],
         )
     )
-    # The end of a child that was replaced or cancelled is of no interest.
+    # Retrieve the exception of a replaced or cancelled child, so that asyncio does not log it.
     child.add_done_callback(lambda task: task.cancelled() or task.exception())
     try:
         await workflow.wait_condition(lambda: child.done() or workflow.random_seed() != seed)
@@ -145,7 +161,7 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
 
 
 def _checked(fields: JsonObject) -> JsonObject:
-    """Check the fields. Any exception but ours would retry the user's workflow task for ever."""
+    """Validate the fields. Raise only `ApplicationError`, or the workflow task retries for ever."""
     try:
         body = validated(NewRequest, fields).model_dump(exclude_unset=True)
         text = write_json(body)

@@ -1,4 +1,4 @@
-"""An agent: a model, its instructions and its tools."""
+"""`Agent`, the class that users define an agent with, and the checks on its arguments."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -26,17 +26,27 @@ Instructions = str | Callable[[ToolContext], str | Awaitable[str | None] | None]
 
 
 class Agent:
-    """A model with instructions and tools. A tool is a function, an `MCPServer` or another agent.
+    """A model with instructions and tools. Workers serve each `Agent` at the top level of a file.
 
-    model: a Pydantic AI model name, such as "openai:gpt-5.6", or a model object. With `base_url`,
-        it names a model on any OpenAI-compatible Chat Completions server.
-    instructions: text, or a function of a `ToolContext` that is called before each turn.
-    max_steps: the most model turns in one run. Each message to the run adds one.
-    description: what another agent's model is told of this one, as its tool.
-    output_type: the type of the final answer, which becomes the run's `result`.
-    lifespan: an async context manager function, entered once in each worker. It yields `ctx.deps`.
-    token_limit: a run that has used more tokens, with its sub-agents, takes no further turn.
-    model_settings: Pydantic AI's, such as `temperature` and `max_tokens`.
+    name: what rules, the inbox and `start_run` call the agent.
+    model: a Pydantic AI model name, such as "openai:gpt-5.6", or a Pydantic AI model object.
+    instructions: text, or a sync or async function that takes a `ToolContext` and returns text. The
+        function is called before each turn.
+    tools: functions (plain, or made with `tool`), `MCPServer`s, and other agents as sub-agents.
+    max_steps: the most turns in one run. Each message that is sent to the run allows one more.
+    base_url: the address of an OpenAI-compatible Chat Completions server that has `model`.
+    api_key: the provider's key, in place of its environment variable. `base_url` and `api_key` go
+        with a model's name, not with a model object.
+    description: what the parent's model is told about this agent when it is a sub-agent.
+    output_type: the type of the final answer. The validated answer is in `Run.result`, as JSON.
+    lifespan: an async context manager function that each worker enters once. Tools, previews,
+        lookups of facts and instructions get what it yields as `ctx.deps`. It is entered on the
+        event loop of async tools, so sync tools use the value from other threads.
+    token_limit: a run takes no further turn once it and its sub-agents have used more tokens.
+    model_settings: Pydantic AI's settings, such as `temperature` and `max_tokens`. A model object
+        keeps its own settings, except for the keys that are given here.
+
+    Raises `ConfigError` if an argument is invalid.
     """
 
     def __init__(
@@ -81,7 +91,7 @@ class Agent:
         self.name = name
         self.model = model
         self.instructions = instructions
-        self.tools, self.servers = _sorted_out(owner, tools)
+        self.tools, self.servers = _split_tools(owner, tools)
         self.max_steps = max_steps
         self.base_url = base_url
         self.description = description
@@ -102,9 +112,11 @@ class Agent:
 
     @property
     def sub_agents(self) -> "list[Agent]":
+        """The agents that are among this agent's tools."""
         return [tool.agent for tool in self.tools.values() if isinstance(tool, SubAgent)]
 
     def info(self) -> AgentInfo:
+        """Describe the agent for the ledger and for checks of the config."""
         return AgentInfo(
             name=self.name,
             model=self.model if isinstance(self.model, str) else self.model.model_name,
@@ -121,7 +133,11 @@ _Task = Annotated[
 
 
 class SubAgent(Tool[..., str]):
-    """An agent as another's tool. Its function never runs: a call starts a run of the agent."""
+    """An agent as another agent's tool. A call starts a child run; `delegate` only gives a schema.
+
+    A sub-agent can be started directly only if it is also at the top level of the file. Two agents
+    that are given the same `lifespan` function share the resource that it yields.
+    """
 
     def __init__(self, agent: Agent) -> None:
         def delegate(task: _Task) -> str:
@@ -139,7 +155,10 @@ class SubAgent(Tool[..., str]):
 
 
 def with_sub_agents(agents: Iterable[Agent]) -> list[Agent]:
-    """List the agents and all below them, each once. Raises `ConfigError` for an unsound tree."""
+    """List the agents and their sub-agents at every depth, each once.
+
+    Raises `ConfigError` for a cycle, too many levels, or two agents with the same name.
+    """
     found: dict[str, Agent] = {}
 
     def visit(agent: Agent, above: list[str]) -> None:
@@ -159,7 +178,7 @@ def with_sub_agents(agents: Iterable[Agent]) -> list[Agent]:
 
 
 def described(agents: Iterable[Agent]) -> list[AgentInfo]:
-    """Describe what is served for these agents. Only they can be started, not those below them."""
+    """Describe the agents and their sub-agents. Only the agents given here are `startable`."""
     top = list(agents)
     return [agent.info().but(startable=agent in top) for agent in with_sub_agents(top)]
 
@@ -170,6 +189,7 @@ def _check_count(owner: str, option: str, count: object) -> None:
 
 
 def check_model(owner: str, model: Any, base_url: str | None, api_key: str | None) -> None:
+    """Raise `ConfigError` if the arguments that name a model are malformed or conflict."""
     if not isinstance(model, str):
         if not (hasattr(model, "request") and hasattr(model, "model_name")):
             raise ConfigError(
@@ -190,7 +210,7 @@ def check_model(owner: str, model: Any, base_url: str | None, api_key: str | Non
             raise ConfigError(f"{owner}: `base_url` {error}.") from None
 
 
-def _sorted_out(
+def _split_tools(
     owner: str, given: Iterable[Any]
 ) -> tuple[dict[str, Tool[..., Any]], list[MCPServer]]:
     """Return the functions and sub-agents by name, and the MCP servers."""

@@ -1,4 +1,4 @@
-"""Holding an agent's shared resources open for as long as a worker serves."""
+"""Entering an agent's `lifespan`, which keeps shared resources open while a worker runs."""
 
 import asyncio
 import inspect
@@ -20,7 +20,11 @@ Lifespan = Callable[[], AbstractAsyncContextManager[Any] | AsyncIterator[Any]]
 
 @asynccontextmanager
 async def entered(agent: str, lifespan: Lifespan) -> AsyncIterator[Any]:
-    """Enter and leave a lifespan in one task on the tools' loop, to which its pools belong."""
+    """Enter a lifespan, and yield its value. Raises `ConfigError` if it fails to start.
+
+    The lifespan is entered and left in a single task on the event loop of async tools, because a
+    connection pool works only on the loop that created it.
+    """
     yielded, stop = Future[Any](), Future[None]()
     opening: Any = lifespan
     if inspect.isasyncgenfunction(lifespan):

@@ -34,15 +34,18 @@ def load_agents(file: str | None) -> list[Agent]:
 
 
 def load_module(name: str, folder: Path | None = None) -> ModuleType:
-    """Import a path, or a module that is installed, in `folder` or in the working folder."""
+    """Import a Python file by its path, or a module by its name. Raises `ConfigError`.
+
+    A module may be installed, in `folder` or in the working folder.
+    """
     path = Path(name).expanduser()
     is_path = name.endswith(".py") or not all(part.isidentifier() for part in name.split("."))
     if is_path and not path.is_file():
         hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
         raise ConfigError(f"There is no file {name!r} (looking from {Path.cwd()}).{hint}")
     if folder is not None:
-        _search(folder.resolve())
-    _search(Path.cwd())
+        _add_to_sys_path(folder.resolve())
+    _add_to_sys_path(Path.cwd())
     importlib.invalidate_caches()
     try:
         return _import_file(path.resolve()) if is_path else importlib.import_module(name)
@@ -57,8 +60,9 @@ def load_module(name: str, folder: Path | None = None) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    _search(path.parent)
-    # Under its own name, a file that the config also imports runs once and not twice.
+    _add_to_sys_path(path.parent)
+    # Use the file's real module name if possible, so that it does not run twice when the config
+    # imports it too.
     name = path.stem if _is_found_at(path) else derive("sayso_file", str(path))
     if name in sys.modules:
         return sys.modules[name]
@@ -82,8 +86,8 @@ def _is_found_at(path: Path) -> bool:
     return bool(spec and spec.origin and Path(spec.origin).resolve() == path)
 
 
-def _search(folder: Path) -> None:
-    # Last, so that a user's `email.py` or `mcp.py` cannot displace a library imported later.
+def _add_to_sys_path(folder: Path) -> None:
+    # Appended, so that a user's `email.py` or `mcp.py` cannot shadow a library imported later.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
 

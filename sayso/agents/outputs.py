@@ -14,14 +14,19 @@ from sayso.core.errors import ConfigError, Invalid
 from sayso.core.json.strict import parse_json
 from sayso.core.limits import check_json
 
-# These two are Pydantic AI's own names, which models have met.
+# These are the names that Pydantic AI uses, so models are familiar with them.
 ANSWER_TOOL = "final_result"
 _WRAPPER = "response"
 _FENCE = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
 
 
 class OutputType:
-    """Providers take only an object's schema, so any other type is asked for inside one."""
+    """An agent's `output_type`: the schema that the model is given, and the answer's validator.
+
+    Providers accept only an object's schema, so any other type is asked for under the key
+    `response`. The model answers by calling `final_result`, or in the provider's own JSON mode
+    where Pydantic AI prefers that.
+    """
 
     def __init__(self, owner: str, kind: Any) -> None:
         try:

@@ -23,7 +23,10 @@ from sayso.core.base import JsonObject
 
 @dataclass(frozen=True, init=False)
 class call:
-    """One tool call in a script, as in `call("refund", order_id="A1", amount=30)`."""
+    """One tool call in a script, as in `call("refund", order_id="A1", amount=30)`.
+
+    An agent with an `output_type` answers with `call("final_result", ...)`.
+    """
 
     tool: str
     arguments: JsonObject | str
@@ -42,16 +45,18 @@ class call:
 
 @dataclass(frozen=True)
 class Seen:
-    """What a turn that is a function is given."""
+    """The conversation so far. A scripted turn that is a function gets this as its argument."""
 
     input: str
+    """The input of the run, or of the first run if this is a follow-up."""
     step: int
-    """From 0."""
+    """The number of this turn, from 0. A follow-up counts on from where the earlier run ended."""
     results: list[str]
-    """The results of the last turn's calls, in order."""
+    """The results of the previous turn's calls, in order, as the model reads them."""
     messages: list[str] = field(default_factory=list)
     """What people have said since `input`: messages to the run, and follow-ups' inputs."""
     instructions: str = ""
+    """The agent's instructions for this turn."""
 
 
 Said = str | call | Sequence[str | call]
@@ -61,10 +66,12 @@ Turn = Said | Callable[[Seen], "Turn"]
 def scripted(*turns: Turn) -> Model:
     """Make a model that plays the given turns in order.
 
-    A turn is the final answer, a call, a list of calls and text, or a function giving one.
+    A turn is text (the final answer), a `call`, a list of calls and text, or a function that takes
+    a `Seen` and returns any of these. If the last turn is a function, it repeats. Otherwise a run
+    that outlasts the script fails.
 
-    The conversation alone picks the turn, so one script serves many runs and survives restarts.
-    A last turn that is a function repeats.
+    The model keeps no state: it picks the turn by counting the replies in the conversation. So one
+    script serves many runs, and survives a worker's restart.
     """
     return _Scripted(turns)
 

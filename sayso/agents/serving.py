@@ -1,4 +1,4 @@
-"""Agents as one worker serves them: with their lifespans entered and their MCP servers reached."""
+"""Agents made ready for a worker, with their lifespans entered and their MCP servers connected."""
 
 import asyncio
 import copy
@@ -34,23 +34,27 @@ _INSTRUCTIONS_SECONDS = 30
 
 @dataclass
 class Toolbox:
+    """The tools that the model is offered in one turn, and the reasons why any are missing."""
+
     tools: dict[str, BaseTool]
-    """By the name that the model calls each by."""
+    """Keyed by the name that the model uses."""
     outages: list[str] = field(default_factory=list)
-    """A sentence for each server whose tools are not known."""
+    """A sentence for each server that is down and has no list of tools from earlier."""
     clashes: list[str] = field(default_factory=list)
     """A sentence for each server's tool that is left out, because its name is taken."""
 
 
 @dataclass(frozen=True)
 class ServedAgent:
+    """An agent on one worker, with what its lifespan yielded and its MCP connections."""
+
     agent: Agent
     info: AgentInfo
     deps: Any
     connections: Sequence["Connection"]
 
     def context(self, run_id: str, started_by: str | None, context: JsonObject) -> ToolContext:
-        """Make a `ctx`. It has a copy of the run's context, so no tool changes what rules read."""
+        """Make a `ToolContext`. `context` is copied, so no tool can alter what rules read."""
         return ToolContext(run_id, started_by, context=copy.deepcopy(context), deps=self.deps)
 
     def aliases(self) -> dict[tuple[str, str], str]:
@@ -58,7 +62,10 @@ class ServedAgent:
         return _aliases(self.connections)
 
     async def toolbox(self) -> Toolbox:
-        """Gather the tools for a turn. A server that has gone down keeps those that it had."""
+        """Gather the tools for a turn. A server that has gone down keeps the tools it last listed.
+
+        If two names come to clash while the worker runs, the MCP server's tool is left out.
+        """
         box = Toolbox(dict(self.agent.tools))
         refreshing = (connection.refresh(_FRESH_SECONDS) for connection in self.connections)
         failures = await asyncio.gather(*refreshing, return_exceptions=True)
@@ -82,7 +89,11 @@ class ServedAgent:
         return box
 
     async def tool(self, server: str | None, name: str, *, now: bool = False) -> BaseTool | None:
-        """Find a call's tool. With `now`, its server must be answering. Raises `ServerDown`."""
+        """Find a call's tool, or return None if it is gone. Raises `ServerDown`.
+
+        With `now`, the MCP server is asked for its tools again first. If the tool has gone during a
+        wait, or its schema then refuses the arguments, the call is skipped and the model is told.
+        """
         if server is None:
             return self.agent.tools.get(name)
         for connection in self.connections:
@@ -94,7 +105,12 @@ class ServedAgent:
         return None
 
     async def instructions(self, ctx: ToolContext) -> str | None:
-        """Return the instructions for a turn, or raise `ModelFailure`."""
+        """Return the instructions for a turn, or raise `ModelFailure`.
+
+        An instructions function may be sync or async. A `LookupError`, `TypeError`,
+        `AttributeError` or `NameError` from it fails the run at once, since a retry would not cure
+        a bug or a missing key. Any other error is retried, like an outage of the model.
+        """
         given, owner = self.agent.instructions, f"the instructions of {self.agent.name}"
         if not callable(given):
             return given
@@ -104,10 +120,9 @@ class ServedAgent:
             if not isinstance(text, str | None):
                 raise TypeError(f"they must be text, not a {type(text).__name__}")
         except Exception as error:
-            # These come of a bug or a missing key in the context. Others may be an outage.
-            lasting = isinstance(error, LookupError | TypeError | AttributeError | NameError)
+            is_permanent = isinstance(error, LookupError | TypeError | AttributeError | NameError)
             failure = f"The agent's `instructions` failed: {describe(error)}"
-            raise ModelFailure(failure, retryable=not lasting) from None
+            raise ModelFailure(failure, retryable=not is_permanent) from None
         return text
 
 
@@ -143,7 +158,7 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
 
 
 async def list_mcp_tools(top: Sequence[Agent]) -> dict[tuple[str, str], str]:
-    """Reach the agents' MCP servers only to learn their `aliases`. Log any that is down."""
+    """Connect briefly to the agents' MCP servers, and return `aliases`. Log any that is down."""
     connections = []
     for server in dict.fromkeys(each for agent in with_sub_agents(top) for each in agent.servers):
         try:
@@ -165,7 +180,7 @@ def _aliases(connections: Sequence["Connection"]) -> dict[tuple[str, str], str]:
     }
 
 
-# MCP's library takes a second to import, and 24 MB. A worker with no such server is spared both.
+# The MCP SDK takes a second and 24 MB to import, so only a worker with an MCP server imports it.
 def _connect(server: MCPServer) -> "Connection":
     from sayso.agents.mcp.connection import Connection
 

@@ -1,4 +1,4 @@
-"""The HTTP API from Python."""
+"""`Client` and `SyncClient`, which call Sayso's HTTP API, and their `gate` decorator."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,8 @@
-"""A gated function's arguments as JSON: the values that it gets, whatever would serialize them.
+"""Converting a gated function's arguments to JSON, for policy and reviewers.
 
-The shape differs from a tool's canonical form, because rules and the ids of waiting requests rest
-on it. A `Decimal` is text, keys are serialization aliases, and computed fields are included.
+The JSON has the values that the function really gets, whatever a class's serializers would make of
+them. Unlike in a tool's canonical arguments, a `Decimal` is text, keys are serialization aliases,
+and computed fields are included. Users' rules and the ids of waiting requests depend on this shape.
 """
 
 import dataclasses
@@ -19,7 +20,8 @@ _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 def as_json(value: Any, key: str, secret: set[str], above: tuple[int, ...] = ()) -> Any:
     """Turn the value under `key` into JSON, and add each key that holds a secret to `secret`.
 
-    Raises `ValueError` if it has no JSON. `above` has the ids of the objects that hold it.
+    Raises `ValueError` if the value has no JSON form. `above` has the ids of the enclosing objects,
+    to detect a cycle.
     """
     if id(value) in above or isinstance(value, Iterator):
         raise ValueError("it holds itself, or reading it would use it up")
@@ -57,8 +59,8 @@ def field_names(record: Any) -> dict[str, str]:
 
 
 def _record(record: Any, secret: set[str], above: tuple[int, ...]) -> dict[str, Any]:
-    """Show every field as it is. Only one that has no JSON is left to the class's serializers."""
-    shown, computed = {}, getattr(type(record), "__pydantic_decorators__", None)
+    """Convert a model or dataclass. Use its serializers only for a field with no JSON form."""
+    converted, computed = {}, getattr(type(record), "__pydantic_decorators__", None)
     extra = getattr(record, "model_extra", None) or {}
     derived = {
         each.info.alias or name: name
@@ -67,15 +69,16 @@ def _record(record: Any, secret: set[str], above: tuple[int, ...]) -> dict[str, 
     for key, name in (derived | field_names(record)).items():
         item = extra[name] if name in extra else getattr(record, name)
         try:
-            shown[key] = as_json(item, key, secret, above)
+            converted[key] = as_json(item, key, secret, above)
         except ValueError:
             dumped = _ANY.dump_python(record, include={name}, by_alias=False)
-            if dumped != {}:  # Otherwise the class excludes it, as it might a connection.
+            # An empty dump means that the class excludes the field, such as a connection.
+            if dumped != {}:
                 own = dumped.get(name, dumped) if isinstance(dumped, dict) else dumped
-                shown[key] = as_json(own, key, secret, above)
-    return shown
+                converted[key] = as_json(own, key, secret, above)
+    return converted
 
 
 def _without_secret_keys(value: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Put stars for each key that is a secret, since masking hides only values."""
+    """Replace each dict key that is a secret with asterisks, since masking covers only values."""
     return {str(k) if isinstance(k, SECRET_TYPES) else k: item for k, item in value.items()}

@@ -1,4 +1,4 @@
-"""One event loop on a thread of its own, where blocking callers' requests run."""
+"""An event loop on a background thread, which runs the coroutines of blocking callers."""
 
 import asyncio
 import os
@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 R = TypeVar("R")
 
 _CLEAN_UP_SECONDS = 6
-# By process, because a forked child has the loop but not its thread.
+# Keyed by process id, because a forked child inherits the loop but not its thread.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
 def wait_for(work: Coroutine[Any, Any, R]) -> R:
-    """Block until it is done. Safe from any thread, also one whose own loop is running."""
+    """Run a coroutine and block until it ends. Safe in any thread, even inside a running loop."""
     started, over = threading.Event(), threading.Event()
 
     async def watched() -> R:
@@ -28,8 +28,8 @@ def wait_for(work: Coroutine[Any, Any, R]) -> R:
     try:
         return future.result()
     finally:
-        # After Ctrl-C nothing may go on to claim an approval. The wait is for the work to withdraw
-        # its request, which it could not do once the program had exited.
+        # After Ctrl-C, cancel the work so that it cannot claim an approval. Then give it time to
+        # withdraw its request before the program exits.
         if future.cancel() and started.is_set():
             over.wait(_CLEAN_UP_SECONDS)
 

@@ -26,7 +26,7 @@ _Kind = inspect.Parameter
 
 
 class Parameters:
-    """The parameters of one function that reviewers see. Each of `**kwargs` goes by its name."""
+    """The parameters of a gated function that reviewers see. `**kwargs` is spread into its keys."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Parameters:
 
     @functools.cached_property
     def schema(self) -> JsonObject:
-        """What an edit must fit."""
+        """The JSON Schema that a reviewer's edit must fit."""
         schemas, shared = TypeAdapter.json_schemas(
             [(name, "validation", adapter) for name, adapter in self.adapters.items()]
         )
@@ -106,7 +106,8 @@ class Binding:
         sent = {name: value for name, value in self._values.items() if name in {*passed, *extra}}
         try:
             self.omitted = outermost(omitted(self._values, sent))
-        except (ValueError, RecursionError):  # A field with no JSON cannot be looked into.
+        # `omitted` cannot look inside a field with no JSON form.
+        except (ValueError, RecursionError):
             self.omitted = tuple(name for name in self._values if name not in sent)
 
     def approved(self, arguments: JsonObject) -> inspect.BoundArguments:
@@ -121,7 +122,7 @@ class Binding:
         return self._bound
 
     def _value(self, name: str, approved: Any) -> Any:
-        # Read again, since the object may have been changed during the wait.
+        # Convert the object again, since other code may have changed it during the wait.
         own = name in self._values
         if own and digest(self._json(name, self._values[name])) == digest(approved):
             return self._values[name]
@@ -130,7 +131,7 @@ class Binding:
             before = self._json(name, self._values[name]) if own else None
             value = adapter.validate_python(edited(self._values.get(name), before, approved))
             once = self._json(name, value)
-            # Validators may tidy what was typed, but must then leave their own result alone.
+            # A validator may normalise the edit, but a second validation must change nothing more.
             again = edited(self._values.get(name), before, once)
             if (
                 same_json(once, approved)

@@ -1,4 +1,4 @@
-"""Where the API is, and which token to show it. `sayso hook` uses this, so it imports little."""
+"""Finding the API's address and a token. Keep imports light: `sayso hook` loads this every call."""
 
 import json
 import os
@@ -10,24 +10,28 @@ from sayso.core.addresses import check_url, is_loopback
 from sayso.core.errors import ConfigError
 
 PROXY_IS_BUSY = (429, 502, 503, 504)
-"""Statuses that are worth another try, though the reply is not Sayso's."""
+"""Statuses that are worth a retry when the reply comes from a proxy and not from Sayso."""
 DEV_SERVICE = "local-agent"
 """The service that `sayso dev` adds to every config, for the hook and the gateway."""
 
 
 @dataclass(frozen=True)
 class Connection:
+    """The API's address, and the token to send to it."""
+
     url: str
     token: str = field(repr=False)
 
     @property
     def is_local(self) -> bool:
-        """If so, use no proxy: it would get the token, and cannot reach our loopback."""
+        """Whether the API is on loopback. A proxy could not reach it, and would see the token."""
         return is_loopback(urlsplit(self.url).hostname or "")
 
 
 @dataclass(frozen=True)
 class _DevFile:
+    """The address and tokens that a running `sayso dev` has written to a file."""
+
     url: str
     default: str
     tokens: dict[str, str] = field(repr=False)
@@ -42,10 +46,11 @@ def find_connection(
     name: str | None = None,
     for_agent: bool = False,
 ) -> Connection:
-    """Find the API by the arguments, else SAYSO_URL and SAYSO_TOKEN, else a `sayso dev`.
+    """Take the address and token from the arguments, else the environment, else `sayso dev`.
 
-    `name` picks one of that server's people or services, and comes before SAYSO_TOKEN. With
-    neither, its admin is picked, or `for_agent` its own service, which cannot approve.
+    `name` picks one of the people or services of `sayso dev`, and overrides SAYSO_TOKEN. With no
+    name and no token, its admin is picked. `for_agent` picks `DEV_SERVICE` instead, which cannot
+    approve. Raises `ConfigError`.
     """
     if name and token:
         raise ConfigError(f"Give a token or the name {name!r}, not both.")
@@ -86,7 +91,7 @@ def _dev_token(dev: _DevFile, name: str) -> str:
         )
     if name not in tokens and dev.people_file:
         people = _read(dev.people_file)
-        # An agent can write to dev.json, and must not be able to send these tokens elsewhere.
+        # An agent can edit the address in dev.json, which must not send people's tokens elsewhere.
         if people is None or people.url != dev.url:
             raise ConfigError(
                 f"{dev.people_file} has no tokens for {dev.url}. Restart `sayso dev` as this user."
@@ -125,7 +130,8 @@ def _checked_url(url: str) -> str:
     if "@" in url:
         raise ConfigError(f"Sayso's address must not hold a user or password. {repair}")
     try:
-        check_url(url.strip().replace("?", " ").replace("#", " "))  # Neither may follow the path.
+        # Refuse a query or a fragment too.
+        check_url(url.strip().replace("?", " ").replace("#", " "))
     except ValueError:
         raise ConfigError(f"Sayso's address {url!r} is not an HTTP URL. {repair}") from None
     return url.strip().rstrip("/")

@@ -1,6 +1,7 @@
-"""Carrying a reviewer's changes over to the caller's own objects.
+"""Applying a reviewer's edit to the Python objects that a gated function was called with.
 
-Validating the edited JSON afresh would set every field, and lose whatever that JSON leaves out.
+Validating the edited JSON from scratch would mark every field as set, and lose any state that the
+JSON leaves out.
 """
 
 import dataclasses
@@ -41,7 +42,7 @@ def _edited_record(value: Any, before: dict[str, Any], after: dict[str, Any]) ->
     fields, names = getattr(value, "__pydantic_fields__", {}), field_names(value)
     if isinstance(value, BaseModel):
         given = set(value.model_fields_set)
-        # A default that a function made is passed on too, or it would be made anew.
+        # Keep values from a `default_factory` too, or validation would generate new ones.
         kept = given | {name for name, field in fields.items() if field.default_factory}
     else:
         given = kept = {field.name for field in dataclasses.fields(value) if field.init}

@@ -1,4 +1,4 @@
-"""The client's methods for calls and questions of an agent that runs elsewhere."""
+"""The client's methods for external requests, from an agent that runs outside Sayso."""
 
 import asyncio
 import uuid
@@ -22,7 +22,7 @@ from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_C
 from sayso.core.requests.state import Request
 from sayso.core.wording.text import well_formed
 
-# How long an outage may last where no deadline says.
+# How long to retry through an outage when no deadline applies.
 PATIENCE_SECONDS = 60
 WITHDRAW_SECONDS = 5
 _withdrawals: set[asyncio.Task[None]] = set()
@@ -30,6 +30,8 @@ _REST_OF_BODY = 2000
 
 
 class ExternalCalls(RunCalls):
+    """The part of `Client` that opens, claims, reports and withdraws external requests."""
+
     _agent: str
 
     async def request_approval(
@@ -49,11 +51,26 @@ class ExternalCalls(RunCalls):
         omitted: Sequence[str] = (),
         **circumstances: Unpack[Circumstances],
     ) -> external.Approved:
-        """Wait for a call's say-so and spend it, or raise `Refused`.
+        """Wait until policy or people allow a call, and claim the approval. Else raise `Refused`.
 
-        Make the call with the returned `arguments`, then `report` it. With an `id`, a caller that
-        restarts takes up the same request; an approval that was handed out is `spent`. With none,
-        cancelling the wait withdraws the request.
+        Make the call with the returned `arguments`, which include any edits, and then `report` it.
+
+        tool, arguments, server: the call, as rules and reviewers see it.
+        agent: the agent's name for rules, in place of the client's.
+        id: lets a program that restarts resume the same request. If the approval was claimed
+            before, `Refused` has the code `spent`. Without an id, cancelling the wait withdraws the
+            request. If the program is killed instead, the request stays in the inbox until it is
+            settled, and approving it runs nothing.
+        on_behalf_of: the person who counts as the starter.
+        timeout: how long the request waits for people, if the config does not say.
+        read_only, secret, public: as for `sayso.tool`.
+        parameters: a JSON Schema that a reviewer's edit must fit.
+        omitted: the paths of the arguments that only hold their defaults.
+        task, last_words, preview: for reviewers, what the agent was asked to do, what the model
+            said as it made the call, and what the call would do.
+        context, facts: JSON objects for rules and reviewers. Only a service or an admin may send
+            them.
+        session: your name for the conversation. Grants and budgets treat a session as a run.
         """
         call = {"agent": agent, "server": server, "tool": tool, "arguments": arguments}
         hints = {"read_only": read_only, "parameters": parameters, "secret": secret}
@@ -70,7 +87,7 @@ class ExternalCalls(RunCalls):
                         raise refused from None
                     if error.code != "unapproved":
                         raise
-                request = await self.wait_request(request.id)  # A stricter rule asks for more.
+                request = await self.wait_request(request.id)  # A stricter rule has reopened it.
             raise external.refusal_of(request)
 
     async def ask(
@@ -86,10 +103,12 @@ class ExternalCalls(RunCalls):
         timeout: float | str | None = None,
         **circumstances: Unpack[Circumstances],
     ) -> Any:
-        """Wait for a person's answer, or raise `Refused`. `id` is as for `request_approval`.
+        """Ask a person a question and wait for the answer. Raises `Refused` if none is given.
 
-        The answer is text, a list with `multiple`, or an instance of `form`. The server checks only
-        the form's schema, so the class's own validators may yet raise `Invalid` here.
+        The answer is text, a list of `choices` with `multiple`, or an instance of `form`. A form
+        that is a JSON Schema gives a dict. The server checks only a form's schema, so the class's
+        own validators may still raise `Invalid` here. The other arguments are as for
+        `request_approval`.
         """
         about = {"agent": agent, "question": question, "choices": choices}
         shape = {"multiple": multiple, "form": form}
@@ -122,10 +141,15 @@ class ExternalCalls(RunCalls):
         claim: bool = False,
         **circumstances: Unpack[Circumstances],
     ) -> external.OpenedRequest:
-        """Open an external request without waiting. It is settled already if policy settles it.
+        """Open an external request, and return without waiting for people.
 
-        With `join`, a live request for the same call is returned in place of a new one. With
-        `claim`, a call that policy plainly allows comes back `claimed`.
+        Give a `tool` as for `request_approval`, or a `question` as for `ask`. If policy allows or
+        denies the call, the request comes back settled.
+
+        join: return the live request for the same call, if there is one, and open no other.
+        claim: if policy allows the call outright, claim it too. The reply then has `claimed`.
+
+        After `Unavailable`, retry with `id=error.extra["id"]`, or with `join` as before.
         """
         body = body_of(
             external.NewRequest,
@@ -159,9 +183,10 @@ class ExternalCalls(RunCalls):
     async def wait_request(
         self, request: Request | str, timeout: float | str | None = None
     ) -> Request:
-        """Wait until it is settled, through API restarts. After `timeout`: TimeoutError.
+        """Wait until a request is settled, and return it. Raises `TimeoutError` after `timeout`.
 
-        An outage raises `Unavailable` only once it has outlasted the request's own deadline.
+        The wait survives restarts of the API. An outage raises `Unavailable` only once it has
+        outlasted `timeout` or the request's own deadline.
         """
         left = countdown(timeout)
         id = request if isinstance(request, str) else request.id
@@ -180,8 +205,9 @@ class ExternalCalls(RunCalls):
         return request
 
     async def claim(self, id: str, *, claim_id: str | None = None) -> external.Approved:
-        """Spend an approval. Only the same `claim_id` can claim it again.
+        """Take the right to make an approved call once, and get the arguments to make it with.
 
+        If the reply is lost, repeat the claim with the same `claim_id`. Any other claim is refused.
         Raises `Conflict`, whose `code` is `unapproved`, `spent`, `lapsed`, `denied` or `withdrawn`.
         """
         claim_id = uuid.uuid4().hex if claim_id is None else claim_id
@@ -191,9 +217,11 @@ class ExternalCalls(RunCalls):
     async def report(
         self, id: str, *, result: Any = None, error: str | None = None, unknown: bool = False
     ) -> None:
-        """Record what a claimed call did. Any result will do: a huge one is cut.
+        """Record the outcome of a claimed call: its `result`, or its `error`.
 
-        With `unknown`, the `error` says why nobody can tell whether the call had its effect.
+        `id` is the request's id. The result may be any value, and is cut if it is too large. For an
+        unknown outcome, set `unknown` and say in `error` why nobody can tell whether the call had
+        its effect.
         """
         if error is None and not unknown:
             body = external.Report(result=_recordable(result))
@@ -207,18 +235,21 @@ class ExternalCalls(RunCalls):
         await self._http.post(Request, f"{path_of('request', id)}/outcome", body)
 
     async def withdraw(self, request: Request | str) -> Request:
-        """Take back a request that is pending, or approved and not claimed. Else: `Conflict`."""
+        """Take back a request that is pending, or approved but unclaimed. Else raise `Conflict`."""
         return await self._http.post(Request, f"{path_of('request', request)}/withdraw")
 
     @asynccontextmanager
     async def _settled(self, id: str | None, **fields: Any) -> AsyncIterator[Request]:
-        """Open a request and wait. If that is cancelled, withdraw one that nobody can take up."""
+        """Open a request and yield it once settled. If cancelled with no `id`, withdraw it.
+
+        A caller that gave an `id` may come back for the request. Nobody could resume any other.
+        """
         own_id = _new_id() if id is None else id
         opening = asyncio.ensure_future(
             retry_unavailable(partial(self.open_request, id=own_id, **fields), PATIENCE_SECONDS)
         )
         try:
-            # Shielded, because a request that is still on its way could not be withdrawn.
+            # Shielded: a request cannot be withdrawn until the call that opens it has finished.
             yield await self.wait_request(await asyncio.shield(opening))
         except asyncio.CancelledError:
             if id is None:
@@ -254,13 +285,13 @@ def _new_id() -> str:
 
 
 def _recordable(result: Any) -> Any:
-    """Make any result fit in a request's body, without using it up. The call has had its effect."""
+    """Convert and cut a result to fit an HTTP body. An iterator is left unread for the caller."""
     room = MAX_BYTES - _REST_OF_BODY
     while True:
         value = Converter(room, reads_iterators=False).convert(result)
         if len(write_json(value, ensure_ascii=False).encode()) <= MAX_BYTES - _REST_OF_BODY // 2:
             return value
-        room //= 2  # Its escapes have made it longer.
+        room //= 2  # JSON escapes made the text longer than the converter counted.
 
 
 def _cut(text: str) -> str:

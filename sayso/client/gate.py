@@ -1,4 +1,4 @@
-"""`@client.gate`: a function that runs only with its say-so."""
+"""The `@client.gate` decorator, which makes a function wait for approval before it runs."""
 
 import functools
 import inspect
@@ -20,6 +20,8 @@ _REPORT_SECONDS = 10
 
 
 class GateOptions(TypedDict, total=False):
+    """The options of `gate`, whose docstring explains each."""
+
     tool: str
     agent: str
     id: Callable[..., str]
@@ -39,6 +41,8 @@ class GateOptions(TypedDict, total=False):
 
 
 class Gating:
+    """Gives both clients their `gate` method."""
+
     _client: ExternalCalls
 
     @overload
@@ -46,11 +50,25 @@ class Gating:
     @overload
     def gate(self, /, **options: Unpack[GateOptions]) -> Callable[[F], F]: ...
     def gate(self, function: Any = None, /, **options: Unpack[GateOptions]) -> Any:
-        """Make a sync or async function wait for approval, and run with any edits.
+        """Decorate a sync or async function so that each call waits for policy or a person.
 
-        A call that may not run raises `Refused`, or with `on_refused="return"` returns its text.
-        `id`, `on_behalf_of` and what reviewers are told may be functions of the same arguments.
-        Parameters in `ignore` are passed on, unseen by policy and reviewers.
+        An allowed call runs once, with any edits, and its outcome is reported to Sayso. Put your
+        framework's tool decorator above this one.
+
+        tool, agent: the names that rules see. By default, the function's and the client's.
+        id: a function of the call's arguments that returns the request's id, so that a program
+            which restarts resumes the same request.
+        timeout: how long the request waits for people, if the config does not say.
+        read_only, secret, public: as for `sayso.tool`.
+        ignore: parameters that policy and reviewers do not see, such as a connection. The function
+            still gets them. A first parameter named `self` or `cls` is always ignored.
+        on_refused: "raise" raises `Refused`, and is the default. "return" returns the refusal as
+            text, for a model to read.
+        on_behalf_of, task, last_words, preview, context, facts, session: as for `request_approval`.
+            Each may also be a function of the call's arguments.
+
+        If an edit fits the annotations' JSON Schema but fails Python's own validation, the call
+        raises `Invalid` and the function does not run.
         """
         if function is None:
             return functools.partial(self.gate, **options)
@@ -90,6 +108,8 @@ class Gating:
 
 
 class _Gated:
+    """A gated function's options, and the steps that its sync and async wrappers share."""
+
     def __init__(self, client: ExternalCalls, function: Any, options: GateOptions) -> None:
         name = options.get("tool") or getattr(function, "__name__", None)
         if not (name and callable(function)):
@@ -99,7 +119,7 @@ class _Gated:
             )
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"Cannot gate {name}: a generator has no one outcome to record.")
-        # A misspelt `secret` would show what it was meant to hide.
+        # Refuse unknown options: a misspelt `secret` would leave the secret unmasked.
         for unknown in sorted(options.keys() - GateOptions.__annotations__):
             known = ", ".join(GateOptions.__annotations__)
             raise ConfigError(f"The gate on {name} has no option {unknown!r}. It has: {known}.")
@@ -159,7 +179,7 @@ class _Gated:
         return result
 
     async def report(self, id: str, **outcome: Any) -> None:
-        """Record the outcome, and never raise: an error here would invite a second call."""
+        """Record the outcome. Log a failure, as raising could make the caller call again."""
         try:
             await retry_unavailable(lambda: self._client.report(id, **outcome), _REPORT_SECONDS)
         except SaysoError as error:

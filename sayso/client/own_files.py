@@ -1,4 +1,4 @@
-"""Files that Sayso keeps for one user of a machine, away from any project."""
+"""Sayso's per-user state folder, outside any project, and writing files there safely."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ def state_folder() -> Path:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Replace a file so that no reader sees half of it. It keeps its mode; a new one is private."""
+    """Replace a file atomically. An existing file keeps its mode, and a new file is private."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.new")
     draft.unlink(missing_ok=True)

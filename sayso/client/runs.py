@@ -19,16 +19,21 @@ from sayso.core.runs.transcript import Message, NewMessage
 
 
 class Decided(NamedTuple):
+    """What `approve`, `reject`, `reply` and `reassign` return."""
+
     request: Request
+    """The request after the decision. It is still pending if it needs more votes."""
     confirmed: bool
-    """False means that Temporal has stored the decision and no worker has judged it yet."""
+    """False if the decision is queued: no worker has checked it yet, and it may be refused."""
 
 
 class RunCalls:
+    """The part of `Client` that works with runs, decisions, deputies, budgets and grants."""
+
     _http: transport.Transport
 
     async def me(self) -> Principal:
-        """Tell whose token this is."""
+        """Return the person or service that the client's token belongs to."""
         return await self._http.get(Principal, "/me")
 
     async def start_run(
@@ -41,10 +46,14 @@ class RunCalls:
         context: JsonObject | None = None,
         continues: Run | str | None = None,
     ) -> Run:
-        """Start a run. The same `id` starts one run however often it is sent.
+        """Start a run of the named agent, and return without waiting for it to end.
 
-        If none is given one is made, and an `Unavailable` has it in `extra["id"]`.
-        A run that `continues` an ended one has its conversation, context and agent.
+        id: makes a retry safe, since one id starts only one run. If you give none, the client makes
+            one, and `Unavailable` has it in `extra["id"]`.
+        on_behalf_of: the person who counts as the starter.
+        context: a JSON object that rules and tools can read.
+        continues: an ended run to follow up. The new run takes over that run's conversation,
+            context and agent, so `agent` may be None.
         """
         id = f"run_{uuid.uuid4().hex[:20]}" if id is None else id
         earlier = continues.id if isinstance(continues, Run) else continues
@@ -57,7 +66,7 @@ class RunCalls:
             raise
 
     async def get_run(self, id: Run | str, *, wait: float = 0) -> Run:
-        """Read a run. `wait` holds the reply until it ends, for at most 300 seconds."""
+        """Read a run. With `wait`, first wait up to that many seconds (300 at most) for its end."""
         return await self._http.get(Run, transport.path_of("run", id), wait=wait)
 
     async def list_runs(
@@ -74,7 +83,11 @@ class RunCalls:
         return await self._http.get(Page[Run], "/runs", limit=limit, cursor=cursor, **query)
 
     async def wait_run(self, id: Run | str, timeout: float | str | None = None) -> Run:
-        """Wait until the run ends, through API restarts. After `timeout`: TimeoutError."""
+        """Wait until the run ends, and return it. Raises `TimeoutError` after `timeout`.
+
+        The wait survives restarts of the API. A run that failed or was cancelled is returned too,
+        so check its `status`.
+        """
         left = transport.countdown(timeout)
         run = await self.get_run(id)
         while not run.ended:
@@ -86,11 +99,14 @@ class RunCalls:
         return run
 
     async def run_events(self, id: Run | str, *, after: int = 0, wait: float = 0) -> list[Event]:
-        """Read the timeline after the event with that id. `wait` holds an empty reply."""
+        """Return a run's events after the event id `after`. If none, wait up to `wait` seconds."""
         return await self._events(transport.path_of("run", id), after, wait)
 
     async def cancel_run(self, id: Run | str) -> Run:
-        """Cancel a run. It has not `ended` while no worker is up or a tool with effects runs."""
+        """Cancel a run. The run may not have `ended` yet when this returns.
+
+        It ends only once a worker is up, and any tool with effects has finished.
+        """
         return await self._http.post(Run, f"{transport.path_of('run', id)}/cancel")
 
     async def tell(self, run: Run | str, text: str, *, id: str | None = None) -> Message:
@@ -116,9 +132,10 @@ class RunCalls:
     async def get_request(
         self, id: Request | str, *, wait: float = 0, wait_call: float = 0
     ) -> Request:
-        """Read a request. `wait` holds the reply until it is settled, for at most 300 seconds.
+        """Read a request. With `wait`, first wait up to that many seconds for it to be settled.
 
-        `wait_call` then holds an approved one until its call has ended, or is asked about again.
+        `wait` is at most 300. If the request is approved, `wait_call` then waits up to that many
+        seconds for the call to end or to need approval again.
         """
         path = transport.path_of("request", id)
         return await self._http.get(Request, path, wait=wait, wait_call=wait_call or None)
@@ -135,7 +152,11 @@ class RunCalls:
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Request]:
-        """List pending requests by deadline, others newest first. `wait` holds an empty list."""
+        """List requests: pending ones by deadline, others newest first.
+
+        `q` is text to search for. If nothing matches, wait up to `wait` seconds for a match. Pass a
+        page's `next_cursor` as `cursor` for the next page.
+        """
         filters = {"status": status, "run_id": run_id, "tool": tool, "agent": agent, "q": q}
         return await self._http.get(
             Page[Request], "/requests", wait=wait, limit=limit, cursor=cursor, **filters
@@ -155,7 +176,16 @@ class RunCalls:
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
-        """Approve, with `arguments` as an edit. Given a `Request`, only that revision counts."""
+        """Approve a request. It stays pending if it needs more votes.
+
+        request: the `Request` that the person looked at. If the call has been edited since, this
+            raises `Conflict`. An id alone approves revision 1, unless you give `revision`.
+        comment: a note to keep with the approval.
+        arguments: edited arguments, to run in place of the call's.
+        grant: the terms of a standing approval for later calls.
+        decision_id: makes a retry safe. If you give none, the client makes one, and `Unavailable`
+            has it in `extra["decision_id"]`.
+        """
         fields = {"comment": comment, "arguments": arguments, "grant": grant}
         return await self._decide("approve", request, revision, decision_id=decision_id, **fields)
 
@@ -168,7 +198,10 @@ class RunCalls:
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
-        """Reject a call, or decline a question."""
+        """Reject a call, or decline a question. The other arguments are as for `approve`.
+
+        The model is told the `reason` and goes on, unless `stop_run` ends the run.
+        """
         fields = {"reason": reason, "stop_run": stop_run}
         return await self._decide("reject", request, revision, decision_id=decision_id, **fields)
 
@@ -181,7 +214,11 @@ class RunCalls:
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
-        """Answer a question. `value` is a form's dict or model, or a list of several choices."""
+        """Answer a question. The other arguments are as for `approve`.
+
+        Give text or a single choice as `answer`. Give a form's dict or model, or a list of several
+        choices, as `value`.
+        """
         fields = {"answer": answer, "value": forms.plain(value), "decision_id": decision_id}
         return await self._decide("reply", request, revision, **fields)
 
@@ -195,12 +232,16 @@ class RunCalls:
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
-        """Hand your seat to someone else. An admin may hand on that of the person `from_`."""
+        """Hand your place as an approver of this request to the person `to`.
+
+        An admin may hand on the place of the person `from_`. The other arguments are as for
+        `approve`.
+        """
         fields = {"to": to, "from": from_, "reason": reason, "decision_id": decision_id}
         return await self._decide("reassign", request, revision, **fields)
 
     async def go_away(self, to: str, until: date | str) -> Principal:
-        """Name a deputy until a time with its zone, or to the end of a day in UTC."""
+        """Make `to` your deputy until a `datetime` with a zone, or the end of a `date` in UTC."""
         body = transport.body_of(NewAway, to=to, until=until)
         return self._http.read(Principal, await self._http.send("PUT", "/me/away", body))
 
@@ -211,7 +252,7 @@ class RunCalls:
     async def list_budgets(
         self, *, rule: str | None = None, limit: int | None = None
     ) -> Page[Budget]:
-        """List how budgets stand: up to `limit` for each rule, the fullest first."""
+        """List how much of each budget is used: up to `limit` for each rule, the fullest first."""
         return await self._http.get(Page[Budget], "/budgets", rule=rule, limit=limit)
 
     async def list_grants(

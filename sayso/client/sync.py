@@ -23,7 +23,11 @@ def _blocking(
 
 
 class SyncClient(Gating):
-    """`Client` without `await`. Threads may share one, and it works inside a running loop."""
+    """The blocking form of `Client`, with the same arguments and methods.
+
+    Use it with `with`, or call `close`. Threads may share one client. It works inside a running
+    event loop, but blocks that loop while it waits.
+    """
 
     _client: Client
 
@@ -34,6 +38,7 @@ class SyncClient(Gating):
 
     @property
     def url(self) -> str:
+        """The address of the API."""
         return self._client.url
 
     me = _blocking(Client.me)

@@ -1,4 +1,4 @@
-"""One HTTP exchange: a typed reply, or the error that says what went wrong."""
+"""Sending the client's HTTP requests, and turning each response into a model or a `SaysoError`."""
 
 import asyncio
 import logging
@@ -37,6 +37,8 @@ _PROBLEM_MEMBERS = ("type", "title", "status", "detail")
 
 
 class Transport:
+    """One client's address, token and connection pools."""
+
     def __init__(self, url: str | None, token: str | None) -> None:
         self._given = url, token
         self._pools: dict[tuple[int, asyncio.AbstractEventLoop], httpx2.AsyncClient] = {}
@@ -44,7 +46,8 @@ class Transport:
         try:
             self._connection = find_connection(url, token)
         except ConfigError:
-            # A module that gates its functions must import where Sayso is not set up.
+            # Fail at first use instead, so that a module with gated functions imports without
+            # Sayso.
             if url:
                 raise
 
@@ -63,8 +66,8 @@ class Transport:
         self, method: str, path: str, body: Input | None = None, **query: Any
     ) -> httpx2.Response:
         params = {name: value for name, value in query.items() if value is not None}
-        held = params.get("wait", 0) + params.get("wait_call", 0)
-        timeout = httpx2.Timeout(_REPLY_SECONDS + held, connect=_CONNECT_SECONDS)
+        long_poll = params.get("wait", 0) + params.get("wait_call", 0)
+        timeout = httpx2.Timeout(_REPLY_SECONDS + long_poll, connect=_CONNECT_SECONDS)
         pool = self._pool()
         content = _encode(body) if body else None
         url = f"{self.connection.url}/v1{path}"
@@ -75,7 +78,7 @@ class Transport:
             try:
                 response = await pool.send(request)
             except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
-                # A kept connection may have died. Every body has an id, so a repeat is safe.
+                # A keep-alive connection may have died. Every body has an id, so a repeat is safe.
                 response = await pool.send(request)
         except httpx2.RequestError as error:
             message = f"Sayso at {self.connection.url} is unreachable: {_cause(error)}."
@@ -110,13 +113,18 @@ class Transport:
                     "Authorization": f"Bearer {self.connection.token}",
                     "Content-Type": "application/json",
                 },
-                # Each wait holds a connection, and must not keep a claim from getting one.
+                # No limit: each long poll occupies a connection, and a claim must never queue.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
                 trust_env=not self.connection.is_local,
             )
         return self._pools[key]
 
     def _error(self, response: httpx2.Response) -> SaysoError:
+        """Return the error for a failed response. Its `extra` has the problem's other members.
+
+        A proxy's 429, 502, 503 or 504 gives `Unavailable`. A 500, or any other reply that is not
+        Sayso's, gives a plain `SaysoError`.
+        """
         try:
             problem = response.json()
         except ValueError:
@@ -146,7 +154,7 @@ def body_of(kind: type[B], **fields: Any) -> B:
 
 
 def path_of(kind: str, which: str | Run | Request) -> str:
-    """Build a path. An id with a slash or a dot segment must not name another route."""
+    """Build a run's, request's or grant's path. Refuse an id that could reach another route."""
     id = which if isinstance(which, str) else which.id
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]*", id):
         raise NotFound(f"There is no {kind} {id!r}: no id looks like that.")
@@ -202,6 +210,7 @@ def _cause(error: httpx2.RequestError) -> str:
     root: BaseException = error
     while cause := root.__cause__ or root.__context__:
         root = cause
-    if isinstance(root, ConnectionRefusedError | ExceptionGroup):  # One for each address.
+    # A group has an error for each address.
+    if isinstance(root, ConnectionRefusedError | ExceptionGroup):
         return "nothing accepts connections there"
     return str(error).rstrip(".") or "the connection broke"

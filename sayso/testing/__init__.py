@@ -1,4 +1,10 @@
-"""Test your own agents on Sayso's real workflows, with a scripted model and skipped time."""
+"""Test your own agents on Sayso's real workflows, with a scripted model and skipped time.
+
+Harness: runs agents, decides their requests and moves the clock. In pytest, the fixture
+    `sayso_harness` makes one.
+scripted, call: make a model that plays fixed turns.
+replay: checks that saved workflow histories replay under this release.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

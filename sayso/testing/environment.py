@@ -40,6 +40,8 @@ _WORKFLOW_ENDS = ("completed", "failed", "canceled", "terminated")
 
 @dataclass(frozen=True)
 class Environment:
+    """The running services behind one `Harness`."""
+
     runtime: Runtime
     server: WorkflowEnvironment
 
@@ -62,15 +64,16 @@ class Environment:
         await reloading.report(self.runtime)
 
     async def rest(self, run_id: str) -> None:
-        """Wait until the run has ended, or can go on only with a decision or with time."""
+        """Wait until the run has ended, or is waiting only for a decision or a timer."""
         while not await self._rests(run_id):  # noqa: ASYNC110  (nothing announces idleness)
             await asyncio.sleep(0.01)
 
     async def family(self, run_id: str) -> list[str]:
+        """List the ids of a run and of its sub-agents' runs at any depth."""
         return [run_id, *await self.runtime.ledger.runs.below(run_id)]
 
     async def histories(self, run_id: str) -> Found:
-        """Yield the history of each execution of a run, and of the runs below it."""
+        """Yield the history of a run and its sub-agents' runs, one for each continue-as-new."""
         for id in await self.family(run_id):
             chain: list[WorkflowHistory] = []
             execution = None
@@ -83,7 +86,8 @@ class Environment:
                 yield f"{id}-{number}", history
 
     async def _rests(self, run_id: str) -> bool:
-        # The ledger is read between two like histories, so it is not in the middle of a step.
+        # Read the histories before and after the ledger. If they are unchanged, no step was under
+        # way.
         lengths = await self._idle_lengths(run_id)
         if None in lengths:
             return False
@@ -141,7 +145,7 @@ class Environment:
 @asynccontextmanager
 async def open_environment(agents: Sequence[Agent], config: Config) -> AsyncIterator[Environment]:
     with tempfile.TemporaryDirectory(prefix="sayso-test-", ignore_cleanup_errors=True) as folder:
-        # Named outright, so that a developer's own ledger and keys are never used.
+        # Set explicitly, so that a developer's own ledger and keys are never used.
         url = f"sqlite:///{Path(folder) / 'ledger.db'}"
         settings = Settings(database_url=url, encryption_keys=None, signing_key=None)
         async with await _start_server() as server:
@@ -161,7 +165,10 @@ async def open_environment(agents: Sequence[Agent], config: Config) -> AsyncIter
 
 
 def find_server() -> str | None:
-    """Find the test server, or return None to have Temporal's SDK download one."""
+    """Find the test server, or return None to have Temporal's SDK download it.
+
+    The SDK may warn that the server is older than 1.16, which does no harm.
+    """
     if named := os.environ.get(_SETTING):
         if found := shutil.which(Path(named).expanduser()):
             return str(found)

@@ -1,4 +1,4 @@
-"""Agents under test."""
+"""`Harness`, which runs users' agents in their tests."""
 
 import asyncio
 import uuid
@@ -46,17 +46,25 @@ _STARTER = Principal(name="test", role="service")
 
 
 class Harness:
-    """Runs one agent or several on the real workflows, with a ledger and a clock of its own.
+    """Runs agents on the real workflows, with a temporary ledger and a clock that you move.
 
-    Methods block, and each that changes anything returns once the run has ended or waits for a
-    person. If that takes over `patience` seconds, it raises `AssertionError` with the timeline.
+    Use it in a `with` block, or through the pytest fixture `sayso_harness`. Tools, MCP servers and
+    Python deciders really run.
 
-    `model` replaces the first agent's, or as a dict any agent's by name, sub-agents included.
-    `deps` is given to tools as `ctx.deps`, and no lifespan is then entered.
+    agent: an `Agent`, or a list of them.
+    model: replaces the first agent's model. A dict replaces several by agent name, including
+        sub-agents' models.
+    deps: given to tools as `ctx.deps`. No agent's `lifespan` is then entered.
+    config: a path, or the contents of sayso.yaml as a dict. By default SAYSO_CONFIG, or else the
+        sayso.yaml in the working folder.
+    deciders: a fixed `Approve()`, `Reject()` or `Pass()` for any decider, by name.
+    live: the names of channels and deciders that may reach their real services. Other channels send
+        nothing, and other judges and webhook deciders pass.
+    patience: how many seconds one method may take before it raises `AssertionError`.
 
-    `config` is a path, or the keys of sayso.yaml as a dict. Its
-    channels send nothing and its judges and webhooks pass, except those named in `live`.
-    `deciders` gives any decider's ruling by name.
+    Every method blocks. A method that changes anything returns once each run has ended or is
+    waiting for a person, so a test never polls. A `run` argument is a run's id, and defaults to the
+    run that was started last.
     """
 
     def __init__(
@@ -101,9 +109,12 @@ class Harness:
         context: JsonObject | None = None,
         continues: str | None = None,
     ) -> str:
-        """Start a run, of the first agent by default, and return its id.
+        """Start a run, and return its id once it has ended or is waiting for a person.
 
-        `by` is a person or service of the config. With `context`, a service starts it for a person.
+        by: the starter, a person or service in the config. By default a service named "test".
+        agent: the agent's name. By default the first agent.
+        context: the run's context. If `by` is a person, a service starts the run on their behalf.
+        continues: the id of an ended run to follow up.
         """
         starter, for_whom = _STARTER if by is None else self._principal(by), None
         if context and starter.role == "person":
@@ -122,7 +133,7 @@ class Harness:
         return self._act(start())
 
     def tell(self, text: str, run: str | None = None, *, by: str | None = None) -> None:
-        """Send a message to a run, by default the last one started and as its starter."""
+        """Send a message to a run. `by` defaults to whoever started the run."""
         id, new = self._id(run), validated(NewMessage, {"text": text})
         sender = self._principal(by) if by else self._owner(id)
         self._act(runs.tell(self._env.runtime, sender, id, new))
@@ -136,7 +147,11 @@ class Harness:
         self._act(self._env.reload(self._isolated(config)))
 
     def sign_in(self, email: str, groups: Sequence[str]) -> str:
-        """Sign someone in as the provider would, with its names for groups. Return their name."""
+        """Sign a person in as the OIDC provider would, and return their name in Sayso.
+
+        `groups` are the provider's names for their groups. A sign-in lasts 12 hours, so after
+        a longer `skip`, sign the person in again before they vote.
+        """
         runtime = self._env.runtime
         if not (oidc := runtime.config.oidc):
             raise Invalid("The config has no `oidc` section.")
@@ -161,19 +176,19 @@ class Harness:
         self._act(away.come_back(self._env.runtime, self._principal(person)))
 
     def budgets(self) -> list[Budget]:
-        """Return how every budget stands."""
+        """Return how much of each budget is used."""
         return wait_for(list_budgets(self._env.runtime, _STARTER.but(admin=True), 100_000))
 
     def approve(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
-        """Approve, and return the request as it then stands, or raise the API's refusal.
+        """Approve a request, and return its new state. A refusal raises the API's `SaysoError`.
 
-        `by` defaults to the first person whose vote is awaited. `body` is that of the HTTP route:
-        `comment`, `arguments` and `grant`.
+        `by` defaults to the first person whose vote is awaited. `body` may hold `comment`, edited
+        `arguments`, and the terms of a `grant`.
         """
         return self._decide("approve", request, by, body)
 
     def reject(self, request: Request, *, by: str | None = None, **body: Any) -> Request:
-        """Reject, as `approve` approves. `body` may hold `reason` and `stop_run`."""
+        """Reject a request. `body` may hold `reason` and `stop_run`. Otherwise like `approve`."""
         return self._decide("reject", request, by, body)
 
     def reply(
@@ -184,7 +199,11 @@ class Harness:
         value: Any = None,
         by: str | None = None,
     ) -> Request:
-        """Answer a question, as `approve` approves. `value` is a form's, or a list of choices."""
+        """Answer a question. `by` and the return value are as for `approve`.
+
+        Give text or a single choice as `answer`. Give a form's dict or model, or a list of several
+        choices, as `value`.
+        """
         if not isinstance(answer, str | None):
             raise Invalid(
                 "An answer is text. Give a form's fields, or several choices, as `value=`."
@@ -200,11 +219,18 @@ class Harness:
         from_: str | None = None,
         reason: str | None = None,
     ) -> Request:
-        """Hand on a seat, as `approve` approves. An admin names whose in `from_`."""
+        """Hand the place of the approver `by` to the person `to`. Otherwise like `approve`.
+
+        If `by` is an admin, `from_` may name another approver whose place is handed on.
+        """
         return self._decide("reassign", request, by, {"to": to, "from": from_, "reason": reason})
 
     def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:
-        """Return the one request that waits for a person, by default in the last run started."""
+        """Return the run's only pending request, or its only pending request for `tool`.
+
+        Sub-agents' requests count too. Raises `AssertionError`, with the timeline, unless there is
+        exactly one.
+        """
         found = [r for r in self.requests(run) if r.pending and tool in (None, r.tool)]
         if len(found) != 1:
             which = f" for {tool}" if tool else ""
@@ -214,7 +240,7 @@ class Harness:
         return found[0]
 
     def result(self, run: str | None = None) -> Run:
-        """Return the run, which must have ended: completed, failed or cancelled."""
+        """Return the ended run: completed, failed or cancelled. Else raise `AssertionError`."""
         found = self._run(self._id(run))
         if not found.ended:
             fault = "The run has not ended. Decide its pending request, or skip past the deadline."
@@ -230,7 +256,7 @@ class Harness:
         return wait_for(self._env.runtime.ledger.events.list(run_id=self._id(run), limit=100_000))
 
     def sub_runs(self, run: str | None = None) -> list[Run]:
-        """Return the runs of its sub-agents, at any depth. Other methods take their ids too."""
+        """Return the runs of the run's sub-agents, at any depth. Other methods take their ids."""
         below = wait_for(self._env.family(self._id(run)))[1:]
         return sorted(map(self._run, below), key=lambda each: each.created_at)
 
@@ -241,10 +267,10 @@ class Harness:
         ).items
 
     def replay(self, run: str | None = None, *, save: str | Path | None = None) -> int:
-        """Replay the histories of a run and its sub-agents as they stand, and return how many.
+        """Replay the histories of a run and its sub-agents so far, and return how many there are.
 
-        Raises `AssertionError` if one would not go on. `save` is a folder to keep them in, for
-        `sayso.testing.replay` to check a later release against.
+        Raises `AssertionError` if a history fails to replay. `save` is a folder to write the
+        histories to, so that `sayso.testing.replay` can check a later release against them.
         """
 
         async def histories(id: str) -> Found:
@@ -269,6 +295,7 @@ class Harness:
         return self._fresh(request)
 
     def _act(self, work: Coroutine[Any, Any, T]) -> T:
+        """Do the work, and then wait until every run has ended or is waiting for a person."""
         busy = self._runs[-1:]
 
         async def act() -> T:

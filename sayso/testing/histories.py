@@ -11,7 +11,8 @@ __tracebackhide__ = True
 def replay(*paths: str | Path) -> int:
     """Replay the history files, or folders of them, that `Harness.replay` or `sayso history` saved.
 
-    Returns how many there were, or raises `AssertionError` naming each that would not go on.
+    Returns how many there were. Raises `AssertionError` if there are none, or naming each history
+    that fails to replay.
     """
     return wait_for(check(in_files([Path(path) for path in paths])))
 

@@ -23,7 +23,7 @@ from sayso.deciders.base import Approve, Decider, Pass, Reject, Ruling
 
 Names = Collection[str]
 
-# Any other type, also one that is added later, counts as reaching outside.
+# Every other type, including any added later, is assumed to call an outside service.
 _LOCAL_DECIDERS = ("auto_approve", "auto_reject", "python")
 _NOT_SENT = "not sent, because this is a test"
 _UNUSED_URL = "https://unused.invalid/"
@@ -48,7 +48,10 @@ class _Scripted(Decider):
 def isolated(
     config: str | Path | JsonObject | None, rulings: Mapping[str, Ruling], live: Collection[str]
 ) -> Config:
-    """Load a config with stand-ins. They go in before `${NAME}`, so no secret is needed."""
+    """Load a config, with stand-ins for the channels and deciders that are not in `live`.
+
+    The stand-ins replace the entries before `${NAME}` is expanded, so tests need no secrets.
+    """
     path = None if isinstance(config, dict) else find_config(config)
     data = _read(path) if path else config if isinstance(config, dict) else {}
     channels, deciders = _section(data, "channels"), _section(data, "deciders")
@@ -138,7 +141,7 @@ def _check_names(
 def with_stand_ins(
     agents: Sequence[Agent], models: Mapping[str, Model | str], deps: Any
 ) -> list[Agent]:
-    """Copy the agents and those below them. The originals are left as they are."""
+    """Copy the agents and their sub-agents, with these models and `deps` in the copies."""
     copies = {agent.name: copy.copy(agent) for agent in with_sub_agents(agents)}
 
     async def given() -> AsyncIterator[Any]:

@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def sayso_harness(request: pytest.FixtureRequest) -> Iterator[Callable[..., "Harness"]]:
-    """Make a `sayso.testing.Harness`, with its arguments. It is closed when the test ends.
+    """Return a function that takes the arguments of `sayso.testing.Harness`, and makes one.
 
-    The default config is SAYSO_CONFIG, or else the sayso.yaml nearest above the test's file.
+    Each harness is closed when the test ends. The default config is SAYSO_CONFIG, or else the
+    nearest sayso.yaml above the test's file.
     """
     from sayso.testing.harness import Harness
 

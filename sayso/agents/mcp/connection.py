@@ -1,4 +1,4 @@
-"""A worker's connection to one MCP server, through any number of crashes. It repeats no call."""
+"""A worker's connection to one MCP server. It reconnects, but never repeats a call."""
 
 import asyncio
 import logging
@@ -33,6 +33,8 @@ _STOP_SECONDS = 8
 
 
 class Connection:
+    """The client for one server, shared by all runs on a worker, and the server's list of tools."""
+
     def __init__(self, server: MCPServer) -> None:
         program = server.command[0] if server.command else None
         if program is not None and shutil.which(program, path=server.env.get("PATH")) is None:
@@ -42,7 +44,7 @@ class Connection:
             )
         self.server = server
         self.listed: list[JsonObject] = []
-        """Its tools when it last answered. They stay on offer while it is down."""
+        """The tools that the server last listed. The model is still offered them in an outage."""
         self._listed_at: float | None = None
         self._client: Client | None = None
         self._closing = asyncio.Event()
@@ -52,10 +54,11 @@ class Connection:
         self._left_out: set[str] = set()
 
     async def refresh(self, older_than: float = 0) -> None:
-        """List the tools, starting the server again if need be. Raises `ServerDown`.
+        """List the tools, restarting or reconnecting if necessary. Raises `ServerDown`.
 
-        It precedes each call. The SDK cannot tell a server that died last week from one that died
-        of the call, and only the second leaves the outcome unknown.
+        Does nothing if the list is less than `older_than` seconds old. A refresh precedes each
+        call, because the SDK cannot tell a server that was already dead from a server that died
+        during the call, and only the latter means an unknown outcome.
         """
         if self._listed_at and time.monotonic() - self._listed_at < older_than:
             return
@@ -65,6 +68,7 @@ class Connection:
             raise ServerDown(f"The MCP server {self.server.name} is down: {cause}.")
 
     async def call(self, tool: str, arguments: JsonObject) -> CallToolResult:
+        """Call a tool. Raises `ToolFailed` if it failed, or `NoAnswer` for an unknown outcome."""
         if self._listed_at is None or self._client is None:
             try:
                 await self.refresh()
@@ -79,7 +83,7 @@ class Connection:
         except (MCPError, ValidationError) as error:
             if isinstance(error, MCPError) and not is_unanswered(error):
                 raise ToolFailed(error.message) from None
-            # The connection stays, since other runs' calls may be on it. The next listing tests it.
+            # Keep the connection, which other runs' calls may be using. The next refresh tests it.
             self._listed_at = None
             lost = f"the MCP server {self.server.name} gave no answer ({self._cause(error)})"
             raise NoAnswer(lost) from None
@@ -95,7 +99,7 @@ class Connection:
                 task.cancel()
 
     async def _refresh(self) -> str | None:
-        """Return why the server is down, if it is. A connection gone stale gets one successor."""
+        """Return why the server is down, or None. If an open connection fails, try a new one."""
         cause = None
         for fresh in (False, True) if self._client else (True,):
             try:
@@ -107,7 +111,8 @@ class Connection:
                 cause = self._cause(error)
                 is_broken = isinstance(error, ConnectionClosedError) and not fault_of(error)
                 if self._calls and not is_broken:
-                    break  # It may only be busy, and stopping it would lose those calls.
+                    # The server may only be busy, and disconnecting would lose the calls in flight.
+                    break
                 self._disconnect()
         log.warning("The MCP server %s is down: %s.", self.server.name, cause)
         return cause
@@ -135,7 +140,7 @@ class Connection:
 
         async def hold() -> None:
             try:
-                # A result that breaks its own schema is still a result, as the effect has happened.
+                # Accept a result that breaks the tool's output schema: the tool has had its effect.
                 async with Client(self._open(), cache=None, validate_tool_results=False) as client:
                     opened.set_result(client)
                     await closing.wait()

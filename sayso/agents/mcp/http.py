@@ -1,4 +1,8 @@
-"""Reaching an MCP server over HTTP. The SDK gets only JSON-RPC replies within the limit."""
+"""The Streamable HTTP transport to an MCP server.
+
+It checks each reply before the SDK reads it, so that the SDK gets only JSON-RPC within the size
+limit. Any other reply raises `Unanswered`.
+"""
 
 import asyncio
 import json
@@ -22,14 +26,14 @@ from sayso.core.limits import read_within
 
 _TICKET_SECONDS = 600
 _PROBE = "server/discover"
-_ABOUT_THE_BYTES = ("content-length", "content-encoding", "transfer-encoding")
+_BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
 
 
 @asynccontextmanager
 async def http_streams(
     url: str, headers: Mapping[str, str], headers_option: str
 ) -> AsyncIterator[Streams]:
-    """Connect to a server. `headers_option` says where the user gave the headers."""
+    """Connect to a server. `headers_option` names the option for errors about credentials."""
     heard, to_read = anyio.create_memory_object_stream[SessionMessage | Exception]()
     async with (
         _Client(headers, headers_option) as http,
@@ -52,10 +56,13 @@ async def http_streams(
 
 
 class _Tickets:
-    """Results that are parsed already. The SDK parses a small ticket in the place of each."""
+    """Carries parsed results past the SDK, whose parser rounds numbers and uses much memory.
+
+    The SDK is given a small placeholder, the ticket, which `redeem` swaps for the real result.
+    """
 
     def __init__(self) -> None:
-        # A ticket is redeemed at once, unless its request is cancelled at that moment.
+        # Tickets expire because a request that is cancelled at this moment never redeems its own.
         self._results: TTLCache[str, JsonObject] = TTLCache(math.inf, _TICKET_SECONDS)
 
     def text_for(self, message: JSONRPCMessage, text: str) -> str:
@@ -72,8 +79,10 @@ class _Tickets:
 
 
 class _Client(httpx2.AsyncClient):
+    """The HTTP client that the SDK is given. It writes exact numbers, and checks every reply."""
+
     def __init__(self, headers: Mapping[str, str], headers_option: str) -> None:
-        # How long a tool may take, and how many may run at once, is for client and server to say.
+        # No limit on read time or connections: the caller and the server limit the tools.
         super().__init__(
             headers=headers,
             timeout=httpx2.Timeout(30, read=None),
@@ -88,7 +97,7 @@ class _Client(httpx2.AsyncClient):
         return super().build_request(*target, **options)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        """Raise `Unanswered`, at once or while the body is read, unless the reply is MCP's."""
+        """Send an HTTP request. A bad reply raises `Unanswered`, here or as its body is read."""
         options["stream"] = True
         response = await super().send(request, **options)
         status = response.status_code
@@ -106,20 +115,20 @@ class _Client(httpx2.AsyncClient):
                 response.aiter_bytes(), MAX_MESSAGE_BYTES, Unanswered(TOO_LARGE)
             )
         sent = json.loads(request.content) if request.method == "POST" else {}
-        if "id" in sent and "method" in sent and not _sdk_goes_on(response, sent):
+        if "id" in sent and "method" in sent and not _sdk_handles(response, sent):
             text = body.decode(errors="replace")
             answer = await asyncio.to_thread(_answer, response, text, sent["id"])
             body = self.tickets.text_for(answer, text).encode()
         return _with_body(response, httpx2.ByteStream(body))
 
 
-def _sdk_goes_on(response: httpx2.Response, sent: JsonObject) -> bool:
-    """Tell whether the SDK acts on a reply that is no answer, and needs to see it as it is."""
+def _sdk_handles(response: httpx2.Response, sent: JsonObject) -> bool:
+    """Tell whether the SDK must see this reply unchanged: a redirect, an ended session, a probe."""
     request, moved = response.request, response.next_request
     is_followed = moved and (moved.method, moved.url.netloc) == ("POST", request.url.netloc)
     is_downgrade = moved and (request.url.scheme, moved.url.scheme) == ("https", "http")
     session_ended = response.status_code == 404 and MCP_SESSION_ID in request.headers
-    # An older server refuses the probe in any way it likes, and then gets a handshake.
+    # An older server may refuse the probe in any form. The SDK then falls back to a handshake.
     return bool(is_followed and not is_downgrade) or session_ended or sent["method"] == _PROBE
 
 
@@ -135,7 +144,8 @@ def _answer(response: httpx2.Response, text: str, id: object) -> JSONRPCMessage:
         raise (cause if status == 200 else fault) from None
     if isinstance(message, JSONRPCResponse) and response.is_success and str(message.id) == str(id):
         return message
-    # An error has no id if the request could not be read, but also if it comes from a crash.
+    # An error without an id means either that the server could not read the request, or that it
+    # crashed (5xx). After a crash the tool may have run, so that error is not an answer.
     if isinstance(message, JSONRPCError) and (message.id == id or status < 500):
         return message
     raise fault
@@ -163,7 +173,7 @@ class _Events(httpx2.AsyncByteStream):
         except Unanswered:
             if data and self._response.request.method == "POST":
                 raise
-            return ""  # An event that only has an id, or noise on the stream that stays open.
+            return ""  # Skip an event with no data, or noise on the long-lived GET stream.
         return self._tickets.text_for(message, data)
 
     async def aclose(self) -> None:
@@ -175,7 +185,7 @@ def _media_type(response: httpx2.Response) -> str:
 
 
 def _with_body(response: httpx2.Response, body: httpx2.AsyncByteStream) -> httpx2.Response:
-    headers = [pair for pair in response.headers.multi_items() if pair[0] not in _ABOUT_THE_BYTES]
+    headers = [pair for pair in response.headers.multi_items() if pair[0] not in _BODY_HEADERS]
     copy = httpx2.Response(
         response.status_code, headers=headers, stream=body, request=response.request
     )

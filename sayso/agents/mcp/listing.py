@@ -17,7 +17,11 @@ _MAX_PAGES = 1000
 
 
 async def list_tools(read_page: Callable[[Any], Awaitable[JsonObject]]) -> dict[str, JsonObject]:
-    """Return the tools by name. `read_page` takes a cursor, and raises `MCPError` if refused."""
+    """Return the tools by name. `read_page` takes a cursor, and raises `MCPError` if refused.
+
+    Stops, and returns the tools so far, when a cursor repeats with no new tool or after 1,000
+    pages.
+    """
     tools: dict[str, JsonObject] = {}
     followed: list[object] = []
     cursor, size = None, 0
@@ -25,13 +29,13 @@ async def list_tools(read_page: Callable[[Any], Awaitable[JsonObject]]) -> dict[
         try:
             page = await read_page(cursor)
         except MCPError as error:
-            # An empty string is a cursor, but some servers end with one and will not take it.
+            # An empty string is a valid cursor, but some servers end with it and then refuse it.
             if not is_unanswered(error) and (error.code == METHOD_NOT_FOUND or cursor == ""):
                 return tools
             raise
         found, cursor = tools_on(page), page.get("nextCursor")
         if cursor in followed and found.keys() <= tools.keys():
-            return tools  # It is going round.
+            return tools  # The pages have started to repeat.
         if (size := size + len(json.dumps(page, separators=(",", ":")))) > MAX_MESSAGE_BYTES:
             raise Unanswered(f"its tools are over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
         tools |= found

@@ -1,4 +1,4 @@
-"""An MCP server among an agent's tools, as the user describes it."""
+"""`MCPServer`, the class that users put among an agent's tools."""
 
 import os
 import re
@@ -18,14 +18,20 @@ class ServerDown(Exception):
 
 
 class MCPServer:
-    """Offers a server's tools to the model, each behind the gate. Rules see `name` as `server`.
+    """An MCP server whose tools an agent may call. Policy assesses each call, as for any tool.
 
-    command: the program and its arguments. Each worker starts it, with `env` added to PATH, HOME
-        and a few more. It gets none of the worker's other variables.
-    url: a Streamable HTTP server, in place of `command`. `headers` go with every request.
-    prefix: put before each tool's name, for the model only, where two servers' names clash.
-    trust_annotations: believe the server when it says that a tool only reads.
-    timeout: how long one call may take. Ten minutes by default.
+    name: what rules call the server, in their `server` key.
+    command: the program and its arguments, for a stdio server. Each worker starts its own.
+    url: the address of a Streamable HTTP server. Give either `command` or `url`.
+    env: environment variables for `command`. The program also gets PATH, HOME and a few more, but
+        none of the worker's other variables.
+    headers: HTTP headers to send to `url`, such as `Authorization`.
+    prefix: put before each tool's name when two servers' names clash. Only the model sees the
+        prefix: rules use the server's own name for the tool.
+    trust_annotations: treat a tool as `read_only` if the server says that it only reads.
+    timeout: how long one call may take, in seconds or as "90s". Ten minutes by default.
+
+    Raises `ConfigError` if an argument is invalid.
     """
 
     def __init__(
@@ -71,7 +77,7 @@ class MCPServer:
         return f"<MCPServer {self.name}>"
 
     def offered_as(self, tool: str) -> str:
-        """Name a tool for the model. MCP allows characters that providers refuse."""
+        """Name a tool for the model: add the prefix, and replace what providers would refuse."""
         joint = "_" if self.prefix and self.prefix[-1].isalnum() else ""
         return re.sub(r"[^A-Za-z0-9_-]", "_", f"{self.prefix or ''}{joint}{tool}")[:64]
 

@@ -1,7 +1,7 @@
-"""Running an MCP server as a child process.
+"""The stdio transport, which runs an MCP server as a child process.
 
-The SDK's own transport reads a line of any length, and leaves a request waiting for ever if its
-answer cannot be parsed.
+It replaces the SDK's transport, which reads a line of any length, and leaves a request waiting for
+ever if its answer cannot be parsed.
 """
 
 import asyncio
@@ -30,7 +30,10 @@ _CLOSED = (anyio.ClosedResourceError, anyio.BrokenResourceError, OSError)
 
 @asynccontextmanager
 async def stdio_streams(command: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Streams]:
-    """Start a server. An error whose `data` is an `Unanswered` stands for an unreadable answer."""
+    """Start a server, and yield its streams.
+
+    An unreadable answer arrives as a JSON-RPC error whose `data` is an `Unanswered`.
+    """
     program = shutil.which(command[0], path=env.get("PATH")) or command[0]
     process = await anyio.open_process(
         [program, *command[1:]], env=env, stderr=None, start_new_session=True
@@ -50,16 +53,18 @@ async def stdio_streams(command: Sequence[str], env: Mapping[str, str]) -> Async
 
 
 async def _stop(process: Process) -> None:
-    """Give it time to exit on the end of its input, and then end it and its children."""
+    """Wait briefly for the server to exit on end of input, then kill it and its children."""
     with anyio.move_on_after(_EXIT_SECONDS):
         await process.wait()
     if process.returncode is None and sys.platform != "win32":
         await terminate_posix_process_tree(process, _EXIT_SECONDS)
-    with anyio.move_on_after(_EXIT_SECONDS):  # When this is cut short, it kills the process.
+    with anyio.move_on_after(_EXIT_SECONDS):  # A cancelled `aclose` kills the process.
         await process.aclose()
 
 
 class _Pipes:
+    """Copies messages between the SDK and the process, and tracks the unanswered requests."""
+
     def __init__(self, process: Process, heard: ObjectSendStream[SessionMessage]) -> None:
         self._process, self._heard = process, heard
         self._waiting: set[RequestId] = set()
@@ -77,7 +82,7 @@ class _Pipes:
                         self._waiting.discard(part(message, "params").get("requestId", ""))
                     await stdin.send(wire.encode(message) + b"\n")
         except _CLOSED:
-            await self._heard.aclose()  # Otherwise requests would wait for a server that is deaf.
+            await self._heard.aclose()  # The server stopped reading, so fail the waiting requests.
 
     async def read(self) -> None:
         stdout = self._process.stdout
@@ -101,7 +106,10 @@ class _Pipes:
         await self._heard.send(SessionMessage(message))
 
     async def _give_up(self, head: bytes, tail: bytes, fault: Unanswered, *, or_all: bool) -> None:
-        """End the request that a line was meant to answer. A stray print ends none."""
+        """Fail the request that an unreadable line was meant to answer. Ignore a stray print.
+
+        With `or_all`, an answer whose id cannot be found fails every waiting request.
+        """
         starts = head[:END_BYTES]
         is_answer = starts.lstrip().startswith(b"{") and b'"method"' not in starts
         id = wire.guess_id(head, tail) if is_answer else None
@@ -117,9 +125,10 @@ class _Pipes:
 
 
 async def _lines(stream: ByteReceiveStream) -> AsyncIterator[tuple[bytes, bytes | None]]:
-    """Yield each line, with None. Of one that is too long, keep and yield only its two ends.
+    """Yield `(line, None)` for each line, or `(head, tail)` for a line that is too long.
 
-    Such a line is yielded as it passes the limit, with an empty tail, and again when it ends.
+    A line that is too long is yielded twice: with an empty tail as it passes the limit, and with
+    its real tail when it ends. Its middle is never kept.
     """
     line, head, size = bytearray(), b"", 0
     async for chunk in stream:

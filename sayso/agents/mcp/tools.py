@@ -1,4 +1,4 @@
-"""An MCP server's tool, as the gate sees it."""
+"""An MCP server's tool as a `BaseTool`, and the conversion of its results."""
 
 import asyncio
 import base64
@@ -47,6 +47,7 @@ class MCPTool(BaseTool):
 
 
 def _output(result: types.CallToolResult) -> Any:
+    """Convert an MCP result to what a function tool would return, or raise `ToolFailed`."""
     parts = [_part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     structured = result.structured_content
@@ -73,5 +74,5 @@ def _part(block: types.ContentBlock) -> Any:
 def _file(encoded: str, media_type: str) -> BinaryContent | str:
     try:
         return BinaryContent(base64.b64decode(encoded), media_type=media_type)
-    except ValueError:  # The call has succeeded all the same.
+    except ValueError:  # The call still succeeded, so do not raise.
         return f"[A file of the type {media_type} is left out, because it is not valid base64.]"

@@ -1,4 +1,4 @@
-"""Messages to and from an MCP server: their limit, their digits, and what counts as an answer."""
+"""Encoding and decoding an MCP server's messages, with size limits and exact numbers."""
 
 import re
 import secrets
@@ -18,7 +18,7 @@ Streams = tuple[Any, Any]
 
 MAX_MESSAGE_BYTES = MAX_RESULT_BYTES
 MAX_VALUES = 2_000_000
-"""A parsed value takes about 100 bytes, though its text may take two."""
+"""Limits memory: a value takes about 100 bytes once parsed, but as few as two as text."""
 TOO_LARGE = f"its reply is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
 NOT_JSON_RPC = "its reply is cut off, or is not JSON-RPC"
 
@@ -35,10 +35,11 @@ END_BYTES = 512
 
 
 class Unanswered(httpx2.RequestError):
-    """One request got something other than its JSON-RPC answer. The connection is still good.
+    """One request got something other than its JSON-RPC answer. The connection still works.
 
-    The SDK would make up an error that looks like the server's own, though the server may have done
-    the work. It passes an `httpx2.RequestError` on as the cause of a `ConnectionClosedError`.
+    Left alone, the SDK would make up an error that looks like the server's own, although the tool
+    may have run. This is an `httpx2.RequestError` because the SDK passes those on, as the cause of
+    a `ConnectionClosedError`.
     """
 
     def __init__(self, cause: str, *, unread: bool = False) -> None:
@@ -48,18 +49,18 @@ class Unanswered(httpx2.RequestError):
 
 
 def is_unanswered(error: MCPError) -> bool:
-    """Tell an error that stands for a missing answer from one that the server sent."""
+    """Tell whether an error means that no answer came, rather than that the server sent it."""
     return isinstance(error, ConnectionClosedError | SessionNotFoundError) or bool(fault_of(error))
 
 
 def fault_of(error: BaseException) -> Unanswered | None:
-    """Return why one request failed, if the connection is still good for the others."""
+    """Return the `Unanswered` behind an error, if there is one."""
     found = error, error.__cause__, error.error.data if isinstance(error, MCPError) else None
     return next((each for each in found if isinstance(each, Unanswered)), None)
 
 
 def decode(text: str) -> JSONRPCMessage:
-    """Parse a server's message, or raise `Unanswered`. A large one takes a while: use a thread."""
+    """Parse a server's message, or raise `Unanswered`. Slow for large text, so use a thread."""
     if _count_values(text) > MAX_VALUES and _count_values(_STRING.sub("", text)) > MAX_VALUES:
         raise Unanswered(f"its reply is over the limit of {MAX_VALUES:,} JSON values")
     try:
@@ -73,9 +74,10 @@ def decode(text: str) -> JSONRPCMessage:
 
 
 def _complete(result: JsonObject) -> None:
-    """Add what servers leave out, and for which the SDK refuses a whole result or list of tools.
+    """Fill in fields that some servers omit. Without them the SDK refuses the whole result.
 
-    A middleware of the SDK cannot do this, since having one rounds the numbers of every result.
+    SDK middleware cannot do this, because any middleware makes the SDK round every result's
+    numbers.
     """
     if "structuredContent" in result:
         result.setdefault("content", [])
@@ -94,6 +96,7 @@ def digits_of(arguments: JsonObject) -> JsonObject:
 
 
 def encode(message: JsonObject) -> bytes:
+    """Serialise a message, putting back the exact arguments that `digits_of` stored in `_meta`."""
     params = dict(part(message, "params"))
     if _EXACT in part(params, "_meta"):
         meta = dict(params.pop("_meta"))

@@ -1,1 +1,4 @@
-"""Asking a model through Pydantic AI, and checking its reply. Slow to import: only workers do."""
+"""Asking a model through Pydantic AI, and checking its reply.
+
+These modules are slow to import, so only workers import them.
+"""

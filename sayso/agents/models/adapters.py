@@ -1,6 +1,6 @@
-"""Changes to how Pydantic AI's models write a request and read a reply.
+"""Patches to how Pydantic AI's models write an HTTP request and read a reply.
 
-Each is made on a copy, since the user's other code may share the model.
+Each patch is made on a copy of the model, since the user's other code may share the original.
 """
 
 import copy
@@ -30,7 +30,7 @@ _KEPT = "sayso_reasoning"
 
 
 def leaves(model: Model) -> list[Model]:
-    """List the models that send the requests of a model, which may be a wrapper or a fallback."""
+    """List the real models inside a wrapper or a fallback model, or else the model itself."""
     if isinstance(model, WrapperModel):
         return leaves(model.wrapped)
     if isinstance(model, FallbackModel):
@@ -39,8 +39,12 @@ def leaves(model: Model) -> list[Model]:
 
 
 def adapted(model: Model, settings: Mapping[str, Any]) -> Model:
-    """Return the model to use in place of this one. `settings` are the agent's own."""
-    classes = [kind.__name__ for kind in type(model).__mro__]  # Importing them takes a second.
+    """Return a patched copy of the model, if it needs one. `settings` are the agent's.
+
+    The copy asks OpenAI not to store the conversation, tolerates incomplete Chat Completions
+    replies, and sends a model's reasoning back to it.
+    """
+    classes = [kind.__name__ for kind in type(model).__mro__]  # By name: the import takes a second.
     is_chat, is_responses = "OpenAIChatModel" in classes, "OpenAIResponsesModel" in classes
     if not (is_chat or is_responses or isinstance(model, WrapperModel | FallbackModel)):
         return model
@@ -55,7 +59,7 @@ def adapted(model: Model, settings: Mapping[str, Any]) -> Model:
             copied._settings = {"openai_store": False, **(model.settings or {})}
     if is_chat:
         _read_leniently(copied)
-        # A subclass for one provider knows that provider's fields.
+        # A provider's own subclass already handles that provider's reasoning fields.
         sends_back = model.profile.get("openai_chat_send_back_thinking_parts") is not False
         if classes[0] == "OpenAIChatModel" and sends_back:
             _send_reasoning_back(copied)
@@ -63,7 +67,7 @@ def adapted(model: Model, settings: Mapping[str, Any]) -> Model:
 
 
 def _is_openai(model: Model) -> bool:
-    """Tell OpenAI from a compatible server, which may refuse a request that has `store`."""
+    """Tell whether this is OpenAI itself. A compatible server may refuse the `store` field."""
     host = re.match(r"https://([\w-]+\.)?api\.openai\.com/", model.base_url or "")
     return model.system in ("openai", "azure") or bool(host)
 
@@ -78,7 +82,7 @@ def _read_leniently(model: Any) -> None:
 
 
 def _repaired(completion: Any, model_name: str) -> Any:
-    """Fill in what a server left out of a completion, where that has only one meaning."""
+    """Fill in the fields that a server left out of a completion, where the value is obvious."""
     completion.object = "chat.completion"
     completion.id = completion.id or ""
     completion.model = completion.model or model_name

@@ -1,4 +1,4 @@
-"""Talking to models, through Pydantic AI's direct API. Slow to import: only workers do."""
+"""Building a model from its name, and asking it for a turn through Pydantic AI's direct API."""
 
 import asyncio
 import difflib
@@ -43,10 +43,11 @@ from sayso.agents.user_loop import UserLoop, user_loop
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError
 
-# Building imports an SDK, and two threads importing one can each see it half loaded.
+# Building a model imports an SDK, and two threads that import it at once can see it half loaded.
 _BUILDING = threading.Lock()
 _MOST_PAUSES = 10
-# An SDK takes seconds to read a reply of many small parts, which must hold up no heartbeat or tool.
+# An SDK can take seconds to parse a large reply. On a loop of its own it delays no heartbeat or
+# tool.
 _sdk_loop = functools.cache(lambda: UserLoop("sayso-model-loop", watched=False))
 
 
@@ -71,7 +72,7 @@ def resolve_model(
 
 
 def prepare(agent: Agent) -> Model:
-    """Return the agent's model. The first call may import an SDK."""
+    """Return the agent's model, built once. The first call may import an SDK, which is slow."""
     if agent._resolved is None:
         agent._resolved = resolve_model(
             agent.model, agent.base_url, agent._api_key, agent.model_settings
@@ -80,7 +81,7 @@ def prepare(agent: Agent) -> Model:
 
 
 def check_settings(agent: Agent) -> None:
-    """Refuse a misspelt setting, which would be ignored. Providers have keys of their own too."""
+    """Refuse a near miss of a known setting. Other unknown keys may be a provider's own."""
     known = ModelSettings.__annotations__
     for key in agent.model_settings.keys() - known:
         for meant in difflib.get_close_matches(str(key), known, 1, cutoff=0.85):
@@ -95,13 +96,10 @@ async def ask_model(
     instructions: str | None,
     tools: Mapping[str, BaseTool],
 ) -> ModelResponse:
-    """Ask the agent's model for its next turn, with this turn's instructions and tools.
-
-    It raises only `ModelFailure`.
-    """
+    """Ask the agent's model for its next turn. Every failure is raised as a `ModelFailure`."""
     model, settings = prepare(agent), dict(agent.model_settings)
     by_name, messages = isinstance(agent.model, str), with_newest_files(messages)
-    # Other providers cache a conversation unasked. Without it each turn pays for all the earlier.
+    # Claude caches a prompt only on request. Uncached, each turn pays for all the earlier turns.
     if by_name and _is_claude(model):
         settings = {"cache": True} | settings
 
@@ -127,7 +125,10 @@ def _is_claude(model: Model) -> bool:
 async def _off_the_worker(
     owner: str, work: Awaitable[ModelResponse], by_name: bool
 ) -> ModelResponse:
-    """Await a request on another loop. A model object may share its client with users' code."""
+    """Await a model's reply on another event loop than the worker's.
+
+    A model object runs on the loop of users' code, with which it may share an HTTP client.
+    """
     reply: ModelResponse = await run_on(_sdk_loop() if by_name else user_loop(), owner, work)
     return reply
 
@@ -141,7 +142,8 @@ def _parameters(
             name=name,
             description="\n\n".join(filter(None, [description, rest])) or None,
             parameters_json_schema=offered,
-            strict=False if rest else None,  # Strict mode would hold the model to the looser one.
+            # Strict mode would force the model to follow the loosened schema.
+            strict=False if rest else None,
         )
 
     offered = [definition(name, tool.description, tool.schema) for name, tool in tools.items()]
@@ -151,7 +153,7 @@ def _parameters(
         return parameters
     purpose = "Give your final answer, once all other calls have their results."
     answer = replace(definition(ANSWER_TOOL, purpose, agent.output.schema), kind="output")
-    # The library then takes the way that suits the model: a tool, or the provider's own JSON mode.
+    # Pydantic AI picks what suits the model: a tool, or the provider's own JSON mode.
     shape = OutputObjectDefinition(agent.output.schema, ANSWER_TOOL)
     return replace(parameters, output_mode="auto", output_tools=[answer], output_object=shape)
 
@@ -165,7 +167,7 @@ async def ask_for_json(
     *,
     by_name: bool,
 ) -> str:
-    """Ask for one reply, held to `shape` where the provider can. The caller must check it."""
+    """Ask for one JSON reply, for a judge. Only some providers enforce `shape`, so validate it."""
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(content=instructions)])
     try:
         profile = model.profile
@@ -189,10 +191,10 @@ async def _send(
     parameters: ModelRequestParameters,
     settings: Any,
 ) -> ModelResponse:
-    """Get one complete reply, or raise `ModelFailure`. The caller retries, which is durable."""
+    """Get one complete reply, or raise `ModelFailure`. SDK retries are off: the caller retries."""
     client = getattr(model, "client", None)
     if getattr(client, "max_retries", 1) and "max_retries" not in model.unsupported_settings:
-        # By the request, since a model object's client may be shared with the user's other code.
+        # Set on this HTTP request only, since the user's other code may share the client.
         settings = {**settings, "max_retries": 0}
     limit = ((model.settings or {}) | settings).get("max_tokens")
 

@@ -22,7 +22,7 @@ _ABOUT_FILES = re.compile(r"\b(image|multi-?modal|pdf|file_data)", re.IGNORECASE
 
 
 class ModelFailure(Exception):
-    """A model gave no usable reply. `retry_after` is the wait that it asked for, in seconds."""
+    """A model gave no usable reply. `retry_after` is the provider's requested wait, in seconds."""
 
     def __init__(
         self, message: str, retryable: bool = False, retry_after: float | None = None
@@ -31,11 +31,11 @@ class ModelFailure(Exception):
         self.retryable = retryable
         self.retry_after = retry_after
         self.usage: Usage | None = None
-        """What a reply cost that came, and was of no use."""
+        """The tokens that were spent, if a reply came and could not be used."""
 
 
 class UnusableReply(ModelFailure):
-    """A reply came, and was broken off, empty or unreadable. Each is paid for, so tries are few."""
+    """The reply was broken off, empty or unreadable. Each costs tokens, so it is retried less."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, retryable=True)
@@ -47,11 +47,11 @@ class ReplyTooLarge(ModelFailure):
 
 
 class FilesRefused(ModelFailure):
-    """The provider objected to an image or a PDF, or to a size that leaving them out may cure."""
+    """The provider refused an image, a PDF or the prompt's size. Leaving files out may help."""
 
 
 def failure_of(error: Exception, key: object) -> ModelFailure:
-    """Read what a provider's library raised. `key` is masked, since a provider may quote it."""
+    """Convert a provider's exception. `key` is the API key, to be masked if the error quotes it."""
     causes = _causes(error)
     text = "; ".join(dict.fromkeys(map(_message, causes)))[:20_000]  # Masking megabytes is slow.
     text = shorten(scrub(well_formed(text), [key] if isinstance(key, str) else []), 2000)
@@ -60,7 +60,7 @@ def failure_of(error: Exception, key: object) -> ModelFailure:
     waits = [getattr(cause, "retry_after", None) for cause in causes]
     wait = min((w for w in waits if w is not None and 0 <= w < math.inf), default=None)
     kind = FilesRefused if any(map(_is_about_files, causes)) else ModelFailure
-    return kind(text, any(map(_may_pass, causes)), wait)
+    return kind(text, any(map(_is_transient, causes)), wait)
 
 
 def _causes(error: Exception) -> list[Exception]:
@@ -70,7 +70,7 @@ def _causes(error: Exception) -> list[Exception]:
     return [error]
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     if isinstance(error, _PERMANENT):
         return False
     if isinstance(error, exceptions.ModelHTTPError):
@@ -82,7 +82,7 @@ def _is_about_files(error: Exception) -> bool:
     status = getattr(error, "status_code", None)
     if status == 413 or isinstance(error, exceptions.ModelContextWindowExceededError):
         return True
-    # No status or code is agreed on for this. llama.cpp and Ollama answer 500.
+    # Providers have no common status or code for a refused file. llama.cpp and Ollama answer 500.
     said = str(getattr(error, "body", ""))[:20_000]
     return status in (400, 415, 422, 500) and bool(_ABOUT_FILES.search(said))
 
@@ -102,7 +102,7 @@ def _message(error: Exception) -> str:
         where = f" at {host.decode()}" if host else ""
         return f"{lead}{error.model_name}{where}: {error.message}"
     if isinstance(error, exceptions.UserError):
-        # The library's own advice on a missing key is for its `Agent`, not ours.
+        # Pydantic AI's advice about a missing key is for its own `Agent` class, so replace it.
         if unset := re.match(r"Set the `(\w+_API_KEY)` environment variable", error.message):
             return f"The model has no key. Set {unset[1]} for the worker, or give `api_key`."
         return error.message

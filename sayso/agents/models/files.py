@@ -1,4 +1,4 @@
-"""Which of a conversation's images and PDFs the model is sent."""
+"""Choosing which of a conversation's images and PDFs to send to the model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ _NO_ROOM = (
 
 
 def with_newest_files(messages: Sequence[ModelMessage]) -> list[ModelMessage]:
-    """Put a note in the place of each file that would make the request too large for a provider."""
+    """Keep the newest files that fit providers' limits, and replace the others with a note."""
     return _with_files(messages, MAX_SHOWN_FILES, _NO_ROOM)
 
 
@@ -27,7 +27,7 @@ def file_bytes(messages: Sequence[ModelMessage]) -> int:
 
 
 def _with_files(messages: Sequence[ModelMessage], places: int, why: str) -> list[ModelMessage]:
-    """Keep the files of the latest results, and of one result the first, until one does not fit."""
+    """Keep up to `places` files within the byte limit: newest message first, then in order."""
     fitted, room = list(messages), MAX_SHOWN_FILE_BYTES
     for at, message in reversed(list(enumerate(messages))):
         if not isinstance(message, ModelRequest):

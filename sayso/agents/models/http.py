@@ -1,7 +1,8 @@
-"""A model's reply as it comes over HTTP, before the provider's SDK has read it.
+"""Capturing a model's HTTP response before the provider's SDK parses it.
 
-The SDKs read a body of any size and round its numbers, so a hook on their HTTP client counts and
-keeps its bytes. The hook does nothing for requests that are not Sayso's.
+The SDKs read a body of any size and round its numbers. A hook on their HTTP client therefore
+enforces a size limit, and keeps the bytes so that a call's arguments can be read again exactly. The
+hook ignores HTTP requests that other code makes with the same client.
 """
 
 import re
@@ -25,7 +26,7 @@ _EVENT_DATA = re.compile(rb"^data: ?(\{.*)$", re.MULTILINE)
 
 
 class Exchange:
-    """The latest HTTP response to one request for a model's reply."""
+    """The HTTP response to one attempt to get a model's reply. It keeps only the latest."""
 
     def __init__(self) -> None:
         self.client: Any = None
@@ -35,7 +36,7 @@ class Exchange:
         self._arguments: list[JsonObject] | None = None
 
     def watch(self, response: Any) -> None:
-        """Have a response count its decompressed bytes as it is read, and stop at the limit."""
+        """Patch a response to keep its decompressed bytes, and to raise at the size limit."""
         self.response, self._chunks, self._arguments = response, [], None
         limit, read = MAX_STREAM_BYTES if self._is_stream else MAX_REPLY_BYTES, response.aiter_bytes
 
@@ -75,7 +76,7 @@ class Exchange:
                 raise UnusableReply(f"The model's reply cannot be read exactly: {error}.") from None
         if arguments not in self._arguments:
             return arguments
-        # Two calls may differ only in the digits that were rounded, so each is taken only once.
+        # Two calls may differ only in digits that were rounded away, so use each match only once.
         return self._arguments.pop(self._arguments.index(arguments))
 
 
@@ -94,7 +95,7 @@ def exchange_with(models: list[Any]) -> Iterator[Exchange]:
     try:
         yield exchange
     except Exception:
-        if exchange.too_large:  # An SDK reports it as a lost connection, which would be retried.
+        if exchange.too_large:  # The SDK reports this as a lost connection, which would be retried.
             raise exchange.too_large from None
         raise
     finally:
@@ -103,7 +104,7 @@ def exchange_with(models: list[Any]) -> Iterator[Exchange]:
 
 
 def as_written(arguments: Any) -> Any:
-    """Act as `Exchange.as_written`, for code that the SDK calls while it reads a reply."""
+    """Call the current `Exchange.as_written`. For code that runs inside the SDK's parsing."""
     exchange = _current.get()
     return exchange.as_written(arguments) if exchange else arguments
 
@@ -121,7 +122,7 @@ def _http_client(holder: Any, depth: int = 5) -> Any:
 
 
 def _arguments_in(value: Any) -> Iterator[JsonObject]:
-    """Yield each object that stands where some provider puts a call's arguments, in order."""
+    """Yield, in order, each object under a key that some provider uses for a call's arguments."""
     if isinstance(value, list):
         for item in value:
             yield from _arguments_in(item)

@@ -1,6 +1,7 @@
-"""Tools as a model is told of them. A provider refuses a whole request for one schema or name.
+"""Adapting tools' schemas and names to what model providers accept.
 
-So the model may get a looser schema than the tool has. A call is still validated by the tool's own.
+A provider refuses the whole HTTP request over one bad schema or name, so the model may be offered a
+looser schema than the tool has. Calls are still validated against the tool's own schema.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ _SCHEMAS = (*_UNIONS, "items", "prefixItems", "additionalProperties", "not", "if
 
 
 def offered_schema(schema: JsonObject, *, for_claude: bool) -> tuple[JsonObject, str]:
-    """Return a schema that providers take, and words for what it leaves out of the tool's own."""
+    """Return a schema that providers accept, and a sentence with the constraints that it drops."""
     whole = _portable(schema)
     offered = {key: value for key, value in whole.items() if key not in _NOT_AT_THE_TOP}
     left_out = {key: whole[key] for key in _NOT_AT_THE_TOP if key in whole}
@@ -49,7 +50,7 @@ def offered_schema(schema: JsonObject, *, for_claude: bool) -> tuple[JsonObject,
 
 
 def distinct_names(offered: Mapping[str, str], *, for_gemini: bool) -> dict[str, str]:
-    """Tell apart one server's tools, such as `a.b` and `a/b`, whose names were changed into one."""
+    """Make one server's tool names unique, where cleaning turned `a.b` and `a/b` into one name."""
     # Gemini wants a letter or an underscore first.
     first = re.compile(r"^(?![A-Za-z_])" if for_gemini else "^$")
     names = {own: first.sub("_", name)[:64] for own, name in offered.items()}
@@ -78,7 +79,7 @@ def _portable(root: JsonObject) -> JsonObject:
         kinds = schema.get("type")
         if kinds == "array" or (isinstance(kinds, list) and "array" in kinds):
             new.setdefault("items", {})
-        if isinstance(new.get("items"), list):  # A tuple, as earlier drafts wrote one.
+        if isinstance(new.get("items"), list):  # A tuple, in the syntax of earlier drafts.
             new |= {"prefixItems": new["items"], "items": {}}
         if isinstance(ref := new.pop("$ref", None), str) and (target := _at(root, ref)):
             new["$ref"] = ref if re.fullmatch(r"#/\$defs/[\w.-]+", ref) else hoisted(ref, target)
@@ -91,7 +92,7 @@ def _portable(root: JsonObject) -> JsonObject:
         return f"#/$defs/{moved[ref]}"
 
     whole: JsonObject = copied(root)
-    for name, target in waiting:  # The list grows meanwhile.
+    for name, target in waiting:  # `copied` may append to `waiting` during this loop.
         whole["$defs"] = part(whole, "$defs") | {name: copied(target)}
     return whole
 
@@ -115,7 +116,7 @@ def _at(root: JsonObject, ref: str) -> JsonObject | None:
 def _below(
     schema: JsonObject, root: JsonObject, keys: tuple[str, ...], seen: set[int]
 ) -> Iterator[JsonObject]:
-    """Yield the target of a schema's `$ref`, and its parts under these keys, unless seen before."""
+    """Yield the target of a schema's `$ref` and its subschemas under `keys`, each only once."""
     parts = [_at(root, schema["$ref"]) if "$ref" in schema else None]
     for key in keys:
         parts += given if isinstance(given := schema.get(key), list) else [given]
@@ -126,7 +127,7 @@ def _below(
 
 
 def _branches(schema: JsonObject, root: JsonObject, seen: set[int]) -> Iterator[JsonObject]:
-    """Yield a schema and each of its parts that may describe the same object."""
+    """Yield a schema and each subschema that may describe the same object."""
     yield schema
     for each in _below(schema, root, (*_UNIONS, "then", "else"), seen):
         yield from _branches(each, root, seen)

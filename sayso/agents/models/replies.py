@@ -1,7 +1,7 @@
-"""Whether a model's reply is complete, has failed, or is only loosely written.
+"""Checking that a model's reply is complete, and repairing harmless sloppiness in it.
 
-Every reply of every provider passes through here. Half a reply must pass neither for an answer nor
-for a call, because a call that lost its arguments would run on their defaults.
+Every reply from every provider passes through here. Half a reply must never count as an answer or a
+call, because a call that lost its arguments would run with their defaults.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ from sayso.core.json.strict import parse_json
 from sayso.core.limits import MAX_REPLY_BYTES, MAX_REPLY_PARTS
 from sayso.core.runs.run import Usage
 
-# Servers have finish reasons of their own. One that is not here does not count as finished.
+# Servers invent finish reasons. A reason that is not listed here counts as a broken reply.
 _FINISHED = {
     *("stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"),
     *("tool_call", "tool_calls", "tool_use", "function_call"),
@@ -54,7 +54,7 @@ def complete_reply(
 
 
 def check_size(response: ModelResponse) -> None:
-    """Refuse a reply that is too large, though it was streamed or did not come over HTTP."""
+    """Refuse an oversized reply. This covers streams and models that the HTTP hook cannot limit."""
     if len(response.parts) > MAX_REPLY_PARTS:
         raise ReplyTooLarge(f"{MAX_REPLY_PARTS:,} calls and other parts")
     if size_of(response.parts) > MAX_REPLY_BYTES:
@@ -80,7 +80,7 @@ def usage_of(response: ModelResponse) -> Usage:
 def joined(paused: ModelResponse, rest: ModelResponse) -> ModelResponse:
     """Make one reply of a paused turn and what followed it."""
     if rest.provider_response_id and rest.provider_response_id == paused.provider_response_id:
-        return rest  # A background job, which gives all that it has each time.
+        return rest  # A background job returns the whole reply so far at each poll.
     return replace(rest, parts=[*paused.parts, *rest.parts], usage=paused.usage + rest.usage)
 
 
@@ -104,7 +104,7 @@ def _lost_arguments(response: ModelResponse, tools: Sequence[ToolDefinition]) ->
 
 
 def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
-    """Rename repeated call ids. Some servers give every call the same, and then refuse that."""
+    """Rename repeated call ids. Some servers give all calls one id, then refuse it in a prompt."""
     parts, seen = list(response.parts), set()
     for position, part in enumerate(parts):
         if isinstance(part, ToolCallPart):
@@ -115,7 +115,7 @@ def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
 
 
 def _why_cut_off(response: ModelResponse, model: Model, limit: int | None) -> str:
-    """Tell a full context window from an output limit. Chat Completions has one word for both."""
+    """Say whether the context window or the output limit cut a reply off. Both are "length"."""
     usage, window = response.usage, model.context_window
     short_of_limit = limit and 0 < usage.output_tokens < limit
     if short_of_limit or (window and usage.total_tokens >= window):

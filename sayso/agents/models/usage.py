@@ -1,4 +1,4 @@
-"""Token counts: estimating those that a server leaves out, and what a reported one gives away."""
+"""Token counts: estimating them if missing, and using them to detect silent truncation."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from sayso.agents.models.http import Exchange
 from sayso.agents.models.replies import size_of, usage_of
 
 _CHARS_PER_TOKEN = 4
-# Tokenizers split text at least this finely.
+# Tokenizers split text at least this finely, so counting matches gives a lower bound on tokens.
 _PIECE = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W\d_]{1,12}|\d{1,3}")
 _SMALLEST_WINDOW = 512
 _LLAMA_CPP_WINDOW_STEP = 256
@@ -22,7 +22,7 @@ _LLAMA_CPP_WINDOW_STEP = 256
 def with_usage(
     reply: ModelResponse, messages: Sequence[ModelMessage], parameters: ModelRequestParameters
 ) -> ModelResponse:
-    """Estimate each count that the server did not report, so that a `token_limit` still binds."""
+    """Estimate each count that the server did not report, so that `token_limit` still works."""
     usage = replace(reply.usage)
     if usage.input_tokens <= 0:
         tools = [*parameters.function_tools, *parameters.output_tools]
@@ -54,12 +54,17 @@ def check_conversation_was_read(messages: Sequence[ModelMessage], reply: ModelRe
 
 
 def _is_at_a_window(reply: ModelResponse) -> bool:
-    """Ollama cuts a prompt to its window, or to half of that and the few tokens that it keeps."""
+    """Tell whether the count of input tokens looks like Ollama's truncation.
+
+    Ollama cuts a prompt to its context window, a power of two, or to half of that plus a few
+    tokens.
+    """
     read, may_be_ollama = reply.usage.input_tokens, reply.provider_name in (COMPATIBLE, "ollama")
     return may_be_ollama and read >= 2048 and read - 2 ** (read.bit_length() - 1) < 4
 
 
 def _is_too_few(tokens: int, texts: Sequence[str]) -> bool:
+    """Tell whether `tokens` is too low for the server to have read all of `texts`."""
     pieces = sum(len(_PIECE.findall(text)) for text in texts)
     fewest = 0.9 * min(pieces, sum(map(len, texts)) / _CHARS_PER_TOKEN)
     return tokens > 0 and fewest > max(tokens, _SMALLEST_WINDOW)
@@ -77,7 +82,7 @@ def _cut_short(reply: ModelResponse) -> ModelFailure:
 async def with_hidden_cut(
     reply: ModelResponse, exchange: Exchange, max_tokens: int | None
 ) -> ModelResponse:
-    """Mark a reply that llama.cpp cut off. Its Responses API calls every reply complete."""
+    """Mark a reply that llama.cpp cut off. Its Responses API reports every reply as complete."""
     http, usage = exchange.response, reply.usage
     if not (http and http.headers.get("server") == "llama.cpp" and "/responses" in http.url.path):
         return reply

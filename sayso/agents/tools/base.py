@@ -1,4 +1,4 @@
-"""What all tools have in common, whether a function, a sub-agent or an MCP server's."""
+"""What all tools have in common, whether a function, a sub-agent or an MCP server's tool."""
 
 import asyncio
 import re
@@ -23,17 +23,23 @@ _VALIDATION_SECONDS = 30
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Type a parameter with this to receive it. The model neither sees nor sets it."""
+    """What a tool can know about its run. Annotate a parameter with this type to receive it.
+
+    The model neither sees nor sets that parameter. A `preview`, a `facts` lookup and an
+    `instructions` function can receive a `ToolContext` too.
+    """
 
     run_id: str
     started_by: str | None = None
+    """The name of the run's starter: who started it, or for whom a service did."""
     approved_by: list[str] = field(default_factory=list)
+    """Whose approvals counted. For a grant, its giver. Empty if policy allowed the call."""
     idempotency_key: str = ""
-    """The same on every attempt at one execution. Pass it to APIs that take such a key."""
+    """Stays the same when the tool is retried. Pass it to APIs that take an idempotency key."""
     answers: list[Any] = field(default_factory=list)
     """The replies so far to the `Ask`s of this call, oldest first: text, a list, or a form."""
     context: JsonObject = field(default_factory=dict, repr=False)
-    """What the run was started with, unmasked. Changing it here changes nothing else."""
+    """The run's context, unmasked. This is a copy, so changing it affects nothing else."""
     deps: Any = field(default=None, repr=False)
     """What the agent's `lifespan` yielded on this worker."""
 
@@ -43,16 +49,20 @@ class ToolFailed(Exception):
 
 
 class NoAnswer(Exception):
-    """The call may have reached the tool, and no answer will come."""
+    """The call may have reached the tool, and no answer will come, so its outcome is unknown."""
 
 
 class BaseTool(ABC):
-    """What the gate needs of anything that a model can call."""
+    """The interface that activities use to validate, preview and execute any kind of tool.
+
+    In its methods, `raw` is the JSON that was sent, `arguments` is the canonical JSON that policy
+    and reviewers see, and `values` are the Python values that the tool is called with.
+    """
 
     name: str
-    """What rules and people call it."""
+    """The name that rules and people use. The model's name for an MCP tool may differ."""
     owner: str
-    """How the log names its code."""
+    """How log messages refer to the tool, as in "the tool refund"."""
     description: str
     schema: JsonObject
     timeout: float
@@ -64,7 +74,7 @@ class BaseTool(ABC):
     has_facts = False
     can_be_stopped = True
     has_plain_parameters = False
-    """Whether its arguments are checked without any code of the user's."""
+    """Whether validating the arguments runs none of the user's code."""
     secret: frozenset[str] = frozenset()
     public: frozenset[str] = frozenset()
 
@@ -78,7 +88,7 @@ class BaseTool(ABC):
 
     @abstractmethod
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
-        """Return what to run with, or None if that would not be exactly `arguments`."""
+        """Return the values to call the tool with, or None if they differ from `arguments`."""
 
     @abstractmethod
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any: ...
@@ -95,7 +105,7 @@ class BaseTool(ABC):
         return arguments
 
     def bind(self, arguments: JsonObject, raw: JsonObject) -> "Bound":
-        """Read `raw` into the function's values, and prove that they are exactly `arguments`."""
+        """Prepare a call, or raise `Invalid` if the tool would not get exactly `arguments`."""
         values = self.values(arguments, raw)
         if values is None:
             raise Invalid(
@@ -106,15 +116,17 @@ class BaseTool(ABC):
         return Bound(self, values)
 
     async def checked_read(self, raw: JsonObject) -> Reading:
+        """Do `read` without stalling the worker's event loop."""
         return self.read(raw) if self._is_quick(raw) else await self.checking(self.read, raw)
 
     async def checked_bind(self, arguments: JsonObject, raw: JsonObject) -> "Bound":
+        """Do `bind` without stalling the worker's event loop."""
         if self._is_quick(arguments) and self._is_quick(raw):
             return self.bind(arguments, raw)
         return await self.checking(self.bind, arguments, raw)
 
     def _is_quick(self, arguments: JsonObject) -> bool:
-        """Tell whether checking these takes less time than starting a thread for it would."""
+        """Tell whether validating these arguments is quicker than starting a thread to do it."""
         if not (self.has_plain_parameters and isinstance(arguments, dict)):
             return False
         sizes = (len(each) if isinstance(each, str) else 50 for each in arguments.values())
@@ -122,7 +134,7 @@ class BaseTool(ABC):
         return is_flat and sum(sizes) < _QUICK_CHARS
 
     async def checking(self, check: Callable[..., T], *args: Any) -> T:
-        """Call a method that validates, off the worker's loop: validators are the user's code."""
+        """Run a validating method on a thread, with a time limit: validators are user code."""
         try:
             async with asyncio.timeout(_VALIDATION_SECONDS):
                 checked: T = await invoke(self.owner, check, *args)

@@ -1,4 +1,4 @@
-"""Binary data in a tool's result. Written out as text, it would only fill the model's window."""
+"""Binary data in a tool's result, which as text would only fill the model's context window."""
 
 import base64
 
@@ -8,17 +8,21 @@ from sayso.core.limits import MAX_FILE_BYTES, MAX_FILES, MAX_RESULT_BYTES
 
 
 class Binaries:
-    """The binary parts of one result."""
+    """Collects the binary data of one result.
+
+    Only PNG, JPEG, GIF, WebP and PDF reach the model as files. Other data becomes a note of its
+    size, and stays in the ledger as base64.
+    """
 
     def __init__(self) -> None:
         self.files: list[File] = []
-        """Those that a model can read, and that every provider accepts."""
+        """The files to send to the model, in the formats that every provider accepts."""
         self.recorded: list[str] = []
-        """As base64, those that fit on the record."""
+        """The data to store in the ledger, as base64, up to the limit on a result's size."""
         self._room = MAX_RESULT_BYTES
 
     def take(self, data: bytes, media_type: str | None) -> str:
-        """Keep one part, and return the note that stands in its place."""
+        """Keep one binary value, and return the note that replaces it in the result."""
         if (size := len(data) * 4 // 3) <= self._room:
             self._room -= size
             self.recorded.append(base64.urlsafe_b64encode(data).decode())

@@ -1,4 +1,4 @@
-"""Finding the class that a tool gave as its form again, days later and on another worker."""
+"""Naming a form's class, so that another worker can find it when the answer comes days later."""
 
 import inspect
 from contextlib import suppress
@@ -20,7 +20,7 @@ def name_of(form: type, tool: BaseTool) -> str:
 
 
 def find(name: str, tool: BaseTool) -> type | None:
-    """Look beside the tool's function too, since a file's module can have another name now."""
+    """Find a class by name. Look beside the tool's function too, as a module's name can change."""
     module, _, qualified = name.partition(":")
     function = inspect.unwrap(getattr(tool, "function", find))
     near = list(getattr(function, "__globals__", {}).values())

@@ -1,4 +1,4 @@
-"""Function tools: a user's functions that an agent may call, and what they may return."""
+"""The `tool` decorator, the `ask_human` tool, and what a tool may return: `ToolResult`, `Ask`."""
 
 import copy
 import functools
@@ -25,12 +25,17 @@ from sayso.core.wording.text import did_you_mean
 P = ParamSpec("P")
 R = TypeVar("R")
 Companion = tuple[Callable[..., Any], Signature]
-"""A tool's `preview` or `facts`."""
+"""A tool's `preview` or `facts` function, with its signature."""
 
 
 @dataclass(frozen=True)
 class ToolResult:
-    """`output` goes on the record, `observation` to the model and `display` to people."""
+    """Return this from a tool to give the ledger, the model and people different results.
+
+    output: any value. The ledger stores it as JSON.
+    observation: the text that the model reads. By default it is `output`, with any files in it.
+    display: the text that people see, masked. By default it is `output`.
+    """
 
     output: Any
     observation: str | None = None
@@ -38,15 +43,25 @@ class ToolResult:
 
 
 class UnfitQuestion(ValueError):
-    """An `Ask` was given something that people could not be asked."""
+    """The arguments of an `Ask` are invalid."""
 
 
 @dataclass(frozen=True)
 class Ask:
-    """Return this to pause the run. The tool then runs again from the top, with `ctx.answers`.
+    """Return this from a tool to ask a person a question. The run waits for the answer.
 
-    With `form`, the answer is an instance of that class, or a dict if it is a JSON Schema. With
-    `multiple`, it is a list of the choices. `to` names the people or groups who may answer.
+    The tool then runs again from the top, with the answer appended to `ctx.answers`, so ask before
+    doing anything that has an effect.
+
+    question: the text that people read.
+    choices: the answers to pick from. With no choices and no form, the answer is free text.
+    form: a Pydantic model, dataclass or `TypedDict`, defined at the top level of a module. The
+        answer is an instance of it. The form may also be a JSON Schema, and the answer is then a
+        dict.
+    to: the people or groups who may answer, in place of the config's `questions.approvers`.
+    multiple: let the person pick several of the `choices`. The answer is then a list.
+
+    Raises `ValueError` if an argument is invalid.
     """
 
     question: str
@@ -73,6 +88,8 @@ class Ask:
 
 
 class ToolOptions(TypedDict, total=False):
+    """The options of `tool`, whose docstring explains each."""
+
     read_only: bool
     requires_approval: bool | None
     idempotent: bool
@@ -84,7 +101,7 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Tool(BaseTool, Generic[P, R]):
-    """A function that an agent may call. Calling it yourself runs it directly, with no gate."""
+    """A function that an agent may call. Calling it from your own code skips the policy."""
 
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
         self.name = _name_of(function)
@@ -93,7 +110,7 @@ class Tool(BaseTool, Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.owner = f"the tool {self.name}"
-        self.can_be_stopped = inspect.iscoroutinefunction(function)  # A thread cannot.
+        self.can_be_stopped = inspect.iscoroutinefunction(function)  # A thread cannot be.
         self.read_only = options.get("read_only", False)
         self.requires_approval = options.get("requires_approval")
         self.idempotent = options.get("idempotent", False)
@@ -141,8 +158,8 @@ class Tool(BaseTool, Generic[P, R]):
         return await invoke(self.owner, self.function, *args, **kwargs)
 
     async def preview(self, values: dict[str, Any], ctx: ToolContext) -> Any:
-        shown = await self._ask(self._preview, values, ctx) if self._preview else None
-        return "" if shown is None else shown
+        preview_value = await self._ask(self._preview, values, ctx) if self._preview else None
+        return "" if preview_value is None else preview_value
 
     async def facts(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         return await self._ask(self._facts, values, ctx) if self._facts else {}
@@ -159,16 +176,28 @@ def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P,
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Make a sync or async function a tool. Its docstring and types are what the model reads.
+    """Make a sync or async function a tool, as `@tool` or `@tool(read_only=True)`.
 
-    read_only: it changes nothing, so it is allowed unless a rule says otherwise, and is retried.
-    requires_approval: ask (True) or allow (False) when no rule matches.
-    idempotent: running it twice is harmless, so it is retried after an error or a crash.
-    timeout: how long it may run, in seconds or as "90s". Ten minutes by default.
-    preview: a function of some or all of the same parameters, whose text reviewers see.
-    facts: such a function too, which looks up a JSON object for rules and reviewers.
-    secret: the names of arguments to hide from everyone but the tool.
-    public: the names of arguments to show, though their name or value looks like a credential's.
+    The model reads the function's name, docstring and parameter types, and Pydantic validates the
+    arguments. A parameter of type `ToolContext` is filled in by Sayso. The function may return any
+    value, a `ToolResult` or an `Ask`.
+
+    read_only: the tool changes nothing. It is allowed when no rule matches, and is retried after an
+        error or a crash.
+    requires_approval: when no rule matches, True asks a person and False allows the call.
+    idempotent: running the tool twice is harmless, so it is retried after an error or a crash.
+    timeout: how long the tool may run, in seconds or as "90s". Ten minutes by default. Python
+        cannot stop a thread, so a sync tool that times out may still finish later.
+    preview: a function of any of the tool's parameters, which returns text for reviewers.
+    facts: a function of any of the tool's parameters, which returns a dict for rules and reviewers.
+    secret: names of arguments, or of fields inside them, to mask. The tool gets the real values. A
+        `SecretStr` or `Secret[...]` is masked without being listed.
+    public: names of arguments or fields to leave unmasked, although they look like credentials.
+
+    `preview` and `facts` may be sync or async, and may take a `ToolContext`. A date among the facts
+    becomes text. A call with no lookup, such as an MCP tool's, has the facts `{}`.
+
+    Raises `ConfigError` if an option is invalid, or if a model could not call the function.
     """
     if function is None:
         return lambda function: Tool(function, **options)

@@ -1,4 +1,4 @@
-"""A tool's parameters: their schema, and the way between JSON and the function's own values."""
+"""A function tool's parameters: their JSON Schema, and validating JSON into Python values."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator
@@ -43,14 +43,18 @@ _FOREIGN_CONTEXTS = {
 
 
 class Untitled(GenerateJsonSchema):
-    """A title repeats the key, and the model pays for it on every turn."""
+    """Leaves out fields' titles, which only repeat their keys and cost tokens on every turn."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 class Signature:
-    """A function's parameters, apart from those typed `context` and those that a partial fixed."""
+    """A function's parameters, and how to call it with them.
+
+    `visible` holds the parameters that the model fills: all but those whose type is `context` and
+    those that `functools.partial` has fixed.
+    """
 
     def __init__(self, owner: str, function: Callable[..., Any], context: type) -> None:
         self.visible: dict[str, Parameter] = {}
@@ -67,6 +71,7 @@ class Signature:
                 self.visible[name] = parameter.replace(annotation=annotation)
 
     def arrange(self, values: dict[str, Any], ctx: object) -> tuple[list[Any], dict[str, Any]]:
+        """Return the positional and keyword arguments for a call, with `ctx` filled in."""
         given = {name: ctx for name in self._all if name not in self.visible}
         given |= {name: values[name] for name in self.visible if name in values}
         by_place = [n for n, p in self._all.items() if p.kind is Parameter.POSITIONAL_ONLY]
@@ -98,7 +103,7 @@ class Arguments:
         core = list(_nodes(self._adapter.core_schema))
         if any(node.get("type") == "generator" for node in core):
             raise ConfigError(f"{owner} takes an iterable, which is checked late. Use a list.")
-        # Nested models drop unknown keys by default; refuse them, unless one asks to keep them.
+        # Nested models drop unknown keys by default. Refuse those keys, unless a model allows them.
         self._open = any(node.get("extra_fields_behavior") == "allow" for node in core)
         self.is_plain = all(
             node.get("type", "str") in _PLAIN and "default_factory" not in node for node in core
@@ -109,7 +114,7 @@ class Arguments:
         for name in sorted(self.secret & self.public):
             raise ConfigError(f"{owner} lists {name!r} in `public`, but it is declared secret.")
         for name, field in _properties(self.schema):
-            # The schema goes to the model and the ledger, and a default is often a real key.
+            # Drop a secret default: the schema goes to the model and the ledger, unmasked.
             if mask({name: field.get("default")}, self.secret, self.public)[1]:
                 del field["default"]
 
@@ -157,7 +162,7 @@ class Arguments:
         return {names[key]: value for key, value in reading.value.items()} if reading else None
 
     def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
-        # After a deploy the old call may be unreadable, and the edit may be what mends it.
+        # After a deploy the original arguments may be invalid, and the edit may be the fix.
         before = self._rebuilt(arguments, raw) or Reading(raw, arguments, arguments)
         return apply_edit(self.read, before, edited)
 
@@ -170,7 +175,7 @@ class Arguments:
 
 
 def _refuse_contexts(owner: str, name: str, annotation: Any, context: type) -> None:
-    """Refuse a parameter that its author meant the worker to fill, since the model would."""
+    """Refuse another library's context, or a nested `ToolContext`, which the model would fill."""
     kind = get_origin(annotation) or annotation
     if isinstance(kind, type):
         foreign = (kind.__module__.partition(".")[0], kind.__name__) in _FOREIGN_CONTEXTS
@@ -207,7 +212,8 @@ def _with_default(parameter: Parameter) -> Any:
         annotation = annotation | None
     if isinstance(default, FieldInfo):
         return Annotated[annotation, default]
-    plain(default)  # Reviewers are shown defaults, so one that is not JSON would fail every call.
+    # Raise early if the default is not JSON. Reviewers see defaults, so every call would fail.
+    plain(default)
     return Annotated[annotation, Field(default)]
 
 

@@ -1,4 +1,4 @@
-"""What a tool returned, as the record, the model and people each get it."""
+"""Converting what a tool returned into its three forms: for the ledger, the model and people."""
 
 import threading
 from collections.abc import Collection
@@ -20,15 +20,17 @@ from sayso.core.wording.text import as_text
 
 _TOO_LARGE = f"[The result is larger. Only {MAX_RESULT_BYTES >> 20} MiB, the limit, were stored.]"
 _READING_LARGE = threading.Lock()
-_LONGEST_WAIT_SECONDS = 60  # The one whose turn it is may be a generator that hangs.
+_LONGEST_WAIT_SECONDS = 60  # The lock's holder may be stuck in a generator that hangs.
 
 
 def result_of(returned: Any, subject: Subject) -> Result:
     """Turn what a tool returned into a result. It never raises, since the effect has happened."""
     given = returned if isinstance(returned, ToolResult) else ToolResult(returned)
     binaries = Binaries()
-    with ExitStack() as turn:
-        converter = Converter(MAX_RESULT_BYTES, binaries.take, on_large=lambda: _take(turn))
+    with ExitStack() as stack:
+        converter = Converter(
+            MAX_RESULT_BYTES, binaries.take, on_large=lambda: _lock_for_large_result(stack)
+        )
         value = converter.convert(given.output)
         if given.observation is None:
             outcome, files = outcomes.succeeded(as_text(value)), tuple(binaries.files)
@@ -36,37 +38,37 @@ def result_of(returned: Any, subject: Subject) -> Result:
             outcome, files = outcomes.succeeded(_whole_text(given.observation)), ()
     if converter.is_cut:
         outcome = outcome.but(observation=f"{outcome.observation}\n{_TOO_LARGE}")
-    shown = _for_people(value if given.display is None else given.display, subject)
+    for_people = _for_people(value if given.display is None else given.display, subject)
     output = {"result": value, "binary": binaries.recorded} if binaries.recorded else value
-    return Result(outcome, output, subject.scrub(shown[:MAX_OBSERVATION_CHARS]), files)
+    return Result(outcome, output, subject.scrub(for_people[:MAX_OBSERVATION_CHARS]), files)
 
 
-def _take(turn: ExitStack) -> None:
-    """Wait for other large results. Many at once would starve the event loop, and fill memory."""
+def _lock_for_large_result(stack: ExitStack) -> None:
+    """Convert one large result at a time. Many would starve the event loop and fill memory."""
     if _READING_LARGE.acquire(timeout=_LONGEST_WAIT_SECONDS):
-        turn.callback(_READING_LARGE.release)
+        stack.callback(_READING_LARGE.release)
 
 
 def previewed(subject: Subject, preview: Any) -> Subject:
-    """Add what a tool's preview returned. Its digest is of the whole, so that any change counts."""
+    """Add a preview to a subject. The digest covers the uncut preview, so any change counts."""
     whole = digest(_whole_text(preview))
     return subject.with_preview(_for_people(preview, subject)).but(preview_digest=whole)
 
 
 def _whole_text(value: Any) -> str:
-    return as_text(Converter(MAX_RESULT_BYTES).convert(_words(value)))
+    return as_text(Converter(MAX_RESULT_BYTES).convert(_own_text(value)))
 
 
 def _for_people(value: Any, subject: Subject) -> str:
     """Write a value as text, with its secret keys masked. The caller must still scrub the text."""
-    if isinstance(value := _words(value), str):
+    if isinstance(value := _own_text(value), str):
         return str.__str__(value)
     start = Converter(MAX_OBSERVATION_CHARS).convert(value)
     return as_text(mask({"": start}, subject.secret_keys, subject.public_keys)[0][""])
 
 
-def _words(value: Any) -> Any:
-    """Where a tool should give text, take that of an object which says how to print itself."""
+def _own_text(value: Any) -> Any:
+    """Use `str(value)` for an object that defines its own text. Return other values unchanged."""
     if has_own_text(value) and not isinstance(value, Collection | BaseModel):
         with suppress(Exception):
             return str(value)
