@@ -1,4 +1,8 @@
-"""Reading and checking `sayso.yaml`."""
+"""Reading and validating `sayso.yaml`, which gives a `Config`.
+
+checks/: finding rules that load but cannot do what their author meant.
+reloading/: reading the file again while a process runs.
+"""
 
 from sayso.config.config import Config
 from sayso.config.loading import config_from, load_config

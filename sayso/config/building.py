@@ -38,6 +38,7 @@ def build_config(
     mode: Mode | None = None,
     import_code: bool = True,
 ) -> Config:
+    """Validate parsed YAML into a `Config`, or raise one `ConfigError` that lists every mistake."""
     data = _top_level(variables.substitute(raw, source), source)
     has_oidc = data.get("oidc") is not None
     oidc = validate(OidcOptions, data["oidc"], ("oidc",), source) if has_oidc else None
@@ -65,7 +66,7 @@ def build_config(
     )
     references.check_uses(data, {n for n, c in channels.items() if not c.can_decide}, source)
     source.raise_faults()
-    source.check_environment()  # A decider's module has just been imported.
+    source.check_environment()  # Importing a decider's module may have changed the environment.
     assert document is not None and runs is not None
     document = document.but(rules=tuple(rule for rule, _ in rules), mode=mode or document.mode)
     policy, concealed = Policy(document), _concealed(rules, source)
@@ -175,6 +176,7 @@ def _rules(data: JsonObject, hitl: Hitl | None, source: Source) -> list[tuple[Ru
 
 
 def _short_form(hitl: Hitl) -> list[JsonObject]:
+    """Expand `filters.hitl` into the rules that it stands for."""
     ask: JsonObject = {"name": "hitl", "server": "*", "effect": "ask"}
     ask["tool"] = hitl.destructive_tools
     if hitl.timeout_seconds:

@@ -1,4 +1,4 @@
-"""A config that has loaded."""
+"""`Config`, the validated contents of `sayso.yaml`."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Config:
+    """A loaded config, with its policy compiled and its channels and deciders built."""
+
     path: Path | None
     policy: Policy
     people: dict[str, Principal]
@@ -39,23 +41,24 @@ class Config:
     places: dict[str, Place] = field(repr=False)
     """Where each rule was written, by its name."""
     public: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The arguments that no guess may mask, by a tool's name or pattern."""
+    """Arguments to leave unmasked although they look like secrets, by tool name or pattern."""
     runs: Runs = field(default_factory=Runs)
     retention: float | None = None
     """The seconds after its end at which a run or an external request is erased."""
     trust_temporal_signals: bool | None = None
-    """Whether a signal that is sent by hand can say yes. None if the file does not say."""
+    """Whether a Temporal signal sent by hand can approve. None if the file does not say."""
 
     outline: Outline = field(default_factory=dict, repr=False)
+    """Digests of the file's entries, for reporting what a reload changed."""
     concealed: dict[Place, str] = field(default_factory=dict, repr=False)
-    """The policy's expressions that may hold a secret, with `${NAME}` in its place."""
+    """The policy's expressions that may hold a secret, as written: with `${NAME}` unexpanded."""
     unlisted: dict[str, Principal] = field(default_factory=dict)
     """Services that can act without being in the file, such as the one that `sayso dev` adds."""
     lines: Lines | None = field(default=None, repr=False)
-    """What its file looked like, if it came from one."""
+    """A summary of the file's lines, for detecting truncation. None if there is no file."""
 
     roster: Roster = field(init=False, repr=False)
-    """Those whom the file names. A running process adds the provider's people, and deputies."""
+    """Everyone in the file. A running process adds deputies and the identity provider's people."""
 
     def __post_init__(self) -> None:
         deciding = [name for name, channel in self.channels.items() if channel.can_decide]
@@ -65,7 +68,7 @@ class Config:
 
     @property
     def file_name(self) -> str:
-        """What tells this config from others that are used on the same ledger."""
+        """The file's absolute path, which tells apart the configs that share a ledger."""
         return os.path.abspath(self.path) if self.path else ""
 
     @property
@@ -118,7 +121,7 @@ class Config:
         return found
 
     def notes(self, agents: Sequence[AgentInfo]) -> list[str]:
-        """List what may well be meant, and is worth a look."""
+        """List what may be intended but is worth a look. These are milder than `warnings`."""
         found = negatives.find(self.policy, agents)
         return [note for name, text in found for note in self._placed(name, [(("when",), text)])]
 
@@ -130,11 +133,12 @@ class Config:
         return found
 
     def alias_problems(self, aliases: Aliases) -> list[str]:
-        """List the rules that name an MCP tool as the model does, and so miss it."""
+        """List the rules that use the model's alias for an MCP tool, and so never match it."""
         rules = self.policy.rules.items()
         return [p for n, rule in rules for p in self._placed(n, problems.of_aliases(rule, aliases))]
 
     def _placed(self, name: str, faults: Iterable[tuple[Place, str]]) -> list[str]:
+        """Word each fault of a rule as a message with its file and line."""
         place = self.places.get(name, (DEFAULT_RULE,))
         return [
             self.source.describe((*place, *key), f"Rule {name!r} {text}") for key, text in faults

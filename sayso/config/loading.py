@@ -44,13 +44,14 @@ def load_config(
         _refuse_to_overlook(agents_file)
         return build_config({}, source, None, mode)
     text = _text_of(file, source)
-    if (data := reading.parse(text, source)) is None:  # A failed copy would have lost its rules.
+    # Warn, because a failed copy also leaves an empty file.
+    if (data := reading.parse(text, source)) is None:
         log.warning("%s is empty, so the defaults apply: no rules, and one admin, dev.", file)
     return with_lines(build_config(data, source, file, mode, import_code), text)
 
 
 def with_lines(config: Config, text: str) -> Config:
-    """Note what the file looked like, so that a later one can be seen to be cut short."""
+    """Add a summary of the file's lines, so that a reload can detect a truncated file."""
     rules = config.policy.rules.items()
     allows = {config.places[n] for n, rule in rules if rule.effect == "allow" and not rule.budget}
     return replace(config, lines=Lines.of(text, config.source, allows - {("filters", "hitl")}))
@@ -90,6 +91,7 @@ def find_config(path: str | Path | None) -> Path | None:
 
 
 def _refuse_to_overlook(agents_file: str | None) -> None:
+    """Raise if a config lies beside the agents' file, since its rules would silently not apply."""
     for name in FILE_NAMES if agents_file else ():
         if (beside := Path(str(agents_file)).expanduser().parent / name).is_file():
             raise ConfigError(

@@ -67,11 +67,11 @@ def parse(text: str, source: Source) -> Any:
     _check_size(len(text), source)
     text = _with_line_feeds(text)
     try:
-        with warnings.catch_warnings(action="ignore"):  # They quote the file.
+        with warnings.catch_warnings(action="ignore"):  # ruamel's warnings quote the file.
             yaml = YAML(typ="safe", pure=True)
             yaml.Scanner, yaml.Composer = _refusing_tags(source), _counting(source)
             source.raise_faults()
-            # The library refuses an end mark that has only comments before it.
+            # ruamel refuses a closing `...` that has only comments before it.
             root = yaml.compose(re.sub(r"(?m)^\.\.\.\s*\Z", "", text))
             source.raise_faults()
             return None if root is None else _Builder(yaml, source).build(root, ())
@@ -97,7 +97,7 @@ def _refusing_tags(source: Source) -> type[Scanner]:
 
 
 def _counting(source: Source) -> type[Composer]:
-    """Stop at the limit while parsing, since a node takes a kilobyte for two bytes of text."""
+    """Limit the values during parsing, since two bytes of YAML can take a kilobyte as a node."""
 
     class Counting(Composer):
         nodes = 0
@@ -122,7 +122,7 @@ def _report_syntax(error: Any, text: str, source: Source) -> None:
     problem = re.sub(r""" ?(['"])[^'"\s<]{3,}\1""", "", problem)
     if opened and opened.line != mark.line:
         problem += f" (begun on line {opened.line + 1})"
-    # The parser often notices a slip only on the line after it.
+    # The parser often notices a mistake only on the next line.
     lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1]
     suspects = [line[:_HINTED_CHARS] for line in reversed(lines)]
     hints = (f" {h}" for line in suspects for s, h in _SYNTAX_HINTS.items() if re.search(s, line))
@@ -131,6 +131,8 @@ def _report_syntax(error: Any, text: str, source: Source) -> None:
 
 
 class _Builder:
+    """Turns YAML nodes into plain data, and records the line of each value in the `Source`."""
+
     def __init__(self, yaml: YAML, source: Source) -> None:
         self._yaml, self._source, self._values = yaml, source, 0
 

@@ -45,7 +45,7 @@ def check_names(data: JsonObject, source: Source) -> None:
 
 
 def check_addresses(data: JsonObject, source: Source) -> None:
-    """Check that nobody can be both an entry under `people` and a stranger from the provider."""
+    """Check that nobody under `people` could also sign in through OIDC as a second person."""
     message = (
         "With `oidc.groups`, every entry needs its `email`. Otherwise its owner could also sign in "
         "through the provider, and vote twice."
@@ -56,7 +56,7 @@ def check_addresses(data: JsonObject, source: Source) -> None:
 
 
 def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> None:
-    """Check the names that are referred to. `silent` holds the channels that cannot decide."""
+    """Check the names in `notify` and `approvers`. `silent` has the channels that cannot decide."""
     channels = data["channels"]
     approvers = dict.fromkeys([*data["people"], *(name for name, _ in _groups(data))])
     approvers |= dict.fromkeys(name for name in channels if name not in silent)
@@ -76,7 +76,7 @@ def check_uses(data: JsonObject, silent: Collection[str], source: Source) -> Non
 
 
 def check_run_channels(data: JsonObject, unable: Collection[str], source: Source) -> None:
-    """Check `runs.notify`. `unable` holds the channels that tell only of requests."""
+    """Check `runs.notify`. `unable` has the channels that send notices only about requests."""
     for name, at in _names(data["runs"], "notify", ("runs",)):
         if name not in data["channels"]:
             source.fault(at, _unknown(name, "channel", list(data["channels"])))

@@ -12,23 +12,25 @@ Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 
 # Replacing a shorter value wherever it occurs would mangle ordinary words.
-_SHORTEST_HIDDEN = 4
-# Each mistake costs a search for what was meant, and a file can have many thousands.
+_SHORTEST_MASKED = 4
+# Each mistake costs a search for a suggestion, and a file can have thousands of mistakes.
 _MOST_FAULTS = 20
 
 
 @dataclass
 class Source:
+    """One config being loaded: the line and variables of each value, and the faults so far."""
+
     name: str
     lines: dict[Place, int] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
-    """What `${...}` reads. A process keeps the one that it started with."""
+    """The environment that `${...}` reads. A reload reuses the one from the process's start."""
     variables: dict[Place, set[tuple[str, str]]] = field(default_factory=dict)
     """The name and default of each variable that a value reads."""
     concealed: dict[Place, str] = field(default_factory=dict)
-    """Each value that may have a secret from the environment, with `${NAME}` in its place."""
+    """Each value that may hold a secret from the environment, with `${NAME}` unexpanded."""
     unreadable: set[Place] = field(default_factory=set)
-    """Places already reported, whose value says nothing more."""
+    """Places with a fault already. Further faults at or below them would be noise."""
     _faults: list[tuple[int, str]] = field(default_factory=list)
 
     def line_of(self, place: Place) -> int:
@@ -39,15 +41,16 @@ class Source:
         """Write `file:line: key: message`, leaving the environment's values as `${NAME}`."""
         related = (at for at in self.variables if at[: len(place)] == place[: len(at)])
         for name in sorted({name for at in related for name, _ in self.variables[at]}):
-            if len(value := self.environment.get(name, "")) >= _SHORTEST_HIDDEN:
+            if len(value := self.environment.get(name, "")) >= _SHORTEST_MASKED:
                 for spelling in (value, repr(value)[1:-1]):
                     message = message.replace(spelling, f"${{{name}}}")
         line = line or self.line_of(place)
         key = ""
         for size, part in enumerate(place, 1):
             if isinstance(part, str):
-                key += f".{_shown_key(part)}"
-            elif place[:size] in self.lines or not self.lines:  # One value may stand for a list.
+                key += f".{_masked_key(part)}"
+            # No index if the file has one value for a list.
+            elif place[:size] in self.lines or not self.lines:
                 key += f"[{part}]"
         parts = [
             f"{self.name}:{line}" if line else self.name,
@@ -57,12 +60,14 @@ class Source:
         return visible(": ".join(part for part in parts if part))
 
     def fault(self, place: Place, message: str, line: int = 0) -> None:
+        """Record a mistake. Raises `ConfigError` only once there are too many to go on."""
         if not any(place[: len(known)] == known for known in self.unreadable):
             self._faults.append((line or self.line_of(place), self.describe(place, message, line)))
         if len(self._faults) > _MOST_FAULTS:
             self.raise_faults(", and perhaps more")
 
     def raise_faults(self, more: str = "") -> None:
+        """Raise one `ConfigError` with all the recorded mistakes, if there are any."""
         in_order = sorted(dict.fromkeys(self._faults), key=lambda fault: fault[0])
         faults = [text for _, text in in_order]
         if len(faults) > 1:
@@ -89,7 +94,7 @@ def changed_since_start(name: str) -> str:
     )
 
 
-def _shown_key(key: str) -> str:
+def _masked_key(key: str) -> str:
     """Make a key safe to quote. `{token:abc}`, with no space, is one key that holds a secret."""
     for index, char in enumerate(key):
         if char in ":=":

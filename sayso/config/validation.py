@@ -1,4 +1,4 @@
-"""Validating one part of a config, with each of Pydantic's errors put on its line."""
+"""Validating one section of a config, and reporting each of Pydantic's errors with its line."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Filling in `${NAME}`, and keeping what a rule gets that way out of the ledger."""
+"""Expanding `${NAME}` in a config, and keeping the expanded secrets out of the stored policy."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _FAILING = 'dyn({})["a variable that another process has another value for"]'
 
 
 def substitute(data: Any, source: Source) -> Any:
-    """Fill in `${NAME}` and `${NAME:-default}`. After parsing, so a value can add no keys."""
+    """Expand `${NAME}` and `${NAME:-default}` in parsed data, so a value cannot inject YAML."""
     return _Filler(source).fill(data, ())
 
 
@@ -66,7 +66,7 @@ class _Filler:
         return self._counted(environment.get(name) or default or "")
 
     def _unless_secret(self, match: re.Match[str]) -> str:
-        """Fill in only a default, or a number that is a bound, as in `args.amount <= ${LIMIT}`."""
+        """Expand only what cannot be secret: a default, or a number as in `args.n <= ${MAX}`."""
         (name, default), text, (start, end) = match.groups(), match.string, match.span()
         if name is None:
             return match[0]
@@ -85,7 +85,7 @@ def with_texts(document: JsonObject, texts: Iterable[tuple[Place, str]]) -> Json
 
 
 def revealed(document: JsonObject, concealed: Iterable[Place]) -> JsonObject:
-    """Fill in another process's policy from this one's environment, or raise `ConfigError`."""
+    """Expand a stored policy's variables from this process's environment. Raises `ConfigError`."""
     source = Source("The stored policy")
     return with_texts(document, [(at, substitute(_at(document, at), source)) for at in concealed])
 

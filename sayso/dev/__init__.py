@@ -1,1 +1,5 @@
-"""Everything on one machine: `sayso dev`, `sayso demo` and the Temporal server behind them."""
+"""Running everything on one machine: `sayso dev`, and the Temporal server behind it.
+
+demo/: the example shop that `sayso demo` serves.
+starter/: the files that `sayso init` copies into a new project.
+"""

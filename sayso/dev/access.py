@@ -1,4 +1,4 @@
-"""Credentials for everyone in the config, so that nobody has to make any."""
+"""Creating the tokens and sign-in links of `sayso dev`, for everyone in the config."""
 
 from sayso.core.ids import digest
 from sayso.dev import project, published
@@ -17,7 +17,7 @@ async def _revoke_exposed(last: published.Published, runtime: Runtime) -> None:
 
 
 async def grant(site: Site, runtime: Runtime, *, reloaded: bool = False) -> dict[str, str]:
-    """Keep a token for each service in dev.json, and for each person outside the project.
+    """Ensure a token for each service, in dev.json, and for each person, outside the project.
 
     Returns a sign-in link for each person, or after a reload for each new person.
     """
@@ -44,7 +44,8 @@ async def grant(site: Site, runtime: Runtime, *, reloaded: bool = False) -> dict
             holder = {"name": name, "token_id": token_id}
             link = await ledger.links.create("sign-in", holder, _LINK_SECONDS)
             links[name] = runtime.settings.link(f"/sign-in/link/{link}")
-    # Someone who is gone from the same config has left. Another config's people have not.
+    # Revoke a person's token only if they were removed from the same config file. If the folder was
+    # last used with another config, its people's tokens are set aside.
     for name in last_people.tokens.keys() - people.keys() if last.config == path else ():
         if departed := await ledger.tokens.find(others.pop(name)):
             await ledger.tokens.revoke(departed.id)

@@ -27,7 +27,7 @@ _MODES = {
 
 
 def say(text: str) -> None:
-    # A closed terminal or pipe must not keep the servers from stopping in order.
+    # A closed terminal or pipe must not prevent an orderly shutdown.
     with suppress(OSError):
         typer.echo(text)
 
@@ -77,7 +77,7 @@ def reloaded(
 
 
 def _printable(site: Site, links: dict[str, str]) -> list[tuple[str, str]]:
-    """Leave the links out of a log in the project: whoever reads one there can approve."""
+    """Leave the links out if output goes to a file in the project, where an agent can read them."""
     if not project.may_hold_output(site.folder):
         return list(links.items())
     return [(name, f"the link that `{command(site, 'sign-in', name)}` prints") for name in links]
@@ -111,7 +111,8 @@ def command(site: Site, *arguments: str) -> str:
 
 
 def program_name(program: Path) -> str:
-    # Links are not followed: every virtual environment's `python` leads to the same file.
+    """Return a program's bare name if PATH finds it, and otherwise a path to it."""
+    # Do not resolve symlinks: every virtual environment's `python` leads to the same file.
     on_path = shutil.which(program.name)
     if on_path and os.path.abspath(on_path) == os.path.abspath(program):
         return program.name
@@ -119,5 +120,6 @@ def program_name(program: Path) -> str:
 
 
 def short(path: Path) -> str:
+    """Write a path relative to the working folder if it is inside, and otherwise in full."""
     whole = Path(os.path.abspath(path))
     return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)

@@ -32,7 +32,10 @@ def spawn(
     def parent() -> None:
         try:
             child = subprocess.Popen(
-                command, start_new_session=True, preexec_fn=_tie(death_signal), **options
+                command,
+                start_new_session=True,
+                preexec_fn=_die_with_parent(death_signal),
+                **options,
             )
         except Exception as error:
             started.set_exception(error)
@@ -55,10 +58,11 @@ def stop(child: subprocess.Popen[Any], *, grace: float, first: int = signal.SIGT
         child.wait()
 
 
-def _tie(death_signal: int) -> Callable[[], None] | None:
+def _die_with_parent(death_signal: int) -> Callable[[], None] | None:
     if sys.platform != "linux":
         return None
-    # Looked up before the fork: the loader's lock may be held by another thread after it.
+    # Look this up before the fork. In the child, the loader's lock may be stuck with another
+    # thread.
     prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
 
     def in_child() -> None:

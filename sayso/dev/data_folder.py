@@ -1,4 +1,4 @@
-"""The data folder of `sayso dev`, which is private and held by one process."""
+"""Creating and locking the data folder of `sayso dev`, which only one process may use."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ _OURS = (".gitignore", "dev.", "ledger.db", "shop.db", "temporal")
 
 @contextmanager
 def hold(folder: Path) -> Iterator[None]:
-    """Make the folder if need be, and keep any other `sayso dev` out of it."""
+    """Create the folder if necessary, and lock out any other `sayso dev` during the block."""
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,7 +37,8 @@ def hold(folder: Path) -> Iterator[None]:
 
 
 def _adopt(folder: Path) -> None:
-    # With `--data-dir .`, going on would close off the user's project and hide it from Git.
+    """Make the folder private and have Git ignore it, unless it holds the user's own files."""
+    # With `--data-dir .` the folder is the user's whole project.
     if not all(entry.name.startswith(_OURS) for entry in folder.iterdir()):
         if not (folder / "dev.lock").exists():
             log.warning(

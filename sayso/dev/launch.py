@@ -1,4 +1,4 @@
-"""The start and end of `sayso dev`. It imports little, so Temporal boots while the rest loads."""
+"""Starting and stopping `sayso dev`. Imports little, so that Temporal boots while Sayso loads."""
 
 import gc
 import os
@@ -15,7 +15,7 @@ from sayso.dev.temporal_server import DevServer
 
 @dataclass(frozen=True)
 class Site:
-    """What `sayso dev` holds on this machine."""
+    """The data folder, port and Temporal server of one `sayso dev`."""
 
     folder: Path
     port: int
@@ -42,7 +42,7 @@ def launched(folder: Path, port: int, temporal_port: int) -> Iterator[Site]:
         temporal = DevServer(folder / "temporal", port=temporal_port, ui_port=ui_port)
         try:
             _launch(temporal)
-            gc.disable()  # Until it is ready: collecting during imports only wastes time.
+            gc.disable()  # `stack.serve` enables it again. Collecting during imports wastes time.
             _configure_logs()
             yield Site(folder, port, temporal)
         finally:
@@ -57,18 +57,18 @@ def on_stop_signal(handler: Callable[[int], None]) -> None:
 
 
 def _launch(temporal: DevServer) -> None:
-    # Not KeyboardInterrupt: an import can swallow that, or turn it into another error.
+    # Exit in the handler: an import can swallow a KeyboardInterrupt, or turn it into another error.
     def abandon(number: int) -> None:
         temporal.kill()
         os._exit(0)
 
-    # A signal in the middle of the launch would find no child to stop yet.
-    held_back: list[int] = []
-    on_stop_signal(held_back.append)
+    # Defer signals during the launch, when there is no child to kill yet.
+    deferred: list[int] = []
+    on_stop_signal(deferred.append)
     temporal.launch()
     on_stop_signal(abandon)
-    if held_back:
-        abandon(held_back[0])
+    if deferred:
+        abandon(deferred[0])
 
 
 def _configure_logs() -> None:

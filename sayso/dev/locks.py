@@ -1,4 +1,4 @@
-"""File locks. The system frees one when its holder dies, so none goes stale."""
+"""File locks. The operating system frees a lock when its holder dies, so none goes stale."""
 
 import fcntl
 from typing import IO
@@ -20,7 +20,7 @@ def note_holder(file: IO[str], pid: int | None) -> None:
 
 
 def holder(file: IO[str]) -> int | None:
-    """Read the process that `note_holder` named. It holds only while the lock is held."""
+    """Read the process id that `note_holder` wrote. It may be stale unless the file is locked."""
     file.seek(0)
     text = file.read().strip()
     return int(text) if text.isdecimal() and int(text) > 1 else None

@@ -12,7 +12,7 @@ def with_own_service(config: Config) -> Config:
     """Add the service, unless the config already uses its name."""
     if config.roster.has(DEV_SERVICE):
         return config
-    # In `services`, one that may use any agent would silence the warnings about misspelt names.
+    # Not in `services`: a service that may use any agent would silence warnings of misspelt names.
     return replace(config, unlisted={DEV_SERVICE: Principal(name=DEV_SERVICE, role="service")})
 
 

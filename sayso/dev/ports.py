@@ -1,4 +1,4 @@
-"""Checking ports on loopback, with a clear word when one is taken."""
+"""Checking whether loopback ports are free or in use."""
 
 import errno
 import socket
@@ -9,7 +9,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def require_free(port: int, purpose: str, flag: str) -> None:
-    """Raise `ConfigError` unless the port can be listened on. It names `purpose` and `flag`."""
+    """Raise `ConfigError`, which names `purpose` and `flag`, unless the port is free."""
     try:
         socket.create_server((LOOPBACK, port)).close()
     except (OSError, OverflowError) as error:

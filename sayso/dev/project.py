@@ -1,4 +1,4 @@
-"""Keeping what can approve out of the project, where a coding agent reads any file unasked."""
+"""Keeping people's tokens and sign-in links out of the project, where an agent can read them."""
 
 import os
 import stat
@@ -12,14 +12,14 @@ from sayso.core.ids import digest
 
 
 def people_file(data_folder: Path) -> Path:
-    """Choose the file for people's tokens, and make its folder.
+    """Choose the file for people's tokens, and create its folder.
 
-    The temporary folder serves when the home folder is read-only, or is itself the project.
+    It is in the state folder, or in a temporary folder if that is read-only or inside the project.
     """
     places = state_folder(), Path(tempfile.gettempdir(), f"sayso-{os.getuid()}")
     for place in places:
         with suppress(OSError):
-            if not _holds(data_folder, place):
+            if not _is_in_project(data_folder, place):
                 place.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if place.lstat().st_uid == os.getuid() and os.access(place, os.W_OK):
                     return place / f"dev-{digest(ascii(data_folder.resolve()))[:20]}.json"
@@ -30,15 +30,18 @@ def people_file(data_folder: Path) -> Path:
 
 
 def may_hold_output(data_folder: Path) -> bool:
-    """Tell whether standard output is a file that is in the project, or cannot be located."""
+    """Tell whether standard output is a file that is in the project, or cannot be located.
+
+    A pipe, such as one to `tee`, defeats this check.
+    """
     output = os.fstat(1)
     if not (stat.S_ISREG(output.st_mode) and output.st_nlink):
         return False
     link = Path("/dev/fd/1")  # It is a link to the file on Linux, and not on macOS.
-    return not link.is_symlink() or _holds(data_folder, link)
+    return not link.is_symlink() or _is_in_project(data_folder, link)
 
 
-def _holds(data_folder: Path, path: Path) -> bool:
-    """Tell whether a path is in the working folder or the data folder. `/` is no project."""
+def _is_in_project(data_folder: Path, path: Path) -> bool:
+    """Tell whether a path is in the working folder or the data folder, unless that is `/`."""
     folders = {Path.cwd(), data_folder.resolve()} - {Path("/")}
     return any(map(path.resolve().is_relative_to, folders))

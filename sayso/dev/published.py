@@ -13,19 +13,22 @@ from sayso.runtime.settings import Settings
 
 
 class People(Record):
-    """The tokens that can approve. Their file is outside the project."""
+    """The file of people's tokens. These can approve, so the file is outside the project."""
 
     url: str = ""
-    """The only address that they are sent to, whatever is later written into dev.json."""
+    """The only address to send these tokens to, even if dev.json is later changed."""
     tokens: dict[str, str] = Field(default_factory=dict)
     set_aside: dict[str, str] = Field(default_factory=dict)
     """The tokens of people in another config that has used this folder, such as the demo's."""
 
 
 class Published(Record):
+    """The contents of dev.json."""
+
     url: str = ""
     temporal_address: str = ""
     default: str = ""
+    """The person whom commands act as unless they are told otherwise."""
     tokens: dict[str, str] = Field(default_factory=dict)
     """The services' tokens, which cannot approve."""
     set_aside: dict[str, str] = Field(default_factory=dict, exclude=True)
@@ -43,7 +46,7 @@ class Published(Record):
 
 
 def read(folder: Path) -> Published:
-    """Read the last start's file. A damaged one loses only tokens, and they are made again."""
+    """Read dev.json. A missing or damaged file counts as empty, and tokens are made again."""
     try:
         return Published.model_validate_json((folder / "dev.json").read_bytes())
     except (OSError, ValueError):
@@ -62,7 +65,7 @@ def running(settings: Settings) -> Published | None:
     last = read(settings.data_dir)
     if last.ledger != digest(settings.ledger_url):
         return None
-    # Trying the lock could make a `sayso dev` that is just starting fail, so ask after its holder.
+    # Check the holder's process id. Trying the lock could make a starting `sayso dev` fail.
     try:
         with (settings.data_dir / "dev.lock").open() as lock:
             pid = locks.holder(lock)

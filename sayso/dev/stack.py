@@ -31,7 +31,7 @@ Companion = Callable[[Runtime], Coroutine[Any, Any, None]]
 
 
 def settings_for(site: Site, **fixed: Any) -> Settings:
-    """Return the environment's settings, with what this site decides laid over them."""
+    """Return the settings from the environment, overridden by the site's folder and URLs."""
     public_url = os.environ.get("SAYSO_PUBLIC_URL") or site.url
     return Settings(
         data_dir=site.folder, public_url=public_url, temporal_ui_url=site.temporal.ui_url, **fixed
@@ -67,7 +67,7 @@ def run(site: Site, file: str | None, config_path: Path | None, mode: Mode | Non
 
 
 def _saved_at(path: Path | None) -> float | None:
-    """Return when a file was last saved, or None for what is no file, such as a module's name."""
+    """Return a file's modification time, or None if `path` is not a file, such as a module name."""
     return path.stat().st_mtime if path and path.is_file() else None
 
 
@@ -79,7 +79,7 @@ async def serve(
     agents: Sequence[Agent],
     companion: Companion,
 ) -> None:
-    """Serve until a stop signal. `companion` runs alongside, from the moment that all is ready."""
+    """Serve until a stop signal. `companion` runs alongside, once everything is ready."""
     stopping = _stop_event(site)
     loop = asyncio.get_running_loop()
 
@@ -131,7 +131,7 @@ def _stop_event(site: Site) -> asyncio.Event:
         site.temporal.kill()
         os._exit(128 + number)
 
-    # Not the loop's own handlers, which a tool that blocks the loop would hold up.
+    # Plain signal handlers, since asyncio's would wait for a blocked event loop.
     on_stop_signal(gently)
     return stopping
 

@@ -1,4 +1,4 @@
-"""Finds the Temporal CLI, which holds the development server, and fetches it if need be."""
+"""Finding or downloading the Temporal CLI, which contains the development server."""
 
 import asyncio
 import fcntl

@@ -71,7 +71,7 @@ class DevServer:
         self._mark_database_whole()
 
     def stop(self) -> None:
-        # A polite stop can wait a minute on open polls, and all that it acknowledged is on disk.
+        # A graceful stop can wait a minute for long polls. Acknowledged writes are on disk already.
         if self._child:
             children.stop(self._child, grace=0.5)
 
@@ -85,10 +85,10 @@ class DevServer:
         return Unavailable(f"Temporal ({self.binary}) {what}. Its log is {self.log}{tail}")
 
     def _take(self, lock: IO[str]) -> None:
-        """Get the lock, ending a server that outlived its parent.
+        """Take the lock, first killing any earlier server that outlived its parent.
 
-        Only the server inherits the lock. While it is held, the id in the file is therefore that
-        server's, and cannot have passed to another process.
+        Only the server inherits the lock. So while the file is locked, the process id in it is that
+        server's, and cannot have been reused by another process.
         """
         deadline = time.monotonic() + 5
         survivor, contested = locks.holder(lock), False
@@ -110,7 +110,7 @@ class DevServer:
             time.sleep(0.02)
 
     def _discard_half_made_database(self) -> None:
-        """Delete a database whose making was cut short. It is empty, and is never mended."""
+        """Delete a database whose creation was interrupted. It is empty and cannot be repaired."""
         if self._unfinished.exists() or not (self.folder / "temporal.db").exists():
             self._unfinished.touch()
             for file in self.folder.glob("temporal.db*"):
@@ -118,7 +118,8 @@ class DevServer:
 
     def _mark_database_whole(self) -> None:
         self._unfinished.unlink(missing_ok=True)
-        # If a power cut brought the mark back, the next start would discard real runs.
+        # Sync the deletion. If a power cut restored the marker, the next start would discard real
+        # runs.
         folder = os.open(self.folder, os.O_RDONLY)
         try:
             os.fsync(folder)

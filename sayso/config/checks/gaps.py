@@ -1,6 +1,6 @@
-"""Finding calls that any person could approve, of a tool whose other calls go to named people.
+"""Finding gaps in `approvers`: a rule names who approves a tool, but anyone can approve some calls.
 
-It tries made-up calls on each side of every value that the tool's conditions mention.
+The search assesses made-up calls, with values on each side of every literal in the conditions.
 """
 
 import json
@@ -35,7 +35,7 @@ def find(policy: Policy, agents: Sequence[AgentInfo]) -> Iterator[tuple[str, str
 
 
 def _calls_under(rule: Rule, agents: Sequence[AgentInfo]) -> list[Call]:
-    """Make a call for each agent and tool in question. A pattern stands for what it matches."""
+    """Make a call for each agent and tool that a rule covers, or else for the rule's patterns."""
     served = [
         Call(agent=agent.name, tool=tool.name, arguments={}).but(
             read_only=tool.read_only, requires_approval=tool.requires_approval
@@ -51,6 +51,7 @@ def _calls_under(rule: Rule, agents: Sequence[AgentInfo]) -> list[Call]:
 
 
 def _gap(policy: Policy, call: Call) -> str | None:
+    """Describe a call of this tool that any person could approve, or return None."""
     rules = policy.rules_for(call)
     if any(r.effect == "deny" or r.approvers for r in rules if not r.when):
         return None
@@ -61,7 +62,7 @@ def _gap(policy: Policy, call: Call) -> str | None:
             is_sure = False
         elif found := _open_to_anyone(verdict, call, chosen):
             return found
-    # With a condition that made-up calls do not suit, see what is left if no condition holds.
+    # If a condition failed or the search was cut short, assume that no condition holds.
     bare = policy.with_rules([rule for rule in rules if not rule.when]).assess(call)
     return None if is_sure else _open_to_anyone(bare, call, None)
 

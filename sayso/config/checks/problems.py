@@ -1,4 +1,4 @@
-"""Rules that are well formed but cannot do what their author meant."""
+"""Checks on one rule at a time: names that match nothing, quorums that cannot be met, and so on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -18,12 +18,13 @@ from sayso.policy.spellings import is_alike
 from sayso.policy.syntax import tests_presence
 
 Problems = Iterator[tuple[Place, str]]
-"""Each is a key of the rule, and the rest of a sentence that starts with the rule's name."""
+"""Pairs of a key in the rule, and the rest of a sentence that starts with the rule's name."""
 Aliases = Mapping[tuple[str, str], str]
 """The model's name for each tool that MCP servers have listed, by its server and its own name."""
 
 
 def of_terms(rule: Asking, terms: Terms, roster: Roster) -> Problems:
+    """Find escalations and reminders that do nothing, and a quorum that cannot be met."""
     timeout = format_duration(terms.timeout)
     for index, step in enumerate(rule.escalate):
         if step.after >= terms.timeout:
@@ -65,7 +66,8 @@ def _of_quorum(terms: Terms, roster: Roster) -> Problems:
     added = [n for step in terms.escalate if step.after < terms.timeout for n in step.approvers]
     widest = terms.but(approvers=terms.approvers and (*terms.approvers, *added))
     of_provider = set(union(*roster.mapped.values()))
-    if of_provider.intersection(widest.approvers or of_provider):  # Its people are not known yet.
+    # The identity provider's people are not known until they sign in, so cannot be counted.
+    if of_provider.intersection(widest.approvers or of_provider):
         return
     able = able_to_vote(widest, roster, None)
     people = [who.name for who in able if who.role == "person"]
@@ -118,7 +120,7 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
 
 
 def _of_names_in(when: Expression, agents: Sequence[AgentInfo]) -> Problems:
-    """Find a slip in a name that a condition tests. An unlike one may be known elsewhere."""
+    """Find a misspelt name in a condition. A name that resembles none may exist elsewhere."""
     known = {
         "agent": [agent.name for agent in agents],
         "tool": [tool.name for agent in agents for tool in agent.tools],
@@ -131,7 +133,7 @@ def _of_names_in(when: Expression, agents: Sequence[AgentInfo]) -> Problems:
 
 
 def _external(agents: Sequence[AgentInfo], services: Sequence[Principal]) -> tuple[str, ...]:
-    """List the agents, whose tools we never see, for which a service may open requests."""
+    """List the external agents that services may open requests for. Their tools are unknown."""
     local = [agent.name for agent in agents]
     return tuple(name for service in services for name in service.agents if name not in local)
 
@@ -145,7 +147,7 @@ def _stays_here(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Prin
 
 
 def of_servers(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> Problems:
-    """Find a misspelt `server`. One that is unlike the agents' own may be behind a gateway."""
+    """Find a misspelt `server`. A name that resembles no known server may be behind a gateway."""
     ruled = _ruled_by(rule, agents)
     names = sorted({name for agent in ruled for name in agent.servers})
     for index, pattern in enumerate(rule.server or ()):
@@ -176,7 +178,7 @@ def of_mcp_tools(
         sees_all = not _external(agents, services) or _stays_here(rule, agents, services)
     # A server that did not answer may have any tool.
     for index, pattern in enumerate(rule.tool or () if names and answered == servers else ()):
-        # `of_aliases` and `of_scope` report the model's name for a tool, and a misspelt function.
+        # Skip what `of_aliases` and `of_scope` report: a model's alias, or a misspelt function.
         known = (*names, *listed.values(), *own)
         if any(matches(name, (pattern,)) for name in known) or _hint(pattern, own):
             continue
@@ -195,7 +197,7 @@ def _of_facts(key: Place, cel: Expression, tools: Sequence[ToolInfo]) -> Problem
 
 
 def of_aliases(rule: Rule, aliases: Aliases) -> Problems:
-    """Find a rule that names an MCP tool as the model does."""
+    """Find a rule that uses the model's alias for an MCP tool, and so never matches the tool."""
     for index, pattern in enumerate(rule.tool or ()):
         for (server, name), alias in aliases.items():
             missed = matches(alias, (pattern,)) and not matches(name, rule.tool)
@@ -209,7 +211,7 @@ def of_aliases(rule: Rule, aliases: Aliases) -> Problems:
 
 
 def _ruled_by(rule: Rule, agents: Sequence[AgentInfo]) -> list[AgentInfo]:
-    """List the agents that a rule names and, unless it allows, all that work for them."""
+    """List the agents that a rule covers. An ask or deny rule covers their sub-agents too."""
     by_name = {agent.name: agent for agent in agents}
     found = [agent for agent in agents if matches(agent.name, rule.agent)]
     for agent in found if rule.effect != "allow" else ():
@@ -229,7 +231,7 @@ def _of_tools(rule: Rule, tools: Sequence[ToolInfo], reaches_external: bool) -> 
             yield ("tool", index), "names ask_human, but no rule applies to it. See `questions`."
         elif not any(matches(name, (pattern,)) for name in names):
             hint = _hint(pattern, names)
-            # A glob that matches nothing yet is a fair precaution, unless it looks like a slip.
+            # A glob that matches nothing yet is a fair precaution, unless it looks like a typo.
             if hint or not (reaches_external or is_glob(pattern)):
                 yield (
                     ("tool", index),
@@ -280,7 +282,10 @@ def _of_arguments(
 
 
 def _of_types(key: Place, when: Expression, tools: Sequence[ToolInfo]) -> Problems:
-    """Try the condition on made-up arguments of each tool's own types."""
+    """Try the condition on made-up arguments of each tool's own types.
+
+    There is one made-up call for each tool, so a branch that it does not reach goes unchecked.
+    """
     for tool in tools:
         if arguments := sample(tool.parameters, when.arguments):
             try:

@@ -1,4 +1,4 @@
-"""Made-up calls, with values on each side of every value that some rules' conditions mention."""
+"""Made-up calls for testing rules, with values on each side of every literal in the conditions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

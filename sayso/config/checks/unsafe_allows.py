@@ -11,6 +11,7 @@ _STRICT = ("onlyReads", "onlyRuns", "onlyReadsOrRuns", "onlySelects")
 
 
 def find(rule: Rule) -> Problems:
+    """Warn of `startsWith` and the like on a command or SQL: a second statement would pass too."""
     if rule.effect != "allow" or not rule.when:
         return
     tree = condition(rule.when).tree

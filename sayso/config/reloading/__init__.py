@@ -1,1 +1,1 @@
-"""Reading the file again while a process runs, and what to do with a truncated or refused one."""
+"""Reading the config again while a process runs, and handling a truncated or invalid file."""

@@ -1,4 +1,4 @@
-"""What a config holds, part by part, and how two configs differ."""
+"""Summarising a config as an outline, and comparing outlines to say what a reload changed."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from sayso.core.wording.text import listed
 from sayso.policy import Policy
 
 Outline = dict[str, JsonObject]
-"""Each section's entries by name. Those of `_SECRET` sections are digests."""
+"""Each section's entries by name. An entry in a `_SECRET` section is only a digest."""
 VARIABLES = "rules' variables"
 _SECRET = ("channels", "deciders", "oidc", "filters", VARIABLES)
 _NAMED = 8
@@ -20,7 +20,10 @@ _NAMED = 8
 def outline_of(
     written: JsonObject, filled: JsonObject, policy: Policy, concealed: Mapping[Place, str]
 ) -> Outline:
-    """Outline a valid config. `written` has its `${NAME}`s, which may differ among processes."""
+    """Outline a valid config. `written` has `${NAME}` unexpanded, and `filled` has it expanded.
+
+    Sections with secrets use `written`, since the variables may differ between processes.
+    """
     document = with_texts(policy.to_document(), concealed.items())
     rules = dict(zip(policy.rules, document.get("rules", ()), strict=True))
     oidc = written.get("oidc") or {}
@@ -53,7 +56,11 @@ def outline_of(
 
 
 def sealed(outline: Outline, key: str) -> Outline:
-    """Key the digests, so that no secret can be guessed from the record."""
+    """Hash the digests with a key, so that nobody can guess a secret from the ledger's copy.
+
+    Channels, deciders, `oidc` and rules' variables may hold secrets, so a change to them is
+    recorded only as a keyed digest. The event also names the host that saw the change.
+    """
     return {
         section: {n: keyed(key, e)[:16] if section in _SECRET else e for n, e in entries.items()}
         for section, entries in outline.items()
@@ -73,7 +80,7 @@ def between(before: Outline, after: Outline) -> Outline:
 
 
 def summary(changes: Outline) -> str:
-    """Say it on one line, as in "people: added eve, removed ben; rules: changed petty"."""
+    """Describe changes in one line: "people: added eve, removed ben; rules: changed petty"."""
     parts = []
     for section, entries in changes.items():
         by_verb: dict[str, list[str]] = {"added": [], "changed": [], "removed": []}

@@ -1,4 +1,4 @@
-"""Reading the config file again while a process runs, and refusing what looks like half of it."""
+"""Reading the config file again while a process runs, and refusing an invalid or cut-off file."""
 
 from pathlib import Path
 
@@ -15,23 +15,28 @@ from sayso.core.wording.text import describe
 
 
 class RefusedFile(ConfigError):
+    """A changed file cannot be used. `salvaged` has what it still says about who may act."""
+
     def __init__(self, message: str, salvaged: Salvage | None = None) -> None:
         super().__init__(message)
         self.salvaged = salvaged or Salvage()
 
 
 class ConfigFile:
-    """A process's config file. Make it before `load_config`, so that no change falls between."""
+    """The config file that a process polls for changes.
+
+    Create it before calling `load_config`, or a change between the two would be missed.
+    """
 
     def __init__(self, path: Path | None, *, mode: Mode | None = None, import_code: bool = True):
-        # The file is looked for each time only if there was none, since it may be made later.
+        # If there is no file yet, `read` looks again each time, since one may be created later.
         self._path, self._mode, self._import_code = find_config(path), mode, import_code
         self.at_start = self.read()
         self.confirmed: bytes | str | None = None
-        """Content that an operator has said is whole."""
+        """Content that an operator has confirmed is complete, although it looks truncated."""
 
     def read(self) -> bytes | str:
-        """Return the file's bytes, or why there are none. They are polled, to follow any swap."""
+        """Return the file's bytes, or an error message as `str` if it cannot be read."""
         try:
             self._path = self._path or find_config(None)
             return reading.read(self._path) if self._path else b""

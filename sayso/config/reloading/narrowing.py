@@ -1,7 +1,7 @@
-"""Taking away the rights that a refused file takes away, and granting none that it adds.
+"""Applying only the removals of rights from a config file that was refused.
 
-Someone who is removed must be out even if the same file has a mistake, such as a rule that still
-names them.
+A person who is removed must lose access even if the same file has a mistake, such as a rule that
+still names them. Nothing that a refused file adds takes effect.
 """
 
 import re
@@ -39,9 +39,9 @@ class Salvage:
     """What a refused file says about who may act."""
 
     sections: Mapping[str, JsonObject] = field(default_factory=dict)
-    """Those that could be read. A section that was deleted is empty."""
+    """The sections that could be read. A section that was deleted is present and empty."""
     leavers: frozenset[str] = frozenset()
-    """The names that were surely deleted, and not just cut off by a writer that has stalled."""
+    """The people and services that were certainly deleted, and not just lost to truncation."""
 
 
 class _Lenient(Source):
@@ -50,7 +50,10 @@ class _Lenient(Source):
 
 
 def salvage(text: str, data: Any, good: Config) -> Salvage:
-    """Read a refused file. `data` is what it parses to, if it does."""
+    """Read what a refused file says about who may act, compared with the last `good` config.
+
+    `data` is the parsed file, or None if it did not parse.
+    """
     if not isinstance(data, dict):
         data = dict(_section_by_section(text))
     if not (data and good.lines):
@@ -66,12 +69,12 @@ def salvage(text: str, data: Any, good: Config) -> Salvage:
         is_followed = key in data and key != last
         if starts[key] > 1 or (stops_early and not is_followed):
             continue
-        if key not in data and (unknown or key == "people"):  # Its key may be misspelt.
+        if key not in data and (unknown or key == "people"):  # The section's key may be misspelt.
             continue
         names = {"people": good.people, "services": good.services}.get(key, {})
         entries = _filled(data.get(key) or {}, good)
         if entries is None and names and isinstance(data[key], str) and "\ufffd" not in data[key]:
-            # It is not valid YAML, as when the slip is in the first line of the next section.
+            # The section is not valid YAML, perhaps from a typo in the next section's first line.
             entries = {name: good.outline[key][name] for name in _still_written(names, text)}
         if entries is not None:
             misplaced = _misplaced(entries, unknown) & names.keys()
@@ -79,12 +82,12 @@ def salvage(text: str, data: Any, good: Config) -> Salvage:
             sections[key] |= entries
             if is_followed or (is_whole and not cut):
                 leavers |= names.keys() - sections[key].keys()
-    # A slip in the YAML can hide a name that is still written there.
+    # A YAML mistake can drop a name from the parsed data although the text still has it.
     return Salvage(sections, frozenset(leavers.difference(_KEY.findall(text))))
 
 
 def _still_written(names: Collection[str], text: str) -> list[str]:
-    """Pick the names that start a line or stand before a colon, and those that cannot be told."""
+    """Keep the names that start a line or precede a colon, and any too odd to search for."""
     found = _MAY_BE_A_NAME.findall(text)
     written = {first or word for first, word, colon in found if first or colon}
     return [name for name in names if name in written or not re.fullmatch(_WORD, name)]
@@ -99,13 +102,13 @@ def _filled(section: Any, good: Config) -> JsonObject | None:
 
 
 def _section_by_section(text: str) -> Iterator[tuple[str, Any]]:
-    """Parse what can be of a file that is not valid YAML. Any other section stays as text."""
+    """Parse each section of an invalid YAML file alone. A section that fails stays as text."""
     starts = list(_SECTION_START.finditer(text))
     ends = [start.start() for start in starts[1:]] + [len(text)] * bool(starts)
     for start, end in zip(starts, ends, strict=True):
         key, part = start[1], text[start.start() : end]
         found = part
-        if key in _SECTIONS and "\ufffd" not in part:  # It stands for bytes that are not text.
+        if key in _SECTIONS and "\ufffd" not in part:  # U+FFFD marks bytes that did not decode.
             with suppress(ConfigError):
                 parsed = reading.parse(part, _Lenient(""))
                 found = parsed[key] if isinstance(parsed, dict) and [*parsed] == [key] else part
@@ -119,7 +122,7 @@ def _misplaced(entries: JsonObject, unknown: JsonObject) -> set[str]:
 
 
 def narrowed(good: Config, sections: Mapping[str, JsonObject]) -> Config:
-    """Return the last good config, with only the rights that these sections give too."""
+    """Return the last good config, less any right that these sections do not also give."""
     people, services, channels, oidc = good.people, good.services, good.channels, good.oidc
     if (entries := sections.get("people")) is not None:
         is_mapped = bool(good.roster.mapped)

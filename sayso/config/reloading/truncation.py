@@ -1,4 +1,4 @@
-"""Recognising a config file that was cut short. Half of a YAML file is often valid, and looser."""
+"""Detecting a truncated config file. Half a YAML file is often valid, with a looser policy."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -16,32 +16,37 @@ _DIGITS = 10
 
 
 class Loss(IntEnum):
-    """The worst of what goes with the end of a file."""
+    """The most serious thing that a file loses when its end is cut off."""
 
     NOTHING = 0
     """Comments, and whole allow rules that have no budget."""
     NAMES = 1
-    """Whole entries of people or services."""
+    """Whole entries for people or services."""
     MORE = 2
+    """Anything else, such as a stricter rule or part of an entry."""
 
 
 class Cut(Record):
+    """A suspected truncation: what it loses, and what to tell the operator."""
+
     loss: Loss
     advice: str
     is_mid_line: bool = False
     is_placed: bool = True
-    """Whether its last lines were found in the old file, above more that is lost."""
+    """Whether the new file's last lines were found in the old file, followed by lost text."""
 
 
 class Lines(Record):
-    """A digest of each line of a file that is not blank."""
+    """A summary of a file's non-blank lines, for telling whether a later version is truncated."""
 
     digests: tuple[str, ...]
     losses: tuple[Loss, ...]
-    """What the file would lose if it ended just before each of those lines."""
+    """For each line, what would be lost if the file ended just before it."""
     size: int
     is_closed: bool
+    """Whether the last line is `...`, which shows that the file is complete."""
     ends_its_line: bool
+    """Whether the file ends with a line break."""
 
     @classmethod
     def of(cls, text: str, source: Source | None = None, allows: Collection[Place] = ()) -> Self:
@@ -63,19 +68,19 @@ class Lines(Record):
         )
 
     def sealed(self, key: str) -> Self:
-        """Key the digests, so that no secret in the file can be guessed from the ledger."""
+        """Hash the digests with a key, so that nobody can guess a secret from the ledger."""
         return self.but(digests=tuple(keyed(key, each)[:_DIGITS] for each in self.digests))
 
     def ends_like(self, before: Self) -> bool:
         return self.is_closed or self.digests[-1:] == before.digests[-1:]
 
     def cut_from(self, before: Self) -> Cut | None:
-        """Say what is lost, if this file stops at a point where `before` went on."""
+        """Return a `Cut` if this file looks like `before` with its end missing."""
         if self.is_closed:
             return None
         kept = _end_in(self.digests, before.digests)
         if before.ends_its_line and not self.ends_its_line and not self.ends_like(before):
-            # Its last line may be half of one, or an edit of the last that there was.
+            # The last line may be cut in half, or may be the old last line after an edit.
             if kept is None and len(self.digests) > 1:
                 kept = _end_in(self.digests[:-1], before.digests[:-1])
             if 0 < self.size < before.size:
@@ -94,7 +99,10 @@ class Lines(Record):
 
 
 def _end_in(new: tuple[str, ...], old: tuple[str, ...]) -> int | None:
-    """Find where a file's last lines are in the old one, whatever was edited above them."""
+    """Return the position in `old` at which `new` stops, or None if `new` is not cut short.
+
+    Only the last lines are matched, so edits further up do not hide a truncation.
+    """
     if new == old[: len(new)]:
         return len(new) if len(new) < len(old) else None
 
@@ -108,7 +116,7 @@ def _end_in(new: tuple[str, ...], old: tuple[str, ...]) -> int | None:
     length, end = max((overlap(end), end) for end in range(len(old) + 1))
     if not length or end == len(old):
         return None
-    # Its last lines may be a new copy of earlier ones, or the old ones may have moved up.
+    # Not a truncation if the last lines are a new copy of earlier ones, or the old end moved up.
     is_lost = not (Counter(old) - Counter(new)).keys().isdisjoint(old[end:])
     return end if is_lost and copies(new) <= copies(old) else None
 
@@ -117,7 +125,7 @@ def _entries(source: Source, allows: Collection[Place]) -> dict[int, Loss]:
     """Give the line on which each section and entry starts, with what losing it would mean."""
     found: dict[int, Loss] = {}
     people = [place for place in source.lines if len(place) == 2 and place[0] == "people"]
-    others = set(people[1:])  # Losing the first one too would bring back the default admin.
+    others = set(people[1:])  # Losing the first person too would bring back the default admin.
     for place, line in source.lines.items():
         if 1 <= len(place) <= 2:
             if place == ("rules",) or place in allows:

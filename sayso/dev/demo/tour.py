@@ -1,4 +1,8 @@
-"""`sayso demo`: starts the tickets, and says what to do next as the main one moves on."""
+"""`sayso demo`: starts a run for each ticket, and guides the user through the main one.
+
+The demo always uses the ledger in its data folder and a task queue of its own, so that a user's
+real tools never execute its calls.
+"""
 
 import asyncio
 import os
@@ -34,7 +38,7 @@ def run(site: Site, model: str | None, config_path: Path | None, mode: Mode | No
     config = load_config(config_path or POLICY, mode=mode)
     agent = support_agent(Shop(site.folder / "shop.db"), model)
     try:
-        prepare(agent)  # Now, because a ticket that has failed is not started again.
+        prepare(agent)  # Fail early: a ticket whose run has failed is not started again.
     except ModelFailure as error:
         raise ConfigError(f"--model {model} cannot be used. {error}") from None
     # Its own ledger and queue: a user's real `refund` tool must never get the demo's calls.
@@ -60,7 +64,7 @@ async def _guide(site: Site, model: str | None, runtime: Runtime) -> None:
             news.clear()
             run = await runtime.ledger.runs.get(MAIN_RUN)
             if run and run.ended:
-                return say(_ending(site, run))
+                return say(_closing_message(site, run))
             pending = await runtime.ledger.requests.list(run_id=MAIN_RUN, status="pending")
             if pending.items and (step := _next_step(site, pending.items[0])) != said:
                 say(said := step)
@@ -82,7 +86,7 @@ def _next_step(site: Site, request: Request) -> str:
     )
 
 
-def _ending(site: Site, run: Run) -> str:
+def _closing_message(site: Site, run: Run) -> str:
     python = program_name(Path(sys.executable))
     refunds = shlex.join([python, "-m", "sayso.dev.demo", short(site.folder / "shop.db")])
     said = visible(run.output or run.error or "")
