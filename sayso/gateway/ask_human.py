@@ -1,4 +1,7 @@
-"""The one tool that the gateway answers itself."""
+"""The `ask_human` tool, which the gateway can add to a server's tools and answers itself.
+
+A question that is declined or expires always gets an `isError` result, whatever `--refusal` says.
+"""
 
 from mcp.types import METHOD_NOT_FOUND
 

@@ -1,4 +1,4 @@
-"""One request of a client, while it waits for the answer."""
+"""`Caller`: one JSON-RPC request from an MCP client, and the way to reply to it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from sayso.core.base import JsonObject, part
 from sayso.gateway.messages import PROGRESS, Message, Send, is_id, notification
 
-# Small, so that the server's own progress can follow the wait's unchanged.
+# The gateway's progress steps are tiny, so that the server's own values usually exceed them.
 _STEP = 0.001
 
 
 @dataclass
 class Caller:
+    """An MCP client that is waiting for the answer to one JSON-RPC request."""
+
     request: Message
     send: Send
-    """Takes the notifications that belong to this request, and then its answer."""
+    """Sends the client this request's notifications, and then its answer."""
     headers: Mapping[str, str] | None = None
-    """Of a stateless HTTP request, which repeats parts of its body in them."""
+    """The HTTP headers of a stateless request, which repeat some of its arguments."""
     forwarded: bool = False
+    """Whether the request has been passed on to the server."""
     overhear: Callable[[Message], Message] | None = None
     """Takes each of the server's notifications for this request, and returns what to relay."""
     _progress: float | None = None
@@ -27,6 +30,7 @@ class Caller:
         return part(self.request, "params")
 
     def still_waiting(self, text: str) -> None:
+        """Send a progress notification, if the client asked for progress."""
         token = part(self.params, "_meta").get("progressToken")
         if is_id(token):
             self._progress = round((self._progress or 0) + _STEP, 3)
@@ -34,7 +38,7 @@ class Caller:
             self.send(notification(PROGRESS, params))
 
     def pass_on(self, message: Message) -> None:
-        """Relay a server's message. Progress must grow, so it is shifted past our own."""
+        """Relay a server's notification. Progress must increase, so raise it past our own."""
         if self.overhear:
             message = self.overhear(message)
         params = part(message, "params")

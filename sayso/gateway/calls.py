@@ -1,4 +1,4 @@
-"""The life of a `tools/call`: validate, get its say-so, forward it once, record the outcome."""
+"""Handling a `tools/call`: validate it, get approval, forward it once, report the outcome."""
 
 import asyncio
 import logging
@@ -31,15 +31,17 @@ log = logging.getLogger(__name__)
 POLICY_VIOLATION = -32005
 
 
-class _Misfit(Exception):
-    """MCP wants bad arguments reported in a result, where the model can read and mend them."""
+class _BadArguments(Exception):
+    """MCP reports bad arguments in a result, where the model can read the error and retry."""
 
 
 class _ReadDifferently(Exception):
-    """By the tool's present schema, the server would use other values than those assessed."""
+    """The tool's schema changed during the wait, so the arguments must be assessed again."""
 
 
 class Calls:
+    """Answers one relay's `tools/call` requests."""
+
     def __init__(self, gate: Gate, upstream: Upstream, catalog: Catalog, tasks: Tasks) -> None:
         self._gate = gate
         self._upstream = upstream
@@ -50,7 +52,7 @@ class Calls:
     async def answer(self, caller: Caller) -> Message:
         try:
             return await self._answer(caller)
-        except _Misfit as misfit:
+        except _BadArguments as misfit:
             text = outcomes.invalid(str(misfit)).observation
             if _wants_task(caller):
                 raise RpcError(INVALID_PARAMS, text) from None
@@ -84,6 +86,7 @@ class Calls:
                 return await self._forward(caller, await self._clear(caller, name, arguments), {})
 
     async def _clear(self, caller: Caller, name: str, sent: JsonObject) -> ClaimedCall:
+        """Validate a call and return it once it is claimed, or raise."""
         tool, arguments = await self._look_up(caller, name, sent)
 
         async def server_is_back() -> None:
@@ -101,24 +104,26 @@ class Calls:
         cleared = await self._gate.clear(caller, name, arguments, tool, server_is_back)
         # Sayso checked the edit too, but against the schema as it was when the request opened.
         if cleared.note and not self._runs_as_written(name, cleared.arguments):
-            # The fault's own words could quote a secret that the reviewer typed.
+            # Do not quote the validation error, which could contain a secret that the reviewer
+            # typed.
             fault = (
                 f"The reviewer's edit does not fit the present schema of {name}, "
                 "or has JSON as text where the server would parse it."
             )
             self._gate.report(cleared.request_id, error=f"{fault} Nothing was run.")
-            raise _Misfit(fault)
+            raise _BadArguments(fault)
         return cleared
 
     async def _look_up(
         self, caller: Caller, name: str, sent: JsonObject
     ) -> tuple[ListedTool | None, JsonObject]:
-        """Return the tool, and the arguments as it reads them.
+        """Return the tool, and the arguments as the server would parse them.
 
-        With the server down and no listing there is no tool, and people still decide.
+        If the server is down and has never listed the tool, the tool is None. The call is then
+        assessed without validation, so that people can still decide.
         """
         if self._catalog.fresh:
-            with suppress(_Misfit, Invalid):
+            with suppress(_BadArguments, Invalid):
                 return self._validated(caller, name, sent)
         try:
             await self._catalog.refresh(caller.params)
@@ -139,7 +144,7 @@ class Calls:
             raise RpcError(METHOD_NOT_FOUND, text)
         arguments = tool.parsed(sent)
         if fault := tool.fault(arguments):
-            raise _Misfit(fault)
+            raise _BadArguments(fault)
         if caller.headers is not None and (
             mismatch := inbound.validate_mcp_param_headers(tool.schema, sent, caller.headers)
         ):
@@ -156,7 +161,7 @@ class Calls:
             return False
 
     async def _forward(self, caller: Caller, cleared: ClaimedCall, more: JsonObject) -> Message:
-        """Send a cleared call on, without any param that no reviewer saw."""
+        """Send a claimed call to the server, dropping any param that reviewers did not see."""
         given = caller.params
         params = {key: given.get(key) for key in ("name", "_meta", "task")}
         params |= {"arguments": cleared.arguments, **more}
@@ -194,7 +199,7 @@ class Calls:
     async def _ask(self, caller: Caller, arguments: JsonObject) -> Message:
         arguments = ask_human.TOOL.parsed(arguments)
         if fault := ask_human.TOOL.fault(arguments):
-            raise _Misfit(fault)
+            raise _BadArguments(fault)
         request = await self._gate.ask(caller, arguments["question"], arguments.get("choices"))
         outcome = outcome_of(request)
         return text_result(
@@ -212,5 +217,5 @@ class Calls:
 
 
 def _wants_task(caller: Caller) -> bool:
-    """Tell whether a caller can read only a task or an error, and no tool result."""
+    """Tell whether the caller asked for an MCP task, and so cannot read a plain tool result."""
     return caller.params.get("task") is not None and not is_modern(caller.params)

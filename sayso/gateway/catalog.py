@@ -1,4 +1,4 @@
-"""The server's tools, and the check of a call's arguments against them."""
+"""A cache of the server's tools, whose schemas the gateway validates calls against."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ _FRESH_SECONDS = 60
 
 
 class Catalog:
-    """Keeps the last list that it saw, so that calls can be checked while the server is down."""
+    """The server's last list of tools, kept so that calls can be checked while it is down."""
 
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream

@@ -1,8 +1,8 @@
-"""Telling the model of a reviewer's edit, since it must not believe that its own arguments ran.
+"""Telling the model that a reviewer edited its call, so that it knows which arguments ran.
 
 Some clients show a model only a result's `content`, and others only its `structuredContent`, so the
-note goes in both. Clients check the latter against the tool's `outputSchema`, so a schema that has
-no room for the note is given some when it is listed.
+note goes in both. Clients validate `structuredContent` against the tool's `outputSchema`, so the
+gateway widens each listed schema that would refuse the note.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ KEY = "sayso_note"
 
 _DECLARED = {KEY: {"type": "string", "description": "Present if a reviewer edited the call."}}
 _CLOSING = ("additionalProperties", "unevaluatedProperties")
-# Any of these may bar a member even though `properties` declares it.
+# Any of these keywords may forbid a member even though `properties` declares it.
 _OVERRULING = frozenset(
     {"$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf", "not", "if", "enum"}
     | {"const", "patternProperties", "propertyNames", "maxProperties"}
@@ -25,8 +25,8 @@ _OVERRULING = frozenset(
 )
 
 
-def note(shown: MaskedJson | None) -> str:
-    return outcomes.as_edited(outcomes.succeeded(""), shown).observation.strip()
+def note(masked: MaskedJson | None) -> str:
+    return outcomes.as_edited(outcomes.succeeded(""), masked).observation.strip()
 
 
 def in_answer(answer: Message, note: str | None) -> Message:
@@ -49,10 +49,10 @@ def _in_result(result: JsonObject, note: str) -> JsonObject:
     structured = result.get("structuredContent")
     if structured is None:
         return {**result, "content": [*content, _text(note)]}
-    # Some clients turn to the structured value only if there is no other content.
+    # Some clients show the structured value only if `content` is empty, so copy it there.
     content = content or [_text(write_json(structured, ensure_ascii=False))]
     members = dict(structured) if isinstance(structured, dict) else {"result": structured}
-    # First, since clients cut a long result short. A gateway behind this one may have left its own.
+    # The note goes first, since clients truncate long results. Keep any note from a nested gateway.
     structured = {KEY: after(members.pop(KEY, None), note), **members}
     return {**result, "content": [*content, _text(note)], "structuredContent": structured}
 
@@ -81,7 +81,7 @@ def _with_room(schema: JsonObject) -> JsonObject:
         if all(schema.get(keyword, True) in (True, {}) for keyword in _CLOSING):
             return schema
         return {**schema, "properties": part(schema, "properties") | _DECLARED}
-    # The older revisions want `"type": "object"` at the top.
+    # Older MCP versions require `"type": "object"` at the top.
     kept = ("$schema", "type") if is_object else ("$schema",)
     top = {key: schema[key] for key in kept if key in schema}
     original = _moved({key: value for key, value in schema.items() if key != "$schema"})
@@ -90,7 +90,7 @@ def _with_room(schema: JsonObject) -> JsonObject:
 
 
 def _moved(schema: Any) -> Any:
-    """Point a schema's references to itself at its new place, the first option of an `anyOf`."""
+    """Rewrite a schema's internal `$ref`s for its new place as the first option of an `anyOf`."""
     if isinstance(schema, list):
         return [_moved(each) for each in schema]
     if not isinstance(schema, dict):

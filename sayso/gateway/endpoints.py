@@ -1,4 +1,4 @@
-"""Where the server is: a command to start, or a URL."""
+"""The two ways to reach the upstream MCP server: a command to start, or a URL."""
 
 import os
 import re
@@ -30,7 +30,7 @@ _OPTIONS_WITH_VALUES = {
 class Endpoint(Protocol):
     @property
     def name(self) -> str:
-        """What to call the server if nobody names it. It never holds a credential."""
+        """The server's default name in rules. It never contains a credential."""
 
     def open(self) -> AbstractAsyncContextManager[Streams]: ...
 
@@ -52,7 +52,7 @@ class Command:
                 continue
             name = re.sub(r"(@|==|:).*|\.(py|[cm]?js|ts|jar|exe|cmd|sh)$", "", Path(word).name)
             if name and before not in _OPTIONS_WITH_VALUES and not _LAUNCHER.fullmatch(name):
-                # Many servers are an index.js, and must not share approvals and grants.
+                # Many servers are an index.js. Use a folder's name, or they would share grants.
                 names = [name, *reversed(Path(word).absolute().parts[1:-1])]
                 name = next((each for each in names if each not in _GENERIC), name)
                 return re.sub(r"[^\w.-]+", "-", name)[:64]

@@ -1,4 +1,4 @@
-"""Everything that the gateway says to Sayso."""
+"""The gateway's use of Sayso's API: opening external requests, claiming calls, reporting."""
 
 import asyncio
 import logging
@@ -39,6 +39,8 @@ _CALLER_LEFT = "Not forwarded: the MCP client had gone."
 
 @dataclass(frozen=True)
 class Options:
+    """The gateway's command-line options that affect how calls are gated."""
+
     agent: str
     server: str
     refusal: Literal["error", "result"] = "error"
@@ -48,7 +50,7 @@ class Options:
 
 @dataclass(frozen=True)
 class ClaimedCall:
-    """A claimed call. Whoever holds this owes Sayso its outcome."""
+    """A call that may be forwarded once. Whoever receives this must report the outcome."""
 
     request_id: str
     arguments: JsonObject
@@ -57,7 +59,7 @@ class ClaimedCall:
 
 
 class Gate:
-    """Shared by all clients. What outlives the gateway is kept by Sayso, not here."""
+    """Gets approval for all MCP clients' calls. Durable state is in Sayso, so restarts are safe."""
 
     def __init__(self, client: Client, options: Options) -> None:
         self.options = options
@@ -73,10 +75,10 @@ class Gate:
         tool: ListedTool | None,
         check: Callable[[], Awaitable[None]],
     ) -> ClaimedCall:
-        """Get and spend the call's say-so, or raise `Refused` or another `SaysoError`.
+        """Wait for approval and claim the call, or raise `Refused` or another `SaysoError`.
 
-        `check` runs between an approval and its claim: if it raises, the approval is not spent.
-        Without a `tool` to validate against, that goes for an allowed call too.
+        `check` runs between the approval and the claim, so if it raises, the approval is not spent.
+        A call that policy allows is claimed at once, without `check`, unless `tool` is None.
         """
         lost = None
         while True:
@@ -125,7 +127,7 @@ class Gate:
         self._in_background(self._report(request_id, result=result, error=error, unknown=unknown))
 
     def report_answer(self, request_id: str, answer: Message, *, failed: bool = False) -> None:
-        """Report a server's answer. With `failed` it is a failure, whatever it says of itself."""
+        """Report a server's answer as the outcome. `failed` forces it to count as an error."""
         result = part(answer, "result")
         blocks = result["content"] if isinstance(result.get("content"), list) else []
         texts = [
@@ -143,7 +145,7 @@ class Gate:
             self.report(request_id, result=result)
 
     async def flush(self) -> None:
-        """Finish the reports, as the gateway stops."""
+        """Give the outstanding reports a few seconds to finish, as the gateway stops."""
         try:
             async with asyncio.timeout(_FLUSH_SECONDS):
                 while self._owed:
@@ -196,6 +198,7 @@ class Gate:
             raise
 
     async def _hold(self, caller: Caller, request: Request) -> Request:
+        """Wait until a request is settled, and send the MCP client progress meanwhile."""
         if not request.pending:
             return request
         log.info("%s waits for a person: request %s.", request.tool or "A question", request.id)
@@ -228,9 +231,10 @@ class Gate:
 
     @contextmanager
     def _in_line(self, request_id: str) -> Iterator[Callable[[], Awaitable[None]]]:
-        """Line up the calls that share a request, so that the newest claims first.
+        """Queue the identical calls that joined one request, so that the newest claims first.
 
-        Some clients give up on a call without saying so, and listen only for their retry.
+        Some clients abandon a call without cancelling it, and listen only for the answer to their
+        retry.
         """
         line, done = self._lines.setdefault(request_id, []), asyncio.Event()
 

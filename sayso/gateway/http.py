@@ -1,7 +1,7 @@
-"""Streamable HTTP, in both generations, on one path.
+"""The gateway's Streamable HTTP endpoint, which serves both generations of MCP on one path.
 
-The SDK's own transport is not used: it hides a dropped connection from the older generation, and
-a call must not be forwarded for a caller that has gone.
+It replaces the SDK's transport, which does not report a dropped connection in the older generation.
+The gateway must not forward a call whose client has gone.
 """
 
 import asyncio
@@ -47,7 +47,8 @@ class _Refused(Exception):
 class App:
     """The gateway's ASGI application.
 
-    `loopback` is the address that it is bound to, as in a URL, if that is a loopback one.
+    `loopback` is the bound address as written in a URL, or None if that is not a loopback address.
+    Beyond loopback any `Host` is accepted. Event streams cannot be resumed.
     """
 
     def __init__(self, sessions: Sessions, token: str | None, loopback: str | None) -> None:
@@ -59,7 +60,7 @@ class App:
             TransportSecuritySettings(
                 allowed_hosts=hosts,
                 allowed_origins=[f"http://{host}" for host in hosts],
-                # Elsewhere it has names that we cannot know, and the token keeps pages out.
+                # Beyond loopback its host names are unknown, and the token keeps web pages out.
                 validate_host=loopback is not None,
             )
         )
@@ -149,7 +150,7 @@ class App:
         task.add_done_callback(lambda _: stream.close())
 
         def left(_: object) -> None:
-            # In the older generation a dropped connection does not cancel what is running.
+            # In the older generation, a dropped connection does not cancel a forwarded request.
             if stateless or not caller.forwarded:
                 task.cancel()
             stream.close()
@@ -164,7 +165,7 @@ class App:
     async def _respond(
         self, request: Request, send: Send, session: Session, stream: Stream
     ) -> None:
-        """Reply with plain JSON if the answer is the first thing to say, or else with events."""
+        """Reply with plain JSON if the first message is the answer, or else an event stream."""
         _, takes_events = check_accept_headers(request)
         headers = {MCP_SESSION_ID_HEADER: session.id} if session.id else {}
         with session.listening(stream) if takes_events else nullcontext():
@@ -185,7 +186,7 @@ class App:
 
 
 async def _read(request: Request) -> Message:
-    # A page on another site can send other types without the browser asking us first.
+    # A page on another site can send other content types without a CORS preflight.
     if not request.headers.get("content-type", "").lower().startswith("application/json"):
         raise _Refused(415, "The Content-Type must be application/json.")
     body = bytearray()
@@ -214,7 +215,7 @@ async def _events(
         async for message in rest:
             yield event(message)
 
-    # Calling the response itself would take the disconnect that `disconnected` waits for.
+    # Calling the response as an app would consume the disconnect that `disconnected` waits for.
     await StreamingResponse(body(), 200, headers).stream_response(send)
 
 

@@ -1,4 +1,4 @@
-"""One connection to the server, from its start until it breaks."""
+"""`Link`: one connection to the upstream MCP server, from its start until it breaks."""
 
 import asyncio
 import itertools
@@ -61,10 +61,10 @@ class _Open:
 
 
 class Link:
-    """Requests get ids of our own, since ours and several clients' share the connection.
+    """One connection. It renumbers requests, since the gateway's and several clients' share it.
 
-    `resume` is what an earlier connection was told, and is said again before anything else.
-    `unasked` takes the server's messages that belong to no request.
+    `resume` has the messages that restore an earlier connection's session, and they are sent first.
+    `unasked` receives the server's messages that belong to no request.
     """
 
     def __init__(self, endpoint: Endpoint, resume: Sequence[Message], unasked: Send) -> None:
@@ -170,7 +170,7 @@ class Link:
             raise Down(f"it refused a new session ({answer['error']['message']})")
 
     def _framed(self, message: Message, extra: Mapping[str, str]) -> SessionMessage:
-        """Add the headers that HTTP needs. They come from what is sent, so edits reach them."""
+        """Add MCP's HTTP headers. They come from the outgoing message, so they match any edit."""
         params, headers = part(message, "params"), dict(extra)
         if is_modern(params):
             method, version = message["method"], str(params["_meta"][PROTOCOL_VERSION_META_KEY])
@@ -205,7 +205,7 @@ class Link:
                 self._notified(message)
 
     def _answered(self, message: Message, metadata: object) -> None:
-        # The SDK's transport makes up an error in place of an answer that cannot come.
+        # When no answer can come, the SDK's transport makes up an error and marks it in `metadata`.
         transport_error = getattr(metadata, "error_type", None)
         if transport_error is SessionNotFoundError:
             raise Down("it has forgotten the session")
@@ -233,7 +233,7 @@ class Link:
             token = caller.params["_meta"]["progressToken"]
             caller.pass_on({**message, "params": {**params, "progressToken": token}})
         elif message["method"] == CANCELLED and self._version is None:
-            # A stateless server asks nothing, so it can only be ending a subscription.
+            # A stateless server sends no requests to cancel, so this can only end a subscription.
             if self._caller(params.get("requestId")):
                 _settle(self._open[params["requestId"]], Down("it ended the request", sent=True))
         elif message["method"] != PROGRESS or self._version is not None:

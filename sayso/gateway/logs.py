@@ -1,4 +1,4 @@
-"""The gateway's log. MCP clients keep standard error in a file, beside the server's own."""
+"""The gateway's log format. MCP clients store it in one file with the server's standard error."""
 
 import logging
 

@@ -47,8 +47,9 @@ class RpcError(Exception):
 def decode(raw: bytes) -> Message:
     """Parse one message from a client, keeping only the members that JSON-RPC defines.
 
-    The server gets this value and never the bytes, so it cannot read them another way than we
-    did: as a batch, by the other of two duplicate keys, or by a key in another case.
+    The server gets the parsed value, never the original bytes. Otherwise it might read them
+    differently from the gateway: as a batch, by the other of two duplicate keys, or by a key in
+    another case.
     """
     repeated = None
     try:
@@ -60,7 +61,8 @@ def decode(raw: bytes) -> Message:
         raise RpcError(PARSE_ERROR, fault, id=_guess_id(raw, raw)) from None
     if not isinstance(value, dict):
         raise RpcError(INVALID_REQUEST, "A message is one JSON object. MCP has no batches.")
-    # An error that bore the id of the client's *response* would answer one of its own requests.
+    # Never echo the id of a client's response: the client would match it to one of its own
+    # requests.
     answerable = is_id(value.get("id")) and not ("result" in value or "error" in value)
     id = value["id"] if answerable else None
     if envelope_fault := repeated or _envelope_fault(value):
@@ -126,7 +128,7 @@ def is_modern(params: JsonObject) -> bool:
 
 
 def same_client(params: JsonObject) -> JsonObject:
-    """Return the params with which the gateway asks as the sender of `params` would."""
+    """Return the params that let the gateway send a request as the client that sent `params`."""
     meta = {key: value for key, value in part(params, "_meta").items() if key in _ENVELOPE}
     return {"_meta": meta} if meta else {}
 
@@ -140,6 +142,6 @@ def notification(method: str, params: JsonObject) -> Message:
 
 
 def text_result(params: JsonObject, text: str, *, is_error: bool) -> Message:
-    """Make the gateway's own answer to the call that has these `params`, less its id."""
+    """Make the gateway's own answer, without an id, to the call that has these `params`."""
     result = {"content": [{"type": "text", "text": text}], "isError": is_error}
     return {"result": result | ({"resultType": "complete"} if is_modern(params) else {})}

@@ -61,13 +61,13 @@ class Relay:
     def tell(self, message: Message) -> None:
         """Take a notification, or the client's answer to the server."""
         if message.get("method") != CANCELLED:
-            # By way of the loop, so that it stays behind the requests that came before it.
+            # Deferred, so that it is not sent ahead of requests that arrived before it.
             asyncio.get_running_loop().call_soon(self._upstream.tell, message)
         elif is_id(id := part(message, "params").get("requestId", [])) and id in self._by_id:
             self._by_id.pop(id).cancel()
 
     def wind_down(self) -> "asyncio.Future[Any]":
-        """Forward no further call, and return a future that is done once the rest is answered."""
+        """Cancel unforwarded calls and subscriptions. Return a future for the remaining answers."""
         for task, caller in self._tasks.items():
             method = caller.request["method"]
             if method == _LISTEN or (method == CALL and not caller.forwarded):

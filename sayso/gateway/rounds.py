@@ -1,8 +1,11 @@
 """Calls that a stateless server has paused, to ask the client for input.
 
-The client goes on by sending the call again with the server's `requestState`. That is the same
-execution, so it needs no second approval. The client is given a one-time ticket in place of the
-state, and nothing else lets a call skip the gate.
+The client resumes by sending the call again with the server's `requestState`. That is the same
+execution, so it needs no second approval. The gateway replaces the state with a single-use ticket,
+and only a valid ticket lets a call skip the gate.
+
+A ticket lasts an hour, and is kept only in memory. After that, or after the gateway restarts, the
+repeated call needs a new approval.
 """
 
 import asyncio
@@ -26,12 +29,14 @@ class Paused:
 
 
 class Rounds:
+    """One relay's paused calls, by ticket."""
+
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._paused: dict[str, Paused] = {}
 
     def pause(self, params: JsonObject, cleared: ClaimedCall, result: JsonObject) -> JsonObject:
-        """Return the result to give the client."""
+        """Remember a paused call, and return the server's result with a ticket as its state."""
         ticket = secrets.token_urlsafe(24)
         timer = asyncio.get_running_loop().call_later(CLAIM_WINDOW_SECONDS, self._abandon, ticket)
         self._paused[ticket] = Paused(cleared, result.get("requestState"), _call(params), timer)

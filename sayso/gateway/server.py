@@ -38,4 +38,4 @@ async def serving(
             ):
                 yield f"http://{name}:{listener.getsockname()[1]}{PATH}"
         finally:
-            await sessions.close()  # One may have opened before the listener closed.
+            await sessions.close()  # A session may have opened before the listener closed.

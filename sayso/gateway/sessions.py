@@ -1,4 +1,4 @@
-"""The HTTP gateway's clients, and the open responses on which they hear from the server."""
+"""The HTTP gateway's MCP sessions, and the open HTTP responses that carry messages to them."""
 
 import asyncio
 import secrets
@@ -23,7 +23,7 @@ _BACKLOG = 100
 
 
 class Stream:
-    """What goes out on one HTTP response: to a POST's `request`, or else to a GET."""
+    """The messages for one HTTP response: to a POST if there is a `request`, or else to a GET."""
 
     def __init__(self, request: Message | None = None) -> None:
         self.request = request
@@ -39,7 +39,7 @@ class Stream:
         self._queue.put_nowait(None)
 
     async def messages(self) -> AsyncIterator[Message | None]:
-        """Yield messages up to the answer or the close. None stands for a long silence."""
+        """Yield messages until the answer or the close. None means that a keep-alive is due."""
         while True:
             try:
                 async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
@@ -55,7 +55,11 @@ class Stream:
 
 
 class Session:
-    """A client of the handshake generation, or, with no `id`, all the stateless ones."""
+    """One client of the handshake generation or, when `id` is None, all stateless clients.
+
+    Stateless clients share one connection to the server. If the server is a process, they therefore
+    also share its log messages.
+    """
 
     def __init__(self, id: str | None, endpoint: Endpoint, gate: Gate) -> None:
         self.id = id
@@ -86,13 +90,13 @@ class Session:
 
     def _unasked(self, message: Message) -> None:
         if self.id is None:
-            # Nothing says which request a log line is from. Any that asked for logs gets it.
+            # A log message names no request, so send it to every request that asked for logs.
             for stream in self._streams if message["method"] == "notifications/message" else ():
                 if LOG_LEVEL_META_KEY in part(part(stream.request or {}, "params"), "_meta"):
                     stream.send(message)
             return
-        # A request or a log line is likely about a call, and must reach the client before its
-        # answer. News of changes belongs on the GET.
+        # A server's request or log message is probably about a call, so it goes on a POST's stream,
+        # ahead of the answer. Notifications of changes go on the GET stream.
         about_a_call = is_request(message) or message["method"] == "notifications/message"
         usable = [stream for stream in self._streams if not stream.answered]
         fitting = [stream for stream in usable if bool(stream.request) == about_a_call]
@@ -103,7 +107,7 @@ class Session:
 
 
 class Sessions:
-    """Each session has a connection of its own to the server, which may mean a process."""
+    """The open sessions. Each has its own connection to the server, and so perhaps a process."""
 
     def __init__(self, endpoint: Endpoint, gate: Gate) -> None:
         self._endpoint, self._gate = endpoint, gate

@@ -20,10 +20,10 @@ _LAST_ANSWERS_SECONDS = 10
 
 
 async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> None:
-    """Serve until `stop` is set, which happens too when the client closes either pipe.
+    """Serve until `stop` is set. It is also set when the client closes either pipe.
 
-    The SDK's own transport is not used: it answers some malformed lines with silence, takes
-    duplicate keys, and reads a line of any length.
+    This replaces the SDK's transport, which ignores some malformed lines, accepts duplicate keys,
+    and reads a line of any length.
     """
     loop = asyncio.get_running_loop()
     source, sink = _take_standard_streams()
@@ -59,7 +59,7 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
         """Pump on a thread, because the loop cannot watch every kind of file."""
 
         def run() -> None:
-            # RuntimeError is the loop having closed first.
+            # RuntimeError means that the loop has already closed.
             with suppress(RuntimeError):
                 try:
                     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The server as one client sees it, through any number of crashes."""
+"""`Upstream`: the MCP server as one client sees it, reconnected after each crash."""
 
 import asyncio
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ _SESSION_STATE = ("initialize", "logging/setLevel", "resources/subscribe")
 
 
 class Upstream:
-    """Connects when it is first needed, and again after a failure. It never repeats a call."""
+    """Connects on first use, and after a failure restores the session. It never repeats a call."""
 
     def __init__(self, endpoint: Endpoint, unasked: Send) -> None:
         self._endpoint = endpoint
@@ -54,7 +54,7 @@ class Upstream:
         if self._link:
             self._link.end("the gateway is stopping")
         if self._running:
-            # Stopping a child takes the SDK less than this; a silent HTTP server could take ever.
+            # Long enough to stop a child process. A silent HTTP server could take for ever.
             _, late = await asyncio.wait(self._running, timeout=8)
             for task in late:
                 task.cancel()

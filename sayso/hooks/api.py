@@ -1,4 +1,4 @@
-"""The API through the standard library. The full client takes longer to import than a hook has."""
+"""A minimal API client on the standard library. `sayso.Client` is too slow to import here."""
 
 import time
 from http.client import HTTPException
@@ -33,7 +33,7 @@ class Api:
         patience: float,
         again_on: tuple[type[SaysoError], ...] = (Unavailable,),
     ) -> dict[str, Any]:
-        """GET, or POST a body, and try again for `patience` seconds. Every body must bear that."""
+        """GET, or POST a body, retrying for `patience` seconds. A body must be safe to repeat."""
         until = time.monotonic() + patience
         while True:
             try:

@@ -1,4 +1,4 @@
-"""From a pre-tool event to the reply that its client obeys."""
+"""Getting a decision on one pre-tool event, and turning it into the reply for the client."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from sayso.hooks.events import Event, read_event
 from sayso.hooks.transcripts import task_and_last_words
 from sayso.hooks.withdrawing import Watchdog
 
-# An agent whose every call hung for minutes would be worse than one told that Sayso is down.
+# Short, because a quick "Sayso is down" is better than every call hanging for minutes.
 _OPEN_SECONDS = 3
 
 
@@ -30,7 +30,7 @@ class Refusal:
 
 @dataclass
 class Asking:
-    """One call's request. One thread runs `ask`, and another may give up on it."""
+    """The external request for one call. A thread runs `ask`, and the main thread may time out."""
 
     client: CodingAgent
     agent: str
@@ -50,14 +50,17 @@ class Asking:
         self._claimed = False
 
     def ask(self, source: BinaryIO) -> str | Refusal:
-        """Wait for a decision, and return the reply for standard output. Any error means "no"."""
+        """Wait for a decision. Return the text for standard output, or a `Refusal`.
+
+        Any exception blocks the call too.
+        """
         if (event := self._event_to_gate(source)) is None:
             return self.client.no_objection
         api = self._api = Api(self.connect())
         require_service(api, _OPEN_SECONDS)
         caller = json.dumps([api.connection.url, self.agent, self.on_behalf_of])
         if earlier := edits.take(caller, event):
-            with suppress(Conflict, NotFound):  # It is spent, or too old: so ask afresh.
+            with suppress(Conflict, NotFound):  # The approval is spent or too old: ask again.
                 request = api.call(f"requests/{earlier}", patience=_OPEN_SECONDS)
                 return self._claim(api, request, event)
         request = self._open(api, event)
@@ -79,7 +82,7 @@ class Asking:
                 try:
                     return self._claim(api, request, event)
                 except Conflict as error:
-                    if error.code != "unapproved":  # That means that a stricter rule asks for more.
+                    if error.code != "unapproved":  # "unapproved": a stricter rule has reopened it.
                         raise
             request = api.call(f"requests/{self.id}?wait={POLL_SECONDS}", patience=self.seconds)
         return Refusal(_why_not(request))
@@ -92,7 +95,7 @@ class Asking:
         with suppress(SaysoError):
             event = read_event(self.client, source)
             return event if projects.is_in(project, event.folder or os.curdir) else None
-        while source.read(1 << 20):  # A client takes unread input for a failure of the hook.
+        while source.read(1 << 20):  # A client treats unread input as a failure of the hook.
             pass
         return None
 
@@ -122,7 +125,7 @@ class Asking:
         return api.call("requests", body, patience=_OPEN_SECONDS)
 
     def _claim(self, api: Api, request: Json, event: Event) -> str:
-        """Spend the approval, if it is for this call's own arguments, and return the reply."""
+        """Claim the approval, which must be for exactly these arguments, and return the reply."""
         if request.get("claimed") is not True:
             claim = {"claim_id": self._claim_id, "arguments": event.arguments}
             api.call(f"requests/{request['id']}/claim", claim, patience=self.seconds)
@@ -134,7 +137,7 @@ class Asking:
         return self.client.no_objection
 
     def finish(self, *, replied: bool) -> None:
-        """Tell Sayso how it ended, and withdraw a request that got no reply. This never raises."""
+        """Report the outcome, or withdraw the request if the hook gave no reply. Never raises."""
         if self._api is None:
             return
         try:
@@ -145,7 +148,7 @@ class Asking:
             elif self._watchdog and not replied:
                 self._api.call(f"requests/{self.id}/withdraw", {}, patience=0)
         except (Unavailable, NotFound):
-            if not self._claimed:  # The request may yet open, so the watchdog goes on trying.
+            if not self._claimed:  # The request may still open, so let the watchdog withdraw it.
                 return
         except SaysoError:
             pass

@@ -11,9 +11,14 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class CodingAgent:
-    """Each reply is the text for standard output. A refusal also needs exit status 2."""
+    """How one coding agent configures and calls its hook. The defaults suit Codex.
+
+    `allow`, `refuse` and `fail` return text for standard output. To block a call, the hook must
+    also exit with status 2.
+    """
 
     word: str
+    """Its name on the command line, as in `sayso hook claude`."""
     name: str
     event: str
     settings: str
@@ -21,9 +26,9 @@ class CodingAgent:
     home_variable: str
     """The environment variable that moves the user's settings."""
     seconds: int
-    """How long it gives a hook whose settings name no timeout. Then it runs the call."""
+    """The client's default timeout for a hook, after which it runs the call anyway."""
     left_open: tuple[str, ...]
-    """What a hook cannot close, for whoever installs one."""
+    """Warnings about ways round the hook, for whoever installs it."""
 
     no_objection = ""
     """The reply that leaves the call to the client's own permission check."""
@@ -33,7 +38,7 @@ class CodingAgent:
         return Path(moved or Path.home() / f".{self.word}") / self.settings
 
     def entry(self, command: str, seconds: int) -> Json:
-        """Describe the hook for its settings."""
+        """Return the hook's entry for the client's settings file."""
         return {"type": "command", "command": command, "timeout": seconds, "onFailure": "block"}
 
     def starting_folder(self) -> str:
@@ -47,7 +52,7 @@ class CodingAgent:
         return ""
 
     def fail(self, cause: str) -> str:
-        """Return a reply that blocks the call without the exit status, where one is needed."""
+        """Return output that blocks the call even if the exit status is lost, if any is needed."""
         return ""
 
 
@@ -56,7 +61,7 @@ class _Claude(CodingAgent):
         return super().entry(command, seconds) | {"statusMessage": "Asking Sayso"}
 
     def starting_folder(self) -> str:
-        """Its hooks start wherever the agent has moved to."""
+        """Return the project's folder. Claude Code starts hooks wherever the agent has moved to."""
         return os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()
 
     def allow(self, reason: str) -> str:
@@ -65,7 +70,7 @@ class _Claude(CodingAgent):
 
 
 class _Gemini(CodingAgent):
-    """It reads standard error only if standard output is empty, and JSON beats the exit status."""
+    """Gemini CLI reads standard error only if standard output is empty. JSON beats the status."""
 
     no_objection = "{}"
 
@@ -79,11 +84,11 @@ class _Gemini(CodingAgent):
         return json.dumps({"decision": "allow"})
 
     def refuse(self, reason: str) -> str:
-        """Without this, a shell that prints `20` as it starts would make Gemini run the call."""
+        """Print the reason, so that a shell's greeting such as `20` is not parsed as the reply."""
         return reason
 
     def fail(self, cause: str) -> str:
-        """Gemini takes a shell that was killed for one that exited with 0."""
+        """Deny in JSON, because Gemini CLI treats a killed shell as one that exited with 0."""
         return json.dumps({"decision": "deny", "reason": cause})
 
 

@@ -1,8 +1,9 @@
 """Finding an edited call's approval again, when the model repeats the call as it was edited.
 
-A client takes new arguments only as JSON on standard output, and runs the original call if
-anything else is printed there, such as a shell's greeting. So the hook blocks the original, and
-leaves a note of the request. The note grants nothing: Sayso checks the arguments at the claim.
+A hook can change a call's arguments only by printing JSON, and the client runs the original call if
+anything else is printed too, such as a shell's greeting. So the hook blocks the original call,
+tells the model the edited arguments, and saves the request's id in a note. The note grants nothing:
+Sayso checks the arguments at the claim.
 """
 
 import hashlib
@@ -19,7 +20,7 @@ _KEEP_SECONDS = 86400
 
 
 def remember(caller: str, edited: Event, request_id: str) -> None:
-    """If the note cannot be written, the repeated call is only asked about again."""
+    """Save an edited call's request id. If that fails, the repeated call just asks again."""
     with suppress(OSError):
         write_whole(note := _note(caller, edited), request_id.encode())
         for old in note.parent.iterdir():
@@ -28,7 +29,7 @@ def remember(caller: str, edited: Event, request_id: str) -> None:
 
 
 def take(caller: str, event: Event) -> str | None:
-    """Return the request whose edit is exactly this call, and forget it."""
+    """Return the id of the request whose edit is exactly this call, and delete the note."""
     with suppress(OSError):
         request_id = (note := _note(caller, event)).read_text()
         note.unlink()
@@ -37,7 +38,7 @@ def take(caller: str, event: Event) -> str | None:
 
 
 def _note(caller: str, event: Event) -> Path:
-    # A client may print 2.0 as 2.
+    # Read every number as a float, since a client may print 2.0 as 2.
     call = json.loads(json.dumps(astuple(replace(event, transcript=None))), parse_int=float)
     name = hashlib.sha256(json.dumps([caller, call], sort_keys=True).encode()).hexdigest()
     return state_folder() / "edits" / name

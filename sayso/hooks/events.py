@@ -15,6 +15,8 @@ MAX_EVENT_BYTES = 8 * 1024 * 1024
 
 @dataclass(frozen=True)
 class Event:
+    """The tool call that a coding agent is about to make."""
+
     tool: str
     arguments: Json
     session: str | None
@@ -25,7 +27,7 @@ class Event:
     transcript: str | None
 
     def context(self, starting_folder: str) -> Json:
-        """Say what rules cannot tell from the arguments. Each key is there only if it applies."""
+        """Return the request's `context`: the sub-agent, and a command's folder if it differs."""
         context = {"subagent": self.subagent} if self.subagent else {}
         if "command" in self.arguments and self.folder:
             way = os.path.relpath(os.path.realpath(self.folder), os.path.realpath(starting_folder))

@@ -20,12 +20,17 @@ _FOLDERS = '"$(pwd -P)/ ${CLAUDE_PROJECT_DIR-}/ $(git rev-parse --git-common-dir
 
 
 def command_for(client: CodingAgent, project: Path, options: list[str]) -> str:
-    """Write the hook's command. Its path is absolute, since the client may have another PATH."""
+    """Write the hook's shell command.
+
+    The program's path is absolute, since the client may have another PATH. `install` also passes
+    `--data-dir` in full among the `options`, because the agent may change folder.
+    """
     # With these flags nothing is imported from the agent's folder, even if PYTHONPATH names it.
     program = [sys.executable, "-E", "-P", "-m", "sayso"]
     hook = shlex.join([*program, "hook", client.word, "--project", str(project), *options])
-    # If Sayso is missing or crashes, any status but 2 would let the call run. The user's other
-    # projects must go on working, for example after this one is deleted with its virtualenv.
+    # If Sayso is missing or crashes, any status but 2 would let the call run, so the shell blocks
+    # it. It blocks only inside this project, so that the user's other projects still work after
+    # this one is deleted with its virtualenv.
     why = "The Sayso hook did not allow this call."
     block = f"{_echo(client.fail(why))}echo '{why}' >&2; exit 2"
     let_through = f"cat >/dev/null; {_echo(client.no_objection)}exit 0"
@@ -40,10 +45,11 @@ def _echo(text: str, where: str = "") -> str:
 
 
 def install(client: CodingAgent, project: Path, command: str, seconds: int) -> Path:
-    """Add the hook in place of any earlier one for this project. Return the settings file.
+    """Add the hook, replacing any earlier hook for this project. Return the settings file.
 
-    That is the user's file. No client reads a project's own in all of its folders: Gemini CLI
-    misses it in any sub-folder, and the others in a submodule or where there is no Git.
+    The hook goes in the user's settings, because no client reads a project's settings everywhere in
+    the project. Gemini CLI misses them in any sub-folder, and the others miss them in a submodule
+    or without Git.
     """
     group = {"matcher": "*", "hooks": [client.entry(command, seconds + MARGIN_SECONDS)]}
     _change(client, path := client.user_settings(), lambda c: _is_for(client, project, c), group)
@@ -76,7 +82,7 @@ def _project_settings(client: CodingAgent, project: Path) -> Path:
 
 
 def _remove_from_project(client: CodingAgent, project: Path) -> list[Path]:
-    """Remove a hook that names no project from the project's own file. It would ask again."""
+    """Remove a hook without `--project` from the project's settings, or calls would ask twice."""
 
     def is_ours(command: str) -> bool:
         return _is_sayso(client, command) and " --project " not in command
@@ -120,7 +126,7 @@ def _change(
             f"{path} was left as it is. {cause}. If it has comments, which would be lost, {repair}"
         ) from None
     try:
-        # A client skips every hook of a file that it cannot read.
+        # Write atomically: a client skips every hook in a file that it cannot parse.
         write_whole(path.resolve(), written.replace("\n", _line_end(text)).encode())
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None

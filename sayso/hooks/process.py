@@ -1,6 +1,7 @@
-"""The hook as a process. A client runs the call if its hook times out, crashes or prints nonsense.
+"""The hook's main function, which blocks the call on any failure.
 
-So the work is done on a thread, and whatever becomes of it, this one answers in time.
+A client runs the call if its hook times out, crashes or prints nonsense. So the work is done on a
+thread, and the main thread answers in time whatever happens to that thread.
 """
 
 import os

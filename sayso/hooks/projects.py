@@ -1,4 +1,4 @@
-"""Which calls belong to a project. The hook is in the user's settings, so it sees them all."""
+"""Deciding whether a call belongs to a project. A hook in the user's settings gets all calls."""
 
 import os
 from contextlib import suppress
@@ -15,7 +15,7 @@ def is_in(project: Path, folder: str) -> bool:
 
 
 def _in_main_worktree(folder: Path) -> list[Path]:
-    """List a folder, and where it would be in the main worktree of each linked one above it."""
+    """List a folder and, if it is in a linked Git worktree, its counterpart in the main one."""
     real, *_ = above = _upwards(folder)
     return [real, *(main / real.relative_to(top) for top in above if (main := _main_of(top)))]
 
@@ -32,13 +32,13 @@ def _main_of(folder: Path) -> Path | None:
             with (folder / ".git").open("rb") as link:
                 named = os.fsdecode(link.read(_LINK_BYTES).removeprefix(b"gitdir:").strip())
             if (own := Path(os.path.realpath(folder / named))).parent.name == "worktrees":
-                repository = own.parent.parent  # A bare one has no main worktree to be named by.
+                repository = own.parent.parent  # A bare repository has no main worktree.
                 return repository.parent if repository.name == ".git" else repository
     return None
 
 
 def _is_same(one: Path, other: Path) -> bool:
-    """Compare by inode, since macOS takes a name in any case."""
+    """Compare by inode, since file names on macOS are case-insensitive."""
     with suppress(OSError):
         return one.samefile(other)
     return one == other

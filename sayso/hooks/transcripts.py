@@ -1,6 +1,7 @@
-"""What a coding agent was asked, and what it last said, from the end of its transcript.
+"""Reading a coding agent's task and last words from the end of its transcript.
 
-No client promises its format. So this only informs reviewers, and what is not found is left out.
+No client guarantees its transcript's format. So these only inform reviewers, and anything that
+cannot be found is left out.
 """
 
 import json
@@ -13,7 +14,7 @@ from typing import Any
 _TAIL_BYTES = 1_000_000
 _MOST_CHARS = 20_000
 _ROLES = {"user": "task", "assistant": "last_words", "gemini": "last_words"}
-# Clients add notes of their own in the user's name, in tags such as <system-reminder>.
+# Clients insert their own notes as user messages, in tags such as <system-reminder>.
 _CLIENTS_NOTE = re.compile(r"</?(?:[a-z]+[-_]|image).*>|<(\w+)>.*</\1>", re.DOTALL)
 
 

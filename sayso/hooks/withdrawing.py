@@ -1,4 +1,4 @@
-"""Withdrawing a hook's request, even if the hook is killed with no chance to do so itself."""
+"""Withdrawing a hook's request when the hook is killed before it can do so itself."""
 
 import os
 import subprocess
@@ -10,12 +10,15 @@ from sayso.core.errors import NotFound, SaysoError, Unavailable
 from sayso.hooks.api import Api
 
 _PATIENCE_SECONDS = 60
-# The subshell outlives its parent, so it is in no tree of processes that a client may kill.
+# The subshell is orphaned on purpose, so a client that kills the hook's process tree misses it.
 _WAIT_THEN_RUN = 'exec 3<&0; (read done <&3 || exec "$@") &'
 
 
 class Watchdog:
-    """A shell that waits on a pipe from this process. If that closes unused, it withdraws."""
+    """A detached shell that withdraws the request if this process ends without `dismiss`.
+
+    The shell waits on a pipe, which the operating system closes however this process ends.
+    """
 
     def __init__(self, api: Api, request_id: str) -> None:
         found = {"SAYSO_URL": api.connection.url, "SAYSO_TOKEN": api.connection.token}
