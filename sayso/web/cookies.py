@@ -1,4 +1,4 @@
-"""The inbox's cookies, and the signatures that tie a form to one."""
+"""The inbox's cookies, and the signatures that bind a form to a cookie."""
 
 import hashlib
 import hmac
@@ -19,7 +19,7 @@ def put(runtime: Runtime, response: Response, name: str, value: str, seconds: in
 
 
 def sign(secret: str, message: str) -> str:
-    """Make proof that a page for the holder of this cookie gave out `message`."""
+    """Sign `message` with a cookie's secret, to prove later that Sayso gave it to that browser."""
     key, text = (part.encode(errors="replace") for part in (secret, message))
     return hmac.new(key, text, hashlib.sha256).hexdigest()[:32]
 

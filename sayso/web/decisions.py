@@ -1,4 +1,4 @@
-"""Sending a form's decision, and finding out later what came of it."""
+"""Sending the decision in a posted form, and looking up its status on the next page."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ async def send(ctx: PageContext, request_id: str, action: Action, **fields: Any)
 
 
 async def send_one(ctx: PageContext, request_id: str, action: Action, **fields: Any) -> str:
-    """Send a request's own form. Return the address of a page that tells how that stands."""
+    """Send the decision from one request's form. Return the URL of the decision's status."""
     revision = revision_in(ctx)
     id = decision_id(ctx, request_id, action, revision, fields)
     await send(ctx, request_id, action, revision=revision, decision_id=id, **fields)
@@ -45,18 +45,19 @@ async def send_one(ctx: PageContext, request_id: str, action: Action, **fields: 
 
 
 def signed(ctx: PageContext, id: str, about: str) -> str:
-    """Sign a decision's id, so that no link can claim a decision that was never sent."""
+    """Sign a decision's id, so that a forged link cannot show a decision that was never sent."""
     return f"{id}.{cookies.sign(ctx.secret, f'{about} {id}')}"
 
 
 def sent_id(ctx: PageContext, about: str) -> str | None:
+    """Return the decision's id from the URL's `sent` parameter, if its signature is valid."""
     given = ctx.query.get("sent", "")
     id = given.partition(".")[0]
     return id if cookies.same(given, signed(ctx, id, about)) else None
 
 
 async def follow_up(ctx: PageContext, request_id: str) -> Statement | None:
-    """Say how the decision that the address names stands now, as the ledger has it."""
+    """Describe the current status of the decision that the URL's `sent` parameter names."""
     if not (id := sent_id(ctx, request_id)):
         return None
     try:

@@ -25,7 +25,7 @@ _MOST_LAID_OUT = 200
 
 
 def text(value: str) -> Markup:
-    """Escape untrusted text, with each hidden character spelt out and marked as such."""
+    """Escape untrusted text, and spell out and highlight each invisible character."""
     return marked(str(escape(value)))
 
 
@@ -34,7 +34,7 @@ def marked(html: str) -> Markup:
 
 
 def message(words: str) -> Markup:
-    """Escape one of Sayso's own messages, and draw what it has in backticks as code."""
+    """Escape one of Sayso's own messages, and render its backticked spans as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(text(words))))
 
 
@@ -50,7 +50,7 @@ def percent(share: float) -> str:
 
 
 def is_prose(value: Any) -> bool:
-    """Tell whether a value can go without quotes. The text "500" must not pass for a number."""
+    """Tell whether a value is text that needs no quotes. "500" needs them: it is not a number."""
     if not isinstance(value, str) or not value or value.strip(" ") != value:
         return False
     return not value.isspace() and not _LOOKS_LIKE_JSON.fullmatch(value)
@@ -73,7 +73,7 @@ def brief(value: Any, limit: int = 80) -> str:
 
 
 def gist(request: MaskedSubject) -> list[tuple[str, str]]:
-    """Pick enough to tell a request from its neighbours in a list, though not to decide it."""
+    """Return short (name, value) pairs that identify a request in a list. They omit detail."""
     # A command says more about itself than its preview does.
     is_command = not set(COMMAND_KEYS).isdisjoint(request.arguments or ())
     preview = None if is_command or is_aligned(request.preview or "") else request.preview
@@ -89,14 +89,14 @@ def is_aligned(value: str) -> bool:
 
 
 def condensed(events: Sequence[Event]) -> Iterator[Event]:
-    """Leave out the events that the page says elsewhere."""
+    """Leave out the events that repeat what the page already shows."""
     for before, event, after in zip([None, *events], events, [*events[1:], None], strict=False):
         data = event.data
         if event.kind == "call.assessed":
             repeats = data.get("effect") == "ask" and not data.get("errors")
         elif event.kind == "call.started":
             repeats = after is not None and after.data.get("call_id") == data.get("call_id")
-        elif event.kind == "model.said":  # The last words are the run's result.
+        elif event.kind == "model.said":  # The last words are the run's output.
             repeats = after is not None and after.kind == "run.completed"
         else:
             decided = before is not None and before.kind == "decision.accepted"
@@ -106,7 +106,7 @@ def condensed(events: Sequence[Event]) -> Iterator[Event]:
 
 
 def span(seconds: float) -> str:
-    """Write a duration so coarsely that a page does not go stale between refreshes."""
+    """Write a duration coarsely, so that a page does not go stale between refreshes."""
     if seconds < 60:
         return "under 1m"
     unit = 3600 if seconds >= 86400 else 60
@@ -118,8 +118,8 @@ def ago(at: datetime, now: datetime) -> str:
     return "just now" if seconds < 60 else f"{span(seconds).split()[0]} ago"
 
 
-def shown(value: Any) -> Any:
-    """Make hidden characters visible. Every value that a template prints passes through here."""
+def finalize(value: Any) -> Any:
+    """Make invisible characters visible. Jinja calls this on every value that it prints."""
     return visible(value) if type(value) is str else value
 
 

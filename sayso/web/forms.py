@@ -8,6 +8,8 @@ from sayso.web.routing import PageContext
 
 
 class PostedForm:
+    """A question's form: its fields, the text in each, and any faults to show beside them."""
+
     def __init__(self, ctx: PageContext, form: JsonObject, error: SaysoError | None = None) -> None:
         self._form, blank = form, fields.blank(form)
         self.fields = fields.fields_for(blank, form)

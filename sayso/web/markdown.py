@@ -1,4 +1,4 @@
-"""Drawing a model's Markdown. It makes no link, loads nothing, and leaves HTML as text."""
+"""Rendering a model's Markdown safely: no links, no images, and HTML is left as text."""
 
 import re
 import secrets
@@ -12,14 +12,14 @@ from sayso.core.masking.masks import MASK
 from sayso.web.formatting import is_prose, marked
 
 _LONGEST = 20_000
-# The rules that are off would drop text, or turn it into other characters.
+# The disabled rules would drop text, or turn it into other characters.
 _PARSER = (
     MarkdownIt("commonmark", {"html": False, "breaks": True})
     .enable("table")
     .disable(["reference", "entity", "escape", "image", "autolink", "code", "lheading"])
 )
 _MAY_HAVE_MARKUP = re.compile(r"[*_`#|>\[-]|^ *(?:\d+[.)]|\+) ", re.MULTILINE)
-# The stars of a mask, or of 2*3*4.
+# Asterisks that are not emphasis: those of a mask, or of 2*3*4.
 _NO_EMPHASIS = re.compile(rf"{re.escape(MASK)}|(?<=\w)\*+(?=\w)")
 _PLAIN = {"paragraph_open", "paragraph_close", "inline", "text", "softbreak"}
 
@@ -35,7 +35,7 @@ def drawn(text: str) -> Markup | None:
     _defuse(tokens)
     if all(token.type in _PLAIN for token in tokens) and "](" not in text:
         return None
-    # A table drops the cells that its heading has no room for.
+    # Give up if rendering would lose text, as a table does with cells beyond its header's width.
     kept = "".join(token.info + token.content for token in tokens if token.type != "inline")
     if Counter(filter(str.isalnum, source)) - Counter(kept):
         return None

@@ -24,6 +24,8 @@ _PROOFS = ("email_verified", "xms_edov")
 
 
 class Provider:
+    """The config's OpenID Connect provider, and the two halves of a sign-in through it."""
+
     def __init__(self, options: OidcOptions, redirect_uri: str) -> None:
         self.options, self._redirect_uri = options, redirect_uri
         self._issuer, self._trust_email = options.issuer, options.trust_email
@@ -90,7 +92,7 @@ class Provider:
                 f"{unproven} An admin can have it send `email_verified` or, with Microsoft Entra "
                 "ID, `xms_edov`; or can set `oidc.trust_email`."
             )
-        # Entra names a guest's home in `idp`, and that home may have chosen the guest's address.
+        # Entra names a guest's home tenant in `idp`. That tenant can set any address for the guest.
         if "tid" in claims and str(claims["tid"]) not in str(claims.get("idp", claims["tid"])):
             raise Forbidden(f"{unproven} `oidc.trust_email` does not cover a tenant's guests.")
 
@@ -122,14 +124,14 @@ def _email(claims: Mapping[str, Any]) -> str | None:
 
 
 def _proofs(claims: Mapping[str, Any]) -> list[bool]:
-    """List what the claims say of whether the address is verified. An unclear value says no."""
+    """Return each claim about whether the address is verified. An unclear value counts as False."""
     # Providers send true, "true", "True", 1 and "1".
     values = (claims.get(name) for name in _PROOFS)
     return [str(value).lower() in ("true", "1") for value in values if value is not None]
 
 
 def _groups(claim: str, sources: Sequence[Mapping[str, Any]]) -> tuple[tuple[str, ...], str | None]:
-    """Read the groups, or give none and say why. Nothing but a list of names counts."""
+    """Return the groups, or no groups and the reason. The claim must be a list of names."""
     given = next((source[claim] for source in sources if claim in source), None)
     if isinstance(given, list) and all(isinstance(name, str) for name in given):
         return tuple(given), None

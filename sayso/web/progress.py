@@ -14,6 +14,8 @@ from sayso.core.wording.text import listed
 
 @dataclass(frozen=True)
 class Progress:
+    """How far one rule of a request is from being met."""
+
     rule: RuleState
     condition: str | None
     """The rule's `when`, unless the rule has changed since it asked."""
@@ -48,7 +50,7 @@ def _named(voter: Principal, seat: seats.Seat) -> str:
 
 
 def movable_seats(request: Request, me: Principal, roster: Roster, now: datetime) -> list[str]:
-    """List the people whose seat this person could reassign, themself first."""
+    """List the people whose seats `me` may reassign, starting with `me`."""
     if not request.pending or now >= request.expires_at:
         return []
     state = machine.escalate(request, now)

@@ -32,7 +32,7 @@ HEADERS = {
 
 @functools.cache
 def _static(name: str) -> str:
-    """Give a file an address that changes with its content, so that no old copy is met."""
+    """Return a static file's URL with a hash of its content, so that caches never go stale."""
     return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:8]}"
 
 
@@ -40,7 +40,7 @@ _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
     auto_reload=False,
-    finalize=formatting.shown,
+    finalize=formatting.finalize,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -53,7 +53,7 @@ _templates.filters.update(
     condensed=formatting.condensed,
     duration=format_duration,
     drawn=markdown.drawn,
-    exact=escape,  # For a form's field, which must send back what it was given.
+    exact=escape,  # For a form's field, which must post back exactly the text that it was given.
     figure=budgets.figure,
     gist=formatting.gist,
     period=budgets.period,

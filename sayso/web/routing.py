@@ -1,4 +1,4 @@
-"""What every page shares: who is there, a checked form, and errors shown as pages."""
+"""What every page shares: the signed-in person, the CSRF check, and errors rendered as pages."""
 
 import logging
 import re
@@ -35,7 +35,7 @@ _MOST_SUGGESTED = 500
 
 @dataclass(frozen=True)
 class PageContext:
-    """One signed-in person's request for a page."""
+    """One HTTP request for a page, from a person who is signed in."""
 
     runtime: Runtime
     person: Principal
@@ -73,7 +73,7 @@ class PageContext:
     async def render(
         self, template: str, status: int = 200, /, *, waiting: int | None = None, **context: Any
     ) -> Response:
-        """Render a page. One that has counted what waits passes that, to save a query."""
+        """Render a page. Pass `waiting` if the person's requests are counted, to save a query."""
         if waiting is None:
             waiting = await self.runtime.ledger.inbox.count(self.person, self.now, MOST_COUNTED + 1)
         return render(
@@ -83,7 +83,7 @@ class PageContext:
             me=self.person,
             now=self.now,
             csrf=cookies.sign(self.secret, "csrf"),
-            # A form that comes back unanswered keeps its id, so sending it again is safe.
+            # After a 503 the form keeps its nonce, so sending it again repeats the same decision.
             nonce=self.form.get("nonce") if status == 503 else secrets.token_hex(10),
             waiting=f"{MOST_COUNTED}+" if waiting > MOST_COUNTED else waiting,
             has_worker=self.runtime.processes.has_worker,
@@ -94,7 +94,7 @@ class PageContext:
 
 async def _context(runtime: RuntimeDep, request: Request) -> PageContext:
     secret = cookies.get(runtime, request, "session")
-    await runtime.people.fresh()  # The last page may have been another API's.
+    await runtime.people.fresh()  # Another API process may have just changed the people.
     person = await sign_in.session_holder(runtime, secret)
     form = await checked_form(request, secret) if request.method == "POST" else QueryParams()
     now = await runtime.now()
@@ -105,7 +105,7 @@ PageDep = Annotated[PageContext, Depends(_context)]
 
 
 async def checked_form(request: Request, secret: str) -> QueryParams:
-    """Read the form, if one of our own pages gave it to the holder of this cookie."""
+    """Read a posted form, or raise `Forbidden` if it fails the same-origin or CSRF check."""
     form = QueryParams(await request.body())
     ours = is_ours(request)
     if not (ours and secret and cookies.same(form.get("csrf", ""), cookies.sign(secret, "csrf"))):
@@ -137,13 +137,13 @@ class _Route(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            # Forms post to their own page, so this is always somewhere to come back to.
+            # Forms post to their own page, so this URL always works for a GET too.
             here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
             try:
                 return await handle(request)
             except Unauthorized:
                 back = None if here in ("/", "/sign-out") else here
-                if await typed_in(request):  # A 307 takes the form along.
+                if await typed_in(request):  # A 307 makes the browser post the form again.
                     return RedirectResponse(address("/sign-in/unsent", next=back), 307, HEADERS)
                 return redirect(address("/sign-in", next=back, unsent=request.method == "POST"))
             except SaysoError as error:
@@ -163,9 +163,9 @@ def page_router() -> APIRouter:
 
 
 async def typed_in(request: Request) -> list[str]:
-    """Return the texts of a posted form that could not be taken, to give back to their writer.
+    """Return the texts typed into a form that failed, so that the error page can show them.
 
-    Another site's form gets none, or it could put its own words on our pages.
+    Returns nothing for a form from another site, which could otherwise put its words on our pages.
     """
     if request.method != "POST" or not is_ours(request):
         return []
@@ -175,4 +175,5 @@ async def typed_in(request: Request) -> list[str]:
 
 
 def is_ours(request: Request) -> bool:
+    """Tell whether the browser reports that this HTTP request came from no other site."""
     return request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")

@@ -1,4 +1,4 @@
-"""Going away, and coming back."""
+"""The page where a person names a deputy for an absence, or ends the absence."""
 
 from fastapi import Response
 

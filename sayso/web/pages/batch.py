@@ -1,4 +1,4 @@
-"""Deciding several requests at once. Each is shown whole first, and each gets its own result."""
+"""Deciding several requests at once: a page that shows each in full, then a page of results."""
 
 import asyncio
 from collections import Counter
@@ -32,7 +32,7 @@ class Result:
     request: Request
     statement: Statement
     label: str
-    """A word or two, by which the heading counts it."""
+    """A word or two, such as "queued". The page's heading counts the results by label."""
 
 
 @router.get("/review")
@@ -53,7 +53,7 @@ async def decide(ctx: PageDep) -> Response:
     note = {field: ctx.typed("note").strip() or None}
     seen = {id: decisions.revision_in(ctx, f"revision {id}") for id in ids}
     sent = decisions.decision_id(ctx, action, note)
-    # The ledger keeps no receipt of a refusal, so the address has to say.
+    # The ledger keeps no receipt for a refused decision, so the results' URL carries the failures.
     failures: dict[str, list[str]] = {"refused": [], "unconfirmed": []}
 
     async def one(id: str) -> None:

@@ -1,4 +1,4 @@
-"""Editing a call: a form or JSON, then the difference, then the approval that carries it."""
+"""Editing a call: the person edits a form or JSON, checks the diff, and approves with the edit."""
 
 from dataclasses import dataclass, field
 
@@ -26,16 +26,16 @@ _JSON = "json"
 
 @dataclass
 class Draft:
-    """What has been typed: a text for each field, or one text under `json`."""
+    """An edit in progress. `texts` has a text for each field, or a single text under `json`."""
 
     revision: int
-    shown: JsonObject
-    """The arguments of that revision, which may not be the latest."""
+    original: JsonObject
+    """The masked arguments of that revision, which may not be the latest."""
     form: list[fields.Field]
     texts: dict[str, str] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
     clashes: list[str] = field(default_factory=list)
-    """The arguments that a later revision has changed too."""
+    """The arguments that both this edit and a later revision have changed."""
 
     @property
     def is_json(self) -> bool:
@@ -44,14 +44,14 @@ class Draft:
     def write(self, arguments: JsonObject, *, as_form: bool) -> None:
         """Fill the form, or fall back to JSON if it cannot hold exactly these arguments."""
         self.texts = fields.texts_for(self.form, arguments)
-        fits = as_form and self.form and (held := self.read()) is not None
-        if not fits or changes(arguments, held or {}):
+        fits = as_form and self.form and (read_back := self.read()) is not None
+        if not fits or changes(arguments, read_back or {}):
             self.texts, self.faults = {_JSON: visible_json(arguments, 2)}, {}
 
     def read(self) -> JsonObject | None:
         """Return the typed arguments, or None if some cannot be read. `faults` then says which."""
         if not self.is_json:
-            edited, self.faults = fields.apply(self.form, self.shown, self.texts)
+            edited, self.faults = fields.apply(self.form, self.original, self.texts)
             return None if self.faults else edited
         try:
             return _object(self.texts[_JSON])
@@ -66,7 +66,7 @@ async def begin(ctx: PageDep, id: str) -> Response:
     if not ctx.can(request).edit:
         return redirect(f"/requests/{id}")
     draft = await _draft(ctx, request, request.revision)
-    draft.write(draft.shown, as_form=True)
+    draft.write(draft.original, as_form=True)
     return await _page(ctx, request, draft)
 
 
@@ -89,7 +89,7 @@ async def proceed(ctx: PageDep, id: str) -> Response:
         draft.write(edited, as_form=step == "form")
         unfit = Statement("refused", "The form cannot hold these changes", "Carry on in JSON.")
         return await _page(ctx, request, draft, unfit if draft.is_json and step == "form" else None)
-    if changes(draft.shown, edited):
+    if changes(draft.original, edited):
         return await _page(ctx, request, draft, edited=edited)
     advice = "Change a value, or go back and approve it."
     notice = Statement("refused", "Nothing has changed", advice)
@@ -97,7 +97,7 @@ async def proceed(ctx: PageDep, id: str) -> Response:
 
 
 async def _send(ctx: PageContext, request: Request) -> Response:
-    """Approve with exactly the JSON whose difference the review page showed."""
+    """Approve with exactly the JSON whose diff the review page showed."""
     edit = {"arguments": _object(ctx.typed("arguments"))}
     comment = ctx.typed("comment").strip() or None
     try:
@@ -117,6 +117,7 @@ async def _send(ctx: PageContext, request: Request) -> Response:
 
 
 def _overtaken(draft: Draft) -> Statement:
+    """Make the notice for a request that someone else edited during this edit."""
     detail = (
         "Nothing was sent. The form has the new revision, with only your own changes made to it."
     )
@@ -136,26 +137,26 @@ async def _draft(ctx: PageContext, request: Request, revision: int) -> Draft:
     else:
         # The subject holds real secrets. Nothing but the schema may be taken from it.
         schema = (await ctx.runtime.ledger.values.subject(request.subject)).parameters
-    shown = arguments_at(revision, request.arguments or {}, request.revisions)
-    form = fields.fields_for(shown, schema) if len(shown) <= fields.MOST_FIELDS else []
-    return Draft(revision, shown, form if len(form) <= fields.MOST_FIELDS else [])
+    original = arguments_at(revision, request.arguments or {}, request.revisions)
+    form = fields.fields_for(original, schema) if len(original) <= fields.MOST_FIELDS else []
+    return Draft(revision, original, form if len(form) <= fields.MOST_FIELDS else [])
 
 
 async def _posted(ctx: PageContext, request: Request) -> Draft:
-    """Read the form. If the request has changed since, carry over only what was changed in it."""
+    """Read the posted edit. If the request has a newer revision, merge the edit into that."""
     draft = await _draft(ctx, request, decisions.revision_in(ctx))
     if _JSON in ctx.form:
         draft.texts = {_JSON: ctx.typed(_JSON)}
     elif "arguments" in ctx.form:
         draft.write(_object(ctx.typed("arguments")), as_form=True)
     else:
-        draft.texts = fields.texts_for(draft.form, draft.shown)
+        draft.texts = fields.texts_for(draft.form, draft.original)
         draft.texts |= {name: ctx.typed(name) for name in draft.texts if name in ctx.form}
-    # What cannot be read stays on its own revision, and is carried over once it is mended.
+    # An unreadable edit stays on its old revision, and is merged once it has been corrected.
     if draft.revision == request.revision or (typed := draft.read()) is None:
         return draft
     latest = await _draft(ctx, request, request.revision)
-    both, latest.clashes = merged(draft.shown, typed, latest.shown)
+    both, latest.clashes = merged(draft.original, typed, latest.original)
     latest.write(both, as_form=not draft.is_json)
     return latest
 
@@ -171,12 +172,12 @@ async def _page(
     """Render the form or, given `edited`, the page on which to check it."""
     review = None
     if edited is not None:
-        omitted = still_omitted(request.omitted, draft.shown, edited)
+        omitted = still_omitted(request.omitted, draft.original, edited)
         # The old preview describes the old call, and only a worker can make a new one.
         after = request.model_copy(
             update={"arguments": edited, "omitted": omitted, "preview": None}
         )
-        review = changes(draft.shown, edited), write_json(edited), after
+        review = changes(draft.original, edited), write_json(edited), after
     return await ctx.render(
         "edit.html", status, request=request, draft=draft, notice=notice, review=review
     )

@@ -1,4 +1,4 @@
-"""Grants, and revoking one."""
+"""The page that lists grants and revokes them."""
 
 from fastapi import Response
 

@@ -1,4 +1,4 @@
-"""The inbox itself: what waits for me, all that is pending, and what is settled."""
+"""The inbox's lists: requests that wait for this person, all pending, and all settled."""
 
 from typing import Any, get_args
 
@@ -11,7 +11,7 @@ from sayso.web.routing import PageDep, page_router
 
 router = page_router()
 
-_ENDINGS = [status for status in get_args(RequestStatus) if status != "pending"]
+_SETTLED_STATUSES = [status for status in get_args(RequestStatus) if status != "pending"]
 
 
 @router.get("/")
@@ -29,11 +29,11 @@ async def inbox(
         tab, page = "mine", await inbox.waiting(me, ctx.now, **filters)
     elif status == "pending":
         tab, page = status, await ctx.runtime.ledger.requests.list(me, status="pending", **filters)
-    elif status in ("settled", *_ENDINGS):
-        outcome = status if status in _ENDINGS else None
+    elif status in ("settled", *_SETTLED_STATUSES):
+        outcome = status if status in _SETTLED_STATUSES else None
         tab, page = "settled", await inbox.settled(me, status=outcome, **filters)
     else:
-        known = ", ".join(["pending", "settled", *_ENDINGS])
+        known = ", ".join(["pending", "settled", *_SETTLED_STATUSES])
         raise Invalid(f"There is no status {status!r}. Use {known}.")
     agents, tools = await inbox.names(me)
     whole = not (status or any(filters.values()) or page.next_cursor)
@@ -47,9 +47,9 @@ async def inbox(
         rows=[(request, ctx.can(request)) for request in page.items],
         next_cursor=page.next_cursor,
         status=status,
-        endings=_ENDINGS,
+        endings=_SETTLED_STATUSES,
         filters=filters,
-        filtered=bool(agent or tool or q.strip() or status in _ENDINGS),
+        filtered=bool(agent or tool or q.strip() or status in _SETTLED_STATUSES),
         agents=sorted({*agents, *(request.agent for request in page.items), agent} - {""}),
         tools=sorted({*tools, *(request.tool or "" for request in page.items), tool} - {""}),
     )

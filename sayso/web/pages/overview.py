@@ -1,4 +1,4 @@
-"""The overview: what waits, how long decisions take, and which rules people wave through."""
+"""The overview page: what waits, how long decisions take, and which rules are always approved."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -38,7 +38,7 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
                 f"the {process.role} on {process.host}"
             )
     suggested: list[Suggestion] = []
-    if ctx.person.admin:  # They rest on every team's requests, and quote their arguments.
+    if ctx.person.admin:  # Suggestions quote the arguments of every team's requests.
         runtime = ctx.runtime
         suggested = (
             await runtime.suggestions.under(runtime.config.policy, runtime.ledger)

@@ -1,4 +1,4 @@
-"""The API's reference, drawn from its OpenAPI document. It has no script and needs no sign-in."""
+"""The API's reference page, made from its OpenAPI document. It needs no script and no sign-in."""
 
 import json
 from itertools import groupby

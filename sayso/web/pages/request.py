@@ -54,7 +54,8 @@ async def request_page(
     queue = (await ctx.runtime.ledger.inbox.waiting(ctx.person, ctx.now, limit=_QUEUE)).items
     others = [other for other in queue if other.id != request.id]
     later = [o for o in others if (o.expires_at, o.id) > (request.expires_at, request.id)]
-    # A live page says which revision it shows, since its arguments never change under the reader.
+    # `seen` is the revision on the reader's screen. A live update warns of a newer revision, and
+    # never swaps the arguments.
     seen = ctx.query.get("seen", str(request.revision))
     ledger = ctx.runtime.ledger
     steps = await ledger.visible_events.for_viewer(
@@ -88,7 +89,7 @@ async def request_page(
 
 
 def tool_of(ctx: PageContext, request: Request) -> ToolInfo | None:
-    """Find the tool as a worker published it. A namesake elsewhere is another tool."""
+    """Find the tool as a worker published it. MCP and external tools have no such entry."""
     is_ours = request.run_id and not request.server
     agent = ctx.runtime.processes.agents.get(request.agent) if is_ours else None
     tools = agent.tools if agent else ()
@@ -121,7 +122,7 @@ def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any
             numbered = enumerate(request.choices or ())
             return "reply", {"value": [c for n, c in numbered if f"choice {n}" in ctx.form]}
         case "reply":
-            # A choice travels as its position, because a browser would rewrite its newlines.
+            # The form posts a choice's index, because a browser would rewrite newlines in its text.
             choices = {str(n): choice for n, choice in enumerate(request.choices or ())}
             return "reply", {"answer": choices.get(ctx.typed("choice"), ctx.typed("answer"))}
     raise Invalid("The form names no action. Open the page again.")

@@ -74,7 +74,7 @@ async def act(ctx: PageDep, id: str) -> Response:
 
 
 def _composer(run: Run) -> str:
-    """Name what its starter can do with some text: send it as a message, or follow up with it."""
+    """Name the action of the run page's text box: "tell", "continue", or "" for no box."""
     if run.ended:
         return "" if run.parent_id or run.erased_at else "continue"
     return "" if run.cancel_requested_by else "tell"

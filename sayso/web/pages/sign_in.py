@@ -82,7 +82,7 @@ async def to_provider(runtime: RuntimeDep, request: Request, next: str = "") -> 
     except SaysoError as error:
         return _page(runtime, request, error.status, next=next, fault=str(error))
     response = redirect(url)
-    # In a cookie, which ties the flow to this browser and lets no stranger write to the ledger.
+    # Kept in a cookie, which binds the flow to this browser and spares the ledger anonymous writes.
     cookies.put(runtime, response, "flow", urlencode({**flow, "next": next}), _FLOW_SECONDS)
     return response
 
@@ -139,6 +139,7 @@ async def _enter(runtime: Runtime, request: Request, proof: JsonObject, next: st
 
 
 def _local(next: str) -> str:
+    """Return `next` if it is a path on this site, or else "/". This prevents open redirects."""
     # Browsers read "//host" and "/\host" as another site, and drop tabs and newlines first.
     return next if re.fullmatch(r"/(?!/)[!-\[\]-~]*", next) else "/"
 

@@ -1,5 +1,6 @@
-// Keeps what is typed into a form until that form has been taken: through a reload, Back, a live
-// update, or a sign-in that ends. Only fields that were touched are kept, and only for this tab.
+// Keeps a draft of what is typed into a form until the server accepts that form. A draft survives a
+// reload, Back, a live update and an expired sign-in. Only edited fields are kept, for this tab.
+// Signing out clears them, and text that is typed over a masked value is never kept.
 (() => {
   const { person, sent } = document.body.dataset;
   const posted = "posted" in document.body.dataset;
@@ -22,7 +23,7 @@
   function restore(within) {
     for (const field of within.querySelectorAll("input, textarea, select")) {
       const kept = keyOf(field) && JSON.parse(sessionStorage.getItem(keyOf(field)));
-      // A draft typed over another value would undo whoever has changed that value since.
+      // Skip a draft if the server's value has changed since, or it would undo that change.
       if (kept?.over !== servedValue(field)) continue;
       if (isTick(field)) field.checked = kept.value === field.value;
       else field.value = kept.value;
@@ -36,7 +37,7 @@
     const value = isTick(target) && !target.checked ? "" : target.value;
     const earlier = posted && JSON.parse(sessionStorage.getItem(key));
     const over = earlier ? earlier.over : servedValue(target);
-    // Someone who takes a mask out may be typing a secret in its place.
+    // Do not store a field whose mask was removed: the person may be typing a real secret.
     const masks = (text) => text.split("********").length;
     if (value === over || masks(value) < masks(over)) sessionStorage.removeItem(key);
     else sessionStorage.setItem(key, JSON.stringify({ value, over }));
@@ -53,6 +54,6 @@
     for (const key of ours) if (isUnder(key.slice(prefix.length))) sessionStorage.removeItem(key);
   }
   sessionStorage.removeItem("sending");
-  // A page that answers a form has what was typed already.
+  // The response to a POST already contains what was typed.
   if (!posted) restore(document);
 })();

@@ -1,4 +1,4 @@
-// Comforts that every page can do without: busy buttons and local times.
+// Optional enhancements, such as busy buttons and local times. Every page works without them.
 (() => {
   document.documentElement.classList.add("scripts");
   const all = (selector) => [...document.querySelectorAll(selector)];
@@ -26,7 +26,7 @@
     if (target.method === "post") submitter?.setAttribute("aria-busy", "true");
   });
 
-  // The second half of a double click must not press what the first half has just brought up.
+  // The second click of a double click must not press a button on the page that has just loaded.
   let clicked = false;
   document.addEventListener("click", (event) => {
     if (event.detail > 1 && !clicked && event.target.closest("form button")) event.preventDefault();

@@ -1,5 +1,5 @@
-// Keyboard shortcuts. A key leads to the element with that `data-key`. No single key decides
-// anything: it moves the focus, and Enter sends.
+// Keyboard shortcuts. A key activates the element with that `data-key`. No single key decides a
+// request: the key moves the focus, and Enter sends.
 (() => {
   const dialog = document.getElementById("keys");
   const opener = document.getElementById("show-keys");

@@ -18,7 +18,8 @@
   }
 
   function swap(region, fresh) {
-    // A region with forms names its state, because its markup differs on every fetch.
+    // A region with forms is compared by its `data-live` value, as its markup differs on every
+    // fetch.
     const state = fresh.dataset.live || fresh.innerHTML;
     if (state === (shown.get(region) ?? (region.dataset.live || region.innerHTML))) return;
     shown.set(region, state);
@@ -38,7 +39,7 @@
     refocus();
   }
 
-  // Nothing can be sent any more, but what was typed stays where it is.
+  // Disables the region's buttons, but keeps what was typed.
   function freeze(region) {
     region.classList.add("frozen");
     for (const button of region.querySelectorAll("button")) button.disabled = true;
@@ -63,8 +64,8 @@
   }
 
   async function fetchAndSwap() {
-    // A redirect leads to the sign-in page. Fetching that could replace the cookie that goes with
-    // a sign-in form which is opening at the same moment.
+    // Do not follow a redirect, which leads to the sign-in page. Fetching that page could replace
+    // the CSRF cookie of a sign-in form that is opening at the same moment.
     const response = await fetch(source, { redirect: "manual", signal: AbortSignal.timeout(20_000) });
     if (!response.ok && response.type !== "opaqueredirect") throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -92,7 +93,7 @@
       const began = performance.now();
       reachable = await fetchAndSwap().then(() => true, () => false);
       showConnection();
-      // However many events come, a tab takes only a small share of the server's time.
+      // Throttle, so that a tab takes a small share of the server's time however many events come.
       const rest = Math.min(5000, Math.max(400, 4 * (performance.now() - began)));
       await new Promise((resume) => setTimeout(resume, document.hidden ? 3000 : rest));
     }

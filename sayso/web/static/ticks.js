@@ -1,5 +1,6 @@
-// The ticks for a batch. Each belongs to one revision of one request, and is kept for this tab.
-// A browser would restore them by position, so the boxes have `autocomplete="off"`.
+// Keeps the checkboxes that select requests for a batch, for this tab. A tick applies to one
+// revision of one request. The boxes have `autocomplete="off"`, or a browser would restore them by
+// position.
 (() => {
   const key = `ticks ${document.body.dataset.person}`;
   const all = (selector) => [...document.querySelectorAll(selector)];
@@ -20,7 +21,7 @@
   }
 
   function show() {
-    // A list that has every request shows which ticked ones have been settled.
+    // If the list is complete, a ticked request that is not on it has been settled.
     if (byId("complete")) update((ticks) => elsewhere().forEach((id) => ticks.delete(id)));
     const ticks = read();
     for (const box of boxes()) {
