@@ -1,8 +1,9 @@
-"""Who holds each name, so that whoever gets a name next inherits no token, link or grant.
+"""Tracking who holds each name, so that a name's next holder inherits no token, link or grant.
 
-Several config files may be used on one ledger, as by `sayso dev` and `sayso demo`. A name that
-leaves a file is revoked at once. A name that another file merely lacks may still be in use, so it
-is revoked only if it then appears in a file that did not have it.
+Several config files may be used on one ledger, as by `sayso dev` and `sayso demo`. When a name is
+removed from a file, its credentials are revoked at once. A name that a different file merely lacks
+may still be in use, so its credentials are revoked only if the name later appears in a file that
+did not have it.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -22,17 +23,17 @@ from sayso.ledger.maintenance import processes
 
 _ROW = "holders"
 HoldersByName = Mapping[str, Sequence[str]]
-"""The `holder_of` each name."""
+"""For each name, its holder's role and addresses, as `holder_of` lists them."""
 
 
 class _Known(Record):
     files: dict[str, dict[str, list[str]]] = Field(default_factory=dict)
-    """Each file's names as it was last used, the latest file last."""
+    """Each config file's names when it was last used. The most recently used file is last."""
     absent: list[str] = Field(default_factory=list)
-    """Names that a file lacked, while they may have had credentials."""
+    """Names that some file lacked, and that may still have credentials."""
 
     def last_of(self, file: str) -> dict[str, list[str]]:
-        """Return a file's names. A new file is taken for the latest one, moved."""
+        """Return a file's names. An unknown path is assumed to be the latest file, moved."""
         return self.files.get(file, next(reversed(self.files.values()), {}))
 
     def with_new_holders(self, file: str, holders: HoldersByName) -> set[str]:
@@ -47,17 +48,18 @@ class _Known(Record):
 class Holders(Store):
     @writes
     def note(self, tx: Tx, file: str, holders: HoldersByName) -> set[str]:
-        """Record all of a file's names. Revoke and return those that left it or changed hands."""
+        """Record a file's names. Revoke and return the names that were removed or changed hands."""
         known = _locked(tx)
         before = known.last_of(file)
-        # On a ledger with no record yet, credentials show which names have been in use.
+        # If no file has been recorded yet, the credentials show which names have been in use.
         latest = next(reversed(known.files.values())) if known.files else _with_credentials(tx)
         ended = known.with_new_holders(file, holders) | (
             known.files.get(file, {}).keys() - holders.keys()
         )
         _revoke(tx, known, ended)
         leavers.note_back(tx, {name: holder[1:] for name, holder in holders.items()})
-        # An entry that has lost its addresses keeps them here, to be compared with its next ones.
+        # If a name has lost its addresses, keep the old ones, to compare with any that it gets
+        # later.
         kept = before.keys() - ended
         now = {
             name: before[name] if len(each) == 1 and name in kept else list(each)
@@ -69,7 +71,7 @@ class Holders(Store):
 
     @writes
     def note_one(self, tx: Tx, file: str, name: str, holder: Sequence[str]) -> None:
-        """Revoke what an earlier holder of a name has, before the present one gets a credential."""
+        """Before a name gets a new credential, revoke the credentials of any earlier holder."""
         known = _locked(tx)
         if known.with_new_holders(file, {name: holder}):
             if name in known.last_of(file) and processes.alive(tx):
@@ -105,7 +107,7 @@ def _store(tx: Tx, known: _Known) -> None:
 
 def _revoke(tx: Tx, known: _Known, names: Collection[str]) -> None:
     if names:
-        # A name that is in no file may have been noted already, by another process.
+        # Another process may already have recorded the departure of a name that is in no file.
         holders = {
             name: holder[1:] for file in known.files.values() for name, holder in file.items()
         }

@@ -1,4 +1,4 @@
-"""When each name was given up, so that its next holder does not get the runs of the last."""
+"""When each name was given up, so that its next holder cannot see the previous holder's runs."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -8,7 +8,7 @@ from sayso.ledger.db.database import Tx
 
 _ROW = "leavers"
 Marks = Mapping[str, Collection[str]]
-"""By name, what its holder is known by: addresses, or an account at the provider."""
+"""What identifies each name's holder: addresses, or an account at the identity provider."""
 
 
 def note_left(tx: Tx, leavers: Marks) -> None:

@@ -1,4 +1,4 @@
-"""The provider's people, absences, and the deputies that requests are shown to."""
+"""People from the identity provider, absences, and deputies' access to requests."""
 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ _VERSION, _NAMES = "people", "names"
 
 @dataclass(frozen=True)
 class Stored:
-    """All that the ledger adds to the config's people."""
+    """What the ledger knows about people, beyond what the config says."""
 
     version: int = 0
     members: Sequence[Member] = ()
@@ -60,7 +60,8 @@ class People(Store):
 
     @reads
     def stored(self, tx: Tx) -> Stored:
-        present = locks.read(tx, _VERSION)  # First, so that the rest is no older than it.
+        # Read the version first, so that the data is at least that new.
+        present = locks.read(tx, _VERSION)
         rows = tx.execute(sa.select(absences).order_by(absences.c.name)).all()
         away = [Away(name=row.name, to=row.deputy, until=row.until) for row in rows]
         names = locks.body(tx, _NAMES) or {}
@@ -79,7 +80,7 @@ class People(Store):
 
     @writes
     def admit(self, tx: Tx, issuer: str, admit: Callable[[Sequence[Member]], Member]) -> Member:
-        """Store what `admit` makes of a sign-in, given the issuer's accounts."""
+        """Store a sign-in. `admit` builds the member, given the issuer's known members."""
         locks.advance(tx, _VERSION)
         known = _members(tx, members.c.issuer == issuer)
         member = admit(known)
@@ -96,7 +97,7 @@ class People(Store):
 
     @writes
     def forget(self, tx: Tx, name: str) -> None:
-        """Free a name for another account, and end what that one would otherwise inherit."""
+        """Free a name for another account, and end the grants and absences under that name."""
         dismiss(tx, [name])
         for member in _members(tx, members.c.name == name):
             # If that account signs in again, it must not vote twice under a new name.
@@ -109,7 +110,10 @@ class People(Store):
 
     @writes
     def go_away(self, tx: Tx, away: Away, now: datetime, people: Container[str]) -> None:
-        """Store an absence, unless the deputy has one whose own deputy is among `people`."""
+        """Store an absence. Raises `Invalid` if the deputy is away too.
+
+        The deputy's own absence counts only if the deputy named for it is among `people`.
+        """
         locks.advance(tx, _VERSION)
         theirs = absences.c.name == away.to, absences.c.until > now
         if (row := tx.first(sa.select(absences).where(*theirs))) and row.deputy in people:
@@ -128,7 +132,7 @@ class People(Store):
 
     @reads
     def unseen_by(self, tx: Tx, deputy: Principal) -> list[str]:
-        """List the waiting requests that may be for those whom this deputy stands in for."""
+        """List pending requests that ask someone this deputy covers, but not yet the deputy."""
         names = union(*((absent.name, *absent.groups) for absent in deputy.stands_for))
         filed = schema.queue.c
         asked = audience.c.request_id == filed.request_id, audience.c.name == deputy.name
@@ -137,7 +141,7 @@ class People(Store):
 
     @writes
     def show(self, tx: Tx, ids: Sequence[str], deputies: Sequence[Principal], tell: bool) -> None:
-        """Add to each request's audience the deputies who have a vote on it only as such."""
+        """Add deputies to the audience of each request where they can fill an absentee's seat."""
         for id in sorted(ids):
             tx.first(sa.select(schema.requests.c.id).filter_by(id=id).with_for_update())
             state = requests.load(tx, id)
@@ -153,5 +157,6 @@ class People(Store):
 
 
 def stood_for(state: RequestState, deputy: Principal) -> tuple[str, ...]:
+    """Name the absent approvers whose seats this deputy could fill on a request."""
     free = (seats.free(rule, deputy, state.starters) for rule in state.unmet)
     return union(seat.holder.name for seat in free if seat and seat.holder.name != deputy.name)

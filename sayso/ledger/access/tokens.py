@@ -1,4 +1,4 @@
-"""Tokens and links. Only a hash of each secret is stored."""
+"""API tokens and single-purpose links. Only a hash of each secret is stored."""
 
 import hashlib
 import secrets
@@ -40,7 +40,8 @@ def _end_links(tx: Tx, names: Collection[str]) -> Counter[str]:
     personal = sa.select(links).where(_FRESH, links.c.purpose != "callbacks")
     rows = tx.execute(personal, {"now": tx.now})
     for row in [r for r in rows if r.data.get("voter", r.data.get("name")) in names]:
-        # Deleted, since one that has expired by this clock may not have by another's.
+        # Delete the link. Setting its expiry would leave it valid for a process with a slower
+        # clock.
         tx.execute(links.delete().where(links.c.hash == row.hash))
         ended[row.purpose] += row.spent_at is None
     return +ended
@@ -78,7 +79,7 @@ class Tokens(Store):
 
     @writes
     def revoke(self, tx: Tx, which: str) -> int:
-        """Revoke by id, by secret, or all of one name's. Returns how many were live."""
+        """Revoke tokens by id, by secret or by their holder's name. Returns how many were live."""
         chosen = sa.or_(tokens.c.id == which, tokens.c.name == which, tokens.c.hash == _hash(which))
         update = tokens.update().where(chosen, tokens.c.revoked_at.is_(None))
         return tx.execute(update.values(revoked_at=tx.now)).rowcount

@@ -1,7 +1,11 @@
-"""Who sees what. A viewer of `None` is Sayso itself.
+"""Who sees which runs, requests and events. A viewer of `None` is Sayso itself, and sees all.
 
-A run or a request has ties to names, and a viewer sees it if one of those ties is theirs. The rule
-is read in two directions: as SQL conditions for one viewer, and as the ties of given events.
+A person sees a run or request if they started it, were asked about it, or are an admin. A service
+sees what it opened. Each such reason, with the name that it applies to, is a relation. The API
+answers 404 for what a viewer may not see, except that trying to decide it is a 403.
+
+The rule is offered in two forms. `sees_*` are SQL conditions that filter rows for one viewer.
+`relations_of_*` select the relations of given rows, so that one query can serve many viewers.
 """
 
 import functools
@@ -20,14 +24,16 @@ Condition = sa.ColumnElement[bool]
 Viewer = Principal | None
 How = Literal["admin", "opened", "started", "asked"]
 Relation = tuple[How, str]
+"""Why someone sees a run or request, and under what name, such as `("asked", "finance")`."""
 ANY_PERSON = "*"
+# Below this many rows of a viewer's own, `in_all_history` starts its query from those rows.
 _FEW = 5000
 ADMINS: Relation = ("admin", "")
-"""Everything has this tie."""
+"""The relation that admins have to every run, request and event."""
 
 
 class _Source(NamedTuple):
-    """Where one kind of tie is stored: the id of the run or request, and the name beside it."""
+    """Where one kind of relation is stored: the columns for the id and for the name."""
 
     id: sa.Column[str]
     name: sa.Column[str]
@@ -44,7 +50,8 @@ _OF_REQUEST: Mapping[How, _Source] = {
     "asked": _Source(audience.c.request_id, audience.c.name),
 }
 _KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
-# An event has the ties of its run and those of its request. `visible_events` withholds some.
+# An event has the relations of both its run and its request. `visible_events` then withholds some
+# events from people who were only asked.
 _OF_EVENT = {events.c.run_id: _OF_RUN, events.c.request_id: _OF_REQUEST}
 
 
@@ -60,6 +67,7 @@ def _names_by_relation(viewer: Principal) -> dict[How, list[str]]:
 
 
 def relations_of(viewer: Principal) -> set[Relation]:
+    """Return the relations under which a viewer sees things."""
     if viewer.admin:
         return {ADMINS}
     return {(how, name) for how, names in _names_by_relation(viewer).items() for name in names}
@@ -67,9 +75,10 @@ def relations_of(viewer: Principal) -> set[Relation]:
 
 @functools.cache
 def relations_of_events() -> sa.Executable:
-    """Select the ties of the events with ids from `first` to `last`, once for each run and request.
+    """Select the relations of the events with ids `first` to `last`, once per run and request.
 
-    A row has the name of the event's column, that column's value, and the two parts of the tie.
+    Each row has the event's column ("run_id" or "request_id"), that column's value, and the
+    relation's kind and name.
     """
     chosen = events.c.id.between(sa.bindparam("first"), sa.bindparam("last"))
     return sa.union(
@@ -85,7 +94,7 @@ def relations_of_events() -> sa.Executable:
 
 @functools.cache
 def relations_of_requests(key: sa.Column[str]) -> sa.Executable:
-    """Select `key`, the ties and the age of each request whose `key` is one of `keys`."""
+    """Select `key`, relation and creation time for each request whose `key` is one of `keys`."""
     return sa.union_all(
         *(
             sa.select(key, sa.literal(how), name, requests.c.created_at).where(
@@ -98,7 +107,10 @@ def relations_of_requests(key: sa.Column[str]) -> sa.Executable:
 
 @functools.cache
 def relations_of_owners() -> sa.Executable:
-    """Select the id of each run in `keys`, the ties that see all of its requests, and its age."""
+    """Select id, relation and creation time for the starter and opener of each run in `keys`.
+
+    These two see all of the run's requests.
+    """
     owners = {how: source for how, source in _OF_RUN.items() if how != "asked"}
     return sa.union_all(
         *(
@@ -133,11 +145,11 @@ def sees_event(viewer: Viewer) -> Condition:
 def in_all_history(
     tx: Tx, viewer: Viewer, id: sa.Column[str] = requests.c.id
 ) -> Iterator[Condition]:
-    """Yield `sees_request` or `sees_run`, for a query that may pass over every row there is.
+    """Yield the equivalent of `sees_request` or `sees_run`, for a query over the whole table.
 
-    For the usual form PostgreSQL reads all of `audience` first. So here it starts from the viewer's
-    own rows if those are few, and otherwise looks up each row that it meets. No plan is kept,
-    since the best one depends on the values.
+    Given the usual condition, PostgreSQL first reads all of `audience`. This condition starts from
+    the viewer's own rows if there are few, and otherwise checks each row as the query reaches it.
+    Statements in the block are not prepared, because the best plan depends on the viewer.
     """
     backend, of_runs = tx.db.backend, id is runs.c.id
     usual = sees_run(viewer) if of_runs else sees_request(viewer)
@@ -174,7 +186,10 @@ def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -
 
 
 def _is_for(viewer: Principal, how: How, sources: Mapping[How, _Source]) -> Condition:
-    """Match the stored ties of one kind that are the viewer's."""
+    """Match the viewer's stored relations of one kind.
+
+    A viewer does not see what an earlier holder of their name started or opened.
+    """
     column, names = sources[how].name, _names_by_relation(viewer)[how]
     named = column == names[0] if len(names) == 1 else column.in_(names)
     if viewer.since and how != "asked":

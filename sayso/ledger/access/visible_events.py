@@ -1,7 +1,7 @@
-"""Cutting a run's timeline down to what one viewer may see of it.
+"""Filtering a run's timeline down to what one viewer may see.
 
-`visibility` says who sees a run, and who sees a request. An event of a request, or of a call that
-has one, needs the second as well as the first.
+Seeing a run is not enough for an event about a request, or about a call that has a request: the
+viewer must also see that request. `visibility` has both rules.
 """
 
 import asyncio
@@ -25,12 +25,15 @@ from sayso.ledger.db.database import Store, Tx
 from sayso.ledger.db.schema import requests
 
 _Relations = dict[Relation, datetime]
-"""The ties of a run or a request, each with when that began."""
+"""The relations of a run or request, each with the time when the run or request was created."""
 
 
 class VisibleEvents(Store):
     async def for_viewer(self, viewer: Principal, events: Sequence[Event]) -> list[Event]:
-        """Return the events as the viewer sees them. The viewer must see their runs."""
+        """Return the events as the viewer sees them.
+
+        The caller checks that the viewer sees the runs.
+        """
         if viewer.admin:
             return list(events)
         mine = relations_of(viewer)

@@ -1,4 +1,4 @@
-"""Each call with everything that was decided about it, for an auditor."""
+"""Reading the audit export: each call, with everything that was decided about it."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from datetime import datetime
@@ -33,7 +33,7 @@ _SECONDS = 60
 
 
 class AuditRecord(KeepsDigits, Record):
-    """Arguments are masked. Their digests are of the real ones, and keyed if any is masked."""
+    """One call in the audit export. Its arguments are masked."""
 
     at: datetime
     call_id: str
@@ -45,6 +45,11 @@ class AuditRecord(KeepsDigits, Record):
     arguments: JsonObject | None
     question: str | None
     digest: str | None
+    """The digest of the real arguments, or None if the call is erased.
+
+    Equal calls have equal digests. The prefix is `sha256:`, or `hmac-sha256:` if any argument is
+    masked, in which case the digest is under the ledger's own key.
+    """
     proposed_digest: str | None
     """Differs from `digest` if a reviewer edited the call."""
     effect: str | None
@@ -59,17 +64,17 @@ class AuditRecord(KeepsDigits, Record):
     outcome: str
     ended_at: datetime | None
     revisions: tuple[Revision, ...]
-    """Those of its approval, each with its author and its masked difference."""
+    """The revisions of the call's request, each with its author and its masked changes."""
     context: JsonObject | None
     parent_id: str | None
     facts: JsonObject | None
     facts_error: str | None
     budgets: tuple[str, ...]
-    """The rules under whose budgets policy allowed it."""
+    """The rules whose budgets the call was charged to."""
     reassignments: tuple[Reassigned, ...]
     erased_at: datetime | None
     faults: tuple[str, ...]
-    """How it differs from the chain. With any, it is not what Sayso wrote."""
+    """How the call differs from the audit chain. Any fault means that Sayso did not write this."""
 
     def involves(self, person: str) -> bool:
         voters = (name for each in self.decisions for name in (each.by, *each.stands_for))
@@ -86,10 +91,11 @@ class Audit(Store):
         agent: str | None = None,
         person: str | None = None,
     ) -> AsyncIterator[AuditRecord | str]:
-        """Yield calls, oldest first, and in place of one that cannot be read, why not.
+        """Yield calls, oldest first. For a call that cannot be read, yield the reason instead.
 
-        `person` started its run, decided, or was stood in for. A call with faults is yielded
-        whoever it names, since the name may be what was changed.
+        `person` selects the calls that someone started, decided on, had a deputy vote on, or took
+        part in reassigning. A call with faults is yielded whatever `person` is, because the name
+        may be what was tampered with.
         """
         where = [
             *([calls.c.created_at >= since] if since else []),
@@ -153,7 +159,8 @@ def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> Audit
     row, subject = call.row, call.subject
     asked = [state.masked() for state, _ in call.requests]
     revised = [each for state, kept in call.requests for each in revisions.whole(state, kept)]
-    if row.erased_at:  # The chain cannot check its content, so none is reported, whatever is there.
+    # The chain cannot verify an erased call's content, so report none, even if the rows have some.
+    if row.erased_at:
         subject, asked = erased_subject(subject), list(map(erased, asked))
         revised = list(map(erased, revised))
     masked, verdict = subject.shown, subject.verdict

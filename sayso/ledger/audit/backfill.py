@@ -1,7 +1,7 @@
-"""Taking the records as they stand into the audit chain.
+"""Backfill: linking the records that existed before the audit chain, as they stand.
 
-It runs once, when a ledger gains its chain, and again only for `sayso audit accept`. Running it
-at every start would vouch for whatever had been changed or added since.
+Runs automatically once, after the upgrade that adds the chain, and afterwards only for `sayso audit
+accept`. Running it at every start would sign tampered rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +18,7 @@ from sayso.ledger.db.paging import Select, batches
 from sayso.ledger.db.schema import versions
 
 _AT_ONCE = 100
+# The migration that adds the chain leaves this row, which says that the backfill is due.
 _MARKER = versions.c.id == "intake"
 
 
@@ -27,7 +28,7 @@ def is_due(tx: Tx) -> bool:
 
 
 def link_records(db: Database, *, again: bool = False) -> None:
-    """Link each record. It may be cut short and repeated, and may run in several processes."""
+    """Link every record. Safe to interrupt and repeat, and to run in several processes at once."""
     with db.reading() as tx:
         if not (again or is_due(tx)):
             return
@@ -35,7 +36,7 @@ def link_records(db: Database, *, again: bool = False) -> None:
     def walk(ids: Select, column: Any, work: Callable[[Tx, list[Any]], None]) -> None:
         for rows in batches(db, ids, [column], _AT_ONCE):
             with db.writing() as tx:
-                # With this lock, a write that the reads miss adds its links after ours.
+                # With this lock, a write that our reads miss adds its links after ours.
                 db.backend.lock_commits(tx.connection)
                 if again or is_due(tx):
                     work(tx, [row[0] for row in rows])
@@ -50,7 +51,10 @@ def link_records(db: Database, *, again: bool = False) -> None:
 
 
 def _link(kind: Kind, tx: Tx, ids: Sequence[Any]) -> None:
-    """Link each part that has no link, or has changed since. `verify` names what cannot be read."""
+    """Link each audit entry that has no link, or that differs from its latest link.
+
+    Unreadable records are skipped. `sayso audit verify` reports them.
+    """
     links = chain.links_of(tx.connection, [f"{kind.noun} {id}" for id in ids])
     for _, found in each_or_why_not(tx, kind.audit_entries, ids):
         for entry in () if isinstance(found, str) else found:

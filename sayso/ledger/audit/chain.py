@@ -1,4 +1,8 @@
-"""The audit chain. Each link has the digests of one part of the record, and the hash before it."""
+"""The audit chain: building its links, and comparing them with audit entries.
+
+Each link has the digests of one audit entry, and a hash that covers the previous link's hash. The
+column `part` holds the entry's name.
+"""
 
 import secrets
 from collections import defaultdict
@@ -21,10 +25,12 @@ _LINKS = sa.select(*chain.c["number", "about", "part", "facts", "content", "salt
 )
 
 Links = Mapping[str, Sequence[Any]]
-"""One record's links, oldest first, by the name of their part."""
+"""One record's links, oldest first, by the name of their audit entry."""
 
 
 class Head(NamedTuple):
+    """The newest link of the chain."""
+
     number: int
     hash: str
     signer: str | None
@@ -35,13 +41,17 @@ def head(connection: sa.Connection) -> Head | None:
 
 
 def beginning(connection: sa.Connection) -> Any:
-    """Return the link from which the chain vouches, or None if it does not yet."""
+    """Return the latest `BEGINNING` link, or None if the backfill has not finished."""
     query = sa.select(chain.c.number, chain.c.at).where(chain.c.about == BEGINNING.about)
     return max(connection.execute(query), default=None)
 
 
 def prepare(entry: AuditEntry, digest_key: str) -> dict[str, Any]:
-    """Make a link without its place. Erasure drops the salt, so that no guess can be tested."""
+    """Make a link that has no number or hash yet.
+
+    The content's digest is salted. Erasure drops the salt, so that nobody can test a guess at
+    erased content.
+    """
     salt = None if entry.content is None else secrets.token_hex(16)
     digests = {
         "facts": digest(entry.facts),
@@ -54,7 +64,7 @@ def prepare(entry: AuditEntry, digest_key: str) -> dict[str, Any]:
 def placed(
     links: list[dict[str, Any]], last: Head | None, now: datetime, key: SigningKey | None
 ) -> list[dict[str, Any]]:
-    """Put prepared links after `last`, as read under the lock by which commits take turns."""
+    """Number, hash and sign prepared links. `last` must have been read under `lock_commits`."""
     require_signing(last, key)
     number, previous = (last.number, last.hash) if last else (0, "")
     for link in links:
@@ -66,7 +76,10 @@ def placed(
 
 
 def require_signing(last: Head | None, key: SigningKey | None) -> None:
-    """Refuse to go on unsigned. If that were ever right, anyone could pass off a forged link."""
+    """Refuse to add unsigned links to a signed chain.
+
+    If an unsigned link could be legitimate there, anyone could pass off a forged link.
+    """
     if last and last.signer and key is None:
         raise Unreadable(
             f"The ledger's audit chain is signed with the key {last.signer}, and "
@@ -94,7 +107,7 @@ def matches(entry: AuditEntry, link: Any, digest_key: str, *, erased: bool = Fal
 def differences(
     entries: Sequence[AuditEntry], links: Links, digest_key: str, begun: int
 ) -> Iterator[str]:
-    """Say how one record differs from its links. `begun` is the number of the beginning."""
+    """Say how one record differs from its links. `begun` is the number of the `BEGINNING` link."""
     erased = any(entry.name == "erasure" for entry in entries)
     for entry in entries:
         if not (its := links.get(entry.name)):

@@ -1,4 +1,4 @@
-"""Checkpoints: the chain's end at one time, to be kept outside the ledger."""
+"""Checkpoints: the audit chain's newest hash at some moment, to be kept outside the ledger."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +39,7 @@ def take(db: Database) -> Checkpoint:
 
 
 def read_checkpoints(file: Path) -> list[Checkpoint]:
-    """Read a file to which any number have been appended."""
+    """Read a file that has one checkpoint on each line."""
     found = []
     for number, line in enumerate(lines_of(file, "checkpoint"), 1):
         try:
@@ -55,7 +55,7 @@ def read_checkpoints(file: Path) -> list[Checkpoint]:
 
 
 def check(db: Database, point: Checkpoint, trusted: Sequence[PublicKey]) -> str | None:
-    """Say why the chain does not hold this checkpoint, if it does not."""
+    """Return why the chain does not match this checkpoint, or None if it matches."""
     name = f"checkpoint of {when(point.at)}"
     signed = (key.made(point.signature, "checkpoint", point.message) for key in trusted)
     if point.signature and trusted and not any(signed):

@@ -1,8 +1,9 @@
-"""The parts of the record that the chain vouches for.
+"""Audit entries: the pieces of a call, a run or a change that the chain's links cover.
 
-They are made twice: from what Sayso has in memory as it writes, and from the rows when it verifies.
-So a row that someone has changed is never vouched for by a later write. Stored links have their
-digests, so what goes into a part must never change.
+A write builds its entries from what Sayso has in memory, and verification builds them again from
+the rows. A later write therefore never signs a row that someone has tampered with.
+
+Stored links hold the digests of these entries, so what goes into an entry must never change.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,27 +26,33 @@ _MAY_CHANGE = ("assessment", "outcome", "request ")
 
 @dataclass(frozen=True)
 class AuditEntry:
+    """The piece of a record that one link covers, such as a call's proposal or one decision."""
+
     about: str
     """The record that it belongs to: "call ID", "run ID" or "change NUMBER"."""
     name: str
     facts: Any
-    """What stays after erasure."""
+    """The data that erasure keeps."""
     content: Any = None
+    """The data that erasure removes."""
     is_initial: bool = False
-    """Whether it is as every such record begins, and so needs no link."""
+    """Whether the entry is in the state that every record starts in, which needs no link."""
 
     @property
     def may_change(self) -> bool:
-        """Whether a later link may replace it. A decision, for one, is made once and for all."""
+        """Whether a later link may replace this entry. An outcome may change, but no decision."""
         return self.name.startswith(_MAY_CHANGE)
 
 
 BEGINNING = AuditEntry("chain", "beginning", None)
-"""The chain vouches from this link on. Those before it took in the ledger as it stood."""
+"""The link that ends a backfill. Links before it cover records as the backfill found them."""
 TAMPERED = "tampering"
-"""The part that marks a call which had faults as it was erased. Erasure would hide some."""
+"""The name of the entry for a call that had faults when it was erased.
+
+Without this entry, erasure would hide any tampering with the content.
+"""
 FIRST_ENTRY_NAMES = ("proposal", "start", "entry")
-"""The part that each call, run and change has from its creation."""
+"""The entry that a call, a run and a change, in that order, have from their creation."""
 
 
 def of_run(id: str, started_by: str | None, parent_id: str | None) -> AuditEntry:
@@ -53,7 +60,7 @@ def of_run(id: str, started_by: str | None, parent_id: str | None) -> AuditEntry
 
 
 def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> AuditEntry:
-    """Cover how and when a run ended. The export does not have it, but retention acts on it."""
+    """Cover how and when a run ended. The export leaves this out, but retention depends on it."""
     facts = [status, ended_at and moment(ended_at)]
     return AuditEntry(f"run {id}", "outcome", facts, is_initial=facts == ["running", None])
 
@@ -98,7 +105,10 @@ def of_erasure(call_id: str, at: datetime) -> AuditEntry:
 def of_request(
     state: RequestState, revisions: Sequence[Revision] = (), since: RequestState | None = None
 ) -> Iterator[AuditEntry]:
-    """Cover a request and each thing done to it, or only what is new `since` an earlier state."""
+    """Cover a request and its decisions, reassignments and revisions.
+
+    With `since`, an earlier state, yield only the entries that are new.
+    """
     about = f"call {state.call_id}"
 
     def status_fields(each: RequestState) -> list[Any]:
@@ -119,7 +129,7 @@ def of_request(
 
 
 def digest_of(subject: Subject, key: str) -> str:
-    """Give a call's digest as the export has it. Release 0.1.0 stored subjects without the key."""
+    """Return a call's digest as it is exported. Subjects from release 0.1.0 lack their `key`."""
     return f"{'hmac-' * subject.hides_arguments}sha256:{subject.but(key=key).audit_digest}"
 
 

@@ -1,7 +1,8 @@
 """Signed exports, which can be checked with nothing but the public key.
 
-Each line is signed with its place, so a line that was changed, removed or moved can be named. The
-last line is signed too, and holds no record. An export without it was cut short.
+Each line is signed together with its line number, so a check can name any line that was changed,
+removed or moved. The last line is signed too. Instead of a record it gives the count of records,
+the filters and the number of faults in the ledger. An export without that line was cut short.
 """
 
 import secrets
@@ -24,6 +25,8 @@ _DEEPEST = 200
 
 
 class SignedExport:
+    """Signs the lines of one export, in order."""
+
     def __init__(self, key: SigningKey) -> None:
         self._key, self._id, self._lines = key, secrets.token_hex(8), 0
 
@@ -45,7 +48,7 @@ def _message(fields: JsonObject, seal: JsonObject) -> str:
 
 @dataclass
 class ExportCheck:
-    """Iterating over `faults()` does the work."""
+    """A check of a signed export. Iterating over `faults()` does the work."""
 
     file: Path
     trusted: Sequence[PublicKey]
@@ -54,7 +57,7 @@ class ExportCheck:
     _next: int = 1
     _unverified: int = 0
     _skipped: dict[range, set[int]] = field(default_factory=dict)
-    """Each run of lines that did not come in its turn, with those of them that came later."""
+    """Each gap in the line numbers, with the lines of that gap that turned up later."""
 
     def faults(self) -> Iterator[str]:
         if not self.trusted:
@@ -70,7 +73,7 @@ class ExportCheck:
 
     @property
     def ledger_faults(self) -> int:
-        """How many the ledger had as the export was made."""
+        """How many faults the ledger had when the export was made."""
         return int(self._end["faults"]) if self._end else 0
 
     def summary(self) -> str:
@@ -115,7 +118,8 @@ class ExportCheck:
                 return f"{name}: it is a copy of record {place}."
             late.add(place)
             return f"{name}: it was moved, and belongs at line {place}."
-        if gap := range(self._next + self._unverified, place):  # A changed line is named already.
+        # A line that failed its check has been reported already, so it does not count as a gap.
+        if gap := range(self._next + self._unverified, place):
             self._skipped[gap] = set()
         self._next, self._unverified = place + 1, 0
         return None

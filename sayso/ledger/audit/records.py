@@ -1,4 +1,4 @@
-"""Reading the rows behind the audit record. The export and the chain's checks get the same ones."""
+"""Reading the rows that the audit chain covers. The export and verification share these reads."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -44,6 +44,8 @@ class Broken(Exception):
 
 @dataclass(frozen=True)
 class StoredCall:
+    """A call's row, with its subjects, requests and executions."""
+
     row: Any
     owner: str
     proposed: Subject
@@ -156,7 +158,11 @@ KINDS = (RUNS, CALLS, CHANGES)
 def each_or_why_not(
     tx: Tx, read: Callable[[Tx, Sequence[K]], Mapping[K, T]], ids: Sequence[K]
 ) -> Iterator[tuple[K, T | str]]:
-    """Read records together. If one cannot be read, say why in its place, and go on."""
+    """Read records in one batch, and yield each with its id.
+
+    If the batch fails, read the records one at a time, and yield the reason in place of each
+    unreadable record.
+    """
     try:
         found = read(tx, ids)
     except (Broken, Unreadable, ValueError, TypeError) as error:

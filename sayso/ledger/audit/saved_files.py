@@ -8,7 +8,7 @@ from sayso.core.limits import MAX_SAVED_BYTES
 
 
 def lines_of(file: Path, noun: str) -> Iterator[str]:
-    """Yield a file's lines. Files that were joined have a byte-order mark on several of them."""
+    """Yield a file's lines without byte-order marks. Concatenated files may have several marks."""
     try:
         with file.open(encoding="utf-8") as lines:
             while line := lines.readline(MAX_SAVED_BYTES + 1):

@@ -28,7 +28,10 @@ def faults_in(tx: Tx, kind: Kind, ids: Sequence[Any]) -> dict[str, list[str]]:
 
 
 def faults_of(tx: Tx, found: Mapping[str, Sequence[AuditEntry] | str]) -> dict[str, list[str]]:
-    """Compare records with their links. Each is given as its parts, or as why it has none."""
+    """Compare records with their links, and return each record's faults.
+
+    `found` has each record's audit entries, or the reason why the record could not be read.
+    """
     begun = chain.beginning(tx.connection)
     links = dict(each_or_why_not(tx, lambda tx, of: chain.links_of(tx.connection, of), list(found)))
 
@@ -49,11 +52,11 @@ def faults_of(tx: Tx, found: Mapping[str, Sequence[AuditEntry] | str]) -> dict[s
 
 @dataclass
 class Verification:
-    """Iterating over `faults()` does the work, and fills in the rest."""
+    """A check of the whole ledger. Iterating over `faults()` does the work and fills the fields."""
 
     db: Database
     trusted: Sequence[PublicKey] = ()
-    """With none, no signature is checked."""
+    """The keys to check signatures with. If empty, no signature is checked."""
     counts: dict[str, int] = field(default_factory=dict)
     erased: int = 0
     head: Any = None

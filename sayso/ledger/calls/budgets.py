@@ -1,7 +1,8 @@
-"""What calls have taken from budgets.
+"""Charging calls to budgets.
 
-A call reserves its charges in the transaction that records it as allowed. They count from then on,
-and begin to age only once it starts. If it ends without starting, they are given back.
+A call reserves its charges in the transaction that records it as allowed. The charges count from
+then on, but a budget's time window starts for them only when the call starts. A call that ends
+without starting gets its charges back.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,13 +21,15 @@ from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import charges, runs
 from sayso.ledger.runs import lineage
 
+# The time given to a reserved charge. It is far in the future, so every window counts the charge.
 _UNSTARTED = datetime(9000, 1, 1, tzinfo=UTC)
-# All budgets share one lock. Commits already take turns, to number their events.
+# All budgets share one lock. That costs little, because commits are already serialised to number
+# their events.
 _LOCK = "budgets"
 
 
 class Overdrawn(Exception):
-    """Some calls do not fit their budgets. Raising it undoes the transaction."""
+    """Some calls do not fit their budgets. Raising this rolls the transaction back."""
 
     def __init__(self, by_call: Mapping[str, Sequence[Shortfall]]) -> None:
         self.by_call = by_call
@@ -37,7 +40,7 @@ class Overdrawn(Exception):
 
 
 def reserve(tx: Tx, calls: Mapping[str, Subject], run_id: str | None, now: datetime) -> None:
-    """Take what these calls' verdicts charge, in their order, or raise `Overdrawn`."""
+    """Reserve the charges of these calls, in order, or raise `Overdrawn`."""
     over = {
         id: found
         for id, subject in calls.items()
@@ -48,9 +51,10 @@ def reserve(tx: Tx, calls: Mapping[str, Subject], run_id: str | None, now: datet
 
 
 def start(tx: Tx, call_id: str, subject: Subject, run_id: str | None, now: datetime) -> None:
-    """Charge a call that is starting as `subject` now says, or raise `Overdrawn`.
+    """Charge a call that is about to start, or raise `Overdrawn`.
 
-    That may be more than it reserved, if the rules, its facts or its arguments have changed.
+    The charges in `subject` replace what the call reserved. They may be higher, if the rules, the
+    call's facts or its arguments have changed.
     """
     if found := _take(tx, call_id, subject, run_id, now, now):
         raise Overdrawn({call_id: found})
@@ -68,7 +72,7 @@ def _take(
     if found := _shortfalls(tx, call_id, subject, top, now):
         return found
     give_back(tx, call_id)
-    # While two policies disagree about one rule's sum, the larger is kept.
+    # During a deploy, two policies may charge different amounts for one rule. Keep the larger.
     for charge in sorted(subject.charges, key=lambda each: -each.amount):
         tx.insert_new(
             charges,
@@ -85,7 +89,10 @@ def _take(
 
 
 def _top(tx: Tx, subject: Subject, run_id: str | None) -> str | None:
-    """Find the run or session that a budget `per: run` is for. Delegating must not refill it."""
+    """Return the top-level run, or the session, that a `per: run` budget applies to.
+
+    Sub-agents share their top-level run's budget, so that delegating does not refill it.
+    """
     if run_id is None:
         return subject.session
     above = lineage.above(tx, run_id)
@@ -114,9 +121,10 @@ def _shortfalls(
 
 
 def _by_call(rule: str, shape: str, where: Sequence[Condition]) -> sa.Subquery:
-    """Select what each call took from a rule's budget, also from before a change to the rule.
+    """Select what each call took from a rule's budget, even before the rule was changed.
 
-    A reworded rule has its name still, and a renamed one its shape.
+    Charges match by name or by shape, the hash of what the rule counts. An edited rule keeps its
+    name, and a renamed rule keeps its shape.
     """
     same = sa.or_(charges.c.rule == rule, charges.c.shape == shape)
     keys = charges.c.call_id, charges.c.pool, charges.c.run_id
@@ -127,7 +135,10 @@ def _by_call(rule: str, shape: str, where: Sequence[Condition]) -> sa.Subquery:
 class Budgets(Store):
     @writes
     def refile_charges(self, tx: Tx, shapes: Mapping[str, str]) -> None:
-        """File charges under their rules' present names and shapes, ready for the next change."""
+        """Update stored charges to their rules' current names and shapes.
+
+        Otherwise a rule that is renamed and later edited would lose its earlier charges.
+        """
         if not shapes:
             return
         filed = tx.execute(sa.select(charges.c.rule, charges.c.shape).distinct()).all()
@@ -147,12 +158,15 @@ class Budgets(Store):
     def shortfalls(
         self, tx: Tx, subject: Subject, run_id: str | None, now: datetime
     ) -> list[Shortfall]:
-        """Tell whether a call would fit just now. Nothing is reserved."""
+        """Return the budgets that a call would overdraw at this moment. Nothing is reserved."""
         return _shortfalls(tx, "", subject, _top(tx, subject, run_id), now)
 
     @reads
     def usage(self, tx: Tx, empty: Budget, shape: str, now: datetime, most: int) -> list[Budget]:
-        """List the budgets of one rule that have been drawn on, the fullest first."""
+        """List the budgets of one rule that have been drawn on, the fullest first.
+
+        A session's budget is listed for a day after its last call.
+        """
         if empty.per is None:
             going = sa.select(runs.c.id).where(runs.c.status == "running")
             lately = charges.alias()

@@ -1,4 +1,4 @@
-"""Calls: what was asked for, and how each ended."""
+"""Storing calls: what each asked for, and its outcome."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ _REQUEST = sa.select(requests.c.id).where(requests.c.call_id == sa.bindparam("id
 
 @dataclass
 class CallRow:
-    """A call's row. Whoever updates the row updates this too."""
+    """A call's row, cached for the transaction. Code that updates the row must update this too."""
 
     id: str
     run_id: str | None
@@ -46,9 +46,12 @@ class CallRow:
     position: int
     tool: str | None
     proposed: str
+    """The reference of the subject as it was first proposed."""
     subject: str
+    """The reference of the current subject, which an edit or a new verdict replaces."""
     status: CallStatus = "open"
     shown: Masked | None = None
+    """The start of the call's result, masked."""
 
 
 _FIELDS = tuple(CallRow.__annotations__)
@@ -63,6 +66,8 @@ _ANY_EXECUTION = (
 
 @dataclass(frozen=True)
 class PastCall:
+    """A stored call as it was first proposed, with the verdict that policy gave it then."""
+
     id: str
     run_id: str | None
     at: datetime
@@ -72,7 +77,7 @@ class PastCall:
 
 
 def add(tx: Tx, id: str, subject: Subject, owner: str, step: int = 0, position: int = 0) -> CallRow:
-    """Record a new call. `owner` is the id of its run's workflow, or of its external request's."""
+    """Record a new call. `owner` is the workflow id of its run or of its external request."""
     ref, masked = values.put(tx, subject, owner), subject.shown
     run_id = None if external_request_id(owner) else owner
     row = tx.known[CallRow, id] = CallRow(id, run_id, step, position, masked.tool, ref, ref)
@@ -84,12 +89,12 @@ def add(tx: Tx, id: str, subject: Subject, owner: str, step: int = 0, position: 
 
 
 def read(tx: Tx, id: str) -> CallRow:
-    """Return the row of a call whose owner is locked."""
+    """Return a call's row. The caller must have locked the call's run or external request."""
     return tx.known.get((CallRow, id)) or row_of(tx, tx.first(ROW, id=id))
 
 
 def row_of(tx: Tx, found: Any) -> CallRow:
-    """Take a result that begins with the columns of `ROW`."""
+    """Build and cache a `CallRow` from a query's row that begins with the columns of `ROW`."""
     row: CallRow = tx.known.setdefault((CallRow, found[0]), CallRow(*found[: len(_FIELDS)]))
     return row
 
@@ -115,12 +120,12 @@ def set_outcome(tx: Tx, row: CallRow, status: CallStatus, **content: Any) -> Non
 
 
 def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None) -> None:
-    """End a call. The first ending stands, unless a tool's result overwrites it."""
+    """Give a call its outcome. The first outcome stands, unless a tool's `result` replaces it."""
     row = read(tx, id)
     if row.status != "open" and result is None:
         return
     if outcome.status == "cancelled" and (unfinished := tx.first(_UNFINISHED, id=id)):
-        if unfinished.delegated:  # The sub-agent is being stopped, and its end will end the call.
+        if unfinished.delegated:  # The call will end when its sub-agent's run has stopped.
             return
         outcome = outcomes.interrupted()
     elif outcome.status == "cancelled" and row.run_id and owners.run_of(tx, row.run_id).is_behind:
@@ -139,12 +144,12 @@ def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None
 
 
 def close_for(tx: Tx, request: RequestState) -> None:
-    """End the call of a settled request, unless that request lets the call go on."""
+    """End the call of a settled request, unless an approval or an answer lets the call go on."""
     id = request.call_id
     if request.status == "approved" or read(tx, id).status != "open":
         return
     if request.kind == "question" and tx.first(_UNFINISHED, id=id):
-        close(tx, id, outcomes.unknown(request))  # It asked whether the tool had its effect.
+        close(tx, id, outcomes.unknown(request))  # The question was whether the tool took effect.
     elif not (request.status == "answered" and tx.first(_ANY_EXECUTION, id=id)):
         close(tx, id, outcome_of(request))
 

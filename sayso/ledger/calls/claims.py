@@ -1,4 +1,4 @@
-"""Claiming a run's call for its tool, and storing what came of the tool."""
+"""Claiming a run's call so that its tool executes at most once, and storing the tool's result."""
 
 from dataclasses import dataclass
 
@@ -26,6 +26,8 @@ from sayso.ledger.requests.grants import Meets
 from sayso.ledger.runs import lineage, owners, runs
 from sayso.ledger.runs.owners import LockedRun
 
+# Once changed facts, previews or rules have reopened a request this many times, a further change
+# skips the call.
 _MOST_REOPENINGS = 5
 _KEPT_CHANGING = outcomes.skipped("its facts or its preview kept changing after each approval.")
 _LATE_RESULT = "the tool reported back"
@@ -34,14 +36,14 @@ _JOB = open_calls.CALL.add_columns(values.body_of(schema.calls.c.subject).label(
 
 @dataclass(frozen=True)
 class Job:
-    """A call that was ready for its tool when it was read. The claim checks that it still is."""
+    """A call that was ready to execute when it was read. Claiming checks that it is still ready."""
 
     position: Position
     call: CallState
     subject: Subject
     meets: Meets
     owner: Owner | None = None
-    """Set if the call is claimed already, by its turn's commit."""
+    """Set if the commit that stored the turn has already claimed the call."""
 
     @property
     def approval(self) -> RequestState | None:
@@ -54,7 +56,7 @@ class Claimed:
 
     attempts: int
     progress: int = 0
-    """The run's, with this claim."""
+    """The run's count of turns and claims, including this claim."""
 
 
 class HeldByAnother:
@@ -73,11 +75,11 @@ def claim_new(tx: Tx, position: Position, call_id: str, owner: Owner, meets: Mee
 
 
 class Claims(Store):
-    """A method that returns a `CallResult` has found that there is nothing to run."""
+    """Claims on runs' calls. A `CallResult` from a method means that the caller runs no tool."""
 
     @reads
     def job(self, tx: Tx, position: Position, call_id: str, meets: Meets) -> Job | None:
-        """Read a call for the checks before its claim. None if it is plainly not ready."""
+        """Read a call for the checks before its claim. Returns None if the call is not ready."""
         row = tx.first(_JOB, **open_calls.parameters(call_id))
         call = open_calls.state_of(tx, row)
         if call is None or call.row.status != "open":
@@ -103,9 +105,11 @@ class Claims(Store):
         refusal: CallOutcome | None = None,
         charged: Subject | None = None,
     ) -> Claimed | HeldByAnother | StillRunning | CallResult:
-        """Take the claim, or say why not. The same `owner` may ask again.
+        """Take the claim, or say why not. The same `owner` may safely ask again.
 
-        A `refusal` ends a call that has not started. It never hides one that may have run.
+        With a `refusal`, a call that has not started ends with that outcome. A call that may have
+        run is never reported as refused.
+
         Raises `Overdrawn`, and changes nothing, if `charged` does not fit a budget.
         """
         run, call = _enter(tx, job)
@@ -120,7 +124,8 @@ class Claims(Store):
             return Claimed(1, run.progress)
         if execution.owner == str(owner):
             return Claimed(execution.attempts, run.progress)
-        # Within one execution of a workflow, Temporal retries only once it has lost the attempt.
+        # Within one workflow execution, Temporal retries only after it has given up on the last
+        # attempt. After a reset, the earlier execution's attempt may still be running.
         planned = calls.turn_of(tx, run.id, call.row.step).calls[call.row.position]
         is_earlier = owner.workflow_run_id not in execution.owner.split()
         if is_earlier and executions.is_running(tx, execution, planned.seconds):
@@ -139,7 +144,7 @@ class Claims(Store):
         run, call = _enter(tx, job)
         if isinstance(call, CallResult):
             return call
-        if call.execution:  # Before a deploy this tool was a function, which may have run.
+        if call.execution:  # The tool was a function before a deploy, and may have run.
             return HeldByAnother()
         id = ids.sub_run_id(tx.db.digest_key, call.row.id)
         start = RunInput(
@@ -164,7 +169,7 @@ class Claims(Store):
     def ask_again(
         self, tx: Tx, job: Job, subject: Subject, terms: tuple[Terms, ...], cause: str
     ) -> CallResult:
-        """Have people asked about a call as it now stands, unless it has started meanwhile."""
+        """Ask people about the call as `subject` describes it, unless it has started meanwhile."""
         run, call = _enter(tx, job)
         if isinstance(call, CallResult):
             return call
@@ -194,7 +199,7 @@ class Claims(Store):
 
     @reads
     def is_unclaimed(self, tx: Tx, job: Job) -> bool:
-        """Tell whether the call is open and unclaimed, once any commit under way has ended."""
+        """Tell whether the call is open and unclaimed, after waiting for any commit in progress."""
         owners.lock_run(tx, job.position.run_id)
         call = open_calls.read(tx, job.call.row.id)
         return bool(call and call.row.status == "open" and not call.execution)
@@ -207,7 +212,7 @@ class Claims(Store):
 
     @writes
     def mark_unknown(self, tx: Tx, job: Job, subject: Subject, question: RequestSpec) -> CallResult:
-        """Ask people whether the tool had its effect, unless its result has come in meanwhile."""
+        """Ask people whether the tool took effect, unless its result has arrived meanwhile."""
         run, call = _revisit(tx, job)
         if _is_unfinished(call, job) and not call.execution.doubt and not run.erased_at:
             values.put(tx, subject, run.id)
@@ -224,7 +229,7 @@ class Claims(Store):
             return steps.result_of(tx, run, call, job.meets)
         if call.execution.doubt:
             _cancel_outcome_question(tx, job.call)
-        if run.erased_at:  # The tool outlasted its run. Only how it ended is kept.
+        if run.erased_at:  # The run was erased while the tool ran, so keep only the status.
             status = outcome.outcome.status if isinstance(outcome, Result) else "unknown"
             ended = CallEnded(status=status).model_dump_json()
             tx.update(schema.executions, id, result=ended, ended_at=tx.now)
@@ -240,7 +245,7 @@ class Claims(Store):
 
 
 def _enter(tx: Tx, job: Job) -> tuple[LockedRun, CallState | CallResult]:
-    """Lock the run, and return the call if it is ready as the job has it, or else its next step."""
+    """Lock the run. Return the call if it is still ready and unchanged, or else its next step."""
     run = owners.lock_at(tx, job.position)
     values.remember(tx, job.call.row.subject, job.subject)
     call = open_calls.read(tx, job.call.row.id)
@@ -251,9 +256,10 @@ def _enter(tx: Tx, job: Job) -> tuple[LockedRun, CallState | CallResult]:
 
 
 def _revisit(tx: Tx, job: Job) -> tuple[LockedRun, CallState]:
-    """Lock the run of a call that has been claimed. The ledger must still have that claim."""
+    """Lock the run of a claimed call. Raises `LedgerBehind` if a restore has lost the claim."""
     run, call = owners.lock_run(tx, job.position.run_id), open_calls.read(tx, job.call.row.id)
-    if run and call and call.row.status != "open":  # Its questions were not followed.
+    # `open_calls.read` follows questions only for an open call, so take them from the job.
+    if run and call and call.row.status != "open":
         call.answered = job.call.answered
         call.execution = open_calls.execution(tx, call.execution_id)
     if not (run and call and (call.execution or len(call.answered) > len(job.call.answered))):

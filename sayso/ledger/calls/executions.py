@@ -1,4 +1,4 @@
-"""The execution claim: the row that makes one approval at most one execution."""
+"""Execution rows. Each is a claim, which lets an approved call execute at most once."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,7 @@ _UNFINISHED = (
 
 @dataclass(frozen=True)
 class Owner:
-    """One attempt at running a tool."""
+    """The holder of a claim: one activity attempt, in one workflow execution, on one worker."""
 
     worker_id: str
     workflow_run_id: str
@@ -61,7 +61,10 @@ def finish(tx: Tx, id: str, call_id: str, result: Result) -> None:
 
 
 def is_running(tx: Tx, row: Any, seconds: float) -> bool:
-    """Tell whether a claim's worker is alive, and has not yet had `seconds` for each attempt."""
+    """Tell whether a claim's tool may still be running.
+
+    That needs an unfinished claim, a live worker, and time left out of `seconds` for each attempt.
+    """
     if row.result or row.doubt or row.delegated:
         return False
     in_time = (tx.now - row.claimed_at).total_seconds() < seconds * row.attempts
@@ -69,6 +72,7 @@ def is_running(tx: Tx, row: Any, seconds: float) -> bool:
 
 
 def has_running_effect(tx: Tx, run_id: str) -> bool:
+    """Tell whether a tool that is not read-only may still be running in this run."""
     for row in tx.execute(_UNFINISHED, {"id": run_id}).all():
         planned = calls.turn_of(tx, run_id, row.step).calls[row.position]
         if not planned.read_only and is_running(tx, row, planned.seconds):

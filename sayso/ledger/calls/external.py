@@ -1,4 +1,4 @@
-"""External requests: recording a plain call, joining, and the claim and outcome of each."""
+"""External requests: recording and joining them, and storing the claim and outcome of each."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -57,8 +57,8 @@ class ExternalRequests(Store):
     ) -> bool:
         """Store a call that policy allowed or denied, or return False if its id is taken.
 
-        With an `owner`, an allowed call is claimed for it too. Raises `Overdrawn`, and stores
-        nothing, if the call does not fit a budget.
+        With an `owner`, an allowed call is also claimed for that owner. Raises `Overdrawn`, and
+        stores nothing, if the call does not fit a budget.
         """
         if not requests.insert(tx, state, subject, opened_by):
             return False
@@ -82,7 +82,7 @@ class ExternalRequests(Store):
 
     @writes
     def catch_up(self, tx: Tx, id: str, cancel_reason: str | None) -> Wait | RequestState | None:
-        """Apply time and any cancel to a request. Return its wait, or its settled state."""
+        """Apply a request's due timers and any cancel. Return its wait, or its settled state."""
         owners.lock(tx, workflow_id := ids.workflow_id(None, id))
         owners.refuse_if_erased(tx, workflow_id)
         if cancel_reason:
@@ -117,10 +117,10 @@ class ExternalRequests(Store):
         now: datetime,
         dead: Collection[str],
     ) -> Request | str:
-        """Find the live request for this very call, or else the id of the next.
+        """Return a joinable request for the same call, or else the id to give a new request.
 
-        That id derives from the last request's, so callers that race arrive at the same one.
-        `dead` are ids whose workflow ended before it opened anything.
+        The new id is derived from the previous request's id, so racing callers get the same id.
+        `dead` lists ids to skip, whose workflows ended before opening a request.
         """
         masked = subject.shown
         same = _FOUND.where(
@@ -152,12 +152,16 @@ class ExternalRequests(Store):
 
     @writes
     def claim(self, tx: Tx, id: str, owner: str, today: Today) -> Approved | Conflict:
-        """Spend an approval. A refusal is returned, since raising it would undo its record."""
+        """Claim an approval. A refusal is returned, because raising would roll back its record."""
         return _claim(tx, id, owner, today, by_workflow=False)
 
     @writes
     def claim_for_workflow(self, tx: Tx, id: str, owner: str, today: Today) -> Approved | Conflict:
-        """Claim for a user's workflow, which may wait any time for a worker and never reports."""
+        """Claim an approval for a user's workflow, and end the call.
+
+        The approval does not lapse, because the workflow may wait any length of time for a worker.
+        The workflow never reports an outcome.
+        """
         claimed = _claim(tx, id, owner, today, by_workflow=True)
         if isinstance(claimed, Approved):
             calls.close(tx, ids.external_call_id(id), external_claims.HANDED_TO_WORKFLOW)
@@ -165,7 +169,7 @@ class ExternalRequests(Store):
 
     @writes
     def report(self, tx: Tx, state: RequestState, read: Callable[[Subject], Result]) -> None:
-        """Record what a claimed call did, as `read` gives it. The first report stands."""
+        """Record a claimed call's outcome, which `read` builds. The first report stands."""
         owners.lock(tx, state.workflow_id)
         owners.refuse_if_erased(tx, state.workflow_id)
         call, row = calls.read(tx, state.call_id), executions.of_call(tx, state.call_id)
@@ -191,7 +195,10 @@ class ExternalRequests(Store):
             tx.send(outbox.cancel(state.workflow_id, reason))
 
     async def close_abandoned(self, now: datetime, since: datetime | None) -> None:
-        """End the calls that nobody claimed or reported in time. `since` is the last `now`."""
+        """End the calls that nobody claimed or reported in time.
+
+        `since` is the `now` of the previous pass.
+        """
         for id in await self._left_open(now, since):
             await self._abandon(id, now)
 

@@ -31,7 +31,7 @@ class CallState:
     answered: list[RequestState] = field(default_factory=list)
     """The questions that its tool has asked, and people have answered."""
     execution: Any = None
-    """The claim that follows the last of those answers, if it has been taken."""
+    """The claim for the current execution, if it has been taken. Each answer needs a new claim."""
 
     @property
     def execution_id(self) -> str:
@@ -39,16 +39,17 @@ class CallState:
 
     @property
     def question_id(self) -> str:
-        """The id of the question that its present execution asks, if it does."""
+        """The id for any question that the current execution asks."""
         return ids.request_id(self.row.id, f"question {len(self.answered)}")
 
     @property
     def outcome_question_id(self) -> str:
+        """The id for the question to people if the current execution's outcome is unknown."""
         return ids.outcome_question_id(self.row.id, len(self.answered))
 
     @property
     def basis(self) -> tuple[object, ...]:
-        """What the checks before a claim rest on. If this has changed, they must be made again."""
+        """What the checks before a claim depend on. If this changes, they must be repeated."""
         return self.row.subject, self.approval and self.approval.state.version, len(self.answered)
 
 

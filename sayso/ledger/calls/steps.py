@@ -1,6 +1,7 @@
 """Working out a call's next step from the ledger alone, and opening the requests that it needs.
 
-A workflow keeps no place of its own, so a retry, a reset and continue-as-new all arrive here.
+A workflow does not remember how far a call has come. After a retry, a reset or a continue-as-new,
+the workflow simply asks for the next step again.
 """
 
 from typing import Any
@@ -63,12 +64,13 @@ class NextStep:
         stopping.end_if_idle(self._tx, self._run)
         if self._run.stopping or self._run.status == "cancelled":
             return Stop()
-        # Any other ending may quote a reviewer, whose words stay out of histories.
+        # The text of any other outcome may quote a reviewer, whose words must stay out of
+        # histories.
         result = self._row.shown if self._row.status in ("succeeded", "failed") else None
         return step or Done(status=self._row.status, result=result and shorten(result, 120))
 
     def _of_open_call(self) -> Step | None:
-        """Return None if the call turns out to be over."""
+        """Return an open call's next step, or None if the call ends instead."""
         tx, call, execution = self._tx, self._call, self._call.execution
         if not (call.approval or values.subject(tx, self._row.subject).call):  # It is `ask_human`.
             id, asking = ids.request_id(self._row.id, "question"), self._planned().asking
@@ -136,7 +138,10 @@ class NextStep:
         return stored
 
     def _is_rejected_already(self, digest: str) -> bool:
-        """End the call if it repeats a rejected one. An answered question lifts that bar."""
+        """End the call and return True if the same call was rejected in an earlier turn.
+
+        A rejection stops counting once someone has answered a later question in the run.
+        """
         where = {"run_id": self._run.id, "step": self._row.step, "digest": digest}
         if not (self._run.has_rejections and (row := self._tx.first(_REJECTED, **where))):
             return False
@@ -145,10 +150,11 @@ class NextStep:
         return True
 
     def _gated_calls_ahead(self) -> list[Any]:
-        """List the turn's earlier gated calls that have not succeeded, if this one depends on them.
+        """List the turn's earlier calls that this call depends on, and that have not succeeded.
 
-        So no confirmation is sent for a booking that was rejected. A call that only reads, or that
-        a person has approved, depends on none.
+        A call depends on the gated calls before it, so that, for example, no confirmation is sent
+        for a rejected booking. A read-only call, or a call that a person approved, depends on
+        nothing.
         """
         row, approval = self._row, self._call.approval
         votes = approval.state.approvals if approval else ()
@@ -166,6 +172,7 @@ class NextStep:
         ]
 
     def _after(self, ahead: list[Any]) -> Step | None:
+        """Wait for the earlier calls that are open. If all have ended, skip this call."""
         if still_open := tuple(each.id for each in ahead if each.status == "open"):
             return WaitForCalls(call_ids=still_open)
         reason = (
@@ -199,7 +206,7 @@ def open_call(
 
 
 def result_of(tx: Tx, run: LockedRun, call: CallState | None, meets: Meets) -> CallResult:
-    """Find a call's next step. A call that a restored ledger lacks counts as over."""
+    """Find a call's next step. A call that a restore has lost is done, with an unknown outcome."""
     step = NextStep(tx, run, call, meets).find() if call else Done(status="unknown")
     return CallResult(progress=run.progress, step=step)
 
@@ -207,11 +214,13 @@ def result_of(tx: Tx, run: LockedRun, call: CallState | None, meets: Meets) -> C
 class Steps(Store):
     @writes
     def of_call(self, tx: Tx, position: Position, call_id: str, meets: Meets) -> CallResult:
+        """Return one call's next step."""
         run = owners.lock_at(tx, position)
         return result_of(tx, run, open_calls.read(tx, call_id), meets)
 
     @writes
     def of_turn(self, tx: Tx, position: Position, step: int, meets: Meets) -> list[OpenCall]:
+        """Return the next step of each call in a turn."""
         run = owners.lock_at(tx, position)
         return [
             open_call(tx, run, call, planned, meets)

@@ -1,4 +1,4 @@
-"""Look-ups that share a query, such as those of many event streams checking their credentials."""
+"""Merging concurrent look-ups into one query, as when many event streams check their tokens."""
 
 import asyncio
 from collections.abc import Callable, Collection, Coroutine, Mapping
@@ -15,10 +15,10 @@ _MOST_KEYS = 1000
 def batched(
     method: Callable[[S, Tx, Collection[str]], Mapping[str, V]],
 ) -> Callable[[S, str], Coroutine[Any, Any, V | None]]:
-    """Turn a read of many keys into a look-up of one, which gives None if it is not found.
+    """Turn a read of many keys into a look-up of one key, which returns None for a missing key.
 
-    The look-ups of one turn of the event loop make one read. It begins after the last of them was
-    asked for, so no answer is older than its question.
+    Look-ups made in the same iteration of the event loop share one query. The query starts after
+    the last look-up has joined, so no caller gets data from before its own call.
     """
     read = reads(method)
     filling: dict[object, tuple[set[str], asyncio.Task[Mapping[str, V]]]] = {}

@@ -13,7 +13,8 @@ from sayso.core.json.exact import read_json, write_json
 from sayso.core.wording.text import well_formed
 from sayso.ledger.db.keys import Keys, damaged, to_base64
 
-# No text in clear begins so: it is JSON, or a label, from which the mark is taken out.
+# The prefix of an encrypted value. Plain text never starts with it: JSON escapes the control
+# character, and `as_label` replaces it.
 _MARK = "\x01enc:"
 _STORED = re.compile(rf"{_MARK}([0-9a-f]{{8}}):(.*)", re.DOTALL)
 _A_VALUE = "A value in the ledger"
@@ -21,7 +22,7 @@ _A_VALUE = "A value in the ledger"
 
 @dataclass
 class Cipher:
-    """Turns text into what an encrypted column stores, and back."""
+    """Encrypts and decrypts the text of `Encrypted` columns."""
 
     keys: Keys
     has_encrypted: bool = False
@@ -34,7 +35,7 @@ class Cipher:
         return f"{_MARK}{id}:{to_base64(data)}"
 
     def decrypt(self, stored: str) -> str:
-        """Return the text. What was stored in clear comes back as it is."""
+        """Return the plain text. A value that was stored unencrypted is returned unchanged."""
         if not stored.startswith(_MARK):
             return stored
         if not (parts := _STORED.fullmatch(stored)):
@@ -46,10 +47,12 @@ class Cipher:
         return self.keys.decrypt(parts[1], data, _A_VALUE).decode()
 
     def is_current(self, stored: str) -> bool:
+        """Tell whether a stored value is empty or under the first key, and so needs no rotation."""
         return not stored or stored.startswith(f"{_MARK}{self.keys.ids[0]}:")
 
 
-# A column's type is given only the dialect, of which each engine has its own.
+# SQLAlchemy passes a column type only the dialect. Each engine has its own dialect object, so the
+# dialect identifies the ledger's cipher.
 CIPHERS: WeakKeyDictionary[sa.Dialect, Cipher] = WeakKeyDictionary()
 
 
@@ -71,12 +74,15 @@ def is_encrypted(kind: Any) -> bool:
 
 
 def as_label(text: str | None) -> str | None:
-    """Return text as a `Label` gives it back. PostgreSQL takes no NUL, in a value or a filter."""
+    """Return text as a `Label` column would store it.
+
+    NUL is replaced because PostgreSQL rejects it, both in a value and in a filter.
+    """
     return text and well_formed(text).replace("\0", "\ufffd").replace(_MARK, f"\ufffd{_MARK[1:]}")
 
 
 class Label(sa.TypeDecorator[str]):
-    """Text to compare or search."""
+    """Text that SQL can compare or search. Characters that cannot be stored are replaced."""
 
     impl: Any = sa.Text
     cache_ok = True
@@ -109,7 +115,7 @@ class EncryptedJson(Json):
 
 
 class Time(sa.TypeDecorator[datetime]):
-    """Always UTC. SQLite would drop the zone."""
+    """A timestamp that is always read back as UTC, although SQLite stores no time zone."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True

@@ -1,4 +1,4 @@
-"""Connections and transactions, and the decorators that turn a store's methods into them."""
+"""Connections and transactions, and the `@reads` and `@writes` decorators for store methods."""
 
 import asyncio
 import contextvars
@@ -36,6 +36,7 @@ S = TypeVar("S", bound="Store")
 _THREADS = 8
 _READ_SECONDS = 5
 _WRITE_SECONDS = 20
+# How long the committing process has to send an outbox item before any worker may send it.
 _SENT_WITHIN = timedelta(seconds=3)
 _ENGINE = {"pool_size": _THREADS, "hide_parameters": True}
 _INSERT_EVENT = schema.events.insert().returning(schema.events.c.id)
@@ -43,7 +44,12 @@ _EMPTY_WRITE = schema.processes.delete().where(sa.false())
 
 
 class Tx:
-    """One transaction. Its events, links, totals and outgoing items go in before the commit."""
+    """One transaction.
+
+    Events, audit links, metric totals and outbox items are collected here and inserted just before
+    the commit. `write`, `insert`, `insert_missing` and `update` are buffered writes: they are sent
+    with the next statement.
+    """
 
     def __init__(self, db: "Database", connection: sa.Connection) -> None:
         self.db = db
@@ -53,7 +59,7 @@ class Tx:
         self.clock = self.now
         """The time that judges deadlines and budgets. Only a time-skipping test moves it."""
         self.known: dict[Any, Any] = {}
-        """What the transaction has locked or read already, so that it does not do so twice."""
+        """A cache of the rows that this transaction has already locked or read."""
         self.outgoing: list[Outgoing] = []
         self.events: list[Event] = []
         self.links: list[dict[str, Any]] = []
@@ -61,7 +67,7 @@ class Tx:
 
     @property
     def connection(self) -> sa.Connection:
-        """The connection, on which every write so far has been made."""
+        """The connection. Reading this property first sends any buffered writes."""
         self._buffer.send()
         return self._connection
 
@@ -89,6 +95,7 @@ class Tx:
         self.write(table, "update", {"id": id, **changes})
 
     def emit(self, entry: NewEvent, run_id: str | None, request_id: str | None = None) -> None:
+        """Add an event to the timeline of a run or a request. With neither, it records a change."""
         self.events.append(entry.event(self.now, run_id, request_id))
 
     def send(self, item: Outgoing) -> None:
@@ -100,7 +107,7 @@ class Tx:
         self.totals[name, label, detail] += amount
 
     def link(self, *written: AuditEntry) -> None:
-        """Put what this transaction writes in the audit chain."""
+        """Add audit entries to the audit chain when this transaction commits."""
         self.links += (chain.prepare(entry, self.db.digest_key) for entry in written)
 
 
@@ -116,6 +123,13 @@ Awaited = Callable[Concatenate[S, P], Coroutine[Any, Any, R]]
 
 
 class Database:
+    """The connection pool and threads of one ledger.
+
+    An outage raises `Unavailable`, as does no answer within 5 s to a read or 20 s to a write. Other
+    errors, such as a missing table, a missing privilege or a damaged file, are not outages. No
+    retry would mend them, so the API answers them with a 500.
+    """
+
     def __init__(
         self, url: str, keys: Keys | None = None, signing_key: SigningKey | None = None
     ) -> None:
@@ -128,22 +142,25 @@ class Database:
         self.cipher = CIPHERS[self.engine.dialect] = Cipher(self.keys)
         self._key_is_listed = False
         self.digest_key = ""
-        """The key of digests, which never leaves the ledger. It is known once that is migrated."""
+        """The key for keyed digests, which never leaves the ledger. `Ledger.migrate` sets it."""
         self.listeners: list[Callable[[list[Event]], None]] = []
         self.on_outgoing: Callable[[list[Outgoing]], object] | None = None
-        """Called on a ledger thread after a commit. Without it, a worker sends the items later."""
+        """Gets a commit's outbox items, on a ledger thread. If unset, a worker sends them later."""
         self.test_clock: Callable[[], Awaitable[datetime]] | None = None
-        """A time-skipping server's, which then judges deadlines."""
+        """The clock of a time-skipping test server. If set, deadlines go by this clock."""
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
-        # SQLite waits for a busy writer by sleeping, so its writers queue for one thread.
+        # SQLite sleeps and polls while another writer is busy, so queueing on one thread is faster.
         self.writers = ThreadPoolExecutor(1, "ledger") if self.is_sqlite else self.readers
 
     async def now(self) -> datetime:
-        """Return the time by which deadlines are judged."""
+        """Return the database's time, by which all deadlines and budgets are judged.
+
+        Temporal's clock only fires timers, except in a time-skipping test.
+        """
         return await self.test_clock() if self.test_clock else self.backend.now()
 
     def reading(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
-        """Open a connection for reads. Each sees its own instant, and `timeout` bounds each."""
+        """Open a connection for reads. Statements share no snapshot, and each has `timeout`."""
         return self._transaction(write=False, timeout=timeout)
 
     def snapshot(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
@@ -152,6 +169,7 @@ class Database:
 
     @contextmanager
     def writing(self, timeout: float | None = None) -> Iterator[Tx]:
+        """Open a write transaction, and commit it if the block ends without an exception."""
         with self._transaction(write=True, timeout=timeout) as tx:
             yield tx
             _insert_outgoing(tx)
@@ -165,7 +183,8 @@ class Database:
                 head = chain.Head(*last) if last else None
                 for link in chain.placed(tx.links, head, tx.now, self.signing_key):
                     tx.insert(schema.chain, **link)
-            # Only a key that has been used is listed, so a wrong one cannot lock everyone out.
+            # Record a key only once it has encrypted something. Every process must have the
+            # recorded keys, so recording a mistyped key would lock all the others out.
             if lists_key := self.cipher.has_encrypted and not self._key_is_listed:
                 tx.insert_missing(schema.encryption_keys, id=self.keys.ids[0])
             tx.connection.commit()
@@ -185,9 +204,9 @@ class Database:
             self.listeners.remove(listener)
 
     async def listen(self, on_events: Callable[[list[str]], None]) -> None:
-        """Call `on_events` once it is listening, and with the kinds of each commit's events.
+        """Call `on_events` when listening starts, and then with the event kinds of each commit.
 
-        It returns at once if commits cannot be heard, as on SQLite or behind a pooler.
+        Returns at once where LISTEN does not work: on SQLite, and behind a pooler.
         """
         if not isinstance(self.backend, Sqlite):
             try:
@@ -217,7 +236,7 @@ class Database:
         self.keys.require(used, f"The ledger at {self.place}")
 
     async def run(self, work: Callable[[], R], threads: Executor, timeout: float | None) -> R:
-        """Run blocking work off the event loop. After a timeout it may still commit."""
+        """Run blocking work off the event loop. Work that has timed out may still commit."""
         context = contextvars.copy_context()  # Listeners add to the caller's trace.
         try:
             async with asyncio.timeout(timeout):
@@ -226,7 +245,7 @@ class Database:
             raise self._unreachable(f"no answer in {timeout} s") from None
 
     def drop_old_copies(self) -> None:
-        """Clear SQLite's files of rows as they were. On PostgreSQL that is left to its operator."""
+        """Remove old versions of rows from SQLite's files. On PostgreSQL the operator does that."""
         if isinstance(self.backend, Sqlite):
             with self.reading() as tx:
                 self.backend.rewrite_file(tx.connection)
@@ -284,17 +303,19 @@ def _insert_totals(tx: Tx) -> None:
 
 
 class Store:
-    """One family of queries. Its decorated methods take a `Tx`; callers await them without."""
+    """One family of queries. Decorated methods take a `Tx`, which their callers do not pass."""
 
     def __init__(self, db: Database) -> None:
         self.db = db
 
 
 def reads(method: Query[S, P, R]) -> Awaited[S, P, R]:
+    """Make a store method async, and run it on a ledger thread with a connection for reads."""
     return _transactional(method, write=False)
 
 
 def writes(method: Query[S, P, R]) -> Awaited[S, P, R]:
+    """Make a store method async, and run it on a ledger thread as one write transaction."""
     return _transactional(method, write=True)
 
 
@@ -314,7 +335,8 @@ def _transactional(method: Query[S, P, R], *, write: bool) -> Awaited[S, P, R]:
             try:
                 return attempt()
             except Unavailable as error:
-                # A read sends nothing first, so it finds out late that its connection has broken.
+                # A read sends no BEGIN, so its first query is what finds a broken pooled
+                # connection. Try once more, on a new connection.
                 if write or not getattr(error.__cause__, "connection_invalidated", False):
                     raise
             return attempt()

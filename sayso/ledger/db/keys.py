@@ -1,4 +1,4 @@
-"""The keys that encrypt, and the key that signs. All the cryptography is the library's."""
+"""Encryption keys and the signing key, as thin wrappers around the `cryptography` library."""
 
 import base64
 import hashlib
@@ -37,11 +37,16 @@ def _read_key(text: str, what: str, repair: str = _CREATE) -> bytes:
 
 
 def _id_of(key: bytes) -> str:
+    """Return the id that messages give a key: the first 8 hex digits of its SHA-256."""
     return hashlib.sha256(key).hexdigest()[:8]
 
 
 class Keys:
-    """AES-256-GCM keys. The first encrypts, and any of them decrypts. With none it is false."""
+    """AES-256-GCM keys. The first key encrypts, and any of them decrypts.
+
+    The object is falsy if it has no keys. Nonces are random, so a key must be rotated before it has
+    encrypted 4 billion values.
+    """
 
     def __init__(self, listed: str | None = None) -> None:
         texts = listed.split(",") if listed else []
@@ -54,12 +59,12 @@ class Keys:
 
     def encrypt(self, data: bytes) -> tuple[str, bytes]:
         """Return the id of the key, and the nonce followed by the ciphertext."""
-        # `os.urandom` lets go of the interpreter's lock, and other commits may be waiting for ours.
+        # Not `os.urandom`, which releases the GIL while we may hold the lock on commits.
         id, nonce = self.ids[0], ssl.RAND_bytes(_NONCE_BYTES)
         return id, nonce + self._ciphers[id].encrypt(nonce, data, None)
 
     def decrypt(self, id: str, data: bytes, what: str) -> bytes:
-        """Undo `encrypt`, or raise `Unreadable`. `what` begins its message."""
+        """Undo `encrypt`, or raise `Unreadable`. `what` names the value in the error's message."""
         self.require([id], what)
         try:
             return self._ciphers[id].decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)
@@ -89,6 +94,7 @@ class PublicKey:
         self.id, self.text = _id_of(key), to_base64(key)
 
     def made(self, signature: object, purpose: str, message: str) -> bool:
+        """Tell whether the matching `SigningKey` made this signature."""
         try:
             self._key.verify(base64.b64decode(str(signature)), _signed(purpose, message))
         except (InvalidSignature, ValueError):

@@ -1,4 +1,4 @@
-"""Named row locks, each with a change counter and a JSON body."""
+"""Named row locks, each with a change counter and a JSON body. Their table is `versions`."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ _LOCK = _ONE.with_for_update()
 
 
 def read(tx: Tx, id: str) -> int:
+    """Return a lock's change counter, without locking."""
     return int(row.version) if (row := tx.first(_ONE, id=id)) else 0
 
 
@@ -24,17 +25,21 @@ def body(tx: Tx, id: str) -> Any:
 
 
 def lock(tx: Tx, id: str) -> Any:
-    """Return the row, which no other transaction gets until this one ends."""
+    """Lock the row until the transaction ends, creating it if need be, and return it."""
     if (row := tx.first(_LOCK, id=id)) is None:
         tx.insert_new(versions, id=id, version=0)
     return row or tx.first(_LOCK, id=id)
 
 
 def advance(tx: Tx, id: str, body: Any = None) -> None:
+    """Lock the row, add one to its change counter and replace its body."""
     tx.update(versions, id, version=lock(tx, id).version + 1, body=body)
 
 
 def with_latest(by_file: Mapping[str, T], file: str, value: T) -> dict[str, T]:
-    """Put one config file's value last. The oldest go, since each deploy may have a new path."""
+    """Put one config file's value last, and keep only the latest few files.
+
+    Each deploy may use a new path, so the mapping would otherwise grow for ever.
+    """
     others = [(name, each) for name, each in by_file.items() if name != file]
     return dict([*others, (file, value)][-_FILES:])

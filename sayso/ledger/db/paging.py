@@ -18,8 +18,9 @@ from sayso.ledger.db.schema import requests, runs
 Select = sa.Select[*tuple[Any, ...]]
 Order = sa.Column[datetime]
 BAD_CURSOR = "cursor: not one that this list gave out. Start again without it."
-# The columns that can be large, each with what its length is divided by to give its size in a page.
-# A list shows only the start of a run's input and output, but must read them whole to decrypt them.
+# The columns that can be large. A column's length, divided by the number here, counts towards the
+# size of a page. A run's input and output count for less because a list shows only their start,
+# although they must be read whole to be decrypted.
 _LARGE: dict[Any, int] = {
     **dict.fromkeys((*requests.c["shown", "state", "revisions"], runs.c.result), 1),
     **dict.fromkeys(runs.c["input", "output"], 16),
@@ -49,12 +50,13 @@ def page(
     return Page(items=list(rows), next_cursor=more)
 
 
-# Building these costs more than running them, which a caller avoids by keeping its `query`.
+# Building these queries costs more than running them. The cache helps only callers that reuse the
+# same `query` object.
 @functools.lru_cache(256)
 def _queries(
     query: Select, order: Order, limit: int, cursor: Cursor, newest_first: bool
 ) -> tuple[Select, Select]:
-    """Build the query for whole rows, and the one for a page that leaves out what is too large."""
+    """Build two queries: one for whole rows, and a light one that omits oversized values."""
     columns = order, order.table.c.id
     query = query.where(after(columns, cursor, newest_first))
     query = query.order_by(*(column.desc() if newest_first else column for column in columns))
@@ -76,7 +78,7 @@ def _rows_that_fit(
 
 
 def _measuring(columns: Sequence[Any], most: int) -> list[Any]:
-    """Add each row's size to some columns, and leave the large ones out of a row over `most`."""
+    """Add a `size` column, and select NULL for the large columns of any row over `most`."""
     large = [column for column in columns if column in _LARGE]
     if not large:
         return []
@@ -87,6 +89,7 @@ def _measuring(columns: Sequence[Any], most: int) -> list[Any]:
 
 
 def after(columns: Sequence[Any], cursor: Cursor, newest_first: bool) -> sa.ColumnElement[bool]:
+    """Match the rows that come after a cursor."""
     if not cursor:
         return sa.true()
     key, last = sa.tuple_(*columns), _decode(cursor)

@@ -1,7 +1,7 @@
-"""What is particular to PostgreSQL.
+"""The PostgreSQL backend: connection settings, timeouts, the clock and LISTEN.
 
-A pooler in transaction mode gives each transaction whichever session is free. So behind one,
-nothing outlives a transaction: no prepared statement, setting or lock.
+A pooler in transaction mode gives each transaction whichever session is free. Behind a pooler,
+Sayso therefore relies on no prepared statement, setting or lock that outlives a transaction.
 
 Round trips and planning are most of what a query costs. A direct connection therefore prepares its
 statements, and keeps its timeout in the session so that a read needs no transaction.
@@ -31,10 +31,11 @@ _DEFAULTS: dict[str, Any] = {
     "keepalives_idle": 10,
     "keepalives_interval": 5,
 }
-# These wait for more than `on` does, or were chosen for a standby, so they are left as they are.
+# Values of `synchronous_commit` that Sayso leaves alone, because an operator chose them for
+# replication. Any other value is replaced with `on`.
 _DURABLE_COMMITS = ("remote_write", "remote_apply")
 _READ_ONLY = "25006"
-# SQLSTATEs, or their classes, that a later attempt may not meet.
+# SQLSTATEs, or their classes, for which a retry may succeed.
 _OUTAGES = (
     "08",  # The connection failed. PgBouncer reports all its own errors so.
     _READ_ONLY,  # A standby, or a primary that was demoted.
@@ -46,21 +47,23 @@ _OUTAGES = (
 )
 # How often a direct connection runs a statement before it prepares it.
 _PREPARE_AFTER = 2
-# The lock makes ids commit in order. Otherwise a reader that resumes from one would skip events.
+# This lock makes events commit in the order of their ids. Otherwise a reader that resumes after an
+# id could skip an event that was committed late.
 _LOCK = f"SELECT pg_advisory_xact_lock({0x5A750001})"
 
 
 class _Connection(psycopg.Connection[Any]):
-    """A connection that gives up on a silent server, which would keep its thread for ever.
+    """A connection that gives up on a silent server, which would otherwise block its thread.
 
-    TCP's own timeouts do not notice a frozen server, or a proxy that has lost its far side.
+    TCP's own timeouts do not notice a frozen server, or a proxy that has lost its upstream.
     """
 
     patience: float | None = _ANSWER_SECONDS
+    """How many seconds of silence from the server to allow."""
     is_direct = False
     """Whether the session is this connection's own, with no pooler between."""
     has_own_timeout = False
-    """Whether the database sets a statement timeout, which then stands."""
+    """Whether the database has its own statement timeout, which Sayso then leaves alone."""
     session_timeout: float | None = None
     local_settings: tuple[str, ...] = ()
     """The statements that each transaction starts with, if the session cannot keep settings."""
@@ -96,7 +99,11 @@ class _Clock:
         return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
 
     def read(self, fetch: Callable[[str], Sequence[Any]]) -> None:
-        """Ask the server. Move only as far as its answer proves, since the reply may be slow."""
+        """Ask the server for its time, and correct the offset by as little as possible.
+
+        The server read its clock somewhere between our question and its reply. An offset that fits
+        that interval is kept, so that a slow reply does not move the clock.
+        """
         asked = time.monotonic()
         ((epoch,),) = fetch("SELECT date_part('epoch', clock_timestamp())")
         self.read_at = time.monotonic()
@@ -121,7 +128,7 @@ class Postgres:
         except sa.exc.DBAPIError as error:
             if not error.connection_invalidated:
                 raise
-            # It broke while it lay in the pool. After the rollback, SQLAlchemy connects again.
+            # The connection broke while idle in the pool. After a rollback, SQLAlchemy reconnects.
             connection.rollback()
             _begin(connection, write, timeout, snapshot)
         if write and time.monotonic() - self._clock.read_at > _CLOCK_SECONDS:
@@ -130,11 +137,14 @@ class Postgres:
     def lock_commits(
         self, connection: sa.Connection, query: str = "SELECT 1", kinds: Iterable[str] = ()
     ) -> Any:
-        """Keep other transactions from adding events or links, and then read a query's first row.
+        """Take the lock on adding events and audit links, and return the first row of `query`.
 
-        Every commit waits for this lock, so both go in one round trip. They must be two statements,
-        since one would see the rows as they were before it had the lock. Listeners are told the
-        `kinds` of the commit's events, which are Sayso's own words.
+        Other commits wait for this lock, so the lock and the query share one round trip. They must
+        be two statements, because a single statement would see the rows from before the lock was
+        granted.
+
+        Listeners are notified of `kinds`, the kinds of the commit's events. These are constants in
+        Sayso's code, so they are safe to put in the SQL.
         """
         notify = f"pg_notify('{_CHANNEL}', '{' '.join(kinds)}')"
         with connection.exec_driver_sql(f"{_LOCK}, {notify}; {query}") as results:
@@ -161,9 +171,9 @@ class Postgres:
         return isinstance(error, sa.exc.OperationalError) and error.statement is None
 
     async def listen(self, on_events: Callable[[list[str]], None]) -> None:
-        """Call `on_events` once it is listening, and after any process commits events.
+        """Call `on_events` when listening starts, and after any process commits events.
 
-        Behind a pooler it returns at once. Otherwise it goes on until it is cancelled, or raises
+        Behind a pooler this returns at once. Otherwise it runs until it is cancelled, or raises
         `ConnectionError`.
         """
         try:
@@ -214,10 +224,10 @@ def _relied_on(commit: str) -> list[str]:
 
 
 def _begin(connection: sa.Connection, write: bool, timeout: float | None, snapshot: bool) -> None:
-    """Set the limits in one round trip, or in none if the session has them.
+    """Begin a transaction with its timeouts, in one round trip. A direct read may need none.
 
-    A statement that its caller gave up on would otherwise keep its connection, and a process that
-    freezes in a transaction would hold up every other writer.
+    Without the statement timeout, an abandoned statement would keep its connection busy. Without
+    the idle timeout, a process that froze in a transaction would block every other writer.
     """
     driver: Any = connection.connection.driver_connection
     driver.patience = _ANSWER_SECONDS

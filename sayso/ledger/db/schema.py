@@ -39,20 +39,21 @@ runs = Table(
     _needed("created_at", Time),
     Column("ended_at", Time),
     Column("context", EncryptedJson),
+    # `context`, masked
     Column("shown_context", EncryptedJson),
-    Column("secrets", EncryptedJson),  # those of its context, and those that its parent knew
+    Column("secrets", EncryptedJson),  # the secrets in its context, and any that its parent knew
     Column("result", EncryptedJson),
     *(Column(name, sa.BigInteger, nullable=False, server_default="0") for name in USAGE),
     Column("parent_id", Label),
     Column("parent_call_id", Label),
     Column("continues", Label),
-    Column("inherited_turns", Integer),  # how many turns the run that it continues had then
+    Column("inherited_turns", Integer),  # how many turns that earlier run had at the time
     Column("erased_at", Time),
-    Column("instructed_by", Json),  # who has told it what to do, beside its starter
+    Column("instructed_by", Json),  # who has instructed it, apart from its starter
     Column("stopping", EncryptedJson),  # why it was cancelled, while it waits for a running tool
     Column("cancelled_by", Label),
     Column("retrying", EncryptedJson),  # why its model keeps failing
-    Column("progress", Integer, nullable=False, server_default="0"),  # its turns and claims
+    Column("progress", Integer, nullable=False, server_default="0"),  # counts turns and claims
     Column("lost_progress", Integer),  # the `progress` that its workflow saw before a restore
     Column("failed_in", Label),  # Temporal's id of the execution in which it failed
     _partial("runs_to_erase", "ended_at", "id", where="parent_id IS NULL AND erased_at IS NULL"),
@@ -106,8 +107,8 @@ calls = Table(
     _needed("position", Integer),
     _needed("agent"),
     Column("tool", Label),
-    _needed("proposed"),  # the subject as first asked for
-    _needed("subject"),  # the subject now
+    _needed("proposed"),  # the reference in `large_values` of the original subject
+    _needed("subject"),  # likewise of the current subject, after any edit or new verdict
     _needed("status"),
     Column("observation", EncryptedJson),  # text, or a list of the text and then its files
     _needed("created_at", Time),
@@ -120,6 +121,7 @@ calls = Table(
     Index("calls_by_age", "created_at", "id"),
 )
 
+# The claims. A call has one, and one more after each answer to a question from its tool.
 executions = Table(
     "executions",
     metadata,
@@ -127,8 +129,8 @@ executions = Table(
     _needed("call_id"),
     _needed("owner"),
     _needed("attempts", Integer),
-    Column("doubt", Encrypted),  # the question asked once the owner fell silent
-    Column("delegated", Encrypted),  # the sub-agent's run, which stands for the tool
+    Column("doubt", Encrypted),  # the question to people about an unknown outcome
+    Column("delegated", Encrypted),  # for a call to a sub-agent, the step that starts it
     Column("result", Encrypted),
     Column("output", EncryptedJson),
     _needed("claimed_at", Time),
@@ -155,11 +157,13 @@ requests = Table(
     _needed("summary", EncryptedLabel),
     _needed("state", Encrypted),
     _needed("search", EncryptedLabel),
+    # the `MaskedSubject`, as JSON
     _needed("shown", Encrypted),
     Column("search_state", EncryptedLabel),  # the part of `search` that changes with the state
     Column("revisions", Encrypted),
     Column("revision", Integer),
-    Column("untouched", sa.Boolean),  # no vote, no reassignment, and no decider to hear first
+    # True if it has no decision, reassignment or decider, and only its starter instructed the run
+    Column("untouched", sa.Boolean),
     Column("delegable", sa.Boolean),
     Index("requests_by_deadline", "status", "expires_at", "id"),
     Index("requests_by_age", "created_at", "id"),
@@ -170,6 +174,7 @@ requests = Table(
     Index("requests_by_digest", "digest", "created_at"),
 )
 
+# Everyone who has been asked about a request, and so may see it.
 audience = Table(
     "audience",
     metadata,
@@ -180,6 +185,7 @@ audience = Table(
     Index("audience_by_run", "run_id", "name"),
 )
 
+# The index of pending requests. See `ledger/requests/pending_index.py`.
 queue = Table(
     "queue",
     metadata,
@@ -189,6 +195,7 @@ queue = Table(
     Index("queue_by_name", "name", "expires_at", "request_id"),
 )
 
+# Whether each decision was accepted, so that a retry gets the same answer.
 receipts = Table(
     "receipts",
     metadata,
@@ -244,12 +251,14 @@ values = Table(
     _partial("values_stored_early", "early_at", where="early_at IS NOT NULL"),
 )
 
+# The links of the audit chain.
 chain = Table(
     "chain",
     metadata,
     _key("number", sa.BigInteger),
     _needed("at", Time),
     _needed("about"),
+    # the name of the link's `AuditEntry`
     _needed("part"),
     _needed("facts"),  # the digest of what erasure keeps
     Column("content", Label),  # the salted digest of the rest
@@ -303,7 +312,7 @@ members = Table(
 
 absences = Table("absences", metadata, _key("name"), _needed("deputy"), _needed("until", Time))
 
-# Each row has a version that rises with every change to what it stands for, and is its lock.
+# Named row locks, each with a change counter. See `ledger/db/locks.py`.
 versions = Table(
     "versions", metadata, _key("id"), _needed("version", sa.BigInteger), Column("body", Json)
 )
@@ -335,6 +344,7 @@ tokens = Table(
     Index("tokens_by_hash", "hash", unique=True),
 )
 
+# Secrets for one purpose, such as an e-mailed link or a sign-in. Unrelated to the audit chain.
 links = Table(
     "links",
     metadata,
@@ -345,7 +355,7 @@ links = Table(
     Column("spent_at", Time),
 )
 
-# Slot 1 holds the ledger's id. The other holds its key, which must never leave it.
+# Slot 1 holds the ledger's id. Slot 2 holds the digest key, which must never leave the ledger.
 KEY_SLOT = 2
 identity = Table("ledger_identity", metadata, _key("slot", Integer), _needed("id", EncryptedLabel))
 

@@ -1,4 +1,4 @@
-"""What is particular to SQLite."""
+"""The SQLite backend, with the same methods for transactions as the PostgreSQL backend."""
 
 import sqlite3
 from datetime import UTC, datetime
@@ -29,7 +29,7 @@ class Sqlite:
         sa.event.listen(self.engine, "handle_error", _reopen_if_read_only)
 
     def now(self) -> datetime:
-        """Return the database's time. All its processes are on this machine."""
+        """Return this machine's time, since every process that uses the file runs here."""
         return datetime.now(UTC)
 
     def begin(
@@ -41,13 +41,13 @@ class Sqlite:
     def lock_commits(
         self, connection: sa.Connection, query: str = "SELECT 1", kinds: object = ()
     ) -> Any:
-        """Only read a query's first row: there is never a second writer to wait for."""
+        """Return the first row of `query`. SQLite allows only one writer, so no lock is needed."""
         return connection.exec_driver_sql(query).first()
 
     def rewrite_file(self, connection: sa.Connection) -> None:
-        """Write the file anew, and empty its log unless a reader is using that.
+        """Rebuild the file, and empty the write-ahead log unless a reader is using the log.
 
-        Even with `secure_delete`, a row that has moved can leave a copy in a page's unused part.
+        Even with `secure_delete`, a row that has moved can leave a copy in a page's unused space.
         """
         connection.exec_driver_sql("VACUUM")
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
@@ -69,7 +69,8 @@ def _code(error: BaseException | None) -> int:
 def _create(path: Path) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # It holds real arguments. Opening a file that exists would drop SQLite's locks on it.
+        # The file holds unmasked arguments, so only its owner may read it. An existing file is left
+        # alone, because opening and closing it would drop SQLite's locks on it.
         if not path.exists():
             path.touch(mode=0o600)
     except OSError as error:
@@ -83,6 +84,6 @@ def _configure(connection: sqlite3.Connection, record: object) -> None:
 
 
 def _reopen_if_read_only(context: sa.engine.ExceptionContext) -> None:
-    """Drop every pooled connection, since one that found the file read-only never looks again."""
+    """Drop every pooled connection, because a connection that opened read-only stays read-only."""
     if _code(context.original_exception) == sqlite3.SQLITE_READONLY:
         context.is_disconnect = True

@@ -1,7 +1,7 @@
-"""Large or secret values, which history refers to by digest.
+"""Large or secret values, which a workflow's history refers to by digest.
 
-Each belongs to a run or an external request, and its `owner` is the id of that one's workflow. Two
-owners of an equal value have a copy each, so erasing one can never take it from the other.
+Each value belongs to a run or an external request, whose workflow id is the value's `owner`. Two
+owners of equal values have a copy each, so erasing one owner never affects the other.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from sayso.ledger.db.schema import values
 from sayso.ledger.runs import owners
 
 UNOWNED = ""
-"""The owner of what an earlier release stored, until it is found out."""
+"""The `owner` of a value that release 0.1.0 stored without an owner."""
 
 
 def body_of(ref: sa.ColumnElement[str]) -> sa.ScalarSelect[Any]:
@@ -40,7 +40,7 @@ def put_json(tx: Tx, value: Any, owner: str, **more: Any) -> str:
 
 
 def remember(tx: Tx, ref: str, subject: Subject) -> None:
-    """Spare the transaction a read of a subject that its caller has."""
+    """Cache a subject that the caller already has, so that the transaction need not read it."""
     tx.known[Subject, ref] = subject
 
 
@@ -74,7 +74,8 @@ class Values(Store):
     def put(self, tx: Tx, owner: str, *stored: Any) -> list[str]:
         """Store `Subject`s or JSON values, and return their references.
 
-        The owner need not be in the ledger yet. If it never comes, retention removes the values.
+        The owner need not be in the ledger yet. If the owner is never recorded, retention removes
+        the JSON values.
         """
         owners.refuse_if_erased(tx, owner)
         return [

@@ -1,7 +1,8 @@
-"""Writes whose result nobody reads, held until the transaction's next statement or its commit.
+"""Buffered writes, which a transaction sends just before its next statement or its commit.
 
-Most of a statement's cost is its way through the libraries and to the server. So PostgreSQL gets
-all the held writes as one statement, with each table's new rows as one JSON parameter.
+Only a write whose result nobody reads can be buffered. Most of a statement's cost is library
+overhead and the round trip. So PostgreSQL gets all the buffered writes as one statement, with each
+table's new rows as one JSON parameter.
 """
 
 import functools
@@ -13,9 +14,10 @@ from pydantic_core import to_json
 
 Row = Mapping[str, Any]
 How = Literal["insert", "insert_missing", "replace", "add", "update", "delete"]
-"""`replace` and `add` insert a row, or else overwrite or add to the one that has its key.
+"""The kinds of write.
 
-`update` and `delete` find their rows by the first column.
+`replace` and `add` insert a row. If the key is taken, `replace` overwrites that row and `add` adds
+to its numbers. `update` and `delete` find their rows by the first column given.
 """
 
 
@@ -26,12 +28,18 @@ class _Shape(NamedTuple):
 
 
 class WriteBuffer:
+    """The buffered writes of one transaction."""
+
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self._buffered: dict[sa.Table, tuple[_Shape, list[Row]]] = {}
 
     def add(self, table: sa.Table, how: How, row: Row) -> None:
-        """Hold a write. The parts of a statement cannot see each other, so a table has one part."""
+        """Buffer a write, first sending the buffer if the write cannot join it.
+
+        The sub-statements of a `WITH` cannot see each other's changes, so the buffer has at most
+        one sub-statement for each table.
+        """
         shape, buffered = _Shape(table, how, tuple(row)), self._buffered.get(table)
         convert = _converters(shape, self._connection.dialect)
         row = {**row, **{name: each(row[name]) for name, each in convert.items()}}
@@ -59,7 +67,7 @@ class WriteBuffer:
 
 
 def _can_join(shape: _Shape, rows: Sequence[Row], row: Row) -> bool:
-    """Tell whether one statement can take both. It cannot change the same row twice."""
+    """Tell whether `row` can share a statement with `rows`. No statement may change a row twice."""
     if shape.how in ("replace", "add"):
         keys = _keys(shape.table)
         return all(any(row[key] != other[key] for key in keys) for other in rows)

@@ -1,4 +1,4 @@
-"""Finding the requests whose cards have gone out of date."""
+"""Finding the requests whose cards, the messages that channels have posted, are out of date."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _VOTES = ("decision.accepted", "decider.opinion", "request.reassigned")
 class Cards(Store):
     @reads
     def changed_by(self, tx: Tx, events: Sequence[Event]) -> list[tuple[RequestState, int]]:
-        """Find the requests whose cards these events change, each with the last one that does."""
+        """Return each request whose card these events change, with the last such event's id."""
         voted = {e.request_id: e.id for e in events if e.kind in _VOTES}
         called = {e.data["call_id"]: e.id for e in events if "call_id" in e.data}
         # A request that has just settled gets a notice of its own.

@@ -1,4 +1,4 @@
-"""The record of changes to the config and to people. These events belong to no run or request."""
+"""Recording changes to the config and to people, as events that belong to no run or request."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,10 @@ _EVENTS = sa.select(events).where(IS_CHANGE)
 class Changes(Store):
     @writes
     def record(self, tx: Tx, outline: Any, describe: Callable[[Any], NewEvent]) -> None:
-        """Record a config that differs from the last. Of processes that load it, the first does."""
+        """Record a config if it differs from the last one recorded.
+
+        When several processes load the same new config, only the first adds an event.
+        """
         before = locks.lock(tx, _VERSION).body
         if before != outline:
             locks.advance(tx, _VERSION, outline)
@@ -32,7 +35,7 @@ class Changes(Store):
 
     @writes
     def note_file(self, tx: Tx, file: str, update: Callable[[Any], Any]) -> None:
-        """Replace what is known of a config file with what `update` makes of that."""
+        """Replace what is stored about a config file with the result of `update`."""
         known = locks.lock(tx, _FILES).body or {}
         if (new := update(known.get(file))) != known.get(file):
             locks.advance(tx, _FILES, locks.with_latest(known, file, new))

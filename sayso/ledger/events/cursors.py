@@ -1,4 +1,4 @@
-"""How far each background job has read the events. Workers share a job's place."""
+"""How far each background job has read the events. All workers share one cursor for each job."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -15,7 +15,7 @@ _NEWEST = sa.select(sa.func.coalesce(sa.func.max(events.c.id), 0))
 class Cursors(Store):
     @writes
     def begin(self, tx: Tx, job: str) -> None:
-        """Start from now, unless a worker has started before."""
+        """Create a job's cursor at the newest event, unless the cursor exists."""
         tx.insert_new(cursors, id=job, event_id=tx.execute(_NEWEST).scalar())
 
     async def consume(
@@ -53,5 +53,5 @@ class Cursors(Store):
 
     @writes
     def _advance(self, tx: Tx, job: str, event_id: int) -> None:
-        """Move a job on. If a slower worker moves it back, some events are only handled again."""
+        """Move a cursor. A slower worker may move it back, which only repeats some events."""
         tx.update(cursors, job, event_id=event_id)

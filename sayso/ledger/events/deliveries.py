@@ -1,4 +1,4 @@
-"""What has become of each notice, and the receipts that channels keep."""
+"""The delivery status of each notice, with the receipt that its channel asked to keep."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -30,7 +30,7 @@ class Deliveries(Store):
 
     @reads
     def for_channel(self, tx: Tx, notice: Notice) -> dict[str, Delivery]:
-        """Read the deliveries of the notice's request to its channel, by id and oldest first."""
+        """Return the deliveries for the notice's request and channel, by id, oldest first."""
         query = sa.select(deliveries).filter_by(request_id=notice.request_id)
         query = query.filter_by(channel=notice.channel)
         rows = tx.execute(query.order_by(deliveries.c.at, deliveries.c.id))
@@ -38,6 +38,7 @@ class Deliveries(Store):
 
     @writes
     def keep(self, tx: Tx, notice: Notice, receipt: JsonObject) -> None:
+        """Store a channel's receipt, such as the id of the message that it posted."""
         _begin(tx, notice)
         tx.update(deliveries, notice.id, receipt=receipt)
 
@@ -45,7 +46,7 @@ class Deliveries(Store):
     def record(
         self, tx: Tx, notice: Notice, attempt: int, status: DeliveryStatus, summary: Masked
     ) -> None:
-        """Take each attempt's outcome once, and put all but a skip on the timeline."""
+        """Record an attempt's outcome once, and put it on the timeline unless it was skipped."""
         _begin(tx, notice)
         update = deliveries.update().filter_by(id=notice.id, status="retrying")
         update = update.where(deliveries.c.attempts < attempt)

@@ -27,7 +27,8 @@ class Events(Store):
         self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None
     ) -> None:
         """Record an event that goes with no other change in the ledger."""
-        if run_id and owners.is_erased(tx, run_id):  # A reset or a slow attempt came after that.
+        # A reset or a slow activity attempt can outlast the run's erasure.
+        if run_id and owners.is_erased(tx, run_id):
             entry = NewEvent(entry.kind, *erased_event(entry.kind, entry.data), entry.at)
         tx.emit(entry, run_id, request_id)
 
@@ -42,7 +43,7 @@ class Events(Store):
     def add_unless_said(
         self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None
     ) -> None:
-        """Add a "delayed" or "queued" event, unless it is among those that end the timeline."""
+        """Add a "delayed" or "queued" event, unless it would repeat what the timeline ends with."""
         of = events.c.request_id == request_id if request_id else events.c.run_id == run_id
         latest = sa.select(events.c.kind, events.c.summary).where(of).order_by(events.c.id.desc())
         for row in tx.execute(latest.limit(500)).all():
@@ -58,7 +59,7 @@ class Events(Store):
 
     @reads
     def following(self, tx: Tx, id: int, limit: int) -> Sequence[Event] | None:
-        """Return the next events after this one, or None if the ledger ends before it."""
+        """Return the events after `id`, or None if a failover has lost `id` and all after it."""
         rows = tx.execute(_FROM, {"first": id, "limit": limit + 1}).all()
         if id and not rows:
             return None
@@ -66,7 +67,7 @@ class Events(Store):
 
     @reads
     def by_relation(self, tx: Tx, batch: Sequence[Event]) -> dict[Relation, Sequence[Event]]:
-        """Sort consecutive events by who may see them. An event is under each of its ties."""
+        """Group consecutive events by who may see them, listing each under all its relations."""
         relations = defaultdict(set)
         span = {"first": batch[0].id, "last": batch[-1].id}
         for column, id, how, name in tx.execute(relations_of_events(), span):

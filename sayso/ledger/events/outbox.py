@@ -21,7 +21,10 @@ _THESE = outbox.c.id.in_(sa.bindparam("ids", expanding=True))
 
 class Outbox(Store):
     async def take_due(self, most: int) -> list[Outgoing]:
-        """Return what its own process has failed to send. No other worker gets it for a while."""
+        """Return the items that their own process has not sent in time.
+
+        Their `due_at` is put off, so that no other worker takes them for a few seconds.
+        """
         return await self._take_due(most) if await self._any_is_due() else []
 
     @reads

@@ -1,6 +1,7 @@
 """Erasing the content of a run or an external request that has ended.
 
-Rows that say who decided, or that stop a second execution, stay. See `core/erasure.py`.
+Rows that say who decided, or that prevent a second execution, are kept. `core/runs/erasure.py` says
+which fields are kept.
 """
 
 from collections.abc import AsyncIterator, Sequence
@@ -46,7 +47,7 @@ _REWRITE_EVENT = events.update().where(events.c.id == sa.bindparam("event_id"))
 
 class Erasing(NamedTuple):
     owners: list[str]
-    """Those that were erased. There is none if it had been erased before."""
+    """The ids of what was erased. Empty if the owner had been erased already."""
     faults: list[str]
 
 
@@ -74,7 +75,8 @@ class Erasure(Store):
     def erase(self, tx: Tx, owner: str, by: str, *, despite_faults: bool = False) -> Erasing:
         """Erase a run with its sub-agents' runs, or an external request.
 
-        Raises `Conflict` if it cannot be erased yet, or if it is not what Sayso wrote.
+        Raises `Conflict` if the owner cannot be erased yet, or if its rows differ from the audit
+        chain and `despite_faults` is not set.
         """
         request_id = ids.external_request_id(owner)
         members, call_ids = _lock_request(tx, request_id) if request_id else _lock_run(tx, owner)
@@ -115,7 +117,10 @@ class Erasure(Store):
 
     @writes
     def drop_orphans(self, tx: Tx, before: datetime) -> bool:
-        """Remove some values whose run or request never came to be. True if there may be more."""
+        """Delete a batch of values whose run or request was never recorded.
+
+        True if more may remain.
+        """
         early = sa.select(_VALUES.owner).where(_VALUES.early_at < before).limit(_AT_ONCE)
         found = tx.execute(early).scalars().all()
         for owner in set(found):
@@ -130,7 +135,8 @@ class Erasure(Store):
     async def drop_unowned(self) -> int:
         """Delete the values that release 0.1.0 stored with no owner. Return how many must stay.
 
-        They stay until something from before the migration has been erased, and all of it is over.
+        They are deleted only when some run or call from before the migration has been erased, and
+        all such runs and calls have ended.
         """
         while (left := await self._drop_some_unowned()) is None:
             pass
@@ -193,7 +199,7 @@ def _lock_request(tx: Tx, id: str) -> tuple[list[str], list[str]]:
 
 
 def _check(tx: Tx, run_ids: Sequence[str], call_ids: Sequence[str]) -> list[str]:
-    """Compare with the chain while the content is there, and put any fault in a call on record."""
+    """Verify the records before their content goes, and add each call's faults to the chain."""
     of_calls: dict[str, list[str]] = {}
     for first in range(0, len(call_ids), _AT_ONCE):
         of_calls |= faults_in(tx, records.CALLS, call_ids[first : first + _AT_ONCE])
@@ -276,7 +282,7 @@ def _erase_asked(tx: Tx, row: Any, ref: str) -> None:
     for stored in (
         tx.execute(sa.select(grants).where(grants.c.id.in_(given))).all() if given else ()
     ):
-        # Without its condition it would cover more than was given, so it ends.
+        # The grant's condition is erased. The grant would then cover more calls, so revoke it.
         terms = Grant.model_validate_json(stored.terms).but(when=None).model_dump_json()
         tx.update(grants, stored.id, terms=terms, revoked_at=stored.revoked_at or tx.now)
 

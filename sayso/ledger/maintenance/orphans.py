@@ -1,4 +1,4 @@
-"""Records whose workflow has ended, or cannot go on, without telling the ledger."""
+"""Repairing runs and requests whose workflow has closed, is stuck, or is ahead of the ledger."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -26,7 +26,7 @@ _LOST_DECISION = outcomes.unanswered("the ledger has lost its decision, so it ma
 class Orphans(Store):
     @reads
     def open_workflows(self, tx: Tx, after: str, limit: int) -> list[str]:
-        """Return the next ids of workflows that the ledger takes to be open."""
+        """Return the next page of ids of the workflows that are open according to the ledger."""
         external = (sa.literal(ids.workflow_id(None, "")) + _REQUESTS.id).label("id")
         both = sa.union_all(
             sa.select(_RUNS.id).where(_OPEN_RUN), sa.select(external).where(_OPEN_EXTERNAL)
@@ -36,7 +36,7 @@ class Orphans(Store):
 
     @reads
     def not_open(self, tx: Tx, workflow_ids: Sequence[str]) -> set[str]:
-        """Pick the workflows of which the ledger has no open run or pending request."""
+        """Return the ids among these for which the ledger has no open run or pending request."""
         external = [id for id in map(ids.external_request_id, workflow_ids) if id]
         running = sa.select(_RUNS.id).where(_RUNS.id.in_(workflow_ids), _OPEN_RUN)
         pending = sa.select(_REQUESTS.id).where(_REQUESTS.id.in_(external), _OPEN_EXTERNAL)
@@ -58,7 +58,7 @@ class Orphans(Store):
 
     @writes
     def set_stuck(self, tx: Tx, run_id: str, cause: timeline.NewEvent | None) -> None:
-        """Mark a run as stuck, with the entry that says why, or as going on again."""
+        """Mark a run as stuck, with an event that says why. With no `cause`, clear the mark."""
         entry = cause or timeline.RUN_UNSTUCK
         was = _RUNS.stuck.is_(None) if cause else _RUNS.stuck.is_not(None)
         is_whole = _RUNS.progress >= sa.func.coalesce(_RUNS.lost_progress, 0)
@@ -75,7 +75,10 @@ class Orphans(Store):
 
     @writes
     def note_loss(self, tx: Tx, position: Position) -> None:
-        """Hold a run of which the ledger has less than its workflow saw, until it is accepted."""
+        """Mark a run as stuck because a restore lost steps that its workflow saw.
+
+        The run stays stuck until an operator accepts the loss or cancels the run.
+        """
         id = position.run_id
         if owners.lock_run(tx, id) is None and runs.ensure(tx, id, RunInput(agent=position.agent)):
             tx.update(schema.runs, id, digest=runs.LOST)
@@ -91,7 +94,7 @@ class Orphans(Store):
 
     @writes
     def accept_loss(self, tx: Tx, run_id: str) -> None:
-        """Let a run that `note_loss` holds go on from what the ledger has."""
+        """Let a run that `note_loss` has marked go on from the steps that the ledger still has."""
         if (run := owners.lock_run(tx, run_id)) is None:
             raise NotFound(f"There is no run {run_id!r} in {self.db.place}.")
         if run.status != "running" or not run.is_behind:
@@ -103,7 +106,7 @@ class Orphans(Store):
 
     @writes
     def note_completion(self, tx: Tx, workflow_id: str) -> None:
-        """End what a completed workflow seems to have left open. Only a restored ledger has any."""
+        """End a run or call that is open although its workflow completed, as after a restore."""
         owners.lock(tx, workflow_id)
         if request_id := ids.external_request_id(workflow_id):
             state = requests.load(tx, request_id)
@@ -120,7 +123,7 @@ class Orphans(Store):
         owners.lock(tx, workflow_id)
         if request_id := ids.external_request_id(workflow_id):
             stored = requests.read(tx, request_id)
-            # Its workflow completes once it is approved, and the caller claims it afterwards.
+            # An approved request outlives its workflow, because the caller claims it afterwards.
             if stored and (
                 status == "cancelled" or (stored.state.pending and not stored.state.recounts)
             ):

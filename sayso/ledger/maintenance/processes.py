@@ -1,4 +1,4 @@
-"""What each worker and API has published: its policy, and a worker's agents."""
+"""The registry of workers and APIs, where each publishes its policy, its agents and a pulse."""
 
 import os
 import socket
@@ -22,6 +22,8 @@ _PULSES = sa.select(
 
 
 class Process(Record):
+    """What a worker or an API publishes about itself."""
+
     id: str
     role: Literal["worker", "api"]
     host: str
@@ -35,15 +37,15 @@ class Process(Record):
     slots: dict[str, int] = Field(default_factory=dict)
     """A worker's capacity, by lane."""
     revision: int = 0
-    """Rises with each reload, taken or refused."""
+    """Rises with each reload of the config, whether the file was accepted or refused."""
     config_fault: str | None = None
-    """Why its config file was last refused, if that is not what it runs."""
+    """Why its config file was refused, while the process runs an earlier config instead."""
     keys: tuple[str, ...] = ()
     """The ids of its encryption keys."""
 
     @property
     def is_known_dead(self) -> bool:
-        """Whether it was on this host and is gone, which needs no wait for its silence."""
+        """Whether the process ran on this host and has exited, so `SILENCE` need not be awaited."""
         # Signal 0 is not a harmless probe on Windows.
         if self.host != socket.gethostname() or os.name != "posix":
             return False
@@ -96,7 +98,7 @@ class Processes(Store):
 
     @reads
     def pulses(self, tx: Tx) -> dict[str, Pulse]:
-        """Tell how each process stands, the one heard from last coming last."""
+        """Return each process's liveness and revision. The most recently seen process is last."""
         return {row.id: Pulse(_is_alive(tx, row), row.revision or 0) for row in tx.execute(_PULSES)}
 
     @reads

@@ -1,4 +1,7 @@
-"""The retention that is in force. Erasure cannot be undone, so a shorter one waits a day."""
+"""The retention period that is in force.
+
+A longer period applies at once. A shorter period waits a day, because erasure cannot be undone.
+"""
 
 from datetime import datetime, timedelta
 
@@ -26,7 +29,7 @@ class Retention(Store):
     def settle(
         self, tx: Tx, wanted: float | None, now: datetime
     ) -> tuple[float | None, str | None]:
-        """Move towards the `wanted` seconds. Return those in force, and any announcement."""
+        """Apply or schedule the `wanted` period. Return the seconds in force, and any warning."""
         body = locks.lock(tx, _ROW).body
         before = (
             _Kept.model_validate(body) if body else _Kept(seconds=None if _has_any(tx) else wanted)

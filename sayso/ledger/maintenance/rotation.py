@@ -20,13 +20,13 @@ _AT_ONCE = 100
 
 @dataclass
 class Rotation:
-    """Iterating over `faults()` does the work. It can be cut short, and run again."""
+    """A key rotation. Iterating over `faults()` does the work. Safe to interrupt and repeat."""
 
     db: Database
     rewritten: int = 0
 
     def faults(self) -> Iterator[str]:
-        """Rewrite what can be, and name each value that cannot be decrypted."""
+        """Re-encrypt every value that can be decrypted, and yield a fault for each other value."""
         if not self.db.keys:
             raise ConfigError("SAYSO_ENCRYPTION_KEYS is not set. `sayso keys create` prints a key.")
         with self.db.reading() as tx:
@@ -44,7 +44,7 @@ class Rotation:
                 tx.execute(encryption_keys.delete().where(others))
 
     def _require_agreement(self, tx: Tx) -> None:
-        """Refuse while a process would go on writing in another way, or could not read."""
+        """Raise `Conflict` unless every live process has the same first key as this process."""
         first = self.db.keys.ids[:1]
         if others := [each for each in processes.alive(tx) if (each.keys or ())[:1] != first]:
             raise Conflict(
@@ -71,7 +71,7 @@ class Rotation:
                 self._write(table, changes)
                 self.rewritten += sum(map(len, changes.values()))
 
-    # A deadlock with a worker ends one of the two transactions.
+    # On a deadlock with a worker, PostgreSQL may abort this transaction.
     @retry(
         retry=retry_if_exception_type(Unavailable),
         wait=wait_fixed(0.5),

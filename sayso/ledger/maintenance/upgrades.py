@@ -1,4 +1,4 @@
-"""What the migration of open workflows reads and writes."""
+"""The ledger's side of moving an earlier release's open workflows. See `runtime/migration`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -27,9 +27,10 @@ _MOVING_LOCK = 0x5A750003
 class Upgrades(Store):
     @asynccontextmanager
     async def turn_to_move(self) -> AsyncIterator[bool]:
-        """Try for the lock on moving workflows, which a killed process loses at once.
+        """Try to take the lock on moving workflows, and yield whether this process has it.
 
-        SQLite has no such lock, and every process gets its turn.
+        A killed process loses the lock at once. SQLite has no such lock, so there it is always
+        True.
         """
 
         def try_for_it() -> bool:
@@ -56,7 +57,11 @@ class Upgrades(Store):
     def add_execution_to_digest(
         self, tx: Tx, id: str, start: RunInput, first_execution: str
     ) -> None:
-        """Name the workflow of a direct start, as release 0.1.0 did not. It would seem a clash."""
+        """Add the first execution's id to the digest of a run that was started outside the API.
+
+        Release 0.1.0 left that id out. Without it, `Runs.id_is_taken` would take the run's own
+        workflow for a reuse of its id.
+        """
         run, with_execution = schema.runs.c, start.but(first_execution=first_execution)
         has_old_digest = run.digest == start_digest(start.but(first_execution=None), start.input)
         update = schema.runs.update().where(run.id == id, run.status == "running", has_old_digest)
@@ -66,9 +71,10 @@ class Upgrades(Store):
     def prepare(
         self, tx: Tx, id: str, cancel_reason: str | None, signals: Sequence[tuple[str, Any]]
     ) -> bool:
-        """Finish what an old workflow had left half done. Tell whether its run has failed.
+        """Finish what an old workflow left half done, and return whether its run has failed.
 
-        It needed several commits for what is one now, and may have been stopped between them.
+        Earlier releases spread one transition over several commits, and may have stopped between
+        them.
         """
         owners.lock(tx, id)
         request_id, run = ids.external_request_id(id), owners.lock_run(tx, id)

@@ -37,7 +37,7 @@ class Inbox(Store):
 
     @reads
     def count(self, tx: Tx, person: Principal, now: datetime, most: int) -> int:
-        """Count what `waiting` has, stopping at `most` to bound the cost."""
+        """Count the requests that await this person, stopping at `most` to bound the cost."""
         return len(_waiting(tx, person, now, most))
 
     @reads
@@ -85,7 +85,7 @@ class Inbox(Store):
 
     @reads
     def history(self, tx: Tx, request: Request) -> list[Event]:
-        """Return a request's own events, and what then became of its call."""
+        """Return a request's own events, and the later events of its call."""
         ours = events.c.request_id == request.id
         if request.run_id:
             of_call = sa.and_(events.c.call_id == request.call_id, events.c.kind != "call.assessed")
@@ -97,8 +97,9 @@ def _waiting(
     tx: Tx, person: Principal, now: datetime, most: int, cursor: Cursor = None, **only: Any
 ) -> list[str]:
     """List the ids of requests that await this person. SQL narrows, and `permissions` decides."""
-    # Reading states is most of the cost. One that asks this person awaits them, unless they
-    # started it, someone has voted, a decider has the first word, or a seat may have moved.
+    # Parsing states is most of the cost, so select a state only where it matters. A request that
+    # asks this person awaits them, unless they started it, someone has voted, a decider goes first,
+    # or a seat may have moved.
     matters = sa.or_(
         requests.c.started_by == person.name,
         requests.c.untouched.is_not(True),

@@ -1,6 +1,7 @@
 """The counts behind the metrics. They come from the ledger, so every API reports the same.
 
-What has ended is added to a total as it is committed. Only what is open is counted at a scrape.
+Each outcome is added to a running total by the transaction that commits it. A scrape counts only
+the open rows and the failed deliveries.
 """
 
 from collections import defaultdict
@@ -15,7 +16,7 @@ from sayso.ledger.db.database import Store, Tx, reads
 from sayso.ledger.db.schema import deliveries, requests, runs, totals
 
 BOUNDS = (10, 60, 300, 1800, 3600, 4 * 3600, 86400, 3 * 86400, 7 * 86400)
-"""The buckets of the time to decide, in seconds. The totals are stored under these."""
+"""The histogram buckets for time to decide, in seconds. Stored totals are keyed by these values."""
 
 _PENDING = (
     sa.select(requests.c.kind, sa.func.count(), sa.func.min(requests.c.created_at))
@@ -35,20 +36,20 @@ class Counts:
     requests: dict[tuple[str, str], int]
     """By kind and status."""
     calls: dict[str, int]
-    """Those that have ended, by status."""
+    """Calls that have ended, by status."""
     deliveries: dict[tuple[str, str], int]
-    """Those that have failed or are being retried, by channel and status."""
+    """Notices that have failed or are being retried, by channel and status."""
     usage: dict[str, Usage]
-    """By the agent that was started, with its sub-agents."""
+    """By top-level agent, including the usage of its sub-agents."""
     stuck_runs: int
     oldest_pending: datetime | None
     decided_within: list[int]
-    """For each of `BOUNDS`, and then in all."""
+    """How many requests were decided within each of `BOUNDS`, followed by the total."""
     decided_seconds: float
 
 
 def count_if_settled(tx: Tx, state: RequestState) -> None:
-    """Add a request's settlement to the totals. One that is reopened counts each time."""
+    """Add a settled request to the totals. A reopened request counts each time that it settles."""
     if state.settled_at is None:
         return
     tx.count("requests", state.kind, state.status)

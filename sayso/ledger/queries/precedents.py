@@ -24,7 +24,10 @@ _MAY_BE_REFUSED = sa.or_(
 class Precedents(Store):
     @reads
     def latest(self, tx: Tx) -> list[Precedent]:
-        """Read the latest approvals, and every rejection and edit however old, oldest first."""
+        """Read the latest approvals and all rejections and edits, oldest first.
+
+        Erased calls are left out, even if they were rejected.
+        """
         query = (
             sa.select(*requests.c["settled_at", "id", "state"], values.body_of(calls.c.proposed))
             .join(calls, calls.c.id == requests.c.call_id)
@@ -41,6 +44,6 @@ class Precedents(Store):
 
     @reads
     def newest(self, tx: Tx) -> str | None:
-        """Return the id of the last request to be settled, of those that waited."""
+        """Return the id of the most recently settled approval request that had to wait."""
         query = sa.select(requests.c.id).where(_WAITED).order_by(requests.c.settled_at.desc())
         return tx.execute(query.limit(1)).scalar()

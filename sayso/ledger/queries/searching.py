@@ -1,4 +1,8 @@
-"""Searching a list of requests: in SQL, or row by row if the text is encrypted."""
+"""Searching a list of requests: in SQL, or row by row if the text is encrypted.
+
+PostgreSQL has trigram indexes for this. No index helps on SQLite, on an encrypted ledger, for a
+word of under three letters, or for a call's status.
+"""
 
 import re
 from collections.abc import Callable
@@ -24,7 +28,7 @@ MOST_DECRYPTED = 20_000
 _AT_ONCE = 500
 _LABELS = {status: search.indexed(label) for status, label in CALL_LABELS.items()}
 _TRIGRAM, _MOST_TRIED = 3, 3
-# A term is rare if so many requests have it in all, and common if 10 of the latest 200 do.
+# A term is rare if at most `_RARE` requests have it, and common if `_OFTEN` of the latest 200 do.
 _RARE, _OFTEN = 1000, 10
 # The two conditions that leave out what is pending or encrypted, and the expressions that are
 # searched, must stay as migration 0006 indexed them.
@@ -58,6 +62,7 @@ def in_order(
     limit: int,
     cursor: Cursor,
 ) -> Page[Any]:
+    """Read a page in the order of one column. With three arguments bound, this is a `Read`."""
     return page(tx, query.where(*where), order, limit, cursor, newest_first)
 
 
@@ -74,7 +79,9 @@ def searched(
 ) -> Page[Any]:
     """Read a page of the requests that have every term of `q`.
 
-    `settled_too` says that the list grows for ever, so that an index is worth asking first.
+    Pass `settled_too` for a list that includes settled requests. Such a list grows for ever, so the
+    search tries an index first.
+
     An encrypted search stops after `MOST_DECRYPTED` rows, so a short page may still have a cursor.
     """
     terms = search.terms(q or "")
@@ -94,13 +101,14 @@ def searched(
 
 
 def _narrowed(tx: Tx, terms: list[search.Term]) -> Condition:
-    """Match only the requests that have a rare term, which PostgreSQL finds by index.
+    """Narrow a search to the requests that have a rare term, which PostgreSQL finds by index.
 
-    If every term is common, a page soon fills by reading the list in its order.
+    If every term is common, nothing is narrowed, because reading the list in order soon fills a
+    page.
     """
     for term in sorted(terms, key=lambda term: -len(term.text))[:_MOST_TRIED]:
         text = term.text.replace(search.EDGE, "")
-        is_label = any(map(term.is_in, _LABELS.values()))  # Those have no row.
+        is_label = any(map(term.is_in, _LABELS.values()))  # A status label is in no index.
         if len(text) >= _TRIGRAM and not is_label:
             pattern = "%" + re.sub(r"[%_\\]", r"\\\g<0>", text) + "%"
             if tx.first(_LATELY, pattern=pattern)[0] >= _OFTEN:  # The index would list them all.
@@ -112,7 +120,7 @@ def _narrowed(tx: Tx, terms: list[search.Term]) -> Condition:
 
 
 def _is_in(term: search.Term, row: Any) -> bool:
-    """Do as `_has` does, for a row of `_TEXTS`."""
+    """Apply the test of `_has` in Python, to a decrypted row of `_TEXTS`."""
     texts = [row.search, row.search_state]
     if row.status == "approved":
         texts += row.call_search, _LABELS.get(row.progress)

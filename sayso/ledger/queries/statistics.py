@@ -1,4 +1,4 @@
-"""The queries behind the overview."""
+"""The queries behind the overview, which reads at most the latest 5,000 settled requests."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -24,7 +24,7 @@ class Statistics(Store):
     def pending_by_age(
         self, tx: Tx, viewer: Principal, now: datetime, limits: Sequence[float]
     ) -> list[int]:
-        """Count pending requests in the bands that `limits` mark off in seconds, and beyond."""
+        """Count pending requests by age: up to each of `limits` seconds, and then beyond."""
         younger = (requests.c.created_at > now - timedelta(seconds=limit) for limit in limits)
         query = sa.select(*(sa.func.count().filter(young) for young in younger), sa.func.count())
         totals = tx.first(query.where(requests.c.status == "pending", sees_request(viewer)))
@@ -32,7 +32,7 @@ class Statistics(Store):
 
     @reads
     def settled(self, tx: Tx, viewer: Principal, since: datetime) -> Settled:
-        """Read the latest `MOST_READ` requests settled since then, of those that waited."""
+        """Summarise the latest `MOST_READ` requests that waited, and were settled after `since`."""
         query = sa.select(requests.c.state).where(
             requests.c.settled_at >= since, requests.c.expires_at > requests.c.created_at
         )

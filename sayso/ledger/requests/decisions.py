@@ -17,7 +17,7 @@ from sayso.ledger.runs import owners
 
 
 class Queue:
-    """A judge's answer that a worker must check the decision first."""
+    """A `Judge`'s answer that the decision must wait for a worker to check it."""
 
 
 Judge = Callable[[RequestState, Sent], RequestState | Refusal | Queue]
@@ -32,9 +32,11 @@ _FULL = Refusal(
 
 @dataclass(frozen=True)
 class Judged:
+    """A request's state after a decision, with the decision's receipt."""
+
     state: RequestState
     receipt: Receipt
-    """The first under its id, which may be another decision's."""
+    """The first receipt under this decision id, which may belong to a different decision."""
 
 
 def commit(tx: Tx, sent: Sent, judge: Judge, *, signal: bool) -> Judged | None:
@@ -50,7 +52,8 @@ def commit(tx: Tx, sent: Sent, judge: Judge, *, signal: bool) -> Judged | None:
     assert sent.at
     earlier = row.receipt and Receipt.model_validate_json(row.receipt)
     if earlier and not earlier.fingerprint and owners.is_erased(tx, stored.state.workflow_id):
-        raise was_erased(stored.state.workflow_id)  # Erasure removed what tells a repeat.
+        # Erasure removed the fingerprint, so a retry cannot be told from a new decision.
+        raise was_erased(stored.state.workflow_id)
     if earlier and (earlier.fingerprint == sent.fingerprint or not earlier.refusal):
         return Judged(stored.state, earlier)
 
@@ -96,7 +99,7 @@ class Decisions(Store):
     def judge_queued(
         self, tx: Tx, sent: Sent, judge: Callable[[RequestState, Sent], RequestState | Refusal]
     ) -> None:
-        """Judge a queued decision by the time of its arrival, unless that has been done."""
+        """Judge a queued decision as of the time when it arrived, unless it has been judged."""
         stored = _locked(tx, sent.request_id)
         if stored is None or not receipts.is_queued(tx, sent):
             return
@@ -111,7 +114,7 @@ class Decisions(Store):
 
     @writes
     def advise(self, tx: Tx, chore: Chore, opinions: Sequence[Opinion]) -> None:
-        """Take deciders' opinions on the revision that they were asked about."""
+        """Record deciders' opinions on the revision that they were asked about."""
         if stored := _locked(tx, chore.request_id):
             stored = settling.catch_up(tx, stored)
             advised = machine.advise(stored.state, chore.rule, chore.revision, opinions, tx.clock)

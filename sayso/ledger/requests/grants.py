@@ -20,13 +20,13 @@ from sayso.ledger.db.paging import page
 from sayso.ledger.db.schema import grants, runs
 
 Meets = Callable[[Grant, Subject, Sequence[Terms], Starters], tuple[str, ...]]
-"""Names those of a call's rules that a grant meets."""
+"""Returns the names of the call's rules that a grant satisfies."""
 
 _USABLE = sa.and_(
     grants.c.revoked_at.is_(None),
     sa.or_(grants.c.uses.is_(None), grants.c.used < grants.c.uses),
 )
-# The fixed order keeps two transactions from locking the same grants crosswise.
+# The fixed order keeps two transactions from deadlocking on the same grants.
 _CANDIDATES = (
     sa.select(grants.c.terms)
     .where(
@@ -49,7 +49,11 @@ def add(tx: Tx, grant: Grant, run_id: str | None, subject: Subject) -> None:
 
 
 def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[Decision, ...]:
-    """Take one use of each grant that meets a rule which no earlier grant has met."""
+    """Use each grant that meets a rule which no earlier grant has met, and return their votes.
+
+    The use is not given back, even if a decider or another rule's approver then rejects the
+    request.
+    """
     if state.kind != "approval" or not state.pending:
         return ()
     decisions: list[Decision] = []
@@ -85,7 +89,7 @@ class Grants(Store):
     def would_meet(
         self, tx: Tx, subject: Subject, meets: Meets, starter: str, now: datetime
     ) -> set[str]:
-        """Name the rules of an external call that grants meet, and spend nothing."""
+        """Name the rules of an external call that grants would meet, without using any grant."""
         found = _candidates(tx, subject, None, now)
         terms = subject.verdict.terms if subject.verdict else ()
         return {name for grant in found for name in meets(grant, subject, terms, (starter,))}

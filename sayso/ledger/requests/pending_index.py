@@ -1,7 +1,7 @@
-"""An index of pending requests by whom they concern, soonest deadline first.
+"""An index of pending requests by whom they concern, soonest deadline first: the table `queue`.
 
-Without it, someone who is rarely asked would pay for a walk past everyone else's requests. It only
-says where to look: conditions from `visibility` still say what a viewer sees.
+Without the index, listing the requests of someone who is rarely asked would scan everyone else's.
+The index only says where to look. Conditions from `visibility` still decide what a viewer sees.
 """
 
 from typing import Any
@@ -31,7 +31,7 @@ _FILE = queue.insert().from_select(
 
 
 def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
-    """Update a request's rows in the queue. Its own row and its audience must be written first."""
+    """Update a request's rows in the index. Write the request's own row and its audience first."""
     if before and before.pending:
         tx.write(queue, "delete", {"request_id": now.id})
     if now.pending:
@@ -48,7 +48,7 @@ def pending_page(
     order = queue.c.expires_at, queue.c.request_id
     filed = sa.select(queue.c.request_id).join(requests, requests.c.id == queue.c.request_id)
     filed = filed.where(*where, after(order, cursor, newest_first=False))
-    # The first pages under each of the viewer's names together hold the first page of all.
+    # Read one page for each of the viewer's names. The overall page is among those rows.
     firsts = (
         filed.where(queue.c.name == name).order_by(*order).limit(limit + 1).subquery()
         for name in names_of(viewer)

@@ -1,4 +1,7 @@
-"""What came of each decision. One that waits for a worker is kept whole beside its receipt."""
+"""Receipts, which say whether each decision was accepted or refused.
+
+A decision that waits for a worker is stored in full beside its receipt.
+"""
 
 import sqlalchemy as sa
 
@@ -51,12 +54,14 @@ def refuse_all_queued(tx: Tx, settled: RequestState) -> None:
 
 
 def note_refusal(tx: Tx, receipt: Receipt, workflow_id: str) -> None:
+    """Record a refused signal once, on the timeline of the workflow that received it."""
     assert receipt.refusal
     external = external_request_id(workflow_id)
     row = tx.first(sa.select(requests.c.run_id).where(requests.c.id == receipt.request_id))
     is_ours = row and (receipt.request_id == external or row.run_id == workflow_id)
     request_id = receipt.request_id if is_ours else external
-    if not is_ours:  # It must not answer for a request of another workflow.
+    # Use another key, so that this cannot pass for a receipt of another workflow's request.
+    if not is_ours:
         receipt = receipt.but(request_id=f"{workflow_id} {receipt.request_id}")
     if tx.insert_new(receipts, **_row(receipt)) and receipt.refusal:
         entry = timeline.decision_refused(receipt, receipt.refusal)

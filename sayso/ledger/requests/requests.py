@@ -1,4 +1,4 @@
-"""Requests: the state of each, and the lists that people read."""
+"""Storing each request's state, and listing requests."""
 
 import functools
 from collections.abc import Collection
@@ -141,6 +141,7 @@ def save(tx: Tx, stored: Stored, state: RequestState) -> Stored:
 
 
 def state_columns(state: RequestState) -> dict[str, Any]:
+    """Return the columns of `requests` that are derived from a request's state."""
     has_decider = any(rule.decider for rule in state.rules)
     return {
         "status": state.status,
@@ -206,7 +207,8 @@ class Requests(Store):
         pending, q = only.get("status") == "pending", only.pop("q", None)
         seen_by = functools.partial(view, reader=viewer.name if viewer else None)
         order = requests.c.expires_at if pending else requests.c.created_at
-        if only.get("run_id") and not q:  # Whoever follows a run asks this again and again.
+        # Clients that follow a run poll this, so its query is cached.
+        if only.get("run_id") and not q:
             run_id = only.pop("run_id")
             query = _of_a_run(viewer, **only)
             return page(tx, query, order, limit, cursor, not pending, run_id=run_id).map(seen_by)

@@ -1,4 +1,4 @@
-"""Making the record of a request's revisions, which its row keeps as one JSON list."""
+"""Building a request's list of revisions, which its row stores as one JSON list."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -20,7 +20,7 @@ def dump(revisions: Sequence[Revision]) -> str:
 def latest(
     state: RequestState, before: Subject, after: Subject, since: int | None = None
 ) -> Revision:
-    """Describe the state's present revision, against the one before unless `since` is given."""
+    """Describe the current revision, compared with revision `since` or else the previous one."""
     assert before.call and after.call
     old, new = before.shown, after.shown
     real = before.call.arguments, after.call.arguments
@@ -44,7 +44,7 @@ def _cause(before: Subject, after: Subject) -> Literal["preview", "facts", "budg
 
 
 def whole(state: RequestState, kept: Sequence[Revision]) -> tuple[Revision, ...]:
-    """List every revision. One that release 0.1.0 made may have its author and no difference."""
+    """List every revision. A revision from release 0.1.0 may have an author but no changes."""
     by_number = {revision.revision: revision for revision in kept}
     return tuple(by_number.get(n) or _bare(state, n) for n in range(2, state.revision + 1))
 

@@ -1,4 +1,4 @@
-"""Changing a request, together with all that follows from the change."""
+"""Changing a request's state, and applying the consequences to its call and its run."""
 
 from sayso.core.requests import machine, notices
 from sayso.core.requests.state import RequestState
@@ -11,7 +11,7 @@ from sayso.ledger.runs import stopping
 
 
 def change(tx: Tx, stored: Stored, state: RequestState) -> Stored:
-    """Save a request's next state. A no ends its call, and may stop its run."""
+    """Save a request's next state. Settling the request may end its call and stop its run."""
     if (state := notices.announce(state)) == stored.state:
         return stored
     stored = requests.save(tx, stored, state)
@@ -26,7 +26,7 @@ def catch_up(tx: Tx, stored: Stored) -> Stored:
 
 
 def conclude(tx: Tx, state: RequestState) -> None:
-    """Act on a settled request. Doing so again changes nothing."""
+    """End a settled request's call unless it may go on, and stop the run if asked. Idempotent."""
     calls.close_for(tx, state)
     if state.stop_run and state.run_id:
         stopping.stop_with_ancestors(tx, state.run_id, stopped_by(state))

@@ -1,4 +1,4 @@
-"""A request as people see it: its own row, with how its call and its run stand."""
+"""A request as people see it: its own row, joined with the status of its call and its run."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from sayso.ledger.db.schema import calls, executions, requests, runs
 from sayso.ledger.requests import revisions
 from sayso.ledger.runs import lineage
 
-# Aliases, so that a query can join these tables again for its own ends.
+# Aliases, so that a query built on `VIEW` can join these tables again.
 its_call, _execution = calls.alias("its_call"), executions.alias("its_execution")
 _its_run = runs.alias("its_run")
 _of_call = (
@@ -42,7 +42,7 @@ VIEW = sa.select(
 def view(row: Any, reader: str | None = None) -> Request:
     """Read a row of `VIEW`. Only the `reader` who opened an external request gets it unmasked."""
     fields = {**read_json(row.shown), **read_json(row.state)}
-    # One that was cancelled because another stopped the run must not quote that one's reviewer.
+    # If a decision on another request stopped the run, the reason must not quote that reviewer.
     if fields["status"] == "cancelled":
         fields["reason"] = without_notes(fields["reason"] or "") or None
     cancelled = row.progress == "cancelled" and row.call_result
@@ -62,9 +62,9 @@ def view(row: Any, reader: str | None = None) -> Request:
 
 
 def matching(viewer: Viewer, **exact: str | None) -> list[Condition]:
-    """Build a list's conditions from the values of columns.
+    """Build a list's conditions from the viewer and from exact values of columns.
 
-    A `run_id` takes in the requests of that run's sub-agents.
+    A `run_id` also matches the requests of that run's sub-agents.
     """
     run_id = exact.pop("run_id", None)
     return [

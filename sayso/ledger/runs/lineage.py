@@ -1,4 +1,4 @@
-"""Which runs stand above and below a run."""
+"""The ancestors and descendants of a run. A sub-agent's run is below the run that called it."""
 
 from dataclasses import dataclass
 
@@ -45,6 +45,7 @@ def children(tx: Tx, run_id: str) -> list[str]:
 
 
 def adopt(tx: Tx, run_id: str, parent_id: str) -> None:
+    """Record a new sub-agent's run as below its parent and each of the parent's ancestors."""
     for n, id in enumerate([parent_id, *(each.id for each in above(tx, parent_id))], 1):
         tx.insert_missing(lineage, run_id=run_id, distance=n, ancestor_id=id)
 
@@ -56,7 +57,10 @@ def within(column: sa.Column[str], run_id: str | sa.BindParameter[str]) -> Condi
 
 
 def tell_ancestors(tx: Tx, request: RequestState) -> None:
-    """Put news of a sub-agent's request on the timelines above it, which wakes their readers."""
+    """Add an event about a sub-agent's request to each ancestor's timeline, to wake its readers.
+
+    The event says only that a request opened or was settled.
+    """
     for ancestor in above(tx, request.run_id) if request.run_id else ():
         agent, id = tx.first(_AGENT, id=request.run_id).agent, str(request.run_id)
         tx.emit(timeline.sub_run_request(agent, id, pending=request.pending), ancestor.id)

@@ -1,7 +1,7 @@
-"""Messages to a run.
+"""Messages that people send to a run while it works.
 
-One is added under the run's lock, and so is a final answer. So a message is either there before the
-answer, which then does not end the run, or it finds the run ended and is refused.
+Messages and the run's output are both stored under the run's lock. So a message either arrives
+first, and the run takes another turn instead of ending, or finds the run ended and is refused.
 """
 
 import sqlalchemy as sa

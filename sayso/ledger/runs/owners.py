@@ -1,7 +1,8 @@
-"""Runs and external requests, which own calls, requests and content. Each has its workflow's id.
+"""Finding and locking owners: the runs and external requests that calls and values belong to.
 
-A transaction that changes an owner's calls, requests or claims first locks the owner, and needs no
-other lock on them. A run shares its lock with all its sub-agents' runs.
+An owner's id is its workflow id. A transaction that changes an owner's calls, requests or claims
+first locks the owner, and needs no other lock on those rows. A run shares one lock with the runs of
+all its sub-agents.
 """
 
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from sayso.ledger.db.schema import calls, lineage, requests, runs
 
 @dataclass
 class LockedRun:
-    """A run's row. Whoever updates the row updates this too."""
+    """A locked run's row, cached for the transaction. Whoever updates the row must update this."""
 
     id: str
     agent: str
@@ -43,12 +44,12 @@ class LockedRun:
 
     @property
     def is_behind(self) -> bool:
-        """Whether a restore has taken steps from it, and no operator has accepted that."""
+        """Whether a restore has lost steps of this run, and no operator has accepted the loss."""
         return self.progress < (self.lost_progress or 0)
 
 
 def _locking(run_id: sa.ColumnElement[str]) -> sa.Executable:
-    """Lock the run at the top of a run's family. Return its row, and the id that was asked for."""
+    """Build the query that locks a run's top-level run, and selects its row and `run_id`."""
     above = sa.select(lineage.c.ancestor_id).where(lineage.c.run_id == run_id)
     top = above.order_by(lineage.c.distance.desc()).limit(1).scalar_subquery()
     query = _LOCKED.add_columns(run_id.label("asked")).where(
@@ -86,6 +87,7 @@ def run_of(tx: Tx, id: str) -> LockedRun:
 
 
 def lock(tx: Tx, owner: str) -> None:
+    """Lock a run, or the call of an external request, until the transaction ends."""
     if request_id := external_request_id(owner):
         tx.first(_LOCK_CALL, id=external_call_id(request_id))
     else:
@@ -93,12 +95,13 @@ def lock(tx: Tx, owner: str) -> None:
 
 
 def lock_for_request(tx: Tx, request_id: str) -> None:
+    """Lock the owner of a request."""
     if not _locked(tx, tx.first(_LOCK_BY_REQUEST, id=request_id)):
         tx.first(_LOCK_CALL, id=external_call_id(request_id))
 
 
 def lock_at(tx: Tx, position: Position) -> LockedRun:
-    """Lock a run for its workflow. Raises `LedgerBehind` if it has less than the workflow saw."""
+    """Lock a run for its workflow. Raises `LedgerBehind` if a restore has lost steps."""
     run = lock_run(tx, position.run_id)
     require_progress(run, position)
     assert run

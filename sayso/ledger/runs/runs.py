@@ -1,4 +1,4 @@
-"""Runs."""
+"""Storing runs: starting, listing and ending them, and counting their usage."""
 
 import functools
 from collections.abc import Sequence
@@ -68,13 +68,16 @@ def _run_for(viewer: Viewer) -> sa.Executable:
 _RESULT_CHARS = 50_000
 _HASHED_WHOLE = 2000
 LOST = "lost"
-"""The digest of a run that a restored ledger knows only from its workflow."""
+"""The `digest` of a placeholder for a run that a restore lost, but whose workflow is still open."""
 ERASED = "erased"
-"""The digest of an erased run. No start has it, so none passes for a repeat."""
+"""The `digest` of an erased run. No start hashes to this, so no start is taken for a retry."""
 
 
 def start_digest(start: RunInput, text: str) -> str:
-    """Hash a start's input and credential, to tell a repeat from a clash. Runs store the result."""
+    """Hash a start's input and starter, to tell a retried start from another with the same id.
+
+    The result is stored in `runs.digest`, so the way it is computed must not change.
+    """
     is_long = start.input_ref and len(text) > _HASHED_WHOLE
     input = ["", digest(text)] if is_long else [text, None]
     body = [start.agent, *input, start.started_by, start.opened_by]
@@ -84,7 +87,10 @@ def start_digest(start: RunInput, text: str) -> str:
 
 
 def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **row: Any) -> bool:
-    """Record a run unless it is there. The API and the first activity race to do so."""
+    """Record a run unless it exists, and return True if it is new.
+
+    The API and the run's first activity race to do this.
+    """
     context = values.get(tx, start.context_ref) if start.context_ref else start.context
     if start.continues:
         earlier = owners.run_of(tx, start.continues)  # Locked, so that its erasure sees this run.
@@ -125,7 +131,7 @@ def context_of(tx: Tx, run_id: str) -> JsonObject | None:
 
 
 def advance(tx: Tx, run: LockedRun) -> None:
-    """Count a claim. The run's workflow remembers the count, and so notices a restored ledger."""
+    """Count a claim in `progress`. The workflow remembers the count, so it can detect a restore."""
     run.progress += 1
     tx.update(runs, run.id, progress=run.progress)
 
@@ -182,7 +188,7 @@ def end(
 def _end_delegation(
     tx: Tx, run: LockedRun, call_id: str, error: Masked | None, output: Masked | None
 ) -> None:
-    """Store what came of a sub-agent's run as the result of the call that started it."""
+    """Store the outcome of a sub-agent's run as the result of the call that started the run."""
     if run.status == "completed":
         outcome = outcomes.succeeded(output or "")
     else:
@@ -200,7 +206,7 @@ def outcome_of(tx: Tx, run_id: str) -> RunOutcome | None:
 
 
 def as_outcome(run_id: str, status: Any, output: Masked | None, error: Masked | None) -> RunOutcome:
-    """Make a workflow's result, which has the start of the answer and no reviewer's words."""
+    """Build the workflow's result: the start of the output, and no reviewer's words."""
     start = output and start_of(run_id, "output", output, _RESULT_CHARS)
     return RunOutcome(status=status, output=start, error=error and without_notes(error))
 
@@ -228,9 +234,10 @@ class Runs(Store):
         return tx.execute(sa.select(runs.c.digest).where(runs.c.id == run_id)).scalar()
 
     async def id_is_taken(self, run_id: str, start: RunInput) -> bool:
-        """Tell whether a workflow that the API did not start has taken an earlier run's id.
+        """Tell whether a workflow that was started outside the API has reused an earlier run's id.
 
-        Temporal allows that by default. It would get that run's turns, context and starter.
+        Temporal allows that by default, but the new workflow would inherit the earlier run's turns,
+        context and starter.
         """
         if start.ledger is not None:
             return False
@@ -269,13 +276,13 @@ class Runs(Store):
 
     @writes
     def charge(self, tx: Tx, run_id: str, usage: Usage) -> None:
-        """Count a reply that was paid for, and that made no turn."""
+        """Count the usage of a model's reply that was paid for but not stored as a turn."""
         if run := owners.lock_run(tx, run_id):
             charge(tx, run, usage)
 
     @writes
     def note_retry(self, tx: Tx, run_id: str, cause: Masked) -> None:
-        """Say on the timeline, and in the run's `error` until its next turn, why it is retrying."""
+        """Record why the model is being retried: on the timeline, and as `error` until a turn."""
         if (run := owners.lock_run(tx, run_id)) and run.status == "running":
             tx.update(runs, run_id, retrying=f"Its model failed, and is being retried. {cause}")
             tx.emit(timeline.model_retrying(cause), run_id)

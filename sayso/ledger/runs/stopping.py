@@ -1,7 +1,8 @@
-"""Stopping runs. From that commit on, nothing of theirs is decided, claimed or asked of a model.
+"""Stopping runs. Once a stop commits, the run takes no more decisions, claims or turns.
 
-A stopped run ends at once, unless a tool with effects is running in it or below it. Then it ends
-with the commit of that tool's result, or when the tool's worker is found to be gone.
+A stopped run ends at once, unless a tool with effects is running in the run or in a sub-agent's
+run. The run then ends when that tool's result is committed, or when the tool's worker is found to
+be gone.
 """
 
 from typing import Any
@@ -49,7 +50,10 @@ def stop(tx: Tx, run: LockedRun, reason: str, by: str | None = None) -> None:
 
 
 def end_now(tx: Tx, run: LockedRun, status: str, reason: str, **columns: Any) -> None:
-    """End a run whose workflow has closed or is failing, and those below it. Wait for no tool."""
+    """End a run and its sub-agents' runs without waiting for any tool.
+
+    This is for a run whose workflow has closed or is failing.
+    """
     if run.status != "running":
         return
     if run.stopping:
@@ -82,7 +86,7 @@ def cancel_external(tx: Tx, request_id: str, reason: str) -> None:
 
 
 def end_if_idle(tx: Tx, run: LockedRun) -> None:
-    """End a stopped run if nothing runs in it any more, and likewise the stopped runs above it."""
+    """End a stopped run once no tool with effects is running, and then its stopped ancestors."""
     while run.status == "running" and run.stopping and _end_if_idle(tx, run):
         tx.send(outbox.wake(run.id))
         if not run.parent_id:
@@ -98,7 +102,7 @@ def _end_if_idle(tx: Tx, run: LockedRun) -> bool:
 
 
 def stop_with_ancestors(tx: Tx, run_id: str, reason: str) -> None:
-    """Stop a run because of one of its requests, and then each run that it works for."""
+    """Stop a run because of one of its requests, and then each run above it."""
     for id in (run_id, *(each.id for each in lineage.above(tx, run_id))):
         if (run := owners.run_of(tx, id)).goes_on:
             stop(tx, run, reason)
@@ -117,7 +121,7 @@ class Stopping(Store):
 
     @writes
     def finish(self, tx: Tx, finish: FinishInput, execution: str) -> RunOutcome | None:
-        """End a run for its workflow, unless it has ended. None while it waits for a tool."""
+        """End a run for its workflow. Return its outcome, or None while a tool is still running."""
         id = finish.position.run_id
         if owners.lock_run(tx, id) is None:
             runs.ensure(tx, id, finish.start or RunInput(agent=finish.position.agent))

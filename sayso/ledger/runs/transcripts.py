@@ -20,7 +20,8 @@ from sayso.ledger.runs import owners
 from sayso.ledger.runs.turns import Feedback, chain, left_unread, secrets_of
 
 Place = tuple[int, ...]
-"""A run's place in the conversation, a step of that run, and a message's place in that step."""
+"""A message's position: which run of the conversation, which step, and which message of the step.
+"""
 
 
 class Transcripts(Store):
@@ -49,7 +50,8 @@ def _from(tx: Tx, run_id: str, first: Place) -> Iterator[tuple[Place, Message]]:
     own = tx.first(sa.select(sa.func.count()).where(turns.c.run_id == run_id))[0]
     linked = [(run, own if steps is None else steps) for run, steps in chain(tx, run_id)]
     for index, (run, steps) in list(enumerate(linked))[first[0] :]:
-        # The step after the last turn has what this run left unread, and a follow-up's turn reads.
+        # An extra step after the last turn holds the messages that this run left unread. They count
+        # as read once a follow-up has taken a turn.
         followed = any(later for _, later in linked[index + 1 :])
         for step in range(first[1] if index == first[0] else 0, steps + 1):
             said = _sent(tx, run, step, taken=step < steps, read=followed or step < steps)
@@ -60,6 +62,7 @@ def _from(tx: Tx, run_id: str, first: Place) -> Iterator[tuple[Place, Message]]:
 
 
 def _sent(tx: Tx, run: Any, step: int, *, taken: bool, read: bool) -> list[Message]:
+    """Return what people sent before a step: their messages and, at step 0, the run's input."""
     task = Message(role="user", text=run.input, run_id=run.id, by=run.started_by, read=read)
     query = sa.select(messages).filter_by(run_id=run.id, step=step).order_by(messages.c.position)
     rows = tx.execute(query).all() if taken else left_unread(tx, run.id, step)
@@ -68,7 +71,7 @@ def _sent(tx: Tx, run: Any, step: int, *, taken: bool, read: bool) -> list[Messa
 
 
 def _taken(tx: Tx, run_id: str, step: int, secrets: set[str]) -> list[Message]:
-    """Return what the model said at a step, and then what it was told of that."""
+    """Return the model's reply at a step, followed by its calls' results and any feedback."""
     turn = tx.first(sa.select(turns).filter_by(run_id=run_id, step=step))
     query = sa.select(calls).filter_by(run_id=run_id, step=step).order_by(calls.c.position)
     rows = tx.execute(query).all()
@@ -81,7 +84,8 @@ def _taken(tx: Tx, run_id: str, step: int, secrets: set[str]) -> list[Message]:
     words = "\n\n".join(part["content"] for part in parts if part["part_kind"] == "text")
     text = scrub(words, secrets)
     feedback = Feedback.model_validate_json(turn.feedback) if turn.feedback else None
-    if feedback and not made:  # A typed answer is masked by its keys, which its text would not be.
+    # Use the stored copy of a typed answer. That copy was masked by key, which `scrub` cannot do.
+    if feedback and not made:
         text = Turn.model_validate_json(turn.turn).said
     said = Message(role="assistant", text=text, run_id=run_id, calls=made)
     told = said.but(role="tool", calls=())
@@ -95,7 +99,7 @@ def _taken(tx: Tx, run_id: str, step: int, secrets: set[str]) -> list[Message]:
 
 
 def _results(tx: Tx, run_id: str, ended: Sequence[Any]) -> dict[str, Masked]:
-    """Read results as the timeline has them. What the model got may hold secrets by any name."""
+    """Read masked results from the timeline. The model's own copy of a result is not masked."""
     same_time = events.c.at.in_({row.ended_at for row in ended})
     query = sa.select(events.c.data).where(events.c.run_id == run_id, same_time)
     found = tx.execute(query.order_by(events.c.id)).scalars()

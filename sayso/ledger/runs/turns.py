@@ -1,4 +1,4 @@
-"""The conversation: one immutable entry for each model turn."""
+"""Storing and reading a run's conversation, as one immutable row for each turn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -48,11 +48,11 @@ _RESULTS = (
 
 
 Observation = str | list[Any] | None
-"""Text, or a list of the text and then its files. None if the call has not ended."""
+"""What the model is told of a call: text, or a list of text and files. None for an open call."""
 
 
 class Feedback(Record):
-    """What the model is told, in its next turn, of a typed answer."""
+    """What the model is told about its typed answer, in its next turn."""
 
     text: str
     is_fault: bool = False
@@ -60,6 +60,8 @@ class Feedback(Record):
 
 @dataclass(frozen=True)
 class TurnEntry:
+    """One stored turn: its prompt and reply in Pydantic AI's JSON, and its new secrets."""
+
     messages: str
     secrets: Sequence[str]
     feedback: Feedback | None = None
@@ -67,22 +69,22 @@ class TurnEntry:
 
 @dataclass(frozen=True)
 class Past:
-    """Some turns, and what came of the last one's calls."""
+    """Consecutive stored turns, with the results of the last turn's calls."""
 
     entries: list[TurnEntry] = field(default_factory=list)
     results: list[Observation] = field(default_factory=list)
     edited_secrets: list[str] = field(default_factory=list)
-    """Those of the last turn's edited calls, which no entry has yet."""
+    """Secrets that reviewers' edits added to the last turn's calls, which no entry has yet."""
     unanswered: list[str] = field(default_factory=list)
     """What people said after the last turn: unread messages, and inputs that got no turn."""
     has_open_calls: bool = False
     first: int = 0
-    """How many turns come before `entries`, because the reader has them."""
+    """How many turns before `entries` were left out, because the caller has them cached."""
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What the ledger holds of a run as it comes to a step."""
+    """Everything that the ledger has about a run that its next turn needs."""
 
     started_by: str | None
     input: Masked
@@ -92,11 +94,11 @@ class Progress:
     above: list[Ancestor]
     tokens: int
     step: int
-    """How many turns it has taken."""
+    """How many turns the run has taken."""
     count: int
-    """Its turns and claims, which its workflow remembers."""
+    """The run's count of turns and claims, which its workflow remembers to detect a restore."""
     epoch: int
-    """Changes when a restore has taken turns from it, which makes copies of those wrong."""
+    """Changes when a restore has lost turns of the run, which invalidates cached turns."""
     outcome: RunOutcome | None
     failed_in: str | None
     is_stopping: bool
@@ -104,11 +106,13 @@ class Progress:
     unread: dict[str, str]
     """The text of each message that no turn has read, by its id."""
     messages: int
-    """How many it has been sent in all."""
+    """How many messages the run has been sent in all."""
 
 
 @dataclass(frozen=True)
 class NewTurn:
+    """A model's reply, assessed and ready to store."""
+
     turn: Turn
     entry: TurnEntry
     usage: Usage
@@ -123,17 +127,20 @@ class NewTurn:
 
 
 class Added(NamedTuple):
+    """What storing a turn led to: the next step of each call, or the run's outcome."""
+
     progress: int
     calls: tuple[OpenCall, ...]
     outcome: RunOutcome | None
     reads: tuple[Job, ...] = ()
-    """The calls that this commit has claimed. If there are any, no other call is open."""
+    """The read-only calls that this commit claimed. If there are any, no other call is open."""
 
 
 def chain(tx: Tx, run_id: str) -> list[tuple[Any, int | None]]:
     """List the rows of the runs that make up a conversation, oldest first and this run last.
 
-    Each earlier one comes with its number of turns when it was followed up. A reset may add more.
+    Each earlier run comes with the number of turns that it had when it was followed up. A reset may
+    have added turns since, which are not part of this conversation.
     """
     found: list[tuple[Any, int | None]] = [(tx.first(_RUN, run_id=run_id), None)]
     while (later := found[-1][0]).continues:
@@ -161,7 +168,7 @@ def secrets_of(tx: Tx, run_id: str) -> list[str]:
 
 
 def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
-    """Read those of a run's first `taken` turns that are not known, and the last one's results."""
+    """Read a run's first `taken` turns, except any already `known`, and the last turn's results."""
     run_id, (epoch, first) = run.id, known
     first = first if epoch == (run.lost_progress or 0) and first <= taken else 0
     rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": first}).all() if first < taken else []
@@ -182,7 +189,7 @@ def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
 class Turns(Store):
     @reads
     def progress(self, tx: Tx, position: Position, known: tuple[int, int]) -> Progress | None:
-        """Read what the next turn needs. `known` is the caller's epoch and number of entries."""
+        """Read what the next turn needs. `known` is the epoch and number of the cached turns."""
         run_id = position.run_id
         run = tx.first(_RUN, run_id=run_id)
         if run is None and not position.progress:
@@ -213,9 +220,10 @@ class Turns(Store):
 
     @reads
     def inherited(self, tx: Tx, run_id: str, known: tuple[int, int]) -> Past:
-        """Read the conversation that a follow-up begins with. It is never copied.
+        """Read the conversation that a follow-up begins with, from the earlier runs' own rows.
 
-        `known` is of the run that it continues. With that, no earlier run need be read.
+        `known` describes the caller's cached turns of the run that is being followed up. If that
+        cache is valid, no run before that run is read.
         """
         own = tx.first(_RUN, run_id=run_id)
         before, count = tx.first(_RUN, run_id=own.continues), own.inherited_turns
@@ -244,11 +252,13 @@ class Turns(Store):
         meets: Meets,
         reader: Owner | None = None,
     ) -> Added | None:
-        """Store a turn, open the requests of its calls, and complete the run if it is the last.
+        """Store a turn and open its calls' requests, or complete the run if the turn is final.
 
-        None if another attempt got there first, or the run was stopped. Raises `Overdrawn`, and
-        stores nothing, if an allowed call does not fit a budget. If the turn only reads, its calls
-        are claimed for `reader` too, which spares each a commit.
+        Returns None if another attempt stored the turn first, or the run was stopped. Raises
+        `Overdrawn`, and stores nothing, if an allowed call does not fit a budget.
+
+        If all the open calls are quick, allowed reads, they are claimed for `reader` in this
+        commit, which saves a commit for each.
         """
         run, turn, entry = owners.lock_at(tx, position), new.turn, new.entry
         overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run.id))
@@ -288,7 +298,7 @@ class Turns(Store):
 
 def _is_plain_read(call: OpenCall, subject: Subject) -> bool:
     is_allowed = isinstance(call.step, RunTool) and call.step.approved_by is None
-    is_quick = call.seconds <= TURNS_SECONDS / 2  # The rest is for the model.
+    is_quick = call.seconds <= TURNS_SECONDS / 2  # Leave half of the activity's time for the model.
     return is_allowed and call.read_only and is_quick and not subject.charges
 
 
