@@ -32,7 +32,10 @@ async def commit(
     *,
     signal: bool = True,
 ) -> tuple[Sent, Judged]:
-    """Judge a body that has its `decision_id`. A refusal is raised, or is in the receipt."""
+    """Judge and store a decision, whose `body` must have a `decision_id`.
+
+    Some refusals are raised, and the others are returned in the receipt.
+    """
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
     roster, member, lapsed = await runtime.people.fresh(), voter, False
@@ -70,7 +73,7 @@ def count(roster: Roster, state: RequestState, sent: Sent) -> RequestState | Ref
         return machine.check(state, decision, voter) or machine.decide(state, decision, voter)
     if (to := roster.people.get(body.to)) is None:
         return Refusal(code="ineligible", message=f"{body.to} is not among the config's people.")
-    # The seat may be a leaver's.
+    # The seat's holder may have left the config.
     holder = roster.people.get(body.holder, Principal(name=body.holder)) if body.holder else voter
     return reassign(state, decision, roster.people.get(sent.by, voter), holder, to)
 
@@ -79,12 +82,12 @@ def count(roster: Roster, state: RequestState, sent: Sent) -> RequestState | Ref
 class _Checked:
     body: Body
     fault: SaysoError | None = None
-    """What is wrong with the body. Only someone who could otherwise decide is told."""
+    """What is wrong with the body. It is raised only to someone who is entitled to decide."""
     needs_worker: bool = False
 
 
 async def _checked(runtime: Runtime, roster: Roster, request_id: str, body: Body) -> _Checked:
-    """Do the checks that are too slow for the request's lock. A plain vote needs none."""
+    """Do the checks that are too slow to run under the request's lock. A plain vote needs none."""
     edit, grant = (body.arguments, body.grant) if isinstance(body, Approval) else (None, None)
     if edit is None and grant is None and not isinstance(body, Reply | Reassignment):
         return _Checked(body)
@@ -125,7 +128,7 @@ def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignme
 def _without_standing(
     roster: Roster, state: RequestState, voter: Principal, body: Body
 ) -> Refusal | None:
-    """Refuse someone who has no say here, before they can learn how the request stands."""
+    """Refuse someone who may not decide on this request, before they can learn its status."""
     is_handing_on = isinstance(body, Reassignment)
     if is_handing_on and voter.admin:
         return None
@@ -155,7 +158,7 @@ def fault_of_condition(
 
 
 def refusal_of(error: SaysoError, secrets: Sequence[str] = (), hint: str = "") -> Refusal:
-    """Turn an error into a refusal that is fit to be stored."""
+    """Turn an error into a refusal, masked and shortened so that it can be stored."""
     fields: dict[Masked, Masked] = {}
     for fault in error.faults[:20]:
         texts = (well_formed(fault.field), well_formed(fault.message))

@@ -1,7 +1,7 @@
 """Showing requests to deputies, who vote in the place of someone who is away.
 
-A request is saved and then looks for deputies. An absence is saved and then looks for requests. So
-whichever comes second finds the other.
+After saving a request, Sayso looks for deputies. After saving an absence, it looks for requests. So
+even if the two race, whichever is saved second finds the other.
 """
 
 from sayso.core.people.principals import Principal
@@ -12,17 +12,19 @@ _AT_ONCE = 100
 
 
 async def show_request(runtime: Runtime, id: str) -> None:
-    """Show a request that has just been saved to the deputies of those whom it asks."""
+    """Show a request that has just been saved to the deputies of its approvers."""
     roster = await runtime.people.fresh()
     state = await runtime.ledger.requests.state(id) if roster.deputies else None
     if not (state and state.pending):
         return
     if deputies := [each for each in roster.deputies if stood_for(state, each)]:
-        # After a reassignment, no notice of the request's own is on its way.
+        # The request's own notice usually reaches its deputies. After a reassignment no such notice
+        # is sent, so they need one of their own.
         await runtime.ledger.people.show([state.id], deputies, bool(state.reassignments))
 
 
 async def show_waiting(runtime: Runtime, deputy: Principal) -> None:
+    """Show a deputy the pending requests on which they can fill a seat, and notify them."""
     ids = await runtime.ledger.people.unseen_by(deputy)
     for start in range(0, len(ids), _AT_ONCE):
         await runtime.ledger.people.show(ids[start : start + _AT_ONCE], [deputy], True)

@@ -13,6 +13,8 @@ from sayso.runtime.runtime import Runtime
 
 
 def meeting(runtime: Runtime) -> Meets:
+    """Return the `Meets` function that the ledger calls to match grants against rules."""
+
     def meets(
         grant: Grant, subject: Subject, rules: Sequence[Terms], starters: Starters
     ) -> tuple[str, ...]:
@@ -23,7 +25,7 @@ def meeting(runtime: Runtime) -> Meets:
 
 
 def _within(grant: Grant, subject: Subject) -> bool:
-    """Tell whether a call meets a grant's condition. One that fails to evaluate does not."""
+    """Tell whether a call meets a grant's condition. A condition that raises is not met."""
     try:
         return subject.call is not None and (
             grant.when is None or condition(grant.when).holds(subject.call)

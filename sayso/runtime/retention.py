@@ -11,12 +11,12 @@ from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-# Writers wait while the file is rewritten, so that may take one part in this many of the time.
+# Rewriting the file blocks writers, so it may take at most 1/100 of the time.
 _REWRITE_SHARE = 100
 
 
 async def settle(runtime: Runtime) -> float | None:
-    """Return the retention in force: the longest that a live process has, once it has waited."""
+    """Propose the longest retention that any live process has, and return the one in force."""
     wanted = [runtime.config.retention, *(each.retention for each in runtime.processes.live)]
     longest = None if None in wanted else max(filter(None, wanted))
     seconds, announcement = await runtime.ledger.retention.settle(longest, await runtime.now())
@@ -42,14 +42,15 @@ class OldCopies:
 async def erase_ended_before(ledger: Ledger, moment: datetime) -> int:
     """Erase the runs and external requests that ended before `moment`, and return how many.
 
-    One that cannot be erased is left for the next pass.
+    Anything that cannot be erased yet is left for the next pass.
     """
     count = 0
     async for owner in ledger.erasure.ended_before(moment):
         try:
             count += len((await ledger.erasure.erase(owner, "retention")).owners)
         except Conflict as error:
-            if error.code == "tampered":  # Otherwise a follow-up needs it, or it was just revived.
+            # Any other conflict is harmless: a follow-up needs the run, or a reset has revived it.
+            if error.code == "tampered":
                 log.error("Retention did not erase it. %s", error)
         except (NotFound, Unreadable, ValueError) as error:
             cause = "One of its rows is damaged." if isinstance(error, ValueError) else error

@@ -38,7 +38,7 @@ _UPGRADE_SECONDS = 1
 class Runtime:
     settings: Settings
     config: Config
-    """A reload replaces it, so do not keep it or its parts."""
+    """The current config. A reload replaces it, so do not keep a reference to it or its fields."""
     ledger: Ledger
     temporal: Temporal
     processes: LiveProcesses
@@ -61,10 +61,11 @@ class Runtime:
         return self.for_development if written is None else written
 
     async def now(self) -> datetime:
-        """The database's time, or a time-skipping server's. A host's own clock judges nothing."""
+        """Return the database's time, or a time-skipping server's. Deadlines go by this alone."""
         return await self.ledger.db.now()
 
     async def today(self) -> Today:
+        """Return the current policy and people, for checking an external call as it is claimed."""
         await self.processes.refresh()  # A deny rule that was deployed a moment ago must count.
         return Today(self.assess, self.roster)
 
@@ -89,7 +90,8 @@ def ledger_of(settings: Settings) -> Ledger:
 async def open_ledger(settings: Settings, *, create: bool = True) -> AsyncIterator[Ledger]:
     """Open the ledger, migrated to this release's schema.
 
-    A command that only reads passes `create=False`, so that a wrong folder is no empty result.
+    A command that only reads passes `create=False`, so that a wrong folder gives an error instead
+    of an empty result.
     """
     if settings.ledger_is_missing and not create:
         where = settings.database_url or settings.data_dir

@@ -1,4 +1,4 @@
-"""The suggested rules for the overview, which is drawn again whenever anything happens."""
+"""A cache of suggested rules for the overview, which is redrawn after every event."""
 
 import asyncio
 import time
@@ -7,7 +7,8 @@ from sayso.ledger import Ledger
 from sayso.policy import Policy
 from sayso.policy.suggesting.suggestions import Findings, suggest
 
-# After slow work, new decisions wait this many times as long, which bounds its share of the CPU.
+# After a slow computation, the result is reused for `_REST` times as long as it took, even if there
+# are new decisions. This bounds its share of the CPU.
 _REST, _SLOW_SECONDS = 30, 0.5
 
 
@@ -18,6 +19,7 @@ class KeptSuggestions:
         self._version, self._newest, self._rests_until = "", "", 0.0
 
     async def under(self, policy: Policy, ledger: Ledger) -> Findings:
+        """Return the suggestions, recomputed if the policy or the latest decision has changed."""
         async with self._lock:
             began, is_same = time.monotonic(), policy.version == self._version
             if is_same and began < self._rests_until:

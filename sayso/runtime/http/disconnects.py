@@ -1,4 +1,4 @@
-"""What the API and the gateway both need of an HTTP server."""
+"""Noticing that an HTTP client has disconnected, for the API and the gateway."""
 
 from starlette.requests import Request
 

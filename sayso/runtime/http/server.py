@@ -38,10 +38,10 @@ def listen(host: str, port: int, what: str) -> socket.socket:
 async def serving(
     app: ASGIApp, listener: socket.socket, release: Callable[[], Awaitable[None]], cut_off: ASGIApp
 ) -> AsyncIterator[None]:
-    """Serve for the length of the block, and then answer the requests that are open.
+    """Serve for the length of the block, and then finish the HTTP requests that are open.
 
-    `release` ends those that would wait on. `cut_off` answers any that outlast the grace period,
-    which uvicorn would answer with a 500.
+    `release` makes long polls and streams return. `cut_off` answers any HTTP request that outlasts
+    the grace period, which uvicorn would answer with a 500.
     """
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:

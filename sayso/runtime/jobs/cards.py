@@ -1,7 +1,7 @@
-"""Keeping the cards that channels have posted up to date.
+"""Keeping cards, the messages that channels have posted about requests, up to date.
 
-A card must also follow partial votes and the call itself, which may run elsewhere or end after its
-workflow has. So each worker reads the ledger's events for those, from where the last one stopped.
+A card also shows partial votes and the call's progress. The call may run outside Sayso, or end
+after its workflow has closed. So workers follow the ledger's events, with a shared cursor.
 """
 
 from collections.abc import AsyncIterator
@@ -16,7 +16,7 @@ from sayso.runtime.background import repeating
 from sayso.runtime.runtime import Runtime
 
 _JOB = "cards"
-# Slack allows about one update a second, and what happens within a pass makes only one.
+# Slack allows about one update a second. All changes within a pass become one update.
 _PASS_SECONDS = 1
 
 

@@ -1,4 +1,4 @@
-"""Finding the requests of those who have become deputies, and telling them of each."""
+"""The job that finds pending requests for new deputies, and sends the deputies their notices."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -22,7 +22,8 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
     caught_up: set[Principal] = set()
 
     async def one_pass() -> None:
-        # An absent person may have joined a group, or their own API may have been cut off.
+        # The API does this when it stores an absence. But that API may have been interrupted, or
+        # the absent person may have joined a group since.
         present = set(runtime.roster.deputies)
         for deputy in present - caught_up:
             if await attempt(partial(show_waiting, runtime, deputy), "find a deputy's requests"):
@@ -37,7 +38,7 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
 
 
 async def tell(runtime: Runtime) -> None:
-    """Start a notice for each delegation on the timelines, from where the last worker stopped."""
+    """Start a notice for each delegation or reassignment that no worker has handled yet."""
     await runtime.ledger.cursors.consume(_JOB, KINDS, partial(_start_notices, runtime))
 
 

@@ -13,7 +13,8 @@ from sayso.runtime.runtime import Runtime
 log = logging.getLogger(__name__)
 
 FIRST_PASS_SECONDS, PASS_SECONDS = 5, 60
-# A start may wait this long for a worker to record it, however short the retention.
+# A run's input is stored before the run is. Keep it this long for a worker to record the run,
+# however short the retention.
 _ORPHAN_AGE = timedelta(days=30)
 
 
@@ -26,7 +27,7 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
             pass
         await runtime.processes.refresh()
         seconds = await retention.settle(runtime)
-        # A refused file may be the one that keeps content for longer.
+        # Erase nothing while a config is refused, because that file may set a longer retention.
         has_refused_config = any(process.config_fault for process in runtime.processes.live)
         if seconds and not has_refused_config:
             await erase(timedelta(seconds=seconds))

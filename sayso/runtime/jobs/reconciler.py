@@ -1,7 +1,10 @@
-"""Keeping the ledger true where no workflow code runs to do so.
+"""The reconciler, which updates the ledger in the cases where no workflow code can.
 
-That is when a workflow is terminated, when its task keeps failing or waits for a slot, and when an
-external caller never claims an approval or never reports its call. Each worker looks for these.
+Each worker looks for workflows that were terminated, whose task keeps failing, or whose activity
+waits for a slot. It also ends the calls that an external caller never claimed or never reported.
+
+When a parent is terminated, the runs below it are cancelled by the next pass, within about 10 s.
+Meanwhile `Activities.stop_if_orphaned` keeps those runs from starting a tool with effects.
 """
 
 import json
@@ -39,6 +42,7 @@ _SWEPT_PER_PASS = 20
 _SWEPT_WHEN_BUSY = 200
 _PAGE = 200
 STUCK_AT_ATTEMPT = 3
+"""A run counts as stuck at this attempt, that is, after two failures in a row."""
 _STARTING = timedelta(minutes=1)
 _VISIBILITY_LAG = timedelta(minutes=5)
 _OURS = f"WorkflowType IN ('{RUN_WORKFLOW}', '{REQUEST_WORKFLOW}')"
@@ -56,13 +60,17 @@ class Reconciler:
         self._closed_until: datetime | None = None
 
     async def close_abandoned(self) -> None:
-        """End the external calls that their callers left. No workflow watches those."""
+        """End the external calls that were never claimed or reported. No workflow watches them."""
         now = await self._runtime.now()
         await self._runtime.ledger.external.close_abandoned(now, self._closed_until)
         self._closed_until = now
 
     async def compare(self) -> None:
-        """Check the workflows that Temporal lists as troubled, and a few others in turn."""
+        """Check terminated, failing and stuck workflows, and the next batch of the other open ones.
+
+        Until this notices that a workflow was terminated, the run's requests stay listed and accept
+        votes, but none of its tools with effects starts.
+        """
         oldest = await self._orphans.oldest_open()
         if oldest is None:
             return
@@ -88,9 +96,10 @@ class Reconciler:
             self._listed_until = began
 
     async def wake_strays(self) -> None:
-        """Wake a few of the workflows that are open in Temporal and not in the ledger.
+        """Wake a batch of the workflows that are open in Temporal but not in the ledger.
 
-        Restoring either store from a backup leaves such workflows, which would sleep for days.
+        Restoring Temporal or the ledger from a backup leaves such workflows, which would otherwise
+        sleep for days.
         """
         temporal, queue = self._runtime.temporal, json.dumps(self._runtime.settings.task_queue)
         query = f"{_OURS} AND ExecutionStatus = 'Running' AND TaskQueue = {queue}"
@@ -131,9 +140,9 @@ class Reconciler:
         return None
 
     async def _wake_if_behind(self, workflow: WorkflowExecutionDescription) -> None:
-        """Wake an idle workflow that waits for something else than the ledger does.
+        """Wake an idle workflow if the ledger disagrees about what the workflow is waiting for.
 
-        That is so when either store has been restored, since a signal may then be gone for good.
+        That happens after Temporal or the ledger is restored, when a signal may be lost for good.
         """
         if external_request_id(workflow.id) or not self._runtime.temporal.indexed:
             return
@@ -163,7 +172,11 @@ class Reconciler:
             await self._runtime.ledger.events.add_unless_said(entry, run_id, external)
 
     async def _missing(self, workflow_id: str) -> None:
-        """Handle a workflow that Temporal lacks. This may be the wrong Temporal: end no wait."""
+        """Handle a workflow that Temporal does not have.
+
+        This worker may be connected to the wrong Temporal. So a run is only marked as stuck, and an
+        external request is cancelled only after its deadline.
+        """
         if id := external_request_id(workflow_id):
             state = await self._runtime.ledger.requests.state(id)
             if state and state.expires_at < await self._runtime.now():
@@ -177,6 +190,10 @@ class Reconciler:
 
 
 async def _why_stuck(id: str, workflow: Description, client: Client) -> timeline.NewEvent | None:
+    """Return the event that says why a run is stuck, or None if it is not stuck.
+
+    A run whose model keeps failing is not stuck. It stays `running` while the turn is retried.
+    """
     if workflow.pending_workflow_task.attempt >= STUCK_AT_ATTEMPT:
         return timeline.TASK_FAILING
     for each in workflow.pending_activities:

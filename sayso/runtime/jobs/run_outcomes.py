@@ -1,7 +1,7 @@
-"""Telling the channels in `runs.notify` of the end of each run.
+"""Telling the channels in `runs.notify` when a run ends.
 
-A run can end in a process that has no config, or with no workflow code running. But every ending is
-an event in the ledger, so each worker reads those, from where the last one stopped.
+A run can end in a process that has no config, or while no workflow code is running. But every
+outcome is an event in the ledger, so workers follow those events, with a shared cursor.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""The events on their way to one stream."""
+"""The queue of events for one event stream."""
 
 import asyncio
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ class Feed:
     """Gives a viewer's events in order, each once.
 
     The watcher offers each new event that the viewer may see. A feed is behind when it has just
-    begun, or has had no room for an offer. It then reads the ledger until it has caught up.
+    begun, or when its buffer has overflowed. The feed then reads from the ledger until it has
+    caught up.
     """
 
     def __init__(self, ledger: Ledger, viewer: Principal, after: int) -> None:
@@ -28,7 +29,9 @@ class Feed:
         self.news = asyncio.Event()
 
     def offer(self, events: Sequence[Event]) -> None:
-        if self._viewer.since:  # Offers go by name, and some may be for its earlier holder.
+        # Offers go by name, and may be for an earlier holder of this name. So read the ledger
+        # instead.
+        if self._viewer.since:
             self._behind = True
         elif not self._behind:
             room = _MOST_HELD - len(self._buffered)
@@ -50,7 +53,7 @@ class Feed:
         return events
 
     async def _catch_up(self) -> list[Event]:
-        # Offers are held from before the read begins, so nothing falls between the two.
+        # Start buffering offers before the read, so that no event falls between the two.
         self._behind = False
         newest = await self._ledger.events.last_id()
         if newest <= self._after:

@@ -87,7 +87,7 @@ class LiveProcesses:
         self.worker_versions = {process.policy_version for process in workers}
 
     def adopt(self, config: Config, fault: str | None) -> None:
-        """Adopt a reloaded policy. The previous policy also applies while any process reports it."""
+        """Adopt a reloaded policy. The old policy also applies while any process reports it."""
         self._others = {**self._others, self._policy.version: self._policy}
         self._others.pop(config.policy.version, None)
         self._policy, self._config, self._fault = config.policy, config, fault

@@ -1,4 +1,4 @@
-"""Refusing to start on a config file that is the last good one, cut short."""
+"""Refusing to start on a config file that is a truncated copy of the last good file."""
 
 import os
 from typing import Any
@@ -16,8 +16,9 @@ _VERSIONS = 50
 async def require_whole(ledger: Ledger, config: Config) -> None:
     """Raise `ConfigError` if the file's end is missing, unless it is an earlier good version.
 
-    A rollback brings back an earlier version. A file that has lost only people or services is
-    taken too: it allows nothing more, and looks exactly like one from which the last was deleted.
+    Earlier versions are accepted so that a rollback works. A file that has lost only people or
+    services is accepted too: it allows nothing new, and it looks exactly like a file whose last
+    entry was deleted on purpose.
     """
     if config.path is None and config.source.variables:  # These are the defaults.
         await _require_none_missing(ledger)
@@ -44,7 +45,7 @@ async def _require_none_missing(ledger: Ledger) -> None:
 
 
 async def note_whole(ledger: Ledger, config: Config) -> None:
-    """Remember what a file that is in force looks like, for the next start."""
+    """Store digests of the current config file's lines, for `require_whole` at the next start."""
     if whole := config.lines:
 
         def update(known: Any) -> Any:

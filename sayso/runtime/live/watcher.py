@@ -1,4 +1,4 @@
-"""Waking whatever waits for something to happen in the ledger."""
+"""Watching the ledger's events, to wake the long polls and event streams that wait for them."""
 
 import asyncio
 from collections import Counter
@@ -17,12 +17,13 @@ T = TypeVar("T")
 Kinds = str | tuple[str, ...]
 
 _READ_AT_ONCE = 1000
-# Where commits are not announced, as on SQLite or behind a pooler, it polls while anything waits.
+# LISTEN does not work on SQLite or behind a pooler. There the watcher polls at these intervals
+# while any reply or stream is waiting.
 _SQLITE_POLL_SECONDS = 0.025
 _POSTGRES_POLL_SECONDS = 0.05
 _SLOW_POLL_SECONDS = 1
 _PULSE_SECONDS = 15
-# This lets a worker in the same process start a tool before replies take the interpreter.
+# This delay lets a worker in the same process start a tool before HTTP replies compete for the GIL.
 _HEAD_START_SECONDS = 0.002
 
 
@@ -44,7 +45,7 @@ Waiter = _Flag | Feed
 class EventWatcher:
     """One reader of the events table for the whole process, however many handlers wait.
 
-    Waiters are filed under what they wait for, so an event costs nothing for those it passes by.
+    Waiters are indexed by id or by relation, so an event costs nothing for unrelated waiters.
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -59,9 +60,9 @@ class EventWatcher:
 
     @contextmanager
     def watching(self, what: str | Principal, kinds: Kinds = "") -> Iterator[asyncio.Event]:
-        """Yield a flag that is set by each event of a run or request, or that a viewer may see.
+        """Yield a flag that is set by each event of `what`: a run's or request's id, or a viewer.
 
-        `kinds` has prefixes.
+        Only events whose kind starts with one of `kinds` count.
         """
         flag = _Flag(kinds)
         if isinstance(what, str):
@@ -90,7 +91,8 @@ class EventWatcher:
     ) -> T:
         """Read until `done`, or until the time is up. Returns the last reading either way.
 
-        It reads after each event of `what`, and every `recheck` seconds for changes that have none.
+        `read` is called after each event of `what`, and every `recheck` seconds to catch changes
+        that emit no event.
         """
         if not seconds:
             return await read()
@@ -159,7 +161,7 @@ class EventWatcher:
         while True:
             await wait_for_event(self._look_now, self._poll_seconds())
             if not await attempt(self._read, "follow events"):
-                self._wake_all()  # Each then meets the outage, and tells its caller.
+                self._wake_all()  # Each waiter then hits the outage, and reports it to its client.
                 await asyncio.sleep(_SLOW_POLL_SECONDS)
 
     def _poll_seconds(self) -> float:
@@ -182,7 +184,7 @@ class EventWatcher:
 
     def _committed_here(self, events: Sequence[Event]) -> None:
         self._offer_by_id(events)
-        if self._by_relation:  # Their ids and their ties are known only to the ledger.
+        if self._by_relation:  # These need event ids and relations, which only the ledger has.
             self._look_now.set()
 
     def _offer_by_id(self, events: Sequence[Event]) -> None:
@@ -192,7 +194,7 @@ class EventWatcher:
                     waiter.offer([event])
 
     def _offer_by_relation(self, by_relation: dict[Relation, Sequence[Event]]) -> None:
-        # A viewer can have several ties to one event, and must get it once.
+        # A viewer can have several relations to one event, but must get the event only once.
         offers: dict[Waiter, dict[int, Event]] = {}
         for relation, events in by_relation.items():
             for waiter in self._by_relation.get(relation, ()):

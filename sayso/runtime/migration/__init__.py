@@ -1,6 +1,6 @@
-"""Moving the open workflows of an earlier release to this one's code.
+"""Moving the open workflows of an earlier release to this release's code.
 
-A workflow finds its place in the ledger. So it is enough to commit what only its history holds, and
-then to reset it to its first task, which replays nothing of the old code. Only this package knows
-the old formats.
+A workflow learns how far it has come from the ledger. So the migration commits whatever only the
+history holds, and then resets the workflow to its first task, which replays none of the old code.
+Only this package knows the old formats.
 """

@@ -45,16 +45,16 @@ class Stamp(Record):
 @dataclass
 class Leftovers:
     decisions: list[tuple[Stamp, Body]] = field(default_factory=list)
-    """Those that the API sent, in their order."""
+    """The decisions that the API sent, in order."""
     by_hand: list[tuple[str, JsonObject]] = field(default_factory=list)
-    """The signals that were sent by hand, and that moving the workflow will not deliver again.
+    """The signals that were sent by hand, and that Temporal will not deliver again.
 
     Each has the id that the old workflow would have given it, so that it counts only once.
     """
     cancel_reason: str | None = None
 
     def add(self, name: Any, payload: Any, arrived: datetime, serial: str | None) -> None:
-        """Take a signal. Give no `serial` for one that Temporal will deliver again."""
+        """Add a signal. Pass no `serial` if Temporal will deliver it again after the reset."""
         try:
             self.decisions.append(_stamped(name, payload, arrived))
         except (ValueError, LookupError, TypeError):
@@ -72,7 +72,7 @@ def first_task(history: WorkflowHistory) -> HistoryEvent | None:
 
 
 def is_old(history: WorkflowHistory) -> bool:
-    """Tell whether an earlier format's code has taken a step in a history."""
+    """Tell whether a worker of an earlier workflow format completed the history's first task."""
     task = first_task(history)
     return task is not None and not _identity(task).endswith(FORMAT_MARK)
 

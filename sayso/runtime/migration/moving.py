@@ -1,4 +1,4 @@
-"""The migration itself. Each step can be repeated, so it survives a kill at any point."""
+"""Moving each open workflow. Every step can be repeated, so a kill at any point is safe."""
 
 import asyncio
 import json
@@ -47,7 +47,7 @@ class Migration:
         self._outcomes: Counter[Outcome] = Counter()
 
     async def run(self) -> bool:
-        """Move every open workflow. False if this cannot be the Temporal that has them."""
+        """Move every open workflow. Returns False if this seems to be the wrong Temporal."""
         upgrades, has_waited = self._ledger.upgrades, False
         while True:
             async with upgrades.turn_to_move() as is_ours:
@@ -69,7 +69,8 @@ class Migration:
             f"Moving the ledger's {counted(len(in_ledger), 'open workflow')} to this release."
         )
         await self._move_all(in_ledger)
-        # What this release has started here proves nothing, so it takes an old one.
+        # Only an old workflow proves that this is the right Temporal. This release could have
+        # started a new workflow in the wrong one.
         if (missing := outcomes["missing"]) and not (outcomes["moved"] or outcomes["moved before"]):
             self._say(
                 f"Nothing was moved: the namespace {temporal.namespace!r} at {temporal.address} "
@@ -154,7 +155,7 @@ class Migration:
         for stamp, body in left.decisions:
             with suppress(Erased, NotFound):  # The new workflow records its refusal.
                 await self._commit(id, stamp, body)
-        if has_failed:  # It had only its last task left, and a reset would revive its run.
+        if has_failed:  # The run has already failed in the ledger, and a reset would revive it.
             async with self._temporal.calling(_CALL_SECONDS) as client:
                 await client.get_workflow_handle(id, run_id=workflow.run_id).terminate(reason=MOVED)
         elif by_reference:
@@ -196,7 +197,7 @@ class Migration:
         task = leftovers.first_task(history)
         assert task
         async with self._temporal.calling(_CALL_SECONDS) as client:
-            # Temporal would reset it again, if another process on SQLite has just done so.
+            # On SQLite another process may have just reset the workflow. Do not reset it twice.
             if (await client.get_workflow_handle(workflow.id).describe()).run_id != workflow.run_id:
                 return
             asking = ResetWorkflowExecutionRequest(
@@ -211,7 +212,7 @@ class Migration:
             await client.workflow_service.reset_workflow_execution(asking, retry=True)
 
     async def _start_again(self, workflow: WorkflowExecutionDescription, start: Payload) -> None:
-        """Replace a workflow whose input is in the ledger, where no worker would look for it."""
+        """Restart a workflow whose input is in the ledger, passing that input inline."""
         kept = read_json(start.data) | {"signals": [], "rejected": {}, "ledger": self._ledger.id}
         payload = Payload(metadata={"encoding": b"json/plain"}, data=write_json(kept).encode())
         async with self._temporal.calling(_CALL_SECONDS) as client:
@@ -242,7 +243,7 @@ def _require_decoded(history: WorkflowHistory) -> None:
 
 
 def _judge(state: RequestState, sent: Sent) -> RequestState | Refusal | Queue:
-    """Count a plain decision. Queue one that needs the config or users' code, and all after."""
+    """Count a plain decision. Queue one that needs the config or users' code, and all after it."""
     body, decision = sent.body, sent.decision()
     if state.pending and (state.queued or isinstance(body, Reassignment)):
         return Queue()

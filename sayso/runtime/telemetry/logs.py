@@ -16,7 +16,7 @@ from sayso.core.wording.text import visible
 log = logging.getLogger(__name__)
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
-# Below a warning these print URLs, headers or payloads, any of which may hold a secret.
+# Below the warning level, these libraries log URLs, headers or payloads, which may hold secrets.
 _TALKATIVE = (
     *("aiohttp", "aiosmtplib", "alembic", "anthropic", "authlib", "httpcore", "httpcore2"),
     *("httpx", "httpx2", "mcp", "openai", "psycopg", "python_multipart", "slack_sdk"),
@@ -39,7 +39,7 @@ def configure() -> None:
 
 
 def milestones(events: list[Event]) -> None:
-    """Log a ledger's events, without their text, which is an agent's."""
+    """Log the events of runs and requests. Their text is left out, because it may be content."""
     for event in events:
         noun, _, verb = event.kind.partition(".")
         if noun in ("run", "request"):
@@ -87,5 +87,5 @@ class _Text(logging.Formatter):
         line = f"{time} {record.levelname:7} {record.getMessage()}{ids}"
         if record.exc_info:
             line += "\n" + self.formatException(record.exc_info)
-        # Indented, a line break in an agent's text cannot pass for another entry.
+        # Indent further lines, so that an agent's text cannot forge a log entry.
         return visible(line).replace("\n", "\n    ")

@@ -52,7 +52,7 @@ class QuietTracer(trace.Tracer):
 
 
 class QuietProvider(trace.TracerProvider):
-    """Gives quiet tracers of the global provider, whenever that is set."""
+    """Wraps the global provider's tracers in `QuietTracer`, even if that provider is set later."""
 
     def get_tracer(self, *arguments: Any, **options: Any) -> trace.Tracer:
         return QuietTracer(trace.get_tracer_provider().get_tracer(*arguments, **options))

@@ -36,7 +36,11 @@ def is_on() -> bool:
 
 
 def configure() -> None:
-    """Export spans as the `OTEL_*` settings ask, unless the user's code has set a provider."""
+    """Export spans as the `OTEL_*` settings ask, unless the user's code has set a provider.
+
+    An OTLP endpoint or `OTEL_TRACES_EXPORTER` turns tracing on. The service's name defaults to
+    `sayso`. Pages and callbacks are never traced, because their paths hold secrets.
+    """
     names = [name.strip() for name in (_setting("TRACES_EXPORTER") or "otlp").split(",")]
     is_off = _setting("SDK_DISABLED") == "true" or names == ["none"]
     if is_off or is_on() or not any(map(_setting, _ASKING)):
@@ -97,7 +101,8 @@ def invoke_agent(agent: str, run_id: str) -> AbstractContextManager[Span]:
 
 
 def chat(agent: "Agent", run_id: str) -> AbstractContextManager[Span]:
-    # Not the agent's own text: in `qwen3:8b` on a `base_url`, the first part is no provider.
+    # Prefer the resolved model to the configured string. With a `base_url`, the `qwen3` of
+    # `qwen3:8b` is not a provider.
     used = agent._resolved or agent.model
     provider, model = ("", used) if isinstance(used, str) else (used.system, used.model_name)
     asked = {"provider.name": provider, "request.model": model}
@@ -124,7 +129,11 @@ def execute_tool(masked: MaskedSubject, run_id: str, call_id: str) -> AbstractCo
 
 
 def wait(request: RequestState) -> None:
-    """Make a wait's span once it has ended, since no process need have lived through all of it."""
+    """Emit the span of a request's wait, after the request is settled.
+
+    No process need live through the whole wait, so the span is backdated. A worker emits the span
+    as the run goes on, so a cancelled run has none.
+    """
     if request.settled_at and request.opened_at < request.settled_at:
         about = {"sayso.request.id": request.id, "sayso.request.status": request.status}
         span = _TRACER.start_span(

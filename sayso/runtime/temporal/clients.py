@@ -1,4 +1,4 @@
-"""Making any Temporal client into one that Sayso can use, on the same connection."""
+"""Adapting any Temporal client for Sayso, while keeping its connection."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -22,7 +22,7 @@ from sayso.runtime.telemetry import tracing
 from sayso.runtime.temporal.codecs import converter_over
 
 SIGNAL_ID = "sayso-signal-id"
-"""In a signal's `rpc_metadata`: the id under which Temporal stores it only once."""
+"""A key in a signal's `rpc_metadata`. Its value is the id by which Temporal drops duplicates."""
 
 
 def adapted(client: Client, keys: Keys) -> Client:
@@ -65,9 +65,10 @@ class _Sayso(Plugin, Interceptor):
 
 
 class _SignalsOnce(OutboundInterceptor):
-    """Sends a signal under the caller's id, where the SDK would make one up.
+    """Sends a signal with the caller's request id, so that Temporal drops a repeated signal.
 
-    It is the innermost interceptor, so that all the others see the signal first.
+    The SDK would generate a new id each time. This is the innermost interceptor, so that all the
+    others see the signal first.
     """
 
     def __init__(self, next: OutboundInterceptor, plugin: _Sayso) -> None:

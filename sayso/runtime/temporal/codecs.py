@@ -28,10 +28,11 @@ _KEY_ID = "encryption-key-id"
 
 
 class EncryptionCodec(PayloadCodec):
-    """Encrypts payloads if it has a key. One that is in clear, as from an operator, passes.
+    """Encrypts payloads if there is a key.
 
-    It is there even with no key, to raise on what it cannot read. That fails the task, which
-    Temporal gives out again. A workflow would take an encrypted decision for a malformed one.
+    Unencrypted payloads, such as an operator's, are read too. The codec is installed even with no
+    key, so that an encrypted payload raises. That fails the task, which Temporal retries. Otherwise
+    a workflow would refuse an encrypted decision as malformed.
     """
 
     def __init__(self, keys: Keys) -> None:
@@ -59,7 +60,7 @@ class EncryptionCodec(PayloadCodec):
 
 
 def unmarked(payload: Payload) -> Payload:
-    """Copy a payload without Sayso's marks. Temporal's CLI prints one with any as base64."""
+    """Copy a payload without Sayso's metadata, which makes Temporal's CLI print it as base64."""
     copy = Payload()
     copy.CopyFrom(payload)
     for mark in (IN_CLEAR, WAS_ENCRYPTED):
@@ -79,7 +80,7 @@ class Codecs(PayloadCodec, WithSerializationContext):
 
     def with_context(self, context: SerializationContext) -> "Codecs":
         if not any(isinstance(codec, WithSerializationContext) for codec in self._codecs):
-            return self  # The SDK copies the whole converter for a new one.
+            return self  # A new codec would make the SDK copy the whole converter.
         return Codecs(
             *(
                 codec.with_context(context)
@@ -101,7 +102,7 @@ class Codecs(PayloadCodec, WithSerializationContext):
 
 
 class _EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
-    """Moves a failure's text and stack trace into a payload, where a codec gets at them."""
+    """Moves a failure's text and stack trace into a payload, so that a codec can encrypt them."""
 
     def to_failure(
         self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
@@ -113,7 +114,7 @@ class _EncodedFailures(DefaultFailureConverterWithEncodedAttributes):
 
 
 def converter_over(theirs: DataConverter, keys: Keys) -> DataConverter:
-    """Make Sayso's converter. A user's own codec stays, and is the nearest to Temporal."""
+    """Make Sayso's converter. A user's own codec is kept, and encodes after Sayso's."""
     own = (
         None if keys and isinstance(theirs.payload_codec, EncryptionCodec) else theirs.payload_codec
     )
@@ -126,7 +127,7 @@ def converter_over(theirs: DataConverter, keys: Keys) -> DataConverter:
 
 
 def encoded_in(history: WorkflowHistory) -> list[tuple[str, Payload]]:
-    """List the payloads that a codec has changed, each with the workflow that it is for."""
+    """List the payloads that a codec has changed, each with the id of its workflow."""
     found = []
     for event in history.events:
         details = getattr(event, event.WhichOneof("attributes") or "", None)

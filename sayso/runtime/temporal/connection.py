@@ -28,6 +28,8 @@ _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 
 
 class Temporal:
+    """A lazy connection to Temporal, on which outages raise `Unavailable`."""
+
     def __init__(
         self,
         address: str | None = None,
@@ -46,7 +48,7 @@ class Temporal:
         self._function = _find(self._own) if self._own else None
         self._connecting = asyncio.Lock()
         self._clients: tuple[Client, Client] | None = None
-        """The client as it came, and as Sayso uses it."""
+        """The original client, and the copy that is adapted for Sayso."""
         self._options: dict[str, Any] = {}
         if not (address or client or self._own):
             try:
@@ -97,7 +99,10 @@ class Temporal:
 
     @asynccontextmanager
     async def calling(self, timeout: float = _ANSWER_SECONDS) -> AsyncIterator[Client]:
-        """Bound the calls inside. Every failure but "no such workflow" becomes `Unavailable`."""
+        """Yield the client, with a timeout for the whole block.
+
+        Every RPC failure except "no such workflow" is raised as `Unavailable`.
+        """
         client = await self.client()
         try:
             async with asyncio.timeout(timeout):
@@ -120,7 +125,10 @@ class Temporal:
             return await client.get_workflow_handle(workflow_id).describe()
 
     async def backlogs(self, task_queue: str) -> dict[Lane, tuple[int, float]]:
-        """Return each lane's waiting activities and the oldest one's seconds, as far as known."""
+        """Return each lane's count of waiting activities, and the age of the oldest in seconds.
+
+        These are Temporal's estimates. Lanes are missing if Temporal cannot answer.
+        """
         found = {}
         with suppress(Unavailable, RPCError):
             async with self.calling() as client:
@@ -138,7 +146,8 @@ class Temporal:
 
     async def check(self) -> None:
         """Raise `Unavailable` unless the namespace exists and these credentials may read it."""
-        # Temporal answers its health checks for anyone, and they name no namespace.
+        # Temporal's own health check needs no credentials and names no namespace, so it proves
+        # neither.
         async with self.calling() as client:
             asking = DescribeNamespaceRequest(namespace=self.namespace)
             await client.workflow_service.describe_namespace(asking)
@@ -161,7 +170,7 @@ def _find(reference: str) -> Callable[[], Awaitable[Any]]:
 
 
 def is_gone(error: RPCError) -> bool:
-    """Tell whether a workflow has closed or never was. A missing namespace has the same status."""
+    """Tell whether a workflow is closed or unknown. A missing namespace is also NOT_FOUND."""
     details = error.grpc_status.details
     no_namespace = any(detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in details)
     return error.status == RPCStatusCode.NOT_FOUND and not no_namespace

@@ -1,7 +1,8 @@
 """Sending the outbox to Temporal.
 
-A process sends its own items as soon as they are committed. Whatever it fails to send, or is killed
-before sending, a worker finds in the ledger a few seconds later. Sending twice does no harm.
+A process sends its own items as soon as they are committed. If that fails, or the process is killed
+first, a worker finds the items in the ledger a few seconds later. Sending an item twice does no
+harm.
 """
 
 import asyncio
@@ -36,11 +37,13 @@ _SLOW_AT_ONCE = 8
 
 
 class Courier:
+    """Sends outbox items to Temporal, and deletes each from the ledger once it is sent."""
+
     def __init__(self, ledger: Ledger, temporal: Temporal, task_queue: str) -> None:
         self._ledger, self._temporal, self._task_queue = ledger, temporal, task_queue
         self._sending: dict[str, asyncio.Task[Exception | None]] = {}
         self._latest: dict[str, asyncio.Task[Exception | None]] = {}
-        """The last signal or cancel that is on its way to each workflow."""
+        """The task of the latest item that is being sent to each workflow."""
         self._sent: set[str] = set()
         # Thousands of notices or deletions must not hold up a signal.
         self._slow = asyncio.Semaphore(_SLOW_AT_ONCE)

@@ -14,7 +14,11 @@ _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 
 
 class _Converter(CompositePayloadConverter):
-    """Pydantic's. Each workflow makes one, and these share the validators that they build."""
+    """Pydantic's converter, but keeping every digit of a number.
+
+    Each workflow makes its own instance, so the instances share `_ENCODINGS` and the validators
+    that those build.
+    """
 
     def __init__(self) -> None:
         super().__init__(*_ENCODINGS)
