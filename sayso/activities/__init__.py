@@ -1,1 +1,4 @@
-"""Activities: everything that a workflow needs done in the world. All are safe to retry."""
+"""Activities: the I/O that workflows need, such as asking a model or running a tool.
+
+Every activity is safe to retry.
+"""

@@ -34,11 +34,15 @@ class Answer:
 async def judge(
     shape: OutputType, response: ModelResponse, secrets: Sequence[str], public: Sequence[str]
 ) -> Answer:
-    """Validate and mask the answer in a reply. One with only other calls has no answer."""
+    """Validate and mask the typed answer in a reply, if the reply has one.
+
+    An answer in the same turn as other calls is ignored, because it could report as done something
+    that nobody has approved yet.
+    """
     calls = response.tool_calls
     if calls and all(call.tool_name != ANSWER_TOOL for call in calls):
         return Answer()
-    if len(calls) > 1:  # It could claim what a person is yet to approve.
+    if len(calls) > 1:
         return Answer(Feedback(text=_TOO_EARLY))
     try:
         given = arguments_of(calls[0]) if calls else well_formed(response.text or "")

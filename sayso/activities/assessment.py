@@ -29,9 +29,9 @@ async def assess(
     ctx: ToolContext,
     context: JsonObject,
 ) -> Subject:
-    """Add facts, policy's verdict and any preview to validated arguments. Raises TooLarge.
+    """Add facts, policy's verdict and any preview to validated arguments. Raises `TooLarge`.
 
-    `context` is the run's own, which no code of the user's has had the chance to change.
+    `context` is the run's original context. The copy in `ctx` may have been changed by user code.
     """
     call = Call(
         agent=about.shown.agent,
@@ -55,7 +55,7 @@ async def assess(
 
 
 async def for_reviewers(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Subject:
-    """Give a subject its preview if it asks, and none otherwise."""
+    """Add a preview if the verdict is to ask, and otherwise remove any preview."""
     if subject.verdict and subject.verdict.effect == "ask" and tool.has_preview:
         return await with_preview(subject, tool, ctx)
     return subject.without_preview()
@@ -64,7 +64,7 @@ async def for_reviewers(subject: Subject, tool: BaseTool, ctx: ToolContext) -> S
 async def with_facts(
     call: Call, sent: JsonObject, tool: BaseTool, ctx: ToolContext
 ) -> tuple[Call, str | None]:
-    """Look up a call's facts. Return it with them, or marked as failed and with the cause."""
+    """Look up a call's facts. Return the call with its facts, and any error's text."""
     if not tool.has_facts:
         return call.but(facts={}, facts_failed=False), None
     try:
@@ -95,7 +95,7 @@ def _as_facts(found: Any) -> JsonObject:
 
 
 async def with_preview(subject: Subject, tool: BaseTool, ctx: ToolContext) -> Subject:
-    """Run the tool's preview. One that fails says so to the reviewer, who can still decide."""
+    """Run the tool's preview. If that fails, the reviewer sees the error and can still decide."""
     assert subject.call
     try:
         async with time_limit(_PREVIEW_SECONDS, tool.owner):

@@ -1,4 +1,4 @@
-"""A run's messages: read from the ledger, and kept for the next step."""
+"""A run's conversation as Pydantic AI messages, built from stored turns and cached."""
 
 import base64
 from collections.abc import Sequence
@@ -38,16 +38,18 @@ TOO_MANY_CALLS = f"One turn may have at most {MAX_CALLS_PER_TURN} calls."
 
 @dataclass(frozen=True)
 class Conversation:
+    """The messages of a run's stored turns, with the secrets that they hold."""
+
     messages: tuple[ModelMessage, ...] = ()
     secrets: tuple[str, ...] = ()
     turns: int = 0
-    """How many are this run's own. A follow-up begins with others."""
+    """How many turns are this run's own. A follow-up also has the turns of earlier runs."""
     size: int = 0
     feedback: Feedback | None = None
-    """On the last turn's typed answer."""
+    """The feedback on the last turn's typed answer."""
     wrong_answers: int = 0
     epoch: int = 0
-    """The run's, when this was read. See `Progress.epoch`."""
+    """The run's epoch when these turns were read. See `Progress.epoch`."""
 
     def followed_up(self) -> "Conversation":
         return replace(self, turns=0, wrong_answers=0)
@@ -58,7 +60,7 @@ class Conversation:
             new = ModelMessagesTypeAdapter.validate_json(entry.messages)
             messages += new
             size += len(entry.messages)
-            if file_bytes(new):  # Those that the model will not be sent again need no memory.
+            if file_bytes(new):  # Free the files that will not be sent to the model again.
                 before, messages = file_bytes(messages), with_newest_files(messages)
                 size -= (before - file_bytes(messages)) * 4 // 3
         return Conversation(
@@ -100,9 +102,10 @@ def _content(told: Observation) -> str | list[str | BinaryContent]:
 
 
 def conversation_cache() -> LRUCache[str, Conversation]:
-    """Make a cache by run id, so that a step costs the same however long the run has grown.
+    """Make a cache by run id, so that a turn costs the same however long the run has grown.
 
-    Stored turns never change, so within an epoch what it holds can be behind but never wrong.
+    Stored turns never change, so within an epoch a cached conversation can be incomplete but never
+    wrong.
     """
     least = _KEPT_CHARS // _KEPT_RUNS  # Charging this much for each also bounds their number.
     return LRUCache(_KEPT_CHARS, lambda kept: min(max(kept.size, least), _KEPT_CHARS))
@@ -114,7 +117,7 @@ def stored_form(prompt: ModelRequest, response: ModelResponse) -> str:
 
 
 def _storable(part: ModelResponsePart) -> ModelResponsePart:
-    """Replace whatever in a part JSON, UTF-8 or a provider cannot take."""
+    """Replace anything in a part of a reply that JSON, UTF-8 or a provider would reject."""
     if isinstance(part, TextPart | ThinkingPart):
         return replace(part, content=well_formed(part.content))
     if type(part) is not ToolCallPart:

@@ -25,7 +25,7 @@ _TRIES_TO_FIND = 10
 class External(Activities):
     @activity_named(Activity.CHECK_EXTERNAL)
     async def check(self, step: ExternalStep) -> ExternalResult:
-        """Open the request unless it is open, and say what it waits for or how it ended."""
+        """Open the request unless it exists, and return what it waits for or its outcome."""
         id, start = external_request_id(workflow_id()) or "", step.start
         has_body = bool(start.body_ref) or start.body is not None
         request = await self.ledger.requests.get(id) if has_body or start.claimant else None

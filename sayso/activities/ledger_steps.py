@@ -11,7 +11,7 @@ from sayso.core.wire.names import Activity
 class LedgerSteps(Activities):
     @activity_named(Activity.CHECK_CALL)
     async def check_call(self, input: CallInput) -> CallResult:
-        """Apply whatever time has brought to a call's request, and return the call's next step."""
+        """Apply the due timers of a call's request, and return the call's next step."""
         result = await self.ledger.steps.of_call(input.position, input.call_id, self.meets)
         await self.trace_wait(input.after)
         await self.show_to_deputies(result.step)
@@ -22,7 +22,8 @@ class LedgerSteps(Activities):
         """End the run. None means that it waits for a running tool."""
         id = finish.position.run_id
         if finish.start and await self.ledger.runs.id_is_taken(id, finish.start):
-            # The reconciler may not have seen the earlier workflow's end, and now never would.
+            # This workflow reused an id. The reconciler may have missed the earlier workflow's end,
+            # and can see only this workflow from here on, so end the earlier run.
             await self.ledger.orphans.abandon(id, "cancelled", "its workflow ended in Temporal")
             await self.ledger.events.add(timeline.ID_REUSED, id)
             return RunOutcome(status=finish.status, error=finish.error)

@@ -1,4 +1,4 @@
-"""One turn: the model speaks, and policy assesses each call that it makes."""
+"""Taking one turn: asking the model, storing its reply, and deciding whether to retry a failure."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ from sayso.runtime.telemetry import tracing
 
 log = logging.getLogger(__name__)
 
-# This is within the activity's own time, so that a model that hangs counts as a failed try.
+# Shorter than the activity's timeout, so that a model that hangs counts as a failed try.
 _REPLY_SECONDS = 3000
 _MOST_WRONG_ANSWERS = 5
 
@@ -34,7 +34,7 @@ class Model(Activities):
     async def take_turn(
         self, position: Position, run: Progress, past: Conversation, last: Past, reader: Reader
     ) -> tuple[Added | None, TurnEntry]:
-        """Give the model what is new in `last`, and store its turn."""
+        """Send the model the results and messages in `last`, and store its reply as a turn."""
         began, tries = time.monotonic(), Tries.so_far(run.step)
         tries.report()
         try:
@@ -81,7 +81,7 @@ class Model(Activities):
         def fail(why: str) -> NoReturn:
             raise expected_failure(why, (), final=True)
 
-        # Each message brings a turn with it, so that this limit leaves none unread.
+        # Each message allows one more turn, so that this limit never leaves a message unread.
         if run.step >= agent.max_steps + run.messages:
             fail(f"The agent reached max_steps ({agent.max_steps}) without a final answer.")
         if past.wrong_answers >= _MOST_WRONG_ANSWERS and past.feedback and past.feedback.is_fault:

@@ -1,4 +1,8 @@
-"""When to ask a model again, and when to give up."""
+"""When to ask a model again, and when to give up.
+
+A turn is retried for 15 minutes, or until 5 replies were unusable. The run then fails, and
+resetting its workflow revives it.
+"""
 
 from temporalio import activity
 
@@ -13,9 +17,10 @@ _LONGEST_PAUSE = 3600
 
 
 class Tries(Record):
-    """A step and its failures so far, which heartbeat details carry between attempts.
+    """A step's failures so far, carried between activity attempts in heartbeat details.
 
-    Temporal's own count and clock would include outages of the ledger and time with no worker.
+    Temporal's own attempt count and clock would include outages of the ledger, and time with no
+    worker.
     """
 
     step: int
@@ -49,7 +54,7 @@ class Tries(Record):
         return max(backoff, min(retry_after or 0, _LONGEST_PAUSE))
 
     def record(self, seconds: float, *, unusable: bool) -> None:
-        """Leave one more failure for the next attempt to find. Await nothing after this."""
+        """Record one more failure for the next attempt. Await nothing after calling this."""
         failures, replies = self.failures + 1, self.unusable_replies + unusable
         self.but(
             failures=failures, unusable_replies=replies, seconds=self.seconds + seconds

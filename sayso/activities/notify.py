@@ -1,4 +1,4 @@
-"""Handing a notice to its channel, and recording what came of it."""
+"""Handing a notice to its channel, and recording whether it was delivered."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ from sayso.runtime.runtime import Runtime
 log = logging.getLogger(__name__)
 
 PAUSES = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14400)
-"""The seconds between tries. The try after the last pause is the last."""
+"""The seconds between tries. Sayso gives up if the try after the last pause fails."""
 _LONGEST_PAUSE = 86400
 _SILENCE_SECONDS = 120
 # A link outlives its request, so that a late click learns the outcome.
@@ -44,7 +44,7 @@ _NEWS = {
 class Notify(Activities):
     @activity_named(Activity.DELIVER_NOTICE)
     async def deliver(self, notice: Notice) -> DeliveryStatus:
-        """Try a notice once. Giving up is a result and no error, since nothing awaits a notice."""
+        """Try a notice once. Giving up returns "failed" instead of raising: nothing awaits this."""
         deliveries = self.ledger.deliveries
         earlier = await deliveries.get(notice)
         if earlier and earlier.status != "retrying":
@@ -82,7 +82,7 @@ class Notify(Activities):
 
 
 class _Attempt:
-    """One try at one notice. `secrets` are the links that it has made."""
+    """One try at one notice. `secrets` has the secrets of the links that it made, for masking."""
 
     def __init__(self, runtime: Runtime, notice: Notice) -> None:
         self.secrets: list[str] = []
@@ -120,8 +120,9 @@ class _Attempt:
             message.people or not self._notice.to
         )
         done = await channel.send(message) if is_news else None
-        # The request may change during any call, and other notices amend at the same time.
-        # Each looks again after writing, so whichever writes last has written the truth.
+        # The request may change during any call to the channel, and other notices amend
+        # concurrently. Each rereads the request after writing, so the last write shows the current
+        # state.
         amended_to = None
         while (message := await self._message()).request != amended_to:
             await channel.amend(message)
@@ -183,15 +184,19 @@ def _is_news(notice: Notice, request: Request) -> bool:
 
 
 def _audience(request: Request, people: Iterable[Principal]) -> list[Principal]:
-    """List those whose vote is still needed or, once it is settled, everyone who was asked."""
+    """List the people whose vote is needed or, for a settled request, everyone who was asked."""
     rules = open_rules if request.pending else eligible_rules
     return [person for person in people if rules(request, person)]
 
 
 def _pause(failure: ChannelError, attempt: int) -> float | None:
-    """Return the seconds until the next try, or None to give up."""
+    """Return the seconds until the next try, or None to give up.
+
+    A permanent failure ends the tries at once. Examples are a mail server's 5xx, a 400 or 401 from
+    `token_url`, and Slack's `not_in_channel`. `Retry-After` can lengthen a pause, up to a day.
+    """
     if failure.permanent or attempt > len(PAUSES):
         return None
     least = max(PAUSES[attempt - 1], min(failure.retry_after or 0, _LONGEST_PAUSE))
-    # Tries are spread out, or a burst that met a rate limit would meet it again.
+    # Add jitter, or a burst that hit a rate limit would hit it again.
     return least * random.uniform(1, 1.5)

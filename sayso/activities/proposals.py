@@ -35,7 +35,10 @@ from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 
 Reader = Callable[[int], Owner | None]
-"""Gives an owner for so many reads, if the turn's activity has room to make them itself."""
+"""Given a number of read-only calls, returns an owner for their claims.
+
+Returns None if the turn's activity has no room to execute the calls itself.
+"""
 _T = TypeVar("_T")
 _LONG_CHARS = 20_000
 
@@ -47,25 +50,27 @@ class _Proposal:
     subject: Subject
     tool: BaseTool | None = None
     outcome: CallOutcome | None = None
-    """Set if the call is invalid or denied, and so is over already."""
+    """Set if the call is invalid or denied, and so has already ended."""
     choices: list[str] | None = None
     multiple: bool = False
 
 
 @dataclass(frozen=True)
 class TurnReader:
+    """Turns one reply of the model into a stored turn."""
+
     runtime: Runtime
     position: Position
     run: Progress
     served: ServedAgent
     tools: dict[str, BaseTool]
     about: Subject
-    """What all of the turn's calls have in common."""
+    """The subject that each of the turn's calls starts from: the agent, context and secrets."""
 
     async def record(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse, reader: Reader
     ) -> tuple[Added | None, TurnEntry]:
-        """Read a reply and store its turn, in which a call that does not fit a budget asks."""
+        """Assess a reply and store it as a turn. A call over its budget gets a new verdict."""
         new, meets = await self._read(past, prompt, response), meeting(self.runtime)
         storing = partial(self.runtime.ledger.turns.add, self.position, self.run.step)
         while True:
@@ -142,7 +147,10 @@ class TurnReader:
         return subjects, calls
 
     def _task(self, past: Conversation, prompt: ModelRequest) -> str:
-        """Return the run's input. The ledger's copy is masked even where a tool says not to."""
+        """Return the run's input, from the conversation if possible.
+
+        The ledger's copy is already masked, even in fields that a tool declares public.
+        """
         if self.run.continues:
             return self.run.input
         return str(getattr((past.messages[0] if past.messages else prompt).parts[0], "content", ""))

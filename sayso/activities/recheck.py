@@ -30,7 +30,7 @@ class Ready:
     bound: Bound
     ctx: ToolContext
     charged: Subject | None
-    """What it takes from budgets."""
+    """The subject with the charges to take from budgets, or None if there are none."""
 
 
 class Recheck:
@@ -40,7 +40,11 @@ class Recheck:
         self._call = job.subject.call
 
     async def run(self) -> Ready | CallOutcome | CallResult:
-        """Check a call again just before it runs. A `CallResult` means that people are asked."""
+        """Check a call again just before it runs.
+
+        Returns `Ready` if the call may run, a `CallOutcome` if it must end instead, or a
+        `CallResult` if people are being asked about it.
+        """
         job, seen = self._job, self._job.subject
         try:
             tool = await self._agent.tool(self._call.server, self._call.tool, now=True)
@@ -60,7 +64,7 @@ class Recheck:
             fresh = seen.but(call=call, verdict=verdict).with_facts(failure)
         if verdict.effect == "deny":
             return outcomes.denied(verdict.reason)
-        # Both verdicts are of today's policy, so only the facts can have made the difference.
+        # Both verdicts come from the current policy, so only changed facts can make them differ.
         if asks_for_more(before, verdict):
             return await self._ask(fresh, tool, "Its facts have changed.")
         if verdict.effect == "ask" and job.approval is None:
@@ -99,7 +103,7 @@ class Recheck:
         return await self._ask(subject, ready.bound.tool, "It no longer fits its budget.")
 
     async def _recounted(self, verdict: Verdict) -> RequestState | None:
-        """Return the call's request, pending again, if its votes do not meet today's rules."""
+        """Return the call's request as pending again if its votes do not meet the current rules."""
         if (approval := self._job.approval) is None:
             return None
         state = recount(approval, verdict.terms, self._runtime.roster, await self._runtime.now())
@@ -116,7 +120,7 @@ class Recheck:
         return await self._ledger.claims.ask_again(self._job, subject, terms, cause)
 
     def _first_context(self) -> ToolContext:
-        """Make the `ctx` that the call was assessed with. Another could change the answers."""
+        """Rebuild the `ctx` that the call was assessed with, so that facts and previews compare."""
         call = self._call
         return self._agent.context(self._job.position.run_id, call.started_by, call.context)
 

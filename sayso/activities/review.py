@@ -1,4 +1,4 @@
-"""What a pending request needs of users' code: checking an edit or a form, and asking a decider."""
+"""Running users' code for a pending request: checking an edit or a form, or asking a decider."""
 
 import asyncio
 import logging
@@ -54,7 +54,7 @@ class Review(Activities):
         return None
 
     async def _judge_of(self, sent: Sent) -> Callable[[RequestState, Sent], RequestState | Refusal]:
-        """Run users' code on a decision, and return what then counts it under the lock."""
+        """Run users' code on a decision, and return the function that judges it under the lock."""
         roster, body = await self.runtime.people.fresh(), sent.body
         plainly = partial(count, roster)
         seen = await self.ledger.requests.state(sent.request_id)
@@ -100,7 +100,8 @@ class Review(Activities):
             if fault := schema.fault(edited, before=call.arguments):
                 raise Invalid.of(fault)
             left_out = still_omitted(before.shown.omitted, call.arguments, edited)
-            # Its caller's facts and preview were of another call, and cannot be made again here.
+            # The caller's facts and preview describe the unedited call, and Sayso cannot recompute
+            # them.
             stale = bool(call.facts) or call.facts_failed
             call = call.but(arguments=edited, facts={}, facts_failed=stale)
             after = before.with_call(call, self.runtime.assess(call), omitted=left_out)
@@ -122,7 +123,7 @@ class Review(Activities):
         return after
 
     async def _within_budget(self, edited: Subject, run_id: str | None) -> Subject:
-        """Return the edited call, made to ask if it overdraws a budget. Nothing is charged yet."""
+        """Return the edited call, with a new verdict if it is over budget. Nothing is charged."""
         if not edited.charges:
             return edited
         found = await self.ledger.budgets.shortfalls(edited, run_id, await self.runtime.now())

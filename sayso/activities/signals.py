@@ -1,7 +1,7 @@
-"""Judging the signals that somebody sent through Temporal, as the API would have.
+"""Judging signals that were sent straight to Temporal, by the same rules as the API.
 
-Anyone who reaches Temporal can type any name. So only `reject` counts, unless the config
-trusts them.
+Anyone who can reach Temporal can put any name in a signal. So only `reject` counts, unless the
+config has `trust_temporal_signals`.
 """
 
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Recording a run from its workflow's input, and checking a start that did not pass the API."""
+"""Checking a run that was started straight from Temporal, and so skipped the API's checks."""
 
 import re
 

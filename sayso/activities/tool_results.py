@@ -1,4 +1,4 @@
-"""Storing how a tool's execution ended: with a result, with a question, or in doubt."""
+"""Storing how an execution ended: with a result, with a question, or with an unknown outcome."""
 
 import asyncio
 
@@ -23,11 +23,11 @@ class ToolResults:
         self.ledger = runtime.ledger
 
     async def store(self, job: Job, outcome: Result | tuple[Subject, RequestSpec]) -> CallResult:
-        # The tool's timeout may fall while its result is on the way in, and must not stop that.
+        # Shielded, because the tool's timeout may fire while its result is being stored.
         return await asyncio.shield(retry_outages(lambda: self.ledger.claims.finish(job, outcome)))
 
     async def store_question(self, job: Job, tool: BaseTool, ask: Ask) -> CallResult:
-        """Store a tool's question. One that cannot be asked as it is meant fails the call."""
+        """Store a tool's question. An invalid question fails the call."""
         subject = job.subject.with_question(ask.question, ask.schema)
         terms = self.runtime.config.policy.question_terms()
         try:
@@ -43,7 +43,7 @@ class ToolResults:
         return await self.store(job, (subject, asking))
 
     async def store_unasked(self, job: Job, error: Exception) -> CallResult:
-        """Fail a call whose question is unfit. A tool asks before it acts, so it did nothing."""
+        """Fail a call whose question is invalid. Tools ask before acting, so it had no effect."""
         failed = outcomes.failed(f"Its question could not be asked. {error}", harmless=True)
         return await self.store(job, Result(failed))
 

@@ -1,6 +1,6 @@
-"""Taking turns, and making the allowed reads between them, until the workflow is needed.
+"""The activity that takes a run's turns, until a call needs the workflow or the run ends.
 
-Each step is committed, so another attempt goes on from the last.
+Each turn is committed to the ledger, so a retried attempt continues from the last turn.
 """
 
 import asyncio
@@ -25,18 +25,26 @@ from sayso.ledger.calls.executions import Owner
 from sayso.ledger.runs.turns import Added, Past, Progress
 from sayso.runtime.runtime import Runtime
 
-# No turn begins after this, which leaves time for the slowest reply and the slowest read.
+# An activity starts no turn after this long, so that the slowest reply and the slowest read still
+# fit its timeout.
 _LAST_START_SECONDS = 300
 
 
 class Turns(Activities):
+    """Takes turns, and executes simple reads between them.
+
+    If a turn's calls are all allowed, `read_only`, quick and free of budgets, they execute inside
+    this activity. They still count against the slots for allowed tools. If those slots are taken,
+    or half of the model slots are already reading, each call gets an activity of its own.
+    """
+
     def __init__(
         self, runtime: Runtime, agents: Mapping[str, ServedAgent], tools: Tools, slots: int
     ) -> None:
         super().__init__(runtime, agents)
         self._model, self._tools = Model(runtime, agents), tools
         self._may_read = slots // 2
-        """How many more may stop to read. Slow reads must leave slots for other runs' turns."""
+        """How many more activities may execute reads. Slow reads must leave slots for turns."""
         self._starting = Starting(runtime, agents)
         self._conversations = conversation_cache()
 
@@ -44,7 +52,7 @@ class Turns(Activities):
     async def take_turns(self, input: TurnsInput) -> TurnsTaken:
         """Go on until a call has an effect or needs a person, or the run ends."""
         run_id = input.position.run_id
-        # It is put back only after a success, so that what a failure left is read again.
+        # The cache entry is put back only on success, so a retry reads the ledger afresh.
         past = self._conversations.pop(run_id, None)
         run = await self._begin(input, past)
         taken, past = await self._take_turns(input, run, past)
@@ -84,7 +92,7 @@ class Turns(Activities):
             run = await self._progress(position, past)
 
     def _reader(self, calls: int) -> Owner | None:
-        """Offer to make a turn's reads here. Without room, each gets an activity of its own."""
+        """Return an owner for a turn's reads if there is room to execute them in this activity."""
         has_room = self._may_read > 0 and 0 < calls <= self._tools.free_slots
         return self._tools.new_owner() if has_room else None
 
@@ -102,7 +110,7 @@ class Turns(Activities):
         return [call.but(step=steps.get(call.id, call.step)) for call in added.calls]
 
     async def _begin(self, input: TurnsInput, past: Conversation | None) -> Progress:
-        """Read how far the run has come. Record it if nobody has, and revive it after a reset."""
+        """Read the run's progress. Record the run if it is new, and revive it after a reset."""
         position, start, run_id = input.position, input.start, input.position.run_id
         run = await self.ledger.turns.progress(position, _known(past))
         if start and start.ledger is None:
@@ -139,7 +147,7 @@ class Turns(Activities):
         return past, replace(earlier, unanswered=[*earlier.unanswered, text])
 
     async def _inherited(self, run_id: str, continues: str | None) -> tuple[Conversation, Past]:
-        """Read what a run begins with. If this worker took the last run's turns, it has them."""
+        """Read the conversation that a follow-up inherits, using this worker's cache if it can."""
         if continues is None:
             return Conversation(), Past()
         kept = self._conversations.pop(continues, None)
@@ -153,6 +161,9 @@ def _known(past: Conversation | None) -> tuple[int, int]:
 
 
 def _can_be_revived(run: Progress) -> bool:
-    """Tell whether a run failed before this reset. A sub-agent's parent has moved on by then."""
+    """Tell whether a run failed before this reset, and so may go on.
+
+    A sub-agent's run is never revived, because its parent has already read the result.
+    """
     has_failed = run.outcome is not None and run.outcome.status == "failed"
     return has_failed and not run.above and run.failed_in != activity.info().workflow_run_id
