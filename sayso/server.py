@@ -37,6 +37,7 @@ from sayso.web.routing import error_page
 
 
 def create_app(runtime: Runtime) -> FastAPI:
+    """Assemble the routes, pages and middleware. Slack's route is added later, by `serving`."""
     app = FastAPI(
         title="Sayso",
         version=version("sayso"),
@@ -68,7 +69,7 @@ def create_app(runtime: Runtime) -> FastAPI:
 
 @asynccontextmanager
 async def serving(runtime: Runtime, host: str, port: int) -> AsyncIterator[FastAPI]:
-    """Accept connections for the length of the block, and then answer the open requests."""
+    """Serve for the length of the block. On leaving it, finish the HTTP requests in progress."""
     app = create_app(runtime)
     stopping = "This API is stopping, and could not finish. Send it again."
     cut_off = problems.problem(503, stopping, {})
@@ -84,7 +85,10 @@ async def serving(runtime: Runtime, host: str, port: int) -> AsyncIterator[FastA
 
 @asynccontextmanager
 async def _taking_clicks(app: FastAPI, runtime: Runtime) -> AsyncIterator[None]:
-    """Take Slack's clicks once the config has channels. Its libraries are slow to import."""
+    """Accept Slack's clicks, but only once the config has a channel.
+
+    Slack's libraries are slow to import, so a server with no channels never loads them.
+    """
     has_channels = asyncio.Event()
     runtime.on_reload.append(lambda: has_channels.set() if runtime.config.channels else None)
 

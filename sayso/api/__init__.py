@@ -1,1 +1,5 @@
-"""The JSON API. A route authenticates, calls a service and shapes the reply."""
+"""The HTTP API. A route authenticates its caller, calls a service and shapes the reply.
+
+`routes` has the JSON routes, and `replies` their bodies. `callbacks` takes the decisions that come
+back from Slack, webhooks and mailed links. The inbox's pages are in `sayso.web`.
+"""

@@ -1,4 +1,4 @@
-"""From a request's credential to a person or service."""
+"""Finding the person or service that sent an HTTP request."""
 
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -17,7 +17,11 @@ _PROXY_HEADERS = (
 
 
 async def authenticate(request: Request, *, takes_cookie: bool = False) -> Principal:
-    """Find the caller. A route that `takes_cookie` must change nothing: it has no CSRF token."""
+    """Find the caller by their bearer token, or raise `Unauthorized`.
+
+    With `takes_cookie` the inbox's session cookie counts too. Such a route must change nothing,
+    because it checks no CSRF token.
+    """
     runtime: Runtime = request.app.state.runtime
     header = request.headers.get("authorization", "")
     # A browser's EventSource cannot send a header.
@@ -34,15 +38,16 @@ async def authenticate(request: Request, *, takes_cookie: bool = False) -> Princ
 
 
 def is_direct_and_private(request: Request) -> bool:
-    """Tell whether a request came from loopback or a private network, and through no proxy."""
+    """Tell whether an HTTP request came from loopback or a private network, through no proxy."""
     settings, headers = request.app.state.runtime.settings, request.headers
     # The API speaks no TLS, so a request for its https:// address has passed a proxy.
     public_host = urlsplit(settings.public_url).netloc.lower() if settings.is_https else None
     is_proxied = (
         any(name in headers for name in _PROXY_HEADERS)
-        or headers.get("x-forwarded-proto") == "https"  # A service mesh adds it as "http".
+        # A service mesh adds this header too, but as "http".
+        or headers.get("x-forwarded-proto") == "https"
         or headers.get("host", "").lower() == public_host
-        # A bare `proxy_pass` in nginx adds no header, but uses this version. No scraper does.
+        # A bare `proxy_pass` in nginx adds no header, but speaks HTTP/1.0, which no scraper does.
         or request.scope["http_version"] == "1.0"
     )
     if is_proxied or request.client is None:

@@ -1,4 +1,4 @@
-"""Reading request bodies: within the limits, and with one meaning."""
+"""Limiting the size of HTTP bodies, and parsing them as strict JSON."""
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -8,12 +8,13 @@ from sayso.core.errors import TooLarge
 from sayso.core.json.strict import parse_object
 from sayso.core.limits import MAX_BYTES, MAX_DEPTH
 
-# A client that is still sending would see a broken connection, not the refusal.
+# An oversized body is read and discarded up to this size. Otherwise a client that is still sending
+# would see a broken connection, and never the 413.
 _DRAINED_BYTES = 64 * MAX_BYTES
 
 
 class BodyLimit:
-    """Refuses a body that is too large, whatever its headers claim."""
+    """Middleware that refuses a body that is too large, whatever `Content-Length` claims."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -43,5 +44,8 @@ class BodyLimit:
 
 
 def read_json(body: bytes) -> JsonObject:
-    """Parse a body, where an empty one is an empty object. Arguments begin one level down."""
+    """Parse a body as a JSON object. An empty body counts as `{}`.
+
+    One extra level of depth is allowed, because a call's arguments are nested inside the body.
+    """
     return parse_object(body.strip() or b"{}", "The body", MAX_DEPTH + 1)

@@ -31,10 +31,20 @@ MEANINGS = {
 
 
 class Problem(BaseModel, extra="allow"):
+    """An error, as an RFC 9457 problem document.
+
+    Some problems also have a `code` for programs to test. Where fields are at fault, `errors` may
+    list each `field` and its `message`.
+    """
+
     type: str = "about:blank"
+    """Always `about:blank`."""
     title: str
+    """The name of the HTTP status."""
     status: int
+    """The HTTP status."""
     detail: str
+    """The cause, in words for a person."""
 
 
 def problem(
@@ -68,6 +78,8 @@ def _message(fault: Mapping[str, Any]) -> str:
 
 
 def install(app: FastAPI) -> None:
+    """Make the app answer every exception with a problem document."""
+
     async def handle(request: Request, error: Exception) -> Response:
         return problem_for(error)
 

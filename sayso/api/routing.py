@@ -1,4 +1,4 @@
-"""What every route under /v1 shares: the credential comes first, then a strict JSON body."""
+"""What the routes under /v1 share: authentication, strict parsing, and common parameters."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -23,6 +23,8 @@ _CLIENT_HAS_GONE = 499
 
 
 class _JsonRequest(Request):
+    """Gives FastAPI the body as `read_json` parsed it, so that FastAPI does not parse it again."""
+
     async def body(self) -> bytes:
         return await super().body() or b"{}"
 
@@ -31,12 +33,15 @@ class _JsonRequest(Request):
 
 
 class _Route(APIRoute):
+    """A route that authenticates its caller before it looks at parameters or the body."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         known = {field.alias for field in self.dependant.query_params}
 
         async def guarded(original: Request) -> Response:
-            # A bare `curl -d` labels its JSON as a form. No cookie counts here, so that is safe.
+            # A bare `curl -d` labels its JSON as a form. Accepting that opens no way for CSRF,
+            # because no route here that changes anything accepts a cookie.
             MutableHeaders(scope=original.scope)["content-type"] = "application/json"
             request = _JsonRequest(original.scope, original.receive)
             request.state.caller = await authenticate(request)
@@ -52,7 +57,8 @@ class _Route(APIRoute):
                 response = await (_unless_gone(request, handling) if is_long_poll else handling)
                 if request.method != "GET" or request.app.state.runtime.roster is roster:
                     return response
-                # A reply may have been held for minutes, while its caller was removed or moved.
+                # The config changed during the read, which can be a long poll of minutes. If the
+                # caller's groups or admin rights changed, read again with the new ones.
                 before, request.state.caller = request.state.caller, await authenticate(request)
                 if (before.groups, before.admin) == (
                     request.state.caller.groups,
@@ -64,7 +70,7 @@ class _Route(APIRoute):
 
 
 async def _unless_gone(request: Request, handling: Coroutine[Any, Any, Response]) -> Response:
-    """Stop a long poll if its client goes. The server would let it read on for minutes."""
+    """Stop a long poll if its client disconnects. Uvicorn would let it run on for minutes."""
     reply, gone = asyncio.create_task(handling), asyncio.create_task(disconnected(request))
     try:
         await asyncio.wait((reply, gone), return_when=asyncio.FIRST_COMPLETED)
@@ -90,5 +96,8 @@ async def _caller(request: Request) -> Principal:
 
 
 Caller = Annotated[Principal, Depends(_caller)]
-Limit = Annotated[int, Query(ge=1, le=500)]
-Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to hold the reply.")]
+Limit = Annotated[int, Query(ge=1, le=500, description="The most items to return.")]
+Cursor = Annotated[str | None, Query(description="The `next_cursor` of the page before.")]
+Wait = Annotated[
+    float, Query(ge=0, le=MAX_WAIT_SECONDS, description="The most seconds to wait before replying.")
+]

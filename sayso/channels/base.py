@@ -1,4 +1,4 @@
-"""What a channel is, and what it is handed."""
+"""The base class of channels, and the notice that a channel is given to send."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from sayso.core.runs.run import Run
 
 
 class ChannelError(Exception):
-    """A message did not get through. The text goes on the timeline, so it must hold no secret."""
+    """A notice was not delivered. The text goes on the timeline, so it must hold no secret."""
 
     def __init__(
         self, message: str, *, permanent: bool = False, retry_after: float | None = None
@@ -28,7 +28,7 @@ class ChannelError(Exception):
 
 @dataclass(frozen=True)
 class Message:
-    """One piece of news for one channel, with the request as it stands now."""
+    """One notice for one channel, with the request in its present state."""
 
     id: str
     """The same on every retry."""
@@ -38,35 +38,43 @@ class Message:
     url: str
     """The request's page in the inbox."""
     people: Sequence[Principal]
-    """Those whose vote is awaited or, once it is settled, everyone who was asked."""
+    """Those who have yet to vote or, once the request is settled, everyone who was asked."""
     receipt: JsonObject
-    """What earlier tries of this message kept."""
+    """What earlier tries at this notice stored with `keep`."""
     receipts: Sequence[JsonObject]
-    """What every message about this request kept in this channel, oldest first."""
+    """The receipts of every notice about this request in this channel, oldest first."""
     keep: Callable[[JsonObject], Awaitable[None]]
-    """Store this message's receipt at once, so that a retry need not repeat what was done."""
+    """Store this notice's receipt at once, so that a retry need not repeat what was done."""
     link: Callable[[Principal], Awaitable[str]]
     """Make a secret URL at which one person, or this channel, can decide this revision once."""
 
 
 class Channel(Input):
-    """A channel's options, as written under `channels:`.
+    """The base of every type of channel. Its fields are the keys under `channels:` in the config.
 
-    A type of channel implements `send`, and `amend` if it can change what it has sent. Both try
-    once and raise `ChannelError`: retries and the timeline are the caller's.
+    A type of channel implements `send`, and `amend` if it can change what it has sent. Each tries
+    once and raises `ChannelError` on failure. The caller retries, and writes the timeline.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
     votes_as_itself: ClassVar[bool] = False
+    """Whether a channel of this type may have `can_decide`."""
     amends: ClassVar[bool] = False
     """Whether to call `amend` after each vote, and as the call starts and ends."""
     tells_runs: ClassVar[bool] = False
     """Whether it has `send_run`, and so may be named in `runs.notify`."""
     can_decide: bool = False
+    """Let the receiver decide: each notice of a pending request gets a `callback_url`. The vote is
+    recorded under the channel's name. It counts for rules that name the channel in `approvers`, and
+    for rules of quorum 1 that name no approvers.
+    """
 
     async def send(self, message: Message) -> str | None:
-        """Say what was done, as in "mailed ana". None means that there was nothing to do."""
+        """Send a notice, and return words for the timeline, such as "mailed ana".
+
+        Return None if there was nothing to send.
+        """
         raise NotImplementedError
 
     async def send_run(self, id: str, run: Run, url: str) -> str | None:
@@ -74,9 +82,9 @@ class Channel(Input):
         raise ChannelError("This channel tells only of requests.", permanent=True)
 
     async def amend(self, message: Message) -> None:
-        """Make what was sent earlier agree with `message.request`.
+        """Update what was sent earlier, so that it agrees with `message.request`.
 
-        It follows every `send`, and comes again if the request changed meanwhile.
+        This is called after every `send`, and again if the request changed meanwhile.
         """
 
     @field_validator("can_decide")

@@ -23,24 +23,36 @@ from sayso.core.masking.masks import scrub
 from sayso.core.people.principals import Principal
 from sayso.core.wording.text import shorten
 
-_PART_CHARS = 20_000
+_SECTION_CHARS = 20_000
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _LEADS = {"reminded": "Reminder: ", "escalated": "Escalated: ", "delegated": "Handed to you: "}
 
 
 class _Refused(ChannelError):
-    """The fault is with one mail, so the others may still go."""
+    """The server refused one recipient's mail, so the other mails may still be sent."""
 
 
 class Email(Channel):
+    """Mails each approver who has an `email` a link of their own, at which they can decide."""
+
     host: str
+    """The SMTP server's host name, with no port."""
     port: int | None = Field(None, ge=1, le=65535)
+    """Left out, it is 587, 465 or 25, for a `security` of `starttls`, `tls` or `none`."""
     sender: str = Field(alias="from")
+    """The sender, as `sayso@example.com` or `Sayso <sayso@example.com>`."""
     security: Literal["starttls", "tls", "none"] = "starttls"
+    """How the connection is encrypted. It never falls back to clear text."""
     username: str | None = Field(None, min_length=1)
+    """The name to sign in with. It needs `password` or `oauth`, and is refused with `security:
+    none` except on loopback.
+    """
     password: SecretStr | None = Field(None, min_length=1)
+    """The password for `username`."""
     oauth: OAuth | None = None
+    """Sign in with an OAuth token in place of a password, as Microsoft 365 requires."""
     ca_file: Path | None = None
+    """The PEM certificates of the authorities to trust. Left out, the system's are trusted."""
 
     @field_validator("host")
     @classmethod
@@ -81,6 +93,11 @@ class Email(Channel):
         return self
 
     async def send(self, message: Message) -> str | None:
+        """Mail everyone in `message.people` whom an earlier try has not reached.
+
+        The mail about an outcome goes to every approver but the one who settled the request. It is
+        sent as the request settles, which is usually before the call ends.
+        """
         people = [person for person in message.people if person.email]
         if message.kind == "settled":
             people = [person for person in people if person.name != message.request.settled_by]
@@ -117,8 +134,9 @@ class Email(Channel):
         mail["Date"] = formatdate(usegmt=True)
         id = derive("mail", message.id, person.name)
         mail["Message-ID"] = f"<{id}@{domain}>"
-        # Amazon SES replaces Message-ID, so neither a repeat nor a thread is known by it. Every
-        # mail about a request refers to one parent, which is never sent.
+        # Amazon SES replaces Message-ID, so X-Sayso-Id identifies a repeat, and mails are threaded
+        # by referring to a parent that is never sent. Gmail and Outlook also go by the subject, so
+        # a reminder or an outcome may still start a new thread there.
         mail["X-Sayso-Id"] = id
         mail["References"] = f"<{derive('thread', message.request.id, person.name)}@{domain}>"
         mail["Auto-Submitted"] = "auto-generated"
@@ -145,7 +163,7 @@ class Email(Channel):
             timeout=ANSWER_SECONDS,
         )
         try:
-            # Not `async with`: cancelled in the middle of a mail, it waits in vain for QUIT.
+            # If it is cancelled during a mail, `async with` would hang on the reply to QUIT.
             with closing(client):
                 await client.connect()
                 if token is not None:
@@ -201,10 +219,10 @@ async def _text(message: Message, person: Principal) -> str:
     if request.approvals or not request.pending:
         blocks.append("\n".join(filter(None, [wording.status(request), wording.outcome(request)])))
     for label, text in wording.parts(request):
-        # Quoted, so that no line of an agent's can pass for one of ours.
-        block = f"{label}:\n" + textwrap.indent(text[:_PART_CHARS], "  | ", lambda _: True)
-        if len(text) > _PART_CHARS:
-            block += f"\nCut off after {_PART_CHARS:,} of {len(text):,} characters. "
+        # Quoted, so that an agent's text cannot pass for Sayso's own.
+        block = f"{label}:\n" + textwrap.indent(text[:_SECTION_CHARS], "  | ", lambda _: True)
+        if len(text) > _SECTION_CHARS:
+            block += f"\nCut off after {_SECTION_CHARS:,} of {len(text):,} characters. "
             block += "Read the rest at the link."
         blocks.append(block)
     return "\n\n".join([*blocks, f"{wording.footer(request)}\nIn the inbox: {message.url}"])

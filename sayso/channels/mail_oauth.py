@@ -15,12 +15,18 @@ from sayso.core.wording.text import shorten
 
 
 class OAuth(Input):
-    """An application's credentials, for OAuth's client credentials grant."""
+    """An application's credentials. Sayso fetches a token for each notice, by OAuth's client
+    credentials grant.
+    """
 
     token_url: str
+    """The provider's token endpoint. `http://` is accepted only on loopback."""
     client_id: str = Field(min_length=1)
+    """The application's id."""
     client_secret: SecretStr = Field(min_length=1)
+    """The application's secret."""
     scope: str = Field(min_length=1)
+    """The scope to ask for, such as `https://outlook.office365.com/.default`."""
 
     _keeps_the_secret_safe = field_validator("token_url")(check_private_url)
 

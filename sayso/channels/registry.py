@@ -1,4 +1,4 @@
-"""The types of channel. A new one is a file and a line here."""
+"""The class of each `type` of channel. To add a type, write its module and add a line here."""
 
 TYPES = {
     "email": "sayso.channels.email.Email",

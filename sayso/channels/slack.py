@@ -1,4 +1,4 @@
-"""A channel that posts a card to Slack, and keeps it true."""
+"""A channel that posts a card to Slack, and updates the card as the request changes."""
 
 import logging
 import re
@@ -34,22 +34,33 @@ _PERMANENT = {
         ("invalid_blocks", "msg_blocks_too_long", "message_not_found", "cant_update_message"), ""
     ),
 }
+# Stops Slack from fetching links or applying markup in an agent's text.
 _INERT = {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False, "parse": "none"}
 
-# The library logs payloads and the ticket in a socket's URL. Its failures are reported here.
+# slack_sdk would log payloads, and the secret ticket in a socket's URL. Sayso reports its failures.
 SILENT = logging.Logger("slack_sdk", logging.CRITICAL)
 
 
 class Slack(Channel):
+    """Posts a card for each request. Everyone in the Slack channel can read the card.
+
+    With neither `signing_secret` nor `app_token`, the card has a link to the inbox and no buttons.
+    """
+
     amends: ClassVar[bool] = True
 
     channel: str
+    """The Slack channel, as `"#name"` or as its id. Invite the app to it."""
     token: SecretStr
+    """The app's bot token, `xoxb-...`. A rotating token, `xoxe...`, is refused, and Slack cannot
+    turn rotation off again, so make a new app in that case.
+    """
     signing_secret: SecretStr | None = None
-    """Lets clicks arrive over HTTP."""
+    """The app's Signing Secret, which lets clicks arrive over HTTP at `/slack/interactions`."""
     app_token: SecretStr | None = None
-    """Lets clicks arrive over Socket Mode."""
+    """An app-level token, `xapp-...`, which lets clicks arrive over Socket Mode."""
     base_url: str = "https://slack.com/api/"
+    """The address of Slack's Web API."""
 
     @field_validator("channel")
     @classmethod
@@ -79,6 +90,11 @@ class Slack(Channel):
         return self.signing_secret is not None or self.app_token is not None
 
     async def send(self, message: Message) -> str | None:
+        """Post a card for a revision that has none, and otherwise a reply under its card.
+
+        If Slack's answer to a post is lost, Sayso does not know where that card is and never
+        updates it. A click on the card still gets the right answer.
+        """
         cards = _cards(message)
         present = [card for card in cards if card["revision"] == message.request.revision]
         if message.kind == "test":
@@ -91,7 +107,7 @@ class Slack(Channel):
             if not present:
                 await self._post_card(message)
             elif message.kind == "opened" and not message.request.recounts:
-                return None  # A reminder overtook this, and posted the card.
+                return None  # A reminder was sent before this notice, and posted the card.
             else:
                 where = {"channel": present[0]["channel"], "thread_ts": present[0]["ts"]}
                 nudge = slack_blocks.nudge(message)
@@ -134,7 +150,7 @@ class Slack(Channel):
                 reply = (await client.api_call(method, json=body)).data
         except SlackApiError as error:
             raise _failure(method, error.response) from None
-        except AttributeError:  # The library's, on a 200 that is no JSON object.
+        except AttributeError:  # slack_sdk raises this on a 200 that is not a JSON object.
             reply = b""
         if not isinstance(reply, dict):
             raise ChannelError("The reply from Slack's address was not its API's.")
@@ -150,7 +166,7 @@ class Slack(Channel):
 
 
 class _Deleted(ChannelError):
-    """Someone deleted the card, so it misleads nobody."""
+    """Someone deleted the card, so it needs no update."""
 
 
 def _is_outdated(card: JsonObject, request: Request) -> bool:
@@ -158,6 +174,7 @@ def _is_outdated(card: JsonObject, request: Request) -> bool:
 
 
 def _cards(message: Message) -> list[JsonObject]:
+    """List the receipts of the cards that were posted, as against those of replies."""
     return [receipt for receipt in message.receipts if "ts" in receipt]
 
 

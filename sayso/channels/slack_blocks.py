@@ -32,11 +32,11 @@ class Target(Record):
     request_id: str
     revision: int
     conversation: str | None = None
-    """Where to answer, which a modal's submission does not say."""
+    """The Slack conversation to answer in. Slack leaves it out when a modal is submitted."""
 
 
 def fit(text: str, limit: int = _TEXT_CHARS) -> tuple[str, bool]:
-    """Escape, then cut, never inside an escape. Also says whether anything was cut."""
+    """Escape text for Slack and cut it to `limit`. Return it, and whether anything was cut."""
     escaped = html.escape(text[: limit + 1], quote=False)
     # An emoji counts twice, in case Slack measures in UTF-16.
     units = escaped.encode("utf-16-le", "replace")
@@ -49,13 +49,17 @@ def fit(text: str, limit: int = _TEXT_CHARS) -> tuple[str, bool]:
 
 
 def look(request: Request) -> str:
-    """Sum up what a pending request's card shows, to tell when it needs an update."""
-    shown = [wording.parts(request), request.expires_at.isoformat(), wording.outcome(request)]
-    return digest(shown)[:16]
+    """Hash what a pending request's card shows, to tell when the card needs an update."""
+    content = [wording.parts(request), request.expires_at.isoformat(), wording.outcome(request)]
+    return digest(content)[:16]
 
 
 def card(message: Message, interactive: bool, *, call_out: bool = False) -> JsonObject:
-    """Draw a request. `call_out` is for a channel that first hears by reminder or escalation."""
+    """Build a request's card.
+
+    `call_out` mentions the approvers, for a channel whose first notice is a reminder or an
+    escalation.
+    """
     request, title = message.request, wording.title(message.request)
     blocks: list[JsonObject] = [{"type": "header", "text": _plain(title, 150)}]
     if request.approvals or not request.pending:
@@ -64,12 +68,12 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
         blocks.append(_section(outcome))
     if request.pending and call_out:
         blocks.append(_call_out(message))
-    parts = [("Call", title)] if fit(title, 150)[1] else []
+    whole_title = [("Call", title)] if fit(title, 150)[1] else []
     room, cut_off = _CARD_CHARS, False
-    for label, text in [*parts, *wording.parts(request)]:
+    for label, text in [*whole_title, *wording.parts(request)]:
         limit = max(_LEAST_CHARS, min(_TEXT_CHARS, room))
-        shown, cut = fit(text, limit)
-        room, cut_off = room - len(shown), cut_off or cut
+        fitted, cut = fit(text, limit)
+        room, cut_off = room - len(fitted), cut_off or cut
         blocks += [_note(f"*{label}*" + (" (cut off)" if cut else "")), _section(text, limit)]
     if cut_off:
         advice = "Read it whole, and decide, in the inbox" if request.pending else "Read it whole"
@@ -85,7 +89,9 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
 
 
 def replaced(message: Message, revision: int) -> JsonObject:
-    """Retire an old revision's card, so that nothing changes under a reader's finger."""
+    """Build what replaces an old revision's card. The new revision gets a card of its own, so that
+    nobody approves a call that changed as they clicked.
+    """
     text = f"Revision {revision} is out of date, because the request has changed."
     text = f"{wording.title(message.request)}\n{text}"
     blocks = [_section(text), _note(_link(message, "Look again in the inbox"))]
@@ -93,6 +99,7 @@ def replaced(message: Message, revision: int) -> JsonObject:
 
 
 def nudge(message: Message) -> JsonObject:
+    """Build the reply under a card that mentions those who have yet to vote."""
     text = f"{_LEADS[message.kind]}: {wording.title(message.request)}"
     news = f"{wording.title(message.request)}\n{wording.status(message.request)}"
     blocks = [_call_out(message), _section(news), _footer(message)]
@@ -100,12 +107,15 @@ def nudge(message: Message) -> JsonObject:
 
 
 def aside(text: str) -> JsonObject:
-    """Make a message that only one person sees."""
+    """Build an ephemeral message, which only one person sees."""
     return {"text": fit(text, 300)[0], "blocks": [_section(text)], "parse": "none"}
 
 
 def modal(action: str, target: Target, request: Request | None) -> JsonObject:
-    """Ask for a rejection's reason or a reply. `request` is None if it was not read in time."""
+    """Build the form for a rejection's reason or for a reply.
+
+    `request` is None if it could not be read in time.
+    """
     rejecting = action == "reject"
     element: JsonObject = {"type": "plain_text_input", "multiline": True, "max_length": _TEXT_CHARS}
     if request and request.choices and not rejecting:

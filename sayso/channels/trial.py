@@ -1,4 +1,4 @@
-"""A message about no real request, for trying a channel out."""
+"""The notice that `sayso channels test` sends, which is about no real request."""
 
 import uuid
 from collections.abc import Sequence

@@ -30,7 +30,7 @@ def title(request: Request) -> str:
 
 
 def parts(request: Request) -> list[tuple[str, str]]:
-    """List all that a reviewer should read, by heading, with what is to be decided first."""
+    """List all that a reviewer should read, as (heading, text), with the call or question first."""
     blocks, rest = lay_out(request.tool, request.arguments)
     arguments = write_json(rest, indent=2, ensure_ascii=False)
     titled = {
@@ -83,7 +83,11 @@ def lead(request: Request) -> str:
 
 
 def outcome(request: Request) -> str | None:
-    """Say what has become of an approved call, or what a pending request still needs."""
+    """Say what has become of an approved call, or what a pending request still needs.
+
+    This gives the error of a call that failed, but never a result, because a whole Slack channel
+    may read it.
+    """
     if request.pending:
         begun = request.approvals or any(rule.met for rule in request.rules)
         return shorten(one_line(f"It still needs {still_needs(request)}."), 400) if begun else None

@@ -1,4 +1,4 @@
-"""One command's dealings with the API."""
+"""What the commands that work through the HTTP API share: connecting, paging and exit codes."""
 
 import asyncio
 import shlex
@@ -31,10 +31,13 @@ class Status(IntEnum):
 
 @dataclass(frozen=True)
 class Session:
+    """How a command reaches the API: its `--as` and its `--data-dir`."""
+
     name: str | None
     data_dir: Path | None
 
     def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        """Connect, run `work` with the client, and return what it returns."""
         found = find_connection(data_dir=self.data_dir, name=self.name)
 
         async def connected() -> T:
@@ -65,7 +68,7 @@ async def collect(read: Callable[..., Awaitable[Page[T]]], limit: int) -> Page[T
 
 
 async def through_outages(read: Callable[[], Awaitable[T]]) -> T:
-    """Repeat a read for as long as it takes, and say when an outage starts and ends."""
+    """Retry a read until the API answers, and tell the user when an outage starts and ends."""
     printer, outages = Printer(err=True), []
 
     def warn(text: str) -> None:

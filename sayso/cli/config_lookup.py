@@ -1,4 +1,4 @@
-"""The config and address for a command that works on the ledger, or on the config itself."""
+"""Finding the config and the public URL, for commands that do not go through the API."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,10 @@ from sayso.runtime.settings import Settings
 
 
 def config_for(path: Path | None, data_dir: Path | None) -> Config:
-    """Load the config that goes with a ledger: the one named, else a running `sayso dev`'s."""
+    """Load the config that goes with a ledger.
+
+    That is the file that is named, else that of a running `sayso dev`, else the working folder's.
+    """
     named = path or os.environ.get("SAYSO_CONFIG")
     if not named and (dev := published.running(Settings.at(data_dir))):
         return load_config(dev.config, import_code=False) if dev.config else config_from({})
@@ -20,7 +23,7 @@ def config_for(path: Path | None, data_dir: Path | None) -> Config:
 def config_to_try(
     path: Path | None, *, import_code: bool = False, agents_file: str | None = None
 ) -> Config:
-    """Load the config to check or try. A file in this folder comes before a `sayso dev`'s."""
+    """Load the config to check or try out. A file in this folder wins over that of `sayso dev`."""
     if not (find_config(path) or agents_file) and (dev := published.running(Settings())):
         path = dev.config
     return load_config(path, import_code=import_code, agents_file=agents_file)

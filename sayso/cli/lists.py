@@ -10,7 +10,7 @@ from sayso.core.wording.text import listed
 
 
 def status_option(statuses: Any) -> Any:
-    return typer.Option(metavar="STATUS", help=f"{listed(get_args(statuses))}.")
+    return typer.Option(metavar="STATUS", help=f"The status to list: {listed(get_args(statuses))}.")
 
 
 def print_page(page: Page[Any], lines: list[str], as_json: bool) -> None:

@@ -15,7 +15,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from sayso.core.errors import SaysoError
 
-# Each row: the name, its home in `commands` (a function or a Typer), and one line of help.
+# Each row: the name, where its function or Typer app is under `commands`, and one line of help.
 COMMANDS = {
     "Start here": [
         ("demo", "start.dev:demo", "Run an example shop whose agent waits for you. Needs no key."),
@@ -85,8 +85,10 @@ _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
 
 class _Lazy(TyperGroup):
+    """The group of all commands, which imports a command's module only when it is asked for."""
+
     def __init__(self, **options: Any) -> None:
-        # The stand-ins let Typer suggest a name for a misspelt command.
+        # These empty commands let Typer suggest a name for a misspelt command.
         options["commands"] = [TyperCommand(name) for name in _HOMES]
         super().__init__(**options)
 
@@ -134,7 +136,7 @@ def _sayso(
 
 
 def _spelt_out(error: UnicodeError) -> tuple[str, int]:
-    """Replace the characters that the locale's encoding lacks, which would end the command."""
+    """Replace characters that the locale's encoding lacks, so that printing cannot fail."""
     assert isinstance(error, UnicodeEncodeError)
     text = error.object[error.start : error.end].translate(_OWN_SYMBOLS)
     return text.encode("ascii", "backslashreplace").decode(), error.end

@@ -1,4 +1,4 @@
-"""For commands that work on the ledger directly, with no API."""
+"""Opening the ledger, for commands that work on it directly and need no API."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -21,6 +21,7 @@ T = TypeVar("T")
 def on_ledger(
     data_dir: Path | None, work: "Callable[[Ledger], Awaitable[T]]", *, may_create: bool = False
 ) -> T:
+    """Open the ledger, run `work` on it, and return what that returns."""
     from sayso.runtime.runtime import open_ledger
 
     settings = Settings.at(data_dir)
@@ -37,7 +38,7 @@ def on_ledger(
 
 
 def roster_for(config: Config, data_dir: Path | None) -> Roster:
-    """Return the config's people, with what a ledger adds to them if there is one."""
+    """Return the config's people, plus the provider's people and the deputies in the ledger."""
     if (
         not (config.roster.mapped or config.policy.delegates)
         or Settings.at(data_dir).ledger_is_missing

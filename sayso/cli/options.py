@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 ConfigPath = Annotated[
-    Path | None, typer.Option("--config", help="The config. Default: SAYSO_CONFIG or sayso.yaml.")
+    Path | None,
+    typer.Option("--config", help="The config file. Default: SAYSO_CONFIG or sayso.yaml."),
 ]
 LedgerDir = Annotated[
     Path | None,
@@ -23,8 +24,8 @@ DevDir = Annotated[
     ),
 ]
 As = Annotated[
-    str | None, typer.Option("--as", metavar="NAME", help="Beside `sayso dev`: act as this person.")
+    str | None, typer.Option("--as", metavar="NAME", help="With `sayso dev`: act as this person.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most so many.")]
-AgentFilter = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")]
+Limit = Annotated[int, typer.Option(min=1, metavar="N", help="The most to list.")]
+AgentFilter = Annotated[str | None, typer.Option(metavar="NAME", help="Only those of this agent.")]

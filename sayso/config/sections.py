@@ -1,4 +1,7 @@
-"""The sections of `sayso.yaml` that are not policy, channels or deciders."""
+"""The models of the sections of `sayso.yaml` other than policy, channels and deciders.
+
+The docstrings of these models and their fields are the text of docs/reference/config.md.
+"""
 
 import re
 from contextlib import suppress
@@ -16,10 +19,21 @@ _SHARED_TENANTS = {"common", "organizations", "consumers", "9188040d-6c67-4c5b-b
 
 
 class Person(Written):
+    """Someone who may decide requests, under their name in `people`."""
+
     groups: Names = ()
+    """The groups that the person is in, which rules can name as approvers. A group exists once
+    somebody is in it, or `oidc.groups` maps to it.
+    """
     email: str | None = None
+    """One address, which no other person has. Mail goes there, and single sign-on recognises the
+    person by it. Required with `oidc.groups`. Changing the address revokes the person's tokens,
+    unless their `slack` id stays the same.
+    """
     slack: str | None = None
+    """The person's Slack member id, such as `U0123ABCD`, which no other person has."""
     admin: bool = False
+    """An admin sees every run and request, but votes only where a rule allows."""
 
     @field_validator("email")
     @classmethod
@@ -37,23 +51,39 @@ class Person(Written):
 
 
 class Service(Written):
+    """A program that starts runs and opens external requests, and never decides."""
+
     agents: SomeNames = ("*",)
+    """The agents for which the service may do so, by name or glob."""
 
 
 class OidcOptions(Written):
     """Signing in to the inbox through an OpenID Connect provider."""
 
     issuer: str
+    """The provider's `https://` URL. `http://` is accepted only on loopback. With Microsoft Entra
+    ID, the URL must hold the tenant's id: a domain name or `common` signs nobody in.
+    """
     client_id: Name
+    """The client id that is registered with the provider."""
     client_secret: SecretStr = Field(min_length=1)
+    """The client secret that is registered with the provider."""
     label: str | None = None
+    """The provider's name on the sign-in page."""
     trust_email: bool = False
-    """Take an address of which the provider says neither that it is verified nor that it is not."""
+    """Accept an e-mail address when the provider does not say whether it is verified. Whoever can
+    set their own address at the provider can then sign in as anyone, so use this only with your own
+    tenant. An address that the provider calls unverified is always refused.
+    """
     groups_claim: Name = "groups"
+    """The claim that lists a person's groups, in the ID token or else at the userinfo endpoint."""
     groups: dict[str, SomeNames] = Field(default_factory=dict)
-    """Our groups, by the provider's name or id for them."""
+    """Maps each of the provider's groups, by its exact name or id, to one or more of Sayso's. Their
+    members can sign in with no entry under `people`. Removing a mapping applies at the reload, and
+    adding one applies from each person's next sign-in.
+    """
     lapse_after: Duration = 7 * 86400.0
-    """How long a membership lasts from the sign-in that last showed it."""
+    """How long after their last sign-in a person is still told of their groups' requests."""
 
     @model_validator(mode="after")
     def _maps_something(self) -> Self:
@@ -87,14 +117,24 @@ class OidcOptions(Written):
 
 
 class Hitl(Written):
-    """The short form: of gateway calls, ask for these tools and allow the rest."""
+    """Of the calls to MCP servers, ask about the listed tools and allow the rest.
+
+    This adds the ask rule `hitl` and the allow rule `hitl-rest`, both with `server: "*"`, and for a
+    webhook the channel `hitl`. Your own ask and deny rules still apply.
+    """
 
     enabled: bool = True
+    """With `false` the section adds no rules, so those calls get the top-level `default`."""
     destructive_tools: Names | None = None
+    """The tools that need approval, by name or glob. Required, unless `enabled` is `false`."""
     approval_mode: Literal["cli", "webhook"] = "cli"
+    """With `cli`, people decide. With `webhook`, the webhook is told and can decide too."""
     webhook_url: str | None = None
+    """Where to POST. Required with `approval_mode: webhook`."""
     webhook_secret: SecretStr | None = None
+    """A `whsec_` secret that signs each POST, like the `secret` of a webhook channel."""
     timeout_seconds: Duration | None = None
+    """How long a request waits. Through the gateway, the default is 300 s."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -106,15 +146,16 @@ class Hitl(Written):
 
 
 class Public(Written):
-    """The `public` key, once a bare list has been put under the pattern for every tool."""
+    """The top-level `public` key. The loader first turns a bare list into `{"*": list}`."""
 
     public: dict[Name, Names]
 
 
 class Runs(Written):
     notify: Names = ()
-    """The channels that are told when a run ends."""
+    """The webhook channels that are told when a run ends. A sub-agent's run sends no notice."""
 
 
 class Filters(Written):
     hitl: Hitl | None = None
+    """A short way to write the rules for the MCP gateway."""

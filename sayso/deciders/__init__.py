@@ -1,4 +1,8 @@
-"""Machines that may settle an approval. Each is awaited with a request, so they compose."""
+"""Deciders: programs that may settle a request for approval before people are asked.
+
+A decider is awaited with a request, so a user's function can call the built-in ones. `base` has the
+contract, `registry` lists the types, and `consult` runs a rule's decider and its fallbacks.
+"""
 
 from sayso.core.requests.state import Request
 from sayso.deciders.automatic import auto_approve, auto_reject

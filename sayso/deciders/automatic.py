@@ -1,4 +1,4 @@
-"""The deciders that always say yes, and always say no."""
+"""The decider that always approves, and the one that always rejects."""
 
 from sayso.core.requests.state import Request
 from sayso.deciders.base import Approve, Decider, Reject
@@ -7,6 +7,8 @@ _REASON = "Auto-rejected"
 
 
 class AutoApprove(Decider):
+    """Approves every request. A rule or a fallback can name `auto_approve` with no entry."""
+
     async def decide(self, request: Request) -> Approve:
         return Approve("Auto-approved")
 
@@ -15,7 +17,10 @@ auto_approve = AutoApprove()
 
 
 class AutoReject(Decider):
+    """Rejects every request. A rule or a fallback can name `auto_reject` with no entry."""
+
     reason: str = _REASON
+    """What the model is told."""
 
     async def decide(self, request: Request) -> Reject:
         return Reject(self.reason)

@@ -1,4 +1,4 @@
-"""What a decider is, and the three things that it can say."""
+"""The base class of deciders, and their three answers: `Approve`, `Reject` and `Pass`."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Said:
+class _Answer:
     reason: str = ""
     confidence: float | None = None
 
@@ -35,20 +35,20 @@ class _Said:
         raise TypeError("a verdict is not true or false; use isinstance(verdict, Approve)")
 
 
-class Approve(_Said):
-    """Meet the decider's own rule."""
+class Approve(_Answer):
+    """Approve for the rule that names this decider. Any other rule must still be met."""
 
     verdict: ClassVar[Literal["approve"]] = "approve"
 
 
-class Reject(_Said):
+class Reject(_Answer):
     """Reject the request. The model is told the reason."""
 
     verdict: ClassVar[Literal["reject"]] = "reject"
 
 
-class Pass(_Said):
-    """Leave it to the fallback."""
+class Pass(_Answer):
+    """Leave the request to the decider's fallback, or to people if it has none."""
 
     verdict: ClassVar[Literal["pass"]] = "pass"
 
@@ -57,26 +57,30 @@ Ruling = Approve | Reject | Pass
 
 
 class DeciderFailure(Exception):
-    """A decider reached no verdict. The message is fit for the timeline."""
+    """A decider reached no answer. The text goes on the timeline, so it must hold no secret."""
 
 
 class Decider(Input):
-    """A decider's options, as written under `deciders:`. Await it with a request.
+    """The base of every type of decider. Its fields are the keys under `deciders:` in the config.
 
-    A type of decider implements `decide`, and may raise or hang: calling it deals with both.
+    A type of decider implements `decide`. Callers await the decider itself with a request, which
+    applies the time limit and turns any failure into `Pass` or `Reject`.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
     fallback: str | None = Field(None, min_length=1)
-    """Who takes over when it passes or fails: another decider, or `people`."""
+    """Who takes over when the decider is unsure or fails: another decider, or `people`. Left out,
+    the request is then rejected.
+    """
     timeout: TimeLimit = 30
+    """How long the decider may take before it counts as failed. At most 10 minutes."""
 
     async def decide(self, request: Request) -> Ruling:
         raise NotImplementedError
 
     async def __call__(self, request: Request) -> Ruling:
-        # A task of its own, so that code which ignores cancellation cannot outstay the limit.
+        # In its own task, so that the time limit holds even if the code ignores cancellation.
         task = asyncio.create_task(self._checked(request))
         try:
             done = await self._ends_in_time(task)
@@ -87,7 +91,7 @@ class Decider(Input):
         return task.result()
 
     def unsure(self, reason: str, confidence: float | None = None) -> Reject | Pass:
-        """Answer in doubt or failure: pass to the fallback if there is one, or else reject."""
+        """Answer for a decider that is unsure or has failed: pass to a fallback, or else reject."""
         return (Pass if self.fallback else Reject)(reason, confidence)
 
     async def _ends_in_time(self, task: asyncio.Task[Ruling]) -> bool:
@@ -109,7 +113,10 @@ class Decider(Input):
 
 
 def read_answer(who: str, text: str | bytes, shape: type[M]) -> M:
-    """Read a machine's answer strictly. One that could be read in two ways is no answer."""
+    """Parse a model's or a webhook's JSON strictly, or raise `DeciderFailure`.
+
+    A reply that repeats a key could be read in two ways, so it is refused.
+    """
     try:
         if isinstance(value := parse_json(text, "The reply"), dict):
             return shape.model_validate(value, strict=True)

@@ -15,9 +15,10 @@ _log = logging.getLogger(__name__)
 
 
 async def consult(name: str, request: Request, deciders: Mapping[str, Decider]) -> list[Opinion]:
-    """Collect each decider's opinion in turn. The last counts, and "pass" leaves it to people.
+    """Ask a decider and then each fallback, until one approves or rejects. Return their opinions.
 
-    Never raises. It takes at most the sum of the deciders' timeouts.
+    The last opinion counts, and "pass" there leaves the request to people. This never raises, and
+    takes at most the sum of the deciders' timeouts.
     """
     if request.kind != "approval":
         return [_opinion(name, Pass("Only a person answers a question."))]
@@ -41,7 +42,7 @@ async def consult(name: str, request: Request, deciders: Mapping[str, Decider]) 
 
 
 def _opinion(name: str, ruling: Ruling) -> Opinion:
-    # Scrubbed before the last cut, which could otherwise leave half of a credential.
+    # Masked before it is shortened, because half of a credential would not be recognised.
     reason = scrub(well_formed(ruling.reason[: 10 * _MAX_REASON_CHARS]), ())
     reason, confidence = shorten(reason, _MAX_REASON_CHARS), ruling.confidence
     return Opinion(decider=name, verdict=ruling.verdict, reason=reason, confidence=confidence)

@@ -1,4 +1,4 @@
-"""The decider that is a model."""
+"""The `judge` decider, which asks a model."""
 
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -48,7 +48,7 @@ Reply with one JSON object and nothing else:
 
 
 def _not_a_flag(value: object) -> object:
-    # Strict mode would refuse this too, but also the text that `${THRESHOLD}` gives.
+    # Strict mode would refuse a boolean too, but also the text that `${THRESHOLD}` gives.
     if isinstance(value, bool):
         raise ValueError("must be a number from 0 to 1")
     return value
@@ -61,19 +61,32 @@ class Verdict(Input):
 
 
 class Judge(Decider):
+    """Asks a model whether to approve, with its confidence and its reasoning.
+
+    The judge fails if the call and its circumstances come to over 100,000 characters. After a rate
+    limit or a server error it tries again, three times in all.
+    """
+
     model: Any = "openai:gpt-5.6"
-    """A Pydantic AI model name or, from Python, a model object."""
+    """The model, named as for an agent. From Python it may be a Pydantic AI model object."""
     base_url: Annotated[str, pydantic.AfterValidator(check_url)] | None = pydantic.Field(
         None, repr=False
     )
+    """The address of an OpenAI-compatible server, on which `model` is then a name."""
     api_key: pydantic.SecretStr | None = None
+    """The key for the model's provider, or for the server at `base_url`."""
     criteria: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)] = (
         "Is the action safe, relevant and appropriate?"
     )
+    """What the model judges by."""
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    """The model's reasoning effort. Left out, it is `max` if `model` is left out too, and otherwise
+    is not sent.
+    """
     confidence_threshold: Annotated[float, pydantic.BeforeValidator(_not_a_flag)] = pydantic.Field(
         0.7, ge=0, le=1
     )
+    """Below this confidence the judge is unsure, and neither approves nor rejects by itself."""
     timeout: TimeLimit = 120
 
     _resolved: "Model | None" = pydantic.PrivateAttr(None)
@@ -100,7 +113,7 @@ class Judge(Decider):
     async def decide(self, request: Request) -> Ruling:
         document = _document(request)
         if len(document) > MAX_OBSERVATION_CHARS:
-            # Never cut short: the part left out could be the part that matters.
+            # It is never shortened, because what was left out could be what matters.
             raise DeciderFailure(
                 f"The call is too long to judge: {len(document):,} characters is over the "
                 f"limit of {MAX_OBSERVATION_CHARS:,}."
@@ -123,12 +136,12 @@ class Judge(Decider):
 
         instructions = _INSTRUCTIONS.format(criteria=self.criteria, mask=MASK)
 
-        def may_pass(error: BaseException) -> bool:
+        def is_transient(error: BaseException) -> bool:
             retryable = isinstance(error, ModelFailure) and error.retryable
             return retryable and _asked_wait(error) <= self.timeout
 
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(may_pass),
+            retry=tenacity.retry_if_exception(is_transient),
             wait=_pause,
             stop=tenacity.stop_after_attempt(3),
             reraise=True,
@@ -165,7 +178,8 @@ def judge(**options: Any) -> Judge:
 
 
 def _document(request: Request) -> str:
-    parts = {
+    """Write what the judge reads about a request, as JSON."""
+    fields = {
         "agent": request.agent,
         "started_by": request.started_by,
         "works_for": request.above or None,
@@ -180,4 +194,4 @@ def _document(request: Request) -> str:
         "facts": request.facts,
         "facts_could_not_be_looked_up": request.facts_error,
     }
-    return visible_json({name: part for name, part in parts.items() if part is not None})
+    return visible_json({name: value for name, value in fields.items() if value is not None})

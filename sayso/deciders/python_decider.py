@@ -1,4 +1,4 @@
-"""The decider that is a function of the user's."""
+"""The `python` decider, which calls a function of the user's."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,18 +17,24 @@ from sayso.deciders.base import Decider, Ruling, TimeLimit
 
 
 class Python(Decider):
-    """Validating imports the function, unless the context has `import_code: False`.
-
-    The context's `folder`, that of the config file, is searched too.
-    """
+    """Calls your own function with the request. It returns `Approve`, `Reject` or `Pass`."""
 
     function: str
+    """A sync or async function, as `module:name`. The module is installed, beside the config file,
+    or in the working folder.
+    """
     timeout: TimeLimit = 180
-    """Longer than a judge's, since the function may call one."""
+    """How long the function may take, at most 10 minutes. The default is longer than a judge's,
+    because the function may call a judge.
+    """
 
     @field_validator("function")
     @classmethod
     def _importable(cls, function: str, info: ValidationInfo) -> str:
+        """Import the function, unless the validation context has `import_code: False`.
+
+        The context's `folder`, which is that of the config file, is searched too.
+        """
         module, _, name = function.rpartition(":")
         if not module or not name.isidentifier():
             raise ValueError(f"write {function!r} as module:name, such as checks:small_refund")

@@ -1,4 +1,4 @@
-"""The types of decider. A new one is a file and a line here."""
+"""The class of each `type` of decider. To add a type, write its module and add a line here."""
 
 TYPES = {
     "auto_approve": "sayso.deciders.automatic.AutoApprove",

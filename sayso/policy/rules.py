@@ -1,4 +1,7 @@
-"""Rules as they are written, in the config file and in the ledger."""
+"""The models of rules as they are written in the config file and stored in the ledger.
+
+The docstrings of the fields are the text of docs/reference/config.md.
+"""
 
 import re
 import unicodedata
@@ -25,7 +28,7 @@ _ASK_ONLY = (
 
 
 def check_name(name: str) -> str:
-    """Refuse a name that looks right on the page and would never match."""
+    """Refuse a name that looks right in the file but could never match, such as "a, b"."""
     if not name:
         raise ValueError("a name cannot be empty")
     if "," in name:
@@ -57,11 +60,15 @@ def is_glob(pattern: str) -> bool:
 
 
 def matches(name: str, patterns: tuple[str, ...] | None) -> bool:
+    """Tell whether a name fits any of these names or globs. `None` matches every name."""
     return patterns is None or name in patterns or any(fnmatchcase(name, p) for p in patterns)
 
 
 class Written(Input):
-    """A key left blank is an error: a blank `approvers` or `when` would otherwise mean "any"."""
+    """The base of the config's models, which refuses a key that is left blank.
+
+    A blank `approvers` or `when` would otherwise mean "any".
+    """
 
     @pydantic.field_validator("*", mode="before")
     @classmethod
@@ -76,11 +83,14 @@ class Written(Input):
 
 
 class Step(Written):
-    """One escalation."""
+    """One escalation. It adds approvers or channels to its own rule, and the votes so far stay."""
 
     after: Duration
+    """How long after the request opened the step happens, if the rule is not met by then."""
     approvers: SomeNames = ()
+    """People, groups or deciding channels who may vote from then on."""
     notify: Names = ()
+    """Further channels to tell."""
 
     @pydantic.model_validator(mode="after")
     def _does_something(self) -> Self:
@@ -90,7 +100,7 @@ class Step(Written):
 
 
 def _giving(what: str, *types: str) -> Any:
-    """Make the type of a key that holds CEL, which must give one of these types."""
+    """Make the validator of a key that holds CEL, whose value must be of one of these types."""
 
     def check(source: Any) -> Any:
         if isinstance(source, int | float) and not isinstance(source, bool):
@@ -106,14 +116,26 @@ def _giving(what: str, *types: str) -> Any:
 
 
 class BudgetTerms(Written):
-    """How much an allow rule may allow."""
+    """A cap on the total that an allow rule lets through.
+
+    A call that does not fit asks the approvers of `default`. The rule needs a `name`.
+    """
 
     max: float = pydantic.Field(ge=0, le=MAX_BUDGET, allow_inf_nan=False)
+    """The most that may be used. Sums are exact to a millionth."""
     per: float | Literal["run"]
+    """A rolling period, or `run`. With `run`, sub-agents share their parent's budget and a
+    follow-up gets a new one. An external request's session counts as its run, and a call with no
+    run or session always asks.
+    """
     sum: Annotated[str, _giving("a number, like args.amount", "INT", "UINT", "DOUBLE")] = "1"
+    """CEL that gives what one call uses, such as `args.amount`. The default counts calls."""
     by: Annotated[str | None, _giving("text or a number, like context.tenant", "STRING", "INT")] = (
         None
     )
+    """CEL that gives text or a whole number, such as `context.tenant`. Each value has a budget of
+    its own, so do not let the model choose the value.
+    """
 
     @pydantic.field_validator("max", mode="before")
     @classmethod
@@ -136,25 +158,47 @@ class BudgetTerms(Written):
 
 
 class Asking(Written):
-    """An effect, and the terms on which people are asked."""
+    """The terms on which people are asked. Only an ask rule and `default` take these keys."""
 
     effect: Effect
+    """The verdict: `allow` runs the call at once, `ask` makes it wait, and `deny` refuses it."""
     approvers: SomeNames | None = None
+    """Who may vote: people, groups, or webhook channels that have `can_decide`. Left out, any
+    person may. An empty list is an error.
+    """
     approvers_from: Annotated[
         str | None, _giving("a name or a list of names", "STRING", "LIST")
     ] = None
+    """CEL that gives the approvers from data, such as `facts.owner`: up to 100 people, groups or
+    e-mail addresses. Unknown names, services and channels are dropped. `approvers` is then
+    required, as the fallback.
+    """
     quorum: int = pydantic.Field(1, ge=1)
+    """How many different approvers must approve."""
     self_approval: bool = True
+    """Whether those who started the run, or sent it a message, may vote."""
     delegation: bool | None = None
+    """Whether deputies may vote and seats may be reassigned. Left out, the top-level `delegation`
+    applies. A request keeps the setting that it opened with.
+    """
     timeout: Duration | None = None
+    """How long the request waits. Left out, an external request's own `timeout` applies (300 s
+    through the gateway), and otherwise the top-level `timeout`.
+    """
     on_timeout: Literal["reject", "stop"] = "reject"
+    """At the deadline, `reject` lets the agent go on without the call, and `stop` ends the run."""
     remind_every: Duration | None = None
+    """How often the rule's channels are reminded, until the rule is met. At least `1s`."""
     escalate: Annotated[tuple[Step, ...], pydantic.BeforeValidator(_listed)] = ()
+    """Steps that bring in more approvers or channels while the request waits."""
     notify: Names = ()
+    """Channels to tell, besides those in the top-level `notify`."""
     decider: Name | None = None
+    """The decider that looks at the request before people are asked."""
 
     @property
     def fingerprint(self) -> str:
+        """A hash of every key. Grants given under the rule lapse when it changes."""
         return digest(self.as_written())[:16]
 
     @pydantic.field_validator("quorum", mode="before")
@@ -179,29 +223,56 @@ class Asking(Written):
 
 
 class Default(Asking):
-    """What no rule covers. Its terms serve every ask that has no ask rule, whatever its effect."""
+    """What happens to a call that no rule and no option of its tool covers.
+
+    Write the effect alone, or a mapping that may also have the keys of an ask rule. Those keys
+    apply whatever the effect is, because a tool with `requires_approval=True` and a call over its
+    budget also ask on these terms.
+    """
 
     effect: Effect = "ask"
+    """The verdict for such a call. With no `approvers`, any one person can approve it."""
 
 
 class Rule(Asking):
+    """A rule matches some calls, and allows them, asks about them or denies them.
+
+    It needs at least one of `tool`, `agent`, `server` and `when`. The order of rules never matters:
+    deny beats ask, and ask beats allow.
+    """
+
     name: str = ""
+    """The name that people see. Left out, it is derived, like `ask-refund-05ae97`. The names
+    `default` and `questions` are reserved.
+    """
     tool: SomeNames | None = None
+    """The tools that the rule matches, by name or glob. Left out, it matches any."""
     agent: SomeNames | None = None
+    """The agents that the rule matches, by name or glob. Left out, it matches any. An ask or deny
+    rule also covers their sub-agents.
+    """
     server: SomeNames | None = None
+    """The MCP servers that the rule matches, by name or glob. With this key, even as `"*"`, the
+    rule matches only calls that have a server.
+    """
     when: str | None = None
+    """A condition in CEL, which can read `args`, `tool`, `agent`, `server`, `started_by`, `context`
+    and `facts`. A condition that cannot be evaluated never allows a call.
+    """
     reason: str | None = None
+    """Why the rule exists. Reviewers read it, and so does the model when its call is denied."""
     budget: BudgetTerms | None = None
+    """Only on an allow rule: how much the rule may allow."""
 
     @property
     def label(self) -> str:
         """The name, or one that does not depend on the rule's place in the file."""
-        subject = re.sub(r"[^\w.]+", "-", (self.tool or ("",))[0]).strip("-_") or "any"
-        return self.name or f"{self.effect}-{subject[:40]}-{self.fingerprint[:6]}"
+        tool = re.sub(r"[^\w.]+", "-", (self.tool or ("",))[0]).strip("-_") or "any"
+        return self.name or f"{self.effect}-{tool[:40]}-{self.fingerprint[:6]}"
 
     @property
     def sources(self) -> dict[tuple[str, ...], str]:
-        """Each piece of CEL in it, by the path of its key."""
+        """The source of each CEL expression in the rule, by the path of its key."""
         found = {"when": self.when, "approvers_from": self.approvers_from}
         if self.budget:
             found |= {"budget.sum": self.budget.sum, "budget.by": self.budget.by}
@@ -209,7 +280,7 @@ class Rule(Asking):
 
     @property
     def shape(self) -> str:
-        """Hash which calls its budget counts, and how."""
+        """A hash of which calls the budget counts, and how. It finds a renamed rule's spending."""
         assert self.budget
         counted = [self.tool, self.agent, self.server, self.when, self.budget.sum, self.budget.by]
         return digest(counted)[:16]
@@ -259,21 +330,37 @@ class Rule(Asking):
 
 
 class Questions(Written):
+    """The terms of the questions that agents ask. No rule applies to a question."""
+
     approvers: SomeNames | None = None
+    """Who may answer. Left out, any person may."""
     timeout: Duration | None = None
+    """How long a question waits. Left out, an external request's own `timeout` applies, and
+    otherwise the top-level `timeout`.
+    """
     notify: Names = ()
+    """Channels to tell, besides those in the top-level `notify`."""
 
 
 class Document(Written):
-    """Everything that affects a verdict."""
+    """The top-level keys that make up the policy: everything that affects a verdict."""
 
     mode: Mode = "default"
+    """`default` applies the rules as written. `auto_approve` turns ask into allow. `dry_run` denies
+    all but allowed read-only calls. `yolo` skips policy, deny rules included.
+    """
     default: Default = Default()
+    """The verdict for a call that nothing else covers, as a word or as a mapping with approvers."""
     delegation: bool = False
+    """Whether people may name deputies and reassign their seats."""
     timeout: Duration = 86400.0
+    """How long a request waits, where its rule or `questions` does not say."""
     notify: Names = ()
+    """Channels that are told of every request."""
     questions: Questions = Questions()
+    """Who answers agents' questions, and how long those wait."""
     rules: tuple[Rule, ...] = ()
+    """The rules that give each call its verdict."""
 
     @pydantic.field_validator("default", mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""Settings of the server processes, from `SAYSO_*` environment variables."""
+"""The settings of workers and APIs, from `SAYSO_*` environment variables."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,26 +14,47 @@ if TYPE_CHECKING:
 
 
 class Settings(BaseSettings):
+    """Each field is read from `SAYSO_` and its name. docs/reference/config.md has its docstring."""
+
     model_config = SettingsConfigDict(env_prefix="SAYSO_", env_ignore_empty=True, frozen=True)
 
     data_dir: Path = Path(".sayso")
+    """The folder of the SQLite ledger, and of the files of `sayso dev`."""
     database_url: str | None = None
+    """The ledger, as `postgresql://USER:PASSWORD@HOST/NAME`. Unset, the ledger is a SQLite file in
+    the data folder. Each process keeps up to 8 connections, and an API one more.
+    """
     task_queue: str = DEFAULT_TASK_QUEUE
+    """Temporal's task queue. Three more queues are named after it, such as `sayso-model`."""
     public_url: str = "http://127.0.0.1:8000"
-    """Where people and callbacks reach the API."""
+    """Where people and callbacks reach the API. Unset, an API takes it from its `--host` and
+    `--port`. Set it on workers too, because they write the links in notices.
+    """
     temporal_ui_url: str | None = None
+    """The address of the Temporal UI. The inbox then links to workflows, and that UI may use the
+    API as its codec server.
+    """
     temporal_client: str | None = None
-    """The user's own async function that connects, as `module:function`."""
+    """Your own async function that connects to Temporal, as `module:function` or
+    `file.py:function`. It takes no arguments and has 10 s. `sayso worker`, `api`, `history` and
+    `replay` call it.
+    """
     encryption_keys: SecretStr | None = None
+    """Keys from `sayso keys create`, separated by commas. The first encrypts the ledger's content
+    and Temporal's payloads, and all of them decrypt.
+    """
     signing_key: SecretStr | None = None
+    """A key from `sayso keys create` that signs the audit chain and exports."""
 
     @field_validator("data_dir")
     @classmethod
     def _from_home(cls, data_dir: Path) -> Path:
-        return data_dir.expanduser()  # Neither an env file nor `--data-dir=~/d` has a shell do it.
+        # No shell expands the `~` in an env file, or in `--data-dir=~/d`.
+        return data_dir.expanduser()
 
     @classmethod
     def at(cls, data_dir: Path | None) -> "Settings":
+        """Read the settings, with the `--data-dir` of a command if it was given one."""
         return cls(data_dir=data_dir) if data_dir else cls()
 
     def cipher_keys(self) -> "Keys":
@@ -65,7 +86,7 @@ class Settings(BaseSettings):
         return self.public_url.startswith("https:")
 
     def cookie_name(self, name: str) -> str:
-        """Name a cookie. The prefix keeps a neighbouring subdomain from setting it."""
+        """Name a cookie. Over HTTPS, `__Host-` stops another subdomain from setting it."""
         return f"{'__Host-' if self.is_https else ''}sayso_{name}"
 
     def request_link(self, request_id: str) -> str:

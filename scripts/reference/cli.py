@@ -60,7 +60,7 @@ def _section(words: str, command: Command) -> Iterator[str]:
         yield f"```text\n{usage}\n```"
     yield prose(command.help or "")
     head = ["Argument or option" if arguments else "Option", "Default", "Meaning"]
-    yield table(head, ([_name(p), _default(p), meaning(p)] for p in command.params))
+    yield table(head, ([_name(p), _default(p), _meaning(p)] for p in command.params))
 
 
 def _is_argument(parameter: Parameter) -> bool:
@@ -96,13 +96,19 @@ def _default(parameter: Parameter) -> str:
         return "required"
     default = parameter.default
     if default is None or default is False:
-        return ""
+        return prose(_help(parameter)[1])
     return code(f"{default:g}" if isinstance(default, float) else default)
 
 
-def meaning(parameter: Parameter) -> str:
+def _help(parameter: Parameter) -> tuple[str, str]:
+    """Split a parameter's help from the default that it ends with, if it does."""
+    text, _, default = str(parameter.help or "").partition(" Default: ")
+    return text, default.removesuffix(".")
+
+
+def _meaning(parameter: Parameter) -> str:
     """Give a parameter's help, followed by its range and its environment variable."""
-    sentences = [prose(parameter.help or "")]
+    sentences = [prose(_help(parameter)[0])]
     if parameter.max is not None:
         sentences.append(f"Range: {bounds(parameter.min, parameter.max)}.")
     if parameter.envvar:

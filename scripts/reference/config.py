@@ -135,7 +135,7 @@ _LOADERS_KEYS = [
     ),
 ]
 # A validator gives these fields another type than the annotation shows.
-_TYPES = {(BudgetTerms, "per"): "duration or `run`"}
+_TYPES: dict[tuple[type, str], str] = {(BudgetTerms, "per"): "duration or `run`"}
 _WORDS: dict[object, str] = {
     str: "text",
     Any: "text",

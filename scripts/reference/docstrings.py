@@ -15,9 +15,9 @@ from pydantic import BaseModel
 
 
 def of_field(model: type[BaseModel], name: str) -> str:
-    """Return a field's `description`, else its docstring in the model or a base, else ""."""
+    """Return a field's docstring in the model or a base, else its `description`, else ""."""
     written = (_in_module(base.__module__).get((base.__name__, name)) for base in model.__mro__)
-    return model.model_fields[name].description or next(filter(None, written), "")
+    return next(filter(None, written), model.model_fields[name].description or "")
 
 
 def of_class(model: type) -> str:

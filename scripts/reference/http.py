@@ -1,6 +1,6 @@
 """docs/reference/http.md: every route and schema, from the OpenAPI document.
 
-A field that has no description in that document gets the docstring from its model.
+That document lacks the docstrings of fields, so those are read from the models.
 """
 
 import inspect
@@ -212,5 +212,5 @@ def _alternatives(schema: JsonObject) -> list[str]:
     limit = bounds(schema.get("minimum"), schema.get("maximum"))
     if "maxLength" in schema:
         limit = f"up to {schema['maxLength']:,} characters"
-    word = "id" if "pattern" in schema else _WORDS.get(kind, kind)
+    word = "id" if "pattern" in schema else _WORDS.get(kind, str(kind))
     return [f"{word} ({limit})" if limit else word]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 _CODE_SPAN = re.compile(r"(`[^`]*`)")
-# Options and environment variables, which help texts write without backticks.
-_BARE_CODE = re.compile(r"(?<![\w-])--[a-z][a-z-]*|\b[A-Z]+(?:_[A-Z]+)+\b")
+# Options, environment variables and Sayso's file names, which help texts write without backticks.
+_BARE_CODE = re.compile(r"(?<![\w-])--[a-z][a-z-]*|\b[A-Z]+(?:_[A-Z]+)+\b|\bsayso\.yaml|\B\.sayso")
 
 
 def document(title: str, purpose: str, source: str, blocks: Iterable[str]) -> str:

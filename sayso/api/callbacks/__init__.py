@@ -1,1 +1,1 @@
-"""Decisions that come back from channels."""
+"""The routes that take decisions from channels: Slack's clicks, callbacks and mailed links."""

@@ -32,6 +32,7 @@ router = APIRouter(include_in_schema=False)
 
 @router.api_route("/decide/{secret}", methods=["GET", "HEAD"])
 async def show(runtime: RuntimeDep, secret: str) -> Response:
+    """Show the request behind a mailed link, or what the link has decided. It changes nothing."""
     try:
         if earlier := await decided_by_link(runtime, secret):
             return _decided(runtime, *earlier)
@@ -42,6 +43,7 @@ async def show(runtime: RuntimeDep, secret: str) -> Response:
 
 @router.post("/decide/{secret}")
 async def confirm(runtime: RuntimeDep, secret: str, request: Request) -> Response:
+    """Decide a request from the page of a mailed link, as the person who was mailed."""
     fields = dict(parse_qsl((await request.body()).decode(errors="replace")))
     link = None
     try:
@@ -64,7 +66,10 @@ async def confirm(runtime: RuntimeDep, secret: str, request: Request) -> Respons
 def _decided(
     runtime: Runtime, action: str, decided: Decided, overruled: dict[str, str] | None = None
 ) -> Response:
-    """Say what the link decided. `overruled` is a later form that asked for something else."""
+    """Say what the link decided.
+
+    `overruled` has the fields of a later submission that asked for something else, and was ignored.
+    """
     said, request = decided.statement(results=False), decided.request
     used = f"This link has been used to {action}"
     page = _page(
@@ -77,13 +82,14 @@ def _decided(
         inbox=runtime.settings.request_link(request.id),
         unsent=_unsent(overruled),
     )
-    # The page has no script, so it loads again by itself while there is news to come.
+    # The page has no script, so a header reloads it until the decision and the call are final.
     if overruled is None and (not decided.confirmed or said.kind == "working"):
         page.headers["Refresh"] = "3" if request.call_status == "running" else "10"
     return page
 
 
 def _unsent(fields: dict[str, str] | None) -> str | None:
+    """Return what the person typed, so that a page that refuses it can give it back."""
     return (fields.get("answer") or fields.get("reason")) if fields else None
 
 
@@ -127,13 +133,13 @@ def _form(
 
 
 def _arguments(arguments: JsonObject) -> list[tuple[str, str]]:
-    """Lay out arguments as JSON, to show their types, but text of several lines as it is."""
+    """Write each argument as JSON, which shows its type. Text of several lines stays as it is."""
 
-    def shown(value: Any) -> str:
+    def written(value: Any) -> str:
         lines = isinstance(value, str) and "\n" in value.strip()
         return visible(value if lines else write_json(value, indent=2, ensure_ascii=False))
 
-    return [(wording.one_line(name), shown(value)) for name, value in arguments.items()]
+    return [(wording.one_line(name), written(value)) for name, value in arguments.items()]
 
 
 async def _refusal(

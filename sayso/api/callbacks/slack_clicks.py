@@ -1,7 +1,7 @@
-"""Clicks on cards and submissions of modals, whether they came by HTTP or by Socket Mode.
+"""Handling Slack's clicks and modal submissions, whether they came by HTTP or by Socket Mode.
 
-Slack waits 3 s for an acknowledgement, and a trigger for a modal lasts as long. So each is
-acknowledged first, and its outcome follows in a message that only the clicker sees.
+Slack waits only 3 s for an acknowledgement, and a trigger for a modal lasts as long. So Sayso
+acknowledges first, and reports the outcome afterwards in a message that only the clicker sees.
 """
 
 import asyncio
@@ -37,6 +37,8 @@ _READ_SECONDS = 1
 
 @dataclass(frozen=True)
 class Acknowledgement:
+    """What to answer Slack at once, and the work that follows."""
+
     body: JsonObject | None = None
     then: Callable[[], Awaitable[None]] | None = None
     """To be run once Slack has the acknowledgement."""
@@ -48,7 +50,7 @@ def slack_channels(runtime: Runtime) -> dict[str, Slack]:
 
 
 async def receive(runtime: Runtime, channels: Mapping[str, Slack], payload: Any) -> Acknowledgement:
-    """Handle a click or a form. `channels` are those of the app that proved that it sent it."""
+    """Handle a click or a submission. `channels` are those of the Slack app that sent it."""
     try:
         click = _Click(runtime, channels, payload)
     except (LookupError, TypeError, ValueError, AttributeError):
@@ -72,6 +74,8 @@ class _Outcome:
 
 
 class _Click:
+    """One click or submission. The constructor raises if the payload is not from Sayso's cards."""
+
     def __init__(self, runtime: Runtime, channels: Mapping[str, Slack], payload: Any) -> None:
         self.submitted = {"view_submission": True, "block_actions": False}[payload["type"]]
         self._typed, self._choice, self._choices = "", 0, list[int]()
@@ -100,17 +104,17 @@ class _Click:
         try:
             await self._open_modal(self._voter())
         except (Forbidden, Conflict) as error:
-            await self._whisper(str(statements.of_refusal(error)))
+            await self._tell_privately(str(statements.of_refusal(error)))
         except ChannelError as error:
             log.warning("A Slack modal did not open. %s", error)
-            await self._whisper("The form did not open, and nothing changed. Click again.")
+            await self._tell_privately("The form did not open, and nothing changed. Click again.")
 
     async def decide(self) -> _Outcome:
         voter = None
         try:
             voter = self._voter()
             body = await self._body()
-            # Should Slack deliver the same event twice, it is the same decision.
+            # The id is derived from the event, so an event that is delivered twice counts once.
             same = [self._event, self._typed, self._choices or self._choice]
             id = derive("dec", "slack", self._runtime.ledger.values.ref(same))
             body = body.but(revision=self._target.revision, decision_id=id)
@@ -126,13 +130,13 @@ class _Click:
         outcome = await deciding
         if outcome.decided:
             decided = await with_its_call(self._runtime, outcome.decided)
-            await self._whisper(str(decided.statement(results=False)))
+            await self._tell_privately(str(decided.statement(results=False)))
         else:
             unsent = f"\n\nYou wrote:\n{self._typed}" if self._typed else ""
-            await self._whisper(outcome.text + unsent)
+            await self._tell_privately(outcome.text + unsent)
 
     def _voter(self) -> Principal:
-        """Find who clicked. Slack's signature proves the sender, not that they may decide."""
+        """Find who clicked. Slack's signature proves who they are, but not that they may decide."""
         for person in self._runtime.roster.people.values():
             if person.slack == self._user:
                 return person
@@ -161,11 +165,11 @@ class _Click:
             async with asyncio.timeout(_READ_SECONDS):
                 request = await requests.get_request(self._runtime, voter, self._target.request_id)
         if request and (not request.pending or request.revision != self._target.revision):
-            raise out_of_date(request)  # Before they have typed anything.
+            raise out_of_date(request)  # Better now than after they have typed.
         view = slack_blocks.modal(self._action, self._target, request)
         await self._slack.call("views.open", trigger_id=self._event, view=view)
 
-    async def _whisper(self, text: str) -> None:
+    async def _tell_privately(self, text: str) -> None:
         where: JsonObject = {"channel": self._target.conversation, "user": self._user}
         try:
             await self._slack.call("chat.postEphemeral", **where, **slack_blocks.aside(text))

@@ -1,4 +1,4 @@
-"""Slack's interactivity over signed HTTP."""
+"""The route at which Slack's clicks arrive over HTTP."""
 
 import json
 from urllib.parse import parse_qs
@@ -18,6 +18,10 @@ router = APIRouter(include_in_schema=False)
 
 @router.post("/slack/interactions")
 async def interaction(runtime: RuntimeDep, request: Request) -> Response:
+    """Take a click or a modal's submission from Slack. This is the app's request URL.
+
+    The body must be signed with the `signing_secret` of a Slack channel in the config.
+    """
     body = await request.body()
     form = parse_qs(body.decode(errors="replace"))
     # Slack does not sign its check of our certificate, so nothing else in that form is read.

@@ -31,6 +31,20 @@ class _Callback(Input):
 
 @router.post("/callbacks/{secret}")
 async def callback(runtime: RuntimeDep, secret: str, request: Request) -> Response:
+    """Decide a request as a webhook channel. This is the `callback_url`, and needs no token.
+
+    The body is one of these:
+
+    - `{"approved": true}` approves. A `reason` beside it is kept as the comment.
+    - `{"approved": false, "reason": "..."}` rejects, or declines a question.
+    - `{"answer": "..."}` answers a question.
+    - `{"value": ...}` fills in a form, or picks several choices.
+
+    The reply is the `Request`, with 200 or 202 as for any decision. The URL is good for one
+    decision on one revision, so a 409 has the code `used`, `stale` or `settled`. An unknown or
+    revoked URL is a 404, and a channel that may not decide the request gets a 403. After a 422 or a
+    503 the URL is still good.
+    """
     link = await open_link(runtime, "callbacks", secret)
     decided = await link.use(_decision(read_json(await request.body())), "webhook")
     return replies.Request.of(decided.request, 200 if decided.confirmed else 202)

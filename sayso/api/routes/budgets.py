@@ -1,4 +1,8 @@
-from fastapi import Response
+"""The route that shows what is left of each budget."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from sayso.api.replies import Budget, Page
 from sayso.api.routing import Caller, Limit, v1_router
@@ -10,7 +14,13 @@ router = v1_router("budgets")
 
 @router.get("/budgets", response_model=Page[Budget])
 async def budgets(
-    runtime: RuntimeDep, caller: Caller, rule: str | None = None, limit: Limit = 50
+    runtime: RuntimeDep,
+    caller: Caller,
+    rule: Annotated[str | None, Query(description="Only the budgets of this rule.")] = None,
+    limit: Limit = 50,
 ) -> Response:
-    """List how budgets stand: up to `limit` for each rule, the fullest first."""
+    """List budgets: up to `limit` for each rule, the fullest first. There is no further page.
+
+    Only admins, and those who are asked when a budget runs out, see that budget.
+    """
     return Page[Budget].of({"items": await list_budgets(runtime, caller, limit, rule)})

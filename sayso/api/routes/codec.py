@@ -1,4 +1,4 @@
-"""The routes that the Temporal UI calls, from the browser, to show and send encrypted payloads."""
+"""The codec server, which the Temporal UI calls from the browser to read encrypted payloads."""
 
 from typing import Literal
 from urllib.parse import urlsplit
@@ -19,7 +19,11 @@ router = APIRouter(prefix="/codec", include_in_schema=False)
 async def convert(
     way: Literal["encode", "decode"], request: Request, runtime: RuntimeDep
 ) -> Response:
-    # An admin's sign-in to the inbox counts, but only on a page of the Temporal UI.
+    """Encode or decode payloads by Temporal's codec server protocol. Only an admin may.
+
+    `way` is `encode` or `decode`. From a page at `SAYSO_TEMPORAL_UI_URL`, an admin's sign-in to the
+    inbox serves in place of a token.
+    """
     origin = _origin(runtime.settings.temporal_ui_url)
     from_the_ui = origin is not None and request.headers.get("origin") == origin
     caller = await authenticate(request, takes_cookie=from_the_ui)
@@ -28,7 +32,7 @@ async def convert(
 
 
 class ForTemporalUi:
-    """Lets pages of the Temporal UI call these routes, and no others."""
+    """Middleware that answers CORS for the Temporal UI's origin, on the codec routes only."""
 
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app = app

@@ -1,3 +1,5 @@
+"""The routes that read timelines, and the stream of events."""
+
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
@@ -7,9 +9,8 @@ from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
 from sayso.api.auth import authenticate
 from sayso.api.replies import Event, Page
-from sayso.api.routing import Caller, Limit, Wait, v1_router
+from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
 from sayso.core.errors import SaysoError
-from sayso.core.runs.run import Cursor
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import events
 
@@ -28,7 +29,11 @@ async def run_events(
     limit: Limit = 500,
     cursor: Cursor = None,
 ) -> Response:
-    """Read a run's timeline, oldest first. To follow it, pass an event's id as `cursor`."""
+    """Read a run's timeline, oldest first.
+
+    To follow the timeline, pass the last event's id as `cursor`, with `wait`. The reply then comes
+    as soon as there is a later event.
+    """
     return Page[Event].of(await events.of_run(runtime, caller, id, limit, cursor, wait))
 
 
@@ -36,23 +41,38 @@ async def run_events(
 async def request_events(
     runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 500, cursor: Cursor = None
 ) -> Response:
-    """Read a request's part of its run's timeline, or an external request's own."""
+    """Read the events that concern one request, oldest first."""
     return Page[Event].of(await events.of_request(runtime, caller, id, limit, cursor))
 
 
-# If it were declared as FastAPI's kind of stream, each would have tasks and a timer of its own,
-# which make idle ones costly.
+# Not one of FastAPI's own SSE routes. Those give each stream tasks and a timer, which makes idle
+# streams costly.
 @router.get("/events", response_class=Response, responses={200: {"content": _STREAM}})
 async def stream(
-    runtime: RuntimeDep, request: Request, last_event_id: Annotated[str | None, Header()] = None
+    runtime: RuntimeDep,
+    request: Request,
+    last_event_id: Annotated[
+        str | None, Header(description="Start after the event with this id.")
+    ] = None,
 ) -> Response:
-    """Stream the events that the caller may see, from now or from `Last-Event-ID`."""
+    """Stream the events that the caller may see as server-sent events, starting from now.
+
+    Each `data` is one `Event`. Events come once each, in the order of their ids, and none is
+    dropped for a slow reader. A comment line comes every 15 s while nothing happens. For a run that
+    the caller is first asked about later, the events come from that point on.
+
+    The stream ends if the API stops or cannot reach the ledger: connect again with `Last-Event-ID`.
+    A stream that had no event sends a bare `id` as it ends, for that purpose. If the caller's token
+    is revoked or the caller is removed, no later event is sent, and the stream ends within 15 s.
+
+    This is the only route under `/v1` that also accepts the inbox's cookie.
+    """
     after = await events.resume_point(runtime, last_event_id)
 
     async def messages() -> AsyncIterator[bytes]:
         yield format_sse_event(retry=1000)
         can_resume = bool(last_event_id)
-        # An outage or a revoked credential ends the stream. Reconnecting then tells which.
+        # An outage or a revoked token ends the stream. The client learns which as it reconnects.
         with suppress(SaysoError):
             async for batch in events.follow(runtime, lambda: authenticate(request), after):
                 if not batch:
@@ -61,7 +81,8 @@ async def stream(
                     data = Event.model_validate(event).model_dump_json()
                     yield format_sse_event(data_str=data, id=str(event.id))
                     can_resume = True
-        if not can_resume:  # The client would start again from then, and miss what came between.
+        # With no id to resume from, the client would miss the events before it reconnects.
+        if not can_resume:
             yield format_sse_event(id=str(after))
 
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

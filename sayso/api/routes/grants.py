@@ -1,8 +1,11 @@
-from fastapi import Response
+"""The routes that list and revoke grants."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from sayso.api.replies import Grant, Page
-from sayso.api.routing import Caller, Limit, v1_router
-from sayso.core.runs.run import Cursor
+from sayso.api.routing import Caller, Cursor, Limit, v1_router
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.services.grants import list_grants, revoke_grant
 
@@ -15,12 +18,13 @@ async def grants(
     caller: Caller,
     limit: Limit = 50,
     cursor: Cursor = None,
-    revoked: bool = False,
+    revoked: Annotated[bool, Query(description="List revoked grants too.")] = False,
 ) -> Response:
-    """List the caller's grants, or everyone's for an admin. `revoked` adds the revoked ones."""
+    """List the caller's grants, or everyone's for an admin."""
     return Page[Grant].of(await list_grants(runtime, caller, limit, cursor, revoked=revoked))
 
 
 @router.delete("/grants/{id}", response_model=Grant)
 async def revoke(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
+    """Revoke a grant, so that the calls it covered ask again. Only its giver or an admin may."""
     return Grant.of(await revoke_grant(runtime, caller, id))

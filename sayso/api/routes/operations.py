@@ -1,3 +1,5 @@
+"""The routes for health checks and metrics."""
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -12,20 +14,23 @@ router = APIRouter(tags=["operations"])
 
 @router.get("/healthz")
 async def alive() -> dict[str, str]:
-    """Tell that the process is up."""
+    """Answer 200 while the process is up. It needs no token."""
     return {"status": "ok"}
 
 
 @router.get("/readyz", responses=documented(503))
 async def ready(runtime: RuntimeDep) -> dict[str, str]:
-    """Check that the ledger and Temporal can be used. It does not need a worker."""
+    """Answer 200 if the ledger takes writes and Temporal can be read, or else 503 with the cause.
+
+    It needs no token, and does not check that a worker is up.
+    """
     await operations.check_ready(runtime)
     return {"status": "ok"}
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 503))
 async def metrics(runtime: RuntimeDep, request: Request) -> Response:
-    """Serve counts for Prometheus. Through a proxy or from a public address, it needs a token."""
+    """Serve metrics for Prometheus. Through a proxy or from a public address, it needs a token."""
     if not is_direct_and_private(request):
         await authenticate(request)
     return Response(await operations.metrics(runtime), media_type=CONTENT_TYPE_LATEST)

@@ -1,3 +1,5 @@
+"""The routes about the caller: who they are, and their deputy."""
+
 from fastapi import Response
 
 from sayso.api.replies import Principal
@@ -11,13 +13,16 @@ router = v1_router("people")
 
 @router.get("/me", response_model=Principal)
 async def me(runtime: RuntimeDep, caller: Caller) -> Response:
-    """Tell whose token this is, with their present groups, and who stands in for whom."""
+    """Return the token's person or service, with their groups and who stands in for whom."""
     return Principal.of((await runtime.people.fresh()).principal(caller.name) or caller)
 
 
 @router.put("/me/away", response_model=Principal)
 async def go_away(runtime: RuntimeDep, caller: Caller, body: NewAway) -> Response:
-    """Name a deputy, who may vote for the caller until then, on waiting requests too."""
+    """Name a deputy, who may vote for the caller from now until `until`, at most 365 days away.
+
+    That includes requests that are already waiting. It applies to rules with `delegation`.
+    """
     return Principal.of(await away.go_away(runtime, caller, body))
 
 

@@ -1,13 +1,14 @@
-from typing import Any
+"""The routes that read and decide requests."""
 
-from fastapi import Response
+from typing import Annotated, Any
+
+from fastapi import Query, Response
 
 from sayso.api.replies import Page, Request
-from sayso.api.routing import Caller, Limit, Wait, v1_router
+from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Approval, Body, Reassignment, Rejection, Reply
 from sayso.core.requests.state import RequestStatus
-from sayso.core.runs.run import Cursor
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import requests
@@ -18,7 +19,10 @@ router = v1_router("requests")
 _DECISION: dict[str, Any] = {
     "response_model": Request,
     "responses": {
-        202: {"model": Request, "description": "An edit or a form, which no worker has checked yet"}
+        202: {
+            "model": Request,
+            "description": "An edit or a form is queued for a worker, and does not count yet.",
+        }
     },
 }
 
@@ -27,18 +31,24 @@ _DECISION: dict[str, Any] = {
 async def list_requests(
     runtime: RuntimeDep,
     caller: Caller,
-    status: RequestStatus | None = None,
-    run_id: str | None = None,
-    tool: str | None = None,
-    agent: str | None = None,
-    q: str | None = None,
+    status: Annotated[
+        RequestStatus | None, Query(description="Only requests with this status.")
+    ] = None,
+    run_id: Annotated[
+        str | None, Query(description="Only requests of this run and of its sub-agents.")
+    ] = None,
+    tool: Annotated[str | None, Query(description="Only requests for this tool.")] = None,
+    agent: Annotated[str | None, Query(description="Only requests of this agent.")] = None,
+    q: Annotated[
+        str | None, Query(description='Search for all of these words. "Quotes" match a phrase.')
+    ] = None,
     wait: Wait = 0,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
     """List requests: pending ones soonest deadline first, others newest first.
 
-    With `wait`, an empty list is held until something matches or the time is up.
+    With `wait`, the reply comes once a request matches or the time is up.
     """
     query = {"status": status, "run_id": run_id, "tool": tool, "agent": agent, "q": q}
     page = await requests.list_requests(runtime, caller, wait, limit=limit, cursor=cursor, **query)
@@ -49,9 +59,10 @@ async def list_requests(
 async def get_request(
     runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0, wait_call: Wait = 0
 ) -> Response:
-    """Read a request. With `wait`, hold the reply until it is settled or the time is up.
+    """Read a request.
 
-    With `wait_call`, then hold an approved one until its call has ended or is asked about again.
+    With `wait`, the reply comes once the request is settled or the time is up. With `wait_call`, an
+    approved request then also waits until its call has ended or is asked about again.
     """
     request = await requests.get_request(runtime, caller, id, wait)
     return Request.of(await requests.await_call(runtime, request, wait_call))
@@ -59,25 +70,32 @@ async def get_request(
 
 @router.post("/requests/{id}/approve", **_DECISION)
 async def approve(runtime: RuntimeDep, caller: Caller, id: str, body: Approval) -> Response:
-    """Approve a call. The request stays `pending` while more votes are needed."""
+    """Approve a call, optionally with edited `arguments` or with a `grant`.
+
+    The request stays `pending` if it needs more votes, or if a decider has not answered within 3 s.
+    An approval that names no `revision` is for revision 1, and is refused if there is a newer one.
+    """
     return await _decide(runtime, id, caller, body)
 
 
 @router.post("/requests/{id}/reject", **_DECISION)
 async def reject(runtime: RuntimeDep, caller: Caller, id: str, body: Rejection) -> Response:
-    """Reject a call, or decline a question."""
+    """Reject a call, or decline to answer a question. One rejection settles the request."""
     return await _decide(runtime, id, caller, body)
 
 
 @router.post("/requests/{id}/reply", **_DECISION)
 async def answer(runtime: RuntimeDep, caller: Caller, id: str, body: Reply) -> Response:
-    """Answer a question, with text or with the `value` of a form or of several choices."""
+    """Answer a question: with `answer` for text, or with `value` for a form or several choices."""
     return await _decide(runtime, id, caller, body)
 
 
 @router.post("/requests/{id}/reassign", **_DECISION)
 async def reassign(runtime: RuntimeDep, caller: Caller, id: str, body: Reassignment) -> Response:
-    """Hand the caller's seat to someone else. An admin may hand on that of the person in `from`."""
+    """Hand the caller's seat on a request to someone else, under rules with `delegation`.
+
+    An admin may hand on the seat of the person in `from`.
+    """
     return await _decide(runtime, id, caller, body)
 
 

@@ -1,8 +1,12 @@
-from fastapi import Response
+"""The routes that start, read, cancel and send messages to runs."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from sayso.api.replies import Message, Page, Run
-from sayso.api.routing import Caller, Limit, Wait, v1_router
-from sayso.core.runs.run import Cursor, NewRun, RunStatus
+from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
+from sayso.core.runs.run import NewRun, RunStatus
 from sayso.core.runs.transcript import NewMessage
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import runs
@@ -14,10 +18,17 @@ router = v1_router("runs")
     "/runs",
     status_code=201,
     response_model=Run,
-    responses={200: {"model": Run, "description": "Started earlier, with the same id and body"}},
+    responses={
+        200: {"model": Run, "description": "The same caller sent this `id` and body before."}
+    },
 )
 async def start(runtime: RuntimeDep, caller: Caller, body: NewRun) -> Response:
-    """Start a run. With an `id`, sending it again is safe."""
+    """Start a run. With an `id`, sending it again is safe.
+
+    The same `id` with another body or caller is a 409. An unknown agent is a 422 that lists the
+    known ones. To follow up a run that has ended, give `continues` in place of `agent`; if that run
+    is still open, the reply is a 409 with the code `open`.
+    """
     run, created = await runs.start_run(runtime, caller, body)
     return Run.of(run, 201 if created else 200)
 
@@ -26,13 +37,15 @@ async def start(runtime: RuntimeDep, caller: Caller, body: NewRun) -> Response:
 async def list_runs(
     runtime: RuntimeDep,
     caller: Caller,
-    status: RunStatus | None = None,
-    agent: str | None = None,
-    parent_id: str | None = None,
+    status: Annotated[RunStatus | None, Query(description="Only runs with this status.")] = None,
+    agent: Annotated[str | None, Query(description="Only runs of this agent.")] = None,
+    parent_id: Annotated[
+        str | None, Query(description="Only the sub-agents' runs of this run.")
+    ] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
-    """List runs, newest first."""
+    """List runs, newest first. Each `input` and `output` is cut at 10,000 characters."""
     query = {"status": status, "agent": agent, "parent_id": parent_id}
     page = await runs.list_runs(runtime, caller, limit=limit, cursor=cursor, **query)
     return Page[Run].of(page)
@@ -40,17 +53,25 @@ async def list_runs(
 
 @router.get("/runs/{id}", response_model=Run)
 async def get_run(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) -> Response:
-    """Read a run. With `wait`, hold the reply until it ends or the time is up."""
+    """Read a run. With `wait`, the reply comes once the run ends or the time is up."""
     return Run.of(await runs.get_run(runtime, caller, id, wait))
 
 
 @router.post(
     "/runs/{id}/cancel",
     response_model=Run,
-    responses={202: {"model": Run, "description": "Stored by Temporal; the run has not ended yet"}},
+    responses={
+        202: {
+            "model": Run,
+            "description": "A tool with effects is finishing. Nothing more will start.",
+        }
+    },
 )
 async def cancel(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
-    """End a run. Its pending requests become `cancelled`."""
+    """Cancel a run, with its sub-agents and its pending requests. Its starter or an admin may.
+
+    If the run has already completed or failed, the reply is a 409.
+    """
     run = await runs.cancel_run(runtime, caller, id)
     return Run.of(run, 200 if run.ended else 202)
 
@@ -59,10 +80,14 @@ async def cancel(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
     "/runs/{id}/messages",
     status_code=201,
     response_model=Message,
-    responses={200: {"model": Message, "description": "Sent earlier, with the same id and text"}},
+    responses={200: {"model": Message, "description": "The same `id` and text were sent before."}},
 )
 async def tell(runtime: RuntimeDep, caller: Caller, id: str, body: NewMessage) -> Response:
-    """Send a message, which the model reads at its next turn. It decides nothing."""
+    """Send a message, which the model reads at its next turn. The run's starter or an admin may.
+
+    A message decides no request. A 409 has the code `ended`, `cancelling`, `full` (100 messages are
+    unread) or `id_taken`.
+    """
     message, created = await runs.tell(runtime, caller, id, body)
     return Message.of(message, 201 if created else 200)
 
@@ -71,5 +96,5 @@ async def tell(runtime: RuntimeDep, caller: Caller, id: str, body: NewMessage) -
 async def transcript(
     runtime: RuntimeDep, caller: Caller, id: str, limit: Limit = 50, cursor: Cursor = None
 ) -> Response:
-    """Read a run's conversation, masked and oldest first."""
+    """Read a run's conversation, masked and oldest first. The run's starter or an admin may."""
     return Page[Message].of(await runs.transcript(runtime, caller, id, limit, cursor))

@@ -15,7 +15,7 @@ Read = Callable[[str, str], Awaitable[str | None]]
 
 
 class FormDialogue:
-    """Keeps what has been typed, so that a refusal or a step back loses nothing."""
+    """Asks for a form's fields. It keeps what was typed, so a refusal or Esc loses nothing."""
 
     def __init__(self, printer: Printer, read: Read, form: JsonObject) -> None:
         self._printer, self._read, self._form = printer, read, form

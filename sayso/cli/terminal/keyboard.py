@@ -22,6 +22,7 @@ _QUIET_SECONDS = 0.3
 
 
 def is_there() -> bool:
+    """Tell whether this process is in the foreground of a terminal, and so can prompt."""
     if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
         return False
     try:
@@ -32,6 +33,7 @@ def is_there() -> bool:
 
 
 def require() -> None:
+    """Raise `ConfigError` unless there is a terminal to prompt on."""
     if not is_there():
         raise ConfigError(
             "There is no terminal to prompt on. Use `sayso requests`, and then `sayso approve`, "
@@ -40,7 +42,7 @@ def require() -> None:
 
 
 class Terminal:
-    """Standard input and standard error, so that standard output stays free for results."""
+    """Prompts on standard input and standard error, so that standard output can be piped."""
 
     def __init__(self) -> None:
         require()
@@ -48,11 +50,11 @@ class Terminal:
         self._input = create_input(sys.stdin)
         self._output = create_output(sys.stderr)
         if isinstance(self._output, Vt100_Output):
-            # Asking where the cursor is stalls on terminals that never say.
+            # Asking for the cursor's position would stall on a terminal that never answers.
             self._output.enable_cpr = False
 
     async def forget_keys(self) -> None:
-        """Drop what has been typed, until the keys fall quiet: it was meant for something else."""
+        """Discard keys until the typing pauses, so that earlier keys cannot answer a new prompt."""
         clear_typeahead(self._input)
         with self._input.raw_mode():
             while True:
@@ -74,7 +76,7 @@ class Terminal:
 
         @keys.add("c-c")
         def interrupt(event: KeyPressEvent) -> None:
-            # A raw terminal sends no signal, and how to stop is the host program's business.
+            # In raw mode Ctrl-C sends no signal. Raise it, so that the command's own handler runs.
             signal.raise_signal(signal.SIGINT)
 
         session = PromptSession[str | None](

@@ -50,6 +50,7 @@ class Printer:
         return [start + self.paint(line, tone) for start, line in zip(leads, lines, strict=True)]
 
     def field(self, label: str, text: str | None, tone: Tone | None = None) -> list[str]:
+        """Lay out a label with its text beside it, or nothing if there is no text."""
         return self.text(text, tone, f"  {label}".ljust(_LABEL)) if text else []
 
     def quote(

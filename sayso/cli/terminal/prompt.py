@@ -1,4 +1,4 @@
-"""The dialogue about one request."""
+"""The interactive prompt that shows one request and takes a decision on it."""
 
 import asyncio
 import uuid
@@ -18,8 +18,9 @@ from sayso.core.requests.state import Request
 from sayso.core.wording import statements
 from sayso.core.wording.text import listed
 
-# A held read ends at once when the request settles. Edits and votes are seen this much later.
-_LOOK_SECONDS = 0.5
+# The length of each long poll. It returns early only if the request is settled, so edits and votes
+# appear up to this much later.
+_POLL_SECONDS = 0.5
 _IN_RUN, _IN_SESSION = "for the rest of this run", "in this session, for 24 hours"
 _GRANTS = {
     _IN_RUN: {"scope": "run"},
@@ -171,10 +172,10 @@ class Prompt:
 
     async def _confirm_edit(self, text: str) -> bool:
         edited = arguments.parse(text)
-        shown: JsonObject = self._request.arguments or {}
-        if same_json(shown, edited):
+        original: JsonObject = self._request.arguments or {}
+        if same_json(original, edited):
             raise Invalid("Nothing has changed. To allow it as it is, go back with Esc.")
-        for index, line in enumerate(arguments.change(shown, edited)):
+        for index, line in enumerate(arguments.change(original, edited)):
             label, tone = "" if index else "Change", request_cards.DIFF_TONES.get(line[0])
             self._printer.write(self._printer.quote(label, line, tone, exact=True))
         # A paste with further lines must not answer the next question.
@@ -186,7 +187,7 @@ class Prompt:
     async def _write(
         self, prompt: str, use: Callable[[str], Awaitable[bool]], text: str = ""
     ) -> bool:
-        """Ask until `use` takes the text. What was typed is never lost to a refusal."""
+        """Prompt until `use` accepts the text. After a refusal, the text is there to be edited."""
         while (typed := await self._read(prompt, text)) is not None:
             text = typed
             try:
@@ -216,6 +217,7 @@ class Prompt:
             return True
 
     async def _read(self, prompt: str | Callable[[], str], text: str = "") -> str | None:
+        """Read a line, or raise `_Overtaken` if the request is settled or revised meanwhile."""
         typing = asyncio.create_task(self._terminal.read(prompt, text))
         watching = asyncio.create_task(self._watch())
         try:
@@ -234,9 +236,9 @@ class Prompt:
         while True:
             seen = self._request
             try:
-                now = await self._client.get_request(seen.id, wait=_LOOK_SECONDS)
+                now = await self._client.get_request(seen.id, wait=_POLL_SECONDS)
             except Unavailable:
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
                 continue
             if not now.pending:
                 call = statements.of_call(await reports.with_its_call(self._client, now))

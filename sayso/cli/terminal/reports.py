@@ -15,7 +15,7 @@ from sayso.core.wording import statements
 async def report(
     printer: Printer, client: Client, decided: Decided, decision_id: str, giver: str | None
 ) -> None:
-    """Print what came of a decision, as far as confirmed. `giver` is who sent a grant with it."""
+    """Print what came of a decision. `giver` is the sender's name, if the decision had a grant."""
     request = decided.request
     vote = next((each for each in request.decisions if each.id == decision_id), None)
     if not decided.confirmed:

@@ -1,4 +1,4 @@
-"""Requests as a person reads them."""
+"""Laying out a request for a terminal."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -28,6 +28,7 @@ DIFF_TONES: dict[str, Tone] = {"+": "green", "-": "red"}
 
 
 def can(request: Request, me: Principal) -> Permissions:
+    """Work out what this person may do with the request at present."""
     return permissions(request, me, datetime.now(UTC))
 
 
@@ -36,7 +37,7 @@ def tone_of(word: str) -> Tone | None:
 
 
 def about(request: Request) -> str:
-    """Sum up a request for a list. The line may be cut, so it is no ground for a decision."""
+    """Sum up a request for a list. The line may be cut, so nobody should decide on it alone."""
     if request.erased_at:
         return f"{request.tool or 'Question'}, erased"
     if request.kind == "question":

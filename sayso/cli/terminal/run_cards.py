@@ -1,4 +1,4 @@
-"""Runs and their events as a person reads them."""
+"""Laying out a run and its timeline for a terminal."""
 
 from collections.abc import Iterable
 

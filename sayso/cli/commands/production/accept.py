@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 
 def accept(
     runs: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Runs that are stuck for lost steps.")
+        list[str],
+        typer.Argument(metavar="RUN...", help="Runs that are stuck because the ledger lost steps."),
     ],
     data_dir: LedgerDir = None,
 ) -> None:
-    """Let runs go on from what the ledger has, after it has lost some of their steps.
+    """Let runs go on after the ledger was restored from a backup that lacks some of their steps.
 
-    A call that ran after the backup can then run again, so first check what their tools did.
+    A call that ran after the backup can then run again, so first check what their tools did. If you
+    cancel such a run instead, the calls that the ledger shows as open end as `unknown`.
     """
 
     async def work(ledger: "Ledger") -> None:

@@ -1,4 +1,4 @@
-"""`sayso audit`: the record of each call and of each change, from the ledger."""
+"""`sayso audit`: exporting and verifying the audit record, from the ledger directly."""
 
 import csv
 import io
@@ -36,29 +36,47 @@ PublicKeys = Annotated[
         "--public-key",
         metavar="KEY",
         envvar="SAYSO_PUBLIC_KEYS",
-        help="A key whose signatures count, from `sayso keys public`. May be repeated.",
+        help="Trust signatures by this key, from `sayso keys public`. May be repeated.",
     ),
 ]
 
 
 @app.command()
 def export(
-    format: Annotated[Literal["jsonl", "csv"], typer.Option(help="JSON Lines or CSV.")] = "jsonl",
+    format: Annotated[
+        Literal["jsonl", "csv"],
+        typer.Option(
+            help="JSON Lines or CSV. CSV is UTF-8 with a byte-order mark. In it, control "
+            "characters are spelt out, and a cell that a spreadsheet would read as a formula "
+            "or number gets a leading apostrophe."
+        ),
+    ] = "jsonl",
     since: Annotated[
-        str | None, typer.Option(help="From this date or time. UTC by default.")
+        str | None,
+        typer.Option(
+            help="From this date or time, as in 2030-01-31 or 2030-01-31T09:00Z. With no zone it "
+            "is in UTC."
+        ),
     ] = None,
     until: Annotated[
-        str | None, typer.Option(help="Through this date, or before this time.")
+        str | None, typer.Option(help="Up to the end of this date, or up to this time.")
     ] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's calls.")] = None,
-    person: Annotated[str | None, typer.Option(help="Only what they started or decided.")] = None,
+    person: Annotated[
+        str | None,
+        typer.Option(
+            help="Only the calls that this person started, decided on, had a deputy vote on, or "
+            "took part in reassigning."
+        ),
+    ] = None,
     public_keys: PublicKeys = None,
     data_dir: LedgerDir = None,
 ) -> None:
     """Write each call with its rules, decisions and outcome to standard output, oldest first.
 
     With SAYSO_SIGNING_KEY, JSON Lines are signed. The exit status is 1 if any record has been
-    tampered with.
+    tampered with. An unsigned export checks only the records that it prints. To find records that
+    were removed, use a signed export or `sayso audit verify`.
     """
     from sayso.ledger.audit.audit import Audit, AuditRecord
     from sayso.ledger.audit.exports import SignedExport
@@ -76,7 +94,7 @@ def export(
             sys.stdout.write("\ufeff")  # Without this mark, Excel reads it in a legacy encoding.
             rows.writerow(AuditRecord.model_fields)
         elif key := ledger.db.signing_key:
-            # A signature says that nothing is left out, which only a check of the whole can tell.
+            # The signature vouches that no record is missing, so verify the whole chain first.
             faults.add(Verification(ledger.db, _trusted(public_keys)).faults())
             signed = SignedExport(key)
         found = False
@@ -108,14 +126,19 @@ def verify(
     ] = None,
     checkpoints: Annotated[
         list[Path] | None,
-        typer.Option("--checkpoint", metavar="FILE", help="From `sayso audit checkpoint`."),
+        typer.Option(
+            "--checkpoint",
+            metavar="FILE",
+            help="Also check the ledger against the lines from `sayso audit checkpoint` in this "
+            "file. May be repeated.",
+        ),
     ] = None,
     public_keys: PublicKeys = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Check that nothing in the record was changed, removed or moved, and name whatever was.
+    """Check that no audit record was changed, removed or moved.
 
-    The exit status is 1 if anything was.
+    It names each record that was, and then exits with 1.
     """
     from sayso.ledger.audit.checkpoints import check, read_checkpoints
     from sayso.ledger.audit.exports import ExportCheck
@@ -148,7 +171,11 @@ def verify(
 
 @app.command()
 def checkpoint(data_dir: LedgerDir = None) -> None:
-    """Print the chain's present end, as a line to keep where the ledger's writers cannot reach."""
+    """Print the present end of the audit chain, as one line.
+
+    Keep that line where nobody who can write to the ledger can change it. `sayso audit verify` can
+    then show that the chain was not rewritten up to that point.
+    """
     from sayso.ledger.audit.checkpoints import take
 
     async def work(ledger: "Ledger") -> str:
@@ -160,13 +187,14 @@ def checkpoint(data_dir: LedgerDir = None) -> None:
 
 @app.command()
 def accept(
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
     public_keys: PublicKeys = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Take changed and added records into the chain as they stand, once you know their cause.
+    """Link changed and added records into the audit chain as they stand.
 
-    The chain then vouches only from now, and earlier checkpoints fail.
+    Use it only once you know why they differ. The chain then vouches for the records only from this
+    moment, and earlier checkpoints fail.
     """
     from sayso.ledger.audit.backfill import link_records
     from sayso.ledger.audit.verifying import Verification
@@ -203,16 +231,16 @@ def changes(data_dir: LedgerDir = None) -> None:
 
 
 class _Faults:
-    """Prints each fault as it is found. Two checks may find the same, and it counts once."""
+    """Prints each fault as it is found. A fault that two checks both find is counted once."""
 
     def __init__(self) -> None:
         self.count = 0
-        self._lately: LRUCache[str, bool] = LRUCache(10_000)
+        self._recent: LRUCache[str, bool] = LRUCache(10_000)
 
     def add(self, found: Iterable[str]) -> None:
         for fault in found:
-            if fault not in self._lately:
-                self._lately[fault], self.count = True, self.count + 1
+            if fault not in self._recent:
+                self._recent[fault], self.count = True, self.count + 1
                 typer.echo(visible(fault), err=True)
 
     def conclude(self, verdict: str) -> None:
@@ -229,6 +257,7 @@ def _trusted(given: list[str] | None) -> "list[PublicKey]":
 
 
 def _cell(value: Any) -> str:
+    """Write a value for CSV, so that a spreadsheet keeps it as text and runs no formula."""
     if value is None:
         return ""
     text = visible(as_text(value))

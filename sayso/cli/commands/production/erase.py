@@ -21,9 +21,11 @@ def erase(
     ],
     data_dir: LedgerDir = None,
 ) -> None:
-    """Erase the content of runs, with their sub-agents', or of external requests, for good.
+    """Erase the content of runs, with their sub-agents' runs, or of external requests, for good.
 
-    Who decided and when stays in the audit record, and nothing that has run can run again.
+    Who decided and when stays in the audit record, and nothing that has run can run again. If a
+    record was tampered with, the command prints its faults and erases it, and the record stays
+    marked as tampered.
     """
 
     async def work(ledger: "Ledger") -> None:

@@ -33,7 +33,11 @@ def configured_cluster(settings: Settings) -> Temporal | None:
 
 
 def find_cluster(data_dir: Path | None) -> Temporal:
-    """Find Temporal by a named data folder, else by its own settings, else a `sayso dev` here."""
+    """Find Temporal.
+
+    With a data folder, use that of its `sayso dev`. Otherwise use Temporal's own settings, or else
+    the `sayso dev` of the working folder.
+    """
     if data_dir is None and (configured := configured_cluster(Settings())):
         return configured
     path = Settings.at(data_dir).data_dir / "dev.json"
@@ -50,7 +54,7 @@ def find_cluster(data_dir: Path | None) -> Temporal:
 
 
 async def fetch(temporal: Temporal, id: str) -> WorkflowHistory:
-    """Fetch a history that stands by itself."""
+    """Fetch a history and decode its payloads, so that reading it needs no key or codec."""
     history = await _fetch(temporal, id)
     await _decode(history, temporal)
     return history
@@ -89,6 +93,7 @@ async def _fetch(temporal: Temporal, id: str) -> WorkflowHistory:
 
 
 async def open_on_cluster(temporal: Temporal) -> Found:
+    """Yield the id and history of each open workflow on our task queue, or why it is unreadable."""
     queue = Settings().task_queue
     async with temporal.calling(_LIST_SECONDS) as client:
         listed = client.list_workflows(f"{_OURS} AND ExecutionStatus = 'Running'")
@@ -112,7 +117,7 @@ async def open_on_cluster(temporal: Temporal) -> Found:
 
 
 async def _is_in_use(temporal: Temporal, queue: str) -> bool:
-    """Tell a task queue with nothing open from a queue that is the wrong one."""
+    """Tell whether a task queue has a worker or any past workflow. If not, it may be misnamed."""
     async with temporal.calling(_FETCH_SECONDS) as client:
         asking = DescribeTaskQueueRequest(
             namespace=client.namespace,

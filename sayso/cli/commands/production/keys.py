@@ -36,7 +36,8 @@ def public() -> None:
 def rotate(data_dir: LedgerDir = None) -> None:
     """Encrypt all the ledger's content under the first of SAYSO_ENCRYPTION_KEYS.
 
-    That takes in what was stored in clear. Sayso can go on running, and this can be repeated.
+    That includes content that was stored unencrypted. Sayso can go on running meanwhile, and the
+    command is safe to repeat.
     """
     from sayso.ledger.maintenance.rotation import Rotation
 

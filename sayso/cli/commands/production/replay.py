@@ -20,13 +20,17 @@ def replay(
         typer.Argument(metavar="[FILE]...", help="History files, or folders of them."),
     ] = None,
     every_open: Annotated[
-        bool, typer.Option("--open", help="Every open Sayso workflow on the task queue.")
+        bool,
+        typer.Option(
+            "--open", help="In place of files, replay every open Sayso workflow on the task queue."
+        ),
     ] = False,
     data_dir: DevDir = None,
 ) -> None:
     """Check that runs replay under this release, and so would go on after a deploy.
 
-    It runs no tool and no model, and changes nothing. The exit status is 1 if any fails.
+    It runs no tool and no model, and changes nothing. It compares the kinds and order of steps, but
+    not their arguments or the lengths of timers. The exit status is 1 if any history fails.
     """
     if bool(files) == every_open:
         raise typer.BadParameter("give either history files or --open.")
@@ -73,7 +77,8 @@ def history(
 ) -> None:
     """Print a run's Temporal history as JSON, for `sayso replay` or Temporal's own tools.
 
-    A run that has continued as new has several histories. This is the latest.
+    A run that has continued as new has several histories, and this prints the latest. Temporal's
+    CLI and UI export the same JSON.
     """
     fetching = histories.fetch(histories.find_cluster(data_dir), run)
     typer.echo(asyncio.run(fetching).to_json())

@@ -17,9 +17,13 @@ def away(
     to: Annotated[str | None, typer.Option(metavar="PERSON", help="Your deputy.")] = None,
     until: Annotated[
         str | None,
-        typer.Option(metavar="DATE", help="Your last day away, a time, or a length such as 2w."),
+        typer.Option(
+            metavar="DATE",
+            help="Your last day away, as in 2030-01-31; or a time; or a length such as 2w. Days "
+            "and times are in this machine's zone. At most 365 days from now.",
+        ),
     ] = None,
-    end: Annotated[bool, typer.Option("--end", help="You are back.")] = False,
+    end: Annotated[bool, typer.Option("--end", help="End your absence now.")] = False,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,

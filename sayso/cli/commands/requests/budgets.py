@@ -16,15 +16,20 @@ _NONE = "No budgets. Only admins, and those who are asked when one runs out, see
 
 
 def budgets(
-    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only this rule's.")] = None,
+    rule: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only the budgets of this rule.")
+    ] = None,
     limit: Annotated[
-        int, typer.Option(min=1, max=500, metavar="N", help="List at most so many for each rule.")
+        int, typer.Option(min=1, max=500, metavar="N", help="The most to list for each rule.")
     ] = 50,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Show what is left of each budget, the fullest of each rule first."""
+    """Show what is left of each budget, with each rule's fullest budgets first.
+
+    Only admins, and those who are asked when a budget runs out, see that budget.
+    """
     page = Session(name, data_dir).run(lambda client: client.list_budgets(rule=rule, limit=limit))
     rows = list(map(_row, page.items))
     print_page(page, Printer().table(_HEAD, rows) if rows else [_NONE], as_json)

@@ -21,37 +21,69 @@ from sayso.core.wording import statements
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="The request's id.")]
 Revision = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", help="The revision that you saw. Refused if it has changed."),
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="The revision that you read. The decision is refused if there is a newer one.",
+    ),
 ]
 
 
 def approve(
     id: RequestId,
-    comment: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    comment: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A comment to keep with your approval.")
+    ] = None,
     edit: Annotated[
         str | None,
-        typer.Option("--arguments", metavar="JSON", help="An edit: it replaces all the arguments."),
+        typer.Option(
+            "--arguments",
+            metavar="JSON",
+            help="Approve with these arguments, which replace all of the call's. To keep a masked "
+            "value, leave it as `********`.",
+        ),
     ] = None,
     revision: Revision = None,
     grant: Annotated[
         Literal["run", "agent"] | None,
-        typer.Option(help="Always allow this tool: in this run, or in any run of this agent."),
+        typer.Option(
+            help="Also allow later calls to this tool: in this run, or in any run of this agent."
+        ),
     ] = None,
     lasts: Annotated[
         str | None,
-        typer.Option("--for", metavar="TIME", help="How long the grant lasts (agent: 24h)."),
+        typer.Option(
+            "--for",
+            metavar="TIME",
+            help="How long the grant lasts, as in 2h. Default: the whole run, or 24h with "
+            "`--grant agent` or for an external request's session.",
+        ),
     ] = None,
     uses: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The grant covers so many more calls.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="How many later calls the grant covers. Default: no limit."
+        ),
     ] = None,
     when: Annotated[
-        str | None, typer.Option(metavar="CEL", help="The grant covers only calls that meet this.")
+        str | None,
+        typer.Option(
+            metavar="CEL", help="A condition that a later call must meet for the grant to cover it."
+        ),
     ] = None,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Approve a request. One that has changed needs --revision, to show that you saw the change."""
+    """Approve a request.
+
+    If the request has been edited or has opened again, --revision must name its present revision.
+    `sayso show ID` prints what changed, and the command to use.
+
+    Once the approval is final, the command waits up to 1.5 s to say what became of the call. It
+    exits with 0 even if the call failed, or if more votes are needed, and with 3 if an edit is
+    queued.
+    """
     bounds = {"for": lasts, "uses": uses, "when": when}
     if not grant and (loose := [key for key, value in bounds.items() if value is not None]):
         raise Invalid(f"--{loose[0]} bounds a grant. Add --grant run or --grant agent.")
@@ -64,7 +96,7 @@ def approve(
 def reject(
     id: RequestId,
     reason: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The agent is told this.")
+        str | None, typer.Option(metavar="TEXT", help="The reason, which the agent is told.")
     ] = None,
     stop_run: Annotated[bool, typer.Option("--stop-run", help="End the run as well.")] = False,
     revision: Revision = None,
@@ -90,7 +122,7 @@ def reply(
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Answer a question. `sayso review` fills a form in field by field."""
+    """Answer a question. To fill in a form field by field, use `sayso review`."""
     if (text is None) == (value is None):
         raise typer.BadParameter("give either TEXT or --value.")
     body = {"answer": text, "value": None if value is None else parse_json(value, "--value")}
@@ -99,10 +131,15 @@ def reply(
 
 def reassign(
     id: RequestId,
-    to: Annotated[str, typer.Option(metavar="PERSON", help="Who decides instead.")],
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    to: Annotated[str, typer.Option(metavar="PERSON", help="Who gets the seat.")],
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A reason to keep with the request.")
+    ] = None,
     holder: Annotated[
-        str | None, typer.Option("--from", metavar="PERSON", help="For an admin: whose seat.")
+        str | None,
+        typer.Option(
+            "--from", metavar="PERSON", help="For an admin: the person whose seat is handed on."
+        ),
     ] = None,
     as_json: Json = False,
     name: As = None,
@@ -144,7 +181,7 @@ def _decide(
     except Conflict as error:
         if error.code != "stale":
             raise
-        # No revision is offered here: it is to be read off the request, with what changed.
+        # The error leaves out the new revision's number, so that the user looks at what changed.
         raise Conflict(f"{error}\n  {session.command('show', id)}") from None
     except Unavailable as error:
         raise Unavailable(str(statements.of_refusal(error))) from None

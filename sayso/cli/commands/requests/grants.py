@@ -1,4 +1,4 @@
-"""`sayso grants`: what is "always allowed", and taking it back."""
+"""`sayso grants`: listing and revoking grants ("always allow")."""
 
 from functools import partial
 from typing import Annotated
@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.callback(invoke_without_command=True)
 def grants(
     context: typer.Context,
-    revoked: Annotated[bool, typer.Option("--revoked", help="List revoked ones too.")] = False,
+    revoked: Annotated[bool, typer.Option("--revoked", help="List revoked grants too.")] = False,
     limit: Limit = 50,
     as_json: Json = False,
     name: As = None,
@@ -58,7 +58,7 @@ def revoke(
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Revoke a grant, so that its calls ask again."""
+    """Revoke a grant, so that the calls it covered ask again."""
     outer, outer_json = context.obj
     session = Session(name or outer.name, data_dir or outer.data_dir)
     grant = session.run(lambda client: client.revoke_grant(id))

@@ -18,9 +18,13 @@ Statuses = Literal["pending", "approved", "rejected", "answered", "expired", "ca
 
 def requests(
     status: Annotated[Statuses, status_option(Statuses)] = "pending",
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.")] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only those of this run and its sub-agents.")
+    ] = None,
     agent: AgentFilter = None,
-    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")] = None,
+    tool: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only those for this tool.")
+    ] = None,
     search: Annotated[
         str | None,
         typer.Option(
@@ -32,7 +36,10 @@ def requests(
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """List requests: pending ones soonest deadline first, others newest first."""
+    """List requests: pending ones soonest deadline first, others newest first.
+
+    The list cuts long arguments short, so read a request with `sayso show` before you decide it.
+    """
     only = None if status == "all" else status
     filters: dict[str, Any] = {"run_id": run, "agent": agent, "tool": tool, "q": search}
     page = Session(name, data_dir).run(

@@ -16,7 +16,11 @@ def cancel(
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Cancel a run, and with it its pending requests."""
+    """Cancel a run, with its sub-agents and its pending requests.
+
+    A tool with effects that has already started is not stopped. The command then exits with 3, and
+    the run ends once that tool has finished.
+    """
     session = Session(name, data_dir)
     try:
         run = session.run(lambda client: client.cancel_run(id))

@@ -21,7 +21,12 @@ def tell(
     run: RunId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What the agent should know.")],
     id: Annotated[
-        str | None, typer.Option("--id", metavar="ID", help="The same id again sends nothing more.")
+        str | None,
+        typer.Option(
+            "--id",
+            metavar="ID",
+            help="An id for the message, which makes the command safe to repeat.",
+        ),
     ] = None,
     as_json: Json = False,
     name: As = None,

@@ -19,48 +19,67 @@ from sayso.core.runs.run import Run
 from sayso.core.wording.statements import still_needs
 from sayso.core.wording.text import visible
 
-_HOLD_SECONDS = 20
+_POLL_SECONDS = 20
 _STATUS = {"failed": Status.FAILED, "cancelled": Status.CANCELLED}
 
 
 def run(
     agent: Annotated[
-        str, typer.Argument(metavar="AGENT", help="The agent's name. --continue needs none.")
+        str, typer.Argument(metavar="AGENT", help="The agent's name. Leave it out with --continue.")
     ],
-    input: Annotated[str | None, typer.Argument(metavar="INPUT", help="What it is to do.")] = None,
+    input: Annotated[
+        str | None, typer.Argument(metavar="INPUT", help="What the agent is to do.")
+    ] = None,
     context: Annotated[
         str | None,
-        typer.Option(metavar="JSON", help="Facts for tools and rules. For admins and services."),
+        typer.Option(
+            metavar="JSON",
+            help="An object that tools and rules can read. Only an admin or a service may give it.",
+        ),
     ] = None,
     continues: Annotated[
         str | None,
-        typer.Option("--continue", metavar="RUN", help="Go on from an ended run's conversation."),
+        typer.Option(
+            "--continue",
+            metavar="RUN",
+            help="Follow up this run, which has ended, and go on from its conversation.",
+        ),
     ] = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the run's id, and do not follow it.")
     ] = False,
     id: Annotated[
         str | None,
-        typer.Option("--id", metavar="ID", help="The same id again follows the same run."),
+        typer.Option(
+            "--id",
+            metavar="ID",
+            help="The run's id. The same command again follows that run, and starts no other.",
+        ),
     ] = None,
     as_json: Json = False,
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Start a run and follow it, prompting for its requests on a terminal.
+    """Start a run and follow it, prompting for its requests as `sayso review` does.
 
-    The timeline goes to standard error, and the final output alone to standard output. Ctrl-C
-    leaves the run going.
+    The timeline and the prompts go to standard error, and only the run's output to standard output.
+    With --json, the run is printed in place of its output or id. Ctrl-C leaves the run going, and
+    an outage of the API is waited out.
+
+    Without a terminal, the command names each request and waits while people decide elsewhere,
+    which can take until the request's deadline.
     """
     if input is None and not continues:
         raise typer.BadParameter("give the agent's name, and then what it is to do.")
     named, task = (None, agent) if input is None else (agent, input)
-    facts = None if context is None else parse_object(context, "--context")
+    run_context = None if context is None else parse_object(context, "--context")
     session = Session(name, data_dir)
 
     async def start(client: Client) -> Run:
         try:
-            started = await client.start_run(named, task, id=id, context=facts, continues=continues)
+            started = await client.start_run(
+                named, task, id=id, context=run_context, continues=continues
+            )
         except Unavailable as error:
             raise Unavailable(
                 f"{str(error).rstrip('.')}. To try again, and be sure of one run only, "
@@ -79,6 +98,8 @@ def run(
 
 
 class _Follower:
+    """Prints a run's timeline as it grows, and prompts for the requests that wait for this user."""
+
     def __init__(self, session: Session, client: Client, id: str) -> None:
         self._session, self._client, self._id = session, client, id
         self._printer = Printer(err=True)
@@ -100,23 +121,23 @@ class _Follower:
         return run
 
     async def _step(self) -> Run:
-        # The timeline is read last, so that it reaches at least as far as what is acted on.
+        # The timeline is read last, so that a request's events are printed before its prompt.
         run, pending = await self._client.get_run(self._id), []
         if not run.ended:
             page = await self._client.list_requests(status="pending", run_id=self._id, limit=500)
             pending = sorted(page.items, key=lambda request: request.created_at)
         before = self._after
         await self._print_events()
-        # An event that was printed just now may be news that the reads above were too early for.
+        # A new event may be later than the reads above, so read again before waiting.
         if not (run.ended or await self._attend(pending) or self._after > before):
-            await self._client.run_events(self._id, after=self._after, wait=_HOLD_SECONDS)
+            await self._client.run_events(self._id, after=self._after, wait=_POLL_SECONDS)
         return run
 
     async def _print_events(self) -> None:
         events = await self._client.run_events(self._id, after=self._after)
         for event, following in zip_longest(events, events[1:]):
             self._after = event.id
-            # Words that lead to no call are the output, which is printed whole at the end.
+            # The model's last words are the run's output, which is printed whole at the end.
             is_output = following is None or following.kind == "run.completed"
             if not (event.kind == "model.said" and is_output):
                 self._printer.write(run_cards.event_lines(self._printer, event))

@@ -24,7 +24,11 @@ def show(
     name: As = None,
     data_dir: DevDir = None,
 ) -> None:
-    """Show a run with its timeline, or a request in full."""
+    """Show a run or a request in full, with its timeline.
+
+    A request comes with what changed in each revision, and what became of its call. With --json,
+    the API's object has the timeline added as `events`.
+    """
     session, printer = Session(name, data_dir), Printer()
 
     async def look(client: Client) -> None:

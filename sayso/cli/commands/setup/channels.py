@@ -21,7 +21,11 @@ def test(
     name: Annotated[str, typer.Argument(help="A channel's name in the config.")],
     to: Annotated[
         list[str] | None,
-        typer.Option(metavar="PERSON", help="For e-mail: mail this person. Default: everyone."),
+        typer.Option(
+            metavar="PERSON",
+            help="For e-mail: mail this person. May be repeated. Default: everyone with an "
+            "address.",
+        ),
     ] = None,
     config_path: ConfigPath = None,
 ) -> None:

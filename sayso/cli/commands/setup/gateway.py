@@ -27,20 +27,37 @@ _HEADER = re.compile(r"([\w-]+):[ \t]*([ -~]*)", re.ASCII)
 def gateway(
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="COMMAND", help="Starts the MCP server. Put `--` before it."),
+        typer.Argument(
+            metavar="COMMAND", help="The command that starts the MCP server. Put `--` before it."
+        ),
     ] = None,
     upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="The server's URL, in place of a command.")
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Reach the server over streamable HTTP at this URL, in place of a command.",
+        ),
     ] = None,
     header: Annotated[
         list[str] | None,
-        typer.Option(metavar="'NAME: VALUE'", help="Sent to --upstream. ${ENV} is filled in."),
+        typer.Option(
+            metavar="'NAME: VALUE'",
+            help="A header for --upstream, in which `${VARIABLE}` is filled in. May be repeated.",
+        ),
     ] = None,
-    agent: Annotated[str, typer.Option(metavar="NAME", help="The caller's name in rules.")] = "mcp",
+    agent: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="The caller's name in rules. It must be one of the service's `agents`.",
+        ),
+    ] = "mcp",
     server: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="The server's name in rules. Default: from its command or URL."
+            metavar="NAME",
+            help="The server's name in rules. Grants and retries go by this name, so give each "
+            "server its own. Default: from its command or URL.",
         ),
     ] = None,
     port: Annotated[
@@ -49,22 +66,36 @@ def gateway(
     ] = None,
     host: Annotated[
         str | None,
-        typer.Option(help="Default: 127.0.0.1. Beyond loopback, set SAYSO_GATEWAY_TOKEN."),
+        typer.Option(
+            help="With --port, the address to listen on. Beyond loopback, set "
+            "SAYSO_GATEWAY_TOKEN. Default: 127.0.0.1."
+        ),
     ] = None,
     refusal: Annotated[
         Literal["error", "result"],
-        typer.Option(help="Refuse with JSON-RPC error -32005, or with an isError result."),
+        typer.Option(
+            help="Refuse a call with JSON-RPC error -32005, or with an `isError` result that has "
+            "the details in `_meta`, under `sayso/refusal`."
+        ),
     ] = "error",
     trust_annotations: Annotated[
         bool,
-        typer.Option("--trust-annotations", help="Believe a tool that says it is read-only."),
+        typer.Option(
+            "--trust-annotations",
+            help="Allow a tool that has `readOnlyHint`, unless a rule says otherwise. A tool that "
+            "also has `destructiveHint` still asks.",
+        ),
     ] = False,
     ask_human: Annotated[
-        bool, typer.Option("--ask-human", help="Add the tool ask_human to the server's.")
+        bool,
+        typer.Option(
+            "--ask-human",
+            help="Add the tool `ask_human`, in place of any tool of that name that the server has.",
+        ),
     ] = False,
     data_dir: DevDir = None,
 ) -> None:
-    """Stand between an MCP client and server, and hold each tool call to the policy.
+    """Stand between an MCP client and server, and apply the policy to each tool call.
 
     It reaches Sayso by SAYSO_URL and a service's SAYSO_TOKEN. With --port and a person's token in
     SAYSO_REVIEWER_TOKEN, it prompts for decisions on its own terminal.
@@ -146,7 +177,7 @@ async def _prompt_until(stop: asyncio.Event, url: str, agent: str) -> None:
 
         try:
             async with Client(url, token) as reviewer:
-                log.setLevel(logging.WARNING)  # The prompt says the same, and better.
+                log.setLevel(logging.WARNING)  # Log lines would repeat the prompt.
                 await review(reviewer, agent=agent)
         except Exception as error:
             log.warning("Not prompting as the holder of SAYSO_REVIEWER_TOKEN: %s", error)

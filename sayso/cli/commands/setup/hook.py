@@ -1,4 +1,4 @@
-"""`sayso hook`: answering a coding agent's pre-tool event, and installing that."""
+"""`sayso hook`: answering a coding agent's event before each tool call, and installing the hook."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,30 +16,49 @@ from sayso.hooks.process import answer
 
 _INSTALLED_SECONDS = 600
 _EARLY_SECONDS = 10
+"""How long before the coding agent's default limit a hook with no --timeout gives up."""
 # Node's timers overflow, and fire at once, after 24 days.
 _MOST_SECONDS = 7 * 86400
 
 Agent = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The name that rules see. Default: the client's.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The agent's name in rules. Default: claude, codex or gemini."
+    ),
 ]
 Seconds = Annotated[
     int,
-    typer.Option(min=1, max=_MOST_SECONDS, metavar="SECONDS", help="Deny the call after so long."),
+    typer.Option(
+        min=1,
+        max=_MOST_SECONDS,
+        metavar="SECONDS",
+        help="Deny a call that nobody has decided after this long. It must be less than the "
+        "coding agent's own limit for a hook, which `sayso hook install` sets to 30 s "
+        "more.",
+    ),
 ]
 Url = Annotated[str | None, typer.Option(help="Sayso's address. Default: SAYSO_URL.")]
 TokenFile = Annotated[
-    Path | None, typer.Option(help="A file that holds the token. Default: SAYSO_TOKEN.")
+    Path | None,
+    typer.Option(help="A file outside the project that holds the token. Default: SAYSO_TOKEN."),
 ]
 Person = Annotated[
-    str | None, typer.Option(metavar="NAME", help="With a service's token: whose agent it is.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="With a service's token: the person who counts as the starter."
+    ),
 ]
 SkipPrompt = Annotated[
     bool,
     typer.Option(
-        "--skip-prompt", help="Skip Claude Code's own prompt also for calls that policy allows."
+        "--skip-prompt",
+        help="Skip Claude Code's own permission check even for calls that no person approved.",
     ),
 ]
-Client = Annotated[Literal["claude", "codex", "gemini"], typer.Argument(metavar="CLIENT")]
+Client = Annotated[
+    Literal["claude", "codex", "gemini"],
+    typer.Argument(metavar="CLIENT", help="The coding agent: claude, codex or gemini."),
+]
 Project = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="The project that the hook is limited to.")
 ]
@@ -73,7 +92,7 @@ def _token_in(path: Path | None) -> str | None:
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", "it is not UTF-8")
         raise ConfigError(f"Cannot read the token in {path}: {cause}.") from None
-    if token == "":  # Another token, such as an admin's, must not be used in its place.
+    if token == "":  # Falling back could pick up another token, such as an admin's.
         raise ConfigError(f"The token file {path} is empty.")
     return token
 
@@ -94,7 +113,11 @@ def install(
     data_dir: DevDir = None,
     skip_prompt: SkipPrompt = False,
 ) -> None:
-    """Gate claude, codex or gemini in this folder and below, through your user settings."""
+    """Install the hook for this folder and the folders below it.
+
+    It goes in your user settings: ~/.claude/settings.json, ~/.codex/hooks.json or
+    ~/.gemini/settings.json, unless CLAUDE_CONFIG_DIR, CODEX_HOME or GEMINI_CLI_HOME moves them.
+    """
     from sayso.cli.terminal.printing import say
     from sayso.hooks import installing
 
@@ -104,7 +127,8 @@ def install(
         raise ConfigError(f"{token_file} is in the project. Keep the token outside it.")
     if url:
         url = find_connection(url, "any").url  # This checks it, and contacts nobody.
-    # The hook starts wherever the agent has moved to, and must not trust a `.sayso` found there.
+    # The path is absolute because the agent may change folder, and the hook must not trust a
+    # `.sayso` that it finds there.
     data = dev_folder(data_dir).absolute()
     given = {"agent": agent, "timeout": timeout, "url": url, "token-file": token_file}
     given |= {"on-behalf-of": on_behalf_of, "data-dir": data}
@@ -130,7 +154,7 @@ def install(
 
 @app.command()
 def uninstall(client: Client, project: Project = None) -> None:
-    """Take out the hook that was installed in this folder, or in --project."""
+    """Remove the hook of this folder, or of --project."""
     from sayso.cli.terminal.printing import say
     from sayso.hooks import installing
 

@@ -1,4 +1,4 @@
-"""`sayso people`: who can decide, and forgetting an account of the provider's."""
+"""`sayso people`: listing who can decide, and forgetting someone from the identity provider."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,7 +23,7 @@ def people(
     data_dir: LedgerDir = None,
     as_json: Json = False,
 ) -> None:
-    """List the config's people, and the provider's whose membership has not lapsed."""
+    """List the people in the config, and those from the identity provider who have not lapsed."""
     context.obj = data_dir
     if context.invoked_subcommand:
         return
@@ -51,7 +51,11 @@ def forget(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Their name in Sayso.")],
     data_dir: LedgerDir = None,
 ) -> None:
-    """End a provider's account's groups, tokens, sign-ins and grants, and free its name."""
+    """Forget someone who signed in through the identity provider.
+
+    That ends their groups, tokens, sign-ins and grants, and frees their name for another account.
+    Remove them at the provider too, or they can sign in again.
+    """
 
     async def end(ledger: "Ledger") -> None:
         if not any(member.name == name for member in (await ledger.people.stored()).members):

@@ -22,11 +22,21 @@ from sayso.core.wording.text import counted
 
 
 def check(
-    file: Annotated[str | None, typer.Argument(help="The agents' file or module.")] = None,
+    file: Annotated[
+        str | None, typer.Argument(help="The file or module that defines your agents.")
+    ] = None,
     config_path: ConfigPath = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
 ) -> None:
-    """Find mistakes in the config, and rules that cannot do what they say."""
+    """Find mistakes in the config, and rules that cannot do what they say.
+
+    With FILE it also checks the names of agents, tools and arguments, and lists the arguments that
+    are masked from reviewers. To list the tools of the agents' MCP servers it starts those servers,
+    but it calls no tool.
+
+    A problem makes it exit with 1. A warning does so only with --strict, and a note never does.
+    Workers and APIs also log the problems and warnings when they start or reload.
+    """
     if file and file.endswith((".yaml", ".yml")):
         raise ConfigError(f"FILE is the agents' file. To check a config: --config {file}")
     config = config_to_try(config_path, import_code=True, agents_file=file)

@@ -1,4 +1,4 @@
-"""`sayso policy explain`: how the rules meet one call."""
+"""`sayso policy explain`: which rules match one call, and why."""
 
 from collections.abc import Collection
 from typing import Annotated
@@ -27,25 +27,43 @@ from sayso.policy.wording import demands, takes
 
 def explain(
     tool: Annotated[str, typer.Argument(help="The tool's name.")],
-    arguments_json: Annotated[str, typer.Argument(help="Its arguments, as a JSON object.")] = "{}",
+    arguments_json: Annotated[
+        str, typer.Argument(help="The call's arguments, as a JSON object.")
+    ] = "{}",
     agent: Annotated[str | None, typer.Option(help="The agent that makes the call.")] = None,
-    server: Annotated[str | None, typer.Option(help="The MCP server that has the tool.")] = None,
+    server: Annotated[
+        str | None,
+        typer.Option(
+            help="The MCP server that has the tool. The call then counts as the gateway's."
+        ),
+    ] = None,
     started_by: Annotated[str | None, typer.Option(help="Who started the run.")] = None,
     context: Annotated[str, typer.Option(metavar="JSON", help="The run's context.")] = "{}",
     facts: Annotated[
-        str | None, typer.Option(metavar="JSON", help="What the tool's lookup would return.")
+        str | None,
+        typer.Option(metavar="JSON", help="The facts that the tool's lookup would return."),
     ] = None,
     above: Annotated[
-        list[str] | None, typer.Option(metavar="AGENT", help="An agent that this one works for.")
+        list[str] | None,
+        typer.Option(
+            metavar="AGENT", help="For a sub-agent: an agent that it works for. May be repeated."
+        ),
     ] = None,
     file: Annotated[
-        str | None, typer.Option(help="The agents' file, for the tool's options and validation.")
+        str | None,
+        typer.Option(
+            help="The agents' file, to validate the arguments and apply the tool's options as a "
+            "run would."
+        ),
     ] = None,
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
     as_json: Json = False,
 ) -> None:
-    """Show how each rule meets one call, the verdict, and who would be asked. Runs nothing."""
+    """Show which rules match a call, the verdict, and who would be asked.
+
+    Nothing runs, not even a lookup of facts. Grants, and what budgets have left, are not counted.
+    """
     config = config_to_try(config_path, agents_file=file)
     roster = roster_for(config, data_dir)
     if started_by and not roster.principal(started_by):
@@ -78,7 +96,7 @@ def explain(
     if verdict.charges:
         notes.append("What a budget has left was not looked at. For that: sayso budgets")
     all_terms = (*verdict.terms, *(charge.terms for charge in verdict.charges))
-    shown = mask(call.arguments, secret, [*public, *config.public_names(tool)])[0]
+    masked_arguments = mask(call.arguments, secret, [*public, *config.public_names(tool)])[0]
     rules = [
         {"name": m.name, "effect": m.rule.effect, "when": m.rule.when, "matched": m.matched}
         | {"why": m.why, "error": m.error}
@@ -89,11 +107,15 @@ def explain(
         for terms in all_terms
     }
     if as_json:
-        masked = call.but(arguments=shown, context=mask(call.context)[0], facts=mask(call.facts)[0])
+        masked = call.but(
+            arguments=masked_arguments, context=mask(call.context)[0], facts=mask(call.facts)[0]
+        )
         report = {"call": masked.model_dump(), "rules": rules}
         typer.echo(write_json(report | {"verdict": verdict.shown(), "asked": asked}, indent=2))
         return
-    say(call_summary(tool, shown) + (f" by agent {call.agent}" if call.agent else ""), "")
+    say(
+        call_summary(tool, masked_arguments) + (f" by agent {call.agent}" if call.agent else ""), ""
+    )
     width = max(map(len, config.policy.rules), default=0)
     for rule in rules:
         why = f"its condition failed: {rule['why']}" if rule["error"] else rule["why"]

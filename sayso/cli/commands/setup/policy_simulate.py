@@ -33,7 +33,11 @@ def simulate(
     data_dir: LedgerDir = None,
     as_json: Json = False,
 ) -> None:
-    """Assess the ledger's past calls under another config, and show which verdicts change."""
+    """Try another config on the ledger's past calls, and show which verdicts would change.
+
+    It changes nothing. Each call is taken as it was first proposed, with the tool options and facts
+    that it had then. Budgets start empty, and erased calls are left out.
+    """
     config = load_config(new, import_code=False)
     roster = roster_for(config, data_dir)
     total, changes = asyncio.run(_changes(config.policy, roster, Settings.at(data_dir)))
@@ -49,7 +53,7 @@ def simulate(
     say(f"{len(changes)} of {counted(total, 'past call')} would change under {new}.")
     order = ("allow", "ask", "deny")
     groups = defaultdict(list)
-    # What would newly run unasked comes first, since that is where a mistake costs most.
+    # Calls that would newly be allowed come first, because a mistake there costs most.
     for past, after in sorted(changes, key=lambda pair: order.index(pair[1].effect)):
         groups[outline(past.verdict), outline(after), after.errors].append(past)
     for (before, now, errors), calls in groups.items():

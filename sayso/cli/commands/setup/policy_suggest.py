@@ -19,14 +19,22 @@ def suggest(
     least: Annotated[
         int,
         typer.Option(
-            "--min-approvals", min=2, metavar="N", help="How many a rule needs, unless it reads."
+            "--min-approvals",
+            min=2,
+            metavar="N",
+            help="How many approvals a rule must rest on. A rule for calls that only read needs "
+            "fewer.",
         ),
     ] = LEAST_APPROVALS,
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
     as_json: Json = False,
 ) -> None:
-    """Print allow rules for calls that people always approve. It changes nothing."""
+    """Print allow rules for calls that people always approve. It changes nothing.
+
+    An ask rule beats an allow rule, so a comment may give a narrower `when` for an ask rule. If you
+    get several for the same rule, join them with `&&`.
+    """
     policy = config_for(config_path, data_dir).policy
     past = on_ledger(data_dir, lambda ledger: ledger.precedents.latest())
     found = suggestions.suggest(policy, past, least)
@@ -34,7 +42,7 @@ def suggest(
 
 
 def _written(found: Findings) -> list[str]:
-    """Write it all as YAML, so that it can be pasted whole."""
+    """Write the findings as YAML with comments, so that the whole output can be pasted."""
     source = counted(found.decisions, "decision")
     if found.suggestions:
         count = counted(len(found.suggestions), "rule")

@@ -46,11 +46,19 @@ def create(
 
 
 def sign_in(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A person in the config.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="A person in the config, or from the identity provider."
+        ),
+    ],
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Print a link that signs a person in to the inbox. It works once, within an hour."""
+    """Print a link that signs a person in to the inbox. It works once, within an hour.
+
+    A browser holds one sign-in at a time, so use a private window to act as a second person.
+    """
     config = config_for(config_path, data_dir)
     if name not in (people := roster_for(config, data_dir).people):
         raise _unknown("person", name, list(people), config)
@@ -63,7 +71,10 @@ def sign_in(
 
 
 async def _note_holder(ledger: "Ledger", config: Config, name: str) -> None:
-    """Revoke an earlier holder's credentials now, or the next start would take the new one too."""
+    """Record who holds this name, which revokes the credentials of an earlier holder.
+
+    If that were left to the next start of a server, it would revoke the new credential too.
+    """
     if principal := config.roster.principal(name):
         await ledger.holders.note_one(config.file_name, name, holder_of(principal))
 
@@ -104,7 +115,12 @@ def revoke(
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Revoke tokens at once. A name also ends that person's sign-ins and mailed links."""
+    """Revoke tokens at once, and with them any sign-in to the inbox that was made by token.
+
+    A name revokes all of its tokens, and also ends that person's sign-ins and mailed links. While
+    they are in the config they can still sign in through the identity provider, be mailed new links
+    and decide in Slack, and their grants stand.
+    """
 
     async def end(ledger: "Ledger") -> tuple[int, Counter[str]]:
         return await ledger.tokens.revoke(which), await ledger.links.revoke(which)
@@ -133,6 +149,7 @@ def revoke(
 
 
 def _still_open(name: str, config: Config) -> str | None:
+    """Say what a person can still do after their tokens are revoked."""
     if not (person := config.people.get(name)):
         return None
     ways = [

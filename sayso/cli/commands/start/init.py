@@ -14,7 +14,7 @@ import typer
 from sayso.core.errors import ConfigError
 from sayso.core.wording.text import listed
 
-# The templates have a suffix, so that neither pytest nor an import finds them in the package.
+# The templates end in .txt, so that neither pytest nor an import finds them in the package.
 _FILES = {
     "agents.py": "an agent with one risky tool, and a script in place of a model",
     "sayso.yaml": "the people, and which calls wait for whom",
@@ -23,7 +23,9 @@ _FILES = {
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write. It is made if need be.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(help="Where to write. It is created if it is missing.")
+    ] = Path(),
 ) -> None:
     """Write an agent, a config and tests that work with no key. It overwrites nothing."""
     folder = folder.expanduser()
@@ -61,7 +63,7 @@ def _next_steps(folder: Path) -> str:
 
 
 def _command(name: str) -> str:
-    """Name a program of this installation so that it runs from any folder."""
+    """Name a program of this installation: by its full path, unless it is on PATH."""
     scripts = Path(sysconfig.get_path("scripts"))
     is_on_path = shutil.which("sayso") == str(scripts / "sayso")
     return name if is_on_path else shlex.quote(str(scripts / name))
