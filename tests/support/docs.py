@@ -10,6 +10,12 @@ PAGES = sorted(
     for pattern in ("README.md", "CHANGELOG.md", "docs/*.md", "examples/*/README.md")
     for page in ROOT.glob(pattern)
 )
+# The links of these are checked too. Their code blocks are not examples for tests to run.
+OTHER_PAGES = [
+    *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/reference/*.md")),
+    "CONTRIBUTING.md",
+    "benchmarks/README.md",
+]
 
 
 def text_of(page):

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+_FOR_USERS = ("README.md", "docs/*", "docs/reference/*", "examples/*/*")
 _FOR_CONTRIBUTORS = {"architecture.md", "performance.md"}
 _FENCED = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 
@@ -15,7 +16,7 @@ class Manual:
 
     def __init__(self, root: Path) -> None:
         inline, blocks = [], []
-        for path in [root / "README.md", *root.glob("docs/*"), *root.glob("examples/*/*")]:
+        for path in (path for pattern in _FOR_USERS for path in root.glob(pattern)):
             if path.suffix in (".py", ".yaml"):
                 blocks.append(path.read_text())
             elif path.suffix == ".md" and path.name not in _FOR_CONTRIBUTORS:

@@ -14,7 +14,7 @@ from sayso.channels.trial import trial
 from sayso.cli.main import app
 from sayso.config import config_from
 from sayso.core.requests.decisions import Approval
-from tests.support.docs import EXAMPLES, PAGES, ROOT, blocks, pages_with, text_of
+from tests.support.docs import EXAMPLES, OTHER_PAGES, PAGES, ROOT, blocks, pages_with, text_of
 
 SELF_CONTAINED = ["docs/agents.md", "docs/approval-terms.md", "docs/deciders.md"]
 SELF_CONTAINED += ["docs/runs.md", "docs/sub-agents.md", "docs/mcp-tools.md", "docs/facts.md"]
@@ -49,7 +49,7 @@ def parse(command, arguments):
     return values
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, *OTHER_PAGES])
 def test_every_link_leads_somewhere(page):
     for link in re.findall(r"\]\((?!https://)([^)]*)\)", prose(page)):
         path, _, anchor = link.partition("#")
