@@ -28,7 +28,9 @@ log = logging.getLogger(__name__)
 
 def _slots(lane: Lane) -> Any:
     variable = f"SAYSO_{lane.name}_SLOTS"
-    return typer.Option(min=1, max=100_000, envvar=variable, help=f"The most {lane.work} at once.")
+    return typer.Option(
+        min=1, max=100_000, envvar=variable, help=f"How many {lane.work} may run at once."
+    )
 
 
 def _heartbeat(text: str) -> float:
@@ -43,7 +45,8 @@ def _heartbeat(text: str) -> float:
 
 def worker(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="The agents' file or module.")
+        str | None,
+        typer.Argument(metavar="[FILE]", help="The file or module that defines your agents."),
     ] = None,
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
@@ -61,13 +64,19 @@ def worker(
             parser=_heartbeat,
             metavar="DURATION",
             envvar="SAYSO_HEARTBEAT",
-            help="How often running work reports to Temporal. A lost worker is noticed after five.",
+            help="How often running work reports to Temporal, from 1s to 2m. A lost worker is "
+            "noticed after five intervals. Give every worker the same value. Temporal Cloud "
+            "bills each heartbeat as an action.",
         ),
     ] = DEFAULT_HEARTBEAT_SECONDS,
 ) -> None:
-    """Run the models and tools of the agents in FILE, and settle requests.
+    """Run the workflows, models and tools of the agents in FILE, and send notices.
 
-    With no FILE it serves only the requests of agents that run elsewhere.
+    With no FILE it serves only the requests of agents that run outside Sayso. It exits with 1 if
+    Temporal, its namespace or the ledger is unreachable as it starts.
+
+    On SIGTERM or SIGINT it lets running tools finish, and a second signal stops it at once. SIGHUP
+    reloads the config.
     """
     _prepare()
     from sayso.agents.loading import load_agents
@@ -102,7 +111,14 @@ def api(
     config_path: ConfigPath = None,
     data_dir: LedgerDir = None,
 ) -> None:
-    """Serve the HTTP API and the inbox. It loads none of your agents."""
+    """Serve the HTTP API and the inbox. It loads none of your agents.
+
+    It exits with 1 if the ledger is unreachable as it starts. It starts without Temporal, unless
+    open workflows must be migrated.
+
+    On SIGTERM or SIGINT it gives HTTP requests in progress 5 s, and a second signal stops it at
+    once. SIGHUP reloads the config.
+    """
     _prepare()
     from sayso.hosting import api_service
     from sayso.runtime.settings import Settings
@@ -114,7 +130,10 @@ def api(
 def migrate(data_dir: LedgerDir = None) -> None:
     """Bring the ledger and the open workflows up to this release. Stop the old processes first.
 
-    It can be interrupted and repeated. Workers and APIs also do this as they start.
+    It can be interrupted and repeated. Workers and APIs also migrate as they start.
+
+    On PostgreSQL, this command also adds the search indexes if they are missing and the extension
+    pg_trgm is available.
     """
     from sayso.runtime.runtime import ledger_of
     from sayso.runtime.settings import Settings
