@@ -62,7 +62,7 @@ services:
       BIND_ON_IP: 0.0.0.0
       DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/config/dynamicconfig/sayso.yaml
     volumes: [./deploy/dynamicconfig:/etc/temporal/config/dynamicconfig:ro]
-    # Whoever reaches this port, or the UI's, can approve anything.
+    # Whoever reaches this port, or the UI's, can start, reject and cancel any run.
     ports: ["127.0.0.1:7233:7233"]
     healthcheck:
       <<: *patient
