@@ -39,7 +39,7 @@ from sayso.core.wire.steps import Stop
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.text import describe, shorten
 from sayso.ledger.calls.budgets import Overdrawn
-from sayso.ledger.calls.claims import Claimed, HeldByAnother, Job, StillRunning
+from sayso.ledger.calls.claims import Claimed, ClaimedByAnother, Job, StillRunning
 from sayso.ledger.calls.executions import Owner
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.telemetry import tracing
@@ -217,7 +217,7 @@ class Tools(Activities):
             return None
         if isinstance(claim, CallResult):
             return claim
-        if isinstance(claim, HeldByAnother) or isinstance(checked, CallOutcome):
+        if isinstance(claim, ClaimedByAnother) or isinstance(checked, CallOutcome):
             return await self._results.mark_unknown(job, "its worker stopped answering")
         tool = checked.bound.tool
         if not tool.read_only:
@@ -265,7 +265,7 @@ class Tools(Activities):
         agent, task = ready.bound.tool.name, ready.bound.values["task"]
         claiming = partial(self.ledger.claims.delegate, job, agent, task, ready.charged)
         claim = await self._claim(job, claiming)
-        if isinstance(claim, HeldByAnother):
+        if isinstance(claim, ClaimedByAnother):
             return await self._results.mark_unknown(job, "its worker stopped answering")
         return claim
 

@@ -117,7 +117,7 @@ def _changed(revision: Revision) -> str:
     for change in changes[:_MOST_CHANGES]:
         was = "not given" if change.kind == "added" else brief(change.before)
         now = "removed" if change.kind == "removed" else brief(change.after)
-        what = "a masked value was replaced" if change.is_hidden else f"was {was}, now {now}"
+        what = "a masked value was replaced" if change.is_masked else f"was {was}, now {now}"
         lines.append(f"{change.label}: {what}")
     more = len(changes) - _MOST_CHANGES
     return "\n".join(map(one_line, lines + [f"And {more} more."] * (more > 0)))

@@ -29,8 +29,8 @@ MAX_FILE_BYTES = 3_750_000
 MAX_FILES = 8
 # Anthropic takes an HTTP request of up to 32 MB, and limits the size of images if there are more
 # than 20.
-MAX_SHOWN_FILE_BYTES = 15_000_000
-MAX_SHOWN_FILES = 20
+MAX_MODEL_FILE_BYTES = 15_000_000
+MAX_MODEL_FILES = 20
 """How many of a conversation's files the model is sent."""
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 MAX_REPLY_PARTS = 10_000

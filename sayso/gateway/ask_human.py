@@ -5,7 +5,7 @@ A question that is declined or expires always gets an `isError` result, whatever
 
 from mcp.types import METHOD_NOT_FOUND
 
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
 from sayso.gateway.messages import Message, is_modern
@@ -42,18 +42,18 @@ TOOL = ListedTool(_LISTED)
 
 def offered(request: Message, answer: Message) -> Message:
     """Rewrite the server's answer to `request`, as it would be if the server had the tool."""
-    method, result = request["method"], part(answer, "result")
+    method, result = request["method"], member_of(answer, "result")
     if method in ("initialize", "server/discover") and result:
-        capabilities = {"tools": {}, **part(result, "capabilities")}
+        capabilities = {"tools": {}, **member_of(result, "capabilities")}
         return {"result": {**result, "capabilities": capabilities}}
     if method != "tools/list":
         return answer
-    if part(answer, "error").get("code") == METHOD_NOT_FOUND:
+    if member_of(answer, "error").get("code") == METHOD_NOT_FOUND:
         required = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
-        result = {"tools": [], **(required if is_modern(part(request, "params")) else {})}
+        result = {"tools": [], **(required if is_modern(member_of(request, "params")) else {})}
     if not isinstance(result.get("tools"), list):
         return answer
     tools = [t for t in result["tools"] if not (isinstance(t, dict) and t.get("name") == TOOL.name)]
     # On the first page, since clients and servers disagree about which is the last.
-    is_first = part(request, "params").get("cursor") is None
+    is_first = member_of(request, "params").get("cursor") is None
     return {"result": {**result, "tools": [*tools, _LISTED] if is_first else tools}}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.gateway.messages import PROGRESS, Message, Send, is_id, notification
 
 # The gateway's progress steps are tiny, so that the server's own values usually exceed them.
@@ -27,11 +27,11 @@ class Caller:
 
     @property
     def params(self) -> JsonObject:
-        return part(self.request, "params")
+        return member_of(self.request, "params")
 
     def still_waiting(self, text: str) -> None:
         """Send a progress notification, if the client asked for progress."""
-        token = part(self.params, "_meta").get("progressToken")
+        token = member_of(self.params, "_meta").get("progressToken")
         if is_id(token):
             self._progress = round((self._progress or 0) + _STEP, 3)
             params = {"progressToken": token, "progress": self._progress, "message": text}
@@ -41,7 +41,7 @@ class Caller:
         """Relay a server's notification. Progress must increase, so raise it past our own."""
         if self.overhear:
             message = self.overhear(message)
-        params = part(message, "params")
+        params = member_of(message, "params")
         value = params.get("progress")
         if message["method"] == PROGRESS and self._progress and isinstance(value, int | float):
             self._progress = max(value, self._progress + _STEP)

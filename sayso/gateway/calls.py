@@ -8,7 +8,7 @@ from mcp.shared import inbound
 from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND
 
 from sayso.agents.mcp.wire import digits_of
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.calls import outcomes
 from sayso.core.calls.external import Refused, outcome_of
 from sayso.core.calls.mcp_tools import ListedTool
@@ -166,7 +166,7 @@ class Calls:
         params = {key: given.get(key) for key in ("name", "_meta", "task")}
         params |= {"arguments": cleared.arguments, **more}
         if digits := digits_of(cleared.arguments):
-            params["_meta"] = part(given, "_meta") | digits
+            params["_meta"] = member_of(given, "_meta") | digits
         message = {"method": CALL, "params": {k: v for k, v in params.items() if v is not None}}
         caller.forwarded = True
         try:
@@ -182,7 +182,7 @@ class Calls:
             text = f"The MCP client left before the server had answered. {MAYBE}"
             self._gate.report(cleared.request_id, error=text, unknown=True)
             raise
-        result = part(answer, "result")
+        result = member_of(answer, "result")
         if result.get("resultType") == "input_required":
             return {"result": self._rounds.pause(given, cleared, result)}
         if task_in(result):

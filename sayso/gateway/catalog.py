@@ -8,7 +8,7 @@ from mcp import MCPError
 
 from sayso.agents.mcp.listing import list_tools, tools_on
 from sayso.agents.mcp.wire import Unanswered
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.calls.mcp_tools import ListedTool
 from sayso.gateway.link import Down
 from sayso.gateway.messages import Message, RpcError, same_client
@@ -60,7 +60,7 @@ class Catalog:
             answer = await self._upstream.request({"method": "tools/list", "params": params})
             if error := answer.get("error"):
                 raise MCPError(error["code"], error["message"], error.get("data"))
-            return part(answer, "result")
+            return member_of(answer, "result")
 
         try:
             return await list_tools(read_page)

@@ -7,7 +7,7 @@ gateway widens each listed schema that would refuse the note.
 
 from typing import Any
 
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.calls import outcomes
 from sayso.core.json.exact import write_json
 from sayso.core.masking.masks import MaskedJson
@@ -33,7 +33,7 @@ def in_answer(answer: Message, note: str | None) -> Message:
     """Add the note, if there is one, to the `result` or `error` of a call."""
     if note is None:
         return answer
-    if error := part(answer, "error"):
+    if error := member_of(answer, "error"):
         return {**answer, "error": {**error, "message": after(error.get("message"), note)}}
     if isinstance(answer.get("result"), dict):
         return {**answer, "result": _in_result(answer["result"], note)}
@@ -63,12 +63,12 @@ def _text(text: str) -> JsonObject:
 
 def in_listing(answer: Message) -> Message:
     """Make room for the note in the output schemas of a page of tools."""
-    result = part(answer, "result")
+    result = member_of(answer, "result")
     if not isinstance(result.get("tools"), list):
         return answer
     tools = [
         {**tool, "outputSchema": _with_room(tool["outputSchema"])}
-        if isinstance(tool, dict) and part(tool, "outputSchema")
+        if isinstance(tool, dict) and member_of(tool, "outputSchema")
         else tool
         for tool in result["tools"]
     ]
@@ -80,7 +80,7 @@ def _with_room(schema: JsonObject) -> JsonObject:
     if is_object and _OVERRULING.isdisjoint(schema):
         if all(schema.get(keyword, True) in (True, {}) for keyword in _CLOSING):
             return schema
-        return {**schema, "properties": part(schema, "properties") | _DECLARED}
+        return {**schema, "properties": member_of(schema, "properties") | _DECLARED}
     # Older MCP versions require `"type": "object"` at the top.
     kept = ("$schema", "type") if is_object else ("$schema",)
     top = {key: schema[key] for key in kept if key in schema}

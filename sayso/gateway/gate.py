@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from sayso.client import Client
 from sayso.client.transport import retry_unavailable
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.calls.external import Approved, OpenedRequest, Refused, refusal_of
 from sayso.core.calls.external_claims import UNCLAIMABLE
 from sayso.core.calls.mcp_results import adds_to
@@ -128,7 +128,7 @@ class Gate:
 
     def report_answer(self, request_id: str, answer: Message, *, failed: bool = False) -> None:
         """Report a server's answer as the outcome. `failed` forces it to count as an error."""
-        result = part(answer, "result")
+        result = member_of(answer, "result")
         blocks = result["content"] if isinstance(result.get("content"), list) else []
         texts = [
             str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block

@@ -20,7 +20,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from sayso.agents.mcp.wire import MAX_MESSAGE_BYTES
-from sayso.core.base import part
+from sayso.core.base import member_of
 from sayso.core.errors import Unavailable
 from sayso.gateway.caller import Caller
 from sayso.gateway.messages import (
@@ -115,7 +115,7 @@ class App:
                 raise _Refused(503, str(full)) from None
         version = request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
         handshake = version is None or version in HANDSHAKE_PROTOCOL_VERSIONS
-        if handshake and not is_modern(part(message, "params")):
+        if handshake and not is_modern(member_of(message, "params")):
             return self._session(request, message)
         if is_request(message):
             if twice := inbound.find_duplicated_routing_header(request.headers.items()):
@@ -176,7 +176,7 @@ class App:
             if not first or "method" in first:
                 await _events(send, headers, first, messages)
                 return
-        code, status = part(first, "error").get("code", 0), 200
+        code, status = member_of(first, "error").get("code", 0), 200
         if code and (stream.request or {}).get("method") == "initialize":
             self._sessions.end(session)
             headers = {}

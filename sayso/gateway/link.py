@@ -21,7 +21,7 @@ from mcp.types import (
 )
 
 from sayso.agents.mcp.wire import Unanswered
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.messages import (
@@ -112,7 +112,7 @@ class Link:
             _settle(waiting, Down(cause, sent=waiting.sent))
 
     def _enter(self, message: Message, caller: Caller | None) -> tuple[int, Message]:
-        id, params = next(self._ids), part(message, "params")
+        id, params = next(self._ids), member_of(message, "params")
         self._open[id] = _Open(params, caller)
         if is_modern(params) and "progressToken" in params["_meta"]:
             # Two stateless clients may well choose the same token.
@@ -171,7 +171,7 @@ class Link:
 
     def _framed(self, message: Message, extra: Mapping[str, str]) -> SessionMessage:
         """Add MCP's HTTP headers. They come from the outgoing message, so they match any edit."""
-        params, headers = part(message, "params"), dict(extra)
+        params, headers = member_of(message, "params"), dict(extra)
         if is_modern(params):
             method, version = message["method"], str(params["_meta"][PROTOCOL_VERSION_META_KEY])
             headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = inbound.encode_header_value(version)
@@ -215,17 +215,17 @@ class Link:
         if transport_error is not None:
             _settle(waiting, _down(getattr(metadata, "cause", None), message["error"]["message"]))
             return
-        result = part(message, "result")
+        result = member_of(message, "result")
         if "protocolVersion" in waiting.params and "protocolVersion" in result:
             self._version = str(result["protocolVersion"])
-        if waiting.caller and SUBSCRIPTION_ID_META_KEY in part(result, "_meta"):
+        if waiting.caller and SUBSCRIPTION_ID_META_KEY in member_of(result, "_meta"):
             theirs = waiting.caller.request["id"]
             message["result"] = with_meta(result, SUBSCRIPTION_ID_META_KEY, theirs)
         _settle(waiting, message)
 
     def _notified(self, message: Message) -> None:
-        params = part(message, "params")
-        if SUBSCRIPTION_ID_META_KEY in part(params, "_meta"):
+        params = member_of(message, "params")
+        if SUBSCRIPTION_ID_META_KEY in member_of(params, "_meta"):
             if caller := self._caller(params["_meta"][SUBSCRIPTION_ID_META_KEY]):
                 params = with_meta(params, SUBSCRIPTION_ID_META_KEY, caller.request["id"])
                 caller.pass_on({**message, "params": params})
@@ -244,7 +244,7 @@ class Link:
 
     def _progressing(self, params: JsonObject) -> Caller | None:
         for id, waiting in self._open.items():
-            token = part(waiting.params, "_meta").get("progressToken")
+            token = member_of(waiting.params, "_meta").get("progressToken")
             sent_as = id if is_modern(waiting.params) else token
             if token is not None and sent_as == params.get("progressToken"):
                 return waiting.caller

@@ -13,7 +13,7 @@ from mcp.types import (
 )
 
 from sayso.agents.mcp.wire import END_BYTES, guess_id
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.errors import Invalid
 from sayso.core.json.exact import write_json
 from sayso.core.json.strict import RepeatedKey, parse_json
@@ -124,17 +124,17 @@ def is_request(message: Message) -> bool:
 
 def is_modern(params: JsonObject) -> bool:
     """Tell whether a request is of the stateless generation, where each names its version."""
-    return PROTOCOL_VERSION_META_KEY in part(params, "_meta")
+    return PROTOCOL_VERSION_META_KEY in member_of(params, "_meta")
 
 
 def same_client(params: JsonObject) -> JsonObject:
     """Return the params that let the gateway send a request as the client that sent `params`."""
-    meta = {key: value for key, value in part(params, "_meta").items() if key in _ENVELOPE}
+    meta = {key: value for key, value in member_of(params, "_meta").items() if key in _ENVELOPE}
     return {"_meta": meta} if meta else {}
 
 
 def with_meta(parent: JsonObject, key: str, value: Any) -> JsonObject:
-    return {**parent, "_meta": {**part(parent, "_meta"), key: value}}
+    return {**parent, "_meta": {**member_of(parent, "_meta"), key: value}}
 
 
 def notification(method: str, params: JsonObject) -> Message:

@@ -7,7 +7,7 @@ from typing import Any
 
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_REQUEST
 
-from sayso.core.base import part
+from sayso.core.base import member_of
 from sayso.gateway import ask_human, edits
 from sayso.gateway.caller import Caller
 from sayso.gateway.calls import Calls
@@ -63,7 +63,7 @@ class Relay:
         if message.get("method") != CANCELLED:
             # Deferred, so that it is not sent ahead of requests that arrived before it.
             asyncio.get_running_loop().call_soon(self._upstream.tell, message)
-        elif is_id(id := part(message, "params").get("requestId", [])) and id in self._by_id:
+        elif is_id(id := member_of(message, "params").get("requestId", [])) and id in self._by_id:
             self._by_id.pop(id).cancel()
 
     def wind_down(self) -> "asyncio.Future[Any]":
@@ -114,7 +114,7 @@ class Relay:
             caller.overhear = self._heard
         answer = await self._upstream.request(caller.request, caller)
         if caller.request["method"] == "tools/list":
-            self._catalog.learn(part(answer, "result"))
+            self._catalog.learn(member_of(answer, "result"))
             answer = edits.in_listing(answer)
         answer = self._server_tasks.answered(caller.request, answer)
         return ask_human.offered(caller.request, answer) if self._options.ask_human else answer

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from mcp.types import LOG_LEVEL_META_KEY
 
-from sayso.core.base import part
+from sayso.core.base import member_of
 from sayso.core.errors import Unavailable
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.gate import Gate
@@ -92,7 +92,9 @@ class Session:
         if self.id is None:
             # A log message names no request, so send it to every request that asked for logs.
             for stream in self._streams if message["method"] == "notifications/message" else ():
-                if LOG_LEVEL_META_KEY in part(part(stream.request or {}, "params"), "_meta"):
+                if LOG_LEVEL_META_KEY in member_of(
+                    member_of(stream.request or {}, "params"), "_meta"
+                ):
                     stream.send(message)
             return
         # A server's request or log message is probably about a call, so it goes on a POST's stream,

@@ -13,7 +13,7 @@ from typing import Any
 from cachetools import LRUCache
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.limits import CLAIM_WINDOW_SECONDS
 from sayso.gateway import edits
 from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
@@ -46,7 +46,7 @@ class _Followed:
 
 def task_in(result: JsonObject) -> JsonObject | None:
     """Return the task's state, if this result of a call is a task and not the tool's answer."""
-    state = result if result.get("resultType") == "task" else part(result, "task")
+    state = result if result.get("resultType") == "task" else member_of(result, "task")
     return state if isinstance(state.get("taskId"), str) else None
 
 
@@ -82,13 +82,13 @@ class Tasks:
         self._notes[id] = cleared.note
         if state is result:
             return _noted(state, cleared.note)
-        meanwhile = edits.after(part(result, "_meta").get(_FOR_THE_MODEL), cleared.note)
+        meanwhile = edits.after(member_of(result, "_meta").get(_FOR_THE_MODEL), cleared.note)
         return with_meta({**result, "task": _noted(state, cleared.note)}, _FOR_THE_MODEL, meanwhile)
 
     def answered(self, request: Message, answer: Message) -> Message:
         """Learn from the answer to a client's request, and return it with the note of any edit."""
-        method, result = request["method"], part(answer, "result")
-        id = part(request, "params").get("taskId")
+        method, result = request["method"], member_of(answer, "result")
+        id = member_of(request, "params").get("taskId")
         if method == _RESULT and isinstance(id, str):
             # An error may be about this request alone, so it is left for the poller to confirm.
             if "result" in answer and (task := self._running.get(id)):
@@ -103,7 +103,7 @@ class Tasks:
     def notified(self, message: Message) -> Message:
         """Learn from a server's message, and return it with the note of any edit."""
         if message["method"] in _NEWS:
-            return {**message, "params": self._relayed(part(message, "params"))}
+            return {**message, "params": self._relayed(member_of(message, "params"))}
         return message
 
     async def close(self) -> None:
@@ -133,7 +133,7 @@ class Tasks:
             self._give_up(task, "The task was cancelled.")
         elif status in _ENDED and isinstance(state.get("result"), dict):
             self._record(task, {"result": state["result"]})
-        elif status == "failed" and (cause := part(state, "error").get("message")):
+        elif status == "failed" and (cause := member_of(state, "error").get("message")):
             self._record(task, {"error": {"message": str(cause)}})
         elif status in _ENDED and status != before.get("status"):
             task.news.set()

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
-from sayso.core.base import part
+from sayso.core.base import member_of
 from sayso.gateway.caller import Caller
 from sayso.gateway.endpoints import Endpoint
 from sayso.gateway.link import Down, Link
@@ -35,7 +35,7 @@ class Upstream:
         headers: Mapping[str, str] | None = None,
     ) -> Message:
         """Return the server's answer, or raise `Down` if there will be none."""
-        method, uri = message["method"], str(part(message, "params").get("uri"))
+        method, uri = message["method"], str(member_of(message, "params").get("uri"))
         if method == "initialize":
             self._session.clear()
         answer = await self._connected().request(message, caller, headers or {})

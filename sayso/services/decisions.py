@@ -124,5 +124,5 @@ def _decided(
 def _is_final(found: _Found) -> bool:
     """Tell whether a decision's effect is known: it is not queued, nor waiting for a decider."""
     request, receipt, is_queued = found
-    is_held = request.pending and any(rule.held for rule in request.rules)
-    return not is_queued and (not is_held or bool(receipt and receipt.refusal))
+    waits_for_decider = request.pending and any(rule.held for rule in request.rules)
+    return not is_queued and (not waits_for_decider or bool(receipt and receipt.refusal))

@@ -20,7 +20,7 @@ from sayso.config import Config
 from sayso.core.errors import ConfigError
 from sayso.core.requests import machine, notices
 from sayso.core.requests.state import Request
-from sayso.core.runs.timeline import RUN_ENDINGS
+from sayso.core.runs.timeline import RUN_OUTCOMES
 from sayso.replay import Found
 from sayso.runtime.jobs import deputies
 from sayso.runtime.jobs.run_outcomes import pass_on_outcomes
@@ -97,7 +97,7 @@ class Environment:
         if any(request.pending and machine.next_wake(request) <= now for request in requests):
             return False
         due = [notice for request in requests for notice in notices.due(request)]
-        for kind in RUN_ENDINGS if channels else ():
+        for kind in RUN_OUTCOMES if channels else ():
             for outcome in await ledger.events.list(run_id=run_id, kind=kind):
                 due += notices.of_run_outcome(outcome, channels)
         if self.runtime.config.policy.delegates:

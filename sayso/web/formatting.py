@@ -13,7 +13,7 @@ from sayso.core.requests.revisions import Change
 from sayso.core.requests.state import MaskedSubject
 from sayso.core.runs.run import Event
 from sayso.core.wording.durations import format_duration
-from sayso.core.wording.invisible_characters import replace_hidden
+from sayso.core.wording.invisible_characters import replace_invisible
 from sayso.core.wording.layouts import COMMAND_KEYS, Line, compare
 from sayso.core.wording.text import shorten, visible, visible_json
 
@@ -30,7 +30,7 @@ def text(value: str) -> Markup:
 
 
 def marked(html: str) -> Markup:
-    return Markup(replace_hidden(html, lambda char: f"<mark>{visible(char)}</mark>"))
+    return Markup(replace_invisible(html, lambda char: f"<mark>{visible(char)}</mark>"))
 
 
 def message(words: str) -> Markup:

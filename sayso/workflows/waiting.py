@@ -14,7 +14,7 @@ from temporalio.exceptions import ActivityError
 from sayso.core.wire.activity_payloads import ChoreInput, HandSignal, HandSignals
 from sayso.core.wire.lanes import Lane
 from sayso.core.wire.names import WAKE_SIGNAL, Activity
-from sayso.core.wire.signals import Serials, cancel_reason, first_batch, news_in, require_decoded
+from sayso.core.wire.signals import Serials, cancel_reason, commit_in, first_batch, require_decoded
 from sayso.core.wire.steps import Chore, Wait
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.workflows.calling import LedgerActivities, cause_of, label, run_activity
@@ -92,8 +92,8 @@ class WaitingWorkflow:
     def receive(self, name: str, data: bytes) -> None:
         """Wake a wait if Sayso sent the signal. Otherwise queue it for the ledger to judge."""
         self.has_progressed = True
-        if news := news_in(name, data):
-            self._wake(*news)
+        if commit := commit_in(name, data):
+            self._wake(*commit)
         else:
             self._by_hand.append(self._serials.identify(name, data))
 

@@ -10,7 +10,7 @@ from temporalio import activity
 
 from sayso import Agent, ToolContext, ask_human, tool
 from sayso.agents.scripted import call, scripted
-from sayso.ledger.calls.claims import Claimed, Claims, HeldByAnother
+from sayso.ledger.calls.claims import Claimed, ClaimedByAnother, Claims
 from tests.chaos import logbook
 
 _fatal_reads = set()
@@ -112,7 +112,9 @@ def remove_the_claim(prefix):
     async def claim(*arguments, **options):
         answer = await real(*arguments, **options)
         unguarded = activity.info().workflow_id.startswith(prefix)
-        return Claimed(1) if unguarded and isinstance(answer, Claimed | HeldByAnother) else answer
+        return (
+            Claimed(1) if unguarded and isinstance(answer, Claimed | ClaimedByAnother) else answer
+        )
 
     Claims.claim = claim
 

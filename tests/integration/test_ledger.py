@@ -26,7 +26,7 @@ from sayso.core.wire.activity_payloads import Position
 from sayso.core.wire.steps import Done, Stop, Wait
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger
-from sayso.ledger.calls.claims import Claimed, HeldByAnother
+from sayso.ledger.calls.claims import Claimed, ClaimedByAnother
 from sayso.ledger.calls.executions import Owner
 from sayso.ledger.db import schema
 from sayso.ledger.runs import runs
@@ -127,7 +127,7 @@ async def test_a_refusal_does_not_hide_an_execution_that_may_have_run(ledger):
     job = await propose(ledger)
     await ledger.claims.claim(job, owner("first"))
     claim = await ledger.claims.claim(job, owner("second"), refusal=outcomes.denied("No"))
-    assert isinstance(claim, HeldByAnother)
+    assert isinstance(claim, ClaimedByAnother)
 
 
 async def test_a_call_is_not_ready_until_the_ledger_holds_its_request_as_approved(ledger):

@@ -123,7 +123,7 @@ async def test_a_slow_reader_is_held_little_and_misses_nothing(ledger, watcher):
 
 
 async def test_catching_up_while_events_come_gives_each_once(ledger, watcher, monkeypatch):
-    monkeypatch.setattr("sayso.runtime.live.feed._MOST_HELD", 4)
+    monkeypatch.setattr("sayso.runtime.live.feed._MOST_BUFFERED", 4)
     monkeypatch.setattr("sayso.runtime.live.feed._MOST_SEARCHED", 9)
     monkeypatch.setattr("sayso.runtime.live.watcher._READ_AT_ONCE", 5)
     viewer = Principal(name="dee")
@@ -220,7 +220,7 @@ def checks_of(stack):
 
 def waiters(stack):
     watcher = stack.runtime.watcher
-    return len(set().union(*watcher._by_id.values(), *watcher._by_tie.values()))
+    return len(set().union(*watcher._by_id.values(), *watcher._by_relation.values()))
 
 
 CROWD = [f"person-{n}" for n in range(20)]
@@ -329,7 +329,7 @@ async def test_a_client_that_stops_reading_holds_up_nobody_and_is_let_go(sayso):
             for entry in [bulky] * 2000 + [timeline.RUN_RESET]:
                 tx.emit(entry, "run")
         assert [event["id"] for event in await quick.read("run.reset")] == list(range(1, 2002))
-        feeds = stack.runtime.watcher._by_tie[ADMINS]
+        feeds = stack.runtime.watcher._by_relation[ADMINS]
         assert sorted(feed._after < 2001 for feed in feeds) == [False, True]
     await eventually(lambda: waiters(stack) == 0, 10)
 

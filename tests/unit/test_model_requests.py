@@ -18,7 +18,7 @@ from sayso.agents.models.failures import ModelFailure
 from sayso.agents.models.files import file_bytes
 from sayso.agents.models.offered_tools import distinct_names
 from sayso.agents.scripted import call
-from sayso.core.limits import MAX_SHOWN_FILE_BYTES, MAX_SHOWN_FILES
+from sayso.core.limits import MAX_MODEL_FILE_BYTES, MAX_MODEL_FILES
 from sayso.ledger.runs.turns import TurnEntry
 from tests.support.model_servers import API_NAMES, ModelServer, next_turn
 
@@ -183,13 +183,13 @@ async def test_large_files_are_bounded_over_a_conversation_and_its_follow_up(ser
     assert server.received[-1].seen.results == ["Pictures." + "<image>" * 3]
     assert "after file 1 are not shown" in server.received[-1].text
     assert {each.status for each in server.received} == {200}
-    assert file_bytes(past.messages) <= MAX_SHOWN_FILE_BYTES
+    assert file_bytes(past.messages) <= MAX_MODEL_FILE_BYTES
 
 
 async def test_only_the_newest_of_many_small_files_are_sent(server, monkeypatch):
     agent = Agent("a", tools=[look], **server.use("anthropic", monkeypatch))
     await converse(agent, *[images(8, 10)] * 13)
-    assert server.received[-1].text.count("image/png") == MAX_SHOWN_FILES
+    assert server.received[-1].text.count("image/png") == MAX_MODEL_FILES
     assert server.received[-1].seen.results == ["Pictures." + "<image>" * 8]
 
 

@@ -45,4 +45,4 @@ def test_a_number_written_another_way_is_no_change_but_a_truth_value_is():
 
 def test_a_replaced_secret_is_a_change_that_shows_neither_value():
     (change,) = changes({"pin": MASK}, {"pin": MASK}, ({"pin": "old"}, {"pin": "new"}))
-    assert (change.is_hidden, change.before, change.after) == (True, MASK, MASK)
+    assert (change.is_masked, change.before, change.after) == (True, MASK, MASK)

@@ -1,4 +1,8 @@
-"""A worker's connection to one MCP server. It reconnects, but never repeats a call."""
+"""A worker's connection to one MCP server. It reconnects, but never repeats a call.
+
+It uses the MCP SDK's client, not Pydantic AI's toolset, because Sayso must know whether a call that
+failed had been sent.
+"""
 
 import asyncio
 import logging

@@ -9,7 +9,7 @@ from mcp import MCPError
 from mcp.types import METHOD_NOT_FOUND
 
 from sayso.agents.mcp.wire import MAX_MESSAGE_BYTES, Unanswered, is_unanswered
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 
 log = logging.getLogger(__name__)
 
@@ -47,5 +47,5 @@ async def list_tools(read_page: Callable[[Any], Awaitable[JsonObject]]) -> dict[
 
 
 def tools_on(page: JsonObject) -> dict[str, JsonObject]:
-    listed = part(page, "tools", list)
+    listed = member_of(page, "tools", list)
     return {t["name"]: t for t in listed if isinstance(t, dict) and isinstance(t.get("name"), str)}

@@ -19,7 +19,7 @@ from mcp.types import CONNECTION_CLOSED, ErrorData, JSONRPCError, JSONRPCRespons
 
 from sayso.agents.mcp import wire
 from sayso.agents.mcp.wire import END_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE, Streams, Unanswered
-from sayso.core.base import part
+from sayso.core.base import member_of
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ class _Pipes:
                     if "method" in message and "id" in message:
                         self._waiting.add(message["id"])
                     elif message.get("method") == "notifications/cancelled":
-                        self._waiting.discard(part(message, "params").get("requestId", ""))
+                        self._waiting.discard(member_of(message, "params").get("requestId", ""))
                     await stdin.send(wire.encode(message) + b"\n")
         except _CLOSED:
             await self._heard.aclose()  # The server stopped reading, so fail the waiting requests.

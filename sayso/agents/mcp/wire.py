@@ -9,7 +9,7 @@ from mcp import MCPError, SessionNotFoundError
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import JSONRPCMessage, JSONRPCResponse, jsonrpc_message_adapter
 
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.json.exact import holds_number, read_json, write_json
 from sayso.core.limits import MAX_RESULT_BYTES
 
@@ -81,7 +81,7 @@ def _complete(result: JsonObject) -> None:
     """
     if "structuredContent" in result:
         result.setdefault("content", [])
-    for tool in part(result, "tools", list):
+    for tool in member_of(result, "tools", list):
         if isinstance(tool, dict) and isinstance(tool.get("inputSchema"), dict):
             tool["inputSchema"]["type"] = "object"
 
@@ -97,8 +97,8 @@ def digits_of(arguments: JsonObject) -> JsonObject:
 
 def encode(message: JsonObject) -> bytes:
     """Serialise a message, putting back the exact arguments that `digits_of` stored in `_meta`."""
-    params = dict(part(message, "params"))
-    if _EXACT in part(params, "_meta"):
+    params = dict(member_of(message, "params"))
+    if _EXACT in member_of(params, "_meta"):
         meta = dict(params.pop("_meta"))
         params["arguments"] = read_json(meta.pop(_EXACT))
         message = message | {"params": params | ({"_meta": meta} if meta else {})}

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from pydantic_ai.messages import BinaryContent, ModelMessage, ModelRequest, ToolReturnPart
 
-from sayso.core.limits import MAX_SHOWN_FILE_BYTES, MAX_SHOWN_FILES
+from sayso.core.limits import MAX_MODEL_FILE_BYTES, MAX_MODEL_FILES
 
 _NO_ROOM = (
-    f"only the newest {MAX_SHOWN_FILES} files, of {MAX_SHOWN_FILE_BYTES:,} bytes in all, are sent"
+    f"only the newest {MAX_MODEL_FILES} files, of {MAX_MODEL_FILE_BYTES:,} bytes in all, are sent"
 )
 
 
 def with_newest_files(messages: Sequence[ModelMessage]) -> list[ModelMessage]:
     """Keep the newest files that fit providers' limits, and replace the others with a note."""
-    return _with_files(messages, MAX_SHOWN_FILES, _NO_ROOM)
+    return _with_files(messages, MAX_MODEL_FILES, _NO_ROOM)
 
 
 def without_files(messages: Sequence[ModelMessage]) -> list[ModelMessage]:
@@ -28,7 +28,7 @@ def file_bytes(messages: Sequence[ModelMessage]) -> int:
 
 def _with_files(messages: Sequence[ModelMessage], places: int, why: str) -> list[ModelMessage]:
     """Keep up to `places` files within the byte limit: newest message first, then in order."""
-    fitted, room = list(messages), MAX_SHOWN_FILE_BYTES
+    fitted, room = list(messages), MAX_MODEL_FILE_BYTES
     for at, message in reversed(list(enumerate(messages))):
         if not isinstance(message, ModelRequest):
             continue

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.json.exact import write_json
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
@@ -27,12 +27,12 @@ def offered_schema(schema: JsonObject, *, for_claude: bool) -> tuple[JsonObject,
     whole = _portable(schema)
     offered = {key: value for key, value in whole.items() if key not in _NOT_AT_THE_TOP}
     left_out = {key: whole[key] for key in _NOT_AT_THE_TOP if key in whole}
-    properties = dict(part(whole, "properties"))
+    properties = dict(member_of(whole, "properties"))
     required = [*dict.fromkeys(_required(whole, whole, set()))]
     if left_out:
         variants: dict[str, list[Any]] = {}
         for branch in _branches(whole, whole, set()):
-            for name, each in part(branch, "properties").items():
+            for name, each in member_of(branch, "properties").items():
                 known = variants.setdefault(name, [])
                 known += [] if each in known else [each]
         merged = {name: of[0] if len(of) == 1 else {"anyOf": of} for name, of in variants.items()}
@@ -73,7 +73,7 @@ def _portable(root: JsonObject) -> JsonObject:
             return schema
         new = {key: item for key, item in schema.items() if not _is_outdated(key, item)}
         for key in _SCHEMAS_BY_NAME:
-            if named := part(schema, key):
+            if named := member_of(schema, key):
                 new[key] = {name: copied({} if e is True else e) for name, e in named.items()}
         new |= {key: copied(schema[key]) for key in _SCHEMAS if key in schema}
         kinds = schema.get("type")
@@ -93,7 +93,7 @@ def _portable(root: JsonObject) -> JsonObject:
 
     whole: JsonObject = copied(root)
     for name, target in waiting:  # `copied` may append to `waiting` during this loop.
-        whole["$defs"] = part(whole, "$defs") | {name: copied(target)}
+        whole["$defs"] = member_of(whole, "$defs") | {name: copied(target)}
     return whole
 
 

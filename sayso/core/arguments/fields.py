@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest
 from sayso.core.json.exact import Number
@@ -113,7 +113,7 @@ def fields_for(arguments: JsonObject, schema: JsonObject | None) -> list[Field]:
     root = schema or {}
 
     def walk(values: JsonObject, about: JsonObject, path: tuple[str, ...]) -> Iterator[Field]:
-        properties, required = part(about, "properties"), part(about, "required", list)
+        properties, required = member_of(about, "properties"), member_of(about, "required", list)
         for key in {**properties, **values}:
             value = values.get(key, ABSENT)
             inner, nullable = resolve(properties.get(key), root)
@@ -121,10 +121,10 @@ def fields_for(arguments: JsonObject, schema: JsonObject | None) -> list[Field]:
                 yield from walk(value, inner, (*path, key))
                 continue
             choices = (True, False) if _type(inner, value) == "boolean" else ()
-            choices = tuple(part(inner, "enum", list)) or choices
+            choices = tuple(member_of(inner, "enum", list)) or choices
             kind = "choice" if choices else _kind(inner, value, nullable)
             needs = key in required, nullable
-            title = part(properties[key], "title", str) if inner else ""
+            title = member_of(properties[key], "title", str) if inner else ""
             yield Field((*path, key), kind, value, *needs, _hint(inner), choices, title)
 
     return list(walk(arguments, resolve(root, root)[0], ()))
@@ -135,11 +135,11 @@ def blank(form: JsonObject) -> JsonObject:
 
     def of(about: JsonObject, depth: int) -> JsonObject:
         found = {}
-        for key, schema in part(about, "properties").items():
+        for key, schema in member_of(about, "properties").items():
             inner = resolve(schema, form)[0]
             if "default" in inner:
                 found[key] = inner["default"]
-            elif "properties" in inner and key in part(about, "required", list) and depth:
+            elif "properties" in inner and key in member_of(about, "required", list) and depth:
                 found[key] = of(inner, depth - 1)
         return found
 
@@ -208,12 +208,12 @@ def resolve(schema: Any, root: JsonObject) -> tuple[JsonObject, bool]:
     """
     found, nullable = dict(schema) if isinstance(schema, dict) else {}, False
     for _ in range(8):
-        types = part(found, "type", list)
-        branches = part(found, "anyOf", list) or [{"type": name} for name in types]
+        types = member_of(found, "type", list)
+        branches = member_of(found, "anyOf", list) or [{"type": name} for name in types]
         others = [b for b in branches if not (isinstance(b, dict) and b.get("type") == "null")]
         nullable = nullable or len(others) < len(branches)
         inner: Any
-        if reference := part(found, "$ref", str):
+        if reference := member_of(found, "$ref", str):
             inner = root
             for key in reference.split("/")[1:] if reference.startswith("#") else [None]:
                 inner = inner.get(key) if isinstance(inner, dict) else None
@@ -241,7 +241,9 @@ def _kind(schema: JsonObject, value: Any, nullable: bool) -> Kind:
     if wanted in ("integer", "number") and (unset or value == MASK or type(value) in _NUMBERS):
         return "number"
     # A `Decimal` takes a number or text.
-    either = [each.get("type") for each in part(schema, "anyOf", list) if isinstance(each, dict)]
+    either = [
+        each.get("type") for each in member_of(schema, "anyOf", list) if isinstance(each, dict)
+    ]
     return "number" if (unset or type(value) in _NUMBERS) and either in _DECIMAL else "json"
 
 
@@ -250,7 +252,7 @@ def _hint(schema: JsonObject) -> str:
         return f"{bound:,}".removesuffix(".0") if type(bound) in _NUMBERS else bound
 
     phrases = (words.format(plain(schema[k])) for k, words in _BOUNDS.items() if k in schema)
-    example = _EXAMPLES.get(part(schema, "format", str))
+    example = _EXAMPLES.get(member_of(schema, "format", str))
     bounds = ", ".join(phrases) + (f", such as {example}" if example else "")
-    parts = (part(schema, "description", str).rstrip("."), bounds[:1].upper() + bounds[1:])
+    parts = (member_of(schema, "description", str).rstrip("."), bounds[:1].upper() + bounds[1:])
     return " ".join(f"{part}." for part in parts if part)

@@ -8,7 +8,7 @@ from pydantic_core import SchemaValidator, ValidationError
 
 from sayso.core.arguments.fields import resolve
 from sayso.core.arguments.schemas import Schema
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 from sayso.core.errors import Fault, Invalid
 from sayso.core.json.strict import parse_json
 from sayso.core.limits import check_shape
@@ -52,7 +52,7 @@ def faults(form: JsonObject, value: JsonObject) -> list[Fault]:
 def _plain_faults(value: Any, schema: Any, root: JsonObject, place: str) -> Iterator[Fault]:
     """Find what is missing, unknown or of the wrong format."""
     about = resolve(schema, root)[0]
-    if isinstance(value, str) and (known := _FORMATS.get(part(about, "format", str))):
+    if isinstance(value, str) and (known := _FORMATS.get(member_of(about, "format", str))):
         try:
             SchemaValidator({"type": known[0]}).validate_json(json.dumps(value), strict=True)
         except ValidationError:
@@ -60,8 +60,8 @@ def _plain_faults(value: Any, schema: Any, root: JsonObject, place: str) -> Iter
     prefix = f"{place}." if place else ""
     for index, item in enumerate(value if isinstance(value, list) else ()):
         yield from _plain_faults(item, about.get("items"), root, f"{prefix}{index}")
-    if isinstance(value, dict) and (fields := part(about, "properties")):
-        for key in part(about, "required", list):
+    if isinstance(value, dict) and (fields := member_of(about, "properties")):
+        for key in member_of(about, "required", list):
             if isinstance(key, str) and key not in value:
                 yield Fault("missing", prefix + key, "It needs a value.")
         # A misspelt optional field would otherwise be dropped silently.

@@ -1,19 +1,19 @@
 """A tool as an MCP server lists it, and the check of a call's arguments against it."""
 
 from sayso.core.arguments.schemas import Schema
-from sayso.core.base import JsonObject, part
+from sayso.core.base import JsonObject, member_of
 
 
 def needs_task(listed: JsonObject) -> bool:
     """Tell whether the server refuses a call to this tool that does not ask for an MCP task."""
-    return part(listed, "execution").get("taskSupport") == "required"
+    return member_of(listed, "execution").get("taskSupport") == "required"
 
 
 class ListedTool:
     def __init__(self, listed: JsonObject) -> None:
         self.name: str = listed["name"]
-        self.schema: JsonObject = part(listed, "inputSchema")
-        hints = part(listed, "annotations")
+        self.schema: JsonObject = member_of(listed, "inputSchema")
+        hints = member_of(listed, "annotations")
         # An absent destructiveHint defaults to true only for a tool that is not read-only.
         self.read_only = hints.get("readOnlyHint") is True and not hints.get("destructiveHint")
         self.needs_task = needs_task(listed)

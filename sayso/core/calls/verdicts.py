@@ -106,7 +106,7 @@ class Verdict(Record):
     mode: Mode = "default"
     policy_version: str = ""
 
-    def shown(self) -> JsonObject:
+    def for_people(self) -> JsonObject:
         """Return the verdict as JSON for people, without the charges' `by`, which may be secret."""
         return self.model_dump(mode="json", exclude={"charges": {"__all__": {"by"}}})
 

@@ -50,10 +50,14 @@ def awaits_worker(state: RequestState, now: datetime) -> bool:
 
     That decision is either queued, or a vote that waits for a decider's opinion.
     """
-    return state.pending and now >= state.expires_at and bool(state.queued or is_held(state, now))
+    return (
+        state.pending
+        and now >= state.expires_at
+        and bool(state.queued or waits_for_decider(state, now))
+    )
 
 
-def is_held(state: RequestState, now: datetime) -> bool:
+def waits_for_decider(state: RequestState, now: datetime) -> bool:
     """Tell whether rules are overdue, and each has its votes and waits only for its decider."""
     overdue = [rule for rule in state.unmet if rule.deadline <= now]
     return bool(overdue) and all(rule.held for rule in overdue)
@@ -288,7 +292,7 @@ def advise(
     if not state.pending or revision != state.revision or rule_name not in awaited:
         return state
     if now >= state.expires_at:
-        if not is_held(state, now):
+        if not waits_for_decider(state, now):
             return state
         now = state.expires_at - timedelta(microseconds=1)  # The votes came in time.
     last = opinions[-1]

@@ -23,7 +23,7 @@ class Change(Record):
         return ".".join(self.path)
 
     @property
-    def is_hidden(self) -> bool:
+    def is_masked(self) -> bool:
         """Whether the change is inside a masked value, so that people cannot see it."""
         return self.kind == "changed" and same_json(self.before, self.after)
 

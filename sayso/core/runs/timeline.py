@@ -63,7 +63,7 @@ RUN_UNSTUCK = _event("run.unstuck", "The run goes on")
 RUN_RESET = _event("run.reset", "Run reset in Temporal")
 ID_REUSED = _event("run.refused", "Another workflow was started under this run's id, and refused")
 ANSWER_OVERTAKEN = _event("model.overtaken", "A message came meanwhile, so the agent goes on")
-RUN_ENDINGS = ("run.completed", "run.failed", "run.cancelled")
+RUN_OUTCOMES = ("run.completed", "run.failed", "run.cancelled")
 NOTABLE_DELAY_SECONDS = 5
 
 
@@ -172,7 +172,7 @@ def call_started(call_id: str, tool: str) -> NewEvent:
     return _event("call.started", f"{tool} started", call_id=call_id, tool=tool)
 
 
-def call_doubted(call_id: str, tool: str) -> NewEvent:
+def call_outcome_unknown(call_id: str, tool: str) -> NewEvent:
     """Report an unknown outcome: the tool started, and has not reported back."""
     return _event("call.doubted", f"{tool} started but has not reported back", call_id=call_id)
 

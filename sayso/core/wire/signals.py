@@ -29,7 +29,7 @@ def require_decoded(encoding: bytes) -> None:
         )
 
 
-def news_in(name: str, data: bytes) -> tuple[str, str] | None:
+def commit_in(name: str, data: bytes) -> tuple[str, str] | None:
     """Return the id and status that a signal from Sayso reports, or None if it was sent by hand."""
     try:
         body = json.loads(data) if len(data) < _LONGEST_OWN_SIGNAL else None

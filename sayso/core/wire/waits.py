@@ -18,7 +18,7 @@ def wait_for(state: RequestState, summary: Masked, now: datetime) -> Wait:
     is_overdue = now >= state.expires_at
     until = None if is_overdue else machine.next_wake(state)
     chores = [Chore(request_id=state.id)] if state.queued else []
-    if not is_overdue or machine.is_held(state, now):
+    if not is_overdue or machine.waits_for_decider(state, now):
         chores += (
             Chore(request_id=state.id, decider=r.decider, rule=r.name, revision=state.revision)
             for r in state.rules

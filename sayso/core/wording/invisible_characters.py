@@ -47,7 +47,7 @@ _LOOSE_END = re.compile(
 )
 
 
-def replace_hidden(text: str, spell: Callable[[str], str]) -> str:
+def replace_invisible(text: str, spell: Callable[[str], str]) -> str:
     """Put `spell(char)` in place of each character that could conceal something.
 
     These are the control, format and blank characters, except newline, tab, and any that a word or

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from sayso.core.json.exact import write_json
 from sayso.core.masking.masks import Masked, MaskedJson
-from sayso.core.wording.invisible_characters import replace_hidden, without_loose_end
+from sayso.core.wording.invisible_characters import replace_invisible, without_loose_end
 
 Text = TypeVar("Text", bound=str)
 """`str` or `Masked`. Masked text stays masked when it is shortened or escaped."""
@@ -15,13 +15,13 @@ Text = TypeVar("Text", bound=str)
 
 def visible(text: Text) -> Text:
     """Spell out the characters that could conceal something, as Python would escape them."""
-    return cast(Text, replace_hidden(text, lambda char: ascii(char)[1:-1]))
+    return cast(Text, replace_invisible(text, lambda char: ascii(char)[1:-1]))
 
 
 def visible_json(value: Any, indent: int | None = None) -> str:
     """Dump JSON that reads back as the same value, escaping only the invisible characters."""
     text = write_json(value, ensure_ascii=False, indent=indent)
-    return replace_hidden(text, lambda char: json.dumps(char)[1:-1])
+    return replace_invisible(text, lambda char: json.dumps(char)[1:-1])
 
 
 def as_text(value: Any) -> str:

@@ -59,7 +59,7 @@ class Claimed:
     """The run's count of turns and claims, including this claim."""
 
 
-class HeldByAnother:
+class ClaimedByAnother:
     """Another owner claimed the execution and has stored no result, so the tool may have run."""
 
 
@@ -104,7 +104,7 @@ class Claims(Store):
         repeatable: bool = False,
         refusal: CallOutcome | None = None,
         charged: Subject | None = None,
-    ) -> Claimed | HeldByAnother | StillRunning | CallResult:
+    ) -> Claimed | ClaimedByAnother | StillRunning | CallResult:
         """Take the claim, or say why not. The same `owner` may safely ask again.
 
         With a `refusal`, a call that has not started ends with that outcome. A call that may have
@@ -131,7 +131,7 @@ class Claims(Store):
         if is_earlier and executions.is_running(tx, execution, planned.seconds):
             return StillRunning()
         if refusal or not repeatable:
-            return HeldByAnother()
+            return ClaimedByAnother()
         attempts = execution.attempts + 1
         tx.update(schema.executions, call.execution_id, owner=str(owner), attempts=attempts)
         return Claimed(attempts, run.progress)
@@ -139,13 +139,13 @@ class Claims(Store):
     @writes
     def delegate(
         self, tx: Tx, job: Job, agent: str, task: str, charged: Subject | None
-    ) -> HeldByAnother | CallResult:
+    ) -> ClaimedByAnother | CallResult:
         """Claim a call to a sub-agent, and record the sub-agent's run."""
         run, call = _enter(tx, job)
         if isinstance(call, CallResult):
             return call
         if call.execution:  # The tool was a function before a deploy, and may have run.
-            return HeldByAnother()
+            return ClaimedByAnother()
         id = ids.sub_run_id(tx.db.digest_key, call.row.id)
         start = RunInput(
             agent=agent,
@@ -217,7 +217,7 @@ class Claims(Store):
         if _is_unfinished(call, job) and not call.execution.doubt and not run.erased_at:
             values.put(tx, subject, run.id)
             tx.update(schema.executions, call.execution_id, doubt=question.model_dump_json())
-            tx.emit(timeline.call_doubted(call.row.id, str(call.row.tool)), run.id)
+            tx.emit(timeline.call_outcome_unknown(call.row.id, str(call.row.tool)), run.id)
         return steps.result_of(tx, run, open_calls.read(tx, call.row.id), job.meets)
 
     @writes

@@ -11,7 +11,7 @@ from functools import partial
 
 from sayso.core.requests.notices import of_run_outcome
 from sayso.core.runs.run import Event
-from sayso.core.runs.timeline import RUN_ENDINGS
+from sayso.core.runs.timeline import RUN_OUTCOMES
 from sayso.core.wire import outbox
 from sayso.runtime.background import repeating
 from sayso.runtime.runtime import Runtime
@@ -36,4 +36,4 @@ async def pass_on_outcomes(runtime: Runtime) -> None:
         )
         await asyncio.gather(*(runtime.courier.deliver(outbox.notice(each)) for each in due))
 
-    await runtime.ledger.cursors.consume(_JOB, RUN_ENDINGS, pass_on)
+    await runtime.ledger.cursors.consume(_JOB, RUN_OUTCOMES, pass_on)

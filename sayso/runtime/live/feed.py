@@ -7,7 +7,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Event
 from sayso.ledger import Ledger
 
-_MOST_HELD = 200
+_MOST_BUFFERED = 200
 # For a viewer who sees little, one query could otherwise walk the whole table and time out.
 _MOST_SEARCHED = 20_000
 
@@ -34,7 +34,7 @@ class Feed:
         if self._viewer.since:
             self._behind = True
         elif not self._behind:
-            room = _MOST_HELD - len(self._buffered)
+            room = _MOST_BUFFERED - len(self._buffered)
             self._buffered += events[:room]
             self._behind = len(events) > room
         self.news.set()
@@ -59,8 +59,8 @@ class Feed:
         if newest <= self._after:
             return []
         last = min(newest, self._after + _MOST_SEARCHED)
-        events = await self._ledger.events.list(self._viewer, self._after, _MOST_HELD, last)
-        self._after = events[-1].id if len(events) == _MOST_HELD else last
+        events = await self._ledger.events.list(self._viewer, self._after, _MOST_BUFFERED, last)
+        self._after = events[-1].id if len(events) == _MOST_BUFFERED else last
         if self._after < newest:
             self._behind, self._buffered = True, []
         return events

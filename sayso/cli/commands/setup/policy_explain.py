@@ -111,7 +111,7 @@ def explain(
             arguments=masked_arguments, context=mask(call.context)[0], facts=mask(call.facts)[0]
         )
         report = {"call": masked.model_dump(), "rules": rules}
-        typer.echo(write_json(report | {"verdict": verdict.shown(), "asked": asked}, indent=2))
+        typer.echo(write_json(report | {"verdict": verdict.for_people(), "asked": asked}, indent=2))
         return
     say(
         call_summary(tool, masked_arguments) + (f" by agent {call.agent}" if call.agent else ""), ""

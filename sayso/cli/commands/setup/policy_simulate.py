@@ -45,7 +45,7 @@ def simulate(
         items = [
             {"id": past.id, "run_id": past.run_id, "at": past.at.isoformat()}
             | {"agent": past.call.agent, "tool": past.call.tool, "summary": past.subject.summary}
-            | {"before": past.verdict.shown(), "after": after.shown()}
+            | {"before": past.verdict.for_people(), "after": after.for_people()}
             for past, after in changes
         ]
         typer.echo(write_json({"calls": total, "changes": items}, indent=2))
