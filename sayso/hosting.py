@@ -51,7 +51,8 @@ async def run_worker(
     """Serve these agents for the length of the block, and then let running tools finish.
 
     `client` is your own Temporal client, which is left as it is. `config` is the path of the config
-    file. `slots` is by lane, as in `{"model": 50}`. Raises `ConfigError` or `Unavailable`.
+    file. `slots` is by lane, as in `{"model": 50}`. With no `agents`, the worker serves only
+    external requests. Raises `ConfigError` or `Unavailable`.
     """
     from sayso.worker import Capacity
 

@@ -2,6 +2,7 @@
 
 One blocking call in an async tool would otherwise stop every heartbeat and decision of the worker.
 All such code shares one loop, because clients and pools belong to the loop that first used them.
+Only C code that keeps the GIL can still stall the worker.
 """
 
 import asyncio

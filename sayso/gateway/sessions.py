@@ -92,9 +92,8 @@ class Session:
         if self.id is None:
             # A log message names no request, so send it to every request that asked for logs.
             for stream in self._streams if message["method"] == "notifications/message" else ():
-                if LOG_LEVEL_META_KEY in member_of(
-                    member_of(stream.request or {}, "params"), "_meta"
-                ):
+                params = member_of(stream.request or {}, "params")
+                if LOG_LEVEL_META_KEY in member_of(params, "_meta"):
                     stream.send(message)
             return
         # A server's request or log message is probably about a call, so it goes on a POST's stream,

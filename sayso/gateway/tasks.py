@@ -51,6 +51,12 @@ def task_in(result: JsonObject) -> JsonObject | None:
 
 
 class Tasks:
+    """Follows one session's tasks, and records each outcome.
+
+    An outcome is unknown if the session ends first, or the server is silent for an hour. A task
+    that runs for over an hour is also unknown, until its real outcome replaces that.
+    """
+
     def __init__(self, gate: Gate, upstream: Upstream) -> None:
         self._gate = gate
         self._upstream = upstream

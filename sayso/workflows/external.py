@@ -19,6 +19,9 @@ class ExternalRequest(WaitingWorkflow):
 
     A user's own workflow can start this as a child. If that parent sent its input unencrypted, it
     has no key, so the result or the failure is marked for Sayso's codec to leave in clear.
+
+    A cancel that is sent through Temporal counts only once a worker has seen it, so the caller's
+    claim may come first.
     """
 
     @workflow.init

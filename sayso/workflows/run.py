@@ -40,6 +40,7 @@ class AgentRun(WaitingWorkflow):
     """One run of an agent. Its workflow id is the run's id."""
 
     message = raw_signal(MESSAGE_SIGNAL, "{text, by, id?}")
+    """Steers the run, if `by` is its starter or an admin."""
 
     @workflow.init
     def __init__(self, start: RunInput = NO_INPUT) -> None:
@@ -75,7 +76,8 @@ class AgentRun(WaitingWorkflow):
         """Let the model take turns, make the calls that it leaves open, and repeat.
 
         The activity makes allowed read-only calls itself. It returns when a call has an effect or
-        needs a person, or when the run has ended.
+        needs a person, or when the run has ended. It is not a local activity, during which the
+        workflow would hear no signal or cancel.
         """
         while True:
             await self.between_turns()

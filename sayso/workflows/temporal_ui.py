@@ -21,12 +21,19 @@ _DETAILS_BYTES = 15_000  # Temporal takes 20,000.
 
 
 class TemporalUi:
+    """The UI reads the current details by a query, so its User Metadata tab needs a live worker."""
+
     def __init__(self, agent: str) -> None:
         self._agent = agent
         # If the namespace lacks Sayso's attributes, setting one fails every workflow task.
         self.display = Display(indexed=bool(workflow.info().typed_search_attributes.get(_AGENT)))
 
     def show(self, waits: Collection[Wait], status: str | None = None) -> None:
+        """Show the pending requests, or with `status` the outcome.
+
+        The attributes list their tools (`question` for a question), the people and groups that are
+        still needed (or `anyone`), and the soonest deadline.
+        """
         status = status or ("waiting" if waits else "running")
         workflow.set_current_details(self._details(waits) or f"Sayso: {status}.")
         if not self.display.indexed:

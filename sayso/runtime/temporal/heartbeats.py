@@ -3,6 +3,9 @@
 Each heartbeat is a write to Temporal's database. At a fixed pace, a few hundred slow model calls
 would keep Temporal too busy to deliver a decision promptly. So work that is scheduled on a busy
 lane gets a longer heartbeat timeout, and each activity spaces its heartbeats by its timeout.
+
+Temporal takes a worker for lost after five missed heartbeats. An activity hears of a cancel only by
+heartbeat, so a cancelled model call or read goes on until its next one.
 """
 
 from collections import Counter

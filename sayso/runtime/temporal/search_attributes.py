@@ -30,7 +30,10 @@ _USES_ALL = " AND ".join(f"{name} IS NOT NULL" for name in _WANTED)
 
 @asynccontextmanager
 async def indexing(temporal: Temporal) -> AsyncIterator[None]:
-    """Set `temporal.indexed` once the attributes can be used, now or later."""
+    """Set `temporal.indexed` once the attributes can be used.
+
+    If Sayso may not register them, it notices within five minutes that an operator has.
+    """
     temporal.indexed = temporal.indexed or await _usable(temporal)
     async with in_background(_keep_trying(temporal)):
         yield

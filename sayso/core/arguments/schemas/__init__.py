@@ -3,6 +3,9 @@
 MCP servers and external callers send schemas in any dialect, and often with mistakes. Sayso checks
 the keywords that it can read, and leaves the rest to the tool, so a sloppy schema blocks no call.
 `dialects` rewrites a schema into the one form that `nodes` describes, and `keywords` checks it.
+
+A `oneOf` accepts a value that fits several options, and `default: null` makes a value nullable.
+`format` and `$dynamicRef` are not checked.
 """
 
 import functools
@@ -60,6 +63,9 @@ class Schema:
 
     def parsed(self, arguments: JsonObject) -> JsonObject:
         """Return the arguments with JSON that was sent as text parsed, where a server would.
+
+        Text is parsed wherever the schema accepts no string. In a top-level argument that accepts a
+        string too, only lists, objects and null are parsed.
 
         Raises `Invalid` or `TooLarge` if such text breaks the rules that all arguments keep.
         """
