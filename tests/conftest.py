@@ -1,7 +1,9 @@
+import asyncio
 import gc
 import os
 import uuid
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from temporalio.client import Client
@@ -16,6 +18,8 @@ from tests.support.servers import PgBouncer, Postgres, TemporalServer
 gc.set_threshold(50_000, 20)
 # Temporal's servers, which are written in Go, then use more memory and less CPU.
 os.environ.setdefault("GOGC", "400")
+# By default Temporal fires no timer and retries no activity in less than a second.
+PROMPT_TIMERS = '--dynamic-config-value=history.timerProcessorMaxTimeShift="10ms"'
 
 
 def pytest_addoption(parser):
@@ -24,7 +28,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """Run the quick files last, so that no process is left alone with a slow one."""
-    items.sort(key=lambda item: item.path.parent.name == "unit")
+    items.sort(key=lambda item: item.nodeid.startswith(("tests/api/", "tests/unit/")))
 
 
 def pytest_collection_finish():
@@ -50,9 +54,18 @@ def no_outside_settings(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_uvicorn():
+    """uvicorn sleeps for 0.1 s twice as it stops, which is longer than many tests take."""
+    quick = SimpleNamespace(**vars(asyncio) | {"sleep": lambda pause: asyncio.sleep(pause / 10)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uvicorn.server.asyncio", quick)
+        yield
+
+
 @pytest.fixture(scope="session")
 def temporal_server(tmp_path_factory):
-    with TemporalServer(tmp_path_factory.mktemp("temporal")) as server:
+    with TemporalServer(tmp_path_factory.mktemp("temporal"), extra_args=[PROMPT_TIMERS]) as server:
         yield server
 
 
@@ -133,6 +146,27 @@ def sayso(temporal, tmp_path, stacks):
         if hasattr(stack, "ledger") and not stack.is_tampered:
             with suppress(Unavailable):  # The test has stopped its database.
                 assert stack.faults() == []
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """`await cli("runs", status=0)` goes through `main` in this process."""
+    from sayso.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def call_main(words):
+        with pytest.raises(SystemExit) as ending:
+            main(words)
+        return ending.value.code
+
+    async def cli(*words, status=0):
+        code = await asyncio.to_thread(call_main, [str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert code == status, (out, err)
+        return SimpleNamespace(out=out, err=err)
+
+    return cli
 
 
 @pytest.fixture

@@ -1,19 +1,21 @@
 """Sayso in this process, on a real Temporal server, with its API on a real port."""
 
 import asyncio
-import functools
 import inspect
 import tempfile
 import uuid
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from datetime import timedelta
+from functools import cache, partial
 from pathlib import Path
 
 import httpx2
+from temporalio.service import RPCError
 
 from sayso.config import config_from, load_config
 from sayso.config.reloading.config_file import ConfigFile
 from sayso.core.errors import Unavailable
+from sayso.core.wire.names import Activity
 from sayso.ledger.audit.verifying import Verification
 from sayso.ledger.db.database import Database
 from sayso.ledger.db.migrate import migrate
@@ -49,7 +51,7 @@ async def eventually(check, seconds=30):
             pause = min(pause * 1.3, 0.15)  # Polling takes CPU from the tests that run beside it.
 
 
-@functools.cache
+@cache
 def _empty_ledger():
     """Migrating one for each test would slow the suite."""
     with tempfile.TemporaryDirectory() as folder:
@@ -59,70 +61,31 @@ def _empty_ledger():
         return file.read_bytes()
 
 
-class Stack:
-    """`config` is the keys of sayso.yaml. `people` and `services` have defaults."""
+class Deployment:
+    """A ledger, a config and the API's callers. A subclass says how Sayso is served.
 
-    def __init__(self, client, folder, agents, config, database_url=None, now=None):
-        self.temporal = client
-        self.agents = list(agents)
+    `config` is the keys of sayso.yaml. `people` and `services` have defaults.
+    """
+
+    def __init__(self, url, folder, agents, config, database_url=None, transport=None):
+        self.url, self.agents = url, list(agents)
         self.config = {"people": PEOPLE, "services": SERVICES, **config}
-        self.files, self.heard = self.config.pop("files", {}), []
-        """Config files that the "api" and the "worker" reload, and what each made of a change."""
-        self.port = free_port()
         self.is_tampered = False
-        """Set it in a test that changes the record behind Sayso's back."""
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.settings = Settings(
-            data_dir=folder,
-            database_url=database_url,
-            task_queue=f"test-{uuid.uuid4().hex}",
-            public_url=self.url,
-            **self.config.pop("settings", {}),
-        )
-        self.http = httpx2.AsyncClient(base_url=self.url, timeout=60, verify=False, trust_env=False)
-        self._clock = {"now": now} if now else {}
-        self._api, self._worker = AsyncExitStack(), AsyncExitStack()
+        """Set it in a test that changes the ledger behind Sayso's back."""
+        settings = {"task_queue": f"test-{uuid.uuid4().hex}", "public_url": url}
+        settings |= self.config.pop("settings", {})
+        self.settings = Settings(data_dir=folder, database_url=database_url, **settings)
+        self._mounts = {url: transport} if transport else {}
+        self.http = self.new_client()
         self._tokens = {}
         if not database_url and not self.settings.ledger_file.exists():
             folder.mkdir(parents=True, exist_ok=True)
             self.settings.ledger_file.write_bytes(_empty_ledger())
 
-    # The processes. Each has a runtime of its own, and reads `self.config` as it starts.
-
-    async def start_api(self):
-        self.runtime = await self._runtime(self._api)
-        self.ledger = self.runtime.ledger
-        self.app = await self._api.enter_async_context(
-            serving(self.runtime, "127.0.0.1", self.port)
-        )
-
-    async def start_worker(self, **options):
-        self.worker_runtime = await self._runtime(self._worker)
-        options = {
-            "graceful_shutdown_timeout": timedelta(0),
-            "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
-            # The time-skipping server never hands a stopped worker's sticky tasks to another.
-            "max_cached_workflows": 0 if self._clock else 1000,
-            **options,
-        }
-        await self._worker.enter_async_context(
-            running_worker(self.worker_runtime, self.agents, **options)
-        )
-
-    async def stop_api(self):
-        await self._api.aclose()
-
-    async def stop_worker(self):
-        await self._worker.aclose()
-
-    async def deploy(self, **config):
-        """Restart both with these keys changed."""
-        await self.stop_worker()
-        await self.stop_api()
-        self.config |= config
-        await self.start_api()
-        await self.start_worker()
-        await self.runtime.processes.refresh()
+    def new_client(self, **options):
+        """An HTTP client for the API, with cookies of its own."""
+        options |= {"timeout": 60, "verify": False, "trust_env": False}
+        return httpx2.AsyncClient(base_url=self.url, mounts=self._mounts, **options)
 
     def use(self, **settings):
         """Change the settings of the processes that start from now on."""
@@ -132,21 +95,6 @@ class Stack:
         """What `sayso audit verify` would find."""
         signer = self.settings.signer()
         return list(Verification(self.ledger.db, [signer.public] if signer else []).faults())
-
-    async def close(self):
-        await self.stop_worker()
-        await self.stop_api()
-        await self.http.aclose()
-
-    async def _runtime(self, stack):
-        temporal = Temporal(client=self.temporal, settings=self.settings)
-        file = self.files.get("api" if stack is self._api else "worker")
-        config = load_config(file) if file else config_from(self.config)
-        opened = open_runtime(self.settings, config, temporal, **self._clock, for_development=True)
-        runtime = await stack.enter_async_context(opened)
-        if file:
-            await stack.enter_async_context(reloading(runtime, ConfigFile(file), self.heard.append))
-        return runtime
 
     # HTTP, as someone. These return the response.
 
@@ -179,13 +127,6 @@ class Stack:
         return await self.post(f"/v1/requests/{request['id']}/reply", by, answer=answer, **body)
 
     # Steps of a story. These insist on success, and return the JSON.
-
-    async def start(self, input="Go.", by="ana", agent=None, **body):
-        """Returns the run's id."""
-        agent = agent or self.agents[0].name
-        response = await self.post("/v1/runs", by, agent=agent, input=input, **body)
-        assert response.status_code == 201, response.text
-        return response.json()["id"]
 
     async def read(self, path, by="ana", **params):
         response = await self.get(path, by, **params)
@@ -231,6 +172,103 @@ class Stack:
             return [e for e in await self.events(run_id, kind) if text in e["summary"]]
 
         return (await eventually(find))[0]
+
+
+class Stack(Deployment):
+    """An API on a real port, and a worker."""
+
+    def __init__(self, client, folder, agents, config, database_url=None, now=None):
+        self.temporal, self.port = client, free_port()
+        super().__init__(f"http://127.0.0.1:{self.port}", folder, agents, config, database_url)
+        self.files, self.heard = self.config.pop("files", {}), []
+        """Config files that the "api" and the "worker" reload, and what each made of a change."""
+        self._clock = {"now": now} if now else {}
+        self._api, self._worker = AsyncExitStack(), AsyncExitStack()
+        self._has_worker = False
+
+    # The processes. Each has a runtime of its own, and reads `self.config` as it starts.
+
+    async def start_api(self):
+        self.runtime = await self._runtime(self._api)
+        self.ledger = self.runtime.ledger
+        self.app = await self._api.enter_async_context(
+            serving(self.runtime, "127.0.0.1", self.port)
+        )
+
+    async def start_worker(self, **options):
+        self.worker_runtime = await self._runtime(self._worker)
+        options = {
+            "graceful_shutdown_timeout": timedelta(0),
+            "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
+            # The time-skipping server never hands a stopped worker's sticky tasks to another.
+            "max_cached_workflows": 0 if self._clock else 1000,
+            **options,
+        }
+        await self._worker.enter_async_context(
+            running_worker(self.worker_runtime, self.agents, **options)
+        )
+        self._has_worker = True
+
+    async def stop_api(self):
+        await self._api.aclose()
+
+    async def stop_worker(self):
+        if self._has_worker:
+            await self._let_waiting_workflows_sleep()
+        self._has_worker = False
+        await self._worker.aclose()
+
+    async def deploy(self, **config):
+        """Restart both with these keys changed."""
+        await self.stop_worker()
+        await self.stop_api()
+        self.config |= config
+        await self.start_api()
+        await self.start_worker()
+        await self.runtime.processes.refresh()
+
+    async def close(self):
+        self._has_worker = False
+        await self.stop_worker()
+        await self.stop_api()
+        await self.http.aclose()
+
+    async def _runtime(self, stack):
+        temporal = Temporal(client=self.temporal, settings=self.settings)
+        file = self.files.get("api" if stack is self._api else "worker")
+        config = load_config(file) if file else config_from(self.config)
+        opened = open_runtime(self.settings, config, temporal, **self._clock, for_development=True)
+        runtime = await stack.enter_async_context(opened)
+        if file:
+            await stack.enter_async_context(reloading(runtime, ConfigFile(file), self.heard.append))
+        return runtime
+
+    async def _let_waiting_workflows_sleep(self):
+        """Give each workflow with a pending request a moment to start its timer.
+
+        A request is pending just before its workflow's next task. If Temporal hands that task to a
+        worker that is stopping, nobody else gets it for 10 s. Only a test's speed depends on this.
+        """
+
+        async def is_idle(handle):
+            workflow = (await handle.describe()).raw_description
+            doing = {each.activity_type.name for each in workflow.pending_activities}
+            return not (workflow.HasField("pending_workflow_task") or Activity.TAKE_TURNS in doing)
+
+        with suppress(TimeoutError, Unavailable, RPCError):
+            async with asyncio.timeout(1):
+                pending = await self.worker_runtime.ledger.requests.list(status="pending")
+                for id in {request.workflow_id for request in pending.items}:
+                    await eventually(partial(is_idle, self.temporal.get_workflow_handle(id)))
+
+    # Steps of a story that need Temporal.
+
+    async def start(self, input="Go.", by="ana", agent=None, **body):
+        """Returns the run's id."""
+        agent = agent or self.agents[0].name
+        response = await self.post("/v1/runs", by, agent=agent, input=input, **body)
+        assert response.status_code == 201, response.text
+        return response.json()["id"]
 
     async def signal(self, request, name, **fields):
         """As an operator would from the Temporal UI."""

@@ -4,20 +4,12 @@ import html
 import re
 from html.parser import HTMLParser
 
-import httpx2
-
 
 class Visitor:
     def __init__(self, stack):
         self._stack = stack
-        self.http = httpx2.AsyncClient(
-            base_url=stack.url,
-            follow_redirects=True,
-            timeout=60,
-            verify=False,
-            trust_env=False,
-            headers={"Connection": "close"},  # So that there is nothing to close afterwards.
-        )
+        # Each connection closes by itself, so there is nothing to close afterwards.
+        self.http = stack.new_client(follow_redirects=True, headers={"Connection": "close"})
 
     async def sign_in(self, name="ana", at="/sign-in"):
         await self.submit(await self.http.get(at), "token", token=await self._stack.token(name))
