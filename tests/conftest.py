@@ -181,3 +181,11 @@ def shop():
     from tests.support.shop import Shop
 
     return Shop()
+
+
+@pytest.fixture
+async def provider():
+    from tests.support.oidc_server import OidcServer
+
+    async with OidcServer() as server:
+        yield server

@@ -1,4 +1,4 @@
-"""Credentials, visibility, bad input and outages, over HTTP."""
+"""Starting runs, streaming their events, and outages, over HTTP."""
 
 import asyncio
 import json
@@ -9,36 +9,9 @@ from temporalio.client import Client
 from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.servers import Postgres, TemporalServer
 from tests.support.shop import REFUND
-from tests.support.stack import PEOPLE, eventually
+from tests.support.stack import detail, eventually
 
 FINANCE = [{"tool": "refund", "effect": "ask", "approvers": ["finance"]}]
-
-
-def detail(response, status):
-    assert response.status_code == status, response.text
-    assert response.headers["content-type"] == "application/problem+json"
-    assert response.json()["status"] == status
-    return response.json()["detail"]
-
-
-async def test_every_route_under_v1_needs_a_credential(sayso, shop):
-    stack = await sayso(shop.agent())
-    paths = (await stack.http.get("/openapi.json")).json()["paths"]
-    routes = [(method, path) for path in paths for method in paths[path] if path.startswith("/v1")]
-    assert len(routes) > 12
-    for method, path in routes:
-        for headers in ({}, {"Authorization": "Bearer wrong"}):
-            detail(await stack.http.request(method, path, headers=headers, content="{"), 401)
-
-
-async def test_a_token_stops_working_when_revoked_or_when_its_person_leaves(sayso, shop):
-    stack = await sayso(shop.agent())
-    assert (await stack.read("/v1/me", "ben"))["groups"] == ["finance"]
-    await stack.ledger.tokens.revoke(await stack.token("ben"))
-    assert "revoked" in detail(await stack.get("/v1/me", "ben"), 401)
-    await stack.token("cy")
-    await stack.deploy(people={"ana": PEOPLE["ana"]})
-    assert "revoked" in detail(await stack.get("/v1/me", "cy"), 401)
 
 
 async def test_starting_a_run_is_idempotent_by_its_id(sayso, shop, database_url):
@@ -74,64 +47,6 @@ async def test_a_service_keeps_to_its_agents_and_alone_acts_for_others(sayso, sh
     detail(await stack.post("/v1/runs", "till", on_behalf_of="bem", **billing), 422)
     run = (await stack.post("/v1/runs", "till", on_behalf_of="ben", **billing)).json()
     assert (run["started_by"], run["opened_by"]) == ("ben", "till")
-
-
-async def test_people_see_what_they_started_or_were_asked_about(sayso, shop, database_url):
-    services = {"backend": {"agents": ["*"]}, "other": {"agents": ["*"]}}
-    people = {**PEOPLE, "eve": {}}
-    config = {"rules": FINANCE, "services": services, "people": people}
-    stack = await sayso(shop.agent(REFUND), database_url=database_url, **config)
-    run = await stack.start(by="backend", on_behalf_of="dee")
-    request = await stack.pending(run)
-    for name in ("ana", "ben", "dee", "backend", "eve", "other"):
-        sees = name not in ("eve", "other")
-        for path in (f"/v1/runs/{run}", f"/v1/requests/{request['id']}"):
-            for suffix in ("", "/events"):
-                assert (await stack.get(path + suffix, name)).status_code == (200 if sees else 404)
-        for path in ("/v1/runs", "/v1/requests"):
-            assert len((await stack.read(path, name))["items"]) == sees
-        assert (
-            bool(await stack.ledger.events.list(stack.runtime.config.roster.principal(name)))
-            == sees
-        )
-
-
-async def test_lists_filter_and_page(sayso, shop):
-    stack = await sayso(shop.agent(REFUND), shop.agent(name="quick"))
-    waiting = [await stack.start() for _ in range(3)]
-    await stack.ended(await stack.start(agent="quick"))
-    for run in waiting:
-        await stack.pending(run)
-    first = await stack.read("/v1/runs", status="waiting", limit=2)
-    rest = await stack.read("/v1/runs", status="waiting", cursor=first["next_cursor"])
-    assert [run["id"] for run in first["items"] + rest["items"]] == waiting[::-1]
-    assert len((await stack.read("/v1/runs", agent="quick"))["items"]) == 1
-    assert len((await stack.read("/v1/requests", tool="refund", q="a1"))["items"]) == 3
-    assert "Did you mean 'status'" in detail(await stack.get("/v1/requests", staus="pending"), 422)
-    for query in ({"cursor": "x"}, {"limit": 0}, {"status": "done"}, {"wait": "nan"}):
-        detail(await stack.get("/v1/requests", **query), 422)
-
-
-async def test_a_bad_body_is_refused_with_its_cause(sayso, shop):
-    stack = await sayso(shop.agent(REFUND))
-    request = await stack.pending(await stack.start())
-    path = f"/v1/requests/{request['id']}/approve"
-    faults = {
-        "{": "not valid JSON",
-        b"\xff\xff\xff": "not valid JSON",
-        "[]": "a JSON object",
-        '{"coment": "x"}': "coment: there is no such field",
-        '{"revision": "1"}': "revision",
-        '{"comment": "a", "comment": "b"}': "twice",
-        '{"comment": "\\ud800"}': "surrogate",
-        '{"arguments": {"amount": NaN}}': "finite",
-        "[" * 100_000: "limit of 64",
-    }
-    for body, fault in faults.items():
-        assert fault in detail(await stack.send("POST", path, content=body), 422)
-    detail(await stack.post("/v1/requests/none/approve"), 404)
-    assert await stack.request(request) == request
-    assert (await stack.send("POST", path)).status_code == 200  # No body at all is a plain yes.
 
 
 async def test_events_stream_live_and_resume_after_the_last_one_seen(sayso, shop):

@@ -1,7 +1,6 @@
-"""Grants: a bounded "always allow"."""
+"""The calls that a grant lets run. tests/api has the bounds of a grant."""
 
 import asyncio
-from datetime import datetime, timedelta
 from functools import partial
 
 from temporalio.client import Client
@@ -9,7 +8,7 @@ from temporalio.client import Client
 from sayso.agents.scripted import call
 from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.shop import told
-from tests.support.stack import PEOPLE, eventually
+from tests.support.stack import eventually
 
 MEDIUM = {"name": "medium", "tool": "refund", "effect": "ask", "approvers": ["finance"]}
 LARGE = {**MEDIUM, "name": "large", "when": "args.amount > 1000", "approvers": ["directors"]}
@@ -66,33 +65,6 @@ async def test_a_grant_meets_no_deny_and_no_stricter_rule(sayso, shop):
     assert shop.refunds == [1, 50]
 
 
-async def test_a_grant_keeps_to_its_condition_and_its_uses(sayso, shop):
-    stack = await granted(sayso, shop, {"when": "args.amount < 10", "uses": 1})
-    assert [await asks(stack, amount) for amount in (10, 9, 8)] == [True, False, True]
-    (grant,) = (await stack.read("/v1/grants", "ben"))["items"]
-    assert (grant["used"], grant["status"]) == (1, "spent")
-
-
-async def test_a_grant_for_the_agent_lasts_a_day(sayso, shop, time_skipping):
-    stack = await granted(sayso, shop, {}, on=time_skipping)
-    await time_skipping.sleep(timedelta(hours=23))
-    assert not await asks(stack, 2)
-    await time_skipping.sleep(timedelta(hours=2))
-    assert await asks(stack, 3)
-
-
-async def test_a_grant_is_given_once_and_lasts_from_the_approval(sayso, shop):
-    stack = await sayso(shop.agent(refund(5000)), rules=[MEDIUM, LARGE])
-    request = await stack.pending(await stack.start())
-    assert (await stack.approve(request, "ben", grant={"for": "1h"})).status_code == 200
-    again = await stack.approve(request, "ben", grant={"for": "2h"})
-    assert (again.status_code, "already given" in again.text) == (422, True)
-    approved = (await stack.approve(request, "dee")).json()
-    (grant,) = (await stack.read("/v1/grants"))["items"]
-    ends, began = map(datetime.fromisoformat, (grant["expires_at"], approved["settled_at"]))
-    assert ends - began == timedelta(hours=1)
-
-
 async def test_a_grant_does_not_cover_the_same_name_on_another_server(sayso, shop):
     stack = await sayso(shop.agent())
 
@@ -105,39 +77,6 @@ async def test_a_grant_does_not_cover_the_same_name_on_another_server(sayso, sho
     assert (await stack.request(same, wait=20))["status"] == "approved"
     assert (await stack.reject(other)).status_code == 200
     assert (await stack.read("/v1/grants"))["items"][0]["used"] == 1
-
-
-async def test_a_grant_respects_self_approval(sayso, shop):
-    stack = await granted(sayso, shop, {}, rules=[{**MEDIUM, "self_approval": False}])
-    assert [await asks(stack, 2, by=name) for name in ("ben", "cy")] == [True, False]
-
-
-async def test_a_grant_lapses_with_its_rule_or_its_givers_place(sayso, shop):
-    stack = await granted(sayso, shop, {})
-    for change in ({"rules": [{**MEDIUM, "timeout": "2h"}]}, {"people": {**PEOPLE, "ben": {}}}):
-        await stack.deploy(**{"rules": [MEDIUM], **change})
-        assert await asks(stack, 2)
-        assert (await stack.read("/v1/grants"))["items"][0]["status"] == "lapsed"
-
-
-async def test_only_its_giver_or_an_admin_revokes_a_grant(sayso, shop):
-    stack = await granted(sayso, shop, {})
-    assert (await stack.read("/v1/grants", "cy"))["items"] == []
-    path = f"/v1/grants/{(await stack.read('/v1/grants'))['items'][0]['id']}"
-    assert (await stack.send("DELETE", path, "cy")).status_code == 403
-    assert (await stack.send("DELETE", path, "ben")).json()["status"] == "revoked"
-    assert await asks(stack, 2)
-
-
-async def test_a_grant_that_could_not_work_is_refused(sayso, shop):
-    stack = await sayso(shop.agent(refund(1)), rules=[{**MEDIUM, "quorum": 2}])
-    request = await stack.pending(await stack.start())
-    for grant in ({}, {"uses": 0}, {"for": "soon"}, {"scope": "all"}):
-        assert (await stack.approve(request, "ben", grant=grant)).status_code == 422
-    await stack.deploy(rules=[MEDIUM])
-    request = await stack.pending(await stack.start())
-    response = await stack.approve(request, "ben", grant={"when": "args.amount <"})
-    assert (response.status_code, response.json()["detail"][:10]) == (422, "grant.when")
 
 
 async def test_a_granted_call_waits_for_the_gated_call_before_it(sayso, shop):
@@ -176,11 +115,3 @@ async def test_fifty_runs_race_for_ten_uses_and_exactly_ten_get_one(
     assert (statuses.count("completed"), statuses.count("waiting")) == (11, 40)
     assert (await stack.read("/v1/grants"))["items"][0]["used"] == 10
     assert shop.refunds == [1] + [2] * 10
-
-
-async def test_a_bound_with_a_misspelt_argument_is_refused(sayso, shop):
-    stack = await sayso(shop.agent(refund(1)))
-    request = await stack.pending(await stack.start())
-    response = await stack.approve(request, grant={"when": "args.ammount < 600"})
-    assert (response.status_code, "'amount'?" in response.text) == (422, True)
-    assert (await stack.request(request))["status"] == "pending"

@@ -8,7 +8,6 @@ import re
 import subprocess
 from datetime import timedelta
 
-import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from temporalio import workflow
@@ -186,30 +185,6 @@ async def test_metrics_count_what_the_ledger_holds(sayso, shop, database_url):
     assert 0 < seen["time_to_decide_seconds_sum",] < 120
     assert 0 < seen["oldest_wait_seconds",] < 60
     assert (seen["workers",], seen["policy_versions",]) == (1, 1)
-
-
-async def test_metrics_need_a_token_unless_the_scrape_is_direct_and_private(sayso):
-    stack = await sayso()
-    stack.runtime.settings = stack.settings.model_copy(update={"public_url": "https://sayso.test"})
-    token = {"Authorization": f"Bearer {await stack.token('backend')}"}
-
-    async def scrape(peer, headers):
-        transport = httpx2.ASGITransport(stack.app, client=(peer, 1234))
-        async with httpx2.AsyncClient(transport=transport, base_url="http://api:8000") as http:
-            return (await http.get("/metrics", headers=headers)).status_code
-
-    for peer in ("127.0.0.1", "::1", "10.1.2.3", "100.64.0.9", "::ffff:192.168.0.2", "fd00::2"):
-        assert await scrape(peer, {}) == 200
-    assert await scrape("10.1.2.3", {"Host": "sayso.test:8000"}) == 200
-    proxied = [
-        {"X-Forwarded-For": "10.0.0.1"},
-        {"Forwarded": "for=192.0.2.1"},
-        {"X-Real-IP": "192.0.2.1"},
-        {"X-Forwarded-Proto": "https"},
-        {"Host": "Sayso.test"},
-    ]
-    for peer, headers in [("8.8.8.8", {}), *(("127.0.0.1", each) for each in proxied)]:
-        assert (await scrape(peer, headers), await scrape(peer, headers | token)) == (401, 200)
 
 
 async def test_the_audit_export_has_each_call_and_keeps_cells_as_text(

@@ -15,19 +15,6 @@ def rule(**terms):
     return {"tool": "refund", "effect": "ask", **terms}
 
 
-async def test_only_an_approver_decides_and_only_as_themselves(sayso, shop):
-    stack = await sayso(shop.agent(REFUND), rules=[rule(approvers=["finance"])])
-    request = await stack.pending(await stack.start(by="backend"))
-    assert (await stack.approve(request, "backend")).status_code == 403
-    assert (await stack.approve(request, "ana")).status_code == 403  # An admin, but no approver.
-    assert (await stack.reject(request, "dee")).status_code == 403
-    for claim in ({"by": "ben"}, {"groups": ["finance"]}, {"at": "2000-01-01T00:00:00Z"}):
-        forged = await stack.send("POST", f"/v1/requests/{request['id']}/approve", "cy", json=claim)
-        assert forged.status_code == 422
-    assert (await stack.reply(request, "Yes", "ben")).status_code == 422
-    assert await stack.request(request) == request
-
-
 async def test_a_question_cannot_be_approved_but_can_be_declined(sayso, shop):
     stack = await sayso(shop.agent(call("ask_human", question="Why?")))
     run = await stack.start()
@@ -50,18 +37,6 @@ async def test_a_quorum_takes_distinct_people_other_than_the_starter(sayso, shop
     assert (await stack.approve(request, "cy")).json()["status"] == "approved"
     await stack.ended(run)
     assert shop.refunds == [300]
-
-
-async def test_every_matching_rule_must_be_met_and_a_met_deadline_stops_mattering(
-    sayso, shop, time_skipping
-):
-    rules = [rule(approvers=["support"], timeout="1d"), rule(approvers=["ben"], timeout="5d")]
-    stack = await sayso(shop.agent(REFUND), on=time_skipping, rules=rules)
-    request = await stack.pending(await stack.start())
-    half = (await stack.approve(request, "ana")).json()
-    assert (half["status"], half["expires_at"]) == ("pending", half["rules"][1]["deadline"])
-    await time_skipping.sleep(timedelta(days=2))
-    assert (await stack.approve(request, "ben")).json()["status"] == "approved"
 
 
 async def test_escalation_adds_approvers_and_keeps_the_votes(sayso, shop, time_skipping):

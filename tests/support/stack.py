@@ -277,6 +277,14 @@ class Stack(Deployment):
         await self.temporal.get_workflow_handle(workflow).signal(name, payload)
 
 
+def detail(response, status):
+    """Insist on a problem with this status, and return its text."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()["detail"]
+
+
 def save_state(ledger, state):
     """Write a request's state behind the state machine's back."""
     with ledger.db.writing() as tx:

@@ -27,6 +27,12 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.text.replace("</p>", " "))).split())
 
 
+def offered(page):
+    """The actions that a request's page offers."""
+    actions = re.findall(r'name="action" value="(\w+)"', page.text)
+    return [*actions, *re.findall(r'href="\S+/(edit)"', page.text)]
+
+
 class _Forms(HTMLParser):
     def __init__(self, text):
         super().__init__()

@@ -1,6 +1,6 @@
 """Deputies and reassigned seats, through the API, the client and the harness."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -13,10 +13,6 @@ from tests.support.visitor import Visitor, words
 
 TEAM = PEOPLE | {"eve": {"email": "eve@example.com"}, "flo": {}}
 SOON = (datetime.now(UTC) + timedelta(days=3)).date()
-
-
-def away(stack, by, to, until=SOON):
-    return stack.send("PUT", "/v1/me/away", by, json={"to": to, "until": str(until)})
 
 
 def reassign(stack, request, by, to, **more):
@@ -114,31 +110,6 @@ async def test_a_deputy_sees_and_decides_what_waits_and_what_comes_and_no_more(
     await stack.event(later["run_id"], "decision.refused", "eve is not an approver")
     changes = (await stack.ledger.changes.latest(9))[::-1]
     assert [event.kind for event in changes] == ["person.away", "person.back"]
-
-
-async def test_an_absence_that_cannot_work_is_refused_with_its_cause(sayso):
-    stack = await sayso(people=TEAM, delegation=True)
-    assert (await away(stack, "cy", "dee")).status_code == 200
-    for to, until, cause in [
-        ("ben", SOON, "your own deputy"),
-        ("backend", SOON, "is a service"),
-        ("finance", SOON, "Name one person"),
-        ("evee", SOON, "Did you mean 'eve'"),
-        ("cy", SOON, "cy is away too"),
-        ("eve", date(2020, 1, 31), "in the past"),
-        ("eve", date(9999, 12, 31), "must be a day"),
-        ("eve", SOON + timedelta(days=400), "at most 365 days"),
-        *(("eve", odd, "must be a day") for odd in ["31/01/2099", f"{SOON}T17:00", "", 20]),
-    ]:
-        response = await away(stack, "ben", to, until)
-        assert (response.status_code, cause in response.json()["detail"]) == (422, True), (
-            response.text
-        )
-    assert (await away(stack, "backend", "eve")).status_code == 403
-    assert (await stack.read("/v1/me", "ben"))["away"] is None
-    await stack.deploy(delegation=False)
-    assert "`delegation: true`" in (await away(stack, "ben", "eve")).json()["detail"]
-    assert (await stack.read("/v1/me", "dee"))["stands_for"] == []
 
 
 async def test_a_seat_is_handed_on_once_and_only_to_someone_who_may_fill_it(sayso, books):

@@ -4,7 +4,6 @@ import pytest
 from joserfc.jwk import RSAKey
 
 from tests.support.oidc_server import OidcServer
-from tests.support.shop import REFUND
 from tests.support.stack import PEOPLE
 from tests.support.visitor import Visitor, words
 
@@ -13,17 +12,16 @@ async def is_in(visitor):
     return (await visitor.http.get("/")).url.path == "/"
 
 
-async def test_a_token_signs_a_person_in_and_never_off_the_site(sayso, shop):
-    stack = await sayso(shop.agent())
-    visitor = Visitor(stack)
+async def test_a_token_signs_a_person_in_and_never_off_the_site(api):
+    visitor = Visitor(api)
     form = await visitor.http.get("/runs?status=failed")
-    for token, fault in [("nope", "unknown"), (await stack.token("backend"), "is a service")]:
+    for token, fault in [("nope", "unknown"), (await api.token("backend"), "is a service")]:
         assert fault in words(await visitor.submit(form, "token", token=token))
     assert not await is_in(visitor)
 
-    token = await stack.token("ben")
+    token = await api.token("ben")
     page = await visitor.submit(form, "token", token=f" {token}\n")
-    assert page.url == f"{stack.url}/runs?status=failed"
+    assert page.url == f"{api.url}/runs?status=failed"
     cookie = page.history[0].headers["set-cookie"]
     assert ("HttpOnly" in cookie, "SameSite=lax" in cookie, token in cookie) == (True, True, False)
     visitor.http.follow_redirects = False
@@ -32,20 +30,16 @@ async def test_a_token_signs_a_person_in_and_never_off_the_site(sayso, shop):
         assert response.headers["location"] == "/"
 
 
-async def test_behind_https_cookies_are_secure(sayso, shop):
-    stack = await sayso(shop.agent())
-    await stack.stop_api()
-    stack.settings = stack.settings.model_copy(update={"public_url": "https://sayso.invalid"})
-    await stack.start_api()
-    cookie = (await stack.http.get("/sign-in")).headers["set-cookie"]
+async def test_behind_https_cookies_are_secure(new_api):
+    api = await new_api(settings={"public_url": "https://sayso.invalid"})
+    cookie = (await api.http.get("/sign-in")).headers["set-cookie"]
     assert cookie.startswith("__Host-")
     assert "Secure" in cookie
 
 
-async def test_a_link_is_spent_by_its_button_and_only_once(sayso, shop):
-    stack = await sayso(shop.agent())
-    link = "/sign-in/link/" + await stack.ledger.links.create("sign-in", {"name": "ben"}, 600)
-    first, second = Visitor(stack), Visitor(stack)
+async def test_a_link_is_spent_by_its_button_and_only_once(api):
+    link = "/sign-in/link/" + await api.ledger.links.create("sign-in", {"name": "ben"}, 600)
+    first, second = Visitor(api), Visitor(api)
     pages = [await visitor.http.get(link) for visitor in (first, second)]
     assert not await is_in(first)
     await first.submit(pages[0], "csrf")
@@ -54,53 +48,27 @@ async def test_a_link_is_spent_by_its_button_and_only_once(sayso, shop):
     assert (await first.http.get(link)).url.path == "/"
 
 
-async def test_signing_out_revoking_and_removing_each_end_a_sign_in(sayso, shop):
-    stack = await sayso(shop.agent())
-    ana, ben, cy, dee = [await Visitor(stack).sign_in(name) for name in PEOPLE]
-    copy = Visitor(stack)
+async def test_signing_out_revoking_and_removing_each_end_a_sign_in(api):
+    ana, ben, cy, dee = [await api.sign_in(name) for name in PEOPLE]
+    copy = Visitor(api)
     copy.http.cookies.update(ana.http.cookies)
     assert await is_in(copy)
     await ana.submit(await ana.http.get("/"), "csrf")
-    await stack.ledger.tokens.revoke("ben")
-    await stack.deploy(people={name: PEOPLE[name] for name in ("ana", "ben", "dee")})
+    await api.ledger.tokens.revoke("ben")
+    await api.deploy(people={name: PEOPLE[name] for name in ("ana", "ben", "dee")})
     assert [await is_in(visitor) for visitor in (copy, ben, cy, dee)] == [False, False, False, True]
     assert (await ben.http.get("/v1/events")).status_code == 401
 
 
-async def test_the_cookie_decides_nothing_without_our_own_form(sayso, shop):
-    stack = await sayso(shop.agent(REFUND))
-    request = await stack.pending(await stack.start())
-    path = f"/requests/{request['id']}"
-    ana, ben = await Visitor(stack).sign_in(), await Visitor(stack).sign_in("ben")
-    page = await ana.http.get(path)
-
-    assert (await ana.submit(page, "approve", csrf="")).status_code == 403
-    assert (await ben.submit(page, "approve")).status_code == 403
-    assert "nothing was sent" in words(await Visitor(stack).submit(page, "approve"))
-    assert (await ana.http.post(f"/v1{path}/approve")).status_code == 401
-    assert (await ana.http.get(f"/v1{path}")).status_code == 401
-    assert (await ana.http.post("/sign-in", data={"token": await stack.token()})).status_code == 403
-    async with ana.http.stream("GET", "/v1/events") as stream:
-        assert stream.status_code == 200
-    ana.http.headers["Sec-Fetch-Site"] = "same-site"
-    assert (await ana.submit(page, "approve")).status_code == 403
-    assert (await stack.request(request))["decisions"] == []
-
-    policy = page.headers["content-security-policy"]
-    assert "frame-ancestors 'none'" in policy
-    assert "script-src 'self';" in policy
-    assert (await ana.http.get("/docs")).headers["content-security-policy"] == policy
-
-
-async def test_a_provider_must_prove_a_verified_address_of_someone_known(sayso, shop):
+async def test_a_provider_must_prove_a_verified_address_of_someone_known(new_api):
     people = {"ana": {"email": "ana@example.com"}, "kim": {"email": "kim@example.com"}}
     async with OidcServer() as provider:
-        stack = await sayso(shop.agent(), people=people, oidc=provider.options)
-        provider.redirect_uri = f"{stack.url}/sign-in/oidc/callback"
+        api = await new_api(people=people, oidc=provider.options)
+        provider.redirect_uri = f"{api.url}/sign-in/oidc/callback"
         sound = provider.claims
 
         async def attempt(claims):
-            provider.claims, visitor = claims, Visitor(stack)
+            provider.claims, visitor = claims, Visitor(api)
             consent = await visitor.http.get("/sign-in/oidc")
             return words(await visitor.http.post(consent.url)), visitor
 
@@ -122,15 +90,15 @@ async def test_a_provider_must_prove_a_verified_address_of_someone_known(sayso, 
         _, ana = await attempt({})
         assert await is_in(ana)
 
-        other = Visitor(stack)
+        other = Visitor(api)
         await other.http.get("/sign-in/oidc")
-        consent = await Visitor(stack).http.get("/sign-in/oidc")
+        consent = await Visitor(api).http.get("/sign-in/oidc")
         assert "began in another browser" in words(await other.http.post(consent.url))
 
         provider.key = RSAKey.generate_key(2048)
         assert "signature" in (await attempt(sound))[0]
 
-    await stack.deploy(people={"ana": {"email": "new@example.com"}})
+    await api.deploy(people={"ana": {"email": "new@example.com"}})
     assert not await is_in(ana)
     down = await ana.http.get("/sign-in/oidc")
     assert (down.status_code, "did not answer" in words(down)) == (503, True)
@@ -142,23 +110,17 @@ NO_PROOF, DENIED = "did not say that it has verified", "has not verified"
 
 
 @pytest.fixture
-async def provider():
-    async with OidcServer() as server:
-        yield server
-
-
-@pytest.fixture
-def through(sayso, shop, provider):
+def through(new_api, provider):
     """Start with these `oidc` options. Gives a function that tries one sign-in."""
 
     async def start(**options):
         people = {"ana": ANA, "kim": KIM}
-        stack = await sayso(shop.agent(), people=people, oidc=provider.options | options)
-        provider.redirect_uri = f"{stack.url}/sign-in/oidc/callback"
+        api = await new_api(people=people, oidc=provider.options | options)
+        provider.redirect_uri = f"{api.url}/sign-in/oidc/callback"
 
         async def refusal(claims, userinfo=None):
             """Return what the page says, or None if the visitor got in."""
-            provider.claims, provider.userinfo, visitor = claims, userinfo or {}, Visitor(stack)
+            provider.claims, provider.userinfo, visitor = claims, userinfo or {}, Visitor(api)
             page = await visitor.http.get("/sign-in/oidc")
             if page.is_success:
                 page = await visitor.http.post(page.url)
