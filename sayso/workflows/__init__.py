@@ -10,14 +10,24 @@ An approval goes like this. `AgentRun._make_call` in `run.py` is the place to st
    the API dies first, a worker finds the unsent signal in the ledger and sends it.
 4. After an approval, the activity `execute_tool` checks the call again and claims it. The claim is
    a ledger row that only an approved call can get, and only once. Then it runs the tool. So a
-   forged or repeated signal, a retry or a reset starts nothing.
+   repeated signal, a retry or a reset starts nothing. `waiting.py` says what becomes of a signal
+   that someone sends by hand.
 5. After a timer or any other signal, the activity `check_call` has the ledger apply what is due:
    a reminder, an escalation or expiry. The model reads a rejection or an expiry in its next turn.
+
+If a worker dies after the claim, the retry finds a claim with no result. It asks people what
+happened, and runs the tool again only if the tool is read-only or idempotent.
+
+A cancel through the API is committed first, so no claim can follow it, and then cancels the
+workflow. A cancel in Temporal reaches the ledger through `finish_run`. Either way, the workflow
+waits for a running tool with effects to finish.
 
 Each activity commits what it did and returns the call's next `Step`, so a workflow holds no votes,
 no rules and no conversation. It can be reset or continued as new at any point, and finds its place
 again in the ledger. A `run_id` is a Sayso run's id, which is Temporal's workflow id and not
-Temporal's run id. A lane is a task queue with its own worker slots.
+Temporal's run id. A lane is a task queue with its own worker slots. A decider is a program that
+votes, and a chore is an activity that a pending request needs, such as asking a decider.
+`record.but(x=1)` is a copy with that field changed.
 
 Workers run this code outside the sandbox, so keep no state in a module. Use no `workflow.patched`:
 if a change reorders activities, timers or children, raise `WORKFLOW_FORMAT`, and `sayso migrate`

@@ -53,7 +53,7 @@ class LedgerActivities:
 
     async def __call__(self, name: str, argument: Any, returns: Any = None) -> Any:
         if self.is_closed:
-            await workflow.wait_condition(lambda: False)
+            await workflow.wait_condition(lambda: False)  # Hang until this execution closes.
         local = workflow.start_local_activity(
             name,
             argument,
@@ -84,7 +84,10 @@ def ignore_failure(task: asyncio.Future[Any]) -> None:
 
 
 def label(text: str) -> str:
-    """Fit a summary within Temporal's 400 bytes, even when every character is escaped."""
+    """Fit a summary within Temporal's 400 bytes, with room for the payload around it.
+
+    In JSON, a character that needs escaping can take 11 more bytes, as in `\\ud83d\\ude00`.
+    """
     text = text[:160]
     while len(text) + 11 * sum(not char.isascii() or char in '"\\' for char in text) > 340:
         text = text[:-10]

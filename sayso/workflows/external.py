@@ -17,11 +17,12 @@ from sayso.workflows.waiting import WaitingWorkflow
 class ExternalRequest(WaitingWorkflow):
     """Waits on one request. The caller runs the tool itself, so there is no tool activity.
 
-    A user's own workflow can start this as a child. If that parent sent its input unencrypted, it
-    has no key, so the result or the failure is marked for Sayso's codec to leave in clear.
+    A user's own workflow can start this as a child, and is then its `claimant`. If that parent
+    sent its input unencrypted, it has no key, so the result or the failure is marked for Sayso's
+    codec to leave in clear.
 
-    A cancel that is sent through Temporal counts only once a worker has seen it, so the caller's
-    claim may come first.
+    A cancel that is sent through Temporal counts only once a worker has seen it, so until then
+    the caller can still claim an approval and run its tool.
     """
 
     @workflow.init
@@ -61,7 +62,7 @@ class ExternalRequest(WaitingWorkflow):
             self._input, self.ui.display = self._input.but(body=None, body_ref=None), result.display
             if result.wait is None:
                 return result
-            self.track_wait("", result.wait)
+            self.track_wait("request", result.wait)
             await self.wait(result.wait, wakes_seen)
 
 

@@ -49,11 +49,14 @@ class AgentRun(WaitingWorkflow):
         if start.ledger is None:  # It was started in Temporal, as by a Schedule, not by the API.
             fault = _CRON if info.cron_schedule else start.fault
             start = start.but(first_execution=info.first_execution_run_id, fault=fault)
-        self.start = None if start.progress else start
+        self.unstored_input = None if start.progress else start
         self._position = Position(
             run_id=info.workflow_id, agent=start.agent, ledger=start.ledger, progress=start.progress
         )
-        """Names the run to each activity. `progress` lets one notice a restored, older ledger."""
+        """Names the run to each activity.
+
+        Its `progress` counts turns and claims. A ledger with a lower count has been restored.
+        """
         self._ended_calls: set[str] = set()
         self._children: list[asyncio.Task[Any]] = []
 
@@ -62,7 +65,7 @@ class AgentRun(WaitingWorkflow):
         outcome = await self.drive(self._run_to_its_end())
         if outcome is None:
             kept = self._position.model_dump(exclude={"run_id"})
-            workflow.continue_as_new(self.start or RunInput(**kept))
+            workflow.continue_as_new(self.unstored_input or RunInput(**kept))
         self.ui.show([], outcome.status)
         if outcome.status == "completed":
             return {"status": outcome.status, "output": outcome.output}
@@ -83,12 +86,17 @@ class AgentRun(WaitingWorkflow):
             await self.between_turns()
             wakes_seen, info = self.wakes, workflow.info()
             was_reset = info.original_execution_run_id != info.run_id
-            input = TurnsInput(position=self._position, start=self.start, was_reset=was_reset)
+            input = TurnsInput(
+                position=self._position, start=self.unstored_input, was_reset=was_reset
+            )
             work = run_activity(
                 Activity.TAKE_TURNS, input, TurnsTaken, Lane.MODEL, "", TURNS_SECONDS
             )
             turns: TurnsTaken = await self.in_this_execution(work)
-            self.ui.display, self.has_progressed = turns.display, not turns.calls
+            self.ui.display = turns.display
+            # The next execution would be handed the same open calls, so they must move on before
+            # continue-as-new is worthwhile.
+            self.has_progressed = not turns.calls
             self._record_progress(turns.position)
             if turns.outcome:
                 return turns.outcome
@@ -118,25 +126,25 @@ class AgentRun(WaitingWorkflow):
                     # On "approved", skip `check_call`: the tool's activity reads the ledger anyway,
                     # and returns `Wait` again if the request is still pending.
                     if await self.wait(step, wakes_seen) == "approved":
-                        step = RunTool(summary=step.summary, approved_by=())
+                        step = RunTool.once_approved(step)
                         self.track_wait(call.id, None)
                 case WaitForCalls():
                     await self._until_ended(step.call_ids)
                 case RunSubAgent():
                     await self._start_sub_agent(step, call.summary)
                     await self.until_woken(step.run_id, wakes_seen)
-            wakes_seen, step = self.wakes, await self._run_or_check(call, step, waited_for)
+            wakes_seen = self.wakes
+            step = await self._run_or_check(call, step, waited_for)
         self.track_wait(call.id, None)
         self._ended_calls.add(call.id)
 
-    async def _run_or_check(self, call: OpenCall, step: Step, after: str | None) -> Step:
+    async def _run_or_check(self, call: OpenCall, step: Step, waited_for: str | None) -> Step:
         """Run the call's tool if that is its step, or else ask the ledger how the call stands."""
         self._stop_if_cancelled()
-        input = CallInput(position=self._position, call_id=call.id, after=after)
+        input = CallInput(position=self._position, call_id=call.id, after=waited_for)
         result: CallResult
         if isinstance(step, RunTool):
-            lane = Lane.ALLOWED_TOOL if step.approved_by is None else Lane.APPROVED_TOOL
-            name = Activity.EXECUTE_TOOL
+            name, lane = Activity.EXECUTE_TOOL, step.lane
             result = await run_activity(name, input, CallResult, lane, step.summary, call.seconds)
         else:
             result = await self.ledger_activity(Activity.CHECK_CALL, input, CallResult)
@@ -193,14 +201,16 @@ class AgentRun(WaitingWorkflow):
     async def _finish(self, status: Literal["failed", "cancelled"], cause: str = "") -> RunOutcome:
         """End the run in the ledger. If a tool with effects is running, wait for its result."""
         error = cause or self.cancel_reason or status
-        input = FinishInput(position=self._position, start=self.start, status=status, error=error)
+        input = FinishInput(
+            position=self._position, start=self.unstored_input, status=status, error=error
+        )
         self.is_finishing, pause = True, 2
         while True:
             wakes_seen = self.wakes
             if outcome := await self.ledger_activity(Activity.FINISH_RUN, input, RunOutcome | None):
                 return RunOutcome.model_validate(outcome)
             pause = min(pause * 2, 60)  # The timer is for a tool whose worker has died.
-            await self.until_woken("", wakes_seen, pause, "Wait for a running tool")
+            await self.until_woken(None, wakes_seen, pause, "Wait for a running tool")
 
     def _stop_if_cancelled(self, in_ledger: bool = False) -> None:
         if in_ledger or self.cancel_reason:
@@ -210,4 +220,4 @@ class AgentRun(WaitingWorkflow):
         if position.progress >= self._position.progress:
             self._position = position
         if position.progress:
-            self.start = None
+            self.unstored_input = None

@@ -32,7 +32,8 @@ def raw_signal(name: str, description: str) -> Callable[..., None]:
     the handler declares one raw argument, and accepts any number.
     """
 
-    # The SDK recognises `self` only while it has no annotation.
+    # The SDK reads this signature, which `wraps` puts on the handler. It recognises `self` only
+    # while that has no annotation.
     def declared(self, payload: RawValue) -> None: ...  # type: ignore[no-untyped-def]
 
     @functools.wraps(declared)
@@ -49,8 +50,12 @@ class WaitingWorkflow:
     """The base of a workflow that waits on requests.
 
     A signal has one of two senders. Sayso sends one after the ledger has committed a decision, and
-    that signal only wakes the wait. An operator may send one by hand, from the Temporal UI or CLI.
-    That signal goes to an activity, which commits it as the API would, or refuses it.
+    that signal only wakes the wait. It is recognised by a field that names the committed status,
+    and forging that field causes one more read of the ledger, and nothing else.
+
+    An operator may send a signal by hand, from the Temporal UI or CLI. It goes to an activity,
+    which commits it as the API would. Anyone can type any name there, so the activity refuses all
+    but `reject` unless the config has `trust_temporal_signals`.
     """
 
     approve = raw_signal("approve", "{request_id, by, revision?, comment?, arguments?, grant?}")
@@ -62,7 +67,7 @@ class WaitingWorkflow:
     def __init__(self, agent: str) -> None:
         self.ui = TemporalUi(agent)
         self.ledger_activity = LedgerActivities()
-        self.start: RunInput | None = None
+        self.unstored_input: RunInput | None = None
         """A run's input. It is passed to activities until the ledger is known to have stored it."""
         self.cancel_reason: str | None = None
         self.wakes = 0
@@ -84,10 +89,12 @@ class WaitingWorkflow:
         self._by_hand: list[HandSignal] = []
         """The signals that were sent by hand, and that the ledger has not judged yet."""
         self._serials = Serials(workflow.info().continued_run_id)
+        """Gives each of those an id, so that one which a reset delivers again counts once."""
         self._uninterruptible = 0
+        """How many calls of `in_this_execution` are under way."""
         # After a reset the ledger may be ahead. A new seed is the only sign of a reset that
         # workflow code gets.
-        workflow.register_random_seed_callback(lambda seed: self._wake("", ""))
+        workflow.register_random_seed_callback(lambda seed: self._wake_all())
 
     def receive(self, name: str, data: bytes) -> None:
         """Wake a wait if Sayso sent the signal. Otherwise queue it for the ledger to judge."""
@@ -97,12 +104,12 @@ class WaitingWorkflow:
         else:
             self._by_hand.append(self._serials.identify(name, data))
 
-    async def wait(self, wait: Wait, wakes_seen: int) -> str:
-        """Wait for a signal, or for the next reminder or deadline. Return any signalled status."""
+    async def wait(self, wait: Wait, wakes_seen: int) -> str | None:
+        """Wait for a signal, or for the next reminder or deadline. Return as `until_woken`."""
         id, seconds = wait.request_id, wait.seconds
-        # `seconds` is too long if the activity's result lay unread while no worker was up, so go
-        # by `until`. But if Temporal's clock is ahead of the ledger's, that timer fires too early
-        # and the ledger returns the same `until`. The second time, go by `seconds`.
+        # The ledger gives a time (`until`) and the time left (`seconds`). Prefer the time, since
+        # the time left is stale if no worker was up for a while. If a timer for it has already
+        # fired, Temporal's clock is ahead of the ledger's, and only the time left is of use.
         if wait.until and self._fired_for.get(id) != wait.until:
             seconds = min(seconds, (wait.until - workflow.now()).total_seconds())
         summary = f"{'Deadline' if wait.until == wait.deadline else 'Reminder'}: {wait.summary}"
@@ -111,14 +118,15 @@ class WaitingWorkflow:
         status = await self.until_woken(id, wakes_seen, timeout, summary)
         if status is None and wait.until:
             self._fired_for[id] = wait.until
-        return status or ""
+        return status
 
     async def until_woken(
-        self, id: str, wakes_seen: int, seconds: float | None = None, summary: str = ""
+        self, id: str | None, wakes_seen: int, seconds: float | None = None, summary: str = ""
     ) -> str | None:
         """Wait for a signal about a request or a sub-agent's run, and return the status it names.
 
-        An empty status means "read the ledger again", and None means that the timer fired.
+        An empty status means "read the ledger again", and None means that the timer fired. With
+        no `id`, only a signal that wakes every wait ends this one.
         """
 
         def is_woken() -> bool:
@@ -133,7 +141,7 @@ class WaitingWorkflow:
             return None
         finally:
             self.has_progressed = True
-        return self._signalled.pop(id, "")
+        return self._signalled.pop(id, "") if id else ""
 
     def track_wait(self, key: str, wait: Wait | None) -> None:
         """Show a wait in the Temporal UI and start its chores. None removes the wait at `key`."""
@@ -187,6 +195,7 @@ class WaitingWorkflow:
             )
             return self._should_continue_as_new() and not (is_busy or task.done())
 
+        # Each round sleeps until `main` ends, a signal comes by hand, or the history grows long.
         while self._by_hand or not is_over():
             await self._wait_noting_cancel(
                 lambda: is_over() or bool(self._by_hand) or must_continue()
@@ -212,7 +221,10 @@ class WaitingWorkflow:
         if id:
             self._signalled[id] = status
         if all(wait.request_id != id for wait in self._waits.values()):
-            self.wakes += 1
+            self._wake_all()
+
+    def _wake_all(self) -> None:
+        self.wakes += 1
 
     async def _wait_noting_cancel(self, ready: Callable[[], bool]) -> None:
         while not ready():
@@ -220,11 +232,11 @@ class WaitingWorkflow:
                 await workflow.wait_condition(ready)
             except asyncio.CancelledError:
                 self.cancel_reason = cancel_reason(workflow.cancellation_reason())
-                self.wakes += 1
+                self._wake_all()
 
     async def _judge_signals(self) -> None:
         batch = first_batch(self._by_hand)
-        input = HandSignals(start=self.start, signals=batch)
+        input = HandSignals(start=self.unstored_input, signals=batch)
         for request_id in await self.ledger_activity(Activity.JUDGE_SIGNALS, input, list[str]):
             self._wake(request_id, "")
         del self._by_hand[: len(batch)]

@@ -4,13 +4,14 @@ These are in histories, so they hold ids, times and masked one-line summaries, a
 """
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from sayso.core.base import JsonObject, Record
 from sayso.core.calls.outcomes import CallStatus
 from sayso.core.masking.masks import Masked
+from sayso.core.wire.lanes import Lane
 from sayso.core.wire.workflow_inputs import RunInput
 
 
@@ -52,6 +53,15 @@ class RunTool(Record):
     summary: Masked
     approved_by: tuple[str, ...] | None = None
     """None if policy allowed the call."""
+
+    @classmethod
+    def once_approved(cls, wait: Wait) -> Self:
+        """Make the step that follows an `approve` signal, without reading who approved."""
+        return cls(summary=wait.summary, approved_by=())
+
+    @property
+    def lane(self) -> Lane:
+        return Lane.ALLOWED_TOOL if self.approved_by is None else Lane.APPROVED_TOOL
 
 
 class WaitForCalls(Record):

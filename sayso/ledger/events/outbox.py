@@ -9,6 +9,8 @@ from sayso.core.wire.outbox import Outgoing
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import outbox
 
+# How long an item waits after a worker has tried it. The first wait is `_SENT_WITHIN`, which the
+# commit sets in `ledger/db/database.py`.
 _RETRY = timedelta(seconds=5)
 _DUE = (
     sa.select(outbox.c.id, outbox.c.item)

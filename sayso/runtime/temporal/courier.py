@@ -2,7 +2,7 @@
 
 A process sends its own items as soon as they are committed. If that fails, or the process is killed
 first, a worker finds the items in the ledger a few seconds later. Sending an item twice does no
-harm.
+harm. The ledger decides when an item is due, in `ledger/events/outbox.py`.
 """
 
 import asyncio
