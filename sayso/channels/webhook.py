@@ -1,4 +1,4 @@
-"""A channel that POSTs JSON, signed by Standard Webhooks."""
+"""A channel that POSTs JSON, signed as the Standard Webhooks specification says."""
 
 from datetime import UTC, datetime
 from typing import ClassVar
@@ -26,12 +26,17 @@ _OF_A_RUN = {
 
 
 class Webhook(Channel):
+    """POSTs each notice as JSON. Only a 2xx reply is a success, and no redirect is followed."""
+
     votes_as_itself: ClassVar[bool] = True
     tells_runs: ClassVar[bool] = True
 
     url: SecretStr
-    """Secret, because many receivers put a key in it."""
+    """Where to POST. It is kept out of logs and timelines, so it may hold a key."""
     secret: SigningSecret | None = None
+    """Signs each POST by Standard Webhooks. It is `whsec_` and the base64 of 24 to 64 bytes, as
+    from `echo "whsec_$(openssl rand -base64 32)"`. Left out, nothing is signed.
+    """
 
     @field_validator("url")
     @classmethod
@@ -79,6 +84,11 @@ class Webhook(Channel):
 
 
 def _payload(message: Message) -> JsonObject:
+    """Build the body of a notice about a request.
+
+    `timeout_seconds` counts from the request's opening. Notices may arrive out of order, and
+    `settled` may be the first for a request that was decided at once.
+    """
     request = message.request
     news = "requested" if message.kind == "opened" else message.kind
     timeout = (request.expires_at - request.opened_at).total_seconds()

@@ -1,4 +1,4 @@
-"""The decider that is an HTTP service."""
+"""The `webhook` decider, which asks an HTTP service."""
 
 import re
 from datetime import UTC, datetime
@@ -26,10 +26,19 @@ class _Reply(BaseModel):
 
 
 class Webhook(Decider):
+    """POSTs the request as JSON to a service that answers at once.
+
+    The service replies with `{"approved": true}`, or with `{"approved": false, "reason": "..."}`.
+    Any status but a 2xx rejects the request, even with a `fallback`. No reply, a malformed reply or
+    one over 64 KiB is a failure.
+    """
+
     url: Annotated[str, AfterValidator(check_url)] = Field(repr=False)
+    """Where to POST."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
+    """Headers to send, such as `{Authorization: "Bearer ${RISK_TOKEN}"}`."""
     secret: SigningSecret | None = None
-    """Signs each request by Standard Webhooks."""
+    """Signs each POST by Standard Webhooks. It is `whsec_` and the base64 of 24 to 64 bytes."""
 
     @field_validator("headers")
     @classmethod
@@ -70,7 +79,7 @@ def webhook(url: str, **options: Any) -> Webhook:
 
 
 def _payload(request: Request) -> str:
-    """Encode the request, with three fields again under the names that a channel's payload has."""
+    """Encode the request, and repeat three fields under the names that a webhook channel uses."""
     names = {"request_id": request.id, "agent_id": request.agent, "tool_name": request.tool}
     return write_json(request.model_dump(mode="json") | names)
 
