@@ -269,7 +269,7 @@ async def test_migrate_says_what_it_did(cli, database_url, monkeypatch):
 @pytest.mark.parametrize("name", [row[0] for rows in COMMANDS.values() for row in rows])
 async def test_every_listed_command_loads_and_is_documented(cli, name, pytestconfig):
     assert (await cli(name, "--help")).out.startswith(f"Usage: sayso {name} ")
-    assert f"`sayso {name}" in (pytestconfig.rootpath / "docs/cli.md").read_text()
+    assert f"`sayso {name}" in (pytestconfig.rootpath / "docs/reference/cli.md").read_text()
 
 
 async def test_the_version_and_a_misspelt_command(cli):

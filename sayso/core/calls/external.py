@@ -59,21 +59,34 @@ class NewRequest(KeepsDigits, Input):
     """A call (`tool` and `arguments`) to approve, or a `question` to answer."""
 
     agent: Name
+    """The agent's name, for rules. A service may use only its own `agents`."""
     tool: Name | None = None
+    """The tool of a call to approve. Give either this or `question`."""
     arguments: JsonObject | None = None
+    """The call's arguments."""
     question: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
+    """A question. Its settled request has the `answer`, and needs no claim."""
     choices: tuple[Choice, ...] | None = Field(None, min_length=1, max_length=MAX_CHOICES)
+    """The answers that a question allows."""
     multiple: StrictBool = Field(False, description="The answer is a list of the choices.")
     form: JsonObject | None = Field(None, description="The JSON Schema of the answer.")
     id: Id | None = Field(None, description="Makes sending it again safe.")
+    """The request's id, which makes sending it again safe. It may not be `req_` and 20 hex digits.
+    """
     server: Name | None = None
+    """The MCP server that has the tool, for rules."""
     on_behalf_of: Name | None = None
+    """For a service: the person who counts as the starter."""
     timeout: Duration | None = Field(None, description="The wait, where the config names none.")
+    """How long the request waits, where neither its rule nor `questions` says."""
     read_only: StrictBool = False
+    """The call changes nothing, so it is allowed unless a rule says otherwise."""
     parameters: JsonObject | None = Field(None, description="A JSON Schema that edits must fit.")
     secret: tuple[Name, ...] = Field((), description="Names of arguments to mask.")
     public: tuple[Name, ...] = Field((), description="Names of arguments not to mask on a guess.")
+    """Names of arguments to leave unmasked though they look like credentials."""
     omitted: tuple[str, ...] = Field((), description="Paths of arguments that only show a default.")
+    """The dotted paths of arguments that were not sent, and only show their defaults."""
     join: StrictBool = Field(False, description="Take up a live request for the same call.")
     """Reuse a request that is pending, claimable, or was rejected in the last five minutes.
 
@@ -84,18 +97,27 @@ class NewRequest(KeepsDigits, Input):
     claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
     """If the call is claimed, the reply has `claimed: true`."""
     claim_id: Id | None = None
+    """The id of that claim, as for the claim route."""
     may_ask: StrictBool = Field(True, description="If false, a call that would ask gets 409.")
     """If false, a call that would ask, and that no grant covers, gets 409 with `would_ask`.
 
     So a caller can keep `task` private until it knows that someone must be asked.
     """
     task: str | None = Field(None, description="What the agent was asked to do.")
+    """What the agent was asked to do. Reviewers see the first 2,000 characters."""
     last_words: str | None = Field(None, description="What the model said as it made the call.")
     """Reviewers see the first `TASK_CHARS` characters of this, and of `task`."""
     preview: str | None = Field(None, description="What the call would do, in words or as a diff.")
     context: JsonObject | None = Field(None, description="Policy trusts it. Services and admins.")
+    """Up to 16 KiB for rules and reviewers. Policy trusts it, so only a service or an admin may
+    send it.
+    """
     facts: JsonObject | None = Field(None, description="What your systems say about the call.")
+    """What your systems say about the call, in up to 16 KiB. Only a service or an admin may send
+    it.
+    """
     session: Name | None = Field(None, description="It stands for a run in grants and budgets.")
+    """Your name for the conversation. It counts as a run for grants and budgets."""
 
     @field_validator("id")
     @classmethod
@@ -198,7 +220,10 @@ class OpenedRequest(Request):
 
 class NewClaim(Input):
     claim_id: Id | None = Field(None, description="The same id may claim again.")
+    """A fresh id of your own. If the reply is lost, the same id may claim again."""
     arguments: JsonObject | None = Field(None, description="Claim only if these are approved.")
+    """For a caller that cannot apply an edit: claim only if these arguments are the approved ones.
+    """
 
 
 class Approved(KeepsDigits, Record):
@@ -217,11 +242,15 @@ class Report(Input):
     """What a claimed call did."""
 
     result: Any = None
+    """What the tool returned, which may be null. Give this, `error` or `handed_over`."""
     error: str | None = None
+    """Why the call failed."""
     unknown: StrictBool = Field(False, description="With `error`: the call got no answer.")
+    """With `error`: the call got no answer, and may have had its effect."""
     handed_over: StrictBool = Field(
         False, description="Another program makes it, and will not say."
     )
+    """Another program makes the call, and will not report its outcome."""
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:

@@ -25,29 +25,47 @@ class GrantTerms(Input):
     """The bounds of an "always allow"."""
 
     scope: Literal["run", "agent"] = "run"
+    """`run` covers this run, or an external request's session. `agent` covers any run of this
+    agent.
+    """
     lasts: Duration | None = Field(None, alias="for")
+    """How long the grant lasts, from the request's approval. Left out, it lasts for the whole run,
+    or for 24 hours with `agent` or a session.
+    """
     uses: Count | None = None
+    """How many later requests the grant may serve. Left out, there is no limit."""
     when: Note | None = None
+    """A CEL condition that a later call must meet. If it cannot be evaluated for this call, the
+    grant is refused.
+    """
 
 
 class _Body(Input):
     revision: Count | None = None
+    """The revision that you read. The decision is refused if there is a newer one."""
     decision_id: Id | None = None
+    """An id of your own, which makes sending the decision again safe."""
 
 
 class Approval(KeepsDigits, _Body):
     comment: Note | None = None
+    """A comment to keep with the approval."""
     arguments: JsonObject | None = None
+    """An edit, which replaces all the arguments. To keep a masked value, leave it as `********`."""
     grant: GrantTerms | None = None
+    """Also allow later calls to this tool, within these bounds."""
 
 
 class Rejection(_Body):
     reason: Note | None = None
+    """The reason, which the agent is told."""
     stop_run: StrictBool = False
+    """End the run as well."""
 
 
 class Reply(KeepsDigits, _Body):
     answer: str | None = Field(None, max_length=MAX_OBSERVATION_CHARS)
+    """The answer as text, or one of the choices. Give either this or `value`."""
     value: Any = Field(None, description="For a form, an object. For several choices, a list.")
 
     @model_validator(mode="after")
@@ -70,8 +88,11 @@ class Reply(KeepsDigits, _Body):
 
 class Reassignment(_Body):
     to: Name
+    """The person who gets the seat."""
     holder: Name | None = Field(None, alias="from", description="Whose seat, for an admin.")
+    """For an admin: the person whose seat is handed on."""
     reason: Note | None = None
+    """A reason to keep with the request."""
 
 
 Body = Approval | Rejection | Reply | Reassignment

@@ -20,10 +20,16 @@ U = TypeVar("U")
 
 class NewRun(Input):
     agent: Name | None = Field(None, description="Needed, unless `continues` is given.")
+    """The agent's name. Required, unless `continues` is given."""
     input: str = Field(min_length=1)
+    """What the agent is to do."""
     id: Id | None = None
+    """The run's id. Choosing it makes sending the body again safe."""
     on_behalf_of: Name | None = None
+    """For a service: the person who counts as the run's starter."""
     context: JsonObject | None = Field(None, description="Only a service or an admin may set it.")
+    """Up to 16 KiB for tools and rules. Policy trusts it, so only a service or an admin may set it.
+    """
     continues: Id | None = Field(None, description="An ended run, whose conversation goes on.")
 
     @model_validator(mode="after")

@@ -13,6 +13,7 @@ from sayso.core.requests.decisions import Name
 
 class NewMessage(Input):
     text: str = Field(max_length=MAX_OBSERVATION_CHARS)
+    """What the agent should know."""
     id: Id | None = Field(None, description="Makes sending it again safe.")
 
     @field_validator("text")
