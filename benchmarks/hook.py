@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks import lab
 from benchmarks.report import Section, Spread, Target, rows_of
 from benchmarks.users import WrongResult
-from sayso.hooks.clients import CLIENTS
+from sayso.hooks.coding_agents import CLIENTS
 from sayso.hooks.installing import command_for
 from tests.support.hook_events import event_of
 from tests.support.processes import environment

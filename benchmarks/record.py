@@ -26,8 +26,8 @@ from sayso.core.requests.state import MaskedSubject
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger
 from sayso.ledger.calls import calls, executions
+from sayso.ledger.db.crypto_keys import Keys, SigningKey, new_key
 from sayso.ledger.db.database import Tx
-from sayso.ledger.db.keys import Keys, SigningKey, new_key
 from sayso.ledger.requests import requests
 from sayso.ledger.runs import owners, runs
 from sayso.runtime.retention import erase_ended_before

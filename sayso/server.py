@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from sayso.api import problems
-from sayso.api.bodies import BodyLimit
+from sayso.api.body_parsing import BodyLimit
 from sayso.api.callbacks import confirmation, webhook
 from sayso.api.routes import (
     budgets,

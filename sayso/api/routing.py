@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import MutableHeaders
 
 from sayso.api.auth import authenticate
-from sayso.api.bodies import read_json
+from sayso.api.body_parsing import read_json
 from sayso.api.problems import documented
 from sayso.core.errors import Invalid
 from sayso.core.people.principals import Principal

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sayso.client.client import Client
-    from sayso.client.runs import Decided
+    from sayso.client.methods import Decided
     from sayso.client.sync import SyncClient
 
 __all__ = ["Client", "Decided", "SyncClient"]
 # Exports are lazy because `sayso hook` needs only `connection`, and starts for every tool call.
-_HOMES = {"Client": "client", "Decided": "runs", "SyncClient": "sync"}
+_HOMES = {"Client": "client", "Decided": "methods", "SyncClient": "sync"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Unpack
 
-from sayso.client.runs import RunCalls
+from sayso.client.methods import RunCalls
 from sayso.client.transport import POLL_SECONDS, body_of, countdown, log, path_of, retry_unavailable
 from sayso.core.arguments import forms
 from sayso.core.base import JsonObject

@@ -14,7 +14,7 @@ from sayso.core.errors import ConfigError, Conflict, NotFound, SaysoError, Unava
 from sayso.core.json.exact import write_json
 from sayso.hooks import edits, projects
 from sayso.hooks.api import POLL_SECONDS, Api
-from sayso.hooks.clients import CodingAgent, Json
+from sayso.hooks.coding_agents import CodingAgent, Json
 from sayso.hooks.events import Event, read_event
 from sayso.hooks.transcripts import task_and_last_words
 from sayso.hooks.withdrawing import Watchdog

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.json.exact import read_json
-from sayso.hooks.clients import CodingAgent, Json
+from sayso.hooks.coding_agents import CodingAgent, Json
 
 # Arguments may have 1 MiB, and JSON's escapes can make them six times as long.
 MAX_EVENT_BYTES = 8 * 1024 * 1024

@@ -12,7 +12,7 @@ from sayso.client.own_files import write_whole
 from sayso.core.errors import ConfigError, SaysoError
 from sayso.core.json.exact import write_json
 from sayso.core.json.strict import parse_object
-from sayso.hooks.clients import CodingAgent, Json
+from sayso.hooks.coding_agents import CodingAgent, Json
 
 MARGIN_SECONDS = 30
 """How much longer the client waits than the hook does."""

@@ -10,8 +10,8 @@ from sayso.ledger.calls.calls import Calls
 from sayso.ledger.calls.claims import Claims
 from sayso.ledger.calls.external import ExternalRequests
 from sayso.ledger.calls.steps import Steps
+from sayso.ledger.db.crypto_keys import Keys, SigningKey
 from sayso.ledger.db.database import Database, Store, Tx, reads
-from sayso.ledger.db.keys import Keys, SigningKey
 from sayso.ledger.db.migrate import migrate, read_digest_key, read_id
 from sayso.ledger.db.migrations.rows import migrate_rows
 from sayso.ledger.db.values import Values

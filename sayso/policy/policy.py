@@ -14,7 +14,7 @@ from sayso.core.errors import ConfigError
 from sayso.core.ids import digest
 from sayso.core.people.roster import Roster
 from sayso.core.wording.text import union
-from sayso.policy.approvers import named_by
+from sayso.policy.approvers_from import named_by
 from sayso.policy.budgets import charge_of
 from sayso.policy.conditions import Condition, ConditionError, Inputs, condition
 from sayso.policy.rules import (

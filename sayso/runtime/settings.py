@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from sayso.core.wire.names import DEFAULT_TASK_QUEUE
 
 if TYPE_CHECKING:
-    from sayso.ledger.db.keys import Keys, SigningKey
+    from sayso.ledger.db.crypto_keys import Keys, SigningKey
 
 
 class Settings(BaseSettings):
@@ -58,12 +58,12 @@ class Settings(BaseSettings):
         return cls(data_dir=data_dir) if data_dir else cls()
 
     def cipher_keys(self) -> "Keys":
-        from sayso.ledger.db.keys import Keys  # The ledger is slow to import.
+        from sayso.ledger.db.crypto_keys import Keys  # The ledger is slow to import.
 
         return Keys(self.encryption_keys.get_secret_value() if self.encryption_keys else None)
 
     def signer(self) -> "SigningKey | None":
-        from sayso.ledger.db.keys import SigningKey
+        from sayso.ledger.db.crypto_keys import SigningKey
 
         return SigningKey(self.signing_key.get_secret_value()) if self.signing_key else None
 

@@ -17,7 +17,7 @@ from sayso.core.wording.statements import Statement
 from sayso.runtime import deciding
 from sayso.runtime.runtime import Runtime
 from sayso.services.refusals import error_of
-from sayso.services.requests import await_call
+from sayso.services.request_reads import await_call
 from sayso.services.starts import note_if_no_worker
 
 CONFIRM_SECONDS = 3

@@ -9,7 +9,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Cursor, Event, Page
 from sayso.ledger.db.paging import BAD_CURSOR
 from sayso.runtime.runtime import Runtime
-from sayso.services.requests import get_request
+from sayso.services.request_reads import get_request
 from sayso.services.runs import get_run
 
 

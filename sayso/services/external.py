@@ -31,7 +31,7 @@ from sayso.ledger.calls.budgets import Overdrawn
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 from sayso.services.refusals import state_of
-from sayso.services.requests import get_request
+from sayso.services.request_reads import get_request
 from sayso.services.starts import check_may_vouch, is_same_body, start_workflow, starter
 
 OPEN_SECONDS = 10

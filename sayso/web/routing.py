@@ -21,7 +21,7 @@ from sayso.core.requests.state import Request as SaysoRequest
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
-from sayso.services.requests import get_request
+from sayso.services.request_reads import get_request
 from sayso.web import cookies
 from sayso.web.rendering import HEADERS, render
 

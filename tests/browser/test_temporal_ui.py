@@ -3,7 +3,7 @@
 from playwright.async_api import expect
 from temporalio.client import Client
 
-from sayso.ledger.db.keys import new_key
+from sayso.ledger.db.crypto_keys import new_key
 from tests.support.histories import until_asleep
 from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND

@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg
 
 from sayso.dev import children
-from sayso.ledger.db.keys import new_key
+from sayso.ledger.db.crypto_keys import new_key
 from tests.chaos.channel import Receiver
 from tests.chaos.links import Link
 from tests.support.processes import environment

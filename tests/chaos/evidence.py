@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from sayso.core.wire.names import STATUS
 from sayso.ledger.db import schema
 from sayso.ledger.db.columns import Cipher
-from sayso.ledger.db.keys import Keys
+from sayso.ledger.db.crypto_keys import Keys
 from tests.chaos import logbook
 from tests.chaos.checks import was_asked
 from tests.support.processes import run_sayso

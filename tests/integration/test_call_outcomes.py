@@ -5,7 +5,7 @@ import json
 from sayso import Ask, ToolContext, tool
 from sayso.agents.scripted import call
 from sayso.core.masking.masks import MASK
-from sayso.ledger.audit.audit import Audit
+from sayso.ledger.audit.export import Audit
 from tests.support.flag import Flag
 from tests.support.shop import REFUND
 

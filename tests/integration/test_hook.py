@@ -8,7 +8,7 @@ import signal
 import pytest
 from ruamel.yaml import YAML
 
-from sayso.hooks.clients import CLIENTS
+from sayso.hooks.coding_agents import CLIENTS
 from sayso.hooks.events import MAX_EVENT_BYTES
 from tests.support.docs import EXAMPLES
 from tests.support.hook_events import event_of

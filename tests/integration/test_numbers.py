@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from sayso import Agent, Ask, Client, ToolContext, tool
 from sayso.agents.scripted import call, scripted
 from sayso.core.json.exact import read_json
-from sayso.ledger.audit.audit import Audit
+from sayso.ledger.audit.export import Audit
 from tests.support.channels import Receiver
 from tests.support.shop import echo, told
 from tests.support.stack import eventually

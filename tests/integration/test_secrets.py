@@ -5,7 +5,7 @@ import asyncio
 from sayso import Agent, Ask, Client, ToolContext, tool
 from sayso.agents.scripted import call, scripted
 from sayso.core import ids
-from sayso.ledger.audit.audit import Audit
+from sayso.ledger.audit.export import Audit
 from tests.support.histories import executions
 from tests.support.shop import echo
 

@@ -23,11 +23,11 @@ from sayso.core.requests.notices import Notice
 from sayso.core.wire.activity_payloads import Position
 from sayso.core.wire.names import RUN_WORKFLOW, WORKFLOW_FORMAT
 from sayso.ledger import Ledger
-from sayso.ledger.audit.audit import Audit
-from sayso.ledger.audit.exports import ExportCheck
+from sayso.ledger.audit.export import Audit
+from sayso.ledger.audit.signed_exports import ExportCheck
 from sayso.ledger.audit.verifying import Verification
 from sayso.ledger.db import schema
-from sayso.ledger.db.keys import Keys, SigningKey
+from sayso.ledger.db.crypto_keys import Keys, SigningKey
 from sayso.ledger.db.migrate import MIGRATIONS, WORKFLOW_FORMAT_ROW, known_revisions
 from sayso.runtime.temporal.codecs import EncryptionCodec
 from tests.replay.record import HERE, RECORDED_KEY, RELEASED, ledger_path

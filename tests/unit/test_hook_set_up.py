@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sayso.cli.main import main
-from sayso.hooks.clients import CLIENTS
+from sayso.hooks.coding_agents import CLIENTS
 from sayso.hooks.projects import is_in
 from sayso.hooks.transcripts import task_and_last_words
 from tests.support.hook_events import event_of

@@ -25,7 +25,7 @@ from sayso.core.requests.decisions import Approval, Body, Rejection, Reply
 from sayso.core.wording import statements
 from sayso.core.wording.text import shorten, well_formed
 from sayso.runtime.runtime import Runtime
-from sayso.services import requests
+from sayso.services import request_reads
 from sayso.services.decisions import Decided, decide, with_its_call
 from sayso.services.refusals import out_of_date
 
@@ -152,7 +152,7 @@ class _Click:
             return Approval()
         if self._action == "reject":
             return Rejection(reason=self._typed or None)
-        choice = partial(requests.choice, self._runtime, self._target.request_id)
+        choice = partial(request_reads.choice, self._runtime, self._target.request_id)
         if self._choices:
             return Reply(value=[await choice(number) for number in self._choices])
         if not self._choice:
@@ -163,7 +163,9 @@ class _Click:
         request = None
         with suppress(TimeoutError, Unavailable, NotFound):
             async with asyncio.timeout(_READ_SECONDS):
-                request = await requests.get_request(self._runtime, voter, self._target.request_id)
+                request = await request_reads.get_request(
+                    self._runtime, voter, self._target.request_id
+                )
         if request and (not request.pending or request.revision != self._target.revision):
             raise out_of_date(request)  # Better now than after they have typed.
         view = slack_blocks.modal(self._action, self._target, request)

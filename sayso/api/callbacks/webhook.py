@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import StrictBool, ValidationError
 
 from sayso.api import replies
-from sayso.api.bodies import read_json
+from sayso.api.body_parsing import read_json
 from sayso.core.base import Input, JsonObject, explain
 from sayso.core.errors import Invalid
 from sayso.core.requests.decisions import Approval, Body, Note, Rejection, Reply

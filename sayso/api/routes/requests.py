@@ -11,7 +11,7 @@ from sayso.core.requests.decisions import Approval, Body, Reassignment, Rejectio
 from sayso.core.requests.state import RequestStatus
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
-from sayso.services import requests
+from sayso.services import request_reads
 from sayso.services.decisions import decide
 
 router = v1_router("requests")
@@ -51,7 +51,9 @@ async def list_requests(
     With `wait`, the reply comes once a request matches or the time is up.
     """
     query = {"status": status, "run_id": run_id, "tool": tool, "agent": agent, "q": q}
-    page = await requests.list_requests(runtime, caller, wait, limit=limit, cursor=cursor, **query)
+    page = await request_reads.list_requests(
+        runtime, caller, wait, limit=limit, cursor=cursor, **query
+    )
     return Page[Request].of(page)
 
 
@@ -64,8 +66,8 @@ async def get_request(
     With `wait`, the reply comes once the request is settled or the time is up. With `wait_call`, an
     approved request then also waits until its call has ended or is asked about again.
     """
-    request = await requests.get_request(runtime, caller, id, wait)
-    return Request.of(await requests.await_call(runtime, request, wait_call))
+    request = await request_reads.get_request(runtime, caller, id, wait)
+    return Request.of(await request_reads.await_call(runtime, request, wait_call))
 
 
 @router.post("/requests/{id}/approve", **_DECISION)

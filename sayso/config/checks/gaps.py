@@ -9,7 +9,7 @@ from itertools import islice, product
 from typing import Any
 
 from sayso.config.checks.sample_calls import combinations, values_to_try, with_values
-from sayso.config.checks.shapes import KeyPath
+from sayso.config.checks.tool_schemas import KeyPath
 from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.runs.run import AgentInfo
 from sayso.policy import Policy

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from sayso.config.checks.sample_calls import combinations, values_to_try, with_values
-from sayso.config.checks.shapes import KeyPath, may_be_any_negative
+from sayso.config.checks.tool_schemas import KeyPath, may_be_any_negative
 from sayso.core.calls.verdicts import Call
 from sayso.core.runs.run import AgentInfo, ToolInfo
 from sayso.policy import Policy

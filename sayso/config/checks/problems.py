@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 
-from sayso.config.checks.shapes import keys_at, sample
+from sayso.config.checks.tool_schemas import keys_at, sample
 from sayso.config.source import Place
 from sayso.core.calls.verdicts import Call, Terms
 from sayso.core.people.principals import Principal

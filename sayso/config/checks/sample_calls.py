@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from typing import Any
 
-from sayso.config.checks.shapes import KeyPath
+from sayso.config.checks.tool_schemas import KeyPath
 from sayso.core.base import JsonObject
 from sayso.core.calls.verdicts import Call
 from sayso.policy.conditions import condition

@@ -10,9 +10,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.ledger.audit import chain, records
+from sayso.ledger.audit import chain, stored_records
 from sayso.ledger.audit.entries import BEGINNING
-from sayso.ledger.audit.records import Kind, each_or_why_not
+from sayso.ledger.audit.stored_records import Kind, each_or_why_not
 from sayso.ledger.db.database import Database, Tx
 from sayso.ledger.db.paging import Select, batches
 from sayso.ledger.db.schema import versions
@@ -41,7 +41,7 @@ def link_records(db: Database, *, again: bool = False) -> None:
                 if again or is_due(tx):
                     work(tx, [row[0] for row in rows])
 
-    for kind in records.KINDS:
+    for kind in stored_records.KINDS:
         walk(kind.ids, kind.id, partial(_link, kind))
     with db.writing() as tx:
         db.backend.lock_commits(tx.connection)

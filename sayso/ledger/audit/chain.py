@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from sayso.core.errors import Unreadable
 from sayso.core.ids import digest, keyed
 from sayso.ledger.audit.entries import BEGINNING, TAMPERED, AuditEntry, moment
-from sayso.ledger.db.keys import SigningKey
+from sayso.ledger.db.crypto_keys import SigningKey
 from sayso.ledger.db.schema import chain
 
 _HASHED = ("number", "about", "part", "facts", "content", "signer")

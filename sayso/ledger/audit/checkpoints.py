@@ -12,8 +12,8 @@ from sayso.ledger.audit import chain
 from sayso.ledger.audit.entries import moment, when
 from sayso.ledger.audit.saved_files import lines_of
 from sayso.ledger.db import schema
+from sayso.ledger.db.crypto_keys import PublicKey
 from sayso.ledger.db.database import Database
-from sayso.ledger.db.keys import PublicKey
 from sayso.ledger.db.migrate import read_id
 
 

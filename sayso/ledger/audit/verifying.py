@@ -8,13 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.wording.text import counted, listed
-from sayso.ledger.audit import chain, records
+from sayso.ledger.audit import chain, stored_records
 from sayso.ledger.audit.checkpoints import Checkpoint
 from sayso.ledger.audit.entries import FIRST_ENTRY_NAMES, AuditEntry, when
-from sayso.ledger.audit.records import Kind, each_or_why_not
+from sayso.ledger.audit.stored_records import Kind, each_or_why_not
 from sayso.ledger.db import schema
+from sayso.ledger.db.crypto_keys import PublicKey
 from sayso.ledger.db.database import Database, Tx
-from sayso.ledger.db.keys import PublicKey
 from sayso.ledger.db.paging import batches
 
 _AT_ONCE = 200
@@ -76,7 +76,7 @@ class Verification:
         yield from self._of_links()
         if self.trusted and not self.first_signed:
             yield "chain: no link is signed, though a key was given to check them with."
-        for kind in records.KINDS:
+        for kind in stored_records.KINDS:
             yield from self._of_records(kind)
 
     def summary(self, checkpoint: Checkpoint | None) -> list[str]:
@@ -144,9 +144,9 @@ class Verification:
             )
 
     def _removed(self, abouts: Sequence[str]) -> Iterator[str]:
-        for kind in records.KINDS:
+        for kind in stored_records.KINDS:
             ids: list[Any] = [a.partition(" ")[2] for a in abouts if a.startswith(f"{kind.noun} ")]
-            ids = list(map(int, ids)) if kind is records.CHANGES else ids
+            ids = list(map(int, ids)) if kind is stored_records.CHANGES else ids
             with self.db.reading() as tx:
                 present = set(tx.execute(kind.ids.where(kind.id.in_(ids))).scalars())
             yield from (f"{kind.noun} {id}: it was removed." for id in ids if id not in present)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from sayso.core import ids
 from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import CallOutcome, Result
+from sayso.core.calls.stored_executions import CallEnded, ToolAsked
 from sayso.core.calls.subjects import Subject
-from sayso.core.calls.tool_outcomes import CallEnded, ToolAsked
 from sayso.core.calls.verdicts import Terms
 from sayso.core.requests import machine
 from sayso.core.requests.state import RequestState

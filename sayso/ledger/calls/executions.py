@@ -6,8 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core.calls.outcomes import Result
+from sayso.core.calls.stored_executions import CallEnded
 from sayso.core.calls.subjects import Subject
-from sayso.core.calls.tool_outcomes import CallEnded
 from sayso.core.runs import timeline
 from sayso.ledger.audit import entries
 from sayso.ledger.calls import budgets, calls

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from sayso.core import ids
 from sayso.core.calls import outcomes
-from sayso.core.calls.tool_outcomes import ToolAsked
+from sayso.core.calls.stored_executions import ToolAsked
 from sayso.core.requests import machine
 from sayso.core.requests.state import RequestState
 from sayso.core.runs.turns import PlannedCall, RequestSpec

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from sayso.core.json.exact import read_json, write_json
 from sayso.core.wording.text import well_formed
-from sayso.ledger.db.keys import Keys, damaged, to_base64
+from sayso.ledger.db.crypto_keys import Keys, damaged, to_base64
 
 # The prefix of an encrypted value. Plain text never starts with it: JSON escapes the control
 # character, and `as_label` replaces it.

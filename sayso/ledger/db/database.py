@@ -22,7 +22,7 @@ from sayso.ledger.audit import chain, entries
 from sayso.ledger.audit.entries import AuditEntry
 from sayso.ledger.db import schema
 from sayso.ledger.db.columns import CIPHERS, Cipher
-from sayso.ledger.db.keys import Keys, SigningKey
+from sayso.ledger.db.crypto_keys import Keys, SigningKey
 from sayso.ledger.db.sqlite import Sqlite, is_damaged
 from sayso.ledger.db.write_buffer import WriteBuffer
 

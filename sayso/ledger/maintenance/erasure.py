@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from sayso.core import ids
+from sayso.core.calls.stored_executions import CallEnded
 from sayso.core.calls.subjects import Subject
-from sayso.core.calls.tool_outcomes import CallEnded
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.requests import search
 from sayso.core.requests.decisions import Receipt, Refusal
@@ -24,7 +24,7 @@ from sayso.core.runs.run import Cursor, Page
 from sayso.core.wire import outbox
 from sayso.core.wording.text import listed, union
 from sayso.ledger.access.visibility import Condition
-from sayso.ledger.audit import chain, entries, records
+from sayso.ledger.audit import chain, entries, stored_records
 from sayso.ledger.audit.entries import AuditEntry
 from sayso.ledger.audit.verifying import faults_in
 from sayso.ledger.db import schema, values
@@ -202,11 +202,11 @@ def _check(tx: Tx, run_ids: Sequence[str], call_ids: Sequence[str]) -> list[str]
     """Verify the records before their content goes, and add each call's faults to the chain."""
     of_calls: dict[str, list[str]] = {}
     for first in range(0, len(call_ids), _AT_ONCE):
-        of_calls |= faults_in(tx, records.CALLS, call_ids[first : first + _AT_ONCE])
+        of_calls |= faults_in(tx, stored_records.CALLS, call_ids[first : first + _AT_ONCE])
     tx.link(
         *(AuditEntry(about, entries.TAMPERED, found) for about, found in of_calls.items() if found)
     )
-    of_runs = faults_in(tx, records.RUNS, run_ids) if run_ids else {}
+    of_runs = faults_in(tx, stored_records.RUNS, run_ids) if run_ids else {}
     return [fault for found in (of_runs | of_calls).values() for fault in found]
 
 

@@ -17,7 +17,7 @@ from temporalio.common import HeaderCodecBehavior
 from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import ConnectConfig, ServiceClient
 
-from sayso.ledger.db.keys import Keys
+from sayso.ledger.db.crypto_keys import Keys
 from sayso.runtime.telemetry import tracing
 from sayso.runtime.temporal.codecs import converter_over
 

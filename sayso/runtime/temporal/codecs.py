@@ -19,7 +19,7 @@ from temporalio.converter import (
 )
 
 from sayso.core.wire.names import IN_CLEAR, WAS_ENCRYPTED
-from sayso.ledger.db.keys import Keys
+from sayso.ledger.db.crypto_keys import Keys
 from sayso.runtime.temporal.payloads import CONVERTER
 
 # Not `binary/encrypted`, which Temporal's sample uses, and so would a user's own codec.

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from sayso.ledger.audit.audit import Audit
+from sayso.ledger.audit.export import Audit
 from tests.support.payments import PETTY, POLICY, task
 from tests.support.shop import told
 

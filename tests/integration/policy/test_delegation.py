@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sayso import Client, Forbidden, Invalid
-from sayso.ledger.audit.audit import Audit
+from sayso.ledger.audit.export import Audit
 from sayso.testing import Harness
 from tests.support.payments import OWNER, PETTY, POLICY, task
 from tests.support.stack import PEOPLE

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from temporalio.api.enums.v1 import EventType
 
 from sayso.activities import assessment
-from sayso.ledger.audit.audit import Audit
+from sayso.ledger.audit.export import Audit
 from tests.support.flag import Flag
 from tests.support.histories import reset
 from tests.support.payments import OWNER, POLICY, task

@@ -17,7 +17,7 @@ from sayso.core.runs import timeline
 from sayso.ledger import Ledger
 from sayso.ledger.audit import backfill, chain, entries
 from sayso.ledger.db import schema
-from sayso.ledger.db.keys import SigningKey, new_key
+from sayso.ledger.db.crypto_keys import SigningKey, new_key
 from sayso.ledger.maintenance.processes import Process
 from tests.replay.test_ledgers import DUMPS, restore
 from tests.support.markers import RULES, Marked, settings_of

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from sayso.agents.scripted import call
 from sayso.core import ids
 from sayso.ledger.db import schema
-from sayso.ledger.db.keys import new_key
+from sayso.ledger.db.crypto_keys import new_key
 from tests.support.markers import Marked
 from tests.support.shop import REFUND
 

@@ -21,7 +21,7 @@ from sayso.runtime.settings import Settings
 
 if TYPE_CHECKING:
     from sayso.ledger import Ledger
-    from sayso.ledger.db.keys import PublicKey
+    from sayso.ledger.db.crypto_keys import PublicKey
 
 app = typer.Typer(help="Export and verify the record of who decided what.", no_args_is_help=True)
 
@@ -78,8 +78,8 @@ def export(
     tampered with. An unsigned export checks only the records that it prints. To find records that
     were removed, use a signed export or `sayso audit verify`.
     """
-    from sayso.ledger.audit.audit import Audit, AuditRecord
-    from sayso.ledger.audit.exports import SignedExport
+    from sayso.ledger.audit.export import Audit, AuditRecord
+    from sayso.ledger.audit.signed_exports import SignedExport
     from sayso.ledger.audit.verifying import Verification
 
     start, end = _moment("--since", since, 0), _moment("--until", until, 1)
@@ -141,7 +141,7 @@ def verify(
     It names each record that was, and then exits with 1.
     """
     from sayso.ledger.audit.checkpoints import check, read_checkpoints
-    from sayso.ledger.audit.exports import ExportCheck
+    from sayso.ledger.audit.signed_exports import ExportCheck
     from sayso.ledger.audit.verifying import Verification
 
     trusted, faults = _trusted(public_keys), _Faults()
@@ -216,7 +216,7 @@ def accept(
 @app.command()
 def changes(data_dir: LedgerDir = None) -> None:
     """Write each change to the config, to memberships and to absences as JSON, oldest first."""
-    from sayso.ledger.audit.audit import Audit
+    from sayso.ledger.audit.export import Audit
 
     faults = _Faults()
 
@@ -249,7 +249,7 @@ class _Faults:
 
 
 def _trusted(given: list[str] | None) -> "list[PublicKey]":
-    from sayso.ledger.db.keys import PublicKey
+    from sayso.ledger.db.crypto_keys import PublicKey
 
     own = Settings().signer()
     named = [PublicKey(text) for each in given or () for text in each.split(",") if text]

@@ -19,7 +19,7 @@ app = typer.Typer(help="Create and rotate the keys that encrypt and sign.", no_a
 @app.command()
 def create() -> None:
     """Print a new key, for SAYSO_ENCRYPTION_KEYS or for SAYSO_SIGNING_KEY. It is stored nowhere."""
-    from sayso.ledger.db.keys import new_key
+    from sayso.ledger.db.crypto_keys import new_key
 
     typer.echo(new_key())
 

@@ -11,7 +11,7 @@ from sayso.client.connection import Connection, dev_folder, find_connection
 from sayso.core.errors import ConfigError, SaysoError
 from sayso.hooks.api import Api
 from sayso.hooks.asking import Asking, require_service
-from sayso.hooks.clients import CLIENTS, CodingAgent
+from sayso.hooks.coding_agents import CLIENTS, CodingAgent
 from sayso.hooks.process import answer
 
 _INSTALLED_SECONDS = 600

@@ -13,8 +13,8 @@ from sayso.core.requests import search
 from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import MaskedSubject, RequestState
 from sayso.core.wording.text import union
-from sayso.ledger.audit import backfill, records
-from sayso.ledger.audit.records import each_or_why_not
+from sayso.ledger.audit import backfill, stored_records
+from sayso.ledger.audit.stored_records import each_or_why_not
 from sayso.ledger.calls import calls
 from sayso.ledger.db import values
 from sayso.ledger.db.database import Database, Tx
@@ -56,7 +56,7 @@ def migrate_rows(db: Database) -> None:
     if not has_chain:  # Release 0.1.0 wrote these rows.
         walk(sa.select(events.c.id).where(events.c.call_id.is_(None)), events.c.id, _name_calls)
         walk(sa.select(runs.c.id), runs.c.id, _adopt_for_runs)
-        walk(records.CALLS.ids, records.CALLS.id, _adopt_for_calls)
+        walk(stored_records.CALLS.ids, stored_records.CALLS.id, _adopt_for_calls)
         with db.writing() as tx:
             ours, copy = values_table.c, values_table.alias().c
             adopted = sa.exists().where(copy.ref == ours.ref, copy.owner != values.UNOWNED)
@@ -148,7 +148,7 @@ def _adopt_for_runs(tx: Tx, ids: Sequence[str]) -> None:
 
 
 def _adopt_for_calls(tx: Tx, ids: Sequence[str]) -> None:
-    for _, call in each_or_why_not(tx, records.stored_calls, ids):
+    for _, call in each_or_why_not(tx, stored_records.stored_calls, ids):
         if not isinstance(call, str):
             asked = (state.subject for state, _ in call.requests)
             for ref in {call.row.proposed, call.row.subject, *asked}:

@@ -15,7 +15,7 @@ from sayso.core.runs.erasure import erased, erased_subject
 from sayso.core.runs.run import Cursor, Event, Page
 from sayso.ledger.audit import entries
 from sayso.ledger.audit.entries import AuditEntry
-from sayso.ledger.audit.records import (
+from sayso.ledger.audit.stored_records import (
     CHANGES,
     StoredCall,
     each_or_why_not,

@@ -19,7 +19,7 @@ from sayso.core.json.strict import parse_object
 from sayso.core.wording.text import counted
 from sayso.ledger.audit.entries import when
 from sayso.ledger.audit.saved_files import lines_of
-from sayso.ledger.db.keys import PublicKey, SigningKey
+from sayso.ledger.db.crypto_keys import PublicKey, SigningKey
 
 _DEEPEST = 200
 
