@@ -24,8 +24,8 @@ from sayso.workflows.registry import WORKFLOWS
 Found = AsyncIterator[tuple[str, WorkflowHistory | str]]
 """Pairs of a name and a history. A `str` in place of the history says why it is unreadable."""
 
-# `sayso.core` is deterministic. Without `_pytest`, its import hook would import pytest again for
-# each workflow.
+# Modules that the sandbox does not import again for each workflow. `sayso.core` is deterministic.
+# `_pytest` is listed because pytest's import hook would otherwise import pytest again each time.
 _SANDBOX = SandboxRestrictions.default.with_passthrough_modules("sayso.core", "_pytest")
 # The SDK reports a failed workflow task as a Rust structure with the message inside.
 _MESSAGE = re.compile(r'message: "((?:[^"\\]|\\.)+)"')

@@ -106,8 +106,8 @@ async def _request(
     agent = agent or info.workflow_type
     body = _checked({"agent": agent, **about, **options})
 
-    # Users' histories hold this id, so never change how it is derived. A reset keeps the original
-    # run id, and so the same request.
+    # Users' histories hold the request's id, so never change how it is derived. A reset keeps
+    # `original_execution_run_id`, so a reset workflow gets the same request.
     what = ids.digest([agent, person, {name: body[name] for name in about}])
     asked = _asked.setdefault(asyncio.get_running_loop(), Counter())
     asked[what] += 1
@@ -161,7 +161,11 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
 
 
 def _checked(fields: JsonObject) -> JsonObject:
-    """Validate the fields. Raise only `ApplicationError`, or the workflow task retries for ever."""
+    """Validate the fields, and return them as plain JSON.
+
+    This raises only `ApplicationError`. Temporal would retry the workflow task for ever after any
+    other exception.
+    """
     try:
         body = validated(NewRequest, fields).model_dump(exclude_unset=True)
         text = write_json(body)

@@ -133,7 +133,9 @@ _Task = Annotated[
 
 
 class SubAgent(Tool[..., str]):
-    """An agent as another agent's tool. A call starts a child run; `delegate` only gives a schema.
+    """An agent that is used as another agent's tool. A call to it starts a child run.
+
+    The function `delegate` is never run. It exists only to give the tool a name and a schema.
 
     A sub-agent can be started directly only if it is also at the top level of the file. Two agents
     that are given the same `lifespan` function share the resource that it yields.

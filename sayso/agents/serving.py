@@ -54,7 +54,7 @@ class ServedAgent:
     connections: Sequence["Connection"]
 
     def context(self, run_id: str, started_by: str | None, context: JsonObject) -> ToolContext:
-        """Make a `ToolContext`. `context` is copied, so no tool can alter what rules read."""
+        """Make a `ToolContext` with a copy of `context`, so no tool can alter what rules read."""
         return ToolContext(run_id, started_by, context=copy.deepcopy(context), deps=self.deps)
 
     def aliases(self) -> dict[tuple[str, str], str]:
@@ -158,7 +158,11 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
 
 
 async def list_mcp_tools(top: Sequence[Agent]) -> dict[tuple[str, str], str]:
-    """Connect briefly to the agents' MCP servers, and return `aliases`. Log any that is down."""
+    """Connect briefly to the agents' MCP servers, and list their tools.
+
+    Returns the model's name for each tool, keyed by (server, tool). A server that is down is logged
+    and left out.
+    """
     connections = []
     for server in dict.fromkeys(each for agent in with_sub_agents(top) for each in agent.servers):
         try:

@@ -16,7 +16,7 @@ from sayso.agents.user_loop import Outcome, UserLoop, user_loop
 async def invoke(owner: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Await a sync or async function. `owner` names it in the log, as in "the tool refund".
 
-    Cancelling a sync one abandons it: its thread goes on.
+    A sync function runs on a thread. Cancelling stops only the wait, and the thread runs on.
     """
     if inspect.iscoroutinefunction(function):
         result = function(*args, **kwargs)
@@ -32,7 +32,7 @@ async def run_on(loop: UserLoop, owner: str, work: Awaitable[Any]) -> Any:
 
 @asynccontextmanager
 async def time_limit(seconds: float | None, owner: str) -> AsyncIterator[asyncio.Timeout]:
-    """Act as `asyncio.timeout`, but add any time for which other code blocked the users' loop.
+    """Like `asyncio.timeout`, but not counting time in which other code blocked the users' loop.
 
     Otherwise one tool's blocking call would time out a payment beside it, and leave that payment's
     outcome unknown.
@@ -58,7 +58,10 @@ async def time_limit(seconds: float | None, owner: str) -> AsyncIterator[asyncio
 
 
 async def ends_within(seconds: float, task: asyncio.Task[Any], owner: str) -> bool:
-    """Wait for a task that runs `owner`'s code, under `time_limit`, and leave it running."""
+    """Return whether `task` ends within `seconds`, counted as `time_limit` counts them.
+
+    The task is not cancelled if it takes longer.
+    """
     with suppress(TimeoutError):
         async with time_limit(seconds, owner):
             await asyncio.wait([task])
@@ -66,7 +69,10 @@ async def ends_within(seconds: float, task: asyncio.Task[Any], owner: str) -> bo
 
 
 async def _on_a_thread(work: Callable[[], Any]) -> Outcome:
-    """Run work on a new thread. In a pool, a hung tool would hold up others, and the exit."""
+    """Run `work` on a new daemon thread.
+
+    With a thread pool, a hung tool would keep other tools waiting and stop the process exiting.
+    """
     done: Future[Outcome] = Future()
     done.set_running_or_notify_cancel()
     context = contextvars.copy_context()
@@ -94,5 +100,5 @@ def _unpack(outcome: Outcome) -> Any:
     cancelled = isinstance(error, asyncio.CancelledError) and is_being_cancelled()
     if isinstance(error, Exception) or cancelled:
         raise error
-    # Out of a task, SystemExit would stop the worker's loop and every other run with it.
+    # If SystemExit escaped from a task, it would stop the worker's event loop and all its runs.
     raise RuntimeError(f"the function ended with {error!r}") from error

@@ -21,7 +21,11 @@ from typing import Any
 log = logging.getLogger(__name__)
 
 Outcome = tuple[Any, BaseException | None]
-"""A result or an error. The error travels as a value, since futures refuse or act on some."""
+"""A pair of a result and an error, one of which is None.
+
+The error is passed as a value, because futures treat some exceptions specially, such as
+`StopIteration` and `CancelledError`.
+"""
 
 _WATCH_SECONDS = 0.25
 _WARN_SECONDS = 1

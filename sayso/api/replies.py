@@ -58,7 +58,9 @@ class Run(ReplyBody):
     agent: str
     """The agent's name."""
     status: RunStatus
-    """`waiting` is for a person, and `stuck` for an operator. The last three are final."""
+    """`waiting` means that a request waits for a person, and `stuck` that an operator must step in.
+    `completed`, `failed` and `cancelled` are final.
+    """
     input: Masked
     """What the agent was asked to do."""
     output: Masked | None = None
@@ -74,7 +76,7 @@ class Run(ReplyBody):
     ended_at: datetime | None = None
     """When the run ended."""
     cancel_requested_by: str | None = None
-    """Who cancelled the run, while it waits for a tool with effects to finish."""
+    """Who cancelled the run. It is set while the run waits for a tool with effects to finish."""
     context: MaskedJson
     """The context that the run was started with."""
     result: Any = None
@@ -241,7 +243,7 @@ class RuleState(ReplyBody):
     delegation: bool = False
     """Whether deputies may vote and seats may be reassigned."""
     stood_for: tuple[str, ...] = ()
-    """Internal. Those in whose place someone in `votes` voted."""
+    """Internal. The approvers whom someone in `votes` stood in for."""
     reassigned: dict[str, str] = Field(default_factory=dict)
     """Maps each person whose seat was reassigned to the seat's present holder."""
     moved_by: tuple[str, ...] = ()
@@ -280,7 +282,7 @@ class Decision(ReplyBody):
     answer: str | None = None
     """A reply's answer."""
     stands_for: tuple[str, ...] = ()
-    """Those in whose place it was made: an absent person, or one whose seat was reassigned."""
+    """The approvers whom `by` stood in for, because they were away or their seat was reassigned."""
 
 
 class Reassigned(ReplyBody):
@@ -388,7 +390,9 @@ class Request(ReplyBody):
     settled_at: datetime | None = None
     """When the request was settled."""
     settled_by: str | None = None
-    """Who settled it. For a grant this is the giver's name, and after an expiry it is null."""
+    """The name of whoever settled it, or null after an expiry. If a grant settled it, this is just
+    the giver's name, and `decisions` shows that it was a grant.
+    """
     reason: str | None = None
     """Why it was rejected or cancelled."""
     answer: str | None = None
@@ -425,7 +429,7 @@ class Request(ReplyBody):
     call_result: Masked | None = None
     """The first 500 characters of the call's result or error."""
     cancel_requested_by: str | None = None
-    """Who cancelled the run, while the run waits for a tool with effects to finish."""
+    """Who cancelled the run. It is set while the run waits for a tool with effects to finish."""
     multiple: bool = False
     """Whether several choices may be picked."""
     has_form: bool = False

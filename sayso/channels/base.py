@@ -46,7 +46,10 @@ class Message:
     keep: Callable[[JsonObject], Awaitable[None]]
     """Store this notice's receipt at once, so that a retry need not repeat what was done."""
     link: Callable[[Principal], Awaitable[str]]
-    """Make a secret URL at which one person, or this channel, can decide this revision once."""
+    """Make a secret, single-use URL at which the given voter can decide this revision.
+
+    The voter is a person or, for a webhook with `can_decide`, the channel itself.
+    """
 
 
 class Channel(Input):
@@ -63,7 +66,7 @@ class Channel(Input):
     amends: ClassVar[bool] = False
     """Whether to call `amend` after each vote, and as the call starts and ends."""
     tells_runs: ClassVar[bool] = False
-    """Whether it has `send_run`, and so may be named in `runs.notify`."""
+    """Whether this type implements `send_run`, and so may be named in `runs.notify`."""
     can_decide: bool = False
     """Let the receiver decide: each notice of a pending request gets a `callback_url`. The vote is
     recorded under the channel's name. It counts for rules that name the channel in `approvers`, and
@@ -78,7 +81,10 @@ class Channel(Input):
         raise NotImplementedError
 
     async def send_run(self, id: str, run: Run, url: str) -> str | None:
-        """Tell of a run's end, as `send` tells of a request. `id` is the same on every retry."""
+        """Send a notice that a run has ended. Otherwise like `send`.
+
+        `id` is the same on every retry.
+        """
         raise ChannelError("This channel tells only of requests.", permanent=True)
 
     async def amend(self, message: Message) -> None:

@@ -1,4 +1,4 @@
-"""A channel that mails each approver a link of their own."""
+"""A channel that mails each approver a personal link, at which they can decide."""
 
 import re
 import ssl
@@ -129,7 +129,8 @@ class Email(Channel):
         mail = EmailMessage()
         mail["From"] = Address(name, addr_spec=address)
         mail["To"] = person.email
-        # The library would decode "=?", and so let an agent's name smuggle in any character.
+        # The `email` library would decode "=?" as a MIME encoded word, which would let an agent's
+        # name put any character in the subject. So break that sequence up.
         mail["Subject"] = f"[Sayso] {shorten(_subject(message), 150)}".replace("=?", "= ?")
         mail["Date"] = formatdate(usegmt=True)
         id = derive("mail", message.id, person.name)
@@ -163,7 +164,8 @@ class Email(Channel):
             timeout=ANSWER_SECONDS,
         )
         try:
-            # If it is cancelled during a mail, `async with` would hang on the reply to QUIT.
+            # Not `async with client`: if this task is cancelled during a mail, that would send QUIT
+            # and hang waiting for the reply.
             with closing(client):
                 await client.connect()
                 if token is not None:

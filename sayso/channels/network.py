@@ -1,6 +1,6 @@
 """The channels' HTTP session. It is aiohttp's because Slack's SDK needs that.
 
-Errors are reworded, since the library's own quote the URL, which may hold a secret.
+Errors are reworded, because aiohttp's messages quote the URL, which may hold a secret.
 """
 
 import math
@@ -60,7 +60,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Return the seconds that a reply asks for, as a number or as a date."""
+    """Return the seconds to wait from a `Retry-After` header, which may be a number or a date."""
     value = next((text for name, text in headers.items() if name.lower() == "retry-after"), "")
     with suppress(ValueError):
         return seconds if 0 < (seconds := float(value)) < math.inf else None

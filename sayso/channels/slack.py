@@ -90,10 +90,10 @@ class Slack(Channel):
         return self.signing_secret is not None or self.app_token is not None
 
     async def send(self, message: Message) -> str | None:
-        """Post a card for a revision that has none, and otherwise a reply under its card.
+        """Post a card if this revision has none yet. Otherwise post a reply in the card's thread.
 
-        If Slack's answer to a post is lost, Sayso does not know where that card is and never
-        updates it. A click on the card still gets the right answer.
+        If Slack's response to a post is lost, Sayso does not learn the card's id and never updates
+        that card. Clicks on it are still handled correctly.
         """
         cards = _cards(message)
         present = [card for card in cards if card["revision"] == message.request.revision]

@@ -89,8 +89,10 @@ def card(message: Message, interactive: bool, *, call_out: bool = False) -> Json
 
 
 def replaced(message: Message, revision: int) -> JsonObject:
-    """Build what replaces an old revision's card. The new revision gets a card of its own, so that
-    nobody approves a call that changed as they clicked.
+    """Build the "out of date" text that replaces an old revision's card.
+
+    The new revision gets a card of its own. If the old card were updated in place, someone could
+    approve a call that changed just as they clicked.
     """
     text = f"Revision {revision} is out of date, because the request has changed."
     text = f"{wording.title(message.request)}\n{text}"
@@ -141,7 +143,7 @@ def modal(action: str, target: Target, request: Request | None) -> JsonObject:
 
 
 def _options(choices: Sequence[str]) -> list[JsonObject]:
-    """List the choices by number, since one may be too long for a label or a value."""
+    """Build a menu's options. Each value is the choice's number, as its text may be too long."""
     return [
         {"text": _plain(f"{number}. {wording.one_line(choice)}", 75), "value": str(number)}
         for number, choice in enumerate(choices, 1)

@@ -96,7 +96,7 @@ def outcome(request: Request) -> str | None:
 
 
 def standing_in(request: Request, person: Principal) -> str | None:
-    """Say in whose place a person is asked, if not in their own."""
+    """Say whom a person is standing in for, or return None if they are asked only as themselves."""
     others = seats.stood_for(request, person)
     return (
         one_line(f"{person.name} is asked in place of {listed(others, 'and')}.") if others else None

@@ -6,4 +6,5 @@
 - `terminal` prints runs and requests, and prompts for decisions.
 
 A command works either through the API (`api_session`) or on the ledger directly (`on_ledger`).
+`options`, `lists` and `config_lookup` have the other things that commands share.
 """

@@ -144,7 +144,7 @@ def _spelt_out(error: UnicodeError) -> tuple[str, int]:
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line, and raise `SystemExit`. Typer makes Ctrl-C a quiet exit with 130."""
-    # Collecting all that was imported would add up to half a second to each command's exit.
+    # Skip Python's garbage collection at exit, which would add up to half a second to a command.
     atexit.register(gc.freeze)
     codecs.register_error("sayso", _spelt_out)
     for stream in (sys.stdout, sys.stderr):

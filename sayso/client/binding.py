@@ -111,7 +111,10 @@ class Binding:
             self.omitted = tuple(name for name in self._values if name not in sent)
 
     def approved(self, arguments: JsonObject) -> inspect.BoundArguments:
-        """Bind the approved arguments. An unchanged one stays the caller's own object."""
+        """Convert the approved JSON back to the function's arguments.
+
+        An argument that was not edited is the very object that the caller passed.
+        """
         parameters = self._parameters
         values = {name: self._value(name, value) for name, value in arguments.items()}
         self._bound.arguments.update({name: values.pop(name) for name in parameters.named})

@@ -24,7 +24,10 @@ class Connection:
 
     @property
     def is_local(self) -> bool:
-        """Whether the API is on loopback. A proxy could not reach it, and would see the token."""
+        """Whether the API is on loopback, in which case HTTP proxies are bypassed.
+
+        A proxy could not reach the API there, and would see the token.
+        """
         return is_loopback(urlsplit(self.url).hostname or "")
 
 
@@ -68,7 +71,7 @@ def find_connection(
             "Start `sayso dev` in this folder, name its data folder (such as shop/.sayso), "
             "or set SAYSO_URL and SAYSO_TOKEN."
         )
-    # A development token goes to the server that made it and nowhere else.
+    # Never send a token of `sayso dev` to any address but that of the server that made it.
     if dev is None or (url and url != _checked_url(dev.url)):
         if name:
             raise ConfigError(
@@ -91,7 +94,8 @@ def _dev_token(dev: _DevFile, name: str) -> str:
         )
     if name not in tokens and dev.people_file:
         people = _read(dev.people_file)
-        # An agent can edit the address in dev.json, which must not send people's tokens elsewhere.
+        # An agent can edit dev.json, so check its address against the one in the people's file.
+        # Otherwise the agent could have people's tokens sent to a server of its own.
         if people is None or people.url != dev.url:
             raise ConfigError(
                 f"{dev.people_file} has no tokens for {dev.url}. Restart `sayso dev` as this user."

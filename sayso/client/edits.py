@@ -15,7 +15,11 @@ from sayso.core.ids import same_json
 
 
 def edited(value: Any, before: Any, after: Any) -> Any:
-    """Return a value, still to be validated, with the changes from JSON `before` to `after`."""
+    """Apply a reviewer's edit to the Python object `value`, and return the result unvalidated.
+
+    `before` is the JSON of `value`, and `after` is that JSON as edited. Unedited members are
+    reused.
+    """
     if same_json(before, after):
         return value
     if isinstance(value, RootModel):

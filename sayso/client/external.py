@@ -240,9 +240,10 @@ class ExternalCalls(RunCalls):
 
     @asynccontextmanager
     async def _settled(self, id: str | None, **fields: Any) -> AsyncIterator[Request]:
-        """Open a request and yield it once settled. If cancelled with no `id`, withdraw it.
+        """Open a request, and yield it once it is settled. If cancelled, withdraw the request.
 
-        A caller that gave an `id` may come back for the request. Nobody could resume any other.
+        A request with the caller's own `id` is left open, because the caller can resume it by that
+        id.
         """
         own_id = _new_id() if id is None else id
         opening = asyncio.ensure_future(

@@ -135,7 +135,10 @@ class _Gated:
     def permit(
         self, args: tuple[Any, ...], kwargs: JsonObject
     ) -> Coroutine[Any, Any, tuple[str, Binding, JsonObject]]:
-        """Read the arguments here, on the caller's thread, and return the wait as a coroutine."""
+        """Convert the arguments to JSON at once, and return a coroutine that waits for approval.
+
+        This is not `async`, so that the arguments and options are read on the caller's own thread.
+        """
         options, parameters = self._options, self._parameters
         binding = Binding(parameters, args, kwargs)
         id = options["id"](*args, **kwargs) if "id" in options else None
@@ -179,7 +182,11 @@ class _Gated:
         return result
 
     async def report(self, id: str, **outcome: Any) -> None:
-        """Record the outcome. Log a failure, as raising could make the caller call again."""
+        """Report the call's outcome to Sayso.
+
+        A failure to report is only logged. If it were raised, the caller might repeat a call that
+        has already run.
+        """
         try:
             await retry_unavailable(lambda: self._client.report(id, **outcome), _REPORT_SECONDS)
         except SaysoError as error:

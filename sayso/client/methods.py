@@ -232,9 +232,9 @@ class RunCalls:
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> Decided:
-        """Hand your place as an approver of this request to the person `to`.
+        """Hand your seat as an approver of this request to the person `to`.
 
-        An admin may hand on the place of the person `from_`. The other arguments are as for
+        An admin may hand on the seat of the person `from_`. The other arguments are as for
         `approve`.
         """
         fields = {"to": to, "from": from_, "reason": reason, "decision_id": decision_id}

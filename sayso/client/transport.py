@@ -210,7 +210,7 @@ def _cause(error: httpx2.RequestError) -> str:
     root: BaseException = error
     while cause := root.__cause__ or root.__context__:
         root = cause
-    # A group has an error for each address.
+    # An `ExceptionGroup` means that connecting failed on each of the host's addresses.
     if isinstance(root, ConnectionRefusedError | ExceptionGroup):
         return "nothing accepts connections there"
     return str(error).rstrip(".") or "the connection broke"

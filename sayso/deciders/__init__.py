@@ -1,7 +1,8 @@
 """Deciders: programs that may settle a request for approval before people are asked.
 
-A decider is awaited with a request, so a user's function can call the built-in ones. `base` has the
-contract, `registry` lists the types, and `consult` runs a rule's decider and its fallbacks.
+A decider is an async callable that takes a request, so a user's own decider can call a built-in
+one. `base` has the contract, `registry` lists the types, and `consult` runs a rule's decider and
+its fallbacks. Each other module implements a type, and `automatic` has two.
 """
 
 from sayso.core.requests.state import Request

@@ -7,7 +7,10 @@ _REASON = "Auto-rejected"
 
 
 class AutoApprove(Decider):
-    """Approves every request. A rule or a fallback can name `auto_approve` with no entry."""
+    """Approves every request.
+
+    A rule or a fallback can name `auto_approve` without declaring it under `deciders`.
+    """
 
     async def decide(self, request: Request) -> Approve:
         return Approve("Auto-approved")
@@ -17,7 +20,10 @@ auto_approve = AutoApprove()
 
 
 class AutoReject(Decider):
-    """Rejects every request. A rule or a fallback can name `auto_reject` with no entry."""
+    """Rejects every request.
+
+    A rule or a fallback can name `auto_reject` without declaring it under `deciders`.
+    """
 
     reason: str = _REASON
     """What the model is told."""

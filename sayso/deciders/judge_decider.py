@@ -48,7 +48,8 @@ Reply with one JSON object and nothing else:
 
 
 def _not_a_flag(value: object) -> object:
-    # Strict mode would refuse a boolean too, but also the text that `${THRESHOLD}` gives.
+    # Refuse booleans by hand. Pydantic's strict mode would also refuse a number as text, which is
+    # what `${THRESHOLD}` in the config expands to.
     if isinstance(value, bool):
         raise ValueError("must be a number from 0 to 1")
     return value
@@ -94,7 +95,7 @@ class Judge(Decider):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _default_effort(cls, options: Any) -> Any:
-        """Give an effort to the default model alone, since not every model takes one."""
+        """Default `effort` to "max" only for the default model. Other models may not take it."""
         if isinstance(options, dict) and "model" not in options:
             return {"effort": "max", **options}
         return options

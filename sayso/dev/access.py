@@ -17,7 +17,9 @@ async def _revoke_exposed(last: published.Published, runtime: Runtime) -> None:
 
 
 async def grant(site: Site, runtime: Runtime, *, reloaded: bool = False) -> dict[str, str]:
-    """Ensure a token for each service, in dev.json, and for each person, outside the project.
+    """Make sure that each service and each person in the config has a token.
+
+    Services' tokens are saved in dev.json, and people's in a file outside the project.
 
     Returns a sign-in link for each person, or after a reload for each new person.
     """

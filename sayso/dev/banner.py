@@ -77,7 +77,11 @@ def reloaded(
 
 
 def _printable(site: Site, links: dict[str, str]) -> list[tuple[str, str]]:
-    """Leave the links out if output goes to a file in the project, where an agent can read them."""
+    """Pair each name with its sign-in link, for printing.
+
+    If output goes to a file in the project, an agent could read the links. Each name is then paired
+    with the command that prints a link.
+    """
     if not project.may_hold_output(site.folder):
         return list(links.items())
     return [(name, f"the link that `{command(site, 'sign-in', name)}` prints") for name in links]

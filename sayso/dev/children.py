@@ -61,8 +61,8 @@ def stop(child: subprocess.Popen[Any], *, grace: float, first: int = signal.SIGT
 def _die_with_parent(death_signal: int) -> Callable[[], None] | None:
     if sys.platform != "linux":
         return None
-    # Look this up before the fork. In the child, the loader's lock may be stuck with another
-    # thread.
+    # Look up `prctl` before the fork. Another thread may hold the dynamic loader's lock at the
+    # fork, and a lookup in the child would then deadlock.
     prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
 
     def in_child() -> None:

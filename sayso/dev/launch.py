@@ -50,7 +50,7 @@ def launched(folder: Path, port: int, temporal_port: int) -> Iterator[Site]:
 
 
 def on_stop_signal(handler: Callable[[int], None]) -> None:
-    """Handle Ctrl-C, SIGTERM and, unless `nohup` said otherwise, a closed terminal."""
+    """Call `handler` on SIGINT, SIGTERM and SIGHUP. Under `nohup`, SIGHUP stays ignored."""
     hang_up = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
     for stop in (signal.SIGINT, signal.SIGTERM, *hang_up):
         signal.signal(stop, lambda number, frame: handler(number))

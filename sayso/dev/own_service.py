@@ -12,12 +12,13 @@ def with_own_service(config: Config) -> Config:
     """Add the service, unless the config already uses its name."""
     if config.roster.has(DEV_SERVICE):
         return config
-    # Not in `services`: a service that may use any agent would silence warnings of misspelt names.
+    # Add it to `unlisted`, not `services`. This service may use any agent, so in `services` it
+    # would make every agent's name look valid, and silence the warnings about misspelt names.
     return replace(config, unlisted={DEV_SERVICE: Principal(name=DEV_SERVICE, role="service")})
 
 
 class DevConfigFile(ConfigFile):
-    """Keeps the service through a reload."""
+    """A `ConfigFile` that adds the service of `sayso dev` to each config that it reloads."""
 
     def load(self, content: bytes | str, present: Config) -> Config:
         return with_own_service(super().load(content, present))

@@ -14,7 +14,8 @@ from sayso.core.ids import digest
 def people_file(data_folder: Path) -> Path:
     """Choose the file for people's tokens, and create its folder.
 
-    It is in the state folder, or in a temporary folder if that is read-only or inside the project.
+    The file goes in Sayso's per-user state folder. If that folder is read-only or inside the
+    project, the file goes in a temporary folder.
     """
     places = state_folder(), Path(tempfile.gettempdir(), f"sayso-{os.getuid()}")
     for place in places:
@@ -30,7 +31,9 @@ def people_file(data_folder: Path) -> Path:
 
 
 def may_hold_output(data_folder: Path) -> bool:
-    """Tell whether standard output is a file that is in the project, or cannot be located.
+    """Tell whether standard output may be going to a file in the project.
+
+    A file whose path cannot be found counts as in the project.
 
     A pipe, such as one to `tee`, defeats this check.
     """
@@ -42,6 +45,9 @@ def may_hold_output(data_folder: Path) -> bool:
 
 
 def _is_in_project(data_folder: Path, path: Path) -> bool:
-    """Tell whether a path is in the working folder or the data folder, unless that is `/`."""
+    """Tell whether a path is under the working folder or the data folder.
+
+    If either folder is `/`, it is ignored, since every path would be under it.
+    """
     folders = {Path.cwd(), data_folder.resolve()} - {Path("/")}
     return any(map(path.resolve().is_relative_to, folders))

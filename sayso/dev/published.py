@@ -37,7 +37,7 @@ class Published(Record):
     public_url: str = ""
     config: Path | None = None
     ledger: str = ""
-    """The digest of the ledger's address, which may hold a password."""
+    """A digest of the ledger's URL. The URL itself is not stored, as it may hold a password."""
 
     def acts_as(self, name: str) -> bool:
         """Tell whether commands find a token for this person or service."""
@@ -65,7 +65,8 @@ def running(settings: Settings) -> Published | None:
     last = read(settings.data_dir)
     if last.ledger != digest(settings.ledger_url):
         return None
-    # Check the holder's process id. Trying the lock could make a starting `sayso dev` fail.
+    # Check that the process named in the lock file is alive. Testing the lock itself would take it
+    # for a moment, and could make a `sayso dev` that is starting fail.
     try:
         with (settings.data_dir / "dev.lock").open() as lock:
             pid = locks.holder(lock)

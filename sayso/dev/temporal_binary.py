@@ -68,7 +68,7 @@ def _fill_cache(cached: Path) -> None:
             try:
                 program = _with_progress(source, partial(fetch, staging))
                 _run([str(program), "--version"])
-                # Only a whole, working program ever has the cached name.
+                # Rename last, so that the cache never holds a partial or broken program.
                 program.replace(cached)
                 return
             except (OSError, RuntimeError, subprocess.TimeoutExpired) as error:

@@ -27,7 +27,7 @@ _DYNAMIC_CONFIG = (
 
 
 class DevServer:
-    """Listens on loopback only, and keeps its database and log in `folder`."""
+    """A `temporal server start-dev` process on loopback, with its database and log in `folder`."""
 
     def __init__(self, folder: Path, *, port: int, ui_port: int | None = None) -> None:
         self.folder = folder.absolute()
@@ -153,7 +153,7 @@ class DevServer:
         return command
 
     async def _prepare_namespace(self) -> bool:
-        """Set the retention, which also proves that the server answers."""
+        """Set the namespace's retention period. Return False if the server does not answer yet."""
         # Imported late, so that the server boots while the SDK loads.
         from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
         from temporalio.service import ConnectConfig, RPCError, ServiceClient

@@ -41,7 +41,10 @@ TOOL = ListedTool(_LISTED)
 
 
 def offered(request: Message, answer: Message) -> Message:
-    """Rewrite the server's answer to `request`, as it would be if the server had the tool."""
+    """Add `ask_human` to the server's answer to `tools/list`, and `tools` to its capabilities.
+
+    The answer to any other `request` is returned unchanged.
+    """
     method, result = request["method"], member_of(answer, "result")
     if method in ("initialize", "server/discover") and result:
         capabilities = {"tools": {}, **member_of(result, "capabilities")}
@@ -54,6 +57,6 @@ def offered(request: Message, answer: Message) -> Message:
     if not isinstance(result.get("tools"), list):
         return answer
     tools = [t for t in result["tools"] if not (isinstance(t, dict) and t.get("name") == TOOL.name)]
-    # On the first page, since clients and servers disagree about which is the last.
+    # Add the tool to the first page, since clients and servers disagree about which is the last.
     is_first = member_of(request, "params").get("cursor") is None
     return {"result": {**result, "tools": [*tools, _LISTED] if is_first else tools}}

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from sayso.core.base import JsonObject, member_of
 from sayso.gateway.messages import PROGRESS, Message, Send, is_id, notification
 
-# The gateway's progress steps are tiny, so that the server's own values usually exceed them.
+# While a call waits for a person, the gateway's progress notifications count up by this step. MCP's
+# progress must increase, and a tiny step rarely overtakes the server's own later values.
 _STEP = 0.001
 
 
@@ -22,7 +23,9 @@ class Caller:
     forwarded: bool = False
     """Whether the request has been passed on to the server."""
     overhear: Callable[[Message], Message] | None = None
-    """Takes each of the server's notifications for this request, and returns what to relay."""
+    """If set, each of the server's notifications for this request is passed through this function,
+    and the client gets what it returns.
+    """
     _progress: float | None = None
 
     @property
@@ -38,7 +41,11 @@ class Caller:
             self.send(notification(PROGRESS, params))
 
     def pass_on(self, message: Message) -> None:
-        """Relay a server's notification. Progress must increase, so raise it past our own."""
+        """Relay a notification from the server to the client.
+
+        Progress must increase, so a value is raised above the last that the gateway sent, if need
+        be.
+        """
         if self.overhear:
             message = self.overhear(message)
         params = member_of(message, "params")

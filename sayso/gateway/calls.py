@@ -32,11 +32,18 @@ POLICY_VIOLATION = -32005
 
 
 class _BadArguments(Exception):
-    """MCP reports bad arguments in a result, where the model can read the error and retry."""
+    """The arguments do not fit the tool's schema.
+
+    MCP reports this as a tool result, not a JSON-RPC error, so that the model can read it and
+    retry.
+    """
 
 
 class _ReadDifferently(Exception):
-    """The tool's schema changed during the wait, so the arguments must be assessed again."""
+    """The call must be assessed again, because the tool's schema changed during the wait.
+
+    The server would parse the arguments differently from how reviewers saw them.
+    """
 
 
 class Calls:
@@ -102,7 +109,8 @@ class Calls:
                 raise _ReadDifferently
 
         cleared = await self._gate.clear(caller, name, arguments, tool, server_is_back)
-        # Sayso checked the edit too, but against the schema as it was when the request opened.
+        # A `note` means that a reviewer edited the call. Sayso validated the edit against the
+        # schema from when the request opened, so validate it against the present schema too.
         if cleared.note and not self._runs_as_written(name, cleared.arguments):
             # Do not quote the validation error, which could contain a secret that the reviewer
             # typed.
@@ -161,7 +169,11 @@ class Calls:
             return False
 
     async def _forward(self, caller: Caller, cleared: ClaimedCall, more: JsonObject) -> Message:
-        """Send a claimed call to the server, dropping any param that reviewers did not see."""
+        """Send a claimed call to the server, and report its outcome.
+
+        Of the client's params only `name`, `_meta` and `task` are passed on, with the approved
+        arguments. `more` has the extra params that resume a paused call.
+        """
         given = caller.params
         params = {key: given.get(key) for key in ("name", "_meta", "task")}
         params |= {"arguments": cleared.arguments, **more}

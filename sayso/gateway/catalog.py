@@ -15,7 +15,8 @@ from sayso.gateway.messages import Message, RpcError, same_client
 from sayso.gateway.upstream import Upstream
 
 _LIST_SECONDS = 30
-# A stateless server announces changes only to clients that subscribe.
+# The cache must expire, because a stateless server announces changes to its tools only to clients
+# that subscribe.
 _FRESH_SECONDS = 60
 
 
@@ -43,7 +44,11 @@ class Catalog:
         self.tools |= _checkable(tools_on(page))
 
     async def refresh(self, call: JsonObject) -> None:
-        """List the tools as the client of `call` would. Raises `Down` or the server's error."""
+        """Fetch the server's tools again. Raises `Down`, or `RpcError` if the server refuses.
+
+        `call` has the params of a client's call. The server is asked with that client's protocol
+        version and capabilities.
+        """
         changes = self._changes
         try:
             async with asyncio.timeout(_LIST_SECONDS):

@@ -62,7 +62,7 @@ def _text(text: str) -> JsonObject:
 
 
 def in_listing(answer: Message) -> Message:
-    """Make room for the note in the output schemas of a page of tools."""
+    """Widen each `outputSchema` in an answer to `tools/list`, so that it allows the note."""
     result = member_of(answer, "result")
     if not isinstance(result.get("tools"), list):
         return answer

@@ -46,13 +46,14 @@ class Command:
 
     @property
     def name(self) -> str:
-        """The program, or what a launcher such as `npx` is told to run."""
+        """The program's name or, for a launcher such as `npx`, the name of what it launches."""
         for before, word in zip(["", *self._words], self._words, strict=False):
             if word.startswith("-") or "=" in word.replace("==", ""):
                 continue
             name = re.sub(r"(@|==|:).*|\.(py|[cm]?js|ts|jar|exe|cmd|sh)$", "", Path(word).name)
             if name and before not in _OPTIONS_WITH_VALUES and not _LAUNCHER.fullmatch(name):
-                # Many servers are an index.js. Use a folder's name, or they would share grants.
+                # Many servers have a generic name such as index.js. Use the name of a folder above
+                # the file, or those servers would all have one name and share grants.
                 names = [name, *reversed(Path(word).absolute().parts[1:-1])]
                 name = next((each for each in names if each not in _GENERIC), name)
                 return re.sub(r"[^\w.-]+", "-", name)[:64]

@@ -59,7 +59,10 @@ class ClaimedCall:
 
 
 class Gate:
-    """Gets approval for all MCP clients' calls. Durable state is in Sayso, so restarts are safe."""
+    """Gets approval for tool calls. All the MCP clients of one gateway share one `Gate`.
+
+    Requests and claims are stored in Sayso's ledger, so restarting the gateway loses neither.
+    """
 
     def __init__(self, client: Client, options: Options) -> None:
         self.options = options
@@ -78,7 +81,10 @@ class Gate:
         """Wait for approval and claim the call, or raise `Refused` or another `SaysoError`.
 
         `check` runs between the approval and the claim, so if it raises, the approval is not spent.
-        A call that policy allows is claimed at once, without `check`, unless `tool` is None.
+
+        If policy allows the call, the HTTP request that opens it also claims it, and `check` is
+        skipped. The exception is when `tool` is None, which means that the server was down and the
+        arguments have not been validated. Then `check` runs even for an allowed call.
         """
         lost = None
         while True:
@@ -183,7 +189,11 @@ class Gate:
     async def _claim_or_report(
         self, work: Coroutine[Any, Any, R], claimed: Callable[[R], str | None]
     ) -> R:
-        """Await a claim. If the caller leaves meanwhile, record that nothing ran."""
+        """Await `work`, an API call that may claim a request, and let it finish even if cancelled.
+
+        If the MCP client leaves meanwhile and the claim succeeds, report that nothing ran.
+        `claimed` takes the result of `work`, and returns the claimed request's id or None.
+        """
         task = asyncio.create_task(work)
 
         async def give_back() -> None:
@@ -218,7 +228,11 @@ class Gate:
         return request
 
     async def _settled(self, request: Request) -> Request:
-        """Wait for a decision, or give up after the deadline if no worker expires the request."""
+        """Wait until the request is settled.
+
+        Raises `Unavailable` if it is still pending a minute after its deadline, which means that no
+        worker is up to expire it.
+        """
         while request.pending:
             left = (request.expires_at - datetime.now(UTC)).total_seconds() + _PATIENCE_SECONDS
             if left <= 0:

@@ -60,7 +60,8 @@ class App:
             TransportSecuritySettings(
                 allowed_hosts=hosts,
                 allowed_origins=[f"http://{host}" for host in hosts],
-                # Beyond loopback its host names are unknown, and the token keeps web pages out.
+                # Off loopback we cannot know the gateway's host names, so `Host` is not checked. A
+                # token is required there, which protects against DNS rebinding.
                 validate_host=loopback is not None,
             )
         )
@@ -215,7 +216,8 @@ async def _events(
         async for message in rest:
             yield event(message)
 
-    # Calling the response as an app would consume the disconnect that `disconnected` waits for.
+    # Call `stream_response` directly. Run as an ASGI app, the response would itself read the
+    # client's disconnect message, and our `disconnected` watcher would never see it.
     await StreamingResponse(body(), 200, headers).stream_response(send)
 
 

@@ -61,7 +61,10 @@ class _Open:
 
 
 class Link:
-    """One connection. It renumbers requests, since the gateway's and several clients' share it.
+    """One connection to the server.
+
+    The gateway's own requests and those of several clients share it, so each request is sent with a
+    new JSON-RPC id.
 
     `resume` has the messages that restore an earlier connection's session, and they are sent first.
     `unasked` receives the server's messages that belong to no request.
@@ -115,7 +118,7 @@ class Link:
         id, params = next(self._ids), member_of(message, "params")
         self._open[id] = _Open(params, caller)
         if is_modern(params) and "progressToken" in params["_meta"]:
-            # Two stateless clients may well choose the same token.
+            # Two stateless clients may choose the same progress token, so send our id as the token.
             message = {**message, "params": with_meta(params, "progressToken", id)}
         return id, {**message, "jsonrpc": "2.0", "id": id}
 
@@ -170,7 +173,11 @@ class Link:
             raise Down(f"it refused a new session ({answer['error']['message']})")
 
     def _framed(self, message: Message, extra: Mapping[str, str]) -> SessionMessage:
-        """Add MCP's HTTP headers. They come from the outgoing message, so they match any edit."""
+        """Wrap a message for the SDK's transport, with the HTTP headers that MCP requires.
+
+        The headers are derived from the outgoing message, not copied from the client, so they agree
+        with any edit.
+        """
         params, headers = member_of(message, "params"), dict(extra)
         if is_modern(params):
             method, version = message["method"], str(params["_meta"][PROTOCOL_VERSION_META_KEY])
@@ -255,7 +262,7 @@ def _down(cause: Exception | None, text: str) -> Down:
     if isinstance(cause, Unanswered):
         return Down(str(cause), sent=not cause.unread)
     if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-        # A GET resumes the stream of a request that the server already has.
+        # A failed GET was resuming the answer's stream, so the server already has the request.
         was_resuming = cause.request.method == "GET"
         return Down(f"connecting failed ({str(cause) or 'it timed out'})", sent=was_resuming)
     return Down(text, sent=True)

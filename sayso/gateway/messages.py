@@ -100,7 +100,7 @@ def _envelope_fault(value: JsonObject) -> str | None:
 
 
 def too_large(head: bytes, tail: bytes) -> RpcError:
-    """Make the error for a message of which only the two ends were kept."""
+    """Make the error for an oversized message. `head` and `tail` are its first and last bytes."""
     fault = "The message is over the limit of 16 MiB. A call's arguments may take 1 MiB."
     return RpcError(INVALID_REQUEST, fault, id=_guess_id(head, tail))
 
@@ -128,7 +128,11 @@ def is_modern(params: JsonObject) -> bool:
 
 
 def same_client(params: JsonObject) -> JsonObject:
-    """Return the params that let the gateway send a request as the client that sent `params`."""
+    """Return params with the protocol version, capabilities and identity of a stateless client.
+
+    They are copied from that client's `params`, for requests that the gateway itself sends on the
+    client's behalf.
+    """
     meta = {key: value for key, value in member_of(params, "_meta").items() if key in _ENVELOPE}
     return {"_meta": meta} if meta else {}
 

@@ -48,7 +48,7 @@ class Relay:
         return bool(self._tasks) or self._server_tasks.running
 
     def request(self, caller: Caller) -> "asyncio.Task[None]":
-        """Start on a request. Cancel the task if its caller goes away."""
+        """Start answering a request in a task. Cancel the returned task if the client goes away."""
         id = caller.request["id"]
         in_use = id in self._by_id and not self._by_id[id].done()
         task = asyncio.create_task(self._answer(caller, in_use))

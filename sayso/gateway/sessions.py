@@ -23,7 +23,10 @@ _BACKLOG = 100
 
 
 class Stream:
-    """The messages for one HTTP response: to a POST if there is a `request`, or else to a GET."""
+    """The queue of messages for one open HTTP response.
+
+    `request` is the JSON-RPC request that was POSTed, or None for a GET's event stream.
+    """
 
     def __init__(self, request: Message | None = None) -> None:
         self.request = request
@@ -55,7 +58,7 @@ class Stream:
 
 
 class Session:
-    """One client of the handshake generation or, when `id` is None, all stateless clients.
+    """The session of one client that sent `initialize`. If `id` is None, of all stateless clients.
 
     Stateless clients share one connection to the server. If the server is a process, they therefore
     also share its log messages.
@@ -108,7 +111,7 @@ class Session:
 
 
 class Sessions:
-    """The open sessions. Each has its own connection to the server, and so perhaps a process."""
+    """The open sessions. Each has its own connection, so each starts its own stdio server."""
 
     def __init__(self, endpoint: Endpoint, gate: Gate) -> None:
         self._endpoint, self._gate = endpoint, gate

@@ -56,7 +56,10 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
         loop.call_later(_LAST_ANSWERS_SECONDS, stop.set)
 
     def in_thread(pump: Callable[[], None], then: Callable[[], None]) -> threading.Thread:
-        """Pump on a thread, because the loop cannot watch every kind of file."""
+        """Run `pump` on a thread, and call `then` on the event loop when it ends.
+
+        A thread is needed because asyncio cannot watch every kind of file.
+        """
 
         def run() -> None:
             # RuntimeError means that the loop has already closed.
@@ -83,7 +86,11 @@ async def serve_stdio(endpoint: Endpoint, gate: Gate, stop: asyncio.Event) -> No
 
 
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
-    """Take standard input and output. Whatever else prints then goes to standard error."""
+    """Return private copies of standard input and output, for MCP messages.
+
+    Standard output is then redirected to standard error, so a stray print cannot corrupt the
+    protocol.
+    """
     sys.stdout.flush()
     source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

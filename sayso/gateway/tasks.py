@@ -38,7 +38,7 @@ class _Followed:
     id: str
     cleared: ClaimedCall
     params: JsonObject
-    """Of the gateway's own requests about the task."""
+    """The params to send when the gateway itself polls the task."""
     state: JsonObject
     news: asyncio.Event = field(default_factory=asyncio.Event)
     recorded: bool = False
@@ -75,7 +75,7 @@ class Tasks:
         state = task_in(result)
         assert state
         id = state["taskId"]
-        if earlier := self._running.get(id):  # A server that has restarted may count anew.
+        if earlier := self._running.get(id):  # A restarted server may reuse task ids.
             self._give_up(earlier, "The server gave the task's id to another.")
         self._notes.pop(id, None)
         task = self._running[id] = _Followed(id, cleared, {**same_client(call), "taskId": id}, {})
@@ -92,11 +92,15 @@ class Tasks:
         return with_meta({**result, "task": _noted(state, cleared.note)}, _FOR_THE_MODEL, meanwhile)
 
     def answered(self, request: Message, answer: Message) -> Message:
-        """Learn from the answer to a client's request, and return it with the note of any edit."""
+        """Record any task's state or outcome in the server's answer to a client's request.
+
+        Returns the answer for the client, with the note added if a reviewer edited the task's call.
+        """
         method, result = request["method"], member_of(answer, "result")
         id = member_of(request, "params").get("taskId")
         if method == _RESULT and isinstance(id, str):
-            # An error may be about this request alone, so it is left for the poller to confirm.
+            # An error may mean only that this `tasks/result` request failed, not the task. So
+            # record only a result here, and leave errors for the poller to confirm.
             if "result" in answer and (task := self._running.get(id)):
                 self._record(task, answer)
             return edits.in_answer(answer, self._notes.get(id))
@@ -107,7 +111,7 @@ class Tasks:
         return answer
 
     def notified(self, message: Message) -> Message:
-        """Learn from a server's message, and return it with the note of any edit."""
+        """Do as `answered` does, for a notification from the server."""
         if message["method"] in _NEWS:
             return {**message, "params": self._relayed(member_of(message, "params"))}
         return message
@@ -175,8 +179,8 @@ class Tasks:
         if is_modern(task.params):
             self._give_up(task, "The task ended without a result.")
             return
-        # Only once the task has ended. Before that, the server would send its questions for the
-        # client in reply to this request.
+        # Ask for the result only after the task has ended. If asked sooner, the server would send
+        # the gateway the questions that are meant for the client.
         answer = await self._upstream.request({"method": _RESULT, "params": task.params})
         if "error" in answer:
             self._give_up(task, answer["error"]["message"])
@@ -184,7 +188,10 @@ class Tasks:
             self._record(task, answer)
 
     def _give_up(self, task: _Followed, cause: str) -> None:
-        """Record a task that leaves no result, with the last that the server said of it."""
+        """Report the outcome of a task that gave no result, quoting its last status.
+
+        The outcome is unknown, unless the server said that the task failed.
+        """
         said = f": {task.state['statusMessage']}" if task.state.get("statusMessage") else ""
         text = f"{cause}\nIts last status was {task.state.get('status')}{said}\n{MAYBE}"
         if self._end(task):
@@ -207,7 +214,10 @@ class Tasks:
 
 
 def _noted(state: JsonObject, note: str) -> JsonObject:
-    """Add the note to a task's state. A client may show no more of a failure than its message."""
+    """Add the note about an edit to a task's state, and to its `statusMessage`.
+
+    For a failed task, some clients show the model only that message.
+    """
     message = edits.after(state.get("statusMessage"), note)
     return {**edits.in_answer(state, note), "statusMessage": message}
 

@@ -25,7 +25,10 @@ class Upstream:
 
     @property
     def connection(self) -> object | None:
-        """A token that changes when the server may have been replaced. None while it is down."""
+        """An opaque object for the present connection, or None while the server is down.
+
+        Compare it by identity: a different object means that the server may have restarted.
+        """
         return self._link if self._link and self._link.alive else None
 
     async def request(

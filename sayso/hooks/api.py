@@ -18,7 +18,7 @@ _OUR_KEYS = {"id", "request_id", "role"}
 class Api:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        # These handlers follow no redirect, which would take the token elsewhere.
+        # Add no redirect handler: following a redirect would send the token to another address.
         self._opener = http.OpenerDirector()
         secure = connection.url.lower().startswith("https:")
         self._opener.add_handler(http.HTTPSHandler() if secure else http.HTTPHandler())
@@ -33,7 +33,11 @@ class Api:
         patience: float,
         again_on: tuple[type[SaysoError], ...] = (Unavailable,),
     ) -> dict[str, Any]:
-        """GET, or POST a body, retrying for `patience` seconds. A body must be safe to repeat."""
+        """Send a GET, or a POST if there is a `body`, and return the JSON reply.
+
+        The errors in `again_on` are retried for `patience` seconds, so a POST must be safe to
+        repeat.
+        """
         until = time.monotonic() + patience
         while True:
             try:

@@ -30,7 +30,10 @@ class Refusal:
 
 @dataclass
 class Asking:
-    """The external request for one call. A thread runs `ask`, and the main thread may time out."""
+    """Gets a decision on one tool call, by opening an external request and waiting for it.
+
+    `ask` runs on a background thread, so that the main thread can refuse the call at `deadline`.
+    """
 
     client: CodingAgent
     agent: str
@@ -38,7 +41,7 @@ class Asking:
     seconds: float
     connect: Callable[[], Connection]
     project: Path | None = None
-    """If given, calls from outside it are let through."""
+    """The project's folder. If it is given, calls from outside that folder are not gated."""
     skip_prompt: bool = False
     """Whether a call that no person approved also skips the client's own prompt."""
 
@@ -88,7 +91,10 @@ class Asking:
         return Refusal(_why_not(request))
 
     def _event_to_gate(self, source: BinaryIO) -> Event | None:
-        """Read the event. Return None if neither the client nor its call is in the project."""
+        """Read the event, or return None if the call is outside the project and so is not gated.
+
+        A call is inside if the client started in the project, or if the call's own folder is there.
+        """
         project = self.project
         if project is None or projects.is_in(project, self.client.starting_folder()):
             return read_event(self.client, source)
@@ -100,7 +106,11 @@ class Asking:
         return None
 
     def _open(self, api: Api, event: Event) -> Json:
-        """Open the request. The conversation leaves this machine only if someone must be asked."""
+        """Open the external request.
+
+        The first try has `may_ask: false` and no text from the transcript. The task and the model's
+        last words are sent in a second try, only if the call must wait for approval.
+        """
         is_command = event.folder and "command" in event.arguments
         body = {
             "id": self.id,
@@ -157,7 +167,11 @@ class Asking:
 
 
 def require_service(api: Api, patience: float) -> None:
-    """Refuse a person's token: the agent can read whatever the hook can, and could approve."""
+    """Raise `ConfigError` unless the hook's token belongs to a service.
+
+    The coding agent can read whatever the hook can. With a person's token, it could approve its own
+    calls.
+    """
     holder = api.call("me", patience=patience)
     if holder.get("role") != "service":
         raise ConfigError(
@@ -167,7 +181,7 @@ def require_service(api: Api, patience: float) -> None:
 
 
 def _people_who_approved(request: Json) -> list[str]:
-    """Name those whose vote or grant counted for the call as it stands."""
+    """List the people whose vote or grant counted towards the request's present revision."""
     return sorted(
         {
             vote["by"]

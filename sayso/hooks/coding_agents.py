@@ -52,7 +52,10 @@ class CodingAgent:
         return ""
 
     def fail(self, cause: str) -> str:
-        """Return output that blocks the call even if the exit status is lost, if any is needed."""
+        """Return the output for a hook that has failed, as opposed to a call that was refused.
+
+        A client that may miss the exit status needs a denial here. The others need nothing.
+        """
         return ""
 
 
@@ -70,7 +73,11 @@ class _Claude(CodingAgent):
 
 
 class _Gemini(CodingAgent):
-    """Gemini CLI reads standard error only if standard output is empty. JSON beats the status."""
+    """Gemini CLI, which reads a hook's reply differently from the other clients.
+
+    It takes the reply from standard output, or from standard error if standard output is empty. If
+    that text parses as JSON, it obeys the JSON and ignores the hook's exit status.
+    """
 
     no_objection = "{}"
 
@@ -84,11 +91,18 @@ class _Gemini(CodingAgent):
         return json.dumps({"decision": "allow"})
 
     def refuse(self, reason: str) -> str:
-        """Print the reason, so that a shell's greeting such as `20` is not parsed as the reply."""
+        """Return the reason as plain text, so that standard output cannot parse as JSON.
+
+        The user's shell may print something as it starts. If that were the only output and were
+        valid JSON, such as `20`, Gemini CLI would ignore exit status 2 and run the call.
+        """
         return reason
 
     def fail(self, cause: str) -> str:
-        """Deny in JSON, because Gemini CLI treats a killed shell as one that exited with 0."""
+        """Return a denial in JSON, which blocks the call whatever the exit status is.
+
+        If the hook's shell is killed, Gemini CLI takes the exit status to be 0.
+        """
         return json.dumps({"decision": "deny", "reason": cause})
 
 

@@ -29,7 +29,10 @@ def remember(caller: str, edited: Event, request_id: str) -> None:
 
 
 def take(caller: str, event: Event) -> str | None:
-    """Return the id of the request whose edit is exactly this call, and delete the note."""
+    """Return the id of the request in which a reviewer approved exactly this call as an edit.
+
+    The note that holds the id is deleted. Returns None if there is no such note.
+    """
     with suppress(OSError):
         request_id = (note := _note(caller, event)).read_text()
         note.unlink()

@@ -27,7 +27,11 @@ class Event:
     transcript: str | None
 
     def context(self, starting_folder: str) -> Json:
-        """Return the request's `context`: the sub-agent, and a command's folder if it differs."""
+        """Return the request's `context`, for rules to read.
+
+        `subagent` is set if a sub-agent makes the call. `folder` is set for a shell command that
+        would run somewhere other than `starting_folder`, and is relative to that folder.
+        """
         context = {"subagent": self.subagent} if self.subagent else {}
         if "command" in self.arguments and self.folder:
             way = os.path.relpath(os.path.realpath(self.folder), os.path.realpath(starting_folder))

@@ -36,7 +36,9 @@ def command_for(client: CodingAgent, project: Path, options: list[str]) -> str:
     let_through = f"cat >/dev/null; {_echo(client.no_objection)}exit 0"
     inside = f"*{shlex.quote(str(project).rstrip('/') + '/')}*"
     failed = f"case {_FOLDERS} in {inside}) {block};; esac; {let_through}"
-    # Gemini CLI reads standard error if the hook is killed before it writes to standard output.
+    # The command starts by printing Gemini CLI's denial to standard error. Gemini CLI reads that
+    # stream only if standard output is empty, so the denial counts only if the hook is killed
+    # before it replies.
     return f"{_echo(client.fail(why), ' >&2')}{hook} || {{ [ $? = 2 ] && exit 2; {failed}; }}"
 
 
@@ -82,7 +84,10 @@ def _project_settings(client: CodingAgent, project: Path) -> Path:
 
 
 def _remove_from_project(client: CodingAgent, project: Path) -> list[Path]:
-    """Remove a hook without `--project` from the project's settings, or calls would ask twice."""
+    """Remove any Sayso hook that has no `--project` from the project's own settings file.
+
+    That hook would run as well as the hook in the user's settings, so each call would ask twice.
+    """
 
     def is_ours(command: str) -> bool:
         return _is_sayso(client, command) and " --project " not in command

@@ -16,8 +16,9 @@ from typing import NoReturn, TextIO
 from sayso.core.errors import SaysoError
 from sayso.hooks.asking import Asking, Refusal
 
-# Every client blocks the call on this status, given text on standard error. A denial as JSON
-# would be lost behind any line that the user's shell prints as it starts.
+# Every client blocks the call on this exit status, if standard error has some text. A denial in
+# JSON is not reliable: any line that the user's shell prints as it starts makes the output invalid
+# JSON.
 _BLOCK = 2
 _FINISH_SECONDS = 2
 _CHECK_SECONDS = 0.2

@@ -1,4 +1,7 @@
-"""Deciding whether a call belongs to a project. A hook in the user's settings gets all calls."""
+"""Deciding whether a call belongs to a project.
+
+The hook is installed in the user's settings, so it is run for the calls of every project.
+"""
 
 import os
 from contextlib import suppress

@@ -86,8 +86,8 @@ class Environment:
                 yield f"{id}-{number}", history
 
     async def _rests(self, run_id: str) -> bool:
-        # Read the histories before and after the ledger. If they are unchanged, no step was under
-        # way.
+        # Measure the workflows' histories both before and after reading the ledger. If their
+        # lengths are unchanged, no workflow took a step during the reads.
         lengths = await self._idle_lengths(run_id)
         if None in lengths:
             return False
@@ -119,7 +119,7 @@ class Environment:
         return [await self._idle_length(id) for id in await self.family(run_id)]
 
     async def _idle_length(self, run_id: str) -> int | None:
-        """Return the length of the history, unless a workflow task or an activity is under way."""
+        """Return a run's history length, or None if a workflow task or activity is under way."""
         try:
             history = await self.server.client.get_workflow_handle(run_id).fetch_history()
         except RPCError:  # A sub-agent's workflow is yet to start, or was stopped before it did.

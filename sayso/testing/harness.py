@@ -219,9 +219,9 @@ class Harness:
         from_: str | None = None,
         reason: str | None = None,
     ) -> Request:
-        """Hand the place of the approver `by` to the person `to`. Otherwise like `approve`.
+        """Hand the seat of the approver `by` to the person `to`. Otherwise like `approve`.
 
-        If `by` is an admin, `from_` may name another approver whose place is handed on.
+        If `by` is an admin, `from_` may name another approver whose seat is handed on.
         """
         return self._decide("reassign", request, by, {"to": to, "from": from_, "reason": reason})
 

@@ -59,7 +59,7 @@ def isolated(
     outside = {name for name, entry in deciders.items() if entry.get("type") not in _LOCAL_DECIDERS}
     scripted = (outside - set(live)) | set(rulings)
 
-    # The provider serves only the inbox, which a harness does not run.
+    # The OIDC provider is needed only to sign in to the inbox, which a harness does not run.
     oidc = data.get("oidc") if isinstance(data.get("oidc"), dict) else None
     data = {key: value for key, value in data.items() if key != "oidc"}
     if oidc and "groups" in oidc:  # Rules may name these groups.

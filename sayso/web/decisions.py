@@ -45,7 +45,7 @@ async def send_one(ctx: PageContext, request_id: str, action: Action, **fields: 
 
 
 def signed(ctx: PageContext, id: str, about: str) -> str:
-    """Sign a decision's id, so that a forged link cannot show a decision that was never sent."""
+    """Sign a decision's id, so that a forged URL cannot show a decision that was never sent."""
     return f"{id}.{cookies.sign(ctx.secret, f'{about} {id}')}"
 
 

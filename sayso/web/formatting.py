@@ -44,20 +44,23 @@ def is_long(value: str) -> bool:
 
 
 def percent(share: float) -> str:
-    """Round to the nearest, but give 0% and 100% only for none and for all."""
+    """Round a share to a whole percentage, but never round up to 100% or down to 0%."""
     whole = int(share * 100 + 0.5)
     return f"{min(max(whole, 1), 99) if 0 < share < 1 else whole}%"
 
 
 def is_prose(value: Any) -> bool:
-    """Tell whether a value is text that needs no quotes. "500" needs them: it is not a number."""
+    """Tell whether a value is a string that can be shown without quotes.
+
+    A string that looks like other JSON needs them, or "500" would be mistaken for a number.
+    """
     if not isinstance(value, str) or not value or value.strip(" ") != value:
         return False
     return not value.isspace() and not _LOOKS_LIKE_JSON.fullmatch(value)
 
 
 def is_small(value: Any, depth: int = 3) -> bool:
-    """Tell whether to lay a structure out in rows. Any other is shown as JSON."""
+    """Tell whether a dict or list is small enough to show as rows, rather than as JSON."""
     level, count = [value], 0
     for _ in range(depth + 1):
         nested = [item for item in level if isinstance(item, dict | list)]

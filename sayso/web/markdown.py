@@ -19,7 +19,7 @@ _PARSER = (
     .disable(["reference", "entity", "escape", "image", "autolink", "code", "lheading"])
 )
 _MAY_HAVE_MARKUP = re.compile(r"[*_`#|>\[-]|^ *(?:\d+[.)]|\+) ", re.MULTILINE)
-# Asterisks that are not emphasis: those of a mask, or of 2*3*4.
+# Asterisks that must not be read as emphasis: a masked secret, or arithmetic such as 2*3*4.
 _NO_EMPHASIS = re.compile(rf"{re.escape(MASK)}|(?<=\w)\*+(?=\w)")
 _PLAIN = {"paragraph_open", "paragraph_close", "inline", "text", "softbreak"}
 

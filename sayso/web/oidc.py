@@ -19,7 +19,8 @@ from sayso.core.wording.text import shorten, visible
 log = logging.getLogger(__name__)
 
 _SCOPE = "openid email"
-# Microsoft Entra ID sends the second, "e-mail domain owner verified", in place of the first.
+# The claims that say an e-mail address is verified. Microsoft Entra ID sends `xms_edov` ("e-mail
+# domain owner verified") in place of `email_verified`.
 _PROOFS = ("email_verified", "xms_edov")
 
 
@@ -45,7 +46,8 @@ class Provider:
     async def begin(self) -> tuple[str, dict[str, str]]:
         """Return where to send the browser, and the `state`, `nonce` and verifier to keep."""
         with self._explaining():
-            # Dex and Okta send groups only for this scope. Others refuse a scope that they lack.
+            # Dex and Okta send groups only if the `groups` scope is requested. Other providers
+            # refuse an unknown scope, so request it only if the provider advertises it.
             offered = (await self._client.load_server_metadata()).get("scopes_supported") or ()
             scope = _SCOPE + " groups" * bool(self.options.groups and "groups" in offered)
             flow = await self._client.create_authorization_url(self._redirect_uri, scope=scope)
@@ -78,7 +80,7 @@ class Provider:
         if not all(proof for source in sources for proof in _proofs(source)):
             raise Forbidden(f"The provider has not verified the address {email}.")
         for source in sources:
-            # A proof holds only for the address that it came with.
+            # A "verified" claim vouches only for the address in the same ID token or userinfo.
             if _proofs(source) and (proven := _email(source)):
                 return proven
         self._check_trusted(email, sources[0])
@@ -113,7 +115,7 @@ class Provider:
 
 
 async def _read_within_limit(response: Any) -> None:
-    """Read the body before the client does, which would take one of any size."""
+    """Read a response's body within the size limit, before Authlib reads it with no limit."""
     fault = ValueError(f"Its reply is over the limit of {MAX_SERVICE_REPLY_BYTES >> 20} MiB.")
     response._content = await read_within(response.aiter_bytes(), MAX_SERVICE_REPLY_BYTES, fault)
 

@@ -58,7 +58,7 @@ class PageContext:
         return sorted(people.keys() - {self.person.name}) if len(people) <= _MOST_SUGGESTED else []
 
     async def queued(self, *requests: SaysoRequest) -> dict[str, list[str]]:
-        """Find the decisions that wait for a worker."""
+        """Describe the decisions that are queued for a worker's check, keyed by request id."""
         ids = [request.id for request in requests if request.queued]
         return await self.runtime.ledger.inbox.queued(ids) if ids else {}
 
@@ -67,13 +67,16 @@ class PageContext:
         return self.form.get(name, "").replace("\r\n", "\n")
 
     def link(self, **changes: Any) -> str:
-        """Return this page's address, with parts of its query changed or, by None, dropped."""
+        """Return this page's URL with some query parameters changed. A value of None drops one."""
         return address(self.path, **{**self.query, **changes})
 
     async def render(
         self, template: str, status: int = 200, /, *, waiting: int | None = None, **context: Any
     ) -> Response:
-        """Render a page. Pass `waiting` if the person's requests are counted, to save a query."""
+        """Render a page.
+
+        `waiting` is how many requests wait for this person. Pass it if known, to save a query.
+        """
         if waiting is None:
             waiting = await self.runtime.ledger.inbox.count(self.person, self.now, MOST_COUNTED + 1)
         return render(
@@ -128,7 +131,7 @@ def redirect(to: str) -> Response:
 def error_page(
     status: int, message: str, retry: str | None = None, typed: Sequence[str] = ()
 ) -> Response:
-    """Render an error without reading anything, since the ledger may be what failed."""
+    """Render an error page without reading the ledger, since the ledger may be what failed."""
     return render("error.html", status, code=status, message=message, retry=retry, typed=typed)
 
 

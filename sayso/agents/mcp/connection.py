@@ -103,7 +103,10 @@ class Connection:
                 task.cancel()
 
     async def _refresh(self) -> str | None:
-        """Return why the server is down, or None. If an open connection fails, try a new one."""
+        """List the tools. Return None on success, or else the reason why the server is down.
+
+        If the open connection fails, a new connection is tried once.
+        """
         cause = None
         for fresh in (False, True) if self._client else (True,):
             try:

@@ -62,7 +62,8 @@ class _Tickets:
     """
 
     def __init__(self) -> None:
-        # Tickets expire because a request that is cancelled at this moment never redeems its own.
+        # Tickets expire, because a request that is cancelled just as its result arrives never
+        # redeems its ticket.
         self._results: TTLCache[str, JsonObject] = TTLCache(math.inf, _TICKET_SECONDS)
 
     def text_for(self, message: JSONRPCMessage, text: str) -> str:
@@ -82,7 +83,7 @@ class _Client(httpx2.AsyncClient):
     """The HTTP client that the SDK is given. It writes exact numbers, and checks every reply."""
 
     def __init__(self, headers: Mapping[str, str], headers_option: str) -> None:
-        # No limit on read time or connections: the caller and the server limit the tools.
+        # No limit on read time or connections: a tool can be slow, and its caller sets the timeout.
         super().__init__(
             headers=headers,
             timeout=httpx2.Timeout(30, read=None),
@@ -123,7 +124,11 @@ class _Client(httpx2.AsyncClient):
 
 
 def _sdk_handles(response: httpx2.Response, sent: JsonObject) -> bool:
-    """Tell whether the SDK must see this reply unchanged: a redirect, an ended session, a probe."""
+    """Tell whether to pass a reply to the SDK unchecked, because the SDK handles it itself.
+
+    That is so for a safe redirect, for the 404 of an ended session, and for any reply to the
+    `server/discover` probe.
+    """
     request, moved = response.request, response.next_request
     is_followed = moved and (moved.method, moved.url.netloc) == ("POST", request.url.netloc)
     is_downgrade = moved and (request.url.scheme, moved.url.scheme) == ("https", "http")

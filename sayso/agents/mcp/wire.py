@@ -91,7 +91,10 @@ def _count_values(text: str) -> int:
 
 
 def digits_of(arguments: JsonObject) -> JsonObject:
-    """Return what to add to a call's `_meta`, so that `encode` writes its numbers exactly."""
+    """Return a `_meta` entry that carries a call's arguments through the SDK as JSON text.
+
+    The SDK would round their numbers. `encode` restores the arguments from this entry.
+    """
     return {_EXACT: write_json(arguments)} if holds_number(arguments) else {}
 
 

@@ -44,7 +44,8 @@ def adapted(model: Model, settings: Mapping[str, Any]) -> Model:
     The copy asks OpenAI not to store the conversation, tolerates incomplete Chat Completions
     replies, and sends a model's reasoning back to it.
     """
-    classes = [kind.__name__ for kind in type(model).__mro__]  # By name: the import takes a second.
+    # Compare class names, because importing OpenAI's classes takes a second.
+    classes = [kind.__name__ for kind in type(model).__mro__]
     is_chat, is_responses = "OpenAIChatModel" in classes, "OpenAIResponsesModel" in classes
     if not (is_chat or is_responses or isinstance(model, WrapperModel | FallbackModel)):
         return model

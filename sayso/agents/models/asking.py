@@ -81,7 +81,10 @@ def prepare(agent: Agent) -> Model:
 
 
 def check_settings(agent: Agent) -> None:
-    """Refuse a near miss of a known setting. Other unknown keys may be a provider's own."""
+    """Raise `ConfigError` for a key in `model_settings` that looks like a misspelt setting.
+
+    Other unknown keys are accepted, because a provider may have settings of its own.
+    """
     known = ModelSettings.__annotations__
     for key in agent.model_settings.keys() - known:
         for meant in difflib.get_close_matches(str(key), known, 1, cutoff=0.85):
@@ -167,7 +170,10 @@ async def ask_for_json(
     *,
     by_name: bool,
 ) -> str:
-    """Ask for one JSON reply, for a judge. Only some providers enforce `shape`, so validate it."""
+    """Ask a judge's model for one JSON reply, and return its text.
+
+    Only some providers enforce `shape`, so the caller must validate the reply.
+    """
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(content=instructions)])
     try:
         profile = model.profile

@@ -35,7 +35,10 @@ class ModelFailure(Exception):
 
 
 class UnusableReply(ModelFailure):
-    """The reply was broken off, empty or unreadable. Each costs tokens, so it is retried less."""
+    """The reply was broken off, empty or unreadable.
+
+    Each such reply costs tokens, so this failure gets fewer retries than an outage does.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(message, retryable=True)

@@ -27,7 +27,10 @@ def file_bytes(messages: Sequence[ModelMessage]) -> int:
 
 
 def _with_files(messages: Sequence[ModelMessage], places: int, why: str) -> list[ModelMessage]:
-    """Keep up to `places` files within the byte limit: newest message first, then in order."""
+    """Keep at most `places` files, within the byte limit, and replace the others with a note.
+
+    Files in newer messages are kept first. Within a message, earlier files are kept first.
+    """
     fitted, room = list(messages), MAX_MODEL_FILE_BYTES
     for at, message in reversed(list(enumerate(messages))):
         if not isinstance(message, ModelRequest):

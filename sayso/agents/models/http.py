@@ -64,7 +64,11 @@ class Exchange:
         return bool(self.response.is_success and kind.startswith("text/event-stream"))
 
     def as_written(self, arguments: Any) -> Any:
-        """Return a call's parsed arguments with the digits that the model wrote."""
+        """Return a call's arguments with their numbers exactly as the model wrote them.
+
+        The SDK's parser rounded the numbers, so the same arguments are read again from the raw
+        body.
+        """
         if not (self._chunks and holds_number(arguments, float)):
             return arguments
         if self._arguments is None:

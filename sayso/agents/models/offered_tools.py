@@ -50,7 +50,11 @@ def offered_schema(schema: JsonObject, *, for_claude: bool) -> tuple[JsonObject,
 
 
 def distinct_names(offered: Mapping[str, str], *, for_gemini: bool) -> dict[str, str]:
-    """Make one server's tool names unique, where cleaning turned `a.b` and `a/b` into one name."""
+    """Make one server's tool names unique, by adding a hash to the names that clash.
+
+    `offered` maps each tool's own name to its name for the model. Those can clash, because `a.b`
+    and `a/b` both become `a_b`.
+    """
     # Gemini wants a letter or an underscore first.
     first = re.compile(r"^(?![A-Za-z_])" if for_gemini else "^$")
     names = {own: first.sub("_", name)[:64] for own, name in offered.items()}
@@ -62,7 +66,10 @@ def distinct_names(offered: Mapping[str, str], *, for_gemini: bool) -> dict[str,
 
 
 def _portable(root: JsonObject) -> JsonObject:
-    """Copy a schema as draft 2020-12, with `items` for each array and each `$ref` into `$defs`."""
+    """Copy a schema, rewritten as draft 2020-12.
+
+    In the copy every array has `items`, and every `$ref` points into `$defs`.
+    """
     moved: dict[str, str] = {}
     waiting: list[tuple[str, JsonObject]] = []
 

@@ -85,7 +85,7 @@ def joined(paused: ModelResponse, rest: ModelResponse) -> ModelResponse:
 
 
 def arguments_of(call: ToolCallPart) -> JsonObject:
-    """Read a call's arguments as the server meant them, or raise `Invalid`."""
+    """Parse a call's arguments, or raise `Invalid`. Empty or twice-encoded text is accepted."""
     arguments: Any = call.args
     if isinstance(arguments, str):
         arguments = parse_json(arguments.strip() or "null", "The text of the arguments")
@@ -104,7 +104,10 @@ def _lost_arguments(response: ModelResponse, tools: Sequence[ToolDefinition]) ->
 
 
 def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
-    """Rename repeated call ids. Some servers give all calls one id, then refuse it in a prompt."""
+    """Return the reply's parts, with a unique id for each call.
+
+    Some servers give every call the same id, and then refuse a conversation that repeats an id.
+    """
     parts, seen = list(response.parts), set()
     for position, part in enumerate(parts):
         if isinstance(part, ToolCallPart):
@@ -115,7 +118,10 @@ def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
 
 
 def _why_cut_off(response: ModelResponse, model: Model, limit: int | None) -> str:
-    """Say whether the context window or the output limit cut a reply off. Both are "length"."""
+    """Write the error for a reply that was cut off, naming the limit that it hit.
+
+    Providers report "length" both for a full context window and for the output limit.
+    """
     usage, window = response.usage, model.context_window
     short_of_limit = limit and 0 < usage.output_tokens < limit
     if short_of_limit or (window and usage.total_tokens >= window):

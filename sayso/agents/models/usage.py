@@ -82,7 +82,11 @@ def _cut_short(reply: ModelResponse) -> ModelFailure:
 async def with_hidden_cut(
     reply: ModelResponse, exchange: Exchange, max_tokens: int | None
 ) -> ModelResponse:
-    """Mark a reply that llama.cpp cut off. Its Responses API reports every reply as complete."""
+    """Correct the finish reason of a reply that llama.cpp cut off.
+
+    Its Responses API reports every reply as complete, so compare the token counts with `max_tokens`
+    and with the server's context window.
+    """
     http, usage = exchange.response, reply.usage
     if not (http and http.headers.get("server") == "llama.cpp" and "/responses" in http.url.path):
         return reply

@@ -33,7 +33,10 @@ class ToolContext:
     started_by: str | None = None
     """The name of the run's starter: who started it, or for whom a service did."""
     approved_by: list[str] = field(default_factory=list)
-    """Whose approvals counted. For a grant, its giver. Empty if policy allowed the call."""
+    """The names of those whose approvals counted. Empty if policy allowed the call.
+
+    If a grant approved the call, this has just the giver's name, with no sign that it was a grant.
+    """
     idempotency_key: str = ""
     """Stays the same when the tool is retried. Pass it to APIs that take an idempotency key."""
     answers: list[Any] = field(default_factory=list)
@@ -88,7 +91,10 @@ class BaseTool(ABC):
 
     @abstractmethod
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
-        """Return the values to call the tool with, or None if they differ from `arguments`."""
+        """Convert approved `arguments` to the Python values to call the tool with.
+
+        Returns None if validation would change or refuse them, as it may after a deploy.
+        """
 
     @abstractmethod
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any: ...

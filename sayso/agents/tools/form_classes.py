@@ -20,7 +20,11 @@ def name_of(form: type, tool: BaseTool) -> str:
 
 
 def find(name: str, tool: BaseTool) -> type | None:
-    """Find a class by name. Look beside the tool's function too, as a module's name can change."""
+    """Find the class that `name_of` named, or return None.
+
+    The tool function's globals and closure are searched too, because another worker may have
+    imported the same file under a different module name.
+    """
     module, _, qualified = name.partition(":")
     function = inspect.unwrap(getattr(tool, "function", find))
     near = list(getattr(function, "__globals__", {}).values())

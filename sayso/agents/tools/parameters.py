@@ -156,7 +156,10 @@ class Arguments:
         return Reading(raw, values, arguments)
 
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
-        """Return the values by parameter name, or None if they would not be exactly `arguments`."""
+        """Convert canonical `arguments` to Python values, keyed by parameter name.
+
+        Returns None if validation would change or refuse the arguments.
+        """
         reading = self._rebuilt(arguments, raw)
         names = {key: name for name, key in self._keys.items()}
         return {names[key]: value for key, value in reading.value.items()} if reading else None
@@ -175,7 +178,10 @@ class Arguments:
 
 
 def _refuse_contexts(owner: str, name: str, annotation: Any, context: type) -> None:
-    """Refuse another library's context, or a nested `ToolContext`, which the model would fill."""
+    """Raise `ConfigError` if a type holds another library's context, or a nested `ToolContext`.
+
+    Sayso would not fill in such a parameter, so the model would get to choose its value.
+    """
     kind = get_origin(annotation) or annotation
     if isinstance(kind, type):
         foreign = (kind.__module__.partition(".")[0], kind.__name__) in _FOREIGN_CONTEXTS

@@ -50,7 +50,11 @@ def _lock_for_large_result(stack: ExitStack) -> None:
 
 
 def previewed(subject: Subject, preview: Any) -> Subject:
-    """Add a preview to a subject. The digest covers the uncut preview, so any change counts."""
+    """Return the subject with a preview added, masked and cut for people.
+
+    `preview_digest` hashes the uncut preview, so a change is detected even in the text that was
+    cut.
+    """
     whole = digest(_whole_text(preview))
     return subject.with_preview(_for_people(preview, subject)).but(preview_digest=whole)
 

@@ -1,4 +1,4 @@
-"""The page that an e-mailed link opens. Only its POST decides."""
+"""The page that a mailed link opens. Opening it decides nothing; submitting its form does."""
 
 import base64
 import hashlib

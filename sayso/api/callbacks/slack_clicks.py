@@ -1,7 +1,8 @@
 """Handling Slack's clicks and modal submissions, whether they came by HTTP or by Socket Mode.
 
-Slack waits only 3 s for an acknowledgement, and a trigger for a modal lasts as long. So Sayso
-acknowledges first, and reports the outcome afterwards in a message that only the clicker sees.
+Slack waits only 3 s for an acknowledgement, and the `trigger_id` that opens a modal also expires
+after 3 s. So Sayso acknowledges first, and reports the outcome afterwards in a message that only
+the clicker sees.
 """
 
 import asyncio

@@ -24,7 +24,8 @@ async def interaction(runtime: RuntimeDep, request: Request) -> Response:
     """
     body = await request.body()
     form = parse_qs(body.decode(errors="replace"))
-    # Slack does not sign its check of our certificate, so nothing else in that form is read.
+    # Slack checks our TLS certificate with an unsigned `ssl_check` POST. Answer it, and read
+    # nothing else from it.
     if form.get("ssl_check") == ["1"]:
         return Response()
     signers = {name: c for name, c in slack_channels(runtime).items() if _signed(c, body, request)}

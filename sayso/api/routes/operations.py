@@ -30,7 +30,11 @@ async def ready(runtime: RuntimeDep) -> dict[str, str]:
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 503))
 async def metrics(runtime: RuntimeDep, request: Request) -> Response:
-    """Serve metrics for Prometheus. Through a proxy or from a public address, it needs a token."""
+    """Serve metrics for Prometheus. Through a proxy or from a public address, it needs a token.
+
+    A sub-agent's model usage counts under the top-level agent that it works for. The backlog
+    figures are Temporal's estimates, and are absent while Temporal is down.
+    """
     if not is_direct_and_private(request):
         await authenticate(request)
     return Response(await operations.metrics(runtime), media_type=CONTENT_TYPE_LATEST)

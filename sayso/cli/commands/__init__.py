@@ -1,1 +1,1 @@
-"""One package for each group of `sayso --help`, and one module for each command or pair."""
+"""One package for each group of `sayso --help`, with a module for each command or related few."""

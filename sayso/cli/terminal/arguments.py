@@ -46,14 +46,14 @@ def parse(text: str) -> JsonObject:
 
 
 def change(before: JsonObject, after: JsonObject) -> list[str]:
-    """List the lines that differ, marked - and +, among their neighbours."""
+    """Return a diff of two sets of arguments: lines marked - and +, with some context."""
     in_order = {key: after[key] for key in (*before, *after) if key in after}
     lines = difflib.unified_diff(readable(before), readable(in_order), lineterm="")
     return ["…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in [*lines][3:]]
 
 
 def revised(revision: Revision) -> list[str]:
-    """List a revision's difference, marked like that of `change`."""
+    """List what a revision changed in the arguments, facts and preview, as lines marked - and +."""
     lines = []
     of_facts = (each.but(path=("facts", *each.path)) for each in revision.fact_changes)
     for each in (*revision.changes, *of_facts):

@@ -43,7 +43,7 @@ class Printer:
         self.write(self.text(text, tone))
 
     def text(self, text: str, tone: Tone | None = None, lead: str = "") -> list[str]:
-        """Wrap prose between words, and hang it under `lead`."""
+        """Wrap prose between words. `lead` starts the first line, and the rest are indented."""
         room = self._room(len(lead))
         lines = [part for line in _safe_lines(text) for part in _between_words(line, room)]
         leads = [self.paint(lead, "dim"), *[" " * len(lead)] * (len(lines) - 1)]
@@ -147,6 +147,7 @@ def chop(text: str, room: int) -> list[str]:
 
 
 def _unjoined(text: str) -> str:
-    # Rich gives whatever follows a joiner no width, but a terminal may draw it. A line that ran
-    # over the edge would go on at the margin, where an agent's words could pass for Sayso's.
+    # Rich measures the character after a zero-width joiner as having no width, but a terminal may
+    # draw it. The line would then overflow and continue at the left margin, outside the quote bar,
+    # where an agent's words could pass for Sayso's.
     return text.replace(JOINER, NON_JOINER)

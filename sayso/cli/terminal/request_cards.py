@@ -55,7 +55,7 @@ def time_left(request: Request) -> str:
 
 
 def status(request: Request) -> str:
-    """Say how a request stands, to follow the word "is"."""
+    """Return a request's status as a phrase that completes "the request is ..."."""
     line = statements.status_line(request)
     return line[0].lower() + line[1:]
 

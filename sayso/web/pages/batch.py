@@ -53,7 +53,8 @@ async def decide(ctx: PageDep) -> Response:
     note = {field: ctx.typed("note").strip() or None}
     seen = {id: decisions.revision_in(ctx, f"revision {id}") for id in ids}
     sent = decisions.decision_id(ctx, action, note)
-    # The ledger keeps no receipt for a refused decision, so the results' URL carries the failures.
+    # The ledger keeps no receipt for a refused decision, so the ids of the requests that failed are
+    # passed to the results page in its URL.
     failures: dict[str, list[str]] = {"refused": [], "unconfirmed": []}
 
     async def one(id: str) -> None:

@@ -1,4 +1,4 @@
-"""Signing in by token, by one-time link and through a provider; and signing out."""
+"""Signing in by token, by sign-in link and through an OIDC provider; and signing out."""
 
 import re
 import secrets
@@ -59,7 +59,7 @@ async def link_page(runtime: RuntimeDep, request: Request, secret: str) -> Respo
     if link and not link.spent and (person := await sign_in.holder(runtime, link.data)):
         return _page(runtime, request, 200, invited=person)
     with suppress(SaysoError):
-        # Opening one's own link a second time is the easy way back to the inbox.
+        # A person who is signed in and opens their spent sign-in link again goes to the inbox.
         me = await sign_in.session_holder(runtime, cookies.get(runtime, request, "session"))
         if link and me.name == link.data["name"]:
             return redirect("/")
@@ -145,7 +145,10 @@ def _local(next: str) -> str:
 
 
 def _page(runtime: Runtime, request: Request, status: int, **context: Any) -> Response:
-    """Render a sign-in page. With no session yet, its CSRF token has a cookie of its own."""
+    """Render a sign-in page.
+
+    There is no session yet, so the form's CSRF token is bound to a separate `visit` cookie.
+    """
     secret = cookies.get(runtime, request, "visit") or secrets.token_urlsafe(24)
     oidc = runtime.config.oidc
     response = render(

@@ -107,7 +107,8 @@ async def open_on_cluster(temporal: Temporal) -> Found:
             "SAYSO_TASK_QUEUE." + (f" Open runs are on: {others}." if others else "")
         )
     for id in ids:
-        # By id alone: if it has continued as new since the list, the new execution is the open one.
+        # Fetch by workflow id, with no run id. If the workflow has continued as new since it was
+        # listed, that gets the execution that is open.
         try:
             yield id, await fetch(temporal, id)
         except NotFound as error:

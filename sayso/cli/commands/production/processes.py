@@ -178,7 +178,7 @@ def _move_workflows(ledger: "Ledger", settings: "Settings") -> None:
 def _prepare() -> None:
     # As a container's first process, it would otherwise ignore SIGTERM until it was serving.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    if os.name == "posix":  # Until it can reload, as it soon will on this signal.
+    if os.name == "posix":  # Ignore SIGHUP during start-up. Later it reloads the config.
         signal.signal(signal.SIGHUP, lambda *_: None)
     from sayso.runtime.live.computing import allow_tuning
     from sayso.runtime.telemetry import logs
@@ -188,7 +188,7 @@ def _prepare() -> None:
 
 
 def _run(main: Coroutine[Any, Any, None]) -> None:
-    if sys.platform == "win32":  # It has no uvloop, which saves about a twentieth of the CPU.
+    if sys.platform == "win32":  # uvloop saves about 5% of the CPU, but not on Windows.
         asyncio.run(main)
     else:
         import uvloop
@@ -206,7 +206,7 @@ async def _until_stopped(service: AbstractAsyncContextManager[None], grace: str)
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 
     def on_stop_signal(handler: Callable[[int, object], None]) -> None:
-        # Not the loop's own handlers, which a tool that blocks the loop would hold up.
+        # Plain signal handlers, because asyncio's would not run while a tool blocks the loop.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, handler)
 
@@ -220,7 +220,7 @@ async def _until_stopped(service: AbstractAsyncContextManager[None], grace: str)
 
     on_stop_signal(gently)
     async with service:
-        gc.freeze()  # What start-up made stays, so no collection need look at it again.
+        gc.freeze()  # Objects from start-up live for ever, so exempt them from garbage collection.
         await stopping.wait()
         log.info("Stopping once %s. A second signal stops it at once.", grace)
     log.info("Stopped.")

@@ -50,7 +50,10 @@ def away(
 
 
 def _end_of(text: str) -> datetime:
-    """Read a day or a time in this machine's zone, or a length from now."""
+    """Parse `--until`: a day or a time in this machine's zone, or a duration from now.
+
+    A day means the end of that day.
+    """
     with suppress(ValueError, OverflowError):
         if len(text) <= len("2030-01-31"):
             return datetime.combine(date.fromisoformat(text) + timedelta(1), time()).astimezone()

@@ -16,7 +16,7 @@ from sayso.hooks.process import answer
 
 _INSTALLED_SECONDS = 600
 _EARLY_SECONDS = 10
-"""How long before the coding agent's default limit a hook with no --timeout gives up."""
+"""With no --timeout, the hook gives up this long before the coding agent's default timeout."""
 # Node's timers overflow, and fire at once, after 24 days.
 _MOST_SECONDS = 7 * 86400
 

@@ -70,13 +70,19 @@ def check(
 
 
 def _unchecked(config: Config, answered: set[str]) -> list[str]:
-    """List the rules for a server that is behind a gateway, or did not answer."""
+    """List the rules that name an MCP server whose tools could not be listed.
+
+    Such a server did not answer, or is reached only through a gateway.
+    """
     rules = config.policy.rules.items()
     return [name for name, rule in rules if not answered.issuperset(rule.server or ())]
 
 
 def _masked(agents: Sequence[Agent], config: Config) -> list[str]:
-    """List the arguments that reviewers will not see, so that a wrong guess is caught early."""
+    """List the arguments that are masked from reviewers.
+
+    Those that only look like credentials are marked "guessed", so that the user can spot a mistake.
+    """
     lines = []
     for agent in agents:
         for tool in agent.tools.values():

@@ -71,9 +71,10 @@ def sign_in(
 
 
 async def _note_holder(ledger: "Ledger", config: Config, name: str) -> None:
-    """Record who holds this name, which revokes the credentials of an earlier holder.
+    """Record who holds this name, before a token or sign-in link is made for it.
 
-    If that were left to the next start of a server, it would revoke the new credential too.
+    If the name has passed to someone else, this revokes the earlier holder's credentials. A server
+    does the same as it starts, and would then revoke the new credential too.
     """
     if principal := config.roster.principal(name):
         await ledger.holders.note_one(config.file_name, name, holder_of(principal))
