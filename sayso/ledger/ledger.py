@@ -41,14 +41,14 @@ from sayso.ledger.runs.turns import Turns
 
 
 class Ledger(Store):
-    """Sayso's database, as one store for each subject. An outage raises `Unavailable`."""
+    """Sayso's database, as one store for each family of queries. An outage raises `Unavailable`."""
 
     def __init__(
         self, url: str, keys: Keys | None = None, signing_key: SigningKey | None = None
     ) -> None:
         db = self.db = Database(url, keys, signing_key)
         self.id: str | None = None
-        """Known once it has been migrated."""
+        """The ledger's id, which `migrate` sets."""
         self.runs = Runs(db)
         self.stopping = Stopping(db)
         self.turns = Turns(db)
@@ -98,12 +98,13 @@ class Ledger(Store):
             migrate_rows(self.db)
             return revisions
 
-        # Not on the one thread of SQLite's writers, which a worker that is running needs meanwhile.
+        # Use a reader thread. SQLite has a single writer thread, and a long migration there would
+        # block a running worker's writes.
         return await self.db.run(work, self.db.readers, None)
 
     @reads
     def require_signing_key(self, tx: Tx) -> None:
-        """Raise `Unreadable` if the chain is signed, and this process could not add to it."""
+        """Raise `Unreadable` if the audit chain is signed and this process has no signing key."""
         chain.require_signing(chain.head(tx.connection), self.db.signing_key)
 
     def close(self) -> None:

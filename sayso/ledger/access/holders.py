@@ -1,4 +1,6 @@
-"""Tracking who holds each name, so that a name's next holder inherits no token, link or grant.
+"""Tracking who holds each name in the config, so that the name's next holder inherits nothing.
+
+When a name changes hands, its tokens, sign-ins, e-mailed links and grants are revoked.
 
 Several config files may be used on one ledger, as by `sayso dev` and `sayso demo`. When a name is
 removed from a file, its credentials are revoked at once. A name that a different file merely lacks
@@ -33,7 +35,10 @@ class _Known(Record):
     """Names that some file lacked, and that may still have credentials."""
 
     def last_of(self, file: str) -> dict[str, list[str]]:
-        """Return a file's names. An unknown path is assumed to be the latest file, moved."""
+        """Return the names that a config file had when it was last used.
+
+        A path that was never used is taken to be the most recently used file, moved to a new place.
+        """
         return self.files.get(file, next(reversed(self.files.values()), {}))
 
     def with_new_holders(self, file: str, holders: HoldersByName) -> set[str]:
@@ -58,8 +63,8 @@ class Holders(Store):
         )
         _revoke(tx, known, ended)
         leavers.note_back(tx, {name: holder[1:] for name, holder in holders.items()})
-        # If a name has lost its addresses, keep the old ones, to compare with any that it gets
-        # later.
+        # If the config has dropped a name's addresses, remember the old ones. Addresses that the
+        # name gets later are compared with them, to see whether it has changed hands.
         kept = before.keys() - ended
         now = {
             name: before[name] if len(each) == 1 and name in kept else list(each)
@@ -107,7 +112,8 @@ def _store(tx: Tx, known: _Known) -> None:
 
 def _revoke(tx: Tx, known: _Known, names: Collection[str]) -> None:
     if names:
-        # Another process may already have recorded the departure of a name that is in no file.
+        # Do not record a departure twice. If a name is in no config file and has left before,
+        # another process has already recorded this departure.
         holders = {
             name: holder[1:] for file in known.files.values() for name, holder in file.items()
         }

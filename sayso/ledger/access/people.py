@@ -31,7 +31,10 @@ class Stored:
     members: Sequence[Member] = ()
     absences: Sequence[Away] = ()
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Every name that the config has given to each address, or that a forgotten account had."""
+    """The names that each person has had, so that nobody can vote again under a new name.
+
+    The key is an address from the config, or the digest of a provider's account that was forgotten.
+    """
     left: Mapping[str, datetime] = field(default_factory=dict)
     """When each name that has changed hands was last given up."""
 
@@ -112,7 +115,7 @@ class People(Store):
     def go_away(self, tx: Tx, away: Away, now: datetime, people: Container[str]) -> None:
         """Store an absence. Raises `Invalid` if the deputy is away too.
 
-        The deputy's own absence counts only if the deputy named for it is among `people`.
+        The deputy counts as away only if the deputy's own deputy is among `people`.
         """
         locks.advance(tx, _VERSION)
         theirs = absences.c.name == away.to, absences.c.until > now
@@ -132,7 +135,10 @@ class People(Store):
 
     @reads
     def unseen_by(self, tx: Tx, deputy: Principal) -> list[str]:
-        """List pending requests that ask someone this deputy covers, but not yet the deputy."""
+        """List the pending requests that this deputy has not been added to yet.
+
+        Only requests that concern someone for whom the deputy stands in are listed.
+        """
         names = union(*((absent.name, *absent.groups) for absent in deputy.stands_for))
         filed = schema.queue.c
         asked = audience.c.request_id == filed.request_id, audience.c.name == deputy.name
@@ -141,7 +147,10 @@ class People(Store):
 
     @writes
     def show(self, tx: Tx, ids: Sequence[str], deputies: Sequence[Principal], tell: bool) -> None:
-        """Add deputies to the audience of each request where they can fill an absentee's seat."""
+        """Add deputies to the audience of each request where they can fill an absentee's seat.
+
+        With `tell`, each deputy who is added also gets a notice.
+        """
         for id in sorted(ids):
             tx.first(sa.select(schema.requests.c.id).filter_by(id=id).with_for_update())
             state = requests.load(tx, id)

@@ -1,4 +1,4 @@
-"""API tokens and single-purpose links. Only a hash of each secret is stored."""
+"""API tokens, and secret links such as sign-in links. Only a hash of each secret is stored."""
 
 import hashlib
 import secrets
@@ -29,7 +29,7 @@ def _hash(secret: str) -> str:
 
 
 def revoke_all(tx: Tx, names: Collection[str]) -> None:
-    """End every token, link and sign-in of these people and services."""
+    """End every token, e-mailed link and sign-in of these people and services."""
     live = tokens.c.name.in_(names), tokens.c.revoked_at.is_(None)
     tx.execute(tokens.update().where(*live).values(revoked_at=tx.now))
     _end_links(tx, names)
@@ -118,7 +118,7 @@ class Links(Store):
 
     @writes
     def revoke(self, tx: Tx, name: str) -> Counter[str]:
-        """End every link and sign-in of one person. Returns how many were live, by purpose."""
+        """End one person's e-mailed links and sign-ins. Returns how many were live, by purpose."""
         return _end_links(tx, {name})
 
     @writes

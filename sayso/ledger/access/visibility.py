@@ -26,7 +26,8 @@ How = Literal["admin", "opened", "started", "asked"]
 Relation = tuple[How, str]
 """Why someone sees a run or request, and under what name, such as `("asked", "finance")`."""
 ANY_PERSON = "*"
-# Below this many rows of a viewer's own, `in_all_history` starts its query from those rows.
+# `in_all_history` starts its query from the viewer's own runs or requests if there are fewer than
+# this many.
 _FEW = 5000
 ADMINS: Relation = ("admin", "")
 """The relation that admins have to every run, request and event."""
@@ -75,7 +76,7 @@ def relations_of(viewer: Principal) -> set[Relation]:
 
 @functools.cache
 def relations_of_events() -> sa.Executable:
-    """Select the relations of the events with ids `first` to `last`, once per run and request.
+    """Select who is related to the runs and requests of the events with ids `first` to `last`.
 
     Each row has the event's column ("run_id" or "request_id"), that column's value, and the
     relation's kind and name.
@@ -109,7 +110,7 @@ def relations_of_requests(key: sa.Column[str]) -> sa.Executable:
 def relations_of_owners() -> sa.Executable:
     """Select id, relation and creation time for the starter and opener of each run in `keys`.
 
-    These two see all of the run's requests.
+    Whoever started or opened a run sees all of its requests.
     """
     owners = {how: source for how, source in _OF_RUN.items() if how != "asked"}
     return sa.union_all(
@@ -186,7 +187,7 @@ def _sees(viewer: Viewer, ids: Mapping[sa.Column[str], Mapping[How, _Source]]) -
 
 
 def _is_for(viewer: Principal, how: How, sources: Mapping[How, _Source]) -> Condition:
-    """Match the viewer's stored relations of one kind.
+    """Match the rows that the viewer opened, started or was asked about, as `how` says.
 
     A viewer does not see what an earlier holder of their name started or opened.
     """

@@ -1,4 +1,4 @@
-"""Backfill: linking the records that existed before the audit chain, as they stand.
+"""Backfill: adding to the audit chain the records that existed before the chain did.
 
 Runs automatically once, after the upgrade that adds the chain, and afterwards only for `sayso audit
 accept`. Running it at every start would sign tampered rows.
@@ -28,7 +28,10 @@ def is_due(tx: Tx) -> bool:
 
 
 def link_records(db: Database, *, again: bool = False) -> None:
-    """Link every record. Safe to interrupt and repeat, and to run in several processes at once."""
+    """Add every record to the audit chain, if the backfill is due or `again` is set.
+
+    Safe to interrupt and repeat, and to run in several processes at once.
+    """
     with db.reading() as tx:
         if not (again or is_due(tx)):
             return
@@ -36,7 +39,8 @@ def link_records(db: Database, *, again: bool = False) -> None:
     def walk(ids: Select, column: Any, work: Callable[[Tx, list[Any]], None]) -> None:
         for rows in batches(db, ids, [column], _AT_ONCE):
             with db.writing() as tx:
-                # With this lock, a write that our reads miss adds its links after ours.
+                # Hold the commit lock while reading. A concurrent write that we do not see then
+                # adds its audit links after ours, so the newest link matches the newest rows.
                 db.backend.lock_commits(tx.connection)
                 if again or is_due(tx):
                     work(tx, [row[0] for row in rows])
@@ -51,7 +55,7 @@ def link_records(db: Database, *, again: bool = False) -> None:
 
 
 def _link(kind: Kind, tx: Tx, ids: Sequence[Any]) -> None:
-    """Link each audit entry that has no link, or that differs from its latest link.
+    """Add an audit link for each entry that has none, or that differs from its latest link.
 
     Unreadable records are skipped. `sayso audit verify` reports them.
     """

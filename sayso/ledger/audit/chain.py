@@ -76,9 +76,9 @@ def placed(
 
 
 def require_signing(last: Head | None, key: SigningKey | None) -> None:
-    """Refuse to add unsigned links to a signed chain.
+    """Refuse to add unsigned links to a signed audit chain.
 
-    If an unsigned link could be legitimate there, anyone could pass off a forged link.
+    Verification can then treat every unsigned link after a signed one as a forgery.
     """
     if last and last.signer and key is None:
         raise Unreadable(

@@ -1,7 +1,8 @@
 """Audit entries: the pieces of a call, a run or a change that the chain's links cover.
 
-A write builds its entries from what Sayso has in memory, and verification builds them again from
-the rows. A later write therefore never signs a row that someone has tampered with.
+A write builds its entries from what Sayso has in memory, never from the rows. So if someone tampers
+with a row, a later write does not sign the tampered data. Verification builds the entries again
+from the rows, and compares them with the chain.
 
 Stored links hold the digests of these entries, so what goes into an entry must never change.
 """
@@ -36,23 +37,26 @@ class AuditEntry:
     content: Any = None
     """The data that erasure removes."""
     is_initial: bool = False
-    """Whether the entry is in the state that every record starts in, which needs no link."""
+    """Whether the entry says only "still open", as for a new run. That needs no audit link."""
 
     @property
     def may_change(self) -> bool:
-        """Whether a later link may replace this entry. An outcome may change, but no decision."""
+        """Whether Sayso may update this entry with a later audit link.
+
+        A call's outcome may change, for example, but a decision never does.
+        """
         return self.name.startswith(_MAY_CHANGE)
 
 
 BEGINNING = AuditEntry("chain", "beginning", None)
 """The link that ends a backfill. Links before it cover records as the backfill found them."""
 TAMPERED = "tampering"
-"""The name of the entry for a call that had faults when it was erased.
+"""The name of the entry which records that a call already differed from the chain when erased.
 
 Without this entry, erasure would hide any tampering with the content.
 """
 FIRST_ENTRY_NAMES = ("proposal", "start", "entry")
-"""The entry that a call, a run and a change, in that order, have from their creation."""
+"""The name of the first audit entry of a call, of a run and of a change, in that order."""
 
 
 def of_run(id: str, started_by: str | None, parent_id: str | None) -> AuditEntry:
@@ -60,7 +64,10 @@ def of_run(id: str, started_by: str | None, parent_id: str | None) -> AuditEntry
 
 
 def of_run_outcome(id: str, status: str, ended_at: datetime | None) -> AuditEntry:
-    """Cover how and when a run ended. The export leaves this out, but retention depends on it."""
+    """Make the audit entry for how and when a run ended.
+
+    The export leaves this entry out. It is in the chain because retention erases by the end time.
+    """
     facts = [status, ended_at and moment(ended_at)]
     return AuditEntry(f"run {id}", "outcome", facts, is_initial=facts == ["running", None])
 
@@ -80,7 +87,7 @@ def of_proposal(
 
 
 def of_assessment(call_id: str, subject: Subject, key: str) -> AuditEntry:
-    """Cover the call as it now stands, with policy's verdict on it."""
+    """Make the audit entry for a call's current arguments, and policy's verdict on them."""
     verdict = subject.verdict
     policy = verdict and [verdict.effect, verdict.rules, verdict.mode, verdict.policy_version]
     facts = [subject.shown.server, policy, budgets_of(subject)]
@@ -105,7 +112,7 @@ def of_erasure(call_id: str, at: datetime) -> AuditEntry:
 def of_request(
     state: RequestState, revisions: Sequence[Revision] = (), since: RequestState | None = None
 ) -> Iterator[AuditEntry]:
-    """Cover a request and its decisions, reassignments and revisions.
+    """Make the audit entries for a request and its decisions, reassignments and revisions.
 
     With `since`, an earlier state, yield only the entries that are new.
     """
@@ -129,7 +136,10 @@ def of_request(
 
 
 def digest_of(subject: Subject, key: str) -> str:
-    """Return a call's digest as it is exported. Subjects from release 0.1.0 lack their `key`."""
+    """Return a call's digest as it is exported.
+
+    The ledger's digest `key` is passed in because release 0.1.0 did not store it in subjects.
+    """
     return f"{'hmac-' * subject.hides_arguments}sha256:{subject.but(key=key).audit_digest}"
 
 
@@ -142,7 +152,8 @@ def moment(at: datetime) -> str:
 
 
 def _dump(record: Record) -> Any:
-    # Without defaults, a field that a later release adds leaves the digest as it was.
+    # Leave out default values, so that a field that a later release adds does not change the
+    # digest.
     return record.model_dump(mode="json", exclude_defaults=True)
 
 

@@ -93,9 +93,9 @@ class Audit(Store):
     ) -> AsyncIterator[AuditRecord | str]:
         """Yield calls, oldest first. For a call that cannot be read, yield the reason instead.
 
-        `person` selects the calls that someone started, decided on, had a deputy vote on, or took
-        part in reassigning. A call with faults is yielded whatever `person` is, because the name
-        may be what was tampered with.
+        `person` selects the calls that this person started, decided on (directly or through a
+        deputy) or took part in reassigning. A call that differs from the audit chain is yielded
+        whatever `person` is, because the name may be what was tampered with.
         """
         where = [
             *([calls.c.created_at >= since] if since else []),

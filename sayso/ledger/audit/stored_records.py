@@ -137,7 +137,7 @@ def _change_entries(tx: Tx, ids: Sequence[int]) -> dict[int, list[AuditEntry]]:
 
 @dataclass(frozen=True)
 class Kind:
-    """One kind of record in the chain."""
+    """One kind of record that the audit chain covers: runs, calls, or config and people changes."""
 
     noun: str
     id: sa.Column[Any]

@@ -1,4 +1,4 @@
-"""Checking the chain, and then every record against it, a batch at a time."""
+"""Verifying the audit chain's links, and then every record against the chain, a batch at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ def faults_in(tx: Tx, kind: Kind, ids: Sequence[Any]) -> dict[str, list[str]]:
 
 
 def faults_of(tx: Tx, found: Mapping[str, Sequence[AuditEntry] | str]) -> dict[str, list[str]]:
-    """Compare records with their links, and return each record's faults.
+    """Compare records with their audit links, and return each record's faults.
 
     `found` has each record's audit entries, or the reason why the record could not be read.
     """

@@ -1,8 +1,8 @@
 """Charging calls to budgets.
 
-A call reserves its charges in the transaction that records it as allowed. The charges count from
-then on, but a budget's time window starts for them only when the call starts. A call that ends
-without starting gets its charges back.
+A call reserves its charges in the transaction that records it as allowed. A reserved charge counts
+against the budget at once, and does not start to age out of the budget's time window until the call
+starts. A call that ends without starting gets its charges back.
 """
 
 from collections.abc import Mapping, Sequence
@@ -121,10 +121,10 @@ def _shortfalls(
 
 
 def _by_call(rule: str, shape: str, where: Sequence[Condition]) -> sa.Subquery:
-    """Select what each call took from a rule's budget, even before the rule was changed.
+    """Select what each call took from a rule's budget, including under the rule's earlier versions.
 
-    Charges match by name or by shape, the hash of what the rule counts. An edited rule keeps its
-    name, and a renamed rule keeps its shape.
+    A charge belongs to the rule if it has the rule's name or the rule's shape, which is a hash of
+    what the rule counts. So charges survive an edit (same name) and a rename (same shape).
     """
     same = sa.or_(charges.c.rule == rule, charges.c.shape == shape)
     keys = charges.c.call_id, charges.c.pool, charges.c.run_id
@@ -163,9 +163,10 @@ class Budgets(Store):
 
     @reads
     def usage(self, tx: Tx, empty: Budget, shape: str, now: datetime, most: int) -> list[Budget]:
-        """List the budgets of one rule that have been drawn on, the fullest first.
+        """List how much of a rule's budget each run, session or `by` value has used, fullest first.
 
-        A session's budget is listed for a day after its last call.
+        `empty` is the rule's budget with nothing used, from which each item is copied. A session's
+        budget is listed for a day after its last call.
         """
         if empty.per is None:
             going = sa.select(runs.c.id).where(runs.c.status == "running")

@@ -46,9 +46,9 @@ class CallRow:
     position: int
     tool: str | None
     proposed: str
-    """The reference of the subject as it was first proposed."""
+    """The key in `large_values` of the subject as it was first proposed."""
     subject: str
-    """The reference of the current subject, which an edit or a new verdict replaces."""
+    """The key in `large_values` of the current subject, which an edit or a new verdict replaces."""
     status: CallStatus = "open"
     shown: Masked | None = None
     """The start of the call's result, masked."""

@@ -75,7 +75,11 @@ def claim_new(tx: Tx, position: Position, call_id: str, owner: Owner, meets: Mee
 
 
 class Claims(Store):
-    """Claims on runs' calls. A `CallResult` from a method means that the caller runs no tool."""
+    """Claims on runs' calls.
+
+    When a method returns a `CallResult`, the caller must not run the tool. The result holds the
+    call's next step, to be passed on to the workflow.
+    """
 
     @reads
     def job(self, tx: Tx, position: Position, call_id: str, meets: Meets) -> Job | None:
@@ -107,8 +111,9 @@ class Claims(Store):
     ) -> Claimed | ClaimedByAnother | StillRunning | CallResult:
         """Take the claim, or say why not. The same `owner` may safely ask again.
 
-        With a `refusal`, a call that has not started ends with that outcome. A call that may have
-        run is never reported as refused.
+        `refusal` is the outcome of a call that failed its last checks. If the call has not started,
+        it ends with that outcome. If it may have run, the refusal is ignored, since it could be
+        untrue.
 
         Raises `Overdrawn`, and changes nothing, if `charged` does not fit a budget.
         """
@@ -169,7 +174,11 @@ class Claims(Store):
     def ask_again(
         self, tx: Tx, job: Job, subject: Subject, terms: tuple[Terms, ...], cause: str
     ) -> CallResult:
-        """Ask people about the call as `subject` describes it, unless it has started meanwhile."""
+        """Send a call for approval instead of running it, unless it has started meanwhile.
+
+        `subject` is the call with its new facts, preview or verdict. An approved request is
+        reopened.
+        """
         run, call = _enter(tx, job)
         if isinstance(call, CallResult):
             return call
@@ -245,7 +254,10 @@ class Claims(Store):
 
 
 def _enter(tx: Tx, job: Job) -> tuple[LockedRun, CallState | CallResult]:
-    """Lock the run. Return the call if it is still ready and unchanged, or else its next step."""
+    """Lock the run, and check that the call is still ready and has not changed since `job`.
+
+    Returns the run with the call if so, and otherwise the run with the call's next step.
+    """
     run = owners.lock_at(tx, job.position)
     values.remember(tx, job.call.row.subject, job.subject)
     call = open_calls.read(tx, job.call.row.id)
@@ -258,7 +270,8 @@ def _enter(tx: Tx, job: Job) -> tuple[LockedRun, CallState | CallResult]:
 def _revisit(tx: Tx, job: Job) -> tuple[LockedRun, CallState]:
     """Lock the run of a claimed call. Raises `LedgerBehind` if a restore has lost the claim."""
     run, call = owners.lock_run(tx, job.position.run_id), open_calls.read(tx, job.call.row.id)
-    # `open_calls.read` follows questions only for an open call, so take them from the job.
+    # For a call that has ended, `open_calls.read` does not load the answered questions, which
+    # determine the execution's id. So take them from the job.
     if run and call and call.row.status != "open":
         call.answered = job.call.answered
         call.execution = open_calls.execution(tx, call.execution_id)

@@ -63,7 +63,8 @@ def finish(tx: Tx, id: str, call_id: str, result: Result) -> None:
 def is_running(tx: Tx, row: Any, seconds: float) -> bool:
     """Tell whether a claim's tool may still be running.
 
-    That needs an unfinished claim, a live worker, and time left out of `seconds` for each attempt.
+    It may if the claim is unfinished, its worker is alive, and its time has not run out. Each
+    attempt is allowed `seconds`.
     """
     if row.result or row.doubt or row.delegated:
         return False

@@ -1,4 +1,7 @@
-"""External requests: recording and joining them, and storing the claim and outcome of each."""
+"""External requests: recording each one, and storing its claim and its outcome.
+
+A caller may also join an existing request for the same call, instead of opening a second one.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -74,7 +77,7 @@ class ExternalRequests(Store):
     def open(
         self, tx: Tx, state: RequestState, subject: Subject, opened_by: str | None, meets: Meets
     ) -> None:
-        """Record a request for its workflow, unless it exists. It may raise `Overdrawn`."""
+        """Record a request as its workflow opens it, unless it exists. May raise `Overdrawn`."""
         values.remember(tx, state.subject, subject)
         if steps.open_request(tx, state, opened_by, meets) and by_policy(state):
             calls.close_for(tx, state)
@@ -82,7 +85,11 @@ class ExternalRequests(Store):
 
     @writes
     def catch_up(self, tx: Tx, id: str, cancel_reason: str | None) -> Wait | RequestState | None:
-        """Apply a request's due timers and any cancel. Return its wait, or its settled state."""
+        """Apply a request's due reminders, escalations and deadline, and cancel it if asked to.
+
+        Returns a `Wait` while the request is pending, its state once it is settled, or None if the
+        ledger does not have it.
+        """
         owners.lock(tx, workflow_id := ids.workflow_id(None, id))
         owners.refuse_if_erased(tx, workflow_id)
         if cancel_reason:
@@ -152,15 +159,20 @@ class ExternalRequests(Store):
 
     @writes
     def claim(self, tx: Tx, id: str, owner: str, today: Today) -> Approved | Conflict:
-        """Claim an approval. A refusal is returned, because raising would roll back its record."""
+        """Claim an approved call for its external caller, or return a `Conflict` that says why not.
+
+        The `Conflict` is not raised, because that would roll back what the refusal wrote, such as
+        the call's outcome.
+        """
         return _claim(tx, id, owner, today, by_workflow=False)
 
     @writes
     def claim_for_workflow(self, tx: Tx, id: str, owner: str, today: Today) -> Approved | Conflict:
         """Claim an approval for a user's workflow, and end the call.
 
-        The approval does not lapse, because the workflow may wait any length of time for a worker.
-        The workflow never reports an outcome.
+        Unlike other approvals, this one need not be claimed within a time limit, because the
+        workflow may wait any length of time for a worker. The call ends here because a workflow
+        never reports an outcome.
         """
         claimed = _claim(tx, id, owner, today, by_workflow=True)
         if isinstance(claimed, Approved):
@@ -211,7 +223,9 @@ class ExternalRequests(Store):
             _requests.settled_at < now - external_claims.WINDOW,
             _calls.status == "open",
         )
-        if since:  # One window to claim and one to report: anything older was closed last time.
+        if since:
+            # A caller has one `WINDOW` to claim a call and another to report it, so an earlier pass
+            # has closed anything older than this.
             query = query.where(_requests.expires_at >= since - 3 * external_claims.WINDOW)
         return list(tx.execute(query).scalars())
 

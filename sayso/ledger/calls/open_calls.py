@@ -63,7 +63,11 @@ def parameters(call_id: str) -> dict[str, str]:
 
 
 def state_of(tx: Tx, row: Any) -> CallState | None:
-    """Read a row of `CALL`, and follow the call's questions to its present execution."""
+    """Build a call's state from a row of `CALL`.
+
+    A tool is executed again after each answer to a question that it asked. The row has only the
+    first execution, so this steps through the answered questions to find the current one.
+    """
     if row is None:
         return None
     approval = requests.stored_of(row) if row.state else None

@@ -64,8 +64,8 @@ class NextStep:
         stopping.end_if_idle(self._tx, self._run)
         if self._run.stopping or self._run.status == "cancelled":
             return Stop()
-        # The text of any other outcome may quote a reviewer, whose words must stay out of
-        # histories.
+        # Only a tool's own result goes to the workflow. The text of any other outcome may quote a
+        # reviewer, whose words must stay out of Temporal's history.
         result = self._row.shown if self._row.status in ("succeeded", "failed") else None
         return step or Done(status=self._row.status, result=result and shorten(result, 120))
 
@@ -152,9 +152,9 @@ class NextStep:
     def _gated_calls_ahead(self) -> list[Any]:
         """List the turn's earlier calls that this call depends on, and that have not succeeded.
 
-        A call depends on the gated calls before it, so that, for example, no confirmation is sent
-        for a rejected booking. A read-only call, or a call that a person approved, depends on
-        nothing.
+        A call waits for the gated calls before it, such as those that need approval. So no
+        confirmation is sent for a rejected booking, for example. A read-only call, or a call that a
+        person approved, waits for nothing.
         """
         row, approval = self._row, self._call.approval
         votes = approval.state.approvals if approval else ()

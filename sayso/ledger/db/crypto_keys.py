@@ -26,7 +26,7 @@ def to_base64(data: bytes) -> str:
 
 
 def _read_key(text: str, what: str, repair: str = _CREATE) -> bytes:
-    """Decode a key. No message quotes it, since a key with one wrong character is still secret."""
+    """Decode a key. Errors never quote it, since a key with one wrong character is still secret."""
     try:
         key = base64.b64decode(text.strip(), validate=True)
     except ValueError:
@@ -59,7 +59,8 @@ class Keys:
 
     def encrypt(self, data: bytes) -> tuple[str, bytes]:
         """Return the id of the key, and the nonce followed by the ciphertext."""
-        # Not `os.urandom`, which releases the GIL while we may hold the lock on commits.
+        # `os.urandom` would release the GIL. Waiting to get it back is costly here, because this
+        # thread may hold the lock that every other commit needs.
         id, nonce = self.ids[0], ssl.RAND_bytes(_NONCE_BYTES)
         return id, nonce + self._ciphers[id].encrypt(nonce, data, None)
 
@@ -114,5 +115,6 @@ class SigningKey:
 
 
 def _signed(purpose: str, message: str) -> bytes:
-    # The purpose keeps the signature of a link from passing for that of a checkpoint or an export.
+    # One key signs audit links, checkpoints and exports. Signing the purpose along with the message
+    # means that a signature made for one of these is not valid for another.
     return f"sayso {purpose}\n{message}".encode()

@@ -57,7 +57,7 @@ class Tx:
         self.write = self._buffer.add
         self.now = db.backend.now()
         self.clock = self.now
-        """The time that judges deadlines and budgets. Only a time-skipping test moves it."""
+        """The time for deadlines and budgets. It equals `now`, except in a time-skipping test."""
         self.known: dict[Any, Any] = {}
         """A cache of the rows that this transaction has already locked or read."""
         self.outgoing: list[Outgoing] = []
@@ -95,7 +95,10 @@ class Tx:
         self.write(table, "update", {"id": id, **changes})
 
     def emit(self, entry: NewEvent, run_id: str | None, request_id: str | None = None) -> None:
-        """Add an event to the timeline of a run or a request. With neither, it records a change."""
+        """Add an event to the timeline of a run or a request.
+
+        An event with neither id records a change to the config or to people.
+        """
         self.events.append(entry.event(self.now, run_id, request_id))
 
     def send(self, item: Outgoing) -> None:
@@ -145,7 +148,10 @@ class Database:
         """The key for keyed digests, which never leaves the ledger. `Ledger.migrate` sets it."""
         self.listeners: list[Callable[[list[Event]], None]] = []
         self.on_outgoing: Callable[[list[Outgoing]], object] | None = None
-        """Gets a commit's outbox items, on a ledger thread. If unset, a worker sends them later."""
+        """Called on a ledger thread after a commit, to send its outbox items to Temporal.
+
+        If this is unset, a worker finds the items in the ledger and sends them later.
+        """
         self.test_clock: Callable[[], Awaitable[datetime]] | None = None
         """The clock of a time-skipping test server. If set, deadlines go by this clock."""
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
@@ -160,7 +166,11 @@ class Database:
         return await self.test_clock() if self.test_clock else self.backend.now()
 
     def reading(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
-        """Open a connection for reads. Statements share no snapshot, and each has `timeout`."""
+        """Open a connection for reads.
+
+        Each statement sees the latest commits, so two may disagree. `timeout` is for each
+        statement.
+        """
         return self._transaction(write=False, timeout=timeout)
 
     def snapshot(self, timeout: float | None = None) -> AbstractContextManager[Tx]:
@@ -183,8 +193,9 @@ class Database:
                 head = chain.Head(*last) if last else None
                 for link in chain.placed(tx.links, head, tx.now, self.signing_key):
                     tx.insert(schema.chain, **link)
-            # Record a key only once it has encrypted something. Every process must have the
-            # recorded keys, so recording a mistyped key would lock all the others out.
+            # List an encryption key in the ledger only once it has encrypted something. Every
+            # process must have all the listed keys, so listing a mistyped key would lock the other
+            # processes out.
             if lists_key := self.cipher.has_encrypted and not self._key_is_listed:
                 tx.insert_missing(schema.encryption_keys, id=self.keys.ids[0])
             tx.connection.commit()
@@ -215,7 +226,7 @@ class Database:
                 raise self._unreachable(_first_line(error)) from error
 
     async def check(self) -> None:
-        """Raise `Unavailable` unless the ledger takes this process's writes. Nothing changes."""
+        """Raise `Unavailable` unless this process can write to the ledger. No data is changed."""
 
         def work() -> None:
             try:
@@ -245,7 +256,10 @@ class Database:
             raise self._unreachable(f"no answer in {timeout} s") from None
 
     def drop_old_copies(self) -> None:
-        """Remove old versions of rows from SQLite's files. On PostgreSQL the operator does that."""
+        """Rewrite SQLite's files, so that no erased or overwritten data lingers in them.
+
+        This does nothing on PostgreSQL, where that is the operator's job.
+        """
         if isinstance(self.backend, Sqlite):
             with self.reading() as tx:
                 self.backend.rewrite_file(tx.connection)

@@ -37,7 +37,7 @@ def advance(tx: Tx, id: str, body: Any = None) -> None:
 
 
 def with_latest(by_file: Mapping[str, T], file: str, value: T) -> dict[str, T]:
-    """Put one config file's value last, and keep only the latest few files.
+    """Return `by_file` with this config file's value last, and only the latest few files kept.
 
     Each deploy may use a new path, so the mapping would otherwise grow for ever.
     """

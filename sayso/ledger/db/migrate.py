@@ -20,11 +20,14 @@ _MIGRATION_LOCK = 0x5A750002
 
 
 class OldProcesses(Conflict):
-    """The ledger cannot be migrated yet."""
+    """The ledger cannot be migrated yet, because an earlier release still runs on it."""
 
 
 def known_revisions() -> list[str]:
-    """List revisions, oldest first, from file names: importing Alembic slows every start."""
+    """List the schema's revisions, oldest first.
+
+    They are read from file names, because importing Alembic would slow every start.
+    """
     return sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 
@@ -72,7 +75,8 @@ def migrate(db: Database) -> tuple[str | None, str]:
 def _require_no_old_process(db: Database) -> None:
     """Refuse to migrate under a live process. After the migration, no old process can start."""
     with db.reading() as tx:
-        # A process of this release joins only after its migration, so look at the revision last.
+        # Read the revision after the processes. If another process of this release has just
+        # migrated the ledger and registered, it is then not mistaken for an old one.
         if (running := processes.alive(tx)) and _revision(tx) != known_revisions()[-1]:
             names = sorted(map(str, running))
             raise OldProcesses(
@@ -112,7 +116,10 @@ def read_digest_key(db: Database) -> str:
 
 
 def _identity(db: Database, slot: int) -> str:
-    """Return the ledger's id or its key. Each is made up on first use, and is in every backup."""
+    """Return the ledger's id or its digest key, generating it on first use.
+
+    Both are stored in the ledger, so a restored backup has the same values.
+    """
     query = sa.select(identity.c.id).where(identity.c.slot == slot)
     with db.reading() as tx:
         if row := tx.first(query):
@@ -127,7 +134,7 @@ def _is_busy(error: BaseException) -> bool:
     return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 
 
-# Changing the journal mode does not wait for other connections, as statements do.
+# Other statements wait while SQLite is busy, but changing the journal mode fails at once.
 @retry(
     retry=retry_if_exception(_is_busy),
     wait=wait_fixed(0.05),

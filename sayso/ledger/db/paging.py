@@ -38,7 +38,7 @@ def page(
 ) -> Page[Any]:
     """Read one page of rows, ordered by a time column and then by id. The query selects both.
 
-    A page of large rows has fewer than `limit`, and a cursor for the rest.
+    If the rows are large, the page has fewer than `limit` of them, and a cursor for the rest.
     """
     whole, light = _queries(query, order, limit, cursor, newest_first)
     rows, has_more = _rows_that_fit(tx, whole, light, limit, parameters)

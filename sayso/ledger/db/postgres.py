@@ -224,7 +224,9 @@ def _relied_on(commit: str) -> list[str]:
 
 
 def _begin(connection: sa.Connection, write: bool, timeout: float | None, snapshot: bool) -> None:
-    """Begin a transaction with its timeouts, in one round trip. A direct read may need none.
+    """Begin a transaction and set its timeouts, in one round trip.
+
+    A plain read on a direct connection gets no transaction, and uses the session's timeout.
 
     Without the statement timeout, an abandoned statement would keep its connection busy. Without
     the idle timeout, a process that froze in a transaction would block every other writer.
@@ -248,6 +250,9 @@ def _begin(connection: sa.Connection, write: bool, timeout: float | None, snapsh
 
 
 def _leave_if_read_only(context: sa.engine.ExceptionContext) -> None:
-    """Drop every pooled connection, since the address may lead to the new primary by now."""
+    """On a read-only error, drop every pooled connection.
+
+    The server has probably been demoted in a failover, and reconnecting may reach the new primary.
+    """
     if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
         context.is_disconnect = True

@@ -47,14 +47,16 @@ runs = Table(
     Column("parent_id", Label),
     Column("parent_call_id", Label),
     Column("continues", Label),
-    Column("inherited_turns", Integer),  # how many turns that earlier run had at the time
+    # how many turns the run in `continues` had when this follow-up began
+    Column("inherited_turns", Integer),
     Column("erased_at", Time),
     Column("instructed_by", Json),  # who has instructed it, apart from its starter
     Column("stopping", EncryptedJson),  # why it was cancelled, while it waits for a running tool
     Column("cancelled_by", Label),
     Column("retrying", EncryptedJson),  # why its model keeps failing
     Column("progress", Integer, nullable=False, server_default="0"),  # counts turns and claims
-    Column("lost_progress", Integer),  # the `progress` that its workflow saw before a restore
+    # the `progress` that its workflow had seen, if a restore of the ledger lost some of it
+    Column("lost_progress", Integer),
     Column("failed_in", Label),  # Temporal's id of the execution in which it failed
     _partial("runs_to_erase", "ended_at", "id", where="parent_id IS NULL AND erased_at IS NULL"),
     _partial("runs_by_continued", "continues", where="continues IS NOT NULL"),
@@ -108,7 +110,7 @@ calls = Table(
     _needed("agent"),
     Column("tool", Label),
     _needed("proposed"),  # the reference in `large_values` of the original subject
-    _needed("subject"),  # likewise of the current subject, after any edit or new verdict
+    _needed("subject"),  # the reference of the current subject, after any edit or new verdict
     _needed("status"),
     Column("observation", EncryptedJson),  # text, or a list of the text and then its files
     _needed("created_at", Time),
@@ -121,7 +123,8 @@ calls = Table(
     Index("calls_by_age", "created_at", "id"),
 )
 
-# The claims. A call has one, and one more after each answer to a question from its tool.
+# The claims. A call has one row, and another each time that its tool is executed again with the
+# answer to a question.
 executions = Table(
     "executions",
     metadata,
@@ -159,7 +162,7 @@ requests = Table(
     _needed("search", EncryptedLabel),
     # the `MaskedSubject`, as JSON
     _needed("shown", Encrypted),
-    Column("search_state", EncryptedLabel),  # the part of `search` that changes with the state
+    Column("search_state", EncryptedLabel),  # the searchable text that changes with the state
     Column("revisions", Encrypted),
     Column("revision", Integer),
     # True if it has no decision, reassignment or decider, and only its starter instructed the run
@@ -206,12 +209,13 @@ receipts = Table(
     Column("queued", Encrypted),  # the decision itself, while it waits for a worker
 )
 
-# What committed transactions have asked of Temporal. A row goes once Temporal has taken it.
+# The signals, cancels and other items that committed transactions have left to send to Temporal. A
+# row is deleted once Temporal has accepted it.
 outbox = Table(
     "outbox",
     metadata,
     _key("id"),
-    _needed("due_at", Time),  # when a worker is to send it, if its own process has not
+    _needed("due_at", Time),  # when any worker may send it, if the committing process has not
     _needed("item", Encrypted),
     Index("outbox_by_time", "due_at"),
 )
@@ -246,7 +250,7 @@ values = Table(
     _key("ref"),
     Column("owner", Label, primary_key=True, server_default=""),
     _needed("body", EncryptedJson),
-    Column("early_at", Time),  # set while its owner is not known to be in the ledger
+    Column("early_at", Time),  # when it was stored, if its owner may not be in the ledger yet
     Index("values_by_owner", "owner"),
     _partial("values_stored_early", "early_at", where="early_at IS NOT NULL"),
 )
@@ -298,7 +302,7 @@ charges = Table(
     _key("pool"),  # the keyed digest of the value of `by`
     _needed("shape"),
     _needed("label", EncryptedLabel),  # that value, masked
-    Column("run_id", Label),  # for a sub-agent's call, the run at the top; or a session's key
+    Column("run_id", Label),  # the call's top-level run, or the key of its session
     _needed("amount", sa.BigInteger),  # in millionths
     _needed("at", Time),  # when the call started, and far in the future until then
     Index("charges_by_pool", "pool", "at"),

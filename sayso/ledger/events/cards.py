@@ -1,4 +1,7 @@
-"""Finding the requests whose cards, the messages that channels have posted, are out of date."""
+"""Finding the requests whose cards are out of date.
+
+A card is the message that a channel, such as Slack, has posted about a request.
+"""
 
 from collections.abc import Sequence
 
@@ -18,7 +21,8 @@ class Cards(Store):
         """Return each request whose card these events change, with the last such event's id."""
         voted = {e.request_id: e.id for e in events if e.kind in _VOTES}
         called = {e.data["call_id"]: e.id for e in events if "call_id" in e.data}
-        # A request that has just settled gets a notice of its own.
+        # A vote counts here only while its request is pending. The notice that a request has
+        # settled updates its card anyway.
         changed = requests.c.id.in_(voted)
         query = sa.select(requests.c.state).where(changed | requests.c.call_id.in_(called))
         found = []

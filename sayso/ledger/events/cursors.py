@@ -33,7 +33,8 @@ class Cursors(Store):
             if batch:
                 await handle(batch)
             await self._advance(job, last_id)
-            if len(batch) < _AT_ONCE:  # On a busy ledger there would always be a few more.
+            if len(batch) < _AT_ONCE:
+                # Stop at a short batch, or on a busy ledger this loop would never end.
                 return
 
     @reads
@@ -44,7 +45,8 @@ class Cursors(Store):
         after = tx.first(sa.select(cursors).where(cursors.c.id == job)).event_id
         if (newest := tx.execute(_NEWEST).scalar_one()) == after:
             return None
-        # After a failover to a standby that lagged, `newest` is the smaller, and the job goes back.
+        # After a failover to a standby that lagged, `newest` may be less than `after`. The cursor
+        # then moves back to `newest`, because the later ids will be used again.
         query = sa.select(events).where(events.c.id.between(after + 1, newest))
         query = query.where(events.c.kind.in_(kinds)) if kinds else query
         rows = tx.execute(query.order_by(events.c.id).limit(_AT_ONCE))

@@ -26,7 +26,7 @@ class Events(Store):
     def add(
         self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None
     ) -> None:
-        """Record an event that goes with no other change in the ledger."""
+        """Record an event in a transaction of its own."""
         # A reset or a slow activity attempt can outlast the run's erasure.
         if run_id and owners.is_erased(tx, run_id):
             entry = NewEvent(entry.kind, *erased_event(entry.kind, entry.data), entry.at)
@@ -43,7 +43,10 @@ class Events(Store):
     def add_unless_said(
         self, tx: Tx, entry: NewEvent, run_id: str | None, request_id: str | None = None
     ) -> None:
-        """Add a "delayed" or "queued" event, unless it would repeat what the timeline ends with."""
+        """Add a "delayed" or "queued" event, unless it would be a repeat.
+
+        It is a repeat if the timeline has the same text, followed only by other such events.
+        """
         of = events.c.request_id == request_id if request_id else events.c.run_id == run_id
         latest = sa.select(events.c.kind, events.c.summary).where(of).order_by(events.c.id.desc())
         for row in tx.execute(latest.limit(500)).all():
@@ -59,7 +62,11 @@ class Events(Store):
 
     @reads
     def following(self, tx: Tx, id: int, limit: int) -> Sequence[Event] | None:
-        """Return the events after `id`, or None if a failover has lost `id` and all after it."""
+        """Return the events after `id`.
+
+        Returns None if the ledger has no event at or after `id`, which means that a failover lost
+        them.
+        """
         rows = tx.execute(_FROM, {"first": id, "limit": limit + 1}).all()
         if id and not rows:
             return None
@@ -67,7 +74,10 @@ class Events(Store):
 
     @reads
     def by_relation(self, tx: Tx, batch: Sequence[Event]) -> dict[Relation, Sequence[Event]]:
-        """Group consecutive events by who may see them, listing each under all its relations."""
+        """Group events by who may see them. An event is listed under each of its relations.
+
+        `batch` must be in order of id.
+        """
         relations = defaultdict(set)
         span = {"first": batch[0].id, "last": batch[-1].id}
         for column, id, how, name in tx.execute(relations_of_events(), span):

@@ -1,4 +1,4 @@
-"""The outbox: what committed transactions have asked of Temporal, until Temporal has taken it."""
+"""The outbox: the signals, cancels and other items that still have to be sent to Temporal."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -23,7 +23,7 @@ _THESE = outbox.c.id.in_(sa.bindparam("ids", expanding=True))
 
 class Outbox(Store):
     async def take_due(self, most: int) -> list[Outgoing]:
-        """Return the items that their own process has not sent in time.
+        """Return the items that the process which committed them has not sent in time.
 
         Their `due_at` is put off, so that no other worker takes them for a few seconds.
         """

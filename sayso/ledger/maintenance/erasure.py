@@ -133,10 +133,11 @@ class Erasure(Store):
         return len(found) == _AT_ONCE
 
     async def drop_unowned(self) -> int:
-        """Delete the values that release 0.1.0 stored with no owner. Return how many must stay.
+        """Delete the values that release 0.1.0 stored with no owner.
 
-        They are deleted only when some run or call from before the migration has been erased, and
-        all such runs and calls have ended.
+        Any of these values may belong to any run or call from before the migration. So they are
+        deleted once one such run or call has been erased, but not while another is still open.
+        Returns how many values had to stay for an open run or call.
         """
         while (left := await self._drop_some_unowned()) is None:
             pass
@@ -199,7 +200,10 @@ def _lock_request(tx: Tx, id: str) -> tuple[list[str], list[str]]:
 
 
 def _check(tx: Tx, run_ids: Sequence[str], call_ids: Sequence[str]) -> list[str]:
-    """Verify the records before their content goes, and add each call's faults to the chain."""
+    """Verify records against the audit chain before they are erased, and return their faults.
+
+    Each call's faults are also added to the chain, or erasure would destroy the evidence.
+    """
     of_calls: dict[str, list[str]] = {}
     for first in range(0, len(call_ids), _AT_ONCE):
         of_calls |= faults_in(tx, stored_records.CALLS, call_ids[first : first + _AT_ONCE])

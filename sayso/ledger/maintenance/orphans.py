@@ -68,7 +68,7 @@ class Orphans(Store):
 
     @reads
     def waits_until(self, tx: Tx, run_id: str) -> tuple[bool, datetime | None]:
-        """Tell whether a run has a sub-agent at work, and give its soonest deadline."""
+        """Return whether a run has an open sub-agent run, and its requests' soonest deadline."""
         pending = _REQUESTS.run_id == run_id, _REQUESTS.status == "pending"
         soonest = tx.execute(sa.select(sa.func.min(_REQUESTS.expires_at)).where(*pending)).scalar()
         return bool(lineage.children(tx, run_id)), soonest

@@ -1,4 +1,8 @@
-"""The registry of workers and APIs, where each publishes its policy, its agents and a pulse."""
+"""The registry of workers and APIs.
+
+Each process publishes its policy and its agents here, and a pulse: a regular write that shows that
+the process is alive.
+"""
 
 import os
 import socket
@@ -45,7 +49,10 @@ class Process(Record):
 
     @property
     def is_known_dead(self) -> bool:
-        """Whether the process ran on this host and has exited, so `SILENCE` need not be awaited."""
+        """Whether the process ran on this host and has exited.
+
+        Any other process counts as dead only after `SILENCE` has passed without a pulse.
+        """
         # Signal 0 is not a harmless probe on Windows.
         if self.host != socket.gethostname() or os.name != "posix":
             return False
@@ -70,7 +77,10 @@ def is_alive(tx: Tx, id: str) -> bool:
 
 
 def alive(tx: Tx) -> list[Process]:
-    """List the live processes. It reads only columns that every schema has had."""
+    """List the live processes.
+
+    This runs before migrations too, so it must read only columns that every schema has had.
+    """
     rows = tx.execute(sa.select(*processes.c["seen_at", "stopped_at", "process"])).all()
     return [Process.model_validate_json(row.process) for row in rows if _is_alive(tx, row)]
 

@@ -74,7 +74,8 @@ class Upgrades(Store):
         """Finish what an old workflow left half done, and return whether its run has failed.
 
         Earlier releases spread one transition over several commits, and may have stopped between
-        them.
+        them. `cancel_reason` and `signals` are what the workflow's history holds and the ledger may
+        lack.
         """
         owners.lock(tx, id)
         request_id, run = ids.external_request_id(id), owners.lock_run(tx, id)
@@ -97,7 +98,11 @@ class Upgrades(Store):
 
 
 def _latest_requests(tx: Tx, workflow_id: str) -> Sequence[str]:
-    """List an external request, or those that a run and its sub-agents made since its last turn."""
+    """List the ids of the requests that a workflow may have left half done.
+
+    That is an external request itself, or the requests of a run's last turn and of the sub-agents
+    that the turn called.
+    """
     ours, made = schema.requests.c, schema.calls.c
     if request_id := ids.external_request_id(workflow_id):
         return tx.execute(sa.select(ours.id).where(ours.id == request_id)).scalars().all()

@@ -96,7 +96,10 @@ class Inbox(Store):
 def _waiting(
     tx: Tx, person: Principal, now: datetime, most: int, cursor: Cursor = None, **only: Any
 ) -> list[str]:
-    """List the ids of requests that await this person. SQL narrows, and `permissions` decides."""
+    """List the ids of the requests that await this person.
+
+    SQL finds the candidates, and `permissions` checks any that SQL cannot be sure of.
+    """
     # Parsing states is most of the cost, so select a state only where it matters. A request that
     # asks this person awaits them, unless they started it, someone has voted, a decider goes first,
     # or a seat may have moved.

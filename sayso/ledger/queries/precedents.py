@@ -15,7 +15,8 @@ _WAITED = sa.and_(
     requests.c.settled_at.is_not(None),
     requests.c.expires_at > requests.c.created_at,
 )
-# An edit makes a revision. So does a changed preview, which `precedent_of` tells apart.
+# Matches the requests that were rejected or may have been edited. A changed preview also makes a
+# new revision, so `precedent_of` checks whether there really was an edit.
 _MAY_BE_REFUSED = sa.or_(
     requests.c.status == "rejected", sa.func.coalesce(requests.c.revision, 2) > 1
 )

@@ -28,10 +28,11 @@ MOST_DECRYPTED = 20_000
 _AT_ONCE = 500
 _LABELS = {status: search.indexed(label) for status, label in CALL_LABELS.items()}
 _TRIGRAM, _MOST_TRIED = 3, 3
-# A term is rare if at most `_RARE` requests have it, and common if `_OFTEN` of the latest 200 do.
+# A term is rare if at most `_RARE` requests have it. It is common if at least `_OFTEN` of the
+# latest 200 settled requests have it.
 _RARE, _OFTEN = 1000, 10
-# The two conditions that leave out what is pending or encrypted, and the expressions that are
-# searched, must stay as migration 0006 indexed them.
+# These conditions and expressions must match the partial indexes of migration 0006 exactly, or
+# PostgreSQL will not use the indexes.
 _IN_CLEAR = "search NOT LIKE chr(1) || 'enc:%'"
 _OF_REQUEST = "replace(search || chr(10) || coalesce(search_state, ''), chr(31), '') LIKE :pattern"
 _PATTERN = sa.bindparam("pattern", type_=Label)
@@ -62,7 +63,10 @@ def in_order(
     limit: int,
     cursor: Cursor,
 ) -> Page[Any]:
-    """Read a page in the order of one column. With three arguments bound, this is a `Read`."""
+    """Read a page in the order of one column.
+
+    Binding the first three arguments with `partial` turns this function into a `Read`.
+    """
     return page(tx, query.where(*where), order, limit, cursor, newest_first)
 
 
@@ -111,7 +115,8 @@ def _narrowed(tx: Tx, terms: list[search.Term]) -> Condition:
         is_label = any(map(term.is_in, _LABELS.values()))  # A status label is in no index.
         if len(text) >= _TRIGRAM and not is_label:
             pattern = "%" + re.sub(r"[%_\\]", r"\\\g<0>", text) + "%"
-            if tx.first(_LATELY, pattern=pattern)[0] >= _OFTEN:  # The index would list them all.
+            if tx.first(_LATELY, pattern=pattern)[0] >= _OFTEN:
+                # The term is common, so the index would return too many rows to help.
                 continue
             ids = tx.execute(_HAVING, {"pattern": pattern}).scalars().all()
             if len(ids) <= _RARE:

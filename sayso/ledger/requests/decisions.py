@@ -1,4 +1,4 @@
-"""Committing decisions. Each is judged under its request's lock, and is final with its commit."""
+"""Committing decisions. Each is judged under its request's lock, and is final once committed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from sayso.ledger.runs import owners
 
 
 class Queue:
-    """A `Judge`'s answer that the decision must wait for a worker to check it."""
+    """What a `Judge` returns for a decision that a worker must check first, such as an edit."""
 
 
 Judge = Callable[[RequestState, Sent], RequestState | Refusal | Queue]
@@ -36,7 +36,7 @@ class Judged:
 
     state: RequestState
     receipt: Receipt
-    """The first receipt under this decision id, which may belong to a different decision."""
+    """The decision's receipt or, if its id had been used already, the earlier decision's."""
 
 
 def commit(tx: Tx, sent: Sent, judge: Judge, *, signal: bool) -> Judged | None:

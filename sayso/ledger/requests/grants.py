@@ -49,10 +49,10 @@ def add(tx: Tx, grant: Grant, run_id: str | None, subject: Subject) -> None:
 
 
 def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[Decision, ...]:
-    """Use each grant that meets a rule which no earlier grant has met, and return their votes.
+    """Apply standing grants to a new request, and return the votes that they cast.
 
-    The use is not given back, even if a decider or another rule's approver then rejects the
-    request.
+    Grants are tried oldest first, and one is used only if it meets a rule that is still unmet. The
+    use is not given back, even if a decider or another rule's approver then rejects the request.
     """
     if state.kind != "approval" or not state.pending:
         return ()

@@ -43,12 +43,13 @@ def pending_page(
 ) -> Page[Any]:
     """Read one page of a viewer's pending requests, soonest deadline first.
 
-    Leave the status out of `where`, or SQLite may walk its index instead.
+    Leave the status out of `where`, or SQLite may use the index on status instead of this table.
     """
     order = queue.c.expires_at, queue.c.request_id
     filed = sa.select(queue.c.request_id).join(requests, requests.c.id == queue.c.request_id)
     filed = filed.where(*where, after(order, cursor, newest_first=False))
-    # Read one page for each of the viewer's names. The overall page is among those rows.
+    # Read the first page under each of the viewer's names: their own, their groups' and "*". The
+    # page to return is the first rows of those pages combined.
     firsts = (
         filed.where(queue.c.name == name).order_by(*order).limit(limit + 1).subquery()
         for name in names_of(viewer)

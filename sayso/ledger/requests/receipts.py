@@ -60,7 +60,8 @@ def note_refusal(tx: Tx, receipt: Receipt, workflow_id: str) -> None:
     row = tx.first(sa.select(requests.c.run_id).where(requests.c.id == receipt.request_id))
     is_ours = row and (receipt.request_id == external or row.run_id == workflow_id)
     request_id = receipt.request_id if is_ours else external
-    # Use another key, so that this cannot pass for a receipt of another workflow's request.
+    # The signal names a request that is not this workflow's. Store the receipt under a prefixed id,
+    # so that it is not mistaken for a receipt of that request.
     if not is_ours:
         receipt = receipt.but(request_id=f"{workflow_id} {receipt.request_id}")
     if tx.insert_new(receipts, **_row(receipt)) and receipt.refusal:

@@ -104,7 +104,10 @@ def load(tx: Tx, id: str) -> RequestState | None:
 
 
 def save(tx: Tx, stored: Stored, state: RequestState) -> Stored:
-    """Write a request's next state, with its events and notices. Its owner must be locked."""
+    """Write a request's next state, with its events and notices.
+
+    The caller must have locked the request's run or external call, as with `owners.lock`.
+    """
     before, summary = stored
     state = state.but(version=before.version + 1)
     if state.queued and not state.pending:

@@ -44,7 +44,10 @@ def _cause(before: Subject, after: Subject) -> Literal["preview", "facts", "budg
 
 
 def whole(state: RequestState, kept: Sequence[Revision]) -> tuple[Revision, ...]:
-    """List every revision. A revision from release 0.1.0 may have an author but no changes."""
+    """List all of a request's revisions, filling in any that are missing from `kept`.
+
+    Release 0.1.0 stored no revisions, so a filled-in one may have an author but has no changes.
+    """
     by_number = {revision.revision: revision for revision in kept}
     return tuple(by_number.get(n) or _bare(state, n) for n in range(2, state.revision + 1))
 

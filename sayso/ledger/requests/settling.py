@@ -26,7 +26,11 @@ def catch_up(tx: Tx, stored: Stored) -> Stored:
 
 
 def conclude(tx: Tx, state: RequestState) -> None:
-    """End a settled request's call unless it may go on, and stop the run if asked. Idempotent."""
+    """Apply the consequences of a settled request. Safe to repeat.
+
+    The call ends unless an approval or an answer lets it go on. The run stops if the request says
+    so.
+    """
     calls.close_for(tx, state)
     if state.stop_run and state.run_id:
         stopping.stop_with_ancestors(tx, state.run_id, stopped_by(state))

@@ -40,7 +40,11 @@ VIEW = sa.select(
 
 
 def view(row: Any, reader: str | None = None) -> Request:
-    """Read a row of `VIEW`. Only the `reader` who opened an external request gets it unmasked."""
+    """Build a `Request` from a row of `VIEW`.
+
+    Credentials in its answers, reasons and comments are masked, unless the request is external and
+    `reader` is the caller who opened it.
+    """
     fields = {**read_json(row.shown), **read_json(row.state)}
     # If a decision on another request stopped the run, the reason must not quote that reviewer.
     if fields["status"] == "cancelled":

@@ -49,7 +49,10 @@ class LockedRun:
 
 
 def _locking(run_id: sa.ColumnElement[str]) -> sa.Executable:
-    """Build the query that locks a run's top-level run, and selects its row and `run_id`."""
+    """Build the query that locks the top-level run above `run_id`, or that run if it is the top.
+
+    The query selects the locked run's row, and then `run_id` as the column `asked`.
+    """
     above = sa.select(lineage.c.ancestor_id).where(lineage.c.run_id == run_id)
     top = above.order_by(lineage.c.distance.desc()).limit(1).scalar_subquery()
     query = _LOCKED.add_columns(run_id.label("asked")).where(
@@ -74,7 +77,7 @@ _LOCK_CALL = _CALL.with_for_update()
 
 
 def lock_run(tx: Tx, id: str) -> LockedRun | None:
-    """Lock a run until the transaction ends. Asking again costs nothing."""
+    """Lock a run until the transaction ends. The row is cached, so a second call costs nothing."""
     known: LockedRun | None = tx.known.get((LockedRun, id))
     return known or _locked(tx, tx.first(_LOCK, id=id))
 

@@ -70,11 +70,14 @@ _HASHED_WHOLE = 2000
 LOST = "lost"
 """The `digest` of a placeholder for a run that a restore lost, but whose workflow is still open."""
 ERASED = "erased"
-"""The `digest` of an erased run. No start hashes to this, so no start is taken for a retry."""
+"""The `digest` of an erased run.
+
+It equals no real digest, so starting a run with the same id is never treated as a retry.
+"""
 
 
 def start_digest(start: RunInput, text: str) -> str:
-    """Hash a start's input and starter, to tell a retried start from another with the same id.
+    """Hash a run's input and starter, to tell a retried start from a different run with its id.
 
     The result is stored in `runs.digest`, so the way it is computed must not change.
     """
@@ -93,7 +96,8 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
     """
     context = values.get(tx, start.context_ref) if start.context_ref else start.context
     if start.continues:
-        earlier = owners.run_of(tx, start.continues)  # Locked, so that its erasure sees this run.
+        # Lock the earlier run, so that a concurrent erasure of it notices this follow-up.
+        earlier = owners.run_of(tx, start.continues)
         context = context_of(tx, start.continues)
         taken = sa.select(sa.func.count()).where(turns.c.run_id == start.continues)
         row |= {"continues": start.continues, "inherited_turns": tx.execute(taken).scalar()}
@@ -131,7 +135,11 @@ def context_of(tx: Tx, run_id: str) -> JsonObject | None:
 
 
 def advance(tx: Tx, run: LockedRun) -> None:
-    """Count a claim in `progress`. The workflow remembers the count, so it can detect a restore."""
+    """Add one to a run's `progress`, for a new claim.
+
+    The workflow remembers the count. A lower count in the ledger then reveals that the ledger was
+    restored from an older backup.
+    """
     run.progress += 1
     tx.update(runs, run.id, progress=run.progress)
 
@@ -282,7 +290,10 @@ class Runs(Store):
 
     @writes
     def note_retry(self, tx: Tx, run_id: str, cause: Masked) -> None:
-        """Record why the model is being retried: on the timeline, and as `error` until a turn."""
+        """Record why the model is being retried.
+
+        The cause goes on the timeline, and shows as the run's `error` until a turn succeeds.
+        """
         if (run := owners.lock_run(tx, run_id)) and run.status == "running":
             tx.update(runs, run_id, retrying=f"Its model failed, and is being retried. {cause}")
             tx.emit(timeline.model_retrying(cause), run_id)

@@ -34,7 +34,10 @@ _PENDING = (
 
 
 def stop(tx: Tx, run: LockedRun, reason: str, by: str | None = None) -> None:
-    """Cancel a run and every run below it. The caller tells the run's own workflow."""
+    """Cancel a run and every run below it.
+
+    The workflows of the runs below are cancelled here. The caller must tell this run's workflow.
+    """
     if not run.goes_on:
         return
     run.stopping = scrub(reason, ())
@@ -121,7 +124,10 @@ class Stopping(Store):
 
     @writes
     def finish(self, tx: Tx, finish: FinishInput, execution: str) -> RunOutcome | None:
-        """End a run for its workflow. Return its outcome, or None while a tool is still running."""
+        """Fail or cancel a run, as its workflow asks.
+
+        Returns the run's outcome, or None while the run waits for a tool that is still running.
+        """
         id = finish.position.run_id
         if owners.lock_run(tx, id) is None:
             runs.ensure(tx, id, finish.start or RunInput(agent=finish.position.agent))

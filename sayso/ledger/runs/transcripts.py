@@ -84,7 +84,8 @@ def _taken(tx: Tx, run_id: str, step: int, secrets: set[str]) -> list[Message]:
     words = "\n\n".join(part["content"] for part in parts if part["part_kind"] == "text")
     text = scrub(words, secrets)
     feedback = Feedback.model_validate_json(turn.feedback) if turn.feedback else None
-    # Use the stored copy of a typed answer. That copy was masked by key, which `scrub` cannot do.
+    # For a typed answer, use the text stored with the turn. That text was masked field by field,
+    # whereas `scrub` sees only flat text.
     if feedback and not made:
         text = Turn.model_validate_json(turn.turn).said
     said = Message(role="assistant", text=text, run_id=run_id, calls=made)

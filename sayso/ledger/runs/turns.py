@@ -74,9 +74,16 @@ class Past:
     entries: list[TurnEntry] = field(default_factory=list)
     results: list[Observation] = field(default_factory=list)
     edited_secrets: list[str] = field(default_factory=list)
-    """Secrets that reviewers' edits added to the last turn's calls, which no entry has yet."""
+    """Secrets in the arguments that reviewers edited in the last turn's calls.
+
+    The edits came after that turn was stored, so its entry does not list these secrets.
+    """
     unanswered: list[str] = field(default_factory=list)
-    """What people said after the last turn: unread messages, and inputs that got no turn."""
+    """Text from people that the model has not seen yet, and gets in its next prompt.
+
+    This is the run's input, before its first turn. A follow-up also gets what the earlier runs
+    left: their unread messages, and the input of any run that ended before taking a turn.
+    """
     has_open_calls: bool = False
     first: int = 0
     """How many turns before `entries` were left out, because the caller has them cached."""
@@ -96,9 +103,16 @@ class Progress:
     step: int
     """How many turns the run has taken."""
     count: int
-    """The run's count of turns and claims, which its workflow remembers to detect a restore."""
+    """How many turns and claims the ledger has recorded for the run: its `progress` column.
+
+    The workflow sends this number back with each activity. If the ledger's number is then lower,
+    the ledger has been restored from an older backup.
+    """
     epoch: int
-    """Changes when a restore has lost turns of the run, which invalidates cached turns."""
+    """A number that changes whenever a restore of the ledger has lost steps of the run.
+
+    Workers cache turns along with this number, and drop the cached turns when it changes.
+    """
     outcome: RunOutcome | None
     failed_in: str | None
     is_stopping: bool
@@ -168,7 +182,11 @@ def secrets_of(tx: Tx, run_id: str) -> list[str]:
 
 
 def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
-    """Read a run's first `taken` turns, except any already `known`, and the last turn's results."""
+    """Read a run's first `taken` turns, and the results of the last turn's calls.
+
+    `known` is the epoch and the number of the turns that the caller has cached. Those turns are
+    left out, unless the cache is out of date.
+    """
     run_id, (epoch, first) = run.id, known
     first = first if epoch == (run.lost_progress or 0) and first <= taken else 0
     rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": first}).all() if first < taken else []
@@ -189,7 +207,10 @@ def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
 class Turns(Store):
     @reads
     def progress(self, tx: Tx, position: Position, known: tuple[int, int]) -> Progress | None:
-        """Read what the next turn needs. `known` is the epoch and number of the cached turns."""
+        """Read what the run's next turn needs, or return None if the run is not recorded yet.
+
+        `known` is the `Progress.epoch` and the number of the turns that the caller has cached.
+        """
         run_id = position.run_id
         run = tx.first(_RUN, run_id=run_id)
         if run is None and not position.progress:
@@ -222,8 +243,9 @@ class Turns(Store):
     def inherited(self, tx: Tx, run_id: str, known: tuple[int, int]) -> Past:
         """Read the conversation that a follow-up begins with, from the earlier runs' own rows.
 
-        `known` describes the caller's cached turns of the run that is being followed up. If that
-        cache is valid, no run before that run is read.
+        The caller may have cached the conversation of the run that this one continues. `known` is
+        that cache's `Progress.epoch` and its number of turns. If the cache is still valid, only the
+        turns after it are read. Otherwise every earlier run is read in full.
         """
         own = tx.first(_RUN, run_id=run_id)
         before, count = tx.first(_RUN, run_id=own.continues), own.inherited_turns
@@ -257,8 +279,9 @@ class Turns(Store):
         Returns None if another attempt stored the turn first, or the run was stopped. Raises
         `Overdrawn`, and stores nothing, if an allowed call does not fit a budget.
 
-        If all the open calls are quick, allowed reads, they are claimed for `reader` in this
-        commit, which saves a commit for each.
+        If every open call is read-only, quick and allowed by policy, this commit also claims the
+        calls for `reader`. The activity can then execute them itself, without a commit for each
+        claim.
         """
         run, turn, entry = owners.lock_at(tx, position), new.turn, new.entry
         overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run.id))
@@ -269,7 +292,8 @@ class Turns(Store):
             turns, run_id=run.id, step=step, turn=turn.model_dump_json(), **row
         ):
             first = tx.first(_TURN, run_id=run.id, step=step)
-            if not first or first.messages != entry.messages:  # This reply was paid for too.
+            if not first or first.messages != entry.messages:
+                # This reply is discarded, but its tokens were spent, so count them.
                 runs.charge(tx, run, new.usage)
             return None
         tx.known[Turn, run.id, step] = turn

@@ -70,7 +70,11 @@ def migrate_rows(db: Database) -> None:
 
 
 def _name_instructors(tx: Tx, ids: Sequence[str]) -> None:
-    """Record who has instructed each run, so that its pending requests count them as starters."""
+    """Record who has instructed each run, apart from its starter.
+
+    These are the senders of its messages, and the starters and senders of the runs that it
+    continues or works for. Its pending requests then treat all of them as starters.
+    """
     for id in ids:
         names, started_by, earlier = list[str](), None, [id]
         for each in earlier:

@@ -1,4 +1,7 @@
-"""Owners for large values, columns in place of searches in JSON, the chain, keys and erasure."""
+"""Add owners for large values, the audit chain, encryption keys and erasure.
+
+Also add columns for values that queries would otherwise have to find inside JSON.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -47,7 +50,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number"),
     )
     op.create_index("chain_by_record", "chain", ["about"])
-    # The rows that are there enter the chain a few at a time, once this has committed.
+    # This marker makes `audit/backfill.py` add the existing rows to the audit chain, once this has
+    # committed.
     op.execute("INSERT INTO versions (id, version) VALUES ('intake', 0)")
 
 

@@ -1,4 +1,4 @@
-"""Running totals for the metrics, and indexes for what would otherwise read every settled row."""
+"""Running totals for the metrics, and indexes that spare queries from reading every settled row."""
 
 import logging
 
@@ -59,7 +59,10 @@ def _count_what_is_there(is_sqlite: bool) -> None:
 
 
 def _index_trigrams() -> None:
-    """Index the text of what has ended, unless it is encrypted. Search works without, slowly."""
+    """Index the unencrypted text of settled requests and ended calls.
+
+    If `pg_trgm` is unavailable, no index is built. Search still works, but slowly.
+    """
     of_request = "replace(search || chr(10) || coalesce(search_state, ''), chr(31), '')"
     try:
         with op.get_bind().begin_nested():

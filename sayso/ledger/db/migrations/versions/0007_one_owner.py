@@ -22,7 +22,7 @@ def upgrade() -> None:
     )
     op.create_index("outbox_by_time", "outbox", ["due_at"])
     op.drop_index("requests_to_fill", "requests")
-    # It only mirrored Temporal, from which the migration of the workflows reads each cancel.
+    # Nothing is lost: Temporal has each cancel too, and `runtime/migration` reads it from there.
     op.drop_table("cancellations")
     op.drop_table("grant_uses")  # Each use is also a decision in its request's state.
     op.execute("INSERT INTO versions (id, version) VALUES ('rows', 0), ('workflow format', 1)")
