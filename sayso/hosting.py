@@ -1,7 +1,7 @@
 """Running Sayso's worker and API inside a process of your own.
 
-They do what `sayso worker` and `sayso api` do, and read the same `SAYSO_*` settings. Signals and
-logging stay yours.
+`run_worker` and `run_api` do what `sayso worker` and `sayso api` do, and read the same `SAYSO_*`
+settings. They install no signal handlers and do not configure logging.
 """
 
 import logging

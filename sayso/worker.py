@@ -44,7 +44,7 @@ class Capacity:
     """How many activities one worker runs at once, and the seconds between their heartbeats."""
 
     slots: Mapping[Lane, int] = field(default_factory=dict)
-    """For the lanes that differ from the defaults."""
+    """The number of slots, for each lane that does not use its default."""
     heartbeat: float = DEFAULT_HEARTBEAT_SECONDS
 
 
@@ -53,7 +53,7 @@ async def running_worker(
     runtime: Runtime,
     agents: Sequence[Agent],
     capacity: Capacity | None = None,
-    # Abandoning a tool leaves its outcome unknown, so wait as long as one may take by default.
+    # Abandoning a tool leaves its outcome unknown, so wait for as long as a tool's default timeout.
     graceful_shutdown_timeout: timedelta = timedelta(minutes=10),
     **options: Any,
 ) -> AsyncIterator[None]:
@@ -77,7 +77,8 @@ async def running_worker(
             "workflows": WORKFLOWS,
             "identity": f"{client.identity}{FORMAT_MARK}",
             # These workflows run no user code, and the replay tests check them in the sandbox. Here
-            # it would cost CPU, and would re-import files that an upgrade was halfway through.
+            # the sandbox would cost CPU, and during an upgrade it could re-import half-replaced
+            # files.
             "workflow_runner": UnsandboxedWorkflowRunner(),
             # Most waits outlast any cache, and an evicted workflow replays in milliseconds.
             "max_cached_workflows": 250,

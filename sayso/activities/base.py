@@ -39,7 +39,7 @@ Method = Callable[[A, T], Coroutine[Any, Any, R]]
 
 _ACCEPT_SECONDS = 10
 heartbeat_details: ContextVar[list[Any]] = ContextVar("heartbeat_details")
-"""What the activity's next heartbeat carries. It begins as what the last attempt left."""
+"""The details that the activity's next heartbeat sends. They start as the last attempt's."""
 
 
 class Activities:
@@ -83,7 +83,10 @@ class Activities:
             tracing.wait(request)
 
     def require_ledger(self, id: str | None) -> None:
-        """Refuse a run that another ledger holds. Its requests would never reach its reviewers."""
+        """Raise `Unavailable` if a run belongs in another ledger than this worker's.
+
+        Requests that were stored in this worker's ledger would never reach the run's reviewers.
+        """
         if id not in (None, self.ledger.id):
             raise Unavailable(
                 f"The run belongs in another ledger than this worker's, {self.ledger.db.place}. "
@@ -112,7 +115,11 @@ class Activities:
         return False
 
     async def cannot_go_on(self, cause: str) -> ApplicationError:
-        """Make a failure that lasts until a deploy or a repair. Repeats mark the run stuck."""
+        """Make the failure for a fault that only a deploy or a repair can mend.
+
+        Temporal keeps retrying the activity. From attempt `STUCK_AT_ATTEMPT` on, the run is marked
+        stuck.
+        """
         if activity.info().attempt >= STUCK_AT_ATTEMPT:
             entry = timeline.cannot_go_on(scrub(cause, ()))
             await self.ledger.orphans.set_stuck(workflow_id(), entry)
@@ -170,9 +177,10 @@ def expected_failure(
     wait: float | None = None,
     kind: str | None = None,
 ) -> ApplicationError:
-    """Make a failure that is no bug, so Temporal logs no traceback. It is retried unless `final`.
+    """Make an activity failure that is not a bug, so that Temporal logs no traceback.
 
-    Its message goes into the workflow's history, so `secrets` are masked in it.
+    Temporal retries the activity unless `final` is set, after `wait` seconds if that is given. The
+    message goes into the workflow's history, so `secrets` are masked in it.
     """
     return ApplicationError(
         scrub(message, secrets),
@@ -202,7 +210,10 @@ def _log_retry(state: RetryCallState) -> None:
     before_sleep=_log_retry,
 )
 async def retry_outages(work: Callable[[], Awaitable[R]]) -> R:
-    """Retry through an outage within this attempt, for a write that a new attempt would lose."""
+    """Retry a ledger write until an outage ends, without failing the activity.
+
+    Use this for data that only this attempt has, such as a tool's result or a model's reply.
+    """
     return await work()
 
 

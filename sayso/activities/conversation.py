@@ -104,10 +104,11 @@ def _content(told: Observation) -> str | list[str | BinaryContent]:
 def conversation_cache() -> LRUCache[str, Conversation]:
     """Make a cache by run id, so that a turn costs the same however long the run has grown.
 
-    Stored turns never change, so within an epoch a cached conversation can be incomplete but never
-    wrong.
+    Stored turns never change, so a cached conversation may lack the latest turns but is never
+    wrong. The exception is a restore of the ledger, which `Conversation.epoch` detects.
     """
-    least = _KEPT_CHARS // _KEPT_RUNS  # Charging this much for each also bounds their number.
+    # Count each conversation as at least this large, so that the cache holds at most `_KEPT_RUNS`.
+    least = _KEPT_CHARS // _KEPT_RUNS
     return LRUCache(_KEPT_CHARS, lambda kept: min(max(kept.size, least), _KEPT_CHARS))
 
 
@@ -138,5 +139,8 @@ def _storable(part: ModelResponsePart) -> ModelResponsePart:
 
 
 def _kept(number: float) -> float | str:
-    """Quote a number that the libraries would round, so that the model rereads its own digits."""
+    """Turn a number into a string if a float would round it.
+
+    The model then sees the digits that it wrote when the conversation is sent back to it.
+    """
     return number if fits_a_float(exact(number)) else str(number)

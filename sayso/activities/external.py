@@ -68,7 +68,8 @@ class External(Activities):
         """Validate what a user's workflow sent, since that has not passed through the API."""
         new = validated(NewRequest, start.body)
         new.check_sizes()
-        if start.started_by is not None:  # A misspelt starter could approve their own call.
+        if start.started_by is not None:
+            # If the starter's name were misspelt, the real starter could approve their own call.
             (await self.runtime.people.fresh()).check_on_behalf_of(start.started_by)
         return new
 
@@ -76,7 +77,8 @@ class External(Activities):
         """Make the workflow's result. None means that a stricter rule has reopened the request."""
         id, outcome = request.id, None if request.status == "approved" else outcome_of(request)
         status: Any = outcome.status if outcome else "approved"
-        if claimant is None:  # Its opener reads the rest through the API.
+        if claimant is None:
+            # The request was opened through the API, where its caller reads the details.
             return Outcome(request_id=id, status=status)
         if outcome:
             message = "" if status == "answered" else outcome.observation

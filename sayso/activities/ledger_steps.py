@@ -19,11 +19,12 @@ class LedgerSteps(Activities):
 
     @activity_named(Activity.FINISH_RUN)
     async def finish_run(self, finish: FinishInput) -> RunOutcome | None:
-        """End the run. None means that it waits for a running tool."""
+        """Fail or cancel the run. Returns None while the run waits for a tool that is running."""
         id = finish.position.run_id
         if finish.start and await self.ledger.runs.id_is_taken(id, finish.start):
-            # This workflow reused an id. The reconciler may have missed the earlier workflow's end,
-            # and can see only this workflow from here on, so end the earlier run.
+            # This workflow reused the id of an earlier run. If that run is still open in the
+            # ledger, end it here. The reconciler cannot, because Temporal now describes only this
+            # workflow under that id.
             await self.ledger.orphans.abandon(id, "cancelled", "its workflow ended in Temporal")
             await self.ledger.events.add(timeline.ID_REUSED, id)
             return RunOutcome(status=finish.status, error=finish.error)

@@ -2,6 +2,9 @@
 
 A turn is retried for 15 minutes, or until 5 replies were unusable. The run then fails, and
 resetting its workflow revives it.
+
+The same 15 minutes apply if workers are up but none serves the run's agent. So a run that is
+started from Temporal for such an agent does not fail at once, which leaves time for a deploy.
 """
 
 from temporalio import activity
@@ -17,10 +20,10 @@ _LONGEST_PAUSE = 3600
 
 
 class Tries(Record):
-    """A step's failures so far, carried between activity attempts in heartbeat details.
+    """One turn's failures so far, carried between activity attempts in heartbeat details.
 
-    Temporal's own attempt count and clock would include outages of the ledger, and time with no
-    worker.
+    Temporal's own attempt count and clock are not used, because they would include outages of the
+    ledger, and time with no worker.
     """
 
     step: int
@@ -38,11 +41,11 @@ class Tries(Record):
         return last if last and last.step == step else cls(step=step)
 
     def report(self) -> None:
-        """Have the activity's heartbeats carry this."""
+        """Put this record in the details of the activity's next heartbeats."""
         heartbeat_details.get()[:] = [self]
 
     def why_give_up(self, *, unusable: bool) -> str | None:
-        """Say why the failure that has just happened is the last, if it is."""
+        """Return the reason to give up after the latest failure, or None to try again."""
         if unusable and self.unusable_replies + 1 >= _MOST_UNUSABLE_REPLIES:
             return f"Gave up after {_MOST_UNUSABLE_REPLIES} unusable replies."
         if self.seconds >= _PATIENCE_SECONDS:

@@ -28,7 +28,8 @@ PAUSES = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14400)
 """The seconds between tries. Sayso gives up if the try after the last pause fails."""
 _LONGEST_PAUSE = 86400
 _SILENCE_SECONDS = 120
-# A link outlives its request, so that a late click learns the outcome.
+# An e-mailed link or a callback link outlives its request, so that whoever uses it late is told the
+# outcome.
 _LINK_GRACE_SECONDS = 30 * 86400
 _NEWS = {
     "opened": "the request",
@@ -44,7 +45,11 @@ _NEWS = {
 class Notify(Activities):
     @activity_named(Activity.DELIVER_NOTICE)
     async def deliver(self, notice: Notice) -> DeliveryStatus:
-        """Try a notice once. Giving up returns "failed" instead of raising: nothing awaits this."""
+        """Make one attempt to deliver a notice.
+
+        A failure that is worth retrying raises. The last failure returns "failed" instead, since no
+        caller is waiting to handle an error.
+        """
         deliveries = self.ledger.deliveries
         earlier = await deliveries.get(notice)
         if earlier and earlier.status != "retrying":
@@ -62,7 +67,7 @@ class Notify(Activities):
 
         async def record(status: DeliveryStatus, text: str) -> DeliveryStatus:
             summary = scrub(text, attempt.secrets)
-            # Failing here would send the message again.
+            # Retry through an outage, because a new attempt would send the message again.
             await retry_outages(lambda: deliveries.record(notice, number, status, summary))
             return status
 
@@ -82,7 +87,11 @@ class Notify(Activities):
 
 
 class _Attempt:
-    """One try at one notice. `secrets` has the secrets of the links that it made, for masking."""
+    """One attempt to deliver one notice.
+
+    `secrets` collects the secrets in the e-mailed links and callback links that the attempt
+    creates, so that they can be masked in errors and on the timeline.
+    """
 
     def __init__(self, runtime: Runtime, notice: Notice) -> None:
         self.secrets: list[str] = []
@@ -120,9 +129,9 @@ class _Attempt:
             message.people or not self._notice.to
         )
         done = await channel.send(message) if is_news else None
-        # The request may change during any call to the channel, and other notices amend
-        # concurrently. Each rereads the request after writing, so the last write shows the current
-        # state.
+        # Amend the posted message until the request stops changing. Other notices may be amending
+        # it at the same time. Each one rereads the request after it writes, so the last write shows
+        # the current state.
         amended_to = None
         while (message := await self._message()).request != amended_to:
             await channel.amend(message)
@@ -131,7 +140,8 @@ class _Attempt:
 
     async def _message(self) -> Message:
         notice, runtime = self._notice, self._runtime
-        # Read the receipts first, so that none is of a later revision than the request.
+        # Read the receipts before the request, so that no receipt is for a newer revision than the
+        # request that the channel is given.
         deliveries = await self._deliveries.for_channel(notice)
         request = await runtime.ledger.requests.get(notice.request_id)
         assert request is not None
@@ -173,7 +183,8 @@ def _is_news(notice: Notice, request: Request) -> bool:
         return False
     rules = [rule for rule in request.unmet if notice.channel in rule.notify]
     if notice.kind == "reminded":
-        # An escalation at the same time, or since, is reminder enough.
+        # Skip a reminder if the rule has escalated since the reminder fell due, or at the same
+        # time.
         return any(
             rule.reminded * rule.remind_every
             > (rule.escalate[rule.escalated - 1].after if rule.escalated else 0)

@@ -35,9 +35,11 @@ from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 
 Reader = Callable[[int], Owner | None]
-"""Given a number of read-only calls, returns an owner for their claims.
+"""Asks whether the turn's activity has room to execute the turn's calls itself.
 
-Returns None if the turn's activity has no room to execute the calls itself.
+The argument is the number of calls. If there is room, the result is the `Owner` in whose name to
+claim them, which happens only if they are all simple reads. With None, each call gets an activity
+of its own.
 """
 _T = TypeVar("_T")
 _LONG_CHARS = 20_000
@@ -65,12 +67,19 @@ class TurnReader:
     served: ServedAgent
     tools: dict[str, BaseTool]
     about: Subject
-    """The subject that each of the turn's calls starts from: the agent, context and secrets."""
+    """A template for the `Subject` of each call in the turn.
+
+    It has what the calls share: the agent, the run's context and the secrets known so far. Each
+    call's subject is a copy, with that call's tool and arguments added.
+    """
 
     async def record(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse, reader: Reader
     ) -> tuple[Added | None, TurnEntry]:
-        """Assess a reply and store it as a turn. A call over its budget gets a new verdict."""
+        """Assess a reply and store it as a turn.
+
+        If a call does not fit its budget, the call gets a new verdict and the turn is stored again.
+        """
         new, meets = await self._read(past, prompt, response), meeting(self.runtime)
         storing = partial(self.runtime.ledger.turns.add, self.position, self.run.step)
         while True:
@@ -105,7 +114,8 @@ class TurnReader:
         too_many = len(response.tool_calls) > MAX_CALLS_PER_TURN
         parts = [p for p in response.tool_calls if not (shape and p.tool_name == ANSWER_TOOL)]
         read = await asyncio.gather(*map(self._proposal, [] if too_many else parts))
-        # One call's secret is masked in the model's words, and in the texts of every other call.
+        # A secret that is found in one call is also masked in the model's text and in every other
+        # call.
         secrets = union(self.about.secrets, *(proposal.subject.secrets for proposal in read))
         public = union(*(proposal.subject.public_keys for proposal in read))
         text = response.text or ""
@@ -147,9 +157,12 @@ class TurnReader:
         return subjects, calls
 
     def _task(self, past: Conversation, prompt: ModelRequest) -> str:
-        """Return the run's input, from the conversation if possible.
+        """Return the run's input, which reviewers see as the agent's task.
 
-        The ledger's copy is already masked, even in fields that a tool declares public.
+        The conversation's unmasked copy is preferred, so that the caller can mask it and leave
+        readable the fields that a tool declares public. In `run.input` those fields are masked too.
+        A follow-up has to use `run.input`, because its conversation starts with an earlier run's
+        input.
         """
         if self.run.continues:
             return self.run.input
@@ -200,7 +213,10 @@ class TurnReader:
 
 
 async def _sparing_the_loop(chars: int, work: Callable[[], _T]) -> _T:
-    """Do work on a long text in a thread. Masking a megabyte can take half a second."""
+    """Run `work` in a thread if its text, of `chars` characters, is long, and otherwise directly.
+
+    Masking a megabyte can take half a second, which would stall the event loop.
+    """
     return await asyncio.to_thread(work) if chars > _LONG_CHARS else work()
 
 

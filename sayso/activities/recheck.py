@@ -56,7 +56,8 @@ class Recheck:
             )
         call = self._call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
         verdict = before = self._runtime.assess(call)
-        # A tool that has started may itself have changed its facts and its preview.
+        # Look up the facts and the preview again only if the tool has not started. Once it has, its
+        # own effects may have changed them.
         unstarted, fresh = not (job.call.execution or job.owner), seen
         if unstarted and tool.has_facts:
             call, failure = await with_facts(call, seen.sent, tool, self._first_context())
@@ -114,13 +115,17 @@ class Recheck:
         return await self._ask_as_it_is(previewed, cause)
 
     async def _ask_as_it_is(self, subject: Subject, cause: str) -> CallResult:
-        # A subject has no terms if an edit made policy allow it.
+        # If a reviewer's edit made policy allow the call, its verdict names no approvers. Ask
+        # whoever answers questions instead.
         terms = subject.verdict.terms if subject.verdict else ()
         terms = terms or (self._runtime.config.policy.question_terms(),)
         return await self._ledger.claims.ask_again(self._job, subject, terms, cause)
 
     def _first_context(self) -> ToolContext:
-        """Rebuild the `ctx` that the call was assessed with, so that facts and previews compare."""
+        """Rebuild the `ctx` that the call was first assessed with.
+
+        With a different `ctx`, the facts or the preview could differ although nothing has changed.
+        """
         call = self._call
         return self._agent.context(self._job.position.run_id, call.started_by, call.context)
 

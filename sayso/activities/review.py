@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class Review(Activities):
     @activity_named(Activity.REVIEW_REQUEST)
     async def review(self, input: ChoreInput) -> None:
-        """Take a decider's opinion, or judge the request's queued decisions in their order."""
+        """Ask a decider for its opinion, or judge the request's queued decisions in their order."""
         chore, decisions = input.chore, self.ledger.decisions
         if chore.decider:
             opinions = await self._opinions(chore.request_id, chore.decider, input.failure)
@@ -94,7 +94,7 @@ class Review(Activities):
             return before
         before = before.but(
             key=self.ledger.values.digest_key
-        )  # Release 0.1.0 stored subjects without.
+        )  # Release 0.1.0 stored subjects without a key.
         if not in_run:  # An external tool is known only by the schema that its caller gave.
             schema = Schema(call.tool, before.parameters or {})
             if fault := schema.fault(edited, before=call.arguments):

@@ -18,7 +18,10 @@ class Starting(Activities):
             raise _started_wrongly("an earlier run has its workflow id. Give each run a new one.")
 
     def check_direct_start(self, run_id: str, start: RunInput) -> None:
-        """Check what the API would have, for a run that a Schedule or another client started."""
+        """Apply the API's checks to a run that a Schedule or another Temporal client started.
+
+        An agent that this worker does not serve is not refused here. See `model_retries.py`.
+        """
         roster = self.runtime.roster
         try:
             if start.fault:
@@ -28,7 +31,8 @@ class Starting(Activities):
             check_context(start.context)
             starter = roster.principal(start.started_by or "")
             if start.started_by and not starter:
-                # A misspelt starter could approve their own call.
+                # If the starter's name were misspelt, the real starter could approve their own
+                # call.
                 hint = did_you_mean(start.started_by, [*roster.people, *roster.services])
                 raise Invalid(f"started_by: the config has no {start.started_by!r}.{hint}")
             if starter and not starter.may_use(start.agent):

@@ -48,8 +48,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# A read-only or idempotent tool is repeatable. These limit its tries after an exception, and its
-# claims after a worker was lost.
+# A read-only or idempotent tool is repeatable. It is tried up to `_MOST_TRIES` times if it raises,
+# and claimed up to `_MOST_CLAIMS` times if its workers are lost.
 _MOST_TRIES = 3
 _MOST_CLAIMS = 5
 _FOLLOW_SECONDS = 0.5
@@ -58,7 +58,7 @@ _JUST_NOW_SECONDS = 1
 
 
 class Tools(Activities):
-    """The activity `execute_tool`, and the reads that `take_turns` makes without it."""
+    """The activity `execute_tool`, and the read-only calls that `take_turns` executes itself."""
 
     def __init__(self, runtime: Runtime, agents: Mapping[str, ServedAgent], slots: int) -> None:
         """`slots` limits how many allowed tools run at once, counting the reads between turns."""
@@ -84,7 +84,7 @@ class Tools(Activities):
         return result
 
     async def read(self, job: Job) -> CallResult:
-        """Run a read-only call inside `take_turns`. Its turn's commit has claimed it already."""
+        """Run a read-only call inside `take_turns`. It was claimed when its turn was stored."""
         async with self._slot():
             checked = await Recheck(self.runtime, job, self.agent(job.position.agent)).run()
             if isinstance(checked, Ready) and not checked.bound.tool.read_only:
@@ -107,7 +107,7 @@ class Tools(Activities):
             self.free_slots += 1
 
     async def _make(self, position: Position, call_id: str) -> CallResult:
-        """Make a call if the ledger shows it ready, and return its next step."""
+        """Execute a call if the ledger shows that it is ready, and return the call's next step."""
         began = time.monotonic()
         if (job := await self.ledger.claims.job(position, call_id, self.meets)) is None:
             return await self.ledger.steps.of_call(position, call_id, self.meets)
@@ -145,7 +145,8 @@ class Tools(Activities):
         """Await a tool's task, and decide whether a cancellation of the activity stops it.
 
         A tool with effects goes on, since stopping it would leave its outcome unknown. A read-only
-        tool is stopped, unless its workflow has continued as new or been reset, and waits for it.
+        tool is stopped, unless its workflow has continued as new or been reset. In that case the
+        new execution is waiting for the tool's result.
         """
         while True:
             try:
@@ -179,9 +180,10 @@ class Tools(Activities):
         return self.agent(shown.agent)
 
     async def _was_cancelled(self, job: Job, checking_seconds: float) -> bool:
-        """Ask Temporal whether the workflow was cancelled there, unless it scheduled this just now.
+        """Ask Temporal whether the workflow has been cancelled, before a tool with effects starts.
 
-        An activity hears of a cancel only by heartbeat, and by then the tool would have started.
+        An activity learns of a cancel only by heartbeat, and by then the tool would have started.
+        The workflow is not looked up if it scheduled this activity less than a second ago.
         """
         run_id, info = job.position.run_id, activity.info()
         if job.subject.shown.above and await self.stop_if_orphaned(run_id):
@@ -195,10 +197,11 @@ class Tools(Activities):
         return workflow.raw_description.workflow_extended_info.cancel_requested
 
     async def _claim_and_run(self, job: Job, checked: Ready | CallOutcome) -> CallResult | None:
-        """Claim the execution and run the tool. Given an outcome, end the call with that instead.
+        """Claim the execution and run the tool, or end the call if `checked` is an outcome.
 
-        A refusal also goes through the claim, so it never overwrites an attempt that may have run.
-        None means that an earlier execution of the workflow is still running the tool.
+        Ending the call also goes through the claim, so that a refusal is never recorded for a call
+        that an earlier attempt may have run. Returns None if an earlier execution of the workflow
+        is still running the tool.
         """
         if isinstance(checked, Ready) and isinstance(checked.bound.tool, SubAgent):
             return await self._delegate(job, checked)
@@ -247,11 +250,12 @@ class Tools(Activities):
         )
 
     async def _claim(self, job: Job, claiming: Callable[[], Awaitable[T]]) -> T:
-        """Make the claim. After an outage, go on with it only if it may have been committed.
+        """Take the claim, and handle a ledger outage that leaves it unclear whether that worked.
 
-        Otherwise the activity fails, so that its next attempt checks the call afresh: a cancel or
-        a deny rule may have come meanwhile. But failing after the claim was committed would make
-        the outcome of a tool that never started unknown.
+        Once the ledger is back, look at the call. If it is unclaimed, fail the activity, so that
+        the next attempt checks the call afresh: a cancel or a deny rule may have come meanwhile.
+        Otherwise ask for the claim again, since it may be ours. Failing then would give an unknown
+        outcome to a tool that never started.
         """
         try:
             return await claiming()
@@ -297,7 +301,8 @@ class Tools(Activities):
                 continue
             if isinstance(returned, Ask):
                 return await self._results.store_question(job, tool, returned)
-            # Reading any other result may take long, or run the user's code, so it gets a thread.
+            # A short string is converted here. Converting any other result may take long, or run
+            # the user's code, so that is done in a thread.
             if type(returned) is str and len(returned) < _SHORT_RESULT_CHARS:
                 return await self._results.store(job, result_of(returned, job.subject))
             result = await invoke(tool.owner, result_of, returned, job.subject)

@@ -34,8 +34,9 @@ class Turns(Activities):
     """Takes turns, and executes simple reads between them.
 
     If a turn's calls are all allowed, `read_only`, quick and free of budgets, they execute inside
-    this activity. They still count against the slots for allowed tools. If those slots are taken,
-    or half of the model slots are already reading, each call gets an activity of its own.
+    this activity. They still count against the slots for allowed tools. Each call gets an activity
+    of its own instead if those slots are taken, or if half of the model slots are already in use by
+    activities that are executing reads.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Turns(Activities):
 
     @activity_named(Activity.TAKE_TURNS)
     async def take_turns(self, input: TurnsInput) -> TurnsTaken:
-        """Go on until a call has an effect or needs a person, or the run ends."""
+        """Take turns until a call has an effect or needs a person, or the run ends."""
         run_id = input.position.run_id
         # The cache entry is put back only on success, so a retry reads the ledger afresh.
         past = self._conversations.pop(run_id, None)
@@ -92,7 +93,7 @@ class Turns(Activities):
             run = await self._progress(position, past)
 
     def _reader(self, calls: int) -> Owner | None:
-        """Return an owner for a turn's reads if there is room to execute them in this activity."""
+        """Return an `Owner` to claim a turn's reads, or None if there is no room to run them."""
         has_room = self._may_read > 0 and 0 < calls <= self._tools.free_slots
         return self._tools.new_owner() if has_room else None
 
@@ -134,7 +135,11 @@ class Turns(Activities):
     async def _conversation(
         self, run_id: str, start: RunInput | None, run: Progress, past: Conversation | None
     ) -> tuple[Conversation, Past]:
-        """Bring the conversation up to date, and return it with what the model has yet to hear."""
+        """Bring the cached conversation up to date with the ledger.
+
+        Also returns what the model has not been sent yet: the last turn's results, or the run's
+        input.
+        """
         earlier = Past()
         if past is None or run.past.first != past.turns or not run.step:
             past, earlier = await self._inherited(run_id, run.continues)

@@ -1,4 +1,4 @@
-"""Ending in the ledger what a closed workflow has left open."""
+"""Ending the run or request that is still open in the ledger after its workflow has closed."""
 
 from temporalio.client import WorkflowExecutionStatus
 

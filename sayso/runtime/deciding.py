@@ -39,7 +39,8 @@ async def commit(
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
     roster, member, lapsed = await runtime.people.fresh(), voter, False
-    # Another process may just have ended an absence or a membership.
+    # Look the voter up again, since another process may just have ended an absence that they cover,
+    # or their membership of a group.
     if voter.role == "person" and (runtime.config.policy.delegates or roster.mapped):
         if voter.name not in roster.people:
             raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
@@ -65,7 +66,10 @@ async def commit(
 
 
 def count(roster: Roster, state: RequestState, sent: Sent) -> RequestState | Refusal:
-    """Apply a decision to a request, leaving aside any edit that it carries."""
+    """Return a request's state after a decision, or the reason to refuse the decision.
+
+    Edited arguments in the decision are ignored here. `activities/review.py` applies them.
+    """
     decision, body, voter = sent.decision(), sent.body, sent.voter
     if machine.is_repeat(state, decision):
         return state
@@ -108,7 +112,10 @@ async def _checked(runtime: Runtime, roster: Roster, request_id: str, body: Body
 
 
 async def _check_reply(runtime: Runtime, request: Request, reply: Reply) -> bool:
-    """Check an answer's shape, and tell whether its form has validators that only workers have."""
+    """Check an answer against its question, and return whether a worker must check it too.
+
+    A worker must if the form is a Python class, because only workers have the class's validators.
+    """
     if request.form and request.pending:
         await asyncio.to_thread(check_answer, request.form, reply.text)
         return (await runtime.ledger.values.subject(request.subject)).form_class is not None

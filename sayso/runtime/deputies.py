@@ -1,7 +1,8 @@
 """Showing requests to deputies, who vote in the place of someone who is away.
 
-After saving a request, Sayso looks for deputies. After saving an absence, it looks for requests. So
-even if the two race, whichever is saved second finds the other.
+After saving a request, Sayso looks for its approvers' deputies. After saving an absence, Sayso
+looks for the absent person's requests. So if a request and an absence are saved at the same time,
+whichever is saved second finds the other.
 """
 
 from sayso.core.people.principals import Principal

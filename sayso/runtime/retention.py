@@ -11,7 +11,7 @@ from sayso.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-# Rewriting the file blocks writers, so it may take at most 1/100 of the time.
+# Rewriting SQLite's file blocks writers, so rewrites are spaced to take at most 1/100 of the time.
 _REWRITE_SHARE = 100
 
 

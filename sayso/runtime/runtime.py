@@ -61,7 +61,7 @@ class Runtime:
         return self.for_development if written is None else written
 
     async def now(self) -> datetime:
-        """Return the database's time, or a time-skipping server's. Deadlines go by this alone."""
+        """Return the time for all deadlines: the database's, or a time-skipping test server's."""
         return await self.ledger.db.now()
 
     async def today(self) -> Today:

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class Settings(BaseSettings):
-    """Each field is read from `SAYSO_` and its name. docs/reference/config.md has its docstring."""
+    """Each field is read from an environment variable: `data_dir` from `SAYSO_DATA_DIR`, and so on.
+
+    The fields' docstrings are published in docs/reference/config.md.
+    """
 
     model_config = SettingsConfigDict(env_prefix="SAYSO_", env_ignore_empty=True, frozen=True)
 

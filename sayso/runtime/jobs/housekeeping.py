@@ -1,4 +1,4 @@
-"""Deleting expired links, and applying `retention`."""
+"""Deleting expired sign-ins, e-mailed links and callback links, and applying `retention`."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -13,8 +13,8 @@ from sayso.runtime.runtime import Runtime
 log = logging.getLogger(__name__)
 
 FIRST_PASS_SECONDS, PASS_SECONDS = 5, 60
-# A run's input is stored before the run is. Keep it this long for a worker to record the run,
-# however short the retention.
+# A run's input is stored before the run itself is. If the run never appears, its input is deleted
+# only after this long, however short the retention, since a worker may still record the run.
 _ORPHAN_AGE = timedelta(days=30)
 
 

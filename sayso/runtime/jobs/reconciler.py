@@ -66,10 +66,14 @@ class Reconciler:
         self._closed_until = now
 
     async def compare(self) -> None:
-        """Check terminated, failing and stuck workflows, and the next batch of the other open ones.
+        """End the runs whose workflow has closed, and mark or unmark the runs that are stuck.
 
-        Until this notices that a workflow was terminated, the run's requests stay listed and accept
-        votes, but none of its tools with effects starts.
+        Each pass checks the workflows that Temporal lists as terminated or failing, and the runs
+        that are already marked stuck. It also checks a batch of the other open workflows, so that
+        every one is checked in turn.
+
+        A terminated run's requests stay listed and accept votes until a pass notices the
+        termination. None of the run's tools with effects starts in that time.
         """
         oldest = await self._orphans.oldest_open()
         if oldest is None:
@@ -159,7 +163,7 @@ class Reconciler:
                     await client.get_workflow_handle(workflow.id).signal(WAKE_SIGNAL)
 
     async def _note_delay(self, workflow_id: str, workflow: Description) -> None:
-        """Say on the timeline if an activity is in the backlog of a lane that is full."""
+        """Add a timeline event if one of the workflow's activities waits for a free slot."""
         base, external = self._runtime.settings.task_queue, external_request_id(workflow_id)
         queues = {
             each.activity_options.task_queue.name

@@ -13,9 +13,10 @@ _SHORT_SWITCH_SECONDS = 0.0002
 
 
 class _Tuning:
-    """While any computation runs, makes threads switch more often and puts off full collections.
+    """Interpreter settings that keep the event loop responsive while `compute` runs.
 
-    An HTTP request waits for the GIL dozens of times, and a full collection stops every thread.
+    Threads switch more often, because an HTTP request waits for the GIL dozens of times. Full
+    garbage collections are put off, because they stop every thread.
     """
 
     def __init__(self) -> None:

@@ -15,9 +15,9 @@ _MOST_SEARCHED = 20_000
 class Feed:
     """Gives a viewer's events in order, each once.
 
-    The watcher offers each new event that the viewer may see. A feed is behind when it has just
-    begun, or when its buffer has overflowed. The feed then reads from the ledger until it has
-    caught up.
+    The watcher offers each new event that the viewer may see, and the feed buffers up to 200 of
+    them for a slow stream. A feed is behind when it has just begun, or when its buffer has
+    overflowed. The feed then reads from the ledger until it has caught up.
     """
 
     def __init__(self, ledger: Ledger, viewer: Principal, after: int) -> None:
@@ -29,8 +29,8 @@ class Feed:
         self.news = asyncio.Event()
 
     def offer(self, events: Sequence[Event]) -> None:
-        # Offers go by name, and may be for an earlier holder of this name. So read the ledger
-        # instead.
+        # The watcher picks events by the viewer's name. If someone else had that name before, these
+        # events may be that person's, so read from the ledger, which leaves those out.
         if self._viewer.since:
             self._behind = True
         elif not self._behind:
@@ -40,7 +40,10 @@ class Feed:
         self.news.set()
 
     async def take(self) -> list[Event]:
-        """Wait for the next events. There may be none, as when `news` was set by someone else."""
+        """Wait for the next events.
+
+        The list may be empty, as when the watcher wakes every stream to recheck its credentials.
+        """
         if not (self._buffered or self._behind):
             await self.news.wait()
         self.news.clear()

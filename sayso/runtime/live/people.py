@@ -33,7 +33,11 @@ class LivePeople:
         self.on_change: Callable[[], None] = lambda: None
 
     async def fresh(self) -> Roster:
-        """Return an up-to-date roster. The ledger is read only for provider groups or deputies."""
+        """Return an up-to-date roster.
+
+        The ledger is read only if the config uses an identity provider's groups, or allows
+        deputies.
+        """
         if self._config.roster.mapped or self._config.policy.delegates:
             version, due = await self._ledger.people.version(), self.roster.changes_at
             if version != self._stored.version or (due and await self._now() >= due):
@@ -51,7 +55,11 @@ class LivePeople:
         self._unrecorded = config
 
     async def narrow(self, config: Config, leavers: Collection[str]) -> None:
-        """Let only this config's people act. Only `leavers` have their credentials revoked."""
+        """Rebuild the roster from `config`, so that anyone whom it lacks can no longer act.
+
+        The next `record` revokes the credentials of `leavers`. Anyone else who is missing keeps
+        theirs, and can act again if a later config brings them back.
+        """
         async with self._changing:
             await self._rebuild(config, self._stored)
             self._leavers |= {name for name in leavers if not self.roster.principal(name)}
@@ -65,7 +73,8 @@ class LivePeople:
         if leavers := set(self._leavers):  # Whoever gets the name next must inherit nothing.
             await self._ledger.holders.revoke(leavers)
             self._leavers -= leavers
-        # With no file and nobody listed, this is the default config, and nobody has left.
+        # Do not record the default config. It has no file and lists nobody, so it says nothing
+        # about who has left.
         if (config := self._unrecorded) and (config.path or "people" in config.outline):
             if ended := await self._ledger.holders.note(config.file_name, _holders(config)):
                 log.warning(

@@ -1,4 +1,9 @@
-"""Tracking the workers and APIs on this ledger. Each call gets the strictest of their verdicts."""
+"""Tracking the workers and APIs on this ledger, and applying all of their policies.
+
+Each process publishes its policy to the ledger, and reads the others' every 2 s. While they differ,
+as during a deploy, a call gets the strictest verdict: a deny from any policy denies it, and the ask
+rules of every policy must all be met.
+"""
 
 import asyncio
 import logging
@@ -176,9 +181,12 @@ class LiveProcesses:
 
 
 def _read_policy(process: Process) -> Policy:
-    """Read another process's policy, filling in its secret variables from this environment.
+    """Rebuild the policy that another process has published.
 
-    If this process has different values, the conditions that use them fail.
+    The published policy has `${NAME}` in place of each value that may be secret, so those values
+    come from this process's environment. If a variable is unset here or has another value, each
+    expression that had a `${NAME}` is replaced by one that always fails, and so cannot allow a
+    call.
     """
     with suppress(ConfigError):
         policy = Policy.from_document(variables.revealed(process.policy, process.concealed))

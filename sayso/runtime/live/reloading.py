@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.25
 _SETTLE_SECONDS = 1.5
 _REPORT_SECONDS = 1
 Tell = Callable[[str | ConfigError], None]
-"""Gets a summary of what was reloaded, or the reason for a refusal. It runs on a thread."""
+"""Called on a thread after each reload, with a summary of the changes or the refusal's error."""
 
 
 async def put_in_force(runtime: Runtime, config: Config) -> str:
@@ -91,7 +91,10 @@ class Reloader:
         return repeating(_POLL_SECONDS, self._look, "reload the config", wake=self._asked)
 
     async def keep_reporting(self) -> None:
-        """Record reloads in a separate task, so that a ledger outage cannot delay a removal."""
+        """Record each reload in the ledger, retrying through outages.
+
+        This is a separate task, so that a ledger outage cannot delay a reload that removes someone.
+        """
         while True:
             await self._unreported.wait()
             self._unreported.clear()
@@ -117,15 +120,16 @@ class Reloader:
             outcome = await self._refuse(loaded)
         self._reported.clear()
         self._unreported.set()
-        # Let `report` revoke old credentials first, because `sayso dev` makes new ones when it is
-        # told.
+        # Give `report` time to revoke old credentials before calling `tell`. In `sayso dev`, `tell`
+        # creates new credentials, which must not be revoked with the old.
         await wait_for_event(self._reported, _REPORT_SECONDS)
         await compute(self._tell, outcome)
 
     def _replaced_in(self, config: Config) -> set[str]:
-        """Return the names that a refused file lacked, and that have not come back unchanged.
+        """Return the names whose credentials must be revoked now that `config` has been accepted.
 
-        A name that comes back unchanged was probably missing only because a write had stalled.
+        These are the names that a refused file lacked, and that `config` also lacks or has changed.
+        A name that is back unchanged was probably missing only because the file was half-written.
         """
         good = self._good
         now, before = config.roster.principal, good.roster.principal
@@ -138,7 +142,7 @@ class Reloader:
             return refused
 
     async def _refuse(self, refused: RefusedFile) -> ConfigError:
-        """Keep the last good config, without the rights that the refused file takes away."""
+        """Stay on the last good config, but still apply any loss of rights in the refused file."""
         self._salvaged |= refused.salvaged.sections
         config = await compute(narrowed, self._good, self._salvaged)
         await self._runtime.people.narrow(config, refused.salvaged.leavers)

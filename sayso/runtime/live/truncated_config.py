@@ -19,6 +19,10 @@ async def require_whole(ledger: Ledger, config: Config) -> None:
     Earlier versions are accepted so that a rollback works. A file that has lost only people or
     services is accepted too: it allows nothing new, and it looks exactly like a file whose last
     entry was deleted on purpose.
+
+    This also raises if the process would start on the defaults because the `sayso.yaml` that was
+    used with this ledger has gone from the working folder. The exception is a file that had nothing
+    but names and plain allow rules.
     """
     if config.path is None and config.source.variables:  # These are the defaults.
         await _require_none_missing(ledger)

@@ -45,7 +45,8 @@ Waiter = _Flag | Feed
 class EventWatcher:
     """One reader of the events table for the whole process, however many handlers wait.
 
-    Waiters are indexed by id or by relation, so an event costs nothing for unrelated waiters.
+    Each event is read once, however many streams and long polls are open, and wakes only those that
+    it concerns. They are indexed by the id of a run or request, or by their viewer's relations.
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -172,7 +173,8 @@ class EventWatcher:
 
     async def _read(self) -> None:
         events = await self._ledger.events.following(self._last_id, _READ_AT_ONCE)
-        if events is None:  # A standby that lagged has taken over, and will use the ids again.
+        if events is None:
+            # A failover has lost the newest events, and their ids will be used again.
             self._last_id = await self._ledger.events.last_id()
             self._wake_all()
         elif events:
@@ -185,7 +187,9 @@ class EventWatcher:
 
     def _committed_here(self, events: Sequence[Event]) -> None:
         self._offer_by_id(events)
-        if self._by_relation:  # These need event ids and relations, which only the ledger has.
+        if self._by_relation:
+            # Waiters that follow a viewer need the events' ids and relations, which only the ledger
+            # has.
             self._look_now.set()
 
     def _offer_by_id(self, events: Sequence[Event]) -> None:
@@ -207,7 +211,10 @@ class EventWatcher:
         self.wake_streams()
 
     def wake_streams(self) -> None:
-        """Wake every stream at once, so that the checks of their credentials share a query."""
+        """Wake every stream, so that each checks that its credentials are still valid.
+
+        Waking them all at once lets those checks share one query.
+        """
         for waiter in set().union(*self._by_relation.values()):
             if isinstance(waiter, Feed):
                 waiter.news.set()

@@ -1,4 +1,4 @@
-"""What an old history holds that the ledger may lack: a cancel, and signals not yet judged."""
+"""Finding what an old workflow's history holds and the ledger may lack: a cancel, and signals."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -54,7 +54,11 @@ class Leftovers:
     cancel_reason: str | None = None
 
     def add(self, name: Any, payload: Any, arrived: datetime, serial: str | None) -> None:
-        """Add a signal. Pass no `serial` if Temporal will deliver it again after the reset."""
+        """Add a signal from the history, as a decision from the API or as a signal sent by hand.
+
+        Pass no `serial` if Temporal will deliver the signal again after the reset. A signal that
+        was sent by hand is then left out.
+        """
         try:
             self.decisions.append(_stamped(name, payload, arrived))
         except (ValueError, LookupError, TypeError):
@@ -82,7 +86,7 @@ def is_current(history: WorkflowHistory) -> bool:
 
 
 def was_moved(history: WorkflowHistory) -> bool:
-    """Tell whether this execution is the one that the migration's reset began."""
+    """Tell whether the migration's own reset started this execution."""
     failures = (event.workflow_task_failed_event_attributes.failure for event in history.events)
     return any(failure.message == MOVED for failure in failures)
 
@@ -98,7 +102,7 @@ def fields_of_start(history: WorkflowHistory) -> JsonObject:
 
 
 def leftovers(history: WorkflowHistory, *, will_be_reset: bool = True) -> Leftovers:
-    """Read a history whose payloads are decoded."""
+    """Collect the cancel and the signals from a history, whose payloads must be decoded already."""
     found, first = Leftovers(), history.events[0]
     previous = first.workflow_execution_started_event_attributes.continued_execution_run_id
     for carried in fields_of_start(history).get("signals", ()) if previous else ():

@@ -69,8 +69,9 @@ class Migration:
             f"Moving the ledger's {counted(len(in_ledger), 'open workflow')} to this release."
         )
         await self._move_all(in_ledger)
-        # Only an old workflow proves that this is the right Temporal. This release could have
-        # started a new workflow in the wrong one.
+        # If workflows are missing, go on only if at least one old workflow was found, which proves
+        # that this is the right Temporal. A new workflow proves nothing, since this release could
+        # have started it in the wrong Temporal.
         if (missing := outcomes["missing"]) and not (outcomes["moved"] or outcomes["moved before"]):
             self._say(
                 f"Nothing was moved: the namespace {temporal.namespace!r} at {temporal.address} "
@@ -175,7 +176,7 @@ class Migration:
             )
 
     async def _commit(self, workflow_id: str, stamp: Stamp, body: Body) -> None:
-        """Judge a decision as of its arrival, unless the old workflow did."""
+        """Judge a decision as of its arrival time, unless the old workflow has judged it."""
         ledger, id = self._ledger, stamp.request_id
         request, receipt, _ = await ledger.requests.with_receipt(
             id, stamp.by, body.decision_id or ""
@@ -230,7 +231,10 @@ def _is_reference(payload: Payload) -> bool:
 
 
 def _require_decoded(history: WorkflowHistory) -> None:
-    """Refuse a history whose workers had a codec that this process lacks: it may hide decisions."""
+    """Raise `Unreadable` if the history's workers used a codec that this process lacks.
+
+    Moving such a workflow could lose decisions, because its signals may be unreadable here.
+    """
     kinds = "marker_recorded_event_attributes", "activity_task_scheduled_event_attributes"
     by_workers = [each for each in history.events if each.WhichOneof("attributes") in kinds]
     for _, payload in encoded_in(WorkflowHistory(history.workflow_id, by_workers)):
@@ -243,7 +247,11 @@ def _require_decoded(history: WorkflowHistory) -> None:
 
 
 def _judge(state: RequestState, sent: Sent) -> RequestState | Refusal | Queue:
-    """Count a plain decision. Queue one that needs the config or users' code, and all after it."""
+    """Apply a plain decision at once, and queue any other for a worker.
+
+    A reassignment needs the config, and an edit or a form needs users' code. Once one decision is
+    queued, all later decisions are queued too, to keep their order.
+    """
     body, decision = sent.body, sent.decision()
     if state.pending and (state.queued or isinstance(body, Reassignment)):
         return Queue()

@@ -55,7 +55,7 @@ def _choice(variable: str, known: tuple[str, ...], default: str) -> str:
 
 
 def _ids(record: logging.LogRecord) -> dict[str, str]:
-    """Find a record's ids in its `extra=`, or else in the workflow being served."""
+    """Find a log record's run and request ids: in its `extra=`, or else from the workflow's id."""
     details = vars(record)
     temporal = details.get("temporal_activity") or details.get("temporal_workflow") or {}
     workflow_id = temporal.get("workflow_id")

@@ -39,7 +39,7 @@ def configure() -> None:
     """Export spans as the `OTEL_*` settings ask, unless the user's code has set a provider.
 
     An OTLP endpoint or `OTEL_TRACES_EXPORTER` turns tracing on. The service's name defaults to
-    `sayso`. Pages and callbacks are never traced, because their paths hold secrets.
+    `sayso`. The inbox's pages and callbacks are never traced, because their paths hold secrets.
     """
     names = [name.strip() for name in (_setting("TRACES_EXPORTER") or "otlp").split(",")]
     is_off = _setting("SDK_DISABLED") == "true" or names == ["none"]
@@ -86,10 +86,10 @@ def _exporter(name: str) -> Any:
 
 
 def interceptors(theirs: Sequence[object]) -> list[Interceptor]:
-    """Return Temporal's interceptor, if tracing is on and a user's client does not have one."""
+    """Return Temporal's tracing interceptor, unless tracing is off or `theirs` already has one."""
     if not is_on():
         return []
-    # This needs the extra.
+    # Imported late, because it needs the extra `sayso[otel]`.
     from temporalio.contrib.opentelemetry import OpenTelemetryInterceptor, TracingInterceptor
 
     has_one = any(isinstance(i, TracingInterceptor | OpenTelemetryInterceptor) for i in theirs)
@@ -101,8 +101,8 @@ def invoke_agent(agent: str, run_id: str) -> AbstractContextManager[Span]:
 
 
 def chat(agent: "Agent", run_id: str) -> AbstractContextManager[Span]:
-    # Prefer the resolved model to the configured string. With a `base_url`, the `qwen3` of
-    # `qwen3:8b` is not a provider.
+    # Take the provider from the resolved model, and never by splitting the configured string. With
+    # a `base_url`, the `qwen3` of `qwen3:8b` is part of the model's name.
     used = agent._resolved or agent.model
     provider, model = ("", used) if isinstance(used, str) else (used.system, used.model_name)
     asked = {"provider.name": provider, "request.model": model}
@@ -131,8 +131,8 @@ def execute_tool(masked: MaskedSubject, run_id: str, call_id: str) -> AbstractCo
 def wait(request: RequestState) -> None:
     """Emit the span of a request's wait, after the request is settled.
 
-    No process need live through the whole wait, so the span is backdated. A worker emits the span
-    as the run goes on, so a cancelled run has none.
+    The span is backdated, because the wait may have outlasted every process. A worker emits the
+    span when the run resumes, so a run that is cancelled while it waits has none.
     """
     if request.settled_at and request.opened_at < request.settled_at:
         about = {"sayso.request.id": request.id, "sayso.request.status": request.status}

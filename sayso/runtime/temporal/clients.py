@@ -39,7 +39,10 @@ def converter_for(client: Client, workflow_id: str) -> DataConverter:
 
 
 class _Sayso(Plugin, Interceptor):
-    """The last plugin, so that it builds on whatever the others have done to the converter."""
+    """Adds Sayso's converter and interceptors to a client.
+
+    This must be the last plugin, so that it builds on what the others have done to the converter.
+    """
 
     client: Client
 

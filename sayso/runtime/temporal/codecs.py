@@ -31,8 +31,8 @@ class EncryptionCodec(PayloadCodec):
     """Encrypts payloads if there is a key.
 
     Unencrypted payloads, such as an operator's, are read too. The codec is installed even with no
-    key, so that an encrypted payload raises. That fails the task, which Temporal retries. Otherwise
-    a workflow would refuse an encrypted decision as malformed.
+    key, so that an encrypted payload raises an error and Temporal retries the task. Without the
+    codec, a workflow would refuse an encrypted decision as malformed.
     """
 
     def __init__(self, keys: Keys) -> None:
@@ -60,7 +60,10 @@ class EncryptionCodec(PayloadCodec):
 
 
 def unmarked(payload: Payload) -> Payload:
-    """Copy a payload without Sayso's metadata, which makes Temporal's CLI print it as base64."""
+    """Copy a payload without Sayso's own metadata.
+
+    Temporal's CLI prints any payload that has extra metadata as base64, instead of as JSON.
+    """
     copy = Payload()
     copy.CopyFrom(payload)
     for mark in (IN_CLEAR, WAS_ENCRYPTED):

@@ -50,7 +50,7 @@ class Courier:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Send what this process commits, for the length of the block."""
+        """For the length of the block, send each outbox item as soon as this process commits it."""
         loop, db = asyncio.get_running_loop(), self._ledger.db
         db.on_outgoing = lambda items: loop.call_soon_threadsafe(self._start, items)
         try:
@@ -65,7 +65,7 @@ class Courier:
                 await asyncio.wait_for(self._forget_sent(), _FORGET_SECONDS)
 
     def resending(self) -> AbstractAsyncContextManager[None]:
-        """Also send what any process has left in the outbox."""
+        """For the length of the block, also send overdue outbox items that any process has left."""
         return repeating(_RESEND_SECONDS, self.resend, "send the outbox to Temporal", first=0)
 
     async def resend(self) -> None:
@@ -153,7 +153,7 @@ class Courier:
 async def _delete_executions(client: Client, id: str) -> None:
     """Delete each execution of a workflow: those before a reset or a continue-as-new too."""
     listed = client.list_workflows(f"WorkflowId = {json.dumps(id)}")
-    # The last is the latest execution, which the list may not show yet.
+    # The empty run id stands for the latest execution, which the list may not show yet.
     for run_id in [*[each.run_id async for each in listed], ""]:
         execution = WorkflowExecution(workflow_id=id, run_id=run_id)
         asking = DeleteWorkflowExecutionRequest(

@@ -4,8 +4,9 @@ Each heartbeat is a write to Temporal's database. At a fixed pace, a few hundred
 would keep Temporal too busy to deliver a decision promptly. So work that is scheduled on a busy
 lane gets a longer heartbeat timeout, and each activity spaces its heartbeats by its timeout.
 
-Temporal takes a worker for lost after five missed heartbeats. An activity hears of a cancel only by
-heartbeat, so a cancelled model call or read goes on until its next one.
+Temporal treats a worker as lost after five missed heartbeats. An activity learns that it was
+cancelled only when it sends a heartbeat, so a cancelled model call or read-only tool goes on until
+then.
 """
 
 from collections import Counter
@@ -29,7 +30,10 @@ _SLOWEST_SECONDS = 24.0
 
 
 class Heartbeats(Interceptor):
-    """Sets heartbeat timeouts. They may differ between workers, since replay ignores them."""
+    """Sets each activity's heartbeat timeout by how busy its lane is on this worker.
+
+    Workers may choose different timeouts without breaking determinism, since replay ignores them.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

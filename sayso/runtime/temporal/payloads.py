@@ -16,8 +16,8 @@ _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 class _Converter(CompositePayloadConverter):
     """Pydantic's converter, but keeping every digit of a number.
 
-    Each workflow makes its own instance, so the instances share `_ENCODINGS` and the validators
-    that those build.
+    Temporal makes a new instance for each workflow. All instances share `_ENCODINGS`, so that
+    Pydantic's validators are built only once.
     """
 
     def __init__(self) -> None:

@@ -32,7 +32,8 @@ _USES_ALL = " AND ".join(f"{name} IS NOT NULL" for name in _WANTED)
 async def indexing(temporal: Temporal) -> AsyncIterator[None]:
     """Set `temporal.indexed` once the attributes can be used.
 
-    If Sayso may not register them, it notices within five minutes that an operator has.
+    If Sayso is not allowed to register them, it keeps checking, and notices within five minutes
+    once an operator has registered them.
     """
     temporal.indexed = temporal.indexed or await _usable(temporal)
     async with in_background(_keep_trying(temporal)):
@@ -51,7 +52,10 @@ async def _keep_trying(temporal: Temporal) -> bool:
 
 
 async def _usable(temporal: Temporal) -> bool:
-    """Check that the namespace has the attributes. A missing one fails every workflow task."""
+    """Register any missing search attributes, and return whether all of them can be used.
+
+    Setting an attribute that the namespace lacks would fail every workflow task.
+    """
     # Temporal Cloud refuses the operator service. Its attributes are made by hand.
     with suppress(Unavailable, RPCError):
         async with temporal.calling() as client:
