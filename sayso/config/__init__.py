@@ -1,7 +1,9 @@
 """Reading and validating `sayso.yaml`, which gives a `Config`.
 
-checks/: finding rules that load but cannot do what their author meant.
-reloading/: reading the file again while a process runs.
+Start at `loading.py`. It finds the file, `reading.py` parses it, and `building.py` validates it.
+
+- `checks`: finding rules that load but cannot do what their author meant.
+- `reloading`: reading the file again while a process runs.
 """
 
 from sayso.config.config import Config

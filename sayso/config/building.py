@@ -90,7 +90,11 @@ def build_config(
 
 
 def _concealed(rules: list[tuple[Rule, Place]], source: Source) -> dict[Place, str]:
-    """Find the expressions that may hold a secret, by their places in the policy's document."""
+    """Find the policy's CEL expressions into which a `${NAME}` may have put a secret.
+
+    Each is returned with `${NAME}` unexpanded, keyed by its place in the policy's `Document`. That
+    can differ from its place in the file, because `filters.hitl` adds rules in front.
+    """
     in_file: dict[Place, Place] = {("default", "approvers_from"): ("default", "approvers_from")}
     for index, (rule, place) in enumerate(rules):
         in_file |= {("rules", index, *key): (*place, *key) for key in rule.sources}

@@ -49,7 +49,7 @@ class Config:
     """Whether a Temporal signal sent by hand can approve. None if the file does not say."""
 
     outline: Outline = field(default_factory=dict, repr=False)
-    """Digests of the file's entries, for reporting what a reload changed."""
+    """A summary of the file's entries, which a reload compares to report what changed."""
     concealed: dict[Place, str] = field(default_factory=dict, repr=False)
     """The policy's expressions that may hold a secret, as written: with `${NAME}` unexpanded."""
     unlisted: dict[str, Principal] = field(default_factory=dict)
@@ -58,7 +58,10 @@ class Config:
     """A summary of the file's lines, for detecting truncation. None if there is no file."""
 
     roster: Roster = field(init=False, repr=False)
-    """Everyone in the file. A running process adds deputies and the identity provider's people."""
+    """The people, services and deciding channels in the file.
+
+    `Runtime.roster` adds deputies, and the people who come from the identity provider.
+    """
 
     def __post_init__(self) -> None:
         deciding = [name for name, channel in self.channels.items() if channel.can_decide]
@@ -80,7 +83,10 @@ class Config:
         return union(*(names for key, names in self.public.items() if matches(tool, (key,))))
 
     def problems(self, agents: Sequence[AgentInfo]) -> list[str]:
-        """List the rules that cannot do what they say. With no agents, tools go unchecked."""
+        """Describe each rule that cannot do what it says.
+
+        If `agents` is empty, the rules' agents, tools and arguments are not checked.
+        """
         policy, services = self.policy, list(self.services.values())
         absolute = {n: r for n, r in policy.rules.items() if r.effect != "allow" and not r.when}
         found = []
@@ -126,7 +132,7 @@ class Config:
         return [note for name, text in found for note in self._placed(name, [(("when",), text)])]
 
     def mcp_warnings(self, agents: Sequence[AgentInfo], aliases: Aliases) -> list[str]:
-        """List the rules that miss an MCP tool, given what the agents' servers have listed."""
+        """Describe each rule that names an MCP tool wrongly, judging by the servers' own lists."""
         found, services = self.alias_problems(aliases), list(self.services.values())
         for name, rule in self.policy.rules.items():
             found += self._placed(name, problems.of_mcp_tools(rule, agents, services, aliases))

@@ -28,11 +28,14 @@ def load_config(
     import_code: bool = True,
     agents_file: str | None = None,
 ) -> Config:
-    """Read `path`, else `SAYSO_CONFIG`, else the working folder's file, else use the defaults.
+    """Load the config, or raise `ConfigError`.
 
-    `mode` replaces the file's. A process that runs no deciders passes `import_code=False`, and
-    the functions that they name are then neither imported nor checked. The defaults are refused if
-    there is a config beside `agents_file`. Raises `ConfigError`.
+    The file is `path`, else `SAYSO_CONFIG`, else `sayso.yaml` in the working folder. With no file
+    the defaults apply, unless a config lies beside `agents_file`: that is an error, since the user
+    probably meant to use it.
+
+    `mode` replaces the file's mode. A process that runs no deciders passes `import_code=False`, and
+    the deciders' Python functions are then neither imported nor checked.
     """
     if mode is not None and mode not in get_args(Mode):
         raise ConfigError(f"There is no mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
@@ -83,7 +86,8 @@ def _named(path: str | Path | None) -> Path | None:
 def find_config(path: str | Path | None) -> Path | None:
     if named := _named(path):
         return named
-    # A broken link counts as present: falling back to the defaults would drop every deny rule.
+    # A broken symlink counts as a config file, so that reading it fails. Falling back to the
+    # defaults would drop every deny rule.
     found = [Path(name) for name in FILE_NAMES if os.path.lexists(name)]
     if len(found) > 1:
         raise ConfigError("Both sayso.yaml and sayso.yml are here. Keep one, or pass --config.")

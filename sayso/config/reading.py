@@ -1,4 +1,9 @@
-"""From the bytes of a YAML file to plain data, keeping the line of every value."""
+"""From the bytes of a YAML file to plain data, keeping the line of every value.
+
+The config is YAML 1.2, so `yes` and `no` are text. It may be in UTF-8, UTF-16 or UTF-32, with or
+without a byte-order mark, and with any line endings. Tags other than `!!str` are refused, because
+YAML would take the `!` that starts a condition for a tag, and drop it.
+"""
 
 import json
 import re
@@ -16,10 +21,11 @@ from ruamel.yaml.scanner import Scanner
 from sayso.config.source import Place, Source
 from sayso.core.limits import MAX_DEPTH
 
+# For scale, a config of 3,000 people and 1,000 rules takes about 330 kB.
 _MOST_BYTES = 2 * 1024 * 1024
 _MOST_VALUES = 300_000
 _TOO_MANY = f"{_MOST_VALUES:,} keys and values"
-# Some of the hints' patterns take quadratic time.
+# Only this much of a line is searched for `_SYNTAX_HINTS`, since some take quadratic time.
 _HINTED_CHARS = 1000
 _TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float"))
 _SYNTAX_HINTS = {
@@ -42,7 +48,10 @@ def read(file: Path) -> bytes:
 
 
 def decode(raw: bytes, source: Source, errors: str = "strict") -> str:
-    """Decode a file as UTF-8, UTF-16 or UTF-32, which YAML and JSON tell apart alike."""
+    """Decode a file as UTF-8, UTF-16 or UTF-32.
+
+    YAML detects the encoding in the same way as JSON does, so `json.detect_encoding` serves.
+    """
     _check_size(len(raw), source)
     encoding = json.detect_encoding(raw)
     try:
@@ -63,7 +72,11 @@ def _with_line_feeds(text: str) -> str:
 
 
 def parse(text: str, source: Source) -> Any:
-    """Parse the file, or raise `ConfigError` at once if there is no data to go on with."""
+    """Parse YAML text into plain data, or return None if it is empty.
+
+    A syntax error raises `ConfigError` at once, since it leaves no data to check for other
+    mistakes.
+    """
     _check_size(len(text), source)
     text = _with_line_feeds(text)
     try:
@@ -97,7 +110,10 @@ def _refusing_tags(source: Source) -> type[Scanner]:
 
 
 def _counting(source: Source) -> type[Composer]:
-    """Limit the values during parsing, since two bytes of YAML can take a kilobyte as a node."""
+    """Make a composer that refuses a file as soon as it has too many values.
+
+    Counting afterwards would be too late: two bytes of YAML can take a kilobyte of memory.
+    """
 
     class Counting(Composer):
         nodes = 0

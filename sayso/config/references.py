@@ -17,7 +17,10 @@ _MOST_LISTED = 20
 
 
 def check_names(data: JsonObject, source: Source) -> None:
-    """Check that people, groups, services and channels, which `approvers` mixes, differ."""
+    """Check that each name is well formed, and that each e-mail address and Slack id has one owner.
+
+    People, groups, services and channels may not share a name, or `approvers` would be ambiguous.
+    """
     kinds = {"people": "person", "services": "service", "channels": "channel"}
     defined = [(name, kinds[key], (key, name)) for key in kinds for name in data[key]]
     for name, _, place in [*defined, *((n, "", ("deciders", n)) for n in data["deciders"])]:
@@ -85,7 +88,10 @@ def check_run_channels(data: JsonObject, unable: Collection[str], source: Source
 
 
 def check_deciders(data: JsonObject, source: Source) -> set[str]:
-    """Check the deciders' names, and return the built-in ones that are used undeclared."""
+    """Check the deciders' names and fallbacks.
+
+    Return the built-in deciders that a rule or a fallback uses without an entry under `deciders`.
+    """
     used = [use for rule, place in _rules(data) for use in _names(rule, "decider", place)]
     fallbacks: dict[str, str] = {}
     for name, entry in data["deciders"].items():

@@ -11,7 +11,8 @@ from sayso.core.wording.text import shorten, visible
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 
-# Replacing a shorter value wherever it occurs would mangle ordinary words.
+# In error messages, a variable's value is replaced by `${NAME}` if it is at least this long.
+# Replacing a shorter value would mangle ordinary words.
 _SHORTEST_MASKED = 4
 # Each mistake costs a search for a suggestion, and a file can have thousands of mistakes.
 _MOST_FAULTS = 20
@@ -38,7 +39,11 @@ class Source:
         return next((self.lines[part] for part in known if part in self.lines), 0)
 
     def describe(self, place: Place, message: str, line: int = 0) -> str:
-        """Write `file:line: key: message`, leaving the environment's values as `${NAME}`."""
+        """Format a mistake as `file:line: key: message`.
+
+        If the message quotes the value of an environment variable, `${NAME}` replaces that value,
+        since it may be secret.
+        """
         related = (at for at in self.variables if at[: len(place)] == place[: len(at)])
         for name in sorted({name for at in related for name, _ in self.variables[at]}):
             if len(value := self.environment.get(name, "")) >= _SHORTEST_MASKED:
@@ -49,7 +54,7 @@ class Source:
         for size, part in enumerate(place, 1):
             if isinstance(part, str):
                 key += f".{_masked_key(part)}"
-            # No index if the file has one value for a list.
+            # Leave the index out if the file gave a single value in place of a list.
             elif place[:size] in self.lines or not self.lines:
                 key += f"[{part}]"
         parts = [
@@ -79,7 +84,12 @@ class Source:
         raise ConfigError(f"{self.name} is too large: the limit is {limit}.")
 
     def check_environment(self) -> None:
-        """Raise `ConfigError` if the user's code has since changed a variable that was read."""
+        """Raise `ConfigError` if a variable that the config uses has changed since start-up.
+
+        The user's code can change one, as `load_dotenv()` does. The start or the reload is then
+        refused, because an API process does not run that code, and would never see the value. Set
+        the variable for the command instead, as in `dotenv run sayso worker agents.py`.
+        """
         for place, variables in self.variables.items():
             for name, default in sorted(variables):
                 if (os.environ.get(name) or default) != (self.environment.get(name) or default):
@@ -95,7 +105,10 @@ def changed_since_start(name: str) -> str:
 
 
 def _masked_key(key: str) -> str:
-    """Make a key safe to quote. `{token:abc}`, with no space, is one key that holds a secret."""
+    """Shorten a key for an error message, and drop whatever follows a `:` or `=` in it.
+
+    That may be a secret: YAML reads `{token:abc}`, with no space, as the single key `token:abc`.
+    """
     for index, char in enumerate(key):
         if char in ":=":
             return key[: index + 1] + "…"

@@ -33,7 +33,10 @@ def validate(
     keys: Mapping[str, str] | None = None,
     context: Mapping[str, Any] | None = None,
 ) -> M | None:
-    """Return the model, or record its faults. `keys` gives the fields' names in the file."""
+    """Validate `data` as `model`, or record its faults in `source` and return None.
+
+    `keys` maps a field's name to its key in the file, where the two differ.
+    """
     try:
         return model.model_validate(data, context=context)
     except ValidationError as error:
@@ -78,7 +81,11 @@ def _wording(fault: Any) -> str:
 
 
 def _as_written(path: Place, data: Any) -> Place:
-    """Drop what Pydantic adds to a path: a union's member, or `[0]` for a list of one."""
+    """Reduce the path of a Pydantic error to the keys and indexes that are really in the file.
+
+    Pydantic adds the name of a union's member, and the index 0 where a single value stood for a
+    list.
+    """
     kept = []
     for part in path:
         indexed = isinstance(data, list) and isinstance(part, int)
@@ -105,7 +112,10 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def build(registry: str, entry: Any, place: Place, source: Source, **options: Any) -> Any:
-    """Make a channel or a decider of its `type`, or return None with its faults recorded."""
+    """Build a channel or a decider, using the class that `registry` has for the entry's `type`.
+
+    If the entry is invalid, record its faults in `source` and return None.
+    """
     if not isinstance(entry, dict):
         return source.fault(place, MAPPING)
     types: Mapping[str, str] = resolve_name(registry)

@@ -16,7 +16,10 @@ _FAILING = 'dyn({})["a variable that another process has another value for"]'
 
 
 def substitute(data: Any, source: Source) -> Any:
-    """Expand `${NAME}` and `${NAME:-default}` in parsed data, so a value cannot inject YAML."""
+    """Expand `${NAME}` and `${NAME:-default}` in a config's values.
+
+    This happens after parsing, so that a variable's value cannot inject YAML.
+    """
     return _Filler(source).fill(data, ())
 
 
@@ -66,7 +69,11 @@ class _Filler:
         return self._counted(environment.get(name) or default or "")
 
     def _unless_secret(self, match: re.Match[str]) -> str:
-        """Expand only what cannot be secret: a default, or a number as in `args.n <= ${MAX}`."""
+        """Expand one `${NAME}` only if its value is taken to be no secret.
+
+        That is so if its default applies, or if it is a number beside `<` or `>`, as in `args.n <=
+        ${MAX}`.
+        """
         (name, default), text, (start, end) = match.groups(), match.string, match.span()
         if name is None:
             return match[0]
@@ -77,7 +84,7 @@ class _Filler:
 
 
 def with_texts(document: JsonObject, texts: Iterable[tuple[Place, str]]) -> JsonObject:
-    """Copy a policy's document, with other text at some places."""
+    """Copy a policy's document, putting each of the `texts` at the place that it is paired with."""
     copy = deepcopy(document)
     for place, text in texts:
         _at(copy, place[:-1])[place[-1]] = text
@@ -91,7 +98,11 @@ def revealed(document: JsonObject, concealed: Iterable[Place]) -> JsonObject:
 
 
 def failing(document: JsonObject, concealed: Iterable[Place]) -> JsonObject:
-    """Make the concealed expressions of a policy fail, so that none of them can allow a call."""
+    """Copy a stored policy, with an expression that always fails at each `concealed` place.
+
+    This is for another process's policy, when this process lacks the same values for its variables.
+    An expression that fails can never allow a call.
+    """
     return with_texts(document, [(place, _FAILING) for place in concealed])
 
 

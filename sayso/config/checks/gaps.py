@@ -19,7 +19,10 @@ _MOST_TRIED = 1000
 
 
 def find(policy: Policy, agents: Sequence[AgentInfo]) -> Iterator[tuple[str, str]]:
-    """Yield the name of a rule with approvers, and the rest of a sentence about its gap."""
+    """Find the rules that name approvers for a tool, yet leave some of its calls open to anyone.
+
+    Yields each rule's name with a warning, which is worded to follow "Rule 'NAME'".
+    """
     asks = {name: rule for name, rule in policy.rules.items() if rule.effect == "ask"}
     if policy.default.approvers and all(rule.approvers for rule in asks.values()):
         return
@@ -35,7 +38,11 @@ def find(policy: Policy, agents: Sequence[AgentInfo]) -> Iterator[tuple[str, str
 
 
 def _calls_under(rule: Rule, agents: Sequence[AgentInfo]) -> list[Call]:
-    """Make a call for each agent and tool that a rule covers, or else for the rule's patterns."""
+    """Make up calls, with no arguments, to the tools that a rule covers.
+
+    If no agent that is served here has such a tool, the rule's own names and globs stand in for the
+    agent, the tool and the server.
+    """
     served = [
         Call(agent=agent.name, tool=tool.name, arguments={}).but(
             read_only=tool.read_only, requires_approval=tool.requires_approval
@@ -62,7 +69,8 @@ def _gap(policy: Policy, call: Call) -> str | None:
             is_sure = False
         elif found := _open_to_anyone(verdict, call, chosen):
             return found
-    # If a condition failed or the search was cut short, assume that no condition holds.
+    # The search proves nothing if a condition failed to evaluate, or if there were too many values
+    # to try. In that case, check who could approve a call that meets no rule's condition.
     bare = policy.with_rules([rule for rule in rules if not rule.when]).assess(call)
     return None if is_sure else _open_to_anyone(bare, call, None)
 

@@ -16,7 +16,10 @@ _HUGE, _MOST_TRIED = 10**12, 100
 
 
 def find(policy: Policy, agents: Sequence[AgentInfo]) -> Iterator[tuple[str, str]]:
-    """Yield the name of a rule, and the rest of a sentence about it."""
+    """Find the allow rules that give a number an upper limit but no lower limit.
+
+    Yields each rule's name with a note, which is worded to follow "Rule 'NAME'".
+    """
     policy = policy.in_default_mode()
     found = {
         (rule, ".".join(path)): tool.name
@@ -36,12 +39,14 @@ def find(policy: Policy, agents: Sequence[AgentInfo]) -> Iterator[tuple[str, str
 def _of_tool(policy: Policy, agent: str, tool: ToolInfo) -> Iterator[tuple[str, KeyPath]]:
     call = Call(agent=agent, tool=tool.name, arguments={})
     rules = policy.rules_for(call)
-    # Every condition gets a value to read, so that no stricter rule matches just by failing.
+    # Supply every value that any rule's condition reads. A missing value would make that condition
+    # fail, and an ask or deny rule matches when its condition fails.
     for_others = {key: values[:1] for key, values in values_to_try(rules).items()}
     for rule in rules:
         if rule.effect != "allow" or not rule.when:
             continue
-        # A bound such as `facts.limit` has no literal to show that it is a number.
+        # Also try the number 1. In `args.amount <= facts.limit`, no literal shows that
+        # `facts.limit` should be given a number.
         values = for_others | {key: [*each, 1] for key, each in values_to_try([rule]).items()}
         for path in condition(rule.when).arguments:
             key = ("args", *path)

@@ -18,9 +18,9 @@ from sayso.policy.spellings import is_alike
 from sayso.policy.syntax import tests_presence
 
 Problems = Iterator[tuple[Place, str]]
-"""Pairs of a key in the rule, and the rest of a sentence that starts with the rule's name."""
+"""What a check yields: the rule's key that is at fault, and a message to follow "Rule 'NAME'"."""
 Aliases = Mapping[tuple[str, str], str]
-"""The model's name for each tool that MCP servers have listed, by its server and its own name."""
+"""Maps each MCP tool, as `(server, tool)`, to its alias: the name by which the model calls it."""
 
 
 def of_terms(rule: Asking, terms: Terms, roster: Roster) -> Problems:
@@ -120,7 +120,10 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
 
 
 def _of_names_in(when: Expression, agents: Sequence[AgentInfo]) -> Problems:
-    """Find a misspelt name in a condition. A name that resembles none may exist elsewhere."""
+    """Find a misspelt agent, tool or server in a condition.
+
+    Only a name that is close to a known name is reported, since any other may be served elsewhere.
+    """
     known = {
         "agent": [agent.name for agent in agents],
         "tool": [tool.name for agent in agents for tool in agent.tools],
@@ -133,7 +136,10 @@ def _of_names_in(when: Expression, agents: Sequence[AgentInfo]) -> Problems:
 
 
 def _external(agents: Sequence[AgentInfo], services: Sequence[Principal]) -> tuple[str, ...]:
-    """List the external agents that services may open requests for. Their tools are unknown."""
+    """List the names and globs in services' `agents` that are not the name of an agent served here.
+
+    They may stand for external agents, whose tools Sayso does not know.
+    """
     local = [agent.name for agent in agents]
     return tuple(name for service in services for name in service.agents if name not in local)
 
@@ -147,7 +153,11 @@ def _stays_here(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Prin
 
 
 def of_servers(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> Problems:
-    """Find a misspelt `server`. A name that resembles no known server may be behind a gateway."""
+    """Find a name in a rule's `server` that no agent under the rule has.
+
+    The server might be behind a gateway. So the name is reported only if it is close to a known
+    name, or if all the rule's agents are served only here.
+    """
     ruled = _ruled_by(rule, agents)
     names = sorted({name for agent in ruled for name in agent.servers})
     for index, pattern in enumerate(rule.server or ()):
@@ -176,7 +186,7 @@ def of_mcp_tools(
         sees_all = answered >= {*servers, *rule.server}
     else:
         sees_all = not _external(agents, services) or _stays_here(rule, agents, services)
-    # A server that did not answer may have any tool.
+    # Check only if every server has listed its tools. One that did not answer may have any tool.
     for index, pattern in enumerate(rule.tool or () if names and answered == servers else ()):
         # Skip what `of_aliases` and `of_scope` report: a model's alias, or a misspelt function.
         known = (*names, *listed.values(), *own)

@@ -31,7 +31,11 @@ def combinations(values: Mapping[KeyPath, Sequence[Any]]) -> Iterator[dict[KeyPa
 
 
 def _around(literals: Sequence[Any]) -> list[Any]:
-    """List values to try: one that no condition mentions first, and None for an absent one."""
+    """List the values to try for a path, given the literals that conditions compare it with.
+
+    Numbers give themselves, and a value above, below and between them. Strings give themselves,
+    after a string that no condition mentions. None means that the path is left out of the call.
+    """
     numbers = sorted({each for each in literals if isinstance(each, int | float)})
     texts = sorted({each for each in literals if isinstance(each, str)})
     values: list[Any] = ["something else", *texts] if texts else [False, True]

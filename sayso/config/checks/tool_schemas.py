@@ -26,7 +26,10 @@ def may_be_any_negative(root: JsonObject, path: KeyPath) -> bool:
 
 
 def sample(root: JsonObject, paths: tuple[KeyPath, ...]) -> JsonObject | None:
-    """Make arguments of the right type at each path, if each has one plain type."""
+    """Make up arguments that have a value of the schema's type at each of the `paths`.
+
+    Return None unless each path has exactly one type, which is text, a number or a boolean.
+    """
     arguments: JsonObject = {}
     for path in paths:
         if any(other != path and other[: len(path)] == path for other in paths):

@@ -34,13 +34,18 @@ def find(rule: Rule) -> Problems:
 
 
 def _is_sql(key: str, text: str | None) -> bool:
-    # A `query` is as often a search.
+    # An argument named `query` is often search text. Take it for SQL only if the rule tests it for
+    # "select".
     return key in SQL_KEYS and (key != "query" or "select" in (text or "").lower())
 
 
 def _is_loose(pattern: str) -> bool:
-    """Tell whether a pattern lacks an anchor, on any branch, or has a gap that takes anything."""
-    body = re.sub(r"^\(\?[isU]+\)", "", pattern)  # With the flag `m`, `$` ends only a line.
+    """Tell whether a regular expression could match text with an extra command or statement in it.
+
+    It could if it has a wildcard such as `.*`, or if any alternative lacks its `^` or `$`.
+    """
+    # Strip leading flags, except `m`. With `m`, `$` matches at any line's end, so is no anchor.
+    body = re.sub(r"^\(\?[isU]+\)", "", pattern)
     if re.search(r"(?<!\\)(\.|\\S)[*+]", body):
         return True
     bare, count = re.sub(r"\\[^Az]|\[(?:\\.|[^]])*\]", "x", body), 1

@@ -56,10 +56,10 @@ def outline_of(
 
 
 def sealed(outline: Outline, key: str) -> Outline:
-    """Hash the digests with a key, so that nobody can guess a secret from the ledger's copy.
+    """Return an outline that is safe to store in the ledger, with its digests hashed under `key`.
 
-    Channels, deciders, `oidc` and rules' variables may hold secrets, so a change to them is
-    recorded only as a keyed digest. The event also names the host that saw the change.
+    Channels, deciders, `oidc`, `filters` and rules' variables may hold secrets. Someone who read a
+    plain digest of them could test guesses against it.
     """
     return {
         section: {n: keyed(key, e)[:16] if section in _SECRET else e for n, e in entries.items()}

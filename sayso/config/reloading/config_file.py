@@ -15,7 +15,11 @@ from sayso.core.wording.text import describe
 
 
 class RefusedFile(ConfigError):
-    """A changed file cannot be used. `salvaged` has what it still says about who may act."""
+    """The config file has changed, and cannot be used.
+
+    `salvaged` has the parts that could still be read, so that any rights which they remove are
+    removed all the same.
+    """
 
     def __init__(self, message: str, salvaged: Salvage | None = None) -> None:
         super().__init__(message)
@@ -68,6 +72,7 @@ class ConfigFile:
     def _require_whole(self, config: Config, present: Config, is_confirmed: bool) -> None:
         if len(config.source.lines) <= 1:
             raise ConfigError(f"{self._path} is empty.")
+        # A file with no `people` would bring back the default admin, `dev`.
         if "people" in present.outline and "people" not in config.outline:
             raise ConfigError(f"{self._path} has lost its `people`. If that is meant, restart.")
         if config.lines and present.lines:

@@ -2,6 +2,11 @@
 
 A person who is removed must lose access even if the same file has a mistake, such as a rule that
 still names them. Nothing that a refused file adds takes effect.
+
+Besides people and services, a refused file takes away any of these that it removes or changes: a
+person's groups, `admin`, `email` and `slack`; a service's `agents`; a channel's `can_decide`; and
+`oidc`, with its mapped groups and `trust_email`. A section that is not valid YAML takes away only
+the people or services whose names are gone from the file.
 """
 
 import re
@@ -87,7 +92,10 @@ def salvage(text: str, data: Any, good: Config) -> Salvage:
 
 
 def _still_written(names: Collection[str], text: str) -> list[str]:
-    """Keep the names that start a line or precede a colon, and any too odd to search for."""
+    """Return the `names` that the text still seems to define: they start a line or precede a colon.
+
+    A name with unusual characters cannot be searched for, so it is assumed to be there.
+    """
     found = _MAY_BE_A_NAME.findall(text)
     written = {first or word for first, word, colon in found if first or colon}
     return [name for name in names if name in written or not re.fullmatch(_WORD, name)]
@@ -122,7 +130,11 @@ def _misplaced(entries: JsonObject, unknown: JsonObject) -> set[str]:
 
 
 def narrowed(good: Config, sections: Mapping[str, JsonObject]) -> Config:
-    """Return the last good config, less any right that these sections do not also give."""
+    """Return the last good config, keeping only the rights that the refused file gives too.
+
+    `sections` are those that `salvage` read from that file. A section that is not among them takes
+    nothing away.
+    """
     people, services, channels, oidc = good.people, good.services, good.channels, good.oidc
     if (entries := sections.get("people")) is not None:
         is_mapped = bool(good.roster.mapped)

@@ -1,4 +1,15 @@
-"""Detecting a truncated config file. Half a YAML file is often valid, with a looser policy."""
+"""Detecting a truncated config file. Half a YAML file is often valid, with a looser policy.
+
+Compared with the last good file, a file looks half-written if it:
+
+- has shrunk, and ends in the middle of a line;
+- stops at a line after which the last good file went on; or
+- lacks the last line `...` that the last good file had (`config_file.py` checks this).
+
+Stopping early needs no confirmation if it loses only comments and whole allow rules that have no
+budget. Sayso cannot recognise a cut just after a line that is new, or a cut in a file that it has
+never seen whole. `runtime/live/truncated_config.py` has the check at start-up.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -33,7 +44,10 @@ class Cut(Record):
     advice: str
     is_mid_line: bool = False
     is_placed: bool = True
-    """Whether the new file's last lines were found in the old file, followed by lost text."""
+    """Whether the point of the cut was found in the old file.
+
+    If not, the only sign of a cut is that the file has shrunk and lacks its last line break.
+    """
 
 
 class Lines(Record):
@@ -68,7 +82,10 @@ class Lines(Record):
         )
 
     def sealed(self, key: str) -> Self:
-        """Hash the digests with a key, so that nobody can guess a secret from the ledger."""
+        """Return a copy that is safe to store in the ledger, with its digests hashed under `key`.
+
+        A line may hold a secret, and guesses could be tested against its plain digest.
+        """
         return self.but(digests=tuple(keyed(key, each)[:_DIGITS] for each in self.digests))
 
     def ends_like(self, before: Self) -> bool:
@@ -116,13 +133,14 @@ def _end_in(new: tuple[str, ...], old: tuple[str, ...]) -> int | None:
     length, end = max((overlap(end), end) for end in range(len(old) + 1))
     if not length or end == len(old):
         return None
-    # Not a truncation if the last lines are a new copy of earlier ones, or the old end moved up.
+    # Two ordinary edits look similar, and are not truncations: adding a copy of earlier lines at
+    # the end, and moving the old file's last lines further up.
     is_lost = not (Counter(old) - Counter(new)).keys().isdisjoint(old[end:])
     return end if is_lost and copies(new) <= copies(old) else None
 
 
 def _entries(source: Source, allows: Collection[Place]) -> dict[int, Loss]:
-    """Give the line on which each section and entry starts, with what losing it would mean."""
+    """Map the first line of each section and entry to the `Loss` if that entry were cut off."""
     found: dict[int, Loss] = {}
     people = [place for place in source.lines if len(place) == 2 and place[0] == "people"]
     others = set(people[1:])  # Losing the first person too would bring back the default admin.
