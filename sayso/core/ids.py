@@ -1,8 +1,8 @@
 """Ids and digests. They derive from content alone, so a retry or a reset finds the same rows.
 
 A digest of content that may be secret is `keyed`, so that guesses cannot be tested against it.
-Workflow code has no key, so the ids that it makes are not keyed: those of a signal sent by hand,
-and of a request from a user's own workflow.
+Workflow code has no key, so two kinds of id are not keyed: the id of a signal that was sent by
+hand, and the id of a request that a user's own workflow opens.
 """
 
 import hashlib
@@ -59,7 +59,10 @@ def call_id(run_id: str, step: int, position: int, call_digest: str) -> str:
 
 
 def sub_run_id(key: str, call_id: str) -> str:
-    """Return the id of a sub-agent's run. It is keyed, so no caller can take the id first."""
+    """Return the id of a sub-agent's run.
+
+    It is keyed, so that nobody can predict it and start another run under that id first.
+    """
     return derive("run", keyed(key, call_id))
 
 

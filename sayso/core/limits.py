@@ -64,7 +64,10 @@ MAX_CHOICE_CHARS = 200
 CLAIM_WINDOW_SECONDS = 3600
 GATEWAY_WAIT_SECONDS = 300
 CALL_SECONDS = 1.5
-"""How long a command or a mailed link waits after an approval, to report the call's outcome."""
+"""How long to wait for an approved call to end, so that the voter can be told its outcome.
+
+The command line, decision links and Slack's buttons wait for this long.
+"""
 
 # Exact arithmetic on 1e-999999999 would take minutes.
 _LONG_EXPONENT = re.compile(r"[eE][-+]?0*[1-9]\d{3}")

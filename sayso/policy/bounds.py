@@ -62,9 +62,10 @@ def boundable(arguments: JsonObject) -> Iterator[tuple[str, str | float | bool]]
 
 
 def at_most(name: str, limit: float) -> str:
-    """Write a condition for an upper limit.
+    """Write a condition that an argument is at most `limit`.
 
-    It excludes negatives too: -5,000 is no small refund.
+    Unless `limit` is negative, the argument must also be at least 0. Otherwise a grant for refunds
+    up to 100 would cover a refund of -5,000.
     """
     upper = f"{argument(name)} <= {limit!r}"
     return f"{argument(name)} >= 0 && {upper}" if limit >= 0 else upper

@@ -14,9 +14,9 @@ _Key = tuple[str, str, str | None]
 
 
 def charge_of(rule: Rule, inputs: Inputs, asking: Terms) -> Charge:
-    """Work out the charge, or raise `ConditionError`.
+    """Work out what a call takes from a rule's budget, or raise `ConditionError`.
 
-    `asking` applies if the charge does not fit.
+    `asking` holds the terms on which people are asked if the charge does not fit the budget.
     """
     budget = rule.budget
     assert budget

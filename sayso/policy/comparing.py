@@ -1,9 +1,16 @@
-"""Comparisons that fail on mixed types. CEL's own would let "500" past a deny rule for 500."""
+"""Replacements for CEL's `==`, `!=` and `in`, which raise if the two sides differ in type.
+
+In plain CEL, `"500" == 500` is just false, so a call could get past a deny rule by sending a number
+as text.
+"""
 
 from typing import Any
 
 WRONG_TYPE = "sayso-type: "
-"""Marks the errors raised here, since the CEL library returns only text. They quote no values."""
+"""The prefix of the errors raised here, none of which quotes a value.
+
+The CEL library turns an exception into text, so `conditions.py` recognises them by this prefix.
+"""
 
 _KINDS = {str: "text", bool: "a boolean", int: "a number", float: "a number", list: "a list"}
 

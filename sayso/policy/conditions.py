@@ -54,10 +54,11 @@ _KNOWN_FAILURES = {
 
 
 class ConditionError(Exception):
-    """A condition could not be evaluated. The message is a clause, and quotes no argument.
+    """A condition could not be evaluated.
 
-    Besides a missing key or a wrong type, the cause may be a loop over more than about 10,000
-    items, or an object that holds a NUL, a lone surrogate or an integer beyond 64 bits.
+    The message is worded to follow "because", and quotes no argument's value. Besides a missing key
+    or a wrong type, the cause may be a loop over more than about 10,000 items, or an object that
+    holds a NUL, a lone surrogate or an integer beyond 64 bits.
     """
 
     def __init__(self, message: str, wrong_types: Collection[str] | None = None) -> None:
@@ -84,9 +85,10 @@ class Inputs:
 
     @cached_property
     def flaws(self) -> dict[str, str]:
-        """Maps each variable that CEL would silently misread to the reason.
+        """Why each variable is unsafe to give to CEL, by name. Sound variables are left out.
 
-        The key "" stands for the text variables, such as `tool`, and fails every expression.
+        An expression that reads such a variable fails, since CEL would silently misread it. A flaw
+        in a text variable such as `tool` has the key "", and makes every expression fail.
         """
         found = {name: _flaw(value, *_OBJECTS[name]) for name, value in self.objects.items()}
         if _UNFIT_TEXT.search("".join(self.names.values())):
@@ -115,7 +117,11 @@ class Inputs:
 
 
 def _as_double(number: Number) -> float:
-    """Round a number for CEL, but never onto a rule's limit: 20.00000000000000001 is over 20."""
+    """Convert an exact number to a float for CEL, without making it equal to a rule's limit.
+
+    20.00000000000000001 would round to 20.0, and pass `<= 20`. So if rounding lands on a short
+    number, such as a person might write in a rule, take the next float on the exact number's side.
+    """
     nearest = float(number)
     could_be_a_limit = float(f"{nearest:.15g}") == nearest
     side = exact(number).compare(exact(nearest))
@@ -240,31 +246,38 @@ class Condition(Expression):
         return value
 
     def other_spellings(self, call: Call) -> list[dict[str, Any]]:
-        """List the ways to spell a call's tool, agent and server that this condition mentions.
+        """List other spellings of a call's tool, agent and server to try this condition with.
 
-        A regular expression matches a name as it is written, and covers no other spelling.
+        For a call to `Drop_Table`, the condition `tool == 'drop_table'` gives `[{"tool":
+        "drop_table"}]`. The spellings come from the condition's strings. A regular expression is
+        not interpreted, so it matches a name only as it is written.
         """
         choices = {}
         for key, texts in self._names.items():
             name = getattr(call, key) or ""
-            # A condition that has the exact name means to tell it from similar names.
+            # If the condition has this exact spelling, assume that its author means to tell it
+            # apart from similar names, and try no others.
             others = () if name in texts else respelt(name, [*texts, *self._loose_texts])
             choices[key] = union([name], others)
         return [dict(zip(choices, names, strict=True)) for names in product(*choices.values())][1:]
 
     @cached_property
     def _loose_texts(self) -> tuple[str, ...]:
-        """Strings that may be compared indirectly with a name: `server + '/' + tool == 'a/B'`."""
+        """The condition's strings that are not compared directly with a variable, and their pieces.
+
+        They may still hold a name, as `'a/B'` does in `server + '/' + tool == 'a/B'`.
+        """
         paths = self.tree.compared([*_OBJECTS, *TEXT_VARIABLES])
         direct = {text for _, literals in paths for text in literals}
         texts = [t for t in map(syntax.text_of, self.tree.nodes) if t and t not in direct]
         return union(texts, *(filter(None, re.split("[/:]|__", text)) for text in texts))
 
     def is_surely_false(self, inputs: Inputs) -> bool:
-        """Tell whether the condition is false, rather than true or failing, as cheaply as possible.
+        """Return True if the condition is false for a call, and False if it is true or fails.
 
-        CEL is skipped if the condition requires a string that the call lacks, or a number in
-        another range. So a rule for each of a thousand cost centres costs little.
+        This is a fast filter. CEL is not run if the condition requires a string that the call
+        lacks, or a number in another range. So a rule for each of a thousand cost centres costs
+        little.
         """
         if inputs.flaws and not self.variables.isdisjoint(inputs.flaws):
             return False
@@ -280,7 +293,11 @@ class Condition(Expression):
             return False
 
     def check_every_part(self, call: Call) -> None:
-        """Raise as `holds` does, and for a wrong type in an operand that `&&` or `||` skips."""
+        """Raise `ConditionError` if the condition fails, or if any part of it has a wrong type.
+
+        Each operand of `&&` and `||` is also evaluated alone, since short-circuiting could hide its
+        error.
+        """
         self.holds(call)
         with _LIBRARY:
             whole = self._program.serialize()

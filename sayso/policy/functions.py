@@ -11,7 +11,10 @@ from sayso.policy import comparing, paths, shell
 
 TEXT_VARIABLES = ("tool", "agent", "server", "started_by")
 OURS = "sayso: "
-"""Marks the errors raised here, since the CEL library returns only text. They quote no values."""
+"""The prefix of the errors raised here, none of which quotes a value.
+
+The CEL library turns an exception into text, so `conditions.py` recognises them by this prefix.
+"""
 
 EQUALS, DIFFERS, ONE_OF, FINITE = "sayso_equals", "sayso_differs", "sayso_one_of", "sayso_finite"
 AMONG, KEY = "sayso_among", "sayso_key"
@@ -42,7 +45,11 @@ def _only_selects(text: str, dialect: str) -> bool:
 
 
 def _with_texts(name: str, test: Callable[..., bool]) -> Callable[..., bool]:
-    """Wrap a test, so that its `ValueError` about its second argument reaches the rule's author."""
+    """Wrap a function such as `onlyRuns`, so that a bad list or dialect gives a readable error.
+
+    The function's `ValueError` gets the prefix `OURS`. Without that, `conditions.py` would replace
+    its message with a general one.
+    """
 
     def tested(text: str, given: Any, *more: Any) -> bool:
         try:

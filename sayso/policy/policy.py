@@ -244,9 +244,11 @@ class Policy:
         return Verdict(effect="ask", reason=reason, rules=(DEFAULT_RULE,), terms=terms)
 
     def _by_ask_rules(self, call: Call, ask: Sequence[Match], allow: Sequence[Match]) -> Verdict:
-        """Give an ask verdict.
+        """Give the verdict on a call that some ask rules match.
 
-        A rule that matches only by another spelling can only add demands.
+        A rule that matches only by another spelling of the call's names must not make the call
+        easier to approve. So its decider is not used. And if no ask rule matches exactly, a denial
+        or a stricter `default` that would apply without these rules still applies.
         """
         terms = [self._asking(match.name, call, match.error) for match in ask]
         terms = [t if m.exact else t.but(decider=None) for m, t in zip(ask, terms, strict=True)]
@@ -262,9 +264,9 @@ class Policy:
     def _with_budgets(
         self, allowed: Verdict, call: Call, tested: Sequence[Match], inputs: Inputs
     ) -> Verdict:
-        """Add a charge for every budget that covers the call.
+        """Add a charge to the verdict for every budget that covers the call.
 
-        Ask if a charge cannot be computed.
+        If any charge cannot be computed, return an ask verdict instead.
         """
         charges, terms = [], []
         for match in (m for m in tested if m.rule.budget and _counts(m)):
@@ -294,7 +296,8 @@ class Policy:
         terms = self._terms[name]
         if call.default_timeout and not self._askers[name].timeout:
             terms = terms.but(timeout=call.default_timeout)
-        # A decider is trusted only with calls that meet the condition, so skip it if that failed.
+        # A rule's decider is meant only for calls that meet the rule's condition. If the condition
+        # could not be evaluated, ask people instead.
         return terms.but(error=error, decider=None) if error else terms
 
     def _named(self, terms: Terms, inputs: Inputs, roster: Roster) -> Terms:
@@ -328,7 +331,11 @@ class Policy:
 
 
 def _counts(match: Match) -> bool:
-    """Tell whether a rule restricts a call. A budget rule does so even if its condition fails."""
+    """Tell whether a rule matched a call, or its condition could not be evaluated.
+
+    An allow rule whose condition fails does not match. Its budget must still be considered, so
+    `matched` alone is not enough.
+    """
     return match.matched or match.error is not None
 
 

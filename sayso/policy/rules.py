@@ -280,7 +280,10 @@ class Rule(Asking):
 
     @property
     def shape(self) -> str:
-        """A hash of which calls the budget counts, and how. It finds a renamed rule's spending."""
+        """A hash of which calls the budget counts, and how.
+
+        The ledger stores it with each charge, so that a renamed rule keeps what it has spent.
+        """
         assert self.budget
         counted = [self.tool, self.agent, self.server, self.when, self.budget.sum, self.budget.by]
         return digest(counted)[:16]

@@ -22,6 +22,7 @@ MAX_CHARS = 20_000
 _MOST_NODES = 15_000
 DIALECTS = tuple(RULES)
 
+# Text that the parser and the database might read differently, and that is therefore refused.
 # Whether a backslash escapes a quote depends on the server's settings. PostgreSQL's U&"…" spells a
 # name in escapes, and the parser takes it for an operator.
 _AMBIGUOUS = re.compile(

@@ -36,9 +36,10 @@ class _Source:
 
 
 def may_call_as_a_column(nodes: Sequence[exp.Expr]) -> bool:
-    """Tell whether some `a.b` may be a call, because the query does not show `a` to have a `b`.
+    """Tell whether PostgreSQL might read some `a.b` in a query as the function call `b(a)`.
 
-    To pass, a query must name a function's columns, as in `SELECT g.f FROM unnest(a) g(f)`.
+    It does so if `a` has no column `b`. A real table is assumed to have the column. If `a` is a
+    function's result, the query must name its columns, as in `SELECT g.f FROM unnest(a) g(f)`.
     """
     if sum(isinstance(node, exp.Table) for node in nodes) > _MOST_TABLES:
         return True
@@ -57,10 +58,11 @@ def may_call_as_a_column(nodes: Sequence[exp.Expr]) -> bool:
 
 
 def _meant_by(qualifier: str, column: exp.Column, sources: Sequence[_Source]) -> list[_Source]:
-    """Find the nearest sources that a column's qualifier names, and all functions that it may name.
+    """Find the FROM items that the `a` of a column `a.b` may refer to.
 
-    PostgreSQL can call any function of one argument on another function's value, so functions in
-    every scope count.
+    These are the items of that name in the nearest enclosing SELECT that has any, and the functions
+    of that name in every SELECT. Functions count everywhere, because PostgreSQL can pass a
+    function's value to any function of one argument.
     """
     # With some encodings the server also folds letters that are not ASCII.
     named = [s for s in sources if s.name is None or s.name.casefold() == qualifier.casefold()]

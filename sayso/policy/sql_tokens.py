@@ -84,7 +84,8 @@ def _operators_are_known(text: str, tokens: Sequence[Token], rules: Rules) -> bo
     }
     for is_operator, positions in groupby(range(len(text)), signs.__contains__):
         run = "".join(text[position] for position in positions)
-        # After only these characters, a final + or - is the operand's sign.
+        # In an operator made only of these characters, PostgreSQL reads a final + or - as the sign
+        # of the next operand, as in `a=-1`.
         if re.fullmatch(r"[-+*/<>=]+", run):
             run = run.rstrip("+-") or "+"
         if is_operator and run not in rules.operators:
@@ -113,7 +114,11 @@ def _types_are_known(text: str, tokens: Sequence[Token], rules: Rules) -> bool:
 def calls_are_known(
     text: str, tokens: Sequence[Token], rules: Rules, aliases: Collection[int], types: set[str]
 ) -> bool:
-    """Check each name before a parenthesis, except the aliases that start at given positions."""
+    """Check that each name before a `(` is a listed function, a keyword or a type.
+
+    `aliases` has the offsets in `text` of table aliases, such as `t` in `AS t(a)`, which are
+    skipped.
+    """
     for at, token in enumerate(tokens):
         word, before = written(text, token), tokens[at - 1].token_type if at else None
         is_name = re.search(r"""[\w"'`\]]""", word)
@@ -134,7 +139,11 @@ def calls_are_known(
 
 
 def _is_keyword(word: str, before: str, rules: Rules) -> bool:
-    """Tell `a JOIN (…)` from `SELECT join(…)`, which the parser also reads as a join."""
+    """Tell whether a word before a `(` is a keyword there, rather than a function's name.
+
+    Some words can be either. `JOIN` is a keyword in `a JOIN (…)`, but a database may read `SELECT
+    join(…)` as a call, though the parser does not.
+    """
     keywords = rules.not_calls | rules.infix_words
     if word not in rules.infix_words:
         return word.split()[-1] in keywords

@@ -87,7 +87,11 @@ class Tree:
         return found
 
     def required(self, roots: Collection[str]) -> Iterator[tuple[tuple[str, ...], str, list[Any]]]:
-        """Yield each comparison of a path with literals that must hold for the whole to be true."""
+        """Yield the comparisons that must all be true for the condition to be true.
+
+        Each is a path that starts at one of the variables in `roots`, an operator and its literals.
+        For example, `args.n < 5 && …` gives `(("args", "n"), "_<_", [5])`.
+        """
         waiting = [self._checked.expr]
         while waiting:
             call = waiting.pop().call
@@ -123,10 +127,11 @@ class Tree:
     def text_tests(
         self, *functions: str, required: bool = False
     ) -> Iterator[tuple[str, tuple[str, ...], str | None]]:
-        """Yield each use of these functions on an argument: the function, the path and any literal.
+        """Find the uses of these functions on an argument, such as `args.sql.startsWith('SELECT')`.
 
-        Uses under `!` are left out. With `required`, so are uses that can be false while the whole
-        condition is true.
+        Yield the function's name, the argument's path, and the string literal that is passed, if
+        any. Uses under `!` are left out. With `required`, so are uses that can be false while the
+        whole condition is true.
         """
         waiting = [self._checked.expr]
         while waiting:

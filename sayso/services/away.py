@@ -18,7 +18,7 @@ async def go_away(runtime: Runtime, caller: Principal, new: NewAway) -> Principa
             "Nobody can name a deputy here. That needs `delegation: true` in the config."
         )
     roster, now = await runtime.people.fresh(), await runtime.now()
-    # The deputy would vote with groups that the provider has not confirmed lately.
+    # The deputy would vote with the caller's groups, which the provider has not confirmed lately.
     if caller.name in roster.overdue:
         raise must_sign_in_again(runtime, caller.name)
     deputy = roster.person(new.to, "to")

@@ -11,9 +11,11 @@ from sayso.runtime.runtime import Runtime
 async def list_budgets(
     runtime: Runtime, viewer: Principal, most: int, only: str | None = None
 ) -> list[Budget]:
-    """List up to `most` budgets of each rule, fullest first. An unused rule gets one empty budget.
+    """List the usage of each rule's budgets, fullest first, or only of the rule named `only`.
 
-    Budgets reveal tenants and sums, so only admins and the rule's approvers see them.
+    A rule has a budget for each value of its `by`, and up to `most` of those are listed. A rule
+    that has spent nothing is listed once, with nothing used. Budgets reveal tenants and sums, so
+    only admins and the rule's approvers see them.
     """
     policy, now, found = runtime.config.policy, await runtime.now(), []
     rules = {

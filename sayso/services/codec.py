@@ -1,7 +1,7 @@
 """Temporal's codec server protocol, by which its UI and its CLI read encrypted payloads.
 
-A user's own codec gets no serialization context here. `sayso history` and `sayso replay` do give it
-the workflow's context.
+If the user has a payload codec of their own, it is called here without a serialization context,
+such as the workflow's id. `sayso history` and `sayso replay` do give it that context.
 """
 
 from typing import Literal

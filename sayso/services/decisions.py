@@ -54,10 +54,12 @@ class Decided:
 async def decide(
     runtime: Runtime, request_id: str, voter: Principal, body: Body, via: str
 ) -> Decided:
-    """Commit a decision, and then signal its workflow. If it needs a worker, wait a moment.
+    """Commit a decision, and then signal its workflow.
 
-    Only the database's clock decides whether the decision came before the deadline. A refusal
-    raises an error, whose `extra` has the refusal's `code` and the request's status.
+    If a worker must still check the decision, or a decider must still answer, wait up to
+    `CONFIRM_SECONDS` for that. Only the database's clock decides whether the decision came before
+    the deadline. A refusal raises an error, whose `extra` has the refusal's `code` and the
+    request's status.
     """
     body = body.but(decision_id=body.decision_id or f"dec_{uuid.uuid4().hex}")
     sent, judged = await deciding.commit(runtime, request_id, voter, body, via)
@@ -91,7 +93,11 @@ async def look_up(runtime: Runtime, request_id: str, voter: Principal, decision_
 
 
 async def with_its_call(runtime: Runtime, decided: Decided) -> Decided:
-    """Wait briefly for an approved call to end, for a reply that cannot be updated afterwards."""
+    """Wait briefly for an approved call to end, and return `decided` with the latest request.
+
+    Use this for a reply to the voter that cannot be updated later, so that it can give the call's
+    outcome.
+    """
     with suppress(Unavailable):
         request = await await_call(runtime, decided.request, CALL_SECONDS)
         return replace(decided, request=request)

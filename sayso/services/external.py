@@ -59,7 +59,8 @@ class Opening:
         """
         new, verdict = self._new, self._subject.verdict
         plain = verdict is not None and verdict.effect != "ask"
-        # An earlier try may have been over budget, and its request may be pending or approved.
+        # Policy allows this call, but an earlier try may have been over budget and so have asked
+        # people. Join that request if it is still pending or approved.
         if new.join and self._subject.charges and isinstance(live := await self._live(()), Request):
             return await self._claim_if_plain(live)
         id = new.id or self._derived_id()
@@ -91,10 +92,11 @@ class Opening:
         return f"req_{ids.digest([self._opener, self._owner, self._subject.public_digest])[:24]}"
 
     async def _record(self, id: str) -> OpenedRequest | None:
-        """Record a call that policy settles at once, in one transaction and with no workflow.
+        """Store a call that policy allows or denies outright, in one transaction with no workflow.
 
-        Return None if a worker must open the request, or if the caller must read it from the
-        ledger. Raises `Overdrawn` if the call does not fit a budget.
+        Return the request only if it is new and allowed. On None, `open` reads the request from the
+        ledger, or has a worker open it. Nothing is stored unless every worker has this process's
+        policy. Raises `Overdrawn` if the call does not fit a budget.
         """
         runtime, subject = self._runtime, self._subject
         now = await runtime.now()
@@ -119,7 +121,10 @@ class Opening:
         return OpenedRequest(**fields, opened_by=self._opener, claimed=claimed)
 
     async def _live(self, dead: Collection[str]) -> Request | str:
-        """Return the request to join, or else the id for a new request. Skips the `dead` ids."""
+        """Return an earlier request that this call can join, or else the id for a new request.
+
+        `dead` has the ids not to use, because their workflows ended without opening a request.
+        """
         choices = tuple(scrub(choice, ()) for choice in self._new.choices or ()) or None
         now = await self._runtime.now()
         return await self._store.to_join(

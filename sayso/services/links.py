@@ -1,4 +1,7 @@
-"""Secret links, each good for one voter's one decision on one revision of one request."""
+"""Decision links: secret URLs with which a person or a channel decides without signing in.
+
+Each link allows one voter to make one decision on one revision of one request.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,7 +28,7 @@ Purpose = Literal["callbacks", "decide"]
 
 @dataclass(frozen=True)
 class DecisionLink:
-    """A link that can still be used."""
+    """A decision link that can still be used."""
 
     runtime: Runtime = field(repr=False)
     purpose: Purpose
@@ -50,7 +53,7 @@ class DecisionLink:
 
 
 async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> DecisionLink:
-    """Look up a link without changing it, or raise the reason why it cannot be used."""
+    """Look up a decision link without spending it, or raise the reason why it cannot be used."""
     link, voter, request = await _find(runtime, purpose, secret)
     # An edit may have moved the request to another team. If the voter can still see the request,
     # say that it changed, rather than that they are not an approver.
@@ -67,12 +70,13 @@ async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> Decision
 
 
 async def decided_by_link(runtime: Runtime, secret: str) -> tuple[str, Decided] | None:
-    """Return the action that a person's link was used for, with its effect.
+    """Return the action that a person's decision link was used for, and that decision's effect.
 
-    None if it is unused.
+    Return None if the link has not been used.
     """
     link, voter, request = await _find(runtime, "decide", secret)
-    # A second tap can come after the first has decided, and before it has spent the link.
+    # Look for the vote too: a second click can come after the first has decided, but before the
+    # link is marked as spent.
     vote = request.decision(voter.name, _decision_id(secret))
     if action := vote.action if vote else link.data.get("action"):
         return action, await look_up(runtime, request.id, voter, _decision_id(secret))
@@ -80,7 +84,7 @@ async def decided_by_link(runtime: Runtime, secret: str) -> tuple[str, Decided] 
 
 
 async def news_of_link(runtime: Runtime, secret: str) -> str:
-    """Say what has happened since a link was sent: a new revision, or else the call's outcome."""
+    """Say what happened after a decision link was sent: a new revision, or the call's outcome."""
     _, _, request = await _find(runtime, "decide", secret)
     if request.pending and request.revisions:
         needs = statements.still_needs(request)

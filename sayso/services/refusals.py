@@ -30,7 +30,7 @@ def state_of(request: Request) -> JsonObject:
 
 
 def out_of_date(request: Request) -> SaysoError:
-    """Refuse a link or a button whose request has since been settled or revised."""
+    """Make the error for a decision link or a button whose request has been settled or revised."""
     message = f"The request has changed, and is at revision {request.revision}. Look again."
     stale = Refusal(code="stale", message=message)
     refusal = stale if request.pending else machine.already_settled(request)

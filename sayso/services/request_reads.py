@@ -41,7 +41,8 @@ async def list_requests(
     """List requests, waiting up to `wait` seconds for one to match."""
     read = partial(runtime.ledger.requests.list, viewer, **query)
     watched = query.get("run_id") or viewer
-    # An edit is a decision, and can change a request's words and who is asked.
+    # Wake on decisions too. An edit can change a request's searchable text and its approvers, and
+    # so change which requests are listed.
     kinds = "request.", "decision.", "subrun."
     return await runtime.watcher.until(watched, read, bool, wait, kinds=kinds)
 

@@ -37,7 +37,8 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     if new.continues:
         earlier_run = await _followed(runtime, caller, new, new.continues)
         agent, context = earlier_run.agent, None
-        # Keep the starter. Otherwise that person could approve the follow-up's calls.
+        # A service's follow-up keeps the earlier run's starter. Otherwise that person could get
+        # round a ban on self-approval, and approve the follow-up's calls.
         if caller.role == "service":
             on_behalf_of = earlier_run.started_by
     values = runtime.ledger.values
@@ -57,7 +58,8 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
     if earlier is None:
         await _check_agent(runtime, caller, agent)
         await values.put(id, new.input, *([context] if context else []))
-        # Temporal first: a row with no workflow behind it would look like a run for ever.
+        # Start the workflow before creating the run's row. After a failure in between, a row with
+        # no workflow would appear to be running for ever.
         with tracing.invoke_agent(agent, id):
             earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, agent, body)
     if earlier is not None and not is_same_body(runtime, earlier, body):
@@ -108,7 +110,10 @@ async def _check_agent(runtime: Runtime, caller: Principal, agent: str) -> None:
 
 
 async def get_run(runtime: Runtime, viewer: Principal, id: str, wait: float = 0) -> Run:
-    """Read a run, waiting up to `wait` seconds for its end. `NotFound` if the viewer may not."""
+    """Read a run, waiting up to `wait` seconds for its end.
+
+    Raises `NotFound` if the viewer may not see the run.
+    """
 
     async def read() -> Run:
         if run := await runtime.ledger.runs.get(id, viewer):

@@ -43,7 +43,12 @@ def check_may_vouch(caller: Principal, **fields: object) -> None:
 async def start_workflow(
     runtime: Runtime, workflow: str, argument: Record, id: str, agent: str, body_digest: str
 ) -> str | None:
-    """Start a workflow and return None. If the id was ever used, return that start's digest."""
+    """Start a workflow, unless its id has been used before.
+
+    Return None if it was started. Otherwise return the digest of the body that started the earlier
+    workflow, so that the caller can tell a retry from a clash of ids. That is "" if the earlier
+    workflow has no digest, or is on another task queue.
+    """
     temporal = runtime.temporal
     labels = {names.AGENT: agent, names.STATUS: "running"} if temporal.indexed else {}
     pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in labels.items()]
@@ -69,7 +74,11 @@ async def start_workflow(
 
 
 def is_same_body(runtime: Runtime, earlier: str, body_digest: str) -> bool:
-    """Compare with an earlier start's digest: the ledger's, or the keyed one in Temporal."""
+    """Tell whether a start has the same body as an earlier start under the same id.
+
+    `earlier` is a plain digest if it came from the ledger, and keyed if it came from Temporal's
+    memo.
+    """
     return earlier in (body_digest, keyed(runtime.ledger.values.digest_key, body_digest))
 
 

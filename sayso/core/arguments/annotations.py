@@ -35,7 +35,10 @@ def takes(function: Any, count: int) -> bool:
 
 
 def fixed_keywords(function: Callable[..., Any]) -> set[str]:
-    """Name the arguments that a partial has fixed. Python would let a caller override them."""
+    """Return the names of the keyword arguments that a `functools.partial` has bound.
+
+    They stay in the function's signature, so Python would let a caller override them.
+    """
     inner = _partial_in(function)
     return {*inner.keywords, *fixed_keywords(inner.func)} if inner else set()
 

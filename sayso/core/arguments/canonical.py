@@ -157,7 +157,7 @@ def _number(value: Decimal, sent: Any) -> int | float | str:
     """
     if not value.is_finite():
         return float("nan")
-    # Stay a number, so that the limit on exponents refuses it.
+    # Keep a value with a huge exponent as a number, so that `check_shape` refuses it.
     if abs(value.adjusted()) > _LARGEST_EXPONENT:
         return Number(str(value))
     if isinstance(sent, Number) or (value.copy_abs() < _LARGEST_EXACT and fits_a_float(value)):

@@ -183,7 +183,10 @@ def apply(
 def filled(
     fields: Sequence[Field], form: JsonObject, texts: Mapping[str, str]
 ) -> tuple[JsonObject, dict[str, str]]:
-    """As `apply`, for a form. The answer lists its fields in the form's own order."""
+    """Build a form's answer from the typed `texts`, with its fields in the form's own order.
+
+    Like `apply`, this also returns an error by field name for each text that was unreadable.
+    """
     value, unread = apply(fields, blank(form), texts)
     return {key: value[key] for key in form["properties"] if key in value}, unread
 

@@ -16,7 +16,8 @@ from sayso.core.wording.text import did_you_mean
 
 _MOST_FAULTS = 20
 _ADD_FIELDS = {"patternProperties", "allOf", "anyOf", "oneOf", "then"}
-# JSON Schema leaves formats unchecked, and people mistype dates more than anything.
+# JSON Schema does not check `format`. These formats are checked here, since people often mistype
+# them. Each has the Pydantic type that checks it, and the words for its error.
 _FORMATS: dict[str, tuple[Any, str]] = {
     "date": ("date", "a date, such as 2027-01-31"),
     "date-time": ("datetime", "a date and time, such as 2027-01-31T09:30:00Z"),

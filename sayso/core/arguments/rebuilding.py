@@ -34,7 +34,11 @@ _MOST_COMPARED = 20
 
 @dataclass(frozen=True)
 class Reading:
-    """One validation: the JSON that was `sent`, its Python `value`, and that as canonical JSON."""
+    """The result of validating arguments.
+
+    `sent` is the JSON that went in, `value` is the Python value that came out, and `canonical` is
+    that value as canonical JSON.
+    """
 
     sent: Any
     value: Any
@@ -56,14 +60,16 @@ Read = Callable[[Any], Reading]
 
 
 def rebuild(read: Read, sent: Any, wanted: Any) -> Reading:
-    """Validate `sent` again, and restore `wanted` wherever the values now come out differently.
+    """Validate the JSON that was `sent` again, so that the tool gets the values that were approved.
 
-    Arguments are validated again just before the tool runs, with unknown keys forbidden unless one
-    of the tool's models allows them. A value can differ by then if its default is the current time,
-    or if a deploy has changed the default. A restored default still counts as unset.
+    `wanted` is the canonical JSON of those values. Arguments are validated again just before the
+    tool runs, and a value can come out differently by then: its default may be the current time, or
+    a deploy may have changed the default. The value from `wanted` is then put back, and a default
+    that is put back still counts as unset. Unknown keys are forbidden, unless one of the tool's
+    models allows them.
 
     The caller must still compare the canonical JSON with `wanted`, since a validator can change a
-    restored value.
+    value that was put back.
     """
     fresh = read(sent)
     if same_json(fresh.canonical, wanted):
@@ -104,7 +110,11 @@ def apply_edit(read: Read, before: Reading, edited: Any) -> Reading:
 
 
 def still_omitted(paths: Sequence[str], before: Any, edited: Any) -> tuple[str, ...]:
-    """Return the dotted paths that an edit leaves unset, for a call that is known only as JSON."""
+    """Work out which arguments are still unset after an edit, as dotted paths.
+
+    `paths` are those that were unset before the edit. Use this in place of `apply_edit` for a call
+    that has only JSON, and no Python types to validate it with.
+    """
     names = set(paths)
     left_out = {path for path, _ in parts_of(before) if dotted(path) in names} if names else set()
     return outermost(omitted(edited, _Edit(left_out).sent(ABSENT, before, edited, (), ())))
@@ -117,7 +127,10 @@ class _Edit:
         """Maps each path in the edit to its path before the edit. List items may have moved."""
 
     def sent(self, sent: Any, old: Any, new: Any, old_path: KeyPath, path: KeyPath) -> Any:
-        """Return what to validate: what was sent where nothing changed, and otherwise the edit."""
+        """Return the JSON that the caller would have sent to get the edited value `new`.
+
+        That is the original `sent` wherever `new` equals `old`, and the edit everywhere else.
+        """
         self.origins[path] = old_path
         if sent is not ABSENT and same_json(old, new):
             return sent
@@ -216,7 +229,11 @@ def _with_wanted(sent: Any, got: Any, wanted: Any) -> Any:
 
 
 def _would_hold(old: Any, new: Any) -> bool:
-    """Tell whether the old type fits the new value too, so an editor could not see a new type."""
+    """Tell whether the type of `old` could also hold `new`.
+
+    If so, an edit that changes the type would look no different in JSON, so its editor could not
+    see the change.
+    """
     if not (isinstance(old, BaseModel) or dataclasses.is_dataclass(old)):
         return type(old) is not dict and digest(plain(old)) == digest(plain(new))
     try:

@@ -291,9 +291,10 @@ def body_digest(subject: Subject, opened_by: str | None, started_by: str | None)
 
 
 def circumstances_digest(subject: Subject) -> list[str]:
-    """Hash a call's session, preview, context and facts. The list is empty if it has none.
+    """Hash a call's session, preview, context and facts together, and return the hash in a list.
 
-    Two calls with equal arguments may join the same request only if these are equal too.
+    The list is empty if the call has none of the four. Two calls with equal arguments may join the
+    same request only if this is equal too.
     """
     call = subject.call
     context = call.context if call else (subject.raw or {}).get("context")

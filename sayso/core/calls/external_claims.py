@@ -65,9 +65,10 @@ def is_joinable(request: RequestState, now: datetime, *, unclaimed: bool) -> boo
 
 
 def abandoned(request: Request, claimed_at: datetime | None, now: datetime) -> CallOutcome | None:
-    """Return the outcome for a call that is still open a whole `WINDOW` after it was decided.
+    """Return the outcome with which to close an external call that its caller has abandoned.
 
-    None means that the call stays open.
+    Use this on a call that is still open a whole `WINDOW` after its request was settled. None means
+    that the call should stay open.
     """
     if request.status != "approved":
         return outcome_of(request)

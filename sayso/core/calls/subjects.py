@@ -32,7 +32,10 @@ class Subject(KeepsDigits, Record):
     secret_keys: tuple[str, ...] = ()
     public_keys: tuple[str, ...] = ()
     key: str = ""
-    """The ledger's digest key. Without it here, a short secret could be guessed from `ref`."""
+    """The ledger's digest key, which is here so that it is hashed into `ref`.
+
+    Otherwise anyone who read `ref` in a history could test guesses at a short secret against it.
+    """
     verdict: Verdict | None = None
     preview_digest: str | None = None
     """The digest of the whole, unmasked preview."""
@@ -66,7 +69,11 @@ class Subject(KeepsDigits, Record):
 
     @property
     def audit_digest(self) -> str:
-        """The digest that an export gives beside the arguments. Keyed if any of them is masked."""
+        """The call's digest for an audit export.
+
+        If any argument is masked, the digest is keyed, so that it cannot be used to guess the
+        secret.
+        """
         return self.public_digest if self.hides_arguments else self.digest
 
     @property
@@ -79,10 +86,10 @@ class Subject(KeepsDigits, Record):
         return self.verdict.charges if self.verdict else ()
 
     def charged(self, verdict: Verdict) -> "Subject | None":
-        """Return a copy with a newer verdict and its charges, or None if no budget applies.
+        """Return a copy with a newer `verdict`, to charge the call to the current budgets.
 
-        Only calls that policy allowed are charged. A call that people were asked about takes
-        nothing from a budget.
+        Return None if neither verdict has a charge, or if policy did not allow the call at first. A
+        call that people were asked about takes nothing from a budget.
         """
         was_allowed = self.verdict is not None and self.verdict.effect == "allow"
         return (

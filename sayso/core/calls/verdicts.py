@@ -61,7 +61,7 @@ class Terms(Record):
     budget: str | None = None
     """Set if the rule asks because the call does not fit its budget. Says why."""
     note: str | None = None
-    """Explains the choice of `approvers`, if `approvers_from` could not be used as it was."""
+    """Set if `approvers_from` failed, or named unknown or too few people. Says who is asked."""
     delegation: bool = False
     """Whether a deputy may vote, and a seat may be reassigned."""
 

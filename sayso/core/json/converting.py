@@ -203,7 +203,11 @@ class Converter:
         return self._text(str(value)) if is_a_value and has_own_text(value) else self._notice(value)
 
     def _dumped(self, model: Any) -> Any:
-        """Dump as much of a model as fits, with its own serializers, which may omit secrets."""
+        """Dump as much of a Pydantic model as fits in `room`.
+
+        The model's own serializers are used, since its author may rely on them to leave secrets
+        out.
+        """
         trimmer = _Trimmer(max(self.room, 0))
         dump = partial(_ANY.dump_python, trimmer.of(model), by_alias=True, warnings=False)
         self.is_cut |= trimmer.is_cut

@@ -20,9 +20,12 @@ MaskedJson = NewType("MaskedJson", JsonObject)
 
 MASK = "********"
 
-# Mask only characters that credentials use, so that a mask cannot cover a command or a host.
+# When a credential is guessed in free text, only runs of these characters are replaced by the mask.
+# Any other character in it, such as `;`, `$` or `#`, stays visible. Otherwise a model could pass
+# off shell or URL syntax as part of a password, and reviewers would never see it.
 _PLAIN_RUN = re.compile(r"[\w.~%+=!*^:,/@-]+")
-# Masking a shorter value wherever it occurs would mangle ordinary text.
+# `scrub` looks for a known secret only if it is at least this long. Replacing a shorter value
+# wherever it occurs would mangle ordinary text.
 _SHORTEST_SCRUBBED = 4
 
 _Treatment = Literal["declared", "guessed", "public", "text"]
@@ -71,7 +74,10 @@ def scrub(text: str, secrets: Iterable[str], public: Collection[str] = ()) -> Ma
 
 
 def mask_value(value: Any, secrets: Collection[str], public: Collection[str]) -> tuple[Any, Masked]:
-    """Mask any JSON value, by its keys and for known secrets. Return it, and its JSON text."""
+    """Mask any JSON value, and return both the masked value and its JSON text.
+
+    This masks whatever looks like a credential, and each of the known `secrets` inside any string.
+    """
 
     def walk(item: Any) -> Any:
         if isinstance(item, dict):

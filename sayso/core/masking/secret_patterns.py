@@ -32,7 +32,7 @@ _COIN = re.compile(r"0x[0-9a-fA-F]{40}|[A-Z]{2,5}")
 _MAY_BE_A_COIN = re.compile(r"(?:(?:pay|payment|fee|gas|source|src|target|dst|destination)_)?token")
 _FOLDER = re.compile(r"(?:~|\.\.?)|(?:~|\.\.?|[A-Za-z]:)?[/\\][\w .,@+()'/\\-]{0,4096}")
 _MAY_BE_A_FILE = re.compile(r"(?:credentials?|cookie|(?:private|signing|encryption|master)_?key)$")
-# A key in base64 can start with a slash too, but it has no full stop.
+# A file's path. It must have a `.` or a `~`, because a base64 key can start with a slash too.
 _FILE = re.compile(r"(?=.{0,4096}[.~])(?:~|\.\.?|[A-Za-z]:)?[/\\][\w ./\\-]{1,4096}")
 
 _SHAPES = re.compile(
@@ -44,7 +44,7 @@ _SHAPES = re.compile(
 )
 _WHOLE_BEARER = re.compile(r"(?i)bearer +([\w.~+/-]+=*)")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,16}PRIVATE KEY-----([^-]{1,20000})-----END")
-# A path can look like base64, so a line of a key must be long or end in padding.
+# One line of a private key. It must be long or end in `=`, because a path can look like base64.
 _KEY_LINE = re.compile(r"(?:\s|\\n)(?!\S*?///)([A-Za-z0-9+/]{60,}={0,2}|[A-Za-z0-9+/]+={1,2})")
 _NAME_END = re.compile(r"(?i)(?:pass|pwd|secret|token|credential|cookie|key)[\w-]{0,32}")
 _NAME_START = re.compile(r"[\w-]*")
@@ -67,7 +67,11 @@ def is_copy_of(key: str, declared: Collection[str]) -> bool:
 
 
 def is_credential(key: str, value: object = None) -> bool:
-    """Guess whether a key names a credential. The value may show it to be a currency or a path."""
+    """Guess whether a key names a credential.
+
+    The `value` can overrule the name: `token: "ETH"` is a currency, and `credentials: "./a.json"`
+    is a file's path.
+    """
     root = _root(key)
     if not _NAME.search(root) or _OTHER_TOKEN.fullmatch(root):
         return False
@@ -119,7 +123,11 @@ def _assigned(text: str, public: Collection[str]) -> Iterator[tuple[int, int]]:
 
 
 def _is_literal(name: str, before: str, sign: str, word: str) -> bool:
-    """Guess whether an unquoted word is the credential, and not a variable, a target or prose."""
+    """Guess whether the unquoted `word` after a name such as `password` is the secret itself.
+
+    It could instead be a variable, another argument of a command, or the next word of a sentence.
+    `sign` is what separates `name` from `word`, and `before` is the two characters before `name`.
+    """
     has_digit = re.search(r"\d", word) is not None
     if _NO_VALUE.fullmatch(word) or _SWITCH.match(name):
         return False

@@ -106,7 +106,7 @@ def _origins(new: list[Any], seen: list[Any], true: list[Any], path: KeyPath) ->
             origins[n] = next((old for old in alike if old not in origins), None)
     if len({origins[n] for n in masked} - {None}) < len(masked):
         raise _moved(path)
-    # A list may be a command's words, and any added word could send the secret elsewhere.
+    # The list may be a command's arguments, where any added item could send the secret elsewhere.
     added = [item for item in new if item not in seen]
     if added and is_command(path) and any(isinstance(new[n], str) for n in masked):
         raise _fault(path, _COMMAND)

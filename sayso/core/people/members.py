@@ -48,8 +48,13 @@ class Member(Record):
     name: str
     email: str
     groups: tuple[str, ...] = ()
-    """As the provider names them, so that a change to `oidc.groups` applies at once."""
+    """The groups, under the provider's names.
+
+    They are mapped to Sayso's groups at each use, so that a change to `oidc.groups` applies at
+    once.
+    """
     listed: bool
-    """Whether `name` comes from an entry under `people`. If so, it is lost with that entry."""
+    """Whether `name` comes from an entry under `people`. If so, removing that entry frees the name.
+    """
     former_names: tuple[str, ...] = ()
     renewed_at: datetime

@@ -14,7 +14,7 @@ from sayso.core.wording.text import did_you_mean, union
 
 @dataclass(frozen=True)
 class Roster:
-    """Everyone who can act at one moment. It is out of date from `changes_at`."""
+    """Everyone who can act at one moment. Build a new roster once `changes_at` has passed."""
 
     people: Mapping[str, Principal] = field(default_factory=dict)
     services: Mapping[str, Principal] = field(default_factory=dict)
@@ -111,7 +111,8 @@ class Roster:
 
     def with_members(self, members: Iterable[Member], lasts: float, now: datetime) -> "Roster":
         """Add the provider's people and groups. A membership ends `lasts` seconds after sign-in."""
-        # Without an entry under `people`, a person is named by their address, so that is an alias.
+        # Someone with no entry under `people` is named by their e-mail address. So make each listed
+        # person's address an alias, in case they acted under that name before they were listed.
         people = {
             name: p.but(aliases=union(p.aliases, [folded(p.email)])) if p.email else p
             for name, p in self.people.items()

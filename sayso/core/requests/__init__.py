@@ -1,1 +1,6 @@
-"""A request and how it is decided: its state, the state machine, seats, grants and permissions."""
+"""A request and how it is decided.
+
+Start at `state.py`, and at `machine.py`, the state machine. The other modules cover decisions,
+seats, grants, permissions, revisions and notices, and what search, statistics and `sayso policy
+suggest` read from a request.
+"""

@@ -114,7 +114,11 @@ def given(state: RequestState, masked: MaskedSubject) -> list[Grant]:
 def rules_met(
     grant: Grant, giver: Principal | None, rules: Iterable[Terms], starters: Starters = ()
 ) -> tuple[str, ...]:
-    """Name the `rules` that a grant meets: unchanged since, and still open to its giver's vote."""
+    """Return the names of the `rules` that a grant meets.
+
+    A grant meets a rule only if the rule has not changed since the grant was given, the rule allows
+    grants, and the `giver` could still vote on it.
+    """
     return tuple(
         rule.name
         for rule in rules

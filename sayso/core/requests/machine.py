@@ -41,7 +41,11 @@ def advance(state: RequestState, now: datetime) -> RequestState:
 
 
 def catch_up(state: RequestState, now: datetime) -> RequestState:
-    """Act as `advance`, but do not expire a request whose decision came in time and is unjudged."""
+    """Apply what is due, as `advance` does, unless the request `awaits_worker`.
+
+    A decision that arrived before the deadline must still count, so the request may not expire
+    until a worker has judged that decision.
+    """
     return state if awaits_worker(state, now) else advance(state, now)
 
 
@@ -58,7 +62,10 @@ def awaits_worker(state: RequestState, now: datetime) -> bool:
 
 
 def waits_for_decider(state: RequestState, now: datetime) -> bool:
-    """Tell whether rules are overdue, and each has its votes and waits only for its decider."""
+    """Tell whether the request is past its deadline only because deciders have yet to answer.
+
+    That is so if some rule is overdue, and every overdue rule already has enough votes.
+    """
     overdue = [rule for rule in state.unmet if rule.deadline <= now]
     return bool(overdue) and all(rule.held for rule in overdue)
 
@@ -88,7 +95,8 @@ def next_wake(state: RequestState) -> datetime:
 def _remind(rule: RuleState, opened_at: datetime, now: datetime) -> RuleState:
     if rule.met or not rule.remind_every:
         return rule
-    # Start one short of the quotient and step up, so that rounding agrees with `next_wake`.
+    # Count the reminders that are due. Division could round differently from `next_wake`, so start
+    # one below its result, and step up with the same arithmetic as `next_wake` uses.
     count = max(rule.reminded, int((now - opened_at).total_seconds() / rule.remind_every) - 1)
     while _after(opened_at, rule.remind_every * (count + 1)) <= now:
         count += 1
@@ -146,7 +154,7 @@ def already_settled(state: RequestState) -> Refusal:
 
 
 def is_barred(state: RequestState, voter: Principal) -> bool:
-    """Tell whether a voter with no seat would have one, were self-approval allowed."""
+    """For a voter who has no seat, tell whether a ban on self-approval is the reason."""
     return bool(eligible_rules(state.but(started_by=None, instructed_by=()), voter))
 
 
@@ -268,7 +276,9 @@ def edit(
             rule = _renewed(kept, new)
         else:
             rule = fresh_rule(new, _after(state.opened_at, new.timeout))
-        # If a rule's deadline passed while it was met or did not apply, use the request's deadline.
+        # The edit can bring in a rule whose own deadline has passed: a new rule, or one that had
+        # been met. Give that rule the request's deadline, so that the request does not expire at
+        # once.
         rules.append(rule if rule.deadline > decision.at else rule.but(deadline=state.expires_at))
     state = state.but(rules=tuple(rules), subject=subject, revision=state.revision + 1)
     state = escalate(state, decision.at)
@@ -325,7 +335,7 @@ def use_grant(state: RequestState, decision: Decision) -> RequestState:
 
 
 def _count_seats(state: RequestState, decision: Decision, voter: Principal) -> RequestState:
-    """Count a decision for each rule under which its voter has a seat for it."""
+    """Count a decision under each rule where its voter has a seat, and note whose seat it was."""
     places: dict[str, tuple[str, ...]] = {}
     for rule in eligible_rules(state, voter):
         if seat := seats.free(rule, voter, state.starters):

@@ -32,7 +32,10 @@ class Notice(Record):
 
 
 def announce(state: RequestState) -> RequestState:
-    """Mark the current revision as announced to channels, unless a decider has yet to answer."""
+    """Mark the current revision as announced, so that `due` returns its `opened` notices.
+
+    Nothing is announced while a decider has yet to answer, since people may not be needed.
+    """
     channels = [channel for rule in state.unmet for channel in rule.notify]
     if not state.pending or any(rule.awaits_decider for rule in state.rules):
         return state
@@ -51,7 +54,7 @@ def of_run_outcome(outcome: Event, channels: Iterable[str]) -> list[Notice]:
 
 def of_delegation(event: Event, state: RequestState) -> list[Notice]:
     """Return the notices that tell a deputy, or a seat's new holder, of a waiting request."""
-    if "to" not in event.data or not event.data.get("tell", True):  # An erased one names nobody.
+    if "to" not in event.data or not event.data.get("tell", True):  # An erased event has no `to`.
         return []
     about = Notice(
         id="", kind="delegated", channel="", request_id=state.id, revision=state.revision

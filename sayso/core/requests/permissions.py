@@ -55,7 +55,8 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
     if not mine:
         why_not = f"{_why_not_needed(eligible, person)} It waits for others."
         return Permissions(reject=True, edit=True, why_not=why_not)
-    # Offer a grant only if it helps with an unmet rule. It then covers the met rules too.
+    # Offer "always allow" only if the grant would meet a rule that still needs this person's vote.
+    # Such a grant also covers their other rules, including those that are already met.
     grantable = [r for r in eligible if r.grantable and seats.may_vote(r, person, state.starters)]
     return Permissions(
         approve=True,

@@ -60,7 +60,11 @@ def _recounted(state: RequestState, terms: Terms, roster: Roster) -> RuleState:
 
 
 def _with_vote(state: RequestState, rule: RuleState, vote: Decision, roster: Roster) -> RuleState:
-    """Count a vote if its voter has a seat, or had one by escalation or as a deputy at the time."""
+    """Count an earlier vote under a new or changed rule, if its voter has a seat under that rule.
+
+    Groups are taken from the current roster. Escalations, and whom the voter stood in for, are
+    taken as they were at the time of the vote.
+    """
     voter = next(
         (v for v in roster.named([vote.by]) if (v.name, v.role) == (vote.by, vote.role)), None
     )

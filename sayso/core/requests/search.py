@@ -31,7 +31,7 @@ class Term(NamedTuple):
 
     text: str
     exact: bool
-    """True for a quoted phrase. Otherwise search the stored text with each `EDGE` removed."""
+    """True for a quoted phrase, which matches only whole words. A bare word matches anywhere."""
 
     def is_in(self, stored: str) -> bool:
         return self.text in (stored if self.exact else stored.replace(EDGE, ""))

@@ -1,8 +1,8 @@
 """Seats: who may vote on a rule, and in whose place.
 
 Each person whom a rule names owns one seat. The seat's holder is that person, or whoever the seat
-was reassigned to. The holder's deputy may fill it too. A vote uses up the voter, the holder and the
-owner, so that none of the three counts twice.
+was reassigned to. The holder's deputy may fill it too. Once a vote fills a seat, the voter, the
+holder and the owner all count as having voted on that rule, so that nobody is counted twice.
 """
 
 from typing import NamedTuple

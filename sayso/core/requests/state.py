@@ -162,7 +162,11 @@ class RequestState(Record):
         return tuple(decision for decision in present if decision.action == "approve")
 
     def counts(self, vote: Decision) -> bool:
-        """Whether an approval counted. An editor's does not if no new rule names the editor."""
+        """Tell whether an approval counted towards any rule, or the call needed no rule to be met.
+
+        An edit is stored as an approval. It does not count if the editor has no seat under the
+        rules that match the edited call.
+        """
         return bool(vote.rules or not self.rules)
 
     @property

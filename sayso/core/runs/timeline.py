@@ -120,7 +120,10 @@ def sub_run_started(call_id: str, agent: str, run_id: str) -> NewEvent:
 
 
 def sub_run_request(agent: str, run_id: str, *, pending: bool) -> NewEvent:
-    """Tell a run about a sub-agent's request. No details: the reviewers may be other people."""
+    """Report on a parent's timeline that a sub-agent's request was opened or settled.
+
+    The event has no details, because the parent's reviewers may not be allowed to see that request.
+    """
     if pending:
         return _event("subrun.asked", f"{agent} waits for a person", sub_run_id=run_id)
     return _event("subrun.settled", f"A request of {agent} was settled", sub_run_id=run_id)
@@ -200,7 +203,11 @@ def decision_refused(receipt: Receipt, refusal: Refusal) -> NewEvent:
 
 
 def request_delegated(deputy: str, absent: Sequence[str], *, tell: bool) -> NewEvent:
-    """Say that a deputy can now vote. Pass `tell=False` if the request's own notice tells them."""
+    """Report that a deputy can vote on a request.
+
+    The event causes a `delegated` notice. Pass `tell=False` to send none, if the notice of the
+    request's opening reaches the deputy anyway.
+    """
     verb = "is" if len(absent) == 1 else "are"
     summary = f"{deputy} stands in for {listed(absent, 'and')}, who {verb} away"
     return _event("request.delegated", summary, to=deputy, stands_for=list(absent), tell=tell)

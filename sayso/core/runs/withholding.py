@@ -1,6 +1,7 @@
 """Filtering a run's timeline for a reviewer who was asked about only some of its requests.
 
-Whoever may see a request also sees its call. Other reviewers see only that another team was asked.
+A reviewer who may see a request also sees the events of its call. For any other request, the
+reviewer sees only the line "Another team was asked".
 """
 
 import re
@@ -27,7 +28,11 @@ def stopped_by(request: RequestState) -> str:
 
 
 def with_parent(run_id: str) -> str:
-    """Say why a sub-agent's run stops, without the parent's reason: its reviewers may differ."""
+    """Word the reason for cancelling a sub-agent's run along with its parent.
+
+    The parent's own reason is left out, because the sub-agent's reviewers may not be allowed to
+    read it.
+    """
     return f"cancelled with the run {run_id}, which it worked for"
 
 

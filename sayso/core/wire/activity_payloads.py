@@ -106,7 +106,7 @@ class HandSignal(Record):
 
     name: str
     serial: str
-    """Identifies the signal, also after a reset."""
+    """An id for the signal, which stays the same if the workflow is reset."""
     body: str | None
     """None if the body is over `MAX_SIGNAL_BYTES`."""
 

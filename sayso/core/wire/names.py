@@ -11,7 +11,10 @@ WAKE_SIGNAL = "wake"
 RECORDED = "recorded"
 """The key that marks a decision's signal as already committed to the ledger."""
 WORKFLOW_FORMAT = 2
-"""Raise this when old histories cannot replay. `sayso migrate` then moves the open workflows."""
+"""Increase this when a change to the workflows means that old histories cannot replay.
+
+`sayso migrate` then moves the open workflows to the new format.
+"""
 FORMAT_MARK = f" (sayso format {WORKFLOW_FORMAT})"
 """The suffix of a worker's identity, which records the format in each history."""
 DEFAULT_TASK_QUEUE = "sayso"

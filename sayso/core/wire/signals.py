@@ -30,7 +30,11 @@ def require_decoded(encoding: bytes) -> None:
 
 
 def commit_in(name: str, data: bytes) -> tuple[str, str] | None:
-    """Return the id and status that a signal from Sayso reports, or None if it was sent by hand."""
+    """Read a signal that Sayso sent after a commit. Return None for a signal sent by hand.
+
+    A decision's signal gives the request's id and status. A wake gives the id that it is about, or
+    "" if it names none, with an empty status.
+    """
     try:
         body = json.loads(data) if len(data) < _LONGEST_OWN_SIGNAL else None
     except (ValueError, RecursionError):

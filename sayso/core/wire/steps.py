@@ -56,7 +56,11 @@ class RunTool(Record):
 
     @classmethod
     def once_approved(cls, wait: Wait) -> Self:
-        """Make the step that follows an `approve` signal, without reading who approved."""
+        """Make the step that follows an approval, without an activity to read the ledger.
+
+        The workflow does not know who approved, so `approved_by` is empty. That still selects the
+        lane for approved tools.
+        """
         return cls(summary=wait.summary, approved_by=())
 
     @property

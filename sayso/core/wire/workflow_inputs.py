@@ -24,16 +24,14 @@ class RunInput(KeepsDigits, Record):
     agent: str
     input: str = ""
     input_ref: str | None = None
-    """Refers to the input in the ledger.
-
-    The API always uses this, to keep it out of the history.
+    """A reference to the input in the ledger. The API uses it to keep the input out of the history.
     """
     started_by: str | None = None
     opened_by: str | None = None
     ledger: str | None = None
     """The id of the ledger that the run belongs in."""
     progress: int = 0
-    """Only after continue-as-new: see `Position`."""
+    """The run's `Position.progress`, carried across continue-as-new. It is 0 at the first start."""
     context: JsonObject | None = None
     context_ref: str | None = None
     """Refers to the context in the ledger, in place of `context`."""
@@ -73,6 +71,7 @@ class ExternalInput(KeepsDigits, Record):
     started_by: str | None = None
     opened_by: str | None = None
     claimant: str | None = None
-    """The Temporal run id of a user's workflow. The call is claimed for it as soon as approved."""
+    """If a user's workflow asked: its Temporal run id. Once approved, the call is claimed for it.
+    """
     came_encrypted: bool = False
-    """Whether that workflow has Sayso's codec."""
+    """Whether the user's workflow has Sayso's codec, and so can read an encrypted reply."""

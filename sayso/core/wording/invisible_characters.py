@@ -66,7 +66,10 @@ def replace_invisible(text: str, spell: Callable[[str], str]) -> str:
 
 
 def without_loose_end(text: str) -> str:
-    """Drop a joiner or tag left dangling by a cut, which would otherwise be shown as an escape."""
+    """Drop an invisible joiner or tag character from the end of text that was just shortened.
+
+    With the rest of its word or emoji cut off, `replace_invisible` would spell it out as an escape.
+    """
     return text[:-5] + _LOOSE_END.sub("", text[-5:])
 
 

@@ -23,7 +23,8 @@ _OLD_AND_NEW = (
 _SQL_START = re.compile(
     r"\s*(--|/\*|(select|with|insert|update|delete|merge|create|alter|drop|truncate|grant)\s)", re.I
 )
-# Matching lines takes quadratic time. Longer values are shown whole, before and after.
+# A diff takes quadratic time. A value with more lines than this is not compared: all its old lines
+# are marked as removed, and all its new lines as added.
 _MOST_MATCHED = 500
 _MOST_EDITS = 10
 

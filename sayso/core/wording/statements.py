@@ -92,7 +92,10 @@ def _of_settled(request: RequestState) -> Statement:
 
 
 def status_line(request: RequestState) -> str:
-    """Say how any request stands, as in "Rejected by ana: too much". `of_call` has the rest."""
+    """Give a request's status in one line, as in "Rejected by ana: too much".
+
+    What became of an approved call is left out: `of_call` says that.
+    """
     if request.pending:
         names = approvers(request)
         return f"Pending, with approval so far from {names}" if names else "Pending"
@@ -161,7 +164,8 @@ def queued(*, has_worker: bool = True) -> Statement:
 def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool = True) -> Statement:
     """Say why a decision changed nothing, or may not have arrived."""
     if isinstance(error, Unavailable):
-        # The error names internal servers, which someone with only a link must not learn.
+        # The error names internal servers. Someone who has only a decision link, and has not signed
+        # in, must not learn those.
         cause = str(error).rstrip(".") if signed_in else "Part of Sayso is unreachable"
         return Statement("refused", "Not confirmed", f"{cause}. It is safe to try again.")
     if error.code == "stale":
@@ -208,6 +212,9 @@ def rule_needs(rule: RuleState) -> str:
 
 
 def rule_briefly(rule: RuleState) -> str:
-    """Say whom a rule waits for in a list, as in "for support" or "1 of 2 from finance"."""
+    """Say briefly whom a rule waits for, for a row in a list of requests.
+
+    Examples are "for support" and "1 of 2 from finance".
+    """
     who = listed(asked(rule) or ["anyone"])
     return f"{len(rule.votes)} of {rule.quorum} from {who}" if rule.quorum > 1 else f"for {who}"

@@ -61,7 +61,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def with_reason(outcome: str, reason: str | None) -> str:
-    """Join as in "failed: no key", but do not say "cancelled" before "cancelled by sam"."""
+    """Join an outcome and its reason, as in "failed: no key".
+
+    A reason that already starts with the outcome, such as "cancelled by sam", is returned alone.
+    """
     if not reason:
         return outcome
     return reason if reason.startswith(f"{outcome} ") else f"{outcome}: {reason}"

@@ -68,9 +68,10 @@ def _spelt_out(written: str) -> Iterator[str]:
 
 
 def _normal(path: str) -> str:
-    """Resolve `..` as text.
+    """Normalise a path's `..` segments, without looking at the file system.
 
-    Above a home folder or a variable, assume that it may reach the root.
+    A home folder or a variable is at an unknown depth, so a `..` after one is assumed to reach the
+    root.
     """
     return posixpath.normpath(re.sub(r"^(?:~[^/]*|\*)/(?=.*\.\.)", "../", path))
 
@@ -83,7 +84,7 @@ def _is_in_proc(path: str) -> bool:
     if "/" not in path:
         return False
     path = path.partition("=")[2] if re.match(r"-[\w-]+=", path) else path
-    # /dev/fd is a link into /proc, so `..` after it leads there.
+    # /dev/fd is a symlink into /proc, so a `..` after it leads there.
     through_dev = any(_may_match("dev", name) for name in path.rpartition("/..")[0].split("/"))
     return through_dev or _may_be("proc", path) or bool(_PROCESS_FILE.search(path))
 

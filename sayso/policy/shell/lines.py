@@ -33,8 +33,9 @@ _VARIABLE_NAME = re.compile(rb"\\.|\$\{?(\w+)", re.DOTALL)
 _WHILE_READ = re.compile(rb"while +read(?: +-r)?((?: +\w+)+) *[;\n]\s*do\s")
 _CHANGING_FOLDER = {"cd", "chdir", "pushd", "popd"}
 _ACTS_IN_A_HEREDOC = re.compile(rb"`|\$[([]|\$\{(?!\w+\})|\\\n")
-# Loop variables that no program reads. Programs read names in capitals, and some with underscores,
-# and zsh links `path` to PATH.
+# The names that a `for` loop can set without affecting any program: lower-case letters and digits.
+# Programs read variables whose names are in capitals or have underscores. Names that end in `path`
+# are excluded too, because zsh ties `path` to PATH.
 _OWN_VARIABLE = re.compile(r"(?!\w*path$)[a-z][a-z0-9]*")
 
 
@@ -102,14 +103,22 @@ class _Walk:
         self._words: list[Word] | None = None
         """The words of the command that Bash is still reading here, or None between commands."""
         self._closed: list[Word] | None = None
-        """The words of the last command with a `&>`. Any further word makes the line unclear."""
+        """The words of the last command that had a `&>` redirection.
+
+        Shells disagree about any word that follows the redirection, so such a word makes the line
+        unclear.
+        """
         self._body: range | None = None
         """The text of a here-document that has been opened, which starts on the next line."""
         self._own = own
         """Each variable that a loop sets, and the offset at which that loop ends."""
         self._moved = moved
         self._latest: list[Word] = []
-        """The latest command in this shell. `_moved` covers only the commands before it."""
+        """The words of the latest command in this shell.
+
+        `_moved` says whether a command before this one changed folder. `_has_moved` checks this one
+        too.
+        """
 
     def finish(self, nodes: list[Node], end: int) -> None:
         self._through(nodes, end)
@@ -291,7 +300,10 @@ class _Walk:
             self._check_word_end()
 
     def _test(self, node: Node) -> None:
-        """Read `[ … ]` as the command that it is. `[[ … ]]` can evaluate what it is given."""
+        """Read `[ … ]` as an ordinary command.
+
+        `[[ … ]]` makes the line unclear, because Bash can evaluate its operands as code.
+        """
         for child in node.children:
             if child.type in ("unary_expression", "binary_expression"):
                 self._test(child)

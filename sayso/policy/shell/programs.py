@@ -30,7 +30,11 @@ class Reader:
 
     @cached_property
     def takes(self) -> dict[str, str]:
-        """Each flag's mark: an "=" for each value that it needs, "?" if it may have one, or ""."""
+        """Maps each flag to a mark that says what values it takes.
+
+        The mark has one "=" for each value that the flag needs. It is "?" for an optional value,
+        and "" for none.
+        """
         return {name: mark for name, mark, _ in self._listed}
 
     @cached_property
@@ -82,7 +86,10 @@ def reader_of(words: Sequence[Word]) -> tuple[Reader, Sequence[Word]] | None:
 
 
 def sort(reader: Reader, words: Sequence[Word]) -> Sorted | None:
-    """Sort a reader's words, or return None if one is, or may be, a flag that is not listed."""
+    """Split the words after a program's name into flags' values and operands.
+
+    Return None if any word is, or might expand to, a flag that the program's row does not list.
+    """
     found, rest = Sorted(), iter(words)
     for word in rest:
         if word == Word("--") and not reader.words:
@@ -116,7 +123,10 @@ def matches(word: Word, pattern: str) -> bool:
 def _values(
     reader: Reader, flag: str, attached: str | None, rest: Iterator[Word]
 ) -> list[Word] | None:
-    """Take a flag's values, from its own word and then from `rest`. None if one does not fit."""
+    """Collect a flag's values: any that is `attached`, as in `-n5`, and then words from `rest`.
+
+    Return None if a value is missing, or is not allowed for this flag.
+    """
     values = [] if attached is None else [Word(attached)]
     while len(values) < reader.takes.get(flag, "").count("="):
         if (value := next(rest, None)) is None or not _is_a_value(reader, value):

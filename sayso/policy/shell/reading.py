@@ -83,8 +83,8 @@ def _every_command(text: str, prefixes: Sequence[str], folder: str, or_reads: bo
         if (folder != "." or index in line.moved) and any(map(_is_git, programs)):
             return False
         running += readers or [words]
-    # A listed program that is not in the table can read the environment anyway, so check only lines
-    # with a program from the table.
+    # Check for a leak of the environment only if the line has a program from `programs.toml`. Any
+    # other program is here because the rule lists it, and could read the environment anyway.
     is_known = any(name_of(words) or _mild_name(words) for words in running)
     return not (is_known and may_show_environment(line, running, folder))
 
@@ -97,7 +97,8 @@ def _is_listed(words: Command, prefix: Sequence[str]) -> bool:
         # The rule's own entry has this flag, so it is trusted.
         words, prefix = [words[0], *words[3:]], [prefix[0], *prefix[3:]]
     if prefix[0] == "git" and all(text.startswith("-") for text in prefix[1:]):
-        # The prefix leaves room for git's own flags, such as `-C` and `--git-dir`.
+        # The prefix names no subcommand, so the command could add git's own flags, such as `-C` or
+        # `--git-dir`. Allow only those that `programs.toml` lists.
         given = sort(READERS["git",], words[1:])
         if given is None or not all(word.known for word in given.operands[:1]):
             return len(words) == len(prefix)
@@ -111,7 +112,11 @@ def _mild_name(words: Command) -> tuple[str, ...]:
 
 
 def _wraps_git(words: Command, listed: Sequence[Sequence[str]]) -> bool:
-    """Tell whether a listed wrapper runs git. `env -C` or `find -execdir` can change its folder."""
+    """Tell whether a command that the rule lists is a wrapper, and runs git.
+
+    Git is trusted only in the starting folder, and `env -C` or `find -execdir` can run it
+    elsewhere.
+    """
     named = max(len(each) for each in listed if starts_with(words, each))
     is_wrapper = words[0].text in (*RUNNING["wrappers"], "find")
     return is_wrapper and any(map(_is_git, words[named:]))
@@ -172,9 +177,9 @@ def _replaced(word: Word, mark: str, start: str) -> Word:
 
 
 def split_find(words: Command) -> tuple[Command, list[Command]]:
-    """Split the words of `find` into its own and each `-exec … ;`.
+    """Split `find`'s arguments into its own, and the command of each `-exec … ;`.
 
-    An unclear `-exec` is left in.
+    If the end of an `-exec` is unclear, it and all later words stay among find's own.
     """
     own: list[Word] = []
     started: list[Command] = []

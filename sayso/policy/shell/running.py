@@ -196,7 +196,10 @@ def _may_have(words: Command, flag: str) -> bool:
 
 
 def _may_lead(words: Command, operands: Sequence[str]) -> bool:
-    """Tell whether `operands` may be the command's first. A word after a flag may be its value."""
+    """Tell whether a command's first operands may be `operands`, as `push` is in `git -C a push`.
+
+    A word after a flag could be either that flag's value or an operand, so both readings are tried.
+    """
     matched, after_flag = {0}, False
     for word in words:
         if len(operands) in matched or not matched:

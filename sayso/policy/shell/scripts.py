@@ -10,7 +10,10 @@ from collections.abc import Callable
 
 
 def _regex(end: str) -> str:
-    """Match a regular expression up to `end`. Versions of sed differ on `end` inside brackets."""
+    """Return a pattern for a regular expression in a sed script, up to the delimiter `end`.
+
+    A delimiter inside `[…]` is not accepted, because versions of sed disagree about its meaning.
+    """
     inside = rf"(?:\[:[a-z]+:\]|\[(?![:.=])|\\(?!{end})[^]\n[]|(?!{end})[^]\\\n[])"
     brackets = rf"\[(?:\^|(?!\^))(?:\]|(?!\])){inside}*\]"
     return rf"(?:\\[^\n]|{brackets}|(?!{end})[^\\\n[])*"

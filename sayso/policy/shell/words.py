@@ -10,11 +10,14 @@ _UNQUOTED = re.compile(rb"""(?:\\[^\n]|\$(?![^\s/;|)])|[^\s'"`$|&;<>()\\])*""")
 _QUOTED = re.compile(rb'(?:\\.|\$(?![\w({[@*#?!$=~^+-]|\\\n)|[^\\$`"])*', re.DOTALL)
 _ESCAPED = re.compile(rb"\\(.)")
 _RAW = re.compile(rb"'[^']*'")
-# A shell that lacks $'…' would end it at an escaped quote, and run what follows.
+# A $'…' string with no escaped quote in it. A shell that lacks this syntax would end the string at
+# such a quote, and run what follows.
 _ESCAPES = re.compile(rb"\$'(?:\\[^'\n]|[^\\'])*'")
-# Other forms, such as ${x@P}, ${!x} and ${x[i]}, can run what a variable holds.
+# The forms of variable that are understood. Others, such as ${x@P}, ${!x} and ${x[i]}, can run what
+# a variable holds.
 _VARIABLE = re.compile(rb"\$(?:[A-Za-z_]\w*|[\d@*#?$!])|\$\{\w+(?:(?::?-|##?|%%?)[\w./*-]*)?\}")
-# Bash ends backticks at the next one, whatever the quotes, and unescapes the text in between.
+# A `…` substitution with no backslash, newline or `#` in it. Bash ends it at the next backtick,
+# whatever the quotes, and unescapes its text, so anything more could be parsed differently.
 _BACKTICKS = re.compile(rb"`[^`\\\n#]*`")
 _PATTERN = re.compile(rb"[*?[]|\{(?=.*(?:,|\.\.).*\})|^~(?!/|$)|^=.", re.DOTALL)
 _LITERALS = ("word", "number", "brace_expression", "$")
@@ -34,10 +37,7 @@ class Word(NamedTuple):
     """A shell word, whose value may depend on variables, globs or substitutions."""
 
     text: str
-    """The word's value.
-
-    If that is not `known`, the prefix that every expansion of it starts with.
-    """
+    """The word's value or, if that is not `known`, the text that all its expansions start with."""
     known: bool = True
     single: bool = True
     """Whether it stays one word. A glob or an unquoted variable may become several."""
@@ -52,9 +52,9 @@ ANYTHING = Word("", known=False, single=False)
 
 
 def read_word(node: Node, source: bytes, enter: Callable[[Node], None]) -> Word:
-    """Work out a word's value, and `enter` each substitution and variable in it.
+    """Work out a word's value, or raise `Unclear`.
 
-    Raises `Unclear`.
+    `enter` is called with the node of each substitution and variable in the word.
     """
     pieces: list[bytes | None] = []
     # In `bare`, each quoted character is replaced by "x".

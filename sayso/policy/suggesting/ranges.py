@@ -16,7 +16,11 @@ _IS_A_PATH = re.compile(r"path$|^file(name)?$", re.IGNORECASE)
 
 
 def ranges_around(earlier: Sequence[Precedent]) -> tuple[str, list[str]] | None:
-    """Return a condition that no refused call meets, and the arguments that it leaves free."""
+    """Write a condition that fits the approved calls, and that no rejected or edited call meets.
+
+    Return it with the names of the arguments that it does not restrict, or None if there is no such
+    condition.
+    """
     approved = [each for each in earlier if each.approved]
     refused = [each for each in earlier if not each.approved]
     keys = sorted({key for each in approved for key in each.call.arguments})

@@ -33,11 +33,14 @@ class Suggestion(Record):
     rule: JsonObject
     """The rule as it would be written in the config."""
     narrow: dict[str, str]
-    """The ask rules that would override it, each with a new `when` that excludes its calls."""
+    """Maps each ask rule that would override this rule to the `when` that it should have instead.
+
+    Ask beats allow, so the new `when` excludes the calls that this rule allows.
+    """
     asked_by: tuple[str, ...]
     prompts_saved: int
     decisions: int
-    """How many decisions there are about its tool and agent."""
+    """How many past decisions there are on this agent's calls to this tool."""
     later_decisions: int
     """How many of the latest decisions were kept back to test the rule."""
     later_saved: int
@@ -128,7 +131,12 @@ class _Trial:
         self._asked = {at: v for at, v in enumerate(verdicts) if v.effect == "ask"}
 
     def results(self) -> Iterator[Suggestion | str]:
-        """Yield each candidate's suggestion or reason for failing. Nothing if policy never asks."""
+        """Try each candidate rule, and yield a `Suggestion` or the reason why it is unsuitable.
+
+        The last item is always a general reason, which `suggest` reports if there was no candidate.
+        If the current policy would ask about none of the tool's calls, there is no prompt to save,
+        and nothing is yielded.
+        """
         if not self._asked:
             return
         # A rule that cannot be written, say for a name with a comma in it, is not suggested.

@@ -45,7 +45,7 @@ class Schema:
         return _fault(error, arguments, "arguments") if error else None
 
     def faults(self, value: JsonObject, most: int, whole: str) -> list[Fault]:
-        """Return the first few faults. `whole` names the value, for a fault of no one field."""
+        """Return up to `most` faults. A fault of the value as a whole gets `whole` as its field."""
         errors: list[ValidationError] = []
 
         def is_last(error: ValidationError) -> bool:
@@ -62,12 +62,12 @@ class Schema:
         return Fault("schema", place, f"The schema of {self._tool} is too deep to check.")
 
     def parsed(self, arguments: JsonObject) -> JsonObject:
-        """Return the arguments with JSON that was sent as text parsed, where a server would.
+        """Parse the arguments that were sent as JSON text, as an MCP server would.
 
         Text is parsed wherever the schema accepts no string. In a top-level argument that accepts a
         string too, only lists, objects and null are parsed.
 
-        Raises `Invalid` or `TooLarge` if such text breaks the rules that all arguments keep.
+        Raises `Invalid` or `TooLarge` if the parsed value breaks the limits on all arguments.
         """
         return json_text.parsed(self._root, arguments)
 
@@ -83,7 +83,7 @@ class Schema:
 
 def _fault(error: ValidationError, value: JsonObject, whole: str) -> Fault:
     place = ".".join(map(str, error.path)) or whole
-    # The message starts with the value, which may be long, and ends with the fault.
+    # A long message is cut at its start, which quotes the value. Its end says what is wrong.
     text = scrub(error.message[-5000:], mask(value)[1][:1000])
     kind = "missing" if error.validator == "required" else str(error.validator)
     return Fault(kind, place, f"{text}." if len(text) < 400 else f"…{text[-300:]}.")

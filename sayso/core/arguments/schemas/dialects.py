@@ -1,4 +1,4 @@
-"""Bringing a schema of any dialect into normal form.
+"""Rewriting a JSON Schema of any dialect into the normal form that `nodes.py` describes.
 
 A keyword is recognised by the shape of its value, since `$schema` is often absent or wrong. A
 keyword that cannot be read is dropped, and the others are still checked.
@@ -48,7 +48,9 @@ _KEYWORDS = (
     *("$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf", "not", "if", "then"),
     *("else", "unevaluatedProperties", "unevaluatedItems", "format"),
 )
-# Each value governs the members that its key does not name. If the key is dropped, so is the value.
+# `additionalProperties` applies to whatever `properties` does not list, and likewise for the other
+# pairs. So if the first keyword of a pair is dropped as unreadable, the second must be dropped too,
+# or it would apply to every member.
 _REST = {
     "properties": "additionalProperties",
     "patternProperties": "additionalProperties",
@@ -62,7 +64,8 @@ class _Unreadable(Exception):
 
 def normalized(schema: JsonObject) -> Node:
     dialect = str(schema.get("$schema"))
-    # The registry holds this schema alone and has no way to retrieve, so nothing is fetched.
+    # The registry holds only this schema and has no `retrieve` function, so a `$ref` to a URL is
+    # never fetched.
     root = _specification(dialect).create_resource(schema)
     registry = Registry().with_resource("", root)
     with suppress(AttributeError, TypeError, ValueError):  # The id is no URI.
@@ -75,9 +78,10 @@ def _specification(dialect: str) -> Any:
 
 
 class _Reader:
-    """Turns a schema into nodes. With `exact`, it raises `_Unreadable` instead of loosening one.
+    """Turns a schema into nodes, dropping or loosening the keywords that it cannot read.
 
-    Schemas under `not` and `if` need that, since loosening one of them makes the whole stricter.
+    With `exact`, it raises `_Unreadable` instead. Schemas under `not`, `if` and `contains` are read
+    that way, since loosening them could make the whole schema stricter.
     """
 
     def __init__(self, dialect: str, *, exact: bool) -> None:
@@ -132,7 +136,9 @@ class _Reader:
         types = node.get("type", TYPES)
         if "enum" in node and not any(has_type(each, types) for each in node["enum"].types):
             self._allow_loosening()
-            del node["enum"]  # Such as the choices for a list's items, put on the list.
+            # No choice has an allowed type, as when the `enum` for a list's items was put on the
+            # list.
+            del node["enum"]
         if "oneOf" in node and not self._exact:
             # Generators write `oneOf` for any union, though its members may overlap.
             node["allOf"] = [*node.get("allOf", ()), {"anyOf": node.pop("oneOf")}]
@@ -215,7 +221,7 @@ def _modern(schema: JsonObject) -> JsonObject:
 
 
 def _is_nullable(schema: JsonObject) -> bool:
-    """Tell whether a schema offers null in a way that its other keywords would overrule."""
+    """Tell whether a schema is meant to allow null, though its `type` or `enum` may forbid it."""
     types = schema.get("type")
     return (
         schema.get("nullable") is True

@@ -56,7 +56,8 @@ class _Parser:
     def _text(self, text: str, nodes: list[Node], depth: int) -> Any:
         types = {type for node in nodes for type in types_taken(node, self._known)}
         if "string" in types:
-            # Text fits, and still the SDK parses an argument that could be something else.
+            # The schema accepts a string here. Even so, MCP's SDK parses a top-level argument as a
+            # list, an object or null, if the schema accepts that too.
             if depth > 1 or not (types & _CONTAINERS or _is_formatted(nodes)):
                 return text
             types &= {*_CONTAINERS, "null"}
@@ -68,7 +69,8 @@ class _Parser:
             return text
         if not fits:
             return text
-        # To leave text with a repeated key or a NaN as it is would let the server parse it.
+        # Raise for a repeated key or a NaN. If such text were passed on unparsed, the server would
+        # parse it into a value that policy never saw.
         value = parse_json(text, _WHAT)
         check_shape(value, _WHAT)
         self.changed = True
@@ -76,7 +78,10 @@ class _Parser:
 
 
 def _members(branches: list[Node], key: str) -> list[Node]:
-    """Return the nodes that declare a member, or else those that say something of it."""
+    """Return the schemas for an object's member `key`.
+
+    Those under `properties` are preferred to `patternProperties` and `additionalProperties`.
+    """
     declared = [each["properties"][key] for each in branches if key in each.get("properties", ())]
     if declared:
         return declared
@@ -86,7 +91,11 @@ def _members(branches: list[Node], key: str) -> list[Node]:
 
 
 def _is_formatted(nodes: list[Node]) -> bool:
-    """Tell whether all text here is of some kind, such as a date, that `"null"` is not."""
+    """Tell whether every string that is allowed here must have a `format`, or be in an `enum`.
+
+    If so, the text `"null"` is not a valid string here, and can only mean JSON's null. An `enum`
+    that lists `"null"` does not count.
+    """
     return all(
         "null" not in node["enum"] if "enum" in node else "format" in node
         for node in in_place(*nodes)

@@ -26,7 +26,7 @@ from sayso.core.arguments.schemas.patterns import Pattern
 
 Errors = Iterator[ValidationError]
 
-# Servers forgive this much, so that 0.1 + 0.2 is a multiple of 0.1.
+# The rounding error that `multipleOf` tolerates, as servers do: 0.1 + 0.2 is a multiple of 0.1.
 _ROUNDING = Fraction(1, 10**9)
 _followed: ContextVar[dict[tuple[Reference, int], ValidationError | None]] = ContextVar("followed")
 
@@ -42,7 +42,10 @@ def first_error(
 
 
 def _name_of(value: Any) -> str:
-    """Name a value. Spelling out a large one for each member of a union would be slow."""
+    """Refer to a value in an error message, as "the list", "the object" or its `repr`.
+
+    Printing a large list or object, once for each option of a union, would be slow.
+    """
     return {"array": "the list", "object": "the object"}.get(type_of(value)) or repr(value)
 
 
@@ -59,7 +62,8 @@ def _enum(validator: Any, choices: Choices, value: Any, node: Node) -> Errors:
 
 def _multiple_of(validator: Any, step: float, value: Any, node: Node) -> Errors:
     if type_of(value) in ("integer", "number"):
-        # Through text, since the float nearest to 19.99 is no multiple of that nearest to 0.01.
+        # Convert through `str` to get the decimal as it was written. In binary floats, 19.99 is not
+        # a multiple of 0.01.
         exact = Fraction(str(step))
         rest = Fraction(str(value)) % exact
         if min(rest, exact - rest) > _ROUNDING:
@@ -154,7 +158,7 @@ def _ref(validator: Any, reference: Reference, value: Any, node: Node) -> Errors
     """Follow a reference once for each value, or a recursive union takes exponential time."""
     followed, key = _followed.get(), (reference, id(value))
     if key not in followed:
-        followed[key] = None  # A reference that leads back to itself says nothing.
+        followed[key] = None  # If the reference loops back to here, it passes.
         followed[key] = next(validator.descend(value, reference.target), None)
     if error := followed[key]:
         # A copy, since each caller on the way up adds to the path.

@@ -52,7 +52,7 @@ def has_type(type: str, types: Iterable[str]) -> bool:
 
 
 def canonical(value: Any) -> str:
-    """Spell a value so that equal ones read the same: 1 and 1.0 do, and `true` does not.
+    """Return a lookup key that is the same for equal JSON values: 1 equals 1.0, but not `true`.
 
     The key is text because a sender can choose numbers whose hashes all collide.
     """
@@ -98,7 +98,10 @@ def of_item(node: Node, index: int) -> list[Node]:
 
 
 def types_taken(node: Node, known: dict[int, frozenset[str]]) -> frozenset[str]:
-    """Return the types that a value may have. `known` keeps the answers, and ends loops."""
+    """Return the JSON types that a node accepts.
+
+    `known` caches the answer for each node, which also stops a loop of references.
+    """
     if id(node) not in known:
         known[id(node)] = TYPES
         types = frozenset(type for type in TYPES if has_type(type, node.get("type", TYPES)))

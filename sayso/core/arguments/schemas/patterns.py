@@ -20,7 +20,10 @@ _AS_ASCII = {
 
 
 class Pattern:
-    """Matches in linear time. Python's `re` can hold a process for hours on a short text."""
+    """A regular expression that matches in linear time, using Pydantic's Rust engine.
+
+    Python's `re` backtracks, so a bad pattern could block a process for hours on a short text.
+    """
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -40,10 +43,10 @@ class Pattern:
 def compiled(source: str) -> Pattern | None:
     """Compile a pattern. Give None if it needs backtracking, or engines disagree about it."""
     if re.fullmatch(r"/.*/[a-z]*", source):
-        return None  # JavaScript's and PHP's delimiters, or else slashes to match.
+        return None  # The slashes could be delimiters, as in JavaScript, or literal.
     for members in _CLASS.findall(_ESCAPE.sub("x", source)):
         if not members or any(sign in members for sign in ("[", "&&", "--", "~~")):
-            return None  # Operations on sets to some engines, and plain characters to others.
+            return None  # Some engines read these as set operations, and others as literal.
     try:
         return Pattern(source)
     except SchemaError:
