@@ -66,7 +66,7 @@ class Run(ReplyBody):
     output: Masked | None = None
     """The agent's final answer."""
     error: Masked | None = None
-    """Why the run failed or was cancelled."""
+    """Why the run failed, was cancelled or is stuck, or why its model is being retried."""
     started_by: str | None = None
     """Who started the run, or the person for whom a service started it."""
     opened_by: str | None = None

@@ -16,7 +16,7 @@ from sayso.services.decisions import decide
 
 router = v1_router("requests")
 
-_DECISION: dict[str, Any] = {
+_MAY_BE_QUEUED: dict[str, Any] = {
     "response_model": Request,
     "responses": {
         202: {
@@ -70,7 +70,7 @@ async def get_request(
     return Request.of(await request_reads.await_call(runtime, request, wait_call))
 
 
-@router.post("/requests/{id}/approve", **_DECISION)
+@router.post("/requests/{id}/approve", **_MAY_BE_QUEUED)
 async def approve(runtime: RuntimeDep, caller: Caller, id: str, body: Approval) -> Response:
     """Approve a call, optionally with edited `arguments` or with a `grant`.
 
@@ -80,19 +80,19 @@ async def approve(runtime: RuntimeDep, caller: Caller, id: str, body: Approval) 
     return await _decide(runtime, id, caller, body)
 
 
-@router.post("/requests/{id}/reject", **_DECISION)
+@router.post("/requests/{id}/reject", response_model=Request)
 async def reject(runtime: RuntimeDep, caller: Caller, id: str, body: Rejection) -> Response:
     """Reject a call, or decline to answer a question. One rejection settles the request."""
     return await _decide(runtime, id, caller, body)
 
 
-@router.post("/requests/{id}/reply", **_DECISION)
+@router.post("/requests/{id}/reply", **_MAY_BE_QUEUED)
 async def answer(runtime: RuntimeDep, caller: Caller, id: str, body: Reply) -> Response:
     """Answer a question: with `answer` for text, or with `value` for a form or several choices."""
     return await _decide(runtime, id, caller, body)
 
 
-@router.post("/requests/{id}/reassign", **_DECISION)
+@router.post("/requests/{id}/reassign", response_model=Request)
 async def reassign(runtime: RuntimeDep, caller: Caller, id: str, body: Reassignment) -> Response:
     """Hand the caller's seat on a request to someone else, under rules with `delegation`.
 

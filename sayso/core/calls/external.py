@@ -95,7 +95,7 @@ class NewRequest(KeepsDigits, Input):
     twice.
     """
     claim: StrictBool = Field(False, description="Claim it at once if policy plainly allows it.")
-    """If the call is claimed, the reply has `claimed: true`."""
+    """If policy allows the call without asking, claim it too. The reply has `claimed: true`."""
     claim_id: Id | None = None
     """The id of that claim, as for the claim route."""
     may_ask: StrictBool = Field(True, description="If false, a call that would ask gets 409.")
@@ -106,7 +106,7 @@ class NewRequest(KeepsDigits, Input):
     task: str | None = Field(None, description="What the agent was asked to do.")
     """What the agent was asked to do. Reviewers see the first 2,000 characters."""
     last_words: str | None = Field(None, description="What the model said as it made the call.")
-    """Reviewers see the first `TASK_CHARS` characters of this, and of `task`."""
+    """What the model said as it made the call. Reviewers see the first 2,000 characters."""
     preview: str | None = Field(None, description="What the call would do, in words or as a diff.")
     context: JsonObject | None = Field(None, description="Policy trusts it. Services and admins.")
     """Up to 16 KiB for rules and reviewers. Policy trusts it, so only a service or an admin may
