@@ -11,15 +11,14 @@ from temporalio.testing import WorkflowEnvironment
 
 from sayso.core.errors import Unavailable
 from sayso.runtime.temporal.payloads import CONVERTER
+from tests.support.dynamic_config import temporal_with
 from tests.support.programs import time_skipping_server
-from tests.support.servers import PgBouncer, Postgres, TemporalServer
+from tests.support.servers import PgBouncer, Postgres
 
 # Each test process imports every library, and the collector would keep walking through them all.
 gc.set_threshold(50_000, 20)
 # Temporal's servers, which are written in Go, then use more memory and less CPU.
 os.environ.setdefault("GOGC", "400")
-# By default Temporal fires no timer and retries no activity in less than a second.
-PROMPT_TIMERS = '--dynamic-config-value=history.timerProcessorMaxTimeShift="10ms"'
 
 
 def pytest_addoption(parser):
@@ -65,7 +64,7 @@ def quick_uvicorn():
 
 @pytest.fixture(scope="session")
 def temporal_server(tmp_path_factory):
-    with TemporalServer(tmp_path_factory.mktemp("temporal"), extra_args=[PROMPT_TIMERS]) as server:
+    with temporal_with(tmp_path_factory.mktemp("temporal")) as server:
         yield server
 
 
@@ -106,7 +105,10 @@ def ledger_url(request):
 
 @pytest.fixture
 async def time_skipping(stacks):
-    """Time keeps its usual pace until `await time_skipping.sleep(...)` skips it."""
+    """Time keeps its usual pace until `await time_skipping.sleep(...)` skips it.
+
+    Do not restart a worker on this server. It never hands a stopped worker's tasks to another.
+    """
     async with await WorkflowEnvironment.start_time_skipping(
         test_server_existing_path=str(time_skipping_server()), data_converter=CONVERTER
     ) as environment:

@@ -18,7 +18,7 @@ DELEGATE = call("clerk", task="Refund A1.")
 def url(postgres):
     url = postgres.new_database()
     with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(f"ALTER DATABASE {connection.info.dbname} SET lock_timeout = 1000")
+        connection.execute(f"ALTER DATABASE {connection.info.dbname} SET lock_timeout = 300")
     return url
 
 
@@ -58,8 +58,9 @@ async def test_a_call_does_not_start_after_a_cancel_that_came_in_the_outage(
 
 @pytest.mark.parametrize("first", [REFUND, DELEGATE], ids=["tool", "sub-agent"])
 async def test_a_deny_rule_that_came_in_the_outage_stops_the_call(
-    sayso, shop, url, caplog, tmp_path, first
+    sayso, shop, url, caplog, tmp_path, monkeypatch, first
 ):
+    monkeypatch.setattr("sayso.runtime.live.reloading._SETTLE_SECONDS", 0.05)
     (file := tmp_path / "sayso.yaml").write_text("default: allow\n")
     stack = await sayso(
         agent(shop, first), database_url=url, default="allow", files={"worker": file}

@@ -244,7 +244,10 @@ async def test_a_reset_revives_a_failed_run_without_paying_again(sayso, shop):
     assert shop.refunds == [300]
 
 
-async def test_cancelling_waits_for_a_tool_that_has_started_and_records_it(sayso, shop):
+async def test_cancelling_waits_for_a_tool_that_has_started_and_records_it(
+    sayso, shop, monkeypatch
+):
+    monkeypatch.setattr("sayso.services.runs.CONFIRM_SECONDS", 0.3)
     slow = Slow()
     stack = await sayso(shop.agent(call("pay"), tools=[slow.tool]), default="allow")
     run = await stack.start()

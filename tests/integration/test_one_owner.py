@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from unittest.mock import AsyncMock
 
 import pytest
@@ -112,6 +113,8 @@ async def test_a_cancel_before_the_claim_keeps_the_approval_and_runs_nothing(say
 async def test_a_decision_is_final_with_no_worker_and_its_lost_signal_is_sent_again(
     sayso, shop, monkeypatch, database_url
 ):
+    monkeypatch.setattr("sayso.ledger.db.database._SENT_WITHIN", timedelta(seconds=0.3))
+    monkeypatch.setattr("sayso.runtime.temporal.courier._RESEND_SECONDS", 0.1)
     stack = await sayso(shop.agent(REFUND), database_url=database_url)
     request = await stack.pending(run := await stack.start())
     await stack.stop_worker()

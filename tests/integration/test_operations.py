@@ -6,7 +6,6 @@ import io
 import json
 import re
 import subprocess
-from datetime import timedelta
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -141,13 +140,13 @@ class BadDeploy:
         raise RuntimeError("a bug")
 
 
-async def test_a_run_whose_task_keeps_failing_is_stuck_until_it_is_mended(sayso, shop):
+async def test_a_run_whose_task_keeps_failing_is_stuck_until_it_is_mended(
+    sayso, shop, short_workflow_tasks
+):
     stack = await sayso(shop.agent(REFUND))
     queue, runner = stack.settings.task_queue, UnsandboxedWorkflowRunner()
-    # As an operator would start it. Each failed task lasts until its timeout, so that is short.
     run, start = f"by-hand-{stack.port}", {"agent": "support", "input": "Go."}
-    options = {"id": run, "task_queue": queue, "task_timeout": timedelta(seconds=2)}
-    await stack.temporal.start_workflow("sayso.run", start, **options)
+    await stack.temporal.start_workflow("sayso.run", start, id=run, task_queue=queue)
     await eventually(lambda: stack.ledger.runs.get(run))
     request = await stack.pending(run)
     await stack.stop_worker()
@@ -190,7 +189,7 @@ async def test_metrics_count_what_the_ledger_holds(sayso, shop, database_url):
 async def test_the_audit_export_has_each_call_and_keeps_cells_as_text(
     sayso, shop, database_url, monkeypatch
 ):
-    monkeypatch.setattr("sayso.ledger.audit.audit._BATCH", 2)
+    monkeypatch.setattr("sayso.ledger.audit.export._BATCH", 2)
     turn = [call("find_order", order_id="A1"), call("=cmd|' /C calc'!A0"), call("007")]
     stack = await sayso(shop.agent(turn, REFUND), rules=RULES, database_url=database_url)
     run = await stack.start(by="dee")

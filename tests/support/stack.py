@@ -200,8 +200,7 @@ class Stack(Deployment):
         options = {
             "graceful_shutdown_timeout": timedelta(0),
             "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
-            # The time-skipping server never hands a stopped worker's sticky tasks to another.
-            "max_cached_workflows": 0 if self._clock else 1000,
+            "max_cached_workflows": 1000,
             **options,
         }
         await self._worker.enter_async_context(

@@ -97,6 +97,7 @@ async def test_usage_is_what_the_provider_counted_and_the_limit_stops_the_next_t
 
 async def test_every_way_to_end_is_posted_once_signed_and_retried(sayso, shop, monkeypatch):
     monkeypatch.setattr(notify, "PAUSES", (0.01, 0.01))
+    monkeypatch.setattr("sayso.runtime.jobs.run_outcomes._PASS_SECONDS", 0.1)
     helper = Agent("helper", scripted("Helped."))
     turns = call("helper", task="Help"), answer()
     typed = Agent("typed", scripted(*turns), tools=[helper], output_type=Receipt)

@@ -15,9 +15,9 @@ from sayso.ledger.calls.claims import Claims
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.temporal.payloads import CONVERTER
+from tests.support.dynamic_config import temporal_with
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions
-from tests.support.servers import TemporalServer
 from tests.support.shop import REFUND, echo, told
 from tests.support.stack import eventually
 
@@ -41,8 +41,7 @@ def three_levels(shop):
 
 @pytest.fixture(scope="module")
 async def short_histories(tmp_path_factory):
-    limit = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=25"]
-    with TemporalServer(tmp_path_factory.mktemp("temporal"), extra_args=limit) as server:
+    with temporal_with(tmp_path_factory.mktemp("temporal"), suggestContinueAsNew=25) as server:
         yield await Client.connect(server.address, data_converter=CONVERTER)
 
 

@@ -8,6 +8,12 @@ from tests.support.mail_server import MailServer
 from tests.support.slack_server import SlackServer
 
 
+@pytest.fixture(autouse=True)
+def quick_jobs(monkeypatch):
+    for job in ("cards", "deputies"):
+        monkeypatch.setattr(f"sayso.runtime.jobs.{job}._PASS_SECONDS", 0.1)
+
+
 @pytest.fixture
 async def slack():
     async with SlackServer() as server:

@@ -26,6 +26,9 @@ ALLOW = {"tool": "pay", "effect": "allow"}
 @pytest.fixture
 async def stack(sayso, books, tmp_path, monkeypatch):
     monkeypatch.setattr(reloading, "_SETTLE_SECONDS", 0.05)
+    monkeypatch.setattr(reloading, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr("sayso.runtime.live.processes._REFRESH_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.runtime.jobs.cards._PASS_SECONDS", 0.1)
     files = {role: tmp_path / f"{role}.yaml" for role in ("api", "worker")}
     for file in files.values():
         file.write_text(json.dumps(BASE) + "\n")

@@ -11,7 +11,7 @@ from sayso.core.errors import Unreadable
 from sayso.core.wire.workflow_inputs import RunInput
 from sayso.ledger import Ledger
 from sayso.ledger.db import schema
-from sayso.ledger.db.keys import Keys, new_key
+from sayso.ledger.db.crypto_keys import Keys, new_key
 from sayso.ledger.maintenance.rotation import Rotation
 from sayso.ledger.queries import searching
 from tests.support.histories import closed
@@ -85,7 +85,7 @@ async def test_a_key_is_turned_on_and_then_rotated_while_runs_wait(
 
 
 async def test_a_worker_without_the_key_leaves_runs_waiting_for_one_that_has_it(
-    sayso, shop, caplog
+    sayso, shop, caplog, short_workflow_tasks
 ):
     stack = await sayso(shop.agent(REFUND))
     request = await stack.pending(waiting := await stack.start())

@@ -14,7 +14,7 @@ from sayso import Client as SaysoClient
 from sayso import ConfigError, Unavailable
 from sayso.dev.ports import is_listening
 from sayso.hosting import encryption_codec, run_api, run_worker
-from sayso.ledger.db.keys import new_key
+from sayso.ledger.db.crypto_keys import new_key
 from sayso.runtime.temporal.connection import Temporal
 from tests.support import own_client
 from tests.support.docs import blocks
@@ -78,7 +78,7 @@ async def test_sayso_runs_in_a_users_process_with_their_codec_and_interceptor(
 
 
 async def test_a_run_waits_while_its_worker_lacks_the_codec(
-    site, sayso, shop, temporal_server, caplog
+    site, sayso, shop, temporal_server, caplog, short_workflow_tasks
 ):
     stack = await sayso(shop.agent(REFUND), on=await Client.connect(temporal_server.address))
     request = await stack.pending(run := await stack.start())
