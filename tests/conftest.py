@@ -11,9 +11,8 @@ from temporalio.testing import WorkflowEnvironment
 
 from sayso.core.errors import Unavailable
 from sayso.runtime.temporal.payloads import CONVERTER
-from tests.support.dynamic_config import temporal_with
 from tests.support.programs import time_skipping_server
-from tests.support.servers import PgBouncer, Postgres
+from tests.support.servers import PROMPT_TIMERS, PgBouncer, Postgres, TemporalServer
 
 # Each test process imports every library, and the collector would keep walking through them all.
 gc.set_threshold(50_000, 20)
@@ -64,7 +63,9 @@ def quick_uvicorn():
 
 @pytest.fixture(scope="session")
 def temporal_server(tmp_path_factory):
-    with temporal_with(tmp_path_factory.mktemp("temporal")) as server:
+    # Otherwise the figures for a task queue's backlog are up to 5 s old.
+    config = PROMPT_TIMERS | {"matching.TaskQueueInfoByBuildIdTTL": "100ms"}
+    with TemporalServer(tmp_path_factory.mktemp("temporal"), dynamic_config=config) as server:
         yield server
 
 
@@ -138,10 +139,7 @@ def sayso(temporal, tmp_path, stacks):
         client, now = (on, None) if isinstance(on, Client) else (on.client, on.get_current_time)
         stack = Stack(client, tmp_path / uuid.uuid4().hex[:6], agents, config, database_url, now)
         stacks.append(stack)
-        await stack.start_api()
-        await stack.start_worker()
-        await stack.runtime.processes.refresh()
-        return stack
+        return await stack.open()
 
     yield start
     for stack in stacks:

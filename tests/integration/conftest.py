@@ -5,6 +5,7 @@ import pytest
 from temporalio.client import Client
 
 from sayso.workflows import calling
+from tests.support.stack import Stack
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +17,23 @@ def quick_activity_retries(monkeypatch):
 
 @pytest.fixture
 def short_workflow_tasks(monkeypatch):
-    """A workflow task that keeps failing is retried only when it times out, by default in 10 s."""
+    """Retry in 1 s, instead of 10, a workflow task that keeps failing or whose worker stopped."""
     start = partialmethod(Client.start_workflow, task_timeout=timedelta(seconds=1))
     monkeypatch.setattr(Client, "start_workflow", start)
+
+
+@pytest.fixture(scope="module")
+async def shared_sayso(temporal, tmp_path_factory):
+    """Like `sayso`, for a module's own `stack` fixture. Its tests see what earlier ones left."""
+    stacks = []
+
+    async def start(*agents, **config):
+        stacks.append(stack := Stack(temporal, tmp_path_factory.mktemp("sayso"), agents, config))
+        return await stack.open()
+
+    yield start
+    try:
+        assert [fault for stack in stacks for fault in stack.faults()] == []
+    finally:
+        for stack in stacks:
+            await stack.close()

@@ -14,11 +14,10 @@ from sayso.core.errors import NotFound
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.temporal.payloads import CONVERTER
-from tests.support.dynamic_config import temporal_with
 from tests.support.flag import Flag
 from tests.support.histories import executions, marks, until_asleep
 from tests.support.model_servers import Loopback, Reply
-from tests.support.servers import Postgres
+from tests.support.servers import PROMPT_TIMERS, Postgres, TemporalServer
 from tests.support.shop import REFUND, told
 from tests.support.stack import PEOPLE, eventually
 
@@ -29,7 +28,8 @@ LIMIT = 500
 async def short_histories(tmp_path_factory):
     """A server that terminates a workflow at a hundredth of the usual number of events."""
     limits = {"suggestContinueAsNew": 40, "warn": 100, "error": LIMIT}
-    with temporal_with(tmp_path_factory.mktemp("temporal"), **limits) as server:
+    config = PROMPT_TIMERS | {f"limit.historyCount.{k}": v for k, v in limits.items()}
+    with TemporalServer(tmp_path_factory.mktemp("temporal"), dynamic_config=config) as server:
         yield await Client.connect(server.address, data_converter=CONVERTER)
 
 

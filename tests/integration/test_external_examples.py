@@ -5,6 +5,8 @@ import os
 import sys
 from contextlib import asynccontextmanager
 
+import pytest
+
 from tests.support.docs import EXAMPLES
 from tests.support.model_servers import ModelServer
 from tests.support.shop import REFUND
@@ -16,6 +18,11 @@ NO_TRACING = {
     "LANGCHAIN_TRACING_V2": "false",
 }
 EDIT = {"order_id": "A1", "amount": 120}
+
+
+@pytest.fixture(scope="module")
+async def stack(shared_sayso):
+    return await shared_sayso()
 
 
 @asynccontextmanager
@@ -45,8 +52,7 @@ async def waiting(stack, example, **settings):
         await printed
 
 
-async def test_langgraph_runs_the_edit_and_tells_the_model_of_a_rejection(sayso):
-    stack = await sayso()
+async def test_langgraph_runs_the_edit_and_tells_the_model_of_a_rejection(stack):
     async with waiting(stack, "langgraph/agent.py") as (request, printed):
         await stack.approve(request, arguments=EDIT)
         assert await printed == "Refunded 120.00 on A1."
@@ -55,8 +61,7 @@ async def test_langgraph_runs_the_edit_and_tells_the_model_of_a_rejection(sayso)
         assert await printed == "Rejected by ana, and not run: Too much"
 
 
-async def test_langgraph_waits_by_interrupt_and_goes_on_in_another_process(sayso, tmp_path):
-    stack = await sayso()
+async def test_langgraph_waits_by_interrupt_and_goes_on_in_another_process(stack, tmp_path):
     settings = {"SAYSO_URL": stack.url, "SAYSO_TOKEN": await stack.token("backend"), **NO_TRACING}
     env = os.environ | settings | {"PYTHONPATH": str(EXAMPLES / "langgraph")}
 
@@ -80,8 +85,7 @@ async def test_langgraph_waits_by_interrupt_and_goes_on_in_another_process(sayso
     assert (await stack.request(first))["call_status"] == "succeeded"
 
 
-async def test_pydantic_ai_tells_reviewers_its_task_and_the_model_of_a_rejection(sayso):
-    stack = await sayso()
+async def test_pydantic_ai_tells_reviewers_its_task_and_the_model_of_a_rejection(stack):
     with ModelServer(REFUND, REFUND, lambda seen: seen.results[-1]) as model:
         async with waiting(stack, "pydantic_ai/agent.py", **model.environment) as (first, printed):
             await stack.reject(first, reason="Too much")
@@ -93,8 +97,7 @@ async def test_pydantic_ai_tells_reviewers_its_task_and_the_model_of_a_rejection
     assert first["session"] and first["session"] == second["session"]
 
 
-async def test_openai_agents_tells_the_model_of_a_rejection_and_runs_the_edit(sayso):
-    stack = await sayso()
+async def test_openai_agents_tells_the_model_of_a_rejection_and_runs_the_edit(stack):
     with ModelServer(REFUND, REFUND, lambda seen: seen.results[-1]) as model:
         async with waiting(stack, "openai_agents/agent.py", **model.environment) as (
             first,
@@ -111,9 +114,7 @@ async def test_openai_agents_tells_the_model_of_a_rejection_and_runs_the_edit(sa
 
 
 async def test_a_plain_temporal_workflow_runs_the_edit(sayso, temporal_server):
-    stack = await sayso()
-    stack.settings = stack.settings.model_copy(update={"task_queue": "sayso"})
-    await stack.deploy()
+    stack = await sayso(settings={"task_queue": "sayso"})
     example, address = "temporal_workflow/refunds.py", temporal_server.address
     async with waiting(stack, example, TEMPORAL_ADDRESS=address) as (request, printed):
         await stack.approve(request, arguments=EDIT)

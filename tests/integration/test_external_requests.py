@@ -13,8 +13,8 @@ from sayso.ledger.calls.external import ExternalRequests
 from sayso.ledger.db import schema
 from sayso.runtime.live.processes import LiveProcesses
 from sayso.runtime.temporal.payloads import CONVERTER
-from tests.support.dynamic_config import temporal_with
 from tests.support.histories import executions, until_asleep
+from tests.support.servers import PROMPT_TIMERS, TemporalServer
 from tests.support.stack import eventually
 
 RULES = [
@@ -295,7 +295,8 @@ async def test_the_claim_window_opens_with_an_approval_on_day_three(sayso, time_
 
 
 async def test_votes_and_an_edit_outlast_continue_as_new(sayso, tmp_path):
-    with temporal_with(tmp_path, suggestContinueAsNew=12) as server:
+    config = PROMPT_TIMERS | {"limit.historyCount.suggestContinueAsNew": 12}
+    with TemporalServer(tmp_path, dynamic_config=config) as server:
         client = await Client.connect(server.address, data_converter=CONVERTER)
         stack = await sayso(on=client, rules=[{"tool": "pay", "effect": "ask", "quorum": 4}])
         request = await opened(stack, PAY)

@@ -17,9 +17,9 @@ RULES = [
 ]
 
 
-@pytest.fixture
-async def stack(sayso):
-    return await sayso(rules=RULES)
+@pytest.fixture(scope="module")
+async def stack(shared_sayso):
+    return await shared_sayso(rules=RULES)
 
 
 @pytest.fixture

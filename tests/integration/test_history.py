@@ -8,8 +8,8 @@ from temporalio.client import Client
 from sayso import tool
 from sayso.agents.scripted import call
 from sayso.runtime.temporal.payloads import CONVERTER
-from tests.support.dynamic_config import temporal_with
 from tests.support.histories import executions, until_asleep
+from tests.support.servers import PROMPT_TIMERS, TemporalServer
 from tests.support.shop import REFUND, told
 from tests.support.stack import eventually
 
@@ -17,7 +17,8 @@ from tests.support.stack import eventually
 @pytest.fixture(scope="module")
 async def short_histories(tmp_path_factory):
     """A server that suggests continuing as new after 25 events."""
-    with temporal_with(tmp_path_factory.mktemp("temporal"), suggestContinueAsNew=25) as server:
+    config = PROMPT_TIMERS | {"limit.historyCount.suggestContinueAsNew": 25}
+    with TemporalServer(tmp_path_factory.mktemp("temporal"), dynamic_config=config) as server:
         yield await Client.connect(server.address, data_converter=CONVERTER)
 
 

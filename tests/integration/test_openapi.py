@@ -1,6 +1,6 @@
 """Schemathesis sends what the OpenAPI document allows, and what it does not. None may get a 5xx.
 
-For a longer search: `OPENAPI_EXAMPLES=200 OPENAPI_SEED=5 pytest tests/integration/test_openapi.py`.
+For a longer search, run this file with `OPENAPI_EXAMPLES=200 OPENAPI_SEED=5`.
 """
 
 import asyncio

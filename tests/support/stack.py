@@ -188,6 +188,12 @@ class Stack(Deployment):
 
     # The processes. Each has a runtime of its own, and reads `self.config` as it starts.
 
+    async def open(self):
+        await self.start_api()
+        await self.start_worker()
+        await self.runtime.processes.refresh()
+        return self
+
     async def start_api(self):
         self.runtime = await self._runtime(self._api)
         self.ledger = self.runtime.ledger
@@ -222,9 +228,7 @@ class Stack(Deployment):
         await self.stop_worker()
         await self.stop_api()
         self.config |= config
-        await self.start_api()
-        await self.start_worker()
-        await self.runtime.processes.refresh()
+        await self.open()
 
     async def close(self):
         self._has_worker = False

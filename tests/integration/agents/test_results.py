@@ -95,7 +95,9 @@ async def test_usage_is_what_the_provider_counted_and_the_limit_stops_the_next_t
     assert 'sayso_model_tokens_total{agent="a",kind="output"} 60.0' in metrics
 
 
-async def test_every_way_to_end_is_posted_once_signed_and_retried(sayso, shop, monkeypatch):
+async def test_every_way_to_end_is_posted_once_signed_and_retried(
+    sayso, shop, monkeypatch, short_workflow_tasks
+):
     monkeypatch.setattr(notify, "PAUSES", (0.01, 0.01))
     monkeypatch.setattr("sayso.runtime.jobs.run_outcomes._PASS_SECONDS", 0.1)
     helper = Agent("helper", scripted("Helped."))

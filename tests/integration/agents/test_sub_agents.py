@@ -15,9 +15,9 @@ from sayso.ledger.calls.claims import Claims
 from sayso.replay import replayed
 from sayso.runtime.jobs.reconciler import Reconciler
 from sayso.runtime.temporal.payloads import CONVERTER
-from tests.support.dynamic_config import temporal_with
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions
+from tests.support.servers import PROMPT_TIMERS, TemporalServer
 from tests.support.shop import REFUND, echo, told
 from tests.support.stack import eventually
 
@@ -41,7 +41,8 @@ def three_levels(shop):
 
 @pytest.fixture(scope="module")
 async def short_histories(tmp_path_factory):
-    with temporal_with(tmp_path_factory.mktemp("temporal"), suggestContinueAsNew=25) as server:
+    config = PROMPT_TIMERS | {"limit.historyCount.suggestContinueAsNew": 25}
+    with TemporalServer(tmp_path_factory.mktemp("temporal"), dynamic_config=config) as server:
         yield await Client.connect(server.address, data_converter=CONVERTER)
 
 

@@ -232,7 +232,7 @@ async def test_an_approval_counts_with_no_worker_up(asking, slack):
     assert await slack.whisper("UBEN") == "Approved by ben. The call has not started yet."
 
 
-async def test_a_stricter_rule_calls_people_back_to_the_card(asking, slack):
+async def test_a_stricter_rule_calls_people_back_to_the_card(asking, slack, short_workflow_tasks):
     stack, run = await asking()
     card = await slack.post()
     await stack.event(run, "delivery.sent")
@@ -282,7 +282,7 @@ async def test_a_card_follows_each_vote_and_then_the_call(sayso, shop, slack):
 
 
 async def test_a_card_catches_up_with_a_call_that_ended_elsewhere_while_no_worker_ran(
-    asking, slack
+    asking, slack, short_workflow_tasks
 ):
     stack, _ = await asking()
     body = {"agent": "bot", "tool": "deploy", "arguments": {}}

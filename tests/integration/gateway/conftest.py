@@ -1,13 +1,12 @@
 import pytest
 
 from tests.support.mcp_bank import Bank
-from tests.support.mcp_gateway import RULES, Scene, running_sayso
+from tests.support.mcp_gateway import RULES, Scene
 
 
 @pytest.fixture(scope="module")
-async def stack(temporal, tmp_path_factory):
-    async with running_sayso(temporal, tmp_path_factory.mktemp("sayso"), rules=RULES) as stack:
-        yield stack
+async def stack(shared_sayso):
+    return await shared_sayso(rules=RULES)
 
 
 @pytest.fixture

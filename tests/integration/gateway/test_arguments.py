@@ -8,7 +8,6 @@ from tests.support.mcp_gateway import (
     both_generations,
     error_of,
     held,
-    running_sayso,
     text_of,
 )
 
@@ -21,10 +20,9 @@ CONDITIONS = [
 
 
 @pytest.fixture(scope="module")
-async def stack(temporal, tmp_path_factory):
+async def stack(shared_sayso):
     rules = [*RULES, *CONDITIONS]
-    async with running_sayso(temporal, tmp_path_factory.mktemp("sayso"), rules=rules) as stack:
-        yield stack
+    return await shared_sayso(rules=rules)
 
 
 async def test_a_decimal_multiple_gets_through_as_sent_and_as_edited(scene, bank):
