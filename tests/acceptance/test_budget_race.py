@@ -9,12 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 from temporalio.api.enums.v1 import EventType
+from temporalio.client import Client as TemporalClient
 
 from sayso import Client, Unauthorized, Unavailable
 from sayso.ledger import Ledger
 from tests.support.histories import reset
-from tests.support.processes import Sayso
-from tests.support.servers import free_port
+from tests.support.processes import HURRIED, Sayso
+from tests.support.servers import PROMPT_TIMERS, TemporalServer, free_port
 from tests.support.stack import eventually
 
 AGENTS = """
@@ -47,13 +48,22 @@ rules:
 
 
 @pytest.fixture
+def temporal_server(tmp_path):
+    """The workflow tasks that die with a worker time out in half of the usual time."""
+    settings = PROMPT_TIMERS | {"history.defaultWorkflowTaskTimeout": "5s"}
+    with TemporalServer(tmp_path / "temporal", dynamic_config=settings) as server:
+        yield server
+
+
+@pytest.fixture
 async def site(tmp_path, temporal_server, postgres):
     (tmp_path / "agents.py").write_text(AGENTS)
     (tmp_path / "sayso.yaml").write_text(CONFIG)
     (tmp_path / "paid").touch()
     url, port = postgres.new_database(), free_port()
     env = {"TEMPORAL_ADDRESS": temporal_server.address, "SAYSO_TASK_QUEUE": uuid.uuid4().hex}
-    where = {"cwd": tmp_path, "env": env | {"SAYSO_DATABASE_URL": url, "SAYSO_HEARTBEAT": "1s"}}
+    env |= {"SAYSO_DATABASE_URL": url, "SAYSO_HEARTBEAT": "1s"}
+    where = {"cwd": tmp_path, "env": env, "program": HURRIED}
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(url)))
         await ledger.migrate()
@@ -65,12 +75,13 @@ async def site(tmp_path, temporal_server, postgres):
             name: Client(f"http://127.0.0.1:{port}", await ledger.tokens.create(name))
             for name in ("ana", "ben", "shop")
         }
-        yield SimpleNamespace(api=api, workers=workers, ledger=ledger, **clients)
+        temporal = await TemporalClient.connect(temporal_server.address)
+        yield SimpleNamespace(api=api, workers=workers, ledger=ledger, temporal=temporal, **clients)
         for client in clients.values():
             await client.close()
 
 
-async def test_200_calls_race_for_50_through_a_kill_a_reset_and_a_reload(site, temporal, tmp_path):
+async def test_200_calls_race_for_50_through_a_kill_a_reset_and_a_reload(site, tmp_path):
     def paid():
         return [line.split() for line in (tmp_path / "paid").read_text().splitlines()]
 
@@ -100,11 +111,7 @@ async def test_200_calls_race_for_50_through_a_kill_a_reset_and_a_reload(site, t
     await eventually(lambda: site.ledger.requests.list(agent="elsewhere"))
     victim.kill()
     for id in runs:
-        await reset(
-            SimpleNamespace(temporal=temporal),
-            id,
-            before=EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED,
-        )
+        await reset(site, id, before=EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED)
     (tmp_path / "hold").unlink()
     opened = [each for each in await racing if not isinstance(each, str)]
 

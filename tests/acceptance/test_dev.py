@@ -11,7 +11,7 @@ import pytest
 
 from sayso.client.connection import find_connection
 from sayso.dev import ports
-from tests.support.processes import SAYSO, Dev, Sayso, is_alive, run_sayso, wait_until
+from tests.support.processes import HURRIED, Dev, Sayso, is_alive, run_sayso, wait_until
 from tests.support.servers import free_port
 
 AGENTS = """
@@ -118,12 +118,12 @@ def test_however_it_is_stopped_no_child_is_left_and_tokens_follow_the_config(tmp
         assert "Traceback" not in dev.output
 
 
-def test_nothing_that_can_approve_is_left_in_the_project(tmp_path):
+async def test_nothing_that_can_approve_is_left_in_the_project(cli, tmp_path):
     """It starts from a dev.json as release 0.2.0 wrote it, and logs into the project."""
     file, log = project(tmp_path) / ".sayso" / "dev.json", tmp_path / "dev.log"
-    old = [run_sayso("token", "create", n, cwd=tmp_path).stdout.strip() for n in ("ana", "ben")]
+    old = [(await cli("token", "create", name)).out.strip() for name in ("ana", "ben")]
     file.write_text(json.dumps({"tokens": {"ana": old[0]}, "set_aside": {"ben": old[1]}}))
-    logging = ("/bin/sh", "-c", 'exec "$@" > dev.log', "sh", *SAYSO)
+    logging = ("/bin/sh", "-c", 'exec "$@" > dev.log', "sh", *HURRIED)
     dev = Dev("dev", cwd=tmp_path, program=logging)
     dev.wait_for = lambda text: wait_until(lambda: log.exists() and text in log.read_text())
 

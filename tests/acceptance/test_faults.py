@@ -39,7 +39,8 @@ RUNS += [plans.draw(SEED, number) for number in range(6)]
 async def evidence(tmp_path_factory):
     """The workers skip the execution claim for one run, whose id is `unclaimed`."""
     before, folder = set(psutil.Process().children()), tmp_path_factory.mktemp("chaos")
-    found = await trial(folder, RUNS, seed=SEED, faults=FAULTS, without_claim="unclaimed")
+    how = {"without_claim": "unclaimed", "hurried": True}
+    found = await trial(folder, RUNS, seed=SEED, faults=FAULTS, **how)
     assert not list(filter(is_alive, set(psutil.Process().children()) - before))
     return found
 

@@ -12,19 +12,21 @@ from pathlib import Path
 
 import psycopg
 
+from sayso.core.wire.lanes import HEARTBEATS_MISSED
 from sayso.dev import children
 from sayso.ledger.db.crypto_keys import new_key
 from tests.chaos.channel import Receiver
 from tests.chaos.links import Link
+from tests.chaos.logbook import HURRIED
 from tests.support.processes import environment
 from tests.support.programs import postgres_bin
-from tests.support.servers import Postgres, TemporalServer, free_port
+from tests.support.servers import PROMPT_TIMERS, Postgres, TemporalServer, free_port
 
 HERE = Path(__file__).parent
-# Long enough to miss the heartbeat and the workflow task's timeout, which are both 10 s.
-FREEZE_SECONDS = 12
+# The timeout of a heartbeat and of a workflow task: by default, and in a hurried cluster.
+_USUAL_SECONDS, _HURRIED_SECONDS = 10, 5
 # So that runs continue as new in the middle of their waits.
-SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=50"]
+_SHORT_HISTORIES = {"limit.historyCount.suggestContinueAsNew": 50}
 # How many seconds a process's clock is ahead. Each start takes the next.
 RIGHT_CLOCK, WRONG_CLOCK = [0], [-600, 600]
 _RIGGED = (sys.executable, "-m", "tests.chaos.rigged")
@@ -37,6 +39,7 @@ class Process:
 
     def __init__(self, log, arguments, env, clocks):
         self.log, self._arguments, self._env = log, arguments, env
+        self._timeout = _HURRIED_SECONDS if HURRIED in env else _USUAL_SECONDS
         self._clocks = itertools.cycle(clocks)
         self._child, self._offset = None, 0
 
@@ -66,7 +69,7 @@ class Process:
         child = self._child
         if how == "freeze":
             child.send_signal(signal.SIGSTOP)
-            await asyncio.sleep(FREEZE_SECONDS)
+            await asyncio.sleep(self._timeout + 2)
             child.send_signal(signal.SIGCONT)
         else:
             child.send_signal(signal.SIGKILL if how == "kill" else signal.SIGTERM)
@@ -246,10 +249,18 @@ class Cluster:
 
 
 @asynccontextmanager
-async def running(folder, seed, clocks, encrypted, without_claim=""):
-    """Nothing is left running when the block ends, however it ends."""
+async def running(folder, seed, clocks, encrypted, hurried, without_claim=""):
+    """Nothing is left running when the block ends, however it ends.
+
+    A `hurried` cluster has shorter timeouts and sweeps than the defaults, and so recovers sooner.
+    """
+    settings, dynamic_config = {"CHAOS_WITHOUT_CLAIM": without_claim}, dict(_SHORT_HISTORIES)
+    if hurried:
+        settings |= {HURRIED: 1, "SAYSO_HEARTBEAT": f"{_HURRIED_SECONDS // HEARTBEATS_MISSED}s"}
+        dynamic_config |= PROMPT_TIMERS
+        dynamic_config["history.defaultWorkflowTaskTimeout"] = f"{_HURRIED_SECONDS}s"
     async with AsyncExitStack() as stack:
-        temporal = TemporalServer(folder / "temporal", extra_args=SHORT_HISTORIES)
+        temporal = TemporalServer(folder / "temporal", dynamic_config=dynamic_config)
         postgres = Postgres(folder / "postgres")
         stack.callback(temporal.kill)
         stack.callback(postgres.kill)
@@ -259,7 +270,6 @@ async def running(folder, seed, clocks, encrypted, without_claim=""):
             for name, far in {"postgres": postgres, "temporal": temporal}.items()
         }
         channel = await stack.enter_async_context(Receiver(seed).serving())
-        settings = {"CHAOS_WITHOUT_CLAIM": without_claim}
         if encrypted:
             settings |= {"SAYSO_ENCRYPTION_KEYS": new_key(), "SAYSO_SIGNING_KEY": new_key()}
         cluster = Cluster(folder, temporal, postgres, links, channel, settings, clocks)

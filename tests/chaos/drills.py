@@ -21,9 +21,9 @@ FAULTS = [logbook.SLOW_CLOCK, logbook.FAST_CLOCK, OUTAGE, TEMPORAL_RESTORED, LED
 _DRAWN = 5
 
 
-async def drills(folder, seed, copies, encrypted, say):
+async def drills(folder, seed, copies, encrypted, hurried, say):
     evidence = Evidence(asked_for=FAULTS)
-    async with staged(folder, seed, [WRONG_CLOCK], encrypted, patience=30) as stage:
+    async with staged(folder, seed, [WRONG_CLOCK], encrypted, hurried, patience=30) as stage:
         for drill in (outage_and_wrong_clocks, restore_temporal, restore_the_ledger):
             say(f"Drill: {drill.__name__.replace('_', ' ')}.")
             try:

@@ -14,6 +14,8 @@ BEFORE_SIGNAL = "api killed between commit and signal"
 SLOW_CLOCK, FAST_CLOCK = "tool run on a slow clock", "tool run on a fast clock"
 UNSIGNALLED = "unsignalled"
 """How the id of a run begins, if the API is to die before it signals the run's approval."""
+HURRIED = "CHAOS_HURRIED"
+"""The variable that tells a process to shorten the intervals that have no setting."""
 _WRONG_BY_SECONDS = 300
 
 

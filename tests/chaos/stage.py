@@ -69,11 +69,11 @@ class Stage:
 
 
 @asynccontextmanager
-async def staged(folder, seed, clocks, encrypted, without_claim="", patience=6):
+async def staged(folder, seed, clocks, encrypted, hurried, without_claim="", patience=6):
     folder.mkdir()
     limits = httpx2.Limits(max_connections=None)
     async with (
-        running(folder, seed, clocks, encrypted, without_claim) as cluster,
+        running(folder, seed, clocks, encrypted, hurried, without_claim) as cluster,
         httpx2.AsyncClient(trust_env=False, verify=False, limits=limits) as http,
     ):
         with closing(Ledger(cluster.database_url, keys_of(cluster))) as ledger:

@@ -20,6 +20,7 @@ async def trial(
     copies=1,
     without_claim="",
     encrypted=True,
+    hurried=False,
     say=lambda line: None,
 ):
     """The seed fixes what people choose to do, but not how processes interleave.
@@ -30,9 +31,13 @@ async def trial(
         asyncio.timeout(4 * CALM_SECONDS + 30 * len(faults) + len(plans)),
         asyncio.TaskGroup() as group,
     ):
-        drilled = group.create_task(drills(folder / "drills", seed, copies, encrypted, say))
+        drilled = group.create_task(
+            drills(folder / "drills", seed, copies, encrypted, hurried, say)
+        )
         clocks = [RIGHT_CLOCK, WRONG_CLOCK]
-        async with staged(folder / "storm", seed, clocks, encrypted, without_claim) as stage:
+        async with staged(
+            folder / "storm", seed, clocks, encrypted, hurried, without_claim
+        ) as stage:
             evidence = await _weather(stage, plans, faults, say)
     return evidence + drilled.result()
 

@@ -20,6 +20,8 @@ from sayso.dev.temporal_binary import find_temporal
 from tests.support.servers import free_port
 
 SAYSO = (str(Path(sysconfig.get_path("scripts")) / "sayso"),)
+HURRIED = (sys.executable, "-P", str(Path(__file__).with_name("hurried.py")))
+"""A `program` for tests that would otherwise wait for a reload, or for a dead worker's tasks."""
 
 
 def environment(extra=None):

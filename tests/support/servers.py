@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import json
 import pwd
 import random
 import shutil
@@ -26,6 +27,11 @@ from tests.support.programs import IS_ROOT, pgbouncer, postgres_bin
 # 1000 above (where `sayso dev` puts the Temporal UI) is never given to anyone else.
 _PORTS = [port for port in range(12_000, 31_000) if port // 1000 % 2 == 0]
 _reservations = []
+PROMPT_TIMERS = {
+    "history.timerProcessorMaxTimeShift": "10ms",
+    "history.workflowIdReuseMinimalInterval": "0s",
+}
+"""Temporal's dynamic config. By default a timer, a retry and a continue-as-new take a second."""
 
 
 def free_port() -> int:
@@ -49,17 +55,21 @@ def free_port() -> int:
 class TemporalServer(DevServer):
     """The server of `sayso dev`. Its data survives `kill()`; `durable` adds the full disk sync."""
 
-    def __init__(self, folder, *, port=None, ui=False, durable=False, extra_args=()):
+    def __init__(
+        self, folder, *, port=None, ui=False, durable=False, dynamic_config=None, extra_args=()
+    ):
         port = port or free_port()
         super().__init__(Path(folder), port=port, ui_port=port + 1000 if ui else None)
-        self._durable, self._extra_args = durable, extra_args
+        self._durable, self._extra_args = durable, [*extra_args]
+        for name, value in (dynamic_config or {}).items():
+            self._extra_args += ["--dynamic-config-value", f"{name}={json.dumps(value)}"]
         atexit.register(self.kill)
 
     def __enter__(self):
         return self.start()
 
     def __exit__(self, *exception):
-        self.stop()
+        self.kill()  # `stop` would wait half a second, and then kill it all the same.
 
     def start(self):
         """Return once the server takes work."""
