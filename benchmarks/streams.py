@@ -14,6 +14,7 @@ from benchmarks.report import Section, Spread, Target
 from benchmarks.users import WrongResult
 
 Headers = dict[str, str]
+_QUIET_SECONDS = 0.5
 
 
 async def measure(options: Namespace) -> Section:
@@ -105,6 +106,6 @@ async def _quiet(sayso: lab.Contender) -> None:
     """Wait until the API has done with opening and closing connections, or for ten seconds."""
     for _ in range(20):
         before = lab.cpu_seconds(sayso.processes["api"])
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(_QUIET_SECONDS)
         if lab.cpu_seconds(sayso.processes["api"]) - before < 0.04:
             return

@@ -4,14 +4,22 @@ import json
 import subprocess
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
 
-from benchmarks import commands, lab, record, settled, suggestions
+from benchmarks import busy, commands, hook, lab, record, settled, streams, suggestions
 from benchmarks.lab import ROOT, Contender
 from benchmarks.report import Target
 from benchmarks.users import WrongResult
-from tests.support.processes import environment
+from tests.support.processes import HURRIED, environment
+
+
+@pytest.fixture
+def in_process(monkeypatch, postgres):
+    """A section that is measured in this process uses the tests' PostgreSQL, and starts none."""
+    monkeypatch.setattr(lab, "Postgres", lambda folder, durable: nullcontext(postgres))
 
 
 def measured(section, sizes, folder):
@@ -45,20 +53,21 @@ def test_every_contender_reads_waits_is_approved_and_runs_its_tool_once(tmp_path
     assert "A short run" in printed
 
 
-def test_approvals_are_timed_while_every_slow_call_is_held(tmp_path):
-    sizes = ["--held", "3", "--rounds", "2", "--decisions", "1", "--against", "hand-written"]
-    busy = measured("busy", sizes, tmp_path)[0]["busy"]
+async def test_approvals_are_timed_while_every_slow_call_is_held(in_process):
+    sizes = {"held": 3, "rounds": 2, "decisions": 1, "concurrency": 8, "reads": 0}
+    section = await busy.measure(Namespace(**sizes, against=["hand-written"], ledger="PostgreSQL"))
     # The peer is there twice: on its default slots, and on two for each held call.
-    assert [row["inside model calls"] for row in busy["rows"]] == [3, 3, 3]
-    sayso, *peers = (row["95th percentile, ms"] for row in busy["rows"])
-    assert [target["value"] for target in busy["targets"]] == [sayso / min(peers)]
+    assert [row["inside model calls"] for row in section.rows] == [3, 3, 3]
+    sayso, *peers = (row["95th percentile, ms"] for row in section.rows)
+    assert [target.value for target in section.targets] == [sayso / min(peers)]
 
 
-def test_each_clients_installed_hook_is_timed(tmp_path):
-    assert len(measured("hook", ["--calls", "1"], tmp_path)[0]["hook"]["rows"]) == 3
+async def test_each_clients_installed_hook_is_timed(monkeypatch):
+    monkeypatch.setattr(lab, "Dev", partial(lab.Dev, program=HURRIED))
+    assert len((await hook.measure(Namespace(calls=1))).rows) == 3
 
 
-async def test_each_page_is_timed_on_both_ledgers_for_each_viewer(monkeypatch):
+async def test_each_page_is_timed_on_both_ledgers_for_each_viewer(in_process, monkeypatch):
     monkeypatch.setattr(settled, "_WARM_UP", 0)
     monkeypatch.setattr(settled, "_SAMPLES", 2)
     # It raises unless each page holds what it should.
@@ -67,12 +76,12 @@ async def test_each_page_is_timed_on_both_ledgers_for_each_viewer(monkeypatch):
     assert section.targets[0].value == max(row["times"] for row in section.rows)
 
 
-def test_runs_are_measured_beside_each_kind_of_idle_connection(tmp_path):
-    sizes = ["--streams", "3", "--runs", "2", "--repeats", "1"]
-    streams = measured("streams", sizes, tmp_path)[0]["streams"]
-    (target,) = streams["targets"]
-    assert len(streams["rows"]) == 6
-    assert target["value"] == max(row["times"] for row in streams["rows"][1:])
+async def test_runs_are_measured_beside_each_kind_of_idle_connection(in_process, monkeypatch):
+    monkeypatch.setattr(streams, "_QUIET_SECONDS", 0.1)
+    section = await streams.measure(Namespace(streams=3, runs=2, repeats=1))
+    (target,) = section.targets
+    assert len(section.rows) == 6
+    assert target.value == max(row["times"] for row in section.rows[1:])
 
 
 @pytest.mark.parametrize(
