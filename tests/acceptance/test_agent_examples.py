@@ -9,9 +9,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from temporalio.client import Client
 
 from tests.support.channels import SECRET
 from tests.support.docs import EXAMPLES
+from tests.support.histories import until_asleep
 from tests.support.mcp_servers import git_server
 from tests.support.processes import Dev, Sayso, run_sayso
 from tests.support.servers import free_port
@@ -53,7 +55,7 @@ def test_accounts_payable(tmp_path):
         ]
 
 
-def test_on_call_goes_on_after_everything_is_killed_while_its_sub_agent_waits(tmp_path):
+async def test_on_call_goes_on_after_everything_is_killed_while_its_sub_agent_waits(tmp_path):
     folder = copy_of("on_call", tmp_path)
 
     def git(*words):
@@ -69,6 +71,8 @@ def test_on_call_goes_on_after_everything_is_killed_while_its_sub_agent_waits(tm
         assert run_sayso("tell", run, "Also make the branch hotfix", cwd=folder).returncode == 0
         http.post(f"{rollback}/approve", json={})
         branch = pending(http, server="git", tool="git_create_branch", above=["on-call"])
+        temporal = await Client.connect(dev.published["temporal_address"])
+        await until_asleep(temporal.get_workflow_handle(http.get(branch).json()["run_id"]))
 
         dev.kill()
         assert "hotfix" not in git("-C", "shop", "branch")

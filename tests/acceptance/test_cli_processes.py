@@ -48,23 +48,27 @@ def site(tmp_path, temporal_server):
     return {"cwd": tmp_path, "env": env | {"SAYSO_LOG_LEVEL": "debug"}}
 
 
+@pytest.fixture
+async def token(site, cli):
+    return (await cli("token", "create", "ana")).out.strip()
+
+
 def entries(process):
     return [json.loads(line) for line in process.output.splitlines()]
 
 
-def test_a_workers_slots_come_from_flags_and_variables_and_show_in_the_metrics(site):
+def test_a_workers_slots_come_from_flags_and_variables_and_show_in_the_metrics(site, token):
     port, site["env"]["SAYSO_GATE_SLOTS"] = free_port(), "9"
     with (
         Sayso("api", "--port", port, **site) as api,
         Sayso("worker", "clinic.py", "--model-slots", "7", "--heartbeat", "30s", **site) as worker,
+        httpx2.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as http,
     ):
-        token = run_sayso("token", "create", "ana", **site).stdout.strip()
         api.wait_for("The API is ready")
         worker.wait_for("The worker is ready")
 
         def slots():
-            url, headers = f"http://127.0.0.1:{port}/metrics", {"Authorization": f"Bearer {token}"}
-            text = httpx2.get(url, headers=headers, trust_env=False).text
+            text = http.get(f"http://127.0.0.1:{port}/metrics").text
             return dict(re.findall(r'sayso_slots\{lane="(.+)"\} ([1-9]\d*)', text))
 
         wait_until(slots)
@@ -77,13 +81,12 @@ def test_a_worker_refuses_a_capacity_that_makes_no_sense(site, flag):
     assert ended.returncode == 2 and f"Invalid value for '{flag.split('=')[0]}'" in ended.stderr
 
 
-def test_a_worker_finishes_its_tool_on_one_signal_and_stops_at_once_on_two(site, tmp_path):
+def test_a_worker_finishes_its_tool_on_one_signal_and_stops_at_once_on_two(site, token, tmp_path):
     port = free_port()
     with (
         Sayso("api", "--port", port, **site) as api,
         Sayso("worker", "clinic.py", **site) as worker,
     ):
-        token = run_sayso("token", "create", "ana", **site).stdout.strip()
         api.wait_for(f"The API is ready at http://127.0.0.1:{port}")
 
         def stop_during(run):

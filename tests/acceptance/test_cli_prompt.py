@@ -6,9 +6,11 @@ import pytest
 
 from sayso import tool
 from sayso.agents.scripted import call
+from sayso.core.wire.names import WAKE_SIGNAL
 from tests.support.forms import CODE, PICK, clerk
 from tests.support.processes import SAYSO
 from tests.support.shop import REFUND, told
+from tests.support.stack import save_state
 from tests.support.terminal import BACKSPACE, CTRL_C, ESC, Terminal, publish
 
 SUPPORT = {"name": "medium", "tool": "refund", "effect": "ask", "approvers": ["support"]}
@@ -27,6 +29,14 @@ def start(sayso, tmp_path):
 
 def refund(amount):
     return call("refund", order_id="A1", amount=amount)
+
+
+async def expire(stack, request):
+    """Move the request's deadline to the present, and have its workflow notice."""
+    state, now = await stack.ledger.requests.state(request["id"]), await stack.runtime.now()
+    rules = tuple(rule.but(deadline=now) for rule in state.rules)
+    save_state(stack.ledger, state.but(rules=rules, expires_at=now))
+    await stack.temporal.get_workflow_handle(request["run_id"]).signal(WAKE_SIGNAL)
 
 
 async def test_run_prompts_for_each_request_and_prints_only_the_output(start, shop, tmp_path):
@@ -102,9 +112,7 @@ async def test_a_form_is_filled_in_field_by_field_and_a_refusal_loses_nothing(st
 
 
 async def test_review_follows_what_others_do_while_it_waits_for_a_key(start, shop, tmp_path):
-    brief = {"name": "brief", "tool": "refund", "when": "args.amount == 7", "effect": "ask"}
-    rules = [FINANCE | {"quorum": 2, "when": "args.amount > 100"}, brief | {"timeout": "4s"}]
-    stack = await start(shop.agent(REFUND), shop.agent(refund(7), name="hasty"), rules=rules)
+    stack = await start(shop.agent(REFUND), rules=[FINANCE | {"quorum": 2}])
     with Terminal("review", "--as", "ben", cwd=tmp_path) as terminal:
         await terminal.see("Waiting for requests for ben")
         terminal.type("y\ry\r")
@@ -133,7 +141,9 @@ async def test_review_follows_what_others_do_while_it_waits_for_a_key(start, sho
         await stack.reject(request, by="cy", reason="On second thought")
         await terminal.see("is rejected by cy: On second thought")
 
-        await stack.start(agent="hasty")
+        request = await stack.pending(await stack.start())
+        await terminal.see("Your choice:")
+        await expire(stack, request)
         await terminal.see("is expired: nobody answered")
 
         await stack.start()

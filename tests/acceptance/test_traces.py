@@ -8,6 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from sayso import Client
 from sayso.ledger import Ledger
+from tests.support.histories import until_asleep
 from tests.support.model_servers import Loopback, Reply
 from tests.support.processes import Sayso
 from tests.support.servers import free_port
@@ -44,7 +45,9 @@ def attributes(span):
     return {each.key: each.value.ListFields()[0][1] for each in span.attributes}
 
 
-async def test_one_trace_runs_from_the_api_through_a_wait_and_a_restart(temporal_server, tmp_path):
+async def test_one_trace_runs_from_the_api_through_a_wait_and_a_restart(
+    temporal_server, temporal, tmp_path
+):
     (tmp_path / "agents.py").write_text(AGENTS)
     ledger = Ledger(f"sqlite:///{tmp_path}/.sayso/ledger.db")
     await ledger.migrate()
@@ -68,6 +71,7 @@ async def test_one_trace_runs_from_the_api_through_a_wait_and_a_restart(temporal
                 run = (await http.post(f"{url}/v1/runs", json=body, headers=headers)).json()["id"]
                 await http.get(f"{url}/decide/{link}")
                 (request,) = await client.list_requests(status="pending", q="PRIVATE", wait=30)
+                await until_asleep(temporal.get_workflow_handle(run))
                 assert await asyncio.to_thread(worker.stop) == 0
                 await asyncio.to_thread(worker.start().wait_for, " is ready")
                 await client.approve(request, comment="PRIVATE comment")

@@ -1,6 +1,5 @@
 """Ledgers that earlier releases wrote must open under this one, whole."""
 
-import asyncio
 import sqlite3
 from base64 import b64decode
 from collections import Counter
@@ -32,7 +31,6 @@ from sayso.ledger.db.migrate import MIGRATIONS, WORKFLOW_FORMAT_ROW, known_revis
 from sayso.runtime.temporal.codecs import EncryptionCodec
 from tests.replay.record import HERE, RECORDED_KEY, RELEASED, ledger_path
 from tests.replay.world import World
-from tests.support.processes import run_sayso
 
 DUMPS = sorted((HERE / "ledgers").glob("*.sql"))
 each_dump = pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
@@ -141,14 +139,13 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
 
 @pytest.mark.parametrize("revision", RELEASED.values())
 async def test_a_released_ledger_gives_a_signed_export_of_every_call(
-    revision, database_url, tmp_path
+    revision, database_url, tmp_path, cli, monkeypatch
 ):
     restore(dump := HERE / "ledgers" / f"{revision}.sql", database_url)
     keys = dict.fromkeys(("SAYSO_ENCRYPTION_KEYS", "SAYSO_SIGNING_KEY"), RECORDED_KEY)
-    env = {"SAYSO_DATABASE_URL": database_url, **keys}
-    done = await asyncio.to_thread(run_sayso, "audit", "export", cwd=tmp_path, env=env)
-    assert done.returncode == 0, done.stderr
-    (export := tmp_path / "export").write_text(done.stdout)
+    for name, value in {"SAYSO_DATABASE_URL": database_url, **keys}.items():
+        monkeypatch.setenv(name, value)
+    (export := tmp_path / "export").write_text((await cli("audit", "export")).out)
     check = ExportCheck(export, [SigningKey(RECORDED_KEY).public])
     assert (list(check.faults()), check.ledger_faults) == ([], 0)
     assert f"Intact: {len(rows_of(dump)['calls'])} records" in check.summary()

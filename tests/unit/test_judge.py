@@ -86,7 +86,8 @@ async def test_only_a_strict_structured_verdict_counts(said):
     assert isinstance(await judge(model=scripted(said))(proposal()), Reject)
 
 
-async def test_a_judge_that_says_nothing_does_not_approve():
+async def test_a_judge_that_says_nothing_does_not_approve(monkeypatch):
+    monkeypatch.setattr("sayso.deciders.judge_decider._BACKOFF", lambda state: 0)
     ruling = await judge(model=scripted(""))(proposal())
     assert isinstance(ruling, Reject)
     assert "was empty" in ruling.reason

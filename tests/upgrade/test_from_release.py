@@ -21,15 +21,15 @@ from sayso.runtime.migration.leftovers import is_old, was_moved
 from tests.chaos.channel import Receiver
 from tests.support.histories import executions
 from tests.support.model_servers import Loopback, Reply
-from tests.support.servers import TemporalServer
+from tests.support.servers import PROMPT_TIMERS, TemporalServer
 from tests.support.stack import eventually
 from tests.upgrade.releases import Deployment, printed
 
 KEY = "dGhlIHVwZ3JhZGUgdGVzdCdzIG93biBrZXksIG9wZW4="
-SERVER_OPTIONS = [
-    *("--namespace", "default", "--namespace", "elsewhere"),
-    *("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=60"),
-]
+SERVER_OPTIONS = {
+    "extra_args": ["--namespace", "default", "--namespace", "elsewhere"],
+    "dynamic_config": PROMPT_TIMERS | {"limit.historyCount.suggestContinueAsNew": 60},
+}
 
 
 def refund(case, amount=300):
@@ -98,7 +98,7 @@ OUTSIDE = {"agent": "support", "tool": "refund", "arguments": {"case": "plain", 
 async def deployed(postgres, tmp_path):
     async with Receiver(0).serving() as channel, httpx2.AsyncClient(timeout=40) as http:
         with ExitStack() as stack:
-            server = TemporalServer(tmp_path / "temporal", extra_args=SERVER_OPTIONS)
+            server = TemporalServer(tmp_path / "temporal", **SERVER_OPTIONS)
             stack.enter_context(server)
             is_back = threading.Event()
             down = Loopback(lambda received: Reply(200 if is_back.is_set() else 502))

@@ -145,6 +145,14 @@ class Earlier:
 
 
 @pytest.fixture
+def prompt_outbox(monkeypatch):
+    """A worker otherwise takes up to 5 s to send what the migration left in the outbox."""
+    monkeypatch.setattr("sayso.ledger.db.database._SENT_WITHIN", timedelta(seconds=0.2))
+    monkeypatch.setattr("sayso.runtime.temporal.courier._RESEND_SECONDS", 0.1)
+    monkeypatch.setattr("sayso.runtime.temporal.courier._FORGET_SECONDS", 0.1)
+
+
+@pytest.fixture
 def earlier(sayso, shop):
     async def start(agent=None, **config):
         return await Earlier(await sayso(agent or shop.agent(REFUND), **config)).open()
@@ -260,7 +268,7 @@ async def test_a_queued_cancel_of_an_external_request_is_final_at_once(earlier):
 
 @pytest.mark.parametrize("by_reference", [False, True])
 async def test_signals_carried_across_continue_as_new_count_once_despite_a_kill(
-    earlier, shop, by_reference
+    earlier, shop, by_reference, prompt_outbox
 ):
     old = await earlier(rules=[PAIR[0] | {"approvers": ["finance", "directors"], "quorum": 3}])
     by_hand = {"request_id": old.request["id"], "by": "cy"}
@@ -366,7 +374,7 @@ async def test_a_request_whose_call_has_ended_is_cancelled(earlier):
     assert (await old.stack.request(old.request))["status"] == "cancelled"
 
 
-async def test_a_notice_that_was_due_and_not_started_is_sent(earlier):
+async def test_a_notice_that_was_due_and_not_started_is_sent(earlier, prompt_outbox):
     with Loopback(lambda received: Reply()) as hook:
         channels = {"hook": {"type": "webhook", "url": hook.url}}
         rules = [{"tool": "refund", "effect": "ask", "notify": ["hook"]}]
@@ -424,7 +432,8 @@ async def test_without_the_workers_codec_nothing_is_moved(earlier, temporal_serv
     assert (await old.ignored(), shop.refunds) == ([], [300])
 
 
-async def test_a_worker_waits_for_temporal_and_then_migrates(earlier, caplog):
+async def test_a_worker_waits_for_temporal_and_then_migrates(earlier, caplog, monkeypatch):
+    monkeypatch.setattr("sayso.runtime.runtime._UPGRADE_SECONDS", 0.05)
     old = await earlier()
     await old.make_due()
     with patch.object(Temporal, "check", side_effect=[Unavailable("It is down."), None]):
