@@ -9,7 +9,8 @@ from functools import partial
 
 import pytest
 
-from benchmarks import busy, commands, hook, lab, record, settled, streams, suggestions
+from benchmarks import __main__ as command
+from benchmarks import commands, lab, record, report, settled, streams, suggestions
 from benchmarks.lab import ROOT, Contender
 from benchmarks.report import Target
 from benchmarks.users import WrongResult
@@ -18,8 +19,16 @@ from tests.support.processes import HURRIED, environment
 
 @pytest.fixture
 def in_process(monkeypatch, postgres):
-    """A section that is measured in this process uses the tests' PostgreSQL, and starts none."""
+    """Measure and report a section as the command does, but here, on the tests' PostgreSQL."""
     monkeypatch.setattr(lab, "Postgres", lambda folder, durable: nullcontext(postgres))
+
+    async def measure(name, *sizes):
+        monkeypatch.setattr(sys, "argv", ["benchmarks", name, *sizes])
+        sections = await command._measure(name, command._options())
+        assert sections[name].about in report.markdown({}, sections, True)
+        return json.loads(json.dumps(sections[name], default=report.plain))
+
+    return measure
 
 
 def measured(section, sizes, folder):
@@ -54,17 +63,17 @@ def test_every_contender_reads_waits_is_approved_and_runs_its_tool_once(tmp_path
 
 
 async def test_approvals_are_timed_while_every_slow_call_is_held(in_process):
-    sizes = {"held": 3, "rounds": 2, "decisions": 1, "concurrency": 8, "reads": 0}
-    section = await busy.measure(Namespace(**sizes, against=["hand-written"], ledger="PostgreSQL"))
+    sizes = ["--held", "3", "--rounds", "2", "--decisions", "1", "--against", "hand-written"]
+    busy = await in_process("busy", *sizes)
     # The peer is there twice: on its default slots, and on two for each held call.
-    assert [row["inside model calls"] for row in section.rows] == [3, 3, 3]
-    sayso, *peers = (row["95th percentile, ms"] for row in section.rows)
-    assert [target.value for target in section.targets] == [sayso / min(peers)]
+    assert [row["inside model calls"] for row in busy["rows"]] == [3, 3, 3]
+    sayso, *peers = (row["95th percentile, ms"] for row in busy["rows"])
+    assert [target["value"] for target in busy["targets"]] == [sayso / min(peers)]
 
 
-async def test_each_clients_installed_hook_is_timed(monkeypatch):
+async def test_each_clients_installed_hook_is_timed(in_process, monkeypatch):
     monkeypatch.setattr(lab, "Dev", partial(lab.Dev, program=HURRIED))
-    assert len((await hook.measure(Namespace(calls=1))).rows) == 3
+    assert len((await in_process("hook", "--calls", "1"))["rows"]) == 3
 
 
 async def test_each_page_is_timed_on_both_ledgers_for_each_viewer(in_process, monkeypatch):
@@ -78,10 +87,10 @@ async def test_each_page_is_timed_on_both_ledgers_for_each_viewer(in_process, mo
 
 async def test_runs_are_measured_beside_each_kind_of_idle_connection(in_process, monkeypatch):
     monkeypatch.setattr(streams, "_QUIET_SECONDS", 0.1)
-    section = await streams.measure(Namespace(streams=3, runs=2, repeats=1))
-    (target,) = section.targets
-    assert len(section.rows) == 6
-    assert target.value == max(row["times"] for row in section.rows[1:])
+    section = await in_process("streams", "--streams", "3", "--runs", "2", "--repeats", "1")
+    (target,) = section["targets"]
+    assert len(section["rows"]) == 6
+    assert target["value"] == max(row["times"] for row in section["rows"][1:])
 
 
 @pytest.mark.parametrize(
