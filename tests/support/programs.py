@@ -170,10 +170,15 @@ def _apt(*packages):
     def install():
         if not (IS_ROOT and shutil.which("apt-get")):
             raise MissingProgram(f"on Debian or Ubuntu: sudo apt-get install {' '.join(packages)}")
-        _run("apt-get", "update", "-qq")
+        _update_apt()
         _run("apt-get", "install", "-y", "-qq", "--no-install-recommends", *packages)
 
     return install
+
+
+@cache
+def _update_apt():
+    _run("apt-get", "update", "-qq")
 
 
 def _playwrights_chromium():
