@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import Literal
 
-from axe_playwright_python.async_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.async_api import expect
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from tests.support.pages import PHONE, button, notice, waiting
 from tests.support.shop import REFUND, told
 
 HOSTILE = "<script>alert(1)</script><img src=x> \x1b[2K \u202e " + "x" * 6000 + "\nrm -rf /"
+VIOLATIONS = "axe.run({resultTypes: ['violations']}).then(results => results.violations)"
 
 
 async def test_a_provider_signs_a_person_in_where_they_were_going(sayso, shop, visit):
@@ -273,18 +274,19 @@ async def test_pages_are_accessible_and_keep_hostile_text_as_text(sayso, shop, v
     paths = ["/", path, f"{path}/edit", f"/review?id={request['id']}", "/runs", "/grants"]
     paths += [f"/runs/{granted['run_id']}", "/overview", "/?status=settled", "/docs"]
     paths += [results, f"/requests/{failed['id']}", "/requests/none", "/sign-in?unsent=1"]
-    axe, serious = Axe(), []
+    serious = []
     for path in paths:
         if path.startswith("/sign-in"):
             await page.context.clear_cookies()
         await page.goto(path)
         assert not re.search("[\x1b\u202e]|<img src=x", await page.content()), path
         await page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+        await page.evaluate(AXE_SCRIPT)
         for scheme, size in [("light", {"width": 1360, "height": 800}), ("dark", PHONE)]:
             await page.emulate_media(color_scheme=scheme)
             await page.set_viewport_size(size)
             assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
-            for violation in (await axe.run(page)).response["violations"]:
+            for violation in await page.evaluate(VIOLATIONS):
                 if violation["impact"] in ("serious", "critical"):
                     serious.append((path, scheme, violation["id"], violation["nodes"][0]["html"]))
     assert serious == []
