@@ -7,16 +7,16 @@ import sys
 from tests.support.docs import ROOT
 
 PREAMBLE = """\
-from sayso.core import timeline
+from sayso.core.runs import timeline
 from sayso.core.base import JsonObject
 from sayso.core.masking.masks import mask, scrub
 from sayso.core.wire.steps import Done
 from sayso.core.runs.turns import Turn
-from sayso.core.requests.state import Opinion, Shown
+from sayso.core.requests.state import Opinion, MaskedSubject
 
 raw: str
 arguments: JsonObject
-shown: Shown
+shown: MaskedSubject
 """
 USES = [
     "timeline.model_said(0, {text})",
@@ -27,7 +27,7 @@ USES = [
     "Opinion(decider='risk', verdict='pass', reason={text})",
     "shown.but(preview={text})",
     "shown.but(arguments={json})",
-    "Shown(agent='support', arguments={json})",
+    "MaskedSubject(agent='support', arguments={json})",
 ]
 
 
