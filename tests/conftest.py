@@ -63,8 +63,12 @@ def quick_uvicorn():
 
 @pytest.fixture(scope="session")
 def temporal_server(tmp_path_factory):
-    # Otherwise the figures for a task queue's backlog are up to 5 s old.
-    config = PROMPT_TIMERS | {"matching.TaskQueueInfoByBuildIdTTL": "100ms"}
+    config = PROMPT_TIMERS | {
+        # Otherwise the figures for a task queue's backlog are up to 5 s old.
+        "matching.TaskQueueInfoByBuildIdTTL": "100ms",
+        # Otherwise it closes a connection after 5 minutes, which can fail an RPC with no retry.
+        "frontend.keepAliveMaxConnectionAge": "24h",
+    }
     with TemporalServer(tmp_path_factory.mktemp("temporal"), dynamic_config=config) as server:
         yield server
 

@@ -210,7 +210,9 @@ async def test_a_reset_does_not_bring_a_cancelled_run_back(sayso, shop):
     assert (shop.refunds, shop.sent) == ([], [])
 
 
-async def test_a_reset_that_drops_the_signal_of_an_approval_goes_on(sayso, shop):
+async def test_a_reset_that_drops_the_signal_of_an_approval_goes_on(
+    sayso, shop, short_workflow_tasks
+):
     stack, request = await waiting_with_no_room_for_tools(sayso, shop)
     await stack.approve(request)
     await reset(
