@@ -301,7 +301,7 @@ def test_the_short_form_asks_for_the_listed_gateway_tools_and_allows_the_rest():
 
 def test_channels_and_deciders_are_imported_only_by_a_config_that_has_them():
     code = "import sys, sayso.config as c; c.config_from({}); print(*sys.modules)"
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=root).split()
     assert "sayso.policy" in loaded
     assert not {"sayso.channels", "sayso.deciders"} & set(loaded)

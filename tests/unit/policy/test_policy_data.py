@@ -12,7 +12,7 @@ from sayso.core.errors import ConfigError
 from sayso.core.requests.state import MaskedSubject
 from sayso.policy import Policy
 from sayso.policy.conditions import Condition, ConditionError, Inputs
-from tests.unit.test_machine import seeded
+from tests.unit.requests.test_machine import seeded
 
 BASE = {
     "people": {

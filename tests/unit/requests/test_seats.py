@@ -15,7 +15,7 @@ from sayso.core.requests.decisions import GrantTerms, Refusal
 from sayso.core.requests.permissions import permissions
 from sayso.core.requests.reassigning import reassign
 from sayso.core.requests.state import RequestState
-from tests.unit.test_machine import START, decision, opened
+from tests.unit.requests.test_machine import START, decision, opened
 
 STARTER = "ben"
 # `benny` is what the provider calls ben, and `cyd` cy. Each may come and vote under either name.

@@ -15,7 +15,7 @@ from sayso.core.requests.decisions import Decision
 from sayso.core.requests.permissions import permissions
 from sayso.core.requests.state import CallProgress, Request
 from sayso.core.wording import statements
-from tests.unit.test_machine import GROUPS, START, people, person, rule_sets, seeded
+from tests.unit.requests.test_machine import GROUPS, START, people, person, rule_sets, seeded
 
 TWO = Terms(name="big", timeout=60, approvers=("finance",), quorum=2)
 
