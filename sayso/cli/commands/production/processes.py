@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, closing
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -78,7 +79,7 @@ def worker(
     On SIGTERM or SIGINT it lets running tools finish, and a second signal stops it at once. SIGHUP
     reloads the config.
     """
-    _prepare()
+    _prepare("sayso.worker")
     from sayso.agents.loading import load_agents
     from sayso.config import load_config
     from sayso.config.reloading.config_file import ConfigFile
@@ -119,7 +120,7 @@ def api(
     On SIGTERM or SIGINT it gives HTTP requests in progress 5 s, and a second signal stops it at
     once. SIGHUP reloads the config.
     """
-    _prepare()
+    _prepare("sayso.server")
     from sayso.hosting import api_service
     from sayso.runtime.settings import Settings
 
@@ -175,7 +176,8 @@ def _move_workflows(ledger: "Ledger", settings: "Settings") -> None:
         raise typer.Exit(1)
 
 
-def _prepare() -> None:
+def _prepare(main_module: str) -> None:
+    """Set up a server process, and import the module that brings in most of its libraries."""
     # As a container's first process, it would otherwise ignore SIGTERM until it was serving.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if os.name == "posix":  # Ignore SIGHUP during start-up. Later it reloads the config.
@@ -185,6 +187,10 @@ def _prepare() -> None:
 
     logs.configure()
     allow_tuning()
+    gc.disable()  # Imports leave no garbage, and looking for it takes a fifth of the start-up.
+    import_module(main_module)
+    gc.freeze()
+    gc.enable()
 
 
 def _run(main: Coroutine[Any, Any, None]) -> None:
