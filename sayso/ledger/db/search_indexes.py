@@ -1,4 +1,4 @@
-"""PostgreSQL's trigram indexes for search, for a ledger that was migrated without `pg_trgm`.
+"""PostgreSQL's trigram indexes for search, and adding them to a ledger that lacks them.
 
 Without them, a search for a rare word reads every request. Encrypted text is not indexed.
 """
@@ -8,13 +8,15 @@ import sqlalchemy as sa
 from sayso.core.errors import ConfigError
 from sayso.ledger.db.database import Database
 
-_IN_CLEAR = "search NOT LIKE chr(1) || 'enc:%'"
-_OF_REQUEST = "replace(search || chr(10) || coalesce(search_state, ''), chr(31), '')"
+# The queries are built from these too, since PostgreSQL uses an index only for the same expression
+# and condition. Migration 0006 has its own copy, which a test compares with this one.
+IN_CLEAR = "search NOT LIKE chr(1) || 'enc:%'"
+REQUEST_TEXT = "replace(search || chr(10) || coalesce(search_state, ''), chr(31), '')"
+CALL_TEXT = "replace(search, chr(31), '')"
 _INDEXES = {
-    "requests_by_text": f"requests USING gin (({_OF_REQUEST}) gin_trgm_ops)"
-    f" WHERE settled_at IS NOT NULL AND {_IN_CLEAR}",
-    "calls_by_text": "calls USING gin ((replace(search, chr(31), '')) gin_trgm_ops)"
-    f" WHERE {_IN_CLEAR}",
+    "requests_by_text": f"requests USING gin (({REQUEST_TEXT}) gin_trgm_ops)"
+    f" WHERE settled_at IS NOT NULL AND {IN_CLEAR}",
+    "calls_by_text": f"calls USING gin (({CALL_TEXT}) gin_trgm_ops) WHERE {IN_CLEAR}",
 }
 
 

@@ -19,6 +19,7 @@ from sayso.ledger.db.columns import Label
 from sayso.ledger.db.database import Tx
 from sayso.ledger.db.paging import Order, Select, page
 from sayso.ledger.db.schema import requests
+from sayso.ledger.db.search_indexes import CALL_TEXT, IN_CLEAR, REQUEST_TEXT
 from sayso.ledger.requests.views import PROGRESS, VIEW, its_call
 
 Read = Callable[[Select, list[Condition], int, Cursor], Page[Any]]
@@ -31,16 +32,13 @@ _TRIGRAM, _MOST_TRIED = 3, 3
 # A term is rare if at most `_RARE` requests have it. It is common if at least `_OFTEN` of the
 # latest 200 settled requests have it.
 _RARE, _OFTEN = 1000, 10
-# These conditions and expressions must match the partial indexes of migration 0006 exactly, or
-# PostgreSQL will not use the indexes.
-_IN_CLEAR = "search NOT LIKE chr(1) || 'enc:%'"
-_OF_REQUEST = "replace(search || chr(10) || coalesce(search_state, ''), chr(31), '') LIKE :pattern"
+_OF_REQUEST = f"{REQUEST_TEXT} LIKE :pattern"
 _PATTERN = sa.bindparam("pattern", type_=Label)
 _HAVING = sa.text(
-    f"SELECT id FROM requests WHERE settled_at IS NOT NULL AND {_IN_CLEAR} AND {_OF_REQUEST} "
+    f"SELECT id FROM requests WHERE settled_at IS NOT NULL AND {IN_CLEAR} AND {_OF_REQUEST} "
     f"UNION ALL SELECT id FROM requests WHERE settled_at IS NULL AND {_OF_REQUEST} "
     "UNION ALL SELECT id FROM requests WHERE call_id IN "
-    f"(SELECT id FROM calls WHERE {_IN_CLEAR} AND replace(search, chr(31), '') LIKE :pattern) "
+    f"(SELECT id FROM calls WHERE {IN_CLEAR} AND {CALL_TEXT} LIKE :pattern) "
     f"LIMIT {_RARE + 1}"
 ).bindparams(_PATTERN)
 _LATELY = sa.text(
