@@ -1,5 +1,6 @@
 """Sayso's search attributes: registering them, and running without them where that is refused."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -10,7 +11,7 @@ from temporalio.api.operatorservice.v1 import (
     ListSearchAttributesRequest,
 )
 from temporalio.service import RPCError
-from tenacity import RetryCallState, retry, retry_if_not_result, wait_exponential
+from tenacity import AsyncRetrying, RetryCallState, retry_if_not_result, wait_exponential
 
 from sayso.core.errors import Unavailable
 from sayso.core.wire import names
@@ -35,20 +36,24 @@ async def indexing(temporal: Temporal) -> AsyncIterator[None]:
     If Sayso is not allowed to register them, it keeps checking, and notices within five minutes
     once an operator has registered them.
     """
-    temporal.indexed = temporal.indexed or await _usable(temporal)
-    async with in_background(_keep_trying(temporal)):
+
+    async def look() -> bool:
+        temporal.indexed = temporal.indexed or await _usable(temporal)
+        return temporal.indexed
+
+    async def keep_looking() -> None:
+        await asyncio.sleep(2)  # New attributes take a few seconds to become usable.
+        wait = wait_exponential(4, max=300)
+        await AsyncRetrying(retry=retry_if_not_result(bool), wait=wait, after=_log_once)(look)
+
+    await look()
+    async with in_background(keep_looking()):
         yield
 
 
 def _log_once(state: RetryCallState) -> None:
-    if state.attempt_number == 4:  # New attributes take a few seconds to become usable.
+    if state.attempt_number == 3:
         log.info("Running without search attributes. docs/operations.md lists them.")
-
-
-@retry(retry=retry_if_not_result(bool), wait=wait_exponential(2, max=300), after=_log_once)
-async def _keep_trying(temporal: Temporal) -> bool:
-    temporal.indexed = temporal.indexed or await _usable(temporal)
-    return temporal.indexed
 
 
 async def _usable(temporal: Temporal) -> bool:
