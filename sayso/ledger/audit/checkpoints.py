@@ -14,7 +14,6 @@ from sayso.ledger.audit.saved_files import lines_of
 from sayso.ledger.db import schema
 from sayso.ledger.db.crypto_keys import PublicKey
 from sayso.ledger.db.database import Database
-from sayso.ledger.db.migrate import read_id
 
 
 class Checkpoint(Record):
@@ -29,11 +28,11 @@ class Checkpoint(Record):
         return f"{self.ledger} {moment(self.at)} {self.links} {self.hash}"
 
 
-def take(db: Database) -> Checkpoint:
+def take(db: Database, ledger_id: str) -> Checkpoint:
     with db.reading() as tx:
         if not (head := chain.head(tx.connection)):
             raise Conflict("The ledger's chain has been removed. Run `sayso audit verify`.")
-    point = Checkpoint(ledger=read_id(db), at=tx.now, links=head.number, hash=head.hash)
+    point = Checkpoint(ledger=ledger_id, at=tx.now, links=head.number, hash=head.hash)
     key = db.signing_key
     return point.but(signature=key.sign("checkpoint", point.message)) if key else point
 
@@ -54,13 +53,15 @@ def read_checkpoints(file: Path) -> list[Checkpoint]:
     return found
 
 
-def check(db: Database, point: Checkpoint, trusted: Sequence[PublicKey]) -> str | None:
+def check(
+    db: Database, ledger_id: str, point: Checkpoint, trusted: Sequence[PublicKey]
+) -> str | None:
     """Return why the chain does not match this checkpoint, or None if it matches."""
     name = f"checkpoint of {when(point.at)}"
     signed = (key.made(point.signature, "checkpoint", point.message) for key in trusted)
     if point.signature and trusted and not any(signed):
         return f"{name}: it was changed, or signed with a key that was not given."
-    if point.ledger != read_id(db):
+    if point.ledger != ledger_id:
         return f"{name}: it is of another ledger."
     with db.reading() as tx:
         link = tx.first(sa.select(schema.chain.c.hash).filter_by(number=point.links))

@@ -162,7 +162,9 @@ def verify(
     async def work(ledger: "Ledger") -> list[str]:
         verification = Verification(ledger.db, trusted)
         faults.add(verification.faults())
-        faults.add(filter(None, (check(ledger.db, point, trusted) for point in points)))
+        faults.add(
+            filter(None, (check(ledger.db, str(ledger.id), point, trusted) for point in points))
+        )
         faults.conclude("The record is not what Sayso wrote")
         return verification.summary(max(points, key=lambda point: point.links, default=None))
 
@@ -180,7 +182,7 @@ def checkpoint(data_dir: LedgerDir = None) -> None:
 
     async def work(ledger: "Ledger") -> str:
         await ledger.require_signing_key()
-        return take(ledger.db).model_dump_json()
+        return take(ledger.db, str(ledger.id)).model_dump_json()
 
     typer.echo(on_ledger(data_dir, work))
 
