@@ -92,9 +92,8 @@ class Review(Activities):
         edited = unmask(edited, before.shown.arguments or {}, call.arguments, before.public_keys)
         if same_json(edited, call.arguments):
             return before
-        before = before.but(
-            key=self.ledger.values.digest_key
-        )  # Release 0.1.0 stored subjects without a key.
+        # Release 0.1.0 stored subjects without a key.
+        before = before.but(key=self.ledger.values.digest_key)
         if not in_run:  # An external tool is known only by the schema that its caller gave.
             schema = Schema(call.tool, before.parameters or {})
             if fault := schema.fault(edited, before=call.arguments):

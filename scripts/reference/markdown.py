@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from sayso.core.wording.text import listed
+
 _CODE_SPAN = re.compile(r"(`[^`]*`)")
 # Options, environment variables and Sayso's file names, which help texts write without backticks.
 _BARE_CODE = re.compile(r"(?<![\w-])--[a-z][a-z-]*|\b[A-Z]+(?:_[A-Z]+)+\b|\bsayso\.yaml|\B\.sayso")
@@ -40,9 +42,8 @@ def code(value: object) -> str:
 
 
 def either(options: Iterable[str]) -> str:
-    """Write "a, b or c"."""
-    *others, last = dict.fromkeys(options)
-    return f"{', '.join(others)} or {last}" if others else last
+    """Write "a, b or c", naming each option once."""
+    return listed(dict.fromkeys(options))
 
 
 def bounds(least: float | None, most: float | None) -> str:

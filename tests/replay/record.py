@@ -43,7 +43,7 @@ IN_THE_LEDGER = [
 ]
 # A committed ledger is partly encrypted and signed with this, so that neither format can change.
 RECORDED_KEY = "c2F5c28ncyByZWNvcmRlZCBsZWRnZXJzLCBwdWJsaWM="
-_SHORT_HISTORIES = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=30"]
+_SHORT_HISTORIES = {"limit.historyCount.suggestContinueAsNew": 30}
 
 
 def history_path(folder, name):
@@ -65,11 +65,11 @@ async def record(folder=HERE):
     added = []
     for short in (False, True):
         if names := [name for name in missing if (name in ON_SHORT_HISTORIES) == short]:
-            async with _playing(_SHORT_HISTORIES if short else []) as (play, _):
+            async with _playing(_SHORT_HISTORIES if short else {}) as (play, _):
                 for name in names:
                     added.append(_add(history_path(folder, name), _as_text(await play(name))))
     if not ledger_path(folder).exists():
-        async with _playing([]) as (play, stack):
+        async with _playing({}) as (play, stack):
             for name in IN_THE_LEDGER:
                 await play(name)
             await stack.ledger.erasure.erase("facts-reopened", "sayso erase")
@@ -104,7 +104,7 @@ async def record_again(folder=HERE):
 
 
 @asynccontextmanager
-async def _playing(server_options):
+async def _playing(dynamic_config):
     async def play(name):
         scene = Scene(stack, world, name)
         handle = await SCENARIOS[name](scene) or scene.workflow()
@@ -117,7 +117,7 @@ async def _playing(server_options):
 
     with (
         tempfile.TemporaryDirectory() as scratch,
-        TemporalServer(Path(scratch, "temporal"), extra_args=server_options) as server,
+        TemporalServer(Path(scratch, "temporal"), dynamic_config=dynamic_config) as server,
         Loopback(lambda received: Reply()) as hook,
     ):
         client = await Client.connect(server.address, data_converter=CONVERTER, identity=IDENTITY)
