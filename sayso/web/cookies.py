@@ -2,6 +2,8 @@
 
 import hashlib
 import hmac
+from datetime import UTC, tzinfo
+from zoneinfo import ZoneInfo
 
 from fastapi import Request, Response
 
@@ -16,6 +18,14 @@ def put(runtime: Runtime, response: Response, name: str, value: str, seconds: in
     name, secure = runtime.settings.cookie_name(name), runtime.settings.is_https
     # Lax, not Strict: a link in a chat message or an e-mail must find the person signed in.
     response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="lax")
+
+
+def zone_named(name: str) -> tzinfo:
+    """Return the time zone that a browser reported, or UTC if there is none of that name."""
+    try:
+        return ZoneInfo(name)
+    except (KeyError, OSError, ValueError):
+        return UTC
 
 
 def sign(secret: str, message: str) -> str:

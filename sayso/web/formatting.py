@@ -116,9 +116,21 @@ def span(seconds: float) -> str:
     return format_duration(seconds // unit * unit)
 
 
-def ago(at: datetime, now: datetime) -> str:
-    seconds = (now - at).total_seconds()
-    return "just now" if seconds < 60 else f"{span(seconds).split()[0]} ago"
+def ago(at: datetime, now: datetime) -> str | None:
+    """Say how long ago something happened, or return None if its date says that better.
+
+    `now` is in the viewer's time zone. "1d ago" could be yesterday or the day before.
+    """
+    seconds, local = (now - at).total_seconds(), at.astimezone(now.tzinfo)
+    if seconds < 3600 or local.date() == now.date():
+        return "just now" if seconds < 60 else f"{span(seconds).split()[0]} ago"
+    return None
+
+
+def clock(at: datetime, now: datetime) -> str:
+    """Write a time in the time zone of `now`. Scripts then rewrite it in the viewer's language."""
+    local = at.astimezone(now.tzinfo)
+    return local.strftime(f"%d %b{'' if local.year == now.year else ' %Y'}, %H:%M %Z")
 
 
 def finalize(value: Any) -> Any:

@@ -50,6 +50,7 @@ _templates.filters.update(
     ago=formatting.ago,
     as_json=visible_json,
     brief=formatting.brief,
+    clock=formatting.clock,
     condensed=formatting.condensed,
     duration=format_duration,
     drawn=markdown.drawn,

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -44,6 +44,8 @@ class PageContext:
     query: QueryParams
     form: QueryParams
     secret: str
+    zone: tzinfo
+    """The viewer's time zone, which forms.js puts in a cookie. Without scripts it is UTC."""
 
     async def request(self, id: str) -> SaysoRequest:
         return await get_request(self.runtime, self.person, id)
@@ -84,7 +86,7 @@ class PageContext:
             status,
             ctx=self,
             me=self.person,
-            now=self.now,
+            now=self.now.astimezone(self.zone),
             csrf=cookies.sign(self.secret, "csrf"),
             # After a 503 the form keeps its nonce, so sending it again repeats the same decision.
             nonce=self.form.get("nonce") if status == 503 else secrets.token_hex(10),
@@ -100,8 +102,9 @@ async def _context(runtime: RuntimeDep, request: Request) -> PageContext:
     await runtime.people.fresh()  # Another API process may have just changed the people.
     person = await sign_in.session_holder(runtime, secret)
     form = await checked_form(request, secret) if request.method == "POST" else QueryParams()
-    now = await runtime.now()
-    return PageContext(runtime, person, now, request.url.path, request.query_params, form, secret)
+    now, zone = await runtime.now(), cookies.zone_named(request.cookies.get("sayso_zone", ""))
+    path, query = request.url.path, request.query_params
+    return PageContext(runtime, person, now, path, query, form, secret, zone)
 
 
 PageDep = Annotated[PageContext, Depends(_context)]

@@ -29,7 +29,7 @@ async def test_a_provider_signs_a_person_in_where_they_were_going(sayso, shop, v
         await button(page, "Allow").click()
         await expect(page).to_have_url(path)
     await expect(page.get_by_role("heading", level=1)).to_have_text("support wants to call refund")
-    assert await page.evaluate("document.cookie") == ""
+    assert await page.evaluate("document.cookie") == "sayso_zone=UTC"
     await button(page, "Sign out").click()
     await expect(page).to_have_url("/sign-in")
 

@@ -1,6 +1,9 @@
 // Optional enhancements, such as busy buttons and local times. Every page works without them.
 (() => {
   document.documentElement.classList.add("scripts");
+  // The server needs the time zone to know when the viewer's days begin and end.
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  document.cookie = `sayso_zone=${timeZone}; path=/; max-age=31536000; samesite=lax`;
   const all = (selector) => [...document.querySelectorAll(selector)];
   const comment = () => document.getElementById("comment")?.value ?? "";
 
@@ -11,7 +14,8 @@
       time.title = at.toLocaleString(undefined, { dateStyle: "full", timeStyle: "long" });
       if (!("clock" in time.dataset)) continue;
       const today = at.toDateString() === new Date().toDateString();
-      const parts = today ? hour : { day: "numeric", month: "short", ...hour };
+      const year = at.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+      const parts = today ? hour : { day: "numeric", month: "short", year, ...hour };
       time.textContent = at.toLocaleString(undefined, parts);
     }
   }
