@@ -28,7 +28,7 @@ from sayso.runtime.http import server
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.telemetry import tracing
 from sayso.runtime.temporal.search_attributes import indexing
-from sayso.web.pages import away, batch, edit, lists, overview, reference, sign_in
+from sayso.web.pages import away, batch, conversation, edit, lists, overview, reference, sign_in
 from sayso.web.pages import grants as grants_page
 from sayso.web.pages import request as request_page
 from sayso.web.pages import runs as runs_page
@@ -59,7 +59,18 @@ def create_app(runtime: Runtime) -> FastAPI:
     problems.install(app)
     app.add_exception_handler(404, _not_found)
     routes = (requests, external, runs, events, grants, budgets, people, operations, codec)
-    pages = (sign_in, lists, request_page, edit, batch, runs_page, grants_page, away, overview)
+    pages = (
+        sign_in,
+        lists,
+        request_page,
+        edit,
+        batch,
+        runs_page,
+        conversation,
+        grants_page,
+        away,
+        overview,
+    )
     for module in (*routes, webhook, confirmation, *pages, reference):
         # `include_router` would build every route a second time, during the first requests.
         app.router.routes += module.router.routes

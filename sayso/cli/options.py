@@ -28,4 +28,10 @@ As = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="The most to list.")]
+Search = Annotated[
+    str | None,
+    typer.Option(
+        metavar="WORDS", help='Only those with all of these words. "Quotes" match exactly.'
+    ),
+]
 AgentFilter = Annotated[str | None, typer.Option(metavar="NAME", help="Only those of this agent.")]

@@ -2,8 +2,8 @@
 
 import uuid
 from collections.abc import Mapping
-from datetime import date
-from typing import Any, NamedTuple
+from datetime import date, datetime
+from typing import Any, NamedTuple, TypeVar
 
 from sayso.client import transport
 from sayso.core.arguments import forms
@@ -16,6 +16,10 @@ from sayso.core.requests.grants import Grant
 from sayso.core.requests.state import Request, RequestStatus
 from sayso.core.runs.run import Event, NewRun, Page, Run, RunStatus
 from sayso.core.runs.transcript import Message, NewMessage
+
+T = TypeVar("T")
+
+_DEFAULT_LIMIT = 50
 
 
 class Decided(NamedTuple):
@@ -53,7 +57,8 @@ class RunCalls:
         on_behalf_of: the person who counts as the starter.
         context: a JSON object that rules and tools can read.
         continues: an ended run to follow up. The new run takes over that run's conversation,
-            context and agent, so `agent` may be None.
+            context and agent, so `agent` may be None. Following up one run twice starts two
+            separate branches.
         """
         id = f"run_{uuid.uuid4().hex[:20]}" if id is None else id
         earlier = continues.id if isinstance(continues, Run) else continues
@@ -75,12 +80,21 @@ class RunCalls:
         status: RunStatus | None = None,
         agent: str | None = None,
         parent_id: str | None = None,
+        q: str | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Run]:
-        """List runs, newest first. Pass a page's `next_cursor` as `cursor` for the next."""
+        """List runs, newest first. Pass a page's `next_cursor` as `cursor` for the next.
+
+        q: text to search for. The search goes on until the page is full or the runs end.
+        since, until: when the runs started. A `date` is a whole day in UTC, and a `datetime` with
+            no zone is this machine's time.
+        """
         query = {"status": status, "agent": agent, "parent_id": parent_id}
-        return await self._http.get(Page[Run], "/runs", limit=limit, cursor=cursor, **query)
+        query |= {"since": _in_iso(since), "until": _in_iso(until)}
+        return await self._search(Page[Run], "/runs", q, limit, cursor=cursor, **query)
 
     async def wait_run(self, id: Run | str, timeout: float | str | None = None) -> Run:
         """Wait until the run ends, and return it. Raises `TimeoutError` after `timeout`.
@@ -157,9 +171,9 @@ class RunCalls:
         `q` is text to search for. If nothing matches, wait up to `wait` seconds for a match. Pass a
         page's `next_cursor` as `cursor` for the next page.
         """
-        filters = {"status": status, "run_id": run_id, "tool": tool, "agent": agent, "q": q}
-        return await self._http.get(
-            Page[Request], "/requests", wait=wait, limit=limit, cursor=cursor, **filters
+        filters = {"status": status, "run_id": run_id, "tool": tool, "agent": agent}
+        return await self._search(
+            Page[Request], "/requests", q, limit, wait=wait, cursor=cursor, **filters
         )
 
     async def request_events(self, id: Request | str) -> list[Event]:
@@ -285,6 +299,18 @@ class RunCalls:
             raise
         return Decided(self._http.read(Request, response), confirmed=response.status_code == 200)
 
+    async def _search(
+        self, kind: type[Page[T]], path: str, q: str | None, limit: int | None, **query: Any
+    ) -> Page[T]:
+        """Read a page of a list. The API cuts a long search short, so ask on until it is full."""
+        page = await self._http.get(kind, path, q=q, limit=limit, **query)
+        query.pop("wait", None)
+        while q and page.next_cursor and (room := (limit or _DEFAULT_LIMIT) - len(page)):
+            query["cursor"] = page.next_cursor
+            more = await self._http.get(kind, path, q=q, limit=room, **query)
+            page = more.but(items=page.items + more.items)
+        return page
+
     async def _events(self, path: str, after: int, wait: float) -> list[Event]:
         events: list[Event] = []
         cursor: str | None = str(after)
@@ -295,3 +321,9 @@ class RunCalls:
             events += page.items
             cursor = page.next_cursor
         return events
+
+
+def _in_iso(when: date | str | None) -> str | None:
+    if isinstance(when, datetime) and when.tzinfo is None:
+        when = when.astimezone()
+    return when.isoformat() if isinstance(when, date) else when

@@ -10,6 +10,6 @@
 - `wire`: what workflows and activities exchange, which Temporal's histories hold.
 - `wording`: text that people read.
 
-The modules beside these serve every package: base models, errors, ids, limits, URL checks and
-webhook signatures.
+The modules beside these serve every package: base models, errors, ids, limits, search, URL checks
+and webhook signatures.
 """

@@ -58,6 +58,14 @@ def call_id(run_id: str, step: int, position: int, call_digest: str) -> str:
     return derive("call", run_id, step, position, call_digest)
 
 
+def follow_up_id(key: str, run_id: str, number: int) -> str:
+    """Return the id of a run's next follow-up, when it has `number` already.
+
+    It is keyed, so that nobody can take the id first.
+    """
+    return derive("run", keyed(key, f"{run_id} follow-up {number}"))
+
+
 def sub_run_id(key: str, call_id: str) -> str:
     """Return the id of a sub-agent's run.
 

@@ -45,6 +45,8 @@ MAX_PAGE_BYTES = 4 * 1024 * 1024
 """A page of a list ends early once it holds about this much."""
 LISTED_CHARS = 10_000
 """How much of each run's input and output a list of runs includes."""
+EVENT_CHARS = 10_000
+"""How much of a message, a result or a model's words an event holds."""
 TASK_CHARS = 2000
 """How much of a task, and of a model's last words, reviewers see."""
 MAX_SECRETS = 1000

@@ -33,6 +33,7 @@ from sayso.ledger.queries.statistics import Statistics
 from sayso.ledger.requests.decisions import Decisions
 from sayso.ledger.requests.grants import Grants
 from sayso.ledger.requests.requests import Requests
+from sayso.ledger.runs.conversations import Conversations
 from sayso.ledger.runs.messages import Messages
 from sayso.ledger.runs.runs import Runs
 from sayso.ledger.runs.stopping import Stopping
@@ -50,6 +51,7 @@ class Ledger(Store):
         self.id: str | None = None
         """The ledger's id, which `migrate` sets."""
         self.runs = Runs(db)
+        self.conversations = Conversations(db)
         self.stopping = Stopping(db)
         self.turns = Turns(db)
         self.messages = Messages(db)

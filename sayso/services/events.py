@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.core.errors import Invalid
 from sayso.core.people.principals import Principal
-from sayso.core.runs.run import Cursor, Event, Page
+from sayso.core.runs.run import Cursor, Event, Page, Run
 from sayso.ledger.db.paging import BAD_CURSOR
 from sayso.runtime.runtime import Runtime
 from sayso.services.request_reads import get_request
@@ -20,6 +20,24 @@ async def of_run(
     await get_run(runtime, viewer, id)
     read = partial(_page, runtime, viewer, limit, cursor, run_id=id)
     return await runtime.watcher.until(id, read, bool, wait)
+
+
+async def latest_of_run(
+    runtime: Runtime, viewer: Principal, run: Run, limit: int, cursor: Cursor
+) -> Page[Event]:
+    """Read the end of a run's timeline, oldest first. The page's cursor leads to earlier events.
+
+    `run` must have been read for this viewer.
+    """
+    before, seen = _event_id(cursor or "0", BAD_CURSOR), list[Event]()
+    while len(seen) <= limit:
+        found = await runtime.ledger.events.latest(run.id, limit + 1, before)
+        seen += await runtime.ledger.visible_events.for_viewer(viewer, found)
+        if len(found) <= limit:
+            break
+        before = found[-1].id
+    earlier = str(seen[limit - 1].id) if len(seen) > limit else None
+    return Page(items=seen[:limit][::-1], next_cursor=earlier)
 
 
 async def of_request(

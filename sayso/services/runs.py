@@ -63,7 +63,8 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
         with tracing.invoke_agent(agent, id):
             earlier = await start_workflow(runtime, RUN_WORKFLOW, start, id, agent, body)
     if earlier is not None and not is_same_body(runtime, earlier, body):
-        raise Conflict(f"The id {id!r} belongs to a run that was started with another body.")
+        taken = f"The id {id!r} belongs to a run that was started with another body."
+        raise Conflict(taken, code="id_taken")
     run = await runtime.ledger.runs.create(id, start)
     if earlier is None:
         await note_if_no_worker(runtime, timeline.RUN_DELAYED, id)
@@ -117,7 +118,7 @@ async def get_run(runtime: Runtime, viewer: Principal, id: str, wait: float = 0)
 
     async def read() -> Run:
         if run := await runtime.ledger.runs.get(id, viewer):
-            return _as_seen(run, viewer)
+            return as_seen(run, viewer)
         raise NotFound(f"There is no run {id!r} that {viewer.name} can see.")
 
     return await runtime.watcher.until(id, read, lambda run: run.ended, wait, kinds="run.")
@@ -125,7 +126,7 @@ async def get_run(runtime: Runtime, viewer: Principal, id: str, wait: float = 0)
 
 async def list_runs(runtime: Runtime, viewer: Principal, **query: Any) -> Page[Run]:
     page = await runtime.ledger.runs.list(viewer, **query)
-    return page.map(lambda run: _as_listed(_as_seen(run, viewer)))
+    return page.map(lambda run: _as_listed(as_seen(run, viewer)))
 
 
 def _as_listed(run: Run) -> Run:
@@ -133,7 +134,7 @@ def _as_listed(run: Run) -> Run:
     return run.but(input=start_of(run.id, "input", run.input, LISTED_CHARS), output=output)
 
 
-def _as_seen(run: Run, viewer: Principal) -> Run:
+def as_seen(run: Run, viewer: Principal) -> Run:
     """Take reviewers' names and reasons out of a run's error, unless the viewer manages the run."""
     if run.error and not may_manage(run, viewer):
         return run.but(error=without_notes(run.error))

@@ -54,12 +54,12 @@ async def test_a_starter_steers_fills_in_a_sub_agents_form_and_follows_up(sayso,
 
     await stack.ended(run)
     await page.goto(f"/runs/{run}")
-    await expect(page.locator("#run")).to_contain_text("5 model requests")
-    await expect(page.get_by_label("Task and result")).to_contain_text("Hurry")
+    await expect(page.locator(".facts")).to_contain_text("5 model requests")
+    await expect(page.locator(".result")).to_contain_text("Hurry")
     await is_sound(page)
     await page.get_by_label("Follow up").fill("Thanks")
     await button(page, "Start the follow-up").click()
-    await expect(page.get_by_label("Task and result")).to_contain_text("Hurry Thanks")
+    await expect(page.locator(".result")).to_contain_text(["Hurry", "Hurry Thanks"])
 
     stranger = await visit(stack, f"/runs/{picking['run_id']}", by="ben")
     await expect(stranger.locator("textarea")).to_have_count(0)

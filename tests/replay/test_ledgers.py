@@ -33,6 +33,7 @@ from tests.replay.record import HERE, RECORDED_KEY, RELEASED, ledger_path
 from tests.replay.world import World
 
 DUMPS = sorted((HERE / "ledgers").glob("*.sql"))
+BOOLEANS = ("untouched", "delegable", "is_private")
 each_dump = pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
 
 
@@ -61,8 +62,8 @@ def restore(dump, url):
             if table != "sayso_version":
                 tx.execute(sa.text(f"DELETE FROM {table}"))  # The migration may have added a row.
                 marks = ", ".join(f"%({column})s" for column in rows[0])
-                for row in rows if table == "requests" else ():  # SQLite has them as numbers.
-                    row |= {k: bool(row[k]) for k in ("untouched", "delegable") if k in row}
+                for row in rows:  # SQLite has these as numbers.
+                    row |= {k: bool(row[k]) for k in BOOLEANS if k in row}
                 insert = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES ({marks})"
                 tx.connection.exec_driver_sql(insert, rows)
         tx.execute(sa.text("SELECT setval('events_id_seq', max(id)) FROM events"))
@@ -101,7 +102,7 @@ async def test_a_committed_ledger_opens_and_every_record_reads(dump, database_ur
                         WORKFLOW_FORMAT_ROW,
                         *(row["id"] for row in old.get(name, ())),
                     }
-                elif name in old or name not in ("chain", "encryption_keys", "totals"):
+                elif name in old or name not in ("chain", "encryption_keys", "totals", "run_texts"):
                     assert len(rows) == len(old.get(name, ())), name
         is_moved = await ledger.upgrades.workflow_format() == WORKFLOW_FORMAT
         assert is_moved == (dump == ledger_path(HERE))
@@ -194,6 +195,24 @@ async def test_requests_of_the_first_release_gain_search_revisions_and_results(d
         assert done and {(r.call_status, r.call_result) for r in done} == {
             ("succeeded", "Refunded 300.")
         }
+
+
+@pytest.mark.parametrize("revision", RELEASED.values())
+async def test_what_a_release_stored_is_found_by_search(revision, database_url):
+    restore(HERE / "ledgers" / f"{revision}.sql", database_url)
+    with closing(Ledger(database_url, Keys(RECORDED_KEY))) as ledger:
+        await ledger.migrate()
+        runs = (await ledger.runs.list()).items
+        for run in runs:
+            texts = [run.id, run.agent, run.input, run.output, run.error, *run.context.values()]
+            texts += (e.data.get("result") for e in await ledger.events.list(run_id=run.id))
+            for text in filter(None, texts):
+                assert run in (await ledger.runs.list(q=str(text))).items, text
+        assert 0 < len(await ledger.runs.list(q='"Refunded 300" $300.00')) < len(runs)
+        assert [r.run_id for r in await ledger.requests.list(q="edited $120")] == ["waiting-edited"]
+        with ledger.db.reading() as tx:
+            stored = tx.execute(sa.text("SELECT search FROM run_texts")).scalars().all()
+        assert {text[:5] for text in stored} == {"\x01enc:"}
 
 
 async def test_a_payload_that_was_encrypted_for_a_history_still_opens():

@@ -1,11 +1,13 @@
 """The routes that start, read, cancel and send messages to runs."""
 
+from datetime import UTC
 from typing import Annotated
 
 from fastapi import Query, Response
 
 from sayso.api.replies import Message, Page, Run
 from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
+from sayso.core.runs.periods import read_period
 from sayso.core.runs.run import NewRun, RunStatus
 from sayso.core.runs.transcript import NewMessage
 from sayso.runtime.http.depends import RuntimeDep
@@ -27,7 +29,8 @@ async def start(runtime: RuntimeDep, caller: Caller, body: NewRun) -> Response:
 
     The same `id` with another body or caller is a 409. An unknown agent is a 422 that lists the
     known ones. To follow up a run that has ended, give `continues` in place of `agent`; if that run
-    is still open, the reply is a 409 with the code `open`.
+    is still open, the reply is a 409 with the code `open`. Following up a run a second time starts
+    a separate branch of its conversation.
     """
     run, created = await runs.start_run(runtime, caller, body)
     return Run.of(run, 201 if created else 200)
@@ -42,11 +45,26 @@ async def list_runs(
     parent_id: Annotated[
         str | None, Query(description="Only the sub-agents' runs of this run.")
     ] = None,
+    q: Annotated[
+        str | None, Query(description='Search for all of these words. "Quotes" match a phrase.')
+    ] = None,
+    since: Annotated[
+        str | None,
+        Query(description="Only runs that started at or after this ISO 8601 time, or day in UTC."),
+    ] = None,
+    until: Annotated[
+        str | None,
+        Query(description="Only runs that started before this time, or by the end of this day."),
+    ] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
-    """List runs, newest first. Each `input` and `output` is cut at 10,000 characters."""
-    query = {"status": status, "agent": agent, "parent_id": parent_id}
+    """List runs, newest first. Each `input` and `output` is cut at 10,000 characters.
+
+    A search may give a short or empty page. It is complete only once `next_cursor` is null.
+    """
+    period = read_period(since, until, await runtime.now(), UTC)
+    query = {"status": status, "agent": agent, "parent_id": parent_id, "q": q, "period": period}
     page = await runs.list_runs(runtime, caller, limit=limit, cursor=cursor, **query)
     return Page[Run].of(page)
 

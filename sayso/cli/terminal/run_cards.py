@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from sayso.cli.terminal.printing import Printer, moment
 from sayso.cli.terminal.request_cards import object_lines, tone_of
 from sayso.core.runs.run import Event, Run
+from sayso.core.wording.values import in_words
 
 
 def run_card(printer: Printer, run: Run) -> list[str]:
@@ -24,9 +25,13 @@ def run_card(printer: Printer, run: Run) -> list[str]:
         *printer.field("Usage", str(run.usage) if run.usage.requests else None),
         *object_lines(printer, "Context", run.context),
         *printer.quote("Input", run.input),
-        *printer.quote("Output", run.output),
+        *printer.quote("Output" if run.result is None else "Result", _output(run)),
         *printer.quote("Error", run.error, "red"),
     ]
+
+
+def _output(run: Run) -> str | None:
+    return run.output if run.result is None else in_words(run.output or "", between="\n")
 
 
 def event_lines(printer: Printer, event: Event) -> list[str]:
@@ -35,7 +40,7 @@ def event_lines(printer: Printer, event: Event) -> list[str]:
         return []  # The request's opening, just after it, says the same.
     said = "Agent: " if event.kind == "model.said" else ""
     tone = tone_of(event.kind.partition(".")[2])
-    return printer.text(said + event.summary, tone, f"  {event.at.astimezone():%H:%M:%S}  ")
+    return printer.text(said + event.in_words, tone, f"  {event.at.astimezone():%H:%M:%S}  ")
 
 
 def timeline(printer: Printer, events: Iterable[Event]) -> list[str]:

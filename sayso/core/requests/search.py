@@ -1,54 +1,16 @@
-"""Searching requests: the text that is indexed, and how a query is parsed.
+"""The text that a search of requests looks in.
 
-A bare word in a query matches anywhere, and a quoted phrase matches only whole words. The stored
-text has `EDGE` at both ends of each word, so that both are plain substring searches. The ledger
-also indexes the first 500 characters of each call's result.
+The ledger also indexes the first 500 characters of each call's result.
 """
 
-import re
-import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from sayso.core.requests.state import MaskedSubject, RequestState
 from sayso.core.runs.withholding import without_notes
+from sayso.core.search import indexed
 from sayso.core.wording.statements import rule_briefly, status_line
-from sayso.core.wording.text import as_text, visible
-
-EDGE = "\x1f"
-_MOST_TERMS = 20
-# Scripts that put no spaces between words, such as Thai and Chinese, get no `EDGE`.
-_LETTER = r"[^\W\u0e00-\u0eff\u2e80-\u9fff\uf900-\ufaff]"
-# C-1, 84.50, 1,200 and lena@example.com are each one word.
-_WORD = re.compile(rf"{_LETTER}+(?:(?:[-.@]|(?<=\d),(?=\d)){_LETTER}+)*")
-_ACCENTS = re.compile(r"[\u0300-\u036f]")
-_TERM = re.compile(r'"([^"]+)"[,;.]?(?!\S)|\S+')
-_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
-
-
-class Term(NamedTuple):
-    """One word or quoted phrase of a query."""
-
-    text: str
-    exact: bool
-    """True for a quoted phrase, which matches only whole words. A bare word matches anywhere."""
-
-    def is_in(self, stored: str) -> bool:
-        return self.text in (stored if self.exact else stored.replace(EDGE, ""))
-
-
-def terms(query: str) -> list[Term]:
-    found = []
-    for match in _TERM.finditer(query.translate(_QUOTES)):
-        # Text copied from a row of a list may include the row's separators.
-        text = indexed(match[1]) if match[1] else _folded(match[0].strip('"·…'))
-        found += [Term(text, bool(match[1]))] if text else []
-    return found[:_MOST_TERMS]
-
-
-def indexed(*texts: str | None) -> str:
-    """Make texts ready to be searched. A phrase cannot match across two of them."""
-    return "\n".join(_WORD.sub(rf"{EDGE}\g<0>{EDGE}", _folded(text)) for text in texts if text)
+from sayso.core.wording.text import as_text
 
 
 def of_subject(state: RequestState, masked: MaskedSubject, opened_by: str | None) -> str:
@@ -67,19 +29,22 @@ def of_subject(state: RequestState, masked: MaskedSubject, opened_by: str | None
 
 
 def of_state(state: RequestState) -> str:
-    """Return the searchable text for a request's status, approvers and comments."""
+    """Return the searchable text for a request's status, its tags, its approvers and comments."""
     state = state.masked()
-    notes = (each.comment for each in state.decisions)
-    edited = any(each.edited for each in state.approvals)
-    revised = "edited" if edited else "asked again" if state.revision > 1 else None
-    waits = [*map(rule_briefly, state.unmet), revised] if state.pending else []
-    return indexed(without_notes(status_line(state)), *waits, *notes)
-
-
-def _folded(text: str) -> str:
-    plain = visible(" ".join(text.split())).translate(_QUOTES)
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", plain))
-    return unicodedata.normalize("NFC", bare).casefold()
+    edits = sum(each.edited for each in state.decisions)
+    tags = {
+        "edited": edits,
+        "asked again": state.revision > 1 + edits,
+        "over budget": state.pending and any(rule.budget for rule in state.rules),
+        "decision queued": state.queued,
+    }
+    return indexed(
+        without_notes(status_line(state)),
+        *map(rule_briefly, state.unmet if state.pending else ()),
+        *(tag for tag, applies in tags.items() if applies),
+        *(each.comment for each in state.decisions),
+        *(text for each in state.reassignments for text in (each.headline, each.reason)),
+    )
 
 
 def _escaped_texts(value: Any) -> Iterator[str]:

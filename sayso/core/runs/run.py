@@ -10,7 +10,9 @@ from sayso.core.base import Input, JsonObject, KeepsDigits, Record
 from sayso.core.ids import Id
 from sayso.core.masking.masks import Masked, MaskedJson
 from sayso.core.requests.decisions import Name
-from sayso.core.wording.text import counted
+from sayso.core.runs.event_words import event_in_words
+from sayso.core.wording.text import as_text, counted
+from sayso.core.wording.values import in_words
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
 Cursor = str | None
@@ -85,6 +87,11 @@ class Run(KeepsDigits, Record):
     def ended(self) -> bool:
         return self.status in ("completed", "failed", "cancelled")
 
+    @property
+    def context_in_words(self) -> str:
+        """The context on one line, as in "tenant: acme, limit: 1000"."""
+        return in_words(as_text(self.context)) if self.context else ""
+
 
 def start_of(run_id: str, field: str, text: Masked, most: int) -> Masked:
     """Cut a run's input or output to `most` characters, and say where to get the full text."""
@@ -105,6 +112,18 @@ class Event(Record):
     run_id: str | None = None
     request_id: str | None = None
     data: JsonObject = Field(default_factory=dict)
+
+    @property
+    def in_words(self) -> str:
+        """The summary for people, with words in place of any JSON."""
+        return event_in_words(self.kind, self.summary, self.data)
+
+    @property
+    def text_in_words(self) -> str:
+        """The longer text that the summary gives the start of, if any, with words for its JSON."""
+        if answer := self.data.get("answer"):
+            return in_words(answer, self.data.get("titles", {}), "\n")
+        return in_words(self.data.get("result") or self.data.get("text") or "", between="\n")
 
 
 class ToolInfo(Record):

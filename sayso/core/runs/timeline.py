@@ -12,6 +12,7 @@ from typing import Any
 from sayso.core.base import JsonObject
 from sayso.core.calls.outcomes import CallStatus
 from sayso.core.calls.verdicts import Verdict
+from sayso.core.limits import EVENT_CHARS
 from sayso.core.masking.masks import Masked, scrub
 from sayso.core.people.members import Member
 from sayso.core.people.principals import Away
@@ -25,6 +26,7 @@ from sayso.core.wire.lanes import Lane
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.statements import PAST_TENSE
 from sayso.core.wording.text import listed, shorten, with_reason
+from sayso.core.wording.values import titles_in
 
 _PLANS = {"allow": "Allowed", "ask": "Policy asks about", "deny": "Denied", "invalid": "Invalid"}
 
@@ -99,7 +101,7 @@ def run_continued(by_run: str) -> NewEvent:
 
 
 def message_sent(id: str, by: str, text: Masked) -> NewEvent:
-    data = {"message_id": id, "by": by, "text": shorten(text, 10_000)}
+    data = {"message_id": id, "by": by, "text": shorten(text, EVENT_CHARS)}
     return _event("message.sent", f"{by} told the agent: {shorten(text, 300)}", **data)
 
 
@@ -123,10 +125,28 @@ def sub_run_request(agent: str, run_id: str, *, pending: bool) -> NewEvent:
     """Report on a parent's timeline that a sub-agent's request was opened or settled.
 
     The event has no details, because the parent's reviewers may not be allowed to see that request.
+    `sub_run_settled` adds them for those who may.
     """
     if pending:
         return _event("subrun.asked", f"{agent} waits for a person", sub_run_id=run_id)
     return _event("subrun.settled", f"A request of {agent} was settled", sub_run_id=run_id)
+
+
+def sub_run_settled(event: Event, ending: Event | None) -> Event:
+    """Say in a `subrun.settled` event how the request ended, or that the viewer may not know.
+
+    `ending` is the sub-agent's own event for that, if the viewer sees it.
+    """
+    which = event.summary.removesuffix(" was settled")
+    if which == event.summary:  # The run was erased.
+        which = "A sub-agent's request"
+    if ending is None:
+        return event.but(summary=Masked(f"{which} to another team was settled"))
+    status, by = ending.kind.removeprefix("request."), ending.data.get("by")
+    how = ending.summary.removeprefix("Request ")
+    summary = f"{which} {how if status == 'expired' else f'was {how}'}"
+    data = {**event.data, "request_id": ending.request_id, "status": status, "by": by}
+    return event.but(summary=Masked(summary), data=data)
 
 
 def answer_refused(fault: Masked) -> NewEvent:
@@ -138,7 +158,7 @@ def cancelling(by: str) -> NewEvent:
 
 
 def model_said(step: int, text: Masked) -> NewEvent:
-    return _event("model.said", shorten(text, 300), step=step, text=shorten(text, 10_000))
+    return _event("model.said", shorten(text, 300), step=step, text=shorten(text, EVENT_CHARS))
 
 
 def model_retrying(cause: Masked) -> NewEvent:
@@ -182,7 +202,7 @@ def call_outcome_unknown(call_id: str, tool: str) -> NewEvent:
 
 def call_ended(call_id: str, tool: str | None, status: CallStatus, result: Masked) -> NewEvent:
     lead = f"{tool or 'Question'}{' returned' if status == 'succeeded' else ''}"
-    data = {"call_id": call_id, "tool": tool, "result": shorten(result, 10_000)}
+    data = {"call_id": call_id, "tool": tool, "result": shorten(result, EVENT_CHARS)}
     return _event(f"call.{status}", f"{lead}: {shorten(result, 300)}", **data)
 
 
@@ -264,12 +284,16 @@ def delivery(notice: Notice, attempt: int, status: str, summary: Masked) -> NewE
 
 
 def request_changed(
-    before: RequestState | None, after: RequestState, about: Masked, cause: str = "preview"
+    before: RequestState | None,
+    after: RequestState,
+    about: Masked,
+    cause: str = "preview",
+    form: JsonObject | None = None,
 ) -> Iterator[NewEvent]:
     """Yield an event for each difference between two states of a request.
 
     `about` is the summary of the call or question. `cause` names what changed, if the request was
-    reopened with a new revision.
+    reopened with a new revision. `form` is the question's, whose titles label its answer.
     """
     after = after.masked()
     if before is None:
@@ -291,6 +315,7 @@ def request_changed(
         yield _event("request.reassigned", summary, moved.at, **data)
     for decision in after.decisions[len(before.decisions) if before else 0 :]:
         data = decision.model_dump(mode="json", exclude_defaults=True, exclude={"at"})
+        data |= {"titles": titles_in(form)} if form and decision.answer else {}
         summary = _describe(decision, about, counted=after.counts(decision))
         yield _event("decision.accepted", summary, decision.at, **data)
     if after.settled_at and (before is None or before.pending):

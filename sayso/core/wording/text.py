@@ -11,6 +11,7 @@ from sayso.core.wording.invisible_characters import replace_invisible, without_l
 
 Text = TypeVar("Text", bound=str)
 """`str` or `Masked`. Masked text stays masked when it is shortened or escaped."""
+SUMMARY_CHARS = 160
 
 
 def visible(text: Text) -> Text:
@@ -40,7 +41,7 @@ def shorten(text: Text, limit: int) -> Text:
 
 def summary_line(text: Masked) -> Masked:
     """Cut text to one short line, for a list or a label."""
-    return Masked(shorten(visible(text[:200]).replace("\n", " "), 160))
+    return Masked(shorten(visible(text[:200]).replace("\n", " "), SUMMARY_CHARS))
 
 
 def call_summary(tool: str, arguments: MaskedJson | None) -> Masked:

@@ -107,16 +107,15 @@ def relations_of_requests(key: sa.Column[str]) -> sa.Executable:
 
 
 @functools.cache
-def relations_of_owners() -> sa.Executable:
-    """Select id, relation and creation time for the starter and opener of each run in `keys`.
-
-    Whoever started or opened a run sees all of its requests.
-    """
-    owners = {how: source for how, source in _OF_RUN.items() if how != "asked"}
-    return sa.union_all(
+def relations_of_runs(*kinds: How) -> sa.Executable:
+    """Select id, relation and creation time for each run in `keys`, for these kinds of relation."""
+    return sa.union(
         *(
-            sa.select(id, sa.literal(how), name, runs.c.created_at).where(id.in_(_KEYS))
-            for how, (id, name) in owners.items()
+            sa.select(runs.c.id, sa.literal(how), name, runs.c.created_at).where(
+                runs.c.id.in_(_KEYS), id == runs.c.id
+            )
+            for how, (id, name) in _OF_RUN.items()
+            if how in kinds
         )
     )
 
@@ -130,6 +129,13 @@ def asked(viewer: Principal) -> Condition:
 @functools.lru_cache(1024)
 def sees_run(viewer: Viewer) -> Condition:
     return _sees(viewer, {runs.c.id: _OF_RUN})
+
+
+def owns_run(viewer: Viewer) -> Condition:
+    """Match the runs that the viewer sees whole, and not just through the requests put to them."""
+    if viewer is None or viewer.admin:
+        return sa.true()
+    return _is_for(viewer, "started" if viewer.role == "person" else "opened", _OF_RUN)
 
 
 @functools.lru_cache(1024)

@@ -14,12 +14,12 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.ids import external_request_id
 from sayso.core.masking.masks import Masked
-from sayso.core.requests import search
 from sayso.core.requests.state import RequestState
 from sayso.core.runs import timeline
 from sayso.core.runs.run import Cursor, Page
 from sayso.core.runs.turns import Turn
 from sayso.core.runs.withholding import without_notes
+from sayso.core.search import indexed
 from sayso.core.wording.text import shorten
 from sayso.ledger.audit import entries
 from sayso.ledger.calls import budgets
@@ -27,7 +27,7 @@ from sayso.ledger.db import values
 from sayso.ledger.db.database import Store, Tx, reads
 from sayso.ledger.db.paging import page
 from sayso.ledger.db.schema import calls, executions, requests, turns
-from sayso.ledger.runs import owners
+from sayso.ledger.runs import owners, texts
 
 _MASKED_RESULT_CHARS = 500
 _UNFINISHED = sa.select(executions.c.delegated).where(
@@ -139,6 +139,8 @@ def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None
         outcome = outcomes.as_edited(outcome, subject.shown.arguments, subject.shown.omitted)
     told = [outcome.observation, *result.files] if result and result.files else outcome.observation
     set_outcome(tx, row, outcome.status, observation=told, **result_columns(masked))
+    if row.run_id:
+        texts.add_call(tx, row.run_id, subject.shown, masked)
     if outcome.status != "answered":
         emit(tx, row, timeline.call_ended(id, row.tool, outcome.status, masked))
 
@@ -156,7 +158,7 @@ def close_for(tx: Tx, request: RequestState) -> None:
 
 def result_columns(masked: Masked) -> dict[str, str]:
     start = shorten(masked, _MASKED_RESULT_CHARS)
-    return {"shown": start, "search": search.indexed(without_notes(start))}
+    return {"shown": start, "search": indexed(without_notes(start))}
 
 
 def emit(tx: Tx, call: Any, entry: timeline.NewEvent) -> None:

@@ -42,12 +42,22 @@ def page(
     """
     whole, light = _queries(query, order, limit, cursor, newest_first)
     rows, has_more = _rows_that_fit(tx, whole, light, limit, parameters)
-    more = None
-    if has_more:
-        row = rows[-1]
-        mark = f"{getattr(row, order.name).isoformat()} {row.id}"
-        more = base64.urlsafe_b64encode(mark.encode()).decode()
-    return Page(items=list(rows), next_cursor=more)
+    return Page(items=list(rows), next_cursor=_encode(rows[-1], order) if has_more else None)
+
+
+def stretch(
+    tx: Tx, order: Order, where: Sequence[sa.ColumnElement[bool]], count: int, cursor: Cursor
+) -> tuple[sa.ColumnElement[bool], Cursor]:
+    """Bound a list, newest first, to `count` rows after a cursor.
+
+    Returns the condition that ends the list there, and the cursor for the rest.
+    """
+    columns = order, order.table.c.id
+    query = sa.select(*columns).where(*where, after(columns, cursor, newest_first=True))
+    last = tx.first(query.order_by(*(each.desc() for each in columns)).offset(count - 1).limit(1))
+    if last is None:
+        return sa.true(), None
+    return sa.tuple_(*columns) >= tuple(last), _encode(last, order)
 
 
 # Building these queries costs more than running them. The cache helps only callers that reuse the
@@ -94,6 +104,11 @@ def after(columns: Sequence[Any], cursor: Cursor, newest_first: bool) -> sa.Colu
         return sa.true()
     key, last = sa.tuple_(*columns), _decode(cursor)
     return key < last if newest_first else key > last
+
+
+def _encode(row: Any, order: Order) -> str:
+    mark = f"{getattr(row, order.name).isoformat()} {row.id}"
+    return base64.urlsafe_b64encode(mark.encode()).decode()
 
 
 def _decode(cursor: str) -> tuple[datetime, str]:

@@ -76,6 +76,16 @@ lineage = Table(
     Index("lineage_by_ancestor", "ancestor_id", "run_id"),
 )
 
+# What a search of runs looks in. A run gains a row whenever it gains text.
+run_texts = Table(
+    "run_texts",
+    metadata,
+    _key("run_id"),
+    _key("id"),
+    _needed("search", EncryptedLabel),
+    _needed("is_private", sa.Boolean),  # only the run's starter, its opener and admins search it
+)
+
 messages = Table(
     "messages",
     metadata,

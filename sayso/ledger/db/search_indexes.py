@@ -1,6 +1,6 @@
 """PostgreSQL's trigram indexes for search, and adding them to a ledger that lacks them.
 
-Without them, a search for a rare word reads every request. Encrypted text is not indexed.
+Without them, a search for a rare word reads every row. Encrypted text is not indexed.
 """
 
 import sqlalchemy as sa
@@ -9,21 +9,22 @@ from sayso.core.errors import ConfigError
 from sayso.ledger.db.database import Database
 
 # The queries are built from these too, since PostgreSQL uses an index only for the same expression
-# and condition. Migration 0006 has its own copy, which a test compares with this one.
+# and condition. The migrations have their own copies, which a test compares with these.
 IN_CLEAR = "search NOT LIKE chr(1) || 'enc:%'"
 REQUEST_TEXT = "replace(search || chr(10) || coalesce(search_state, ''), chr(31), '')"
-CALL_TEXT = "replace(search, chr(31), '')"
+TEXT = "replace(search, chr(31), '')"
 _INDEXES = {
     "requests_by_text": f"requests USING gin (({REQUEST_TEXT}) gin_trgm_ops)"
     f" WHERE settled_at IS NOT NULL AND {IN_CLEAR}",
-    "calls_by_text": f"calls USING gin (({CALL_TEXT}) gin_trgm_ops) WHERE {IN_CLEAR}",
+    "calls_by_text": f"calls USING gin (({TEXT}) gin_trgm_ops) WHERE {IN_CLEAR}",
+    "runs_by_text": f"run_texts USING gin (({TEXT}) gin_trgm_ops) WHERE {IN_CLEAR}",
 }
 
 
 def add_missing(db: Database) -> bool:
     """Build the indexes that the ledger lacks, and return whether there were any.
 
-    Writes to requests and calls wait until this is done. Raises `ConfigError` if the extension is
+    Writes to those tables wait until this is done. Raises `ConfigError` if the extension is
     not installed, or the ledger's role may not add it.
     """
     if db.is_sqlite:

@@ -107,3 +107,10 @@ class Events(Store):
             query = query.where(events.c.id <= last)
         rows = tx.execute(query.order_by(events.c.id).limit(limit))
         return [Event.model_validate(row._mapping) for row in rows]
+
+    @reads
+    def latest(self, tx: Tx, run_id: str, limit: int, before: int | None) -> Sequence[Event]:
+        """List a run's events, newest first, from just before the event `before` if it is given."""
+        query = sa.select(events).where(events.c.run_id == run_id).order_by(events.c.id.desc())
+        rows = tx.execute((query.where(events.c.id < before) if before else query).limit(limit))
+        return [Event.model_validate(row._mapping) for row in rows]

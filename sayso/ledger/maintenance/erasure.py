@@ -33,7 +33,7 @@ from sayso.ledger.db.paging import page
 from sayso.ledger.db.schema import calls, events, executions, grants, receipts, requests, runs
 from sayso.ledger.requests import revisions
 from sayso.ledger.requests.requests import state_columns
-from sayso.ledger.runs import lineage, owners
+from sayso.ledger.runs import conversations, lineage, owners, texts
 from sayso.ledger.runs.runs import ERASED
 
 _AT_ONCE = 200
@@ -53,10 +53,16 @@ class Erasing(NamedTuple):
 
 class Erasure(Store):
     @reads
-    def owners_named(self, tx: Tx, id: str) -> list[str]:
-        """Find the run or external request with this id. A run and a request may share one."""
+    def owners_named(self, tx: Tx, id: str, *, related: bool = False) -> list[str]:
+        """Find the run or external request with this id. A run and a request may share one.
+
+        With `related`, a run or its request stands for the top-level run and all its follow-ups.
+        """
         request = tx.first(sa.select(requests.c.run_id).where(requests.c.id == id))
         found = [id] if tx.first(_RUN.where(runs.c.id == id)) else []
+        if related and (run_id := id if found else request and request.run_id):
+            top = above[-1].id if (above := lineage.above(tx, run_id)) else run_id
+            found = conversations.from_run(tx, top)
         found += [ids.workflow_id(None, id)] if request and not request.run_id else []
         if request and not found:
             message = f"The request {id} is part of the run {request.run_id}. Erase that run."
@@ -218,6 +224,7 @@ def _erase_run(tx: Tx, id: str, by: str) -> None:
     tx.update(runs, id, input="", digest=ERASED, erased_at=tx.now, **_RUN_CONTENT)
     for table in (schema.turns, schema.messages):
         tx.execute(table.delete().where(table.c.run_id == id))
+    texts.erase(tx, id, owners.run_of(tx, id))
     _erase_content(tx, id, calls.c.run_id == id, events.c.run_id == id)
     tx.emit(timeline.erased("run", by), id)
 
@@ -229,7 +236,7 @@ def _erase_request(tx: Tx, owner: str, by: str) -> None:
 
 
 def _still_open(owner: str, advice: str) -> Conflict:
-    return Conflict(f"The {name_of(owner)} is open, so nothing was erased. {advice}", code="open")
+    return Conflict(f"The {name_of(owner)} is open, so it was not erased. {advice}", code="open")
 
 
 def _erase_content(tx: Tx, owner: str, of_calls: Condition, its_events: Condition) -> None:

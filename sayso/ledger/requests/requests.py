@@ -127,7 +127,8 @@ def save(tx: Tx, stored: Stored, state: RequestState) -> Stored:
     pending_index.refile(tx, before, state)
     if before.pending:
         metrics.count_if_settled(tx, state)
-    for entry in timeline.request_changed(before, state, summary, cause):
+    form = values.subject(tx, state.subject).shown.form if state.has_form and state.answer else None
+    for entry in timeline.request_changed(before, state, summary, cause, form):
         tx.emit(entry, state.run_id, state.id)
     if state.channels:
         sent = notices.due(before)

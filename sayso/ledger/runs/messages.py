@@ -14,7 +14,7 @@ from sayso.core.runs.transcript import Message
 from sayso.ledger.db import schema
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import messages
-from sayso.ledger.runs import lineage, owners, runs, turns
+from sayso.ledger.runs import lineage, owners, runs, texts, turns
 
 
 class Messages(Store):
@@ -22,6 +22,12 @@ class Messages(Store):
     def has(self, tx: Tx, run_id: str, id: str, by: str, text: str) -> bool:
         row = tx.first(sa.select(messages).filter_by(run_id=run_id, id=id))
         return row is not None and (row.sender, row.text) == (by, text)
+
+    @reads
+    def is_read(self, tx: Tx, run_id: str, id: str, by: str) -> bool | None:
+        """Tell whether a turn has read a message, or return None if `by` sent no such message."""
+        row = tx.first(sa.select(messages.c.step).filter_by(run_id=run_id, id=id, sender=by))
+        return None if row is None else row.step is not None
 
     @writes
     def add(self, tx: Tx, run_id: str, id: str, by: str, text: str) -> tuple[Message, bool]:
@@ -50,5 +56,6 @@ class Messages(Store):
         tx.insert_new(messages, run_id=run_id, id=id, position=position, sender=by, text=text)
         if by not in (run.started_by, *(run.instructed_by or ())):
             tx.update(schema.runs, run_id, instructed_by=[*(run.instructed_by or ()), by])
+        texts.add_message(tx, run_id, by, masked)
         tx.emit(timeline.message_sent(id, by, masked), run_id)
         return message, True

@@ -13,6 +13,7 @@ from sayso.core.calls.outcomes import Result
 from sayso.core.ids import digest
 from sayso.core.masking.masks import Masked, mask, scrub
 from sayso.core.runs import timeline
+from sayso.core.runs.periods import Period
 from sayso.core.runs.run import Cursor, Page, Run, Usage, start_of
 from sayso.core.runs.withholding import without_notes
 from sayso.core.wire import outbox
@@ -24,30 +25,15 @@ from sayso.ledger.audit import entries
 from sayso.ledger.calls import calls, executions
 from sayso.ledger.db import schema, values
 from sayso.ledger.db.database import Store, Tx, reads, writes
-from sayso.ledger.db.paging import page
 from sayso.ledger.db.schema import calls as calls_table
-from sayso.ledger.db.schema import messages, requests, runs, turns
-from sayso.ledger.runs import lineage, owners
+from sayso.ledger.db.schema import messages, runs, turns
+from sayso.ledger.queries import corpora
+from sayso.ledger.queries.searching import in_order, searched
+from sayso.ledger.runs import lineage, owners, texts
 from sayso.ledger.runs.owners import LockedRun
+from sayso.ledger.runs.views import VIEW, has_status, view
 
-_PENDING = requests.c.status == "pending"
-_WAITS = sa.or_(
-    sa.exists().where(requests.c.run_id == runs.c.id, _PENDING),
-    sa.exists().where(
-        schema.lineage.c.ancestor_id == runs.c.id,
-        requests.c.run_id == schema.lineage.c.run_id,
-        _PENDING,
-    ),
-)
-_STATUS = sa.case(
-    (runs.c.status != "running", runs.c.status),
-    (runs.c.stuck.is_not(None), "stuck"),
-    (_WAITS, "waiting"),
-    else_="running",
-)
-_PUBLIC_COLUMNS = [each for each in runs.c if each.name not in ("context", "digest", "secrets")]
-_RUNS = sa.select(*_PUBLIC_COLUMNS, _STATUS.label("present_status"))
-_RUN = _RUNS.where(runs.c.id == sa.bindparam("id"))
+_RUN = VIEW.where(runs.c.id == sa.bindparam("id"))
 _UNREAD = (
     sa.select(messages)
     .where(messages.c.run_id == sa.bindparam("id"), messages.c.step.is_(None))
@@ -123,6 +109,7 @@ def ensure(tx: Tx, run_id: str, start: RunInput, secrets: Sequence[str] = (), **
         **row,
     )
     if created:
+        texts.add_start(tx, run_id, start, text, row.get("shown_context"))
         tx.link(entries.of_run(run_id, start.started_by, row.get("parent_id")))
         tx.emit(timeline.run_started(start.started_by, text), run_id)
         if start.continues:
@@ -186,6 +173,7 @@ def end(
     over = dict.fromkeys(("stuck", "stopping", "cancelled_by", "retrying"))
     outcome = {"status": status, "error": error, "output": output, "ended_at": tx.now}
     tx.update(runs, run.id, **outcome, **over, **columns)
+    texts.add_end(tx, run.id, output, columns.get("result"), error)
     tx.link(entries.of_run_outcome(run.id, status, tx.now))
     tx.emit(timeline.run_ended(status, error, run.parent_id), run.id)
     if run.parent_id and run.parent_call_id:
@@ -219,23 +207,16 @@ def as_outcome(run_id: str, status: Any, output: Masked | None, error: Masked | 
     return RunOutcome(status=status, output=start, error=error and without_notes(error))
 
 
-def _run(row: Any) -> Run:
-    derived = {"status": row.present_status, "error": row.error or row.stuck or row.retrying}
-    derived |= {"cancel_requested_by": row.cancelled_by}
-    derived |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
-    return Run.model_validate({**row._mapping, **derived})
-
-
 class Runs(Store):
     @writes
     def create(self, tx: Tx, run_id: str, start: RunInput) -> Run:
         ensure(tx, run_id, start)
-        return _run(tx.first(_RUN, id=run_id))
+        return view(tx.first(_RUN, id=run_id))
 
     @reads
     def get(self, tx: Tx, run_id: str, viewer: Viewer = None) -> Run | None:
         row = tx.first(_run_for(viewer), id=run_id)
-        return _run(row) if row else None
+        return view(row) if row else None
 
     @reads
     def digest(self, tx: Tx, run_id: str) -> str | None:
@@ -259,17 +240,24 @@ class Runs(Store):
     def list(
         self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Run]:
-        """List runs, newest first. `only` may give a `status`, an `agent` and a `parent_id`."""
-        query = _RUNS
-        if status := only.get("status"):
-            stored = "running" if status in ("waiting", "stuck") else status
-            query = query.where(runs.c.status == stored, _STATUS == status)  # noqa: SIM300
+        """List runs, newest first.
+
+        `only` may give a `status`, an `agent`, a `parent_id`, a search `q`, and a `period` in which
+        the runs started.
+        """
+        where = [has_status(status)] if (status := only.get("status")) else []
         if agent := only.get("agent"):
-            query = query.where(runs.c.agent == agent)
+            where.append(runs.c.agent == agent)
         if parent_id := only.get("parent_id"):
-            query = query.where(lineage.within(runs.c.id, parent_id), runs.c.parent_id == parent_id)
+            where += lineage.within(runs.c.id, parent_id), runs.c.parent_id == parent_id
+        since, until = only.get("period", Period())
+        where += [runs.c.created_at >= since] if since else []
+        where += [runs.c.created_at < until] if until else []
+        read, q = functools.partial(in_order, tx, runs.c.created_at, True), only.get("q")
         with in_all_history(tx, viewer, runs.c.id) as seen:
-            return page(tx, query.where(seen), runs.c.created_at, limit, cursor).map(_run)
+            where, among = [seen, *where], corpora.runs_for(viewer)
+            found = searched(tx, read, VIEW, where, q, limit, cursor, settled_too=True, among=among)
+            return found.map(view)
 
     @reads
     def above(self, tx: Tx, run_id: str) -> Sequence[lineage.Ancestor]:

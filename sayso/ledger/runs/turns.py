@@ -27,7 +27,7 @@ from sayso.ledger.db.schema import calls as calls_table
 from sayso.ledger.db.schema import messages, turns
 from sayso.ledger.db.schema import runs as runs_table
 from sayso.ledger.requests.grants import Meets
-from sayso.ledger.runs import lineage, owners, runs
+from sayso.ledger.runs import lineage, owners, runs, texts
 from sayso.ledger.runs.lineage import Ancestor
 from sayso.ledger.runs.owners import LockedRun
 
@@ -303,6 +303,8 @@ class Turns(Store):
             tx.execute(messages.update().where(*read).values(step=step))
         if new.said:
             tx.emit(timeline.model_said(step, new.said), run.id)
+        if new.said and not (turn.final and new.said == new.output):
+            texts.add_said(tx, run.id, new.said)
         if new.fault:
             tx.emit(timeline.answer_refused(new.fault), run.id)
         if overtaken:

@@ -11,13 +11,14 @@ from sayso.core.calls import outcomes
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, Terms, Verdict
 from sayso.core.people.principals import Principal
+from sayso.core.people.roster import Roster
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.state import MaskedSubject
 from sayso.core.wording.statements import CALL_LABELS
 from sayso.ledger.access import visibility
 from sayso.ledger.calls import calls
-from sayso.ledger.queries import inbox, searching
+from sayso.ledger.queries import corpora, inbox, searching
 from sayso.ledger.requests import pending_index
 from sayso.ledger.requests.requests import VIEW, matching, view
 from sayso.runtime.runtime import open_ledger
@@ -92,7 +93,7 @@ async def test_the_figures_count_each_rule_and_only_what_the_viewer_sees(ledger)
         state = await ask(ledger, id, rule(), age=age)
         await save(ledger, machine.decide(state, vote(BEN, action), BEN))
     state = await ask(ledger, "edited-out-of-its-rule", rule(), age=40)
-    await save(ledger, machine.edit(state, vote(BEN), BEN, state.subject, []))
+    await save(ledger, machine.edit(state, vote(BEN), BEN, state.subject, [], Roster()))
     state = await ask(ledger, "granted", rule())
     await save(ledger, machine.use_grant(state, vote(BEN).but(role="grant", rules=("money",))))
     state = await ask(ledger, "late", rule("care", ("support",), timeout=5), age=9)
@@ -201,9 +202,10 @@ async def test_postgresql_can_answer_a_search_from_its_indexes(postgres):
         with ledger.db.reading() as tx:
             tx.execute(sa.text("SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off"))
             tx.execute(sa.text("DROP INDEX requests_by_settlement"))
-            plan = tx.execute(sa.text(f"EXPLAIN {searching._HAVING.text}"), {"pattern": "%tea%"})
-            text = "\n".join(plan.scalars())
-    assert ("requests_by_text" in text, "calls_by_text" in text) == (True, True), text
+            text, asked = "", {"pattern": "%tea%", "most": 9}
+            for among in (corpora.REQUESTS, corpora.runs_for(None)):
+                text += str(tx.execute(sa.text(f"EXPLAIN {among.having.text}"), asked).all())
+    assert [f"{of}_by_text" in text for of in ("requests", "calls", "runs")] == [True] * 3, text
 
 
 async def test_a_role_that_may_not_add_pg_trgm_can_search_and_migrate_adds_the_indexes_later(

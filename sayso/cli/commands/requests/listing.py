@@ -7,7 +7,7 @@ import typer
 
 from sayso.cli.api_session import Session, collect
 from sayso.cli.lists import print_page, status_option
-from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit
+from sayso.cli.options import AgentFilter, As, DevDir, Json, Limit, Search
 from sayso.cli.terminal import request_cards
 from sayso.cli.terminal.printing import Printer, moment
 from sayso.core.requests.state import Request
@@ -25,12 +25,7 @@ def requests(
     tool: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only those for this tool.")
     ] = None,
-    search: Annotated[
-        str | None,
-        typer.Option(
-            metavar="WORDS", help='Only those with all of these words. "Quotes" match exactly.'
-        ),
-    ] = None,
+    search: Search = None,
     limit: Limit = 50,
     as_json: Json = False,
     name: As = None,

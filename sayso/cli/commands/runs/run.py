@@ -1,6 +1,7 @@
 """`sayso run`: start a run, follow its timeline, and prompt for its requests."""
 
 import asyncio
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Annotated
 
@@ -42,7 +43,8 @@ def run(
         typer.Option(
             "--continue",
             metavar="RUN",
-            help="Follow up this run, which has ended, and go on from its conversation.",
+            help="Follow up this run, which has ended, and go on from its conversation. A second "
+            "follow-up of one run starts a separate branch.",
         ),
     ] = None,
     detach: Annotated[
@@ -85,6 +87,8 @@ def run(
                 f"{str(error).rstrip('.')}. To try again, and be sure of one run only, "
                 f"add: --id {error.extra['id']}"
             ) from None
+        if continues:
+            await _note_if_branched(client, continues, started.id)
         return started if detach else await _Follower(session, client, started.id).follow()
 
     last = session.run(start)
@@ -95,6 +99,14 @@ def run(
     elif last.output is not None:
         typer.echo(visible(last.output))
     raise typer.Exit(Status.DONE if detach else _STATUS.get(last.status, Status.DONE))
+
+
+async def _note_if_branched(client: Client, earlier: str, id: str) -> None:
+    with suppress(Unavailable):  # The run has started, so an outage must not hide its id.
+        follow_ups = [e for e in await client.run_events(earlier) if e.kind == "run.continued"]
+        if follow_ups and follow_ups[0].data.get("follow_up_id") != id:
+            note = f"{earlier} had been followed up already, so this starts a separate branch."
+            Printer(err=True).say(note, "yellow")
 
 
 class _Follower:

@@ -18,6 +18,7 @@ from sayso.ledger.audit.stored_records import each_or_why_not
 from sayso.ledger.calls import calls
 from sayso.ledger.db import values
 from sayso.ledger.db.database import Database, Tx
+from sayso.ledger.db.migrations import search_texts
 from sayso.ledger.db.paging import Select, batches
 from sayso.ledger.db.schema import calls as calls_table
 from sayso.ledger.db.schema import events, messages, requests, runs, versions
@@ -65,6 +66,8 @@ def migrate_rows(db: Database) -> None:
     was_told = sa.exists().where(messages.c.run_id == runs.c.id)
     others_had_a_say = was_told | runs.c.continues.is_not(None) | runs.c.parent_id.is_not(None)
     walk(sa.select(runs.c.id).where(others_had_a_say), runs.c.id, _name_instructors)
+    walk(sa.select(requests.c.id), requests.c.id, search_texts.index_requests)
+    walk(sa.select(runs.c.id), runs.c.id, search_texts.index_runs)
     with db.writing() as tx:
         tx.execute(versions.delete().where(_MARKER))
 

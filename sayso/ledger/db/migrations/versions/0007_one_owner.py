@@ -1,4 +1,4 @@
-"""The ledger alone owns requests: queued decisions, stopped runs and the outbox."""
+"""Queued decisions, stopped runs, the outbox, and the text that a search of runs looks in."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,8 +21,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("outbox_by_time", "outbox", ["due_at"])
+    _add_run_texts()
     op.drop_index("requests_to_fill", "requests")
     # Nothing is lost: Temporal has each cancel too, and `runtime/migration` reads it from there.
     op.drop_table("cancellations")
     op.drop_table("grant_uses")  # Each use is also a decision in its request's state.
     op.execute("INSERT INTO versions (id, version) VALUES ('rows', 0), ('workflow format', 1)")
+
+
+def _add_run_texts() -> None:
+    """Create the table that `rows.py` fills. It gets an index if the ledger has `pg_trgm`."""
+    op.create_table(
+        "run_texts",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("search", sa.Text(), nullable=False),
+        sa.Column("is_private", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "id"),
+    )
+    ledger = op.get_bind()
+    if ledger.dialect.name != "sqlite" and ledger.scalar(sa.func.to_regclass("calls_by_text")):
+        op.execute(
+            "CREATE INDEX runs_by_text ON run_texts USING gin"
+            " ((replace(search, chr(31), '')) gin_trgm_ops) WHERE search NOT LIKE chr(1) || 'enc:%'"
+        )

@@ -1,0 +1,40 @@
+"""A run as people see it: its row without its secrets, and with the status that it derives."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core.runs.run import Run
+from sayso.ledger.access.visibility import Condition
+from sayso.ledger.db.schema import lineage, requests, runs
+
+_PENDING = requests.c.status == "pending"
+_WAITS = sa.or_(
+    sa.exists().where(requests.c.run_id == runs.c.id, _PENDING),
+    sa.exists().where(
+        lineage.c.ancestor_id == runs.c.id,
+        requests.c.run_id == lineage.c.run_id,
+        _PENDING,
+    ),
+)
+_STATUS = sa.case(
+    (runs.c.status != "running", runs.c.status),
+    (runs.c.stuck.is_not(None), "stuck"),
+    (_WAITS, "waiting"),
+    else_="running",
+)
+_PUBLIC_COLUMNS = [each for each in runs.c if each.name not in ("context", "digest", "secrets")]
+VIEW = sa.select(*_PUBLIC_COLUMNS, _STATUS.label("present_status"))
+
+
+def has_status(status: str) -> Condition:
+    stored = "running" if status in ("waiting", "stuck") else status
+    return (runs.c.status == stored) & (_STATUS == status)  # noqa: SIM300
+
+
+def view(row: Any) -> Run:
+    """Build a `Run` from a row of `VIEW`."""
+    derived = {"status": row.present_status, "error": row.error or row.stuck or row.retrying}
+    derived |= {"cancel_requested_by": row.cancelled_by}
+    derived |= {"context": row.shown_context or {}, "usage": dict(row._mapping)}
+    return Run.model_validate({**row._mapping, **derived})

@@ -1,0 +1,16 @@
+// Keeps the end of a conversation in view as it grows, unless the reader has scrolled away from it.
+(() => {
+  let atEnd = false;
+  // The observer reports after the next frame, so during a swap `atEnd` is still as it was before.
+  const observer = new IntersectionObserver((entries) => (atEnd = entries.at(-1).isIntersecting));
+  observer.observe(document.getElementById("newest"));
+  document.addEventListener("swapped", ({ target }) => {
+    if (!atEnd || !target.closest("main")) return;
+    document.getElementById("composer").scrollIntoView({ block: "nearest" });
+  });
+
+  // A reload or Back must not count as sending again, which would discard the next draft.
+  const here = new URL(location);
+  here.searchParams.delete("sent");
+  history.replaceState(history.state, "", here);
+})();
