@@ -93,6 +93,7 @@ class Config:
         for name, rule in policy.rules.items():
             faults = list(problems.of_scope(rule, agents, services))
             faults += problems.of_precedence(rule, absolute)
+            faults += problems.of_exception(rule, policy.rules)
             if rule.effect == "ask" and (terms := policy.terms_of(name)):
                 faults += problems.of_terms(rule, terms, self.roster)
             found += self._placed(name, faults)

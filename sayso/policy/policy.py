@@ -196,7 +196,7 @@ class Policy:
             if each.when is None or each.spellings or not each.when.is_surely_false(inputs)
         ]
         matched = [match for match in tested if match.matched]
-        verdict = self._weigh(call, matched)
+        verdict = _with_exceptions(self._weigh(call, matched), call, matched)
         # If a budget rule's condition failed, ask under that rule. Otherwise a grant or a decider
         # for `default` could approve a call that the budget was meant to limit.
         budget_failed = DEFAULT_RULE in verdict.rules and any(
@@ -232,10 +232,7 @@ class Policy:
             return _by_rules("deny", "Denied by", deny)
         if ask:
             return self._by_ask_rules(call, ask, allow)
-        allow = [match for match in allow if match.exact]
-        if call.requires_approval:
-            allow = [match for match in allow if _names_exactly(match.rule, call.tool)]
-        if allow:
+        if allow := [m for m in allow if _can_allow(m, call) and not m.rule.instead_of]:
             return _by_rules("allow", "Allowed by", allow)
         effect, reason = self._without_rules(call)
         if effect != "ask":
@@ -361,8 +358,21 @@ def _out_of_scope(rule: Rule, call: Call, exactly: bool = False) -> str | None:
     return None if covers(call.server or "", rule.server) else "it is for another server"
 
 
-def _names_exactly(rule: Rule, tool: str) -> bool:
-    return tool in (rule.tool or ()) and not is_glob(tool)
+def _can_allow(match: Match, call: Call) -> bool:
+    names_the_tool = call.tool in (match.rule.tool or ()) and not is_glob(call.tool)
+    return match.exact and (names_the_tool or not call.requires_approval)
+
+
+def _with_exceptions(verdict: Verdict, call: Call, matched: Sequence[Match]) -> Verdict:
+    """Allow a call that would ask, if a matching rule's `instead_of` names just the asking rules.
+
+    There is no exception to a rule that asks because its condition failed.
+    """
+    if verdict.effect != "ask" or any(terms.error for terms in verdict.terms):
+        return verdict
+    asking = set(verdict.rules)
+    exceptions = [m for m in matched if set(m.rule.instead_of) == asking and _can_allow(m, call)]
+    return _by_rules("allow", "Allowed by", exceptions) if exceptions else verdict
 
 
 def _by_rules(effect: Effect, lead: str, matched: Sequence[Match]) -> Verdict:

@@ -238,7 +238,7 @@ class Rule(Asking):
     """A rule matches some calls, and allows them, asks about them or denies them.
 
     It needs at least one of `tool`, `agent`, `server` and `when`. The order of rules never matters:
-    deny beats ask, and ask beats allow.
+    deny beats ask, and ask beats allow unless the allow rule has `instead_of`.
     """
 
     name: str = ""
@@ -263,6 +263,12 @@ class Rule(Asking):
     """Why the rule exists. Reviewers read it, and so does the model when its call is denied."""
     budget: BudgetTerms | None = None
     """Only on an allow rule: how much the rule may allow."""
+    instead_of: Annotated[
+        tuple[str, ...], pydantic.BeforeValidator(_listed), pydantic.AfterValidator(_some)
+    ] = ()
+    """Only on an allow rule: the names of the ask rules, or `default`, to which it is an exception.
+    The rule then allows a call only if exactly these rules would ask about it.
+    """
 
     @property
     def label(self) -> str:
@@ -288,10 +294,10 @@ class Rule(Asking):
         counted = [self.tool, self.agent, self.server, self.when, self.budget.sum, self.budget.by]
         return digest(counted)[:16]
 
-    @pydantic.field_validator(*_ASK_ONLY, "budget", mode="before")
+    @pydantic.field_validator(*_ASK_ONLY, "budget", "instead_of", mode="before")
     @classmethod
     def _suits_the_effect(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
-        wanted = "allow" if info.field_name == "budget" else "ask"
+        wanted = "ask" if info.field_name in _ASK_ONLY else "allow"
         if (effect := info.data.get("effect", wanted)) != wanted:
             raise ValueError(
                 f"only an {wanted} rule takes this key, and this rule's effect is {effect}; "

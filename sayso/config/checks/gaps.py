@@ -26,7 +26,9 @@ def find(policy: Policy, agents: Sequence[AgentInfo]) -> Iterator[tuple[str, str
     asks = {name: rule for name, rule in policy.rules.items() if rule.effect == "ask"}
     if policy.default.approvers and all(rule.approvers for rule in asks.values()):
         return
-    policy, tried, reported = policy.in_default_mode(), set(), set()
+    # An exception with no budget asks nobody, and its condition would only cloud the search.
+    asking = [rule for rule in policy.rules.values() if rule.budget or not rule.instead_of]
+    policy, tried, reported = policy.in_default_mode().with_rules(asking), set(), set()
     for name, rule in asks.items():
         for call in _calls_under(rule, agents) if rule.approvers else ():
             scope = call.tool, call.agent, call.server
@@ -60,7 +62,9 @@ def _calls_under(rule: Rule, agents: Sequence[AgentInfo]) -> list[Call]:
 def _gap(policy: Policy, call: Call) -> str | None:
     """Describe a call of this tool that any person could approve, or return None."""
     rules = policy.rules_for(call)
-    if any(r.effect == "deny" or r.approvers for r in rules if not r.when):
+    excepted = {name for rule in rules for name in rule.instead_of}
+    always = [rule for rule in rules if not rule.when and rule.label not in excepted]
+    if any(rule.effect == "deny" or rule.approvers for rule in always):
         return None
     is_sure = True
     for number, chosen in enumerate(islice(combinations(values_to_try(rules)), _MOST_TRIED)):

@@ -13,7 +13,7 @@ from sayso.core.runs.run import AgentInfo, ToolInfo
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.text import did_you_mean, nearest, union
 from sayso.policy.conditions import ConditionError, Expression, condition, expression
-from sayso.policy.rules import Asking, Rule, is_glob, matches
+from sayso.policy.rules import DEFAULT_RULE, Asking, Rule, is_glob, matches
 from sayso.policy.spellings import is_alike
 from sayso.policy.syntax import tests_presence
 
@@ -315,13 +315,24 @@ def of_precedence(rule: Rule, rules: Mapping[str, Rule]) -> Problems:
     """Warn of an allow rule that tries to make an exception to a stricter one."""
     for name, other in rules.items() if rule.effect == "allow" else ():
         scopes = [(rule.tool, other.tool), (rule.agent, other.agent), (rule.server, other.server)]
-        if other.effect != "allow" and not other.when and all(_within(*pair) for pair in scopes):
+        beats = other.effect == "deny" or (other.effect == "ask" and name not in rule.instead_of)
+        if beats and not other.when and all(_within(*pair) for pair in scopes):
+            repair = f"Narrow {name!r}, for example with the opposite `when`"
+            repair += ", or name it in this rule's `instead_of`." if other.effect == "ask" else "."
             yield (
                 ("effect",),
                 f"never allows anything: rule {name!r} covers the same calls, and {other.effect} "
-                f"beats allow. Narrow {name!r}, for example with the opposite `when`.",
+                f"beats allow. {repair}",
             )
             return
+
+
+def of_exception(rule: Rule, rules: Mapping[str, Rule]) -> Problems:
+    """Find a name in `instead_of` that is no ask rule, as after that rule was renamed."""
+    for index, name in enumerate(rule.instead_of):
+        if name != DEFAULT_RULE and (name not in rules or rules[name].effect != "ask"):
+            hint = did_you_mean(name, [n for n, other in rules.items() if other.effect == "ask"])
+            yield ("instead_of", index), f"never allows anything: {name!r} is no ask rule.{hint}"
 
 
 def _within(inner: tuple[str, ...] | None, outer: tuple[str, ...] | None) -> bool:
