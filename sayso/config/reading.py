@@ -18,6 +18,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
+from sayso.config.openings import opening_in
 from sayso.config.source import Place, Source
 from sayso.core.limits import MAX_DEPTH
 
@@ -87,7 +88,10 @@ def parse(text: str, source: Source) -> Any:
             # ruamel refuses a closing `...` that has only comments before it.
             root = yaml.compose(re.sub(r"(?m)^\.\.\.\s*\Z", "", text))
             source.raise_faults()
-            return None if root is None else _Builder(yaml, source).build(root, ())
+            builder = _Builder(yaml, source)
+            data = None if root is None else builder.build(root, ())
+            source.opening = opening_in(text, root, builder.sections.get("rules"))
+            return data
     except YAMLError as error:
         _report_syntax(error, text, source)
     except RecursionError:
@@ -151,6 +155,8 @@ class _Builder:
 
     def __init__(self, yaml: YAML, source: Source) -> None:
         self._yaml, self._source, self._values = yaml, source, 0
+        self.sections: dict[str, tuple[Node, Node]] = {}
+        """The key and the value of each top-level entry."""
 
     def build(self, node: Node, place: Place) -> Any:
         self._count(1)
@@ -161,6 +167,8 @@ class _Builder:
             return [self.build(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             pairs = self._pairs(node, place)
+            if not place:
+                self.sections = pairs
             for name, (key, _) in pairs.items():
                 self._source.lines[*place, name] = key.start_mark.line + 1
             return {name: self.build(value, (*place, name)) for name, (_, value) in pairs.items()}

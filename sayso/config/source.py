@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from sayso.config.openings import Opening
 from sayso.core.errors import ConfigError
 from sayso.core.wording.text import shorten, visible
 
@@ -32,6 +33,8 @@ class Source:
     """Each value that may hold a secret from the environment, with `${NAME}` unexpanded."""
     unreadable: set[Place] = field(default_factory=set)
     """Places with a fault already. Further faults at or below them would be noise."""
+    opening: Opening = field(default_factory=Opening)
+    """Where a new rule can go in the file's text."""
     _faults: list[tuple[int, str]] = field(default_factory=list)
 
     def line_of(self, place: Place) -> int:

@@ -63,7 +63,7 @@ async def test_suggested_rules_are_for_admins_on_the_overview_and_on_a_terminal(
     monkeypatch.setenv("SAYSO_DATABASE_URL", database_url)
     capsys.readouterr()
     await asyncio.to_thread(suggest)
-    (rule,) = YAML(typ="safe").load("rules:\n" + capsys.readouterr().out)["rules"]
+    (rule,) = YAML(typ="safe").load(capsys.readouterr().out)["rules"]
     assert rule["when"] == "args.command.onlyReads()"
 
     # An edit counts against the call as it was proposed, though it ends in an approval.

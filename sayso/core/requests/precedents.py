@@ -21,11 +21,12 @@ class Precedent:
 def precedent_of(state: RequestState, proposed: Subject) -> Precedent | None:
     """Make a precedent of a call that a person approved, or that was rejected or edited.
 
-    Return None for any other call, such as a call that expired, or that only a grant, a decider or
-    a channel approved.
+    Return None for any other call, such as a call that expired, or one for which any rule was met
+    only by a grant, a decider or a channel.
     """
     refused = state.status == "rejected" or any(each.edited for each in state.decisions)
-    by_people = any(vote.role == "person" for vote in state.approvals)
+    voted = {name for vote in state.approvals if vote.role == "person" for name in vote.rules}
+    by_people = bool(voted) and all(rule.name in voted for rule in state.rules)
     if proposed.call is None or not (refused or (state.status == "approved" and by_people)):
         return None
     return Precedent(proposed.call, proposed.shown.arguments or {}, not refused)

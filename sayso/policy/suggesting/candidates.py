@@ -47,6 +47,8 @@ class Candidate:
     reads: bool = False
     """Whether the calls appear only to read, so that fewer approvals are needed as evidence."""
     caution: str = ""
+    firm: str | None = None
+    """If set, this part of `when` must exclude every refused call without help from the rest."""
 
 
 def for_tool(earlier: Sequence[Precedent]) -> Iterator[Candidate]:
@@ -71,12 +73,13 @@ def for_tool(earlier: Sequence[Precedent]) -> Iterator[Candidate]:
         yield Candidate(
             "reads", None, True, "Only its name says that it reads. Check that it does."
         )
-    elif found := ranges_around(earlier):
-        when, free = found
+    elif keys.isdisjoint((*COMMAND_KEYS, "code", "script")):
+        approved = [each for each in earlier if each.approved]
+        found = ranges_around(approved, [each for each in earlier if not each.approved])
         # Earlier approvals of code say nothing about the next piece of code.
-        if not (runs_code and free) and keys.isdisjoint((*COMMAND_KEYS, "code", "script")):
-            caution = f"It allows any value of: {', '.join(free)}." if free else ""
-            yield Candidate("usual", when, caution=caution)
+        if found and not (runs_code and found.free):
+            caution = f"It allows any value of: {', '.join(found.free)}." if found.free else ""
+            yield Candidate("usual", found.when, caution=caution, firm=found.firm)
 
 
 def _words(name: str) -> list[str]:

@@ -7,6 +7,7 @@ from statistics import median
 
 from fastapi import Response
 
+from sayso.config import pasting
 from sayso.core.requests.statistics import Tally
 from sayso.ledger.queries.statistics import MOST_READ
 from sayso.policy.suggesting.suggestions import Suggestion
@@ -37,12 +38,11 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
             faults.setdefault(process.config_fault, []).append(
                 f"the {process.role} on {process.host}"
             )
-    suggested: list[Suggestion] = []
+    config, suggested = ctx.runtime.config, list[Suggestion]()
     if ctx.person.admin:  # Suggestions quote the arguments of every team's requests.
-        runtime = ctx.runtime
-        suggested = (
-            await runtime.suggestions.under(runtime.config.policy, runtime.ledger)
-        ).suggestions
+        found = await ctx.runtime.suggestions.under(config.policy, ctx.runtime.ledger)
+        suggested = pasting.fitted(config, found).suggestions
+    opening = config.source.opening
     return await ctx.render(
         "overview.html",
         days=days,
@@ -56,7 +56,11 @@ async def overview(ctx: PageDep, days: str = "") -> Response:
         threshold=(_WAVED_THROUGH, _ENOUGH_DECISIONS),
         budgets=await list_budgets(ctx.runtime, ctx.person, _BUDGETS_OF_A_RULE),
         most_budgets=_BUDGETS_OF_A_RULE,
-        suggested=[(each, each.as_yaml()) for each in suggested[:_SUGGESTIONS]],
+        suggested=[
+            (each, opening.around([opening.written(each.rule)]))
+            for each in suggested[:_SUGGESTIONS]
+        ],
+        directions=pasting.directions(config),
         more_suggested=len(suggested[_SUGGESTIONS:]),
         faults=faults,
         changes=await ctx.runtime.ledger.changes.latest(_CHANGES) if ctx.person.admin else [],

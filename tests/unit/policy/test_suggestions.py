@@ -1,33 +1,27 @@
 import pytest
-from ruamel.yaml import YAML
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from sayso.core.calls.verdicts import Call
-from sayso.core.masking.masks import mask
-from sayso.core.requests.precedents import Precedent
 from sayso.policy import Policy
+from sayso.policy.suggesting import spans
 from sayso.policy.suggesting.suggestions import suggest
+from tests.support.precedents import call, no, yes
+
+ASK = {"name": "refunds", "tool": "refund", "effect": "ask"}
+LARGE = ASK | {"name": "large", "when": "args.amount > 1000"}
 
 
-def call(tool, **arguments):
-    return Call(agent="bot", tool=tool, arguments=arguments)
-
-
-def yes(tool, **arguments):
-    return Precedent(call(tool, **arguments), mask(arguments)[0], True)
-
-
-def no(tool, **arguments):
-    return Precedent(call(tool, **arguments), mask(arguments)[0], False)
-
-
-def pasted(past, rules=()):
-    """Return what is found, and the effect of a call once its YAML is in the config."""
-    found = suggest(Policy.from_document({"rules": rules}), past)
-    narrowed = {name: when for each in found.suggestions for name, when in each.narrow.items()}
-    kept = [r | {"when": narrowed[r["name"]]} if r["name"] in narrowed else r for r in rules]
-    added = [YAML(typ="safe").load(each.as_yaml())[0] for each in found.suggestions]
-    policy = Policy.from_document({"rules": kept + added})
+def pasted(past, rules=(), least=40, **config):
+    """Return what is found, and the effect of a call once the rules are in the policy."""
+    found = suggest(Policy.from_document({"rules": rules, **config}), past, least)
+    added = [each.rule for each in found.suggestions]
+    policy = Policy.from_document({"rules": [*rules, *added], **config})
     return found, lambda tool, **arguments: policy.assess(call(tool, **arguments)).effect
+
+
+def small(count=70, **others):
+    """Approved refunds of 10 to 99, in no order."""
+    return [yes("refund", amount=10 + n * 37 % 90, **others) for n in range(count)]
 
 
 def refunds(count):
@@ -43,6 +37,7 @@ def test_a_tool_that_reads_needs_few_approvals_and_any_other_needs_many():
         "agent": "bot",
         "tool": "get_order",
         "effect": "allow",
+        "instead_of": ["default"],
     }
     assert (only.prompts_saved, only.later_decisions, only.later_saved) == (10, 3, 3)
     assert "10 of the 40" in found.passed_over[0].why
@@ -50,11 +45,12 @@ def test_a_tool_that_reads_needs_few_approvals_and_any_other_needs_many():
 
 
 def test_a_rule_keeps_to_the_ranges_and_values_that_were_approved():
-    found, effect = pasted(refunds(40))
+    found, effect = pasted(refunds(50))
     usual = {"order": "B1", "amount": 14, "currency": "EUR"}
     assert effect("refund", **usual) == "allow"
     for change in (
         {"amount": 15},
+        {"amount": 4},
         {"amount": -1},
         {"amount": "5"},
         {"currency": "USD"},
@@ -66,7 +62,7 @@ def test_a_rule_keeps_to_the_ranges_and_values_that_were_approved():
 
 def test_a_range_stops_below_what_was_refused():
     large = {"order": "C", "currency": "EUR"}
-    past = [no("refund", amount=500, **large), yes("refund", amount=900, **large), *refunds(60)]
+    past = [no("refund", amount=500, **large), yes("refund", amount=900, **large), *refunds(70)]
     _, effect = pasted(past)
     assert [effect("refund", amount=n, **large) for n in (14, 500, 900)] == ["allow", "ask", "ask"]
 
@@ -74,7 +70,7 @@ def test_a_range_stops_below_what_was_refused():
 @pytest.mark.parametrize("at", [0, 99])
 def test_nothing_is_proposed_that_was_refused_early_or_late(at):
     for past in (refunds(100), [yes("get_file", name=f"f{n}") for n in range(100)]):
-        past[at] = Precedent(past[at].call, past[at].shown, False)
+        past[at] = no(past[at].call.tool, **past[at].call.arguments)
         found, effect = pasted(past)
         assert effect(past[at].call.tool, **past[at].call.arguments) == "ask"
         assert all(each.later_wrong == 0 for each in found.suggestions)
@@ -108,10 +104,10 @@ def test_queries_get_only_selects_and_code_gets_nothing():
 CODE = {"notebook": "code", "run_python": "source", "terminal": "line"}
 
 
-def test_an_ask_rule_is_narrowed_and_a_two_person_rule_is_left():
+def test_an_ask_rule_gets_an_exception_and_a_two_person_rule_is_left():
     asks = {"name": "all", "tool": "*", "when": "args.amount > 1 || tool == 'x'", "effect": "ask"}
     found, effect = pasted(refunds(50), [asks])
-    assert "#   when: " in found.suggestions[0].as_yaml()
+    assert found.suggestions[0].rule["instead_of"] == ["all"]
     usual = {"order": "B1", "amount": 9, "currency": "EUR"}
     assert (effect("refund", **usual), effect("x", **usual)) == ("allow", "ask")
 
@@ -129,3 +125,154 @@ def test_secrets_are_never_printed_and_odd_text_stays_text():
     assert "hunter2" not in found.model_dump_json() and len(found.suggestions) == 1
     assert effect("sync", **odd) == "allow"
     assert effect("sync", **odd | {"in": "x"}) == effect("sync", **odd | {"path": "/a"}) == "ask"
+
+
+@pytest.mark.parametrize("rules", [[ASK], [ASK, LARGE], [ASK, LARGE | {"quorum": 2}], []])
+@pytest.mark.parametrize("outliers", [[2001], [999], [-5000], [0], [999] * 4, [-5000] * 4])
+def test_a_few_outliers_do_not_stretch_a_bound(rules, outliers):
+    _, effect = pasted([*(yes("refund", amount=n) for n in outliers), *small()], rules)
+    assert effect("refund", amount=50) == "allow"
+    assert {effect("refund", amount=n) for n in (*outliers, 999, 150, -50)} == {"ask"}
+
+
+def test_decisions_under_other_rules_lend_nothing_to_a_bound():
+    past = [each for usual in small() for each in (usual, yes("refund", amount=2001))]
+    (found, _), (alone, _) = (pasted(p, [ASK, LARGE | {"quorum": 2}]) for p in (past, small()))
+    assert found.suggestions == alone.suggestions != []
+
+
+def test_a_call_that_the_default_denies_stays_denied():
+    past = [yes("refund", amount=n) for n in (20, 30, 70, 80) * 15]
+    outer = ASK | {"when": "args.amount < 40 || args.amount > 60"}
+    _, effect = pasted(past, [outer], default="deny")
+    assert [effect("refund", amount=n) for n in (30, 50, 70)] == ["allow", "deny", "allow"]
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ({}, {"amount": "999"}),
+        ({}, {"amount": None}),
+        ({}, {"amount": 2**60}),
+        ({}, {"force": True}),
+        ({"force": False}, {"force": True}),
+        ({"currency": "EUR"}, {"currency": "BTC"}),
+        ({"fee": 2}, {"fee": 900}),
+        ({"path": "/srv/app/a"}, {"path": "/srv/b"}),
+        ({"path": "/srv/app/a"}, {"path": "/etc/b"}),
+        ({"to": ["ana"]}, {"to": ["ana"] * 50}),
+    ],
+)
+def test_one_odd_approval_loosens_no_argument(usual, odd):
+    odd = {"amount": 50} | usual | odd
+    _, effect = pasted([yes("refund", **odd), *small(**usual)])
+    assert (effect("refund", amount=50, **usual), effect("refund", **odd)) == ("allow", "ask")
+
+
+@pytest.mark.parametrize(
+    "amount",
+    [
+        lambda n: {"amount": f"{n}.50"},
+        lambda n: {"amount": f"${n}"},
+        lambda n: {"amount": f"{n} EUR"},
+        lambda n: {"lines": [{"amount": n}]},
+        lambda n: {"amounts": [n]},
+        lambda n: {"money": {"amount": n}},
+        lambda n: {"password": n},
+    ],
+)
+def test_a_quantity_that_cannot_be_bounded_gets_no_rule_whatever_the_reason_says(amount):
+    found, _ = pasted([yes("refund", reason="damaged", **amount(n)) for n in range(70)])
+    assert found.suggestions == []
+
+
+@pytest.mark.parametrize("at", [0, 200])
+@pytest.mark.parametrize("refusal", [{"reason": "other"}, {"reason": "damaged", "note": "please"}])
+def test_text_is_never_what_keeps_a_refused_call_out(at, refusal):
+    past = small(200, reason="damaged")
+    past.insert(at, no("refund", amount=80, **refusal))
+    _, effect = pasted(past)
+    assert effect("refund", amount=80, reason="damaged") == "ask"
+
+
+def test_a_refused_negative_amount_narrows_the_range():
+    past = [no("adjust", by=-40), *(yes("adjust", by=n * 37 % 100 - 50) for n in range(150))]
+    _, effect = pasted(past)
+    assert [effect("adjust", by=n) for n in (-45, -40, -20, 20)] == ["ask", "ask", "allow", "allow"]
+
+
+@pytest.mark.parametrize("dollars", [{"currency": "USD"}, {}])
+def test_amounts_in_one_currency_do_not_bound_another(dollars):
+    yen = [yes("refund", amount=50 + n * 37 % 90 * 100, currency="JPY") for n in range(70)]
+    past = [each for pair in zip(small(**dollars), yen, strict=True) for each in pair]
+    _, effect = pasted(past)
+    assert effect("refund", amount=999, **dollars) == "ask"
+
+
+def test_many_cheap_items_and_one_dear_item_do_not_allow_many_dear_items():
+    _, effect = pasted([yes("buy", count=n, price=100 / n) for n in [*range(1, 21)] * 10])
+    assert effect("buy", count=10, price=10.0) == "allow"
+    assert effect("buy", count=18, price=18.0) == "ask"
+
+
+def test_a_local_tools_rule_leaves_out_a_servers_tool_of_the_same_name():
+    remote = yes("refund", amount=50)
+    remote = type(remote)(remote.call.but(server="bank"), remote.shown, True)
+    (only,) = suggest(Policy(), [remote, *small()]).suggestions
+    policy = Policy.from_document({"rules": [only.rule]})
+    assert [policy.assess(remote.call.but(server=s)).effect for s in (None, "bank")] == [
+        "allow",
+        "ask",
+    ]
+
+
+def test_the_outliers_that_a_rule_leaves_do_not_become_the_next_rule():
+    past = [yes("refund", amount=5000 if n % 50 == 0 else 10 + n % 90) for n in range(500)]
+    (first,) = pasted(past, [ASK], least=5)[0].suggestions
+    assert pasted(past, [ASK, first.rule], least=5)[0].suggestions == []
+
+
+@st.composite
+def amounts(draw):
+    """Usual amounts of one sign or both, and up to a quarter as many from anywhere."""
+    low = draw(st.integers(-100, 100))
+    usual = draw(st.lists(st.integers(low, low + 100), min_size=16, max_size=40))
+    strays = draw(st.lists(st.integers(-(10**6), 10**6), max_size=len(usual) // 4))
+    scale = draw(st.sampled_from([1, 0.01]))
+    return [round(n * scale, 2) for n in draw(st.permutations(usual + strays))], 200 * scale
+
+
+@settings(max_examples=100, deadline=None)
+@given(amounts())
+def test_without_any_one_approval_a_bound_is_nearly_as_far_out(drawn):
+    values, largest_usual = drawn
+    span = spans.usual(values)
+    for at in range(len(values)):
+        without = spans.usual(values[:at] + values[at + 1 :])
+        near = max(without.reach, largest_usual)
+        assert span.high - without.high <= near and without.low - span.low <= near
+
+
+@settings(max_examples=40, deadline=None)
+@given(amounts(), st.data())
+def test_a_rule_allows_only_what_several_replaced_decisions_support(drawn, data):
+    values, largest_usual = drawn
+    rules = [ASK, LARGE | {"quorum": data.draw(st.sampled_from([1, 2]))}]
+    reasons = st.sampled_from(["damaged"] * 4 + ["late"])
+    past = [yes("refund", amount=n, reason=data.draw(reasons)) for n in values]
+    for amount in data.draw(st.lists(st.sampled_from(values), max_size=1)):
+        past.insert(data.draw(st.integers(0, len(past))), no("refund", amount=amount, reason="x"))
+    approved = [each.call.arguments for each in past if each.approved]
+    refused = [each.call.arguments["amount"] for each in past if not each.approved]
+    _, effect = pasted(past, rules, least=4)
+
+    tried = {0, 999, *(value + off for value in values for off in (-1, 0, 1))}
+    for amount, reason in ((n, text) for n in tried for text in ("damaged", "late", "x")):
+        if effect("refund", amount=amount, reason=reason) == "allow":
+            replaced = [a for a in approved if (a["amount"] > 1000) == (amount > 1000)]
+            assert sum(each["amount"] >= amount for each in replaced) >= 3
+            assert sum(each["amount"] <= amount for each in replaced) >= 3
+            assert sum(each["reason"] == reason for each in replaced) >= 5
+            assert amount not in refused
+            assert amount <= 1000 or rules[1]["quorum"] == 1
+            assert amount > 1000 or abs(amount) <= 3 * largest_usual

@@ -8,6 +8,7 @@ import typer
 from sayso.cli.config_lookup import config_for
 from sayso.cli.on_ledger import on_ledger
 from sayso.cli.options import ConfigPath, Json, LedgerDir
+from sayso.config import Config, pasting
 from sayso.core.wording.text import counted, visible
 from sayso.policy.suggesting import suggestions
 from sayso.policy.suggesting.suggestions import LEAST_APPROVALS, Findings
@@ -32,27 +33,36 @@ def suggest(
 ) -> None:
     """Print allow rules for calls that people always approve. It changes nothing.
 
-    An ask rule beats an allow rule, so a comment may give a narrower `when` for an ask rule. If you
-    get several for the same rule, join them with `&&`.
+    The output is written to fit your config file. Its first comment says where to paste it.
     """
-    policy = config_for(config_path, data_dir).policy
+    config = config_for(config_path, data_dir)
     past = on_ledger(data_dir, lambda ledger: ledger.precedents.latest())
-    found = suggestions.suggest(policy, past, least)
-    typer.echo(found.model_dump_json(indent=2) if as_json else "\n".join(_written(found)))
-
-
-def _written(found: Findings) -> list[str]:
-    """Write the findings as YAML with comments, so that the whole output can be pasted."""
-    source = counted(found.decisions, "decision")
-    if found.suggestions:
-        count = counted(len(found.suggestions), "rule")
-        lines = _comment(f"{count} from {source}. Read each, then paste it under `rules:`.")
+    found = pasting.fitted(config, suggestions.suggest(config.policy, past, least))
+    if as_json:
+        typer.echo(found.model_dump_json(indent=2))
     else:
-        lines = _comment(f"No rule to suggest from {source}.")
-    for each in found.suggestions:
-        item = [*_comment(each.evidence), *_comment(each.caution), *each.as_yaml().split("\n")]
-        lines += ["", *(f"  {line}" for line in item)]
-    lines += ["", "# Nothing is suggested for:"] if found.passed_over else []
+        typer.echo("\n".join([*_rules(config, found), *_passed_over(found)]))
+
+
+def _rules(config: Config, found: Findings) -> list[str]:
+    """Write the rules as YAML with comments, so that the whole output can be pasted."""
+    source = counted(found.decisions, "decision")
+    if not found.suggestions:
+        return _comment(f"No rule to suggest from {source}.")
+    opening = config.source.opening
+    rules = [
+        opening.written(each.rule, [*_comment(each.evidence), *_comment(each.caution)])
+        for each in found.suggestions
+    ]
+    return [
+        f"# {counted(len(rules), 'rule')} from {source}. Read each, then paste this",
+        f"# {visible(pasting.directions(config))}.",
+        opening.around(rules).rstrip(),
+    ]
+
+
+def _passed_over(found: Findings) -> list[str]:
+    lines = ["", "# Nothing is suggested for:"] if found.passed_over else []
     for tool in found.passed_over[:_PASSED_SHOWN]:
         name = f"{tool.tool}{f' on {tool.server}' if tool.server else ''} by {tool.agent}"
         lines += _comment(f"- {name}, {counted(tool.decisions, 'decision')}: {tool.why}.", "  ")
