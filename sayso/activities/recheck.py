@@ -119,7 +119,8 @@ class Recheck:
         # whoever answers questions instead.
         terms = subject.verdict.terms if subject.verdict else ()
         terms = terms or (self._runtime.config.policy.question_terms(),)
-        return await self._ledger.claims.ask_again(self._job, subject, terms, cause)
+        roster = self._runtime.roster
+        return await self._ledger.claims.ask_again(self._job, subject, terms, roster, cause)
 
     def _first_context(self) -> ToolContext:
         """Rebuild the `ctx` that the call was first assessed with.

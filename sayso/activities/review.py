@@ -59,7 +59,7 @@ class Review(Activities):
         plainly = partial(count, roster)
         seen = await self.ledger.requests.state(sent.request_id)
         assert seen
-        if isinstance(refusal := plainly(seen, sent), Refusal):
+        if isinstance(refusal := plainly(seen, sent, may_edit=True), Refusal):
             return lambda state, sent: refusal
         before = after = await self.ledger.values.subject(seen.subject)
         try:
@@ -82,7 +82,7 @@ class Review(Activities):
         decision, terms = sent.decision(), after.verdict.terms
         return lambda state, sent: (
             machine.check(state, decision, voter)
-            or machine.edit(state, decision, voter, ref, terms)
+            or machine.edit(state, decision, voter, ref, terms, roster)
         )
 
     async def _edited(self, before: Subject, edited: JsonObject, in_run: bool) -> Subject:

@@ -53,7 +53,7 @@ async def commit(
             raise must_sign_in_again(runtime, voter.name)
         if refusal := _without_standing(roster, state, voter, body):
             return refusal
-        if isinstance(judged := count(roster, state, sent), Refusal):
+        if isinstance(judged := count(roster, state, sent, may_edit=True), Refusal):
             return judged
         if checked.fault:
             raise checked.fault
@@ -65,18 +65,26 @@ async def commit(
     raise no_such_request(request_id)
 
 
-def count(roster: Roster, state: RequestState, sent: Sent) -> RequestState | Refusal:
+def count(
+    roster: Roster, state: RequestState, sent: Sent, *, may_edit: bool = False
+) -> RequestState | Refusal:
     """Return a request's state after a decision, or the reason to refuse the decision.
 
-    Edited arguments in the decision are ignored here. `activities/review.py` applies them.
+    Edited arguments in the decision are ignored here. `activities/review.py` applies them. Pass
+    `may_edit` until they are known to change nothing, because an edit needs no unfilled seat.
     """
     decision, body, voter = sent.decision(), sent.body, sent.voter
     if machine.is_repeat(state, decision):
         return state
     if not isinstance(body, Reassignment):
-        return machine.check(state, decision, voter) or machine.decide(state, decision, voter)
+        is_edit = may_edit and isinstance(body, Approval) and body.arguments is not None
+        return (
+            machine.check(state, decision, voter)
+            or (None if is_edit else machine.uncounted(state, decision, voter))
+            or machine.decide(state, decision, voter)
+        )
     if (to := roster.people.get(body.to)) is None:
-        return Refusal(code="ineligible", message=f"{body.to} is not among the config's people.")
+        return Refusal(code="ineligible", message=f"{body.to} is not among Sayso's people.")
     # The seat's holder may have left the config.
     holder = roster.people.get(body.holder, Principal(name=body.holder)) if body.holder else voter
     return reassign(state, decision, roster.people.get(sent.by, voter), holder, to)

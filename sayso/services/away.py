@@ -1,9 +1,10 @@
 """Starting and ending a person's absence, during which a deputy may vote for them."""
 
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 from sayso.core.errors import Fault, Forbidden, Invalid
 from sayso.core.limits import MAX_TIMEOUT_SECONDS
+from sayso.core.people.absences import in_words, last_day
 from sayso.core.people.principals import Away, NewAway, Principal
 from sayso.runtime.deciding import must_sign_in_again
 from sayso.runtime.deputies import show_waiting
@@ -25,12 +26,14 @@ async def go_away(runtime: Runtime, caller: Principal, new: NewAway) -> Principa
     if deputy.name in caller.names:
         raise Invalid.of(Fault("self", "to", "You cannot be your own deputy."))
     if new.until <= now:
-        message = f"It would end at {new.until:%Y-%m-%d %H:%M} UTC, which is in the past."
+        zone = new.until.tzinfo
+        end = in_words(new.until, zone) + (f" in {zone}" if last_day(new.until, zone) else "")
+        message = f"This absence would last until {end}, which is in the past."
         raise Invalid.of(Fault("past", "until", message))
     if new.until - now > timedelta(seconds=MAX_TIMEOUT_SECONDS):
         raise Invalid.of(Fault("far", "until", "An absence may last at most 365 days."))
-    away = Away(name=caller.name, to=deputy.name, until=new.until)
-    await runtime.ledger.people.go_away(away, now, roster.people)
+    away = Away(name=caller.name, to=deputy.name, until=new.until.astimezone(UTC))
+    await runtime.ledger.people.go_away(away, now)
     roster = await runtime.people.fresh()
     await show_waiting(runtime, roster.people.get(deputy.name, deputy))
     return roster.people.get(caller.name, caller)

@@ -7,8 +7,8 @@ from sayso.config import Config
 from sayso.core.calls.verdicts import Escalation
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
-from sayso.core.requests import machine, reassigning, seats
-from sayso.core.requests.state import Request, RuleState
+from sayso.core.requests import handovers, machine, reassigning, seats
+from sayso.core.requests.state import Reassigned, Request, RuleState
 from sayso.core.wording.text import listed
 
 
@@ -22,9 +22,15 @@ class Progress:
     candidates: list[str]
     """Who could still vote for it."""
     escalation: tuple[datetime, Escalation] | None
+    reassignments: list[Reassigned]
+    """Those that moved a seat of this rule, or left one empty."""
+    empty: list[str]
+    """The owners who have stepped aside, and whose seats nobody has taken under this rule."""
 
 
 def progress(request: Request, config: Config, roster: Roster, now: datetime) -> list[Progress]:
+    handed, starters = handovers.standing(request), request.starters
+
     def of(rule: RuleState) -> Progress:
         written = config.policy.rules.get(rule.name)
         steps = (
@@ -32,20 +38,28 @@ def progress(request: Request, config: Config, roster: Roster, now: datetime) ->
             for step in rule.escalate[rule.escalated :]
         )
         holders = roster.named(rule.approvers and (*rule.approvers, *rule.reassigned.values()))
-        free = ((v, seats.free(rule, v, request.starters)) for v in (*holders, *roster.deputies))
+        free = (v for v in (*holders, *roster.deputies) if seats.fillable(rule, v, starters))
+        aside = (v for v in holders if rule.approvers and seats.is_aside(rule, v))
+        empty = [v.name for v in aside if seats.held_by(rule, v, starters)]
+        empty = [name for name in empty if not seats.is_used(rule, name)]
+        paths = [
+            step for name in (*rule.reassigned, *empty) for step in handovers.path(handed, name)
+        ]
         return Progress(
             rule,
             written.when if written and written.fingerprint == rule.fingerprint else None,
-            list(dict.fromkeys(_named(voter, seat) for voter, seat in free if seat)),
+            list(dict.fromkeys(_named(rule, voter, starters) for voter in free)),
             next((step for step in steps if step[0] < request.expires_at), None),
+            [each for each in request.reassignments if rule.name in each.rules or each in paths],
+            empty,
         )
 
     due = now < request.expires_at
     return [of(rule) for rule in (machine.escalate(request, now) if due else request).rules]
 
 
-def _named(voter: Principal, seat: seats.Seat) -> str:
-    others = seat.stands_for(voter)
+def _named(rule: RuleState, voter: Principal, starters: seats.Starters) -> str:
+    others = seats.in_place_of(rule, voter, starters)
     return f"{voter.name} (for {listed(others, 'and')})" if others else voter.name
 
 
@@ -60,11 +74,17 @@ def movable_seats(request: Request, me: Principal, roster: Roster, now: datetime
         if r.delegation
         for n in (*(r.approvers or ()), *r.reassigned.values())
     )
-    others = [*roster.named(named), *reassigning.leavers(state, roster)] if me.admin else []
-    holders = {each.name: each for each in (me, *others)}
-    return [
-        name
-        for name, holder in holders.items()
-        if holder.role == "person" and (rules := reassigning.movable(state, holder))
-        if not any(seats.is_barred(rule, me, state.starters) for rule in rules)
-    ]
+    handed = handovers.standing(state)
+    aside = [roster.people[name] for name in handed if name in roster.people]
+    others = roster.named([*named, *(moved.to for moved in handed.values())])
+    others += reassigning.leavers(state, roster)
+
+    def may_move(holder: Principal) -> bool:
+        choices = [reassigning.owed(state, holder, to) for to in aside]
+        return any(
+            rules and not any(seats.is_barred(rule, me, state.starters) for rule in rules)
+            for rules in (reassigning.movable(state, holder), *choices)
+        )
+
+    holders = {each.name: each for each in (me, *(others if me.admin else ()))}
+    return [name for name, each in holders.items() if each.role == "person" and may_move(each)]

@@ -90,7 +90,7 @@ async def test_one_human_stays_one_voter_when_their_name_changes(api, sign_in):
     other = await api.ask(task(6))
     await api.approve(other, "zoe@example.com")
     await api.deploy(people=PEOPLE | {"zoe": {"email": "zoe@example.com"}})
-    assert "zoe started this" in (await api.approve(own, "zoe")).json()["detail"]
+    assert "You started this" in (await api.approve(own, "zoe")).json()["detail"]
     assert (await api.approve(other, "zoe")).json()["rules"][0]["votes"] == ["zoe@example.com"]
 
     zoe, _ = await sign_in(ZOE)

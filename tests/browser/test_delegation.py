@@ -38,7 +38,7 @@ async def test_a_person_goes_away_a_deputy_decides_and_an_admin_reassigns(sayso,
     await expect(ana.get_by_label("Whose seat")).to_be_focused()
     await ana.get_by_label("Hand it to").fill("ana")
     await button(ana, "Reassign").click()
-    await expect(ana.locator("[role=alert]")).to_contain_text("someone other than ana")
+    await expect(ana.locator("[role=alert]")).to_contain_text("You cannot hand a seat to yourself")
     await is_sound(ana)
     await ana.get_by_label("Hand it to").fill("cy")
     await button(ana, "Reassign").click()

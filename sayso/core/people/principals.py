@@ -1,12 +1,22 @@
 """`Principal`, the person, service or channel that acts, and people's absences."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from sayso.core.base import Input, Record
+from sayso.core.people.absences import read_until
+
+
+def _not_blank(name: Any) -> Any:
+    if isinstance(name, str) and not name.strip():
+        raise ValueError("Give a person's name or e-mail address.")
+    return name
+
+
+PersonName = Annotated[str, Field(min_length=1, max_length=200), BeforeValidator(_not_blank)]
 
 
 class Someone(Record):
@@ -27,6 +37,10 @@ class Absent(Someone):
 
     until: datetime
 
+    @classmethod
+    def of(cls, person: Someone, until: datetime) -> Self:
+        return cls(name=person.name, groups=person.groups, aliases=person.aliases, until=until)
+
 
 class Away(Record):
     """A person's absence. `to` is their deputy."""
@@ -37,8 +51,11 @@ class Away(Record):
 
 
 class NewAway(Input):
-    to: str = Field(min_length=1, max_length=200, description="The deputy.")
-    until: datetime = Field(description="A time with its zone, or a day, to its end in UTC.")
+    to: PersonName = Field(description="The deputy.")
+    until: datetime = Field(
+        description="A time with its offset, or the last day. A day ends in UTC, unless a zone or "
+        "an offset follows it in brackets, as in `2030-01-31[America/Los_Angeles]`."
+    )
 
     @field_serializer("until")
     def _as_text(self, until: datetime) -> str:
@@ -47,19 +64,7 @@ class NewAway(Input):
     @field_validator("until", mode="before")
     @classmethod
     def _as_a_time(cls, until: Any) -> datetime:
-        try:
-            if isinstance(until, str):
-                is_day = len(until) <= len("2030-01-31")
-                until = date.fromisoformat(until) if is_day else datetime.fromisoformat(until)
-            if type(until) is date:
-                return datetime.combine(until + timedelta(days=1), time(), UTC)
-            if isinstance(until, datetime) and until.tzinfo:
-                return until.astimezone(UTC)
-        except (ValueError, OverflowError):
-            pass
-        raise ValueError(
-            "it must be a day such as 2030-01-31, or a time with its zone such as 2030-01-31T17:00Z"
-        )
+        return read_until(until, UTC)
 
 
 class Principal(Someone):
@@ -71,6 +76,9 @@ class Principal(Someone):
     slack: str | None = None
     agents: tuple[str, ...] = ("*",)
     away: Away | None = None
+    """Their absence, while a deputy stands in for them."""
+    away_warning: str | None = None
+    """Tells a person who is away that their deputy is away too, or no longer stands in."""
     stands_for: tuple[Absent, ...] = ()
     """Those who are away, and have named this person as their deputy."""
     since: datetime | None = Field(None, exclude=True)

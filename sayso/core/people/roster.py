@@ -78,7 +78,7 @@ class Roster:
             message = f"{text!r} is a group or a channel. Name one person."
         else:
             hint = " They may have to sign in first." if self.mapped else ""
-            message = f"{text!r} is not among the config's people."
+            message = f"{text!r} is not among Sayso's people."
             message += did_you_mean(text, self.people) or hint
         raise Invalid.of(Fault("unknown", field, message))
 
@@ -148,20 +148,26 @@ class Roster:
 
         return replace(self, people=dated(self.people), services=dated(self.services))
 
-    def with_absences(self, absences: Iterable[Away], now: datetime) -> "Roster":
+    def with_absences(
+        self, absences: Iterable[Away], now: datetime, *, delegation: bool = True
+    ) -> "Roster":
         """Add deputies. If ana stands in for ben, her own deputy does not stand in for ben."""
-        people, ends = dict(self.people), []
-        for away in absences:
-            if now < away.until and away.name in people and away.to in people:
-                person = people[away.name] = people[away.name].but(away=away)
-                known = {"name": person.name, "groups": person.groups, "aliases": person.aliases}
-                absent, deputy = (
-                    Absent.model_validate(known | {"until": away.until}),
-                    people[away.to],
-                )
+        people = dict(self.people)
+        present = {a.name: a for a in absences if now < a.until and a.name in people}
+        for name, away in present.items():
+            person, warning = people[name], None
+            if away.to not in people:
+                warning = "Your deputy has been removed, so nobody stands in for you."
+            elif not delegation:
+                warning = f"Deputies have been turned off, so {away.to} does not stand in for you."
+            else:
+                if away.to in present:
+                    warning = f"Your deputy, {away.to}, is away too, and nobody else stands in."
+                absent, deputy = Absent.of(person, away.until), people[away.to]
                 people[away.to] = deputy.but(stands_for=(*deputy.stands_for, absent))
-                ends.append(away.until)
-        return self._with(people, ends)
+                person = person.but(away=away)
+            people[name] = person.but(away_warning=warning)
+        return self._with(people, [away.until for away in present.values()])
 
     @cached_property
     def deputies(self) -> list[Principal]:

@@ -11,7 +11,7 @@ from sayso.core.errors import Invalid
 from sayso.core.ids import Id, digest, keyed
 from sayso.core.limits import MAX_DEPTH, MAX_NOTE_CHARS, MAX_OBSERVATION_CHARS, check_shape
 from sayso.core.masking.masks import Masked
-from sayso.core.people.principals import Principal
+from sayso.core.people.principals import PersonName, Principal
 from sayso.core.wording.durations import Duration
 from sayso.core.wording.text import as_text, listed, shorten, well_formed
 
@@ -87,7 +87,7 @@ class Reply(KeepsDigits, _Body):
 
 
 class Reassignment(_Body):
-    to: Name
+    to: PersonName
     """The person who gets the seat."""
     holder: Name | None = Field(None, alias="from", description="Whose seat, for an admin.")
     """For an admin: the person whose seat is handed on."""

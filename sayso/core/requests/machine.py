@@ -8,10 +8,11 @@ from typing import Any
 
 from sayso.core.calls.verdicts import Terms
 from sayso.core.people.principals import Principal, Someone
-from sayso.core.requests import seats
+from sayso.core.people.roster import Roster
+from sayso.core.requests import handovers, seats
 from sayso.core.requests.decisions import Action, Decision, Refusal
 from sayso.core.requests.state import Opinion, RequestState, RequestStatus, RuleState
-from sayso.core.wording.text import as_text, union
+from sayso.core.wording.text import as_text, listed, union
 
 TOO_LATE = Refusal(code="settled", message="The deadline of this request has passed.")
 
@@ -159,17 +160,21 @@ def is_barred(state: RequestState, voter: Principal) -> bool:
 
 
 def why_no_seat(state: RequestState, voter: Principal) -> str | None:
-    """Say why someone who might expect a vote has none."""
+    """Tell someone who might expect a vote why they have none."""
+    people: tuple[Someone, ...] = (voter, *voter.stands_for)
     if is_barred(state, voter):
-        people: tuple[Someone, ...] = (voter, *voter.stands_for)
         barred = next((p for p in people if set(p.names) & set(state.starters)), None)
         started = barred is None or state.started_by in barred.names
         did = "started this" if started else "instructed this run"
-        name = barred.name if barred else state.started_by
-        return f"{name} {did}, and the rule does not allow self-approval."
-    for rule in state.rules:
-        if holder := rule.reassigned.get(voter.name):
-            return f"{voter.name}'s seat was handed to {holder}."
+        name = "You" if barred is voter else barred.name if barred else state.started_by
+        return f"{name} {did}, and its rule does not allow self-approval."
+    handed = handovers.standing(state)
+    for person in people:
+        holders = [rule.reassigned.get(name) for rule in state.rules for name in person.names]
+        holders += (handovers.path(handed, n)[-1].to for n in person.names if n in handed)
+        if holder := next(filter(None, holders), None):
+            whose = "Your" if person is voter else f"{person.name}'s"
+            return f"{whose} seat was handed to {holder}, so you have no vote on this request."
     for rule in state.rules:
         if not rule.delegation and seats.of(rule.but(delegation=True), voter, state.starters):
             return f"Rule {rule.name} takes no deputy's vote."
@@ -189,6 +194,34 @@ def ineligible(state: RequestState, voter: Principal) -> Refusal | None:
     return Refusal(code="ineligible", message=why_no_seat(state, voter) or stranger)
 
 
+def uncounted(state: RequestState, decision: Decision, voter: Principal) -> Refusal | None:
+    """Refuse an approval that passes `check`, but would count for nothing. An edit needs no seat.
+
+    Someone who has already approved is not refused, so that sending an approval again is safe.
+    """
+    if decision.action != "approve" or _adds_something(state, decision, voter):
+        return None
+    if not any(seats.has_voted(rule, voter) for rule in state.rules):
+        return Refusal(code="ineligible", message=why_filled(state, voter))
+    nothing = "Your approval is already counted, and no rule that it met allows a grant."
+    return Refusal(code="invalid", message=nothing) if decision.grant else None
+
+
+def why_filled(state: RequestState, voter: Principal) -> str:
+    """Tell a voter whose seats are all filled who has voted from them."""
+    theirs = (seat for rule in state.rules for seat in seats.of(rule, voter, state.starters))
+    names = {voter.name, *(name for seat in theirs for name in seat.stands_for(voter))}
+    earlier = [vote for vote in state.approvals if names & {vote.by, *vote.stands_for}]
+    who = listed(union(vote.credit for vote in earlier), "and") or "someone else"
+    return f"Your approval cannot count, because {who} already voted from your seat."
+
+
+def _adds_something(state: RequestState, decision: Decision, voter: Principal) -> bool:
+    """Tell whether an approval fills a seat, or adds a grant to its sender's earlier vote."""
+    gives = decision.grant and any(r.grantable and voter.name in r.votes for r in state.rules)
+    return bool(gives) or any(seats.fillable(rule, voter, state.starters) for rule in state.rules)
+
+
 def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | None:
     if decision.action == "approve" and state.kind == "question":
         return "This request is a question: reply to it, or reject it."
@@ -204,7 +237,7 @@ def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | N
         if decision.role != "person":
             return "Only a person can give a grant."
         if any(vote.grant and vote.by == decision.by for vote in state.approvals):
-            return f"{decision.by} has already given a grant on this request."
+            return "You have already given a grant on this request."
         own = [r for r in eligible_rules(state, voter) if seats.may_vote(r, voter, state.starters)]
         if not own:
             return "A grant cannot be given in someone else's place."
@@ -247,9 +280,7 @@ def decide(state: RequestState, decision: Decision, voter: Principal) -> Request
     """Count a person's or channel's decision. A retry, or what `check` refuses, changes nothing."""
     if is_repeat(state, decision) or check(state, decision, voter):
         return state
-    fills = any(seats.free(rule, voter, state.starters) for rule in state.rules)
-    gives = decision.grant and any(voter.name in rule.votes for rule in state.rules)
-    if decision.action == "approve" and not (fills or gives):
+    if decision.action == "approve" and not _adds_something(state, decision, voter):
         return state
     return _count_seats(state, decision, voter)
 
@@ -260,6 +291,7 @@ def edit(
     voter: Principal,
     subject: str,
     terms: Sequence[Terms],
+    roster: Roster,
 ) -> RequestState:
     """Start a revision with edited arguments, clear the votes, and count the editor's vote.
 
@@ -280,8 +312,9 @@ def edit(
         # been met. Give that rule the request's deadline, so that the request does not expire at
         # once.
         rules.append(rule if rule.deadline > decision.at else rule.but(deadline=state.expires_at))
-    state = state.but(rules=tuple(rules), subject=subject, revision=state.revision + 1)
-    state = escalate(state, decision.at)
+    escalated = escalate(state.but(rules=tuple(rules)), decision.at).rules
+    seated = tuple(handovers.applied(state, rule, roster) for rule in escalated)
+    state = state.but(rules=seated, subject=subject, revision=state.revision + 1)
     return _count_seats(state, decision.but(edited=True), voter)
 
 
@@ -289,9 +322,9 @@ def _renewed(kept: RuleState, new: Terms) -> RuleState:
     """Clear a rule's votes, and keep its timers. Its approvers may depend on the new arguments."""
     added = (step.approvers for step in kept.escalate[: kept.escalated])
     approvers = new.approvers and union(new.approvers, *added) if kept.escalated else new.approvers
-    rule = kept.but(votes=(), stood_for=(), met=False, held=False, opinions=(), approvers=approvers)
+    rule = kept.but(votes=(), stood_for=(), places={}, met=False, held=False, opinions=())
     rule = rule.but(error=new.error, decider=new.decider, budget=new.budget, note=new.note)
-    return rule if approvers == kept.approvers else rule.but(reassigned={})
+    return rule.but(approvers=approvers)
 
 
 def advise(
@@ -328,7 +361,9 @@ def advise(
 
 def use_grant(state: RequestState, decision: Decision) -> RequestState:
     """Let a grant meet the rules of quorum 1 that `decision.rules` names."""
-    names = tuple(r.name for r in state.unmet if r.quorum == 1 and r.name in decision.rules)
+    giver = Someone(name=decision.by)
+    open_to = (r for r in state.unmet if r.quorum == 1 and not seats.is_aside(r, giver))
+    names = tuple(rule.name for rule in open_to if rule.name in decision.rules)
     if not state.pending or state.kind == "question" or state.revision > 1 or not names:
         return state
     return state if is_repeat(state, decision) else _count(state, decision.but(rules=names))
@@ -336,17 +371,17 @@ def use_grant(state: RequestState, decision: Decision) -> RequestState:
 
 def _count_seats(state: RequestState, decision: Decision, voter: Principal) -> RequestState:
     """Count a decision under each rule where its voter has a seat, and note whose seat it was."""
-    places: dict[str, tuple[str, ...]] = {}
+    counted: dict[str, tuple[str, ...]] = {}
     for rule in eligible_rules(state, voter):
-        if seat := seats.free(rule, voter, state.starters):
-            places[rule.name] = seat.stands_for(voter)
+        if seats.fillable(rule, voter, state.starters):
+            counted[rule.name] = seats.in_place_of(rule, voter, state.starters)
         elif decision.action != "approve":
-            places[rule.name] = seats.of(rule, voter, state.starters)[0].stands_for(voter)
+            counted[rule.name] = seats.of(rule, voter, state.starters)[0].stands_for(voter)
         elif voter.name in rule.votes:
-            places[rule.name] = ()
-    rules = (r.but(stood_for=union(r.stood_for, places.get(r.name, ()))) for r in state.rules)
-    decision = decision.but(rules=tuple(places), stands_for=union(*places.values()))
-    return _count(state.but(rules=tuple(rules)), decision)
+            counted[rule.name] = ()
+    if decision.action == "approve":
+        state = state.but(rules=tuple(seats.fill(r, voter, state.starters) for r in state.rules))
+    return _count(state, decision.but(rules=tuple(counted), stands_for=union(*counted.values())))
 
 
 def _count(state: RequestState, decision: Decision) -> RequestState:
@@ -373,9 +408,7 @@ def _tally(state: RequestState, at: datetime, by: str) -> RequestState:
 def _vote(rule: RuleState, decision: Decision) -> RuleState:
     if decision.role == "decider":
         return rule.but(met=True)
-    granted = decision.role == "grant"
-    rule = rule if granted else rule.but(votes=union(rule.votes, [decision.by]))
-    if not (granted or rule.met or len(rule.votes) >= rule.quorum):
+    if not (decision.role == "grant" or rule.met or len(rule.votes) >= rule.quorum):
         return rule
     # Votes must wait for the rule's decider, or a quick approval would get round a rejection.
     return rule.but(met=not rule.awaits_decider, held=rule.awaits_decider)
@@ -389,7 +422,7 @@ def cancel(state: RequestState, reason: str, now: datetime) -> RequestState:
 
 
 def reopen(
-    state: RequestState, subject: str, terms: Sequence[Terms], now: datetime
+    state: RequestState, subject: str, terms: Sequence[Terms], roster: Roster, now: datetime
 ) -> RequestState:
     """Ask again, from the start, about an approved call whose preview, facts or budget changed."""
     if state.status != "approved":
@@ -398,13 +431,7 @@ def reopen(
     kept |= {"instructed_by", "version", "recounts", "decisions", "channels"}
     fields = {name: getattr(state, name) for name in kept}
     fresh = open_request(terms, now, subject=subject, revision=state.revision + 1, **fields)
-    before = {(rule.name, rule.approvers): rule for rule in state.rules if rule.reassigned}
-    rules = tuple(
-        rule.but(reassigned=old.reassigned, moved_by=old.moved_by)
-        if rule.delegation and (old := before.get((rule.name, rule.approvers)))
-        else rule
-        for rule in fresh.rules
-    )
+    rules = tuple(handovers.applied(state, rule, roster) for rule in fresh.rules)
     return fresh.but(created_at=state.created_at, rules=rules, reassignments=state.reassignments)
 
 

@@ -43,9 +43,6 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
         return Permissions(why_not="Its deadline has passed, so a decision now would not count.")
     state = machine.escalate(request, now)
     if not (eligible := eligible_rules(state, person)):
-        if set(state.starters) & set(person.names) and machine.is_barred(state, person):
-            did = "started this" if state.started_by in person.names else "instructed this run"
-            return Permissions(why_not=f"You {did}, and its rule does not allow self-approval.")
         why_not = machine.why_no_seat(state, person) or "You are not among its approvers."
         return Permissions(why_not=why_not)
     mine = open_rules(state, person)
@@ -53,7 +50,7 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
     if state.kind == "question":
         return Permissions(reply=True, reject=True, awaited=True, stands_for=others)
     if not mine:
-        why_not = f"{_why_not_needed(eligible, person)} It waits for others."
+        why_not = f"{_why_not_needed(state, eligible, person)} It waits for others."
         return Permissions(reject=True, edit=True, why_not=why_not)
     # Offer "always allow" only if the grant would meet a rule that still needs this person's vote.
     # Such a grant also covers their other rules, including those that are already met.
@@ -73,12 +70,12 @@ def permissions(request: RequestState, person: Principal, now: datetime) -> Perm
     )
 
 
-def _why_not_needed(eligible: Sequence[RuleState], person: Principal) -> str:
-    if any(person.name in rule.votes for rule in eligible):
+def _why_not_needed(state: RequestState, eligible: Sequence[RuleState], person: Principal) -> str:
+    if any(seats.has_voted(rule, person) for rule in eligible):
         return "Your approval is counted."
     if all(rule.met for rule in eligible):
         return "The rules that you can vote on are met."
-    return "The seat that you would fill has been filled."
+    return machine.why_filled(state, person)
 
 
 def may_manage(run: Run, caller: Principal) -> bool:
@@ -89,7 +86,7 @@ def may_manage(run: Run, caller: Principal) -> bool:
 
 def open_rules(state: RequestState, voter: Principal) -> list[RuleState]:
     """Return the rules that this voter's approval would still count for."""
-    return [rule for rule in state.unmet if seats.free(rule, voter, state.starters)]
+    return [rule for rule in state.unmet if seats.fillable(rule, voter, state.starters)]
 
 
 def able_to_vote(rule: Terms, roster: Roster, started_by: str | None) -> list[Principal]:

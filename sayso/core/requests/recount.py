@@ -6,10 +6,9 @@ from datetime import datetime, timedelta
 from sayso.core.calls.verdicts import Terms
 from sayso.core.people.principals import Absent
 from sayso.core.people.roster import Roster
-from sayso.core.requests import machine, seats
+from sayso.core.requests import handovers, machine, seats
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.state import RequestState, RuleState
-from sayso.core.wording.text import union
 
 
 def recount(
@@ -44,12 +43,10 @@ def recount(
 
 
 def _recounted(state: RequestState, terms: Terms, roster: Roster) -> RuleState:
-    rule = machine.fresh_rule(terms, state.expires_at)
-    if old := next((each for each in state.rules if each.name == terms.name), None):
-        if rule.delegation and old.approvers == rule.approvers:
-            rule = rule.but(reassigned=old.reassigned, moved_by=old.moved_by)
-        if old.decider == rule.decider and old.opinions and old.opinions[-1].verdict == "pass":
-            rule = rule.but(opinions=old.opinions)
+    rule = handovers.applied(state, machine.fresh_rule(terms, state.expires_at), roster)
+    old = next((each for each in state.rules if each.name == terms.name), None)
+    if old and old.decider == rule.decider and old.opinions and old.opinions[-1].verdict == "pass":
+        rule = rule.but(opinions=old.opinions)
     for vote in state.approvals:
         if vote.role in ("person", "channel"):
             rule = _with_vote(state, rule, vote, roster)
@@ -71,12 +68,7 @@ def _with_vote(state: RequestState, rule: RuleState, vote: Decision, roster: Ros
     if voter is None or not voter.was(vote.by, vote.at):
         return rule
     absent = (roster.people[name] for name in vote.stands_for if name in roster.people)
-    stands_for = (
-        Absent(name=p.name, groups=p.groups, aliases=p.aliases, until=vote.at) for p in absent
-    )
-    voter = voter.but(stands_for=tuple(stands_for))
+    voter = voter.but(stands_for=tuple(Absent.of(person, vote.at) for person in absent))
     (then,) = machine.escalate(state.but(status="pending", rules=(rule,)), vote.at).rules
-    if (seat := seats.free(then, voter, state.starters)) is None:
-        return rule
-    stood_for = union(rule.stood_for, seat.stands_for(voter))
-    return rule.but(votes=union(rule.votes, [vote.by]), stood_for=stood_for)
+    then = seats.fill(then, voter, state.starters)
+    return rule.but(votes=then.votes, stood_for=then.stood_for, places=then.places)

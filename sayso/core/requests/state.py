@@ -41,6 +41,15 @@ class Opinion(Record):
     confidence: float | None = None
 
 
+class Place(Record):
+    """A seat that a deputy's vote fills, or could move to."""
+
+    owner: str
+    holder: str
+    escalated: int = 0
+    """How many of the rule's escalations must have happened before the seat exists."""
+
+
 class RuleState(Terms):
     """An ask rule's progress on one request. Escalation extends `approvers` and `notify`."""
 
@@ -60,6 +69,10 @@ class RuleState(Terms):
     """Maps the owner of each reassigned seat to its current holder."""
     moved_by: tuple[str, ...] = ()
     """The admins who have reassigned someone else's seat."""
+    aside: tuple[str, ...] = ()
+    """The people who have handed on a seat of this request, and so have no vote on this rule."""
+    places: dict[str, tuple[Place, ...]] = Field(default_factory=dict)
+    """For each deputy who could have filled several seats: those seats, the filled one first."""
 
     @property
     def awaits_decider(self) -> bool:

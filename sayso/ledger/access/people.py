@@ -1,6 +1,6 @@
 """People from the identity provider, absences, and deputies' access to requests."""
 
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -21,6 +21,8 @@ from sayso.ledger.db.schema import absences, audience, members
 from sayso.ledger.requests import pending_index, requests
 
 _VERSION, _NAMES = "people", "names"
+# Replaces the name of a deputy who has left, so that the name's next holder inherits nothing.
+_NOBODY = ""
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,10 @@ def _account(member: Member) -> str:
 
 
 def dismiss(tx: Tx, names: Collection[str]) -> None:
-    """End leavers' grants, their absences, and the absences for which they were the deputy."""
+    """End leavers' grants and absences. Anyone whose deputy has left stays away, with no deputy."""
     locks.advance(tx, _VERSION)
-    tx.execute(absences.delete().where(absences.c.name.in_(names) | absences.c.deputy.in_(names)))
+    tx.execute(absences.delete().where(absences.c.name.in_(names)))
+    tx.execute(absences.update().where(absences.c.deputy.in_(names)).values(deputy=_NOBODY))
     given = schema.grants.c.giver.in_(names), schema.grants.c.revoked_at.is_(None)
     tx.execute(schema.grants.update().where(*given).values(revoked_at=tx.now))
 
@@ -112,16 +115,13 @@ class People(Store):
         tx.emit(timeline.member_forgotten(name), None)
 
     @writes
-    def go_away(self, tx: Tx, away: Away, now: datetime, people: Container[str]) -> None:
-        """Store an absence. Raises `Invalid` if the deputy is away too.
-
-        The deputy counts as away only if the deputy's own deputy is among `people`.
-        """
+    def go_away(self, tx: Tx, away: Away, now: datetime) -> None:
+        """Store an absence. Raises `Invalid` if the deputy is away too."""
         locks.advance(tx, _VERSION)
         theirs = absences.c.name == away.to, absences.c.until > now
-        if (row := tx.first(sa.select(absences).where(*theirs))) and row.deputy in people:
-            message = f"{away.to} is away too, until {row.until:%Y-%m-%d %H:%M} UTC."
-            raise Invalid.of(Fault("away", "to", f"{message} Name someone who is here."))
+        if tx.first(sa.select(absences).where(*theirs)):
+            message = f"{away.to} is away too. Name someone who is here."
+            raise Invalid.of(Fault("away", "to", message))
         tx.execute(absences.delete().where(absences.c.name == away.name))
         tx.insert_new(absences, name=away.name, deputy=away.to, until=away.until)
         tx.emit(timeline.went_away(away), None)
@@ -167,5 +167,5 @@ class People(Store):
 
 def stood_for(state: RequestState, deputy: Principal) -> tuple[str, ...]:
     """Name the absent approvers whose seats this deputy could fill on a request."""
-    free = (seats.free(rule, deputy, state.starters) for rule in state.unmet)
-    return union(seat.holder.name for seat in free if seat and seat.holder.name != deputy.name)
+    free = (seat for rule in state.unmet for seat in seats.fillable(rule, deputy, state.starters))
+    return union(seat.holder.name for seat in free if seat.holder.name != deputy.name)

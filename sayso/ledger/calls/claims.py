@@ -8,6 +8,7 @@ from sayso.core.calls.outcomes import CallOutcome, Result
 from sayso.core.calls.stored_executions import CallEnded, ToolAsked
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Terms
+from sayso.core.people.roster import Roster
 from sayso.core.requests import machine
 from sayso.core.requests.state import RequestState
 from sayso.core.runs import timeline
@@ -172,7 +173,13 @@ class Claims(Store):
 
     @writes
     def ask_again(
-        self, tx: Tx, job: Job, subject: Subject, terms: tuple[Terms, ...], cause: str
+        self,
+        tx: Tx,
+        job: Job,
+        subject: Subject,
+        terms: tuple[Terms, ...],
+        roster: Roster,
+        cause: str,
     ) -> CallResult:
         """Send a call for approval instead of running it, unless it has started meanwhile.
 
@@ -185,7 +192,7 @@ class Claims(Store):
         if not call.execution:
             ref = values.put(tx, subject, run.id)
             if call.approval:
-                _reopen(tx, call, machine.reopen(call.approval.state, ref, terms, tx.clock))
+                _reopen(tx, call, machine.reopen(call.approval.state, ref, terms, roster, tx.clock))
             else:
                 assert subject.verdict
                 calls.replace_subject(tx, call.row.id, ref, subject)

@@ -35,10 +35,10 @@ class LivePeople:
     async def fresh(self) -> Roster:
         """Return an up-to-date roster.
 
-        The ledger is read only if the config uses an identity provider's groups, or allows
-        deputies.
+        The ledger is read only if the config uses an identity provider's groups or allows
+        deputies, or while an absence from before deputies were turned off lasts.
         """
-        if self._config.roster.mapped or self._config.policy.delegates:
+        if self._config.roster.mapped or self._config.policy.delegates or self.roster.changes_at:
             version, due = await self._ledger.people.version(), self.roster.changes_at
             if version != self._stored.version or (due and await self._now() >= due):
                 async with self._changing:
@@ -103,6 +103,6 @@ def roster_of(config: Config, stored: Stored, now: datetime) -> Roster:
     if oidc and oidc.groups:
         members = (member for member in stored.members if member.issuer == oidc.issuer)
         roster = roster.with_members(members, oidc.lapse_after, now)
-    if config.policy.delegates:
-        roster = roster.with_absences(stored.absences, now)
+    if stored.absences:
+        roster = roster.with_absences(stored.absences, now, delegation=config.policy.delegates)
     return roster.with_earlier_holders(stored.left) if stored.left else roster

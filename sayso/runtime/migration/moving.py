@@ -260,4 +260,5 @@ def _judge(state: RequestState, sent: Sent) -> RequestState | Refusal | Queue:
     is_edit = isinstance(body, Approval) and body.arguments is not None
     if is_edit or (state.has_form and sent.action == "reply"):
         return Queue()
-    return machine.decide(state, decision, sent.voter)
+    refusal = machine.uncounted(state, decision, sent.voter)
+    return refusal or machine.decide(state, decision, sent.voter)

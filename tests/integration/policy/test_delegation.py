@@ -118,14 +118,14 @@ async def test_a_seat_is_handed_on_once_and_only_to_someone_who_may_fill_it(says
     run = await stack.start(task(900), by="flo")
     request = await stack.pending(run)
     for by, to, more, status, cause in [
-        ("ben", "ben", {}, 422, "someone other than ben"),
+        ("ben", "ben", {}, 422, "to yourself"),
         ("ben", "cy", {}, 422, "nobody fills two"),
         ("ben", "flo", {}, 422, "flo started this"),
         ("ben", "backend", {}, 422, "is a service"),
         ("ben", "eve", {"from": "cy"}, 403, "Only an admin"),
         ("dee", "eve", {}, 403, "not an approver"),
         ("ana", "eve", {}, 403, "Say whose seat"),
-        ("ana", "ana", {"from": "cy"}, 422, "someone other than ana"),
+        ("ana", "ana", {"from": "cy"}, 422, "to yourself"),
         ("ana", "eve", {"from": "dee"}, 403, "dee has no vote"),
     ]:
         response = await reassign(stack, request, by, to, **more)
@@ -139,7 +139,7 @@ async def test_a_seat_is_handed_on_once_and_only_to_someone_who_may_fill_it(says
         )
     (moved,) = handed.json()["reassignments"]
     assert (moved["from"], moved["to"], handed.json()["decisions"]) == ("ben", "eve", [])
-    assert "ben's seat was handed to eve" in (await stack.approve(request, "ben")).json()["detail"]
+    assert "Your seat was handed to eve" in (await stack.approve(request, "ben")).json()["detail"]
     assert "Nothing is waiting" in words(await (await Visitor(stack).sign_in("ben")).http.get("/"))
     assert await seen_by(stack, "eve") == [request["id"]]
 

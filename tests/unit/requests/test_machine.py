@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from sayso.core.calls.verdicts import Escalation, Terms
 from sayso.core.people.principals import Principal
+from sayso.core.people.roster import Roster
 from sayso.core.requests import machine, notices, seats
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.state import Opinion, RequestState
@@ -88,7 +89,7 @@ def play(terms, story, kind="approval"):
                 )
             if action == "edit":
                 vote = decision("approve", rest[0], now, id, revision=seen)
-                return machine.edit(state, vote, person(rest[0]), f"s{id}", rest[1])
+                return machine.edit(state, vote, person(rest[0]), f"s{id}", rest[1], Roster())
             vote = decision(action, rest[0], now, id, revision=rest[1] and seen, answer="Yes")
             return machine.decide(state, vote, person(rest[0]))
 
@@ -171,7 +172,7 @@ def test_an_edit_clears_votes_and_keeps_deadlines():
     terms = [Terms(name="two", timeout=60, quorum=2)]
     voted = machine.decide(opened(terms), decision("approve", "ana"), person("ana"))
     later = decision("approve", "cy", START + timedelta(seconds=30))
-    edited = machine.edit(voted, later, person("cy"), "s1", terms)
+    edited = machine.edit(voted, later, person("cy"), "s1", terms, Roster())
     assert (edited.pending, edited.revision, edited.rules[0].votes) == (True, 2, ("cy",))
     assert edited.expires_at == voted.expires_at
 

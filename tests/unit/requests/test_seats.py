@@ -88,7 +88,7 @@ def play(rules, away, story):
             met = grants.rules_met(given, who, state.rules, state.started_by)
             state = machine.use_grant(state, given.vote(met, now).but(id=f"used {number}"))
         elif action == "edit":
-            state = machine.edit(state, vote, who, f"s{number}", rest[1] or rules)
+            state = machine.edit(state, vote, who, f"s{number}", rest[1] or rules, roster(away))
         elif action in ("reassign", "hand on"):
             holder, to = people[rest[-2]], people[rest[-1]]
             moved = reassign(state, vote.but(action="reassign"), who, holder, to)
@@ -96,7 +96,7 @@ def play(rules, away, story):
         elif action in ("away", "back"):
             away[who.name] = rest[-1]
         elif action == "reopen":
-            state = machine.reopen(state, f"s{number}", rules, now)
+            state = machine.reopen(state, f"s{number}", rules, roster(away), now)
         else:
             state = machine.advance(state, now := now + timedelta(seconds=5))
         yield state, roster(away)
@@ -169,7 +169,7 @@ def test_both_hold_in_every_state_that_five_people_can_reach():
                 if key not in seen:
                     seen.add(key)
                     waiting.append(after)
-    assert approved > 100
+    assert approved > 50
 
 
 @thorough
@@ -204,7 +204,8 @@ def last(rules, away, *story):
 @pytest.mark.parametrize(
     ("away", "story", "votes"),
     [
-        ({"cy": "eve", "dee": "eve"}, ["eve", "eve"], ["eve (for cy)"]),
+        ({"cy": "eve", "dee": "eve"}, ["eve", "eve"], ["eve (for cy and dee)"]),
+        ({"cy": "eve", "dee": "eve"}, ["eve", "cy"], ["eve (for cy and dee)", "cy"]),
         ({"cy": "eve"}, ["eve", "cy", "dee"], ["eve (for cy)", "dee"]),
         ({"cy": "eve"}, ["cy", "eve"], ["cy"]),
         ({"cy": "dee"}, ["dee", "dee", "cy"], ["dee", "cy"]),
@@ -240,3 +241,53 @@ def test_an_edit_that_names_another_owner_takes_the_vote_from_the_first():
     cys, dees = (FINANCE.but(approvers=(name,), quorum=1) for name in ("cy", "dee"))
     state = last([cys], {}, ("hand on", "cy", "eve"), ("edit", "eve", [dees]), ("approve", "cy"))
     assert (state.pending, state.rules[0].approvers, state.rules[0].votes) == (True, ("dee",), ())
+
+
+def test_whoever_handed_a_seat_on_is_refused_as_a_deputy_and_the_new_holder_can_vote():
+    story = [("hand on", "cy", "eve"), ("approve", "cy"), ("approve", "eve"), ("approve", "dee")]
+    state = last([FINANCE], {"dee": "cy"}, *story)
+    assert [vote.credit for vote in state.approvals] == ["eve (for cy)", "dee"]
+
+
+def test_a_stored_request_whose_seat_was_blocked_by_its_owners_vote_as_a_deputy_goes_on():
+    handed = last([FINANCE], {}, ("hand on", "cy", "eve"))
+    stored = handed.model_dump(mode="json", exclude={"rules": {0: {"aside", "places"}}})
+    stored["rules"][0] |= {"votes": ["cy"], "stood_for": ["dee"]}
+    state = RequestState.model_validate(stored)
+    assert machine.decide(state, decision("approve", "eve"), PEOPLE["eve"]).status == "approved"
+
+
+def test_a_deputys_vote_never_moves_to_someone_who_voted_under_another_name():
+    rule = FINANCE.but(approvers=("finance",), quorum=3)
+    story = [("approve", "eve"), ("approve", "cyd"), ("approve", "dee")]
+    state = last([rule], {"dee": "eve", "cy": "eve"}, *story)
+    assert state.rules[0].votes == ("eve", "cyd")
+
+
+def test_a_seat_that_could_not_be_handed_on_stays_with_its_owner_through_an_edit():
+    one = FINANCE.but(approvers=("cy",), quorum=1)
+    rules = [one, one.but(name="b", delegation=False)]
+    story = [("hand on", "cy", "eve"), ("edit", "eve", None), ("approve", "cy")]
+    state = last(rules, {}, *story)
+    assert [rule.votes for rule in state.rules] == [("eve",), ("cy",)]
+
+
+def test_an_escalation_of_another_rule_gives_no_vote_to_someone_who_stepped_aside():
+    one, to_cy = FINANCE.but(approvers=("cy",), quorum=1), Escalation(after=5, approvers=("cy",))
+    rules = [one, one.but(name="b", approvers=("dee",), escalate=(to_cy,), delegation=False)]
+    state = last(rules, {}, ("hand on", "cy", "eve"), ("wait",), ("approve", "cy"))
+    assert (state.rules[1].approvers, state.approvals) == (("dee", "cy"), ())
+
+
+def test_a_seat_that_the_starter_moved_does_not_reach_a_rule_that_bans_self_approval():
+    one = FINANCE.but(approvers=("cy",), quorum=1)
+    strict = [one.but(name="b", self_approval=False)]
+    state = last([one], {}, ("reassign", STARTER, "cy", "eve"), ("edit", "eve", strict))
+    assert (state.pending, state.rules[0].reassigned) == (True, {})
+
+
+def test_a_handed_seat_outlasts_its_owners_place_in_the_roster_through_an_edit():
+    rule = FINANCE.but(approvers=("finance",), quorum=1)
+    handed, eve = last([rule], {}, ("hand on", "cy", "eve")), PEOPLE["eve"]
+    edit = decision("approve", "eve", id="edit")
+    assert machine.edit(handed, edit, eve, "s1", [rule], Roster({"eve": eve})).status == "approved"

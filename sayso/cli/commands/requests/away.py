@@ -1,15 +1,16 @@
 """`sayso away`: naming a deputy."""
 
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
 from sayso.cli.api_session import Session
 from sayso.cli.options import As, DevDir, Json
-from sayso.cli.terminal.printing import Printer, moment, print_json
+from sayso.cli.terminal.printing import Printer, print_json
 from sayso.core.errors import Invalid
+from sayso.core.people.absences import in_words, read_until
 from sayso.core.wording.durations import parse_duration
 
 
@@ -41,12 +42,15 @@ def away(
         print_json(me)
         return
     if me.away:
-        printer.say(f"{me.away.to} stands in for {me.name} until {moment(me.away.until)}.")
-    else:
+        printer.say(f"{me.away.to} stands in for {me.name} until {in_words(me.away.until, None)}.")
+    elif not me.away_warning:
         printer.say(f"{me.name} is not away.")
+    if me.away_warning:
+        printer.say(me.away_warning, "yellow")
     for absent in me.stands_for:
+        ends = in_words(absent.until, None)
         rest = f" That does not pass on to {me.away.to}." if me.away else ""
-        printer.say(f"{me.name} stands in for {absent.name} until {moment(absent.until)}.{rest}")
+        printer.say(f"{me.name} stands in for {absent.name} until {ends}.{rest}")
 
 
 def _end_of(text: str) -> datetime:
@@ -54,10 +58,8 @@ def _end_of(text: str) -> datetime:
 
     A day means the end of that day.
     """
-    with suppress(ValueError, OverflowError):
-        if len(text) <= len("2030-01-31"):
-            return datetime.combine(date.fromisoformat(text) + timedelta(1), time()).astimezone()
-        return datetime.fromisoformat(text).astimezone()
+    with suppress(ValueError):
+        return read_until(text, None)
     with suppress(ValueError):
         if not text.strip().isdigit():  # A bare number is more likely a day than some seconds.
             return datetime.now(UTC) + timedelta(seconds=parse_duration(text))

@@ -7,8 +7,9 @@ import typer
 from sayso.cli.config_lookup import config_for
 from sayso.cli.on_ledger import on_ledger, roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
-from sayso.cli.terminal.printing import Printer, moment, print_json
+from sayso.cli.terminal.printing import Printer, print_json
 from sayso.core.errors import NotFound
+from sayso.core.people.absences import in_words
 
 if TYPE_CHECKING:
     from sayso.ledger import Ledger
@@ -36,7 +37,7 @@ def people(
         [
             person.name,
             "config" if person.name in config.people else "provider",
-            f"{person.away.to}, until {moment(person.away.until)}" if person.away else "-",
+            f"{person.away.to}, until {in_words(person.away.until, None)}" if person.away else "-",
             ", ".join([*person.groups, *["(admin)"] * person.admin]) or "-",
         ]
         for person in found
