@@ -60,8 +60,9 @@ async def open_link(runtime: Runtime, purpose: Purpose, secret: str) -> Decision
     revised = request.pending and request.revision != link.data["revision"] and not link.spent
     if revised and await runtime.ledger.requests.get(request.id, voter):
         raise out_of_date(request)
-    if not eligible_rules(machine.escalate(request, await runtime.now()), voter):
-        raise Forbidden(f"{voter.name} is not an approver of this request.", code="ineligible")
+    if not eligible_rules(state := machine.escalate(request, await runtime.now()), voter):
+        stranger = f"{voter.name} is not an approver of this request."
+        raise Forbidden(machine.why_no_seat(state, voter) or stranger, code="ineligible")
     if link.spent:
         raise _used(request)
     if not request.pending or request.revision != link.data["revision"]:
