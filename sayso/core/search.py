@@ -103,8 +103,8 @@ def _folded(text: str) -> str:
 
 
 def _trimmed(word: str) -> str:
-    """Take punctuation and currency signs off both ends of a word. A percentage keeps its sign."""
-    signs = [c for c in set(word) - {"%"} if unicodedata.category(c).startswith(("P", "Sc"))]
+    """Take punctuation and currency signs off both ends of a word, but neither % nor _."""
+    signs = [c for c in set(word) - {"%", "_"} if unicodedata.category(c).startswith(("P", "Sc"))]
     return re.sub(r"^[a-z]{1,3}\$(?=\d)", "", word.strip("".join(signs)))  # As in US$5.
 
 

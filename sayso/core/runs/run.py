@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from itertools import islice
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
@@ -11,13 +12,14 @@ from sayso.core.ids import Id
 from sayso.core.masking.masks import Masked, MaskedJson
 from sayso.core.requests.decisions import Name
 from sayso.core.runs.event_words import event_in_words
-from sayso.core.wording.text import as_text, counted
+from sayso.core.wording.text import as_text, counted, shorten
 from sayso.core.wording.values import in_words
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
 Cursor = str | None
 T = TypeVar("T")
 U = TypeVar("U")
+_GIST_KEYS, _GIST_CHARS = 8, 50
 
 
 class NewRun(Input):
@@ -89,8 +91,9 @@ class Run(KeepsDigits, Record):
 
     @property
     def context_in_words(self) -> str:
-        """The context on one line, as in "tenant: acme, limit: 1000"."""
-        return in_words(as_text(self.context)) if self.context else ""
+        """The gist of the context, as in "tenant: acme, limit: 1000". Long values are cut."""
+        pairs = islice(self.context.items(), _GIST_KEYS)
+        return ", ".join(shorten(in_words(as_text({k: v})), _GIST_CHARS) for k, v in pairs)
 
 
 def start_of(run_id: str, field: str, text: Masked, most: int) -> Masked:

@@ -28,7 +28,7 @@ Read = Callable[[Select, list[Condition], int, Cursor], Page[Any]]
 
 MOST_DECRYPTED = 20_000
 _AT_ONCE = 500
-_STRETCH = 2000
+_STRETCH = 2000  # SQL searches this many rows in place of each `_AT_ONCE` that are decrypted.
 _SECONDS = 2  # A read may take 5 s in all.
 _TRIGRAM, _MOST_TRIED = 3, 3
 # A term is rare if at most `_RARE` rows have it. It is common if at least `_OFTEN` of the latest

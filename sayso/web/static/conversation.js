@@ -9,7 +9,7 @@
     document.getElementById("composer").scrollIntoView({ block: "nearest" });
   });
 
-  // A reload or Back must not count as sending again, which would discard the next draft.
+  // A reload, Back or a copied address must not confirm the same message again.
   const here = new URL(location);
   here.searchParams.delete("sent");
   history.replaceState(history.state, "", here);

@@ -34,7 +34,9 @@ def anchors(page):
 def commands(page):
     """The arguments of each `sayso` in the page's shell examples."""
     for block in blocks(page, "sh") + blocks(page, "console"):
-        for line in re.findall(r"(?:^|^\$ |\$\()sayso ([^)>\n]*)", block, re.MULTILINE):
+        for line in re.findall(
+            r"(?:^|^\$ |\$\()sayso ((?:(?! \|\s)[^)>\n])*)", block, re.MULTILINE
+        ):
             yield shlex.split(line, comments=True)
 
 
