@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from sayso.core.json.exact import write_json
 from sayso.core.people.principals import Principal
 from sayso.core.requests import seats
-from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import Request, RuleState
+from sayso.core.wording import differences
 from sayso.core.wording.layouts import lay_out
 from sayso.core.wording.statements import CALL_LABELS, asked, of_call, status_line, still_needs
-from sayso.core.wording.text import listed, shorten, visible
+from sayso.core.wording.text import counted, listed, shorten, visible
 
-_MOST_CHANGES = 10
+_MOST_CHANGES, _MOST_LINES, _LINE_CHARS = 10, 8, 200
 TEST = "This is a test message from Sayso. The channel works, and there is nothing to decide."
 
 
@@ -30,7 +30,7 @@ def title(request: Request) -> str:
 
 
 def parts(request: Request) -> list[tuple[str, str]]:
-    """List all that a reviewer should read, as (heading, text), with the call or question first."""
+    """List all that a reviewer should read, as (heading, text). Any edit comes first."""
     blocks, rest = lay_out(request.tool, request.arguments)
     arguments = write_json(rest, indent=2, ensure_ascii=False)
     titled = {
@@ -42,6 +42,7 @@ def parts(request: Request) -> list[tuple[str, str]]:
     choices = (f"{n}. {one_line(choice)}" for n, choice in enumerate(request.choices or (), 1))
     opinions = [opinion for rule in request.rules for opinion in rule.opinions if opinion.reason]
     found = {
+        "What changed": _changed(request) if request.revisions else None,
         "Question": request.question,
         "Choices": "\n".join(choices),
         "How to answer": "Pick one or more." if request.multiple else None,
@@ -55,7 +56,6 @@ def parts(request: Request) -> list[tuple[str, str]]:
         "The facts could not be looked up": request.facts_error,
         "Context": context if request.context else None,
         "It works for": " > ".join(request.above),
-        "What changed": _changed(request.revisions[-1]) if request.revisions else None,
         "Who decides": "\n".join(one_line(_terms(rule)) for rule in request.rules),
         "Deciders said": "\n".join(one_line(f"{o.decider}: {o.reason}") for o in opinions),
         "The agent said": request.last_words,
@@ -107,20 +107,19 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%a %d %b %Y, %H:%M} UTC"
 
 
-def _changed(revision: Revision) -> str:
-    def brief(value: object) -> str:
-        return shorten(write_json(value, ensure_ascii=False), 100)
-
+def _changed(request: Request) -> str:
+    """Describe the latest revision, in few enough lines to leave room for the call itself."""
+    revision = request.revisions[-1]
     lines = [f"Revision {revision.revision}: {revision.headline}."]
-    of_facts = (change.but(path=("facts", *change.path)) for change in revision.fact_changes)
-    changes = [*revision.changes, *of_facts]
-    for change in changes[:_MOST_CHANGES]:
-        was = "not given" if change.kind == "added" else brief(change.before)
-        now = "removed" if change.kind == "removed" else brief(change.after)
-        what = "a masked value was replaced" if change.is_masked else f"was {was}, now {now}"
-        lines.append(f"{change.label}: {what}")
-    more = len(changes) - _MOST_CHANGES
-    return "\n".join(map(one_line, lines + [f"And {more} more."] * (more > 0)))
+    found = differences.of_revision(revision, request.arguments)
+    for difference in found[:_MOST_CHANGES]:
+        own = [differences.plain(*line) for line in differences.lines_of(difference)]
+        lines += [shorten(line, _LINE_CHARS) for line in own[:_MOST_LINES]]
+        lines += [f"  And {counted(len(own) - _MOST_LINES, 'more line')}."] * bool(
+            own[_MOST_LINES:]
+        )
+    more = len(found) - _MOST_CHANGES
+    return "\n".join(map(one_line, lines + [f"And {counted(more, 'more change')}."] * (more > 0)))
 
 
 def _terms(rule: RuleState) -> str:

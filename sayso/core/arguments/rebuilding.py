@@ -6,7 +6,6 @@ would mark every default as set, and could pick another member of a union.
 
 import dataclasses
 import json
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -26,9 +25,10 @@ from sayso.core.arguments.canonical import (
 )
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest, same_json
+from sayso.core.json.aligning import origins
 
 ABSENT: Any = object()
-# Comparing each changed item of a list with every removed item would take quadratic time.
+# Comparing each added item with every old item would take quadratic time.
 _MOST_COMPARED = 20
 
 
@@ -164,26 +164,14 @@ class _Edit:
 def origins_of(old: list[Any], new: list[Any], rank: Callable[[int], int]) -> list[int]:
     """For each item of an edited list, return the index of the old item that it came from.
 
-    That is an equal item, or else the most similar. `rank` of the index breaks a tie.
+    An added item counts as a copy of the most similar. `rank` of the index breaks a tie.
     """
-    pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
-    origins = {at: at for at, (was, item) in enumerate(pairs) if same_json(was, item)}
-    gone = {at: was for at, was in enumerate(old) if at not in origins}
-    places: defaultdict[str, deque[int]] = defaultdict(deque)
-    for at, was in gone.items():
-        places[digest(was)].append(at)
-    for at, item in enumerate(new):
-        if at not in origins and (same := places[digest(item)]):
-            origins[at] = same.popleft()
-            del gone[origins[at]]
-    left = list(gone)
-    for at, item in enumerate(new):
-        if at not in origins:
-            among = (left or range(len(old)))[:_MOST_COMPARED]
-            origins[at] = max(among, key=lambda was: (_shared(old[was], item), rank(was)))
-            if left:
-                left.remove(origins[at])
-    return [origins[at] for at in range(len(new))]
+    found = origins(old, new, rank)
+    among = (sorted(set(range(len(old))).difference(found)) or range(len(old)))[:_MOST_COMPARED]
+    return [
+        max(among, key=lambda was: (_shared(old[was], item), rank(was))) if at is None else at
+        for at, item in zip(found, new, strict=True)
+    ]
 
 
 def old_keys(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:

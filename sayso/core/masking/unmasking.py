@@ -14,6 +14,7 @@ from typing import Any
 from sayso.core.base import JsonObject
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import same_json
+from sayso.core.json import aligning
 from sayso.core.masking.destinations import destinations, is_command, ways_out, words_of
 from sayso.core.masking.masks import MASK, scrub
 
@@ -82,7 +83,7 @@ def _restore_text(new: str, seen: str, true: str, path: KeyPath, public: Collect
 
 
 def _origins(new: list[Any], seen: list[Any], true: list[Any], path: KeyPath) -> list[int | None]:
-    """Find the old index of each masked item in an edited list, so that it keeps its secrets."""
+    """Find the old index of each item in an edited list, so that a masked one keeps its secrets."""
     if same_json(new, seen):
         return list(range(len(new)))
     masked = [n for n, item in enumerate(new) if _holds_mask(item)]
@@ -107,10 +108,12 @@ def _origins(new: list[Any], seen: list[Any], true: list[Any], path: KeyPath) ->
     if len({origins[n] for n in masked} - {None}) < len(masked):
         raise _moved(path)
     # The list may be a command's arguments, where any added item could send the secret elsewhere.
-    added = [item for item in new if item not in seen]
-    if added and is_command(path) and any(isinstance(new[n], str) for n in masked):
+    is_exposed = is_command(path) and any(isinstance(new[n], str) for n in masked)
+    if is_exposed and any(item not in seen for item in new):
         raise _fault(path, _COMMAND)
-    return origins
+    # An item with no mask needs its origin too, so that its untouched numbers keep their digits.
+    aligned = aligning.origins(seen, new)
+    return [other if own is None else own for own, other in zip(origins, aligned, strict=True)]
 
 
 def _likeness(new: Any, old: Any) -> float:

@@ -4,13 +4,15 @@ Arguments are recognised by name, so a layout is a guess about their meaning. No
 out: each argument is either complete in a block, or returned with the remaining arguments.
 """
 
-import difflib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal
 
 from sayso.core.base import JsonObject
+from sayso.core.json.aligning import equal_runs
+from sayso.core.wording.differences import Piece, by_line, word_by_word
 
 COMMAND_KEYS = ("command", "cmd")
 SQL_KEYS = ("sql", "query", "statement")
@@ -23,9 +25,6 @@ _OLD_AND_NEW = (
 _SQL_START = re.compile(
     r"\s*(--|/\*|(select|with|insert|update|delete|merge|create|alter|drop|truncate|grant)\s)", re.I
 )
-# A diff takes quadratic time. A value with more lines than this is not compared: all its old lines
-# are marked as removed, and all its new lines as added.
-_MOST_MATCHED = 500
 _MOST_EDITS = 10
 
 Line = tuple[str, str]
@@ -46,6 +45,22 @@ class Block:
         """The block's lines. In a diff, each starts with its sign."""
         signed = self.is_difference
         return "\n".join(f"{sign} {line}" if signed and sign else line for sign, line in self.lines)
+
+    @property
+    def marked(self) -> Iterator[tuple[str, list[Piece]]]:
+        """The block's lines, with the words marked that differ where some lines replace others."""
+        for _, group in groupby(self.lines, lambda line: line[0] in ("-", "+")):
+            lines = list(group)
+            old, new = ([line for each, line in lines if each == sign] for sign in "-+")
+            if not (old and new):
+                yield from ((sign, [Piece(line)]) for sign, line in lines)
+                continue
+            parts = word_by_word("\n".join(old), "\n".join(new))
+            sides = {
+                "-": iter(by_line([Piece(text, differs) for text, _, differs in parts])),
+                "+": iter(by_line([Piece(text, differs) for _, text, differs in parts])),
+            }
+            yield from ((sign, next(sides[sign], [])) for sign, _ in lines)
 
     @property
     def heading(self) -> str:
@@ -103,7 +118,14 @@ def _pair_in(edit: Any) -> tuple[str, str] | None:
 
 
 def _edit(edit: JsonObject, pair: tuple[str, str]) -> Block:
-    return Block("Edit", lines_between(edit[pair[0]], edit[pair[1]]))
+    """Give every line of both texts, as removed, added or kept."""
+    old, new = (edit[key].split("\n") * bool(edit[key]) for key in pair)
+    lines, a, b = [], 0, 0
+    for start, at, size in equal_runs(old, new):
+        for sign, run in ("-", old[a:start]), ("+", new[b:at]), (" ", new[at : at + size]):
+            lines += [(sign, line) for line in run]
+        a, b = start + size, at + size
+    return Block("Edit", lines)
 
 
 def _plain(text: str) -> list[Line]:
@@ -112,19 +134,3 @@ def _plain(text: str) -> list[Line]:
 
 def _of_patch(line: str) -> Line:
     return (line[0], line[1:]) if line[:1] in ("+", "-", " ") else ("", line)
-
-
-def lines_between(before: str | None, after: str | None) -> list[Line]:
-    old, new = (text.split("\n") if text else [] for text in (before, after))
-    return list(compare(old, new))
-
-
-def compare(old: list[str], new: list[str]) -> Iterator[Line]:
-    """Yield every line of both, marked as removed, added or kept."""
-    short = max(len(old), len(new)) <= _MOST_MATCHED
-    whole = [("replace", 0, len(old), 0, len(new))]
-    for tag, a, b, c, d in (
-        difflib.SequenceMatcher(None, old, new).get_opcodes() if short else whole
-    ):
-        yield from ((" " if tag == "equal" else "-", line) for line in old[a:b])
-        yield from (("+", line) for line in new[c:d] if tag != "equal")

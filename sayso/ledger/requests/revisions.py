@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from sayso.core.arguments.changes import changes, with_defaults
 from sayso.core.calls.subjects import Subject
 from sayso.core.json.exact import read_json
-from sayso.core.requests.revisions import Revision, changes
+from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import RequestState
 
 
@@ -24,9 +25,10 @@ def latest(
     assert before.call and after.call
     old, new = before.shown, after.shown
     real = before.call.arguments, after.call.arguments
+    made = changes(old.arguments or {}, new.arguments or {}, real)
     revision = _bare(state, state.revision).but(
         since=since or state.revision - 1,
-        changes=changes(old.arguments or {}, new.arguments or {}, real),
+        changes=with_defaults(made, after.parameters),
         fact_changes=changes(old.facts or {}, new.facts or {}),
     )
     if revision.cause != "edit":
