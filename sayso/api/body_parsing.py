@@ -22,8 +22,9 @@ class BodyLimit:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
             return await self._app(scope, receive, send)
-        # One of Temporal's payloads may have 2 MiB, and grows by a third in JSON.
-        most = MAX_BYTES * (8 if scope["path"].startswith("/codec/") else 1)
+        # One of Temporal's payloads may have 2 MiB, and grows by a third in JSON. An edit's form
+        # holds the arguments twice, percent-encoded.
+        most = MAX_BYTES * (8 if scope["path"].startswith(("/codec/", "/requests/")) else 1)
         chunks, size, more = [], 0, True
         while more and size < _DRAINED_BYTES:
             message = await receive()

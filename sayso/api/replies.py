@@ -136,7 +136,8 @@ class Event(ReplyBody):
     - `model.`: `said`, `retrying`, `corrected` (its typed answer was invalid), `overtaken` (a
       message came before its answer)
     - `message.`: `sent`, `refused`, `unread`
-    - `subrun.`: `started`, `asked`, `settled`
+    - `subrun.`: `started`, `asked`, `settled` (with the request's `status` and `request_id` in
+      `data`, if the reader may see the request)
     - `slot.`: `delayed` (no worker has a free slot), `taken`
     - `call.`: `assessed`, `reassessed` (it was allowed, and now asks), `delayed`, `started`,
       `doubted` (it did not report back); then `succeeded`, `failed`, `unknown`, `invalid`,
@@ -191,6 +192,17 @@ class Opinion(ReplyBody):
     """The decider's reason."""
     confidence: float | None = None
     """From 0 to 1, if the decider gave one."""
+
+
+class Place(ReplyBody):
+    """A seat that a deputy's vote fills, or could move to."""
+
+    owner: str
+    """Internal. The approver whom the rule names."""
+    holder: str
+    """Internal. Who holds the seat."""
+    escalated: int = 0
+    """Internal. How many escalations must have happened before the seat exists."""
 
 
 class RuleState(ReplyBody):
@@ -248,6 +260,10 @@ class RuleState(ReplyBody):
     """Maps each person whose seat was reassigned to the seat's present holder."""
     moved_by: tuple[str, ...] = ()
     """Internal. The admins who have reassigned someone else's seat."""
+    aside: tuple[str, ...] = ()
+    """Who has handed on a seat of this request, and so has no vote on this rule."""
+    places: dict[str, tuple[Place, ...]] = Field(default_factory=dict)
+    """Internal. For each deputy who could have filled several seats, those seats."""
 
 
 class Decision(ReplyBody):
@@ -313,13 +329,19 @@ class Change(ReplyBody):
     """
 
     path: tuple[str, ...]
-    """The keys that lead to the value."""
+    """The keys and list indexes that lead to the value. An item that was removed has its old index,
+    and any other index is the new one.
+    """
     kind: Literal["added", "removed", "changed"]
     """How the value differs."""
     before: Any = None
     """The old value, masked."""
     after: Any = None
-    """The new value, masked."""
+    """The new value, masked. For a removed member, the default that the tool's schema gives it."""
+    moved: int | None = None
+    """An item that moved is both `removed` and `added`, and each has the other's index here. Moves
+    come after the other changes.
+    """
 
 
 class Revision(ReplyBody):
@@ -592,5 +614,9 @@ class Principal(ReplyBody):
     """Internal. Earlier names of the same person."""
     away: Away | None = None
     """Their own absence."""
+    away_warning: str | None = None
+    """Set for someone who is away, if their deputy is away too or was removed, or if `delegation`
+    was turned off. It says which. In the last two cases `away` is null, since nobody stands in.
+    """
     stands_for: tuple[Absent, ...] = ()
     """Those who are away and have named this person as their deputy."""

@@ -8,6 +8,8 @@ from sayso.core.arguments.form_values import check_answer
 from sayso.core.base import JsonObject
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Fault, Forbidden, Invalid, NotFound, SaysoError, TooLarge
+from sayso.core.ids import same_json
+from sayso.core.json.exact import read_json
 from sayso.core.limits import check_json
 from sayso.core.masking.masks import Masked, scrub
 from sayso.core.people.members import SIGN_IN_SECONDS
@@ -109,7 +111,7 @@ async def _checked(runtime: Runtime, roster: Roster, request_id: str, body: Body
         return _Checked(_by_name(roster, request, body))
     try:
         if isinstance(body, Reply):
-            return _Checked(body, None, await _check_reply(runtime, request, body))
+            return await _checked_reply(runtime, request, body)
         if edit is not None:
             check_json(edit)
         if grant and (fault := fault_of_condition(grant.when, request, edit)):
@@ -119,18 +121,21 @@ async def _checked(runtime: Runtime, roster: Roster, request_id: str, body: Body
     return _Checked(body, None, edit is not None)
 
 
-async def _check_reply(runtime: Runtime, request: Request, reply: Reply) -> bool:
-    """Check an answer against its question, and return whether a worker must check it too.
+async def _checked_reply(runtime: Runtime, request: Request, reply: Reply) -> _Checked:
+    """Check an answer against its question.
 
-    A worker must if the form is a Python class, because only workers have the class's validators.
+    A worker must check it too if the form is a Python class, since only workers have that.
     """
-    if request.form and request.pending:
-        await asyncio.to_thread(check_answer, request.form, reply.text)
-        return (await runtime.ledger.values.subject(request.subject)).form_class is not None
+    if request.form:
+        value = await asyncio.to_thread(check_answer, request.form, reply.text)
+        subject = request.pending and await runtime.ledger.values.subject(request.subject)
+        if not same_json(value, read_json(reply.text)):
+            reply = reply.but(answer=None, value=value)
+        return _Checked(reply, None, bool(subject and subject.form_class))
     if not (request.multiple or isinstance(reply.value, str | None)):
         advice = "This question is not a form. Send its `answer` as text."
         raise Invalid.of(Fault("string_type", "value", advice), code="invalid")
-    return False
+    return _Checked(reply)
 
 
 def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignment:

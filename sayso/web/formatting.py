@@ -9,13 +9,12 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from sayso.core.json.exact import write_json
-from sayso.core.requests.revisions import Change
 from sayso.core.requests.state import MaskedSubject
 from sayso.core.runs.run import Event
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.invisible_characters import replace_invisible
-from sayso.core.wording.layouts import COMMAND_KEYS, Line, compare
-from sayso.core.wording.text import shorten, visible, visible_json
+from sayso.core.wording.layouts import COMMAND_KEYS
+from sayso.core.wording.text import shorten, visible
 
 _LOOKS_LIKE_JSON = re.compile(
     r'true|false|null|-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?|[\[{"].*[\]}"]'
@@ -73,6 +72,12 @@ def brief(value: Any, limit: int = 80) -> str:
     """Shorten a value to one line, for a list."""
     line = value[: limit + 1] if is_prose(value) else write_json(value, ensure_ascii=False)
     return shorten(line, limit).replace("\n", " ")
+
+
+def sketch(value: Any) -> str:
+    """Shorten an object to its first values, which tell it from the other items of its list."""
+    first = islice(value.items(), 6)
+    return " · ".join(f"{shorten(name, 20)} {brief(item, 40)}" for name, item in first)
 
 
 def gist(request: MaskedSubject) -> list[tuple[str, str]]:
@@ -136,13 +141,3 @@ def clock(at: datetime, now: datetime) -> str:
 def finalize(value: Any) -> Any:
     """Make invisible characters visible. Jinja calls this on every value that it prints."""
     return visible(value) if type(value) is str else value
-
-
-def lines_of(change: Change) -> list[Line]:
-    old = [] if change.kind == "added" else _lines(change.before)
-    new = [] if change.kind == "removed" else _lines(change.after)
-    return list(compare(old, new))
-
-
-def _lines(value: Any) -> list[str]:
-    return str(value if is_prose(value) else visible_json(value, 2)).split("\n")

@@ -11,7 +11,7 @@ from markupsafe import escape
 
 from sayso.core.calls import budgets
 from sayso.core.masking.masks import MASK
-from sayso.core.wording import layouts, statements
+from sayso.core.wording import differences, layouts, statements
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.text import listed, visible_json
 from sayso.web import formatting, markdown
@@ -58,11 +58,12 @@ _templates.filters.update(
     figure=budgets.figure,
     gist=formatting.gist,
     period=budgets.period,
-    lines=formatting.lines_of,
-    lines_to=layouts.lines_between,
+    by_line=differences.by_line,
+    differences=differences.of_revision,
     listed=listed,
     message=formatting.message,
     percent=formatting.percent,
+    sketch=formatting.sketch,
     span=formatting.span,
     text=formatting.text,
 )

@@ -4,7 +4,7 @@ import logging
 import re
 import secrets
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -22,12 +22,13 @@ from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
 from sayso.services.request_reads import get_request
-from sayso.web import cookies
+from sayso.web import cookies, sent_forms
 from sayso.web.rendering import HEADERS, render
+from sayso.web.sent_forms import SentForm
 
 log = logging.getLogger(__name__)
 
-_TYPED = re.compile(r"answer|reason|comment|note|input|when|json|arguments|f[0-9a-f]{12}")
+_TYPED = re.compile(r"answer|reason|comment|note|input|when|json|f-.*(?<!-keep)(?<!-rows)")
 
 MOST_COUNTED = 999
 _MOST_SUGGESTED = 500
@@ -43,6 +44,9 @@ class PageContext:
     path: str
     query: QueryParams
     form: QueryParams
+    """What was posted. For a GET, what was posted to the page that redirected here, if anything."""
+    refusal: SaysoError | None
+    """For a GET, why that form was refused."""
     secret: str
     zone: tzinfo
     """The viewer's time zone, which forms.js puts in a cookie. Without scripts it is UTC."""
@@ -70,7 +74,16 @@ class PageContext:
 
     def link(self, **changes: Any) -> str:
         """Return this page's URL with some query parameters changed. A value of None drops one."""
-        return address(self.path, **{**self.query, **changes})
+        return address(self.path, **{**self.query, "typed": None, "near": None, **changes})
+
+    def with_form(self, form: QueryParams) -> "PageContext":
+        return replace(self, form=form, refusal=None)
+
+    async def send_back(self, refusal: SaysoError | None, to: str | None = None) -> Response:
+        """Redirect to a page that shows the posted form again: this page, unless `to` is given."""
+        name = await sent_forms.keep(self.runtime, self.secret, SentForm(self.form, refusal))
+        to = to or self.link()
+        return redirect(f"{to}{'&' if '?' in to else '?'}typed={name}")
 
     async def render(
         self, template: str, status: int = 200, /, *, waiting: int | None = None, **context: Any
@@ -101,10 +114,13 @@ async def _context(runtime: RuntimeDep, request: Request) -> PageContext:
     secret = cookies.get(runtime, request, "session")
     await runtime.people.fresh()  # Another API process may have just changed the people.
     person = await sign_in.session_holder(runtime, secret)
-    form = await checked_form(request, secret) if request.method == "POST" else QueryParams()
+    if request.method == "POST":
+        sent = SentForm(await checked_form(request, secret))
+    else:
+        sent = await sent_forms.find(runtime, secret, request.query_params.get("typed", ""))
     now, zone = await runtime.now(), cookies.zone_named(request.cookies.get("sayso_zone", ""))
     path, query = request.url.path, request.query_params
-    return PageContext(runtime, person, now, path, query, form, secret, zone)
+    return PageContext(runtime, person, now, path, query, sent.fields, sent.refusal, secret, zone)
 
 
 PageDep = Annotated[PageContext, Depends(_context)]

@@ -67,7 +67,7 @@ async def test_run_prompts_for_each_request_and_prints_only_the_output(start, sh
         await terminal.answer("edit more)", "y")
         await terminal.see("amount: Input should be a valid number")
         await terminal.answer('"amount": "12o"}', BACKSPACE * 6 + "120}")
-        assert "- amount: 300.0 │ + amount: 120" in await terminal.answer("edit more)", "")
+        assert "amount: 300.0 → 120" in await terminal.answer("edit more)", "")
         await terminal.answer('"amount": 120}', "")
         assert shop.refunds == []
         await terminal.answer("edit more)", "y")
@@ -97,7 +97,7 @@ async def test_a_form_is_filled_in_field_by_field_and_a_refusal_loses_nothing(st
         await terminal.see("less than the minimum of 100")
         await terminal.answer("cost_centre: 66", "6")
         await terminal.answer("such as 2027-01-31. due:", "2027-01-31")
-        await terminal.answer("keeps false):", "")
+        await terminal.answer("keeps No):", "")
         await terminal.answer("Send it?", "y")
         await terminal.see("that centre is closed")
         await terminal.answer("cost_centre: 666", BACKSPACE + "7")

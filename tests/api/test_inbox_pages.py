@@ -59,13 +59,13 @@ async def test_a_decision_on_an_earlier_revision_is_refused_everywhere(new_api):
     page, form = await ben.http.get(path), await ben.http.get(f"{path}/edit")
     batch = await ben.http.get("/review", params={"id": request["id"]})
     typed = '{"order_id": "mine", "amount": 1}'
-    review = await ben.submit(form, "nonce", step="review", json=typed)
+    review = await ben.submit(form, "nonce", step="check", json=typed)
     await api.edit(request, "cy", {"order_id": "A1", "amount": 5000})
 
     for answer, kept in [
         (await ben.submit(page, "approve", comment="My words"), "My words"),
         (await ben.submit(page, "reject", reason="My words"), "My words"),
-        (await ben.submit(form, "nonce", step="review", json=typed), "mine"),
+        (await ben.submit(form, "nonce", step="check", json=typed), "mine"),
         (await ben.submit(review, "arguments", step="send"), "mine"),
         (await ben.submit(batch, "nonce", id=request["id"], action="approve"), ""),
     ]:

@@ -92,8 +92,8 @@ async def test_an_edit_keeps_what_was_typed_and_what_was_not_touched(sayso, shop
     text = page.get_by_label("Arguments, as JSON")
     await text.fill((await text.input_value()).replace('"amount": 900', '"amount": 120'))
     await button(page, "Review changes").click()
-    await expect(page.locator("del .prose")).to_have_text(["slow", "300.0"])
-    await expect(page.locator("ins .prose")).to_have_text(["fast", "120"])
+    await expect(page.locator("del")).to_have_text(['"slow"', "300.0"])
+    await expect(page.locator("ins")).to_have_text(['"fast"', "120"])
     assert paid == []
     await button(page, "Approve with these changes").click()
     await expect(notice(page)).to_contain_text("Approved by ana")
@@ -217,7 +217,7 @@ async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, sh
 
     async def press(*keys):
         """The last key leads to another page."""
-        async with page.expect_navigation():
+        async with page.expect_event("load"):
             for key in keys:
                 await page.keyboard.press(key)
 

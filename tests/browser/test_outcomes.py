@@ -49,7 +49,9 @@ async def test_a_batch_follows_each_call_with_the_exceptions_first(sayso, shop, 
     await page.goto("/")
     await expect(page.locator(".row")).to_contain_text("Asked again")
     await page.locator(".row a").click()
-    await expect(page.locator("#revisions .prose")).to_have_text(["0 paid so far", "1 paid so far"])
+    await expect(page.locator(".revision .diff .prose")).to_have_text(
+        ["0 paid so far", "1 paid so far"]
+    )
 
 
 async def test_every_revision_keeps_its_difference_and_its_author(sayso, shop, visit):
@@ -60,7 +62,7 @@ async def test_every_revision_keeps_its_difference_and_its_author(sayso, shop, v
     await stack.approve(request, "cy", arguments={"order_id": "B", "amount": 49}, revision=2)
     await stack.approve(request, "dee", revision=3)
     page = await visit(stack, path)
-    await expect(page.locator("#revisions .revised")).to_contain_text(
+    await expect(page.locator(".revised")).to_contain_text(
         ["Revision 3: cy edited", "Revision 2: ben edited"]
     )
     await expect(page.locator("#revisions del .prose")).to_have_text(["A" * 200, "312.4"])

@@ -162,7 +162,7 @@ async def test_the_second_half_of_a_double_click_does_not_approve_on_the_next_pa
     request, path = await waiting(stack)
     page = await visit(stack, f"{path}/edit")
     await page.get_by_label("amount").fill("5")
-    await page.click("[value=review]")
+    await page.click(".buttons [value=check]")
     await page.hover("[value=send]")
     await page.mouse.down(click_count=2)
     await page.mouse.up(click_count=2)

@@ -92,7 +92,7 @@ async def test_the_second_of_two_edits_changes_only_what_it_touched(sayso, shop,
     await stack.approve(request, "dee", arguments={"order_id": "A1", "amount": 48}, revision=2)
     await button(form, "Approve with these changes").click()
     await button(form, "Review changes").click()
-    await expect(form.locator("form .diff h3")).to_have_text(["order_id"])
+    await expect(form.locator("form .changes code")).to_have_text(["order_id:"])
     await button(form, "Approve with these changes").click()
     await expect(notice(form)).to_contain_text("Vote counted")
     assert (await stack.request(request))["arguments"] == {"order_id": "B2", "amount": 48}
@@ -121,7 +121,7 @@ async def test_a_typo_beside_a_secret_is_mended_and_an_item_removed(sayso, shop,
     await page.get_by_label("body").fill(f"{shown}!")
     await page.reload()
     await expect(page.get_by_label("body")).to_have_value(f"{shown}!")
-    await page.get_by_label("hooks").fill('[{"url": "https://b.example", "token": "********"}]')
+    await page.get_by_label("Keep hooks.0").uncheck()
     await page.get_by_label("body").fill(shown.replace("shop.", "mine."))
     await button(page, "Review changes").click()
     await button(page, "Approve with these changes").click()
@@ -140,7 +140,10 @@ async def test_a_task_outlasts_the_end_of_a_sign_in(sayso, shop, visit):
     await stack.ledger.links.revoke("ana")
     await stack.start()
     await expect(page.locator("#signed-out")).to_be_visible()
-    assert [cookie["name"] for cookie in await page.context.cookies()] == ["sayso_session"]
+    assert {each["name"] for each in await page.context.cookies()} == {
+        "sayso_session",
+        "sayso_zone",
+    }
     await button(page, "Start").click()
     await expect(page.locator(".unsent")).to_contain_text("Refund A1")
     await page.get_by_label("Token").fill(await stack.token("ana"))

@@ -3,6 +3,7 @@
 from axe_playwright_python.async_playwright import Axe
 
 PHONE = {"width": 360, "height": 740}
+SMALL_PHONE = {"width": 320, "height": 640}
 
 
 def button(page, name):

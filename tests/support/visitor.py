@@ -16,10 +16,14 @@ class Visitor:
         return self
 
     async def submit(self, page, having, **changes):
-        """Post the page's form that has a field or value `having`, with its hidden fields."""
+        """Post the page's form that has a field or value `having`, with its hidden fields.
+
+        An edit's ticks are posted too. A change to None leaves a field out, as unticking does.
+        """
         forms = _Forms(page.text).forms
         action, fields = next((a, f) for a, f in forms if having in (*f, *f.values()))
-        return await self.http.post(action or page.url, data={**fields, **changes})
+        data = {name: text for name, text in (fields | changes).items() if text is not None}
+        return await self.http.post(action or page.url, data=data)
 
 
 def words(page):
@@ -30,7 +34,7 @@ def words(page):
 def offered(page):
     """The actions that a request's page offers."""
     actions = re.findall(r'name="action" value="(\w+)"', page.text)
-    return [*actions, *re.findall(r'href="\S+/(edit)"', page.text)]
+    return [*actions, *re.findall(r'href="\S+/(edit)[?"]', page.text)]
 
 
 class _Forms(HTMLParser):
@@ -45,3 +49,5 @@ class _Forms(HTMLParser):
             self.forms.append((named.get("action"), {}))
         elif tag == "input" and named.get("type") in ("hidden", "password"):
             self.forms[-1][1][named["name"]] = named.get("value", "")
+        elif tag == "input" and named.get("name", "").startswith("f-") and "checked" in named:
+            self.forms[-1][1][named["name"]] = named.get("value", "on")

@@ -2,22 +2,13 @@
 
 from fastapi import Response
 
-from sayso.api import replies
+from sayso.api.replies import Principal
 from sayso.api.routing import Caller, v1_router
 from sayso.core.people.principals import NewAway
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import away
 
 router = v1_router("people")
-
-
-class Principal(replies.Principal):
-    """A person or a service."""
-
-    away_warning: str | None = None
-    """Set for someone who is away, if their deputy is away too or was removed, or if `delegation`
-    was turned off. It says which. In the last two cases `away` is null, since nobody stands in.
-    """
 
 
 @router.get("/me", response_model=Principal)

@@ -9,6 +9,7 @@ from sayso.cli.terminal import arguments, reports, request_cards
 from sayso.cli.terminal.form import FormDialogue
 from sayso.cli.terminal.keyboard import Terminal
 from sayso.client import Client, Decided
+from sayso.core.arguments.changes import changes
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, TooLarge, Unavailable
 from sayso.core.ids import same_json
@@ -16,6 +17,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import GrantTerms
 from sayso.core.requests.state import Request
 from sayso.core.wording import statements
+from sayso.core.wording.differences import described
 from sayso.core.wording.text import listed
 
 # The length of each long poll. It returns early only if the request is settled, so edits and votes
@@ -175,9 +177,8 @@ class Prompt:
         original: JsonObject = self._request.arguments or {}
         if same_json(original, edited):
             raise Invalid("Nothing has changed. To allow it as it is, go back with Esc.")
-        for index, line in enumerate(arguments.change(original, edited)):
-            label, tone = "" if index else "Change", request_cards.DIFF_TONES.get(line[0])
-            self._printer.write(self._printer.quote(label, line, tone, exact=True))
+        found = described(changes(original, edited), edited)
+        self._printer.write(request_cards.difference_lines(self._printer, "Change", found))
         # A paste with further lines must not answer the next question.
         await self._terminal.forget_keys()
         if not await self._agrees("Allow it with this change? (y, or Enter to edit more) "):

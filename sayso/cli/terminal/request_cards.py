@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from sayso.cli.terminal import arguments
+from sayso.cli.terminal.form import outline
 from sayso.cli.terminal.printing import Printer, Tone, moment
-from sayso.core.arguments import fields
 from sayso.core.base import JsonObject
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.permissions import Permissions, permissions
 from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import Opinion, Request, RuleState
-from sayso.core.wording import statements
+from sayso.core.wording import differences, statements
+from sayso.core.wording.differences import Difference
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.layouts import Block, lay_out
 from sayso.core.wording.text import call_summary, shorten
@@ -24,7 +25,8 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(("stuck", "doubted", "unknown"), "red"),
 }
 CALL_TONES: dict[str, Tone] = {"accepted": "green", "working": "yellow", "failed": "red"}
-DIFF_TONES: dict[str, Tone] = {"+": "green", "-": "red"}
+_DIFF_TONES: dict[str, Tone] = {"+": "green", "-": "red"}
+_SCREEN = 30
 
 
 def can(request: Request, me: Principal) -> Permissions:
@@ -79,6 +81,8 @@ def request_card(printer: Printer, request: Request) -> list[str]:
     lines += printer.quote("It said", request.last_words)
     if request.kind == "approval" or request.tool != "ask_human":
         lines += printer.field("Tool", tool_of(request), "bold")
+    revised = [line for each in request.revisions for line in _revision(printer, request, each)]
+    lines += revised
     if request.arguments:
         blocks, rest = lay_out(request.tool, request.arguments)
         lines += [line for b in blocks if not b.is_difference for line in _block(printer, b)]
@@ -100,10 +104,9 @@ def request_card(printer: Printer, request: Request) -> list[str]:
     for number, choice in enumerate(request.choices or (), 1):
         lines += printer.quote(f"[{number}]", choice)
     if request.form:
-        named = fields.fields_for(fields.blank(request.form), request.form)
-        lines += printer.quote("Form", "\n".join(map(field_line, named)))
-    for revision in request.revisions:
-        lines += _revision(printer, revision)
+        lines += printer.quote("Form", outline(request.form))
+    if revised and len(lines) - len(revised) > _SCREEN:  # It has scrolled out of sight by now.
+        lines += _revision(printer, request, request.revisions[-1])
     for rule in request.rules:
         lines += _rule(printer, request, rule)
     for moved in request.reassignments:
@@ -115,18 +118,6 @@ def request_card(printer: Printer, request: Request) -> list[str]:
     return lines
 
 
-def field_line(field: fields.Field, *, choices: bool = True) -> str:
-    """Say what a form's field takes."""
-    listed = ", ".join(label for text, label in field.options if text and field.choices)
-    notes = (
-        field.hint,
-        f"One of: {listed}." if choices and listed else "",
-        "As JSON." * (field.kind == "json"),
-    )
-    name = field.label + ("" if field.required else " (optional)")
-    return ": ".join(filter(None, [name, " ".join(filter(None, notes))]))
-
-
 def object_lines(printer: Printer, label: str, value: JsonObject | None) -> list[str]:
     return printer.quote(label, "\n".join(arguments.readable(value)), exact=True) if value else []
 
@@ -136,16 +127,23 @@ def _block(printer: Printer, block: Block) -> list[str]:
         return printer.quote(block.kind, block.text, "bold", exact=True)
     lines: list[str] = []
     for (sign, _), line in zip(block.lines, block.text.split("\n"), strict=False):
-        lines += printer.quote("" if lines else block.kind, line, DIFF_TONES.get(sign), exact=True)
+        lines += printer.quote("" if lines else block.kind, line, _DIFF_TONES.get(sign), exact=True)
     return lines
 
 
-def _revision(printer: Printer, revision: Revision) -> list[str]:
+def _revision(printer: Printer, request: Request, revision: Revision) -> list[str]:
     at = f", {moment(revision.at)}" if revision.at else ""
     lines = printer.field("Revision", f"{revision.revision}: {revision.headline}{at}", "yellow")
     lines += printer.field("", revision.caveat, "dim")
-    for line in arguments.revised(revision):
-        lines += printer.quote("", line, DIFF_TONES.get(line[0]), exact=True)
+    latest = request.arguments if revision.revision == request.revision else None
+    return lines + difference_lines(printer, "", differences.of_revision(revision, latest))
+
+
+def difference_lines(printer: Printer, label: str, found: Iterable[Difference]) -> list[str]:
+    lines: list[str] = []
+    for sign, pieces in (line for each in found for line in differences.lines_of(each)):
+        text, tone = differences.plain(sign, pieces), _DIFF_TONES.get(sign)
+        lines += printer.quote("" if lines else label, text, tone, exact=True)
     return lines
 
 

@@ -1,261 +1,303 @@
-"""Input fields built from a JSON Schema, and turning what people type in them back into JSON.
+"""The parts of a form: single fields, groups of them, lists of rows, and sets of tick boxes.
 
-Edits and forms use the same fields, in the inbox and on a terminal.
+Each part holds a value and what has been typed over it. Reading an untouched part gives its value
+back unparsed, so an edit changes only what was typed. `form_builder.py` chooses the parts.
 """
 
-import copy
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal, cast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from typing import Any, ClassVar, Literal
 
-from sayso.core.base import JsonObject, member_of
-from sayso.core.errors import Fault, Invalid
-from sayso.core.ids import digest
+from sayso.core.arguments import spellings
+from sayso.core.arguments.canonical import KeyPath
+from sayso.core.arguments.shapes import Shape
+from sayso.core.base import member_of
+from sayso.core.errors import Invalid
 from sayso.core.json.exact import Number
-from sayso.core.json.strict import parse_json
-from sayso.core.limits import check_shape
 from sayso.core.masking.masks import MASK
-from sayso.core.wording.text import visible, visible_json
+from sayso.core.wording.text import visible_json
 
 ABSENT: Any = object()
-MOST_FIELDS = 100
-_DEEPEST = 3
-_NUMBERS = (int, float, Number)
+NEEDED = "It needs a value."
 _BOUNDS = {
     "minimum": "at least {}",
     "exclusiveMinimum": "above {}",
     "maximum": "at most {}",
     "exclusiveMaximum": "below {}",
     "maxLength": "at most {} characters",
-    "format": "{}",
+    "minItems": "at least {}",
+    "maxItems": "at most {}",
 }
-_EXAMPLES = {"date": "2027-01-31", "date-time": "2027-01-31T09:00:00Z", "time": "09:00:00"}
-_DECIMAL = (["number", "string"], ["number", "string", "null"])
+_FORMATS = {"duration": "a duration, such as PT90M", "uuid": "a UUID", "uri": "a URL"}
 
-Kind = Literal["text", "number", "choice", "json"]
+Kind = Literal["text", "number", "choice", "boolean", "date", "time", "date-time", "json"]
 
 
-@dataclass(frozen=True)
-class Field:
-    """One input that a person fills in, for the value at `path`."""
-
-    path: tuple[str, ...]
-    kind: Kind
+@dataclass(eq=False, kw_only=True)
+class Part:
+    layout: ClassVar[str]
+    name: str
+    """The name of its control, or the start of its controls' names."""
+    key: str
+    title: str
+    shape: Shape
     value: Any
-    """The current value, masked as in the request, or `ABSENT`."""
+    """The value before anything was typed, masked as in the request, or `ABSENT`."""
     required: bool
-    nullable: bool
-    hint: str
-    choices: tuple[Any, ...]
-    title: str = ""
-
-    @property
-    def name(self) -> str:
-        return f"f{digest([self.path, self.kind])[:12]}"
-
-    @property
-    def label(self) -> str:
-        return ".".join(self.path)
+    fault: str = ""
+    place: KeyPath | None = None
+    """Where the last reading put its value, or None if that left it out."""
 
     @property
     def heading(self) -> str:
-        """The field's title on a form, after the names of the objects that contain it."""
-        names = [key.replace("_", " ").capitalize() for key in self.path]
-        return ": ".join([*names[:-1], self.title or names[-1]])
+        return self.title or self.key.replace("_", " ").capitalize()
 
     @property
-    def options(self) -> list[tuple[str, str]]:
-        """The value and the label of each option in the form."""
-        plain = all(isinstance(choice, str) for choice in self.choices)
-        options = {self.write(c): c if plain else visible_json(c) for c in self.choices}
-        if self.nullable or not self.required:
-            options.setdefault("", "(none)")
-        options.setdefault(now := self.write(self.value), now or "(none)")
-        return list(options.items())
+    def hint(self) -> str:
+        schema = self.shape.schema
+        bounds = [
+            words.format(f"{schema[key]:,}".removesuffix(".0"))
+            for key, words in _BOUNDS.items()
+            if type(schema.get(key)) in (int, float, Number)
+        ]
+        limits = ", ".join(filter(None, [_FORMATS.get(member_of(schema, "format", str)), *bounds]))
+        parts = member_of(schema, "description", str).rstrip("."), limits[:1].upper() + limits[1:]
+        return " ".join(f"{part}." for part in parts if part)
 
-    def write(self, value: Any) -> str:
-        """Return the text that the input shows for a value."""
-        if value is ABSENT or (value is None and self.nullable and self.kind != "json"):
+    @property
+    def inner(self) -> list["Part"]:
+        return []
+
+    @property
+    def is_touched(self) -> bool:
+        return any(part.is_touched for part in self.inner)
+
+    @property
+    def is_faulty(self) -> bool:
+        return any(part.fault for part in self.walk())
+
+    def walk(self) -> Iterator["Part"]:
+        yield self
+        for part in self.inner:
+            yield from part.walk()
+
+    def read(self, place: KeyPath) -> Any:
+        """Return the value as typed, or `ABSENT`. What cannot be read gets a `fault` instead."""
+        self.place = place
+        try:
+            return self._read(place)
+        except Invalid as error:
+            self.fault = str(error)
+            return ABSENT
+
+    def _read(self, place: KeyPath) -> Any:
+        raise NotImplementedError
+
+    def _without_value(self) -> Any:
+        """Say what an empty part stands for. A default is written out, so that people see it."""
+        if self.value is ABSENT and not self.required:
+            return ABSENT
+        if self.shape.nullable:
+            return None
+        if self.required:
+            raise Invalid(NEEDED)
+        return self.shape.schema.get("default", ABSENT)
+
+
+@dataclass(eq=False, kw_only=True)
+class Field(Part):
+    """One control, for one value."""
+
+    layout = "field"
+    kind: Kind
+    zone: tzinfo | None
+    served: str = field(init=False)
+    """The text that stands for `value`."""
+    text: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.text = self.served = self._written(self.value)
+
+    @property
+    def is_touched(self) -> bool:
+        return self.text != self.served
+
+    @property
+    def options(self) -> dict[str, str]:
+        """The label of each text that a choice, or a yes or no, can have."""
+        choices = [(True, "Yes"), (False, "No")] if self.kind == "boolean" else self.shape.choices
+        options = _options(choices)
+        options.setdefault(self.served, self.served or "Not given")
+        if self.shape.nullable or not (self.required or "default" in self.shape.schema):
+            options.setdefault("", "Not given")
+        return options
+
+    @property
+    def may_be_negative(self) -> bool:
+        bounds = (self.shape.schema.get(key) for key in ("minimum", "exclusiveMinimum"))
+        return not any(isinstance(bound, int | float) and bound >= 0 for bound in bounds)
+
+    @property
+    def is_zoned(self) -> bool:
+        """Whether a date and time is shown in the viewer's zone. One with no offset is not."""
+        return not (self.served and datetime.fromisoformat(self.value).tzinfo is None)
+
+    def _written(self, value: Any) -> str:
+        if value is ABSENT or (value is None and self.shape.nullable and self.kind != "json"):
             return ""
+        if self.kind in ("date", "time", "date-time"):
+            return spellings.for_control(self.kind, value, self.zone) or ""
         if isinstance(value, str) and (self.kind == "text" or value == MASK):
             return value
         return visible_json(value, 2 if self.kind == "json" else None)
 
-    def read(self, text: str) -> Any:
-        """Parse what was typed. An untouched field gives its value back unparsed."""
-        if text == self.write(self.value):
+    def _read(self, place: KeyPath) -> Any:
+        text, schema = self.text, self.shape.schema
+        if self.value is not ABSENT and not self.is_touched:
             return self.value
-        if self.kind == "text":
-            return None if not text and self.nullable else text
+        is_free_text = self.kind == "text" and not schema.keys() & {"format", "pattern"}
         if not text.strip():
-            if self.required and not self.nullable:
-                raise Invalid("It needs a value.")
-            return None if self.nullable else ABSENT
-        return number(text) if self.kind == "number" else parse(text)
+            may_be_blank = is_free_text and not (self.required or self.shape.nullable)
+            return "" if may_be_blank and self.value is not ABSENT else self._without_value()
+        match self.kind:
+            case "text":  # A phone adds a space after each word that it completes.
+                return text if is_free_text else text.strip()
+            case "number":
+                return spellings.number(text, whole=schema.get("type") == "integer")
+            case "date":
+                return spellings.day(text)
+            case "time":
+                return spellings.time_of_day(text)
+            case "date-time":
+                return spellings.moment(text, self.zone, self.value)
+        return spellings.json_value(text)
 
 
-def number(text: str) -> float:
-    with suppress(Invalid):
-        if type(value := parse(text)) in _NUMBERS:
-            return cast(float, value)
-    raise Invalid("Write a number, such as 120 or 99.5.")
+@dataclass(eq=False, kw_only=True)
+class Ticks(Part):
+    """A list of distinct choices, with a tick box for each."""
+
+    layout = "ticks"
+    served: list[str] = field(init=False)
+    ticked: set[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.served = [*map(visible_json, self.value)] if isinstance(self.value, list) else []
+        self.ticked = set(self.served)
+
+    @property
+    def options(self) -> dict[str, str]:
+        return _options(self.shape.item(0).choices)
+
+    @property
+    def is_touched(self) -> bool:
+        return self.ticked != set(self.served)
+
+    def _read(self, place: KeyPath) -> Any:
+        if not self.is_touched and not (self.value is ABSENT and self.required):
+            return self.value
+        in_order = dict.fromkeys([*self.served, *self.options])
+        return [spellings.json_value(text) for text in in_order if text in self.ticked]
 
 
-def parse(text: str) -> Any:
-    """Parse one JSON value, under the same rules as the body of an HTTP request to the API."""
-    check_shape(value := parse_json(text, "This text"), "This text")
-    return value
+@dataclass(eq=False, kw_only=True)
+class Group(Part):
+    """An object, with a part for each member."""
+
+    layout = "group"
+    members: list[Part]
+
+    @property
+    def inner(self) -> list[Part]:
+        return self.members
+
+    def _read(self, place: KeyPath) -> Any:
+        found = {part.key: part.read((*place, part.key)) for part in self.members}
+        in_order = {**(self.value if isinstance(self.value, dict) else {}), **found}
+        return {key: value for key, value in in_order.items() if value is not ABSENT}
 
 
-def fields_for(arguments: JsonObject, schema: JsonObject | None) -> list[Field]:
-    """Choose a field for each argument, by the schema or else by the value's own type."""
-    root = schema or {}
+@dataclass(eq=False)
+class Row:
+    part: Part
+    is_new: bool
+    key: Field | None = None
+    """Where the name of a new entry of a map is typed."""
+    is_kept: bool = True
 
-    def walk(values: JsonObject, about: JsonObject, path: tuple[str, ...]) -> Iterator[Field]:
-        properties, required = member_of(about, "properties"), member_of(about, "required", list)
-        for key in {**properties, **values}:
-            value = values.get(key, ABSENT)
-            inner, nullable = resolve(properties.get(key), root)
-            if isinstance(value, dict) and "properties" in inner and len(path) < _DEEPEST:
-                yield from walk(value, inner, (*path, key))
-                continue
-            choices = (True, False) if _type(inner, value) == "boolean" else ()
-            choices = tuple(member_of(inner, "enum", list)) or choices
-            kind = "choice" if choices else _kind(inner, value, nullable)
-            needs = key in required, nullable
-            title = member_of(properties[key], "title", str) if inner else ""
-            yield Field((*path, key), kind, value, *needs, _hint(inner), choices, title)
+    @property
+    def parts(self) -> list[Part]:
+        return [self.key, self.part] if self.key else [self.part]
 
-    return list(walk(arguments, resolve(root, root)[0], ()))
+    @property
+    def is_touched(self) -> bool:
+        return any(part.is_touched for part in self.parts)
 
 
-def blank(form: JsonObject) -> JsonObject:
-    """Return a form's initial value: its defaults, and its required nested objects."""
+@dataclass(eq=False, kw_only=True)
+class Rows(Part):
+    """Rows to untick and to add: a list's items, a map's entries, or one optional object."""
 
-    def of(about: JsonObject, depth: int) -> JsonObject:
-        found = {}
-        for key, schema in member_of(about, "properties").items():
-            inner = resolve(schema, form)[0]
-            if "default" in inner:
-                found[key] = inner["default"]
-            elif "properties" in inner and key in member_of(about, "required", list) and depth:
-                found[key] = of(inner, depth - 1)
-        return found
+    layout = "rows"
+    holds: Literal["list", "map", "object"]
+    rows: list[Row]
+    make_row: Callable[[str], Row]
+    """Builds an empty row, given what ends its name."""
 
-    return of(form, _DEEPEST)
+    @property
+    def inner(self) -> list[Part]:
+        return [part for row in self.rows for part in row.parts]
 
+    @property
+    def is_touched(self) -> bool:
+        return any(row.is_new == row.is_kept or row.is_touched for row in self.rows)
 
-def texts_for(fields: Sequence[Field], arguments: JsonObject) -> dict[str, str]:
-    """Return the text that each field shows for these arguments, by field name."""
+    @property
+    def added(self) -> int:
+        return sum(row.is_new for row in self.rows)
 
-    def at(path: tuple[str, ...]) -> Any:
-        value: Any = arguments
-        for key in path:
-            value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
-        return value
+    @property
+    def is_full(self) -> bool:
+        return self.holds == "object" and bool(self.rows)
 
-    return {field.name: field.write(at(field.path)) for field in fields}
+    def add(self) -> Row:
+        self.rows.append(row := self.make_row(f"n{self.added}"))
+        return row
 
-
-def apply(
-    fields: Sequence[Field], arguments: JsonObject, texts: Mapping[str, str]
-) -> tuple[JsonObject, dict[str, str]]:
-    """Return the edited arguments, and an error by field name for each text that was unreadable."""
-    edited, faults = copy.deepcopy(arguments), {}
-    for field in fields:
-        *parents, key = field.path
-        holder = edited
-        for parent in parents:
-            holder = holder[parent]
-        try:
-            value = field.read(texts[field.name])
-        except Invalid as error:
-            faults[field.name] = str(error)
-            continue
-        if value is ABSENT:
-            holder.pop(key, None)
-        else:
-            holder[key] = value
-    return edited, faults
-
-
-def filled(
-    fields: Sequence[Field], form: JsonObject, texts: Mapping[str, str]
-) -> tuple[JsonObject, dict[str, str]]:
-    """Build a form's answer from the typed `texts`, with its fields in the form's own order.
-
-    Like `apply`, this also returns an error by field name for each text that was unreadable.
-    """
-    value, unread = apply(fields, blank(form), texts)
-    return {key: value[key] for key in form["properties"] if key in value}, unread
+    def _read(self, place: KeyPath) -> Any:
+        found: dict[str | int, Any] = {}
+        for row in (row for row in self.rows if row.is_kept):
+            key = (
+                len(found)
+                if self.holds != "map"
+                else row.key.read(place)
+                if row.key
+                else row.part.key
+            )
+            value = row.part.read(place if self.holds == "object" else (*place, key))
+            parts = [each for part in row.parts for each in part.walk()]
+            if row.is_new and not row.is_touched and any(each.fault for each in parts):
+                for each in parts:  # A row that was added and left empty is no mistake.
+                    each.fault, each.place = "", None
+            elif row.key and key in found:
+                row.key.fault = "Another entry has this name."
+            elif key is not ABSENT:  # An unreadable item keeps its place, for the others' faults.
+                found[key] = None if value is ABSENT else value
+        if not found and not isinstance(self.value, dict | list):
+            if not (self.value is ABSENT and self.required):
+                return self.value
+            if self.shape.nullable:
+                return None
+        if self.holds == "object":
+            return found[0] if found else self._without_value()
+        return found if self.holds == "map" else list(found.values())
 
 
-def marked(faults: Sequence[Fault], fields: Sequence[Field]) -> dict[str, str]:
-    """Match each fault to the field that holds its value. Return the messages by field name."""
-    found = {
-        field.name: "; ".join(
-            fault.message if fault.field == field.label else str(fault)
-            for fault in faults
-            if f"{fault.field}.".startswith(f"{field.label}.")
-        )
-        for field in fields
+def _options(choices: list[tuple[Any, str]]) -> dict[str, str]:
+    """Map each choice's JSON to its label. Text is quoted only among choices of other types."""
+    are_texts = all(isinstance(value, str) and value for value, _ in choices)
+    return {
+        visible_json(value): title or (value if are_texts else visible_json(value))
+        for value, title in choices
     }
-    return {name: message for name, message in found.items() if message}
-
-
-def resolve(schema: Any, root: JsonObject) -> tuple[JsonObject, bool]:
-    """Follow a schema's `$ref` and strip its "or null". Return it, and whether it was nullable.
-
-    Only references within `root` are followed, so nothing is fetched.
-    """
-    found, nullable = dict(schema) if isinstance(schema, dict) else {}, False
-    for _ in range(8):
-        types = member_of(found, "type", list)
-        branches = member_of(found, "anyOf", list) or [{"type": name} for name in types]
-        others = [b for b in branches if not (isinstance(b, dict) and b.get("type") == "null")]
-        nullable = nullable or len(others) < len(branches)
-        inner: Any
-        if reference := member_of(found, "$ref", str):
-            inner = root
-            for key in reference.split("/")[1:] if reference.startswith("#") else [None]:
-                inner = inner.get(key) if isinstance(inner, dict) else None
-        elif len(others) == 1:
-            inner = others[0]
-        else:
-            break
-        outer = {key: v for key, v in found.items() if key not in ("$ref", "anyOf", "type")}
-        found = {**inner, **outer} if isinstance(inner, dict) else outer
-    return found, nullable
-
-
-def _type(schema: JsonObject, value: Any) -> Any:
-    names = {str: "string", int: "integer", float: "number", Number: "number", bool: "boolean"}
-    own = names.get(type(value))
-    return schema.get("type", None if schema.keys() & {"anyOf", "oneOf"} else own)
-
-
-def _kind(schema: JsonObject, value: Any, nullable: bool) -> Kind:
-    unset = value is ABSENT or (value is None and nullable)
-    wanted = _type(schema, value)
-    # Browsers rewrite carriage returns and NULs, so such text is edited with JSON's escapes.
-    if wanted == "string" and (unset or (isinstance(value, str) and visible(value) == value)):
-        return "text"
-    if wanted in ("integer", "number") and (unset or value == MASK or type(value) in _NUMBERS):
-        return "number"
-    # A `Decimal` takes a number or text.
-    either = [
-        each.get("type") for each in member_of(schema, "anyOf", list) if isinstance(each, dict)
-    ]
-    return "number" if (unset or type(value) in _NUMBERS) and either in _DECIMAL else "json"
-
-
-def _hint(schema: JsonObject) -> str:
-    def plain(bound: Any) -> Any:
-        return f"{bound:,}".removesuffix(".0") if type(bound) in _NUMBERS else bound
-
-    phrases = (words.format(plain(schema[k])) for k, words in _BOUNDS.items() if k in schema)
-    example = _EXAMPLES.get(member_of(schema, "format", str))
-    bounds = ", ".join(phrases) + (f", such as {example}" if example else "")
-    parts = (member_of(schema, "description", str).rstrip("."), bounds[:1].upper() + bounds[1:])
-    return " ".join(f"{part}." for part in parts if part)

@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError
 
-from sayso.core.arguments.fields import resolve
+from sayso.core.arguments.fields import NEEDED
 from sayso.core.arguments.schemas import Schema
+from sayso.core.arguments.shapes import Shape
 from sayso.core.base import JsonObject, member_of
 from sayso.core.errors import Fault, Invalid
 from sayso.core.json.strict import parse_json
-from sayso.core.limits import check_shape
-from sayso.core.wording.text import did_you_mean
+from sayso.core.limits import MAX_OBSERVATION_CHARS, check_shape
+from sayso.core.wording.text import as_text, did_you_mean
 
 _MOST_FAULTS = 20
 _ADD_FIELDS = {"patternProperties", "allOf", "anyOf", "oneOf", "then"}
@@ -28,8 +29,11 @@ _FORMATS: dict[str, tuple[Any, str]] = {
 }
 
 
-def check_answer(form: JsonObject, answer: str) -> None:
-    """Raise `Invalid` unless the text is a JSON object that fits the form."""
+def check_answer(form: JsonObject, answer: str) -> JsonObject:
+    """Return the answer with the form's defaults, or raise `Invalid` if it does not fit.
+
+    The defaults are stored with the answer, so that the record shows what the tool gets.
+    """
     try:
         check_shape(value := parse_json(answer, "The answer"), "The answer")
     except Invalid:
@@ -40,6 +44,21 @@ def check_answer(form: JsonObject, answer: str) -> None:
         raise Invalid.of(Fault("form", "value", message), code="invalid")
     if found := faults(form, value):
         raise Invalid.of(*found, code="invalid")
+    complete: JsonObject = _with_defaults(value, Shape.of(form))
+    # A default need not fit its own schema.
+    is_unfit = len(as_text(complete)) > MAX_OBSERVATION_CHARS or faults(form, complete)
+    return value if is_unfit else complete
+
+
+def _with_defaults(value: Any, shape: Shape) -> Any:
+    shape = shape.narrowed(value)
+    if isinstance(value, list):
+        return [_with_defaults(item, shape.item(index)) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    given = {key: _with_defaults(item, shape.member(key)) for key, item in value.items()}
+    left_out = {key: shape.member(key).schema for key in shape.properties if key not in value}
+    return given | {key: each["default"] for key, each in left_out.items() if "default" in each}
 
 
 def faults(form: JsonObject, value: JsonObject) -> list[Fault]:
@@ -52,7 +71,7 @@ def faults(form: JsonObject, value: JsonObject) -> list[Fault]:
 
 def _plain_faults(value: Any, schema: Any, root: JsonObject, place: str) -> Iterator[Fault]:
     """Find what is missing, unknown or of the wrong format."""
-    about = resolve(schema, root)[0]
+    about = Shape.of(schema, root).schema
     if isinstance(value, str) and (known := _FORMATS.get(member_of(about, "format", str))):
         try:
             SchemaValidator({"type": known[0]}).validate_json(json.dumps(value), strict=True)
@@ -64,7 +83,7 @@ def _plain_faults(value: Any, schema: Any, root: JsonObject, place: str) -> Iter
     if isinstance(value, dict) and (fields := member_of(about, "properties")):
         for key in member_of(about, "required", list):
             if isinstance(key, str) and key not in value:
-                yield Fault("missing", prefix + key, "It needs a value.")
+                yield Fault("missing", prefix + key, NEEDED)
         # A misspelt optional field would otherwise be dropped silently.
         is_open = about.get("additionalProperties") or about.keys() & _ADD_FIELDS
         for key, item in value.items():

@@ -4,10 +4,11 @@ The text is plain, and may quote a person or an agent. The inbox, the terminal a
 escape it and lay it out.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.errors import Invalid, SaysoError, Unavailable
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.grants import Grant, given
 from sayso.core.requests.state import Reassigned, Request, RequestState, RuleState
@@ -30,6 +31,15 @@ _CALLS: dict[str, tuple[Kind, str, str]] = {
     **dict.fromkeys(("denied", "rejected", "expired", "cancelled", "skipped"), _NOT_RUN),
 }
 CALL_LABELS = {status: label for status, (_, label, _) in _CALLS.items()}
+# What pages call the fields of a decision. Some need no label, as their faults are whole sentences.
+_LABELS = {
+    **dict.fromkeys(("to", "from", "value", "answer"), ""),
+    "comment": "Comment",
+    "reason": "Reason",
+    "grant.for": "How long",
+    "grant.uses": "At most this many times",
+    "grant.when": "Only when",
+}
 
 
 @dataclass(frozen=True)
@@ -121,8 +131,8 @@ def of_decision(
     if request.pending:
         needs = still_needs(request)
         if vote is None:
-            detail = f"You have no vote left to give. {it} still needs {needs}."
-            return Statement("accepted", "No further vote was counted", detail)
+            detail = f"Your vote counts once. {it} still needs {needs}."
+            return Statement("accepted", "You had already approved", detail)
         # An edit can move a call under a rule in which its editor has no vote.
         if not vote.rules:
             detail = f"Your approval was not counted. {it} now needs {needs}."
@@ -161,8 +171,17 @@ def queued(*, has_worker: bool = True) -> Statement:
     return Statement("queued", "Queued, not decided", detail)
 
 
-def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool = True) -> Statement:
-    """Say why a decision changed nothing, or may not have arrived."""
+def of_refusal(
+    error: SaysoError,
+    voter: str | None = None,
+    *,
+    signed_in: bool = True,
+    labels: Mapping[str, str] = _LABELS,
+) -> Statement:
+    """Say why a decision changed nothing, or may not have arrived.
+
+    `labels` gives the words by which people know the fields that the error's faults name.
+    """
     if isinstance(error, Unavailable):
         # The error names internal servers. Someone who has only a decision link, and has not signed
         # in, must not learn those.
@@ -172,7 +191,10 @@ def of_refusal(error: SaysoError, voter: str | None = None, *, signed_in: bool =
         detail = f"It is at revision {error.extra['revision']}, and only that one can be decided."
         return Statement("refused", "This request changed. Look again", detail)
     if error.code != "settled":
-        return Statement("refused", "Nothing changed", str(error))
+        named = [replace(each, field=labels.get(each.field, each.field)) for each in error.faults]
+        if named == list(error.faults):
+            return Statement("refused", "Nothing changed", str(error))
+        return Statement("refused", "Nothing changed", f"{str(Invalid.of(*named)).rstrip('.')}.")
     if voter and error.extra["settled_by"] == voter:
         return Statement("refused", "You had already decided this", str(error))
     title = "Someone else decided first" if voter and error.extra["settled_by"] else "Too late"

@@ -15,6 +15,8 @@ from sayso.ledger.db.batching import batched
 from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.schema import links, tokens
 
+TYPED_FORM = "form"
+"""The purpose of a link that holds what someone typed in the inbox, until the next page."""
 _AT_ONCE = 1000
 _KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
 _LIVE_TOKENS = sa.select(tokens).where(tokens.c.hash.in_(_KEYS), tokens.c.revoked_at.is_(None))
@@ -37,7 +39,7 @@ def revoke_all(tx: Tx, names: Collection[str]) -> None:
 
 def _end_links(tx: Tx, names: Collection[str]) -> Counter[str]:
     ended: Counter[str] = Counter()
-    personal = sa.select(links).where(_FRESH, links.c.purpose != "callbacks")
+    personal = sa.select(links).where(_FRESH, links.c.purpose.not_in(["callbacks", TYPED_FORM]))
     rows = tx.execute(personal, {"now": tx.now})
     for row in [r for r in rows if r.data.get("voter", r.data.get("name")) in names]:
         # Delete the link. Setting its expiry would leave it valid for a process with a slower

@@ -106,9 +106,13 @@ def after(columns: Sequence[Any], cursor: Cursor, newest_first: bool) -> sa.Colu
     return key < last if newest_first else key > last
 
 
+def cursor_at(time: datetime, id: str) -> str:
+    """Make the cursor for the rows that come after this position."""
+    return base64.urlsafe_b64encode(f"{time.isoformat()} {id}".encode()).decode()
+
+
 def _encode(row: Any, order: Order) -> str:
-    mark = f"{getattr(row, order.name).isoformat()} {row.id}"
-    return base64.urlsafe_b64encode(mark.encode()).decode()
+    return cursor_at(getattr(row, order.name), row.id)
 
 
 def _decode(cursor: str) -> tuple[datetime, str]:

@@ -31,21 +31,24 @@ class Inbox(Store):
     def waiting(
         self, tx: Tx, /, person: Principal, now: datetime, limit: int = 50, **only: Any
     ) -> Page[Request]:
-        """List the requests that await this person, soonest deadline first."""
-        query = VIEW.where(requests.c.id.in_(_waiting(tx, person, now, limit + 1, **only)))
-        return page(tx, query, requests.c.expires_at, limit, None, newest_first=False).map(view)
+        """List the requests that await this person, soonest deadline first unless `backwards`."""
+        backwards = only.pop("backwards", False)
+        ids = _waiting(tx, person, now, limit + 1, backwards, **only)
+        query = VIEW.where(requests.c.id.in_(ids))
+        return page(tx, query, requests.c.expires_at, limit, None, backwards).map(view)
 
     @reads
     def count(self, tx: Tx, person: Principal, now: datetime, most: int) -> int:
         """Count the requests that await this person, stopping at `most` to bound the cost."""
-        return len(_waiting(tx, person, now, most))
+        return len(_waiting(tx, person, now, most, False))
 
     @reads
     def settled(
         self, tx: Tx, /, viewer: Principal, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Request]:
-        """List settled requests, the most recent first."""
-        q, read = only.pop("q", None), partial(in_order, tx, requests.c.settled_at, True)
+        """List settled requests, the most recent first unless `backwards`."""
+        read = partial(in_order, tx, requests.c.settled_at, not only.pop("backwards", False))
+        q = only.pop("q", None)
         with in_all_history(tx, viewer) as seen:
             where = [requests.c.settled_at.is_not(None), seen, *matching(None, **only)]
             return searched(tx, read, VIEW, where, q, limit, cursor, settled_too=True).map(view)
@@ -94,7 +97,13 @@ class Inbox(Store):
 
 
 def _waiting(
-    tx: Tx, person: Principal, now: datetime, most: int, cursor: Cursor = None, **only: Any
+    tx: Tx,
+    person: Principal,
+    now: datetime,
+    most: int,
+    backwards: bool,
+    cursor: Cursor = None,
+    **only: Any,
 ) -> list[str]:
     """List the ids of the requests that await this person.
 
@@ -111,7 +120,7 @@ def _waiting(
     )
     state = sa.case((matters, requests.c.state)).label("state")
     query = sa.select(requests.c.id, requests.c.expires_at, state)
-    q, read = only.pop("q", None), partial(pending_page, tx, person)
+    q, read = only.pop("q", None), partial(pending_page, tx, person, backwards)
     conditions = [requests.c.expires_at > now, asked(person), *matching(None, **only)]
     found: list[str] = []
     while True:

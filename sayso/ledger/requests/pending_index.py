@@ -39,20 +39,26 @@ def refile(tx: Tx, before: RequestState | None, now: RequestState) -> None:
 
 
 def pending_page(
-    tx: Tx, viewer: Principal, query: Select, where: list[Condition], limit: int, cursor: Cursor
+    tx: Tx,
+    viewer: Principal,
+    backwards: bool,
+    query: Select,
+    where: list[Condition],
+    limit: int,
+    cursor: Cursor,
 ) -> Page[Any]:
-    """Read one page of a viewer's pending requests, soonest deadline first.
+    """Read one page of a viewer's pending requests, soonest deadline first unless `backwards`.
 
     Leave the status out of `where`, or SQLite may use the index on status instead of this table.
     """
     order = queue.c.expires_at, queue.c.request_id
     filed = sa.select(queue.c.request_id).join(requests, requests.c.id == queue.c.request_id)
-    filed = filed.where(*where, after(order, cursor, newest_first=False))
+    filed = filed.where(*where, after(order, cursor, backwards))
+    filed = filed.order_by(*(column.desc() if backwards else column for column in order))
     # Read the first page under each of the viewer's names: their own, their groups' and "*". The
     # page to return is the first rows of those pages combined.
     firsts = (
-        filed.where(queue.c.name == name).order_by(*order).limit(limit + 1).subquery()
-        for name in names_of(viewer)
+        filed.where(queue.c.name == name).limit(limit + 1).subquery() for name in names_of(viewer)
     )
     query = query.where(requests.c.id.in_(sa.union_all(*(sa.select(first) for first in firsts))))
-    return page(tx, query, requests.c.expires_at, limit, None, newest_first=False)
+    return page(tx, query, requests.c.expires_at, limit, None, backwards)

@@ -207,25 +207,30 @@ class Requests(Store):
     def list(
         self, tx: Tx, /, viewer: Viewer = None, limit: int = 50, cursor: Cursor = None, **only: Any
     ) -> Page[Request]:
-        """List pending requests soonest deadline first, and any others newest first."""
+        """List pending requests soonest deadline first, and any others newest first.
+
+        `only` has exact values of columns, a search as `q`, and `backwards` to reverse the order.
+        """
+        backwards = only.pop("backwards", False)
         pending, q = only.get("status") == "pending", only.pop("q", None)
         seen_by = functools.partial(view, reader=viewer.name if viewer else None)
         order = requests.c.expires_at if pending else requests.c.created_at
+        descends = pending == backwards
         # Clients that follow a run poll this, so its query is cached.
         if only.get("run_id") and not q:
             run_id = only.pop("run_id")
             query = _of_a_run(viewer, **only)
-            return page(tx, query, order, limit, cursor, not pending, run_id=run_id).map(seen_by)
+            return page(tx, query, order, limit, cursor, descends, run_id=run_id).map(seen_by)
         if not (pending or only.get("run_id")):
-            read = functools.partial(in_order, tx, requests.c.created_at, True)
+            read = functools.partial(in_order, tx, order, descends)
             with in_all_history(tx, viewer) as seen:
                 where = [seen, *matching(None, **only)]
                 found = searched(tx, read, VIEW, where, q, limit, cursor, settled_too=True)
                 return found.map(seen_by)
         if pending and viewer and not viewer.admin and not only.get("run_id"):
             where = matching(viewer, **only | {"status": None})
-            read = functools.partial(pending_index.pending_page, tx, viewer)
+            read = functools.partial(pending_index.pending_page, tx, viewer, backwards)
         else:
             where = matching(viewer, **only)
-            read = functools.partial(in_order, tx, order, not pending)
+            read = functools.partial(in_order, tx, order, descends)
         return searched(tx, read, VIEW, where, q, limit, cursor).map(seen_by)

@@ -15,7 +15,8 @@ from sayso.core.wording.statements import Statement
 from sayso.services.decisions import Decided, look_up
 from sayso.services.refusals import out_of_date
 from sayso.web import decisions
-from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
+from sayso.web.places import Place
+from sayso.web.routing import PageContext, PageDep, page_router, redirect
 
 router = page_router()
 
@@ -37,7 +38,20 @@ class Result:
 
 @router.get("/review")
 async def review(ctx: PageDep) -> Response:
-    return await _review(ctx, None, 200)
+    requests = await _requests(ctx, ctx.query.getlist("id"))
+    # `seen` has the revisions on the reader's screen, which a live update never swaps.
+    seen = ctx.query.getlist("seen") or [f"{each.id} {each.revision}" for each in requests]
+    rows = [(each, ctx.can(each), f"{each.id} {each.revision}" not in seen) for each in requests]
+    place, ids = Place.of(ctx), [request.id for request in requests]
+    return await ctx.render(
+        "review.html",
+        ctx.refusal.status if ctx.refusal else 200,
+        rows=rows,
+        notice=ctx.refusal and statements.of_refusal(ctx.refusal),
+        place=place,
+        action=place.link("/review", id=ids),
+        live=place.link("/review", id=ids, seen=seen),
+    )
 
 
 @router.post("/review")
@@ -47,9 +61,8 @@ async def decide(ctx: PageDep) -> Response:
     action, field = _ACTIONS[ctx.typed("action")]
     ids = [request.id for request in await _requests(ctx, ctx.form.getlist("id"))]
     if not ids:
-        return await _review(
-            ctx, Statement("refused", "Nothing was ticked", "Nothing changed."), 422
-        )
+        to = Place.of(ctx).link("/review", id=ctx.query.getlist("id"))
+        return await ctx.send_back(Invalid("Nothing was ticked."), to)
     note = {field: ctx.typed("note").strip() or None}
     seen = {id: decisions.revision_in(ctx, f"revision {id}") for id in ids}
     sent = decisions.decision_id(ctx, action, note)
@@ -65,7 +78,7 @@ async def decide(ctx: PageDep) -> Response:
 
     await asyncio.gather(*map(one, ids))
     proof = decisions.signed(ctx, sent, "batch")
-    return redirect(address("/results", sent=proof, id=ids, **failures))
+    return redirect(Place.of(ctx).link("/results", sent=proof, id=ids, **failures))
 
 
 @router.get("/results")
@@ -77,13 +90,9 @@ async def results(ctx: PageDep) -> Response:
     rows.sort(key=lambda row: _EXCEPTIONS_FIRST.index(row.statement.kind))
     tally = Counter(row.label for row in rows)
     whole = not (ctx.query.get("refused") or ctx.query.get("unconfirmed"))
-    return await ctx.render("results.html", rows=rows, tally=tally, whole=whole)
-
-
-async def _review(ctx: PageContext, notice: Statement | None, status: int) -> Response:
-    requests = await _requests(ctx, ctx.query.getlist("id"))
-    rows = [(request, ctx.can(request)) for request in requests]
-    return await ctx.render("review.html", status, rows=rows, notice=notice)
+    return await ctx.render(
+        "results.html", rows=rows, tally=tally, whole=whole, place=Place.of(ctx)
+    )
 
 
 async def _result(ctx: PageContext, request: Request, sent: str) -> Result:

@@ -4,8 +4,12 @@ from itertools import islice
 from typing import Any
 
 from fastapi import Response
+from starlette.datastructures import QueryParams
 
-from sayso.core.arguments import fields
+from sayso.core.arguments import spellings
+from sayso.core.arguments.fields import ABSENT
+from sayso.core.arguments.form_values import faults
+from sayso.core.base import JsonObject
 from sayso.core.errors import Fault, Invalid, SaysoError
 from sayso.core.requests.decisions import Action
 from sayso.core.requests.state import Request
@@ -13,79 +17,108 @@ from sayso.core.runs.run import ToolInfo
 from sayso.core.wording import statements
 from sayso.core.wording.statements import Statement
 from sayso.policy import bounds
+from sayso.services.refusals import out_of_date
 from sayso.web import decisions
-from sayso.web.forms import PostedForm
+from sayso.web.forms import Draft
+from sayso.web.places import Place
 from sayso.web.progress import movable_seats, progress
-from sayso.web.routing import PageContext, PageDep, address, page_router, redirect
+from sayso.web.routing import PageContext, PageDep, page_router, redirect
 
 router = page_router()
 
 _STEPS = 12
-_QUEUE = 20
 _BOUNDS = 8
-
-
-@router.get("/requests/{id}")
-async def show(ctx: PageDep, id: str) -> Response:
-    request = await ctx.request(id)
-    notice = await decisions.follow_up(ctx, id)
-    if notice:
-        # Read again, so that the page is never older than its notice.
-        request = await ctx.request(id)
-    return await request_page(ctx, request, notice)
 
 
 @router.post("/requests/{id}")
 async def decide(ctx: PageDep, id: str) -> Response:
     request = await ctx.request(id)
+    if request.pending and ("add" in ctx.form or "tab" in ctx.form):
+        return await decisions.send_back(ctx, request, None)
     try:
         action, body = _decision(ctx, request)
-        to = await decisions.send_one(ctx, id, action, **body)
+        return await decisions.send_one(ctx, request, action, **body)
     except SaysoError as error:
         request = await ctx.request(id)
-        notice = statements.of_refusal(error, ctx.person.name)
-        return await request_page(ctx, request, notice, error)
-    return redirect(to)
+        # A mistake in a form no longer matters once the request is settled.
+        is_moot = error.faults and not request.pending
+        return await decisions.send_back(ctx, request, out_of_date(request) if is_moot else error)
 
 
-async def request_page(
-    ctx: PageContext, request: Request, notice: Statement | None, error: SaysoError | None = None
-) -> Response:
-    queue = (await ctx.runtime.ledger.inbox.waiting(ctx.person, ctx.now, limit=_QUEUE)).items
-    others = [other for other in queue if other.id != request.id]
-    later = [o for o in others if (o.expires_at, o.id) > (request.expires_at, request.id)]
+@router.get("/requests/{id}")
+async def show(ctx: PageDep, id: str) -> Response:
+    # The decision is looked up first, so that the page is never older than its notice.
+    notice, refusal = await decisions.follow_up(ctx, id)
+    request = await ctx.request(id)
+    place, here = Place.of(ctx).at(request), f"/requests/{id}"
+    if decisions.has_decided_since(ctx, request):
+        return redirect(place.link(here))
+    if notice and notice.kind != "queued":
+        ctx = ctx.with_form(QueryParams())
+    refusal, was_edit = refusal or ctx.refusal, "arguments" in ctx.form
+    draft = _draft(ctx, request, refusal) if request.form else None
+    if draft and draft.is_faulty:
+        unplaced = draft.mark(refusal.faults if refusal else ())
+        detail = " ".join(
+            ["Mend what is marked below.", *(each.message for each in unplaced)]
+        ).strip()
+        notice = Statement("refused", "The form was not sent", detail)
+    elif refusal and was_edit:
+        notice = statements.of_refusal(refusal, ctx.person.name, labels={})
+    elif refusal:
+        notice = statements.of_refusal(refusal, ctx.person.name)
     # `seen` is the revision on the reader's screen. A live update warns of a newer revision, and
     # never swaps the arguments.
     seen = ctx.query.get("seen", str(request.revision))
+    # A queued decision's page goes on following it, with what was typed.
+    followed = {name: ctx.query.get(name) for name in ("sent", "typed") if "sent" in ctx.query}
     ledger = ctx.runtime.ledger
     steps = await ledger.visible_events.for_viewer(
         ctx.person, await ledger.inbox.steps_before(request, _STEPS)
     )
     return await ctx.render(
         "request.html",
-        error.status if error else 200,
-        faulty=[fault.field for fault in error.faults] if error else [],
+        ctx.refusal.status if ctx.refusal else 200,
+        faulty=[fault.field for fault in refusal.faults] if refusal and not was_edit else [],
         ended=statements.of_request(request),
-        waiting=len(queue) if len(queue) < _QUEUE else None,
         request=request,
         notice=notice,
         changed=seen != str(request.revision),
-        live=address(f"/requests/{request.id}", seen=seen, sent=ctx.query.get("sent")),
+        live=place.link(here, seen=seen if request.pending else None, **followed),
+        edit_again=refusal and was_edit and place.link(f"{here}/edit", **followed),
         can=ctx.can(request),
         rules=progress(request, ctx.runtime.config, ctx.runtime.roster, ctx.now),
         movable=movable_seats(request, ctx.person, ctx.runtime.roster, ctx.now),
-        form=request.form and PostedForm(ctx, request.form, error),
+        draft=draft,
         tool=tool_of(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
         history=await ledger.visible_events.for_viewer(
             ctx.person, await ledger.inbox.history(request)
         ),
         boundable=list(islice(bounds.boundable(request.arguments or {}), _BOUNDS)),
-        queue=queue,
         unjudged=(await ctx.queued(request)).get(request.id, []),
-        following=next(iter(later + others), None),
-        preceding=next((other for other in reversed(others) if other not in later), None),
+        place=place,
+        around=await place.neighbours(ctx),
     )
+
+
+def _draft(ctx: PageContext, request: Request, refusal: SaysoError | None) -> Draft:
+    """Make the answer to a form as it was last posted, with the faults for which it was refused."""
+    draft = Draft.posted(ctx, request.form, ABSENT)
+    draft.rearrange(ctx)
+    if refusal and refusal.faults and ctx.typed("action") == "reply":
+        draft.mark(refusal.faults)
+    return draft
+
+
+def _answer(ctx: PageContext, form: JsonObject) -> JsonObject:
+    """Read the answer to a form, or raise `Invalid` with all its faults at once."""
+    draft = Draft.posted(ctx, form, ABSENT)
+    value = draft.read()
+    if draft.is_faulty:
+        # The page finds the unreadable fields again by itself.
+        raise Invalid.of(Fault("typed", "", ""), *faults(form, value), code="invalid")
+    return value
 
 
 def tool_of(ctx: PageContext, request: Request) -> ToolInfo | None:
@@ -114,10 +147,12 @@ def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any
             return "approve", {"grant": grant, "comment": given("comment")}
         case "reject":
             return "reject", {"reason": given("reason"), "stop_run": "stop_run" in ctx.form}
+        case "reassign" if not given("to"):
+            raise Invalid.of(Fault("missing", "to", "Name the person to hand it to."))
         case "reassign":
             return "reassign", {"to": given("to"), "from": given("from"), "reason": given("note")}
         case "reply" if request.form:
-            return "reply", {"value": PostedForm(ctx, request.form).value()}
+            return "reply", {"value": _answer(ctx, request.form)}
         case "reply" if request.multiple:
             numbered = enumerate(request.choices or ())
             return "reply", {"value": [c for n, c in numbered if f"choice {n}" in ctx.form]}
@@ -136,7 +171,7 @@ def _condition(ctx: PageContext, request: Request) -> str | None:
             parts.append(bounds.exactly(name, value))
         if limit := ctx.typed(f"most {name}").strip():
             try:
-                parts.append(bounds.at_most(name, fields.number(limit)))
+                parts.append(bounds.at_most(name, spellings.number(limit)))
             except Invalid as error:
                 raise Invalid.of(Fault("number", name, str(error))) from None
     if written := ctx.typed("when").strip():

@@ -44,9 +44,12 @@
     setTimeout(() => field.focus());
   });
 
-  // Someone who wrote a comment and then chose to reject meant it as the reason.
+  // Someone who wrote a comment and then chose to reject may mean it as the reason. It is selected,
+  // so that typing replaces it.
   document.addEventListener("focusin", ({ target }) => {
-    if (target.matches("#reason")) target.value ||= comment();
+    if (!target.matches("#reason") || target.value) return;
+    target.value = comment();
+    target.select();
   });
 
   addEventListener("pageshow", () => {

@@ -34,6 +34,14 @@
     return true;
   }
 
+  // Back returns the focus to the row that was opened, or if that has gone, to the nearest one left.
+  document.addEventListener("click", ({ target }) => {
+    const ids = [...document.querySelectorAll("[data-item]")].map((item) => item.id);
+    const at = ids.indexOf(target.closest("[data-item]")?.id);
+    if (at >= 0) history.replaceState({ rows: [...ids.slice(at), ...ids.slice(0, at).reverse()] }, "");
+  });
+  history.state?.rows?.map((id) => document.getElementById(id)).find(Boolean)?.focus();
+
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
     const typing = target.matches("textarea, select, input:not([type=checkbox], [type=radio])");

@@ -5,7 +5,7 @@
   const title = document.title.replace(/^\(\d+\+?\) /, "");
   const shown = new WeakMap();
   const tabs = new BroadcastChannel("sayso");
-  let due = false, busy = false, pressed = false, streaming = true, reachable = true;
+  let due = false, busy = false, pressed = false, streaming = true, reachable = true, deadline;
 
   function showConnection() {
     const ended = !document.getElementById("signed-out").hidden;
@@ -13,7 +13,7 @@
   }
 
   function typedIn(region) {
-    const fields = region.querySelectorAll("textarea, input:not([type]), input[type=number]");
+    const fields = region.querySelectorAll("textarea, input:not([type]), [type=number], [type*=date], [type=time]");
     return [...fields].filter((field) => field.value);
   }
 
@@ -76,12 +76,28 @@
     if (pressed) return void (due = true);
     const { waiting } = page.body.dataset;
     document.title = waiting === "0" ? title : `(${waiting}) ${title}`;
+    document.body.dataset.sent = page.body.dataset.sent;
     for (const region of document.querySelectorAll("[data-live]")) {
       // Not `region.id`: in a form, that is its field named "id".
       const fresh = page.getElementById(region.getAttribute("id"));
       if (fresh) swap(region, fresh);
     }
+    for (const notice of document.querySelectorAll("form .closed")) {
+      const stops = Boolean(notice.querySelector("[data-stops]"));
+      for (const button of notice.closest("form").querySelectorAll(".approve, .reject, .primary")) button.disabled = stops;
+    }
+    refreshAtDeadline(page);
     document.dispatchEvent(new Event("refreshed"));
+  }
+
+  // A deadline passes with no event if no worker is up. It is measured by the server's clock.
+  function refreshAtDeadline(page) {
+    const now = new Date(page.body.dataset.now);
+    const waits = [...page.querySelectorAll("main .left time")].map((time) => new Date(time.dateTime) - now);
+    clearTimeout(deadline);
+    // A page gives whole seconds, so wait for one more.
+    const soonest = Math.min(...waits.map((wait) => wait + 1000).filter((wait) => wait > 0));
+    if (soonest < 60_000) deadline = setTimeout(refresh, soonest);
   }
 
   async function refresh() {

@@ -59,7 +59,7 @@ async def test_a_form_sent_twice_is_one_run_and_one_decision(sayso, shop):
     assert {page.url.path for page in pages} == {f"/runs/{run['id']}"}
     request = await stack.pending(run["id"])
     form = await ana.http.get(f"/requests/{request['id']}/edit")
-    review = await ana.submit(form, "nonce", step="review", json='{"order_id": "B", "amount": 7}')
+    review = await ana.submit(form, "nonce", step="check", json='{"order_id": "B", "amount": 7}')
     for page in await twice(review, "arguments", step="send"):
         assert "Approved by ana, after an edit. The call " in words(page)
     await stack.ended(run["id"])
@@ -74,9 +74,9 @@ async def test_an_external_request_is_edited_by_its_own_schema_and_shows_no_secr
     ana, path = await Visitor(stack).sign_in(), f"/requests/{request['id']}"
     pages = [await ana.http.get(at) for at in ("/", path, f"{path}/edit")]
     assert "In crates. At most 9." in words(pages[-1])
-    (size,) = re.findall(r'for="(\w+)"><code>size', pages[-1].text)
+    (size,) = re.findall(r'for="(\S+)"><code>size', pages[-1].text)
     for typed, answer in [("10", "greater than the maximum"), ("5", "Approved by ana")]:
-        pages.append(await ana.submit(pages[-1], "nonce", step="review", **{size: typed}))
+        pages.append(await ana.submit(pages[-1], "nonce", step="check", **{size: typed}))
         pages.append(await ana.submit(pages[-1], "arguments", step="send"))
         assert answer in words(pages[-1])
     assert all("hunter22" not in page.text for page in pages)

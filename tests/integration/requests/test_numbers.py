@@ -74,8 +74,8 @@ async def test_an_edit_gives_the_tool_its_digits_and_leaves_the_others_alone(say
     elif way == "inbox":
         visitor = await Visitor(stack).sign_in()
         page = await visitor.http.get(f"/requests/{request['id']}/edit")
-        field = re.search(rf'name="(f\w+)"[^>]*value="{LONG}"', page.text)[1]
-        check = await visitor.submit(page, "revision", step="review", **{field: new})
+        field = re.search(rf'name="(f-\w+)"[^>]*value="{LONG}"', page.text)[1]
+        check = await visitor.submit(page, "revision", step="check", **{field: new})
         await visitor.submit(check, "arguments", step="send")
     else:
         await stack.signal(request, "approve", by="ana", arguments=read_json(edit))

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.cli.terminal.arguments import change, editable, parse, readable
+from sayso.cli.terminal.arguments import editable, parse, readable
 from sayso.core.wording.text import visible
 
 TEXT = st.text(st.sampled_from('ab :>-"\\\n\t\r\x1b\x7f\x85\u202e\u2028\U000e0041é日'), max_size=8)
@@ -29,18 +29,4 @@ def test_a_value_cannot_pass_for_another_argument_or_another_type():
         "  > amount: 5",
         'amount: "500"',
         '"a: 1\\nb": null',
-    ]
-
-
-def test_a_change_shows_the_lines_that_differ_and_ignores_the_order_of_keys():
-    lines = [f"step {n}" for n in range(50)]
-    before = {"a": 1, "script": "\n".join(lines)}
-    assert change(before, {"script": before["script"], "a": 1}) == []
-    shown = change(before, {"script": "\n".join([*lines[:-1], "rm -rf /"]), "a": True})
-    assert [line for line in shown if line[0] in "+-…"] == [
-        "- a: 1",
-        "+ a: true",
-        "…",
-        "-   > step 49",
-        "+   > rm -rf /",
     ]

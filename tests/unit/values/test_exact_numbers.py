@@ -17,6 +17,7 @@ from sayso import tool
 from sayso.activities.conversation import stored_form
 from sayso.agents.outputs import OutputType
 from sayso.core.arguments import fields, forms
+from sayso.core.arguments.form_builder import Form
 from sayso.core.arguments.schemas import Schema
 from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid
@@ -177,9 +178,9 @@ def test_only_a_different_amount_makes_a_different_call():
 @any_spelling
 def test_a_form_and_a_typed_answer_keep_the_digits(digits):
     schema = forms.schema_of(Fee)
-    (field,) = form = fields.fields_for({}, schema)
-    value, faults = fields.filled(form, schema, {field.name: digits})
-    assert (as_written(forms.filled_in(Fee, write_json(value)).amount), faults) == (digits, {})
+    form = Form(schema, fields.ABSENT)
+    form.root.members[0].text = digits
+    assert as_written(forms.filled_in(Fee, write_json(form.read())).amount) == digits
     answer = OutputType("a", Fee).read(f'{{"amount": {digits}}}')
     assert as_written(Decimal(answer["amount"])) == digits
 
