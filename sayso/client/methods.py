@@ -255,7 +255,10 @@ class RunCalls:
         return await self._decide("reassign", request, revision, **fields)
 
     async def go_away(self, to: str, until: date | str) -> Principal:
-        """Make `to` your deputy until a `datetime` with a zone, or the end of a `date` in UTC."""
+        """Make `to` your deputy until a `datetime` with a zone, or the end of a `date` in UTC.
+
+        A day as text may name its zone, as in `2030-01-31[America/Los_Angeles]`.
+        """
         body = transport.body_of(NewAway, to=to, until=until)
         return self._http.read(Principal, await self._http.send("PUT", "/me/away", body))
 

@@ -26,7 +26,9 @@ class Draft:
         self.has_fields = self.form.root.layout != "field"
         self.base = ""
         """The JSON that the fields were built from, if that is not `original`."""
-        self.json = None if self.has_fields else self._as_json(self.form.read())
+        self.json = (
+            None if self.has_fields else visible_json({} if original is ABSENT else original, 2)
+        )
         """The text of the JSON tab, if that tab is open."""
         self.json_fault = ""
         self.focus: Part | None = None
@@ -51,8 +53,9 @@ class Draft:
 
     def show(self, value: JsonObject, *, as_json: bool) -> None:
         """Start again from another value, on one of the tabs."""
-        self.form, self.base = Form(self.schema, value, self.zone), write_json(value)
-        self.json = self._as_json(value) if as_json or self.form.root.layout == "field" else None
+        self.form = Form(self.schema, value, self.zone, is_answer=self.original is ABSENT)
+        self.base = write_json(value)
+        self.json = visible_json(value, 2) if as_json or self.form.root.layout == "field" else None
 
     def rearrange(self, ctx: PageContext) -> None:
         """Add a row or change tabs, if that is the button that was pressed."""
@@ -90,9 +93,6 @@ class Draft:
         lines = [plain(*line) for each in found for line in lines_of(each)]
         unread = (part for part in self.form.faulty if part.is_touched)
         return "\n".join([*lines, *(f"{p.heading}: {getattr(p, 'text', '')}" for p in unread)])
-
-    def _as_json(self, value: Any) -> str:
-        return visible_json({} if value is ABSENT else value, 2)
 
 
 def object_in(text: str) -> JsonObject:

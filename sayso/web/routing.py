@@ -98,6 +98,7 @@ class PageContext:
             template,
             status,
             ctx=self,
+            address=address,
             me=self.person,
             now=self.now.astimezone(self.zone),
             csrf=cookies.sign(self.secret, "csrf"),

@@ -88,7 +88,6 @@ async def test_a_form_that_a_late_worker_refuses_comes_back_as_it_was_typed(says
         "budget": -0.5,
         "guests": ["Maya", "Lena"],
         "needs": ["Car"],
-        "ship_to": None,
         "insured": False,
         "nights": 5,
         "call_at": "2027-01-30T09:30:00+09:00",

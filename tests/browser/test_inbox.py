@@ -228,7 +228,7 @@ async def test_the_keyboard_alone_decides_one_request_and_then_several(sayso, sh
     await press("r", "N", "o", "Enter")
     await expect(notice(page)).to_contain_text("Rejected by ana")
     await press("u")
-    await press("j", "x", "j", "x", "b")
+    await press("x", "j", "x", "b")
     await expect(page.locator(".literal")).to_have_text(["3.0", "4.0"])
     await stack.reject(requests[3], "ben")
     await press("a", "Enter")

@@ -65,7 +65,7 @@ async def test_every_revision_keeps_its_difference_and_its_author(sayso, shop, v
     await expect(page.locator(".revised")).to_contain_text(
         ["Revision 3: cy edited", "Revision 2: ben edited"]
     )
-    await expect(page.locator("#revisions del .prose")).to_have_text(["A" * 200, "312.4"])
+    await expect(page.locator(".revision del")).to_contain_text(["A" * 200, "312.4"])
 
 
 async def test_another_teams_request_shows_on_no_page(sayso, shop, visit):

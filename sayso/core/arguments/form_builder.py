@@ -24,10 +24,20 @@ _DEEPEST = 8
 
 
 class Form:
-    """The parts for a value, or for a new one if it is `ABSENT`. Times are typed in `zone`."""
+    """The parts for a value, or for a new one if it is `ABSENT`. Times are typed in `zone`.
 
-    def __init__(self, schema: JsonObject | None, value: Any, zone: tzinfo | None = None) -> None:
-        self._zone = zone
+    An answer must have every required member, and is otherwise no different from an edit.
+    """
+
+    def __init__(
+        self,
+        schema: JsonObject | None,
+        value: Any,
+        zone: tzinfo | None = None,
+        *,
+        is_answer: bool = False,
+    ) -> None:
+        self._zone, self._is_answer = zone, is_answer
         shape = Shape.of(schema)
         # Arguments are an object with these members, whatever their schema fails to say.
         shape = Shape(shape.schema | {"type": "object"}, False, shape.root)
@@ -111,10 +121,7 @@ class Form:
 
     def _members(self, name: str, shape: Shape, value: Any, room: int) -> list[Part]:
         is_new = not isinstance(value, dict)
-        if is_new:
-            defaults = {key: shape.member(key).schema.get("default") for key in shape.properties}
-            value = {key: default for key, default in defaults.items() if default is not None}
-        values = dict.fromkeys(shape.properties, ABSENT) | value
+        values = dict.fromkeys(shape.properties, ABSENT) | (shape.defaults if is_new else value)
         return [
             self._part(
                 f"{name}-{digest(key)[:12]}",
@@ -123,7 +130,7 @@ class Form:
                 shape.member(key),
                 item,
                 # An edit need not supply a required member that the call itself left out.
-                shape.requires(key) and (is_new or item is not ABSENT),
+                shape.requires(key) and (is_new or self._is_answer or item is not ABSENT),
                 share,
             )
             for (key, item), share in zip(values.items(), _shares(values, room), strict=True)

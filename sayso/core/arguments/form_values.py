@@ -57,8 +57,7 @@ def _with_defaults(value: Any, shape: Shape) -> Any:
     if not isinstance(value, dict):
         return value
     given = {key: _with_defaults(item, shape.member(key)) for key, item in value.items()}
-    left_out = {key: shape.member(key).schema for key in shape.properties if key not in value}
-    return given | {key: each["default"] for key, each in left_out.items() if "default" in each}
+    return given | {key: default for key, default in shape.defaults.items() if key not in given}
 
 
 def faults(form: JsonObject, value: JsonObject) -> list[Fault]:

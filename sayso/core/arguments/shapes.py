@@ -95,6 +95,12 @@ class Shape:
             return [(each["const"], member_of(each, "title", str)) for each in branches]
         return [(value, "") for value in member_of(self.schema, "enum", list)]
 
+    @property
+    def defaults(self) -> JsonObject:
+        """An object's defaults, but for null, which says no more than a missing member does."""
+        found = {key: self.member(key).schema.get("default") for key in self.properties}
+        return {key: default for key, default in found.items() if default is not None}
+
     def requires(self, key: str) -> bool:
         return key in member_of(self.schema, "required", list)
 

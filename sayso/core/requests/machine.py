@@ -230,6 +230,8 @@ def _fault(state: RequestState, decision: Decision, voter: Principal) -> str | N
             return "This request is an approval: approve or reject it."
         if not (decision.answer or "").strip():
             return "The answer is empty."
+        if state.multiple and decision.answer == "[]":
+            return "Pick one or more of the choices."
         if state.choices and _chosen(state, decision.answer) is None:
             how_many = "a list of one or more of" if state.multiple else "one of"
             return f"The answer must be {how_many}: {', '.join(state.choices)}."

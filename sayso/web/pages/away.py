@@ -5,19 +5,14 @@ from functools import partial
 from fastapi import Response
 
 from sayso.core.base import validated
-from sayso.core.errors import Forbidden, Invalid, SaysoError
+from sayso.core.errors import Forbidden, Invalid
 from sayso.core.people.absences import in_words, last_day
 from sayso.core.people.principals import NewAway
 from sayso.core.wording.statements import Statement
 from sayso.services import away
-from sayso.web.routing import PageContext, PageDep, page_router, redirect
+from sayso.web.routing import PageDep, page_router, redirect
 
 router = page_router()
-
-
-@router.get("/away")
-async def show(ctx: PageDep) -> Response:
-    return await _page(ctx, None)
 
 
 @router.post("/away")
@@ -30,11 +25,13 @@ async def change(ctx: PageDep) -> Response:
             new = validated(NewAway, {"to": to, "until": f"{day}[{ctx.zone}]"})
             await away.go_away(ctx.runtime, ctx.person, new)
     except (Forbidden, Invalid) as error:
-        return await _page(ctx, error)
+        return await ctx.send_back(error)
     return redirect("/away")
 
 
-async def _page(ctx: PageContext, error: SaysoError | None) -> Response:
+@router.get("/away")
+async def show(ctx: PageDep) -> Response:
+    error = ctx.refusal
     faults = error.faults if error else ()
     said = " ".join(fault.message for fault in faults) or str(error)
     mine, policy = ctx.person.away, ctx.runtime.config.policy

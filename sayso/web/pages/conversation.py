@@ -41,11 +41,6 @@ class Steps:
     pending: list[Request]
 
 
-@router.get("/runs/{id}")
-async def show(ctx: PageDep, id: str) -> Response:
-    return await _page(ctx, id, None, 200)
-
-
 @router.post("/runs/{id}")
 async def act(ctx: PageDep, id: str) -> Response:
     action, text = ctx.typed("action"), ctx.typed("input").strip()
@@ -67,13 +62,12 @@ async def act(ctx: PageDep, id: str) -> Response:
             await cancel_run(ctx.runtime, ctx.person, id)
             sent = None
     except SaysoError as error:
-        title = _FAILURES.get(action, "The run was not cancelled")
-        notice = Statement("refused", "Not confirmed" if error.status == 503 else title, str(error))
-        return await _page(ctx, id, notice, error.status)
-    return redirect(address(f"/runs/{id}", sent=sent))
+        return await ctx.send_back(error)
+    return redirect(address(f"/runs/{id}", sent=sent, search=ctx.query.get("search")))
 
 
-async def _page(ctx: PageContext, id: str, notice: Statement | None, code: int) -> Response:
+@router.get("/runs/{id}")
+async def show(ctx: PageDep, id: str) -> Response:
     """Show the newest runs of a conversation, or those round the run that `open` names."""
     runtime, me = ctx.runtime, ctx.person
     links = await conversation(runtime, me, id)
@@ -93,7 +87,7 @@ async def _page(ctx: PageContext, id: str, notice: Statement | None, code: int) 
     ui, namespace = runtime.settings.temporal_ui_url, quote(runtime.temporal.namespace, safe="")
     return await ctx.render(
         "run.html",
-        code,
+        ctx.refusal.status if ctx.refusal else 200,
         id=id,
         ids=ids,
         opened=opened,
@@ -105,7 +99,8 @@ async def _page(ctx: PageContext, id: str, notice: Statement | None, code: int) 
         start=start,
         stop=stop,
         last=last,
-        notice=notice or _cancelling(last) or confirmation,
+        search=ctx.query.get("search"),
+        notice=_refused(ctx) or _cancelling(last) or confirmation,
         sent=sent,
         cancellable=[run for run in runs if _composer(ctx, run) == "tell"],
         composer=_composer(ctx, last) if is_newest else "",
@@ -144,6 +139,13 @@ def _composer(ctx: PageContext, run: Run) -> str:
 
 def _goes_on_unseen(end: Link) -> bool:
     return any(not branch.is_erased for branch in end.branches)
+
+
+def _refused(ctx: PageContext) -> Statement | None:
+    if not (error := ctx.refusal):
+        return None
+    title = _FAILURES.get(ctx.typed("action"), "The run was not cancelled")
+    return Statement("refused", "Not confirmed" if error.status == 503 else title, str(error))
 
 
 def _cancelling(run: Run) -> Statement | None:

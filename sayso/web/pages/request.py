@@ -41,7 +41,7 @@ async def decide(ctx: PageDep, id: str) -> Response:
     except SaysoError as error:
         request = await ctx.request(id)
         # A mistake in a form no longer matters once the request is settled.
-        is_moot = error.faults and not request.pending
+        is_moot = isinstance(error, Invalid) and not request.pending
         return await decisions.send_back(ctx, request, out_of_date(request) if is_moot else error)
 
 
@@ -56,13 +56,9 @@ async def show(ctx: PageDep, id: str) -> Response:
     if notice and notice.kind != "queued":
         ctx = ctx.with_form(QueryParams())
     refusal, was_edit = refusal or ctx.refusal, "arguments" in ctx.form
-    draft = _draft(ctx, request, refusal) if request.form else None
-    if draft and draft.is_faulty:
-        unplaced = draft.mark(refusal.faults if refusal else ())
-        detail = " ".join(
-            ["Mend what is marked below.", *(each.message for each in unplaced)]
-        ).strip()
-        notice = Statement("refused", "The form was not sent", detail)
+    draft, mistakes = _draft(ctx, request.form, refusal) if request.form else (None, None)
+    if mistakes:
+        notice = mistakes
     elif refusal and was_edit:
         notice = statements.of_refusal(refusal, ctx.person.name, labels={})
     elif refusal:
@@ -102,13 +98,16 @@ async def show(ctx: PageDep, id: str) -> Response:
     )
 
 
-def _draft(ctx: PageContext, request: Request, refusal: SaysoError | None) -> Draft:
-    """Make the answer to a form as it was last posted, with the faults for which it was refused."""
-    draft = Draft.posted(ctx, request.form, ABSENT)
+def _draft(
+    ctx: PageContext, form: JsonObject, refusal: SaysoError | None
+) -> tuple[Draft, Statement | None]:
+    """Make the answer to a form as it was last posted, and a notice if it has mistakes."""
+    draft = Draft.posted(ctx, form, ABSENT)
     draft.rearrange(ctx)
-    if refusal and refusal.faults and ctx.typed("action") == "reply":
-        draft.mark(refusal.faults)
-    return draft
+    is_refused = isinstance(refusal, Invalid) and ctx.typed("action") == "reply"
+    unplaced = draft.mark(refusal.faults) if refusal and is_refused else []
+    detail = " ".join(["Mend what is marked below.", *(fault.message for fault in unplaced)])
+    return draft, Statement("refused", "The form was not sent", detail) if draft.is_faulty else None
 
 
 def _answer(ctx: PageContext, form: JsonObject) -> JsonObject:
@@ -117,7 +116,7 @@ def _answer(ctx: PageContext, form: JsonObject) -> JsonObject:
     value = draft.read()
     if draft.is_faulty:
         # The page finds the unreadable fields again by itself.
-        raise Invalid.of(Fault("typed", "", ""), *faults(form, value), code="invalid")
+        raise Invalid("The form has mistakes.", faults=faults(form, value), code="invalid")
     return value
 
 

@@ -23,7 +23,7 @@
       count.value = Number(count.value) + 1;
       changed(count);
       const row = button.parentElement.querySelector(":scope > .rows").lastElementChild;
-      row.querySelector(".fields :is(input:not([type=hidden]), select, textarea, .add)")?.focus();
+      row.querySelector(":scope > .fields :is(input:not([type=hidden]), select, textarea, .add)")?.focus();
     } else if (button?.matches(".sign")) {
       const field = button.previousElementSibling;
       field.value = /^\s*[-−]/.test(field.value) ? field.value.replace(/[-−]/, "") : `-${field.value.trim()}`;

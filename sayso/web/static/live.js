@@ -86,14 +86,13 @@
       const stops = Boolean(notice.querySelector("[data-stops]"));
       for (const button of notice.closest("form").querySelectorAll(".approve, .reject, .primary")) button.disabled = stops;
     }
-    refreshAtDeadline(page);
+    refreshAtDeadline(new Date(page.body.dataset.now));
     document.dispatchEvent(new Event("refreshed"));
   }
 
   // A deadline passes with no event if no worker is up. It is measured by the server's clock.
-  function refreshAtDeadline(page) {
-    const now = new Date(page.body.dataset.now);
-    const waits = [...page.querySelectorAll("main .left time")].map((time) => new Date(time.dateTime) - now);
+  function refreshAtDeadline(now) {
+    const waits = [...document.querySelectorAll("main .left time")].map((time) => new Date(time.dateTime) - now);
     clearTimeout(deadline);
     // A page gives whole seconds, so wait for one more.
     const soonest = Math.min(...waits.map((wait) => wait + 1000).filter((wait) => wait > 0));

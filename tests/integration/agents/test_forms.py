@@ -144,7 +144,8 @@ async def test_several_choices_are_a_list_of_the_choices_own_words(sayso):
     stack = await sayso(clerk([PICK, plain, call("ask_human", question="No?", multiple=True)]))
     run = await stack.start()
     request, why = await stack.pending(run, multiple=True), await stack.pending(run, multiple=False)
-    for value in ([], ["Red", "Pink"], [1], {"Red": True}, "Pink"):
+    assert "Pick one or more" in (await send(stack, request, value=[])).json()["detail"]
+    for value in (["Red", "Pink"], [1], {"Red": True}, "Pink"):
         refused = await send(stack, request, value=value)
         assert refused.json()["detail"].endswith("a list of one or more of: Red, Green, Blue.")
     assert "is not a form" in (await send(stack, why, value=["Red"])).json()["detail"]

@@ -1,6 +1,6 @@
 """What `sayso away` says of an absence."""
 
-from datetime import date, timedelta
+from datetime import datetime, timedelta
 
 from tests.support.terminal import publish
 
@@ -9,7 +9,7 @@ async def test_it_gives_the_last_day_back_and_warns_of_a_deputy_who_is_away(
     cli, sayso, shop, tmp_path
 ):
     await publish(await sayso(shop.agent(), delegation=True), tmp_path)
-    day = date.today() + timedelta(days=1)
+    day = datetime.now().astimezone().date() + timedelta(days=1)
     said = f"cy stands in for ben until the end of {day.day} {day:%b %Y}.\n"
     assert (await cli("away", "--as", "ben", "--to", "cy", "--until", str(day))).out == said
     await cli("away", "--as", "cy", "--to", "dee", "--until", "2w")

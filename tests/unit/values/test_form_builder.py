@@ -165,7 +165,7 @@ def test_a_cleared_field_shows_what_the_tool_will_get():
 
 def test_an_answer_is_stored_with_the_defaults_that_the_tool_gets():
     answer = check_answer(SCHEMA, '{"to": {"city": "Oslo"}, "weight": 1}')
-    assert (answer["tries"], answer["to"]) == (5, {"city": "Oslo", "floor": None})
+    assert (answer["tries"], answer["to"]) == (5, {"city": "Oslo"})
 
 
 @pytest.mark.parametrize(
