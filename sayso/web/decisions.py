@@ -41,10 +41,9 @@ async def send(ctx: PageContext, request_id: str, action: Action, **fields: Any)
 
 async def send_one(ctx: PageContext, request: Request, action: Action, **fields: Any) -> Response:
     """Send the decision from one request's form, and redirect to the decision's status."""
-    revision = revision_in(ctx)
+    revision, place = revision_in(ctx), Place.of(ctx).at(request)
     id = decision_id(ctx, request.id, action, revision, fields)
     decided = await send(ctx, request.id, action, revision=revision, decision_id=id, **fields)
-    place = Place.of(ctx).at(request)
     to = place.link(f"/requests/{request.id}", sent=signed(ctx, id, request.id))
     # A worker may yet refuse a queued decision, and the page then needs what was typed.
     return redirect(to) if decided.confirmed else await ctx.send_back(None, to)

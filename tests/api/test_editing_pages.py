@@ -37,7 +37,7 @@ async def test_the_changed_item_comes_first_in_the_api_a_channel_and_a_page(new_
     request["arguments"]["lines"][41]["qty"] = 7
     edited = await api.edit(request, "ben", request["arguments"])
     change = {"path": ["lines", "41", "qty"], "kind": "changed", "before": 1, "after": 7}
-    assert edited["revisions"][0]["changes"] == [change | {"moved": None}]
+    assert edited["revisions"][0]["changes"] == [change]
     assert (await api.get(f"/v1/requests/{request['id']}")).text.count("19.90") >= 60
 
     heading, text = wording.parts(await api.ledger.requests.get(request["id"]))[0]

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+from pydantic import Field
+
 from sayso.core.arguments.shapes import Shape
 from sayso.core.base import JsonObject, Record
 from sayso.core.ids import same_json
@@ -23,7 +25,7 @@ class Change(Record):
     before: Any = None
     after: Any = None
     """For a removed member, this is the default that the tool uses in its place, if known."""
-    moved: int | None = None
+    moved: int | None = Field(default=None, exclude_if=lambda index: index is None)
     """An item that moved is both `removed` and `added`. Each change has the other's index here."""
 
     @property

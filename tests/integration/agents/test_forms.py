@@ -53,7 +53,7 @@ async def test_a_form_names_each_bad_field_and_the_tool_gets_its_own_class(sayso
     await send(stack, request, value=FILLED)
     assert told(await stack.ended(run)) == [CODED]
     answered = await stack.request(request)
-    assert answered["value"] == json.loads(answered["answer"]) == FILLED
+    assert answered["value"] == json.loads(answered["answer"]) == FILLED | {"urgent": False}
 
 
 async def test_a_released_client_or_an_operator_can_answer_a_form(sayso):

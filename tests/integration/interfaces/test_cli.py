@@ -333,7 +333,7 @@ async def test_show_and_lists_tell_what_changed_and_what_became_of_the_call(cli,
     await cli("approve", request, "--arguments", json.dumps(long.arguments | {"amount": 49}))
     await stack.ended(run)
     shown = (await cli("show", request)).out
-    assert re.search(r"2: ana edited the call.*\n.*- amount: 312.4\n.*\+ amount: 49", shown)
+    assert re.search(r"2: ana edited the call.*\n.*amount: 312.4 → 49", shown)
     assert re.search(r"Outcome +The call is done\n.*Refunded 49", shown)
     assert re.search(r"approved +ana +done", (await cli("requests", "--status", "all")).out)
 

@@ -152,9 +152,9 @@ async def test_someone_who_is_rarely_asked_does_not_pay_for_the_requests_of_othe
         with ledger.db.reading() as tx:
             driver = tx.connection.connection.driver_connection
             driver.set_progress_handler(lambda: counted.append(1), 1)
-            found = pending_index.pending_page(tx, BEN, VIEW, matching(BEN), 50, None).map(view)
+            found = pending_index.pending_page(tx, BEN, False, VIEW, matching(BEN), 50, None)
             driver.set_progress_handler(None, 1)
-        assert [request.id for request in found.items] == ["bens"]
+        assert [view(row).id for row in found] == ["bens"]
         return len(counted)
 
     async with open_ledger(Settings(data_dir=tmp_path)) as ledger:
