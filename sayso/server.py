@@ -31,6 +31,7 @@ from sayso.runtime.temporal.search_attributes import indexing
 from sayso.web.pages import away, batch, conversation, edit, lists, overview, reference, sign_in
 from sayso.web.pages import grants as grants_page
 from sayso.web.pages import request as request_page
+from sayso.web.pages import reveal as reveal_page
 from sayso.web.pages import runs as runs_page
 from sayso.web.rendering import STATIC
 from sayso.web.routing import error_page
@@ -64,6 +65,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         lists,
         request_page,
         edit,
+        reveal_page,
         batch,
         runs_page,
         conversation,

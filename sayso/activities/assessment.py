@@ -14,6 +14,7 @@ from sayso.core.calls.verdicts import Call
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.json.converting import Converter
 from sayso.core.limits import MAX_FACTS_BYTES, check_json
+from sayso.core.masking.secret_schemas import declared_keys
 from sayso.core.wording.text import describe, union
 from sayso.runtime.runtime import Runtime
 
@@ -48,7 +49,9 @@ async def assess(
     verdict = runtime.assess(call)
     public = union(sorted(tool.public), runtime.config.public_names(tool.name))
     about = about.but(secret_keys=tuple(sorted(tool.secret)), public_keys=public)
-    about = about.but(parameters=tool.schema if tool.server else None)
+    # A function's schema is kept only if it declares a secret that `secret_keys` does not name.
+    keeps_schema = tool.server or declared_keys(tool.schema) - tool.secret
+    about = about.but(parameters=tool.schema if keeps_schema else None)
     left_out = outermost(omitted(reading.value, reading.sent))
     subject = about.with_call(call, verdict, reading.sent, left_out).with_facts(facts_error)
     return await for_reviewers(subject, tool, ctx)

@@ -142,9 +142,9 @@ class Event(ReplyBody):
     - `call.`: `assessed`, `reassessed` (it was allowed, and now asks), `delayed`, `started`,
       `doubted` (it did not report back); then `succeeded`, `failed`, `unknown`, `invalid`,
       `denied`, `rejected`, `expired`, `cancelled`, `skipped`, `answered` or `handed_over`
-    - `request.`: `opened`, `reminded`, `escalated`, `delegated`, `reassigned`, `reopened` (by a new
-      revision or a stricter rule); then its status, and for an external request `erased`.
-      `withheld` replaces a request that the reader may not see
+    - `request.`: `opened`, `reminded`, `escalated`, `delegated`, `reassigned`, `revealed`,
+      `reopened` (by a new revision or a stricter rule); then its status, and for an external
+      request `erased`. `withheld` replaces a request that the reader may not see
     - `decision.`: `accepted`, `refused`
     - `decider.`: `opinion`
     - `signal.`: `queued` (an edit or a form came while no worker was up)
@@ -322,6 +322,52 @@ class Reassigned(ReplyBody):
     """The rules on which the seat moved."""
 
 
+class Guess(ReplyBody):
+    """A mask that Sayso put in the arguments by a guess, and that an approver can reveal."""
+
+    path: str
+    """The dotted path of the argument that holds the mask, cut at 200 characters."""
+    index: int
+    """Which `********` it is, counted from 0 through all the arguments' values in order."""
+    length: int
+    """How many characters it hides."""
+
+
+class Revealed(Guess):
+    """A `Guess`, with one more field."""
+
+    text: str
+    """The hidden text, exactly. Escape its invisible characters before you show it."""
+
+
+class Revelation(ReplyBody):
+    """What a request's guessed masks hide."""
+
+    request_id: str
+    """The request."""
+    revision: int
+    """The revision that the values belong to."""
+    values: tuple[Revealed, ...]
+    """One for each guessed mask, in order."""
+
+
+class Reveal(ReplyBody):
+    """The record of one person's first reveal of a revision's guessed values."""
+
+    by: str
+    """Who revealed them."""
+    via: str
+    """How the reveal arrived, such as `api` or `inbox`."""
+    at: datetime
+    """When it arrived."""
+    revision: int
+    """The revision that was revealed."""
+    paths: tuple[str, ...] = ()
+    """The first 100 paths that were revealed. Erasure removes them."""
+    more_paths: int = 0
+    """How many more paths were revealed."""
+
+
 class Change(ReplyBody):
     """One value that differs between two revisions.
 
@@ -338,7 +384,7 @@ class Change(ReplyBody):
     """The old value, masked."""
     after: Any = None
     """The new value, masked. For a removed member, the default that the tool's schema gives it."""
-    moved: int | None = None
+    moved: int | None = Field(None, exclude_if=lambda index: index is None)
     """An item that moved is both `removed` and `added`, and each has the other's index here. Moves
     come after the other changes.
     """
@@ -479,6 +525,12 @@ class Request(ReplyBody):
     """The seats that were reassigned, oldest first."""
     erased_at: datetime | None = None
     """When the request's content was erased."""
+    guesses: tuple[Guess, ...] | None = None
+    """The masks in `arguments` that can be revealed. It is null unless the arguments have masks
+    and a person reads this one request while it is pending. So it is null in a list.
+    """
+    reveals: tuple[Reveal, ...] = ()
+    """Who has revealed those values, oldest first."""
 
 
 class OpenedRequest(Request):

@@ -41,6 +41,7 @@ COMMANDS = {
         ("reject", "requests.decide:reject", "Reject a request."),
         ("reply", "requests.decide:reply", "Answer a question."),
         ("reassign", "requests.decide:reassign", "Hand your seat on a request to someone else."),
+        ("reveal", "requests.reveal:reveal", "Print the values that were masked by a guess."),
         ("away", "requests.away:away", "Name a deputy for while you are away."),
         ("grants", "requests.grants:app", 'List and revoke what is "always allowed".'),
         ("budgets", "requests.budgets:budgets", "Show what is left of each budget."),

@@ -13,6 +13,7 @@ from sayso.core.errors import Unavailable
 from sayso.core.people.principals import NewAway, Principal
 from sayso.core.requests.decisions import BODIES, Action, GrantTerms
 from sayso.core.requests.grants import Grant
+from sayso.core.requests.reveals import NewReveal, Revelation
 from sayso.core.requests.state import Request, RequestStatus
 from sayso.core.runs.run import Event, NewRun, Page, Run, RunStatus
 from sayso.core.runs.transcript import Message, NewMessage
@@ -253,6 +254,18 @@ class RunCalls:
         """
         fields = {"to": to, "from": from_, "reason": reason, "decision_id": decision_id}
         return await self._decide("reassign", request, revision, **fields)
+
+    async def reveal(self, request: Request | str, *, revision: int | None = None) -> Revelation:
+        """Return the `values` that Sayso masked by a guess, each with its `path` and its `text`.
+
+        You must be able to vote on the request, and its timeline records the reveal. If the call
+        has been edited since `request` was read, this raises `Conflict`.
+        """
+        if isinstance(request, Request) and revision is None:
+            revision = request.revision
+        body = transport.body_of(NewReveal, revision=revision)
+        path = f"{transport.path_of('request', request)}/reveal"
+        return await self._http.post(Revelation, path, body)
 
     async def go_away(self, to: str, until: date | str) -> Principal:
         """Make `to` your deputy until a `datetime` with a zone, or the end of a `date` in UTC.

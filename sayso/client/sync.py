@@ -57,6 +57,7 @@ class SyncClient(Gating):
     reject = _blocking(Client.reject)
     reply = _blocking(Client.reply)
     reassign = _blocking(Client.reassign)
+    reveal = _blocking(Client.reveal)
     go_away = _blocking(Client.go_away)
     come_back = _blocking(Client.come_back)
     list_budgets = _blocking(Client.list_budgets)

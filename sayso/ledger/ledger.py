@@ -33,6 +33,7 @@ from sayso.ledger.queries.statistics import Statistics
 from sayso.ledger.requests.decisions import Decisions
 from sayso.ledger.requests.grants import Grants
 from sayso.ledger.requests.requests import Requests
+from sayso.ledger.requests.reveals import Reveals
 from sayso.ledger.runs.conversations import Conversations
 from sayso.ledger.runs.messages import Messages
 from sayso.ledger.runs.runs import Runs
@@ -61,6 +62,7 @@ class Ledger(Store):
         self.claims = Claims(db)
         self.requests = Requests(db)
         self.decisions = Decisions(db)
+        self.reveals = Reveals(db)
         self.outbox = Outbox(db)
         self.grants = Grants(db)
         self.events = Events(db)

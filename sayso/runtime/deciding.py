@@ -25,6 +25,41 @@ from sayso.policy import bounds
 from sayso.runtime.runtime import Runtime
 
 
+@dataclass(frozen=True)
+class Standing:
+    """A voter as the roster has them at this moment."""
+
+    runtime: Runtime
+    roster: Roster
+    voter: Principal
+    member: Principal
+    """The same voter, with any groups that count only after they sign in again."""
+    lapsed: bool
+
+    def refusal(self, state: RequestState, body: Body | None = None) -> Refusal | None:
+        """Refuse a voter with no say here. Raises `Forbidden` if they must sign in again."""
+        voter, member = self.voter, self.member
+        if self.lapsed or (
+            machine.ineligible(state, voter) and machine.eligible_rules(state, member)
+        ):
+            raise must_sign_in_again(self.runtime, voter.name)
+        return _without_standing(self.roster, state, voter, body)
+
+
+async def standing_of(runtime: Runtime, voter: Principal) -> Standing:
+    """Look a voter up again.
+
+    Another process may just have ended an absence that they cover, or their membership of a group.
+    """
+    roster = await runtime.people.fresh()
+    if voter.role != "person" or not (runtime.config.policy.delegates or roster.mapped):
+        return Standing(runtime, roster, voter, voter, lapsed=False)
+    if voter.name not in roster.people:
+        raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
+    member, person = roster.people[voter.name], roster.voter(voter.name)
+    return Standing(runtime, roster, person or member, member, lapsed=person is None)
+
+
 async def commit(
     runtime: Runtime,
     request_id: str,
@@ -40,20 +75,12 @@ async def commit(
     """
     if voter.role == "service":
         raise Forbidden(f"{voter.name} is a service, and only people decide.", code="ineligible")
-    roster, member, lapsed = await runtime.people.fresh(), voter, False
-    # Look the voter up again, since another process may just have ended an absence that they cover,
-    # or their membership of a group.
-    if voter.role == "person" and (runtime.config.policy.delegates or roster.mapped):
-        if voter.name not in roster.people:
-            raise Forbidden(f"{voter.name} can no longer decide.", code="ineligible")
-        member, person = roster.people[voter.name], roster.voter(voter.name)
-        voter, lapsed = person or member, person is None
+    standing = await standing_of(runtime, voter)
+    roster, voter = standing.roster, standing.voter
     checked = await _checked(runtime, roster, request_id, body)
 
     def judge(state: RequestState, sent: Sent) -> RequestState | Refusal | Queue:
-        if lapsed or (machine.ineligible(state, voter) and machine.eligible_rules(state, member)):
-            raise must_sign_in_again(runtime, voter.name)
-        if refusal := _without_standing(roster, state, voter, body):
+        if refusal := standing.refusal(state, body):
             return refusal
         if isinstance(judged := count(roster, state, sent, may_edit=True), Refusal):
             return judged
@@ -146,7 +173,7 @@ def _by_name(roster: Roster, request: Request, body: Reassignment) -> Reassignme
 
 
 def _without_standing(
-    roster: Roster, state: RequestState, voter: Principal, body: Body
+    roster: Roster, state: RequestState, voter: Principal, body: Body | None
 ) -> Refusal | None:
     """Refuse someone who may not decide on this request, before they can learn its status."""
     is_handing_on = isinstance(body, Reassignment)

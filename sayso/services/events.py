@@ -9,7 +9,7 @@ from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Cursor, Event, Page, Run
 from sayso.ledger.db.paging import BAD_CURSOR
 from sayso.runtime.runtime import Runtime
-from sayso.services.request_reads import get_request
+from sayso.services.request_reads import find_request
 from sayso.services.runs import get_run
 
 
@@ -43,7 +43,7 @@ async def latest_of_run(
 async def of_request(
     runtime: Runtime, viewer: Principal, id: str, limit: int, cursor: Cursor
 ) -> Page[Event]:
-    await get_request(runtime, viewer, id)
+    await find_request(runtime, viewer, id)
     return await _page(runtime, viewer, limit, cursor, request_id=id)
 
 

@@ -31,7 +31,7 @@ from sayso.ledger.calls.budgets import Overdrawn
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 from sayso.services.refusals import state_of
-from sayso.services.request_reads import get_request
+from sayso.services.request_reads import find_request
 from sayso.services.starts import check_may_vouch, is_same_body, start_workflow, starter
 
 OPEN_SECONDS = 10
@@ -248,7 +248,7 @@ async def _own(runtime: Runtime, caller: Principal, id: str) -> Request:
     request = await runtime.ledger.requests.get(id)
     if request is None or not caller.was(request.opened_by, request.created_at):
         # Raises `NotFound` unless the caller may see it.
-        request = await get_request(runtime, caller, id)
+        request = await find_request(runtime, caller, id)
     if request.run_id or request.opened_by is None:
         raise Forbidden(f"Request {id} belongs to a workflow, which makes the call itself.")
     if not caller.was(request.opened_by, request.created_at):

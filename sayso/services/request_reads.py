@@ -8,9 +8,15 @@ from sayso.core.people.principals import Principal
 from sayso.core.requests.state import Request
 from sayso.core.runs.run import Page
 from sayso.runtime.runtime import Runtime
+from sayso.services.reveals import with_guesses
 
 
 async def get_request(runtime: Runtime, viewer: Principal, id: str, wait: float = 0) -> Request:
+    """Read a request as `find_request` does, and add its `guesses` for a person."""
+    return await with_guesses(runtime, viewer, await find_request(runtime, viewer, id, wait))
+
+
+async def find_request(runtime: Runtime, viewer: Principal, id: str, wait: float = 0) -> Request:
     """Read a request, waiting up to `wait` seconds for it to be settled."""
 
     async def read() -> Request:

@@ -22,6 +22,7 @@ from sayso.core.people.principals import NewAway, Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests.decisions import BODIES, Action, Body
 from sayso.core.requests.permissions import eligible_rules, open_rules
+from sayso.core.requests.reveals import Revelation
 from sayso.core.requests.state import Request
 from sayso.core.runs.run import Event, NewRun, Run
 from sayso.core.runs.transcript import Message, NewMessage
@@ -32,6 +33,7 @@ from sayso.replay import Found
 from sayso.services import away, runs
 from sayso.services.budgets import list_budgets
 from sayso.services.decisions import decide
+from sayso.services.reveals import reveal
 from sayso.services.runs import start_run
 from sayso.services.sign_in import proof_of_account
 from sayso.testing.environment import open_environment
@@ -224,6 +226,11 @@ class Harness:
         If `by` is an admin, `from_` may name another approver whose seat is handed on.
         """
         return self._decide("reassign", request, by, {"to": to, "from": from_, "reason": reason})
+
+    def reveal(self, request: Request, *, by: str | None = None) -> Revelation:
+        """Return the `values` that were masked by a guess. `by` is as for `approve`."""
+        person = self._principal(by) if by else self._awaited(self._fresh(request))
+        return self._act(reveal(self._env.runtime, request.id, person, request.revision, "test"))
 
     def pending(self, run: str | None = None, *, tool: str | None = None) -> Request:
         """Return the run's only pending request, or its only pending request for `tool`.

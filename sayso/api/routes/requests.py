@@ -4,14 +4,15 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 
-from sayso.api.replies import Page, Request
+from sayso.api.replies import Page, Request, Revelation
 from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Approval, Body, Reassignment, Rejection, Reply
+from sayso.core.requests.reveals import NewReveal
 from sayso.core.requests.state import RequestStatus
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
-from sayso.services import request_reads
+from sayso.services import request_reads, reveals
 from sayso.services.decisions import decide
 
 router = v1_router("requests")
@@ -99,6 +100,17 @@ async def reassign(runtime: RuntimeDep, caller: Caller, id: str, body: Reassignm
     An admin may hand on the seat of the person in `from`.
     """
     return await _decide(runtime, id, caller, body)
+
+
+@router.post("/requests/{id}/reveal", response_model=Revelation)
+async def reveal(runtime: RuntimeDep, caller: Caller, id: str, body: NewReveal) -> Response:
+    """Read the values that Sayso masked by a guess, as a person who may vote on the request.
+
+    The reveal is recorded first, and is not a vote. A declared secret is never revealed.
+    """
+    response = Revelation.of(await reveals.reveal(runtime, id, caller, body.revision, "api"))
+    response.headers["Cache-Control"] = "no-store"
+    return response
 
 
 async def _decide(runtime: Runtime, id: str, caller: Principal, body: Body) -> Response:

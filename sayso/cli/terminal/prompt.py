@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from sayso.cli.terminal import arguments, reports, request_cards
@@ -47,6 +48,7 @@ class Prompt:
 
     async def run(self) -> None:
         """Ask until the person decides or skips, or someone else changes the request."""
+        await self._find_guesses()
         card, size = request_cards.request_card(self._printer, self._request), self._printer.size
         self._printer.write(["", *card, ""])
         if size and len(card) + 4 > size.lines:
@@ -61,6 +63,14 @@ class Prompt:
                 pass
         except _Overtaken as news:
             self._printer.say(str(news), "yellow")
+
+    async def _find_guesses(self) -> None:
+        """Read a request with masks again, because a list leaves out its `guesses`."""
+        if self._request.has_masks and self._request.guesses is None:
+            with suppress(Unavailable):
+                now = await self._client.get_request(self._request.id)
+                if now.revision == self._request.revision:
+                    self._request = self._request.but(guesses=now.guesses)
 
     async def _choose(self) -> bool:
         actions = self._actions()
@@ -95,7 +105,21 @@ class Prompt:
             if not actions:
                 actions["r"] = "reply", self._reply
             actions["n"] = "decline", self._reject
+        if self._request.guesses:
+            actions["v"] = "reveal", self._reveal
         return actions | {"s": ("skip", self._skip)}
+
+    async def _reveal(self) -> bool:
+        try:
+            revealed = await self._client.reveal(self._request)
+        except (Conflict, Forbidden) as error:
+            raise _Overtaken(str(error)) from None
+        except (Invalid, Unavailable) as error:
+            self._printer.say(str(error), "red")
+        else:
+            self._printer.write(request_cards.revealed_lines(self._printer, revealed))
+            self._printer.say("The timeline records that you revealed this.", "dim")
+        return False
 
     async def _skip(self) -> bool:
         self._printer.say(f"Skipped. {self._request.id} still waits.", "dim")

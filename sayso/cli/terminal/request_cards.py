@@ -10,13 +10,14 @@ from sayso.core.base import JsonObject
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.permissions import Permissions, permissions
+from sayso.core.requests.reveals import Revelation
 from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import Opinion, Request, RuleState
 from sayso.core.wording import differences, statements
 from sayso.core.wording.differences import Difference
 from sayso.core.wording.durations import format_duration
 from sayso.core.wording.layouts import Block, lay_out
-from sayso.core.wording.text import call_summary, shorten
+from sayso.core.wording.text import call_summary, counted, shorten, visible_json
 
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("approved", "answered", "completed"), "green"),
@@ -88,6 +89,7 @@ def request_card(printer: Printer, request: Request) -> list[str]:
         lines += [line for b in blocks if not b.is_difference for line in _block(printer, b)]
         lines += object_lines(printer, "Arguments", rest)
         lines += [line for b in blocks if b.is_difference for line in _block(printer, b)]
+        lines += _guesses(printer, request)
         if request.omitted:
             lines += printer.quote(
                 "Not sent", f"{', '.join(request.omitted)} (shown with defaults)"
@@ -112,6 +114,8 @@ def request_card(printer: Printer, request: Request) -> list[str]:
     for moved in request.reassignments:
         lines += printer.field("Handed on", f"{moved.headline} at {moment(moved.at)}")
         lines += printer.quote("", moved.reason)
+    for reveal in request.reveals:
+        lines += printer.field("Revealed", f"by {reveal.by} at {moment(reveal.at)}")
     lines += _decisions(printer, request, request.decisions)
     if request.pending:
         lines += printer.field("Time left", _deadline(request))
@@ -120,6 +124,25 @@ def request_card(printer: Printer, request: Request) -> list[str]:
 
 def object_lines(printer: Printer, label: str, value: JsonObject | None) -> list[str]:
     return printer.quote(label, "\n".join(arguments.readable(value)), exact=True) if value else []
+
+
+def _guesses(printer: Printer, request: Request) -> list[str]:
+    sizes = [
+        f"{_path(guess.path)}: {counted(guess.length, 'character')}"
+        for guess in request.guesses or ()
+    ]
+    lead = printer.field("Masked", "by a guess, which an approver can reveal:", "yellow")
+    return sizes and lead + printer.quote("", "\n".join(sizes), exact=True)
+
+
+def revealed_lines(printer: Printer, revealed: Revelation) -> list[str]:
+    """Write each value as a JSON string, so that its spaces and invisible characters show."""
+    values = (f"{_path(each.path)}: {visible_json(each.text)}" for each in revealed.values)
+    return printer.quote("Revealed", "\n".join(values), exact=True)
+
+
+def _path(path: str) -> str:
+    return visible_json(path)[1:-1]
 
 
 def _block(printer: Printer, block: Block) -> list[str]:

@@ -40,7 +40,7 @@ class Subject(KeepsDigits, Record):
     preview_digest: str | None = None
     """The digest of the whole, unmasked preview."""
     parameters: JsonObject | None = None
-    """The JSON Schema that an external caller or an MCP server gave, for checking edits."""
+    """The JSON Schema of an external or MCP tool, or of a function if it declares a secret."""
     form_class: str | None = None
     """The name of the class that a tool gave as its form."""
     session: str | None = None

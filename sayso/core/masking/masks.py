@@ -23,7 +23,7 @@ MASK = "********"
 # When a credential is guessed in free text, only runs of these characters are replaced by the mask.
 # Any other character in it, such as `;`, `$` or `#`, stays visible. Otherwise a model could pass
 # off shell or URL syntax as part of a password, and reviewers would never see it.
-_PLAIN_RUN = re.compile(r"[\w.~%+=!*^:,/@-]+")
+PLAIN_RUN = re.compile(r"[\w.~%+=!*^:,/@-]+")
 # `scrub` looks for a known secret only if it is at least this long. Replacing a shorter value
 # wherever it occurs would mangle ordinary text.
 _SHORTEST_SCRUBBED = 4
@@ -67,7 +67,7 @@ def mask(
 
 def scrub(text: str, secrets: Iterable[str], public: Collection[str] = ()) -> Masked:
     """Mask free text, such as a result or an error, which may echo a call's secrets."""
-    spellings = {each for value in secrets for each in _spellings(value)} if text else set()
+    spellings = {each for value in secrets for each in spellings_of(value)} if text else set()
     for value in sorted(spellings, key=lambda value: (-len(value), value)):
         text = text.replace(value, MASK)
     return Masked(_mask_text(text, [], public))
@@ -90,7 +90,7 @@ def mask_value(value: Any, secrets: Collection[str], public: Collection[str]) ->
     return masked, Masked(write_json(masked, ensure_ascii=False))
 
 
-def _spellings(secret: str) -> Iterator[str]:
+def spellings_of(secret: str) -> Iterator[str]:
     """Yield a secret as it is, and as it reads inside JSON, a Python error or a URL."""
     if len(secret) >= _SHORTEST_SCRUBBED:
         yield secret
@@ -104,6 +104,6 @@ def _mask_text(text: str, found: list[str], public: Collection[str]) -> str:
     pieces, done = [], 0
     for start, end in credentials_in(text, public):
         found.append(text[start:end])
-        pieces += [text[done:start], _PLAIN_RUN.sub(MASK, text[start:end])]
+        pieces += [text[done:start], PLAIN_RUN.sub(MASK, text[start:end])]
         done = end
     return "".join([*pieces, text[done:]])

@@ -9,8 +9,10 @@ from sayso.core import ids
 from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.calls.verdicts import Terms
 from sayso.core.json.exact import read_json
-from sayso.core.masking.masks import Masked, MaskedJson, mask_value, scrub
+from sayso.core.masking.guesses import Guess, Markers, leaves
+from sayso.core.masking.masks import MASK, Masked, MaskedJson, mask_value, scrub
 from sayso.core.requests.decisions import Decision
+from sayso.core.requests.reveals import Reveal
 from sayso.core.requests.revisions import Revision
 from sayso.core.wording.text import union, with_reason
 
@@ -137,6 +139,7 @@ class RequestState(Record):
     rules: tuple[RuleState, ...] = ()
     decisions: tuple[Decision, ...] = ()
     reassignments: tuple[Reassigned, ...] = ()
+    reveals: tuple[Reveal, ...] = ()
     announced: int = 0
     """The last revision that channels were told of."""
     channels: tuple[str, ...] = ()
@@ -278,12 +281,21 @@ class Request(MaskedSubject, RequestState):
     """Who cancelled the run, while the cancellation waits for a running tool to finish."""
     erased_at: datetime | None = None
     """When its content was erased. Who decided, and when, is all that is left."""
+    guesses: tuple[Guess, ...] | None = None
+    """The masks in `arguments` that can be revealed. None unless a person read this one request."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def value(self) -> Any:
         """The answer: an object for a form, a list for several choices, and otherwise text."""
         return self.parsed_answer
+
+    @property
+    def has_masks(self) -> bool:
+        return any(isinstance(each, str) and MASK in each for _, each, _ in leaves(self.arguments))
+
+    def markers(self) -> Markers:
+        return Markers(self.arguments or {}, self.guesses or ())
 
     @property
     def approved_call_is_open(self) -> bool:

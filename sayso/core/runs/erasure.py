@@ -13,6 +13,7 @@ from sayso.core.errors import Erased
 from sayso.core.ids import external_request_id
 from sayso.core.masking.masks import Masked
 from sayso.core.requests.decisions import Decision, Receipt
+from sayso.core.requests.reveals import Reveal
 from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import MaskedSubject, Reassigned, RequestState
 
@@ -32,6 +33,7 @@ _DECISION = _fields(
     grant=_fields("scope lasts uses"),
 )
 _REASSIGNED = _fields("id by holder to via at rules")
+_REVEAL = _fields("by via at revision")
 _RULE = _fields(
     "name timeout fingerprint approvers quorum self_approval on_timeout remind_every escalate "
     "notify decider delegation deadline votes met escalated reminded held stood_for reassigned "
@@ -42,6 +44,7 @@ _MASKED_SUBJECT = _fields("agent server tool above")
 _KEPT: dict[type[Record], dict[str, Any]] = {
     Decision: _DECISION,
     Reassigned: _REASSIGNED,
+    Reveal: _REVEAL,
     Revision: _fields("revision cause by at since"),
     Receipt: _fields("request_id decision_id by action at"),
     MaskedSubject: _MASKED_SUBJECT,
@@ -52,6 +55,7 @@ _KEPT: dict[type[Record], dict[str, Any]] = {
         rules=_each(_RULE),
         decisions=_each(_DECISION),
         reassignments=_each(_REASSIGNED),
+        reveals=_each(_REVEAL),
     ),
 }
 # Keys of an event's data to keep, because background jobs and visibility checks read them.

@@ -19,6 +19,7 @@ from sayso.core.people.principals import Away
 from sayso.core.requests.decisions import Decision, Receipt, Refusal
 from sayso.core.requests.grants import Grant
 from sayso.core.requests.notices import Notice
+from sayso.core.requests.reveals import Reveal
 from sayso.core.requests.state import RequestState, RuleState
 from sayso.core.runs.run import Event
 from sayso.core.runs.turns import PlannedCall
@@ -231,6 +232,11 @@ def request_delegated(deputy: str, absent: Sequence[str], *, tell: bool) -> NewE
     verb = "is" if len(absent) == 1 else "are"
     summary = f"{deputy} stands in for {listed(absent, 'and')}, who {verb} away"
     return _event("request.delegated", summary, to=deputy, stands_for=list(absent), tell=tell)
+
+
+def revealed(reveal: Reveal) -> NewEvent:
+    data = reveal.model_dump(mode="json", exclude={"at"})
+    return _event("request.revealed", reveal.headline, reveal.at, **data)
 
 
 def went_away(away: Away) -> NewEvent:

@@ -112,7 +112,7 @@ def of_erasure(call_id: str, at: datetime) -> AuditEntry:
 def of_request(
     state: RequestState, revisions: Sequence[Revision] = (), since: RequestState | None = None
 ) -> Iterator[AuditEntry]:
-    """Make the audit entries for a request and its decisions, reassignments and revisions.
+    """Make the audit entries for a request, its decisions, reassignments, reveals and revisions.
 
     With `since`, an earlier state, yield only the entries that are new.
     """
@@ -131,6 +131,8 @@ def of_request(
         yield entry(f"decision {n + 1}", state.decisions[n])
     for n in range(len(since.reassignments) if since else 0, len(state.reassignments)):
         yield entry(f"reassignment {n + 1}", state.reassignments[n])
+    for n in range(len(since.reveals) if since else 0, len(state.reveals)):
+        yield entry(f"reveal {n + 1}", state.reveals[n])
     for revision in revisions:
         yield entry(f"revision {revision.revision}", revision)
 

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.errors import SaysoError
 from sayso.core.requests.decisions import Decision
+from sayso.core.requests.reveals import Reveal
 from sayso.core.requests.revisions import Revision
 from sayso.core.requests.state import Reassigned
 from sayso.core.runs.erasure import erased, erased_subject
@@ -75,11 +76,13 @@ class AuditRecord(KeepsDigits, Record):
     erased_at: datetime | None
     faults: tuple[str, ...]
     """How the call differs from the audit chain. Any fault means that Sayso did not write this."""
+    reveals: tuple[Reveal, ...]
+    """Who revealed the arguments that were masked by a guess."""
 
     def involves(self, person: str) -> bool:
         voters = (name for each in self.decisions for name in (each.by, *each.stands_for))
         movers = (name for each in self.reassignments for name in (each.by, each.holder, each.to))
-        return person in (self.started_by, *voters, *movers)
+        return person in (self.started_by, *voters, *movers, *(each.by for each in self.reveals))
 
 
 class Audit(Store):
@@ -94,8 +97,8 @@ class Audit(Store):
         """Yield calls, oldest first. For a call that cannot be read, yield the reason instead.
 
         `person` selects the calls that this person started, decided on (directly or through a
-        deputy) or took part in reassigning. A call that differs from the audit chain is yielded
-        whatever `person` is, because the name may be what was tampered with.
+        deputy), revealed or took part in reassigning. A call that differs from the audit chain is
+        yielded whatever `person` is, because the name may be what was tampered with.
         """
         where = [
             *([calls.c.created_at >= since] if since else []),
@@ -195,4 +198,5 @@ def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> Audit
         reassignments=tuple(moved for state in asked for moved in state.reassignments),
         erased_at=row.erased_at,
         faults=faults,
+        reveals=tuple(reveal for state in asked for reveal in state.reveals),
     )

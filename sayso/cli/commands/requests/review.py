@@ -22,9 +22,10 @@ def command(agent: AgentFilter = None, name: As = None, data_dir: DevDir = None)
     """Prompt through the requests that wait for you, soonest deadline first, until Ctrl-C.
 
     Type a key and then Enter: `y` approves, `a` approves and gives a grant, `n` rejects or
-    declines, `e` edits the arguments, `r` or a choice's number answers a question, and `s` skips
-    the request until it changes. Esc goes back from any step. Enter alone decides nothing, and keys
-    that were typed before a request appeared are dropped.
+    declines, `e` edits the arguments, `r` or a choice's number answers a question, `v` reveals
+    what was masked by a guess, and `s` skips the request until it changes. Esc goes back from any
+    step. Enter alone decides nothing, and keys that were typed before a request appeared are
+    dropped.
 
     Nothing is cut. Text behind a bar is quoted from an agent, a tool or a person, and a dotted bar
     marks a wrapped line. Without a terminal, or as a background job, the command exits with 1.

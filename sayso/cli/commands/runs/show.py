@@ -70,6 +70,7 @@ def _ways_to_decide(session: Session, request: Request, me: Principal) -> list[s
     revision = [f"--revision {request.revision}"] if request.revision > 1 else []
     answer = "--value JSON" if request.has_form or request.multiple else "TEXT"
     offers = [
+        (can.reject and request.guesses, session.command("reveal", request.id, *revision)),
         (can.approve, session.command("approve", request.id, *revision)),
         (can.reply, session.command("reply", request.id, answer)),
         (can.reply and request.has_form, session.command("review")),

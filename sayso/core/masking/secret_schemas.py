@@ -1,0 +1,43 @@
+"""Finding the keys that a JSON Schema declares secret, with `format: password` or `writeOnly`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+UNNAMED = ""
+"""Stands for a declaration that names no key, as under the top `additionalProperties`."""
+_DEFINITION = "#"
+
+
+def is_secret(node: dict[str, Any]) -> bool:
+    return node.get("format") == "password" or node.get("writeOnly") is True
+
+
+def declared_keys(schema: Any) -> set[str]:
+    """Return the declared keys, at any depth.
+
+    References are not followed. A key whose reference might lead to a declaration counts as
+    declared.
+    """
+    nodes = list(_nodes(schema, UNNAMED))
+    keys = {key for key, node in nodes if is_secret(node)}
+    references = [(key, str(node["$ref"])) for key, node in nodes if "$ref" in node]
+    if keys:
+        keys |= {key for key, target in references if "/properties/" in target}
+    if _DEFINITION in keys:
+        keys |= {key for key, _ in references}
+    return keys - {_DEFINITION}
+
+
+def _nodes(node: Any, key: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each part of a schema, with the nearest key that it describes."""
+    if isinstance(node, list):
+        for item in node:
+            yield from _nodes(item, key)
+    elif isinstance(node, dict):
+        yield key, node
+        for keyword, inner in node.items():
+            if keyword in ("properties", "$defs", "definitions") and isinstance(inner, dict):
+                for name, item in inner.items():
+                    yield from _nodes(item, name if keyword == "properties" else _DEFINITION)
+            else:
+                yield from _nodes(inner, key)
