@@ -10,6 +10,7 @@ from sayso.core.json.exact import write_json
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
 from sayso.core.masking.masks import Masked, mask, mask_value, scrub
 from sayso.core.masking.quoted_keys import mask_by_key
+from sayso.core.masking.secret_schemas import password_keys
 from sayso.core.requests.state import MaskedSubject
 from sayso.core.wording.text import call_summary, shorten, summary_line, union, well_formed
 
@@ -128,7 +129,8 @@ class Subject(KeepsDigits, Record):
         omitted: tuple[str, ...] = (),
     ) -> "Subject":
         """Copy the subject with another call. This is the one place that masks arguments."""
-        masked, secrets = mask(call.arguments, self.secret_keys, self.public_keys)
+        keys = {*self.secret_keys, *password_keys(call.arguments, self.parameters)}
+        masked, secrets = mask(call.arguments, keys, self.public_keys)
         if len(set(secrets)) > MAX_SECRETS:  # Every later text is searched for each secret.
             raise TooLarge(f"The arguments hold more secrets than the limit of {MAX_SECRETS:,}.")
         return self.but(

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sayso.core.arguments.shapes import Shape
+
 UNNAMED = ""
 """Stands for a declaration that names no key, as under the top `additionalProperties`."""
 _DEFINITION = "#"
@@ -26,6 +28,26 @@ def declared_keys(schema: Any) -> set[str]:
     if _DEFINITION in keys:
         keys |= {key for key, _ in references}
     return keys - {_DEFINITION}
+
+
+def password_keys(arguments: Any, schema: dict[str, Any] | None) -> set[str]:
+    """Return the keys under which these arguments hold what the schema calls a password.
+
+    `declared_keys` may name too many, and masking those would hide what is being approved.
+    """
+
+    def walk(value: Any, shape: Shape, key: str) -> Iterator[str]:
+        shape = shape.narrowed(value)
+        if isinstance(value, dict):
+            for name, item in value.items():
+                yield from walk(item, shape.member(name), name)
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from walk(item, shape.item(index), key)
+        elif shape.schema.get("format") == "password":
+            yield key
+
+    return set(walk(arguments, Shape.of(schema), UNNAMED)) if declared_keys(schema) else set()
 
 
 def _nodes(node: Any, key: str) -> Iterator[tuple[str, dict[str, Any]]]:

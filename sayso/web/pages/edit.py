@@ -98,7 +98,9 @@ async def show(ctx: PageDep, id: str) -> Response:
 def _edited(request: Request, arguments: JsonObject) -> Request:
     omitted = still_omitted(request.omitted, request.arguments or {}, arguments)
     # The old preview describes the old call, and only a worker can make a new one.
-    return request.model_copy(update={"arguments": arguments, "omitted": omitted, "preview": None})
+    return request.model_copy(
+        update={"arguments": arguments, "omitted": omitted, "preview": None, "guesses": None}
+    )
 
 
 def _overtaken(clashes: list[str]) -> Statement:

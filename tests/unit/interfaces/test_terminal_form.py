@@ -22,9 +22,14 @@ async def test_every_kind_of_field_is_asked_for_and_a_refusal_asks_only_for_its_
     dialogue = FormDialogue(Printer(), read, Trip.model_json_schema())
     answer = await dialogue.fill()
     assert answer == {
-        **{"purpose": "Audit", "leaves": "2027-02-01", "budget": 0.5, "guests": ["Maya"]},
-        **{"needs": ["Hotel", "Visa"], "ship_to": {"street": "1 High St", "city": "Oslo"}},
-        **{"insured": False, "nights": 5},
+        "purpose": "Audit",
+        "leaves": "2027-02-01",
+        "budget": 0.5,
+        "guests": ["Maya"],
+        "needs": ["Hotel", "Visa"],
+        "ship_to": {"street": "1 High St", "city": "Oslo"},
+        "insured": False,
+        "nights": 5,
     }
     mended = await dialogue.fill([Fault("invalid", "ship_to.city", "We do not ship there.")])
     assert mended == answer | {"ship_to": {"street": "1 High St", "city": "Bergen"}}

@@ -99,6 +99,14 @@ def test_a_schema_declares_keys(schema, keys):
     assert declared_keys(schema) == keys
 
 
+def test_what_a_schema_calls_a_password_is_masked_and_nothing_beside_it():
+    cards = {"items": {"properties": {"pin": {"$ref": "#/$defs/P"}, "to": {"$ref": "#/$defs/T"}}}}
+    schema = {"properties": {"cards": cards}, "$defs": {"P": PIN, "T": {"type": "string"}}}
+    about = subject({"cards": [{"pin": "4321", "to": "Maya"}]}, parameters=schema)
+    assert about.shown.arguments == {"cards": [{"pin": MASK, "to": "Maya"}]}
+    assert (about.scrub("Used 4321"), texts(about)) == (f"Used {MASK}", [])
+
+
 def test_a_declaration_that_names_no_key_covers_every_argument():
     assert texts(subject({"token": "abc"}, parameters={"additionalProperties": PIN})) == []
 
