@@ -108,18 +108,21 @@ def moment(time: datetime) -> str:
 
 
 def _changed(request: Request) -> str:
-    """Describe the latest revision, in few enough lines to leave room for the call itself."""
-    revision = request.revisions[-1]
-    lines = [f"Revision {revision.revision}: {revision.headline}."]
-    found = differences.of_revision(revision, request.arguments)
-    for difference in found[:_MOST_CHANGES]:
-        own = [differences.plain(*line) for line in differences.lines_of(difference)]
-        lines += [shorten(line, _LINE_CHARS) for line in own[:_MOST_LINES]]
-        lines += [f"  And {counted(len(own) - _MOST_LINES, 'more line')}."] * bool(
-            own[_MOST_LINES:]
-        )
-    more = len(found) - _MOST_CHANGES
-    return "\n".join(map(one_line, lines + [f"And {counted(more, 'more change')}."] * (more > 0)))
+    """Describe the revisions, latest first, in few enough lines to leave room for the call."""
+    lines: list[str] = []
+    room = _MOST_CHANGES
+    for revision in reversed(request.revisions):
+        found = differences.of_revision(revision, None if lines else request.arguments)
+        lines += [f"Revision {revision.revision}: {revision.headline}."] * (room > 0)
+        for difference in found[: max(room, 0)]:
+            own = [differences.plain(*line) for line in differences.lines_of(difference)]
+            lines += [shorten(line, _LINE_CHARS) for line in own[:_MOST_LINES]]
+            if rest := own[_MOST_LINES:]:
+                lines.append(f"  And {counted(len(rest), 'more line')}.")
+        room -= len(found)
+    if room < 0:
+        lines.append(f"And {counted(-room, 'more change')}.")
+    return "\n".join(map(one_line, lines))
 
 
 def _terms(rule: RuleState) -> str:

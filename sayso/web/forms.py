@@ -14,7 +14,7 @@ from sayso.core.json.exact import write_json
 from sayso.core.wording.differences import described, lines_of, plain
 from sayso.core.wording.text import visible_json
 from sayso.web import cookies
-from sayso.web.routing import PageContext
+from sayso.web.routing import PageContext, address
 
 
 class Draft:
@@ -99,3 +99,13 @@ def object_in(text: str) -> JsonObject:
     if not isinstance(value := spellings.json_value(text), dict):
         raise Invalid('This text must be a JSON object, such as {"name": "value"}.')
     return value
+
+
+def page_of(ctx: PageContext, revision: int) -> tuple[str, str]:
+    """Return a name for the fields on this page, and an address that renders them again.
+
+    drafts.js returns to that address. Its `draft` is the revision to show, however old that is.
+    """
+    typed = ctx.query.get("typed") if "zone" in ctx.form else None
+    query = {**ctx.query, "typed": typed, "seen": None, "draft": revision}
+    return f"{typed or 'new'} {revision}", address(ctx.path, **query)

@@ -28,7 +28,9 @@ from sayso.web.sent_forms import SentForm
 
 log = logging.getLogger(__name__)
 
-_TYPED = re.compile(r"answer|reason|comment|note|input|when|json|f-.*(?<!-keep)(?<!-rows)")
+_TYPED = re.compile(
+    r"answer|reason|comment|note|input|when|json|f-.*(?<!-keep)(?<!-rows)(?<!-secret)"
+)
 
 MOST_COUNTED = 999
 _MOST_SUGGESTED = 500
@@ -48,6 +50,7 @@ class PageContext:
     refusal: SaysoError | None
     """For a GET, why that form was refused."""
     secret: str
+    forms_cookie: str
     zone: tzinfo
     """The viewer's time zone, which forms.js puts in a cookie. Without scripts it is UTC."""
 
@@ -81,9 +84,12 @@ class PageContext:
 
     async def send_back(self, refusal: SaysoError | None, to: str | None = None) -> Response:
         """Redirect to a page that shows the posted form again: this page, unless `to` is given."""
-        name = await sent_forms.keep(self.runtime, self.secret, SentForm(self.form, refusal))
+        cookie, form = self.forms_cookie or secrets.token_urlsafe(32), SentForm(self.form, refusal)
+        name = await sent_forms.keep(self.runtime, cookie, self.person.name, form)
         to = to or self.link()
-        return redirect(f"{to}{'&' if '?' in to else '?'}typed={name}")
+        response = redirect(f"{to}{'&' if '?' in to else '?'}typed={name}")
+        cookies.put(self.runtime, response, sent_forms.COOKIE, cookie, None)
+        return response
 
     async def render(
         self, template: str, status: int = 200, /, *, waiting: int | None = None, **context: Any
@@ -115,13 +121,16 @@ async def _context(runtime: RuntimeDep, request: Request) -> PageContext:
     secret = cookies.get(runtime, request, "session")
     await runtime.people.fresh()  # Another API process may have just changed the people.
     person = await sign_in.session_holder(runtime, secret)
+    path, query = request.url.path, request.query_params
+    key = cookies.get(runtime, request, sent_forms.COOKIE)
     if request.method == "POST":
         sent = SentForm(await checked_form(request, secret))
     else:
-        sent = await sent_forms.find(runtime, secret, request.query_params.get("typed", ""))
+        sent = await sent_forms.find(runtime, key, person.name, query.get("typed", ""))
     now, zone = await runtime.now(), cookies.zone_named(request.cookies.get("sayso_zone", ""))
-    path, query = request.url.path, request.query_params
-    return PageContext(runtime, person, now, path, query, sent.fields, sent.refusal, secret, zone)
+    return PageContext(
+        runtime, person, now, path, query, sent.fields, sent.refusal, secret, key, zone
+    )
 
 
 PageDep = Annotated[PageContext, Depends(_context)]
@@ -193,8 +202,8 @@ async def typed_in(request: Request) -> list[str]:
     if request.method != "POST" or not is_ours(request):
         return []
     form = QueryParams(await request.body())
-    texts = (text for name, text in form.multi_items() if _TYPED.fullmatch(name) and text.strip())
-    return [text.replace("\r\n", "\n") for text in dict.fromkeys(texts)]
+    texts = (text for name, text in form.items() if _TYPED.fullmatch(name) and text.strip())
+    return [text.replace("\r\n", "\n") for text in texts]
 
 
 def is_ours(request: Request) -> bool:

@@ -48,6 +48,17 @@ async def test_the_changed_item_comes_first_in_the_api_a_channel_and_a_page(new_
         assert "lines.41.qty: 1 → 7" in before
 
 
+async def test_a_harmless_edit_does_not_cover_an_earlier_one(new_api):
+    api = await new_api(rules=[TWO])
+    request = await api.ask()
+    await api.edit(request, "ben", {"order_id": "A1", "amount": 9999})
+    await api.edit(request, "ben", {"order_id": "A2", "amount": 9999}, revision=2)
+    page = await (await api.sign_in("cy")).http.get(f"/requests/{request['id']}")
+    _, text = wording.parts(await api.ledger.requests.get(request["id"]))[0]
+    for first in (words(page).split("Arguments")[0], text):
+        assert "amount: 300.0 → 9999" in first
+
+
 async def test_a_channel_says_how_many_changes_it_leaves_out(new_api):
     api = await new_api(buyer(60), rules=[TWO])
     request = await api.ask()

@@ -5,9 +5,13 @@ from datetime import date
 
 import pytest
 from playwright.async_api import expect
+from pydantic import BaseModel, SecretStr
 
+from sayso import tool
+from sayso.agents.scripted import call
 from tests.support.orders import Address, buyer, order, travel_clerk
 from tests.support.pages import SMALL_PHONE, button, is_sound, notice, waiting
+from tests.support.shop import REFUND
 
 TWO = {"tool": "place_order", "effect": "ask", "approvers": ["finance"], "quorum": 2}
 
@@ -111,9 +115,66 @@ async def test_a_restored_draft_says_so_and_can_be_discarded(sayso, visit):
     await expect(page.locator(".draft")).to_contain_text("This is your unsent draft")
     await expect(page.get_by_label("qty").first).to_have_value("0")
     await expect(page.get_by_label("Keep lines.1")).not_to_be_checked()
+    await expect(page.locator("summary", has_text="S-0").get_by_text("Changed")).to_be_visible()
     await button(page, "Discard it").click()
     await expect(page.locator(".draft")).to_have_count(0)
     await expect(page.get_by_label("qty").first).to_have_value("1")
+
+
+async def test_the_latest_typing_wins_across_tabs_a_new_sign_in_and_a_colleagues_edit(
+    sayso, shop, visit
+):
+    stack = await sayso(
+        shop.agent(REFUND), rules=[{"tool": "refund", "effect": "ask", "quorum": 3}]
+    )
+    request, path = await waiting(stack)
+    page = await visit(stack, f"{path}/edit", "ben")
+    amount, as_json = page.get_by_label("amount"), page.get_by_label("Arguments, as JSON")
+    await amount.fill("999")
+    await button(page, "Edit as JSON").click()
+    await as_json.fill('{"order_id": "From JSON", "amount": 300.0}')
+    await button(page, "Edit in a form").click()
+    await expect(amount).to_have_value("300.0")
+    await expect(page.locator(".draft")).to_have_count(0)
+    await amount.fill("7")
+
+    await stack.approve(request, "cy", arguments={"order_id": "A1", "amount": 49})
+    session = await stack.ledger.links.create("session", {"name": "ben"}, 600)
+    await page.context.add_cookies([{"name": "sayso_session", "value": session, "url": stack.url}])
+    await page.goto(f"{path}/edit")
+    await expect(notice(page)).to_contain_text("This request has changed since your draft")
+    await expect(page.locator(".draft")).to_be_visible()
+    await expect(page.get_by_label("order_id")).to_have_value("From JSON")
+    await expect(amount).to_have_value("7")
+    await button(page, "Review changes").click()
+    await expect(notice(page)).to_contain_text("You both changed amount")
+    await button(page, "Review changes").click()
+    await button(page, "Approve with these changes").click()
+    await expect(notice(page)).to_contain_text("Vote counted")
+    await page.goto(f"{path}/edit")
+    await expect(amount).to_have_value("7.0")
+    await expect(page.locator(".draft")).to_have_count(0)
+
+
+async def test_a_secret_in_a_new_row_is_not_kept_or_repeated(sayso, shop, visit):
+    class Host(BaseModel):
+        name: str
+        pin: SecretStr
+
+    @tool
+    def connect(hosts: list[Host]) -> None: ...
+
+    stack = await sayso(shop.agent(call("connect", hosts=[]), tools=[connect]))
+    _, path = await waiting(stack)
+    page = await visit(stack, f"{path}/edit")
+    await button(page, "Add an item to hosts").click()
+    await page.get_by_label("name").fill("vault")
+    await page.get_by_label("pin").fill("hunter2")
+    stored = await page.evaluate("JSON.stringify(sessionStorage)")
+    await stack.ledger.links.revoke("ana")
+    await button(page, "Review changes").click()
+    await expect(page.locator(".unsent p")).to_have_text(["vault"])
+    assert ("vault" in stored, "hunter2" in stored) == (True, False)
 
 
 async def test_a_second_approver_sees_the_change_first_and_its_words_marked(sayso, visit):

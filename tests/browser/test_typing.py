@@ -26,7 +26,9 @@ async def test_the_hint_stays_true_while_a_comment_is_typed(sayso, shop, visit):
     await expect(page.locator("main")).to_contain_text("so far by cy. Yours is the last vote")
 
 
-async def test_a_draft_undoes_no_colleagues_edit_and_strays_to_no_other_batch(sayso, shop, visit):
+async def test_a_draft_names_its_clash_with_an_edit_and_strays_to_no_other_batch(
+    sayso, shop, visit
+):
     stack = await sayso(shop.agent(REFUND), rules=[TWO])
     (request, path), (other, _) = await waiting(stack), await waiting(stack)
     page = await visit(stack, f"{path}/edit", "ben")
@@ -35,7 +37,8 @@ async def test_a_draft_undoes_no_colleagues_edit_and_strays_to_no_other_batch(sa
     await stack.approve(request, "cy", arguments={"order_id": "A1", "amount": 49})
     await page.goto(f"{path}/edit")
     await expect(page.get_by_label("order_id")).to_have_value("B2")
-    await expect(page.get_by_label("amount")).to_have_value("49.0")
+    await button(page, "Review changes").click()
+    await expect(notice(page)).to_contain_text("You both changed amount")
 
     await page.goto(f"/review?id={request['id']}")
     await page.get_by_label("Comment or reason").fill("Fraud")

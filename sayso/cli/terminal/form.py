@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from sayso.cli.terminal.printing import Printer
-from sayso.core.arguments.fields import ABSENT, Field, Part, Rows, Ticks
+from sayso.core.arguments.fields import ABSENT, Field, Part, Rows, Ticks, Variants
 from sayso.core.arguments.form_builder import Form
 from sayso.core.arguments.form_values import faults
 from sayso.core.base import JsonObject
@@ -46,18 +46,24 @@ class FormDialogue:
         return value
 
     async def _ask(self, part: Part) -> None:
-        if part.key:
+        if part.is_fixed:
+            return None
+        if part.key and not part.key.isdecimal():
             self._printer.write(self._printer.quote("", line_for(part, choices=False), "bold"))
         if isinstance(part, Field | Ticks):
             return await self._ask_one(part)
+        if isinstance(part, Variants):
+            await self._ask_one(part.chooser, part)
+            return await self._ask(part.chosen) if part.chosen else None
         if not isinstance(part, Rows):
             for member in part.inner:
                 await self._ask(member)
             return None
         thing = {"list": "an item", "map": "an entry", "object": "it"}[part.holds]
         for number, row in enumerate(part.rows, 1):
-            typed = await self._line(f"Keep number {number}? (n, or Enter to go through it) ")
-            row.is_kept = typed.strip().lower() not in ("n", "no")
+            if row.is_new or row.part.value is not ABSENT:
+                typed = await self._line(f"Keep number {number}? (n, or Enter to go through it) ")
+                row.is_kept = typed.strip().lower() not in ("n", "no")
             for each in row.parts if row.is_kept else ():
                 await self._ask(each)
         while not part.is_full:
@@ -68,13 +74,14 @@ class FormDialogue:
                 await self._ask(each)
         return None
 
-    async def _ask_one(self, part: Field | Ticks) -> None:
+    async def _ask_one(self, part: Field | Ticks, of: Part | None = None) -> None:
         options = _offered(part)
         for number, label in enumerate(options.values(), 1):
             self._printer.write(self._printer.quote(f"[{number}]", label))
         chosen = part.ticked if isinstance(part, Ticks) else {part.text} - {""}
         kept = ", ".join(label for text, label in options.items() if text in chosen)
-        prompt = visible((part.key or "value") + (f" (Enter keeps {kept})" if kept else "") + ": ")
+        name = "value" if part.key.isdecimal() else part.key or "value"
+        prompt = visible(name + (f" (Enter keeps {kept})" if kept else "") + ": ")
         text = part.text if isinstance(part, Field) and not options else ""
         while True:
             text = await self._line(prompt, text)
@@ -84,7 +91,7 @@ class FormDialogue:
                     part.ticked = {_chosen(options, each) for each in numbers if each != "0"}
                 elif isinstance(part, Field) and (text.strip() or not options):
                     part.text = _chosen(options, text) if options else text
-                self._check(part)
+                self._check(of or part)
             except Invalid as error:
                 self._printer.say(str(error), "red")
             else:
@@ -92,7 +99,8 @@ class FormDialogue:
 
     def _check(self, part: Part) -> None:
         value = self._form.read()
-        self._form.mark(faults(self._schema, value))
+        if not (isinstance(part, Variants) and part.chosen):  # Its fields have yet to be asked for.
+            self._form.mark(faults(self._schema, value))
         if part.fault:
             raise Invalid(part.fault)
 

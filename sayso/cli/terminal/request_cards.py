@@ -108,7 +108,7 @@ def request_card(printer: Printer, request: Request) -> list[str]:
     if request.form:
         lines += printer.quote("Form", outline(request.form))
     if revised and len(lines) - len(revised) > _SCREEN:  # It has scrolled out of sight by now.
-        lines += _revision(printer, request, request.revisions[-1])
+        lines += revised
     for rule in request.rules:
         lines += _rule(printer, request, rule)
     for moved in request.reassignments:

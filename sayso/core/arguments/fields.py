@@ -1,9 +1,10 @@
-"""The parts of a form: single fields, groups of them, lists of rows, and sets of tick boxes.
+"""The parts of a form: single fields, groups and variants of them, rows, and sets of tick boxes.
 
 Each part holds a value and what has been typed over it. Reading an untouched part gives its value
 back unparsed, so an edit changes only what was typed. `form_builder.py` chooses the parts.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -14,6 +15,7 @@ from sayso.core.arguments.canonical import KeyPath
 from sayso.core.arguments.shapes import Shape
 from sayso.core.base import member_of
 from sayso.core.errors import Invalid
+from sayso.core.ids import same_json
 from sayso.core.json.exact import Number
 from sayso.core.masking.masks import MASK
 from sayso.core.wording.text import visible_json
@@ -29,6 +31,7 @@ _BOUNDS = {
     "minItems": "at least {}",
     "maxItems": "at most {}",
 }
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _FORMATS = {"duration": "a duration, such as PT90M", "uuid": "a UUID", "uri": "a URL"}
 
 Kind = Literal["text", "number", "choice", "boolean", "date", "time", "date-time", "json"]
@@ -72,6 +75,11 @@ class Part:
     @property
     def is_touched(self) -> bool:
         return any(part.is_touched for part in self.inner)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it holds the only value that it may, so that nobody need be asked for it."""
+        return "const" in self.shape.schema and same_json(self.value, self.shape.schema["const"])
 
     @property
     def is_faulty(self) -> bool:
@@ -149,7 +157,7 @@ class Field(Part):
         if self.kind in ("date", "time", "date-time"):
             return spellings.for_control(self.kind, value, self.zone) or ""
         if isinstance(value, str) and (self.kind == "text" or value == MASK):
-            return value
+            return value.replace("\r\n", "\n")
         return visible_json(value, 2 if self.kind == "json" else None)
 
     def _read(self, place: KeyPath) -> Any:
@@ -162,7 +170,11 @@ class Field(Part):
             return "" if may_be_blank and self.value is not ABSENT else self._without_value()
         match self.kind:
             case "text":  # A phone adds a space after each word that it completes.
+                has_crlf = isinstance(self.value, str) and "\r\n" in self.value
+                text = text.replace("\n", "\r\n") if has_crlf else text
                 return text if is_free_text else text.strip()
+            case "number" if self.shape.takes_text and not _PLAIN_NUMBER.fullmatch(text.strip()):
+                return text
             case "number":
                 return spellings.number(text, whole=schema.get("type") == "integer")
             case "date":
@@ -216,6 +228,27 @@ class Group(Part):
         found = {part.key: part.read((*place, part.key)) for part in self.members}
         in_order = {**(self.value if isinstance(self.value, dict) else {}), **found}
         return {key: value for key, value in in_order.items() if value is not ABSENT}
+
+
+@dataclass(eq=False, kw_only=True)
+class Variants(Part):
+    """A new value of a union of objects: a choice of which one, and the fields of each."""
+
+    layout = "variants"
+    chooser: Field
+    """Its value is the index of a variant."""
+    variants: list[Part]
+
+    @property
+    def inner(self) -> list[Part]:
+        return [self.chooser, *self.variants]
+
+    @property
+    def chosen(self) -> Part | None:
+        return next((v for n, v in enumerate(self.variants) if str(n) == self.chooser.text), None)
+
+    def _read(self, place: KeyPath) -> Any:
+        return self.chosen.read(place) if self.chosen else self._without_value()
 
 
 @dataclass(eq=False)

@@ -7,19 +7,22 @@ from typing import Any, Literal, cast
 
 from sayso.core.arguments import spellings
 from sayso.core.arguments.canonical import dotted, parts_of
-from sayso.core.arguments.fields import ABSENT, Field, Group, Kind, Part, Row, Rows, Ticks
+from sayso.core.arguments.fields import ABSENT, Field, Group, Kind, Part, Row, Rows, Ticks, Variants
 from sayso.core.arguments.shapes import Shape
 from sayso.core.base import JsonObject, member_of
 from sayso.core.errors import Fault
 from sayso.core.ids import digest
 from sayso.core.json.exact import Number
 from sayso.core.masking.masks import MASK
-from sayso.core.wording.text import visible, visible_json
+from sayso.core.masking.secret_patterns import is_credential
+from sayso.core.masking.secret_schemas import is_secret
+from sayso.core.wording.text import listed, visible, visible_json
 
 _MOST_FIELDS = 6000
 """About how many fields a form has at most. A value that would need more is edited as JSON."""
 _MOST_IN_A_NEW_ROW = 200
 _MOST_NEW_ROWS = 1000
+_MOST_BLANK_ROWS = 10
 _DEEPEST = 8
 
 
@@ -105,7 +108,14 @@ class Form:
             if (ticks := _as_ticks(part)) is not None:
                 return ticks
             if _size(value, room) <= room:
-                return self._rows(part, "list", dict(enumerate([] if is_unset else value)), room)
+                least = min(member_of(shape.schema, "minItems", int), _MOST_BLANK_ROWS)
+                blanks = [ABSENT] * least * (required and not shape.nullable)
+                return self._rows(
+                    part, "list", dict(enumerate(blanks if is_unset else value)), room
+                )
+        branches = shape.branches if has_room and is_unset and not shape.type else []
+        if branches and all(each.properties for each in branches):
+            return self._variants(part, room)
         if has_room and shape.type == "object" and (is_unset or isinstance(value, dict)):
             members = {} if is_unset else value
             if not shape.properties:
@@ -117,11 +127,19 @@ class Form:
                 return self._rows(part, "object", {key: value}, room)
             elif len(shape.properties | members) <= room:
                 return Group(**part, members=self._members(name, shape, value, room))
+        # Pages never keep or repeat what is typed into a field with this ending.
+        has_mask = isinstance(value, str) and MASK in value
+        if has_mask or is_secret(shape.schema) or is_credential(key):
+            part["name"] += "-secret"
         return Field(**part, kind=self._kind(shape, value, is_unset), zone=self._zone)
 
     def _members(self, name: str, shape: Shape, value: Any, room: int) -> list[Part]:
         is_new = not isinstance(value, dict)
-        values = dict.fromkeys(shape.properties, ABSENT) | (shape.defaults if is_new else value)
+        if is_new:  # A member with only one possible value, such as a union's tag, starts with it.
+            members = {key: shape.member(key).schema for key in shape.properties}
+            value = {k: each["const"] for k, each in members.items() if "const" in each}
+            value |= shape.defaults
+        values = dict.fromkeys(shape.properties, ABSENT) | value
         return [
             self._part(
                 f"{name}-{digest(key)[:12]}",
@@ -135,6 +153,22 @@ class Form:
             )
             for (key, item), share in zip(values.items(), _shares(values, room), strict=True)
         ]
+
+    def _variants(self, part: dict[str, Any], room: int) -> Variants:
+        name, shape = part["name"], part["shape"]
+        branches, share = shape.branches, room // len(shape.branches)
+        variants = [
+            self._part(f"{name}-v{n}", "", "", branch, ABSENT, True, share)
+            for n, branch in enumerate(branches)
+        ]
+        titles = (
+            member_of(each.schema, "title", str) or listed(each.properties, "and")
+            for each in branches
+        )
+        choices = Shape.of({"oneOf": [{"const": n, "title": t} for n, t in enumerate(titles)]})
+        is_needed = part["required"] and not shape.nullable
+        chooser = self._part(f"{name}-v", "type", "", choices, ABSENT, is_needed, 1)
+        return Variants(**part, chooser=cast(Field, chooser), variants=variants)
 
     def _rows(
         self,
@@ -161,11 +195,8 @@ class Form:
             new.key = "value"
             return Row(new, True, cast(Field, key))
 
-        # A row's name depends on its content, so that a draft is never restored into another item.
         rows = [
-            self._part(
-                f"{name}-{digest([key, item])[:12]}", str(key), "", shape_of(key), item, True, share
-            )
+            self._part(f"{name}-{digest(key)[:12]}", str(key), "", shape_of(key), item, True, share)
             for (key, item), share in zip(items.items(), _shares(items, room), strict=True)
         ]
         return Rows(**part, holds=holds, rows=[Row(row, False) for row in rows], make_row=make_row)
@@ -179,14 +210,12 @@ class Form:
             is_unset or value == MASK or type(value) in (int, float, Number)
         ):
             return "number"
-        is_text = shape.type == "string" or (value is ABSENT and not (shape.type or shape.branches))
+        is_text = shape.type == "string" or (is_unset and not (shape.type or shape.branches))
         format = shape.schema.get("format")
         is_time = is_text and format in ("date", "time", "date-time")
         if is_time and (is_unset or spellings.for_control(str(format), value, self._zone)):
             return cast(Kind, format)
-        # Browsers rewrite carriage returns and NULs, so such text is edited with JSON's escapes.
-        is_safe = is_unset or (isinstance(value, str) and visible(value) == value)
-        return "text" if is_text and is_safe else "json"
+        return "text" if is_text and (is_unset or _survives_a_browser(value)) else "json"
 
 
 def _as_ticks(part: dict[str, Any]) -> Ticks | None:
@@ -196,6 +225,15 @@ def _as_ticks(part: dict[str, Any]) -> Ticks | None:
         return None
     ticks = Ticks(**part)
     return ticks if len(ticks.ticked & choices) == len(ticks.served) else None
+
+
+def _survives_a_browser(value: Any) -> bool:
+    """Tell whether text has one kind of line ending, and no character that must be spelt out."""
+    if not isinstance(value, str):
+        return False
+    lines = value.split("\r\n")
+    is_mixed = len(lines) > 1 and any("\n" in line for line in lines)
+    return not is_mixed and all(visible(line) == line for line in lines)
 
 
 def _size(value: Any, most: int) -> int:

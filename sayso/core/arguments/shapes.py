@@ -33,6 +33,8 @@ class Shape:
     root: JsonObject
     is_guess: bool = False
     """Whether the schema says nothing here, so that the type was taken from a value."""
+    takes_text: bool = False
+    """Whether this was narrowed from a union that also takes any text, as `int | str` does."""
 
     @classmethod
     def of(cls, schema: Any, root: JsonObject | None = None) -> Self:
@@ -128,10 +130,18 @@ class Shape:
         if not branches:
             members: JsonObject = {key: {} for key in value} if isinstance(value, dict) else {}
             guess = self.schema | {"type": own, "properties": members}
-            return replace(self, schema=guess, is_guess=True)
+            return replace(
+                self, schema=guess, is_guess=True, nullable=self.nullable or value is None
+            )
         fitting = [each for each in branches if each.type == own and each._has_tags_of(value)]
         best = max(fitting, key=lambda each: each._keys_shared_with(value), default=None)
-        return replace(self, schema=best.schema | _without_branches(self.schema)) if best else self
+        if best is None:
+            return self
+        # A `Decimal` is a number or a string too, but its string must be a number.
+        has_text = any(each.type == "string" for each in branches)
+        takes_text = has_text and best.schema.get("type") == "integer"
+        schema = best.schema | _without_branches(self.schema)
+        return replace(self, schema=schema, takes_text=takes_text)
 
     def _has_tags_of(self, value: Any) -> bool:
         members = value.items() if isinstance(value, dict) else ()

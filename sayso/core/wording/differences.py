@@ -1,10 +1,11 @@
 """Changes as reviewers read them, the same in the inbox, on a terminal, in Slack and in mail."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from typing import Any, NamedTuple
 
 from sayso.core.arguments.changes import Change, changes
@@ -13,6 +14,7 @@ from sayso.core.requests.revisions import Revision
 from sayso.core.wording.text import shorten, visible, visible_json
 
 _SHORT = 60
+_MOST_REMARKS, _MOST_NAMED = 3, 6
 _CONTEXT_TOKENS, _CONTEXT_CHARS = 10, 50
 # A token is a word, a run of spaces or one other character. An emoji sequence stays in one word,
 # and each Chinese or Japanese character is a token, since those scripts have no spaces.
@@ -37,17 +39,23 @@ class Difference:
     """One change to read: a line, and for a long text the passages that differ."""
 
     label: str
-    before: str = ""
+    before: Sequence[Piece] = ()
     """The old value as JSON, unless there was none or `passages` show it."""
-    after: str = ""
+    after: Sequence[Piece] = ()
     note: str = ""
     """Words that go before the values, such as "added"."""
     passages: Sequence[Passage] = ()
     item: str = ""
     """The start of the list's item that has the change, since an index alone says little."""
+    remarks: Sequence[str] = ()
+    """Name the characters of a change that the eye would miss, such as a look-alike letter."""
+
+    @property
+    def hints(self) -> list[str]:
+        return [*([f"in {self.item}"] if self.item else []), *self.remarks]
 
     def __str__(self) -> str:
-        values = " → ".join(filter(None, [self.before, self.after]))
+        values = " → ".join(plain("", side) for side in (self.before, self.after) if side)
         return " ".join(filter(None, [f"{self.label}:", self.note, values]))
 
 
@@ -57,7 +65,7 @@ def of_revision(revision: Revision, arguments: Any = None) -> list[Difference]:
     found = [*described(revision.changes, arguments), *described(of_facts)]
     if revision.preview_before != revision.preview_after:
         previews = revision.preview_before or "", revision.preview_after or ""
-        found.append(Difference("preview", passages=_passages(*previews)))
+        found.append(Difference("preview", passages=_passages(word_by_word(*previews))))
     return found
 
 
@@ -70,8 +78,7 @@ def described(made: Iterable[Change], arguments: Any = None) -> list[Difference]
 def lines_of(difference: Difference) -> Iterator[tuple[str, Sequence[Piece]]]:
     """Lay out a difference as lines of pieces, each with the sign "-", "+" or none."""
     yield "", [Piece(str(difference))]
-    if difference.item:
-        yield "", [Piece(f"  in {difference.item}")]
+    yield from (("", [Piece(f"  {hint}")]) for hint in difference.hints)
     for passage in difference.passages:
         for sign, pieces in zip("-+", passage, strict=True):
             yield from ((sign, line) for line in by_line(pieces))
@@ -126,19 +133,56 @@ def _of(change: Change, arguments: Any) -> Difference:
     if change.moved is not None:
         note = f"moved from position {change.moved}:"
         return Difference(label, note=f"{note} {shorten(visible_json(after), _SHORT)}")
-    if change.kind == "added":
-        return Difference(label, note="added", after=visible_json(after), item=item)
-    if change.kind == "removed" and after is None:
-        return Difference(label, note="removed", before=visible_json(before), item=item)
-    if change.kind == "removed":
-        note = "removed, so its default applies:"
-        return Difference(label, visible_json(before), visible_json(after), note, item=item)
     if change.is_masked:
         return Difference(label, note="a masked value was replaced", item=item)
-    is_text = isinstance(before, str) and isinstance(after, str)
-    if is_text and max(len(before), len(after)) > _SHORT:
-        return Difference(label, passages=_passages(before, after), item=item)
-    return Difference(label, visible_json(before), visible_json(after), item=item)
+    if isinstance(before, str) and isinstance(after, str) and change.kind == "changed":
+        parts = word_by_word(before, after)
+        remarks = [*islice(filter(None, (_remark(*p[:2]) for p in parts if p[2])), _MOST_REMARKS)]
+        if max(len(before), len(after)) > _SHORT:
+            return Difference(label, passages=_passages(parts), item=item, remarks=remarks)
+        was = _quoted([Piece(text, differs) for text, _, differs in parts])
+        now = _quoted([Piece(text, differs) for _, text, differs in parts])
+        return Difference(label, was, now, item=item, remarks=remarks)
+    old, new = [Piece(visible_json(before))], [Piece(visible_json(after))]
+    if change.kind == "added":
+        return Difference(label, (), new, "added", item=item)
+    if change.kind == "removed" and after is None:
+        return Difference(label, old, (), "removed", item=item)
+    note = "removed, so its default applies:" * (change.kind == "removed")
+    return Difference(label, old, new, note, item=item)
+
+
+def _quoted(pieces: list[Piece]) -> list[Piece]:
+    """Write a short text as JSON. If all of it differs, marking it would add nothing."""
+    escaped = (
+        Piece(visible_json(text)[1:-1], is_marked and len(pieces) > 1) for text, is_marked in pieces
+    )
+    return [Piece('"'), *(piece for piece in escaped if piece.text), Piece('"')]
+
+
+def _remark(old: str, new: str) -> str | None:
+    """Name a few characters that changed, if they are white space or could be look-alikes."""
+    start = _common(old, new)
+    end = _common(old[start:][::-1], new[start:][::-1])
+    gone, come = (text[start : len(text) - end] for text in (old, new))
+    both = gone + come
+    if len(both) > _MOST_NAMED or (both.isascii() and not both.isspace()):
+        return None
+    was, now = (" + ".join(map(_name, text)) for text in (gone, come))
+    return (
+        f"{was} became {now}"
+        if was and now
+        else f"{was or now} was {'removed' if was else 'added'}"
+    )
+
+
+def _common(one: str, other: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
+
+
+def _name(char: str) -> str:
+    controls = {"\n": "NEW LINE", "\r": "CARRIAGE RETURN", "\t": "TAB"}
+    return controls.get(char) or unicodedata.name(char, f"U+{ord(char):04X}")
 
 
 def _item_around(change: Change, arguments: Any) -> str:
@@ -155,9 +199,8 @@ def _item_around(change: Change, arguments: Any) -> str:
     return shorten(visible(", ".join(pairs)).replace("\n", "\\n"), _SHORT)
 
 
-def _passages(before: str, after: str) -> list[Passage]:
+def _passages(parts: list[tuple[str, str, bool]]) -> list[Passage]:
     """Mark the words that differ between two texts, and leave out what is far from them."""
-    parts = word_by_word(before, after)
     passages: list[tuple[list[Piece], list[Piece]]] = [([], [])]
 
     def write(old: str, new: str, differs: bool = False) -> None:

@@ -18,7 +18,7 @@ from sayso.core.wording.statements import Statement
 from sayso.core.wording.text import listed
 from sayso.services.refusals import out_of_date
 from sayso.web import decisions
-from sayso.web.forms import Draft, object_in
+from sayso.web.forms import Draft, object_in, page_of
 from sayso.web.pages.request import tool_of
 from sayso.web.places import Place
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
@@ -44,19 +44,24 @@ async def proceed(ctx: PageDep, id: str) -> Response:
     if (can := ctx.can(request)).edit:
         return await decisions.send_back(ctx, request, refusal, "/edit")
     refusal = refusal or (Conflict(can.why_not) if request.pending else out_of_date(request))
-    unsent = QueryParams(
-        unsent=(await _posted(ctx, request)).unsent(), comment=ctx.typed("comment")
-    )
+    draft = await _posted(ctx, request, decisions.revision_in(ctx))
+    unsent = QueryParams(unsent=draft.unsent(), comment=ctx.typed("comment"))
     return await decisions.send_back(ctx.with_form(unsent), request, refusal)
 
 
 @router.get("/requests/{id}/edit")
 async def show(ctx: PageDep, id: str) -> Response:
     request = await ctx.request(id)
-    if not ctx.can(request).edit or decisions.has_decided_since(ctx, request):
+    is_spent, restored = decisions.has_decided_since(ctx, request), ctx.query.get("draft", "")
+    if not ctx.can(request).edit or (is_spent and not restored):
         return redirect(Place.of(ctx).link(f"/requests/{id}"))
-    draft = await _posted(ctx, request)
-    revision = decisions.revision_in(ctx) if ctx.form else request.revision
+    if is_spent or ("typed" in ctx.query and not ctx.form):
+        ctx, restored = ctx.with_form(QueryParams()), ""
+    # A restored draft is shown on the revision that it was typed on, until it is next posted.
+    known = {str(number): number for number in range(1, request.revision + 1)}
+    latest = known.get(restored, request.revision)
+    revision = decisions.revision_in(ctx) if ctx.form else latest
+    draft = await _posted(ctx, request, revision)
     refusal = ctx.refusal or (await decisions.follow_up(ctx, id))[1]
 
     async def page(
@@ -64,18 +69,20 @@ async def show(ctx: PageDep, id: str) -> Response:
     ) -> Response:
         place = Place.of(ctx).at(request)
         values: JsonObject = {"request": request, "draft": draft, "revision": revision}
+        values["version"], values["page"] = page_of(ctx, revision)
         return await ctx.render(
             "edit.html", status, notice=notice, place=place, check=check, **values
         )
 
-    if revision != request.revision:
+    if revision != latest:
         typed = draft.read()
         # An unreadable edit stays on its old revision, and is merged once it has been corrected.
         if draft.is_faulty:
             return await page(Statement("refused", "This edit cannot be read", _MEND), 422)
-        both, clashes = merged(draft.original, typed, request.arguments or {})
-        as_json, revision = draft.json is not None, request.revision
-        draft = Draft(draft.schema, request.arguments or {}, draft.zone)
+        theirs = arguments_at(latest, request.arguments or {}, request.revisions)
+        both, clashes = merged(draft.original, typed, theirs)
+        as_json, revision = draft.json is not None, latest
+        draft = Draft(draft.schema, theirs, draft.zone)
         draft.show(both, as_json=as_json)
         return await page(_overtaken(clashes), 409)
     if refusal:
@@ -87,7 +94,10 @@ async def show(ctx: PageDep, id: str) -> Response:
     edited = draft.read() if ctx.typed("step") == "check" else None
     if draft.is_faulty:
         return await page(Statement("refused", "This edit cannot be read", _MEND), 422)
-    if edited is None:
+    if revision != request.revision:
+        advice = "Review your changes to join them with the new revision."
+        return await page(Statement("refused", "This request has changed since your draft", advice))
+    if edited is None or restored:
         return await page()
     if not (made := with_defaults(changes(draft.original, edited), draft.schema)):
         advice = "Change a value, or go back and approve it."
@@ -113,7 +123,7 @@ def _overtaken(clashes: list[str]) -> Statement:
     return Statement("refused", "This request changed. Look again", detail)
 
 
-async def _posted(ctx: PageContext, request: Request) -> Draft:
+async def _posted(ctx: PageContext, request: Request, revision: int) -> Draft:
     """Read the edit in progress, on the revision that it began from."""
     if request.erased_at:
         schema = None
@@ -123,6 +133,5 @@ async def _posted(ctx: PageContext, request: Request) -> Draft:
     else:
         # The subject holds real secrets. Nothing but the schema may be taken from it.
         schema = (await ctx.runtime.ledger.values.subject(request.subject)).parameters
-    revision = decisions.revision_in(ctx) if ctx.form else request.revision
     original = arguments_at(revision, request.arguments or {}, request.revisions)
     return Draft.posted(ctx, schema, original)

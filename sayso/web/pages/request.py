@@ -19,7 +19,7 @@ from sayso.core.wording.statements import Statement
 from sayso.policy import bounds
 from sayso.services.refusals import out_of_date
 from sayso.web import decisions
-from sayso.web.forms import Draft
+from sayso.web.forms import Draft, page_of
 from sayso.web.places import Place
 from sayso.web.progress import movable_seats, progress
 from sayso.web.routing import PageContext, PageDep, page_router, redirect
@@ -86,6 +86,7 @@ async def show(ctx: PageDep, id: str) -> Response:
         rules=progress(request, ctx.runtime.config, ctx.runtime.roster, ctx.now),
         movable=movable_seats(request, ctx.person, ctx.runtime.roster, ctx.now),
         draft=draft,
+        draft_page=page_of(ctx, request.revision),
         tool=tool_of(ctx, request),
         steps=[step for step in steps if step.data.get("text", "") != request.last_words],
         history=await ledger.visible_events.for_viewer(

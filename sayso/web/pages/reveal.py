@@ -23,7 +23,7 @@ _TICKET_SECONDS = 60
 async def ask(ctx: PageDep, id: str) -> Response:
     request, revision = await ctx.request(id), decisions.revision_in(ctx, "reveal")
     ticket = await ctx.runtime.ledger.links.create(_purpose(id), {}, _TICKET_SECONDS)
-    # The ticket travels as a sent form, which only this sign-in can read.
+    # The ticket travels as a sent form, which only this person and browser can read.
     form = QueryParams(ticket=ticket, revision=str(revision))
     to = Place.of(ctx).link(f"/requests/{request.id}/reveal")
     return await ctx.with_form(form).send_back(None, to)

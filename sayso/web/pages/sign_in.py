@@ -15,7 +15,7 @@ from sayso.core.wording.text import shorten
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
-from sayso.web import cookies
+from sayso.web import cookies, sent_forms
 from sayso.web.rendering import render
 from sayso.web.routing import PageDep, checked_form, page_router, redirect, typed_in
 
@@ -114,7 +114,8 @@ async def from_provider(
 async def sign_out(ctx: PageDep) -> Response:
     response = redirect("/sign-in")
     await sign_in.end_session(ctx.runtime, ctx.secret)
-    cookies.put(ctx.runtime, response, "session", "", 0)
+    for name in ("session", sent_forms.COOKIE):
+        cookies.put(ctx.runtime, response, name, "", 0)
     return response
 
 

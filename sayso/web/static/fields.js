@@ -32,7 +32,11 @@
     }
   });
   for (const type of ["input", "restored"]) {
-    document.addEventListener(type, ({ target }) => target.matches("[data-rows]") && grow(target));
+    document.addEventListener(type, ({ target }) => {
+      if (target.matches("[data-rows]")) grow(target);
+      // A closed row shows the item as it was, so it must say that it has been changed.
+      for (let row = target; (row = row.parentElement.closest(".rows details")); ) row.classList.add("changed");
+    });
   }
   // A browser will not send a half-typed date, and can say so only if the field is in view.
   document.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);

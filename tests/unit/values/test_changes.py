@@ -132,8 +132,26 @@ def test_a_difference_tells_types_apart_and_shows_what_is_invisible():
         "a: 1 → true",
         'b: "500" → 500',
         'c\\n: "x" → "x\\u202e"',
+        "  RIGHT-TO-LEFT OVERRIDE was added",
         "gone: removed null",
     ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "line", "remark"),
+    [
+        ("rm /tmp/x", "rm / tmp/x", '"rm /tmp/x" → "rm /« »tmp/x"', "SPACE was added"),
+        (
+            "a@paypal.com",
+            "a@p\u0430ypal.com",
+            '"a@«paypal».com" → "a@«p\u0430ypal».com"',
+            "LATIN SMALL LETTER A became CYRILLIC SMALL LETTER A",
+        ),
+    ],
+)
+def test_a_change_that_the_eye_would_miss_is_marked_and_named(before, after, line, remark):
+    assert said({"a": before}, {"a": after}) == [f"a: {line}", f"  {remark}"]
+    assert said({"a": PROSE + before}, {"a": PROSE + after})[1] == f"  {remark}"
 
 
 def test_a_replaced_secret_is_a_change_that_shows_neither_value():

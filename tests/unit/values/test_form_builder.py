@@ -64,7 +64,7 @@ PARCEL = {"to": {"city": "Oslo", "floor": 3}, "weight": 1.5, "tries": 9, "note":
 
 
 def part(form, path):
-    found = form.root
+    found = getattr(form, "root", form)
     for step in path.split("."):
         inner = found.inner
         found = next((each for each in inner if each.key == step), None) or inner[int(step)]
@@ -105,9 +105,7 @@ def test_no_ordinary_type_is_typed_as_json():
     blank = Form(SCHEMA, ABSENT)
     for name in ("tags", "stops", "back", "labels"):
         part(blank, name).add()
-    assert [each.key for each in blank.root.walk() if getattr(each, "kind", "") == "json"] == [
-        "paid"
-    ]
+    assert [each.key for each in blank.root.walk() if getattr(each, "kind", "") == "json"] == []
     form = Form(SCHEMA, PARCEL | {"paid": {"kind": "bank", "due": "2027-01-31"}})
     kinds = {name: part(form, name).kind for name in ("price", "fragile", "leaves", "paid.0.due")}
     assert list(kinds.values()) == ["number", "boolean", "date-time", "date"]
@@ -148,6 +146,30 @@ def test_an_unticked_optional_object_is_null_and_an_entry_cannot_replace_another
     entry.key.text, entry.part.text = "a", "2"
     assert form.read()["back"] is None
     assert [each.fault for each in form.faulty] == ["Another entry has this name."]
+
+
+def test_a_new_value_of_a_union_is_chosen_and_then_filled_in():
+    form = Form(SCHEMA, PARCEL)
+    paid = part(form, "paid")
+    assert list(paid.chooser.options.values()) == ["Card", "Bank", "Not given"]
+    paid.chooser.text = "1"
+    form.read()
+    assert [each.key for each in form.faulty] == ["due"]
+    part(paid.chosen, "due").text = "2027-01-31"
+    assert form.read() == PARCEL | {"paid": {"kind": "bank", "due": "2027-01-31"}}
+
+
+def test_plain_text_is_taken_wherever_the_value_may_be_text():
+    schema = {"properties": {name: {"type": ["integer", "string"]} for name in "abc"}}
+    value = {"a": 5, "b": 5, "c": 5, "none": None, "mail": "Hi\r\nBye"}
+    texts = {"a": "abc", "b": "007", "c": "7", "none": "hello", "mail": "Hello\nBye"}
+    assert typed(value, texts, schema) == (texts | {"c": 7, "mail": "Hello\r\nBye"}, {})
+
+
+def test_a_required_tuple_starts_with_its_fields():
+    pair = {"type": "array", "prefixItems": [{"type": "string"}, {"type": "number"}], "minItems": 2}
+    schema = {"properties": {"pair": pair}, "required": ["pair"]}
+    assert typed(ABSENT, {"pair.0": "7", "pair.1": "7"}, schema) == ({"pair": ["7", 7]}, {})
 
 
 def test_without_a_schema_a_new_row_is_like_the_first():
