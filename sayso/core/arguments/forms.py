@@ -10,6 +10,7 @@ from sayso.core.base import JsonObject, faults_of, jsonable
 from sayso.core.errors import Fault, Invalid, TooLarge
 from sayso.core.json.exact import read_json
 from sayso.core.limits import MAX_FORM_BYTES, check_json
+from sayso.core.masking.secret_schemas import is_secret
 
 Form = type | JsonObject
 """A Pydantic model, a dataclass or a TypedDict, or a JSON Schema."""
@@ -76,6 +77,5 @@ def filled_in(form: type, answer: str) -> Any:
 
 def _asks_for_a_secret(schema: Any) -> bool:
     if isinstance(schema, dict):
-        secret = schema.get("format") == "password" or schema.get("writeOnly") is True
-        return secret or any(map(_asks_for_a_secret, schema.values()))
+        return is_secret(schema) or any(map(_asks_for_a_secret, schema.values()))
     return isinstance(schema, list) and any(map(_asks_for_a_secret, schema))
