@@ -21,7 +21,7 @@ from sayso.core.requests.state import Request as SaysoRequest
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.runtime.runtime import Runtime
 from sayso.services import sign_in
-from sayso.services.request_reads import get_request
+from sayso.services.request_reads import find_request, get_request
 from sayso.web import cookies, sent_forms
 from sayso.web.rendering import HEADERS, render
 from sayso.web.sent_forms import SentForm
@@ -55,6 +55,10 @@ class PageContext:
     """The viewer's time zone, which forms.js puts in a cookie. Without scripts it is UTC."""
 
     async def request(self, id: str) -> SaysoRequest:
+        return await find_request(self.runtime, self.person, id)
+
+    async def request_to_show(self, id: str) -> SaysoRequest:
+        """Read a request with its `guesses`, which can mean reading every call of its run."""
         return await get_request(self.runtime, self.person, id)
 
     def can(self, request: SaysoRequest) -> Permissions:

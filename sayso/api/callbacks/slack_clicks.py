@@ -164,7 +164,7 @@ class _Click:
         request = None
         with suppress(TimeoutError, Unavailable, NotFound):
             async with asyncio.timeout(_READ_SECONDS):
-                request = await request_reads.get_request(
+                request = await request_reads.find_request(
                     self._runtime, voter, self._target.request_id
                 )
         if request and (not request.pending or request.revision != self._target.revision):

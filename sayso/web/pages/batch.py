@@ -38,7 +38,7 @@ class Result:
 
 @router.get("/review")
 async def review(ctx: PageDep) -> Response:
-    requests = await _requests(ctx, ctx.query.getlist("id"))
+    requests = [await ctx.request_to_show(id) for id in _chosen(ctx.query.getlist("id"))]
     # `seen` has the revisions on the reader's screen, which a live update never swaps.
     seen = ctx.query.getlist("seen") or [f"{each.id} {each.revision}" for each in requests]
     rows = [(each, ctx.can(each), f"{each.id} {each.revision}" not in seen) for each in requests]
@@ -59,7 +59,7 @@ async def decide(ctx: PageDep) -> Response:
     if ctx.typed("action") not in _ACTIONS:
         raise Invalid("The form names no action. Open the page again.")
     action, field = _ACTIONS[ctx.typed("action")]
-    ids = [request.id for request in await _requests(ctx, ctx.form.getlist("id"))]
+    ids = [(await ctx.request(id)).id for id in _chosen(ctx.form.getlist("id"))]
     if not ids:
         to = Place.of(ctx).link("/review", id=ctx.query.getlist("id"))
         return await ctx.send_back(Invalid("Nothing was ticked."), to)
@@ -85,7 +85,7 @@ async def decide(ctx: PageDep) -> Response:
 async def results(ctx: PageDep) -> Response:
     if not (sent := decisions.sent_id(ctx, "batch")):
         return redirect("/?status=settled")
-    requests = await _requests(ctx, ctx.query.getlist("id"))
+    requests = [await ctx.request_to_show(id) for id in _chosen(ctx.query.getlist("id"))]
     rows = [await _result(ctx, request, sent) for request in requests]
     rows.sort(key=lambda row: _EXCEPTIONS_FIRST.index(row.statement.kind))
     tally = Counter(row.label for row in rows)
@@ -125,10 +125,10 @@ def _label(decided: Decided) -> str:
     return statements.CALL_LABELS.get(call or "", request.status).lower()
 
 
-async def _requests(ctx: PageContext, ids: Iterable[str]) -> list[Request]:
-    chosen = dict.fromkeys(ids)
+def _chosen(ids: Iterable[str]) -> list[str]:
+    chosen = list(dict.fromkeys(ids))
     if len(chosen) > MOST_TICKED:
         raise TooLarge(
             f"{len(chosen)} requests are selected, and the limit is {MOST_TICKED} at once."
         )
-    return [await ctx.request(id) for id in chosen]
+    return chosen

@@ -51,7 +51,7 @@ async def proceed(ctx: PageDep, id: str) -> Response:
 
 @router.get("/requests/{id}/edit")
 async def show(ctx: PageDep, id: str) -> Response:
-    request = await ctx.request(id)
+    request = await ctx.request_to_show(id)
     is_spent, restored = decisions.has_decided_since(ctx, request), ctx.query.get("draft", "")
     if not ctx.can(request).edit or (is_spent and not restored):
         return redirect(Place.of(ctx).link(f"/requests/{id}"))

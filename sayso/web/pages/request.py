@@ -49,7 +49,7 @@ async def decide(ctx: PageDep, id: str) -> Response:
 async def show(ctx: PageDep, id: str) -> Response:
     # The decision is looked up first, so that the page is never older than its notice.
     notice, refusal = await decisions.follow_up(ctx, id)
-    request = await ctx.request(id)
+    request = await ctx.request_to_show(id)
     place, here = Place.of(ctx).at(request), f"/requests/{id}"
     if decisions.has_decided_since(ctx, request):
         return redirect(place.link(here))
