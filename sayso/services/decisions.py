@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sayso.core.errors import Conflict, Forbidden, NotFound, Unavailable
+from sayso.core.errors import Conflict, NotFound, Unavailable
 from sayso.core.limits import CALL_SECONDS
 from sayso.core.people.principals import Principal
 from sayso.core.requests import machine
@@ -16,7 +16,7 @@ from sayso.core.wording import statements
 from sayso.core.wording.statements import Statement
 from sayso.runtime import deciding
 from sayso.runtime.runtime import Runtime
-from sayso.services.refusals import error_of
+from sayso.services.refusals import error_of, forbidden
 from sayso.services.request_reads import await_call
 from sayso.services.starts import note_if_no_worker
 
@@ -65,9 +65,7 @@ async def decide(
     sent, judged = await deciding.commit(runtime, request_id, voter, body, via)
     receipt, read = judged.receipt, partial(_read, runtime, request_id, voter, sent.id)
     if receipt.refusal and receipt.refusal.code == "ineligible":
-        is_seen = await runtime.ledger.requests.get(request_id, voter)
-        unseen = f"{voter.name} is not an approver of this request."
-        raise Forbidden(receipt.refusal.message if is_seen else unseen, code="ineligible")
+        raise await forbidden(runtime, request_id, voter, receipt.refusal)
     if receipt.fingerprint != sent.fingerprint:
         raise DecisionIdTaken(f"{voter.name} has used the id {sent.id!r} for another decision.")
     await runtime.courier.flush(judged.state.workflow_id)

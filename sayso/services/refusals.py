@@ -2,10 +2,12 @@
 
 from sayso.core.base import JsonObject
 from sayso.core.errors import Conflict, Fault, Forbidden, Invalid, NotFound, SaysoError
+from sayso.core.people.principals import Principal
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Refusal
 from sayso.core.requests.state import Request
 from sayso.core.runs.withholding import without_notes
+from sayso.runtime.runtime import Runtime
 
 _ERRORS: dict[str, type[SaysoError]] = {
     "unknown": NotFound,
@@ -21,6 +23,15 @@ def error_of(refusal: Refusal, request: Request) -> SaysoError:
     return kind(
         without_notes(refusal.message), faults=faults, code=refusal.code, **state_of(request)
     )
+
+
+async def forbidden(
+    runtime: Runtime, request_id: str, voter: Principal, refusal: Refusal
+) -> Forbidden:
+    """Make the error for an `ineligible` voter. Only someone who sees the request is told why."""
+    is_seen = await runtime.ledger.requests.get(request_id, voter)
+    unseen = f"{voter.name} is not an approver of this request."
+    return Forbidden(refusal.message if is_seen else unseen, code="ineligible")
 
 
 def state_of(request: Request) -> JsonObject:

@@ -10,7 +10,7 @@ from sayso.core.requests.reveals import Reveal, Revelation
 from sayso.core.requests.state import Request, RequestState
 from sayso.runtime import deciding
 from sayso.runtime.runtime import Runtime
-from sayso.services.refusals import error_of
+from sayso.services.refusals import error_of, forbidden
 
 
 async def with_guesses(runtime: Runtime, viewer: Principal, request: Request) -> Request:
@@ -52,9 +52,7 @@ async def reveal(
         if not refusal:
             return Revelation(request_id=id, revision=revision, values=tuple(values))
     if refusal.code == "ineligible":
-        is_seen = await runtime.ledger.requests.get(id, person)
-        unseen = f"{person.name} is not an approver of this request."
-        raise Forbidden(refusal.message if is_seen else unseen, code="ineligible")
+        raise await forbidden(runtime, id, person, refusal)
     raise error_of(refusal, await runtime.ledger.requests.get(id) or request)
 
 

@@ -5,6 +5,7 @@ back unparsed, so an edit changes only what was typed. `form_builder.py` chooses
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -19,6 +20,7 @@ from sayso.core.ids import same_json
 from sayso.core.json.exact import Number
 from sayso.core.masking.masks import MASK
 from sayso.core.wording.text import visible_json
+from sayso.core.wording.values import title_of
 
 ABSENT: Any = object()
 NEEDED = "It needs a value."
@@ -38,7 +40,7 @@ Kind = Literal["text", "number", "choice", "boolean", "date", "time", "date-time
 
 
 @dataclass(eq=False, kw_only=True)
-class Part:
+class Part(ABC):
     layout: ClassVar[str]
     name: str
     """The name of its control, or the start of its controls' names."""
@@ -54,7 +56,7 @@ class Part:
 
     @property
     def heading(self) -> str:
-        return self.title or self.key.replace("_", " ").capitalize()
+        return title_of(self.key, {self.key: self.title})
 
     @property
     def hint(self) -> str:
@@ -99,8 +101,9 @@ class Part:
             self.fault = str(error)
             return ABSENT
 
+    @abstractmethod
     def _read(self, place: KeyPath) -> Any:
-        raise NotImplementedError
+        """Return the value as typed, or raise `Invalid`."""
 
     def _without_value(self) -> Any:
         """Say what an empty part stands for. A default is written out, so that people see it."""
