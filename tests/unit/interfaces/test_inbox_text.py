@@ -1,11 +1,13 @@
 """How the inbox draws a model's Markdown, Sayso's own messages, and rates."""
 
 import re
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from sayso.core.masking.masks import MASK
-from sayso.web.formatting import message, percent
+from sayso.web.formatting import ago, clock, message, percent
 from sayso.web.markdown import drawn
 
 
@@ -59,3 +61,13 @@ def test_backticks_in_a_message_become_code():
 )
 def test_a_rate_is_rounded_but_never_to_all_or_none(share, shown):
     assert percent(share) == shown
+
+
+def test_a_time_from_another_of_the_viewers_days_is_given_by_its_date():
+    now = datetime(2027, 1, 31, 21, 40, tzinfo=ZoneInfo("America/Los_Angeles"))
+    times = [now.astimezone(UTC) - timedelta(hours=hours) for hours in (21, 22, 47)]
+    assert [ago(at, now) or clock(at, now) for at in times] == [
+        "21h ago",
+        "30 Jan, 23:40 PST",
+        "29 Jan, 22:40 PST",
+    ]
