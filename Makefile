@@ -42,7 +42,7 @@ reference: .venv/.runtime ## Write docs/reference from the code
 	$(BIN)/python -m scripts.reference
 
 lock: .venv/.uv ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
-	$(COMPILE) --extra otel --group dev $(ARGS) -o requirements-dev.lock
+	$(COMPILE) --all-extras --group dev $(ARGS) -o requirements-dev.lock
 	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
 	echo uv | $(subst pyproject.toml,-,$(COMPILE)) $(ARGS) -o requirements-uv.lock
 
@@ -51,7 +51,7 @@ floors: programs ## Run the tests on the lowest versions that pyproject.toml all
 	$(UV) pip compile pyproject.toml --quiet --all-extras --resolution lowest-direct \
 		--python $(FLOORS) -o $(FLOORS)/lowest.txt
 	$(UV) pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/lowest.txt \
-		--group dev -e ".[otel]"
+		--group dev -e ".[langgraph,openai-agents,otel]"
 	$(FLOORS)/bin/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 programs: .venv/.dev

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.activities.assessment import for_reviewers, with_facts, with_preview
+from sayso.activities.call_tools import tool_of
 from sayso.agents.mcp.server import ServerDown
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools import form_classes
@@ -47,7 +48,7 @@ class Recheck:
         """
         job, seen = self._job, self._job.subject
         try:
-            tool = await self._agent.tool(self._call.server, self._call.tool, now=True)
+            tool = await tool_of(self._ledger, self._agent, job.call.row.id, self._call, now=True)
         except ServerDown as error:
             return outcomes.unreachable(str(error))
         if tool is None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from sayso.activities.assessment import assess, for_reviewers
 from sayso.activities.base import Activities, activity_named, workflow_id
+from sayso.activities.call_tools import tool_of
 from sayso.agents.mcp.server import ServerDown
 from sayso.agents.tools import form_classes
 from sayso.core.arguments import forms
@@ -66,7 +67,7 @@ class Review(Activities):
             if isinstance(body, Reply) and before.shown.form:
                 await self._check_form(before, body.text)
             elif isinstance(body, Approval) and body.arguments is not None:
-                after = await self._edited(before, body.arguments, seen.run_id is not None)
+                after = await self._edited(before, body.arguments, seen)
         except (Invalid, TooLarge) as error:
             hints = (_HINTS[fault.kind] for fault in error.faults if fault.kind in _HINTS)
             hint = next(hints, "") if isinstance(body, Approval) else ""
@@ -85,7 +86,7 @@ class Review(Activities):
             or machine.edit(state, decision, voter, ref, terms, roster)
         )
 
-    async def _edited(self, before: Subject, edited: JsonObject, in_run: bool) -> Subject:
+    async def _edited(self, before: Subject, edited: JsonObject, seen: RequestState) -> Subject:
         call = before.call
         assert call
         check_json(edited)
@@ -94,7 +95,7 @@ class Review(Activities):
             return before
         # Release 0.1.0 stored subjects without a key.
         before = before.but(key=self.ledger.values.digest_key)
-        if not in_run:  # An external tool is known only by the schema that its caller gave.
+        if not seen.run_id:  # An external tool is known only by the schema that its caller gave.
             schema = Schema(call.tool, before.parameters or {})
             if fault := schema.fault(edited, before=call.arguments):
                 raise Invalid.of(fault)
@@ -108,7 +109,7 @@ class Review(Activities):
             return await self._within_budget(after, None)
         agent = self.agent(call.agent)
         try:
-            tool = await agent.tool(call.server, call.tool)
+            tool = await tool_of(self.ledger, agent, seen.call_id, call)
         except ServerDown as error:
             raise Invalid(f"The edit could not be checked. {error}") from None
         if tool is None:

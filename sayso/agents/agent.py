@@ -9,7 +9,7 @@ from pydantic import Field
 from sayso.agents.lifespans import Lifespan
 from sayso.agents.mcp.server import MCPServer
 from sayso.agents.outputs import ANSWER_TOOL, OutputType
-from sayso.agents.tools.base import TOOL_NAME, ToolContext
+from sayso.agents.tools.base import TOOL_NAME, BaseTool, ToolContext
 from sayso.agents.tools.functions import Tool, ask_human
 from sayso.core.addresses import check_url
 from sayso.core.arguments.annotations import takes
@@ -212,13 +212,11 @@ def check_model(owner: str, model: Any, base_url: str | None, api_key: str | Non
             raise ConfigError(f"{owner}: `base_url` {error}.") from None
 
 
-def _split_tools(
-    owner: str, given: Iterable[Any]
-) -> tuple[dict[str, Tool[..., Any]], list[MCPServer]]:
+def _split_tools(owner: str, given: Iterable[Any]) -> tuple[dict[str, BaseTool], list[MCPServer]]:
     """Return the functions and sub-agents by name, and the MCP servers."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise ConfigError(f"{owner}: `tools` must be a list of functions.")
-    tools: dict[str, Tool[..., Any]] = {}
+    tools: dict[str, BaseTool] = {}
     servers: list[MCPServer] = []
     for each in given:
         if isinstance(each, MCPServer):

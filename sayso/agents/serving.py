@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.lifespans import entered
 from sayso.agents.mcp.server import MCPServer
@@ -133,6 +134,8 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
     servers = dict.fromkeys(server for agent in agents for server in agent.servers)
     connections = {server: _connect(server) for server in servers}
     for agent in agents:
+        if isinstance(agent, AdoptedAgent):
+            continue
         check_settings(agent)
         # Importing a provider's SDK stalls the loop, so do it before any heartbeat is due.
         try:
@@ -145,6 +148,8 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
             if agent.lifespan and agent.lifespan not in deps:
                 opening = entered(agent.name, agent.lifespan)
                 deps[agent.lifespan] = await stack.enter_async_context(opening)
+            if isinstance(agent, AdoptedAgent):
+                await stack.enter_async_context(agent.opened())
         for connection in connections.values():
             stack.push_async_callback(connection.close)
         ready = [

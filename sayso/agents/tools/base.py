@@ -1,6 +1,7 @@
 """What all tools have in common, whether a function, a sub-agent or an MCP server's tool."""
 
 import asyncio
+import copy
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from sayso.agents.user_code import invoke
 from sayso.core.arguments.rebuilding import Reading
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError, Invalid
+from sayso.core.runs.run import ToolInfo
 from sayso.core.wording.durations import parse_duration
 
 T = TypeVar("T")
@@ -104,6 +106,16 @@ class BaseTool(ABC):
 
     async def facts(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         return {}
+
+    def info(self) -> ToolInfo:
+        return ToolInfo(
+            name=self.name,
+            description=self.description,
+            parameters=copy.deepcopy(self.schema),
+            read_only=self.read_only,
+            requires_approval=self.requires_approval,
+            has_facts=self.has_facts,
+        )
 
     def validate(self, raw: JsonObject) -> JsonObject:
         """Return the canonical arguments, which policy and reviewers get, or raise `Invalid`."""

@@ -19,7 +19,6 @@ from sayso.core.arguments.rebuilding import Reading
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError, Invalid, TooLarge
 from sayso.core.limits import MAX_CHOICE_CHARS, MAX_CHOICES
-from sayso.core.runs.run import ToolInfo
 from sayso.core.wording.text import did_you_mean
 
 P = ParamSpec("P")
@@ -133,16 +132,6 @@ class Tool(BaseTool, Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
-
-    def info(self) -> ToolInfo:
-        return ToolInfo(
-            name=self.name,
-            description=self.description,
-            parameters=copy.deepcopy(self.schema),
-            read_only=self.read_only,
-            requires_approval=self.requires_approval,
-            has_facts=self.has_facts,
-        )
 
     def read(self, raw: JsonObject) -> Reading:
         return self.arguments.read(raw)

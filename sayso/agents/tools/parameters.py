@@ -118,13 +118,8 @@ class Arguments:
             if mask({name: field.get("default")}, self.secret, self.public)[1]:
                 del field["default"]
 
-    @property
-    def keys(self) -> list[str]:
-        """The keys that the schema names, at any depth."""
-        return list(dict.fromkeys(name for name, _ in _properties(self.schema)))
-
     def _named(self, owner: str, option: str, names: Collection[str]) -> set[str]:
-        known = {name: name for name in self.keys} | self._keys
+        known = {name: name for name in keys_of(self.schema)} | self._keys
         for name in names:
             if name not in known:
                 raise ConfigError(
@@ -233,6 +228,11 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict | list | tuple):
         for child in tree.values() if isinstance(tree, dict) else tree:
             yield from _nodes(child)
+
+
+def keys_of(schema: JsonObject) -> list[str]:
+    """List the keys that a schema names, at any depth."""
+    return list(dict.fromkeys(name for name, _ in _properties(schema)))
 
 
 def _properties(schema: JsonObject) -> list[tuple[str, JsonObject]]:

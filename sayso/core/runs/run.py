@@ -149,6 +149,8 @@ class AgentInfo(Record):
     tools: tuple[ToolInfo, ...] = ()
     servers: tuple[str, ...] = ()
     """Its MCP servers. Their tools are known only to a worker that has reached them."""
+    has_unlisted_tools: bool = False
+    """True for an adopted agent that finds more tools as it runs, such as an MCP server's."""
     sub_agents: tuple[str, ...] = ()
     startable: bool = True
     """False for an agent that is served only as a sub-agent."""

@@ -9,6 +9,7 @@ import typer
 from sayso.agents.agent import Agent, described, with_sub_agents
 from sayso.agents.loading import load_agents
 from sayso.agents.serving import list_mcp_tools
+from sayso.agents.tools.parameters import keys_of
 from sayso.cli.commands.setup.policy_explain import explain
 from sayso.cli.commands.setup.policy_simulate import simulate
 from sayso.cli.commands.setup.policy_suggest import suggest
@@ -89,7 +90,7 @@ def _masked(agents: Sequence[Agent], config: Config) -> list[str]:
             public = [*tool.public, *config.public_names(tool.name)]
             names = [
                 key if key in tool.secret else f"{key} (guessed)"
-                for key in tool.arguments.keys
+                for key in keys_of(tool.schema)
                 if mask({key: "x"}, tool.secret, public)[1]
             ]
             lines += [f"  {agent.name}: {tool.name}: {', '.join(names)}"] if names else []

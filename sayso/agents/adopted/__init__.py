@@ -1,0 +1,1 @@
+"""Agents that were written for another framework, and that `sayso.adopt` serves as they are."""
