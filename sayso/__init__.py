@@ -1,14 +1,16 @@
 """AI agents whose risky tool calls wait for a person.
 
-`Agent`, `tool` and `MCPServer` define an agent that Sayso runs. `Client` and `SyncClient` start
-runs, decide requests, and ask for approval on behalf of code that runs elsewhere. `sayso.testing`
-tests an agent, and `sayso.temporal` asks for approval from a workflow of your own.
+`Agent`, `tool` and `MCPServer` define an agent that Sayso runs, and `adopt` takes one that was
+written for another framework. `Client` and `SyncClient` start runs, decide requests, and ask for
+approval on behalf of code that runs elsewhere. `sayso.testing` tests an agent, and `sayso.temporal`
+asks for approval from a workflow of your own.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sayso.agents.adopted.agent import adopt as adopt
     from sayso.agents.agent import Agent as Agent
     from sayso.agents.mcp.server import MCPServer as MCPServer
     from sayso.agents.tools.functions import Ask as Ask
@@ -39,6 +41,7 @@ _HOMES = {
     "MCPServer": "sayso.agents.mcp.server",
     "ToolContext": "sayso.agents.tools.functions",
     "ToolResult": "sayso.agents.tools.functions",
+    "adopt": "sayso.agents.adopted.agent",
     "ask_human": "sayso.agents.tools.functions",
     "tool": "sayso.agents.tools.functions",
     "Client": "sayso.client",

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_ai.messages import ModelResponse
 
 from sayso.agents.models.replies import arguments_of
-from sayso.agents.outputs import ANSWER_TOOL, OutputType
+from sayso.agents.outputs import ANSWER_TOOL, TOO_EARLY, OutputType
 from sayso.agents.user_code import invoke
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.masking.masks import Masked, mask_value, scrub
@@ -17,9 +17,6 @@ from sayso.ledger.runs.turns import Feedback
 
 _CHECK_SECONDS = 30
 _NOT_PROSE = f"call {ANSWER_TOOL} if you have that tool, or else reply with the JSON alone"
-_TOO_EARLY = (
-    f"Not taken: call {ANSWER_TOOL} once and by itself, when the other calls have their results."
-)
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ async def judge(
     if calls and all(call.tool_name != ANSWER_TOOL for call in calls):
         return Answer()
     if len(calls) > 1:
-        return Answer(Feedback(text=_TOO_EARLY))
+        return Answer(Feedback(text=TOO_EARLY))
     try:
         given = arguments_of(calls[0]) if calls else well_formed(response.text or "")
         async with asyncio.timeout(_CHECK_SECONDS):

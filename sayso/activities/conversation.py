@@ -1,6 +1,7 @@
 """A run's conversation as Pydantic AI messages, built from stored turns and cached."""
 
 import base64
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,8 +25,10 @@ from sayso.agents.models.files import file_bytes, with_newest_files
 from sayso.agents.models.replies import arguments_of
 from sayso.agents.outputs import ANSWER_TOOL
 from sayso.agents.tools.base import TOOL_NAME
+from sayso.core.base import JsonObject
 from sayso.core.calls import outcomes
 from sayso.core.errors import Invalid
+from sayso.core.json.deltas import applied
 from sayso.core.json.exact import exact, fits_a_float, holds_number, replace_numbers, write_json
 from sayso.core.limits import MAX_CALLS_PER_TURN, check_shape
 from sayso.core.wording.text import well_formed
@@ -33,6 +36,7 @@ from sayso.ledger.runs.turns import Feedback, Observation, TurnEntry
 
 _KEPT_RUNS = 256
 _KEPT_CHARS = 32_000_000
+STATE_CHANGE = "sayso_state"
 TOO_MANY_CALLS = f"One turn may have at most {MAX_CALLS_PER_TURN} calls."
 
 
@@ -50,14 +54,18 @@ class Conversation:
     wrong_answers: int = 0
     epoch: int = 0
     """The run's epoch when these turns were read. See `Progress.epoch`."""
+    saved: JsonObject | None = None
+    """An adopted agent's state at the last turn. Each turn's reply holds how the state changed."""
 
     def followed_up(self) -> "Conversation":
         return replace(self, turns=0, wrong_answers=0)
 
     def plus(self, entries: Sequence[TurnEntry]) -> "Conversation":
-        messages, size = list(self.messages), self.size
+        messages, size, saved = list(self.messages), self.size, self.saved
         for entry in entries:
             new = ModelMessagesTypeAdapter.validate_json(entry.messages)
+            change = (new[-1].metadata or {}).pop(STATE_CHANGE, None)
+            saved = applied(saved, json.loads(change)) if change else None
             messages += new
             size += len(entry.messages)
             if file_bytes(new):  # Free the files that will not be sent to the model again.
@@ -71,6 +79,7 @@ class Conversation:
             entries[-1].feedback if entries else self.feedback,
             self.wrong_answers + sum(e.feedback.is_fault for e in entries if e.feedback),
             self.epoch,
+            saved,
         )
 
     def prompt(self, observations: Sequence[Observation], texts: Sequence[str]) -> ModelRequest:
@@ -97,6 +106,8 @@ def _content(told: Observation) -> str | list[str | BinaryContent]:
     if not isinstance(told, list):
         return "Outcome unknown: no result was recorded." if told is None else told
     text, *files = told
+    if "saved" in files[0]:
+        return str(text)
     decoded = ((base64.b64decode(file["base64"]), file["media_type"]) for file in files)
     return [text, *(BinaryContent(data, media_type=kind) for data, kind in decoded)]
 

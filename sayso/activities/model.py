@@ -5,15 +5,19 @@ import logging
 import time
 from typing import NoReturn
 
+from pydantic_ai.messages import ModelMessage, ModelResponse
 from temporalio.exceptions import ApplicationError
 
+from sayso.activities.adopted import AdoptedTurn
 from sayso.activities.base import Activities, expected_failure
 from sayso.activities.conversation import Conversation
 from sayso.activities.model_retries import Tries
 from sayso.activities.proposals import Reader, TurnReader
+from sayso.agents.adopted.agent import AdoptedAgent
 from sayso.agents.agent import Agent
 from sayso.agents.models.asking import ask_model
 from sayso.agents.models.failures import ModelFailure, UnusableReply
+from sayso.agents.serving import ServedAgent, Toolbox
 from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Erased, Unavailable
 from sayso.core.masking.masks import mask, scrub
@@ -50,31 +54,30 @@ class Model(Activities):
     ) -> tuple[Added | None, TurnEntry]:
         run_id, served = position.run_id, self.agent(position.agent)
         self._check_limits(served.agent, run, past)
-        prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
-
         above = tuple(ancestor.agent for ancestor in reversed(run.above))
         masked = MaskedSubject(
             agent=position.agent, context=mask(run.context)[0] or None, above=above
         )
         about = Subject(shown=masked, secrets=past.secrets, key=self.ledger.values.digest_key)
         about = about.with_secrets([*run.secrets, *last.edited_secrets])
-        box = await served.toolbox()
-        for clash in box.clashes:  # The server has changed its tools since the worker started.
-            log.warning("%s Until then the second is left out.", clash)
+        turn: TurnReader
         try:
-            told = await served.instructions(served.context(run_id, run.started_by, run.context))
-            told = "\n\n".join(filter(None, [told, *box.outages]))
-            with tracing.chat(served.agent, run_id) as span:
-                async with asyncio.timeout(_REPLY_SECONDS):
-                    messages = [*past.messages, prompt]
-                    response = await ask_model(served.agent, messages, told, box.tools)
-                tracing.note_reply(span, response)
+            async with asyncio.timeout(_REPLY_SECONDS):
+                if isinstance(served.agent, AdoptedAgent):
+                    turn = await AdoptedTurn.take(
+                        self.runtime, position, run, served, about, past, last
+                    )
+                    prompt, response = turn.messages(past, last)
+                else:
+                    prompt = past.prompt(last.results, [*last.unanswered, *run.unread.values()])
+                    box = await served.toolbox()
+                    response = await _ask(served, box, run_id, run, [*past.messages, prompt])
+                    turn = TurnReader(self.runtime, position, run, served, box.tools, about)
         except TimeoutError:
             raise ModelFailure(f"The model gave no reply in {_REPLY_SECONDS} s.", True) from None
         except ModelFailure as error:  # A provider's complaint may quote the conversation.
             error.args = (scrub(str(error), about.secrets),)
             raise
-        turn = TurnReader(self.runtime, position, run, served, box.tools, about)
         return await turn.record(past, prompt, response, reader)
 
     def _check_limits(self, agent: Agent, run: Progress, past: Conversation) -> None:
@@ -117,3 +120,16 @@ class Model(Activities):
         pause = tries.pause(retry_after)
         tries.record(seconds + pause, unusable=unusable)
         return expected_failure(message, (), wait=pause)
+
+
+async def _ask(
+    served: ServedAgent, box: Toolbox, run_id: str, run: Progress, messages: list[ModelMessage]
+) -> ModelResponse:
+    for clash in box.clashes:  # The server has changed its tools since the worker started.
+        log.warning("%s Until then the second is left out.", clash)
+    told = await served.instructions(served.context(run_id, run.started_by, run.context))
+    told = "\n\n".join(filter(None, [told, *box.outages]))
+    with tracing.chat(served.agent, run_id) as span:
+        response = await ask_model(served.agent, messages, told, box.tools)
+        tracing.note_reply(span, response)
+    return response

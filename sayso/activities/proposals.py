@@ -25,6 +25,7 @@ from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_CALLS_PER_TURN, TASK_CHARS
 from sayso.core.masking.masks import Masked, scrub
+from sayso.core.runs.run import Usage
 from sayso.core.runs.turns import PlannedCall, Turn, request_spec
 from sayso.core.wire.activity_payloads import Position
 from sayso.core.wording.text import did_you_mean, shorten, union, visible, well_formed
@@ -104,13 +105,25 @@ class TurnReader:
         await asyncio.gather(*(amend(n) for n, call in enumerate(calls) if call.id in over.by_call))
         return replace(new, turn=new.turn.but(calls=tuple(calls)), subjects=subjects)
 
+    def _tool(self, call: ToolCallPart) -> BaseTool | None:
+        return self.tools.get(call.tool_name)
+
+    def _usage(self, response: ModelResponse) -> Usage:
+        return usage_of(response)
+
+    async def _answer(self, response: ModelResponse, secrets: Sequence[str]) -> Answer | None:
+        """Judge the reply as a typed answer. Returns None if the agent answers in text."""
+        if (shape := self.served.agent.output) is None:
+            return None
+        return await judge(shape, response, secrets, self.runtime.config.public_names(ANSWER_TOOL))
+
     def _context(self) -> ToolContext:
         return self.served.context(self.position.run_id, self.run.started_by, self.run.context)
 
     async def _read(
         self, past: Conversation, prompt: ModelRequest, response: ModelResponse
     ) -> NewTurn:
-        shape, config = self.served.agent.output, self.runtime.config
+        shape = self.served.agent.output
         too_many = len(response.tool_calls) > MAX_CALLS_PER_TURN
         parts = [p for p in response.tool_calls if not (shape and p.tool_name == ANSWER_TOOL)]
         read = await asyncio.gather(*map(self._proposal, [] if too_many else parts))
@@ -131,8 +144,8 @@ class TurnReader:
             refused = f"[{len(response.tool_calls)} calls were refused. {TOO_MANY_CALLS}]"
             text = f"{said}\n{refused}".strip()
             said = await _sparing_the_loop(len(text), partial(scrub, text, ()))
-        elif shape:
-            answer = await judge(shape, response, secrets, config.public_names(ANSWER_TOOL))
+        elif typed := await self._answer(response, secrets):
+            answer = typed
             said = said if response.tool_calls else answer.output or said
         output = answer.output
         turn = Turn(calls=tuple(calls), final=output is not None, said=shorten(said, 300))
@@ -142,7 +155,7 @@ class TurnReader:
         entry = TurnEntry(stored, new_secrets, answer.feedback)
         outcome = answer.fault, output, answer.result
         return NewTurn(
-            turn, entry, usage_of(response), said, subjects, [*self.run.unread], *outcome
+            turn, entry, self._usage(response), said, subjects, [*self.run.unread], *outcome
         )
 
     def _planned(
@@ -169,7 +182,7 @@ class TurnReader:
         return str(getattr((past.messages[0] if past.messages else prompt).parts[0], "content", ""))
 
     async def _proposal(self, part: ToolCallPart) -> _Proposal:
-        name, tool = visible(part.tool_name[:100]), self.tools.get(part.tool_name)
+        name, tool = visible(part.tool_name[:100]), self._tool(part)
         if tool:
             about = self.about.but(shown=self.about.shown.but(tool=tool.name, server=tool.server))
         else:

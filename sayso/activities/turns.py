@@ -12,6 +12,7 @@ from temporalio import activity
 
 from sayso.activities.base import Activities, activity_named
 from sayso.activities.conversation import Conversation, conversation_cache
+from sayso.activities.live_session import live_session
 from sayso.activities.model import Model
 from sayso.activities.model_retries import Tries
 from sayso.activities.starting import Starting
@@ -56,7 +57,8 @@ class Turns(Activities):
         # The cache entry is put back only on success, so a retry reads the ledger afresh.
         past = self._conversations.pop(run_id, None)
         run = await self._begin(input, past)
-        taken, past = await self._take_turns(input, run, past)
+        async with live_session():
+            taken, past = await self._take_turns(input, run, past)
         if past:
             self._conversations[run_id] = past
         await self.show_to_deputies(*(call.step for call in taken.calls))

@@ -19,7 +19,9 @@ Lifespan = Callable[[], AbstractAsyncContextManager[Any] | AsyncIterator[Any]]
 
 
 @asynccontextmanager
-async def entered(agent: str, lifespan: Lifespan) -> AsyncIterator[Any]:
+async def entered(
+    agent: str, lifespan: Lifespan, what: str = "its `lifespan`"
+) -> AsyncIterator[Any]:
     """Enter a lifespan, and yield its value. Raises `ConfigError` if it fails to start.
 
     The lifespan is entered and left in a single task on the event loop of async tools, because a
@@ -48,7 +50,7 @@ async def entered(agent: str, lifespan: Lifespan) -> AsyncIterator[Any]:
         raise
     if holder.done():
         cause = scrub(describe(holder.exception() or RuntimeError("it ended at once")), ())
-        raise ConfigError(f"Agent {agent!r}: its `lifespan` failed. {cause}")
+        raise ConfigError(f"Agent {agent!r}: {what} failed. {cause}")
     try:
         yield yielded.result()
     finally:

@@ -17,6 +17,9 @@ from sayso.core.limits import check_json
 # These are the names that Pydantic AI uses, so models are familiar with them.
 ANSWER_TOOL = "final_result"
 _WRAPPER = "response"
+TOO_EARLY = (
+    "Not taken: give your answer once and by itself, when the other calls have their results."
+)
 _FENCE = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
 
 

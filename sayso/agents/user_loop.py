@@ -13,7 +13,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Awaitable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -27,6 +27,8 @@ The error is passed as a value, because futures treat some exceptions specially,
 `StopIteration` and `CancelledError`.
 """
 
+MOST_THREADS = 1000
+"""How many sync tools and nodes of adopted agents may run at once. Python's default is a few."""
 _WATCH_SECONDS = 0.25
 _WARN_SECONDS = 1
 _owner = ContextVar("owner", default="a callback")
@@ -38,6 +40,7 @@ class UserLoop:
     def __init__(self, name: str = "sayso-user-loop", *, watched: bool = True) -> None:
         self._loop = asyncio.new_event_loop()
         self._loop.set_task_factory(_owned_task)
+        self._loop.set_default_executor(ThreadPoolExecutor(MOST_THREADS))
         self._blocked: defaultdict[str, float] = defaultdict(float)
         """For how many seconds each owner's code has blocked the loop."""
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)

@@ -53,9 +53,9 @@ class Harness:
     Use it in a `with` block, or through the pytest fixture `sayso_harness`. Tools, MCP servers and
     Python deciders really run.
 
-    agent: an `Agent`, or a list of them.
-    model: replaces the first agent's model. A dict replaces several by agent name, including
-        sub-agents' models.
+    agent: an `Agent`, which may be adopted, or a list of them.
+    model: replaces the first agent's model, or every model inside an adopted agent. A dict
+        replaces several by agent name, including sub-agents' models.
     deps: given to tools as `ctx.deps`. No agent's `lifespan` is then entered.
     config: a path, or the contents of sayso.yaml as a dict. By default SAYSO_CONFIG, or else the
         sayso.yaml in the working folder.

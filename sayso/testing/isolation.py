@@ -1,6 +1,7 @@
 """A user's config and agents, with stand-ins for the outside services that they name."""
 
 import copy
+import importlib
 import sys
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,8 @@ from typing import Any
 
 from pydantic_ai.models import Model
 
+from sayso.agents.adopted.agent import AdoptedAgent
+from sayso.agents.models.asking import resolve_model
 from sayso.agents.agent import Agent, SubAgent, check_model, with_sub_agents
 from sayso.channels.base import Channel, Message
 from sayso.config import Config, config_from
@@ -153,6 +156,10 @@ def with_stand_ins(
         check_model(f"Agent {name!r}", model, None, None)
         agent = copies[name]
         agent.model, agent.base_url, agent._api_key, agent._resolved = model, None, None, None
+        if isinstance(agent, AdoptedAgent):
+            module = importlib.import_module(f"sayso.testing.stand_ins.{agent.kind}")
+            agent.framework = copy.copy(agent.framework)
+            agent.framework.stand_in = module.stand_in(resolve_model(model))
     for agent in copies.values():
         agent.lifespan = agent.lifespan if deps is None else given
         agent.tools = agent.tools | {

@@ -18,6 +18,7 @@ CONTEXT_FULL = (
 _PERMANENT = (exceptions.ModelQuotaExceededError, exceptions.ModelRequestRejectedError)
 _UNUSABLE = (exceptions.ModelEmptyResponseError, exceptions.ModelInvalidResponseError)
 _RETRYABLE_STATUSES = (408, 409, 425, 429)
+_OUTAGES = ("ConnectionError", "TimeoutError", "TransportError")
 _ABOUT_FILES = re.compile(r"\b(image|multi-?modal|pdf|file_data)", re.IGNORECASE)
 
 
@@ -76,9 +77,11 @@ def _causes(error: Exception) -> list[Exception]:
 def _is_transient(error: Exception) -> bool:
     if isinstance(error, _PERMANENT):
         return False
-    if isinstance(error, exceptions.ModelHTTPError):
-        return error.status_code >= 500 or error.status_code in _RETRYABLE_STATUSES
-    return isinstance(error, exceptions.ModelAPIError | ConnectionError | TimeoutError)
+    if isinstance(status := getattr(error, "status_code", None), int):
+        return status >= 500 or status in _RETRYABLE_STATUSES
+    # An adopted agent raises its own SDK's errors, and those SDKs may not be installed.
+    is_outage = any(kind.__name__.endswith(_OUTAGES) for kind in type(error).__mro__)
+    return is_outage or isinstance(error, exceptions.ModelAPIError)
 
 
 def _is_about_files(error: Exception) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,6 +24,13 @@ _READING_LARGE = threading.Lock()
 _LONGEST_WAIT_SECONDS = 60  # The lock's holder may be stuck in a generator that hangs.
 
 
+@dataclass(frozen=True)
+class SavedResult(ToolResult):
+    """The result of an adopted agent's tool. `saved` is what its framework restores it from."""
+
+    saved: str = ""
+
+
 def result_of(returned: Any, subject: Subject) -> Result:
     """Turn what a tool returned into a result. It never raises, since the effect has happened."""
     given = returned if isinstance(returned, ToolResult) else ToolResult(returned)
@@ -40,7 +48,8 @@ def result_of(returned: Any, subject: Subject) -> Result:
         outcome = outcome.but(observation=f"{outcome.observation}\n{_TOO_LARGE}")
     for_people = _for_people(value if given.display is None else given.display, subject)
     output = {"result": value, "binary": binaries.recorded} if binaries.recorded else value
-    return Result(outcome, output, subject.scrub(for_people[:MAX_OBSERVATION_CHARS]), files)
+    saved = given.saved if isinstance(given, SavedResult) else None
+    return Result(outcome, output, subject.scrub(for_people[:MAX_OBSERVATION_CHARS]), files, saved)
 
 
 def _lock_for_large_result(stack: ExitStack) -> None:

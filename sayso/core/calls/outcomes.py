@@ -40,6 +40,10 @@ class Result:
     shown: Masked | None = None
     files: tuple[File, ...] = ()
     """Images and documents, which the model gets after the observation."""
+    saved: str | None = None
+    """For an adopted agent, what its framework restores its own form of the result from."""
+    is_whole: bool = False
+    """Whether `output` is all that an outside caller's tool returned, so a repeat may get it."""
 
 
 def invalid(fault: str) -> CallOutcome:
@@ -151,11 +155,15 @@ def as_edited(
     outcome: CallOutcome, arguments: MaskedJson | None, omitted: Sequence[str] = ()
 ) -> CallOutcome:
     """Add the edited arguments to an outcome, since the model's own message is never rewritten."""
+    return outcome.but(observation=f"{edit_note(arguments, omitted)}\n{outcome.observation}")
+
+
+def edit_note(arguments: MaskedJson | None, omitted: Sequence[str] = ()) -> str:
     used = _cut(write_json(arguments or {}, ensure_ascii=False))
     note = f"A reviewer edited this call. Its arguments became: {used}"
     if omitted:
         note += f"\nOf those, these were left unset: {_cut(', '.join(omitted))}"
-    return outcome.but(observation=f"{note}\n{outcome.observation}")
+    return note
 
 
 def _with_full_stop(sentence: str) -> str:

@@ -135,9 +135,13 @@ def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None
         budgets.give_back(tx, id)
     masked = result.shown if result else None
     masked = subject.scrub(outcome.observation) if masked is None else masked
+    unedited = outcome.observation
     if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
         outcome = outcomes.as_edited(outcome, subject.shown.arguments, subject.shown.omitted)
-    told = [outcome.observation, *result.files] if result and result.files else outcome.observation
+    more: list[Any] = list(result.files) if result else []
+    if result and result.saved:
+        more = [{"saved": result.saved, "note": outcome.observation.removesuffix(unedited).strip()}]
+    told = [outcome.observation, *more] if more else outcome.observation
     set_outcome(tx, row, outcome.status, observation=told, **result_columns(masked))
     if row.run_id:
         texts.add_call(tx, row.run_id, subject.shown, masked)

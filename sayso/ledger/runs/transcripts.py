@@ -86,7 +86,7 @@ def _taken(tx: Tx, run_id: str, step: int, secrets: set[str]) -> list[Message]:
     feedback = Feedback.model_validate_json(turn.feedback) if turn.feedback else None
     # For a typed answer, use the text stored with the turn. That text was masked field by field,
     # whereas `scrub` sees only flat text.
-    if feedback and not made:
+    if (feedback or not words) and not made:
         text = Turn.model_validate_json(turn.turn).said
     said = Message(role="assistant", text=text, run_id=run_id, calls=made)
     told = said.but(role="tool", calls=())

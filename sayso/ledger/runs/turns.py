@@ -41,14 +41,17 @@ _FROM_STEP = (
 )
 _TURN = sa.select(turns).where(turns.c.run_id == _RUN_ID, turns.c.step == _STEP)
 _RESULTS = (
-    sa.select(*calls_table.c["observation", "proposed", "subject", "status"])
+    sa.select(*calls_table.c["observation", "proposed", "subject", "status", "ended_at"])
     .where(calls_table.c.run_id == _RUN_ID, calls_table.c.step == _STEP)
     .order_by(calls_table.c.position)
 )
 
 
 Observation = str | list[Any] | None
-"""What the model is told of a call: text, or a list of text and files. None for an open call."""
+"""What the model is told of a call: text, or a list of text and files. None for an open call.
+
+For an adopted agent, the list has the text and then the result in its framework's own form.
+"""
 
 
 class Feedback(Record):
@@ -87,6 +90,17 @@ class Past:
     has_open_calls: bool = False
     first: int = 0
     """How many turns before `entries` were left out, because the caller has them cached."""
+    ended: list[Observation] = field(default_factory=list)
+    """The `results` of the calls that have ended, in the order that they did."""
+
+
+class AtCall(NamedTuple):
+    """A call's place in its turn, the turns up to that one, and that turn's `Past.ended`."""
+
+    run_id: str
+    position: int
+    entries: list[TurnEntry]
+    ended: list[Observation]
 
 
 @dataclass(frozen=True)
@@ -189,19 +203,28 @@ def _past(tx: Tx, run: Any, known: tuple[int, int], taken: int) -> Past:
     """
     run_id, (epoch, first) = run.id, known
     first = first if epoch == (run.lost_progress or 0) and first <= taken else 0
-    rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": first}).all() if first < taken else []
     before = tx.execute(_RESULTS, {"run_id": run_id, "step": taken - 1}).all() if taken else []
     edited = [values.subject(tx, row.subject) for row in before if row.subject != row.proposed]
-    entries = [
+    secrets = [secret for subject in edited for secret in subject.secrets]
+    is_open = any(row.status == "open" for row in before)
+    results, entries = [row.observation for row in before], _entries(tx, run_id, first, taken)
+    return Past(entries, results, secrets, [], is_open, first, _as_they_ended(before))
+
+
+def _entries(tx: Tx, run_id: str, first: int, taken: int) -> list[TurnEntry]:
+    rows = tx.execute(_FROM_STEP, {"run_id": run_id, "step": first}).all() if first < taken else []
+    return [
         TurnEntry(
             row.messages, row.secrets, row.feedback and Feedback.model_validate_json(row.feedback)
         )
         for row in rows
         if row.step < taken
     ]
-    secrets = [secret for subject in edited for secret in subject.secrets]
-    is_open = any(row.status == "open" for row in before)
-    return Past(entries, [row.observation for row in before], secrets, [], is_open, first)
+
+
+def _as_they_ended(rows: Sequence[Any]) -> list[Observation]:
+    ended = sorted((row for row in rows if row.ended_at), key=lambda row: row.ended_at)
+    return [row.observation for row in ended]
 
 
 class Turns(Store):
@@ -262,7 +285,20 @@ class Turns(Store):
             else:
                 unanswered.append(run.input)
             unanswered += [message.text for message in left_unread(tx, run.id, taken or 0)]
-        return Past(entries, last.results, last.edited_secrets, unanswered)
+        return Past(entries, last.results, last.edited_secrets, unanswered, ended=last.ended)
+
+    @reads
+    def at_call(self, tx: Tx, call_id: str) -> AtCall:
+        """Read a call's conversation, up to the turn that made the call."""
+        call = calls.read(tx, call_id)
+        assert call.run_id
+        entries = [
+            entry
+            for run, taken in chain(tx, call.run_id)
+            for entry in _entries(tx, run.id, 0, call.step + 1 if taken is None else taken)
+        ]
+        rows = tx.execute(_RESULTS, {"run_id": call.run_id, "step": call.step}).all()
+        return AtCall(call.run_id, call.position, entries, _as_they_ended(rows))
 
     @writes
     def add(

@@ -1,0 +1,138 @@
+"""An adopted agent's turn: running its framework to the next stop, and storing that as a turn."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.usage import RequestUsage
+
+from sayso.activities.answers import Answer
+from sayso.activities.conversation import STATE_CHANGE, Conversation
+from sayso.activities.live_session import live
+from sayso.activities.proposals import Reader, TurnReader
+from sayso.agents.adopted import contract
+from sayso.agents.adopted.agent import AdoptedAgent
+from sayso.agents.adopted.session import Session, Stop
+from sayso.agents.adopted.tools import StoppedTool
+from sayso.agents.models.failures import ModelFailure
+from sayso.agents.models.replies import usage_of
+from sayso.agents.models.usage import with_usage
+from sayso.agents.outputs import ANSWER_TOOL
+from sayso.agents.serving import ServedAgent
+from sayso.agents.tools.base import BaseTool
+from sayso.agents.user_code import invoke
+from sayso.core.base import JsonObject
+from sayso.core.calls.subjects import Subject
+from sayso.core.json.converting import Converter
+from sayso.core.json.deltas import delta
+from sayso.core.limits import MAX_BYTES
+from sayso.core.masking.masks import mask_value
+from sayso.core.runs.run import Usage
+from sayso.core.wire.activity_payloads import Position
+from sayso.ledger.runs.turns import Added, Observation, Past, Progress, TurnEntry
+from sayso.runtime.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class AdoptedTurn(TurnReader):
+    """A framework's stop, read as a model's reply. Its `tools` are keyed by their calls."""
+
+    stop: Stop
+
+    @classmethod
+    async def take(
+        cls,
+        runtime: Runtime,
+        position: Position,
+        run: Progress,
+        served: ServedAgent,
+        about: Subject,
+        past: Conversation,
+        last: Past,
+    ) -> Self:
+        """Give the framework the last turn's results and any messages, and await its next stop."""
+        agent, held = served.agent, live.get()
+        assert isinstance(agent, AdoptedAgent)
+        if past.messages and (past.saved or {}).get("framework") != agent.kind:
+            raise ModelFailure(
+                f"The conversation began before {agent.name} became this kind of agent, so it has "
+                "no state to go on from. Deploy the earlier agent, or start a new conversation.",
+                retryable=bool(run.step),
+            )
+        if not (held.session and held.next_step == run.step):
+            await held.close()
+            ctx = served.context(position.run_id, run.started_by, run.context)
+            held.session = Session(agent, ctx, past.saved, changes_in(last.ended))
+        held.next_step, keys = None, past.saved["calls"] if past.saved else ()
+        texts = (str(getattr(part, "content", "")) for part in past.prompt(last.results, ()).parts)
+        results = last.results or [None] * len(keys)  # A turn with too many calls stores none.
+        answers = dict(zip(keys, map(_answer, texts, results), strict=True))
+        stop = await held.session.advance(answers, [*last.unanswered, *run.unread.values()])
+        tools: dict[str, BaseTool] = {
+            f"call_{len(past.messages)}_{place}": StoppedTool(held.session, call)
+            for place, call in enumerate(stop.calls)
+        }
+        run = run if stop.heard else replace(run, unread={})
+        return cls(runtime, position, run, served, tools, about, stop)
+
+    def messages(self, past: Conversation, last: Past) -> tuple[ModelRequest, ModelResponse]:
+        """Write the turn as Sayso's own agents have theirs, for the transcript and the timeline."""
+        stop, said = self.stop, list(self.stop.said)
+        if not stop.calls:  # The answer is the output, whatever the model said on the way to it.
+            said = [stop.output] if isinstance(stop.output, str) else []
+        calls = (
+            ToolCallPart(call.tool.name, call.arguments, id)
+            for id, call in zip(self.tools, stop.calls, strict=True)
+        )
+        change = {STATE_CHANGE: json.dumps(delta(past.saved, stop.saved))}
+        used = RequestUsage(**stop.usage.model_dump(exclude={"requests"}))
+        response = ModelResponse([*map(TextPart, said), *calls], usage=used, metadata=change)
+        prompt = past.prompt(last.results, [*last.unanswered, *self.run.unread.values()])
+        if stop.usage.requests:
+            response = with_usage(response, [*past.messages, prompt], ModelRequestParameters())
+        return prompt, response
+
+    async def record(
+        self, past: Conversation, prompt: ModelRequest, response: ModelResponse, reader: Reader
+    ) -> tuple[Added | None, TurnEntry]:
+        added, entry = await super().record(past, prompt, response, reader)
+        if added and self.stop.calls:
+            held = live.get()
+            held.next_step = self.run.step + 1
+            held.tools = dict(zip((c.id for c in added.calls), self.tools.values(), strict=False))
+        return added, entry
+
+    def _tool(self, call: ToolCallPart) -> BaseTool | None:
+        return self.tools[call.tool_call_id]
+
+    def _usage(self, response: ModelResponse) -> Usage:
+        return usage_of(response).but(requests=self.stop.usage.requests)
+
+    async def _answer(self, response: ModelResponse, secrets: Sequence[str]) -> Answer | None:
+        output = self.stop.output
+        if self.stop.calls or isinstance(output, str):
+            return None
+        converter = Converter(MAX_BYTES)
+        value = await invoke(f"the output of {self.position.agent}", converter.convert, output)
+        if converter.is_cut:
+            raise ModelFailure(f"The agent's output is over the limit of {MAX_BYTES >> 20} MiB.")
+        result, text = mask_value(value, secrets, self.runtime.config.public_names(ANSWER_TOOL))
+        return Answer(result=result, output=text)
+
+
+def changes_in(results: Sequence[Observation]) -> list[JsonObject]:
+    """List how the calls with these results changed the agent's `deps`."""
+    return [saved["deps"] for result in results if (saved := _saved(result))]
+
+
+def _saved(result: Observation) -> Any:
+    return json.loads(result[-1]["saved"]) if isinstance(result, list) else None
+
+
+def _answer(text: str, result: Observation) -> contract.Answer:
+    if not isinstance(result, list):
+        return contract.Answer(text)
+    return contract.Answer(text, True, _saved(result)["result"], result[-1]["note"])

@@ -1,0 +1,36 @@
+"""The session of an adopted agent that one `take_turns` activity keeps open between turns."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from sayso.agents.adopted.session import Session
+from sayso.agents.tools.base import BaseTool
+
+
+@dataclass
+class Live:
+    session: Session | None = None
+    next_step: int | None = None
+    """The turn that the session can take. None until the ledger has stored its last stop."""
+    tools: dict[str, BaseTool] = field(default_factory=dict)
+    """The tools of the calls that it has stopped at, by the calls' ids."""
+
+    async def close(self) -> None:
+        session, self.session, self.next_step, self.tools = self.session, None, None, {}
+        if session:
+            await session.close()
+
+
+live: ContextVar[Live] = ContextVar("live")
+
+
+@asynccontextmanager
+async def live_session() -> AsyncIterator[None]:
+    """Let turns and reads share a session. Nothing of it outlasts the activity."""
+    live.set(held := Live())
+    try:
+        yield
+    finally:
+        await held.close()

@@ -1,0 +1,343 @@
+"""The OpenAI Agents SDK. Every tool needs approval, so the SDK stops at it with a `RunState`.
+
+The SDK is then given each answer as an approval or a rejection. An approved tool is a copy that
+only returns the stored result. Handoffs and agents that are tools get their tools the same way.
+"""
+
+import copy
+import inspect
+import json
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import agents
+from agents import (
+    Agent,
+    FunctionTool,
+    Handoff,
+    ItemHelpers,
+    RunConfig,
+    RunContextWrapper,
+    RunHooks,
+    Runner,
+    RunState,
+    ToolApprovalItem,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrailData,
+)
+from agents.function_schema import function_schema
+from agents.run_config import ToolExecutionConfig
+from agents.tool import (
+    default_tool_error_function,
+    invoke_function_tool,
+    resolve_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
+from agents.tool_context import ToolContext
+from pydantic import BaseModel
+
+from sayso.agents.adopted.contract import (
+    Answer,
+    Approved,
+    Ended,
+    Framework,
+    FrameworkTool,
+    Returned,
+    hidden_agent,
+    run_by_provider,
+)
+from sayso.agents.adopted.mentions import mentioned
+from sayso.agents.adopted.session import Session, executing, hook
+from sayso.agents.tools.base import ToolFailed
+from sayso.core.base import JsonObject
+from sayso.core.json.exact import write_json
+from sayso.core.runs.run import Usage
+
+_BY_PROVIDER = (
+    *(agents.WebSearchTool, agents.FileSearchTool, agents.CodeInterpreterTool),
+    *(agents.HostedMCPTool, agents.ImageGenerationTool),
+)
+_MODELS: WeakKeyDictionary[Any, type[BaseModel]] = WeakKeyDictionary()
+
+
+class Adopted(Framework):
+    def __init__(self, agent: Any, read_only: Collection[str]) -> None:
+        super().__init__(agent, read_only)
+        self.model = str(getattr(agent.model, "model", agent.model or self.model))
+        self._agents: list[Agent[Any]] = []
+        self._examine(agent)
+
+    def _examine(self, agent: Agent[Any]) -> None:
+        if any(agent is known for known in self._agents):
+            return
+        self._agents.append(agent)
+        self.has_unlisted_tools |= bool(agent.mcp_servers)
+        if type(agent).get_all_tools is not Agent.get_all_tools or agent.prompt:
+            self.refusals.append(
+                f"The agent {agent.name!r} has a stored `prompt` or its own `get_all_tools`, which "
+                "can add tools that Sayso cannot gate. Use `instructions` and `tools`."
+            )
+        for tool in agent.tools:
+            if not isinstance(tool, FunctionTool):
+                self.refusals += filter(None, [_refusal(tool)])
+                continue
+            self.tools.append(_described(tool))
+            if tool._is_agent_tool:
+                self._examine(tool._agent_instance)
+            for other in mentioned(getattr(tool, "__wrapped__", tool.on_invoke_tool)):
+                if isinstance(other, Agent) and not tool._is_agent_tool and _has_tools(other):
+                    self.refusals.append(
+                        f"The tool {tool.name!r} runs the agent {other.name!r} itself, so Sayso "
+                        "cannot gate that agent's tools. Replace the tool with `as_tool()`."
+                    )
+        for handoff in agent.handoffs:
+            self._examine_handoff(handoff)
+
+    def _examine_handoff(self, handoff: Agent[Any] | Handoff[Any, Any]) -> None:
+        if isinstance(handoff, Agent):
+            return self._examine(handoff)
+        if not (target := handoff._agent_ref and handoff._agent_ref()):
+            return self.refusals.append(
+                f"The handoff {handoff.tool_name!r} chooses its agent as it runs, so a wait could "
+                "not be restored. Make it with `handoff(agent)`."
+            )
+        invoke: Any = handoff.on_invoke_handoff
+        if inspect.getclosurevars(invoke.args[0]).nonlocals["on_handoff"]:
+            self.check_callback(handoff.tool_name, f"The `on_handoff` of {handoff.tool_name!r}")
+        assert isinstance(target, Agent)
+        return self._examine(target)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for server in (each for agent in self._agents for each in agent.mcp_servers):
+                if getattr(server, "session", None) is None:
+                    await server.connect()  # type: ignore[no-untyped-call]
+                    stack.push_async_callback(server.cleanup)
+            yield
+
+    async def run(self, session: Session) -> Ended:
+        config = RunConfig(
+            model=self.stand_in,
+            tracing_disabled=bool(self.stand_in),
+            tool_not_found_behavior="return_error_to_model",
+            tool_execution=ToolExecutionConfig(pre_approval_tool_input_guardrails=True),
+        )
+        _run.set(run := _Run(session, config))
+        saved, context = session.state or {"items": []}, RunContextWrapper(session.deps.value)
+        state: RunState[Any] | None = None
+        if "stopped" in saved:
+            state = await RunState.from_json(self.agent, saved["stopped"], context_override=context)
+        while True:
+            if state is None:
+                # A follow-up goes to the agent that the conversation was last handed to.
+                agent = next((a for a in self._agents if a.name == saved.get("agent")), self.agent)
+                said = [{"role": "user", "content": text} for text in session.take_messages()]
+                started = {"context": session.deps.value, "input": [*saved["items"], *said]}
+            else:
+                await run.answer(state)
+                agent, started = self.agent, {"input": state}
+            result = await Runner.run(
+                agent, **started, max_turns=None, hooks=run, run_config=config
+            )
+            run.count(result.context_wrapper)
+            if not result.interruptions:
+                session.forget(lambda key: True)
+                items = json.loads(json.dumps(result.to_input_list()))
+                return Ended(result.final_output, {"items": items, "agent": result.last_agent.name})
+            state = result.to_state()
+            state._starting_agent = self.agent
+
+
+@dataclass
+class _Run(RunHooks[Any]):
+    """What one session knows about the SDK's run."""
+
+    session: Session
+    config: RunConfig
+    tools: dict[tuple[int, str], FunctionTool] = field(default_factory=dict)
+    """The user's own tools, by their agents' identities and their qualified names."""
+    counted: Usage = field(default_factory=Usage)
+
+    async def answer(self, state: RunState[Any]) -> None:
+        """Wait until each of the state's calls has its answer, and pass those on to the SDK."""
+        assert state._context
+        self.counted = _usage(state._context)
+        items = state.get_interruptions()
+        if None in [await self._answer(item, state._context) for item in items]:
+            saved = state.to_json(context_serializer=lambda context: {})
+            saved["context"]["context"] = None  # `deps` makes it again.
+            await self.session.stop({"stopped": json.loads(json.dumps(saved))})
+        for item in items:
+            answer = await self._answer(item, state._context)
+            assert answer
+            if answer.succeeded:
+                state.approve(item)
+            else:
+                state.reject(item, rejection_message=answer.text)
+                self.session.forget(_key(item.agent, item.call_id).__eq__)
+        try:
+            if self.session.messages:
+                state.add_input([{"role": "user", "content": t} for t in self.session.messages])
+                self.session.take_messages()
+        except agents.UserError:
+            pass  # These results may end the run. The messages then start it again.
+
+    async def _answer(self, item: ToolApprovalItem, context: RunContextWrapper[Any]) -> Any:
+        if (found := (id(item.agent), str(item.qualified_name))) not in self.tools:
+            await item.agent.get_all_tools(context)
+        if (tool := self.tools.get(found)) is None:
+            self.session.refuse(f"The agent {item.agent.name!r} has lost its tool {item.name}.")
+        run = partial(self._call, tool, item, context)
+        key = _key(item.agent, item.call_id)
+        return self.session.answer(key, _described(tool), item.arguments or "{}", run)
+
+    async def _call(
+        self, tool: FunctionTool, item: ToolApprovalItem, run: Any, approved: Approved
+    ) -> Returned:
+        arguments, raw = write_json(approved.json), item.raw_item
+        call: Any = raw.model_copy(update={"arguments": arguments})  # type: ignore[union-attr]
+        context = ToolContext.from_agent_context(
+            run, call.call_id, call, item.agent, run_config=self.config
+        )
+        for guardrail in tool.tool_input_guardrails or ():  # A reviewer may have edited the call.
+            behavior = (await guardrail.run(ToolInputGuardrailData(context, item.agent))).behavior
+            if behavior["type"] != "allow":
+                why = behavior.get("message") or f"The guardrail {guardrail.get_name()} stopped it."
+                raise ToolFailed(why)
+        word = resolve_function_tool_failure_error_function(tool)
+        raising = set_function_tool_failure_error_function(copy.copy(tool), None)
+        raising.timeout_behavior = "raise_exception"
+        try:
+            result = await invoke_function_tool(
+                function_tool=raising, context=context, arguments=arguments
+            )
+        except Exception as error:
+            if word in (None, default_tool_error_function):
+                raise
+            text = word(context, error)
+            raise ToolFailed(await text if inspect.isawaitable(text) else text) from None
+        return Returned(result, None if isinstance(result, str) else partial(_saved, result))
+
+    def count(self, context: RunContextWrapper[Any], text: str | None = None) -> None:
+        """Note the usage since the last count. The SDK's totals include agents that are tools."""
+        before, self.counted = self.counted, _usage(context)
+        more = {name: max(count - getattr(before, name), 0) for name, count in self.counted}
+        self.session.note_reply(text, Usage(**more))
+
+    async def on_llm_start(self, *about: Any, **more: Any) -> None:
+        self.session.asking_model()
+        self.session.forget(lambda key: True)
+
+    async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
+        self.count(
+            context, "\n\n".join(filter(None, map(ItemHelpers.extract_text, response.output)))
+        )
+
+
+_run: ContextVar[_Run] = ContextVar("run")
+
+
+@hook(Agent, "get_all_tools")
+async def _get_all_tools(session: Session, original: Any, agent: Agent[Any], context: Any) -> Any:
+    """Give the SDK a gated copy of each tool, whichever agent or MCP server it comes from."""
+    tools, run = [], _run.get(None)
+    for tool in await original(agent, context):
+        if outer := executing.get():
+            raise ToolFailed(hidden_agent(outer, tool.name))
+        if run is None:
+            session.refuse(f"Sayso cannot gate {tool.name!r}, which is another framework's tool.")
+        if isinstance(tool, FunctionTool):
+            run.tools[id(agent), tool.qualified_name] = tool
+            tool = _gated(session, agent, tool)
+        elif refusal := _refusal(tool):
+            session.refuse(refusal)
+        tools.append(tool)
+    return tools
+
+
+def _gated(session: Session, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
+    async def replay(context: ToolContext[Any], arguments: str) -> Any:
+        key = _key(agent, context.tool_call_id)
+        answer: Answer | None = session.answered(key)
+        if not (answer and answer.succeeded):
+            session.refuse(f"The SDK called {tool.name!r} without stopping, so it was not run.")
+        if tool._is_agent_tool:
+            result = await tool.on_invoke_tool(context, write_json(answer.saved))
+            return f"{answer.note}\n{result}" if answer.note and result else result
+        session.forget(key.__eq__)
+        return _result(answer)
+
+    async def guard(original: Any, data: ToolInputGuardrailData) -> Any:
+        # Once the tool has run, a guardrail's refusal would tell the model that it had not.
+        if session.answered(_key(agent, data.context.tool_call_id)):
+            return ToolGuardrailFunctionOutput.allow()
+        return await original.run(data)
+
+    gated = copy.copy(tool)
+    gated.on_invoke_tool, gated.needs_approval, gated.timeout_seconds = replay, True, None
+    gated.tool_input_guardrails = [
+        replace(each, guardrail_function=partial(guard, each), name=each.get_name())
+        for each in tool.tool_input_guardrails or ()
+    ]
+    return gated
+
+
+def _described(tool: FunctionTool) -> FrameworkTool:
+    validate = None
+    if function := getattr(tool, "__wrapped__", None):
+        if (model := _MODELS.get(function)) is None:
+            schema = function_schema(function, use_docstring_info=False, strict_json_schema=False)
+            model = _MODELS[function] = schema.params_pydantic_model
+        validate = partial(_validate, model)
+    about = tool.name, tool.description, tool.params_json_schema
+    return FrameworkTool(*about, validate, bool(tool.needs_approval), tool._is_agent_tool)
+
+
+def _validate(model: type[BaseModel], raw: JsonObject) -> BaseModel:
+    return model(**json.loads(write_json(raw)))
+
+
+def _refusal(tool: Any) -> str | None:
+    if isinstance(tool, agents.ToolSearchTool):  # It only finds function tools.
+        return None
+    if isinstance(tool, _BY_PROVIDER):
+        return run_by_provider(tool.name)
+    return (
+        f"The tool {tool.name!r} is a {type(tool).__name__}, whose calls Sayso cannot gate. "
+        "Replace it with a function tool."
+    )
+
+
+def _saved(result: Any) -> Any:
+    """Return a result as the SDK would send it: as text, or as a list of text and files."""
+    sent = ItemHelpers._convert_tool_output(result)
+    if isinstance(sent, str):
+        return sent
+    kinds = {"input_text": "text", "input_image": "image", "input_file": "file"}
+    return [{**part, "type": kinds[part["type"]]} for part in sent]
+
+
+def _result(answer: Answer) -> Any:
+    if answer.saved is None or not answer.note:
+        return answer.text if answer.saved is None else answer.saved
+    if isinstance(answer.saved, str):
+        return f"{answer.note}\n{answer.saved}"
+    return [{"type": "text", "text": answer.note}, *answer.saved]
+
+
+def _key(agent: Any, call_id: str | None) -> str:
+    return f"{agent.name}/{call_id}"
+
+
+def _has_tools(agent: Agent[Any]) -> bool:
+    return bool(agent.tools or agent.mcp_servers or agent.handoffs)
+
+
+def _usage(context: RunContextWrapper[Any]) -> Usage:
+    return Usage(**{name: getattr(context.usage, name) for name in Usage.model_fields})

@@ -1,0 +1,455 @@
+"""Pydantic AI. The hook is a toolset around all the others, and the state is the messages.
+
+An agent that a tool delegates to has no saved state of its own. The tool starts again after each
+wait, and that agent is given its recorded replies in place of new ones.
+"""
+
+import inspect
+import json
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from anyio.to_thread import current_default_thread_limiter
+from pydantic import TypeAdapter
+from pydantic_ai import Agent, RunContext, UsageLimits, exceptions, output
+from pydantic_ai.agent import WrapperAgent
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    ToolReturn,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolDefinition
+from pydantic_ai.toolsets import (
+    AbstractToolset,
+    CombinedToolset,
+    ExternalToolset,
+    FunctionToolset,
+    PrefixedToolset,
+    RenamedToolset,
+    ToolsetTool,
+    WrapperToolset,
+)
+
+from sayso.agents.adopted.contract import (
+    Answer,
+    Approved,
+    Ended,
+    Framework,
+    FrameworkTool,
+    Returned,
+    hidden_agent,
+    run_by_provider,
+)
+from sayso.agents.adopted.mentions import mentioned
+from sayso.agents.adopted.session import Session, executing, hook
+from sayso.agents.models.replies import arguments_of, usage_of
+from sayso.agents.outputs import TOO_EARLY
+from sayso.agents.tools.base import ToolFailed
+from sayso.agents.user_loop import MOST_THREADS
+from sayso.core.arguments.canonical import members_of, plain
+from sayso.core.base import JsonObject
+
+_RESULT = TypeAdapter(ToolReturn[Any])
+_NO_LIMIT = UsageLimits(request_limit=None)  # `max_steps` is the limit.
+_EXTERNAL = "The tool {!r} is external, so has no code for Sayso to run. Make it a function tool."
+_UNASKED = (
+    "It asks for approval of this call, which policy allowed without asking anyone. The config "
+    "needs an ask rule for such calls."
+)
+
+
+class Adopted(Framework):
+    def __init__(self, agent: Any, read_only: Collection[str]) -> None:
+        super().__init__(agent, read_only)
+        self.model = str(getattr(agent.model, "model_name", agent.model or self.model))
+        self._agents: list[Any] = []
+        self.delegating: set[Callable[..., Any]] = set()
+        self._examine(agent)
+
+    def _examine(self, agent: Any) -> None:
+        while isinstance(agent, WrapperAgent):
+            agent = agent.wrapped
+        if any(agent is known for known in self._agents):
+            return
+        self._agents.append(agent)
+        self.refusals += _refusals(agent.root_capability.get_native_tools())
+        for function in _output_functions(agent.output_type):
+            name = getattr(function, "__name__", "output_type")
+            self.check_callback(name, f"The output function {name!r}")
+        for toolset in agent.toolsets:
+            self.tools += list(self._tools_in(toolset))
+
+    def _tools_in(self, toolset: AbstractToolset[Any]) -> Iterator[FrameworkTool]:
+        if isinstance(toolset, FunctionToolset):
+            for name, tool in toolset.tools.items():
+                others = [each for each in mentioned(tool.function) if _has_tools(each)]
+                if others and self.delegates(name):
+                    self.delegating.add(tool.function)
+                for other in others:
+                    self._examine(other)
+                yield _described(tool.tool_def, tool.function_schema, None, bool(others))
+        elif isinstance(toolset, CombinedToolset):
+            for member in toolset.toolsets:
+                yield from self._tools_in(member)
+        elif isinstance(toolset, WrapperToolset):
+            for found in self._tools_in(toolset.wrapped):
+                yield replace(found, name=_name_in(toolset, found.name))
+        elif isinstance(toolset, ExternalToolset):
+            self.refusals += [_EXTERNAL.format(tool.name) for tool in toolset.tool_defs]
+        else:
+            self.has_unlisted_tools = True
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        current_default_thread_limiter().total_tokens = MOST_THREADS  # Sync tools run on these.
+        async with AsyncExitStack() as stack:
+            for toolset in (each for agent in self._agents for each in agent.toolsets):
+                await stack.enter_async_context(toolset)
+            yield
+
+    async def run(self, session: Session) -> Ended:
+        state = session.state or {"messages": [], "replies": {}}
+        history = ModelMessagesTypeAdapter.validate_json(json.dumps(state["messages"]))
+        is_stopped = bool(session.saved and session.saved["calls"])
+        while True:
+            _place.set(_Place(self, session, state["replies"], ""))
+            prompt = None if is_stopped else "\n\n".join(session.take_messages())
+            try:
+                result = await self.agent.run(
+                    prompt, message_history=history, deps=session.deps.value, usage_limits=_NO_LIMIT
+                )
+            except _Stopped as stopped:
+                history, is_stopped = stopped.messages, True
+            else:
+                session.forget(lambda key: True)
+                return Ended(result.output, _state(result.all_messages(), {}))
+
+
+@dataclass
+class _Place:
+    """Where in the run an agent is started: at the top, or inside a call that delegates."""
+
+    framework: Adopted
+    session: Session
+    replies: dict[str, list[Any]]
+    """The recorded replies of the agents that open calls have delegated to, by their keys."""
+    key: str
+    started: int = 0
+
+
+_place: ContextVar[_Place] = ContextVar("place")
+
+
+class _Stopped(Exception):
+    """Ends an agent's run at calls that have no answer. It starts again from `messages`."""
+
+    def __init__(self, messages: list[ModelMessage]) -> None:
+        self.messages = messages
+
+
+@hook(Agent, "iter")
+def _iter(session: Session, original: Any, agent: Any, *args: Any, **options: Any) -> Any:
+    """Add the gate to each agent that runs in a session."""
+    if stand_in := session.agent.framework.stand_in:
+        options["model"] = stand_in
+    place = _place.get(None)
+    if tool := executing.get():
+        added: list[Any] = [_NoTools(tool)]
+    elif place is None:  # Code of another framework's agent is running it.
+        added = [_NoTools(None, session)]
+    else:
+        place.started += 1
+        is_top = not place.key and place.started == 1
+        gate = _Gate(place, "" if is_top else f"{place.key}/{agent.name}{place.started}")
+        added = [_Stopping(gate), gate] if is_top or place.key else [_NoTools(None, session)]
+    options["capabilities"] = [*(options.get("capabilities") or ()), *added]
+    return original(agent, *args, **options)
+
+
+@dataclass
+class _NoTools(AbstractCapability[Any]):
+    """Stops the tools of an agent that runs where Sayso cannot make it wait."""
+
+    tool: str | None
+    session: Session | None = None
+
+    async def before_tool_execute(self, ctx: RunContext[Any], **about: Any) -> Any:
+        name = about["call"].tool_name
+        if self.session:
+            self.session.refuse(
+                f"An agent that runs outside any tool called {name!r}, which Sayso cannot gate. "
+                "Give that agent its tasks from a tool."
+            )
+        raise ToolFailed(hidden_agent(str(self.tool), name))
+
+
+@dataclass
+class _Gate(AbstractCapability[Any]):
+    """The gate in one run of one agent. `key` is empty for the adopted agent itself."""
+
+    place: _Place
+    key: str
+    requests: int = 0
+    tools: dict[str, ToolsetTool[Any]] = field(default_factory=dict)
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _GatedToolset(toolset, self)
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        if not self.key and Agent.is_model_request_node(node):
+            session, told = self.place.session, self.place.session.take_messages()
+            node.request.parts = [*node.request.parts, *map(UserPromptPart, told)]
+            session.forget(lambda key: True)
+            self.place.replies.clear()
+        return node
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
+    ) -> ModelResponse:
+        session = self.place.session
+        for refusal in _refusals(request_context.model_request_parameters.native_tools):
+            session.refuse(refusal)
+        recorded = self.place.replies.setdefault(self.key, []) if self.key else []
+        self.requests += 1
+        if self.requests <= len(recorded):
+            (reply,) = ModelMessagesTypeAdapter.validate_json(recorded[self.requests - 1])
+            assert isinstance(reply, ModelResponse)
+            return reply
+        session.asking_model()
+        response: ModelResponse = await handler(request_context)
+        session.note_reply(response.text, usage_of(response))
+        if self.key:
+            recorded.append(ModelMessagesTypeAdapter.dump_json([response]).decode())
+        return response
+
+    async def before_output_process(self, ctx: RunContext[Any], **about: Any) -> Any:
+        """Refuse an answer that came beside calls, since it could report them as done."""
+        if any(call.tool_name in self.tools for call in _last_reply(ctx).tool_calls):
+            raise exceptions.ModelRetry(TOO_EARLY)
+        return about["output"]
+
+
+@dataclass
+class _Stopping(AbstractCapability[Any]):
+    """Stops at deferred calls, before any handler of the agent's own can approve them."""
+
+    gate: _Gate
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        place, messages = self.gate.place, list(ctx.messages)
+        if self.gate.key:
+            raise _Stopped(messages)
+        if not place.session.calls:
+            names = ", ".join(call.tool_name for call in [*requests.calls, *requests.approvals])
+            place.session.refuse(f"A capability of the agent deferred the call to {names}.")
+        # Pydantic AI lets a call be deferred only once, and one that delegates may stop again.
+        delegates = place.replies or any(c.tool.delegates for c in place.session.calls.values())
+        await place.session.stop(_state(messages, place.replies))
+        if delegates:
+            raise _Stopped(messages)
+        return requests.build_results(approve_all=True)
+
+
+@dataclass
+class _GatedToolset(WrapperToolset[Any]):
+    gate: _Gate
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        """Clear the tools' own approval flags, so that every call comes to `call_tool`."""
+        self.gate.tools = await super().get_tools(ctx)
+        tools = dict(self.gate.tools)
+        for name, tool in self.gate.tools.items():
+            if tool.tool_def.kind == "external":
+                self.gate.place.session.refuse(_EXTERNAL.format(name))
+            if tool.tool_def.kind == "unapproved" or tool.args_validator_func:
+                tools[name] = replace(
+                    tool,
+                    tool_def=replace(tool.tool_def, kind="function"),
+                    args_validator_func=self._validate_new,
+                )
+        return tools
+
+    def _key(self, ctx: RunContext[Any]) -> str:
+        gate = self.gate
+        return f"{gate.key}/{gate.requests if gate.key else ''}/{ctx.tool_call_id}"
+
+    async def _validate_new(self, ctx: RunContext[Any], /, **arguments: Any) -> None:
+        """Run a tool's own `args_validator`, unless the call has ended.
+
+        The call's own effect could make it fail now, and the model would never read the result.
+        """
+        if self.gate.place.session.answered(self._key(ctx)) is None:
+            tool = self.gate.tools[str(ctx.tool_name)]
+            await _validate(tool, replace(ctx, tool_call_approved=True), arguments)
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        place, tool = self.gate.place, self.gate.tools[name]
+        session, key = place.session, self._key(ctx)
+        source = tool
+        while hasattr(source, "source_tool"):
+            source = source.source_tool
+        schema = getattr(getattr(source, "call_func", None), "__self__", None)
+        delegates = getattr(schema, "function", None) in place.framework.delegating
+        described = _described(tool.tool_def, schema, ctx.validation_context, delegates)
+
+        async def call(values: Any, approved: bool) -> Any:
+            own, arguments = replace(ctx, tool_call_approved=approved), _arguments(schema, values)
+            if not described.validate:
+                arguments = tool.args_validator.validate_python(arguments)
+            await _validate(tool, own, arguments)
+            return await self.wrapped.call_tool(name, arguments, own, tool)
+
+        async def run(approved: Approved) -> Returned:
+            try:
+                result = await call(approved.values, approved.by_people)
+            except (exceptions.ModelRetry, exceptions.ToolFailed) as error:
+                raise ToolFailed(error.message) from None
+            except exceptions.ApprovalRequired:
+                raise ToolFailed(_UNASKED) from None
+            whole = result if isinstance(result, ToolReturn) else ToolReturn(result)
+            save = None if isinstance(result, str) else lambda: _RESULT.dump_json(whole).decode()
+            return Returned(whole.return_value, save)
+
+        answer = session.answered(key) or session.answer(
+            key, described, _sent(ctx, described, _values(schema, tool_args)), run
+        )
+        if answer is None:
+            raise exceptions.ApprovalRequired
+        if not (delegates and answer.succeeded):
+            return _result(answer)
+        inside = _place.set(_Place(place.framework, session, place.replies, key))
+        try:
+            assert described.validate
+            result = await call(described.validate(answer.saved), True)
+        except _Stopped:
+            result = None
+        finally:
+            _place.reset(inside)
+        # The tool's own code may have caught `_Stopped`, so look for the calls themselves.
+        if any(other.startswith(f"{key}/") for other in session.calls):
+            raise exceptions.ApprovalRequired
+        return _noted(answer.note, result)
+
+
+def _described(tool: ToolDefinition, schema: Any, context: Any, delegates: bool) -> FrameworkTool:
+    """Describe a tool. `schema` is its `FunctionSchema`, if it is a function."""
+
+    def validate(raw: JsonObject) -> Any:
+        return _values(schema, schema.validator.validate_json(json.dumps(raw), context=context))
+
+    is_typed = bool(schema and (schema.parameter_fields or schema.single_arg_name or delegates))
+    about = tool.name, tool.description or "", tool.parameters_json_schema
+    return FrameworkTool(
+        *about, validate if is_typed else None, tool.kind == "unapproved", delegates
+    )
+
+
+def _values(schema: Any, arguments: dict[str, Any]) -> Any:
+    """Give a function's validated arguments the shape and the keys of its JSON Schema."""
+    if schema and schema.single_arg_name:
+        return arguments[schema.single_arg_name]
+    aliases = {name: alias for alias, name in schema.parameter_names.items()} if schema else {}
+    return {aliases.get(name, name): value for name, value in arguments.items()}
+
+
+def _arguments(schema: Any, values: Any) -> dict[str, Any]:
+    """Undo `_values`."""
+    if schema and schema.single_arg_name:
+        return {schema.single_arg_name: values}
+    names = schema.parameter_names if schema else {}
+    return {names.get(key, key): value for key, value in values.items()}
+
+
+def _sent(ctx: RunContext[Any], tool: FrameworkTool, values: Any) -> JsonObject:
+    """Return the model's arguments, with whatever the agent's own hooks have changed in them."""
+    actual: JsonObject = plain(values)
+    if tool.validate is None:
+        return actual
+    try:
+        (call,) = (c for c in _last_reply(ctx).tool_calls if c.tool_call_id == ctx.tool_call_id)
+        sent = arguments_of(call)
+        meant = plain(tool.validate(sent))
+    except Exception:  # A hook has repaired them.
+        return actual
+    if not isinstance(members_of(values), dict) or meant.keys() != actual.keys():
+        return actual
+    return sent | {key: value for key, value in actual.items() if value != meant[key]}
+
+
+async def _validate(tool: ToolsetTool[Any], ctx: RunContext[Any], arguments: Any) -> None:
+    checked = tool.args_validator_func and tool.args_validator_func(ctx, **arguments)
+    if inspect.isawaitable(checked):
+        await checked
+
+
+def _result(answer: Answer) -> Any:
+    if answer.saved is None:
+        return answer.text
+    whole = _RESULT.validate_json(answer.saved)
+    is_plain = whole.content is None and whole.metadata is None and not whole.tools
+    return _noted(answer.note, whole.return_value if is_plain else whole)
+
+
+def _noted(note: str, result: Any) -> Any:
+    if note and isinstance(result, ToolReturn):
+        return replace(result, return_value=_noted(note, result.return_value))
+    return (f"{note}\n{result}" if isinstance(result, str) else [note, result]) if note else result
+
+
+def _state(messages: list[ModelMessage], replies: dict[str, list[Any]]) -> JsonObject:
+    return {
+        "messages": json.loads(ModelMessagesTypeAdapter.dump_json(messages)),
+        "replies": {key: list(recorded) for key, recorded in replies.items()},
+    }
+
+
+def _last_reply(ctx: RunContext[Any]) -> ModelResponse:
+    return next(each for each in reversed(ctx.messages) if isinstance(each, ModelResponse))
+
+
+def _name_in(wrapper: WrapperToolset[Any], name: str) -> str:
+    if isinstance(wrapper, RenamedToolset):
+        return next((new for new, old in wrapper.name_map.items() if old == name), name)
+    return f"{wrapper.prefix}_{name}" if isinstance(wrapper, PrefixedToolset) else name
+
+
+def _refusals(native_tools: Iterable[Any]) -> list[str]:
+    """Refuse the provider's tools. Every agent has `tool_search`, which only finds other tools."""
+    kinds = (getattr(tool, "kind", "tool_search") for tool in native_tools)
+    return [run_by_provider(kind) for kind in kinds if kind != "tool_search"]
+
+
+def _has_tools(agent: Any) -> bool:
+    return isinstance(agent, Agent | WrapperAgent) and any(
+        not isinstance(toolset, FunctionToolset) or toolset.tools for toolset in agent.toolsets
+    )
+
+
+def _output_functions(spec: Any) -> Iterator[Callable[..., Any]]:
+    if isinstance(spec, list | tuple):
+        for member in spec:
+            yield from _output_functions(member)
+    elif isinstance(spec, output.ToolOutput):
+        yield from _output_functions(spec.output)
+    elif isinstance(spec, output.NativeOutput | output.PromptedOutput):
+        yield from _output_functions(spec.outputs)
+    elif inspect.isroutine(spec) or isinstance(spec, partial):
+        yield spec

@@ -1,0 +1,138 @@
+"""A framework's tool as a `BaseTool`, so that its calls are checked and claimed like any other."""
+
+import json
+import logging
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from sayso.agents.adopted.contract import Approved, FrameworkTool, Returned
+from sayso.agents.adopted.session import Call, Session, current, executing
+from sayso.agents.tools.base import BaseTool, ToolContext
+from sayso.agents.tools.functions import Ask
+from sayso.agents.tools.results import SavedResult
+from sayso.agents.user_code import invoke
+from sayso.core.arguments.canonical import SECRET_TYPES, parts_of
+from sayso.core.arguments.rebuilding import Reading, apply_edit, rebuild
+from sayso.core.base import JsonObject
+from sayso.core.calls.mcp_tools import ListedTool
+from sayso.core.errors import Invalid, TooLarge
+from sayso.core.limits import MAX_RESULT_BYTES, check_json
+
+if TYPE_CHECKING:
+    from sayso.agents.adopted.agent import AdoptedAgent
+
+log = logging.getLogger(__name__)
+
+
+class AdoptedTool(BaseTool):
+    """A tool as start-up finds it, which can check arguments. Only a `StoppedTool` can run."""
+
+    can_be_stopped = False  # The framework may have put it on a thread.
+
+    def __init__(self, agent: "AdoptedAgent", tool: FrameworkTool) -> None:
+        self._tool, self.name, self.owner = tool, tool.name, f"the tool {tool.name}"
+        self.description, self.schema, self.timeout = tool.description, tool.schema, agent.timeout
+        self.read_only = tool.delegates or tool.name in agent.read_only
+        self.idempotent = tool.name in agent.idempotent
+        self.requires_approval = tool.needs_approval or None
+        self.secret = agent.secret
+
+    def read(self, raw: JsonObject) -> Reading:
+        if self._tool.validate is None:
+            check_json(raw)
+            listed = ListedTool({"name": self.name, "inputSchema": self.schema})
+            if fault := listed.fault(arguments := listed.parsed(raw)):
+                raise Invalid(fault)
+            return Reading(arguments, arguments, arguments)
+        reading = reading_of(raw, self._tool.validate, self.secret, self.public)
+        typed = (path for path, part in parts_of(reading.value) if isinstance(part, SECRET_TYPES))
+        self.secret |= {next(k for k in reversed(path) if isinstance(k, str)) for path in typed}
+        return reading
+
+    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
+        before = self._rebuilt(arguments, raw) or Reading(raw, arguments, arguments)
+        return apply_edit(self.read, before, edited)
+
+    def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
+        if (reading := self._rebuilt(arguments, raw)) is None:
+            return None
+        # A default such as a new id must not be made afresh when the framework validates again.
+        for given in (arguments | raw, arguments, raw):
+            with suppress(Invalid, TooLarge):
+                if self.read(given).is_exactly(arguments):
+                    return {"values": reading.value, "json": given}
+        return None
+
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        raise RuntimeError("An adopted agent's tool runs only inside its framework.")
+
+    def _rebuilt(self, arguments: JsonObject, raw: JsonObject) -> Reading | None:
+        with suppress(Invalid, TooLarge, ValidationError):
+            reading = rebuild(self.read, raw, arguments)
+            if reading.is_exactly(arguments):
+                return reading
+        return None
+
+
+class StoppedTool(AdoptedTool):
+    """The tool of one call that a session has stopped at. It runs in that session."""
+
+    def __init__(self, session: Session, call: Call) -> None:
+        super().__init__(session.agent, call.tool)
+        self._session, self._call = session, call
+
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        approved = Approved(values["values"], values["json"], bool(ctx.approved_by))
+        return await invoke(self.owner, self._run, approved, ctx)
+
+    async def _run(self, approved: Approved, ctx: ToolContext) -> SavedResult | Ask:
+        current.set(self._session)
+        executing.set(self.name)
+        if self._tool.delegates:
+            returned = Returned("Another agent is given the task.", lambda: approved.json)
+        else:
+            returned = await self._call.run(approved)
+        if isinstance(returned.value, Ask):
+            return returned.value
+        saved = {"deps": self._session.deps.latest_change(), "result": self._saved(returned)}
+        return SavedResult(returned.value, saved=json.dumps(saved))
+
+    def _saved(self, returned: Returned) -> Any:
+        """Return the framework's form of a result. This never raises, since the tool has run."""
+        try:
+            saved = returned.save and returned.save()
+            if len(json.dumps(saved)) <= MAX_RESULT_BYTES:
+                return saved
+            cause = f"It is over {MAX_RESULT_BYTES >> 20} MiB."
+        except Exception as error:
+            cause = f"Saving it raised {type(error).__name__}."
+        log.warning("The agent gets the result of %s only as text. %s", self.name, cause)
+        return None
+
+
+class RestoredTool(StoppedTool):
+    """The tool of a stored call, whose session has closed. It runs in a new session.
+
+    The new session's `deps` are made from the execution's own `ToolContext`, which has the
+    approvers and the idempotency key.
+    """
+
+    async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
+        old = self._session
+        async with Session(old.agent, ctx, old.saved, old.changes, may_ask_model=False) as session:
+            await session.advance({})
+            return await StoppedTool(session, session.calls[self._call.key]).run(values, ctx)
+
+
+def reading_of(raw: JsonObject, validate: Any, secret: Any, public: Any) -> Reading:
+    from sayso.core.arguments.canonical import plain
+    from sayso.core.base import explain
+
+    check_json(raw)
+    try:
+        value = validate(raw)
+    except ValidationError as error:
+        raise Invalid(explain(error)) from None
+    return Reading(raw, value, plain(value, raw))
