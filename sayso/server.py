@@ -23,6 +23,7 @@ from sayso.api.routes import (
     requests,
     runs,
 )
+from sayso.core.base import JsonObject
 from sayso.runtime.background import in_background
 from sayso.runtime.http import server
 from sayso.runtime.runtime import Runtime
@@ -37,9 +38,18 @@ from sayso.web.rendering import STATIC
 from sayso.web.routing import error_page
 
 
+class _App(FastAPI):
+    def openapi(self) -> JsonObject:
+        # Imported late, because it loads the webhook channel's HTTP library.
+        from sayso.api.openapi.document import document_of
+
+        self.openapi_schema = self.openapi_schema or document_of(self)
+        return self.openapi_schema
+
+
 def create_app(runtime: Runtime) -> FastAPI:
     """Assemble the routes, pages and middleware. Slack's route is added later, by `serving`."""
-    app = FastAPI(
+    app = _App(
         title="Sayso",
         version=version("sayso"),
         docs_url=None,

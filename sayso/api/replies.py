@@ -1,15 +1,16 @@
 """The bodies of the API's replies. A field that the docs show may not be removed or changed.
 
 These models are filled by name from Sayso's own records, so a field that is added to a record stays
-out of the API until it is added here. The docstrings are the text of docs/reference/http.md. A
-field whose docstring starts with "Internal." is sent, but is not promised to users.
+out of the API until it is added here. The docstrings are the text of the OpenAPI document, and so
+of docs/reference/http.md.
 """
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Response
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
+from typing_extensions import TypedDict
 
 from sayso.core.base import JsonObject, KeepsDigits
 from sayso.core.masking.masks import Masked, MaskedJson
@@ -127,6 +128,41 @@ class Message(ReplyBody):
     """The calls that the model made in this turn."""
 
 
+class EventData(TypedDict, total=False):
+    """The members of an event's `data` that programs may rely on."""
+
+    call_id: str
+    """For `call.*` and `subrun.started`: the call."""
+    tool: str | None
+    """For `call.assessed`, `call.started` and a call's end: the tool's name."""
+    effect: str
+    """For `call.assessed`: `allow`, `ask`, `deny` or `invalid`."""
+    result: str
+    """For a call's end: the first 10,000 characters of its result or error."""
+    text: str
+    """For `model.said` and `message.sent`: the first 10,000 characters."""
+    by: str | None
+    """Who decided, cancelled, reassigned, revealed or sent a message."""
+    action: str
+    """For `decision.*` and `signal.queued`: `approve`, `reject`, `reply` or `reassign`."""
+    code: str
+    """For `decision.refused`: why, such as `stale` or `ineligible`."""
+    revision: int
+    """For `decision.accepted`, `request.reopened` and `request.revealed`: the revision."""
+    rule: str
+    """For `request.reminded`, `request.escalated` and `decider.opinion`: the rule's name."""
+    to: str
+    """For `request.delegated`, `request.reassigned` and `person.away`: who may now vote."""
+    grant_id: str
+    """For `grant.*`: the grant."""
+    channel: str
+    """For `delivery.*`: the channel's name."""
+    sub_run_id: str
+    """For `subrun.*`: the sub-agent's run, if the reader may open it."""
+    follow_up_id: str
+    """For `run.continued`: the follow-up, if the reader may open it."""
+
+
 class Event(ReplyBody):
     """One line of a timeline. Expect more kinds in later releases. These are the kinds, by prefix:
 
@@ -167,7 +203,7 @@ class Event(ReplyBody):
     request_id: str | None = None
     """The request that the event concerns."""
     data: JsonObject = Field(default_factory=dict)
-    """Masked details, which depend on the kind."""
+    """Masked details, which depend on the kind. Erasure removes most of them."""
 
 
 class Escalation(ReplyBody):
@@ -198,11 +234,11 @@ class Place(ReplyBody):
     """A seat that a deputy's vote fills, or could move to."""
 
     owner: str
-    """Internal. The approver whom the rule names."""
+    """The approver whom the rule names."""
     holder: str
-    """Internal. Who holds the seat."""
+    """Who holds the seat."""
     escalated: int = 0
-    """Internal. How many escalations must have happened before the seat exists."""
+    """How many escalations must have happened before the seat exists."""
 
 
 class RuleState(ReplyBody):
@@ -213,7 +249,7 @@ class RuleState(ReplyBody):
     timeout: float
     """How many seconds the rule waits."""
     fingerprint: str = ""
-    """Internal. A hash that changes whenever the rule does."""
+    """A hash that changes whenever the rule does. A grant's `rules` holds the same hash."""
     reason: str | None = None
     """The rule's `reason` from the config."""
     approvers: tuple[str, ...] | None = None
@@ -232,6 +268,8 @@ class RuleState(ReplyBody):
     """The channels that are told."""
     decider: str | None = None
     """The decider that is asked before people are."""
+    claim_within: float | None = None
+    """The seconds that an outside caller has to claim the approval. Null means an hour."""
     error: str | None = None
     """Why the rule's condition could not be evaluated, if the rule asks for that reason."""
     deadline: datetime
@@ -241,13 +279,13 @@ class RuleState(ReplyBody):
     met: bool = False
     """Whether the rule needs nothing more."""
     escalated: int = 0
-    """Internal. How many of its escalations have happened."""
+    """How many of its escalations have happened."""
     reminded: int = 0
-    """Internal. How many reminders have fallen due."""
+    """How many reminders have fallen due."""
     opinions: tuple[Opinion, ...] = ()
     """What the decider and its fallbacks said, in order."""
     held: bool = False
-    """Internal. The rule has its votes, but its decider has yet to answer and may reject."""
+    """The rule has its votes, but its decider has yet to answer and may reject."""
     budget: str | None = None
     """Why the call did not fit a budget, if the rule asks for that reason."""
     note: str | None = None
@@ -255,15 +293,17 @@ class RuleState(ReplyBody):
     delegation: bool = False
     """Whether deputies may vote and seats may be reassigned."""
     stood_for: tuple[str, ...] = ()
-    """Internal. The approvers whom someone in `votes` stood in for."""
+    """The approvers whom someone in `votes` stood in for."""
     reassigned: dict[str, str] = Field(default_factory=dict)
     """Maps each person whose seat was reassigned to the seat's present holder."""
     moved_by: tuple[str, ...] = ()
-    """Internal. The admins who have reassigned someone else's seat."""
+    """The admins who have reassigned someone else's seat. They cannot vote from a moved seat."""
     aside: tuple[str, ...] = ()
     """Who has handed on a seat of this request, and so has no vote on this rule."""
     places: dict[str, tuple[Place, ...]] = Field(default_factory=dict)
-    """Internal. For each deputy who could have filled several seats, those seats."""
+    """For each deputy who could have filled several seats: those seats, the filled one first. The
+    deputy's vote moves to another of them if the filled seat's holder votes too.
+    """
 
 
 class Decision(ReplyBody):
@@ -429,8 +469,10 @@ class Request(ReplyBody):
     """The id of the call that asks."""
     kind: Kind
     """`approval` is about a call, and `question` wants an answer."""
-    subject: str
-    """Internal. Where the ledger keeps the unmasked call or question."""
+    subject: Annotated[str, AfterValidator(lambda _: "")] = Field(
+        json_schema_extra={"deprecated": True}
+    )
+    """Always empty. The Python client requires the field."""
     started_by: str | None = None
     """Who counts as having started the run or the external request."""
     choices: tuple[Masked, ...] | None = None
@@ -439,8 +481,6 @@ class Request(ReplyBody):
     """Every status but `pending` means that the request is settled."""
     revision: int = 1
     """Starts at 1, and rises with each edit or other change. Send it with a decision."""
-    version: int = 1
-    """Internal. Rises with every change of state."""
     created_at: datetime
     """When the request first opened."""
     opened_at: datetime
@@ -451,10 +491,8 @@ class Request(ReplyBody):
     """The ask rules, all of which must be met."""
     decisions: tuple[Decision, ...] = ()
     """The decisions that were accepted, oldest first."""
-    announced: int = 0
-    """Internal. The last revision that channels were told of."""
     channels: tuple[str, ...] = ()
-    """Internal. Every channel that has been told."""
+    """Every channel that has been told."""
     settled_at: datetime | None = None
     """When the request was settled."""
     settled_by: str | None = None
@@ -491,11 +529,15 @@ class Request(ReplyBody):
     """Each revision after the first, oldest first."""
     call_status: CallProgress | None = None
     """What became of the call. It is `waiting` until it starts, and `asking` while the tool asks a
-    question of its own. `handed_over` means that a coding agent makes the call and does not report
-    back.
+    question of its own. `handed_over` means that a coding agent or a user's own workflow makes the
+    call, and has not reported back.
     """
     call_result: Masked | None = None
     """The first 500 characters of the call's result or error."""
+    cannot_run: Masked | None = None
+    """Why no live worker can run the call, as after a deploy that removed its tool. An approval
+    still counts, and the call then waits for a worker that can, until `expires_at`.
+    """
     cancel_requested_by: str | None = None
     """Who cancelled the run. It is set while the run waits for a tool with effects to finish."""
     multiple: bool = False
@@ -519,8 +561,6 @@ class Request(ReplyBody):
     """
     queued: int = 0
     """How many edits or forms are queued for a worker's check."""
-    recounts: int = 0
-    """Internal. How often a stricter rule has made the request pending again."""
     reassignments: tuple[Reassigned, ...] = ()
     """The seats that were reassigned, oldest first."""
     erased_at: datetime | None = None
@@ -640,7 +680,7 @@ class Absent(ReplyBody):
     groups: tuple[str, ...] = ()
     """Their groups, for which the deputy may vote."""
     aliases: tuple[str, ...] = ()
-    """Internal. Earlier names of the same person."""
+    """Their earlier names, under which they may have voted."""
     until: datetime
     """When the absence ends."""
 
@@ -663,7 +703,7 @@ class Principal(ReplyBody):
     agents: tuple[str, ...] = ("*",)
     """The agents that they may use, by name or glob."""
     aliases: tuple[str, ...] = ()
-    """Internal. Earlier names of the same person."""
+    """Their earlier names, under which they may have voted."""
     away: Away | None = None
     """Their own absence."""
     away_warning: str | None = None

@@ -20,6 +20,8 @@ from sayso.runtime.http.disconnects import disconnected
 MAX_WAIT_SECONDS = 300
 _WAITS = {"wait", "wait_call"}
 _CLIENT_HAS_GONE = 499
+TOKEN = HTTPBearer(description="A token from `sayso token create NAME`.", auto_error=False)
+"""Only for the OpenAPI document. `authenticate` reads the token."""
 
 
 class _JsonRequest(Request):
@@ -80,13 +82,19 @@ async def _unless_gone(request: Request, handling: Coroutine[Any, Any, Response]
         gone.cancel()
 
 
+def operation_id(route: APIRoute) -> str:
+    """Name an operation for its function. Generated clients use these names, so keep them."""
+    return route.name
+
+
 def v1_router(tag: str) -> APIRouter:
     return APIRouter(
         prefix="/v1",
         tags=[tag],
         route_class=_Route,
-        dependencies=[Depends(HTTPBearer(auto_error=False))],  # Only for the OpenAPI document.
-        responses=documented(401, 403, 404, 409, 413, 422, 503),
+        generate_unique_id_function=operation_id,
+        dependencies=[Depends(TOKEN)],
+        responses=documented(401, 403, 404, 409, 413, 422),
     )
 
 

@@ -14,12 +14,12 @@ from sayso.core.people.principals import Principal
 from sayso.core.runs.run import Run
 from sayso.core.signing import SigningSecret, signed_headers
 
-_AS_IN_THE_API = {
+OF_A_REQUEST = {
     *("run_id", "server", "arguments", "question", "choices", "preview", "started_by"),
     *("revision", "status", "expires_at", "settled_by", "reason", "answer"),
     *("form", "multiple", "value", "context", "above", "facts", "facts_error", "session"),
 }
-_OF_A_RUN = {
+OF_A_RUN = {
     *("status", "context", "result", "output", "error", "usage", "started_by", "continues"),
     *("created_at", "ended_at"),
 }
@@ -60,7 +60,7 @@ class Webhook(Channel):
 
     async def send_run(self, id: str, run: Run, url: str) -> str:
         named = {"event": "run.ended", "run_id": run.id, "agent_id": run.agent}
-        fields = run.model_dump(mode="json", include=_OF_A_RUN)
+        fields = run.model_dump(mode="json", include=OF_A_RUN)
         return await self._deliver(id, {**named, **fields, "url": url})
 
     async def _deliver(self, id: str, payload: JsonObject) -> str:
@@ -98,7 +98,7 @@ def _payload(message: Message) -> JsonObject:
         "agent_id": request.agent,
         "tool_name": request.tool,
         "timeout_seconds": int(timeout) if timeout.is_integer() else timeout,
-        **request.model_dump(mode="json", include=_AS_IN_THE_API),
+        **request.model_dump(mode="json", include=OF_A_REQUEST),
         **({"to": message.people[0].name} if news == "delegated" else {}),
         "url": message.url,
     }

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
+from sayso.api.openapi import docstrings
 from sayso.channels.mail_oauth import OAuth
 from sayso.channels.registry import TYPES as CHANNELS
 from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Runs, Service
@@ -18,7 +19,7 @@ from sayso.core.wording.durations import format_duration, parse_duration
 from sayso.deciders.registry import TYPES as DECIDERS
 from sayso.policy.rules import Asking, BudgetTerms, Default, Document, Questions, Rule, Step
 from sayso.runtime.settings import Settings
-from scripts.reference import cli, docstrings, variables
+from scripts.reference import cli, variables
 from scripts.reference.markdown import bounds, code, document, either, link, prose, table
 
 _PURPOSE = """\

@@ -1,27 +1,22 @@
-"""docs/reference/http.md: every route and schema, from the OpenAPI document.
-
-That document lacks the docstrings of fields, so those are read from the models.
-"""
+"""docs/reference/http.md: every route and schema, from the OpenAPI document."""
 
 import inspect
 import json
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
-from pydantic import BaseModel
 
 from sayso.api.callbacks import slack_http
-from sayso.api.problems import MEANINGS, Problem
+from sayso.api.problems import MEANINGS, MEDIA_TYPE
+from sayso.api.replies import Page
 from sayso.core.base import JsonObject
+from sayso.core.ids import ID_PATTERN
 from sayso.server import create_app
-from scripts.reference import docstrings
 from scripts.reference.markdown import bounds, code, document, either, link, prose, table
-
-INTERNAL = "Internal."
-"""Opens the docstring of a field that is sent, but that programs must not rely on."""
 
 _PURPOSE = """\
 Every route of the API, and every field of its bodies. [HTTP API](../http-api.md) explains tokens, \
@@ -29,10 +24,12 @@ paging, waiting and retries. A running API serves its OpenAPI document at `/open
 
 In the types below, an *id* has up to 128 letters, digits and `_.:-`, and starts with a letter or \
 a digit. A *time* is in RFC 3339. A *duration* is a number of seconds, or text such as `1h30m` or \
-`3 days`, up to 365 days. The `{id}` in a path is that of the run, request or grant."""
+`3 days`, up to 365 days. The `{id}` in a path is that of the run, request or grant. A field \
+that is left out of a body is null, false or empty, unless its meaning says otherwise."""
 _SOURCE = "the OpenAPI document, and the docstrings of the routes and their models"
-_UNLISTED = "Callbacks and the codec server"
-_WORDS = {"string": "text", "date-time": "time"}
+_UNLISTED = "Links, Slack and the codec server"
+_WORDS = {"string": "text", "date-time": "time", "day-or-time": "day or time"}
+_EXTEND_REQUEST = ("OpenedRequest", "DeciderRequest")
 
 
 def page() -> str:
@@ -55,6 +52,8 @@ def operations() -> Iterator[tuple[str, JsonObject]]:
     for path, methods in _app().openapi()["paths"].items():
         for method, operation in methods.items():
             yield f"{method.upper()} {path}", operation
+    for name, methods in _app().openapi()["webhooks"].items():
+        yield f"Outgoing {name}", methods["post"]
 
 
 def unlisted_routes() -> Iterator[tuple[str, str]]:
@@ -66,12 +65,14 @@ def unlisted_routes() -> Iterator[tuple[str, str]]:
 
 def schemas() -> dict[str, JsonObject]:
     """Return the schemas by name, with every page of a list as the one schema `Page`."""
-    models, found = _models(), {}
+    found = {}
     for name, schema in _app().openapi()["components"]["schemas"].items():
         if name.startswith("Page_"):
-            name, schema = "Page", models["Page"].model_json_schema()
-        found[name] = _described(schema, models[name])
-    return dict(sorted(found.items()))
+            name, schema = "Page", deepcopy(schema)
+            schema["description"] = Page.__doc__
+            schema["properties"]["items"]["items"] = {}
+        found[name] = schema
+    return found
 
 
 @cache
@@ -86,37 +87,10 @@ def _routes() -> list[APIRoute]:
     return [route for route in routes if isinstance(route, APIRoute)]
 
 
-def _models() -> dict[str, type[BaseModel]]:
-    """Find the models behind the schemas, by name."""
-    found: dict[str, type[BaseModel]] = {}
-
-    def visit(annotation: Any) -> None:
-        for model in docstrings.models_in(annotation):
-            generic = model.__pydantic_generic_metadata__["origin"] or model
-            found[generic.__name__] = generic
-            for field in model.model_fields.values():
-                visit(field.annotation)
-
-    for route in _routes():
-        visit(route.response_model)
-        for body in route.dependant.body_params:
-            visit(body.field_info.annotation)
-    return found
-
-
-def _described(schema: JsonObject, model: type[BaseModel]) -> JsonObject:
-    """Copy a schema, with a description for each field."""
-    names = {field.serialization_alias or name: name for name, field in model.model_fields.items()}
-    fields = {
-        key: field | {"description": docstrings.of_field(model, names[key])}
-        for key, field in schema["properties"].items()
-    }
-    return schema | {"properties": fields}
-
-
 def _route(name: str, operation: JsonObject) -> Iterator[str]:
     yield f"### `{name}`"
     yield prose(operation.get("description", ""))
+    yield f"Operation id: {code(operation['operationId'])}."
     rows = (
         [
             code(each["name"]) + (" (header)" if each["in"] == "header" else ""),
@@ -131,16 +105,17 @@ def _route(name: str, operation: JsonObject) -> Iterator[str]:
     if "requestBody" in operation:
         yield f"Body: {_content(operation['requestBody'])}."
     replies = [
-        f"- **{status}** {_content(reply)}. {_about(reply)}".rstrip()
+        f"- **{status}** {_about(reply)}"
         for status, reply in sorted(operation["responses"].items())
-        if status < "400"
+        if status < "400" or MEDIA_TYPE not in reply.get("content", ())
     ]
     yield "\n".join(replies)
 
 
 def _about(reply: JsonObject) -> str:
     is_fastapis_default = reply["description"] == "Successful Response"
-    return "" if is_fastapis_default else prose(reply["description"])
+    words = "" if is_fastapis_default else prose(reply["description"])
+    return f"{_content(reply)}. {words}".rstrip() if "content" in reply else words
 
 
 def _content(message: JsonObject) -> str:
@@ -154,33 +129,32 @@ def _content(message: JsonObject) -> str:
 def _errors() -> Iterator[str]:
     yield "Any route under `/v1` may answer with one of these statuses."
     yield table(["Status", "Meaning"], ([str(s), prose(text)] for s, text in MEANINGS.items()))
-    yield from _schema("Problem", _described(Problem.model_json_schema(), Problem))
+    yield f"The body is a {link(code('Problem'), 'Problem')}."
 
 
 def _schema(name: str, schema: JsonObject) -> Iterator[str]:
     yield f"### `{name}`"
     yield prose(schema.get("description", ""))
     fields = schema["properties"]
-    if name == "OpenedRequest":
+    if name in _EXTEND_REQUEST:
         inherited = schemas()["Request"]["properties"]
         fields = {key: field for key, field in fields.items() if key not in inherited}
-    # Only what a caller sends forbids unknown fields. A reply has every field, so no defaults.
-    is_sent = schema.get("additionalProperties") is False
-    internal = [key for key, field in fields.items() if field["description"].startswith(INTERNAL)]
+    is_sent = schema.get("additionalProperties") is False  # Only a caller's body forbids others.
+    required = schema.get("required", ())
+    inner = fields["data"]["properties"] if name == "Event" else {}
+    fields = fields | {f"data.{key}": field for key, field in inner.items()}
     rows = (
         [
             code(key),
             _type(field, with_null=not is_sent),
-            _default(field, key in schema.get("required", ())) if is_sent else "",
+            "yes" * (key in required) if is_sent else "sometimes" * (key not in required),
             prose(field["description"]),
         ]
         for key, field in fields.items()
-        if key not in internal
+        # tests/surface takes every name in the reference for a promise.
+        if not field.get("deprecated")
     )
-    yield table(["Field", "Type", "Default", "Meaning"], rows)
-    if internal:
-        # Not as code, because tests/surface takes every name in code for a promise.
-        yield f"Its other fields are Sayso's own, and may change or go: {', '.join(internal)}."
+    yield table(["Field", "Type", "Required" if is_sent else "Present", "Meaning"], rows)
 
 
 def _default(schema: JsonObject, is_required: bool) -> str:
@@ -201,8 +175,8 @@ def _alternatives(schema: JsonObject) -> list[str]:
         return [" of ".join(link(code(name), name) for name in names)]
     if "anyOf" in schema:
         return [word for option in schema["anyOf"] for word in _alternatives(option)]
-    if "enum" in schema:
-        return list(map(code, schema["enum"]))
+    if "enum" in schema or "const" in schema:
+        return list(map(code, schema.get("enum") or [schema["const"]]))
     kind = schema.get("format") or schema.get("type", "any JSON")
     if kind == ["number", "string"]:
         return ["duration"]
@@ -212,5 +186,5 @@ def _alternatives(schema: JsonObject) -> list[str]:
     limit = bounds(schema.get("minimum"), schema.get("maximum"))
     if "maxLength" in schema:
         limit = f"up to {schema['maxLength']:,} characters"
-    word = "id" if "pattern" in schema else _WORDS.get(kind, str(kind))
+    word = "id" if schema.get("pattern") == ID_PATTERN else _WORDS.get(kind, str(kind))
     return [f"{word} ({limit})" if limit else word]

@@ -5,6 +5,7 @@ import base64
 from standardwebhooks import Webhook
 
 from tests.support import stack
+from tests.support.contract import check_delivery
 from tests.support.model_servers import Loopback, Reply
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
@@ -36,7 +37,12 @@ class Receiver(Loopback):
 
     @property
     def payloads(self):
-        return [received.body for received in self.received if received.status == 200]
+        accepted = [received for received in self.received if received.status == 200]
+        for each in accepted:
+            check_delivery(
+                "run_notice" if each.body["event"] == "run.ended" else "request_notice", each
+            )
+        return [received.body for received in accepted]
 
     async def payload(self, event, **match):
         """Wait for an accepted payload with these fields."""

@@ -26,6 +26,7 @@ from sayso.runtime.settings import Settings
 from sayso.runtime.temporal.connection import Temporal
 from sayso.server import serving
 from sayso.worker import running_worker
+from tests.support.contract import check_response
 from tests.support.servers import free_port
 
 PEOPLE = {
@@ -83,8 +84,9 @@ class Deployment:
             self.settings.ledger_file.write_bytes(_empty_ledger())
 
     def new_client(self, **options):
-        """An HTTP client for the API, with cookies of its own."""
+        """An HTTP client with cookies of its own. It checks each reply against /openapi.json."""
         options |= {"timeout": 60, "verify": False, "trust_env": False}
+        options.setdefault("event_hooks", {"response": [check_response]})
         return httpx2.AsyncClient(base_url=self.url, mounts=self._mounts, **options)
 
     def use(self, **settings):

@@ -25,9 +25,14 @@ def test_all_that_a_release_offered_is_still_offered(offered, area):
 
 
 def asks_for_less(fact, offered):
-    """What was required may become optional, and what might answer 202 may always be done."""
+    """What was required may become optional, and what might answer 202 may always be done.
+
+    A reply that had no type may get one.
+    """
     if route := re.match(r"(http \w+ \S+) (answers )?202\b", fact):
         return f"{route[1]} answers 200" in offered
+    if reply := re.fullmatch(r"(http \w+ \S+ 200 may be )anything", fact):
+        return any(other.startswith(reply[1]) for other in offered)
     if taken := re.fullmatch(r"(python \S+ takes \w+)( at \d+|)", fact):
         return f"{taken[1]}=None{taken[2]}" in offered
     name, found, required = fact.partition(" requires (")

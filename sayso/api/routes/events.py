@@ -8,6 +8,7 @@ from fastapi import Header, Request, Response
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
 from sayso.api.auth import authenticate
+from sayso.api.problems import with_headers
 from sayso.api.replies import Event, Page
 from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
 from sayso.core.errors import SaysoError
@@ -16,8 +17,21 @@ from sayso.services import events
 
 router = v1_router("events")
 
-_FIELDS = {"id": {"type": "string"}, "data": {"type": "string"}, "retry": {"type": "integer"}}
-_STREAM = {"text/event-stream": {"itemSchema": {"type": "object", "properties": _FIELDS}}}
+_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+_FIELDS = {
+    "id": {"type": "string"},
+    "retry": {"type": "integer"},
+    "data": {
+        "type": "string",
+        "contentMediaType": "application/json",
+        "contentSchema": {"$ref": "#/components/schemas/Event"},
+    },
+}
+# OpenAPI 3.2 describes a stream's messages with `itemSchema`. In 3.1 that must be an extension.
+_STREAM = {
+    "schema": {"type": "string"},
+    "x-oai-itemSchema": {"type": "object", "properties": _FIELDS},
+}
 
 
 @router.get("/runs/{id}/events", response_model=Page[Event])
@@ -47,8 +61,12 @@ async def request_events(
 
 # Not one of FastAPI's own SSE routes. Those give each stream tasks and a timer, which makes idle
 # streams costly.
-@router.get("/events", response_class=Response, responses={200: {"content": _STREAM}})
-async def stream(
+@router.get(
+    "/events",
+    response_class=Response,
+    responses={200: {"content": {"text/event-stream": _STREAM}} | with_headers(_HEADERS)},
+)
+async def stream_events(
     runtime: RuntimeDep,
     request: Request,
     last_event_id: Annotated[
@@ -85,5 +103,4 @@ async def stream(
         if not can_resume:
             yield format_sse_event(id=str(after))
 
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return EventSourceResponse(messages(), headers=headers)
+    return EventSourceResponse(messages(), headers=_HEADERS)

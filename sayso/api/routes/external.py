@@ -43,30 +43,33 @@ async def open_request(runtime: RuntimeDep, caller: Caller, body: NewRequest) ->
 async def claim(runtime: RuntimeDep, caller: Caller, id: str, body: NewClaim) -> Response:
     """Claim an approved call, and get its real arguments. Make the call only after this succeeds.
 
-    Only the request's opener may claim, only once, and within an hour of the approval. For an edit
-    that was queued, the hour counts from the edit's arrival. Policy is checked again. A refusal is
-    a 409 with one of these codes:
+    Only the request's opener may claim, only once, and within its rules' `claim_within` of the
+    approval: an hour by default. For an edit that was queued, that counts from the edit's arrival.
+    Policy is checked again. A refusal is a 409 with one of these codes:
 
     - `unapproved`: the request is not approved. A stricter rule may just have made it pending
       again, so wait and claim again.
     - `edited`: other arguments were approved, and the problem's `arguments` has them. The approval
       is not spent.
-    - `spent`: another claim came first, or the outcome has been reported.
+    - `spent`: another claim came first, or the outcome has been reported. If the call succeeded and
+      its result was reported whole, the problem has that `result`. Use it, and make no call.
     - `denied`: a deny rule has been added since.
     - `withdrawn`: the opener withdrew the request.
-    - `lapsed`: the hour has passed, or policy had allowed the call and now asks. Open a new
+    - `lapsed`: the time has passed, or policy had allowed the call and now asks. Open a new
       request.
     """
     return Approved.of(await external.claim(runtime, caller, id, body))
 
 
 @router.post("/requests/{id}/outcome", response_model=Request)
-async def outcome(runtime: RuntimeDep, caller: Caller, id: str, body: Report) -> Response:
+async def report(runtime: RuntimeDep, caller: Caller, id: str, body: Report) -> Response:
     """Report the outcome of a claimed call.
 
-    The first outcome stands: the same one again gets 200, and another gets 409. A claim with no
-    outcome after an hour is recorded as `unknown`, until the real outcome comes. An approval that
-    is not claimed within an hour is recorded as `skipped`.
+    The first outcome stands: the same one again gets 200, and another gets a 409 with the code
+    `reported`. Before a claim, the code is `unclaimed`.
+
+    A claim with no outcome after an hour is recorded as `unknown`, until the real outcome comes. An
+    approval that is not claimed in time is recorded as `skipped`.
     """
     return Request.of(await external.report(runtime, caller, id, body))
 

@@ -6,10 +6,13 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from sayso.api.auth import authenticate, is_direct_and_private
 from sayso.api.problems import documented
+from sayso.api.routing import TOKEN, operation_id
 from sayso.runtime.http.depends import RuntimeDep
 from sayso.services import operations
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(
+    tags=["operations"], generate_unique_id_function=operation_id, responses=documented()
+)
 
 
 @router.get("/healthz")
@@ -18,7 +21,7 @@ async def alive() -> dict[str, str]:
     return {"status": "ok"}
 
 
-@router.get("/readyz", responses=documented(503))
+@router.get("/readyz")
 async def ready(runtime: RuntimeDep) -> dict[str, str]:
     """Answer 200 if the ledger takes writes and Temporal can be read, or else 503 with the cause.
 
@@ -28,7 +31,12 @@ async def ready(runtime: RuntimeDep) -> dict[str, str]:
     return {"status": "ok"}
 
 
-@router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 503))
+@router.get(
+    "/metrics",
+    response_class=PlainTextResponse,
+    responses=documented(401),
+    openapi_extra={"security": [{}, {TOKEN.scheme_name: []}]},
+)
 async def metrics(runtime: RuntimeDep, request: Request) -> Response:
     """Serve metrics for Prometheus. Through a proxy or from a public address, it needs a token.
 

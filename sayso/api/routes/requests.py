@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 
+from sayso.api.problems import with_headers
 from sayso.api.replies import Page, Request, Revelation
 from sayso.api.routing import Caller, Cursor, Limit, Wait, v1_router
 from sayso.core.people.principals import Principal
@@ -17,6 +18,7 @@ from sayso.services.decisions import decide
 
 router = v1_router("requests")
 
+_NOT_CACHED = {"Cache-Control": "no-store"}
 _MAY_BE_QUEUED: dict[str, Any] = {
     "response_model": Request,
     "responses": {
@@ -88,7 +90,7 @@ async def reject(runtime: RuntimeDep, caller: Caller, id: str, body: Rejection) 
 
 
 @router.post("/requests/{id}/reply", **_MAY_BE_QUEUED)
-async def answer(runtime: RuntimeDep, caller: Caller, id: str, body: Reply) -> Response:
+async def reply(runtime: RuntimeDep, caller: Caller, id: str, body: Reply) -> Response:
     """Answer a question: with `answer` for text, or with `value` for a form or several choices."""
     return await _decide(runtime, id, caller, body)
 
@@ -102,14 +104,16 @@ async def reassign(runtime: RuntimeDep, caller: Caller, id: str, body: Reassignm
     return await _decide(runtime, id, caller, body)
 
 
-@router.post("/requests/{id}/reveal", response_model=Revelation)
+@router.post(
+    "/requests/{id}/reveal", response_model=Revelation, responses={200: with_headers(_NOT_CACHED)}
+)
 async def reveal(runtime: RuntimeDep, caller: Caller, id: str, body: NewReveal) -> Response:
     """Read the values that Sayso masked by a guess, as a person who may vote on the request.
 
     The reveal is recorded first, and is not a vote. A declared secret is never revealed.
     """
     response = Revelation.of(await reveals.reveal(runtime, id, caller, body.revision, "api"))
-    response.headers["Cache-Control"] = "no-store"
+    response.headers.update(_NOT_CACHED)
     return response
 
 

@@ -24,7 +24,7 @@ router = v1_router("runs")
         200: {"model": Run, "description": "The same caller sent this `id` and body before."}
     },
 )
-async def start(runtime: RuntimeDep, caller: Caller, body: NewRun) -> Response:
+async def start_run(runtime: RuntimeDep, caller: Caller, body: NewRun) -> Response:
     """Start a run. With an `id`, sending it again is safe.
 
     The same `id` with another body or caller is a 409. An unknown agent is a 422 that lists the
@@ -85,7 +85,7 @@ async def get_run(runtime: RuntimeDep, caller: Caller, id: str, wait: Wait = 0) 
         }
     },
 )
-async def cancel(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
+async def cancel_run(runtime: RuntimeDep, caller: Caller, id: str) -> Response:
     """Cancel a run, with its sub-agents and its pending requests. Its starter or an admin may.
 
     If the run has already completed or failed, the reply is a 409.

@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, ValidationError, model_validator
 
 from sayso.core.base import Input, JsonObject, KeepsDigits, Record, explain
 from sayso.core.errors import Invalid
@@ -18,7 +18,14 @@ from sayso.core.wording.text import as_text, listed, shorten, well_formed
 Action = Literal["approve", "reject", "reply", "reassign"]
 Note = Annotated[str, Field(max_length=MAX_NOTE_CHARS)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000)]
+
+
+def _whole(number: Any) -> Any:
+    """Read `2.0` as 2. JSON has one type of number, and some languages write every one so."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+Count = Annotated[StrictInt, Field(ge=1, le=1_000_000_000), BeforeValidator(_whole)]
 
 
 class GrantTerms(Input):

@@ -277,12 +277,18 @@ class Request(MaskedSubject, RequestState):
     """The call's status. `waiting`: not started. `asking`: the tool waits for an answer."""
     call_result: Masked | None = None
     """The start of the call's masked result, or of the reason why it has none."""
+    cannot_run: Masked | None = None
+    """Why no live worker can run the call, for as long as that is so."""
     cancel_requested_by: str | None = None
     """Who cancelled the run, while the cancellation waits for a running tool to finish."""
     erased_at: datetime | None = None
     """When its content was erased. Who decided, and when, is all that is left."""
     guesses: tuple[Guess, ...] | None = None
     """The masks in `arguments` that can be revealed. None unless a person read this one request."""
+    # Only the ledger has a use for these counters, so they stay out of a request's JSON.
+    version: int = Field(1, exclude=True)
+    recounts: int = Field(0, exclude=True)
+    announced: int = Field(0, exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

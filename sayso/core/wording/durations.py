@@ -24,6 +24,8 @@ _UNITS = {
 # A year counts as 366 days, so that "7y" never erases before seven years are over.
 _YEARS = dict.fromkeys(("y", "yr", "yrs", "year", "years"), 366 * 86400.0)
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+DURATION_PATTERN = rf"^({_NUMBER}|({_NUMBER} ?({'|'.join(_UNITS)})(,? )?)+)$"
+"""The usual ways to write a duration, for the OpenAPI document."""
 _PART = re.compile(rf"({_NUMBER})\s*([a-z]+)(?:\s*,\s+|\s*)")
 
 

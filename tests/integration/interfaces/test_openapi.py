@@ -1,31 +1,39 @@
-"""Schemathesis sends what the OpenAPI document allows, and what it does not. None may get a 5xx.
+"""Schemathesis sends what the OpenAPI document allows, and what it does not.
+
+None may get a 5xx, every reply must fit the document, and a body that it allows must be parsed.
 
 For a longer search, run this file with `OPENAPI_EXAMPLES=200 OPENAPI_SEED=5`.
 """
 
 import asyncio
+import json
 import os
+import re
 from collections import defaultdict
+from urllib.parse import unquote, urlsplit
 
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 from schemathesis import GenerationMode
 
 from sayso.agents.scripted import call
+from tests.support.contract import check_reply, document, faults, operation_at
 from tests.support.shop import REFUND
 
 EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", "10"))
 SEED = int(os.environ.get("OPENAPI_SEED", "1"))
 VALID = [GenerationMode.POSITIVE]
 ENDLESS = "GET /v1/events"
-# The document cannot say which fields go together, so chance alone would seldom create anything.
+# Chance would never name an agent, a person or a run that exists.
 CREATING = {
-    "POST /v1/runs": {"continues": None, "on_behalf_of": None},
-    "POST /v1/requests": {"tool": "refund", "on_behalf_of": None}
-    | dict.fromkeys(("question", "choices", "form", "timeout")),
+    "POST /v1/runs": {"agent": "support", "continues": None, "on_behalf_of": None},
+    "POST /v1/requests": {"agent": "support", "on_behalf_of": None},
 }
+# JSON Schema cannot state these rules about values, so the fields' descriptions do.
+OF_VALUES = "365 days|above zero|time zone|end of an absence|in both `secret` and `public`"
 
 pytestmark = pytest.mark.timeout(180 + EXAMPLES * 10)
 
@@ -46,7 +54,14 @@ async def things_to_aim_at(stack):
     }
 
 
-def fuzz(operation, modes, token, real, statuses):
+def model_of(operation, app):
+    """The model that the route parses its body with, if it has one."""
+    id = operation.definition.raw["operationId"]
+    (route,) = (route for route in app.routes if getattr(route, "unique_id", None) == id)
+    return route.body_field and route.body_field.field_info.annotation
+
+
+def fuzz(operation, model, modes, token, real, statuses):
     ids = real.get(operation.path.split("/")[2], []) if "{id}" in operation.path else []
     cases = st.one_of(*(operation.as_strategy(generation_mode=mode) for mode in modes))
 
@@ -63,7 +78,7 @@ def fuzz(operation, modes, token, real, statuses):
         if id:
             case.path_parameters["id"] = id
         if modes is VALID and operation.label in CREATING:
-            case.body |= CREATING[operation.label] | {"agent": "support"}
+            case.body |= CREATING[operation.label]
         elif known_agent and isinstance(case.body, dict) and "agent" in case.body:
             case.body["agent"] = "support"
         for name in ("wait", "wait_call"):
@@ -72,6 +87,14 @@ def fuzz(operation, modes, token, real, statuses):
         response = case.call(headers={"Authorization": f"Bearer {token}"}, allow_redirects=False)
         statuses[operation.label].add(response.status_code)
         assert response.status_code < 500, f"{response.text}\n{case.as_curl_command()}"
+        if described := operation_at(case.method, unquote(urlsplit(response.request.url).path)):
+            headers = {name: values[0] for name, values in response.headers.items()}
+            check_reply(described, response.status_code, headers, response.content)
+        if modes is VALID and model and isinstance(case.body, dict):
+            try:
+                model.model_validate(case.body)
+            except ValidationError as error:
+                assert all(re.search(OF_VALUES, each["msg"]) for each in error.errors()), case.body
 
     send()
 
@@ -83,12 +106,13 @@ def would_hold(wait):
         return False
 
 
-async def test_no_input_gets_a_server_error(sayso, shop, postgres):
+async def test_the_api_keeps_to_its_document_whatever_it_is_sent(sayso, shop, postgres):
     # PostgreSQL, because it refuses more than SQLite does: NUL in text, and large numbers.
     agent = shop.agent([REFUND, call("ask_human", question="Why?")])
     stack = await sayso(agent, database_url=postgres.new_database())
-    document = await stack.read("/openapi.json")
-    schema = schemathesis.openapi.from_dict(document)
+    served = await stack.read("/openapi.json")
+    assert served == document()
+    schema = schemathesis.openapi.from_dict(served)
     schema.config.update(base_url=stack.url)
     # Or it would spend its examples on bad tokens, which get no further than the door.
     schema.config.generation.update(with_security_parameters=False)
@@ -100,10 +124,29 @@ async def test_no_input_gets_a_server_error(sayso, shop, postgres):
             if real is None or operation.label.endswith(("approve", "reject", "reply")):
                 real = await things_to_aim_at(stack)
             # The second pass is all valid, since the first may by chance get past no validation.
+            model, token = model_of(operation, stack.app), await stack.token()
             for modes in (list(GenerationMode), VALID):
-                await asyncio.to_thread(fuzz, operation, modes, await stack.token(), real, statuses)
+                await asyncio.to_thread(fuzz, operation, model, modes, token, real, statuses)
 
-    assert len(statuses) == sum(map(len, document["paths"].values())) - 1
+    assert len(statuses) == sum(map(len, served["paths"].values())) - 1
     assert not any(401 in seen for label, seen in statuses.items() if " /v1/" in label)
     assert all(201 in statuses[label] for label in CREATING)
     assert {200, 404, 409, 422} <= set().union(*statuses.values())
+
+
+async def test_the_event_stream_is_as_the_document_says(sayso, shop):
+    stack = await sayso(shop.agent(REFUND))
+    await stack.approve(await stack.pending(await stack.start()))
+    reply = operation_at("GET", "/v1/events")["responses"]["200"]
+    described = reply["content"]["text/event-stream"]["x-oai-itemSchema"]["properties"]
+    headers = {"Authorization": f"Bearer {await stack.token()}", "Last-Event-ID": "0"}
+    async with stack.http.stream("GET", "/v1/events", headers=headers) as stream:
+        async for line in stream.aiter_lines():
+            field, _, value = line.partition(": ")
+            assert not field or field in described
+            if field == "data":
+                event = json.loads(value)
+                assert faults(event, described["data"]["contentSchema"]) == []
+                if event["kind"] == "run.completed":
+                    return
+    pytest.fail("The stream ended before the run did.")

@@ -125,7 +125,8 @@ async def test_what_is_open_or_still_needed_is_refused_whole(sayso, shop, cli, m
 
     request = await stack.pending(run := await stack.start())
     twin = await stack.pending(await stack.start())
-    assert twin["subject"] == request["subject"]
+    stored = [await stack.ledger.requests.get(each["id"]) for each in (request, twin)]
+    assert stored[0].subject == stored[1].subject
     assert f"The run {run} is open, so it was not erased" in await refusal(run)
     assert f"is part of the run {run}" in await refusal(request["id"])
     outside = (await stack.post("/v1/requests", "backend", agent="a", tool="pay")).json()

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from sayso.agents.loading import load_agents
 from sayso.agents.scripted import call
 from tests.support.docs import EXAMPLES
+from tests.support.contract import check_delivery
 from tests.support.model_servers import Loopback, ModelServer, Reply
 from tests.support.proposals import verdict
 from tests.support.shop import REFUND, told
@@ -93,6 +94,7 @@ async def test_a_webhook_sees_no_secret_and_its_malformed_reply_is_recorded(says
     assert "not a verdict" in (await stack.events(run_id, "decider"))[0]["summary"]
     assert service.received[0].body["arguments"] == {"password": "********"}
     assert "hunter22" not in service.received[0].text
+    check_delivery("decider", service.received[0])
     assert shop.sent == []
 
 

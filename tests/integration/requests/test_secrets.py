@@ -108,7 +108,8 @@ async def test_no_digest_of_a_pin_leaves_the_ledger_and_two_ledgers_agree_on_non
             assert [guess for guess in guesses if guess in outside] == []
         [record] = [record async for record in Audit(stack.ledger.db).records()]
         assert record.digest.startswith("hmac-sha256:") and record.digest != record.proposed_digest
-        seen.append({record.digest, record.proposed_digest, request["subject"]})
+        stored = await stack.ledger.requests.get(request["id"])
+        seen.append({record.digest, record.proposed_digest, stored.subject})
     assert not seen[0] & seen[1]
 
 
@@ -123,7 +124,8 @@ async def test_two_ledgers_give_the_same_external_call_different_ids_and_referen
             started = (await workflow.fetch_history()).events[0]
             input = started.workflow_execution_started_event_attributes.input.payloads[0].data
             memo = await (await workflow.describe()).memo_value("body")
-            found |= {request["id"], request["subject"], input, memo}
+            stored = await stack.ledger.requests.get(request["id"])
+            found |= {request["id"], stored.subject, input, memo}
         seen.append(found)
     assert not seen[0] & seen[1]
 

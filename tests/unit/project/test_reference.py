@@ -4,10 +4,9 @@ import re
 
 import pytest
 
-from sayso.api.replies import ReplyBody
 from sayso.config.building import KEYS
 from sayso.runtime.settings import Settings
-from scripts.reference import cli, config, docstrings, http, markdown, pages
+from scripts.reference import cli, config, http, markdown, pages
 from tests.support.docs import ROOT, text_of
 from tests.surface import facts
 from tests.surface.manual import Manual
@@ -41,7 +40,7 @@ def test_every_command_argument_and_option_has_help():
 
 def test_every_route_and_parameter_has_a_description():
     operations, unlisted = dict(http.operations()), dict(http.unlisted_routes())
-    assert "POST /callbacks/{secret}" in unlisted
+    assert "POST /codec/{way}" in unlisted
     assert [name for name, description in unlisted.items() if not description] == []
     assert [name for name, each in operations.items() if not each.get("description")] == []
     parameters = [
@@ -50,12 +49,6 @@ def test_every_route_and_parameter_has_a_description():
     assert [
         (n, p["name"]) for n, p in parameters if p["in"] != "path" and "description" not in p
     ] == []
-
-
-def test_every_field_of_a_reply_has_a_description():
-    fields = [(model, name) for model in ReplyBody.__subclasses__() for name in model.model_fields]
-    assert len(fields) > 100
-    assert [field for field in fields if not docstrings.of_field(*field)] == []
 
 
 def test_every_config_key_and_setting_has_a_description():
@@ -86,7 +79,7 @@ def test_the_reference_alone_shows_every_option_and_config_key(generated, tmp_pa
         fact for fact in [*facts.command_line(), *facts.config()] if not manual.shows(fact)
     ] == []
     assert manual.shows("http model Request.call_result may be string")
-    assert not manual.shows("http model Request.announced may be integer")
+    assert not manual.shows("http model Request.subject may be string")
 
 
 def test_help_text_is_escaped_outside_code_and_its_options_become_code():

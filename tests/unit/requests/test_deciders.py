@@ -15,6 +15,7 @@ from sayso.deciders import Approve, Pass, Reject, auto_approve, auto_reject, web
 from sayso.deciders.base import Decider
 from sayso.deciders.consult import consult
 from sayso.deciders.registry import TYPES
+from tests.support.contract import check_delivery
 from tests.support.model_servers import Loopback, Reply
 from tests.support.proposals import proposal
 
@@ -46,6 +47,7 @@ async def test_a_webhook_is_sent_the_request_signed():
         decider = webhook(service.url, secret=SECRET, headers={"X-Key": "hunter22"})
         assert await decider(proposal()) == Approve("Known customer")
     [received] = service.received
+    check_delivery("decider", received)
     body = Verifier(SECRET).verify(received.text, received.headers)
     assert (body["id"], body["tool"], body["arguments"]["amount"]) == ("req_1", "refund", 30)
     assert (body["request_id"], body["tool_name"]) == ("req_1", "refund")

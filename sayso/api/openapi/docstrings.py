@@ -14,10 +14,11 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 
-def of_field(model: type[BaseModel], name: str) -> str:
+def of_field(model: type, name: str) -> str:
     """Return a field's docstring in the model or a base, else its `description`, else ""."""
     written = (_in_module(base.__module__).get((base.__name__, name)) for base in model.__mro__)
-    return next(filter(None, written), model.model_fields[name].description or "")
+    declared = model.model_fields[name].description if issubclass(model, BaseModel) else None
+    return next(filter(None, written), declared or "")
 
 
 def of_class(model: type) -> str:
@@ -38,8 +39,12 @@ def _in_module(module: str) -> dict[tuple[str, str], str]:
     """Map each (class, field) of one of Sayso's modules to the docstring under the field."""
     if not module.startswith("sayso."):
         return {}
+    try:
+        source = inspect.getsource(sys.modules[module])
+    except OSError:  # Sayso was installed as bytecode alone.
+        return {}
     found = {}
-    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+    for node in ast.parse(source).body:
         if isinstance(node, ast.ClassDef):
             for pair in pairwise(node.body):
                 match pair:
