@@ -44,6 +44,7 @@ reference: .venv/.runtime ## Write docs/reference from the code
 lock: .venv/.uv ## Write the lock files from pyproject.toml; ARGS=--upgrade moves the pins
 	$(COMPILE) --all-extras --group dev $(ARGS) -o requirements-dev.lock
 	$(COMPILE) --constraint requirements-dev.lock -o requirements.lock
+	$(COMPILE) --constraint requirements-dev.lock --extra otel -o requirements-image.lock
 	echo uv | $(subst pyproject.toml,-,$(COMPILE)) $(ARGS) -o requirements-uv.lock
 
 floors: programs ## Run the tests on the lowest versions that pyproject.toml allows
@@ -56,7 +57,8 @@ floors: programs ## Run the tests on the lowest versions that pyproject.toml all
 
 programs: .venv/.dev
 	@$(BIN)/python -m tests.support.programs & \
-	$(BIN)/python -m tests.support.mcp_servers; status=$$?; wait $$! && exit $$status
+	$(BIN)/python -m tests.support.mcp_servers && $(BIN)/python -m tests.support.packages; \
+	status=$$?; wait $$! && exit $$status
 
 # Each stamp is written last, so a set-up that was interrupted is done again.
 .venv/.created:
