@@ -113,7 +113,10 @@ services:
   worker:
     <<: *sayso
     restart: unless-stopped
-    command: [worker, "${AGENTS_FILE:-agents.py}"]
+    command: [worker, "${AGENTS_FILE:-agents.py}", --health-port, "8001"]
+    healthcheck:
+      <<: *patient
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8001/readyz')"]
     # It waits for running tools. One that is cut off has an unknown outcome.
     stop_grace_period: 11m
     depends_on: *after-set-up

@@ -20,6 +20,7 @@ from sayso.config.reloading.config_file import ConfigFile
 from sayso.core.errors import ConfigError, Unavailable
 from sayso.core.runs.run import AgentInfo
 from sayso.core.wire.lanes import DEFAULT_HEARTBEAT_SECONDS, Lane
+from sayso.runtime.http.probes import probes
 from sayso.runtime.live.reloading import Reloader, reloading
 from sayso.runtime.runtime import Runtime, open_runtime
 from sayso.runtime.settings import Settings
@@ -47,12 +48,14 @@ async def run_worker(
     data_dir: str | Path | None = None,
     slots: Mapping[str, int] | None = None,
     heartbeat: float = DEFAULT_HEARTBEAT_SECONDS,
+    health_port: int | None = None,
 ) -> AsyncIterator[None]:
     """Serve these agents for the length of the block, and then let running tools finish.
 
     `client` is your own Temporal client, which is left as it is. `config` is the path of the config
-    file. `slots` is by lane, as in `{"model": 50}`. With no `agents`, the worker serves only
-    external requests. Raises `ConfigError` or `Unavailable`.
+    file. `slots` is by lane, as in `{"model": 50}`. `health_port` serves `/healthz` and `/readyz`.
+    With no `agents`, the worker serves only external requests. Raises `ConfigError` or
+    `Unavailable`.
     """
     from sayso.worker import Capacity
 
@@ -62,13 +65,16 @@ async def run_worker(
             raise ConfigError(f"slots: give a number above zero for any of {', '.join(lanes)}.")
     if not 1 <= heartbeat <= 120:
         raise ConfigError("heartbeat: it must be between 1 and 120 seconds.")
+    if health_port is not None and health_port not in range(1, 65536):
+        raise ConfigError("health_port: it must be a number between 1 and 65535.")
     if not (isinstance(agents, Sequence) and all(isinstance(each, Agent) for each in agents)):
         raise ConfigError("agents: give a list of Agent objects, as in run_worker([support]).")
     capacity = Capacity({lanes[name]: count for name, count in (slots or {}).items()}, heartbeat)
     file, settings = ConfigFile(_path(config)), Settings.at(_path(data_dir))
     loaded = load_config(_path(config))
-    async with worker_service(agents, loaded, file, settings, capacity, client):
-        yield
+    with probes(health_port) as watched:
+        async with watched(worker_service(agents, loaded, file, settings, capacity, client)):
+            yield
 
 
 @asynccontextmanager

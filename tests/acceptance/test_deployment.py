@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import httpx2
@@ -70,6 +72,16 @@ def test_compose_pins_its_images_and_keeps_to_loopback(services):
     subprocess.run(["sh", "-n", ROOT / "deploy/temporal-schema.sh"], check=True)
 
 
+def test_the_image_installs_the_versions_that_the_tests_run_on_with_the_exporter():
+    def pins(name):
+        return set(re.findall(r"^[\w.-]+==\S+", (ROOT / name).read_text(), re.MULTILINE))
+
+    (lock,) = re.findall(r"--require-hashes -r /src/(\S+)", (ROOT / "Dockerfile").read_text())
+    assert f"!{lock}" in (ROOT / ".dockerignore").read_text().split()
+    assert pins("requirements.lock") < pins(lock) < pins("requirements-dev.lock")
+    assert any(pin.startswith("opentelemetry-exporter-otlp-proto-http==") for pin in pins(lock))
+
+
 def test_compose_gives_temporal_a_production_number_of_shards(services, tmp_path):
     assert services["temporal"]["environment"]["NUM_HISTORY_SHARDS"] == "512"
     chosen = compose_config(tmp_path, POSTGRES_PASSWORD="a", LEDGER_PASSWORD="b", HISTORY_SHARDS=64)
@@ -108,7 +120,18 @@ def test_two_apis_and_two_workers_on_postgresql(services, postgres, temporal_ser
     ports = [free_port(), free_port()]
     api = " ".join(services["api"]["command"]).replace("0.0.0.0", "127.0.0.1")
     commands = [api.replace("8000", str(port)).split() for port in ports]
-    commands += [services["worker"]["command"]] * 2
+    # Containers share no ports, but these processes do.
+    health_ports = [free_port(), free_port()]
+    worker = " ".join(services["worker"]["command"])
+    commands += [worker.replace("8001", str(port)).split() for port in health_ports]
+
+    def probed(route):
+        """Run the workers' health check, and return which of them pass."""
+        check = services["worker"]["healthcheck"]["test"][-1].replace("/readyz", route)
+        scripts = (check.replace("8001", str(port)) for port in health_ports)
+        runs = (subprocess.run([sys.executable, "-c", s], capture_output=True) for s in scripts)
+        return [run.returncode == 0 for run in runs]
+
     with ExitStack() as stack:
         # All at once on an empty ledger, the migration too.
         processes = [stack.enter_context(Sayso(*c, cwd=tmp_path, env=env)) for c in commands]
@@ -123,6 +146,7 @@ def test_two_apis_and_two_workers_on_postgresql(services, postgres, temporal_ser
         }
         one, two = (httpx2.Client(base_url=f"http://127.0.0.1:{port}", **options) for port in ports)
         assert one.get("/readyz").status_code == 200
+        wait_until(lambda: probed("/readyz") == [True, True])
 
         run = one.post("/v1/runs", json={"agent": "support", "input": "Refund."}).json()["id"]
         (request,) = two.get("/v1/requests", params={"run_id": run, "wait": 30}).json()["items"]
@@ -135,6 +159,8 @@ def test_two_apis_and_two_workers_on_postgresql(services, postgres, temporal_ser
             worker.process.send_signal(signal.SIGTERM)
             worker.wait_for("Stopping")
         wait_until(lambda: sum(worker.process.poll() is None for worker in workers) == 1)
+        assert probed("/healthz") == [worker.process.poll() is None for worker in workers]
+        assert probed("/readyz") == [False, False]
         (tmp_path / "go").touch()
         assert [worker.process.wait(30) for worker in workers] == [0, 0]
         logged = [json.loads(line) for worker in workers for line in worker.output.splitlines()]

@@ -59,7 +59,7 @@ def test_the_wheel_gives_a_working_demo_outside_the_checkout(wheel, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["requirements.lock", "requirements-dev.lock", "requirements-uv.lock"]
+    "name", [f"requirements{kind}.lock" for kind in ("", "-dev", "-image", "-uv")]
 )
 def test_a_lock_meets_pyproject_by_hash_and_names_no_address(name):
     text = (ROOT / name).read_text()
@@ -72,6 +72,8 @@ def test_a_lock_meets_pyproject_by_hash_and_names_no_address(name):
     wanted = PROJECT["project"]["dependencies"]
     if "dev" in name:
         wanted = wanted + PROJECT["dependency-groups"]["dev"]
+    elif "image" in name:
+        wanted = wanted + PROJECT["project"]["optional-dependencies"]["otel"]
     elif "uv" in name:
         wanted = ["uv"]
     for requirement in map(Requirement, wanted):

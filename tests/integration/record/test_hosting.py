@@ -162,7 +162,13 @@ async def test_a_wrong_client_function_is_named(monkeypatch, tmp_path, function,
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"slots": {"models": 5}}, {"heartbeat": 0}, {"agents": "a.py"}, {"client": "host:7233"}],
+    [
+        {"slots": {"models": 5}},
+        {"heartbeat": 0},
+        {"agents": "a.py"},
+        {"client": "host:7233"},
+        {"health_port": "80"},
+    ],
 )
 async def test_a_wrong_option_for_a_worker_is_named(wrong):
     with pytest.raises(ConfigError, match=f"^{next(iter(wrong))}: "):

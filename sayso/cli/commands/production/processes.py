@@ -70,6 +70,16 @@ def worker(
             "bills each heartbeat as an action.",
         ),
     ] = DEFAULT_HEARTBEAT_SECONDS,
+    health_port: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=65535,
+            envvar="SAYSO_HEALTH_PORT",
+            help="Serve the probes /healthz and /readyz on this port, on every interface. They "
+            "need no token, and answer with a status alone.",
+        ),
+    ] = None,
 ) -> None:
     """Run the workflows, models and tools of the agents in FILE, and send notices.
 
@@ -85,25 +95,27 @@ def worker(
     from sayso.config.reloading.config_file import ConfigFile
     from sayso.config.source import changed_since_start
     from sayso.hosting import worker_service
+    from sayso.runtime.http.probes import probes
     from sayso.runtime.settings import Settings
     from sayso.worker import Capacity
 
-    config_file = ConfigFile(config_path)
-    config = load_config(config_path, agents_file=file)
-    settings, agents = Settings.at(data_dir), load_agents(file)
-    config.source.check_environment()
-    for name, value in Settings.at(data_dir):
-        if value != getattr(settings, name):
-            raise ConfigError(changed_since_start(f"SAYSO_{name.upper()}"))
-    slots = {
-        Lane.MODEL: model_slots,
-        Lane.ALLOWED_TOOL: allowed_tool_slots,
-        Lane.APPROVED_TOOL: approved_tool_slots,
-        Lane.GATE: gate_slots,
-    }
-    capacity = Capacity(slots, heartbeat)
-    service = worker_service(agents, config, config_file, settings, capacity, None, _on_hang_up)
-    _run(_until_stopped(service, "running tools finish"))
+    with probes(health_port) as watched:
+        config_file = ConfigFile(config_path)
+        config = load_config(config_path, agents_file=file)
+        settings, agents = Settings.at(data_dir), load_agents(file)
+        config.source.check_environment()
+        for name, value in Settings.at(data_dir):
+            if value != getattr(settings, name):
+                raise ConfigError(changed_since_start(f"SAYSO_{name.upper()}"))
+        slots = {
+            Lane.MODEL: model_slots,
+            Lane.ALLOWED_TOOL: allowed_tool_slots,
+            Lane.APPROVED_TOOL: approved_tool_slots,
+            Lane.GATE: gate_slots,
+        }
+        capacity = Capacity(slots, heartbeat)
+        service = worker_service(agents, config, config_file, settings, capacity, None, _on_hang_up)
+        _run(_until_stopped(watched(service), "running tools finish"))
 
 
 def api(
