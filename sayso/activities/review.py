@@ -12,6 +12,7 @@ from sayso.agents.mcp.server import ServerDown
 from sayso.agents.tools import form_classes
 from sayso.core.arguments import forms
 from sayso.core.arguments.form_values import check_answer
+from sayso.core.arguments.kept_types import require_kept_types
 from sayso.core.arguments.rebuilding import still_omitted
 from sayso.core.arguments.schemas import Schema
 from sayso.core.base import JsonObject
@@ -99,6 +100,7 @@ class Review(Activities):
             schema = Schema(call.tool, before.parameters or {})
             if fault := schema.fault(edited, before=call.arguments):
                 raise Invalid.of(fault)
+            require_kept_types(call.arguments, edited, before.parameters)
             left_out = still_omitted(before.shown.omitted, call.arguments, edited)
             # The caller's facts and preview describe the unedited call, and Sayso cannot recompute
             # them.
