@@ -1,6 +1,6 @@
-"""Asking for an approval or an answer from inside your own Temporal workflow.
+"""Asking for an approval or an answer, and reporting a call, from your own Temporal workflow.
 
-The request is a child workflow on Sayso's task queue, so both must be in one namespace.
+Each is a child workflow on Sayso's task queue, so both must be in one namespace.
 """
 
 import asyncio
@@ -17,13 +17,16 @@ with workflow.unsafe.imports_passed_through():
     from sayso.core import ids
     from sayso.core.base import JsonObject, validated
     from sayso.core.calls.external import Circumstances, NewRequest
+    from sayso.core.calls.reporting import report_of
     from sayso.core.errors import SaysoError, TooLarge
     from sayso.core.json.exact import read_json, write_json
     from sayso.core.limits import MAX_BYTES, check_shape
     from sayso.core.wire.external_outcome import Outcome
-    from sayso.core.wire.names import DEFAULT_TASK_QUEUE, REQUEST_WORKFLOW
+    from sayso.core.wire.names import DEFAULT_TASK_QUEUE, REPORT_WORKFLOW, REQUEST_WORKFLOW
 
-__all__ = ["Outcome", "ask", "request_approval"]
+__all__ = ["Outcome", "ask", "report", "request_approval"]
+
+_LONGEST_PAUSE_SECONDS = 3600
 
 # Counts each workflow's identical requests, to give each its own id. A replay has a new event loop,
 # and so counts from zero.
@@ -49,7 +52,8 @@ async def request_approval(
 
     The `Outcome` is truthy if the call is approved. Make the call with `outcome.arguments`, which
     include any edits, and guard it against a reset with `outcome.idempotency_key`. Otherwise
-    `outcome.status` and `outcome.message` say why it must not be made.
+    `outcome.status` and `outcome.message` say why it must not be made. Sayso records the call as
+    `handed_over` until you `report` its outcome.
 
     arguments: the call's arguments, as plain JSON only.
     agent: the agent's name for rules. By default, the workflow's type.
@@ -65,7 +69,9 @@ async def request_approval(
     options = {"read_only": read_only, "parameters": parameters, "secret": secret}
     options |= {"public": public} if public else {}
     options |= _given(circumstances)
-    return await _request(about, options | {"timeout": timeout}, agent, on_behalf_of, task_queue)
+    return await open_and_wait(
+        about, options | {"timeout": timeout}, agent, on_behalf_of, task_queue
+    )
 
 
 async def ask(
@@ -90,7 +96,58 @@ async def ask(
     # Options are not part of the request's id, so a deploy can change a form and still replay.
     shape = {name: given for name, given in (("multiple", multiple), ("form", form)) if given}
     options = {"timeout": timeout, **shape, **_given(circumstances)}
-    return await _request(about, options, agent, on_behalf_of, task_queue)
+    return await open_and_wait(about, options, agent, on_behalf_of, task_queue)
+
+
+async def report(
+    outcome: Outcome | str,
+    *,
+    result: Any = None,
+    error: str | None = None,
+    unknown: bool = False,
+    skipped: bool = False,
+    task_queue: str | None = None,
+) -> None:
+    """Tell Sayso how an approved call went. Use this only in the workflow that got the approval.
+
+    `outcome` is what `request_approval` returned, or its `request_id`. The other arguments are as
+    for `sayso.Client.report`. The first report stands. `task_queue` is by default the one that the
+    request went to, unless `outcome` is an id or has passed through a payload.
+
+    This returns as soon as Temporal has the report, so the workflow goes on even if Sayso is down.
+    A report that Sayso refuses shows as a failed child workflow.
+    """
+    try:
+        if not outcome:
+            raise ValueError("only a call that was approved has an outcome.")
+        body = report_of(result, error, unknown=unknown, skipped=skipped)
+    except (SaysoError, ValueError) as fault:
+        raise _invalid(fault, "record the report") from None
+    if isinstance(outcome, str):
+        outcome = Outcome(request_id=outcome, status="approved")
+    id, task_queue = outcome.request_id, task_queue or outcome._task_queue
+    start = {"request_id": id, "report": body.model_dump(exclude_unset=True)}
+    # Shielded, because the SDK swallows a cancellation that comes while a child is starting.
+    await asyncio.shield(_start_report(ids.report_workflow_id(id), start, task_queue))
+
+
+async def _start_report(id: str, start: JsonObject, task_queue: str) -> None:
+    pause = 0.05
+    while True:
+        try:
+            child = await workflow.start_child_workflow(
+                REPORT_WORKFLOW,
+                start,
+                id=id,
+                task_queue=task_queue,
+                result_type=RawValue,
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            )
+        except exceptions.WorkflowAlreadyStartedError:
+            # An earlier report is still being judged, and may not be this workflow's own.
+            await workflow.sleep(pause := min(pause * 2, _LONGEST_PAUSE_SECONDS))
+        else:
+            return child.add_done_callback(_ignore_failure)
 
 
 def _given(circumstances: Circumstances) -> JsonObject:
@@ -99,16 +156,26 @@ def _given(circumstances: Circumstances) -> JsonObject:
     return {name: value for name, value in circumstances.items() if value is not None}
 
 
-async def _request(
-    about: JsonObject, options: JsonObject, agent: str | None, person: str | None, task_queue: str
+async def open_and_wait(
+    about: JsonObject,
+    options: JsonObject,
+    agent: str | None,
+    person: str | None,
+    task_queue: str,
+    identity: Any = None,
 ) -> Outcome:
+    """Open a request, and wait for its outcome. This is for Sayso's own integrations.
+
+    `about` and `options` are fields of `NewRequest`. The request's id derives from `about`, or from
+    `identity` if `about` could differ in a replay.
+    """
     info = workflow.info()
     agent = agent or info.workflow_type
     body = _checked({"agent": agent, **about, **options})
 
     # Users' histories hold the request's id, so never change how it is derived. A reset keeps
     # `original_execution_run_id`, so a reset workflow gets the same request.
-    what = ids.digest([agent, person, {name: body[name] for name in about}])
+    what = ids.digest([agent, person, identity or {name: body[name] for name in about}])
     asked = _asked.setdefault(asyncio.get_running_loop(), Counter())
     asked[what] += 1
     id = ids.derive("req", info.workflow_id, info.original_execution_run_id, what, asked[what])
@@ -125,7 +192,9 @@ async def _request(
         while isinstance(cause, exceptions.ActivityError):
             cause = cause.cause
         raise _invalid(getattr(cause, "message", cause)) from None
-    return Outcome.model_validate_json(result.payload.data)
+    outcome = Outcome.model_validate_json(result.payload.data)
+    outcome._task_queue = task_queue
+    return outcome
 
 
 async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
@@ -148,8 +217,7 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
             static_summary=f"Agent {start['agent']}"[:30],
         )
     )
-    # Retrieve the exception of a replaced or cancelled child, so that asyncio does not log it.
-    child.add_done_callback(lambda task: task.cancelled() or task.exception())
+    child.add_done_callback(_ignore_failure)
     try:
         await workflow.wait_condition(lambda: child.done() or workflow.random_seed() != seed)
     except asyncio.CancelledError:
@@ -158,6 +226,12 @@ async def _in_a_child(id: str, start: JsonObject, task_queue: str) -> Any:
     if workflow.random_seed() != seed:
         return await _in_a_child(id, start, task_queue)
     return child.result()
+
+
+def _ignore_failure(child: asyncio.Future[Any]) -> None:
+    """Retrieve the exception of a child that nobody awaits, so that asyncio does not log it."""
+    if not child.cancelled():
+        child.exception()
 
 
 def _checked(fields: JsonObject) -> JsonObject:
@@ -178,6 +252,6 @@ def _checked(fields: JsonObject) -> JsonObject:
     return plain
 
 
-def _invalid(fault: Any) -> exceptions.ApplicationError:
-    message = f"Sayso cannot open the request: {fault}"
+def _invalid(fault: Any, step: str = "open the request") -> exceptions.ApplicationError:
+    message = f"Sayso cannot {step}: {fault}"
     return exceptions.ApplicationError(message, type="SaysoInvalid", non_retryable=True)

@@ -1,23 +1,25 @@
-"""The activity of an external request: opening it, following it, and claiming its approval."""
+"""An external request's activities: opening it, claiming its approval and recording a report."""
 
 from typing import Any
 
 from temporalio import activity
+from temporalio.service import RPCError
 
 from sayso.activities.base import Activities, activity_named, expected_failure, workflow_id
 from sayso.core.base import validated
 from sayso.core.calls.budgets import overdrawn
-from sayso.core.calls.external import Approved, NewRequest, first_state, outcome_of
-from sayso.core.calls.external_claims import UNCLAIMABLE
-from sayso.core.errors import Invalid, TooLarge
+from sayso.core.calls.external import Approved, NewRequest, Report, first_state, outcome_of
+from sayso.core.calls.external_claims import UNCLAIMABLE, for_model
+from sayso.core.errors import Conflict, Invalid, TooLarge
 from sayso.core.ids import external_request_id
 from sayso.core.requests.state import RequestState
 from sayso.core.wire.activity_payloads import ExternalResult, ExternalStep
-from sayso.core.wire.external_outcome import Outcome
+from sayso.core.wire.external_outcome import Outcome, ReportStep
 from sayso.core.wire.names import Activity
 from sayso.core.wire.steps import Wait
 from sayso.core.wire.workflow_inputs import ExternalInput
 from sayso.ledger.calls.budgets import Overdrawn
+from sayso.runtime import reports
 
 _TRIES_TO_FIND = 10
 
@@ -45,6 +47,36 @@ class External(Activities):
             if (outcome := await self._outcome(found, start.claimant)) is not None:
                 await self.trace_wait(id)
                 return ExternalResult(status=found.status, outcome=outcome, display=self.display)
+
+    @activity_named(Activity.RECORD_REPORT)
+    async def record_report(self, step: ReportStep) -> None:
+        id = step.request_id
+        request = await self.ledger.requests.state(id)
+        if not (request and await self._got_the_call(step.workflow_id, step.run_id, id)):
+            stranger = (
+                f"This workflow did not get the call of request {id}, so it cannot report it."
+            )
+            raise expected_failure(stranger, (), final=True)
+        try:
+            await reports.record(self.ledger, request, validated(Report, step.report))
+        except (Conflict, Invalid) as error:
+            raise expected_failure(str(error), (), final=True) from None
+
+    async def _got_the_call(self, workflow: str, run_id: str, request_id: str) -> bool:
+        """Tell whether this workflow claimed the call, perhaps before a reset or continue-as-new.
+
+        A workflow that was only started again under the same id has another first run.
+        """
+        claimant = await self.ledger.external.claimant(request_id)
+        if claimant in (None, run_id):
+            return claimant is not None
+        try:
+            async with self.runtime.temporal.calling() as client:
+                runs = [client.get_workflow_handle(workflow, run_id=r) for r in (claimant, run_id)]
+                then, now = [(await run.describe()).raw_info.first_run_id for run in runs]
+        except RPCError:  # The claimant is not a run of this workflow.
+            return False
+        return bool(then) and then == now
 
     async def _open(self, id: str, start: ExternalInput) -> None:
         runtime = self.runtime
@@ -91,4 +123,10 @@ class External(Activities):
             return Outcome(status="approved", **dict(claimed))
         if claimed.code == "unapproved":
             return None
-        return Outcome(request_id=id, status=UNCLAIMABLE[claimed.code], message=str(claimed))
+        refused = Outcome(request_id=id, status=UNCLAIMABLE[claimed.code], message=str(claimed))
+        if "result" in claimed.extra:
+            own = await self.runtime.temporal.describe(workflow_id())
+            if await self._got_the_call(own.parent_id or "", own.parent_run_id or "", id):
+                result = claimed.extra["result"]
+                return refused.but(message=for_model(claimed), has_result=True, result=result)
+        return refused

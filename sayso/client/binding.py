@@ -69,6 +69,16 @@ class Parameters:
             **shared,
         }
 
+    @functools.cached_property
+    def returns(self) -> Any:
+        """The return annotation, or `Any` if it cannot be resolved."""
+        annotation = self.signature.return_annotation
+        returned = _Kind("result", _Kind.KEYWORD_ONLY, annotation=annotation)
+        try:
+            return annotation_of(self._function, returned)
+        except Exception:  # An annotation that is text is evaluated, and may raise anything.
+            return Any
+
     def _adapter(self, parameter: inspect.Parameter) -> TypeAdapter[Any]:
         """Make a validator. With no annotation that Pydantic can read, it takes any JSON."""
         many = parameter.kind is _Kind.VAR_POSITIONAL

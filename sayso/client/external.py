@@ -14,19 +14,15 @@ from sayso.core.arguments import forms
 from sayso.core.base import JsonObject
 from sayso.core.calls import external
 from sayso.core.calls.external import Circumstances
-from sayso.core.calls.external_claims import UNCLAIMABLE
+from sayso.core.calls.external_claims import UNCLAIMABLE, claim_seconds, for_model
+from sayso.core.calls.reporting import report_of
 from sayso.core.errors import Conflict, NotFound, SaysoError, Unavailable
-from sayso.core.json.converting import Converter
-from sayso.core.json.exact import write_json
-from sayso.core.limits import CLAIM_WINDOW_SECONDS, MAX_BYTES, MAX_OBSERVATION_CHARS
 from sayso.core.requests.state import Request
-from sayso.core.wording.text import well_formed
 
 # How long to retry through an outage when no deadline applies.
 PATIENCE_SECONDS = 60
 WITHDRAW_SECONDS = 5
 _withdrawals: set[asyncio.Task[None]] = set()
-_REST_OF_BODY = 2000
 
 
 class ExternalCalls(RunCalls):
@@ -58,9 +54,9 @@ class ExternalCalls(RunCalls):
         tool, arguments, server: the call, as rules and reviewers see it.
         agent: the agent's name for rules, in place of the client's.
         id: lets a program that restarts resume the same request. If the approval was claimed
-            before, `Refused` has the code `spent`. Without an id, cancelling the wait withdraws the
-            request. If the program is killed instead, the request stays in the inbox until it is
-            settled, and approving it runs nothing.
+            before, `Refused` has the code `spent`, and the call's `result` if that was reported
+            whole. Without an id, cancelling the wait withdraws the request. If the program is
+            killed instead, the request stays in the inbox, and approving it runs nothing.
         on_behalf_of: the person who counts as the starter.
         timeout: how long the request waits for people, if the config does not say.
         read_only, secret, public: as for `sayso.tool`.
@@ -80,11 +76,11 @@ class ExternalCalls(RunCalls):
             while request.status == "approved":
                 claiming = partial(self.claim, request.id, claim_id=uuid.uuid4().hex)
                 try:
-                    return await retry_unavailable(claiming, CLAIM_WINDOW_SECONDS)
+                    return await retry_unavailable(claiming, claim_seconds(request.rules))
                 except Conflict as error:
                     if code := UNCLAIMABLE.get(error.code):
-                        refused = external.Refused(str(error), code=code, request_id=request.id)
-                        raise refused from None
+                        extra: JsonObject = error.extra | {"code": code, "request_id": request.id}
+                        raise external.Refused(for_model(error), **extra) from None
                     if error.code != "unapproved":
                         raise
                 request = await self.wait_request(request.id)  # A stricter rule has reopened it.
@@ -209,30 +205,31 @@ class ExternalCalls(RunCalls):
 
         If the reply is lost, repeat the claim with the same `claim_id`. Any other claim is refused.
         Raises `Conflict`, whose `code` is `unapproved`, `spent`, `lapsed`, `denied` or `withdrawn`.
+        With `spent`, its `extra` has the call's `result` if that was reported whole.
         """
         claim_id = uuid.uuid4().hex if claim_id is None else claim_id
         body = body_of(external.NewClaim, claim_id=claim_id)
         return await self._http.post(external.Approved, f"{path_of('request', id)}/claim", body)
 
     async def report(
-        self, id: str, *, result: Any = None, error: str | None = None, unknown: bool = False
+        self,
+        id: str,
+        *,
+        result: Any = None,
+        error: str | None = None,
+        unknown: bool = False,
+        skipped: bool = False,
     ) -> None:
         """Record the outcome of a claimed call: its `result`, or its `error`.
 
-        `id` is the request's id. The result may be any value, and is cut if it is too large. For an
-        unknown outcome, set `unknown` and say in `error` why nobody can tell whether the call had
-        its effect.
+        `id` is the request's id. The result may be any value, and is cut if it is too large. With
+        `error`, set `unknown` if nobody can tell whether the call had its effect, or `skipped` if
+        it was not made.
         """
-        if error is None and not unknown:
-            body = external.Report(result=_recordable(result))
-        else:
-            body = body_of(
-                external.Report,
-                result=result,
-                error=None if error is None else _cut(str(error)),
-                unknown=unknown or None,
-            )
-        await self._http.post(Request, f"{path_of('request', id)}/outcome", body)
+        await self._send_report(id, report_of(result, error, unknown=unknown, skipped=skipped))
+
+    async def _send_report(self, id: str, report: external.Report) -> None:
+        await self._http.post(Request, f"{path_of('request', id)}/outcome", report)
 
     async def withdraw(self, request: Request | str) -> Request:
         """Take back a request that is pending, or approved but unclaimed. Else raise `Conflict`."""
@@ -283,19 +280,3 @@ def _known(circumstances: Circumstances) -> JsonObject:
 
 def _new_id() -> str:
     return f"req_{uuid.uuid4().hex[:24]}"
-
-
-def _recordable(result: Any) -> Any:
-    """Convert and cut a result to fit an HTTP body. An iterator is left unread for the caller."""
-    room = MAX_BYTES - _REST_OF_BODY
-    while True:
-        value = Converter(room, reads_iterators=False).convert(result)
-        if len(write_json(value, ensure_ascii=False).encode()) <= MAX_BYTES - _REST_OF_BODY // 2:
-            return value
-        room //= 2  # JSON escapes made the text longer than the converter counted.
-
-
-def _cut(text: str) -> str:
-    notice = f"\n[Cut off: it has {len(text):,} characters.]"
-    whole = len(text) <= MAX_OBSERVATION_CHARS
-    return well_formed(text if whole else text[: MAX_OBSERVATION_CHARS - len(notice)] + notice)

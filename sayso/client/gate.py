@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from sayso.client.background import wait_for
@@ -10,7 +11,8 @@ from sayso.client.binding import Binding, Parameters
 from sayso.client.external import ExternalCalls
 from sayso.client.transport import log, retry_unavailable
 from sayso.core.base import JsonObject
-from sayso.core.calls.external import Circumstances, Refused
+from sayso.core.calls.external import Circumstances, Refused, Report
+from sayso.core.calls.reporting import of_result, rebuilt, report_of
 from sayso.core.errors import ConfigError, SaysoError
 from sayso.core.wording.text import describe
 
@@ -57,7 +59,8 @@ class Gating:
 
         tool, agent: the names that rules see. By default, the function's and the client's.
         id: a function of the call's arguments that returns the request's id, so that a program
-            which restarts resumes the same request.
+            which restarts resumes the same request. If that call has been made, the function is not
+            run again, and its recorded result is returned, as its return annotation's type.
         timeout: how long the request waits for people, if the config does not say.
         read_only, secret, public: as for `sayso.tool`.
         ignore: parameters that policy and reviewers do not see, such as a connection. The function
@@ -80,9 +83,13 @@ class Gating:
                 id, binding, arguments = await gated.permit(args, kwargs)
             except Refused as refusal:
                 return gated.refused(refusal)
+            try:
+                bound = binding.approved(arguments)
+            except Exception as error:
+                await gated.report(id, _not_made(error))
+                raise
 
             async def call() -> Any:
-                bound = binding.approved(arguments)
                 return await function(*bound.args, **bound.kwargs)
 
             return await gated.finish(id, call())
@@ -95,13 +102,17 @@ class Gating:
                 return gated.refused(refusal)
             try:
                 bound = binding.approved(arguments)
+            except Exception as error:
+                wait_for(gated.report(id, _not_made(error)))
+                raise
+            try:
                 result = function(*bound.args, **bound.kwargs)
             except Exception as error:
-                wait_for(gated.report(id, error=describe(error)))
+                wait_for(gated.report(id, report_of(error=describe(error))))
                 raise
             if inspect.iscoroutine(result):  # A sync decorator around an async function.
                 return gated.finish(id, result)
-            wait_for(gated.report(id, result=result))
+            wait_for(gated.report(id, gated.returned(result)))
             return result
 
         return awaited if inspect.iscoroutinefunction(function) else blocking
@@ -131,6 +142,9 @@ class _Gated:
         ignore, secret, public = ([names] if isinstance(names, str) else names for names in lists)
         self._parameters = Parameters(function, name, ignore, secret, public)
         self._client, self._options = client, options
+        # Around an async function, a sync decorator may return either a coroutine or its value.
+        is_async = inspect.iscoroutinefunction
+        self._may_be_awaited = is_async(inspect.unwrap(function)) and not is_async(function)
 
     def permit(
         self, args: tuple[Any, ...], kwargs: JsonObject
@@ -167,7 +181,14 @@ class _Gated:
 
         return wait()
 
-    def refused(self, refusal: Refused) -> str:
+    def returned(self, result: Any) -> Report:
+        return of_result(result, self._parameters.returns)
+
+    def refused(self, refusal: Refused) -> Any:
+        """Return a repeated call's recorded result. Raise any other refusal, or return its text."""
+        if refusal.has_result and not self._may_be_awaited:
+            with suppress(Exception):  # The function's return type has changed since the call.
+                return rebuilt(refusal.result, self._parameters.returns)
         if self._options.get("on_refused") != "return":
             raise refusal
         return str(refusal)
@@ -176,18 +197,22 @@ class _Gated:
         try:
             result = await call
         except Exception as error:
-            await self.report(id, error=describe(error))
+            await self.report(id, report_of(error=describe(error)))
             raise
-        await self.report(id, result=result)
+        await self.report(id, self.returned(result))
         return result
 
-    async def report(self, id: str, **outcome: Any) -> None:
+    async def report(self, id: str, outcome: Report) -> None:
         """Report the call's outcome to Sayso.
 
         A failure to report is only logged. If it were raised, the caller might repeat a call that
         has already run.
         """
         try:
-            await retry_unavailable(lambda: self._client.report(id, **outcome), _REPORT_SECONDS)
+            await retry_unavailable(lambda: self._client._send_report(id, outcome), _REPORT_SECONDS)
         except SaysoError as error:
             log.warning("The outcome of request %s was not recorded. %s", id, error)
+
+
+def _not_made(error: Exception) -> Report:
+    return report_of(error=describe(error), skipped=True)

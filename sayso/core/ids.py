@@ -100,6 +100,11 @@ def workflow_id(run_id: str | None, request_id: str) -> str:
     return run_id or f"request/{request_id}"
 
 
+def report_workflow_id(request_id: str) -> str:
+    """Return the id of the workflow through which a user's workflow reports a call's outcome."""
+    return f"report/{request_id}"
+
+
 def external_request_id(workflow_id: str) -> str | None:
     """Return the id of the external request that a workflow is for, or None if it is a run."""
     return workflow_id.removeprefix("request/") if workflow_id.startswith("request/") else None

@@ -64,6 +64,9 @@ MAX_UNREAD_MESSAGES = 100
 MAX_CHOICES = 25
 MAX_CHOICE_CHARS = 200
 CLAIM_WINDOW_SECONDS = 3600
+"""How long an outside caller has to claim an approval, unless its rules have `claim_within`."""
+REPORT_WINDOW_SECONDS = 3600
+"""How long an outside caller then has to report the outcome, before it is recorded as unknown."""
 GATEWAY_WAIT_SECONDS = 300
 CALL_SECONDS = 1.5
 """How long to wait for an approved call to end, so that the voter can be told its outcome.

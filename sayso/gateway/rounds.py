@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest
-from sayso.core.limits import CLAIM_WINDOW_SECONDS
+from sayso.core.limits import REPORT_WINDOW_SECONDS
 from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
 
 _ABANDONED = "The server asked the MCP client for input, and the client never went on."
@@ -38,7 +38,7 @@ class Rounds:
     def pause(self, params: JsonObject, cleared: ClaimedCall, result: JsonObject) -> JsonObject:
         """Remember a paused call, and return the server's result with a ticket as its state."""
         ticket = secrets.token_urlsafe(24)
-        timer = asyncio.get_running_loop().call_later(CLAIM_WINDOW_SECONDS, self._abandon, ticket)
+        timer = asyncio.get_running_loop().call_later(REPORT_WINDOW_SECONDS, self._abandon, ticket)
         self._paused[ticket] = Paused(cleared, result.get("requestState"), _call(params), timer)
         return {**result, "requestState": ticket}
 

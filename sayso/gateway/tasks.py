@@ -14,7 +14,7 @@ from cachetools import LRUCache
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from sayso.core.base import JsonObject, member_of
-from sayso.core.limits import CLAIM_WINDOW_SECONDS
+from sayso.core.limits import REPORT_WINDOW_SECONDS
 from sayso.gateway import edits
 from sayso.gateway.gate import MAYBE, ClaimedCall, Gate
 from sayso.gateway.link import Down
@@ -161,7 +161,7 @@ class Tasks:
                 pause, last_answer = _pause(task.state), time.monotonic()
             except (Down, TimeoutError):
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-                if time.monotonic() - last_answer > CLAIM_WINDOW_SECONDS:
+                if time.monotonic() - last_answer > REPORT_WINDOW_SECONDS:
                     self._give_up(task, "The server has stopped answering about the task.")
             if is_last:
                 return

@@ -320,6 +320,7 @@ class Policy:
             delegation=document.delegation if asker.delegation is None else asker.delegation,
             on_timeout=asker.on_timeout,
             remind_every=asker.remind_every,
+            claim_within=asker.claim_within,
             escalate=tuple(Escalation(**step.model_dump()) for step in steps),
             notify=union(asker.notify, document.notify),
             # No decider for a budget: its purpose is that a person looks once it has run out.

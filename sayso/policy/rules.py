@@ -23,7 +23,7 @@ QUESTIONS_RULE = "questions"
 
 _ASK_ONLY = (
     *("approvers", "approvers_from", "quorum", "self_approval", "delegation"),
-    *("timeout", "on_timeout", "remind_every", "escalate", "notify", "decider"),
+    *("timeout", "on_timeout", "remind_every", "escalate", "notify", "decider", "claim_within"),
 )
 
 
@@ -195,6 +195,10 @@ class Asking(Written):
     """Channels to tell, besides those in the top-level `notify`."""
     decider: Name | None = None
     """The decider that looks at the request before people are asked."""
+    claim_within: Duration | None = None
+    """How long an agent that runs elsewhere has to claim the approval. Left out, it is `1h`. If
+    several rules ask, the shortest applies.
+    """
 
     @property
     def fingerprint(self) -> str:

@@ -28,6 +28,8 @@ def demands(terms: Terms) -> str:
             f"{verb} {', '.join(names)}" for verb, names in actions.items() if names
         )
         parts.append(f"after {format_duration(step.after)} {done}")
+    if terms.claim_within:
+        parts.append(f"claim within {format_duration(terms.claim_within)}")
     return "; ".join(parts)
 
 

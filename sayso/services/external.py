@@ -5,10 +5,8 @@ from collections.abc import Collection
 
 from temporalio.client import WorkflowExecutionStatus
 
-from sayso.agents.tools.results import result_of
 from sayso.core import ids
 from sayso.core.base import JsonObject
-from sayso.core.calls import external_claims, outcomes
 from sayso.core.calls.external import (
     Approved,
     NewClaim,
@@ -19,8 +17,6 @@ from sayso.core.calls.external import (
     by_policy,
     first_state,
 )
-from sayso.core.calls.outcomes import Result
-from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Conflict, Forbidden, Unavailable
 from sayso.core.masking.masks import scrub
 from sayso.core.people.principals import Principal
@@ -28,6 +24,7 @@ from sayso.core.requests.state import Request
 from sayso.core.wire.names import REQUEST_WORKFLOW
 from sayso.core.wire.workflow_inputs import ExternalInput
 from sayso.ledger.calls.budgets import Overdrawn
+from sayso.runtime import reports
 from sayso.runtime.granting import meeting
 from sayso.runtime.runtime import Runtime
 from sayso.services.refusals import state_of
@@ -212,19 +209,8 @@ async def _require_arguments(runtime: Runtime, request: Request, arguments: Json
 
 async def report(runtime: Runtime, caller: Principal, id: str, body: Report) -> Request:
     """Record the outcome of a call that the caller has claimed."""
-
-    def read(subject: Subject) -> Result:
-        if body.handed_over:
-            return Result(external_claims.HANDED_OVER)
-        if body.error is None:
-            return result_of(body.result, subject)
-        if body.unknown:
-            return Result(outcomes.unanswered(body.error), body.error)
-        harmless = bool(subject.call and subject.call.read_only)
-        return Result(outcomes.failed(body.error, harmless=harmless), body.error)
-
     request = await _own(runtime, caller, id)
-    await runtime.ledger.external.report(request, read)
+    await reports.record(runtime.ledger, request, body)
     return request
 
 

@@ -2,6 +2,7 @@
 
 from sayso.workflows.external import ExternalRequest
 from sayso.workflows.notice import DeliverNotice
+from sayso.workflows.report import RecordReport
 from sayso.workflows.run import AgentRun
 
-WORKFLOWS: list[type] = [AgentRun, ExternalRequest, DeliverNotice]
+WORKFLOWS: list[type] = [AgentRun, ExternalRequest, DeliverNotice, RecordReport]

@@ -251,11 +251,18 @@ class Report(Input):
         False, description="Another program makes it, and will not say."
     )
     """Another program makes the call, and will not report its outcome."""
+    skipped: StrictBool = Field(False, description="With `error`: the call was not made.")
+    """With `error`: the call was not made, so it had no effect."""
+    partial: StrictBool = Field(False, description="`result` is cut, masked or only a summary.")
+    """`result` is cut, masked or only a summary, so a repeat of the call must not be given it."""
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        if self.unknown and self.error is None:
-            raise ValueError("`unknown` goes with an `error` that says why")
+        for name in ("unknown", "skipped"):
+            if getattr(self, name) and self.error is None:
+                raise ValueError(f"`{name}` goes with an `error` that says why")
+        if self.unknown and self.skipped:
+            raise ValueError("give `unknown` or `skipped`, not both")
         if self.handed_over:
             if self.error is not None or self.result is not None:
                 raise ValueError("a call that was `handed_over` has no `result` or `error`")
@@ -280,6 +287,16 @@ class Refused(SaysoError):
     @property
     def request_id(self) -> str:
         return str(self.extra["request_id"])
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the call was made before, and `result` is all that it returned."""
+        return "result" in self.extra
+
+    @property
+    def result(self) -> Any:
+        """What the call returned when it was made, as JSON. None unless `has_result`."""
+        return self.extra.get("result")
 
 
 def body_digest(subject: Subject, opened_by: str | None, started_by: str | None) -> str:

@@ -11,6 +11,8 @@ class CallEnded(Record):
     """The execution ended its call."""
 
     status: CallStatus
+    is_whole: bool = False
+    """Whether the execution's `output` is all that an outside caller's tool returned."""
 
 
 class ToolAsked(Record):

@@ -64,6 +64,9 @@ class Terms(Record):
     """Set if `approvers_from` failed, or named unknown or too few people. Says who is asked."""
     delegation: bool = False
     """Whether a deputy may vote, and a seat may be reassigned."""
+    # It is not dumped when unset, because a stored subject is found by the digest of its dump.
+    claim_within: float | None = Field(None, exclude_if=lambda seconds: seconds is None)
+    """How long an outside caller has to claim the approval, if the rule says."""
 
     @property
     def needs_people(self) -> bool:

@@ -5,7 +5,8 @@ from enum import StrEnum
 RUN_WORKFLOW = "sayso.run"
 REQUEST_WORKFLOW = "sayso.request"
 NOTICE_WORKFLOW = "sayso.notice"
-WORKFLOW_TYPES = (RUN_WORKFLOW, REQUEST_WORKFLOW, NOTICE_WORKFLOW)
+REPORT_WORKFLOW = "sayso.report"
+WORKFLOW_TYPES = (RUN_WORKFLOW, REQUEST_WORKFLOW, NOTICE_WORKFLOW, REPORT_WORKFLOW)
 MESSAGE_SIGNAL = "message"
 WAKE_SIGNAL = "wake"
 RECORDED = "recorded"
@@ -51,6 +52,7 @@ class Activity(StrEnum):
     CHECK_CALL = "check_call"
     FINISH_RUN = "finish_run"
     CHECK_EXTERNAL = "check_external"
+    RECORD_REPORT = "record_report"
     REVIEW_REQUEST = "review_request"
     JUDGE_SIGNALS = "judge_signals"
     DELIVER_NOTICE = "deliver_notice"

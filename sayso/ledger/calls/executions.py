@@ -55,8 +55,9 @@ def start(tx: Tx, id: str, call: Any, owner: str, charged: Subject | None, **mor
 
 def finish(tx: Tx, id: str, call_id: str, result: Result) -> None:
     """Store an execution's result, which ends its call."""
-    ended = CallEnded(status=result.outcome.status).model_dump_json()
-    tx.update(executions, id, result=ended, output=result.output, ended_at=tx.now)
+    ended = CallEnded(status=result.outcome.status, is_whole=result.is_whole)
+    stored = ended.model_dump_json(exclude_defaults=True)
+    tx.update(executions, id, result=stored, output=result.output, ended_at=tx.now)
     calls.close(tx, call_id, result.outcome, result=result)
 
 

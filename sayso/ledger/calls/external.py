@@ -6,21 +6,22 @@ A caller may also join an existing request for the same call, instead of opening
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core import ids
 from sayso.core.calls import external_claims
 from sayso.core.calls.external import Approved, body_digest, by_policy, circumstances_digest
-from sayso.core.calls.outcomes import Result
+from sayso.core.calls.outcomes import CallOutcome, Result
+from sayso.core.calls.stored_executions import CallEnded
 from sayso.core.calls.subjects import Subject
 from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.errors import Conflict
 from sayso.core.masking.masks import scrub
 from sayso.core.people.roster import Roster
 from sayso.core.requests.recount import recount
-from sayso.core.requests.state import Request, RequestState, RequestStatus
+from sayso.core.requests.state import Request, RequestState
 from sayso.core.runs.erasure import was_erased
 from sayso.core.wire import outbox
 from sayso.core.wire.steps import Wait
@@ -51,6 +52,14 @@ _FOUND = (
     .outerjoin(schema.executions, _executions.call_id == _calls.id)
 )
 _ONE = _FOUND.where(_requests.id == sa.bindparam("id"))
+# The conditions on the call are those of the index `calls_to_erase`, so no ended call is read.
+_LEFT_OPEN = (
+    sa.select(_requests.id, _requests.state, _requests.opened_by, _executions.claimed_at)
+    .join_from(schema.calls, schema.requests, _requests.call_id == _calls.id)
+    .outerjoin(schema.executions, _executions.call_id == _calls.id)
+    .where(_calls.run_id.is_(None), _calls.erased_at.is_(None), _calls.ended_at.is_(None))
+    .where(_requests.status != "pending")
+)
 
 
 class ExternalRequests(Store):
@@ -171,13 +180,19 @@ class ExternalRequests(Store):
         """Claim an approval for a user's workflow, and end the call.
 
         Unlike other approvals, this one need not be claimed within a time limit, because the
-        workflow may wait any length of time for a worker. The call ends here because a workflow
-        never reports an outcome.
+        workflow may wait any length of time for a worker. The call ends here, as `handed_over`,
+        because a workflow need not report an outcome. If it does, that replaces `handed_over`.
         """
         claimed = _claim(tx, id, owner, today, by_workflow=True)
         if isinstance(claimed, Approved):
             calls.close(tx, ids.external_call_id(id), external_claims.HANDED_TO_WORKFLOW)
         return claimed
+
+    @reads
+    def claimant(self, tx: Tx, id: str) -> str | None:
+        """Return the Temporal run id of the user's workflow that got a request's call, if any."""
+        row = tx.first(_ONE, id=id)
+        return row.owner if row and not (row.run_id or row.opened_by) else None
 
     @writes
     def report(self, tx: Tx, state: RequestState, read: Callable[[Subject], Result]) -> None:
@@ -201,43 +216,31 @@ class ExternalRequests(Store):
         owners.lock(tx, ids.workflow_id(None, id))
         state = requests.must_read(tx, id).state
         if row := executions.of_call(tx, state.call_id):
-            raise _spent(id, row)
+            raise external_claims.spent(id, row.claimed_at, calls.read(tx, state.call_id).status)
         stopping.cancel_external(tx, id, reason)
         if state.pending:
             tx.send(outbox.cancel(state.workflow_id, reason))
 
-    async def close_abandoned(self, now: datetime, since: datetime | None) -> None:
-        """End the calls that nobody claimed or reported in time.
-
-        `since` is the `now` of the previous pass.
-        """
-        for id in await self._left_open(now, since):
+    async def close_abandoned(self, now: datetime, since: datetime | None = None) -> None:
+        """End the calls that nobody claimed or reported in time."""
+        for id in await self._overdue(now):
             await self._abandon(id, now)
 
     @reads
-    def _left_open(self, tx: Tx, now: datetime, since: datetime | None) -> list[str]:
-        query = sa.select(_requests.id).join(schema.calls, _calls.id == _requests.call_id)
-        query = query.where(
-            _requests.status.in_(set(get_args(RequestStatus)) - {"pending"}),
-            _requests.run_id.is_(None),
-            _requests.settled_at < now - external_claims.WINDOW,
-            _calls.status == "open",
-        )
-        if since:
-            # A caller has one `WINDOW` to claim a call and another to report it, so an earlier pass
-            # has closed anything older than this.
-            query = query.where(_requests.expires_at >= since - 3 * external_claims.WINDOW)
-        return list(tx.execute(query).scalars())
+    def _overdue(self, tx: Tx, now: datetime) -> list[str]:
+        return [row.id for row in tx.execute(_LEFT_OPEN).all() if _abandoned(row, now)]
 
     @writes
     def _abandon(self, tx: Tx, id: str, now: datetime) -> None:
         owners.lock(tx, ids.workflow_id(None, id))
-        request = view(tx.first(_ONE, id=id))
-        row = executions.of_call(tx, request.call_id)
-        if request.pending:  # A stricter rule has reopened it.
-            return
-        if outcome := external_claims.abandoned(request, row and row.claimed_at, now):
-            calls.close(tx, request.call_id, outcome)
+        row = tx.first(_LEFT_OPEN.where(_requests.id == id))
+        if row and (outcome := _abandoned(row, now)):
+            calls.close(tx, ids.external_call_id(id), outcome)
+
+
+def _abandoned(row: Any, now: datetime) -> CallOutcome | None:
+    state = RequestState.model_validate_json(row.state)
+    return external_claims.abandoned(state, row.claimed_at, now, by_workflow=not row.opened_by)
 
 
 def _is_joinable(row: Any, now: datetime) -> bool:
@@ -250,14 +253,6 @@ def _is_joinable(row: Any, now: datetime) -> bool:
 def _take(tx: Tx, state: RequestState, owner: str, charged: Subject | None) -> None:
     id = ids.execution_id(state.call_id, 0)
     executions.start(tx, id, calls.read(tx, state.call_id), owner, charged)
-
-
-def _spent(id: str, execution: Any) -> Conflict:
-    return Conflict(
-        f"The approval of request {id} was spent at {execution.claimed_at:%Y-%m-%d %H:%M:%S} UTC,"
-        " so the call may have been made. Making it again needs a new request.",
-        code="spent",
-    )
 
 
 def _claim(tx: Tx, id: str, owner: str, today: Today, *, by_workflow: bool) -> Approved | Conflict:
@@ -296,7 +291,9 @@ def _claim(tx: Tx, id: str, owner: str, today: Today, *, by_workflow: bool) -> A
     # A workflow's activity may be retried after its first attempt has closed the call.
     if execution.owner == owner and (by_workflow or call.status == "open"):
         return _approved(state, call, subject)
-    return _spent(id, execution)
+    is_whole = execution.result and CallEnded.model_validate_json(execution.result).is_whole
+    recorded = {"result": execution.output} if is_whole else {}
+    return external_claims.spent(id, execution.claimed_at, call.status, **recorded)
 
 
 def _approved(state: RequestState, call: CallRow, subject: Subject) -> Approved:

@@ -15,7 +15,7 @@ from sayso.runtime.live.processes import LiveProcesses
 from sayso.runtime.temporal.payloads import CONVERTER
 from tests.support.histories import executions, until_asleep
 from tests.support.servers import PROMPT_TIMERS, TemporalServer
-from tests.support.stack import eventually
+from tests.support.stack import detail, eventually
 
 RULES = [
     {"tool": "look", "effect": "allow"},
@@ -100,6 +100,15 @@ async def test_a_call_is_approved_with_an_edit_claimed_once_and_reported(sayso, 
     await workflow(stack, request).result()
     history = (await workflow(stack, request).fetch_history()).events
     assert not any(b"hunter2" in event.SerializeToString() for event in history)
+
+
+async def test_with_no_schema_an_edit_keeps_each_values_type(sayso):
+    stack = await sayso()
+    request = await opened(stack, PAY)
+    refused = await stack.approve(request, arguments={**PAY["arguments"], "amount": "oops"})
+    assert "amount: it must stay a number, and the edit makes it text" in detail(refused, 422)
+    await stack.approve(request, arguments={**PAY["arguments"], "amount": 99.5})
+    assert (await act(stack, request, "claim"))[1]["arguments"]["amount"] == 99.5
 
 
 async def test_plain_calls_are_recorded_without_a_workflow(sayso, database_url):
@@ -200,9 +209,9 @@ async def test_calls_that_their_callers_left_are_closed(sayso, database_url):
     stack = await sayso(rules=RULES, database_url=database_url)
     unclaimed, silent = await opened(stack, LOOK), await opened(stack, LOOK, claim=True)
     store, now = ExternalRequests(stack.ledger.db), datetime.now(UTC)
-    await store.close_abandoned(now + timedelta(minutes=59), None)
+    await store.close_abandoned(now + timedelta(minutes=59))
     assert [call_status(stack, r) for r in (unclaimed, silent)] == ["open", "open"]
-    await store.close_abandoned(now + timedelta(minutes=61), now + timedelta(minutes=59))
+    await store.close_abandoned(now + timedelta(minutes=61))
     assert [call_status(stack, r) for r in (unclaimed, silent)] == ["skipped", "unknown"]
     assert await refused_claim(stack, unclaimed) == "lapsed"
     await act(stack, silent, "outcome", result=None)
@@ -231,6 +240,37 @@ async def test_a_claim_checks_the_policy_and_the_time_again(sayso):
     assert await refused_claim(stack, denied) == "denied"
     move_clock(stack, minutes=61)
     assert await refused_claim(stack, late) == "lapsed"
+
+
+async def test_an_approval_lasts_as_long_as_the_shortest_claim_within(sayso, database_url):
+    rules = [
+        {"tool": ["pay", "both"], "effect": "ask", "claim_within": "3d", "timeout": "1m"},
+        {"tool": ["send", "both"], "effect": "ask", "claim_within": "5m"},
+    ]
+    stack = await sayso(rules=rules, database_url=database_url)
+    claimed, joined, shortened, left, both, short = requests = [
+        await opened(stack, PAY, tool=tool, server=unique(stack, n))
+        for n, tool in enumerate([*["pay"] * 4, "both", "send"])
+    ]
+    assert claimed["rules"][0]["claim_within"] == 3 * 86400
+    for request in requests:
+        await stack.approve(request)
+    move_clock(stack, minutes=6)
+    assert "not claimed within 5m" in (await act(stack, both, "claim"))[1]["detail"]
+
+    store, now = ExternalRequests(stack.ledger.db), datetime.now(UTC)
+    await store.close_abandoned(now + timedelta(minutes=6))
+    assert call_status(stack, short) == "skipped"
+    await store.close_abandoned(now + timedelta(days=2))
+    move_clock(stack, days=2)
+    assert (await act(stack, claimed, "claim"))[0] == 200
+    assert (await opened(stack, PAY, 200, server=joined["server"], join=True))["id"] == joined["id"]
+    stricter = config_from({"rules": [rules[0] | {"claim_within": "1d"}]})
+    async with LiveProcesses(stack.ledger, stricter.policy).joined("worker"):
+        assert await refused_claim(stack, shortened) == "lapsed"
+    assert call_status(stack, left) == "open"
+    await store.close_abandoned(now + timedelta(days=4))
+    assert call_status(stack, left) == "skipped"
 
 
 async def test_identical_calls_join_until_the_approval_is_spent(sayso, database_url):

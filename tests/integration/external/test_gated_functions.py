@@ -183,6 +183,5 @@ async def test_a_caller_with_an_id_takes_up_its_request_after_a_restart(stack, c
     first_life.cancel()
     await stack.approve(request)
     await refund("A1")
-    with pytest.raises(Refused, match="may have been made") as refusal:
-        await refund("A1")
-    assert (refusal.value.code, paid) == ("spent", ["A1"])
+    await refund("A1")
+    assert paid == ["A1"]
