@@ -55,6 +55,7 @@ def _options() -> argparse.Namespace:
         add(flag, type=_count, default=default, metavar="N", help=f"{about} (default: {default})")
     add("--held", type=int, default=_HELD, metavar="N", help=f"{_ABOUT_HELD} (default: {_HELD})")
     add("--reads", type=int, default=0, metavar="N", help=f"{_ABOUT_READS} (default: 0)")
+    add("--adopted", action="store_true", help="in `peers`, add Pydantic AI's agent, adopted")
     add("--against", nargs="*", choices=peers.PEERS, default=peers.PEERS, help="only these peers")
     add(
         "--split",

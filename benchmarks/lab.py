@@ -27,6 +27,7 @@ from tests.support.servers import Postgres, TemporalServer, free_port
 
 ROOT = Path(__file__).parent.parent
 AGENTS = "benchmarks.contenders.agents"
+ADOPTED = "adopted"
 _CONFIG = ROOT / "benchmarks" / "contenders" / "sayso.yaml"
 _PEER = (sys.executable, "-m", "benchmarks.contenders.serve")
 
@@ -119,6 +120,12 @@ class Lab:
         user = SaysoUser(self._http, dev.url, dev.published["tokens"])
         return self._announced(Contender("sayso", user, {"both": dev}, folder, self.provider.reads))
 
+    async def adopted(self, ledger: str) -> Contender:
+        """Start a second Sayso, whose agent is Pydantic AI's."""
+        own_queue = {"SAYSO_TASK_QUEUE": ADOPTED}
+        agents = "benchmarks.contenders.adopted"
+        return await self.api_and_worker(ADOPTED, self.new_ledger(ledger), (), own_queue, agents)
+
     def peers(
         self, names: Sequence[str], *, split: bool = True, slots: int | None = None
     ) -> list[Contender]:
@@ -159,6 +166,7 @@ class Lab:
         ledger_url: str,
         people: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
+        agents: str = AGENTS,
     ) -> Contender:
         """With `env` it has a task queue of its own, and may be of another checkout."""
         if self.temporal is None:
@@ -180,7 +188,7 @@ class Lab:
                 tokens = {each: await ledger.tokens.create(each) for each in names}
         programs = {
             "api": self.own(Sayso("api", "--port", port, cwd=folder, env=env)).start(),
-            "worker": self.own(Sayso("worker", AGENTS, cwd=folder, env=env)).start(),
+            "worker": self.own(Sayso("worker", agents, cwd=folder, env=env)).start(),
         }
         programs["api"].wait_for("The API is ready")
         programs["worker"].wait_for("The worker is ready")

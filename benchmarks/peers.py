@@ -77,7 +77,8 @@ class Trial:
 async def measure(options: Namespace) -> Section:
     async with lab.opened(options.reads) as bench:
         sayso = await bench.sayso(split=options.split, ledger=options.ledger)
-        contenders = [sayso, *bench.peers(options.against, split=options.split)]
+        adopted = [await bench.adopted(options.ledger)] if options.adopted else []
+        contenders = [sayso, *adopted, *bench.peers(options.against, split=options.split)]
         trials = [Trial(contender, bench) for contender in contenders]
         for trial in trials:
             await trial.crowd(min(options.runs, 2 * options.concurrency), options.concurrency)
@@ -119,10 +120,10 @@ async def _round(trials: list[Trial], options: Namespace) -> None:
 
 
 def _targets(samples: dict[str, dict[str, list[float]]], reads: int) -> list[Target]:
-    def ratio(figure: str, peer: str) -> float:
+    def ratio(figure: str, peer: str, own: str = "sayso") -> float:
         """The median over the rounds, each of which met the machine at another speed."""
         rounds = len(samples[peer][RATE])
-        ours, theirs = (_divide(rounds, samples[name][figure]) for name in ("sayso", peer))
+        ours, theirs = (_divide(rounds, samples[name][figure]) for name in (own, peer))
         return median(median(a) / median(b) for a, b in zip(ours, theirs, strict=True))
 
     targets = []
@@ -130,6 +131,10 @@ def _targets(samples: dict[str, dict[str, list[float]]], reads: int) -> list[Tar
         name = "Runs a second, against Pydantic AI on Temporal"
         bounds = (1.3, 2.0) if reads else (0.85, 1.1)
         targets.append(Target(name, ratio(RATE, "pydantic-ai"), "times", *bounds, at_least=True))
+        if reads and lab.ADOPTED in samples:
+            name = "Runs a second of an adopted agent, against Pydantic AI on Temporal"
+            times = ratio(RATE, "pydantic-ai", lab.ADOPTED)
+            targets.append(Target(name, times, "times", 1.0, 2.0, at_least=True))
     if "hand-written" in samples:
         name = "Decision sent to tool start, against hand-written"
         targets.append(Target(name, ratio(_LATENCY, "hand-written"), "times", 1.6, 1.3))

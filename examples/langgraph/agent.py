@@ -1,46 +1,25 @@
-"""A LangGraph agent whose refunds wait for a person. Sayso adds the lines marked `# +`."""
+"""A LangChain agent, which is a LangGraph graph. Only the last statement is Sayso's."""
 
-import sys
+from langchain.agents import create_agent
+from langchain.tools import tool
+from langchain_openai import ChatOpenAI
 
-from langchain_core.messages import AIMessage
-from langchain_core.tools import tool
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
-
-from sayso import Refused, SyncClient  # +
-
-sayso = SyncClient(agent="support")  # +
+import sayso
 
 
 @tool
-@sayso.gate  # +
+def find_order(order_id: str) -> dict:
+    """Look an order up."""
+    return {"id": order_id, "total": 300}
+
+
+@tool
 def refund(order_id: str, amount: float) -> str:
     """Pay money back."""
     return f"Refunded {amount:.2f} on {order_id}."
 
 
-def tell_model(refusal: Refused) -> str:  # +
-    return str(refusal)  # +
+model = ChatOpenAI(model="gpt-5.6", use_responses_api=True)
+graph = create_agent(model, [find_order, refund], system_prompt="Settle the claim.")
 
-
-def model(state: MessagesState) -> dict:
-    """A script stands in for a chat model: it asks for the refund, then repeats the result."""
-    last = state["messages"][-1]
-    if last.type == "tool":
-        return {"messages": [AIMessage(last.content)]}
-    order_id, amount = last.content.split()
-    call = {"id": "call_1", "name": "refund", "args": {"order_id": order_id, "amount": amount}}
-    return {"messages": [AIMessage("", tool_calls=[call])]}
-
-
-builder = StateGraph(MessagesState)
-builder.add_node("model", model)
-builder.add_node("tools", ToolNode([refund], handle_tool_errors=tell_model))  # + its option
-builder.add_edge(START, "model")
-builder.add_conditional_edges("model", tools_condition)
-builder.add_edge("tools", "model")
-graph = builder.compile()
-
-if __name__ == "__main__":
-    task = " ".join(sys.argv[1:]) or "A1 300"
-    print(graph.invoke({"messages": [("user", task)]})["messages"][-1].content)
+support = sayso.adopt(graph, name="support", read_only=["find_order"])

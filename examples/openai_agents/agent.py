@@ -1,27 +1,25 @@
-"""An OpenAI Agents SDK agent whose refunds wait for a person. Sayso adds the lines marked `# +`."""
+"""Two OpenAI Agents SDK agents, joined by a handoff. Only the last statement is Sayso's."""
 
-import sys
+from agents import Agent, function_tool
 
-from agents import Agent, RunContextWrapper, Runner, function_tool
-
-from sayso import Client, Refused  # +
-
-sayso = Client(agent="support")  # +
+import sayso
 
 
-def tell_model(context: RunContextWrapper, error: Exception) -> str:  # +
-    return str(error) if isinstance(error, Refused) else "The tool failed."  # +
+@function_tool
+def find_order(order_id: str) -> dict:
+    """Look an order up."""
+    return {"id": order_id, "total": 300}
 
 
-@function_tool(failure_error_function=tell_model)  # + its option
-@sayso.gate  # +
-async def refund(order_id: str, amount: float) -> str:
+@function_tool
+def refund(order_id: str, amount: float) -> str:
     """Pay money back."""
     return f"Refunded {amount:.2f} on {order_id}."
 
 
-support = Agent("Support", instructions="Settle the customer's claim.", tools=[refund])
+billing = Agent("Billing", instructions="Settle the claim.", tools=[refund])
+triage = Agent(
+    "Triage", instructions="Leave refunds to Billing.", tools=[find_order], handoffs=[billing]
+)
 
-if __name__ == "__main__":
-    task = " ".join(sys.argv[1:]) or "Refund 300 on order A1."
-    print(Runner.run_sync(support, task).final_output)
+support = sayso.adopt(triage, name="support", read_only=["find_order"])

@@ -1,28 +1,40 @@
-"""A Pydantic AI agent whose refunds wait for a person. Sayso adds the lines marked `# +`."""
+"""A Pydantic AI agent with dependencies and a typed answer. Only the last statement is Sayso's."""
 
-import sys
+from dataclasses import dataclass
 
+from pydantic import BaseModel
 from pydantic_ai import Agent, RunContext
 
-from sayso import Client  # +
-
-sayso = Client(agent="support")  # +
-support = Agent("openai:gpt-5.6", instructions="Settle the customer's claim.")
+import sayso
 
 
-@support.tool
-@sayso.gate(  # +
-    ignore=["ctx"],  # +
-    on_refused="return",  # +
-    session=lambda ctx, **_: ctx.run_id,  # +
-    task=lambda ctx, **_: str(ctx.prompt),  # +
-    last_words=lambda ctx, **_: ctx.messages[-1].text,  # +
-)  # +
-async def refund(ctx: RunContext, order_id: str, amount: float) -> str:
+@dataclass
+class Payments:
+    idempotency_key: str
+
+
+class Outcome(BaseModel):
+    refunded: float
+    message: str
+
+
+agent = Agent(
+    "openai:gpt-5.6", instructions="Settle the claim.", deps_type=Payments, output_type=Outcome
+)
+
+
+@agent.tool_plain
+def find_order(order_id: str) -> dict:
+    """Look an order up."""
+    return {"id": order_id, "total": 300}
+
+
+@agent.tool
+def refund(ctx: RunContext[Payments], order_id: str, amount: float) -> str:
     """Pay money back."""
-    return f"Refunded {amount:.2f} on {order_id}."
+    return f"Refunded {amount:.2f} on {order_id}, as payment {ctx.deps.idempotency_key}."
 
 
-if __name__ == "__main__":
-    task = " ".join(sys.argv[1:]) or "Refund 300 on order A1."
-    print(support.run_sync(task).output)
+support = sayso.adopt(
+    agent, name="support", read_only=["find_order"], deps=lambda ctx: Payments(ctx.idempotency_key)
+)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart
@@ -75,7 +75,6 @@ class AdoptedTurn(TurnReader):
             f"call_{len(past.messages)}_{place}": StoppedTool(held.session, call)
             for place, call in enumerate(stop.calls)
         }
-        run = run if stop.heard else replace(run, unread={})
         return cls(runtime, position, run, served, tools, about, stop)
 
     def messages(self, past: Conversation, last: Past) -> tuple[ModelRequest, ModelResponse]:

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic_ai.models import Model
 
 from sayso.agents.adopted.agent import AdoptedAgent
-from sayso.agents.models.asking import resolve_model
 from sayso.agents.agent import Agent, SubAgent, check_model, with_sub_agents
+from sayso.agents.models.asking import resolve_model
 from sayso.channels.base import Channel, Message
 from sayso.config import Config, config_from
 from sayso.config.loading import find_config, read_config

@@ -47,17 +47,18 @@ def measured(section, sizes, folder):
 
 def test_every_contender_reads_waits_is_approved_and_runs_its_tool_once(tmp_path):
     sizes = ["--rounds", "1", "--runs", "2", "--concurrency", "2", "--decisions", "1"]
-    sections, printed = measured("peers", [*sizes, "--held", "0", "--reads", "2"], tmp_path)
+    sections, printed = measured("peers", [*sizes, "--held", "0", "--reads", "2", "--adopted"], tmp_path)
     peers = sections["peers"]
     # Two to warm up, two together and one alone.
     assert {row["contender"]: row["runs checked"] for row in peers["rows"]} == {
         "sayso": 5,
+        "adopted": 5,
         "hand-written": 5,
         "pydantic-ai": 5,
         "langgraph": 5,
     }
     assert "after 2 allowed reads" in printed
-    assert len(peers["targets"]) == 2
+    assert len(peers["targets"]) == 3
     assert all(f"| {target['measure']} |" in printed for target in peers["targets"])
     assert "A short run" in printed
 

@@ -25,7 +25,7 @@ GATED, UNDECORATED, RESTARTABLE, IN_A_WORKFLOW = blocks("docs/external-agents.md
 @pytest.fixture(scope="module")
 def dev(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
-    (folder / "agents.py").write_text(*blocks("README.md", "python"))
+    (folder / "agents.py").write_text(blocks("README.md", "python")[-1])
     services = blocks("docs/external-agents.md", "yaml")
     (folder / "sayso.yaml").write_text("".join(blocks("README.md", "yaml") + services))
     turns = call("find_order", order_id="A1"), REFUND, lambda seen: seen.results[-1]
@@ -104,11 +104,8 @@ def pay_back(order_id, amount):
 {UNDECORATED}
 print(colour)
 {RESTARTABLE}
-refund("B2", 50)
-try:
-    refund("B2", 50)
-except Refused as refusal:
-    print(refusal.code)
+print(refund("B2", 50))
+print(refund("B2", 50))
 """
     with started(dev, sys.executable, code, "shop-backend") as program:
         decide(dev, program, "approve")
@@ -116,7 +113,7 @@ except Refused as refusal:
         decide(dev, program, "reply", answer="Blue")
         decide(dev, program, "approve")
         lines = printed(program).splitlines()
-    assert lines == ["Refunded 300.00 on A1.", "Paid 120", "Blue", "spent"]
+    assert lines == ["Refunded 300.00 on A1.", "Paid 120", "Blue", *["Refunded 50.00 on B2."] * 2]
 
 
 def test_an_outside_agent_over_http(dev):

@@ -3,6 +3,7 @@
 Tools are plain functions. One whose first parameter is `deps` gets the framework's own context.
 """
 
+import asyncio
 import functools
 import inspect
 
@@ -74,6 +75,9 @@ class PydanticAI:
 
         return agent
 
+    def run(self, agent, text):
+        return asyncio.run(agent.run(text)).output
+
     async def mcp(self, url):
         return [MCPToolset(url)]
 
@@ -102,6 +106,9 @@ class OpenAIAgents:
         return agents.Agent(
             "Support", model=self.model(url), tools=tools, output_type=output, mcp_servers=[*mcp]
         )
+
+    def run(self, agent, text):
+        return agents.Runner.run_sync(agent, text).final_output
 
     async def mcp(self, url):
         return [MCPServerStreamableHttp({"url": url})]
@@ -141,6 +148,9 @@ class LangChain:
             middleware.append(ToolRetryMiddleware(max_retries=retries, initial_delay=0))
         shape = output and ToolStrategy(output)
         return create_agent(self.model(url), tools, middleware=middleware, response_format=shape)
+
+    def run(self, agent, text):
+        return agent.invoke({"messages": [("user", text)]})["messages"][-1].text
 
     async def mcp(self, url):
         return await MCPAdapter(url).list_tools()

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import logging
+import operator
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, get_type_hints
@@ -28,10 +30,7 @@ class Deps:
         self.value = value
         theirs = _fields(twin)
         self._shared = {
-            name
-            for name, field in _fields(value).items()
-            if field is theirs.get(name) or _ids(field) & _ids(theirs.get(name))
-            if _is_mutable(field)
+            name for name, field in _fields(value).items() if _overlap(field, theirs.get(name))
         }
         self._is_kept = value is not twin
         self._fresh = self._last = self._json()
@@ -42,7 +41,9 @@ class Deps:
         for name in change.get("drop", ()):
             _fields(self.value).pop(name, None)
         for name in change.get("keys", {}).keys() - self._shared:
-            _fields(self.value)[name] = self._adapter(name).validate_python(new[name], strict=False)
+            field = self._adapter(name).validate_python(new[name], strict=False)
+            setter = operator.setitem if isinstance(self.value, dict) else object.__setattr__
+            setter(self.value, name, field)
         self._last = self._json()
 
     def latest_change(self) -> JsonObject:
@@ -92,14 +93,25 @@ def _adapter(kind: type, name: str) -> TypeAdapter[Any]:
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    if isinstance(value, dict):
+        return value
+    slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+    return getattr(value, "__dict__", slots)
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    """Tell whether two values hold the very same list, dict or record, at any depth."""
+    if one is other:
+        return any(map(_is_mutable, _parts(one)))
+    ids = {id(part) for part in _parts(one) if _is_mutable(part)}
+    return any(id(part) in ids for part in _parts(other))
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    with suppress(RecursionError):
+        yield from (part for _, part in parts_of(value))
 
 
 def _is_mutable(value: Any) -> bool:
-    return isinstance(value, dict | list | set | BaseModel) or dataclasses.is_dataclass(value)
-
-
-def _ids(value: Any) -> set[int]:
-    with suppress(RecursionError):
-        return {id(part) for _, part in parts_of(value) if _is_mutable(part)}
-    return {id(value)}
+    is_record = isinstance(value, BaseModel) or dataclasses.is_dataclass(value)
+    return is_record or isinstance(value, dict | list | set | deque)

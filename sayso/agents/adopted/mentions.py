@@ -7,13 +7,16 @@ the code runs, so each framework's hook also refuses the same things when it mee
 import functools
 import inspect
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-_LIBRARIES = ("<frozen", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+_SAYSO = str(Path(__file__).parents[2])
+_LIBRARIES = ("<frozen", f"{_SAYSO}/", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 _FRAMEWORKS = ("agents", "langchain", "langchain_core", "langgraph", "pydantic_ai", "sayso")
 _MOST_ITEMS = 1000
 
@@ -39,13 +42,19 @@ def mentioned(function: Any) -> list[Any]:
     return list(found.values())
 
 
-def code_of(function: Any) -> Iterator[CodeType]:
+def users_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """Return the innermost frame of a traceback that is in no library."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    return next((frame for frame in frames if not frame.filename.startswith(_LIBRARIES)), None)
+
+
+def _code_of(function: Any) -> Iterator[CodeType]:
     """Yield a function's code, and that of the functions and comprehensions inside it."""
     code = function if isinstance(function, CodeType) else getattr(function, "__code__", None)
     if isinstance(code, CodeType):
         yield code
         for inner in code.co_consts:
-            yield from code_of(inner)
+            yield from _code_of(inner)
 
 
 def _package(value: Any) -> str:
@@ -60,7 +69,7 @@ def _inside(value: Any) -> Iterator[Any]:
     elif inspect.ismethod(value):
         yield from (value.__func__, value.__self__)
     elif isinstance(value, FunctionType):
-        names = dict.fromkeys(name for code in code_of(value) for name in code.co_names)
+        names = dict.fromkeys(name for code in _code_of(value) for name in code.co_names)
         known = [value.__globals__[name] for name in names if name in value.__globals__]
         for cell in value.__closure__ or ():
             with suppress(ValueError):  # The variable has no value yet.

@@ -3,16 +3,17 @@
 import asyncio
 import functools
 import json
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from sayso.agents.adopted.contract import Answer, FrameworkTool, Run
 from sayso.agents.adopted.deps import Deps
+from sayso.agents.adopted.mentions import users_frame
 from sayso.agents.models.failures import ModelFailure, failure_of
 from sayso.agents.tools.base import ToolContext
 from sayso.agents.user_code import invoke, is_being_cancelled
@@ -22,8 +23,6 @@ from sayso.core.wording.text import describe
 
 if TYPE_CHECKING:
     from sayso.agents.adopted.agent import AdoptedAgent
-
-log = logging.getLogger(__name__)
 
 current: ContextVar["Session | None"] = ContextVar("session", default=None)
 """The session that the running code belongs to. Without one, the frameworks' hooks do nothing."""
@@ -50,8 +49,6 @@ class Stop:
     output: Any
     said: Sequence[str]
     usage: Usage
-    heard: bool
-    """Whether it took the messages that it was given."""
     saved: JsonObject
     """All that a later session starts from. The ledger holds it, so never rename a key."""
 
@@ -76,7 +73,9 @@ class Session:
         self.agent, self.ctx, self.saved, self.changes = agent, ctx, saved, changes
         self.state: Any = saved and json.loads(json.dumps(saved["state"]))
         """The framework's own state, as it last gave it. This is a copy, for it to change."""
-        self.messages: list[str] = []
+        self.is_stopped = bool(saved and saved["calls"])
+        """Whether `state` is at calls, and not at the end of an earlier run."""
+        self.messages: list[str] = list(saved["messages"]) if saved else []
         """What people have said, that the framework has not taken yet."""
         self.calls: dict[str, Call] = {}
         self.usage, self._said = Usage(), list[str]()
@@ -92,7 +91,7 @@ class Session:
         """Run the framework to its next stop. Raises `ModelFailure`."""
         self._answers |= answers
         self._unread = {key for key, answer in answers.items() if answer.succeeded}
-        self.messages, self.calls, self._said = list(messages), {}, []
+        self.messages, self.calls, self._said = [*self.messages, *messages], {}, []
         self.usage, self._requests, self._stopped = Usage(), 0, Future()
         if self._task is None:
             self._task = asyncio.create_task(invoke(f"the agent {self.agent.name}", self._run))
@@ -166,18 +165,18 @@ class Session:
         current.set(self)
         try:
             self.deps = await self._made_deps()
-            output, state = await self.agent.framework.run(self)
+            output, self.state = await self.agent.framework.run(self)
+            while self.messages:  # It ended before its model could be given them.
+                self.is_stopped = False
+                output, self.state = await self.agent.framework.run(self)
             self.calls = {}
-            self._report(state, output)
+            self._report(self.state, output)
         except ModelFailure as failure:
             self._fail(failure)
         except BaseException as error:
             if is_being_cancelled():
                 raise
-            plain = error if isinstance(error, Exception) else RuntimeError(describe(error))
-            failure_ = failure_of(plain, None)
-            failure_.__cause__ = error
-            self._fail(failure_)
+            self._fail(_failure(error))
 
     async def _made_deps(self) -> Deps:
         make, owner = self.agent.deps, f"the `deps` of {self.agent.name}"
@@ -198,7 +197,8 @@ class Session:
             # The model would be told that there is no such tool, though the tool has run.
             raise ModelFailure(
                 "A call has run, but the agent no longer comes to it, so its model cannot be given "
-                "the result. Deploy the agent with the tools and nodes that it had at the call.",
+                "the result. The agent needs the tools and nodes that it had at the call, and a "
+                "node must make the same call each time that it starts.",
                 retryable=True,
             )
         calls = list(self.calls.values())
@@ -207,16 +207,25 @@ class Session:
             "state": state,
             "calls": [call.key for call in calls],
             "answers": {key: vars(answer) for key, answer in self._answers.items()},
+            "messages": list(self.messages),
             "deps": self.deps.whole_change(),
         }
         with suppress(InvalidStateError):
-            stop = Stop(calls, output, self._said, self.usage, not self.messages, saved)
+            stop = Stop(calls, output, self._said, self.usage, saved)
             self._stopped.set_result(stop)
 
     def _fail(self, failure: ModelFailure) -> None:
         failure.usage = self.usage if self.usage.requests else None
         with suppress(InvalidStateError):
             self._stopped.set_exception(failure)
+
+
+def _failure(error: BaseException) -> ModelFailure:
+    """Word an error that ended the framework's loop, and say where in the user's code it began."""
+    failure = failure_of(error if isinstance(error, Exception) else Exception(repr(error)), None)
+    if not hasattr(error, "status_code") and (frame := users_frame(error)):
+        failure.args = (f"{failure} (at {Path(frame.filename).name}, line {frame.lineno})",)
+    return failure
 
 
 def hook(kind: type, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

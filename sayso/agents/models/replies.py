@@ -50,7 +50,7 @@ def complete_reply(
     if not (response.tool_calls or (response.text or "").strip()):
         what = "had only thinking" if response.thinking else "was empty"
         raise UnusableReply(f"The model's reply {what}, with no answer and no call.")
-    return replace(response, parts=_with_distinct_ids(response))
+    return replace(response, parts=with_distinct_ids(response))
 
 
 def check_size(response: ModelResponse) -> None:
@@ -103,7 +103,7 @@ def _lost_arguments(response: ModelResponse, tools: Sequence[ToolDefinition]) ->
     return any(call.tool_name in taking and call.args == "" for call in response.tool_calls)
 
 
-def _with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
+def with_distinct_ids(response: ModelResponse) -> list[ModelResponsePart]:
     """Return the reply's parts, with a unique id for each call.
 
     Some servers give every call the same id, and then refuse a conversation that repeats an id.

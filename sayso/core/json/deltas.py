@@ -3,6 +3,7 @@
 The ledger holds these deltas, so never rename a key.
 """
 
+import json
 from typing import Any
 
 from sayso.core.base import JsonObject
@@ -16,8 +17,9 @@ def delta(old: Any, new: Any) -> JsonObject:
         found = {"keys": keys, "drop": [key for key in old if key not in new]}
         return {kind: change for kind, change in found.items() if change}
     if isinstance(old, list) and isinstance(new, list):
-        pairs = enumerate(zip(old, new, strict=False))
-        kept = next((at for at, pair in pairs if delta(*pair)), min(len(old), len(new)))
+        # Compare text, in which `1`, `1.0` and `true` differ.
+        pairs = enumerate(zip(map(json.dumps, old), map(json.dumps, new), strict=False))
+        kept = next((at for at, (one, other) in pairs if one != other), min(len(old), len(new)))
         if kept < len(old):
             return {"keep": kept, "add": new[kept:]}
         return {"add": new[kept:]} if kept < len(new) else {}

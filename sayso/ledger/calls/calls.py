@@ -108,7 +108,7 @@ def turn_of(tx: Tx, run_id: str, step: int) -> Turn:
 
 def replace_subject(tx: Tx, id: str, ref: str, subject: Subject) -> None:
     read(tx, id).subject = ref
-    tx.update(calls, id, subject=ref)
+    tx.update(calls, id, subject=ref, cannot_run=None)
     tx.link(entries.of_assessment(id, subject, tx.db.digest_key))
 
 
@@ -136,8 +136,12 @@ def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None
     masked = result.shown if result else None
     masked = subject.scrub(outcome.observation) if masked is None else masked
     unedited = outcome.observation
-    if row.subject != row.proposed and not subject.is_same_call(values.subject(tx, row.proposed)):
-        outcome = outcomes.as_edited(outcome, subject.shown.arguments, subject.shown.omitted)
+    if row.subject != row.proposed:
+        proposed = values.subject(tx, row.proposed)
+        if row.run_id and (update := subject.update_since(proposed)):
+            outcome = outcome.but(observation=f"{update}.\n{outcome.observation}")
+        if subject.is_edit_of(proposed):
+            outcome = outcomes.as_edited(outcome, subject.shown.arguments, subject.shown.omitted)
     more: list[Any] = list(result.files) if result else []
     if result and result.saved:
         more = [{"saved": result.saved, "note": outcome.observation.removesuffix(unedited).strip()}]
@@ -146,7 +150,7 @@ def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None
     if row.run_id:
         texts.add_call(tx, row.run_id, subject.shown, masked)
     if outcome.status != "answered":
-        emit(tx, row, timeline.call_ended(id, row.tool, outcome.status, masked))
+        emit(tx, row, timeline.call_ended(id, subject.shown.tool, outcome.status, masked))
 
 
 def close_for(tx: Tx, request: RequestState) -> None:

@@ -1,15 +1,18 @@
 """One set of tests for every framework that can be adopted, each the real one."""
 
 import json
+import sqlite3
 import threading
 import uuid
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from sayso import Agent, adopt
-from sayso.testing import call, scripted
+from sayso.ledger.db.crypto_keys import new_key
+from sayso.testing import Harness, call, scripted
 from tests.support.mcp_bank import Bank
 from tests.support.refunds import pending, refund, results
 from tests.support.stack import detail
@@ -323,3 +326,123 @@ async def test_it_can_be_the_sub_agent_of_a_sayso_agent(framework, model, shop, 
     run = await stack.start()
     await stack.approve(await stack.only_pending())
     assert (await stack.ended(run))["output"] == "Refunded 300 on A1."
+
+
+async def test_an_agent_that_start_up_cannot_see_runs_none_of_its_tools(
+    framework, model, shop, sayso
+):
+    def ask_billing(deps, input: str) -> str:
+        return framework.run(deps, input)
+
+    model.turns = [delegating]
+    inner, outer = framework.agent(model.url, *shop.tools), framework.agent(model.url, ask_billing)
+    stack = await sayso(adopt(outer, "support", read_only=["ask_billing"], deps=lambda ctx: inner))
+    output = (await stack.ended(await stack.start()))["output"]
+    assert "'ask_billing' runs an agent that Sayso did not find" in output
+    assert (shop.looked, shop.done) == ([], [])
+
+
+async def test_a_deploy_that_adds_an_optional_parameter_keeps_the_approval(
+    framework, model, shop, sayso
+):
+    def refund(order_id: str, amount: int, notify: bool = True, reason: str = "none") -> str:
+        return f"Refunded {amount} for {reason}."
+
+    model.turns = [call("refund", order_id="A1", amount=3), results]
+    stack = await sayso(adopt(framework.agent(model.url, shop.refund), "support"))
+    run = await stack.start()
+    request = await stack.pending(run)
+    stack.agents = [adopt(framework.agent(model.url, refund), "support")]
+    await stack.deploy()
+    await stack.approve(request)
+    assert (await stack.ended(run))["output"].endswith("Refunded 3 for none.")
+
+
+def stored_turns(stack):
+    with closing(sqlite3.connect(stack.settings.ledger_file)) as ledger:
+        rows = ledger.execute("SELECT length(messages) FROM turns ORDER BY step")
+        return [size for (size,) in rows]
+
+
+async def test_its_state_is_encrypted_and_erased(framework, model, shop, sayso):
+    model.turns = [refund("order-of-kim"), "Done."]
+    agent = adopt(framework.agent(model.url, shop.refund), "support")
+    stack = await sayso(agent, settings={"encryption_keys": new_key()})
+    run = await stack.start("Help kim@example.com")
+    await stack.approve(await stack.pending(run))
+    await stack.ended(run)
+    stored = b"".join(file.read_bytes() for file in stack.settings.data_dir.glob("*.db*"))
+    assert b"order-of-kim" not in stored and b"sayso_state" not in stored and run.encode() in stored
+
+    assert min(stored_turns(stack)) > 1000
+    await stack.ledger.erasure.erase(run, "sayso erase")
+    assert stored_turns(stack) == []
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_the_harness_plays_a_script_in_place_of_every_model(framework, model, shop, typed):
+    def turn(seen):
+        if typed and seen.input != "Refund A1." and seen.step:
+            return call("final_result", refunded=300, note="")
+        return delegating(seen)
+
+    helper, shape = framework.agent(model.url, *shop.tools), {"output": Receipt} if typed else {}
+    own = framework.agent(model.url, helper=helper, **shape)
+    agent = adopt(own, "support", read_only=["ask_billing", "find_order"])
+    with Harness(agent, model=scripted(turn), config={"people": {"ana": {}}}) as harness:
+        harness.start("Go.")
+        harness.approve(harness.pending())
+        harness.skip("30d")
+        run = harness.result()
+        assert harness.replay() >= 1
+    assert run.result == {"refunded": 300, "note": ""} if typed else "says: Expired" in run.output
+    assert shop.done == [("A1", 300, True)] and model.received == []
+
+
+async def test_two_helpers_side_by_side_each_need_their_own_approval(framework, model, shop, sayso):
+    def turn(seen):
+        if seen.input == "Go.":
+            return results(seen) if seen.step else [call("ask_billing", input=id) for id in "AB"]
+        return results(seen) if seen.step else refund(seen.input)  # Both calls have the same id.
+
+    model.turns = [turn]
+    outer = framework.agent(model.url, helper=framework.agent(model.url, shop.refund))
+    stack = await sayso(adopt(outer, "support", read_only=["ask_billing"]))
+    run = await stack.start()
+    await stack.reject(await pending(stack, run, "A"), reason="No")
+    await stack.approve(await pending(stack, run, "B"))
+    await stack.ended(run)
+    sent = model.received[-1].body
+    told = {
+        each.get("call_id") or each.get("tool_call_id"): each.get("output") or each.get("content")
+        for each in sent.get("input") or sent["messages"]
+    }
+    assert told["call_0_0"] == "Rejected by ana, and not run: No"
+    assert told["call_0_1"] == "Refunded 300 on B."
+    assert shop.done == [("B", 300, True)]
+
+
+async def test_a_follow_ups_input_reaches_the_model_though_a_helper_was_cancelled(
+    framework, model, shop, sayso
+):
+    model.turns = [delegating]
+    outer = framework.agent(model.url, helper=framework.agent(model.url, *shop.tools))
+    stack = await sayso(adopt(outer, "support", read_only=["ask_billing", "find_order"]))
+    await stack.pending(run := await stack.start())
+    await stack.post(f"/v1/runs/{run}/cancel")
+    await stack.ended(run, "cancelled")
+    again = await stack.start("Never mind.", continues=run)
+    await stack.reject(await pending(stack, again, "B2"))
+    await stack.ended(again)
+    assert "Never mind." in model.received[-1].text and shop.done == []
+
+
+async def test_what_a_turn_stores_does_not_grow_with_the_conversation(framework, model, sayso):
+    def read_page(number: int) -> str:
+        return uuid.uuid4().hex * 100
+
+    model.turns = [lambda seen: call("read_page", number=seen.step) if seen.step < 16 else "Read."]
+    stack = await sayso(adopt(framework.agent(model.url, read_page), "a", read_only=["read_page"]))
+    await stack.ended(await stack.start())
+    sizes = stored_turns(stack)
+    assert sizes[15] < sizes[3] * 1.2, sizes

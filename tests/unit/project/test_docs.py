@@ -19,7 +19,7 @@ from tests.support.docs import EXAMPLES, OTHER_PAGES, PAGES, ROOT, blocks, pages
 SELF_CONTAINED = ["docs/agents.md", "docs/approval-terms.md", "docs/deciders.md"]
 SELF_CONTAINED += ["docs/runs.md", "docs/sub-agents.md", "docs/mcp-tools.md", "docs/facts.md"]
 RUN_ELSEWHERE = ["README.md", "docs/client.md", "docs/external-agents.md", "docs/testing.md"]
-RUN_ELSEWHERE += ["docs/hosting.md", "docs/tutorial.md"]
+RUN_ELSEWHERE += ["docs/hosting.md", "docs/tutorial.md", "docs/adopting.md"]
 
 
 def prose(page):
@@ -115,7 +115,9 @@ def test_the_python_runs(page):
 
 
 def test_the_quickstart_is_the_readmes():
-    assert blocks("README.md", "python") == [(EXAMPLES / "quickstart/agents.py").read_text()]
+    adopting, quickstart = blocks("README.md", "python")
+    assert quickstart == (EXAMPLES / "quickstart/agents.py").read_text()
+    assert all(line in text_of("docs/adopting.md") for line in adopting.splitlines())
     assert blocks("README.md", "yaml") == [(EXAMPLES / "quickstart/sayso.yaml").read_text()]
 
 

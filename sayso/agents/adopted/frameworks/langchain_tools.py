@@ -20,6 +20,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, Interrupt
 from pydantic import BaseModel
 
@@ -63,8 +64,8 @@ class Gate(BaseCallbackHandler):
         self._flagged, self._delegating = flagged, delegating
         self.proposed = set(proposed)
         """The tools that a model has called, as opposed to those that only a node's code calls."""
-        self.asked = Counter[str]()
-        """How often each call has been made, since the graph last started or resumed."""
+        self.answered = Counter[tuple[str, int]]()
+        """How often each call has had an answer, since the graph last started or resumed."""
         self.siblings: defaultdict[str, list[asyncio.Event]] = defaultdict(list)
         self._with_models: set[str] = set()
 
@@ -93,13 +94,15 @@ class Gate(BaseCallbackHandler):
         given = {next(iter(tool.args), "input"): given} if isinstance(given, str) else given
         sent = tool._filter_injected_args(given)
         injected = {name: value for name, value in given.items() if name not in sent}
-        # A retry of a call has its id. With no id, a second call with the same arguments is new.
         key = f"{task}/{call_id}/{tool.name}/{digest(sent := plain(sent))}"
-        self.asked[key] += not call_id
-        key += f"/{self.asked[key]}"
+        # A retry of a call has its id. Code that gives no id may mean the same call twice, so count
+        # the answers that it has had in this attempt at its node.
+        attempt = key, getattr(get_runtime().execution_info, "node_attempt", 0)
+        key += f"/{0 if call_id else self.answered[attempt]}"
         about = described(tool, self._flagged, self._delegating, injected, call_id)
         run = partial(self._run, tool, injected, options, contextvars.copy_context())
         if answer := self.session.answer(key, about, sent, run):
+            self.answered[attempt] += 1
             is_open = about.delegates and answer.succeeded
             return answer, answer.saved | injected if is_open else None
         if task in self._with_models or not place.get("__pregel_checkpointer"):

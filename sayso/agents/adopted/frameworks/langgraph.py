@@ -8,8 +8,9 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnablePassthrough
 from langchain_core.tools import BaseTool
 from langgraph.channels import LastValue
 from langgraph.graph import StateGraph
@@ -85,6 +86,9 @@ class Adopted(Framework):
             self.refusals.append(_INTERRUPTS.format(place))
         elif isinstance(part, RunnableBinding):
             self.refusals += refusals_of_offered(part.kwargs, ())
+            return self._tools_in(place, part.bound)
+        elif isinstance(part, BaseChatModel):
+            self.model = getattr(part, "model", None) or getattr(part, "model_name", self.model)
         elif type(part).__name__ == "HumanInTheLoopMiddleware":
             self.flagged |= part.interrupt_on.keys()
         return []
@@ -119,13 +123,13 @@ class Adopted(Framework):
             return state | {"checkpoints": saver.saved(tasks), "proposed": sorted(own.proposed)}
 
         given = None
-        if not (session.saved and session.saved["calls"]):
-            before = (await graph.aget_state(config)).values if session.saved else {}
+        if not session.is_stopped:
+            before = (await graph.aget_state(config)).values if session.state else {}
             given = _input(graph, session, before, session.take_messages())
         while True:
             # With a message to give, go one step at a time, until the calls have their results.
             steps = "*" if session.messages else None
-            own.asked.clear()
+            own.answered.clear()
             await graph.ainvoke(
                 given, {**config, "callbacks": [own]}, interrupt_after=steps, **options
             )
@@ -170,7 +174,7 @@ def _parts(node: Runnable[Any, Any]) -> Iterator[Any]:
             # `create_agent` keeps the provider's tools in a list beside the others.
             for each in found if "create_agent" in getattr(function, "__qualname__", "") else ():
                 if isinstance(each, list) and all(isinstance(t, dict | BaseTool) for t in each):
-                    yield RunnableBinding(bound=node, kwargs={"tools": each})
+                    yield RunnableBinding(bound=RunnablePassthrough(), kwargs={"tools": each})
 
 
 def _input(graph: Any, session: Session, values: Any, texts: list[str]) -> Any:

@@ -27,7 +27,7 @@ class Saver(BaseCheckpointSaver[int]):
 
     def __init__(self, saved: JsonObject, serde: SerializerProtocol | None) -> None:
         super().__init__(serde=serde)
-        self._saved: dict[str, list[JsonObject]] = saved
+        self._saved = {name: [*each["earlier"], each["latest"]] for name, each in saved.items()}
         """The checkpoints of each namespace, oldest first."""
 
     def saved(self, open_tasks: Collection[str]) -> JsonObject:
@@ -36,8 +36,8 @@ class Saver(BaseCheckpointSaver[int]):
             if ":" in namespace and not any(task in namespace for task in open_tasks):
                 del self._saved[namespace]
         return {
-            namespace: [each | {"writes": dict(each["writes"])} for each in checkpoints]
-            for namespace, checkpoints in self._saved.items()
+            namespace: {"earlier": earlier, "latest": latest | {"writes": dict(latest["writes"])}}
+            for namespace, (*earlier, latest) in self._saved.items()
         }
 
     def encoded(self, value: Any) -> Any:
@@ -76,7 +76,7 @@ class Saver(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         earlier, values = self._saved.get(_namespace(config), []), checkpoint["channel_values"]
         same = earlier[-1]["values"] if earlier else {}
-        new = {
+        new: JsonObject = {
             "id": checkpoint["id"],
             "parent": config["configurable"].get("checkpoint_id"),
             "checkpoint": self.encoded({**checkpoint, "channel_values": {}}),

@@ -7,6 +7,7 @@ only returns the stored result. Handoffs and agents that are tools get their too
 import copy
 import inspect
 import json
+from collections import defaultdict
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -55,6 +56,7 @@ from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
 from sayso.core.base import JsonObject
+from sayso.core.ids import digest
 from sayso.core.json.exact import write_json
 from sayso.core.runs.run import Usage
 
@@ -162,6 +164,8 @@ class _Run(RunHooks[Any]):
     config: RunConfig
     tools: dict[tuple[int, str], FunctionTool] = field(default_factory=dict)
     """The user's own tools, by their agents' identities and their qualified names."""
+    approved: defaultdict[str, list[Answer]] = field(default_factory=lambda: defaultdict(list))
+    """The results that the SDK is about to ask its tools for."""
     counted: Usage = field(default_factory=Usage)
 
     async def answer(self, state: RunState[Any]) -> None:
@@ -169,18 +173,24 @@ class _Run(RunHooks[Any]):
         assert state._context
         self.counted = _usage(state._context)
         items = state.get_interruptions()
-        if None in [await self._answer(item, state._context) for item in items]:
+        # Two agents that run side by side may each have the same call, under the same id.
+        calls = [_call_of(item.agent, item.call_id, item.arguments) for item in items]
+        keys = [f"{call}/{calls[:at].count(call)}" for at, call in enumerate(calls)]
+        offer = partial(self._answer, state._context)
+        if None in [await offer(*each) for each in zip(keys, items, strict=True)]:
             saved = state.to_json(context_serializer=lambda context: {})
             saved["context"]["context"] = None  # `deps` makes it again.
             await self.session.stop({"stopped": json.loads(json.dumps(saved))})
-        for item in items:
-            answer = await self._answer(item, state._context)
-            assert answer
+        self.approved = defaultdict(list)
+        for call, key, item in zip(calls, keys, items, strict=True):
+            answer = await offer(key, item)
             if answer.succeeded:
                 state.approve(item)
+                self.approved[call].append(answer)
             else:
                 state.reject(item, rejection_message=answer.text)
-                self.session.forget(_key(item.agent, item.call_id).__eq__)
+            if not self.tools[id(item.agent), str(item.qualified_name)]._is_agent_tool:
+                self.session.forget(key.__eq__)
         try:
             if self.session.messages:
                 state.add_input([{"role": "user", "content": t} for t in self.session.messages])
@@ -188,13 +198,14 @@ class _Run(RunHooks[Any]):
         except agents.UserError:
             pass  # These results may end the run. The messages then start it again.
 
-    async def _answer(self, item: ToolApprovalItem, context: RunContextWrapper[Any]) -> Any:
+    async def _answer(
+        self, context: RunContextWrapper[Any], key: str, item: ToolApprovalItem
+    ) -> Any:
         if (found := (id(item.agent), str(item.qualified_name))) not in self.tools:
             await item.agent.get_all_tools(context)
         if (tool := self.tools.get(found)) is None:
             self.session.refuse(f"The agent {item.agent.name!r} has lost its tool {item.name}.")
         run = partial(self._call, tool, item, context)
-        key = _key(item.agent, item.call_id)
         return self.session.answer(key, _described(tool), item.arguments or "{}", run)
 
     async def _call(
@@ -249,33 +260,38 @@ async def _get_all_tools(session: Session, original: Any, agent: Agent[Any], con
     tools, run = [], _run.get(None)
     for tool in await original(agent, context):
         if outer := executing.get():
-            raise ToolFailed(hidden_agent(outer, tool.name))
+            if not isinstance(tool, _BY_PROVIDER):
+                raise ToolFailed(hidden_agent(outer, tool.name))
+            tools.append(tool)  # It is part of what the outer tool does, as a web request would be.
+            continue
         if run is None:
             session.refuse(f"Sayso cannot gate {tool.name!r}, which is another framework's tool.")
         if isinstance(tool, FunctionTool):
             run.tools[id(agent), tool.qualified_name] = tool
-            tool = _gated(session, agent, tool)
+            tool = _gated(run, agent, tool)
         elif refusal := _refusal(tool):
             session.refuse(refusal)
         tools.append(tool)
     return tools
 
 
-def _gated(session: Session, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
+def _gated(run: _Run, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
+    session = run.session
+
     async def replay(context: ToolContext[Any], arguments: str) -> Any:
-        key = _key(agent, context.tool_call_id)
-        answer: Answer | None = session.answered(key)
+        call = _call_of(agent, context.tool_call_id, arguments)
+        # An agent that is a tool is called again each time that its own calls have their answers.
+        answer = run.approved[call].pop(0) if run.approved[call] else session.answered(f"{call}/0")
         if not (answer and answer.succeeded):
             session.refuse(f"The SDK called {tool.name!r} without stopping, so it was not run.")
         if tool._is_agent_tool:
             result = await tool.on_invoke_tool(context, write_json(answer.saved))
             return f"{answer.note}\n{result}" if answer.note and result else result
-        session.forget(key.__eq__)
         return _result(answer)
 
     async def guard(original: Any, data: ToolInputGuardrailData) -> Any:
         # Once the tool has run, a guardrail's refusal would tell the model that it had not.
-        if session.answered(_key(agent, data.context.tool_call_id)):
+        if run.approved[_call_of(agent, data.context.tool_call_id, data.context.tool_arguments)]:
             return ToolGuardrailFunctionOutput.allow()
         return await original.run(data)
 
@@ -331,12 +347,13 @@ def _result(answer: Answer) -> Any:
     return [{"type": "text", "text": answer.note}, *answer.saved]
 
 
-def _key(agent: Any, call_id: str | None) -> str:
-    return f"{agent.name}/{call_id}"
+def _call_of(agent: Any, call_id: str | None, arguments: str | None) -> str:
+    return f"{agent.name}/{call_id}/{digest(arguments or '')}"
 
 
 def _has_tools(agent: Agent[Any]) -> bool:
-    return bool(agent.tools or agent.mcp_servers or agent.handoffs)
+    local = [tool for tool in agent.tools if not isinstance(tool, _BY_PROVIDER)]
+    return bool(local or agent.mcp_servers or agent.handoffs)
 
 
 def _usage(context: RunContextWrapper[Any]) -> Usage:

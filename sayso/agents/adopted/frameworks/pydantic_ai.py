@@ -50,7 +50,7 @@ from sayso.agents.adopted.contract import (
 )
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
-from sayso.agents.models.replies import arguments_of, usage_of
+from sayso.agents.models.replies import arguments_of, usage_of, with_distinct_ids
 from sayso.agents.outputs import TOO_EARLY
 from sayso.agents.tools.base import ToolFailed
 from sayso.agents.user_loop import MOST_THREADS
@@ -118,7 +118,7 @@ class Adopted(Framework):
     async def run(self, session: Session) -> Ended:
         state = session.state or {"messages": [], "replies": {}}
         history = ModelMessagesTypeAdapter.validate_json(json.dumps(state["messages"]))
-        is_stopped = bool(session.saved and session.saved["calls"])
+        is_stopped = session.is_stopped
         while True:
             _place.set(_Place(self, session, state["replies"], ""))
             prompt = None if is_stopped else "\n\n".join(session.take_messages())
@@ -228,6 +228,7 @@ class _Gate(AbstractCapability[Any]):
             return reply
         session.asking_model()
         response: ModelResponse = await handler(request_context)
+        response = replace(response, parts=with_distinct_ids(response))
         session.note_reply(response.text, usage_of(response))
         if self.key:
             recorded.append(ModelMessagesTypeAdapter.dump_json([response]).decode())
