@@ -1,0 +1,48 @@
+"""What a user tells the gate, and the check that its names exist."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.tools import ToolDefinition
+
+from sayso.agents.tools.parameters import keys_of
+from sayso.core.base import JsonObject
+from sayso.core.wording.text import did_you_mean
+
+Person = str | Callable[[RunContext[Any]], str | None] | None
+Context = JsonObject | Callable[[RunContext[Any]], JsonObject | None] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `Gate`, whose docstring explains each."""
+
+    read_only: frozenset[str]
+    idempotent: frozenset[str]
+    secret: frozenset[str]
+    agent: str | None
+    on_behalf_of: Person
+    context: Context
+    timeout: timedelta | float | str | None
+    task_queue: str
+
+    def check_names(self, tools: Collection[ToolDefinition]) -> None:
+        """Refuse a name that none of these tools has. A misspelt secret would not be masked."""
+        names = [tool.name for tool in tools]
+        keys = [key for tool in tools for key in keys_of(tool.parameters_json_schema)]
+        for option, known, noun in (
+            ("read_only", names, "tool"),
+            ("idempotent", names, "tool"),
+            ("secret", keys, "argument"),
+        ):
+            for name in sorted(getattr(self, option).difference(known)):
+                fault = f"The gate lists {name!r} in `{option}`, but the agent has no such {noun}."
+                raise UserError(fault + did_you_mean(name, known))
+
+
+def names_in(given: str | Iterable[str]) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)
