@@ -9,7 +9,7 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.worker import Worker
 
-from sayso.temporal import request_approval  # +
+from sayso.temporal import report, request_approval  # +
 
 
 @activity.defn
@@ -25,9 +25,11 @@ class Refund:
         if not outcome:  # +
             return outcome.message  # +
         refund = outcome.arguments  # +
-        return await workflow.execute_activity(
+        result = await workflow.execute_activity(
             pay_back, refund, start_to_close_timeout=timedelta(seconds=30)
         )
+        await report(outcome, result=result)  # +
+        return result
 
 
 async def main() -> None:
