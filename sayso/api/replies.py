@@ -268,8 +268,8 @@ class RuleState(ReplyBody):
     """The channels that are told."""
     decider: str | None = None
     """The decider that is asked before people are."""
-    claim_within: float | None = None
-    """The seconds that an outside caller has to claim the approval. Null means an hour."""
+    claim_within: float | None = Field(None, exclude_if=lambda seconds: seconds is None)
+    """The seconds that an outside caller has to claim the approval. Absent, it is an hour."""
     error: str | None = None
     """Why the rule's condition could not be evaluated, if the rule asks for that reason."""
     deadline: datetime

@@ -81,10 +81,7 @@ def webhook(url: str, **options: Any) -> Webhook:
 def _payload(request: Request) -> str:
     """Encode the request as the API does, and repeat three fields under a channel's names."""
     names = {"request_id": request.id, "agent_id": request.agent, "tool_name": request.tool}
-    fields = request.model_dump(mode="json")
-    for rule in fields["rules"]:
-        rule.setdefault("claim_within", None)  # The record leaves it out, and the API does not.
-    return write_json(fields | names | {"subject": ""})
+    return write_json(request.model_dump(mode="json") | names | {"subject": ""})
 
 
 @cache

@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 
 from sayso.agents.loading import load_agents
 from sayso.agents.scripted import call
-from tests.support.docs import EXAMPLES
 from tests.support.contract import check_delivery
+from tests.support.docs import EXAMPLES
 from tests.support.model_servers import Loopback, ModelServer, Reply
 from tests.support.proposals import verdict
 from tests.support.shop import REFUND, told

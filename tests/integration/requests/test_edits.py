@@ -2,7 +2,6 @@
 
 import json
 from typing import Annotated, Any
-from unittest.mock import ANY
 
 from pydantic import AfterValidator, SecretStr
 
@@ -53,7 +52,7 @@ async def test_a_bad_edit_leaves_the_request_as_it_was(sayso, shop):
         assert response.status_code == 422
         assert fault in response.json()["detail"]
     assert (await stack.approve(request, arguments={})).status_code == 422
-    assert await stack.request(request) == request | {"version": ANY}
+    assert await stack.request(request) == request
 
 
 async def test_an_edit_into_a_stricter_rule_must_meet_it_and_earlier_readers_look_again(

@@ -1,7 +1,6 @@
 """Who decides: approvers, quorum, escalation and signals sent by hand."""
 
 from datetime import timedelta
-from unittest.mock import ANY
 
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
@@ -100,7 +99,7 @@ async def test_a_bad_signal_is_recorded_and_changes_nothing(sayso, shop):
 
         await eventually(recorded)
     assert [await stack.request(request), await stack.request(foreign)] == [
-        request | {"version": ANY},
+        request,
         foreign,
     ]
 
