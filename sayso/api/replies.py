@@ -175,7 +175,8 @@ class Event(ReplyBody):
     - `subrun.`: `started`, `asked`, `settled` (with the request's `status` and `request_id` in
       `data`, if the reader may see the request)
     - `slot.`: `delayed` (no worker has a free slot), `taken`
-    - `call.`: `assessed`, `reassessed` (it was allowed, and now asks), `delayed`, `started`,
+    - `call.`: `assessed`, `reassessed` (it was allowed, and now asks), `delayed` (no worker can
+      run it), `resumed` (one can again), `updated` (a deploy changed its tool), `started`,
       `doubted` (it did not report back); then `succeeded`, `failed`, `unknown`, `invalid`,
       `denied`, `rejected`, `expired`, `cancelled`, `skipped`, `answered` or `handed_over`
     - `request.`: `opened`, `reminded`, `escalated`, `delegated`, `reassigned`, `revealed`,
