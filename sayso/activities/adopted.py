@@ -56,7 +56,7 @@ class AdoptedTurn(TurnReader):
         """Give the framework the last turn's results and any messages, and await its next stop."""
         agent, held = served.agent, live.get()
         assert isinstance(agent, AdoptedAgent)
-        if past.messages and (past.saved or {}).get("framework") != agent.kind:
+        if past.messages and (past.saved or {}).get("framework") != agent.adoption.kind:
             raise ModelFailure(
                 f"The conversation began before {agent.name} became this kind of agent, so it has "
                 "no state to go on from. Deploy the earlier agent, or start a new conversation.",
@@ -65,7 +65,7 @@ class AdoptedTurn(TurnReader):
         if not (held.session and held.next_step == run.step):
             await held.close()
             ctx = served.context(position.run_id, run.started_by, run.context)
-            held.session = Session(agent, ctx, past.saved, changes_in(last.ended))
+            held.session = Session(agent.adoption, ctx, past.saved, changes_in(last.ended))
         held.next_step, keys = None, past.saved["calls"] if past.saved else ()
         texts = (str(getattr(part, "content", "")) for part in past.prompt(last.results, ()).parts)
         results = last.results or [None] * len(keys)  # A turn with too many calls stores none.

@@ -32,11 +32,11 @@ async def tool_of(
         return held.tools[call_id]
     at = await ledger.turns.at_call(call_id)
     past = Conversation().plus(at.entries)
-    if not past.saved or past.saved["framework"] != agent.kind:
+    if not past.saved or past.saved["framework"] != agent.adoption.kind:
         return None
     ctx = served.context(at.run_id, call.started_by, call.context)
     async with Session(
-        agent, ctx, past.saved, changes_in(at.ended), may_ask_model=False
+        agent.adoption, ctx, past.saved, changes_in(at.ended), may_ask_model=False
     ) as session:
         try:
             await session.advance({})

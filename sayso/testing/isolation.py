@@ -157,9 +157,9 @@ def with_stand_ins(
         agent = copies[name]
         agent.model, agent.base_url, agent._api_key, agent._resolved = model, None, None, None
         if isinstance(agent, AdoptedAgent):
-            module = importlib.import_module(f"sayso.testing.stand_ins.{agent.kind}")
-            agent.framework = copy.copy(agent.framework)
-            agent.framework.stand_in = module.stand_in(resolve_model(model))
+            module = importlib.import_module(f"sayso.testing.stand_ins.{agent.adoption.kind}")
+            stand_in = module.stand_in(resolve_model(model))
+            agent.adoption = replace(agent.adoption, stand_in=stand_in)
     for agent in copies.values():
         agent.lifespan = agent.lifespan if deps is None else given
         agent.tools = agent.tools | {

@@ -94,10 +94,12 @@ def test_every_library_that_the_package_imports_is_declared_with_a_floor():
         return {canonicalize_name(Requirement(line).name) for line in lines if ">=" in line}
 
     always = with_floor(PROJECT["project"]["dependencies"])
-    for_tests = with_floor(PROJECT["project"]["optional-dependencies"]["testing"])
+    extras = {n: with_floor(x) for n, x in PROJECT["project"]["optional-dependencies"].items()}
     providers, undeclared = packages_distributions(), {}
     for path in (ROOT / "sayso").rglob("*.py"):
-        declared = always | for_tests if path.parent.name == "testing" else always
+        declared = always | extras["testing"] if path.parent.name == "testing" else always
+        if path.parent.name in ("frameworks", "stand_ins"):  # Imported only for such an agent.
+            declared = declared | extras["langgraph"] | extras["openai-agents"]
         for name in set(imported_by(path)) - sys.stdlib_module_names - {"sayso"}:
             if declared.isdisjoint(map(canonicalize_name, providers.get(name, ()))):
                 undeclared[name] = str(path.relative_to(ROOT))

@@ -9,5 +9,5 @@ To check or execute a stored call, a worker restores that state. The framework s
 calls again, without asking its model, and so hands over each tool with the context that it needs.
 Once the calls have ended, the framework is restored once more, and the hook gives it the results.
 
-Read `contract.py` first. `frameworks/` has one module for each framework.
+Read `framework.py` and `session.py` first. `frameworks/` has one module for each framework.
 """

@@ -6,7 +6,8 @@ from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import Any
 
-from sayso.agents.adopted.contract import Framework
+from sayso.agents.adopted.framework import Framework
+from sayso.agents.adopted.session import Adoption
 from sayso.agents.adopted.tools import AdoptedTool
 from sayso.agents.agent import Agent
 from sayso.agents.lifespans import Lifespan, entered
@@ -29,14 +30,8 @@ _FRAMEWORKS = {
 class AdoptedAgent(Agent):
     """An agent whose loop is another framework's. `adopt` makes one."""
 
-    kind: str
-    """The name of the framework's module. Saved states hold it."""
     framework: Framework
-    deps: Callable[[ToolContext], Any] | None
-    read_only: frozenset[str]
-    idempotent: frozenset[str]
-    secret: frozenset[str]
-    timeout: float
+    adoption: Adoption
 
     def info(self) -> AgentInfo:
         found = {tool.name for tool in self.framework.tools}
@@ -99,14 +94,23 @@ def adopt(
         lifespan=lifespan,
         token_limit=token_limit,
     )
-    adopted.kind, adopted.framework, adopted.deps = kind, framework, deps
-    adopted.read_only, adopted.idempotent = reads, _names(owner, "idempotent", idempotent)
-    adopted.secret, adopted.timeout = _names(owner, "secret", secret), timeout_of(owner, timeout)
+    adopted.framework = framework
+    adopted.adoption = adoption = Adoption(
+        name=adopted.name,
+        kind=kind,
+        run=framework.run,
+        deps=deps,
+        read_only=reads,
+        idempotent=_names(owner, "idempotent", idempotent),
+        secret=_names(owner, "secret", secret),
+        timeout=timeout_of(owner, timeout),
+        max_steps=max_steps,
+    )
     # If two sub-agents have different tools of one name, only a call shows which tool is meant.
     last = {tool.name: tool for tool in framework.tools}
     unclear = {tool.name for tool in framework.tools if tool.schema != last[tool.name].schema}
-    adopted.tools = {n: AdoptedTool(adopted, tool) for n, tool in last.items() if n not in unclear}
-    _check_spelling(owner, adopted)
+    adopted.tools = {n: AdoptedTool(adoption, tool) for n, tool in last.items() if n not in unclear}
+    _check_spelling(owner, adoption, framework)
     return adopted
 
 
@@ -130,9 +134,8 @@ def _names(owner: str, option: str, given: Any) -> frozenset[str]:
     return frozenset(names)
 
 
-def _check_spelling(owner: str, agent: AdoptedAgent) -> None:
+def _check_spelling(owner: str, agent: Adoption, framework: Framework) -> None:
     """Refuse a name that matches nothing. If some tools are unlisted, it may match one of those."""
-    framework = agent.framework
     tools = [tool.name for tool in framework.tools]
     keys = [key for tool in framework.tools for key in keys_of(tool.schema)]
 

@@ -3,15 +3,15 @@
 import asyncio
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
-from sayso.agents.adopted.contract import Answer, FrameworkTool, Run
+from sayso.agents.adopted.contract import Answer, Ended, FrameworkTool, Run
 from sayso.agents.adopted.deps import Deps
 from sayso.agents.adopted.mentions import users_frame
 from sayso.agents.models.failures import ModelFailure, failure_of
@@ -20,9 +20,6 @@ from sayso.agents.user_code import invoke, is_being_cancelled
 from sayso.core.base import JsonObject
 from sayso.core.runs.run import Usage
 from sayso.core.wording.text import describe
-
-if TYPE_CHECKING:
-    from sayso.agents.adopted.agent import AdoptedAgent
 
 current: ContextVar["Session | None"] = ContextVar("session", default=None)
 """The session that the running code belongs to. Without one, the frameworks' hooks do nothing."""
@@ -53,6 +50,24 @@ class Stop:
     """All that a later session starts from. The ledger holds it, so never rename a key."""
 
 
+@dataclass(frozen=True)
+class Adoption:
+    """An adopted agent's loop, and the options of `adopt` that its sessions and tools need."""
+
+    name: str
+    kind: str
+    """The name of the framework's module. Saved states hold it."""
+    run: Callable[["Session"], Awaitable[Ended]]
+    deps: Callable[[ToolContext], Any] | None
+    read_only: frozenset[str]
+    idempotent: frozenset[str]
+    secret: frozenset[str]
+    timeout: float
+    max_steps: int
+    stand_in: Any = None
+    """A test's model, which replaces every model of the agent."""
+
+
 class Session:
     """The gate's side of a framework's loop, which runs on the event loop of users' code.
 
@@ -63,7 +78,7 @@ class Session:
 
     def __init__(
         self,
-        agent: "AdoptedAgent",
+        agent: Adoption,
         ctx: ToolContext,
         saved: JsonObject | None,
         changes: Sequence[JsonObject] = (),
@@ -165,10 +180,10 @@ class Session:
         current.set(self)
         try:
             self.deps = await self._made_deps()
-            output, self.state = await self.agent.framework.run(self)
+            output, self.state = await self.agent.run(self)
             while self.messages:  # It ended before its model could be given them.
                 self.is_stopped = False
-                output, self.state = await self.agent.framework.run(self)
+                output, self.state = await self.agent.run(self)
             self.calls = {}
             self._report(self.state, output)
         except ModelFailure as failure:

@@ -3,12 +3,12 @@
 import json
 import logging
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from sayso.agents.adopted.contract import Approved, FrameworkTool, Returned
-from sayso.agents.adopted.session import Call, Session, current, executing
+from sayso.agents.adopted.session import Adoption, Call, Session, current, executing
 from sayso.agents.tools.base import BaseTool, ToolContext
 from sayso.agents.tools.functions import Ask
 from sayso.agents.tools.results import SavedResult
@@ -20,9 +20,6 @@ from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.errors import Invalid, TooLarge
 from sayso.core.limits import MAX_RESULT_BYTES, check_json
 
-if TYPE_CHECKING:
-    from sayso.agents.adopted.agent import AdoptedAgent
-
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +28,7 @@ class AdoptedTool(BaseTool):
 
     can_be_stopped = False  # The framework may have put it on a thread.
 
-    def __init__(self, agent: "AdoptedAgent", tool: FrameworkTool) -> None:
+    def __init__(self, agent: Adoption, tool: FrameworkTool) -> None:
         self._tool, self.name, self.owner = tool, tool.name, f"the tool {tool.name}"
         self.description, self.schema, self.timeout = tool.description, tool.schema, agent.timeout
         self.read_only = tool.delegates or tool.name in agent.read_only

@@ -26,7 +26,7 @@ async def ask(
 ) -> ModelResponse:
     """Return the model's reply. If `answers_in_json`, a call to `final_result` becomes its JSON."""
     messages: list[ModelMessage] = []
-    told, names = [], {}
+    told, names = list[InstructionPart](), dict[str, str]()
     for message in chat:
         role, text = message["role"], _text(message.get("content"))
         if role in ("system", "developer"):

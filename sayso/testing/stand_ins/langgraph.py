@@ -40,18 +40,18 @@ async def _generate(model: Model, messages: Any, request: dict[str, Any]) -> Cha
 
 @hook(BaseChatModel, "_agenerate_with_cache")
 async def _async(session: Session, original: Any, own: Any, messages: Any, **request: Any) -> Any:
-    if model := session.agent.framework.stand_in:
+    if model := session.agent.stand_in:
         return await _generate(model, messages, request)
     return await original(own, messages, **request)
 
 
 @hook(BaseChatModel, "_generate_with_cache")
 def _sync(session: Session, original: Any, own: Any, messages: Any, **request: Any) -> Any:
-    if model := session.agent.framework.stand_in:
+    if model := session.agent.stand_in:
         return asyncio.run(_generate(model, messages, request))
     return original(own, messages, **request)
 
 
 @hook(BaseChatModel, "_should_stream")
 def _should_stream(session: Session, original: Any, *args: Any, **request: Any) -> Any:
-    return not session.agent.framework.stand_in and original(*args, **request)
+    return not session.agent.stand_in and original(*args, **request)

@@ -9,6 +9,7 @@ import contextvars
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -24,14 +25,8 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command, Interrupt
 from pydantic import BaseModel
 
-from sayso.agents.adopted.contract import (
-    Answer,
-    Approved,
-    FrameworkTool,
-    Returned,
-    hidden_agent,
-    run_by_provider,
-)
+from sayso.agents.adopted.contract import Answer, Approved, FrameworkTool, Returned
+from sayso.agents.adopted.framework import hidden_agent, run_by_provider
 from sayso.agents.adopted.frameworks.langgraph_saver import Saver
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
@@ -47,6 +42,17 @@ _OF_FUNCTIONS = {"function", "parameters", "input_schema", "function_declaration
 _run_tool = BaseTool.arun
 
 
+@dataclass
+class Found:
+    """What start-up has found out about a graph's tools."""
+
+    names: set[str] = field(default_factory=set)
+    flagged: set[str] = field(default_factory=set)
+    """The names of those that the graph's own middleware or breakpoints want approved."""
+    delegating: set[int] = field(default_factory=set)
+    """The identities of those that run another graph."""
+
+
 class Gate(BaseCallbackHandler):
     """One session's gate. As a callback, it sees each request to a chat model."""
 
@@ -56,12 +62,11 @@ class Gate(BaseCallbackHandler):
         self,
         session: Session,
         saver: Saver,
-        flagged: Collection[str],
-        delegating: Collection[int],
+        found: Found,
         proposed: Collection[str],
     ) -> None:
         self.session, self._saver = session, saver
-        self._flagged, self._delegating = flagged, delegating
+        self._found = found
         self.proposed = set(proposed)
         """The tools that a model has called, as opposed to those that only a node's code calls."""
         self.answered = Counter[tuple[str, int]]()
@@ -71,8 +76,7 @@ class Gate(BaseCallbackHandler):
 
     def on_chat_model_start(self, *about: Any, **more: Any) -> None:
         self.session.asking_model()
-        known = [tool.name for tool in self.session.agent.framework.tools]
-        for refusal in refusals_of_offered(more.get("invocation_params") or {}, known):
+        for refusal in refusals_of_offered(more.get("invocation_params") or {}, self._found.names):
             self.session.refuse(refusal)
         self._with_models.add((more.get("metadata") or {}).get("langgraph_checkpoint_ns", ""))
 
@@ -99,7 +103,7 @@ class Gate(BaseCallbackHandler):
         # the answers that it has had in this attempt at its node.
         attempt = key, getattr(get_runtime().execution_info, "node_attempt", 0)
         key += f"/{0 if call_id else self.answered[attempt]}"
-        about = described(tool, self._flagged, self._delegating, injected, call_id)
+        about = described(tool, self._found, injected, call_id)
         run = partial(self._run, tool, injected, options, contextvars.copy_context())
         if answer := self.session.answer(key, about, sent, run):
             self.answered[attempt] += 1
@@ -214,8 +218,7 @@ async def _together(session: Session, original: Any, *args: Any, **options: Any)
 
 def described(
     tool: BaseTool,
-    flagged: Collection[str],
-    delegating: Collection[int],
+    found: Found,
     injected: dict[str, Any] | None = None,
     call_id: str | None = None,
 ) -> FrameworkTool:
@@ -230,7 +233,7 @@ def described(
     else:
         schema = shape.schema()
     about = tool.name, tool.description, schema
-    return FrameworkTool(*about, validate, tool.name in flagged, id(tool) in delegating)
+    return FrameworkTool(*about, validate, tool.name in found.flagged, id(tool) in found.delegating)
 
 
 def _validate(
@@ -244,7 +247,7 @@ def _validate(
     else:
         values = tool._parse_input(given | (injected or {}), call_id)  # type: ignore[assignment]
     fields = {name: whole.model_fields[name] for name in shape.model_fields if name in values}
-    return {key_of(name, field): values[name] for name, field in fields.items()}
+    return {key_of(name, each): values[name] for name, each in fields.items()}
 
 
 def refusals_of_offered(request: Mapping[str, Any], known: Collection[str]) -> Iterator[str]:

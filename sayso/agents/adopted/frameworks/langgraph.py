@@ -20,9 +20,11 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, Interrupt, StateSnapshot, interrupt
 
-from sayso.agents.adopted.contract import Ended, Framework
+from sayso.agents.adopted.contract import Ended
+from sayso.agents.adopted.framework import Framework
 from sayso.agents.adopted.frameworks.langchain_tools import (
     WAITING,
+    Found,
     Gate,
     described,
     gate,
@@ -45,12 +47,10 @@ class Adopted(Framework):
         super().__init__(agent.compile() if isinstance(agent, StateGraph) else agent, read_only)
         if not isinstance(self.agent, CompiledStateGraph):
             raise ConfigError("An `@entrypoint` cannot be adopted. Give a `StateGraph`.")
-        self.flagged: set[str] = set()
-        """The tools that the graph's own middleware or breakpoints want approved."""
-        self.delegating: set[int] = set()
+        self._found = Found()
         self._graphs: dict[int, list[BaseTool]] = {}
-        found = self._examine(self.agent)
-        self.tools = [described(tool, self.flagged, self.delegating) for tool in found]
+        self.tools = [described(tool, self._found) for tool in self._examine(self.agent)]
+        self._found.names = {tool.name for tool in self.tools}
 
     def _examine(self, graph: Pregel[Any, Any, Any, Any]) -> list[BaseTool]:
         """Return the tools of a graph and of its sub-graphs."""
@@ -63,7 +63,7 @@ class Adopted(Framework):
             found += tools
             before, after = graph.interrupt_before_nodes, graph.interrupt_after_nodes
             if tools and (before == "*" or name in before):
-                self.flagged |= {tool.name for tool in tools}
+                self._found.flagged |= {tool.name for tool in tools}
             elif "*" in (before, after) or name in (*before, *after):
                 self.refusals.append(
                     f"The graph has a breakpoint at the node {name!r}, which Sayso would pass "
@@ -90,7 +90,7 @@ class Adopted(Framework):
         elif isinstance(part, BaseChatModel):
             self.model = getattr(part, "model", None) or getattr(part, "model_name", self.model)
         elif type(part).__name__ == "HumanInTheLoopMiddleware":
-            self.flagged |= part.interrupt_on.keys()
+            self._found.flagged |= part.interrupt_on.keys()
         return []
 
     def _with_inner_tools(self, tool: BaseTool) -> list[BaseTool]:
@@ -106,14 +106,14 @@ class Adopted(Framework):
             if part is interrupt or isinstance(part, Pregel):
                 inner += self._tools_in(place, part)
         if inner and self.delegates(tool.name):
-            self.delegating.add(id(tool))
+            self._found.delegating.add(id(tool))
         return [tool, *inner]
 
     async def run(self, session: Session) -> Ended:
         state = session.state or {"thread": session.ctx.run_id, "checkpoints": {}, "proposed": []}
         saver = Saver(state["checkpoints"], getattr(self.agent.checkpointer, "serde", None))
         graph = self.agent.copy({"checkpointer": saver})
-        gate.set(own := Gate(session, saver, self.flagged, self.delegating, state["proposed"]))
+        gate.set(own := Gate(session, saver, self._found, state["proposed"]))
         config: RunnableConfig = {"configurable": {"thread_id": state["thread"]}}
         options = {"context": session.deps.value, "durability": "sync"}
 
@@ -156,7 +156,7 @@ class Adopted(Framework):
         value = own.value if isinstance(own.value, dict) else {}
         is_single = value.get("type") == "tool_approval"
         asked = [value] if is_single else value.get("action_requests")
-        if not asked or any(action["name"] not in self.flagged for action in asked):
+        if not asked or any(action["name"] not in self._found.flagged for action in asked):
             session.refuse(_INTERRUPTS.format("The graph"))
         approval = {"type": "approve"}
         return approval if is_single else {"decisions": [approval] * len(asked)}

@@ -42,16 +42,8 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
-from sayso.agents.adopted.contract import (
-    Answer,
-    Approved,
-    Ended,
-    Framework,
-    FrameworkTool,
-    Returned,
-    hidden_agent,
-    run_by_provider,
-)
+from sayso.agents.adopted.contract import Answer, Approved, Ended, FrameworkTool, Returned
+from sayso.agents.adopted.framework import Framework, hidden_agent, run_by_provider
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
@@ -125,8 +117,8 @@ class Adopted(Framework):
 
     async def run(self, session: Session) -> Ended:
         config = RunConfig(
-            model=self.stand_in,
-            tracing_disabled=bool(self.stand_in),
+            model=session.agent.stand_in,
+            tracing_disabled=bool(session.agent.stand_in),
             tool_not_found_behavior="return_error_to_model",
             tool_execution=ToolExecutionConfig(pre_approval_tool_input_guardrails=True),
         )

@@ -38,16 +38,8 @@ from pydantic_ai.toolsets import (
     WrapperToolset,
 )
 
-from sayso.agents.adopted.contract import (
-    Answer,
-    Approved,
-    Ended,
-    Framework,
-    FrameworkTool,
-    Returned,
-    hidden_agent,
-    run_by_provider,
-)
+from sayso.agents.adopted.contract import Answer, Approved, Ended, FrameworkTool, Returned
+from sayso.agents.adopted.framework import Framework, hidden_agent, run_by_provider
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.models.replies import arguments_of, usage_of, with_distinct_ids
@@ -158,7 +150,7 @@ class _Stopped(Exception):
 @hook(Agent, "iter")
 def _iter(session: Session, original: Any, agent: Any, *args: Any, **options: Any) -> Any:
     """Add the gate to each agent that runs in a session."""
-    if stand_in := session.agent.framework.stand_in:
+    if stand_in := session.agent.stand_in:
         options["model"] = stand_in
     place = _place.get(None)
     if tool := executing.get():
