@@ -20,7 +20,8 @@ from sayso.core.masking.masks import scrub
 from sayso.core.runs import timeline
 from sayso.core.runs.withholding import with_parent
 from sayso.core.wire.activity_payloads import Display, LedgerBehind
-from sayso.core.wire.lanes import HEARTBEATS_MISSED, lane_of
+from sayso.core.wire.handovers import MOVED
+from sayso.core.wire.lanes import HEARTBEATS_MISSED, Lane, base_of, lane_of
 from sayso.core.wire.names import CANNOT_GO_ON, OUTAGE, Activity
 from sayso.core.wire.steps import Step, Wait
 from sayso.runtime.deputies import show_request
@@ -73,7 +74,7 @@ class Activities:
         info = activity.info()
         waited = (info.started_time - info.scheduled_time).total_seconds()
         if info.attempt == 1 and waited >= timeline.NOTABLE_DELAY_SECONDS:
-            lane = lane_of(info.task_queue, self.runtime.settings.task_queue)
+            lane = lane_of(info.task_queue, self.runtime.queues.own)
             await self.ledger.events.add(timeline.waited_for_slot(lane, waited), run_id, request_id)
 
     async def trace_wait(self, request_id: str | None) -> None:
@@ -92,6 +93,16 @@ class Activities:
                 f"The run belongs in another ledger than this worker's, {self.ledger.db.place}. "
                 "Give the API and every worker the same SAYSO_DATABASE_URL or data folder."
             )
+
+    def require_task_queue(self, agent: str) -> None:
+        """Have the run's workflow move, if its agent is served only on another task queue."""
+        queues, queue = self.runtime.queues, activity.info().task_queue
+        if agent in self.agents and queue in (lane.task_queue(queues.own) for lane in Lane):
+            return
+        if better := queues.move_from(base_of(queue), agent):
+            message = f"The run moves to the task queue {better!r}, which serves its agent."
+            benign = ApplicationErrorCategory.BENIGN
+            raise ApplicationError(message, better, type=MOVED, non_retryable=True, category=benign)
 
     async def show_to_deputies(self, *steps: Step) -> None:
         """Let the deputies of absent approvers see the requests that these steps wait for."""
@@ -134,6 +145,8 @@ def activity_named(name: Activity) -> Callable[[Method[A, T, R]], Method[A, T, R
             try:
                 if position := getattr(input, "position", None):
                     self.require_ledger(position.ledger)
+                    if name is not Activity.FINISH_RUN:
+                        self.require_task_queue(position.agent)
                 return await function(self, input)
             except LedgerBehind as behind:
                 await self.ledger.orphans.note_loss(behind.position)

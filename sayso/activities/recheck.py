@@ -1,27 +1,30 @@
-"""The checks just before a tool runs. The policy, the tool and the world may all have changed."""
+"""The checks just before a tool runs. The policy, the tool and the world may all have changed.
 
+The checks write nothing, so `sayso preflight` makes them too.
+"""
+
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import datetime
 
 from sayso.activities.assessment import for_reviewers, with_facts, with_preview
-from sayso.activities.call_tools import tool_of
+from sayso.activities.fitting import Fit, Misfit, fit
 from sayso.agents.mcp.server import ServerDown
 from sayso.agents.serving import ServedAgent
-from sayso.agents.tools import form_classes
 from sayso.agents.tools.base import BaseTool, Bound, ToolContext
-from sayso.core.arguments import forms
 from sayso.core.calls import outcomes
 from sayso.core.calls.budgets import overdrawn
 from sayso.core.calls.outcomes import CallOutcome
 from sayso.core.calls.subjects import Subject
-from sayso.core.calls.verdicts import Verdict, asks_for_more
-from sayso.core.errors import Invalid
+from sayso.core.calls.verdicts import Call, Verdict, asks_for_more
+from sayso.core.people.roster import Roster
 from sayso.core.requests.recount import recount
 from sayso.core.requests.state import RequestState
-from sayso.core.wire.activity_payloads import CallResult
+from sayso.ledger import Ledger
 from sayso.ledger.calls.budgets import Overdrawn
-from sayso.ledger.calls.claims import Job
-from sayso.runtime.runtime import Runtime
+from sayso.ledger.calls.open_calls import CallState
+
+_TOOL_CHANGED = "Its tool has changed, and a stricter rule applies."
 
 
 @dataclass(frozen=True)
@@ -34,69 +37,107 @@ class Ready:
     """The subject with the charges to take from budgets, or None if there are none."""
 
 
+@dataclass(frozen=True)
+class AskAgain:
+    """People must be asked about the call from the start, as it is in `subject`."""
+
+    subject: Subject
+    cause: str
+
+
+@dataclass(frozen=True)
+class Recounted:
+    """The votes stand, but a stricter rule needs more. `state` is the request, pending again."""
+
+    state: RequestState
+
+
+Checked = Ready | CallOutcome | AskAgain | Recounted
+
+
+@dataclass(frozen=True)
+class Present:
+    """The ledger, the policy and the people that a call is checked against."""
+
+    ledger: Ledger
+    assess: Callable[[Call], Verdict]
+    roster: Roster
+    now: Callable[[], Awaitable[datetime]]
+
+
 class Recheck:
-    def __init__(self, runtime: Runtime, job: Job, agent: ServedAgent) -> None:
-        assert job.subject.call
-        self._runtime, self._ledger, self._job, self._agent = runtime, runtime.ledger, job, agent
-        self._call = job.subject.call
+    def __init__(
+        self, present: Present, agent: ServedAgent, stored: CallState, subject: Subject
+    ) -> None:
+        self._present, self._agent, self._stored = present, agent, stored
+        self._approval = stored.approval.state if stored.approval else None
+        self.subject = subject
+        """The call. `run` replaces this if a deploy has changed the call's tool."""
+        self.verdict: Verdict | None = None
+        """The present policy's verdict, once `run` has come that far."""
 
-    async def run(self) -> Ready | CallOutcome | CallResult:
-        """Check a call again just before it runs.
+    async def run(self, *, is_claimed: bool = False, now: bool = True) -> Checked | Misfit:
+        """Check a call again. A `CallOutcome` means that the call must end instead of running.
 
-        Returns `Ready` if the call may run, a `CallOutcome` if it must end instead, or a
-        `CallResult` if people are being asked about it.
+        `is_claimed` says that the call was claimed as it was stored. `now` is as for `tool_of`.
         """
-        job, seen = self._job, self._job.subject
         try:
-            tool = await tool_of(self._ledger, self._agent, job.call.row.id, self._call, now=True)
+            found = await fit(
+                self._present.ledger, self._agent, self._stored, self.subject, now=now
+            )
         except ServerDown as error:
             return outcomes.unreachable(str(error))
-        if tool is None:
-            return outcomes.skipped(
-                f"the agent has lost its tool {self._call.tool} since the call."
-            )
-        call = self._call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
-        verdict = before = self._runtime.assess(call)
+        if isinstance(found, Misfit):
+            return found
+        is_updated, self.subject = found.subject.call != self.subject.call, found.subject
+        return await self._judge(found, is_claimed, is_updated)
+
+    async def _judge(self, found: Fit, is_claimed: bool, is_updated: bool) -> Checked:
+        seen, tool, approval = found.subject, found.bound.tool, self._approval
+        assert seen.call and seen.verdict
+        call = seen.call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
+        verdict = before = self._present.assess(call)
         # Look up the facts and the preview again only if the tool has not started. Once it has, its
         # own effects may have changed them.
-        unstarted, fresh = not (job.call.execution or job.owner), seen
+        unstarted, fresh = not (self._stored.execution or is_claimed), seen
         if unstarted and tool.has_facts:
             call, failure = await with_facts(call, seen.sent, tool, self._first_context())
-            verdict = self._runtime.assess(call)
+            verdict = self._present.assess(call)
             fresh = seen.but(call=call, verdict=verdict).with_facts(failure)
+        self.verdict = verdict
         if verdict.effect == "deny":
             return outcomes.denied(verdict.reason)
         # Both verdicts come from the current policy, so only changed facts can make them differ.
         if asks_for_more(before, verdict):
             return await self._ask(fresh, tool, "Its facts have changed.")
-        if verdict.effect == "ask" and job.approval is None:
+        if verdict.effect == "ask" and approval is None:
             if not unstarted:
                 return outcomes.POLICY_NOW_ASKS
-            return await self._ask(fresh.but(verdict=verdict), tool, "The policy has changed.")
-        try:
-            bound = await tool.checked_bind(call.arguments, seen.sent)
-            answers = [await self._answer(question, tool) for question in job.call.answered]
-        except Invalid as error:
-            return outcomes.skipped(str(error))
-        if unstarted and seen.preview_digest and tool.has_preview and not answers:
+            cause = _TOOL_CHANGED if is_updated else "The policy has changed."
+            return await self._ask(fresh.but(verdict=verdict), tool, cause)
+        if unstarted and seen.preview_digest and tool.has_preview and not found.answers:
             previewed = await with_preview(fresh, tool, self._first_context())
             if previewed.preview_digest != seen.preview_digest:
                 previewed = previewed.but(verdict=verdict if verdict.terms else seen.verdict)
-                return await self._ask_as_it_is(previewed, "Its preview has changed.")
-        if unstarted and (reopened := await self._recounted(verdict)):
-            return await self._ledger.claims.recount(job, reopened)
+                return AskAgain(previewed, "Its preview has changed.")
+        reopened = await self._recounted(verdict) if unstarted else None
+        # Whoever is asked now must see the name or the argument that made the rule apply.
+        if unstarted and is_updated and (reopened or _asks_others(seen.verdict, verdict)):
+            return await self._ask(fresh.but(verdict=verdict), tool, _TOOL_CHANGED)
+        if reopened:
+            return Recounted(reopened)
         ctx = replace(
             self._first_context(),
-            approved_by=list(job.approval.approved_by if job.approval else ()),
-            idempotency_key=job.call.execution_id,
-            answers=answers,
+            approved_by=list(approval.approved_by if approval else ()),
+            idempotency_key=self._stored.execution_id,
+            answers=found.answers,
         )
-        if answers or job.owner or not (charged := seen.charged(verdict)):
-            return Ready(bound, ctx, None)
+        if found.answers or is_claimed or not (charged := seen.charged(verdict)):
+            return Ready(found.bound, ctx, None)
         charged = charged.but(call=fresh.call, shown=fresh.shown, secrets=fresh.secrets)
-        return Ready(bound, ctx, charged)
+        return Ready(found.bound, ctx, charged)
 
-    async def over_budget(self, ready: Ready, over: Overdrawn) -> CallResult | CallOutcome:
+    async def over_budget(self, ready: Ready, over: Overdrawn) -> AskAgain | CallOutcome:
         assert ready.charged
         subject = overdrawn(ready.charged, over.shortfalls)
         assert subject.verdict
@@ -105,43 +146,26 @@ class Recheck:
         return await self._ask(subject, ready.bound.tool, "It no longer fits its budget.")
 
     async def _recounted(self, verdict: Verdict) -> RequestState | None:
-        """Return the call's request as pending again if its votes do not meet the current rules."""
-        if (approval := self._job.approval) is None:
+        """Return an approved request as pending again, if its votes no longer meet the rules."""
+        if (approval := self._approval) is None or approval.pending:
             return None
-        state = recount(approval, verdict.terms, self._runtime.roster, await self._runtime.now())
+        state = recount(approval, verdict.terms, self._present.roster, await self._present.now())
         return state if state.pending else None
 
-    async def _ask(self, subject: Subject, tool: BaseTool, cause: str) -> CallResult:
-        previewed = await for_reviewers(subject, tool, self._first_context())
-        return await self._ask_as_it_is(previewed, cause)
-
-    async def _ask_as_it_is(self, subject: Subject, cause: str) -> CallResult:
-        # If a reviewer's edit made policy allow the call, its verdict names no approvers. Ask
-        # whoever answers questions instead.
-        terms = subject.verdict.terms if subject.verdict else ()
-        terms = terms or (self._runtime.config.policy.question_terms(),)
-        roster = self._runtime.roster
-        return await self._ledger.claims.ask_again(self._job, subject, terms, roster, cause)
+    async def _ask(self, subject: Subject, tool: BaseTool, cause: str) -> AskAgain:
+        return AskAgain(await for_reviewers(subject, tool, self._first_context()), cause)
 
     def _first_context(self) -> ToolContext:
         """Rebuild the `ctx` that the call was first assessed with.
 
         With a different `ctx`, the facts or the preview could differ although nothing has changed.
         """
-        call = self._call
-        return self._agent.context(self._job.position.run_id, call.started_by, call.context)
+        call, run_id = self.subject.call, self._stored.row.run_id
+        assert call and run_id
+        return self._agent.context(run_id, call.started_by, call.context)
 
-    async def _answer(self, question: RequestState, tool: BaseTool) -> Any:
-        """Return an answer as the tool asked for it. Raises `Invalid` if its form has changed."""
-        assert question.answer
-        name = (
-            question.has_form and (await self._ledger.values.subject(question.subject)).form_class
-        )
-        if not name:
-            return question.parsed_answer
-        try:
-            if (form := form_classes.find(name, tool)) is None:
-                raise Invalid(f"There is no {name}.")
-            return await tool.checking(forms.filled_in, form, question.answer)
-        except Invalid as error:
-            raise Invalid(f"its form has changed since it asked. Call it again. {error}") from None
+
+def _asks_others(before: Verdict, after: Verdict) -> bool:
+    """Tell whether an unchanged rule now has other approvers, which it takes from the call."""
+    asked = {terms.fingerprint: terms.approvers for terms in before.terms}
+    return any(asked.get(t.fingerprint, t.approvers) != t.approvers for t in after.terms)

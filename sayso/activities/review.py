@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from sayso.activities.assessment import assess, for_reviewers
-from sayso.activities.base import Activities, activity_named, workflow_id
+from sayso.activities.base import activity_named, workflow_id
 from sayso.activities.call_tools import tool_of
+from sayso.activities.fitting import Misfit, agent_is_gone, fit
+from sayso.activities.passing import Passing
 from sayso.agents.mcp.server import ServerDown
 from sayso.agents.tools import form_classes
 from sayso.core.arguments import forms
@@ -19,7 +22,7 @@ from sayso.core.base import JsonObject
 from sayso.core.calls.budgets import overdrawn
 from sayso.core.calls.subjects import Subject
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.ids import same_json
+from sayso.core.ids import derive, same_json
 from sayso.core.limits import check_json
 from sayso.core.masking.masks import scrub
 from sayso.core.masking.unmasking import unmask
@@ -41,7 +44,7 @@ _STALE_FACTS = "Its caller gave them for the call as it was before the edit."
 log = logging.getLogger(__name__)
 
 
-class Review(Activities):
+class Review(Passing):
     @activity_named(Activity.REVIEW_REQUEST)
     async def review(self, input: ChoreInput) -> None:
         """Ask a decider for its opinion, or judge the request's queued decisions in their order."""
@@ -66,10 +69,13 @@ class Review(Activities):
         before = after = await self.ledger.values.subject(seen.subject)
         try:
             if isinstance(body, Reply) and before.shown.form:
-                await self._check_form(before, body.text)
+                await self._check_form(
+                    before, body.text, partial(self._leave_to_another, sent, seen)
+                )
             elif isinstance(body, Approval) and body.arguments is not None:
                 after = await self._edited(before, body.arguments, seen)
         except (Invalid, TooLarge) as error:
+            await self._leave_to_another(sent, seen)
             hints = (_HINTS[fault.kind] for fault in error.faults if fault.kind in _HINTS)
             hint = next(hints, "") if isinstance(body, Approval) else ""
             invalid = refusal_of(error, before.secrets, hint)
@@ -77,6 +83,8 @@ class Review(Activities):
         if after is before or after.is_same_call(before):
             return plainly
         assert after.verdict
+        if after.verdict.errors:  # A rule may be about a parameter that only a newer tool has.
+            await self._leave_to_another(sent, seen)
         if after.verdict.effect == "deny":
             denial = scrub(f"Policy denies the edited call: {after.verdict.reason}", after.secrets)
             return lambda state, sent: Refusal(code="invalid", message=denial)
@@ -86,6 +94,17 @@ class Review(Activities):
             machine.check(state, decision, voter)
             or machine.edit(state, decision, voter, ref, terms, roster)
         )
+
+    async def _leave_to_another(self, sent: Sent, seen: RequestState) -> None:
+        """Raise if a decision that fails here may pass with another version of the tool."""
+        if not seen.run_id or not (waiting := await self.ledger.waiting.get(seen.call_id)):
+            return
+        call, subject, _ = waiting
+        fits = (agent := self.agents.get(subject.shown.agent)) is not None
+        with suppress(ServerDown):
+            if agent and isinstance(await fit(self.ledger, agent, call, subject), Misfit):
+                fits = False
+        await self.leave_decision(call.row, derive("dec", sent.by, sent.id), subject, fits=fits)
 
     async def _edited(self, before: Subject, edited: JsonObject, seen: RequestState) -> Subject:
         call = before.call
@@ -109,13 +128,14 @@ class Review(Activities):
             after = before.with_call(call, self.runtime.assess(call), omitted=left_out)
             after = after.without_preview().with_facts(_STALE_FACTS if stale else None)
             return await self._within_budget(after, None)
-        agent = self.agent(call.agent)
+        if (agent := self.agents.get(call.agent)) is None:
+            raise Invalid(f"The edit could not be checked. {agent_is_gone(before).cause}")
         try:
             tool = await tool_of(self.ledger, agent, seen.call_id, call)
         except ServerDown as error:
             raise Invalid(f"The edit could not be checked. {error}") from None
         if tool is None:
-            raise Invalid(f"The agent {call.agent} has lost its tool {call.tool}.")
+            raise Invalid(f"The edit could not be checked, because no worker has {call.tool}.")
         reading = await tool.checking(tool.edit, call.arguments, before.sent, edited)
         run_id = workflow_id()
         context = partial(agent.context, run_id, call.started_by, call.context)
@@ -131,12 +151,20 @@ class Review(Activities):
         found = await self.ledger.budgets.shortfalls(edited, run_id, await self.runtime.now())
         return overdrawn(edited, found) if found else edited
 
-    async def _check_form(self, subject: Subject, answer: str) -> None:
-        """Put a form's answer through its schema, and then through its class's own validators."""
+    async def _check_form(
+        self, subject: Subject, answer: str, leave: Callable[[], Awaitable[None]]
+    ) -> None:
+        """Put a form's answer through its schema, and then through its class's own validators.
+
+        If no worker has the class's tool, the validators run when one does, before the tool.
+        """
         call, name = subject.call, subject.form_class
         assert subject.shown.form
         await asyncio.to_thread(check_answer, subject.shown.form, answer)
-        tool = call and name and self.agent(call.agent).agent.tools.get(call.tool)
+        agent = self.agents.get(subject.shown.agent)
+        tool = call and agent and agent.agent.tools.get(call.tool)
+        if name and not tool:
+            await leave()
         if tool and name and (form := form_classes.find(name, tool)):
             try:
                 await tool.checking(forms.filled_in, form, answer)

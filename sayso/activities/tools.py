@@ -20,7 +20,9 @@ from sayso.activities.base import (
     retry_outages,
     run_has_ended,
 )
-from sayso.activities.recheck import Ready, Recheck
+from sayso.activities.fitting import Misfit, agent_is_gone
+from sayso.activities.passing import Passing, retry_for
+from sayso.activities.recheck import AskAgain, Checked, Present, Ready, Recheck, Recounted
 from sayso.activities.tool_results import ToolResults
 from sayso.agents.agent import SubAgent
 from sayso.agents.serving import ServedAgent
@@ -31,7 +33,6 @@ from sayso.agents.user_code import ends_within, invoke, is_being_cancelled, time
 from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import CallOutcome, Result
 from sayso.core.errors import Unavailable
-from sayso.core.runs import timeline
 from sayso.core.wire.activity_payloads import CallInput, CallResult, Position
 from sayso.core.wire.lanes import Lane, lane_of
 from sayso.core.wire.names import Activity
@@ -41,6 +42,7 @@ from sayso.core.wording.text import describe, shorten
 from sayso.ledger.calls.budgets import Overdrawn
 from sayso.ledger.calls.claims import Claimed, ClaimedByAnother, Job, StillRunning
 from sayso.ledger.calls.executions import Owner
+from sayso.ledger.calls.waiting import Taker
 from sayso.runtime.runtime import Runtime
 from sayso.runtime.telemetry import tracing
 
@@ -64,7 +66,7 @@ class Tools(Activities):
         """`slots` limits how many allowed tools run at once, counting the reads between turns."""
         super().__init__(runtime, agents)
         self._slots, self.free_slots = asyncio.Semaphore(slots), slots
-        self._results = ToolResults(runtime)
+        self._results, self._passing = ToolResults(runtime), Passing(runtime, agents)
         self._running: set[asyncio.Task[Any]] = set()
 
     @activity_named(Activity.EXECUTE_TOOL)
@@ -77,7 +79,7 @@ class Tools(Activities):
         position = input.position.but(
             progress=max([input.position.progress, *heartbeat_details.get()])
         )
-        lane = lane_of(activity.info().task_queue, self.runtime.settings.task_queue)
+        lane = lane_of(activity.info().task_queue, self.runtime.queues.own)
         async with self._slot() if lane is Lane.ALLOWED_TOOL else nullcontext():
             result = await self._make(position, input.call_id)
         await self.show_to_deputies(result.step)
@@ -86,7 +88,9 @@ class Tools(Activities):
     async def read(self, job: Job) -> CallResult:
         """Run a read-only call inside `take_turns`. It was claimed when its turn was stored."""
         async with self._slot():
-            checked = await Recheck(self.runtime, job, self.agent(job.position.agent)).run()
+            checked = await self._recheck(job, self.agent(job.position.agent)).run(is_claimed=True)
+            if isinstance(checked, Misfit):
+                checked = outcomes.skipped(checked.cause)
             if isinstance(checked, Ready) and not checked.bound.tool.read_only:
                 checked = outcomes.skipped("its server has just changed the tool. Call it again.")
             if isinstance(checked, CallOutcome):
@@ -111,8 +115,12 @@ class Tools(Activities):
         began = time.monotonic()
         if (job := await self.ledger.claims.job(position, call_id, self.meets)) is None:
             return await self.ledger.steps.of_call(position, call_id, self.meets)
-        recheck = Recheck(self.runtime, job, await self._agent(job))
-        checked = await recheck.run()
+        recheck = self._recheck(job, await self._agent(job))
+        if isinstance(checked := await recheck.run(), Misfit):
+            checked = await self._passing.leave_call(job, checked)
+        elif recheck.verdict and recheck.verdict.errors and not isinstance(checked, Ready):
+            await self._passing.leave_to_wider_tool(job)
+        job = job.updated(recheck.subject)
         has_effects = isinstance(checked, Ready) and not checked.bound.tool.read_only
         if has_effects and await self._was_cancelled(job, time.monotonic() - began):
             return CallResult(progress=position.progress, step=Stop())
@@ -122,9 +130,24 @@ class Tools(Activities):
             assert isinstance(checked, Ready)
             return await self._run_or_wait(job, await recheck.over_budget(checked, over))
 
-    async def _run_or_wait(self, job: Job, checked: Ready | CallOutcome | CallResult) -> CallResult:
-        if isinstance(checked, CallResult):
-            return checked
+    def _recheck(self, job: Job, agent: ServedAgent) -> Recheck:
+        runtime = self.runtime
+        present = Present(self.ledger, runtime.assess, runtime.roster, runtime.now)
+        return Recheck(present, agent, job.call, job.subject)
+
+    async def _ask_again(self, job: Job, asking: AskAgain) -> CallResult:
+        # If a reviewer's edit made policy allow the call, its verdict names no approvers. Ask
+        # whoever answers questions instead.
+        subject, roster = asking.subject, self.runtime.roster
+        terms = subject.verdict.terms if subject.verdict else ()
+        terms = terms or (self.runtime.config.policy.question_terms(),)
+        return await self.ledger.claims.ask_again(job, subject, terms, roster, asking.cause)
+
+    async def _run_or_wait(self, job: Job, checked: Checked) -> CallResult:
+        if isinstance(checked, AskAgain):
+            return await self._ask_again(job, checked)
+        if isinstance(checked, Recounted):
+            return await self.ledger.claims.recount(job, checked.state)
         harmless = isinstance(checked, Ready) and checked.bound.tool.read_only
         while True:
             task = self._start_task(self._claim_and_run(job, checked))
@@ -171,13 +194,13 @@ class Tools(Activities):
 
     async def _agent(self, job: Job) -> ServedAgent:
         """Find the call's agent. If this worker lacks it, fail so that another can be tried."""
-        shown, attempt = job.subject.shown, activity.info().attempt
-        if shown.agent not in self.agents and attempt.bit_count() == 1:  # Attempts 1, 2, 4, 8...
-            delayed = timeline.call_delayed(job.call.row.id, shown.tool, shown.agent)
-            await self.ledger.events.add(delayed, job.position.run_id)
-        if shown.agent not in self.agents and shown.agent not in self.runtime.processes.agents:
-            raise await self.cannot_go_on(f"No worker serves the agent {shown.agent!r}.")
-        return self.agent(shown.agent)
+        if agent := self.agents.get(job.subject.shown.agent):
+            return agent
+        cause = agent_is_gone(job.subject).cause
+        taker = await self._passing.pass_on(job.call.row, job.ref, job.subject, cause)
+        if taker is Taker.LIVE_WORKER:
+            raise retry_for(taker)
+        raise await self.cannot_go_on(cause)
 
     async def _was_cancelled(self, job: Job, checking_seconds: float) -> bool:
         """Ask Temporal whether the workflow has been cancelled, before a tool with effects starts.
@@ -267,7 +290,8 @@ class Tools(Activities):
     async def _delegate(self, job: Job, ready: Ready) -> CallResult:
         """Claim a call to a sub-agent. The workflow then starts the run that this records."""
         agent, task = ready.bound.tool.name, ready.bound.values["task"]
-        claiming = partial(self.ledger.claims.delegate, job, agent, task, ready.charged)
+        queue = None if agent in self.agents else self.runtime.queues.of_agent(agent)
+        claiming = partial(self.ledger.claims.delegate, job, agent, task, queue, ready.charged)
         claim = await self._claim(job, claiming)
         if isinstance(claim, ClaimedByAnother):
             return await self._results.mark_unknown(job, "its worker stopped answering")

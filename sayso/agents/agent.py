@@ -9,18 +9,16 @@ from pydantic import Field
 from sayso.agents.lifespans import Lifespan
 from sayso.agents.mcp.server import MCPServer
 from sayso.agents.outputs import ANSWER_TOOL, OutputType
-from sayso.agents.tools.base import TOOL_NAME, BaseTool, ToolContext
+from sayso.agents.tools.base import TOOL_NAME, BaseTool, ToolContext, ToolsByName
 from sayso.agents.tools.functions import Tool, ask_human
 from sayso.core.addresses import check_url
 from sayso.core.arguments.annotations import takes
 from sayso.core.errors import ConfigError
 from sayso.core.limits import MAX_LEVELS
-from sayso.core.runs.run import AgentInfo
+from sayso.core.runs.run import AGENT_NAME, AgentInfo
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 
 Instructions = str | Callable[[ToolContext], str | Awaitable[str | None] | None]
 
@@ -65,7 +63,7 @@ class Agent:
         token_limit: int | None = None,
         model_settings: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(name, str) or not _NAME.fullmatch(name):
+        if not isinstance(name, str) or not re.fullmatch(AGENT_NAME, name):
             raise ConfigError(
                 f"Agent {name!r} needs another name: up to 128 ASCII letters, digits, dots, "
                 "underscores and hyphens, starting with a letter or digit."
@@ -105,6 +103,7 @@ class Agent:
             raise ConfigError(
                 f"{owner} has two tools named {ANSWER_TOOL!r}: `output_type` takes that name."
             )
+        _check_aliases(owner, self.tools, [ask_human.name, *[ANSWER_TOOL] * bool(self.output)])
         with_sub_agents([self])
 
     def __repr__(self) -> str:
@@ -185,6 +184,19 @@ def described(agents: Iterable[Agent]) -> list[AgentInfo]:
     return [agent.info().but(startable=agent in top) for agent in with_sub_agents(top)]
 
 
+def _check_aliases(owner: str, tools: Mapping[str, BaseTool], built_in: list[str]) -> None:
+    """Refuse an alias that could mean two tools, since an approved call might run the wrong one."""
+    taken = dict.fromkeys((*tools, *built_in), "the name of another tool")
+    for tool in tools.values():
+        for alias in tool.aliases:
+            if alias in taken:
+                raise ConfigError(
+                    f"{owner}: {tool.name!r} has the alias {alias!r}, which is {taken[alias]}. "
+                    "A call under that name could mean either. Remove the alias."
+                )
+            taken[alias] = f"also an alias of {tool.name!r}"
+
+
 def _check_count(owner: str, option: str, count: object) -> None:
     if type(count) is not int or count < 1:
         raise ConfigError(f"{owner}: `{option}` must be 1 or more, not {count!r}.")
@@ -216,7 +228,7 @@ def _split_tools(owner: str, given: Iterable[Any]) -> tuple[dict[str, BaseTool],
     """Return the functions and sub-agents by name, and the MCP servers."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise ConfigError(f"{owner}: `tools` must be a list of functions.")
-    tools: dict[str, BaseTool] = {}
+    tools = ToolsByName()
     servers: list[MCPServer] = []
     for each in given:
         if isinstance(each, MCPServer):

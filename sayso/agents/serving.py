@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ from sayso.agents.models.asking import check_settings, prepare
 from sayso.agents.models.failures import ModelFailure
 from sayso.agents.models.offered_tools import distinct_names
 from sayso.agents.outputs import ANSWER_TOOL
-from sayso.agents.tools.base import BaseTool, ToolContext
+from sayso.agents.tools.base import BaseTool, ToolContext, ToolsByName
 from sayso.agents.tools.functions import ask_human
 from sayso.agents.user_code import invoke, time_limit
 from sayso.core.base import JsonObject
@@ -67,7 +67,7 @@ class ServedAgent:
 
         If two names come to clash while the worker runs, the MCP server's tool is left out.
         """
-        box = Toolbox(dict(self.agent.tools))
+        box = Toolbox(ToolsByName(self.agent.tools))
         refreshing = (connection.refresh(_FRESH_SECONDS) for connection in self.connections)
         failures = await asyncio.gather(*refreshing, return_exceptions=True)
         reserved = {ask_human.name, *([ANSWER_TOOL] if self.agent.output else [])}
@@ -80,9 +80,10 @@ class ServedAgent:
             names = distinct_names(offered, for_gemini="gemini" in self.info.model)
             for listed in connection.listed:
                 name = names[listed["name"]]
-                if name in box.tools or name in reserved:
+                if (other := box.tools.get(name)) or name in reserved:
+                    how = f", one by an alias of {other.name!r}" if other and other.aliases else ""
                     box.clashes.append(
-                        f"Agent {self.agent.name!r} has two tools named {name!r}. "
+                        f"Agent {self.agent.name!r} has two tools named {name!r}{how}. "
                         f"Give the MCP server {connection.server.name!r} a `prefix`."
                     )
                 else:
@@ -92,8 +93,7 @@ class ServedAgent:
     async def tool(self, server: str | None, name: str, *, now: bool = False) -> BaseTool | None:
         """Find a call's tool, or return None if it is gone. Raises `ServerDown`.
 
-        With `now`, the MCP server is asked for its tools again first. If the tool has gone during a
-        wait, or its schema then refuses the arguments, the call is skipped and the model is told.
+        With `now`, the MCP server is asked for its tools again first.
         """
         if server is None:
             return self.agent.tools.get(name)
@@ -128,9 +128,15 @@ class ServedAgent:
 
 
 @asynccontextmanager
-async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
-    """Make the agents and their sub-agents ready, or raise `ConfigError` with the cause."""
-    agents = with_sub_agents(top)
+async def served(
+    top: Sequence[Agent], elsewhere: Collection[str] = ()
+) -> AsyncIterator[dict[str, ServedAgent]]:
+    """Make the agents and their sub-agents ready, or raise `ConfigError` with the cause.
+
+    `elsewhere` names the agents to leave out, because another team's workers serve them.
+    """
+    agents = [agent for agent in with_sub_agents(top) if agent.name not in elsewhere]
+    infos = [info for info in described(top) if info.name not in elsewhere]
     servers = dict.fromkeys(server for agent in agents for server in agent.servers)
     connections = {server: _connect(server) for server in servers}
     for agent in agents:
@@ -154,7 +160,7 @@ async def served(top: Sequence[Agent]) -> AsyncIterator[dict[str, ServedAgent]]:
             stack.push_async_callback(connection.close)
         ready = [
             ServedAgent(agent, info, deps[agent.lifespan], [connections[s] for s in agent.servers])
-            for agent, info in zip(agents, described(top), strict=True)
+            for agent, info in zip(agents, infos, strict=True)
         ]
         for box in await asyncio.gather(*(each.toolbox() for each in ready)):
             for clash in box.clashes:

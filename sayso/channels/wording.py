@@ -11,7 +11,14 @@ from sayso.core.requests import seats
 from sayso.core.requests.state import Request, RuleState
 from sayso.core.wording import differences
 from sayso.core.wording.layouts import lay_out
-from sayso.core.wording.statements import CALL_LABELS, asked, of_call, status_line, still_needs
+from sayso.core.wording.statements import (
+    CALL_LABELS,
+    asked,
+    of_call,
+    of_obstacle,
+    status_line,
+    still_needs,
+)
 from sayso.core.wording.text import counted, listed, shorten, visible
 
 _MOST_CHANGES, _MOST_LINES, _LINE_CHARS = 10, 8, 200
@@ -41,7 +48,9 @@ def parts(request: Request) -> list[tuple[str, str]]:
     looked_up = write_json(request.facts, indent=2, ensure_ascii=False)
     choices = (f"{n}. {one_line(choice)}" for n, choice in enumerate(request.choices or (), 1))
     opinions = [opinion for rule in request.rules for opinion in rule.opinions if opinion.reason]
+    obstacle = of_obstacle(request) if request.pending else None
     found = {
+        **({obstacle.title: f"{obstacle.quoted}\n{obstacle.detail}"} if obstacle else {}),
         "What changed": _changed(request) if request.revisions else None,
         "Question": request.question,
         "Choices": "\n".join(choices),

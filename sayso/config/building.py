@@ -1,5 +1,6 @@
 """Building a `Config` from the data of a file, or naming all of its mistakes."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,12 +8,22 @@ from typing import TYPE_CHECKING, Any
 from sayso.config import references, variables
 from sayso.config.config import Config
 from sayso.config.reloading.changes import outline_of
-from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Public, Runs, Service
+from sayso.config.sections import (
+    AgentOptions,
+    Filters,
+    Hitl,
+    OidcOptions,
+    Person,
+    Public,
+    Runs,
+    Service,
+)
 from sayso.config.source import Place, Source
 from sayso.config.validation import MAPPING, build, unknown_key, validate
 from sayso.core.base import JsonObject
 from sayso.core.calls.verdicts import Mode
 from sayso.core.people.principals import Principal
+from sayso.core.runs.run import AGENT_NAME
 from sayso.core.wording.durations import parse_retention
 from sayso.policy import Policy
 from sayso.policy.rules import Document, Rule
@@ -24,7 +35,10 @@ if TYPE_CHECKING:
 # These are imported only on demand, because some of their libraries take a second to load.
 _CHANNELS = "sayso.channels.registry:TYPES"
 _DECIDERS = "sayso.deciders.registry:TYPES"
-_MAPPINGS = ("people", "services", "channels", "deciders", "questions", "runs", "filters")
+_MAPPINGS = (
+    *("people", "services", "agents", "channels", "deciders"),
+    *("questions", "runs", "filters"),
+)
 _TRUST = "trust_temporal_signals"
 _OTHERS = ("oidc", "public", "retention", _TRUST)
 KEYS = tuple(dict.fromkeys([*Document.model_fields, *_MAPPINGS, *_OTHERS]))
@@ -48,7 +62,7 @@ def build_config(
     people = _principals(data, "people", source)
     services = _principals(data, "services", source)
     public = _public(data.get("public") or {}, source)
-    retention = _retention(data, source)
+    retention, task_queues = _retention(data, source), _task_queues(data, source)
     if not isinstance(data.get(_TRUST, False), bool):
         source.fault((_TRUST,), "It must be true or false.")
     filters = validate(Filters, data["filters"], ("filters",), source)
@@ -82,6 +96,7 @@ def build_config(
         oidc=oidc,
         public=public,
         runs=runs,
+        task_queues=task_queues,
         retention=retention,
         trust_temporal_signals=data.get(_TRUST),
         source=source,
@@ -132,6 +147,16 @@ def _retention(data: JsonObject, source: Source) -> float | None:
     except ValueError as error:
         source.fault(("retention",), f"{error}.")
         return None
+
+
+def _task_queues(data: JsonObject, source: Source) -> dict[str, str]:
+    found = {}
+    for name, entry in data["agents"].items():
+        if not isinstance(name, str) or not re.fullmatch(AGENT_NAME, name):
+            source.fault(("agents", name), "It must be one agent's exact name.")
+        if options := validate(AgentOptions, entry or {}, ("agents", name), source):
+            found[name] = options.task_queue
+    return found
 
 
 def _principals(data: JsonObject, section: str, source: Source) -> dict[str, Principal]:

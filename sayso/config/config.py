@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.config import variables
+from sayso.config import teams, variables
 from sayso.config.checks import gaps, negatives, problems, unsafe_allows
 from sayso.config.checks.problems import Aliases
 from sayso.config.reloading.changes import Outline
@@ -17,7 +17,7 @@ from sayso.core.base import JsonObject
 from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
 from sayso.core.runs.run import AgentInfo
-from sayso.core.wording.text import union
+from sayso.core.wording.text import did_you_mean, union
 from sayso.policy import Policy
 from sayso.policy.rules import DEFAULT_RULE, matches
 
@@ -43,6 +43,8 @@ class Config:
     public: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Arguments to leave unmasked although they look like secrets, by tool name or pattern."""
     runs: Runs = field(default_factory=Runs)
+    task_queues: dict[str, str] = field(default_factory=dict)
+    """The task queue of each agent that has workers of its own."""
     retention: float | None = None
     """The seconds after its end at which a run or an external request is erased."""
     trust_temporal_signals: bool | None = None
@@ -87,7 +89,7 @@ class Config:
 
         If `agents` is empty, the rules' agents, tools and arguments are not checked.
         """
-        policy, services = self.policy, list(self.services.values())
+        policy, services = self.policy, self._elsewhere(agents)
         absolute = {n: r for n, r in policy.rules.items() if r.effect != "allow" and not r.when}
         found = []
         for name, rule in policy.rules.items():
@@ -113,9 +115,12 @@ class Config:
         for name, rule in self.policy.rules.items():
             found += self._placed(name, unsafe_allows.find(rule))
             found += self._placed(name, problems.of_budget(rule))
-            found += self._placed(
-                name, problems.of_servers(rule, agents, [*self.services.values()])
-            )
+            found += self._placed(name, problems.of_servers(rule, agents, self._elsewhere(agents)))
+        unplaced = [name for name in teams.leaders(agents) if name not in self.task_queues]
+        for name in sorted(self.task_queues.keys() - {agent.name for agent in agents}):
+            if hint := did_you_mean(name, unplaced):
+                text = f"There is no agent {name!r} here.{hint}"
+                found.append(self.source.describe(("agents", name), text))
         for name, gap in gaps.find(self.policy, agents):
             found += self._placed(name, [(("approvers",), gap)])
         if self.policy.default.effect == "deny" and not self.policy.default.approvers:
@@ -130,11 +135,14 @@ class Config:
     def notes(self, agents: Sequence[AgentInfo]) -> list[str]:
         """List what may be intended but is worth a look. These are milder than `warnings`."""
         found = negatives.find(self.policy, agents)
-        return [note for name, text in found for note in self._placed(name, [(("when",), text)])]
+        notes = [note for name, text in found for note in self._placed(name, [(("when",), text)])]
+        for name, rule in self.policy.rules.items():
+            notes += self._placed(name, problems.of_old_names(rule, agents))
+        return notes
 
     def mcp_warnings(self, agents: Sequence[AgentInfo], aliases: Aliases) -> list[str]:
         """Describe each rule that names an MCP tool wrongly, judging by the servers' own lists."""
-        found, services = self.alias_problems(aliases), list(self.services.values())
+        found, services = self.alias_problems(aliases), self._elsewhere(agents)
         for name, rule in self.policy.rules.items():
             found += self._placed(name, problems.of_mcp_tools(rule, agents, services, aliases))
         return found
@@ -143,6 +151,17 @@ class Config:
         """List the rules that use the model's alias for an MCP tool, and so never match it."""
         rules = self.policy.rules.items()
         return [p for n, rule in rules for p in self._placed(n, problems.of_aliases(rule, aliases))]
+
+    def _elsewhere(self, agents: Sequence[AgentInfo]) -> tuple[str, ...]:
+        """List the names and globs that may stand for agents which are not among these.
+
+        Those are services' external agents, and other teams' agents. Any agent at all may be on
+        the default task queue, if these are not.
+        """
+        names = [name for service in self.services.values() for name in service.agents]
+        is_a_team = not self.task_queues.keys().isdisjoint(teams.leaders(agents))
+        local = {agent.name for agent in agents}
+        return tuple(n for n in (*names, *self.task_queues, *["*"] * is_a_team) if n not in local)
 
     def _placed(self, name: str, faults: Iterable[tuple[Place, str]]) -> list[str]:
         """Word each fault of a rule as a message with its file and line."""

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from sayso.core.addresses import host_of, is_loopback
+from sayso.core.wire.lanes import base_of
 from sayso.core.wording.durations import Duration
 from sayso.policy.rules import Name, Names, SomeNames, Written
 
@@ -55,6 +56,24 @@ class Service(Written):
 
     agents: SomeNames = ("*",)
     """The agents for which the service may do so, by name or glob."""
+
+
+class AgentOptions(Written):
+    """Where an agent runs, under its name in `agents`."""
+
+    task_queue: str
+    """The Temporal task queue of the agent's own workers, which take no other work. An agent with
+    no entry runs on `SAYSO_TASK_QUEUE`, and a sub-agent with no entry runs where its parent does.
+    """
+
+    @field_validator("task_queue")
+    @classmethod
+    def _is_a_queue(cls, queue: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}", queue):
+            raise ValueError("it must be up to 128 letters, digits, dots, underscores and hyphens")
+        if (base := base_of(queue)) != queue:
+            raise ValueError(f"Sayso uses that name for a part of the queue {base!r}")
+        return queue
 
 
 class OidcOptions(Written):

@@ -10,6 +10,7 @@ from sayso.ledger.calls.calls import Calls
 from sayso.ledger.calls.claims import Claims
 from sayso.ledger.calls.external import ExternalRequests
 from sayso.ledger.calls.steps import Steps
+from sayso.ledger.calls.waiting import Waiting
 from sayso.ledger.db.crypto_keys import Keys, SigningKey
 from sayso.ledger.db.database import Database, Store, Tx, reads
 from sayso.ledger.db.migrate import migrate, read_digest_key, read_id
@@ -60,6 +61,7 @@ class Ledger(Store):
         self.calls = Calls(db)
         self.steps = Steps(db)
         self.claims = Claims(db)
+        self.waiting = Waiting(db)
         self.requests = Requests(db)
         self.decisions = Decisions(db)
         self.reveals = Reveals(db)

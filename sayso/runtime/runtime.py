@@ -27,6 +27,7 @@ from sayso.runtime.suggestions import KeptSuggestions
 from sayso.runtime.telemetry.logs import milestones
 from sayso.runtime.temporal.connection import Temporal
 from sayso.runtime.temporal.courier import Courier
+from sayso.runtime.temporal.task_queues import TaskQueues
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Runtime:
     people: LivePeople
     watcher: EventWatcher
     courier: Courier
+    queues: TaskQueues
     for_development: bool = False
     """Whether this is `sayso dev`, the demo or `sayso.testing`."""
     on_reload: list[Callable[[], None]] = field(default_factory=list)
@@ -131,12 +133,13 @@ async def open_runtime(
 
             migration = Migration(ledger, temporal, settings.task_queue, log.info)
             await _until_possible(migration.run, Unavailable)
-        courier = Courier(ledger, temporal, settings.task_queue)
+        queues = TaskQueues(ledger, processes, settings.task_queue, for_development)
+        courier = Courier(ledger, temporal, queues)
         async with (
             courier.running(),
             repeating(_PEOPLE_SECONDS, people.fresh, "look for changes to people"),
         ):
-            parts = ledger, temporal, processes, people, watcher, courier
+            parts = ledger, temporal, processes, people, watcher, courier, queues
             yield Runtime(settings, config, *parts, for_development)
 
 

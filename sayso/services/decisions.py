@@ -72,7 +72,7 @@ async def decide(
     found = await read()
     if receipt.refusal:
         raise error_of(receipt.refusal, found[0])
-    if not _is_final(found) and await runtime.processes.finds_worker():
+    if not _is_final(found) and await runtime.processes.finds_worker(_hosted(found[0])):
         found = await runtime.watcher.until(
             request_id, read, _is_final, CONFIRM_SECONDS, recheck=_RECHECK_SECONDS
         )
@@ -81,7 +81,7 @@ async def decide(
         event = (
             timeline.signal_queued(voter.name, sent.action) if is_queued else timeline.RUN_DELAYED
         )
-        await note_if_no_worker(runtime, event, request.run_id, request.id)
+        await note_if_no_worker(runtime, event, request.agent, request.run_id, request.id)
     return _decided(runtime, *found)
 
 
@@ -122,7 +122,12 @@ def _decided(
         raise error_of(receipt.refusal, request)
     key = receipt.by, receipt.decision_id
     vote, moved = request.decision(*key), request.reassignment(*key)
-    return Decided(request, not is_queued, vote, runtime.processes.has_worker, moved)
+    return Decided(request, not is_queued, vote, runtime.processes.serves(_hosted(request)), moved)
+
+
+def _hosted(request: Request) -> str | None:
+    """Name the request's agent, unless that runs outside Sayso."""
+    return request.agent if request.run_id else None
 
 
 def _is_final(found: _Found) -> bool:

@@ -1,5 +1,6 @@
 """Readiness, and the metrics in Prometheus's text format."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from types import SimpleNamespace
@@ -26,7 +27,11 @@ async def check_ready(runtime: Runtime) -> None:
 async def metrics(runtime: Runtime) -> bytes:
     """Return the metrics in Prometheus's text format."""
     counts, now = await runtime.ledger.metrics.counts(), await runtime.now()
-    backlogs = await runtime.temporal.backlogs(runtime.settings.task_queue)
+    backlogs: dict[Lane, tuple[int, float]] = {}
+    for found in await asyncio.gather(*map(runtime.temporal.backlogs, runtime.queues.in_use)):
+        for lane, (count, age) in found.items():
+            others, oldest = backlogs.get(lane, (0, 0))
+            backlogs[lane] = others + count, max(oldest, age)
     families = [*_families(runtime, counts, now), *_capacity(runtime, backlogs)]
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
@@ -43,6 +48,11 @@ def _capacity(runtime: Runtime, waiting: dict[Lane, tuple[int, float]]) -> Itera
         for lane, value in by_lane.items():
             family.add_metric([str(lane)], value)
         yield family
+    served = [runtime.queues.of_worker(each) for each in runtime.processes.workers]
+    family = GaugeMetricFamily("sayso_task_queue_workers", "Live workers.", labels=["task_queue"])
+    for queue in sorted(runtime.queues.in_use):
+        family.add_metric([queue], served.count(queue))
+    yield family
 
 
 def _families(runtime: Runtime, counts: Counts, now: datetime) -> Iterator[Metric]:

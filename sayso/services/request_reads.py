@@ -34,7 +34,7 @@ async def await_call(runtime: Runtime, request: Request, wait: float) -> Request
         return await runtime.ledger.requests.get(request.id) or request
 
     def is_over(now: Request) -> bool:
-        return not now.approved_call_is_open
+        return not now.approved_call_is_open or bool(now.cannot_run)
 
     if not wait or is_over(request):
         return request

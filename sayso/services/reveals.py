@@ -60,8 +60,6 @@ async def _revealable(runtime: Runtime, request: Request) -> list[Revealed]:
     if not request.has_masks:
         return []
     # Earlier releases stored no schema with a function's call, so ask the tool as it is today.
-    agent = runtime.processes.agents.get(request.agent) if request.run_id else None
-    schemas = (
-        [tool.parameters for tool in agent.tools if tool.name == request.tool] if agent else []
-    )
+    tool = runtime.processes.tool(request.agent, request.tool) if request.run_id else None
+    schemas = [tool.parameters] if tool else []
     return await runtime.ledger.reveals.revealable(request, declared_keys(schemas))

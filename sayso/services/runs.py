@@ -67,7 +67,7 @@ async def start_run(runtime: Runtime, caller: Principal, new: NewRun) -> tuple[R
         raise Conflict(taken, code="id_taken")
     run = await runtime.ledger.runs.create(id, start)
     if earlier is None:
-        await note_if_no_worker(runtime, timeline.RUN_DELAYED, id)
+        await note_if_no_worker(runtime, timeline.RUN_DELAYED, agent, id)
     return run, earlier is None
 
 

@@ -47,9 +47,10 @@ async def start_workflow(
 
     Return None if it was started. Otherwise return the digest of the body that started the earlier
     workflow, so that the caller can tell a retry from a clash of ids. That is "" if the earlier
-    workflow has no digest, or is on another task queue.
+    workflow has no digest, or is on another deployment's task queue.
     """
-    temporal = runtime.temporal
+    temporal, queues = runtime.temporal, runtime.queues
+    queue = queues.of_agent(agent) if workflow == names.RUN_WORKFLOW else queues.default
     labels = {names.AGENT: agent, names.STATUS: "running"} if temporal.indexed else {}
     pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in labels.items()]
     async with temporal.calling() as client:
@@ -58,7 +59,7 @@ async def start_workflow(
                 workflow,
                 argument,
                 id=id,
-                task_queue=runtime.settings.task_queue,
+                task_queue=queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 id_conflict_policy=WorkflowIDConflictPolicy.FAIL,
                 memo={"body": keyed(runtime.ledger.values.digest_key, body_digest)},
@@ -68,7 +69,7 @@ async def start_workflow(
             )
         except WorkflowAlreadyStartedError:
             described = await client.get_workflow_handle(id).describe()
-            ours = described.task_queue == runtime.settings.task_queue
+            ours = described.task_queue in queues.in_use
             return str(await described.memo_value("body", "")) if ours else ""
     return None
 
@@ -83,9 +84,13 @@ def is_same_body(runtime: Runtime, earlier: str, body_digest: str) -> bool:
 
 
 async def note_if_no_worker(
-    runtime: Runtime, event: timeline.NewEvent, run_id: str | None, request_id: str | None = None
+    runtime: Runtime,
+    event: timeline.NewEvent,
+    agent: str,
+    run_id: str | None,
+    request_id: str | None = None,
 ) -> None:
-    """Say on the timeline why nothing is happening, if that is because no worker is up."""
+    """Say on the timeline why nothing is happening, if that is because no worker has the agent."""
     with suppress(Unavailable):
-        if not await runtime.processes.finds_worker():
+        if not await runtime.processes.finds_worker(agent if run_id else None):
             await runtime.ledger.events.add_unless_said(event, run_id, request_id)

@@ -94,6 +94,12 @@ def label(text: str) -> str:
     return text
 
 
+def failure_of(error: FailureError, kind: str) -> ApplicationError | None:
+    """Return an activity's own error, if it is of this type."""
+    failure = error.cause if isinstance(error, ActivityError) else error
+    return failure if isinstance(failure, ApplicationError) and failure.type == kind else None
+
+
 def cause_of(error: FailureError) -> str:
     cause = error.cause or error
     return cause.message if isinstance(cause, ApplicationError) else str(cause)

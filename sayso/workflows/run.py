@@ -6,7 +6,12 @@ from typing import Any, Literal
 
 from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
-from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    FailureError,
+    WorkflowAlreadyStartedError,
+)
 
 from sayso.core.base import JsonObject
 from sayso.core.limits import TURNS_SECONDS
@@ -20,11 +25,12 @@ from sayso.core.wire.activity_payloads import (
     TurnsInput,
     TurnsTaken,
 )
+from sayso.core.wire.handovers import MOVED
 from sayso.core.wire.lanes import Lane
 from sayso.core.wire.names import MESSAGE_SIGNAL, RUN_WORKFLOW, Activity
 from sayso.core.wire.steps import Done, RunSubAgent, RunTool, Step, Stop, Wait, WaitForCalls
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.workflows.calling import cause_of, ignore_failure, label, run_activity
+from sayso.workflows.calling import cause_of, failure_of, ignore_failure, label, run_activity
 from sayso.workflows.waiting import WaitingWorkflow, raw_signal
 
 _CRON = "a cron job starts every run under one id. Use a Schedule"
@@ -65,7 +71,8 @@ class AgentRun(WaitingWorkflow):
         outcome = await self.drive(self._run_to_its_end())
         if outcome is None:
             kept = self._position.model_dump(exclude={"run_id"})
-            workflow.continue_as_new(self.unstored_input or RunInput(**kept))
+            carried = self.unstored_input or RunInput(**kept)
+            workflow.continue_as_new(carried, task_queue=self.next_task_queue)
         self.ui.show([], outcome.status)
         if outcome.status == "completed":
             return {"status": outcome.status, "output": outcome.output}
@@ -167,6 +174,7 @@ class AgentRun(WaitingWorkflow):
                     RUN_WORKFLOW,
                     step.start,
                     id=step.run_id,
+                    task_queue=step.task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                     cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
@@ -177,9 +185,19 @@ class AgentRun(WaitingWorkflow):
             child.add_done_callback(ignore_failure)
             self._children.append(child)
 
+    async def _take_turns_or_move(self) -> RunOutcome:
+        """Take turns, unless a worker says that the agent is now served on another task queue."""
+        try:
+            return await self._take_turns()
+        except FailureError as error:
+            if not (moved := failure_of(error, MOVED)):
+                raise
+            self.next_task_queue = moved.details[0]
+        return await asyncio.Future[RunOutcome]()  # Hang until this execution continues as new.
+
     async def _run_to_its_end(self) -> RunOutcome:
         """Take turns until the run ends. After a cancel or a failure, end it in the ledger too."""
-        turns = asyncio.create_task(self._take_turns())
+        turns = asyncio.create_task(self._take_turns_or_move())
         turns.add_done_callback(ignore_failure)
         try:
             await workflow.wait_condition(lambda: turns.done() or bool(self.cancel_reason))

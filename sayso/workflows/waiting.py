@@ -12,12 +12,13 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from sayso.core.wire.activity_payloads import ChoreInput, HandSignal, HandSignals
+from sayso.core.wire.handovers import PASSED_ON
 from sayso.core.wire.lanes import Lane
 from sayso.core.wire.names import WAKE_SIGNAL, Activity
 from sayso.core.wire.signals import Serials, cancel_reason, commit_in, first_batch, require_decoded
 from sayso.core.wire.steps import Chore, Wait
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.workflows.calling import LedgerActivities, cause_of, label, run_activity
+from sayso.workflows.calling import LedgerActivities, cause_of, failure_of, label, run_activity
 from sayso.workflows.temporal_ui import TemporalUi
 
 T = TypeVar("T")
@@ -79,6 +80,8 @@ class WaitingWorkflow:
         self.has_progressed = False
         """Whether this execution has done anything. Until then, it does not continue as new."""
         self.is_finishing = False
+        self.next_task_queue: str | None = None
+        """Setting this makes the workflow continue as new, on that task queue."""
         self._waits: dict[str, Wait] = {}
         self._signalled: dict[str, str] = {}
         """The last status that was signalled for each request, until its wait takes it."""
@@ -214,7 +217,8 @@ class WaitingWorkflow:
 
     def _should_continue_as_new(self) -> bool:
         """Follow Temporal's advice, but only after progress, or the workflow could loop."""
-        return self.has_progressed and workflow.info().is_continue_as_new_suggested()
+        is_advised = self.has_progressed and workflow.info().is_continue_as_new_suggested()
+        return is_advised or bool(self.next_task_queue)
 
     def _wake(self, id: str, status: str) -> None:
         """Wake the wait for `id`. If there is none, the ledger may be ahead, so wake every wait."""
@@ -252,7 +256,8 @@ class WaitingWorkflow:
         except ActivityError as error:
             if chore not in self._chores:  # It was cancelled.
                 return
-            with suppress(ActivityError):
-                await self.ledger_activity(name, input.but(failure=cause_of(error)))
+            if not failure_of(error, PASSED_ON):  # If it was, reading the request starts it again.
+                with suppress(ActivityError):
+                    await self.ledger_activity(name, input.but(failure=cause_of(error)))
         if self._chores.pop(chore, None):
             self._wake(chore.request_id, "")

@@ -82,6 +82,8 @@ async def record(folder=HERE):
                 await stack.post("/v1/runs/waiting-question/cancel")
                 request = await stack.pending("waiting-approval")
                 await stack.approve(request, arguments=refund("plain", 120)[1])
+            call = (await stack.ledger.waiting.get(request["call_id"])).call.row
+            await stack.ledger.waiting.pass_on(call, call.subject, IDENTITY, set(), None)
             await stack.ledger.cursors.begin("cards")
             added.append(_add(ledger_path(folder), _dump(stack.settings.data_dir / "ledger.db")))
     return added

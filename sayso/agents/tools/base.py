@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sayso.agents.user_code import invoke
-from sayso.core.arguments.rebuilding import Reading
+from sayso.core.arguments.rebuilding import Reading, reread
 from sayso.core.base import JsonObject
 from sayso.core.errors import ConfigError, Invalid
 from sayso.core.runs.run import ToolInfo
@@ -66,6 +66,8 @@ class BaseTool(ABC):
 
     name: str
     """The name that rules and people use. The model's name for an MCP tool may differ."""
+    aliases: tuple[str, ...] = ()
+    """The names that the tool had before it was renamed."""
     owner: str
     """How log messages refer to the tool, as in "the tool refund"."""
     description: str
@@ -95,7 +97,7 @@ class BaseTool(ABC):
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
         """Convert approved `arguments` to the Python values to call the tool with.
 
-        Returns None if validation would change or refuse them, as it may after a deploy.
+        Returns None if validation would change or refuse them, or add to them.
         """
 
     @abstractmethod
@@ -110,6 +112,7 @@ class BaseTool(ABC):
     def info(self) -> ToolInfo:
         return ToolInfo(
             name=self.name,
+            aliases=self.aliases,
             description=self.description,
             parameters=copy.deepcopy(self.schema),
             read_only=self.read_only,
@@ -126,12 +129,12 @@ class BaseTool(ABC):
         """Prepare a call, or raise `Invalid` if the tool would not get exactly `arguments`."""
         values = self.values(arguments, raw)
         if values is None:
-            raise Invalid(
-                f"Tool {self.name!r} would not get the arguments that were assessed: its signature "
-                "or validators changed since the call was made. It did not run; "
-                "make the call again."
-            )
+            raise Invalid("The tool would not get the arguments that were assessed.")
         return Bound(self, values)
+
+    def reread(self, arguments: JsonObject, raw: JsonObject) -> Reading:
+        """Validate a stored call, adding the defaults of new parameters. Raises `Invalid`."""
+        return reread(self.read, raw, arguments)
 
     async def checked_read(self, raw: JsonObject) -> Reading:
         """Do `read` without stalling the worker's event loop."""
@@ -159,6 +162,17 @@ class BaseTool(ABC):
         except TimeoutError:
             raise Invalid(f"Checking the arguments took over {_VALIDATION_SECONDS} s.") from None
         return checked
+
+
+class ToolsByName(dict[str, BaseTool]):
+    """Tools under their present names. `get` also finds a tool by an alias.
+
+    A stored call may have the old name, and a model may repeat it from its conversation.
+    """
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        renamed = (tool for tool in self.values() if name in tool.aliases)
+        return super().get(name) or next(renamed, default)
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ class ToolOptions(TypedDict, total=False):
     facts: Callable[..., Any] | None
     secret: Collection[str]
     public: Collection[str]
+    aliases: Collection[str]
 
 
 class Tool(BaseTool, Generic[P, R]):
@@ -108,6 +109,7 @@ class Tool(BaseTool, Generic[P, R]):
         _check_options(owner, options)
         functools.update_wrapper(self, function, updated=())
         self.function = function
+        self.aliases = _aliases(owner, self.name, options.get("aliases", ()))
         self.owner = f"the tool {self.name}"
         self.can_be_stopped = inspect.iscoroutinefunction(function)  # A thread cannot be.
         self.read_only = options.get("read_only", False)
@@ -182,6 +184,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     secret: names of arguments, or of fields inside them, to mask. The tool gets the real values. A
         `SecretStr` or `Secret[...]` is masked without being listed.
     public: names of arguments or fields to leave unmasked, although they look like credentials.
+    aliases: the names that the tool had before you renamed it. Calls that wait under an old name
+        still run, and rules and grants that name it still apply. The model is offered only the
+        present name.
 
     `preview` and `facts` may be sync or async, and may take a `ToolContext`. A date among the facts
     becomes text. A call with no lookup, such as an MCP tool's, has the facts `{}`.
@@ -228,6 +233,18 @@ def _check_options(owner: str, options: ToolOptions) -> None:
             )
         if name in ("secret", "public") and not isinstance(value, Collection):
             raise ConfigError(f'{owner}: `{name}` lists argument names, as in {name}=["code"].')
+
+
+def _aliases(owner: str, name: str, given: Any) -> tuple[str, ...]:
+    aliases = [given] if isinstance(given, str) else given
+    if not isinstance(aliases, list | tuple | set | frozenset):
+        raise ConfigError(f'{owner}: `aliases` lists its old names, as in aliases=["old_name"].')
+    for alias in aliases:
+        if not (isinstance(alias, str) and TOOL_NAME.fullmatch(alias)):
+            raise ConfigError(f"{owner} lists {alias!r} in `aliases`, which no tool can be named.")
+        if alias == name:
+            raise ConfigError(f"{owner} lists its own name in `aliases`. List only its old names.")
+    return tuple(sorted(set(aliases)))
 
 
 def _companion(

@@ -14,10 +14,10 @@ from typing_extensions import TypedDict
 
 from sayso.agents.tools.secret_types import secret_keys
 from sayso.core.arguments.annotations import annotation_of, fixed_keywords, signature_of
-from sayso.core.arguments.canonical import key_of, plain
+from sayso.core.arguments.canonical import SECRET_TYPES, key_of, plain
 from sayso.core.arguments.decimals import validate_exactly
 from sayso.core.arguments.forms import why
-from sayso.core.arguments.rebuilding import Reading, apply_edit, rebuild
+from sayso.core.arguments.rebuilding import Reading, apply_edit, rebuild, reread
 from sayso.core.base import JsonObject, faults_of
 from sayso.core.errors import ConfigError, Fault, Invalid, TooLarge
 from sayso.core.limits import check_json
@@ -160,8 +160,10 @@ class Arguments:
         return {names[key]: value for key, value in reading.value.items()} if reading else None
 
     def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
-        # After a deploy the original arguments may be invalid, and the edit may be the fix.
-        before = self._rebuilt(arguments, raw) or Reading(raw, arguments, arguments)
+        try:
+            before = reread(self.read, raw, arguments)
+        except (Invalid, TooLarge):  # A deploy has made the call invalid. The edit may be the fix.
+            before = Reading(raw, arguments, arguments)
         return apply_edit(self.read, before, edited)
 
     def _rebuilt(self, arguments: JsonObject, raw: JsonObject) -> Reading | None:
@@ -213,6 +215,8 @@ def _with_default(parameter: Parameter) -> Any:
         annotation = annotation | None
     if isinstance(default, FieldInfo):
         return Annotated[annotation, default]
+    if isinstance(default, SECRET_TYPES):  # A default is validated as JSON, which has no secrets.
+        default = default.get_secret_value()
     # Raise early if the default is not JSON. Reviewers see defaults, so every call would fail.
     plain(default)
     return Annotated[annotation, Field(default)]

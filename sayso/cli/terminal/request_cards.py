@@ -118,8 +118,15 @@ def request_card(printer: Printer, request: Request) -> list[str]:
         lines += printer.field("Revealed", f"by {reveal.by} at {moment(reveal.at)}")
     lines += _decisions(printer, request, request.decisions)
     if request.pending:
-        lines += printer.field("Time left", _deadline(request))
+        lines += printer.field("Time left", _deadline(request)) + _obstacle(printer, request)
     return lines
+
+
+def _obstacle(printer: Printer, request: Request) -> list[str]:
+    if (obstacle := statements.of_obstacle(request)) is None:
+        return []
+    lines = printer.field("Warning", f"{obstacle.title}. {obstacle.detail}", "red")
+    return lines + printer.quote("", obstacle.quoted)
 
 
 def object_lines(printer: Printer, label: str, value: JsonObject | None) -> list[str]:
@@ -171,12 +178,15 @@ def difference_lines(printer: Printer, label: str, found: Iterable[Difference]) 
 
 
 def news(printer: Printer, before: Request, after: Request) -> list[str]:
-    """Return the votes and opinions that have come since `before`, within one revision."""
+    """Return the votes, opinions and warnings that have come since `before`, in one revision."""
     lines = []
     for old, new in zip(before.rules, after.rules, strict=True):
         lines += _opinions(printer, new.opinions[len(old.opinions) :])
     lines += _decisions(printer, after, after.decisions[len(before.decisions) :])
-    return lines and lines + printer.field("Needs", statements.still_needs(after))
+    lines += printer.field("Needs", statements.still_needs(after)) if lines else []
+    if before.cannot_run != after.cannot_run:
+        lines += _obstacle(printer, after) or printer.field("Workers", "One can run it now.")
+    return lines
 
 
 def _deadline(request: Request) -> str:

@@ -6,7 +6,6 @@ from difflib import SequenceMatcher
 from sayso.config.checks.tool_schemas import keys_at, sample
 from sayso.config.source import Place
 from sayso.core.calls.verdicts import Call, Terms
-from sayso.core.people.principals import Principal
 from sayso.core.people.roster import Roster
 from sayso.core.requests.permissions import able_to_vote
 from sayso.core.runs.run import AgentInfo, ToolInfo
@@ -21,6 +20,8 @@ Problems = Iterator[tuple[Place, str]]
 """What a check yields: the rule's key that is at fault, and a message to follow "Rule 'NAME'"."""
 Aliases = Mapping[tuple[str, str], str]
 """Maps each MCP tool, as `(server, tool)`, to its alias: the name by which the model calls it."""
+External = tuple[str, ...]
+"""The names and globs of the agents that run elsewhere, whose tools are not known here."""
 
 
 def of_terms(rule: Asking, terms: Terms, roster: Roster) -> Problems:
@@ -85,12 +86,11 @@ def _of_quorum(terms: Terms, roster: Roster) -> Problems:
         )
 
 
-def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> Problems:
+def of_scope(rule: Rule, agents: Sequence[AgentInfo], external: External) -> Problems:
     """Check the names in a rule against the agents that are served here."""
     if rule.server or not agents:
         return
     local = [agent.name for agent in agents]
-    external = _external(agents, services)
     named_external = tuple(pattern for pattern in external if pattern != "*")
     reaches_external = rule.agent is None and bool(external)
     for index, pattern in enumerate(rule.agent or ()):
@@ -103,20 +103,40 @@ def of_scope(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princip
             yield (
                 ("agent", index),
                 f"names the agent {pattern!r}, which is not among {', '.join(local)}.{hint} "
-                "If it runs elsewhere, list it in the `agents` of its service.",
+                "If it runs elsewhere, list it in the `agents` of its service, or give it a "
+                "`task_queue` under `agents`.",
             )
     ruled = _ruled_by(rule, agents)
-    reaches_external |= any(agent.servers for agent in ruled)
+    has_unlisted = any(agent.has_unlisted_tools for agent in ruled)
+    reaches_external |= has_unlisted or any(agent.servers for agent in ruled)
     tools = [tool for agent in ruled for tool in agent.tools]
     if tools:
-        yield from _of_tools(rule, tools, reaches_external)
+        yield from _of_tools(rule, tools, reaches_external, has_unlisted)
     if rule.when:
         yield from _of_names_in(condition(rule.when), ruled)
-    covered = [t for t in tools if matches(t.name, rule.tool) and t.name != "ask_human"]
+    covered = [t for t in tools if _covers(rule, t) and t.name != "ask_human"]
     for key, source in rule.sources.items() if covered else ():
         yield from _of_arguments(key, expression(source), covered, reaches_external)
         yield from _of_types(key, expression(source), covered)
         yield from _of_facts(key, expression(source), covered)
+
+
+def _covers(rule: Rule, tool: ToolInfo) -> bool:
+    return any(matches(name, rule.tool) for name in tool.names)
+
+
+def of_old_names(rule: Rule, agents: Sequence[AgentInfo]) -> Problems:
+    """Find a rule that reaches a renamed tool only through an alias."""
+    tested = set(condition(rule.when).tree.equated("tool")) if rule.when else set()
+    tools = (tool for agent in _ruled_by(rule, agents) for tool in agent.tools)
+    for name, alias in sorted({(t.name, a) for t in tools for a in t.aliases if not rule.server}):
+        in_scope = matches(alias, rule.tool) and not matches(name, rule.tool)
+        if in_scope or (alias in tested and name not in tested):
+            yield (
+                ("tool" if in_scope else "when",),
+                f"reaches {name} only through its alias {alias!r}, so it stops applying when that "
+                f"alias is removed. Add {name!r} to the rule first.",
+            )
 
 
 def _of_names_in(when: Expression, agents: Sequence[AgentInfo]) -> Problems:
@@ -126,33 +146,26 @@ def _of_names_in(when: Expression, agents: Sequence[AgentInfo]) -> Problems:
     """
     known = {
         "agent": [agent.name for agent in agents],
-        "tool": [tool.name for agent in agents for tool in agent.tools],
+        "tool": [name for agent in agents for tool in agent.tools for name in tool.names],
         "server": [name for agent in agents for name in agent.servers],
     }
+    if any(agent.has_unlisted_tools for agent in agents):
+        del known["tool"]
     for kind, names in known.items():
         for text in union(when.tree.equated(kind)):
             if text not in names and (hint := did_you_mean(text, names)):
                 yield ("when",), f"tests for the {kind} {text!r}, which is not served here.{hint}"
 
 
-def _external(agents: Sequence[AgentInfo], services: Sequence[Principal]) -> tuple[str, ...]:
-    """List the names and globs in services' `agents` that are not the name of an agent served here.
-
-    They may stand for external agents, whose tools Sayso does not know.
-    """
-    local = [agent.name for agent in agents]
-    return tuple(name for service in services for name in service.agents if name not in local)
-
-
-def _stays_here(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> bool:
+def _stays_here(rule: Rule, agents: Sequence[AgentInfo], external: External) -> bool:
     """Tell whether a rule names its agents, and all of them are served here and nowhere else."""
-    local, external = {agent.name for agent in agents}, _external(agents, services)
+    local = {agent.name for agent in agents}
     return bool(rule.agent) and all(
         n in local and not matches(n, external) for n in rule.agent or ()
     )
 
 
-def of_servers(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal]) -> Problems:
+def of_servers(rule: Rule, agents: Sequence[AgentInfo], external: External) -> Problems:
     """Find a name in a rule's `server` that no agent under the rule has.
 
     The server might be behind a gateway. So the name is reported only if it is close to a known
@@ -164,7 +177,7 @@ def of_servers(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princ
         if any(matches(name, (pattern,)) for name in names):
             continue
         hint = _hint(pattern, names)
-        if hint or (_stays_here(rule, agents, services) and not is_glob(pattern)):
+        if hint or (_stays_here(rule, agents, external) and not is_glob(pattern)):
             yield (
                 ("server", index),
                 f"names the MCP server {pattern!r}, which no agent that it covers has.{hint} "
@@ -173,19 +186,21 @@ def of_servers(rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Princ
 
 
 def of_mcp_tools(
-    rule: Rule, agents: Sequence[AgentInfo], services: Sequence[Principal], aliases: Aliases
+    rule: Rule, agents: Sequence[AgentInfo], external: External, aliases: Aliases
 ) -> Problems:
     """Find a tool that none of a rule's MCP servers lists."""
     ruled = _ruled_by(rule, agents)
     servers = {name for agent in ruled for name in agent.servers if matches(name, rule.server)}
     listed = {key: alias for key, alias in aliases.items() if key[0] in servers}
     names = sorted({name for _, name in listed})
-    own = [] if rule.server else [tool.name for agent in ruled for tool in agent.tools]
+    own = [] if rule.server else [n for agent in ruled for t in agent.tools for n in t.names]
     answered = {server for server, _ in listed}
     if rule.server:
         sees_all = answered >= {*servers, *rule.server}
+    elif any(agent.has_unlisted_tools for agent in ruled):
+        return
     else:
-        sees_all = not _external(agents, services) or _stays_here(rule, agents, services)
+        sees_all = not external or _stays_here(rule, agents, external)
     # Check only if every server has listed its tools. One that did not answer may have any tool.
     for index, pattern in enumerate(rule.tool or () if names and answered == servers else ()):
         # Skip what `of_aliases` and `of_scope` report: a model's alias, or a misspelt function.
@@ -234,12 +249,15 @@ def _overlap(pattern: str, others: tuple[str, ...]) -> bool:
     return matches(pattern, others) or any(matches(other, (pattern,)) for other in others)
 
 
-def _of_tools(rule: Rule, tools: Sequence[ToolInfo], reaches_external: bool) -> Problems:
+def _of_tools(
+    rule: Rule, tools: Sequence[ToolInfo], reaches_external: bool, has_unlisted: bool
+) -> Problems:
     names = sorted({tool.name for tool in tools})
+    known = [name for tool in tools for name in tool.names]
     for index, pattern in enumerate(rule.tool or ()):
         if pattern == "ask_human":
             yield ("tool", index), "names ask_human, but no rule applies to it. See `questions`."
-        elif not any(matches(name, (pattern,)) for name in names):
+        elif not (has_unlisted or any(matches(name, (pattern,)) for name in known)):
             hint = _hint(pattern, names)
             # A glob that matches nothing yet is a fair precaution, unless it looks like a typo.
             if hint or not (reaches_external or is_glob(pattern)):

@@ -30,6 +30,7 @@ def outline_of(
     found: dict[str, Mapping[str, Any]] = {
         "people": filled["people"] if written.get("people") else {},
         "services": filled["services"],
+        "agents": filled["agents"],
         "rules": rules,
         VARIABLES: {
             name: real

@@ -23,6 +23,8 @@ from sayso.core.arguments.canonical import (
     plain,
     unwrapped,
 )
+from sayso.core.arguments.changes import changes
+from sayso.core.arguments.new_defaults import new_defaults, without
 from sayso.core.errors import Fault, Invalid
 from sayso.core.ids import digest, same_json
 from sayso.core.json.aligning import origins
@@ -83,6 +85,22 @@ def rebuild(read: Read, sent: Any, wanted: Any) -> Reading:
         if isinstance(first, BaseModel) and isinstance(part, BaseModel):
             part.model_fields_set.intersection_update(first.model_fields_set)
     return dataclasses.replace(kept, sent=sent)
+
+
+def reread(read: Read, sent: Any, approved: Any) -> Reading:
+    """Validate a stored call with a tool that a deploy may have changed.
+
+    The reading has every `approved` value as it is, and the default of any parameter that the tool
+    has gained. Raises `Invalid` if the tool would get anything else.
+    """
+    reading = rebuild(read, sent, approved)
+    left_out = outermost(omitted(reading.value, reading.sent))
+    kept = without(reading.canonical, new_defaults(approved, reading.canonical, left_out))
+    if dataclasses.replace(reading, canonical=kept).is_exactly(approved):
+        return reading
+    differing = [change.label for change in changes(approved, kept)][:_MOST_COMPARED]
+    faults = (Fault("changed", at, "the tool would get another value") for at in differing or [""])
+    raise Invalid.of(*faults)
 
 
 def apply_edit(read: Read, before: Reading, edited: Any) -> Reading:

@@ -1,11 +1,14 @@
 """`Subject`: the call or question that a request is about, with real and masked values."""
 
 from collections.abc import Iterable
+from typing import Any
 
+from sayso.core.arguments.canonical import dotted
+from sayso.core.arguments.new_defaults import additions, new_defaults, without
 from sayso.core.base import JsonObject, KeepsDigits, Record
 from sayso.core.calls.verdicts import Call, Charge, Verdict
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.ids import call_digest, digest, keyed
+from sayso.core.ids import call_digest, digest, keyed, same_json
 from sayso.core.json.exact import write_json
 from sayso.core.limits import MAX_OBSERVATION_CHARS, MAX_SECRETS
 from sayso.core.masking.masks import Masked, mask, mask_value, scrub
@@ -106,6 +109,37 @@ class Subject(KeepsDigits, Record):
     def is_same_call(self, other: "Subject") -> bool:
         """Tell whether a tool would get the same arguments from both, with the same fields set."""
         return (self.digest, set(self.shown.omitted)) == (other.digest, set(other.shown.omitted))
+
+    def _beside(self, other: "Subject") -> tuple[Any, set[str]]:
+        """Return the arguments and the unset paths, without the defaults that `other` lacks."""
+        assert self.call and other.call
+        own = new_defaults(other.call.arguments, self.call.arguments, self.shown.omitted)
+        return without(self.call.arguments, own), set(self.shown.omitted) - set(map(dotted, own))
+
+    def has_arguments_of(self, other: "Subject") -> bool:
+        """Tell whether two calls differ at most by parameters that a deploy added or removed."""
+        return same_json(self._beside(other)[0], other._beside(self)[0])
+
+    def is_edit_of(self, proposed: "Subject") -> bool:
+        """Tell whether a reviewer changed the call. A deploy's changes do not count."""
+        if not (self.call and proposed.call):
+            return not self.is_same_call(proposed)
+        arguments, unset = self._beside(proposed)
+        was = digest(proposed.call.arguments), set(proposed.shown.omitted)
+        return (digest(arguments), unset) != was
+
+    def update_since(self, before: "Subject") -> Masked | None:
+        """Say how a deploy has changed the call's tool since `before`, if it has."""
+        old, new = before.shown, self.shown
+        added = new_defaults(old.arguments, new.arguments, new.omitted)
+        if self.is_edit_of(before):  # An edit can bring in defaults too, and is reported in full.
+            added = set()
+        found = additions(old.arguments, new.arguments)
+        defaults = write_json({dotted(at): v for at, v in found if at in added}, ensure_ascii=False)
+        changes = [f"is now named {new.tool}"] * (new.tool != old.tool)
+        changes += [f"has new parameters, left at their defaults: {defaults}"] * bool(added)
+        text = f"{old.tool} changed while this call waited. It {', and '.join(changes)}"
+        return Masked(shorten(text, MAX_OBSERVATION_CHARS)) if changes else None
 
     def scrub(self, text: str) -> Masked:
         """Mask free text, such as a result or an error, including any of this call's secrets."""

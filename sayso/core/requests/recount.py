@@ -42,6 +42,23 @@ def recount(
     )
 
 
+def may_need_more(state: RequestState, terms: Sequence[Terms], roster: Roster) -> list[str]:
+    """Name the new or changed rules that a pending request's approval may fail in a recount."""
+
+    def is_met_by(rule: RuleState, new: Terms) -> bool:
+        voters = {voter.name for voter in roster.named(rule.approvers)}
+        return (
+            voters <= {voter.name for voter in roster.named(new.approvers)}
+            and rule.quorum >= new.quorum
+            and (new.self_approval or not rule.self_approval)
+            and not (rule.decider or new.decider)
+        )
+
+    known = {rule.fingerprint for rule in state.rules}
+    changed = (each for each in terms if each.fingerprint not in known)
+    return [new.name for new in changed if not any(is_met_by(rule, new) for rule in state.rules)]
+
+
 def _recounted(state: RequestState, terms: Terms, roster: Roster) -> RuleState:
     rule = handovers.applied(state, machine.fresh_rule(terms, state.expires_at), roster)
     old = next((each for each in state.rules if each.name == terms.name), None)

@@ -29,12 +29,18 @@ class Revision(KeepsDigits, Record):
     fact_changes: tuple[Change, ...] = ()
 
     @property
+    def what_changed(self) -> str:
+        """The cause, or "tool". A deploy's changes count as `preview`, which clients know."""
+        is_same_preview = self.since is not None and not (self.preview_before or self.preview_after)
+        return "tool" if self.cause == "preview" and is_same_preview else self.cause
+
+    @property
     def headline(self) -> str:
         if self.cause == "edit":
             return f"{self.by} edited the call"
         if self.cause == "budget":
             return "its budget ran out before it ran, so it was asked again"
-        return f"its {self.cause} changed before it ran, so it was asked again"
+        return f"its {self.what_changed} changed before it ran, so it was asked again"
 
     @property
     def caveat(self) -> str | None:

@@ -16,6 +16,7 @@ from sayso.core.wording.text import as_text, counted, shorten
 from sayso.core.wording.values import in_words
 
 RunStatus = Literal["running", "waiting", "stuck", "completed", "failed", "cancelled"]
+AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}"
 Cursor = str | None
 T = TypeVar("T")
 U = TypeVar("U")
@@ -133,12 +134,18 @@ class ToolInfo(Record):
     """A tool, as a worker describes it in the ledger."""
 
     name: str
+    aliases: tuple[str, ...] = ()
+    """The names that it had before it was renamed."""
     description: str = ""
     parameters: JsonObject
     """The JSON Schema of the arguments."""
     read_only: bool = False
     requires_approval: bool | None = None
     has_facts: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
 
 class AgentInfo(Record):
@@ -155,6 +162,10 @@ class AgentInfo(Record):
     startable: bool = True
     """False for an agent that is served only as a sub-agent."""
     token_limit: int | None = None
+
+    def tool(self, name: str | None) -> ToolInfo | None:
+        """Find a tool by its name or by an alias."""
+        return next((tool for tool in self.tools if name in tool.names), None)
 
 
 class Page(KeepsDigits, Record, Generic[T]):

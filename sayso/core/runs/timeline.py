@@ -187,9 +187,15 @@ def call_reassessed(call_id: str, about: Masked, verdict: Verdict, cause: str) -
     return _event("call.reassessed", summary, call_id=call_id)
 
 
-def call_delayed(call_id: str, tool: str | None, agent: str) -> NewEvent:
-    summary = f"{tool} waits for a worker that serves the agent {agent!r}"
-    return _event("call.delayed", summary, call_id=call_id)
+def call_blocked(call_id: str, tool: str, cause: Masked | None) -> NewEvent:
+    """Report that no live worker can run a call or, with no `cause`, that one can again."""
+    if cause is None:
+        return _event("call.resumed", f"A worker can run {tool} again", call_id=call_id)
+    return _event("call.delayed", f"No worker can run {tool}. {cause}", call_id=call_id)
+
+
+def call_updated(call_id: str, change: Masked) -> NewEvent:
+    return _event("call.updated", shorten(change, EVENT_CHARS), call_id=call_id)
 
 
 def call_started(call_id: str, tool: str) -> NewEvent:

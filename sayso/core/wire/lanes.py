@@ -35,3 +35,8 @@ HEARTBEATS_MISSED = 5
 
 def lane_of(task_queue: str, base: str) -> Lane:
     return next((lane for lane in Lane if lane.task_queue(base) == task_queue), Lane.APPROVED_TOOL)
+
+
+def base_of(task_queue: str) -> str:
+    """Return the workflows' task queue, given the task queue of any of its lanes."""
+    return min((task_queue.removesuffix(lane.task_queue("")) for lane in Lane), key=len)

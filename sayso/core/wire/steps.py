@@ -81,6 +81,8 @@ class RunSubAgent(Record):
     next: Literal["delegate"] = "delegate"
     run_id: str
     start: RunInput
+    task_queue: str | None = None
+    """Set if the sub-agent has workers of its own."""
 
 
 class Done(Record):

@@ -68,7 +68,7 @@ def of_request(request: Request, *, results: bool = True) -> Statement:
         return decided
     if call.kind == "failed":
         return Statement("failed", f"{decided.title}, but {call.title.lower()}", "", call.quoted)
-    return Statement(call.kind, decided.title, f"{call.title}.", call.quoted)
+    return Statement(call.kind, decided.title, f"{call.title}. {call.detail}".strip(), call.quoted)
 
 
 def of_call(request: Request, *, results: bool = True) -> Statement | None:
@@ -78,10 +78,29 @@ def of_call(request: Request, *, results: bool = True) -> Statement | None:
     """
     if request.status != "approved" or request.call_status not in _CALLS:
         return None
+    if obstacle := of_obstacle(request):
+        return obstacle
     kind, _, words = _CALLS[request.call_status]
     result = (request.call_result or "") if results or kind == "failed" else ""
     result = result.removeprefix("The tool failed: ").removeprefix("Outcome unknown: ")
     return Statement(kind, f"The call {words}", "", result)
+
+
+def of_obstacle(request: Request) -> Statement | None:
+    """Say that no live worker can run a request's call, and what a decision does meanwhile."""
+    if not request.cannot_run:
+        return None
+    if not request.pending:
+        detail = "It waits for a worker that can, at least until the request's deadline."
+        return Statement("working", "No worker can run the call", detail, request.cannot_run)
+    decision, no = (
+        ("An answer", "Decline") if request.kind == "question" else ("An approval", "Reject")
+    )
+    detail = (
+        f"{decision} is kept at least until the deadline, in case a deploy brings one that can. "
+        f"{no} it to let the agent go on without it."
+    )
+    return Statement("failed", "No worker can run this call", detail, request.cannot_run)
 
 
 def _of_settled(request: RequestState) -> Statement:

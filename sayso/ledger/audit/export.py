@@ -52,7 +52,7 @@ class AuditRecord(KeepsDigits, Record):
     masked, in which case the digest is under the ledger's own key.
     """
     proposed_digest: str | None
-    """Differs from `digest` if a reviewer edited the call."""
+    """Differs from `digest` if a reviewer edited the call, or a deploy changed its tool."""
     effect: str | None
     reason: str | None
     rules: tuple[str, ...]
@@ -173,7 +173,7 @@ def _record(call: StoredCall, digest_key: str, faults: tuple[str, ...]) -> Audit
         run_id=row.run_id,
         agent=row.agent,
         server=masked.server,
-        tool=subject.made_up_tool or row.tool,
+        tool=subject.made_up_tool or (subject.call.tool if subject.call else row.tool),
         started_by=asked[0].started_by if asked else row.started_by,
         arguments=masked.arguments,
         question=masked.question,

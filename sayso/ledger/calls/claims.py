@@ -1,6 +1,6 @@
 """Claiming a run's call so that its tool executes at most once, and storing the tool's result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sayso.core import ids
 from sayso.core.calls import outcomes
@@ -45,6 +45,16 @@ class Job:
     meets: Meets
     owner: Owner | None = None
     """Set if the commit that stored the turn has already claimed the call."""
+    new_ref: str | None = None
+    """Set if a deploy has changed the tool, and `subject` with it. The claim stores the subject."""
+
+    @property
+    def ref(self) -> str:
+        return self.new_ref or self.call.row.subject
+
+    def updated(self, subject: Subject) -> "Job":
+        is_same = subject is self.subject
+        return self if is_same else replace(self, subject=subject, new_ref=subject.ref)
 
     @property
     def approval(self) -> RequestState | None:
@@ -122,10 +132,12 @@ class Claims(Store):
         if isinstance(call, CallResult):
             return call
         if (execution := call.execution) is None:
+            _store_update(tx, job, call)
             if refusal:
                 calls.close(tx, call.row.id, refusal)
                 return steps.result_of(tx, run, call, job.meets)
-            executions.start(tx, call.execution_id, call.row, str(owner), charged)
+            named = replace(call.row, tool=job.subject.shown.tool)
+            executions.start(tx, call.execution_id, named, str(owner), charged)
             runs.advance(tx, run)
             return Claimed(1, run.progress)
         if execution.owner == str(owner):
@@ -138,13 +150,20 @@ class Claims(Store):
             return StillRunning()
         if refusal or not repeatable:
             return ClaimedByAnother()
+        _store_update(tx, job, call)
         attempts = execution.attempts + 1
         tx.update(schema.executions, call.execution_id, owner=str(owner), attempts=attempts)
         return Claimed(attempts, run.progress)
 
     @writes
     def delegate(
-        self, tx: Tx, job: Job, agent: str, task: str, charged: Subject | None
+        self,
+        tx: Tx,
+        job: Job,
+        agent: str,
+        task: str,
+        task_queue: str | None,
+        charged: Subject | None,
     ) -> ClaimedByAnother | CallResult:
         """Claim a call to a sub-agent, and record the sub-agent's run."""
         run, call = _enter(tx, job)
@@ -160,7 +179,7 @@ class Claims(Store):
             opened_by=run.opened_by,
             ledger=job.position.ledger,
         )
-        step = RunSubAgent(run_id=id, start=start)
+        step = RunSubAgent(run_id=id, start=start, task_queue=task_queue)
         delegated = step.model_dump_json()
         executions.start(tx, call.execution_id, call.row, id, charged, delegated=delegated)
         runs.advance(tx, run)
@@ -266,12 +285,27 @@ def _enter(tx: Tx, job: Job) -> tuple[LockedRun, CallState | CallResult]:
     Returns the run with the call if so, and otherwise the run with the call's next step.
     """
     run = owners.lock_at(tx, job.position)
-    values.remember(tx, job.call.row.subject, job.subject)
+    values.remember(tx, job.ref, job.subject)
     call = open_calls.read(tx, job.call.row.id)
     result = steps.result_of(tx, run, call, job.meets)
-    if call and isinstance(result.step, RunTool) and call.basis == job.call.basis:
+    is_as_checked = call and call.row.subject in (job.call.row.subject, job.ref)
+    if call and is_as_checked and isinstance(result.step, RunTool) and call.basis == job.call.basis:
         return run, call
     return run, result
+
+
+def _store_update(tx: Tx, job: Job, call: CallState) -> None:
+    """Record the call as a changed tool takes it. Its request keeps what the approvers saw.
+
+    This is done only with the claim, so that until then the tool's old version can run the call.
+    """
+    if call.row.subject != job.ref:
+        update = job.subject.update_since(values.subject(tx, call.row.subject))
+        ref = values.put(tx, job.subject, job.position.run_id)
+        calls.replace_subject(tx, call.row.id, ref, job.subject)
+        if update:
+            request_id = job.approval.id if job.approval else None
+            tx.emit(timeline.call_updated(call.row.id, update), call.row.run_id, request_id)
 
 
 def _revisit(tx: Tx, job: Job) -> tuple[LockedRun, CallState]:
@@ -286,7 +320,7 @@ def _revisit(tx: Tx, job: Job) -> tuple[LockedRun, CallState]:
         raise LedgerBehind(
             job.position.but(progress=max(job.position.progress, run.progress if run else 0) + 1)
         )
-    values.remember(tx, job.call.row.subject, job.subject)
+    values.remember(tx, job.ref, job.subject)
     return run, call
 
 

@@ -49,8 +49,8 @@ class CallState:
 
     @property
     def basis(self) -> tuple[object, ...]:
-        """What the checks before a claim depend on. If this changes, they must be repeated."""
-        return self.row.subject, self.approval and self.approval.state.version, len(self.answered)
+        """What the checks before a claim depend on, besides the call's subject."""
+        return self.approval and self.approval.state.version, len(self.answered)
 
 
 def read(tx: Tx, call_id: str) -> CallState | None:

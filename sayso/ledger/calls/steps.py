@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sayso.core import ids
 from sayso.core.calls import outcomes
 from sayso.core.calls.stored_executions import ToolAsked
+from sayso.core.calls.subjects import Subject
 from sayso.core.requests import machine
 from sayso.core.requests.state import RequestState
 from sayso.core.runs.turns import PlannedCall, RequestSpec
@@ -40,9 +41,10 @@ _LAST_ANSWER = sa.select(sa.func.max(_ASKED.c.settled_at)).where(
     _ASKED.c.run_id == sa.bindparam("run_id"), _ASKED.c.status == "answered"
 )
 _REJECTED = (
-    sa.select(_REQUESTS.state)
+    sa.select(_REQUESTS.state, _CALLS.proposed)
     .join(schema.calls, _CALLS.id == _REQUESTS.call_id)
-    .where(_REQUESTS.run_id == sa.bindparam("run_id"), _REQUESTS.digest == sa.bindparam("digest"))
+    .where(_REQUESTS.run_id == sa.bindparam("run_id"))
+    .where(_CALLS.tool.in_(sa.bindparam("names", expanding=True)))
     .where(_REQUESTS.status == "rejected", _REQUESTS.kind == "approval")
     .where(_CALLS.step < sa.bindparam("step"))
     .where(
@@ -89,7 +91,7 @@ class NextStep:
         has_begun = bool(execution or call.answered)
         if call.approval is None:
             subject = values.subject(tx, self._row.subject)
-            if not has_begun and self._is_rejected_already(subject.public_digest):
+            if not has_begun and self._is_rejected_already(subject):
                 return None
             if subject.verdict and subject.verdict.effect == "ask":
                 spec = RequestSpec(
@@ -137,17 +139,23 @@ class NextStep:
         assert stored
         return stored
 
-    def _is_rejected_already(self, digest: str) -> bool:
+    def _is_rejected_already(self, subject: Subject) -> bool:
         """End the call and return True if the same call was rejected in an earlier turn.
 
-        A rejection stops counting once someone has answered a later question in the run.
+        It is the same call even if a deploy has since renamed the tool or given it a new default. A
+        rejection stops counting once someone has answered a later question in the run.
         """
-        where = {"run_id": self._run.id, "step": self._row.step, "digest": digest}
-        if not (self._run.has_rejections and (row := self._tx.first(_REJECTED, **where))):
+        if not (self._run.has_rejections and subject.call):
             return False
-        outcome = shorten(RequestState.model_validate_json(row.state).outcome, 300)
-        calls.close(self._tx, self._row.id, outcomes.repeated(outcome))
-        return True
+        names = self._meets.names_of(subject.call)
+        where = {"run_id": self._run.id, "step": self._row.step, "names": names}
+        for row in self._tx.execute(_REJECTED, where).all():
+            earlier = values.subject(self._tx, row.proposed)
+            if earlier.shown.server == subject.shown.server and subject.has_arguments_of(earlier):
+                outcome = shorten(RequestState.model_validate_json(row.state).outcome, 300)
+                calls.close(self._tx, self._row.id, outcomes.repeated(outcome))
+                return True
+        return False
 
     def _gated_calls_ahead(self) -> list[Any]:
         """List the turn's earlier calls that this call depends on, and that have not succeeded.

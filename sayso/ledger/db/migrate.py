@@ -72,6 +72,12 @@ def migrate(db: Database) -> tuple[str | None, str]:
     return found, head
 
 
+def is_current(db: Database) -> bool:
+    """Tell whether the ledger has this release's schema, without migrating it."""
+    with db.reading() as tx:
+        return _revision(tx) == known_revisions()[-1]
+
+
 def _require_no_old_process(db: Database) -> None:
     """Refuse to migrate under a live process. After the migration, no old process can start."""
     with db.reading() as tx:

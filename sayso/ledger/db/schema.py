@@ -128,6 +128,8 @@ calls = Table(
     Column("shown", EncryptedJson),  # the start of its result, masked
     Column("search", EncryptedLabel),
     Column("erased_at", Time),
+    Column("cannot_run", EncryptedJson),  # why no live worker can run it, masked
+    _partial("calls_open", "id", where="status = 'open'"),
     _partial("calls_to_erase", "ended_at", "id", where="run_id IS NULL AND erased_at IS NULL"),
     Index("calls_by_run", "run_id", "step", "position"),
     Index("calls_by_age", "created_at", "id"),
@@ -149,6 +151,15 @@ executions = Table(
     _needed("claimed_at", Time),
     Column("ended_at", Time),
     Index("executions_by_call", "call_id"),
+)
+
+# The workers that have found that they cannot run a call, or cannot check an edit of it.
+misfits = Table(
+    "misfits",
+    metadata,
+    _key("call_id"),
+    _key("about"),  # the reference of the call's subject, or the id of the edit
+    _key("worker_id"),
 )
 
 requests = Table(

@@ -12,14 +12,17 @@ from sayso.core.runs.run import Event
 from sayso.ledger.db.database import Store, Tx, reads
 from sayso.ledger.db.schema import requests
 
-_VOTES = ("decision.accepted", "decider.opinion", "request.reassigned")
+_OF_PENDING = (
+    *("decision.accepted", "decider.opinion", "request.reassigned"),
+    *("call.delayed", "call.resumed"),
+)
 
 
 class Cards(Store):
     @reads
     def changed_by(self, tx: Tx, events: Sequence[Event]) -> list[tuple[RequestState, int]]:
         """Return each request whose card these events change, with the last such event's id."""
-        voted = {e.request_id: e.id for e in events if e.kind in _VOTES}
+        voted = {e.request_id: e.id for e in events if e.kind in _OF_PENDING}
         called = {e.data["call_id"]: e.id for e in events if "call_id" in e.data}
         # A vote counts here only while its request is pending. The notice that a request has
         # settled updates its card anyway.

@@ -233,6 +233,8 @@ def _erase_request(tx: Tx, owner: str, by: str) -> None:
     id = str(ids.external_request_id(owner))
     _erase_content(tx, owner, calls.c.id == ids.external_call_id(id), events.c.request_id == id)
     tx.emit(timeline.erased("request", by), None, id)
+    if not tx.first(sa.select(requests.c.opened_by).where(requests.c.id == id)).opened_by:
+        tx.send(outbox.delete(ids.report_workflow_id(id)))  # Its history holds the call's result.
 
 
 def _still_open(owner: str, advice: str) -> Conflict:
@@ -255,7 +257,8 @@ def _erase_content(tx: Tx, owner: str, of_calls: Condition, its_events: Conditio
 
 def _erase_call(tx: Tx, call: Any, left: Subject, owner: str) -> None:
     ref = values.put(tx, left, owner)
-    nothing = dict.fromkeys(("observation", "shown", "search"))
+    nothing = dict.fromkeys(("observation", "shown", "search", "cannot_run"))
+    tx.execute(schema.misfits.delete().filter_by(call_id=call.id))
     tx.update(calls, call.id, proposed=ref, subject=ref, erased_at=tx.now, **nothing)
     claims = executions.update().where(executions.c.call_id == call.id)
     ended = CallEnded(status=call.status).model_dump_json()

@@ -16,10 +16,13 @@ from pydantic import Field
 from sayso.core.base import JsonObject, Record
 from sayso.core.runs.run import AgentInfo
 from sayso.ledger.db.database import Store, Tx, reads, writes
-from sayso.ledger.db.schema import processes
+from sayso.ledger.db.schema import misfits, processes, versions
 
 SILENCE = timedelta(seconds=30)
+RESTART = timedelta(minutes=5)
+"""For this long after a worker was last seen, it may only be restarting."""
 _FORGOTTEN = timedelta(days=1)
+_TASK_QUEUE = "task queue "
 _PULSES = sa.select(
     processes.c.id, processes.c.seen_at, processes.c.stopped_at, processes.c.revision
 ).order_by(processes.c.seen_at)
@@ -38,6 +41,8 @@ class Process(Record):
     """The places in `policy` that have `${NAME}` instead of a value which may be secret."""
     retention: float | None = None
     agents: tuple[AgentInfo, ...] = ()
+    task_queue: str | None = None
+    """A worker's task queue, unless that is the default."""
     slots: dict[str, int] = Field(default_factory=dict)
     """A worker's capacity, by lane."""
     revision: int = 0
@@ -62,18 +67,35 @@ class Process(Record):
             return isinstance(error, ProcessLookupError)
         return False
 
+    def agent(self, name: str) -> AgentInfo | None:
+        return next((agent for agent in self.agents if agent.name == name), None)
+
     def __str__(self) -> str:
         return f"the {self.role} {self.pid} on {self.host}"
 
 
 class Pulse(NamedTuple):
     is_alive: bool
+    is_recent: bool
+    """Whether the process is alive, or may be restarting."""
     revision: int
 
 
 def is_alive(tx: Tx, id: str) -> bool:
     row = tx.first(_PULSES.where(processes.c.id == id))
     return row is not None and _is_alive(tx, row)
+
+
+def pulses(tx: Tx) -> dict[str, Pulse]:
+    """Return each process's pulse. The most recently seen process is last."""
+    return {
+        row.id: Pulse(
+            _is_alive(tx, row),
+            tx.now - (row.stopped_at or row.seen_at) < RESTART,
+            row.revision or 0,
+        )
+        for row in tx.execute(_PULSES)
+    }
 
 
 def alive(tx: Tx) -> list[Process]:
@@ -101,6 +123,10 @@ class Processes(Store):
             tx.execute(processes.update().where(*older).values(fields))
         elif process.role == "worker":
             tx.execute(processes.delete().where(processes.c.seen_at < tx.now - _FORGOTTEN))
+            known = sa.select(processes.c.id)
+            tx.execute(misfits.delete().where(misfits.c.worker_id.not_in(known)))
+            if process.task_queue:
+                tx.insert_missing(versions, id=_TASK_QUEUE + process.task_queue, version=0)
 
     @writes
     def retire(self, tx: Tx, id: str) -> None:
@@ -108,8 +134,13 @@ class Processes(Store):
 
     @reads
     def pulses(self, tx: Tx) -> dict[str, Pulse]:
-        """Return each process's liveness and revision. The most recently seen process is last."""
-        return {row.id: Pulse(_is_alive(tx, row), row.revision or 0) for row in tx.execute(_PULSES)}
+        return pulses(tx)
+
+    @reads
+    def task_queues(self, tx: Tx) -> set[str]:
+        """Return every task queue that a team's worker has ever served."""
+        rows = sa.select(versions.c.id).where(versions.c.id.startswith(_TASK_QUEUE))
+        return {id.removeprefix(_TASK_QUEUE) for id in tx.execute(rows).scalars()}
 
     @reads
     def get(self, tx: Tx, ids: Collection[str]) -> list[Process]:

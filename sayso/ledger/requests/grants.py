@@ -1,13 +1,13 @@
 """Grants, and the count of their uses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
 from sayso.core.calls.subjects import Subject
-from sayso.core.calls.verdicts import Terms
+from sayso.core.calls.verdicts import Call, Terms
 from sayso.core.people.principals import Principal
 from sayso.core.requests.decisions import Decision
 from sayso.core.requests.grants import Grant
@@ -19,8 +19,18 @@ from sayso.ledger.db.database import Store, Tx, reads, writes
 from sayso.ledger.db.paging import page
 from sayso.ledger.db.schema import grants, runs
 
-Meets = Callable[[Grant, Subject, Sequence[Terms], Starters], tuple[str, ...]]
-"""Returns the names of the call's rules that a grant satisfies."""
+
+class Meets(Protocol):
+    """What the ledger must ask the runtime, to apply earlier decisions to a new call."""
+
+    def __call__(
+        self, grant: Grant, subject: Subject, rules: Sequence[Terms], starters: Starters
+    ) -> tuple[str, ...]:
+        """Return the names of the call's rules that a grant satisfies."""
+
+    def names_of(self, call: Call) -> tuple[str, ...]:
+        """Return all the names of the call's tool, which has several if it was renamed."""
+
 
 _USABLE = sa.and_(
     grants.c.revoked_at.is_(None),
@@ -31,7 +41,7 @@ _CANDIDATES = (
     sa.select(grants.c.terms)
     .where(
         grants.c.agent == sa.bindparam("agent"),
-        grants.c.tool == sa.bindparam("tool"),
+        grants.c.tool.in_(sa.bindparam("names", expanding=True)),
         sa.or_(grants.c.run_id.is_(None), grants.c.run_id == sa.bindparam("run_id")),
         sa.or_(grants.c.expires_at.is_(None), grants.c.expires_at > sa.bindparam("now")),
         _USABLE,
@@ -57,7 +67,7 @@ def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[
     if state.kind != "approval" or not state.pending:
         return ()
     decisions: list[Decision] = []
-    for grant in _candidates(tx, subject, state.run_id, state.created_at):
+    for grant in _candidates(tx, subject, meets, state.run_id, state.created_at):
         met = {name for decision in decisions for name in decision.rules}
         rules = tuple(
             name for name in meets(grant, subject, state.rules, state.starters) if name not in met
@@ -71,10 +81,16 @@ def spend(tx: Tx, state: RequestState, subject: Subject, meets: Meets) -> tuple[
     return tuple(decisions)
 
 
-def _candidates(tx: Tx, subject: Subject, run_id: str | None, now: datetime) -> list[Grant]:
+def _candidates(
+    tx: Tx, subject: Subject, meets: Meets, run_id: str | None, now: datetime
+) -> list[Grant]:
     if (call := subject.call) is None:
         return []
-    wanted = {"agent": call.agent, "tool": call.tool, "run_id": run_id or subject.session}
+    wanted = {
+        "agent": call.agent,
+        "names": meets.names_of(call),
+        "run_id": run_id or subject.session,
+    }
     terms = tx.execute(_CANDIDATES, {**wanted, "now": now}).scalars()
     return [each for each in map(Grant.model_validate_json, terms) if each.server == call.server]
 
@@ -90,7 +106,7 @@ class Grants(Store):
         self, tx: Tx, subject: Subject, meets: Meets, starter: str, now: datetime
     ) -> set[str]:
         """Name the rules of an external call that grants would meet, without using any grant."""
-        found = _candidates(tx, subject, None, now)
+        found = _candidates(tx, subject, meets, None, now)
         terms = subject.verdict.terms if subject.verdict else ()
         return {name for grant in found for name in meets(grant, subject, terms, (starter,))}
 

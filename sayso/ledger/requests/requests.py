@@ -120,7 +120,7 @@ def save(tx: Tx, stored: Stored, state: RequestState) -> Stored:
         changes["revisions"] = revisions.dump([*revisions.read(row.revisions), *revised])
         changes |= _subject_columns(state, new, row.opened_by)
         calls.replace_subject(tx, state.call_id, state.subject, new)
-        cause = revised[0].cause
+        cause = revised[0].what_changed
     tx.update(requests, state.id, **changes)
     tx.link(*entries.of_request(state, revised, since=before))
     _invite(tx, state, _approvers(state) - _approvers(before))

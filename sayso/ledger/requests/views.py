@@ -31,6 +31,7 @@ VIEW = sa.select(
     PROGRESS.label("progress"),
     its_call.c.shown.label("call_result"),
     its_call.c.erased_at,
+    its_call.c.cannot_run,
     _its_run.c.cancelled_by,
 ).select_from(
     requests.outerjoin(its_call, its_call.c.id == requests.c.call_id).outerjoin(
@@ -55,6 +56,7 @@ def view(row: Any, reader: str | None = None) -> Request:
         "erased_at": row.erased_at,
         "call_status": row.progress,
         "call_result": without_notes(row.call_result) if cancelled else row.call_result,
+        "cannot_run": row.cannot_run if row.progress in ("waiting", "asking") else None,
         "cancel_requested_by": row.cancelled_by,
     }
     request = Request.model_validate(fields)

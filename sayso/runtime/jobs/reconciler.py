@@ -22,7 +22,7 @@ from sayso.core.errors import Unavailable
 from sayso.core.ids import external_request_id
 from sayso.core.masking.masks import scrub
 from sayso.core.runs import timeline
-from sayso.core.wire.lanes import Lane, lane_of
+from sayso.core.wire.lanes import Lane, base_of, lane_of
 from sayso.core.wire.names import (
     CANNOT_GO_ON,
     DEADLINE,
@@ -87,7 +87,7 @@ class Reconciler:
         troubled = await self._listed(
             "ExecutionStatus = 'Running' AND TemporalReportedProblems IS NOT NULL"
         )
-        backlogs = await self._runtime.temporal.backlogs(self._runtime.settings.task_queue)
+        backlogs = await self._runtime.temporal.backlogs(self._runtime.queues.own)
         ages = {lane: age for lane, (_, age) in backlogs.items()}
         self._busy = {lane for lane in ages if ages[lane] >= timeline.NOTABLE_DELAY_SECONDS}
         sweep = _SWEPT_WHEN_BUSY if self._busy else _SWEPT_PER_PASS
@@ -105,7 +105,7 @@ class Reconciler:
         Restoring Temporal or the ledger from a backup leaves such workflows, which would otherwise
         sleep for days.
         """
-        temporal, queue = self._runtime.temporal, json.dumps(self._runtime.settings.task_queue)
+        temporal, queue = self._runtime.temporal, json.dumps(self._runtime.queues.own)
         query = f"{_OURS} AND ExecutionStatus = 'Running' AND TaskQueue = {queue}"
         token, self._page_token = self._page_token, None
         with suppress(Unavailable, RPCError):
@@ -118,11 +118,11 @@ class Reconciler:
 
     async def _listed(self, query: str) -> list[str] | None:
         """List the workflows that match, or return None if the server cannot answer."""
-        queue = self._runtime.settings.task_queue
+        queues = self._runtime.queues.in_use
         try:
             async with self._runtime.temporal.calling(30) as client:
                 found = client.list_workflows(f"{_OURS} AND {query}")
-                return [each.id async for each in found if each.task_queue == queue]
+                return [each.id async for each in found if each.task_queue in queues]
         except (Unavailable, RPCError):
             return None
 
@@ -164,14 +164,16 @@ class Reconciler:
 
     async def _note_delay(self, workflow_id: str, workflow: Description) -> None:
         """Add a timeline event if one of the workflow's activities waits for a free slot."""
-        base, external = self._runtime.settings.task_queue, external_request_id(workflow_id)
+        base, external = self._runtime.queues.own, external_request_id(workflow_id)
         queues = {
             each.activity_options.task_queue.name
             for each in workflow.pending_activities
             if each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
             and each.attempt == 1
         }
-        for lane in self._busy & {lane_of(queue, base) for queue in queues}:
+        for lane in self._busy & {
+            lane_of(queue, base) for queue in queues if base_of(queue) == base
+        }:
             entry, run_id = timeline.waits_for_slot(lane), None if external else workflow_id
             await self._runtime.ledger.events.add_unless_said(entry, run_id, external)
 

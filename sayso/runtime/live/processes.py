@@ -10,7 +10,7 @@ import logging
 import os
 import socket
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
 
@@ -18,11 +18,12 @@ from sayso.config import Config, variables
 from sayso.core.calls.verdicts import Call, Verdict, strictest
 from sayso.core.errors import ConfigError, SaysoError, Unavailable
 from sayso.core.people.roster import Roster
-from sayso.core.runs.run import AgentInfo
+from sayso.core.runs.run import AgentInfo, ToolInfo
 from sayso.core.wire.lanes import Lane
 from sayso.ledger import Ledger
 from sayso.ledger.maintenance.processes import Process
 from sayso.policy import Policy
+from sayso.policy.aliases import ToolNames, assess_as
 from sayso.runtime.background import repeating
 from sayso.runtime.live.computing import compute
 
@@ -43,32 +44,61 @@ class LiveProcesses:
         self._refreshing = asyncio.Lock()
         self.worker_id = ""
         """This process's id as a worker."""
+        self.task_queue: str | None = None
+        """This process's task queue as a worker, unless that is the default."""
         self.live: list[Process] = []
+        self.tool_names = ToolNames()
+        self._recent: set[str] = set()
         self.agents: dict[str, AgentInfo] = {}
-        """The agents of the live workers or, if none is live, of the last worker seen."""
+        """The agents of the live workers and, for a task queue with none, of its last worker."""
         self.worker_versions: set[str] = set()
-        """The policy versions of those same workers."""
+        """The policy versions of the live workers or, if none is live, of the last ones seen."""
+
+    @property
+    def workers(self) -> list[Process]:
+        return [process for process in self.live if process.role == "worker"]
 
     @property
     def has_worker(self) -> bool:
-        return any(process.role == "worker" for process in self.live)
+        return bool(self.workers)
+
+    @property
+    def task_queues(self) -> Mapping[str, str]:
+        """The config's task queue for each agent that has one."""
+        return self._config.task_queues if self._config else {}
+
+    def serves(self, agent: str | None) -> bool:
+        """Tell whether a live worker has this agent or, for None, the default task queue."""
+        return any(each.agent(agent) if agent else not each.task_queue for each in self.workers)
+
+    def other_than(self, is_wanted: Callable[[Process], object]) -> set[str]:
+        """Return the ids of the processes, live or not, that are known to fail a test."""
+        return {id for id, process in self._known.items() if not is_wanted(process)}
+
+    def tool(self, agent: str, name: str | None) -> ToolInfo | None:
+        """Find a tool as a worker published it. A version with this very name is preferred."""
+        versions = (*(each.agent(agent) for each in self.workers), self.agents.get(agent))
+        found = [tool for each in versions if each and (tool := each.tool(name))]
+        # During a deploy, the longer schema is the likelier to have all of a call's arguments.
+        return max(found, key=lambda t: (t.name == name, len(str(t.parameters))), default=None)
 
     @property
     def startable(self) -> list[str]:
         return sorted(name for name, agent in self.agents.items() if agent.startable)
 
-    async def finds_worker(self) -> bool:
-        """Tell whether a worker is up, looking again before saying no."""
-        if not self.has_worker:
+    async def finds_worker(self, agent: str | None = None) -> bool:
+        """Do `serves`, looking again before saying no."""
+        if not self.serves(agent):
             await self.refresh()
-        return self.has_worker
+        return self.serves(agent)
 
     def assess(self, call: Call, roster: Roster) -> Verdict:
         """Assess a call under every live process's policy, and return the strictest verdict."""
-        verdicts = [self._policy.assess(call, roster)]
+        names = self.tool_names.of(call)
+        verdicts = [assess_as(self._policy, call, names, roster)]
         for version, policy in self._others.items():
             if policy:
-                verdicts.append(policy.assess(call, roster))
+                verdicts.append(assess_as(policy, call, names, roster))
             else:
                 reason = f"Another process runs policy {version}, which this one cannot read."
                 verdicts.append(Verdict(effect="deny", reason=reason, policy_version=version))
@@ -84,12 +114,17 @@ class LiveProcesses:
         live = [process for process in seen if pulses[process.id].is_alive]
         await self._read_policies(live)
         self.live = live
-        workers = [process for process in seen if process.role == "worker"]
-        workers = [each for each in workers if pulses[each.id].is_alive] or workers[-1:]
+        recent = {process.id for process in seen if pulses[process.id].is_recent}
+        if recent != self._recent:
+            self.tool_names = ToolNames([agent for id in recent for agent in known[id].agents])
+            self._recent = recent
+        last = {process.task_queue: process for process in seen if process.role == "worker"}
+        idle = {None, *self.task_queues.values()} - {each.task_queue for each in self.workers}
+        workers = [process for queue, process in last.items() if queue in idle] + self.workers
         # An agent may be top-level on one worker and only a sub-agent on another. Top-level wins.
         served = sorted((a for each in workers for a in each.agents), key=lambda a: a.startable)
         self.agents = {agent.name: agent for agent in served}
-        self.worker_versions = {process.policy_version for process in workers}
+        self.worker_versions = {process.policy_version for process in self.workers or workers}
 
     def adopt(self, config: Config, fault: str | None) -> None:
         """Adopt a reloaded policy. The old policy also applies while any process reports it."""
@@ -144,6 +179,7 @@ class LiveProcesses:
         role: Literal["worker", "api"],
         agents: Sequence[AgentInfo] = (),
         slots: Mapping[Lane, int] | None = None,
+        task_queue: str | None = None,
     ) -> AsyncIterator[None]:
         """Publish this process, and keep the view of the others fresh."""
         me = Process(
@@ -153,11 +189,12 @@ class LiveProcesses:
             pid=os.getpid(),
             **self._present(),
             agents=tuple(agents),
+            task_queue=task_queue,
             keys=self._ledger.db.keys.ids,
             slots={str(lane): count for lane, count in (slots or {}).items()},
         )
         if role == "worker":
-            self.worker_id = me.id
+            self.worker_id, self.task_queue = me.id, task_queue
         self._mine[me.id] = me
         await self._ledger.processes.publish(me)
         await self.refresh()

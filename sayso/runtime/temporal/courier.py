@@ -19,6 +19,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from sayso.core.errors import Unavailable
+from sayso.core.requests.notices import Notice
 from sayso.core.wire.names import NOTICE_WORKFLOW, REQUEST_WORKFLOW, WAKE_SIGNAL
 from sayso.core.wire.outbox import Outgoing
 from sayso.ledger import Ledger
@@ -26,6 +27,7 @@ from sayso.runtime.abandoned import abandon
 from sayso.runtime.background import repeating
 from sayso.runtime.temporal.clients import SIGNAL_ID
 from sayso.runtime.temporal.connection import OPEN, Temporal, is_gone
+from sayso.runtime.temporal.task_queues import TaskQueues
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +41,8 @@ _SLOW_AT_ONCE = 8
 class Courier:
     """Sends outbox items to Temporal, and deletes each from the ledger once it is sent."""
 
-    def __init__(self, ledger: Ledger, temporal: Temporal, task_queue: str) -> None:
-        self._ledger, self._temporal, self._task_queue = ledger, temporal, task_queue
+    def __init__(self, ledger: Ledger, temporal: Temporal, queues: TaskQueues) -> None:
+        self._ledger, self._temporal, self._queues = ledger, temporal, queues
         self._sending: dict[str, asyncio.Task[Exception | None]] = {}
         self._latest: dict[str, asyncio.Task[Exception | None]] = {}
         """The task of the latest item that is being sent to each workflow."""
@@ -126,7 +128,7 @@ class Courier:
             self._sent.difference_update(sent)
 
     async def _call(self, client: Client, item: Outgoing) -> None:
-        id, queue = item.workflow_id, self._task_queue
+        id, queue = item.workflow_id, self._queues.default
         match item.kind:
             case "signal":
                 once = {SIGNAL_ID: item.id}
@@ -139,7 +141,7 @@ class Courier:
                         NOTICE_WORKFLOW,
                         item.body,
                         id=id,
-                        task_queue=queue,
+                        task_queue=await self._queues.of_notice(Notice.model_validate(item.body)),
                         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     )
             case "restart":

@@ -124,9 +124,7 @@ def _answer(ctx: PageContext, form: JsonObject) -> JsonObject:
 def tool_of(ctx: PageContext, request: Request) -> ToolInfo | None:
     """Find the tool as a worker published it. MCP and external tools have no such entry."""
     is_ours = request.run_id and not request.server
-    agent = ctx.runtime.processes.agents.get(request.agent) if is_ours else None
-    tools = agent.tools if agent else ()
-    return next((tool for tool in tools if tool.name == request.tool), None)
+    return ctx.runtime.processes.tool(request.agent, request.tool) if is_ours else None
 
 
 def _decision(ctx: PageContext, request: Request) -> tuple[Action, dict[str, Any]]:

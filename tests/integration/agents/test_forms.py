@@ -121,7 +121,7 @@ async def test_the_model_reads_why_a_question_could_not_be_asked(sayso):
     assert all("Choice 2 holds a secret" in text for text in (*masked, outside.text))
 
 
-async def test_an_answer_that_a_deploy_has_outdated_does_not_run_the_tool(sayso, monkeypatch):
+async def test_an_answer_that_a_deploy_has_outdated_waits_for_a_rollback(sayso, monkeypatch):
     @tool(requires_approval=False)
     def code(ctx: ToolContext) -> str | Ask:
         asks = [Ask("Code it", form=forms.Coding), Ask("Sure?"), "Coded."]
@@ -135,8 +135,10 @@ async def test_an_answer_that_a_deploy_has_outdated_does_not_run_the_tool(sayso,
     monkeypatch.setattr(forms, "Coding", stricter)
     monkeypatch.setitem(globals(), "Coding", stricter)
     await stack.reply(sure, "Yes")
-    (result,) = told(await stack.ended(run))
-    assert "its form has changed" in result and "project: Field required" in result
+    delayed = await stack.event(run, "call.delayed", "The form of code has changed")
+    assert "project: Field required" in delayed["summary"]
+    monkeypatch.undo()
+    assert told(await stack.ended(run)) == ["Coded."]
 
 
 async def test_several_choices_are_a_list_of_the_choices_own_words(sayso):

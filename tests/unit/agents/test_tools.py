@@ -251,7 +251,7 @@ def test_a_call_does_not_bind_to_a_signature_that_has_changed():
     def widened(value: int, everywhere: bool = True): ...
 
     for deployed in (tool(widened), taking(str), taking(float), taking(bool)):
-        with pytest.raises(Invalid, match="signature"):
+        with pytest.raises(Invalid, match="would not get the arguments"):
             deployed.bind({"value": 1}, {"value": 1})
 
 

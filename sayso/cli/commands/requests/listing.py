@@ -75,4 +75,4 @@ def _call(request: Request) -> str:
 
 
 def _needs(request: Request) -> str:
-    return ", ".join(map(rule_needs, request.unmet))
+    return ", ".join([*map(rule_needs, request.unmet), *["a deploy"] * bool(request.cannot_run)])

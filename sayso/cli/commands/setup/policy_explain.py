@@ -7,6 +7,7 @@ import typer
 
 from sayso.agents.agent import with_sub_agents
 from sayso.agents.loading import load_agents
+from sayso.agents.tools.base import BaseTool
 from sayso.cli.config_lookup import config_to_try
 from sayso.cli.on_ledger import roster_for
 from sayso.cli.options import ConfigPath, Json, LedgerDir
@@ -21,6 +22,7 @@ from sayso.core.masking.masks import mask
 from sayso.core.requests.permissions import able_to_vote
 from sayso.core.wording.text import call_summary, did_you_mean
 from sayso.policy import Policy
+from sayso.policy.aliases import assess_as
 from sayso.policy.conditions import expression
 from sayso.policy.wording import demands, takes
 
@@ -81,10 +83,12 @@ def explain(
     notes: list[str] = []
     secret: Collection[str] = ()
     public: Collection[str] = ()
+    aliases: Collection[str] = ()
     if server:
         call = call.but(default_timeout=GATEWAY_WAIT_SECONDS)
     elif file:
-        call, secret, public = _as_a_run_would(call, file)
+        call, found = _as_a_run_would(call, file)
+        secret, public, aliases = found.secret, found.public, found.aliases
         config.source.check_environment()
     else:
         notes.append("Without --file, the tool's own options and validation were not applied.")
@@ -92,7 +96,9 @@ def explain(
         notes.append("Without --agent, rules for particular agents were passed over.")
     if facts is None and _reads_facts(config.policy, call):
         notes.append("No lookup was run. Without --facts, the rules that read facts found none.")
-    verdict = config.policy.assess(call, roster)
+    names = call.tool, *aliases
+    verdict = assess_as(config.policy, call, names, roster)
+    by_name = zip(*(config.policy.match(call.but(tool=name)) for name in names), strict=True)
     if verdict.charges:
         notes.append("What a budget has left was not looked at. For that: sayso budgets")
     all_terms = (*verdict.terms, *(charge.terms for charge in verdict.charges))
@@ -100,7 +106,7 @@ def explain(
     rules = [
         {"name": m.name, "effect": m.rule.effect, "when": m.rule.when, "matched": m.matched}
         | {"why": m.why, "error": m.error}
-        for m in config.policy.match(call)
+        for m in (max(each, key=lambda match: match.matched) for each in by_name)
     ]
     asked = {
         terms.name: [voter.name for voter in able_to_vote(terms, roster, started_by)]
@@ -140,14 +146,14 @@ def _reads_facts(policy: Policy, call: Call) -> bool:
     return any("facts" in expression(source).variables for source in sources)
 
 
-def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, frozenset[str], frozenset[str]]":
-    """Validate a call as a run would, and return it with its tool's secret and public names."""
+def _as_a_run_would(call: Call, file: str) -> tuple[Call, BaseTool]:
+    """Validate a call as a run would, and return it with its tool."""
     agents = {agent.name: agent for agent in with_sub_agents(load_agents(file))}
     if call.agent and call.agent not in agents:
         hint = did_you_mean(call.agent, agents) or f" It has: {', '.join(agents)}."
         raise NotFound(f"{file} has no agent {call.agent!r}.{hint}")
     among = [agents[call.agent]] if call.agent else list(agents.values())
-    owners = [agent for agent in among if call.tool in agent.tools]
+    owners = [agent for agent in among if agent.tools.get(call.tool)]
     if not owners:
         known = sorted({name for agent in among for name in agent.tools})
         hint = did_you_mean(call.tool, known) or f" It has: {', '.join(known) or 'none'}."
@@ -155,7 +161,8 @@ def _as_a_run_would(call: "Call", file: str) -> "tuple[Call, frozenset[str], fro
     if len(owners) > 1:
         names = ", ".join(agent.name for agent in owners)
         raise Invalid(f"Several agents have {call.tool!r}: {names}. Choose one with --agent.")
-    tool = owners[0].tools[call.tool]
-    call = call.but(agent=owners[0].name, arguments=tool.validate(call.arguments))
+    tool = owners[0].tools.get(call.tool)
+    assert tool
+    call = call.but(agent=owners[0].name, tool=tool.name, arguments=tool.validate(call.arguments))
     call = call.but(read_only=tool.read_only, requires_approval=tool.requires_approval)
-    return call, tool.secret, tool.public
+    return call, tool

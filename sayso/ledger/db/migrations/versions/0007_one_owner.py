@@ -1,4 +1,4 @@
-"""Queued decisions, stopped runs, the outbox, and the text that a search of runs looks in."""
+"""Queued decisions, stopped runs, the outbox, runs' searchable text, and calls that cannot run."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -22,11 +22,25 @@ def upgrade() -> None:
     )
     op.create_index("outbox_by_time", "outbox", ["due_at"])
     _add_run_texts()
+    _add_misfits()
     op.drop_index("requests_to_fill", "requests")
     # Nothing is lost: Temporal has each cancel too, and `runtime/migration` reads it from there.
     op.drop_table("cancellations")
     op.drop_table("grant_uses")  # Each use is also a decision in its request's state.
     op.execute("INSERT INTO versions (id, version) VALUES ('rows', 0), ('workflow format', 1)")
+
+
+def _add_misfits() -> None:
+    op.add_column("calls", sa.Column("cannot_run", sa.Text()))
+    is_open = sa.text("status = 'open'")
+    op.create_index("calls_open", "calls", ["id"], sqlite_where=is_open, postgresql_where=is_open)
+    op.create_table(
+        "misfits",
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("about", sa.Text(), nullable=False),
+        sa.Column("worker_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("call_id", "about", "worker_id"),
+    )
 
 
 def _add_run_texts() -> None:
