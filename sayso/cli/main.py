@@ -75,6 +75,11 @@ COMMANDS = {
             "production.erase:erase",
             "Erase the content of runs or requests that have ended.",
         ),
+        (
+            "preflight",
+            "production.preflight:preflight",
+            "Check that waiting runs would survive a deploy.",
+        ),
         ("history", "production.replay:history", "Print a run's Temporal history."),
         ("replay", "production.replay:replay", "Check that runs replay under this release."),
     ],

@@ -1,6 +1,8 @@
 """Finding workflow histories on a Temporal cluster."""
 
+import asyncio
 import json
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from sayso.runtime.temporal.connection import Temporal
 
 _OURS = f"WorkflowType IN {WORKFLOW_TYPES!r}"
 _FETCH_SECONDS = 60
+_FETCHED_AT_ONCE = 16
 _LIST_SECONDS = 600
 
 
@@ -92,29 +95,40 @@ async def _fetch(temporal: Temporal, id: str) -> WorkflowHistory:
     )
 
 
-async def open_on_cluster(temporal: Temporal) -> Found:
-    """Yield the id and history of each open workflow on our task queue, or why it is unreadable."""
+async def open_on_cluster(temporal: Temporal, of_teams: Collection[str] = ()) -> Found:
+    """Yield the history of each open workflow on the default task queue, or on those of teams."""
     queue = Settings().task_queue
     async with temporal.calling(_LIST_SECONDS) as client:
         listed = client.list_workflows(f"{_OURS} AND ExecutionStatus = 'Running'")
         running = [(each.id, each.task_queue) async for each in listed]
-    ids = dict.fromkeys(id for id, its_queue in running if its_queue == queue)
-    if not ids and not await _is_in_use(temporal, queue):
+    ids = list(dict.fromkeys(id for id, its in running if its == queue or its in of_teams))
+    if not (ids or any([await _is_in_use(temporal, each) for each in (queue, *of_teams)])):
         others = ", ".join(sorted({its_queue for _, its_queue in running}))
         raise ConfigError(
             f"Nothing was checked: the task queue {queue!r} in {_place(temporal)} has no worker "
             "and no Sayso workflow, open or ended. Use the workers' TEMPORAL_* settings and "
             "SAYSO_TASK_QUEUE." + (f" Open runs are on: {others}." if others else "")
         )
-    for id in ids:
+    async for found in of_workflows(temporal, ids):
+        yield found
+
+
+async def of_workflows(temporal: Temporal, ids: Sequence[str]) -> Found:
+    """Yield the id and history of each of these open workflows, or why it is unreadable."""
+
+    async def read(id: str) -> tuple[str, WorkflowHistory | str]:
         # Fetch by workflow id, with no run id. If the workflow has continued as new since it was
         # listed, that gets the execution that is open.
         try:
-            yield id, await fetch(temporal, id)
-        except NotFound as error:
-            yield id, f"Temporal lists it as open, but its history cannot be read. {error}"
+            return id, await fetch(temporal, id)
+        except NotFound:
+            return id, f"It should be open, but its history cannot be read in {_place(temporal)}."
         except Unreadable as error:
-            yield id, str(error)
+            return id, str(error)
+
+    for first in range(0, len(ids), _FETCHED_AT_ONCE):
+        for found in await asyncio.gather(*map(read, ids[first : first + _FETCHED_AT_ONCE])):
+            yield found
 
 
 async def _is_in_use(temporal: Temporal, queue: str) -> bool:

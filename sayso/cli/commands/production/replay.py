@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from sayso.cli.commands.production import histories
-from sayso.cli.options import DevDir
+from sayso.cli.config_lookup import config_for
+from sayso.cli.options import ConfigPath, DevDir
 from sayso.cli.terminal.printing import say
 from sayso.core.errors import SaysoError
 from sayso.replay import Found, in_files, replayed
@@ -22,9 +23,12 @@ def replay(
     every_open: Annotated[
         bool,
         typer.Option(
-            "--open", help="In place of files, replay every open Sayso workflow on the task queue."
+            "--open",
+            help="In place of files, replay every open Sayso workflow, on the default task queue "
+            "and on those that the config names.",
         ),
     ] = False,
+    config_path: ConfigPath = None,
     data_dir: DevDir = None,
 ) -> None:
     """Check that runs replay under this release, and so would go on after a deploy.
@@ -38,7 +42,8 @@ def replay(
     if files:
         found = histories.decoded(in_files(files))
     else:
-        found = histories.open_on_cluster(histories.find_cluster(data_dir))
+        of_teams = set(config_for(config_path, data_dir).task_queues.values())
+        found = histories.open_on_cluster(histories.find_cluster(data_dir), of_teams)
     checked = failed = 0
     old: set[str] = set()
 
