@@ -35,6 +35,18 @@ from tests.support.visitor import Visitor
 _SLOTS = 10
 
 
+class _NoGrants:
+    def __call__(self, *arguments):
+        return ()
+
+    def names_of(self, call):
+        return (call.tool,)
+
+
+NO_GRANTS = _NoGrants()
+"""A `Meets` for tests that use the ledger with no runtime."""
+
+
 class _NoTemporal(Temporal):
     """Sayso sees an outage, so its signals and notices stay in the outbox."""
 

@@ -87,6 +87,15 @@ async def test_a_deny_rule_on_the_new_name_or_default_binds(sayso, versions, sco
     assert versions.ran == []
 
 
+async def test_a_deny_rule_on_the_new_name_binds_an_old_worker_too(sayso, versions, workers):
+    stack = await sayso(versions.old, rules=[{"tool": "pay_back", "effect": "deny"}])
+    run, request = await waiting(stack)
+    await workers.stop(await workers.start(stack, versions.new))
+    await stack.worker_runtime.processes.refresh()
+    await stack.approve(request)
+    assert told(await stack.ended(run))[0].startswith("Denied by policy")
+
+
 async def test_a_stricter_rule_shows_its_approvers_the_new_default(sayso, versions):
     stack = await sayso(versions.old)
     run, request = await waiting(stack)

@@ -23,6 +23,7 @@ from sayso.ledger.requests import pending_index
 from sayso.ledger.requests.requests import VIEW, matching, view
 from sayso.runtime.runtime import open_ledger
 from sayso.runtime.settings import Settings
+from tests.support.ledger_api import NO_GRANTS
 from tests.support.stack import save_state
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -47,7 +48,7 @@ async def ask(ledger, id, *terms, age=0, **fields):
     subject = Subject(shown=MaskedSubject(agent="support")).with_call(call, verdict)
     where = {"id": id, "run_id": None, "call_id": id, "kind": "approval", "subject": subject.ref}
     state = machine.open_request(terms, NOW - timedelta(seconds=age), **where, **fields)
-    await ledger.external.open(state, subject, None, lambda *arguments: ())
+    await ledger.external.open(state, subject, None, NO_GRANTS)
     return state
 
 

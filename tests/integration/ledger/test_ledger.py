@@ -32,14 +32,11 @@ from sayso.ledger.db import schema
 from sayso.ledger.runs import runs
 from sayso.ledger.runs.turns import NewTurn, TurnEntry
 from sayso.runtime.abandoned import abandon
+from tests.support.ledger_api import NO_GRANTS
 from tests.support.servers import free_port
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 POSITION = Position(run_id="run", agent="a")
-
-
-def no_grants(*arguments):
-    return ()
 
 
 def owner(name):
@@ -66,7 +63,7 @@ async def open_request(ledger, id="r1", timeout=60, **shown):
     about = {"id": id, "run_id": None, "call_id": ids.external_call_id(id), "kind": "approval"}
     terms = [Terms(name="any", timeout=timeout)]
     state = machine.open_request(terms, NOW, subject=subject.ref, **about)
-    await ledger.external.open(state, subject, "backend", no_grants)
+    await ledger.external.open(state, subject, "backend", NO_GRANTS)
     return state
 
 
@@ -79,8 +76,8 @@ async def propose(ledger, effect="allow"):
     subject = Subject(shown=MaskedSubject(agent="a", tool="pay")).with_call(call, verdict)
     turn = Turn(calls=(PlannedCall(id="c", summary="pay()", plan=effect),))
     new = NewTurn(turn, TurnEntry("[]", []), Usage(), "", [(subject, None)], [])
-    await ledger.turns.add(POSITION, 0, new, no_grants)
-    return await ledger.claims.job(POSITION, "c", no_grants)
+    await ledger.turns.add(POSITION, 0, new, NO_GRANTS)
+    return await ledger.claims.job(POSITION, "c", NO_GRANTS)
 
 
 async def decide(ledger, name, body):
@@ -132,9 +129,9 @@ async def test_a_refusal_does_not_hide_an_execution_that_may_have_run(ledger):
 
 async def test_a_call_is_not_ready_until_the_ledger_holds_its_request_as_approved(ledger):
     assert await propose(ledger, "ask") is None
-    assert isinstance((await ledger.steps.of_call(POSITION, "c", no_grants)).step, Wait)
+    assert isinstance((await ledger.steps.of_call(POSITION, "c", NO_GRANTS)).step, Wait)
     await decide(ledger, "ana", Approval(decision_id="d"))
-    assert (await ledger.claims.job(POSITION, "c", no_grants)).approval.settled_by == "ana"
+    assert (await ledger.claims.job(POSITION, "c", NO_GRANTS)).approval.settled_by == "ana"
 
 
 async def test_no_claim_follows_a_cancel(ledger):
