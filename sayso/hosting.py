@@ -129,7 +129,7 @@ async def worker_service(
         log.info(
             "The worker is ready. Agents: %s. Temporal: %s, task queue %s. %s",
             ", ".join(agent.name for agent in agents) or "none",
-            *(temporal.address, settings.task_queue, _summary(runtime)),
+            *(temporal.address, runtime.queues.own, _summary(runtime)),
         )
         yield
 

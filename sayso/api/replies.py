@@ -437,7 +437,7 @@ class Revision(ReplyBody):
     revision: int
     """The revision's number."""
     cause: Literal["edit", "preview", "facts", "budget"]
-    """Someone edited the call, or its preview, facts or budget changed before it ran."""
+    """Someone edited the call, or its preview, tool, facts or budget changed before it ran."""
     by: str | None = None
     """Who made the edit."""
     at: datetime | None = None

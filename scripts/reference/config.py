@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from sayso.api.openapi import docstrings
 from sayso.channels.mail_oauth import OAuth
 from sayso.channels.registry import TYPES as CHANNELS
-from sayso.config.sections import Filters, Hitl, OidcOptions, Person, Runs, Service
+from sayso.config.sections import AgentOptions, Filters, Hitl, OidcOptions, Person, Runs, Service
 from sayso.core.wording.durations import format_duration, parse_duration
 from sayso.deciders.registry import TYPES as DECIDERS
 from sayso.policy.rules import Asking, BudgetTerms, Default, Document, Questions, Rule, Step
@@ -66,6 +66,7 @@ _CHAPTERS = {
         _Section("`people`", Person),
         _Section("`services`", Service),
         _Section("`oidc`", OidcOptions),
+        _Section("`agents`", AgentOptions),
     ],
     "Policy": [
         _Section("`rules`", Rule, without=_ASK_KEYS),
@@ -95,6 +96,7 @@ _LOADERS_KEYS = [
         "`*` and `policy` are reserved.",
     ),
     Key("services", "[entries](#services) by name", "", "Programs that use Sayso with a token."),
+    Key("agents", "[entries](#agents) by name", "", "Agents that have workers of their own."),
     Key("oidc", "[mapping](#oidc)", "", "Single sign-on to the inbox."),
     Key(
         "channels",

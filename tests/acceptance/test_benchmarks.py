@@ -47,7 +47,9 @@ def measured(section, sizes, folder):
 
 def test_every_contender_reads_waits_is_approved_and_runs_its_tool_once(tmp_path):
     sizes = ["--rounds", "1", "--runs", "2", "--concurrency", "2", "--decisions", "1"]
-    sections, printed = measured("peers", [*sizes, "--held", "0", "--reads", "2", "--adopted"], tmp_path)
+    sections, printed = measured(
+        "peers", [*sizes, "--held", "0", "--reads", "2", "--adopted"], tmp_path
+    )
     peers = sections["peers"]
     # Two to warm up, two together and one alone.
     assert {row["contender"]: row["runs checked"] for row in peers["rows"]} == {

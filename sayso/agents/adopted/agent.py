@@ -1,7 +1,7 @@
 """`adopt`, and the agent that it returns."""
 
 import importlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import Any
@@ -12,11 +12,10 @@ from sayso.agents.adopted.tools import AdoptedTool
 from sayso.agents.agent import Agent
 from sayso.agents.lifespans import Lifespan, entered
 from sayso.agents.tools.base import DEFAULT_TIMEOUT, ToolContext, timeout_of
-from sayso.agents.tools.parameters import keys_of
+from sayso.agents.tools.foreign import misspellings
 from sayso.core.arguments.annotations import takes
 from sayso.core.errors import ConfigError
 from sayso.core.runs.run import AgentInfo
-from sayso.core.wording.text import did_you_mean
 
 # Each framework's module, by the package and the name of a base class of its agents.
 _FRAMEWORKS = {
@@ -110,7 +109,11 @@ def adopt(
     last = {tool.name: tool for tool in framework.tools}
     unclear = {tool.name for tool in framework.tools if tool.schema != last[tool.name].schema}
     adopted.tools = {n: AdoptedTool(adoption, tool) for n, tool in last.items() if n not in unclear}
-    _check_spelling(owner, adoption, framework)
+    # If some tools are found only as the agent runs, a name may be one of theirs.
+    if not framework.has_unlisted_tools:
+        schemas = [(tool.name, tool.schema) for tool in framework.tools]
+        for fault in misspellings(adoption, schemas, framework.callbacks):
+            raise ConfigError(f"{owner}: `adopt` {fault}")
     return adopted
 
 
@@ -132,21 +135,3 @@ def _names(owner: str, option: str, given: Any) -> frozenset[str]:
         example = "card_number" if option == "secret" else "find_order"
         raise ConfigError(f'{owner}: `{option}` lists names, as in {option}=["{example}"].')
     return frozenset(names)
-
-
-def _check_spelling(owner: str, agent: Adoption, framework: Framework) -> None:
-    """Refuse a name that matches nothing. If some tools are unlisted, it may match one of those."""
-    tools = [tool.name for tool in framework.tools]
-    keys = [key for tool in framework.tools for key in keys_of(tool.schema)]
-
-    def check(option: str, names: Iterable[str], known: list[str], noun: str) -> None:
-        for name in sorted(set(names).difference(known)):
-            hint = did_you_mean(name, known) or f" It has: {', '.join(sorted({*known})) or 'none'}."
-            raise ConfigError(
-                f"{owner} lists {name!r} in `{option}`, but has no such {noun}.{hint}"
-            )
-
-    if not framework.has_unlisted_tools:
-        check("read_only", agent.read_only, [*tools, *framework.callbacks], "tool")
-        check("idempotent", agent.idempotent, tools, "tool")
-        check("secret", agent.secret, keys, "argument")

@@ -62,13 +62,6 @@ class Framework(ABC):
         return True
 
 
-def run_by_provider(tool: str) -> str:
-    return (
-        f"The tool {tool!r} is run by the model's provider, where Sayso cannot gate it. Remove "
-        "it, or replace it with a function tool."
-    )
-
-
 def hidden_agent(tool: str, inner: str) -> str:
     return (
         f"The tool {tool!r} runs an agent that Sayso did not find at start-up, so that agent's "

@@ -5,20 +5,16 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from pydantic import ValidationError
-
 from sayso.agents.adopted.contract import Approved, FrameworkTool, Returned
 from sayso.agents.adopted.session import Adoption, Call, Session, current, executing
 from sayso.agents.tools.base import BaseTool, ToolContext
-from sayso.agents.tools.functions import Ask
+from sayso.agents.tools.reading import by_schema, by_validator, secret_keys_in
 from sayso.agents.tools.results import SavedResult
 from sayso.agents.user_code import invoke
-from sayso.core.arguments.canonical import SECRET_TYPES, parts_of
-from sayso.core.arguments.rebuilding import Reading, apply_edit, rebuild
+from sayso.core.arguments.rebuilding import Reading, exactly
 from sayso.core.base import JsonObject
-from sayso.core.calls.mcp_tools import ListedTool
 from sayso.core.errors import Invalid, TooLarge
-from sayso.core.limits import MAX_RESULT_BYTES, check_json
+from sayso.core.limits import MAX_RESULT_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -38,39 +34,25 @@ class AdoptedTool(BaseTool):
 
     def read(self, raw: JsonObject) -> Reading:
         if self._tool.validate is None:
-            check_json(raw)
-            listed = ListedTool({"name": self.name, "inputSchema": self.schema})
-            if fault := listed.fault(arguments := listed.parsed(raw)):
-                raise Invalid(fault)
-            return Reading(arguments, arguments, arguments)
-        reading = reading_of(raw, self._tool.validate, self.secret, self.public)
-        typed = (path for path, part in parts_of(reading.value) if isinstance(part, SECRET_TYPES))
-        self.secret |= {next(k for k in reversed(path) if isinstance(k, str)) for path in typed}
+            return by_schema(self.name, self.schema, raw)
+        reading = by_validator(self._tool.validate, raw, self.secret, self.public)
+        self.secret |= secret_keys_in(reading)
         return reading
 
-    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
-        before = self._rebuilt(arguments, raw) or Reading(raw, arguments, arguments)
-        return apply_edit(self.read, before, edited)
-
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
-        if (reading := self._rebuilt(arguments, raw)) is None:
+        if (reading := exactly(self.read, raw, arguments)) is None:
             return None
         # A default such as a new id must not be made afresh when the framework validates again.
-        for given in (arguments | raw, arguments, raw):
+        # A server's own defaults are left out if possible, since it may tell them from values.
+        pinned = arguments | raw
+        for given in (pinned, arguments, raw) if self._tool.validate else (raw, pinned, arguments):
             with suppress(Invalid, TooLarge):
-                if self.read(given).is_exactly(arguments):
-                    return {"values": reading.value, "json": given}
+                if (again := self.read(given)).is_exactly(arguments):
+                    return {"values": reading.value, "json": again.sent}
         return None
 
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         raise RuntimeError("An adopted agent's tool runs only inside its framework.")
-
-    def _rebuilt(self, arguments: JsonObject, raw: JsonObject) -> Reading | None:
-        with suppress(Invalid, TooLarge, ValidationError):
-            reading = rebuild(self.read, raw, arguments)
-            if reading.is_exactly(arguments):
-                return reading
-        return None
 
 
 class StoppedTool(AdoptedTool):
@@ -82,17 +64,15 @@ class StoppedTool(AdoptedTool):
 
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
         approved = Approved(values["values"], values["json"], bool(ctx.approved_by))
-        return await invoke(self.owner, self._run, approved, ctx)
+        return await invoke(self.owner, self._run, approved)
 
-    async def _run(self, approved: Approved, ctx: ToolContext) -> SavedResult | Ask:
+    async def _run(self, approved: Approved) -> SavedResult:
         current.set(self._session)
         executing.set(self.name)
         if self._tool.delegates:
             returned = Returned("Another agent is given the task.", lambda: approved.json)
         else:
             returned = await self._call.run(approved)
-        if isinstance(returned.value, Ask):
-            return returned.value
         saved = {"deps": self._session.deps.latest_change(), "result": self._saved(returned)}
         return SavedResult(returned.value, saved=json.dumps(saved))
 
@@ -121,15 +101,3 @@ class RestoredTool(StoppedTool):
         async with Session(old.agent, ctx, old.saved, old.changes, may_ask_model=False) as session:
             await session.advance({})
             return await StoppedTool(session, session.calls[self._call.key]).run(values, ctx)
-
-
-def reading_of(raw: JsonObject, validate: Any, secret: Any, public: Any) -> Reading:
-    from sayso.core.arguments.canonical import plain
-    from sayso.core.base import explain
-
-    check_json(raw)
-    try:
-        value = validate(raw)
-    except ValidationError as error:
-        raise Invalid(explain(error)) from None
-    return Reading(raw, value, plain(value, raw))

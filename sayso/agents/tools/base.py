@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sayso.agents.user_code import invoke
-from sayso.core.arguments.rebuilding import Reading, reread
+from sayso.core.arguments.rebuilding import Reading, apply_edit, reread
 from sayso.core.base import JsonObject
-from sayso.core.errors import ConfigError, Invalid
+from sayso.core.errors import ConfigError, Invalid, TooLarge
 from sayso.core.runs.run import ToolInfo
 from sayso.core.wording.durations import parse_duration
 
@@ -89,9 +89,13 @@ class BaseTool(ABC):
     def read(self, raw: JsonObject) -> Reading:
         """Validate what a model sent, or raise `Invalid`."""
 
-    @abstractmethod
     def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
         """Validate a reviewer's edit of a call, or raise `Invalid`."""
+        try:
+            before = self.reread(arguments, raw)
+        except (Invalid, TooLarge):  # A deploy has made the call invalid. The edit may be the fix.
+            before = Reading(raw, arguments, arguments)
+        return apply_edit(self.read, before, edited)
 
     @abstractmethod
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:

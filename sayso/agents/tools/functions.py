@@ -138,9 +138,6 @@ class Tool(BaseTool, Generic[P, R]):
     def read(self, raw: JsonObject) -> Reading:
         return self.arguments.read(raw)
 
-    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
-        return self.arguments.edit(arguments, raw, edited)
-
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
         return self.arguments.values(arguments, raw)
 

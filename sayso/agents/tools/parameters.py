@@ -2,27 +2,26 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from inspect import Parameter
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
+from sayso.agents.tools.reading import by_validator
 from sayso.agents.tools.secret_types import secret_keys
 from sayso.core.arguments.annotations import annotation_of, fixed_keywords, signature_of
 from sayso.core.arguments.canonical import SECRET_TYPES, key_of, plain
 from sayso.core.arguments.decimals import validate_exactly
 from sayso.core.arguments.forms import why
-from sayso.core.arguments.rebuilding import Reading, apply_edit, rebuild, reread
-from sayso.core.base import JsonObject, faults_of
-from sayso.core.errors import ConfigError, Fault, Invalid, TooLarge
-from sayso.core.limits import check_json
-from sayso.core.masking.masks import mask, scrub
-from sayso.core.wording.text import did_you_mean, shorten, well_formed
+from sayso.core.arguments.rebuilding import Reading, exactly
+from sayso.core.base import JsonObject
+from sayso.core.errors import ConfigError
+from sayso.core.masking.masks import mask
+from sayso.core.wording.text import did_you_mean
 
 log = logging.getLogger(__name__)
 
@@ -130,48 +129,21 @@ class Arguments:
 
     def read(self, raw: Any) -> Reading:
         """Validate what was sent. The reading's `value` has the Python values, by JSON key."""
-        if not isinstance(raw, dict):
-            raise Invalid("The arguments must be one JSON object.")
-        check_json(raw)
-        try:
-            extra: Any = None if self._open else "forbid"
-            values = validate_exactly(self._adapter, raw, extra=extra)
-            values = {self._keys[name]: value for name, value in values.items()}
-            arguments = plain(values, raw)
-        except ValidationError as error:
-            # A validator's own message may quote the value.
-            secrets, faults = mask(raw, self.secret, self.public)[1], []
-            for fault in faults_of(error)[:200]:
-                texts = (well_formed(scrub(text, secrets)) for text in (fault.field, fault.message))
-                faults.append(Fault(fault.kind, *texts))
-            raise Invalid(shorten("; ".join(map(str, faults)), 2000), faults=faults) from None
-        except (Exception, SystemExit) as error:
-            raise Invalid(f"Checking the arguments failed with {type(error).__name__}.") from error
-        check_json(arguments)
-        return Reading(raw, values, arguments)
+        return by_validator(self._validate, raw, self.secret, self.public)
+
+    def _validate(self, raw: JsonObject) -> dict[str, Any]:
+        extra: Any = None if self._open else "forbid"
+        values = validate_exactly(self._adapter, raw, extra=extra)
+        return {self._keys[name]: value for name, value in values.items()}
 
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
         """Convert canonical `arguments` to Python values, keyed by parameter name.
 
         Returns None if validation would change or refuse the arguments.
         """
-        reading = self._rebuilt(arguments, raw)
+        reading = exactly(self.read, raw, arguments)
         names = {key: name for name, key in self._keys.items()}
         return {names[key]: value for key, value in reading.value.items()} if reading else None
-
-    def edit(self, arguments: JsonObject, raw: JsonObject, edited: JsonObject) -> Reading:
-        try:
-            before = reread(self.read, raw, arguments)
-        except (Invalid, TooLarge):  # A deploy has made the call invalid. The edit may be the fix.
-            before = Reading(raw, arguments, arguments)
-        return apply_edit(self.read, before, edited)
-
-    def _rebuilt(self, arguments: JsonObject, raw: JsonObject) -> Reading | None:
-        with suppress(Invalid, TooLarge):
-            reading = rebuild(self.read, raw, arguments)
-            if reading.is_exactly(arguments):
-                return reading
-        return None
 
 
 def _refuse_contexts(owner: str, name: str, annotation: Any, context: type) -> None:

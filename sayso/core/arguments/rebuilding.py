@@ -7,6 +7,7 @@ would mark every default as set, and could pick another member of a union.
 import dataclasses
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal, get_args, get_origin
@@ -25,7 +26,7 @@ from sayso.core.arguments.canonical import (
 )
 from sayso.core.arguments.changes import changes
 from sayso.core.arguments.new_defaults import new_defaults, without
-from sayso.core.errors import Fault, Invalid
+from sayso.core.errors import Fault, Invalid, TooLarge
 from sayso.core.ids import digest, same_json
 from sayso.core.json.aligning import origins
 
@@ -85,6 +86,14 @@ def rebuild(read: Read, sent: Any, wanted: Any) -> Reading:
         if isinstance(first, BaseModel) and isinstance(part, BaseModel):
             part.model_fields_set.intersection_update(first.model_fields_set)
     return dataclasses.replace(kept, sent=sent)
+
+
+def exactly(read: Read, sent: Any, approved: Any) -> Reading | None:
+    """Do `rebuild`. Return None if the tool would get anything but the `approved` values."""
+    with suppress(Invalid, TooLarge):
+        if (reading := rebuild(read, sent, approved)).is_exactly(approved):
+            return reading
+    return None
 
 
 def reread(read: Read, sent: Any, approved: Any) -> Reading:

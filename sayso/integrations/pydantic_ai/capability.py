@@ -12,18 +12,18 @@ from pydantic_ai.durable_exec.temporal import TemporalDurability
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.models import ModelRequestContext
-from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import AbstractToolset
 from temporalio import workflow
 
+from sayso.agents.tools.foreign import run_by_provider
+from sayso.agents.tools.of_pydantic_ai import (
+    added_by_wrapper,
+    kinds_run_by_provider,
+    only_finds_tools,
+)
 from sayso.core.wire.names import DEFAULT_TASK_QUEUE
 from sayso.integrations.pydantic_ai.options import Context, Options, Person, names_in
 from sayso.integrations.pydantic_ai.toolset import GatedToolset, is_gated, model_call
-
-# These only change how the provider is told of function tools, which the agent still runs itself.
-_NOT_RUN_BY_PROVIDER = ("tool_search", "memory", "computer")
-# Pydantic AI's own tools for finding other tools. They have no effect.
-_FINDING_TOOLS = ("tool-search", "capability-load")
 
 
 @dataclass(init=False)
@@ -88,11 +88,8 @@ class Gate(AbstractCapability[Any]):
         offered = request_context.model_request_parameters
         _refuse_native(offered.native_tools)
         for tool in offered.function_tools:
-            if not (is_gated(tool) or tool.tool_kind in _FINDING_TOOLS):
-                raise UserError(
-                    f"The tool {tool.name!r} is added by another capability's wrapper toolset, "
-                    "where Sayso cannot gate it. Put it in the agent's `toolsets`."
-                )
+            if not (is_gated(tool) or only_finds_tools(tool)):
+                raise UserError(added_by_wrapper(tool.name))
         return request_context
 
     async def wrap_tool_execute(
@@ -106,9 +103,5 @@ class Gate(AbstractCapability[Any]):
 
 
 def _refuse_native(tools: Iterable[Any]) -> None:
-    for tool in tools:  # A function that makes a native tool is caught once it has made it.
-        if isinstance(tool, AbstractNativeTool) and tool.kind not in _NOT_RUN_BY_PROVIDER:
-            raise UserError(
-                f"The tool {tool.kind!r} is run by the model's provider, where Sayso cannot gate "
-                "it. Remove it, or replace it with a function tool."
-            )
+    for kind in kinds_run_by_provider(tools):
+        raise UserError(run_by_provider(kind))

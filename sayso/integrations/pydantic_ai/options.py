@@ -9,9 +9,8 @@ from pydantic_ai import RunContext
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.tools import ToolDefinition
 
-from sayso.agents.tools.parameters import keys_of
+from sayso.agents.tools.foreign import misspellings
 from sayso.core.base import JsonObject
-from sayso.core.wording.text import did_you_mean
 
 Person = str | Callable[[RunContext[Any]], str | None] | None
 Context = JsonObject | Callable[[RunContext[Any]], JsonObject | None] | None
@@ -31,17 +30,9 @@ class Options:
     task_queue: str
 
     def check_names(self, tools: Collection[ToolDefinition]) -> None:
-        """Refuse a name that none of these tools has. A misspelt secret would not be masked."""
-        names = [tool.name for tool in tools]
-        keys = [key for tool in tools for key in keys_of(tool.parameters_json_schema)]
-        for option, known, noun in (
-            ("read_only", names, "tool"),
-            ("idempotent", names, "tool"),
-            ("secret", keys, "argument"),
-        ):
-            for name in sorted(getattr(self, option).difference(known)):
-                fault = f"The gate lists {name!r} in `{option}`, but the agent has no such {noun}."
-                raise UserError(fault + did_you_mean(name, known))
+        """Refuse a name that none of these tools has."""
+        for fault in misspellings(self, [(t.name, t.parameters_json_schema) for t in tools]):
+            raise UserError(f"The gate {fault}")
 
 
 def names_in(given: str | Iterable[str]) -> frozenset[str]:

@@ -221,7 +221,7 @@ class ExternalRequests(Store):
         if state.pending:
             tx.send(outbox.cancel(state.workflow_id, reason))
 
-    async def close_abandoned(self, now: datetime, since: datetime | None = None) -> None:
+    async def close_abandoned(self, now: datetime) -> None:
         """End the calls that nobody claimed or reported in time."""
         for id in await self._overdue(now):
             await self._abandon(id, now)

@@ -57,13 +57,11 @@ class Reconciler:
         self._swept_to = ""
         self._page_token: bytes | None = None
         self._busy: set[Lane] = set()
-        self._closed_until: datetime | None = None
 
     async def close_abandoned(self) -> None:
         """End the external calls that were never claimed or reported. No workflow watches them."""
         now = await self._runtime.now()
-        await self._runtime.ledger.external.close_abandoned(now, self._closed_until)
-        self._closed_until = now
+        await self._runtime.ledger.external.close_abandoned(now)
 
     async def compare(self) -> None:
         """End the runs whose workflow has closed, and mark or unmark the runs that are stuck.

@@ -21,6 +21,8 @@ async def reference(request: Request) -> Response:
         for path, methods in document["paths"].items()
         for method, route in methods.items()
     ]
+    tags = [route["tag"] for route in routes]
+    routes.sort(key=lambda route: tags.index(route["tag"]))
     return render(
         "reference.html",
         200,

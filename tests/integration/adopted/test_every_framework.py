@@ -163,20 +163,21 @@ async def test_a_typed_answer_beside_a_call_is_not_taken(framework, model, shop,
 
 
 async def test_an_mcp_servers_tool_is_gated_and_its_edit_is_checked(framework, model, sayso):
-    model.turns = [call("refund", amount=300), results]
+    model.turns = [call("pay_all", amounts=[300], to="acme"), results]
     async with Bank() as bank:
         stack = await sayso(
             adopt(framework.agent(model.url, mcp=await framework.mcp(bank.url)), "a")
         )
         run = await stack.start()
-        request = await stack.pending(run, tool="refund")
-        assert bank.payments == []
-        detail(await stack.approve(request, arguments={"amount": "lots"}), 422)
-        await stack.approve(request, arguments={"amount": 5})
+        request = await stack.pending(run, tool="pay_all")
+        shown = request["arguments"]
+        assert shown == {"amounts": [300], "to": "acme", "memo": None} and bank.payments == []
+        detail(await stack.approve(request, arguments=shown | {"amounts": ["lots"]}), 422)
+        await stack.approve(request, arguments=shown | {"amounts": [5]})
         output = (await stack.ended(run))["output"]
         await stack.stop_worker()
-    assert bank.payments == [(5, "refund")]
-    assert "A reviewer edited" in output and "refunded" in output
+    assert bank.payments == [([5], "acme", None)]
+    assert "A reviewer edited" in output and "total" in output
 
 
 def delegating(seen):

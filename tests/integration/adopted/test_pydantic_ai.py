@@ -90,3 +90,16 @@ async def test_a_single_model_keeps_its_unset_fields_and_a_file_reaches_the_mode
     await stack.ended(run)
     assert '{\\"change\\":\\"name\\"}' in model.received[1].text
     assert "data:image/png;base64,iVBORy1wcm9vZg==" in model.received[1].text
+
+
+async def test_a_tool_that_a_capability_adds_outside_the_gate_fails_the_run(model, shop, sayso):
+    class Adding(AbstractCapability):
+        def get_wrapper_toolset(self, toolset):
+            return pydantic_ai.CombinedToolset(
+                [toolset, pydantic_ai.FunctionToolset([shop.refund])]
+            )
+
+    model.turns = [refund(), results]
+    stack = await sayso(adopt(Agent(PYDANTIC_AI.model(model.url), capabilities=[Adding()]), "a"))
+    assert "'refund' is added by" in (await stack.ended(await stack.start(), "failed"))["error"]
+    assert shop.done == []

@@ -309,7 +309,7 @@ async def test_values_of_a_released_ledger_go_once_all_of_its_time_has_ended(
         for id in await ledger.orphans.open_workflows("", 99):
             await ledger.migrate()
             await ledger.orphans.abandon(id, "cancelled", "over")
-        await ledger.external.close_abandoned(datetime.now(UTC) + timedelta(days=9), None)
+        await ledger.external.close_abandoned(datetime.now(UTC) + timedelta(days=9))
         await retention.erase_ended_before(ledger, datetime.now(UTC))
         with ledger.db.reading() as tx:
             bodies = tx.execute(sa.select(schema.values.c.body)).scalars().all()

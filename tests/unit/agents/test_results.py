@@ -28,7 +28,7 @@ from sqlalchemy import orm
 from sayso import ToolResult
 from sayso.agents.tools import results
 from sayso.agents.tools.results import previewed, result_of
-from sayso.client.external import _recordable
+from sayso.core.calls.reporting import report_of
 from sayso.core.calls.subjects import Subject
 from sayso.core.json.converting import CUT, Converter
 from sayso.core.json.exact import write_json
@@ -260,7 +260,11 @@ LOOP.append(LOOP)
 )
 def test_what_has_no_json_is_a_notice_and_hides_nothing_beside_it(odd):
     result = result_of({"paid": True, "odd": odd}, SUBJECT)
-    for text in (result.outcome.observation, result.shown, json.dumps(_recordable([True, odd]))):
+    for text in (
+        result.outcome.observation,
+        result.shown,
+        json.dumps(report_of([True, odd]).result),
+    ):
         assert "not shown" in text and "true" in text
         assert "sesame" not in text and " at 0x" not in text
 
@@ -338,12 +342,12 @@ def test_a_cut_never_parts_a_secret_from_its_key(room):
 
 @pytest.mark.parametrize("result", [ROWS * 100, ["\0" * 1000] * 2000], ids=["rows", "escapes"])
 def test_a_clients_report_is_cut_to_fit_and_keeps_its_keys_for_masking(result):
-    value = _recordable(result)
+    value = report_of(result).result
     assert value[0] == result[0]
     assert MAX_BYTES / 3 < len(write_json(value)) < MAX_BYTES
 
 
 def test_a_clients_report_does_not_use_an_iterator_up():
     rows = iter([1, 2])
-    assert "not shown" in json.dumps(_recordable([Report(rows=rows), rows]))
+    assert "not shown" in json.dumps(report_of([Report(rows=rows), rows]).result)
     assert list(rows) == [1, 2]

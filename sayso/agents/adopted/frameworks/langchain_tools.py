@@ -26,10 +26,11 @@ from langgraph.types import Command, Interrupt
 from pydantic import BaseModel
 
 from sayso.agents.adopted.contract import Answer, Approved, FrameworkTool, Returned
-from sayso.agents.adopted.framework import hidden_agent, run_by_provider
+from sayso.agents.adopted.framework import hidden_agent
 from sayso.agents.adopted.frameworks.langgraph_saver import Saver
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
+from sayso.agents.tools.foreign import run_by_provider
 from sayso.core.arguments.canonical import key_of, plain
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest

@@ -43,10 +43,11 @@ from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
 from sayso.agents.adopted.contract import Answer, Approved, Ended, FrameworkTool, Returned
-from sayso.agents.adopted.framework import Framework, hidden_agent, run_by_provider
+from sayso.agents.adopted.framework import Framework, hidden_agent
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.tools.base import ToolFailed
+from sayso.agents.tools.foreign import run_by_provider
 from sayso.core.base import JsonObject
 from sayso.core.ids import digest
 from sayso.core.json.exact import write_json

@@ -6,7 +6,7 @@ wait, and that agent is given its recorded replies in place of new ones.
 
 import inspect
 import json
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -39,14 +39,22 @@ from pydantic_ai.toolsets import (
 )
 
 from sayso.agents.adopted.contract import Answer, Approved, Ended, FrameworkTool, Returned
-from sayso.agents.adopted.framework import Framework, hidden_agent, run_by_provider
+from sayso.agents.adopted.framework import Framework, hidden_agent
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
 from sayso.agents.models.replies import arguments_of, usage_of, with_distinct_ids
 from sayso.agents.outputs import TOO_EARLY
 from sayso.agents.tools.base import ToolFailed
+from sayso.agents.tools.foreign import run_by_provider
+from sayso.agents.tools.of_pydantic_ai import (
+    Parameters,
+    added_by_wrapper,
+    function_schema_of,
+    kinds_run_by_provider,
+    only_finds_tools,
+)
 from sayso.agents.user_loop import MOST_THREADS
-from sayso.core.arguments.canonical import members_of, plain
+from sayso.core.arguments.canonical import plain
 from sayso.core.base import JsonObject
 
 _RESULT = TypeAdapter(ToolReturn[Any])
@@ -72,7 +80,9 @@ class Adopted(Framework):
         if any(agent is known for known in self._agents):
             return
         self._agents.append(agent)
-        self.refusals += _refusals(agent.root_capability.get_native_tools())
+        self.refusals += map(
+            run_by_provider, kinds_run_by_provider(agent.root_capability.get_native_tools())
+        )
         for function in _output_functions(agent.output_type):
             name = getattr(function, "__name__", "output_type")
             self.check_callback(name, f"The output function {name!r}")
@@ -87,7 +97,7 @@ class Adopted(Framework):
                     self.delegating.add(tool.function)
                 for other in others:
                     self._examine(other)
-                yield _described(tool.tool_def, tool.function_schema, None, bool(others))
+                yield _described(tool.tool_def, Parameters.of(tool.function_schema), bool(others))
         elif isinstance(toolset, CombinedToolset):
             for member in toolset.toolsets:
                 yield from self._tools_in(member)
@@ -210,8 +220,12 @@ class _Gate(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
         session = self.place.session
-        for refusal in _refusals(request_context.model_request_parameters.native_tools):
-            session.refuse(refusal)
+        offered = request_context.model_request_parameters
+        for kind in kinds_run_by_provider(offered.native_tools):
+            session.refuse(run_by_provider(kind))
+        for tool in offered.function_tools:
+            if not (tool.name in self.tools or only_finds_tools(tool)):
+                session.refuse(added_by_wrapper(tool.name))
         recorded = self.place.replies.setdefault(self.key, []) if self.key else []
         self.requests += 1
         if self.requests <= len(recorded):
@@ -296,23 +310,25 @@ class _GatedToolset(WrapperToolset[Any]):
     ) -> Any:
         place, tool = self.gate.place, self.gate.tools[name]
         session, key = place.session, self._key(ctx)
-        source = tool
-        while hasattr(source, "source_tool"):
-            source = source.source_tool
-        schema = getattr(getattr(source, "call_func", None), "__self__", None)
+        if only_finds_tools(tool.tool_def):
+            return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+        schema = function_schema_of(tool)
+        parameters = Parameters.of(schema, ctx.validation_context)
         delegates = getattr(schema, "function", None) in place.framework.delegating
-        described = _described(tool.tool_def, schema, ctx.validation_context, delegates)
+        described = _described(tool.tool_def, parameters, delegates)
 
-        async def call(values: Any, approved: bool) -> Any:
-            own, arguments = replace(ctx, tool_call_approved=approved), _arguments(schema, values)
-            if not described.validate:
-                arguments = tool.args_validator.validate_python(arguments)
+        async def call(approved: Approved) -> Any:
+            own = replace(ctx, tool_call_approved=approved.by_people)
+            if parameters:
+                arguments = parameters.arguments(approved.values)
+            else:
+                arguments = tool.args_validator.validate_python(approved.json)
             await _validate(tool, own, arguments)
             return await self.wrapped.call_tool(name, arguments, own, tool)
 
         async def run(approved: Approved) -> Returned:
             try:
-                result = await call(approved.values, approved.by_people)
+                result = await call(approved)
             except (exceptions.ModelRetry, exceptions.ToolFailed) as error:
                 raise ToolFailed(error.message) from None
             except exceptions.ApprovalRequired:
@@ -322,7 +338,7 @@ class _GatedToolset(WrapperToolset[Any]):
             return Returned(whole.return_value, save)
 
         answer = session.answered(key) or session.answer(
-            key, described, _sent(ctx, described, _values(schema, tool_args)), run
+            key, described, _sent(ctx, parameters, tool_args), run
         )
         if answer is None:
             raise exceptions.ApprovalRequired
@@ -330,8 +346,8 @@ class _GatedToolset(WrapperToolset[Any]):
             return _result(answer)
         inside = _place.set(_Place(place.framework, session, place.replies, key))
         try:
-            assert described.validate
-            result = await call(described.validate(answer.saved), True)
+            values = parameters and parameters.validate(answer.saved)
+            result = await call(Approved(values, answer.saved, True))
         except _Stopped:
             result = None
         finally:
@@ -342,47 +358,26 @@ class _GatedToolset(WrapperToolset[Any]):
         return _noted(answer.note, result)
 
 
-def _described(tool: ToolDefinition, schema: Any, context: Any, delegates: bool) -> FrameworkTool:
-    """Describe a tool. `schema` is its `FunctionSchema`, if it is a function."""
-
-    def validate(raw: JsonObject) -> Any:
-        return _values(schema, schema.validator.validate_json(json.dumps(raw), context=context))
-
-    is_typed = bool(schema and (schema.parameter_fields or schema.single_arg_name or delegates))
+def _described(
+    tool: ToolDefinition, parameters: Parameters | None, delegates: bool
+) -> FrameworkTool:
     about = tool.name, tool.description or "", tool.parameters_json_schema
-    return FrameworkTool(
-        *about, validate if is_typed else None, tool.kind == "unapproved", delegates
-    )
+    validate = parameters.validate if parameters else None
+    return FrameworkTool(*about, validate, tool.kind == "unapproved", delegates)
 
 
-def _values(schema: Any, arguments: dict[str, Any]) -> Any:
-    """Give a function's validated arguments the shape and the keys of its JSON Schema."""
-    if schema and schema.single_arg_name:
-        return arguments[schema.single_arg_name]
-    aliases = {name: alias for alias, name in schema.parameter_names.items()} if schema else {}
-    return {aliases.get(name, name): value for name, value in arguments.items()}
-
-
-def _arguments(schema: Any, values: Any) -> dict[str, Any]:
-    """Undo `_values`."""
-    if schema and schema.single_arg_name:
-        return {schema.single_arg_name: values}
-    names = schema.parameter_names if schema else {}
-    return {names.get(key, key): value for key, value in values.items()}
-
-
-def _sent(ctx: RunContext[Any], tool: FrameworkTool, values: Any) -> JsonObject:
+def _sent(ctx: RunContext[Any], parameters: Parameters | None, arguments: Any) -> JsonObject:
     """Return the model's arguments, with whatever the agent's own hooks have changed in them."""
-    actual: JsonObject = plain(values)
-    if tool.validate is None:
+    actual: JsonObject = plain(parameters.values(arguments) if parameters else arguments)
+    if parameters is None:
         return actual
     try:
         (call,) = (c for c in _last_reply(ctx).tool_calls if c.tool_call_id == ctx.tool_call_id)
         sent = arguments_of(call)
-        meant = plain(tool.validate(sent))
+        meant = plain(parameters.validate(sent))
     except Exception:  # A hook has repaired them.
         return actual
-    if not isinstance(members_of(values), dict) or meant.keys() != actual.keys():
+    if meant.keys() != actual.keys():
         return actual
     return sent | {key: value for key, value in actual.items() if value != meant[key]}
 
@@ -422,12 +417,6 @@ def _name_in(wrapper: WrapperToolset[Any], name: str) -> str:
     if isinstance(wrapper, RenamedToolset):
         return next((new for new, old in wrapper.name_map.items() if old == name), name)
     return f"{wrapper.prefix}_{name}" if isinstance(wrapper, PrefixedToolset) else name
-
-
-def _refusals(native_tools: Iterable[Any]) -> list[str]:
-    """Refuse the provider's tools. Every agent has `tool_search`, which only finds other tools."""
-    kinds = (getattr(tool, "kind", "tool_search") for tool in native_tools)
-    return [run_by_provider(kind) for kind in kinds if kind != "tool_search"]
 
 
 def _has_tools(agent: Any) -> bool:
