@@ -1,4 +1,4 @@
-"""The session of an adopted agent that one `take_turns` activity keeps open between turns."""
+"""The session of an adopted agent that one activity keeps open, so as to restore it once."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,7 +19,7 @@ class Live:
 
     async def close(self) -> None:
         session, self.session, self.next_step, self.tools = self.session, None, None, {}
-        if session:
+        if session and not session.is_taken:
             await session.close()
 
 
@@ -28,7 +28,7 @@ live: ContextVar[Live] = ContextVar("live")
 
 @asynccontextmanager
 async def live_session() -> AsyncIterator[None]:
-    """Let turns and reads share a session. Nothing of it outlasts the activity."""
+    """Let turns and their reads share a session, or the checks of a call and its execution."""
     live.set(held := Live())
     try:
         yield

@@ -21,6 +21,7 @@ from sayso.activities.base import (
     run_has_ended,
 )
 from sayso.activities.fitting import Misfit, agent_is_gone
+from sayso.activities.live_session import live_session
 from sayso.activities.passing import Passing, retry_for
 from sayso.activities.recheck import AskAgain, Checked, Present, Ready, Recheck, Recounted
 from sayso.activities.tool_results import ToolResults
@@ -28,7 +29,7 @@ from sayso.agents.agent import SubAgent
 from sayso.agents.serving import ServedAgent
 from sayso.agents.tools.base import BaseTool, NoAnswer, ToolFailed
 from sayso.agents.tools.functions import Ask, UnfitQuestion
-from sayso.agents.tools.results import result_of
+from sayso.agents.tools.results import SavedResult, result_of
 from sayso.agents.user_code import ends_within, invoke, is_being_cancelled, time_limit
 from sayso.core.calls import outcomes
 from sayso.core.calls.outcomes import CallOutcome, Result
@@ -80,7 +81,7 @@ class Tools(Activities):
             progress=max([input.position.progress, *heartbeat_details.get()])
         )
         lane = lane_of(activity.info().task_queue, self.runtime.queues.own)
-        async with self._slot() if lane is Lane.ALLOWED_TOOL else nullcontext():
+        async with self._slot() if lane is Lane.ALLOWED_TOOL else nullcontext(), live_session():
             result = await self._make(position, input.call_id)
         await self.show_to_deputies(result.step)
         return result
@@ -327,7 +328,8 @@ class Tools(Activities):
                 return await self._results.store_question(job, tool, returned)
             # A short string is converted here. Converting any other result may take long, or run
             # the user's code, so that is done in a thread.
-            if type(returned) is str and len(returned) < _SHORT_RESULT_CHARS:
+            value = returned.output if isinstance(returned, SavedResult) else returned
+            if type(value) is str and len(value) < _SHORT_RESULT_CHARS:
                 return await self._results.store(job, result_of(returned, job.subject))
             result = await invoke(tool.owner, result_of, returned, job.subject)
             return await self._results.store(job, result)

@@ -6,6 +6,7 @@ Tools are plain functions. One whose first parameter is `deps` gets the framewor
 import asyncio
 import functools
 import inspect
+from typing import Any
 
 import agents
 import pydantic_ai
@@ -129,7 +130,10 @@ class LangChain:
 
     def tools(self, functions):
         return [
-            tool(with_context(each, ToolRuntime, lambda runtime: runtime.context), description="-")
+            tool(
+                with_context(each, ToolRuntime[Any], lambda runtime: runtime.context),
+                description="-",
+            )
             for each in functions
         ]
 

@@ -26,6 +26,8 @@ class FrameworkTool:
 
     Executing such a call does nothing. Its answer lets the framework call the tool itself.
     """
+    has_plain_parameters: bool = False
+    """Whether `validate` is known to run none of the user's code."""
 
 
 class Approved(NamedTuple):

@@ -100,6 +100,8 @@ class Session:
         self._may_ask_model, self._requests = may_ask_model, 0
         self._stopped, self._resumed = Future[Stop](), Future[None]()
         self._task: asyncio.Task[Any] | None = None
+        self.is_taken = False
+        """Whether someone has closed the session, or has undertaken to."""
         self.deps: Deps
 
     async def advance(self, answers: Mapping[str, Answer], messages: Sequence[str] = ()) -> Stop:
@@ -122,6 +124,7 @@ class Session:
         await self.close()
 
     async def close(self) -> None:
+        self.is_taken = True
         if self._task:
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)

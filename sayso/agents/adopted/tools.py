@@ -14,6 +14,7 @@ from sayso.agents.user_code import invoke
 from sayso.core.arguments.rebuilding import Reading, exactly
 from sayso.core.base import JsonObject
 from sayso.core.errors import Invalid, TooLarge
+from sayso.core.ids import same_json
 from sayso.core.limits import MAX_RESULT_BYTES
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class AdoptedTool(BaseTool):
         self.read_only = tool.delegates or tool.name in agent.read_only
         self.idempotent = tool.name in agent.idempotent
         self.requires_approval = tool.needs_approval or None
-        self.secret = agent.secret
+        self.secret, self.has_plain_parameters = agent.secret, tool.has_plain_parameters
 
     def read(self, raw: JsonObject) -> Reading:
         if self._tool.validate is None:
@@ -42,6 +43,8 @@ class AdoptedTool(BaseTool):
     def values(self, arguments: JsonObject, raw: JsonObject) -> dict[str, Any] | None:
         if (reading := exactly(self.read, raw, arguments)) is None:
             return None
+        if same_json(raw, arguments):
+            return {"values": reading.value, "json": raw}
         # A default such as a new id must not be made afresh when the framework validates again.
         # A server's own defaults are left out if possible, since it may tell them from values.
         pinned = arguments | raw
@@ -90,14 +93,18 @@ class StoppedTool(AdoptedTool):
 
 
 class RestoredTool(StoppedTool):
-    """The tool of a stored call, whose session has closed. It runs in a new session.
+    """The tool of a stored call, in a session that was restored to check the call.
 
-    The new session's `deps` are made from the execution's own `ToolContext`, which has the
-    approvers and the idempotency key.
+    The tool may outlast its activity, so running it takes the session over. If that has been closed
+    or used by then, the agent is restored again.
     """
 
     async def run(self, values: dict[str, Any], ctx: ToolContext) -> Any:
-        old = self._session
-        async with Session(old.agent, ctx, old.saved, old.changes, may_ask_model=False) as session:
-            await session.advance({})
+        old = session = self._session
+        if old.is_taken or old.ctx != ctx:
+            session = Session(old.agent, ctx, old.saved, old.changes, may_ask_model=False)
+        session.is_taken = True
+        async with session:
+            if session is not old:
+                await session.advance({})
             return await StoppedTool(session, session.calls[self._call.key]).run(values, ctx)

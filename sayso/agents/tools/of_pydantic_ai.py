@@ -8,6 +8,7 @@ from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import ToolsetTool
 
+from sayso.agents.tools.parameters import is_plain
 from sayso.core.base import JsonObject
 from sayso.core.json.exact import write_json
 
@@ -28,6 +29,11 @@ class Parameters:
         """Return None for an MCP tool, or one from `Tool.from_schema`, which have only JSON."""
         is_typed = schema and (schema.parameter_fields or schema.single_arg_name)
         return cls(schema, context) if is_typed else None
+
+    @property
+    def is_plain(self) -> bool:
+        fields = self.schema.parameter_fields
+        return bool(fields) and is_plain(list(fields.values()))
 
     def validate(self, raw: JsonObject) -> Any:
         return self.values(

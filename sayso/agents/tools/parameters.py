@@ -104,9 +104,7 @@ class Arguments:
             raise ConfigError(f"{owner} takes an iterable, which is checked late. Use a list.")
         # Nested models drop unknown keys by default. Refuse those keys, unless a model allows them.
         self._open = any(node.get("extra_fields_behavior") == "allow" for node in core)
-        self.is_plain = all(
-            node.get("type", "str") in _PLAIN and "default_factory" not in node for node in core
-        )
+        self.is_plain = is_plain(self._adapter.core_schema)
         self.schema.pop("title", None)
         self.secret = frozenset(typed | self._named(owner, "secret", secret))
         self.public = frozenset(self._named(owner, "public", public))
@@ -196,6 +194,12 @@ def _with_default(parameter: Parameter) -> Any:
 
 def _takes_none(annotation: Any) -> bool:
     return _is(annotation, Any) or _is(annotation, type(None))
+
+
+def is_plain(core_schema: Any) -> bool:
+    """Tell whether validating by one of Pydantic's core schemas calls no code of the user's."""
+    nodes = _nodes(core_schema)
+    return all(n.get("type", "str") in _PLAIN and "default_factory" not in n for n in nodes)
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

@@ -51,7 +51,7 @@ def gets(made, sent, edit=None):
     raw = {"value": sent}
     arguments = json.loads(json.dumps(made.validate(raw)))
     if edit is not None:
-        after = made.arguments.edit(arguments, raw, {"value": edit(arguments["value"])})
+        after = made.edit(arguments, raw, {"value": edit(arguments["value"])})
         arguments, raw = json.loads(json.dumps([after.canonical, after.sent]))
     return made.bind(arguments, raw).values["value"]
 
@@ -246,7 +246,7 @@ def test_the_default_of_a_tagged_union_can_be_edited():
     def adopt(pet: Annotated[Cat | Dog, Field(discriminator="kind")] = Cat()): ...  # noqa: B008
 
     made = tool(adopt)
-    after = made.arguments.edit(made.validate({}), {}, {"pet": {"kind": "cat", "lives": 3}})
+    after = made.edit(made.validate({}), {}, {"pet": {"kind": "cat", "lives": 3}})
     assert after.value == {"pet": Cat(lives=3)}
 
 
@@ -272,7 +272,7 @@ def test_a_default_that_differs_each_time_is_the_one_that_was_shown():
 
     made, raw = taking(Order), {"value": {"item": "pen"}}
     shown = made.validate(raw)
-    after = made.arguments.edit(shown, raw, {"value": shown["value"] | {"item": "ink"}})
+    after = made.edit(shown, raw, {"value": shown["value"] | {"item": "ink"}})
     for arguments, sent in ((shown, raw), (after.canonical, after.sent)):
         order = made.bind(arguments, sent).values["value"]
         assert (str(order.id), order.model_fields_set) == (shown["value"]["id"], {"item"})

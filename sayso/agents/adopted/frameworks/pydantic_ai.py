@@ -5,7 +5,6 @@ wait, and that agent is given its recorded replies in place of new ones.
 """
 
 import inspect
-import json
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -119,10 +118,11 @@ class Adopted(Framework):
 
     async def run(self, session: Session) -> Ended:
         state = session.state or {"messages": [], "replies": {}}
-        history = ModelMessagesTypeAdapter.validate_json(json.dumps(state["messages"]))
+        history = ModelMessagesTypeAdapter.validate_json(f"[{','.join(state['messages'])}]")
+        written = _Written(list(zip(history, state["messages"], strict=True)))
         is_stopped = session.is_stopped
         while True:
-            _place.set(_Place(self, session, state["replies"], ""))
+            _place.set(_Place(self, session, written, state["replies"], ""))
             prompt = None if is_stopped else "\n\n".join(session.take_messages())
             try:
                 result = await self.agent.run(
@@ -132,7 +132,21 @@ class Adopted(Framework):
                 history, is_stopped = stopped.messages, True
             else:
                 session.forget(lambda key: True)
-                return Ended(result.output, _state(result.all_messages(), {}))
+                return Ended(result.output, written.state(result.all_messages(), {}))
+
+
+@dataclass
+class _Written:
+    """The messages that were last saved, each with its JSON, so that a stop writes only new ones."""
+
+    messages: list[tuple[ModelMessage, str]]
+
+    def state(self, messages: list[ModelMessage], replies: dict[str, list[Any]]) -> JsonObject:
+        # Pydantic AI may still change the last request and its reply in place.
+        known = {id(message): text for message, text in self.messages[:-2]}
+        texts = [known.get(id(each)) or _json(each) for each in messages]
+        self.messages = list(zip(messages, texts, strict=True))
+        return {"messages": texts, "replies": {key: list(each) for key, each in replies.items()}}
 
 
 @dataclass
@@ -141,6 +155,7 @@ class _Place:
 
     framework: Adopted
     session: Session
+    written: _Written
     replies: dict[str, list[Any]]
     """The recorded replies of the agents that open calls have delegated to, by their keys."""
     key: str
@@ -229,7 +244,7 @@ class _Gate(AbstractCapability[Any]):
         recorded = self.place.replies.setdefault(self.key, []) if self.key else []
         self.requests += 1
         if self.requests <= len(recorded):
-            (reply,) = ModelMessagesTypeAdapter.validate_json(recorded[self.requests - 1])
+            (reply,) = ModelMessagesTypeAdapter.validate_json(f"[{recorded[self.requests - 1]}]")
             assert isinstance(reply, ModelResponse)
             return reply
         session.asking_model()
@@ -237,7 +252,7 @@ class _Gate(AbstractCapability[Any]):
         response = replace(response, parts=with_distinct_ids(response))
         session.note_reply(response.text, usage_of(response))
         if self.key:
-            recorded.append(ModelMessagesTypeAdapter.dump_json([response]).decode())
+            recorded.append(_json(response))
         return response
 
     async def before_output_process(self, ctx: RunContext[Any], **about: Any) -> Any:
@@ -267,7 +282,7 @@ class _Stopping(AbstractCapability[Any]):
             place.session.refuse(f"A capability of the agent deferred the call to {names}.")
         # Pydantic AI lets a call be deferred only once, and one that delegates may stop again.
         delegates = place.replies or any(c.tool.delegates for c in place.session.calls.values())
-        await place.session.stop(_state(messages, place.replies))
+        await place.session.stop(place.written.state(messages, place.replies))
         if delegates:
             raise _Stopped(messages)
         return requests.build_results(approve_all=True)
@@ -340,11 +355,16 @@ class _GatedToolset(WrapperToolset[Any]):
         answer = session.answered(key) or session.answer(
             key, described, _sent(ctx, parameters, tool_args), run
         )
+        if answer is None and not self.gate.key and len(_last_reply(ctx).tool_calls) == 1:
+            # No other call has yet to come, and deferring would take this one through every hook
+            # a second time.
+            await session.stop(place.written.state(list(ctx.messages), place.replies))
+            answer = session.answered(key)
         if answer is None:
             raise exceptions.ApprovalRequired
         if not (delegates and answer.succeeded):
             return _result(answer)
-        inside = _place.set(_Place(place.framework, session, place.replies, key))
+        inside = _place.set(replace(place, key=key, started=0))
         try:
             values = parameters and parameters.validate(answer.saved)
             result = await call(Approved(values, answer.saved, True))
@@ -362,8 +382,8 @@ def _described(
     tool: ToolDefinition, parameters: Parameters | None, delegates: bool
 ) -> FrameworkTool:
     about = tool.name, tool.description or "", tool.parameters_json_schema
-    validate = parameters.validate if parameters else None
-    return FrameworkTool(*about, validate, tool.kind == "unapproved", delegates)
+    validate, is_plain = (parameters.validate, parameters.is_plain) if parameters else (None, False)
+    return FrameworkTool(*about, validate, tool.kind == "unapproved", delegates, is_plain)
 
 
 def _sent(ctx: RunContext[Any], parameters: Parameters | None, arguments: Any) -> JsonObject:
@@ -402,11 +422,8 @@ def _noted(note: str, result: Any) -> Any:
     return (f"{note}\n{result}" if isinstance(result, str) else [note, result]) if note else result
 
 
-def _state(messages: list[ModelMessage], replies: dict[str, list[Any]]) -> JsonObject:
-    return {
-        "messages": json.loads(ModelMessagesTypeAdapter.dump_json(messages)),
-        "replies": {key: list(recorded) for key, recorded in replies.items()},
-    }
+def _json(message: ModelMessage) -> str:
+    return ModelMessagesTypeAdapter.dump_json([message]).decode()[1:-1]
 
 
 def _last_reply(ctx: RunContext[Any]) -> ModelResponse:
