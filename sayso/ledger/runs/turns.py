@@ -322,11 +322,12 @@ class Turns(Store):
         run, turn, entry = owners.lock_at(tx, position), new.turn, new.entry
         overtaken = turn.final and any(row.id not in new.read for row in runs.unread(tx, run.id))
         turn = turn.but(final=False) if overtaken else turn
-        row = {"messages": entry.messages, "secrets": list(entry.secrets)}
+        row: JsonObject = {"messages": entry.messages, "secrets": list(entry.secrets)}
         row |= {"feedback": entry.feedback.model_dump_json()} if entry.feedback else {}
-        if not run.goes_on or not tx.insert_new(
-            turns, run_id=run.id, step=step, turn=turn.model_dump_json(), **row
-        ):
+        row |= {"run_id": run.id, "step": step, "turn": turn.model_dump_json()}
+        if run.goes_on and run.progress == position.progress:  # So nobody has stored this turn.
+            tx.insert(turns, **row)
+        elif not run.goes_on or not tx.insert_new(turns, **row):
             first = tx.first(_TURN, run_id=run.id, step=step)
             if not first or first.messages != entry.messages:
                 # This reply is discarded, but its tokens were spent, so count them.

@@ -198,6 +198,7 @@ def _prepare(main_module: str) -> None:
     from sayso.runtime.telemetry import logs
 
     logs.configure()
+    gc.set_threshold(20_000)  # At Python's 700, collecting takes 4% of a busy worker's time.
     allow_tuning()
     gc.disable()  # Imports leave no garbage, and looking for it takes a fifth of the start-up.
     import_module(main_module)
