@@ -22,6 +22,7 @@ from sayso.core.wire.activity_payloads import OpenCall, Position, TurnsInput, Tu
 from sayso.core.wire.names import Activity
 from sayso.core.wire.steps import Done
 from sayso.core.wire.workflow_inputs import RunInput
+from sayso.ledger.calls.claims import OnlyNews
 from sayso.ledger.calls.executions import Owner
 from sayso.ledger.runs.turns import Added, Past, Progress
 from sayso.runtime.runtime import Runtime
@@ -76,6 +77,7 @@ class Turns(Activities):
                 stopped = TurnsTaken(position=position, outcome=run.outcome, is_stopping=True)
                 return stopped, past
             calls: Sequence[OpenCall] = ()
+            known: Progress | None = None
             if run.past.has_open_calls:
                 calls = await self.ledger.steps.of_turn(position, run.step - 1, self.meets)
             else:
@@ -87,20 +89,23 @@ class Turns(Activities):
                     if added.outcome:
                         return TurnsTaken(position=position, outcome=added.outcome), past
                     if added.reads:
-                        calls = await self._make_reads(added, run.step)
+                        calls, known = await self._make_reads(added, run)
             if not all(isinstance(call.step, Done) for call in calls):
                 return TurnsTaken(position=position, calls=tuple(calls)), past
             if activity.is_worker_shutdown() or time.monotonic() - began > _LAST_START_SECONDS:
                 return TurnsTaken(position=position), past
-            run = await self._progress(position, past)
+            run = known or await self._progress(position, past)
 
     def _reader(self, calls: int) -> Owner | None:
         """Return an `Owner` to claim a turn's reads, or None if there is no room to run them."""
         has_room = self._may_read > 0 and 0 < calls <= self._tools.free_slots
         return self._tools.new_owner() if has_room else None
 
-    async def _make_reads(self, added: Added, step: int) -> list[OpenCall]:
-        Tries(step=step, doing=f"reading: {added.reads[0].subject.summary}").report()
+    async def _make_reads(
+        self, added: Added, run: Progress
+    ) -> tuple[list[OpenCall], Progress | None]:
+        """Return the turn's calls once its reads have ended, and the run's progress if known."""
+        Tries(step=run.step, doing=f"reading: {added.reads[0].subject.summary}").report()
         tasks = {job.call.row.id: asyncio.create_task(self._tools.read(job)) for job in added.reads}
         self._may_read -= 1
         try:
@@ -109,8 +114,16 @@ class Turns(Activities):
             self._may_read += 1
             for task in tasks.values():
                 task.cancel()
-        steps = {id: task.result().step for id, task in tasks.items()}
-        return [call.but(step=steps.get(call.id, call.step)) for call in added.calls]
+        results = {id: task.result() for id, task in tasks.items()}
+        calls = [c.but(step=results[c.id].step) if c.id in results else c for c in added.calls]
+        news = [result for result in results.values() if isinstance(result, OnlyNews)]
+        if len(news) < len(calls):
+            return calls, None
+        told, step = [each.observation for each in news], run.step + 1
+        past, tokens = Past(results=told, first=step, ended=told), news[0].tokens
+        return calls, replace(
+            run, step=step, count=news[0].progress, tokens=tokens, past=past, unread={}
+        )
 
     async def _begin(self, input: TurnsInput, past: Conversation | None) -> Progress:
         """Read the run's progress. Record the run if it is new, and revive it after a reset."""

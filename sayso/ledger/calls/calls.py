@@ -146,11 +146,17 @@ def close(tx: Tx, id: str, outcome: CallOutcome, *, result: Result | None = None
     if result and result.saved:
         more = [{"saved": result.saved, "note": outcome.observation.removesuffix(unedited).strip()}]
     told = [outcome.observation, *more] if more else outcome.observation
+    tx.known[CallOutcome, id] = told
     set_outcome(tx, row, outcome.status, observation=told, **result_columns(masked))
     if row.run_id:
         texts.add_call(tx, row.run_id, subject.shown, masked)
     if outcome.status != "answered":
         emit(tx, row, timeline.call_ended(id, subject.shown.tool, outcome.status, masked))
+
+
+def observation_of(tx: Tx, id: str) -> Any:
+    """Return what the model is told of a call that this transaction has ended, or else None."""
+    return tx.known.get((CallOutcome, id))
 
 
 def close_for(tx: Tx, request: RequestState) -> None:

@@ -1,6 +1,7 @@
 """Claiming a run's call so that its tool executes at most once, and storing the tool's result."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sayso.core import ids
 from sayso.core.calls import outcomes
@@ -68,6 +69,17 @@ class Claimed:
     attempts: int
     progress: int = 0
     """The run's count of turns and claims, including this claim."""
+
+
+class OnlyNews(CallResult):
+    """A read between turns has ended, and nothing else has happened that the next turn needs.
+
+    So that turn can start without reading the ledger again. This never goes to the workflow.
+    """
+
+    observation: Any
+    tokens: int
+    """How many the run has used."""
 
 
 class ClaimedByAnother:
@@ -276,7 +288,14 @@ class Claims(Store):
             asked = ToolAsked(asking=outcome[1]).model_dump_json()
             tx.update(schema.executions, id, result=asked, ended_at=tx.now)
             return steps.result_of(tx, run, open_calls.read(tx, call.row.id), job.meets)
-        return steps.result_of(tx, run, call, job.meets)
+        result = steps.result_of(tx, run, call, job.meets)
+        if job.owner and run.goes_on and not (run.has_unread or run.parent_id):
+            told, tokens = (
+                calls.observation_of(tx, call.row.id),
+                run.input_tokens + run.output_tokens,
+            )
+            return OnlyNews(**dict(result), observation=told, tokens=tokens)
+        return result
 
 
 def _enter(tx: Tx, job: Job) -> tuple[LockedRun, CallState | CallResult]:

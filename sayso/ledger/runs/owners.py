@@ -14,7 +14,7 @@ from sayso.core.ids import external_call_id, external_request_id
 from sayso.core.runs.erasure import was_erased
 from sayso.core.wire.activity_payloads import LedgerBehind, Position
 from sayso.ledger.db.database import Tx
-from sayso.ledger.db.schema import calls, lineage, requests, runs
+from sayso.ledger.db.schema import calls, lineage, messages, requests, runs
 
 
 @dataclass
@@ -37,6 +37,7 @@ class LockedRun:
     input_tokens: int
     output_tokens: int
     has_rejections: bool
+    has_unread: bool
 
     @property
     def goes_on(self) -> bool:
@@ -63,8 +64,9 @@ def _locking(run_id: sa.ColumnElement[str]) -> sa.Executable:
 
 _ID = sa.bindparam("id", type_=runs.c.id.type)
 _REJECTED = sa.exists().where(requests.c.run_id == runs.c.id, requests.c.status == "rejected")
+_UNREAD = sa.exists().where(messages.c.run_id == runs.c.id, messages.c.step.is_(None))
 _LOCKED = sa.select(
-    *(runs.c[name] for name in LockedRun.__annotations__ if name in runs.c), _REJECTED
+    *(runs.c[name] for name in LockedRun.__annotations__ if name in runs.c), _REJECTED, _UNREAD
 )
 _READ = _LOCKED.where(runs.c.id == _ID)
 _LOCK = _locking(_ID)

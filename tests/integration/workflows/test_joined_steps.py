@@ -3,10 +3,10 @@
 import json
 
 from sayso import Agent, tool
+from sayso.activities.model import Model
 from sayso.agents.models.failures import ModelFailure
 from sayso.agents.scripted import call, scripted
 from sayso.core.errors import Unavailable
-from sayso.ledger.runs.turns import Turns
 from tests.support.flag import Flag
 from tests.support.histories import closed, executions, marks
 from tests.support.shop import REFUND
@@ -32,7 +32,7 @@ async def test_reads_add_nothing_to_the_history(sayso, shop):
 
 
 async def test_another_attempt_goes_on_from_the_last_step(sayso, monkeypatch):
-    asked, read, progress = [], [], Turns.progress
+    asked, read, take_turn = [], [], Model.take_turn
 
     @tool(read_only=True)
     def look(page: int) -> int:
@@ -47,9 +47,9 @@ async def test_another_attempt_goes_on_from_the_last_step(sayso, monkeypatch):
         if read == [0, 1]:
             read.append("failed")
             raise Unavailable("The ledger gave no answer.")
-        return await progress(*arguments)
+        return await take_turn(*arguments)
 
-    monkeypatch.setattr(Turns, "progress", fail_once)
+    monkeypatch.setattr(Model, "take_turn", fail_once)
     stack = await sayso(Agent("a", scripted(model), tools=[look]))
     await stack.ended(await stack.start())
     assert (asked, read) == ([0, 1, 2, 3, 4], [0, 1, "failed", 2, 3])

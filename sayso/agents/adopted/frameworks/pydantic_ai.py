@@ -137,13 +137,12 @@ class Adopted(Framework):
 
 @dataclass
 class _Written:
-    """The messages that were last saved, each with its JSON, so that a stop writes only new ones."""
+    """The messages that were last saved, with their JSON, so that a stop writes only new ones."""
 
     messages: list[tuple[ModelMessage, str]]
 
     def state(self, messages: list[ModelMessage], replies: dict[str, list[Any]]) -> JsonObject:
-        # Pydantic AI may still change the last request and its reply in place.
-        known = {id(message): text for message, text in self.messages[:-2]}
+        known = {id(message): text for message, text in self.messages}
         texts = [known.get(id(each)) or _json(each) for each in messages]
         self.messages = list(zip(messages, texts, strict=True))
         return {"messages": texts, "replies": {key: list(each) for key, each in replies.items()}}
