@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart
@@ -102,7 +102,7 @@ class AdoptedTurn(TurnReader):
             held = live.get()
             held.next_step = self.run.step + 1
             held.tools = dict(zip((c.id for c in added.calls), self.tools.values(), strict=False))
-        return added, entry
+        return added, replace(entry, parsed=[prompt, response])
 
     def _tool(self, call: ToolCallPart) -> BaseTool | None:
         return self.tools[call.tool_call_id]

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cachetools import LRUCache
 from pydantic_ai.messages import (
@@ -63,9 +64,8 @@ class Conversation:
     def plus(self, entries: Sequence[TurnEntry]) -> "Conversation":
         messages, size, saved = list(self.messages), self.size, self.saved
         for entry in entries:
-            new = ModelMessagesTypeAdapter.validate_json(entry.messages)
-            change = (new[-1].metadata or {}).pop(STATE_CHANGE, None)
-            saved = applied(saved, json.loads(change)) if change else None
+            new = entry.parsed or ModelMessagesTypeAdapter.validate_json(entry.messages)
+            saved, new[-1].metadata = _changed(saved, new[-1].metadata)
             messages += new
             size += len(entry.messages)
             if file_bytes(new):  # Free the files that will not be sent to the model again.
@@ -100,6 +100,21 @@ class Conversation:
             for call, result in zip(calls, told, strict=True)
         )
         return ModelRequest(parts=[*results, *map(UserPromptPart, texts)])
+
+
+def saved_state(entries: Sequence[TurnEntry]) -> JsonObject | None:
+    """Return `Conversation.saved` for these turns, without building their messages."""
+    saved = None
+    for entry in entries:
+        saved, _ = _changed(saved, json.loads(entry.messages)[-1].get("metadata"))
+    return saved
+
+
+def _changed(saved: JsonObject | None, metadata: JsonObject | None) -> tuple[Any, Any]:
+    """Apply the change that a reply's metadata holds. Also return the metadata that is left."""
+    if metadata and STATE_CHANGE in metadata:
+        return applied(saved, json.loads(metadata[STATE_CHANGE])), None
+    return None, metadata
 
 
 def _content(told: Observation) -> str | list[str | BinaryContent]:

@@ -59,7 +59,7 @@ async def fit(
     def misfit(cause: str, remedy: str) -> Misfit:
         return Misfit(shorten(subject.scrub(f"{cause.rstrip('.')}."), 600), remedy)
 
-    if (tool := await tool_of(ledger, agent, stored.row.id, call, now=now, stored=stored)) is None:
+    if (tool := await tool_of(ledger, agent, stored, call, now=now)) is None:
         return _without_tool(agent, subject)
     try:
         bound, subject = await _bound(tool, subject)

@@ -131,7 +131,8 @@ class Review(Passing):
         if (agent := self.agents.get(call.agent)) is None:
             raise Invalid(f"The edit could not be checked. {agent_is_gone(before).cause}")
         try:
-            tool = await tool_of(self.ledger, agent, seen.call_id, call)
+            waiting = await self.ledger.waiting.get(seen.call_id)
+            tool = await tool_of(self.ledger, agent, waiting.call, call) if waiting else None
         except ServerDown as error:
             raise Invalid(f"The edit could not be checked. {error}") from None
         if tool is None:

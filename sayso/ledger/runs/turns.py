@@ -18,6 +18,7 @@ from sayso.core.runs.turns import Turn
 from sayso.core.wire.activity_payloads import OpenCall, Position, RunOutcome
 from sayso.core.wire.steps import Done, RunTool
 from sayso.ledger.calls import budgets, calls, claims, steps
+from sayso.ledger.calls.calls import CallRow
 from sayso.ledger.calls.claims import Job
 from sayso.ledger.calls.executions import Owner
 from sayso.ledger.calls.open_calls import CallState
@@ -68,6 +69,8 @@ class TurnEntry:
     messages: str
     secrets: Sequence[str]
     feedback: Feedback | None = None
+    parsed: Any = field(default=None, compare=False)
+    """The prompt and the reply themselves, if their writer has kept them."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +98,8 @@ class Past:
 
 
 class AtCall(NamedTuple):
-    """A call's place in its turn, the turns up to that one, and that turn's `Past.ended`."""
+    """The turns up to the one that made a call, and that turn's `Past.ended`."""
 
-    run_id: str
-    position: int
     entries: list[TurnEntry]
     ended: list[Observation]
 
@@ -288,17 +289,18 @@ class Turns(Store):
         return Past(entries, last.results, last.edited_secrets, unanswered, ended=last.ended)
 
     @reads
-    def at_call(self, tx: Tx, call_id: str) -> AtCall:
+    def at_call(self, tx: Tx, call: CallRow, with_results: bool) -> AtCall:
         """Read a call's conversation, up to the turn that made the call."""
-        call = calls.read(tx, call_id)
         assert call.run_id
         entries = [
             entry
             for run, taken in chain(tx, call.run_id)
             for entry in _entries(tx, run.id, 0, call.step + 1 if taken is None else taken)
         ]
-        rows = tx.execute(_RESULTS, {"run_id": call.run_id, "step": call.step}).all()
-        return AtCall(call.run_id, call.position, entries, _as_they_ended(rows))
+        turn = {"run_id": call.run_id, "step": call.step}
+        return AtCall(
+            entries, _as_they_ended(tx.execute(_RESULTS, turn).all() if with_results else ())
+        )
 
     @writes
     def add(
