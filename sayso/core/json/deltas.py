@@ -17,9 +17,8 @@ def delta(old: Any, new: Any) -> JsonObject:
         found = {"keys": keys, "drop": [key for key in old if key not in new]}
         return {kind: change for kind, change in found.items() if change}
     if isinstance(old, list) and isinstance(new, list):
-        # Compare text, in which `1`, `1.0` and `true` differ.
-        pairs = enumerate(zip(map(json.dumps, old), map(json.dumps, new), strict=False))
-        kept = next((at for at, (one, other) in pairs if one != other), min(len(old), len(new)))
+        pairs = enumerate(zip(old, new, strict=False))
+        kept = next((at for at, pair in pairs if not _is_same(*pair)), min(len(old), len(new)))
         if kept < len(old):
             return {"keep": kept, "add": new[kept:]}
         return {"add": new[kept:]} if kept < len(new) else {}
@@ -39,3 +38,8 @@ def applied(old: Any, change: JsonObject) -> Any:
     for key in change.get("drop", ()):
         new.pop(key, None)
     return new | {k: applied(new.get(k), inner) for k, inner in change.get("keys", {}).items()}
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Compare as JSON does, where `1`, `1.0` and `true` differ."""
+    return one is other or (one == other and json.dumps(one) == json.dumps(other))

@@ -126,7 +126,11 @@ class Adopted(Framework):
             prompt = None if is_stopped else "\n\n".join(session.take_messages())
             try:
                 result = await self.agent.run(
-                    prompt, message_history=history, deps=session.deps.value, usage_limits=_NO_LIMIT
+                    prompt,
+                    message_history=history,
+                    deps=session.deps.value,
+                    usage_limits=_NO_LIMIT,
+                    infer_name=False,
                 )
             except _Stopped as stopped:
                 history, is_stopped = stopped.messages, True
@@ -184,7 +188,7 @@ def _iter(session: Session, original: Any, agent: Any, *args: Any, **options: An
     else:
         place.started += 1
         is_top = not place.key and place.started == 1
-        gate = _Gate(place, "" if is_top else f"{place.key}/{agent.name}{place.started}")
+        gate = _Gate(place, "" if is_top else f"{place.key}/{place.started}")
         added = [_Stopping(gate), gate] if is_top or place.key else [_NoTools(None, session)]
     options["capabilities"] = [*(options.get("capabilities") or ()), *added]
     return original(agent, *args, **options)
