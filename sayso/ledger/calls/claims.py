@@ -23,6 +23,7 @@ from sayso.ledger.calls.executions import Owner
 from sayso.ledger.calls.open_calls import CallState
 from sayso.ledger.db import schema, values
 from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.db.grouping import writes_in_groups
 from sayso.ledger.requests import requests, settling
 from sayso.ledger.requests.grants import Meets
 from sayso.ledger.runs import lineage, owners, runs
@@ -267,7 +268,7 @@ class Claims(Store):
             tx.emit(timeline.call_outcome_unknown(call.row.id, str(call.row.tool)), run.id)
         return steps.result_of(tx, run, open_calls.read(tx, call.row.id), job.meets)
 
-    @writes
+    @writes_in_groups(lambda job, outcome: job.position.run_id if job.owner else None)
     def finish(self, tx: Tx, job: Job, outcome: Result | tuple[Subject, RequestSpec]) -> CallResult:
         """Store the tool's result, or the question that it asked. The first to arrive stands."""
         run, call = _revisit(tx, job)

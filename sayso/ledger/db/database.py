@@ -154,6 +154,8 @@ class Database:
         """
         self.test_clock: Callable[[], Awaitable[datetime]] | None = None
         """The clock of a time-skipping test server. If set, deadlines go by this clock."""
+        self.shared: dict[type, Any] = {}
+        """Helpers that all of this database's stores use, by their classes."""
         self.readers = ThreadPoolExecutor(_THREADS, "ledger")
         # SQLite sleeps and polls while another writer is busy, so queueing on one thread is faster.
         self.writers = ThreadPoolExecutor(1, "ledger") if self.is_sqlite else self.readers

@@ -23,7 +23,8 @@ from sayso.ledger.calls.claims import Job
 from sayso.ledger.calls.executions import Owner
 from sayso.ledger.calls.open_calls import CallState
 from sayso.ledger.db import values
-from sayso.ledger.db.database import Store, Tx, reads, writes
+from sayso.ledger.db.database import Store, Tx, reads
+from sayso.ledger.db.grouping import writes_in_groups
 from sayso.ledger.db.schema import calls as calls_table
 from sayso.ledger.db.schema import messages, turns
 from sayso.ledger.db.schema import runs as runs_table
@@ -228,6 +229,15 @@ def _as_they_ended(rows: Sequence[Any]) -> list[Observation]:
     return [row.observation for row in ended]
 
 
+def _if_only_reads(
+    position: Position, step: int, new: NewTurn, meets: Meets, reader: Owner | None = None
+) -> str | None:
+    """Let a turn share its commit if it opens no request, and touches no budget."""
+    are_reads = all(call.read_only and call.plan == "allow" for call in new.turn.calls)
+    is_free = not any(subject.charges for subject, _ in new.subjects)
+    return position.run_id if reader and are_reads and is_free else None
+
+
 class Turns(Store):
     @reads
     def progress(self, tx: Tx, position: Position, known: tuple[int, int]) -> Progress | None:
@@ -302,7 +312,7 @@ class Turns(Store):
             entries, _as_they_ended(tx.execute(_RESULTS, turn).all() if with_results else ())
         )
 
-    @writes
+    @writes_in_groups(_if_only_reads)
     def add(
         self,
         tx: Tx,
