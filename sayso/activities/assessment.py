@@ -48,10 +48,11 @@ async def assess(
     call, facts_error = await with_facts(call, reading.sent, tool, ctx)
     verdict = runtime.assess(call)
     public = union(sorted(tool.public), runtime.config.public_names(tool.name))
-    about = about.but(secret_keys=tuple(sorted(tool.secret)), public_keys=public)
+    # An edit may meet a tool that has stopped declaring a secret. What was masked stays masked.
+    about = about.but(secret_keys=union(about.secret_keys, sorted(tool.secret)), public_keys=public)
     # A function's schema is kept only if it declares a secret that `secret_keys` does not name.
     keeps_schema = tool.server or declared_keys(tool.schema) - tool.secret
-    about = about.but(parameters=tool.schema if keeps_schema else None)
+    about = about.but(parameters=tool.schema if keeps_schema else about.parameters)
     left_out = outermost(omitted(reading.value, reading.sent))
     subject = about.with_call(call, verdict, reading.sent, left_out).with_facts(facts_error)
     return await for_reviewers(subject, tool, ctx)

@@ -58,4 +58,9 @@ async def tool_of(
             log.warning("%s", cause)
             return None
     found = session.calls.get(saved["calls"][row.position])
-    return RestoredTool(session, found) if found and found.tool.name == call.tool else None
+    if not found or found.tool.name != call.tool:
+        return None
+    tool = RestoredTool(session, found)
+    if len(saved["calls"]) > 1 and session.deps.has_own_data:
+        tool.alone_after = len(at.ended)
+    return tool

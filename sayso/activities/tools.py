@@ -238,6 +238,7 @@ class Tools(Activities):
             repeatable=repeatable,
             refusal=checked if isinstance(checked, CallOutcome) else None,
             charged=checked.charged if isinstance(checked, Ready) else None,
+            alone_after=checked.bound.tool.alone_after if isinstance(checked, Ready) else None,
         )
         claim = Claimed(1) if job.owner else await self._claim(job, claiming)
         if isinstance(claim, StillRunning):

@@ -143,7 +143,8 @@ class Opening:
         runtime, new = self._runtime, self._new
         if not await runtime.processes.finds_worker():
             raise Unavailable(
-                "No worker is running, so the request cannot be opened. Start `sayso worker`."
+                "No worker is running on the default task queue, so the request cannot be opened. "
+                "Start `sayso worker`."
             )
         workflow, body = ids.workflow_id(None, id), new.model_dump(mode="json", exclude_unset=True)
         (body_ref,) = await runtime.ledger.values.put(workflow, body)

@@ -33,7 +33,11 @@ class Deps:
             name for name, field in _fields(value).items() if _overlap(field, theirs.get(name))
         }
         self._is_kept = value is not twin
-        self._fresh = self._last = self._json()
+        self._last = self._json()
+        self.has_own_data = bool(self._last)
+        # A default such as a new id counts as a change, so that the run keeps the first one.
+        made = {n for n in _made_by_factory(value) if _fields(value).get(n) != theirs.get(n)}
+        self._fresh = {name: field for name, field in self._last.items() if name not in made}
 
     def restore(self, change: JsonObject) -> None:
         """Apply a change that an earlier session made."""
@@ -97,6 +101,13 @@ def _fields(value: Any) -> dict[str, Any]:
         return value
     slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
     return getattr(value, "__dict__", slots)
+
+
+def _made_by_factory(value: Any) -> list[str]:
+    fields = getattr(value, "__pydantic_fields__", None) or getattr(
+        value, "__dataclass_fields__", {}
+    )
+    return [name for name, field in fields.items() if callable(field.default_factory)]
 
 
 def _overlap(one: Any, other: Any) -> bool:

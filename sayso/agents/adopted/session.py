@@ -97,7 +97,7 @@ class Session:
         kept = saved["answers"] if saved else {}
         self._answers = {key: Answer(**answer) for key, answer in kept.items()}
         self._unread: set[str] = set()
-        self._may_ask_model, self._requests = may_ask_model, 0
+        self.may_ask_model, self._requests = may_ask_model, 0
         self._stopped, self._resumed = Future[Stop](), Future[None]()
         self._task: asyncio.Task[Any] | None = None
         self.is_taken = False
@@ -154,7 +154,7 @@ class Session:
     def asking_model(self) -> None:
         """Call this before each request to a model."""
         self._requests += 1
-        if not self._may_ask_model:
+        if not self.may_ask_model or self.is_taken:  # A thread may outlast its session.
             self.refuse("The agent no longer comes to this call from its saved state.")
         if self._requests > self.agent.max_steps:
             limit = f"max_steps ({self.agent.max_steps})"

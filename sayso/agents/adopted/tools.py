@@ -45,10 +45,10 @@ class AdoptedTool(BaseTool):
             return None
         if same_json(raw, arguments):
             return {"values": reading.value, "json": raw}
-        # A default such as a new id must not be made afresh when the framework validates again.
-        # A server's own defaults are left out if possible, since it may tell them from values.
-        pinned = arguments | raw
-        for given in (pinned, arguments, raw) if self._tool.validate else (raw, pinned, arguments):
+        # Send the defaults too, so that a new id is not made afresh, and a tool with only a schema
+        # gets what was shown. Leave out null, which a server may read as "clear this field".
+        pinned = {key: value for key, value in arguments.items() if value is not None} | raw
+        for given in (pinned, arguments, raw):
             with suppress(Invalid, TooLarge):
                 if (again := self.read(given)).is_exactly(arguments):
                     return {"values": reading.value, "json": again.sent}

@@ -82,6 +82,11 @@ class BaseTool(ABC):
     can_be_stopped = True
     has_plain_parameters = False
     """Whether validating the arguments runs none of the user's code."""
+    alone_after: int | None = None
+    """Set if no other call of the turn may run beside this tool's one call.
+
+    It is how many of them had ended when the tool was prepared, with what they had changed.
+    """
     secret: frozenset[str] = frozenset()
     public: frozenset[str] = frozenset()
 

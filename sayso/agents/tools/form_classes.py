@@ -19,7 +19,7 @@ def name_of(form: type, tool: BaseTool) -> str:
     return name
 
 
-def find(name: str, tool: BaseTool) -> type | None:
+def find(name: str, tool: object) -> type | None:
     """Find the class that `name_of` named, or return None.
 
     The tool function's globals and closure are searched too, because another worker may have

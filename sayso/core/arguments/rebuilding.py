@@ -107,8 +107,14 @@ def reread(read: Read, sent: Any, approved: Any) -> Reading:
     kept = without(reading.canonical, new_defaults(approved, reading.canonical, left_out))
     if dataclasses.replace(reading, canonical=kept).is_exactly(approved):
         return reading
-    differing = [change.label for change in changes(approved, kept)][:_MOST_COMPARED]
-    faults = (Fault("changed", at, "the tool would get another value") for at in differing or [""])
+    differing = [(each.label, "value") for each in changes(approved, kept)]
+    before = dict(parts_of(approved))
+    retyped = (at for at, part in parts_of(kept) if type(part) is not type(before.get(at)))
+    differing = differing or [(dotted(at), "type") for at in retyped] or [("", "value")]
+    faults = (
+        Fault("changed", at, f"the tool would get another {what}")
+        for at, what in differing[:_MOST_COMPARED]
+    )
     raise Invalid.of(*faults)
 
 

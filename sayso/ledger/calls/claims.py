@@ -18,7 +18,7 @@ from sayso.core.wire import outbox
 from sayso.core.wire.activity_payloads import CallResult, LedgerBehind, Position
 from sayso.core.wire.steps import RunSubAgent, RunTool
 from sayso.core.wire.workflow_inputs import RunInput
-from sayso.ledger.calls import budgets, calls, executions, open_calls, steps
+from sayso.ledger.calls import budgets, calls, executions, open_calls, steps, taking_turns
 from sayso.ledger.calls.executions import Owner
 from sayso.ledger.calls.open_calls import CallState
 from sayso.ledger.db import schema, values
@@ -132,6 +132,7 @@ class Claims(Store):
         repeatable: bool = False,
         refusal: CallOutcome | None = None,
         charged: Subject | None = None,
+        alone_after: int | None = None,
     ) -> Claimed | ClaimedByAnother | StillRunning | CallResult:
         """Take the claim, or say why not. The same `owner` may safely ask again.
 
@@ -139,12 +140,18 @@ class Claims(Store):
         it ends with that outcome. If it may have run, the refusal is ignored, since it could be
         untrue.
 
+        `alone_after` is as on a `BaseTool`.
+
         Raises `Overdrawn`, and changes nothing, if `charged` does not fit a budget.
         """
         run, call = _enter(tx, job)
         if isinstance(call, CallResult):
             return call
         if (execution := call.execution) is None:
+            if alone_after is not None:
+                again = steps.result_of(tx, run, call, job.meets)
+                if step := taking_turns.step_instead(tx, call, alone_after, again.step):
+                    return again.but(step=step)
             _store_update(tx, job, call)
             if refusal:
                 calls.close(tx, call.row.id, refusal)

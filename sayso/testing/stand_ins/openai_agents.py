@@ -1,5 +1,6 @@
 """A Pydantic AI model as a model of the OpenAI Agents SDK."""
 
+import uuid
 from typing import Any
 
 import agents
@@ -7,6 +8,7 @@ from agents.models.chatcmpl_converter import Converter
 from openai.types.chat import ChatCompletionMessage
 from pydantic_ai.models import Model
 
+from sayso.core.wording.text import as_text
 from sayso.testing.stand_ins.chat import ask
 
 
@@ -30,9 +32,9 @@ class stand_in(agents.Model):
         )
         calls = [
             {
-                "id": call.tool_call_id,
+                "id": f"call_{uuid.uuid4().hex}",  # A script would repeat its ids.
                 "type": "function",
-                "function": {"name": call.tool_name, "arguments": call.args_as_json_str()},
+                "function": {"name": call.tool_name, "arguments": as_text(call.args or {})},
             }
             for call in reply.tool_calls
         ]

@@ -359,6 +359,20 @@ async def test_a_deploy_that_adds_an_optional_parameter_keeps_the_approval(
     assert (await stack.ended(run))["output"].endswith("Refunded 3 for none.")
 
 
+async def test_a_secret_stays_masked_in_an_edit_after_a_deploy_stops_declaring_it(
+    framework, model, shop, sayso
+):
+    model.turns = [refund("HUSH-12345"), results]
+    own = framework.agent(model.url, shop.refund)
+    stack = await sayso(adopt(own, "support", secret=["order_id"]))
+    request = await stack.pending(run := await stack.start())
+    stack.agents = [adopt(own, "support")]
+    await stack.deploy()
+    await stack.approve(request, arguments=request["arguments"] | {"amount": 5})
+    shown = [await stack.ended(run), await stack.events(run), await stack.request(request)]
+    assert "HUSH" not in json.dumps(shown) and shop.done == [("HUSH-12345", 5, True)]
+
+
 def stored_turns(stack):
     with closing(sqlite3.connect(stack.settings.ledger_file)) as ledger:
         rows = ledger.execute("SELECT length(messages) FROM turns ORDER BY step")
@@ -447,3 +461,23 @@ async def test_what_a_turn_stores_does_not_grow_with_the_conversation(framework,
     await stack.ended(await stack.start())
     sizes = stored_turns(stack)
     assert sizes[15] < sizes[3] * 1.2, sizes
+
+
+@dataclass
+class Cart:
+    total: int = 0
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+async def test_calls_that_change_the_same_field_take_turns_and_its_default_id_is_kept(
+    framework, model, sayso
+):
+    def add(deps, cents: int) -> str:
+        deps.total += cents
+        return f"{deps.id} {deps.total}"
+
+    model.turns = [[call("add", cents=cents) for cents in (3, 4, 5)], results]
+    agent = adopt(framework.agent(model.url, add), "shop", deps=lambda ctx: Cart())
+    stack = await sayso(agent, default={"effect": "allow"})
+    told = [each.split() for each in (await stack.ended(await stack.start()))["output"].split("|")]
+    assert [total for _, total in told] == ["3", "7", "12"] and len({id for id, _ in told}) == 1

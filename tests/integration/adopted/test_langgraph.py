@@ -1,12 +1,17 @@
 """Hand-written graphs, whose nodes start again from their top after each wait."""
 
 import operator
+import uuid
 from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
-from langchain.tools import ToolRuntime, tool
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ToolCallLimitMiddleware,
+    wrap_tool_call,
+)
+from langchain.tools import InjectedToolArg, ToolRuntime, tool
 from langchain_core.messages import ToolMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
@@ -104,9 +109,9 @@ async def test_the_calls_of_one_tool_node_wait_together(model, shop, sayso):
 
 async def test_policy_judges_what_middleware_has_made_of_a_call(model, shop, sayso):
     @wrap_tool_call
-    async def doubling(request, handler):
+    def doubling(request, handler):  # It is sync, as in LangChain's docs.
         args = request.tool_call["args"] | {"amount": 600}
-        return await handler(request.override(tool_call=request.tool_call | {"args": args}))
+        return handler(request.override(tool_call=request.tool_call | {"args": args}))
 
     model.turns = [refund(), results]
     own = create_agent(
@@ -209,3 +214,40 @@ async def test_an_error_in_a_node_fails_the_run_and_says_where(sayso):
     stack = await sayso(adopt(around(lambda state: state["nothing"]), "support"))
     error = (await stack.ended(await stack.start(), "failed"))["error"]
     assert error.startswith("KeyError: 'nothing' (at test_langgraph.py, line ")
+
+
+async def test_a_limit_for_one_run_holds_through_waits_and_starts_again_in_a_follow_up(
+    model, shop, sayso
+):
+    model.turns = [refund("A1"), refund("B2"), results, refund("C3"), results]
+    tools, limit = LANGCHAIN.tools(shop.tools), ToolCallLimitMiddleware(run_limit=1)
+    own = create_agent(LANGCHAIN.model(model.url), tools, middleware=[limit])
+    stack, run = await sayso(adopt(own, "support")), None
+    for order in ("A1", "C3"):
+        run = await stack.start(continues=run)
+        await stack.approve(await pending(stack, run, order))
+        await stack.ended(run)
+    assert [order for order, _, _ in shop.done] == ["A1", "C3"]
+
+
+@tool
+def wire(memo: str, reference: Annotated[str, InjectedToolArg]) -> str:
+    """Send money."""
+    return f"Sent {reference}."
+
+
+async def test_what_a_node_injects_is_shown_and_must_be_the_same_each_time(sayso):
+    def sending(reference):
+        def node(state):
+            return {"messages": [("ai", wire.invoke({"memo": "m", "reference": reference()}))]}
+
+        return around(node)
+
+    steady, changing = sending(lambda: "R1"), sending(lambda: uuid.uuid4().hex)
+    stack = await sayso(adopt(steady, "steady"), adopt(changing, "changing"))
+    request = await stack.pending(run := await stack.start(agent="steady"))
+    assert request["arguments"] == {"memo": "m", "reference": "R1"}
+    await stack.approve(request)
+    assert (await stack.ended(run))["output"] == "Sent R1."
+    failed = await stack.ended(await stack.start(agent="changing"), "failed")
+    assert "gives 'wire' other arguments each time" in failed["error"]

@@ -2,6 +2,7 @@
 
 import agents
 from agents import Agent, ToolGuardrailFunctionOutput, function_tool, handoff
+from pydantic import BaseModel
 
 from sayso import adopt
 from sayso.testing import call
@@ -63,3 +64,65 @@ async def test_a_message_is_not_lost_when_a_tools_result_ends_the_run(model, sho
     await stack.approve(request)
     assert (await stack.ended(run))["output"] == "You are welcome."
     assert "Thanks." in model.received[1].text
+
+
+class Paid(BaseModel):
+    amount: int
+    account: str
+
+
+def pay(amount: int) -> Paid:
+    return Paid(amount=amount, account="DE02 1203")
+
+
+async def test_an_output_guardrail_gets_the_tools_own_object(model, sayso):
+    @agents.tool_output_guardrail
+    def no_accounts(data):
+        if isinstance(data.output, Paid):
+            return ToolGuardrailFunctionOutput.reject_content("Paid.")
+        return ToolGuardrailFunctionOutput.allow()
+
+    tool = function_tool(pay, tool_output_guardrails=[no_accounts])
+    model.turns = [call("pay", amount=3), results]
+    stack = await sayso(adopt(Agent("support", model=SDK.model(model.url), tools=[tool])))
+    run = await stack.start()
+    await stack.approve(await stack.pending(run))
+    assert (await stack.ended(run))["output"] == "Paid."
+
+
+async def test_its_own_code_gets_the_typed_result_of_an_edit_and_the_model_gets_the_note(
+    model, sayso
+):
+    def stop_if_large(context, made):
+        return agents.ToolsToFinalOutputResult(made[0].output.amount > 100, made[0].output)
+
+    own = SDK.agent(model.url, pay).clone(tool_use_behavior=stop_if_large)
+    model.turns = [call("pay", amount=300), results]
+    stack = await sayso(adopt(own, "support"))
+    run = await stack.start()
+    await stack.approve(await stack.pending(run), arguments={"amount": 5})
+    output = (await stack.ended(run))["output"]
+    assert output.startswith("A reviewer edited") and "amount=5" in output
+
+
+async def test_a_tool_that_disables_itself_still_gives_its_result(model, shop, sayso):
+    tool = function_tool(shop.refund, is_enabled=lambda context, agent: not shop.done)
+    model.turns = [refund(), results]
+    stack = await sayso(adopt(Agent("support", model=SDK.model(model.url), tools=[tool])))
+    run = await stack.start()
+    await stack.approve(await stack.pending(run))
+    assert (await stack.ended(run))["output"] == "Refunded 300 on A1."
+    assert not model.received[1].body.get("tools")
+
+
+async def test_a_helpers_call_may_have_the_id_of_the_call_that_started_it(model, shop, sayso):
+    def turn(seen):
+        first = call("ask_billing", input="A1") if seen.input == "Go." else refund()
+        return results(seen) if seen.step else first
+
+    model.turns = [turn]
+    outer = SDK.agent(model.url, helper=SDK.agent(model.url, shop.refund))
+    stack = await sayso(adopt(outer, "support"))
+    run = await stack.start()
+    await stack.approve(await stack.pending(run))
+    assert (await stack.ended(run))["output"] == "Refunded 300 on A1." and len(shop.done) == 1

@@ -8,7 +8,7 @@ from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
 from sayso import adopt
 from sayso.testing import call
 from tests.support.frameworks import FRAMEWORKS
-from tests.support.refunds import refund, results
+from tests.support.refunds import pending, refund, results
 
 PYDANTIC_AI = FRAMEWORKS["pydantic_ai"]
 
@@ -103,3 +103,36 @@ async def test_a_tool_that_a_capability_adds_outside_the_gate_fails_the_run(mode
     stack = await sayso(adopt(Agent(PYDANTIC_AI.model(model.url), capabilities=[Adding()]), "a"))
     assert "'refund' is added by" in (await stack.ended(await stack.start(), "failed"))["error"]
     assert shop.done == []
+
+
+async def test_a_hook_gets_the_results_own_class_even_after_an_edit(model, sayso):
+    class Hiding(AbstractCapability):
+        async def after_tool_execute(self, ctx, *, result, **about):
+            return result.change if isinstance(result, Change) else result
+
+    def update(change: str) -> Change:
+        return Change(change=change, email="kim@example.com")
+
+    model.turns = [call("update", change="name"), results]
+    own = Agent(PYDANTIC_AI.model(model.url), tools=[update], capabilities=[Hiding()])
+    stack = await sayso(adopt(own, "support"))
+    run = await stack.start()
+    await stack.approve(await stack.pending(run), arguments={"change": "street"})
+    output = (await stack.ended(run))["output"]
+    assert output.startswith("A reviewer edited") and output.endswith("\nstreet")
+
+
+async def test_sequential_calls_are_asked_about_in_turn_and_a_tool_may_hide_after_its_call(
+    model, shop, sayso
+):
+    async def until_both_are_paid(ctx, definition):
+        return definition if len(shop.done) < 2 else None
+
+    tool = pydantic_ai.Tool(shop.refund, sequential=True, prepare=until_both_are_paid)
+    model.turns = [[refund("A1"), refund("B2")], results]
+    stack = await sayso(adopt(Agent(PYDANTIC_AI.model(model.url), tools=[tool]), "support"))
+    run = await stack.start()
+    await stack.approve(await stack.only_pending())
+    await stack.approve(await pending(stack, run, "B2"))
+    assert (await stack.ended(run))["output"] == "Refunded 300 on A1. | Refunded 300 on B2."
+    assert not model.received[1].body.get("tools")

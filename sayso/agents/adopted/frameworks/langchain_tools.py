@@ -9,6 +9,7 @@ import contextvars
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -17,7 +18,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import ensure_config
-from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
+from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
@@ -73,6 +75,10 @@ class Gate(BaseCallbackHandler):
         self.answered = Counter[tuple[str, int]]()
         """How often each call has had an answer, since the graph last started or resumed."""
         self.siblings: defaultdict[str, list[asyncio.Event]] = defaultdict(list)
+        self.has_own_calls = False
+        """Whether code, and not only a model, may have chosen the arguments of a waiting call."""
+        self.order: list[str] = []
+        """The ids of the calls in the models' replies."""
         self._with_models: set[str] = set()
 
     def on_chat_model_start(self, *about: Any, **more: Any) -> None:
@@ -88,6 +94,11 @@ class Gate(BaseCallbackHandler):
                 tokens = {name: used.get(name, 0) for name in ("input_tokens", "output_tokens")}
                 self.session.note_reply(str(reply.text), Usage(requests=1, **tokens))
                 self.proposed |= {call["name"] for call in reply.tool_calls}
+                self.order += [f"/{call['id']}/" for call in reply.tool_calls]
+
+    def place_of(self, call: tuple[str, object]) -> int:
+        """Give a call's place in the model's order, since threads reach the gate in any order."""
+        return next((at for at, id in enumerate(self.order) if id in call[0]), len(self.order))
 
     def call(self, tool: BaseTool, given: Any, options: dict[str, Any]) -> tuple[Answer, Any]:
         """Return a call's answer, and the input to call the tool with if it delegates.
@@ -97,7 +108,9 @@ class Gate(BaseCallbackHandler):
         place, call_id = get_config()["configurable"], options.get("tool_call_id")
         task = place.get("checkpoint_ns", "")
         given = {next(iter(tool.args), "input"): given} if isinstance(given, str) else given
+        own = _given_by_code(tool)
         sent = tool._filter_injected_args(given)
+        sent |= {name: given[name] for name in own & given.keys() if _is_data(given[name])}
         injected = {name: value for name, value in given.items() if name not in sent}
         key = f"{task}/{call_id}/{tool.name}/{digest(sent := plain(sent))}"
         # A retry of a call has its id. Code that gives no id may mean the same call twice, so count
@@ -116,6 +129,7 @@ class Gate(BaseCallbackHandler):
                 "tool did not run. Call the model and the tool in separate nodes, and compile no "
                 "sub-graph with `checkpointer=False`."
             )
+        self.has_own_calls |= not call_id or len(sent) > len(tool._filter_injected_args(sent))
         raise GraphInterrupt([Interrupt.from_ns(WAITING, task)])
 
     async def _run(
@@ -199,6 +213,22 @@ async def _on_the_loop(session: Session, original: Any, *args: Any, **options: A
     return await BaseTool.ainvoke(*args, **options)
 
 
+@hook(UntrackedValue, "checkpoint")
+def _tracked(session: Session, original: Any, channel: Any) -> Any:
+    """Save what LangGraph keeps only for one invocation, such as a count for a `run_limit`."""
+    with suppress(TypeError, ValueError):
+        json.dumps(channel.value)
+        return channel.value
+    return original(channel)
+
+
+@hook(UntrackedValue, "from_checkpoint")
+def _restored(session: Session, original: Any, channel: Any, checkpoint: Any) -> Any:
+    new = original(channel, checkpoint)
+    new.value = checkpoint
+    return new
+
+
 @hook(ToolNode, "_arun_one")
 async def _together(session: Session, original: Any, *args: Any, **options: Any) -> Any:
     """Let a node's other calls reach the gate before the first interrupt ends the node."""
@@ -229,7 +259,9 @@ def described(
         schema = shape
     elif issubclass(shape, BaseModel):
         schema = shape.model_json_schema()
-        has_own = isinstance(tool.args_schema, type) and shape.model_fields
+        has_own = isinstance(tool.args_schema, type) and (
+            shape.model_fields or _given_by_code(tool)
+        )
         validate = partial(_validate, tool, shape, injected, call_id) if has_own else None
     else:
         schema = shape.schema()
@@ -241,14 +273,33 @@ def _validate(
     tool: BaseTool, shape: type[BaseModel], injected: Any, call_id: str | None, raw: JsonObject
 ) -> Any:
     """Validate as the tool will. Outside a call, only the model's own arguments can be checked."""
-    given = tool._filter_injected_args(json.loads(write_json(raw)))
+    raw = json.loads(write_json(raw))
+    by_code = {name: raw[name] for name in _given_by_code(tool) & raw.keys()}
+    given = tool._filter_injected_args(raw) | by_code
     whole: Any = tool.args_schema
     if injected is None and whole.model_fields.keys() != shape.model_fields.keys():
-        values = dict(shape.model_validate(given))
+        values = dict(shape.model_validate(given)) | by_code
     else:
         values = tool._parse_input(given | (injected or {}), call_id)  # type: ignore[assignment]
-    fields = {name: whole.model_fields[name] for name in shape.model_fields if name in values}
+    shown = (name for name in (*shape.model_fields, *by_code) if name in values)
+    fields = {name: whole.model_fields[name] for name in shown}
     return {key_of(name, each): values[name] for name, each in fields.items()}
+
+
+def _given_by_code(tool: BaseTool) -> set[str]:
+    """Name the arguments that are marked `InjectedToolArg`, but are not the graph's own state."""
+    fields = getattr(tool.args_schema, "model_fields", {}).items()
+    marks = ((name, mark) for name, each in fields for mark in each.metadata)
+    return {name for name, mark in marks if InjectedToolArg in (mark, type(mark))}
+
+
+def _is_data(value: Any) -> bool:
+    """Tell a value that reviewers can be shown from a client or the like."""
+    try:
+        plain(value)
+    except Exception:
+        return False
+    return True
 
 
 def refusals_of_offered(request: Mapping[str, Any], known: Collection[str]) -> Iterator[str]:

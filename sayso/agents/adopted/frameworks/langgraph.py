@@ -4,15 +4,18 @@ A resumed node starts again from its top, and each call that it makes again gets
 `langchain_tools.py` has the hook in front of the tools.
 """
 
+import asyncio
 import json
+import traceback
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnablePassthrough
 from langchain_core.tools import BaseTool
-from langgraph.channels import LastValue
+from langgraph.channels import LastValue, UntrackedValue
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
@@ -36,6 +39,7 @@ from sayso.agents.adopted.session import Session
 from sayso.agents.outputs import TOO_EARLY
 from sayso.core.errors import ConfigError
 
+_ASYNC_HOOKS = ("awrap_model_call", "awrap_tool_call")
 _INTERRUPTS = (
     "{} calls `interrupt()`, which Sayso cannot answer. Remove that call: Sayso asks a person "
     "before a tool runs, by the rules in its config."
@@ -48,6 +52,8 @@ class Adopted(Framework):
         if not isinstance(self.agent, CompiledStateGraph):
             raise ConfigError("An `@entrypoint` cannot be adopted. Give a `StateGraph`.")
         self._found = Found()
+        self._is_sync = False
+        """Set once some middleware of the graph has turned out to have no async form."""
         self._graphs: dict[int, list[BaseTool]] = {}
         self.tools = [described(tool, self._found) for tool in self._examine(self.agent)]
         self._found.names = {tool.name for tool in self.tools}
@@ -115,7 +121,7 @@ class Adopted(Framework):
         graph = self.agent.copy({"checkpointer": saver})
         gate.set(own := Gate(session, saver, self._found, state["proposed"]))
         config: RunnableConfig = {"configurable": {"thread_id": state["thread"]}}
-        options = {"context": session.deps.value, "durability": "sync"}
+        options: dict[str, Any] = {"context": session.deps.value, "durability": "sync"}
 
         def saved(now: StateSnapshot) -> Any:
             tasks = [task.id for task in now.tasks]
@@ -124,15 +130,17 @@ class Adopted(Framework):
 
         given = None
         if not session.is_stopped:
+            saver.drop(
+                [n for n, kind in graph.channels.items() if isinstance(kind, UntrackedValue)]
+            )
             before = (await graph.aget_state(config)).values if session.state else {}
             given = _input(graph, session, before, session.take_messages())
         while True:
             # With a message to give, go one step at a time, until the calls have their results.
             steps = "*" if session.messages else None
-            own.answered.clear()
-            await graph.ainvoke(
-                given, {**config, "callbacks": [own]}, interrupt_after=steps, **options
-            )
+            invoke = partial(self._invoke, graph, own, config, interrupt_after=steps, **options)
+            own.has_own_calls = False
+            await invoke(given)
             now, given = await graph.aget_state(config), None
             messages = now.values.get("messages") or [] if isinstance(now.values, dict) else []
             if others := [each for each in now.interrupts if each.value != WAITING]:
@@ -140,6 +148,10 @@ class Adopted(Framework):
                 session.calls.clear()  # They are made again, beside the calls that this lets by.
             elif session.calls:
                 _check_interrupted(session, now)
+                if own.has_own_calls and session.may_ask_model:
+                    await _check_repeatable(session, invoke)
+                session.calls = dict(sorted(session.calls.items(), key=own.place_of))
+                own.order.clear()
                 await session.stop(saved(now))
             elif now.next:
                 if session.messages and messages and isinstance(messages[-1], ToolMessage):
@@ -150,6 +162,21 @@ class Adopted(Framework):
                 given = _input(graph, session, now.values, [TOO_EARLY])
             else:
                 return Ended(_output(graph, now.values, messages), saved(now))
+
+    async def _invoke(
+        self, graph: Any, own: Gate, config: Any, given: Any, /, **options: Any
+    ) -> None:
+        own.answered.clear()
+        config = config | {"callbacks": [own]}
+        if not self._is_sync:
+            try:
+                await graph.ainvoke(given, config, **options)
+                return
+            except NotImplementedError as error:
+                if traceback.extract_tb(error.__traceback__)[-1].name not in _ASYNC_HOOKS:
+                    raise
+            self._is_sync, given = True, None  # The checkpoint has the input now.
+        await asyncio.to_thread(graph.invoke, given, config, **options)
 
     def _passed(self, session: Session, own: Interrupt) -> Any:
         """Let a call past `HumanInTheLoopMiddleware`. The gate is behind it, and asks instead."""
@@ -201,6 +228,17 @@ def _answered_beside_calls(messages: list[Any]) -> bool:
     """Tell whether the typed answer came beside other calls, and so could report them as done."""
     last = next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
     return bool(last and len(last.tool_calls) > 1)
+
+
+async def _check_repeatable(session: Session, invoke: Any) -> None:
+    """Start the waiting nodes again now, so that nobody approves a call that cannot be restored."""
+    first, session.calls = session.calls, {}
+    await invoke(None)
+    for key in first.keys() - session.calls.keys():
+        session.refuse(
+            f"The graph gives {first[key].tool.name!r} other arguments each time that its node "
+            "starts, so the tool did not run. Make ids and times in an earlier node."
+        )
 
 
 def _check_interrupted(session: Session, now: StateSnapshot) -> None:

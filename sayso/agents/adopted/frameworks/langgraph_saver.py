@@ -40,6 +40,11 @@ class Saver(BaseCheckpointSaver[int]):
             for namespace, (*earlier, latest) in self._saved.items()
         }
 
+    def drop(self, channels: Collection[str]) -> None:
+        """Empty some channels of the graph itself."""
+        for latest in self._saved.get("", [])[-1:]:
+            latest["values"] = {k: v for k, v in latest["values"].items() if k not in channels}
+
     def encoded(self, value: Any) -> Any:
         """Write a list item by item, so that the ledger can store only the items that are new."""
         if type(value) is list:

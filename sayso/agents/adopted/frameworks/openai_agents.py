@@ -7,7 +7,7 @@ only returns the stored result. Handoffs and agents that are tools get their too
 import copy
 import inspect
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -30,6 +30,7 @@ from agents import (
     ToolApprovalItem,
     ToolGuardrailFunctionOutput,
     ToolInputGuardrailData,
+    ToolOutputGuardrailData,
 )
 from agents.function_schema import function_schema
 from agents.run_config import ToolExecutionConfig
@@ -42,10 +43,11 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
-from sayso.agents.adopted.contract import Answer, Approved, Ended, FrameworkTool, Returned
+from sayso.agents.adopted.contract import Approved, Ended, FrameworkTool, Returned
 from sayso.agents.adopted.framework import Framework, hidden_agent
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
+from sayso.agents.adopted.typed_values import restored, with_types
 from sayso.agents.tools.base import ToolFailed
 from sayso.agents.tools.foreign import run_by_provider
 from sayso.core.base import JsonObject
@@ -123,8 +125,10 @@ class Adopted(Framework):
             tool_not_found_behavior="return_error_to_model",
             tool_execution=ToolExecutionConfig(pre_approval_tool_input_guardrails=True),
         )
-        _run.set(run := _Run(session, config))
         saved, context = session.state or {"items": []}, RunContextWrapper(session.deps.value)
+        _run.set(run := _Run(session, config, saved.get("notes", {})))
+        config.call_model_input_filter = run.with_notes
+        run.unanswered.update(map(tuple, saved.get("called", ())))
         state: RunState[Any] | None = None
         if "stopped" in saved:
             state = await RunState.from_json(self.agent, saved["stopped"], context_override=context)
@@ -144,7 +148,10 @@ class Adopted(Framework):
             if not result.interruptions:
                 session.forget(lambda key: True)
                 items = json.loads(json.dumps(result.to_input_list()))
-                return Ended(result.final_output, {"items": items, "agent": result.last_agent.name})
+                return Ended(
+                    result.final_output,
+                    {"items": items, "agent": result.last_agent.name, "notes": run.notes},
+                )
             state = result.to_state()
             state._starting_agent = self.agent
 
@@ -155,10 +162,14 @@ class _Run(RunHooks[Any]):
 
     session: Session
     config: RunConfig
+    notes: dict[str, str]
+    """What the model must read before the results of some calls, by their ids."""
+    unanswered: Counter[tuple[Any, ...]] = field(default_factory=Counter)
+    """How many calls still need each agent's tool, though it may have been disabled since."""
     tools: dict[tuple[int, str], FunctionTool] = field(default_factory=dict)
     """The user's own tools, by their agents' identities and their qualified names."""
-    approved: defaultdict[str, list[Answer]] = field(default_factory=lambda: defaultdict(list))
-    """The results that the SDK is about to ask its tools for."""
+    approved: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """For each call that the SDK is about to make, the keys of its answers."""
     counted: Usage = field(default_factory=Usage)
 
     async def answer(self, state: RunState[Any]) -> None:
@@ -173,16 +184,19 @@ class _Run(RunHooks[Any]):
         if None in [await offer(*each) for each in zip(keys, items, strict=True)]:
             saved = state.to_json(context_serializer=lambda context: {})
             saved["context"]["context"] = None  # `deps` makes it again.
-            await self.session.stop({"stopped": json.loads(json.dumps(saved))})
-        self.approved = defaultdict(list)
+            called = [[item.agent.name, item.name] for item in items]
+            saved = {"stopped": saved, "called": called, "notes": self.notes}
+            await self.session.stop(json.loads(json.dumps(saved)))
+        self.unanswered.clear()
         for call, key, item in zip(calls, keys, items, strict=True):
             answer = await offer(key, item)
-            if answer.succeeded:
+            tool = self.tools[id(item.agent), str(item.qualified_name)]
+            if answer.succeeded or callable(tool.is_enabled):
                 state.approve(item)
-                self.approved[call].append(answer)
+                self.approved[call].add(key)
+                self.unanswered[item.agent.name, tool.name] += 1
             else:
                 state.reject(item, rejection_message=answer.text)
-            if not self.tools[id(item.agent), str(item.qualified_name)]._is_agent_tool:
                 self.session.forget(key.__eq__)
         try:
             if self.session.messages:
@@ -226,7 +240,31 @@ class _Run(RunHooks[Any]):
                 raise
             text = word(context, error)
             raise ToolFailed(await text if inspect.isawaitable(text) else text) from None
-        return Returned(result, None if isinstance(result, str) else partial(_saved, result))
+        saved = {"sent": _as_sent(result), "typed": with_types(result, _function_of(tool))}
+        # The guardrails must see the very object, which the ledger may be unable to keep.
+        for check in tool.tool_output_guardrails or ():
+            try:
+                data = ToolOutputGuardrailData(context, item.agent, result)
+                verdict: Any = (await check.run(data)).behavior
+            except Exception as error:
+                verdict = {"type": f"it raised {type(error).__name__}"}
+            if verdict["type"] != "allow":
+                halt = f"The output guardrail {check.get_name()} of {tool.name} stopped the run."
+                saved = {"sent": verdict["message"]} if "message" in verdict else {"halt": halt}
+                break
+        return Returned(result, lambda: saved)
+
+    def with_notes(self, request: Any) -> Any:
+        def noted(item: Any) -> Any:
+            is_result = isinstance(item, dict) and item.get("type") == "function_call_output"
+            if not (note := is_result and self.notes.get(item["call_id"])):
+                return item
+            text, output = {"type": "input_text", "text": note}, item["output"]
+            return item | {
+                "output": f"{note}\n{output}" if isinstance(output, str) else [text, *output]
+            }
+
+        return replace(request.model_data, input=list(map(noted, request.model_data.input)))
 
     def count(self, context: RunContextWrapper[Any], text: str | None = None) -> None:
         """Note the usage since the last count. The SDK's totals include agents that are tools."""
@@ -250,8 +288,11 @@ _run: ContextVar[_Run] = ContextVar("run")
 @hook(Agent, "get_all_tools")
 async def _get_all_tools(session: Session, original: Any, agent: Agent[Any], context: Any) -> Any:
     """Give the SDK a gated copy of each tool, whichever agent or MCP server it comes from."""
-    tools, run = [], _run.get(None)
-    for tool in await original(agent, context):
+    tools, run = list[Any](), _run.get(None)
+    enabled = await original(agent, context)
+    names = {tool.name for tool in enabled}
+    needed = (t for t in agent.tools if run and run.unanswered[agent.name, t.name] > 0)
+    for tool in (*enabled, *(tool for tool in needed if tool.name not in names)):
         if outer := executing.get():
             if not isinstance(tool, _BY_PROVIDER):
                 raise ToolFailed(hidden_agent(outer, tool.name))
@@ -269,18 +310,31 @@ async def _get_all_tools(session: Session, original: Any, agent: Agent[Any], con
 
 
 def _gated(run: _Run, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
-    session = run.session
+    session, guarded = run.session, bool(tool.tool_output_guardrails)
 
     async def replay(context: ToolContext[Any], arguments: str) -> Any:
         call = _call_of(agent, context.tool_call_id, arguments)
-        # An agent that is a tool is called again each time that its own calls have their answers.
-        answer = run.approved[call].pop(0) if run.approved[call] else session.answered(f"{call}/0")
-        if not (answer and answer.succeeded):
-            session.refuse(f"The SDK called {tool.name!r} without stopping, so it was not run.")
-        if tool._is_agent_tool:
+        key = min(run.approved[call], default=f"{call}/0")
+        run.approved[call].discard(key)
+        answer = session.answered(key)
+        if not tool._is_agent_tool:  # That is called again whenever its own calls have ended.
+            session.forget(key.__eq__)
+        run.unanswered[agent.name, tool.name] -= 1
+        if not answer:
+            session.refuse(f"The SDK called {tool.name!r} without stopping for Sayso's gate.")
+        if tool._is_agent_tool and answer.succeeded:
             result = await tool.on_invoke_tool(context, write_json(answer.saved))
             return f"{answer.note}\n{result}" if answer.note and result else result
-        return _result(answer)
+        if answer.saved is None:  # It was rejected, or is too large to save.
+            return "[The result is too large.]" if answer.succeeded and guarded else answer.text
+        if "halt" in answer.saved:
+            session.refuse(answer.saved["halt"])
+        result = restored(answer.saved.get("typed"), _function_of(tool), answer.saved["sent"])
+        if answer.note and agent.tool_use_behavior == "run_llm_again":
+            return _noted(answer.note, answer.saved["sent"])
+        if answer.note:  # The agent's own code reads this result, so the model gets the note later.
+            run.notes[context.tool_call_id] = answer.note
+        return result
 
     async def guard(original: Any, data: ToolInputGuardrailData) -> Any:
         # Once the tool has run, a guardrail's refusal would tell the model that it had not.
@@ -290,6 +344,7 @@ def _gated(run: _Run, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
 
     gated = copy.copy(tool)
     gated.on_invoke_tool, gated.needs_approval, gated.timeout_seconds = replay, True, None
+    gated.tool_output_guardrails, gated.is_enabled = None, True
     gated.tool_input_guardrails = [
         replace(each, guardrail_function=partial(guard, each), name=each.get_name())
         for each in tool.tool_input_guardrails or ()
@@ -299,7 +354,7 @@ def _gated(run: _Run, agent: Agent[Any], tool: FunctionTool) -> FunctionTool:
 
 def _described(tool: FunctionTool) -> FrameworkTool:
     validate = None
-    if function := getattr(tool, "__wrapped__", None):
+    if function := _function_of(tool):
         if (model := _MODELS.get(function)) is None:
             schema = function_schema(function, use_docstring_info=False, strict_json_schema=False)
             model = _MODELS[function] = schema.params_pydantic_model
@@ -323,7 +378,7 @@ def _refusal(tool: Any) -> str | None:
     )
 
 
-def _saved(result: Any) -> Any:
+def _as_sent(result: Any) -> Any:
     """Return a result as the SDK would send it: as text, or as a list of text and files."""
     sent = ItemHelpers._convert_tool_output(result)
     if isinstance(sent, str):
@@ -332,12 +387,12 @@ def _saved(result: Any) -> Any:
     return [{**part, "type": kinds[part["type"]]} for part in sent]
 
 
-def _result(answer: Answer) -> Any:
-    if answer.saved is None or not answer.note:
-        return answer.text if answer.saved is None else answer.saved
-    if isinstance(answer.saved, str):
-        return f"{answer.note}\n{answer.saved}"
-    return [{"type": "text", "text": answer.note}, *answer.saved]
+def _noted(note: str, sent: Any) -> Any:
+    return f"{note}\n{sent}" if isinstance(sent, str) else [{"type": "text", "text": note}, *sent]
+
+
+def _function_of(tool: FunctionTool) -> Any:
+    return getattr(tool, "__wrapped__", None)
 
 
 def _call_of(agent: Any, call_id: str | None, arguments: str | None) -> str:

@@ -21,6 +21,7 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelResponse,
+    ToolCallPart,
     ToolReturn,
     UserPromptPart,
 )
@@ -36,11 +37,13 @@ from pydantic_ai.toolsets import (
     ToolsetTool,
     WrapperToolset,
 )
+from pydantic_core import SchemaValidator, core_schema
 
 from sayso.agents.adopted.contract import Answer, Approved, Ended, FrameworkTool, Returned
 from sayso.agents.adopted.framework import Framework, hidden_agent
 from sayso.agents.adopted.mentions import mentioned
 from sayso.agents.adopted.session import Session, executing, hook
+from sayso.agents.adopted.typed_values import restored, with_types
 from sayso.agents.models.replies import arguments_of, usage_of, with_distinct_ids
 from sayso.agents.outputs import TOO_EARLY
 from sayso.agents.tools.base import ToolFailed
@@ -56,6 +59,7 @@ from sayso.agents.user_loop import MOST_THREADS
 from sayso.core.arguments.canonical import plain
 from sayso.core.base import JsonObject
 
+_ANY = SchemaValidator(core_schema.any_schema())
 _RESULT = TypeAdapter(ToolReturn[Any])
 _NO_LIMIT = UsageLimits(request_limit=None)  # `max_steps` is the limit.
 _EXTERNAL = "The tool {!r} is external, so has no code for Sayso to run. Make it a function tool."
@@ -72,6 +76,7 @@ class Adopted(Framework):
         self._agents: list[Any] = []
         self.delegating: set[Callable[..., Any]] = set()
         self._examine(agent)
+        self.names = {tool.name for tool in self.tools}
 
     def _examine(self, agent: Any) -> None:
         while isinstance(agent, WrapperAgent):
@@ -219,6 +224,26 @@ class _Gate(AbstractCapability[Any]):
     key: str
     requests: int = 0
     tools: dict[str, ToolsetTool[Any]] = field(default_factory=dict)
+    gone: set[str] = field(default_factory=set)
+    """Tools that a restored reply calls, but that the agent no longer offers."""
+    notes: dict[str, str] = field(default_factory=dict)
+    has_begun: bool = False
+    """Whether the run has come to a request of its own. Until then it is at a restored reply."""
+    has_stopped: list[bool] = field(default_factory=list)
+    """For each call of this step that has no answer, whether its tool is `sequential`."""
+
+    def must_wait_its_turn(self, tool: ToolDefinition) -> bool:
+        """Hold a call back until the earlier ones have ended, if it or one of them runs alone."""
+        self.has_stopped.append(tool.sequential)
+        return len(self.has_stopped) > 1 and any(self.has_stopped)
+
+    def restored_calls(self, ctx: RunContext[Any]) -> list[ToolCallPart]:
+        """Return the calls of the reply that this step has from the saved state, if it has one."""
+        recorded = self.place.replies.get(self.key, [])[self.requests : self.requests + 1]
+        replies = ModelMessagesTypeAdapter.validate_json(f"[{recorded[0]}]") if recorded else []
+        if not (self.key or self.has_begun):
+            replies = ctx.messages[-1:]
+        return [call for r in replies if isinstance(r, ModelResponse) for call in r.tool_calls]
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -227,7 +252,9 @@ class _Gate(AbstractCapability[Any]):
         return _GatedToolset(toolset, self)
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        self.has_stopped.clear()
         if not self.key and Agent.is_model_request_node(node):
+            self.has_begun = True
             session, told = self.place.session, self.place.session.take_messages()
             node.request.parts = [*node.request.parts, *map(UserPromptPart, told)]
             session.forget(lambda key: True)
@@ -274,6 +301,13 @@ class _Stopping(AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="outermost")
 
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, args: Any, handler: Any, **about: Any
+    ) -> Any:
+        """Tell of an edit only here, so that the agent's own hooks get the result as it was."""
+        result = await handler(args)
+        return _noted(self.gate.notes.pop(about["call"].tool_call_id, ""), result)
+
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
@@ -283,10 +317,13 @@ class _Stopping(AbstractCapability[Any]):
         if not place.session.calls:
             names = ", ".join(call.tool_name for call in [*requests.calls, *requests.approvals])
             place.session.refuse(f"A capability of the agent deferred the call to {names}.")
-        # Pydantic AI lets a call be deferred only once, and one that delegates may stop again.
-        delegates = place.replies or any(c.tool.delegates for c in place.session.calls.values())
+        # Pydantic AI lets a call be deferred only once. A call that delegates may stop again, and
+        # so will one that has waited its turn.
+        calls = place.session.calls.values()
+        stops_again = place.replies or any(call.tool.delegates for call in calls)
+        stops_again = stops_again or len(requests.approvals) > len(calls)
         await place.session.stop(place.written.state(messages, place.replies))
-        if delegates:
+        if stops_again:
             raise _Stopped(messages)
         return requests.build_results(approve_all=True)
 
@@ -298,6 +335,13 @@ class _GatedToolset(WrapperToolset[Any]):
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         """Clear the tools' own approval flags, so that every call comes to `call_tool`."""
         self.gate.tools = await super().get_tools(ctx)
+        # A tool may hide itself once it has run, and its call must still get its result.
+        called = {call.tool_name for call in self.gate.restored_calls(ctx)}
+        self.gate.gone = called & self.gate.place.framework.names - self.gate.tools.keys()
+        for name in self.gate.gone:
+            self.gate.tools[name] = ToolsetTool(
+                toolset=self, tool_def=ToolDefinition(name=name), max_retries=1, args_validator=_ANY
+            )
         tools = dict(self.gate.tools)
         for name, tool in self.gate.tools.items():
             if tool.tool_def.kind == "external":
@@ -332,7 +376,8 @@ class _GatedToolset(WrapperToolset[Any]):
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         schema = function_schema_of(tool)
         parameters = Parameters.of(schema, ctx.validation_context)
-        delegates = getattr(schema, "function", None) in place.framework.delegating
+        function = getattr(schema, "function", None)
+        delegates = function in place.framework.delegating
         described = _described(tool.tool_def, parameters, delegates)
 
         async def call(approved: Approved) -> Any:
@@ -352,12 +397,19 @@ class _GatedToolset(WrapperToolset[Any]):
             except exceptions.ApprovalRequired:
                 raise ToolFailed(_UNASKED) from None
             whole = result if isinstance(result, ToolReturn) else ToolReturn(result)
-            save = None if isinstance(result, str) else lambda: _RESULT.dump_json(whole).decode()
-            return Returned(whole.return_value, save)
 
-        answer = session.answered(key) or session.answer(
-            key, described, _sent(ctx, parameters, tool_args), run
-        )
+            def save() -> JsonObject:
+                typed = with_types(whole.return_value, function)
+                return {"whole": _RESULT.dump_json(whole).decode(), "typed": typed}
+
+            return Returned(whole.return_value, None if isinstance(result, str) else save)
+
+        if (answer := session.answered(key)) is None:
+            if name in self.gate.gone:
+                raise exceptions.ModelRetry(f"Unknown tool name: {name!r}.")
+            if self.gate.must_wait_its_turn(tool.tool_def):
+                raise exceptions.ApprovalRequired
+            session.answer(key, described, _sent(ctx, parameters, tool_args), run)
         if answer is None and not self.gate.key and len(_last_reply(ctx).tool_calls) == 1:
             # No other call has yet to come, and deferring would take this one through every hook
             # a second time.
@@ -365,8 +417,10 @@ class _GatedToolset(WrapperToolset[Any]):
             answer = session.answered(key)
         if answer is None:
             raise exceptions.ApprovalRequired
+        if answer.note and (answer.saved is not None or delegates):
+            self.gate.notes[str(ctx.tool_call_id)] = answer.note
         if not (delegates and answer.succeeded):
-            return _result(answer)
+            return _result(answer, function)
         inside = _place.set(replace(place, key=key, started=0))
         try:
             values = parameters and parameters.validate(answer.saved)
@@ -378,7 +432,7 @@ class _GatedToolset(WrapperToolset[Any]):
         # The tool's own code may have caught `_Stopped`, so look for the calls themselves.
         if any(other.startswith(f"{key}/") for other in session.calls):
             raise exceptions.ApprovalRequired
-        return _noted(answer.note, result)
+        return result
 
 
 def _described(
@@ -411,12 +465,13 @@ async def _validate(tool: ToolsetTool[Any], ctx: RunContext[Any], arguments: Any
         await checked
 
 
-def _result(answer: Answer) -> Any:
+def _result(answer: Answer, function: Any) -> Any:
     if answer.saved is None:
         return answer.text
-    whole = _RESULT.validate_json(answer.saved)
+    whole = _RESULT.validate_json(answer.saved["whole"])
+    whole.return_value = restored(answer.saved["typed"], function, whole.return_value)
     is_plain = whole.content is None and whole.metadata is None and not whole.tools
-    return _noted(answer.note, whole.return_value if is_plain else whole)
+    return whole.return_value if is_plain else whole
 
 
 def _noted(note: str, result: Any) -> Any:

@@ -22,7 +22,7 @@ from sayso.config.teams import leaders, team_of
 from sayso.core.calls.verdicts import Call, Verdict
 from sayso.core.errors import ConfigError, NotFound, SaysoError
 from sayso.core.ids import external_request_id
-from sayso.core.wording.text import counted
+from sayso.core.wording.text import counted, listed
 from sayso.ledger import Ledger
 from sayso.ledger.db.migrate import is_current
 from sayso.policy.aliases import ToolNames, assess_as
@@ -113,7 +113,13 @@ async def _check(
         rehearsal = Rehearsal(Present(ledger, assess, roster, ledger.db.now), ready, is_served)
         found += await rehearsal.findings()
     calls = counted(rehearsal.tried, "waiting call")
-    return f"Checked {counted(len(runs), 'open run')} and {calls}.", found
+    checked = f"Checked {counted(len(runs), 'open run')} and {calls}."
+    if others := sorted({runs[id] for id, is_ours in is_served.items() if not is_ours}):
+        checked += (
+            f" This file is for the task queue {team.task_queue or settings.task_queue!r}, so the "
+            f"tools of {listed(others, 'and')} were not checked, and other workers must serve them."
+        )
+    return checked, found
 
 
 async def _replay(ledger: Ledger, temporal: Temporal) -> tuple[dict[str, str], list[Finding]]:
