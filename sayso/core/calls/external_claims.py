@@ -39,6 +39,7 @@ _SILENT = CallOutcome(
 )
 _AGAIN = "Making it again needs a new request."
 _WHEN_SPENT = {
+    "open": "The call may have been made, or may still be running. Find out before asking again.",
     "succeeded": "The call succeeded, so do not make it again.",
     "failed": f"The call failed, but may have had its effect first. {_AGAIN}",
     "skipped": "The call was not made. Making it needs a new request.",
