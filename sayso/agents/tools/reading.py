@@ -52,7 +52,7 @@ def by_schema(tool: str, schema: JsonObject, raw: JsonObject) -> Reading:
     listed = ListedTool({"name": tool, "inputSchema": schema})
     if fault := listed.fault(sent := listed.parsed(raw)):
         raise Invalid(fault)
-    whole = _with_defaults(sent, Shape.of(schema))
+    whole = Shape.of(schema).filled(sent, nulls=True)
     return Reading(sent, whole, whole)
 
 
@@ -60,14 +60,3 @@ def secret_keys_in(reading: Reading) -> set[str]:
     """Return the keys whose values have a secret type, such as `SecretStr`."""
     typed = (path for path, part in parts_of(reading.value) if isinstance(part, SECRET_TYPES))
     return {[key for key in path if isinstance(key, str)][-1] for path in typed}
-
-
-def _with_defaults(value: Any, shape: Shape) -> Any:
-    shape = shape.narrowed(value)
-    if isinstance(value, list):
-        return [_with_defaults(item, shape.item(at)) for at, item in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    given = {key: _with_defaults(v, shape.member(key)) for key, v in value.items()}
-    members = ((key, shape.member(key).schema) for key in shape.properties if key not in value)
-    return given | {key: member["default"] for key, member in members if "default" in member}

@@ -44,20 +44,10 @@ def check_answer(form: JsonObject, answer: str) -> JsonObject:
         raise Invalid.of(Fault("form", "value", message), code="invalid")
     if found := faults(form, value):
         raise Invalid.of(*found, code="invalid")
-    complete: JsonObject = _with_defaults(value, Shape.of(form))
+    complete: JsonObject = Shape.of(form).filled(value, nulls=False)
     # A default need not fit its own schema.
     is_unfit = len(as_text(complete)) > MAX_OBSERVATION_CHARS or faults(form, complete)
     return value if is_unfit else complete
-
-
-def _with_defaults(value: Any, shape: Shape) -> Any:
-    shape = shape.narrowed(value)
-    if isinstance(value, list):
-        return [_with_defaults(item, shape.item(index)) for index, item in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    given = {key: _with_defaults(item, shape.member(key)) for key, item in value.items()}
-    return given | {key: default for key, default in shape.defaults.items() if key not in given}
 
 
 def faults(form: JsonObject, value: JsonObject) -> list[Fault]:

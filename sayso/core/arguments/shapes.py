@@ -103,6 +103,20 @@ class Shape:
         found = {key: self.member(key).schema.get("default") for key in self.properties}
         return {key: default for key, default in found.items() if default is not None}
 
+    def filled(self, value: Any, *, nulls: bool) -> Any:
+        """Add the defaults of what `value` leaves out, at every depth; null ones if `nulls`."""
+        shape = self.narrowed(value)
+        if isinstance(value, list):
+            return [shape.item(at).filled(item, nulls=nulls) for at, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        whole = {key: shape.member(key).filled(item, nulls=nulls) for key, item in value.items()}
+        for key in shape.properties:
+            member = shape.member(key).schema
+            if "default" in member and (nulls or member["default"] is not None):
+                whole.setdefault(key, member["default"])
+        return whole
+
     def requires(self, key: str) -> bool:
         return key in member_of(self.schema, "required", list)
 
