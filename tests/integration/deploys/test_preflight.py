@@ -55,7 +55,12 @@ async def test_preflight_says_what_a_deploy_would_do_and_changes_nothing(
     for code, options, cause, remedy in [
         (SAME.replace("refund", "pay"), {}, "has no tool refund", '@tool(aliases=["refund"])'),
         (SAME.replace("float", "float, why: str"), {}, "why: Field required", "a default"),
-        (SAME.replace("float", "int"), {}, "would get another value", "as they were"),
+        (
+            SAME.replace("float", "int"),
+            {},
+            "amount: the tool would get another type",
+            "as they were",
+        ),
         (SAME, {"name": "helpdesk"}, "The agent 'support' is gone", "Keep it"),
         (RENAMED, {"rules": deny}, "The config would deny it. Frozen", "reject the request"),
     ]:
@@ -86,7 +91,9 @@ async def test_preflight_of_one_teams_file_tries_other_teams_calls_on_the_policy
     await stack.stop_worker()
     await workers.start(stack, agent(versions.new.tools.values(), name="billing"))
     await stack.pending(await stack.start("A2", agent="billing"))
-    assert "2 waiting calls. Nothing" in await preflight(stack, SAME)
+    said = await preflight(stack, SAME)
+    assert "2 waiting calls" in said and "the tools of billing were not checked" in said
+    assert said.endswith("Nothing would be lost.\n")
     assert "Nothing would be lost" in await preflight(stack, RENAMED, name="billing")
     deny = [{"agent": "billing", "tool": "refund", "effect": "deny"}]
     assert "1 would be lost" in await preflight(stack, SAME, status=1, rules=deny)
