@@ -1,3 +1,5 @@
+import json
+import uuid
 from datetime import timedelta
 from functools import partialmethod
 
@@ -37,3 +39,19 @@ async def shared_sayso(temporal, tmp_path_factory):
     finally:
         for stack in stacks:
             await stack.close()
+
+
+@pytest.fixture
+def preflight_of(cli, tmp_path, temporal_server, monkeypatch):
+    """Run `sayso preflight` on an agents' file with this source, and return what it printed."""
+
+    async def preflight(stack, source, *, status=0, **config):
+        file = tmp_path / f"agents_{uuid.uuid4().hex}.py"
+        file.write_text(source)
+        (tmp_path / "sayso.yaml").write_text(json.dumps(stack.config | config))
+        monkeypatch.setenv("TEMPORAL_ADDRESS", temporal_server.address)
+        monkeypatch.setenv("SAYSO_TASK_QUEUE", stack.settings.task_queue)
+        said = await cli("preflight", file, "--data-dir", stack.settings.data_dir, status=status)
+        return said.out + said.err
+
+    return preflight

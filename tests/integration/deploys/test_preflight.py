@@ -1,6 +1,5 @@
 """`sayso preflight`."""
 
-import json
 import uuid
 from functools import partial
 
@@ -24,16 +23,11 @@ STRICTER = {"tool": "pay_back", "when": "args.express", "effect": "ask", "approv
 
 
 @pytest.fixture
-def preflight(cli, tmp_path, temporal_server, monkeypatch):
-    async def preflight(stack, code, *, status=0, name="support", **config):
+def preflight(preflight_of):
+    def preflight(stack, code, *, name="support", **options):
         tool = code.partition("def ")[2].partition("(")[0]
-        file = tmp_path / f"agents_{uuid.uuid4().hex}.py"
-        file.write_text(f"{HEAD}\n{code}\nagent = Agent({name!r}, scripted(), tools=[{tool}])\n")
-        (tmp_path / "sayso.yaml").write_text(json.dumps(stack.config | config))
-        monkeypatch.setenv("TEMPORAL_ADDRESS", temporal_server.address)
-        monkeypatch.setenv("SAYSO_TASK_QUEUE", stack.settings.task_queue)
-        said = await cli("preflight", file, "--data-dir", stack.settings.data_dir, status=status)
-        return said.out + said.err
+        source = f"{HEAD}\n{code}\nagent = Agent({name!r}, scripted(), tools=[{tool}])\n"
+        return preflight_of(stack, source, **options)
 
     return preflight
 
