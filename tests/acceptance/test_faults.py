@@ -96,7 +96,13 @@ def test_a_run_goes_on_after_a_kill_before_its_signal_or_among_its_reads(evidenc
     for id in ("unsignalled-run", "unsignalled-drill-0", "between", "reading"):
         story = story_of(evidence, id)
         assert story.status == "completed"
-        assert [effect["tool"] for effect in story.effects].count("pay") == 1
+        paid = [effect["tool"] for effect in story.effects].count("pay")
+        if paid == 0 and "drill" not in id:
+            # Another run's kill came between this claim and its tool, so people were asked.
+            assert [call["status"] for call in story.calls if call["tool"] == "pay"] == ["unknown"]
+            assert "answered" in [request["status"] for request in story.requests.values()]
+        else:
+            assert paid == 1
     assert len(story_of(evidence, "reading").effects) > len(story_of(evidence, "reading").calls)
 
 
