@@ -83,7 +83,8 @@ def _without_tool(agent: ServedAgent, subject: Subject) -> Misfit:
         return Misfit(subject.scrub(cause), "Keep the server and its tool.")
     if agent.info.tool(name):
         cause = f"The agent {agent.info.name} no longer comes to this call when it is restored."
-        return Misfit(subject.scrub(cause), "Keep the steps that lead to the call.")
+        remedy = "Give each new parameter a default, and keep the steps that lead to the call."
+        return Misfit(subject.scrub(cause), remedy)
     cause = f"The agent {agent.info.name} has no tool {name}."
     remedy = f'Keep the tool or, if it was renamed, give it @tool(aliases=["{name}"]).'
     if isinstance(agent.agent, AdoptedAgent):

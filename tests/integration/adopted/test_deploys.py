@@ -35,12 +35,12 @@ async def test_preflight_says_which_changes_a_waiting_call_survives(
 
     fine = await preflight_of(stack, changed("refund", "why: str = 'none'"))
     assert fine == "Checked 1 open run and 1 waiting call. Nothing would be lost.\n"
-    for source, cause in [
+    for source, words in [
         (changed("pay"), "has no tool refund"),
-        (changed("refund", "*, why: str"), "why: Field required"),
+        (changed("refund", "*, why: str"), "Give each new parameter a default"),
     ]:
         said = await preflight_of(stack, source, status=1)
-        assert request["id"] in said and cause in said
+        assert request["id"] in said and words in said
     assert (len(model.received), shop.done) == (1, [])
 
 
