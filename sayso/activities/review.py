@@ -28,7 +28,7 @@ from sayso.core.masking.masks import scrub
 from sayso.core.masking.unmasking import unmask
 from sayso.core.requests import machine
 from sayso.core.requests.decisions import Approval, Refusal, Reply, Sent
-from sayso.core.requests.state import Opinion, RequestState
+from sayso.core.requests.state import Opinion, Request, RequestState
 from sayso.core.wire.activity_payloads import ChoreInput
 from sayso.core.wire.names import Activity
 from sayso.deciders.consult import consult
@@ -50,7 +50,10 @@ class Review(Passing):
         """Ask a decider for its opinion, or judge the request's queued decisions in their order."""
         chore, decisions = input.chore, self.ledger.decisions
         if chore.decider:
-            opinions = await self._opinions(chore.request_id, chore.decider, input.failure)
+            request = await self.ledger.requests.get(chore.request_id)
+            if not (request and machine.wants_opinion(request, chore.rule, chore.revision)):
+                return None
+            opinions = await self._opinions(request, chore.decider, input.failure)
             return await decisions.advise(chore, opinions)
         while sent := await decisions.first_queued(chore.request_id):
             if input.failure:
@@ -174,13 +177,11 @@ class Review(Passing):
                     log.error("A validator of the form %s failed.", name, exc_info=error.__cause__)
                 raise
 
-    async def _opinions(self, request_id: str, decider: str, failure: str | None) -> list[Opinion]:
+    async def _opinions(self, request: Request, decider: str, failure: str | None) -> list[Opinion]:
         """Ask a decider and its fallbacks in turn. They see the request with secrets masked."""
         if failure:
             reason = scrub(f"It could not be consulted: {failure}", ())
             return [Opinion(decider=decider, verdict="pass", reason=reason)]
-        request = await self.ledger.requests.get(request_id)
-        assert request
         await self.note_delay(request.run_id, request.id)
         secrets = (await self.ledger.values.subject(request.subject)).secrets
         opinions = await consult(decider, request, self.runtime.config.deciders)

@@ -305,12 +305,19 @@ class Harness:
         """Do the work, and then wait until every run has ended or is waiting for a person."""
         busy = self._runs[-1:]
 
+        async def rest() -> None:
+            for run in self._runs:
+                busy[:] = [run]
+                await self._env.rest(run)
+
         async def act() -> T:
             async with asyncio.timeout(self._patience):
-                result = await work
-                for run in self._runs:
-                    busy[:] = [run]
-                    await self._env.rest(run)
+                try:
+                    result = await work
+                except SaysoError:  # A refused edit or form has set the workflow going too.
+                    await rest()
+                    raise
+                await rest()
                 return result
 
         try:

@@ -25,6 +25,7 @@ async def run_activity(
     summary: str,
     seconds: float,
     retry: RetryPolicy = RETRY_FOREVER,
+    on_cancel: workflow.ActivityCancellationType = workflow.ActivityCancellationType.TRY_CANCEL,
 ) -> Any:
     """Run an ordinary activity on a lane's task queue. The worker adds its heartbeat timeout."""
     return await workflow.execute_activity(
@@ -35,6 +36,7 @@ async def run_activity(
         summary=label(summary) or None,
         start_to_close_timeout=timedelta(seconds=seconds),
         retry_policy=retry,
+        cancellation_type=on_cancel,
     )
 
 

@@ -246,15 +246,20 @@ class WaitingWorkflow:
         del self._by_hand[: len(batch)]
 
     async def _do_chore(self, chore: Chore) -> None:
-        """Have a worker consult a decider or judge queued edits. Then read the request again."""
+        """Have a worker consult a decider or judge queued edits. Then read the request again.
+
+        A chore that is no longer wanted is abandoned, and the ledger ignores what it finds. Often
+        it has just ended, and a cancel would then stall Temporal's time-skipping test server.
+        """
         name, input = Activity.REVIEW_REQUEST, ChoreInput(chore=chore)
         summary = f"Ask {chore.decider}" if chore.decider else "Check an edit or a form"
+        abandon = workflow.ActivityCancellationType.ABANDON
         try:
             await self.in_this_execution(
-                run_activity(name, input, None, Lane.GATE, summary, 3600, _FEW_TRIES)
+                run_activity(name, input, None, Lane.GATE, summary, 3600, _FEW_TRIES, abandon)
             )
         except ActivityError as error:
-            if chore not in self._chores:  # It was cancelled.
+            if chore not in self._chores:  # It was abandoned.
                 return
             if not failure_of(error, PASSED_ON):  # If it was, reading the request starts it again.
                 with suppress(ActivityError):

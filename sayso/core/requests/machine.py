@@ -329,12 +329,17 @@ def _renewed(kept: RuleState, new: Terms) -> RuleState:
     return rule.but(approvers=approvers)
 
 
+def wants_opinion(state: RequestState, rule_name: str, revision: int) -> bool:
+    """Tell whether a rule's decider is still awaited on this revision of the request."""
+    awaited = [rule.name for rule in state.rules if rule.awaits_decider]
+    return state.pending and revision == state.revision and rule_name in awaited
+
+
 def advise(
     state: RequestState, rule_name: str, revision: int, opinions: Sequence[Opinion], now: datetime
 ) -> RequestState:
     """Apply the opinions of a rule's decider and its fallbacks. The last opinion decides."""
-    awaited = [rule.name for rule in state.rules if rule.awaits_decider]
-    if not state.pending or revision != state.revision or rule_name not in awaited:
+    if not wants_opinion(state, rule_name, revision):
         return state
     if now >= state.expires_at:
         if not waits_for_decider(state, now):

@@ -13,6 +13,7 @@ import pytest
 
 from sayso import Agent, ConfigError, Conflict, Forbidden, Invalid, ToolContext, tool
 from sayso.deciders import Approve
+from sayso.ledger.requests.decisions import Decisions
 from sayso.testing import Harness, call, replay, scripted
 from tests.support.docs import EXAMPLES, blocks
 from tests.support.forms import CODE, CODED, FILLED, PICK, Coding, clerk
@@ -180,6 +181,23 @@ def test_forms_messages_and_follow_ups_are_sent_as_people_send_them():
         harness.start("Thanks", continues=first)
         assert (harness.result().output, harness.result().started_by) == ("Hurry Thanks", "dee")
         assert CODED in [message.text for message in harness.transcript()]
+
+
+def test_a_refusal_too_is_raised_only_once_the_run_is_at_rest(monkeypatch):
+    first_queued, ended = Decisions.first_queued, []
+
+    async def lingering(decisions, request_id):
+        if not (sent := await first_queued(decisions, request_id)):
+            await asyncio.sleep(0.5)
+            ended.append(request_id)
+        return sent
+
+    monkeypatch.setattr(Decisions, "first_queued", lingering)
+    with Harness(clerk(CODE), config={"people": PEOPLE}) as harness:
+        harness.start("Go.", by="dee")
+        with pytest.raises(Invalid, match="that centre is closed"):
+            harness.reply(request := harness.pending(), value=FILLED | {"cost_centre": 666})
+        assert ended == [request.id]
 
 
 def test_a_wait_that_never_ends_fails_with_the_timeline_and_leaves_no_server(shop):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from ruamel.yaml import YAML
 
 from sayso.agents.loading import load_agents
 from sayso.agents.scripted import call
+from sayso.core.wire.lanes import Lane
+from sayso.worker import Capacity
 from tests.support.contract import check_delivery
 from tests.support.docs import EXAMPLES
 from tests.support.model_servers import Loopback, ModelServer, Reply
@@ -96,6 +99,42 @@ async def test_a_webhook_sees_no_secret_and_its_malformed_reply_is_recorded(says
     assert "hunter22" not in service.received[0].text
     check_delivery("decider", service.received[0])
     assert shop.sent == []
+
+
+async def test_a_decider_that_a_person_forestalls_is_neither_asked_nor_cancelled(sayso, shop):
+    """Temporal's time-skipping server stalls a workflow that cancels an activity as it ends."""
+    may_answer = threading.Event()
+
+    def approve(_):
+        may_answer.wait(30)
+        return Reply(200, '{"approved": true}')
+
+    agent = shop.agent(REFUND, call("ask_human", question="What now?"))
+    with Loopback(approve) as service:
+        deciders = {"risk": {"type": "webhook", "url": service.url}}
+        stack = await sayso(agent, rules=[rule(decider="risk")], deciders=deciders)
+        await stack.stop_worker()
+        await stack.start_worker(capacity=Capacity({Lane.GATE: 1}))
+        await stack.start()
+        await eventually(lambda: service.received)  # This holds the lane's only slot.
+        handle = stack.temporal.get_workflow_handle(run_id := await stack.start())
+
+        async def is_due():
+            activities = (await handle.describe()).raw_description.pending_activities
+            return "review_request" in [each.activity_type.name for each in activities]
+
+        async def is_done():
+            return not await is_due()
+
+        await eventually(is_due)
+        await stack.reject(await stack.pending(run_id))
+        await stack.pending(run_id, kind="question")
+        may_answer.set()
+        await eventually(is_done)
+
+    assert len(service.received) == 1
+    events = (await handle.fetch_history()).events
+    assert not any(e.HasField("activity_task_cancel_requested_event_attributes") for e in events)
 
 
 async def test_no_decider_answers_a_question(sayso, shop):
