@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sayso.core.errors import ConfigError
 
 _GRACE_SECONDS = 5
+_CLOSE = (b"connection", b"close")
 
 
 class _Server(uvicorn.Server):
@@ -41,7 +42,7 @@ async def serving(
     """Serve for the length of the block, and then finish the HTTP requests that are open.
 
     `release` makes long polls and streams return. `cut_off` answers any HTTP request that outlasts
-    the grace period, which uvicorn would answer with a 500.
+    the grace period, which uvicorn would answer with a 500, or that comes after it.
     """
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -49,15 +50,18 @@ async def serving(
 
         async def sending(message: Message) -> None:
             nonlocal began
+            # Uvicorn closes its connections once, and misses any that it is just accepting.
+            if server.should_exit and not began:
+                message = {**message, "headers": [*message.get("headers", ()), _CLOSE]}
             began = True
             await send(message)
 
         try:
-            await app(scope, receive, sending)
+            await (cut_off if task.done() else app)(scope, receive, sending)
         except asyncio.CancelledError:
             if began:
                 raise
-            await cut_off(scope, receive, send)
+            await cut_off(scope, receive, sending)
 
     config = uvicorn.Config(
         guarded,
